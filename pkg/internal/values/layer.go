@@ -1,0 +1,106 @@
+package values
+
+import (
+	"maps"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+// Layer is one source of values.
+type Layer struct {
+	// Name says where a user finds the source.
+	Name   string
+	Values Tree
+	// Secret marks values that came from a Secret and must not be shown.
+	Secret bool
+	// Replace makes each top-level key replace the one below instead of merging.
+	Replace bool
+}
+
+// Flatten merges layers, lowest first.
+func Flatten(layers []Layer) Tree {
+	out := Tree{}
+	for _, layer := range layers {
+		if layer.Replace {
+			maps.Copy(out, Copy(layer.Values))
+		} else {
+			mergeInto(out, layer.Values)
+		}
+	}
+	return out
+}
+
+// Setting is what one layer says about one key.
+type Setting struct {
+	Layer string `json:"layer"`
+	// Value is nil for a Secret's layer.
+	Value  any  `json:"value"`
+	Secret bool `json:"secret,omitempty"`
+}
+
+// Origin is one final value, with the settings that lost to it, latest first.
+type Origin struct {
+	Path string `json:"path"`
+	Setting
+	Overrode []Setting `json:"overrode,omitempty"`
+}
+
+// Origins returns every leaf of Flatten(layers), sorted by path. Lists and empty
+// maps are leaves. No value of a Secret's layer is in the result.
+func Origins(layers []Layer) []Origin {
+	var out []Origin
+	var walk func(path []string, tree Tree)
+	walk = func(path []string, tree Tree) {
+		for _, key := range slices.Sorted(maps.Keys(tree)) {
+			path := append(slices.Clip(path), key)
+			if below, isMap := tree[key].(Tree); isMap && len(below) > 0 {
+				walk(path, below)
+				continue
+			}
+			settings := settingsOf(layers, path)
+			out = append(out, Origin{Path: Path(path), Setting: settings[0], Overrode: settings[1:]})
+		}
+	}
+	walk(nil, Flatten(layers))
+	return out
+}
+
+func settingsOf(layers []Layer, path []string) []Setting {
+	var out []Setting
+	for _, layer := range slices.Backward(layers) {
+		value, found := lookup(layer.Values, path)
+		if !found {
+			continue
+		}
+		if layer.Secret {
+			value = nil
+		}
+		out = append(out, Setting{Layer: layer.Name, Value: value, Secret: layer.Secret})
+	}
+	return out
+}
+
+func lookup(tree Tree, path []string) (value any, found bool) {
+	for _, key := range path {
+		if value, found = tree[key]; !found {
+			return nil, false
+		}
+		tree, _ = value.(Tree)
+	}
+	return value, found
+}
+
+var plainKey = regexp.MustCompile(`^[\pL\pN_/-]+$`)
+
+// Path writes keys as a.b."c.d".
+func Path(keys []string) string {
+	parts := slices.Clone(keys)
+	for i, key := range parts {
+		if !plainKey.MatchString(key) {
+			parts[i] = strconv.Quote(key)
+		}
+	}
+	return strings.Join(parts, ".")
+}

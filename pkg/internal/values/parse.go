@@ -1,0 +1,228 @@
+package values
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"math"
+	"strconv"
+	"strings"
+
+	yamlv2 "go.yaml.in/yaml/v2"
+)
+
+const (
+	// MaxSize is the most bytes of values that are read, or that a template or
+	// YAML aliases may expand to. Kubernetes stores no object near this size.
+	MaxSize = 8 << 20
+	// MaxDepth is how deeply maps and lists may nest.
+	MaxDepth = 200
+)
+
+var (
+	errTooLarge  = fmt.Errorf("larger than the limit of %d MiB", MaxSize>>20)
+	errTooDeep   = fmt.Errorf("nested deeper than the limit of %d levels", MaxDepth)
+	errBadKey    = errors.New("a key is null, a list or a map; quote it if it is meant as text, as an unrendered {{ template }} must be")
+	errNotFinite = errors.New("a number is infinite or not a number, which JSON cannot hold; quote it")
+)
+
+// Parse reads values as Helm's -f does: YAML 1.1 or JSON, in which a repeated
+// key takes its last value. Several documents merge in order, and integers stay
+// exact. The result is never nil. Errors begin with name.
+func Parse(name string, data []byte) (Tree, error) {
+	documents, err := Documents(name, data)
+	if err != nil {
+		return nil, err
+	}
+	out := Tree{}
+	for i, document := range documents {
+		tree, isMap := document.(Tree)
+		switch {
+		case document == nil:
+		case !isMap:
+			return nil, fmt.Errorf("%s: %sexpected keys with values (key: value), found %s", name, atLine(documentLine(data, i)), kindOf(document))
+		case len(out) == 0:
+			out = tree
+		default:
+			mergeInto(out, tree)
+		}
+	}
+	return out, nil
+}
+
+// Documents reads each document of a YAML or JSON stream, whatever its shape,
+// into the types that a Tree holds. An empty document is nil.
+func Documents(name string, data []byte) ([]any, error) {
+	if len(data) > MaxSize {
+		return nil, fmt.Errorf("%s: %w", name, errTooLarge)
+	}
+	data, err := Normalize(data)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", name, err)
+	}
+	documents, isJSON := decodeJSON(data)
+	if !isJSON {
+		if documents, err = decodeYAML(data); err != nil {
+			return nil, fmt.Errorf("%s: %w", name, describe(data, err))
+		}
+	}
+	c := converter{budget: MaxSize}
+	for i := range documents {
+		if documents[i], err = c.convert(documents[i], 0); err != nil {
+			return nil, fmt.Errorf("%s: %s%w", name, atLine(lineOf(data, err)), err)
+		}
+	}
+	return documents, nil
+}
+
+// decodeJSON is tried first because it is several times faster, and because the
+// YAML parser refuses some JSON: surrogate pairs, the escape \/, leading tabs.
+func decodeJSON(data []byte) (documents []any, ok bool) {
+	if start := bytes.TrimLeft(data, " \t\n"); len(start) == 0 || start[0] != '{' && start[0] != '[' {
+		return nil, false
+	}
+	decoder := json.NewDecoder(bytes.NewReader(data))
+	decoder.UseNumber()
+	for {
+		var document any
+		if err := decoder.Decode(&document); err != nil {
+			return documents, errors.Is(err, io.EOF)
+		}
+		documents = append(documents, document)
+	}
+}
+
+// decodeYAML uses the parser that Helm and kubectl use, so that yes, on and 0755
+// mean here what they mean there.
+func decodeYAML(data []byte) (documents []any, err error) {
+	decoder := yamlv2.NewDecoder(bytes.NewReader(data))
+	for {
+		var document any
+		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
+			return documents, nil
+		} else if err != nil {
+			return nil, err
+		}
+		documents = append(documents, document)
+	}
+}
+
+// converter turns a decoder's types into a Tree's. Its budget catches a long
+// string that aliases repeat, which the decoder counts as one node each time.
+type converter struct{ budget int }
+
+func (c *converter) convert(value any, depth int) (any, error) {
+	if depth > MaxDepth {
+		return nil, errTooDeep
+	}
+	if c.budget--; c.budget < 0 {
+		return nil, fmt.Errorf("with its aliases expanded it is %w", errTooLarge)
+	}
+	var err error
+	switch v := value.(type) {
+	case Tree:
+		for key, item := range v {
+			if v[key], err = c.convert(item, depth+1); err != nil {
+				return nil, err
+			}
+		}
+	case map[any]any:
+		return c.convertMap(v, depth)
+	case []any:
+		for i, item := range v {
+			if v[i], err = c.convert(item, depth+1); err != nil {
+				return nil, err
+			}
+		}
+	case string:
+		c.budget -= len(v)
+		// Only !!binary gives invalid text. JSON replaces it too, on Helm's path.
+		return strings.ToValidUTF8(v, "\uFFFD"), nil
+	case int:
+		return int64(v), nil
+	case float64:
+		return fromFloat(v)
+	case json.Number:
+		return fromNumber(v)
+	}
+	return value, nil
+}
+
+func (c *converter) convertMap(in map[any]any, depth int) (Tree, error) {
+	out := make(Tree, len(in))
+	for rawKey, item := range in {
+		key, ok := keyText(rawKey)
+		if !ok {
+			return nil, errBadKey
+		}
+		if _, taken := out[key]; taken {
+			// Which one wins would depend on the order of a Go map.
+			return nil, errors.New("a map has one key twice, once quoted and once as a number or boolean; remove one")
+		}
+		c.budget -= len(key)
+		var err error
+		if out[key], err = c.convert(item, depth+1); err != nil {
+			return nil, err
+		}
+	}
+	return out, nil
+}
+
+func keyText(key any) (string, bool) {
+	switch k := key.(type) {
+	case string:
+		return strings.ToValidUTF8(k, "\uFFFD"), true
+	case int, int64, uint64, bool:
+		return fmt.Sprint(k), true
+	case float64:
+		return strconv.FormatFloat(k, 'g', -1, 32), true
+	}
+	return "", false
+}
+
+func fromNumber(n json.Number) (any, error) {
+	if i, err := strconv.ParseInt(string(n), 10, 64); err == nil {
+		return i, nil
+	}
+	if u, err := strconv.ParseUint(string(n), 10, 64); err == nil {
+		return u, nil
+	}
+	f, err := n.Float64()
+	if err != nil {
+		return nil, errNotFinite
+	}
+	return fromFloat(f)
+}
+
+// fromFloat gives 2.0 the type that it has after a trip through JSON, so that a
+// tree equals itself once stored and read again.
+func fromFloat(f float64) (any, error) {
+	if math.IsInf(f, 0) || math.IsNaN(f) {
+		return nil, errNotFinite
+	}
+	if f != math.Trunc(f) {
+		return f, nil
+	}
+	digits := strconv.FormatFloat(f, 'f', -1, 64)
+	if i, err := strconv.ParseInt(digits, 10, 64); err == nil {
+		return i, nil
+	}
+	if u, err := strconv.ParseUint(digits, 10, 64); err == nil {
+		return u, nil
+	}
+	return f, nil
+}
+
+func kindOf(value any) string {
+	switch value.(type) {
+	case []any:
+		return "a list"
+	case string:
+		return "plain text"
+	case bool:
+		return "a boolean"
+	}
+	return "a number"
+}

@@ -1,0 +1,114 @@
+// Package values reads, layers and templates Helm values, and remembers which
+// layer set each key.
+//
+// Values often come from Secrets, so no error of this package quotes its input.
+package values
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+)
+
+// Tree is a values document. It holds Trees, []any, strings, booleans, nil and
+// numbers. A whole number is an int64, or a uint64 above that range; any other
+// is a float64.
+type Tree = map[string]any
+
+// maxExact is the largest integer below which a float64 holds every integer.
+const maxExact = 1 << 53
+
+// FromJSON reads a free-form API field. An absent or null field is an empty Tree.
+func FromJSON(field *apiextensionsv1.JSON) (Tree, error) {
+	if field == nil || len(field.Raw) == 0 {
+		return Tree{}, nil
+	}
+	return Parse("values", field.Raw)
+}
+
+// ToJSON is the reverse of FromJSON. Equal trees give equal bytes, and an empty
+// tree gives nil.
+func ToJSON(tree Tree) (*apiextensionsv1.JSON, error) {
+	if len(tree) == 0 {
+		return nil, nil
+	}
+	var out bytes.Buffer
+	if err := json.NewEncoder(&out).Encode(tree); err != nil {
+		return nil, fmt.Errorf("values cannot be written as JSON: %w", err)
+	}
+	return &apiextensionsv1.JSON{Raw: bytes.TrimSuffix(out.Bytes(), []byte("\n"))}, nil
+}
+
+// Merge lays over on base. Maps merge key by key; lists, scalars and null
+// replace. A null is kept, so that Helm can remove the chart's default with it.
+// The result shares nothing with the inputs.
+func Merge(base, over Tree) Tree {
+	out := Copy(base)
+	mergeInto(out, over)
+	return out
+}
+
+func mergeInto(into, over Tree) {
+	for key, value := range over {
+		above, isMap := value.(Tree)
+		if below, wasMap := into[key].(Tree); isMap && wasMap {
+			mergeInto(below, above)
+			continue
+		}
+		into[key] = copyValue(value)
+	}
+}
+
+// Copy returns a deep copy, which is never nil.
+func Copy(tree Tree) Tree {
+	return mapTree(tree, func(scalar any) any { return scalar })
+}
+
+func copyValue(value any) any {
+	return mapValue(value, func(scalar any) any { return scalar })
+}
+
+// ForHelm returns a deep copy with numbers as the Helm CLI has them, float64,
+// because charts compare them with floats. An integer that a float64 would
+// round stays an integer.
+func ForHelm(tree Tree) Tree {
+	return mapTree(tree, func(scalar any) any {
+		switch n := scalar.(type) {
+		case int64:
+			if -maxExact <= n && n <= maxExact {
+				return float64(n)
+			}
+		case int:
+			if wide := int64(n); wide < -maxExact || maxExact < wide {
+				return wide
+			}
+			return float64(n)
+		}
+		return scalar
+	})
+}
+
+func mapTree(tree Tree, convert func(scalar any) any) Tree {
+	out := make(Tree, len(tree))
+	for key, value := range tree {
+		out[key] = mapValue(value, convert)
+	}
+	return out
+}
+
+func mapValue(value any, convert func(scalar any) any) any {
+	switch v := value.(type) {
+	case Tree:
+		return mapTree(v, convert)
+	case []any:
+		out := make([]any, len(v))
+		for i, item := range v {
+			out[i] = mapValue(item, convert)
+		}
+		return out
+	default:
+		return convert(value)
+	}
+}
