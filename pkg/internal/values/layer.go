@@ -2,6 +2,7 @@ package values
 
 import (
 	"maps"
+	"reflect"
 	"regexp"
 	"slices"
 	"strconv"
@@ -17,15 +18,21 @@ type Layer struct {
 	Secret bool
 	// Replace makes each top-level key replace the one below instead of merging.
 	Replace bool
+	// Rewrite marks Values as the whole result of templating the layers below. The
+	// layer is the origin only of what it changed.
+	Rewrite bool
 }
 
 // Flatten merges layers, lowest first.
 func Flatten(layers []Layer) Tree {
 	out := Tree{}
 	for _, layer := range layers {
-		if layer.Replace {
+		switch {
+		case layer.Rewrite:
+			out = Copy(layer.Values)
+		case layer.Replace:
 			maps.Copy(out, Copy(layer.Values))
-		} else {
+		default:
 			mergeInto(out, layer.Values)
 		}
 	}
@@ -50,6 +57,13 @@ type Origin struct {
 // Origins returns every leaf of Flatten(layers), sorted by path. Lists and empty
 // maps are leaves. No value of a Secret's layer is in the result.
 func Origins(layers []Layer) []Origin {
+	final := Flatten(layers)
+	layers = slices.Clone(layers)
+	for i, layer := range slices.Backward(layers) {
+		if layer.Rewrite {
+			layers[i].Values = changes(Flatten(layers[:i]), layer.Values)
+		}
+	}
 	var out []Origin
 	var walk func(path []string, tree Tree)
 	walk = func(path []string, tree Tree) {
@@ -63,7 +77,24 @@ func Origins(layers []Layer) []Origin {
 			out = append(out, Origin{Path: Path(path), Setting: settings[0], Overrode: settings[1:]})
 		}
 	}
-	walk(nil, Flatten(layers))
+	walk(nil, final)
+	return out
+}
+
+// changes returns the parts of after that are new or different.
+func changes(before, after Tree) Tree {
+	out := Tree{}
+	for key, value := range after {
+		old, existed := before[key]
+		if existed && reflect.DeepEqual(old, value) {
+			continue
+		}
+		oldTree, wasMap := old.(Tree)
+		if tree, isMap := value.(Tree); isMap && wasMap {
+			value = changes(oldTree, tree)
+		}
+		out[key] = value
+	}
 	return out
 }
 

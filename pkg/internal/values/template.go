@@ -1,0 +1,217 @@
+package values
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	yamlv3 "go.yaml.in/yaml/v3"
+)
+
+const (
+	openAction  = "${"
+	closeAction = "}"
+	labelPrefix = "global.fleet.clusterLabels."
+	// standInPrefix starts the word that replaces a value without templates while
+	// the rest is rendered.
+	standInPrefix = "drover-stand-in-"
+)
+
+// Cluster is what a template knows of the cluster that it is rendered for.
+type Cluster struct {
+	Name, Namespace     string
+	Labels, Annotations map[string]string
+	Values              Tree
+	// Seed decides what the random functions return, and Now what the clock says.
+	// Values that changed on every rendering would be deployed again without end.
+	Seed string
+	Now  time.Time
+}
+
+// SubstituteLabels replaces, in place, each map value of the form
+// global.fleet.clusterLabels.NAME with that label, or with "" if there is none.
+// It reports whether it found one.
+func SubstituteLabels(tree Tree, labels map[string]string) (changed bool) {
+	var walk func(value any)
+	walk = func(value any) {
+		switch v := value.(type) {
+		case Tree:
+			for key, item := range v {
+				if text, _ := item.(string); strings.HasPrefix(text, labelPrefix) {
+					v[key], changed = labels[text[len(labelPrefix):]], true
+				} else {
+					walk(item)
+				}
+			}
+		case []any:
+			for _, item := range v {
+				walk(item)
+			}
+		}
+	}
+	walk(tree)
+	return changed
+}
+
+// Templated reports whether a key or a string anywhere in value holds a template.
+func Templated(value any) bool {
+	switch v := value.(type) {
+	case string:
+		return strings.Contains(v, openAction)
+	case []any:
+		return slices.ContainsFunc(v, Templated)
+	case Tree:
+		for key, item := range v {
+			if strings.Contains(key, openAction) || Templated(item) {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+// Template writes tree as YAML, runs that as one template and reads the result,
+// so keys can be templated and an unquoted result takes the type that it looks
+// like. Parts without templates skip the trip, and the result shares them with tree.
+func Template(tree Tree, cluster Cluster) (Tree, error) {
+	if !Templated(tree) {
+		return tree, nil
+	}
+	var kept standIns
+	var text bytes.Buffer
+	encoder := yamlv3.NewEncoder(&text)
+	encoder.SetIndent(2)
+	encoder.CompactSeqIndent()
+	if err := errors.Join(encoder.Encode(kept.hide(tree)), encoder.Close()); err != nil {
+		return nil, fmt.Errorf("helm.values cannot be written as YAML: %w", err)
+	}
+	rendered, err := execute("helm.values", text.String(), cluster)
+	if err != nil {
+		return nil, explainFailure("helm.values", text.Bytes(), err)
+	}
+	out, err := Parse("helm.values after templating", rendered)
+	if err != nil {
+		return nil, fmt.Errorf("%w; pass a result that may hold YAML syntax through quote or toJson", err)
+	}
+	if err := kept.restore(out); err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+// TemplateValues renders each string and reads it as YAML.
+func TemplateValues(templates map[string]string, cluster Cluster) (Tree, error) {
+	out := make(Tree, len(templates))
+	room := MaxSize
+	for _, key := range slices.Sorted(maps.Keys(templates)) {
+		name := "helm.templateValues." + Path([]string{key})
+		rendered, err := execute(name, templates[key], cluster)
+		if err != nil {
+			return nil, explainFailure(name, nil, err)
+		}
+		if room -= len(rendered); room < 0 {
+			return nil, fmt.Errorf("helm.templateValues: the output is %w", errTooLarge)
+		}
+		documents, err := Documents(name+" after templating", rendered)
+		if err != nil {
+			return nil, err
+		}
+		out[key] = nil
+		for _, document := range documents {
+			if document != nil {
+				mergeInto(out, Tree{key: document})
+			}
+		}
+	}
+	return out, nil
+}
+
+// standIns holds the values that a template cannot change. Leaving them out makes
+// the cost per cluster follow the size of the templates, not of the values.
+type standIns []any
+
+func (s *standIns) hide(value any) any {
+	if !Templated(value) {
+		*s = append(*s, value)
+		return standInPrefix + strconv.Itoa(len(*s)-1)
+	}
+	switch v := value.(type) {
+	case Tree:
+		out := make(Tree, len(v))
+		for key, item := range v {
+			out[key] = s.hide(item)
+		}
+		return out
+	case []any:
+		out := make([]any, len(v))
+		for i, item := range v {
+			out[i] = s.hide(item)
+		}
+		return out
+	}
+	return value
+}
+
+func (s standIns) restore(tree Tree) error {
+	var err error
+	used := make([]bool, len(s))
+	maps.Copy(tree, mapTree(tree, func(scalar any) any {
+		text, _ := scalar.(string)
+		if !strings.Contains(text, standInPrefix) {
+			return scalar
+		}
+		i, parseErr := strconv.Atoi(strings.TrimPrefix(text, standInPrefix))
+		if parseErr != nil || i < 0 || i >= len(s) || used[i] {
+			err = errors.New("helm.values: a template repeats or swallows the keys around it; keep each range and each open quote within one value, or use helm.templateValues")
+			return nil
+		}
+		used[i] = true
+		return s[i]
+	}))
+	return err
+}
+
+var (
+	failurePrefix = regexp.MustCompile(`^template: t:(\d+)(?::\d+)?: (?:executing "[^"]*" )?`)
+	unknownName   = regexp.MustCompile(`^function ".*" not defined$`)
+)
+
+// explainFailure replaces the line in an error, which counts in YAML that the
+// user never saw, with the key that is on that line.
+func explainFailure(name string, source []byte, err error) error {
+	m := failurePrefix.FindStringSubmatch(err.Error())
+	if m == nil {
+		return fmt.Errorf("%s: %w", name, err)
+	}
+	problem := err.Error()[len(m[0]):]
+	if unknownName.MatchString(problem) {
+		problem += `; for a literal ${ write ${ "${" }, or set helm.disablePreProcess`
+	}
+	line, _ := strconv.Atoi(m[1])
+	if source == nil {
+		return fmt.Errorf("%s: line %d: %s", name, line, problem)
+	}
+	for _, root := range syntaxTrees(source) {
+		name += pathAt(root, line)
+	}
+	return fmt.Errorf("%s: %s", name, problem)
+}
+
+func pathAt(node *yamlv3.Node, line int) string {
+	for i, child := range slices.Backward(node.Content) {
+		switch {
+		case child.Line > line:
+		case node.Kind == yamlv3.SequenceNode:
+			return fmt.Sprintf("[%d]%s", i, pathAt(child, line))
+		case i%2 == 0:
+			return "." + Path([]string{child.Value}) + pathAt(node.Content[i+1], line)
+		}
+	}
+	return ""
+}
