@@ -1,0 +1,112 @@
+// Package naming derives the names and digests that Drover stores.
+//
+// Every result is part of the stored format: changing one orphans objects.
+package naming
+
+import (
+	"crypto/hmac"
+	"crypto/md5"
+	"crypto/sha256"
+	"encoding/hex"
+	"fmt"
+	"regexp"
+	"strings"
+)
+
+const (
+	maxLabel   = 63
+	maxRelease = 53
+)
+
+var (
+	notReleaseChars = regexp.MustCompile(`[^a-z0-9-]`)
+	dashRuns        = regexp.MustCompile(`-{2,}`)
+)
+
+// Concat joins parts with dashes, shortened by a hash to 63 characters in the
+// way that Fleet shortens names.
+func Concat(parts ...string) string {
+	name := strings.Join(parts, "-")
+	if len(name) <= maxLabel {
+		return name
+	}
+	sum := sha256Hex(name)
+	if c := name[56]; 'a' <= c && c <= 'z' || '0' <= c && c <= '9' {
+		return name[:57] + "-" + sum[:5]
+	}
+	return name[:56] + "-" + sum[:6]
+}
+
+// KeyHash is Fleet's short hash, of the first 100 bytes of s.
+func KeyHash(s string) string {
+	return sha256Hex(s[:min(len(s), 100)])[:12]
+}
+
+// ClusterNamespace names the namespace that holds a Cluster's deployments.
+func ClusterNamespace(namespace, name string) string {
+	// A Cluster's name may hold dots, and a namespace's may not.
+	return strings.ReplaceAll(Concat("cluster", namespace, name, KeyHash(namespace+"::"+name)), ".", "-")
+}
+
+// ReleaseName turns any text into the release name that Fleet gives it.
+func ReleaseName(input string) string {
+	name := strings.ReplaceAll(input, "/", "-")
+	if notReleaseChars.MatchString(name) {
+		name += "-" + md5Hex(name)[:8]
+	}
+	name = notReleaseChars.ReplaceAllString(strings.ToLower(name), "-")
+	name = strings.Trim(dashRuns.ReplaceAllString(name, "-"), "-")
+	if len(name) > maxRelease {
+		name = strings.TrimSuffix(name[:47], "-") + "-" + md5Hex(name)[:5]
+	}
+	if name == "" {
+		return md5Hex(input)[:24]
+	}
+	return name
+}
+
+// Hash returns 32 hex digits that stand for parts, and for where each ends.
+func Hash(parts ...string) string {
+	h := sha256.New()
+	for _, part := range parts {
+		_, _ = fmt.Fprintf(h, "%d:%s", len(part), part)
+	}
+	return hex.EncodeToString(h.Sum(nil))[:32]
+}
+
+// KeyedDigest is a digest of data that tells nothing to one who lacks the salt.
+func KeyedDigest(salt, data []byte) string {
+	mac := hmac.New(sha256.New, salt)
+	mac.Write(data)
+	return "v1:" + hex.EncodeToString(mac.Sum(nil))
+}
+
+// ValuesSecret names the Secret that holds a BundleDeployment's values.
+func ValuesSecret(deployment string) string {
+	return purposed("values", deployment, deployment)
+}
+
+// AccessSecret names the Secret that holds a BundleDeployment's chart login.
+func AccessSecret(deployment string) string {
+	return purposed("access", deployment, deployment)
+}
+
+// StagedCopy names the copy of a source in a cluster namespace.
+func StagedCopy(kind, namespace, name string) string {
+	return purposed("copy", name, strings.ToLower(kind), namespace, name)
+}
+
+func purposed(purpose, readable string, identity ...string) string {
+	readable = strings.TrimRight(readable[:min(len(readable), 38)], "-.")
+	return purpose + "-" + readable + "-" + Hash(identity...)[:16]
+}
+
+func sha256Hex(s string) string {
+	sum := sha256.Sum256([]byte(s))
+	return hex.EncodeToString(sum[:])
+}
+
+func md5Hex(s string) string {
+	sum := md5.Sum([]byte(s))
+	return hex.EncodeToString(sum[:])
+}
