@@ -1,0 +1,141 @@
+package v1alpha1
+
+import (
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+)
+
+// BundleDeployment is one Bundle on one cluster. Drover writes it, in that cluster's namespace.
+// +kubebuilder:object:root=true
+// +kubebuilder:subresource:status
+// +kubebuilder:printcolumn:name="Deployed",type=string,JSONPath=`.status.display.deployed`
+// +kubebuilder:printcolumn:name="Monitored",type=string,JSONPath=`.status.display.monitored`
+// +kubebuilder:printcolumn:name="Status",type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].message`
+type BundleDeployment struct {
+	metav1.TypeMeta   `json:",inline"`
+	metav1.ObjectMeta `json:"metadata,omitempty"`
+
+	// What the cluster should run.
+	Spec BundleDeploymentSpec `json:"spec"`
+	// What the cluster runs.
+	Status BundleDeploymentStatus `json:"status,omitzero"`
+}
+
+// BundleDeploymentSpec says what one cluster should run.
+type BundleDeploymentSpec struct {
+	// The Bundle or the Cluster is paused.
+	Paused bool `json:"paused,omitempty"`
+	// The newest options, which the rollout may not have released yet.
+	StagedOptions BundleDeploymentOptions `json:"stagedOptions,omitzero"`
+	// A digest of the newest content and options.
+	StagedDeploymentID string `json:"stagedDeploymentID,omitempty"`
+	// The options to deploy.
+	Options BundleDeploymentOptions `json:"options,omitzero"`
+	// A digest of the content and options to deploy.
+	DeploymentID string `json:"deploymentID,omitempty"`
+	// Bundles that must be ready on this cluster first.
+	DependsOn []BundleRef `json:"dependsOn,omitempty"`
+	// Whether and how changes made outside Drover are undone.
+	CorrectDrift *CorrectDrift `json:"correctDrift,omitempty"`
+	// The content is in an OCI registry. Unsupported.
+	OCIContents bool `json:"ociContents,omitempty"`
+	// Set when the chart is downloaded rather than stored: how to download it.
+	HelmChartOptions *BundleHelmOptions `json:"helmChartOptions,omitempty"`
+	// A keyed digest of the values, which are in a Secret beside this object.
+	ValuesHash string `json:"valuesHash,omitempty"`
+	// Kept for objects that Fleet wrote. Drover watches the copies themselves.
+	DownstreamResourcesGeneration int64 `json:"downstreamResourcesGeneration,omitempty"`
+	// A Schedule covers the cluster, so nothing is deployed.
+	OffSchedule bool `json:"offSchedule,omitempty"`
+	// The values are not written yet, so nothing is deployed.
+	WaitingForValues bool `json:"waitingForValues,omitempty"`
+	// Uninstall the release and prune its copies. Deletion alone does not ask for that.
+	Remove bool `json:"remove,omitempty"`
+}
+
+// BundleDeploymentStatus says what one cluster runs.
+type BundleDeploymentStatus struct {
+	// The generation that this status describes.
+	ObservedGeneration int64 `json:"observedGeneration,omitempty"`
+	// Deployed, Installed, Monitored and Ready.
+	Conditions []Condition `json:"conditions,omitempty"`
+	// The deploymentID that was last applied.
+	AppliedDeploymentID string `json:"appliedDeploymentID,omitempty"`
+	// The Helm release, as namespace/name:revision.
+	Release string `json:"release,omitempty"`
+	// Every object of the release is ready.
+	Ready bool `json:"ready,omitempty"`
+	// Every object is as the release declares it.
+	NonModified bool `json:"nonModified,omitempty"`
+	// Up to ten objects that are not ready.
+	NonReadyStatus []NonReadyStatus `json:"nonReadyStatus,omitempty"`
+	// Up to ten objects that differ from the release.
+	ModifiedStatus []ModifiedStatus `json:"modifiedStatus,omitempty"`
+	// One of the lists of objects is cut short.
+	IncompleteState bool `json:"incompleteState,omitempty"`
+	// Text for tables and dashboards.
+	Display BundleDeploymentDisplay `json:"display,omitzero"`
+	// The forceSyncGeneration that was last applied.
+	SyncGeneration *int64 `json:"syncGeneration,omitempty"`
+	// The objects of the release.
+	Resources []BundleDeploymentResource `json:"resources,omitempty"`
+	// The objects of the release, by state.
+	ResourceCounts ResourceCounts `json:"resourceCounts,omitzero"`
+	// Echoes the spec's field of this name.
+	DownstreamResourcesGeneration int64 `json:"downstreamResourcesGeneration,omitempty"`
+	// The copies that this deployment holds downstream, also those that only its running release still needs.
+	Copies []HeldCopy `json:"copies,omitempty"`
+	// The last few things done that deserve an Event.
+	Notices []Notice `json:"notices,omitempty"`
+	// The removal that the spec asks for is complete.
+	Removed bool `json:"removed,omitempty"`
+}
+
+// BundleDeploymentDisplay is text for tables and dashboards.
+type BundleDeploymentDisplay struct {
+	// The status of the Deployed condition, or its error.
+	Deployed string `json:"deployed,omitempty"`
+	// The status of the Monitored condition, or its error.
+	Monitored string `json:"monitored,omitempty"`
+	// The deployment's state.
+	State string `json:"state,omitempty"`
+}
+
+// BundleDeploymentResource is one object of a release.
+type BundleDeploymentResource struct {
+	ResourceKey `json:",inline"`
+	// When the object was created.
+	CreatedAt *metav1.Time `json:"createdAt,omitempty"`
+}
+
+// HeldCopy is a Secret or ConfigMap that was delivered downstream.
+type HeldCopy struct {
+	// Secret or ConfigMap.
+	Kind string `json:"kind"`
+	// The namespace of the copy.
+	Namespace string `json:"namespace"`
+	// The name of the copy and of its source.
+	Name string `json:"name"`
+	// The copy's UID, by which it is known even if someone strips its labels.
+	UID types.UID `json:"uid,omitempty"`
+}
+
+// Notice is something that the deployer did, for the server to record as an Event.
+type Notice struct {
+	// Tells this notice from every other.
+	ID string `json:"id"`
+	// When it happened.
+	Time metav1.Time `json:"time"`
+	// One word for what happened.
+	Reason string `json:"reason"`
+	// What happened.
+	Message string `json:"message"`
+}
+
+// BundleDeploymentList is a list of BundleDeployment objects.
+// +kubebuilder:object:root=true
+type BundleDeploymentList struct {
+	metav1.TypeMeta `json:",inline"`
+	metav1.ListMeta `json:"metadata,omitempty"`
+	Items           []BundleDeployment `json:"items"`
+}

@@ -1,0 +1,97 @@
+package v1alpha1
+
+import corev1 "k8s.io/api/core/v1"
+
+// Labels and annotations that keep Fleet's spelling, since Rancher and users' scripts read them.
+const (
+	LabelHelmOp           = "fleet.cattle.io/fleet-helm-name"
+	LabelRepo             = "fleet.cattle.io/repo-name"
+	LabelCommit           = "fleet.cattle.io/commit"
+	LabelBundleName       = "fleet.cattle.io/bundle-name"
+	LabelBundleNamespace  = "fleet.cattle.io/bundle-namespace"
+	LabelCluster          = "fleet.cattle.io/cluster"
+	LabelClusterNamespace = "fleet.cattle.io/cluster-namespace"
+	LabelManaged          = "fleet.cattle.io/managed"
+	LabelContent          = "fleet.cattle.io/content-name"
+	// LabelFleetCopy names the deployment that a copy made by Fleet belongs to.
+	LabelFleetCopy   = "fleet.cattle.io/bundledeployment"
+	LabelDisplayName = "management.cattle.io/cluster-display-name"
+)
+
+// Annotations that users set.
+const (
+	// AnnotationAllowCopy lets a kubeconfig or a registration token be copied downstream.
+	AnnotationAllowCopy = "drover.io/allow-copy"
+	// AnnotationRecreate allows recreating a workload or Service whose immutable field changed.
+	AnnotationRecreate = "drover.io/recreate"
+	// AnnotationMaxRemovals is a count or percentage of clusters that one retargeting may lose.
+	AnnotationMaxRemovals = "drover.io/max-removals"
+	// AnnotationConfirmRemoval holds the token that releases the removal brake once.
+	AnnotationConfirmRemoval = "drover.io/confirm-removal"
+	// AnnotationRollbackOnFailure turns on wave rollback.
+	AnnotationRollbackOnFailure = "drover.io/rollback-on-failure"
+	// AnnotationProgressDeadline is how long an updated cluster may take to become Ready.
+	AnnotationProgressDeadline = "drover.io/progress-deadline"
+)
+
+// Annotations that Drover sets.
+const (
+	// AnnotationClusterIdentity ties a BundleDeployment to one incarnation of its Cluster.
+	AnnotationClusterIdentity = "drover.io/cluster-identity"
+	// AnnotationRetiring marks a Bundle that stays only until others have taken over its objects.
+	AnnotationRetiring = "drover.io/retiring"
+)
+
+// Finalizer holds an object until what it declared is gone.
+const Finalizer = "drover.io/cleanup"
+
+// Fleet's finalizers. Drover does their work, and replaces them with Finalizer.
+const (
+	FleetFinalizerHelmOp           = "fleet.cattle.io/helmop-finalizer"
+	FleetFinalizerGitRepo          = "fleet.cattle.io/gitrepo-finalizer"
+	FleetFinalizerBundle           = "fleet.cattle.io/bundle-finalizer"
+	FleetFinalizerBundleDeployment = "fleet.cattle.io/bundle-deployment-finalizer"
+	FleetFinalizerCluster          = "fleet.cattle.io/cluster-finalizer"
+	FleetFinalizerSchedule         = "fleet.cattle.io/schedule-finalizer"
+)
+
+// Types of the Secrets that Drover writes.
+const (
+	SecretTypeBundleValues       corev1.SecretType = "fleet.cattle.io/bundle-values/v1alpha1"
+	SecretTypeDeployment         corev1.SecretType = "fleet.cattle.io/bundle-deployment/v1alpha1"
+	SecretTypeAccess             corev1.SecretType = "fleet.cattle.io/bundle-helmops-access/v1alpha1"
+	SecretTypeRegistrationValues corev1.SecretType = "fleet.cattle.io/cluster-registration-values"
+	SecretTypeAgentCredential    corev1.SecretType = "fleet.cattle.io/agent-credential"
+	SecretTypeStagedCopy         corev1.SecretType = "drover.io/staged-copy"
+)
+
+// Keys of a BundleDeployment's values Secret.
+const (
+	KeyValues = "values"
+	KeySalt   = "salt"
+)
+
+// Condition types.
+const (
+	ConditionReady       = "Ready"
+	ConditionAccepted    = "Accepted"
+	ConditionPolled      = "Polled"
+	ConditionGitPolling  = "GitPolling"
+	ConditionStalled     = "Stalled"
+	ConditionReconciling = "Reconciling"
+	ConditionDeployed    = "Deployed"
+	ConditionInstalled   = "Installed"
+	ConditionMonitored   = "Monitored"
+	ConditionProcessed   = "Processed"
+	// ConditionReachable says whether a Cluster's API server answers, or its agent reports.
+	ConditionReachable = "Reachable"
+	// ConditionHeld says why nothing is deployed to a Cluster.
+	ConditionHeld = "Held"
+	// ConditionLeftovers lists what another installation, or an earlier Cluster, left downstream.
+	ConditionLeftovers = "Leftovers"
+	// ConditionUnsupported lists fields that are set and have no effect.
+	ConditionUnsupported = "Unsupported"
+)
+
+// ReasonError is the reason of a condition that reports a failure.
+const ReasonError = "Error"
