@@ -1,0 +1,103 @@
+package gitsource
+
+import (
+	"fmt"
+	"maps"
+	"regexp"
+	"strings"
+
+	"github.com/go-git/go-git/v5/plumbing"
+	"github.com/go-git/go-git/v5/plumbing/protocol/packp"
+	"github.com/go-git/go-git/v5/plumbing/protocol/packp/capability"
+)
+
+// Ref selects a commit. Revision, a tag, a commit ID or a branch, beats Branch.
+// With neither, the repository's default branch is meant.
+type Ref struct {
+	Branch, Revision string
+}
+
+var commitID = regexp.MustCompile(`^[0-9a-fA-F]{4,40}$`)
+
+// Fixed reports whether the Ref is a whole commit ID, which never moves.
+func (r Ref) Fixed() bool {
+	return len(r.Revision) == 40 && commitID.MatchString(r.Revision)
+}
+
+// listing maps reference names to commits, annotated tags being peeled.
+type listing struct {
+	commits       map[string]plumbing.Hash
+	defaultBranch string
+}
+
+func listingOf(adv *packp.AdvRefs) listing {
+	l := listing{commits: maps.Clone(adv.References)}
+	maps.Copy(l.commits, adv.Peeled)
+	if adv.Head != nil {
+		l.commits["HEAD"] = *adv.Head
+	}
+	for _, link := range adv.Capabilities.Get(capability.SymRef) {
+		if branch, ok := strings.CutPrefix(link, "HEAD:refs/heads/"); ok {
+			l.defaultBranch = branch
+		}
+	}
+	return l
+}
+
+// find returns a commit ID, which is abbreviated if the Ref's is.
+func (l listing) find(ref Ref) (string, error) {
+	names := []string{"HEAD"}
+	switch {
+	case ref.Revision != "":
+		names = []string{ref.Revision, "refs/" + ref.Revision, "refs/tags/" + ref.Revision, "refs/heads/" + ref.Revision}
+	case ref.Branch != "":
+		names = []string{"refs/heads/" + ref.Branch, ref.Branch}
+	}
+	for _, name := range names {
+		if hash, ok := l.commits[name]; ok {
+			return hash.String(), nil
+		}
+	}
+	_, isTag := l.commits["refs/tags/"+ref.Branch]
+	switch {
+	case commitID.MatchString(ref.Revision):
+		return strings.ToLower(ref.Revision), nil
+	case ref.Revision != "":
+		return "", fmt.Errorf("revision %q not found: it is no tag, branch or commit ID", ref.Revision)
+	case ref.Branch == "":
+		return "", fmt.Errorf("the repository has no default branch: name one")
+	case isTag:
+		return "", fmt.Errorf("branch %q not found, but there is a tag of that name: give it as the revision", ref.Branch)
+	case l.defaultBranch != "":
+		return "", fmt.Errorf("branch %q not found; the repository's default branch is %q", ref.Branch, l.defaultBranch)
+	}
+	return "", fmt.Errorf("branch %q not found", ref.Branch)
+}
+
+// tip finds the advertised object that is, or is a tag of, the commit.
+func tip(adv *packp.AdvRefs, commit string) (plumbing.Hash, bool) {
+	if adv.Head != nil && strings.HasPrefix(adv.Head.String(), commit) {
+		return *adv.Head, true
+	}
+	for name, hash := range adv.References {
+		peeled, annotated := adv.Peeled[name]
+		if strings.HasPrefix(hash.String(), commit) || annotated && strings.HasPrefix(peeled.String(), commit) {
+			return hash, true
+		}
+	}
+	return plumbing.ZeroHash, false
+}
+
+// everything lists the tips of all branches and tags.
+func everything(adv *packp.AdvRefs) []plumbing.Hash {
+	var hashes []plumbing.Hash
+	if adv.Head != nil {
+		hashes = append(hashes, *adv.Head)
+	}
+	for name, hash := range adv.References {
+		if strings.HasPrefix(name, "refs/heads/") || strings.HasPrefix(name, "refs/tags/") {
+			hashes = append(hashes, hash)
+		}
+	}
+	return hashes
+}
