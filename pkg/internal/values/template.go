@@ -17,7 +17,8 @@ import (
 const (
 	openAction  = "${"
 	closeAction = "}"
-	labelPrefix = "global.fleet.clusterLabels."
+	// LabelPrefix starts a value that stands for a label of the cluster.
+	LabelPrefix = "global.fleet.clusterLabels."
 	// standInPrefix starts the word that replaces a value without templates while
 	// the rest is rendered.
 	standInPrefix = "drover-stand-in-"
@@ -43,8 +44,8 @@ func SubstituteLabels(tree Tree, labels map[string]string) (changed bool) {
 		switch v := value.(type) {
 		case Tree:
 			for key, item := range v {
-				if text, _ := item.(string); strings.HasPrefix(text, labelPrefix) {
-					v[key], changed = labels[text[len(labelPrefix):]], true
+				if text, _ := item.(string); strings.HasPrefix(text, LabelPrefix) {
+					v[key], changed = labels[text[len(LabelPrefix):]], true
 				} else {
 					walk(item)
 				}
