@@ -1,0 +1,143 @@
+package source
+
+import (
+	"bytes"
+	"crypto/tls"
+	"crypto/x509"
+	"strconv"
+	"strings"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
+	"github.com/drover-io/drover/pkg/internal/fault"
+)
+
+// Access is all that a download may use to prove and check identities.
+// The zero value is anonymous and trusts the system's roots.
+type Access struct {
+	// Username and Password are for the source's own origin. They win over DockerConfig.
+	Username, Password string
+	// CA is PEM, trusted beside the system's roots.
+	CA []byte
+	// OnlyCA trusts CA in place of the system's roots.
+	OnlyCA bool
+	// ClientCert and ClientKey are PEM, shown to the source's own origin.
+	ClientCert, ClientKey []byte
+	// DockerConfig is a Docker config.json. A host without an entry is asked anonymously.
+	DockerConfig []byte
+
+	InsecureSkipTLSVerify bool
+	// PlainHTTP reaches an OCI registry without TLS.
+	PlainHTTP bool
+	// PassCredentials also sends a repository's login to the hosts that its index and redirects name.
+	PassCredentials bool
+}
+
+// String keeps credentials out of anything that prints an Access.
+func (Access) String() string { return "source.Access{...}" }
+
+// GoString does the same for %#v.
+func (a Access) GoString() string { return a.String() }
+
+// AccessFromSecret reads the keys username, password, cacerts (or ca.crt), tls.crt, tls.key,
+// basicHTTP, insecureSkipVerify and .dockerconfigjson (or .dockercfg). Nil data is anonymous.
+// Errors name keys and never values; the caller adds the Secret's name.
+func AccessFromSecret(data map[string][]byte) (Access, error) {
+	access := Access{
+		Username:     Line(data["username"]),
+		Password:     Line(data["password"]),
+		CA:           JoinPEM(data["cacerts"], data["ca.crt"]),
+		ClientCert:   data["tls.crt"],
+		ClientKey:    data["tls.key"],
+		DockerConfig: data[".dockerconfigjson"],
+	}
+	if len(access.DockerConfig) == 0 {
+		access.DockerConfig = data[".dockercfg"]
+	}
+	_, hasUsername := data["username"]
+	_, hasPassword := data["password"]
+	if hasUsername != hasPassword {
+		return Access{}, fault.Permanent("the keys username and password go together: add the missing one, or remove both")
+	}
+	var err error
+	if access.PlainHTTP, err = boolKey(data, "basicHTTP"); err != nil {
+		return Access{}, err
+	}
+	if access.InsecureSkipTLSVerify, err = boolKey(data, "insecureSkipVerify"); err != nil {
+		return Access{}, err
+	}
+	if err := access.Validate(); err != nil {
+		return Access{}, err
+	}
+	return access, nil
+}
+
+// Validate returns a permanent error if a certificate, key or Docker configuration cannot be read.
+func (a Access) Validate() error {
+	if _, err := parseDockerConfig(a.DockerConfig); err != nil {
+		return err
+	}
+	if err := a.addCA(x509.NewCertPool()); err != nil {
+		return err
+	}
+	_, err := a.clientCertificates()
+	return err
+}
+
+func (a Access) addCA(pool *x509.CertPool) error {
+	if len(a.CA) > 0 && !pool.AppendCertsFromPEM(plainText(a.CA)) {
+		return fault.Permanent("the CA bundle holds no certificate: it must be PEM, starting with -----BEGIN CERTIFICATE-----")
+	}
+	return nil
+}
+
+func (a Access) clientCertificates() ([]tls.Certificate, error) {
+	if len(a.ClientCert) == 0 && len(a.ClientKey) == 0 {
+		return nil, nil
+	}
+	pair, err := tls.X509KeyPair(plainText(a.ClientCert), plainText(a.ClientKey))
+	if err != nil {
+		return nil, fault.Permanent("tls.crt and tls.key are not a PEM certificate and its key: %w", err)
+	}
+	return []tls.Certificate{pair}, nil
+}
+
+func boolKey(data map[string][]byte, key string) (bool, error) {
+	text := strings.TrimSpace(Line(data[key]))
+	if text == "" {
+		return false, nil
+	}
+	value, err := strconv.ParseBool(text)
+	if err != nil {
+		return false, fault.Permanent("the key %s must be true or false", key)
+	}
+	return value, nil
+}
+
+// Line reads a one-line value of a Secret, without the line end that echo and editors add.
+func Line(data []byte) string {
+	return strings.TrimRight(string(plainText(data)), "\r\n")
+}
+
+// JoinPEM concatenates bundles, whether or not each ends its last line. It is nil if all are blank.
+func JoinPEM(bundles ...[]byte) []byte {
+	var joined []byte
+	for _, bundle := range bundles {
+		if bundle = bytes.TrimSpace(plainText(bundle)); len(bundle) > 0 {
+			joined = append(append(joined, bundle...), '\n')
+		}
+	}
+	return joined
+}
+
+// plainText decodes text that starts with a byte-order mark, and returns any other as it is,
+// without a copy: it may be a large index, or a password that is not UTF-8.
+func plainText(data []byte) []byte {
+	if bytes.HasPrefix(data, []byte("\xff\xfe")) || bytes.HasPrefix(data, []byte("\xfe\xff")) {
+		if decoded, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data); err == nil {
+			return decoded
+		}
+	}
+	return bytes.TrimPrefix(data, []byte("\xef\xbb\xbf"))
+}

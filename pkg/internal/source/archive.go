@@ -1,0 +1,163 @@
+package source
+
+import (
+	"archive/tar"
+	"bytes"
+	"compress/gzip"
+	"errors"
+	"fmt"
+	"io"
+	"path"
+	"slices"
+	"strings"
+
+	"helm.sh/helm/v3/pkg/chart"
+	"helm.sh/helm/v3/pkg/chart/loader"
+
+	"github.com/drover-io/drover/pkg/internal/fault"
+)
+
+const (
+	maxArchiveEntries = 20_000
+	maxSubchartDepth  = 16
+)
+
+var (
+	archiveLimit  = sizeLimit{what: "a chart archive", bytes: 32 << 20}
+	unpackedLimit = sizeLimit{what: "an unpacked chart with its subcharts", bytes: 100 << 20}
+	// fileLimit is Helm's own.
+	fileLimit = sizeLimit{what: "one file of a chart", bytes: 5 << 20}
+)
+
+// archive is a chart as fetched and as parsed. It is never changed once cached.
+type archive struct {
+	revision
+	data     []byte
+	chart    *chart.Chart
+	unpacked int64
+}
+
+// size allows for the slack in Helm's buffers and for the parsed values.
+func (a *archive) size() int64 { return int64(len(a.data)) + 2*a.unpacked }
+
+// LoadArchive reads a chart from the bytes of a .tgz, within the limits. Its errors are permanent.
+func LoadArchive(data []byte) (*chart.Chart, error) {
+	found, err := unpack(data)
+	if err != nil {
+		return nil, fault.Permanent("%w", err)
+	}
+	return found.chart, nil
+}
+
+func unpack(data []byte) (found archive, err error) {
+	if int64(len(data)) > archiveLimit.bytes {
+		return archive{}, archiveLimit.exceeded()
+	}
+	if !bytes.HasPrefix(data, []byte("\x1f\x8b")) {
+		return archive{}, errors.New("not a chart archive: expected the gzipped tar that helm package makes")
+	}
+	var measured measure
+	if err := measured.add(bytes.NewReader(data), 0); err != nil {
+		return archive{}, err
+	}
+
+	defer func() {
+		if cause := recover(); cause != nil {
+			err = fmt.Errorf("not a valid chart: %v", cause)
+		}
+	}()
+	loaded, err := loader.LoadArchive(bytes.NewReader(data))
+	if err != nil {
+		return archive{}, fmt.Errorf("not a valid chart: %s", err.Error())
+	}
+	sortSubcharts(loaded)
+	return archive{data: data, chart: loaded, unpacked: measured.bytes}, nil
+}
+
+// sortSubcharts gives equal archives equal charts; Helm loads subcharts in map order.
+func sortSubcharts(c *chart.Chart) {
+	slices.SortFunc(c.Dependencies(), func(a, b *chart.Chart) int {
+		return strings.Compare(a.Name()+" "+a.Metadata.Version, b.Name()+" "+b.Metadata.Version)
+	})
+	for _, subchart := range c.Dependencies() {
+		sortSubcharts(subchart)
+	}
+}
+
+// measure adds up an archive and those inside it, without keeping any. Helm's limits
+// start afresh for each packed subchart, so nesting would multiply them.
+type measure struct {
+	bytes   int64
+	entries int
+	// refusal is the limit that was passed. It outranks the read error that it causes further out.
+	refusal error
+}
+
+func (m *measure) add(packed io.Reader, depth int) error {
+	err := m.walk(packed, depth)
+	switch {
+	case m.refusal != nil:
+		return m.refusal
+	case err != nil:
+		return fmt.Errorf("the chart archive is damaged or cut short: %s", err.Error())
+	}
+	return nil
+}
+
+func (m *measure) walk(packed io.Reader, depth int) error {
+	unzipped, err := gzip.NewReader(packed)
+	if err != nil {
+		return err
+	}
+	files := tar.NewReader(&meter{reader: unzipped, measure: m})
+	for m.refusal == nil {
+		header, err := files.Next()
+		if err == io.EOF {
+			return nil
+		}
+		if err != nil {
+			return err
+		}
+		m.entries++
+		levels, packedSubchart := subchartLevels(header.Name)
+		switch {
+		case m.entries > maxArchiveEntries:
+			m.refusal = fmt.Errorf("the chart has more than the limit of %d files", maxArchiveEntries)
+		case header.Size > fileLimit.bytes:
+			m.refusal = fmt.Errorf("%.200q is %w", header.Name, fileLimit.exceeded())
+		case depth+levels > maxSubchartDepth:
+			m.refusal = fmt.Errorf("subcharts are nested deeper than the limit of %d", maxSubchartDepth)
+		case packedSubchart && !header.FileInfo().IsDir():
+			if err := m.walk(files, depth+levels); err != nil {
+				return err
+			}
+		}
+	}
+	return m.refusal
+}
+
+// subchartLevels counts the charts/NAME steps that a file's path starts with,
+// and reports whether Helm will unpack the file as a subchart.
+func subchartLevels(name string) (levels int, packed bool) {
+	_, name, _ = strings.Cut(strings.ReplaceAll(name, `\`, "/"), "/")
+	parts := strings.Split(path.Clean(name), "/")
+	for ; len(parts) >= 2 && parts[0] == "charts" && strings.IndexAny(parts[1], "_.") != 0; parts = parts[2:] {
+		levels++
+		packed = len(parts) == 2 && path.Ext(parts[1]) == ".tgz"
+	}
+	return levels, packed
+}
+
+type meter struct {
+	reader  io.Reader
+	measure *measure
+}
+
+func (m *meter) Read(p []byte) (int, error) {
+	n, err := m.reader.Read(p)
+	if m.measure.bytes += int64(n); m.measure.bytes > unpackedLimit.bytes {
+		m.measure.refusal = unpackedLimit.exceeded()
+		return n, m.measure.refusal
+	}
+	return n, err
+}

@@ -1,0 +1,99 @@
+package source
+
+import (
+	"math"
+	"math/rand/v2"
+	"net/http"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/drover-io/drover/pkg/internal/fault"
+)
+
+const (
+	firstDelay    = time.Second
+	delayGrowth   = 1.5
+	maxDelay      = time.Minute
+	maxRetryAfter = time.Hour
+)
+
+// backoffs remembers what failed, and until when it is not to be tried again.
+type backoffs struct {
+	mu      sync.Mutex
+	now     func() time.Time
+	streaks *lru[streak]
+}
+
+type streak struct {
+	failures int
+	until    time.Time
+	last     *failure
+}
+
+func newBackoffs(now func() time.Time) *backoffs {
+	return &backoffs{now: now, streaks: newLRU[streak](8192)}
+}
+
+// check repeats the last failure while its delay runs. The text is the same each time,
+// so that a status that quotes it is not written again.
+func (b *backoffs) check(key string) error {
+	s, _ := b.streaks.get(key)
+	if left := s.until.Sub(b.now()); left > 0 {
+		return fault.After(s.last, left)
+	}
+	return nil
+}
+
+// fail records a failure and returns it with its delay.
+func (b *backoffs) fail(key string, failed *failure) error {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	now := b.now()
+	s, _ := b.streaks.get(key)
+	// Callers that fail together count once.
+	if !s.until.After(now) {
+		s.until = now.Add(jitter(delayAfter(s.failures)))
+		s.failures++
+	}
+	if asked := now.Add(failed.retryAfter); asked.After(s.until) {
+		s.until = asked.Add(rand.N(failed.retryAfter/10 + 1))
+	}
+	s.last = failed
+	b.streaks.put(key, s, 1)
+	return fault.After(failed, s.until.Sub(now))
+}
+
+// succeed ends a streak, but does not cut short a delay that a concurrent fetch has just earned.
+func (b *backoffs) succeed(key string) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.check(key) == nil {
+		b.streaks.remove(key)
+	}
+}
+
+func delayAfter(failures int) time.Duration {
+	return time.Duration(math.Min(float64(firstDelay)*math.Pow(delayGrowth, float64(failures)), float64(maxDelay)))
+}
+
+func jitter(d time.Duration) time.Duration {
+	return d*3/4 + rand.N(d/4+1)
+}
+
+// parseRetryAfter reads seconds or a date. A date counts from the server's own clock, where it gives one.
+func parseRetryAfter(header http.Header, now time.Time) time.Duration {
+	text := strings.TrimSpace(header.Get("Retry-After"))
+	if seconds, err := strconv.ParseFloat(text, 64); err == nil && seconds > 0 {
+		return time.Duration(math.Min(seconds, maxRetryAfter.Seconds()) * float64(time.Second))
+	}
+	until, err := http.ParseTime(text)
+	if err != nil {
+		return 0
+	}
+	if date, err := http.ParseTime(header.Get("Date")); err == nil {
+		now = date
+	}
+	return min(max(until.Sub(now), 0), maxRetryAfter)
+}

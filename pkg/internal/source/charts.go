@@ -1,0 +1,143 @@
+// Package source fetches Helm charts from repositories, archive URLs and OCI registries.
+//
+// It uses only the credentials that it is handed and never touches the disk. What it fetches
+// is shared between callers with the same credentials, and between no others.
+package source
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"io"
+	"net/http"
+	"net/url"
+	"time"
+
+	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
+	"github.com/sirupsen/logrus"
+	"helm.sh/helm/v3/pkg/chart"
+	"oras.land/oras-go/v2/registry/remote/auth"
+)
+
+// The kinds of fetch that Options.OnFetch is told of.
+const (
+	KindIndex    = "index"
+	KindTags     = "tags"
+	KindManifest = "manifest"
+	KindChart    = "chart"
+)
+
+const (
+	defaultCacheBytes   = 256 << 20
+	defaultStallTimeout = 20 * time.Second
+	// fetchTimeout ends a download that trickles.
+	fetchTimeout = 5 * time.Minute
+	// loadMaxAge is how long Load trusts what a URL, tag or version pointed to.
+	// A rollout to many clusters then asks the source twice a minute.
+	loadMaxAge = 30 * time.Second
+)
+
+// Options configure Charts. The zero value works.
+type Options struct {
+	Log *logrus.Entry
+	// OnFetch is called after each fetch that went to the network.
+	OnFetch func(kind string, err error)
+	// CacheBytes bounds the cached charts. Indexes and tag lists get half as much again.
+	CacheBytes int64
+	// StallTimeout is how long a server may stay silent.
+	StallTimeout time.Duration
+	// Proxy defaults to the HTTPS_PROXY, HTTP_PROXY and NO_PROXY variables.
+	Proxy func(*http.Request) (*url.URL, error)
+}
+
+// Charts fetches and caches charts. One serves a whole process, from any number of goroutines.
+type Charts struct {
+	options Options
+	now     func() time.Time
+
+	backoffs   *backoffs
+	transports *lru[*transports]
+	tokens     *lru[auth.Cache]
+	listings   *memo[*listing]
+	layers     *memo[ocispec.Descriptor]
+	archives   *memo[*archive]
+	// parsing admits one index at a time, which bounds the memory that parsing takes.
+	parsing chan struct{}
+}
+
+// NewCharts returns an empty cache. It has no background work to stop.
+func NewCharts(options Options) *Charts {
+	options.CacheBytes = cmp.Or(options.CacheBytes, defaultCacheBytes)
+	options.StallTimeout = cmp.Or(options.StallTimeout, defaultStallTimeout)
+	if options.Proxy == nil {
+		options.Proxy = http.ProxyFromEnvironment
+	}
+	if options.OnFetch == nil {
+		options.OnFetch = func(string, error) {}
+	}
+	if options.Log == nil {
+		silent := logrus.New()
+		silent.SetOutput(io.Discard)
+		options.Log = logrus.NewEntry(silent)
+	}
+	c := &Charts{
+		options:    options,
+		now:        time.Now,
+		transports: newLRU[*transports](256),
+		tokens:     newLRU[auth.Cache](1024),
+		parsing:    make(chan struct{}, 1),
+	}
+	c.backoffs = newBackoffs(func() time.Time { return c.now() })
+	c.listings = newMemo(c, options.CacheBytes/2, (*listing).size)
+	c.layers = newMemo(c, 8192, func(ocispec.Descriptor) int64 { return 1 })
+	c.archives = newMemo(c, options.CacheBytes, (*archive).size)
+	return c
+}
+
+// Resolve returns the highest version that satisfies ref, from an index or tag list no older
+// than maxAge. A pinned ref's own version, if it has one, is returned without asking anyone.
+func (c *Charts) Resolve(ctx context.Context, ref Ref, access Access, maxAge time.Duration) (string, error) {
+	s, err := c.open(ref, access)
+	if err != nil {
+		return "", err
+	}
+	if s.pinned() {
+		return s.version, nil
+	}
+	found, err := s.find(ctx, freshness{since: c.now().Add(-maxAge)})
+	return found.version, err
+}
+
+// Load returns a copy of the chart that is the caller's to change, but for the bytes of its files.
+func (c *Charts) Load(ctx context.Context, ref Ref, access Access) (*chart.Chart, error) {
+	found, err := c.fetch(ctx, ref, access)
+	if err != nil {
+		return nil, err
+	}
+	return Copy(found.chart), nil
+}
+
+// Archive returns the chart's .tgz.
+func (c *Charts) Archive(ctx context.Context, ref Ref, access Access) ([]byte, error) {
+	found, err := c.fetch(ctx, ref, access)
+	if err != nil {
+		return nil, err
+	}
+	return bytes.Clone(found.data), nil
+}
+
+func (c *Charts) fetch(ctx context.Context, ref Ref, access Access) (*archive, error) {
+	s, err := c.open(ref, access)
+	if err != nil {
+		return nil, err
+	}
+	fresh := freshness{since: c.now().Add(-loadMaxAge), staleInOutage: s.pinned()}
+	switch s.form {
+	case formOCI:
+		return s.fromRegistry(ctx, fresh)
+	case formRepository:
+		return s.fromRepository(ctx, fresh)
+	default:
+		return s.download(ctx, s.url, "", fresh)
+	}
+}

@@ -1,0 +1,147 @@
+package source
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/url"
+	"regexp"
+	"strings"
+	"time"
+
+	"oras.land/oras-go/v2/errdef"
+	"oras.land/oras-go/v2/registry/remote/auth"
+	"oras.land/oras-go/v2/registry/remote/errcode"
+)
+
+// failure is a failed fetch in words that are fit for a status. It wraps nothing, since the
+// causes quote URLs. None is permanent: a chart can be published and a login enabled at any time.
+type failure struct {
+	message string
+	at      time.Time
+	// outage means that the server is down, slow or busy, rather than saying no.
+	outage bool
+	// gone means that the thing is not there, or is not what its listing promised.
+	gone       bool
+	retryAfter time.Duration
+}
+
+func (f *failure) Error() string { return f.message }
+
+// statusError is an HTTP answer that holds nothing of use.
+type statusError struct {
+	code       int
+	retryAfter time.Duration
+	// from is who answered, which after a redirect is not who was asked.
+	from *url.URL
+}
+
+func (e *statusError) Error() string {
+	return strings.TrimSpace(fmt.Sprintf("the server answered %d %s", e.code, http.StatusText(e.code)))
+}
+
+var errDigest = errors.New("digest mismatch")
+
+const maxMessage = 700
+
+func (s *session) explain(what string, err error) *failure {
+	f := &failure{at: s.charts.now()}
+	var (
+		status   *statusError
+		answer   *errcode.ErrorResponse
+		urlError *url.Error
+		verify   *tls.CertificateVerificationError
+		network  net.Error
+	)
+	for errors.As(err, &urlError) {
+		err = urlError.Err
+	}
+	// A registry's own words are left out: some repeat the request, login included.
+	switch {
+	case errors.As(err, &status):
+	case errors.As(err, &answer):
+		status = &statusError{code: answer.StatusCode}
+	case errors.Is(err, auth.ErrBasicCredentialNotFound):
+		status = &statusError{code: http.StatusUnauthorized}
+	case errors.Is(err, errdef.ErrNotFound):
+		status = &statusError{code: http.StatusNotFound}
+	}
+
+	text := err.Error()
+	switch {
+	case status != nil:
+		text = status.Error() + s.remedy(status)
+		f.outage, f.gone, f.retryAfter = isBusy(status.code), status.code == http.StatusNotFound, status.retryAfter
+	case errors.As(err, &verify):
+		text += "; supply the CA that signed the server's certificate, or set insecureSkipTLSVerify"
+	case errors.Is(err, http.ErrSchemeMismatch) && s.form == formOCI:
+		text = "the registry speaks plain HTTP, not HTTPS; to allow that, set plainHTTP on a HelmChart, or the key basicHTTP in the Secret that helmSecretName names"
+	case errors.Is(err, http.ErrSchemeMismatch):
+		text = "the server speaks plain HTTP, not HTTPS; to allow that, write its URL with http://"
+	case errors.Is(err, errStalled):
+		text, f.outage = fmt.Sprintf("timed out: the server sent nothing for %s", s.charts.options.StallTimeout), true
+	case errors.Is(err, context.DeadlineExceeded):
+		text, f.outage = fmt.Sprintf("timed out: not finished after %s", fetchTimeout), true
+	case errors.Is(err, errDigest):
+		f.gone = true
+	case errors.As(err, &network), errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF):
+		f.outage = true
+	}
+
+	for _, secret := range []string{s.login.Password, s.login.RefreshToken, s.login.AccessToken} {
+		// Blanking a very short one would spell it out by what is missing from ordinary words.
+		if len(secret) >= 8 {
+			text = strings.ReplaceAll(text, secret, "***")
+		}
+	}
+	text = localAddress.ReplaceAllString(redact(text), "")
+	if len(text) > maxMessage {
+		text = strings.ToValidUTF8(text[:maxMessage], "") + "..."
+	}
+	f.message = what + ": " + text
+	return f
+}
+
+func (s *session) remedy(status *statusError) string {
+	switch status.code {
+	case http.StatusUnauthorized, http.StatusForbidden:
+		host := s.url.Host
+		switch {
+		case s.login == auth.EmptyCredential && len(s.access.DockerConfig) > 0:
+			return fmt.Sprintf("; it was asked anonymously, because .dockerconfigjson has no entry for %s", host)
+		case s.login == auth.EmptyCredential:
+			return "; it was asked without a login, so name a Secret that holds one"
+		case status.from != nil && !s.trusts(status.from):
+			return fmt.Sprintf("; the login is for %s and was not sent to %s (a HelmChart's authPassCredentials sends it)", host, status.from.Host)
+		}
+		return "; check the login, and that it may read this chart"
+	case http.StatusNotFound:
+		return "; check the address"
+	}
+	return ""
+}
+
+func isBusy(code int) bool {
+	return code == http.StatusTooManyRequests || code == http.StatusRequestTimeout || code >= 500
+}
+
+var (
+	userPart  = regexp.MustCompile(`(://|^)[^\s/]*:\S*@([^s]|s[^h]|sh[^a]|sha[^25])|(://)[^\s/]*@`)
+	queryPart = regexp.MustCompile(`\?[^\s"]+`)
+	// localAddress differs on every attempt, and would make each a new status.
+	localAddress = regexp.MustCompile(`[0-9a-fA-F.:\[\]]+:\d+->`)
+)
+
+// redact takes logins and queries, which hold the signatures of signed links, out of the URLs in text.
+// A password may hold a slash, so a user part runs to the last "@" that does not start a digest.
+func redact(text string) string {
+	return queryPart.ReplaceAllString(userPart.ReplaceAllString(text, "$1$2$3"), "")
+}
+
+func display(u *url.URL) string {
+	return u.Scheme + "://" + u.Host + u.EscapedPath()
+}

@@ -1,0 +1,146 @@
+package source
+
+import (
+	"bytes"
+	"regexp"
+
+	"go.yaml.in/yaml/v3"
+)
+
+// scanIndex reads an index in the block style that repositories write, one entry at a time.
+// It goes by indentation to pick out the few keys of each entry that matter, and hands only
+// those to the YAML parser. It returns false for a layout that it cannot be sure of.
+func scanIndex(data []byte) (listing, bool) {
+	s := indexScanner{index: listing{charts: map[string][]release{}}}
+	for line := range bytes.Lines(data) {
+		if !s.line(bytes.TrimRight(line, "\r\n")) {
+			return listing{}, false
+		}
+	}
+	s.endEntry()
+	return s.index, s.sawEntries
+}
+
+type indexScanner struct {
+	index                 listing
+	sawEntries, inEntries bool
+
+	chart string
+	// The columns of charts' names, of this chart's dashes, and of this entry's keys. Zero is not yet known.
+	chartColumn, dashColumn, keyColumn int
+
+	inEntry bool
+	keeping bool
+	kept    []byte
+}
+
+var (
+	plainKey  = regexp.MustCompile(`^(\w[\w./+-]*):(?: |$)`)
+	chartName = regexp.MustCompile(`^(?:(\w[\w./+-]*)|"([\w./+-]+)"|'([\w./+-]+)'): *(?: (?:\[\]|null))?$`)
+	// An alias needs the rest of the document.
+	alias = regexp.MustCompile(`[\s\[,]\*`)
+)
+
+func (s *indexScanner) line(line []byte) bool {
+	text := bytes.TrimLeft(line, " ")
+	column := len(line) - len(text)
+	switch {
+	case len(text) == 0 || text[0] == '#':
+		return true
+	case column == 0:
+		return s.topLevel(text)
+	case !s.inEntries:
+		return true
+	case s.inEntry && column > s.dashColumn:
+		return s.entryLine(column, text)
+	}
+
+	s.endEntry()
+	if isDash(text) {
+		return s.startEntry(column, text)
+	}
+	if s.chartColumn == 0 {
+		s.chartColumn = column
+	}
+	name := chartName.FindSubmatch(text)
+	if name == nil || column != s.chartColumn {
+		return false
+	}
+	s.chart, s.dashColumn = string(name[1])+string(name[2])+string(name[3]), 0
+	return true
+}
+
+func (s *indexScanner) topLevel(text []byte) bool {
+	s.endEntry()
+	text = bytes.TrimRight(text, " ")
+	if string(text) == "---" {
+		return !s.sawEntries
+	}
+	key := plainKey.FindSubmatch(text)
+	if key == nil {
+		return false
+	}
+	s.inEntries = string(key[1]) == "entries"
+	s.sawEntries = s.sawEntries || s.inEntries
+	return !s.inEntries || string(text) == "entries:"
+}
+
+func (s *indexScanner) startEntry(column int, text []byte) bool {
+	if s.dashColumn == 0 {
+		s.dashColumn = column
+	}
+	if s.chart == "" || column != s.dashColumn || column < s.chartColumn {
+		return false
+	}
+	s.inEntry, s.keeping, s.keyColumn, s.kept = true, false, 0, s.kept[:0]
+	switch rest := bytes.TrimLeft(text[1:], " "); string(rest) {
+	case "", "null", "~", "{}":
+		return true
+	default:
+		return rest[0] == '#' || s.entryLine(column+len(text)-len(rest), rest)
+	}
+}
+
+func (s *indexScanner) entryLine(column int, text []byte) bool {
+	if s.keyColumn == 0 {
+		s.keyColumn = column
+	}
+	if column < s.keyColumn {
+		return false
+	}
+	if column == s.keyColumn && !isDash(text) {
+		key := plainKey.FindSubmatch(text)
+		if key == nil {
+			return false
+		}
+		switch string(key[1]) {
+		case "name", "version", "type", "digest", "urls", "removed":
+			s.keeping = true
+		default:
+			s.keeping = false
+		}
+	}
+	if !s.keeping {
+		return true
+	}
+	start := len(s.kept)
+	s.kept = append(s.kept, bytes.Repeat([]byte(" "), column-s.keyColumn)...)
+	s.kept = append(append(s.kept, text...), '\n')
+	return bytes.IndexByte(text, '*') < 0 || (text[0] != '*' && !alias.Match(s.kept[start:]))
+}
+
+func (s *indexScanner) endEntry() {
+	if !s.inEntry {
+		return
+	}
+	s.inEntry = false
+	var entry indexEntry
+	if yaml.Unmarshal(s.kept, &entry) != nil {
+		entry = indexEntry{}
+	}
+	s.index.add(s.chart, entry)
+}
+
+func isDash(text []byte) bool {
+	return text[0] == '-' && (len(text) == 1 || text[1] == ' ')
+}

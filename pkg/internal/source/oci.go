@@ -1,0 +1,195 @@
+package source
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+
+	"github.com/opencontainers/go-digest"
+	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
+	"oras.land/oras-go/v2/registry/remote"
+	"oras.land/oras-go/v2/registry/remote/auth"
+)
+
+const (
+	chartLayerType       = "application/vnd.cncf.helm.chart.content.v1.tar+gzip"
+	legacyChartLayerType = "application/tar+gzip"
+
+	maxTags     = 100_000
+	maxTagPages = 2_000
+)
+
+var manifestLimit = sizeLimit{what: "an OCI manifest", bytes: 4 << 20}
+
+// repository builds on ORAS directly. Helm's registry client reads the process's own
+// logins, and falls back from HTTPS to HTTP.
+func (s *session) repository() (*remote.Repository, error) {
+	client, err := s.client()
+	if err != nil {
+		return nil, err
+	}
+	tokens, ok := s.charts.tokens.get(s.scope)
+	if !ok {
+		tokens = auth.NewCache()
+		s.charts.tokens.put(s.scope, tokens, 1)
+	}
+	reference := s.reference()
+	return &remote.Repository{
+		Reference:        reference,
+		PlainHTTP:        s.access.PlainHTTP,
+		TagListMaxPages:  maxTagPages,
+		MaxMetadataBytes: manifestLimit.bytes,
+		Client:           &auth.Client{Client: client, Cache: tokens, Credential: auth.StaticCredential(reference.Host(), s.login)},
+	}, nil
+}
+
+func (s *session) tags(ctx context.Context, fresh freshness) (*listing, error) {
+	return s.charts.listings.get(ctx, s, fresh, request[*listing]{
+		kind: KindTags,
+		what: "tags of " + display(s.url),
+		fetch: func(ctx context.Context, _ *listing) (*listing, error) {
+			repository, err := s.repository()
+			if err != nil {
+				return nil, err
+			}
+			var releases []release
+			seen := 0
+			err = repository.Tags(ctx, "", func(page []string) error {
+				if seen += len(page); seen > maxTags {
+					return fmt.Errorf("more than the limit of %d tags; give an exact version", maxTags)
+				}
+				for _, tag := range page {
+					if ociTag.MatchString(tag) {
+						// Only whole versions compete: a date or a build number would outrank them all.
+						version := versionOfTag(tag)
+						releases = append(releases, release{version: version, parsed: exactVersion(version)})
+					}
+				}
+				return nil
+			})
+			if err != nil {
+				return nil, err
+			}
+			tags := &listing{charts: map[string][]release{s.chart: releases}}
+			tags.sort()
+			return tags, nil
+		},
+	})
+}
+
+func (s *session) fromRegistry(ctx context.Context, fresh freshness) (*archive, error) {
+	layer, err := s.findLayer(ctx, fresh)
+	if err != nil {
+		return nil, err
+	}
+	return s.charts.archives.get(ctx, s, freshness{}, request[*archive]{
+		kind: KindChart,
+		name: layer.Digest.String(),
+		what: "chart " + display(s.url),
+		fetch: func(ctx context.Context, _ *archive) (*archive, error) {
+			if layer.Size > archiveLimit.bytes {
+				return nil, archiveLimit.exceeded()
+			}
+			repository, err := s.repository()
+			if err != nil {
+				return nil, err
+			}
+			body, err := repository.Blobs().Fetch(ctx, layer)
+			if err != nil {
+				return nil, err
+			}
+			defer func() { _ = body.Close() }()
+			data, err := archiveLimit.read(body, layer.Size)
+			if err != nil {
+				return nil, err
+			}
+			if err := verify(data, layer.Digest); err != nil {
+				return nil, err
+			}
+			found, err := unpack(data)
+			return &found, err
+		},
+	})
+}
+
+func (s *session) findLayer(ctx context.Context, fresh freshness) (ocispec.Descriptor, error) {
+	if s.digest != "" {
+		return s.layer(ctx, "@", s.digest.String(), freshness{})
+	}
+	if !s.pinned() {
+		listed, err := s.find(ctx, fresh)
+		if err != nil {
+			return ocispec.Descriptor{}, err
+		}
+		return s.layer(ctx, ":", tagOfVersion(listed.version), fresh)
+	}
+
+	layer, err := s.layer(ctx, ":", tagOfVersion(s.version), fresh)
+	var failed *failure
+	if errors.As(err, &failed) && failed.gone && !s.tagged {
+		// As in an index, 1.2.3 also means v1.2.3 or 1.2.3+build.
+		if tags, listErr := s.tags(ctx, fresh); listErr == nil {
+			if listed, ok := tags.match(s.chart, s.version); ok && listed.version != s.version {
+				return s.layer(ctx, ":", tagOfVersion(listed.version), fresh)
+			}
+		}
+	}
+	return layer, err
+}
+
+// layer reads the manifest under a tag or digest, and returns the layer that holds the chart.
+func (s *session) layer(ctx context.Context, separator, reference string, fresh freshness) (ocispec.Descriptor, error) {
+	return s.charts.layers.get(ctx, s, fresh, request[ocispec.Descriptor]{
+		kind: KindManifest,
+		name: reference,
+		what: "chart " + display(s.url) + separator + reference,
+		fetch: func(ctx context.Context, none ocispec.Descriptor) (ocispec.Descriptor, error) {
+			repository, err := s.repository()
+			if err != nil {
+				return none, err
+			}
+			descriptor, body, err := repository.FetchReference(ctx, reference)
+			if err != nil {
+				return none, err
+			}
+			defer func() { _ = body.Close() }()
+			data, err := manifestLimit.read(body, descriptor.Size)
+			if err != nil {
+				return none, err
+			}
+			// ORAS has checked that this is the digest asked for, if one was.
+			if err := verify(data, descriptor.Digest); err != nil {
+				return none, err
+			}
+			return chartLayer(data)
+		},
+	})
+}
+
+func chartLayer(data []byte) (ocispec.Descriptor, error) {
+	var manifest ocispec.Manifest
+	if err := json.Unmarshal(data, &manifest); err != nil {
+		return ocispec.Descriptor{}, errors.New("the registry's answer is not an OCI manifest")
+	}
+	for _, layer := range manifest.Layers {
+		if layer.MediaType != chartLayerType && layer.MediaType != legacyChartLayerType {
+			continue
+		}
+		if layer.Digest.Validate() != nil || layer.Size < 0 {
+			return ocispec.Descriptor{}, errors.New("the manifest gives an invalid digest or size for the chart; push it again")
+		}
+		return ocispec.Descriptor{MediaType: layer.MediaType, Digest: layer.Digest, Size: layer.Size}, nil
+	}
+	return ocispec.Descriptor{}, fmt.Errorf("not a Helm chart: it has no layer of type %s, and may be a container image", chartLayerType)
+}
+
+func verify(data []byte, want digest.Digest) error {
+	if err := want.Validate(); err != nil {
+		return err
+	}
+	if got := want.Algorithm().FromBytes(data); got != want {
+		return fmt.Errorf("%w: expected %s but received %s; push the chart again", errDigest, want, got)
+	}
+	return nil
+}

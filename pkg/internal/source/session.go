@@ -1,0 +1,72 @@
+package source
+
+import (
+	"crypto/sha256"
+	"fmt"
+	"net/url"
+
+	"oras.land/oras-go/v2/registry/remote/auth"
+)
+
+// session is one call's source together with the credentials for it.
+type session struct {
+	location
+	charts *Charts
+	access Access
+	login  auth.Credential
+	// trust identifies the TLS settings.
+	trust string
+	// scope identifies the source and everything that might change what it lets us see.
+	// Every cache key starts with it, so that one tenant's login never serves another.
+	scope string
+}
+
+func (c *Charts) open(ref Ref, access Access) (*session, error) {
+	at, err := ref.locate()
+	if err != nil {
+		return nil, err
+	}
+	s := &session{location: at, charts: c, access: access}
+	switch {
+	case access.Username != "" || access.Password != "":
+		s.login = auth.Credential{Username: access.Username, Password: access.Password}
+	case at.user != nil:
+		s.login.Username = at.user.Username()
+		s.login.Password, _ = at.user.Password()
+	default:
+		config, err := parseDockerConfig(access.DockerConfig)
+		if err != nil {
+			return nil, err
+		}
+		if s.login, err = config.credential(at.url); err != nil {
+			return nil, err
+		}
+	}
+	s.trust = fingerprint(string(access.CA), string(access.ClientCert), string(access.ClientKey), fmt.Sprint(access.OnlyCA, access.InsecureSkipTLSVerify))
+	s.scope = fingerprint(at.url.String(), s.trust, s.login.Username, s.login.Password, s.login.RefreshToken, s.login.AccessToken, fmt.Sprint(access.PlainHTTP, access.PassCredentials))
+	return s, nil
+}
+
+// origin is the scheme, host and port that the credentials were given for.
+func (s *session) origin() *url.URL {
+	switch {
+	case s.form != formOCI:
+		return s.url
+	case s.access.PlainHTTP:
+		return &url.URL{Scheme: "http", Host: s.reference().Host()}
+	default:
+		return &url.URL{Scheme: "https", Host: s.reference().Host()}
+	}
+}
+
+func (s *session) key(kind, name string) string {
+	return s.scope + kind + " " + name
+}
+
+func fingerprint(parts ...string) string {
+	hash := sha256.New()
+	for _, part := range parts {
+		_, _ = fmt.Fprintf(hash, "%d:%s", len(part), part)
+	}
+	return string(hash.Sum(nil))
+}

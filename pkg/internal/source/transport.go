@@ -1,0 +1,199 @@
+package source
+
+import (
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/url"
+	"strings"
+	"time"
+)
+
+const (
+	maxRedirects = 10
+	// userAgent starts as Helm's does, because some repositories admit clients by that.
+	userAgent = "Helm/3 (drover)"
+)
+
+var errStalled = errors.New("the server is silent")
+
+// transports are the connection pools for one set of TLS settings.
+type transports struct {
+	// identified shows the client certificate, if there is one.
+	identified, anonymous *http.Transport
+}
+
+func (s *session) client() (*http.Client, error) {
+	pools, ok := s.charts.transports.get(s.trust)
+	if !ok {
+		var err error
+		if pools, err = newTransports(s.access, s.charts.options); err != nil {
+			return nil, err
+		}
+		s.charts.transports.put(s.trust, pools, 1)
+	}
+	return &http.Client{Transport: &guard{session: s, pools: pools}, CheckRedirect: checkRedirect}, nil
+}
+
+func newTransports(access Access, options Options) (*transports, error) {
+	config := &tls.Config{MinVersion: tls.VersionTLS12, InsecureSkipVerify: access.InsecureSkipTLSVerify}
+	if len(access.CA) > 0 {
+		config.RootCAs = x509.NewCertPool()
+		if system, err := x509.SystemCertPool(); err == nil && !access.OnlyCA {
+			config.RootCAs = system
+		}
+		if err := access.addCA(config.RootCAs); err != nil {
+			return nil, err
+		}
+	}
+	certificates, err := access.clientCertificates()
+	if err != nil {
+		return nil, err
+	}
+	build := func(certificates []tls.Certificate) *http.Transport {
+		config := config.Clone()
+		config.Certificates = certificates
+		// HTTP/1.1 only: with HTTP/2, every retry would join the one connection that has gone dead.
+		return &http.Transport{
+			Proxy:                  options.Proxy,
+			DialContext:            (&net.Dialer{Timeout: 2 * options.StallTimeout}).DialContext,
+			TLSClientConfig:        config,
+			TLSHandshakeTimeout:    2 * options.StallTimeout,
+			IdleConnTimeout:        90 * time.Second,
+			MaxIdleConns:           64,
+			MaxResponseHeaderBytes: 1 << 20,
+		}
+	}
+	pools := &transports{anonymous: build(nil)}
+	pools.identified = pools.anonymous
+	if certificates != nil {
+		pools.identified = build(certificates)
+	}
+	return pools, nil
+}
+
+// checkRedirect compares with the first request, whose headers net/http copies
+// to every later hop on the same host name, whatever the port.
+func checkRedirect(next *http.Request, via []*http.Request) error {
+	next.Header.Del("Referer")
+	switch {
+	case len(via) >= maxRedirects:
+		return fmt.Errorf("more than %d redirects", maxRedirects)
+	case next.URL.Scheme != "https" && next.URL.Scheme != "http":
+		return fmt.Errorf("refused a redirect to a %s: URL", next.URL.Scheme)
+	case next.URL.Scheme == "http" && via[len(via)-1].URL.Scheme == "https":
+		return fmt.Errorf("refused a redirect from HTTPS to plain HTTP at %s", next.URL.Host)
+	case sameOrigin(next.URL, via[0].URL):
+		return nil
+	case next.Method == http.MethodPost:
+		return fmt.Errorf("refused to follow a redirect that would post the login to %s", next.URL.Host)
+	}
+	next.Header.Del("Authorization")
+	return nil
+}
+
+func sameOrigin(a, b *url.URL) bool {
+	return a.Scheme == b.Scheme && strings.EqualFold(a.Hostname(), b.Hostname()) && portOf(a) == portOf(b)
+}
+
+func portOf(u *url.URL) string {
+	switch {
+	case u.Port() != "":
+		return u.Port()
+	case u.Scheme == "https":
+		return "443"
+	}
+	return "80"
+}
+
+// trusts reports whether target may see the credentials.
+func (s *session) trusts(target *url.URL) bool {
+	origin := s.origin()
+	switch {
+	case sameOrigin(origin, target):
+		return true
+	case origin.Scheme == "https" && target.Scheme != "https":
+		return false
+	case origin.Port() == "" && target.Scheme == "https" && portOf(target) == "443" && strings.EqualFold(origin.Hostname(), target.Hostname()):
+		// The usual redirect from HTTP to HTTPS.
+		return true
+	}
+	return s.access.PassCredentials
+}
+
+// guard sees every request, redirects included. It adds credentials where they belong,
+// gives up on a silent server, and turns a busy one's answer into an error with its Retry-After.
+type guard struct {
+	session *session
+	pools   *transports
+}
+
+func (g *guard) RoundTrip(request *http.Request) (*http.Response, error) {
+	s, timeout := g.session, g.session.charts.options.StallTimeout
+	ctx, cancel := context.WithCancelCause(request.Context())
+	watch := &watchedBody{ctx: ctx, cancel: cancel, timeout: timeout, timer: time.AfterFunc(timeout, func() { cancel(errStalled) })}
+
+	request = request.Clone(ctx)
+	request.Header.Set("User-Agent", userAgent)
+	pool := g.pools.anonymous
+	if s.trusts(request.URL) {
+		pool = g.pools.identified
+		// A registry says how it wants to be logged in to, and ORAS answers it.
+		if s.form != formOCI && (s.login.Username != "" || s.login.Password != "") {
+			request.SetBasicAuth(s.login.Username, s.login.Password)
+		}
+	}
+
+	response, err := pool.RoundTrip(request)
+	if err != nil {
+		defer watch.stop()
+		return nil, watch.cause(err)
+	}
+	watch.timer.Reset(timeout)
+	watch.body, response.Body = response.Body, watch
+	if isBusy(response.StatusCode) {
+		_ = response.Body.Close()
+		return nil, &statusError{code: response.StatusCode, retryAfter: parseRetryAfter(response.Header, s.charts.now())}
+	}
+	return response, nil
+}
+
+// watchedBody cancels its request when no byte arrives in time.
+type watchedBody struct {
+	body    io.ReadCloser
+	ctx     context.Context
+	cancel  context.CancelCauseFunc
+	timer   *time.Timer
+	timeout time.Duration
+}
+
+func (w *watchedBody) Read(p []byte) (int, error) {
+	n, err := w.body.Read(p)
+	w.timer.Reset(w.timeout)
+	if err != nil && err != io.EOF {
+		err = w.cause(err)
+	}
+	return n, err
+}
+
+func (w *watchedBody) Close() error {
+	defer w.stop()
+	return w.body.Close()
+}
+
+func (w *watchedBody) stop() {
+	w.timer.Stop()
+	w.cancel(nil)
+}
+
+func (w *watchedBody) cause(err error) error {
+	if cause := context.Cause(w.ctx); cause != nil {
+		return cause
+	}
+	return err
+}

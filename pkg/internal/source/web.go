@@ -1,0 +1,204 @@
+package source
+
+import (
+	"bytes"
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"strings"
+	"time"
+)
+
+// revision identifies one state of a file on a web server.
+type revision struct {
+	etag, lastModified string
+	// sum is the hex SHA-256 of the content.
+	sum string
+}
+
+// get downloads target. It returns no data if the content is still that of old.
+func (s *session) get(ctx context.Context, target *url.URL, old revision, limit sizeLimit) ([]byte, revision, error) {
+	client, err := s.client()
+	if err != nil {
+		return nil, old, err
+	}
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, target.String(), nil)
+	if err != nil {
+		return nil, old, err
+	}
+	if limit == archiveLimit {
+		// Some servers label a .tgz as gzip-encoded, and net/http would then unzip it.
+		request.Header.Set("Accept-Encoding", "identity")
+		request.Header.Set("Accept", "application/gzip,application/octet-stream,*/*;q=0.1")
+	}
+	if old.etag != "" {
+		request.Header.Set("If-None-Match", old.etag)
+	} else if old.lastModified != "" {
+		request.Header.Set("If-Modified-Since", old.lastModified)
+	}
+	response, err := client.Do(request)
+	if err != nil {
+		return nil, old, err
+	}
+	defer func() { _ = response.Body.Close() }()
+
+	if response.StatusCode == http.StatusNotModified && old.sum != "" {
+		return nil, old, nil
+	}
+	if response.StatusCode != http.StatusOK {
+		return nil, old, &statusError{code: response.StatusCode, from: response.Request.URL, retryAfter: parseRetryAfter(response.Header, s.charts.now())}
+	}
+	data, err := limit.read(response.Body, response.ContentLength)
+	if err != nil {
+		return nil, old, err
+	}
+	sum := sha256.Sum256(data)
+	current := revision{etag: response.Header.Get("ETag"), lastModified: settledDate(response.Header), sum: hex.EncodeToString(sum[:])}
+	if current.sum == old.sum {
+		return nil, current, nil
+	}
+	return data, current, nil
+}
+
+// settledDate returns Last-Modified unless the file could change again within that same second.
+func settledDate(header http.Header) string {
+	modified, err := http.ParseTime(header.Get("Last-Modified"))
+	if err != nil {
+		return ""
+	}
+	if date, err := http.ParseTime(header.Get("Date")); err != nil || date.Sub(modified) < 2*time.Second {
+		return ""
+	}
+	return header.Get("Last-Modified")
+}
+
+type sizeLimit struct {
+	what  string
+	bytes int64
+}
+
+func (l sizeLimit) exceeded() error {
+	return fmt.Errorf("larger than the limit of %d MiB for %s", l.bytes>>20, l.what)
+}
+
+// read returns a non-nil slice. It refuses an announced size (-1 if unknown) before reading anything.
+func (l sizeLimit) read(body io.Reader, announced int64) ([]byte, error) {
+	if announced > l.bytes {
+		return nil, l.exceeded()
+	}
+	if announced >= 0 {
+		buffer := bytes.NewBuffer(make([]byte, 0, announced+bytes.MinRead))
+		_, err := buffer.ReadFrom(io.LimitReader(body, announced))
+		return buffer.Bytes(), err
+	}
+	data, err := io.ReadAll(io.LimitReader(body, l.bytes+1))
+	if int64(len(data)) > l.bytes {
+		return nil, l.exceeded()
+	}
+	return data, err
+}
+
+// download fetches a chart archive. With a sum, the content is checked, and never fetched again.
+func (s *session) download(ctx context.Context, target *url.URL, sum string, fresh freshness) (*archive, error) {
+	name := target.String()
+	if sum != "" {
+		name, fresh = sum, freshness{}
+	}
+	return s.charts.archives.get(ctx, s, fresh, request[*archive]{
+		kind: KindChart,
+		name: name,
+		what: "chart " + display(target),
+		fetch: func(ctx context.Context, old *archive) (*archive, error) {
+			var current archive
+			if old != nil {
+				current = *old
+			}
+			data, rev, err := s.get(ctx, target, current.revision, archiveLimit)
+			if err != nil {
+				return nil, err
+			}
+			if sum != "" && rev.sum != sum {
+				return nil, fmt.Errorf("%w: the index gives %.64s but the archive has sha256 %s; rebuild the repository's index", errDigest, sum, rev.sum)
+			}
+			if data != nil {
+				if current, err = unpack(data); err != nil {
+					return nil, err
+				}
+			}
+			current.revision = rev
+			return &current, nil
+		},
+	})
+}
+
+func (s *session) index(ctx context.Context, fresh freshness) (*listing, error) {
+	target := s.url.JoinPath("index.yaml")
+	return s.charts.listings.get(ctx, s, fresh, request[*listing]{
+		kind: KindIndex,
+		what: "index " + display(target),
+		fetch: func(ctx context.Context, old *listing) (*listing, error) {
+			var current listing
+			if old != nil {
+				current = *old
+			}
+			data, rev, err := s.get(ctx, target, current.revision, indexLimit)
+			if err != nil {
+				return nil, err
+			}
+			if data != nil {
+				s.charts.parsing <- struct{}{}
+				defer func() { <-s.charts.parsing }()
+				if current, err = parseIndex(data); err != nil {
+					return nil, err
+				}
+				if current.skipped > 0 {
+					s.charts.options.Log.Infof("Skipped %d malformed entries of index %s", current.skipped, display(target))
+				}
+			}
+			current.revision = rev
+			return &current, nil
+		},
+	})
+}
+
+func (s *session) fromRepository(ctx context.Context, fresh freshness) (*archive, error) {
+	listed, err := s.find(ctx, fresh)
+	if err != nil {
+		return nil, err
+	}
+	found, err := s.downloadListed(ctx, listed, fresh)
+	var failed *failure
+	if errors.As(err, &failed) && failed.gone {
+		// The version may have been published again since the index was read.
+		if relisted, listErr := s.find(ctx, freshness{since: failed.at}); listErr == nil && (relisted.url != listed.url || relisted.sum != listed.sum) {
+			return s.downloadListed(ctx, relisted, fresh)
+		}
+	}
+	return found, err
+}
+
+func (s *session) downloadListed(ctx context.Context, listed release, fresh freshness) (*archive, error) {
+	what := fmt.Sprintf("the index of %s lists %s %s", display(s.url), s.chart, listed.version)
+	link, err := url.Parse(listed.url)
+	if err != nil {
+		return nil, fmt.Errorf("%s at an invalid URL; correct the index", what)
+	}
+	target := s.url.ResolveReference(link)
+	target.Host = strings.ToLower(target.Host)
+	// As in Helm, a repository's query (a signed link's token) also opens its archives.
+	if link.Host == "" && link.RawQuery == "" {
+		target.RawQuery = s.url.RawQuery
+	}
+	switch {
+	case target.Scheme != "https" && target.Scheme != "http":
+		return nil, fmt.Errorf("%s at a %s: URL, which is refused: an archive comes over https or http, never from the server's disk", what, target.Scheme)
+	case target.Scheme == "http" && s.url.Scheme == "https" && listed.sum == "":
+		return nil, fmt.Errorf("%s at a plain HTTP URL and with no digest to check it by, which is refused; correct the index", what)
+	}
+	return s.download(ctx, target, listed.sum, fresh)
+}
