@@ -291,6 +291,10 @@ spec:
                                 type: string
                             type: object
                           type: array
+                        unlisted:
+                          description: Further deployments with this state and a like
+                            message, which the list leaves out.
+                          type: integer
                       type: object
                     type: array
                   notReady:

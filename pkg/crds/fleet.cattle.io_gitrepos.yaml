@@ -395,6 +395,7 @@ spec:
                   type: object
                 description: Objects by state, for each cluster as namespace/name.
                 type: object
+                x-kubernetes-map-type: atomic
               pollingCommit:
                 description: The newest commit that a poll found.
                 type: string
@@ -621,6 +622,10 @@ spec:
                                 type: string
                             type: object
                           type: array
+                        unlisted:
+                          description: Further deployments with this state and a like
+                            message, which the list leaves out.
+                          type: integer
                       type: object
                     type: array
                   notReady:

@@ -1339,6 +1339,7 @@ spec:
                   type: object
                 description: Objects by state, for each cluster as namespace/name.
                 type: object
+                x-kubernetes-map-type: atomic
               readyClusters:
                 description: Clusters on which every deployment is ready.
                 type: integer
@@ -1562,6 +1563,10 @@ spec:
                                 type: string
                             type: object
                           type: array
+                        unlisted:
+                          description: Further deployments with this state and a like
+                            message, which the list leaves out.
+                          type: integer
                       type: object
                     type: array
                   notReady:

@@ -40,6 +40,14 @@ const (
 	AnnotationClusterIdentity = "drover.io/cluster-identity"
 	// AnnotationRetiring marks a Bundle that stays only until others have taken over its objects.
 	AnnotationRetiring = "drover.io/retiring"
+	// AnnotationOwnerGeneration is the generation of the HelmOp that a Bundle was written from.
+	AnnotationOwnerGeneration = "drover.io/owner-generation"
+	// AnnotationVersions records, on a HelmOp's Bundle, what each version constraint resolved to.
+	AnnotationVersions = "drover.io/versions"
+	// AnnotationLastReady is the deploymentID that wave rollback returns a BundleDeployment to.
+	AnnotationLastReady = "drover.io/last-ready"
+	// AnnotationReleasedAt is when an unfinished rollout with wave rollback updated a BundleDeployment.
+	AnnotationReleasedAt = "drover.io/released-at"
 )
 
 // Finalizer holds an object until what it declared is gone.
@@ -69,6 +77,8 @@ const (
 const (
 	KeyValues = "values"
 	KeySalt   = "salt"
+	// KeyLastReady holds the revision that wave rollback returns to.
+	KeyLastReady = "lastReady"
 )
 
 // Condition types.
@@ -91,7 +101,20 @@ const (
 	ConditionLeftovers = "Leftovers"
 	// ConditionUnsupported lists fields that are set and have no effect.
 	ConditionUnsupported = "Unsupported"
+	// ConditionTargetsMatched is False while no cluster matches, and absent otherwise.
+	ConditionTargetsMatched = "TargetsMatched"
+	// ConditionRolloutHeld says what a staged change waits for.
+	ConditionRolloutHeld = "RolloutHeld"
+	// ConditionRolledBack keeps the cause of a wave rollback, until the spec changes.
+	ConditionRolledBack = "RolledBack"
+	// ConditionRemovalHeld lists the removals that the brake holds, and how to confirm them.
+	ConditionRemovalHeld = "RemovalHeld"
+	// ConditionRemoving lists the clusters that have yet to uninstall.
+	ConditionRemoving = "Removing"
 )
 
 // ReasonError is the reason of a condition that reports a failure.
 const ReasonError = "Error"
+
+// ReasonIgnored is the reason of the condition Unsupported.
+const ReasonIgnored = "Ignored"

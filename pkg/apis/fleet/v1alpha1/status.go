@@ -67,6 +67,8 @@ type NonReadyResource struct {
 	State BundleState `json:"bundleState,omitempty"`
 	// Why it is in that state.
 	Message string `json:"message,omitempty"`
+	// Further deployments with this state and a like message, which the list leaves out.
+	Unlisted int `json:"unlisted,omitempty"`
 	// Objects that differ from the release.
 	ModifiedStatus []ModifiedStatus `json:"modifiedStatus,omitempty"`
 	// Objects that are not ready.
@@ -156,6 +158,7 @@ type StatusBase struct {
 	// Objects on all clusters, by state.
 	ResourceCounts ResourceCounts `json:"resourceCounts"`
 	// Objects by state, for each cluster as namespace/name.
+	// +mapType=atomic
 	PerClusterResourceCounts map[string]ResourceCounts `json:"perClusterResourceCounts,omitempty"`
 	// Each deployed object, with its state across clusters.
 	Resources []Resource `json:"resources,omitempty"`

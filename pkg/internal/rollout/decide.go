@@ -1,0 +1,203 @@
+package rollout
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+
+	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
+)
+
+const defaultMaxNew = 50
+
+// Member is one targeted cluster.
+type Member struct {
+	// Cluster is the cluster's ID, for messages.
+	Cluster string
+	// Partition is the index of the first listed partition that matches, or Unlisted.
+	Partition int
+	// Exists says that the cluster has a deployment.
+	Exists bool
+	// Current says that the desired revision has been released to it.
+	Current bool
+	// Available says that what was released is applied and ready. Drift does not count.
+	Available bool
+	// Ready is Available without drift.
+	Ready bool
+	// Paused members get a deployment, but nothing is released to it.
+	Paused bool
+	// Held members cannot be written at all, as when their values do not render.
+	Held bool
+}
+
+// Action is what happens to one member.
+type Action int
+
+const (
+	// Keep leaves the released revision, or the lack of a deployment, as it is.
+	Keep Action = iota
+	// Stage creates a deployment with nothing released.
+	Stage
+	// Release gives the member the desired revision, creating its deployment if need be.
+	Release
+)
+
+// Decision is one step of a rollout.
+type Decision struct {
+	// Actions has one entry per member.
+	Actions    []Action
+	Partitions []Partition
+
+	NewlyCreated             int
+	Unavailable              int
+	MaxUnavailable           int
+	UnavailablePartitions    int
+	MaxUnavailablePartitions int
+
+	// More says that only maxNew kept a deployment from being created.
+	More bool
+	// Waiting says what the first member that the strategy held back waits for.
+	Waiting string
+}
+
+// Decide takes one step. Members are in the order of their clusters' names.
+// With waves, a partition starts only when all before it are wholly Ready.
+func Decide(strategy *fleet.RolloutStrategy, members []Member, waves bool) (Decision, error) {
+	if strategy == nil {
+		strategy = &fleet.RolloutStrategy{}
+	}
+	s := step{members: members, maxNew: defaultMaxNew}
+	if err := s.prepare(strategy); err != nil {
+		return Decision{}, err
+	}
+	gate := ""
+	for i := range s.Partitions {
+		p := &s.Partitions[i]
+		behind := s.lagging(p, func(m Member) bool { return m.Available })
+		p.Unavailable = len(behind)
+		if gate != "" {
+			s.holdBack(p, gate)
+			continue
+		}
+		s.advance(p)
+		exceeded := p.Unavailable > p.MaxUnavailable
+		if exceeded {
+			s.UnavailablePartitions++
+		}
+		if waves {
+			if notReady := s.lagging(p, func(m Member) bool { return m.Ready }); len(notReady) > 0 {
+				gate = fmt.Sprintf("partition %q is not wholly Ready yet: %s", p.Name, List(notReady, 5))
+			}
+		} else if exceeded && s.UnavailablePartitions > s.MaxUnavailablePartitions {
+			gate = fmt.Sprintf("partition %q has more than %d unavailable or outdated clusters: %s", p.Name, p.MaxUnavailable, List(behind, 5))
+		}
+	}
+	return s.Decision, nil
+}
+
+type step struct {
+	Decision
+	members []Member
+	maxNew  int
+}
+
+func (s *step) prepare(strategy *fleet.RolloutStrategy) (err error) {
+	if strategy.MaxNew != nil {
+		if s.maxNew = *strategy.MaxNew; s.maxNew < 0 {
+			return fmt.Errorf("rolloutStrategy.maxNew: %d is negative", s.maxNew)
+		}
+	}
+	if s.MaxUnavailable, err = limit("maxUnavailable", strategy.MaxUnavailable, "100%", len(s.members)); err != nil {
+		return err
+	}
+	if s.Partitions, err = partition(strategy, s.members); err != nil {
+		return err
+	}
+	if s.MaxUnavailablePartitions, err = limit("maxUnavailablePartitions", strategy.MaxUnavailablePartitions, "0", len(s.Partitions)); err != nil {
+		return err
+	}
+	s.Actions = make([]Action, len(s.members))
+	for _, m := range s.members {
+		if m.Exists && !m.Available {
+			s.Unavailable++
+		}
+	}
+	return nil
+}
+
+func (s *step) lagging(p *Partition, good func(Member) bool) (clusters []string) {
+	for _, i := range p.Members {
+		if m := s.members[i]; !m.Current || !good(m) {
+			clusters = append(clusters, m.Cluster)
+		}
+	}
+	return clusters
+}
+
+func (s *step) holdBack(p *Partition, gate string) {
+	for _, i := range p.Members {
+		if m := s.members[i]; !m.Current && !m.Paused && !m.Held {
+			s.wait("partition %q waits, because %s", p.Name, gate)
+			return
+		}
+	}
+}
+
+func (s *step) advance(p *Partition) {
+	down := 0
+	// New deployments come first: they are unavailable, and so use up the caps.
+	for _, i := range p.Members {
+		if m := s.members[i]; (m.Exists && !m.Available) || (!m.Exists && !m.Held && s.create(i)) {
+			down++
+		}
+	}
+	for _, i := range p.Members {
+		m := s.members[i]
+		switch {
+		case !m.Exists || m.Current || m.Paused || m.Held:
+		case !m.Available:
+			s.Actions[i] = Release
+		case s.MaxUnavailable == 0 || p.MaxUnavailable == 0:
+			s.wait("maxUnavailable is 0 for partition %q, so no healthy cluster may be updated; set it to 1 or more", p.Name)
+		case s.Unavailable >= s.MaxUnavailable:
+			s.wait("%d clusters are unavailable, and maxUnavailable is %d", s.Unavailable, s.MaxUnavailable)
+		case down >= p.MaxUnavailable:
+			s.wait("%d clusters of partition %q are unavailable, and its maxUnavailable is %d", down, p.Name, p.MaxUnavailable)
+		default:
+			s.Actions[i] = Release
+			s.Unavailable++
+			down++
+		}
+	}
+}
+
+func (s *step) create(i int) bool {
+	switch {
+	case s.maxNew == 0:
+		s.wait("maxNew is 0, so no deployment may be created; set it to 1 or more")
+		return false
+	case s.NewlyCreated >= s.maxNew:
+		s.More = true
+		return false
+	}
+	s.NewlyCreated++
+	s.Unavailable++
+	if s.Actions[i] = Release; s.members[i].Paused {
+		s.Actions[i] = Stage
+	}
+	return true
+}
+
+func (s *step) wait(format string, args ...any) {
+	if s.Waiting == "" {
+		s.Waiting = fmt.Sprintf(format, args...)
+	}
+}
+
+// List joins the first few names and counts the rest.
+func List(names []string, few int) string {
+	if len(names) > few {
+		return fmt.Sprintf("%s and %d more", strings.Join(names[:few], ", "), len(names)-few)
+	}
+	return cmp.Or(strings.Join(names, ", "), "none")
+}

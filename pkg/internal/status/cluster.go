@@ -1,0 +1,107 @@
+package status
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
+)
+
+const (
+	stateWaitCheckIn    = "WaitCheckIn"
+	maxNonReadyClusters = 10
+)
+
+// Cluster fills in what a Cluster's status says of its deployments: summary,
+// resourceCounts, the counts of HelmOps and GitRepos, display and Ready. Call it
+// last: it reads status.agent and the conditions Reachable, Held and Processed.
+// Nothing that the status refers to is written to.
+func Cluster(c *fleet.Cluster, bds []*fleet.BundleDeployment) {
+	s := &c.Status
+	deployments := make([]Deployment, 0, len(bds))
+	helmOps, repos := tally{}, tally{}
+	s.ResourceCounts = fleet.ResourceCounts{}
+	for _, bd := range bds {
+		d := Of(bd, c)
+		deployments = append(deployments, d)
+		s.ResourceCounts = addResources(s.ResourceCounts, viewOf(bd, c).counts())
+		helmOps.add(bd, fleet.LabelHelmOp, d.State)
+		repos.add(bd, fleet.LabelRepo, d.State)
+	}
+	s.ReadyHelmOps, s.DesiredReadyHelmOps = helmOps.ready(), len(helmOps)
+	s.ReadyGitRepos, s.DesiredReadyGitRepos = repos.ready(), len(repos)
+	s.Summary = summarize(deployments, func(d *Deployment) string { return d.Bundle })
+	s.Display = fleet.ClusterDisplay{ReadyBundles: Ratio(s.Summary), State: Worst(s.Summary)}
+
+	trouble := ""
+	if processed := Find(s.Conditions, fleet.ConditionProcessed); processed != nil && troubled(*processed) {
+		trouble = processed.Message
+	}
+	trouble = cmp.Or(trouble, c.Unreachable())
+	failed := trouble != "" || anyFailed(deployments)
+	if s.Agent.LastSeen == nil {
+		s.Display.State, trouble = stateWaitCheckIn, cmp.Or(trouble, "waiting for the cluster to check in")
+	} else if trouble != "" {
+		s.Display.State = cmp.Or(s.Display.State, string(fleet.NotReady))
+	}
+	setReady(&s.Conditions, c.Generation, s.Display.State, failed, trouble, Message(s.Summary, "Bundle"))
+}
+
+// tally holds, for each owner, whether all its deployments are ready.
+type tally map[string]bool
+
+func (t tally) add(bd *fleet.BundleDeployment, label string, state fleet.BundleState) {
+	if name := bd.Labels[label]; name != "" {
+		key := bd.Labels[fleet.LabelBundleNamespace] + "/" + name
+		ready, seen := t[key]
+		t[key] = state == fleet.Ready && (ready || !seen)
+	}
+}
+
+func (t tally) ready() (n int) {
+	for _, ready := range t {
+		if ready {
+			n++
+		}
+	}
+	return n
+}
+
+// Group fills in a ClusterGroup's status from its members, or from the error in its selector.
+func Group(s *fleet.ClusterGroupStatus, generation int64, members []*fleet.Cluster, selectorErr error) {
+	*s = fleet.ClusterGroupStatus{Conditions: s.Conditions, ClusterCount: len(members)}
+	var entries []fleet.NonReadyResource
+	var lagging []string
+	failed := selectorErr != nil
+	for _, c := range slices.SortedFunc(slices.Values(members), func(a, b *fleet.Cluster) int { return strings.Compare(a.Name, b.Name) }) {
+		addCounts(&s.Summary, c.Status.Summary)
+		s.ResourceCounts = addResources(s.ResourceCounts, c.Status.ResourceCounts)
+		entries = append(entries, c.Status.Summary.NonReadyResources...)
+		if !IsTrue(c.Status.Conditions, fleet.ConditionReady) {
+			lagging = append(lagging, c.Name)
+			ready := Find(c.Status.Conditions, fleet.ConditionReady)
+			failed = failed || (ready != nil && troubled(*ready))
+		}
+	}
+	s.Summary.NonReadyResources = choose(entries)
+	s.NonReadyClusterCount, s.NonReadyClusters = len(lagging), lagging[:min(len(lagging), maxNonReadyClusters)]
+	s.Display = fleet.ClusterGroupDisplay{
+		ReadyClusters: fmt.Sprintf("%d/%d", len(members)-len(lagging), len(members)),
+		ReadyBundles:  Ratio(s.Summary),
+		State:         Worst(s.Summary),
+	}
+	text := Message(s.Summary, "Bundle")
+	if len(lagging) > 0 {
+		names := strings.Join(s.NonReadyClusters, ",")
+		s.Display.ReadyClusters += " (" + names + ")"
+		s.Display.State = cmp.Or(s.Display.State, string(fleet.NotReady))
+		text = cmp.Or(text, "clusters that are not ready: "+names)
+	}
+	if selectorErr != nil {
+		text = selectorErr.Error()
+	}
+	SetError(&s.Conditions, fleet.ConditionProcessed, generation, selectorErr)
+	setReady(&s.Conditions, generation, s.Display.State, failed, text)
+}

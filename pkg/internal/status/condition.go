@@ -1,0 +1,130 @@
+package status
+
+import (
+	"slices"
+	"strings"
+	"time"
+	"unicode/utf8"
+
+	corev1 "k8s.io/api/core/v1"
+
+	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
+)
+
+// MaxMessage bounds a condition's message, in bytes.
+const MaxMessage = 8 << 10
+
+// Find returns the condition of that type, or nil.
+func Find(conditions []fleet.Condition, conditionType string) *fleet.Condition {
+	for i := range conditions {
+		if conditions[i].Type == conditionType {
+			return &conditions[i]
+		}
+	}
+	return nil
+}
+
+// SetCondition adds or replaces a condition, and fills in its timestamps. They
+// stay as they were if nothing changed, so that an equal status needs no write.
+// The slice is replaced and never written to, so it may come from a cache.
+func SetCondition(conditions *[]fleet.Condition, c fleet.Condition) {
+	c.Message = Clip(c.Message, MaxMessage)
+	now := time.Now().UTC().Format(time.RFC3339)
+	old := Find(*conditions, c.Type)
+	if old == nil {
+		c.LastUpdateTime, c.LastTransitionTime = now, now
+		*conditions = append(slices.Clip(*conditions), c)
+		return
+	}
+	c.LastUpdateTime, c.LastTransitionTime = old.LastUpdateTime, old.LastTransitionTime
+	if c == *old {
+		return
+	}
+	if c.LastUpdateTime = now; c.Status != old.Status || c.LastTransitionTime == "" {
+		c.LastTransitionTime = now
+	}
+	*conditions = slices.Clone(*conditions)
+	*Find(*conditions, c.Type) = c
+}
+
+// RemoveCondition drops the condition of that type. Like SetCondition, it replaces the slice.
+func RemoveCondition(conditions *[]fleet.Condition, conditionType string) {
+	if Find(*conditions, conditionType) != nil {
+		*conditions = slices.DeleteFunc(slices.Clone(*conditions), func(c fleet.Condition) bool { return c.Type == conditionType })
+	}
+}
+
+// SetError makes the condition True, or False with the error.
+func SetError(conditions *[]fleet.Condition, conditionType string, generation int64, err error) {
+	c := fleet.Condition{Type: conditionType, Status: corev1.ConditionTrue, ObservedGeneration: generation}
+	if err != nil {
+		c.Status, c.Reason, c.Message = corev1.ConditionFalse, fleet.ReasonError, err.Error()
+	}
+	SetCondition(conditions, c)
+}
+
+// SetWhile keeps a condition that exists only while it has a message.
+func SetWhile(conditions *[]fleet.Condition, c fleet.Condition) {
+	if c.Message == "" {
+		RemoveCondition(conditions, c.Type)
+		return
+	}
+	SetCondition(conditions, c)
+}
+
+// Clip shortens text to at most limit bytes of valid UTF-8. It cuts from the
+// middle, since an error starts with its context and ends with its cause.
+func Clip(text string, limit int) string {
+	// Invalid bytes would come back from the API server as other text, and look like a change for ever.
+	text = strings.ToValidUTF8(text, "?")
+	if len(text) <= limit {
+		return text
+	}
+	const gap = " ... "
+	head := (limit - len(gap)) / 2
+	tail := len(text) - head
+	for head > 0 && !utf8.RuneStart(text[head]) {
+		head--
+	}
+	for tail < len(text) && !utf8.RuneStart(text[tail]) {
+		tail++
+	}
+	return text[:head] + gap + text[tail:]
+}
+
+// Warnings returns the conditions that report a trouble which before did not: each deserves an Event.
+// A Ready message that only repeats another such condition is left out.
+func Warnings(before, after []fleet.Condition) (warnings []fleet.Condition) {
+	for _, c := range after {
+		old := Find(before, c.Type)
+		if !troubled(c) || (old != nil && troubled(*old) && old.Message == c.Message) {
+			continue
+		}
+		repeats := func(other fleet.Condition) bool {
+			return other.Type != c.Type && troubled(other) && other.Message == c.Message
+		}
+		if (c.Type != fleet.ConditionReady && c.Type != fleet.ConditionStalled) || !slices.ContainsFunc(after, repeats) {
+			warnings = append(warnings, c)
+		}
+	}
+	return warnings
+}
+
+// EventReason is the reason for the Event that reports a warning.
+func EventReason(c fleet.Condition) string {
+	if c.Status == corev1.ConditionFalse {
+		if c.Reason != fleet.ReasonError {
+			return c.Reason
+		}
+		return "Not" + c.Type
+	}
+	return c.Type
+}
+
+func troubled(c fleet.Condition) bool {
+	switch c.Type {
+	case fleet.ConditionUnsupported, fleet.ConditionLeftovers, fleet.ConditionRemovalHeld, fleet.ConditionRolledBack, fleet.ConditionTargetsMatched:
+		return true
+	}
+	return c.Reason == fleet.ReasonError
+}

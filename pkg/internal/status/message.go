@@ -1,0 +1,133 @@
+package status
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+
+	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
+)
+
+// maxGroups is how many kinds of error a message shows for one state.
+const maxGroups = 3
+
+// Message says what in a summary is not ready, and is empty if all is. kind is
+// what the entries are named after: Cluster or Bundle.
+func Message(summary fleet.BundleSummary, kind string) string {
+	return message(summary, summary.NonReadyResources, func(first fleet.NonReadyResource, names string) string {
+		return bracket(kind+" "+names, first.Message)
+	})
+}
+
+func bracket(subject, text string) string {
+	if text == "" {
+		return "[" + subject + "]"
+	}
+	return "[" + subject + ": " + text + "]"
+}
+
+func message(summary fleet.BundleSummary, entries []fleet.NonReadyResource, describe func(first fleet.NonReadyResource, names string) string) string {
+	var parts []string
+	groups := alike(entries)
+	for _, state := range bestToWorst[1:] {
+		count := *counter(&summary, state)
+		if count == 0 {
+			continue
+		}
+		part, shown := fmt.Sprintf("%s(%d)", state, count), 0
+		for _, group := range groups {
+			first := entries[group[0]]
+			if first.State != state || shown == maxGroups {
+				continue
+			}
+			part += " " + describe(first, groupNames(entries, group))
+			if shown++; shown == 1 {
+				parts = append(parts, objectParts(first)...)
+			}
+		}
+		parts = append(parts, part)
+	}
+	slices.Sort(parts)
+	return strings.Join(slices.Compact(parts), "; ")
+}
+
+func groupNames(entries []fleet.NonReadyResource, group []int) string {
+	var names []string
+	more := 0
+	for _, i := range group {
+		more += entries[i].Unlisted
+		if slices.Contains(names, entries[i].Name) {
+			continue
+		}
+		if len(names) < 3 {
+			names = append(names, entries[i].Name)
+		} else {
+			more++
+		}
+	}
+	if more > 0 {
+		return fmt.Sprintf("%s and %d more", strings.Join(names, ", "), more)
+	}
+	return strings.Join(names, ", ")
+}
+
+// ObjectsMessage describes the first few objects that are modified or not ready.
+func ObjectsMessage(modified []fleet.ModifiedStatus, nonReady []fleet.NonReadyStatus) string {
+	return strings.Join(objectParts(trim(fleet.NonReadyResource{ModifiedStatus: modified, NonReadyStatus: nonReady})), "; ")
+}
+
+func objectParts(e fleet.NonReadyResource) (parts []string) {
+	for _, m := range e.ModifiedStatus {
+		ending := strings.TrimSpace("modified " + m.Patch)
+		switch {
+		case m.Missing && m.Exist:
+			ending = "is not owned by us"
+		case m.Missing:
+			ending = "missing"
+		case m.Delete:
+			ending = "extra"
+		}
+		parts = append(parts, objectName(m.ResourceKey)+" "+ending)
+	}
+	for _, n := range e.NonReadyStatus {
+		text := objectName(n.ResourceKey) + " [" + cmp.Or(n.Summary.State, "not ready") + "] " + strings.Join(n.Summary.Message, ", ")
+		parts = append(parts, strings.TrimSpace(text))
+	}
+	return parts
+}
+
+// objectName is such as "deployment.apps ns/name" or "configmap.v1 ns/name".
+func objectName(key fleet.ResourceKey) string {
+	group, _, _ := strings.Cut(key.APIVersion, "/")
+	return strings.ToLower(key.Kind) + "." + group + " " + objectID(key)
+}
+
+func objectID(key fleet.ResourceKey) string {
+	if key.Namespace == "" {
+		return key.Name
+	}
+	return key.Namespace + "/" + key.Name
+}
+
+// setReady makes Ready True exactly when there is nothing to say.
+func setReady(conditions *[]fleet.Condition, generation int64, state string, failed bool, parts ...string) {
+	c := fleet.Condition{Type: fleet.ConditionReady, Status: corev1.ConditionTrue, ObservedGeneration: generation}
+	if c.Message = join(parts); c.Message != "" {
+		c.Status, c.Reason = corev1.ConditionFalse, cmp.Or(state, string(fleet.WaitApplied))
+		if failed {
+			c.Reason = fleet.ReasonError
+		}
+	}
+	SetCondition(conditions, c)
+}
+
+func join(parts []string) string {
+	return strings.Join(slices.DeleteFunc(slices.Clone(parts), func(s string) bool { return s == "" }), "; ")
+}
+
+func anyFailed(deployments []Deployment) bool {
+	return slices.ContainsFunc(deployments, func(d Deployment) bool { return d.Failed })
+}

@@ -1,0 +1,170 @@
+package status
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+
+	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
+)
+
+// Owned is what the status of a HelmOp or GitRepo is computed from.
+type Owned struct {
+	// Generation is the owner's.
+	Generation int64
+	// Bundles are the owner's, and Deployments theirs. Neither is changed.
+	Bundles     []*fleet.Bundle
+	Deployments []*fleet.BundleDeployment
+	// Cluster looks a Cluster up, and returns nil if there is none.
+	Cluster func(namespace, name string) *fleet.Cluster
+	// Failure is the owner's own error, if it has one.
+	Failure string
+	// Waiting is set while Bundles do not yet reflect this generation, and says
+	// why. That includes a cache that has not caught up with the owner's write.
+	Waiting string
+	// Unsupported are the owner's own fields that have no effect.
+	Unsupported []string
+}
+
+// Owner fills in the status that HelmOp and GitRepo share: everything in
+// StatusBase, with Ready and the conditions repeated from Bundles. Other
+// conditions are left as they are. Nothing that s refers to is written to.
+func Owner(s *fleet.StatusBase, o Owned) {
+	o.Bundles = slices.SortedFunc(slices.Values(o.Bundles), func(a, b *fleet.Bundle) int { return strings.Compare(a.Name, b.Name) })
+	s.ObservedGeneration = o.Generation
+	var failed bool
+	var text string
+	s.Summary, text, failed = o.summary()
+	o.clusters(s)
+
+	blocking, blockedByFailure := o.notes().apply(&s.Conditions, o.Generation)
+	failed = failed || blockedByFailure || o.Failure != ""
+	s.Display = fleet.StatusDisplay{ReadyBundleDeployments: Ratio(s.Summary), State: Worst(s.Summary), Error: failed}
+	if len(s.Summary.NonReadyResources) > 0 {
+		s.Display.Message = s.Summary.NonReadyResources[0].Message
+	}
+	s.Display.Message = Clip(cmp.Or(o.Failure, s.Display.Message, join(blocking)), maxEntryMessage)
+
+	waiting := o.Waiting
+	if waiting == "" && text == "" && o.Failure == "" && slices.ContainsFunc(o.Bundles, func(b *fleet.Bundle) bool { return !o.current(b) }) {
+		waiting = "waiting for the clusters to be targeted"
+	}
+	setReady(&s.Conditions, o.Generation, s.Display.State, failed, append([]string{o.Failure, waiting, text}, blocking...)...)
+}
+
+// current reports whether the Bundle's status is about what the owner asks for now.
+func (o *Owned) current(b *fleet.Bundle) bool {
+	ready := Find(b.Status.Conditions, fleet.ConditionReady)
+	// Fleet's conditions carry no generation, so what it left is not taken at its word.
+	return o.Waiting == "" && ready != nil && ready.ObservedGeneration == b.Generation
+}
+
+// summary adds up the Bundles' summaries, which know of clusters that have no deployment yet.
+func (o *Owned) summary() (summary fleet.BundleSummary, text string, failed bool) {
+	var byCluster, byBundle []fleet.NonReadyResource
+	for _, b := range o.Bundles {
+		if !o.current(b) {
+			// Rancher reads equal counts, even zero, as success.
+			n := max(1, b.Status.Summary.DesiredReady, o.deploymentsOf(b))
+			addCounts(&summary, fleet.BundleSummary{DesiredReady: n, WaitApplied: n})
+			byBundle = append(byBundle, fleet.NonReadyResource{Name: b.Name, State: fleet.WaitApplied})
+			continue
+		}
+		addCounts(&summary, b.Status.Summary)
+		failed = failed || Find(b.Status.Conditions, fleet.ConditionReady).Reason == fleet.ReasonError
+		for _, e := range b.Status.Summary.NonReadyResources {
+			grouped := e
+			// The Bundle's name keeps the errors of different Bundles apart, and leads the description.
+			grouped.Message = b.Name + "\x00" + e.Message
+			byCluster = append(byCluster, grouped)
+			e.Name, e.Message = b.Name, strings.TrimSuffix("cluster "+e.Name+": "+e.Message, ": ")
+			byBundle = append(byBundle, e)
+		}
+	}
+	summary.NonReadyResources = choose(byBundle)
+	text = message(summary, byCluster, func(first fleet.NonReadyResource, clusters string) string {
+		bundle, cause, _ := strings.Cut(first.Message, "\x00")
+		return bracket("Bundle "+bundle+": cluster "+clusters, cause)
+	})
+	return summary, text, failed
+}
+
+func (o *Owned) deploymentsOf(b *fleet.Bundle) (n int) {
+	for _, bd := range o.Deployments {
+		if bd.Labels[fleet.LabelBundleName] == b.Name {
+			n++
+		}
+	}
+	return n
+}
+
+func (o *Owned) notes() Notes {
+	merged := Notes{}
+	for _, kind := range notes {
+		var note Note
+		var messages []string
+		if kind.conditionType == fleet.ConditionUnsupported && len(o.Unsupported) > 0 {
+			note.Reason, messages = fleet.ReasonIgnored, []string{strings.Join(o.Unsupported, " ")}
+		}
+		for _, b := range o.Bundles {
+			c := Find(b.Status.Conditions, kind.conditionType)
+			if c == nil || c.Status != kind.status || !o.current(b) {
+				continue
+			}
+			if note.Reason != fleet.ReasonError {
+				note.Reason = c.Reason
+			}
+			if len(o.Bundles) > 1 {
+				messages = append(messages, "Bundle "+b.Name+": "+c.Message)
+			} else if !slices.Contains(messages, c.Message) {
+				messages = append(messages, c.Message)
+			}
+		}
+		note.Message = join(messages)
+		merged[kind.conditionType] = note
+	}
+	return merged
+}
+
+// clusters fills in the counts of clusters and everything about resources.
+func (o *Owned) clusters(s *fleet.StatusBase) {
+	trusted, ready := map[string]bool{}, map[string]bool{}
+	lagging := map[string]bool{}
+	for _, b := range o.Bundles {
+		trusted[b.Name] = o.current(b)
+		for _, e := range b.Status.Summary.NonReadyResources {
+			lagging[e.Name] = true
+		}
+	}
+	views := make([]resourceView, 0, len(o.Deployments))
+	for _, bd := range o.Deployments {
+		var cluster *fleet.Cluster
+		if o.Cluster != nil {
+			cluster = o.Cluster(bd.Labels[fleet.LabelClusterNamespace], bd.Labels[fleet.LabelCluster])
+		}
+		view := viewOf(bd, cluster)
+		views = append(views, view)
+		if view.blanket != "" || State(bd) != fleet.Ready || !trusted[bd.Labels[fleet.LabelBundleName]] {
+			lagging[view.cluster] = true
+		}
+		ready[view.cluster] = true
+	}
+	s.DesiredReadyClusters = len(ready)
+	for cluster := range lagging {
+		delete(ready, cluster)
+	}
+	s.ReadyClusters = min(len(ready), s.Summary.Ready)
+	slices.SortStableFunc(views, func(a, b resourceView) int {
+		return cmp.Or(strings.Compare(a.cluster, b.cluster), strings.Compare(a.bd.Name, b.bd.Name))
+	})
+	s.ResourceCounts, s.PerClusterResourceCounts = countResources(views)
+	s.Resources = listResources(views)
+}
+
+// IsTrue reports whether the condition exists and is True.
+func IsTrue(conditions []fleet.Condition, conditionType string) bool {
+	c := Find(conditions, conditionType)
+	return c != nil && c.Status == corev1.ConditionTrue
+}

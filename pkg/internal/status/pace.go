@@ -1,0 +1,77 @@
+package status
+
+import (
+	"sync"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
+)
+
+const (
+	// A passing state is written only if it lasts this long.
+	passingDelay = time.Second
+	// Counts and lists that change within one state are gathered for this long.
+	progressDelay = 3 * time.Second
+)
+
+// Pacer coalesces status writes. An outcome is written at once, and the steps
+// on the way to it only if they last. The zero Pacer is ready to use.
+type Pacer struct {
+	mu    sync.Mutex
+	since map[string]time.Time
+}
+
+// Wait is called when the status of key differs from the stored one. It returns
+// how long to put the write off; zero means now. Call Forget when they are equal.
+func (p *Pacer) Wait(key string, stored, computed []fleet.Condition, now time.Time) time.Duration {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	since, ok := p.since[key]
+	if !ok {
+		since = now
+	}
+	if left := since.Sub(now) + patience(stored, computed); left > 0 {
+		if p.since == nil {
+			p.since = map[string]time.Time{}
+		}
+		p.since[key] = since
+		return left
+	}
+	delete(p.since, key)
+	return 0
+}
+
+// Forget drops what is remembered of key.
+func (p *Pacer) Forget(key string) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	delete(p.since, key)
+}
+
+func patience(stored, computed []fleet.Condition) time.Duration {
+	delay := progressDelay
+	for _, c := range computed {
+		old := Find(stored, c.Type)
+		if old != nil && old.Status == c.Status && old.Reason == c.Reason && old.ObservedGeneration == c.ObservedGeneration {
+			if troubled(c) && old.Message != c.Message {
+				delay = passingDelay
+			}
+			continue
+		}
+		ready := c.Type == fleet.ConditionReady
+		if troubled(c) || (ready && c.Status == corev1.ConditionTrue) {
+			return 0
+		}
+		if old == nil || old.Status != c.Status || old.ObservedGeneration != c.ObservedGeneration || troubled(*old) {
+			delay = passingDelay
+		}
+	}
+	for _, c := range stored {
+		if troubled(c) && Find(computed, c.Type) == nil {
+			return 0
+		}
+	}
+	return delay
+}

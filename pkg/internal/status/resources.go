@@ -1,0 +1,228 @@
+package status
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"strings"
+
+	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
+)
+
+const (
+	// Bytes of JSON for the listed objects themselves, for the cluster IDs under
+	// them, and for the counts per cluster. What is not ready is listed first.
+	objectsBudget    = 96 << 10
+	clusterIDsBudget = 96 << 10
+	perClusterBudget = 160 << 10
+
+	objectOverhead     = 120
+	perClusterOverhead = 110
+)
+
+// States of one object that no deployment has.
+const (
+	stateMissing  = "Missing"
+	stateOrphaned = "Orphaned"
+	stateUnknown  = "Unknown"
+)
+
+// resourceView is a deployment's objects, and how far its report can be trusted.
+type resourceView struct {
+	bd      *fleet.BundleDeployment
+	cluster string
+	// blanket is the state of every object, if the report is out of date.
+	blanket string
+}
+
+func viewOf(bd *fleet.BundleDeployment, cluster *fleet.Cluster) resourceView {
+	v := resourceView{bd: bd, cluster: ClusterID(bd)}
+	if cluster != nil && cluster.Unreachable() != "" {
+		v.blanket = stateUnknown
+	} else if bd.Status.AppliedDeploymentID != bd.Spec.DeploymentID || bd.DeletionTimestamp != nil {
+		v.blanket = string(fleet.WaitApplied)
+	}
+	return v
+}
+
+func (v resourceView) counts() fleet.ResourceCounts {
+	counts := v.bd.Status.ResourceCounts
+	switch v.blanket {
+	case stateUnknown:
+		return fleet.ResourceCounts{DesiredReady: counts.DesiredReady, Unknown: counts.DesiredReady}
+	case string(fleet.WaitApplied):
+		return fleet.ResourceCounts{DesiredReady: counts.DesiredReady, WaitApplied: counts.DesiredReady}
+	}
+	return counts
+}
+
+func addResources(a, b fleet.ResourceCounts) fleet.ResourceCounts {
+	return fleet.ResourceCounts{
+		Ready: a.Ready + b.Ready, DesiredReady: a.DesiredReady + b.DesiredReady, WaitApplied: a.WaitApplied + b.WaitApplied,
+		Modified: a.Modified + b.Modified, Orphaned: a.Orphaned + b.Orphaned, Missing: a.Missing + b.Missing,
+		Unknown: a.Unknown + b.Unknown, NotReady: a.NotReady + b.NotReady,
+	}
+}
+
+func countResources(views []resourceView) (total fleet.ResourceCounts, perCluster map[string]fleet.ResourceCounts) {
+	if len(views) == 0 {
+		return total, nil
+	}
+	perCluster = map[string]fleet.ResourceCounts{}
+	for _, v := range views {
+		total = addResources(total, v.counts())
+		perCluster[v.cluster] = addResources(perCluster[v.cluster], v.counts())
+	}
+	ids := slices.Sorted(maps.Keys(perCluster))
+	budget := perClusterBudget
+	for _, healthy := range []bool{false, true} {
+		for _, id := range ids {
+			if c, ok := perCluster[id]; ok && (c.Ready == c.DesiredReady) == healthy {
+				if budget -= len(id) + perClusterOverhead; budget < 0 {
+					delete(perCluster, id)
+				}
+			}
+		}
+	}
+	return total, perCluster
+}
+
+// objectState is one object on one cluster.
+type objectState struct {
+	state, message       string
+	error, transitioning bool
+}
+
+// each visits every object of the deployment once.
+func (v resourceView) each(visit func(fleet.ResourceKey, objectState)) {
+	s := &v.bd.Status
+	rest := objectState{state: cmp.Or(v.blanket, string(fleet.Ready))}
+	var special map[fleet.ResourceKey]objectState
+	var order []fleet.ResourceKey
+	if v.blanket == "" && len(s.ModifiedStatus)+len(s.NonReadyStatus) > 0 {
+		special = map[fleet.ResourceKey]objectState{}
+		for _, n := range s.NonReadyStatus {
+			special[n.ResourceKey] = objectState{string(fleet.NotReady), strings.Join(n.Summary.Message, "; "), n.Summary.Error, n.Summary.Transitioning}
+			order = append(order, n.ResourceKey)
+		}
+		for _, m := range s.ModifiedStatus {
+			state := objectState{state: string(fleet.Modified), message: m.Patch}
+			if m.Missing {
+				state.state = stateMissing
+			} else if m.Delete {
+				state.state = stateOrphaned
+			}
+			if _, ok := special[m.ResourceKey]; !ok {
+				special[m.ResourceKey], order = state, append(order, m.ResourceKey)
+			}
+		}
+		if s.IncompleteState {
+			rest.state = stateUnknown
+		}
+	}
+	for _, key := range order {
+		visit(key, special[key])
+	}
+	for _, r := range s.Resources {
+		if _, ok := special[r.ResourceKey]; !ok {
+			visit(r.ResourceKey, rest)
+		}
+	}
+}
+
+func listResources(views []resourceView) []fleet.Resource {
+	index := map[fleet.ResourceKey]int{}
+	var resources []fleet.Resource
+	for _, v := range views {
+		v.each(func(key fleet.ResourceKey, o objectState) {
+			i, ok := index[key]
+			if !ok {
+				i, index[key] = len(resources), len(resources)
+				resources = append(resources, fleet.Resource{ResourceKey: key, Type: objectType(key), ID: objectID(key), State: string(fleet.Ready)})
+			}
+			r := &resources[i]
+			if r.State == string(fleet.Ready) {
+				r.State, r.Message = o.state, Clip(o.message, maxObjectText)
+			}
+			r.Error, r.Transitioning = r.Error || o.error, r.Transitioning || o.transitioning
+			r.IncompleteState = r.IncompleteState || v.bd.Status.IncompleteState
+			if list := clustersIn(&r.PerClusterState, o.state); len(*list) == 0 || (*list)[len(*list)-1] != v.cluster {
+				*list = append(*list, v.cluster)
+			}
+		})
+	}
+	slices.SortFunc(resources, func(a, b fleet.Resource) int {
+		return cmp.Or(strings.Compare(a.Type, b.Type), strings.Compare(a.ID, b.ID), strings.Compare(a.APIVersion, b.APIVersion))
+	})
+	return boundClusters(boundObjects(resources))
+}
+
+func objectType(key fleet.ResourceKey) string {
+	if group, _, ok := strings.Cut(key.APIVersion, "/"); ok {
+		return strings.ToLower(group + "." + key.Kind)
+	}
+	return strings.ToLower(key.Kind)
+}
+
+func clustersIn(p *fleet.PerClusterState, state string) *[]string {
+	switch state {
+	case string(fleet.Ready):
+		return &p.Ready
+	case string(fleet.WaitApplied):
+		return &p.WaitApplied
+	case string(fleet.Modified):
+		return &p.Modified
+	case string(fleet.NotReady):
+		return &p.NotReady
+	case stateMissing:
+		return &p.Missing
+	case stateOrphaned:
+		return &p.Orphaned
+	}
+	return &p.Unknown
+}
+
+func boundObjects(resources []fleet.Resource) []fleet.Resource {
+	budget := objectsBudget
+	for _, healthy := range []bool{false, true} {
+		for i, r := range resources {
+			if (r.State == string(fleet.Ready)) == healthy {
+				if budget -= objectOverhead + 2*len(r.ID) + 2*len(r.Type) + len(r.Message); budget < 0 {
+					resources[i].Type = ""
+				}
+			}
+		}
+	}
+	resources = slices.DeleteFunc(resources, func(r fleet.Resource) bool { return r.Type == "" })
+	for i := range resources {
+		resources[i].IncompleteState = resources[i].IncompleteState || budget < 0
+	}
+	return resources
+}
+
+// boundClusters shortens the lists of clusters. The states that tell most go
+// first, and within one, every object gets an equal share of what is left.
+func boundClusters(resources []fleet.Resource) []fleet.Resource {
+	budget := clusterIDsBudget
+	for _, state := range []string{stateMissing, string(fleet.NotReady), string(fleet.Modified), stateOrphaned, stateUnknown, string(fleet.WaitApplied), string(fleet.Ready)} {
+		depth := 0
+		for ; ; depth++ {
+			cost := 0
+			for i := range resources {
+				if list := *clustersIn(&resources[i].PerClusterState, state); depth < len(list) {
+					cost += len(list[depth]) + 3
+				}
+			}
+			if cost == 0 || cost > budget {
+				break
+			}
+			budget -= cost
+		}
+		for i := range resources {
+			if list := clustersIn(&resources[i].PerClusterState, state); len(*list) > depth {
+				*list, resources[i].IncompleteState = slices.Clone((*list)[:depth]), true
+			}
+		}
+	}
+	return resources
+}

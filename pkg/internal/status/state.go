@@ -1,0 +1,112 @@
+// Package status computes states, summaries and conditions from what the
+// deployers report. Everything that it returns is bounded in size.
+package status
+
+import (
+	"cmp"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+
+	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
+)
+
+var bestToWorst = []fleet.BundleState{
+	fleet.Ready, fleet.NotReady, fleet.Pending, fleet.OutOfSync, fleet.Modified, fleet.WaitApplied, fleet.ErrApplied,
+}
+
+func rank(state fleet.BundleState) int { return slices.Index(bestToWorst, state) }
+
+// State is how far a deployment has come. A nil one is Pending.
+func State(bd *fleet.BundleDeployment) fleet.BundleState {
+	if bd == nil {
+		return fleet.Pending
+	}
+	refused := Failing(bd, fleet.ConditionDeployed) != nil
+	switch {
+	case bd.DeletionTimestamp != nil || bd.Status.AppliedDeploymentID != bd.Spec.DeploymentID:
+		if refused {
+			return fleet.ErrApplied
+		}
+		return fleet.WaitApplied
+	case !bd.Status.Ready:
+		return fleet.NotReady
+	case refused:
+		// An input of the running release, such as a copy, has gone wrong since.
+		return fleet.ErrApplied
+	case bd.Spec.DeploymentID != bd.Spec.StagedDeploymentID:
+		return fleet.OutOfSync
+	case !bd.Status.NonModified:
+		return fleet.Modified
+	case behind(bd, bd.Status.ObservedGeneration) && !bd.Spec.Paused:
+		// Equal IDs are no proof: the spec may have gone to another revision and back.
+		return fleet.WaitApplied
+	}
+	return fleet.Ready
+}
+
+// Available reports whether what was released is applied and ready. Drift does not count.
+func Available(bd *fleet.BundleDeployment) bool {
+	return bd != nil && bd.Spec.DeploymentID != "" && bd.Status.AppliedDeploymentID == bd.Spec.DeploymentID && bd.Status.Ready
+}
+
+// Failing returns the deployment's condition of that type if it is False and is about the present spec.
+func Failing(bd *fleet.BundleDeployment, conditionType string) *fleet.Condition {
+	c := Find(bd.Status.Conditions, conditionType)
+	if c == nil || c.Status != corev1.ConditionFalse || behind(bd, c.ObservedGeneration) {
+		return nil
+	}
+	return c
+}
+
+// Fleet's agents record no generation, so what they left counts as current.
+func behind(bd *fleet.BundleDeployment, observed int64) bool {
+	return observed != 0 && observed < bd.Generation
+}
+
+// Deployment is one Bundle on one cluster, as a summary sees it.
+type Deployment struct {
+	// Cluster is the cluster's ID, and Bundle the deployment's name.
+	Cluster, Bundle string
+	State           fleet.BundleState
+	Message         string
+	// Failed tells a failure from mere progress.
+	Failed   bool
+	Modified []fleet.ModifiedStatus
+	NonReady []fleet.NonReadyStatus
+}
+
+// ClusterID is the namespace/name of a deployment's Cluster.
+func ClusterID(bd *fleet.BundleDeployment) string {
+	return bd.Labels[fleet.LabelClusterNamespace] + "/" + bd.Labels[fleet.LabelCluster]
+}
+
+// Of describes a deployment in the light of its Cluster, which may be nil.
+func Of(bd *fleet.BundleDeployment, cluster *fleet.Cluster) Deployment {
+	d := Deployment{Cluster: ClusterID(bd), Bundle: bd.Name, State: State(bd)}
+	applied := bd.Status.AppliedDeploymentID == bd.Spec.DeploymentID
+	for _, conditionType := range []string{fleet.ConditionDeployed, fleet.ConditionInstalled, fleet.ConditionMonitored} {
+		c := Failing(bd, conditionType)
+		if d.State != fleet.Ready && c != nil && c.Message != "" && (applied || conditionType != fleet.ConditionInstalled) {
+			d.Message, d.Failed = c.Message, c.Reason == fleet.ReasonError
+			break
+		}
+	}
+	if applied && d.State != fleet.Ready {
+		d.Modified, d.NonReady = bd.Status.ModifiedStatus, bd.Status.NonReadyStatus
+	}
+	d.Failed = d.Failed || d.State == fleet.ErrApplied ||
+		slices.ContainsFunc(d.NonReady, func(s fleet.NonReadyStatus) bool { return s.Summary.Error })
+	if cluster == nil {
+		return d
+	}
+	if reason := cluster.Unreachable(); reason != "" {
+		d.Message, d.Failed = "the cluster is unreachable: "+reason, true
+		if d.State == fleet.Ready {
+			d.State = fleet.NotReady
+		}
+	} else if reason := cluster.Held(); reason != "" && d.State != fleet.Ready {
+		d.Message, d.Failed = cmp.Or(d.Message, "the cluster is held: "+reason), true
+	}
+	return d
+}

@@ -1,0 +1,178 @@
+package status
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
+)
+
+const (
+	maxEntries      = 10
+	maxEntryMessage = 1500
+	maxEntryObjects = 4
+	maxObjectText   = 300
+	// Long errors that begin with this many equal words are taken to be alike.
+	likeWords = 60
+)
+
+// Summarize counts deployments, and names those that are not ready by cluster.
+func Summarize(deployments []Deployment) fleet.BundleSummary {
+	return summarize(deployments, func(d *Deployment) string { return d.Cluster })
+}
+
+func summarize(deployments []Deployment, name func(*Deployment) string) fleet.BundleSummary {
+	summary := fleet.BundleSummary{DesiredReady: len(deployments)}
+	var entries []fleet.NonReadyResource
+	for i := range deployments {
+		d := &deployments[i]
+		*counter(&summary, d.State)++
+		if d.State != fleet.Ready {
+			entries = append(entries, fleet.NonReadyResource{
+				Name: name(d), State: d.State, Message: d.Message, ModifiedStatus: d.Modified, NonReadyStatus: d.NonReady,
+			})
+		}
+	}
+	summary.NonReadyResources = choose(entries)
+	return summary
+}
+
+func counter(summary *fleet.BundleSummary, state fleet.BundleState) *int {
+	switch state {
+	case fleet.Ready:
+		return &summary.Ready
+	case fleet.NotReady:
+		return &summary.NotReady
+	case fleet.OutOfSync:
+		return &summary.OutOfSync
+	case fleet.Modified:
+		return &summary.Modified
+	case fleet.WaitApplied:
+		return &summary.WaitApplied
+	case fleet.ErrApplied:
+		return &summary.ErrApplied
+	}
+	return &summary.Pending
+}
+
+// addCounts adds the counters of other, but not its entries.
+func addCounts(summary *fleet.BundleSummary, other fleet.BundleSummary) {
+	summary.DesiredReady += other.DesiredReady
+	for _, state := range bestToWorst {
+		*counter(summary, state) += *counter(&other, state)
+	}
+}
+
+// Worst is the worst state in a summary, or "" if all is ready.
+func Worst(summary fleet.BundleSummary) string {
+	for _, state := range slices.Backward(bestToWorst[1:]) {
+		if *counter(&summary, state) > 0 {
+			return string(state)
+		}
+	}
+	return ""
+}
+
+// Ratio is a summary as ready/desired.
+func Ratio(summary fleet.BundleSummary) string {
+	return fmt.Sprintf("%d/%d", summary.Ready, summary.DesiredReady)
+}
+
+// choose picks the entries that tell most: one for each state, then one for
+// each kind of error, then the rest. The worst comes first, because Rancher
+// reads entry 0 for the error.
+func choose(entries []fleet.NonReadyResource) []fleet.NonReadyResource {
+	slices.SortStableFunc(entries, func(a, b fleet.NonReadyResource) int {
+		return cmp.Or(rank(b.State)-rank(a.State), silent(a)-silent(b), strings.Compare(a.Name, b.Name))
+	})
+	if len(entries) > maxEntries {
+		entries = sample(entries)
+	}
+	for i := range entries {
+		entries[i] = trim(entries[i])
+	}
+	return entries
+}
+
+func silent(e fleet.NonReadyResource) int {
+	if e.Message == "" {
+		return 1
+	}
+	return 0
+}
+
+func sample(entries []fleet.NonReadyResource) (kept []fleet.NonReadyResource) {
+	groups := alike(entries)
+	chosen := map[int]bool{}
+	take := func(i int) {
+		if len(chosen) < maxEntries {
+			chosen[i] = true
+		}
+	}
+	for i := range entries {
+		if i == 0 || entries[i].State != entries[i-1].State {
+			take(i)
+		}
+	}
+	for _, group := range groups {
+		take(group[0])
+	}
+	for i := range entries {
+		take(i)
+	}
+	for _, group := range groups {
+		for _, i := range group[1:] {
+			if !chosen[i] {
+				entries[group[0]].Unlisted += 1 + entries[i].Unlisted
+			}
+		}
+	}
+	for i, e := range entries {
+		if chosen[i] {
+			kept = append(kept, e)
+		}
+	}
+	return kept
+}
+
+// alike groups the indexes of entries that have one state and like messages, in order of appearance.
+func alike(entries []fleet.NonReadyResource) (groups [][]int) {
+	index := map[string]int{}
+	for i, e := range entries {
+		key := string(e.State) + likeness(e)
+		if _, ok := index[key]; !ok {
+			index[key] = len(groups)
+			groups = append(groups, nil)
+		}
+		groups[index[key]] = append(groups[index[key]], i)
+	}
+	return groups
+}
+
+// likeness is a message without what differs between clusters that fail in
+// one way: the cluster's name, and the numbers in addresses, ports and times.
+func likeness(e fleet.NonReadyResource) string {
+	own := e.Name[strings.LastIndexByte(e.Name, '/')+1:]
+	words := strings.FieldsFunc(e.Message[:min(len(e.Message), maxEntryMessage)], func(r rune) bool { return strings.ContainsRune(" \"'/:,.()[]", r) })
+	words = slices.DeleteFunc(words, func(word string) bool {
+		return word == own || (len(own) > 3 && strings.Contains(word, own)) || (word[0] >= '0' && word[0] <= '9')
+	})
+	return strings.Join(words[:min(len(words), likeWords)], " ")
+}
+
+func trim(e fleet.NonReadyResource) fleet.NonReadyResource {
+	e.Message = Clip(e.Message, maxEntryMessage)
+	e.ModifiedStatus = slices.Clone(e.ModifiedStatus[:min(len(e.ModifiedStatus), maxEntryObjects)])
+	for i, m := range e.ModifiedStatus {
+		e.ModifiedStatus[i].Patch = Clip(m.Patch, maxObjectText)
+	}
+	e.NonReadyStatus = slices.Clone(e.NonReadyStatus[:min(len(e.NonReadyStatus), maxEntryObjects)])
+	for i, n := range e.NonReadyStatus {
+		if text := strings.Join(n.Summary.Message, ", "); len(text) > maxObjectText {
+			e.NonReadyStatus[i].Summary.Message = []string{Clip(text, maxObjectText)}
+		}
+	}
+	return e
+}
