@@ -1,0 +1,100 @@
+package applyset
+
+import (
+	"context"
+	"fmt"
+	"reflect"
+
+	"github.com/rancher/wrangler/v3/pkg/apply"
+)
+
+// pass is the state of one Apply.
+type pass struct {
+	*Client
+	ctx                 context.Context
+	set                 Set
+	labels, annotations map[string]string
+
+	live     map[Key]Object
+	declared map[Key]Member
+	// shown is what Wrangler finds when it lists the set.
+	shown  []Key
+	result Result
+}
+
+func (c *Client) newPass(ctx context.Context, set Set) (*pass, error) {
+	live, err := c.Members(ctx, set)
+	if err != nil {
+		return nil, err
+	}
+	p := &pass{
+		Client: c, ctx: ctx, set: set, live: live,
+		declared: map[Key]Member{},
+		result:   Result{Live: map[Key]Object{}, Failed: map[Key]error{}},
+	}
+	p.labels, p.annotations = set.marks()
+	p.labels[LabelSet] = set.Purpose
+	return p, nil
+}
+
+func (p *pass) owns(obj Object) bool {
+	return obj.GetLabels()[apply.LabelHash] == p.labels[apply.LabelHash]
+}
+
+// declare records a member, and reports whether it needs a write. Wrangler is
+// spared the others, so that a set's cost follows its changes and not its size.
+func (p *pass) declare(member Member) (key Key, differs bool, err error) {
+	key = KeyOf(member.Object)
+	v := p.byType[reflect.TypeOf(member.Object)]
+	if v == nil {
+		return key, false, fmt.Errorf("a set cannot hold %s", key)
+	}
+	p.declared[key] = member
+	if member.Hold {
+		return key, false, nil
+	}
+	live := p.live[key]
+	if live == nil {
+		if live, err = v.get(p.ctx, key.Namespace, key.Name); err != nil {
+			p.result.Failed[key] = err
+			return key, false, nil
+		}
+	}
+	if live == nil {
+		return key, true, nil
+	}
+	if p.owns(live) && live.GetDeletionTimestamp() == nil && p.matches(live, member) {
+		p.result.Live[key] = live
+		return key, false, nil
+	}
+	p.live[key] = live
+	return key, true, nil
+}
+
+func (p *pass) unblocked(keys []Key) (ready []Key) {
+	for _, key := range keys {
+		for _, before := range p.declared[key].After {
+			if err := p.result.Failed[before]; err != nil {
+				p.result.Failed[key] = err
+			}
+		}
+		if p.result.Failed[key] == nil {
+			ready = append(ready, key)
+		}
+	}
+	return ready
+}
+
+func (p *pass) undeclared() (keys []Key) {
+	for key, live := range p.live {
+		if _, declared := p.declared[key]; declared {
+			continue
+		}
+		if live.GetDeletionTimestamp() != nil {
+			p.result.Leaving = append(p.result.Leaving, key)
+		} else {
+			keys = append(keys, key)
+		}
+	}
+	return keys
+}

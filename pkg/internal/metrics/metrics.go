@@ -1,0 +1,94 @@
+// Package metrics declares what Drover counts for Prometheus.
+package metrics
+
+import (
+	"errors"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+)
+
+// Metrics holds the instruments of one server or agent.
+type Metrics struct {
+	registerer prometheus.Registerer
+	helm       *prometheus.CounterVec
+	duration   *prometheus.HistogramVec
+	pruned     *prometheus.CounterVec
+	recreated  *prometheus.CounterVec
+	fetches    *prometheus.CounterVec
+	queued     *prometheus.GaugeVec
+}
+
+// New registers the instruments. With a nil registerer they count for nobody.
+func New(registerer prometheus.Registerer) (*Metrics, error) {
+	if registerer == nil {
+		registerer = prometheus.NewRegistry()
+	}
+	counter := func(name, help string, labels ...string) *prometheus.CounterVec {
+		return prometheus.NewCounterVec(prometheus.CounterOpts{Name: name, Help: help}, labels)
+	}
+	m := &Metrics{
+		registerer: registerer,
+		helm:       counter("drover_helm_operations_total", "Helm operations that ended.", "operation", "result"),
+		pruned:     counter("drover_pruned_objects_total", "Objects deleted because no set declares them any more.", "kind"),
+		recreated:  counter("drover_recreated_objects_total", "Objects recreated because an immutable field changed.", "kind"),
+		fetches:    counter("drover_source_fetches_total", "Downloads of indexes, charts and Git repositories.", "kind", "result"),
+		duration: prometheus.NewHistogramVec(prometheus.HistogramOpts{
+			Name:    "drover_helm_operation_duration_seconds",
+			Help:    "How long Helm operations took.",
+			Buckets: prometheus.ExponentialBuckets(0.025, 3, 10),
+		}, []string{"operation"}),
+		queued: prometheus.NewGaugeVec(prometheus.GaugeOpts{Name: "drover_queue_depth", Help: "Work that waits for a worker."}, []string{"queue"}),
+	}
+	var errs []error
+	for _, collector := range []prometheus.Collector{m.helm, m.duration, m.pruned, m.recreated, m.fetches, m.queued} {
+		errs = append(errs, registerer.Register(collector))
+	}
+	return m, errors.Join(errs...)
+}
+
+// HelmOperation records an install, upgrade, rollback or uninstall that began at start.
+func (m *Metrics) HelmOperation(operation string, start time.Time, err error) {
+	m.helm.WithLabelValues(operation, result(err)).Inc()
+	m.duration.WithLabelValues(operation).Observe(time.Since(start).Seconds())
+}
+
+// Pruned records a pruned object.
+func (m *Metrics) Pruned(kind string) { m.pruned.WithLabelValues(kind).Inc() }
+
+// Recreated records a recreated object.
+func (m *Metrics) Recreated(kind string) { m.recreated.WithLabelValues(kind).Inc() }
+
+// SourceFetch records a download.
+func (m *Metrics) SourceFetch(kind string, err error) {
+	m.fetches.WithLabelValues(kind, result(err)).Inc()
+}
+
+// QueueDepth returns the gauge that all queues of one name share.
+func (m *Metrics) QueueDepth(queue string) prometheus.Gauge { return m.queued.WithLabelValues(queue) }
+
+// Gauge registers a gauge that is read from caches at each scrape. read calls report once per series.
+func (m *Metrics) Gauge(name, help string, labels []string, read func(report func(value float64, labelValues ...string))) error {
+	description := prometheus.NewDesc(name, help, labels, nil)
+	return m.registerer.Register(scraped{description, read})
+}
+
+type scraped struct {
+	description *prometheus.Desc
+	read        func(func(float64, ...string))
+}
+
+func (s scraped) Describe(out chan<- *prometheus.Desc) { out <- s.description }
+
+func (s scraped) Collect(out chan<- prometheus.Metric) {
+	s.read(func(value float64, labelValues ...string) {
+		out <- prometheus.MustNewConstMetric(s.description, prometheus.GaugeValue, value, labelValues...)
+	})
+}
+
+func result(err error) string {
+	if err != nil {
+		return "error"
+	}
+	return "success"
+}

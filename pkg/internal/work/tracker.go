@@ -1,0 +1,41 @@
+package work
+
+import (
+	"context"
+	"sync"
+)
+
+// Tracker counts the tasks under way. Its zero value is ready, and a nil one counts nothing.
+type Tracker struct {
+	mu      sync.Mutex
+	running int
+	idle    chan struct{}
+}
+
+func (t *Tracker) add(delta int) {
+	if t == nil {
+		return
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.running == 0 {
+		t.idle = make(chan struct{})
+	}
+	if t.running += delta; t.running == 0 {
+		close(t.idle)
+	}
+}
+
+// Wait returns once no task is under way, or ctx ends.
+func (t *Tracker) Wait(ctx context.Context) {
+	t.mu.Lock()
+	idle := t.idle
+	t.mu.Unlock()
+	if idle == nil {
+		return
+	}
+	select {
+	case <-idle:
+	case <-ctx.Done():
+	}
+}
