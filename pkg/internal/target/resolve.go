@@ -49,9 +49,9 @@ type merged struct {
 	layers    []values.Layer
 	tree      values.Tree
 	templates map[string]string
-	// perCluster is false when the values are final already.
-	perCluster bool
-	err        error
+	// Without these and without templates, the values are final already.
+	hasLabels, templated bool
+	err                  error
 }
 
 // NewResolver returns a Resolver for spec.
@@ -78,7 +78,7 @@ func (r *Resolver) Resolve(c *fleet.Cluster, groups []*fleet.ClusterGroup) (Outc
 		r.merged[string(key)] = m
 	}
 	out.Options, out.Layers, err = *m.options.DeepCopy(), slices.Clip(m.layers), m.err
-	if err == nil && m.perCluster {
+	if err == nil && (m.hasLabels || m.templated || len(m.templates) > 0) {
 		err = m.template(&out, c)
 	}
 	if err != nil {
@@ -123,8 +123,8 @@ func (m *merged) fill(spec *fleet.BundleSpec, applied []Step) error {
 	if helm.Values, err = values.ToJSON(m.tree); err != nil {
 		return err
 	}
-	m.perCluster = len(m.templates) > 0 || !helm.DisablePreProcess && values.Templated(m.tree) ||
-		helm.Values != nil && bytes.Contains(helm.Values.Raw, []byte(values.LabelPrefix))
+	m.templated = !helm.DisablePreProcess && values.Templated(m.tree)
+	m.hasLabels = helm.Values != nil && bytes.Contains(helm.Values.Raw, []byte(values.LabelPrefix))
 	return nil
 }
 
@@ -146,8 +146,11 @@ func (m *merged) takeValues(name string, options fleet.BundleDeploymentOptions) 
 
 func (m *merged) template(out *Outcome, c *fleet.Cluster) error {
 	helm := out.Options.Helm
-	tree, labels := values.Copy(m.tree), visible(c.Labels, "fleet.cattle.io/", "management.cattle.io/")
-	changed := values.SubstituteLabels(tree, labels)
+	tree, labels := m.tree, visible(c.Labels, "fleet.cattle.io/", "management.cattle.io/")
+	if m.hasLabels {
+		tree = values.Copy(tree)
+		values.SubstituteLabels(tree, labels)
+	}
 	cluster := values.Cluster{
 		Name: c.Name, Namespace: c.Namespace, Labels: labels, Annotations: visible(c.Annotations),
 		Seed: naming.Hash(string(c.UID), c.Namespace, c.Name, out.Options.ReleaseNamespace(), helm.ReleaseName, helm.Chart),
@@ -159,13 +162,12 @@ func (m *merged) template(out *Outcome, c *fleet.Cluster) error {
 			return err
 		}
 	}
-	if !helm.DisablePreProcess && values.Templated(tree) {
+	if m.templated {
 		if tree, err = values.Template(tree, cluster); err != nil {
 			return err
 		}
-		changed = true
 	}
-	if changed {
+	if m.hasLabels || m.templated {
 		out.Layers = append(out.Layers, values.Layer{Name: "templating", Values: tree, Rewrite: true})
 	}
 	if len(m.templates) > 0 {

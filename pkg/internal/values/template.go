@@ -37,15 +37,14 @@ type Cluster struct {
 
 // SubstituteLabels replaces, in place, each map value of the form
 // global.fleet.clusterLabels.NAME with that label, or with "" if there is none.
-// It reports whether it found one.
-func SubstituteLabels(tree Tree, labels map[string]string) (changed bool) {
+func SubstituteLabels(tree Tree, labels map[string]string) {
 	var walk func(value any)
 	walk = func(value any) {
 		switch v := value.(type) {
 		case Tree:
 			for key, item := range v {
 				if text, _ := item.(string); strings.HasPrefix(text, LabelPrefix) {
-					v[key], changed = labels[text[len(LabelPrefix):]], true
+					v[key] = labels[text[len(LabelPrefix):]]
 				} else {
 					walk(item)
 				}
@@ -57,7 +56,6 @@ func SubstituteLabels(tree Tree, labels map[string]string) (changed bool) {
 		}
 	}
 	walk(tree)
-	return changed
 }
 
 // Templated reports whether a key or a string anywhere in value holds a template.

@@ -26,7 +26,8 @@ b: {c: global.fleet.clusterLabels.example.com/zone, d: global.fleet.clusterLabel
 e: [global.fleet.clusterLabels.env, {f: global.fleet.clusterLabels.env}]
 g: x global.fleet.clusterLabels.env`)
 	want := mustParse(t, `{a: prod, b: {c: "007", d: ""}, e: [global.fleet.clusterLabels.env, {f: prod}], g: x global.fleet.clusterLabels.env}`)
-	if !SubstituteLabels(tree, edge().Labels) || !cmp.Equal(want, tree) {
+	SubstituteLabels(tree, edge().Labels)
+	if !cmp.Equal(want, tree) {
 		t.Error(cmp.Diff(want, tree))
 	}
 }
