@@ -24,6 +24,9 @@ func Cluster(c *fleet.Cluster, bds []*fleet.BundleDeployment) {
 	helmOps, repos := tally{}, tally{}
 	s.ResourceCounts = fleet.ResourceCounts{}
 	for _, bd := range bds {
+		if IsFleetAgent(bd.Labels[fleet.LabelBundleName], bd.Labels) {
+			continue
+		}
 		d := Of(bd, c)
 		deployments = append(deployments, d)
 		s.ResourceCounts = addResources(s.ResourceCounts, viewOf(bd, c).counts())
@@ -47,6 +50,12 @@ func Cluster(c *fleet.Cluster, bds []*fleet.BundleDeployment) {
 		s.Display.State = cmp.Or(s.Display.State, string(fleet.NotReady))
 	}
 	setReady(&s.Conditions, c.Generation, s.Display.State, failed, trouble, Message(s.Summary, "Bundle"))
+}
+
+// IsFleetAgent reports whether a Bundle, by its name and labels, is one that Fleet kept for its own agent.
+// Nothing deploys or watches those any more, so their state means nothing.
+func IsFleetAgent(bundle string, labels map[string]string) bool {
+	return strings.HasPrefix(bundle, "fleet-agent-") && labels[fleet.LabelHelmOp] == "" && labels[fleet.LabelRepo] == ""
 }
 
 // tally holds, for each owner, whether all its deployments are ready.

@@ -73,8 +73,15 @@ func (o *Owned) summary() (summary fleet.BundleSummary, text string, failed bool
 			continue
 		}
 		addCounts(&summary, b.Status.Summary)
+		// A Bundle counts a change that is held back as WaitApplied, and its owner as OutOfSync.
+		staged := o.outOfSync(b)
+		n := min(len(staged), b.Status.Summary.WaitApplied)
+		summary.WaitApplied, summary.OutOfSync = summary.WaitApplied-n, summary.OutOfSync+n
 		failed = failed || Find(b.Status.Conditions, fleet.ConditionReady).Reason == fleet.ReasonError
 		for _, e := range b.Status.Summary.NonReadyResources {
+			if e.State == fleet.WaitApplied && staged[e.Name] {
+				e.State = fleet.OutOfSync
+			}
 			grouped := e
 			// The Bundle's name keeps the errors of different Bundles apart, and leads the description.
 			grouped.Message = b.Name + "\x00" + e.Message
@@ -89,6 +96,16 @@ func (o *Owned) summary() (summary fleet.BundleSummary, text string, failed bool
 		return bracket("Bundle "+bundle+": cluster "+clusters, cause)
 	})
 	return summary, text, failed
+}
+
+func (o *Owned) outOfSync(b *fleet.Bundle) map[string]bool {
+	clusters := map[string]bool{}
+	for _, bd := range o.Deployments {
+		if bd.Labels[fleet.LabelBundleName] == b.Name && State(bd) == fleet.OutOfSync {
+			clusters[ClusterID(bd)] = true
+		}
+	}
+	return clusters
 }
 
 func (o *Owned) deploymentsOf(b *fleet.Bundle) (n int) {
@@ -106,11 +123,12 @@ func (o *Owned) notes() Notes {
 		var note Note
 		var messages []string
 		if kind.conditionType == fleet.ConditionUnsupported && len(o.Unsupported) > 0 {
-			note.Reason, messages = fleet.ReasonIgnored, []string{strings.Join(o.Unsupported, " ")}
+			note.Reason, messages = fleet.ReasonIgnored, []string{join(o.Unsupported)}
 		}
 		for _, b := range o.Bundles {
 			c := Find(b.Status.Conditions, kind.conditionType)
-			if c == nil || c.Status != kind.status || !o.current(b) {
+			// A mere notice stays until the Bundle withdraws it, so that each edit does not announce it anew.
+			if c == nil || c.Status != kind.status || (kind.blocks && !o.current(b)) {
 				continue
 			}
 			if note.Reason != fleet.ReasonError {

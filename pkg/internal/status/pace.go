@@ -14,11 +14,18 @@ const (
 	passingDelay = time.Second
 	// Counts and lists that change within one state are gathered for this long.
 	progressDelay = 3 * time.Second
+	// Both grow by their own length for every so many objects that are changing, up to a limit:
+	// a busy server takes longer over each step, and can least afford the writes.
+	crowd    = 8
+	maxDelay = 15 * time.Second
 )
 
 // Pacer coalesces status writes. An outcome is written at once, and the steps
 // on the way to it only if they last. The zero Pacer is ready to use.
 type Pacer struct {
+	// Lead shortens every delay, for a status that another one is computed from.
+	Lead time.Duration
+
 	mu    sync.Mutex
 	since map[string]time.Time
 }
@@ -32,7 +39,8 @@ func (p *Pacer) Wait(key string, stored, computed []fleet.Condition, now time.Ti
 	if !ok {
 		since = now
 	}
-	if left := since.Sub(now) + patience(stored, computed); left > 0 {
+	delay := min(patience(stored, computed)*time.Duration(1+len(p.since)/crowd), maxDelay)
+	if left := since.Sub(now) + delay - p.Lead; left > 0 {
 		if p.since == nil {
 			p.since = map[string]time.Time{}
 		}
@@ -61,7 +69,8 @@ func patience(stored, computed []fleet.Condition) time.Duration {
 			continue
 		}
 		ready := c.Type == fleet.ConditionReady
-		if troubled(c) || (ready && c.Status == corev1.ConditionTrue) {
+		news := ready || old == nil || old.Status != c.Status || old.Message != c.Message
+		if (troubled(c) && news) || (ready && c.Status == corev1.ConditionTrue) {
 			return 0
 		}
 		if old == nil || old.Status != c.Status || old.ObservedGeneration != c.ObservedGeneration || troubled(*old) {
