@@ -3,6 +3,7 @@ package gitsource
 import (
 	"crypto/sha256"
 	"fmt"
+	"regexp"
 	"strings"
 
 	"github.com/drover-io/drover/pkg/internal/fault"
@@ -13,6 +14,9 @@ import (
 type Access struct {
 	Username, Password string
 	App                GitHubApp
+	// Only, if set, is a regular expression that a submodule's or a redirect's
+	// URL must also match to get the credentials.
+	Only string
 
 	SSHKey               []byte
 	KnownHosts           []byte
@@ -46,6 +50,11 @@ func AccessFromSecret(data map[string][]byte) (Access, error) {
 		return Access{}, fault.Permanent("it holds no Git credentials: set the keys username and password, or ssh-privatekey, or those of a GitHub App")
 	}
 	return a, nil
+}
+
+func (a Access) allows(u URL) bool {
+	matched, _ := regexp.MatchString(a.Only, u.String()) // a broken expression allows nothing
+	return matched
 }
 
 // anonymous keeps what verifies a server and drops what identifies the client.

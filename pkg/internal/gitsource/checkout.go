@@ -35,7 +35,7 @@ type gitlink struct {
 // repository fills dir with a commit of u, and returns the commit's whole ID.
 func (c *checkout) repository(ctx context.Context, dir *node, u URL, commit string, nesting int) (string, error) {
 	access := c.access
-	if u.origin() != c.origin.origin() {
+	if nesting > 0 && (u.origin() != c.origin.origin() || !access.allows(u)) {
 		access = access.anonymous()
 	}
 	store, found, err := c.repos.download(ctx, u, commit, access, &c.left)

@@ -48,7 +48,7 @@ func (r *Repos) dialHTTP(ctx context.Context, u URL, a Access) (conn, error) {
 		CheckRedirect: checkRedirect,
 	}
 
-	auth := &originAuth{next: client.Transport, origin: u, user: u.user, password: u.password}
+	auth := &originAuth{next: client.Transport, origin: u, allows: a.allows, user: u.user, password: u.password}
 	switch {
 	case a.App != GitHubApp{}:
 		token, _, err := r.tokens.get(ctx, a.key(URL{Scheme: u.Scheme, Host: u.Host, Port: u.Port}), time.Now().Add(-tokenReuse),
@@ -80,6 +80,7 @@ func checkRedirect(req *http.Request, via []*http.Request) error {
 type originAuth struct {
 	next           http.RoundTripper
 	origin         URL
+	allows         func(URL) bool
 	user, password string
 }
 
@@ -95,6 +96,11 @@ func (o *originAuth) covers(target *url.URL) bool {
 	to, err := ParseURL(target.String())
 	if err != nil || to.Host != o.origin.Host {
 		return false
+	}
+	if repo := strings.TrimSuffix(strings.TrimSuffix(to.Path, "/info/refs"), "/git-upload-pack"); repo != o.origin.Path {
+		if to.Path = repo; !o.allows(to) {
+			return false
+		}
 	}
 	upgraded := o.origin.Scheme == "http" && o.origin.Port == "80" && to.Scheme == "https" && to.Port == "443"
 	return upgraded || to.origin() == o.origin.origin()

@@ -48,6 +48,13 @@ func Check(node *yaml.Node, t reflect.Type) []Finding {
 	return c.findings
 }
 
+// Texts returns the scalars in node that go into string fields of t.
+func Texts(node *yaml.Node, t reflect.Type) []*yaml.Node {
+	c := checker{seen: map[visit]bool{}}
+	c.value(node, t, "", nil)
+	return c.texts
+}
+
 type visit struct {
 	node *yaml.Node
 	t    reflect.Type
@@ -55,6 +62,7 @@ type visit struct {
 
 type checker struct {
 	findings []Finding
+	texts    []*yaml.Node
 	// seen keeps the walk linear however often an anchor is used.
 	seen map[visit]bool
 }
@@ -96,6 +104,10 @@ func (c *checker) value(n *yaml.Node, t reflect.Type, path string, outer *scope)
 		return
 	}
 	switch n.Kind {
+	case yaml.ScalarNode:
+		if t.Kind() == reflect.String {
+			c.texts = append(c.texts, n)
+		}
 	case yaml.MappingNode:
 		c.mapping(n, t, path, outer)
 	case yaml.SequenceNode:

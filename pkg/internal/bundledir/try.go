@@ -1,0 +1,76 @@
+package bundledir
+
+import (
+	"fmt"
+	"path"
+
+	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
+	"github.com/drover-io/drover/pkg/internal/target"
+)
+
+// tryRendering renders the Bundle in the style of each target, as far as that
+// takes no cluster. A Bundle that no target could deploy is an error, so that a
+// broken commit stops here. One that fails for some targets goes out with a
+// warning: the others should not wait for a target that may match no cluster.
+func (b *builder) tryRendering(l location, built Built, f files) error {
+	spec := &built.Bundle.Spec
+	tried := map[style]error{}
+	var failures []Warning
+	var first error
+	works := false
+	for _, t := range spec.Targets {
+		if t.DoNotDeploy {
+			continue
+		}
+		options, err := target.Merge(spec.BundleDeploymentOptions, t.BundleDeploymentOptions)
+		if err != nil {
+			return fmt.Errorf("%s: target %q: %w", built.Source, t.Name, err)
+		}
+		s, err := styleOf(f, options)
+		if err != nil {
+			err = fmt.Errorf("%s: %w", built.Source, err)
+		} else {
+			if _, done := tried[s]; !done {
+				tried[s] = s.try(f, l.show(l.dir))
+			}
+			err = tried[s]
+			b.checkOverlays(built.Source, f, s, options)
+		}
+		if err == nil {
+			works = true
+			continue
+		}
+		if first == nil {
+			first = err
+		}
+		failures = append(failures, Warning{File: built.Source, Message: fmt.Sprintf("the clusters of target %q cannot be deployed to: %v", t.Name, err)})
+	}
+	if !works {
+		return first
+	}
+	for _, w := range failures {
+		b.warn(w)
+	}
+	return nil
+}
+
+func (s style) try(f files, dir string) error {
+	r, err := s.render(f, dir)
+	if err == nil && s.chartDir == "" && s.kustomizeDir != "" {
+		_, err = r.PostRender(nil)
+	}
+	return err
+}
+
+func (b *builder) checkOverlays(source string, f files, s style, options fleet.BundleDeploymentOptions) {
+	if options.YAML == nil {
+		return
+	}
+	for _, name := range options.YAML.Overlays {
+		if !s.raw() {
+			b.warn(Warning{File: source, Message: fmt.Sprintf("the overlay %q has no effect: yaml.overlays apply to raw manifests, not to a chart or a kustomization", name)})
+		} else if dir := path.Join(overlaysDir, name); len(f.below(dir)) == 0 {
+			b.warn(Warning{File: source, Message: fmt.Sprintf("the overlay %q has no effect: there is no file in %s/", name, dir)})
+		}
+	}
+}
