@@ -1,0 +1,127 @@
+package e2e
+
+import (
+	"slices"
+	"strconv"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/drover-io/drover/e2e/sandbox"
+	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
+)
+
+// copying is the part of a spec that lists sources: "a" is a Secret, "ConfigMap/a" any other kind.
+func copying(sources ...string) string {
+	var entries []string
+	for _, source := range sources {
+		kind, name, found := strings.Cut(source, "/")
+		if !found {
+			kind, name = "Secret", source
+		}
+		entries = append(entries, "{kind: "+kind+", name: "+name+"}")
+	}
+	return "downstreamResources: [" + strings.Join(entries, ", ") + "]\n"
+}
+
+// staged checks how many objects in a site's cluster namespace hold a value. Going
+// by content, it finds a leftover whatever it is called.
+func (w *workspace) staged(s *site, value string, want int) check {
+	return func() error {
+		var holders []string
+		for _, secret := range list[corev1.Secret](w.In(s.ClusterNS)) {
+			for _, data := range secret.Data {
+				if string(data) == value {
+					holders = append(holders, secret.Name)
+				}
+			}
+		}
+		for _, configMap := range list[corev1.ConfigMap](w.In(s.ClusterNS)) {
+			for _, data := range configMap.Data {
+				if data == value {
+					holders = append(holders, configMap.Name)
+				}
+			}
+		}
+		return expect(len(holders) == want, "in %s, %q is held by %v, want %d objects", s.ClusterNS, value, holders, want)
+	}
+}
+
+// nothingLeft checks that no deployment has left anything, in the cluster namespace or in $NS downstream.
+func (w *workspace) nothingLeft(s *site) check {
+	return func() error {
+		var left []string
+		for _, at := range []place{w.In(s.ClusterNS), s.place} {
+			for _, secret := range list[corev1.Secret](at) {
+				// An agent's own credential is not a deployment's.
+				if secret.Type != corev1.SecretTypeServiceAccountToken && secret.Type != fleet.SecretTypeAgentCredential {
+					left = append(left, at.title("Secret", secret.Name))
+				}
+			}
+			for _, configMap := range list[corev1.ConfigMap](at) {
+				left = append(left, at.title("ConfigMap", configMap.Name))
+			}
+		}
+		for _, deployment := range list[fleet.BundleDeployment](w.In(s.ClusterNS)) {
+			left = append(left, "BundleDeployment "+deployment.Name)
+		}
+		return expect(len(left) == 0, "still there: %s", strings.Join(left, "; "))
+	}
+}
+
+// writtenInOrder compares the last writes of two objects. One etcd counts the writes of all kinds.
+func writtenInOrder(s *site, firstKind, first, thenKind, then string) check {
+	return func() error {
+		a, _ := strconv.Atoi(s.Meta(firstKind, first).ResourceVersion)
+		b, _ := strconv.Atoi(s.Meta(thenKind, then).ResourceVersion)
+		return expect(a < b, "%s was written after %s", s.title(firstKind, first), s.title(thenKind, then))
+	}
+}
+
+// deletedNothing checks that the deployer has asked for no deletion since the proxy last forgot.
+func deletedNothing(proxy *sandbox.Proxy) check {
+	return func() error {
+		deletions := slices.DeleteFunc(proxy.Writes(""), func(r sandbox.Request) bool { return r.Method != "DELETE" })
+		return expect(len(deletions) == 0, "there were deletions: %v", deletions)
+	}
+}
+
+// forceAway deletes an object as an impatient operator does, without letting its finalizers work.
+func forceAway(p place, kind, name string) {
+	p.t.Helper()
+	p.Delete(kind, name)
+	if p.Exists(kind, name)() != nil {
+		return
+	}
+	namespace, name := p.split(name)
+	if err := p.API.Patch(p.t.Context(), kind, namespace, name, "metadata: {finalizers: null}"); p.Absent(kind, namespace+"/"+name)() != nil {
+		noError(p.t, err)
+	}
+}
+
+// refuseSecrets makes admission deny Secrets in the place's namespace for which
+// a CEL condition holds, with a message that is a CEL expression too.
+func refuseSecrets(w *workspace, at place, condition, message string, probe *corev1.Secret) (allow func()) {
+	w.t.Helper()
+	at.Apply(`
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata: {name: ` + at.NS + `}
+spec:
+  matchConstraints:
+    namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: ` + at.NS + `}}
+    resourceRules: [{apiGroups: [""], apiVersions: [v1], resources: [secrets], operations: [CREATE, UPDATE]}]
+  validations: [{expression: ` + toJSON("!("+condition+")") + `, messageExpression: ` + toJSON(message) + `}]
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata: {name: ` + at.NS + `}
+spec: {policyName: ` + at.NS + `, validationActions: [Deny]}`)
+	probe.Name = "probe"
+	w.Eventually(func() error {
+		_, err := at.API.Client.CoreV1().Secrets(at.NS).Create(w.t.Context(), probe, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
+		return expect(err != nil && strings.Contains(err.Error(), "denied"), "the policy is not in force yet: %v", err)
+	})
+	return func() { at.Delete("ValidatingAdmissionPolicyBinding", at.NS) }
+}

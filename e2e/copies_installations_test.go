@@ -1,0 +1,144 @@
+package e2e
+
+import (
+	"math/rand/v2"
+	"slices"
+	"testing"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+)
+
+// TestSecondInstallation holds the cases that need another management cluster, so that they share one.
+func TestSecondInstallation(t *testing.T) {
+	t.Parallel()
+	second := newInstallation(t, newCluster(t))
+
+	t.Run("shares a downstream cluster", func(t *testing.T) { shareADownstreamCluster(t, second) })
+
+	shuffled := func(seed uint64) func([]unstructured.Unstructured) {
+		return func(objects []unstructured.Unstructured) {
+			rand.New(rand.NewPCG(seed, 0)).Shuffle(len(objects), func(i, j int) { objects[i], objects[j] = objects[j], objects[i] })
+		}
+	}
+	for name, r := range map[string]restoration{
+		"owners first":          {order: func([]unstructured.Unstructured) {}},
+		"owners last":           {order: slices.Reverse[[]unstructured.Unstructured]},
+		"owners last, statuses": {order: slices.Reverse[[]unstructured.Unstructured], statuses: true},
+		"shuffled":              {order: shuffled(1)},
+		"shuffled, statuses":    {order: shuffled(2), statuses: true},
+	} {
+		t.Run("restores a backup/"+name, func(t *testing.T) { r.run(t, second) })
+	}
+}
+
+func shareADownstreamCluster(t *testing.T, second *installation) {
+	// Every name that could be mistaken for an identity is the same in both.
+	ours := serialWorkspace(t)
+	ours.parallel = true
+	theirs := second.WorkspaceNamed(t, ours.NS)
+	one := ours.Cluster("one")
+	other := theirs.ClusterOn(one.API, "one")
+	deliverLogin(ours, "", one)
+	theirs.Secret("their-login", "password", "theirs")
+	theirs.HelmOp("their-web", copying("their-login"))
+	theirs.Eventually(theirs.Ready("HelmOp", "their-web"), other.Deployed("their-web", 1))
+	oursStay := []check{one.Untouched("Secret", "login"), one.Deployed("web", 1), ours.Ready("HelmOp", "web")}
+
+	// A start sweeps.
+	theirs.RestartServer()
+	theirs.Secret("their-login", "password", "rotated")
+	theirs.Eventually(other.Data("Secret", "their-login", "password", "rotated"))
+	theirs.Consistently(oursStay...)
+
+	// A name that a live installation holds is not fought over.
+	theirs.Secret("login", "password", "theirs")
+	theirs.HelmOp("rival", copying("login"))
+	theirs.Barrier()
+	ours.Barrier()
+	theirs.Barrier()
+	ours.Barrier()
+	ours.Consistently(one.Untouched("Secret", "login"))
+	theirs.Delete("HelmOp", "rival")
+	theirs.Eventually(theirs.Absent("HelmOp", "rival"))
+	ours.Eventually(one.Data("Secret", "login", "password", "first"), ours.Ready("HelmOp", "web"))
+
+	theirsStay := []check{other.Untouched("Secret", "their-login"), other.Deployed("their-web", 1)}
+	ours.Delete("HelmOp", "web")
+	ours.Eventually(ours.Absent("HelmOp", "web"), one.Absent("Secret", "login"), one.NoRelease("web"))
+	ours.Consistently(theirsStay...)
+}
+
+// A restoration brings a workspace back on another management cluster, with new UIDs.
+type restoration struct {
+	order func([]unstructured.Unstructured)
+	// statuses are restored too, as Rancher's backup operator does and Velero does not.
+	statuses bool
+}
+
+func (r restoration) run(t *testing.T, second *installation) {
+	old := newWorkspace(t)
+	one := old.Cluster("one", "env=dev")
+	devGroup(old, "dev")
+	deliverLogin(old, "helm: {values: {colour: red}}\ntargets: [{clusterGroup: group}]", one)
+	unmoved := []check{one.SameUID("Secret", "login", one.UID("Secret", "login")), one.Untouched("ConfigMap", "web"), one.Deployed("web", 1)}
+
+	// The old management cluster is lost, and the kubeconfig leads the new one the same way.
+	one.Link.Cut()
+	w := second.WorkspaceNamed(t, old.NS)
+	proxy := w.NewProxy(one.API, "")
+	backup := backUp(old.place, "Cluster", "ClusterGroup", "Secret", "HelmOp", "Bundle")
+	backup = append(backup, backUp(old.In(one.ClusterNS), "BundleDeployment", "Secret", "ConfigMap")...)
+	var clusterNamespace unstructured.Unstructured
+	noError(t, old.read("Namespace", one.ClusterNS, &clusterNamespace))
+	r.order(backup)
+	for _, object := range backup {
+		if object.GetName() == "one-kubeconfig" {
+			object.Object["stringData"] = map[string]any{"value": string(proxy.Kubeconfig())}
+		}
+		if object.GetNamespace() == one.ClusterNS {
+			restoreObject(w, clusterNamespace, false)
+		}
+		restoreObject(w, object, r.statuses)
+		w.Barrier()
+	}
+	w.Eventually(w.Ready("HelmOp", "web"), w.Field("HelmOp", "web", ".status.readyClusters", "1"))
+	w.Secret("login", "password", "second")
+	w.Eventually(one.Data("Secret", "login", "password", "second"))
+	w.Consistently(append(unmoved, deletedNothing(proxy))...)
+
+	// Adopted, it is also the new installation's to remove.
+	w.Delete("HelmOp", "web")
+	w.Eventually(w.Absent("HelmOp", "web"), w.nothingLeft(one))
+}
+
+func backUp(p place, kinds ...string) []unstructured.Unstructured {
+	p.t.Helper()
+	var backup []unstructured.Unstructured
+	for _, kind := range kinds {
+		var objects []unstructured.Unstructured
+		noError(p.t, p.API.List(p.t.Context(), kind, p.NS, "", &objects))
+		backup = append(backup, objects...)
+	}
+	return backup
+}
+
+// restoreObject creates an object from a backup and, as restore tools do, leaves one that exists alone.
+func restoreObject(w *workspace, saved unstructured.Unstructured, withStatus bool) {
+	w.t.Helper()
+	object := saved.DeepCopy()
+	object.SetUID("")
+	object.SetResourceVersion("")
+	object.SetManagedFields(nil)
+	client, err := w.API.Resource(object.GetKind(), object.GetNamespace())
+	noError(w.t, err)
+	_, err = client.Create(w.t.Context(), object, metav1.CreateOptions{})
+	if apierrors.IsAlreadyExists(err) {
+		return
+	}
+	noError(w.t, err)
+	if status := object.Object["status"]; withStatus && status != nil {
+		w.In(object.GetNamespace()).Patch(object.GetKind(), object.GetName(), "status: "+toJSON(status), "status")
+	}
+}

@@ -1,0 +1,183 @@
+package e2e
+
+import (
+	"testing"
+)
+
+func TestCopyIsSharedUntilItsLastOwnerGoes(t *testing.T) {
+	inEachPlacement(t, func(_ *testing.T, w *workspace) {
+		one := w.Cluster("one")
+		deliverLogin(w, "", one)
+		shared := one.SameUID("Secret", "login", one.UID("Secret", "login"))
+		w.HelmOp("second", copying("login"))
+		w.HelmOp("third", copying("login"))
+		w.Eventually(w.Ready("HelmOp", "second"), w.Ready("HelmOp", "third"), one.Deployed("second", 1), one.Deployed("third", 1))
+		w.Now(w.staged(one, "first", 1))
+
+		w.Delete("HelmOp", "web")
+		w.HelmOp("second", "")
+		w.Eventually(w.Absent("HelmOp", "web"), w.Ready("HelmOp", "second"))
+		w.Consistently(shared)
+
+		w.Delete("HelmOp", "third")
+		w.Eventually(one.Absent("Secret", "login"), w.staged(one, "first", 0))
+	})
+}
+
+func TestCopyClashIsWonByTheFirstSource(t *testing.T) {
+	inEachPlacement(t, func(_ *testing.T, w *workspace) {
+		one := w.Cluster("one")
+		deliverLogin(w, "", one)
+		first := one.Untouched("Secret", "login")
+
+		// Its name sorts before the first one's, so that no ordering by name can pass for seniority.
+		rival := w.Another()
+		rival.Set("HOME", w.NS)
+		rival.Secret("login", "password", "rival")
+		rival.Apply(`
+apiVersion: fleet.cattle.io/v1alpha1
+kind: BundleNamespaceMapping
+metadata: {name: mapping}
+bundleSelector: {matchLabels: {fleet.cattle.io/fleet-helm-name: api}}
+namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: $HOME}}`)
+		rival.HelmOp("api", copying("login")+"defaultNamespace: $HOME")
+		w.Eventually(rival.NotReady("HelmOp", "api", "one", "login", "$HOME"), rival.Event("HelmOp", "api", "Warning", "login"))
+		w.Consistently(first, one.NoRelease("api"), w.Ready("HelmOp", "web"))
+
+		w.Delete("HelmOp", "web")
+		w.Eventually(rival.Ready("HelmOp", "api"), one.Deployed("api", 1), one.Data("Secret", "login", "password", "rival"))
+	})
+}
+
+func TestCopyLeavesAForeignObjectAlone(t *testing.T) {
+	inEachPlacement(t, func(_ *testing.T, w *workspace) {
+		one, two := w.Cluster("one"), w.Cluster("two")
+		one.Namespace("$NS")
+		// Wrangler's apply, left to itself, would delete a Secret of another type.
+		one.Apply("{apiVersion: v1, kind: Secret, metadata: {name: login}, type: kubernetes.io/basic-auth, stringData: {password: theirs}}")
+		theirs := one.Untouched("Secret", "login")
+		w.Secret("login", "password", "ours")
+		w.Secret("other", "key", "value")
+		w.HelmOp("web", copying("login"))
+		w.HelmOp("neighbour", copying("other"))
+
+		w.Eventually(w.NotReady("HelmOp", "web", "$NS/one", "login", "takeOwnership"), w.Event("HelmOp", "web", "Warning", "login"),
+			w.Field("HelmOp", "web", ".status.readyClusters", "1"), two.Deployed("web", 1), two.Data("Secret", "login", "password", "ours"),
+			w.Ready("HelmOp", "neighbour"), one.Deployed("neighbour", 1))
+		w.Consistently(theirs, one.NoRelease("web"))
+
+		w.Delete("HelmOp", "web")
+		w.Delete("HelmOp", "neighbour")
+		w.Eventually(w.Absent("HelmOp", "web"), w.Absent("HelmOp", "neighbour"), w.nothingLeft(two))
+		w.Consistently(theirs)
+	})
+}
+
+func TestCopyArrivesOnceTheForeignObjectIsGone(t *testing.T) {
+	inEachPlacement(t, func(_ *testing.T, w *workspace) {
+		one := w.Cluster("one")
+		one.Namespace("$NS")
+		one.ConfigMap("settings", "key", "theirs")
+		w.ConfigMap("settings", "key", "ours")
+		w.HelmOp("web", copying("ConfigMap/settings"))
+		w.Eventually(w.NotReady("HelmOp", "web", "settings"))
+		one.Delete("ConfigMap", "settings")
+		w.Eventually(w.Ready("HelmOp", "web"), one.Data("ConfigMap", "settings", "key", "ours"))
+	})
+}
+
+func TestCopyAdoptsWithTakeOwnership(t *testing.T) {
+	inEachPlacement(t, func(_ *testing.T, w *workspace) {
+		one := w.Cluster("one")
+		one.Namespace("$NS")
+		one.Secret("login", "password", "theirs", "extra", "theirs")
+		one.Secret("unlisted", "key", "theirs")
+		uid, unlisted := one.UID("Secret", "login"), one.Untouched("Secret", "unlisted")
+		deliverLogin(w, "helm: {takeOwnership: true}", one)
+		w.Now(one.SameUID("Secret", "login", uid))
+
+		// Adopted for good: it is pruned like any copy, also without the option.
+		w.HelmOp("web", "")
+		w.Eventually(one.Absent("Secret", "login"))
+		w.Now(unlisted)
+	})
+}
+
+func TestCopyThatFleetMadeForOurDeploymentIsOurs(t *testing.T) {
+	inEachPlacement(t, func(_ *testing.T, w *workspace) {
+		one := w.Cluster("one")
+		one.Namespace("$NS")
+		for name, deployment := range map[string]string{"login": "web", "stranger": "unknown"} {
+			one.Apply("{apiVersion: v1, kind: Secret, metadata: {name: " + name + ", labels: {fleet.cattle.io/bundledeployment: " + deployment + "}}, stringData: {password: stale}}")
+		}
+		uid, stranger := one.UID("Secret", "login"), one.Untouched("Secret", "stranger")
+		deliverLogin(w, "", one)
+		w.Now(one.SameUID("Secret", "login", uid))
+
+		w.Secret("stranger", "password", "ours")
+		w.HelmOp("web", copying("login", "stranger"))
+		w.Eventually(w.NotReady("HelmOp", "web", "stranger"))
+		w.Delete("HelmOp", "web")
+		w.Eventually(w.Absent("HelmOp", "web"), one.Absent("Secret", "login"))
+		w.Now(stranger)
+	})
+}
+
+func TestCopyRefusesKindsAndTypesByName(t *testing.T) {
+	w := newWorkspace(t)
+	one := w.Cluster("one")
+	w.Apply(`
+apiVersion: v1
+kind: ServiceAccount
+metadata: {name: account}
+---
+apiVersion: v1
+kind: Secret
+type: kubernetes.io/service-account-token
+metadata: {name: token, annotations: {kubernetes.io/service-account.name: account, drover.io/allow-copy: "true"}}
+---
+apiVersion: v1
+kind: Secret
+type: helm.sh/release.v1
+metadata: {name: record, annotations: {drover.io/allow-copy: "true"}}
+stringData: {release: values}`)
+	w.HelmOp("account", copying("ServiceAccount/account"))
+	w.HelmOp("token", copying("token"))
+	w.HelmOp("record", copying("record"))
+	w.Eventually(
+		w.NotReady("HelmOp", "account", "ServiceAccount"),
+		w.NotReady("HelmOp", "token", "token", "kubernetes.io/service-account-token"),
+		w.NotReady("HelmOp", "record", "record", "helm.sh/release.v1"))
+	w.Consistently(one.Absent("ServiceAccount", "account"), one.Absent("Secret", "token"), one.Absent("Secret", "record"), w.staged(one, "values", 0),
+		one.NoRelease("account"), one.NoRelease("token"), one.NoRelease("record"))
+
+	// A refused entry does not stand in the way of deletion.
+	for _, name := range []string{"account", "token", "record"} {
+		w.Delete("HelmOp", name)
+	}
+	w.Eventually(w.nothingLeft(one))
+}
+
+func TestCopyOfACredentialNeedsConsent(t *testing.T) {
+	w := newWorkspace(t)
+	one := w.Cluster("one")
+	w.Apply("{apiVersion: v1, kind: Secret, type: fleet.cattle.io/cluster-registration-values, metadata: {name: join}, stringData: {values: 'token: t'}}")
+	for _, source := range []string{"one-kubeconfig", "join"} {
+		w.HelmOp(source, copying(source))
+		w.Eventually(w.NotReady("HelmOp", source, source, "drover.io/allow-copy"))
+		w.Consistently(one.Absent("Secret", source), w.staged(one, string(one.Proxy.Kubeconfig()), map[string]int{"join": 1}[source]), w.staged(one, "token: t", 0))
+
+		w.Patch("Secret", source, `metadata: {annotations: {drover.io/allow-copy: "true"}}`)
+		w.Eventually(w.Ready("HelmOp", source), one.Exists("Secret", source))
+	}
+}
+
+func TestCopyStopsFollowingASourceThatBecomesAKubeconfig(t *testing.T) {
+	w := newWorkspace(t)
+	one := w.Cluster("one", "env=dev")
+	deliverLogin(w, "targets: [{clusterName: one}]", one)
+	w.Apply("{apiVersion: fleet.cattle.io/v1alpha1, kind: Cluster, metadata: {name: later}, spec: {kubeConfigSecret: login}}")
+	w.Eventually(w.NotReady("HelmOp", "web", "login", "drover.io/allow-copy"))
+	w.Secret("login", "value", string(w.NewProxy(downstream(t, 1), "").Kubeconfig()))
+	w.Consistently(one.Data("Secret", "login", "password", "first"))
+}

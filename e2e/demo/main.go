@@ -1,0 +1,67 @@
+// Command demo walks the scenarios in examples/scenarios on three local
+// clusters, and prints what it changes and what it then reads back.
+package main
+
+import (
+	"context"
+	"flag"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/drover-io/drover/e2e/sandbox"
+)
+
+func main() {
+	keep := flag.Bool("keep", false, "leave the clusters and Drover running afterwards, until Ctrl-C")
+	flag.Usage = func() {
+		fmt.Fprint(os.Stderr, "Usage: scripts/demo [--keep]\n\nWalks the scenarios in examples/scenarios on three local clusters.\n\n")
+		flag.PrintDefaults()
+	}
+	flag.Parse()
+	if flag.NArg() > 0 {
+		flag.Usage()
+		os.Exit(2)
+	}
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	err := run(ctx, os.Stdout, *keep)
+	stop()
+	if err != nil {
+		fmt.Fprintln(os.Stderr, "\nThe demo failed:", err)
+		os.Exit(1)
+	}
+}
+
+func run(ctx context.Context, out io.Writer, keep bool) error {
+	binary, err := sandbox.BuildDrover(ctx, out)
+	if err != nil {
+		return err
+	}
+	box, err := sandbox.Start(ctx, out)
+	if err != nil {
+		return err
+	}
+	defer box.Close()
+	d := &demo{ctx: ctx, out: out, box: box, binary: binary}
+	if err := d.start(); err != nil {
+		return err
+	}
+	defer d.close()
+
+	d.secretPerTarget()
+	d.oneSecretTwoUses()
+	d.configDeleted()
+	if d.err != nil {
+		return d.err
+	}
+	d.printf("\nAll three scenarios came out right.\n")
+	if keep {
+		d.invite()
+		<-ctx.Done()
+	} else {
+		d.printf("Run it again with --keep to try things on the clusters yourself.\n")
+	}
+	return nil
+}

@@ -1,0 +1,213 @@
+package e2e
+
+import (
+	"bytes"
+	"compress/gzip"
+	"crypto/md5"
+	"crypto/sha1"
+	"crypto/sha256"
+	"encoding/base64"
+	"encoding/hex"
+	"io"
+	"maps"
+	"regexp"
+	"strings"
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/drover-io/drover/e2e/sandbox"
+)
+
+const leakMarker = "Xq7plantedSecretMarker9Zk"
+
+// leakyChart puts a value where it belongs, or quotes it in each way that a chart can fail.
+var leakyChart = sandbox.Chart{Name: "leaky", Version: "1.0.0", Files: map[string]string{
+	"values.schema.json": `{"properties": {"pin": {"pattern": "^[0-9]+$"}}}`,
+	"templates/secret.yaml": `apiVersion: v1
+kind: Secret
+metadata: {name: {{ .Release.Name }}-own}
+stringData: {password: {{ .Values.password | default "none" | quote }}}
+{{- with .Values.fail }}{{ fail (print "cannot use " .) }}{{ end }}
+{{- with .Values.name }}
+---
+{apiVersion: v1, kind: ConfigMap, metadata: {name: {{ . }}}}
+{{- end }}
+{{- with .Values.syntax }}
+---
+{{ . }}: [{{ . }}
+{{- end }}
+{{- with .Values.unencoded }}
+---
+{apiVersion: v1, kind: Secret, metadata: {name: {{ $.Release.Name }}-bad}, data: {password: "{{ . }}!"}}
+{{- end }}
+`}}
+
+func TestSecretValuesStayInSecrets(t *testing.T) {
+	inEachPlacement(t, func(t *testing.T, w *workspace) {
+		w.Set("MARKER", leakMarker)
+		w.Repo.Publish(leakyChart)
+		one := w.Cluster("one")
+		leakThroughCopies(w, one)
+		leakThroughValues(w, one)
+		leakThroughLogins(w)
+
+		forms := leakForms(leakMarker)
+		texts := publicTexts(w, one)
+		texts["the server's log"] = w.Server.Log()
+		for where, text := range texts {
+			for form, needle := range forms {
+				if i := strings.Index(text, needle); i >= 0 {
+					t.Errorf("%s has the marker (%s): …%s…", where, form, text[max(0, i-200):min(len(text), i+100)])
+				}
+			}
+		}
+	})
+}
+
+// leakThroughCopies has a copy created, repaired, recreated, refused and blocked.
+func leakThroughCopies(w *workspace, one *site) {
+	w.Secret("login", "password", "$MARKER")
+	w.HelmOp("web", copying("login"))
+	w.Eventually(w.Ready("HelmOp", "web"), one.Data("Secret", "login", "password", "$MARKER"))
+	one.Patch("Secret", "login", "stringData: {password: $MARKER-edited}")
+	w.Eventually(one.Data("Secret", "login", "password", "$MARKER"))
+	w.Delete("Secret", "login")
+	w.Apply("{apiVersion: v1, kind: Secret, metadata: {name: login}, type: kubernetes.io/basic-auth, immutable: true, stringData: {password: $MARKER}}")
+	w.Eventually(one.Field("Secret", "login", ".type", "kubernetes.io/basic-auth"))
+
+	refuseSecrets(w, one.place, "has(object.data) && 'banned' in object.data", "'will not take ' + string(object.data.banned)",
+		&corev1.Secret{StringData: map[string]string{"banned": "probe"}})
+	w.Secret("banned", "banned", "$MARKER")
+	w.HelmOp("banned", copying("banned"))
+	one.Secret("taken", "password", "$MARKER-theirs")
+	w.Secret("taken", "password", "$MARKER")
+	w.HelmOp("taken", copying("taken"))
+	w.Eventually(w.NotReady("HelmOp", "banned", "will not take"), w.NotReady("HelmOp", "taken", "taken"))
+}
+
+// leakThroughValues feeds the marker to releases of both APIs that work, drift and fail.
+func leakThroughValues(w *workspace, one *site) {
+	var settled []check
+	for name, values := range map[string]string{
+		"works": "password: $MARKER", "fails": "fail: $MARKER", "named": "name: $MARKER", "schema": "pin: $MARKER",
+		"syntax": "syntax: $MARKER", "unencoded": "unencoded: $MARKER",
+		"unparsed": "password: [$MARKER", "alias": "password: *$MARKER", "scalar": "$MARKER", "tagged": "password: !!int $MARKER",
+	} {
+		w.Secret(name, "values.yaml", values)
+		w.HelmOp(name, copying(name)+"helm: {chart: leaky, valuesFrom: [{secretKeyRef: {name: "+name+"}}]}")
+		w.HelmChart(name, "{chart: leaky, valuesSecrets: [{name: "+name+", keys: [values.yaml]}]}")
+		if name == "works" {
+			settled = append(settled, w.Ready("HelmOp", name), w.Ready("HelmChart", name))
+		} else {
+			settled = append(settled, w.Event("HelmOp", name, "Warning"), w.Event("HelmChart", name, "Warning"))
+		}
+	}
+	w.Eventually(settled...)
+	one.Patch("Secret", "works-own", "stringData: {password: $MARKER-drifted}")
+	w.Eventually(w.NotReady("HelmOp", "works", "works-own"))
+}
+
+// leakThroughLogins has the marker refused as a password, and unreadable as a Docker configuration and a kubeconfig.
+func leakThroughLogins(w *workspace) {
+	w.Set("PRIVATE", w.NewRepository(sandbox.Access{Username: "u", Password: "right"}, leakyChart).URL)
+	w.Secret("wrong", "username", "u", "password", "$MARKER")
+	w.Secret("docker", ".dockerconfigjson", `{"auths": {"registry.invalid": {"auth": $MARKER}}}`)
+	w.Secret("kubeconfig", "value", "users: $MARKER")
+	w.HelmOp("wrong", "{helmSecretName: wrong, helm: {repo: $PRIVATE, chart: leaky}}")
+	w.HelmOp("docker", "{helmSecretName: docker, helm: {repo: $PRIVATE, chart: leaky}}")
+	w.HelmChart("wrong", "{repo: $PRIVATE, chart: leaky, authSecret: {name: wrong}}")
+	w.Eventually(w.Event("HelmOp", "wrong", "Warning"), w.Event("HelmOp", "docker", "Warning"), w.Event("HelmChart", "wrong", "Warning"))
+	w.Apply("{apiVersion: fleet.cattle.io/v1alpha1, kind: Cluster, metadata: {name: broken}, spec: {kubeConfigSecret: kubeconfig}}")
+	w.Eventually(w.Condition("Cluster", "broken", "Reachable", corev1.ConditionFalse))
+}
+
+// leakForms returns the ways in which a value could be recognised or guessed, by name.
+func leakForms(value string) map[string]string {
+	sum256, sum1, sum5 := sha256.Sum256([]byte(value)), sha1.Sum([]byte(value)), md5.Sum([]byte(value))
+	forms := map[string]string{
+		// Some libraries quote only the start of what they refuse.
+		"plain": value[:7], "lower case": strings.ToLower(value[:12]), "hex": hex.EncodeToString([]byte(value[:7])),
+		"SHA-256": hex.EncodeToString(sum256[:6]), "SHA-1": hex.EncodeToString(sum1[:6]), "MD5": hex.EncodeToString(sum5[:6]),
+	}
+	// Inside a longer text, base64 reads differently at each of three offsets.
+	for offset := range 3 {
+		forms["base64 +"+string(rune('0'+offset))] = base64.StdEncoding.EncodeToString([]byte(value[offset : offset+12]))
+	}
+	return forms
+}
+
+// publicTexts returns everything about a workspace that can be read without the right to read Secrets' data.
+func publicTexts(w *workspace, one *site) map[string]string {
+	texts := map[string]string{}
+	collect := func(at place, kinds ...string) {
+		for _, object := range backUp(at, kinds...) {
+			where := at.title(object.GetKind(), object.GetName())
+			if object.GetKind() == "Secret" {
+				unstructured.RemoveNestedField(object.Object, "data")
+			}
+			texts[where] = toJSON(object.Object)
+			for key, value := range object.GetAnnotations() {
+				texts[where+" annotation "+key] = decompressed(value)
+			}
+		}
+	}
+	collect(w.place, "HelmOp", "Bundle", "Cluster", "HelmChart", "Event", "Secret", "ConfigMap")
+	collect(w.In(one.ClusterNS), "BundleDeployment", "Event", "Secret", "ConfigMap")
+	collect(one.place, "Event", "Secret", "ConfigMap")
+	return texts
+}
+
+// decompressed undoes the packing of Wrangler's annotations.
+func decompressed(text string) string {
+	packed, err := base64.RawStdEncoding.DecodeString(strings.TrimRight(text, "="))
+	if err != nil {
+		return text
+	}
+	reader, err := gzip.NewReader(bytes.NewReader(packed))
+	if err != nil {
+		return string(packed)
+	}
+	plain, _ := io.ReadAll(reader) // what a damaged stream yields still counts
+	return string(plain)
+}
+
+// A digest that depends on a password alone, or on it and public names, comes out
+// the same when everything is made anew. Anyone could then test guesses against it.
+func TestDigestsOfSecretsCannotBeReproduced(t *testing.T) {
+	w := newWorkspace(t)
+	w.Repo.Publish(leakyChart)
+	one := w.Cluster("one")
+	digestPattern := regexp.MustCompile(`[0-9a-fA-F]{16,}`)
+	digestsWith := func(password string) map[string]string {
+		w.Secret("settings", "values.yaml", "password: "+password, "username", "u", "password", password)
+		w.HelmOp("web", copying("settings")+"helmSecretName: settings\nhelm: {chart: leaky, valuesFrom: [{secretKeyRef: {name: settings}}]}")
+		w.HelmChart("web", "{chart: leaky, valuesSecrets: [{name: settings, keys: [values.yaml]}]}")
+		w.Eventually(w.Ready("HelmOp", "web"), w.Ready("HelmChart", "web"), one.Data("Secret", "web-own", "password", password))
+		digests := map[string]string{}
+		for where, text := range publicTexts(w, one) {
+			// Whoever reads a Secret's metadata can read its data.
+			if !strings.Contains(where, ": Secret ") {
+				for _, digest := range digestPattern.FindAllString(text, -1) {
+					digests[digest] = where
+				}
+			}
+		}
+		for _, kind := range []string{"HelmOp", "HelmChart"} {
+			w.Delete(kind, "web")
+		}
+		w.Delete("Secret", "settings")
+		w.Eventually(w.Absent("HelmOp", "web"), w.Absent("HelmChart", "web"), w.nothingLeft(one))
+		return digests
+	}
+
+	first, unrelated, again := digestsWith("hunter2"), digestsWith("another"), digestsWith("hunter2")
+	if len(first) == 0 {
+		t.Fatal("no digest was found at all, not even a deployment ID")
+	}
+	maps.DeleteFunc(first, func(digest, _ string) bool { return unrelated[digest] != "" || again[digest] == "" })
+	for digest, where := range first {
+		t.Errorf("%s in %s follows from the password", digest, where)
+	}
+}

@@ -1,0 +1,229 @@
+package e2e
+
+import (
+	"fmt"
+	"maps"
+	"math/rand/v2"
+	"slices"
+	"strings"
+
+	"github.com/google/go-cmp/cmp"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
+
+	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
+)
+
+// A model is what has been declared in one workspace.
+type model struct {
+	w      *workspace
+	sites  []*site
+	random *rand.Rand
+
+	sources                   map[string]modelObject // by "Kind/name"
+	ops                       [3]*modelOp
+	envs                      map[*site]string
+	group                     string
+	chartValues, configValues string
+
+	counter int
+	story   []string
+	// touched holds the sources, HelmOps and Clusters that this burst gave a reason to change.
+	touched map[string]bool
+	foreign []check
+}
+
+type modelObject struct {
+	Type      corev1.SecretType `json:",omitempty"`
+	Immutable bool              `json:",omitempty"`
+	Data      map[string]string
+}
+
+type modelOp struct {
+	name, target, namespace string
+	entries, targetEntries  []string
+	value                   int
+	paused, broken          bool
+}
+
+func newModel(w *workspace, random *rand.Rand) *model {
+	m := &model{w: w, random: random, sources: map[string]modelObject{}, envs: map[*site]string{}, touched: map[string]bool{}}
+	m.sites = []*site{w.Cluster("one"), w.Cluster("two")}
+	w.Secret("taken", "key", "ours")
+	for _, s := range m.sites {
+		m.relabel(s)
+		for _, namespace := range modelNamespaces {
+			s.Namespace(namespace)
+			at := s.In(namespace)
+			at.Secret("taken", "key", "theirs")
+			at.ConfigMap("taken", "key", "theirs")
+			m.foreign = append(m.foreign, at.Untouched("Secret", "taken"), at.Untouched("ConfigMap", "taken"))
+		}
+	}
+	m.regroup()
+	m.editChart()
+	m.mend()
+	for slot := range m.ops {
+		m.editOp(slot, func(*modelOp) {})
+	}
+	m.settle(nil)
+	return m
+}
+
+// opsOn is the model's targeting.
+func (m *model) opsOn(s *site) []*modelOp {
+	matching := []bool{true, s.Name == "one", m.envs[s] == m.group, m.envs[s] == "dev"}
+	return slices.DeleteFunc(slices.Clone(m.ops[:]), func(op *modelOp) bool {
+		return op == nil || !matching[slices.Index(modelTargets, op.target)]
+	})
+}
+
+func (op *modelOp) sources() []string { return slices.Concat(op.entries, op.targetEntries) }
+
+// settle waits until what exists is what the model says, and then checks what was to stay as it was.
+func (m *model) settle(stable func() []check) {
+	m.w.t.Helper()
+	checks := []check{m.chartAsDeclared, m.opsAsDeclared}
+	for _, s := range m.sites {
+		checks = append(checks, func() error { return m.stagedAsDeclared(s) })
+		for _, namespace := range modelNamespaces {
+			checks = append(checks, func() error { return m.deliveredAsDeclared(s, namespace) })
+		}
+	}
+	m.w.Eventually(checks...)
+	m.w.Now(m.foreign...)
+	if stable != nil {
+		m.w.Now(stable()...)
+	}
+	clear(m.touched)
+	m.note("settled")
+}
+
+// stableChecks notes the present releases and copies. What it returns checks those that the burst has no business with.
+func (m *model) stableChecks() func() []check {
+	type candidate struct {
+		unless []string
+		check  check
+	}
+	var candidates []candidate
+	for _, s := range m.sites {
+		for _, op := range m.opsOn(s) {
+			at, reasons := s.In(op.namespace), []string{op.name, s.Name, "group"}
+			candidates = append(candidates,
+				candidate{reasons, at.Deployed(op.name, at.Revision(op.name))}, candidate{reasons, at.Untouched("ConfigMap", op.name)})
+			for _, key := range op.sources() {
+				kind, name, _ := strings.Cut(key, "/")
+				candidates = append(candidates, candidate{append(slices.Clone(reasons), key), at.SameUID(kind, name, at.UID(kind, name))})
+			}
+		}
+	}
+	return func() (checks []check) {
+		for _, c := range candidates {
+			if !slices.ContainsFunc(c.unless, func(reason string) bool { return m.touched[reason] }) {
+				checks = append(checks, c.check)
+			}
+		}
+		return checks
+	}
+}
+
+func modelDiff[T any](what string, want, got T) error {
+	diff := cmp.Diff(want, got)
+	return expect(diff == "", "%s (-model +live):\n%s", what, diff)
+}
+
+func (m *model) deliveredAsDeclared(s *site, namespace string) error {
+	at := s.In(namespace)
+	want, got := map[string]modelObject{}, map[string]modelObject{}
+	for _, op := range m.opsOn(s) {
+		if op.namespace != namespace {
+			continue
+		}
+		if err := at.Deployed(op.name, 0)(); err != nil {
+			return err
+		}
+		want["release/"+op.name] = modelObject{}
+		want["ConfigMap/"+op.name] = modelObject{Data: map[string]string{"version": "1.0.0", "values": fmt.Sprintf(`{"value":%d}`, op.value)}}
+		for _, key := range op.sources() {
+			want[key] = m.sources[key]
+		}
+	}
+	for _, secret := range list[corev1.Secret](at) {
+		if secret.Type == "helm.sh/release.v1" {
+			got["release/"+secret.Labels["name"]] = modelObject{}
+			continue
+		}
+		data := map[string]string{}
+		for key, value := range secret.Data {
+			data[key] = string(value)
+		}
+		got["Secret/"+secret.Name] = modelObject{secret.Type, ptr.Deref(secret.Immutable, false), data}
+	}
+	for _, configMap := range list[corev1.ConfigMap](at) {
+		got["ConfigMap/"+configMap.Name] = modelObject{"", ptr.Deref(configMap.Immutable, false), configMap.Data}
+	}
+	delete(got, "Secret/taken")
+	delete(got, "ConfigMap/taken")
+	return modelDiff(at.NS+" on "+s.Name, want, got)
+}
+
+// stagedAsDeclared counts the cluster namespace: a deployment and its values for each HelmOp, and one object for each source.
+func (m *model) stagedAsDeclared(s *site) error {
+	at := m.w.In(s.ClusterNS)
+	want, got, sources := map[string]bool{}, map[string]bool{}, map[string]bool{}
+	for _, op := range m.opsOn(s) {
+		want[op.name] = true
+		for _, key := range op.sources() {
+			sources[key] = true
+		}
+	}
+	for _, deployment := range list[fleet.BundleDeployment](at) {
+		got[deployment.Name] = true
+	}
+	if err := modelDiff("deployments of "+s.Name, want, got); err != nil {
+		return err
+	}
+	var names []string
+	for _, object := range backUp(at, "Secret", "ConfigMap") {
+		names = append(names, object.GetName())
+	}
+	return expect(len(names) == len(want)+len(sources), "%s holds %v, want the values of %v and copies of %v",
+		at.NS, names, slices.Sorted(maps.Keys(want)), slices.Sorted(maps.Keys(sources)))
+}
+
+func (m *model) opsAsDeclared() error {
+	want, got := map[string]bool{}, map[string]bool{}
+	for _, op := range m.ops {
+		if op != nil {
+			if err := m.w.Ready("HelmOp", op.name)(); err != nil {
+				return err
+			}
+			want["HelmOp/"+op.name], want["Bundle/"+op.name] = true, true
+		}
+	}
+	for _, object := range backUp(m.w.place, "HelmOp", "Bundle") {
+		got[object.GetKind()+"/"+object.GetName()] = true
+	}
+	return modelDiff("the workspace", want, got)
+}
+
+func (m *model) chartAsDeclared() error {
+	var layers []string
+	if m.chartValues != "" {
+		layers = append(layers, "HelmChartValuesContent", m.chartValues)
+	}
+	values := m.chartValues
+	if m.configValues != "" {
+		layers = append(layers, "HelmChartConfigValuesContent", m.configValues)
+		values = strings.TrimSuffix(values, "shared: chart\n") + m.configValues
+	}
+	if values == "" {
+		values = "{}"
+	}
+	for _, c := range []check{m.w.Values("chart", values), m.w.Data("Secret", "chart-values-chart", layers...), m.w.Ready("HelmChart", "chart")} {
+		if err := c(); err != nil {
+			return err
+		}
+	}
+	return nil
+}
