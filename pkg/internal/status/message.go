@@ -115,7 +115,15 @@ func objectID(key fleet.ResourceKey) string {
 // setReady makes Ready True exactly when there is nothing to say.
 func setReady(conditions *[]fleet.Condition, generation int64, state string, failed bool, parts ...string) {
 	c := fleet.Condition{Type: fleet.ConditionReady, Status: corev1.ConditionTrue, ObservedGeneration: generation}
-	if c.Message = join(parts); c.Message != "" {
+	var distinct []string
+	for i, part := range parts {
+		// An error of the whole Bundle is also that of each cluster.
+		within := func(other string) bool { return len(other) > len(part) && strings.Contains(other, part) }
+		if !slices.Contains(parts[:i], part) && !slices.ContainsFunc(parts, within) {
+			distinct = append(distinct, part)
+		}
+	}
+	if c.Message = join(distinct); c.Message != "" {
 		c.Status, c.Reason = corev1.ConditionFalse, cmp.Or(state, string(fleet.WaitApplied))
 		if failed {
 			c.Reason = fleet.ReasonError

@@ -1,0 +1,141 @@
+package bundle
+
+import (
+	"errors"
+	"slices"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
+	"github.com/drover-io/drover/pkg/internal/status"
+)
+
+// tearDown empties the set of a Bundle that is being deleted, then lets it go.
+func (p *pass) tearDown() error {
+	if err := p.findSites(); err != nil {
+		return err
+	}
+	for _, s := range p.sites {
+		switch {
+		case s.deleting():
+		case s.identity == "" && !s.departed():
+			s.waiting = "waiting for the Cluster to be set up"
+		default:
+			s.fate = removalStep(s)
+		}
+	}
+	err := p.apply()
+	if err != nil || slices.ContainsFunc(p.sites, func(s *site) bool { return s.bd != nil || s.fate != remove }) {
+		return errors.Join(err, p.reportTearDown())
+	}
+	if err := p.deleteValues(); err != nil {
+		return err
+	}
+	_, err = p.Bundles.SetFinalizers(p.bundle, "", fleet.Finalizer, fleet.FleetFinalizerBundle)
+	return err
+}
+
+// deleteValues deletes the Bundle's values Secret, unless a GitRepo is there to look after it.
+func (p *pass) deleteValues() error {
+	secret := p.Secrets.Cached(p.key.Namespace, p.key.Name)
+	repo := p.GitRepos.Cached(p.key.Namespace, p.bundle.Labels[fleet.LabelRepo])
+	if secret == nil || secret.Type != fleet.SecretTypeBundleValues || p.bundle.Spec.ValuesHash == "" || (repo != nil && repo.DeletionTimestamp == nil) {
+		return nil
+	}
+	return ignoreGone(p.Secrets.Delete(secret.Namespace, secret.Name, exactly(secret)))
+}
+
+// collectOrphans empties the set of a Bundle that no longer exists, as when its finalizer was forced off.
+func (p *pass) collectOrphans() error {
+	if err := p.findSites(); err != nil {
+		return err
+	}
+	p.sites = slices.DeleteFunc(p.sites, func(s *site) bool { return len(s.members) == 0 })
+	for _, s := range p.sites {
+		// With another identity it was restored from a backup, and its Bundle may be yet to come.
+		if s.identity != "" && !s.restored() && !s.deleting() && !p.awaited(s) {
+			s.fate = remove
+		}
+	}
+	if !slices.ContainsFunc(p.sites, func(s *site) bool { return s.fate == remove }) {
+		p.forget(p.key)
+		return nil
+	}
+	if _, err := p.Bundles.Get(p.key.Namespace, p.key.Name, metav1.GetOptions{}); !apierrors.IsNotFound(err) {
+		return err
+	}
+	return p.apply()
+}
+
+// awaited reports whether a HelmOp is about to write the missing Bundle again.
+func (p *pass) awaited(s *site) bool {
+	op := p.HelmOps.Cached(p.key.Namespace, p.key.Name)
+	return op != nil && op.DeletionTimestamp == nil && s.bd != nil && s.bd.Labels[fleet.LabelHelmOp] == op.Name
+}
+
+// writtenAs names the object that the user wrote, as kubectl takes it.
+func (p *pass) writtenAs() (resource, name string) {
+	labels := p.bundle.Labels
+	switch {
+	case p.HelmOps.Cached(p.key.Namespace, labels[fleet.LabelHelmOp]) != nil && labels[fleet.LabelHelmOp] == p.key.Name:
+		return "helmop", p.key.Name
+	case p.GitRepos.Cached(p.key.Namespace, labels[fleet.LabelRepo]) != nil:
+		return "gitrepo", labels[fleet.LabelRepo]
+	}
+	return resourceBundle, p.key.Name
+}
+
+// Other projects have a kind Bundle too.
+const resourceBundle = "bundles.fleet.cattle.io"
+
+func (p *pass) hasOwner() bool {
+	resource, _ := p.writtenAs()
+	return resource != resourceBundle
+}
+
+// deleteIfAbandoned deletes a Bundle whose owner went without doing so. One that
+// has never seen its owner stays: "drover apply" wrote it, or it was restored first.
+func (p *pass) deleteIfAbandoned() (bool, error) {
+	if p.hasOwner() {
+		p.memory.sawOwner = true
+		return false, nil
+	}
+	if !p.memory.sawOwner && p.bundle.Status.BoundUID != p.bundle.UID {
+		return false, nil
+	}
+	var err error
+	if name := p.bundle.Labels[fleet.LabelHelmOp]; name == p.key.Name {
+		_, err = p.HelmOps.Get(p.key.Namespace, name, metav1.GetOptions{})
+	} else if name := p.bundle.Labels[fleet.LabelRepo]; name != "" {
+		_, err = p.GitRepos.Get(p.key.Namespace, name, metav1.GetOptions{})
+	}
+	if !apierrors.IsNotFound(err) {
+		return false, err
+	}
+	p.Log.WithField("bundle", p.key).Info("Deleting a Bundle whose owner no longer exists")
+	return true, ignoreGone(p.Bundles.Delete(p.key.Namespace, p.key.Name, exactly(p.bundle)))
+}
+
+func (p *pass) reportTearDown() error {
+	var deployments []status.Deployment
+	for _, s := range p.sites {
+		if s.bd != nil || s.fate != remove || s.failure != nil {
+			deployments = append(deployments, p.describeRemoval(s))
+		}
+	}
+	p.noteRemovals()
+	return p.writeStatus(p.bundle.Status, deployments)
+}
+
+func exactly(obj metav1.Object) *metav1.DeleteOptions {
+	return metav1.NewPreconditionDeleteOptions(string(obj.GetUID()))
+}
+
+// ignoreGone takes a failed UID precondition for what it is: the object is gone, and another has its name.
+func ignoreGone(err error) error {
+	if apierrors.IsNotFound(err) || apierrors.IsConflict(err) {
+		return nil
+	}
+	return err
+}

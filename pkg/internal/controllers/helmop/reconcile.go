@@ -1,0 +1,199 @@
+package helmop
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/validation"
+	"k8s.io/client-go/tools/cache"
+
+	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
+	"github.com/drover-io/drover/pkg/internal/applyset"
+	"github.com/drover-io/drover/pkg/internal/fault"
+	"github.com/drover-io/drover/pkg/internal/policy"
+	"github.com/drover-io/drover/pkg/internal/source"
+	"github.com/drover-io/drover/pkg/internal/target"
+)
+
+// memory saves work between the passes over one HelmOp. Only its task uses it, but for lookup.
+type memory struct {
+	uid types.UID
+	// written is the HelmOp as the last write returned it, which the cache may not show yet.
+	written  *fleet.HelmOp
+	lookup   atomic.Pointer[lookup]
+	nextPoll time.Time
+}
+
+// pass is one look at one HelmOp.
+type pass struct {
+	*handler
+	ctx    context.Context
+	key    cache.ObjectName
+	now    time.Time
+	memory *memory
+	op     *fleet.HelmOp
+
+	// bundle is the HelmOp's Bundle, if it has one.
+	bundle *fleet.Bundle
+	// waiting says why the Bundle does not reflect the spec yet.
+	waiting  string
+	versions versions
+}
+
+func (h *handler) reconcile(ctx context.Context, key cache.ObjectName) error {
+	p := &pass{handler: h, ctx: ctx, key: key, now: time.Now()}
+	if p.op, p.memory = h.newest(key); p.op == nil {
+		// The Bundle controller collects a Bundle that is left behind.
+		return nil
+	}
+	if err := p.findBundle(); err != nil {
+		return err
+	}
+	if p.op.DeletionTimestamp != nil {
+		return p.tearDown()
+	}
+	op, err := p.HelmOps.SetFinalizers(p.op, fleet.Finalizer, fleet.FleetFinalizerHelmOp)
+	if err != nil {
+		return err
+	}
+	if op != p.op {
+		p.op, p.memory.written = op, op
+	}
+	refusal := p.writeBundle()
+	if fault.IsPermanent(refusal) || fault.IsWaiting(refusal) {
+		return p.report(refusal)
+	}
+	return errors.Join(refusal, p.report(refusal))
+}
+
+func (h *handler) newest(key cache.ObjectName) (*fleet.HelmOp, *memory) {
+	op := h.HelmOps.Cached(key.Namespace, key.Name)
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if op == nil {
+		delete(h.memories, key)
+		h.pacer.Forget(key.String())
+		return nil, nil
+	}
+	m := h.memories[key]
+	if m == nil || m.uid != op.UID {
+		m = &memory{uid: op.UID}
+		h.memories[key] = m
+	}
+	if m.written != nil && applyset.Newer(m.written, op) {
+		return m.written, m
+	}
+	m.written = nil
+	return op, m
+}
+
+func (p *pass) set() applyset.Set {
+	return applyset.Set{Purpose: "bundles", Owner: fleet.GroupVersion.WithKind("HelmOp"), Namespace: p.key.Namespace, Name: p.key.Name}
+}
+
+func (p *pass) bundleKey() applyset.Key {
+	return applyset.Key{Kind: "Bundle", Namespace: p.key.Namespace, Name: p.key.Name}
+}
+
+func (p *pass) findBundle() error {
+	members, err := p.Sets.Members(p.ctx, p.set())
+	if b, ok := members[p.bundleKey()].(*fleet.Bundle); ok {
+		p.bundle = b
+	} else if b := p.Bundles.Cached(p.key.Namespace, p.key.Name); b != nil && p.adoptable(b) {
+		p.bundle = b
+	}
+	return err
+}
+
+// adoptable reports whether a Bundle outside the set is one that Fleet wrote for this HelmOp.
+func (p *pass) adoptable(live applyset.Object) bool {
+	b, ok := live.(*fleet.Bundle)
+	return ok && b.Spec.HelmOpOptions != nil && b.Labels[applyset.LabelSet] == "" && b.Labels[fleet.LabelRepo] == "" &&
+		slices.Contains([]string{"", p.key.Name}, b.Labels[fleet.LabelHelmOp])
+}
+
+// writeBundle returns why the HelmOp is not accepted. The Bundle then stays as it is.
+func (p *pass) writeBundle() error {
+	op, err := policy.Combine(p.Policies.In(p.key.Namespace), nil).HelmOp(p.op)
+	if err != nil {
+		return err
+	}
+	if err := validate(op); err != nil {
+		return err
+	}
+	desired := target.BundleOf(op)
+	if err := p.pin(op, desired); err != nil || p.waiting != "" {
+		return err
+	}
+	desired.Finalizers = []string{fleet.Finalizer}
+	// With it, a cached Bundle of an earlier generation never passes for this one's, whatever its spec.
+	metav1.SetMetaDataAnnotation(&desired.ObjectMeta, fleet.AnnotationOwnerGeneration, strconv.FormatInt(op.Generation, 10))
+	result, err := p.Sets.Apply(p.ctx, p.set(), []applyset.Member{{Object: desired, Adopt: p.adoptable, DropFinalizers: []string{fleet.FleetFinalizerBundle}}})
+	err = errors.Join(err, result.Err())
+	switch {
+	case errors.As(err, new(*applyset.ForeignError)):
+		return fault.Permanent("a Bundle named %s exists and is not this HelmOp's: delete it, or give the HelmOp another name", p.key)
+	case fault.IsWaiting(err):
+		p.waiting = err.Error()
+	case err != nil:
+		return err
+	default:
+		p.bundle, _ = result.Live[p.bundleKey()].(*fleet.Bundle)
+	}
+	return nil
+}
+
+func validate(op *fleet.HelmOp) error {
+	if len(op.Name) > validation.LabelValueMaxLength {
+		return fault.Permanent("the name has %d characters, and labels that hold it allow %d: give the HelmOp a shorter one", len(op.Name), validation.LabelValueMaxLength)
+	}
+	if interval, err := op.Spec.PollingInterval.Parse(); err != nil {
+		return fault.Permanent("pollingInterval: %w", err)
+	} else if interval < 0 {
+		return fault.Permanent("pollingInterval is negative: to turn polling off, remove it")
+	}
+	var problems []string
+	for key, value := range op.Spec.Labels {
+		for _, problem := range append(validation.IsQualifiedName(key), validation.IsValidLabelValue(value)...) {
+			problems = append(problems, fmt.Sprintf("%.80q: %s", key, problem))
+		}
+	}
+	if len(problems) > 0 {
+		return fault.Permanent("spec.labels: %s", strings.Join(slices.Sorted(slices.Values(problems)), "; "))
+	}
+	use := target.ChartOf(&op.Spec.BundleDeploymentOptions)
+	_, err := source.FleetRef(use.Repo, use.Chart, use.Version)
+	return err
+}
+
+// tearDown deletes the Bundle, and lets the HelmOp go once that is gone.
+func (p *pass) tearDown() error {
+	if p.bundle == nil {
+		_, err := p.HelmOps.SetFinalizers(p.op, "", fleet.Finalizer, fleet.FleetFinalizerHelmOp)
+		return err
+	}
+	if p.bundle.DeletionTimestamp != nil {
+		return p.report(nil)
+	}
+	p.waiting = "waiting for the release to be removed"
+	var err error
+	if p.adoptable(p.bundle) {
+		if err = p.Bundles.Delete(p.key.Namespace, p.key.Name, metav1.NewPreconditionDeleteOptions(string(p.bundle.UID))); apierrors.IsNotFound(err) {
+			err = nil
+		}
+	} else {
+		var result applyset.Result
+		result, err = p.Sets.Apply(p.ctx, p.set(), nil)
+		err = errors.Join(err, result.Err())
+	}
+	return errors.Join(err, p.report(err))
+}
