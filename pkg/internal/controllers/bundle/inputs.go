@@ -30,9 +30,9 @@ func (p *pass) checkInputs() {
 		case s.deleting():
 			s.held, s.waiting = true, "waiting for the removal of its earlier deployment to finish"
 		case s.bd != nil && s.restored() && !s.current():
-			if missing := p.missingGroups(s.cluster.Namespace); missing != "" {
+			if missing := p.missingGroups(s.cluster.Namespace); len(missing) > 0 {
 				// The group may be on its way from the backup, and would change what the cluster gets.
-				s.held, s.failure = true, fmt.Errorf("its deployment was restored from a backup, and stays as it is while the targets name a ClusterGroup that does not exist (%s): create the group, or remove the target", missing)
+				s.held, s.failure = true, fmt.Errorf("its deployment was restored from a backup, and stays as it is while the targets name a ClusterGroup that does not exist (%s): create the group, or remove the target", strings.Join(missing, ", "))
 			}
 		}
 	}

@@ -112,8 +112,7 @@ func (p *pass) plan() (err error) {
 	if err := p.advance(); err != nil {
 		return err
 	}
-	p.planRemovals()
-	return nil
+	return p.planRemovals()
 }
 
 // retryable drops the errors that a watched change will mend.

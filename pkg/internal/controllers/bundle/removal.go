@@ -5,9 +5,12 @@ import (
 	"fmt"
 	"time"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
+	"github.com/drover-io/drover/pkg/internal/fault"
 	"github.com/drover-io/drover/pkg/internal/rollout"
 	"github.com/drover-io/drover/pkg/internal/status"
 )
@@ -29,14 +32,14 @@ type removals struct {
 }
 
 // planRemovals decides about the clusters that have something and are not targeted.
-func (p *pass) planRemovals() {
+func (p *pass) planRemovals() error {
 	var asked []*site
 	var leftovers []string
 	approved := map[types.UID]bool{}
 	for _, s := range p.sites {
 		switch {
 		case s.want != nil || s.deleting() || s.identity == "":
-		case s.restored() || (s.fromFleet() && p.missingGroups(s.cluster.Namespace) != ""):
+		case s.restored() || (s.fromFleet() && len(p.missingGroups(s.cluster.Namespace)) > 0):
 			// What would target it may not have arrived yet.
 			if s.bd != nil {
 				leftovers = append(leftovers, s.id())
@@ -50,6 +53,9 @@ func (p *pass) planRemovals() {
 		}
 	}
 	if p.passBrake(asked) {
+		if err := p.confirmGroupsMissing(asked); err != nil {
+			return err
+		}
 		for _, s := range asked {
 			approved[s.bd.UID], s.fate = true, removalStep(s)
 		}
@@ -60,6 +66,28 @@ func (p *pass) planRemovals() {
 			"deployments from a backup, or from Fleet, are not targeted and are left as they are, on clusters %s: target those clusters to adopt them; they are removed with this object",
 			rollout.List(leftovers, listedClusters))}
 	}
+	return nil
+}
+
+// confirmGroupsMissing asks the API server. A group that was created just before
+// a target came to name it may not be cached yet, and would cost its clusters the release.
+func (p *pass) confirmGroupsMissing(asked []*site) error {
+	checked := map[string]bool{}
+	for _, s := range asked {
+		namespace := s.cluster.Namespace
+		if checked[namespace] {
+			continue
+		}
+		checked[namespace] = true
+		for _, name := range p.missingGroups(namespace) {
+			if _, err := p.Groups.Get(namespace, name, metav1.GetOptions{}); err == nil {
+				return fault.Waiting("waiting for ClusterGroup %s/%s to be read", namespace, name)
+			} else if !apierrors.IsNotFound(err) {
+				return fmt.Errorf("reading ClusterGroup %s/%s: %w", namespace, name, err)
+			}
+		}
+	}
+	return nil
 }
 
 func removalStep(s *site) fate {

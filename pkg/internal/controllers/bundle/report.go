@@ -66,8 +66,8 @@ func (p *pass) whyNoMatch(namespaces []string) string {
 		return "no cluster matches, since the Bundle has no targets"
 	}
 	message := "no cluster in namespace " + rollout.List(namespaces, 10) + " matches the targets"
-	if missing := p.missingGroups(p.key.Namespace); missing != "" {
-		message += fmt.Sprintf("; namespace %s has no ClusterGroup %s", p.key.Namespace, missing)
+	if missing := p.missingGroups(p.key.Namespace); len(missing) > 0 {
+		message += fmt.Sprintf("; namespace %s has no ClusterGroup %s", p.key.Namespace, rollout.List(missing, 10))
 	}
 	return message
 }

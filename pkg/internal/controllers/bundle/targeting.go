@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -229,13 +228,12 @@ func partitionOf(strategy *fleet.RolloutStrategy, cluster *fleet.Cluster, groups
 	return rollout.Unlisted, nil
 }
 
-// missingGroups lists the ClusterGroups that targets name and the namespace lacks.
-func (p *pass) missingGroups(namespace string) string {
-	var names []string
+// missingGroups lists the ClusterGroups that targets name and the namespace's cache lacks.
+func (p *pass) missingGroups(namespace string) (names []string) {
 	for i := range p.bundle.Spec.Targets {
 		if name := p.bundle.Spec.Targets[i].ClusterGroup; name != "" && p.Groups.Cached(namespace, name) == nil && !slices.Contains(names, name) {
 			names = append(names, name)
 		}
 	}
-	return strings.Join(names, ", ")
+	return names
 }

@@ -41,6 +41,9 @@ type lookup struct {
 	before   *answer
 	failures int
 
+	// ctx ends when another lookup takes this one's place.
+	ctx    context.Context
+	cancel context.CancelFunc
 	answer atomic.Pointer[answer]
 }
 
@@ -59,7 +62,7 @@ func (p *pass) lookupFor(op *fleet.HelmOp, uses []target.ChartUse, spec string, 
 
 	last := p.memory.lookup.Load()
 	if last == nil || last.spec != spec {
-		p.memory.lookup.Store(nil)
+		p.memory.replace(nil)
 		if needed || (interval > 0 && !p.until(p.firstPoll(interval))) {
 			return p.start(next)
 		}
@@ -112,9 +115,17 @@ func (p *pass) firstPoll(interval time.Duration) time.Time {
 }
 
 func (p *pass) start(l *lookup) *lookup {
-	p.memory.lookup.Store(l)
+	l.ctx, l.cancel = context.WithCancel(p.ctx)
+	p.memory.replace(l)
 	p.lookups.Add(p.key)
 	return l
+}
+
+// replace ends the last lookup, so that a mended address does not wait for the one that hangs.
+func (m *memory) replace(l *lookup) {
+	if last := m.lookup.Swap(l); last != nil {
+		last.cancel()
+	}
 }
 
 func (p *pass) access(op *fleet.HelmOp) (digest string, access source.Access, err error) {
@@ -133,7 +144,7 @@ func (p *pass) access(op *fleet.HelmOp) (digest string, access source.Access, er
 	return naming.Hash(parts...), access, err
 }
 
-func (h *handler) lookUp(ctx context.Context, key cache.ObjectName) error {
+func (h *handler) lookUp(_ context.Context, key cache.ObjectName) error {
 	h.mu.Lock()
 	m := h.memories[key]
 	h.mu.Unlock()
@@ -146,9 +157,9 @@ func (h *handler) lookUp(ctx context.Context, key cache.ObjectName) error {
 	}
 	got := &answer{versions: map[string]string{}, err: l.accessErr}
 	if got.err == nil {
-		got.err = work.Guard(h.Log, func() error { return h.resolve(ctx, l, got.versions) })
+		got.err = work.Guard(h.Log, func() error { return h.resolve(l, got.versions) })
 	}
-	if ctx.Err() != nil {
+	if l.ctx.Err() != nil {
 		return nil
 	}
 	got.at = time.Now()
@@ -158,8 +169,8 @@ func (h *handler) lookUp(ctx context.Context, key cache.ObjectName) error {
 	return nil
 }
 
-func (h *handler) resolve(ctx context.Context, l *lookup, into map[string]string) (first error) {
-	ctx, cancel := context.WithTimeout(ctx, lookupTimeout)
+func (h *handler) resolve(l *lookup, into map[string]string) (first error) {
+	ctx, cancel := context.WithTimeout(l.ctx, lookupTimeout)
 	defer cancel()
 	for _, use := range l.uses {
 		version, err := h.charts.Resolve(ctx, refOf(use), l.access, l.maxAge+time.Since(l.asked))

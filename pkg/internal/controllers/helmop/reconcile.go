@@ -79,13 +79,16 @@ func (h *handler) newest(key cache.ObjectName) (*fleet.HelmOp, *memory) {
 	op := h.HelmOps.Cached(key.Namespace, key.Name)
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if op == nil {
+	m := h.memories[key]
+	if m != nil && (op == nil || m.uid != op.UID) {
+		m.replace(nil)
 		delete(h.memories, key)
 		h.pacer.Forget(key.String())
+	}
+	if op == nil {
 		return nil, nil
 	}
-	m := h.memories[key]
-	if m == nil || m.uid != op.UID {
+	if h.memories[key] == nil {
 		m = &memory{uid: op.UID}
 		h.memories[key] = m
 	}

@@ -66,7 +66,7 @@ func (p *pass) pin(op *fleet.HelmOp, desired *fleet.Bundle) error {
 	p.versions.known = true
 	delete(desired.Annotations, fleet.AnnotationVersions)
 	if len(uses) == 0 {
-		p.memory.lookup.Store(nil)
+		p.memory.replace(nil)
 		return nil
 	}
 	interval, _ := op.Spec.PollingInterval.Parse()
