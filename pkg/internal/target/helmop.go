@@ -12,6 +12,8 @@ import (
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 )
 
+var setByDrover = []string{fleet.AnnotationRetiring, fleet.AnnotationClusterIdentity, fleet.AnnotationOwnerGeneration, fleet.AnnotationVersions}
+
 // BundleOf returns the Bundle that a HelmOp declares. Its versions are still the
 // HelmOp's constraints: see Charts and Pin.
 func BundleOf(op *fleet.HelmOp) *fleet.Bundle {
@@ -24,7 +26,7 @@ func BundleOf(op *fleet.HelmOp) *fleet.Bundle {
 	delete(bundle.Labels, fleet.LabelRepo)
 	metav1.SetMetaDataLabel(&bundle.ObjectMeta, fleet.LabelHelmOp, op.Name)
 	for key, value := range op.Annotations {
-		if strings.HasPrefix(key, "drover.io/") && key != fleet.AnnotationRetiring && key != fleet.AnnotationClusterIdentity {
+		if strings.HasPrefix(key, "drover.io/") && !slices.Contains(setByDrover, key) {
 			metav1.SetMetaDataAnnotation(&bundle.ObjectMeta, key, value)
 		}
 	}

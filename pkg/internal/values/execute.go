@@ -33,11 +33,7 @@ type run struct {
 	steps, work int
 }
 
-func execute(name, text string, cluster Cluster) ([]byte, error) {
-	if !strings.Contains(text, openAction) {
-		return []byte(text), nil
-	}
-	r := &run{}
+func (r *run) compile(name, text string, cluster Cluster) (*template.Template, error) {
 	// Registering only the functions that the text names saves most of the cost of
 	// a short template.
 	steady := steadyFunctions(cluster.Seed+"\x00"+name, cluster.Now)
@@ -47,7 +43,15 @@ func execute(name, text string, cluster Cluster) ([]byte, error) {
 			functions[word] = r.metered(word, function)
 		}
 	}
-	parsed, err := template.New("t").Delims(openAction, closeAction).Option("missingkey=error").Funcs(functions).Parse(text)
+	return template.New("t").Delims(openAction, closeAction).Option("missingkey=error").Funcs(functions).Parse(text)
+}
+
+func execute(name, text string, cluster Cluster) ([]byte, error) {
+	if !strings.Contains(text, openAction) {
+		return []byte(text), nil
+	}
+	r := &run{}
+	parsed, err := r.compile(name, text, cluster)
 	if err != nil {
 		return nil, err
 	}

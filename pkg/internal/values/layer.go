@@ -61,7 +61,7 @@ func Origins(layers []Layer) []Origin {
 	layers = slices.Clone(layers)
 	for i, layer := range slices.Backward(layers) {
 		if layer.Rewrite {
-			layers[i].Values = changes(Flatten(layers[:i]), layer.Values)
+			layers[i].Values = Changes(Flatten(layers[:i]), layer.Values)
 		}
 	}
 	var out []Origin
@@ -81,8 +81,8 @@ func Origins(layers []Layer) []Origin {
 	return out
 }
 
-// changes returns the parts of after that are new or different.
-func changes(before, after Tree) Tree {
+// Changes returns the parts of after that are new or different.
+func Changes(before, after Tree) Tree {
 	out := Tree{}
 	for key, value := range after {
 		old, existed := before[key]
@@ -91,7 +91,7 @@ func changes(before, after Tree) Tree {
 		}
 		oldTree, wasMap := old.(Tree)
 		if tree, isMap := value.(Tree); isMap && wasMap {
-			value = changes(oldTree, tree)
+			value = Changes(oldTree, tree)
 		}
 		out[key] = value
 	}
@@ -134,4 +134,27 @@ func Path(keys []string) string {
 		}
 	}
 	return strings.Join(parts, ".")
+}
+
+// SecretPart returns the final values that a Secret's layer set.
+func SecretPart(layers []Layer) Tree {
+	if !slices.ContainsFunc(layers, func(layer Layer) bool { return layer.Secret }) {
+		return nil
+	}
+	var walk func(path []string, tree Tree) Tree
+	walk = func(path []string, tree Tree) Tree {
+		out := Tree{}
+		for key, value := range tree {
+			path := append(slices.Clip(path), key)
+			if below, isMap := value.(Tree); isMap {
+				if part := walk(path, below); len(part) > 0 {
+					out[key] = part
+				}
+			} else if settingsOf(layers, path)[0].Secret {
+				out[key] = value
+			}
+		}
+		return out
+	}
+	return walk(nil, Flatten(layers))
 }

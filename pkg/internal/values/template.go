@@ -83,16 +83,13 @@ func Template(tree Tree, cluster Cluster) (Tree, error) {
 		return tree, nil
 	}
 	var kept standIns
-	var text bytes.Buffer
-	encoder := yamlv3.NewEncoder(&text)
-	encoder.SetIndent(2)
-	encoder.CompactSeqIndent()
-	if err := errors.Join(encoder.Encode(kept.hide(tree)), encoder.Close()); err != nil {
-		return nil, fmt.Errorf("helm.values cannot be written as YAML: %w", err)
-	}
-	rendered, err := execute("helm.values", text.String(), cluster)
+	text, err := kept.skeleton(tree)
 	if err != nil {
-		return nil, explainFailure("helm.values", text.Bytes(), err)
+		return nil, err
+	}
+	rendered, err := execute("helm.values", string(text), cluster)
+	if err != nil {
+		return nil, explainFailure("helm.values", text, err)
 	}
 	out, err := Parse("helm.values after templating", rendered)
 	if err != nil {
@@ -102,6 +99,23 @@ func Template(tree Tree, cluster Cluster) (Tree, error) {
 		return nil, err
 	}
 	return out, nil
+}
+
+// CheckTemplates reports the first template that no cluster could run.
+func CheckTemplates(tree Tree, templateValues map[string]string) error {
+	text, err := new(standIns).skeleton(tree)
+	if err != nil {
+		return err
+	}
+	if _, err := new(run).compile("", string(text), Cluster{}); err != nil {
+		return explainFailure("helm.values", text, err)
+	}
+	for _, key := range slices.Sorted(maps.Keys(templateValues)) {
+		if _, err := new(run).compile("", templateValues[key], Cluster{}); err != nil {
+			return explainFailure("helm.templateValues."+Path([]string{key}), nil, err)
+		}
+	}
+	return nil
 }
 
 // TemplateValues renders each string and reads it as YAML.
@@ -134,6 +148,18 @@ func TemplateValues(templates map[string]string, cluster Cluster) (Tree, error) 
 // standIns holds the values that a template cannot change. Leaving them out makes
 // the cost per cluster follow the size of the templates, not of the values.
 type standIns []any
+
+// skeleton writes tree as YAML, with stand-ins.
+func (s *standIns) skeleton(tree Tree) ([]byte, error) {
+	var text bytes.Buffer
+	encoder := yamlv3.NewEncoder(&text)
+	encoder.SetIndent(2)
+	encoder.CompactSeqIndent()
+	if err := errors.Join(encoder.Encode(s.hide(tree)), encoder.Close()); err != nil {
+		return nil, fmt.Errorf("helm.values cannot be written as YAML: %w", err)
+	}
+	return text.Bytes(), nil
+}
 
 func (s *standIns) hide(value any) any {
 	if !Templated(value) {

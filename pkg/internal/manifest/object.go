@@ -1,0 +1,162 @@
+// Package manifest shows and compares rendered objects without revealing what came
+// from a Secret.
+package manifest
+
+import (
+	"bytes"
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/drover-io/drover/pkg/internal/kinds"
+	"github.com/drover-io/drover/pkg/internal/values"
+)
+
+// Object is one rendered object.
+type Object struct {
+	// Hook says that Helm runs the object around an operation instead of keeping it.
+	Hook bool
+
+	// real is as rendered, and never leaves the package. In shown, each hidden part
+	// is a mark that tells equal content from different content and nothing more.
+	real, shown values.Tree
+	// namespace is the release's.
+	namespace string
+}
+
+var separator = regexp.MustCompile(`(?m)^---([ \t].*)?$`)
+
+// Parse reads a release's manifest. The data of Secrets is hidden at once.
+func Parse(text, namespace string) ([]Object, error) {
+	var objects []Object
+	var add func(document any)
+	add = func(document any) {
+		tree, _ := document.(values.Tree)
+		if items, isList := tree["items"].([]any); isList && strings.HasSuffix(textAt(tree, "kind"), "List") {
+			for _, item := range items {
+				add(item)
+			}
+		} else if len(tree) > 0 {
+			hook := textAt(tree, "metadata", "annotations", "helm.sh/hook") != ""
+			objects = append(objects, Object{Hook: hook, real: tree, shown: hideSecretData(tree, tree), namespace: namespace})
+		}
+	}
+	// Split first, since the limit on size is for one document of values.
+	for _, part := range separator.Split(text, -1) {
+		documents, err := values.Documents("the rendered manifest", []byte(part))
+		if err != nil {
+			return nil, err
+		}
+		for _, document := range documents {
+			add(document)
+		}
+	}
+	return objects, nil
+}
+
+func at(tree values.Tree, path ...string) (value any) {
+	for _, key := range path {
+		value = tree[key]
+		tree, _ = value.(values.Tree)
+	}
+	return value
+}
+
+func textAt(tree values.Tree, path ...string) string {
+	switch value := at(tree, path...).(type) {
+	case nil, values.Tree, []any:
+		return ""
+	default:
+		return fmt.Sprint(value)
+	}
+}
+
+// clusterScoped are the built-in kinds without a namespace. Only a cluster knows
+// the scope of a custom kind; by convention its name starts with Cluster.
+var clusterScoped = []string{
+	"APIService", "CSIDriver", "CSINode", "CertificateSigningRequest", "CustomResourceDefinition", "DeviceClass",
+	"FlowSchema", "GatewayClass", "IngressClass", "MutatingAdmissionPolicy", "MutatingAdmissionPolicyBinding",
+	"MutatingWebhookConfiguration", "Namespace", "Node", "PersistentVolume", "PodSecurityPolicy", "PriorityClass",
+	"PriorityLevelConfiguration", "RuntimeClass", "StorageClass", "ValidatingAdmissionPolicy",
+	"ValidatingAdmissionPolicyBinding", "ValidatingWebhookConfiguration", "VolumeAttachment", "VolumeAttributesClass",
+	"VolumeSnapshotClass",
+}
+
+// ClusterScoped guesses whether objects of a kind have no namespace.
+func ClusterScoped(kind string) bool {
+	return slices.Contains(clusterScoped, kind) || strings.HasPrefix(kind, "Cluster") && kind != "Cluster" && kind != "ClusterGroup"
+}
+
+func refOf(tree values.Tree, namespace string) kinds.Ref {
+	ref := kinds.Ref{Kind: textAt(tree, "kind"), Name: cmp.Or(textAt(tree, "metadata", "name"), textAt(tree, "metadata", "generateName"))}
+	if !ClusterScoped(ref.Kind) {
+		ref.Namespace = cmp.Or(textAt(tree, "metadata", "namespace"), namespace)
+	}
+	return ref
+}
+
+// Ref names the object, as far as its name may be shown.
+func (o Object) Ref() kinds.Ref {
+	ref := refOf(o.shown, o.namespace)
+	return kinds.Ref{Kind: unmark(ref.Kind), Namespace: unmark(ref.Namespace), Name: unmark(ref.Name)}
+}
+
+type identity struct {
+	group string
+	kinds.Ref
+}
+
+func (o Object) identity() identity {
+	group, _, versioned := strings.Cut(textAt(o.real, "apiVersion"), "/")
+	if !versioned {
+		group = ""
+	}
+	return identity{group: group, Ref: refOf(o.real, o.namespace)}
+}
+
+// YAML is the object as it may be shown.
+func (o Object) YAML() string { return unmark(encode(o.shown)) }
+
+// Tree is YAML, decoded.
+func (o Object) Tree() values.Tree {
+	return rewrite(o.shown, unmark).(values.Tree)
+}
+
+func rewrite(value any, change func(string) string) any {
+	switch v := value.(type) {
+	case values.Tree:
+		out := make(values.Tree, len(v))
+		for _, key := range slices.Sorted(maps.Keys(v)) {
+			out[change(key)] = rewrite(v[key], change)
+		}
+		return out
+	case []any:
+		out := make([]any, len(v))
+		for i, item := range v {
+			out[i] = rewrite(item, change)
+		}
+		return out
+	case string:
+		return change(v)
+	}
+	return value
+}
+
+func encode(tree values.Tree) string {
+	if tree == nil {
+		return ""
+	}
+	var text bytes.Buffer
+	encoder := yaml.NewEncoder(&text)
+	encoder.SetIndent(2)
+	if errors.Join(encoder.Encode(tree), encoder.Close()) != nil {
+		return "# this object cannot be written as YAML\n"
+	}
+	return text.String()
+}
