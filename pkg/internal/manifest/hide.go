@@ -182,8 +182,13 @@ func hideWords(line, other string) string {
 		for differs(i + 1) {
 			i++
 		}
-		out.WriteString(line[done:start] + mark(line[start:words[i][1]]))
-		done = words[i][1]
+		end := words[i][1]
+		if strings.Trim(line[end:], "=") == "" {
+			// The padding of base64 belongs to it.
+			end = len(line)
+		}
+		out.WriteString(line[done:start] + mark(line[start:end]))
+		done = end
 	}
 	return out.String() + line[done:]
 }
