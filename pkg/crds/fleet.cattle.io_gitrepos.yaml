@@ -348,6 +348,20 @@ spec:
                 description: Current when the Bundles match the commit; otherwise
                   InProgress or Failed.
                 type: string
+              handled:
+                description: What the last fetch and build were for, so that a restart
+                  repeats neither.
+                properties:
+                  bundles:
+                    description: The Bundles that it left.
+                    type: string
+                  inputs:
+                    description: The inputs of the last complete build.
+                    type: string
+                  request:
+                    description: The spec and the webhook that pollingCommit answers.
+                    type: string
+                type: object
               lastPollingTriggered:
                 description: When a poll last changed something.
                 format: date-time

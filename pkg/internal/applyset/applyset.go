@@ -163,3 +163,8 @@ func (c *Client) apply(ctx context.Context, set Set, members []Member, prune boo
 	}
 	return p.result, err
 }
+
+// IsMark reports whether a label or annotation is one that membership of a set brings. It suits maps.DeleteFunc.
+func IsMark(key, _ string) bool {
+	return key == LabelSet || key == annotationDeclared || strings.HasPrefix(key, apply.LabelPrefix)
+}

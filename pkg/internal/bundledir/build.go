@@ -56,7 +56,7 @@ func ForGitRepo(repo *fleet.GitRepo) Options {
 		selections = []fleet.Selection{defaultSelection}
 	}
 	annotations := maps.Clone(repo.Annotations)
-	maps.DeleteFunc(annotations, func(key, _ string) bool { return !strings.HasPrefix(key, "drover.io/") })
+	maps.DeleteFunc(annotations, func(key, value string) bool { return !strings.HasPrefix(key, "drover.io/") || Reserved(key, value) })
 	return Options{
 		Name: repo.Name, Namespace: repo.Namespace,
 		Paths: spec.Paths, Bundles: spec.Bundles,

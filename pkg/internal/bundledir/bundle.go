@@ -88,11 +88,11 @@ func (b *builder) readOptions(l location) (*fleetFile, error) {
 	return file, nil
 }
 
-// reserved reports a label or annotation that says whose a Bundle is. Set from
+// Reserved reports a label or annotation that says whose a Bundle is. Set from
 // a repository, it would let that repository pose as another owner.
-func reserved(key, _ string) bool {
+func Reserved(key, _ string) bool {
 	return strings.HasPrefix(key, "objectset.rio.cattle.io/") || slices.Contains([]string{
-		fleet.LabelRepo, fleet.LabelHelmOp, fleet.AnnotationRetiring, fleet.AnnotationClusterIdentity,
+		fleet.LabelRepo, fleet.LabelHelmOp, fleet.AnnotationRetiring, fleet.AnnotationSuccessors, fleet.AnnotationClusterIdentity,
 	}, key)
 }
 
@@ -103,7 +103,7 @@ func (b *builder) metadata(file *fleetFile, l location) (metav1.ObjectMeta, erro
 	}
 	maps.Copy(meta.Labels, b.Labels)
 	maps.Copy(meta.Labels, file.Labels)
-	maps.DeleteFunc(meta.Labels, reserved)
+	maps.DeleteFunc(meta.Labels, Reserved)
 	meta.Labels[fleet.LabelRepo] = b.Name
 	if b.Commit != "" {
 		meta.Labels[fleet.LabelCommit] = b.Commit
@@ -111,7 +111,7 @@ func (b *builder) metadata(file *fleetFile, l location) (metav1.ObjectMeta, erro
 	// The GitRepo's come last: they hold the brakes and confirmations of its operator.
 	maps.Copy(meta.Annotations, file.Annotations)
 	maps.Copy(meta.Annotations, b.Annotations)
-	maps.DeleteFunc(meta.Annotations, reserved)
+	maps.DeleteFunc(meta.Annotations, Reserved)
 
 	faults := slices.Concat(metavalidation.ValidateLabels(meta.Labels, field.NewPath("labels")),
 		apivalidation.ValidateAnnotations(meta.Annotations, field.NewPath("annotations")))

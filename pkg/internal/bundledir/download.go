@@ -84,6 +84,8 @@ func (d *downloader) with(login Login, address string, fetch func(Login) error) 
 	withheld := login.identifies() && !d.permitted(address)
 	if withheld {
 		login = login.anonymous()
+	} else if login.identifies() {
+		login.Only = d.allowed.String()
 	}
 	err := fetch(login)
 	switch {

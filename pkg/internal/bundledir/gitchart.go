@@ -76,7 +76,7 @@ func (d *downloader) fromGit(ctx context.Context, g gitChart, login Login) (char
 	var fetched *gitsource.Tree
 	err := d.with(login, g.address, func(login Login) error {
 		access := gitsource.Access{
-			Username: login.Username, Password: login.Password, SSHKey: login.SSHKey, Only: d.allowed.String(),
+			Username: login.Username, Password: login.Password, SSHKey: login.SSHKey, Only: login.Only,
 			KnownHosts: login.KnownHosts, InsecureSkipHostKeys: d.InsecureSkipHostKeys,
 			CA: login.CA, InsecureSkipTLSVerify: login.InsecureSkipTLSVerify,
 		}

@@ -32,6 +32,8 @@ type Access struct {
 	PlainHTTP bool
 	// PassCredentials also sends a repository's login to the hosts that its index and redirects name.
 	PassCredentials bool
+	// Only, if set, is a regular expression that a URL outside the source's own path must match to get the login.
+	Only string
 }
 
 // String keeps credentials out of anything that prints an Access.

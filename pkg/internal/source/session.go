@@ -43,7 +43,7 @@ func (c *Charts) open(ref Ref, access Access) (*session, error) {
 		}
 	}
 	s.trust = fingerprint(string(access.CA), string(access.ClientCert), string(access.ClientKey), fmt.Sprint(access.OnlyCA, access.InsecureSkipTLSVerify))
-	s.scope = fingerprint(at.url.String(), s.trust, s.login.Username, s.login.Password, s.login.RefreshToken, s.login.AccessToken, fmt.Sprint(access.PlainHTTP, access.PassCredentials))
+	s.scope = fingerprint(at.url.String(), s.trust, s.login.Username, s.login.Password, s.login.RefreshToken, s.login.AccessToken, fmt.Sprint(access.PlainHTTP, access.PassCredentials), access.Only)
 	return s, nil
 }
 

@@ -10,6 +10,8 @@ import (
 	"net"
 	"net/http"
 	"net/url"
+	"path"
+	"regexp"
 	"strings"
 	"time"
 )
@@ -115,6 +117,8 @@ func portOf(u *url.URL) string {
 func (s *session) trusts(target *url.URL) bool {
 	origin := s.origin()
 	switch {
+	case !s.within(target):
+		return false
 	case sameOrigin(origin, target):
 		return true
 	case origin.Scheme == "https" && target.Scheme != "https":
@@ -124,6 +128,19 @@ func (s *session) trusts(target *url.URL) bool {
 		return true
 	}
 	return s.access.PassCredentials
+}
+
+// within applies Access.Only. A registry's paths are the protocol's, not the user's.
+func (s *session) within(target *url.URL) bool {
+	if s.access.Only == "" || s.form == formOCI {
+		return true
+	}
+	clean := url.URL{Scheme: target.Scheme, Host: target.Host, Path: path.Clean(target.Path), RawQuery: target.RawQuery}
+	if strings.HasPrefix(clean.Path+"/", strings.TrimSuffix(s.url.Path, "/")+"/") {
+		return true
+	}
+	matched, _ := regexp.MatchString(s.access.Only, clean.String()) // a broken expression allows nothing
+	return matched
 }
 
 // guard sees every request, redirects included. It adds credentials where they belong,

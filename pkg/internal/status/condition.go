@@ -123,7 +123,7 @@ func EventReason(c fleet.Condition) string {
 
 func troubled(c fleet.Condition) bool {
 	switch c.Type {
-	case fleet.ConditionUnsupported, fleet.ConditionLeftovers, fleet.ConditionRemovalHeld, fleet.ConditionRolledBack, fleet.ConditionTargetsMatched:
+	case fleet.ConditionUnsupported, fleet.ConditionWarnings, fleet.ConditionLeftovers, fleet.ConditionRemovalHeld, fleet.ConditionRolledBack, fleet.ConditionTargetsMatched:
 		return true
 	}
 	return c.Reason == fleet.ReasonError

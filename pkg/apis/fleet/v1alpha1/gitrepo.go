@@ -114,6 +114,18 @@ type GitRepoStatus struct {
 	LastWebhookTime *metav1.Time `json:"lastWebhookTime,omitempty"`
 	// Kept for objects that Fleet wrote.
 	LastSyncedImageScanTime *metav1.Time `json:"lastSyncedImageScanTime,omitempty"`
+	// What the last fetch and build were for, so that a restart repeats neither.
+	Handled GitRepoHandled `json:"handled,omitzero"`
+}
+
+// GitRepoHandled holds digests of the work that is done.
+type GitRepoHandled struct {
+	// The spec and the webhook that pollingCommit answers.
+	Request string `json:"request,omitempty"`
+	// The inputs of the last complete build.
+	Inputs string `json:"inputs,omitempty"`
+	// The Bundles that it left.
+	Bundles string `json:"bundles,omitempty"`
 }
 
 // GitRepoList is a list of GitRepo objects.

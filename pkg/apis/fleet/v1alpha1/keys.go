@@ -40,6 +40,8 @@ const (
 	AnnotationClusterIdentity = "drover.io/cluster-identity"
 	// AnnotationRetiring marks a Bundle that stays only until others have taken over its objects.
 	AnnotationRetiring = "drover.io/retiring"
+	// AnnotationSuccessors lists, as name:generation, the Bundles that a retiring one waits for.
+	AnnotationSuccessors = "drover.io/successors"
 	// AnnotationOwnerGeneration is the generation of the HelmOp that a Bundle was written from.
 	AnnotationOwnerGeneration = "drover.io/owner-generation"
 	// AnnotationVersions records, on a HelmOp's Bundle, what each version constraint resolved to.
@@ -101,6 +103,8 @@ const (
 	ConditionLeftovers = "Leftovers"
 	// ConditionUnsupported lists fields that are set and have no effect.
 	ConditionUnsupported = "Unsupported"
+	// ConditionWarnings lists, by file and line, what a GitRepo's files hold that has no effect.
+	ConditionWarnings = "Warnings"
 	// ConditionTargetsMatched is False while no cluster matches, and absent otherwise.
 	ConditionTargetsMatched = "TargetsMatched"
 	// ConditionRolloutHeld says what a staged change waits for.

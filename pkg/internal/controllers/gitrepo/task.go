@@ -1,0 +1,89 @@
+package gitrepo
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/drover-io/drover/pkg/internal/bundledir"
+	"github.com/drover-io/drover/pkg/internal/gitsource"
+	"github.com/drover-io/drover/pkg/internal/work"
+)
+
+// buildTimeout covers the fetch and every chart download of one commit.
+const buildTimeout = 15 * time.Minute
+
+// task is one poll or one build. Its result may be read once done is closed.
+type task struct {
+	// purpose says what it was started for. When that changes, it is cancelled.
+	purpose string
+	run     func()
+	cancel  context.CancelFunc
+	done    chan struct{}
+
+	// request is what a poll answers.
+	request request
+	head    gitsource.Head
+	err     error
+
+	// commit is the whole ID of what a build fetched.
+	commit string
+	result bundledir.Result
+}
+
+func runTask(_ context.Context, t *task) error {
+	t.run()
+	return nil
+}
+
+func (t *task) finished() bool {
+	select {
+	case <-t.done:
+		return true
+	default:
+		return false
+	}
+}
+
+func (h *handler) start(queue *work.Queue[*task], in *inputs, t *task, do func(context.Context) error) *task {
+	ctx, cancel := context.WithCancel(h.ctx)
+	t.cancel, t.done = cancel, make(chan struct{})
+	t.run = func() {
+		defer cancel()
+		if ctx.Err() != nil {
+			return
+		}
+		t.err = work.Guard(h.Log, func() error { return do(ctx) })
+		// What a stop of the server interrupted is not a failure to report.
+		if ctx.Err() == nil {
+			close(t.done)
+			h.GitRepos.Enqueue(in.repo.Namespace, in.repo.Name)
+		}
+	}
+	queue.Add(t)
+	return t
+}
+
+func (h *handler) startPoll(in *inputs, purpose string, since time.Time) *task {
+	t := &task{purpose: purpose, request: requestOf(in.repo)}
+	return h.start(h.polls, in, t, func(ctx context.Context) (err error) {
+		t.head, err = h.repos.Resolve(ctx, in.url, in.ref, in.access, since)
+		return err
+	})
+}
+
+func (h *handler) startBuild(in *inputs, purpose, commit string) *task {
+	t := &task{purpose: purpose}
+	return h.start(h.builds, in, t, func(ctx context.Context) error {
+		ctx, cancel := context.WithTimeoutCause(ctx, buildTimeout, fmt.Errorf("the build took longer than the limit of %s", buildTimeout))
+		defer cancel()
+		tree, err := h.repos.Fetch(ctx, in.url, commit, in.access)
+		if err != nil {
+			return err
+		}
+		options := in.build
+		options.Commit = tree.Commit
+		t.commit, t.result = tree.Commit, bundledir.Build(ctx, tree, options)
+		return nil
+	})
+}
