@@ -32,10 +32,13 @@ type Options struct {
 	Depth prometheus.Gauge
 	// Running, if set, counts the tasks under way, so that a process can let them end before it does.
 	Running *Tracker
+	// Gate, if set, is called before each task, and blocks while none may start.
+	Gate func(context.Context)
 }
 
 // Queue runs a handler for each key that is added. A key that is added while it
-// runs is run again. An error is retried with back-off, unless it is permanent.
+// runs is run again. An error is retried with back-off, unless it is permanent
+// and names no delay.
 type Queue[K comparable] struct {
 	ctx     context.Context
 	options Options
@@ -157,6 +160,9 @@ func (q *Queue[K]) dispatch() {
 }
 
 func (q *Queue[K]) acquire() (release func()) {
+	if q.options.Gate != nil {
+		q.options.Gate(q.ctx)
+	}
 	var held []func()
 	for _, slots := range q.options.Slots {
 		if release := slots.acquire(q.ctx); release != nil {
@@ -175,7 +181,7 @@ func (q *Queue[K]) finish(key K, err error) {
 	defer q.mu.Unlock()
 	t := q.tasks[key]
 	t.running = false
-	if err == nil || fault.IsPermanent(err) || q.ctx.Err() != nil {
+	if err == nil || fault.IsPermanent(err) && fault.Delay(err) == 0 || q.ctx.Err() != nil {
 		t.failures = 0
 	} else {
 		q.options.Log.WithField("key", key).Debugf("Will retry: %v", err)

@@ -1,0 +1,193 @@
+package downstream
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/version"
+	"k8s.io/client-go/discovery"
+)
+
+const (
+	// discoveryLag is how long discovery may trail the change of a CRD.
+	discoveryLag = 2 * time.Second
+	// discoveryPause spares the API server when many callers miss a kind at once.
+	discoveryPause = 200 * time.Millisecond
+)
+
+// Resource is how one kind is reached.
+type Resource struct {
+	meta.RESTMapping
+	Watchable bool
+}
+
+// Namespaced reports whether the kind's objects live in namespaces.
+func (r *Resource) Namespaced() bool { return r.Scope.Name() == meta.RESTScopeNameNamespace }
+
+// APIs is what a cluster served at one moment.
+type APIs struct {
+	Version version.Info
+	// Names holds each "group/version" and "group/version/Kind", as charts ask for them.
+	Names []string
+
+	taken     time.Time
+	exact     map[schema.GroupVersionKind]*Resource
+	preferred map[schema.GroupKind]*Resource
+	// unanswered holds the groups whose aggregated API server is down.
+	unanswered map[string]bool
+}
+
+// movedKinds says where kinds went when the extensions group was dissolved.
+var movedKinds = map[string]string{
+	"Deployment": "apps", "DaemonSet": "apps", "ReplicaSet": "apps",
+	"Ingress": "networking.k8s.io", "NetworkPolicy": "networking.k8s.io",
+}
+
+// Exact returns the resource of a kind in the given version, or nil.
+func (a *APIs) Exact(gvk schema.GroupVersionKind) *Resource { return a.exact[gvk] }
+
+// Nearest returns the resource that holds objects of a kind today, in another version
+// if need be. It is nil if the kind is gone, and an error if that cannot be known.
+func (a *APIs) Nearest(gvk schema.GroupVersionKind) (*Resource, error) {
+	if resource := a.exact[gvk]; resource != nil {
+		return resource, nil
+	}
+	if group, moved := movedKinds[gvk.Kind]; moved && gvk.Group == "extensions" {
+		gvk.Group = group
+	}
+	resource := a.preferred[gvk.GroupKind()]
+	if resource == nil && a.unanswered[gvk.Group] {
+		return nil, fmt.Errorf("the cluster's API for %s does not answer", gvk.Group)
+	}
+	return resource, nil
+}
+
+type apiCache struct {
+	mu      sync.Mutex
+	current *APIs
+	watch   sync.Once
+	// staleUntil is in Unix nanoseconds. What was read before then may be out of date.
+	staleUntil atomic.Int64
+}
+
+// APIs returns what the cluster serves. It asks only after a CRD, an APIService or the version has changed.
+func (c *Connection) APIs() (*APIs, error) {
+	c.apis.watch.Do(func() {
+		for _, resource := range []schema.GroupVersionResource{
+			{Group: "apiextensions.k8s.io", Version: "v1", Resource: "customresourcedefinitions"},
+			{Group: "apiregistration.k8s.io", Version: "v1", Resource: "apiservices"},
+		} {
+			c.Mirror(c.ctx, Query{Resource: resource, MetadataOnly: true}, &changeSink{skipFirst: true, changed: func() {
+				c.apis.staleUntil.Store(time.Now().Add(discoveryLag).UnixNano())
+			}})
+		}
+	})
+	return c.apisSince(time.Unix(0, c.apis.staleUntil.Load()), discoveryPause)
+}
+
+// FreshAPIs asks the cluster again, for a caller that has missed a kind.
+func (c *Connection) FreshAPIs() (*APIs, error) { return c.apisSince(time.Now(), 0) }
+
+func (c *Connection) apisSince(since time.Time, tolerance time.Duration) (*APIs, error) {
+	c.apis.mu.Lock()
+	defer c.apis.mu.Unlock()
+	if known := c.apis.current; known != nil && (known.taken.After(since) || time.Since(known.taken) < tolerance) {
+		return known, nil
+	}
+	apis, err := c.discover()
+	if err != nil {
+		return nil, fmt.Errorf("reading the cluster's APIs: %w", err)
+	}
+	c.apis.current = apis
+	return apis, nil
+}
+
+func (c *Connection) discover() (*APIs, error) {
+	apis := &APIs{
+		taken:      time.Now(),
+		exact:      map[schema.GroupVersionKind]*Resource{},
+		preferred:  map[schema.GroupKind]*Resource{},
+		unanswered: map[string]bool{},
+	}
+	client, err := discovery.NewDiscoveryClientForConfigAndClient(c.Own.Config, c.Own.HTTP)
+	if err != nil {
+		return nil, err
+	}
+	info, err := client.ServerVersion()
+	if err != nil {
+		return nil, err
+	}
+	apis.Version = *info
+	groups, lists, err := client.ServerGroupsAndResources()
+	if partial := new(discovery.ErrGroupDiscoveryFailed); errors.As(err, &partial) {
+		for groupVersion := range partial.Groups {
+			apis.unanswered[groupVersion.Group] = true
+		}
+	} else if err != nil {
+		return nil, err
+	}
+
+	preferred := map[string]bool{}
+	for _, group := range groups {
+		preferred[group.PreferredVersion.GroupVersion] = true
+		for _, v := range group.Versions {
+			apis.Names = append(apis.Names, v.GroupVersion)
+		}
+	}
+	for _, list := range lists {
+		for _, served := range list.APIResources {
+			apis.add(list.GroupVersion, served, preferred[list.GroupVersion])
+		}
+	}
+	slices.Sort(apis.Names)
+	apis.Names = slices.Compact(apis.Names)
+	return apis, nil
+}
+
+func (a *APIs) add(groupVersion string, served metav1.APIResource, preferred bool) {
+	a.Names = append(a.Names, groupVersion+"/"+served.Kind)
+	if strings.Contains(served.Name, "/") {
+		return
+	}
+	gvk := schema.FromAPIVersionAndKind(groupVersion, served.Kind)
+	resource := &Resource{
+		RESTMapping: meta.RESTMapping{Resource: gvk.GroupVersion().WithResource(served.Name), GroupVersionKind: gvk, Scope: meta.RESTScopeRoot},
+		Watchable:   slices.Contains(served.Verbs, "watch"),
+	}
+	if served.Namespaced {
+		resource.Scope = meta.RESTScopeNamespace
+	}
+	a.exact[gvk] = resource
+	if preferred || a.preferred[gvk.GroupKind()] == nil {
+		a.preferred[gvk.GroupKind()] = resource
+	}
+}
+
+// Probe asks the API server for its version, and notices when that has changed.
+func (c *Connection) Probe(ctx context.Context) error {
+	client, err := discovery.NewDiscoveryClientForConfigAndClient(c.Own.Config, c.Own.HTTP)
+	if err != nil {
+		return err
+	}
+	info, err := client.ServerVersionWithContext(ctx)
+	if err != nil {
+		return err
+	}
+	// A reading that is under way is fresh enough, and must not hold the probe up.
+	if c.apis.mu.TryLock() {
+		defer c.apis.mu.Unlock()
+		if known := c.apis.current; known != nil && (known.Version.GitVersion != info.GitVersion || len(known.unanswered) > 0) {
+			c.apis.current = nil
+		}
+	}
+	return nil
+}

@@ -1,0 +1,105 @@
+package release
+
+import (
+	"bytes"
+	"encoding/json"
+	"reflect"
+	"slices"
+
+	"helm.sh/helm/v3/pkg/chart"
+
+	"github.com/drover-io/drover/pkg/internal/fault"
+)
+
+// claim decides whether an owner may act on a release, by its latest record.
+// With AdoptNever it also says why not.
+func (h *Handle) claim(d *Desired, latest *revision, incumbent func() Incumbent) (Adoption, error) {
+	ours, theirs := h.owner.Marks(), latest.marks
+	holder := latest.ownerName
+	if holder == "" {
+		holder = "another object"
+	}
+	switch {
+	case theirs == ours:
+		return AdoptAlways, nil
+	case theirs.Owner == "":
+		adoption := AdoptNever
+		if d.TakeOwnership {
+			adoption = AdoptAlways
+		} else if d.Adopt != nil {
+			adoption = d.Adopt(incumbent())
+		}
+		if adoption == AdoptNever {
+			return adoption, errNotOurs(d.Ref)
+		}
+		return adoption, nil
+	case slices.ContainsFunc(d.Succeeds, func(old Owner) bool { return old.Marks() == theirs }):
+		return AdoptAlways, nil
+	case theirs.Scope == ours.Scope || !theirs.OfKind(h.owner.Kind) || h.engine.isOpen(theirs):
+		return AdoptNever, fault.Waiting("release %s already belongs to %s: give one of them another release name or namespace", d.Ref, holder)
+	case h.held == d.Ref:
+		// Taking it back would only make two installations take turns.
+		return AdoptNever, fault.Waiting("release %s was taken over by another Drover installation or Cluster, for %s: remove it from one of the two", d.Ref, holder)
+	case theirs.Owner == ours.Owner || d.TakeOwnership:
+		return AdoptAlways, nil
+	}
+	return AdoptNever, fault.Waiting("release %s belongs to %s of another Drover installation or an earlier Cluster: choose another release name, or set takeOwnership to adopt it", d.Ref, holder)
+}
+
+func errNotOurs(ref Ref) error {
+	return fault.Waiting("release %s exists and was not installed for this object: uninstall it, choose another release name, or set takeOwnership to adopt it", ref)
+}
+
+func (r *record) incumbent() Incumbent {
+	incumbent := Incumbent{Chart: &chart.Metadata{}, Labels: r.Labels}
+	if r.Chart != nil && r.Chart.Metadata != nil {
+		incumbent.Chart = r.Chart.Metadata
+	}
+	return incumbent
+}
+
+// madeFrom reports whether a revision came from this chart and these values.
+// A record lacks subcharts, so the chart's version has to stand for those.
+func (r *record) madeFrom(c Chart, values map[string]any) bool {
+	stored := r.incumbent().Chart
+	return c.PostRender == nil && stored.Name == c.Name() && stored.Version == c.Metadata.Version &&
+		sameFiles(r.Chart.Templates, c.Templates) && sameFiles(r.Chart.Files, c.Files) && sameValues(r.Config, values)
+}
+
+func sameFiles(a, b []*chart.File) bool {
+	content := map[string][]byte{}
+	for _, file := range a {
+		content[file.Name] = file.Data
+	}
+	return len(a) == len(b) && !slices.ContainsFunc(b, func(file *chart.File) bool {
+		data, found := content[file.Name]
+		return !found || !bytes.Equal(data, file.Data)
+	})
+}
+
+// sameValues compares values as a record holds them.
+func sameValues(stored, values map[string]any) bool {
+	var decoded map[string]any
+	data, err := json.Marshal(values)
+	if err != nil || json.Unmarshal(data, &decoded) != nil {
+		return false
+	}
+	return len(stored)+len(decoded) == 0 || reflect.DeepEqual(stored, decoded)
+}
+
+// adopt stamps the latest revision as the desired one.
+func (op *operation) adopt(chart Chart) error {
+	latest, adopted := op.history.latest(), op.stamp
+	adopted.Adopted = true
+	if mentionsLookup(chart.Chart) {
+		adopted.Lookups = []string{anyPath}
+		adopted.Looked = op.desired.lookedAt(adopted.Lookups)
+	}
+	latest.Stamp = &adopted
+	latest.own(op.owner)
+	if err := op.history.save(latest); err != nil {
+		return err
+	}
+	op.notice(ReasonAdopted, "Adopted release %s at revision %d, which has the declared chart and values", op.ref, latest.Version)
+	return nil
+}

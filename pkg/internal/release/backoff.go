@@ -1,0 +1,73 @@
+package release
+
+import (
+	"errors"
+	"time"
+
+	"github.com/drover-io/drover/pkg/internal/fault"
+)
+
+const (
+	// A failure that may pass is tried again soon.
+	firstRetry, lastRetry = 500 * time.Millisecond, 15 * time.Second
+	// One that should not, and whose retry runs hooks again, is tried as seldom as a Job would be.
+	firstSlowRetry, lastSlowRetry = 10 * time.Second, 6 * time.Minute
+)
+
+// backoff keeps a failed attempt from being repeated at every event.
+type backoff struct {
+	// key stands for the inputs and options that failed.
+	key      string
+	err      error
+	failures int
+	// until is zero if the attempt is not to be repeated.
+	until time.Time
+}
+
+// pending returns the last failure if it is too early to try the same again.
+func (b *backoff) pending(key string) error {
+	switch left := time.Until(b.until); {
+	case b.key != key || b.err == nil:
+		return nil
+	case b.until.IsZero():
+		return b.err
+	case left > 0:
+		return fault.After(b.err, left)
+	}
+	return nil
+}
+
+// note records how an attempt ended, and returns its error with the delay before the next.
+func (b *backoff) note(key string, op *operation, err error) error {
+	if b.key != key || err == nil {
+		*b = backoff{}
+	}
+	if err == nil {
+		return nil
+	}
+	b.key, b.err = key, nil
+	if load := new(loadError); errors.As(err, &load) {
+		// The source has its own back-off, which new credentials lift.
+		return fault.After(err, fault.Delay(load.cause))
+	}
+	if errors.Is(err, errObsolete) {
+		return err
+	}
+	policy, recorded := op.desired.OnFailure, op.begun != nil
+	if recorded && policy == Abort {
+		return fault.Permanent("%w%s", err, abortRemedy)
+	}
+
+	b.err, b.until = err, time.Time{}
+	first, last := firstRetry, lastRetry
+	if recorded && fault.IsPermanent(err) {
+		if policy == AwaitChange {
+			return err
+		}
+		first, last = firstSlowRetry, lastSlowRetry
+	}
+	delay := min(first<<min(b.failures, 10), last)
+	b.failures++
+	b.until = time.Now().Add(delay)
+	return fault.After(err, delay)
+}

@@ -1,0 +1,217 @@
+package release
+
+import (
+	"errors"
+	"fmt"
+	"time"
+
+	"helm.sh/helm/v3/pkg/action"
+	helm "helm.sh/helm/v3/pkg/release"
+
+	"github.com/drover-io/drover/pkg/internal/fault"
+	"github.com/drover-io/drover/pkg/internal/values"
+	"github.com/drover-io/drover/pkg/internal/work"
+)
+
+// maxFailure bounds the message that a record keeps.
+const maxFailure = 4096
+
+// deploy installs or upgrades. With redo, the attempt takes the place of the latest revision.
+func (op *operation) deploy(chart Chart, crds []item, redo bool) error {
+	fresh := !op.history.everDeployed()
+	if op.history.latest() == nil && op.desired.BeforeInstall != nil {
+		if err := op.desired.BeforeInstall(op.ctx); err != nil {
+			return err
+		}
+	}
+	if err := op.recall(); err != nil {
+		return err
+	}
+	if err := op.applyCRDs(crds); err != nil {
+		return err
+	}
+	op.stamp.Fresh = fresh
+	if redo {
+		op.driver.redo = op.history.latest()
+	}
+	shown, _ := op.driver.List(func(*helm.Release) bool { return true })
+	if len(shown) > 0 {
+		if err := op.settle(op.history.find(recordKey(op.ref.Name, shown[len(shown)-1].Version))); err != nil {
+			return err
+		}
+	}
+
+	name, run := "upgrade", op.upgrade
+	if fresh || len(shown) == 0 {
+		name, run = "install", op.install
+	}
+	start := time.Now()
+	err := op.explain(work.Guard(op.engine.connection.Log, func() error { return run(chart) }))
+	op.objects.memory.turn(false)
+	op.engine.metrics.HelmOperation(name, start, err)
+	if err != nil {
+		return op.fail(name, err)
+	}
+	op.engine.connection.Log.WithField("release", op.ref).Infof("Finished the %s: revision %d of chart %s %s", name, op.begun.Version, chart.Name(), chart.Metadata.Version)
+	return op.supersede()
+}
+
+// settle readies the revision that Helm builds on: it refuses one that is pending.
+func (op *operation) settle(base *record) error {
+	if base == nil || !base.stored.IsPending() {
+		return nil
+	}
+	return op.unlock(base)
+}
+
+// unlock marks a pending revision as failed.
+func (op *operation) unlock(r *record) error {
+	// An upgrade that was cut off counts as no failure, whatever the policy.
+	if r.Stamp != nil || r.stored == helm.StatusPendingUpgrade {
+		if r.Stamp == nil {
+			r.Stamp = &stamp{}
+		}
+		r.Stamp.Unlocked = true
+	}
+	r.SetStatus(helm.StatusFailed, fmt.Sprintf("Interrupted while %s", r.stored))
+	return op.history.save(r)
+}
+
+func (op *operation) install(chart Chart) error {
+	d, install := op.desired, action.NewInstall(op.helm())
+	install.ReleaseName, install.Namespace = d.Name, d.Namespace
+	install.Timeout, install.Wait, install.WaitForJobs = d.timeout(), d.Wait || d.Atomic, d.WaitForJobs
+	install.EnableDNS, install.PostRenderer = d.EnableDNS, op.postRenderer(chart)
+	// These are all done here, and not by Helm.
+	install.SkipCRDs, install.SkipSchemaValidation, install.DisableOpenAPIValidation, install.TakeOwnership = true, true, true, true
+	// A release that never deployed is installed again, so that its install hooks run.
+	install.Replace = true
+	_, err := install.Run(chart.Chart, values.ForHelm(d.Values))
+	if err == nil && len(op.manifests[op.begun.Manifest]) == 0 {
+		// With nothing to apply Helm never calls the client, which also prunes.
+		err = op.prune(nil, Removal{})
+	}
+	return err
+}
+
+func (op *operation) upgrade(chart Chart) error {
+	d, upgrade := op.desired, action.NewUpgrade(op.helm())
+	upgrade.Namespace, upgrade.Force, upgrade.ResetValues = d.Namespace, d.Force, true
+	upgrade.Timeout, upgrade.Wait, upgrade.WaitForJobs = d.timeout(), d.Wait || d.Atomic, d.WaitForJobs
+	upgrade.EnableDNS, upgrade.PostRenderer = d.EnableDNS, op.postRenderer(chart)
+	upgrade.SkipSchemaValidation, upgrade.DisableOpenAPIValidation, upgrade.TakeOwnership = true, true, true
+	_, err := upgrade.Run(d.Name, chart.Chart, values.ForHelm(d.Values))
+	return err
+}
+
+// postRenderer is the last step before Helm writes a record, so what it refuses costs no revision.
+func (op *operation) postRenderer(chart Chart) postRenderer {
+	return func(rendered string) (manifest string, err error) {
+		defer func() { op.cause = err }()
+		manifest, items, err := op.desired.shape(chart, rendered)
+		if err != nil {
+			return "", err
+		}
+		if err := op.defineFirst(items); err != nil {
+			return "", err
+		}
+		if err := op.placeStrictly(items); err != nil {
+			return "", err
+		}
+		for _, i := range items {
+			if i.GetName() == "" {
+				return "", fault.Permanent("%s has no name", describeSource(i.source))
+			}
+		}
+		op.manifests[manifest], op.rendered = items, true
+		op.objects.memory.turn(true)
+		return manifest, op.checkOwnership(items)
+	}
+}
+
+// explain returns the typed cause behind an action's error.
+func (op *operation) explain(err error) error {
+	switch {
+	case err == nil && op.begun != nil && op.begun.stored != helm.StatusDeployed:
+		return firstError(op.driver.err, errors.New("the release's record was not written"))
+	case err == nil:
+		return nil
+	case op.cause != nil || op.driver.err != nil:
+		return firstError(op.cause, op.driver.err)
+	case op.begun == nil && !op.rendered && !op.lookups.failed && op.ctx.Err() == nil:
+		// It went wrong before anything was rendered.
+		return fault.Permanent("%w", err)
+	}
+	return err
+}
+
+// supersede leaves one deployed revision. Helm only logs a failure to do so.
+func (op *operation) supersede() error {
+	for _, r := range op.history.records {
+		if r != op.begun && r.stored == helm.StatusDeployed {
+			r.Info.Status = helm.StatusSuperseded
+			if err := op.history.save(r); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// fail records why an attempt failed, and undoes it if it was to be atomic.
+func (op *operation) fail(name string, cause error) error {
+	cause = op.desired.Secrets.Error(fmt.Errorf("%s failed: %w", name, cause))
+	attempt := op.begun
+	if attempt == nil || op.ctx.Err() != nil {
+		// If this is a shutdown, the record stays pending, and the next start finishes the job.
+		return cause
+	}
+	message := cause.Error()
+	attempt.Stamp.Failure = message[:min(len(message), maxFailure)]
+	attempt.Stamp.Passing, attempt.Stamp.Unlocked = !fault.IsPermanent(cause), errors.Is(cause, errObsolete)
+	attempt.SetStatus(helm.StatusFailed, attempt.Stamp.Failure)
+	undo := op.desired.Atomic && !attempt.Stamp.Unlocked
+	if undo {
+		// Until it is undone, the attempt counts as interrupted.
+		attempt.Stamp.Unlocked = true
+	}
+	if err := op.history.save(attempt); err != nil {
+		return fmt.Errorf("%s; then: %w", message, err)
+	}
+	if !undo {
+		return cause
+	}
+	if err := op.undo(attempt); err != nil {
+		return fmt.Errorf("%s; undoing it failed too: %w", message, err)
+	}
+	return fault.Permanent("%s", op.stamp.Failure)
+}
+
+// undo uninstalls a failed install, or rolls a failed upgrade back.
+func (op *operation) undo(attempt *record) error {
+	op.stamp = *attempt.Stamp
+	op.stamp.Passing, op.stamp.Unlocked = false, false
+	running := op.history.running()
+	if attempt.Stamp.Fresh {
+		op.stamp.Failure += "; the release was uninstalled, since atomic is set"
+		return op.uninstall()
+	}
+	if running == nil {
+		return errors.New("there is no revision to roll back to")
+	}
+	op.stamp.Failure += fmt.Sprintf("; the release was rolled back to revision %d, since atomic is set", running.Version)
+	if err := op.recall(); err != nil {
+		return err
+	}
+	rollback := action.NewRollback(op.helm())
+	rollback.Version, rollback.Force, rollback.Timeout = running.Version, op.desired.Force, op.desired.timeout()
+	start := time.Now()
+	err := op.explain(rollback.Run(op.ref.Name))
+	op.engine.metrics.HelmOperation("rollback", start, err)
+	if err != nil && op.begun != attempt && op.ctx.Err() == nil {
+		op.begun.Stamp.Failure = fmt.Sprintf("%s; rolling back failed too: %v", attempt.Stamp.Failure, op.desired.Secrets.Error(err))
+		op.begun.SetStatus(helm.StatusFailed, op.begun.Stamp.Failure)
+		return errors.Join(err, op.history.save(op.begun))
+	}
+	return err
+}

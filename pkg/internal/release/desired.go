@@ -1,0 +1,231 @@
+// Package release keeps Helm releases as they are declared. It is the only caller
+// of Helm's actions, and knows neither of Drover's APIs.
+//
+// It observes a release, names its state, and takes the one action that the table
+// in state.go gives. Helm renders, runs hooks and keeps history; the writes to the
+// cluster and to the release's records go through this package's own clients.
+package release
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"strings"
+	"time"
+
+	"helm.sh/helm/v3/pkg/chart"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/drover-io/drover/pkg/internal/fault"
+	"github.com/drover-io/drover/pkg/internal/naming"
+	"github.com/drover-io/drover/pkg/internal/redact"
+)
+
+// DefaultTimeout bounds hooks and waits where no timeout is given.
+const DefaultTimeout = 5 * time.Minute
+
+// Driver is where Helm keeps a release's records.
+type Driver string
+
+// The drivers. The zero value is the usual one.
+const (
+	Secrets    Driver = ""
+	ConfigMaps Driver = "configmap"
+)
+
+// Ref names a release.
+type Ref struct {
+	Namespace, Name string
+	Driver          Driver
+}
+
+func (r Ref) String() string { return r.Namespace + "/" + r.Name }
+
+// Owner is the object that declares a release.
+type Owner struct {
+	// Scope tells installations, and incarnations of a Cluster, apart. Only releases of one's own scope are ever removed.
+	Scope                 string
+	Kind, Namespace, Name string
+}
+
+func (o Owner) String() string { return o.Kind + " " + o.Namespace + "/" + o.Name }
+
+// Marks are an Owner as the labels of a record hold it.
+type Marks struct{ Scope, Owner string }
+
+// Marks returns the owner's marks.
+func (o Owner) Marks() Marks {
+	return Marks{Scope: "v1-" + naming.Hash(o.Scope), Owner: "v1-" + strings.ToLower(o.Kind) + "-" + naming.Hash(o.Namespace, o.Name)}
+}
+
+// OfKind reports whether the marks are those of some owner of the given kind.
+func (m Marks) OfKind(kind string) bool {
+	return strings.HasPrefix(m.Owner, "v1-"+strings.ToLower(kind)+"-")
+}
+
+// FailurePolicy says what follows a failed install or upgrade.
+type FailurePolicy int
+
+// The policies. Under each, a retry reuses the failed revision's number.
+const (
+	// AwaitChange retries what may pass by itself, and otherwise waits for a changed input.
+	AwaitChange FailurePolicy = iota
+	// Retry retries every failure.
+	Retry
+	// Reinstall is Retry, but first uninstalls a release that never deployed.
+	Reinstall
+	// Abort touches nothing until someone has repaired the release.
+	Abort
+)
+
+// Incumbent describes a release that no Drover installed.
+type Incumbent struct {
+	Chart *chart.Metadata
+	// Labels are those of its latest record.
+	Labels map[string]string
+}
+
+// Adoption says whether an Incumbent is taken over.
+type Adoption int
+
+// The answers. One with the same chart and values gets no new revision.
+const (
+	AdoptNever Adoption = iota
+	AdoptIfSame
+	AdoptAlways
+)
+
+// Desired is a release as it should be.
+type Desired struct {
+	Ref
+	Inputs
+	Options
+
+	// Load returns a private copy of the chart. It is called only when there is something to do, and maybe twice.
+	Load func(context.Context) (Chart, error)
+	// Secrets are the values that came from Secrets. They are masked in every error.
+	Secrets redact.Values
+	// Lookups holds a digest of each object whose change should upgrade the release if the chart looks it up. LookupKey makes the keys.
+	Lookups map[string]string
+	// ChartAnnotations are added to the chart's metadata in the record.
+	ChartAnnotations map[string]string
+	// MaxHistory is how many revisions are kept. Zero keeps all.
+	MaxHistory int
+
+	// Adopt decides about a release of this name that no Drover installed. Without it, only TakeOwnership adopts.
+	Adopt func(Incumbent) Adoption
+	// Succeeds lists other owners of the same scope whose releases and objects may be taken over.
+	Succeeds []Owner
+	// BeforeInstall runs when there is no release yet, to provide its namespace.
+	BeforeInstall func(context.Context) error
+	// Obsolete is asked while Helm waits for readiness. If it says true, the wait ends as a failure.
+	Obsolete func() bool
+	// Removal says how the release is removed if its owner vanishes. It is kept in the record.
+	Removal Removal
+}
+
+// Chart is what gets rendered.
+type Chart struct {
+	*chart.Chart
+	// PostRender, if set, rewrites the rendered manifests.
+	PostRender func([]byte) ([]byte, error)
+}
+
+// Inputs decide what is rendered. A release is in sync while their digest matches its record's.
+//
+// The digest is of this struct's JSON: a new field must be omitted while it is empty, or an upgrade of Drover would upgrade every release.
+type Inputs struct {
+	// ChartID stands for the chart and its PostRender, without credentials.
+	ChartID string `json:"chart"`
+	// Values are final, with exact integers.
+	Values map[string]any `json:"values,omitempty"`
+	// Nonce forces an upgrade by changing.
+	Nonce string `json:"nonce,omitempty"`
+	// ForceNamespace puts every object in the release's namespace, and refuses cluster-scoped ones.
+	ForceNamespace bool `json:"forceNamespace,omitempty"`
+	// ObjectLabels and ObjectAnnotations are put on every object.
+	ObjectLabels      map[string]string `json:"labels,omitempty"`
+	ObjectAnnotations map[string]string `json:"annotations,omitempty"`
+	// AnnotateCRDs gives templated CRDs Helm's keep policy, so that the Helm CLI spares them too.
+	AnnotateCRDs bool `json:"annotateCRDs,omitempty"`
+	EnableDNS    bool `json:"dns,omitempty"`
+}
+
+func (i Inputs) digest() (string, error) {
+	data, err := json.Marshal(i)
+	if err != nil {
+		return "", fault.Permanent("the values cannot be stored as JSON, as with .inf or .nan: quote such a value")
+	}
+	return "v1:" + naming.Hash(string(data)), nil
+}
+
+// Options say how Helm runs. Changing one retries a failure, and leaves a release that is in sync alone.
+type Options struct {
+	// User is impersonated for everything that is done. Empty means Drover itself.
+	User string
+	// Timeout bounds each hook, and the wait.
+	Timeout           time.Duration
+	Wait, WaitForJobs bool
+	Atomic            bool
+	// Force replaces objects instead of patching them, and implies Recreate.
+	Force bool
+	// Recreate allows recreating workloads and Services whose immutable fields change.
+	Recreate             bool
+	TakeOwnership        bool
+	SkipSchemaValidation bool
+	OnFailure            FailurePolicy
+}
+
+func (o Options) digest() string { return naming.Hash(fmt.Sprintf("%+v", o)) }
+
+func (o Options) timeout() time.Duration {
+	if o.Timeout > 0 {
+		return o.Timeout
+	}
+	return DefaultTimeout
+}
+
+// Removal says how a release is removed.
+type Removal struct {
+	// Keep leaves the objects, and deletes only Helm's records.
+	Keep bool `json:"keep,omitempty"`
+	// DeleteCRDs also deletes the release's CRDs, when it is uninstalled and when an upgrade drops one.
+	DeleteCRDs bool `json:"deleteCRDs,omitempty"`
+	// Wait waits until the objects are gone.
+	Wait bool `json:"wait,omitempty"`
+	// User is impersonated. Ensure fills it in from the options.
+	User string `json:"user,omitempty"`
+}
+
+// LookupKey returns the key of a core object in Desired.Lookups. The resource is a plural, such as "secrets".
+func LookupKey(resource, namespace, name string) string {
+	return "namespaces/" + namespace + "/" + resource + "/" + name
+}
+
+// Result describes the revision that runs. It is filled in after a failure too, if one runs.
+type Result struct {
+	Ref
+	// Revision is zero if nothing is deployed.
+	Revision     int
+	ChartVersion string
+	// Objects are those of the manifest, without hooks.
+	Objects []Object
+	// LooksUp reports that the manifest may hold what the chart read from the cluster.
+	LooksUp bool
+	// Written holds the objects as the API server returned them during this call.
+	Written []*unstructured.Unstructured
+	// Notices tell what this call did that deserves an Event.
+	Notices []Notice
+}
+
+// Notice is something worth telling the user once.
+type Notice struct{ Reason, Message string }
+
+// The reasons of notices.
+const (
+	ReasonRecreated  = "Recreated"
+	ReasonAdopted    = "Adopted"
+	ReasonCorrected  = "DriftCorrected"
+	ReasonCRDSkipped = "CRDSkipped"
+	ReasonPutRight   = "ReleaseRestored"
+)

@@ -1,0 +1,80 @@
+package release
+
+import (
+	helm "helm.sh/helm/v3/pkg/release"
+	"helm.sh/helm/v3/pkg/storage/driver"
+)
+
+// helmDriver shows a history to Helm. It answers reads from memory, and stamps what Helm writes.
+type helmDriver struct {
+	op *operation
+	// redo is a revision that Helm is not shown, so that the new attempt takes its number.
+	redo *record
+	// err is why the last write failed. Helm only logs some of those.
+	err error
+}
+
+var _ driver.Driver = (*helmDriver)(nil)
+
+func (d *helmDriver) Name() string { return "Drover" }
+
+func (d *helmDriver) Get(key string) (*helm.Release, error) {
+	if r := d.op.history.find(key); r != nil && r != d.redo {
+		return r.Release, nil
+	}
+	return nil, driver.ErrReleaseNotFound
+}
+
+func (d *helmDriver) List(filter func(*helm.Release) bool) ([]*helm.Release, error) {
+	var releases []*helm.Release
+	for _, r := range d.op.history.records {
+		if r != d.redo && filter(r.Release) {
+			releases = append(releases, r.Release)
+		}
+	}
+	return releases, nil
+}
+
+func (d *helmDriver) Query(labels map[string]string) ([]*helm.Release, error) {
+	releases, _ := d.List(func(r *helm.Release) bool {
+		return labels["status"] == "" || labels["status"] == r.Info.Status.String()
+	})
+	if len(releases) == 0 {
+		return nil, driver.ErrReleaseNotFound
+	}
+	return releases, nil
+}
+
+func (d *helmDriver) Create(key string, release *helm.Release) error {
+	r := &record{key: key}
+	if d.redo != nil && d.redo.key == key {
+		r = d.redo
+	}
+	r.payload = payload{Release: release, Stamp: d.op.newStamp()}
+	r.own(d.op.owner)
+	if d.err = d.op.history.save(r); d.err != nil {
+		return d.err
+	}
+	d.redo, d.op.begun = nil, r
+	return nil
+}
+
+func (d *helmDriver) Update(key string, release *helm.Release) error {
+	r := d.op.history.find(key)
+	if r == nil {
+		return driver.ErrReleaseNotFound
+	}
+	r.Release = release
+	switch status := release.Info.Status; {
+	case status == helm.StatusFailed && r == d.op.begun:
+		// The operation records this itself, with the cause.
+		return nil
+	case status == r.stored && !status.IsPending() && status != helm.StatusUninstalling:
+		return nil
+	}
+	d.err = d.op.history.save(r)
+	return d.err
+}
+
+// Delete deletes nothing. Helm purges a release even when its uninstall has failed, and then nobody retries.
+func (d *helmDriver) Delete(key string) (*helm.Release, error) { return d.Get(key) }

@@ -1,0 +1,157 @@
+package release
+
+import (
+	"context"
+	"slices"
+	"sync"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/drover-io/drover/pkg/internal/downstream"
+	"github.com/drover-io/drover/pkg/internal/metrics"
+)
+
+// Engine runs the releases of one cluster. Work on one release is serial.
+type Engine struct {
+	connection *downstream.Connection
+	metrics    *metrics.Metrics
+
+	mu      sync.Mutex
+	mirrors map[Driver]*downstream.Mirror
+	entries map[Ref]*entry
+	// owned holds the releases of each owner, by the labels of their latest records.
+	owned map[Marks]map[Ref]bool
+	open  map[Marks]int
+}
+
+// entry is what the engine has on one release. But for turn, its fields are under the engine's lock.
+type entry struct {
+	ref Ref
+	// turn is held for the length of an operation.
+	turn    chan struct{}
+	working bool
+	handles map[*Handle]bool
+	records map[string]watched
+	marks   Marks
+	news    []news
+	// known spares a request while nothing has changed. It is nil when the release has to be read.
+	known *summary
+}
+
+// NewEngine returns an engine that works until the connection is closed.
+func NewEngine(connection *downstream.Connection, m *metrics.Metrics) *Engine {
+	return &Engine{
+		connection: connection, metrics: m,
+		mirrors: map[Driver]*downstream.Mirror{},
+		entries: map[Ref]*entry{},
+		owned:   map[Marks]map[Ref]bool{},
+		open:    map[Marks]int{},
+	}
+}
+
+// watch returns once the records of a driver are being watched.
+func (e *Engine) watch(ctx context.Context, driver Driver) error {
+	e.mu.Lock()
+	mirror := e.mirrors[driver]
+	if mirror == nil {
+		query := downstream.Query{Resource: corev1.SchemeGroupVersion.WithResource("secrets"), Labels: "owner=helm", MetadataOnly: true}
+		if driver == ConfigMaps {
+			query.Resource.Resource = "configmaps"
+		}
+		mirror = e.connection.Mirror(e.connection.Context(), query, &recordSink{engine: e, driver: driver})
+		e.mirrors[driver] = mirror
+	}
+	e.mu.Unlock()
+	return mirror.Wait(ctx)
+}
+
+func (e *Engine) withEntry(ref Ref, create bool, do func(*entry)) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	found := e.entries[ref]
+	if found == nil && create {
+		found = &entry{ref: ref, turn: make(chan struct{}, 1), handles: map[*Handle]bool{}, records: map[string]watched{}}
+		e.entries[ref] = found
+	}
+	if found != nil {
+		e.change(found, do)
+	}
+}
+
+// change edits an entry, then files it under its owner, or drops it if nobody needs it.
+func (e *Engine) change(found *entry, do func(*entry)) {
+	do(found)
+	if marks := found.latestWatched().marks; marks != found.marks {
+		if delete(e.owned[found.marks], found.ref); len(e.owned[found.marks]) == 0 {
+			delete(e.owned, found.marks)
+		}
+		if found.marks = marks; marks.Owner != "" {
+			if e.owned[marks] == nil {
+				e.owned[marks] = map[Ref]bool{}
+			}
+			e.owned[marks][found.ref] = true
+		}
+	}
+	if len(found.handles) == 0 {
+		found.known, found.news = nil, nil
+		if found.marks.Owner == "" {
+			delete(e.entries, found.ref)
+		}
+	}
+}
+
+func (e *Engine) isOpen(marks Marks) bool {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	return e.open[marks] > 0
+}
+
+func (e *Engine) ownedBy(marks Marks) []Ref {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	var refs []Ref
+	for ref := range e.owned[marks] {
+		refs = append(refs, ref)
+	}
+	return refs
+}
+
+// Found is a release that some Drover owns.
+type Found struct {
+	Ref
+	Marks Marks
+	// OwnerName is the owner in words, if the record still says it.
+	OwnerName string
+	// Open reports that the owner has a handle on this engine.
+	Open bool
+}
+
+// Releases lists the releases that any Drover owns, from the labels of their records.
+func (e *Engine) Releases(ctx context.Context, drivers ...Driver) ([]Found, error) {
+	for _, driver := range drivers {
+		if err := e.watch(ctx, driver); err != nil {
+			return nil, err
+		}
+	}
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	var found []Found
+	for ref, entry := range e.entries {
+		if entry.marks.Owner != "" && slices.Contains(drivers, ref.Driver) {
+			found = append(found, Found{Ref: ref, Marks: entry.marks, OwnerName: entry.latestWatched().ownerName, Open: e.open[entry.marks] > 0})
+		}
+	}
+	return found, nil
+}
+
+// Sweep removes a release whose owner is gone, in the way that its record says. It does nothing if the release has changed hands.
+func (e *Engine) Sweep(ctx context.Context, orphan Found) error {
+	h := e.Open(Owner{}, func() {})
+	defer h.Close()
+	return h.remove(ctx, &Desired{Ref: orphan.Ref}, func(op *operation) (bool, error) {
+		if op.history.latest().revision().marks != orphan.Marks {
+			return false, nil
+		}
+		return true, op.recallRemoval()
+	})
+}

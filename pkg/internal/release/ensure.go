@@ -1,0 +1,220 @@
+package release
+
+import (
+	"context"
+	"errors"
+	"strings"
+	"time"
+
+	"helm.sh/helm/v3/pkg/chartutil"
+	helm "helm.sh/helm/v3/pkg/release"
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/drover-io/drover/pkg/internal/fault"
+)
+
+// Ensure makes the release as desired, then removes what the owner had under another name.
+// While the release is in sync it makes no request.
+//
+// An error that is permanent says that these inputs were tried and failed. If it
+// also has a fault.Delay, call again after that: the cluster may have changed.
+func (h *Handle) Ensure(ctx context.Context, d Desired) (Result, error) {
+	result := Result{Ref: d.Ref}
+	inputs, err := d.Inputs.digest()
+	if err := firstError(validRef(d.Ref), err); err != nil {
+		return result, err
+	}
+	d.Removal.User = d.User
+	want := attempt{inputs: inputs, options: d.Options.digest(), lookups: d.lookedAt, timeout: d.timeout()}
+
+	turnErr := h.withTurn(ctx, d.Ref, func(known *summary) *summary {
+		var op *operation
+		known, op, err = h.ensure(ctx, &d, want, known)
+		if known != nil && known.latest != nil && known.latest.marks == h.owner.Marks() {
+			result, h.held = known.result(d.Ref), d.Ref
+		}
+		if op != nil {
+			result.Written, result.Notices = op.written, op.notices
+		}
+		return known
+	})
+	if err := firstError(turnErr, err); err != nil {
+		return result, d.Secrets.Error(err)
+	}
+	for _, old := range h.others(d.Ref) {
+		// Only a deployment's removal keeps resources, and not a move.
+		removal := d.Removal
+		removal.Keep, removal.DeleteCRDs = false, false
+		if err := h.removeOwn(ctx, Desired{Ref: old, Removal: removal, Secrets: d.Secrets}); err != nil {
+			return result, err
+		}
+	}
+	return result, nil
+}
+
+func validRef(ref Ref) error {
+	if chartutil.ValidateReleaseName(ref.Name) != nil {
+		return fault.Permanent("%q cannot name a release: use at most 53 lower-case letters, digits, dashes and dots", ref.Name)
+	}
+	if problems := validation.IsDNS1123Label(ref.Namespace); len(problems) > 0 {
+		return fault.Permanent("%q cannot name a namespace: %s", ref.Namespace, strings.Join(problems, "; "))
+	}
+	return nil
+}
+
+// decision is what to do about a release.
+type decision struct {
+	state    state
+	step     step
+	adoption Adoption
+	// reason goes with the step report.
+	reason error
+}
+
+func (h *Handle) decide(d *Desired, want attempt, s *summary) decision {
+	next := decision{state: stateOf(s.latest, want, time.Now()), adoption: AdoptAlways}
+	if next.state != absent {
+		next.adoption, next.reason = h.claim(d, s.latest, func() Incumbent { return s.incumbent })
+		if next.adoption == AdoptIfSame && next.state != unverified && next.state != busy {
+			next.reason = errNotOurs(d.Ref)
+		}
+		if next.reason != nil {
+			next.state = foreign
+		}
+	}
+	next.step = stepFor(next.state, d.OnFailure, s.everDeployed)
+	switch {
+	case next.step != report || next.state == foreign:
+	case next.state == busy:
+		next.reason = firstError(busyError(d.Ref, s.latest, want.timeout), errors.New("the release has just timed out"))
+	default:
+		failure := "revision " + s.latest.status.String()
+		if s.latest.stamp != nil && s.latest.stamp.Failure != "" {
+			failure = s.latest.stamp.Failure
+		}
+		if d.OnFailure == Abort {
+			failure += abortRemedy
+		}
+		next.reason = fault.Permanent("%s", failure)
+	}
+	return next
+}
+
+const abortRemedy = "; failurePolicy is abort, so nothing is done until the release is repaired with helm rollback or helm uninstall"
+
+// busyError reports a revision that someone else's Helm works on, and is nil once that has timed out.
+func busyError(ref Ref, latest *revision, timeout time.Duration) error {
+	until := latest.touched.Add(timeout)
+	if time.Now().After(until) {
+		return nil
+	}
+	return fault.After(fault.Waiting("release %s is %s by another Helm, and is left alone until that ends or times out at %s",
+		ref, latest.status, until.UTC().Format(time.RFC3339)), min(time.Until(until), time.Minute))
+}
+
+// settled reports whether a release that is in sync also has the right marks and history.
+func (h *Handle) settled(d *Desired, s *summary) bool {
+	return s.latest.marks == h.owner.Marks() && s.latest.stamp.Removal == d.Removal && (d.MaxHistory <= 0 || s.revisions <= d.MaxHistory)
+}
+
+// ensure returns what is known of the release afterwards, and the operation if there was one.
+func (h *Handle) ensure(ctx context.Context, d *Desired, want attempt, known *summary) (*summary, *operation, error) {
+	key := d.String() + want.inputs + want.options + want.lookups([]string{anyPath})
+	if known != nil {
+		switch next := h.decide(d, want, known); {
+		case next.step == report:
+			return known, nil, next.reason
+		case next.step == nothing && h.settled(d, known):
+			return known, nil, nil
+		}
+	}
+	// A change to the records lifts the pause too, as when someone has removed what was in the way.
+	if err := h.backoff.pending(key); err != nil && known != nil {
+		return known, nil, err
+	}
+
+	op, err := h.engine.newOperation(ctx, h.owner, d)
+	if err != nil {
+		return nil, nil, err
+	}
+	if op.history, err = readHistory(ctx, op.caller.Core, d.Ref); err != nil {
+		return nil, nil, err
+	}
+	op.stamp = stamp{Inputs: want.inputs, Options: want.options, Removal: d.Removal}
+	op.predecessors = h.others(d.Ref)
+	for _, old := range d.Succeeds {
+		op.predecessors = append(op.predecessors, h.engine.ownedBy(old.Marks())...)
+	}
+
+	read := len(op.history.seen)
+	acted, err := h.act(op, want)
+	if acted {
+		err = h.backoff.note(key, op, err)
+	}
+	h.wrote = len(op.history.seen) > read
+	if op.driver.err != nil || ctx.Err() != nil {
+		return nil, op, firstError(err, op.driver.err, ctx.Err())
+	}
+	known, summaryErr := op.summarize()
+	if summaryErr != nil {
+		known = nil
+	}
+	return known, op, firstError(err, summaryErr)
+}
+
+// act takes the step that the release's state calls for. It reports false if that was only to report.
+func (h *Handle) act(op *operation, want attempt) (acted bool, err error) {
+	d, latest := op.desired, op.history.latest()
+	s := &summary{everDeployed: op.history.everDeployed()}
+	if latest != nil {
+		s.latest, s.incumbent = latest.revision(), latest.incumbent()
+	}
+	next := h.decide(d, want, s)
+	switch next.step {
+	case report:
+		return false, next.reason
+	case unlock:
+		if err := op.unlock(latest); err != nil {
+			return true, err
+		}
+		return h.act(op, want)
+	case nothing:
+		if s.latest.marks != h.owner.Marks() || latest.Stamp.Removal != d.Removal {
+			latest.Stamp.Removal = d.Removal
+			latest.own(h.owner)
+			if err := op.history.save(latest); err != nil {
+				return true, err
+			}
+		}
+		return true, op.history.trim(d.MaxHistory)
+	}
+
+	// The chart comes first: without one, nothing is uninstalled either.
+	chart, crds, err := d.loadChart(op.ctx)
+	if err != nil {
+		return true, err
+	}
+	switch {
+	case next.step == compare && latest.madeFrom(chart, d.Values):
+		return true, op.adopt(chart)
+	case next.adoption == AdoptIfSame:
+		return true, errNotOurs(d.Ref)
+	case next.step == reinstall:
+		if err := op.uninstall(); err != nil {
+			return true, err
+		}
+	}
+	tampered := h.held == d.Ref && (next.state == unverified || next.state == absent && h.backoff.key == "")
+	// An attempt with the same inputs takes the place of the last one, so that retries do not pile up.
+	redo := next.step == deploy && latest != nil && latest.Stamp != nil && latest.Stamp.Inputs == want.inputs &&
+		(latest.stored == helm.StatusFailed || latest.stored.IsPending())
+	op.resuming = redo && latest.stored.IsPending()
+	err = op.deploy(chart, crds, redo)
+	if err == nil && tampered {
+		op.notice(ReasonPutRight, "Deployed release %s again, after another Helm changed or uninstalled it", d.Ref)
+	}
+	if op.begun != nil && op.ctx.Err() == nil {
+		err = firstError(err, op.history.trim(d.MaxHistory))
+	}
+	return true, err
+}

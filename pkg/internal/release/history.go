@@ -1,0 +1,228 @@
+package release
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"time"
+
+	helm "helm.sh/helm/v3/pkg/release"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
+)
+
+// history is the records of one release, read once and kept current by its own writes.
+type history struct {
+	ctx  context.Context
+	core corev1client.CoreV1Interface
+	ref  Ref
+	// records are in order of revision.
+	records []*record
+	// seen holds each resourceVersion that was read or written, to tell watch events about those from news.
+	seen map[string]bool
+}
+
+func readHistory(ctx context.Context, core corev1client.CoreV1Interface, ref Ref) (*history, error) {
+	h := &history{ctx: ctx, core: core, ref: ref, seen: map[string]bool{}}
+	add := func(meta metav1.ObjectMeta, data []byte) error {
+		p, err := decodePayload(data)
+		if err != nil {
+			return fmt.Errorf("the record %s/%s of release %s is damaged (%w): restore or delete it", meta.Namespace, meta.Name, ref.Name, err)
+		}
+		p.Labels = meta.Labels
+		h.seen[meta.ResourceVersion] = true
+		h.records = append(h.records, &record{
+			payload: p, key: meta.Name, resourceVersion: meta.ResourceVersion, ownerName: meta.Annotations[annotationOwner], stored: p.Info.Status,
+		})
+		return nil
+	}
+	options := metav1.ListOptions{LabelSelector: "owner=helm,name=" + ref.Name}
+	if ref.Driver == ConfigMaps {
+		list, err := core.ConfigMaps(ref.Namespace).List(ctx, options)
+		if err != nil {
+			return nil, fmt.Errorf("reading the history of release %s: %w", ref, err)
+		}
+		for _, item := range list.Items {
+			if err := add(item.ObjectMeta, []byte(item.Data["release"])); err != nil {
+				return nil, err
+			}
+		}
+	} else {
+		list, err := core.Secrets(ref.Namespace).List(ctx, options)
+		if err != nil {
+			return nil, fmt.Errorf("reading the history of release %s: %w", ref, err)
+		}
+		for _, item := range list.Items {
+			if err := add(item.ObjectMeta, item.Data["release"]); err != nil {
+				return nil, err
+			}
+		}
+	}
+	h.sort()
+	return h, nil
+}
+
+func (h *history) sort() {
+	slices.SortFunc(h.records, func(a, b *record) int { return cmp.Compare(a.Version, b.Version) })
+}
+
+func (h *history) find(key string) *record {
+	for _, r := range h.records {
+		if r.key == key {
+			return r
+		}
+	}
+	return nil
+}
+
+func (h *history) latest() *record {
+	if len(h.records) == 0 {
+		return nil
+	}
+	return h.records[len(h.records)-1]
+}
+
+// running returns the last revision that deployed, unless the release was uninstalled since.
+func (h *history) running() *record {
+	for _, r := range slices.Backward(h.records) {
+		switch r.stored {
+		case helm.StatusUninstalled:
+			return nil
+		case helm.StatusDeployed, helm.StatusSuperseded:
+			return r
+		}
+	}
+	return nil
+}
+
+// everDeployed errs towards true where history was trimmed, since false permits an uninstall.
+func (h *history) everDeployed() bool {
+	latest := h.latest()
+	switch {
+	case latest == nil || latest.stored == helm.StatusUninstalled:
+		return false
+	case h.running() != nil:
+		return true
+	case latest.Stamp != nil:
+		return !latest.Stamp.Fresh
+	}
+	return h.records[0].Version != 1 || !latest.Info.Deleted.IsZero()
+}
+
+// sinceRunning returns the revisions whose objects may exist: the running one and all after it.
+func (h *history) sinceRunning() []*record {
+	for i, r := range slices.Backward(h.records) {
+		switch r.stored {
+		case helm.StatusUninstalled:
+			return h.records[i+1:]
+		case helm.StatusDeployed, helm.StatusSuperseded:
+			return h.records[i:]
+		}
+	}
+	return h.records
+}
+
+// own marks a record as an owner's.
+func (r *record) own(owner Owner) {
+	marks := owner.Marks()
+	r.Labels = maps.Clone(r.Labels)
+	if r.Labels == nil {
+		r.Labels = map[string]string{}
+	}
+	r.Labels[labelScope], r.Labels[labelOwner], r.ownerName = marks.Scope, marks.Owner, owner.String()
+}
+
+// save creates or updates a record. An update fails if someone else has written it since it was read.
+func (h *history) save(r *record) error {
+	if r.Stamp != nil {
+		r.Stamp.Format, r.Stamp.Revision = stampFormat, r.Version
+	}
+	data, err := r.encode()
+	if err != nil {
+		return err
+	}
+	meta := metav1.ObjectMeta{Name: r.key, ResourceVersion: r.resourceVersion, Labels: maps.Clone(r.Labels)}
+	timeLabel := "modifiedAt"
+	if r.resourceVersion == "" {
+		timeLabel = "createdAt"
+		delete(meta.Labels, "modifiedAt")
+	}
+	for key, value := range map[string]string{
+		"name": r.Name, "owner": "helm", "status": r.Info.Status.String(), "version": strconv.Itoa(r.Version),
+		timeLabel: strconv.FormatInt(time.Now().Unix(), 10),
+	} {
+		metav1.SetMetaDataLabel(&meta, key, value)
+	}
+	if r.ownerName != "" {
+		metav1.SetMetaDataAnnotation(&meta, annotationOwner, r.ownerName)
+	}
+	written, err := h.write(meta, data)
+	if err != nil {
+		return fmt.Errorf("writing revision %d of release %s: %w", r.Version, h.ref, err)
+	}
+	r.resourceVersion, r.stored = written.GetResourceVersion(), r.Info.Status
+	h.seen[r.resourceVersion] = true
+	if h.find(r.key) == nil {
+		h.records = append(h.records, r)
+		h.sort()
+	}
+	return nil
+}
+
+func (h *history) write(meta metav1.ObjectMeta, data []byte) (metav1.Object, error) {
+	if h.ref.Driver == ConfigMaps {
+		client, obj := h.core.ConfigMaps(h.ref.Namespace), &corev1.ConfigMap{ObjectMeta: meta, Data: map[string]string{"release": string(data)}}
+		if meta.ResourceVersion == "" {
+			return client.Create(h.ctx, obj, metav1.CreateOptions{FieldManager: fieldManager})
+		}
+		return client.Update(h.ctx, obj, metav1.UpdateOptions{FieldManager: fieldManager})
+	}
+	client, obj := h.core.Secrets(h.ref.Namespace), &corev1.Secret{ObjectMeta: meta, Type: "helm.sh/release.v1", Data: map[string][]byte{"release": data}}
+	if meta.ResourceVersion == "" {
+		return client.Create(h.ctx, obj, metav1.CreateOptions{FieldManager: fieldManager})
+	}
+	return client.Update(h.ctx, obj, metav1.UpdateOptions{FieldManager: fieldManager})
+}
+
+func (h *history) delete(r *record) error {
+	remove := h.core.Secrets(h.ref.Namespace).Delete
+	if h.ref.Driver == ConfigMaps {
+		remove = h.core.ConfigMaps(h.ref.Namespace).Delete
+	}
+	if err := remove(h.ctx, r.key, metav1.DeleteOptions{}); err != nil && !apierrors.IsNotFound(err) {
+		return fmt.Errorf("deleting revision %d of release %s: %w", r.Version, h.ref, err)
+	}
+	h.records = slices.DeleteFunc(slices.Clone(h.records), func(other *record) bool { return other == r })
+	return nil
+}
+
+// purge deletes every record, the latest last, so that an interruption leaves the release's state as it is.
+func (h *history) purge() error {
+	for len(h.records) > 0 {
+		if err := h.delete(h.records[0]); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// trim deletes the oldest records beyond limit, but never the latest or the running one.
+func (h *history) trim(limit int) error {
+	latest, running := h.latest(), h.running()
+	for _, r := range h.records {
+		if limit <= 0 || len(h.records) <= limit {
+			break
+		}
+		if r != latest && r != running {
+			if err := h.delete(r); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}

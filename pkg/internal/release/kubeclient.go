@@ -1,0 +1,175 @@
+package release
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"time"
+
+	"helm.sh/helm/v3/pkg/kube"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/cli-runtime/pkg/resource"
+
+	"github.com/drover-io/drover/pkg/internal/work"
+)
+
+// kubeClient is the cluster as Helm's actions see it. Helm's own client flattens
+// errors to text, ignores failed deletions, deletes what other releases have taken
+// over, and cannot be cancelled.
+type kubeClient struct{ op *operation }
+
+var _ interface {
+	kube.Interface
+	kube.InterfaceExt
+	kube.InterfaceThreeWayMerge
+	kube.InterfaceDeletionPropagation
+} = kubeClient{}
+
+// run keeps the cause of a failure, which Helm would flatten. Helm calls from goroutines of its own, where a panic would end the process.
+func (k kubeClient) run(do func() error) error {
+	err := work.Guard(k.op.engine.connection.Log, do)
+	if k.op.cause == nil {
+		k.op.cause = err
+	}
+	return err
+}
+
+func (k kubeClient) IsReachable() error { return nil }
+
+func (k kubeClient) Build(reader io.Reader, _ bool) (list kube.ResourceList, err error) {
+	err = k.run(func() error {
+		manifest, err := io.ReadAll(reader)
+		if err != nil {
+			return err
+		}
+		items, err := k.op.itemsOf(string(manifest))
+		if err != nil {
+			return err
+		}
+		for _, i := range items {
+			if i.annotation(annotationHook) != "" {
+				if i, err = k.op.placeHook(i); err != nil {
+					return err
+				}
+			}
+			if i.resource == nil {
+				continue
+			}
+			client, err := k.op.objects.rest(i.resource.Resource.GroupVersion())
+			if err != nil {
+				return err
+			}
+			list = append(list, &resource.Info{Client: client, Mapping: &i.resource.RESTMapping, Namespace: i.GetNamespace(), Name: i.GetName(), Object: i.DeepCopy()})
+		}
+		return nil
+	})
+	return list, err
+}
+
+func (k kubeClient) items(list kube.ResourceList) []item {
+	items := make([]item, len(list))
+	for n, info := range list {
+		items[n] = item{Unstructured: info.Object.(*unstructured.Unstructured), resource: k.op.apis.Exact(info.Mapping.GroupVersionKind)}
+		items[n].SetGroupVersionKind(info.Mapping.GroupVersionKind)
+	}
+	return items
+}
+
+func (k kubeClient) Create(list kube.ResourceList) (*kube.Result, error) {
+	items := k.items(list)
+	if len(items) > 0 && items[0].annotation(annotationHook) == "" {
+		return k.Update(nil, list, false)
+	}
+	k.op.objects.memory.turn(false)
+	return &kube.Result{}, k.run(func() error { return k.op.byKind(items, k.createHook) })
+}
+
+func (k kubeClient) createHook(hook item) error {
+	_, err := k.op.objects.create(hook)
+	if apierrors.IsAlreadyExists(err) && k.op.resuming {
+		// An interrupted attempt started it. It is waited for, and not run twice.
+		return nil
+	}
+	if apierrors.IsAlreadyExists(err) && hook.kind() != kindCRD {
+		if err := k.deleteHook(hook); err != nil {
+			return err
+		}
+		if err := k.op.awaitGone(hook); err != nil {
+			return err
+		}
+		_, err = k.op.objects.create(hook)
+	}
+	if err != nil && !apierrors.IsAlreadyExists(err) {
+		return refusal("creating the hook", hook, err)
+	}
+	return nil
+}
+
+func (k kubeClient) deleteHook(hook item) error {
+	live, err := k.op.objects.get(hook)
+	if err != nil || live == nil {
+		return err
+	}
+	if live.GetAnnotations()[annotationHook] == "" && !k.op.ref.holds(live) && !k.op.desired.TakeOwnership {
+		return fmt.Errorf("%s exists and is not a hook of this release: remove it, or set takeOwnership to replace it", hook.id())
+	}
+	return k.op.objects.delete(hook, live.GetUID(), metav1.DeletePropagationBackground)
+}
+
+// Update disregards what Helm takes for the original. That is one revision, and failed ones leave objects too.
+func (k kubeClient) Update(_, target kube.ResourceList, force bool) (*kube.Result, error) {
+	defer k.op.objects.memory.turn(false)
+	return &kube.Result{}, k.run(func() error {
+		items := k.items(target)
+		if err := k.op.byKind(items, func(i item) error { return k.op.converge(i, force) }); err != nil {
+			return err
+		}
+		return k.op.prune(items, Removal{DeleteCRDs: k.op.desired.Removal.DeleteCRDs})
+	})
+}
+
+func (k kubeClient) UpdateThreeWayMerge(original, target kube.ResourceList, force bool) (*kube.Result, error) {
+	return k.Update(original, target, force)
+}
+
+// Delete is called for hooks only.
+func (k kubeClient) Delete(list kube.ResourceList) (*kube.Result, []error) {
+	k.op.objects.memory.turn(false)
+	return deleted(k.run(func() error { return k.op.each(k.items(list), k.deleteHook) }))
+}
+
+// DeleteWithPropagationPolicy is called for an uninstall only.
+func (k kubeClient) DeleteWithPropagationPolicy(kube.ResourceList, metav1.DeletionPropagation) (*kube.Result, []error) {
+	k.op.pruned = true
+	return deleted(k.run(func() error { return k.op.prune(nil, k.op.desired.Removal) }))
+}
+
+func deleted(err error) (*kube.Result, []error) {
+	if err != nil {
+		return nil, []error{err}
+	}
+	return &kube.Result{}, nil
+}
+
+func (k kubeClient) WaitForDelete(list kube.ResourceList, _ time.Duration) error {
+	return k.run(func() error { return k.op.each(k.items(list), k.op.awaitGone) })
+}
+
+func (k kubeClient) Wait(list kube.ResourceList, _ time.Duration) error {
+	return k.run(func() error { return k.op.awaitReady(list, false) })
+}
+
+func (k kubeClient) WaitWithJobs(list kube.ResourceList, _ time.Duration) error {
+	return k.run(func() error { return k.op.awaitReady(list, true) })
+}
+
+func (k kubeClient) WatchUntilReady(list kube.ResourceList, _ time.Duration) error {
+	return k.run(func() error { return k.op.each(k.items(list), k.op.awaitHook) })
+}
+
+func (k kubeClient) WaitAndGetCompletedPodPhase(string, time.Duration) (corev1.PodPhase, error) {
+	return corev1.PodUnknown, errors.New("chart tests are not run")
+}

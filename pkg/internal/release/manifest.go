@@ -1,0 +1,235 @@
+package release
+
+import (
+	"bufio"
+	"encoding/json"
+	"errors"
+	"io"
+	"maps"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	kjson "k8s.io/apimachinery/pkg/util/json"
+	kyaml "k8s.io/apimachinery/pkg/util/yaml"
+	"sigs.k8s.io/yaml"
+
+	"github.com/drover-io/drover/pkg/internal/downstream"
+	"github.com/drover-io/drover/pkg/internal/fault"
+)
+
+// MaxManifest bounds what a chart may render to.
+const MaxManifest = 32 << 20
+
+// The marks by which Helm knows a release's objects.
+const (
+	LabelManagedBy             = "app.kubernetes.io/managed-by"
+	annotationReleaseName      = "meta.helm.sh/release-name"
+	annotationReleaseNamespace = "meta.helm.sh/release-namespace"
+	annotationPolicy           = "helm.sh/resource-policy"
+	annotationHook             = "helm.sh/hook"
+)
+
+var (
+	kindCRD       = schema.GroupKind{Group: "apiextensions.k8s.io", Kind: "CustomResourceDefinition"}
+	kindNamespace = schema.GroupKind{Kind: "Namespace"}
+	kindSecret    = schema.GroupKind{Kind: "Secret"}
+)
+
+// Object is one object of a running release.
+type Object struct {
+	// Resource is nil if the cluster no longer serves the kind.
+	Resource        *downstream.Resource
+	GVK             schema.GroupVersionKind
+	Namespace, Name string
+	// JSON is the object as it is declared. It is far smaller than the decoded form.
+	JSON []byte
+}
+
+// Decode returns the object as it is declared.
+func (o Object) Decode() (*unstructured.Unstructured, error) {
+	obj := &unstructured.Unstructured{}
+	return obj, kjson.Unmarshal(o.JSON, &obj.Object)
+}
+
+// HolderOf returns the release that a live object belongs to, by Helm's marks. Its driver is unknown.
+func HolderOf(annotations map[string]string) (Ref, bool) {
+	ref := Ref{Namespace: annotations[annotationReleaseNamespace], Name: annotations[annotationReleaseName]}
+	return ref, ref.Name != ""
+}
+
+func (r Ref) holds(live *unstructured.Unstructured) bool {
+	holder, _ := HolderOf(live.GetAnnotations())
+	return holder.Namespace == r.Namespace && holder.Name == r.Name
+}
+
+// objectID identifies an object whatever its API version.
+type objectID struct {
+	Group     string `json:"group,omitempty"`
+	Kind      string `json:"kind"`
+	Namespace string `json:"namespace,omitempty"`
+	Name      string `json:"name"`
+}
+
+func (id objectID) String() string {
+	return id.Kind + " " + strings.TrimPrefix(id.Namespace+"/"+id.Name, "/")
+}
+
+// item is one object of a manifest, placed on a cluster.
+type item struct {
+	*unstructured.Unstructured
+	// source is the comment that names the template.
+	source   string
+	resource *downstream.Resource
+}
+
+func (i item) kind() schema.GroupKind {
+	if i.resource != nil {
+		return i.resource.GroupVersionKind.GroupKind()
+	}
+	return i.GroupVersionKind().GroupKind()
+}
+
+func (i item) id() objectID {
+	kind := i.kind()
+	return objectID{Group: kind.Group, Kind: kind.Kind, Namespace: i.GetNamespace(), Name: i.GetName()}
+}
+
+func (i item) clone() item {
+	i.Unstructured = i.DeepCopy()
+	return i
+}
+
+func (i item) mark(labels, annotations map[string]string) {
+	for field, entries := range map[string]map[string]string{"labels": labels, "annotations": annotations} {
+		metadata, _ := i.Object["metadata"].(map[string]any)
+		if len(entries) == 0 || metadata == nil {
+			continue
+		}
+		// Entries that are not strings stay, for the API server to refuse. The accessors would drop them all.
+		merged := map[string]any{}
+		if existing, ok := metadata[field].(map[string]any); ok {
+			maps.Copy(merged, existing)
+		}
+		for key, value := range entries {
+			merged[key] = value
+		}
+		metadata[field] = merged
+	}
+}
+
+// markFor adds Helm's marks of ownership.
+func (i item) markFor(ref Ref) {
+	i.mark(map[string]string{LabelManagedBy: "Helm"}, map[string]string{annotationReleaseName: ref.Name, annotationReleaseNamespace: ref.Namespace})
+}
+
+func (i item) annotation(key string) string {
+	value, _, _ := unstructured.NestedString(i.Object, "metadata", "annotations", key)
+	return value
+}
+
+// parseManifest splits a manifest into objects, and lists into their items.
+func parseManifest(manifest string) ([]item, error) {
+	var items []item
+	reader := kyaml.NewYAMLReader(bufio.NewReader(strings.NewReader(manifest)))
+	for {
+		document, err := reader.Read()
+		if errors.Is(err, io.EOF) {
+			return items, nil
+		}
+		if err != nil {
+			return nil, fault.Permanent("the rendered manifest has text after a --- separator")
+		}
+		source := sourceOf(string(document))
+		var content map[string]any
+		data, err := yaml.YAMLToJSON(document)
+		if err == nil {
+			err = kjson.Unmarshal(data, &content)
+		}
+		if err != nil {
+			return nil, fault.Permanent("%s is not a YAML object", describeSource(source))
+		}
+		if items, err = appendItems(items, content, source); err != nil {
+			return nil, err
+		}
+	}
+}
+
+func appendItems(items []item, content map[string]any, source string) ([]item, error) {
+	if len(content) == 0 {
+		return items, nil
+	}
+	obj := &unstructured.Unstructured{Object: content}
+	if obj.GetKind() == "" || obj.GetAPIVersion() == "" {
+		return nil, fault.Permanent("%s has no kind or apiVersion", describeSource(source))
+	}
+	members, hasItems := content["items"]
+	if !hasItems || !strings.HasSuffix(obj.GetKind(), "List") {
+		return append(items, item{Unstructured: obj, source: source}), nil
+	}
+	list, _ := members.([]any)
+	for _, member := range list {
+		var err error
+		content, _ := member.(map[string]any)
+		if items, err = appendItems(items, content, source); err != nil {
+			return nil, err
+		}
+	}
+	return items, nil
+}
+
+const sourceComment = "# Source: "
+
+func sourceOf(document string) string {
+	line, _, _ := strings.Cut(strings.TrimPrefix(document, "---\n"), "\n")
+	source, _ := strings.CutPrefix(line, sourceComment)
+	if source == line {
+		return ""
+	}
+	return source
+}
+
+func describeSource(source string) string {
+	if source == "" {
+		return "a rendered document"
+	}
+	return "a document of " + source
+}
+
+func formatManifest(items []item) (string, error) {
+	var out strings.Builder
+	for _, i := range items {
+		data, err := json.Marshal(i.Object)
+		if err == nil {
+			data, err = yaml.JSONToYAML(data)
+		}
+		if err != nil {
+			return "", err
+		}
+		out.WriteString("---\n")
+		if i.source != "" {
+			out.WriteString(sourceComment + i.source + "\n")
+		}
+		out.Write(data)
+	}
+	return out.String(), nil
+}
+
+// place finds each item's resource and settles its namespace. An item of a kind that is gone has no resource.
+func place(items []item, apis *downstream.APIs, namespace string) error {
+	for n := range items {
+		i := &items[n]
+		var err error
+		if i.resource, err = apis.Nearest(i.GroupVersionKind()); err != nil {
+			return err
+		}
+		switch {
+		case i.resource == nil:
+		case !i.resource.Namespaced():
+			i.SetNamespace("")
+		case i.GetNamespace() == "":
+			i.SetNamespace(namespace)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,229 @@
+package release
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"strings"
+	"sync"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+	kjson "k8s.io/apimachinery/pkg/util/json"
+	"k8s.io/client-go/dynamic"
+	"k8s.io/client-go/rest"
+
+	"github.com/drover-io/drover/pkg/internal/downstream"
+	"github.com/drover-io/drover/pkg/internal/fault"
+	"github.com/drover-io/drover/pkg/internal/redact"
+)
+
+// fieldManager is Helm's, so that a later server-side apply by the Helm CLI meets no conflict.
+const fieldManager = "helm"
+
+// objectClient reads and writes a release's objects during one operation.
+type objectClient struct {
+	ctx    context.Context
+	caller *downstream.Caller
+	memory *readMemory
+
+	mu      sync.Mutex
+	clients map[schema.GroupVersion]*rest.RESTClient
+}
+
+func newObjectClient(ctx context.Context, caller *downstream.Caller) *objectClient {
+	return &objectClient{
+		ctx: ctx, caller: caller,
+		memory:  &readMemory{next: caller.HTTP.Transport},
+		clients: map[schema.GroupVersion]*rest.RESTClient{},
+	}
+}
+
+func (c *objectClient) rest(groupVersion schema.GroupVersion) (*rest.RESTClient, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if client := c.clients[groupVersion]; client != nil {
+		return client, nil
+	}
+	config := dynamic.ConfigFor(c.caller.Config)
+	config.GroupVersion, config.APIPath = &groupVersion, "/apis"
+	if groupVersion.Group == "" {
+		config.APIPath = "/api"
+	}
+	client, err := rest.RESTClientForConfigAndClient(config, &http.Client{Transport: c.memory})
+	c.clients[groupVersion] = client
+	return client, err
+}
+
+// do sends one request about an item, and decodes the object that comes back.
+func (c *objectClient) do(verb string, i item, prepare func(*rest.Request)) (*unstructured.Unstructured, error) {
+	client, err := c.rest(i.resource.Resource.GroupVersion())
+	if err != nil {
+		return nil, err
+	}
+	request := client.Verb(verb).NamespaceIfScoped(i.GetNamespace(), i.resource.Namespaced()).Resource(i.resource.Resource.Resource)
+	if verb != http.MethodPost {
+		request.Name(i.GetName())
+	}
+	if verb != http.MethodGet && verb != http.MethodDelete {
+		request.Param("fieldManager", fieldManager)
+	}
+	if prepare != nil {
+		prepare(request)
+	}
+	result := request.Do(c.ctx)
+	if err := result.Error(); err != nil {
+		return nil, err
+	}
+	data, _ := result.Raw()
+	obj := &unstructured.Unstructured{}
+	return obj, kjson.Unmarshal(data, &obj.Object)
+}
+
+// get returns nil for an object that does not exist.
+func (c *objectClient) get(i item) (*unstructured.Unstructured, error) {
+	live, err := c.do(http.MethodGet, i, nil)
+	if apierrors.IsNotFound(err) {
+		return nil, nil
+	}
+	if err != nil {
+		return nil, fmt.Errorf("reading %s: %w", i.id(), err)
+	}
+	return live, nil
+}
+
+func (c *objectClient) send(verb string, i item, dryRun bool) (*unstructured.Unstructured, error) {
+	body, err := json.Marshal(i.Object)
+	if err != nil {
+		return nil, err
+	}
+	return c.do(verb, i, func(request *rest.Request) {
+		request.SetHeader("Content-Type", "application/json").Body(body)
+		if dryRun {
+			request.Param("dryRun", metav1.DryRunAll)
+		}
+	})
+}
+
+func (c *objectClient) create(i item) (*unstructured.Unstructured, error) {
+	// A manifest that was exported from a cluster still has one.
+	i.SetResourceVersion("")
+	return c.send(http.MethodPost, i, false)
+}
+
+func (c *objectClient) patch(i item, patchType types.PatchType, patch []byte) (*unstructured.Unstructured, error) {
+	return c.do(http.MethodPatch, i, func(request *rest.Request) {
+		request.SetHeader("Content-Type", string(patchType)).Body(patch)
+	})
+}
+
+// delete deletes the object with the given UID, and no other of its name.
+func (c *objectClient) delete(i item, uid types.UID, propagation metav1.DeletionPropagation) error {
+	body, err := json.Marshal(metav1.DeleteOptions{PropagationPolicy: &propagation, Preconditions: &metav1.Preconditions{UID: &uid}})
+	if err != nil {
+		return err
+	}
+	_, err = c.do(http.MethodDelete, i, func(request *rest.Request) { request.SetHeader("Content-Type", "application/json").Body(body) })
+	if err != nil && !apierrors.IsNotFound(err) {
+		return fmt.Errorf("deleting %s: %w", i.id(), err)
+	}
+	return nil
+}
+
+// refusal explains a failed write. It is permanent if the object itself is at fault, and not a policy or a webhook, which may change.
+func refusal(doing string, i item, err error) error {
+	var problems []string
+	for _, cause := range causesOf(err) {
+		switch {
+		case cause.Field == "patch":
+			// This message quotes the whole object before it comes to the point.
+			problems = append(problems, cause.Message[strings.LastIndex(cause.Message, `": `)+len(`": `):])
+		case cause.Field != "":
+			problems = append(problems, cause.Field+": "+cause.Message)
+		}
+	}
+	switch {
+	case apierrors.IsInvalid(err) && len(problems) > 0:
+		err = fault.Permanent("it is invalid: %s", strings.Join(problems, "; "))
+	case apierrors.IsRequestEntityTooLargeError(err), apierrors.IsBadRequest(err) && !strings.Contains(err.Error(), "admission webhook"):
+		err = fault.Permanent("%w", err)
+	}
+	return secretsOf(i).Error(fmt.Errorf("%s %s: %w", doing, i.id(), err))
+}
+
+func causesOf(err error) []metav1.StatusCause {
+	if status := new(apierrors.StatusError); errors.As(err, &status) && status.ErrStatus.Details != nil {
+		return status.ErrStatus.Details.Causes
+	}
+	return nil
+}
+
+func secretsOf(i item) redact.Values {
+	if i.kind() != kindSecret {
+		return nil
+	}
+	secrets := append(redact.FromTree(i.Object["data"]), redact.FromTree(i.Object["stringData"])...)
+	var decoded struct{ Data map[string][]byte }
+	if data, err := json.Marshal(map[string]any{"Data": i.Object["data"]}); err == nil && json.Unmarshal(data, &decoded) == nil {
+		secrets = append(secrets, redact.FromData(decoded.Data)...)
+	}
+	return secrets
+}
+
+// readMemory answers a repeated GET from memory while it is on. Between rendering and
+// the first write, the check of ownership, Helm and the update all read the same objects.
+type readMemory struct {
+	next http.RoundTripper
+
+	mu      sync.Mutex
+	answers map[string]answer
+}
+
+type answer struct {
+	code   int
+	header http.Header
+	body   []byte
+}
+
+func (m *readMemory) turn(on bool) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.answers = nil
+	if on {
+		m.answers = map[string]answer{}
+	}
+}
+
+func (m *readMemory) RoundTrip(request *http.Request) (*http.Response, error) {
+	m.mu.Lock()
+	known, remembered := m.answers[request.URL.Path]
+	on := m.answers != nil
+	m.mu.Unlock()
+	if !on || request.Method != http.MethodGet {
+		return m.next.RoundTrip(request)
+	}
+	if !remembered {
+		response, err := m.next.RoundTrip(request)
+		if err != nil || response.StatusCode != http.StatusOK && response.StatusCode != http.StatusNotFound {
+			return response, err
+		}
+		body, err := io.ReadAll(response.Body)
+		if err := errors.Join(err, response.Body.Close()); err != nil {
+			return nil, err
+		}
+		known = answer{code: response.StatusCode, header: response.Header, body: body}
+		m.mu.Lock()
+		if m.answers != nil {
+			m.answers[request.URL.Path] = known
+		}
+		m.mu.Unlock()
+	}
+	return &http.Response{StatusCode: known.code, Header: known.header, Body: io.NopCloser(bytes.NewReader(known.body)), Request: request}, nil
+}

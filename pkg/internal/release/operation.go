@@ -1,0 +1,202 @@
+package release
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"sync"
+
+	"helm.sh/helm/v3/pkg/action"
+	"helm.sh/helm/v3/pkg/chartutil"
+	"helm.sh/helm/v3/pkg/storage"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/drover-io/drover/pkg/internal/downstream"
+	"github.com/drover-io/drover/pkg/internal/fault"
+)
+
+// operation is the work of one call on one release.
+type operation struct {
+	ctx     context.Context
+	engine  *Engine
+	owner   Owner
+	ref     Ref
+	desired *Desired
+	// predecessors are releases whose objects this one may take over.
+	predecessors []Ref
+
+	caller  *downstream.Caller
+	objects *objectClient
+	lookups *lookups
+	apis    *downstream.APIs
+	history *history
+	driver  *helmDriver
+
+	// manifests holds each manifest that was parsed, since Helm asks for the same one several times.
+	manifests map[string][]item
+	// earlier holds the declarations of each object that the release may have made, oldest first.
+	earlier map[objectID][]item
+	// ranWith holds those objects that the running revision declares.
+	ranWith map[objectID]bool
+
+	// stamp goes on each record that Helm creates, and begun is the last such record.
+	stamp stamp
+	begun *record
+	// cause is the first failure of the cluster's client, before Helm has flattened it.
+	cause error
+	// resuming marks the attempt that follows an interrupted one. The others say how far Helm has come.
+	resuming, rendered, pruned bool
+
+	mu      sync.Mutex
+	written []*unstructured.Unstructured
+	notices []Notice
+}
+
+func (e *Engine) newOperation(ctx context.Context, owner Owner, desired *Desired) (*operation, error) {
+	caller, err := e.connection.As(ctx, desired.User)
+	if err != nil {
+		return nil, err
+	}
+	op := &operation{
+		ctx: ctx, engine: e, owner: owner, ref: desired.Ref, desired: desired,
+		caller:    caller,
+		objects:   newObjectClient(ctx, caller),
+		lookups:   &lookups{config: caller.Config, paths: map[string]bool{}},
+		manifests: map[string][]item{},
+	}
+	op.driver = &helmDriver{op: op}
+	op.apis, err = e.connection.APIs()
+	return op, err
+}
+
+func (op *operation) notice(reason, format string, args ...any) {
+	op.mu.Lock()
+	defer op.mu.Unlock()
+	op.notices = append(op.notices, Notice{Reason: reason, Message: fmt.Sprintf(format, args...)})
+}
+
+// helm returns the configuration for one action.
+func (op *operation) helm() *action.Configuration {
+	op.cause, op.driver.err = nil, nil
+	version := op.apis.Version
+	return &action.Configuration{
+		RESTClientGetter: op.lookups,
+		Releases:         storage.Init(op.driver),
+		KubeClient:       kubeClient{op},
+		Log:              discard,
+		Capabilities: &chartutil.Capabilities{
+			APIVersions: op.apis.Names,
+			KubeVersion: chartutil.KubeVersion{Version: version.GitVersion, Major: version.Major, Minor: version.Minor},
+			HelmVersion: chartutil.DefaultCapabilities.HelmVersion,
+		},
+	}
+}
+
+func (op *operation) newStamp() *stamp {
+	s := op.stamp
+	if s.Failure == "" {
+		s.Lookups = op.lookups.seen()
+		s.Looked = op.desired.lookedAt(s.Lookups)
+	}
+	return &s
+}
+
+func (op *operation) refreshAPIs() error {
+	apis, err := op.engine.connection.FreshAPIs()
+	if err == nil {
+		op.apis = apis
+	}
+	return err
+}
+
+// itemsOf parses a stored manifest, in which an API may since have been dropped.
+func (op *operation) itemsOf(manifest string) ([]item, error) {
+	if items, parsed := op.manifests[manifest]; parsed {
+		return items, nil
+	}
+	items, err := parseManifest(manifest)
+	if err != nil {
+		return nil, err
+	}
+	if slices.ContainsFunc(items, op.unserved) {
+		if err := op.refreshAPIs(); err != nil {
+			return nil, err
+		}
+	}
+	if err := place(items, op.apis, op.ref.Namespace); err != nil {
+		return nil, err
+	}
+	op.manifests[manifest] = items
+	return items, nil
+}
+
+func (op *operation) unserved(i item) bool { return op.apis.Exact(i.GroupVersionKind()) == nil }
+
+// placeStrictly places objects that are about to be written, each of which must be served as it is.
+func (op *operation) placeStrictly(items []item) error {
+	if slices.ContainsFunc(items, op.unserved) {
+		if err := op.refreshAPIs(); err != nil {
+			return err
+		}
+	}
+	for _, i := range items {
+		switch {
+		case op.unserved(i):
+			return fmt.Errorf("the cluster does not serve %s in %s, which %q needs: install its CRD, or use a chart for this Kubernetes version", i.GetKind(), i.GetAPIVersion(), i.GetName())
+		case op.desired.ForceNamespace && !op.apis.Exact(i.GroupVersionKind()).Namespaced():
+			return fault.Permanent("%s %s is cluster-scoped, and a forced namespace allows no such object: use defaultNamespace instead", i.GetKind(), i.GetName())
+		}
+	}
+	return place(items, op.apis, op.ref.Namespace)
+}
+
+// placeHook treats a hook as the manifest's objects were treated. Helm post-renders no hooks.
+func (op *operation) placeHook(hook item) (item, error) {
+	hooks := []item{hook.clone()}
+	if op.desired.ForceNamespace {
+		hooks[0].SetNamespace(op.ref.Namespace)
+	}
+	err := op.placeStrictly(hooks)
+	return hooks[0], err
+}
+
+// recall gathers the objects that the release may have made.
+func (op *operation) recall() error {
+	op.earlier, op.ranWith, op.stamp.Strays = map[objectID][]item{}, map[objectID]bool{}, nil
+	running := op.history.running()
+	for _, r := range op.history.sinceRunning() {
+		items, err := op.itemsOf(r.Manifest)
+		if err != nil {
+			return fmt.Errorf("reading revision %d: %w", r.Version, err)
+		}
+		if r != running && r.Stamp != nil {
+			strays, err := op.strayItems(r.Stamp.Strays)
+			if err != nil {
+				return err
+			}
+			items = append(strays, items...)
+		}
+		for _, i := range items {
+			id := i.id()
+			if r != running && len(op.earlier[id]) == 0 {
+				op.stamp.Strays = append(op.stamp.Strays, id)
+			}
+			op.earlier[id] = append(op.earlier[id], i)
+			op.ranWith[id] = op.ranWith[id] || r == running
+		}
+	}
+	return nil
+}
+
+func (op *operation) strayItems(ids []objectID) ([]item, error) {
+	var items []item
+	for _, id := range ids {
+		stray := item{Unstructured: &unstructured.Unstructured{}}
+		stray.SetAPIVersion(id.Group + "/")
+		stray.SetKind(id.Kind)
+		stray.SetNamespace(id.Namespace)
+		stray.SetName(id.Name)
+		items = append(items, stray)
+	}
+	return items, place(items, op.apis, op.ref.Namespace)
+}

@@ -1,0 +1,142 @@
+package release
+
+import (
+	"encoding/base64"
+	"encoding/json"
+	"maps"
+	"reflect"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/strategicpatch"
+	"k8s.io/client-go/kubernetes/scheme"
+)
+
+// builtIn holds Kubernetes' own kinds. The global scheme also holds whatever a host adds to it.
+var builtIn = func() *runtime.Scheme {
+	s := runtime.NewScheme()
+	if err := scheme.AddToScheme(s); err != nil {
+		panic(err)
+	}
+	return s
+}()
+
+// NewBuiltIn returns an empty object of one of Kubernetes' own kinds, and nil for any other kind.
+func NewBuiltIn(gvk schema.GroupVersionKind) runtime.Object {
+	obj, _ := builtIn.New(gvk)
+	return obj
+}
+
+// FoldStringData moves a Secret's stringData into its data, as the API server does.
+// Only then can a key that is declared no more be removed, and the object be compared.
+func FoldStringData(obj *unstructured.Unstructured) {
+	plain, ok := obj.Object["stringData"].(map[string]any)
+	if !ok || obj.GroupVersionKind().GroupKind() != kindSecret {
+		return
+	}
+	data := map[string]any{}
+	if encoded, ok := obj.Object["data"].(map[string]any); ok {
+		maps.Copy(data, encoded)
+	}
+	for key, value := range plain {
+		text, isText := value.(string)
+		if !isText && value != nil {
+			return
+		}
+		data[key] = base64.StdEncoding.EncodeToString([]byte(text))
+	}
+	obj.Object["data"] = data
+	delete(obj.Object, "stringData")
+}
+
+// patchFor returns the three-way patch that makes live as want declares it, and takes away
+// what only the earlier declarations had. It is nil if there is nothing to change.
+func patchFor(want item, earlier []item, live *unstructured.Unstructured) (types.PatchType, []byte, error) {
+	target := declaration(want, want)
+	typed := NewBuiltIn(want.GroupVersionKind())
+	if typed == nil {
+		original := map[string]any{}
+		for _, i := range earlier {
+			overlayFields(original, declaration(i, want))
+		}
+		patch := mergePatch(original, target, live.Object)
+		if len(patch) == 0 {
+			return "", nil, nil
+		}
+		data, err := json.Marshal(patch)
+		return types.MergePatchType, data, err
+	}
+
+	meta, err := strategicpatch.NewPatchMetaFromStruct(typed)
+	if err != nil {
+		return "", nil, err
+	}
+	original := map[string]any{}
+	for n, i := range earlier {
+		declared := declaration(i, want)
+		if n > 0 {
+			if both, err := strategicpatch.StrategicMergeMapPatchUsingLookupPatchMeta(original, declaration(i, want), meta); err == nil {
+				declared = both
+			}
+		}
+		original = declared
+	}
+	var documents [3][]byte
+	for n, content := range []map[string]any{original, target, live.Object} {
+		if documents[n], err = json.Marshal(content); err != nil {
+			return "", nil, err
+		}
+	}
+	patch, err := strategicpatch.CreateThreeWayMergePatch(documents[0], documents[1], documents[2], meta, true)
+	if err != nil || string(patch) == "{}" {
+		return "", nil, err
+	}
+	return types.StrategicMergePatchType, patch, nil
+}
+
+// declaration returns a copy of an item, in want's version, without what is not the manifest's to set.
+func declaration(i, want item) map[string]any {
+	obj := i.DeepCopy()
+	obj.SetAPIVersion(want.GetAPIVersion())
+	FoldStringData(obj)
+	delete(obj.Object, "status")
+	for _, field := range []string{"resourceVersion", "uid", "creationTimestamp", "generation", "managedFields"} {
+		unstructured.RemoveNestedField(obj.Object, "metadata", field)
+	}
+	return obj.Object
+}
+
+func overlayFields(onto, fields map[string]any) {
+	for key, value := range fields {
+		from, isMap := value.(map[string]any)
+		if to, wasMap := onto[key].(map[string]any); isMap && wasMap {
+			overlayFields(to, from)
+		} else {
+			onto[key] = value
+		}
+	}
+}
+
+// mergePatch is a three-way JSON merge patch. The libraries' versions round integers above 2^53.
+func mergePatch(original, want, live map[string]any) map[string]any {
+	patch := map[string]any{}
+	for key := range original {
+		if _, declared := want[key]; !declared && live[key] != nil {
+			patch[key] = nil
+		}
+	}
+	for key, value := range want {
+		wantMap, isMap := value.(map[string]any)
+		if liveMap, liveIsMap := live[key].(map[string]any); isMap && liveIsMap {
+			originalMap, _ := original[key].(map[string]any)
+			if inner := mergePatch(originalMap, wantMap, liveMap); len(inner) > 0 {
+				patch[key] = inner
+			}
+		} else if !reflect.DeepEqual(value, live[key]) {
+			patch[key] = value
+		}
+	}
+	return patch
+}

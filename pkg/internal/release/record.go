@@ -1,0 +1,168 @@
+package release
+
+import (
+	"bytes"
+	"compress/gzip"
+	"encoding/base64"
+	"encoding/json"
+	"fmt"
+	"io"
+	"sync"
+	"time"
+
+	helm "helm.sh/helm/v3/pkg/release"
+
+	"github.com/drover-io/drover/pkg/internal/fault"
+)
+
+const (
+	labelScope      = "drover.io/scope"
+	labelOwner      = "drover.io/owner"
+	annotationOwner = "drover.io/owner"
+
+	// maxRecord is what Kubernetes lets a Secret or ConfigMap hold.
+	maxRecord = 1 << 20
+	// maxUnpacked bounds what a record may expand to.
+	maxUnpacked = 256 << 20
+	stampFormat = 1
+)
+
+// stamp is Drover's part of a record. It is inside the record's data, where a
+// digest of values gives nothing away. Helm ignores it, and drops it when it
+// rewrites a record, which is how another Helm's work is told from Drover's.
+type stamp struct {
+	Format   int `json:"format"`
+	Revision int `json:"revision"`
+	// Inputs and Options are digests of what was attempted.
+	Inputs  string `json:"inputs"`
+	Options string `json:"options,omitempty"`
+	// Lookups are the paths that the chart looked up, and Looked a digest of the copies among them.
+	Lookups []string `json:"lookups,omitempty"`
+	Looked  string   `json:"looked,omitempty"`
+	// Failure says why the attempt failed. On a deployed revision, that revision is the rollback.
+	Failure string `json:"failure,omitempty"`
+	// Passing marks a failure whose cause may go away by itself.
+	Passing bool `json:"passing,omitempty"`
+	// Unlocked marks a revision that was given up, which is no failure under any policy.
+	Unlocked bool `json:"unlocked,omitempty"`
+	// Fresh marks a release that had never deployed when this revision began.
+	Fresh bool `json:"fresh,omitempty"`
+	// Adopted marks a revision that someone else's Helm made.
+	Adopted bool `json:"adopted,omitempty"`
+	// CRDs holds a digest of each definition in the chart's crds directories.
+	CRDs map[string]string `json:"crds,omitempty"`
+	// Strays are objects of earlier revisions that may still exist. They outlast those revisions' records.
+	Strays  []objectID `json:"strays,omitempty"`
+	Removal Removal    `json:"removal,omitzero"`
+}
+
+// payload is the JSON of a record: Helm's, with one more key.
+type payload struct {
+	*helm.Release
+	Stamp *stamp `json:"drover,omitempty"`
+}
+
+// revision is what decisions need of a record.
+type revision struct {
+	number  int
+	status  helm.Status
+	touched time.Time
+	marks   Marks
+	// ownerName is for messages.
+	ownerName    string
+	chartVersion string
+	description  string
+	stamp        *stamp
+}
+
+// record is one stored revision.
+type record struct {
+	payload
+	key, resourceVersion string
+	ownerName            string
+	// stored is the status as last read or written. Helm changes the release in place.
+	stored helm.Status
+}
+
+func recordKey(name string, version int) string {
+	return fmt.Sprintf("sh.helm.release.v1.%s.v%d", name, version)
+}
+
+func (r *record) revision() *revision {
+	rev := &revision{
+		number:      r.Version,
+		status:      r.stored,
+		touched:     r.Info.LastDeployed.Time,
+		marks:       Marks{Scope: r.Labels[labelScope], Owner: r.Labels[labelOwner]},
+		ownerName:   r.ownerName,
+		description: r.Info.Description,
+	}
+	if r.Info.Deleted.After(r.Info.LastDeployed) {
+		rev.touched = r.Info.Deleted.Time
+	}
+	if r.Chart != nil && r.Chart.Metadata != nil {
+		rev.chartVersion = r.Chart.Metadata.Version
+	}
+	if r.Stamp != nil {
+		copied := *r.Stamp
+		rev.stamp = &copied
+	}
+	return rev
+}
+
+// A gzip writer costs a megabyte, and Helm's own level a third of an install's CPU.
+var fastWriters = sync.Pool{New: func() any {
+	writer, _ := gzip.NewWriterLevel(nil, gzip.BestSpeed)
+	return writer
+}}
+
+func (p payload) encode() ([]byte, error) {
+	plain, err := json.Marshal(p)
+	if err != nil {
+		return nil, err
+	}
+	fast := fastWriters.Get().(*gzip.Writer)
+	defer fastWriters.Put(fast)
+	data, err := pack(fast, plain)
+	if err == nil && len(data) > maxRecord {
+		best, _ := gzip.NewWriterLevel(nil, gzip.BestCompression)
+		data, err = pack(best, plain)
+	}
+	if len(data) > maxRecord {
+		return nil, fault.Permanent("the release's record would take %d bytes, and Kubernetes' limit is 1 MiB: split the chart, or shrink its files or values", len(data))
+	}
+	return data, err
+}
+
+func pack(writer *gzip.Writer, plain []byte) ([]byte, error) {
+	var packed bytes.Buffer
+	writer.Reset(&packed)
+	if _, err := writer.Write(plain); err != nil {
+		return nil, err
+	}
+	if err := writer.Close(); err != nil {
+		return nil, err
+	}
+	return base64.StdEncoding.AppendEncode(nil, packed.Bytes()), nil
+}
+
+func decodePayload(data []byte) (payload, error) {
+	p := payload{Release: &helm.Release{}}
+	plain, err := base64.StdEncoding.AppendDecode(nil, data)
+	if err != nil {
+		return p, err
+	}
+	if reader, notGzip := gzip.NewReader(bytes.NewReader(plain)); notGzip == nil {
+		if plain, err = io.ReadAll(io.LimitReader(reader, maxUnpacked)); err != nil {
+			return p, err
+		}
+	}
+	if json.Unmarshal(plain, &p) != nil || p.Info == nil {
+		// The decoder's own message can quote the content.
+		return p, fmt.Errorf("it holds no release")
+	}
+	if p.Stamp != nil && p.Stamp.Revision != p.Version {
+		p.Stamp = nil
+	}
+	return p, nil
+}

@@ -1,0 +1,66 @@
+package release
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"helm.sh/helm/v3/pkg/action"
+	helm "helm.sh/helm/v3/pkg/release"
+)
+
+// uninstall deletes the release's objects, and its records only once that has succeeded.
+func (op *operation) uninstall() error {
+	latest := op.history.latest()
+	if latest == nil {
+		return nil
+	}
+	start := time.Now()
+	err := op.deleteObjects(latest)
+	if err == nil {
+		err = op.history.purge()
+	}
+	op.engine.metrics.HelmOperation("uninstall", start, err)
+	if err != nil {
+		// A failed hook is worth another try here: nothing else would end the removal.
+		return op.desired.Secrets.Error(fmt.Errorf("uninstalling release %s failed: %s", op.ref, err.Error()))
+	}
+	op.engine.connection.Log.WithField("release", op.ref).Info("Uninstalled the release")
+	return nil
+}
+
+func (op *operation) deleteObjects(latest *record) error {
+	if latest.stored == helm.StatusUninstalled {
+		return nil
+	}
+	if err := op.recall(); err != nil {
+		return err
+	}
+	// The stamp tells the next start that this uninstall is its to finish, and what the record's new status hides.
+	if latest.Stamp == nil {
+		latest.Stamp = &stamp{}
+	}
+	latest.Stamp.Strays, latest.Stamp.Removal = op.stamp.Strays, op.desired.Removal
+	for _, hook := range latest.Hooks {
+		if latest.stored == helm.StatusUninstalling && hook.LastRun.Phase == helm.HookPhaseSucceeded && hook.LastRun.StartedAt.After(latest.Info.LastDeployed) {
+			// It has run, and what it needs to run again may be deleted by now.
+			hook.Events = slices.DeleteFunc(hook.Events, func(event helm.HookEvent) bool { return event == helm.HookPreDelete })
+		}
+	}
+
+	op.driver.redo, op.pruned = nil, false
+	uninstall := action.NewUninstall(op.helm())
+	uninstall.Timeout = op.desired.timeout()
+	if _, err := uninstall.Run(op.ref.Name); err != nil {
+		return firstError(op.cause, err)
+	}
+	if !op.pruned {
+		if err := op.prune(nil, op.desired.Removal); err != nil {
+			return err
+		}
+	}
+	if op.desired.Removal.DeleteCRDs {
+		return op.deleteCRDs()
+	}
+	return nil
+}
