@@ -23,6 +23,7 @@ import (
 	"helm.sh/helm/v3/pkg/chart/loader"
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
+	"github.com/drover-io/drover/pkg/internal/fault"
 	"github.com/drover-io/drover/pkg/internal/gitsource"
 	"github.com/drover-io/drover/pkg/internal/source"
 )
@@ -94,7 +95,8 @@ func (d *downloader) with(login Login, address string, fetch func(Login) error) 
 	case withheld:
 		err = fmt.Errorf("%w (no credentials were sent, because helmRepoURLRegex does not allow this URL)", err)
 	}
-	return downloadError{err}
+	// Whatever the source says, a chart may yet be published or a login be granted.
+	return downloadError{fault.After(errors.New(err.Error()), fault.Delay(err))}
 }
 
 // embed adds each chart that the Bundle names and does not hold, and the
