@@ -24,10 +24,11 @@ func (h *Handle) claim(d *Desired, latest *revision, incumbent func() Incumbent)
 		return AdoptAlways, nil
 	case theirs.Owner == "":
 		adoption := AdoptNever
+		if d.Adopt != nil {
+			adoption = d.Adopt(incumbent())
+		}
 		if d.TakeOwnership {
 			adoption = AdoptAlways
-		} else if d.Adopt != nil {
-			adoption = d.Adopt(incumbent())
 		}
 		if adoption == AdoptNever {
 			return adoption, errNotOurs(d.Ref)

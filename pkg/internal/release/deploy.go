@@ -9,7 +9,6 @@ import (
 	helm "helm.sh/helm/v3/pkg/release"
 
 	"github.com/drover-io/drover/pkg/internal/fault"
-	"github.com/drover-io/drover/pkg/internal/values"
 	"github.com/drover-io/drover/pkg/internal/work"
 )
 
@@ -86,7 +85,7 @@ func (op *operation) install(chart Chart) error {
 	install.SkipCRDs, install.SkipSchemaValidation, install.DisableOpenAPIValidation, install.TakeOwnership = true, true, true, true
 	// A release that never deployed is installed again, so that its install hooks run.
 	install.Replace = true
-	_, err := install.Run(chart.Chart, values.ForHelm(d.Values))
+	_, err := install.Run(chart.Chart, d.helmValues())
 	if err == nil && len(op.manifests[op.begun.Manifest]) == 0 {
 		// With nothing to apply Helm never calls the client, which also prunes.
 		err = op.prune(nil, Removal{})
@@ -100,7 +99,7 @@ func (op *operation) upgrade(chart Chart) error {
 	upgrade.Timeout, upgrade.Wait, upgrade.WaitForJobs = d.timeout(), d.Wait || d.Atomic, d.WaitForJobs
 	upgrade.EnableDNS, upgrade.PostRenderer = d.EnableDNS, op.postRenderer(chart)
 	upgrade.SkipSchemaValidation, upgrade.DisableOpenAPIValidation, upgrade.TakeOwnership = true, true, true
-	_, err := upgrade.Run(d.Name, chart.Chart, values.ForHelm(d.Values))
+	_, err := upgrade.Run(d.Name, chart.Chart, d.helmValues())
 	return err
 }
 

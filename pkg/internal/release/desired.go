@@ -19,6 +19,7 @@ import (
 	"github.com/drover-io/drover/pkg/internal/fault"
 	"github.com/drover-io/drover/pkg/internal/naming"
 	"github.com/drover-io/drover/pkg/internal/redact"
+	"github.com/drover-io/drover/pkg/internal/values"
 )
 
 // DefaultTimeout bounds hooks and waits where no timeout is given.
@@ -103,6 +104,10 @@ type Desired struct {
 
 	// Load returns a private copy of the chart. It is called only when there is something to do, and maybe twice.
 	Load func(context.Context) (Chart, error)
+	// TypedValues says that the numbers in Values have their final types. Otherwise they get those of a values file.
+	TypedValues bool
+	// Tracked, if set, stands for Values in the digest, so that it alone decides when they call for an upgrade.
+	Tracked map[string]any
 	// Secrets are the values that came from Secrets. They are masked in every error.
 	Secrets redact.Values
 	// Lookups holds a digest of each object whose change should upgrade the release if the chart looks it up. LookupKey makes the keys.
@@ -122,6 +127,22 @@ type Desired struct {
 	Obsolete func() bool
 	// Removal says how the release is removed if its owner vanishes. It is kept in the record.
 	Removal Removal
+}
+
+// helmValues returns a copy of the values for Helm, which changes them.
+func (d *Desired) helmValues() map[string]any {
+	if d.TypedValues {
+		return values.Copy(d.Values)
+	}
+	return values.ForHelm(d.Values)
+}
+
+func (d *Desired) digest() (string, error) {
+	inputs := d.Inputs
+	if d.Tracked != nil {
+		inputs.Values = d.Tracked
+	}
+	return inputs.digest()
 }
 
 // Chart is what gets rendered.

@@ -10,7 +10,6 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/drover-io/drover/pkg/internal/fault"
-	"github.com/drover-io/drover/pkg/internal/values"
 )
 
 // postRenderer adapts a function to Helm.
@@ -78,7 +77,7 @@ func (d *Desired) loadChart(ctx context.Context) (Chart, []item, error) {
 	if err != nil {
 		return chart, nil, &loadError{err}
 	}
-	given := values.ForHelm(d.Values)
+	given := d.helmValues()
 	if err := chartutil.ProcessDependenciesWithMerge(enabled.Chart, given); err != nil {
 		return chart, nil, fault.Permanent("%w", err)
 	}
@@ -136,7 +135,7 @@ func Render(ctx context.Context, d Desired, kubeVersion string) (rendering Rende
 		manifest, items, shapeErr = d.shape(chart, manifest)
 		return manifest, shapeErr
 	})
-	rendered, err := install.RunWithContext(ctx, chart.Chart, values.ForHelm(d.Values))
+	rendered, err := install.RunWithContext(ctx, chart.Chart, d.helmValues())
 	if err != nil {
 		return rendering, firstError(shapeErr, fault.Permanent("%w", err))
 	}
