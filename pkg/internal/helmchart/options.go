@@ -39,6 +39,11 @@ type Options struct {
 // Driver is where the records of the chart's release are kept.
 func Driver(chart *helmv1.HelmChart) string { return cmp.Or(chart.Spec.Driver, "secret") }
 
+// SupportedVersion reports whether the chart's helmVersion is one that Drover serves.
+func SupportedVersion(chart *helmv1.HelmChart) bool {
+	return chart.Spec.HelmVersion == "" || chart.Spec.HelmVersion == "v3"
+}
+
 // Options checks the HelmChart's options, and lets the Config override those that it sets.
 func (in Inputs) Options() (Options, error) {
 	spec := in.Chart.Spec
@@ -51,7 +56,7 @@ func (in Inputs) Options() (Options, error) {
 		CreateNamespace: spec.CreateNamespace,
 		TakeOwnership:   spec.TakeOwnership,
 	}
-	if spec.HelmVersion != "" && spec.HelmVersion != "v3" {
+	if !SupportedVersion(in.Chart) {
 		return Options{}, fault.Permanent("unsupported helmVersion %q: %w; remove the field", spec.HelmVersion, ErrHelmVersion)
 	}
 	if chartutil.ValidateReleaseName(options.Name) != nil {

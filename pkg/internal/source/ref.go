@@ -60,6 +60,17 @@ func (r Ref) Pinned() bool {
 	return err == nil && at.pinned()
 }
 
+// Admits reports whether the Ref leaves the version open, and version is one that it could choose.
+func (r Ref) Admits(version string) bool {
+	at, err := r.locate()
+	if err != nil || at.pinned() {
+		return false
+	}
+	constraint, err := parseConstraint(at.version)
+	exact := exactVersion(version)
+	return err == nil && exact != nil && constraint.Check(exact)
+}
+
 // String describes the chart for a message, without any login or query that its URL holds.
 func (r Ref) String() string {
 	r = r.trimmed()

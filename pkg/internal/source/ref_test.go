@@ -36,6 +36,14 @@ func TestFleetRef(t *testing.T) {
 	}
 }
 
+func TestRefAdmits(t *testing.T) {
+	for version, want := range map[string]bool{"": true, "1.x": true, "2.x": false, "1.2.3": false} {
+		if got := (Ref{"https://charts.example", "app", version}).Admits("1.2.3"); got != want {
+			t.Errorf("%q admits 1.2.3: %t", version, got)
+		}
+	}
+}
+
 func FuzzRef(f *testing.F) {
 	f.Add("https://u:p@charts.example/a%2Fb/index.yaml?x#y", "app", ">=1")
 	f.Add("oci://r.example:5000/app:1.0.0_a", "", "1.0.0+a")

@@ -1,0 +1,143 @@
+// Package helmchart serves HelmCharts and HelmChartConfigs on the cluster that holds them.
+//
+// The handlers only say which HelmChart needs a look. One queue then does all the
+// work for it, Helm's included, off the informers' workers.
+package helmchart
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+
+	helmv1 "github.com/drover-io/drover/pkg/apis/helm/v1"
+	"github.com/drover-io/drover/pkg/internal/applyset"
+	"github.com/drover-io/drover/pkg/internal/clients"
+	"github.com/drover-io/drover/pkg/internal/downstream"
+	plan "github.com/drover-io/drover/pkg/internal/helmchart"
+	"github.com/drover-io/drover/pkg/internal/release"
+	"github.com/drover-io/drover/pkg/internal/source"
+	"github.com/drover-io/drover/pkg/internal/work"
+)
+
+// DefaultName is helm-controller's own, so that the charts that it has claimed are served.
+const DefaultName = "helm-controller"
+
+const (
+	parallelCharts = 8
+	requestTimeout = time.Minute
+)
+
+var chartKind = helmv1.GroupVersion.WithKind("HelmChart")
+
+// Options choose which HelmCharts are served, and with what rights. The zero value serves all, as Drover itself.
+type Options struct {
+	// Name is the value of the managed-by annotation that this controller answers to.
+	Name string
+	// Namespace, if set, is the only one whose HelmCharts are served.
+	Namespace string
+	// JobClusterRole, unless empty or cluster-admin, limits what Helm may do.
+	JobClusterRole string
+}
+
+type controller struct {
+	*clients.Core
+	options Options
+	charts  *clients.Kind[*helmv1.HelmChart, *helmv1.HelmChartList]
+	configs *clients.Kind[*helmv1.HelmChartConfig, *helmv1.HelmChartConfigList]
+
+	sets       *applyset.Client
+	sources    *source.Charts
+	connection *downstream.Connection
+	engine     *release.Engine
+	queue      *work.Queue[types.NamespacedName]
+
+	apiServer string
+	clusterCA []byte
+	roleBound atomic.Bool
+
+	mu       sync.Mutex
+	memories map[types.NamespacedName]*memory
+}
+
+// Register requests the caches and adds the handlers. Nothing runs until core's factory starts.
+func Register(ctx context.Context, core *clients.Core, sources *source.Charts, options Options) error {
+	options.Name = cmp.Or(options.Name, DefaultName)
+	c := &controller{
+		Core:      core,
+		options:   options,
+		charts:    clients.NewKind[*helmv1.HelmChart, *helmv1.HelmChartList](core.Factory, helmv1.GroupVersion, "helmcharts", true),
+		configs:   clients.NewKind[*helmv1.HelmChartConfig, *helmv1.HelmChartConfigList](core.Factory, helmv1.GroupVersion, "helmchartconfigs", true),
+		sources:   sources,
+		apiServer: plan.APIServer(core.Config.Host),
+		clusterCA: core.Config.CAData,
+		memories:  map[types.NamespacedName]*memory{},
+	}
+	var err error
+	if len(c.clusterCA) == 0 && core.Config.CAFile != "" {
+		if c.clusterCA, err = os.ReadFile(core.Config.CAFile); err != nil {
+			return fmt.Errorf("reading the cluster's CA: %w", err)
+		}
+	}
+	if c.sets, err = applyset.New(core.Metrics, core.Secrets.Settable()); err != nil {
+		return err
+	}
+	if c.connection, err = downstream.Connect(ctx, core.Config, core.Log.WithField("controller", "helmchart")); err != nil {
+		return err
+	}
+	c.engine = release.NewEngine(c.connection, core.Metrics)
+	c.queue = work.New(ctx, core.QueueOptions("helmchart", parallelCharts), c.reconcile)
+
+	c.watchCharts(ctx)
+	return errors.Join(c.watchConfigs(ctx), c.watchSecrets(ctx), c.watchConfigMaps(ctx), c.watchNamespaces(ctx))
+}
+
+// memory is what the queue keeps on one HelmChart between runs. Only that chart's task touches it.
+type memory struct {
+	uid types.UID
+	// handle is nil until the release is first needed.
+	handle *release.Handle
+	// written is the HelmChart as the last write returned it, which the cache may not show yet.
+	written *helmv1.HelmChart
+	// sent is the last status that was written, and stored what the API server made of it.
+	sent, stored helmv1.HelmChartStatus
+	settling
+	// cleared marks that nothing of helm-controller's is left.
+	cleared bool
+	// served marks a chart whose release is this controller's to remove, and removed that this is done.
+	served, removed bool
+}
+
+func (c *controller) recall(key types.NamespacedName) *memory {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.memories[key] == nil {
+		c.memories[key] = &memory{}
+	}
+	return c.memories[key]
+}
+
+func (c *controller) forget(key types.NamespacedName) {
+	c.mu.Lock()
+	m := c.memories[key]
+	delete(c.memories, key)
+	c.mu.Unlock()
+	if m != nil && m.handle != nil {
+		m.handle.Close()
+	}
+}
+
+// handle names the owner without its UID, so that a restored or re-created HelmChart finds its release.
+func (c *controller) handle(key types.NamespacedName, m *memory) *release.Handle {
+	if m.handle == nil {
+		owner := release.Owner{Scope: helmv1.GroupVersion.Group, Kind: chartKind.Kind, Namespace: key.Namespace, Name: key.Name}
+		m.handle = c.engine.Open(owner, func() { c.queue.Add(key) })
+	}
+	return m.handle
+}
