@@ -1,0 +1,157 @@
+package e2e
+
+import (
+	"testing"
+
+	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
+)
+
+func TestTargetsFirstMatchAndDoNotDeploy(t *testing.T) {
+	w := newWorkspace(t)
+	one, two := w.Cluster("one", "env=dev"), w.Cluster("two", "env=prod")
+	w.HelmOp("web", `
+labels: {team: a}
+helm: {values: {a: top, b: top}}
+targets:
+  - {clusterSelector: {matchLabels: {skip: "yes"}}, doNotDeploy: true}
+  - {clusterSelector: {matchLabels: {env: dev}}, helm: {values: {b: dev}}}
+  - {clusterSelector: {}, helm: {values: {c: all}}}`)
+	w.Eventually(w.Ready("HelmOp", "web"), one.Values("web", "{a: top, b: dev}"), two.Values("web", "{a: top, b: top, c: all}"))
+	w.Now(w.Field("Bundle", "web", ".spec.targets[*].name", "target000 target001 target002"))
+	labelled := list[fleet.BundleDeployment](w.In(one.ClusterNS), "team=a", "fleet.cattle.io/fleet-helm-name=web", "fleet.cattle.io/bundle-name=web",
+		"fleet.cattle.io/bundle-namespace=$NS", "fleet.cattle.io/cluster=one", "fleet.cattle.io/cluster-namespace=$NS", "fleet.cattle.io/managed=true")
+	if len(labelled) != 1 || labelled[0].Spec.Options.Helm.Values != nil || labelled[0].Spec.StagedOptions.Helm.Values != nil {
+		t.Errorf("want one deployment with Fleet's labels and no values, got %s", toJSON(labelled))
+	}
+
+	w.Label(one, "skip=yes")
+	w.Label(two, "env=dev")
+	w.Eventually(w.nothingLeft(one), two.Values("web", "{a: top, b: dev}"), w.Ready("HelmOp", "web"), w.Field("HelmOp", "web", ".status.display.readyBundleDeployments", "1/1"))
+}
+
+func TestTargetRestrictionsAndAllMatches(t *testing.T) {
+	w := newWorkspace(t)
+	one, two := w.Cluster("one", "env=dev", "gpu=yes"), w.Cluster("two", "gpu=yes")
+	const spec = `
+targetRestrictions: [{clusterSelector: {matchLabels: {env: dev}}}]
+targets:
+  - {clusterSelector: {matchLabels: {env: dev}}, helm: {values: {dev: 1}}}
+  - {clusterSelector: {matchLabels: {gpu: "yes"}}, helm: {values: {gpu: 1}}}
+  - {clusterSelector: {}, helm: {values: {base: 1}}}
+`
+	w.HelmOp("web", spec)
+	w.Eventually(w.Ready("HelmOp", "web"), one.Values("web", "{dev: 1}"))
+	w.HelmOp("web", spec+"targetCustomizationMode: AllMatches")
+	w.Eventually(w.Ready("HelmOp", "web"), one.Values("web", "{base: 1, dev: 1, gpu: 1}"))
+	w.Now(two.NoRelease("web"))
+}
+
+func TestTargetsFollowClusterGroups(t *testing.T) {
+	w := newWorkspace(t)
+	one, two := w.Cluster("one", "env=dev"), w.Cluster("two", "env=prod")
+	w.HelmOp("web", "targets: null")
+	w.Eventually(w.Ready("HelmOp", "web"), w.Condition("HelmOp", "web", "TargetsMatched", "False", "no ClusterGroup default"), w.Event("HelmOp", "web", "no cluster"))
+
+	w.group("default", "{matchLabels: {env: dev}}")
+	w.Eventually(one.Deployed("web", 1), w.lacksCondition("HelmOp", "web", "TargetsMatched"))
+	w.group("default", "{matchLabels: {env: prod}}")
+	w.Eventually(one.NoRelease("web"), two.Deployed("web", 1), w.Ready("HelmOp", "web"))
+
+	// A selector that cannot be read is not an empty one.
+	w.group("default", "{matchExpressions: [{key: env, operator: Sometimes}]}")
+	w.Eventually(w.NotReady("HelmOp", "web", "ClusterGroup default", "Sometimes"), w.Condition("ClusterGroup", "default", "Processed", "False", "Sometimes"))
+	w.Consistently(two.Deployed("web", 1))
+}
+
+func TestNamespaceMappingReachesOtherWorkspaces(t *testing.T) {
+	w := newWorkspace(t)
+	other := w.Another()
+	one, two := other.Cluster("one"), other.Cluster("two")
+	w.Set("OTHER", other.NS)
+	other.HelmOp("web", "helm: {values: {from: own}}")
+	other.Eventually(other.Ready("HelmOp", "web"))
+	w.HelmOp("web", "{labels: {shared: 'yes'}, helm: {releaseName: guest, values: {from: guest}}}")
+	w.Eventually(w.Condition("HelmOp", "web", "TargetsMatched", "False"))
+
+	w.Apply(`
+apiVersion: fleet.cattle.io/v1alpha1
+kind: BundleNamespaceMapping
+metadata: {name: share}
+bundleSelector: {matchLabels: {shared: "yes"}}
+namespaceSelector: {matchLabels: {open-to: $NS}}`)
+	w.Patch("Namespace", "$OTHER", "metadata: {labels: {open-to: $NS}}")
+	w.Eventually(w.Ready("HelmOp", "web"), haveValues(w.NS+"/guest", "{from: guest}", one, two))
+	w.Now(haveValues("web", "{from: own}", one, two))
+
+	w.Delete("BundleNamespaceMapping", "share")
+	w.Eventually(one.NoRelease(w.NS+"/guest"), two.NoRelease(w.NS+"/guest"))
+	w.Now(one.Deployed("web", 1), two.Deployed("web", 1), other.Ready("HelmOp", "web"))
+}
+
+func TestPlainBundleIsDeployedAndItsContentCollected(t *testing.T) {
+	w := newWorkspace(t)
+	one, two := w.Cluster("one"), w.Cluster("two")
+	bundle := func(value string) string {
+		w.Apply(`
+apiVersion: fleet.cattle.io/v1alpha1
+kind: Bundle
+metadata: {name: files}
+spec:
+  defaultNamespace: $NS
+  targets: [{clusterSelector: {}}]
+  resources: [{name: map.yaml, content: '{"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "map"}, "data": {"key": "$NS-` + value + `"}}'}]`)
+		w.Eventually(w.Ready("Bundle", "files"), one.Data("ConfigMap", "map", "key", "$NS-"+value), two.Data("ConfigMap", "map", "key", "$NS-"+value))
+		return w.In(one.ClusterNS).Meta("BundleDeployment", "files").Labels[fleet.LabelContent]
+	}
+	first, second := bundle("first"), bundle("second")
+	w.Eventually(w.Absent("Content", first), w.Exists("Content", second))
+	uid := w.UID("Content", second)
+	w.Delete("Content", second)
+	w.Eventually(matches(w, second, func(c *fleet.Content) error { return expect(c.UID != uid, "the Content is not written again") }))
+
+	// Content in a registry leaves resources empty, which must not be deployed.
+	w.Patch("Bundle", "files", "spec: {resources: null, contentsId: s-0123}")
+	w.Eventually(w.NotReady("Bundle", "files", "contentsId"), w.Event("Bundle", "files", "contentsId"))
+	w.Consistently(one.Exists("ConfigMap", "map"), w.Exists("Content", second))
+
+	w.Delete("Bundle", "files")
+	w.Eventually(w.Absent("Bundle", "files"), w.Absent("Content", second), w.nothingLeft(one), w.nothingLeft(two))
+}
+
+func TestHelmOpThatIsNotAccepted(t *testing.T) {
+	w := newWorkspace(t)
+	one := w.Cluster("one")
+	w.Apply("{apiVersion: fleet.cattle.io/v1alpha1, kind: Bundle, metadata: {name: taken}, spec: {paused: true}}")
+	cases := map[string][2]string{
+		"taken":    {"", "is not this HelmOp's"},
+		"oci":      {"helm: {repo: null, chart: 'oci://example.invalid/app'}", "put it in helm.repo"},
+		"path":     {"helm: {repo: null, chart: /etc, version: null}", "never from a path"},
+		"nothing":  {"helm: null", "no chart"},
+		"version":  {"helm: {version: newest}", "newest"},
+		"interval": {"pollingInterval: weekly", "pollingInterval"},
+		"labels":   {"labels: {'a b': c}", "spec.labels"},
+	}
+	for name, c := range cases {
+		w.HelmOp(name, c[0])
+	}
+	for name, c := range cases {
+		w.Eventually(w.Condition("HelmOp", name, "Accepted", "False", c[1]), w.NotReady("HelmOp", name, c[1]), w.Event("HelmOp", name, "Warning", c[1]))
+	}
+	w.Now(w.Field("Bundle", "taken", ".spec.paused", "true"), w.nothingLeft(one))
+
+	w.Delete("Bundle", "taken")
+	w.HelmOp("version", "")
+	w.Eventually(w.Ready("HelmOp", "taken"), w.Ready("HelmOp", "version"), w.Silent("HelmOp", "version", "newest"))
+	w.HelmOp("version", "helm: {version: newest}")
+	w.Eventually(w.NotReady("HelmOp", "version", "newest"))
+	w.Consistently(one.Deployed("version", 1))
+}
+
+func TestUnsupportedFieldsAreReported(t *testing.T) {
+	w := newWorkspace(t)
+	w.Cluster("one")
+	w.HelmOp("web", "{resources: [{name: a.yaml}], kustomize: {dir: base}}")
+	w.Eventually(w.Ready("HelmOp", "web"), w.Condition("HelmOp", "web", "Unsupported", "True", "resources", "kustomize.dir"), w.Event("HelmOp", "web", "kustomize.dir"))
+	w.HelmOp("web", "")
+	w.Eventually(w.Ready("HelmOp", "web"), w.lacksCondition("HelmOp", "web", "Unsupported"))
+}

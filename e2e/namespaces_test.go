@@ -1,0 +1,59 @@
+package e2e
+
+import "testing"
+
+func TestNamespaceIsCreatedOnlyIfAllowed(t *testing.T) {
+	w := newWorkspace(t)
+	one, two := w.Cluster("one"), w.Cluster("two")
+	w.HelmOp("web", "targets: [{clusterName: one}, {clusterName: two, createNamespace: false}]")
+	w.Eventually(one.Deployed("web", 1), w.NotReady("HelmOp", "web", "$NS/two", "amespace"))
+	w.Now(two.Absent("Namespace", "$NS"))
+	two.Namespace("$NS")
+	w.Eventually(w.Ready("HelmOp", "web"), two.Deployed("web", 0))
+}
+
+func TestNamespaceMetadataIsAdditiveAndPruned(t *testing.T) {
+	inEachPlacement(t, func(_ *testing.T, w *workspace) {
+		one, two := w.Cluster("one"), w.Cluster("two")
+		one.Apply("{apiVersion: v1, kind: Namespace, metadata: {name: $NS, labels: {theirs: kept}, annotations: {theirs: kept}}}")
+		has := func(s *site, path, want string) check { return s.Field("Namespace", "$NS", ".metadata."+path, want) }
+		w.HelmOp("other", "namespaceLabels: {shared: x}")
+		w.HelmOp("web", `
+namespaceLabels: {team: a, shared: x}
+namespaceAnnotations: {note: hello}
+targets: [{clusterName: one}, {clusterName: two, namespaceLabels: {only: two}}]`)
+		w.Eventually(w.Ready("HelmOp", "web"), w.Ready("HelmOp", "other"))
+		w.Now(has(one, "labels.team", "a"), has(one, "annotations.note", "hello"), has(one, "labels.only", ""), has(two, "labels.only", "two"))
+
+		w.HelmOp("web", "namespaceLabels: {team: b}")
+		w.Eventually(w.Ready("HelmOp", "web"), has(one, "labels.team", "b"), has(one, "annotations.note", ""), has(two, "labels.only", ""))
+		w.Delete("HelmOp", "web")
+		w.Eventually(w.Absent("HelmOp", "web"), has(one, "labels.team", ""), has(two, "labels.team", ""))
+		w.Now(has(one, "labels.theirs", "kept"), has(one, "annotations.theirs", "kept"), has(one, "labels.shared", "x"))
+	})
+}
+
+func TestNamespaceIsDeletedDownstream(t *testing.T) {
+	inEachPlacement(t, func(_ *testing.T, w *workspace) {
+		one, two := w.Cluster("one"), w.Cluster("two")
+		specs := map[string]string{
+			"web":     "{namespace: $NS-web, deleteNamespace: true}",
+			"kept":    "{namespace: $NS-kept, deleteNamespace: true, keepResources: true}",
+			"unasked": "{namespace: $NS-unasked}",
+		}
+		w.Namespace("$NS-web")
+		for name, spec := range specs {
+			w.HelmOp(name, spec)
+		}
+		for name := range specs {
+			w.Eventually(w.Ready("HelmOp", name))
+			w.Delete("HelmOp", name)
+		}
+		for name := range specs {
+			w.Eventually(w.Absent("HelmOp", name))
+		}
+		w.Eventually(one.Absent("Namespace", "$NS-web"), two.Absent("Namespace", "$NS-web"))
+		active := func(p place, name string) check { return p.Field("Namespace", name, ".status.phase", "Active") }
+		w.Now(active(w.place, "$NS-web"), active(one.place, "$NS-kept"), active(two.place, "$NS-unasked"), one.Exists("ConfigMap", "$NS-kept/kept"))
+	})
+}
