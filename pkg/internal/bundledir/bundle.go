@@ -35,15 +35,11 @@ func (b *builder) bundle(ctx context.Context, l location) (Built, error) {
 	if err != nil {
 		return built, err
 	}
-	meta, err := b.metadata(file, l)
+	meta, err := b.metadata(file, cmp.Or(file.Name, l.bundleName(b.Name)))
 	if err != nil {
 		return built, fmt.Errorf("%s: %w", built.Source, err)
 	}
-	built.Bundle = &fleet.Bundle{
-		TypeMeta:   metav1.TypeMeta{APIVersion: fleet.GroupVersion.String(), Kind: "Bundle"},
-		ObjectMeta: meta,
-		Spec:       b.spec(file, built.Source),
-	}
+	built.Bundle = newBundle(meta, b.spec(file, built.Source))
 	spec := &built.Bundle.Spec
 
 	f, err := b.contents(l, spec)
@@ -96,9 +92,9 @@ func Reserved(key, _ string) bool {
 	}, key)
 }
 
-func (b *builder) metadata(file *fleetFile, l location) (metav1.ObjectMeta, error) {
+func (b *builder) metadata(file *fleetFile, name string) (metav1.ObjectMeta, error) {
 	meta := metav1.ObjectMeta{
-		Name: cmp.Or(file.Name, l.bundleName(b.Name)), Namespace: b.Namespace,
+		Name: name, Namespace: b.Namespace,
 		Labels: map[string]string{}, Annotations: map[string]string{},
 	}
 	maps.Copy(meta.Labels, b.Labels)
@@ -144,12 +140,12 @@ func (b *builder) spec(file *fleetFile, source string) fleet.BundleSpec {
 	if len(spec.Targets) == 0 {
 		spec.Targets = asTargets([]fleet.Selection{defaultSelection})
 	}
-	b.Impose(&spec)
+	b.impose(&spec)
 	return spec
 }
 
-// Impose applies the settings that beat a file's.
-func (o Options) Impose(spec *fleet.BundleSpec) {
+// impose applies the settings that beat a file's.
+func (o Options) impose(spec *fleet.BundleSpec) {
 	if o.TargetNamespace != "" {
 		spec.TargetNamespace = o.TargetNamespace
 		for i := range spec.Targets {

@@ -193,6 +193,8 @@ func identity(address string) string {
 	if err != nil {
 		return ""
 	}
+	// Azure DevOps escapes the spaces of a project's name in its SSH addresses too.
+	u.Path = strings.ReplaceAll(u.Path, "%20", " ")
 	id := strings.TrimSuffix(strings.ToLower(u.Host+"/"+strings.Trim(u.Path, "/")), ".git")
 	for _, alias := range aliases {
 		id = alias.from.ReplaceAllString(id, alias.to)

@@ -1,0 +1,3 @@
+replicas: 1
+cluster: unknown
+image: nginx:1.27
