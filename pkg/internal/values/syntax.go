@@ -19,6 +19,7 @@ var (
 	// syntaxProblem matches the scanner's and parser's messages, which are
 	// constants. The library's other messages can quote the input.
 	syntaxProblem = regexp.MustCompile(`^(did not find|could not find|found |mapping (values|keys) are not|block sequence entries|exceeded max depth)`)
+	slashComment  = regexp.MustCompile(`(?m)^\s*//`)
 	notFinite     = regexp.MustCompile(`^[-+]?\.(?i:inf|nan)$`)
 )
 
@@ -71,7 +72,7 @@ func describe(data []byte, err error) error {
 	return fmt.Errorf("%sinvalid YAML: %s", atLine(line), problem)
 }
 
-// hint names the two causes of syntax errors that an editor does not show.
+// hint names the causes of syntax errors that an editor does not show, or that come with pasted text.
 func hint(data []byte, line int) string {
 	text := bytes.SplitN(data, []byte("\n"), line+1)[line-1]
 	switch {
@@ -79,6 +80,14 @@ func hint(data []byte, line int) string {
 		return "; indent with spaces, not tabs"
 	case bytes.Contains(text, []byte("\u00A0")):
 		return "; the line has a no-break space, replace it with a plain one"
+	case bytes.HasPrefix(text, []byte("```")):
+		return "; remove the Markdown fence"
+	case slashComment.Match(data):
+		return "; comments start with #, not //"
+	}
+	// A key that lacks its space reads as text, and the parser stumbles only on a later line.
+	if at := firstLine(data, func(text []byte) bool { return bytes.Contains(text, []byte(":\u00A0")) }); 0 < at && at < line {
+		return fmt.Sprintf("; line %d has a no-break space, replace it with a plain one", at)
 	}
 	return ""
 }
