@@ -13,12 +13,19 @@ import (
 func scanIndex(data []byte) (listing, bool) {
 	s := indexScanner{index: listing{charts: map[string][]release{}}}
 	for line := range bytes.Lines(data) {
-		if !s.line(bytes.TrimRight(line, "\r\n")) {
-			return listing{}, false
+		for part := range bytes.FieldsFuncSeq(line, isLineBreak) {
+			if !s.line(part) {
+				return listing{}, false
+			}
 		}
 	}
 	s.endEntry()
 	return s.index, s.sawEntries
+}
+
+// isLineBreak follows YAML 1.1. Its writers start the next key right after any of these.
+func isLineBreak(r rune) bool {
+	return r == '\n' || r == '\r' || r == '\u0085' || r == '\u2028' || r == '\u2029'
 }
 
 type indexScanner struct {
@@ -45,8 +52,11 @@ func (s *indexScanner) line(line []byte) bool {
 	text := bytes.TrimLeft(line, " ")
 	column := len(line) - len(text)
 	switch {
-	case len(text) == 0 || text[0] == '#':
+	case len(text) == 0:
 		return true
+	case text[0] == '#':
+		// Under a key that is kept, this may be the rest of a quoted text.
+		return !s.inEntry || !s.keeping || column <= s.keyColumn || s.entryLine(column, text)
 	case column == 0:
 		return s.topLevel(text)
 	case !s.inEntries:
