@@ -22,9 +22,12 @@ func IsRancherCA(secret *corev1.Secret) bool {
 }
 
 // RancherCA returns the PEM certificates that Rancher trusts, or nil.
-func (s Sources) RancherCA() (pem []byte) {
+func (s Sources) RancherCA() []byte { return RancherCA(s.m.Secrets.Cached) }
+
+// RancherCA is the method of that name, for callers without a cache. get returns nil for a missing Secret.
+func RancherCA(get func(namespace, name string) *corev1.Secret) (pem []byte) {
 	for _, ca := range rancherCAs {
-		if secret := s.m.Secrets.Cached(rancherNamespace, ca[0]); secret != nil {
+		if secret := get(rancherNamespace, ca[0]); secret != nil {
 			if certificates := bytes.TrimSpace(secret.Data[ca[1]]); len(certificates) > 0 {
 				pem = append(append(pem, certificates...), '\n')
 			}

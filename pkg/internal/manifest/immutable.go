@@ -5,37 +5,25 @@ import (
 	"reflect"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/drover-io/drover/pkg/internal/release"
 	"github.com/drover-io/drover/pkg/internal/values"
-)
-
-// A price is what recreating an object costs.
-type price int
-
-const (
-	// nothing: the object is recreated without asking.
-	nothing price = iota
-	// downtime: it is recreated only where that is allowed.
-	downtime
-	// data: it is never recreated.
-	data
 )
 
 // immutable lists, by kind, the fields that the API server does not let change.
 // The server itself learns this from the API server's refusal, so it also knows of
 // fields that are not here.
-var immutable = map[string]struct {
-	price  price
-	fields []string
-}{
-	"Job":                   {nothing, []string{"spec.template", "spec.selector", "spec.completionMode"}},
-	"RoleBinding":           {nothing, []string{"roleRef"}},
-	"ClusterRoleBinding":    {nothing, []string{"roleRef"}},
-	"Deployment":            {downtime, []string{"spec.selector"}},
-	"DaemonSet":             {downtime, []string{"spec.selector"}},
-	"ReplicaSet":            {downtime, []string{"spec.selector"}},
-	"StatefulSet":           {downtime, []string{"spec.selector", "spec.serviceName", "spec.volumeClaimTemplates"}},
-	"Service":               {downtime, []string{"spec.clusterIP"}},
-	"PersistentVolumeClaim": {data, []string{"spec.accessModes", "spec.storageClassName", "spec.volumeMode", "spec.selector"}},
+var immutable = map[string][]string{
+	"Job":                   {"spec.template", "spec.selector", "spec.completionMode"},
+	"RoleBinding":           {"roleRef"},
+	"ClusterRoleBinding":    {"roleRef"},
+	"Deployment":            {"spec.selector"},
+	"DaemonSet":             {"spec.selector"},
+	"ReplicaSet":            {"spec.selector"},
+	"StatefulSet":           {"spec.selector", "spec.serviceName", "spec.volumeClaimTemplates"},
+	"Service":               {"spec.clusterIP"},
+	"PersistentVolumeClaim": {"spec.accessModes", "spec.storageClassName", "spec.volumeMode", "spec.selector"},
 }
 
 func howToChange(before, after values.Tree, rules Rules) (Action, string) {
@@ -51,14 +39,14 @@ func howToChange(before, after values.Tree, rules Rules) (Action, string) {
 		(differs("data") || differs("stringData") || differs("binaryData") || differs("immutable")) {
 		return Recreate, "it is immutable"
 	}
-	for _, field := range immutable[kind].fields {
+	for _, field := range immutable[kind] {
 		if !differs(field) {
 			continue
 		}
-		switch cost := immutable[kind].price; {
-		case cost == nothing || cost == downtime && rules.Recreate:
+		switch rule := release.RecreationOf(schema.GroupKind{Group: groupOf(after), Kind: kind}); {
+		case rule == release.RecreateAlways || rule == release.RecreateOnRequest && rules.Recreate:
 			return Recreate, field + " is immutable"
-		case cost == downtime:
+		case rule == release.RecreateOnRequest:
 			return Refuse, field + " is immutable, so the upgrade fails; the annotation drover.io/recreate: \"true\" allows recreating it"
 		}
 		return Refuse, field + " is immutable, so the upgrade fails; an object that holds data is never recreated"

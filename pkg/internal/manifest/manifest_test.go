@@ -16,9 +16,13 @@ import (
 
 func parse(t *testing.T, text string) []Object {
 	t.Helper()
-	objects, err := Parse(text, "apps")
+	documents, err := values.Documents("test", []byte(text))
 	if err != nil {
 		t.Fatal(err)
+	}
+	var objects []Object
+	for _, document := range documents {
+		objects = append(objects, New(document.(values.Tree), "apps"))
 	}
 	return objects
 }
@@ -167,10 +171,12 @@ func TestCompare(t *testing.T) {
 ---
 {kind: Deployment, apiVersion: apps/v1beta1, metadata: {name: web}, spec: {selector: a}}
 ---
-{kind: PersistentVolumeClaim, metadata: {name: disk}, spec: {storageClassName: a}}
+{kind: PersistentVolumeClaim, apiVersion: v1, metadata: {name: disk}, spec: {storageClassName: a}}
 `
 	const after = `
-{kind: List, items: [{kind: ConfigMap, metadata: {name: same}}, {kind: ConfigMap, metadata: {name: new, namespace: other}}]}
+{kind: ConfigMap, metadata: {name: same}}
+---
+{kind: ConfigMap, metadata: {name: new, namespace: other}}
 ---
 {kind: ConfigMap, metadata: {name: frozen}, immutable: true, data: {a: c}}
 ---
@@ -180,7 +186,7 @@ func TestCompare(t *testing.T) {
 ---
 {kind: Deployment, apiVersion: apps/v1, metadata: {name: web}, spec: {selector: b}}
 ---
-{kind: PersistentVolumeClaim, metadata: {name: disk}, spec: {storageClassName: b}}
+{kind: PersistentVolumeClaim, apiVersion: v1, metadata: {name: disk}, spec: {storageClassName: b}}
 ---
 {kind: Job, metadata: {name: hook, annotations: {helm.sh/hook: post-install}}}
 `

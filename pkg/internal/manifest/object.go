@@ -8,7 +8,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -30,34 +29,10 @@ type Object struct {
 	namespace string
 }
 
-var separator = regexp.MustCompile(`(?m)^---([ \t].*)?$`)
-
-// Parse reads a release's manifest. The data of Secrets is hidden at once.
-func Parse(text, namespace string) ([]Object, error) {
-	var objects []Object
-	var add func(document any)
-	add = func(document any) {
-		tree, _ := document.(values.Tree)
-		if items, isList := tree["items"].([]any); isList && strings.HasSuffix(textAt(tree, "kind"), "List") {
-			for _, item := range items {
-				add(item)
-			}
-		} else if len(tree) > 0 {
-			hook := textAt(tree, "metadata", "annotations", "helm.sh/hook") != ""
-			objects = append(objects, Object{Hook: hook, real: tree, shown: hideSecretData(tree, tree), namespace: namespace})
-		}
-	}
-	// Split first, since the limit on size is for one document of values.
-	for _, part := range separator.Split(text, -1) {
-		documents, err := values.Documents("the rendered manifest", []byte(part))
-		if err != nil {
-			return nil, err
-		}
-		for _, document := range documents {
-			add(document)
-		}
-	}
-	return objects, nil
+// New takes an object of a release in namespace. A Secret's data is hidden at once.
+func New(tree values.Tree, namespace string) Object {
+	hook := textAt(tree, "metadata", "annotations", "helm.sh/hook") != ""
+	return Object{Hook: hook, real: tree, shown: hideSecretData(tree, tree), namespace: namespace}
 }
 
 func at(tree values.Tree, path ...string) (value any) {
@@ -113,11 +88,14 @@ type identity struct {
 }
 
 func (o Object) identity() identity {
-	group, _, versioned := strings.Cut(textAt(o.real, "apiVersion"), "/")
-	if !versioned {
-		group = ""
+	return identity{group: groupOf(o.real), Ref: refOf(o.real, o.namespace)}
+}
+
+func groupOf(tree values.Tree) string {
+	if group, _, versioned := strings.Cut(textAt(tree, "apiVersion"), "/"); versioned {
+		return group
 	}
-	return identity{group: group, Ref: refOf(o.real, o.namespace)}
+	return ""
 }
 
 // YAML is the object as it may be shown.
@@ -160,3 +138,6 @@ func encode(tree values.Tree) string {
 	}
 	return text.String()
 }
+
+// Fingerprint is equal for equal objects within one process, and reveals nothing.
+func (o Object) Fingerprint() string { return mark(o.real) }

@@ -158,3 +158,22 @@ func SecretPart(layers []Layer) Tree {
 	}
 	return walk(nil, Flatten(layers))
 }
+
+// OriginsOver is Origins for layers that are flattened first and then merged over
+// base, as Helm merges a release's values over its chart's.
+func OriginsOver(base Layer, layers []Layer) []Origin {
+	given := map[string]Origin{}
+	for _, origin := range Origins(layers) {
+		given[origin.Path] = origin
+	}
+	// The name tells the top layer's settings from those of base, whatever that is called.
+	top := Layer{Name: base.Name + "+", Values: Flatten(layers)}
+	out := Origins([]Layer{base, top})
+	for i, origin := range out {
+		if origin.Layer == top.Name {
+			out[i] = given[origin.Path]
+			out[i].Overrode = append(out[i].Overrode, origin.Overrode...)
+		}
+	}
+	return out
+}

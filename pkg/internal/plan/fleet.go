@@ -1,0 +1,145 @@
+package plan
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+
+	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
+	"github.com/drover-io/drover/pkg/internal/live"
+	"github.com/drover-io/drover/pkg/internal/preview"
+	"github.com/drover-io/drover/pkg/internal/rollout"
+	"github.com/drover-io/drover/pkg/internal/status"
+)
+
+// targeted is a Bundle's decision for each cluster that it may target.
+type targeted struct {
+	// bundle is nil if there is none.
+	bundle    *preview.Bundle
+	decisions map[string]preview.Decision
+}
+
+func target(p *preview.Previewer, s *subject, deployments map[string]*fleet.BundleDeployment) (t targeted, err error) {
+	if s.ref.Kind == "HelmOp" {
+		var op *fleet.HelmOp
+		if op, err = live.Get[fleet.HelmOp](p.View, s.ref.Namespace, s.ref.Name); op != nil {
+			t.bundle, err = p.HelmOp(op)
+		}
+	} else {
+		var bundle *fleet.Bundle
+		if bundle, err = live.Get[fleet.Bundle](p.View, s.ref.Namespace, s.ref.Name); bundle != nil {
+			t.bundle, err = p.Bundle(bundle)
+		}
+	}
+	if t.bundle == nil {
+		return t, err
+	}
+	clusters, err := t.bundle.Candidates()
+	t.decisions = map[string]preview.Decision{}
+	for _, cluster := range clusters {
+		id := cluster.Namespace + "/" + cluster.Name
+		t.decisions[id] = t.bundle.Decide(cluster, cmp.Or(deployments[id], &fleet.BundleDeployment{}).Name)
+	}
+	return t, err
+}
+
+// fleet pairs what each cluster was last given with what it would get.
+func (m *planner) fleet(s *subject) {
+	if s == nil {
+		return
+	}
+	found, err := m.Base.Deployments(s.ref.Namespace, s.ref.Name)
+	if s.err = err; err != nil {
+		return
+	}
+	deployments := map[string]*fleet.BundleDeployment{}
+	for _, bd := range found {
+		if bd.DeletionTimestamp == nil {
+			deployments[status.ClusterID(bd)] = bd
+		}
+	}
+	after, err := target(m.Previewer, s, deployments)
+	var before targeted
+	if s.indirect {
+		var errBefore error
+		if before, errBefore = target(m.Before(), s, deployments); err != nil && fmt.Sprint(errBefore) == err.Error() {
+			return
+		}
+	}
+	if s.err = err; err != nil {
+		return
+	}
+	ids := slices.AppendSeq(slices.Collect(maps.Keys(deployments)), maps.Keys(after.decisions))
+	slices.Sort(ids)
+	for _, id := range slices.Compact(ids) {
+		d, bd := after.decisions[id], deployments[id]
+		was := before.decisions[id]
+		if bd == nil && !d.Deploy && d.Err == nil || s.indirect && alike(was.Release, was.Err, d.Release, d.Err) {
+			continue
+		}
+		if bd != nil && d.Cluster == nil && m.departs(bd) {
+			s.notes = append(s.notes, fmt.Sprintf("Cluster %s goes, and its release stays as it is, unmanaged", id))
+			continue
+		}
+		s.pairs = append(s.pairs, m.pair(id, bd, d, after.bundle))
+	}
+	if after.bundle != nil {
+		s.noteBrake(after.bundle, len(deployments))
+		if len(s.pairs) == 0 && !s.indirect {
+			s.notes = append(s.notes, "no cluster matches its targets")
+		}
+	}
+}
+
+func (m *planner) departs(bd *fleet.BundleDeployment) bool {
+	clusters, err := live.List[fleet.Cluster](m.View, bd.Labels[fleet.LabelClusterNamespace])
+	return err == nil && !slices.ContainsFunc(clusters, func(c *fleet.Cluster) bool {
+		return c.Name == bd.Labels[fleet.LabelCluster] && c.DeletionTimestamp == nil
+	})
+}
+
+func (m *planner) pair(id string, bd *fleet.BundleDeployment, d preview.Decision, bundle *preview.Bundle) *pair {
+	p := &pair{cluster: id, bd: bd, after: d.Release, err: d.Err}
+	var err error
+	if p.before, err = m.Running(bd); err != nil {
+		p.cannotSee(err)
+	}
+	p.before.Reveal(p.after)
+	if p.before != nil && bd.Status.AppliedDeploymentID != bd.Spec.DeploymentID {
+		p.notes = append(p.notes, "the last change has not been applied there yet; this is compared with that change, not with what runs")
+	}
+	if p.after == nil {
+		return p
+	}
+	switch {
+	case bundle.Spec.Paused:
+		p.notes = append(p.notes, "it is paused, so the change is staged and not released; only new content of copies goes through")
+	case d.Cluster.Spec.Paused:
+		p.notes = append(p.notes, "the Cluster is paused, so the change is staged and not released; only new content of copies goes through")
+	case d.Cluster.Unreachable() != "":
+		p.notes = append(p.notes, "the cluster is unreachable, so the change waits for it")
+	case d.Cluster.Held() != "":
+		p.notes = append(p.notes, "the cluster is held: "+d.Cluster.Held())
+	}
+	for _, c := range p.after.Copies {
+		if c.Err != nil {
+			p.notes = append(p.notes, fmt.Sprintf("the release waits for a source: %v", c.Err))
+		}
+	}
+	return p
+}
+
+func (s *subject) noteBrake(bundle *preview.Bundle, deployed int) {
+	var uids []string
+	for _, p := range s.pairs {
+		if p.bd != nil && p.after == nil && p.err == nil {
+			uids = append(uids, string(p.bd.UID))
+		}
+	}
+	brake, _ := rollout.ParseBrake(bundle.Annotations[fleet.AnnotationMaxRemovals])
+	if brake.Holds(uids, deployed, bundle.Annotations[fleet.AnnotationConfirmRemoval]) {
+		s.notes = append(s.notes, fmt.Sprintf("the removal brake holds the removals: %s allows %d, and these are %d; the annotation %s=%s confirms them",
+			fleet.AnnotationMaxRemovals, brake.Allowed(deployed), len(uids), fleet.AnnotationConfirmRemoval, rollout.Token(uids)))
+	}
+}

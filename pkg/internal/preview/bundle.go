@@ -1,0 +1,290 @@
+package preview
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+
+	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
+	"github.com/drover-io/drover/pkg/internal/bundledir"
+	"github.com/drover-io/drover/pkg/internal/kinds"
+	"github.com/drover-io/drover/pkg/internal/live"
+	"github.com/drover-io/drover/pkg/internal/policy"
+	"github.com/drover-io/drover/pkg/internal/revision"
+	"github.com/drover-io/drover/pkg/internal/source"
+	"github.com/drover-io/drover/pkg/internal/target"
+	"github.com/drover-io/drover/pkg/internal/values"
+)
+
+// Bundle is a Bundle that is ready to be targeted: values inline, versions pinned.
+type Bundle struct {
+	*fleet.Bundle
+	// Ref is what the user wrote: the HelmOp, or else the Bundle.
+	Ref kinds.Ref
+
+	p        *Previewer
+	rules    policy.Rules
+	resolver *target.Resolver
+	content  string
+	// fromSecret says that the values were read from the Bundle's Secret.
+	fromSecret bool
+}
+
+// HelmOp returns the Bundle that the server writes for op.
+func (p *Previewer) HelmOp(op *fleet.HelmOp) (*Bundle, error) {
+	rules, err := p.rules(op.Namespace)
+	if err != nil {
+		return nil, err
+	}
+	allowed, err := rules.HelmOp(op)
+	if err != nil {
+		return nil, err
+	}
+	bundle := target.BundleOf(allowed)
+	top := target.ChartOf(&bundle.Spec.BundleDeploymentOptions)
+	if _, err := source.FleetRef(top.Repo, top.Chart, top.Version); err != nil {
+		return nil, err
+	}
+	stored, err := live.Get[fleet.Bundle](p.Base, op.Namespace, op.Name)
+	if err != nil {
+		return nil, err
+	}
+	if stored != nil && stored.Spec.HelmOpOptions == nil {
+		return nil, fmt.Errorf("a Bundle named %s exists and is not this HelmOp's: delete it, or give the HelmOp another name", op.Name)
+	}
+	versions, err := p.storedVersions(allowed, stored)
+	if err != nil {
+		return nil, err
+	}
+	for _, use := range target.Charts(&bundle.Spec) {
+		ref, err := source.FleetRef(use.Repo, use.Chart, use.Version)
+		if err != nil || ref.Pinned() || versions[use] != "" {
+			continue
+		}
+		access, err := p.access(op.Namespace, bundle.Spec.HelmOpOptions)
+		if err == nil {
+			versions[use], err = p.charts.Resolve(p.View.Context(), ref, access, indexAge)
+		}
+		if err != nil {
+			return nil, fmt.Errorf("finding the version of %s: %w", ref, err)
+		}
+	}
+	target.Pin(&bundle.Spec, versions)
+	return p.Bundle(bundle)
+}
+
+// storedVersions are those that the server keeps: it looks again only when the spec changes.
+func (p *Previewer) storedVersions(op *fleet.HelmOp, stored *fleet.Bundle) (map[target.ChartUse]string, error) {
+	versions := map[target.ChartUse]string{}
+	old, err := live.Get[fleet.HelmOp](p.Base, op.Namespace, op.Name)
+	if old == nil || stored == nil {
+		return versions, err
+	}
+	rules, err := p.Before().rules(op.Namespace)
+	if err != nil {
+		return nil, err
+	}
+	generation := strconv.FormatInt(old.Generation, 10)
+	if old, _ = rules.HelmOp(old); old == nil || cmp.Or(stored.Annotations[fleet.AnnotationOwnerGeneration], generation) != generation {
+		return versions, nil
+	}
+	old.Spec.Paused = op.Spec.Paused
+	wanted := &target.BundleOf(op).Spec
+	if !equality.Semantic.DeepEqual(old.Spec, op.Spec) || len(wanted.Targets) != len(stored.Spec.Targets) {
+		return versions, nil
+	}
+	last := func(spec *fleet.BundleSpec, targets int) target.ChartUse {
+		uses := target.Charts(&fleet.BundleSpec{BundleDeploymentOptions: spec.BundleDeploymentOptions, Targets: spec.Targets[max(0, targets-1):targets]})
+		return append([]target.ChartUse{{}}, uses...)[len(uses)]
+	}
+	for n := range len(wanted.Targets) + 1 {
+		if pinned := last(&stored.Spec, n); source.Ref(pinned).Pinned() {
+			versions[last(wanted, n)] = pinned.Version
+		}
+	}
+	return versions, nil
+}
+
+// Bundle prepares a Bundle as it is stored, or as a build gives it.
+func (p *Previewer) Bundle(bundle *fleet.Bundle) (*Bundle, error) {
+	rules, err := p.rules(bundle.Namespace)
+	if err != nil {
+		return nil, err
+	}
+	b := &Bundle{Bundle: bundle, Ref: kinds.RefOf(bundle), p: p, rules: rules.For(bundle), fromSecret: bundle.Spec.ValuesHash != ""}
+	if bundle.Labels[fleet.LabelHelmOp] == bundle.Name {
+		b.Ref.Kind = "HelmOp"
+	}
+	if bundle.Spec.HelmOpOptions == nil {
+		if bundle.Spec.ContentsID != "" {
+			return nil, errors.New("its content is in an OCI registry (contentsId), which is unsupported")
+		}
+		b.content, _ = bundledir.Digest(bundle.Spec.Resources)
+	}
+	spec := &bundle.Spec
+	if b.fromSecret {
+		secret, err := live.Get[corev1.Secret](p.View, bundle.Namespace, bundle.Name)
+		if err == nil {
+			_, err = revision.BundleSalt(bundle, secret)
+		}
+		if err == nil {
+			spec, err = target.WithValues(spec, secret.Data)
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+	b.resolver = target.NewResolver(spec)
+	return b, nil
+}
+
+// Candidates returns the Clusters that the Bundle may target.
+func (b *Bundle) Candidates() ([]*fleet.Cluster, error) {
+	mappings, err := live.List[fleet.BundleNamespaceMapping](b.p.View, b.Namespace)
+	var all []*corev1.Namespace
+	if len(mappings) > 0 {
+		all, err = live.List[corev1.Namespace](b.p.View, "")
+	}
+	if err != nil {
+		return nil, err
+	}
+	namespaces, err := target.Namespaces(b.Bundle, mappings, all)
+	if err != nil {
+		return nil, err
+	}
+	// The Bundle's own namespace comes first, so that a bare name means a Cluster there.
+	namespaces = append([]string{b.Namespace}, slices.DeleteFunc(namespaces, func(n string) bool { return n == b.Namespace })...)
+	var candidates []*fleet.Cluster
+	for _, namespace := range namespaces {
+		clusters, err := live.List[fleet.Cluster](b.p.View, namespace)
+		if err != nil {
+			return nil, err
+		}
+		candidates = append(candidates, slices.DeleteFunc(clusters, func(c *fleet.Cluster) bool { return c.DeletionTimestamp != nil })...)
+	}
+	return candidates, nil
+}
+
+// Decision is what a Bundle means for one cluster.
+type Decision struct {
+	target.Outcome
+	Cluster *fleet.Cluster
+	Groups  []*fleet.ClusterGroup
+	// Release is nil unless the cluster is targeted, and Err is nil.
+	Release *Release
+	// Err is why the server would leave the cluster as it is.
+	Err error
+}
+
+// Decide decides for one cluster. deployment is the name of the Bundle's
+// BundleDeployment there, if it has one.
+func (b *Bundle) Decide(cluster *fleet.Cluster, deployment string) Decision {
+	d := Decision{Cluster: cluster}
+	if d.Groups, d.Err = live.List[fleet.ClusterGroup](b.p.View, cluster.Namespace); d.Err == nil {
+		d.Outcome, d.Err = b.resolver.Resolve(cluster, d.Groups)
+	}
+	b.finish(&d, deployment)
+	return d
+}
+
+// TopLevel is Decide without any target.
+func (b *Bundle) TopLevel(cluster *fleet.Cluster) Decision {
+	d := Decision{Cluster: cluster}
+	d.Outcome, d.Err = target.TopLevel(&b.Spec, cluster)
+	b.finish(&d, "")
+	return d
+}
+
+func (b *Bundle) finish(d *Decision, deployment string) {
+	if b.fromSecret {
+		d.Layers = slices.Clone(d.Layers)
+		for i := range d.Layers {
+			d.Layers[i].Secret = true
+		}
+	}
+	if d.Err != nil || !d.Deploy {
+		return
+	}
+	if d.Err = b.rules.Options(&d.Options, b.Spec.HelmOpOptions != nil); d.Err != nil {
+		return
+	}
+	d.Release, d.Err = b.p.fleetRelease(deployed{
+		namespace: b.Namespace, bundle: b.Name, name: cmp.Or(deployment, b.Name), meta: b.ObjectMeta,
+		options: d.Options, layers: d.Layers, download: b.Spec.HelmOpOptions, content: b.content,
+		resources: func() ([]fleet.BundleResource, error) { return b.Spec.Resources, nil },
+	})
+}
+
+// Why says why a cluster is not targeted.
+func (d Decision) Why() []string {
+	var reasons []string
+	for _, step := range d.Steps {
+		switch {
+		case !step.Matched():
+			reasons = append(reasons, fmt.Sprintf("%s: %s", step, step.Why(d.Cluster, d.Groups)))
+		case step.DoNotDeploy:
+			return []string{fmt.Sprintf("%s matches, and has doNotDeploy", step)}
+		}
+	}
+	if len(reasons) == 0 {
+		return []string{"there are no targets"}
+	}
+	return reasons
+}
+
+// Running returns the release that was last given to a cluster, or nil if none was.
+func (p *Previewer) Running(bd *fleet.BundleDeployment) (*Release, error) {
+	if bd == nil || bd.Spec.DeploymentID == "" {
+		return nil, nil
+	}
+	before := p.Before()
+	d := deployed{
+		namespace: bd.Labels[fleet.LabelBundleNamespace], bundle: bd.Labels[fleet.LabelBundleName], name: bd.Name, meta: bd.ObjectMeta,
+		options: bd.Spec.Options, content: revision.ContentOf(bd.Spec.DeploymentID),
+	}
+	bundle, err := live.Get[fleet.Bundle](p.Base, d.namespace, d.bundle)
+	if err != nil {
+		return nil, err
+	}
+	if bd.Spec.HelmChartOptions != nil {
+		d.content, d.download = "", &fleet.BundleHelmOptions{}
+		if bundle != nil && bundle.Spec.HelmOpOptions != nil {
+			d.download = bundle.Spec.HelmOpOptions
+		}
+	}
+	d.resources = func() ([]fleet.BundleResource, error) {
+		content, err := live.Get[fleet.Content](p.Base, "", d.content)
+		if content == nil {
+			return nil, cmp.Or(err, fmt.Errorf("the Content %s is gone", d.content))
+		}
+		return bundledir.Unpack(content)
+	}
+	layer, err := before.runningValues(bd)
+	if err != nil {
+		return nil, err
+	}
+	d.layers = []values.Layer{layer}
+	return before.fleetRelease(d)
+}
+
+// Held returns the copies that a deployment has downstream.
+func Held(bd *fleet.BundleDeployment) (refs []kinds.Ref) {
+	for _, held := range bd.Status.Copies {
+		refs = append(refs, kinds.Ref{Kind: held.Kind, Namespace: held.Namespace, Name: held.Name})
+	}
+	if bd.Status.ObservedGeneration != 0 {
+		return refs
+	}
+	// Fleet's agents, and a deployer that has not reported yet, leave only the spec to go by.
+	for _, entry := range bd.Spec.Options.DownstreamResources {
+		if kind, known := kinds.Named(entry.Kind); known {
+			refs = append(refs, kinds.Ref{Kind: kind.Kind, Namespace: bd.Spec.Options.ReleaseNamespace(), Name: entry.Name})
+		}
+	}
+	return refs
+}

@@ -1,0 +1,131 @@
+package preview
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"os"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+
+	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
+	helmv1 "github.com/drover-io/drover/pkg/apis/helm/v1"
+	"github.com/drover-io/drover/pkg/internal/helmchart"
+	"github.com/drover-io/drover/pkg/internal/live"
+	"github.com/drover-io/drover/pkg/internal/manifest"
+	"github.com/drover-io/drover/pkg/internal/release"
+)
+
+// Inputs returns a HelmChart with its Config, and the means to read what they name.
+func (p *Previewer) Inputs(chart *helmv1.HelmChart) (helmchart.Inputs, error) {
+	config, err := live.Get[helmv1.HelmChartConfig](p.View, chart.Namespace, chart.Name)
+	if config != nil && config.DeletionTimestamp != nil {
+		config = nil
+	}
+	in := helmchart.Inputs{
+		Chart: chart, Config: config,
+		Secret: func(name string) (*corev1.Secret, error) {
+			return live.Get[corev1.Secret](p.View, chart.Namespace, name)
+		},
+		ConfigMap: func(name string) (*corev1.ConfigMap, error) {
+			return live.Get[corev1.ConfigMap](p.View, chart.Namespace, name)
+		},
+	}
+	if !p.offline() {
+		connection := p.View.Client.Config
+		in.APIServer, in.ClusterCA = helmchart.APIServer(connection.Host), connection.CAData
+		if len(in.ClusterCA) == 0 && connection.CAFile != "" {
+			// The connection has been made with it, so it can be read.
+			in.ClusterCA, _ = os.ReadFile(connection.CAFile)
+		}
+	}
+	return in, err
+}
+
+// HelmChart returns the release that a HelmChart and its Config ask for.
+func (p *Previewer) HelmChart(chart *helmv1.HelmChart) (*Release, error) {
+	return p.helmChart(chart, "")
+}
+
+// RunningHelmChart is HelmChart at the version that is deployed.
+func (p *Previewer) RunningHelmChart(chart *helmv1.HelmChart) (*Release, error) {
+	return p.Before().helmChart(chart, chart.Status.Version)
+}
+
+func (p *Previewer) helmChart(chart *helmv1.HelmChart, version string) (*Release, error) {
+	in, err := p.Inputs(chart)
+	if err != nil {
+		return nil, err
+	}
+	r := &Release{Rules: manifest.Rules{Recreate: chart.Annotations[fleet.AnnotationRecreate] == "true"}}
+	if p.offline() {
+		r.Unknown = leaveOutMissing(&in)
+	}
+	options, err := in.Options()
+	if err != nil {
+		return nil, err
+	}
+	given, err := in.Values()
+	if err != nil {
+		return nil, err
+	}
+	from, err := in.Source()
+	if err != nil {
+		return nil, err
+	}
+	if version != "" && !from.Ref.Pinned() {
+		from.Ref.Version = version
+	}
+	r.Name, r.Namespace, r.Layers, r.tracked = options.Name, options.Namespace, given.Layers, given.Tracked
+	r.Chart, r.resolved = from.Ref.String(), from.Ref.Version
+	if from.Content != nil {
+		r.Chart = "chartContent"
+	}
+	r.desired = release.Desired{
+		Ref:    release.Ref{Namespace: r.Namespace, Name: r.Name},
+		Inputs: release.Inputs{ChartID: from.ID, Values: given.Final},
+		Load: func(ctx context.Context) (release.Chart, error) {
+			loaded, err := from.Load(ctx, p.charts)
+			return release.Chart{Chart: loaded}, err
+		},
+	}
+	r.Settings, err = json.Marshal(helmv1.HelmChartSpec{
+		TargetNamespace: options.Namespace, Timeout: options.Timeout.String(), FailurePolicy: options.FailurePolicy,
+		CreateNamespace: options.CreateNamespace, TakeOwnership: options.TakeOwnership,
+	})
+	return r, err
+}
+
+// leaveOutMissing drops the references to what only a cluster could give.
+func leaveOutMissing(in *helmchart.Inputs) (unknown []string) {
+	missing := func(name string) bool {
+		secret, _ := in.Secret(name)
+		return secret == nil
+	}
+	prune := func(sources *helmv1.ValuesSources) {
+		sources.ValuesSecrets = slices.DeleteFunc(sources.ValuesSecrets, func(spec helmv1.SecretSpec) bool {
+			if missing(spec.Name) {
+				unknown = append(unknown, fmt.Sprintf("valuesSecrets names Secret %s, which is not among the files; its values are left out here", spec.Name))
+			}
+			return missing(spec.Name)
+		})
+	}
+	in.Chart, in.Config = in.Chart.DeepCopy(), in.Config.DeepCopy()
+	spec := &in.Chart.Spec
+	prune(&spec.ValuesSources)
+	if in.Config != nil {
+		prune(&in.Config.Spec.ValuesSources)
+	}
+	for _, login := range []**corev1.LocalObjectReference{&spec.AuthSecret, &spec.DockerRegistrySecret} {
+		if *login != nil && missing((*login).Name) {
+			*login = nil
+		}
+	}
+	if spec.RepoCAConfigMap != nil {
+		if configMap, _ := in.ConfigMap(spec.RepoCAConfigMap.Name); configMap == nil {
+			spec.RepoCAConfigMap = nil
+		}
+	}
+	return unknown
+}

@@ -1,0 +1,274 @@
+package preview
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
+	"github.com/drover-io/drover/pkg/internal/bundledir"
+	"github.com/drover-io/drover/pkg/internal/clients"
+	"github.com/drover-io/drover/pkg/internal/kinds"
+	"github.com/drover-io/drover/pkg/internal/live"
+	"github.com/drover-io/drover/pkg/internal/manifest"
+	"github.com/drover-io/drover/pkg/internal/naming"
+	"github.com/drover-io/drover/pkg/internal/release"
+	"github.com/drover-io/drover/pkg/internal/source"
+	"github.com/drover-io/drover/pkg/internal/target"
+	"github.com/drover-io/drover/pkg/internal/values"
+)
+
+// Release is one cluster's release, before it is rendered.
+type Release struct {
+	Name, Namespace string
+	// Chart describes the chart and its version.
+	Chart string
+	// Settings are the options, without values or credentials, as JSON.
+	Settings []byte
+	Layers   []values.Layer
+	Copies   []Copy
+	Rules    manifest.Rules
+	// DeleteNamespace says that a removal takes the namespace along.
+	DeleteNamespace bool
+	// Unknown lists the inputs that only the downstream cluster has.
+	Unknown []string
+
+	desired release.Desired
+	// tracked changes when the server upgrades for the values.
+	tracked values.Tree
+	// resolved is the version to load, where the chart's ID holds only a constraint.
+	resolved string
+}
+
+// Copy is one entry of downstreamResources.
+type Copy struct {
+	// Ref is the copy's, downstream.
+	kinds.Ref
+	// From is the source's namespace.
+	From string
+	// Source is nil after an error.
+	Source metav1.Object
+	Err    error
+}
+
+// Key is equal for releases that render alike.
+func (r *Release) Key() string {
+	if r == nil {
+		return ""
+	}
+	inputs, _ := json.Marshal(r.desired.Inputs)
+	secret, _ := json.Marshal(values.SecretPart(r.Layers))
+	return naming.Hash(r.Namespace, r.Name, r.resolved, string(inputs), string(secret), strconv.FormatBool(r.desired.SkipSchemaValidation))
+}
+
+// Revision is equal for releases between which Helm does not run.
+func (r *Release) Revision() string {
+	if r == nil {
+		return ""
+	}
+	inputs := r.desired.Inputs
+	inputs.Values = r.tracked
+	data, _ := json.Marshal(inputs)
+	return naming.Hash(r.Namespace, r.Name, string(data))
+}
+
+// Reveal stops hiding the values that next sets alike in the open.
+func (r *Release) Reveal(next *Release) {
+	if r == nil || next == nil || !r.Layers[0].Secret {
+		return
+	}
+	open := values.Flatten(slices.DeleteFunc(slices.Clone(next.Layers), func(layer values.Layer) bool { return layer.Secret }))
+	stored := r.Layers[0].Values
+	r.Layers = slices.Concat([]values.Layer{{Values: stored}, {Values: values.Changes(open, stored), Secret: true}}, r.Layers[1:])
+}
+
+// deployed is what a Bundle gives one cluster, or what a BundleDeployment holds.
+type deployed struct {
+	namespace, bundle, name string
+	meta                    metav1.ObjectMeta
+	options                 fleet.BundleDeploymentOptions
+	layers                  []values.Layer
+	// download is nil where the chart is made from resources.
+	download  *fleet.BundleHelmOptions
+	content   string
+	resources func() ([]fleet.BundleResource, error)
+}
+
+func (p *Previewer) fleetRelease(d deployed) (*Release, error) {
+	options := d.options
+	helm := *cmp.Or(options.Helm, &fleet.HelmOptions{})
+	helm.Values, options.Helm = nil, &helm
+	r := &Release{
+		Name: cmp.Or(helm.ReleaseName, naming.ReleaseName(d.name)), Namespace: options.ReleaseNamespace(),
+		Layers: slices.Clip(d.layers), DeleteNamespace: options.DeleteNamespace && !options.KeepResources,
+		Rules: manifest.Rules{
+			Keep: options.KeepResources, DeleteCRDs: options.DeleteCRDResources,
+			Recreate: helm.Force || d.meta.Annotations[fleet.AnnotationRecreate] == "true",
+		},
+	}
+	for _, entry := range options.DownstreamResources {
+		if c := p.copyOf(entry, d.namespace, r.Namespace); !slices.ContainsFunc(r.Copies, func(have Copy) bool { return have.Ref == c.Ref }) {
+			r.Copies = append(r.Copies, c)
+		}
+	}
+	for _, from := range helm.ValuesFrom {
+		if err := cmp.Or(r.addValuesFrom("ConfigMap", from.ConfigMapKeyRef), r.addValuesFrom("Secret", from.SecretKeyRef)); err != nil {
+			return nil, err
+		}
+	}
+	r.tracked = values.Flatten(r.Layers)
+	r.desired = release.Desired{
+		Ref:     release.Ref{Namespace: r.Namespace, Name: r.Name},
+		Inputs:  release.Inputs{Values: r.tracked, ForceNamespace: options.TargetNamespace != "", Nonce: strconv.FormatInt(options.ForceSyncGeneration, 10)},
+		Options: release.Options{SkipSchemaValidation: helm.SkipSchemaValidation},
+	}
+	if err := p.setChart(r, d); err != nil {
+		return nil, err
+	}
+	if d.download != nil {
+		// Chart says it, and without any login that a URL holds.
+		helm.Repo, helm.Chart, helm.Version = "", "", ""
+	} else {
+		helm.Repo, helm.Chart = withoutLogin(helm.Repo), withoutLogin(helm.Chart)
+	}
+	var err error
+	r.Settings, err = json.Marshal(options)
+	return r, err
+}
+
+func withoutLogin(address string) string {
+	address, _, _ = strings.Cut(address, "?")
+	if scheme, rest, isURL := strings.Cut(address, "://"); isURL {
+		return scheme + "://" + rest[strings.LastIndex(rest, "@")+1:]
+	}
+	return address
+}
+
+func (p *Previewer) setChart(r *Release, d deployed) error {
+	use := target.ChartOf(&d.options)
+	if d.download == nil {
+		style, _ := json.Marshal([]any{use, d.options.Kustomize, d.options.YAML})
+		r.Chart, r.desired.ChartID = "the Bundle's files", naming.Hash(d.bundle, d.content, string(style))
+		r.desired.Load = func(context.Context) (release.Chart, error) {
+			resources, err := d.resources()
+			if err != nil {
+				return release.Chart{}, err
+			}
+			rendering, err := bundledir.Chart(d.bundle, d.meta.Labels[fleet.LabelCommit], resources, d.options)
+			return release.Chart{Chart: rendering.Chart, PostRender: rendering.PostRender}, err
+		}
+		return nil
+	}
+	ref, err := source.FleetRef(use.Repo, use.Chart, use.Version)
+	r.Chart, r.desired.ChartID = ref.String(), naming.Hash(strings.TrimRight(use.Repo, "/"), use.Chart, use.Version)
+	r.desired.Load = func(ctx context.Context) (release.Chart, error) {
+		access, err := p.access(d.namespace, d.download)
+		if err != nil {
+			return release.Chart{}, err
+		}
+		chart, err := p.charts.Load(ctx, ref, access)
+		if err != nil && p.offline() && d.download.SecretName != "" {
+			err = fmt.Errorf("%w; without a cluster, Secret %s is used only if -f gives it", err, d.download.SecretName)
+		}
+		return release.Chart{Chart: chart}, err
+	}
+	return err
+}
+
+func (p *Previewer) copyOf(entry fleet.DownstreamResource, from, to string) Copy {
+	c := Copy{Ref: kinds.Ref{Kind: entry.Kind, Namespace: to, Name: entry.Name}, From: from}
+	if !strings.EqualFold(entry.Kind, "Secret") && !strings.EqualFold(entry.Kind, "ConfigMap") {
+		c.Err = fmt.Errorf("downstreamResources lists %q of kind %q: only Secrets and ConfigMaps can be copied", entry.Name, entry.Kind)
+		return c
+	}
+	kind, _ := kinds.Named(entry.Kind)
+	c.Kind = kind.Kind
+	object, err := p.View.Object(kind, from, entry.Name)
+	if object == nil && err == nil {
+		err = fmt.Errorf("%s %q not found in namespace %q: create it there", c.Kind, entry.Name, from)
+		if p.offline() {
+			err = fmt.Errorf("%s %q is not among the files", c.Kind, entry.Name)
+		}
+	}
+	if secret, isSecret := object.(*corev1.Secret); isSecret {
+		err = clients.Refusal(secret, p.isKubeconfig(secret))
+	}
+	if c.Err = err; err == nil {
+		c.Source = object
+	}
+	return c
+}
+
+func (p *Previewer) isKubeconfig(secret *corev1.Secret) bool {
+	if secret.Data["value"] == nil {
+		return false
+	}
+	clusters, _ := live.List[fleet.Cluster](p.View, secret.Namespace)
+	return slices.ContainsFunc(clusters, func(c *fleet.Cluster) bool { return c.Spec.KubeConfigSecret == secret.Name })
+}
+
+// addValuesFrom can read only what is copied from the management cluster.
+func (r *Release) addValuesFrom(kind string, ref *fleet.KeyReference) error {
+	if ref == nil {
+		return nil
+	}
+	key := cmp.Or(ref.Key, "values.yaml")
+	layer := values.Layer{Name: fmt.Sprintf("valuesFrom (%s %s, key %s)", kind, ref.Name, key), Secret: kind == "Secret"}
+	i := slices.IndexFunc(r.Copies, func(c Copy) bool { return c.Kind == kind && c.Name == ref.Name })
+	if i < 0 || r.Copies[i].Source == nil {
+		r.Unknown = append(r.Unknown, fmt.Sprintf("valuesFrom reads %s %s/%s (key %s) on the downstream cluster; its values are left out here", kind, cmp.Or(ref.Namespace, r.Namespace), ref.Name, key))
+		return nil
+	}
+	var data []byte
+	var found bool
+	switch object := r.Copies[i].Source.(type) {
+	case *corev1.Secret:
+		data, found = object.Data[key]
+	case *corev1.ConfigMap:
+		if data, found = object.BinaryData[key]; !found {
+			_, found = object.Data[key]
+			data = []byte(object.Data[key])
+		}
+	}
+	if !found {
+		return fmt.Errorf("valuesFrom: %s %s has no key %q: add it, or set key", kind, ref.Name, key)
+	}
+	var err error
+	layer.Values, err = values.Parse(layer.Name, data)
+	r.Layers = append(r.Layers, layer)
+	return err
+}
+
+// runningValues reads a deployment's values, which are secret unless its Bundle had them inline.
+func (p *Previewer) runningValues(bd *fleet.BundleDeployment) (layer values.Layer, err error) {
+	layer.Name = "the deployment's values"
+	if bd.Spec.ValuesHash == "" {
+		layer.Values, err = values.FromJSON(cmp.Or(bd.Spec.Options.Helm, &fleet.HelmOptions{}).Values)
+		return layer, err
+	}
+	name, byFleet := naming.ValuesSecret(bd.Name), !strings.HasPrefix(bd.Spec.ValuesHash, "v1:")
+	if byFleet {
+		name = bd.Name
+	}
+	// Equal digests stand for equal values, so one reading serves every cluster that shares them.
+	secret, known := p.stored[bd.Spec.ValuesHash]
+	if !known {
+		if secret, err = live.Get[corev1.Secret](p.View, bd.Namespace, name); secret == nil {
+			return layer, cmp.Or(err, fmt.Errorf("the Secret %s/%s with its values is gone", bd.Namespace, name))
+		}
+		p.stored[bd.Spec.ValuesHash] = secret
+	}
+	layer.Secret = len(secret.Data[fleet.KeySalt]) > 0 || byFleet && bd.Spec.HelmChartOptions == nil
+	layer.Values, err = values.Parse(layer.Name, secret.Data[fleet.KeyValues])
+	return layer, err
+}
+
+// ChartID is equal for releases of the same chart.
+func (r *Release) ChartID() string { return r.desired.ChartID }

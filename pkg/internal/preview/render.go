@@ -1,0 +1,144 @@
+package preview
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"regexp"
+	"slices"
+
+	"helm.sh/helm/v3/pkg/chart"
+	"helm.sh/helm/v3/pkg/chartutil"
+	"k8s.io/apimachinery/pkg/runtime"
+
+	"github.com/drover-io/drover/pkg/internal/kinds"
+	"github.com/drover-io/drover/pkg/internal/manifest"
+	"github.com/drover-io/drover/pkg/internal/redact"
+	"github.com/drover-io/drover/pkg/internal/release"
+	"github.com/drover-io/drover/pkg/internal/values"
+)
+
+// Rendering is a release's objects, with whatever came from a Secret hidden.
+type Rendering struct {
+	ChartVersion string
+	// Objects are the CRDs, the manifest and the hooks, in that order.
+	Objects []manifest.Object
+	// Unknown says where the real objects can differ.
+	Unknown []string
+}
+
+// Render renders a release.
+func (p *Previewer) Render(r *Release) (*Rendering, error) {
+	secret := values.SecretPart(r.Layers)
+	d := r.desired
+	d.Secrets = redact.FromTree(secret)
+	var loaded *chart.Chart
+	d.Load = func(ctx context.Context) (release.Chart, error) {
+		c, err := r.desired.Load(ctx)
+		loaded = c.Chart
+		return c, err
+	}
+	rendering, err := p.render(d)
+	if err != nil {
+		return nil, err
+	}
+	rendering.Unknown = append(slices.Clip(r.Unknown), p.blindSpots(loaded, r.desired.Values)...)
+	for _, object := range rendering.Objects {
+		if ref := object.Ref(); d.ForceNamespace && !object.Hook && manifest.ClusterScoped(ref.Kind) && ref.Kind != "CustomResourceDefinition" {
+			rendering.Unknown = append(rendering.Unknown, fmt.Sprintf("a %s seems to be cluster-scoped, which fails the deployment while namespace is set; use defaultNamespace", ref.Kind))
+			break
+		}
+	}
+	if len(secret) == 0 {
+		return rendering, nil
+	}
+	// A decoy that the chart refuses matches nothing, and so hides everything.
+	d.SkipSchemaValidation = true
+	with := func(decoy values.Tree) []manifest.Object {
+		d.Values = values.Merge(r.desired.Values, decoy)
+		if other, err := p.render(d); err == nil {
+			return other.Objects
+		}
+		return nil
+	}
+	sameTruth, otherTruth := manifest.Decoys(secret)
+	manifest.Hide(rendering.Objects, with(sameTruth), with(otherTruth))
+	return rendering, nil
+}
+
+func (p *Previewer) render(d release.Desired) (*Rendering, error) {
+	rendered, err := release.Render(p.View.Context(), d, p.KubeVersion)
+	if err != nil {
+		return nil, err
+	}
+	out := &Rendering{ChartVersion: rendered.ChartVersion}
+	for _, object := range slices.Concat(rendered.CRDs, rendered.Objects, rendered.Hooks) {
+		out.Objects = append(out.Objects, manifest.New(object.Object, d.Namespace))
+	}
+	return out, nil
+}
+
+var (
+	callsLookup       = regexp.MustCompile(`\{\{[^}]*\blookup\s`)
+	readsCapabilities = regexp.MustCompile(`\.Capabilities\b`)
+	readsRevision     = regexp.MustCompile(`\.Release\.(Revision|IsUpgrade|IsInstall)\b`)
+)
+
+// blindSpots names what a chart asks of the cluster that it is installed on.
+func (p *Previewer) blindSpots(c *chart.Chart, given values.Tree) (notes []string) {
+	// Charts pass values through tpl, so those can ask too.
+	inValues, _ := json.Marshal(given)
+	var uses func(c *chart.Chart, pattern *regexp.Regexp) bool
+	uses = func(c *chart.Chart, pattern *regexp.Regexp) bool {
+		return slices.ContainsFunc(c.Templates, func(file *chart.File) bool { return pattern.Match(file.Data) }) ||
+			slices.ContainsFunc(c.Dependencies(), func(below *chart.Chart) bool { return uses(below, pattern) })
+	}
+	for _, spot := range []struct {
+		pattern *regexp.Regexp
+		note    string
+	}{
+		{callsLookup, "the chart calls lookup, which finds nothing here and reads the target cluster there"},
+		{readsCapabilities, "the chart reads .Capabilities: here Kubernetes " + p.KubeVersion + " with its built-in APIs only; see --kube-version"},
+		{readsRevision, "the chart reads the release's revision: here that of a first install"},
+	} {
+		if uses(c, spot.pattern) || spot.pattern.Match(inValues) {
+			notes = append(notes, spot.note)
+		}
+	}
+	return notes
+}
+
+// Defaults returns the chart's own values, with those of its subcharts.
+func (p *Previewer) Defaults(r *Release) (values.Tree, error) {
+	loaded, err := r.desired.Load(p.View.Context())
+	if err != nil {
+		return nil, err
+	}
+	defaults, err := chartutil.CoalesceValues(loaded.Chart, nil)
+	if err != nil {
+		return nil, err
+	}
+	data, err := json.Marshal(defaults)
+	if err != nil {
+		return nil, err
+	}
+	return values.Parse("the chart's values", data)
+}
+
+// Object returns a copy as it arrives downstream: the source's content and type,
+// and nothing of its metadata.
+func (c Copy) Object() manifest.Object {
+	tree := values.Tree{}
+	if c.Source != nil {
+		// Both kinds of source convert.
+		tree, _ = runtime.DefaultUnstructuredConverter.ToUnstructured(c.Source)
+	}
+	return Stub(c.Ref, tree)
+}
+
+// Stub gives tree the identity of a core object.
+func Stub(ref kinds.Ref, tree values.Tree) manifest.Object {
+	tree["apiVersion"], tree["kind"] = "v1", ref.Kind
+	tree["metadata"] = values.Tree{"name": ref.Name, "namespace": ref.Namespace}
+	return manifest.New(tree, ref.Namespace)
+}
