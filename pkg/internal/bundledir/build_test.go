@@ -319,7 +319,7 @@ func FuzzDecode(f *testing.F) {
 	f.Add("helm: {version: &a 1.10, chart: *a}\nlabels: {é: no,   b: 1}")
 	f.Add("name:\n  !!str 1\ntargets: [{name: y}]")
 	f.Fuzz(func(t *testing.T, text string) {
-		var file fleetFile
+		var file FleetFile
 		if _, err := Decode("fleet.yaml", []byte(text), &file); err != nil && !strings.HasPrefix(err.Error(), "fleet.yaml: ") {
 			t.Errorf("%q does not name the file", err)
 		}

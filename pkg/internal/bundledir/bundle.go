@@ -61,8 +61,8 @@ func (b *builder) bundle(ctx context.Context, l location) (Built, error) {
 	return built, b.tryRendering(l, built, f)
 }
 
-func (b *builder) readOptions(l location) (*fleetFile, error) {
-	file := &fleetFile{}
+func (b *builder) readOptions(l location) (*FleetFile, error) {
+	file := &FleetFile{}
 	if l.optionsFile() == "" {
 		return file, nil
 	}
@@ -78,7 +78,7 @@ func (b *builder) readOptions(l location) (*fleetFile, error) {
 	for _, w := range warnings {
 		b.warn(w)
 	}
-	if err := file.validate(); err != nil {
+	if err := file.Validate(); err != nil {
 		return nil, fmt.Errorf("%s: %w", l.show(name), err)
 	}
 	return file, nil
@@ -88,11 +88,11 @@ func (b *builder) readOptions(l location) (*fleetFile, error) {
 // a repository, it would let that repository pose as another owner.
 func Reserved(key, _ string) bool {
 	return strings.HasPrefix(key, "objectset.rio.cattle.io/") || slices.Contains([]string{
-		fleet.LabelRepo, fleet.LabelHelmOp, fleet.AnnotationRetiring, fleet.AnnotationSuccessors, fleet.AnnotationClusterIdentity,
+		fleet.LabelRepo, fleet.LabelHelmOp, fleet.AnnotationRetiring, fleet.AnnotationSuccessors, fleet.AnnotationClusterIdentity, fleet.AnnotationOwnerGeneration, fleet.AnnotationVersions,
 	}, key)
 }
 
-func (b *builder) metadata(file *fleetFile, name string) (metav1.ObjectMeta, error) {
+func (b *builder) metadata(file *FleetFile, name string) (metav1.ObjectMeta, error) {
 	meta := metav1.ObjectMeta{
 		Name: name, Namespace: b.Namespace,
 		Labels: map[string]string{}, Annotations: map[string]string{},
@@ -115,7 +115,7 @@ func (b *builder) metadata(file *fleetFile, name string) (metav1.ObjectMeta, err
 	return meta, faults.ToAggregate()
 }
 
-func (b *builder) spec(file *fleetFile, source string) fleet.BundleSpec {
+func (b *builder) spec(file *FleetFile, source string) fleet.BundleSpec {
 	spec := fleet.BundleSpec{
 		BundleDeploymentOptions: file.BundleDeploymentOptions,
 		Paused:                  file.Paused || b.Paused,

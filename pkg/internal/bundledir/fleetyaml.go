@@ -21,8 +21,8 @@ import (
 	"github.com/drover-io/drover/pkg/internal/values"
 )
 
-// fleetFile is the content of a fleet.yaml.
-type fleetFile struct {
+// FleetFile is the content of a fleet.yaml.
+type FleetFile struct {
 	fleet.BundleDeploymentOptions `json:",inline"`
 
 	Name        string            `json:"name"`
@@ -141,8 +141,8 @@ func quoteTexts(data []byte, texts []*yaml.Node) []byte {
 
 var states = []fleet.BundleState{fleet.Ready, fleet.NotReady, fleet.Pending, fleet.OutOfSync, fleet.Modified, fleet.WaitApplied, fleet.ErrApplied}
 
-// validate refuses what the API server would refuse later, without naming the file.
-func (f *fleetFile) validate() error {
+// Validate refuses what the API server would refuse later, without naming the file.
+func (f *FleetFile) Validate() error {
 	if len(f.ImageScans) > 0 {
 		return errors.New("imageScans is unsupported: remove it, and update image tags with a tool that commits to Git")
 	}

@@ -39,7 +39,7 @@ func (b *builder) manifest(name string, data []byte) (*fleet.Bundle, error) {
 	}
 	b.result.Warnings = warnings
 
-	meta, err := b.metadata(&fleetFile{Labels: given.Labels, Annotations: given.Annotations}, cmp.Or(given.Name, b.Name))
+	meta, err := b.metadata(&FleetFile{Labels: given.Labels, Annotations: given.Annotations}, cmp.Or(given.Name, b.Name))
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", name, err)
 	}

@@ -35,6 +35,8 @@ type Set struct {
 	Labelled func() []*fleet.Bundle
 	// Bundle returns any Bundle of the namespace, or nil.
 	Bundle func(name string) *fleet.Bundle
+	// Deployments returns a Bundle's deployments, as far as they are known.
+	Deployments func(bundle string) []*fleet.BundleDeployment
 }
 
 func (s Set) id() applyset.Set {

@@ -100,8 +100,9 @@ func Direct(ctx context.Context, config *rest.Config, namespace, name string, wa
 	}
 	return Set{
 		Client: client, Namespace: namespace, Name: name,
-		Labelled: func() []*fleet.Bundle { return labelled },
-		Bundle:   func(name string) *fleet.Bundle { return known[name] },
+		Labelled:    func() []*fleet.Bundle { return labelled },
+		Bundle:      func(name string) *fleet.Bundle { return known[name] },
+		Deployments: func(string) []*fleet.BundleDeployment { return nil },
 	}, nil
 }
 

@@ -61,8 +61,10 @@ func (s Set) retire(ctx context.Context, live Live, desired map[string]*fleet.Bu
 			continue
 		}
 		awaited := maps.Clone(changed)
-		for name := range successorsOf(b) {
-			if _, again := awaited[name]; !again && desired[name] != nil {
+		earlier, releases := successorsOf(b), s.releasesOf(b)
+		for name := range desired {
+			_, again := awaited[name]
+			if _, before := earlier[name]; !again && (before || blockedBy(live.Bundles[name], releases)) {
 				awaited[name] = live.Bundles[name].Generation
 			}
 		}
@@ -77,11 +79,36 @@ func (s Set) retire(ctx context.Context, live Live, desired map[string]*fleet.Bu
 	return retiring, leaving, s.write(ctx, members)
 }
 
+// releasesOf returns the releases of a Bundle, as namespace/name.
+func (s Set) releasesOf(b *fleet.Bundle) map[string]bool {
+	releases := map[string]bool{}
+	for _, bd := range s.Deployments(b.Name) {
+		if release, _, ok := strings.Cut(bd.Status.Release, ":"); ok {
+			releases[release] = true
+		}
+	}
+	return releases
+}
+
+// blockedBy reports a Bundle that fails on an object of one of the releases, as
+// the copy of a folder does until the original goes. Only the message can tell.
+// Waiting for every Bundle that fails would let any of them hold up a removal.
+func blockedBy(b *fleet.Bundle, releases map[string]bool) bool {
+	for _, entry := range b.Status.Summary.NonReadyResources {
+		for word := range strings.FieldsSeq(entry.Message) {
+			if releases[strings.TrimRight(word, ":,;")] {
+				return true
+			}
+		}
+	}
+	return false
+}
+
 // Awaited returns the successors of a retiring Bundle that are not yet deployed
 // to its clusters. With none left, it may be removed.
-func Awaited(retiring *fleet.Bundle, live Live, deploymentsOf func(namespace, bundle string) []*fleet.BundleDeployment) []string {
+func (s Set) Awaited(retiring *fleet.Bundle, live Live) []string {
 	clusters := map[string]bool{}
-	for _, bd := range deploymentsOf(retiring.Namespace, retiring.Name) {
+	for _, bd := range s.Deployments(retiring.Name) {
 		clusters[bd.Namespace] = true
 	}
 	if len(clusters) == 0 && retiring.Status.Summary.DesiredReady == 0 {
@@ -90,7 +117,7 @@ func Awaited(retiring *fleet.Bundle, live Live, deploymentsOf func(namespace, bu
 	var awaited []string
 	for name, generation := range successorsOf(retiring) {
 		b := live.Bundles[name]
-		if b == nil || b.Generation < generation || !deployedTo(clusters, b, deploymentsOf(b.Namespace, name)) {
+		if b == nil || b.Generation < generation || !deployedTo(clusters, b, s.Deployments(name)) {
 			awaited = append(awaited, name)
 		}
 	}

@@ -71,8 +71,9 @@ func Register(ctx context.Context, m *clients.Management, options Options) error
 func (h *handler) set(key types.NamespacedName) bundleset.Set {
 	return bundleset.Set{
 		Client: h.Sets, Namespace: key.Namespace, Name: key.Name,
-		Labelled: func() []*fleet.Bundle { return h.BundlesOf(fleet.LabelRepo, key.Namespace, key.Name) },
-		Bundle:   func(name string) *fleet.Bundle { return h.Bundles.Cached(key.Namespace, name) },
+		Labelled:    func() []*fleet.Bundle { return h.BundlesOf(fleet.LabelRepo, key.Namespace, key.Name) },
+		Bundle:      func(name string) *fleet.Bundle { return h.Bundles.Cached(key.Namespace, name) },
+		Deployments: func(bundle string) []*fleet.BundleDeployment { return h.DeploymentsOf(key.Namespace, bundle) },
 	}
 }
 

@@ -12,19 +12,13 @@ import (
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	"github.com/drover-io/drover/pkg/internal/bundledir"
+	"github.com/drover-io/drover/pkg/internal/gitaccess"
 	"github.com/drover-io/drover/pkg/internal/gitsource"
 	"github.com/drover-io/drover/pkg/internal/naming"
 	"github.com/drover-io/drover/pkg/internal/policy"
-	"github.com/drover-io/drover/pkg/internal/source"
 )
 
 const (
-	defaultBranch       = "master"
-	defaultGitSecret    = "gitcredential"
-	knownHostsConfigMap = "known-hosts"
-	keyKnownHosts       = "known_hosts"
-	keyLoginsByPath     = "secrets-path.yaml"
-
 	defaultInterval = 15 * time.Second
 	minInterval     = time.Second
 )
@@ -73,9 +67,7 @@ func (h *handler) read(repo *fleet.GitRepo) (*inputs, error) {
 		return nil, err
 	}
 	spec := &repo.Spec
-	in := &inputs{repo: repo, build: bundledir.ForGitRepo(repo), ref: gitsource.Ref{
-		Branch: cmp.Or(strings.TrimSpace(spec.Branch), defaultBranch), Revision: strings.TrimSpace(spec.Revision),
-	}}
+	in := &inputs{repo: repo, build: bundledir.ForGitRepo(repo)}
 	if in.url, err = gitsource.ParseURL(spec.Repo); err != nil {
 		return nil, fmt.Errorf("repo: %w", err)
 	}
@@ -90,91 +82,37 @@ func (h *handler) read(repo *fleet.GitRepo) (*inputs, error) {
 		return nil, err
 	}
 
-	ca, knownHosts := h.Sources.RancherCA(), h.knownHosts()
-	gitVersion, err := h.readGitAccess(in, ca, knownHosts)
-	if err != nil {
+	// A Secret's version stands for its content in the digests, one of which is stored in status.
+	var versions []string
+	access := gitaccess.Inputs{Repo: repo, CA: h.Sources.RancherCA(), KnownHosts: h.knownHosts(), Secret: func(name string) *corev1.Secret {
+		secret := h.Secrets.Cached(repo.Namespace, name)
+		if secret != nil {
+			versions = append(versions, string(secret.UID), secret.ResourceVersion)
+		}
+		return secret
+	}}
+	downloads := &in.build.Downloads
+	if *downloads, err = access.Charts(); err != nil {
 		return nil, err
 	}
-	chartVersion, err := h.readChartAccess(in, ca, knownHosts)
-	if err != nil {
+	chartVersion := naming.Hash(versions...)
+	if in.access, err = access.Git(); err != nil {
 		return nil, err
 	}
-	in.trust = naming.Hash(gitVersion, string(ca), string(knownHosts))
+	in.ref, downloads.Charts, downloads.Repos = access.Ref(), h.options.Charts, h.repos
+	in.access.InsecureSkipHostKeys, downloads.InsecureSkipHostKeys = h.options.InsecureSkipHostKeyChecks, h.options.InsecureSkipHostKeyChecks
+
+	in.trust = naming.Hash(append(versions, string(access.CA), string(access.KnownHosts))...)
 	in.settings = naming.Hash(requestOf(repo).spec, spec.ServiceAccount, chartVersion,
 		labels.Set(in.build.Labels).String(), labels.Set(in.build.Annotations).String())
 	return in, nil
 }
 
 func (h *handler) knownHosts() []byte {
-	if configMap := h.ConfigMaps.Cached(h.SystemNamespace, knownHostsConfigMap); configMap != nil {
-		return []byte(configMap.Data[keyKnownHosts])
+	if configMap := h.ConfigMaps.Cached(h.SystemNamespace, gitaccess.KnownHostsConfigMap); configMap != nil {
+		return []byte(configMap.Data[gitaccess.KeyKnownHosts])
 	}
 	return nil
-}
-
-// version stands for a Secret's content in a digest that is stored outside it.
-func version(secret *corev1.Secret) string { return string(secret.UID) + "/" + secret.ResourceVersion }
-
-func (h *handler) secret(field, namespace, name string) (*corev1.Secret, error) {
-	if secret := h.Secrets.Cached(namespace, name); secret != nil {
-		return secret, nil
-	}
-	return nil, fmt.Errorf("%s: Secret %q not found in namespace %q: create it there", field, name, namespace)
-}
-
-func (h *handler) readGitAccess(in *inputs, ca, knownHosts []byte) (secretVersion string, err error) {
-	spec := &in.repo.Spec
-	name := cmp.Or(spec.ClientSecretName, defaultGitSecret)
-	secret, err := h.secret("clientSecretName", in.repo.Namespace, name)
-	switch {
-	case err == nil:
-		if in.access, err = gitsource.AccessFromSecret(secret.Data); err != nil {
-			return "", fmt.Errorf("clientSecretName: Secret %q: %w", name, err)
-		}
-		secretVersion = version(secret)
-	case spec.ClientSecretName != "":
-		return "", err
-	}
-	if len(strings.TrimSpace(string(in.access.KnownHosts))) == 0 {
-		in.access.KnownHosts = knownHosts
-	}
-	if in.access.CA = spec.CABundle; len(spec.CABundle) == 0 {
-		in.access.CA = ca
-	}
-	in.access.InsecureSkipTLSVerify, in.access.InsecureSkipHostKeys = spec.InsecureSkipTLSVerify, h.options.InsecureSkipHostKeyChecks
-	return secretVersion, nil
-}
-
-func (h *handler) readChartAccess(in *inputs, ca, knownHosts []byte) (secretVersion string, err error) {
-	spec := &in.repo.Spec
-	d := &in.build.Downloads
-	*d = bundledir.Downloads{
-		Charts: h.options.Charts, Repos: h.repos, URLRegex: spec.HelmRepoURLRegex, InsecureSkipHostKeys: h.options.InsecureSkipHostKeyChecks,
-		Defaults: bundledir.Login{Access: source.Access{CA: source.JoinPEM(spec.CABundle, ca)}, KnownHosts: knownHosts},
-	}
-	field, name := "helmSecretNameForPaths", spec.HelmSecretNameForPaths
-	if name == "" {
-		field, name = "helmSecretName", spec.HelmSecretName
-	}
-	if name == "" {
-		return "", nil
-	}
-	secret, err := h.secret(field, in.repo.Namespace, name)
-	if err != nil {
-		return "", err
-	}
-	switch byPath, ok := secret.Data[keyLoginsByPath]; {
-	case spec.HelmSecretNameForPaths == "":
-		d.Login, err = bundledir.LoginFromSecret(secret.Data)
-	case ok:
-		d.LoginsByPath, err = bundledir.ParseLoginsByPath(keyLoginsByPath, byPath)
-	default:
-		err = fmt.Errorf("it has no key %s", keyLoginsByPath)
-	}
-	if err != nil {
-		return "", fmt.Errorf("%s: Secret %q: %w", field, name, err)
-	}
-	return version(secret), nil
 }
 
 // unsupported lists the fields that are set and have no effect.

@@ -24,7 +24,7 @@ func (h *handler) finishMoves(ctx context.Context, set bundleset.Set) (waiting s
 		if !bundleset.Retiring(b) || b.DeletionTimestamp != nil {
 			continue
 		}
-		awaited := bundleset.Awaited(b, live, h.DeploymentsOf)
+		awaited := set.Awaited(b, live)
 		if len(awaited) == 0 {
 			done = append(done, b.Name)
 			continue

@@ -10,6 +10,7 @@ import (
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	"github.com/drover-io/drover/pkg/internal/clients"
+	"github.com/drover-io/drover/pkg/internal/gitaccess"
 )
 
 // deploymentDelay gathers the changes of many deployments into one status.
@@ -32,7 +33,7 @@ func (h *handler) watch(ctx context.Context) error {
 		}),
 		h.Secrets.Observe(ctx, func(old, now *corev1.Secret) { h.onSecret(clients.Either(old, now)) }),
 		h.ConfigMaps.Observe(ctx, func(old, now *corev1.ConfigMap) {
-			if c := clients.Either(old, now); c.Namespace == h.SystemNamespace && c.Name == knownHostsConfigMap {
+			if c := clients.Either(old, now); c.Namespace == h.SystemNamespace && c.Name == gitaccess.KnownHostsConfigMap {
 				h.wakeAll("")
 			}
 		}),
