@@ -215,6 +215,7 @@ func TestFleetYAMLFaults(t *testing.T) {
 		"imageScans: [{image: x}]":                     "imageScans is unsupported",
 		"dependsOn: [{}]":                              "needs a name or a selector",
 		"dependsOn: [{name: a, acceptedStates: [Up]}]": `"Up" is not one of`,
+		"targets: [{namespace: My Shop}]":              `targets[0].namespace "My Shop"`,
 		"name: Not_A_Name":                             `name "Not_A_Name"`,
 		"labels: {a: b c}":                             "labels",
 		"kustomize: {dir: gone}":                       `kustomize.dir "gone" holds no kustomization.yaml`,

@@ -89,7 +89,7 @@ func (r repo) refuses(t *testing.T, options, want string) {
 func TestRawManifests(t *testing.T) {
 	repo{
 		"a.yaml":                 configMap("a") + "data: {t: '{{ .Literal }} <no value>', on: 'yes'}\n---\nno: kind\n---\n- a list\n",
-		"json.yaml":              "{\n\t\"apiVersion\": \"v1\", \"kind\": \"List\", \"items\": [{\"apiVersion\": \"x/v1\", \"kind\": \"X\", \"big\": 9007199254740993, \"u\": \"a\\/b\"}]}",
+		"json.yaml":              "{\n\t\"apiVersion\": \"v1\", \"kind\": \"List\", \"items\": [{\"apiVersion\": \"x/v1\", \"kind\": \"X\", \"metadata\": {\"name\": \"x\"}, \"big\": 9007199254740993, \"u\": \"a\\/b\"}]}",
 		"z/ns.yml":               "apiVersion: v1\nkind: Namespace\nmetadata: {name: z}",
 		"templates/t.yaml":       configMap(`{{ include "name" . }}`),
 		"templates/_helpers.tpl": `{{ define "name" }}{{ .Release.Name }}{{ end }}`,
@@ -99,7 +99,7 @@ func TestRawManifests(t *testing.T) {
 		"{kind:Namespace,metadata:{name:z}}",
 		`{data:{t:{{ .Literal }} \u003cno value\u003e,true:yes},kind:ConfigMap,metadata:{name:a}}`,
 		"{kind:ConfigMap,metadata:{name:release}}",
-		"{big:9007199254740993,kind:X,u:a/b}")
+		"{big:9007199254740993,kind:X,metadata:{name:x},u:a/b}")
 
 	for _, text := range saved(configMap("a")) {
 		want := "{kind:ConfigMap,metadata:{name:a}}"
@@ -110,16 +110,17 @@ func TestRawManifests(t *testing.T) {
 		}
 	}
 	repo{"sub/a.yaml": configMap("a") + "---\na: b\n c: d"}.refuses(t, "", "sub/a.yaml: line 7")
+	repo{"a.yaml": configMap("")}.refuses(t, "", "a.yaml: a ConfigMap has no metadata.name")
 }
 
 func TestInlineResources(t *testing.T) {
 	resources := []fleet.BundleResource{
 		{Content: configMap("unnamed")},
-		{Name: "./b.yaml", Encoding: "base64", Content: "e2FwaVZlcnNpb246\nIHYxLCBraW5kOiBCfQ=="},
+		{Name: "./b.yaml", Encoding: "base64", Content: "e2FwaVZlcnNpb246\nIHYxLCBraW5kOiBCLCBtZXRhZGF0YToge25hbWU6IGJ9fQ=="},
 	}
 	got, err := render(resources, fleet.BundleDeploymentOptions{})
 	equal(t, err, nil)
-	equal(t, got, []string{"{kind:ConfigMap,metadata:{name:unnamed}}", "{kind:B}"})
+	equal(t, got, []string{"{kind:ConfigMap,metadata:{name:unnamed}}", "{kind:B,metadata:{name:b}}"})
 
 	r, _ := Chart("bundle", "0123456789abcdef", resources, fleet.BundleDeploymentOptions{})
 	equal(t, r.Chart.Name()+" "+r.Chart.Metadata.Version, "bundle v0.0.0+git-0123456789ab")
@@ -139,8 +140,8 @@ func TestInlineResources(t *testing.T) {
 
 func TestOverlays(t *testing.T) {
 	r := repo{
-		"pod.yaml":                      "---\n{apiVersion: v1, kind: Pod, spec: {containers: [{name: a, image: one}, {name: b}]}}",
-		"x/cr.yaml":                     "{apiVersion: x/v1, kind: X, list: [a], drop: 1}",
+		"pod.yaml":                      "---\n{apiVersion: v1, kind: Pod, metadata: {name: p}, spec: {containers: [{name: a, image: one}, {name: b}]}}",
+		"x/cr.yaml":                     "{apiVersion: x/v1, kind: X, metadata: {name: x}, list: [a], drop: 1}",
 		"overlays/one/pod_patch.yaml":   "spec: {containers: [{name: a, image: two}]}",
 		"overlays/one/x/cr_patch.yaml":  "{list: [b], drop: null}",
 		"overlays/one/new.yaml":         configMap("new"),
@@ -151,7 +152,7 @@ func TestOverlays(t *testing.T) {
 		"overlays/bad/x/cr_patch.yaml":  "- {op: remove, path: /gone}",
 	}
 	r.renders(t, "yaml: {overlays: [one, two]}",
-		"{kind:ConfigMap,metadata:{name:newer}}", "{kind:Pod,spec:{containers:[{image:two,name:a},{name:b}]}}", "{kind:X,list:[b,c]}")
+		"{kind:ConfigMap,metadata:{name:newer}}", "{kind:Pod,metadata:{name:p},spec:{containers:[{image:two,name:a},{name:b}]}}", "{kind:X,list:[b,c],metadata:{name:x}}")
 	r.refuses(t, "yaml: {overlays: [lost]}", "overlays/lost/gone_patch.yaml patches gone.yaml, which does not exist")
 	r.refuses(t, "yaml: {overlays: [many, one]}", "pod.yaml holds 2 documents")
 	r.refuses(t, "yaml: {overlays: [bad]}", "overlays/bad/x/cr_patch.yaml does not apply to x/cr.yaml")

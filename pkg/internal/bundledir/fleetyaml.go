@@ -167,7 +167,7 @@ func (f *FleetFile) Validate() error {
 			}
 		}
 	}
-	if err := validateHelm(f.Helm); err != nil {
+	if err := validateOptions(&f.BundleDeploymentOptions); err != nil {
 		return err
 	}
 	return errors.Join(validateTargets("targets", f.Targets), validateTargets("targetCustomizations", f.TargetCustomizations),
@@ -182,14 +182,20 @@ func validateTargets(key string, targets []fleet.BundleTarget) error {
 		if _, err := metav1.LabelSelectorAsSelector(t.ClusterGroupSelector); err != nil {
 			return fmt.Errorf("%s[%d].clusterGroupSelector: %w", key, i, err)
 		}
-		if err := validateHelm(t.Helm); err != nil {
+		if err := validateOptions(&t.BundleDeploymentOptions); err != nil {
 			return fmt.Errorf("%s[%d].%w", key, i, err)
 		}
 	}
 	return nil
 }
 
-func validateHelm(helm *fleet.HelmOptions) error {
+func validateOptions(o *fleet.BundleDeploymentOptions) error {
+	for _, field := range [][2]string{{"defaultNamespace", o.DefaultNamespace}, {"namespace", o.TargetNamespace}} {
+		if field[1] != "" && len(validation.IsDNS1123Label(field[1])) > 0 {
+			return fmt.Errorf("%s %q must be at most 63 lower-case letters, digits and dashes", field[0], field[1])
+		}
+	}
+	helm := o.Helm
 	if helm == nil {
 		return nil
 	}

@@ -86,6 +86,9 @@ func manifestsIn(name string, data []byte) ([]manifest, error) {
 			documents = slices.Concat(items, documents)
 			continue
 		}
+		if metadata, _ := object["metadata"].(values.Tree); metadata["name"] == nil && metadata["generateName"] == nil {
+			return nil, fmt.Errorf("%s: a %s has no metadata.name: give it one, or list the file in %s if it is no manifest", name, kind, ignoreFile)
+		}
 		text, err := yaml.Marshal(object)
 		if err != nil {
 			return nil, fmt.Errorf("%s: %w", name, err)
