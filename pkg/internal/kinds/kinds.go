@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	appsv1 "k8s.io/api/apps/v1"
 	batchv1 "k8s.io/api/batch/v1"
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -53,6 +54,7 @@ var all = []Kind{
 	define[corev1.Secret](corev1.SchemeGroupVersion, "secrets"),
 	define[corev1.ConfigMap](corev1.SchemeGroupVersion, "configmaps"),
 	define[corev1.Namespace](corev1.SchemeGroupVersion, "namespaces").clusterScoped(),
+	define[appsv1.Deployment](appsv1.SchemeGroupVersion, "deployments"),
 	define[batchv1.Job](batchv1.SchemeGroupVersion, "jobs"),
 	define[coordinationv1.Lease](coordinationv1.SchemeGroupVersion, "leases"),
 }

@@ -225,13 +225,13 @@ func (m *planner) helmChart(s *subject) {
 		s.notes = []string{"there is no such HelmChart, so its HelmChartConfig has no effect"}
 		return
 	}
-	if reason := ignored(cmp.Or(wanted, stored)); reason != "" {
+	if reason := preview.Ignored(cmp.Or(wanted, stored)); reason != "" {
 		s.notes = []string{"the server ignores it: " + reason}
 		return
 	}
 	p := &pair{}
 	var errBefore error
-	if stored != nil && ignored(stored) == "" {
+	if stored != nil && preview.Ignored(stored) == "" {
 		p.before, errBefore = m.RunningHelmChart(stored)
 	}
 	if wanted != nil {
@@ -269,14 +269,4 @@ func fingerprint(r *preview.Release) string {
 		parts = append(parts, c.Object().Fingerprint())
 	}
 	return strings.Join(parts, "\n")
-}
-
-func ignored(chart *helmv1.HelmChart) string {
-	if _, unmanaged := chart.Annotations["helmcharts.helm.cattle.io/unmanaged"]; unmanaged {
-		return "it is annotated as unmanaged"
-	}
-	if chart.Spec.Chart == "" && chart.Spec.ChartContent == "" {
-		return "it has neither chart nor chartContent"
-	}
-	return ""
 }

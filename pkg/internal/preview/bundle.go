@@ -18,7 +18,6 @@ import (
 	"github.com/drover-io/drover/pkg/internal/revision"
 	"github.com/drover-io/drover/pkg/internal/source"
 	"github.com/drover-io/drover/pkg/internal/target"
-	"github.com/drover-io/drover/pkg/internal/values"
 )
 
 // Bundle is a Bundle that is ready to be targeted: values inline, versions pinned.
@@ -34,6 +33,9 @@ type Bundle struct {
 	// fromSecret says that the values were read from the Bundle's Secret.
 	fromSecret bool
 }
+
+// SourceError is a failure to ask a chart's repository.
+type SourceError struct{ error }
 
 // HelmOp returns the Bundle that the server writes for op.
 func (p *Previewer) HelmOp(op *fleet.HelmOp) (*Bundle, error) {
@@ -71,7 +73,7 @@ func (p *Previewer) HelmOp(op *fleet.HelmOp) (*Bundle, error) {
 			versions[use], err = p.charts.Resolve(p.View.Context(), ref, access, indexAge)
 		}
 		if err != nil {
-			return nil, fmt.Errorf("finding the version of %s: %w", ref, err)
+			return nil, SourceError{fmt.Errorf("finding the version of %s: %w", ref, err)}
 		}
 	}
 	target.Pin(&bundle.Spec, versions)
@@ -141,6 +143,23 @@ func (p *Previewer) Bundle(bundle *fleet.Bundle) (*Bundle, error) {
 	}
 	b.resolver = target.NewResolver(spec)
 	return b, nil
+}
+
+// Reach downloads each chart that the Bundle's deployers would, and returns the failures.
+func (b *Bundle) Reach() (failures []error) {
+	if b.Spec.HelmOpOptions == nil {
+		return nil
+	}
+	access, err := b.p.access(b.Namespace, b.Spec.HelmOpOptions)
+	if err != nil {
+		return []error{err}
+	}
+	for _, use := range target.Charts(&b.Spec) {
+		if _, err := b.p.charts.Load(b.p.View.Context(), source.Ref(use), access); err != nil {
+			failures = append(failures, err)
+		}
+	}
+	return failures
 }
 
 // Candidates returns the Clusters that the Bundle may target.
@@ -235,56 +254,4 @@ func (d Decision) Why() []string {
 		return []string{"there are no targets"}
 	}
 	return reasons
-}
-
-// Running returns the release that was last given to a cluster, or nil if none was.
-func (p *Previewer) Running(bd *fleet.BundleDeployment) (*Release, error) {
-	if bd == nil || bd.Spec.DeploymentID == "" {
-		return nil, nil
-	}
-	before := p.Before()
-	d := deployed{
-		namespace: bd.Labels[fleet.LabelBundleNamespace], bundle: bd.Labels[fleet.LabelBundleName], name: bd.Name, meta: bd.ObjectMeta,
-		options: bd.Spec.Options, content: revision.ContentOf(bd.Spec.DeploymentID),
-	}
-	bundle, err := live.Get[fleet.Bundle](p.Base, d.namespace, d.bundle)
-	if err != nil {
-		return nil, err
-	}
-	if bd.Spec.HelmChartOptions != nil {
-		d.content, d.download = "", &fleet.BundleHelmOptions{}
-		if bundle != nil && bundle.Spec.HelmOpOptions != nil {
-			d.download = bundle.Spec.HelmOpOptions
-		}
-	}
-	d.resources = func() ([]fleet.BundleResource, error) {
-		content, err := live.Get[fleet.Content](p.Base, "", d.content)
-		if content == nil {
-			return nil, cmp.Or(err, fmt.Errorf("the Content %s is gone", d.content))
-		}
-		return bundledir.Unpack(content)
-	}
-	layer, err := before.runningValues(bd)
-	if err != nil {
-		return nil, err
-	}
-	d.layers = []values.Layer{layer}
-	return before.fleetRelease(d)
-}
-
-// Held returns the copies that a deployment has downstream.
-func Held(bd *fleet.BundleDeployment) (refs []kinds.Ref) {
-	for _, held := range bd.Status.Copies {
-		refs = append(refs, kinds.Ref{Kind: held.Kind, Namespace: held.Namespace, Name: held.Name})
-	}
-	if bd.Status.ObservedGeneration != 0 {
-		return refs
-	}
-	// Fleet's agents, and a deployer that has not reported yet, leave only the spec to go by.
-	for _, entry := range bd.Spec.Options.DownstreamResources {
-		if kind, known := kinds.Named(entry.Kind); known {
-			refs = append(refs, kinds.Ref{Kind: kind.Kind, Namespace: bd.Spec.Options.ReleaseNamespace(), Name: entry.Name})
-		}
-	}
-	return refs
 }

@@ -216,3 +216,9 @@ func bundleDirs(paths []string) (dirs, named []string) {
 	}
 	return dirs, named
 }
+
+// Allows says why the server would refuse a GitRepo before it fetches, or is nil.
+func (p *Previewer) Allows(repo *fleet.GitRepo) error {
+	_, _, err := p.buildOptions(repo)
+	return err
+}

@@ -74,7 +74,7 @@ func (p *Previewer) helmChart(chart *helmv1.HelmChart, version string) (*Release
 	if err != nil {
 		return nil, err
 	}
-	if version != "" && !from.Ref.Pinned() {
+	if version != "" && !from.Ref.Pinned() && from.Ref.Admits(version) {
 		from.Ref.Version = version
 	}
 	r.Name, r.Namespace, r.Layers, r.tracked = options.Name, options.Namespace, given.Layers, given.Tracked
@@ -82,13 +82,12 @@ func (p *Previewer) helmChart(chart *helmv1.HelmChart, version string) (*Release
 	if from.Content != nil {
 		r.Chart = "chartContent"
 	}
-	r.desired = release.Desired{
-		Ref:    release.Ref{Namespace: r.Namespace, Name: r.Name},
-		Inputs: release.Inputs{ChartID: from.ID, Values: given.Final},
-		Load: func(ctx context.Context) (release.Chart, error) {
-			loaded, err := from.Load(ctx, p.charts)
-			return release.Chart{Chart: loaded}, err
-		},
+	if r.desired, err = in.Release(p.charts); err != nil {
+		return nil, err
+	}
+	r.desired.Load = func(ctx context.Context) (release.Chart, error) {
+		loaded, err := from.Load(ctx, p.charts)
+		return release.Chart{Chart: loaded}, err
 	}
 	r.Settings, err = json.Marshal(helmv1.HelmChartSpec{
 		TargetNamespace: options.Namespace, Timeout: options.Timeout.String(), FailurePolicy: options.FailurePolicy,
@@ -128,4 +127,15 @@ func leaveOutMissing(in *helmchart.Inputs) (unknown []string) {
 		}
 	}
 	return unknown
+}
+
+// Ignored says why the server leaves a HelmChart alone, and is empty if it does not.
+func Ignored(chart *helmv1.HelmChart) string {
+	if _, unmanaged := chart.Annotations["helmcharts.helm.cattle.io/unmanaged"]; unmanaged {
+		return "it is annotated as unmanaged"
+	}
+	if chart.Spec.Chart == "" && chart.Spec.ChartContent == "" {
+		return "it has neither chart nor chartContent"
+	}
+	return ""
 }

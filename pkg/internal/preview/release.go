@@ -246,29 +246,5 @@ func (r *Release) addValuesFrom(kind string, ref *fleet.KeyReference) error {
 	return err
 }
 
-// runningValues reads a deployment's values, which are secret unless its Bundle had them inline.
-func (p *Previewer) runningValues(bd *fleet.BundleDeployment) (layer values.Layer, err error) {
-	layer.Name = "the deployment's values"
-	if bd.Spec.ValuesHash == "" {
-		layer.Values, err = values.FromJSON(cmp.Or(bd.Spec.Options.Helm, &fleet.HelmOptions{}).Values)
-		return layer, err
-	}
-	name, byFleet := naming.ValuesSecret(bd.Name), !strings.HasPrefix(bd.Spec.ValuesHash, "v1:")
-	if byFleet {
-		name = bd.Name
-	}
-	// Equal digests stand for equal values, so one reading serves every cluster that shares them.
-	secret, known := p.stored[bd.Spec.ValuesHash]
-	if !known {
-		if secret, err = live.Get[corev1.Secret](p.View, bd.Namespace, name); secret == nil {
-			return layer, cmp.Or(err, fmt.Errorf("the Secret %s/%s with its values is gone", bd.Namespace, name))
-		}
-		p.stored[bd.Spec.ValuesHash] = secret
-	}
-	layer.Secret = len(secret.Data[fleet.KeySalt]) > 0 || byFleet && bd.Spec.HelmChartOptions == nil
-	layer.Values, err = values.Parse(layer.Name, secret.Data[fleet.KeyValues])
-	return layer, err
-}
-
 // ChartID is equal for releases of the same chart.
 func (r *Release) ChartID() string { return r.desired.ChartID }
