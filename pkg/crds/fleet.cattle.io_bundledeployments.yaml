@@ -932,6 +932,10 @@ spec:
               incompleteState:
                 description: One of the lists of objects is cut short.
                 type: boolean
+              markedNamespace:
+                description: The namespace on which this deployment has set labels
+                  or annotations.
+                type: string
               modifiedStatus:
                 description: Up to ten objects that differ from the release.
                 items:

@@ -1315,13 +1315,24 @@ spec:
               agent:
                 description: The last sign of life.
                 properties:
+                  held:
+                    description: Why the agent deploys nothing.
+                    type: string
                   lastSeen:
                     description: When the agent last reported, or the server last
                       reached the cluster.
                     format: date-time
                     type: string
+                  leftovers:
+                    description: What the agent found of another installation, or
+                      of an earlier Cluster.
+                    type: string
                   namespace:
                     description: The downstream namespace of the agent.
+                    type: string
+                  unreachable:
+                    description: Why the agent cannot reach its own cluster's API
+                      server.
                     type: string
                 type: object
               agentAffinityHash:

@@ -2,6 +2,8 @@
 package clients
 
 import (
+	"context"
+
 	"github.com/rancher/lasso/pkg/controller"
 	"github.com/sirupsen/logrus"
 	corev1 "k8s.io/api/core/v1"
@@ -70,6 +72,15 @@ type Management struct {
 	// Sets applies sets of Secrets, ConfigMaps, Bundles and BundleDeployments.
 	Sets    *applyset.Client
 	Sources Sources
+	// Gate, if set before the controllers are registered, blocks while they must not work.
+	Gate func(context.Context)
+}
+
+// QueueOptions is Core's, for a queue that waits at the gate.
+func (m *Management) QueueOptions(name string, slots int) work.Options {
+	options := m.Core.QueueOptions(name, slots)
+	options.Gate = m.Gate
+	return options
 }
 
 // NewManagement requests the caches of Fleet's kinds and indexes them.

@@ -52,6 +52,46 @@ func (h *Handle) Ensure(ctx context.Context, d Desired) (Result, error) {
 	return result, nil
 }
 
+// Observe returns what runs, and changes no object. It only takes over the record
+// of the owner's release from another scope, so that a removal finds it.
+func (h *Handle) Observe(ctx context.Context, ref Ref) (result Result, err error) {
+	result.Ref = ref
+	turnErr := h.withTurn(ctx, ref, func(known *summary) *summary {
+		if known == nil {
+			known, err = h.observe(ctx, &Desired{Ref: ref})
+		}
+		if known != nil && known.latest != nil && (known.latest.marks == h.owner.Marks() || known.latest.marks.Owner == "") {
+			result = known.result(ref)
+		}
+		return known
+	})
+	return result, firstError(turnErr, err)
+}
+
+func (h *Handle) observe(ctx context.Context, d *Desired) (*summary, error) {
+	op, err := h.engine.newOperation(ctx, h.owner, d)
+	if err != nil {
+		return nil, err
+	}
+	if op.history, err = readHistory(ctx, op.caller.Core, d.Ref); err != nil {
+		return nil, err
+	}
+	if latest := op.history.latest(); latest != nil && latest.revision().marks.Owner == h.owner.Marks().Owner {
+		if _, refused := h.claim(d, latest.revision(), latest.incumbent); refused == nil && latest.revision().marks != h.owner.Marks() {
+			latest.own(h.owner)
+			if err := op.history.save(latest); err != nil {
+				return nil, err
+			}
+			h.held = d.Ref
+		}
+	}
+	known, err := op.summarize()
+	if err != nil {
+		return nil, err
+	}
+	return known, nil
+}
+
 func validRef(ref Ref) error {
 	if chartutil.ValidateReleaseName(ref.Name) != nil {
 		return fault.Permanent("%q cannot name a release: use at most 53 lower-case letters, digits, dashes and dots", ref.Name)

@@ -139,7 +139,7 @@ func (q *Queue[K]) dispatch() {
 			q.own.add(-1)
 			q.options.Running.add(-1)
 		}
-		if q.ctx.Err() != nil {
+		if q.ctx.Err() != nil || q.options.Running.isClosed() {
 			q.count(-len(q.line))
 			q.line = nil
 			done()

@@ -10,6 +10,23 @@ type Tracker struct {
 	mu      sync.Mutex
 	running int
 	idle    chan struct{}
+	closed  bool
+}
+
+// Close keeps the queues from starting any more tasks.
+func (t *Tracker) Close() {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.closed = true
+}
+
+func (t *Tracker) isClosed() bool {
+	if t == nil {
+		return false
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.closed
 }
 
 func (t *Tracker) add(delta int) {

@@ -85,6 +85,8 @@ type BundleDeploymentStatus struct {
 	DownstreamResourcesGeneration int64 `json:"downstreamResourcesGeneration,omitempty"`
 	// The copies that this deployment holds downstream, also those that only its running release still needs.
 	Copies []HeldCopy `json:"copies,omitempty"`
+	// The namespace on which this deployment has set labels or annotations.
+	MarkedNamespace string `json:"markedNamespace,omitempty"`
 	// The last few things done that deserve an Event.
 	Notices []Notice `json:"notices,omitempty"`
 	// The removal that the spec asks for is complete.

@@ -167,6 +167,12 @@ type AgentStatus struct {
 	LastSeen *metav1.Time `json:"lastSeen,omitempty"`
 	// The downstream namespace of the agent.
 	Namespace string `json:"namespace,omitempty"`
+	// Why the agent cannot reach its own cluster's API server.
+	Unreachable string `json:"unreachable,omitempty"`
+	// Why the agent deploys nothing.
+	Held string `json:"held,omitempty"`
+	// What the agent found of another installation, or of an earlier Cluster.
+	Leftovers string `json:"leftovers,omitempty"`
 }
 
 // Identity returns what marks this Cluster's objects downstream. It is empty while nothing may be

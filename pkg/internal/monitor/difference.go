@@ -1,0 +1,160 @@
+package monitor
+
+import (
+	"reflect"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/api/resource"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	kjson "k8s.io/apimachinery/pkg/util/json"
+	"k8s.io/apimachinery/pkg/util/strategicpatch"
+
+	"github.com/drover-io/drover/pkg/internal/release"
+)
+
+// comparison walks a declaration beside the live object. What only the live object has is never a difference.
+type comparison struct {
+	// stored is the declaration as the API server would store it, for Kubernetes' own kinds. It spells
+	// quantities in one way, and lacks unknown fields and empty ones, which the server may then fill in.
+	stored  any
+	builtIn bool
+	meta    strategicpatch.LookupPatchMeta
+	// quantities is set below the keys under which custom resources usually hold quantities.
+	quantities bool
+}
+
+// difference returns the declared fields that actual lacks or has otherwise.
+func difference(wanted, actual *unstructured.Unstructured) map[string]any {
+	declared := map[string]any{}
+	for key, value := range wanted.Object {
+		if key != "status" && key != "metadata" {
+			declared[key] = value
+		}
+	}
+	metadata, _ := wanted.Object["metadata"].(map[string]any)
+	declared["metadata"] = map[string]any{"labels": metadata["labels"], "annotations": metadata["annotations"]}
+
+	var c comparison
+	if typed := release.NewBuiltIn(wanted.GroupVersionKind()); typed != nil && runtime.DefaultUnstructuredConverter.FromUnstructured(declared, typed) == nil {
+		stored, err := runtime.DefaultUnstructuredConverter.ToUnstructured(typed)
+		meta, metaErr := strategicpatch.NewPatchMetaFromStruct(typed)
+		if err == nil && metaErr == nil {
+			c = comparison{stored: stored, builtIn: true, meta: meta}
+		}
+	}
+	return c.fields(declared, actual.Object)
+}
+
+func (c comparison) fields(wanted, actual map[string]any) map[string]any {
+	stored, _ := c.stored.(map[string]any)
+	drift := map[string]any{}
+	for key, value := range wanted {
+		inner := comparison{stored: stored[key], builtIn: c.builtIn, quantities: c.quantities || key == "limits" || key == "requests"}
+		if value == nil || c.builtIn && inner.stored == nil {
+			continue
+		}
+		switch value := value.(type) {
+		case map[string]any:
+			if c.meta != nil {
+				inner.meta, _, _ = c.meta.LookupPatchMetadataForStruct(key)
+			}
+			live, _ := actual[key].(map[string]any)
+			if changed := inner.fields(value, live); len(changed) > 0 {
+				drift[key] = changed
+			}
+		case []any:
+			var patchMeta strategicpatch.PatchMeta
+			if c.meta != nil {
+				inner.meta, patchMeta, _ = c.meta.LookupPatchMetadataForSlice(key)
+			}
+			live, _ := actual[key].([]any)
+			if changed := inner.elements(value, live, patchMeta.GetPatchMergeKey()); len(changed) > 0 {
+				drift[key] = changed
+			}
+		default:
+			if !inner.sameScalar(value, actual[key]) {
+				drift[key] = value
+			}
+		}
+	}
+	return drift
+}
+
+// elements compares lists. One with a merge key may have more elements, in any order; any other is compared whole.
+func (c comparison) elements(wanted, actual []any, mergeKey string) (drift []any) {
+	if mergeKey == "" && len(wanted) != len(actual) {
+		return wanted
+	}
+	stored, _ := c.stored.([]any)
+	for n, element := range wanted {
+		inner := c
+		inner.builtIn = c.builtIn && len(stored) == len(wanted)
+		if inner.builtIn {
+			inner.stored = stored[n]
+		}
+		fields, _ := element.(map[string]any)
+		if mergeKey == "" {
+			if !inner.same(element, actual[n]) {
+				return wanted
+			}
+			continue
+		}
+		if slices.ContainsFunc(actual, func(live any) bool { return inner.same(element, live) }) {
+			continue
+		}
+		for _, live := range actual {
+			if live, _ := live.(map[string]any); fields != nil && reflect.DeepEqual(live[mergeKey], fields[mergeKey]) {
+				changed := inner.fields(fields, live)
+				changed[mergeKey], element = fields[mergeKey], changed
+			}
+		}
+		drift = append(drift, element)
+	}
+	return drift
+}
+
+func (c comparison) same(wanted, actual any) bool {
+	switch wanted := wanted.(type) {
+	case map[string]any:
+		live, _ := actual.(map[string]any)
+		return len(c.fields(wanted, live)) == 0
+	case []any:
+		live, _ := actual.([]any)
+		return len(c.elements(wanted, live, "")) == 0
+	}
+	return wanted == nil || c.sameScalar(wanted, actual)
+}
+
+func (c comparison) sameScalar(wanted, actual any) bool {
+	if c.builtIn && c.stored != nil {
+		if reflect.DeepEqual(c.stored, actual) {
+			return true
+		}
+	} else if actual == nil && reflect.ValueOf(wanted).IsZero() {
+		// Controllers that rewrite their objects leave empty fields out.
+		return true
+	}
+	if reflect.DeepEqual(wanted, actual) {
+		return true
+	}
+	_, wantedText := wanted.(string)
+	_, actualText := actual.(string)
+	if (wantedText || actualText) && !c.quantities {
+		return false
+	}
+	a, okA := quantityOf(wanted)
+	b, okB := quantityOf(actual)
+	return okA && okB && a.Cmp(b) == 0
+}
+
+// maxQuantity keeps an absurd exponent from being worked out.
+const maxQuantity = 24
+
+func quantityOf(value any) (quantity resource.Quantity, ok bool) {
+	data, err := kjson.Marshal(value)
+	if value == nil || err != nil || len(data) > maxQuantity || slices.ContainsFunc(data[:max(len(data)-4, 0)], func(b byte) bool { return b == 'e' || b == 'E' }) {
+		return quantity, false
+	}
+	return quantity, quantity.UnmarshalJSON(data) == nil
+}

@@ -1,0 +1,124 @@
+package monitor
+
+import (
+	"path"
+	"regexp"
+	"strconv"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
+)
+
+// opIgnore accepts that an object is missing.
+const opIgnore = "ignore"
+
+// everyElement stands in a path for each index of a list.
+const everyElement = "*"
+
+func applies(patch fleet.ComparePatch, key fleet.ResourceKey) bool {
+	glob := func(pattern, text string) bool {
+		matched, _ := path.Match(pattern, text)
+		return matched
+	}
+	group := func(apiVersion string) string { return schema.FromAPIVersionAndKind(apiVersion, "").Group }
+	if patch.Kind != "" && !glob(patch.Kind, key.Kind) || patch.Namespace != "" && patch.Namespace != key.Namespace && key.Namespace != "" ||
+		patch.APIVersion != "" && patch.APIVersion != "*" && !glob(group(patch.APIVersion), group(key.APIVersion)) {
+		return false
+	}
+	if patch.Name == "" || patch.Name == key.Name {
+		return true
+	}
+	matched, _ := regexp.MatchString("^(?:"+patch.Name+")$", key.Name)
+	return matched
+}
+
+func mayBeMissing(patches []fleet.ComparePatch, key fleet.ResourceKey) bool {
+	for _, patch := range patches {
+		for _, operation := range patch.Operations {
+			if operation.Op == opIgnore && applies(patch, key) {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+// ignoredPaths returns the paths that the patches take out of an object's comparison.
+// An operation that is applied to both sides leaves them equal at its path, whatever it does there.
+func ignoredPaths(patches []fleet.ComparePatch, key fleet.ResourceKey) (paths [][]string) {
+	for _, patch := range patches {
+		if !applies(patch, key) {
+			continue
+		}
+		for _, pointer := range patch.JSONPointers {
+			paths = append(paths, splitPointer(pointer))
+		}
+		for _, operation := range patch.Operations {
+			if operation.Op != opIgnore && operation.Op != "test" {
+				paths = append(paths, splitPointer(operation.Path))
+			}
+		}
+	}
+	return paths
+}
+
+var unescape = strings.NewReplacer("~1", "/", "~0", "~")
+
+func splitPointer(pointer string) []string {
+	parts := strings.Split(strings.TrimPrefix(pointer, "/"), "/")
+	for n, part := range parts {
+		parts[n] = unescape.Replace(part)
+	}
+	return parts
+}
+
+// filledInByOthers returns the paths that controllers are meant to overwrite.
+func filledInByOthers(obj *unstructured.Unstructured) [][]string {
+	switch obj.GetKind() {
+	case "MutatingWebhookConfiguration", "ValidatingWebhookConfiguration":
+		return [][]string{{"webhooks", everyElement, "clientConfig", "caBundle"}}
+	case "APIService":
+		return [][]string{{"spec", "caBundle"}}
+	case "CustomResourceDefinition":
+		return [][]string{{"spec", "conversion", "webhook", "clientConfig", "caBundle"}}
+	case "ClusterRole":
+		if obj.Object["aggregationRule"] != nil {
+			return [][]string{{"rules"}}
+		}
+	case "Pod":
+		return [][]string{{"spec", "tolerations"}}
+	}
+	return nil
+}
+
+// takeActual gives wanted what actual has at a path, or nothing if actual has nothing there.
+func takeActual(wanted, actual any, path []string) {
+	step, last := path[0], len(path) == 1
+	switch wanted := wanted.(type) {
+	case map[string]any:
+		actual, _ := actual.(map[string]any)
+		value, found := actual[step]
+		switch {
+		case !last:
+			takeActual(wanted[step], value, path[1:])
+		case found:
+			wanted[step] = value
+		default:
+			delete(wanted, step)
+		}
+	case []any:
+		actual, _ := actual.([]any)
+		for n := range min(len(wanted), len(actual)) {
+			switch {
+			case step != everyElement && step != strconv.Itoa(n):
+			case last:
+				wanted[n] = actual[n]
+			default:
+				takeActual(wanted[n], actual[n], path[1:])
+			}
+		}
+	}
+}

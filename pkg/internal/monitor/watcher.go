@@ -1,0 +1,214 @@
+package monitor
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+	kjson "k8s.io/apimachinery/pkg/util/json"
+
+	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
+	"github.com/drover-io/drover/pkg/internal/release"
+)
+
+// unwatchedRecheck is how often an object is read that no watch shows, such as one that is someone else's.
+const unwatchedRecheck = 30 * time.Second
+
+// Watcher follows one release. Its methods must not be called concurrently.
+type Watcher struct {
+	monitor  *Monitor
+	changed  func()
+	holder   release.Ref
+	stores   map[schema.GroupVersionResource]*kindStore
+	verdicts map[fleet.ResourceKey]*verdict
+}
+
+// Open returns a Watcher. changed, which must not block or call the monitor, is called when an object of the tracked release changes.
+func (m *Monitor) Open(changed func()) *Watcher {
+	return &Watcher{monitor: m, changed: changed, stores: map[schema.GroupVersionResource]*kindStore{}}
+}
+
+// Track says which release to follow. Calling it before the release is deployed saves reading its objects.
+func (w *Watcher) Track(ref release.Ref) {
+	ref.Driver = ""
+	m := w.monitor
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if ref == w.holder {
+		return
+	}
+	if delete(m.tracked[w.holder], w); len(m.tracked[w.holder]) == 0 && w.holder.Name != "" {
+		delete(m.tracked, w.holder)
+		for _, store := range m.kinds {
+			for key, live := range store.objects {
+				if live.holder == w.holder {
+					delete(store.objects, key)
+				}
+			}
+		}
+	}
+	if w.holder = ref; ref.Name != "" {
+		if m.tracked[ref] == nil {
+			m.tracked[ref] = map[*Watcher]bool{}
+		}
+		m.tracked[ref][w] = true
+	}
+}
+
+// Close stops following the release.
+func (w *Watcher) Close() {
+	w.Track(release.Ref{})
+	w.watchKinds(release.Result{})
+}
+
+// watchKinds watches the kinds of a release's objects and no others, and takes in what was just written.
+func (w *Watcher) watchKinds(result release.Result) {
+	needed := map[schema.GroupVersionKind]schema.GroupVersionResource{}
+	for _, object := range result.Objects {
+		if object.Resource != nil && object.Resource.Watchable {
+			needed[object.Resource.GroupVersionKind] = object.Resource.Resource
+		}
+	}
+	m := w.monitor
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	stores := map[schema.GroupVersionResource]*kindStore{}
+	for _, resource := range needed {
+		stores[resource] = m.use(resource)
+	}
+	for resource := range w.stores {
+		m.unuse(resource)
+	}
+	w.stores = stores
+	for _, obj := range result.Written {
+		if store := stores[needed[obj.GroupVersionKind()]]; store != nil {
+			store.offer(obj)
+		}
+	}
+}
+
+// Report is how a release's objects are.
+type Report struct {
+	Resources []fleet.BundleDeploymentResource
+	NotReady  []fleet.NonReadyStatus
+	Modified  []fleet.ModifiedStatus
+	// Drifted holds what to write in order to correct the modified objects.
+	Drifted []release.Object
+	// Recheck, unless it is zero, says when to check again although no change was announced.
+	Recheck time.Duration
+}
+
+// verdict is kept until the object, its declaration or the rules change.
+type verdict struct {
+	version  uint64
+	declared *byte
+	rules    string
+
+	created  *metav1.Time
+	notReady *fleet.NonReadyStatus
+	modified *fleet.ModifiedStatus
+	wanted   []byte
+}
+
+// Check judges the objects of a release. It makes a request only for an object that the watches do not show.
+func (w *Watcher) Check(ctx context.Context, result release.Result, rules Rules) (Report, error) {
+	w.Track(result.Ref)
+	w.watchKinds(result)
+	for _, store := range w.stores {
+		if err := store.mirror.Wait(ctx); err != nil {
+			return Report{}, err
+		}
+	}
+	var report Report
+	judge, verdicts := newJudge(result, rules), map[fleet.ResourceKey]*verdict{}
+	for _, object := range result.Objects {
+		key := keyOfObject(object)
+		live, watched, err := w.find(ctx, object)
+		if err != nil {
+			return Report{}, err
+		}
+		if !watched {
+			report.Recheck = unwatchedRecheck
+		}
+		v := w.verdicts[key]
+		if v == nil || live == nil || v.version != live.version || v.declared != &object.JSON[0] || v.rules != judge.key {
+			if v, err = judge.verdict(object, live); err != nil {
+				return Report{}, fmt.Errorf("checking %s %s: %w", key.Kind, key.Name, err)
+			}
+		}
+		verdicts[key] = v
+		report.add(key, object, v)
+	}
+	w.verdicts = verdicts
+	return report, nil
+}
+
+func keyOfObject(object release.Object) fleet.ResourceKey {
+	key := fleet.ResourceKey{Namespace: object.Namespace, Name: object.Name}
+	key.APIVersion, key.Kind = object.GVK.ToAPIVersionAndKind()
+	return key
+}
+
+func (r *Report) add(key fleet.ResourceKey, object release.Object, v *verdict) {
+	r.Resources = append(r.Resources, fleet.BundleDeploymentResource{ResourceKey: key, CreatedAt: v.created})
+	if v.notReady != nil {
+		r.NotReady = append(r.NotReady, *v.notReady)
+	}
+	if v.modified != nil {
+		r.Modified = append(r.Modified, *v.modified)
+	}
+	if v.wanted != nil {
+		object.JSON = v.wanted
+		r.Drifted = append(r.Drifted, object)
+	}
+}
+
+// find returns an object, or nil if it does not exist, and whether a watch would show its next change.
+func (w *Watcher) find(ctx context.Context, object release.Object) (live *liveObject, watched bool, err error) {
+	if object.Resource == nil {
+		return nil, true, nil
+	}
+	m, store, key := w.monitor, w.stores[object.Resource.Resource], types.NamespacedName{Namespace: object.Namespace, Name: object.Name}
+	var deletions int
+	if store != nil {
+		m.mu.Lock()
+		live, deletions = store.objects[key], store.deletions
+		m.mu.Unlock()
+		if live != nil {
+			return live, live.holder == w.holder, nil
+		}
+	}
+
+	// The watch may lag, or have passed the object over before the release was tracked. "Missing" has to be true.
+	obj, err := m.connection.Dynamic.Resource(object.Resource.Resource).Namespace(object.Namespace).Get(ctx, object.Name, metav1.GetOptions{})
+	if apierrors.IsNotFound(err) {
+		return nil, store != nil, nil
+	}
+	if err != nil {
+		return nil, false, fmt.Errorf("reading %s %s: %w", object.GVK.Kind, key, err)
+	}
+	live = newLiveObject(obj)
+	if store == nil || live.holder != w.holder || obj.GetLabels()[release.LabelManagedBy] != "Helm" {
+		return live, false, nil
+	}
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if store.objects[key] == nil && store.deletions == deletions {
+		store.objects[key] = live
+	}
+	if store.objects[key] == nil || store.objects[key].version != live.version {
+		// The object may have changed or gone during the request.
+		w.changed()
+	}
+	return live, true, nil
+}
+
+func (l *liveObject) decode() (*unstructured.Unstructured, error) {
+	obj := &unstructured.Unstructured{}
+	return obj, kjson.Unmarshal(l.json, &obj.Object)
+}
