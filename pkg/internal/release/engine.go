@@ -49,8 +49,8 @@ func NewEngine(connection *downstream.Connection, m *metrics.Metrics) *Engine {
 	}
 }
 
-// watch returns once the records of a driver are being watched.
-func (e *Engine) watch(ctx context.Context, driver Driver) error {
+// Watch returns once the records of a driver are being watched.
+func (e *Engine) Watch(ctx context.Context, driver Driver) error {
 	e.mu.Lock()
 	mirror := e.mirrors[driver]
 	if mirror == nil {
@@ -129,7 +129,7 @@ type Found struct {
 // Releases lists the releases that any Drover owns, from the labels of their records.
 func (e *Engine) Releases(ctx context.Context, drivers ...Driver) ([]Found, error) {
 	for _, driver := range drivers {
-		if err := e.watch(ctx, driver); err != nil {
+		if err := e.Watch(ctx, driver); err != nil {
 			return nil, err
 		}
 	}

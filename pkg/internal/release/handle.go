@@ -110,7 +110,7 @@ func (op *operation) summarize() (*summary, error) {
 // withTurn runs do while no other operation works on the release. do gets what is known
 // of the release, or nil, and returns what is known afterwards.
 func (h *Handle) withTurn(ctx context.Context, ref Ref, do func(known *summary) *summary) error {
-	if err := h.engine.watch(ctx, ref.Driver); err != nil {
+	if err := h.engine.Watch(ctx, ref.Driver); err != nil {
 		return err
 	}
 	var turn chan struct{}
@@ -152,7 +152,7 @@ func (h *Handle) withTurn(ctx context.Context, ref Ref, do func(known *summary) 
 // Remove removes the owner's releases. The release at d.Ref also goes if no Drover owns it
 // and d.Adopt says AdoptAlways. Of d, only those two, Removal and Secrets count.
 func (h *Handle) Remove(ctx context.Context, d Desired) error {
-	if err := h.engine.watch(ctx, d.Driver); err != nil {
+	if err := h.engine.Watch(ctx, d.Driver); err != nil {
 		return err
 	}
 	refs := h.others(d.Ref)

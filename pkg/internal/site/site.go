@@ -32,6 +32,8 @@ type Site struct {
 	Monitor  *monitor.Monitor
 	// Slots go into the options of each queue that runs Helm here.
 	Slots []*work.Slots
+	// ChoreSlots go into those of queues with quicker tasks.
+	ChoreSlots []*work.Slots
 
 	metrics *metrics.Metrics
 	close   context.CancelFunc
@@ -92,6 +94,7 @@ func (p *Pool) open(config *rest.Config) (*Site, error) {
 		Releases:   release.NewEngine(connection, p.metrics),
 		Monitor:    monitor.New(connection),
 		Slots:      []*work.Slots{work.NewSlots(perSite), p.slots},
+		ChoreSlots: []*work.Slots{work.NewSlots(2 * perSite)},
 		metrics:    p.metrics,
 		close:      cancel,
 		health:     health{listeners: map[*func()]bool{}},

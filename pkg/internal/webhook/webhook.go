@@ -5,17 +5,23 @@
 package webhook
 
 import (
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"net/http"
 	"strings"
+	"sync"
 	"time"
 
+	"github.com/sirupsen/logrus"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/cache"
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	"github.com/drover-io/drover/pkg/internal/clients"
@@ -31,13 +37,32 @@ const (
 )
 
 type handler struct {
-	*clients.Management
+	log             *logrus.Entry
+	systemNamespace string
+	repos           *clients.Kind[*fleet.GitRepo, *fleet.GitRepoList]
+	secrets         corev1client.SecretsGetter
+	// start fills the cache of GitRepos, at the first delivery.
+	start func() error
 	slots chan struct{}
 }
 
-// New returns the handler for deliveries, at whatever path they arrive.
-func New(m *clients.Management) http.Handler {
-	return &handler{Management: m, slots: make(chan struct{}, maxDeliveries)}
+// New returns the handler for deliveries, at whatever path they arrive. It works
+// until ctx ends, and has a cache of its own, since it also runs where no controller does.
+func New(ctx context.Context, config *rest.Config, systemNamespace string, log *logrus.Entry) (http.Handler, error) {
+	factory, err := clients.NewFactory(config, "")
+	if err != nil {
+		return nil, err
+	}
+	core, err := corev1client.NewForConfig(clients.Unthrottled(config))
+	if err != nil {
+		return nil, err
+	}
+	return &handler{
+		log: log, systemNamespace: systemNamespace, secrets: core,
+		repos: clients.NewKind[*fleet.GitRepo, *fleet.GitRepoList](factory, fleet.GroupVersion, "gitrepos", true),
+		start: sync.OnceValue(func() error { return factory.SharedCacheFactory().Start(ctx) }),
+		slots: make(chan struct{}, maxDeliveries),
+	}, nil
 }
 
 func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
@@ -72,36 +97,41 @@ func (h *handler) serve(w http.ResponseWriter, r *http.Request) (code int, messa
 	}
 
 	d, err := parse(r.Header, body)
-	switch {
-	case err != nil:
+	if err != nil {
 		return http.StatusBadRequest, err.Error()
-	case !h.GitRepos.Informer().HasSynced() || !h.Secrets.Informer().HasSynced():
-		// An empty cache would pass for "no Secret", and so for "no check".
+	}
+	ctx, cancel := context.WithTimeout(r.Context(), readTimeout)
+	defer cancel()
+	if h.start() != nil || !cache.WaitForCacheSync(ctx.Done(), h.repos.Informer().HasSynced) {
 		return http.StatusServiceUnavailable, "still starting"
 	}
-	return h.deliver(d)
+	return h.deliver(ctx, d)
 }
 
-func (h *handler) deliver(d *delivery) (code int, message string) {
+func (h *handler) deliver(ctx context.Context, d *delivery) (code int, message string) {
 	verdicts := map[types.NamespacedName]error{}
 	verify := func(key types.NamespacedName, required bool) error {
 		if _, known := verdicts[key]; !known {
-			if secret := h.Secrets.Cached(key.Namespace, key.Name); secret != nil {
+			switch secret, err := h.secrets.Secrets(key.Namespace).Get(ctx, key.Name, metav1.GetOptions{}); {
+			case err == nil:
 				verdicts[key] = d.verify(secret.Data)
-			} else if required {
+			case !apierrors.IsNotFound(err):
+				// A failed read must not pass for "no Secret", and so for "no check".
+				verdicts[key] = err
+			case required:
 				return errors.New("the Secret does not exist")
 			}
 		}
 		return verdicts[key]
 	}
-	global := types.NamespacedName{Namespace: h.SystemNamespace, Name: globalSecret}
+	global := types.NamespacedName{Namespace: h.systemNamespace, Name: globalSecret}
 
 	var accepted, refused, failed int
-	for _, repo := range h.GitRepos.In("") {
+	for _, repo := range h.repos.In("") {
 		if repo.DeletionTimestamp != nil || !d.isFrom(repo.Spec.Repo) {
 			continue
 		}
-		key, log := global, h.Log.WithField("gitrepo", repo.Namespace+"/"+repo.Name)
+		key, log := global, h.log.WithField("gitrepo", repo.Namespace+"/"+repo.Name)
 		if repo.Spec.WebhookSecret != "" {
 			key = types.NamespacedName{Namespace: repo.Namespace, Name: repo.Spec.WebhookSecret}
 		}
@@ -137,7 +167,7 @@ func (h *handler) signal(repo *fleet.GitRepo, commit string) error {
 	patch.Status.Commit, patch.Status.Time = commit, metav1.Now()
 	data, err := json.Marshal(patch)
 	if err == nil {
-		_, err = h.GitRepos.Patch(repo.Namespace, repo.Name, types.MergePatchType, data, "status")
+		_, err = h.repos.Patch(repo.Namespace, repo.Name, types.MergePatchType, data, "status")
 	}
 	return err
 }

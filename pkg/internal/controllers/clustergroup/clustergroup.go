@@ -28,6 +28,7 @@ type handler struct {
 func Register(ctx context.Context, m *clients.Management) error {
 	h := &handler{Management: m}
 	m.Groups.OnChange(ctx, "drover-clustergroup", func(key string, group *fleet.ClusterGroup) (*fleet.ClusterGroup, error) {
+		m.Gate(ctx)
 		return group, h.onChange(key, group)
 	})
 	return m.Clusters.Observe(ctx, func(old, now *fleet.Cluster) {

@@ -22,6 +22,7 @@ import (
 	"github.com/drover-io/drover/pkg/internal/downstream"
 	plan "github.com/drover-io/drover/pkg/internal/helmchart"
 	"github.com/drover-io/drover/pkg/internal/release"
+	"github.com/drover-io/drover/pkg/internal/site"
 	"github.com/drover-io/drover/pkg/internal/source"
 	"github.com/drover-io/drover/pkg/internal/work"
 )
@@ -67,7 +68,7 @@ type controller struct {
 }
 
 // Register requests the caches and adds the handlers. Nothing runs until core's factory starts.
-func Register(ctx context.Context, core *clients.Core, sources *source.Charts, options Options) error {
+func Register(ctx context.Context, core *clients.Core, local *site.Site, sources *source.Charts, options Options) error {
 	options.Name = cmp.Or(options.Name, DefaultName)
 	c := &controller{
 		Core:      core,
@@ -88,10 +89,7 @@ func Register(ctx context.Context, core *clients.Core, sources *source.Charts, o
 	if c.sets, err = applyset.New(core.Metrics, core.Secrets.Settable()); err != nil {
 		return err
 	}
-	if c.connection, err = downstream.Connect(ctx, core.Config, core.Log.WithField("controller", "helmchart")); err != nil {
-		return err
-	}
-	c.engine = release.NewEngine(c.connection, core.Metrics)
+	c.connection, c.engine = local.Connection, local.Releases
 	c.queue = work.New(ctx, core.QueueOptions("helmchart", parallelCharts), c.reconcile)
 
 	c.watchCharts(ctx)

@@ -1,0 +1,50 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/sirupsen/logrus"
+	"github.com/spf13/cobra"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
+
+	"github.com/drover-io/drover/pkg/internal/process"
+)
+
+// daemonFlags are the flags of the commands that keep running.
+type daemonFlags struct {
+	kubeconfig, context       string
+	listen, logFormat         string
+	leaderElect, debug, pprof bool
+}
+
+func (f *daemonFlags) add(cmd *cobra.Command) {
+	flags := cmd.Flags()
+	flags.StringVar(&f.kubeconfig, "kubeconfig", "", "the kubeconfig file (default: $KUBECONFIG, ~/.kube/config, or the pod's own account)")
+	flags.StringVar(&f.context, "context", "", "the kubeconfig's context (default: the current one)")
+	flags.StringVar(&f.listen, "listen", ":8080", "the address of /healthz, /readyz and /metrics")
+	flags.BoolVar(&f.leaderElect, "leader-elect", true, "work only while holding a Lease, so that replicas can stand by")
+	flags.BoolVar(&f.debug, "debug", false, "log more; no Secret's value is logged at any level")
+	flags.StringVar(&f.logFormat, "log-format", "text", "text or json")
+	flags.BoolVar(&f.pprof, "pprof", false, "serve Go's profiles under /debug/pprof")
+}
+
+// start sets up logging, and finds the cluster.
+func (f *daemonFlags) start(cmd *cobra.Command) (*rest.Config, *logrus.Entry, error) {
+	log, err := process.NewLog(cmd.ErrOrStderr(), f.logFormat, f.debug)
+	if err != nil {
+		return nil, nil, err
+	}
+	rules := clientcmd.NewDefaultClientConfigLoadingRules()
+	rules.ExplicitPath = f.kubeconfig
+	config, err := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, &clientcmd.ConfigOverrides{CurrentContext: f.context}).ClientConfig()
+	if clientcmd.IsEmptyConfig(err) {
+		return nil, nil, errors.New("no cluster is configured: pass --kubeconfig, set KUBECONFIG, or run in a pod")
+	}
+	if err != nil {
+		return nil, nil, fmt.Errorf("reading the kubeconfig: %w", err)
+	}
+	config.UserAgent, config.WarningHandler = "drover", rest.NoWarnings{}
+	return config, log, nil
+}

@@ -1,0 +1,67 @@
+// Package cli is Drover's command line.
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/spf13/cobra"
+)
+
+// exitError ends a command with a given exit code. Without a cause, nothing is printed.
+type exitError struct {
+	code  int
+	cause error
+}
+
+func (e exitError) Error() string { return fmt.Sprint(e.cause) }
+
+// Main runs the command that args name, and returns the exit code.
+func Main(args []string) int {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	// A second signal ends the process at once.
+	context.AfterFunc(ctx, stop)
+
+	root := rootCommand()
+	root.SetArgs(args)
+	exit := exitError{code: 1, cause: root.ExecuteContext(ctx)}
+	if exit.cause == nil {
+		return 0
+	}
+	errors.As(exit.cause, &exit)
+	if exit.cause != nil {
+		_, _ = fmt.Fprintln(root.ErrOrStderr(), "Error:", exit.cause)
+	}
+	return exit.code
+}
+
+func rootCommand() *cobra.Command {
+	root := &cobra.Command{
+		Use:   "drover",
+		Short: "Deploy Helm releases, and the Secrets they need, to one Kubernetes cluster or a thousand",
+		Long: `Drover deploys Helm releases, and the Secrets they need, to one Kubernetes cluster or a thousand.
+It serves the APIs of Rancher Fleet (fleet.cattle.io) and of k3s helm-controller (helm.cattle.io).`,
+		Example: `  # Run the controllers on the cluster of the current context
+  drover server
+
+  # See what a change would do, apply it, and wait for it
+  drover diff -f helmop.yaml
+  kubectl apply -f helmop.yaml
+  drover status -n fleet-default my-app --wait`,
+		SilenceUsage:  true,
+		SilenceErrors: true,
+	}
+	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
+		return fmt.Errorf("%w; see '%s --help'", err, cmd.CommandPath())
+	})
+	root.AddCommand(
+		serverCommand(),
+		versionCommand(),
+	)
+	return root
+}

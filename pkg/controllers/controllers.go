@@ -1,0 +1,79 @@
+// Package controllers is how Drover runs inside a host, of which "drover server" is the first.
+//
+// A host installs CRDs, makes a factory with NewFactory, and calls Register once it
+// leads. It then starts that factory, as it does its own.
+package controllers
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/rancher/lasso/pkg/controller"
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/rest"
+
+	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
+	helmv1 "github.com/drover-io/drover/pkg/apis/helm/v1"
+	"github.com/drover-io/drover/pkg/crds"
+	"github.com/drover-io/drover/pkg/internal/clients"
+	"github.com/drover-io/drover/pkg/internal/work"
+)
+
+// API is one of the APIs that Drover serves.
+type API string
+
+// The APIs.
+const (
+	// Fleet is fleet.cattle.io/v1alpha1.
+	Fleet API = "fleet"
+	// HelmChart is helm.cattle.io/v1.
+	HelmChart API = "helmchart"
+)
+
+var groups = map[API]string{Fleet: fleet.GroupVersion.Group, HelmChart: helmv1.GroupVersion.Group}
+
+func checkAPIs(apis []API) error {
+	for _, api := range apis {
+		if groups[api] == "" {
+			return fmt.Errorf("%q is no API of Drover's: choose from %s and %s", api, Fleet, HelmChart)
+		}
+	}
+	return nil
+}
+
+func serves(apis []API, api API) bool { return len(apis) == 0 || slices.Contains(apis, api) }
+
+// CRDs returns the definitions of the given APIs, or of both when none is given.
+func CRDs(apis ...API) ([]*apiextensionsv1.CustomResourceDefinition, error) {
+	if err := checkAPIs(apis); err != nil {
+		return nil, err
+	}
+	var names []string
+	for _, api := range apis {
+		names = append(names, groups[api])
+	}
+	return crds.List(names...)
+}
+
+// AddToScheme registers Drover's Go types for both APIs. A host that binds its own types to either group must not use its scheme here.
+func AddToScheme(scheme *runtime.Scheme) error {
+	return errors.Join(fleet.AddToScheme(scheme), helmv1.AddToScheme(scheme))
+}
+
+// NewFactory returns a factory for Register, on a scheme of its own. It serves one call of Register.
+func NewFactory(config *rest.Config) (controller.SharedControllerFactory, error) {
+	return clients.NewFactory(config, "")
+}
+
+// Tasks lets a host stop gently. Its zero value is ready to use.
+type Tasks struct{ tracker work.Tracker }
+
+// Finish starts no more work, and returns when what is under way has ended, or ctx has.
+// Cancelling Register's context then cuts off the rest, which the next start takes up.
+func (t *Tasks) Finish(ctx context.Context) {
+	t.tracker.Close()
+	t.tracker.Wait(ctx)
+}

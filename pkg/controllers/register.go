@@ -1,0 +1,186 @@
+package controllers
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/rancher/lasso/pkg/controller"
+	"github.com/sirupsen/logrus"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/kubernetes"
+	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/record"
+
+	"github.com/drover-io/drover/pkg/internal/clients"
+	"github.com/drover-io/drover/pkg/internal/controllers/bundle"
+	"github.com/drover-io/drover/pkg/internal/controllers/bundledeployment"
+	"github.com/drover-io/drover/pkg/internal/controllers/cluster"
+	"github.com/drover-io/drover/pkg/internal/controllers/clustergroup"
+	"github.com/drover-io/drover/pkg/internal/controllers/gitrepo"
+	"github.com/drover-io/drover/pkg/internal/controllers/helmchart"
+	"github.com/drover-io/drover/pkg/internal/controllers/helmop"
+	"github.com/drover-io/drover/pkg/internal/controllers/standoff"
+	"github.com/drover-io/drover/pkg/internal/deployer"
+	"github.com/drover-io/drover/pkg/internal/metrics"
+	"github.com/drover-io/drover/pkg/internal/rollout"
+	"github.com/drover-io/drover/pkg/internal/site"
+	"github.com/drover-io/drover/pkg/internal/source"
+	"github.com/drover-io/drover/pkg/internal/webhook"
+)
+
+// Options configure Register. Only Config and Factory are required.
+type Options struct {
+	// Config reaches the management cluster.
+	Config *rest.Config
+	// Factory comes from NewFactory, and has not been started.
+	Factory controller.SharedControllerFactory
+	// APIs are those to serve. Empty means both.
+	APIs []API
+	// Name is the source of Events. It defaults to "drover".
+	Name string
+	// Namespace holds installation-wide objects. It defaults to cattle-fleet-system.
+	Namespace string
+
+	// Log defaults to logrus' standard logger. No level of it shows a Secret's value.
+	Log *logrus.Entry
+	// Recorder defaults to one that writes Events through Config.
+	Recorder record.EventRecorder
+	// Metrics, if set, gets Drover's Prometheus collectors.
+	Metrics prometheus.Registerer
+	// Tasks, if set, follows the work under way.
+	Tasks *Tasks
+
+	Fleet     FleetOptions
+	HelmChart HelmChartOptions
+}
+
+// HelmChartOptions configure the controller of helm-controller's API.
+type HelmChartOptions struct {
+	// ControllerName is what a HelmChart's managed-by annotation must say, if it says anything. It defaults to helm-controller's.
+	ControllerName string
+	// Namespace, if set, is the only one whose HelmCharts are served.
+	Namespace string
+	// JobClusterRole, unless it is empty or cluster-admin, limits what Helm may do.
+	JobClusterRole string
+}
+
+func (o Options) log() *logrus.Entry { return cmp.Or(o.Log, logrus.NewEntry(logrus.StandardLogger())) }
+
+func (o Options) systemNamespace() string { return cmp.Or(o.Namespace, deployer.DefaultAgentNamespace) }
+
+// Webhooks returns the handler for Git hosts' push events, which works until ctx ends.
+// It needs no Factory and no leadership, so every replica can serve it.
+func Webhooks(ctx context.Context, options Options) (http.Handler, error) {
+	return webhook.New(ctx, options.Config, options.systemNamespace(), options.log())
+}
+
+// FleetOptions configure the controllers of Fleet's API.
+type FleetOptions struct {
+	// SkipLocalCluster leaves fleet-local, its Cluster and its ClusterGroup to the host.
+	SkipLocalCluster bool
+	// MaxRemovals is the removal brake, as a count or a percentage, for objects that set none.
+	MaxRemovals string
+	// InsecureSkipHostKeyChecks accepts any SSH host key of a Git server.
+	InsecureSkipHostKeyChecks bool
+}
+
+// Validate reports a mistake in the options that need no cluster to be checked.
+func (o Options) Validate() error {
+	if _, err := rollout.ParseBrake(o.Fleet.MaxRemovals); err != nil {
+		return fmt.Errorf("the default for max-removals: %w", err)
+	}
+	return checkAPIs(o.APIs)
+}
+
+// shared is what the controllers of both APIs work with.
+type shared struct {
+	core   *clients.Core
+	sites  *site.Pool
+	local  *site.Site
+	charts *source.Charts
+}
+
+// Register adds Drover's handlers to the factory. It neither blocks, elects, starts the
+// factory nor exits, and nothing happens until the host starts that. ctx may be a lasso
+// transaction; when it ends, the handlers are detached and all work stops.
+func Register(ctx context.Context, options Options) error {
+	if options.Config == nil || options.Factory == nil {
+		return errors.New("the options need a Config and a Factory")
+	}
+	if err := options.Validate(); err != nil {
+		return err
+	}
+	s, err := newShared(ctx, options)
+	if err != nil {
+		return err
+	}
+	if serves(options.APIs, Fleet) {
+		if err := registerFleet(ctx, s, options); err != nil {
+			return err
+		}
+	}
+	if !serves(options.APIs, HelmChart) {
+		return nil
+	}
+	chosen := options.HelmChart
+	return helmchart.Register(ctx, s.core, s.local, s.charts, helmchart.Options{Name: chosen.ControllerName, Namespace: chosen.Namespace, JobClusterRole: chosen.JobClusterRole})
+}
+
+func newShared(ctx context.Context, options Options) (s shared, err error) {
+	core := &clients.Core{
+		Config:   clients.Unthrottled(options.Config),
+		Factory:  options.Factory,
+		Log:      options.log(),
+		Recorder: options.Recorder,
+		Running:  &cmp.Or(options.Tasks, &Tasks{}).tracker,
+	}
+	if core.K8s, err = kubernetes.NewForConfig(core.Config); err != nil {
+		return s, err
+	}
+	if core.Metrics, err = metrics.New(options.Metrics); err != nil {
+		return s, fmt.Errorf("registering metrics: %w", err)
+	}
+	if core.Recorder == nil {
+		if core.Recorder, err = newRecorder(ctx, core.K8s, cmp.Or(options.Name, "drover")); err != nil {
+			return s, err
+		}
+	}
+	core.AddCaches()
+	s = shared{
+		core:   core,
+		sites:  site.NewPool(ctx, core.Log, core.Metrics),
+		charts: source.NewCharts(source.Options{Log: core.Log, OnFetch: core.Metrics.SourceFetch}),
+	}
+	s.local, _, err = s.sites.Acquire(site.Local, core.Config)
+	return s, err
+}
+
+func newRecorder(ctx context.Context, k8s kubernetes.Interface, name string) (record.EventRecorder, error) {
+	scheme := runtime.NewScheme()
+	// The default of 25 Events per object, then one in five minutes, would hide the next failure of a busy one.
+	broadcaster := record.NewBroadcaster(record.WithContext(ctx), record.WithCorrelatorOptions(record.CorrelatorOptions{BurstSize: 100, QPS: 0.2}))
+	broadcaster.StartRecordingToSink(&corev1client.EventSinkImpl{Interface: k8s.CoreV1().Events("")})
+	return broadcaster.NewRecorder(scheme, corev1.EventSource{Component: name}), clients.AddToScheme(scheme)
+}
+
+func registerFleet(ctx context.Context, s shared, options Options) error {
+	m, err := clients.NewManagement(s.core, options.systemNamespace())
+	if err != nil {
+		return err
+	}
+	standoff.Register(ctx, m, s.local)
+	return errors.Join(
+		cluster.Register(ctx, m, cluster.Options{Sites: s.sites, Charts: s.charts, SkipLocal: options.Fleet.SkipLocalCluster}),
+		clustergroup.Register(ctx, m),
+		helmop.Register(ctx, m, s.charts),
+		gitrepo.Register(ctx, m, gitrepo.Options{Charts: s.charts, InsecureSkipHostKeyChecks: options.Fleet.InsecureSkipHostKeyChecks}),
+		bundle.Register(ctx, m, bundle.Options{MaxRemovals: options.Fleet.MaxRemovals}),
+		bundledeployment.Register(ctx, m),
+	)
+}

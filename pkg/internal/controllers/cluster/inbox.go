@@ -1,0 +1,61 @@
+package cluster
+
+import (
+	"context"
+	"fmt"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
+	"github.com/drover-io/drover/pkg/internal/clients"
+)
+
+// inbox shows a pushed cluster's deployer its namespace, from the server's caches.
+type inbox struct {
+	*clients.Management
+	cluster   types.NamespacedName
+	namespace string
+}
+
+func (i inbox) Deployment(name string) *fleet.BundleDeployment {
+	return i.Management.Deployments.Cached(i.namespace, name)
+}
+
+func (i inbox) Deployments() []*fleet.BundleDeployment {
+	return i.Management.Deployments.In(i.namespace)
+}
+
+func (i inbox) Secret(name string) *corev1.Secret { return i.Secrets.Cached(i.namespace, name) }
+
+func (i inbox) ConfigMap(name string) *corev1.ConfigMap {
+	return i.ConfigMaps.Cached(i.namespace, name)
+}
+
+func (i inbox) Content(_ context.Context, name string) (*fleet.Content, error) {
+	if content := i.Contents.Cached("", name); content != nil && content.Content != nil {
+		return content, nil
+	}
+	return i.Contents.Get("", name, metav1.GetOptions{})
+}
+
+func (i inbox) UpdateStatus(_ context.Context, bd *fleet.BundleDeployment) (*fleet.BundleDeployment, error) {
+	return i.Management.Deployments.UpdateStatus(bd)
+}
+
+// Confirm reads the Cluster last. It loses its identity before any deployment goes for its sake.
+func (i inbox) Confirm(_ context.Context, identity string) ([]fleet.BundleDeployment, error) {
+	list, err := i.Management.Deployments.List(i.namespace, metav1.ListOptions{})
+	if err != nil {
+		return nil, err
+	}
+	cluster, err := i.Clusters.Get(i.cluster.Namespace, i.cluster.Name, metav1.GetOptions{})
+	if err != nil {
+		return nil, err
+	}
+	if cluster.Identity() != identity {
+		return nil, fmt.Errorf("cluster %s is no longer the one that this deployer serves", i.cluster)
+	}
+	return list.Items, nil
+}

@@ -1,0 +1,79 @@
+package cluster
+
+import (
+	"context"
+
+	corev1 "k8s.io/api/core/v1"
+
+	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
+	"github.com/drover-io/drover/pkg/internal/applyset"
+	"github.com/drover-io/drover/pkg/internal/naming"
+	"github.com/drover-io/drover/pkg/internal/staging"
+)
+
+const purposeStaged = "staged-copies"
+
+// use is one deployment's need of a source.
+type use struct {
+	source applyset.Key
+	// listed is false for a source that only the deployment's status names. An agent
+	// writes that, so it can keep a copy staged, but never have a new one staged.
+	listed bool
+}
+
+func sourcesOf(bd *fleet.BundleDeployment) (uses []use) {
+	if bd == nil {
+		return nil
+	}
+	add := func(kind, name string, listed bool) {
+		if kind, known := staging.Kind(kind); known {
+			uses = append(uses, use{applyset.Key{Kind: kind, Namespace: bd.Labels[fleet.LabelBundleNamespace], Name: name}, listed})
+		}
+	}
+	for _, entry := range bd.Spec.Options.DownstreamResources {
+		add(entry.Kind, entry.Name, true)
+	}
+	for _, held := range bd.Status.Copies {
+		add(held.Kind, held.Name, false)
+	}
+	return uses
+}
+
+// stage applies the set that holds one copy of each source that the cluster's deployments need.
+func (h *handler) stage(ctx context.Context, clusterNamespace string) error {
+	cluster := h.ClusterOf(clusterNamespace)
+	if cluster == nil || cluster.Identity() == "" {
+		return nil
+	}
+	set := applyset.Set{Purpose: purposeStaged, Owner: fleet.GroupVersion.WithKind("Cluster"), Namespace: cluster.Namespace, Name: cluster.Name}
+	live, err := h.Sets.Members(ctx, set)
+	if err != nil {
+		return err
+	}
+	listed := map[applyset.Key]bool{}
+	for _, bd := range h.Deployments.In(clusterNamespace) {
+		for _, u := range sourcesOf(bd) {
+			listed[u.source] = listed[u.source] || u.listed
+		}
+	}
+
+	var members []applyset.Member
+	for key, isListed := range listed {
+		blank := staging.Blank(key.Kind, clusterNamespace, naming.StagedCopy(key.Kind, key.Namespace, key.Name))
+		// The Bundle reports a source that is missing or refused. Its copy stays as it is.
+		source, err := h.Sources.Get(key.Kind, key.Namespace, key.Name)
+		if err != nil || !isListed && live[applyset.KeyOf(blank)] == nil {
+			members = append(members, applyset.Member{Object: blank, Hold: true})
+		} else {
+			members = append(members, applyset.Member{Object: staging.Staged(source, clusterNamespace), Adopt: func(applyset.Object) bool { return true }})
+		}
+	}
+	result, err := h.Sets.Apply(ctx, set, members)
+	if err == nil {
+		err = result.Err()
+	}
+	if err != nil && ctx.Err() == nil {
+		h.Recorder.Eventf(cluster, corev1.EventTypeWarning, "StagingFailed", "Staging copies failed, and is retried: %v", err)
+	}
+	return err
+}

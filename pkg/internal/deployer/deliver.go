@@ -1,0 +1,177 @@
+package deployer
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
+	"github.com/drover-io/drover/pkg/internal/applyset"
+	"github.com/drover-io/drover/pkg/internal/fault"
+	"github.com/drover-io/drover/pkg/internal/release"
+	"github.com/drover-io/drover/pkg/internal/staging"
+)
+
+// deliverCopies claims what the deployment lists, and returns once that is in its namespace.
+func (p *pass) deliverCopies() error {
+	entries, namespace := p.bd.Spec.Options.DownstreamResources, p.desired.Namespace
+	for _, entry := range entries {
+		if _, known := staging.Kind(entry.Kind); !known {
+			return fault.Permanent("downstreamResources lists %q of kind %q: only Secrets and ConfigMaps can be copied", entry.Name, entry.Kind)
+		}
+	}
+	ids := idsOf(entries)
+	if len(ids) == 0 {
+		return nil
+	}
+	held := p.copies.heldBy(p.bd.Name)
+	for _, id := range ids {
+		if slices.ContainsFunc(held, func(h fleet.HeldCopy) bool { return h.Namespace == namespace && h.Kind == id.kind && h.Name == id.name }) &&
+			p.bd.Status.AppliedDeploymentID == p.bd.Spec.DeploymentID {
+			continue
+		}
+		if err := p.mayWrite(id); err != nil {
+			return err
+		}
+	}
+	if ref, _ := deployedRef(p.bd); ref.Namespace != namespace && len(held) == 0 {
+		if err := p.provideNamespace(); err != nil {
+			return err
+		}
+	}
+
+	outcomes, err := p.copies.join(p.ctx, p.bd, ids)
+	if err == nil && slices.ContainsFunc(ids, func(id copyID) bool { return apierrors.IsNotFound(outcomes[id].err) }) {
+		if err := p.provideNamespace(); err != nil {
+			return err
+		}
+		outcomes, err = p.copies.join(p.ctx, p.bd, ids)
+	}
+	if err != nil {
+		return err
+	}
+	p.desired.Lookups = map[string]string{}
+	var errs []error
+	for _, id := range ids {
+		errs = append(errs, p.accept(id, outcomes[id]))
+	}
+	slices.Sort(p.desired.Secrets)
+	if err = errors.Join(errs...); err == nil {
+		p.state.unstagedSince = time.Time{}
+	}
+	return err
+}
+
+// accept takes a delivered copy into the release's inputs, or says why the deployment has to wait for it.
+func (p *pass) accept(id copyID, o outcome) error {
+	namespace, sources := p.desired.Namespace, bundleOf(p.bd).Namespace
+	what := fmt.Sprintf("%s %s/%s", id.kind, namespace, id.name)
+	if foreign := new(applyset.ForeignError); errors.As(o.err, &foreign) {
+		p.watch(coreRef(id.kind, namespace, id.name))
+		if from := foreign.Live.GetAnnotations()[staging.AnnotationSource]; from != "" {
+			return fault.Waiting("%s is a copy of %s, delivered for another Cluster or by another Drover installation: rename the source, or use another namespace", what, from)
+		}
+		return fault.Waiting("%s exists and was not created by Drover, so it is left untouched: remove it, rename the source, or set helm.takeOwnership to adopt it", what)
+	}
+	switch {
+	case o.sourceNamespace != sources:
+		return fault.Waiting("%s is already a copy of %s/%s, which clashes with %s/%s: rename one source, or use another namespace", what, o.sourceNamespace, id.name, sources, id.name)
+	case o.err != nil:
+		return fmt.Errorf("%s", o.err.Error())
+	case o.uid == "":
+		if p.stillEarly(&p.state.unstagedSince, inputLag) {
+			return errNotYet
+		}
+		return fault.Waiting("waiting for %s %q of namespace %q, which is missing there or may not be copied", id.kind, id.name, sources)
+	case o.borrowed:
+		p.watch(coreRef(id.kind, namespace, id.name))
+	}
+	p.desired.Lookups[release.LookupKey(resourceOf(id.kind), namespace, id.name)] = o.digest
+	p.desired.Secrets = append(p.desired.Secrets, o.secrets...)
+	return nil
+}
+
+// join adds to a deployment's claim in its release namespace, and syncs that.
+func (c *copies) join(ctx context.Context, bd *fleet.BundleDeployment, ids []copyID) (map[copyID]outcome, error) {
+	namespace := bd.Spec.Options.ReleaseNamespace()
+	c.mu.Lock()
+	held := c.claimLocked(namespace, bd)
+	for _, id := range ids {
+		if _, claimed := held.copies[id]; !claimed {
+			held.copies[id] = ""
+		}
+	}
+	c.mu.Unlock()
+	outcomes, _, err := c.sync(ctx, namespace, change{by: bd.Name})
+	return outcomes, err
+}
+
+// settle narrows a deployment's claims to the entries that it lists, now that no release of its own needs more.
+func (c *copies) settle(ctx context.Context, bd *fleet.BundleDeployment, entries []fleet.DownstreamResource) error {
+	return c.narrow(ctx, bd, idsOf(entries), false)
+}
+
+// leave ends a deployment's claims. With keepResources, its copies are marked as kept first.
+func (c *copies) leave(ctx context.Context, bd *fleet.BundleDeployment) error {
+	if err := c.narrow(ctx, bd, nil, bd.Spec.Options.KeepResources); err != nil {
+		return err
+	}
+	// It may have listed copies that it never came to claim.
+	_, pruneErr, err := c.sync(ctx, bd.Spec.Options.ReleaseNamespace(), change{by: bd.Name})
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.removed[bd.Name] = true
+	return errors.Join(err, pruneErr)
+}
+
+func (c *copies) narrow(ctx context.Context, bd *fleet.BundleDeployment, keep []copyID, markKept bool) error {
+	c.mu.Lock()
+	homes := c.homes[bd.Name]
+	c.mu.Unlock()
+	for _, namespace := range homes {
+		dropped := change{by: bd.Name, markKept: markKept}
+		c.mu.Lock()
+		for id := range c.claimLocked(namespace, bd).copies {
+			if namespace != bd.Spec.Options.ReleaseNamespace() || !slices.Contains(keep, id) {
+				dropped.drop = append(dropped.drop, id)
+			}
+		}
+		c.mu.Unlock()
+		if len(dropped.drop) == 0 {
+			continue
+		}
+		if _, pruneErr, err := c.sync(ctx, namespace, dropped); err != nil || pruneErr != nil {
+			return fmt.Errorf("%s", errors.Join(err, pruneErr).Error())
+		}
+	}
+	return nil
+}
+
+// abandon ends the claim of a deployment that is gone. What it had marked as kept stays.
+func (c *copies) abandon(ctx context.Context, h holder) error {
+	c.mu.Lock()
+	c.dropClaimLocked(h)
+	c.mu.Unlock()
+	if err := c.refresh(ctx, h.namespace); err != nil {
+		c.deployer.syncCopiesIn(h.namespace)
+		return err
+	}
+	return nil
+}
+
+// refresh syncs a namespace after a staged or a delivered copy has changed.
+func (c *copies) refresh(ctx context.Context, namespace string) error {
+	outcomes, pruneErr, err := c.sync(ctx, namespace, change{})
+	errs := []error{err, pruneErr}
+	for _, o := range outcomes {
+		// A foreign object and a missing namespace are the deployment's to report and to wait for.
+		if !errors.As(o.err, new(*applyset.ForeignError)) && !apierrors.IsNotFound(o.err) {
+			errs = append(errs, o.err)
+		}
+	}
+	return errors.Join(errs...)
+}

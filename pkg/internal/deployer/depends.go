@@ -1,0 +1,107 @@
+package deployer
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+
+	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
+	"github.com/drover-io/drover/pkg/internal/fault"
+	"github.com/drover-io/drover/pkg/internal/status"
+)
+
+// dependencyError is a wait that is part of a normal rollout, and no failure.
+type dependencyError struct{ error }
+
+func (e dependencyError) Unwrap() error { return e.error }
+
+// awaitDependencies holds a new revision back until what it depends on is in an accepted state.
+// One that is applied stays looked after, whatever becomes of its dependencies.
+func (p *pass) awaitDependencies() (err error) {
+	waits := func(waiting bool) {
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		if delete(p.dependents, p.bd.Name); waiting {
+			p.dependents[p.bd.Name] = true
+		}
+	}
+	if len(p.bd.Spec.DependsOn) == 0 || p.bd.Status.AppliedDeploymentID == p.bd.Spec.DeploymentID {
+		waits(false)
+		return nil
+	}
+	// It is listed before the others are read, so that no change falls in between.
+	waits(true)
+	defer func() { waits(err != nil) }()
+
+	all := p.Inbox.Deployments()
+	slices.SortFunc(all, func(a, b *fleet.BundleDeployment) int { return strings.Compare(a.Name, b.Name) })
+	blockers, reasons, err := blockersOf(p.bd, all)
+	switch {
+	case err != nil || len(reasons) == 0:
+		return err
+	case len(blockers) > 0:
+		if cycle := cycleFrom(p.bd, all, nil, map[string]bool{}); cycle != nil {
+			return fault.Waiting("dependsOn has a cycle: %s; remove one of these dependencies", strings.Join(cycle, " -> "))
+		}
+	}
+	return dependencyError{fault.Waiting("waiting for dependsOn: %s", strings.Join(reasons, ", "))}
+}
+
+// blockersOf returns the deployments that bd waits for, and every reason for the wait in words.
+func blockersOf(bd *fleet.BundleDeployment, all []*fleet.BundleDeployment) (blockers []*fleet.BundleDeployment, reasons []string, err error) {
+	for _, ref := range bd.Spec.DependsOn {
+		if ref.Name == "" && ref.Selector == nil {
+			return nil, nil, fault.Permanent("an entry of dependsOn has neither name nor selector")
+		}
+		selector, what := labels.Everything(), "Bundle "+ref.Name
+		if ref.Selector != nil {
+			if selector, err = metav1.LabelSelectorAsSelector(ref.Selector); err != nil {
+				return nil, nil, fault.Permanent("a selector in dependsOn is invalid: %w", err)
+			}
+			if ref.Name == "" {
+				what = fmt.Sprintf("a Bundle that matches %q", selector)
+			}
+		}
+		found := false
+		for _, other := range all {
+			named := bundleOf(other).Name == ref.Name && bundleOf(other).Namespace == bundleOf(bd).Namespace
+			if !selector.Matches(labels.Set(other.Labels)) || ref.Name != "" && !named || ref.Name == "" && other.Name == bd.Name {
+				continue
+			}
+			found = true
+			state := status.State(other)
+			if other.Spec.DeploymentID == "" {
+				state = fleet.Pending
+			}
+			if !slices.Contains(ref.AcceptedStates, state) && (len(ref.AcceptedStates) > 0 || state != fleet.Ready) {
+				blockers, reasons = append(blockers, other), append(reasons, fmt.Sprintf("Bundle %s is %s", bundleOf(other).Name, state))
+			}
+		}
+		if !found {
+			reasons = append(reasons, what+" is not deployed to this cluster")
+		}
+	}
+	return blockers, reasons, nil
+}
+
+// cycleFrom follows what waiting deployments wait for, and returns the names along a way back to the first.
+func cycleFrom(bd *fleet.BundleDeployment, all []*fleet.BundleDeployment, path []string, visited map[string]bool) []string {
+	path = append(slices.Clone(path), bundleOf(bd).Name)
+	if len(path) > 1 && path[0] == bundleOf(bd).Name {
+		return path
+	}
+	if visited[bd.Name] || bd.Status.AppliedDeploymentID == bd.Spec.DeploymentID {
+		return nil
+	}
+	visited[bd.Name] = true
+	blockers, _, _ := blockersOf(bd, all)
+	for _, blocker := range blockers {
+		if cycle := cycleFrom(blocker, all, path, visited); cycle != nil {
+			return cycle
+		}
+	}
+	return nil
+}

@@ -1,0 +1,175 @@
+// Package deployer keeps one cluster's releases and copies as its BundleDeployments declare them.
+//
+// It sees only its cluster namespace, through an Inbox, and its downstream
+// cluster, so the same code runs in the server and in an agent.
+package deployer
+
+import (
+	"cmp"
+	"context"
+	"sync"
+
+	"github.com/sirupsen/logrus"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
+	"github.com/drover-io/drover/pkg/internal/metrics"
+	"github.com/drover-io/drover/pkg/internal/site"
+	"github.com/drover-io/drover/pkg/internal/source"
+	"github.com/drover-io/drover/pkg/internal/work"
+)
+
+// DefaultAgentNamespace holds deployments' ServiceAccounts, unless the Cluster names another namespace.
+const DefaultAgentNamespace = "cattle-fleet-system"
+
+// Inbox is the cluster namespace on the management cluster. Its reads come from
+// caches that have synced, return nil for what is absent, and return shared objects.
+type Inbox interface {
+	Deployment(name string) *fleet.BundleDeployment
+	Deployments() []*fleet.BundleDeployment
+	Secret(name string) *corev1.Secret
+	ConfigMap(name string) *corev1.ConfigMap
+	Content(ctx context.Context, name string) (*fleet.Content, error)
+	UpdateStatus(ctx context.Context, bd *fleet.BundleDeployment) (*fleet.BundleDeployment, error)
+	// Confirm asks the API server itself. It fails unless the Cluster still has this
+	// identity, and returns the deployments. Nothing without an owner is removed before it has answered.
+	Confirm(ctx context.Context, identity string) ([]fleet.BundleDeployment, error)
+}
+
+// Settings are what a deployer takes from its Cluster. When they change, it is replaced.
+type Settings struct {
+	Cluster  types.NamespacedName
+	Identity string
+	// AgentScope is the Cluster's agentNamespace, which is usually empty.
+	AgentScope string
+}
+
+// SettingsOf returns a Cluster's settings. Without an Identity, no deployer may run.
+func SettingsOf(cluster *fleet.Cluster) Settings {
+	return Settings{
+		Cluster:    types.NamespacedName{Namespace: cluster.Namespace, Name: cluster.Name},
+		Identity:   cluster.Identity(),
+		AgentScope: cluster.Spec.AgentNamespace,
+	}
+}
+
+// AgentNamespace returns the downstream namespace that holds deployments' ServiceAccounts.
+func (s Settings) AgentNamespace() string { return cmp.Or(s.AgentScope, DefaultAgentNamespace) }
+
+// Options configure a Deployer.
+type Options struct {
+	Settings
+	Inbox   Inbox
+	Site    *site.Site
+	Charts  *source.Charts
+	Log     *logrus.Entry
+	Metrics *metrics.Metrics
+	Running *work.Tracker
+	// Gate, if set, blocks while nothing may be done.
+	Gate func(context.Context)
+	// Suspended starts the deployer as Suspend(true) leaves it.
+	Suspended bool
+	// OnContact, which must not block, is called when Contact has changed.
+	OnContact func()
+}
+
+// Deployer works on one cluster.
+type Deployer struct {
+	Options
+	cancel      context.CancelFunc
+	unsubscribe []func()
+
+	releases *work.Queue[string]
+	// chores are quick, so they have slots of their own, and no Helm operation holds up a rotation.
+	chores *work.Queue[chore]
+
+	copies   *copies
+	accounts accounts
+
+	mu          sync.Mutex
+	deployments map[string]*deployment
+	// dependents are the deployments that wait for others.
+	dependents map[string]bool
+	contact    Contact
+	// surveyed is set once the cluster's state has been taken in, and working while deployments may be acted on.
+	surveyed, working, suspended bool
+}
+
+// chore is a task other than a deployment's. The zero namespace stands for the whole cluster.
+type chore struct {
+	do        choreKind
+	namespace string
+}
+
+type choreKind int
+
+const (
+	checkContact choreKind = iota
+	sweep
+	syncCopies
+)
+
+// Start returns a Deployer that works until Stop is called or ctx ends. It does not block.
+func Start(ctx context.Context, options Options) (*Deployer, error) {
+	delivered, err := options.Site.Copies()
+	if err != nil {
+		return nil, err
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	d := &Deployer{
+		Options: options, cancel: cancel, suspended: options.Suspended,
+		deployments: map[string]*deployment{},
+		dependents:  map[string]bool{},
+	}
+	d.copies = newCopies(d, delivered)
+	d.releases = work.New(ctx, work.Options{Slots: d.Site.Slots, Log: d.Log, Depth: d.Metrics.QueueDepth("releases"), Running: d.Running, Gate: d.Gate}, d.reconcile)
+	d.chores = work.New(ctx, work.Options{Slots: d.Site.ChoreSlots, Log: d.Log, Depth: d.Metrics.QueueDepth("copies"), Running: d.Running, Gate: d.Gate}, d.doChore)
+	d.unsubscribe = []func(){
+		d.Site.Subscribe(func() { d.chores.Add(chore{do: checkContact}) }),
+		delivered.Subscribe(d.Identity, d.syncCopiesIn),
+	}
+	d.chores.Add(chore{do: checkContact})
+	return d, nil
+}
+
+// Stop cancels what is under way, and returns when it has ended. It removes nothing.
+func (d *Deployer) Stop() {
+	d.cancel()
+	d.releases.Wait()
+	d.chores.Wait()
+	for _, unsubscribe := range d.unsubscribe {
+		unsubscribe()
+	}
+	d.accounts.close()
+	d.mu.Lock()
+	deployments := d.deployments
+	d.deployments, d.working = map[string]*deployment{}, false
+	d.mu.Unlock()
+	for _, state := range deployments {
+		state.close()
+	}
+}
+
+func (d *Deployer) doChore(ctx context.Context, c chore) error {
+	switch {
+	case c.do == checkContact:
+		return d.checkContact(ctx)
+	case !d.isWorking():
+		// Everything is queued again when work resumes.
+		return nil
+	case c.do == sweep:
+		return d.sweep(ctx)
+	}
+	return d.copies.refresh(ctx, c.namespace)
+}
+
+func (d *Deployer) syncCopiesIn(namespace string) {
+	d.chores.Add(chore{do: syncCopies, namespace: namespace})
+}
+
+func (d *Deployer) isWorking() bool {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return d.working
+}

@@ -1,0 +1,123 @@
+package deployer
+
+import (
+	"cmp"
+	"crypto/sha1"
+	"encoding/hex"
+	"strconv"
+	"strings"
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+
+	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
+	"github.com/drover-io/drover/pkg/internal/naming"
+	"github.com/drover-io/drover/pkg/internal/release"
+)
+
+// ownerKind is the kind of every release's owner. It is the Bundle, whose name is the same on every cluster.
+const ownerKind = "Bundle"
+
+const defaultMaxHistory = 2
+
+// The marks by which Fleet, and whoever goes back to it, knows a release and its objects.
+const (
+	annotationBundleID       = "fleet.cattle.io/bundle-id"
+	annotationAgentNamespace = "fleet.cattle.io/agent-namespace"
+	annotationServiceAccount = "fleet.cattle.io/service-account"
+	annotationKeepResources  = "fleet.cattle.io/keep-resources"
+	annotationSetID          = "objectset.rio.cattle.io/id"
+	labelSetHash             = "objectset.rio.cattle.io/hash"
+)
+
+// Describe returns the release that a Bundle's merged options stand for, but for its
+// chart and values. agentScope is the Cluster's agentNamespace. It needs no cluster.
+func Describe(bundle string, options fleet.BundleDeploymentOptions, agentScope string) release.Desired {
+	helm := *cmp.Or(options.Helm, &fleet.HelmOptions{})
+	setID := naming.Concat("default", bundle)
+	if agentScope != "" {
+		setID = naming.Concat("default", bundle, agentScope)
+	}
+	setHash := sha1.Sum([]byte(setID))
+	desired := release.Desired{
+		Ref: release.Ref{Namespace: options.ReleaseNamespace(), Name: cmp.Or(helm.ReleaseName, naming.ReleaseName(bundle))},
+		Inputs: release.Inputs{
+			ForceNamespace:    options.TargetNamespace != "",
+			ObjectLabels:      map[string]string{labelSetHash: hex.EncodeToString(setHash[:])},
+			ObjectAnnotations: map[string]string{annotationSetID: setID},
+			AnnotateCRDs:      !options.DeleteCRDResources,
+			EnableDNS:         !helm.DisableDNS,
+		},
+		Options: release.Options{
+			Timeout:              time.Duration(min(max(helm.TimeoutSeconds, 0), 1<<30)) * time.Second,
+			Wait:                 helm.TimeoutSeconds > 0,
+			WaitForJobs:          helm.WaitForJobs,
+			Atomic:               helm.Atomic,
+			Force:                helm.Force,
+			TakeOwnership:        helm.TakeOwnership,
+			SkipSchemaValidation: helm.SkipSchemaValidation,
+		},
+		MaxHistory: cmp.Or(max(helm.MaxHistory, 0), defaultMaxHistory),
+		Removal:    release.Removal{Keep: options.KeepResources, DeleteCRDs: options.DeleteCRDResources},
+		ChartAnnotations: map[string]string{
+			annotationBundleID:       bundle,
+			annotationAgentNamespace: cmp.Or(agentScope, DefaultAgentNamespace),
+			annotationServiceAccount: options.ServiceAccount,
+			annotationKeepResources:  strconv.FormatBool(options.KeepResources),
+		},
+	}
+	if options.ForceSyncGeneration != 0 {
+		desired.Nonce = strconv.FormatInt(options.ForceSyncGeneration, 10)
+	}
+	return desired
+}
+
+// describe is Describe for a deployment.
+func (d *Deployer) describe(bd *fleet.BundleDeployment) release.Desired {
+	desired := Describe(bundleOf(bd).Name, bd.Spec.Options, d.AgentScope)
+	desired.Recreate = bd.Annotations[fleet.AnnotationRecreate] == "true"
+	desired.Adopt = func(incumbent release.Incumbent) release.Adoption {
+		switch incumbent.Chart.Annotations[annotationBundleID] {
+		case bd.Name:
+			return release.AdoptAlways
+		case "":
+			return release.AdoptIfSame
+		}
+		return release.AdoptNever
+	}
+	return desired
+}
+
+func bundleOf(bd *fleet.BundleDeployment) types.NamespacedName {
+	return types.NamespacedName{Namespace: bd.Labels[fleet.LabelBundleNamespace], Name: cmp.Or(bd.Labels[fleet.LabelBundleName], bd.Name)}
+}
+
+func (d *Deployer) ownerOf(bd *fleet.BundleDeployment) release.Owner {
+	bundle := bundleOf(bd)
+	return release.Owner{Scope: d.Identity, Kind: ownerKind, Namespace: bundle.Namespace, Name: bundle.Name}
+}
+
+// deployedRef returns the release that a deployment's status names.
+func deployedRef(bd *fleet.BundleDeployment) (release.Ref, bool) {
+	name, _, _ := strings.Cut(bd.Status.Release, ":")
+	namespace, name, found := strings.Cut(name, "/")
+	return release.Ref{Namespace: namespace, Name: name}, found
+}
+
+// predecessorsOf returns the owners of a Git repository's vanished folders, whose objects may have moved to bd.
+func (d *Deployer) predecessorsOf(bd *fleet.BundleDeployment) (owners []release.Owner) {
+	repo := bd.Labels[fleet.LabelRepo]
+	if repo == "" {
+		return nil
+	}
+	for _, other := range d.Inbox.Deployments() {
+		if isRetiring(other) && other.Labels[fleet.LabelRepo] == repo && bundleOf(other).Namespace == bundleOf(bd).Namespace {
+			owners = append(owners, d.ownerOf(other))
+		}
+	}
+	return owners
+}
+
+func isRetiring(bd *fleet.BundleDeployment) bool {
+	return bd.Annotations[fleet.AnnotationRetiring] == "true"
+}

@@ -1,0 +1,78 @@
+package deployer
+
+import (
+	"maps"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+
+	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
+	"github.com/drover-io/drover/pkg/internal/applyset"
+	"github.com/drover-io/drover/pkg/internal/clients"
+	"github.com/drover-io/drover/pkg/internal/staging"
+	"github.com/drover-io/drover/pkg/internal/status"
+)
+
+// DeploymentChanged tells the deployer of a change in its inbox. For an addition old is nil, and for a deletion now is.
+func (d *Deployer) DeploymentChanged(old, now *fleet.BundleDeployment) {
+	name := clients.Either(old, now).Name
+	redeclared := old == nil || now == nil || old.UID != now.UID || old.Generation != now.Generation
+	if redeclared || !maps.Equal(old.Annotations, now.Annotations) || !d.wrote(now) {
+		d.releases.Add(name)
+	}
+	if redeclared && old != nil && len(old.Spec.Options.DownstreamResources) > 0 {
+		// A copy may have stayed only because this deployment was about to claim it.
+		d.syncCopiesIn(old.Spec.Options.ReleaseNamespace())
+	}
+	if redeclared || status.State(old) != status.State(now) || !maps.Equal(old.Labels, now.Labels) {
+		d.mu.Lock()
+		dependents := slices.Collect(maps.Keys(d.dependents))
+		d.mu.Unlock()
+		for _, dependent := range dependents {
+			d.releases.Add(dependent)
+		}
+	}
+}
+
+// wrote reports whether bd is the outcome of the deployer's own last write.
+func (d *Deployer) wrote(bd *fleet.BundleDeployment) bool {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	state := d.deployments[bd.Name]
+	return state != nil && state.written != nil && state.written.ResourceVersion == bd.ResourceVersion
+}
+
+// InputChanged tells the deployer that a Secret or ConfigMap of its inbox has changed, come or gone.
+func (d *Deployer) InputChanged(obj applyset.Object) {
+	if _, isStaged := staging.SourceOf(obj); isStaged {
+		for _, namespace := range d.copies.namespacesUsing(obj.GetName()) {
+			d.syncCopiesIn(namespace)
+		}
+		return
+	}
+	if _, isSecret := obj.(*corev1.Secret); !isSecret {
+		return
+	}
+	// A values or access Secret is in its Bundle's set, and the deployment nearly always has the Bundle's name.
+	set, _ := applyset.SetOf(obj)
+	if bd := d.Inbox.Deployment(set.Name); bd != nil && bundleOf(bd).Namespace == set.Namespace {
+		d.releases.Add(bd.Name)
+		return
+	}
+	for _, bd := range d.Inbox.Deployments() {
+		if bundle := bundleOf(bd); bundle.Namespace == set.Namespace && bundle.Name == set.Name {
+			d.releases.Add(bd.Name)
+		}
+	}
+}
+
+// Suspend stops or resumes all work on the cluster. An operation that is under way still ends.
+func (d *Deployer) Suspend(suspended bool) {
+	d.mu.Lock()
+	changed := d.suspended != suspended
+	d.suspended, d.working = suspended, d.working && !suspended
+	d.mu.Unlock()
+	if changed {
+		d.chores.Add(chore{do: checkContact})
+	}
+}

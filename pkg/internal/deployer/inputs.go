@@ -1,0 +1,206 @@
+package deployer
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
+	"github.com/drover-io/drover/pkg/internal/bundledir"
+	"github.com/drover-io/drover/pkg/internal/downstream"
+	"github.com/drover-io/drover/pkg/internal/fault"
+	"github.com/drover-io/drover/pkg/internal/naming"
+	"github.com/drover-io/drover/pkg/internal/redact"
+	"github.com/drover-io/drover/pkg/internal/release"
+	"github.com/drover-io/drover/pkg/internal/revision"
+	"github.com/drover-io/drover/pkg/internal/source"
+	"github.com/drover-io/drover/pkg/internal/values"
+)
+
+// inputLag is how long an input may trail its deployment before that is worth a word: they are written one after the other.
+const inputLag = 5 * time.Second
+
+// stillEarly reports whether less than limit has passed since a wait began, and then has the deployment looked at again.
+func (p *pass) stillEarly(since *time.Time, limit time.Duration) bool {
+	if since.IsZero() {
+		*since = time.Now()
+	}
+	left := limit - time.Since(*since)
+	if left > 0 {
+		p.releases.AddAfter(p.bd.Name, left)
+	}
+	return left > 0
+}
+
+// readValues takes the values from the inbox, once they and the chart's login are those that the deployment names.
+func (p *pass) readValues() error {
+	var lacking string
+	spec := p.bd.Spec
+	if access := spec.HelmChartOptions; access != nil && access.SecretName != "" && p.Inbox.Secret(access.SecretName) == nil {
+		lacking = access.SecretName
+	}
+	var data []byte
+	if spec.ValuesHash != "" {
+		name := naming.ValuesSecret(p.bd.Name)
+		if secret := p.Inbox.Secret(name); secret != nil && naming.KeyedDigest(secret.Data[fleet.KeySalt], secret.Data[fleet.KeyValues]) == spec.ValuesHash {
+			data = secret.Data[fleet.KeyValues]
+		} else {
+			lacking = name
+		}
+	}
+	if lacking != "" {
+		if p.stillEarly(&p.state.mismatchSince, inputLag) {
+			return errNotYet
+		}
+		return fault.Waiting("waiting for the server to write Secret %s/%s", p.bd.Namespace, lacking)
+	}
+	p.state.mismatchSince = time.Time{}
+	if data == nil {
+		return nil
+	}
+	var err error
+	p.desired.Values, err = values.FromJSON(&apiextensionsv1.JSON{Raw: data})
+	return err
+}
+
+// readValuesFrom merges the values that are kept on the downstream cluster, read as the deployment's account.
+func (p *pass) readValuesFrom() error {
+	helm := p.bd.Spec.Options.Helm
+	if helm == nil || len(helm.ValuesFrom) == 0 {
+		return nil
+	}
+	caller, err := p.caller()
+	if err != nil {
+		return err
+	}
+	for _, from := range helm.ValuesFrom {
+		if err := p.mergeFrom(caller, "ConfigMap", from.ConfigMapKeyRef); err != nil {
+			return err
+		}
+		if err := p.mergeFrom(caller, "Secret", from.SecretKeyRef); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (p *pass) mergeFrom(caller *downstream.Caller, kind string, ref *fleet.KeyReference) error {
+	if ref == nil {
+		return nil
+	}
+	namespace, key := cmp.Or(ref.Namespace, p.desired.Namespace), cmp.Or(ref.Key, "values.yaml")
+	if slices.ContainsFunc(p.bd.Spec.Options.DownstreamResources, func(entry fleet.DownstreamResource) bool {
+		return strings.EqualFold(entry.Kind, kind) && entry.Name == ref.Name
+	}) {
+		namespace = p.desired.Namespace
+	}
+	what := fmt.Sprintf("%s %s/%s", kind, namespace, ref.Name)
+	if ref.Name == "" {
+		return fault.Permanent("valuesFrom has a %s reference without a name", kind)
+	}
+	p.watch(coreRef(kind, namespace, ref.Name))
+
+	data, err := readKeys(p.ctx, caller, kind, namespace, ref.Name)
+	switch {
+	case apierrors.IsNotFound(err):
+		return fault.Waiting("valuesFrom: %s not found on the downstream cluster: create it there, or list it in downstreamResources", what)
+	case err != nil:
+		return fmt.Errorf("valuesFrom: reading %s: %w", what, err)
+	}
+	content, found := data[key]
+	if !found {
+		return fault.Waiting("valuesFrom: %s has no key %q", what, key)
+	}
+	layer, err := values.Parse(fmt.Sprintf("key %s of %s", key, what), content)
+	if err != nil {
+		return fault.Waiting("valuesFrom: %w", err)
+	}
+	if kind == "Secret" {
+		p.desired.Secrets = append(p.desired.Secrets, redact.FromTree(layer)...)
+		slices.Sort(p.desired.Secrets)
+	}
+	p.desired.Values = values.Merge(p.desired.Values, layer)
+	return nil
+}
+
+func readKeys(ctx context.Context, caller *downstream.Caller, kind, namespace, name string) (map[string][]byte, error) {
+	if kind == "Secret" {
+		secret, err := caller.Core.Secrets(namespace).Get(ctx, name, metav1.GetOptions{})
+		if err != nil {
+			return nil, err
+		}
+		return secret.Data, nil
+	}
+	configMap, err := caller.Core.ConfigMaps(namespace).Get(ctx, name, metav1.GetOptions{})
+	if err != nil {
+		return nil, err
+	}
+	return dataOf(configMap), nil
+}
+
+func resourceOf(kind string) string { return strings.ToLower(kind) + "s" }
+
+func coreRef(kind, namespace, name string) downstream.ObjectRef {
+	return downstream.ObjectRef{Resource: corev1.SchemeGroupVersion.WithResource(resourceOf(kind)), Namespace: namespace, Name: name}
+}
+
+// chooseChart says where the chart comes from. Nothing is fetched unless the release has to change.
+func (p *pass) chooseChart() error {
+	spec := p.bd.Spec
+	helm := *cmp.Or(spec.Options.Helm, &fleet.HelmOptions{})
+	content := revision.ContentOf(spec.DeploymentID)
+	switch {
+	case spec.OCIContents:
+		return fault.Permanent("content in an OCI registry is unsupported")
+	case content == "":
+		ref, err := source.FleetRef(helm.Repo, helm.Chart, helm.Version)
+		p.desired.ChartID = naming.Hash(strings.TrimRight(ref.Repo, "/"), ref.Chart, ref.Version)
+		p.desired.Load = func(ctx context.Context) (release.Chart, error) { return p.download(ctx, ref) }
+		return err
+	}
+	style, err := json.Marshal(struct {
+		Kustomize *fleet.KustomizeOptions `json:"kustomize,omitempty"`
+		YAML      *fleet.YAMLOptions      `json:"yaml,omitempty"`
+	}{spec.Options.Kustomize, spec.Options.YAML})
+	p.desired.ChartID = naming.Hash(content, helm.Repo, helm.Chart, helm.Version, string(style))
+	p.desired.Load = func(ctx context.Context) (release.Chart, error) { return p.unpack(ctx, content) }
+	return err
+}
+
+func (p *pass) download(ctx context.Context, ref source.Ref) (release.Chart, error) {
+	options := *cmp.Or(p.bd.Spec.HelmChartOptions, &fleet.BundleHelmOptions{})
+	var data map[string][]byte
+	if secret := p.Inbox.Secret(options.SecretName); secret != nil {
+		data = secret.Data
+	}
+	access, err := source.AccessFromSecret(data)
+	if err != nil {
+		return release.Chart{}, fmt.Errorf("helmSecretName: %w", err)
+	}
+	access.InsecureSkipTLSVerify = access.InsecureSkipTLSVerify || options.InsecureSkipTLSVerify
+	access.CA = source.JoinPEM(access.CA, options.CABundle)
+	chart, err := p.Charts.Load(ctx, ref, access)
+	return release.Chart{Chart: chart}, err
+}
+
+func (p *pass) unpack(ctx context.Context, name string) (release.Chart, error) {
+	content, err := p.Inbox.Content(ctx, name)
+	if err != nil {
+		return release.Chart{}, fmt.Errorf("reading Content %s: %w", name, err)
+	}
+	resources, err := bundledir.Unpack(content)
+	if err != nil {
+		return release.Chart{}, err
+	}
+	rendering, err := bundledir.Chart(bundleOf(p.bd).Name, p.bd.Labels[fleet.LabelCommit], resources, p.bd.Spec.Options)
+	return release.Chart{Chart: rendering.Chart, PostRender: rendering.PostRender}, err
+}

@@ -1,0 +1,96 @@
+package deployer
+
+import (
+	"fmt"
+	"slices"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
+	"github.com/drover-io/drover/pkg/internal/applyset"
+	"github.com/drover-io/drover/pkg/internal/fault"
+	"github.com/drover-io/drover/pkg/internal/release"
+	"github.com/drover-io/drover/pkg/internal/status"
+)
+
+// remove is the deployer's half of the handshake: it uninstalls, prunes, and says so.
+func (p *pass) remove() error {
+	if p.status.Removed {
+		return nil
+	}
+	err := p.uninstall()
+	p.status.Removed = err == nil
+	if err != nil {
+		err = fmt.Errorf("removing the release: %s", err.Error())
+	}
+	p.setCondition(fleet.ConditionDeployed, err)
+	return err
+}
+
+func (p *pass) uninstall() error {
+	if status.IsFleetAgent(bundleOf(p.bd).Name, p.bd.Labels) {
+		return nil
+	}
+	// An account that cannot even be named has installed nothing.
+	if err := p.chooseAccount(); err != nil && !fault.IsPermanent(err) {
+		return err
+	}
+	p.desired.Removal.User = p.desired.User
+	p.state.watcher.Close()
+	refs := []release.Ref{p.desired.Ref}
+	if ref, deployed := deployedRef(p.bd); deployed && ref != p.desired.Ref {
+		refs = append(refs, ref)
+	}
+	for _, ref := range refs {
+		desired := p.desired
+		desired.Ref = ref
+		if err := p.state.handle.Remove(p.ctx, desired); err != nil {
+			return err
+		}
+	}
+	p.status.Release = ""
+
+	if err := p.copies.leave(p.ctx, p.bd); err != nil {
+		return err
+	}
+	options := p.bd.Spec.Options
+	if options.KeepResources || validation.IsDNS1123Label(p.desired.Namespace) != nil {
+		return nil
+	}
+	if err := p.pruneFleetCopies(); err != nil {
+		return err
+	}
+	if err := p.unmarkNamespace(); err != nil || !options.DeleteNamespace {
+		return err
+	}
+	return p.deleteNamespace()
+}
+
+// pruneFleetCopies deletes the copies that Fleet made for this deployment and that no set has adopted.
+func (p *pass) pruneFleetCopies() error {
+	if validation.IsValidLabelValue(p.bd.Name) != nil {
+		return nil
+	}
+	namespace := p.desired.Namespace
+	selector := labels.Set{fleet.LabelFleetCopy: p.bd.Name}.String() + ",!" + applyset.LabelSet
+	for _, kind := range []string{"Secret", "ConfigMap"} {
+		client := p.Site.Metadata.Resource(coreRef(kind, "", "").Resource).Namespace(namespace)
+		list, err := client.List(p.ctx, metav1.ListOptions{LabelSelector: selector})
+		if err != nil {
+			return fmt.Errorf("looking for Fleet's copies: %w", err)
+		}
+		for _, item := range list.Items {
+			if slices.Contains(p.copies.declaredIn(namespace), copyID{kind, item.Name}) {
+				continue
+			}
+			if err := client.Delete(p.ctx, item.Name, *metav1.NewPreconditionDeleteOptions(string(item.UID))); err != nil && !apierrors.IsNotFound(err) {
+				return fmt.Errorf("deleting %s %s/%s: %w", kind, namespace, item.Name, err)
+			}
+			p.Metrics.Pruned(kind)
+		}
+	}
+	return nil
+}
