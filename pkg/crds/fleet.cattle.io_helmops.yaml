@@ -503,10 +503,6 @@ spec:
                     description: The size of automatic partitions, as a count or a
                       percentage. Defaults to 25%.
                     x-kubernetes-int-or-string: true
-                    x-kubernetes-validations:
-                    - message: the number is too large
-                      rule: type(self) == string || (self > -2147483648 && self <
-                        2147483648)
                   autoPartitionThreshold:
                     description: The number of clusters from which partitions are
                       automatic. Defaults to 200.
@@ -522,10 +518,6 @@ spec:
                     description: How many clusters may be unavailable, as a count
                       or a percentage. Defaults to 100%.
                     x-kubernetes-int-or-string: true
-                    x-kubernetes-validations:
-                    - message: the number is too large
-                      rule: type(self) == string || (self > -2147483648 && self <
-                        2147483648)
                   maxUnavailablePartitions:
                     anyOf:
                     - type: integer
@@ -533,10 +525,6 @@ spec:
                     description: How many partitions may be unavailable before the
                       rollout stops advancing. Defaults to 0.
                     x-kubernetes-int-or-string: true
-                    x-kubernetes-validations:
-                    - message: the number is too large
-                      rule: type(self) == string || (self > -2147483648 && self <
-                        2147483648)
                   partitions:
                     description: Groups of clusters, updated in this order.
                     items:
@@ -648,10 +636,6 @@ spec:
                           description: How many of these clusters may be unavailable.
                             Defaults to the strategy's limit.
                           x-kubernetes-int-or-string: true
-                          x-kubernetes-validations:
-                          - message: the number is too large
-                            rule: type(self) == string || (self > -2147483648 && self
-                              < 2147483648)
                         name:
                           description: A name for status.
                           type: string
