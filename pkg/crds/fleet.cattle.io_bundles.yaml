@@ -475,6 +475,8 @@ spec:
                     - type: string
                     description: The size of automatic partitions, as a count or a
                       percentage. Defaults to 25%.
+                    maximum: 2147483647
+                    minimum: -2147483648
                     x-kubernetes-int-or-string: true
                   autoPartitionThreshold:
                     description: The number of clusters from which partitions are
@@ -490,6 +492,8 @@ spec:
                     - type: string
                     description: How many clusters may be unavailable, as a count
                       or a percentage. Defaults to 100%.
+                    maximum: 2147483647
+                    minimum: -2147483648
                     x-kubernetes-int-or-string: true
                   maxUnavailablePartitions:
                     anyOf:
@@ -497,6 +501,8 @@ spec:
                     - type: string
                     description: How many partitions may be unavailable before the
                       rollout stops advancing. Defaults to 0.
+                    maximum: 2147483647
+                    minimum: -2147483648
                     x-kubernetes-int-or-string: true
                   partitions:
                     description: Groups of clusters, updated in this order.
@@ -608,6 +614,8 @@ spec:
                           - type: string
                           description: How many of these clusters may be unavailable.
                             Defaults to the strategy's limit.
+                          maximum: 2147483647
+                          minimum: -2147483648
                           x-kubernetes-int-or-string: true
                         name:
                           description: A name for status.

@@ -502,6 +502,8 @@ spec:
                     - type: string
                     description: The size of automatic partitions, as a count or a
                       percentage. Defaults to 25%.
+                    maximum: 2147483647
+                    minimum: -2147483648
                     x-kubernetes-int-or-string: true
                   autoPartitionThreshold:
                     description: The number of clusters from which partitions are
@@ -517,6 +519,8 @@ spec:
                     - type: string
                     description: How many clusters may be unavailable, as a count
                       or a percentage. Defaults to 100%.
+                    maximum: 2147483647
+                    minimum: -2147483648
                     x-kubernetes-int-or-string: true
                   maxUnavailablePartitions:
                     anyOf:
@@ -524,6 +528,8 @@ spec:
                     - type: string
                     description: How many partitions may be unavailable before the
                       rollout stops advancing. Defaults to 0.
+                    maximum: 2147483647
+                    minimum: -2147483648
                     x-kubernetes-int-or-string: true
                   partitions:
                     description: Groups of clusters, updated in this order.
@@ -635,6 +641,8 @@ spec:
                           - type: string
                           description: How many of these clusters may be unavailable.
                             Defaults to the strategy's limit.
+                          maximum: 2147483647
+                          minimum: -2147483648
                           x-kubernetes-int-or-string: true
                         name:
                           description: A name for status.

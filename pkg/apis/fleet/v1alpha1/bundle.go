@@ -122,19 +122,10 @@ type BundleHelmOptions struct {
 // RolloutStrategy limits how many clusters change at a time.
 type RolloutStrategy struct {
 	// How many clusters may be unavailable, as a count or a percentage. Defaults to 100%.
-	// +kubebuilder:validation:XIntOrString
-	// +kubebuilder:validation:Minimum=-2147483648
-	// +kubebuilder:validation:Maximum=2147483647
 	MaxUnavailable *intstr.IntOrString `json:"maxUnavailable,omitempty"`
 	// How many partitions may be unavailable before the rollout stops advancing. Defaults to 0.
-	// +kubebuilder:validation:XIntOrString
-	// +kubebuilder:validation:Minimum=-2147483648
-	// +kubebuilder:validation:Maximum=2147483647
 	MaxUnavailablePartitions *intstr.IntOrString `json:"maxUnavailablePartitions,omitempty"`
 	// The size of automatic partitions, as a count or a percentage. Defaults to 25%.
-	// +kubebuilder:validation:XIntOrString
-	// +kubebuilder:validation:Minimum=-2147483648
-	// +kubebuilder:validation:Maximum=2147483647
 	AutoPartitionSize *intstr.IntOrString `json:"autoPartitionSize,omitempty"`
 	// The number of clusters from which partitions are automatic. Defaults to 200.
 	AutoPartitionThreshold *int `json:"autoPartitionThreshold,omitempty"`
@@ -152,9 +143,6 @@ type Partition struct {
 	ClusterMatcher `json:",inline"`
 
 	// How many of these clusters may be unavailable. Defaults to the strategy's limit.
-	// +kubebuilder:validation:XIntOrString
-	// +kubebuilder:validation:Minimum=-2147483648
-	// +kubebuilder:validation:Maximum=2147483647
 	MaxUnavailable *intstr.IntOrString `json:"maxUnavailable,omitempty"`
 }
 
