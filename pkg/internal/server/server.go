@@ -2,6 +2,7 @@
 package server
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"net/http"
@@ -11,6 +12,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/drover-io/drover/pkg/controllers"
+	"github.com/drover-io/drover/pkg/internal/controllers/helmchart"
+	"github.com/drover-io/drover/pkg/internal/naming"
 	"github.com/drover-io/drover/pkg/internal/process"
 	"github.com/drover-io/drover/pkg/internal/version"
 )
@@ -28,6 +31,16 @@ type Options struct {
 	LeaseNamespace string
 	// SkipCRDs leaves installing the CRDs to someone else, and only waits for them.
 	SkipCRDs bool
+}
+
+// leaseName lets servers that are given different HelmCharts lead at the same time.
+func (o Options) leaseName(api controllers.API) string {
+	name, chosen := "drover-"+string(api), o.HelmChart
+	owner := cmp.Or(chosen.ControllerName, helmchart.DefaultName)
+	if api != controllers.HelmChart || owner == helmchart.DefaultName && chosen.Namespace == "" {
+		return name
+	}
+	return name + "-" + naming.Hash(owner, chosen.Namespace)[:8]
 }
 
 // Run serves until ctx ends.
@@ -57,7 +70,7 @@ func Run(ctx context.Context, options Options) error {
 	var leases []types.NamespacedName
 	if options.LeaderElect {
 		for _, api := range slices.Compact(slices.Sorted(slices.Values(options.APIs))) {
-			leases = append(leases, types.NamespacedName{Namespace: options.LeaseNamespace, Name: "drover-" + string(api)})
+			leases = append(leases, types.NamespacedName{Namespace: options.LeaseNamespace, Name: options.leaseName(api)})
 		}
 		// A replica that stands by is ready, or a rolling update would wait for it for ever.
 		listener.SetReady("")
