@@ -61,6 +61,11 @@ It serves the APIs of Rancher Fleet (fleet.cattle.io) and of k3s helm-controller
 	})
 	root.AddCommand(
 		serverCommand(),
+		statusCommand(),
+		renderCommand(),
+		diffCommand(),
+		explainCommand(),
+		checkCommand(),
 		versionCommand(),
 	)
 	return root

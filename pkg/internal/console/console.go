@@ -35,16 +35,14 @@ type Report interface{ Print(*Printer) }
 type Printer struct {
 	out    io.Writer
 	colour bool
-	// Terminal says that a person is watching, so a report may be redrawn.
-	Terminal bool
-	err      error
+	err    error
 }
 
 // New returns a Printer that uses colour only on a terminal, and without NO_COLOR.
 func New(out io.Writer) *Printer {
 	file, isFile := out.(*os.File)
 	terminal := isFile && term.IsTerminal(int(file.Fd())) && os.Getenv("TERM") != "dumb"
-	return &Printer{out: out, Terminal: terminal, colour: terminal && os.Getenv("NO_COLOR") == ""}
+	return &Printer{out: out, colour: terminal && os.Getenv("NO_COLOR") == ""}
 }
 
 // Write prints a report as text, or in the format json or yaml.
@@ -69,6 +67,18 @@ func (p *Printer) Write(report Report, format string) error {
 	}
 	p.Raw(string(text))
 	return p.err
+}
+
+// Next parts a report from the one before it. On a terminal, text is redrawn instead.
+func (p *Printer) Next(format string, first bool) {
+	switch {
+	case format == "" && p.colour:
+		p.Raw("\x1b[H\x1b[2J")
+	case format == "" && !first:
+		p.Blank()
+	case format == "yaml" && !first:
+		p.Raw("---\n")
+	}
 }
 
 // Raw writes text as it is.

@@ -174,7 +174,7 @@ func (e *explainer) bundle(stored *fleet.Bundle, only string) error {
 }
 
 func (e *explainer) cluster(bundle *preview.Bundle, cluster *fleet.Cluster, bd *fleet.BundleDeployment) (Case, error) {
-	d := bundle.Decide(cluster, cmp.Or(bd, &fleet.BundleDeployment{}).Name)
+	d := bundle.Decide(cluster)
 	c := Case{Bundle: bundle.Name, Targeted: d.Deploy}
 	for _, step := range d.Steps {
 		t := Target{Role: step.Role, Index: step.Index, Name: step.Name, Matched: step.Matched(), Applied: slices.Contains(d.Applied, step), Reason: step.Why(cluster, d.Groups)}

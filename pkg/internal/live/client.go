@@ -11,6 +11,7 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/version"
 	"k8s.io/client-go/discovery"
 	"k8s.io/client-go/rest"
 
@@ -25,7 +26,7 @@ const (
 // Client is a connection to the management cluster.
 type Client struct {
 	Config    *rest.Config
-	Discovery *discovery.DiscoveryClient
+	discovery *discovery.DiscoveryClient
 }
 
 // Connect prepares a Client. It sends no request.
@@ -41,7 +42,7 @@ func Connect(config *rest.Config) (*Client, error) {
 	if err != nil {
 		return nil, fmt.Errorf("the kubeconfig cannot be used: %w", err)
 	}
-	return &Client{Config: config, Discovery: client}, nil
+	return &Client{Config: config, discovery: client}, nil
 }
 
 // Query picks objects of one kind. An empty Namespace means all.
@@ -56,7 +57,7 @@ func (c *Client) request(q Query) *rest.Request {
 	if q.Kind.Group == "" {
 		prefix = "/api/v1"
 	}
-	request := c.Discovery.RESTClient().Get().AbsPath(prefix).SetHeader("Accept", "application/json").
+	request := c.discovery.RESTClient().Get().AbsPath(prefix).SetHeader("Accept", "application/json").
 		NamespaceIfScoped(q.Namespace, q.Kind.Namespaced && q.Namespace != "").Resource(q.Kind.Resource)
 	if q.Labels != "" {
 		request.Param("labelSelector", q.Labels)
@@ -116,7 +117,7 @@ func (c *Client) list(ctx context.Context, q Query) ([]json.RawMessage, error) {
 			Items    []json.RawMessage `json:"items"`
 		}
 		if err := json.Unmarshal(body, &page); err != nil {
-			return nil, fmt.Errorf("%s does not answer as a Kubernetes API server: check --kubeconfig and --context", c.Config.Host)
+			return nil, c.notKubernetes()
 		}
 		items = append(items, page.Items...)
 		if next = page.Metadata.Continue; next == "" {
@@ -125,10 +126,21 @@ func (c *Client) list(ctx context.Context, q Query) ([]json.RawMessage, error) {
 	}
 }
 
-// Serves reports whether the cluster has the kind's API.
-func (c *Client) Serves(ctx context.Context, kind kinds.Kind) (bool, error) {
-	body, err := c.read(ctx, kind.Resource, c.Discovery.RESTClient().Get().AbsPath("/apis", kind.GroupVersion().String()))
-	return body != nil, err
+// Version returns the cluster's Kubernetes version.
+func (c *Client) Version(ctx context.Context) (string, error) {
+	body, err := c.read(ctx, "the cluster's version", c.discovery.RESTClient().Get().AbsPath("/version"))
+	if err != nil {
+		return "", err
+	}
+	var info version.Info
+	if json.Unmarshal(body, &info) != nil || info.GitVersion == "" {
+		return "", c.notKubernetes()
+	}
+	return info.GitVersion, nil
+}
+
+func (c *Client) notKubernetes() error {
+	return fmt.Errorf("%s does not answer as a Kubernetes API server: check --kubeconfig and --context", c.Config.Host)
 }
 
 // Changes signals whenever an object that a query picks may have changed, until

@@ -1,7 +1,6 @@
 package plan
 
 import (
-	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -20,7 +19,7 @@ type targeted struct {
 	decisions map[string]preview.Decision
 }
 
-func target(p *preview.Previewer, s *subject, deployments map[string]*fleet.BundleDeployment) (t targeted, err error) {
+func target(p *preview.Previewer, s *subject) (t targeted, err error) {
 	if s.ref.Kind == "HelmOp" {
 		var op *fleet.HelmOp
 		if op, err = live.Get[fleet.HelmOp](p.View, s.ref.Namespace, s.ref.Name); op != nil {
@@ -39,7 +38,7 @@ func target(p *preview.Previewer, s *subject, deployments map[string]*fleet.Bund
 	t.decisions = map[string]preview.Decision{}
 	for _, cluster := range clusters {
 		id := cluster.Namespace + "/" + cluster.Name
-		t.decisions[id] = t.bundle.Decide(cluster, cmp.Or(deployments[id], &fleet.BundleDeployment{}).Name)
+		t.decisions[id] = t.bundle.Decide(cluster)
 	}
 	return t, err
 }
@@ -59,11 +58,11 @@ func (m *planner) fleet(s *subject) {
 			deployments[status.ClusterID(bd)] = bd
 		}
 	}
-	after, err := target(m.Previewer, s, deployments)
+	after, err := target(m.Previewer, s)
 	var before targeted
 	if s.indirect {
 		var errBefore error
-		if before, errBefore = target(m.Before(), s, deployments); err != nil && fmt.Sprint(errBefore) == err.Error() {
+		if before, errBefore = target(m.Before(), s); err != nil && fmt.Sprint(errBefore) == err.Error() {
 			return
 		}
 	}

@@ -200,14 +200,13 @@ type Decision struct {
 	Err error
 }
 
-// Decide decides for one cluster. deployment is the name of the Bundle's
-// BundleDeployment there, if it has one.
-func (b *Bundle) Decide(cluster *fleet.Cluster, deployment string) Decision {
+// Decide decides for one cluster.
+func (b *Bundle) Decide(cluster *fleet.Cluster) Decision {
 	d := Decision{Cluster: cluster}
 	if d.Groups, d.Err = live.List[fleet.ClusterGroup](b.p.View, cluster.Namespace); d.Err == nil {
 		d.Outcome, d.Err = b.resolver.Resolve(cluster, d.Groups)
 	}
-	b.finish(&d, deployment)
+	b.finish(&d)
 	return d
 }
 
@@ -215,11 +214,11 @@ func (b *Bundle) Decide(cluster *fleet.Cluster, deployment string) Decision {
 func (b *Bundle) TopLevel(cluster *fleet.Cluster) Decision {
 	d := Decision{Cluster: cluster}
 	d.Outcome, d.Err = target.TopLevel(&b.Spec, cluster)
-	b.finish(&d, "")
+	b.finish(&d)
 	return d
 }
 
-func (b *Bundle) finish(d *Decision, deployment string) {
+func (b *Bundle) finish(d *Decision) {
 	if b.fromSecret {
 		d.Layers = slices.Clone(d.Layers)
 		for i := range d.Layers {
@@ -233,7 +232,7 @@ func (b *Bundle) finish(d *Decision, deployment string) {
 		return
 	}
 	d.Release, d.Err = b.p.fleetRelease(deployed{
-		namespace: b.Namespace, bundle: b.Name, name: cmp.Or(deployment, b.Name), meta: b.ObjectMeta,
+		namespace: b.Namespace, bundle: b.Name, meta: b.ObjectMeta,
 		options: d.Options, layers: d.Layers, download: b.Spec.HelmOpOptions, content: b.content,
 		resources: func() ([]fleet.BundleResource, error) { return b.Spec.Resources, nil },
 	})

@@ -110,6 +110,8 @@ type Folders struct {
 	Namespace, Name string
 	// AnyCluster stands in for a GitRepo's targets where there is no GitRepo.
 	AnyCluster bool
+	// Cluster names a Cluster, whose namespace serves where nothing else gives one.
+	Cluster string
 }
 
 // Folders builds local directories as their GitRepo would, if there is one, and
@@ -123,7 +125,7 @@ func (p *Previewer) Folders(f Folders) (*Build, error) {
 		}
 	}
 	options := bundledir.Options{Name: f.Name, Namespace: f.Namespace, Paths: f.Paths, Downloads: bundledir.Downloads{Charts: p.charts, Repos: p.repos}}
-	guessed, err := p.identify(&options)
+	guessed, err := p.identify(&options, f.Cluster)
 	if err != nil {
 		return nil, err
 	}
@@ -155,7 +157,7 @@ func (p *Previewer) Folders(f Folders) (*Build, error) {
 }
 
 // identify fills in name and namespace. It reports whether it had to make a name up.
-func (p *Previewer) identify(options *bundledir.Options) (guessed bool, err error) {
+func (p *Previewer) identify(options *bundledir.Options, cluster string) (guessed bool, err error) {
 	type owner struct{ namespace, name string }
 	var owners []owner
 	if options.Name == "" || options.Namespace == "" {
@@ -176,6 +178,12 @@ func (p *Previewer) identify(options *bundledir.Options) (guessed bool, err erro
 	switch len(owners) {
 	case 0:
 		guessed = options.Name == ""
+		if options.Namespace == "" && cluster != "" {
+			clusters, _ := live.List[fleet.Cluster](p.View, "")
+			if found, err := live.Cluster(clusters, cluster); err == nil {
+				options.Namespace = found.Namespace
+			}
+		}
 		here, _ := os.Getwd()
 		options.Namespace, options.Name = cmp.Or(options.Namespace, folderNamespace), cmp.Or(options.Name, naming.ReleaseName(filepath.Base(here)))
 	case 1:

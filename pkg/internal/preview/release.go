@@ -15,6 +15,7 @@ import (
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	"github.com/drover-io/drover/pkg/internal/bundledir"
 	"github.com/drover-io/drover/pkg/internal/clients"
+	"github.com/drover-io/drover/pkg/internal/deployer"
 	"github.com/drover-io/drover/pkg/internal/kinds"
 	"github.com/drover-io/drover/pkg/internal/live"
 	"github.com/drover-io/drover/pkg/internal/manifest"
@@ -91,10 +92,10 @@ func (r *Release) Reveal(next *Release) {
 
 // deployed is what a Bundle gives one cluster, or what a BundleDeployment holds.
 type deployed struct {
-	namespace, bundle, name string
-	meta                    metav1.ObjectMeta
-	options                 fleet.BundleDeploymentOptions
-	layers                  []values.Layer
+	namespace, bundle string
+	meta              metav1.ObjectMeta
+	options           fleet.BundleDeploymentOptions
+	layers            []values.Layer
 	// download is nil where the chart is made from resources.
 	download  *fleet.BundleHelmOptions
 	content   string
@@ -105,8 +106,11 @@ func (p *Previewer) fleetRelease(d deployed) (*Release, error) {
 	options := d.options
 	helm := *cmp.Or(options.Helm, &fleet.HelmOptions{})
 	helm.Values, options.Helm = nil, &helm
+	desired := deployer.Describe(d.bundle, options, "")
+	// The marks of ownership are on every object and never change, so they are not shown.
+	desired.ObjectLabels, desired.ObjectAnnotations = nil, nil
 	r := &Release{
-		Name: cmp.Or(helm.ReleaseName, naming.ReleaseName(d.name)), Namespace: options.ReleaseNamespace(),
+		Name: desired.Name, Namespace: desired.Namespace, desired: desired,
 		Layers: slices.Clip(d.layers), DeleteNamespace: options.DeleteNamespace && !options.KeepResources,
 		Rules: manifest.Rules{
 			Keep: options.KeepResources, DeleteCRDs: options.DeleteCRDResources,
@@ -124,11 +128,7 @@ func (p *Previewer) fleetRelease(d deployed) (*Release, error) {
 		}
 	}
 	r.tracked = values.Flatten(r.Layers)
-	r.desired = release.Desired{
-		Ref:     release.Ref{Namespace: r.Namespace, Name: r.Name},
-		Inputs:  release.Inputs{Values: r.tracked, ForceNamespace: options.TargetNamespace != "", Nonce: strconv.FormatInt(options.ForceSyncGeneration, 10)},
-		Options: release.Options{SkipSchemaValidation: helm.SkipSchemaValidation},
-	}
+	r.desired.Values = r.tracked
 	if err := p.setChart(r, d); err != nil {
 		return nil, err
 	}

@@ -112,7 +112,7 @@ func (p *Previewer) addBundle(m *Manifests, b *Bundle, choice ClusterChoice) err
 	if err != nil {
 		return err
 	}
-	d := b.Decide(cluster, "")
+	d := b.Decide(cluster)
 	if d.Err == nil && !d.Deploy && !choice.given() {
 		m.Notes = append(m.Notes, fmt.Sprintf("%s: no target's options are applied; choose a cluster with --cluster or --cluster-label", b.Ref))
 		d = b.TopLevel(cluster)

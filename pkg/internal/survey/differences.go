@@ -46,7 +46,7 @@ func (s *surveyor) bundle(object metav1.Object, bundle *preview.Bundle, refusal 
 	affected := map[string][]string{}
 	for _, cluster := range clusters {
 		id := cluster.Namespace + "/" + cluster.Name
-		for _, text := range changesOn(bundle, bundle.Decide(cluster, ""), deployed[id]) {
+		for _, text := range changesOn(bundle, bundle.Decide(cluster), deployed[id]) {
 			affected[text] = append(affected[text], id)
 		}
 	}

@@ -1,0 +1,80 @@
+package cli
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/spf13/cobra"
+
+	"github.com/drover-io/drover/pkg/internal/console"
+	"github.com/drover-io/drover/pkg/internal/input"
+	"github.com/drover-io/drover/pkg/internal/lint"
+	"github.com/drover-io/drover/pkg/internal/live"
+	"github.com/drover-io/drover/pkg/internal/preview"
+	"github.com/drover-io/drover/pkg/internal/survey"
+)
+
+type checkFlags struct {
+	readFlags
+	files fileFlags
+}
+
+func checkCommand() *cobra.Command {
+	var f checkFlags
+	cmd := &cobra.Command{
+		Use:   "check [-f FILE]",
+		Short: "Check files, or a running Fleet or helm-controller before moving to Drover",
+		Long: `With files it needs no cluster, and reports by line: unknown and misplaced keys with their
+likely spelling, fields that are unsupported, and targets that can never match. It reads
+Fleet's and helm-controller's objects, and fleet.yaml.
+
+Without files it reads a running installation, in every namespace unless -n names one, and
+reports what Drover would adopt, what would behave differently, what is unsupported, which
+chart sources it cannot reach, and what must be stopped first. It changes nothing.
+
+Exit status: 0 for no findings, 1 for findings, 2 for an error.`,
+		Example: `  drover check -f kafka.yaml
+  drover check -R -f .
+  drover check --context production`,
+		RunE: f.run,
+	}
+	f.add(cmd)
+	f.files.add(cmd)
+	cmd.Flags().Lookup("namespace").Usage = "the namespace to report on (default: all)"
+	return errorsExitTwo(cmd)
+}
+
+func (f *checkFlags) run(cmd *cobra.Command, args []string) error {
+	report, findings, err := f.report(cmd, slices.Concat(f.files.paths, args))
+	if err != nil {
+		return err
+	}
+	if err := f.print(cmd, report); err != nil || findings == 0 {
+		return err
+	}
+	return errFound
+}
+
+func (f *checkFlags) report(cmd *cobra.Command, paths []string) (report console.Report, findings int, err error) {
+	if len(paths) > 0 {
+		set, err := input.Read(paths, f.files.recursive, cmd.InOrStdin())
+		if err != nil {
+			return nil, 0, err
+		}
+		checked := lint.Check(set)
+		return checked, len(checked.Findings), nil
+	}
+	client, err := f.connect()
+	if err != nil {
+		return nil, 0, fmt.Errorf("%w; to check files instead, give -f", err)
+	}
+	if f.allNamespaces {
+		f.namespace = ""
+	}
+	view := live.NewView(cmd.Context(), client)
+	surveyed, err := survey.Take(preview.New(view, view, ""), f.namespace)
+	if err != nil {
+		return nil, 0, err
+	}
+	return surveyed, surveyed.Findings(), nil
+}

@@ -1,0 +1,66 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"github.com/drover-io/drover/pkg/internal/explain"
+	"github.com/drover-io/drover/pkg/internal/kinds"
+	"github.com/drover-io/drover/pkg/internal/live"
+	"github.com/drover-io/drover/pkg/internal/preview"
+)
+
+type explainFlags struct {
+	readFlags
+	cluster string
+}
+
+func explainCommand() *cobra.Command {
+	var f explainFlags
+	cmd := &cobra.Command{
+		Use:   "explain KIND/NAME",
+		Short: "Say why a cluster gets what it gets, and what it waits for",
+		Long: `Explains a HelmOp, GitRepo, Bundle or HelmChart: which target matched and why each earlier one
+did not; every final value, with the layer that set it and those it overrode; every copy, with
+its source and who else holds it; and what the deployment is waiting for.
+
+Without --cluster it covers every Cluster that could be targeted, and shows like answers once.`,
+		Example: `  drover explain -n fleet-default helmop/kafka --cluster edge-1
+  drover explain -n kube-system helmchart/traefik`,
+		ValidArgsFunction: f.completeName(false),
+		RunE:              f.run,
+	}
+	f.add(cmd)
+	cmd.Flags().StringVar(&f.cluster, "cluster", "", "the Cluster to explain")
+	_ = cmd.RegisterFlagCompletionFunc("cluster", f.completeKind("Cluster"))
+	return cmd
+}
+
+func (f *explainFlags) run(cmd *cobra.Command, args []string) error {
+	name, err := objectName(args)
+	if err != nil {
+		return err
+	}
+	if name == "" {
+		return errors.New(`nothing to explain: give KIND/NAME, as in helmop/kafka; "drover status -A" lists what there is`)
+	}
+	client, err := f.connect()
+	if err != nil {
+		return err
+	}
+	view := live.NewView(cmd.Context(), client)
+	objects, err := view.Find(f.scope(), name)
+	if err != nil {
+		return err
+	}
+	if len(objects) > 1 {
+		return fmt.Errorf("%q is both %s and %s: give KIND/NAME, and -n", name, kinds.RefOf(objects[0]), kinds.RefOf(objects[1]))
+	}
+	report, err := explain.Object(preview.New(view, view, ""), objects[0], f.cluster)
+	if err != nil {
+		return err
+	}
+	return f.print(cmd, report)
+}

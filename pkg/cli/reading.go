@@ -1,0 +1,184 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+	"k8s.io/client-go/tools/clientcmd"
+
+	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
+	"github.com/drover-io/drover/pkg/internal/console"
+	"github.com/drover-io/drover/pkg/internal/kinds"
+	"github.com/drover-io/drover/pkg/internal/live"
+	"github.com/drover-io/drover/pkg/internal/release"
+)
+
+// completionTimeout keeps a cluster that is down from hanging the user's shell.
+const completionTimeout = 3 * time.Second
+
+// readFlags are kubectl's flags, for the commands that only read.
+type readFlags struct {
+	kubeconfig, context string
+	namespace           string
+	allNamespaces       bool
+	output              format
+}
+
+// format is the value of -o.
+type format string
+
+func (f *format) String() string { return string(*f) }
+func (f *format) Type() string   { return "format" }
+
+func (f *format) Set(value string) error {
+	if value != "json" && value != "yaml" {
+		return errors.New("use json or yaml")
+	}
+	*f = format(value)
+	return nil
+}
+
+func (f *readFlags) add(cmd *cobra.Command) {
+	flags := cmd.Flags()
+	flags.StringVar(&f.kubeconfig, "kubeconfig", "", "the kubeconfig file (default: $KUBECONFIG, ~/.kube/config, or the pod's own account)")
+	flags.StringVar(&f.context, "context", "", "the kubeconfig's context (default: the current one)")
+	flags.StringVarP(&f.namespace, "namespace", "n", "", "the namespace (default: the context's)")
+	flags.BoolVarP(&f.allNamespaces, "all-namespaces", "A", false, "look in every namespace")
+	flags.VarP(&f.output, "output", "o", "print json or yaml instead of text")
+	// These fail only for a flag that does not exist.
+	_ = cmd.RegisterFlagCompletionFunc("output", cobra.FixedCompletions([]string{"json", "yaml"}, cobra.ShellCompDirectiveNoFileComp))
+	_ = cmd.RegisterFlagCompletionFunc("namespace", f.completeKind("Namespace"))
+	_ = cmd.RegisterFlagCompletionFunc("context", func(*cobra.Command, []string, string) (names []string, _ cobra.ShellCompDirective) {
+		config, _ := f.loader().RawConfig()
+		for name := range config.Contexts {
+			names = append(names, name)
+		}
+		slices.Sort(names)
+		return names, cobra.ShellCompDirectiveNoFileComp
+	})
+}
+
+func (f *readFlags) loader() clientcmd.ClientConfig {
+	rules := clientcmd.NewDefaultClientConfigLoadingRules()
+	rules.ExplicitPath = f.kubeconfig
+	return clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, &clientcmd.ConfigOverrides{CurrentContext: f.context})
+}
+
+var errNoCluster = errors.New("no cluster is configured: pass --kubeconfig, or set KUBECONFIG")
+
+func (f *readFlags) connect() (*live.Client, error) {
+	config, err := f.loader().ClientConfig()
+	if clientcmd.IsEmptyConfig(err) {
+		return nil, errNoCluster
+	}
+	if err != nil {
+		return nil, fmt.Errorf("reading the kubeconfig: %w; check --kubeconfig and --context", err)
+	}
+	config.UserAgent = "drover-cli"
+	return live.Connect(config)
+}
+
+// defaultNamespace is -n, or else the context's.
+func (f *readFlags) defaultNamespace() string {
+	if f.namespace != "" {
+		return f.namespace
+	}
+	if namespace, _, err := f.loader().Namespace(); err == nil {
+		return namespace
+	}
+	return "default"
+}
+
+// scope is the namespace to search, or "" for all.
+func (f *readFlags) scope() string {
+	if f.allNamespaces {
+		return ""
+	}
+	return f.defaultNamespace()
+}
+
+func (f *readFlags) print(cmd *cobra.Command, report console.Report) error {
+	return console.New(cmd.OutOrStdout()).Write(report, string(f.output))
+}
+
+func warn(cmd *cobra.Command, label string, lines ...string) {
+	for _, line := range lines {
+		console.New(cmd.ErrOrStderr()).Line(console.Yellow, "%s: %s", label, line)
+	}
+}
+
+// kubeVersion is the user's choice, or else the management cluster's version,
+// which is a HelmChart's own and the best guess at the others'.
+func kubeVersion(ctx context.Context, chosen string, client *live.Client) (string, error) {
+	switch {
+	case chosen != "":
+		return chosen, nil
+	case client == nil:
+		return release.DefaultKubeVersion, nil
+	}
+	return client.Version(ctx)
+}
+
+// complete asks the cluster for the words that a shell offers. Errors give none.
+func (f *readFlags) complete(words func(view *live.View, typed string) []string) cobra.CompletionFunc {
+	return func(cmd *cobra.Command, _ []string, typed string) ([]string, cobra.ShellCompDirective) {
+		client, err := f.connect()
+		if err != nil {
+			return nil, cobra.ShellCompDirectiveNoFileComp
+		}
+		ctx, cancel := context.WithTimeout(cmd.Context(), completionTimeout)
+		defer cancel()
+		offered := slices.DeleteFunc(words(live.NewView(ctx, client), typed), func(word string) bool { return !strings.HasPrefix(word, typed) })
+		slices.Sort(offered)
+		return slices.Compact(offered), cobra.ShellCompDirectiveNoFileComp
+	}
+}
+
+func (f *readFlags) completeKind(name string) cobra.CompletionFunc {
+	return f.complete(func(view *live.View, _ string) (names []string) {
+		kind, _ := kinds.Named(name)
+		query := live.Query{Kind: kind}
+		if kind == kinds.For[fleet.Cluster]() {
+			query.Namespace = f.namespace
+		}
+		objects, _ := view.Objects(query)
+		for _, object := range objects {
+			names = append(names, object.GetName())
+		}
+		return names
+	})
+}
+
+// completeName offers KIND/NAME for the first argument, and with bare also NAME.
+func (f *readFlags) completeName(bare bool) cobra.CompletionFunc {
+	offer := f.complete(func(view *live.View, typed string) (names []string) {
+		objects, _, _ := view.Declared(f.scope())
+		for _, object := range objects {
+			if bare && !strings.Contains(typed, "/") {
+				names = append(names, object.GetName())
+			} else {
+				names = append(names, strings.ToLower(kinds.Of(object).Kind)+"/"+object.GetName())
+			}
+		}
+		return names
+	})
+	return func(cmd *cobra.Command, args []string, typed string) ([]string, cobra.ShellCompDirective) {
+		if len(args) > 0 {
+			return nil, cobra.ShellCompDirectiveNoFileComp
+		}
+		return offer(cmd, args, typed)
+	}
+}
+
+// objectName accepts NAME, KIND/NAME and, as kubectl does, KIND NAME.
+func objectName(args []string) (string, error) {
+	if len(args) > 2 || len(args) == 2 && strings.Contains(args[0]+args[1], "/") {
+		return "", errors.New("give one object, as NAME or KIND/NAME")
+	}
+	return strings.Join(args, "/"), nil
+}
