@@ -36,15 +36,21 @@ func (f *daemonFlags) start(cmd *cobra.Command) (*rest.Config, *logrus.Entry, er
 	if err != nil {
 		return nil, nil, err
 	}
+	config, err := loadKubeconfig(f.kubeconfig, f.context)
+	return config, log, err
+}
+
+// loadKubeconfig follows kubectl's rules where file or context is empty.
+func loadKubeconfig(file, context string) (*rest.Config, error) {
 	rules := clientcmd.NewDefaultClientConfigLoadingRules()
-	rules.ExplicitPath = f.kubeconfig
-	config, err := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, &clientcmd.ConfigOverrides{CurrentContext: f.context}).ClientConfig()
+	rules.ExplicitPath = file
+	config, err := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, &clientcmd.ConfigOverrides{CurrentContext: context}).ClientConfig()
 	if clientcmd.IsEmptyConfig(err) {
-		return nil, nil, errors.New("no cluster is configured: pass --kubeconfig, set KUBECONFIG, or run in a pod")
+		return nil, errors.New("no cluster is configured: pass --kubeconfig, set KUBECONFIG, or run in a pod")
 	}
 	if err != nil {
-		return nil, nil, fmt.Errorf("reading the kubeconfig: %w", err)
+		return nil, fmt.Errorf("reading the kubeconfig: %w", err)
 	}
 	config.UserAgent, config.WarningHandler = "drover", rest.NoWarnings{}
-	return config, log, nil
+	return config, nil
 }

@@ -67,6 +67,7 @@ It serves the APIs of Rancher Fleet (fleet.cattle.io) and of k3s helm-controller
 		explainCommand(),
 		checkCommand(),
 		versionCommand(),
+		applyCommand(),
 	)
 	return root
 }

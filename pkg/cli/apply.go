@@ -1,0 +1,138 @@
+package cli
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"io"
+	"os"
+
+	"github.com/spf13/cobra"
+	"go.yaml.in/yaml/v2"
+	"k8s.io/client-go/rest"
+
+	"github.com/drover-io/drover/pkg/internal/bundledir"
+	"github.com/drover-io/drover/pkg/internal/bundleset"
+	"github.com/drover-io/drover/pkg/internal/console"
+	"github.com/drover-io/drover/pkg/internal/values"
+)
+
+func applyCommand() *cobra.Command {
+	var flags applyFlags
+	cmd := &cobra.Command{
+		Use:   "apply [flags] NAME [PATH...]",
+		Short: "Build Bundles from directories, and write them to the cluster or a file",
+		Long: `Builds a Bundle from each directory with a fleet.yaml, as a GitRepo called NAME would, and
+writes them to the management cluster. Bundles of NAME that are no longer found are removed,
+unless a directory fails to build. PATH defaults to the working directory.
+
+The flags are those of "fleet apply".`,
+		Example: `  drover apply -n fleet-default shop apps/web apps/db
+  drover apply -o - shop .                  # print the Bundles; needs no cluster
+  drover apply --driven-scan shop web:dev.yaml web:prod.yaml`,
+		Args: func(_ *cobra.Command, args []string) error {
+			if len(args) == 0 {
+				return errors.New("a NAME is needed: it prefixes the Bundles' names, as in \"drover apply shop .\"")
+			}
+			return nil
+		},
+		RunE: func(cmd *cobra.Command, args []string) error {
+			return runApply(cmd, &flags, args[0], args[1:])
+		},
+	}
+	flags.bind(cmd.Flags())
+	return cmd
+}
+
+func runApply(cmd *cobra.Command, flags *applyFlags, name string, paths []string) error {
+	options, warnings, err := flags.options(name, paths)
+	if err != nil {
+		return err
+	}
+	var result bundledir.Result
+	if flags.rawBundle == "" {
+		result = bundledir.BuildLocal(cmd.Context(), options)
+	} else {
+		data, err := readFileOrStdin(flags.rawBundle, cmd.InOrStdin())
+		if err != nil {
+			return err
+		}
+		result = bundledir.FromManifest(flags.rawBundle, data, options)
+	}
+	for _, w := range append(warnings, result.Warnings...) {
+		console.New(cmd.ErrOrStderr()).Line(console.Yellow, "Warning: %s", w)
+	}
+
+	switch {
+	case flags.output != "" && result.Err() != nil:
+		// Part of a set, piped on, would pass for the whole.
+		return result.Err()
+	case flags.output != "":
+		return printBundles(result.Bundles, flags.output, cmd.OutOrStdout())
+	case len(result.Bundles) == 0:
+		return result.Err()
+	}
+	config, err := loadKubeconfig(flags.kubeconfig, flags.context)
+	if err != nil {
+		return err
+	}
+	complete := result.Err() == nil && flags.rawBundle == ""
+	err = writeBundles(cmd.Context(), config, options, result.Bundles, complete, console.New(cmd.OutOrStdout()))
+	return errors.Join(result.Err(), err)
+}
+
+func readFileOrStdin(name string, stdin io.Reader) ([]byte, error) {
+	if name == "-" {
+		return io.ReadAll(io.LimitReader(stdin, values.MaxSize+1))
+	}
+	return os.ReadFile(name)
+}
+
+func printBundles(built []bundledir.Built, output string, stdout io.Writer) error {
+	var text bytes.Buffer
+	for _, b := range built {
+		object, err := b.Tree()
+		if err != nil {
+			return err
+		}
+		document, err := yaml.Marshal(object)
+		if err != nil {
+			return err
+		}
+		text.WriteString("---\n")
+		text.Write(document)
+	}
+	if output == "-" {
+		_, err := text.WriteTo(stdout)
+		return err
+	}
+	// The values are inline, and may be secret.
+	return os.WriteFile(output, text.Bytes(), 0o600)
+}
+
+func writeBundles(ctx context.Context, config *rest.Config, o bundledir.Options, built []bundledir.Built, complete bool, out *console.Printer) error {
+	var names []string
+	for _, b := range built {
+		names = append(names, b.Bundle.Name)
+	}
+	set, err := bundleset.Direct(ctx, config, o.Namespace, o.Name, names)
+	if err != nil {
+		return err
+	}
+	outcome, err := set.Write(ctx, built, complete)
+	for _, group := range []struct {
+		names []string
+		what  string
+	}{
+		{outcome.Created, "created"},
+		{outcome.Updated, "updated"},
+		{outcome.Unchanged, "unchanged"},
+		{outcome.Retiring, "retiring: it is deleted once the changed Bundles are deployed"},
+		{outcome.Deleted, "deleted"},
+	} {
+		for _, name := range group.names {
+			out.Line(console.Plain, "Bundle %s/%s %s", o.Namespace, name, group.what)
+		}
+	}
+	return errors.Join(append(outcome.Errors, err)...)
+}
