@@ -121,6 +121,11 @@ func (w *workspace) finish() {
 	if w.Server != startedServer.Load() {
 		return
 	}
+	for _, s := range w.sites {
+		// Without its owner's name the server leaves a cluster namespace alone. Emptying one takes over a hundred requests.
+		// It may be gone already, or never have been made.
+		_ = w.API.Patch(context.Background(), "Namespace", "", s.ClusterNS, "metadata: {annotations: {fleet.cattle.io/cluster: null}}")
+	}
 	for _, kind := range []string{"Cluster.fleet.cattle.io", "HelmOp", "GitRepo", "Bundle", "HelmChart"} {
 		client, err := w.API.Resource(kind, w.NS)
 		if err == nil {
