@@ -137,7 +137,8 @@ func (d *Desired) helmValues() map[string]any {
 	return values.ForHelm(d.Values)
 }
 
-func (d *Desired) digest() (string, error) {
+// trackedDigest is the digest of the inputs, with Tracked in place of their values.
+func (d *Desired) trackedDigest() (string, error) {
 	inputs := d.Inputs
 	if d.Tracked != nil {
 		inputs.Values = d.Tracked

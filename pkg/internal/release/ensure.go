@@ -20,7 +20,7 @@ import (
 // also has a fault.Delay, call again after that: the cluster may have changed.
 func (h *Handle) Ensure(ctx context.Context, d Desired) (Result, error) {
 	result := Result{Ref: d.Ref}
-	inputs, err := d.Inputs.digest()
+	inputs, err := d.trackedDigest()
 	if err := firstError(validRef(d.Ref), err); err != nil {
 		return result, err
 	}
