@@ -2,6 +2,7 @@ package downstream
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
@@ -178,9 +179,14 @@ func (c *Connection) Probe(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	info, err := client.ServerVersionWithContext(ctx)
+	// client-go v0.36, which hosts hold Drover to, has no ServerVersion that takes a context.
+	body, err := client.RESTClient().Get().AbsPath("/version").Do(ctx).Raw()
 	if err != nil {
 		return err
+	}
+	var info version.Info
+	if err := json.Unmarshal(body, &info); err != nil {
+		return fmt.Errorf("the answer to /version is not that of an API server: %w", err)
 	}
 	// A reading that is under way is fresh enough, and must not hold the probe up.
 	if c.apis.mu.TryLock() {
