@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
+	"sync"
 	"time"
 
 	"github.com/sirupsen/logrus"
@@ -31,13 +33,8 @@ type Work func(stop, lease context.Context) error
 // Lead runs work once it holds every one of the Leases, and gives them up after work has returned.
 // With no Lease it just runs work. It returns nil if ctx ends first.
 func Lead(ctx context.Context, config *rest.Config, leases []types.NamespacedName, log *logrus.Entry, work Work) error {
-	return lead(ctx, context.WithoutCancel(ctx), config, leases, log, work)
-}
-
-func lead(stop, held context.Context, config *rest.Config, leases []types.NamespacedName, log *logrus.Entry, work Work) error {
-	if len(leases) == 0 {
-		return work(stop, held)
-	}
+	held, lose := context.WithCancelCause(context.WithoutCancel(ctx))
+	defer lose(nil)
 	config = rest.CopyConfig(config)
 	config.Timeout = renewDeadline / 2
 	client, err := coordinationclient.NewForConfig(config)
@@ -45,48 +42,90 @@ func lead(stop, held context.Context, config *rest.Config, leases []types.Namesp
 		return err
 	}
 	host, _ := os.Hostname()
-	lock := &resourcelock.LeaseLock{
-		LeaseMeta:  metav1.ObjectMeta{Namespace: leases[0].Namespace, Name: leases[0].Name},
-		Client:     client,
-		LockConfig: resourcelock.ResourceLockConfig{Identity: host + "_" + rand.String(8)},
-	}
-	won := make(chan context.Context, 1)
-	elector, err := leaderelection.NewLeaderElector(leaderelection.LeaderElectionConfig{
-		Lock: lock, LeaseDuration: leaseDuration, RenewDeadline: renewDeadline, RetryPeriod: retryPeriod,
-		Callbacks: leaderelection.LeaderCallbacks{OnStartedLeading: func(lease context.Context) { won <- lease }, OnStoppedLeading: func() {}},
-	})
-	if err != nil {
-		return err
-	}
-	electing, resign := context.WithCancel(held)
-	ended := make(chan struct{})
-	go func() {
-		defer close(ended)
-		elector.Run(electing)
-	}()
+	identity := host + "_" + rand.String(8)
+
+	var candidates []*candidate
+	var electors sync.WaitGroup
+	electing, resign := context.WithCancel(context.WithoutCancel(ctx))
 	// The elector's own release comes before it cancels the work, and takes seconds when the API server is away.
 	defer func() {
 		resign()
-		<-ended
-		if stop.Err() != nil {
-			giveUp(lock)
+		electors.Wait()
+		if ctx.Err() != nil {
+			for _, c := range slices.Backward(candidates) {
+				giveUp(c.LeaseLock)
+			}
 		}
 	}()
-
-	log.Infof("Waiting for the Lease %s", leases[0])
-	select {
-	case <-stop.Done():
-		return nil
-	case <-held.Done():
-		return nil
-	case lease := <-won:
-		log.Infof("Leading, with the Lease %s", leases[0])
-		err := lead(stop, lease, config, leases[1:], log, work)
-		if lease.Err() != nil && stop.Err() == nil && held.Err() == nil {
-			return errors.Join(fmt.Errorf("lost the Lease %s", leases[0]), err)
+	for _, name := range leases {
+		c := &candidate{turn: make(chan struct{}), won: make(chan context.Context, 1), LeaseLock: &resourcelock.LeaseLock{
+			LeaseMeta:  metav1.ObjectMeta{Namespace: name.Namespace, Name: name.Name},
+			Client:     client,
+			LockConfig: resourcelock.ResourceLockConfig{Identity: identity},
+		}}
+		elector, err := leaderelection.NewLeaderElector(leaderelection.LeaderElectionConfig{
+			Lock: c, LeaseDuration: leaseDuration, RenewDeadline: renewDeadline, RetryPeriod: retryPeriod,
+			Callbacks: leaderelection.LeaderCallbacks{OnStartedLeading: func(lease context.Context) { c.won <- lease }, OnStoppedLeading: func() {}},
+		})
+		if err != nil {
+			return err
 		}
+		candidates = append(candidates, c)
+		electors.Go(func() { elector.Run(electing) })
+	}
+
+	for _, c := range candidates {
+		log.Infof("Waiting for the Lease %s", c.Describe())
+		close(c.turn)
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-held.Done():
+			return context.Cause(held)
+		case lease := <-c.won:
+			log.Infof("Leading, with the Lease %s", c.Describe())
+			context.AfterFunc(lease, func() { lose(fmt.Errorf("lost the Lease %s", c.Describe())) })
+		}
+	}
+	err = work(ctx, held)
+	if ctx.Err() == nil {
+		return errors.Join(context.Cause(held), err)
+	}
+	return err
+}
+
+// A candidate stands for one Lease. Leases are taken in turn, so that two processes never hold one
+// each. But all are read from the start: an elector counts a Lease's duration from when it first
+// saw it, and would otherwise wait out a dead leader's Leases one after the other.
+type candidate struct {
+	*resourcelock.LeaseLock
+	turn chan struct{}
+	won  chan context.Context
+}
+
+func (c *candidate) awaitTurn(ctx context.Context) error {
+	select {
+	case <-c.turn:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	case <-time.After(retryPeriod):
+		return errors.New("another Lease comes first")
+	}
+}
+
+func (c *candidate) Create(ctx context.Context, record resourcelock.LeaderElectionRecord) error {
+	if err := c.awaitTurn(ctx); err != nil {
 		return err
 	}
+	return c.LeaseLock.Create(ctx, record)
+}
+
+func (c *candidate) Update(ctx context.Context, record resourcelock.LeaderElectionRecord) error {
+	if err := c.awaitTurn(ctx); err != nil {
+		return err
+	}
+	return c.LeaseLock.Update(ctx, record)
 }
 
 // giveUp frees a Lease that is still ours, so that a successor need not wait for it to run out.
