@@ -30,6 +30,15 @@ func (f *daemonFlags) add(cmd *cobra.Command) {
 	flags.BoolVar(&f.pprof, "pprof", false, "serve Go's profiles under /debug/pprof")
 }
 
+// ended keeps a JSON log whole, by putting the error that ends the process into it.
+func (f *daemonFlags) ended(log *logrus.Entry, err error) error {
+	if err == nil || f.logFormat != "json" {
+		return err
+	}
+	log.Error(err)
+	return exitError{code: 1}
+}
+
 // start sets up logging, and finds the cluster.
 func (f *daemonFlags) start(cmd *cobra.Command) (*rest.Config, *logrus.Entry, error) {
 	log, err := process.NewLog(cmd.ErrOrStderr(), f.logFormat, f.debug)

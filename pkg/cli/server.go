@@ -45,7 +45,7 @@ and deploys to every Cluster that has a kubeconfig. It stops on SIGTERM.`,
 				return err
 			}
 			options.Listen, options.Profiling, options.LeaderElect = daemon.listen, daemon.pprof, daemon.leaderElect
-			return server.Run(cmd.Context(), options)
+			return daemon.ended(options.Log, server.Run(cmd.Context(), options))
 		},
 	}
 	daemon.add(cmd)
@@ -55,6 +55,8 @@ and deploys to every Cluster that has a kubeconfig. It stops on SIGTERM.`,
 	flags.StringVar(&options.LeaseNamespace, "leader-elect-namespace", "kube-system", "the namespace of the Leases")
 	flags.BoolVar(&options.SkipCRDs, "skip-crds", false, "wait for the CRDs instead of installing them")
 	flags.BoolVar(&options.Fleet.SkipLocalCluster, "skip-local-cluster", false, "do not create fleet-local, its Cluster and its ClusterGroup")
+	flags.StringVar(&options.Fleet.LocalAgentNamespace, "local-agent-namespace", "", "the agentNamespace that the Cluster \"local\" is created with, where its service accounts are")
+	flags.BoolVar(&options.Fleet.SkipGitRepos, "skip-gitrepos", false, "do not serve GitRepos")
 	flags.StringVar(&options.Fleet.MaxRemovals, "max-removals", "", "how many clusters, or what percentage, one retargeting may take a release off without confirmation (default: any)")
 	flags.BoolVar(&options.Fleet.InsecureSkipHostKeyChecks, "insecure-skip-host-key-checks", false, "accept any SSH host key of a Git server")
 	flags.StringVar(&options.HelmChart.ControllerName, "controller-name", os.Getenv("CONTROLLER_NAME"), "serve the HelmCharts whose managed-by annotation has this name, or none ($CONTROLLER_NAME)")

@@ -84,6 +84,10 @@ func Webhooks(ctx context.Context, options Options) (http.Handler, error) {
 type FleetOptions struct {
 	// SkipLocalCluster leaves fleet-local, its Cluster and its ClusterGroup to the host.
 	SkipLocalCluster bool
+	// LocalAgentNamespace is the agentNamespace that the local Cluster is created with.
+	LocalAgentNamespace string
+	// SkipGitRepos leaves GitRepos unserved.
+	SkipGitRepos bool
 	// MaxRemovals is the removal brake, as a count or a percentage, for objects that set none.
 	MaxRemovals string
 	// InsecureSkipHostKeyChecks accepts any SSH host key of a Git server.
@@ -175,11 +179,15 @@ func registerFleet(ctx context.Context, s shared, options Options) error {
 		return err
 	}
 	standoff.Register(ctx, m, s.local)
+	if !options.Fleet.SkipGitRepos {
+		if err := gitrepo.Register(ctx, m, gitrepo.Options{Charts: s.charts, InsecureSkipHostKeyChecks: options.Fleet.InsecureSkipHostKeyChecks}); err != nil {
+			return err
+		}
+	}
 	return errors.Join(
-		cluster.Register(ctx, m, cluster.Options{Sites: s.sites, Charts: s.charts, SkipLocal: options.Fleet.SkipLocalCluster}),
+		cluster.Register(ctx, m, cluster.Options{Sites: s.sites, Charts: s.charts, SkipLocal: options.Fleet.SkipLocalCluster, LocalAgentNamespace: options.Fleet.LocalAgentNamespace}),
 		clustergroup.Register(ctx, m),
 		helmop.Register(ctx, m, s.charts),
-		gitrepo.Register(ctx, m, gitrepo.Options{Charts: s.charts, InsecureSkipHostKeyChecks: options.Fleet.InsecureSkipHostKeyChecks}),
 		bundle.Register(ctx, m, bundle.Options{MaxRemovals: options.Fleet.MaxRemovals}),
 		bundledeployment.Register(ctx, m),
 	)

@@ -40,11 +40,43 @@ func New(registerer prometheus.Registerer) (*Metrics, error) {
 		}, []string{"operation"}),
 		queued: prometheus.NewGaugeVec(prometheus.GaugeOpts{Name: "drover_queue_depth", Help: "Work that waits for a worker."}, []string{"queue"}),
 	}
-	var errs []error
-	for _, collector := range []prometheus.Collector{m.helm, m.duration, m.pruned, m.recreated, m.fetches, m.queued} {
-		errs = append(errs, registerer.Register(collector))
+	if err := errors.Join(
+		share(registerer, &m.helm), share(registerer, &m.duration), share(registerer, &m.pruned),
+		share(registerer, &m.recreated), share(registerer, &m.fetches), share(registerer, &m.queued),
+	); err != nil {
+		return nil, err
 	}
-	return m, errors.Join(errs...)
+	m.startAtZero()
+	return m, nil
+}
+
+// share registers a collector, or takes the one that an earlier registration of Drover in the same host left.
+func share[C prometheus.Collector](registerer prometheus.Registerer, collector *C) error {
+	err := registerer.Register(*collector)
+	if earlier, ok := errors.AsType[prometheus.AlreadyRegisteredError](err); ok {
+		if existing, ok := earlier.ExistingCollector.(C); ok {
+			*collector = existing
+			return nil
+		}
+	}
+	return err
+}
+
+// startAtZero creates the usual series, since an alert on an increase misses a series' first count.
+func (m *Metrics) startAtZero() {
+	for _, outcome := range []string{"success", "error"} {
+		for _, operation := range []string{"install", "upgrade", "rollback", "uninstall"} {
+			m.helm.WithLabelValues(operation, outcome)
+			m.duration.WithLabelValues(operation)
+		}
+		for _, kind := range []string{"index", "chart", "git"} {
+			m.fetches.WithLabelValues(kind, outcome)
+		}
+	}
+	for _, kind := range []string{"Secret", "ConfigMap"} {
+		m.pruned.WithLabelValues(kind)
+		m.recreated.WithLabelValues(kind)
+	}
 }
 
 // HelmOperation records an install, upgrade, rollback or uninstall that began at start.
@@ -69,8 +101,10 @@ func (m *Metrics) QueueDepth(queue string) prometheus.Gauge { return m.queued.Wi
 
 // Gauge registers a gauge that is read from caches at each scrape. read calls report once per series.
 func (m *Metrics) Gauge(name, help string, labels []string, read func(report func(value float64, labelValues ...string))) error {
-	description := prometheus.NewDesc(name, help, labels, nil)
-	return m.registerer.Register(scraped{description, read})
+	gauge := scraped{prometheus.NewDesc(name, help, labels, nil), read}
+	// An earlier registration's would read caches that no longer run.
+	m.registerer.Unregister(gauge)
+	return m.registerer.Register(gauge)
 }
 
 type scraped struct {

@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"slices"
 
+	"github.com/prometheus/client_golang/prometheus"
 	"github.com/sirupsen/logrus"
 	"k8s.io/apimachinery/pkg/types"
 
@@ -55,6 +56,10 @@ func Run(ctx context.Context, options Options) error {
 		return err
 	}
 	defer listener.Close()
+	leading := prometheus.NewGauge(prometheus.GaugeOpts{
+		Name: "drover_leader", Help: "Whether this replica runs the controllers.", ConstLabels: prometheus.Labels{"version": version.String()},
+	})
+	listener.Registry.MustRegister(leading)
 
 	if err := provideCRDs(ctx, options); err != nil {
 		return unlessStopped(ctx, err)
@@ -77,6 +82,8 @@ func Run(ctx context.Context, options Options) error {
 	}
 	options.Metrics = listener.Registry
 	return process.Lead(ctx, options.Config, leases, log, func(stop, lease context.Context) error {
+		leading.Set(1)
+		defer leading.Set(0)
 		return runControllers(stop, lease, options.Options, listener, log)
 	})
 }

@@ -38,6 +38,8 @@ const (
 const (
 	// AnnotationClusterIdentity ties a BundleDeployment to one incarnation of its Cluster.
 	AnnotationClusterIdentity = "drover.io/cluster-identity"
+	// AnnotationEndedIdentity is on a cluster namespace, and holds the identity that "drover detach" ended.
+	AnnotationEndedIdentity = "drover.io/ended-identity"
 	// AnnotationRetiring marks a Bundle that stays only until others have taken over its objects.
 	AnnotationRetiring = "drover.io/retiring"
 	// AnnotationSuccessors lists, as name:generation, the Bundles that a retiring one waits for.

@@ -28,6 +28,8 @@ type Options struct {
 	Charts *source.Charts
 	// SkipLocal leaves creating the local Cluster to the host.
 	SkipLocal bool
+	// LocalAgentNamespace is the agentNamespace that the local Cluster is created with.
+	LocalAgentNamespace string
 }
 
 type handler struct {

@@ -29,6 +29,7 @@ func clusterNamedBy(namespace *corev1.Namespace) types.NamespacedName {
 
 // provideNamespace makes the cluster namespace, and returns the Cluster's identity. That covers
 // the namespace too: if it is lost with its deployments, what runs downstream must not look abandoned.
+// For the same reason it covers the identity that a detach ended.
 func (h *handler) provideNamespace(ctx context.Context, cluster *fleet.Cluster) (identity string, err error) {
 	name, client := naming.ClusterNamespace(cluster.Namespace, cluster.Name), h.K8s.CoreV1().Namespaces()
 	namespace := h.Namespaces.Cached("", name).DeepCopy()
@@ -57,7 +58,7 @@ func (h *handler) provideNamespace(ctx context.Context, cluster *fleet.Cluster) 
 			return cluster.Identity(), fmt.Errorf("marking the cluster namespace %s: %w", name, err)
 		}
 	}
-	return string(cluster.UID) + "." + naming.Hash(string(namespace.UID))[:8], nil
+	return string(cluster.UID) + "." + naming.Hash(string(namespace.UID) + namespace.Annotations[fleet.AnnotationEndedIdentity])[:8], nil
 }
 
 func (h *handler) deleteNamespace(ctx context.Context, namespace *corev1.Namespace, cluster types.NamespacedName) error {
@@ -104,7 +105,10 @@ func (h *handler) createLocal(ctx context.Context) error {
 	}
 	labels := map[string]string{"name": localName}
 	if h.Clusters.Cached(localNamespace, localName) == nil {
-		_, err := h.Clusters.Create(&fleet.Cluster{ObjectMeta: metav1.ObjectMeta{Namespace: localNamespace, Name: localName, Labels: labels}})
+		_, err := h.Clusters.Create(&fleet.Cluster{
+			ObjectMeta: metav1.ObjectMeta{Namespace: localNamespace, Name: localName, Labels: labels},
+			Spec:       fleet.ClusterSpec{AgentNamespace: h.LocalAgentNamespace},
+		})
 		note(err)
 	}
 	if h.Groups.Cached(localNamespace, "default") == nil {

@@ -12,7 +12,7 @@ import (
 
 // These are helm-controller's names, so that charts can move between it and Drover in both directions.
 const (
-	annotationManagedBy = "helmcharts.cattle.io/managed-by"
+	AnnotationManagedBy = "helmcharts.cattle.io/managed-by"
 	annotationUnmanaged = "helmcharts.helm.cattle.io/unmanaged"
 	finalizer           = "wrangler.cattle.io/on-helm-chart-remove"
 	legacyFinalizer     = "wrangler.cattle.io/helm-controller"
@@ -20,7 +20,7 @@ const (
 
 // anothers reports a chart that another controller has claimed.
 func (c *controller) anothers(chart *helmv1.HelmChart) bool {
-	owner := chart.Annotations[annotationManagedBy]
+	owner := chart.Annotations[AnnotationManagedBy]
 	return owner != "" && owner != c.options.Name
 }
 
@@ -29,8 +29,11 @@ func (c *controller) ignores(chart *helmv1.HelmChart) bool {
 	return unmanaged || c.anothers(chart)
 }
 
+// IsFinalizer reports whether a finalizer is one that this controller honours.
+func IsFinalizer(name string) bool { return name == finalizer || name == legacyFinalizer }
+
 func hasFinalizer(chart *helmv1.HelmChart) bool {
-	return slices.Contains(chart.Finalizers, finalizer) || slices.Contains(chart.Finalizers, legacyFinalizer)
+	return slices.ContainsFunc(chart.Finalizers, IsFinalizer)
 }
 
 // claim writes the annotation and the finalizer at once. Of two controllers that try, one gets a conflict.
@@ -39,7 +42,7 @@ func (c *controller) claim(chart *helmv1.HelmChart, m *memory) (*helmv1.HelmChar
 	if !slices.Contains(finalizers, finalizer) {
 		finalizers = append(finalizers, finalizer)
 	}
-	if chart.Annotations[annotationManagedBy] == c.options.Name && slices.Equal(finalizers, chart.Finalizers) {
+	if chart.Annotations[AnnotationManagedBy] == c.options.Name && slices.Equal(finalizers, chart.Finalizers) {
 		return chart, nil
 	}
 	var patch struct {
@@ -50,7 +53,7 @@ func (c *controller) claim(chart *helmv1.HelmChart, m *memory) (*helmv1.HelmChar
 		} `json:"metadata"`
 	}
 	patch.Metadata.ResourceVersion, patch.Metadata.Finalizers = chart.ResourceVersion, finalizers
-	patch.Metadata.Annotations = map[string]string{annotationManagedBy: c.options.Name}
+	patch.Metadata.Annotations = map[string]string{AnnotationManagedBy: c.options.Name}
 	data, err := json.Marshal(patch)
 	if err != nil {
 		return chart, err

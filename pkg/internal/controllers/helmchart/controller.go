@@ -93,7 +93,7 @@ func Register(ctx context.Context, core *clients.Core, local *site.Site, sources
 	c.queue = work.New(ctx, core.QueueOptions("helmchart", parallelCharts), c.reconcile)
 
 	c.watchCharts(ctx)
-	return errors.Join(c.watchConfigs(ctx), c.watchSecrets(ctx), c.watchConfigMaps(ctx), c.watchNamespaces(ctx))
+	return errors.Join(c.watchConfigs(ctx), c.watchSecrets(ctx), c.watchConfigMaps(ctx), c.watchNamespaces(ctx), c.addMetrics())
 }
 
 // memory is what the queue keeps on one HelmChart between runs. Only that chart's task touches it.

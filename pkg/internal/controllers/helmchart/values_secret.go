@@ -14,13 +14,16 @@ import (
 	plan "github.com/drover-io/drover/pkg/internal/helmchart"
 )
 
-// annotationBound holds the values Secret's own UID, written while its HelmChart was being served.
+// AnnotationBound holds the values Secret's own UID, written while its HelmChart was being served.
 // A bound Secret without a HelmChart shows that the chart was deleted behind Drover's back.
 // A restored Secret has a new UID and so is not bound: its HelmChart may be yet to come.
-const annotationBound = "drover.io/bound-uid"
+const AnnotationBound = "drover.io/bound-uid"
+
+// PurposeValues is the purpose of the set that holds a values Secret. The set's scope is the controller's name.
+const PurposeValues = "chart-values"
 
 func (c *controller) valuesSet(key types.NamespacedName) applyset.Set {
-	return applyset.Set{Purpose: "chart-values", Owner: chartKind, Namespace: key.Namespace, Name: key.Name, Scope: c.options.Name}
+	return applyset.Set{Purpose: PurposeValues, Owner: chartKind, Namespace: key.Namespace, Name: key.Name, Scope: c.options.Name}
 }
 
 // ownSecret returns the chart's values Secret, or nil unless this controller wrote it.
@@ -31,7 +34,7 @@ func (c *controller) ownSecret(ctx context.Context, key types.NamespacedName) (*
 }
 
 func isBound(secret *corev1.Secret) bool {
-	return secret != nil && secret.Annotations[annotationBound] == string(secret.UID)
+	return secret != nil && secret.Annotations[AnnotationBound] == string(secret.UID)
 }
 
 func (c *controller) applySet(ctx context.Context, key types.NamespacedName, members ...applyset.Member) error {
@@ -50,7 +53,7 @@ func (c *controller) applyValues(ctx context.Context, key types.NamespacedName, 
 			return err
 		}
 		if live != nil {
-			want.Annotations = map[string]string{annotationBound: string(live.UID)}
+			want.Annotations = map[string]string{AnnotationBound: string(live.UID)}
 		}
 		err = c.applySet(ctx, key, applyset.Member{Object: want, Adopt: adopt})
 		if _, foreign := errors.AsType[*applyset.ForeignError](err); foreign {
