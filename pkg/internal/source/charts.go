@@ -32,9 +32,11 @@ const (
 	defaultStallTimeout = 20 * time.Second
 	// fetchTimeout ends a download that trickles.
 	fetchTimeout = 5 * time.Minute
-	// loadMaxAge is how long Load trusts what a URL, tag or version pointed to.
+	// versionMaxAge is how long Load trusts what a version pointed to.
 	// A rollout to many clusters then asks the source twice a minute.
-	loadMaxAge = 30 * time.Second
+	versionMaxAge = 30 * time.Second
+	// movingMaxAge is the same for a name that is meant to move, such as the tag "stable".
+	movingMaxAge = 2 * time.Second
 )
 
 // Options configure Charts. The zero value works.
@@ -131,7 +133,7 @@ func (c *Charts) fetch(ctx context.Context, ref Ref, access Access) (*archive, e
 	if err != nil {
 		return nil, err
 	}
-	fresh := freshness{since: c.now().Add(-loadMaxAge), staleInOutage: s.pinned()}
+	fresh := freshness{since: c.now().Add(-s.maxAge()), staleInOutage: s.pinned()}
 	switch s.form {
 	case formOCI:
 		return s.fromRegistry(ctx, fresh)
@@ -140,4 +142,20 @@ func (c *Charts) fetch(ctx context.Context, ref Ref, access Access) (*archive, e
 	default:
 		return s.download(ctx, s.url, "", fresh)
 	}
+}
+
+func (s *session) maxAge() time.Duration {
+	switch {
+	case !s.pinned():
+		// Whoever asks for the latest version keeps the answer, so it must not be an old one.
+		return 0
+	case s.tagged && exactVersion(s.version) == nil:
+		return movingMaxAge
+	case s.form == formArchive:
+		// Without a validator, each look would be a whole download.
+		if known, ok := s.charts.archives.cache.get(s.key(KindChart, s.url.String())); ok && known.value.etag+known.value.lastModified != "" {
+			return movingMaxAge
+		}
+	}
+	return versionMaxAge
 }

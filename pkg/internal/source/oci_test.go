@@ -116,7 +116,7 @@ func TestOCIDownloadsOncePerDigest(t *testing.T) {
 	charts, advance := newCharts(Options{})
 	for _, version := range []string{"1.0.0", "stable", "", "stable"} {
 		wantChart(t, charts, Ref{Repo: repo, Version: version}, plainHTTP, "1.0.0", "")
-		advance(time.Hour)
+		advance(movingMaxAge)
 	}
 	if blobs.Load() != 1 {
 		t.Errorf("%d downloads", blobs.Load())

@@ -28,7 +28,9 @@ func TestRepositoryChoosesVersions(t *testing.T) {
 			wantChart(t, charts, Ref{Repo: url + suffix, Chart: "app", Version: asked}, Access{}, want, "")
 		}
 	}
-	repo.wantCounts(t, "/index.yaml", 1, 1)
+	if _, sent := repo.counts("/index.yaml"); sent != 1 {
+		t.Errorf("the index was sent %d times", sent)
+	}
 
 	for _, missing := range []string{"3.x", "0.5.0+up2"} {
 		_, err := charts.Load(t.Context(), Ref{Repo: url, Chart: "app", Version: missing}, Access{})
@@ -36,6 +38,9 @@ func TestRepositoryChoosesVersions(t *testing.T) {
 	}
 	_, err := charts.Load(t.Context(), Ref{Repo: url, Chart: "other"}, Access{})
 	wantError(t, err, `chart "other"`, "not found")
+
+	repo.publish(t, "1.11.0", "")
+	wantChart(t, charts, Ref{Repo: url, Chart: "app"}, Access{}, "1.11.0", "")
 }
 
 func TestConcurrentLoadsShareOneDownload(t *testing.T) {
@@ -179,7 +184,7 @@ func TestArchiveURL(t *testing.T) {
 	wantChart(t, charts, ref, Access{}, "1.0.0", "first")
 	files.wantCounts(t, "/app.tgz", 2, 1)
 	files.put("/app.tgz", appChart(t, "1.0.0", "second"))
-	advance(time.Hour)
+	advance(movingMaxAge)
 	wantChart(t, charts, ref, Access{}, "1.0.0", "second")
 }
 
@@ -271,7 +276,7 @@ func TestOneCallersLeavingDoesNotFailAnother(t *testing.T) {
 	repo := newSite().publish(t, "1.0.0", "")
 	ctx, leave := context.WithCancel(t.Context())
 	proceed := make(chan struct{})
-	ref := Ref{Chart: "app", Repo: serve(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+	ref := Ref{Chart: "app", Version: "1.0.0", Repo: serve(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		leave()
 		<-proceed
 		repo.ServeHTTP(w, r)
