@@ -61,6 +61,7 @@ It serves the APIs of Rancher Fleet (fleet.cattle.io) and of k3s helm-controller
 	})
 	root.AddCommand(
 		serverCommand(),
+		agentCommand(),
 		statusCommand(),
 		renderCommand(),
 		diffCommand(),

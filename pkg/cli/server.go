@@ -1,19 +1,23 @@
 package cli
 
 import (
+	"fmt"
 	"os"
+	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/drover-io/drover/pkg/controllers"
 	"github.com/drover-io/drover/pkg/internal/deployer"
 	"github.com/drover-io/drover/pkg/internal/server"
+	"github.com/drover-io/drover/pkg/internal/values"
 )
 
 func serverCommand() *cobra.Command {
 	var options server.Options
 	var daemon daemonFlags
 	var apis []string
+	var apiServerCA string
 	cmd := &cobra.Command{
 		Use:   "server",
 		Short: "Run the controllers on a management cluster",
@@ -38,6 +42,11 @@ and deploys to every Cluster that has a kubeconfig. It stops on SIGTERM.`,
 			for _, api := range apis {
 				options.APIs = append(options.APIs, controllers.API(api))
 			}
+			if cmd.Flags().Changed("api-server-ca") {
+				if options.Fleet.APIServerCA, err = readCA(apiServerCA); err != nil {
+					return err
+				}
+			}
 			if err := options.Validate(); err != nil {
 				return err
 			}
@@ -58,9 +67,29 @@ and deploys to every Cluster that has a kubeconfig. It stops on SIGTERM.`,
 	flags.StringVar(&options.Fleet.LocalAgentNamespace, "local-agent-namespace", "", "the agentNamespace that the Cluster \"local\" is created with, where its service accounts are")
 	flags.BoolVar(&options.Fleet.SkipGitRepos, "skip-gitrepos", false, "do not serve GitRepos")
 	flags.StringVar(&options.Fleet.MaxRemovals, "max-removals", "", "how many clusters, or what percentage, one retargeting may take a release off without confirmation (default: any)")
+	flags.StringVar(&options.Fleet.APIServerURL, "api-server-url", "", "where agents reach this cluster's API server (default: where the server does)")
+	flags.StringVar(&apiServerCA, "api-server-ca", "", "the CA that agents trust there, as a PEM file or PEM text; \"\" for the system's (default: the server's own)")
 	flags.BoolVar(&options.Fleet.InsecureSkipHostKeyChecks, "insecure-skip-host-key-checks", false, "accept any SSH host key of a Git server")
 	flags.StringVar(&options.HelmChart.ControllerName, "controller-name", os.Getenv("CONTROLLER_NAME"), "serve the HelmCharts whose managed-by annotation has this name, or none ($CONTROLLER_NAME)")
 	flags.StringVar(&options.HelmChart.Namespace, "namespace", "", "serve the HelmCharts of this namespace only")
 	flags.StringVar(&options.HelmChart.JobClusterRole, "job-cluster-role", os.Getenv("JOB_CLUSTER_ROLE"), "a ClusterRole that limits what HelmCharts may do ($JOB_CLUSTER_ROLE)")
 	return cmd
+}
+
+// readCA takes PEM text, or the path of a file that holds some. Its result is never nil.
+func readCA(textOrPath string) ([]byte, error) {
+	if textOrPath == "" || strings.Contains(textOrPath, "-----BEGIN") {
+		return append([]byte{}, textOrPath...), nil
+	}
+	pem, err := os.ReadFile(textOrPath)
+	if err == nil {
+		pem, err = values.Normalize(pem)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("--api-server-ca is neither PEM text nor a readable file: %w", err)
+	}
+	if len(pem) == 0 {
+		return nil, fmt.Errorf("--api-server-ca: %s is empty", textOrPath)
+	}
+	return pem, nil
 }

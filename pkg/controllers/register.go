@@ -25,8 +25,10 @@ import (
 	"github.com/drover-io/drover/pkg/internal/controllers/gitrepo"
 	"github.com/drover-io/drover/pkg/internal/controllers/helmchart"
 	"github.com/drover-io/drover/pkg/internal/controllers/helmop"
+	"github.com/drover-io/drover/pkg/internal/controllers/registration"
 	"github.com/drover-io/drover/pkg/internal/controllers/standoff"
 	"github.com/drover-io/drover/pkg/internal/deployer"
+	"github.com/drover-io/drover/pkg/internal/enrollment"
 	"github.com/drover-io/drover/pkg/internal/metrics"
 	"github.com/drover-io/drover/pkg/internal/rollout"
 	"github.com/drover-io/drover/pkg/internal/site"
@@ -92,12 +94,19 @@ type FleetOptions struct {
 	MaxRemovals string
 	// InsecureSkipHostKeyChecks accepts any SSH host key of a Git server.
 	InsecureSkipHostKeyChecks bool
+	// APIServerURL is where agents reach the management cluster. It defaults to Config's address.
+	APIServerURL string
+	// APIServerCA holds the PEM certificates that agents trust there. Nil means Config's; empty, but not nil, the system's.
+	APIServerCA []byte
 }
 
 // Validate reports a mistake in the options that need no cluster to be checked.
 func (o Options) Validate() error {
 	if _, err := rollout.ParseBrake(o.Fleet.MaxRemovals); err != nil {
 		return fmt.Errorf("the default for max-removals: %w", err)
+	}
+	if err := enrollment.CheckAddress(o.Fleet.APIServerURL, o.Fleet.APIServerCA); err != nil {
+		return fmt.Errorf("the address for agents: %w", err)
 	}
 	return checkAPIs(o.APIs)
 }
@@ -190,5 +199,6 @@ func registerFleet(ctx context.Context, s shared, options Options) error {
 		helmop.Register(ctx, m, s.charts),
 		bundle.Register(ctx, m, bundle.Options{MaxRemovals: options.Fleet.MaxRemovals}),
 		bundledeployment.Register(ctx, m),
+		registration.Register(ctx, m, registration.Options{APIServerURL: options.Fleet.APIServerURL, APIServerCA: options.Fleet.APIServerCA}),
 	)
 }

@@ -1330,9 +1330,16 @@ spec:
                   namespace:
                     description: The downstream namespace of the agent.
                     type: string
+                  registration:
+                    description: A digest of the registration that gave the agent
+                      its credential.
+                    type: string
                   unreachable:
                     description: Why the agent cannot reach its own cluster's API
                       server.
+                    type: string
+                  version:
+                    description: The agent's version.
                     type: string
                 type: object
               agentAffinityHash:

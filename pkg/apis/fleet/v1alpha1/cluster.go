@@ -167,6 +167,10 @@ type AgentStatus struct {
 	LastSeen *metav1.Time `json:"lastSeen,omitempty"`
 	// The downstream namespace of the agent.
 	Namespace string `json:"namespace,omitempty"`
+	// The agent's version.
+	Version string `json:"version,omitempty"`
+	// A digest of the registration that gave the agent its credential.
+	Registration string `json:"registration,omitempty"`
 	// Why the agent cannot reach its own cluster's API server.
 	Unreachable string `json:"unreachable,omitempty"`
 	// Why the agent deploys nothing.

@@ -13,6 +13,8 @@ const (
 	LabelClusterNamespace = "fleet.cattle.io/cluster-namespace"
 	LabelManaged          = "fleet.cattle.io/managed"
 	LabelContent          = "fleet.cattle.io/content-name"
+	// LabelRegistrationToken names the token that a ClusterRegistration was made with.
+	LabelRegistrationToken = "fleet.cattle.io/registration-token"
 	// LabelFleetCopy names the deployment that a copy made by Fleet belongs to.
 	LabelFleetCopy   = "fleet.cattle.io/bundledeployment"
 	LabelDisplayName = "management.cattle.io/cluster-display-name"
@@ -22,6 +24,8 @@ const (
 const (
 	// AnnotationAllowCopy lets a kubeconfig or a registration token be copied downstream.
 	AnnotationAllowCopy = "drover.io/allow-copy"
+	// AnnotationAllowRejoin names the one ClusterRegistration that may replace a Cluster's agent.
+	AnnotationAllowRejoin = "drover.io/allow-rejoin"
 	// AnnotationRecreate allows recreating a workload or Service whose immutable field changed.
 	AnnotationRecreate = "drover.io/recreate"
 	// AnnotationMaxRemovals is a count or percentage of clusters that one retargeting may lose.
@@ -40,6 +44,8 @@ const (
 	AnnotationClusterIdentity = "drover.io/cluster-identity"
 	// AnnotationEndedIdentity is on a cluster namespace, and holds the identity that "drover detach" ended.
 	AnnotationEndedIdentity = "drover.io/ended-identity"
+	// AnnotationRegistration is, on a Cluster, a digest of the registration that its agent joined by.
+	AnnotationRegistration = "drover.io/registration"
 	// AnnotationRetiring marks a Bundle that stays only until others have taken over its objects.
 	AnnotationRetiring = "drover.io/retiring"
 	// AnnotationSuccessors lists, as name:generation, the Bundles that a retiring one waits for.

@@ -32,7 +32,8 @@ func isLocal(cluster *fleet.Cluster) bool {
 	return cluster.Namespace == localNamespace && cluster.Name == localName && (secret == "" || secret == fleetLocalSecret)
 }
 
-func isPushed(cluster *fleet.Cluster) bool {
+// IsPushed reports whether the server deploys to a Cluster itself. Any other is left to an agent.
+func IsPushed(cluster *fleet.Cluster) bool {
 	return cluster.Spec.KubeConfigSecret != "" || isLocal(cluster)
 }
 

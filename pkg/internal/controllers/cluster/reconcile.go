@@ -48,7 +48,7 @@ func (h *handler) reconcile(ctx context.Context, name types.NamespacedName) erro
 		stored = nil
 	}
 	var contact deployer.Contact
-	if isPushed(cluster) {
+	if IsPushed(cluster) {
 		contact = h.push(clusterNamespace, stored)
 		next.Status.AgentDeployedGeneration = ptr.To(cluster.Spec.RedeployAgentGeneration)
 		h.noteSeen(next, contact)

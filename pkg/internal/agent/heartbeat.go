@@ -1,0 +1,120 @@
+package agent
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/wait"
+
+	"github.com/drover-io/drover/pkg/internal/deployer"
+	"github.com/drover-io/drover/pkg/internal/status"
+	"github.com/drover-io/drover/pkg/internal/version"
+)
+
+const (
+	beatAgain  = 2 * time.Second
+	maxMessage = 2048
+)
+
+// heartbeat is a merge patch of fleet.AgentStatus: an empty text clears a field, and a missing one leaves it.
+type heartbeat struct {
+	LastSeen     metav1.Time `json:"lastSeen"`
+	Namespace    string      `json:"namespace"`
+	Version      string      `json:"version"`
+	Registration string      `json:"registration"`
+	Unreachable  string      `json:"unreachable"`
+	Held         string      `json:"held"`
+	Leftovers    *string     `json:"leftovers,omitempty"`
+}
+
+func (t *term) announce() {
+	select {
+	case t.news <- struct{}{}:
+	default:
+	}
+}
+
+func (t *term) contact() deployer.Contact {
+	if d := t.deployer.Load(); d != nil {
+		return d.Contact()
+	}
+	return deployer.Contact{}
+}
+
+// beat reports to the management cluster until ctx ends. It ends the term when the agent is shut out.
+func (t *term) beat(ctx context.Context) {
+	timer := time.NewTimer(deployer.HeartbeatEvery)
+	defer timer.Stop()
+	for cutOff := false; ; {
+		select {
+		case <-ctx.Done():
+			return
+		case <-t.news:
+			if !t.contact().Probed {
+				continue
+			}
+		case <-timer.C:
+		}
+		err := t.report(ctx)
+		switch {
+		case ctx.Err() != nil:
+			return
+		case isShutOut(err):
+			t.end(t.up.explain(err))
+			return
+		case err != nil:
+			if errors.Is(err, context.DeadlineExceeded) {
+				// The watches went the same way, and would wait on their dead connections for minutes.
+				t.up.hangUp()
+			}
+			t.complain("outage", t.up.unreachable(err))
+			timer.Reset(wait.Jitter(beatAgain, 0.5))
+		default:
+			if cutOff {
+				t.complain("outage", nil)
+				t.Log.Info("The management cluster answers again")
+				t.catchUp()
+			}
+			timer.Reset(deployer.HeartbeatEvery)
+		}
+		cutOff = err != nil
+	}
+}
+
+// catchUp has every deployment looked at now, since a status that could not be written waits out a back-off.
+func (t *term) catchUp() {
+	if d := t.deployer.Load(); d != nil {
+		for _, bd := range d.Inbox.Deployments() {
+			d.DeploymentChanged(nil, bd)
+		}
+	}
+}
+
+func (t *term) report(ctx context.Context) error {
+	contact := t.contact()
+	if !contact.Probed {
+		contact.Unreachable = "its agent is still starting: see the agent's log"
+	}
+	var patch struct {
+		Status struct {
+			Agent heartbeat `json:"agent"`
+		} `json:"status"`
+	}
+	patch.Status.Agent = heartbeat{
+		LastSeen: metav1.Now(), Namespace: t.Namespace, Version: version.String(), Registration: t.registration,
+		Unreachable: status.Clip(contact.Unreachable, maxMessage), Held: status.Clip(contact.Held, maxMessage),
+	}
+	if contact.Swept {
+		patch.Status.Agent.Leftovers = new(status.Clip(contact.Leftovers, maxMessage))
+	}
+	body, err := json.Marshal(patch)
+	if err != nil {
+		return err
+	}
+	request := t.up.fleet.Patch(types.MergePatchType).Namespace(t.name.Namespace).Resource("clusters").Name(t.name.Name).SubResource("status").Body(body)
+	return do(ctx, requestTimeout, request, nil)
+}

@@ -1,0 +1,135 @@
+package agent
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"sync/atomic"
+
+	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/tools/cache"
+
+	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
+	"github.com/drover-io/drover/pkg/internal/applyset"
+	"github.com/drover-io/drover/pkg/internal/clients"
+	"github.com/drover-io/drover/pkg/internal/controllers/cluster"
+	"github.com/drover-io/drover/pkg/internal/deployer"
+)
+
+// A term is the time during which the agent serves one Cluster with one set of deployer.Settings.
+// An outage does not end it: the deployer goes on with what it last heard.
+type term struct {
+	*agent
+	up           *upstream
+	name         types.NamespacedName
+	settings     deployer.Settings
+	registration string
+	// deployer is nil until the inbox is filled.
+	deployer atomic.Pointer[deployer.Deployer]
+	// news asks for a heartbeat before the next is due.
+	news chan struct{}
+	end  context.CancelCauseFunc
+}
+
+// serve runs one term, and says why it ended.
+func (a *agent) serve(ctx context.Context, held *credential) error {
+	up, err := connect(held)
+	if err != nil {
+		return err
+	}
+	defer up.hangUp()
+	name, err := up.clusterOf(ctx, held)
+	if err != nil {
+		return up.explain(err)
+	}
+	c, err := up.cluster(ctx, name)
+	if err != nil {
+		return up.explain(err)
+	}
+	t := &term{agent: a, up: up, name: name, settings: deployer.SettingsOf(c), registration: string(held.data[keyRegistration]), news: make(chan struct{}, 1)}
+	if err := t.check(c); err != nil {
+		return err
+	}
+	// Spent values must not bring back a Cluster that is deleted later.
+	a.Values = nil
+	if err := errors.Join(a.store.drop(ctx, secretRequest), a.store.drop(ctx, secretBootstrap)); err != nil {
+		return err
+	}
+
+	ctx, t.end = context.WithCancelCause(ctx)
+	var beating sync.WaitGroup
+	beating.Go(func() { t.beat(ctx) })
+	t.end(t.deploy(ctx))
+	beating.Wait()
+	return context.Cause(ctx)
+}
+
+// check says why the term cannot go on with the Cluster as it is now.
+func (t *term) check(c *fleet.Cluster) error {
+	switch {
+	case c == nil || c.DeletionTimestamp != nil:
+		return fmt.Errorf("the Cluster %s is deleted: everything stays as it is", t.name)
+	case cluster.IsPushed(c):
+		return fmt.Errorf("the server deploys to Cluster %s itself, so the agent does nothing: remove its spec.kubeConfigSecret, or the agent", t.name)
+	case c.Identity() == "":
+		return fmt.Errorf("waiting for Drover's server to prepare Cluster %s", t.name)
+	case deployer.SettingsOf(c) != t.settings:
+		return fmt.Errorf("the Cluster %s has changed: starting afresh", t.name)
+	}
+	return nil
+}
+
+// deploy runs the deployer until the term ends.
+func (t *term) deploy(ctx context.Context) error {
+	own := newInformer(t.up.fleet, "clusters", t.name.Namespace, fields.OneTermEqualSelector("metadata.name", t.name.Name).String(), &fleet.Cluster{})
+	go own.RunWithContext(ctx)
+	in := newInbox(t.up, t.name)
+	if !in.fill(ctx) || !cache.WaitForCacheSync(ctx.Done(), own.HasSynced) {
+		return ctx.Err()
+	}
+	c := cached[fleet.Cluster](own, t.name.Namespace, t.name.Name)
+	if err := t.check(c); err != nil {
+		return err
+	}
+	d, err := deployer.Start(ctx, deployer.Options{
+		Settings:  t.settings,
+		Inbox:     in,
+		Site:      t.site,
+		Charts:    t.charts,
+		Log:       t.Log.WithField("cluster", t.name.String()),
+		Metrics:   t.metrics,
+		Running:   &t.running,
+		Suspended: c.Status.Scheduled,
+		OnContact: t.announce,
+	})
+	if err != nil {
+		return err
+	}
+	defer d.Stop()
+	t.deployer.Store(d)
+	t.announce()
+
+	// Each observer first hears of all that is cached, so no change falls between the deployer's start and here.
+	onInput := func(old, now applyset.Object) { d.InputChanged(clients.Either(old, now)) }
+	if err := errors.Join(
+		clients.Observe(ctx, in.deployments, d.DeploymentChanged),
+		clients.Observe(ctx, in.secrets, onInput),
+		clients.Observe(ctx, in.configMaps, onInput),
+		clients.Observe(ctx, own, func(_, now *fleet.Cluster) {
+			if err := t.check(now); err != nil {
+				t.end(err)
+			} else {
+				d.Suspend(now.Status.Scheduled)
+			}
+		}),
+	); err != nil {
+		return err
+	}
+	t.complain("state", nil)
+	t.listener.SetReady("")
+	t.Log.Infof("Serving Cluster %s of %s", t.name, t.up.host)
+	<-ctx.Done()
+	return ctx.Err()
+}

@@ -1,0 +1,115 @@
+package registration
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
+	"github.com/drover-io/drover/pkg/internal/applyset"
+	"github.com/drover-io/drover/pkg/internal/controllers/cluster"
+	"github.com/drover-io/drover/pkg/internal/naming"
+	"github.com/drover-io/drover/pkg/internal/revision"
+)
+
+// accountNamespace holds the agents' accounts. In its cluster namespace an
+// account would be lost with that, and an agent could read its successor's token.
+const accountNamespace = "drover-agent-accounts"
+
+// agentAccount depends on the registration, so that joining again ends the earlier agent's access.
+func agentAccount(c *fleet.Cluster) account {
+	return account{Namespace: accountNamespace, Name: "agent-" + naming.Hash(c.Namespace, c.Name, claimOf(c))}
+}
+
+// agentRole names each of an agent's roles and bindings.
+func agentRole(c *fleet.Cluster) string { return "drover-agent-" + naming.Hash(c.Namespace, c.Name) }
+
+func agentSubjects(c *fleet.Cluster) []rbacv1.Subject {
+	if claimOf(c) != "" {
+		return []rbacv1.Subject{agentAccount(c).subject()}
+	}
+	// Fleet keeps an agent's account in the cluster namespace, and nothing else has one there.
+	return []rbacv1.Subject{{APIGroup: rbacv1.GroupName, Kind: rbacv1.GroupKind, Name: "system:serviceaccounts:" + naming.ClusterNamespace(c.Namespace, c.Name)}}
+}
+
+// contentsOf returns the Contents that deployments run, or are about to.
+func contentsOf(deployments ...*fleet.BundleDeployment) (names []string) {
+	for _, bd := range deployments {
+		if bd != nil {
+			names = append(names, revision.ContentOf(bd.Spec.DeploymentID), revision.ContentOf(bd.Spec.StagedDeploymentID))
+		}
+	}
+	slices.Sort(names)
+	return slices.DeleteFunc(slices.Compact(names), func(name string) bool { return name == "" })
+}
+
+// reconcileAccess applies the set that holds a Cluster's agent's account and rights.
+func (h *handler) reconcileAccess(ctx context.Context, name types.NamespacedName) error {
+	c, set := h.Clusters.Cached(name.Namespace, name.Name), setOf(purposeAccess, name)
+	if c == nil || c.DeletionTimestamp != nil {
+		return h.apply(ctx, set, nil)
+	}
+	err := h.provideAccess(ctx, c, set)
+	if err != nil && ctx.Err() == nil && !errors.Is(err, errNoBearerYet) {
+		h.Recorder.Eventf(c, corev1.EventTypeWarning, "AgentAccessFailed", "Giving the agent its account and rights failed, and is retried: %v", err)
+	}
+	return err
+}
+
+func (h *handler) provideAccess(ctx context.Context, c *fleet.Cluster, set applyset.Set) error {
+	if claimOf(c) == "" {
+		return h.apply(ctx, set, h.rights(c))
+	}
+	live, err := h.sets.Members(ctx, set)
+	if err != nil {
+		return err
+	}
+	if err := h.provideNamespace(ctx, accountNamespace); err != nil {
+		return err
+	}
+	if err := h.apply(ctx, set, append(agentAccount(c).members(live), h.rights(c)...)); err != nil {
+		return err
+	}
+	return h.awaitBearer(ctx, agentAccount(c), live)
+}
+
+// rights are all that an agent may do. While a Cluster is pushed to, its agent keeps its account and may do nothing.
+func (h *handler) rights(c *fleet.Cluster) []applyset.Member {
+	own := h.Namespaces.Cached("", naming.ClusterNamespace(c.Namespace, c.Name))
+	if cluster.IsPushed(c) || own == nil || own.DeletionTimestamp != nil ||
+		own.Annotations[fleet.LabelClusterNamespace] != c.Namespace || own.Annotations[fleet.LabelCluster] != c.Name {
+		return nil
+	}
+	name, subjects, group := agentRole(c), agentSubjects(c), fleet.GroupVersion.Group
+	get, read := []string{"get"}, []string{"get", "list", "watch"}
+	members := slices.Concat(
+		grant(own.Name, name, subjects,
+			rule(read, group, "bundledeployments"), rule([]string{"update", "patch"}, group, "bundledeployments/status"),
+			rule(read, "", "secrets"), rule(read, "", "configmaps"), rule(get, "", "namespaces", own.Name)),
+		grant(c.Namespace, name, subjects, rule(read, group, "clusters", c.Name), rule([]string{"patch"}, group, "clusters/status", c.Name)),
+	)
+	// A rule without names would be for every Content.
+	if contents := contentsOf(h.Deployments.In(own.Name)...); len(contents) > 0 {
+		members = append(members, grant("", name, subjects, rule(get, group, "contents", contents...))...)
+	}
+	return members
+}
+
+// credentialOf returns the token of a Cluster's agent once it has its rights, and "" until then.
+func (h *handler) credentialOf(ctx context.Context, c *fleet.Cluster) (string, error) {
+	live, err := h.sets.Members(ctx, setOf(purposeAccess, nameOf(c)))
+	if err != nil {
+		return "", err
+	}
+	for _, namespace := range []string{c.Namespace, naming.ClusterNamespace(c.Namespace, c.Name)} {
+		binding, _ := live[applyset.Key{Kind: "RoleBinding", Namespace: namespace, Name: agentRole(c)}].(*rbacv1.RoleBinding)
+		if binding == nil || !slices.Equal(binding.Subjects, agentSubjects(c)) {
+			return "", nil
+		}
+	}
+	return agentAccount(c).bearer(live), nil
+}
