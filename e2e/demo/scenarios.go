@@ -1,8 +1,6 @@
 package main
 
-import (
-	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
-)
+import "strings"
 
 const (
 	perTargetFile = "1-secret-per-target.yaml"
@@ -10,17 +8,22 @@ const (
 	configFile    = "3-config-deleted.yaml"
 )
 
+// changesFound is the exit status of a `drover diff` that has something to show.
+const changesFound = 1
+
 func (d *demo) secretPerTarget() {
 	const name, config = "democratic-nfs", "dev-nfs-driver-config"
 	d.title("1. A Secret for the clusters of one target, and no others")
 	d.printf("downstream1 is labelled env=dev, and downstream2 env=prod.\n")
 
-	d.applyExample(perTargetFile)
+	file := d.applyExample(perTargetFile)
 	d.see(d.helmOp(name), "1/1 clusters, Ready=True")
 	d.see(d.secret(d.one, name, config), "driver-config-file.yaml")
 	d.see(d.release(d.one, name, name), "revision 1, deployed")
 	d.see(d.values(d.one, name, name), config)
 	d.see(d.secret(d.two, name, config), absent)
+
+	d.drover("", []string{"explain", "-n", workspace, "helmop/" + name}, 0, "development", config)
 
 	d.relabel(d.two, "dev")
 	d.see(d.secret(d.two, name, config), "driver-config-file.yaml")
@@ -31,9 +34,10 @@ func (d *demo) secretPerTarget() {
 	d.see(d.secret(d.one, name, config), absent)
 	d.see(d.helmOp(name), "1/1 clusters, Ready=True")
 
-	d.change("remove the entry from the target's downstreamResources", func() error {
-		return d.editHelmOp(name, func(spec *fleet.HelmOpSpec) { spec.Targets[0].DownstreamResources = nil })
-	})
+	d.printf("\nNow the entry leaves the target's downstreamResources. First, what that would do:\n")
+	edited := strings.Replace(file, "      downstreamResources:\n        - {kind: Secret, name: "+config+"}\n", "", 1)
+	d.drover(edited, []string{"diff", "-f", "-"}, changesFound, "downstream2", config)
+	d.change("apply the edited file", func() error { return d.management.Apply(d.ctx, "", edited) })
 	d.see(d.secret(d.two, name, config), absent)
 	d.see(d.release(d.two, name, name), "deployed")
 }
@@ -63,10 +67,14 @@ func (d *demo) configDeleted() {
 	const namespace = "kube-system"
 	d.title("3. A deleted HelmChartConfig takes its values with it")
 
-	d.applyExample(configFile)
+	file := d.applyExample(configFile)
 	d.see(d.values(d.management, namespace, "traefik"), "DEBUG")
 	d.see(d.release(d.management, namespace, "traefik"), "deployed")
 	d.see(d.secret(d.management, namespace, "chart-values-traefik"), "HelmChartConfigValuesContent")
+
+	d.printf("\nWhat deleting the HelmChartConfig would do:\n")
+	_, config, _ := strings.Cut(file, "\n---\n")
+	d.drover(config, []string{"diff", "--delete", "-f", "-"}, changesFound, "DEBUG", "INFO")
 
 	d.change("kill the server, delete the HelmChartConfig, start the server", func() error {
 		d.server.Kill()

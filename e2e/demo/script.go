@@ -2,11 +2,11 @@ package main
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"io"
 	"maps"
 	"os"
+	"os/exec"
 	"slices"
 	"strings"
 	"time"
@@ -56,10 +56,10 @@ func (d *demo) change(what string, step func() error) {
 	}
 }
 
-func (d *demo) applyExample(name string) {
-	d.change("apply examples/scenarios/"+name, func() error {
-		manifests, err := d.example(name)
-		if err != nil {
+// applyExample applies a scenario's file, and returns what it applied.
+func (d *demo) applyExample(name string) (manifests string) {
+	d.change("apply examples/scenarios/"+name, func() (err error) {
+		if manifests, err = d.example(name); err != nil {
 			return err
 		}
 		if err := os.WriteFile(d.local(name), []byte(manifests), 0o600); err != nil {
@@ -67,6 +67,7 @@ func (d *demo) applyExample(name string) {
 		}
 		return d.management.Apply(d.ctx, "", manifests)
 	})
+	return manifests
 }
 
 // A reading is one fact about a cluster, as a line of text.
@@ -85,7 +86,7 @@ func (d *demo) see(r reading, wanted ...string) {
 			got, err = absent, nil
 		}
 		switch {
-		case err == nil && !slices.ContainsFunc(wanted, func(text string) bool { return !strings.Contains(got, text) }):
+		case err == nil && hasAll(got, wanted):
 			d.printf("  %-12s %s: %s\n", r.cluster.Name, r.subject, got)
 			return
 		case d.ctx.Err() != nil:
@@ -153,17 +154,26 @@ func (d *demo) relabel(cluster *sandbox.Cluster, env string) {
 	})
 }
 
-// editHelmOp changes a HelmOp as an edit of its file would.
-func (d *demo) editHelmOp(name string, edit func(*fleet.HelmOpSpec)) error {
-	var op fleet.HelmOp
-	if err := d.management.Get(d.ctx, "HelmOp", workspace, name, &op); err != nil {
-		return err
-	}
-	edit(&op.Spec)
-	spec, err := json.Marshal(op.Spec)
-	if err != nil {
-		return err
-	}
-	return d.management.Apply(d.ctx, workspace,
-		fmt.Sprintf("{apiVersion: fleet.cattle.io/v1alpha1, kind: HelmOp, metadata: {name: %s}, spec: %s}", name, spec))
+// drover runs the CLI on the management cluster and shows what it prints. It has to exit with code, and to mention the wanted texts.
+func (d *demo) drover(stdin string, args []string, code int, wanted ...string) {
+	d.change("drover "+strings.Join(args, " "), func() error {
+		cmd := exec.CommandContext(d.ctx, d.binary, args...)
+		cmd.Env = append(os.Environ(), "KUBECONFIG="+d.management.KubeconfigFile)
+		cmd.Stdin = strings.NewReader(stdin)
+		out, err := cmd.CombinedOutput()
+		for line := range strings.Lines(string(out)) {
+			d.printf("  | %s", line)
+		}
+		if cmd.ProcessState == nil {
+			return err
+		}
+		if cmd.ProcessState.ExitCode() != code || !hasAll(string(out), wanted) {
+			return fmt.Errorf("it ended with %s, and should exit with %d and mention %q", cmd.ProcessState, code, wanted)
+		}
+		return nil
+	})
+}
+
+func hasAll(text string, wanted []string) bool {
+	return !slices.ContainsFunc(wanted, func(part string) bool { return !strings.Contains(text, part) })
 }

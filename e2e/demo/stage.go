@@ -105,6 +105,8 @@ Things to try:
 
   kubectl get helmops,bundles,clusters -n fleet-default
   kubectl get helmcharts -n kube-system
+  %[6]s status -A
+  %[6]s explain -n fleet-default helmop/kafka-app
 
   # Rotate a Secret, and see the copy follow with no new Helm revision.
   kubectl patch secret application-collection -n fleet-default -p '{"stringData":{"note":"rotated"}}'
@@ -115,9 +117,10 @@ Things to try:
   kubectl --kubeconfig $ONE get secrets
 
   # Put the first scenario back, and watch its Secret arrive.
+  %[6]s diff -f %[4]s
   kubectl apply -f %[4]s
   kubectl --kubeconfig $TWO get secrets -n democratic-nfs
 
 The server's log is %[5]s
-`, d.management.KubeconfigFile, d.one.KubeconfigFile, d.two.KubeconfigFile, d.local(perTargetFile), d.server.LogFile())
+`, d.management.KubeconfigFile, d.one.KubeconfigFile, d.two.KubeconfigFile, d.local(perTargetFile), d.server.LogFile(), d.binary)
 }
