@@ -19,7 +19,7 @@ type targeted struct {
 	decisions map[string]preview.Decision
 }
 
-func target(p *preview.Previewer, s *subject) (t targeted, err error) {
+func decide(p *preview.Previewer, s *subject) (t targeted, err error) {
 	if s.ref.Kind == "HelmOp" {
 		var op *fleet.HelmOp
 		if op, err = live.Get[fleet.HelmOp](p.View, s.ref.Namespace, s.ref.Name); op != nil {
@@ -58,11 +58,11 @@ func (m *planner) fleet(s *subject) {
 			deployments[status.ClusterID(bd)] = bd
 		}
 	}
-	after, err := target(m.Previewer, s)
+	after, err := decide(m.Previewer, s)
 	var before targeted
 	if s.indirect {
 		var errBefore error
-		if before, errBefore = target(m.Before(), s); err != nil && fmt.Sprint(errBefore) == err.Error() {
+		if before, errBefore = decide(m.Before(), s); err != nil && fmt.Sprint(errBefore) == err.Error() {
 			return
 		}
 	}

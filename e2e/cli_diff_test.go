@@ -1,0 +1,254 @@
+package e2e
+
+import (
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/drover-io/drover/e2e/sandbox"
+)
+
+// A forecast is what "drover diff -o json" prints.
+type forecast struct {
+	Releases []struct {
+		Outcomes []struct {
+			Action, Release string
+			Clusters        []string
+			Changes         []struct{ Action, Kind, Namespace, Name string }
+		}
+	}
+}
+
+// events lists what is to happen as "cluster: action Kind namespace/name".
+func (f forecast) events() (events []string) {
+	for _, release := range f.Releases {
+		for _, outcome := range release.Outcomes {
+			for _, id := range outcome.Clusters {
+				cluster := id[strings.Index(id, "/")+1:]
+				if outcome.Action == "upgrade" {
+					events = append(events, fmt.Sprintf("%s: upgrade %s", cluster, outcome.Release))
+				}
+				for _, c := range outcome.Changes {
+					if c.Action != "keep" {
+						events = append(events, fmt.Sprintf("%s: %s %s %s/%s", cluster, c.Action, c.Kind, c.Namespace, c.Name))
+					}
+				}
+			}
+		}
+	}
+	slices.Sort(events)
+	return slices.Compact(events)
+}
+
+// A census is the identity and content of each object on some clusters.
+type census map[[2]string]struct{ uid, content string }
+
+func takeCensus(t *testing.T, places map[string]place) census {
+	t.Helper()
+	all := census{}
+	for cluster, p := range places {
+		for _, namespace := range []string{p.NS, p.NS + "-b"} {
+			for _, kind := range []string{"ConfigMap", "Secret", "Deployment"} {
+				client, err := p.API.Resource(kind, namespace)
+				noError(t, err)
+				found, err := client.List(t.Context(), metav1.ListOptions{})
+				noError(t, err)
+				for _, o := range found.Items {
+					name, content := kind+" "+namespace+"/"+o.GetName(), toJSON([]any{o.Object["data"], o.Object["spec"]})
+					switch labels := o.GetLabels(); {
+					case labels["owner"] == "helm" && labels["status"] == "deployed":
+						all[[2]string{cluster, "release " + namespace + "/" + labels["name"]}] = struct{ uid, content string }{"", labels["version"]}
+					case labels["owner"] != "helm" && o.GetName() != "kube-root-ca.crt" && !strings.HasPrefix(o.GetName(), "chart-values-"):
+						all[[2]string{cluster, name}] = struct{ uid, content string }{string(o.GetUID()), content}
+					}
+				}
+			}
+		}
+	}
+	return all
+}
+
+func (before census) eventsUntil(after census) (events []string) {
+	note := func(key [2]string, action string) {
+		if release, isRelease := strings.CutPrefix(key[1], "release "); !isRelease {
+			events = append(events, fmt.Sprintf("%s: %s %s", key[0], action, key[1]))
+		} else if action == "change" {
+			events = append(events, fmt.Sprintf("%s: upgrade %s", key[0], release))
+		}
+	}
+	for key, now := range after {
+		switch was, existed := before[key]; {
+		case !existed:
+			note(key, "create")
+		case was.uid != now.uid:
+			note(key, "recreate")
+		case was.content != now.content:
+			note(key, "change")
+		}
+	}
+	for key := range before {
+		if _, remains := after[key]; !remains {
+			note(key, "prune")
+		}
+	}
+	slices.Sort(events)
+	return events
+}
+
+// predict runs diff, makes the change, and checks that exactly what was planned happens.
+func (c *terminal) predict(step string, places map[string]place, change func(), stdin string, args ...string) {
+	t := c.w.t
+	t.Helper()
+	args = append([]string{"diff", "-o", "json"}, args...)
+	var f forecast
+	noError(t, json.Unmarshal([]byte(c.run(1, stdin, args...).Stdout), &f))
+	planned, before := f.events(), takeCensus(t, places)
+	if len(planned) == 0 {
+		t.Fatalf("%s: nothing is planned", step)
+	}
+	asPlanned := func() error {
+		happened := before.eventsUntil(takeCensus(t, places))
+		return expect(slices.Equal(planned, happened), "%s: planned\n  %s\nand saw\n  %s", step, strings.Join(planned, "\n  "), strings.Join(happened, "\n  "))
+	}
+	change()
+	c.w.Eventually(asPlanned)
+	c.w.Consistently(asPlanned)
+	c.run(0, stdin, args...)
+}
+
+func TestDiffPredictsWhatTheServerDoes(t *testing.T) {
+	w := newWorkspace(t)
+	one, two := w.Cluster("one", "env=dev"), w.Cluster("two", "env=prod")
+	places := map[string]place{"one": one.place, "two": two.place}
+	w.Repo.Publish(sandbox.App("app", "2.0.0"))
+	w.Secret("login", "password", "first")
+	w.ConfigMap("settings", "values.yaml", "level: 1")
+	c := newTerminal(w)
+
+	const (
+		login   = "downstreamResources: [{kind: Secret, name: login}]"
+		all     = "targets: [{clusterSelector: {}}]"
+		objects = "objects: [{apiVersion: v1, kind: Secret, metadata: {name: own}, type: %s}, {apiVersion: v1, kind: ConfigMap, metadata: {name: %s}}]"
+	)
+	web := func(namespace, helm string, rest ...string) string {
+		return helmOpFile("web", fmt.Sprintf("{defaultNamespace: %s, helm: {repo: $REPO, chart: app, %s}, %s}", namespace, helm, strings.Join(rest, ", ")))
+	}
+	fed := web("$NS", "version: 2.0.0, valuesFrom: [{configMapKeyRef: {name: settings}}]", "downstreamResources: [{kind: configmap, name: settings}]", "targets: [{clusterGroup: chosen}]")
+	group := "apiVersion: fleet.cattle.io/v1alpha1\nkind: ClusterGroup\nmetadata: {name: chosen}\nspec: {selector: {matchLabels: {env: %s}}}\n"
+	other := helmOpFile("other", "{defaultNamespace: $NS, helm: {repo: $REPO, chart: app, version: 1.0.0}, "+login+", targets: [{clusterName: one}]}")
+	for _, step := range []struct{ name, file string }{
+		{"a first install", web("$NS", "version: 1.0.0, values: {workload: ready}", login, "targets: [{clusterName: one}]")},
+		{"a cluster is gained", web("$NS", "version: 1.0.0, values: {workload: ready}", login, all)},
+		{"values per cluster, and new objects", web("$NS", "version: 1.0.0, values: {name: '${ .ClusterName }', "+fmt.Sprintf(objects, "Opaque", "a")+"}", login, all)},
+		{"a constraint, a new type and a new name", web("$NS", "version: '>=1.0.0', values: {"+fmt.Sprintf(objects, "example.com/other", "b")+"}", login, all)},
+		{"a forced upgrade", web("$NS", "version: '>=1.0.0', values: {"+fmt.Sprintf(objects, "example.com/other", "b")+"}", login, all, "forceSyncGeneration: 1")},
+		{"a second release shares the copy", other},
+		{"the source is rotated", "apiVersion: v1\nkind: Secret\nmetadata: {name: login}\nstringData: {password: second}\n"},
+		{"a cluster is lost, and a shared copy let go", fmt.Sprintf(group, "dev") + "---\n" + fed},
+		{"a copy that feeds the values changes", "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: settings}\ndata: {values.yaml: 'level: 2'}\n"},
+		{"the group changes", fmt.Sprintf(group, "prod")},
+		{"the namespace moves", strings.Replace(fed, "defaultNamespace: $NS", "defaultNamespace: $NS-b", 1)},
+	} {
+		c.predict(step.name, places, func() {
+			w.Apply(step.file)
+			c.run(0, "", "status", "--wait", "--timeout", "1m")
+		}, step.file, "-f", "-")
+	}
+	for name, file := range map[string]string{"web": fed, "other": other} {
+		c.predict("deleting "+name, places, func() {
+			w.Delete("HelmOp", name)
+			w.Eventually(w.Absent("HelmOp", name))
+		}, file, "--delete", "-f", "-")
+	}
+}
+
+func TestDiffPredictsHelmChartsAndTheirConfigs(t *testing.T) {
+	w := newWorkspace(t)
+	c, places := newTerminal(w), map[string]place{"this cluster": w.place}
+	const head = "apiVersion: helm.cattle.io/v1\nmetadata: {name: web}\n"
+	chart := head + "kind: HelmChart\nspec: {repo: $REPO, chart: app, set: {replicas: 2}}\n"
+	config := head + "kind: HelmChartConfig\nspec: {valuesContent: '{level: DEBUG, workload: ready}'}\n"
+
+	c.run(0, config, "diff", "-f", "-").mustSay(t, "its HelmChartConfig has no effect")
+	c.predict("the chart", places, func() { w.Apply(chart); w.Eventually(w.Ready("HelmChart", "web")) }, chart, "-f", "-")
+	// A newer version alone upgrades nothing, and the next upgrade takes it.
+	w.Repo.Publish(sandbox.App("app", "1.1.0"))
+	c.run(0, chart, "diff", "-f", "-")
+	c.predict("its Config", places, func() { w.Apply(config) }, config, "-f", "-")
+	w.Eventually(w.Field("HelmChart", "web", ".status.revision", "2"))
+	c.golden("explain-helmchart", c.run(0, "", "explain", "hc/web"))
+	c.golden("diff-config-deleted", c.run(1, config, "diff", "--delete", "-f", "-"))
+	c.predict("deleting the Config", places, func() { w.Delete("HelmChartConfig", "web") }, config, "--delete", "-f", "-")
+	c.predict("deleting the chart", places, func() {
+		w.Delete("HelmChart", "web")
+		w.Eventually(w.Absent("HelmChart", "web"))
+	}, chart, "--delete", "-f", "-")
+}
+
+func TestDiffPredictsAFolder(t *testing.T) {
+	w := newWorkspace(t)
+	one, two := w.Cluster("one", "env=dev"), w.Cluster("two", "env=prod")
+	c, places := newTerminal(w), map[string]place{"one": one.place, "two": two.place}
+	apply := func() {
+		command := w.Drover("apply", "-n", "$NS", "shop", ".")
+		command.Dir = c.dir
+		command.Output()
+		c.run(0, "", "status", "--wait", "--timeout", "1m")
+	}
+	const fleetYAML = "defaultNamespace: $NS\nhelm: {values: {kept: open-text, password: %s}}\ntargets: [{clusterName: one, helm: {values: {size: %d}}}, {clusterSelector: {}}]\n"
+	c.write("web/fleet.yaml", fmt.Sprintf(fleetYAML, "stored-before", 1))
+	c.write("web/Chart.yaml", "{apiVersion: v2, name: web, version: 1.0.0}")
+	c.write("web/templates/a.yaml", "{apiVersion: v1, kind: ConfigMap, metadata: {name: web}, data: {values: {{ toJson .Values | quote }} }}")
+	c.write("raw/fleet.yaml", "defaultNamespace: $NS\ntargets: [{clusterName: two}]")
+	c.write("raw/a.yaml", "{apiVersion: v1, kind: ConfigMap, metadata: {name: raw}}")
+	c.predict("new folders", places, apply, "", "--name", "shop", ".")
+
+	c.write("web/fleet.yaml", fmt.Sprintf(fleetYAML, "written-now", 2))
+	c.write("raw/a.yaml", "{apiVersion: v1, kind: ConfigMap, metadata: {name: renamed}}")
+	// The Bundle's values are in a Secret, so only what the folder also says is shown.
+	shown := c.run(1, "", "diff", ".")
+	shown.mustSay(t, "open-text", "written-now")
+	shown.mustNotSay(t, "stored-before")
+	c.run(0, "", "explain", "bundle/shop-web").mustNotSay(t, "stored-before", "open-text")
+	c.predict("edited folders, found by their Bundles", places, apply, "", ".")
+}
+
+func TestDiffMergesAsKubectlApplyDoes(t *testing.T) {
+	w := newWorkspace(t)
+	one := w.Cluster("one")
+	c := newTerminal(w)
+	file := func(values string) string {
+		return helmOpFile("web", "{defaultNamespace: $NS, helm: {repo: $REPO, chart: app, values: "+values+"}, targets: [{clusterName: one}]}")
+	}
+	// This is what kubectl leaves after an apply, and a patch by someone else.
+	last, err := sandbox.Decode(w.Expand(file("{dropped: 1}")))
+	noError(t, err)
+	w.Apply(file("{dropped: 1, patched: 1}"))
+	w.Patch("HelmOp", "web", toJSON(map[string]any{"metadata": map[string]any{"annotations": map[string]string{"kubectl.kubernetes.io/last-applied-configuration": toJSON(last[0].Object)}}}))
+	w.Eventually(one.Deployed("web", 1), w.Ready("HelmOp", "web"))
+
+	// The server keeps its version until the spec changes.
+	w.Repo.Publish(sandbox.App("app", "1.1.0"))
+	c.run(0, file("{dropped: 1}"), "diff", "-f", "-")
+	c.run(1, file("{added: 1}"), "diff", "-f", "-").mustSay(t, `+  values: '{"added":1,"patched":1}'`, "+  version: 1.1.0")
+}
+
+func TestDiffErrorsExitWithTwo(t *testing.T) {
+	w := newWorkspace(t)
+	w.Cluster("one", "zone=a")
+	w.Cluster("two")
+	c := newTerminal(w)
+	file := func(helm string) string {
+		return helmOpFile("web", "{helm: {repo: $REPO, "+helm+"}, targets: [{clusterSelector: {}}]}")
+	}
+	c.run(2, file("chart: ap"), "diff", "-f", "-").mustSay(t, "HelmOp "+w.NS+"/web", `"ap"`)
+	c.run(2, file("chart: app, values: {zone: '${ .ClusterLabels.zone }'}"), "diff", "-f", "-").mustSay(t, "fail on 1 cluster: two", "install on 1 cluster: one", "helm.values.zone")
+	c.run(2, "a: [", "diff", "-f", "-").mustSay(t, "<stdin>: line 1")
+	c.run(2, "", "diff", "--no-such-flag")
+	c.proxy.Cut()
+	c.run(2, file("chart: app"), "diff", "-f", "-").mustSay(t, "cannot reach the cluster", "--kubeconfig")
+}

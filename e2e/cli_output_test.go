@@ -1,0 +1,212 @@
+package e2e
+
+import (
+	"bufio"
+	"crypto/sha256"
+	"encoding/base64"
+	"fmt"
+	"os/exec"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/drover-io/drover/e2e/sandbox"
+)
+
+var storefront = sandbox.Chart{Name: "storefront", Version: "1.0.0", Files: map[string]string{
+	"values.yaml": "replicas: 1\nlog: {level: info}\ndb: {host: localhost, password: ''}\ncache: true\n",
+	"templates/settings.yaml": `apiVersion: v1
+kind: ConfigMap
+metadata: {name: {{ .Release.Name }}}
+data:
+  replicas: {{ .Values.replicas | quote }}
+  level: {{ .Values.log.level }}
+  database: host={{ .Values.db.host }} password={{ .Values.db.password }}
+`,
+	"templates/cache.yaml": "{{ if .Values.cache }}{apiVersion: v1, kind: ConfigMap, metadata: {name: cache}}{{ end }}",
+}}
+
+const storefrontOp = `
+apiVersion: fleet.cattle.io/v1alpha1
+kind: HelmOp
+metadata: {name: web}
+spec:
+  defaultNamespace: $NS
+  helm:
+    repo: $REPO
+    chart: storefront
+    version: 1.0.0
+    values: {replicas: 2, db: {host: "db.${ .ClusterName }"}}
+    valuesFrom: [{secretKeyRef: {name: db}}]
+  downstreamResources: [{kind: Secret, name: db}]
+  targets:
+    - {name: dev, clusterSelector: {matchLabels: {env: dev}}, helm: {values: {log: {level: debug}}}}
+    - {name: prod, clusterSelector: {matchLabels: {env: prod}}, helm: {values: {replicas: 5}}}
+`
+
+func TestCommandsPrintTheirGoldenOutput(t *testing.T) {
+	w := newWorkspace(t)
+	w.Cluster("dev-1", "env=dev")
+	w.Cluster("prod-1", "env=prod")
+	w.Repo.Publish(storefront)
+	w.Secret("db", "values.yaml", "db: {password: correct-horse}")
+	w.Apply(storefrontOp)
+	w.HelmOp("jobs", "{downstreamResources: [{kind: Secret, name: db}], targets: [{clusterName: prod-1}]}")
+	w.HelmOp("mail", "downstreamResources: [{kind: Secret, name: smtp}]")
+	w.HelmChart("ingress", "{}")
+	w.Eventually(w.Ready("HelmOp", "web"), w.Ready("HelmOp", "jobs"), w.Ready("HelmChart", "ingress"), w.Field("HelmOp", "mail", ".status.summary.errApplied", "2"))
+	w.Barrier()
+	c := newTerminal(w)
+
+	c.golden("status", c.run(0, "", "status"))
+	c.golden("status-tree", c.run(0, "", "status", "web"))
+	c.golden("status-tree-failing", c.run(0, "", "status", "helmop/mail"))
+	c.golden("status-json", c.run(0, "", "status", "jobs", "-o", "json"))
+	c.golden("render", c.run(0, storefrontOp, "render", "-f", "-", "--cluster", "prod-1"))
+	c.golden("explain", c.run(0, "", "explain", "helmop/web", "--cluster", "prod-1"))
+	c.golden("explain-waiting", c.run(0, "", "explain", "helmop", "mail"))
+	c.golden("explain-yaml", c.run(0, "", "explain", "jobs", "-o", "yaml"))
+	c.golden("diff-none", c.run(0, storefrontOp, "diff", "-f", "-"))
+	edited := strings.NewReplacer("{env: dev}", "{env: test}", "replicas: 5", "replicas: 6, cache: false").Replace(storefrontOp)
+	c.golden("diff", c.run(1, edited, "diff", "-f", "-"))
+	c.golden("diff-delete", c.run(1, storefrontOp, "diff", "--delete", "--brief", "-f", "-"))
+
+	c.run(1, "", "status", "wbe").mustSay(t, `did you mean "web"?`)
+	c.run(1, "", "explain", "helmop/web", "--cluster", "prod1").mustSay(t, `did you mean "prod-1"?`)
+	if offered := w.Drover("__complete", "explain", "-n", "$NS", "helmop/w").Output(); !strings.HasPrefix(offered, "helmop/web\n:") {
+		t.Errorf("the shell is offered %q", offered)
+	}
+}
+
+func TestCommandsPrintNoSecret(t *testing.T) {
+	const old, fresh = "marker-0ld-5ecret", "marker-n3w-5ecret"
+	w := newWorkspace(t)
+	w.Cluster("one")
+	w.Repo.Publish(sandbox.App("app", "1.1.0").With("templates/uses.yaml", `
+{apiVersion: v1, kind: ConfigMap, metadata: {name: {{ .Release.Name }}-uses}, data: {
+  a: {{ .Values.token | b64enc | quote }}, b: {{ .Values.token | sha256sum | quote }}, c: {{ .Values.token | upper | quote }} }}
+{{ if .Values.fail }}{{ fail .Values.token }}{{ end }}
+---
+{apiVersion: v1, kind: Secret, metadata: {name: {{ .Release.Name }}-uses}, stringData: {token: {{ .Values.token | quote }} }}`))
+	secret := "apiVersion: v1\nkind: Secret\nmetadata: {name: token}\nstringData: {values.yaml: 'token: %s'}\n---\n"
+	op := helmOpFile("op", "{defaultNamespace: $NS, helm: {repo: $REPO, chart: app, values: {fail: false}, valuesFrom: [{secretKeyRef: {name: token}}]}, downstreamResources: [{kind: Secret, name: token}], targets: [{clusterName: one}]}")
+	chart := "apiVersion: helm.cattle.io/v1\nkind: HelmChart\nmetadata: {name: chart}\nspec: {repo: $REPO, chart: app, values: {fail: false}, valuesSecrets: [{name: token, keys: [values.yaml]}]}\n"
+	both := op + "---\n" + chart
+	w.Apply(fmt.Sprintf(secret, old) + both)
+	w.Eventually(w.Ready("HelmOp", "op"), w.Ready("HelmChart", "chart"))
+
+	var traces []string
+	for _, value := range []string{old, fresh} {
+		traces = append(traces, value, strings.ToUpper(value), fmt.Sprintf("%x", sha256.Sum256([]byte(value))),
+			base64.RawStdEncoding.EncodeToString([]byte(value)), base64.RawStdEncoding.EncodeToString([]byte("token: "+value)))
+	}
+	c := newTerminal(w)
+	for _, use := range []struct {
+		code             int
+		stdin, args, say string
+	}{
+		{0, both, "render -f - --cluster one", "(hidden)"},
+		{1, fmt.Sprintf(secret, fresh), "diff -f -", "(hidden, changed)"},
+		{1, both, "diff --delete -f -", "(hidden)"},
+		{2, strings.ReplaceAll(both, "fail: false", "fail: true"), "diff -f -", "[redacted]"},
+		{2, fmt.Sprintf(secret, "["+fresh), "diff -f -", "invalid YAML"},
+		{0, "", "explain helmop/op", "Secret token"},
+		{0, "", "explain helmchart/chart", "Secret token"},
+		{0, "", "status op", "token"},
+	} {
+		for _, format := range []string{"", " -o json"} {
+			result := c.run(use.code, use.stdin, strings.Fields(use.args+format)...)
+			result.mustSay(t, use.say)
+			result.mustNotSay(t, traces...)
+		}
+	}
+}
+
+func TestStatusWaitsForTheCurrentGeneration(t *testing.T) {
+	w := newWorkspace(t)
+	one := w.Cluster("one")
+	c := newTerminal(w)
+	c.run(1, "", "status", "--wait").mustSay(t, "nothing to wait for")
+	w.HelmOp("web", "{}")
+	c.run(0, "", "status", "web", "--wait", "--timeout", "1m")
+	w.Now(one.Deployed("web", 1))
+
+	// The generation before was Ready.
+	w.HelmOp("web", "helm: {values: {workload: unready}}")
+	c.run(1, "", "status", "web", "--wait", "--timeout", "1s").mustSay(t, "timed out after 1s", "HelmOp "+w.NS+"/web")
+
+	watch := exec.CommandContext(t.Context(), theBinary(t), "status", "web", "--watch", "--wait", "--timeout", "1m", "-n", w.NS, "--kubeconfig", c.kubeconfig)
+	stdout, err := watch.StdoutPipe()
+	noError(t, err)
+	noError(t, watch.Start())
+	var headings []string
+	for lines := bufio.NewScanner(stdout); lines.Scan(); {
+		if strings.HasPrefix(lines.Text(), "HelmOp") {
+			if headings = append(headings, lines.Text()); len(headings) == 1 {
+				w.HelmOp("web", "helm: {values: {workload: ready}}")
+			}
+		}
+	}
+	if err := watch.Wait(); err != nil || !strings.Contains(headings[0], "0/1") || !strings.Contains(headings[len(headings)-1], "Ready, 1/1") {
+		t.Errorf("the watch showed %q, and ended with %v", headings, err)
+	}
+}
+
+func TestExplainSaysWhatADeploymentWaitsFor(t *testing.T) {
+	w := newWorkspace(t)
+	w.Cluster("one")
+	w.HelmOp("paused", "paused: true")
+	w.HelmOp("second", "dependsOn: [{name: paused}, {name: absent}]")
+	w.Eventually(w.NotReady("HelmOp", "paused"), w.NotReady("HelmOp", "second", "paused"))
+	c := newTerminal(w)
+	c.run(0, "", "explain", "helmop/paused").mustSay(t, "spec.paused to be turned off")
+	c.run(0, "", "explain", "helmop/second").mustSay(t, "its dependency paused, which is", "its dependency absent, which is not deployed")
+}
+
+func TestCheckSurveysAnInstallation(t *testing.T) {
+	t.Parallel()
+	w := newInstallation(t, newCluster(t)).Workspace(t)
+	w.StopServer()
+	w.Repo.Inject(sandbox.Fault{Path: "/gone/", Status: 404})
+	w.Apply(`
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata: {name: imagescans.fleet.cattle.io}
+spec:
+  group: fleet.cattle.io
+  scope: Namespaced
+  names: {kind: ImageScan, plural: imagescans}
+  versions: [{name: v1alpha1, served: true, storage: true, schema: {openAPIV3Schema: {type: object}}}]
+---
+{apiVersion: fleet.cattle.io/v1alpha1, kind: Cluster, metadata: {name: edge}, spec: {clientID: a}}
+---
+{apiVersion: fleet.cattle.io/v1alpha1, kind: Schedule, metadata: {name: nights}, spec: {schedule: "0 0 1 * * *"}}
+---
+apiVersion: fleet.cattle.io/v1alpha1
+kind: BundleDeployment
+metadata:
+  name: web
+  labels: {fleet.cattle.io/bundle-name: web, fleet.cattle.io/bundle-namespace: $NS, fleet.cattle.io/cluster: edge, fleet.cattle.io/cluster-namespace: $NS}
+spec: {deploymentID: ":abc"}
+---
+apiVersion: fleet.cattle.io/v1alpha1
+kind: Bundle
+metadata: {name: web, labels: {fleet.cattle.io/fleet-helm-name: web}}
+spec: {helmOpOptions: {}, helm: {repo: $REPO, chart: app, version: 1.0.0}, targets: [{name: all, clusterSelector: {}}]}
+---
+apiVersion: coordination.k8s.io/v1
+kind: Lease
+metadata: {name: fleet-controller-leader-election-shard}
+spec: {holderIdentity: fleet-controller-0, leaseDurationSeconds: 3600, renewTime: "` + time.Now().UTC().Format("2006-01-02T15:04:05.000000Z") + `"}
+---
+apiVersion: coordination.k8s.io/v1
+kind: Lease
+metadata: {name: fleet-agent}
+spec: {holderIdentity: stopped, leaseDurationSeconds: 30, renewTime: "2020-01-01T00:00:00.000000Z"}`)
+	w.Eventually(func() error { return w.TryApply("{apiVersion: fleet.cattle.io/v1alpha1, kind: ImageScan, metadata: {name: tags}}") })
+	w.HelmOp("web", "targets: [{name: all, clusterSelector: {}, deleteCRDResources: true}]")
+	w.HelmOp("lost", "{helm: {repo: $REPO/gone}, targets: [{clusterName: none}]}")
+	w.HelmChart("ingress", "jobImage: example.com/klipper-helm")
+	c := newTerminal(w)
+	c.golden("check-live", c.run(1, "", "check"))
+}

@@ -1,0 +1,82 @@
+package cli
+
+import (
+	"errors"
+	"flag"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+)
+
+var updateGolden = flag.Bool("update-golden", false, "rewrite the files in testdata/golden from what the commands print")
+
+// transcript runs a command without a cluster, and returns all that a user would see.
+func transcript(t *testing.T, args string) string {
+	t.Helper()
+	var stdout, stderr strings.Builder
+	root := rootCommand()
+	root.SetArgs(strings.Fields(args))
+	root.SetOut(&stdout)
+	root.SetErr(&stderr)
+	exit := exitError{cause: root.ExecuteContext(t.Context())}
+	if exit.cause != nil && !errors.As(exit.cause, &exit) {
+		exit.code = 1
+	}
+	if exit.cause != nil {
+		fmt.Fprintln(&stderr, "Error:", exit.cause)
+	}
+	return fmt.Sprintf("$ drover %s\n%s== stderr\n%s== exit %d\n\n", args, &stdout, &stderr, exit.code)
+}
+
+func TestGoldenOutputWithoutACluster(t *testing.T) {
+	t.Chdir("testdata")
+	t.Setenv("KUBECONFIG", filepath.Join(t.TempDir(), "none"))
+	t.Setenv("KUBERNETES_SERVICE_HOST", "")
+	for name, commands := range map[string][]string{
+		"check": {
+			"check -f mistakes.yaml",
+			"check -f web -f ../../../examples/scenarios -o json",
+			"check -f web/templates/objects.yaml",
+		},
+		"render": {
+			"render web --cluster-label env=prod",
+			"render -f web/fleet.yaml --cluster-label env=dev -o json",
+			"render web --cluster-group lab",
+		},
+		"errors": {
+			"check -f absent.yaml",
+			"check",
+			"diff",
+			"diff web",
+			"diff web -o wide",
+			"render absent",
+			"render web --cluster-label env",
+			"render -f web/values.yaml",
+			"render -f ../../../examples/scenarios -n other",
+			"explain",
+			"status a/b c",
+		},
+	} {
+		var got strings.Builder
+		for _, command := range commands {
+			got.WriteString(transcript(t, command))
+		}
+		path := filepath.Join("golden", name+".txt")
+		if *updateGolden {
+			if err := os.WriteFile(path, []byte(got.String()), 0o644); err != nil {
+				t.Fatal(err)
+			}
+		}
+		want, err := os.ReadFile(path)
+		if err != nil {
+			t.Fatal(err)
+		}
+		if diff := cmp.Diff(strings.Split(string(want), "\n"), strings.Split(got.String(), "\n")); diff != "" {
+			t.Errorf("%s differs; -update-golden rewrites it:\n%s", path, diff)
+		}
+	}
+}
