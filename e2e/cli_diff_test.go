@@ -3,11 +3,14 @@ package e2e
 import (
 	"encoding/json"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
 
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/yaml"
 
 	"github.com/drover-io/drover/e2e/sandbox"
 )
@@ -18,7 +21,7 @@ type forecast struct {
 		Outcomes []struct {
 			Action, Release string
 			Clusters        []string
-			Changes         []struct{ Action, Kind, Namespace, Name string }
+			Changes         []struct{ Action, Kind, Namespace, Name, Diff string }
 		}
 	}
 }
@@ -42,6 +45,30 @@ func (f forecast) events() (events []string) {
 	}
 	slices.Sort(events)
 	return slices.Compact(events)
+}
+
+var addedEntry = regexp.MustCompile(`(?m)^\+(  (?:values|version|values\.yaml): .*)$`)
+
+// contents checks that each entry that a diff adds to a ConfigMap is there as shown.
+func (f forecast) contents(t *testing.T, places map[string]place) (checks []check) {
+	for _, release := range f.Releases {
+		for _, outcome := range release.Outcomes {
+			for _, c := range outcome.Changes {
+				for _, line := range addedEntry.FindAllStringSubmatch(c.Diff, -1) {
+					var entry map[string]string
+					noError(t, yaml.Unmarshal([]byte(line[1]), &entry))
+					for key, value := range entry {
+						for _, id := range outcome.Clusters {
+							checks = append(checks, matches(places[id[strings.Index(id, "/")+1:]].In(c.Namespace), c.Name, func(got *corev1.ConfigMap) error {
+								return expect(got.Data[key] == value, "%s is %q, and the diff showed %q", key, got.Data[key], value)
+							}))
+						}
+					}
+				}
+			}
+		}
+	}
+	return checks
 }
 
 // A census is the identity and content of each object on some clusters.
@@ -116,7 +143,8 @@ func (c *terminal) predict(step string, places map[string]place, change func(), 
 	}
 	change()
 	c.w.Eventually(asPlanned)
-	c.w.Consistently(asPlanned)
+	c.w.Barrier()
+	c.w.Now(append(f.contents(t, places), asPlanned)...)
 	c.run(0, stdin, args...)
 }
 
@@ -175,14 +203,15 @@ func TestDiffPredictsHelmChartsAndTheirConfigs(t *testing.T) {
 
 	c.run(0, config, "diff", "-f", "-").mustSay(t, "its HelmChartConfig has no effect")
 	c.predict("the chart", places, func() { w.Apply(chart); w.Eventually(w.Ready("HelmChart", "web")) }, chart, "-f", "-")
-	// A newer version alone upgrades nothing, and the next upgrade takes it.
-	w.Repo.Publish(sandbox.App("app", "1.1.0"))
-	c.run(0, chart, "diff", "-f", "-")
 	c.predict("its Config", places, func() { w.Apply(config) }, config, "-f", "-")
 	w.Eventually(w.Field("HelmChart", "web", ".status.revision", "2"))
 	c.golden("explain-helmchart", c.run(0, "", "explain", "hc/web"))
 	c.golden("diff-config-deleted", c.run(1, config, "diff", "--delete", "-f", "-"))
 	c.predict("deleting the Config", places, func() { w.Delete("HelmChartConfig", "web") }, config, "--delete", "-f", "-")
+	// A newer version alone upgrades nothing, and the next upgrade takes it.
+	w.Repo.Publish(sandbox.App("app", "1.1.0"))
+	c.run(0, chart, "diff", "-f", "-")
+	c.run(1, config, "diff", "-f", "-").mustSay(t, "+  version: 1.1.0")
 	c.predict("deleting the chart", places, func() {
 		w.Delete("HelmChart", "web")
 		w.Eventually(w.Absent("HelmChart", "web"))

@@ -107,7 +107,7 @@ func TestCommandsPrintNoSecret(t *testing.T) {
 	}{
 		{0, both, "render -f - --cluster one", "(hidden)"},
 		{1, fmt.Sprintf(secret, fresh), "diff -f -", "(hidden, changed)"},
-		{1, both, "diff --delete -f -", "(hidden)"},
+		{1, both, "diff --delete -f -", "prune"},
 		{2, strings.ReplaceAll(both, "fail: false", "fail: true"), "diff -f -", "[redacted]"},
 		{2, fmt.Sprintf(secret, "["+fresh), "diff -f -", "invalid YAML"},
 		{0, "", "explain helmop/op", "Secret token"},

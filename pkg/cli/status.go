@@ -51,13 +51,16 @@ func (f *statusFlags) run(cmd *cobra.Command, args []string) error {
 	if err != nil {
 		return err
 	}
-	ctx := cmd.Context()
+	ctx, firstLook := cmd.Context(), cmd.Context()
 	if f.timeout > 0 && (f.wait || cmd.Flags().Changed("timeout")) {
 		var cancel context.CancelFunc
+		// However short the wait, there must be one reading to report on.
+		firstLook, cancel = context.WithTimeout(ctx, max(f.timeout, 10*time.Second))
+		defer cancel()
 		ctx, cancel = context.WithTimeout(ctx, f.timeout)
 		defer cancel()
 	}
-	report, err := overview.Read(live.NewView(ctx, client), overview.Request{Namespace: f.scope(), Name: name})
+	report, err := overview.Read(live.NewView(firstLook, client), overview.Request{Namespace: f.scope(), Name: name})
 	if err != nil {
 		return err
 	}

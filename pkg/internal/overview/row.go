@@ -3,6 +3,7 @@ package overview
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 	"strings"
 
@@ -118,6 +119,9 @@ func firstCause(ready *fleet.Condition, summary fleet.BundleSummary, notes []Not
 	}
 	for _, entry := range summary.NonReadyResources {
 		if cause := cmp.Or(entry.Message, status.ObjectsMessage(entry.ModifiedStatus, entry.NonReadyStatus)); strings.Contains(cause, ": ") {
+			if _, shared, found := strings.Cut(cause, ": "); found && strings.HasPrefix(cause, "cluster ") && summary.DesiredReady-summary.Ready > 1 {
+				return fmt.Sprintf("%s (%s, and %d more not Ready)", shared, strings.TrimSuffix(cause, ": "+shared), summary.DesiredReady-summary.Ready-1)
+			}
 			return cause
 		}
 	}

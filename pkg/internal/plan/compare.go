@@ -157,13 +157,14 @@ func (c *comparer) objects(p *pair, k keys) Outcome {
 	o := describe(p)
 	if o.Action == "" || o.Action == Update {
 		// Helm does not run, so a chart that is random or newer since changes nothing.
-		o.Unknown = cmp.Or(p.after, &preview.Release{}).Unknown
+		o.Chart, o.Unknown = o.WasChart, cmp.Or(p.after, &preview.Release{}).Unknown
 		return o
 	}
 	after, err := c.render(p.after, k.after)
 	if err != nil {
 		return Outcome{Action: Fail, Error: err.Error()}
 	}
+	o.Chart = after.Chart
 	before, err := c.render(p.before, k.before)
 	if err != nil {
 		o.Notes = append(o.Notes, fmt.Sprintf("what runs now cannot be rendered, so objects are compared by name only: %v", err))

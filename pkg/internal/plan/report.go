@@ -115,14 +115,16 @@ func (p *Plan) Print(out *console.Printer) {
 		if r.Error != "" {
 			out.Line(console.Red, "  error: %s", r.Error)
 		}
-		for _, o := range r.Outcomes {
-			counts[o.Action] += len(o.Clusters)
-			o.print(out, r.Namespace, p.Brief)
-		}
+		remarks(out, "  ", r.Notes, r.Unknown)
 		if len(r.Unchanged) > 0 && r.Unchanged[0] != thisCluster {
 			out.Line(console.Plain, "  unchanged on %s", console.Count(len(r.Unchanged), "cluster"))
 		}
-		remarks(out, "  ", r.Notes, r.Unknown)
+		for i, o := range r.Outcomes {
+			counts[o.Action] += len(o.Clusters)
+			if o.print(out, r.Namespace, p.Brief) && i < len(r.Outcomes)-1 {
+				out.Blank()
+			}
+		}
 		out.Blank()
 	}
 	var parts []string
@@ -155,7 +157,7 @@ var looks = map[manifest.Action]struct {
 	manifest.Keep: {"=", console.Plain}, manifest.Update: {"~", console.Yellow}, manifest.Create: {"+", console.Green},
 }
 
-func (o Outcome) print(out *console.Printer, namespace string, brief bool) {
+func (o Outcome) print(out *console.Printer, namespace string, brief bool) (withDiffs bool) {
 	// Whoever loses a release is named, however many they are.
 	few, colour := 20, console.Yellow
 	switch o.Action {
@@ -171,7 +173,7 @@ func (o Outcome) print(out *console.Printer, namespace string, brief bool) {
 	out.Line(colour, "  %s on %s", o.Action, where)
 	if o.Action == Fail {
 		out.Line(console.Red, "    %s", o.Error)
-		return
+		return false
 	}
 	if release := transition(o.WasRelease, o.Release); release != "" {
 		out.Line(console.Plain, "    release %s from %s", release, transition(o.WasChart, o.Chart))
@@ -184,13 +186,18 @@ func (o Outcome) print(out *console.Printer, namespace string, brief bool) {
 		out.Line(looks[change.Action].colour, "    %s", strings.TrimSuffix(text+": "+change.Reason, ": "))
 	}
 	remarks(out, "    ", o.Notes, o.Unknown)
-	if brief {
-		return
+	// Of a release that goes, the names say all.
+	if brief || o.Action == Remove {
+		return false
 	}
+	diffs := []string{o.Options}
 	for _, change := range o.Changes {
-		printDiff(out, change.Diff)
+		diffs = append(diffs, change.Diff)
 	}
-	printDiff(out, o.Options)
+	for _, diff := range diffs {
+		printDiff(out, diff)
+	}
+	return strings.Join(diffs, "") != ""
 }
 
 func transition(was, now string) string {

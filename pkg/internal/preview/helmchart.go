@@ -15,6 +15,7 @@ import (
 	"github.com/drover-io/drover/pkg/internal/live"
 	"github.com/drover-io/drover/pkg/internal/manifest"
 	"github.com/drover-io/drover/pkg/internal/release"
+	"github.com/drover-io/drover/pkg/internal/source"
 )
 
 // Inputs returns a HelmChart with its Config, and the means to read what they name.
@@ -81,6 +82,8 @@ func (p *Previewer) helmChart(chart *helmv1.HelmChart, version string) (*Release
 	r.Chart, r.resolved = from.Ref.String(), from.Ref.Version
 	if from.Content != nil {
 		r.Chart = "chartContent"
+	} else if !from.Ref.Pinned() {
+		r.unversioned = source.Ref{Repo: from.Ref.Repo, Chart: from.Ref.Chart}.String()
 	}
 	if r.desired, err = in.Release(p.charts); err != nil {
 		return nil, err

@@ -46,6 +46,8 @@ type Release struct {
 	tracked values.Tree
 	// resolved is the version to load, where the chart's ID holds only a constraint.
 	resolved string
+	// unversioned names a chart whose version is known only once it is loaded.
+	unversioned string
 }
 
 // Copy is one entry of downstreamResources.

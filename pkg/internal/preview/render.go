@@ -20,6 +20,8 @@ import (
 
 // Rendering is a release's objects, with whatever came from a Secret hidden.
 type Rendering struct {
+	// Chart is the release's, with the version that a constraint came to.
+	Chart        string
 	ChartVersion string
 	// Objects are the CRDs, the manifest and the hooks, in that order.
 	Objects []manifest.Object
@@ -41,6 +43,9 @@ func (p *Previewer) Render(r *Release) (*Rendering, error) {
 	rendering, err := p.render(d)
 	if err != nil {
 		return nil, err
+	}
+	if rendering.Chart = r.Chart; r.unversioned != "" {
+		rendering.Chart = r.unversioned + " " + rendering.ChartVersion
 	}
 	rendering.Unknown = append(slices.Clip(r.Unknown), p.blindSpots(loaded, r.desired.Values)...)
 	for _, object := range rendering.Objects {

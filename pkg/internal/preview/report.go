@@ -171,7 +171,7 @@ func (p *Previewer) add(m *Manifests, ref kinds.Ref, cluster string, r *Release)
 	if err != nil {
 		return err
 	}
-	heading := fmt.Sprintf("%s: release %s/%s from %s", ref, r.Namespace, r.Name, r.Chart)
+	heading := fmt.Sprintf("%s: release %s/%s from %s", ref, r.Namespace, r.Name, rendering.Chart)
 	if cluster != "" && cluster != exampleName {
 		heading += ", on cluster " + cluster
 	}
