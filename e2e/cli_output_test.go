@@ -203,7 +203,9 @@ apiVersion: coordination.k8s.io/v1
 kind: Lease
 metadata: {name: fleet-agent}
 spec: {holderIdentity: stopped, leaseDurationSeconds: 30, renewTime: "2020-01-01T00:00:00.000000Z"}`)
-	w.Eventually(func() error { return w.TryApply("{apiVersion: fleet.cattle.io/v1alpha1, kind: ImageScan, metadata: {name: tags}}") })
+	w.Eventually(func() error {
+		return w.TryApply("{apiVersion: fleet.cattle.io/v1alpha1, kind: ImageScan, metadata: {name: tags}}")
+	})
 	w.HelmOp("web", "targets: [{name: all, clusterSelector: {}, deleteCRDResources: true}]")
 	w.HelmOp("lost", "{helm: {repo: $REPO/gone}, targets: [{clusterName: none}]}")
 	w.HelmChart("ingress", "jobImage: example.com/klipper-helm")
