@@ -186,7 +186,7 @@ func (p *pass) download(ctx context.Context, ref source.Ref) (release.Chart, err
 	if err != nil {
 		return release.Chart{}, fmt.Errorf("helmSecretName: %w", err)
 	}
-	access.InsecureSkipTLSVerify = access.InsecureSkipTLSVerify || options.InsecureSkipTLSVerify
+	access.InsecureSkipTLSVerify = options.InsecureSkipTLSVerify
 	access.CA = source.JoinPEM(access.CA, options.CABundle)
 	chart, err := p.Charts.Load(ctx, ref, access)
 	return release.Chart{Chart: chart}, err

@@ -176,8 +176,6 @@ func (p *pass) claimed(s *site) applyset.Member {
 		ObjectMeta: metav1.ObjectMeta{Namespace: s.namespace, Name: s.bd.Name, Labels: s.bd.Labels, Finalizers: []string{fleet.Finalizer}},
 		Spec:       s.bd.Spec,
 	}
-	bd.Annotations = map[string]string{fleet.AnnotationClusterIdentity: s.identity}
-	bd.Spec.Paused = true
 	return applyset.Member{Object: bd, Adopt: p.isOurs, DropFinalizers: []string{fleet.FleetFinalizerBundleDeployment}}
 }
 

@@ -91,7 +91,7 @@ func (p *pass) confirmGroupsMissing(asked []*site) error {
 }
 
 func removalStep(s *site) fate {
-	if s.bd != nil && (!s.owned || (s.identity != "" && (s.fromFleet() || s.restored()))) {
+	if s.bd != nil && !s.owned {
 		return claim
 	}
 	return remove

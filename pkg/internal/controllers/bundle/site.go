@@ -27,7 +27,7 @@ const (
 	release
 	// restore gives it its last Ready revision.
 	restore
-	// claim makes it Drover's and this Cluster's, paused, so that the deployer will honour its removal.
+	// claim takes a deployment that Fleet wrote into the set, unchanged, so that it can be removed.
 	claim
 	// remove deletes the deployment, and once that is gone its Secrets.
 	remove
