@@ -92,6 +92,20 @@ func TestRepositoryThatHangsDelaysNothingElse(t *testing.T) {
 	w.Eventually(w.Ready("HelmOp", "stuck"), one.Deployed("stuck", 1))
 }
 
+func TestOnlyTheSpecTurnsVerificationOff(t *testing.T) {
+	w := newWorkspace(t)
+	one := w.Cluster("one")
+	w.Set("PRIVATE", w.NewRepository(sandbox.Access{TLS: true}, sandbox.App("app", "1.0.0")).URL)
+	w.Secret("login", "insecureSkipVerify", "true")
+	for name, version := range map[string]string{"exact": "1.0.0", "range": "1.x"} {
+		spec := "{helmSecretName: login, helm: {repo: $PRIVATE, version: " + version + "}"
+		w.HelmOp(name, spec+"}")
+		w.Eventually(w.NotReady("HelmOp", name, "certificate"))
+		w.HelmOp(name, spec+", insecureSkipTLSVerify: true}")
+		w.Eventually(w.Ready("HelmOp", name), one.Deployed(name, 1))
+	}
+}
+
 func TestLoginStaysWithItsRepositoryWhileAnUpdateIsHeld(t *testing.T) {
 	w := newWorkspace(t)
 	one, two := w.Cluster("one"), w.Cluster("two")

@@ -118,6 +118,29 @@ func TestWavesRollBackAtTheDeadlineAcrossRestarts(t *testing.T) {
 	w.Consistently(w.Condition("HelmOp", "web", "RolledBack", "True", "$NS/b"), a.Deployed("web", 3), b.Deployed("web", 3), c.Deployed("web", 1))
 }
 
+func TestWavesRollBackToTheEarlierRepository(t *testing.T) {
+	w := newWorkspace(t)
+	one, two := w.Cluster("one"), w.Cluster("two")
+	broken := sandbox.App("app", "2.0.0").With("templates/broken.yaml", `{{ if eq .Values.cluster "two" }}{{ fail "not on two" }}{{ end }}`)
+	w.Set("OLD", w.NewRepository(sandbox.Access{Username: "reader", Password: "old-password"}, sandbox.App("app", "1.0.0")).URL)
+	w.Set("NEW", w.NewRepository(sandbox.Access{Username: "reader", Password: "new-password"}, broken).URL)
+	w.Secret("old", "username", "reader", "password", "old-password")
+	w.Secret("new", "username", "reader", "password", "new-password")
+	const strategy = "rolloutStrategy: {partitions: [{clusterName: one}]}"
+	w.HelmOp("web", "{"+strategy+", helmSecretName: old, helm: {repo: $OLD}}")
+	w.annotate("HelmOp", "web", fleet.AnnotationRollbackOnFailure, "true")
+	w.Eventually(w.Ready("HelmOp", "web"))
+
+	w.HelmOp("web", "{"+strategy+`, helmSecretName: new, helm: {repo: $NEW, version: 2.0.0, values: {cluster: "${ .ClusterName }"}}}`)
+	w.Eventually(w.Condition("HelmOp", "web", "RolledBack", "True", "not on two"), one.Deployed("web", 3), runVersion("web", "1.0.0", one, two),
+		haveValues("web", "{}", one, two), w.staged(one, "old-password", 1), w.staged(one, "new-password", 0))
+
+	// Going back to what runs ends it without another revision.
+	w.HelmOp("web", "{"+strategy+", helmSecretName: old, helm: {repo: $OLD}}")
+	w.Eventually(w.Ready("HelmOp", "web"), w.lacksCondition("HelmOp", "web", "RolledBack"))
+	w.Now(one.Deployed("web", 3))
+}
+
 func TestWavesHoldAFirstInstallThatFails(t *testing.T) {
 	w := newWorkspace(t)
 	one, two := w.Cluster("one"), w.Cluster("two")

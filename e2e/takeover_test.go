@@ -114,7 +114,7 @@ func TestTakeoverAdoptsWhatFleetLeft(t *testing.T) {
 		}
 		w.Secret("login", "username", "u", "password", "p")
 		asFleetLeftIt(w, "web", "", one, two)
-		asFleetLeftIt(w, "paused", "paused: true", one)
+		asFleetLeftIt(w, "paused", "paused: true", one, two)
 		asFleetLeftIt(w, "deleted", "", one)
 		w.Delete("HelmOp", "deleted")
 		asFleetLeftIt(w, "stuck", "", two)
@@ -154,40 +154,55 @@ func TestTakeoverAdoptsWhatFleetLeft(t *testing.T) {
 // fleetLease writes a Lease as one of Fleet's processes that was last seen at the given time.
 func fleetLease(at place, name string, renewed time.Time) {
 	at.t.Helper()
-	at.Namespace("cattle-fleet-system")
-	at.Apply(fmt.Sprintf(`{apiVersion: coordination.k8s.io/v1, kind: Lease, metadata: {name: %s, namespace: cattle-fleet-system},
+	at.Namespace(at.NS)
+	at.Apply(fmt.Sprintf(`{apiVersion: coordination.k8s.io/v1, kind: Lease, metadata: {name: %s},
   spec: {holderIdentity: fleet-0, leaseDurationSeconds: 600, renewTime: %s}}`, name, toJSON(metav1.NewMicroTime(renewed))))
 }
 
-// One installation serves for all that needs its own: Leases affect a whole cluster, and the brake's default is a flag.
-func TestInstallationBesideFleet(t *testing.T) {
-	t.Parallel()
-	management := newCluster(t)
-	w := newInstallation(t, management, "--max-removals=0").Workspace(t)
-	one, two := w.ClusterOn(management, "one"), w.ClusterOn(downstream(t, 1), "two")
-	long := time.Now().Add(-time.Hour)
-
+func TestFleetAgentHoldsItsCluster(t *testing.T) {
+	w := newWorkspace(t)
+	one, two := w.Cluster("one"), w.Cluster("two")
+	// In Fleet's usual namespace the Lease would hold every test's Cluster on this API server.
+	w.Patch(fleetCluster, "one", "spec: {agentNamespace: $NS}")
 	fleetLease(one.place, "fleet-agent", time.Now())
-	w.Eventually(w.Condition(fleetCluster, "one", "Held", "True", "fleet-agent"))
+	w.Eventually(w.Condition(fleetCluster, "one", "Held", "True", "$NS/fleet-agent"))
 	w.HelmOp("web", "")
 	w.Eventually(two.Deployed("web", 1), w.NotReady("HelmOp", "web", "$NS/one", "Lease"))
-	w.Now(one.NoRelease("web"))
-	fleetLease(one.place, "fleet-agent", long)
+	w.Consistently(one.NoRelease("web"))
+	fleetLease(one.place, "fleet-agent", time.Now().Add(-time.Hour))
 	w.Eventually(w.Ready("HelmOp", "web"), one.Deployed("web", 1))
+}
 
+// These cases share an installation of their own, since each affects a whole one.
+func TestInstallationBesideFleet(t *testing.T) {
+	t.Parallel()
+	w := newInstallation(t, newCluster(t), "--max-removals=0").Workspace(t)
+	one, two := w.Cluster("one"), w.Cluster("two")
+	system := w.In("cattle-fleet-system")
+
+	// Fleet's controllers still run.
+	w.WhileDown(func() {
+		fleetLease(system, "fleet-controller-leader-election-shard", time.Now())
+		w.HelmOp("web", "")
+	})
+	w.Eventually(w.Condition(fleetCluster, "one", "FleetRunning", "True", "fleet-controller-leader-election-shard"))
+	w.Now(w.Absent("Bundle", "web"))
+	fleetLease(system, "fleet-controller-leader-election-shard", time.Now().Add(-time.Hour))
+	w.Eventually(w.Ready("HelmOp", "web"), one.Deployed("web", 1), w.lacksCondition(fleetCluster, "one", "FleetRunning"))
+
+	// The flag sets the brake, and an annotation overrides it.
 	w.HelmOp("web", "targets: [{clusterName: one}]")
 	confirmation(w, "$NS/two")
 	w.annotate("HelmOp", "web", fleet.AnnotationMaxRemovals, "off")
 	w.Eventually(two.NoRelease("web"), w.Ready("HelmOp", "web"))
 
-	w.KillServer()
-	fleetLease(w.place, "fleet-controller-leader-election-shard", time.Now())
-	w.HelmOp("late", "")
-	noError(t, w.Server.Start())
-	w.Eventually(func() error {
-		return expect(strings.Contains(w.Server.Log(), "fleet-controller-leader-election-shard"), "the log does not say why the server holds off")
-	})
-	w.Now(w.Absent("Bundle", "late"))
-	fleetLease(w.place, "fleet-controller-leader-election-shard", long)
-	w.Eventually(w.Ready("HelmOp", "late"))
+	// Rancher's CA serves where a HelmOp names none.
+	private := w.NewRepository(sandbox.Access{TLS: true}, sandbox.App("app", "1.0.0"))
+	w.Set("PRIVATE", private.URL)
+	w.HelmOp("private", "helm: {repo: $PRIVATE, version: 1.x}")
+	w.Eventually(w.NotReady("HelmOp", "private", "certificate"))
+	w.Namespace("cattle-system")
+	w.Secret("cattle-system/tls-ca", "cacerts.pem", string(private.CA().PEM))
+	w.Eventually(w.Ready("HelmOp", "private"), two.Deployed("private", 1), w.Ready("HelmOp", "web"))
+	w.Now(one.Deployed("web", 1))
 }
