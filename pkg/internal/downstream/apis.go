@@ -21,8 +21,10 @@ import (
 const (
 	// discoveryLag is how long discovery may trail the change of a CRD.
 	discoveryLag = 2 * time.Second
-	// discoveryPause spares the API server when many callers miss a kind at once.
+	// discoveryPause spares the API server when many callers ask during that time.
 	discoveryPause = 200 * time.Millisecond
+	// discoveryLife bounds how long a change that no watch shows, such as an upgrade behind a load balancer, goes unseen.
+	discoveryLife = time.Minute
 )
 
 // Resource is how one kind is reached.
@@ -75,38 +77,60 @@ func (a *APIs) Nearest(gvk schema.GroupVersionKind) (*Resource, error) {
 type apiCache struct {
 	mu      sync.Mutex
 	current *APIs
+	failed  time.Time
+	err     error
 	watch   sync.Once
-	// staleUntil is in Unix nanoseconds. What was read before then may be out of date.
-	staleUntil atomic.Int64
+	// changed is when a CRD or an APIService was last seen to change, in Unix nanoseconds.
+	changed atomic.Int64
 }
 
-// APIs returns what the cluster serves. It asks only after a CRD, an APIService or the version has changed.
+// APIs returns what the cluster serves. It asks again only after a CRD, an APIService or the version has changed, or after a minute.
 func (c *Connection) APIs() (*APIs, error) {
-	c.apis.watch.Do(func() {
-		for _, resource := range []schema.GroupVersionResource{
-			{Group: "apiextensions.k8s.io", Version: "v1", Resource: "customresourcedefinitions"},
-			{Group: "apiregistration.k8s.io", Version: "v1", Resource: "apiservices"},
-		} {
-			c.Mirror(c.ctx, Query{Resource: resource, MetadataOnly: true}, &changeSink{skipFirst: true, changed: func() {
-				c.apis.staleUntil.Store(time.Now().Add(discoveryLag).UnixNano())
-			}})
-		}
+	c.apis.watch.Do(c.watchAPIs)
+	changed := time.Unix(0, c.apis.changed.Load())
+	return c.apisIf(func(taken time.Time) bool {
+		age := time.Since(taken)
+		return taken.After(changed) && age < discoveryPause || taken.After(changed.Add(discoveryLag)) && age < discoveryLife
 	})
-	return c.apisSince(time.Unix(0, c.apis.staleUntil.Load()), discoveryPause)
+}
+
+// watchAPIs returns once the watches have begun, so that no change falls between them and the first reading.
+func (c *Connection) watchAPIs() {
+	var mirrors []*Mirror
+	for _, resource := range []schema.GroupVersionResource{
+		{Group: "apiextensions.k8s.io", Version: "v1", Resource: "customresourcedefinitions"},
+		{Group: "apiregistration.k8s.io", Version: "v1", Resource: "apiservices"},
+	} {
+		sink := &changeSink{skipFirst: true, changed: func() { c.apis.changed.Store(time.Now().UnixNano()) }}
+		mirrors = append(mirrors, c.Mirror(c.ctx, Query{Resource: resource, MetadataOnly: true}, sink))
+	}
+	for _, mirror := range mirrors {
+		// An account that may not list these still gets readings, of limited life.
+		_ = mirror.Wait(c.ctx)
+	}
 }
 
 // FreshAPIs asks the cluster again, for a caller that has missed a kind.
-func (c *Connection) FreshAPIs() (*APIs, error) { return c.apisSince(time.Now(), 0) }
+func (c *Connection) FreshAPIs() (*APIs, error) {
+	return c.apisIf(func(time.Time) bool { return false })
+}
 
-func (c *Connection) apisSince(since time.Time, tolerance time.Duration) (*APIs, error) {
+// apisIf returns the last reading if it is fresh by the time it was taken, and makes another otherwise.
+func (c *Connection) apisIf(fresh func(taken time.Time) bool) (*APIs, error) {
+	asked := time.Now()
 	c.apis.mu.Lock()
 	defer c.apis.mu.Unlock()
-	if known := c.apis.current; known != nil && (known.taken.After(since) || time.Since(known.taken) < tolerance) {
+	if known := c.apis.current; known != nil && (known.taken.After(asked) || fresh(known.taken)) {
 		return known, nil
+	}
+	if c.apis.failed.After(asked) {
+		// Those who queued up behind a reading that hung do not each wait as long again.
+		return nil, c.apis.err
 	}
 	apis, err := c.discover()
 	if err != nil {
-		return nil, fmt.Errorf("reading the cluster's APIs: %w", err)
+		c.apis.failed, c.apis.err = time.Now(), fmt.Errorf("reading the cluster's APIs: %w", err)
+		return nil, c.apis.err
 	}
 	c.apis.current = apis
 	return apis, nil

@@ -192,7 +192,9 @@ type changeSink struct {
 	skipFirst, listing bool
 }
 
-func (s *changeSink) BeginList()           { s.listing = true }
+// BeginList comes twice in a row if the first list has failed, and then something may have been missed.
+func (s *changeSink) BeginList() { s.skipFirst, s.listing = s.skipFirst && !s.listing, true }
+
 func (s *changeSink) Delete(metav1.Object) { s.changed() }
 
 func (s *changeSink) Put(metav1.Object) {

@@ -3,6 +3,7 @@ package helmchart
 import (
 	"context"
 
+	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	helmv1 "github.com/drover-io/drover/pkg/apis/helm/v1"
 	"github.com/drover-io/drover/pkg/internal/redact"
 	"github.com/drover-io/drover/pkg/internal/release"
@@ -51,12 +52,15 @@ func (in Inputs) Release(charts *source.Charts) (release.Desired, error) {
 		Inputs:      release.Inputs{ChartID: from.ID, Values: given.Final},
 		TypedValues: true,
 		Tracked:     given.Tracked,
-		Options:     release.Options{Timeout: options.Timeout, TakeOwnership: options.TakeOwnership, OnFailure: failurePolicies[options.FailurePolicy]},
-		Load:        loader.load,
-		Adopt:       loader.adopt,
-		Secrets:     secrets,
-		MaxHistory:  MaxHistory,
-		Removal:     release.Removal{Wait: true},
+		Options: release.Options{
+			Timeout: options.Timeout, TakeOwnership: options.TakeOwnership, OnFailure: failurePolicies[options.FailurePolicy],
+			Recreate: in.Chart.Annotations[fleet.AnnotationRecreate] == "true",
+		},
+		Load:       loader.load,
+		Adopt:      loader.adopt,
+		Secrets:    secrets,
+		MaxHistory: MaxHistory,
+		Removal:    release.Removal{Wait: true},
 	}, nil
 }
 

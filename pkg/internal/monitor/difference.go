@@ -51,7 +51,8 @@ func (c comparison) fields(wanted, actual map[string]any) map[string]any {
 	drift := map[string]any{}
 	for key, value := range wanted {
 		inner := comparison{stored: stored[key], builtIn: c.builtIn, quantities: c.quantities || key == "limits" || key == "requests"}
-		if value == nil || c.builtIn && inner.stored == nil {
+		// The API server fills in empty texts and numbers, but never turns false into true.
+		if value == nil || c.builtIn && inner.stored == nil && (value != false || actual[key] != true) {
 			continue
 		}
 		switch value := value.(type) {

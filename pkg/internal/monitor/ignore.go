@@ -3,6 +3,7 @@ package monitor
 import (
 	"path"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -88,37 +89,49 @@ func filledInByOthers(obj *unstructured.Unstructured) [][]string {
 		if obj.Object["aggregationRule"] != nil {
 			return [][]string{{"rules"}}
 		}
+	case "RoleBinding", "ClusterRoleBinding":
+		return [][]string{{"roleRef", "apiGroup"}}
 	case "Pod":
 		return [][]string{{"spec", "tolerations"}}
 	}
 	return nil
 }
 
-// takeActual gives wanted what actual has at a path, or nothing if actual has nothing there.
-func takeActual(wanted, actual any, path []string) {
+// takeActual gives wanted what actual has at a path, or nothing if actual has nothing there. It returns wanted, which a list needs.
+func takeActual(wanted, actual any, path []string) any {
 	step, last := path[0], len(path) == 1
 	switch wanted := wanted.(type) {
 	case map[string]any:
 		actual, _ := actual.(map[string]any)
 		value, found := actual[step]
 		switch {
-		case !last:
-			takeActual(wanted[step], value, path[1:])
-		case found:
+		case !last && wanted[step] != nil:
+			wanted[step] = takeActual(wanted[step], value, path[1:])
+		case last && found:
 			wanted[step] = value
-		default:
+		case last:
 			delete(wanted, step)
 		}
 	case []any:
 		actual, _ := actual.([]any)
+		if n, err := strconv.Atoi(step); err == nil && last && n >= 0 {
+			// The element may be one that only one side has.
+			if len(wanted) <= n && n < len(actual) {
+				return append(wanted, actual[n])
+			}
+			if len(actual) <= n && n < len(wanted) {
+				return slices.Delete(wanted, n, n+1)
+			}
+		}
 		for n := range min(len(wanted), len(actual)) {
 			switch {
 			case step != everyElement && step != strconv.Itoa(n):
 			case last:
 				wanted[n] = actual[n]
 			default:
-				takeActual(wanted[n], actual[n], path[1:])
+				wanted[n] = takeActual(wanted[n], actual[n], path[1:])
 			}
 		}
 	}
+	return wanted
 }

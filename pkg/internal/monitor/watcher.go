@@ -115,7 +115,7 @@ type verdict struct {
 	wanted   []byte
 }
 
-// Check judges the objects of a release. It makes a request only for an object that the watches do not show.
+// Check judges the objects of a release. It makes a request only for an object that the watches do not show, or to confirm drift.
 func (w *Watcher) Check(ctx context.Context, result release.Result, rules Rules) (Report, error) {
 	w.Track(result.Ref)
 	w.watchKinds(result)
@@ -137,7 +137,7 @@ func (w *Watcher) Check(ctx context.Context, result release.Result, rules Rules)
 		}
 		v := w.verdicts[key]
 		if v == nil || live == nil || v.version != live.version || v.declared != &object.JSON[0] || v.rules != judge.key {
-			if v, err = judge.verdict(object, live); err != nil {
+			if v, err = w.judge(ctx, judge, object, live); err != nil {
 				return Report{}, fmt.Errorf("checking %s %s: %w", key.Kind, key.Name, err)
 			}
 		}
@@ -146,6 +146,27 @@ func (w *Watcher) Check(ctx context.Context, result release.Result, rules Rules)
 	}
 	w.verdicts = verdicts
 	return report, nil
+}
+
+// judge reads a custom object again before it calls it drifted. Just after an upgrade
+// of its definition, a watch still shows it without the fields that the old schema lacked.
+func (w *Watcher) judge(ctx context.Context, j *judge, object release.Object, live *liveObject) (*verdict, error) {
+	v, err := j.verdict(object, live)
+	if err != nil || v.modified == nil || v.modified.Missing || release.NewBuiltIn(object.Resource.GroupVersionKind) != nil {
+		return v, err
+	}
+	obj, err := w.read(ctx, object)
+	if apierrors.IsNotFound(err) {
+		return j.verdict(object, nil)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return j.verdict(object, newLiveObject(obj))
+}
+
+func (w *Watcher) read(ctx context.Context, object release.Object) (*unstructured.Unstructured, error) {
+	return w.monitor.connection.Dynamic.Resource(object.Resource.Resource).Namespace(object.Namespace).Get(ctx, object.Name, metav1.GetOptions{})
 }
 
 func keyOfObject(object release.Object) fleet.ResourceKey {
@@ -171,7 +192,7 @@ func (r *Report) add(key fleet.ResourceKey, object release.Object, v *verdict) {
 // find returns an object, or nil if it does not exist, and whether a watch would show its next change.
 func (w *Watcher) find(ctx context.Context, object release.Object) (live *liveObject, watched bool, err error) {
 	if object.Resource == nil {
-		return nil, true, nil
+		return nil, false, nil
 	}
 	m, store, key := w.monitor, w.stores[object.Resource.Resource], types.NamespacedName{Namespace: object.Namespace, Name: object.Name}
 	var deletions int
@@ -185,7 +206,7 @@ func (w *Watcher) find(ctx context.Context, object release.Object) (live *liveOb
 	}
 
 	// The watch may lag, or have passed the object over before the release was tracked. "Missing" has to be true.
-	obj, err := m.connection.Dynamic.Resource(object.Resource.Resource).Namespace(object.Namespace).Get(ctx, object.Name, metav1.GetOptions{})
+	obj, err := w.read(ctx, object)
 	if apierrors.IsNotFound(err) {
 		return nil, store != nil, nil
 	}

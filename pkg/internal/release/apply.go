@@ -1,6 +1,7 @@
 package release
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"net/http"
@@ -64,11 +65,11 @@ func (op *operation) checkOwnership(items []item) error {
 		}
 		holder, held := HolderOf(live.GetAnnotations())
 		switch {
-		case held && slices.ContainsFunc(op.predecessors, func(old Ref) bool { return old.holds(live) }):
+		case held && slices.ContainsFunc(op.relatives, func(old Ref) bool { return old.holds(live) }):
 			return nil
 		case held:
 			return fmt.Errorf("%s exists and belongs to release %s: rename or remove one of them, or set takeOwnership to adopt it", i.id(), holder)
-		case len(op.earlier[i.id()]) > 0 && op.ranWith[i.id()]:
+		case op.ranWith[i.id()]:
 			// Someone stripped the marks from an object that the release runs on.
 			return nil
 		case i.kind() == kindNamespace && i.GetName() == op.ref.Namespace && live.GetAnnotations()[AnnotationCreatedNamespace] != "":
@@ -80,6 +81,7 @@ func (op *operation) checkOwnership(items []item) error {
 
 // converge makes one object as it is declared.
 func (op *operation) converge(want item, replace bool) error {
+	op.awaitSchema(want)
 	live, err := op.objects.get(want)
 	if err != nil {
 		return err
@@ -98,6 +100,8 @@ func (op *operation) converge(want item, replace bool) error {
 		}
 	} else if written, err = op.update(want, live, replace); err != nil {
 		return err
+	} else if written.GetGeneration() != live.GetGeneration() {
+		op.noteRedefined(want)
 	}
 	op.mu.Lock()
 	defer op.mu.Unlock()
@@ -111,7 +115,7 @@ func (op *operation) update(want item, live *unstructured.Unstructured, replace 
 	if replace {
 		whole := want.clone()
 		whole.SetResourceVersion(live.GetResourceVersion())
-		written, err = op.objects.send(http.MethodPut, whole, false)
+		written, err = op.objects.send(http.MethodPut, whole)
 	}
 	// A whole object lacks what the cluster filled in, such as a claim's volume, and that is no reason to recreate it.
 	if !replace || apierrors.IsInvalid(err) || apierrors.IsConflict(err) {
@@ -133,22 +137,28 @@ func (op *operation) update(want item, live *unstructured.Unstructured, replace 
 	return written, nil
 }
 
-// prune deletes what earlier revisions declared beyond keep. It spares what another release
-// has taken over, what asks to be kept, and CRDs, whose objects would go with them.
-func (op *operation) prune(keep []item, removal Removal) error {
-	kept := map[objectID]bool{}
-	for _, i := range keep {
+// pruneDropped deletes what the manifest declares no more, but never the namespace that holds the release.
+func (op *operation) pruneDropped(manifest []item) error {
+	kept := map[objectID]bool{{Kind: kindNamespace.Kind, Name: op.ref.Namespace}: true}
+	for _, i := range manifest {
 		kept[i.id()] = true
 	}
+	return op.prune(kept, Removal{DeleteCRDs: op.desired.Removal.DeleteCRDs})
+}
+
+// prune deletes what earlier revisions declared and is not kept. It spares what another release has
+// taken over or runs on, what asks to be kept, and CRDs, whose objects would go with them.
+func (op *operation) prune(kept map[objectID]bool, removal Removal) error {
 	var doomed []item
 	for id, declarations := range op.earlier {
 		last := declarations[len(declarations)-1]
-		if !kept[id] && last.resource != nil && (last.kind() != kindCRD || removal.DeleteCRDs) {
+		_, inherited := op.heirs[id]
+		if !kept[id] && last.resource != nil && (last.kind() != kindCRD || removal.DeleteCRDs || inherited) {
 			doomed = append(doomed, last)
 		}
 	}
 	rank := func(i item) int { return slices.Index(releaseutil.UninstallOrder, i.GetKind()) }
-	slices.SortFunc(doomed, func(a, b item) int { return rank(a) - rank(b) })
+	slices.SortFunc(doomed, func(a, b item) int { return cmp.Or(rank(a)-rank(b), cmp.Compare(a.id().String(), b.id().String())) })
 
 	var deleted []item
 	var errs []error
@@ -170,12 +180,15 @@ func (op *operation) prune(keep []item, removal Removal) error {
 
 func (op *operation) deleteOwned(i item) (deleted bool, err error) {
 	live, err := op.objects.get(i)
-	if err != nil || live == nil {
+	if err != nil || live == nil || !op.ref.holds(live) {
 		return false, err
+	}
+	if heir, inherited := op.heirs[i.id()]; inherited {
+		return false, op.converge(heir, false)
 	}
 	// The policy that Drover gave a CRD yields to the option that deletes them.
 	keep := live.GetAnnotations()[annotationPolicy] == "keep" || i.annotation(annotationPolicy) == "keep"
-	if !op.ref.holds(live) || keep && i.kind() != kindCRD {
+	if keep && i.kind() != kindCRD {
 		return false, nil
 	}
 	if live.GetDeletionTimestamp() == nil {

@@ -10,7 +10,7 @@ import (
 const (
 	// A failure that may pass is tried again soon.
 	firstRetry, lastRetry = 500 * time.Millisecond, 15 * time.Second
-	// One that should not, and whose retry runs hooks again, is tried as seldom as a Job would be.
+	// One that should not, or that was undone, is tried as seldom as a Job would be.
 	firstSlowRetry, lastSlowRetry = 10 * time.Second, 6 * time.Minute
 )
 
@@ -53,17 +53,17 @@ func (b *backoff) note(key string, op *operation, err error) error {
 	if errors.Is(err, errObsolete) {
 		return err
 	}
-	policy, recorded := op.desired.OnFailure, op.begun != nil
+	policy, recorded := op.desired.OnFailure, op.begun != nil || op.undone
 	if recorded && policy == Abort {
 		return fault.Permanent("%w%s", err, abortRemedy)
 	}
 
 	b.err, b.until = err, time.Time{}
 	first, last := firstRetry, lastRetry
-	if recorded && fault.IsPermanent(err) {
-		if policy == AwaitChange {
-			return err
-		}
+	if recorded && fault.IsPermanent(err) && policy == AwaitChange {
+		return err
+	}
+	if recorded && fault.IsPermanent(err) || op.undone {
 		first, last = firstSlowRetry, lastSlowRetry
 	}
 	delay := min(first<<min(b.failures, 10), last)

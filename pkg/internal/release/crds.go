@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"reflect"
+	"slices"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -20,6 +22,8 @@ const (
 	// annotationCRDOf names the release that created or adopted a definition from a crds directory.
 	annotationCRDOf = "drover.io/crd-of"
 	crdTimeout      = time.Minute
+	// schemaLag is how long an API server may go on using a definition's old schema.
+	schemaLag = 5 * time.Second
 )
 
 // applyCRDs brings the definitions of a chart's crds directories up to date, which Helm does only at install.
@@ -69,10 +73,11 @@ func (op *operation) applyCRD(crd item) (wrote bool, err error) {
 
 	running, holder := op.history.running(), live.GetAnnotations()[annotationCRDOf]
 	inherited := running != nil && (running.Stamp == nil || running.Stamp.Adopted)
+	moved := slices.ContainsFunc(op.relatives, func(old Ref) bool { return old.String() == holder })
 	switch {
 	case running != nil && !inherited && running.Stamp.CRDs[crd.GetName()] == op.stamp.CRDs[crd.GetName()] && op.history.latest() == running:
 		return false, nil
-	case holder == op.ref.String(), op.desired.TakeOwnership, inherited:
+	case holder == op.ref.String(), op.desired.TakeOwnership, inherited, moved:
 	case holder != "" && running != nil:
 		// Releases share it, and it follows the one that changes it. A mere install could be of an older chart.
 	default:
@@ -81,15 +86,42 @@ func (op *operation) applyCRD(crd item) (wrote bool, err error) {
 		}
 		return false, nil
 	}
-	if holder == "" {
+	if holder == "" || moved {
 		crd.mark(nil, map[string]string{annotationCRDOf: op.ref.String()})
 	}
-	next := item{Unstructured: live, resource: crd.resource}
-	overlayFields(next.Object, declaration(crd, crd))
-	if _, err := op.objects.send(http.MethodPut, next, false); err != nil {
+	next := item{Unstructured: live.DeepCopy(), resource: crd.resource}
+	if overlayFields(next.Object, declaration(crd, crd)); reflect.DeepEqual(next.Object, live.Object) {
+		return false, nil
+	}
+	if _, err := op.objects.send(http.MethodPut, next); err != nil {
 		return false, refusal("updating", crd, err)
 	}
+	op.noteRedefined(crd)
 	return true, nil
+}
+
+func (op *operation) noteRedefined(crd item) {
+	op.mu.Lock()
+	defer op.mu.Unlock()
+	for _, kind := range definedKinds(crd) {
+		op.redefined[kind.GroupKind()] = time.Now()
+	}
+}
+
+// awaitSchema holds an object back while the API server would judge it by the schema that was just replaced,
+// and drop its new fields in silence. Nothing shows when that ends but a trial.
+func (op *operation) awaitSchema(i item) {
+	op.mu.Lock()
+	left := time.Until(op.redefined[i.kind()].Add(schemaLag))
+	op.mu.Unlock()
+	if left <= 0 {
+		return
+	}
+	// An object that the new schema refuses too is reported by the write that follows.
+	_ = op.poll(left, func() (bool, error) {
+		err := op.objects.try(i, metav1.FieldValidationStrict)
+		return !apierrors.IsBadRequest(err) && !apierrors.IsInvalid(err), nil
+	})
 }
 
 // definedKinds returns the kinds that a definition serves.
@@ -152,7 +184,7 @@ func (op *operation) defineFirst(items []item) error {
 			}
 		}
 	}
-	if err := op.placeStrictly(needed); err != nil {
+	if err := op.confine(needed); err != nil {
 		return err
 	}
 	if err := op.checkOwnership(needed); err != nil {

@@ -12,9 +12,6 @@ import (
 	"github.com/drover-io/drover/pkg/internal/work"
 )
 
-// maxFailure bounds the message that a record keeps.
-const maxFailure = 4096
-
 // deploy installs or upgrades. With redo, the attempt takes the place of the latest revision.
 func (op *operation) deploy(chart Chart, crds []item, redo bool) error {
 	fresh := !op.history.everDeployed()
@@ -88,7 +85,7 @@ func (op *operation) install(chart Chart) error {
 	_, err := install.Run(chart.Chart, d.helmValues())
 	if err == nil && len(op.manifests[op.begun.Manifest]) == 0 {
 		// With nothing to apply Helm never calls the client, which also prunes.
-		err = op.prune(nil, Removal{})
+		err = op.pruneDropped(nil)
 	}
 	return err
 }
@@ -114,13 +111,8 @@ func (op *operation) postRenderer(chart Chart) postRenderer {
 		if err := op.defineFirst(items); err != nil {
 			return "", err
 		}
-		if err := op.placeStrictly(items); err != nil {
+		if err := op.confine(items); err != nil {
 			return "", err
-		}
-		for _, i := range items {
-			if i.GetName() == "" {
-				return "", fault.Permanent("%s has no name", describeSource(i.source))
-			}
 		}
 		op.manifests[manifest], op.rendered = items, true
 		op.objects.memory.turn(true)
@@ -147,7 +139,7 @@ func (op *operation) explain(err error) error {
 // supersede leaves one deployed revision. Helm only logs a failure to do so.
 func (op *operation) supersede() error {
 	for _, r := range op.history.records {
-		if r != op.begun && r.stored == helm.StatusDeployed {
+		if r != op.history.latest() && r.stored == helm.StatusDeployed {
 			r.Info.Status = helm.StatusSuperseded
 			if err := op.history.save(r); err != nil {
 				return err
@@ -155,62 +147,4 @@ func (op *operation) supersede() error {
 		}
 	}
 	return nil
-}
-
-// fail records why an attempt failed, and undoes it if it was to be atomic.
-func (op *operation) fail(name string, cause error) error {
-	cause = op.desired.Secrets.Error(fmt.Errorf("%s failed: %w", name, cause))
-	attempt := op.begun
-	if attempt == nil || op.ctx.Err() != nil {
-		// If this is a shutdown, the record stays pending, and the next start finishes the job.
-		return cause
-	}
-	message := cause.Error()
-	attempt.Stamp.Failure = message[:min(len(message), maxFailure)]
-	attempt.Stamp.Passing, attempt.Stamp.Unlocked = !fault.IsPermanent(cause), errors.Is(cause, errObsolete)
-	attempt.SetStatus(helm.StatusFailed, attempt.Stamp.Failure)
-	undo := op.desired.Atomic && !attempt.Stamp.Unlocked
-	if undo {
-		// Until it is undone, the attempt counts as interrupted.
-		attempt.Stamp.Unlocked = true
-	}
-	if err := op.history.save(attempt); err != nil {
-		return fmt.Errorf("%s; then: %w", message, err)
-	}
-	if !undo {
-		return cause
-	}
-	if err := op.undo(attempt); err != nil {
-		return fmt.Errorf("%s; undoing it failed too: %w", message, err)
-	}
-	return fault.Permanent("%s", op.stamp.Failure)
-}
-
-// undo uninstalls a failed install, or rolls a failed upgrade back.
-func (op *operation) undo(attempt *record) error {
-	op.stamp = *attempt.Stamp
-	op.stamp.Passing, op.stamp.Unlocked = false, false
-	running := op.history.running()
-	if attempt.Stamp.Fresh {
-		op.stamp.Failure += "; the release was uninstalled, since atomic is set"
-		return op.uninstall()
-	}
-	if running == nil {
-		return errors.New("there is no revision to roll back to")
-	}
-	op.stamp.Failure += fmt.Sprintf("; the release was rolled back to revision %d, since atomic is set", running.Version)
-	if err := op.recall(); err != nil {
-		return err
-	}
-	rollback := action.NewRollback(op.helm())
-	rollback.Version, rollback.Force, rollback.Timeout = running.Version, op.desired.Force, op.desired.timeout()
-	start := time.Now()
-	err := op.explain(rollback.Run(op.ref.Name))
-	op.engine.metrics.HelmOperation("rollback", start, err)
-	if err != nil && op.begun != attempt && op.ctx.Err() == nil {
-		op.begun.Stamp.Failure = fmt.Sprintf("%s; rolling back failed too: %v", attempt.Stamp.Failure, op.desired.Secrets.Error(err))
-		op.begun.SetStatus(helm.StatusFailed, op.begun.Stamp.Failure)
-		return errors.Join(err, op.history.save(op.begun))
-	}
-	return err
 }

@@ -245,9 +245,10 @@ type Notice struct{ Reason, Message string }
 
 // The reasons of notices.
 const (
-	ReasonRecreated  = "Recreated"
-	ReasonAdopted    = "Adopted"
-	ReasonCorrected  = "DriftCorrected"
-	ReasonCRDSkipped = "CRDSkipped"
-	ReasonPutRight   = "ReleaseRestored"
+	ReasonRecreated      = "Recreated"
+	ReasonAdopted        = "Adopted"
+	ReasonCorrected      = "DriftCorrected"
+	ReasonCRDSkipped     = "CRDSkipped"
+	ReasonPutRight       = "ReleaseRestored"
+	ReasonNotUninstalled = "NotUninstalled"
 )

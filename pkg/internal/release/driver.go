@@ -28,11 +28,26 @@ func (d *helmDriver) Get(key string) (*helm.Release, error) {
 func (d *helmDriver) List(filter func(*helm.Release) bool) ([]*helm.Release, error) {
 	var releases []*helm.Release
 	for _, r := range d.op.history.records {
-		if r != d.redo && filter(r.Release) {
-			releases = append(releases, r.Release)
+		release := r.Release
+		if r == d.redo {
+			release = d.standIn()
+		}
+		if release != nil && filter(release) {
+			releases = append(releases, release)
 		}
 	}
 	return releases, nil
+}
+
+// standIn takes the place of the revision before redo, if that was trimmed. Helm would otherwise count on from an older one.
+func (d *helmDriver) standIn() *helm.Release {
+	version := d.redo.Version - 1
+	if version < 1 || d.op.history.find(recordKey(d.redo.Name, version)) != nil {
+		return nil
+	}
+	release, info := *d.redo.Release, *d.redo.Info
+	release.Version, release.Info, info.Status = version, &info, helm.StatusFailed
+	return &release
 }
 
 func (d *helmDriver) Query(labels map[string]string) ([]*helm.Release, error) {
@@ -50,9 +65,11 @@ func (d *helmDriver) Create(key string, release *helm.Release) error {
 	if d.redo != nil && d.redo.key == key {
 		r = d.redo
 	}
+	before := r.payload
 	r.payload = payload{Release: release, Stamp: d.op.newStamp()}
 	r.own(d.op.owner)
 	if d.err = d.op.history.save(r); d.err != nil {
+		r.payload = before
 		return d.err
 	}
 	d.redo, d.op.begun = nil, r
@@ -68,6 +85,10 @@ func (d *helmDriver) Update(key string, release *helm.Release) error {
 	switch status := release.Info.Status; {
 	case status == helm.StatusFailed && r == d.op.begun:
 		// The operation records this itself, with the cause.
+		return nil
+	case status == helm.StatusSuperseded && r.stored != helm.StatusDeployed:
+		// Helm supersedes failed and uninstalled revisions too, which would then pass for ones that ran.
+		release.Info.Status = r.stored
 		return nil
 	case status == r.stored && !status.IsPending() && status != helm.StatusUninstalling:
 		return nil

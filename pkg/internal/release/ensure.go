@@ -3,6 +3,7 @@ package release
 import (
 	"context"
 	"errors"
+	"slices"
 	"strings"
 	"time"
 
@@ -45,7 +46,7 @@ func (h *Handle) Ensure(ctx context.Context, d Desired) (Result, error) {
 		// Only a deployment's removal keeps resources, and not a move.
 		removal := d.Removal
 		removal.Keep, removal.DeleteCRDs = false, false
-		if err := h.removeOwn(ctx, Desired{Ref: old, Removal: removal, Secrets: d.Secrets}); err != nil {
+		if err := h.removeOwn(ctx, Desired{Ref: old, Removal: removal, Secrets: d.Secrets}, d.Ref); err != nil {
 			return result, err
 		}
 	}
@@ -154,7 +155,8 @@ func busyError(ref Ref, latest *revision, timeout time.Duration) error {
 
 // settled reports whether a release that is in sync also has the right marks and history.
 func (h *Handle) settled(d *Desired, s *summary) bool {
-	return s.latest.marks == h.owner.Marks() && s.latest.stamp.Removal == d.Removal && (d.MaxHistory <= 0 || s.revisions <= d.MaxHistory)
+	return s.latest.marks == h.owner.Marks() && s.latest.stamp.Removal == d.Removal &&
+		s.deployed == 1 && (d.MaxHistory <= 0 || s.revisions <= d.MaxHistory)
 }
 
 // ensure returns what is known of the release afterwards, and the operation if there was one.
@@ -181,10 +183,7 @@ func (h *Handle) ensure(ctx context.Context, d *Desired, want attempt, known *su
 		return nil, nil, err
 	}
 	op.stamp = stamp{Inputs: want.inputs, Options: want.options, Removal: d.Removal}
-	op.predecessors = h.others(d.Ref)
-	for _, old := range d.Succeeds {
-		op.predecessors = append(op.predecessors, h.engine.ownedBy(old.Marks())...)
-	}
+	op.relatives = h.relatives(d)
 
 	read := len(op.history.seen)
 	acted, err := h.act(op, want)
@@ -192,7 +191,7 @@ func (h *Handle) ensure(ctx context.Context, d *Desired, want attempt, known *su
 		err = h.backoff.note(key, op, err)
 	}
 	h.wrote = len(op.history.seen) > read
-	if op.driver.err != nil || ctx.Err() != nil {
+	if op.history.doubtful || ctx.Err() != nil {
 		return nil, op, firstError(err, op.driver.err, ctx.Err())
 	}
 	known, summaryErr := op.summarize()
@@ -200,6 +199,15 @@ func (h *Handle) ensure(ctx context.Context, d *Desired, want attempt, known *su
 		known = nil
 	}
 	return known, op, firstError(err, summaryErr)
+}
+
+// relatives lists the releases that are known to be the owner's, or of those that it succeeds. One that it has only asked about may be anyone's.
+func (h *Handle) relatives(d *Desired) []Ref {
+	refs := append(h.engine.ownedBy(h.owner.Marks()), h.held)
+	for _, old := range d.Succeeds {
+		refs = append(refs, h.engine.ownedBy(old.Marks())...)
+	}
+	return slices.DeleteFunc(slices.Compact(refs), func(ref Ref) bool { return ref == d.Ref || ref == Ref{} })
 }
 
 // act takes the step that the release's state calls for. It reports false if that was only to report.
@@ -226,7 +234,12 @@ func (h *Handle) act(op *operation, want attempt) (acted bool, err error) {
 				return true, err
 			}
 		}
+		if err := op.supersede(); err != nil {
+			return true, err
+		}
 		return true, op.history.trim(d.MaxHistory)
+	case undo:
+		return true, op.tidyAfter(op.undo())
 	}
 
 	// The chart comes first: without one, nothing is uninstalled either.
@@ -240,21 +253,27 @@ func (h *Handle) act(op *operation, want attempt) (acted bool, err error) {
 	case next.adoption == AdoptIfSame:
 		return true, errNotOurs(d.Ref)
 	case next.step == reinstall:
-		if err := op.uninstall(); err != nil {
+		if err := op.makeWay(); err != nil {
 			return true, err
 		}
+		latest = op.history.latest()
 	}
 	tampered := h.held == d.Ref && (next.state == unverified || next.state == absent && h.backoff.key == "")
 	// An attempt with the same inputs takes the place of the last one, so that retries do not pile up.
-	redo := next.step == deploy && latest != nil && latest.Stamp != nil && latest.Stamp.Inputs == want.inputs &&
+	redo := latest != nil && latest.Stamp != nil && latest.Stamp.Inputs == want.inputs &&
 		(latest.stored == helm.StatusFailed || latest.stored.IsPending())
 	op.resuming = redo && latest.stored.IsPending()
 	err = op.deploy(chart, crds, redo)
 	if err == nil && tampered {
 		op.notice(ReasonPutRight, "Deployed release %s again, after another Helm changed or uninstalled it", d.Ref)
 	}
-	if op.begun != nil && op.ctx.Err() == nil {
-		err = firstError(err, op.history.trim(d.MaxHistory))
+	return true, op.tidyAfter(err)
+}
+
+// tidyAfter trims the history after an attempt, and returns how the attempt ended.
+func (op *operation) tidyAfter(err error) error {
+	if op.begun == nil || op.ctx.Err() != nil {
+		return err
 	}
-	return true, err
+	return firstError(err, op.history.trim(op.desired.MaxHistory))
 }

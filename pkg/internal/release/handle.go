@@ -58,8 +58,9 @@ type summary struct {
 	latest, running *revision
 	incumbent       Incumbent
 	everDeployed    bool
-	revisions       int
-	objects         []Object
+	// revisions counts the records, and deployed those with that status.
+	revisions, deployed int
+	objects             []Object
 	// keys are the records' names, and seen their versions that were read or written.
 	keys, seen map[string]bool
 }
@@ -84,7 +85,9 @@ func (op *operation) summarize() (*summary, error) {
 	h := op.history
 	s := &summary{keys: map[string]bool{}, seen: h.seen, everDeployed: h.everDeployed(), revisions: len(h.records)}
 	for _, r := range h.records {
-		s.keys[r.key] = true
+		if s.keys[r.key] = true; r.stored == helm.StatusDeployed {
+			s.deployed++
+		}
 	}
 	if latest := h.latest(); latest != nil {
 		if s.latest = latest.revision(); s.latest.marks.Owner == "" {
@@ -105,6 +108,21 @@ func (op *operation) summarize() (*summary, error) {
 		s.objects = append(s.objects, Object{Resource: i.resource, GVK: i.GroupVersionKind(), Namespace: i.GetNamespace(), Name: i.GetName(), JSON: data})
 	}
 	return s, err
+}
+
+// servesAgain reports whether the cluster has got back the kind of an object that had none.
+func (e *Engine) servesAgain(objects []Object) bool {
+	return slices.ContainsFunc(objects, func(object Object) bool {
+		if object.Resource != nil {
+			return false
+		}
+		apis, err := e.connection.APIs()
+		if err != nil {
+			return false
+		}
+		resource, _ := apis.Nearest(object.GVK)
+		return resource != nil
+	})
 }
 
 // withTurn runs do while no other operation works on the release. do gets what is known
@@ -130,6 +148,9 @@ func (h *Handle) withTurn(ctx context.Context, ref Ref, do func(known *summary) 
 		}
 		e.known, e.news, e.working = nil, nil, true
 	})
+	if before != nil && h.engine.servesAgain(before.objects) {
+		before = nil
+	}
 	defer h.engine.withEntry(ref, true, func(e *entry) {
 		if e.known, e.working = after, false; after != nil {
 			e.news = slices.DeleteFunc(e.news, after.explains)
@@ -179,9 +200,11 @@ func (h *Handle) others(current Ref) []Ref {
 	return slices.DeleteFunc(refs, func(ref Ref) bool { return ref == current })
 }
 
-func (h *Handle) removeOwn(ctx context.Context, d Desired) error {
+// removeOwn removes a release if it is the owner's. What the successors run on is handed to them.
+func (h *Handle) removeOwn(ctx context.Context, d Desired, successors ...Ref) error {
 	d.Options = Options{User: d.Removal.User}
 	err := h.remove(ctx, &d, func(op *operation) (bool, error) {
+		op.relatives = successors
 		latest := op.history.latest()
 		marks := latest.revision().marks
 		return marks == h.owner.Marks() || marks.Owner == "" && d.Adopt != nil && d.Adopt(latest.incumbent()) == AdoptAlways, nil

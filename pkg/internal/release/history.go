@@ -25,6 +25,8 @@ type history struct {
 	records []*record
 	// seen holds each resourceVersion that was read or written, to tell watch events about those from news.
 	seen map[string]bool
+	// doubtful is set once a write has failed, since it may have taken effect all the same.
+	doubtful bool
 }
 
 func readHistory(ctx context.Context, core corev1client.CoreV1Interface, ref Ref) (*history, error) {
@@ -163,6 +165,7 @@ func (h *history) save(r *record) error {
 	}
 	written, err := h.write(meta, data)
 	if err != nil {
+		h.doubtful = true
 		return fmt.Errorf("writing revision %d of release %s: %w", r.Version, h.ref, err)
 	}
 	r.resourceVersion, r.stored = written.GetResourceVersion(), r.Info.Status
@@ -195,6 +198,7 @@ func (h *history) delete(r *record) error {
 		remove = h.core.ConfigMaps(h.ref.Namespace).Delete
 	}
 	if err := remove(h.ctx, r.key, metav1.DeleteOptions{}); err != nil && !apierrors.IsNotFound(err) {
+		h.doubtful = true
 		return fmt.Errorf("deleting revision %d of release %s: %w", r.Version, h.ref, err)
 	}
 	h.records = slices.DeleteFunc(slices.Clone(h.records), func(other *record) bool { return other == r })

@@ -4,9 +4,11 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"time"
 
 	"helm.sh/helm/v3/pkg/kube"
+	helm "helm.sh/helm/v3/pkg/release"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -49,8 +51,9 @@ func (k kubeClient) Build(reader io.Reader, _ bool) (list kube.ResourceList, err
 		if err != nil {
 			return err
 		}
+		isHook := k.isHook(string(manifest))
 		for _, i := range items {
-			if i.annotation(annotationHook) != "" {
+			if isHook {
 				if i, err = k.op.placeHook(i); err != nil {
 					return err
 				}
@@ -62,11 +65,20 @@ func (k kubeClient) Build(reader io.Reader, _ bool) (list kube.ResourceList, err
 			if err != nil {
 				return err
 			}
-			list = append(list, &resource.Info{Client: client, Mapping: &i.resource.RESTMapping, Namespace: i.GetNamespace(), Name: i.GetName(), Object: i.DeepCopy()})
+			info := &resource.Info{Client: client, Mapping: &i.resource.RESTMapping, Namespace: i.GetNamespace(), Name: i.GetName(), Object: i.DeepCopy()}
+			if list = append(list, info); isHook {
+				k.op.hooks[info] = true
+			}
 		}
 		return nil
 	})
 	return list, err
+}
+
+// isHook goes by the record, since the items of a list bear no annotation. Helm runs only the latest revision's hooks.
+func (k kubeClient) isHook(manifest string) bool {
+	latest := k.op.history.latest()
+	return latest != nil && slices.ContainsFunc(latest.Hooks, func(hook *helm.Hook) bool { return hook.Manifest == manifest })
 }
 
 func (k kubeClient) items(list kube.ResourceList) []item {
@@ -79,15 +91,15 @@ func (k kubeClient) items(list kube.ResourceList) []item {
 }
 
 func (k kubeClient) Create(list kube.ResourceList) (*kube.Result, error) {
-	items := k.items(list)
-	if len(items) > 0 && items[0].annotation(annotationHook) == "" {
+	if len(list) > 0 && !k.op.hooks[list[0]] {
 		return k.Update(nil, list, false)
 	}
 	k.op.objects.memory.turn(false)
-	return &kube.Result{}, k.run(func() error { return k.op.byKind(items, k.createHook) })
+	return &kube.Result{}, k.run(func() error { return k.op.byKind(k.items(list), k.createHook) })
 }
 
 func (k kubeClient) createHook(hook item) error {
+	k.op.awaitSchema(hook)
 	_, err := k.op.objects.create(hook)
 	if apierrors.IsAlreadyExists(err) && k.op.resuming {
 		// An interrupted attempt started it. It is waited for, and not run twice.
@@ -127,7 +139,7 @@ func (k kubeClient) Update(_, target kube.ResourceList, force bool) (*kube.Resul
 		if err := k.op.byKind(items, func(i item) error { return k.op.converge(i, force) }); err != nil {
 			return err
 		}
-		return k.op.prune(items, Removal{DeleteCRDs: k.op.desired.Removal.DeleteCRDs})
+		return k.op.pruneDropped(items)
 	})
 }
 

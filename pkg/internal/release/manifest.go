@@ -2,12 +2,13 @@ package release
 
 import (
 	"bufio"
-	"encoding/json"
 	"errors"
 	"io"
 	"maps"
+	"slices"
 	"strings"
 
+	goyaml "go.yaml.in/yaml/v2"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	kjson "k8s.io/apimachinery/pkg/util/json"
@@ -103,14 +104,13 @@ func (i item) clone() item {
 func (i item) mark(labels, annotations map[string]string) {
 	for field, entries := range map[string]map[string]string{"labels": labels, "annotations": annotations} {
 		metadata, _ := i.Object["metadata"].(map[string]any)
-		if len(entries) == 0 || metadata == nil {
+		existing, isMap := metadata[field].(map[string]any)
+		if len(entries) == 0 || metadata == nil || !isMap && metadata[field] != nil {
 			continue
 		}
-		// Entries that are not strings stay, for the API server to refuse. The accessors would drop them all.
+		// Entries that are not strings stay, to be refused. The accessors would drop them all.
 		merged := map[string]any{}
-		if existing, ok := metadata[field].(map[string]any); ok {
-			maps.Copy(merged, existing)
-		}
+		maps.Copy(merged, existing)
 		for key, value := range entries {
 			merged[key] = value
 		}
@@ -126,6 +126,30 @@ func (i item) markFor(ref Ref) {
 func (i item) annotation(key string) string {
 	value, _, _ := unstructured.NestedString(i.Object, "metadata", "annotations", key)
 	return value
+}
+
+// checkMetadata refuses what Helm's accessors would drop in silence: one label that is no string takes all the others with it.
+func (i item) checkMetadata() error {
+	metadata, _ := i.Object["metadata"].(map[string]any)
+	if name, _ := metadata["name"].(string); name == "" {
+		return fault.Permanent("%s has no name, or one that is not a string", describeSource(i.source))
+	}
+	fields := map[string]any{"namespace": metadata["namespace"]}
+	for _, field := range []string{"labels", "annotations"} {
+		entries, isMap := metadata[field].(map[string]any)
+		if !isMap && metadata[field] != nil {
+			return fault.Permanent("metadata.%s of %s %s is not a map", field, i.GetKind(), i.GetName())
+		}
+		for key, value := range entries {
+			fields[field+"."+key] = value
+		}
+	}
+	for _, field := range slices.Sorted(maps.Keys(fields)) {
+		if _, isText := fields[field].(string); !isText && fields[field] != nil {
+			return fault.Permanent("metadata.%s of %s %s is not a string: quote it", field, i.GetKind(), i.GetName())
+		}
+	}
+	return nil
 }
 
 // parseManifest splits a manifest into objects, and lists into their items.
@@ -199,10 +223,8 @@ func describeSource(source string) string {
 func formatManifest(items []item) (string, error) {
 	var out strings.Builder
 	for _, i := range items {
-		data, err := json.Marshal(i.Object)
-		if err == nil {
-			data, err = yaml.JSONToYAML(data)
-		}
+		// Going through JSON would lose the control characters that YAML allows only when escaped.
+		data, err := goyaml.Marshal(i.Object)
 		if err != nil {
 			return "", err
 		}

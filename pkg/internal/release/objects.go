@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"slices"
 	"strings"
 	"sync"
 
@@ -99,23 +100,36 @@ func (c *objectClient) get(i item) (*unstructured.Unstructured, error) {
 	return live, nil
 }
 
-func (c *objectClient) send(verb string, i item, dryRun bool) (*unstructured.Unstructured, error) {
+// send writes a whole object. The parameters are pairs of names and values.
+func (c *objectClient) send(verb string, i item, parameters ...string) (*unstructured.Unstructured, error) {
 	body, err := json.Marshal(i.Object)
 	if err != nil {
 		return nil, err
 	}
 	return c.do(verb, i, func(request *rest.Request) {
 		request.SetHeader("Content-Type", "application/json").Body(body)
-		if dryRun {
-			request.Param("dryRun", metav1.DryRunAll)
+		for pair := range slices.Chunk(parameters, 2) {
+			request.Param(pair[0], pair[1])
 		}
 	})
+}
+
+// try asks whether the API server would take an object as a new one. Validation
+// and admission come before the check for the name, so "already exists" means yes.
+func (c *objectClient) try(i item, fieldValidation string) error {
+	i = i.clone()
+	i.SetResourceVersion("")
+	_, err := c.send(http.MethodPost, i, "dryRun", metav1.DryRunAll, "fieldValidation", fieldValidation)
+	if apierrors.IsAlreadyExists(err) {
+		return nil
+	}
+	return err
 }
 
 func (c *objectClient) create(i item) (*unstructured.Unstructured, error) {
 	// A manifest that was exported from a cluster still has one.
 	i.SetResourceVersion("")
-	return c.send(http.MethodPost, i, false)
+	return c.send(http.MethodPost, i)
 }
 
 func (c *objectClient) patch(i item, patchType types.PatchType, patch []byte) (*unstructured.Unstructured, error) {
@@ -144,7 +158,8 @@ func refusal(doing string, i item, err error) error {
 		switch {
 		case cause.Field == "patch":
 			// This message quotes the whole object before it comes to the point.
-			problems = append(problems, cause.Message[strings.LastIndex(cause.Message, `": `)+len(`": `):])
+			parts := strings.Split(cause.Message, `": `)
+			problems = append(problems, parts[len(parts)-1])
 		case cause.Field != "":
 			problems = append(problems, cause.Field+": "+cause.Message)
 		}

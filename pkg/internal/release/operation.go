@@ -5,11 +5,14 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"time"
 
 	"helm.sh/helm/v3/pkg/action"
 	"helm.sh/helm/v3/pkg/chartutil"
 	"helm.sh/helm/v3/pkg/storage"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/cli-runtime/pkg/resource"
 
 	"github.com/drover-io/drover/pkg/internal/downstream"
 	"github.com/drover-io/drover/pkg/internal/fault"
@@ -22,8 +25,10 @@ type operation struct {
 	owner   Owner
 	ref     Ref
 	desired *Desired
-	// predecessors are releases whose objects this one may take over.
-	predecessors []Ref
+	// relatives are the owner's other releases, and those that it succeeds. Objects pass between them and this one.
+	relatives []Ref
+	// heirs holds the objects that the relatives run on, as they declare them. It is filled in for an uninstall.
+	heirs map[objectID]item
 
 	caller  *downstream.Caller
 	objects *objectClient
@@ -45,11 +50,15 @@ type operation struct {
 	// cause is the first failure of the cluster's client, before Helm has flattened it.
 	cause error
 	// resuming marks the attempt that follows an interrupted one. The others say how far Helm has come.
-	resuming, rendered, pruned bool
+	resuming, rendered, pruned, undone bool
+	// hooks tells the objects that Helm has built from hooks from those of the manifest.
+	hooks map[*resource.Info]bool
 
 	mu      sync.Mutex
 	written []*unstructured.Unstructured
 	notices []Notice
+	// redefined says when this operation changed the definition of a kind.
+	redefined map[schema.GroupKind]time.Time
 }
 
 func (e *Engine) newOperation(ctx context.Context, owner Owner, desired *Desired) (*operation, error) {
@@ -63,6 +72,8 @@ func (e *Engine) newOperation(ctx context.Context, owner Owner, desired *Desired
 		objects:   newObjectClient(ctx, caller),
 		lookups:   &lookups{config: caller.Config, paths: map[string]bool{}},
 		manifests: map[string][]item{},
+		redefined: map[schema.GroupKind]time.Time{},
+		hooks:     map[*resource.Info]bool{},
 	}
 	op.driver = &helmDriver{op: op}
 	op.apis, err = e.connection.APIs()
@@ -140,14 +151,27 @@ func (op *operation) placeStrictly(items []item) error {
 		}
 	}
 	for _, i := range items {
-		switch {
-		case op.unserved(i):
+		if err := i.checkMetadata(); err != nil {
+			return err
+		}
+		if op.unserved(i) {
 			return fmt.Errorf("the cluster does not serve %s in %s, which %q needs: install its CRD, or use a chart for this Kubernetes version", i.GetKind(), i.GetAPIVersion(), i.GetName())
-		case op.desired.ForceNamespace && !op.apis.Exact(i.GroupVersionKind()).Namespaced():
-			return fault.Permanent("%s %s is cluster-scoped, and a forced namespace allows no such object: use defaultNamespace instead", i.GetKind(), i.GetName())
 		}
 	}
 	return place(items, op.apis, op.ref.Namespace)
+}
+
+// confine is placeStrictly for what a chart's templates make. The crds directories are exempt from a forced namespace, as in Fleet.
+func (op *operation) confine(items []item) error {
+	if err := op.placeStrictly(items); err != nil {
+		return err
+	}
+	for _, i := range items {
+		if op.desired.ForceNamespace && !i.resource.Namespaced() {
+			return fault.Permanent("%s %s is cluster-scoped, and a forced namespace allows no such object: use defaultNamespace instead", i.GetKind(), i.GetName())
+		}
+	}
+	return nil
 }
 
 // placeHook treats a hook as the manifest's objects were treated. Helm post-renders no hooks.
@@ -156,7 +180,11 @@ func (op *operation) placeHook(hook item) (item, error) {
 	if op.desired.ForceNamespace {
 		hooks[0].SetNamespace(op.ref.Namespace)
 	}
-	err := op.placeStrictly(hooks)
+	if hook.annotation(annotationHook) == "" {
+		// The items of a list lack the mark by which a later run knows them.
+		hooks[0].mark(nil, map[string]string{annotationHook: "item"})
+	}
+	err := op.confine(hooks)
 	return hooks[0], err
 }
 

@@ -3,8 +3,10 @@ package release
 import (
 	"encoding/base64"
 	"encoding/json"
+	"fmt"
 	"maps"
 	"reflect"
+	"slices"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -54,24 +56,28 @@ func FoldStringData(obj *unstructured.Unstructured) {
 // patchFor returns the three-way patch that makes live as want declares it, and takes away
 // what only the earlier declarations had. It is nil if there is nothing to change.
 func patchFor(want item, earlier []item, live *unstructured.Unstructured) (types.PatchType, []byte, error) {
-	target := declaration(want, want)
-	typed := NewBuiltIn(want.GroupVersionKind())
-	if typed == nil {
-		original := map[string]any{}
-		for _, i := range earlier {
-			overlayFields(original, declaration(i, want))
+	if typed := NewBuiltIn(want.GroupVersionKind()); typed != nil && !repeatsChange(want, earlier) {
+		// This fails on fields that are newer than the libraries, and on lists that lack their keys. The API server is the judge of those.
+		if patch, err := strategicPatch(typed, want, earlier, live); err == nil {
+			return types.StrategicMergePatchType, patch, nil
 		}
-		patch := mergePatch(original, target, live.Object)
-		if len(patch) == 0 {
-			return "", nil, nil
-		}
-		data, err := json.Marshal(patch)
-		return types.MergePatchType, data, err
 	}
+	original := map[string]any{}
+	for _, i := range earlier {
+		overlayFields(original, declaration(i, want))
+	}
+	patch := mergePatch(original, declaration(want, want), live.Object)
+	if len(patch) == 0 {
+		return "", nil, nil
+	}
+	data, err := json.Marshal(patch)
+	return types.MergePatchType, data, err
+}
 
+func strategicPatch(typed runtime.Object, want item, earlier []item, live *unstructured.Unstructured) ([]byte, error) {
 	meta, err := strategicpatch.NewPatchMetaFromStruct(typed)
 	if err != nil {
-		return "", nil, err
+		return nil, err
 	}
 	original := map[string]any{}
 	for n, i := range earlier {
@@ -84,16 +90,50 @@ func patchFor(want item, earlier []item, live *unstructured.Unstructured) (types
 		original = declared
 	}
 	var documents [3][]byte
-	for n, content := range []map[string]any{original, target, live.Object} {
+	for n, content := range []map[string]any{original, declaration(want, want), live.Object} {
 		if documents[n], err = json.Marshal(content); err != nil {
-			return "", nil, err
+			return nil, err
 		}
 	}
 	patch, err := strategicpatch.CreateThreeWayMergePatch(documents[0], documents[1], documents[2], meta, true)
 	if err != nil || string(patch) == "{}" {
-		return "", nil, err
+		return nil, err
 	}
-	return types.StrategicMergePatchType, patch, nil
+	return patch, nil
+}
+
+// repeatsChange reports a change to a list that has one key twice, as port 53 is for TCP and UDP. A strategic patch would garble that list.
+func repeatsChange(want item, earlier []item) bool {
+	wanted := repeats(want.Object["spec"], "")
+	return len(earlier) == 0 && len(wanted) > 0 ||
+		slices.ContainsFunc(earlier, func(i item) bool { return !reflect.DeepEqual(repeats(i.Object["spec"], ""), wanted) })
+}
+
+// repeats returns the lists of ports and variables below node that have one key twice.
+func repeats(node any, field string) (lists []any) {
+	switch node := node.(type) {
+	case map[string]any:
+		for _, key := range slices.Sorted(maps.Keys(node)) {
+			lists = append(lists, repeats(node[key], key)...)
+		}
+	case []any:
+		keys := map[string]bool{}
+		for _, element := range node {
+			fields, _ := element.(map[string]any)
+			switch field {
+			case "ports":
+				keys[fmt.Sprint(fields["port"], fields["containerPort"])] = true
+			case "env":
+				keys[fmt.Sprint(fields["name"])] = true
+			default:
+				lists = append(lists, repeats(element, "")...)
+			}
+		}
+		if len(keys) > 0 && len(keys) < len(node) {
+			lists = append(lists, node)
+		}
+	}
+	return lists
 }
 
 // declaration returns a copy of an item, in want's version, without what is not the manifest's to set.

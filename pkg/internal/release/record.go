@@ -5,8 +5,10 @@ import (
 	"compress/gzip"
 	"encoding/base64"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"sync"
 	"time"
 
@@ -45,6 +47,9 @@ type stamp struct {
 	Passing bool `json:"passing,omitempty"`
 	// Unlocked marks a revision that was given up, which is no failure under any policy.
 	Unlocked bool `json:"unlocked,omitempty"`
+	// Undo marks an atomic attempt that has failed, and its rollback. RollbackTo is the revision that a rollback restores.
+	Undo       bool `json:"undo,omitempty"`
+	RollbackTo int  `json:"rollbackTo,omitempty"`
 	// Fresh marks a release that had never deployed when this revision began.
 	Fresh bool `json:"fresh,omitempty"`
 	// Adopted marks a revision that someone else's Helm made.
@@ -71,7 +76,6 @@ type revision struct {
 	// ownerName is for messages.
 	ownerName    string
 	chartVersion string
-	description  string
 	stamp        *stamp
 }
 
@@ -90,12 +94,11 @@ func recordKey(name string, version int) string {
 
 func (r *record) revision() *revision {
 	rev := &revision{
-		number:      r.Version,
-		status:      r.stored,
-		touched:     r.Info.LastDeployed.Time,
-		marks:       Marks{Scope: r.Labels[labelScope], Owner: r.Labels[labelOwner]},
-		ownerName:   r.ownerName,
-		description: r.Info.Description,
+		number:    r.Version,
+		status:    r.stored,
+		touched:   r.Info.LastDeployed.Time,
+		marks:     Marks{Scope: r.Labels[labelScope], Owner: r.Labels[labelOwner]},
+		ownerName: r.ownerName,
 	}
 	if r.Info.Deleted.After(r.Info.LastDeployed) {
 		rev.touched = r.Info.Deleted.Time
@@ -157,9 +160,9 @@ func decodePayload(data []byte) (payload, error) {
 			return p, err
 		}
 	}
-	if json.Unmarshal(plain, &p) != nil || p.Info == nil {
+	if json.Unmarshal(plain, &p) != nil || p.Info == nil || slices.Contains(p.Hooks, nil) {
 		// The decoder's own message can quote the content.
-		return p, fmt.Errorf("it holds no release")
+		return p, errors.New("it holds no release")
 	}
 	if p.Stamp != nil && p.Stamp.Revision != p.Version {
 		p.Stamp = nil

@@ -1,10 +1,8 @@
 package release
 
 import (
-	"net/http"
 	"strings"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -51,8 +49,7 @@ func (op *operation) recreate(want item, live *unstructured.Unstructured, refuse
 	}
 	changed := strings.Join(fields, ", ")
 
-	// Validation and admission come before the check for the name, so "already exists" means "valid".
-	if _, err := op.objects.send(http.MethodPost, withoutAllocations(want, live), true); err != nil && !apierrors.IsAlreadyExists(err) {
+	if err := op.objects.try(withoutAllocations(want, live), metav1.FieldValidationIgnore); err != nil {
 		return nil, refusal("leaving the old object in place, since the API server refuses the new", want, err)
 	}
 	switch rule := RecreationOf(want.kind()); {
@@ -85,7 +82,6 @@ func (op *operation) recreate(want item, live *unstructured.Unstructured, refuse
 // withoutAllocations leaves out the address and ports that the old Service holds, for which a trial of the new one would be refused.
 func withoutAllocations(want item, live *unstructured.Unstructured) item {
 	trial := want.clone()
-	trial.SetResourceVersion("")
 	if want.kind() != (schema.GroupKind{Kind: "Service"}) {
 		return trial
 	}

@@ -24,8 +24,10 @@ const (
 	failedAgain
 	// failedForGood: it failed with the desired inputs and options, and would fail again.
 	failedForGood
-	// interrupted: Drover was stopped during an install, an upgrade or a rollback.
+	// interrupted: Drover was stopped during an install or an upgrade.
 	interrupted
+	// halfUndone: an atomic attempt failed with the desired inputs and options, and is not undone yet.
+	halfUndone
 	// halfRemoved: Drover was stopped during an uninstall.
 	halfRemoved
 	// busy: someone else's Helm is at work.
@@ -47,6 +49,8 @@ const (
 	compare
 	// reinstall uninstalls, then installs.
 	reinstall
+	// undo rolls a failed upgrade back, or uninstalls a failed install.
+	undo
 	// unlock marks the pending revision as failed, and decides again.
 	unlock
 	// report changes nothing, and says why.
@@ -64,13 +68,16 @@ func stepFor(s state, policy FailurePolicy, everDeployed bool) step {
 		return compare
 	case halfRemoved:
 		return reinstall
+	case halfUndone:
+		return undo
 	case abandoned:
 		return unlock
 	case failed, failedAgain, failedForGood:
 		switch {
 		case policy == Abort, policy == AwaitChange && s == failedForGood:
 			return report
-		case policy == Reinstall && !everDeployed:
+		case policy == Reinstall && !everDeployed && s != failedAgain:
+			// What may pass by itself is no reason to delete anything.
 			return reinstall
 		}
 		return deploy
@@ -100,8 +107,6 @@ func stateOf(latest *revision, want attempt, now time.Time) state {
 		return abandoned
 	case latest.status == helm.StatusUninstalling:
 		return halfRemoved
-	case underWay && stamp.Failure == "", stamp != nil && stamp.Unlocked:
-		return interrupted
 	case latest.status == helm.StatusSuperseded:
 		// The revision that took its place is lost.
 		return outdated
@@ -111,8 +116,9 @@ func stateOf(latest *revision, want attempt, now time.Time) state {
 		return outdated
 	case latest.status == helm.StatusDeployed && stamp.Failure == "":
 		return inSync
-	case underWay:
-		// The rollback after a failure did not finish. Trying again ends in the same rollback.
+	case latest.status != helm.StatusDeployed && same && stamp.Undo && stamp.Options == want.options:
+		return halfUndone
+	case underWay, stamp != nil && stamp.Unlocked:
 		return interrupted
 	case !same || stamp.Options != want.options:
 		return failed

@@ -7,6 +7,8 @@ import (
 
 	"helm.sh/helm/v3/pkg/action"
 	helm "helm.sh/helm/v3/pkg/release"
+
+	"github.com/drover-io/drover/pkg/internal/fault"
 )
 
 // uninstall deletes the release's objects, and its records only once that has succeeded.
@@ -36,13 +38,17 @@ func (op *operation) deleteObjects(latest *record) error {
 	if err := op.recall(); err != nil {
 		return err
 	}
+	defer func() { op.heirs = nil }()
+	if err := op.findHeirs(); err != nil {
+		return err
+	}
 	// The stamp tells the next start that this uninstall is its to finish, and what the record's new status hides.
 	if latest.Stamp == nil {
 		latest.Stamp = &stamp{}
 	}
 	latest.Stamp.Strays, latest.Stamp.Removal = op.stamp.Strays, op.desired.Removal
 	for _, hook := range latest.Hooks {
-		if latest.stored == helm.StatusUninstalling && hook.LastRun.Phase == helm.HookPhaseSucceeded && hook.LastRun.StartedAt.After(latest.Info.LastDeployed) {
+		if latest.stored == helm.StatusUninstalling && hook.LastRun.Phase == helm.HookPhaseSucceeded && !hook.LastRun.StartedAt.Before(latest.Info.Deleted) {
 			// It has run, and what it needs to run again may be deleted by now.
 			hook.Events = slices.DeleteFunc(hook.Events, func(event helm.HookEvent) bool { return event == helm.HookPreDelete })
 		}
@@ -63,4 +69,46 @@ func (op *operation) deleteObjects(latest *record) error {
 		return op.deleteCRDs()
 	}
 	return nil
+}
+
+// findHeirs reads what the relatives run on. A release that fails half-way through a move has taken some of that over.
+func (op *operation) findHeirs() error {
+	op.heirs = map[objectID]item{}
+	for _, ref := range op.relatives {
+		theirs, err := readHistory(op.ctx, op.engine.connection.Own.Core, ref)
+		if err != nil {
+			return err
+		}
+		running := theirs.running()
+		if running == nil || theirs.latest().stored == helm.StatusUninstalling {
+			continue
+		}
+		items, err := parseManifest(running.Manifest)
+		if err == nil {
+			err = place(items, op.apis, ref.Namespace)
+		}
+		if err != nil {
+			return err
+		}
+		for _, i := range items {
+			if i.resource != nil {
+				i.SetGroupVersionKind(i.resource.GroupVersionKind)
+				i.markFor(ref)
+				op.heirs[i.id()] = i
+			}
+		}
+	}
+	return nil
+}
+
+// makeWay uninstalls a release that is to be installed anew. The old revision's hooks may be
+// as broken as the rest of it, so one that fails must not keep a mended chart out for ever.
+func (op *operation) makeWay() error {
+	op.cause = nil
+	err := op.uninstall()
+	if err == nil || !fault.IsPermanent(op.cause) {
+		return err
+	}
+	op.notice(ReasonNotUninstalled, "Installing over release %s, since it could not be uninstalled first: %v", op.ref, op.desired.Secrets.Error(op.cause))
+	return op.unlock(op.history.latest())
 }

@@ -52,7 +52,8 @@ func (op *operation) awaitGone(i item) error {
 		if live != nil {
 			finalizers = live.GetFinalizers()
 		}
-		return err == nil && live == nil, err
+		// One that is not being deleted is a new one, such as a controller's.
+		return err == nil && (live == nil || live.GetDeletionTimestamp() == nil), err
 	})
 	if errors.Is(err, errTimedOut) {
 		return fmt.Errorf("%s is deleted but has not gone: see to its finalizers %v", i.id(), finalizers)

@@ -1,0 +1,167 @@
+package release
+
+import (
+	"errors"
+	"strings"
+	"testing"
+	"time"
+
+	helm "helm.sh/helm/v3/pkg/release"
+
+	"github.com/drover-io/drover/pkg/internal/fault"
+)
+
+func TestStateOf(t *testing.T) {
+	now := time.Now()
+	want := attempt{inputs: "new", options: "new", timeout: time.Minute, lookups: func(paths []string) string { return strings.Join(paths, "") }}
+	ours := func(s stamp) *stamp {
+		if s.Inputs == "" {
+			s.Inputs = "new"
+		}
+		if s.Options == "" {
+			s.Options = "new"
+		}
+		return &s
+	}
+	for name, c := range map[string]struct {
+		status helm.Status
+		stamp  *stamp
+		age    time.Duration
+		want   state
+	}{
+		"history kept":                    {helm.StatusUninstalled, nil, 0, absent},
+		"deployed":                        {helm.StatusDeployed, ours(stamp{}), 0, inSync},
+		"deployed with other options":     {helm.StatusDeployed, ours(stamp{Options: "old"}), 0, inSync},
+		"deployed from other inputs":      {helm.StatusDeployed, ours(stamp{Inputs: "old"}), 0, outdated},
+		"looked up what has changed":      {helm.StatusDeployed, ours(stamp{Lookups: []string{"a"}, Looked: "b"}), 0, outdated},
+		"looked up what has not":          {helm.StatusDeployed, ours(stamp{Lookups: []string{"a"}, Looked: "a"}), 0, inSync},
+		"deployed by another Helm":        {helm.StatusDeployed, nil, 0, unverified},
+		"successor lost":                  {helm.StatusSuperseded, ours(stamp{}), 0, outdated},
+		"failed":                          {helm.StatusFailed, ours(stamp{Failure: "x"}), 0, failedForGood},
+		"failed in passing":               {helm.StatusFailed, ours(stamp{Failure: "x", Passing: true}), 0, failedAgain},
+		"failed with other inputs":        {helm.StatusFailed, ours(stamp{Failure: "x", Inputs: "old"}), 0, failed},
+		"failed with other options":       {helm.StatusFailed, ours(stamp{Failure: "x", Options: "old"}), 0, failed},
+		"failed under another Helm":       {helm.StatusFailed, nil, 0, failed},
+		"unknown":                         {helm.StatusUnknown, nil, 0, failed},
+		"given up":                        {helm.StatusFailed, ours(stamp{Unlocked: true}), 0, interrupted},
+		"our install":                     {helm.StatusPendingInstall, ours(stamp{}), 0, interrupted},
+		"our upgrade, of other inputs":    {helm.StatusPendingUpgrade, ours(stamp{Inputs: "old"}), 0, interrupted},
+		"our uninstall":                   {helm.StatusUninstalling, ours(stamp{}), 0, halfRemoved},
+		"before our rollback":             {helm.StatusFailed, ours(stamp{Failure: "x", Undo: true}), 0, halfUndone},
+		"our rollback":                    {helm.StatusPendingRollback, ours(stamp{Failure: "x", Undo: true}), 0, halfUndone},
+		"our rollback, of other inputs":   {helm.StatusPendingRollback, ours(stamp{Failure: "x", Undo: true, Inputs: "old"}), 0, interrupted},
+		"rolled back":                     {helm.StatusDeployed, ours(stamp{Failure: "x", Undo: true}), 0, failedForGood},
+		"rolled back after an outage":     {helm.StatusDeployed, ours(stamp{Failure: "x", Undo: true, Passing: true}), 0, failedAgain},
+		"rolled back, and edited":         {helm.StatusDeployed, ours(stamp{Failure: "x", Undo: true, Inputs: "old"}), 0, outdated},
+		"another Helm's upgrade":          {helm.StatusPendingUpgrade, nil, 59 * time.Second, busy},
+		"another Helm's uninstall":        {helm.StatusUninstalling, nil, 0, busy},
+		"another Helm's upgrade long ago": {helm.StatusPendingUpgrade, nil, time.Minute, abandoned},
+	} {
+		if got := stateOf(&revision{status: c.status, stamp: c.stamp, touched: now.Add(-c.age)}, want, now); got != c.want {
+			t.Errorf("%s: got state %d, want %d", name, got, c.want)
+		}
+	}
+	if got := stateOf(nil, want, now); got != absent {
+		t.Errorf("no record: got state %d", got)
+	}
+}
+
+func TestStateTable(t *testing.T) {
+	// The columns are AwaitChange, Retry, Reinstall once deployed, Reinstall before that, and Abort.
+	always := func(s step) [5]step { return [5]step{s, s, s, s, s} }
+	table := map[state][5]step{
+		absent:        always(deploy),
+		inSync:        always(nothing),
+		outdated:      always(deploy),
+		unverified:    always(compare),
+		failed:        {deploy, deploy, deploy, reinstall, report},
+		failedAgain:   {deploy, deploy, deploy, deploy, report},
+		failedForGood: {report, deploy, deploy, reinstall, report},
+		interrupted:   always(deploy),
+		halfUndone:    always(undo),
+		halfRemoved:   always(reinstall),
+		busy:          always(report),
+		abandoned:     always(unlock),
+		foreign:       always(report),
+	}
+	for s := absent; s <= foreign; s++ {
+		got := [5]step{stepFor(s, AwaitChange, true), stepFor(s, Retry, true), stepFor(s, Reinstall, true), stepFor(s, Reinstall, false), stepFor(s, Abort, true)}
+		if want, listed := table[s]; !listed || got != want {
+			t.Errorf("state %d: got steps %v, want %v", s, got, want)
+		}
+		for _, policy := range []FailurePolicy{AwaitChange, Retry, Abort} {
+			if stepFor(s, policy, false) != stepFor(s, policy, true) {
+				t.Errorf("state %d: policy %d depends on whether the release ever deployed", s, policy)
+			}
+		}
+	}
+}
+
+func historyOf(first int, statuses ...helm.Status) *history {
+	h := &history{}
+	for n, status := range statuses {
+		release := &helm.Release{Name: "web", Version: first + n, Info: &helm.Info{Status: status}}
+		h.records = append(h.records, &record{payload: payload{Release: release}, key: recordKey("web", first+n), stored: status})
+	}
+	return h
+}
+
+func TestOnlyAReleaseThatNeverDeployedMayBeReinstalled(t *testing.T) {
+	fresh := historyOf(7, helm.StatusFailed)
+	fresh.latest().Stamp = &stamp{Fresh: true}
+	for name, c := range map[string]struct {
+		history *history
+		want    bool
+	}{
+		"no record":                  {historyOf(1), false},
+		"failed installs":            {historyOf(1, helm.StatusFailed, helm.StatusFailed), false},
+		"trimmed, with our word":     {fresh, false},
+		"uninstalled":                {historyOf(1, helm.StatusSuperseded, helm.StatusUninstalled), false},
+		"failed upgrade":             {historyOf(1, helm.StatusDeployed, helm.StatusFailed), true},
+		"upgrade cut off at its end": {historyOf(1, helm.StatusSuperseded, helm.StatusPendingUpgrade), true},
+		"trimmed by some other Helm": {historyOf(7, helm.StatusFailed), true},
+	} {
+		if got := c.history.everDeployed(); got != c.want {
+			t.Errorf("%s: everDeployed is %t", name, got)
+		}
+	}
+}
+
+func TestRetryKeepsItsNumberWhenHistoryHasAGap(t *testing.T) {
+	h := historyOf(1, helm.StatusDeployed, helm.StatusFailed, helm.StatusFailed)
+	h.records = []*record{h.records[0], h.records[2]}
+	shown, err := (&helmDriver{op: &operation{history: h}, redo: h.latest()}).Query(nil)
+	if err != nil || len(shown) != 2 || shown[1].Version != 2 || shown[1].Info.Status != helm.StatusFailed || h.latest().Version != 3 {
+		t.Errorf("Helm is shown %+v, %v", shown, err)
+	}
+}
+
+func TestBackoff(t *testing.T) {
+	passing, lasting := errors.New("x"), fault.Permanent("x")
+	for name, c := range map[string]struct {
+		op          *operation
+		policy      FailurePolicy
+		err         error
+		first, last time.Duration
+	}{
+		"may pass":             {&operation{begun: &record{}}, AwaitChange, passing, firstRetry, lastRetry},
+		"cost no revision":     {&operation{}, AwaitChange, lasting, firstRetry, lastRetry},
+		"lasts":                {&operation{begun: &record{}}, AwaitChange, lasting, 0, 0},
+		"lasts, under retry":   {&operation{begun: &record{}}, Retry, lasting, firstSlowRetry, lastSlowRetry},
+		"may pass, but undone": {&operation{undone: true}, AwaitChange, passing, firstSlowRetry, lastSlowRetry},
+	} {
+		var b backoff
+		c.op.desired = &Desired{Options: Options{OnFailure: c.policy}}
+		first := fault.Delay(b.note("key", c.op, c.err))
+		var last time.Duration
+		for range 100 {
+			last = fault.Delay(b.note("key", c.op, c.err))
+		}
+		if first != c.first || last != c.last {
+			t.Errorf("%s: the delays go from %s to %s", name, first, last)
+		}
+		if b.pending("key") == nil || b.pending("other") != nil {
+			t.Errorf("%s: the pause must hold the same inputs, and no others", name)
+		}
+	}
+}
