@@ -13,7 +13,14 @@ func TestStoredNames(t *testing.T) {
 		{ClusterNamespace("fleet-default", "downstream1"), "cluster-fleet-default-downstream1-32d08b529583"},
 		{ReleaseName("repo/apps/my_app"), "repo-apps-my-app-d9b93c17"},
 		{ReleaseName("repo/apps"), "repo-apps"},
+		{ReleaseName(strings.Repeat("x", 70)), strings.Repeat("x", 47) + "-7d56c"},
 		{Concat("a", "b"), "a-b"},
+		{Concat(strings.Repeat("x", 70)), strings.Repeat("x", 57) + "-c71bd"},
+		{ValuesSecret("web"), "values-web-e22e82fdf24de163"},
+		{AccessSecret("web"), "access-web-e22e82fdf24de163"},
+		{StagedCopy("Secret", "ns", "login"), "copy-login-80ffc506927748ef"},
+		{Hash("a", "b"), "facdde7abf1eac5b301273ab2e282f79"},
+		{KeyedDigest([]byte("salt"), []byte("data")), "v1:45b7636fb8d44730467a3028e6158e8bd197a7fafaceeab400c2a1c034525da9"},
 	} {
 		if c.got != c.want {
 			t.Errorf("got %q, want %q", c.got, c.want)
