@@ -101,7 +101,8 @@ func Warnings(before, after []fleet.Condition) (warnings []fleet.Condition) {
 			continue
 		}
 		repeats := func(other fleet.Condition) bool {
-			return other.Type != c.Type && troubled(other) && other.Message == c.Message
+			// Ready repeats Stalled, and not the reverse, or neither would be reported.
+			return other.Type != c.Type && other.Type != fleet.ConditionReady && troubled(other) && other.Message == c.Message
 		}
 		if (c.Type != fleet.ConditionReady && c.Type != fleet.ConditionStalled) || !slices.ContainsFunc(after, repeats) {
 			warnings = append(warnings, c)
