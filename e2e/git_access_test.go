@@ -64,19 +64,21 @@ func TestGitChartCredentials(t *testing.T) {
 	login := sandbox.Access{Username: "me", Password: "hunter2-charts"}
 	private, registry := w.NewRepository(login, sandbox.App("app", "1.0.0")), w.NewRegistry(login, sandbox.App("app", "3.0.0"))
 	commit := git.Push(gitFiles{
+		// As in Fleet, this makes the root a Bundle, which has nothing to deploy.
+		".github/ci.yml": "on: push",
 		"web/fleet.yaml": inNS + "helm: {chart: app, repo: '" + private.URL + "'}",
 		"oci/fleet.yaml": inNS + "helm: {repo: '" + registry.Ref("app") + "'}",
 	})
 	w.Secret("charts", "username", "me", "password", "hunter2-charts", "basicHTTP", "true")
-	w.GitRepo("shop", "{helmSecretName: charts, helmRepoURLRegex: 'oci://'}")
+	w.GitRepo("shop", "{targetNamespace: $NS, helmSecretName: charts, helmRepoURLRegex: 'oci://'}")
 	w.Eventually(w.NotReady("GitRepo", "shop", "web/fleet.yaml", "helmRepoURLRegex does not allow"), one.Field("ConfigMap", "shop-oci", ".data.version", "3.0.0"))
 
 	byPath := "{web: {username: me, password: %s}, 'o*': {username: me, password: hunter2-charts, basicHTTP: true}}"
 	w.Secret("by-path", "secrets-path.yaml", fmt.Sprintf(byPath, "stale"))
-	w.GitRepo("shop", "{helmSecretName: charts, helmSecretNameForPaths: by-path, helmRepoURLRegex: 'oci://|"+private.URL+"'}")
+	w.GitRepo("shop", "{targetNamespace: $NS, helmSecretName: charts, helmSecretNameForPaths: by-path, helmRepoURLRegex: 'oci://|"+private.URL+"'}")
 	w.Eventually(w.NotReady("GitRepo", "shop", "web/fleet.yaml", "401"), w.Silent("GitRepo", "shop", "does not allow"))
 	w.Secret("by-path", "secrets-path.yaml", fmt.Sprintf(byPath, "hunter2-charts"))
-	w.Eventually(w.synced("shop", commit), one.Deployed("shop-web", 1))
+	w.Eventually(w.synced("shop", commit), one.Deployed("shop-web", 1), one.Deployed("shop", 1))
 }
 
 func TestGitRestrictions(t *testing.T) {
@@ -150,6 +152,7 @@ func TestGitWebhooks(t *testing.T) {
 	w.Secret("hook", "github", "s3cret")
 	w.GitRepo("shop", "{branch: master, disablePolling: true, pollingInterval: null, webhookSecret: hook}")
 	w.GitRepo("unverifiable", "{disablePolling: true, webhookSecret: absent}")
+	w.GitRepo("pinned", "revision: "+toJSON(first))
 	w.Eventually(w.synced("shop", first), w.synced("unverifiable", first))
 	second := git.Push(nil)
 
@@ -169,7 +172,8 @@ func TestGitWebhooks(t *testing.T) {
 
 	deliverPush(t, standby, git.URL, "master", second, "s3cret")
 	w.Eventually(w.synced("shop", second), w.Field("GitRepo", "shop", ".status.webhookCommit", second))
-	w.Now(w.Field("GitRepo", "shop", ".spec.pollingInterval", ""), w.synced("unverifiable", first))
+	w.Now(w.Field("GitRepo", "shop", ".spec.pollingInterval", ""), w.synced("unverifiable", first),
+		w.Field("GitRepo", "pinned", ".status.webhookCommit", ""))
 
 	// The announcement may come before the commit is served.
 	asked := git.polled(1)

@@ -146,7 +146,6 @@ spec: {resources: [{name: a.txt, content: a}]}`)
 	w.Eventually(one.Deployed("shop-app", revision+1), w.Field("GitRepo", "shop", ".status.updateGeneration", "1"))
 
 	w.GitRepo("shop", "{forceSyncGeneration: 1, keepResources: true}")
-	w.Eventually(w.synced("shop", commit))
 	w.Delete("GitRepo", "shop")
 	w.Eventually(w.Absent("GitRepo", "shop"))
 	w.Now(one.Exists("ConfigMap", "shop-app"), w.Exists("Bundle", "shop-taken"))

@@ -19,7 +19,8 @@ type gitRemote struct {
 func (w *workspace) Git() *gitRemote {
 	w.t.Helper()
 	server := gitserver.New(w.t)
-	remote := &gitRemote{Repo: server.Repo("shop"), Server: server, w: w}
+	// Webhooks match by host and path, whatever the port, so each test has its own path.
+	remote := &gitRemote{Repo: server.Repo(w.NS), Server: server, w: w}
 	w.Set("GIT", remote.URL)
 	return remote
 }

@@ -164,10 +164,10 @@ func (g *guard) dataFiles(from string, k *types.Kustomization) error {
 		yamlFiles = append(yamlFiles, replacement.Path)
 	}
 	for _, generator := range k.ConfigMapGenerator {
-		verbatim = slices.Concat(verbatim, generator.FileSources, generator.EnvSources, []string{generator.EnvSource})
+		verbatim = slices.Concat(verbatim, generator.FileSources, generator.EnvSources)
 	}
 	for _, generator := range k.SecretGenerator {
-		verbatim = slices.Concat(verbatim, generator.FileSources, generator.EnvSources, []string{generator.EnvSource})
+		verbatim = slices.Concat(verbatim, generator.FileSources, generator.EnvSources)
 	}
 
 	for _, reference := range slices.Concat(yamlFiles, verbatim) {

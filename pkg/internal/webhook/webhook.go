@@ -109,12 +109,13 @@ func (h *handler) serve(w http.ResponseWriter, r *http.Request) (code int, messa
 }
 
 func (h *handler) deliver(ctx context.Context, d *delivery) (code int, message string) {
-	verdicts := map[types.NamespacedName]error{}
+	verdicts, proven := map[types.NamespacedName]error{}, false
 	verify := func(key types.NamespacedName, required bool) error {
 		if _, known := verdicts[key]; !known {
 			switch secret, err := h.secrets.Secrets(key.Namespace).Get(ctx, key.Name, metav1.GetOptions{}); {
 			case err == nil:
 				verdicts[key] = d.verify(secret.Data)
+				proven = proven || verdicts[key] == nil
 			case !apierrors.IsNotFound(err):
 				// A failed read must not pass for "no Secret", and so for "no check".
 				verdicts[key] = err
@@ -151,7 +152,8 @@ func (h *handler) deliver(ctx context.Context, d *delivery) (code int, message s
 	switch {
 	case failed > 0:
 		return http.StatusInternalServerError, "the push could not be noted; see the server's log"
-	case accepted == 0 && (refused > 0 || verify(global, false) != nil):
+	case refused > 0 && !proven, accepted == 0 && verify(global, false) != nil:
+		// A GitRepo that checks nothing must not hide a wrong signature from the sender.
 		return http.StatusUnauthorized, "the signature or token is missing or wrong"
 	}
 	return http.StatusOK, "succeeded"
