@@ -58,7 +58,7 @@ no values after that. Both Secrets are in cattle-fleet-system, or in $` + agentN
 			if options.Config, options.Log, err = daemon.start(cmd); err != nil {
 				return err
 			}
-			return agent.Run(cmd.Context(), options)
+			return daemon.ended(options.Log, agent.Run(cmd.Context(), options))
 		},
 	}
 	daemon.add(cmd)

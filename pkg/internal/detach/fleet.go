@@ -73,7 +73,7 @@ func (p *plan) addGitRepo(c client, repo *fleet.GitRepo) {
 	e := c.edit(kinds.Of(repo), repo)
 	if len(p.release(e).does) > 0 && repo.Status.Commit != "" {
 		// Fleet reads the repository only for a commit that is new to it, and has to write the Bundles in its own way.
-		e.clearStatus("have the repository read anew", "commit")
+		e.clearStatus("have the repository read anew", "commit", "handled")
 	}
 	e.addTo(&p.rest)
 }

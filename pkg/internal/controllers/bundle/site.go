@@ -143,9 +143,9 @@ func (s *site) restored() bool {
 	return slices.ContainsFunc(s.members, other)
 }
 
-// current says that the wanted revision has been released.
+// current says that the wanted revision has been released. A detached deployment has its ID, and has yet to be adopted.
 func (s *site) current() bool {
-	return s.bd != nil && !s.deleting() && s.want != nil && s.want.err == nil && s.bd.Spec.DeploymentID == s.want.revision.ID
+	return s.bd != nil && !s.deleting() && !s.fromFleet() && s.want != nil && s.want.err == nil && s.bd.Spec.DeploymentID == s.want.revision.ID
 }
 
 func (s *site) secret(name string) *corev1.Secret {
