@@ -1,0 +1,324 @@
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    helm.sh/resource-policy: keep
+    controller-gen.kubebuilder.io/version: v0.23.0
+  name: clustergroups.fleet.cattle.io
+spec:
+  group: fleet.cattle.io
+  names:
+    categories:
+    - fleet
+    kind: ClusterGroup
+    listKind: ClusterGroupList
+    plural: clustergroups
+    singular: clustergroup
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.display.readyClusters
+      name: Clusters-Ready
+      type: string
+    - jsonPath: .status.display.readyBundles
+      name: Bundles-Ready
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].message
+      name: Status
+      type: string
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: ClusterGroup names a set of the Clusters in its namespace.
+        properties:
+          apiVersion:
+            description: |-
+              APIVersion defines the versioned schema of this representation of an object.
+              Servers should convert recognized schemas to the latest internal value, and
+              may reject unrecognized values.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#resources
+            type: string
+          kind:
+            description: |-
+              Kind is a string value representing the REST resource this object represents.
+              Servers may infer this from the endpoint the client submits requests to.
+              Cannot be updated.
+              In CamelCase.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#types-kinds
+            type: string
+          metadata:
+            type: object
+          spec:
+            description: Which Clusters belong.
+            properties:
+              selector:
+                description: Labels of the members. Unset matches none, and an empty
+                  selector all.
+                properties:
+                  matchExpressions:
+                    description: matchExpressions is a list of label selector requirements.
+                      The requirements are ANDed.
+                    items:
+                      description: |-
+                        A label selector requirement is a selector that contains values, a key, and an operator that
+                        relates the key and values.
+                      properties:
+                        key:
+                          description: key is the label key that the selector applies
+                            to.
+                          type: string
+                        operator:
+                          description: |-
+                            operator represents a key's relationship to a set of values.
+                            Valid operators are In, NotIn, Exists and DoesNotExist.
+                          type: string
+                        values:
+                          description: |-
+                            values is an array of string values. If the operator is In or NotIn,
+                            the values array must be non-empty. If the operator is Exists or DoesNotExist,
+                            the values array must be empty. This array is replaced during a strategic
+                            merge patch.
+                          items:
+                            type: string
+                          type: array
+                          x-kubernetes-list-type: atomic
+                      required:
+                      - key
+                      - operator
+                      type: object
+                    type: array
+                    x-kubernetes-list-type: atomic
+                  matchLabels:
+                    additionalProperties:
+                      type: string
+                    description: |-
+                      matchLabels is a map of {key,value} pairs. A single {key,value} in the matchLabels
+                      map is equivalent to an element of matchExpressions, whose key field is "key", the
+                      operator is "In", and the values array contains only "value". The requirements are ANDed.
+                    type: object
+                type: object
+                x-kubernetes-map-type: atomic
+            type: object
+          status:
+            description: How the members are.
+            properties:
+              clusterCount:
+                description: The members.
+                type: integer
+              conditions:
+                description: Ready and Processed.
+                items:
+                  description: Condition is one aspect of an object's state.
+                  properties:
+                    lastTransitionTime:
+                      description: When the status last changed.
+                      type: string
+                    lastUpdateTime:
+                      description: When anything in this condition last changed.
+                      type: string
+                    message:
+                      description: The cause and its remedy.
+                      type: string
+                    observedGeneration:
+                      description: The generation of the object that this condition
+                        describes.
+                      format: int64
+                      type: integer
+                    reason:
+                      description: One word for the cause.
+                      type: string
+                    status:
+                      description: True, False or Unknown.
+                      type: string
+                    type:
+                      description: The aspect, such as Ready.
+                      type: string
+                  type: object
+                type: array
+              display:
+                description: Text for tables and dashboards.
+                properties:
+                  readyBundles:
+                    description: Ready and desired deployments, as 2/3.
+                    type: string
+                  readyClusters:
+                    description: Ready and all members, then those that lag, as 1/3
+                      (a,b).
+                    type: string
+                  state:
+                    description: The worst state of a deployment. Empty when all are
+                      ready.
+                    type: string
+                type: object
+              nonReadyClusterCount:
+                description: The members that are not ready.
+                type: integer
+              nonReadyClusters:
+                description: Up to ten of those, by name.
+                items:
+                  type: string
+                type: array
+              resourceCounts:
+                description: The members' deployed objects by state.
+                properties:
+                  desiredReady:
+                    description: All objects.
+                    type: integer
+                  missing:
+                    description: Objects that do not exist.
+                    type: integer
+                  modified:
+                    description: Objects that were changed outside Drover.
+                    type: integer
+                  notReady:
+                    description: Objects that are not ready.
+                    type: integer
+                  orphaned:
+                    description: Objects that are left over from an earlier revision.
+                    type: integer
+                  ready:
+                    description: Objects that are ready and unmodified.
+                    type: integer
+                  unknown:
+                    description: Objects whose state is not known.
+                    type: integer
+                  waitApplied:
+                    description: Objects of deployments that are waiting to be applied.
+                    type: integer
+                type: object
+              summary:
+                description: The members' deployments by state.
+                properties:
+                  desiredReady:
+                    description: All deployments.
+                    type: integer
+                  errApplied:
+                    description: Deployments that could not be applied.
+                    type: integer
+                  modified:
+                    description: Deployments whose objects were changed outside Drover.
+                    type: integer
+                  nonReadyResources:
+                    description: Up to ten deployments that are not ready.
+                    items:
+                      description: NonReadyResource describes one deployment that
+                        is not ready.
+                      properties:
+                        bundleState:
+                          description: The deployment's state.
+                          type: string
+                        message:
+                          description: Why it is in that state.
+                          type: string
+                        modifiedStatus:
+                          description: Objects that differ from the release.
+                          items:
+                            description: ModifiedStatus describes an object that differs
+                              from the release.
+                            properties:
+                              apiVersion:
+                                description: The object's API version.
+                                type: string
+                              delete:
+                                description: The object is left over from an earlier
+                                  revision.
+                                type: boolean
+                              exist:
+                                description: 'With missing: an object of that name
+                                  exists, and is someone else''s.'
+                                type: boolean
+                              kind:
+                                description: The object's kind.
+                                type: string
+                              missing:
+                                description: The object does not exist, or is not
+                                  the release's.
+                                type: boolean
+                              name:
+                                description: The object's name.
+                                type: string
+                              namespace:
+                                description: The object's namespace, if it has one.
+                                type: string
+                              patch:
+                                description: What would bring the object back in line.
+                                  For a Secret it names keys only.
+                                type: string
+                            type: object
+                          type: array
+                        name:
+                          description: The cluster or the Bundle.
+                          type: string
+                        nonReadyStatus:
+                          description: Objects that are not ready.
+                          items:
+                            description: NonReadyStatus describes an object that is
+                              not ready.
+                            properties:
+                              apiVersion:
+                                description: The object's API version.
+                                type: string
+                              kind:
+                                description: The object's kind.
+                                type: string
+                              name:
+                                description: The object's name.
+                                type: string
+                              namespace:
+                                description: The object's namespace, if it has one.
+                                type: string
+                              summary:
+                                description: What the object says of itself.
+                                properties:
+                                  error:
+                                    description: The object has failed.
+                                    type: boolean
+                                  message:
+                                    description: The details.
+                                    items:
+                                      type: string
+                                    type: array
+                                  state:
+                                    description: One word for the state.
+                                    type: string
+                                  transitioning:
+                                    description: The object is on its way to its desired
+                                      state.
+                                    type: boolean
+                                type: object
+                              uid:
+                                description: The object's UID.
+                                type: string
+                            type: object
+                          type: array
+                        unlisted:
+                          description: Further deployments with this state and a like
+                            message, which the list leaves out.
+                          type: integer
+                      type: object
+                    type: array
+                  notReady:
+                    description: Deployments that are applied, with objects that are
+                      not ready.
+                    type: integer
+                  outOfSync:
+                    description: Deployments with a change that the rollout has not
+                      released.
+                    type: integer
+                  pending:
+                    description: Deployments that do not exist yet.
+                    type: integer
+                  ready:
+                    description: Deployments that are applied, ready and unmodified.
+                    type: integer
+                  waitApplied:
+                    description: Deployments that are waiting to be applied.
+                    type: integer
+                type: object
+            type: object
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}

@@ -1,0 +1,1591 @@
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    helm.sh/resource-policy: keep
+    controller-gen.kubebuilder.io/version: v0.23.0
+  name: helmops.fleet.cattle.io
+spec:
+  group: fleet.cattle.io
+  names:
+    categories:
+    - fleet
+    kind: HelmOp
+    listKind: HelmOpList
+    plural: helmops
+    singular: helmop
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.helm.repo
+      name: Repo
+      type: string
+    - jsonPath: .spec.helm.chart
+      name: Chart
+      type: string
+    - jsonPath: .status.version
+      name: Version
+      type: string
+    - jsonPath: .status.display.readyBundleDeployments
+      name: BundleDeployments-Ready
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].message
+      name: Status
+      type: string
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: HelmOp deploys a chart from a repository, an archive or a registry
+          to a set of clusters.
+        properties:
+          apiVersion:
+            description: |-
+              APIVersion defines the versioned schema of this representation of an object.
+              Servers should convert recognized schemas to the latest internal value, and
+              may reject unrecognized values.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#resources
+            type: string
+          kind:
+            description: |-
+              Kind is a string value representing the REST resource this object represents.
+              Servers may infer this from the endpoint the client submits requests to.
+              Cannot be updated.
+              In CamelCase.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#types-kinds
+            type: string
+          metadata:
+            type: object
+          spec:
+            description: What to deploy, where and how.
+            properties:
+              allowedTargetNamespaceSelector:
+                description: Labels that the release namespace must already have downstream.
+                  Set from a GitRepoRestriction.
+                properties:
+                  matchExpressions:
+                    description: matchExpressions is a list of label selector requirements.
+                      The requirements are ANDed.
+                    items:
+                      description: |-
+                        A label selector requirement is a selector that contains values, a key, and an operator that
+                        relates the key and values.
+                      properties:
+                        key:
+                          description: key is the label key that the selector applies
+                            to.
+                          type: string
+                        operator:
+                          description: |-
+                            operator represents a key's relationship to a set of values.
+                            Valid operators are In, NotIn, Exists and DoesNotExist.
+                          type: string
+                        values:
+                          description: |-
+                            values is an array of string values. If the operator is In or NotIn,
+                            the values array must be non-empty. If the operator is Exists or DoesNotExist,
+                            the values array must be empty. This array is replaced during a strategic
+                            merge patch.
+                          items:
+                            type: string
+                          type: array
+                          x-kubernetes-list-type: atomic
+                      required:
+                      - key
+                      - operator
+                      type: object
+                    type: array
+                    x-kubernetes-list-type: atomic
+                  matchLabels:
+                    additionalProperties:
+                      type: string
+                    description: |-
+                      matchLabels is a map of {key,value} pairs. A single {key,value} in the matchLabels
+                      map is equivalent to an element of matchExpressions, whose key field is "key", the
+                      operator is "In", and the values array contains only "value". The requirements are ANDed.
+                    type: object
+                type: object
+                x-kubernetes-map-type: atomic
+              contentsId:
+                description: The name of content in an OCI registry. Unsupported.
+                type: string
+              correctDrift:
+                description: Whether and how changes made outside Drover are undone.
+                properties:
+                  enabled:
+                    description: Write a drifted or missing object back. This adds
+                      no Helm revision.
+                    type: boolean
+                  force:
+                    description: Replace the whole object, where a patch would keep
+                      what others added.
+                    type: boolean
+                  keepFailHistory:
+                    description: 'Has no effect: a correction adds nothing to the
+                      release''s history.'
+                    type: boolean
+                type: object
+              createNamespace:
+                description: Whether a missing release namespace is created. Defaults
+                  to true.
+                type: boolean
+              defaultNamespace:
+                description: The namespace of the release, and of objects that name
+                  none. Defaults to "default".
+                type: string
+              deleteCRDResources:
+                description: Delete the chart's CustomResourceDefinitions, and so
+                  their objects, on uninstall.
+                type: boolean
+              deleteNamespace:
+                description: Delete the release namespace from the downstream cluster
+                  when the deployment is removed.
+                type: boolean
+              dependsOn:
+                description: Bundles that must be ready on a cluster before this one
+                  is deployed there.
+                items:
+                  description: BundleRef picks Bundles to depend on.
+                  properties:
+                    acceptedStates:
+                      description: The states that count as met. Defaults to Ready.
+                      items:
+                        description: BundleState is how far a deployment has come.
+                        type: string
+                      type: array
+                    name:
+                      description: The name of a Bundle in the same namespace.
+                      type: string
+                    selector:
+                      description: Labels of Bundles.
+                      properties:
+                        matchExpressions:
+                          description: matchExpressions is a list of label selector
+                            requirements. The requirements are ANDed.
+                          items:
+                            description: |-
+                              A label selector requirement is a selector that contains values, a key, and an operator that
+                              relates the key and values.
+                            properties:
+                              key:
+                                description: key is the label key that the selector
+                                  applies to.
+                                type: string
+                              operator:
+                                description: |-
+                                  operator represents a key's relationship to a set of values.
+                                  Valid operators are In, NotIn, Exists and DoesNotExist.
+                                type: string
+                              values:
+                                description: |-
+                                  values is an array of string values. If the operator is In or NotIn,
+                                  the values array must be non-empty. If the operator is Exists or DoesNotExist,
+                                  the values array must be empty. This array is replaced during a strategic
+                                  merge patch.
+                                items:
+                                  type: string
+                                type: array
+                                x-kubernetes-list-type: atomic
+                            required:
+                            - key
+                            - operator
+                            type: object
+                          type: array
+                          x-kubernetes-list-type: atomic
+                        matchLabels:
+                          additionalProperties:
+                            type: string
+                          description: |-
+                            matchLabels is a map of {key,value} pairs. A single {key,value} in the matchLabels
+                            map is equivalent to an element of matchExpressions, whose key field is "key", the
+                            operator is "In", and the values array contains only "value". The requirements are ANDed.
+                          type: object
+                      type: object
+                      x-kubernetes-map-type: atomic
+                  type: object
+                type: array
+              diff:
+                description: What to leave out when live objects are compared with
+                  the release.
+                properties:
+                  comparePatches:
+                    description: Rules, each for the objects that it matches.
+                    items:
+                      description: ComparePatch takes parts of matching objects out
+                        of the comparison.
+                      properties:
+                        apiVersion:
+                          description: The API version to match.
+                          type: string
+                        jsonPointers:
+                          description: Paths to drop from both sides, such as /spec/replicas.
+                          items:
+                            type: string
+                          type: array
+                        kind:
+                          description: The kind to match.
+                          type: string
+                        name:
+                          description: The name to match, exactly or as a regular
+                            expression. Empty matches any.
+                          type: string
+                        namespace:
+                          description: The namespace to match. Empty matches any.
+                          type: string
+                        operations:
+                          description: JSON Patch operations, applied to both sides
+                            before they are compared.
+                          items:
+                            description: Operation is one step of a JSON Patch.
+                            properties:
+                              op:
+                                description: A JSON Patch operation, or "ignore" to
+                                  accept that the object is missing.
+                                type: string
+                              path:
+                                description: The JSON Pointer that the operation acts
+                                  on.
+                                type: string
+                              value:
+                                description: The operation's value.
+                                type: string
+                            type: object
+                          type: array
+                      type: object
+                    type: array
+                type: object
+              downstreamResources:
+                description: Secrets and ConfigMaps of this namespace to copy into
+                  the release namespace before Helm runs.
+                items:
+                  description: DownstreamResource names an object to copy to the downstream
+                    cluster.
+                  properties:
+                    kind:
+                      description: Secret or ConfigMap, in any letter case.
+                      type: string
+                    name:
+                      description: The name of the source, which the copy has too.
+                      type: string
+                  type: object
+                type: array
+              forceSyncGeneration:
+                description: Change this number to force an upgrade.
+                format: int64
+                type: integer
+              helm:
+                description: The chart, its values, and how Helm runs.
+                properties:
+                  atomic:
+                    description: Undo an install or upgrade that fails.
+                    type: boolean
+                  chart:
+                    description: The chart's name in the repository, the URL of an
+                      archive, or a directory of the Bundle.
+                    type: string
+                  disableDNS:
+                    description: Make the chart's getHostByName return nothing.
+                    type: boolean
+                  disableDependencyUpdate:
+                    description: Do not download the missing dependencies of a chart
+                      in Git.
+                    type: boolean
+                  disablePreProcess:
+                    description: Leave ${ } in values as it is, and skip templateValues.
+                    type: boolean
+                  force:
+                    description: Replace objects instead of patching them, and recreate
+                      workloads whose immutable fields change.
+                    type: boolean
+                  maxHistory:
+                    description: How many revisions of the release to keep. Defaults
+                      to 2.
+                    type: integer
+                  releaseName:
+                    description: The name of the release. Defaults to a name derived
+                      from the Bundle's.
+                    maxLength: 53
+                    pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*)?$
+                    type: string
+                  repo:
+                    description: The URL of a chart repository, or oci://host/path/chart.
+                    type: string
+                  skipSchemaValidation:
+                    description: Do not check the values against the chart's schema.
+                    type: boolean
+                  takeOwnership:
+                    description: Adopt objects, copies and a release that exist already
+                      and are someone else's.
+                    type: boolean
+                  templateValues:
+                    additionalProperties:
+                      type: string
+                    description: Templates whose output, read as YAML, replaces the
+                      top-level value of that key.
+                    type: object
+                  timeoutSeconds:
+                    description: How long Helm waits for the objects to become ready.
+                      With zero it waits for hooks only.
+                    type: integer
+                  values:
+                    description: Values for the chart. They may hold ${ } templates,
+                      which are run for each cluster.
+                    nullable: true
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                  valuesFiles:
+                    description: Files of values, beside fleet.yaml, merged over values
+                      in order.
+                    items:
+                      type: string
+                    type: array
+                  valuesFrom:
+                    description: ConfigMaps and Secrets on the downstream cluster
+                      whose values are merged last, in order.
+                    items:
+                      description: ValuesFrom points at values on the downstream cluster.
+                      properties:
+                        configMapKeyRef:
+                          description: A key of a ConfigMap.
+                          properties:
+                            key:
+                              description: The key that holds the values. Defaults
+                                to values.yaml.
+                              type: string
+                            name:
+                              description: The object's name.
+                              type: string
+                            namespace:
+                              description: The object's namespace. Defaults to the
+                                release namespace.
+                              type: string
+                          type: object
+                        secretKeyRef:
+                          description: A key of a Secret.
+                          properties:
+                            key:
+                              description: The key that holds the values. Defaults
+                                to values.yaml.
+                              type: string
+                            name:
+                              description: The object's name.
+                              type: string
+                            namespace:
+                              description: The object's namespace. Defaults to the
+                                release namespace.
+                              type: string
+                          type: object
+                      type: object
+                    type: array
+                  version:
+                    description: A version or a semver constraint. Empty means the
+                      latest stable version.
+                    type: string
+                  waitForJobs:
+                    description: Also wait for Jobs to complete. Needs timeoutSeconds.
+                    type: boolean
+                type: object
+              helmOpOptions:
+                description: Set by Drover on the Bundle of a HelmOp.
+                properties:
+                  helmOpCABundle:
+                    description: PEM certificates to trust, besides the system's.
+                    format: byte
+                    type: string
+                  helmOpInsecureSkipTLSVerify:
+                    description: Accept any certificate from the chart's host.
+                    type: boolean
+                  helmOpSecretName:
+                    description: The Secret with the login.
+                    type: string
+                type: object
+              helmSecretName:
+                description: 'A Secret beside this object with the chart''s login:
+                  username, password and cacerts, or .dockerconfigjson.'
+                type: string
+              ignore:
+                description: What to leave out when readiness is judged.
+                properties:
+                  conditions:
+                    description: A status condition that matches every pair of one
+                      entry is disregarded.
+                    items:
+                      additionalProperties:
+                        type: string
+                      type: object
+                    type: array
+                type: object
+              insecureSkipTLSVerify:
+                description: Accept any certificate from the chart's host.
+                type: boolean
+              keepResources:
+                description: Leave the release's objects and copies in place when
+                  the deployment is removed.
+                type: boolean
+              kustomize:
+                description: Options for content that is built with kustomize.
+                properties:
+                  dir:
+                    description: The directory that holds kustomization.yaml. Defaults
+                      to the Bundle's root.
+                    type: string
+                type: object
+              labels:
+                additionalProperties:
+                  type: string
+                description: Labels for the Bundle and its deployments.
+                type: object
+              namespace:
+                description: The namespace of the release, forced onto every object.
+                  Cluster-scoped objects are then refused.
+                type: string
+              namespaceAnnotations:
+                additionalProperties:
+                  type: string
+                description: Annotations to keep on the release namespace. Other annotations
+                  stay.
+                type: object
+              namespaceLabels:
+                additionalProperties:
+                  type: string
+                description: Labels to keep on the release namespace. Other labels
+                  stay.
+                type: object
+              overwrites:
+                description: Objects that this deployment may take over from another
+                  release of the same GitRepo.
+                items:
+                  description: OverwrittenResource names an object that may be taken
+                    over.
+                  properties:
+                    kind:
+                      description: The object's kind.
+                      type: string
+                    name:
+                      description: The object's name.
+                      type: string
+                    namespace:
+                      description: The object's namespace.
+                      type: string
+                  type: object
+                type: array
+              paused:
+                description: Stage changes without releasing them. Removals and new
+                  content of copies still go ahead.
+                type: boolean
+              pollingInterval:
+                description: How often to look for a newer version that meets the
+                  constraint. Unset means never.
+                type: string
+              resources:
+                description: 'The files to deploy: a chart, a kustomization or plain
+                  manifests.'
+                items:
+                  description: BundleResource is one file.
+                  properties:
+                    content:
+                      description: The file's content.
+                      type: string
+                    encoding:
+                      description: Empty for plain text, base64 or base64+gz.
+                      type: string
+                    name:
+                      description: The file's relative path.
+                      type: string
+                  type: object
+                type: array
+              rolloutStrategy:
+                description: How many clusters change at a time, and in what order.
+                properties:
+                  autoPartitionSize:
+                    anyOf:
+                    - type: integer
+                    - type: string
+                    description: The size of automatic partitions, as a count or a
+                      percentage. Defaults to 25%.
+                    maximum: 2147483647
+                    minimum: -2147483648
+                    x-kubernetes-int-or-string: true
+                  autoPartitionThreshold:
+                    description: The number of clusters from which partitions are
+                      automatic. Defaults to 200.
+                    type: integer
+                  maxNew:
+                    description: How many deployments are created in one step. Defaults
+                      to 50.
+                    type: integer
+                  maxUnavailable:
+                    anyOf:
+                    - type: integer
+                    - type: string
+                    description: How many clusters may be unavailable, as a count
+                      or a percentage. Defaults to 100%.
+                    maximum: 2147483647
+                    minimum: -2147483648
+                    x-kubernetes-int-or-string: true
+                  maxUnavailablePartitions:
+                    anyOf:
+                    - type: integer
+                    - type: string
+                    description: How many partitions may be unavailable before the
+                      rollout stops advancing. Defaults to 0.
+                    maximum: 2147483647
+                    minimum: -2147483648
+                    x-kubernetes-int-or-string: true
+                  partitions:
+                    description: Groups of clusters, updated in this order.
+                    items:
+                      description: Partition is one wave of a rollout.
+                      properties:
+                        clusterGroup:
+                          description: The name of a ClusterGroup that holds the cluster.
+                          type: string
+                        clusterGroupSelector:
+                          description: Labels of a ClusterGroup that holds the cluster.
+                          properties:
+                            matchExpressions:
+                              description: matchExpressions is a list of label selector
+                                requirements. The requirements are ANDed.
+                              items:
+                                description: |-
+                                  A label selector requirement is a selector that contains values, a key, and an operator that
+                                  relates the key and values.
+                                properties:
+                                  key:
+                                    description: key is the label key that the selector
+                                      applies to.
+                                    type: string
+                                  operator:
+                                    description: |-
+                                      operator represents a key's relationship to a set of values.
+                                      Valid operators are In, NotIn, Exists and DoesNotExist.
+                                    type: string
+                                  values:
+                                    description: |-
+                                      values is an array of string values. If the operator is In or NotIn,
+                                      the values array must be non-empty. If the operator is Exists or DoesNotExist,
+                                      the values array must be empty. This array is replaced during a strategic
+                                      merge patch.
+                                    items:
+                                      type: string
+                                    type: array
+                                    x-kubernetes-list-type: atomic
+                                required:
+                                - key
+                                - operator
+                                type: object
+                              type: array
+                              x-kubernetes-list-type: atomic
+                            matchLabels:
+                              additionalProperties:
+                                type: string
+                              description: |-
+                                matchLabels is a map of {key,value} pairs. A single {key,value} in the matchLabels
+                                map is equivalent to an element of matchExpressions, whose key field is "key", the
+                                operator is "In", and the values array contains only "value". The requirements are ANDed.
+                              type: object
+                          type: object
+                          x-kubernetes-map-type: atomic
+                        clusterName:
+                          description: A Cluster's name, or its display name in Rancher.
+                          type: string
+                        clusterSelector:
+                          description: Labels of the Cluster. An empty selector matches
+                            every cluster.
+                          properties:
+                            matchExpressions:
+                              description: matchExpressions is a list of label selector
+                                requirements. The requirements are ANDed.
+                              items:
+                                description: |-
+                                  A label selector requirement is a selector that contains values, a key, and an operator that
+                                  relates the key and values.
+                                properties:
+                                  key:
+                                    description: key is the label key that the selector
+                                      applies to.
+                                    type: string
+                                  operator:
+                                    description: |-
+                                      operator represents a key's relationship to a set of values.
+                                      Valid operators are In, NotIn, Exists and DoesNotExist.
+                                    type: string
+                                  values:
+                                    description: |-
+                                      values is an array of string values. If the operator is In or NotIn,
+                                      the values array must be non-empty. If the operator is Exists or DoesNotExist,
+                                      the values array must be empty. This array is replaced during a strategic
+                                      merge patch.
+                                    items:
+                                      type: string
+                                    type: array
+                                    x-kubernetes-list-type: atomic
+                                required:
+                                - key
+                                - operator
+                                type: object
+                              type: array
+                              x-kubernetes-list-type: atomic
+                            matchLabels:
+                              additionalProperties:
+                                type: string
+                              description: |-
+                                matchLabels is a map of {key,value} pairs. A single {key,value} in the matchLabels
+                                map is equivalent to an element of matchExpressions, whose key field is "key", the
+                                operator is "In", and the values array contains only "value". The requirements are ANDed.
+                              type: object
+                          type: object
+                          x-kubernetes-map-type: atomic
+                        maxUnavailable:
+                          anyOf:
+                          - type: integer
+                          - type: string
+                          description: How many of these clusters may be unavailable.
+                            Defaults to the strategy's limit.
+                          maximum: 2147483647
+                          minimum: -2147483648
+                          x-kubernetes-int-or-string: true
+                        name:
+                          description: A name for status.
+                          type: string
+                      type: object
+                    type: array
+                type: object
+              serviceAccount:
+                description: A ServiceAccount in the downstream cluster's agent namespace,
+                  whose rights limit this deployment.
+                type: string
+              targetCustomizationMode:
+                description: 'With targetRestrictions: FirstMatch, the default, applies
+                  the first matching customization, AllMatches every one.'
+                enum:
+                - ""
+                - FirstMatch
+                - AllMatches
+                type: string
+              targetRestrictions:
+                description: When set, a cluster must match one of these, and the
+                  leading targets only customize.
+                items:
+                  description: Selection is a named choice of clusters.
+                  properties:
+                    clusterGroup:
+                      description: The name of a ClusterGroup that holds the cluster.
+                      type: string
+                    clusterGroupSelector:
+                      description: Labels of a ClusterGroup that holds the cluster.
+                      properties:
+                        matchExpressions:
+                          description: matchExpressions is a list of label selector
+                            requirements. The requirements are ANDed.
+                          items:
+                            description: |-
+                              A label selector requirement is a selector that contains values, a key, and an operator that
+                              relates the key and values.
+                            properties:
+                              key:
+                                description: key is the label key that the selector
+                                  applies to.
+                                type: string
+                              operator:
+                                description: |-
+                                  operator represents a key's relationship to a set of values.
+                                  Valid operators are In, NotIn, Exists and DoesNotExist.
+                                type: string
+                              values:
+                                description: |-
+                                  values is an array of string values. If the operator is In or NotIn,
+                                  the values array must be non-empty. If the operator is Exists or DoesNotExist,
+                                  the values array must be empty. This array is replaced during a strategic
+                                  merge patch.
+                                items:
+                                  type: string
+                                type: array
+                                x-kubernetes-list-type: atomic
+                            required:
+                            - key
+                            - operator
+                            type: object
+                          type: array
+                          x-kubernetes-list-type: atomic
+                        matchLabels:
+                          additionalProperties:
+                            type: string
+                          description: |-
+                            matchLabels is a map of {key,value} pairs. A single {key,value} in the matchLabels
+                            map is equivalent to an element of matchExpressions, whose key field is "key", the
+                            operator is "In", and the values array contains only "value". The requirements are ANDed.
+                          type: object
+                      type: object
+                      x-kubernetes-map-type: atomic
+                    clusterName:
+                      description: A Cluster's name, or its display name in Rancher.
+                      type: string
+                    clusterSelector:
+                      description: Labels of the Cluster. An empty selector matches
+                        every cluster.
+                      properties:
+                        matchExpressions:
+                          description: matchExpressions is a list of label selector
+                            requirements. The requirements are ANDed.
+                          items:
+                            description: |-
+                              A label selector requirement is a selector that contains values, a key, and an operator that
+                              relates the key and values.
+                            properties:
+                              key:
+                                description: key is the label key that the selector
+                                  applies to.
+                                type: string
+                              operator:
+                                description: |-
+                                  operator represents a key's relationship to a set of values.
+                                  Valid operators are In, NotIn, Exists and DoesNotExist.
+                                type: string
+                              values:
+                                description: |-
+                                  values is an array of string values. If the operator is In or NotIn,
+                                  the values array must be non-empty. If the operator is Exists or DoesNotExist,
+                                  the values array must be empty. This array is replaced during a strategic
+                                  merge patch.
+                                items:
+                                  type: string
+                                type: array
+                                x-kubernetes-list-type: atomic
+                            required:
+                            - key
+                            - operator
+                            type: object
+                          type: array
+                          x-kubernetes-list-type: atomic
+                        matchLabels:
+                          additionalProperties:
+                            type: string
+                          description: |-
+                            matchLabels is a map of {key,value} pairs. A single {key,value} in the matchLabels
+                            map is equivalent to an element of matchExpressions, whose key field is "key", the
+                            operator is "In", and the values array contains only "value". The requirements are ANDed.
+                          type: object
+                      type: object
+                      x-kubernetes-map-type: atomic
+                    name:
+                      description: A name for messages.
+                      type: string
+                  type: object
+                type: array
+              targets:
+                description: The clusters to deploy to, each entry with its own options.
+                  The first match applies.
+                items:
+                  description: BundleTarget is a choice of clusters, with the options
+                    that they get.
+                  properties:
+                    allowedTargetNamespaceSelector:
+                      description: Labels that the release namespace must already
+                        have downstream. Set from a GitRepoRestriction.
+                      properties:
+                        matchExpressions:
+                          description: matchExpressions is a list of label selector
+                            requirements. The requirements are ANDed.
+                          items:
+                            description: |-
+                              A label selector requirement is a selector that contains values, a key, and an operator that
+                              relates the key and values.
+                            properties:
+                              key:
+                                description: key is the label key that the selector
+                                  applies to.
+                                type: string
+                              operator:
+                                description: |-
+                                  operator represents a key's relationship to a set of values.
+                                  Valid operators are In, NotIn, Exists and DoesNotExist.
+                                type: string
+                              values:
+                                description: |-
+                                  values is an array of string values. If the operator is In or NotIn,
+                                  the values array must be non-empty. If the operator is Exists or DoesNotExist,
+                                  the values array must be empty. This array is replaced during a strategic
+                                  merge patch.
+                                items:
+                                  type: string
+                                type: array
+                                x-kubernetes-list-type: atomic
+                            required:
+                            - key
+                            - operator
+                            type: object
+                          type: array
+                          x-kubernetes-list-type: atomic
+                        matchLabels:
+                          additionalProperties:
+                            type: string
+                          description: |-
+                            matchLabels is a map of {key,value} pairs. A single {key,value} in the matchLabels
+                            map is equivalent to an element of matchExpressions, whose key field is "key", the
+                            operator is "In", and the values array contains only "value". The requirements are ANDed.
+                          type: object
+                      type: object
+                      x-kubernetes-map-type: atomic
+                    clusterGroup:
+                      description: The name of a ClusterGroup that holds the cluster.
+                      type: string
+                    clusterGroupSelector:
+                      description: Labels of a ClusterGroup that holds the cluster.
+                      properties:
+                        matchExpressions:
+                          description: matchExpressions is a list of label selector
+                            requirements. The requirements are ANDed.
+                          items:
+                            description: |-
+                              A label selector requirement is a selector that contains values, a key, and an operator that
+                              relates the key and values.
+                            properties:
+                              key:
+                                description: key is the label key that the selector
+                                  applies to.
+                                type: string
+                              operator:
+                                description: |-
+                                  operator represents a key's relationship to a set of values.
+                                  Valid operators are In, NotIn, Exists and DoesNotExist.
+                                type: string
+                              values:
+                                description: |-
+                                  values is an array of string values. If the operator is In or NotIn,
+                                  the values array must be non-empty. If the operator is Exists or DoesNotExist,
+                                  the values array must be empty. This array is replaced during a strategic
+                                  merge patch.
+                                items:
+                                  type: string
+                                type: array
+                                x-kubernetes-list-type: atomic
+                            required:
+                            - key
+                            - operator
+                            type: object
+                          type: array
+                          x-kubernetes-list-type: atomic
+                        matchLabels:
+                          additionalProperties:
+                            type: string
+                          description: |-
+                            matchLabels is a map of {key,value} pairs. A single {key,value} in the matchLabels
+                            map is equivalent to an element of matchExpressions, whose key field is "key", the
+                            operator is "In", and the values array contains only "value". The requirements are ANDed.
+                          type: object
+                      type: object
+                      x-kubernetes-map-type: atomic
+                    clusterName:
+                      description: A Cluster's name, or its display name in Rancher.
+                      type: string
+                    clusterSelector:
+                      description: Labels of the Cluster. An empty selector matches
+                        every cluster.
+                      properties:
+                        matchExpressions:
+                          description: matchExpressions is a list of label selector
+                            requirements. The requirements are ANDed.
+                          items:
+                            description: |-
+                              A label selector requirement is a selector that contains values, a key, and an operator that
+                              relates the key and values.
+                            properties:
+                              key:
+                                description: key is the label key that the selector
+                                  applies to.
+                                type: string
+                              operator:
+                                description: |-
+                                  operator represents a key's relationship to a set of values.
+                                  Valid operators are In, NotIn, Exists and DoesNotExist.
+                                type: string
+                              values:
+                                description: |-
+                                  values is an array of string values. If the operator is In or NotIn,
+                                  the values array must be non-empty. If the operator is Exists or DoesNotExist,
+                                  the values array must be empty. This array is replaced during a strategic
+                                  merge patch.
+                                items:
+                                  type: string
+                                type: array
+                                x-kubernetes-list-type: atomic
+                            required:
+                            - key
+                            - operator
+                            type: object
+                          type: array
+                          x-kubernetes-list-type: atomic
+                        matchLabels:
+                          additionalProperties:
+                            type: string
+                          description: |-
+                            matchLabels is a map of {key,value} pairs. A single {key,value} in the matchLabels
+                            map is equivalent to an element of matchExpressions, whose key field is "key", the
+                            operator is "In", and the values array contains only "value". The requirements are ANDed.
+                          type: object
+                      type: object
+                      x-kubernetes-map-type: atomic
+                    correctDrift:
+                      description: Whether and how changes made outside Drover are
+                        undone.
+                      properties:
+                        enabled:
+                          description: Write a drifted or missing object back. This
+                            adds no Helm revision.
+                          type: boolean
+                        force:
+                          description: Replace the whole object, where a patch would
+                            keep what others added.
+                          type: boolean
+                        keepFailHistory:
+                          description: 'Has no effect: a correction adds nothing to
+                            the release''s history.'
+                          type: boolean
+                      type: object
+                    createNamespace:
+                      description: Whether a missing release namespace is created.
+                        Defaults to true.
+                      type: boolean
+                    defaultNamespace:
+                      description: The namespace of the release, and of objects that
+                        name none. Defaults to "default".
+                      type: string
+                    deleteCRDResources:
+                      description: Delete the chart's CustomResourceDefinitions, and
+                        so their objects, on uninstall.
+                      type: boolean
+                    deleteNamespace:
+                      description: Delete the release namespace from the downstream
+                        cluster when the deployment is removed.
+                      type: boolean
+                    diff:
+                      description: What to leave out when live objects are compared
+                        with the release.
+                      properties:
+                        comparePatches:
+                          description: Rules, each for the objects that it matches.
+                          items:
+                            description: ComparePatch takes parts of matching objects
+                              out of the comparison.
+                            properties:
+                              apiVersion:
+                                description: The API version to match.
+                                type: string
+                              jsonPointers:
+                                description: Paths to drop from both sides, such as
+                                  /spec/replicas.
+                                items:
+                                  type: string
+                                type: array
+                              kind:
+                                description: The kind to match.
+                                type: string
+                              name:
+                                description: The name to match, exactly or as a regular
+                                  expression. Empty matches any.
+                                type: string
+                              namespace:
+                                description: The namespace to match. Empty matches
+                                  any.
+                                type: string
+                              operations:
+                                description: JSON Patch operations, applied to both
+                                  sides before they are compared.
+                                items:
+                                  description: Operation is one step of a JSON Patch.
+                                  properties:
+                                    op:
+                                      description: A JSON Patch operation, or "ignore"
+                                        to accept that the object is missing.
+                                      type: string
+                                    path:
+                                      description: The JSON Pointer that the operation
+                                        acts on.
+                                      type: string
+                                    value:
+                                      description: The operation's value.
+                                      type: string
+                                  type: object
+                                type: array
+                            type: object
+                          type: array
+                      type: object
+                    doNotDeploy:
+                      description: Leave the matching clusters out.
+                      type: boolean
+                    downstreamResources:
+                      description: Secrets and ConfigMaps of this namespace to copy
+                        into the release namespace before Helm runs.
+                      items:
+                        description: DownstreamResource names an object to copy to
+                          the downstream cluster.
+                        properties:
+                          kind:
+                            description: Secret or ConfigMap, in any letter case.
+                            type: string
+                          name:
+                            description: The name of the source, which the copy has
+                              too.
+                            type: string
+                        type: object
+                      type: array
+                    forceSyncGeneration:
+                      description: Change this number to force an upgrade.
+                      format: int64
+                      type: integer
+                    helm:
+                      description: The chart, its values, and how Helm runs.
+                      properties:
+                        atomic:
+                          description: Undo an install or upgrade that fails.
+                          type: boolean
+                        chart:
+                          description: The chart's name in the repository, the URL
+                            of an archive, or a directory of the Bundle.
+                          type: string
+                        disableDNS:
+                          description: Make the chart's getHostByName return nothing.
+                          type: boolean
+                        disableDependencyUpdate:
+                          description: Do not download the missing dependencies of
+                            a chart in Git.
+                          type: boolean
+                        disablePreProcess:
+                          description: Leave ${ } in values as it is, and skip templateValues.
+                          type: boolean
+                        force:
+                          description: Replace objects instead of patching them, and
+                            recreate workloads whose immutable fields change.
+                          type: boolean
+                        maxHistory:
+                          description: How many revisions of the release to keep.
+                            Defaults to 2.
+                          type: integer
+                        releaseName:
+                          description: The name of the release. Defaults to a name
+                            derived from the Bundle's.
+                          maxLength: 53
+                          pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*)?$
+                          type: string
+                        repo:
+                          description: The URL of a chart repository, or oci://host/path/chart.
+                          type: string
+                        skipSchemaValidation:
+                          description: Do not check the values against the chart's
+                            schema.
+                          type: boolean
+                        takeOwnership:
+                          description: Adopt objects, copies and a release that exist
+                            already and are someone else's.
+                          type: boolean
+                        templateValues:
+                          additionalProperties:
+                            type: string
+                          description: Templates whose output, read as YAML, replaces
+                            the top-level value of that key.
+                          type: object
+                        timeoutSeconds:
+                          description: How long Helm waits for the objects to become
+                            ready. With zero it waits for hooks only.
+                          type: integer
+                        values:
+                          description: Values for the chart. They may hold ${ } templates,
+                            which are run for each cluster.
+                          nullable: true
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        valuesFiles:
+                          description: Files of values, beside fleet.yaml, merged
+                            over values in order.
+                          items:
+                            type: string
+                          type: array
+                        valuesFrom:
+                          description: ConfigMaps and Secrets on the downstream cluster
+                            whose values are merged last, in order.
+                          items:
+                            description: ValuesFrom points at values on the downstream
+                              cluster.
+                            properties:
+                              configMapKeyRef:
+                                description: A key of a ConfigMap.
+                                properties:
+                                  key:
+                                    description: The key that holds the values. Defaults
+                                      to values.yaml.
+                                    type: string
+                                  name:
+                                    description: The object's name.
+                                    type: string
+                                  namespace:
+                                    description: The object's namespace. Defaults
+                                      to the release namespace.
+                                    type: string
+                                type: object
+                              secretKeyRef:
+                                description: A key of a Secret.
+                                properties:
+                                  key:
+                                    description: The key that holds the values. Defaults
+                                      to values.yaml.
+                                    type: string
+                                  name:
+                                    description: The object's name.
+                                    type: string
+                                  namespace:
+                                    description: The object's namespace. Defaults
+                                      to the release namespace.
+                                    type: string
+                                type: object
+                            type: object
+                          type: array
+                        version:
+                          description: A version or a semver constraint. Empty means
+                            the latest stable version.
+                          type: string
+                        waitForJobs:
+                          description: Also wait for Jobs to complete. Needs timeoutSeconds.
+                          type: boolean
+                      type: object
+                    ignore:
+                      description: What to leave out when readiness is judged.
+                      properties:
+                        conditions:
+                          description: A status condition that matches every pair
+                            of one entry is disregarded.
+                          items:
+                            additionalProperties:
+                              type: string
+                            type: object
+                          type: array
+                      type: object
+                    keepResources:
+                      description: Leave the release's objects and copies in place
+                        when the deployment is removed.
+                      type: boolean
+                    kustomize:
+                      description: Options for content that is built with kustomize.
+                      properties:
+                        dir:
+                          description: The directory that holds kustomization.yaml.
+                            Defaults to the Bundle's root.
+                          type: string
+                      type: object
+                    name:
+                      description: A name for messages.
+                      type: string
+                    namespace:
+                      description: The namespace of the release, forced onto every
+                        object. Cluster-scoped objects are then refused.
+                      type: string
+                    namespaceAnnotations:
+                      additionalProperties:
+                        type: string
+                      description: Annotations to keep on the release namespace. Other
+                        annotations stay.
+                      type: object
+                    namespaceLabels:
+                      additionalProperties:
+                        type: string
+                      description: Labels to keep on the release namespace. Other
+                        labels stay.
+                      type: object
+                    overwrites:
+                      description: Objects that this deployment may take over from
+                        another release of the same GitRepo.
+                      items:
+                        description: OverwrittenResource names an object that may
+                          be taken over.
+                        properties:
+                          kind:
+                            description: The object's kind.
+                            type: string
+                          name:
+                            description: The object's name.
+                            type: string
+                          namespace:
+                            description: The object's namespace.
+                            type: string
+                        type: object
+                      type: array
+                    serviceAccount:
+                      description: A ServiceAccount in the downstream cluster's agent
+                        namespace, whose rights limit this deployment.
+                      type: string
+                    yaml:
+                      description: Options for content that is plain manifests.
+                      properties:
+                        overlays:
+                          description: Directories under overlays/ to lay over the
+                            manifests, in order.
+                          items:
+                            type: string
+                          type: array
+                      type: object
+                  type: object
+                type: array
+              valuesHash:
+                description: Set by Drover when the values are in the Secret of this
+                  Bundle's name.
+                type: string
+              yaml:
+                description: Options for content that is plain manifests.
+                properties:
+                  overlays:
+                    description: Directories under overlays/ to lay over the manifests,
+                      in order.
+                    items:
+                      type: string
+                    type: array
+                type: object
+            type: object
+          status:
+            description: How far the deployments have come.
+            properties:
+              conditions:
+                description: Ready, and whatever stands in its way.
+                items:
+                  description: Condition is one aspect of an object's state.
+                  properties:
+                    lastTransitionTime:
+                      description: When the status last changed.
+                      type: string
+                    lastUpdateTime:
+                      description: When anything in this condition last changed.
+                      type: string
+                    message:
+                      description: The cause and its remedy.
+                      type: string
+                    observedGeneration:
+                      description: The generation of the object that this condition
+                        describes.
+                      format: int64
+                      type: integer
+                    reason:
+                      description: One word for the cause.
+                      type: string
+                    status:
+                      description: True, False or Unknown.
+                      type: string
+                    type:
+                      description: The aspect, such as Ready.
+                      type: string
+                  type: object
+                type: array
+              desiredReadyClusters:
+                description: Clusters that have a deployment.
+                type: integer
+              display:
+                description: Text for tables and dashboards.
+                properties:
+                  error:
+                    description: The message reports a failure.
+                    type: boolean
+                  message:
+                    description: The message of the worst deployment.
+                    type: string
+                  readyBundleDeployments:
+                    description: Ready and desired deployments, as 2/3.
+                    type: string
+                  state:
+                    description: The worst state of a deployment. Empty when all are
+                      ready.
+                    type: string
+                type: object
+              lastPollingTriggered:
+                description: When a poll last changed something.
+                format: date-time
+                type: string
+              observedGeneration:
+                description: The generation that this status describes.
+                format: int64
+                type: integer
+              perClusterResourceCounts:
+                additionalProperties:
+                  description: ResourceCounts count deployed objects by state.
+                  properties:
+                    desiredReady:
+                      description: All objects.
+                      type: integer
+                    missing:
+                      description: Objects that do not exist.
+                      type: integer
+                    modified:
+                      description: Objects that were changed outside Drover.
+                      type: integer
+                    notReady:
+                      description: Objects that are not ready.
+                      type: integer
+                    orphaned:
+                      description: Objects that are left over from an earlier revision.
+                      type: integer
+                    ready:
+                      description: Objects that are ready and unmodified.
+                      type: integer
+                    unknown:
+                      description: Objects whose state is not known.
+                      type: integer
+                    waitApplied:
+                      description: Objects of deployments that are waiting to be applied.
+                      type: integer
+                  type: object
+                description: Objects by state, for each cluster as namespace/name.
+                type: object
+                x-kubernetes-map-type: atomic
+              readyClusters:
+                description: Clusters on which every deployment is ready.
+                type: integer
+              resourceCounts:
+                description: Objects on all clusters, by state.
+                properties:
+                  desiredReady:
+                    description: All objects.
+                    type: integer
+                  missing:
+                    description: Objects that do not exist.
+                    type: integer
+                  modified:
+                    description: Objects that were changed outside Drover.
+                    type: integer
+                  notReady:
+                    description: Objects that are not ready.
+                    type: integer
+                  orphaned:
+                    description: Objects that are left over from an earlier revision.
+                    type: integer
+                  ready:
+                    description: Objects that are ready and unmodified.
+                    type: integer
+                  unknown:
+                    description: Objects whose state is not known.
+                    type: integer
+                  waitApplied:
+                    description: Objects of deployments that are waiting to be applied.
+                    type: integer
+                type: object
+              resources:
+                description: Each deployed object, with its state across clusters.
+                items:
+                  description: Resource is one deployed object across clusters.
+                  properties:
+                    apiVersion:
+                      description: The object's API version.
+                      type: string
+                    error:
+                      description: The object has failed somewhere.
+                      type: boolean
+                    id:
+                      description: The object as namespace/name.
+                      type: string
+                    incompleteState:
+                      description: Some clusters are left out, to bound the size of
+                        the status.
+                      type: boolean
+                    kind:
+                      description: The object's kind.
+                      type: string
+                    message:
+                      description: The details of the state.
+                      type: string
+                    name:
+                      description: The object's name.
+                      type: string
+                    namespace:
+                      description: The object's namespace, if it has one.
+                      type: string
+                    perClusterState:
+                      description: Clusters, as namespace/name, by the state of the
+                        object there.
+                      properties:
+                        missing:
+                          description: Clusters where it does not exist.
+                          items:
+                            type: string
+                          type: array
+                        modified:
+                          description: Clusters where it was changed outside Drover.
+                          items:
+                            type: string
+                          type: array
+                        notReady:
+                          description: Clusters where it is not ready.
+                          items:
+                            type: string
+                          type: array
+                        orphaned:
+                          description: Clusters where it is left over.
+                          items:
+                            type: string
+                          type: array
+                        pending:
+                          description: Clusters where the deployment does not exist
+                            yet.
+                          items:
+                            type: string
+                          type: array
+                        ready:
+                          description: Clusters where it is ready.
+                          items:
+                            type: string
+                          type: array
+                        unknown:
+                          description: Clusters where its state is not known.
+                          items:
+                            type: string
+                          type: array
+                        waitApplied:
+                          description: Clusters where it is waiting to be applied.
+                          items:
+                            type: string
+                          type: array
+                      type: object
+                    state:
+                      description: The first state that is not Ready, or Ready.
+                      type: string
+                    transitioning:
+                      description: The object is in transition somewhere.
+                      type: boolean
+                    type:
+                      description: The group and kind in lower case, such as apps.deployment.
+                      type: string
+                  type: object
+                type: array
+              summary:
+                description: Deployments by state.
+                properties:
+                  desiredReady:
+                    description: All deployments.
+                    type: integer
+                  errApplied:
+                    description: Deployments that could not be applied.
+                    type: integer
+                  modified:
+                    description: Deployments whose objects were changed outside Drover.
+                    type: integer
+                  nonReadyResources:
+                    description: Up to ten deployments that are not ready.
+                    items:
+                      description: NonReadyResource describes one deployment that
+                        is not ready.
+                      properties:
+                        bundleState:
+                          description: The deployment's state.
+                          type: string
+                        message:
+                          description: Why it is in that state.
+                          type: string
+                        modifiedStatus:
+                          description: Objects that differ from the release.
+                          items:
+                            description: ModifiedStatus describes an object that differs
+                              from the release.
+                            properties:
+                              apiVersion:
+                                description: The object's API version.
+                                type: string
+                              delete:
+                                description: The object is left over from an earlier
+                                  revision.
+                                type: boolean
+                              exist:
+                                description: 'With missing: an object of that name
+                                  exists, and is someone else''s.'
+                                type: boolean
+                              kind:
+                                description: The object's kind.
+                                type: string
+                              missing:
+                                description: The object does not exist, or is not
+                                  the release's.
+                                type: boolean
+                              name:
+                                description: The object's name.
+                                type: string
+                              namespace:
+                                description: The object's namespace, if it has one.
+                                type: string
+                              patch:
+                                description: What would bring the object back in line.
+                                  For a Secret it names keys only.
+                                type: string
+                            type: object
+                          type: array
+                        name:
+                          description: The cluster or the Bundle.
+                          type: string
+                        nonReadyStatus:
+                          description: Objects that are not ready.
+                          items:
+                            description: NonReadyStatus describes an object that is
+                              not ready.
+                            properties:
+                              apiVersion:
+                                description: The object's API version.
+                                type: string
+                              kind:
+                                description: The object's kind.
+                                type: string
+                              name:
+                                description: The object's name.
+                                type: string
+                              namespace:
+                                description: The object's namespace, if it has one.
+                                type: string
+                              summary:
+                                description: What the object says of itself.
+                                properties:
+                                  error:
+                                    description: The object has failed.
+                                    type: boolean
+                                  message:
+                                    description: The details.
+                                    items:
+                                      type: string
+                                    type: array
+                                  state:
+                                    description: One word for the state.
+                                    type: string
+                                  transitioning:
+                                    description: The object is on its way to its desired
+                                      state.
+                                    type: boolean
+                                type: object
+                              uid:
+                                description: The object's UID.
+                                type: string
+                            type: object
+                          type: array
+                        unlisted:
+                          description: Further deployments with this state and a like
+                            message, which the list leaves out.
+                          type: integer
+                      type: object
+                    type: array
+                  notReady:
+                    description: Deployments that are applied, with objects that are
+                      not ready.
+                    type: integer
+                  outOfSync:
+                    description: Deployments with a change that the rollout has not
+                      released.
+                    type: integer
+                  pending:
+                    description: Deployments that do not exist yet.
+                    type: integer
+                  ready:
+                    description: Deployments that are applied, ready and unmodified.
+                    type: integer
+                  waitApplied:
+                    description: Deployments that are waiting to be applied.
+                    type: integer
+                type: object
+              version:
+                description: The chart version that the constraint resolved to.
+                type: string
+            type: object
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}

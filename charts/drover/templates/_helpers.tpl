@@ -1,0 +1,100 @@
+{{- define "drover.name" -}}
+{{- ternary .Release.Name (printf "%s-drover" .Release.Name) (contains "drover" .Release.Name) -}}
+{{- end -}}
+
+{{/* The name of what lies outside the release's namespace. */}}
+{{- define "drover.clusterName" -}}
+{{- printf "%s:%s" .Release.Namespace (include "drover.name" .) | quote -}}
+{{- end -}}
+
+{{- define "drover.selector" -}}
+app.kubernetes.io/name: drover
+app.kubernetes.io/instance: {{ .Release.Name | quote }}
+{{- end -}}
+
+{{- define "drover.labels" -}}
+{{ include "drover.selector" . }}
+app.kubernetes.io/version: {{ .Chart.AppVersion | replace "+" "_" | trunc 63 | quote }}
+app.kubernetes.io/managed-by: {{ .Release.Service }}
+{{- end -}}
+
+{{- define "drover.account" -}}
+{{- .Values.serviceAccount.name | default (include "drover.name" .) -}}
+{{- end -}}
+
+{{- define "drover.subjects" -}}
+subjects:
+  - kind: ServiceAccount
+    name: {{ include "drover.account" . | quote }}
+    namespace: {{ .Release.Namespace | quote }}
+{{- end -}}
+
+{{- define "drover.image" -}}
+{{- $registry := dig "global" "cattle" "systemDefaultRegistry" "" .Values.AsMap | trimSuffix "/" -}}
+{{- $tag := .Values.image.tag | default .Chart.AppVersion | toString | replace "+" "_" -}}
+{{- printf "%s:%s" (list $registry .Values.image.repository | compact | join "/") $tag -}}
+{{- end -}}
+
+{{- define "drover.controllers" -}}
+{{- $enabled := list -}}
+{{- range $api, $on := .Values.controllers }}{{ if $on }}{{ $enabled = append $enabled $api }}{{ end }}{{ end -}}
+{{- join "," $enabled | required "no API is served: set controllers.fleet or controllers.helmchart to true" -}}
+{{- end -}}
+
+{{/* The ClusterRole that limits HelmCharts. It is empty if none does. */}}
+{{- define "drover.narrowedRole" -}}
+{{- $role := .Values.helmchart.jobClusterRole | default "cluster-admin" -}}
+{{- if and .Values.controllers.helmchart (ne $role "cluster-admin") }}{{ $role }}{{ end -}}
+{{- end -}}
+
+{{/* Why the server needs cluster-admin. It is empty if it does not. */}}
+{{- define "drover.whyClusterAdmin" -}}
+{{- $reasons := list -}}
+{{- if and .Values.controllers.fleet .Values.bootstrap.enabled -}}
+{{- $reasons = append $reasons "it deploys any chart to the local Cluster (bootstrap.enabled)" -}}
+{{- end -}}
+{{- if and .Values.controllers.helmchart (not (include "drover.narrowedRole" .)) -}}
+{{- $reasons = append $reasons "HelmCharts may install anything (helmchart.jobClusterRole)" -}}
+{{- end -}}
+{{- if .Values.rbac.forceClusterAdmin -}}
+{{- $reasons = append $reasons "rbac.forceClusterAdmin is set" -}}
+{{- end -}}
+{{- join ", and " $reasons -}}
+{{- end -}}
+
+{{/* The server derives this name in the same way, so that servers of different HelmCharts can lead at once. */}}
+{{- define "drover.helmchartLease" -}}
+{{- $name := .Values.helmchart.controllerName | default "helm-controller" -}}
+{{- $namespace := .Values.helmchart.namespace | default "" -}}
+drover-helmchart
+{{- if or (ne $name "helm-controller") $namespace -}}
+-{{ printf "%d:%s%d:%s" (len $name) $name (len $namespace) $namespace | sha256sum | trunc 8 }}
+{{- end -}}
+{{- end -}}
+
+{{- define "drover.args" -}}
+{{- $v := .Values -}}
+{{- $args := list "server" (printf "--controllers=%s" (include "drover.controllers" .)) (printf "--listen=:%d" (int $v.port)) -}}
+{{- $texts := dict "system-namespace" .Release.Namespace "log-format" $v.logFormat -}}
+{{- $switches := dict "skip-crds" (not $v.crds.install) "debug" $v.debug "pprof" $v.pprof -}}
+{{- if $v.controllers.fleet -}}
+{{- $_ := set $texts "api-server-url" $v.apiServerURL -}}
+{{- if or $v.apiServerURL $v.apiServerCA -}}
+{{- /* Empty means the system's roots. The pod's own CA would not vouch for an outside address. */ -}}
+{{- $args = append $args (printf "--api-server-ca=%s" ($v.apiServerCA | default "")) -}}
+{{- end -}}
+{{- $_ = set $texts "local-agent-namespace" (ternary $v.bootstrap.agentNamespace "" (not (not $v.bootstrap.enabled))) -}}
+{{- if hasKey $v "maxRemovals" }}{{ $_ = set $texts "max-removals" (toString $v.maxRemovals) }}{{ end -}}
+{{- $_ = set $switches "skip-local-cluster" (not $v.bootstrap.enabled) -}}
+{{- $_ = set $switches "skip-gitrepos" (not $v.gitops.enabled) -}}
+{{- $_ = set $switches "insecure-skip-host-key-checks" $v.insecureSkipHostKeyChecks -}}
+{{- end -}}
+{{- if $v.controllers.helmchart -}}
+{{- $_ := set $texts "controller-name" $v.helmchart.controllerName -}}
+{{- $_ = set $texts "namespace" $v.helmchart.namespace -}}
+{{- $_ = set $texts "job-cluster-role" $v.helmchart.jobClusterRole -}}
+{{- end -}}
+{{- range $flag, $text := $texts }}{{ if $text }}{{ $args = append $args (printf "--%s=%s" $flag $text) }}{{ end }}{{ end -}}
+{{- range $flag, $on := $switches }}{{ if $on }}{{ $args = append $args (printf "--%s" $flag) }}{{ end }}{{ end -}}
+{{- toYaml (concat $args ($v.extraArgs | default list)) -}}
+{{- end -}}

@@ -1,0 +1,131 @@
+image:
+  # Built from the Dockerfile. global.cattle.systemDefaultRegistry is put before it.
+  repository: drover
+  # Empty means the chart's appVersion.
+  tag: ""
+  pullPolicy: IfNotPresent
+imagePullSecrets: []
+
+# One replica works; the others stand by, and take webhooks.
+replicas: 1
+
+# The APIs to serve.
+controllers:
+  # fleet.cattle.io
+  fleet: true
+  # helm.cattle.io. Turn it off where k3s, RKE2 or helm-controller keeps serving HelmCharts.
+  helmchart: true
+
+crds:
+  # The server installs and upgrades the CRDs. Turn this off when the chart drover-crd does.
+  install: true
+
+bootstrap:
+  # Create fleet-local, with a Cluster for the management cluster itself. That takes cluster-admin.
+  enabled: true
+  # That Cluster's agentNamespace, where its service accounts are.
+  agentNamespace: ""
+
+gitops:
+  # Serve GitRepos.
+  enabled: true
+# Accept any SSH host key of a Git server.
+insecureSkipHostKeyChecks: false
+
+# How many clusters, or what percentage, one retargeting may take a release off without confirmation. Empty means any.
+maxRemovals: ""
+
+# Where agents reach this cluster's API server, and its CA in PEM. Without a CA they trust their system's roots.
+# Without an address they get the pod's own, which only this cluster can reach.
+apiServerURL: ""
+apiServerCA: ""
+# Rancher passes this. It has no effect: agents trust apiServerCA, or without one their system's roots.
+agentTLSMode: ""
+
+helmchart:
+  # Serve the HelmCharts whose managed-by annotation has this name. Empty means helm-controller.
+  controllerName: ""
+  # Serve the HelmCharts of this namespace only.
+  namespace: ""
+  # The ClusterRole that charts are installed with. Empty means cluster-admin.
+  jobClusterRole: ""
+
+rbac:
+  create: true
+  # Bind cluster-admin although no controller above needs it, for a Cluster fleet-local/local that you made without a kubeconfig.
+  forceClusterAdmin: false
+serviceAccount:
+  create: true
+  # Empty means the name of the Deployment.
+  name: ""
+  annotations: {}
+
+# Run on a control-plane node's own network, to serve bootstrap HelmCharts before there is a pod network.
+hostNetwork: false
+# With hostNetwork, the API server's address on that node. An empty host keeps the Service's address.
+hostAPIServer:
+  host: 127.0.0.1
+  port: 6443
+
+# The port of the probes, /metrics and webhooks. With hostNetwork it must be free on the node.
+port: 8080
+service:
+  type: ClusterIP
+  port: 80
+  annotations: {}
+
+# These two need the Prometheus Operator's CRDs.
+metrics:
+  serviceMonitor:
+    enabled: false
+    interval: 30s
+    labels: {}
+  prometheusRule:
+    enabled: false
+    labels: {}
+
+# text or json
+logFormat: text
+debug: false
+# Serve /debug/pprof on the port above, without a login.
+pprof: false
+
+# A proxy for chart sources, Git hosts and downstream clusters, and the addresses that go without it.
+proxy: ""
+noProxy: 127.0.0.0/8,10.0.0.0/8,172.16.0.0/12,192.168.0.0/16,.svc,.cluster.local
+
+resources:
+  requests:
+    cpu: 100m
+    memory: 256Mi
+  limits:
+    memory: 2Gi
+podSecurityContext:
+  runAsNonRoot: true
+  runAsUser: 65532
+  runAsGroup: 65532
+  seccompProfile:
+    type: RuntimeDefault
+securityContext:
+  allowPrivilegeEscalation: false
+  readOnlyRootFilesystem: true
+  capabilities:
+    drop: [ALL]
+
+priorityClassName: ""
+nodeSelector:
+  kubernetes.io/os: linux
+tolerations: []
+# Empty spreads the replicas over nodes.
+affinity: {}
+podLabels: {}
+podAnnotations: {}
+extraArgs: []
+extraEnv: []
+extraVolumes: []
+extraVolumeMounts: []
+
+global:
+  cattle:
+    systemDefaultRegistry: ""
+    imagePullSecrets: []

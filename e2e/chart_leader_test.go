@@ -1,0 +1,97 @@
+package e2e
+
+import (
+	"encoding/json"
+	"net/http"
+	"strings"
+	"sync/atomic"
+	"syscall"
+	"testing"
+	"time"
+
+	"helm.sh/helm/v3/pkg/release"
+	coordinationv1 "k8s.io/api/coordination/v1"
+
+	"github.com/drover-io/drover/e2e/sandbox"
+)
+
+// replacesItsLeader ends a leader in each of three ways, always in the middle of an upgrade on the local Cluster.
+func (s shipment) replacesItsLeader(t *testing.T) {
+	s.install(t, "drover", "{replicas: 2, logFormat: json, debug: true, pprof: true}")
+	leader := s.replica(t)
+	// The workspace must not start a replica again that has ended.
+	leader.setDown(true)
+	w := leader.WorkspaceNamed(t, "fleet-local")
+	replicas := []*installation{leader}
+	upgrade := func(round string) {
+		w.HelmOp("web", "{defaultNamespace: apps, targets: null, helm: {values: {round: "+round+"}}}")
+	}
+	apps := w.In("apps")
+
+	upgrade("first")
+	w.Eventually(w.Field("Cluster.fleet.cattle.io", "local", ".metadata.labels.name", "local"), w.Field("ClusterGroup", "default", ".status.clusterCount", "1"),
+		w.Ready("HelmOp", "web"), apps.Deployed("web", 1))
+	_, err := leader.Fetch(t.Context(), "/debug/pprof/heap")
+	noError(t, err)
+	if result := w.Drover("detach").Run(); result.Code == 0 || !strings.Contains(result.Stderr, "holds the Lease kube-system/drover-fleet") {
+		t.Errorf("detach did not refuse: %+v", result)
+	}
+
+	handOver := func(round string, end func(old *installation, letThrough func())) {
+		t.Helper()
+		old, standby := leader, s.replica(t)
+		replicas = append(replicas, standby)
+		var overlap, held atomic.Pointer[sandbox.Request]
+		standby.API.Inject(sandbox.Fault{
+			Match: func(r sandbox.Request) bool { return r.IsWrite() && !strings.Contains(r.Path, "/leases") },
+			Do: func(r sandbox.Request) {
+				// A leader that has given up its Leases may take a moment more to exit.
+				if old.Running() && !strings.Contains(old.Log(), `"msg":"Stopped"`) {
+					overlap.Store(&r)
+				}
+			},
+		})
+		letThrough := old.API.Inject(sandbox.Fault{Method: http.MethodPatch, Path: "/apps/configmaps/web", Hang: true, Do: func(r sandbox.Request) { held.Store(&r) }})
+		upgrade(round)
+		w.Eventually(func() error { return expect(held.Load() != nil, "no upgrade is under way") }, apps.Release("web", 0, release.StatusPendingUpgrade))
+		if writes := standby.API.Writes(""); len(writes) > 0 {
+			t.Errorf("a replica that stands by wrote: %v", writes)
+		}
+
+		end(old, letThrough)
+		w.Within(*patience+30*time.Second, func() error { return expect(!old.Running(), "the old leader still runs") },
+			apps.Values("web", "{round: "+round+"}"), apps.Deployed("web", 0), w.Ready("HelmOp", "web"))
+		if r := overlap.Load(); r != nil {
+			t.Errorf("the new leader sent %s while the old one was at work", r)
+		}
+		leader = standby
+	}
+
+	holder := func() string { return *get[coordinationv1.Lease](w, "kube-system/drover-fleet").Spec.HolderIdentity }
+	handOver("stopped", func(old *installation, letThrough func()) {
+		stopping := holder()
+		old.Signal(syscall.SIGTERM)
+		letThrough()
+		w.Eventually(func() error { return expect(!old.Running(), "SIGTERM is ignored") })
+		w.Now(func() error { return expect(old.State().Success(), "it ended with %s", old.State()) }, apps.Deployed("web", 2))
+		// The next leader need not wait for the Leases to run out.
+		w.Now(func() error { return expect(holder() != stopping, "%s still holds its Lease", stopping) })
+	})
+	handOver("killed", func(old *installation, _ func()) { old.kill() })
+	handOver("partitioned", func(old *installation, _ func()) {
+		old.API.Inject(sandbox.Fault{Path: "/leases/", Status: http.StatusServiceUnavailable})
+		w.Eventually(func() error { return expect(!old.Running(), "a leader without a Lease runs on") })
+		w.Now(func() error {
+			return expect(!old.State().Success() && strings.Contains(old.Log(), "lost the Lease"), "it ended with %s", old.State())
+		})
+	})
+
+	for _, replica := range replicas {
+		for line := range strings.Lines(replica.Log()) {
+			var entry struct{ Level, Msg, Time string }
+			if err := json.Unmarshal([]byte(line), &entry); err != nil || entry.Level == "" || entry.Msg == "" || entry.Time == "" {
+				t.Errorf("this is no JSON log line: %s", line)
+			}
+		}
+	}
+}
