@@ -63,6 +63,9 @@ func TestCommandsPrintTheirGoldenOutput(t *testing.T) {
 	c.golden("status-tree-failing", c.run(0, "", "status", "helmop/mail"))
 	c.golden("status-json", c.run(0, "", "status", "jobs", "-o", "json"))
 	c.golden("render", c.run(0, storefrontOp, "render", "-f", "-", "--cluster", "prod-1"))
+	offline := droverCommand(t, "render", "-f", "-", "--cluster-label", "env=dev")
+	offline.Stdin = w.Expand(storefrontOp)
+	c.golden("render-offline", offline.Run())
 	c.golden("explain", c.run(0, "", "explain", "helmop/web", "--cluster", "prod-1"))
 	c.golden("explain-waiting", c.run(0, "", "explain", "helmop", "mail"))
 	c.golden("explain-yaml", c.run(0, "", "explain", "jobs", "-o", "yaml"))
@@ -85,7 +88,7 @@ func TestCommandsPrintNoSecret(t *testing.T) {
 	w.Repo.Publish(sandbox.App("app", "1.1.0").With("templates/uses.yaml", `
 {apiVersion: v1, kind: ConfigMap, metadata: {name: {{ .Release.Name }}-uses}, data: {
   a: {{ .Values.token | b64enc | quote }}, b: {{ .Values.token | sha256sum | quote }}, c: {{ .Values.token | upper | quote }} }}
-{{ if .Values.fail }}{{ fail .Values.token }}{{ end }}
+{{ if .Values.fail }}{{ fail (printf "%s, or %s" .Values.token (upper .Values.token)) }}{{ end }}
 ---
 {apiVersion: v1, kind: Secret, metadata: {name: {{ .Release.Name }}-uses}, stringData: {token: {{ .Values.token | quote }} }}`))
 	secret := "apiVersion: v1\nkind: Secret\nmetadata: {name: token}\nstringData: {values.yaml: 'token: %s'}\n---\n"
@@ -108,7 +111,7 @@ func TestCommandsPrintNoSecret(t *testing.T) {
 		{0, both, "render -f - --cluster one", "(hidden)"},
 		{1, fmt.Sprintf(secret, fresh), "diff -f -", "(hidden, changed)"},
 		{1, both, "diff --delete -f -", "prune"},
-		{2, strings.ReplaceAll(both, "fail: false", "fail: true"), "diff -f -", "[redacted]"},
+		{2, strings.ReplaceAll(both, "fail: false", "fail: true"), "diff -f -", "or (hidden)"},
 		{2, fmt.Sprintf(secret, "["+fresh), "diff -f -", "invalid YAML"},
 		{0, "", "explain helmop/op", "Secret token"},
 		{0, "", "explain helmchart/chart", "Secret token"},

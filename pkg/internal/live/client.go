@@ -72,7 +72,8 @@ func (c *Client) request(q Query) *rest.Request {
 func (c *Client) read(ctx context.Context, what string, request *rest.Request) ([]byte, error) {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
-	result := request.Do(ctx)
+	// The default of ten retries, a second apart, is too long for someone who waits at a prompt.
+	result := request.MaxRetries(2).Do(ctx)
 	switch err := result.Error(); {
 	case err == nil:
 		return result.Raw()

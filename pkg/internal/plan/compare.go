@@ -26,6 +26,7 @@ type comparer struct {
 	uses       map[string]int
 	renderings map[string]rendered
 	outcomes   map[string]Outcome
+	lookups    map[string]bool
 	renders    int
 }
 
@@ -41,7 +42,10 @@ func (m *planner) compare() (*Plan, error) {
 	}
 	plan := &Plan{Releases: []Release{}, Warnings: m.warnings}
 	for _, s := range m.subjects {
-		c := comparer{planner: m, holders: h, uses: map[string]int{}, renderings: map[string]rendered{}, outcomes: map[string]Outcome{}}
+		c := comparer{
+			planner: m, holders: h,
+			uses: map[string]int{}, renderings: map[string]rendered{}, outcomes: map[string]Outcome{}, lookups: map[string]bool{},
+		}
 		r, err := c.release(s)
 		if err != nil {
 			return nil, err
@@ -132,9 +136,19 @@ func (c *comparer) outcome(p *pair, k keys) (Outcome, error) {
 	if o.Action == "" && len(copies) > 0 {
 		o.Action = Update
 	}
+	if o.Action == Update && len(copies) > 0 && c.looksUp(p.after) {
+		o.Unknown = append(slices.Clip(o.Unknown), "the chart calls lookup, so a changed copy that it reads also upgrades the release")
+	}
 	o.Changes, o.Notes = slices.Concat(o.Changes, copies), slices.Concat(o.Notes, p.notes)
 	manifest.Sort(o.Changes)
 	return o, err
+}
+
+func (c *comparer) looksUp(r *preview.Release) bool {
+	if _, known := c.lookups[r.ChartID()]; !known {
+		c.lookups[r.ChartID()] = c.LooksUp(r)
+	}
+	return c.lookups[r.ChartID()]
 }
 
 func (c *comparer) render(r *preview.Release, key string) (*preview.Rendering, error) {

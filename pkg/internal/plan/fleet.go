@@ -91,11 +91,20 @@ func (m *planner) fleet(s *subject) {
 	}
 }
 
+// departs reports whether a deployment's Cluster is gone, or would be.
 func (m *planner) departs(bd *fleet.BundleDeployment) bool {
-	clusters, err := live.List[fleet.Cluster](m.View, bd.Labels[fleet.LabelClusterNamespace])
-	return err == nil && !slices.ContainsFunc(clusters, func(c *fleet.Cluster) bool {
-		return c.Name == bd.Labels[fleet.LabelCluster] && c.DeletionTimestamp == nil
-	})
+	namespace := bd.Labels[fleet.LabelClusterNamespace]
+	if m.remaining[namespace] == nil {
+		clusters, err := live.List[fleet.Cluster](m.View, namespace)
+		if err != nil {
+			return false
+		}
+		m.remaining[namespace] = map[string]bool{}
+		for _, c := range clusters {
+			m.remaining[namespace][c.Name] = c.DeletionTimestamp == nil
+		}
+	}
+	return !m.remaining[namespace][bd.Labels[fleet.LabelCluster]]
 }
 
 func (m *planner) pair(id string, bd *fleet.BundleDeployment, d preview.Decision, bundle *preview.Bundle) *pair {

@@ -52,12 +52,14 @@ type planner struct {
 	*preview.Previewer
 	subjects []*subject
 	warnings []string
+	// remaining holds, by namespace and name, the Clusters that there will be.
+	remaining map[string]map[string]bool
 }
 
 // Make plans a request. An error that concerns one release or one cluster is in
 // the Plan, and does not hide the others.
 func Make(p *preview.Previewer, request Request) (*Plan, error) {
-	m := &planner{Previewer: p}
+	m := &planner{Previewer: p, remaining: map[string]map[string]bool{}}
 	if request.Build != nil {
 		if err := m.build(request.Build, request.Delete); err != nil {
 			return nil, err

@@ -3,6 +3,7 @@ package preview
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"regexp"
 	"slices"
@@ -42,7 +43,7 @@ func (p *Previewer) Render(r *Release) (*Rendering, error) {
 	}
 	rendering, err := p.render(d)
 	if err != nil {
-		return nil, err
+		return nil, p.withoutSecrets(err, d, secret)
 	}
 	if rendering.Chart = r.Chart; r.unversioned != "" {
 		rendering.Chart = r.unversioned + " " + rendering.ChartVersion
@@ -58,17 +59,51 @@ func (p *Previewer) Render(r *Release) (*Rendering, error) {
 		return rendering, nil
 	}
 	// A decoy that the chart refuses matches nothing, and so hides everything.
-	d.SkipSchemaValidation = true
-	with := func(decoy values.Tree) []manifest.Object {
-		d.Values = values.Merge(r.desired.Values, decoy)
-		if other, err := p.render(d); err == nil {
-			return other.Objects
-		}
-		return nil
-	}
 	sameTruth, otherTruth := manifest.Decoys(secret)
-	manifest.Hide(rendering.Objects, with(sameTruth), with(otherTruth))
+	same, _ := p.renderDecoy(d, sameTruth)
+	other, _ := p.renderDecoy(d, otherTruth)
+	manifest.Hide(rendering.Objects, same, other)
 	return rendering, nil
+}
+
+func (p *Previewer) renderDecoy(d release.Desired, decoy values.Tree) ([]manifest.Object, error) {
+	d.Values, d.SkipSchemaValidation = values.Merge(d.Values, decoy), true
+	rendering, err := p.render(d)
+	if err != nil {
+		return nil, err
+	}
+	return rendering.Objects, nil
+}
+
+// withoutSecrets hides what a failing template made of a secret value. The value
+// itself is masked already.
+func (p *Previewer) withoutSecrets(failure error, d release.Desired, secret values.Tree) error {
+	if len(secret) == 0 {
+		return failure
+	}
+	decoy, _ := manifest.Decoys(secret)
+	d.Secrets = redact.FromTree(decoy)
+	if _, err := p.renderDecoy(d, decoy); err != nil && where(err) == where(failure) {
+		return errors.New(manifest.HideText(failure.Error(), err.Error()))
+	}
+	return failure
+}
+
+var position = regexp.MustCompile(`:\d+:\d+`)
+
+// where is an error's text up to the place in a template that it names.
+func where(err error) string {
+	text := err.Error()
+	if at := position.FindStringIndex(text); at != nil {
+		return text[:at[1]]
+	}
+	return text
+}
+
+// LooksUp reports whether a release's chart calls lookup, and so may read its copies.
+func (p *Previewer) LooksUp(r *Release) bool {
+	loaded, err := r.desired.Load(p.View.Context())
+	return err == nil && uses(loaded.Chart, r.desired.Values, callsLookup)
 }
 
 func (p *Previewer) render(d release.Desired) (*Rendering, error) {
@@ -89,15 +124,15 @@ var (
 	readsRevision     = regexp.MustCompile(`\.Release\.(Revision|IsUpgrade|IsInstall)\b`)
 )
 
+// uses also searches the values, which charts pass through tpl.
+func uses(c *chart.Chart, given values.Tree, pattern *regexp.Regexp) bool {
+	inValues, _ := json.Marshal(given)
+	return pattern.Match(inValues) || slices.ContainsFunc(c.Templates, func(file *chart.File) bool { return pattern.Match(file.Data) }) ||
+		slices.ContainsFunc(c.Dependencies(), func(below *chart.Chart) bool { return uses(below, nil, pattern) })
+}
+
 // blindSpots names what a chart asks of the cluster that it is installed on.
 func (p *Previewer) blindSpots(c *chart.Chart, given values.Tree) (notes []string) {
-	// Charts pass values through tpl, so those can ask too.
-	inValues, _ := json.Marshal(given)
-	var uses func(c *chart.Chart, pattern *regexp.Regexp) bool
-	uses = func(c *chart.Chart, pattern *regexp.Regexp) bool {
-		return slices.ContainsFunc(c.Templates, func(file *chart.File) bool { return pattern.Match(file.Data) }) ||
-			slices.ContainsFunc(c.Dependencies(), func(below *chart.Chart) bool { return uses(below, pattern) })
-	}
 	for _, spot := range []struct {
 		pattern *regexp.Regexp
 		note    string
@@ -106,7 +141,7 @@ func (p *Previewer) blindSpots(c *chart.Chart, given values.Tree) (notes []strin
 		{readsCapabilities, "the chart reads .Capabilities: here Kubernetes " + p.KubeVersion + " with its built-in APIs only; see --kube-version"},
 		{readsRevision, "the chart reads the release's revision: here that of a first install"},
 	} {
-		if uses(c, spot.pattern) || spot.pattern.Match(inValues) {
+		if uses(c, given, spot.pattern) {
 			notes = append(notes, spot.note)
 		}
 	}
