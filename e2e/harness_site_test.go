@@ -25,6 +25,8 @@ type site struct {
 	// Link is what connects the cluster with the management side: cut it to make the cluster unreachable.
 	// For a pushed cluster it is Proxy.
 	Link *sandbox.Proxy
+	// Agent is nil for a pushed cluster.
+	Agent *agentProcess
 }
 
 // A placement is a way to run a cluster's deployer.
@@ -36,7 +38,10 @@ type placement struct {
 }
 
 var (
-	placements    = []placement{{"pushed", joinPushed}}
+	pushed = placement{"pushed", joinPushed}
+	pulled = placement{"pulled", joinPulled}
+
+	placements    = []placement{pushed, pulled}
 	onlyPlacement = flag.String("placement", "", "run the tests that take any placement in this one alone")
 )
 

@@ -56,6 +56,9 @@ func TestSecretValuesStayInSecrets(t *testing.T) {
 		forms := leakForms(leakMarker)
 		texts := publicTexts(w, one)
 		texts["the server's log"] = w.Server.Log()
+		if one.Agent != nil {
+			texts["the agent's log"] = one.Agent.Log()
+		}
 		for where, text := range texts {
 			for form, needle := range forms {
 				if i := strings.Index(text, needle); i >= 0 {

@@ -51,19 +51,27 @@ func (h *handler) reconcileAnswer(ctx context.Context, name types.NamespacedName
 		}
 	}
 
-	members := h.answer(name.Name, outcomes)
-	var err error
-	if len(members) > 0 {
-		err = h.provideNamespace(ctx, enrollment.AnswerNamespace)
-	}
-	if err == nil {
-		err = h.apply(ctx, setOf(purposeAnswer, name), members)
-	}
+	err := h.publish(ctx, name, outcomes)
 	for _, o := range outcomes {
 		o.err = cmp.Or(o.err, err)
 		errs = append(errs, h.report(o))
 	}
 	return errors.Join(append(errs, err)...)
+}
+
+func (h *handler) publish(ctx context.Context, owner types.NamespacedName, outcomes []outcome) error {
+	if len(outcomes) == 0 {
+		return h.apply(ctx, setOf(purposeAnswer, owner), nil)
+	}
+	if err := h.provideNamespace(ctx, enrollment.AnswerNamespace); err != nil {
+		return err
+	}
+	name := enrollment.AnswerName(outcomes[0].request.Spec)
+	if err := h.apply(ctx, setOf(purposeAnswer, owner), h.answer(name, outcomes)); err != nil {
+		// The name is what keeps the credential from the token's other holders.
+		return errors.New("writing the answer: " + strings.ReplaceAll(err.Error(), name, "c-*"))
+	}
+	return nil
 }
 
 // isOpen reports whether a request wants an answer. It deletes one that has lapsed, or whose Cluster is no longer its own.
@@ -122,7 +130,7 @@ func (h *handler) answer(name string, outcomes []outcome) []applyset.Member {
 			},
 		}})
 	}
-	if refused := new(refusal); len(outcomes) > 0 && errors.As(outcomes[len(outcomes)-1].err, &refused) {
+	if refused := new(refusal); errors.As(outcomes[len(outcomes)-1].err, &refused) {
 		return append(grant(meta.Namespace, name, h.readers(outcomes), rule([]string{"get"}, "", "configmaps", name)),
 			applyset.Member{Object: &corev1.ConfigMap{ObjectMeta: meta, Data: map[string]string{enrollment.KeyRefused: refused.reason}}})
 	}

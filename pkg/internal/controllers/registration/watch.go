@@ -13,6 +13,7 @@ import (
 	"github.com/drover-io/drover/pkg/internal/clients"
 	"github.com/drover-io/drover/pkg/internal/controllers/cluster"
 	"github.com/drover-io/drover/pkg/internal/enrollment"
+	"github.com/drover-io/drover/pkg/internal/naming"
 )
 
 const (
@@ -21,8 +22,9 @@ const (
 )
 
 // answerOf is the owner of a request's answer. Requests that repeat each other share it.
+// It appears in logs, so it is not the answer's name.
 func answerOf(request *fleet.ClusterRegistration) types.NamespacedName {
-	return types.NamespacedName{Namespace: request.Namespace, Name: enrollment.AnswerName(request.Spec)}
+	return types.NamespacedName{Namespace: request.Namespace, Name: naming.Hash(enrollment.AnswerName(request.Spec))}
 }
 
 func (h *handler) watch(ctx context.Context, kinds []applyset.Kind) error {

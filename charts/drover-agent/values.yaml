@@ -1,0 +1,80 @@
+# These come from the Secret of a ClusterRegistrationToken: pass its key "values" with --values.
+# Without them the agent starts from the credential in the Secret fleet-agent, such as one that Fleet's agent left.
+apiServerURL: ""
+# PEM. Empty means the image's roots.
+apiServerCA: ""
+insecureSkipTLSVerify: false
+token: ""
+tokenName: ""
+clusterNamespace: ""
+systemRegistrationNamespace: cattle-fleet-clusters-system
+
+# Join the Cluster whose spec.clientID is this. Empty means the UID of kube-system.
+clientID: ""
+# Labels for the Cluster, if joining creates it.
+labels: {}
+
+image:
+  # global.cattle.systemDefaultRegistry is put before it.
+  repository: drover
+  # Empty means the chart's appVersion.
+  tag: ""
+  pullPolicy: IfNotPresent
+imagePullSecrets: []
+
+# One replica works, and the others stand by.
+replicas: 1
+
+rbac:
+  # Bind cluster-admin: the agent installs whatever charts hold, roles and CRDs included.
+  create: true
+serviceAccount:
+  create: true
+  name: drover-agent
+  annotations: {}
+
+# Run on the node's own network, as when the agent is to install the pod network.
+hostNetwork: false
+# The port of the probes and /metrics. With hostNetwork it must be free on the node.
+port: 8081
+
+# text or json
+logFormat: text
+debug: false
+# Serve /debug/pprof on the port above, without a login.
+pprof: false
+
+# A proxy for the management cluster and chart sources, and the addresses that go without it.
+proxy: ""
+noProxy: 127.0.0.0/8,10.0.0.0/8,172.16.0.0/12,192.168.0.0/16,.svc,.cluster.local
+
+resources:
+  requests:
+    cpu: 50m
+    memory: 128Mi
+  limits:
+    memory: 1Gi
+podSecurityContext:
+  runAsNonRoot: true
+  runAsUser: 65532
+  runAsGroup: 65532
+  seccompProfile:
+    type: RuntimeDefault
+securityContext:
+  allowPrivilegeEscalation: false
+  readOnlyRootFilesystem: true
+  capabilities:
+    drop: [ALL]
+
+priorityClassName: ""
+nodeSelector:
+  kubernetes.io/os: linux
+tolerations: []
+affinity: {}
+podLabels: {}
+podAnnotations: {}
+extraEnv: []
+
+global:
+  cattle:
+    systemDefaultRegistry: ""
