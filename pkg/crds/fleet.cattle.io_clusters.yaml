@@ -1321,6 +1321,7 @@ spec:
                   lastSeen:
                     description: When the agent last reported, or the server last
                       reached the cluster.
+                    pattern: ^[0-9-]{10}T[0-9:]{8}([.][0-9]+)?(Z|[+-]([01][0-9]|2[0-3]):[0-5][0-9])$
                     format: date-time
                     type: string
                   leftovers:

@@ -1031,6 +1031,7 @@ spec:
                       type: string
                     time:
                       description: When it happened.
+                      pattern: ^[0-9-]{10}T[0-9:]{8}([.][0-9]+)?(Z|[+-]([01][0-9]|2[0-3]):[0-5][0-9])$
                       format: date-time
                       type: string
                   type: object
@@ -1086,6 +1087,7 @@ spec:
                       type: string
                     createdAt:
                       description: When the object was created.
+                      pattern: ^[0-9-]{10}T[0-9:]{8}([.][0-9]+)?(Z|[+-]([01][0-9]|2[0-3]):[0-5][0-9])$
                       format: date-time
                       type: string
                     kind:
