@@ -6,9 +6,6 @@ import (
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 )
 
-// brokenValues make sandbox.App fail to render.
-const brokenValues = `{objects: ['{{ fail "this revision is broken" }}']}`
-
 // eachSite joins one check for every site.
 func eachSite(of func(*site) check, sites ...*site) check {
 	return func() error {

@@ -150,8 +150,8 @@ func TestHelmOpThatIsNotAccepted(t *testing.T) {
 func TestUnsupportedFieldsAreReported(t *testing.T) {
 	w := newWorkspace(t)
 	w.Cluster("one")
-	w.HelmOp("web", "{resources: [{name: a.yaml}], kustomize: {dir: base}}")
-	w.Eventually(w.Ready("HelmOp", "web"), w.Condition("HelmOp", "web", "Unsupported", "True", "resources", "kustomize.dir"), w.Event("HelmOp", "web", "kustomize.dir"))
+	w.HelmOp("web", "{resources: [{name: a.yaml}], kustomize: {dir: base}, namespaceLabels: {pod-security.kubernetes.io/enforce: privileged}}")
+	w.Eventually(w.Ready("HelmOp", "web"), w.Condition("HelmOp", "web", "Unsupported", "True", "resources", "kustomize.dir", "pod-security"), w.Event("HelmOp", "web", "kustomize.dir"))
 	w.HelmOp("web", "")
 	w.Eventually(w.Ready("HelmOp", "web"), w.lacksCondition("HelmOp", "web", "Unsupported"))
 }

@@ -98,9 +98,9 @@ func TestWavesRollBackAFailedUpdate(t *testing.T) {
 	w.HelmOp("web", waves+withValues(third))
 	w.Eventually(w.Ready("HelmOp", "web"), haveValues("web", third, a, b, c), w.lacksCondition("HelmOp", "web", "RolledBack"))
 
-	// A rollout that has finished is not undone by a later one that concerns another cluster.
-	w.HelmOp("web", strings.Replace(waves, "$NS-c}", "$NS-c, helm: {values: "+brokenValues+"}}", 1)+withValues(third))
-	w.Eventually(w.Condition("HelmOp", "web", "RolledBack", "True", "$NS/c"))
+	// A rollout that has finished is not undone by a later one, in which a workload fails on another cluster.
+	w.HelmOp("web", strings.Replace(waves, "$NS-c}", "$NS-c, helm: {values: {workload: failed}}}", 1)+withValues(third))
+	w.Eventually(w.Condition("HelmOp", "web", "RolledBack", "True", "failed on cluster $NS/c", "deployment.apps"), c.Values("web", third))
 	w.Consistently(haveValues("web", third, a, b, c))
 }
 

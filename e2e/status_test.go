@@ -82,7 +82,6 @@ func TestManagementWritesAreFewAndNoneAtRest(t *testing.T) {
 			seen := slices.DeleteFunc(w.Server.API.Writes(w.NS), func(r sandbox.Request) bool {
 				return strings.Contains(r.Path, "/clusters/") || strings.Contains(r.Path, "/clustergroups/")
 			})
-			t.Logf("%d writes, and %d with the status of Clusters and groups", len(seen), len(w.Server.API.Writes(w.NS)))
 			return expect(len(seen) <= limit, "%d writes, want at most %d: %v", len(seen), limit, seen)
 		}
 	}

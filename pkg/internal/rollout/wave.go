@@ -48,7 +48,7 @@ type Update struct {
 	Since time.Time
 	// Failed says that the deployer gave up.
 	Failed bool
-	// RetryingSince is when the deployer began to retry an error, if it does.
+	// RetryingSince is when an error began that may yet pass, if there is one.
 	RetryingSince time.Time
 	// Message is the error, or what is not ready.
 	Message string

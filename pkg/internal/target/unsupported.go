@@ -2,6 +2,7 @@ package target
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -67,6 +68,8 @@ func (n *notes) options(prefix string, o *fleet.BundleDeploymentOptions) {
 		prefix+"overwrites", "has no effect: objects that move between the Bundles of one GitRepo are taken over without it, and others with helm.takeOwnership")
 	n.add(n.fromHelmOp && o.Kustomize != nil && o.Kustomize.Dir != "", prefix+"kustomize.dir", gitOnly)
 	n.add(n.fromHelmOp && o.YAML != nil && len(o.YAML.Overlays) > 0, prefix+"yaml.overlays", gitOnly)
+	n.add(slices.ContainsFunc(slices.Collect(maps.Keys(o.NamespaceLabels)), func(key string) bool { return strings.HasPrefix(key, "pod-security.kubernetes.io/") }),
+		prefix+"namespaceLabels", "has no effect for pod-security.kubernetes.io/ keys: set those on the namespace itself")
 	helm := o.Helm
 	if helm == nil {
 		return

@@ -85,6 +85,12 @@ func updateOf(s *site) rollout.Update {
 		if c := status.Failing(s.bd, fleet.ConditionReady); c != nil && parseTime(c.LastTransitionTime).After(u.Since) {
 			u.Since = parseTime(c.LastTransitionTime)
 		}
+		// Other kinds report errors while they start up, and so get the whole deadline.
+		if slices.ContainsFunc(d.NonReady, func(n fleet.NonReadyStatus) bool {
+			return n.Summary.Error && (n.Kind == "Deployment" || n.Kind == "Job")
+		}) {
+			u.RetryingSince = u.Since
+		}
 	}
 	if c := status.Failing(s.bd, fleet.ConditionDeployed); c != nil && c.Reason == fleet.ReasonError {
 		u.RetryingSince = parseTime(c.LastTransitionTime)
