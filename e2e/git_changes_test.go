@@ -145,7 +145,8 @@ spec: {resources: [{name: a.txt, content: a}]}`)
 	w.GitRepo("shop", "forceSyncGeneration: 1")
 	w.Eventually(one.Deployed("shop-app", revision+1), w.Field("GitRepo", "shop", ".status.updateGeneration", "1"))
 
-	w.GitRepo("shop", "{forceSyncGeneration: 1, keepResources: true}")
+	// It counts even though it is never rolled out.
+	w.GitRepo("shop", "{forceSyncGeneration: 1, keepResources: true, paused: true}")
 	w.Delete("GitRepo", "shop")
 	w.Eventually(w.Absent("GitRepo", "shop"))
 	w.Now(one.Exists("ConfigMap", "shop-app"), w.Exists("Bundle", "shop-taken"))

@@ -72,7 +72,12 @@ func (h *handler) remove(_ context.Context, name types.NamespacedName) error {
 	case bd.Spec.Remove:
 		return nil
 	default:
-		_, err := h.Deployments.Patch(bd.Namespace, bd.Name, types.MergePatchType, fmt.Appendf(nil, `{"metadata":{"uid":%q},"spec":{"remove":true}}`, bd.UID))
+		spec := `{"remove":true}`
+		// A keepResources that was set during a pause, or just before the deletion, has not been rolled out.
+		if bundle := h.Bundles.Cached(bd.Labels[fleet.LabelBundleNamespace], bd.Labels[fleet.LabelBundleName]); bundle != nil && bundle.Spec.KeepResources {
+			spec = `{"remove":true,"options":{"keepResources":true}}`
+		}
+		_, err := h.Deployments.Patch(bd.Namespace, bd.Name, types.MergePatchType, fmt.Appendf(nil, `{"metadata":{"uid":%q},"spec":%s}`, bd.UID, spec))
 		return err
 	}
 	_, err := h.Deployments.SetFinalizers(bd, "", fleet.Finalizer, fleet.FleetFinalizerBundleDeployment)
