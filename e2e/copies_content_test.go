@@ -72,7 +72,8 @@ func TestCopyIsRestoredAfterAnEditOrDeletion(t *testing.T) {
 		w.Eventually(w.Ready("HelmOp", "web"), one.Deployed("web", 1))
 		for _, kind := range []string{"Secret", "ConfigMap"} {
 			restored := one.Data(kind, "both", "key", "value")
-			for _, edit := range []string{"data: {key: ZWRpdGVk}", "data: {added: ZWRpdGVk}", "data: null", "{immutable: true, data: {key: ZWRpdGVk}}"} {
+			for _, edit := range []string{"data: {key: ZWRpdGVk}", "data: {added: ZWRpdGVk}", "data: null",
+				"{immutable: true, data: {key: ZWRpdGVk}}", "{metadata: {labels: null, annotations: null}, data: {key: ZWRpdGVk}}"} {
 				one.Patch(kind, "both", edit)
 				w.Eventually(restored)
 			}

@@ -52,13 +52,22 @@ func shareADownstreamCluster(t *testing.T, second *installation) {
 	theirs.Eventually(other.Data("Secret", "their-login", "password", "rotated"))
 	theirs.Consistently(oursStay...)
 
-	// A name that a live installation holds is not fought over.
+	// A copy of another workspace's source is as foreign as any object.
+	stranger := second.Workspace(t)
+	stranger.Set("HOME", ours.NS)
+	stranger.ClusterOn(one.API, "one")
+	stranger.Secret("login", "password", "stranger")
+	stranger.HelmOp("stranger", copying("login")+"defaultNamespace: $HOME")
+	stranger.Eventually(stranger.NotReady("HelmOp", "stranger", "login", "another Drover installation"))
+	stranger.Delete("HelmOp", "stranger")
+	stranger.Eventually(stranger.Absent("HelmOp", "stranger"))
+	stranger.Consistently(oursStay...)
+
+	// With the same names throughout it passes for a restored backup and is adopted, but it is not fought over.
 	theirs.Secret("login", "password", "theirs")
 	theirs.HelmOp("rival", copying("login"))
-	theirs.Barrier()
-	ours.Barrier()
-	theirs.Barrier()
-	ours.Barrier()
+	theirs.Eventually(theirs.Ready("HelmOp", "rival"), other.Data("Secret", "login", "password", "theirs"))
+	ours.Eventually(ours.NotReady("HelmOp", "web", "login", "another Drover installation"))
 	ours.Consistently(one.Untouched("Secret", "login"))
 	theirs.Delete("HelmOp", "rival")
 	theirs.Eventually(theirs.Absent("HelmOp", "rival"))

@@ -1,9 +1,12 @@
 package e2e
 
 import (
+	"net/http"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
+
+	"github.com/drover-io/drover/e2e/sandbox"
 )
 
 func TestDeletionWaitsForAnUnreachableCluster(t *testing.T) {
@@ -117,7 +120,7 @@ func TestSweepFindsWhatLostItsOwnerWhileDown(t *testing.T) {
 		}
 		forceAway(w.place, "HelmChart", "chart")
 	})
-	w.Eventually(append(swept, w.Absent("Secret", "chart-values-chart"))...)
+	w.Eventually(append(swept, w.Absent("Secret", "chart-values-chart"), w.NoRelease("chart"))...)
 }
 
 func TestSweepRunsWhenAClusterReturns(t *testing.T) {
@@ -157,4 +160,85 @@ func TestRestartWritesNothingDownstream(t *testing.T) {
 		writes := one.Proxy.Writes("")
 		return expect(len(writes) == 1, "the writes since the restart are %v, want the copy's creation alone", writes)
 	})
+}
+
+func TestLosingTheKubeconfigOrTheClusterNamespaceRemovesNothing(t *testing.T) {
+	w := newWorkspace(t)
+	one := w.Cluster("one")
+	deliverLogin(w, "helm: {values: {colour: red}}", one)
+	stay := []check{one.SameUID("Secret", "login", one.UID("Secret", "login")), one.Untouched("ConfigMap", "web"), one.Deployed("web", 1), deletedNothing(one.Proxy)}
+
+	w.Delete("Secret", "one-kubeconfig")
+	w.Eventually(w.NotReady("HelmOp", "web", "one-kubeconfig"))
+	w.Secret("one-kubeconfig", "value", string(one.Proxy.Kubeconfig()))
+	w.Eventually(w.Ready("HelmOp", "web"))
+
+	uid := w.UID("Namespace", one.ClusterNS)
+	w.Delete("Namespace", one.ClusterNS)
+	w.Eventually(func() error {
+		return expect(w.SameUID("Namespace", one.ClusterNS, uid)() != nil, "the cluster namespace is still terminating")
+	})
+	w.Secret("login", "password", "second")
+	w.Eventually(one.Data("Secret", "login", "password", "second"), w.Ready("HelmOp", "web"))
+	w.Consistently(stay...)
+}
+
+func TestCopiesConvergeAfterAKillBetweenTwoWrites(t *testing.T) {
+	w := serialWorkspace(t)
+	unrecorded, halfRecreated := w.Another(), w.Another()
+	one, two := unrecorded.Cluster("one"), halfRecreated.Cluster("two")
+	deliverLogin(unrecorded, "", one)
+	deliverLogin(halfRecreated, "", two)
+
+	// Each write takes effect, and the server dies before it hears of that.
+	release := []func(){
+		one.Proxy.Inject(sandbox.Fault{Method: http.MethodPost, Path: "/secrets", After: true, Hang: true}),
+		two.Proxy.Inject(sandbox.Fault{Method: http.MethodDelete, Path: "/secrets/login", After: true, Hang: true}),
+	}
+	unrecorded.Secret("brief", "key", "value")
+	unrecorded.HelmOp("web", copying("login", "brief"))
+	retypeLogin(halfRecreated)
+	w.Eventually(one.Exists("Secret", "brief"), two.Absent("Secret", "login"))
+	w.WhileDown(func() {
+		for _, remove := range release {
+			remove()
+		}
+		unrecorded.HelmOp("web", copying("login"))
+	})
+	w.Eventually(one.Absent("Secret", "brief"), one.Exists("Secret", "login"), unrecorded.Ready("HelmOp", "web"), unrecorded.staged(one, "value", 0),
+		two.Field("Secret", "login", ".type", "kubernetes.io/basic-auth"), halfRecreated.Ready("HelmOp", "web"))
+}
+
+func TestKeepResourcesCountsHoweverLateItIsSet(t *testing.T) {
+	w := serialWorkspace(t)
+	byTarget := w.Another()
+	all, kept, dropped := w.Cluster("one"), byTarget.Cluster("kept"), byTarget.Cluster("dropped")
+	deliverLogin(w, "", all)
+	deliverLogin(byTarget, "targets: [{clusterName: kept}, {clusterName: dropped}]", kept, dropped)
+	w.WhileDown(func() {
+		w.Patch("HelmOp", "web", "spec: {keepResources: true, paused: true}")
+		w.Delete("HelmOp", "web")
+		byTarget.Patch("HelmOp", "web", "spec: {targets: [{clusterName: kept, keepResources: true}, {clusterName: dropped}]}")
+		byTarget.Delete("HelmOp", "web")
+	})
+	w.Eventually(w.Absent("HelmOp", "web"), byTarget.Absent("HelmOp", "web"), byTarget.nothingLeft(dropped))
+	w.Consistently(all.Exists("Secret", "login"), all.Exists("ConfigMap", "web"), kept.Exists("Secret", "login"), kept.Exists("ConfigMap", "web"))
+}
+
+func TestBundleOfAHelmOpThatWentAsItWasWrittenIsCollected(t *testing.T) {
+	w := newWorkspace(t)
+	one := w.Cluster("one")
+	bundles := "/namespaces/" + w.NS + "/bundles"
+	proceed := w.Server.API.Inject(sandbox.Fault{Method: http.MethodPost, Path: bundles, Hang: true})
+	defer proceed()
+	w.HelmOp("web", "")
+	w.Eventually(func() error { return expect(len(w.Server.API.Writes(bundles)) > 0, "no Bundle is being written") })
+	forceAway(w.place, "HelmOp", "web")
+	w.Barrier()
+
+	proceed()
+	w.Eventually(func() error {
+		return expect(w.Server.API.Writes(bundles)[0].Status == http.StatusCreated, "the Bundle is not written yet")
+	})
+	w.Eventually(w.Absent("Bundle", "web"), w.nothingLeft(one))
 }

@@ -181,3 +181,34 @@ func TestCopyStopsFollowingASourceThatBecomesAKubeconfig(t *testing.T) {
 	w.Secret("login", "value", string(w.NewProxy(downstream(t, 1), "").Kubeconfig()))
 	w.Consistently(one.Data("Secret", "login", "password", "first"))
 }
+
+func TestCopyThatIsKeptOutlivesThoseThatSharedIt(t *testing.T) {
+	inEachPlacement(t, func(_ *testing.T, w *workspace) {
+		one := w.Cluster("one")
+		deliverLogin(w, "keepResources: true", one)
+		kept := one.SameUID("Secret", "login", one.UID("Secret", "login"))
+		w.HelmOp("sharer", copying("login"))
+		w.Eventually(one.Deployed("sharer", 1))
+		for _, name := range []string{"web", "sharer"} {
+			w.Delete("HelmOp", name)
+			w.Eventually(w.Absent("HelmOp", name))
+		}
+		w.Consistently(kept, one.Exists("ConfigMap", "web"), one.Absent("ConfigMap", "sharer"))
+	})
+}
+
+func TestCopyThatTheChartAlsoRendersIsNotFoughtOver(t *testing.T) {
+	t.Parallel()
+	for _, takeOwnership := range []string{"false", "true"} {
+		t.Run("takeOwnership "+takeOwnership, func(t *testing.T) {
+			inEachPlacement(t, func(_ *testing.T, w *workspace) {
+				one := w.Cluster("one")
+				w.Secret("login", "password", "first")
+				w.HelmOp("web", copying("login")+"correctDrift: {enabled: true}\nhelm: {takeOwnership: "+takeOwnership+
+					", values: {objects: [{apiVersion: v1, kind: Secret, metadata: {name: login}, stringData: {password: chart}}]}}")
+				w.Eventually(w.NotReady("HelmOp", "web", "login"), one.Data("Secret", "login", "password", "first"))
+				w.Consistently(one.Untouched("Secret", "login"))
+			})
+		})
+	}
+}

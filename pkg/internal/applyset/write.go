@@ -21,6 +21,10 @@ func (p *pass) untilFresh(key Key, step func(live Object) error) error {
 	for attempt := 1; ; attempt++ {
 		err := step(live)
 		stale := apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) || live != nil && apierrors.IsNotFound(err)
+		// Another set's object may be gone although it is cached, and no event of that set wakes this one's owner.
+		if _, foreign := errors.AsType[*ForeignError](err); foreign && attempt == 1 {
+			stale = live.GetLabels()[LabelSet] != ""
+		}
 		if !stale || attempt == attempts {
 			return err
 		}

@@ -13,6 +13,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"github.com/drover-io/drover/pkg/internal/applyset"
 	"github.com/drover-io/drover/pkg/internal/fault"
 	"github.com/drover-io/drover/pkg/internal/work"
 )
@@ -60,8 +61,15 @@ func (op *operation) byKind(items []item, do func(item) error) error {
 func (op *operation) checkOwnership(items []item) error {
 	return op.each(items, func(i item) error {
 		live, err := op.objects.get(i)
-		if err != nil || live == nil || op.desired.TakeOwnership || op.ref.holds(live) {
+		if err != nil || live == nil || op.ref.holds(live) {
 			return err
+		}
+		if live.GetLabels()[applyset.LabelSet] != "" {
+			// Adopting it would give it two writers, and its set would later prune it from under the release.
+			return fmt.Errorf("%s is in the chart, and Drover also keeps it as a copy or for another purpose: take it out of the chart, or first out of downstreamResources", i.id())
+		}
+		if op.desired.TakeOwnership {
+			return nil
 		}
 		holder, held := HolderOf(live.GetAnnotations())
 		switch {

@@ -10,7 +10,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/validation"
@@ -28,7 +27,9 @@ import (
 type memory struct {
 	uid types.UID
 	// written is the HelmOp as the last write returned it, which the cache may not show yet.
-	written  *fleet.HelmOp
+	written *fleet.HelmOp
+	// created is the Bundle that this process made for it, until that has been removed.
+	created  types.UID
 	lookup   atomic.Pointer[lookup]
 	nextPoll time.Time
 }
@@ -50,9 +51,15 @@ type pass struct {
 }
 
 func (h *handler) reconcile(ctx context.Context, key cache.ObjectName) error {
+	cached := h.HelmOps.Cached(key.Namespace, key.Name)
+	if cached == nil {
+		if err := h.collectCreated(key); err != nil {
+			return err
+		}
+	}
 	p := &pass{handler: h, ctx: ctx, key: key, now: time.Now()}
-	if p.op, p.memory = h.newest(key); p.op == nil {
-		// The Bundle controller collects a Bundle that is left behind.
+	if p.op, p.memory = h.newest(key, cached); p.op == nil {
+		// The Bundle controller collects any other Bundle that is left behind.
 		return nil
 	}
 	if err := p.findBundle(); err != nil {
@@ -75,8 +82,7 @@ func (h *handler) reconcile(ctx context.Context, key cache.ObjectName) error {
 	return errors.Join(refusal, p.report(refusal))
 }
 
-func (h *handler) newest(key cache.ObjectName) (*fleet.HelmOp, *memory) {
-	op := h.HelmOps.Cached(key.Namespace, key.Name)
+func (h *handler) newest(key cache.ObjectName, op *fleet.HelmOp) (*fleet.HelmOp, *memory) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	m := h.memories[key]
@@ -151,6 +157,9 @@ func (p *pass) writeBundle() error {
 		return err
 	default:
 		p.bundle, _ = result.Live[p.bundleKey()].(*fleet.Bundle)
+		if len(result.Created) > 0 {
+			p.memory.created = p.bundle.UID
+		}
 	}
 	return nil
 }
@@ -176,27 +185,4 @@ func validate(op *fleet.HelmOp) error {
 	use := target.ChartOf(&op.Spec.BundleDeploymentOptions)
 	_, err := source.FleetRef(use.Repo, use.Chart, use.Version)
 	return err
-}
-
-// tearDown deletes the Bundle, and lets the HelmOp go once that is gone.
-func (p *pass) tearDown() error {
-	if p.bundle == nil {
-		_, err := p.HelmOps.SetFinalizers(p.op, "", fleet.Finalizer, fleet.FleetFinalizerHelmOp)
-		return err
-	}
-	if p.bundle.DeletionTimestamp != nil {
-		return p.report(nil)
-	}
-	p.waiting = "waiting for the release to be removed"
-	var err error
-	if p.adoptable(p.bundle) {
-		if err = p.Bundles.Delete(p.key.Namespace, p.key.Name, metav1.NewPreconditionDeleteOptions(string(p.bundle.UID))); apierrors.IsNotFound(err) {
-			err = nil
-		}
-	} else {
-		var result applyset.Result
-		result, err = p.Sets.Apply(p.ctx, p.set(), nil)
-		err = errors.Join(err, result.Err())
-	}
-	return errors.Join(err, p.report(err))
 }
