@@ -159,12 +159,17 @@ func (h *Handle) settled(d *Desired, s *summary) bool {
 		s.deployed == 1 && (d.MaxHistory <= 0 || s.revisions <= d.MaxHistory)
 }
 
+// untrimmed reports a failure that Drover was stopped before it had tidied up after. The failed revision and the running one always stay.
+func untrimmed(d *Desired, next decision, s *summary) bool {
+	return next.state == failedForGood && d.MaxHistory > 0 && s.revisions > max(d.MaxHistory, 2)
+}
+
 // ensure returns what is known of the release afterwards, and the operation if there was one.
 func (h *Handle) ensure(ctx context.Context, d *Desired, want attempt, known *summary) (*summary, *operation, error) {
 	key := d.String() + want.inputs + want.options + want.lookups([]string{anyPath})
 	if known != nil {
 		switch next := h.decide(d, want, known); {
-		case next.step == report:
+		case next.step == report && !untrimmed(d, next, known):
 			return known, nil, next.reason
 		case next.step == nothing && h.settled(d, known):
 			return known, nil, nil
@@ -213,13 +218,16 @@ func (h *Handle) relatives(d *Desired) []Ref {
 // act takes the step that the release's state calls for. It reports false if that was only to report.
 func (h *Handle) act(op *operation, want attempt) (acted bool, err error) {
 	d, latest := op.desired, op.history.latest()
-	s := &summary{everDeployed: op.history.everDeployed()}
+	s := &summary{everDeployed: op.history.everDeployed(), revisions: len(op.history.records)}
 	if latest != nil {
 		s.latest, s.incumbent = latest.revision(), latest.incumbent()
 	}
 	next := h.decide(d, want, s)
 	switch next.step {
 	case report:
+		if untrimmed(d, next, s) {
+			return false, firstError(op.history.trim(d.MaxHistory), next.reason)
+		}
 		return false, next.reason
 	case unlock:
 		if err := op.unlock(latest); err != nil {

@@ -1,0 +1,245 @@
+package e2e
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/drover-io/drover/e2e/sandbox"
+	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
+)
+
+// A chaosRelease is one HelmOp or HelmChart, as it is declared now.
+type chaosRelease struct {
+	kind, name string
+	// sites has a bit for each Cluster that a HelmOp targets.
+	sites, version, round                int
+	oci, atomic                          bool
+	workload, hook, login, moved, broken bool
+}
+
+// A chaosObject is an object that a release makes, or a release itself.
+type chaosObject struct {
+	at         place
+	kind, name string
+}
+
+func (o chaosObject) String() string { return o.at.title(o.kind, o.name) }
+
+func (c *chaos) newRelease(slot int) *chaosRelease {
+	c.created++
+	r := &chaosRelease{kind: "HelmOp", name: fmt.Sprintf("r%d", c.created), sites: 1<<len(c.sites) - 1, version: 1, oci: slot%2 == 1, atomic: slot%4 == 0}
+	if r.workload, r.hook, r.login = c.random.Intn(2) == 0, c.random.Intn(2) == 0, c.random.Intn(2) == 0; slot%3 == 2 {
+		r.kind = "HelmChart"
+	}
+	return r
+}
+
+// places returns the namespaces that a release goes to.
+func (c *chaos) places(r *chaosRelease) (places []place) {
+	suffix := map[bool]string{false: "-a", true: "-b"}[r.moved]
+	if r.kind == "HelmChart" {
+		return []place{c.w.In("$NS-chart" + suffix)}
+	}
+	for n, s := range c.sites {
+		if r.sites&(1<<n) != 0 {
+			places = append(places, s.In("$NS-"+s.Name+suffix))
+		}
+	}
+	return places
+}
+
+func (c *chaos) allPlaces() (places []place) {
+	for _, kind := range []string{"HelmOp", "HelmChart"} {
+		for _, moved := range []bool{false, true} {
+			places = append(places, c.places(&chaosRelease{kind: kind, sites: -1, moved: moved})...)
+		}
+	}
+	return places
+}
+
+func (c *chaos) values(r *chaosRelease) string {
+	// Each round of values brings one object and drops another.
+	objects, values := []string{configMapYAML(fmt.Sprintf("%s-%d", r.name, r.round), "a")}, fmt.Sprintf("round: %d", r.round)
+	if r.workload {
+		values += "\nworkload: ready"
+	}
+	if r.hook {
+		objects = append(objects, hookYAML(r.name, "pre-install,pre-upgrade,pre-delete", sandbox.Ready))
+	}
+	if r.broken {
+		objects = append(objects, invalidService)
+	}
+	return valuesWith(c.w, values, objects...)
+}
+
+func (c *chaos) declare(r *chaosRelease) {
+	c.w.t.Helper()
+	version := fmt.Sprintf("version: %d.0.0", r.version)
+	if r.kind == "HelmChart" {
+		if r.oci {
+			version += ", repo: null, insecureSkipTLSVerify: true, chart: " + toJSON(c.registry.Ref("app"))
+		}
+		c.w.HelmChart(r.name, fmt.Sprintf("{%s, targetNamespace: %s, valuesContent: %s}", version, c.places(r)[0].NS, toJSON(c.values(r))))
+		return
+	}
+	if r.oci {
+		version += ", chart: null, repo: " + toJSON(c.registry.Ref("app"))
+	}
+	var targets []string
+	for _, at := range c.places(r) {
+		cluster := strings.TrimPrefix(at.NS[:len(at.NS)-len("-a")], c.w.NS+"-")
+		targets = append(targets, fmt.Sprintf("{clusterName: %s, defaultNamespace: %s}", cluster, at.NS))
+	}
+	c.w.HelmOp(r.name, fmt.Sprintf("{helm: {%s, atomic: %t, values: %s}, targets: [%s], downstreamResources: [%s], insecureSkipTLSVerify: true, correctDrift: {enabled: true}}",
+		version, r.atomic, c.values(r), strings.Join(targets, ", "), map[bool]string{true: "{kind: Secret, name: login}"}[r.login]))
+}
+
+// edit makes one random change to what is declared.
+func (c *chaos) edit() {
+	c.w.t.Helper()
+	slot := c.random.Intn(len(c.releases))
+	r := c.releases[slot]
+	switch c.random.Intn(11) {
+	case 0:
+		c.w.Delete(r.kind, r.name)
+		r = c.newRelease(slot)
+		c.releases[slot] = r
+	case 1:
+		r.sites = 1 + c.random.Intn(1<<len(c.sites)-1)
+	case 2:
+		r.moved = !r.moved
+	case 3:
+		r.workload = !r.workload
+	case 4:
+		r.login, r.hook = !r.login, !r.hook
+	case 5:
+		r.broken = !r.broken
+	case 6:
+		c.rotations++
+		c.w.Secret("login", "password", "password-"+strconv.Itoa(c.rotations))
+	default:
+		r.round++
+	}
+	c.declare(r)
+	c.edits++
+	// What leaves the declaration, if only for a moment, may come back as a new object.
+	wanted := c.wanted()
+	maps.DeleteFunc(c.survivors, func(key string, _ check) bool { return wanted[key].kind == "" })
+}
+
+// publish moves a release to a chart version that nothing has downloaded yet.
+func (c *chaos) publish(r *chaosRelease) {
+	c.w.t.Helper()
+	c.versions++
+	chart := sandbox.App("app", fmt.Sprintf("%d.0.0", c.versions))
+	c.w.Repo.Publish(chart)
+	_, err := c.registry.Publish(chart)
+	noError(c.w.t, err)
+	r.version = c.versions
+}
+
+// wanted returns all that must exist in the releases' namespaces, but for hooks, which Helm leaves behind.
+func (c *chaos) wanted() map[string]chaosObject {
+	wanted := map[string]chaosObject{}
+	add := func(at place, kind, name string) { wanted[at.title(kind, name)] = chaosObject{at, kind, name} }
+	for _, r := range c.releases {
+		for _, at := range c.places(r) {
+			add(at, "release", r.name)
+			add(at, "ConfigMap", r.name)
+			add(at, "ConfigMap", fmt.Sprintf("%s-%d", r.name, r.round))
+			if r.workload {
+				add(at, "Deployment", r.name)
+			}
+			if r.login && r.kind == "HelmOp" {
+				add(at, "Secret", "login")
+			}
+		}
+	}
+	return wanted
+}
+
+// plantForeign puts a release of someone else's, and a plain Secret, into every namespace.
+func (c *chaos) plantForeign() {
+	for _, at := range c.allPlaces() {
+		at.Namespace(at.NS)
+		at.Secret("foreign", "password", "theirs")
+		at.Apply(fmt.Sprintf(`{apiVersion: v1, kind: ConfigMap, metadata: {name: foreign, labels: {app.kubernetes.io/managed-by: Helm},
+annotations: {meta.helm.sh/release-name: foreign, meta.helm.sh/release-namespace: %s}}}
+---
+{apiVersion: v1, kind: Secret, type: helm.sh/release.v1, metadata: {name: sh.helm.release.v1.foreign.v1, labels: {owner: helm, name: foreign, version: '1'}}}`, at.NS))
+		c.foreign = append(c.foreign, at.Untouched("Secret", "foreign"), at.Untouched("ConfigMap", "foreign"), at.Untouched("Secret", "sh.helm.release.v1.foreign.v1"))
+	}
+}
+
+// converged checks that everything is as declared, and that nothing else is left.
+func (c *chaos) converged() []check {
+	var checks []check
+	var charts, bundles, deployments []string
+	for _, r := range c.releases {
+		checks = append(checks, c.w.Ready(r.kind, r.name))
+		for _, at := range c.places(r) {
+			checks = append(checks, at.Deployed(r.name, 0), at.Values(r.name, c.values(r)), at.Field("ConfigMap", r.name, ".data.version", fmt.Sprintf("%d.0.0", r.version)))
+			if r.login && r.kind == "HelmOp" {
+				checks = append(checks, at.Data("Secret", "login", "password", "password-"+strconv.Itoa(c.rotations)))
+			}
+			if r.kind == "HelmOp" {
+				deployments = append(deployments, r.name)
+			}
+		}
+		if r.kind == "HelmOp" {
+			bundles = append(bundles, r.name)
+		} else {
+			charts = append(charts, r.name)
+		}
+	}
+	return append(checks, c.nothingElseDownstream,
+		holdsOnly(c.w.place, "HelmChart", "", charts), holdsOnly(c.w.place, "HelmOp", "", bundles), holdsOnly(c.w.place, "Bundle", "", bundles),
+		holdsOnly(c.w.In(""), "BundleDeployment", fleet.LabelBundleNamespace+"="+c.w.NS, deployments))
+}
+
+func listed(at place, kind, selector string) (objects []unstructured.Unstructured, err error) {
+	err = at.API.List(at.t.Context(), kind, at.NS, selector, &objects)
+	return objects, err
+}
+
+func holdsOnly(at place, kind, selector string, want []string) check {
+	return func() error {
+		objects, err := listed(at, kind, selector)
+		if err != nil {
+			return err
+		}
+		var got []string
+		for _, object := range objects {
+			got = append(got, object.GetName())
+		}
+		slices.Sort(got)
+		return expect(slices.Equal(got, slices.Sorted(slices.Values(want))), "%s holds the %ss %v, want %v", at.API.Name, kind, got, want)
+	}
+}
+
+func (c *chaos) nothingElseDownstream() error {
+	missing, wanted := c.wanted(), c.wanted()
+	for _, at := range c.allPlaces() {
+		for _, kind := range []string{"ConfigMap", "Secret", "Deployment"} {
+			objects, err := listed(at, kind, "")
+			if err != nil {
+				return err
+			}
+			for _, object := range objects {
+				found := chaosObject{at, kind, object.GetName()}
+				if labels := object.GetLabels(); labels["owner"] == "helm" {
+					found.kind, found.name = "release", labels["name"]
+				}
+				if delete(missing, found.String()); wanted[found.String()].kind == "" && found.name != "foreign" {
+					return fmt.Errorf("%s is orphaned", found)
+				}
+			}
+		}
+	}
+	return expect(len(missing) == 0, "missing: %v", slices.Sorted(maps.Keys(missing)))
+}
