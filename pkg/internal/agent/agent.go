@@ -135,7 +135,7 @@ func (a *agent) attempt(ctx context.Context) error {
 	}
 	// What it has may work yet.
 	a.complain("joining", joinErr)
-	err = a.serve(ctx, held)
+	err = a.serve(ctx, held, joinErr != nil)
 	a.rejected = apierrors.IsUnauthorized(err)
 	return err
 }

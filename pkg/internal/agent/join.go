@@ -127,7 +127,7 @@ func (a *agent) request(ctx context.Context, values *enrollment.Values) (_ *flee
 	if spec.ClientRandom, err = a.store.random(ctx, values.Workspace); err != nil {
 		return nil, err
 	}
-	request := &fleet.ClusterRegistration{ObjectMeta: metav1.ObjectMeta{Namespace: values.Workspace, Name: enrollment.RequestName(spec)}, Spec: spec}
+	request := &fleet.ClusterRegistration{ObjectMeta: metav1.ObjectMeta{Namespace: values.Workspace, Name: enrollment.RequestName(spec, values.TokenName)}, Spec: spec}
 	if values.TokenName != "" && len(validation.IsValidLabelValue(values.TokenName)) == 0 {
 		request.Labels = map[string]string{fleet.LabelRegistrationToken: values.TokenName}
 	}

@@ -9,6 +9,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/tools/cache"
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
@@ -33,8 +34,8 @@ type term struct {
 	end  context.CancelCauseFunc
 }
 
-// serve runs one term, and says why it ended.
-func (a *agent) serve(ctx context.Context, held *credential) error {
+// serve runs one term, and says why it ended. With pending, the agent has values that have not worked yet.
+func (a *agent) serve(ctx context.Context, held *credential, pending bool) error {
 	up, err := connect(held)
 	if err != nil {
 		return err
@@ -52,18 +53,48 @@ func (a *agent) serve(ctx context.Context, held *credential) error {
 	if err := t.check(c); err != nil {
 		return err
 	}
-	// Spent values must not bring back a Cluster that is deleted later.
-	a.Values = nil
-	if err := errors.Join(a.store.drop(ctx, secretRequest), a.store.drop(ctx, secretBootstrap)); err != nil {
-		return err
+	a.rejected = false
+	if !pending {
+		if err := a.dropValues(ctx); err != nil {
+			return err
+		}
 	}
 
 	ctx, t.end = context.WithCancelCause(ctx)
-	var beating sync.WaitGroup
-	beating.Go(func() { t.beat(ctx) })
+	var beside sync.WaitGroup
+	beside.Go(func() { t.beat(ctx) })
+	if pending {
+		beside.Go(func() { t.keepRenewing(ctx, held) })
+	}
 	t.end(t.deploy(ctx))
-	beating.Wait()
+	beside.Wait()
 	return context.Cause(ctx)
+}
+
+// dropValues forgets values that are spent, which must not bring back a Cluster that is deleted later.
+func (a *agent) dropValues(ctx context.Context) error {
+	a.Values = nil
+	return errors.Join(a.store.drop(ctx, secretRequest), a.store.drop(ctx, secretBootstrap))
+}
+
+// keepRenewing tries the values until they work, and ends the term if they have brought another credential.
+func (t *term) keepRenewing(ctx context.Context, held *credential) {
+	for pause := firstPause; sleep(ctx, wait.Jitter(pause, 0.25)); pause = min(2*pause, lastPause) {
+		next, err := t.renew(ctx, held)
+		if err == nil && next == held {
+			err = t.dropValues(ctx)
+		}
+		if ctx.Err() != nil {
+			return
+		}
+		t.complain("joining", err)
+		if next != held {
+			t.end(errors.New("the agent's new values work now: starting afresh"))
+		}
+		if err == nil {
+			return
+		}
+	}
 }
 
 // check says why the term cannot go on with the Cluster as it is now.

@@ -38,8 +38,9 @@ func Digest(request fleet.ClusterRegistrationSpec) string {
 }
 
 // RequestName names an agent's ClusterRegistration, so that a retry makes no second one.
-func RequestName(request fleet.ClusterRegistrationSpec) string {
-	return "request-" + naming.Hash(request.ClientID, request.ClientRandom)[:16]
+// A retry with another token does, since only the token that a request names can read its answer.
+func RequestName(request fleet.ClusterRegistrationSpec, tokenName string) string {
+	return "request-" + naming.Hash(request.ClientID, request.ClientRandom, tokenName)[:16]
 }
 
 // IsReservedLabel reports whether a label is one that no agent may give its own Cluster.
