@@ -46,6 +46,8 @@ const (
 	AnnotationEndedIdentity = "drover.io/ended-identity"
 	// AnnotationRegistration is, on a Cluster, a digest of the registration that its agent joined by.
 	AnnotationRegistration = "drover.io/registration"
+	// AnnotationAnswered holds the UID that a ClusterRegistration had when it was taken up, which gives a restored one away.
+	AnnotationAnswered = "drover.io/answered"
 	// AnnotationRetiring marks a Bundle that stays only until others have taken over its objects.
 	AnnotationRetiring = "drover.io/retiring"
 	// AnnotationSuccessors lists, as name:generation, the Bundles that a retiring one waits for.

@@ -128,10 +128,13 @@ func setContact(cluster *fleet.Cluster, contact deployer.Contact) {
 	if contact.Swept {
 		note(fleet.ConditionLeftovers, "Untouched", contact.Leftovers)
 	}
-	note(fleet.ConditionUnsupported, "NoEffect", unsupported(cluster.Spec))
+	note(fleet.ConditionUnsupported, "NoEffect", unsupported(cluster))
 }
 
-func unsupported(spec fleet.ClusterSpec) string {
+func unsupported(cluster *fleet.Cluster) string {
+	spec := cluster.Spec
+	// A generation that was handled, by Fleet or while the Cluster was pushed to, asks for nothing any more.
+	redeploy := spec.RedeployAgentGeneration != 0 && spec.RedeployAgentGeneration != ptr.Deref(cluster.Status.AgentDeployedGeneration, 0)
 	var fields []string
 	for _, field := range []struct {
 		name string
@@ -145,6 +148,7 @@ func unsupported(spec fleet.ClusterSpec) string {
 		{"agentTolerations", len(spec.AgentTolerations) > 0},
 		{"hostNetwork", spec.HostNetwork != nil},
 		{"privateRepoURL", spec.PrivateRepoURL != ""},
+		{"redeployAgentGeneration", redeploy},
 	} {
 		if field.set {
 			fields = append(fields, field.name)

@@ -7,6 +7,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
@@ -54,19 +56,24 @@ func (h *handler) reconcileAccess(ctx context.Context, name types.NamespacedName
 		return h.apply(ctx, set, nil)
 	}
 	err := h.provideAccess(ctx, c, set)
-	if err != nil && ctx.Err() == nil && !errors.Is(err, errNoBearerYet) {
+	if err != nil && ctx.Err() == nil && !errors.Is(err, errNoBearerYet) && !apierrors.IsConflict(err) {
 		h.Recorder.Eventf(c, corev1.EventTypeWarning, "AgentAccessFailed", "Giving the agent its account and rights failed, and is retried: %v", err)
 	}
 	return err
 }
 
 func (h *handler) provideAccess(ctx context.Context, c *fleet.Cluster, set applyset.Set) error {
-	if claimOf(c) == "" {
-		return h.apply(ctx, set, h.rights(c))
-	}
 	live, err := h.sets.Members(ctx, set)
 	if err != nil {
 		return err
+	}
+	if mended := withLostClaim(c, live); mended != nil {
+		// The change starts the next pass.
+		_, err := h.Clusters.Update(mended)
+		return err
+	}
+	if claimOf(c) == "" {
+		return h.apply(ctx, set, h.rights(c))
 	}
 	if err := h.provideNamespace(ctx, accountNamespace); err != nil {
 		return err
@@ -75,6 +82,20 @@ func (h *handler) provideAccess(ctx context.Context, c *fleet.Cluster, set apply
 		return err
 	}
 	return h.awaitBearer(ctx, agentAccount(c), live)
+}
+
+// withLostClaim returns the Cluster with the annotation that a "kubectl replace" took from it, or nil if it lost none.
+// An agent writes the status, so that is believed only where it names the account that the server has made already.
+func withLostClaim(c *fleet.Cluster, live map[applyset.Key]applyset.Object) *fleet.Cluster {
+	if claimOf(c) != "" || c.Status.Agent.Registration == "" {
+		return nil
+	}
+	mended := c.DeepCopy()
+	metav1.SetMetaDataAnnotation(&mended.ObjectMeta, fleet.AnnotationRegistration, c.Status.Agent.Registration)
+	if live[agentAccount(mended).key("ServiceAccount")] == nil {
+		return nil
+	}
+	return mended
 }
 
 // rights are all that an agent may do. While a Cluster is pushed to, its agent keeps its account and may do nothing.

@@ -74,11 +74,15 @@ func (h *handler) publish(ctx context.Context, owner types.NamespacedName, outco
 	return nil
 }
 
-// isOpen reports whether a request wants an answer. It deletes one that has lapsed, or whose Cluster is no longer its own.
+// isOpen reports whether a request wants an answer. It deletes one that has lapsed, comes from a backup, or whose Cluster is no longer its own.
 func (h *handler) isOpen(request *fleet.ClusterRegistration) (bool, error) {
 	if request.DeletionTimestamp != nil || request.Status.Granted && status.Find(request.Status.Conditions, fleet.ConditionReady) == nil {
 		// Fleet granted it, and it owns the account that its agent still uses.
 		return false, nil
+	}
+	if uid, answered := request.Annotations[fleet.AnnotationAnswered]; answered && uid != string(request.UID) {
+		// It would pass for a new one, and make a twin of a Cluster that is yet to be restored, or take its name.
+		return false, ignoreStale(h.requests.Delete(request.Namespace, request.Name, exactly(request)))
 	}
 	lapsed := time.Since(request.CreationTimestamp.Time) >= answerLasts
 	if name := request.Status.ClusterName; name != "" {
@@ -96,6 +100,10 @@ func (h *handler) isOpen(request *fleet.ClusterRegistration) (bool, error) {
 		if isOwn(c) && collected(c) {
 			return false, h.report(outcome{request: request, cluster: c})
 		}
+		if c != nil && claimOf(c) == "" && c.Status.Agent.Registration == enrollment.Digest(request.Spec) {
+			// The Cluster is about to get its claim back.
+			return false, nil
+		}
 		lapsed = lapsed || !isOwn(c)
 	}
 	if lapsed {
@@ -105,6 +113,15 @@ func (h *handler) isOpen(request *fleet.ClusterRegistration) (bool, error) {
 }
 
 func (h *handler) decide(ctx context.Context, request *fleet.ClusterRegistration) outcome {
+	if _, answered := request.Annotations[fleet.AnnotationAnswered]; !answered {
+		next := request.DeepCopy()
+		metav1.SetMetaDataAnnotation(&next.ObjectMeta, fleet.AnnotationAnswered, string(request.UID))
+		marked, err := h.requests.Update(next)
+		if err != nil {
+			return outcome{request: request, err: err}
+		}
+		request = marked
+	}
 	o := outcome{request: request}
 	if o.cluster, o.err = h.claim(ctx, request); o.err == nil {
 		o.bearer, o.err = h.credentialOf(ctx, o.cluster)
