@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"context"
 	"fmt"
 	"net/http"
 	"os"
@@ -93,8 +94,11 @@ func (s shipment) replica(t *testing.T) *installation {
 	})
 	noError(t, in.up())
 	for _, probe := range []*corev1.Probe{container.LivenessProbe, container.ReadinessProbe} {
-		_, err := in.Fetch(t.Context(), probe.HTTPGet.Path)
-		noError(t, err)
+		// A replica that comes to lead is not ready while it fills its caches.
+		noError(t, in.Await(t.Context(), func(ctx context.Context) error {
+			_, err := in.Fetch(ctx, probe.HTTPGet.Path)
+			return err
+		}))
 	}
 	return in
 }

@@ -95,3 +95,27 @@ func (s shipment) replacesItsLeader(t *testing.T) {
 		}
 	}
 }
+
+func TestServerThatCannotWorkSaysWhy(t *testing.T) {
+	w := newWorkspace(t)
+	// Its caches never fill, so it does nothing beside the shared server.
+	proxy := w.NewProxy(w.API, "")
+	proxy.Inject(sandbox.Fault{Path: "/api/v1/configmaps", Status: http.StatusForbidden})
+	leases := w.NS + "-leases"
+	server, err := theSandbox(t).Daemon("server", theBinary(t), proxy.Kubeconfig(), "server", "--controllers=helmchart", "--skip-crds", "--leader-elect-namespace="+leases)
+	noError(t, err)
+	t.Cleanup(func() { server.Kill() })
+	noError(t, server.Start())
+	says := func(text string) check {
+		return func() error {
+			return expect(strings.Contains(server.Log(), text), "the server has not said %q:\n%s", text, server.Log())
+		}
+	}
+	w.Eventually(says("(" + leases + "/drover-helmchart): namespaces"))
+
+	w.Namespace(leases)
+	w.Eventually(says("Failed to watch (*v1.ConfigMap)"))
+	if _, err := server.Fetch(t.Context(), "/readyz"); err == nil {
+		t.Error("a leader without its caches is ready")
+	}
+}

@@ -41,7 +41,7 @@ func (f *daemonFlags) ended(log *logrus.Entry, err error) error {
 
 // start sets up logging, and finds the cluster.
 func (f *daemonFlags) start(cmd *cobra.Command) (*rest.Config, *logrus.Entry, error) {
-	log, err := process.NewLog(cmd.ErrOrStderr(), f.logFormat, f.debug)
+	log, err := process.NewLog(cmd.Context(), cmd.ErrOrStderr(), f.logFormat, f.debug)
 	if err != nil {
 		return nil, nil, err
 	}

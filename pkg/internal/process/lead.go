@@ -94,6 +94,8 @@ func Lead(ctx context.Context, config *rest.Config, leases []types.NamespacedNam
 	return err
 }
 
+var errNotItsTurn = errors.New("another Lease comes first")
+
 // A candidate stands for one Lease. Leases are taken in turn, so that two processes never hold one
 // each. But all are read from the start: an elector counts a Lease's duration from when it first
 // saw it, and would otherwise wait out a dead leader's Leases one after the other.
@@ -110,7 +112,7 @@ func (c *candidate) awaitTurn(ctx context.Context) error {
 	case <-ctx.Done():
 		return ctx.Err()
 	case <-time.After(retryPeriod):
-		return errors.New("another Lease comes first")
+		return errNotItsTurn
 	}
 }
 

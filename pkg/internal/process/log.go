@@ -2,18 +2,20 @@
 package process
 
 import (
+	"context"
 	"fmt"
 	"io"
 	"log"
 
-	"github.com/go-logr/logr/funcr"
+	"github.com/go-logr/logr"
 	lassolog "github.com/rancher/lasso/pkg/log"
 	"github.com/sirupsen/logrus"
 	"k8s.io/klog/v2"
 )
 
 // NewLog returns the process's logger, and routes the libraries' own logs through it. format is text or json.
-func NewLog(out io.Writer, format string, debug bool) (*logrus.Entry, error) {
+// Once ctx has ended, the libraries' errors are taken to come of stopping.
+func NewLog(ctx context.Context, out io.Writer, format string, debug bool) (*logrus.Entry, error) {
 	logger := logrus.New()
 	switch format {
 	case "text":
@@ -33,7 +35,7 @@ func NewLog(out io.Writer, format string, debug bool) (*logrus.Entry, error) {
 	logrus.SetFormatter(logger.Formatter)
 	logrus.SetLevel(logrus.WarnLevel)
 	lassolog.Infof, lassolog.Debugf, lassolog.Errorf = logger.Debugf, logger.Tracef, logger.Warnf
-	klog.SetLogger(funcr.New(func(_, args string) { logger.Debug("client-go: ", args) }, funcr.Options{}))
+	klog.SetLogger(logr.New(newClientLog(ctx, logger)))
 	// Helm warns through the standard library's logger, and quotes values when it does.
 	log.SetOutput(io.Discard)
 	return logrus.NewEntry(logger), nil

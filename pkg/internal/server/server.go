@@ -91,6 +91,7 @@ func Run(ctx context.Context, options Options) error {
 func runControllers(stop, lease context.Context, options controllers.Options, listener *process.Listener, log *logrus.Entry) (err error) {
 	ctx, cancel := context.WithCancel(lease)
 	defer cancel()
+	listener.SetReady("filling the caches: if this lasts, see the log")
 	if options.Factory, err = controllers.NewFactory(options.Config); err != nil {
 		return err
 	}
