@@ -8,11 +8,18 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
+	"reflect"
 	"slices"
+	"strings"
 
 	"github.com/rancher/lasso/pkg/controller"
+	corev1 "k8s.io/api/core/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/rest"
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
@@ -66,6 +73,31 @@ func AddToScheme(scheme *runtime.Scheme) error {
 // NewFactory returns a factory for Register, on a scheme of its own. It serves one call of Register.
 func NewFactory(config *rest.Config) (controller.SharedControllerFactory, error) {
 	return clients.NewFactory(config, "")
+}
+
+// checkFactory refuses a factory whose caches would hold other Go types than the handlers expect.
+func checkFactory(factory controller.SharedControllerFactory, apis []API) error {
+	own := runtime.NewScheme()
+	if err := clients.AddToScheme(own); err != nil {
+		return err
+	}
+	needed := map[string]bool{
+		corev1.GroupName: true, rbacv1.GroupName: serves(apis, Fleet),
+		groups[Fleet]: serves(apis, Fleet), groups[HelmChart]: serves(apis, HelmChart),
+	}
+	types := own.AllKnownTypes()
+	for _, kind := range slices.SortedFunc(maps.Keys(types), func(a, b schema.GroupVersionKind) int { return strings.Compare(a.String(), b.String()) }) {
+		listType := types[kind.GroupVersion().WithKind(kind.Kind+"List")]
+		if !needed[kind.Group] || listType == nil || listType.PkgPath() == reflect.TypeFor[metav1.List]().PkgPath() {
+			continue
+		}
+		object, list, err := factory.SharedCacheFactory().SharedClientFactory().NewObjects(kind)
+		if err != nil || reflect.TypeOf(object) != reflect.PointerTo(types[kind]) || reflect.TypeOf(list) != reflect.PointerTo(listType) {
+			return fmt.Errorf("the Factory's scheme does not bind %s and its list to the types of %s: give Drover a factory of its own, from NewFactory",
+				kind.GroupKind(), listType.PkgPath())
+		}
+	}
+	return nil
 }
 
 // Tasks lets a host stop gently. Its zero value is ready to use.

@@ -129,6 +129,9 @@ func Register(ctx context.Context, options Options) error {
 	if err := options.Validate(); err != nil {
 		return err
 	}
+	if err := checkFactory(options.Factory, options.APIs); err != nil {
+		return err
+	}
 	s, err := newShared(ctx, options)
 	if err != nil {
 		return err
