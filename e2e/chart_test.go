@@ -207,7 +207,7 @@ func rendered[T any](t *testing.T, result commandResult, kind string) (objects [
 
 func TestChartTakesRanchersValues(t *testing.T) {
 	t.Parallel()
-	result := renderChart(t, "fleet", `
+	const ranchers = `
 apiServerURL: https://rancher.example.com
 apiServerCA: ""
 agentTLSMode: system-store
@@ -216,11 +216,11 @@ bootstrap: {enabled: false, agentNamespace: cattle-fleet-local-system}
 gitops: {enabled: false}
 proxy: http://proxy.example.com:3128
 noProxy: .svc,10.0.0.0/8
-priorityClassName: rancher-critical
-controllers: {helmchart: false}`)
+priorityClassName: rancher-critical`
+	result, fleetOnly := renderChart(t, "fleet", ranchers), renderChart(t, "fleet", ranchers+"\ncontrollers: {helmchart: false}")
 	pod := rendered[appsv1.Deployment](t, result, "Deployment")[0].Spec.Template.Spec
 	container := pod.Containers[0]
-	for _, arg := range []string{"--controllers=fleet", "--api-server-url=https://rancher.example.com", "--api-server-ca=", "--skip-local-cluster", "--skip-gitrepos"} {
+	for _, arg := range []string{"--controllers=fleet,helmchart", "--api-server-url=https://rancher.example.com", "--api-server-ca=", "--skip-local-cluster", "--skip-gitrepos"} {
 		noError(t, expect(slices.Contains(container.Args, arg), "%q lacks %s", container.Args, arg))
 	}
 	// Help is printed only once every flag has been understood.
@@ -231,7 +231,9 @@ controllers: {helmchart: false}`)
 		expect(pod.PriorityClassName == "rancher-critical", "the priority is %q", pod.PriorityClassName),
 		expect(slices.Contains(container.Env, corev1.EnvVar{Name: "HTTPS_PROXY", Value: "http://proxy.example.com:3128"}) &&
 			slices.Contains(container.Env, corev1.EnvVar{Name: "NO_PROXY", Value: ".svc,10.0.0.0/8"}), "the environment is %v", container.Env),
-		expect(!strings.Contains(result.Stdout, "cluster-admin") && !strings.Contains(result.Stdout, "helm.cattle.io"), "there are rights to spare:\n%s", result.Stdout),
+		expect(strings.Contains(result.Stdout, "name: cluster-admin"), "HelmCharts are served without cluster-admin:\n%s", result.Stdout),
+		expect(fleetOnly.Code == 0 && !strings.Contains(fleetOnly.Stdout, "cluster-admin") && !strings.Contains(fleetOnly.Stdout, "helm.cattle.io"),
+			"without HelmCharts there are rights to spare:\n%s%s", fleetOnly.Stdout, fleetOnly.Stderr),
 	))
 }
 
@@ -249,6 +251,15 @@ func TestChartRunsBeforeThereIsAPodNetwork(t *testing.T) {
 		expect(slices.Contains(pod.Containers[0].Args, "--listen=:9440") && pod.Containers[0].Ports[0].ContainerPort == 9440, "the port is not 9440: %+v", pod.Containers[0]),
 		expect(spec.Strategy.RollingUpdate.MaxSurge.IntValue() == 0, "a new pod would wait for the old one's port"),
 	))
+	for affinity, want := range map[string]string{
+		"{}":                    "node-role.kubernetes.io/control-plane",
+		"{podAntiAffinity: {}}": "node-role.kubernetes.io/control-plane",
+		"{nodeAffinity: {requiredDuringSchedulingIgnoredDuringExecution: {nodeSelectorTerms: [{matchExpressions: [{key: own, operator: Exists}]}]}}}": `"own"`,
+	} {
+		result := renderChart(t, "drover", "{hostNetwork: true, affinity: "+affinity+"}")
+		nodes := toJSON(rendered[appsv1.Deployment](t, result, "Deployment")[0].Spec.Template.Spec.Affinity.NodeAffinity)
+		noError(t, expect(strings.Contains(nodes, want), "the affinity %s chooses the nodes %s", affinity, nodes))
+	}
 }
 
 func TestChartShipsAlertRules(t *testing.T) {

@@ -116,7 +116,7 @@ priorityClassName: ""
 nodeSelector:
   kubernetes.io/os: linux
 tolerations: []
-# Empty spreads the replicas over nodes.
+# Empty spreads the replicas over nodes. With hostNetwork the pod keeps to the control plane, unless this has a nodeAffinity.
 affinity: {}
 podLabels: {}
 podAnnotations: {}

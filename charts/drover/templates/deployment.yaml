@@ -71,12 +71,12 @@ spec:
                 topologyKey: kubernetes.io/hostname
                 labelSelector:
                   matchLabels: {{- include "drover.selector" . | nindent 20 }}
-        {{- if $v.hostNetwork }}
+        {{- end }}
+        {{- if and $v.hostNetwork (not (hasKey ($v.affinity | default dict) "nodeAffinity")) }}
         nodeAffinity:
           requiredDuringSchedulingIgnoredDuringExecution:
             nodeSelectorTerms:
               - matchExpressions: [{key: node-role.kubernetes.io/control-plane, operator: Exists}]
-        {{- end }}
         {{- end }}
       containers:
         - name: drover
