@@ -137,15 +137,56 @@ func TestAgentOutlivesItsClusterNamespaceAndFollowsItsCluster(t *testing.T) {
 	w.Eventually(one.Agent.Serving)
 	rotate("pulled again")
 
-	// The management cluster moves to another address.
-	values := w.Token("moved", "")
-	values.URL = w.NewProxy(w.API, "/moved").URL
-	one.Link.Cut()
+	// A manifest replaces the Cluster, without what the server had noted on it.
+	account, claim := one.Agent.credential(), w.Meta(fleetCluster, "one").Annotations["drover.io/registration"]
+	w.Patch(fleetCluster, "one", "{metadata: {annotations: null}, spec: {redeployAgentGeneration: 1}}")
+	w.Eventually(w.Field(fleetCluster, "one", `.metadata.annotations.drover\.io/registration`, claim),
+		w.Condition(fleetCluster, "one", "Unsupported", corev1.ConditionTrue, "redeployAgentGeneration"))
+	rotate("replaced")
+	w.Now(account.may("GET /api/v1/namespaces/" + one.ClusterNS + "/secrets"))
+
+	// The management cluster moves to another address, which is not live at first.
+	values, moved := w.Token("moved", ""), w.NewProxy(w.API, "/moved")
+	values.URL = moved.URL
+	moved.Cut()
 	one.Agent.With(&values).Launch()
-	w.Eventually(one.Agent.Serving)
+	w.Eventually(one.Agent.Says("staying with"), one.Agent.Serving)
+	moved.Restore()
+	w.Eventually(one.Agent.Says("Serving Cluster $NS/one of " + moved.URL))
+	one.Link.Cut()
 	one.Agent.With(nil).Launch()
 	rotate("moved")
 	w.Now(w.clusterCount(1))
+}
+
+func TestAgentTriesAgainWithAnotherToken(t *testing.T) {
+	w := newWorkspace(t)
+	first, link := w.Token("first", ""), w.NewProxy(w.API, "")
+	first.URL = link.URL
+	link.Inject(sandbox.Fault{Path: "/namespaces/" + answerNamespace + "/", Status: http.StatusForbidden})
+	agent := w.NewAgent(downstream(t, 0), downstream(t, 0).Kubeconfig())
+	agent.With(&first).Launch()
+	w.Eventually(w.clusterCount(1))
+
+	second := w.Token("second", "")
+	agent.With(&second).Launch()
+	w.Eventually(agent.Serving)
+	w.Now(w.clusterCount(1))
+}
+
+func TestRestoredRegistrationMakesNoCluster(t *testing.T) {
+	w := newWorkspace(t)
+	w.Apply("{apiVersion: fleet.cattle.io/v1alpha1, kind: Cluster, metadata: {name: edge}, spec: {clientID: edge}}")
+	w.bearer(w.Token("join", "").Token).register("old", "", fleet.ClusterRegistrationSpec{ClientID: "edge", ClientRandom: w.NS})
+	w.Eventually(w.Ready("ClusterRegistration", "old"))
+	backup := get[fleet.ClusterRegistration](w, "old")
+	w.Delete(fleetCluster, "edge")
+	w.Eventually(w.clusterCount(0), w.Absent("ClusterRegistration", "old"))
+
+	w.Apply(fmt.Sprintf("{apiVersion: fleet.cattle.io/v1alpha1, kind: ClusterRegistration, metadata: {name: old, annotations: %s}, spec: %s}",
+		toJSON(backup.Annotations), toJSON(backup.Spec)))
+	w.Eventually(w.Absent("ClusterRegistration", "old"))
+	w.Now(w.clusterCount(0))
 }
 
 func TestAgentIsHeldByASchedule(t *testing.T) {

@@ -120,3 +120,20 @@ func TestKillAtEachPointOfAnOperation(t *testing.T) {
 		w.Eventually(i.finished())
 	}
 }
+
+// The engine is the server's, so one point of each operation is enough.
+func TestAgentIsKilledInEachOperation(t *testing.T) {
+	w := pulledWorkspace(t)
+	op := viaHelmOp(w)
+	var all []*interruption
+	for _, operation := range []string{"install", "upgrade", "rollback", "removal"} {
+		all = append(all, &interruption{releaser: op, operation: operation, allowed: 3})
+	}
+	lift, agent := interrupt(w, all), w.sites[0].Agent
+	agent.Kill()
+	lift()
+	agent.Launch()
+	for _, i := range all {
+		w.Eventually(i.finished())
+	}
+}

@@ -149,7 +149,7 @@ func TestUpgradeMergesThreeWays(t *testing.T) {
 }
 
 func TestCRDsAreUpgradedFirstAndKept(t *testing.T) {
-	throughBothAPIs(t, func(w *workspace, r *releaser) {
+	everywhere(t, func(w *workspace, r *releaser) {
 		const crd, kind = "widgets.$NS.example.com", "CustomResourceDefinition"
 		w.Repo.Publish(sandbox.App("app", "2.0.0").With("crds/widget.yaml", widgetCRD(w, "Namespaced", "old: {type: string}")))
 		w.Repo.Publish(sandbox.App("app", "3.0.0").With("crds/widget.yaml", widgetCRD(w, "Namespaced", "new: {type: string}")))

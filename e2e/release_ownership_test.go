@@ -42,14 +42,15 @@ func TestReleaseMoveThatFailsGivesObjectsBack(t *testing.T) {
 }
 
 func TestReleaseIsRenamed(t *testing.T) {
-	w := newWorkspace(t)
-	one := w.Cluster("one")
-	values := valuesWith(w, "", clusterRoleYAML("$NS", "get"), configMapYAML("fixed", "a"))
-	w.HelmOp("web", "helm: {releaseName: old, values: "+values+"}")
-	w.Eventually(w.Ready("HelmOp", "web"), one.Deployed("old", 1))
-	survives := allOf(one.Survives("ClusterRole", "$NS"), one.Survives("ConfigMap", "fixed"))
-	w.HelmOp("web", "helm: {releaseName: new, values: "+values+"}")
-	w.Eventually(w.Ready("HelmOp", "web"), one.Deployed("new", 1), one.NoRelease("old"), one.Absent("ConfigMap", "old"), survives)
+	inEachPlacement(t, func(_ *testing.T, w *workspace) {
+		one := w.Cluster("one")
+		values := valuesWith(w, "", clusterRoleYAML("$NS", "get"), configMapYAML("fixed", "a"))
+		w.HelmOp("web", "helm: {releaseName: old, values: "+values+"}")
+		w.Eventually(w.Ready("HelmOp", "web"), one.Deployed("old", 1))
+		survives := allOf(one.Survives("ClusterRole", "$NS"), one.Survives("ConfigMap", "fixed"))
+		w.HelmOp("web", "helm: {releaseName: new, values: "+values+"}")
+		w.Eventually(w.Ready("HelmOp", "web"), one.Deployed("new", 1), one.NoRelease("old"), one.Absent("ConfigMap", "old"), survives)
+	})
 }
 
 func TestUpgradeRefusesSomeoneElsesObject(t *testing.T) {
