@@ -42,7 +42,8 @@ func (s shipment) replacesItsLeader(t *testing.T) {
 		old, standby := leader, s.replica(t)
 		replicas = append(replicas, standby)
 		var overlap, held atomic.Pointer[sandbox.Request]
-		standby.API.Inject(sandbox.Fault{
+		// Only the first fault that matches applies, so this one must be gone when the standby has its turn to be ended.
+		defer standby.API.Inject(sandbox.Fault{
 			Match: func(r sandbox.Request) bool { return r.IsWrite() && !strings.Contains(r.Path, "/leases") },
 			Do: func(r sandbox.Request) {
 				// A leader that has given up its Leases may take a moment more to exit.
@@ -50,7 +51,7 @@ func (s shipment) replacesItsLeader(t *testing.T) {
 					overlap.Store(&r)
 				}
 			},
-		})
+		})()
 		letThrough := old.API.Inject(sandbox.Fault{Method: http.MethodPatch, Path: "/apps/configmaps/web", Hang: true, Do: func(r sandbox.Request) { held.Store(&r) }})
 		upgrade(round)
 		w.Eventually(func() error { return expect(held.Load() != nil, "no upgrade is under way") }, apps.Release("web", 0, release.StatusPendingUpgrade))

@@ -21,6 +21,13 @@ const (
 	maxLeftovers = 10
 )
 
+// leftover is a release or a copy that bears another identity.
+type leftover struct {
+	name string
+	// near marks one of this Cluster's workspace. It is likelier an earlier Cluster's than another installation's, and is named first.
+	near bool
+}
+
 // sweep removes the releases and copies that bear this Cluster's identity and have no
 // deployment, and reports those that bear another.
 func (d *Deployer) sweep(ctx context.Context) error {
@@ -34,7 +41,7 @@ func (d *Deployer) sweep(ctx context.Context) error {
 		declared[d.ownerOf(bd).Marks().Owner], present[bd.Name] = true, true
 	}
 	var orphans []release.Found
-	var leftovers []string
+	var leftovers []leftover
 	scope := release.Owner{Scope: d.Identity}.Marks().Scope
 	for _, r := range found {
 		switch {
@@ -42,7 +49,7 @@ func (d *Deployer) sweep(ctx context.Context) error {
 		case r.Marks.Scope == scope:
 			orphans = append(orphans, r)
 		default:
-			leftovers = append(leftovers, "release "+r.String())
+			leftovers = append(leftovers, leftover{"release " + r.String(), strings.HasPrefix(r.OwnerName, ownerKind+" "+d.Cluster.Namespace+"/")})
 		}
 	}
 	err = d.removeOrphans(ctx, orphans, present)
@@ -68,7 +75,7 @@ func (d *Deployer) removeOrphans(ctx context.Context, orphans []release.Found, p
 		if declared[orphan.Marks.Owner] {
 			continue
 		}
-		d.Log.WithField("release", orphan.Ref).Infof("Removing a release whose deployment is gone: it was of %s", orphan.OwnerName)
+		d.Log.WithField("release", orphan.String()).Infof("Removing a release whose deployment is gone: it was of %s", orphan.OwnerName)
 		if err := d.Site.Releases.Sweep(ctx, orphan); err != nil {
 			errs, stillRunning[orphan.Namespace] = append(errs, err), true
 		}
@@ -82,7 +89,7 @@ func (d *Deployer) removeOrphans(ctx context.Context, orphans []release.Found, p
 }
 
 // strangeCopies names the copies that some other Cluster delivered, and that no deployer here looks after.
-func (d *Deployer) strangeCopies(ctx context.Context) (names []string) {
+func (d *Deployer) strangeCopies(ctx context.Context) (found []leftover) {
 	sets := d.copies.delivered.Sets
 	for _, set := range sets.Sets(site.PurposeDelivered) {
 		if d.copies.delivered.Serves(site.IdentityOf(set)) {
@@ -91,17 +98,25 @@ func (d *Deployer) strangeCopies(ctx context.Context) (names []string) {
 		members, _ := sets.Members(ctx, set)
 		for key, live := range members {
 			if len(keepersOf(live)) == 0 {
-				names = append(names, key.String())
+				found = append(found, leftover{key.String(), set.Namespace == d.Cluster.Namespace})
 			}
 		}
 	}
-	return names
+	return found
 }
 
-func (d *Deployer) reportLeftovers(names []string, sweepErr error) {
-	var parts []string
-	if len(names) > 0 {
-		slices.Sort(names)
+func (d *Deployer) reportLeftovers(found []leftover, sweepErr error) {
+	var near, far, parts []string
+	for _, l := range found {
+		if l.near {
+			near = append(near, l.name)
+		} else {
+			far = append(far, l.name)
+		}
+	}
+	slices.Sort(near)
+	slices.Sort(far)
+	if names := append(near, far...); len(names) > 0 {
 		if extra := len(names) - maxLeftovers; extra > 0 {
 			names = append(names[:maxLeftovers], fmt.Sprintf("and %d more", extra))
 		}

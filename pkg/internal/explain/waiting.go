@@ -46,7 +46,10 @@ func waiting(bundle *preview.Bundle, d preview.Decision, bd *fleet.BundleDeploym
 	}
 	if d.Release != nil {
 		for _, c := range d.Release.Copies {
-			add(c.Err != nil, "%v", c.Err)
+			if add(c.Err != nil, "%v", c.Err); c.Err != nil {
+				// As on the Bundle, the source's trouble stands for whatever the deployer says of it.
+				seen.State, seen.Message = fleet.ErrApplied, ""
+			}
 		}
 	}
 	if seen.State != fleet.Ready && d.Deploy && (bd == nil || bd.Status.AppliedDeploymentID != bd.Spec.DeploymentID) {

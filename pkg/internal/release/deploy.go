@@ -48,7 +48,7 @@ func (op *operation) deploy(chart Chart, crds []item, redo bool) error {
 	if err != nil {
 		return op.fail(name, err)
 	}
-	op.engine.connection.Log.WithField("release", op.ref).Infof("Finished the %s: revision %d of chart %s %s", name, op.begun.Version, chart.Name(), chart.Metadata.Version)
+	op.engine.connection.Log.WithField("release", op.ref.String()).Infof("Finished the %s: revision %d of chart %s %s", name, op.begun.Version, chart.Name(), chart.Metadata.Version)
 	return op.supersede()
 }
 

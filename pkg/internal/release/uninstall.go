@@ -27,7 +27,7 @@ func (op *operation) uninstall() error {
 		// A failed hook is worth another try here: nothing else would end the removal.
 		return op.desired.Secrets.Error(fmt.Errorf("uninstalling release %s failed: %s", op.ref, err.Error()))
 	}
-	op.engine.connection.Log.WithField("release", op.ref).Info("Uninstalled the release")
+	op.engine.connection.Log.WithField("release", op.ref.String()).Info("Uninstalled the release")
 	return nil
 }
 

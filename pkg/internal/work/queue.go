@@ -184,7 +184,7 @@ func (q *Queue[K]) finish(key K, err error) {
 	if err == nil || fault.IsPermanent(err) && fault.Delay(err) == 0 || q.ctx.Err() != nil {
 		t.failures = 0
 	} else {
-		q.options.Log.WithField("key", key).Debugf("Will retry: %v", err)
+		q.options.Log.WithField("key", fmt.Sprint(key)).Debugf("Will retry: %v", err)
 		delay := min(firstRetry<<min(t.failures, 10), lastRetry)
 		t.failures++
 		q.schedule(key, wait.Jitter(max(delay, fault.Delay(err)), 0.2))

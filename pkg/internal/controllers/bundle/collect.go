@@ -147,7 +147,7 @@ func (p *pass) deleteIfAbandoned() (bool, error) {
 	if !apierrors.IsNotFound(err) {
 		return false, err
 	}
-	p.Log.WithField("bundle", p.key).Info("Deleting a Bundle whose owner no longer exists")
+	p.Log.WithField("bundle", p.key.String()).Info("Deleting a Bundle whose owner no longer exists")
 	return true, ignoreGone(p.Bundles.Delete(p.key.Namespace, p.key.Name, exactly(p.bundle)))
 }
 
