@@ -193,3 +193,17 @@ func TestWatchesAskOnlyForWhatReleasesOwn(t *testing.T) {
 		t.Errorf("watched %v, for a release of a ConfigMap and a Deployment", watched)
 	}
 }
+
+func TestDriftInAOneOfIsNoImmutableChange(t *testing.T) {
+	w := newWorkspace(t)
+	one := w.Cluster("one")
+	w.HelmOp("web", "{correctDrift: {enabled: true}, helm: {values: "+valuesWith(w, "",
+		strings.Replace(workloadYAML("Deployment", "x", "x", ""), "image: app", "image: app, env: [{name: A, value: declared}]", 1),
+		"{apiVersion: policy/v1, kind: PodDisruptionBudget, metadata: {name: x}, spec: {minAvailable: 1}}")+"}}")
+	w.Eventually(one.Deployed("web", 1))
+	survives := allOf(one.Survives("Deployment", "x"), one.Survives("PodDisruptionBudget", "x"))
+	one.Patch("Deployment", "x", "spec: {replicas: 4, template: {spec: {containers: [{name: app, image: app, env: [{name: A, valueFrom: {fieldRef: {fieldPath: metadata.name}}}]}]}}}")
+	one.Patch("PodDisruptionBudget", "x", "spec: {minAvailable: null, maxUnavailable: 1}")
+	w.Eventually(one.Field("Deployment", "x", ".spec.template.spec.containers[0].env[0].value", "declared"), one.Field("PodDisruptionBudget", "x", ".spec.minAvailable", "1"))
+	w.Now(survives, one.Field("Deployment", "x", ".spec.replicas", "4"))
+}

@@ -117,6 +117,7 @@ func TestReleaseHooks(t *testing.T) {
 			jobYAML("tidy", "hook", "helm.sh/hook: post-install, helm.sh/hook-delete-policy: hook-succeeded"),
 			hookYAML("after", "post-delete", sandbox.Ready),
 			hookYAML("test", "test", sandbox.Ready),
+			asHook(claimYAML("ReadWriteOnce"), "helm.sh/hook: 'pre-install,pre-upgrade', helm.sh/hook-delete-policy: hook-failed, helm.sh/hook-weight: '-1'"),
 			"{apiVersion: v1, kind: List, metadata: {annotations: {helm.sh/hook: 'post-install,post-upgrade'}}, items: [" + configMapYAML("listed", "a") + "]}",
 		}
 		r.At.API.SetWorkloads(w.NS, "before", sandbox.Unready)
@@ -127,9 +128,10 @@ func TestReleaseHooks(t *testing.T) {
 		w.Eventually(r.Running("web", 1))
 		w.Now(r.At.Absent("Job", "tidy"), r.At.Absent("Job", "after"), r.At.Absent("Job", "test"), r.At.Exists("ConfigMap", "listed"))
 
+		claim := allOf(r.At.Survives("PersistentVolumeClaim", "x"), r.At.Field("PersistentVolumeClaim", "x", ".metadata.deletionTimestamp", ""))
 		ranAgain, survives := r.At.Replaced("Job", "before"), r.At.Survives("ConfigMap", "web")
 		r.Declare("web", declared{Values: "a: 2", Objects: hooks})
-		w.Eventually(r.Running("web", 2), ranAgain, survives)
+		w.Eventually(r.Running("web", 2), ranAgain, survives, claim)
 
 		untouched := r.At.Untouched("ConfigMap", "web")
 		r.Declare("web", declared{Objects: append(hooks, hookYAML("migrate", "pre-upgrade", sandbox.Failed))})

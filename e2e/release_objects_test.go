@@ -178,16 +178,19 @@ func TestCRDsGoOnlyWithDeleteCRDResources(t *testing.T) {
 		return strings.NewReplacer("widget", name, "Widget", "X"+name).Replace(widgetCRD(w, "Namespaced", ""))
 	}
 	w.Repo.Publish(sandbox.App("app", "2.0.0").With("crds/a.yaml", crd("filed")))
+	precious := strings.Replace(crd("gem"), "metadata: {", "metadata: {annotations: {helm.sh/resource-policy: keep}, ", 1)
 	// A forced namespace does not refuse the crds directory, and a template may use the definition beside it.
 	w.HelmOp("filed", "{namespace: $NS, deleteCRDResources: true, helm: {version: 2.0.0}}")
-	w.HelmOp("templated", "{deleteCRDResources: true, helm: {timeoutSeconds: 600, values: "+valuesWith(w, "", crd("templated"))+"}}")
+	w.HelmOp("templated", "{deleteCRDResources: true, helm: {timeoutSeconds: 600, values: "+valuesWith(w, "", crd("templated"), precious)+"}}")
 	r.Declare("kept", declared{Objects: []string{widgetCRD(w, "Namespaced", ""), widgetYAML("x", "")}})
 	w.Eventually(r.Running("filed", 1), r.Running("templated", 1), r.Running("kept", 1), r.At.Exists("CustomResourceDefinition", "fileds.$NS.example.com"))
 	for _, name := range []string{"filed", "templated", "kept"} {
 		w.Delete("HelmOp", name)
 	}
-	w.Eventually(r.Gone("kept"), r.At.Absent("CustomResourceDefinition", "fileds.$NS.example.com"), r.At.Absent("CustomResourceDefinition", "templateds.$NS.example.com"))
-	w.Now(r.At.Field("CustomResourceDefinition", "widgets.$NS.example.com", ".metadata.deletionTimestamp", ""))
+	w.Eventually(r.Gone("kept"), r.Gone("templated"), r.At.Absent("CustomResourceDefinition", "fileds.$NS.example.com"), r.At.Absent("CustomResourceDefinition", "templateds.$NS.example.com"))
+	for _, name := range []string{"widgets", "gems"} {
+		w.Now(r.At.Field("CustomResourceDefinition", name+".$NS.example.com", ".metadata.deletionTimestamp", ""))
+	}
 }
 
 func TestUpgradeFromAnAPIThatWasDropped(t *testing.T) {
@@ -259,4 +262,27 @@ func TestValuesAreCheckedAgainstTheSchema(t *testing.T) {
 			w.Eventually(r.Running("web", 2))
 		}
 	})
+}
+
+func TestDisableDNS(t *testing.T) {
+	w := newWorkspace(t)
+	one, values := w.Cluster("one"), valuesWith(w, "", configMapYAML("unresolved", "{{ getHostByName `localhost` | empty }}"))
+	for _, disabled := range []string{"true", "false"} {
+		w.HelmOp("web", "helm: {disableDNS: "+disabled+", values: "+values+"}")
+		w.Eventually(one.Data("ConfigMap", "unresolved", "key", disabled))
+	}
+}
+
+func TestChartDeclaresItsOwnNamespace(t *testing.T) {
+	w := newWorkspace(t)
+	const namespace = "{apiVersion: v1, kind: Namespace, metadata: {name: '{{ .Release.Namespace }}'}}"
+	// A HelmChart uninstalls a failed install before the next, and an atomic HelmOp at once.
+	for _, r := range []*releaser{viaHelmChart(w), viaHelmOp(w)} {
+		own := w.NS + "-" + strings.ToLower(r.Kind)
+		r.Declare("web", declared{Namespace: own, Atomic: true, Objects: []string{namespace, invalidService}})
+		w.Eventually(r.Fails("web", "broken"))
+		survives := allOf(r.At.Survives("Namespace", own), r.At.Field("Namespace", own, ".metadata.deletionTimestamp", ""))
+		r.Declare("web", declared{Namespace: own, Objects: []string{namespace}})
+		w.Eventually(w.Ready(r.Kind, "web"), r.At.In(own).Deployed("web", 1), survives)
+	}
 }

@@ -190,3 +190,45 @@ func TestReleaseOfAChartThatRendersNothing(t *testing.T) {
 		w.Eventually(r.Gone("web"))
 	})
 }
+
+func TestTwoDriversClaimOneRelease(t *testing.T) {
+	w := newWorkspace(t)
+	rival := w.Another()
+	rival.Set("TARGET", w.NS)
+	w.HelmChart("web", "values: {from: secrets}")
+	w.Eventually(w.Ready("HelmChart", "web"))
+	rival.HelmChart("web", "{driver: configmap, targetNamespace: $TARGET, values: {from: configmaps}}")
+	w.Eventually(rival.NotReady("HelmChart", "web", "already belongs to", w.NS+"/web"), w.Values("web", "from: secrets"))
+
+	w.Delete("HelmChart", "web")
+	w.Eventually(w.Absent("HelmChart", "web"), rival.Ready("HelmChart", "web"))
+	w.HelmChart("web", "values: {from: secrets}")
+	w.Eventually(w.NotReady("HelmChart", "web", "already belongs to", rival.NS+"/web"), w.Values("web", "from: configmaps"))
+}
+
+func TestReleaseThatWasLetGoCanBeClaimed(t *testing.T) {
+	w := newWorkspace(t)
+	w.HelmChart("web", "")
+	w.Eventually(w.Ready("HelmChart", "web"))
+	survives := w.Survives("ConfigMap", "web")
+	w.Patch("HelmChart", "web", "metadata: {annotations: {helmcharts.helm.cattle.io/unmanaged: ''}}")
+	w.Delete("HelmChart", "web")
+	w.Eventually(w.Absent("HelmChart", "web"))
+
+	heir := w.Another()
+	heir.HelmChart("web", "targetNamespace: "+w.NS)
+	w.Eventually(heir.Ready("HelmChart", "web"), w.Deployed("web", 1), survives)
+}
+
+func TestRollbackToBeforeAnAdoption(t *testing.T) {
+	w := newWorkspace(t)
+	r := viaHelmOp(w)
+	r.At.Namespace("$NS")
+	for _, value := range []string{"a=1", "a=2"} {
+		r.At.Helm3("upgrade", "--install", "web", "app", "--repo=$REPO", "--set="+value).Output()
+	}
+	w.HelmOp("web", "helm: {values: {a: 2}}")
+	w.Eventually(r.Running("web", 2))
+	r.At.Helm3("rollback", "web", "1").Output()
+	w.Eventually(r.Running("web", 4), r.At.Values("web", "a: 2"))
+}

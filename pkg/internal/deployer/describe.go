@@ -39,6 +39,7 @@ func Describe(bundle string, options fleet.BundleDeploymentOptions, agentScope s
 		setID = naming.Concat("default", bundle, agentScope)
 	}
 	setHash := sha1.Sum([]byte(setID))
+	timeout := time.Duration(min(max(helm.TimeoutSeconds, 0), 1<<30)) * time.Second
 	desired := release.Desired{
 		Ref: release.Ref{Namespace: options.ReleaseNamespace(), Name: cmp.Or(helm.ReleaseName, naming.ReleaseName(bundle))},
 		Inputs: release.Inputs{
@@ -49,7 +50,7 @@ func Describe(bundle string, options fleet.BundleDeploymentOptions, agentScope s
 			EnableDNS:         !helm.DisableDNS,
 		},
 		Options: release.Options{
-			Timeout:              time.Duration(min(max(helm.TimeoutSeconds, 0), 1<<30)) * time.Second,
+			Timeout:              timeout,
 			Wait:                 helm.TimeoutSeconds > 0,
 			WaitForJobs:          helm.WaitForJobs,
 			Atomic:               helm.Atomic,
@@ -58,7 +59,7 @@ func Describe(bundle string, options fleet.BundleDeploymentOptions, agentScope s
 			SkipSchemaValidation: helm.SkipSchemaValidation,
 		},
 		MaxHistory: cmp.Or(max(helm.MaxHistory, 0), defaultMaxHistory),
-		Removal:    release.Removal{Keep: options.KeepResources, DeleteCRDs: options.DeleteCRDResources},
+		Removal:    release.Removal{Keep: options.KeepResources, DeleteCRDs: options.DeleteCRDResources, Timeout: timeout},
 		ChartAnnotations: map[string]string{
 			annotationBundleID:       bundle,
 			annotationAgentNamespace: cmp.Or(agentScope, DefaultAgentNamespace),

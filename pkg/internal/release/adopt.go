@@ -2,9 +2,11 @@ package release
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"reflect"
 	"slices"
+	"strings"
 
 	"helm.sh/helm/v3/pkg/chart"
 
@@ -15,10 +17,7 @@ import (
 // With AdoptNever it also says why not.
 func (h *Handle) claim(d *Desired, latest *revision, incumbent func() Incumbent) (Adoption, error) {
 	ours, theirs := h.owner.Marks(), latest.marks
-	holder := latest.ownerName
-	if holder == "" {
-		holder = "another object"
-	}
+	holder := cmp.Or(latest.ownerName, unnamedOwner)
 	switch {
 	case theirs == ours:
 		return AdoptAlways, nil
@@ -37,7 +36,7 @@ func (h *Handle) claim(d *Desired, latest *revision, incumbent func() Incumbent)
 	case slices.ContainsFunc(d.Succeeds, func(old Owner) bool { return old.Marks() == theirs }):
 		return AdoptAlways, nil
 	case theirs.Scope == ours.Scope || !theirs.OfKind(h.owner.Kind) || h.engine.isOpen(theirs):
-		return AdoptNever, fault.Waiting("release %s already belongs to %s: give one of them another release name or namespace", d.Ref, holder)
+		return AdoptNever, errClash(d.Ref, holder)
 	case h.held == d.Ref:
 		// Taking it back would only make two installations take turns.
 		return AdoptNever, fault.Waiting("release %s was taken over by another Drover installation or Cluster, for %s: remove it from one of the two", d.Ref, holder)
@@ -45,6 +44,13 @@ func (h *Handle) claim(d *Desired, latest *revision, incumbent func() Incumbent)
 		return AdoptAlways, nil
 	}
 	return AdoptNever, fault.Waiting("release %s belongs to %s of another Drover installation or an earlier Cluster: choose another release name, or set takeOwnership to adopt it", d.Ref, holder)
+}
+
+// unnamedOwner stands for an owner whose name another Helm has dropped from the record.
+const unnamedOwner = "another object"
+
+func errClash(ref Ref, holder string) error {
+	return fault.Waiting("release %s already belongs to %s: give one of them another release name or namespace", ref, holder)
 }
 
 func errNotOurs(ref Ref) error {
@@ -59,12 +65,46 @@ func (r *record) incumbent() Incumbent {
 	return incumbent
 }
 
-// madeFrom reports whether a revision came from this chart and these values.
-// A record lacks subcharts, so the chart's version has to stand for those.
+// isAsDesired reports whether the latest revision, which another Helm wrote, may be stamped as the desired one.
+func (op *operation) isAsDesired() (bool, error) {
+	d, latest := op.desired, op.history.latest()
+	enabled, err := d.loadEnabled(op.ctx, d.helmValues())
+	return err == nil && latest.madeFrom(enabled, d.Values), err
+}
+
+// madeFrom reports whether a revision came from this chart, as loadEnabled returns it, and these values.
+//
+// A record lacks the templates of subcharts, and what was done after rendering. A takeover has to
+// go by the rest. A release that was Drover's is deployed again wherever those may differ.
 func (r *record) madeFrom(c Chart, values map[string]any) bool {
+	wasOurs, rolledBack := r.revision().marks.Owner != "", strings.HasPrefix(r.Info.Description, "Rollback to ")
+	if c.PostRender != nil || wasOurs && (rolledBack || len(c.Dependencies()) > 0) {
+		return false
+	}
 	stored := r.incumbent().Chart
-	return c.PostRender == nil && stored.Name == c.Name() && stored.Version == c.Metadata.Version &&
-		sameFiles(r.Chart.Templates, c.Templates) && sameFiles(r.Chart.Files, c.Files) && sameValues(r.Config, values)
+	return stored.Name == c.Name() && stored.Version == c.Metadata.Version && stored.AppVersion == c.Metadata.AppVersion &&
+		slices.EqualFunc(stored.Dependencies, c.Metadata.Dependencies, sameDependency) &&
+		sameFiles(r.Chart.Templates, c.Templates) && sameFiles(r.Chart.Files, c.Files) &&
+		sameValues(withoutBlanks(r.Chart.Values), withoutBlanks(c.Values)) && sameValues(r.Config, values)
+}
+
+func sameDependency(a, b *chart.Dependency) bool {
+	return a != nil && b != nil && a.Name == b.Name && a.Version == b.Version
+}
+
+// withoutBlanks leaves out nulls and empty maps, which Helm's versions merge into a chart's defaults differently.
+func withoutBlanks(defaults map[string]any) map[string]any {
+	kept := map[string]any{}
+	for key, value := range defaults {
+		if inner, isMap := value.(map[string]any); isMap {
+			if inner = withoutBlanks(inner); len(inner) > 0 {
+				kept[key] = inner
+			}
+		} else if value != nil {
+			kept[key] = value
+		}
+	}
+	return kept
 }
 
 func sameFiles(a, b []*chart.File) bool {

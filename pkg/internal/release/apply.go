@@ -6,12 +6,14 @@ import (
 	"fmt"
 	"net/http"
 	"slices"
+	"sync"
 
 	"golang.org/x/sync/errgroup"
 	"helm.sh/helm/v3/pkg/releaseutil"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/drover-io/drover/pkg/internal/applyset"
 	"github.com/drover-io/drover/pkg/internal/fault"
@@ -59,10 +61,14 @@ func (op *operation) byKind(items []item, do func(item) error) error {
 
 // checkOwnership refuses a manifest with an object that exists and is someone else's.
 func (op *operation) checkOwnership(items []item) error {
+	checkTwin := sync.OnceValue(op.checkTwin)
 	return op.each(items, func(i item) error {
 		live, err := op.objects.get(i)
-		if err != nil || live == nil || op.ref.holds(live) {
+		if err != nil || live == nil {
 			return err
+		}
+		if op.ref.holds(live) {
+			return checkTwin()
 		}
 		if live.GetLabels()[applyset.LabelSet] != "" {
 			// Adopting it would give it two writers, and its set would later prune it from under the release.
@@ -136,6 +142,14 @@ func (op *operation) update(want item, live *unstructured.Unstructured, replace 
 		}
 		written, err = op.objects.patch(want, patchType, patch)
 	}
+	if apierrors.IsInvalid(err) && RecreationOf(want.kind()) == RecreateOnRequest {
+		// What someone else has set may exclude a declared field, and that is no immutable change.
+		if patch := displacingPatch(want, op.earlier[want.id()], live, refusedFields(err)); patch != nil {
+			if displaced, again := op.objects.patch(want, types.MergePatchType, patch); !apierrors.IsInvalid(again) {
+				written, err = displaced, again
+			}
+		}
+	}
 	switch {
 	case apierrors.IsInvalid(err):
 		return op.recreate(want, live, err)
@@ -145,9 +159,14 @@ func (op *operation) update(want item, live *unstructured.Unstructured, replace 
 	return written, nil
 }
 
+// ownNamespace is what must stay while the release is wanted, even if the chart declares it.
+func (op *operation) ownNamespace() map[objectID]bool {
+	return map[objectID]bool{{Kind: kindNamespace.Kind, Name: op.ref.Namespace}: true}
+}
+
 // pruneDropped deletes what the manifest declares no more, but never the namespace that holds the release.
 func (op *operation) pruneDropped(manifest []item) error {
-	kept := map[objectID]bool{{Kind: kindNamespace.Kind, Name: op.ref.Namespace}: true}
+	kept := op.ownNamespace()
 	for _, i := range manifest {
 		kept[i.id()] = true
 	}
@@ -194,9 +213,7 @@ func (op *operation) deleteOwned(i item) (deleted bool, err error) {
 	if heir, inherited := op.heirs[i.id()]; inherited {
 		return false, op.converge(heir, false)
 	}
-	// The policy that Drover gave a CRD yields to the option that deletes them.
-	keep := live.GetAnnotations()[annotationPolicy] == "keep" || i.annotation(annotationPolicy) == "keep"
-	if keep && i.kind() != kindCRD {
+	if i.asksToBeKept() || (item{Unstructured: live}).asksToBeKept() {
 		return false, nil
 	}
 	if live.GetDeletionTimestamp() == nil {

@@ -42,6 +42,14 @@ type Ref struct {
 
 func (r Ref) String() string { return r.Namespace + "/" + r.Name }
 
+// twin is the release of the same name under the other driver. The marks on objects cannot tell the two apart.
+func (r Ref) twin() Ref {
+	if r.Driver == Secrets {
+		return Ref{Namespace: r.Namespace, Name: r.Name, Driver: ConfigMaps}
+	}
+	return Ref{Namespace: r.Namespace, Name: r.Name}
+}
+
 // Owner is the object that declares a release.
 type Owner struct {
 	// Scope tells installations, and incarnations of a Cluster, apart. Only releases of one's own scope are ever removed.
@@ -102,7 +110,7 @@ type Desired struct {
 	Inputs
 	Options
 
-	// Load returns a private copy of the chart. It is called only when there is something to do, and maybe twice.
+	// Load returns a private copy of the chart. It is called only when there is something to do, and maybe several times.
 	Load func(context.Context) (Chart, error)
 	// TypedValues says that the numbers in Values have their final types. Otherwise they get those of a values file.
 	TypedValues bool
@@ -217,6 +225,8 @@ type Removal struct {
 	Wait bool `json:"wait,omitempty"`
 	// User is impersonated. Ensure fills it in from the options.
 	User string `json:"user,omitempty"`
+	// Timeout bounds each delete hook, and the wait. Zero is the default.
+	Timeout time.Duration `json:"timeout,omitempty"`
 }
 
 // LookupKey returns the key of a core object in Desired.Lookups. The resource is a plural, such as "secrets".

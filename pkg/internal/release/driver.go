@@ -61,6 +61,10 @@ func (d *helmDriver) Query(labels map[string]string) ([]*helm.Release, error) {
 }
 
 func (d *helmDriver) Create(key string, release *helm.Release) error {
+	// This is the first sight of the hooks, and what is refused here costs no revision.
+	if d.err = d.op.checkDeleteHooks(release.Hooks); d.err != nil {
+		return d.err
+	}
 	r := &record{key: key}
 	if d.redo != nil && d.redo.key == key {
 		r = d.redo

@@ -6,6 +6,7 @@ import (
 	"sync"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/drover-io/drover/pkg/internal/downstream"
 	"github.com/drover-io/drover/pkg/internal/metrics"
@@ -19,7 +20,7 @@ type Engine struct {
 	mu      sync.Mutex
 	mirrors map[Driver]*downstream.Mirror
 	entries map[Ref]*entry
-	// owned holds the releases of each owner, by the labels of their latest records.
+	// owned holds the releases of each owner, by the labels of their records.
 	owned map[Marks]map[Ref]bool
 	open  map[Marks]int
 }
@@ -27,7 +28,7 @@ type Engine struct {
 // entry is what the engine has on one release. But for turn, its fields are under the engine's lock.
 type entry struct {
 	ref Ref
-	// turn is held for the length of an operation.
+	// turn is held for the length of an operation. Twins share it.
 	turn    chan struct{}
 	working bool
 	handles map[*Handle]bool
@@ -49,15 +50,19 @@ func NewEngine(connection *downstream.Connection, m *metrics.Metrics) *Engine {
 	}
 }
 
+func (d Driver) resource() schema.GroupVersionResource {
+	if d == ConfigMaps {
+		return corev1.SchemeGroupVersion.WithResource("configmaps")
+	}
+	return corev1.SchemeGroupVersion.WithResource("secrets")
+}
+
 // Watch returns once the records of a driver are being watched.
 func (e *Engine) Watch(ctx context.Context, driver Driver) error {
 	e.mu.Lock()
 	mirror := e.mirrors[driver]
 	if mirror == nil {
-		query := downstream.Query{Resource: corev1.SchemeGroupVersion.WithResource("secrets"), Labels: "owner=helm", MetadataOnly: true}
-		if driver == ConfigMaps {
-			query.Resource.Resource = "configmaps"
-		}
+		query := downstream.Query{Resource: driver.resource(), Labels: "owner=helm", MetadataOnly: true}
 		mirror = e.connection.Mirror(e.connection.Context(), query, &recordSink{engine: e, driver: driver})
 		e.mirrors[driver] = mirror
 	}
@@ -71,6 +76,9 @@ func (e *Engine) withEntry(ref Ref, create bool, do func(*entry)) {
 	found := e.entries[ref]
 	if found == nil && create {
 		found = &entry{ref: ref, turn: make(chan struct{}, 1), handles: map[*Handle]bool{}, records: map[string]watched{}}
+		if twin := e.entries[ref.twin()]; twin != nil {
+			found.turn = twin.turn
+		}
 		e.entries[ref] = found
 	}
 	if found != nil {
@@ -81,7 +89,10 @@ func (e *Engine) withEntry(ref Ref, create bool, do func(*entry)) {
 // change edits an entry, then files it under its owner, or drops it if nobody needs it.
 func (e *Engine) change(found *entry, do func(*entry)) {
 	do(found)
-	if marks := found.latestWatched().marks; marks != found.marks {
+	if marks := found.holder().marks; marks != found.marks {
+		if twin := e.entries[found.ref.twin()]; twin != nil {
+			twin.wake()
+		}
 		if delete(e.owned[found.marks], found.ref); len(e.owned[found.marks]) == 0 {
 			delete(e.owned, found.marks)
 		}
@@ -138,7 +149,7 @@ func (e *Engine) Releases(ctx context.Context, drivers ...Driver) ([]Found, erro
 	var found []Found
 	for ref, entry := range e.entries {
 		if entry.marks.Owner != "" && slices.Contains(drivers, ref.Driver) {
-			found = append(found, Found{Ref: ref, Marks: entry.marks, OwnerName: entry.latestWatched().ownerName, Open: e.open[entry.marks] > 0})
+			found = append(found, Found{Ref: ref, Marks: entry.marks, OwnerName: entry.holder().ownerName, Open: e.open[entry.marks] > 0})
 		}
 	}
 	return found, nil

@@ -25,6 +25,12 @@ func (h *Handle) Ensure(ctx context.Context, d Desired) (Result, error) {
 	if err := firstError(validRef(d.Ref), err); err != nil {
 		return result, err
 	}
+	if d.Driver == ConfigMaps {
+		// The name may be taken under the usual driver.
+		if err := h.engine.Watch(ctx, Secrets); err != nil {
+			return result, err
+		}
+	}
 	d.Removal.User = d.User
 	want := attempt{inputs: inputs, options: d.Options.digest(), lookups: d.lookedAt, timeout: d.timeout()}
 
@@ -119,9 +125,12 @@ func (h *Handle) decide(d *Desired, want attempt, s *summary) decision {
 		if next.adoption == AdoptIfSame && next.state != unverified && next.state != busy {
 			next.reason = errNotOurs(d.Ref)
 		}
-		if next.reason != nil {
-			next.state = foreign
-		}
+	}
+	if next.state == absent || s.latest.marks != h.owner.Marks() {
+		next.reason = firstError(next.reason, h.engine.twinClash(d.Ref, h.owner))
+	}
+	if next.reason != nil {
+		next.state = foreign
 	}
 	next.step = stepFor(next.state, d.OnFailure, s.everDeployed)
 	switch {
@@ -255,9 +264,14 @@ func (h *Handle) act(op *operation, want attempt) (acted bool, err error) {
 	if err != nil {
 		return true, err
 	}
+	if next.step == compare {
+		if same, err := op.isAsDesired(); err != nil {
+			return true, err
+		} else if same {
+			return true, op.adopt(chart)
+		}
+	}
 	switch {
-	case next.step == compare && latest.madeFrom(chart, d.Values):
-		return true, op.adopt(chart)
 	case next.adoption == AdoptIfSame:
 		return true, errNotOurs(d.Ref)
 	case next.step == reinstall:

@@ -171,7 +171,7 @@ func (h *Handle) withTurn(ctx context.Context, ref Ref, do func(known *summary) 
 }
 
 // Remove removes the owner's releases. The release at d.Ref also goes if no Drover owns it
-// and d.Adopt says AdoptAlways. Of d, only those two, Removal and Secrets count.
+// and d.Adopt says AdoptAlways. Of d, only those two, ForceNamespace, Removal and Secrets count.
 func (h *Handle) Remove(ctx context.Context, d Desired) error {
 	if err := h.engine.Watch(ctx, d.Driver); err != nil {
 		return err
@@ -202,7 +202,7 @@ func (h *Handle) others(current Ref) []Ref {
 
 // removeOwn removes a release if it is the owner's. What the successors run on is handed to them.
 func (h *Handle) removeOwn(ctx context.Context, d Desired, successors ...Ref) error {
-	d.Options = Options{User: d.Removal.User}
+	d.Options = Options{User: d.Removal.User, Timeout: d.Removal.Timeout}
 	err := h.remove(ctx, &d, func(op *operation) (bool, error) {
 		op.relatives = successors
 		latest := op.history.latest()
@@ -239,7 +239,7 @@ func (h *Handle) remove(ctx context.Context, d *Desired, ours func(*operation) (
 		if d.Removal.Keep {
 			err = op.history.purge()
 		} else {
-			err = op.uninstall()
+			err = op.uninstall(nil)
 		}
 		return nil
 	})
@@ -252,7 +252,7 @@ func (op *operation) recallRemoval() error {
 		if r.Stamp == nil {
 			continue
 		}
-		op.desired.Removal, op.desired.User = r.Stamp.Removal, r.Stamp.Removal.User
+		op.desired.Removal, op.desired.User, op.desired.Timeout = r.Stamp.Removal, r.Stamp.Removal.User, r.Stamp.Removal.Timeout
 		caller, err := op.engine.connection.As(op.ctx, op.desired.User)
 		if err != nil {
 			return err

@@ -66,7 +66,27 @@ func readHistory(ctx context.Context, core corev1client.CoreV1Interface, ref Ref
 		}
 	}
 	h.sort()
+	h.inheritMarks()
 	return h, nil
+}
+
+// inheritMarks gives a latest record without marks those of the newest that has any, since the
+// last uninstall. A rollback copies its target's labels, which may be from before an adoption.
+func (h *history) inheritMarks() {
+	latest := h.latest()
+	if latest == nil || latest.Labels[labelOwner] != "" {
+		return
+	}
+	for _, r := range slices.Backward(h.records) {
+		// Helm calls an uninstalled revision superseded once it installs over it.
+		if r.stored == helm.StatusUninstalled || r != latest && !r.Info.Deleted.IsZero() {
+			return
+		}
+		if r.Labels[labelOwner] != "" {
+			latest.Labels[labelScope], latest.Labels[labelOwner], latest.ownerName = r.Labels[labelScope], r.Labels[labelOwner], r.ownerName
+			return
+		}
+	}
 }
 
 func (h *history) sort() {

@@ -47,17 +47,15 @@ func (k kubeClient) Build(reader io.Reader, _ bool) (list kube.ResourceList, err
 		if err != nil {
 			return err
 		}
-		items, err := k.op.itemsOf(string(manifest))
+		read, isHook := k.op.itemsOf, k.isHook(string(manifest))
+		if isHook {
+			read = k.op.hookItems
+		}
+		items, err := read(string(manifest))
 		if err != nil {
 			return err
 		}
-		isHook := k.isHook(string(manifest))
 		for _, i := range items {
-			if isHook {
-				if i, err = k.op.placeHook(i); err != nil {
-					return err
-				}
-			}
 			if i.resource == nil {
 				continue
 			}
@@ -105,7 +103,7 @@ func (k kubeClient) createHook(hook item) error {
 		// An interrupted attempt started it. It is waited for, and not run twice.
 		return nil
 	}
-	if apierrors.IsAlreadyExists(err) && hook.kind() != kindCRD {
+	if apierrors.IsAlreadyExists(err) && RecreationOf(hook.kind()) != RecreateNever {
 		if err := k.deleteHook(hook); err != nil {
 			return err
 		}
@@ -156,7 +154,9 @@ func (k kubeClient) Delete(list kube.ResourceList) (*kube.Result, []error) {
 // DeleteWithPropagationPolicy is called for an uninstall only.
 func (k kubeClient) DeleteWithPropagationPolicy(kube.ResourceList, metav1.DeletionPropagation) (*kube.Result, []error) {
 	k.op.pruned = true
-	return deleted(k.run(func() error { return k.op.prune(nil, k.op.desired.Removal) }))
+	// A hook that is also post-delete is about to lose the note of its first run.
+	k.op.history.latest().dropPreDelete()
+	return deleted(k.run(func() error { return k.op.prune(k.op.spared, k.op.desired.Removal) }))
 }
 
 func deleted(err error) (*kube.Result, []error) {

@@ -31,6 +31,9 @@ const (
 	annotationHook             = "helm.sh/hook"
 )
 
+// annotationAddedPolicy marks a CRD whose keep policy is Drover's, and not the chart's.
+const annotationAddedPolicy = "drover.io/added-policy"
+
 var (
 	kindCRD       = schema.GroupKind{Group: "apiextensions.k8s.io", Kind: "CustomResourceDefinition"}
 	kindNamespace = schema.GroupKind{Kind: "Namespace"}
@@ -126,6 +129,11 @@ func (i item) markFor(ref Ref) {
 func (i item) annotation(key string) string {
 	value, _, _ := unstructured.NestedString(i.Object, "metadata", "annotations", key)
 	return value
+}
+
+// asksToBeKept disregards the policy that Drover gave a CRD, which yields to the option that deletes them.
+func (i item) asksToBeKept() bool {
+	return i.annotation(annotationPolicy) == "keep" && i.annotation(annotationAddedPolicy) == ""
 }
 
 // checkMetadata refuses what Helm's accessors would drop in silence: one label that is no string takes all the others with it.

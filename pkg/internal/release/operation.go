@@ -29,6 +29,9 @@ type operation struct {
 	relatives []Ref
 	// heirs holds the objects that the relatives run on, as they declare them. It is filled in for an uninstall.
 	heirs map[objectID]item
+	// uninstalling is set for the length of an uninstall, and spared holds what that leaves.
+	uninstalling bool
+	spared       map[objectID]bool
 
 	caller  *downstream.Caller
 	objects *objectClient
@@ -166,26 +169,16 @@ func (op *operation) confine(items []item) error {
 	if err := op.placeStrictly(items); err != nil {
 		return err
 	}
+	return op.checkScope(items)
+}
+
+func (op *operation) checkScope(items []item) error {
 	for _, i := range items {
-		if op.desired.ForceNamespace && !i.resource.Namespaced() {
+		if op.desired.ForceNamespace && i.resource != nil && !i.resource.Namespaced() {
 			return fault.Permanent("%s %s is cluster-scoped, and a forced namespace allows no such object: use defaultNamespace instead", i.GetKind(), i.GetName())
 		}
 	}
 	return nil
-}
-
-// placeHook treats a hook as the manifest's objects were treated. Helm post-renders no hooks.
-func (op *operation) placeHook(hook item) (item, error) {
-	hooks := []item{hook.clone()}
-	if op.desired.ForceNamespace {
-		hooks[0].SetNamespace(op.ref.Namespace)
-	}
-	if hook.annotation(annotationHook) == "" {
-		// The items of a list lack the mark by which a later run knows them.
-		hooks[0].mark(nil, map[string]string{annotationHook: "item"})
-	}
-	err := op.confine(hooks)
-	return hooks[0], err
 }
 
 // recall gathers the objects that the release may have made.

@@ -7,6 +7,7 @@ import (
 	"maps"
 	"reflect"
 	"slices"
+	"strings"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -62,16 +63,55 @@ func patchFor(want item, earlier []item, live *unstructured.Unstructured) (types
 			return types.StrategicMergePatchType, patch, nil
 		}
 	}
-	original := map[string]any{}
-	for _, i := range earlier {
-		overlayFields(original, declaration(i, want))
-	}
-	patch := mergePatch(original, declaration(want, want), live.Object)
+	patch := mergePatch(everDeclared(want, earlier), declaration(want, want), live.Object)
 	if len(patch) == 0 {
 		return "", nil, nil
 	}
 	data, err := json.Marshal(patch)
 	return types.MergePatchType, data, err
+}
+
+func everDeclared(want item, earlier []item) map[string]any {
+	fields := map[string]any{}
+	for _, i := range earlier {
+		overlayFields(fields, declaration(i, want))
+	}
+	return fields
+}
+
+// displacingPatch returns a JSON merge patch for an object whose usual patch was refused over the given fields. It
+// replaces the declared lists whole, and takes away what is undeclared beside those fields, such as the other half
+// of a one-of. Unlike a whole object, it leaves the rest of what others have set. It is nil if it would change nothing.
+func displacingPatch(want item, earlier []item, live *unstructured.Unstructured, refused []string) []byte {
+	original, declared := everDeclared(want, earlier), declaration(want, want)
+	for _, field := range refused {
+		path := strings.Split(field, ".")
+		if strings.Contains(field, "[") || path[0] == "metadata" {
+			continue
+		}
+		if mapAt(declared, path) == nil {
+			path = path[:len(path)-1]
+		}
+		for key := range mapAt(live.Object, path) {
+			if _, isDeclared := mapAt(declared, path)[key]; !isDeclared && len(path) > 0 && key != "replicas" {
+				// What passes for declared once is taken away. This fails only below a field that was no map, where nothing is.
+				_ = unstructured.SetNestedField(original, true, append(slices.Clone(path), key)...)
+			}
+		}
+	}
+	patch := mergePatch(original, declared, live.Object)
+	data, err := json.Marshal(patch)
+	if err != nil || len(patch) == 0 || len(refused) == 0 {
+		return nil
+	}
+	return data
+}
+
+func mapAt(tree map[string]any, path []string) map[string]any {
+	for _, key := range path {
+		tree, _ = tree[key].(map[string]any)
+	}
+	return tree
 }
 
 func strategicPatch(typed runtime.Object, want item, earlier []item, live *unstructured.Unstructured) ([]byte, error) {

@@ -50,3 +50,18 @@ func TestThreeWayPatches(t *testing.T) {
 		}
 	}
 }
+
+func TestDisplacingPatch(t *testing.T) {
+	const kind = "apiVersion: v1\nkind: A\n"
+	for _, c := range []struct{ refused, want, live, patch string }{
+		{"spec.env[0].valueFrom", "spec: {env: [{name: a, value: b}]}", "spec: {replicas: 4, added: 1, env: [{name: a, valueFrom: {}}]}", `{"spec":{"env":[{"name":"a","value":"b"}]}}`},
+		{"spec", "spec: {min: 1}", "spec: {max: 1, replicas: 4}", `{"spec":{"max":null,"min":1}}`},
+		{"spec.backend.resource", "spec: {backend: {service: a}}", "spec: {added: 1, backend: {resource: {}}}", `{"spec":{"backend":{"resource":null,"service":"a"}}}`},
+		{"metadata.labels", "metadata: {labels: {a: b}}", "metadata: {labels: {added: c}}", `{"metadata":{"labels":{"a":"b"}}}`},
+		{"type", "type: a", "type: b\nadded: 1", `{"type":"a"}`},
+	} {
+		if got := displacingPatch(itemOf(t, kind+c.want), nil, itemOf(t, kind+c.live).Unstructured, []string{c.refused}); string(got) != c.patch {
+			t.Errorf("%s: got %s, want %s", c.refused, got, c.patch)
+		}
+	}
+}

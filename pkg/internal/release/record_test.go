@@ -53,14 +53,14 @@ func TestStoredMarks(t *testing.T) {
 	if !reflect.DeepEqual(r.Labels, want) || r.ownerName != "Bundle fleet-default/web" {
 		t.Errorf("got %v, %q", r.Labels, r.ownerName)
 	}
-	if got := annotationCRDOf + " " + AnnotationCreatedNamespace + " " + recordKey("web", 3); got != "drover.io/crd-of drover.io/created sh.helm.release.v1.web.v3" {
+	if got := annotationCRDOf + " " + annotationAddedPolicy + " " + AnnotationCreatedNamespace + " " + recordKey("web", 3); got != "drover.io/crd-of drover.io/added-policy drover.io/created sh.helm.release.v1.web.v3" {
 		t.Errorf("got %s", got)
 	}
 }
 
 const storedStamp = `{"format":1,"revision":3,"inputs":"v1:i","options":"o","lookups":["secrets"],"looked":"l","failure":"f",` +
 	`"passing":true,"unlocked":true,"undo":true,"rollbackTo":1,"fresh":true,"adopted":true,"crds":{"a":"b"},` +
-	`"strays":[{"group":"apps","kind":"Deployment","namespace":"n","name":"x"}],"removal":{"keep":true,"deleteCRDs":true,"wait":true,"user":"u"}}`
+	`"strays":[{"group":"apps","kind":"Deployment","namespace":"n","name":"x"}],"removal":{"keep":true,"deleteCRDs":true,"wait":true,"user":"u","timeout":1000000000}}`
 
 func plainRecord(content string) []byte { return base64.StdEncoding.AppendEncode(nil, []byte(content)) }
 

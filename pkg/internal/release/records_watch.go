@@ -3,6 +3,7 @@ package release
 import (
 	"strconv"
 
+	helm "helm.sh/helm/v3/pkg/release"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
@@ -15,6 +16,7 @@ type watched struct {
 	resourceVersion string
 	marks           Marks
 	ownerName       string
+	uninstalled     bool
 	// list is the number of the last list that held it.
 	list int
 }
@@ -45,6 +47,7 @@ func (s *recordSink) Put(obj metav1.Object) {
 		resourceVersion: obj.GetResourceVersion(),
 		marks:           Marks{Scope: labels[labelScope], Owner: labels[labelOwner]},
 		ownerName:       obj.GetAnnotations()[annotationOwner],
+		uninstalled:     labels["status"] == helm.StatusUninstalled.String(),
 		list:            s.list,
 	}
 	now.number, _ = strconv.Atoi(labels["version"])
@@ -107,11 +110,19 @@ func (e *entry) wake() {
 	}
 }
 
-func (e *entry) latestWatched() (latest watched) {
+// holder returns the record whose marks count, by the rule of history.inheritMarks.
+func (e *entry) holder() (marked watched) {
+	var latest, uninstalled int
 	for _, record := range e.records {
-		if record.number >= latest.number {
-			latest = record
+		if latest = max(latest, record.number); record.uninstalled {
+			uninstalled = max(uninstalled, record.number)
+		}
+		if record.marks.Owner != "" && record.number >= marked.number {
+			marked = record
 		}
 	}
-	return latest
+	if marked.number < latest && marked.number <= uninstalled {
+		return watched{}
+	}
+	return marked
 }

@@ -38,12 +38,7 @@ func RecreationOf(kind schema.GroupKind) Recreation {
 // recreate handles an update that the API server called invalid. If the object would be
 // valid as a new one, an immutable field is the cause, and the kind's rule applies.
 func (op *operation) recreate(want item, live *unstructured.Unstructured, refused error) (*unstructured.Unstructured, error) {
-	var fields []string
-	for _, cause := range causesOf(refused) {
-		if cause.Field != "" && cause.Field != "patch" {
-			fields = append(fields, cause.Field)
-		}
-	}
+	fields := refusedFields(refused)
 	if len(fields) == 0 {
 		return nil, refusal("updating", want, refused)
 	}
@@ -77,6 +72,15 @@ func (op *operation) recreate(want item, live *unstructured.Unstructured, refuse
 	op.engine.metrics.Recreated(want.GetKind())
 	op.notice(ReasonRecreated, "Recreated %s, because an immutable field changed (%s)", want.id(), changed)
 	return created, nil
+}
+
+func refusedFields(refused error) (fields []string) {
+	for _, cause := range causesOf(refused) {
+		if cause.Field != "" && cause.Field != "patch" {
+			fields = append(fields, cause.Field)
+		}
+	}
+	return fields
 }
 
 // withoutAllocations leaves out the address and ports that the old Service holds, for which a trial of the new one would be refused.

@@ -38,8 +38,8 @@ func (d *Desired) shape(chart Chart, manifest string) (string, []item, error) {
 	}
 	for _, i := range items {
 		i.mark(d.ObjectLabels, d.ObjectAnnotations)
-		if d.AnnotateCRDs && i.kind() == kindCRD {
-			i.mark(nil, map[string]string{annotationPolicy: "keep"})
+		if d.AnnotateCRDs && i.kind() == kindCRD && !i.asksToBeKept() {
+			i.mark(nil, map[string]string{annotationPolicy: "keep", annotationAddedPolicy: "true"})
 		}
 		if d.ForceNamespace {
 			i.SetNamespace(d.Namespace)
@@ -72,14 +72,10 @@ func (d *Desired) loadChart(ctx context.Context) (Chart, []item, error) {
 		return chart, nil, nil
 	}
 
-	// Which subcharts count depends on the values, and finding out changes the chart. Helm gets an untouched copy.
-	enabled, err := d.Load(ctx)
-	if err != nil {
-		return chart, nil, &loadError{err}
-	}
 	given := d.helmValues()
-	if err := chartutil.ProcessDependenciesWithMerge(enabled.Chart, given); err != nil {
-		return chart, nil, fault.Permanent("%w", err)
+	enabled, err := d.loadEnabled(ctx, given)
+	if err != nil {
+		return chart, nil, err
 	}
 	if validate {
 		if err := validateValues(enabled.Chart, given); err != nil {
@@ -95,6 +91,19 @@ func (d *Desired) loadChart(ctx context.Context) (Chart, []item, error) {
 		crds = append(crds, items...)
 	}
 	return chart, crds, nil
+}
+
+// loadEnabled returns the chart as Helm renders and records it: with the subcharts that the values
+// enable, and their defaults among its own. That changes the chart, so Helm must get another copy.
+func (d *Desired) loadEnabled(ctx context.Context, given map[string]any) (Chart, error) {
+	chart, err := d.Load(ctx)
+	if err != nil {
+		return chart, &loadError{err}
+	}
+	if err := chartutil.ProcessDependenciesWithMerge(chart.Chart, given); err != nil {
+		return chart, fault.Permanent("%w", err)
+	}
+	return chart, nil
 }
 
 // loadError is a chart that could not be had. Whatever the cause, the source may mend it, so it is never permanent.

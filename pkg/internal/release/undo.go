@@ -60,7 +60,7 @@ func (op *operation) undo() error {
 	var err error
 	if op.stamp.Fresh {
 		op.stamp.Failure += "; the release was uninstalled, since atomic is set"
-		err = op.uninstall()
+		err = op.uninstall(op.ownNamespace())
 	} else {
 		err = op.rollBack(latest)
 	}

@@ -2,7 +2,6 @@ package release
 
 import (
 	"fmt"
-	"slices"
 	"time"
 
 	"helm.sh/helm/v3/pkg/action"
@@ -11,12 +10,14 @@ import (
 	"github.com/drover-io/drover/pkg/internal/fault"
 )
 
-// uninstall deletes the release's objects, and its records only once that has succeeded.
-func (op *operation) uninstall() error {
+// uninstall deletes the release's objects but for the spared ones, and its records only once that has succeeded.
+func (op *operation) uninstall(spared map[objectID]bool) error {
 	latest := op.history.latest()
 	if latest == nil {
 		return nil
 	}
+	op.uninstalling, op.spared = true, spared
+	defer func() { op.uninstalling, op.spared = false, nil }()
 	start := time.Now()
 	err := op.deleteObjects(latest)
 	if err == nil {
@@ -47,11 +48,8 @@ func (op *operation) deleteObjects(latest *record) error {
 		latest.Stamp = &stamp{}
 	}
 	latest.Stamp.Strays, latest.Stamp.Removal = op.stamp.Strays, op.desired.Removal
-	for _, hook := range latest.Hooks {
-		if latest.stored == helm.StatusUninstalling && hook.LastRun.Phase == helm.HookPhaseSucceeded && !hook.LastRun.StartedAt.Before(latest.Info.Deleted) {
-			// It has run, and what it needs to run again may be deleted by now.
-			hook.Events = slices.DeleteFunc(hook.Events, func(event helm.HookEvent) bool { return event == helm.HookPreDelete })
-		}
+	if latest.ranPreDelete() {
+		latest.dropPreDelete()
 	}
 
 	op.driver.redo, op.pruned = nil, false
@@ -61,7 +59,7 @@ func (op *operation) deleteObjects(latest *record) error {
 		return firstError(op.cause, err)
 	}
 	if !op.pruned {
-		if err := op.prune(nil, op.desired.Removal); err != nil {
+		if err := op.prune(op.spared, op.desired.Removal); err != nil {
 			return err
 		}
 	}
@@ -105,7 +103,7 @@ func (op *operation) findHeirs() error {
 // as broken as the rest of it, so one that fails must not keep a mended chart out for ever.
 func (op *operation) makeWay() error {
 	op.cause = nil
-	err := op.uninstall()
+	err := op.uninstall(op.ownNamespace())
 	if err == nil || !fault.IsPermanent(op.cause) {
 		return err
 	}

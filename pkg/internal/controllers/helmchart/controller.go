@@ -131,11 +131,14 @@ func (c *controller) forget(key types.NamespacedName) {
 	}
 }
 
-// handle names the owner without its UID, so that a restored or re-created HelmChart finds its release.
+// ownerOf names the owner without its UID, so that a restored or re-created HelmChart finds its release.
+func ownerOf(key types.NamespacedName) release.Owner {
+	return release.Owner{Scope: helmv1.GroupVersion.Group, Kind: chartKind.Kind, Namespace: key.Namespace, Name: key.Name}
+}
+
 func (c *controller) handle(key types.NamespacedName, m *memory) *release.Handle {
 	if m.handle == nil {
-		owner := release.Owner{Scope: helmv1.GroupVersion.Group, Kind: chartKind.Kind, Namespace: key.Namespace, Name: key.Name}
-		m.handle = c.engine.Open(owner, func() { c.queue.Add(key) })
+		m.handle = c.engine.Open(ownerOf(key), func() { c.queue.Add(key) })
 	}
 	return m.handle
 }

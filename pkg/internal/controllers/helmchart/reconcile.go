@@ -187,8 +187,12 @@ func (c *controller) prepareAccess(ctx context.Context, chart *helmv1.HelmChart,
 		if err != nil {
 			return err
 		}
-		// Helm gives the namespaces that it creates this label.
-		namespace := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{"name": name}}}
+		namespace := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{
+			Name: name,
+			// Helm gives the namespaces that it creates this label.
+			Labels:      map[string]string{"name": name},
+			Annotations: map[string]string{release.AnnotationCreatedNamespace: "true"},
+		}}
 		if _, err := caller.Core.Namespaces().Create(ctx, namespace, metav1.CreateOptions{}); err != nil && !apierrors.IsAlreadyExists(err) {
 			return fmt.Errorf("creating namespace %s: %w", name, err)
 		}

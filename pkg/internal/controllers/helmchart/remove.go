@@ -111,6 +111,10 @@ func (c *controller) letGo(ctx context.Context, key types.NamespacedName, chart 
 	if chart.DeletionTimestamp == nil || secret == nil && c.anothers(chart) {
 		return nil
 	}
+	// The release outlives the chart, whose marks would keep every other owner out.
+	if err := c.engine.Disown(ctx, ownerOf(key), plan.ReleaseRef(chart).Driver); err != nil {
+		return err
+	}
 	if _, err := c.charts.SetFinalizers(chart, "", finalizer, legacyFinalizer); err != nil {
 		return err
 	}

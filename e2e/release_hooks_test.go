@@ -1,0 +1,54 @@
+package e2e
+
+import (
+	"strings"
+	"testing"
+
+	"helm.sh/helm/v3/pkg/release"
+
+	"github.com/drover-io/drover/e2e/sandbox"
+)
+
+// asHook makes a hook of a manifest in flow style that has no annotations.
+func asHook(manifest, annotations string) string {
+	return strings.Replace(manifest, "metadata: {", "metadata: {annotations: {"+annotations+"}, ", 1)
+}
+
+func TestDeleteHooksTimeOutAndAllRunAgain(t *testing.T) {
+	w := newWorkspace(t)
+	r := viaHelmOp(w)
+	w.HelmOp("web", "helm: {timeoutSeconds: 1, values: "+valuesWith(w, "", hookYAML("farewell", "pre-delete", sandbox.Unready),
+		asHook(configMapYAML("script", "a"), "helm.sh/hook: pre-delete, helm.sh/hook-weight: '-5', helm.sh/hook-delete-policy: hook-succeeded"))+"}")
+	w.Eventually(r.Running("web", 1))
+	w.Delete("HelmOp", "web")
+	w.Eventually(w.Reports("HelmOp", "web", "timed out after 1s", "Job $NS/farewell"), func() error {
+		creations := 0
+		for _, request := range r.Proxy.Writes("/namespaces/" + w.NS + "/configmaps") {
+			if request.Method == "POST" {
+				creations++
+			}
+		}
+		// One is the release's own ConfigMap.
+		return expect(creations >= 3, "the retry did not make the Job's script again")
+	})
+	r.At.API.SetWorkloads(w.NS, "farewell", sandbox.Ready)
+	w.Eventually(r.Gone("web"))
+}
+
+func TestDeleteHooksThatCannotBePlaced(t *testing.T) {
+	w := newWorkspace(t)
+	r := viaHelmOp(w)
+	role := w.Expand(clusterRoleYAML("$NS", "get"))
+	w.HelmOp("web", "{namespace: $NS, helm: {values: "+valuesWith(w, "", asHook(role, "helm.sh/hook: post-delete"))+"}}")
+	w.Eventually(r.Fails("web", "ClusterRole $NS is cluster-scoped"), r.At.NoRelease("web"))
+
+	w.HelmOp("web", "{namespace: $NS, helm: {values: {a: 1}}}")
+	w.Eventually(r.Running("web", 1))
+	stored := r.At.lastRevision("web")
+	for _, manifest := range []string{role, w.Expand(widgetYAML("x", "")), "{apiVersion: rbac.authorization.k8s.io/v1beta1, kind: Role, metadata: {name: old}}"} {
+		stored.Hooks = append(stored.Hooks, &release.Hook{Manifest: manifest, Events: []release.HookEvent{release.HookPreDelete}})
+	}
+	noError(t, r.At.helmStorage().Update(stored))
+	w.Delete("HelmOp", "web")
+	w.Eventually(r.Gone("web"), r.At.Exists("Role", "old"), r.At.Absent("ClusterRole", "$NS"))
+}
