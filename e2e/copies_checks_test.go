@@ -125,3 +125,17 @@ spec: {policyName: ` + at.NS + `, validationActions: [Deny]}`)
 	})
 	return func() { at.Delete("ValidatingAdmissionPolicyBinding", at.NS) }
 }
+
+// plantOrphan deploys a release with a copy. Once abandon has been called while the
+// server is down, only a sweep removes them, so swept proves that one has run to its end.
+func plantOrphan(w *workspace, s *site) (abandon func(), swept []check) {
+	w.t.Helper()
+	w.Secret("orphans-own", "key", "orphaned")
+	w.HelmOp("orphan", copying("orphans-own"))
+	w.Eventually(w.Ready("HelmOp", "orphan"), s.Deployed("orphan", 1))
+	return func() {
+		forceAway(w.place, "HelmOp", "orphan")
+		forceAway(w.place, "Bundle", "orphan")
+		forceAway(w.In(s.ClusterNS), "BundleDeployment", "orphan")
+	}, []check{s.NoRelease("orphan"), s.Absent("Secret", "orphans-own")}
+}

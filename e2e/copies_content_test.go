@@ -162,6 +162,25 @@ func TestCopyStaysWhileItsReplacementWouldBeRefused(t *testing.T) {
 	})
 }
 
+func TestRotationThatIsRefusedIsReportedEvenWhilePaused(t *testing.T) {
+	w := newWorkspace(t)
+	one := w.Cluster("one")
+	deliverLogin(w, "", one)
+	w.Patch("HelmOp", "web", "spec: {paused: true}")
+	w.Eventually(w.Field("BundleDeployment", one.ClusterNS+"/web", ".spec.paused", "true"))
+	refuse := func(at place, message string) func() {
+		return refuseSecrets(w, at, "has(object.data) && 'extra' in object.data", "'"+message+"'", &corev1.Secret{StringData: map[string]string{"extra": "probe"}})
+	}
+	allowStaging, allowDelivery := refuse(w.In(one.ClusterNS), "not staged here"), refuse(one.place, "not delivered here")
+
+	w.Secret("login", "password", "second", "extra", "added")
+	w.Eventually(w.NotReady("HelmOp", "web", "$NS/one", "$NS/login", "not staged here"))
+	allowStaging()
+	w.Eventually(w.NotReady("HelmOp", "web", "$NS/one", "$NS/login", "not delivered here"))
+	allowDelivery()
+	w.Eventually(one.Data("Secret", "login", "password", "second", "extra", "added"), w.Ready("HelmOp", "web"))
+}
+
 func TestCopyThatSomeoneReplacesAtTheLastMomentIsNotDeleted(t *testing.T) {
 	t.Parallel()
 	for name, cause := range map[string]func(*workspace){

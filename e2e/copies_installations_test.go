@@ -27,6 +27,8 @@ func TestSecondInstallation(t *testing.T) {
 		"owners last":           {order: slices.Reverse[[]unstructured.Unstructured]},
 		"owners last, statuses": {order: slices.Reverse[[]unstructured.Unstructured], statuses: true},
 		"shuffled":              {order: shuffled(1)},
+		"owners first, paused":  {order: func([]unstructured.Unstructured) {}, paused: true},
+		"owners last, paused":   {order: slices.Reverse[[]unstructured.Unstructured], paused: true},
 		"shuffled, statuses":    {order: shuffled(2), statuses: true},
 	} {
 		t.Run("restores a backup/"+name, func(t *testing.T) { r.run(t, second) })
@@ -47,9 +49,10 @@ func shareADownstreamCluster(t *testing.T, second *installation) {
 	oursStay := []check{one.Untouched("Secret", "login"), one.Deployed("web", 1), ours.Ready("HelmOp", "web")}
 
 	// A start sweeps.
-	theirs.RestartServer()
+	abandon, swept := plantOrphan(theirs, other)
+	theirs.WhileDown(abandon)
 	theirs.Secret("their-login", "password", "rotated")
-	theirs.Eventually(other.Data("Secret", "their-login", "password", "rotated"))
+	theirs.Eventually(append(swept, other.Data("Secret", "their-login", "password", "rotated"))...)
 	theirs.Consistently(oursStay...)
 
 	// A copy of another workspace's source is as foreign as any object.
@@ -63,9 +66,14 @@ func shareADownstreamCluster(t *testing.T, second *installation) {
 	stranger.Eventually(stranger.Absent("HelmOp", "stranger"))
 	stranger.Consistently(oursStay...)
 
-	// With the same names throughout it passes for a restored backup and is adopted, but it is not fought over.
+	// So is a copy of a source with the same name, made for a deployment that this installation does not have.
 	theirs.Secret("login", "password", "theirs")
 	theirs.HelmOp("rival", copying("login"))
+	theirs.Eventually(theirs.NotReady("HelmOp", "rival", "login", "another Drover installation"))
+	theirs.Now(oursStay...)
+
+	// It can be taken, and is not fought over then.
+	theirs.HelmOp("rival", copying("login")+"helm: {takeOwnership: true}")
 	theirs.Eventually(theirs.Ready("HelmOp", "rival"), other.Data("Secret", "login", "password", "theirs"))
 	ours.Eventually(ours.NotReady("HelmOp", "web", "login", "another Drover installation"))
 	ours.Consistently(one.Untouched("Secret", "login"))
@@ -84,6 +92,7 @@ type restoration struct {
 	order func([]unstructured.Unstructured)
 	// statuses are restored too, as Rancher's backup operator does and Velero does not.
 	statuses bool
+	paused   bool
 }
 
 func (r restoration) run(t *testing.T, second *installation) {
@@ -92,6 +101,11 @@ func (r restoration) run(t *testing.T, second *installation) {
 	devGroup(old, "dev")
 	deliverLogin(old, "helm: {values: {colour: red}}\ntargets: [{clusterGroup: group}]", one)
 	unmoved := []check{one.SameUID("Secret", "login", one.UID("Secret", "login")), one.Untouched("ConfigMap", "web"), one.Deployed("web", 1)}
+
+	if r.paused {
+		old.Patch("HelmOp", "web", "spec: {paused: true}")
+		old.Eventually(old.Field("BundleDeployment", one.ClusterNS+"/web", ".spec.paused", "true"))
+	}
 
 	// The old management cluster is lost, and the kubeconfig leads the new one the same way.
 	one.Link.Cut()
@@ -112,7 +126,11 @@ func (r restoration) run(t *testing.T, second *installation) {
 		restoreObject(w, object, r.statuses)
 		w.Barrier()
 	}
-	w.Eventually(w.Ready("HelmOp", "web"), w.Field("HelmOp", "web", ".status.readyClusters", "1"))
+	if deployment := one.ClusterNS + "/web"; r.paused {
+		w.Eventually(w.Field("BundleDeployment", deployment, ".status.release", "$NS/web:1"), w.Field("BundleDeployment", deployment, ".status.copies[*].name", "login"))
+	} else {
+		w.Eventually(w.Ready("HelmOp", "web"), w.Field("HelmOp", "web", ".status.readyClusters", "1"))
+	}
 	w.Secret("login", "password", "second")
 	w.Eventually(one.Data("Secret", "login", "password", "second"))
 	w.Consistently(append(unmoved, deletedNothing(proxy))...)

@@ -2,6 +2,9 @@ package e2e
 
 import (
 	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
 func TestCopyIsSharedUntilItsLastOwnerGoes(t *testing.T) {
@@ -66,11 +69,59 @@ func TestCopyLeavesAForeignObjectAlone(t *testing.T) {
 			w.Ready("HelmOp", "neighbour"), one.Deployed("neighbour", 1))
 		w.Consistently(theirs, one.NoRelease("web"))
 
+		// The option is not about an entry that leaves as it comes.
+		w.HelmOp("web", copying("other")+"helm: {takeOwnership: true}")
+		w.Eventually(w.Ready("HelmOp", "web"), one.Deployed("web", 1))
+		w.Now(theirs)
+
 		w.Delete("HelmOp", "web")
 		w.Delete("HelmOp", "neighbour")
 		w.Eventually(w.Absent("HelmOp", "web"), w.Absent("HelmOp", "neighbour"), w.nothingLeft(two))
 		w.Consistently(theirs)
 	})
+}
+
+func TestCopyThatSomeoneClonesLeavesTheCloneAlone(t *testing.T) {
+	w := newWorkspace(t)
+	one := w.Cluster("one")
+	deliverLogin(w, "", one)
+	one.Namespace("$NS-other")
+	original := get[corev1.Secret](one, "login")
+	var clones []check
+	for _, meta := range []metav1.ObjectMeta{
+		{Namespace: w.NS, Name: "clone", Labels: original.Labels, Annotations: original.Annotations},
+		{Namespace: w.NS + "-other", Name: "login", Labels: original.Labels},
+	} {
+		_, err := one.API.Client.CoreV1().Secrets(meta.Namespace).Create(t.Context(), &corev1.Secret{ObjectMeta: meta, Data: original.Data}, metav1.CreateOptions{})
+		noError(t, err)
+		clones = append(clones, one.In(meta.Namespace).Untouched("Secret", meta.Name))
+	}
+
+	// The deployer has seen the clones once it has seen a later deletion.
+	one.Delete("Secret", "login")
+	w.Eventually(one.Exists("Secret", "login"))
+	w.Delete("HelmOp", "web")
+	w.Eventually(w.Absent("HelmOp", "web"), one.Absent("Secret", "login"))
+	w.Now(clones...)
+}
+
+func TestCopyIntoItsOwnNamespaceLeavesTheSourceAlone(t *testing.T) {
+	w := newWorkspace(t)
+	w.ClusterOn(w.API, "local")
+	// Fleet leaves its label on a source that it has copied onto itself.
+	w.Apply("{apiVersion: v1, kind: Secret, metadata: {name: login, labels: {fleet.cattle.io/bundledeployment: web}}, stringData: {password: first}}")
+	w.Secret("brief", "key", "value")
+	source := w.Untouched("Secret", "login")
+	w.HelmOp("plain", copying("brief"))
+	w.HelmOp("web", copying("login")+"helm: {takeOwnership: true}")
+	w.Eventually(w.Ready("HelmOp", "plain"), w.Deployed("plain", 1), w.Ready("HelmOp", "web"), w.Deployed("web", 1))
+
+	// A deleted source is not put back as if it were a copy.
+	w.Delete("Secret", "brief")
+	w.Eventually(w.NotReady("HelmOp", "plain", "brief"))
+	w.Delete("HelmOp", "web")
+	w.Eventually(w.Absent("HelmOp", "web"))
+	w.Consistently(source, w.Absent("Secret", "brief"))
 }
 
 func TestCopyArrivesOnceTheForeignObjectIsGone(t *testing.T) {

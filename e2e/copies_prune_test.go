@@ -132,8 +132,16 @@ func TestCopyOutlivesItsDeletedSource(t *testing.T) {
 		w.Eventually(one.Data("Secret", "other", "key", "second"), w.Ready("HelmOp", "neighbour"))
 		w.Consistently(copyStays, one.Deployed("web", 1))
 
+		// What is left of the source serves where it has been delivered, and nowhere else.
+		w.HelmOp("late", copying("login")+"defaultNamespace: $NS-late")
+		w.Eventually(one.Exists("Namespace", "$NS-late"))
+		one.Delete("Secret", "login")
+		w.Eventually(one.Data("Secret", "login", "password", "first"))
+		w.Consistently(one.Absent("Secret", "$NS-late/login"), one.In("$NS-late").NoRelease("late"))
+
 		w.Secret("login", "password", "second")
-		w.Eventually(one.Data("Secret", "login", "password", "second"), w.Ready("HelmOp", "web"), w.Silent("HelmOp", "web", "login"))
+		w.Eventually(one.Data("Secret", "login", "password", "second"), w.Ready("HelmOp", "web"), w.Silent("HelmOp", "web", "login"),
+			one.In("$NS-late").Data("Secret", "login", "password", "second"))
 		w.Now(one.Deployed("web", 1))
 	})
 }
@@ -201,12 +209,13 @@ func TestCopiesThatAreKeptOutliveDeletionAndSweeps(t *testing.T) {
 	w.Now(kept...)
 
 	// A start sweeps, and a neighbour's coming and going applies the namespace's set.
-	w.RestartServer()
+	abandon, swept := plantOrphan(w, one)
+	w.WhileDown(abandon)
 	w.Secret("other", "key", "value")
 	w.HelmOp("neighbour", copying("other"))
 	w.Eventually(one.Deployed("neighbour", 1))
 	w.Delete("HelmOp", "neighbour")
-	w.Eventually(w.Absent("HelmOp", "neighbour"), one.Absent("Secret", "other"))
+	w.Eventually(append(swept, w.Absent("HelmOp", "neighbour"), one.Absent("Secret", "other"))...)
 	w.Consistently(kept...)
 
 	// Declared again, they are Drover's again.
@@ -224,12 +233,14 @@ func TestCopiesSurviveListsThatFail(t *testing.T) {
 	devGroup(w, "dev")
 	w.Label(one, "env=dev")
 	deliverLogin(w, "targets: [{clusterGroup: group}]", one)
-	untouched := []check{one.Untouched("Secret", "login"), one.Untouched("ConfigMap", "web"), one.Deployed("web", 1), deletedNothing(one.Proxy), w.staged(one, "first", 1),
+	untouched := []check{one.Untouched("Secret", "login"), one.Untouched("ConfigMap", "web"), one.Deployed("web", 1), w.staged(one, "first", 1),
 		w.SameUID("BundleDeployment", one.ClusterNS+"/web", w.UID("BundleDeployment", one.ClusterNS+"/web"))}
+	abandon, swept := plantOrphan(w, one)
 	one.Proxy.Forget()
 
 	// The caches fill one by one, each refused until the one before it has been let in.
 	w.KillServer()
+	abandon()
 	type refusal struct {
 		proxy    *sandbox.Proxy
 		resource string
@@ -257,12 +268,10 @@ func TestCopiesSurviveListsThatFail(t *testing.T) {
 			}
 			return expect(false, "%s have not been asked for", r.resource)
 		})
-		w.Now(untouched...)
+		w.Now(append(untouched, deletedNothing(one.Proxy))...)
 		r.allow()
 	}
 	w.StartServer()
-	w.Secret("proof", "key", "value")
-	w.HelmOp("proof", copying("proof"))
-	w.Eventually(one.Deployed("proof", 1), w.Ready("HelmOp", "web"))
+	w.Eventually(append(swept, w.Ready("HelmOp", "web"))...)
 	w.Consistently(untouched...)
 }

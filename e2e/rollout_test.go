@@ -207,6 +207,24 @@ func TestBrakeHoldsRemovalsUntilTheyAreConfirmed(t *testing.T) {
 	w.Eventually(w.Absent("HelmOp", "web"), a.NoRelease("web"), c.NoRelease("web"))
 }
 
+func TestBrakeIsNotReleasedByTheAdditionsThatGoOn(t *testing.T) {
+	w := newWorkspace(t)
+	one, two := w.Cluster("one"), w.Cluster("two")
+	w.HelmOp("web", "targets: [{clusterName: one}]")
+	w.annotate("HelmOp", "web", fleet.AnnotationMaxRemovals, "50%")
+	w.Eventually(w.Ready("HelmOp", "web"), w.Field("Bundle", "web", `.metadata.annotations.drover\.io/max-removals`, "50%"))
+	// The deployment itself says that it does not count, so a restart cannot forget it.
+	marked := func(want string) check {
+		return w.Field("BundleDeployment", two.ClusterNS+"/web", `.metadata.annotations.drover\.io/added-while-braking`, want)
+	}
+
+	w.HelmOp("web", "targets: [{clusterName: two}]")
+	w.Eventually(two.Deployed("web", 1), w.Field("HelmOp", "web", ".status.readyClusters", "1"), marked("true"))
+	w.Consistently(one.Deployed("web", 1))
+	w.Kubectl(confirmation(w, "1 of 1", "$NS/one")...).Output()
+	w.Eventually(one.NoRelease("web"), w.Ready("HelmOp", "web"), marked(""))
+}
+
 func TestBrakeThatCannotBeReadHoldsEverything(t *testing.T) {
 	w := newWorkspace(t)
 	one, two := w.Cluster("one"), w.Cluster("two")

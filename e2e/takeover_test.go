@@ -115,6 +115,9 @@ func TestTakeoverAdoptsWhatFleetLeft(t *testing.T) {
 		w.Secret("login", "username", "u", "password", "p")
 		asFleetLeftIt(w, "web", "", one, two)
 		asFleetLeftIt(w, "paused", "paused: true", one, two)
+		for _, name := range []string{"web", "paused"} {
+			one.Apply("{apiVersion: v1, kind: Secret, metadata: {name: unlisted-" + name + ", labels: {fleet.cattle.io/bundledeployment: " + name + "}}}")
+		}
 		asFleetLeftIt(w, "deleted", "", one)
 		w.Delete("HelmOp", "deleted")
 		asFleetLeftIt(w, "stuck", "", two)
@@ -138,11 +141,13 @@ func TestTakeoverAdoptsWhatFleetLeft(t *testing.T) {
 	w.Now(survivors...)
 	w.Now(w.Field("HelmOp", "web", ".metadata.finalizers[*]", fleet.Finalizer), w.Field("Bundle", "web", ".metadata.finalizers[*]", fleet.Finalizer),
 		in1.Field("BundleDeployment", "web", ".metadata.finalizers[*]", fleet.Finalizer), in1.Absent("BundleDeployment", "fleet-agent-two"),
+		one.Absent("Secret", "unlisted-web"), one.Exists("Secret", "unlisted-paused"),
 		one.Deployed("paused", 1), in1.Exists("Secret", "paused"), in1.Exists("Secret", "login"))
 
 	w.Patch("HelmOp", "paused", "spec: {paused: false}")
 	w.Delete("Bundle", "fleet-agent-two")
-	w.Eventually(w.Ready("HelmOp", "paused"), in1.Absent("Secret", "login"), w.Absent("Bundle", "fleet-agent-two"), in2.Absent("BundleDeployment", "fleet-agent-two"))
+	w.Eventually(w.Ready("HelmOp", "paused"), one.Absent("Secret", "unlisted-paused"),
+		in1.Absent("Secret", "login"), w.Absent("Bundle", "fleet-agent-two"), in2.Absent("BundleDeployment", "fleet-agent-two"))
 	w.Consistently(two.Deployed("fleet-agent-two", 1), runVersion("paused", "1.0.0", one))
 
 	w.Patch("HelmOp", "web", "spec: {helm: {values: {workload: null}}}")

@@ -8,6 +8,8 @@ package applyset
 
 import (
 	"context"
+	"crypto/sha256"
+	"encoding/hex"
 	"errors"
 	"fmt"
 	"maps"
@@ -22,6 +24,21 @@ import (
 
 // LabelSet is on every member. Its value is the set's purpose.
 const LabelSet = "drover.io/set"
+
+// labelMember binds the marks to the namespace and name that they were written under.
+// It is a label so that whatever copies the set's labels to another object copies it too.
+const labelMember = "drover.io/member"
+
+func memberMark(obj metav1.Object) string {
+	sum := sha256.Sum256([]byte(obj.GetNamespace() + "/" + obj.GetName()))
+	return hex.EncodeToString(sum[:8])
+}
+
+// IsClone reports whether obj's marks were copied from a member. A clone is in no set.
+func IsClone(obj metav1.Object) bool {
+	mark, marked := obj.GetLabels()[labelMember]
+	return marked && mark != memberMark(obj)
+}
 
 // idVersion starts every set ID. Objects that are stored under it must stay prunable.
 const idVersion = "drover.v1"
@@ -63,7 +80,7 @@ func (s Set) marks() (labels, annotations map[string]string) {
 	return labels, annotations
 }
 
-// SetOf returns the set that obj is a member of, going by its labels alone.
+// SetOf returns the set that obj's marks name. Those of a clone name its original's.
 func SetOf(obj metav1.Object) (Set, bool) {
 	annotations := obj.GetAnnotations()
 	id := strings.SplitN(annotations[apply.LabelID], "/", 5)
@@ -117,7 +134,7 @@ type ForeignError struct {
 }
 
 func (e *ForeignError) Error() string {
-	if set, ok := SetOf(e.Live); ok {
+	if set, ok := SetOf(e.Live); ok && !IsClone(e.Live) {
 		return fmt.Sprintf("%s exists and belongs to %s %s/%s", e.Key, set.Owner.Kind, set.Namespace, set.Name)
 	}
 	return fmt.Sprintf("%s exists and was not created by Drover", e.Key)
@@ -166,5 +183,5 @@ func (c *Client) apply(ctx context.Context, set Set, members []Member, prune boo
 
 // IsMark reports whether a label or annotation is one that membership of a set brings. It suits maps.DeleteFunc.
 func IsMark(key, _ string) bool {
-	return key == LabelSet || key == annotationDeclared || strings.HasPrefix(key, apply.LabelPrefix)
+	return key == LabelSet || key == labelMember || key == annotationDeclared || strings.HasPrefix(key, apply.LabelPrefix)
 }

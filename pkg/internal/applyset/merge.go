@@ -76,6 +76,7 @@ func (p *pass) metadata(live Object, member Member) (labels, annotations map[str
 	want := member.Object
 	oldLabels, oldAnnotations, _ := strings.Cut(live.GetAnnotations()[annotationDeclared], ";")
 	labels = overlay(live.GetLabels(), strings.Split(oldLabels, ","), want.GetLabels(), p.labels)
+	labels[labelMember] = memberMark(want)
 	annotations = overlay(live.GetAnnotations(), append(strings.Split(oldAnnotations, ","), quoting...), want.GetAnnotations(), p.annotations)
 	annotations[annotationDeclared] = keyList(want.GetLabels()) + ";" + keyList(want.GetAnnotations())
 

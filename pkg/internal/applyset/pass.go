@@ -37,8 +37,12 @@ func (c *Client) newPass(ctx context.Context, set Set) (*pass, error) {
 	return p, nil
 }
 
+func inSet(obj Object, hash string) bool {
+	return obj.GetLabels()[apply.LabelHash] == hash && !IsClone(obj)
+}
+
 func (p *pass) owns(obj Object) bool {
-	return obj.GetLabels()[apply.LabelHash] == p.labels[apply.LabelHash]
+	return inSet(obj, p.labels[apply.LabelHash])
 }
 
 // declare records a member, and reports whether it needs a write. Wrangler is

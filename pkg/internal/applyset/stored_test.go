@@ -30,3 +30,15 @@ func TestStoredMarks(t *testing.T) {
 		t.Errorf("got %s", got)
 	}
 }
+
+func TestStoredMemberMarkHoldsUnderOneNameOnly(t *testing.T) {
+	stored := map[string]string{"drover.io/member": "514605feadc46a41"}
+	for _, c := range []struct {
+		namespace, name string
+		clone           bool
+	}{{"apps", "login", false}, {"other", "login", true}, {"apps", "other", true}} {
+		if got := IsClone(&metav1.ObjectMeta{Namespace: c.namespace, Name: c.name, Labels: stored}); got != c.clone {
+			t.Errorf("%s/%s: IsClone is %t", c.namespace, c.name, got)
+		}
+	}
+}

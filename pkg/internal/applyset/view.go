@@ -31,7 +31,7 @@ func newView(kind Kind) (*view, error) {
 	v := &view{Kind: kind, ahead: map[string]Object{}, gone: map[string]types.UID{}}
 	if _, indexed := kind.Informer.GetIndexer().GetIndexers()[indexBySet]; !indexed {
 		err := kind.Informer.AddIndexers(cache.Indexers{indexBySet: func(obj any) ([]string, error) {
-			if labels := obj.(Object).GetLabels(); labels[LabelSet] != "" {
+			if labels := obj.(Object).GetLabels(); labels[LabelSet] != "" && !IsClone(obj.(Object)) {
 				return []string{labels[apply.LabelHash]}, nil
 			}
 			return nil, nil
@@ -152,7 +152,7 @@ func (v *view) members(ctx context.Context, hash string, into map[Key]Object) er
 	var keys []string
 	v.mu.Lock()
 	for key, obj := range v.ahead {
-		if obj.GetLabels()[apply.LabelHash] == hash {
+		if inSet(obj, hash) {
 			keys = append(keys, key)
 		}
 	}
@@ -170,7 +170,7 @@ func (v *view) members(ctx context.Context, hash string, into map[Key]Object) er
 		if err != nil {
 			return err
 		}
-		if obj != nil && obj.GetLabels()[apply.LabelHash] == hash {
+		if obj != nil && inSet(obj, hash) {
 			into[KeyOf(obj)] = obj
 		}
 	}

@@ -6,6 +6,7 @@ import (
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	"github.com/drover-io/drover/pkg/internal/naming"
+	"github.com/drover-io/drover/pkg/internal/staging"
 )
 
 const (
@@ -24,15 +25,7 @@ func (m *Management) addIndexes() {
 		}
 		return []string{bd.Labels[fleet.LabelBundleNamespace] + "/" + bd.Labels[fleet.LabelBundleName]}, nil
 	})
-	m.Deployments.Cache().AddIndexer(indexBySource, func(bd *fleet.BundleDeployment) (keys []string, _ error) {
-		for _, entry := range bd.Spec.Options.DownstreamResources {
-			keys = append(keys, sourceKey(entry.Kind, bd.Labels[fleet.LabelBundleNamespace], entry.Name))
-		}
-		for _, held := range bd.Status.Copies {
-			keys = append(keys, sourceKey(held.Kind, bd.Labels[fleet.LabelBundleNamespace], held.Name))
-		}
-		return keys, nil
-	})
+	m.Deployments.Cache().AddIndexer(indexBySource, func(bd *fleet.BundleDeployment) ([]string, error) { return sourceKeys(bd), nil })
 	m.Bundles.Cache().AddIndexer(indexByOwner, func(bundle *fleet.Bundle) (keys []string, _ error) {
 		for _, label := range []string{fleet.LabelHelmOp, fleet.LabelRepo} {
 			if owner := bundle.Labels[label]; owner != "" {
@@ -50,6 +43,16 @@ func (m *Management) addIndexes() {
 		}
 		return []string{cmp.Or(cluster.Spec.KubeConfigSecretNamespace, cluster.Namespace) + "/" + cluster.Spec.KubeConfigSecret}, nil
 	})
+}
+
+func sourceKeys(bd *fleet.BundleDeployment) (keys []string) {
+	for _, entry := range staging.Entries(bd) {
+		keys = append(keys, sourceKey(entry.Kind, bd.Labels[fleet.LabelBundleNamespace], entry.Name))
+	}
+	for _, held := range bd.Status.Copies {
+		keys = append(keys, sourceKey(held.Kind, bd.Labels[fleet.LabelBundleNamespace], held.Name))
+	}
+	return keys
 }
 
 func sourceKey(kind, namespace, name string) string {

@@ -72,6 +72,8 @@ type Management struct {
 	// Sets applies sets of Secrets, ConfigMaps, Bundles and BundleDeployments.
 	Sets    *applyset.Client
 	Sources Sources
+	// Unstaged is written by the Cluster controller, and reported by the Bundle controller.
+	Unstaged *Unstaged
 	// Gate, if set before the controllers are registered, blocks while they must not work.
 	Gate func(context.Context)
 }
@@ -103,6 +105,7 @@ func NewManagement(core *Core, systemNamespace string) (*Management, error) {
 		Schedules:    NewKind[*fleet.Schedule, *fleet.ScheduleList](factory, group, "schedules", true),
 	}
 	m.Sources = Sources{m}
+	m.Unstaged = &Unstaged{m: m, failures: map[string]map[applyset.Key]string{}}
 	m.addIndexes()
 
 	var err error

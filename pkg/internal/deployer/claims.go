@@ -26,8 +26,10 @@ type copyID struct{ kind, name string }
 
 // claim is what one deployment needs in one namespace: what it lists, and what its running release was deployed with.
 type claim struct {
-	sourceNamespace     string
-	keep, takeOwnership bool
+	sourceNamespace string
+	keep            bool
+	// takes holds the copies that takeOwnership is about: those that are listed beside it.
+	takes []copyID
 	// copies holds each copy's UID, which is empty until it is delivered.
 	copies map[copyID]types.UID
 }
@@ -92,7 +94,10 @@ func (c *copies) claimLocked(namespace string, bd *fleet.BundleDeployment) *clai
 	if held := u.claims[name]; bd != nil {
 		options := bd.Spec.Options
 		held.sourceNamespace, held.keep = bundleOf(bd).Namespace, options.KeepResources
-		held.takeOwnership = options.Helm != nil && options.Helm.TakeOwnership
+		held.takes = nil
+		if options.Helm != nil && options.Helm.TakeOwnership && namespace == options.ReleaseNamespace() {
+			held.takes = idsOf(options.DownstreamResources)
+		}
 	}
 	return u.claims[name]
 }
@@ -128,7 +133,7 @@ func (c *copies) survey(ctx context.Context) error {
 	for _, bd := range deployments {
 		for _, held := range bd.Status.Copies {
 			if bd.Annotations[fleet.AnnotationClusterIdentity] == d.Identity && !bd.Status.Removed {
-				c.claimLocked(held.Namespace, bd).copies[copyID{held.Kind, held.Name}] = held.UID
+				c.claimLocked(held.Namespace, withOptions(bd)).copies[copyID{held.Kind, held.Name}] = held.UID
 				live[held.Namespace] = slices.DeleteFunc(live[held.Namespace], func(id copyID) bool { return id == copyID{held.Kind, held.Name} })
 			}
 		}
@@ -164,6 +169,25 @@ func (c *copies) namespaces() []string {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	return slices.Collect(maps.Keys(c.unions))
+}
+
+func (c *copies) claimedIn(namespace string) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.unions[namespace] != nil
+}
+
+// claimsOf returns what a deployment claims, delivered or not, by namespace.
+func (c *copies) claimsOf(name string) map[string][]copyID {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	claims := map[string][]copyID{}
+	for _, namespace := range c.homes[name] {
+		claims[namespace] = slices.SortedFunc(maps.Keys(c.unions[namespace].claims[name].copies), func(a, b copyID) int {
+			return cmp.Or(strings.Compare(a.kind, b.kind), strings.Compare(a.name, b.name))
+		})
+	}
+	return claims
 }
 
 // namespacesUsing returns the namespaces in which a staged copy is claimed.

@@ -70,44 +70,57 @@ func (p *pass) deliverCopies() error {
 func (p *pass) accept(id copyID, o outcome) error {
 	namespace, sources := p.desired.Namespace, bundleOf(p.bd).Namespace
 	what := fmt.Sprintf("%s %s/%s", id.kind, namespace, id.name)
-	if foreign := new(applyset.ForeignError); errors.As(o.err, &foreign) {
-		p.watch(coreRef(id.kind, namespace, id.name))
-		if from := foreign.Live.GetAnnotations()[staging.AnnotationSource]; from != "" {
-			return fault.Waiting("%s is a copy of %s, delivered for another Cluster or by another Drover installation: rename the source, or use another namespace", what, from)
-		}
-		return fault.Waiting("%s exists and was not created by Drover, so it is left untouched: remove it, rename the source, or set helm.takeOwnership to adopt it", what)
+	if err := p.failureOf(namespace, id, o); err != nil {
+		return err
 	}
 	switch {
 	case o.sourceNamespace != sources:
 		return fault.Waiting("%s is already a copy of %s/%s, which clashes with %s/%s: rename one source, or use another namespace", what, o.sourceNamespace, id.name, sources, id.name)
-	case o.err != nil:
-		return fmt.Errorf("%s", o.err.Error())
 	case o.uid == "":
 		if p.stillEarly(&p.state.unstagedSince, inputLag) {
 			return errNotYet
 		}
 		return fault.Waiting("waiting for %s %q of namespace %q, which is missing there or may not be copied", id.kind, id.name, sources)
-	case o.borrowed:
-		p.watch(coreRef(id.kind, namespace, id.name))
 	}
 	p.desired.Lookups[release.LookupKey(resourceOf(id.kind), namespace, id.name)] = o.digest
 	p.desired.Secrets = append(p.desired.Secrets, o.secrets...)
 	return nil
 }
 
+// failureOf says why the deployment's copy could not be written. It watches an object that is someone else's.
+func (p *pass) failureOf(namespace string, id copyID, o outcome) error {
+	foreign, isForeign := errors.AsType[*applyset.ForeignError](o.err)
+	if isForeign || o.borrowed {
+		p.watch(coreRef(id.kind, namespace, id.name))
+	}
+	if isForeign {
+		if from := foreign.Live.GetAnnotations()[staging.AnnotationSource]; from != "" && !applyset.IsClone(foreign.Live) {
+			return fault.Waiting("%s is a copy of %s, delivered for another Cluster or by another Drover installation: rename the source, use another namespace, or remove the copy if nothing needs it", foreign.Key, from)
+		}
+		return fault.Waiting("%s exists and was not created by Drover, so it is left untouched: remove it, rename the source, or set helm.takeOwnership to adopt it", foreign.Key)
+	}
+	if o.err == nil || o.sourceNamespace != bundleOf(p.bd).Namespace {
+		return nil
+	}
+	return fmt.Errorf("%s", o.err.Error())
+}
+
 // join adds to a deployment's claim in its release namespace, and syncs that.
 func (c *copies) join(ctx context.Context, bd *fleet.BundleDeployment, ids []copyID) (map[copyID]outcome, error) {
-	namespace := bd.Spec.Options.ReleaseNamespace()
+	c.enlist(bd, ids)
+	outcomes, _, err := c.sync(ctx, bd.Spec.Options.ReleaseNamespace(), change{by: bd.Name})
+	return outcomes, err
+}
+
+func (c *copies) enlist(bd *fleet.BundleDeployment, ids []copyID) {
 	c.mu.Lock()
-	held := c.claimLocked(namespace, bd)
+	defer c.mu.Unlock()
+	held := c.claimLocked(bd.Spec.Options.ReleaseNamespace(), bd)
 	for _, id := range ids {
 		if _, claimed := held.copies[id]; !claimed {
 			held.copies[id] = ""
 		}
 	}
-	c.mu.Unlock()
-	outcomes, _, err := c.sync(ctx, namespace, change{by: bd.Name})
-	return outcomes, err
 }
 
 // settle narrows a deployment's claims to the entries that it lists, now that no release of its own needs more.

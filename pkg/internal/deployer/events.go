@@ -24,6 +24,10 @@ func (d *Deployer) DeploymentChanged(old, now *fleet.BundleDeployment) {
 		// A copy may have stayed only because this deployment was about to claim it.
 		d.syncCopiesIn(old.Spec.Options.ReleaseNamespace())
 	}
+	if old == nil && d.copies.claimedIn(now.Spec.Options.ReleaseNamespace()) {
+		// A copy that others wait for may bear this deployment's name, and can be adopted now.
+		d.syncCopiesIn(now.Spec.Options.ReleaseNamespace())
+	}
 	if redeclared || status.State(old) != status.State(now) || !maps.Equal(old.Labels, now.Labels) {
 		d.mu.Lock()
 		dependents := slices.Collect(maps.Keys(d.dependents))

@@ -55,6 +55,7 @@ func (d *Deployer) reconcile(ctx context.Context, name string) error {
 		bd = state.written
 	}
 	d.mu.Unlock()
+	bd = withOptions(bd)
 	p := &pass{Deployer: d, ctx: ctx, bd: bd, state: state, status: bd.Status, desired: d.describe(bd), watched: map[downstream.ObjectRef]func(){}}
 	defer p.dropUnusedWatches()
 
@@ -63,7 +64,7 @@ func (d *Deployer) reconcile(ctx context.Context, name string) error {
 	case spec.Remove:
 		err = p.remove()
 	case spec.Paused || spec.OffSchedule || spec.WaitingForValues || spec.DeploymentID == "" || isRetiring(bd):
-		err = p.observe()
+		err = p.standBy()
 	default:
 		err = p.deploy()
 	}
@@ -131,7 +132,10 @@ func (p *pass) finish() error {
 	if p.bd.Status.AppliedDeploymentID != p.bd.Spec.DeploymentID && p.Contact().Leftovers != "" {
 		p.chores.AddAfter(chore{do: sweep}, sweepGrace)
 	}
-	return p.copies.settle(p.ctx, p.bd, p.bd.Spec.Options.DownstreamResources)
+	if err := p.copies.settle(p.ctx, p.bd, p.bd.Spec.Options.DownstreamResources); err != nil || !p.mayHaveFleetCopies() {
+		return err
+	}
+	return p.pruneFleetCopies()
 }
 
 // obsolete reports whether the deployment has since been given another revision, or is to be removed.
@@ -146,6 +150,10 @@ func (p *pass) observe() error {
 	if !deployed {
 		return nil
 	}
+	return p.observeAt(ref)
+}
+
+func (p *pass) observeAt(ref release.Ref) error {
 	p.state.watcher.Track(ref)
 	result, err := p.state.handle.Observe(p.ctx, ref)
 	if err != nil {

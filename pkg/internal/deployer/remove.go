@@ -2,15 +2,10 @@ package deployer
 
 import (
 	"fmt"
-	"slices"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
-	"github.com/drover-io/drover/pkg/internal/applyset"
 	"github.com/drover-io/drover/pkg/internal/fault"
 	"github.com/drover-io/drover/pkg/internal/release"
 	"github.com/drover-io/drover/pkg/internal/status"
@@ -67,30 +62,4 @@ func (p *pass) uninstall() error {
 		return err
 	}
 	return p.deleteNamespace()
-}
-
-// pruneFleetCopies deletes the copies that Fleet made for this deployment and that no set has adopted.
-func (p *pass) pruneFleetCopies() error {
-	if validation.IsValidLabelValue(p.bd.Name) != nil {
-		return nil
-	}
-	namespace := p.desired.Namespace
-	selector := labels.Set{fleet.LabelFleetCopy: p.bd.Name}.String() + ",!" + applyset.LabelSet
-	for _, kind := range []string{"Secret", "ConfigMap"} {
-		client := p.Site.Metadata.Resource(coreRef(kind, "", "").Resource).Namespace(namespace)
-		list, err := client.List(p.ctx, metav1.ListOptions{LabelSelector: selector})
-		if err != nil {
-			return fmt.Errorf("looking for Fleet's copies: %w", err)
-		}
-		for _, item := range list.Items {
-			if slices.Contains(p.copies.declaredIn(namespace), copyID{kind, item.Name}) {
-				continue
-			}
-			if err := client.Delete(p.ctx, item.Name, *metav1.NewPreconditionDeleteOptions(string(item.UID))); err != nil && !apierrors.IsNotFound(err) {
-				return fmt.Errorf("deleting %s %s/%s: %w", kind, namespace, item.Name, err)
-			}
-			p.Metrics.Pruned(kind)
-		}
-	}
-	return nil
 }

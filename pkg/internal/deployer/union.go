@@ -9,7 +9,6 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/validation"
 
@@ -36,6 +35,10 @@ type outcome struct {
 	secrets redact.Values
 	// borrowed marks an equal copy that is in another Cluster's set.
 	borrowed bool
+	// sourceUID is that of the source as it was staged.
+	sourceUID types.UID
+	// isSource marks a destination that is the source's own place, on the management cluster. Nothing is ever written there.
+	isSource bool
 	// everHeld marks a copy that has been in the set since the deployer started.
 	everHeld bool
 	err      error
@@ -149,13 +152,28 @@ func (c *copies) claimants(u *union, ch change) map[copyID][]claimant {
 func (c *copies) member(namespace string, id copyID, all []claimant, live applyset.Object, last outcome, ch change) (m applyset.Member, o outcome, declared bool) {
 	held := applyset.Member{Object: staging.Blank(id.kind, namespace, id.name), Hold: true}
 	o.sourceNamespace, o.everHeld = sourceFor(all, live), last.everHeld || live != nil
+	o.isSource = last.isSource && o.sourceNamespace == namespace
 	holders := slices.DeleteFunc(slices.Clone(all), func(h claimant) bool { return h.name == nobody || h.sourceNamespace != o.sourceNamespace })
 	keepers := keepersAfter(live, holders, id, ch)
 	if len(holders) == 0 && len(keepers) == 0 {
 		return held, o, len(all) > 0 || live != nil && slices.Contains(c.declaredIn(namespace), id)
 	}
 
-	obj := c.staged(id, o.sourceNamespace, namespace)
+	var obj applyset.Object
+	if staged := c.staged(id, o.sourceNamespace); staged != nil {
+		o.sourceUID = staging.SourceUID(staged)
+		if !staging.IsWithdrawn(staged) || live != nil || slices.ContainsFunc(holders, func(h claimant) bool { return h.uid != "" }) {
+			obj = staging.Delivered(staged, namespace, id.name)
+		}
+	}
+	// It is remembered, since a source that is deleted or replaced goes before its staged copy says so.
+	o.isSource = o.isSource || o.sourceUID != "" && slices.ContainsFunc(holders, func(h claimant) bool { return h.uid == o.sourceUID })
+	if o.isSource && live == nil {
+		if obj != nil {
+			o = o.showing(obj, o.sourceUID)
+		}
+		return held, o, false
+	}
 	if obj == nil || len(holders) == 0 {
 		if live == nil {
 			return held, o, false
@@ -169,7 +187,10 @@ func (c *copies) member(namespace string, id copyID, all []claimant, live applys
 	}
 	obj.SetAnnotations(annotations)
 	obj.SetLabels(fleetLabel(live, holders))
-	return applyset.Member{Object: obj, Adopt: func(found applyset.Object) bool { return c.mayAdopt(found, obj, holders, last) }}, o, true
+	adopt := func(found applyset.Object) bool {
+		return found.GetUID() != o.sourceUID && c.mayAdopt(id, found, obj, holders, last)
+	}
+	return applyset.Member{Object: obj, Adopt: adopt}, o, true
 }
 
 // sourceFor returns the namespace of the source that has a destination: the first to claim it keeps it.
@@ -233,54 +254,44 @@ func fleetLabel(live applyset.Object, holders []claimant) map[string]string {
 	return map[string]string{fleet.LabelFleetCopy: name}
 }
 
-// staged returns a copy as it should be delivered, or nil if its source is not staged.
-func (c *copies) staged(id copyID, sourceNamespace, namespace string) applyset.Object {
+// staged returns a source's staged copy, or nil.
+func (c *copies) staged(id copyID, sourceNamespace string) applyset.Object {
 	inbox, name := c.deployer.Inbox, naming.StagedCopy(id.kind, sourceNamespace, id.name)
 	if id.kind == "Secret" {
 		if secret := inbox.Secret(name); secret != nil {
-			return staging.Delivered(secret, namespace, id.name)
+			return secret
 		}
 	} else if configMap := inbox.ConfigMap(name); configMap != nil {
-		return staging.Delivered(configMap, namespace, id.name)
+		return configMap
 	}
 	return nil
-}
-
-// mayAdopt decides about an object that has a copy's name and is not in the set.
-func (c *copies) mayAdopt(found, wanted applyset.Object, holders []claimant, last outcome) bool {
-	takeOwnership := slices.ContainsFunc(holders, func(h claimant) bool { return h.takeOwnership })
-	if other, inSet := applyset.SetOf(found); inSet && found.GetLabels()[applyset.LabelSet] != "" && site.IdentityOf(other) != c.deployer.Identity {
-		// Taking a copy from a deployer at work, or taking it back, would make two of them take turns.
-		if other.Purpose != site.PurposeDelivered || c.delivered.Serves(site.IdentityOf(other)) || last.everHeld {
-			return false
-		}
-		return takeOwnership || sameSource(found, wanted)
-	}
-	if secret, ok := found.(*corev1.Secret); ok && secret.Type == "helm.sh/release.v1" {
-		return false
-	}
-	madeByFleet := c.deployer.Inbox.Deployment(found.GetLabels()[fleet.LabelFleetCopy]) != nil
-	return takeOwnership || madeByFleet || slices.ContainsFunc(holders, func(h claimant) bool { return h.uid == found.GetUID() })
-}
-
-func sameSource(a, b metav1.Object) bool {
-	return a.GetAnnotations()[staging.AnnotationSource] == b.GetAnnotations()[staging.AnnotationSource]
 }
 
 // after fills in what the apply made of a member. before is the copy as the set held it, if it did.
 func (o outcome) after(member applyset.Member, written applyset.Object, err error, before applyset.Object) outcome {
 	o.err, o.everHeld = err, o.everHeld || written != nil
-	if foreign := new(applyset.ForeignError); errors.As(err, &foreign) && sameSource(foreign.Live, member.Object) && digestOf(foreign.Live) == digestOf(member.Object) {
-		written, o.borrowed, o.err = foreign.Live, true, nil
+	if foreign, ok := errors.AsType[*applyset.ForeignError](err); ok {
+		switch {
+		case foreign.Live.GetUID() == o.sourceUID:
+			written, o.isSource, o.err = foreign.Live, true, nil
+		case sameSource(foreign.Live, member.Object) && digestOf(foreign.Live) == digestOf(member.Object):
+			written, o.borrowed, o.err = foreign.Live, true, nil
+		}
 	}
 	if written == nil {
 		written = before
 	}
-	if written != nil {
-		o.uid, o.digest = written.GetUID(), digestOf(written)
-		if secret, ok := written.(*corev1.Secret); ok {
-			o.secrets = redact.FromData(secret.Data)
-		}
+	if written == nil {
+		return o
+	}
+	return o.showing(written, written.GetUID())
+}
+
+// showing returns the outcome of a copy that is there with obj's content.
+func (o outcome) showing(obj applyset.Object, uid types.UID) outcome {
+	o.uid, o.digest = uid, digestOf(obj)
+	if secret, ok := obj.(*corev1.Secret); ok {
+		o.secrets = redact.FromData(secret.Data)
 	}
 	return o
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/drover-io/drover/pkg/internal/applyset"
 	"github.com/drover-io/drover/pkg/internal/kinds"
 	"github.com/drover-io/drover/pkg/internal/naming"
+	"github.com/drover-io/drover/pkg/internal/rollout"
 )
 
 const keyFleetStagedValues = "stagedValues"
@@ -51,7 +52,7 @@ func unmark(e *edit, bd *fleet.BundleDeployment) {
 		}
 	}
 	for key, value := range bd.Annotations {
-		if applyset.IsMark(key, value) || slices.Contains([]string{fleet.AnnotationClusterIdentity, fleet.AnnotationLastReady, fleet.AnnotationReleasedAt}, key) {
+		if applyset.IsMark(key, value) || slices.Contains([]string{fleet.AnnotationClusterIdentity, fleet.AnnotationLastReady, fleet.AnnotationReleasedAt, rollout.AnnotationAddedWhileBraking}, key) {
 			e.main.Metadata.Annotations[key] = nil
 		}
 	}

@@ -143,6 +143,8 @@ func (s *subject) noteBrake(bundle *preview.Bundle, deployed int) {
 	for _, p := range s.pairs {
 		if p.bd != nil && p.after == nil && p.err == nil {
 			uids = append(uids, string(p.bd.UID))
+		} else if p.bd != nil && p.bd.DeletionTimestamp == nil && rollout.AddedWhileBraking(p.bd.Annotations) {
+			deployed--
 		}
 	}
 	brake, _ := rollout.ParseBrake(bundle.Annotations[fleet.AnnotationMaxRemovals])

@@ -70,7 +70,7 @@ func (op *operation) checkOwnership(items []item) error {
 		if op.ref.holds(live) {
 			return checkTwin()
 		}
-		if live.GetLabels()[applyset.LabelSet] != "" {
+		if live.GetLabels()[applyset.LabelSet] != "" && !applyset.IsClone(live) {
 			// Adopting it would give it two writers, and its set would later prune it from under the release.
 			return fmt.Errorf("%s is in the chart, and Drover also keeps it as a copy or for another purpose: take it out of the chart, or first out of downstreamResources", i.id())
 		}

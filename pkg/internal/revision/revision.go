@@ -57,6 +57,11 @@ func ContentOf(id string) string {
 	return content
 }
 
+// IsFleets reports whether Fleet computed a deployment ID.
+func IsFleets(id string) bool {
+	return id != "" && !strings.Contains(id, ":"+digestVersion)
+}
+
 // BundleValuesHash is a Bundle's spec.valuesHash for the data of its values Secret, salt included.
 func BundleValuesHash(data map[string][]byte) string {
 	var parts []string

@@ -14,6 +14,16 @@ type Brake struct {
 	on    bool
 }
 
+// AnnotationAddedWhileBraking is on the deployments that were created while removals
+// waited at the brake, until none waits. It is written with the deployment, so no restart loses it.
+const AnnotationAddedWhileBraking = "drover.io/added-while-braking"
+
+// AddedWhileBraking reads a deployment's annotations. While such a deployment is targeted it
+// does not count as deployed, or a retargeting's additions would raise the percentage that holds it.
+func AddedWhileBraking(annotations map[string]string) bool {
+	return annotations[AnnotationAddedWhileBraking] != ""
+}
+
 // ParseBrake reads a count or a percentage. "" and "off" give a Brake that is off.
 // On an error the Brake stops every removal: a typing mistake must not release it.
 func ParseBrake(s string) (Brake, error) {
@@ -36,7 +46,7 @@ func (b Brake) Allowed(deployed int) int {
 }
 
 // Holds reports whether the removals have to wait. deployed counts the clusters
-// that have the release now; confirmed is the user's comma-separated tokens.
+// that had the release before; confirmed is the user's comma-separated tokens.
 func (b Brake) Holds(removals []string, deployed int, confirmed string) bool {
 	if !b.on || len(removals) <= b.Allowed(deployed) {
 		return false

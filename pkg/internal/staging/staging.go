@@ -9,6 +9,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/ptr"
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
@@ -25,6 +26,13 @@ const (
 	annotationImmutable = "drover.io/source-immutable"
 )
 
+const (
+	// annotationUID lets a deployer on the management cluster tell the source from an object in a copy's way.
+	annotationUID = "drover.io/source-uid"
+	// annotationWithdrawn is on a staged copy whose source is missing or refused.
+	annotationWithdrawn = "drover.io/source-withdrawn"
+)
+
 // Kind returns the proper spelling of an entry's kind, and whether that kind can be copied.
 func Kind(kind string) (string, bool) {
 	for _, known := range []string{"Secret", "ConfigMap"} {
@@ -33,6 +41,15 @@ func Kind(kind string) (string, bool) {
 		}
 	}
 	return kind, false
+}
+
+// Entries returns the entries that are staged for a deployment. A paused one that was created anew
+// during a restore has been given no revision, and may have copies downstream all the same.
+func Entries(bd *fleet.BundleDeployment) []fleet.DownstreamResource {
+	if bd.Spec.Paused && bd.Spec.DeploymentID == "" {
+		return bd.Spec.StagedOptions.DownstreamResources
+	}
+	return bd.Spec.Options.DownstreamResources
 }
 
 // Blank returns a Secret or ConfigMap that has only a name.
@@ -57,7 +74,7 @@ func SameContent(obj applyset.Object) applyset.Object {
 // Staged returns a source's copy in a cluster namespace.
 func Staged(source applyset.Object, clusterNamespace string) applyset.Object {
 	key, staged := applyset.KeyOf(source), SameContent(source)
-	annotations := map[string]string{AnnotationSource: key.Namespace + "/" + key.Name}
+	annotations := map[string]string{AnnotationSource: key.Namespace + "/" + key.Name, annotationUID: string(source.GetUID())}
 	var immutable *bool
 	switch staged := staged.(type) {
 	case *corev1.Secret:
@@ -73,6 +90,29 @@ func Staged(source applyset.Object, clusterNamespace string) applyset.Object {
 	staged.SetName(naming.StagedCopy(key.Kind, key.Namespace, key.Name))
 	staged.SetAnnotations(annotations)
 	return staged
+}
+
+// Withdrawn returns a staged copy as it stays once its source is missing or refused: good only for where it has been delivered.
+func Withdrawn(staged applyset.Object) applyset.Object {
+	annotations := map[string]string{annotationWithdrawn: "true"}
+	for _, key := range []string{AnnotationSource, annotationUID, annotationType, annotationImmutable} {
+		if value, found := staged.GetAnnotations()[key]; found {
+			annotations[key] = value
+		}
+	}
+	withdrawn := SameContent(staged)
+	withdrawn.SetAnnotations(annotations)
+	return withdrawn
+}
+
+// IsWithdrawn reports whether a staged copy has outlived its source, or the consent to copy that.
+func IsWithdrawn(staged applyset.Object) bool {
+	return staged.GetAnnotations()[annotationWithdrawn] != ""
+}
+
+// SourceUID returns the UID of the source that a staged copy was made from.
+func SourceUID(staged applyset.Object) types.UID {
+	return types.UID(staged.GetAnnotations()[annotationUID])
 }
 
 // SourceOf returns the source of a staged copy, and false for any other object.

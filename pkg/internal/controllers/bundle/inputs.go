@@ -23,6 +23,9 @@ func (p *pass) checkInputs() {
 		default:
 			// The deployer waits for a source by itself, so the deployment is written regardless.
 			s.failure = p.checkSources(s.want.revision.Options.DownstreamResources, sources)
+			if s.failure == nil && s.bd != nil {
+				s.failure = p.Unstaged.Of(s.bd)
+			}
 		}
 		switch {
 		case s.identity == "":

@@ -13,6 +13,7 @@ import (
 	"github.com/drover-io/drover/pkg/internal/applyset"
 	"github.com/drover-io/drover/pkg/internal/naming"
 	"github.com/drover-io/drover/pkg/internal/revision"
+	"github.com/drover-io/drover/pkg/internal/rollout"
 	"github.com/drover-io/drover/pkg/internal/target"
 )
 
@@ -183,7 +184,7 @@ func (p *pass) labels(s *site, deploymentID string) map[string]string {
 	labels := make(map[string]string, len(p.bundle.Labels)+6)
 	for key, value := range p.bundle.Labels {
 		foreign := strings.Contains(key, "cattle.io/") && !strings.HasPrefix(key, "fleet.cattle.io/") && !strings.HasPrefix(key, "management.cattle.io/")
-		if !foreign && !strings.HasPrefix(key, "kubectl.kubernetes.io/") && key != applyset.LabelSet {
+		if !foreign && !strings.HasPrefix(key, "kubectl.kubernetes.io/") && !applyset.IsMark(key, value) {
 			labels[key] = value
 		}
 	}
@@ -208,6 +209,9 @@ func (p *pass) annotations(s *site, record waveRecord) map[string]string {
 		if value != "" {
 			annotations[key] = value
 		}
+	}
+	if p.braking && (s.bd == nil || rollout.AddedWhileBraking(s.bd.Annotations)) {
+		annotations[rollout.AnnotationAddedWhileBraking] = "true"
 	}
 	return annotations
 }

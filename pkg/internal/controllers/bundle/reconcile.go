@@ -34,6 +34,8 @@ type pass struct {
 	waves           rollout.Waves
 	decision        rollout.Decision
 	notes           status.Notes
+	// braking says that removals wait at the brake.
+	braking bool
 	// thorough compares the whole set. Without it, nothing but status can have changed.
 	thorough bool
 }

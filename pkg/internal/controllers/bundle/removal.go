@@ -52,7 +52,7 @@ func (p *pass) planRemovals() error {
 			asked = append(asked, s)
 		}
 	}
-	if p.passBrake(asked) {
+	if p.braking = !p.passBrake(asked); !p.braking {
 		if err := p.confirmGroupsMissing(asked); err != nil {
 			return err
 		}
@@ -114,7 +114,7 @@ func (p *pass) passBrake(asked []*site) bool {
 	}
 	deployed := 0
 	for _, s := range p.sites {
-		if s.bd != nil && !s.deleting() && !s.departed() {
+		if s.bd != nil && !s.deleting() && !s.departed() && (s.want == nil || !rollout.AddedWhileBraking(s.bd.Annotations)) {
 			deployed++
 		}
 	}

@@ -84,6 +84,7 @@ func ignoreStale(err error) error {
 func (h *handler) release(ctx context.Context, name types.NamespacedName, cluster *fleet.Cluster) error {
 	clusterNamespace := naming.ClusterNamespace(name.Namespace, name.Name)
 	h.stopPushing(clusterNamespace)
+	h.Unstaged.Set(clusterNamespace, nil)
 	h.mu.Lock()
 	delete(h.heard, name)
 	h.mu.Unlock()

@@ -30,7 +30,7 @@ func sourcesOf(bd *fleet.BundleDeployment) (uses []use) {
 			uses = append(uses, use{applyset.Key{Kind: kind, Namespace: bd.Labels[fleet.LabelBundleNamespace], Name: name}, listed})
 		}
 	}
-	for _, entry := range bd.Spec.Options.DownstreamResources {
+	for _, entry := range staging.Entries(bd) {
 		add(entry.Kind, entry.Name, true)
 	}
 	for _, held := range bd.Status.Copies {
@@ -43,6 +43,7 @@ func sourcesOf(bd *fleet.BundleDeployment) (uses []use) {
 func (h *handler) stage(ctx context.Context, clusterNamespace string) error {
 	cluster := h.ClusterOf(clusterNamespace)
 	if cluster == nil || cluster.Identity() == "" {
+		h.Unstaged.Set(clusterNamespace, nil)
 		return nil
 	}
 	set := applyset.Set{Purpose: purposeStaged, Owner: fleet.GroupVersion.WithKind("Cluster"), Namespace: cluster.Namespace, Name: cluster.Name}
@@ -58,19 +59,33 @@ func (h *handler) stage(ctx context.Context, clusterNamespace string) error {
 	}
 
 	var members []applyset.Member
+	sources := map[applyset.Key]applyset.Key{}
 	for key, isListed := range listed {
 		blank := staging.Blank(key.Kind, clusterNamespace, naming.StagedCopy(key.Kind, key.Namespace, key.Name))
-		// The Bundle reports a source that is missing or refused. Its copy stays as it is.
-		source, err := h.Sources.Get(key.Kind, key.Namespace, key.Name)
-		if err != nil || !isListed && live[applyset.KeyOf(blank)] == nil {
+		sources[applyset.KeyOf(blank)] = key
+		staged := live[applyset.KeyOf(blank)]
+		// The Bundle reports a source that is missing or refused.
+		switch source, err := h.Sources.Get(key.Kind, key.Namespace, key.Name); {
+		case staged == nil && (err != nil || !isListed):
 			members = append(members, applyset.Member{Object: blank, Hold: true})
-		} else {
+		case err != nil:
+			members = append(members, applyset.Member{Object: staging.Withdrawn(staged)})
+		default:
 			members = append(members, applyset.Member{Object: staging.Staged(source, clusterNamespace), Adopt: func(applyset.Object) bool { return true }})
 		}
 	}
 	result, err := h.Sets.Apply(ctx, set, members)
 	if err == nil {
 		err = result.Err()
+	}
+	if ctx.Err() == nil {
+		failures := map[applyset.Key]string{}
+		for key, failure := range result.Failed {
+			if source, needed := sources[key]; needed {
+				failures[source] = failure.Error()
+			}
+		}
+		h.Unstaged.Set(clusterNamespace, failures)
 	}
 	if err != nil && ctx.Err() == nil {
 		h.Recorder.Eventf(cluster, corev1.EventTypeWarning, "StagingFailed", "Staging copies failed, and is retried: %v", err)

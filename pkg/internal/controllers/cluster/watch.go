@@ -36,9 +36,14 @@ func (h *handler) watch(ctx context.Context) error {
 		}),
 		h.ConfigMaps.Observe(ctx, func(old, now *corev1.ConfigMap) { h.onInput(clients.Either(old, now)) }),
 		h.Clusters.Observe(ctx, func(old, now *fleet.Cluster) {
-			// A Secret that is a kubeconfig no more may be copied.
-			if old != nil && old.Spec.KubeConfigSecret != "" && (now == nil || kubeconfigOf(old) != kubeconfigOf(now)) {
-				h.restage(applyset.Key{Kind: "Secret", Namespace: kubeconfigOf(old).Namespace, Name: old.Spec.KubeConfigSecret})
+			if old != nil && now != nil && kubeconfigOf(old) == kubeconfigOf(now) {
+				return
+			}
+			// Whether a Secret is a kubeconfig decides whether it may be copied.
+			for _, cluster := range []*fleet.Cluster{old, now} {
+				if cluster != nil && cluster.Spec.KubeConfigSecret != "" {
+					h.restage(applyset.Key{Kind: "Secret", Namespace: kubeconfigOf(cluster).Namespace, Name: cluster.Spec.KubeConfigSecret})
+				}
 			}
 		}),
 		h.Groups.Observe(ctx, func(old, now *fleet.ClusterGroup) {
