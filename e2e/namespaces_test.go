@@ -30,6 +30,12 @@ targets: [{clusterName: one}, {clusterName: two, namespaceLabels: {only: two}}]`
 		w.Delete("HelmOp", "web")
 		w.Eventually(w.Absent("HelmOp", "web"), has(one, "labels.team", ""), has(two, "labels.team", ""))
 		w.Now(has(one, "labels.theirs", "kept"), has(one, "annotations.theirs", "kept"), has(one, "labels.shared", "x"))
+
+		// An install that is cut short while Helm waits has written no status.
+		w.HelmOp("slow", "{namespaceLabels: {slow: x}, targets: [{clusterName: one}], helm: {timeoutSeconds: 300, values: {workload: unready}}}")
+		w.Eventually(has(one, "labels.slow", "x"), one.Exists("Deployment", "slow"))
+		w.Delete("HelmOp", "slow")
+		w.Eventually(w.Absent("HelmOp", "slow"), has(one, "labels.slow", ""))
 	})
 }
 
@@ -42,6 +48,19 @@ func TestNamespaceIsDeletedDownstream(t *testing.T) {
 			"unasked": "{namespace: $NS-unasked}",
 		}
 		w.Namespace("$NS-web")
+		// These never get into the namespace that they ask to delete.
+		one.Namespace("$NS-theirs")
+		refusals := map[string][2]string{
+			"account":  {"serviceAccount: Bad_Name", "Bad_Name"},
+			"selector": {"allowedTargetNamespaceSelector: {matchLabels: {open: 'yes'}}", "allowedTargetNamespaceSelector"},
+			"waiting":  {"dependsOn: [{name: absent}]", "dependsOn"},
+		}
+		for name, c := range refusals {
+			w.HelmOp(name, "{namespace: $NS-theirs, deleteNamespace: true, helm: {takeOwnership: true}, targets: [{clusterName: one}], "+c[0]+"}")
+			w.Eventually(w.NotReady("HelmOp", name, c[1]))
+			w.Delete("HelmOp", name)
+			w.Eventually(w.Absent("HelmOp", name))
+		}
 		for name, spec := range specs {
 			w.HelmOp(name, spec)
 		}
@@ -54,6 +73,6 @@ func TestNamespaceIsDeletedDownstream(t *testing.T) {
 		}
 		w.Eventually(one.Absent("Namespace", "$NS-web"), two.Absent("Namespace", "$NS-web"))
 		active := func(p place, name string) check { return p.Field("Namespace", name, ".status.phase", "Active") }
-		w.Now(active(w.place, "$NS-web"), active(one.place, "$NS-kept"), active(two.place, "$NS-unasked"), one.Exists("ConfigMap", "$NS-kept/kept"))
+		w.Now(active(one.place, "$NS-theirs"), active(w.place, "$NS-web"), active(one.place, "$NS-kept"), active(two.place, "$NS-unasked"), one.Exists("ConfigMap", "$NS-kept/kept"))
 	})
 }

@@ -14,6 +14,7 @@ import (
 
 	"github.com/drover-io/drover/pkg/internal/downstream"
 	"github.com/drover-io/drover/pkg/internal/fault"
+	"github.com/drover-io/drover/pkg/internal/naming"
 )
 
 // defaultAccount limits deployments that name no account, on clusters where it exists.
@@ -85,7 +86,11 @@ func (p *pass) chooseAccount() error {
 		name = defaultAccount
 	}
 	if problems := validation.IsDNS1123Subdomain(name); len(problems) > 0 {
-		return fault.Permanent("serviceAccount %q is not a name: %s", name, strings.Join(problems, "; "))
+		if !p.bd.Spec.Remove {
+			return fault.Permanent("serviceAccount %q is not a name: %s", name, strings.Join(problems, "; "))
+		}
+		// An account that cannot exist has no rights. Removing nothing needs none, and this one can be given some.
+		name = "invalid-name-" + naming.KeyHash(name)
 	}
 	exists, err := p.accountExists(p.ctx, name)
 	switch {

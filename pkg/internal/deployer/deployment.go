@@ -23,6 +23,12 @@ type deployment struct {
 	written *fleet.BundleDeployment
 	// notices wait for the next status write.
 	notices []fleet.Notice
+	// attempted is the deployment ID that the condition Deployed is about.
+	attempted string
+	// marked is the status's MarkedNamespace, also after a pass that wrote no status.
+	marked string
+	// occupied is a namespace in which a removal has found a release or a copy of this deployment.
+	occupied string
 
 	// unsettledSince is when a status that is only a step on the way was first held back.
 	unsettledSince time.Time

@@ -11,6 +11,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/util/validation"
 	corev1apply "k8s.io/client-go/applyconfigurations/core/v1"
 	"k8s.io/utils/ptr"
 
@@ -95,31 +96,44 @@ func (p *pass) markNamespace() error {
 	maps.DeleteFunc(declared, func(key, _ string) bool {
 		return key == corev1.LabelMetadataName || strings.HasPrefix(key, "pod-security.kubernetes.io/")
 	})
-	if len(declared)+len(options.NamespaceAnnotations) == 0 || p.status.MarkedNamespace != name {
-		if err := p.unmarkNamespace(); err != nil {
-			return err
-		}
-	}
 	if len(declared)+len(options.NamespaceAnnotations) == 0 {
-		return nil
+		return p.unmarkNamespace()
+	}
+	if err := p.unmarkAllBut(name); err != nil {
+		return err
 	}
 	if err := p.provideNamespace(); err != nil {
 		return err
 	}
 	p.watch(coreRef("Namespace", "", name))
-	p.status.MarkedNamespace = name
+	p.status.MarkedNamespace, p.state.marked = name, name
 	return p.applyMarks(name, declared, options.NamespaceAnnotations)
 }
 
-func (p *pass) unmarkNamespace() error {
-	if p.status.MarkedNamespace == "" {
-		return nil
+func (p *pass) unmarkNamespace() error { return p.unmarkAllBut("") }
+
+func (p *pass) unmarkAllBut(kept string) error {
+	names := []string{p.status.MarkedNamespace, p.state.marked}
+	if p.bd.Generation > p.bd.Status.ObservedGeneration+1 && validation.IsDNS1123Label(p.desired.Namespace) == nil {
+		// A generation went unreported. A process that has ended since may have set its marks.
+		names = append(names, p.desired.Namespace)
 	}
-	err := p.applyMarks(p.status.MarkedNamespace, nil, nil)
-	if err == nil {
+	slices.Sort(names)
+	for _, name := range slices.Compact(names) {
+		if name == "" || name == kept {
+			continue
+		}
+		if err := p.applyMarks(name, nil, nil); err != nil {
+			return err
+		}
+	}
+	if p.status.MarkedNamespace != kept {
 		p.status.MarkedNamespace = ""
 	}
-	return err
+	if p.state.marked != kept {
+		p.state.marked = ""
+	}
+	return nil
 }
 
 // applyMarks applies on the server, which knows whose each key is: a key goes when the last who declared it stops.
@@ -156,6 +170,28 @@ func (p *pass) applyMarks(name string, declaredLabels, declaredAnnotations map[s
 
 var exemptNamespaces = []string{"default", "fleet-local", "fleet-default", "cattle-fleet-system", "cattle-fleet-local-system", "cattle-fleet-clusters-system"}
 
+// noteOccupancy finds out, before a removal ends it, whether the deployment has anything in the namespace that it asks to delete.
+func (p *pass) noteOccupancy() error {
+	if !p.bd.Spec.Options.DeleteNamespace {
+		return nil
+	}
+	// The status names neither a failed install nor one that is cut short.
+	found, err := p.Site.Releases.Releases(p.ctx, release.Secrets)
+	name, ours := p.desired.Namespace, p.ownerOf(p.bd).Marks()
+	if ref, _ := deployedRef(p.bd); ref.Namespace == name ||
+		slices.ContainsFunc(found, func(r release.Found) bool { return r.Namespace == name && r.Marks == ours }) ||
+		slices.ContainsFunc(p.copies.heldBy(p.bd.Name), func(held fleet.HeldCopy) bool { return held.Namespace == name }) {
+		p.state.occupied = name
+	}
+	return err
+}
+
+func (p *pass) isAllowed(namespace *corev1.Namespace) bool {
+	allowed := p.bd.Spec.Options.AllowedTargetNamespaceSelector
+	selector, err := metav1.LabelSelectorAsSelector(allowed)
+	return allowed == nil || err == nil && selector.Matches(labels.Set(namespace.Labels))
+}
+
 // deleteNamespace deletes the release's namespace, unless it holds more than this deployment put there.
 func (p *pass) deleteNamespace() error {
 	name := p.desired.Namespace
@@ -171,6 +207,10 @@ func (p *pass) deleteNamespace() error {
 	switch {
 	case slices.Contains(exemptNamespaces, name) || strings.HasPrefix(name, "kube-") || name == p.AgentNamespace():
 		reason = "it is a system namespace"
+	case p.state.occupied != name:
+		reason = "nothing was deployed to it"
+	case !p.isAllowed(namespace):
+		reason = "it does not match allowedTargetNamespaceSelector"
 	case namespace.Annotations[release.AnnotationCreatedNamespace] == "" && !p.desired.TakeOwnership:
 		reason = "Drover did not create it"
 	case len(records.Items) > 0 || p.copies.anyKept(p.ctx, name) || slices.ContainsFunc(p.Inbox.Deployments(), func(other *fleet.BundleDeployment) bool {

@@ -6,7 +6,6 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
-	"github.com/drover-io/drover/pkg/internal/fault"
 	"github.com/drover-io/drover/pkg/internal/release"
 	"github.com/drover-io/drover/pkg/internal/status"
 )
@@ -20,6 +19,9 @@ func (p *pass) remove() error {
 	p.status.Removed = err == nil
 	if err != nil {
 		err = fmt.Errorf("removing the release: %s", err.Error())
+	} else {
+		// Until now it told a retry that the deployment has used its namespace.
+		p.status.Release = ""
 	}
 	p.setCondition(fleet.ConditionDeployed, err)
 	return err
@@ -29,8 +31,10 @@ func (p *pass) uninstall() error {
 	if status.IsFleetAgent(bundleOf(p.bd).Name, p.bd.Labels) {
 		return nil
 	}
-	// An account that cannot even be named has installed nothing.
-	if err := p.chooseAccount(); err != nil && !fault.IsPermanent(err) {
+	if err := p.chooseAccount(); err != nil {
+		return err
+	}
+	if err := p.noteOccupancy(); err != nil {
 		return err
 	}
 	p.desired.Removal.User = p.desired.User
@@ -46,7 +50,6 @@ func (p *pass) uninstall() error {
 			return err
 		}
 	}
-	p.status.Release = ""
 
 	if err := p.copies.leave(p.ctx, p.bd); err != nil {
 		return err

@@ -1,6 +1,7 @@
 package deployer
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -49,6 +50,7 @@ func (p *pass) setCondition(conditionType string, err error) {
 
 // reportDeploy says how the attempt ended. With gaveUp, the revision was tried and cannot work as it is.
 func (p *pass) reportDeploy(err error, gaveUp bool) {
+	p.state.attempted = p.bd.Spec.DeploymentID
 	if err != nil && !gaveUp {
 		p.setCondition(fleet.ConditionDeployed, err)
 		return
@@ -112,6 +114,11 @@ func (p *pass) summarize() *fleet.BundleDeployment {
 	p.status.Notices = notices[max(len(notices)-maxListed, 0):]
 	p.status.Copies = p.copies.heldBy(p.bd.Name)
 	p.status.ObservedGeneration = p.bd.Generation
+	p.status.MarkedNamespace = cmp.Or(p.state.marked, p.status.MarkedNamespace)
+	if spec, last := p.bd.Spec, p.state.attempted; spec.Paused && !spec.Remove && last != "" && last != spec.DeploymentID && p.failing(fleet.ConditionDeployed) {
+		// During a pause it would count as the failure of a revision that has not been tried.
+		status.RemoveCondition(&p.status.Conditions, fleet.ConditionDeployed)
+	}
 
 	next := *p.bd
 	next.Status = p.status

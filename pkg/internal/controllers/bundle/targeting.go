@@ -7,6 +7,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/validation"
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	"github.com/drover-io/drover/pkg/internal/bundledir"
@@ -200,8 +201,15 @@ func (p *pass) resolve(t *targeting, cluster *fleet.Cluster, groups []*fleet.Clu
 
 func (p *pass) permit(rules policy.Rules, options *fleet.BundleDeploymentOptions) error {
 	download := p.bundle.Spec.HelmOpOptions
-	if err := rules.Options(options, download != nil); err != nil || download == nil {
+	if err := rules.Options(options, download != nil); err != nil {
 		return err
+	}
+	if name := options.ServiceAccount; name != "" && len(validation.IsDNS1123Subdomain(name)) > 0 {
+		// The deployment keeps the account that it has, which can still uninstall it.
+		return fault.Permanent("serviceAccount %.300q is not a name: use lower-case letters, digits, dashes and dots", name)
+	}
+	if download == nil {
+		return nil
 	}
 	use := target.ChartOf(options)
 	ref, err := source.FleetRef(use.Repo, use.Chart, use.Version)
