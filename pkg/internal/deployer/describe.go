@@ -30,18 +30,18 @@ const (
 	labelSetHash             = "objectset.rio.cattle.io/hash"
 )
 
-// Describe returns the release that a Bundle's merged options stand for, but for its
+// Describe returns the release that a deployment's name and options stand for, but for its
 // chart and values. agentScope is the Cluster's agentNamespace. It needs no cluster.
-func Describe(bundle string, options fleet.BundleDeploymentOptions, agentScope string) release.Desired {
+func Describe(deployment string, options fleet.BundleDeploymentOptions, agentScope string) release.Desired {
 	helm := *cmp.Or(options.Helm, &fleet.HelmOptions{})
-	setID := naming.Concat("default", bundle)
+	setID := naming.Concat("default", deployment)
 	if agentScope != "" {
-		setID = naming.Concat("default", bundle, agentScope)
+		setID = naming.Concat("default", deployment, agentScope)
 	}
 	setHash := sha1.Sum([]byte(setID))
 	timeout := time.Duration(min(max(helm.TimeoutSeconds, 0), 1<<30)) * time.Second
 	desired := release.Desired{
-		Ref: release.Ref{Namespace: options.ReleaseNamespace(), Name: cmp.Or(helm.ReleaseName, naming.ReleaseName(bundle))},
+		Ref: release.Ref{Namespace: options.ReleaseNamespace(), Name: cmp.Or(helm.ReleaseName, naming.ReleaseName(deployment))},
 		Inputs: release.Inputs{
 			ForceNamespace:    options.TargetNamespace != "",
 			ObjectLabels:      map[string]string{labelSetHash: hex.EncodeToString(setHash[:])},
@@ -61,7 +61,7 @@ func Describe(bundle string, options fleet.BundleDeploymentOptions, agentScope s
 		MaxHistory: cmp.Or(max(helm.MaxHistory, 0), defaultMaxHistory),
 		Removal:    release.Removal{Keep: options.KeepResources, DeleteCRDs: options.DeleteCRDResources, Timeout: timeout},
 		ChartAnnotations: map[string]string{
-			annotationBundleID:       bundle,
+			annotationBundleID:       deployment,
 			annotationAgentNamespace: cmp.Or(agentScope, DefaultAgentNamespace),
 			annotationServiceAccount: options.ServiceAccount,
 			annotationKeepResources:  strconv.FormatBool(options.KeepResources),
@@ -75,7 +75,7 @@ func Describe(bundle string, options fleet.BundleDeploymentOptions, agentScope s
 
 // describe is Describe for a deployment.
 func (d *Deployer) describe(bd *fleet.BundleDeployment) release.Desired {
-	desired := Describe(bundleOf(bd).Name, bd.Spec.Options, d.AgentScope)
+	desired := Describe(bd.Name, bd.Spec.Options, d.AgentScope)
 	desired.Recreate = bd.Annotations[fleet.AnnotationRecreate] == "true"
 	desired.Adopt = func(incumbent release.Incumbent) release.Adoption {
 		switch incumbent.Chart.Annotations[annotationBundleID] {

@@ -48,6 +48,9 @@ func ClusterNamespace(namespace, name string) string {
 	return strings.ReplaceAll(Concat("cluster", namespace, name, KeyHash(namespace+"::"+name)), ".", "-")
 }
 
+// SecondDeployment names a Bundle's deployment on a cluster where another namespace's Bundle has taken the plain name.
+func SecondDeployment(namespace, bundle string) string { return Concat(bundle, KeyHash(namespace)) }
+
 // ReleaseName turns any text into the release name that Fleet gives it.
 func ReleaseName(input string) string {
 	name := strings.ReplaceAll(input, "/", "-")

@@ -14,6 +14,7 @@ import (
 	"github.com/drover-io/drover/pkg/internal/bundledir"
 	"github.com/drover-io/drover/pkg/internal/kinds"
 	"github.com/drover-io/drover/pkg/internal/live"
+	"github.com/drover-io/drover/pkg/internal/naming"
 	"github.com/drover-io/drover/pkg/internal/policy"
 	"github.com/drover-io/drover/pkg/internal/revision"
 	"github.com/drover-io/drover/pkg/internal/source"
@@ -232,10 +233,27 @@ func (b *Bundle) finish(d *Decision) {
 		return
 	}
 	d.Release, d.Err = b.p.fleetRelease(deployed{
-		namespace: b.Namespace, bundle: b.Name, meta: b.ObjectMeta,
+		namespace: b.Namespace, bundle: b.Name, deployment: b.deploymentName(d.Cluster), meta: b.ObjectMeta,
 		options: d.Options, layers: d.Layers, download: b.Spec.HelmOpOptions, content: b.content,
 		resources: func() ([]fleet.BundleResource, error) { return b.Spec.Resources, nil },
 	})
+}
+
+// deploymentName is the name that the server has given, or would give, the Bundle's deployment on a cluster.
+func (b *Bundle) deploymentName(cluster *fleet.Cluster) string {
+	// Rendering needs no right to read deployments, and the plain name is the usual one.
+	namesakes, _ := live.List[fleet.BundleDeployment](b.p.Base, "", fleet.LabelBundleName, b.Name)
+	name, namespace := b.Name, naming.ClusterNamespace(cluster.Namespace, cluster.Name)
+	for _, bd := range namesakes {
+		switch {
+		case bd.Namespace != namespace:
+		case bd.Labels[fleet.LabelBundleNamespace] == b.Namespace:
+			return bd.Name
+		case bd.Name == b.Name:
+			name = naming.SecondDeployment(b.Namespace, b.Name)
+		}
+	}
+	return name
 }
 
 // Why says why a cluster is not targeted.

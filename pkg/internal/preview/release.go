@@ -94,10 +94,10 @@ func (r *Release) Reveal(next *Release) {
 
 // deployed is what a Bundle gives one cluster, or what a BundleDeployment holds.
 type deployed struct {
-	namespace, bundle string
-	meta              metav1.ObjectMeta
-	options           fleet.BundleDeploymentOptions
-	layers            []values.Layer
+	namespace, bundle, deployment string
+	meta                          metav1.ObjectMeta
+	options                       fleet.BundleDeploymentOptions
+	layers                        []values.Layer
 	// download is nil where the chart is made from resources.
 	download  *fleet.BundleHelmOptions
 	content   string
@@ -108,7 +108,7 @@ func (p *Previewer) fleetRelease(d deployed) (*Release, error) {
 	options := d.options
 	helm := *cmp.Or(options.Helm, &fleet.HelmOptions{})
 	helm.Values, options.Helm = nil, &helm
-	desired := deployer.Describe(d.bundle, options, "")
+	desired := deployer.Describe(d.deployment, options, "")
 	// The marks of ownership are on every object and never change, so they are not shown.
 	desired.ObjectLabels, desired.ObjectAnnotations = nil, nil
 	r := &Release{

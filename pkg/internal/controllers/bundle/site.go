@@ -165,7 +165,7 @@ func (p *pass) deploymentName(s *site) string {
 	case p.Deployments.Cached(s.namespace, p.key.Name) == nil || p.isOurs(p.Deployments.Cached(s.namespace, p.key.Name)):
 		return p.key.Name
 	}
-	return naming.Concat(p.key.Name, naming.KeyHash(p.key.Namespace))
+	return naming.SecondDeployment(p.key.Namespace, p.key.Name)
 }
 
 func (p *pass) isOurs(obj applyset.Object) bool {
