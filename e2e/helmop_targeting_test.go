@@ -1,6 +1,8 @@
 package e2e
 
 import (
+	"crypto/sha256"
+	"fmt"
 	"testing"
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
@@ -70,7 +72,8 @@ func TestNamespaceMappingReachesOtherWorkspaces(t *testing.T) {
 	w.Set("OTHER", other.NS)
 	other.HelmOp("web", "helm: {values: {from: own}}")
 	other.Eventually(other.Ready("HelmOp", "web"))
-	w.HelmOp("web", "{labels: {shared: 'yes'}, helm: {releaseName: guest, values: {from: guest}}}")
+	w.HelmOp("web", "{labels: {shared: 'yes'}, helm: {values: {from: guest}}, defaultNamespace: $OTHER}")
+	guest := fmt.Sprintf("web-%.6x", sha256.Sum256([]byte(w.NS)))
 	w.Eventually(w.Condition("HelmOp", "web", "TargetsMatched", "False"))
 
 	w.Apply(`
@@ -80,11 +83,11 @@ metadata: {name: share}
 bundleSelector: {matchLabels: {shared: "yes"}}
 namespaceSelector: {matchLabels: {open-to: $NS}}`)
 	w.Patch("Namespace", "$OTHER", "metadata: {labels: {open-to: $NS}}")
-	w.Eventually(w.Ready("HelmOp", "web"), haveValues(w.NS+"/guest", "{from: guest}", one, two))
+	w.Eventually(w.Ready("HelmOp", "web"), haveValues(guest, "{from: guest}", one, two))
 	w.Now(haveValues("web", "{from: own}", one, two))
 
 	w.Delete("BundleNamespaceMapping", "share")
-	w.Eventually(one.NoRelease(w.NS+"/guest"), two.NoRelease(w.NS+"/guest"))
+	w.Eventually(one.NoRelease(guest), two.NoRelease(guest))
 	w.Now(one.Deployed("web", 1), two.Deployed("web", 1), other.Ready("HelmOp", "web"))
 }
 
@@ -135,16 +138,19 @@ func TestHelmOpThatIsNotAccepted(t *testing.T) {
 		w.HelmOp(name, c[0])
 	}
 	for name, c := range cases {
-		w.Eventually(w.Condition("HelmOp", name, "Accepted", "False", c[1]), w.NotReady("HelmOp", name, c[1]), w.Event("HelmOp", name, "Warning", c[1]))
+		w.Eventually(w.Condition("HelmOp", name, "Accepted", "False", c[1]), w.NotReady("HelmOp", name, c[1]), w.Event("HelmOp", name, "Warning", c[1]),
+			w.Field("HelmOp", name, ".status.summary.errApplied", "1"))
 	}
 	w.Now(w.Field("Bundle", "taken", ".spec.paused", "true"), w.nothingLeft(one))
 
 	w.Delete("Bundle", "taken")
 	w.HelmOp("version", "")
 	w.Eventually(w.Ready("HelmOp", "taken"), w.Ready("HelmOp", "version"), w.Silent("HelmOp", "version", "newest"))
-	w.HelmOp("version", "helm: {version: newest}")
-	w.Eventually(w.NotReady("HelmOp", "version", "newest"))
+	w.HelmOp("version", "{paused: true, helm: {version: newest}}")
+	w.Eventually(w.NotReady("HelmOp", "version", "newest"), w.Field("Bundle", "version", ".spec.paused", "true"))
 	w.Consistently(one.Deployed("version", 1))
+	w.HelmOp("version", "")
+	w.Eventually(w.Ready("HelmOp", "version"), w.Field("Bundle", "version", ".spec.paused", ""))
 }
 
 func TestUnsupportedFieldsAreReported(t *testing.T) {

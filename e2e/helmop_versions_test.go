@@ -31,8 +31,9 @@ func TestVersionOfATargetIsResolvedApart(t *testing.T) {
 	w.HelmOp("web", "{helm: {version: 1.x}, targets: [{clusterName: one}, {clusterName: two, helm: {version: 2.x}}]}")
 	w.Eventually(runVersion("web", "1.1.0", one), w.NotReady("HelmOp", "web", "$NS/two", "2.x"), w.Condition("HelmOp", "web", "Polled", "False", "2.x"))
 
-	w.Repo.Publish(sandbox.App("app", "2.3.0"))
+	w.Repo.Publish(sandbox.App("app", "1.2.0"), sandbox.App("app", "2.3.0"))
 	w.Eventually(w.Ready("HelmOp", "web"), runVersion("web", "2.3.0", two), w.Field("Bundle", "web", ".spec.targets[1].helm.version", "2.3.0"), w.lacksCondition("HelmOp", "web", "Polled"))
+	w.Now(runVersion("web", "1.1.0", one))
 }
 
 func TestVersionIsPolled(t *testing.T) {

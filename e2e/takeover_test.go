@@ -90,7 +90,11 @@ spec:
 	chart := sandbox.App("app", "1.0.0").With("Chart.yaml", w.Expand(`
 {apiVersion: v2, name: app, version: 1.0.0, annotations: {fleet.cattle.io/bundle-id: $NAME, fleet.cattle.io/agent-namespace: cattle-fleet-system,
   fleet.cattle.io/keep-resources: "false", fleet.cattle.io/service-account: ""}}`))
+	// The marks stand in the templates here, which makes it another chart. One release goes without, and so has the declared chart.
 	for _, file := range []string{"templates/configmap.yaml", "templates/deployment.yaml"} {
+		if name == "paused" {
+			break
+		}
 		marks := fmt.Sprintf("\nmetadata:\n  labels: {objectset.rio.cattle.io/hash: a%x}\n", sha256.Sum224([]byte(name)))
 		chart = chart.With(file, strings.Replace(chart.Files[file], "\nmetadata:\n", marks, 1))
 	}
@@ -148,7 +152,7 @@ func TestTakeoverAdoptsWhatFleetLeft(t *testing.T) {
 	w.Delete("Bundle", "fleet-agent-two")
 	w.Eventually(w.Ready("HelmOp", "paused"), one.Absent("Secret", "unlisted-paused"),
 		in1.Absent("Secret", "login"), w.Absent("Bundle", "fleet-agent-two"), in2.Absent("BundleDeployment", "fleet-agent-two"))
-	w.Consistently(two.Deployed("fleet-agent-two", 1), runVersion("paused", "1.0.0", one))
+	w.Consistently(two.Deployed("fleet-agent-two", 1), runVersion("paused", "1.0.0", one), one.Deployed("paused", 1))
 
 	w.Patch("HelmOp", "web", "spec: {helm: {values: {workload: null}}}")
 	w.Eventually(w.Ready("HelmOp", "web"), runVersion("web", "1.1.0", one, two), one.Absent("Deployment", "web"))
@@ -189,11 +193,13 @@ func TestInstallationBesideFleet(t *testing.T) {
 	w.WhileDown(func() {
 		fleetLease(system, "fleet-controller-leader-election-shard", time.Now())
 		w.HelmOp("web", "")
+		w.Apply("{apiVersion: fleet.cattle.io/v1alpha1, kind: Content, metadata: {name: s-fleet, finalizers: [fleet.cattle.io/content-finalizer]}}")
+		w.Delete("Content", "s-fleet")
 	})
 	w.Eventually(w.Condition(fleetCluster, "one", "FleetRunning", "True", "fleet-controller-leader-election-shard"))
-	w.Now(w.Absent("Bundle", "web"))
+	w.Now(w.Absent("Bundle", "web"), w.Exists("Content", "s-fleet"))
 	fleetLease(system, "fleet-controller-leader-election-shard", time.Now().Add(-time.Hour))
-	w.Eventually(w.Ready("HelmOp", "web"), one.Deployed("web", 1), w.lacksCondition(fleetCluster, "one", "FleetRunning"))
+	w.Eventually(w.Ready("HelmOp", "web"), one.Deployed("web", 1), w.lacksCondition(fleetCluster, "one", "FleetRunning"), w.Absent("Content", "s-fleet"))
 
 	// The flag sets the brake, and an annotation overrides it.
 	w.HelmOp("web", "targets: [{clusterName: one}]")

@@ -135,6 +135,9 @@ func (c *checker) annotations(path string, annotations map[string]string) {
 func (c *checker) helmOp(op *fleet.HelmOp) {
 	spec := &op.Spec.BundleSpec
 	c.spec(spec, true)
+	for _, note := range target.Overwritten(&op.Spec) {
+		c.unsupported(note.Path, note.Text)
+	}
 	top := target.ChartOf(&spec.BundleDeploymentOptions)
 	_, topErr := source.FleetRef(top.Repo, top.Chart, top.Version)
 	c.check("helm", topErr)

@@ -2,6 +2,7 @@ package status
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -15,9 +16,9 @@ const (
 )
 
 // Cluster fills in what a Cluster's status says of its deployments: summary,
-// resourceCounts, the counts of HelmOps and GitRepos, display and Ready. Call it
-// last: it reads status.agent and the conditions Reachable, Held and Processed.
-// Nothing that the status refers to is written to.
+// resourceCounts, the counts of HelmOps and GitRepos, display, Imported, Reconciled
+// and Ready. Call it last: it reads status.agent and the conditions Reachable, Held
+// and Processed. Nothing that the status refers to is written to.
 func Cluster(c *fleet.Cluster, bds []*fleet.BundleDeployment) {
 	s := &c.Status
 	deployments := make([]Deployment, 0, len(bds))
@@ -42,7 +43,16 @@ func Cluster(c *fleet.Cluster, bds []*fleet.BundleDeployment) {
 	if processed := Find(s.Conditions, fleet.ConditionProcessed); processed != nil && troubled(*processed) {
 		trouble = processed.Message
 	}
+	setFailure(c, fleet.ConditionReconciled, trouble)
 	trouble = cmp.Or(trouble, c.Unreachable())
+	switch {
+	case s.Agent.LastSeen != nil:
+		setFailure(c, fleet.ConditionImported, "")
+	case trouble != "":
+		setFailure(c, fleet.ConditionImported, trouble)
+	default:
+		RemoveCondition(&s.Conditions, fleet.ConditionImported)
+	}
 	failed := trouble != "" || anyFailed(deployments)
 	if s.Agent.LastSeen == nil {
 		s.Display.State, trouble = stateWaitCheckIn, cmp.Or(trouble, "waiting for the cluster to check in")
@@ -50,6 +60,14 @@ func Cluster(c *fleet.Cluster, bds []*fleet.BundleDeployment) {
 		s.Display.State = cmp.Or(s.Display.State, string(fleet.NotReady))
 	}
 	setReady(&s.Conditions, c.Generation, s.Display.State, failed, trouble, Message(s.Summary, "Bundle"))
+}
+
+func setFailure(c *fleet.Cluster, conditionType, failure string) {
+	var err error
+	if failure != "" {
+		err = errors.New(failure)
+	}
+	SetError(&c.Status.Conditions, conditionType, c.Generation, err)
 }
 
 // IsFleetAgent reports whether a Bundle, by its name and labels, is one that Fleet kept for its own agent.

@@ -97,6 +97,10 @@ func Clip(text string, limit int) string {
 func Warnings(before, after []fleet.Condition) (warnings []fleet.Condition) {
 	for _, c := range after {
 		old := Find(before, c.Type)
+		if c.Type == fleet.ConditionImported || c.Type == fleet.ConditionReconciled {
+			// They only repeat Reachable and Processed, under Fleet's names.
+			continue
+		}
 		if !troubled(c) || (old != nil && troubled(*old) && old.Message == c.Message) {
 			continue
 		}

@@ -24,6 +24,9 @@ type Owned struct {
 	// Waiting is set while Bundles do not yet reflect this generation, and says
 	// why. That includes a cache that has not caught up with the owner's write.
 	Waiting string
+	// Declared names the Bundle of an owner that has exactly one, as a HelmOp does. While
+	// that is missing, or Failure keeps the spec from it, no deployment counts as ready.
+	Declared string
 	// Unsupported are the owner's own fields that have no effect.
 	Unsupported []string
 }
@@ -37,6 +40,9 @@ func Owner(s *fleet.StatusBase, o Owned) {
 	var failed bool
 	var text string
 	s.Summary, text, failed = o.summary()
+	if o.Declared != "" && (o.Failure != "" || len(o.Bundles) == 0) {
+		s.Summary = o.unwritten(max(1, s.Summary.DesiredReady))
+	}
 	o.clusters(s)
 
 	blocking, blockedByFailure := o.notes().apply(&s.Conditions, o.Generation)
@@ -96,6 +102,18 @@ func (o *Owned) summary() (summary fleet.BundleSummary, text string, failed bool
 		return bracket("Bundle "+bundle+": cluster "+clusters, cause)
 	})
 	return summary, text, failed
+}
+
+// unwritten is the summary of a spec that has not reached its Bundle. Rancher reads
+// equal counts as success, and takes an error from the first entry.
+func (o *Owned) unwritten(desired int) fleet.BundleSummary {
+	entry := fleet.NonReadyResource{Name: o.Declared, State: fleet.WaitApplied, Message: o.Waiting}
+	if o.Failure != "" {
+		entry.State, entry.Message = fleet.ErrApplied, o.Failure
+	}
+	summary := fleet.BundleSummary{DesiredReady: desired, NonReadyResources: []fleet.NonReadyResource{trim(entry)}}
+	*counter(&summary, entry.State) = desired
+	return summary
 }
 
 func (o *Owned) outOfSync(b *fleet.Bundle) map[string]bool {

@@ -51,9 +51,11 @@ func Available(bd *fleet.BundleDeployment) bool {
 }
 
 // Failing returns the deployment's condition of that type if it is False and is about the present spec.
+// Nothing is tried during a pause, so the last attempt's outcome stands until that ends.
 func Failing(bd *fleet.BundleDeployment, conditionType string) *fleet.Condition {
 	c := Find(bd.Status.Conditions, conditionType)
-	if c == nil || c.Status != corev1.ConditionFalse || behind(bd, c.ObservedGeneration) {
+	stands := bd.Spec.Paused && bd.DeletionTimestamp == nil
+	if c == nil || c.Status != corev1.ConditionFalse || (behind(bd, c.ObservedGeneration) && !stands) {
 		return nil
 	}
 	return c

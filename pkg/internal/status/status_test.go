@@ -44,6 +44,7 @@ func unapplied(bd *fleet.BundleDeployment) { bd.Status.AppliedDeploymentID = "ol
 func notReady(bd *fleet.BundleDeployment)  { bd.Status.Ready = false }
 func staged(bd *fleet.BundleDeployment)    { bd.Spec.StagedDeploymentID = "new" }
 func edited(bd *fleet.BundleDeployment)    { bd.Generation++ }
+func paused(bd *fleet.BundleDeployment)    { bd.Spec.Paused, bd.Generation = true, bd.Generation+1 }
 func drifted(bd *fleet.BundleDeployment) {
 	bd.Status.NonModified, bd.Status.ModifiedStatus = false, []fleet.ModifiedStatus{{ResourceKey: web, Patch: "{}"}}
 }
@@ -86,6 +87,9 @@ func TestState(t *testing.T) {
 		{deployed("a", staged, drifted), fleet.OutOfSync},
 		{deployed("a", drifted), fleet.Modified},
 		{deployed("a", edited), fleet.WaitApplied},
+		{deployed("a", paused), fleet.Ready},
+		{deployed("a", refused("x"), paused), fleet.ErrApplied},
+		{deployed("a", unapplied, refused("x"), paused), fleet.ErrApplied},
 	} {
 		if got := State(c.bd); got != c.want {
 			t.Errorf("case %d: got %s, want %s", i, got, c.want)
@@ -141,11 +145,40 @@ func TestOwnerIsNotReadyEarly(t *testing.T) {
 		"the Bundle is not written yet":   {Bundles: []*fleet.Bundle{b}, Deployments: bds, Waiting: "resolving"},
 		"the Bundle is not processed yet": {Bundles: []*fleet.Bundle{&newer}, Deployments: bds},
 		"the Bundle is new":               {Bundles: []*fleet.Bundle{{}}},
+		"there is no Bundle yet":          {Declared: "app", Waiting: "resolving"},
 	} {
 		var s fleet.StatusBase
 		if Owner(&s, o); IsTrue(s.Conditions, fleet.ConditionReady) || s.Summary.Ready == s.Summary.DesiredReady || s.ReadyClusters > 0 {
 			t.Errorf("%s: %+v", name, s)
 		}
+	}
+}
+
+func TestRefusedSpecIsAnErrorToRancher(t *testing.T) {
+	bds := []*fleet.BundleDeployment{deployed("a"), deployed("b")}
+	b, _ := report(nil, bds...)
+	for want, o := range map[int]Owned{1: {}, 2: {Bundles: []*fleet.Bundle{b}, Deployments: bds}} {
+		o.Declared, o.Failure = "app", "refused"
+		var s fleet.StatusBase
+		Owner(&s, o)
+		entries := []fleet.NonReadyResource{{Name: "app", State: fleet.ErrApplied, Message: "refused"}}
+		if !reflect.DeepEqual(s.Summary, fleet.BundleSummary{DesiredReady: want, ErrApplied: want, NonReadyResources: entries}) {
+			t.Errorf("got %+v", s.Summary)
+		}
+	}
+}
+
+func TestClusterHasFleetsConditions(t *testing.T) {
+	c := &fleet.Cluster{}
+	SetError(&c.Status.Conditions, fleet.ConditionReconciled, 0, errors.New("left by Fleet"))
+	SetError(&c.Status.Conditions, fleet.ConditionReachable, 0, errors.New("timeout"))
+	Cluster(c, nil)
+	if got := c.Status.Conditions; !IsTrue(got, fleet.ConditionReconciled) || Find(got, fleet.ConditionImported).Message != "timeout" || len(Warnings(nil, got)) != 1 {
+		t.Errorf("never reached: %+v", got)
+	}
+	c.Status.Agent.LastSeen = &metav1.Time{}
+	if Cluster(c, nil); !IsTrue(c.Status.Conditions, fleet.ConditionImported) {
+		t.Errorf("reached once: %+v", c.Status.Conditions)
 	}
 }
 

@@ -1,13 +1,11 @@
 package target
 
 import (
-	"go/ast"
-	"go/parser"
-	"go/token"
-	"io/fs"
 	"math/rand/v2"
+	"os"
 	"path/filepath"
 	"reflect"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -15,48 +13,62 @@ import (
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 )
 
-// acting are the packages in which reading a field gives it an effect on a cluster.
-// This package counts for the fields that it uses up itself.
-var acting = []string{"../bundledir", "../controllers", "../deployer", "../monitor", "../policy", "../rollout", "choose.go", "match.go", "resolve.go"}
+// implemented lists each field under the directory whose code gives it its effect.
+var implemented = map[string]string{
+	".": `targets targetRestrictions targetCustomizationMode helm.values helm.templateValues helm.disablePreProcess
+		labels helmSecretName insecureSkipTLSVerify`,
+	"../../apis/fleet/v1alpha1": "defaultNamespace",
+	"../bundledir":              "kustomize.dir yaml.overlays helm.disableDependencyUpdate",
+	"../controllers/bundle": `paused resources valuesHash
+		helmOpOptions.helmOpSecretName helmOpOptions.helmOpInsecureSkipTLSVerify helmOpOptions.helmOpCABundle`,
+	"../controllers/helmop": "pollingInterval",
+	"../deployer": `namespace serviceAccount createNamespace namespaceLabels namespaceAnnotations keepResources deleteNamespace
+		deleteCRDResources forceSyncGeneration correctDrift.enabled correctDrift.force diff.comparePatches ignore.conditions
+		downstreamResources allowedTargetNamespaceSelector dependsOn helm.repo helm.chart helm.version helm.releaseName helm.valuesFrom
+		helm.timeoutSeconds helm.waitForJobs helm.atomic helm.force helm.takeOwnership helm.disableDNS helm.maxHistory helm.skipSchemaValidation`,
+	"../rollout": `rolloutStrategy.maxUnavailable rolloutStrategy.maxUnavailablePartitions rolloutStrategy.autoPartitionSize
+		rolloutStrategy.autoPartitionThreshold rolloutStrategy.maxNew rolloutStrategy.partitions`,
+}
 
-// fieldsRead returns each name that follows a dot in the acting packages.
-func fieldsRead(t *testing.T) map[string]bool {
+// isImplemented reports whether a field is listed, under a directory whose code reads it.
+func isImplemented(t *testing.T, path, goName string) bool {
 	t.Helper()
-	names := map[string]bool{}
-	for _, root := range acting {
-		err := filepath.WalkDir(root, func(path string, _ fs.DirEntry, err error) error {
-			if err != nil || !strings.HasSuffix(path, ".go") || strings.HasSuffix(path, "_test.go") {
-				return err
+	reads := regexp.MustCompile(`\.` + goName + `\b`)
+	for dir, paths := range implemented {
+		if !slices.Contains(strings.Fields(paths), path) {
+			continue
+		}
+		files, _ := filepath.Glob(filepath.Join(dir, "*.go"))
+		for _, file := range files {
+			text, err := os.ReadFile(file)
+			if err != nil {
+				t.Fatal(err)
 			}
-			file, err := parser.ParseFile(token.NewFileSet(), path, nil, parser.SkipObjectResolution)
-			ast.Inspect(file, func(node ast.Node) bool {
-				if selector, ok := node.(*ast.SelectorExpr); ok {
-					names[selector.Sel.Name] = true
-				}
+			if name := filepath.Base(file); !strings.HasSuffix(name, "_test.go") && name != "unsupported.go" && reads.Match(text) {
 				return true
-			})
-			return err
-		})
-		if err != nil {
-			t.Fatal(err)
+			}
 		}
 	}
-	return names
+	return false
 }
 
 func TestEveryFieldIsImplementedOrReported(t *testing.T) {
-	read := fieldsRead(t)
-	// These have their effect through a method of the API types.
-	read["DefaultNamespace"] = read["ReleaseNamespace"]
-	typ := reflect.TypeFor[fleet.BundleSpec]()
-	for path, index := range optionFields(typ, "", func(string) bool { return false }) {
-		var spec fleet.BundleSpec
-		fill(rand.New(rand.NewPCG(1, 1)), fieldAt(reflect.ValueOf(&spec), index))
-		reported := func(fromHelmOp bool) bool {
-			return slices.ContainsFunc(Notes(&spec, fromHelmOp), func(note Note) bool { return note.Path == path })
+	never := func(string) bool { return false }
+	ofBundle, typ := optionFields(reflect.TypeFor[fleet.BundleSpec](), "", never), reflect.TypeFor[fleet.HelmOpSpec]()
+	for path, index := range optionFields(typ, "", never) {
+		var op fleet.HelmOp
+		fill(rand.New(rand.NewPCG(1, 1)), fieldAt(reflect.ValueOf(&op.Spec), index))
+		reported := func(notes ...Note) bool {
+			return slices.ContainsFunc(notes, func(note Note) bool { return note.Path == path })
 		}
-		if known := reported(true) && (reported(false) || strings.HasPrefix(path, "helmOpOptions.")); !known && !read[typ.FieldByIndex(index).Name] {
-			t.Errorf("nothing reads %s, and Unsupported does not report it", path)
+		works := isImplemented(t, path, typ.FieldByIndex(index).Name)
+		if ofBundle[path] != nil && !works && !reported(Notes(&op.Spec.BundleSpec, false)...) {
+			t.Errorf("a Bundle's %s is neither implemented nor reported", path)
+		}
+		// Polling is the HelmOp's own business. All else has its effect through the Bundle.
+		arrives := path == "pollingInterval" || !reflect.DeepEqual(BundleOf(&op), BundleOf(&fleet.HelmOp{}))
+		if (!works || !arrives) && !reported(append(Notes(&op.Spec.BundleSpec, true), Overwritten(&op.Spec)...)...) {
+			t.Errorf("a HelmOp's %s is neither implemented nor reported", path)
 		}
 	}
 }

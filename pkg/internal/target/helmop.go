@@ -57,6 +57,11 @@ func (u ChartUse) over(base ChartUse) ChartUse {
 	return ChartUse{Repo: cmp.Or(u.Repo, base.Repo), Chart: cmp.Or(u.Chart, base.Chart), Version: cmp.Or(u.Version, base.Version)}
 }
 
+// ChartAt returns the chart that the target with that index asks for.
+func ChartAt(spec *fleet.BundleSpec, i int) ChartUse {
+	return ChartOf(&spec.Targets[i].BundleDeploymentOptions).over(ChartOf(&spec.BundleDeploymentOptions))
+}
+
 // Charts returns each distinct chart that spec can deploy, the top level's first.
 func Charts(spec *fleet.BundleSpec) []ChartUse {
 	var out []ChartUse
@@ -65,11 +70,10 @@ func Charts(spec *fleet.BundleSpec) []ChartUse {
 			out = append(out, use)
 		}
 	}
-	top := ChartOf(&spec.BundleDeploymentOptions)
-	add(top)
+	add(ChartOf(&spec.BundleDeploymentOptions))
 	for i := range spec.Targets {
 		if !spec.Targets[i].DoNotDeploy {
-			add(ChartOf(&spec.Targets[i].BundleDeploymentOptions).over(top))
+			add(ChartAt(spec, i))
 		}
 	}
 	return out

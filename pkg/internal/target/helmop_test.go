@@ -84,3 +84,17 @@ targets: [{kustomize: {dir: a}, helm: {valuesFiles: [a], disablePreProcess: true
 		}
 	}
 }
+
+func TestKeeps(t *testing.T) {
+	cluster := decode[fleet.Cluster](t, `metadata: {name: a}`)
+	for spec, want := range map[string]bool{
+		`{targets: [{clusterName: a}]}`:                                        false,
+		`{keepResources: true, targets: [{clusterName: b}]}`:                   true,
+		`{targets: [{clusterName: a, keepResources: true}]}`:                   true,
+		`{targets: [{clusterName: b, keepResources: true}, {clusterName: a}]}`: false,
+	} {
+		if got := Keeps(decode[fleet.BundleSpec](t, spec), cluster, nil); got != want {
+			t.Errorf("%s: got %v", spec, got)
+		}
+	}
+}

@@ -35,6 +35,16 @@ func Resolve(spec *fleet.BundleSpec, c *fleet.Cluster, groups []*fleet.ClusterGr
 	return NewResolver(spec).Resolve(c, groups)
 }
 
+// Keeps reports whether spec asks for keepResources on a cluster, which it need not target.
+func Keeps(spec *fleet.BundleSpec, c *fleet.Cluster, groups []*fleet.ClusterGroup) bool {
+	if spec.KeepResources || !slices.ContainsFunc(spec.Targets, func(t fleet.BundleTarget) bool { return t.KeepResources }) {
+		return spec.KeepResources
+	}
+	// Where the options cannot be worked out, keeping is the side that loses nothing.
+	outcome, err := Resolve(spec, c, groups)
+	return err != nil || outcome.Options.KeepResources
+}
+
 // Resolver is Resolve for many clusters: it merges each combination of targets
 // once. It is not safe for concurrent use, and spec must not change under it.
 type Resolver struct {

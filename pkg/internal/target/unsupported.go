@@ -48,6 +48,17 @@ func Notes(spec *fleet.BundleSpec, fromHelmOp bool) []Note {
 	return n.list
 }
 
+// Overwritten returns the fields of a HelmOp that BundleOf fills from others. Notes
+// cannot, since in the HelmOp's Bundle they do count.
+func Overwritten(spec *fleet.HelmOpSpec) []Note {
+	var n notes
+	if download := spec.HelmOpOptions; download != nil {
+		n.add(download.SecretName != "", "helmOpOptions.helmOpSecretName", "has no effect on a HelmOp: use helmSecretName")
+		n.add(download.InsecureSkipTLSVerify, "helmOpOptions.helmOpInsecureSkipTLSVerify", "has no effect on a HelmOp: use insecureSkipTLSVerify")
+	}
+	return n.list
+}
+
 type notes struct {
 	spec       *fleet.BundleSpec
 	fromHelmOp bool

@@ -105,6 +105,8 @@ const (
 	ConditionInstalled   = "Installed"
 	ConditionMonitored   = "Monitored"
 	ConditionProcessed   = "Processed"
+	ConditionImported    = "Imported"
+	ConditionReconciled  = "Reconciled"
 	// ConditionReachable says whether a Cluster's API server answers, or its agent reports.
 	ConditionReachable = "Reachable"
 	// ConditionHeld says why nothing is deployed to a Cluster.

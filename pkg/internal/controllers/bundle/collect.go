@@ -2,16 +2,13 @@ package bundle
 
 import (
 	"errors"
-	"fmt"
 	"slices"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	"github.com/drover-io/drover/pkg/internal/status"
-	"github.com/drover-io/drover/pkg/internal/target"
 )
 
 // tearDown empties the set of a Bundle that is being deleted, then lets it go.
@@ -28,46 +25,14 @@ func (p *pass) tearDown() error {
 			s.fate = removalStep(s)
 		}
 	}
-	err := p.carryKeep()
-	if err == nil {
-		err = p.apply()
-	}
-	if err != nil || slices.ContainsFunc(p.sites, func(s *site) bool { return s.bd != nil || s.fate != remove }) {
+	if err := p.apply(); err != nil || slices.ContainsFunc(p.sites, func(s *site) bool { return s.bd != nil || s.fate != remove }) {
 		return errors.Join(err, p.reportTearDown())
 	}
 	if err := p.deleteValues(); err != nil {
 		return err
 	}
-	_, err = p.Bundles.SetFinalizers(p.bundle, "", fleet.Finalizer, fleet.FleetFinalizerBundle)
+	_, err := p.Bundles.SetFinalizers(p.bundle, "", fleet.Finalizer, fleet.FleetFinalizerBundle)
 	return err
-}
-
-// carryKeep hands the deployments a keepResources that has not been released to
-// them: it was set just before the deletion, or a pause or a rollout held it.
-func (p *pass) carryKeep() error {
-	spec := &p.bundle.Spec
-	byTarget := slices.ContainsFunc(spec.Targets, func(t fleet.BundleTarget) bool { return t.KeepResources })
-	for _, s := range p.sites {
-		if s.bd == nil || s.deleting() || s.departed() || s.bd.Spec.Options.KeepResources {
-			continue
-		}
-		keep := spec.KeepResources
-		if !keep && byTarget {
-			// Where the options cannot be worked out, keeping is the side that loses nothing.
-			outcome, err := target.Resolve(spec, s.cluster, p.Groups.In(s.cluster.Namespace))
-			keep = err != nil || outcome.Options.KeepResources
-		}
-		if !keep {
-			continue
-		}
-		patch := fmt.Appendf(nil, `{"metadata":{"uid":%q},"spec":{"options":{"keepResources":true}}}`, s.bd.UID)
-		patched, err := p.Deployments.Patch(s.namespace, s.bd.Name, types.MergePatchType, patch)
-		if err != nil {
-			return fmt.Errorf("passing keepResources on to cluster %s: %w", s.id(), err)
-		}
-		s.bd = patched
-	}
-	return nil
 }
 
 // deleteValues deletes the Bundle's values Secret, unless a GitRepo is there to look after it.

@@ -69,7 +69,13 @@ func registerContents(ctx context.Context, m *clients.Management) error {
 	c := &contents{Management: m}
 	m.Bundles.Cache().AddIndexer(indexByContent, contentOfBundle)
 	m.Deployments.Cache().AddIndexer(indexByContent, contentsOfDeployment)
-	m.Contents.OnChange(ctx, "drover-content", c.onChange)
+	m.Contents.OnChange(ctx, "drover-content", func(name string, content *fleet.Content) (*fleet.Content, error) {
+		if m.Gate(ctx); ctx.Err() != nil {
+			return content, nil
+		}
+		// The gate may have been shut for long.
+		return c.onChange(name, m.Contents.Cached("", name))
+	})
 	return errors.Join(
 		m.Bundles.Observe(ctx, func(old, now *fleet.Bundle) {
 			if old != nil && (now == nil || old.Generation != now.Generation) {

@@ -16,6 +16,7 @@ import (
 	"github.com/drover-io/drover/pkg/internal/clients"
 	"github.com/drover-io/drover/pkg/internal/naming"
 	"github.com/drover-io/drover/pkg/internal/status"
+	"github.com/drover-io/drover/pkg/internal/target"
 	"github.com/drover-io/drover/pkg/internal/work"
 )
 
@@ -73,8 +74,9 @@ func (h *handler) remove(_ context.Context, name types.NamespacedName) error {
 		return nil
 	default:
 		spec := `{"remove":true}`
-		// A keepResources that was set during a pause, or just before the deletion, has not been rolled out.
-		if bundle := h.Bundles.Cached(bd.Labels[fleet.LabelBundleNamespace], bd.Labels[fleet.LabelBundleName]); bundle != nil && bundle.Spec.KeepResources {
+		// A keepResources that a pause or a rollout held, or that came with the deletion or the retargeting, has not been released.
+		if bundle := h.Bundles.Cached(bd.Labels[fleet.LabelBundleNamespace], bd.Labels[fleet.LabelBundleName]); bundle != nil &&
+			target.Keeps(&bundle.Spec, cluster, h.Groups.In(cluster.Namespace)) {
 			spec = `{"remove":true,"options":{"keepResources":true}}`
 		}
 		_, err := h.Deployments.Patch(bd.Namespace, bd.Name, types.MergePatchType, fmt.Appendf(nil, `{"metadata":{"uid":%q},"spec":%s}`, bd.UID, spec))

@@ -40,6 +40,10 @@ type lookup struct {
 	// before is the answer to the last lookup for the same spec, and failures counts the errors in a row.
 	before   *answer
 	failures int
+	// settled are the versions that are not asked for, since only an edit or a poll may move them.
+	settled map[string]string
+	// polled is, for a retry, when the lookup that it repeats was answered. The next poll counts from then.
+	polled time.Time
 
 	// ctx ends when another lookup takes this one's place.
 	ctx    context.Context
@@ -56,40 +60,42 @@ type answer struct {
 }
 
 // lookupFor returns the lookup that counts for this spec, and starts one when it is time. It is nil if none was ever needed.
-func (p *pass) lookupFor(op *fleet.HelmOp, uses []target.ChartUse, spec string, needed bool, interval time.Duration) *lookup {
+func (p *pass) lookupFor(op *fleet.HelmOp, uses []target.ChartUse, spec string, have pins, interval time.Duration) *lookup {
 	next := &lookup{spec: spec, uses: uses, asked: p.now}
 	next.login, next.access, next.accessErr = p.access(op)
 
 	last := p.memory.lookup.Load()
 	if last == nil || last.spec != spec {
 		p.memory.replace(nil)
-		if needed || (interval > 0 && !p.until(p.firstPoll(interval))) {
-			return p.start(next)
+		switch {
+		case have.Spec != spec, interval > 0 && !p.until(p.firstPoll(interval)):
+		case len(have.Versions) < len(uses):
+			next.settled = maps.Clone(have.Versions)
+		default:
+			return nil
 		}
-		return nil
+		return p.start(next)
 	}
 	got := last.answer.Load()
 	if got == nil {
 		return last
 	}
 	next.before = got
-	due := got.at.Add(interval)
-	switch {
-	case got.err != nil && last.login != next.login:
-		return p.start(next)
-	case got.err != nil:
+	if got.err != nil && last.login == next.login {
 		next.failures = last.failures + 1
-		if interval == 0 || got.retryAt.Before(due) {
-			due = got.retryAt
-		}
-	case interval == 0:
-		return last
-	default:
-		// HelmOps that poll one repository share its index.
-		next.maxAge = interval / 2
 	}
-	if !p.until(due) {
+	switch polled := cmp.Or(last.polled, got.at); {
+	case interval > 0 && !p.until(polled.Add(interval)):
+		if got.err == nil {
+			// HelmOps that poll one repository share its index.
+			next.maxAge = interval / 2
+		}
 		p.start(next)
+	case got.err != nil && (last.login != next.login || !p.until(got.retryAt)):
+		next.settled, next.polled = got.versions, polled
+		if p.start(next); last.login != next.login {
+			return next
+		}
 	}
 	// The last answer is taken even so, or quick polls could outrun the passes.
 	return last
@@ -156,6 +162,7 @@ func (h *handler) lookUp(_ context.Context, key cache.ObjectName) error {
 		return nil
 	}
 	got := &answer{versions: map[string]string{}, err: l.accessErr}
+	maps.Copy(got.versions, l.settled)
 	if got.err == nil {
 		got.err = work.Guard(h.Log, func() error { return h.resolve(l, got.versions) })
 	}
@@ -173,6 +180,9 @@ func (h *handler) resolve(l *lookup, into map[string]string) (first error) {
 	ctx, cancel := context.WithTimeout(l.ctx, lookupTimeout)
 	defer cancel()
 	for _, use := range l.uses {
+		if l.settled[useKey(use)] != "" {
+			continue
+		}
 		version, err := h.charts.Resolve(ctx, refOf(use), l.access, l.maxAge+time.Since(l.asked))
 		if err != nil {
 			first = cmp.Or(first, fmt.Errorf("finding the version of %s: %w", refOf(use), err))

@@ -76,10 +76,28 @@ func (h *handler) reconcile(ctx context.Context, key cache.ObjectName) error {
 		p.op, p.memory.written = op, op
 	}
 	refusal := p.writeBundle()
+	if err := p.carryPause(); err != nil {
+		return errors.Join(err, p.report(errors.Join(refusal, err)))
+	}
 	if fault.IsPermanent(refusal) || fault.IsWaiting(refusal) {
 		return p.report(refusal)
 	}
 	return errors.Join(refusal, p.report(refusal))
+}
+
+// carryPause stops an earlier change's rollout while the rest of the spec cannot reach the Bundle.
+// Resuming waits for the rest, which may be what mends the staged change.
+func (p *pass) carryPause() error {
+	if !p.op.Spec.Paused || p.bundle == nil || p.bundle.Spec.Paused {
+		return nil
+	}
+	patch := fmt.Appendf(nil, `{"metadata":{"uid":%q},"spec":{"paused":true}}`, p.bundle.UID)
+	paused, err := p.Bundles.Patch(p.key.Namespace, p.key.Name, types.MergePatchType, patch)
+	if err != nil {
+		return fmt.Errorf("pausing Bundle %s: %w", p.key, err)
+	}
+	p.bundle = paused
+	return nil
 }
 
 func (h *handler) newest(key cache.ObjectName, op *fleet.HelmOp) (*fleet.HelmOp, *memory) {

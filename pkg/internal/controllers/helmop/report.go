@@ -24,10 +24,14 @@ func (p *pass) report(refusal error) error {
 		reported = target.Unsupported(&p.bundle.Spec, true)
 	}
 	owned.Unsupported = slices.DeleteFunc(target.Unsupported(&p.op.Spec.BundleSpec, true), func(s string) bool { return slices.Contains(reported, s) })
+	for _, note := range target.Overwritten(&p.op.Spec) {
+		owned.Unsupported = append(owned.Unsupported, note.Path+" "+note.Text)
+	}
 	if refusal != nil {
 		owned.Failure = refusal.Error()
 	}
 	if p.op.DeletionTimestamp == nil {
+		owned.Declared = p.key.Name
 		p.reportAccepted(&next, refusal)
 		p.reportVersions(&next)
 	} else if refusal == nil && p.waiting == "" && status.Find(p.bundle.Status.Conditions, fleet.ConditionRemoving) == nil {

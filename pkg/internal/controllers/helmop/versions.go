@@ -27,7 +27,7 @@ const (
 // pins are what a HelmOp's constraints resolved to. They are stored on its
 // Bundle, so that a version moves with an edit or a poll, and never with a restart.
 type pins struct {
-	// Spec is a digest of the spec that the last complete lookup was for.
+	// Spec is a digest of the spec that all of Versions were looked up for.
 	Spec string `json:"spec"`
 	// Versions are by useKey.
 	Versions map[string]string `json:"versions"`
@@ -74,8 +74,8 @@ func (p *pass) pin(op *fleet.HelmOp, desired *fleet.Bundle) error {
 		interval = max(interval, minInterval)
 	}
 	digest := specDigest(op.Spec)
-	have := p.storedPins(uses, digest)
-	if l := p.lookupFor(op, uses, digest, have.Spec != digest || len(have.Versions) < len(uses), interval); l != nil {
+	have := p.storedPins(&desired.Spec, uses, digest)
+	if l := p.lookupFor(op, uses, digest, have, interval); l != nil {
 		p.takeAnswer(l, &have)
 	}
 	if p.waiting != "" {
@@ -118,20 +118,22 @@ func (p *pass) takeAnswer(l *lookup, have *pins) {
 	before := maps.Clone(have.Versions)
 	maps.Copy(have.Versions, answer.versions)
 	p.versions.moved = !maps.Equal(before, have.Versions)
-	if p.versions.err = answer.err; answer.err == nil {
+	p.versions.err = answer.err
+	// A use that failed and has no version is looked up again by itself.
+	if len(have.Versions) == len(answer.versions) {
 		have.Spec = l.spec
 	}
 }
 
 // storedPins reads the Bundle's pins for the constraints that are still in use.
-func (p *pass) storedPins(uses []target.ChartUse, digest string) pins {
+func (p *pass) storedPins(declared *fleet.BundleSpec, uses []target.ChartUse, digest string) pins {
 	have := pins{Versions: map[string]string{}}
 	if p.bundle == nil {
 		return have
 	}
 	var stored pins
 	if p.bundle.Annotations[fleet.AnnotationOwnerGeneration] == "" {
-		stored = fleetPins(&p.bundle.Spec, uses, digest)
+		stored = fleetPins(&p.bundle.Spec, declared, digest)
 	} else if json.Unmarshal([]byte(p.bundle.Annotations[fleet.AnnotationVersions]), &stored) != nil {
 		return have
 	}
@@ -144,21 +146,20 @@ func (p *pass) storedPins(uses []target.ChartUse, digest string) pins {
 	return have
 }
 
-// fleetPins keeps the versions in a Bundle that Fleet wrote, so that taking over upgrades nothing.
-func fleetPins(spec *fleet.BundleSpec, uses []target.ChartUse, digest string) pins {
+// fleetPins keeps the versions in a Bundle that Fleet wrote, so that taking over changes none.
+// Each counts for its own place only: a target may run a later version than the top level, which would satisfy its constraint too.
+func fleetPins(written, declared *fleet.BundleSpec, digest string) pins {
 	found := pins{Spec: digest, Versions: map[string]string{}}
-	for _, use := range uses {
-		constraint, err := semver.NewConstraint(cmp.Or(use.Version, "*"))
-		if err != nil {
-			continue
+	keep := func(old, use target.ChartUse) {
+		constraint, constraintErr := semver.NewConstraint(cmp.Or(use.Version, "*"))
+		version, err := semver.NewVersion(old.Version)
+		if constraintErr == nil && err == nil && old.Repo == use.Repo && old.Chart == use.Chart && refOf(old).Pinned() && constraint.Check(version) {
+			found.Versions[useKey(use)] = cmp.Or(found.Versions[useKey(use)], old.Version)
 		}
-		for _, old := range target.Charts(spec) {
-			version, err := semver.NewVersion(old.Version)
-			if err == nil && old.Repo == use.Repo && old.Chart == use.Chart && refOf(old).Pinned() && constraint.Check(version) {
-				found.Versions[useKey(use)] = old.Version
-				break
-			}
-		}
+	}
+	keep(target.ChartOf(&written.BundleDeploymentOptions), target.ChartOf(&declared.BundleDeploymentOptions))
+	for i := range min(len(written.Targets), len(declared.Targets)) {
+		keep(target.ChartAt(written, i), target.ChartAt(declared, i))
 	}
 	return found
 }
