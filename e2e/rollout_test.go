@@ -98,6 +98,15 @@ func TestWavesRollBackAFailedUpdate(t *testing.T) {
 	w.HelmOp("web", waves+withValues(third))
 	w.Eventually(w.Ready("HelmOp", "web"), haveValues("web", third, a, b, c), w.lacksCondition("HelmOp", "web", "RolledBack"))
 
+	// Values that do not render for one cluster stop the rollout before it has split the fleet.
+	w.HelmOp("web", waves+withValues(`{round: 4, bad: '${ if eq .ClusterName "c" }${ fail "not for c" }${ end }'}`))
+	w.Eventually(w.Condition("HelmOp", "web", "RolledBack", "True", "$NS/c", "not for c"))
+	late := w.Cluster("late", "on=yes")
+	w.Eventually(w.NotReady("HelmOp", "web", "$NS/late: the rollout is stopped"))
+	w.Now(haveValues("web", third, a, b, c))
+	w.Label(late, "on-")
+	w.Eventually(w.Field("Bundle", "web", ".status.summary.desiredReady", "3"))
+
 	// A rollout that has finished is not undone by a later one, in which a workload fails on another cluster.
 	w.HelmOp("web", strings.Replace(waves, "$NS-c}", "$NS-c, helm: {values: {workload: failed}}}", 1)+withValues(third))
 	w.Eventually(w.Condition("HelmOp", "web", "RolledBack", "True", "failed on cluster $NS/c", "deployment.apps"), c.Values("web", third))

@@ -36,6 +36,8 @@ func (p *pass) advance() (err error) {
 		s.fate = p.fateOf(s, p.decision.Actions[i])
 		if m := members[i]; !m.Current && !m.Held && p.decision.Actions[i] != rollout.Release {
 			p.explainDelay(s)
+		} else if stopped && !s.held && (s.bd == nil || s.bd.Spec.DeploymentID == "") {
+			s.waiting = "the rollout is stopped, and this cluster has no earlier revision: it gets the release when the spec changes"
 		}
 	}
 	return nil

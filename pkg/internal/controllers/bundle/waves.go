@@ -57,6 +57,7 @@ func (p *pass) judgeWaves() bool {
 			updates = append(updates, updateOf(s))
 		}
 	}
+	updates = append(updates, p.impossibleUpdates()...)
 	verdict := p.waves.Judge(updates, p.now)
 	if verdict.Cause == "" {
 		if verdict.Recheck > 0 {
@@ -70,6 +71,20 @@ func (p *pass) judgeWaves() bool {
 	}
 	p.notes[fleet.ConditionRolledBack] = note
 	return true
+}
+
+// impossibleUpdates are those that fail before they can be released, as when a cluster's values
+// do not render. They count only while other clusters change, which would leave the fleet split.
+func (p *pass) impossibleUpdates() (updates []rollout.Update) {
+	if !slices.ContainsFunc(p.targeted, func(s *site) bool { return underWay(s) || (s.bd != nil && !s.current() && !s.held && !p.paused(s)) }) {
+		return nil
+	}
+	for _, s := range p.targeted {
+		if s.want.err != nil && s.bd != nil && !s.deleting() && !s.restored() && !p.paused(s) && p.lastReady(s) != nil {
+			updates = append(updates, rollout.Update{Cluster: s.id(), Since: p.now, Failed: true, Message: s.want.err.Error()})
+		}
+	}
+	return updates
 }
 
 func updateOf(s *site) rollout.Update {
@@ -105,7 +120,11 @@ func parseTime(text string) time.Time {
 
 // wavesFinished says that every update has proved itself, and no further one can be released.
 func (p *pass) wavesFinished() bool {
-	return !p.bundle.Spec.Paused && !slices.ContainsFunc(p.targeted, func(s *site) bool {
+	// Each of these holds every cluster, and the fallbacks are still needed afterwards.
+	if p.bundle.Spec.Paused || p.accessErr != nil || p.notes[fleet.ConditionRolledBack].Message != "" {
+		return false
+	}
+	return !slices.ContainsFunc(p.targeted, func(s *site) bool {
 		return (underWay(s) && !isReady(s.bd)) || (!s.current() && !s.held && !p.paused(s))
 	})
 }
