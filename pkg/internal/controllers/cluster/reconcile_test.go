@@ -27,7 +27,7 @@ func TestEveryFieldIsImplementedOrReported(t *testing.T) {
 		case reflect.String:
 			value.SetString("set")
 		}
-		if !strings.HasPrefix(unsupported(spec), name+":") {
+		if !strings.HasPrefix(unsupported(&fleet.Cluster{Spec: spec}), name+":") {
 			t.Errorf("a Cluster's %s is neither implemented nor reported", name)
 		}
 	}
