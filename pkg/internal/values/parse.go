@@ -67,6 +67,9 @@ func Documents(name string, data []byte) ([]any, error) {
 		if documents, err = decodeYAML(data); err != nil {
 			return nil, fmt.Errorf("%s: %w", name, describe(data, err))
 		}
+		if line := gluedKey(data); line > 0 {
+			return nil, fmt.Errorf("%s: line %d has a no-break space after its key: replace it with a plain one, or quote the text", name, line)
+		}
 	}
 	c := converter{budget: MaxSize}
 	for i := range documents {

@@ -20,6 +20,7 @@ var (
 	// constants. The library's other messages can quote the input.
 	syntaxProblem = regexp.MustCompile(`^(did not find|could not find|found |mapping (values|keys) are not|block sequence entries|exceeded max depth)`)
 	slashComment  = regexp.MustCompile(`(?m)^\s*//`)
+	gluedLine     = regexp.MustCompile(`^[ -]*([\w./-]+:\x{A0})`)
 	notFinite     = regexp.MustCompile(`^[-+]?\.(?i:inf|nan)$`)
 )
 
@@ -90,6 +91,25 @@ func hint(data []byte, line int) string {
 		return fmt.Sprintf("; line %d has a no-break space, replace it with a plain one", at)
 	}
 	return ""
+}
+
+// gluedKey returns the line of a key that a no-break space has turned into text without any syntax error, or 0.
+func gluedKey(data []byte) int {
+	if !bytes.Contains(data, []byte(":\u00A0")) {
+		return 0
+	}
+	keys := map[int]string{}
+	for i, text := range bytes.Split(data, []byte("\n")) {
+		if m := gluedLine.FindSubmatch(text); m != nil {
+			keys[i+1] = string(m[1])
+		}
+	}
+	for nodes := syntaxTrees(data); len(nodes) > 0; nodes = append(nodes[1:], nodes[0].Content...) {
+		if n := nodes[0]; n.Style == 0 && keys[n.Line] != "" && strings.HasPrefix(n.Value, keys[n.Line]) {
+			return n.Line
+		}
+	}
+	return 0
 }
 
 func atLine(line int) string {
