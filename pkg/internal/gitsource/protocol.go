@@ -36,10 +36,13 @@ func (r *Repos) open(ctx context.Context, u URL, a Access) (*session, error) {
 	if u.Scheme == "ssh" {
 		dial = dialSSH
 	}
-	c, err := dial(ctx, u, a)
+	ctx, cancel := context.WithCancel(ctx)
+	dialled, err := dial(ctx, u, a)
 	if err != nil {
+		cancel()
 		return nil, err
 	}
+	c := &watchdog{conn: dialled, ctx: ctx, cancel: cancel, limit: r.limits.Silence}
 	refs, err := readRefs(ctx, c)
 	if err != nil {
 		c.close()

@@ -31,6 +31,8 @@ type Limits struct {
 	// Files counts files and directories.
 	Files int
 	Time  time.Duration
+	// Silence is how long a server may send nothing.
+	Silence time.Duration
 }
 
 // Options configure Repos. The zero value works.
@@ -56,6 +58,8 @@ func New(o Options) *Repos {
 		Unpacked: cmp.Or(o.Limits.Unpacked, 512<<20),
 		Files:    cmp.Or(o.Limits.Files, 500_000),
 		Time:     cmp.Or(o.Limits.Time, 5*time.Minute),
+		// Between dialTimeout and listTimeout, so that the same trouble always gives the same error.
+		Silence: cmp.Or(o.Limits.Silence, 25*time.Second),
 	}
 	if o.OnFetch == nil {
 		o.OnFetch = func(string, error) {}

@@ -10,6 +10,7 @@ import (
 	"encoding/base64"
 	"encoding/pem"
 	"fmt"
+	"io"
 	"io/fs"
 	"net"
 	"net/http"
@@ -258,6 +259,15 @@ func TestLimits(t *testing.T) {
 	for _, scheme := range []string{"http", "ssh"} {
 		mustFail(t, New(Options{Limits: Limits{Time: 50 * time.Millisecond}}), scheme+"://"+silent.Addr().String()+"/x", Ref{}, sshAccess(s), "timed out")
 	}
+
+	s.Intercept(func(_ http.ResponseWriter, r *http.Request) bool {
+		if r.Method == http.MethodPost {
+			_, _ = io.Copy(io.Discard, r.Body) // only then does the server notice that the client has gone
+			<-r.Context().Done()
+		}
+		return r.Method == http.MethodPost
+	})
+	mustFail(t, New(Options{Limits: Limits{Silence: time.Second}}), repo.URL, Ref{}, Access{}, "sent nothing for 1s")
 
 	s.Intercept(func(w http.ResponseWriter, _ *http.Request) bool {
 		w.Header().Set("Retry-After", "90")

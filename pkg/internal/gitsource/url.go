@@ -62,6 +62,8 @@ func ParseURL(raw string) (URL, error) {
 		return URL{}, fault.Permanent("the repository URL names no host: %s", forms)
 	case strings.HasPrefix(u.Path, "-") || strings.ContainsFunc(u.Path+u.user, unicode.IsControl):
 		return URL{}, fault.Permanent("the repository's path starts with a dash or holds a control character: %s", forms)
+	case Climbs(u.Path):
+		return URL{}, fault.Permanent("the repository's path holds .., which is refused: write the path that it leads to")
 	}
 	u.Host = strings.ToLower(u.Host)
 	u.Path = strings.TrimRight(u.Path, "/")
@@ -70,6 +72,12 @@ func ParseURL(raw string) (URL, error) {
 	}
 	return u, nil
 }
+
+var dotDot = regexp.MustCompile(`(?i)(^|[/\\]|%2f|%5c)(\.|%2e){2}($|[/\\;]|%2f|%5c)`)
+
+// Climbs reports a path with a segment that some server reads as "..". Such a
+// path matches the patterns for one place, and leads to another.
+func Climbs(urlPath string) bool { return dotDot.MatchString(urlPath) }
 
 // String is the address without user and password, fit for messages.
 func (u URL) String() string {
@@ -94,6 +102,9 @@ func (u URL) submodule(raw string) (URL, error) {
 	u.Path = path.Join(u.Path, raw)
 	if strings.HasPrefix(u.Path, "-") || strings.ContainsFunc(u.Path, unicode.IsControl) {
 		return URL{}, fault.Permanent("the submodule's path starts with a dash or holds a control character")
+	}
+	if Climbs(u.Path) {
+		return URL{}, fault.Permanent("the submodule's path leads above the server's root")
 	}
 	return u, nil
 }

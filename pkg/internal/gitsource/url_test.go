@@ -14,7 +14,10 @@ func TestParseURL(t *testing.T) {
 		"git@example.com:2222:a/b":         "ssh://example.com:2222/a/b",
 		"git+ssh://git@[::1]:22/a":         "ssh://[::1]/a",
 		"/srv/repo":                        "", "../repo": "", "repo": "", "file:///srv/repo": "", "file:/srv/repo": "", `C:\repo`: "",
-		"git://example.com/a": "", "ext::sh": "", "https:///a": "", "git@example.com:--upload-pack=x": "", "ssh://example.com/a%0Ab": "",
+		"https://example.com/a/../b": "", "https://example.com/a/%2e%2E/b": "", "https://example.com/a%2f..%2fb": "", "https://example.com/a/%252e%252e/b": "",
+		"git@example.com:a/../b": "", "ssh://example.com/a/..": "", `https://example.com/a/..\b`: "", "https://example.com/a/..;/b": "",
+		"https://example.com/a..b/..c": "https://example.com/a..b/..c",
+		"git://example.com/a":          "", "ext::sh": "", "https:///a": "", "git@example.com:--upload-pack=x": "", "ssh://example.com/a%0Ab": "",
 	} {
 		u, err := ParseURL(raw)
 		if (err != nil) != (want == "") || err == nil && u.String() != want {
