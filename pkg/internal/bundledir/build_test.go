@@ -148,6 +148,10 @@ func TestNothingLeavesTheRepository(t *testing.T) {
 		"app/z: a symbolic link that leaves":       {"app/z": "->../../.."},
 		"app/d/up: symbolic links form a loop":     {"app/d/up": "->.."},
 		"app/gone: the symbolic link is broken":    {"app/gone": "->nothing"},
+		`helm.chart "../.git": it leads into .git`: {"app/fleet.yaml": "targets: [{clusterName: a}, {clusterName: b, helm: {chart: ../.git}}]"},
+		"valuesFiles: .git/config: it leads into":  {"app/fleet.yaml": "helm: {valuesFiles: [../.git/config]}"},
+		"app/g: a symbolic link into .git":         {"app/g": "->../.git/config"},
+		`helm.chart "../d" holds no Chart.yaml`:    {"app/fleet.yaml": "targets: [{clusterName: a}, {clusterName: b, helm: {chart: ../d}}]", "d/key": ""},
 		"app/fleet.yaml: it leaves":                {"app/fleet.yaml": "->../../x"},
 		"valuesFiles: ../v.yaml: it leaves":        {"app/fleet.yaml": "helm: {valuesFiles: [../../v.yaml]}"},
 		`helm.chart "../../c": it leaves`:          {"app/fleet.yaml": "helm: {chart: ../../c}"},
@@ -159,7 +163,7 @@ func TestNothingLeavesTheRepository(t *testing.T) {
 		"lies outside the Bundle's directory":      {"app/kustomization.yaml": "resources: [../other.txt]"},
 		"dependencies form a loop, or nest deeper": {"app/Chart.yaml": chartYAML("a", "1.0.0") + "dependencies: [{name: a, repository: 'file://.'}]"},
 	} {
-		r["other.txt"], r["app/a.yaml"] = "", configMap("a")
+		r["other.txt"], r["app/a.yaml"], r[".git/config"] = "", configMap("a"), "token: x"
 		if err := r.mustFail(t, Options{Paths: []string{"app"}}, name); !fault.IsPermanent(err) {
 			t.Errorf("%v is not permanent", err)
 		}

@@ -34,7 +34,7 @@ func (l location) optionsFile() string {
 func (t tree) fleetFileIn(dir string) string {
 	for _, name := range fleetFiles {
 		// A link that is refused still marks a Bundle, so that the refusal is reported.
-		if _, info, err := t.resolve(path.Join(dir, name)); err == nil && !info.IsDir() || errors.Is(err, errOutside) {
+		if _, info, err := t.resolve(path.Join(dir, name)); err == nil && !info.IsDir() || refused(err) {
 			return name
 		}
 	}
@@ -53,10 +53,10 @@ func (t tree) directories(pattern string) ([]string, error) {
 	for _, match := range matches {
 		_, info, err := t.resolve(match)
 		switch {
-		case errors.Is(err, fs.ErrNotExist):
+		case errors.Is(err, fs.ErrNotExist), errors.Is(err, errGitDir):
 		case err != nil:
 			return nil, fmt.Errorf("path %q: %w", t.show(match), err)
-		case info.IsDir() && path.Base(match) != ".git":
+		case info.IsDir():
 			dirs = append(dirs, match)
 		}
 	}

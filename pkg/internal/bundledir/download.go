@@ -65,7 +65,7 @@ func CompileURLRegex(expression string) (*regexp.Regexp, error) {
 }
 
 // permitted tests the address that a request would really go to: without the
-// user part that can disguise a host, and with any .. in its path resolved.
+// user part that can disguise a host. With .. in its path, there is no telling where that is.
 func (d *downloader) permitted(address string) bool {
 	u, err := url.Parse(address)
 	if err != nil || u.Host == "" {
@@ -74,8 +74,8 @@ func (d *downloader) permitted(address string) bool {
 	if u.Scheme != "ssh" {
 		u.User = nil
 	}
-	if slices.Contains(strings.Split(u.Path, "/"), "..") {
-		u.Path, u.RawPath = path.Clean(u.Path), ""
+	if gitsource.Climbs(u.Path) {
+		return false
 	}
 	return d.allowed.MatchString(u.String()) || d.allowed.MatchString(u.String()+"/")
 }
@@ -144,7 +144,7 @@ func (d *downloader) chart(ctx context.Context, l location, ref source.Ref, f fi
 	if ref.Repo == "" && !strings.Contains(ref.Chart, "://") {
 		local, dir := within(ref.Chart), path.Join(l.dir, ref.Chart)
 		switch _, info, err := l.resolve(dir); {
-		case errors.Is(err, errOutside):
+		case refused(err):
 			return chartFiles{}, "", fmt.Errorf("helm.chart %q: %w", ref.Chart, err)
 		case err != nil:
 		case !info.IsDir():
@@ -155,6 +155,9 @@ func (d *downloader) chart(ctx context.Context, l location, ref source.Ref, f fi
 			return chartFiles{files: f.below(local), tree: l.tree, dir: dir}, local, nil
 		default:
 			outside, err := l.collect(dir, nil)
+			if err == nil && !outside.has(chartFile) {
+				err = fmt.Errorf("helm.chart %q holds no %s: name a chart's directory, or add helm.repo", ref.Chart, chartFile)
+			}
 			return chartFiles{files: outside, tree: l.tree, dir: dir}, stored, err
 		}
 	}

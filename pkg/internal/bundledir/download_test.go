@@ -16,6 +16,7 @@ import (
 	"helm.sh/helm/v3/pkg/chartutil"
 
 	"github.com/drover-io/drover/e2e/gitserver"
+	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	"github.com/drover-io/drover/pkg/internal/fault"
 	"github.com/drover-io/drover/pkg/internal/source"
 	"github.com/drover-io/drover/pkg/internal/target"
@@ -179,9 +180,18 @@ func TestLoginsGoOnlyWhereTheRegexAllows(t *testing.T) {
 
 	d, _ := newDownloader(Downloads{URLRegex: `https://charts\.example\.com`})
 	equal(t, d.permitted("https://charts.example.com@other.example/x"), false)
+	equal(t, d.permitted("https://charts.example.com/a/%2e%2e/b"), false)
 	if _, err := ParseLoginsByPath("logins", []byte("a: {caBundle: 'hunter2!'}")); err == nil || strings.Contains(err.Error(), "hunter2") {
 		t.Errorf("got %v", err)
 	}
+}
+
+func TestOtherBundlesSSHKeysAreNotStored(t *testing.T) {
+	const options = "helm: {chart: 'git@example.com:a/b?sshkey=c2VjcmV0+/==&ref=v1'}"
+	object := configMap("a") + "data: {chart: 'b?sshkey=kept'}"
+	b := repo{"dev.yaml": "", "prod.yaml": options, "sub/fleet.yaml": options, "a.yaml": object}.one(t, Options{Bundles: []fleet.BundlePath{{Base: ".", Options: "dev.yaml"}}})
+	const stripped = "helm: {chart: 'git@example.com:a/b?sshkey=&ref=v1'}"
+	equal(t, b.Spec.Resources, []fleet.BundleResource{{Name: "a.yaml", Content: object}, {Name: "prod.yaml", Content: stripped}, {Name: "sub/fleet.yaml", Content: stripped}})
 }
 
 func TestParseGitChart(t *testing.T) {

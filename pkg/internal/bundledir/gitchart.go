@@ -1,6 +1,7 @@
 package bundledir
 
 import (
+	"bytes"
 	"context"
 	"encoding/base64"
 	"errors"
@@ -10,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/drover-io/drover/pkg/internal/gitsource"
+	"github.com/drover-io/drover/pkg/internal/values"
 )
 
 // gitChart is a chart in another Git repository.
@@ -70,6 +72,35 @@ func withoutSSHKey(chart string) string {
 		return stripped
 	}
 	return chart
+}
+
+var (
+	chartWithKey = regexp.MustCompile(`\bchart["']?\s*:[\s>|+-]*(&\S+\s+)?\S*[?&]sshkey=`)
+	sshKeyValue  = regexp.MustCompile(`([?&]sshkey=)[\w+/=%-]+`)
+)
+
+// withoutSSHKeys does the same for another Bundle's options that lie among this one's files.
+// It goes by the text, since such a file may be broken. A manifest is left as it is.
+func withoutSSHKeys(name string, data []byte) []byte {
+	if !isManifest(name) {
+		return data
+	}
+	text, err := values.Normalize(data)
+	if err != nil {
+		text = data
+	}
+	if !bytes.Contains(text, []byte("sshkey=")) {
+		return data
+	}
+	if isFleetFile(path.Base(name)) || chartWithKey.Match(text) && !isObject(name, text) {
+		return sshKeyValue.ReplaceAll(text, []byte("$1"))
+	}
+	return data
+}
+
+func isObject(name string, data []byte) bool {
+	found, _ := manifestsIn(name, data)
+	return len(found) > 0
 }
 
 func (d *downloader) fromGit(ctx context.Context, g gitChart, login Login) (chartFiles, error) {

@@ -1,9 +1,12 @@
 package bundledir
 
 import (
+	"bytes"
 	"cmp"
 	"encoding/json"
 	"fmt"
+	"regexp"
+	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -11,15 +14,49 @@ import (
 	"github.com/drover-io/drover/pkg/internal/values"
 )
 
-// FromManifest reads a finished Bundle, and applies the Options that do not concern directories.
+// FromManifest reads finished Bundles, and applies the Options that do not concern directories.
 func FromManifest(name string, data []byte, o Options) Result {
 	b := &builder{Options: o, warned: map[Warning]bool{}}
-	if bundle, err := b.manifest(name, data); err != nil {
+	documents, err := splitDocuments(name, data)
+	if err != nil {
 		b.fail(err)
-	} else {
-		b.result.Bundles = []Built{{Bundle: bundle, Source: name}}
 	}
+	for _, document := range documents {
+		if bundle, err := b.manifest(name, document); err != nil {
+			b.fail(err)
+		} else {
+			b.result.Bundles = append(b.result.Bundles, Built{Bundle: bundle, Source: name})
+		}
+	}
+	b.dropClashes()
 	return b.result
+}
+
+var documentStart = regexp.MustCompile(`(?m)^---(\s|$)`)
+
+// splitDocuments returns the text of each document, after as many empty lines as keep its line numbers.
+func splitDocuments(name string, data []byte) ([][]byte, error) {
+	all, err := values.Documents(name, data)
+	if err != nil {
+		return nil, err
+	}
+	count := len(slices.DeleteFunc(all, func(document any) bool { return document == nil }))
+	if count <= 1 {
+		return [][]byte{data}, nil
+	}
+	data, _ = values.Normalize(data) // Documents has done the same
+	var documents [][]byte
+	from := 0
+	for _, next := range append(documentStart.FindAllIndex(data, -1), []int{len(data)}) {
+		if text := data[from:next[0]]; len(documentNodes(text)) > 0 {
+			documents = append(documents, append(bytes.Repeat([]byte("\n"), bytes.Count(data[:from], []byte("\n"))), text...))
+		}
+		from = next[0]
+	}
+	if len(documents) != count {
+		return nil, fmt.Errorf("%s holds several documents: put a line of --- between them", name)
+	}
+	return documents, nil
 }
 
 func (b *builder) manifest(name string, data []byte) (*fleet.Bundle, error) {
@@ -37,7 +74,7 @@ func (b *builder) manifest(name string, data []byte) (*fleet.Bundle, error) {
 	if _, err := decode(given.Spec.Resources); err != nil {
 		return nil, fmt.Errorf("%s: %w", name, err)
 	}
-	b.result.Warnings = warnings
+	b.result.Warnings = append(b.result.Warnings, warnings...)
 
 	meta, err := b.metadata(&FleetFile{Labels: given.Labels, Annotations: given.Annotations}, cmp.Or(given.Name, b.Name))
 	if err != nil {

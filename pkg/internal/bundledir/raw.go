@@ -16,8 +16,8 @@ import (
 
 // manifest is one object, as YAML.
 type manifest struct {
-	source, kind string
-	text         []byte
+	source, kind, name string
+	text               []byte
 }
 
 // renderRaw adds the files after Helm has run, so that {{ }} in them is text.
@@ -93,7 +93,7 @@ func manifestsIn(name string, data []byte) ([]manifest, error) {
 		if err != nil {
 			return nil, fmt.Errorf("%s: %w", name, err)
 		}
-		found = append(found, manifest{source: name, kind: kind, text: text})
+		found = append(found, manifest{source: name, kind: kind, name: nameOf(object), text: text})
 	}
 	return found, nil
 }

@@ -22,7 +22,13 @@ type tree struct {
 	warn func(Warning)
 }
 
-var errOutside = errors.New("it leaves the repository, which is refused")
+var (
+	errOutside = errors.New("it leaves the repository, which is refused")
+	// A checkout's own configuration can hold the token that it was made with.
+	errGitDir = errors.New("it leads into .git, which is refused")
+)
+
+func refused(err error) bool { return errors.Is(err, errOutside) || errors.Is(err, errGitDir) }
 
 // resolve follows the links in name, which may hold .., and returns a path without any.
 func (t tree) resolve(name string) (string, fs.FileInfo, error) {
@@ -32,6 +38,9 @@ func (t tree) resolve(name string) (string, fs.FileInfo, error) {
 		rest = rest[1:]
 		if !fs.ValidPath(next) {
 			return "", nil, errOutside
+		}
+		if strings.EqualFold(path.Base(next), ".git") {
+			return "", nil, errGitDir
 		}
 		info, err := fs.Lstat(t.fsys, next)
 		if err != nil {
@@ -136,13 +145,12 @@ func (c *collector) entry(parent string, entry fs.DirEntry, as string, rules []i
 		switch {
 		case errors.Is(err, errOutside), err == nil && !contains(c.root, real):
 			return fmt.Errorf("%s: a symbolic link that leaves the directory %s is refused: copy the file, or list the link in .fleetignore", shown, c.show(c.root))
+		case errors.Is(err, errGitDir):
+			return fmt.Errorf("%s: a symbolic link into .git is refused", shown)
 		case err != nil:
 			return fmt.Errorf("%s: the symbolic link is broken: %w", shown, err)
 		case contains(real, parent) || strings.Count(as, "/") > 128:
 			return fmt.Errorf("%s: symbolic links form a loop", shown)
-		case strings.Contains("/"+real+"/", "/.git/"):
-			// A checkout's own configuration can hold the token that it was made with.
-			return fmt.Errorf("%s: a symbolic link into .git is refused", shown)
 		}
 	}
 	switch {
@@ -159,6 +167,7 @@ func (c *collector) entry(parent string, entry fs.DirEntry, as string, rules []i
 	if c.files[as], err = fs.ReadFile(c.fsys, real); err != nil {
 		return fmt.Errorf("%s: %w", shown, bare(err))
 	}
+	c.files[as] = withoutSSHKeys(as, c.files[as])
 	return nil
 }
 
