@@ -89,9 +89,14 @@ func TestApplyWritesAndPrunes(t *testing.T) {
 	w.Eventually(says(apply(nil), "shop-b retiring"), w.Absent("Bundle", "shop-b"), w.Ready("Bundle", "shop-moved"))
 	w.Now(unchanged...)
 
-	if result = apply(gitFiles{"a": gitserver.Removed, "moved/fleet.yaml": "["}); result.Code == 0 {
+	// A move in two steps: the copy, which clashes, then the removal.
+	w.Now(says(apply(gitFiles{"copy/fleet.yaml": everywhere, "copy/cm.yaml": gitConfigMap("b", "1")}), "shop-copy created"))
+	w.Eventually(says(apply(gitFiles{"moved": gitserver.Removed}), "shop-moved retiring"), w.Absent("Bundle", "shop-moved"), w.Ready("Bundle", "shop-copy"))
+	w.Now(unchanged...)
+
+	if result = apply(gitFiles{"a": gitserver.Removed, "copy/fleet.yaml": "["}); result.Code == 0 {
 		t.Errorf("a broken file gives %+v", result)
 	}
 	w.Consistently(unchanged...)
-	w.Eventually(says(apply(gitFiles{"moved/fleet.yaml": everywhere}), "shop-a deleted"), one.NoRelease("shop-a"), w.Absent("Secret", "shop-a"))
+	w.Eventually(says(apply(gitFiles{"copy/fleet.yaml": everywhere}), "shop-a deleted"), one.NoRelease("shop-a"), w.Absent("Secret", "shop-a"))
 }

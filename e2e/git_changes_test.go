@@ -60,6 +60,9 @@ func TestGitTroubleRemovesNothing(t *testing.T) {
 	mended := git.Push(gitFiles{"a/fleet.yaml": inNS + "name: named", "a/cm.yaml": gitConfigMap("a", "1")})
 	git.Server.Intercept(nil)
 	w.Eventually(w.synced("shop", mended), w.Absent("Bundle", "shop-c"), one.Absent("ConfigMap", "b"), one.Absent("ConfigMap", "c"))
+	if got := one.lastRevision("named").Chart.Metadata.Annotations[fleet.LabelCommit]; got != good {
+		t.Errorf("the release names the commit %q, want %s", got, good)
+	}
 	w.Now(one.Deployed("named", 1), w.Silent("GitRepo", "shop", "502"), w.Silent("GitRepo", "shop", "relaseName"))
 }
 
@@ -98,6 +101,15 @@ func TestGitMovedFoldersKeepTheirObjects(t *testing.T) {
 		w.Eventually(w.NotReady("GitRepo", "shop", "shop-newer", "moves"))
 		w.Eventually(w.synced("shop", git.Push(gitFiles{"new": gitserver.Removed})), w.Absent("Bundle", "shop-new"))
 		w.Now(append(kept, one.Data("ConfigMap", "moves", "v", "3"))...)
+
+		// A move between two Bundles that stay. The giver waits for the taker, even if that depends on it.
+		git.Push(gitFiles{
+			"other/joins.yaml": gitserver.Removed, "other/cm.yaml": gitConfigMap("other", "2"),
+			"newer/joins.yaml": gitConfigMap("joins", "3"), "newer/fleet.yaml": withCopy + "\ndependsOn: [{name: absent}]",
+		})
+		w.Eventually(w.NotReady("GitRepo", "shop", "Bundle shop-other is upgraded once shop-newer"))
+		w.Eventually(w.synced("shop", git.Push(gitFiles{"newer/fleet.yaml": withCopy + "\ndependsOn: [{name: shop-other}]"})), one.Data("ConfigMap", "other", "v", "2"))
+		w.Now(append(kept, one.Data("ConfigMap", "joins", "v", "3"))...)
 	})
 }
 
@@ -112,6 +124,8 @@ kind: Bundle
 metadata: {name: ` + name + `, labels: {fleet.cattle.io/repo-name: ` + repo + `}, finalizers: [fleet.cattle.io/bundle-finalizer]}
 spec: {resources: [{name: a.txt, content: a}]}`)
 	}
+	w.Apply("{apiVersion: v1, kind: Secret, metadata: {name: shop-gone}, type: " + string(fleet.SecretTypeBundleValues) + "}")
+	w.Patch("Bundle", "shop-gone", "spec: {valuesHash: abc}")
 	adopted := w.SameUID("Bundle", "shop-app", w.UID("Bundle", "shop-app"))
 	git.Push(withChart(gitFiles{
 		"app/fleet.yaml":   inNS + "helm: {values: {a: 1}}\ntargets: [{name: twin, clusterName: none, helm: {values: {b: 1}}}, {name: twin, clusterName: one, helm: {values: {b: 2}}}]",
@@ -122,7 +136,7 @@ spec: {resources: [{name: a.txt, content: a}]}`)
 	w.Now(adopted, w.Exists("Bundle", "shop-gone"), w.Absent("Secret", "shop-taken"), w.Field("Bundle", "shop-taken", ".spec.resources[0].name", "a.txt"))
 
 	commit := git.Push(gitFiles{"taken": gitserver.Removed})
-	w.Eventually(w.synced("shop", commit), w.Absent("Bundle", "shop-gone"))
+	w.Eventually(w.synced("shop", commit), w.Absent("Bundle", "shop-gone"), w.Absent("Secret", "shop-gone"))
 	salt := get[corev1.Secret](w, "shop-app").Data[fleet.KeySalt]
 
 	// Edits and deletions are put right, and the GitRepo's labels and brakes are passed on.
@@ -138,7 +152,11 @@ spec: {resources: [{name: a.txt, content: a}]}`)
 		}))
 	w.Delete("Secret", "shop-app")
 	w.Eventually(w.Exists("Secret", "shop-app"), w.synced("shop", commit))
+	w.Patch("Bundle", "shop-app", "metadata: {finalizers: [drover.io/cleanup, example.com/hold]}")
 	w.Delete("Bundle", "shop-app")
+	w.Eventually(w.Condition("GitRepo", "shop", "Reconciling", corev1.ConditionTrue, "is being deleted"), w.Condition("GitRepo", "shop", "Stalled", corev1.ConditionFalse),
+		w.Field("Bundle", "shop-app", ".metadata.finalizers[0]", "example.com/hold"))
+	w.Patch("Bundle", "shop-app", "metadata: {finalizers: null}")
 	w.Eventually(func() error { return expect(adopted() != nil, "the Bundle is still the old one") }, w.Ready("Bundle", "shop-app"), w.synced("shop", commit))
 
 	revision := one.Revision("shop-app")

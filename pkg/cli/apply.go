@@ -6,6 +6,7 @@ import (
 	"errors"
 	"io"
 	"os"
+	"slices"
 
 	"github.com/spf13/cobra"
 	"go.yaml.in/yaml/v2"
@@ -76,8 +77,11 @@ func runApply(cmd *cobra.Command, flags *applyFlags, name string, paths []string
 	if err != nil {
 		return err
 	}
-	complete := result.Err() == nil && flags.rawBundle == ""
-	err = writeBundles(cmd.Context(), config, options, result.Bundles, complete, console.New(cmd.OutOrStdout()))
+	extent := bundleset.ExtentOf(result)
+	if flags.rawBundle != "" {
+		extent = bundleset.Some
+	}
+	err = writeBundles(cmd.Context(), config, options, result.Bundles, extent, console.New(cmd.OutOrStdout()))
 	return errors.Join(result.Err(), err)
 }
 
@@ -110,7 +114,7 @@ func printBundles(built []bundledir.Built, output string, stdout io.Writer) erro
 	return os.WriteFile(output, text.Bytes(), 0o600)
 }
 
-func writeBundles(ctx context.Context, config *rest.Config, o bundledir.Options, built []bundledir.Built, complete bool, out *console.Printer) error {
+func writeBundles(ctx context.Context, config *rest.Config, o bundledir.Options, built []bundledir.Built, extent bundleset.Extent, out *console.Printer) error {
 	var names []string
 	for _, b := range built {
 		names = append(names, b.Bundle.Name)
@@ -119,7 +123,7 @@ func writeBundles(ctx context.Context, config *rest.Config, o bundledir.Options,
 	if err != nil {
 		return err
 	}
-	outcome, err := set.Write(ctx, built, complete)
+	outcome, err := set.Write(ctx, built, extent)
 	for _, group := range []struct {
 		names []string
 		what  string
@@ -127,6 +131,7 @@ func writeBundles(ctx context.Context, config *rest.Config, o bundledir.Options,
 		{outcome.Created, "created"},
 		{outcome.Updated, "updated"},
 		{outcome.Unchanged, "unchanged"},
+		{outcome.Donating, "gives objects away: it is upgraded once the Bundles that take them are deployed"},
 		{outcome.Retiring, "retiring: it is deleted once the changed Bundles are deployed"},
 		{outcome.Deleted, "deleted"},
 	} {
@@ -134,5 +139,5 @@ func writeBundles(ctx context.Context, config *rest.Config, o bundledir.Options,
 			out.Line(console.Plain, "Bundle %s/%s %s", o.Namespace, name, group.what)
 		}
 	}
-	return errors.Join(append(outcome.Errors, err)...)
+	return errors.Join(slices.Concat(outcome.Errors, outcome.Waiting, []error{err})...)
 }

@@ -19,6 +19,7 @@ import (
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	"github.com/drover-io/drover/pkg/internal/applyset"
 	"github.com/drover-io/drover/pkg/internal/bundledir"
+	"github.com/drover-io/drover/pkg/internal/fault"
 	"github.com/drover-io/drover/pkg/internal/naming"
 	"github.com/drover-io/drover/pkg/internal/revision"
 	"github.com/drover-io/drover/pkg/internal/target"
@@ -109,36 +110,67 @@ func (l Live) Digest() string {
 
 // Outcome says what Write did, by Bundle name.
 type Outcome struct {
-	Created, Updated, Unchanged, Retiring, Deleted []string
+	// Donating are among the updated and the unchanged.
+	Created, Updated, Unchanged, Donating, Retiring, Deleted []string
 	// Errors are about single Bundles, and name their files.
 	Errors []error
+	// Waiting is about the Bundles that cannot be written until their namesakes are gone.
+	Waiting []error
 }
 
-// Write creates and updates the built Bundles. Only if complete is set, and all
-// of them can be written, are the others removed.
-func (s Set) Write(ctx context.Context, built []bundledir.Built, complete bool) (Outcome, error) {
+// Extent says how much of the set a Write is given.
+type Extent int
+
+const (
+	// Whole is all of it.
+	Whole Extent = iota
+	// Broken lacks the Bundles that failed to build.
+	Broken
+	// Some says nothing about the others.
+	Some
+)
+
+// ExtentOf is the extent of a build of a whole repository.
+func ExtentOf(result bundledir.Result) Extent {
+	if len(result.Errors) > 0 {
+		return Broken
+	}
+	return Whole
+}
+
+// Write creates and updates the built Bundles. Only if they are the whole set,
+// and none of them fails, are the others removed.
+func (s Set) Write(ctx context.Context, built []bundledir.Built, extent Extent) (Outcome, error) {
 	live, err := s.Read(ctx)
 	if err != nil {
 		return Outcome{}, err
 	}
 	var out Outcome
-	var members []applyset.Member
-	var writing []bundledir.Built
-	desired := map[string]*fleet.Bundle{}
+	desired, declared := map[string]*fleet.Bundle{}, map[string][]applyset.Member{}
 	for _, b := range built {
-		bundle, declared, err := s.declare(b.Bundle, live)
+		bundle, members, err := s.declare(b.Bundle, live)
 		if err != nil {
-			out.Errors = append(out.Errors, fmt.Errorf("%s: %w", b.Source, err))
+			out.Errors, extent = append(out.Errors, fmt.Errorf("%s: %w", b.Source, err)), Broken
 			continue
 		}
-		members, writing, desired[bundle.Name] = append(members, declared...), append(writing, b), bundle
+		desired[bundle.Name], declared[bundle.Name] = bundle, members
 	}
-	complete = complete && len(out.Errors) == 0
+	m := s.movesTo(desired, live)
+	withheld := m.markDonors(extent)
+	var members []applyset.Member
+	var writing []bundledir.Built
+	for _, b := range built {
+		if name := b.Bundle.Name; withheld[name] != nil {
+			out.Errors = append(out.Errors, fmt.Errorf("%s: %w", b.Source, withheld[name]))
+		} else if desired[name] != nil {
+			members, writing = append(members, declared[name]...), append(writing, b)
+		}
+	}
 
 	// The mark comes first: a successor that arrived before it would find its objects taken.
 	var leaving []string
-	if complete {
-		if out.Retiring, leaving, err = s.retire(ctx, live, desired); err != nil {
+	if extent == Whole && len(out.Errors) == 0 {
+		if out.Retiring, leaving, err = s.retire(ctx, m); err != nil {
 			return out, err
 		}
 	}
@@ -151,6 +183,9 @@ func (s Set) Write(ctx context.Context, built []bundledir.Built, complete bool) 
 		name := b.Bundle.Name
 		key, secretKey := applyset.KeyOf(b.Bundle), applyset.Key{Kind: "Secret", Namespace: s.Namespace, Name: name}
 		switch {
+		case fault.IsWaiting(result.Failed[key]):
+			out.Waiting = append(out.Waiting, fmt.Errorf("%s: %w", b.Source, result.Failed[key]))
+			continue
 		case result.Failed[key] != nil:
 			out.Errors = append(out.Errors, fmt.Errorf("%s: %w", b.Source, result.Failed[key]))
 			continue
@@ -160,6 +195,9 @@ func (s Set) Write(ctx context.Context, built []bundledir.Built, complete bool) 
 			out.Updated = append(out.Updated, name)
 		default:
 			out.Unchanged = append(out.Unchanged, name)
+		}
+		if Donating(desired[name]) {
+			out.Donating = append(out.Donating, name)
 		}
 		if desired[name].Spec.ValuesHash == "" {
 			valueless = append(valueless, name)
@@ -251,6 +289,13 @@ func (s Set) write(ctx context.Context, members []applyset.Member) error {
 
 // Remove deletes the named Bundles, and then their values.
 func (s Set) Remove(ctx context.Context, names []string) error { return s.prune(ctx, names, nil) }
+
+// DropUnusedValues deletes the Secrets whose Bundles are gone. Call it only
+// while no Bundle is about to be written, since its Secret comes first.
+func (s Set) DropUnusedValues(ctx context.Context, live Live) error {
+	unused := slices.DeleteFunc(slices.Collect(maps.Keys(live.Secrets)), func(name string) bool { return live.Bundles[name] != nil })
+	return s.prune(ctx, nil, unused)
+}
 
 func (s Set) prune(ctx context.Context, bundles, secrets []string) error {
 	if len(bundles)+len(secrets) == 0 {

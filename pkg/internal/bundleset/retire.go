@@ -2,22 +2,28 @@ package bundleset
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
 	"strconv"
 	"strings"
 
-	"k8s.io/apimachinery/pkg/api/equality"
-
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	"github.com/drover-io/drover/pkg/internal/applyset"
 	"github.com/drover-io/drover/pkg/internal/status"
 )
 
+// The values of the annotation drover.io/retiring. Either freezes the release, and lets others take from it.
+const wholly, partly = "true", "partly"
+
 // Retiring reports a Bundle that is no longer in the repository, and stays only
 // until the Bundles that may have received its objects are deployed.
-func Retiring(b *fleet.Bundle) bool { return b.Annotations[fleet.AnnotationRetiring] == "true" }
+func Retiring(b *fleet.Bundle) bool { return b.Annotations[fleet.AnnotationRetiring] == wholly }
+
+// Donating reports a Bundle that stays, and whose upgrade waits until the
+// Bundles that have received some of its objects are deployed.
+func Donating(b *fleet.Bundle) bool { return b.Annotations[fleet.AnnotationRetiring] == partly }
 
 // successors maps Bundles to the generation that has to be deployed.
 type successors map[string]int64
@@ -40,72 +46,54 @@ func (s successors) String() string {
 	return strings.Join(entries, ",")
 }
 
-// retire sorts the Bundles that have vanished into those that it marks, since
-// other Bundles change with them, and those that can leave at once.
-func (s Set) retire(ctx context.Context, live Live, desired map[string]*fleet.Bundle) (retiring, leaving []string, err error) {
-	changed := successors{}
-	for name, b := range desired {
-		switch old := live.Bundles[name]; {
-		case old == nil || old.DeletionTimestamp != nil:
-			changed[name] = 1
-		case !equality.Semantic.DeepEqual(old.Spec, b.Spec):
-			changed[name] = old.Generation + 1
-		case Retiring(old):
-			changed[name] = old.Generation
-		}
+func (s successors) mark(b *fleet.Bundle, how string) {
+	if b.Annotations == nil {
+		b.Annotations = map[string]string{}
 	}
+	b.Annotations[fleet.AnnotationRetiring], b.Annotations[fleet.AnnotationSuccessors] = how, s.String()
+}
 
+// retire sorts the Bundles that have vanished into those that it marks, since
+// other Bundles may receive their objects, and those that can leave at once.
+func (s Set) retire(ctx context.Context, m *moves) (retiring, leaving []string, err error) {
 	var members []applyset.Member
-	for _, b := range live.Sorted() {
-		if desired[b.Name] != nil || b.DeletionTimestamp != nil {
+	for _, b := range m.live.Sorted() {
+		if m.desired[b.Name] != nil || b.DeletionTimestamp != nil {
 			continue
 		}
-		awaited := maps.Clone(changed)
-		earlier, releases := successorsOf(b), s.releasesOf(b)
-		for name := range desired {
-			_, again := awaited[name]
-			if _, before := earlier[name]; !again && (before || blockedBy(live.Bundles[name], releases)) {
-				awaited[name] = live.Bundles[name].Generation
-			}
-		}
+		awaited := m.ofVanished(b)
 		if len(awaited) == 0 {
 			leaving = append(leaving, b.Name)
 			continue
 		}
 		marked := redeclared(b)
-		marked.Annotations[fleet.AnnotationRetiring], marked.Annotations[fleet.AnnotationSuccessors] = "true", awaited.String()
+		awaited.mark(marked, wholly)
 		members, retiring = append(members, s.member(marked)), append(retiring, b.Name)
 	}
 	return retiring, leaving, s.write(ctx, members)
 }
 
-// releasesOf returns the releases of a Bundle, as namespace/name.
-func (s Set) releasesOf(b *fleet.Bundle) map[string]bool {
-	releases := map[string]bool{}
-	for _, bd := range s.Deployments(b.Name) {
-		if release, _, ok := strings.Cut(bd.Status.Release, ":"); ok {
-			releases[release] = true
+// markDonors marks the desired Bundles that hand objects to others. The mark is written along with
+// the spec, so no cluster sees one without the other. It returns why some must not be written yet.
+func (m *moves) markDonors(extent Extent) (withheld map[string]error) {
+	withheld = map[string]error{}
+	donors, circular := m.ofDonors(extent == Whole)
+	for name, awaited := range donors {
+		awaited.mark(m.desired[name], partly)
+	}
+	for _, name := range circular {
+		withheld[name] = fmt.Errorf("objects move both ways between the Bundles %s, so each would wait for the other: move them in one direction at a time", strings.Join(circular, ", "))
+	}
+	for name := range m.changed {
+		if extent == Broken && len(m.lost(name)) > 0 {
+			withheld[name] = errors.New("not updated until the other errors are mended, since the objects that it drops may have moved to a directory that fails")
 		}
 	}
-	return releases
+	return withheld
 }
 
-// blockedBy reports a Bundle that fails on an object of one of the releases, as
-// the copy of a folder does until the original goes. Only the message can tell.
-// Waiting for every Bundle that fails would let any of them hold up a removal.
-func blockedBy(b *fleet.Bundle, releases map[string]bool) bool {
-	for _, entry := range b.Status.Summary.NonReadyResources {
-		for word := range strings.FieldsSeq(entry.Message) {
-			if releases[strings.TrimRight(word, ":,;")] {
-				return true
-			}
-		}
-	}
-	return false
-}
-
-// Awaited returns the successors of a retiring Bundle that are not yet deployed
-// to its clusters. With none left, it may be removed.
+// Awaited returns the successors of a retiring or donating Bundle that are not yet
+// deployed to its clusters. With none left, it may be removed or upgraded.
 func (s Set) Awaited(retiring *fleet.Bundle, live Live) []string {
 	clusters := map[string]bool{}
 	for _, bd := range s.Deployments(retiring.Name) {
@@ -117,7 +105,7 @@ func (s Set) Awaited(retiring *fleet.Bundle, live Live) []string {
 	var awaited []string
 	for name, generation := range successorsOf(retiring) {
 		b := live.Bundles[name]
-		if b == nil || b.Generation < generation || !deployedTo(clusters, b, s.Deployments(name)) {
+		if b == nil || b.DeletionTimestamp != nil || b.Generation < generation || !deployedTo(clusters, b, s.Deployments(name)) {
 			awaited = append(awaited, name)
 		}
 	}

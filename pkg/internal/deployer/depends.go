@@ -72,6 +72,10 @@ func blockersOf(bd *fleet.BundleDeployment, all []*fleet.BundleDeployment) (bloc
 				continue
 			}
 			found = true
+			if handsOverTo(other, bd) {
+				// It runs as it did, and is upgraded only after bd.
+				continue
+			}
 			state := status.State(other)
 			if other.Spec.DeploymentID == "" {
 				state = fleet.Pending

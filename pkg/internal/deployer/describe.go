@@ -26,6 +26,7 @@ const (
 	annotationAgentNamespace = "fleet.cattle.io/agent-namespace"
 	annotationServiceAccount = "fleet.cattle.io/service-account"
 	annotationKeepResources  = "fleet.cattle.io/keep-resources"
+	annotationCommit         = "fleet.cattle.io/commit"
 	annotationSetID          = "objectset.rio.cattle.io/id"
 	labelSetHash             = "objectset.rio.cattle.io/hash"
 )
@@ -76,6 +77,9 @@ func Describe(deployment string, options fleet.BundleDeploymentOptions, agentSco
 // describe is Describe for a deployment.
 func (d *Deployer) describe(bd *fleet.BundleDeployment) release.Desired {
 	desired := Describe(bd.Name, bd.Spec.Options, d.AgentScope)
+	if commit := bd.Labels[fleet.LabelCommit]; commit != "" {
+		desired.ChartAnnotations[annotationCommit] = commit
+	}
 	desired.Recreate = bd.Annotations[fleet.AnnotationRecreate] == "true"
 	desired.Adopt = func(incumbent release.Incumbent) release.Adoption {
 		switch incumbent.Chart.Annotations[annotationBundleID] {
@@ -105,7 +109,7 @@ func deployedRef(bd *fleet.BundleDeployment) (release.Ref, bool) {
 	return release.Ref{Namespace: namespace, Name: name}, found
 }
 
-// predecessorsOf returns the owners of a Git repository's vanished folders, whose objects may have moved to bd.
+// predecessorsOf returns the owners of a Git repository's vanished or shrunken folders, whose objects may have moved to bd.
 func (d *Deployer) predecessorsOf(bd *fleet.BundleDeployment) (owners []release.Owner) {
 	repo := bd.Labels[fleet.LabelRepo]
 	if repo == "" {
@@ -120,5 +124,11 @@ func (d *Deployer) predecessorsOf(bd *fleet.BundleDeployment) (owners []release.
 }
 
 func isRetiring(bd *fleet.BundleDeployment) bool {
-	return bd.Annotations[fleet.AnnotationRetiring] == "true"
+	return bd.Annotations[fleet.AnnotationRetiring] != ""
+}
+
+// handsOverTo reports whether donor is frozen until bd is deployed.
+func handsOverTo(donor, bd *fleet.BundleDeployment) bool {
+	return isRetiring(donor) && bundleOf(donor).Namespace == bundleOf(bd).Namespace &&
+		strings.Contains(","+donor.Annotations[fleet.AnnotationSuccessors], ","+bundleOf(bd).Name+":")
 }

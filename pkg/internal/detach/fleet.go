@@ -92,7 +92,7 @@ func (p *plan) addBundle(c client, bundle *fleet.Bundle) {
 		return
 	}
 	e.addTo(&p.rest)
-	if bundle.Annotations[fleet.AnnotationRetiring] == "true" {
+	if bundle.Annotations[fleet.AnnotationRetiring] != "" {
 		p.blockers = append(p.blockers, fmt.Sprintf(
 			"%s is handing its objects over to a moved folder, and Fleet would uninstall them (let Drover finish that first)", e.ref()))
 	}

@@ -48,7 +48,7 @@ const (
 	AnnotationRegistration = "drover.io/registration"
 	// AnnotationAnswered holds the UID that a ClusterRegistration had when it was taken up, which gives a restored one away.
 	AnnotationAnswered = "drover.io/answered"
-	// AnnotationRetiring marks a Bundle that stays only until others have taken over its objects.
+	// AnnotationRetiring freezes a Bundle until others have taken over its objects: all of them if it is "true", some if "partly".
 	AnnotationRetiring = "drover.io/retiring"
 	// AnnotationSuccessors lists, as name:generation, the Bundles that a retiring one waits for.
 	AnnotationSuccessors = "drover.io/successors"

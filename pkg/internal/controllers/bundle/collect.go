@@ -8,6 +8,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
+	"github.com/drover-io/drover/pkg/internal/applyset"
 	"github.com/drover-io/drover/pkg/internal/status"
 )
 
@@ -39,7 +40,11 @@ func (p *pass) tearDown() error {
 func (p *pass) deleteValues() error {
 	secret := p.Secrets.Cached(p.key.Namespace, p.key.Name)
 	repo := p.GitRepos.Cached(p.key.Namespace, p.bundle.Labels[fleet.LabelRepo])
-	if secret == nil || secret.Type != fleet.SecretTypeBundleValues || p.bundle.Spec.ValuesHash == "" || (repo != nil && repo.DeletionTimestamp == nil) {
+	if secret == nil || secret.Type != fleet.SecretTypeBundleValues || p.bundle.Spec.ValuesHash == "" {
+		return nil
+	}
+	// One that Fleet wrote is in no set, so the GitRepo does not know of it.
+	if _, inSet := applyset.SetOf(secret); inSet && repo != nil && repo.DeletionTimestamp == nil {
 		return nil
 	}
 	return ignoreGone(p.Secrets.Delete(secret.Namespace, secret.Name, exactly(secret)))

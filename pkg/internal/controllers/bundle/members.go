@@ -203,6 +203,7 @@ func (p *pass) annotations(s *site, record waveRecord) map[string]string {
 		fleet.AnnotationClusterIdentity: s.identity,
 		fleet.AnnotationRecreate:        p.bundle.Annotations[fleet.AnnotationRecreate],
 		fleet.AnnotationRetiring:        p.bundle.Annotations[fleet.AnnotationRetiring],
+		fleet.AnnotationSuccessors:      p.bundle.Annotations[fleet.AnnotationSuccessors],
 		fleet.AnnotationLastReady:       record.lastReady,
 		fleet.AnnotationReleasedAt:      record.releasedAt,
 	} {

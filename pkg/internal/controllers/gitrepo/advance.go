@@ -168,7 +168,7 @@ func (t *tracker) takeBuild() {
 // written again on each run, so that its Bundles are restored like any others.
 func (h *handler) writeBuild(ctx context.Context, set bundleset.Set, t *tracker, in *inputs) error {
 	build := t.built
-	outcome, err := set.Write(ctx, build.result.Bundles, len(build.result.Errors) == 0)
+	outcome, err := set.Write(ctx, build.result.Bundles, bundleset.ExtentOf(build.result))
 	if err != nil {
 		outcome.Errors = append(outcome.Errors, err)
 	}
@@ -184,6 +184,11 @@ func (h *handler) writeBuild(ctx context.Context, set bundleset.Set, t *tracker,
 		}
 		// A build that is undone by a revert must not pass for the one before it.
 		t.inputs = ""
+		return nil
+	}
+	if len(outcome.Waiting) > 0 {
+		// The build is kept, and the Bundle's going brings the next run.
+		t.inputs, t.buildError, t.blocked = "", "", describe(outcome.Waiting)
 		return nil
 	}
 	live, err := set.Read(ctx)

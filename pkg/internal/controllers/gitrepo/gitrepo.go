@@ -26,7 +26,10 @@ import (
 const (
 	// Polls are cheap and builds are not, so each kind has its own slots.
 	pollSlots, buildSlots = 16, 4
-	writeTimeout          = 2 * time.Minute
+	// No host gets them all, so one that hangs leaves some for the others.
+	pollSlotsPerHost, buildSlotsPerHost = 12, 3
+
+	writeTimeout = 2 * time.Minute
 )
 
 // Options configure the controller.
@@ -42,7 +45,7 @@ type handler struct {
 	ctx           context.Context
 	options       Options
 	repos         *gitsource.Repos
-	polls, builds *work.Queue[*task]
+	polls, builds *hostQueues
 	pacer         status.Pacer
 
 	mu       sync.Mutex
@@ -54,8 +57,8 @@ func Register(ctx context.Context, m *clients.Management, options Options) error
 	h := &handler{
 		Management: m, ctx: ctx, options: options,
 		repos:    gitsource.New(gitsource.Options{OnFetch: m.Metrics.SourceFetch}),
-		polls:    work.New(ctx, m.QueueOptions("git-poll", pollSlots), runTask),
-		builds:   work.New(ctx, m.QueueOptions("git-build", buildSlots), runTask),
+		polls:    newHostQueues(m.QueueOptions("git-poll", pollSlots), pollSlotsPerHost),
+		builds:   newHostQueues(m.QueueOptions("git-build", buildSlots), buildSlotsPerHost),
 		trackers: map[types.NamespacedName]*tracker{},
 	}
 	m.GitRepos.OnChange(ctx, "drover-gitrepo", func(key string, repo *fleet.GitRepo) (*fleet.GitRepo, error) {
@@ -83,7 +86,7 @@ func (h *handler) onChange(key types.NamespacedName, repo *fleet.GitRepo) error 
 	set := h.set(key)
 	if repo == nil {
 		h.forget(key)
-		_, err := h.finishMoves(ctx, set)
+		_, err := h.finishMoves(ctx, set, true)
 		return err
 	}
 	if repo.DeletionTimestamp != nil {
@@ -96,6 +99,7 @@ func (h *handler) onChange(key types.NamespacedName, repo *fleet.GitRepo) error 
 	}
 
 	t := h.track(key, repo)
+	t.blocked = ""
 	in, refusal := h.read(repo)
 	report := progress{refusal: refusal}
 	if refusal != nil {
@@ -104,13 +108,14 @@ func (h *handler) onChange(key types.NamespacedName, repo *fleet.GitRepo) error 
 		return err
 	}
 
-	var writeErr error
+	var writeErr, moveErr error
 	if report.current {
-		report.waiting, writeErr = h.finishMoves(ctx, set)
+		writeErr = h.dropUnusedValues(ctx, set)
 	} else {
 		writeErr = h.carry(ctx, set, repo)
 	}
-	return errors.Join(writeErr, h.report(ctx, set, repo, t, report))
+	report.waiting, moveErr = h.finishMoves(ctx, set, report.current || t.blocked != "" && t.building == nil)
+	return errors.Join(writeErr, moveErr, h.report(ctx, set, repo, t, report))
 }
 
 func (h *handler) carry(ctx context.Context, set bundleset.Set, repo *fleet.GitRepo) error {

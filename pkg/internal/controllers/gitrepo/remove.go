@@ -2,37 +2,65 @@ package gitrepo
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
 	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/types"
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	"github.com/drover-io/drover/pkg/internal/bundleset"
 )
 
-// finishMoves removes the retiring Bundles whose successors are deployed, and says what the others wait for.
-func (h *handler) finishMoves(ctx context.Context, set bundleset.Set) (waiting string, err error) {
+// finishMoves ends the moves whose successors are deployed, and says what the others wait for.
+// Without mayRemove, it lets donors go on to their upgrade and leaves retiring Bundles alone.
+func (h *handler) finishMoves(ctx context.Context, set bundleset.Set, mayRemove bool) (waiting string, err error) {
 	live, err := set.Read(ctx)
 	if err != nil {
 		return "", err
 	}
 	var done, lines []string
 	for _, b := range live.Sorted() {
-		if !bundleset.Retiring(b) || b.DeletionTimestamp != nil {
+		donor := bundleset.Donating(b)
+		if moving := donor || mayRemove && bundleset.Retiring(b); !moving || b.DeletionTimestamp != nil {
 			continue
 		}
 		awaited := set.Awaited(b, live)
-		if len(awaited) == 0 {
+		names := strings.Join(awaited[:min(5, len(awaited))], ", ")
+		switch {
+		case donor && len(awaited) == 0:
+			err = errors.Join(err, h.unmark(b))
+		case donor:
+			lines = append(lines, fmt.Sprintf("Bundle %s is upgraded once %s, which takes over some of its objects, is deployed; remove its annotation %s to upgrade it now, which deletes them",
+				b.Name, names, fleet.AnnotationRetiring))
+		case len(awaited) == 0:
 			done = append(done, b.Name)
-			continue
+		default:
+			lines = append(lines, fmt.Sprintf("Bundle %s is no longer in the repository, and is removed once %s, which may take over its objects, is deployed; delete it to remove it now",
+				b.Name, names))
 		}
-		lines = append(lines, fmt.Sprintf("Bundle %s is no longer in the repository, and is removed once %s, which may take over its objects, is deployed; delete it to remove it now",
-			b.Name, strings.Join(awaited[:min(5, len(awaited))], ", ")))
 	}
-	return list(lines), set.Remove(ctx, done)
+	return list(lines), errors.Join(err, set.Remove(ctx, done))
+}
+
+// unmark patches the very version that was judged, since drover apply may be writing another.
+func (h *handler) unmark(b *fleet.Bundle) error {
+	patch := fmt.Appendf(nil, `{"metadata":{"resourceVersion":%q,"annotations":{%q:null,%q:null}}}`, b.ResourceVersion, fleet.AnnotationRetiring, fleet.AnnotationSuccessors)
+	if _, err := h.Bundles.Patch(b.Namespace, b.Name, types.MergePatchType, patch); !apierrors.IsConflict(err) && !apierrors.IsNotFound(err) {
+		return err
+	}
+	return nil
+}
+
+func (h *handler) dropUnusedValues(ctx context.Context, set bundleset.Set) error {
+	live, err := set.Read(ctx)
+	if err != nil {
+		return err
+	}
+	return set.DropUnusedValues(ctx, live)
 }
 
 // remove lets a deleted GitRepo go once its Bundles have.

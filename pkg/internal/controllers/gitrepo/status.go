@@ -67,6 +67,8 @@ func (h *handler) report(ctx context.Context, set bundleset.Set, repo *fleet.Git
 		s.GitJobStatus = jobCurrent
 	case failure != "":
 		s.GitJobStatus = jobFailed
+	case t.blocked != "":
+		s.GitJobStatus, working = jobInProgress, t.blocked
 	case answered:
 		s.GitJobStatus, working = jobInProgress, fmt.Sprintf("building commit %.12s", t.head)
 	default:

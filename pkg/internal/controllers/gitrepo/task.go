@@ -3,6 +3,8 @@ package gitrepo
 import (
 	"context"
 	"fmt"
+	"slices"
+	"sync"
 	"time"
 
 	"github.com/drover-io/drover/pkg/internal/bundledir"
@@ -31,6 +33,31 @@ type task struct {
 	result bundledir.Result
 }
 
+// hostQueues gives each host a line of its own for the slots that all of them share.
+type hostQueues struct {
+	options work.Options
+	perHost int
+
+	mu     sync.Mutex
+	queues map[[2]string]*work.Queue[*task]
+}
+
+func newHostQueues(options work.Options, perHost int) *hostQueues {
+	return &hostQueues{options: options, perHost: perHost, queues: map[[2]string]*work.Queue[*task]{}}
+}
+
+func (q *hostQueues) of(ctx context.Context, u gitsource.URL) *work.Queue[*task] {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	host := [2]string{u.Host, u.Port}
+	if q.queues[host] == nil {
+		options := q.options
+		options.Slots = slices.Concat([]*work.Slots{work.NewSlots(q.perHost)}, options.Slots)
+		q.queues[host] = work.New(ctx, options, runTask)
+	}
+	return q.queues[host]
+}
+
 func runTask(_ context.Context, t *task) error {
 	t.run()
 	return nil
@@ -45,7 +72,7 @@ func (t *task) finished() bool {
 	}
 }
 
-func (h *handler) start(queue *work.Queue[*task], in *inputs, t *task, do func(context.Context) error) *task {
+func (h *handler) start(queues *hostQueues, in *inputs, t *task, do func(context.Context) error) *task {
 	ctx, cancel := context.WithCancel(h.ctx)
 	t.cancel, t.done = cancel, make(chan struct{})
 	t.run = func() {
@@ -60,7 +87,7 @@ func (h *handler) start(queue *work.Queue[*task], in *inputs, t *task, do func(c
 			h.GitRepos.Enqueue(in.repo.Namespace, in.repo.Name)
 		}
 	}
-	queue.Add(t)
+	queues.of(h.ctx, in.url).Add(t)
 	return t
 }
 

@@ -39,6 +39,8 @@ type tracker struct {
 	buildRetry retry
 	writeRetry retry
 	warnings   string
+	// blocked says, for one run, what a build without errors waits for to be written in full.
+	blocked string
 }
 
 func (h *handler) track(key types.NamespacedName, repo *fleet.GitRepo) *tracker {
