@@ -91,6 +91,13 @@ func SetOf(obj metav1.Object) (Set, bool) {
 	return Set{Purpose: id[1], Namespace: id[2], Name: id[3], Scope: id[4], Owner: schema.FromAPIVersionAndKind(groupVersion, kind)}, true
 }
 
+// NamesOwner reports whether some user of Wrangler's apply, Drover or another, made obj for an owner.
+func NamesOwner(obj metav1.Object, kind schema.GroupVersionKind, owner metav1.Object) bool {
+	annotations := obj.GetAnnotations()
+	return annotations[apply.LabelGVK] == kind.String() &&
+		annotations[apply.LabelName] == owner.GetName() && annotations[apply.LabelNamespace] == owner.GetNamespace()
+}
+
 // Member is one declared object.
 type Member struct {
 	// Object is the whole desired object, without status. Labels, annotations and

@@ -25,6 +25,7 @@ import (
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	"github.com/drover-io/drover/pkg/internal/fault"
 	"github.com/drover-io/drover/pkg/internal/gitsource"
+	"github.com/drover-io/drover/pkg/internal/policy"
 	"github.com/drover-io/drover/pkg/internal/source"
 )
 
@@ -74,7 +75,7 @@ func (d *downloader) permitted(address string) bool {
 	if u.Scheme != "ssh" {
 		u.User = nil
 	}
-	if gitsource.Climbs(u.Path) {
+	if policy.Climbs(u.Path) {
 		return false
 	}
 	return d.allowed.MatchString(u.String()) || d.allowed.MatchString(u.String()+"/")

@@ -9,6 +9,7 @@ import (
 	"unicode"
 
 	"github.com/drover-io/drover/pkg/internal/fault"
+	"github.com/drover-io/drover/pkg/internal/policy"
 )
 
 // URL is the address of a remote repository. It never denotes a local path.
@@ -62,7 +63,7 @@ func ParseURL(raw string) (URL, error) {
 		return URL{}, fault.Permanent("the repository URL names no host: %s", forms)
 	case strings.HasPrefix(u.Path, "-") || strings.ContainsFunc(u.Path+u.user, unicode.IsControl):
 		return URL{}, fault.Permanent("the repository's path starts with a dash or holds a control character: %s", forms)
-	case Climbs(u.Path):
+	case policy.Climbs(u.Path):
 		return URL{}, fault.Permanent("the repository's path holds .., which is refused: write the path that it leads to")
 	}
 	u.Host = strings.ToLower(u.Host)
@@ -72,12 +73,6 @@ func ParseURL(raw string) (URL, error) {
 	}
 	return u, nil
 }
-
-var dotDot = regexp.MustCompile(`(?i)(^|[/\\]|%2f|%5c)(\.|%2e){2}($|[/\\;]|%2f|%5c)`)
-
-// Climbs reports a path with a segment that some server reads as "..". Such a
-// path matches the patterns for one place, and leads to another.
-func Climbs(urlPath string) bool { return dotDot.MatchString(urlPath) }
 
 // String is the address without user and password, fit for messages.
 func (u URL) String() string {
@@ -103,7 +98,7 @@ func (u URL) submodule(raw string) (URL, error) {
 	if strings.HasPrefix(u.Path, "-") || strings.ContainsFunc(u.Path, unicode.IsControl) {
 		return URL{}, fault.Permanent("the submodule's path starts with a dash or holds a control character")
 	}
-	if Climbs(u.Path) {
+	if policy.Climbs(u.Path) {
 		return URL{}, fault.Permanent("the submodule's path leads above the server's root")
 	}
 	return u, nil

@@ -7,8 +7,10 @@ import (
 	"strings"
 
 	"github.com/aymanbagabas/go-udiff"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/drover-io/drover/pkg/internal/kinds"
+	"github.com/drover-io/drover/pkg/internal/release"
 	"github.com/drover-io/drover/pkg/internal/values"
 )
 
@@ -78,7 +80,7 @@ func Compare(before, after []Object, rules Rules) []Change {
 		switch {
 		case rules.Keep:
 			change.Reason = "keepResources is set"
-		case textAt(object.real, "metadata", "annotations", "helm.sh/resource-policy") == "keep":
+		case release.AsksToBeKept(&unstructured.Unstructured{Object: object.real}):
 			change.Reason = "it has helm.sh/resource-policy: keep"
 		case change.Kind == "CustomResourceDefinition" && !rules.DeleteCRDs:
 			change.Reason = "CRDs stay unless deleteCRDResources is set"

@@ -51,6 +51,12 @@ func (n names) check(field, value string) error {
 	return n.refuse(field, value, "use one of")
 }
 
+var dotDot = regexp.MustCompile(`(?i)(^|[/\\]|%2f|%5c)(\.|%2e){2}($|[/\\;?#]|%2f|%5c)`)
+
+// Climbs reports a path with a segment that some server reads as "..". Such a
+// path matches the patterns for one place, and leads to another.
+func Climbs(urlPath string) bool { return dotDot.MatchString(urlPath) }
+
 // patterns is a list of allowed regular expressions. One that does not compile
 // allows nothing.
 type patterns struct {
@@ -79,6 +85,9 @@ func (p *patterns) add(from string, expressions []string, anchored bool) {
 func (p patterns) check(field, value string, spellings ...string) error {
 	if len(p.entries) == 0 {
 		return nil
+	}
+	if Climbs(value) {
+		return fault.Permanent("%s holds .., which no pattern allows: write the path that it leads to", field)
 	}
 	for _, pattern := range p.compiled {
 		if pattern.MatchString(value) || slices.ContainsFunc(spellings, pattern.MatchString) {

@@ -49,6 +49,7 @@ func TestHelmOp(t *testing.T) {
 		"{helm: {repo: 'https://ok.test', chart: nginx}, targets: [{serviceAccount: a}]}": "",
 		"{serviceAccount: a, helm: {repo: 'oci://ok.test/charts/redis'}}":                 "",
 		"{serviceAccount: a, helm: {repo: 'oci://ok.test/charts/miner'}}":                 `the chart in helm.repo "miner"`,
+		"{serviceAccount: a, helm: {repo: 'oci://ok.test/%2e./x/redis'}}":                 "helm.repo holds ..",
 		"{serviceAccount: a, helm: {chart: 'https://ok.test/nginx-1.tgz'}}":               "",
 		"{serviceAccount: a, helm: {chart: 'https://bad.test/nginx-1.tgz'}}":              "the location of helm.chart",
 	} {

@@ -213,7 +213,7 @@ func (op *operation) deleteOwned(i item) (deleted bool, err error) {
 	if heir, inherited := op.heirs[i.id()]; inherited {
 		return false, op.converge(heir, false)
 	}
-	if i.asksToBeKept() || (item{Unstructured: live}).asksToBeKept() {
+	if AsksToBeKept(i.Unstructured) || AsksToBeKept(live) {
 		return false, nil
 	}
 	if live.GetDeletionTimestamp() == nil {

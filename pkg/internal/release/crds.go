@@ -216,7 +216,7 @@ func (op *operation) deleteCRDs() error {
 		if err != nil {
 			return err
 		}
-		if live != nil && live.GetAnnotations()[annotationCRDOf] == op.ref.String() && !(item{Unstructured: live}).asksToBeKept() {
+		if live != nil && live.GetAnnotations()[annotationCRDOf] == op.ref.String() && !AsksToBeKept(live) {
 			if err := op.objects.delete(crd, live.GetUID(), metav1.DeletePropagationBackground); err != nil {
 				return err
 			}

@@ -131,8 +131,9 @@ func (i item) annotation(key string) string {
 	return value
 }
 
-// asksToBeKept disregards the policy that Drover gave a CRD, which yields to the option that deletes them.
-func (i item) asksToBeKept() bool {
+// AsksToBeKept disregards the policy that Drover gave a CRD, which yields to the option that deletes them.
+func AsksToBeKept(obj *unstructured.Unstructured) bool {
+	i := item{Unstructured: obj}
 	return i.annotation(annotationPolicy) == "keep" && i.annotation(annotationAddedPolicy) == ""
 }
 

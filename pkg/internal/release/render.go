@@ -38,7 +38,7 @@ func (d *Desired) shape(chart Chart, manifest string) (string, []item, error) {
 	}
 	for _, i := range items {
 		i.mark(d.ObjectLabels, d.ObjectAnnotations)
-		if d.AnnotateCRDs && i.kind() == kindCRD && !i.asksToBeKept() {
+		if d.AnnotateCRDs && i.kind() == kindCRD && !AsksToBeKept(i.Unstructured) {
 			i.mark(nil, map[string]string{annotationPolicy: "keep", annotationAddedPolicy: "true"})
 		}
 		if d.ForceNamespace {

@@ -7,7 +7,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/rancher/wrangler/v3/pkg/apply"
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -15,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	helmv1 "github.com/drover-io/drover/pkg/apis/helm/v1"
+	"github.com/drover-io/drover/pkg/internal/applyset"
 	"github.com/drover-io/drover/pkg/internal/fault"
 	plan "github.com/drover-io/drover/pkg/internal/helmchart"
 )
@@ -32,9 +32,7 @@ var errJobAtWork = errors.New("a Job of helm-controller is still at work")
 
 // generatedFor reports whether obj was made for chart by helm-controller, of any version, or by a Drover.
 func generatedFor(obj metav1.Object, chart *helmv1.HelmChart) bool {
-	annotations := obj.GetAnnotations()
-	return annotations[apply.LabelGVK] == chartKind.String() &&
-		annotations[apply.LabelName] == chart.Name && annotations[apply.LabelNamespace] == chart.Namespace
+	return applyset.NamesOwner(obj, chartKind, chart)
 }
 
 // takeOver looks for helm-controller's leftovers once per chart and process, since they are not watched.
