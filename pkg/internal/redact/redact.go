@@ -49,15 +49,23 @@ func FromTree(node any) Values {
 	return values
 }
 
-// Text masks each value in text: plain, quoted, in base64, and line by line.
+// Text masks each value in text, and the parts of one that errors quote.
 func (v Values) Text(text string) string {
+	if len(v) == 0 {
+		return text
+	}
+	return v.maskParts(v.maskWhole(text))
+}
+
+// maskWhole finds values plain, quoted, in either case, in base64, and line by line.
+func (v Values) maskWhole(text string) string {
 	var forms []string
 	for _, value := range v {
 		if len(value) < minLength {
 			continue
 		}
 		quoted := strconv.Quote(value)
-		forms = append(forms, value, quoted[1:len(quoted)-1], base64.StdEncoding.EncodeToString([]byte(value)))
+		forms = append(forms, value, strings.ToUpper(value), strings.ToLower(value), quoted[1:len(quoted)-1], base64.StdEncoding.EncodeToString([]byte(value)))
 		for line := range strings.Lines(value) {
 			if line = strings.TrimSpace(line); len(line) >= minLength {
 				forms = append(forms, line)

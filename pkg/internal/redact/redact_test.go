@@ -24,6 +24,29 @@ func TestText(t *testing.T) {
 	}
 }
 
+func TestTextMasksPartsOfValues(t *testing.T) {
+	values := Values{"*Tr0ub4dor", "sk-correcthorse", "postgres://admin:hunter2%zz@db.shop.svc/orders"}
+	for text, want := range map[string]string{
+		"yaml: unknown anchor 'VHIwdWI' referenced":      "yaml: unknown anchor '[redacted]' referenced",
+		"yaml: cannot decode !!str `abc` as a !!int":     "yaml: cannot decode !!str `[redacted]` as a !!int",
+		"cannot unmarshal !!str `sk-corr...` into int":   "cannot unmarshal !!str `[redacted]` into int",
+		`yaml: invalid map key: map[string]any{"a":nil}`: "yaml: invalid map key: [redacted]",
+		`invalid URL escape "%zz"`:                       `invalid URL escape "[redacted]"`,
+		"(a.yaml:5:43): SK-CORRECTHORSE":                 "(a.yaml:5:43): [redacted]",
+		`parsing "correcthorse": invalid syntax`:         `parsing "[redacted]": invalid syntax`,
+		"the chart's key 'sk-corr...' is short":          "the chart's key '[redacted]' is short",
+		"login with HUNTER2 failed":                      "login with [redacted] failed",
+		`namespaces "shop" not found, for postgres`:      `namespaces "shop" not found, for postgres`,
+	} {
+		if got := values.Text(text); got != want {
+			t.Errorf("%q: got %q", text, got)
+		}
+	}
+	if text := "unknown anchor 'base'"; Values(nil).Text(text) != text {
+		t.Error("something is masked where nothing is secret")
+	}
+}
+
 func TestFromTree(t *testing.T) {
 	got := FromTree(map[string]any{"key": []any{"text", map[string]any{"pin": int64(123456)}, true, nil}})
 	if !slices.Equal(got, Values{"text", "123456"}) {
