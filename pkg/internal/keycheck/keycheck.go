@@ -177,7 +177,7 @@ func (c *checker) mapping(n *yaml.Node, t reflect.Type, path string, outer *scop
 		here := &scope{path: path, t: t, parent: outer}
 		f, known := fieldNamed(t, name)
 		switch {
-		case !known && value.Anchor != "":
+		case !known && value.Anchor != "" && !misspells(name, n, t):
 			// A key that only holds an anchor is how YAML declares something for reuse.
 			continue
 		case !known:

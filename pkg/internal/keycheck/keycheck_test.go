@@ -35,6 +35,9 @@ func TestCheck(t *testing.T) {
 		"x-base: &b {defaultNamespace: a}\ntargets:\n- <<: *b":            nil,
 		"x-base: &b {nonsense: a}\ntargets:\n- <<: [*b]":                  {`1: unknown key "targets[0].nonsense" is ignored`},
 
+		"x-labels: &l {}\ntarget: &t {}\ntargets: [*t]": nil,
+		"defaultNamspace: &ns shop":                     {`1: unknown key "defaultNamspace" is ignored; did you mean "defaultNamespace"?`},
+
 		"helm:\n  vaules: {}":          {`2: unknown key "helm.vaules" is ignored; did you mean "values"?`},
 		"default_namespace: a":         {`1: unknown key "default_namespace" is ignored; did you mean "defaultNamespace"?`},
 		"releaseName: a":               {`1: misplaced key "releaseName" is ignored; did you mean "helm.releaseName"?`},

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"reflect"
 	"strings"
+
+	"go.yaml.in/yaml/v3"
 )
 
 // unknown describes a key that s lacks. A slip of one letter is likelier than a
@@ -32,6 +34,25 @@ func unknown(key string, line int, s *scope) Finding {
 		f.Message += fmt.Sprintf("; did you mean %q?", near)
 	}
 	return f
+}
+
+// misspells reports whether key is likely a field of t that the mapping lacks.
+func misspells(key string, mapping *yaml.Node, t reflect.Type) bool {
+	// These mark a key as meant to be ignored.
+	if strings.HasPrefix(key, "x-") || strings.HasPrefix(key, ".") || strings.HasPrefix(key, "_") {
+		return false
+	}
+	written := map[string]bool{}
+	for i := 0; i < len(mapping.Content); i += 2 {
+		written[mapping.Content[i].Value] = true
+	}
+	var lacking []string
+	for _, known := range fields(t) {
+		if !written[known.name] {
+			lacking = append(lacking, known.name)
+		}
+	}
+	return Closest(key, lacking) != ""
 }
 
 // elsewhere finds the nearest place that takes key: within s, in a struct that
