@@ -44,11 +44,7 @@ func over(kind kinds.Kind, stored []byte, object metav1.Object, document []byte)
 		return nil, err
 	}
 	if last := old.GetAnnotations()[corev1.LastAppliedConfigAnnotation]; json.Valid([]byte(last)) {
-		patch, err := jsonmergepatch.CreateThreeWayJSONMergePatch([]byte(last), document, stored)
-		if err == nil {
-			document, err = jsonpatch.MergePatch(stored, patch)
-		}
-		if err != nil {
+		if document, err = threeWay([]byte(last), document, stored); err != nil {
 			// The library's errors print the documents, which can be a Secret.
 			return nil, fmt.Errorf("%s cannot be merged with what kubectl last applied: check it with kubectl diff", kinds.RefOf(old))
 		}
@@ -67,6 +63,19 @@ func over(kind kinds.Kind, stored []byte, object metav1.Object, document []byte)
 		now.Status = old.(*helmv1.HelmChart).Status
 	}
 	return object, nil
+}
+
+func threeWay(last, document, stored []byte) ([]byte, error) {
+	// kubectl adds its annotation first, so a file without any removes only those that it had.
+	document, err := jsonpatch.MergePatch(document, []byte(`{"metadata":{"annotations":{"`+corev1.LastAppliedConfigAnnotation+`":""}}}`))
+	if err != nil {
+		return nil, err
+	}
+	patch, err := jsonmergepatch.CreateThreeWayJSONMergePatch(last, document, stored)
+	if err != nil {
+		return nil, err
+	}
+	return jsonpatch.MergePatch(stored, patch)
 }
 
 // asStored does what the API server does to a Secret.
