@@ -212,6 +212,17 @@ func TestDiffPredictsHelmChartsAndTheirConfigs(t *testing.T) {
 	w.Repo.Publish(sandbox.App("app", "1.1.0"))
 	c.run(0, chart, "diff", "-f", "-")
 	c.run(1, config, "diff", "-f", "-").mustSay(t, "+  version: 1.1.0")
+	claimed := strings.Replace(chart, "{name: web}", "{name: theirs, annotations: {helmcharts.cattle.io/managed-by: other}}", 1)
+	c.run(0, claimed, "diff", "-f", "-").mustSay(t, `managed by "other"`)
+	c.run(1, claimed, "diff", "-f", "-", "--controller-name", "other").mustSay(t, "install on")
+	c.run(2, strings.Replace(chart, "spec: {", "spec: {targetNamespace: $NS-absent, ", 1), "diff", "-f", "-").mustSay(t, "set createNamespace")
+
+	// What runs under a broken spec is known from Helm's record.
+	w.Eventually(w.Field("HelmChart", "web", ".status.revision", "3"))
+	w.Patch("HelmChart", "web", `{"spec": {"timeout": "soon"}}`)
+	mended := c.run(1, strings.Replace(chart, "replicas: 2", "replicas: 3", 1), "diff", "-f", "-")
+	mended.mustSay(t, "change ConfigMap")
+	mended.mustNotSay(t, "create ConfigMap")
 	c.predict("deleting the chart", places, func() {
 		w.Delete("HelmChart", "web")
 		w.Eventually(w.Absent("HelmChart", "web"))
@@ -236,6 +247,9 @@ func TestDiffPredictsAFolder(t *testing.T) {
 	c.write("raw/a.yaml", "{apiVersion: v1, kind: ConfigMap, metadata: {name: raw}}")
 	c.predict("new folders", places, apply, "", "--name", "shop", ".")
 
+	c.run(0, "", "diff", "web")
+	c.run(1, "", "diff", "--name", "shop", "web").mustSay(t, "shop-raw")
+
 	c.write("web/fleet.yaml", fmt.Sprintf(fleetYAML, "written-now", 2))
 	c.write("raw/a.yaml", "{apiVersion: v1, kind: ConfigMap, metadata: {name: renamed}}")
 	// The Bundle's values are in a Secret, so only what the folder also says is shown.
@@ -256,14 +270,18 @@ func TestDiffMergesAsKubectlApplyDoes(t *testing.T) {
 	// This is what kubectl leaves after an apply, and a patch by someone else.
 	last, err := sandbox.Decode(w.Expand(file("{dropped: 1}")))
 	noError(t, err)
+	last[0].SetAnnotations(map[string]string{})
 	w.Apply(file("{dropped: 1, patched: 1}"))
-	w.Patch("HelmOp", "web", toJSON(map[string]any{"metadata": map[string]any{"annotations": map[string]string{"kubectl.kubernetes.io/last-applied-configuration": toJSON(last[0].Object)}}}))
+	w.Patch("HelmOp", "web", toJSON(map[string]any{"metadata": map[string]any{"annotations": map[string]string{
+		"kubectl.kubernetes.io/last-applied-configuration": toJSON(last[0].Object), "drover.io/max-removals": "0",
+	}}}))
 	w.Eventually(one.Deployed("web", 1), w.Ready("HelmOp", "web"))
 
 	// The server keeps its version until the spec changes.
 	w.Repo.Publish(sandbox.App("app", "1.1.0"))
 	c.run(0, file("{dropped: 1}"), "diff", "-f", "-")
 	c.run(1, file("{added: 1}"), "diff", "-f", "-").mustSay(t, `+  values: '{"added":1,"patched":1}'`, "+  version: 1.1.0")
+	c.run(1, strings.Replace(file("{dropped: 1}"), "clusterName: one", "clusterName: none", 1), "diff", "-f", "-").mustSay(t, "the removal brake holds")
 }
 
 func TestDiffErrorsExitWithTwo(t *testing.T) {
@@ -276,6 +294,8 @@ func TestDiffErrorsExitWithTwo(t *testing.T) {
 	}
 	c.run(2, file("chart: ap"), "diff", "-f", "-").mustSay(t, "HelmOp "+w.NS+"/web", `"ap"`)
 	c.run(2, file("chart: app, values: {zone: '${ .ClusterLabels.zone }'}"), "diff", "-f", "-").mustSay(t, "fail on 1 cluster: two", "install on 1 cluster: one", "helm.values.zone")
+	unresolvable := strings.Replace(file("chart: app"), "targets: [", "targets: [{clusterName: two, helm: {version: 9.x}}, ", 1)
+	c.run(2, unresolvable, "diff", "-f", "-").mustSay(t, "fail on 1 cluster: two", "install on 1 cluster: one", "finding the version")
 	c.run(2, "a: [", "diff", "-f", "-").mustSay(t, "<stdin>: line 1")
 	c.run(2, "", "diff", "--no-such-flag")
 	c.proxy.Cut()

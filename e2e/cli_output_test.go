@@ -6,10 +6,12 @@ import (
 	"encoding/base64"
 	"fmt"
 	"os/exec"
+	"regexp"
 	"strings"
 	"testing"
 	"time"
 
+	"github.com/drover-io/drover/e2e/gitserver"
 	"github.com/drover-io/drover/e2e/sandbox"
 )
 
@@ -214,4 +216,12 @@ spec: {holderIdentity: stopped, leaseDurationSeconds: 30, renewTime: "2020-01-01
 	w.HelmChart("ingress", "jobImage: example.com/klipper-helm")
 	c := newTerminal(w)
 	c.golden("check-live", c.run(1, "", "check"))
+
+	repo := gitserver.New(t).Repo("apps")
+	repo.Commit(gitserver.Files{"web/fleet.yaml": w.Expand("helm: {repo: $REPO/gone, chart: app}")})
+	w.Apply("apiVersion: fleet.cattle.io/v1alpha1\nkind: GitRepo\nmetadata: {name: apps}\nspec: {repo: " + repo.URL + "}\n")
+	_, unreachable, _ := strings.Cut(c.run(1, "", "check").Stdout, "cannot be reached from here")
+	if !regexp.MustCompile(`GitRepo \S+/apps: .*/gone`).MatchString(unreachable) {
+		t.Errorf("the GitRepo's chart is not among the unreachable:%s", unreachable)
+	}
 }

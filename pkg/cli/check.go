@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 
@@ -60,6 +61,9 @@ func (f *checkFlags) report(cmd *cobra.Command, paths []string) (report console.
 		set, err := input.Read(paths, f.files.recursive, cmd.InOrStdin())
 		if err != nil {
 			return nil, 0, err
+		}
+		if len(set.Documents)+len(set.Broken)+len(set.FleetFiles) == 0 {
+			return nil, 0, errors.New("the files are empty, so nothing was checked: check what wrote them")
 		}
 		checked := lint.Check(set)
 		return checked, len(checked.Findings), nil

@@ -13,6 +13,7 @@ type diffFlags struct {
 	files             fileFlags
 	delete, brief     bool
 	name, kubeVersion string
+	controllerName    string
 }
 
 func diffCommand() *cobra.Command {
@@ -37,6 +38,7 @@ Exit status: 0 for no change, 1 for changes, 2 for an error.`,
 	f.files.add(cmd)
 	cmd.Flags().BoolVar(&f.delete, "delete", false, "plan deleting the objects instead of applying them")
 	cmd.Flags().BoolVar(&f.brief, "brief", false, "name the objects, and leave the diffs out")
+	cmd.Flags().StringVar(&f.controllerName, "controller-name", "", "the server's --controller-name, if it has one")
 	addBuildFlags(cmd, &f.name, &f.kubeVersion)
 	return errorsExitTwo(cmd)
 }
@@ -56,7 +58,7 @@ func (f *diffFlags) run(cmd *cobra.Command, args []string) error {
 	}
 	base := live.NewView(cmd.Context(), client)
 	p := preview.New(base.Fork(), base, version)
-	request := plan.Request{Delete: f.delete}
+	request := plan.Request{Delete: f.delete, ControllerName: f.controllerName}
 	if f.delete {
 		for _, d := range given.documents {
 			p.View.Delete(d.Object)

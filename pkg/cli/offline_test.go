@@ -80,3 +80,22 @@ func TestGoldenOutputWithoutACluster(t *testing.T) {
 		}
 	}
 }
+
+func TestFilesThatTheServerWouldRefuse(t *testing.T) {
+	t.Chdir(t.TempDir())
+	const op = "apiVersion: fleet.cattle.io/v1alpha1\nkind: HelmOp\n"
+	for _, c := range []struct{ command, file, want string }{
+		{"check", "", "the files are empty"},
+		{"check", op + "metadata: {name: a}\nspec: {pollingInterval: -5s}", "f.yaml:4: spec.pollingInterval is negative"},
+		{"check", op + "metadata: {name: a}\nspec: {labels: {a b: c}}", "f.yaml:4: spec.labels"},
+		{"render --cluster-label a=b", op + "metadata: {name: a}\nspec: {labels: {a b: c}}", "spec.labels"},
+		{"render --cluster-label a=b", op + "metadata: {name: Köln}", "f.yaml:3: metadata.name must be"},
+	} {
+		if err := os.WriteFile("f.yaml", []byte(c.file), 0o600); err != nil {
+			t.Fatal(err)
+		}
+		if got := transcript(t, c.command+" -n shop -f f.yaml"); !strings.Contains(got, c.want) || strings.Contains(got, "exit 0") {
+			t.Errorf("want a failure with %q:\n%s", c.want, got)
+		}
+	}
+}

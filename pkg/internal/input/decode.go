@@ -12,6 +12,7 @@ import (
 
 	"go.yaml.in/yaml/v3"
 	kubejson "k8s.io/apimachinery/pkg/util/json"
+	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/drover-io/drover/pkg/internal/keycheck"
 	"github.com/drover-io/drover/pkg/internal/kinds"
@@ -99,6 +100,12 @@ func (d *Document) decodeAs(kind kinds.Kind) {
 	if object.GetName() == "" && object.GetGenerateName() == "" {
 		d.fail(d.At("metadata", "this %s has no metadata.name", kind.Kind))
 		return
+	}
+	if name := object.GetName(); name != "" && len(validation.IsDNS1123Subdomain(name)) > 0 {
+		d.fail(d.At("metadata.name", "metadata.name must be lower-case letters, digits, dashes and dots"))
+	}
+	if namespace := object.GetNamespace(); namespace != "" && len(validation.IsDNS1123Label(namespace)) > 0 {
+		d.fail(d.At("metadata.namespace", "metadata.namespace must be up to 63 lower-case letters, digits and dashes"))
 	}
 	d.Object = object
 }

@@ -19,7 +19,7 @@ type Document struct {
 	File string
 	// APIVersion and Kind are as written. Both are empty for a fleet.yaml.
 	APIVersion, Kind string
-	// Object is nil for a kind that Drover does not read, and after a fatal finding.
+	// Object is nil for a kind that Drover does not read, and where it cannot be decoded.
 	Object metav1.Object
 	// JSON is the document as kubectl would send it.
 	JSON     []byte
@@ -32,7 +32,7 @@ type Finding struct {
 	File    string `json:"file"`
 	Line    int    `json:"line,omitempty"`
 	Message string `json:"message"`
-	// Fatal means that the document could not be read as an object.
+	// Fatal means that the document cannot be read as an object, or would not be stored.
 	Fatal bool `json:"-"`
 }
 

@@ -8,7 +8,6 @@ import (
 	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/util/validation"
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	helmv1 "github.com/drover-io/drover/pkg/apis/helm/v1"
@@ -79,9 +78,6 @@ func Object(object metav1.Object) []Fault {
 	c := &checker{}
 	if kinds.Of(object).Served() {
 		c.annotations("metadata.annotations", object.GetAnnotations())
-		if name := object.GetName(); name != "" && len(validation.IsDNS1123Subdomain(name)) > 0 {
-			c.say("metadata.name", "must be lower-case letters, digits, dashes and dots")
-		}
 	}
 	c.prefix = "spec."
 	switch o := object.(type) {
@@ -148,8 +144,9 @@ func (c *checker) helmOp(op *fleet.HelmOp) {
 			c.check(c.target(i)+".helm", err)
 		}
 	}
-	_, err := op.Spec.PollingInterval.Parse()
-	c.check("pollingInterval", err)
+	for _, refusal := range target.Refusals(op) {
+		c.faults = append(c.faults, Fault{Path: refusal.Path, Message: refusal.Err.Error()})
+	}
 }
 
 func (c *checker) gitRepo(repo *fleet.GitRepo) {

@@ -141,3 +141,30 @@ func encode(tree values.Tree) string {
 
 // Fingerprint is equal for equal objects within one process, and reveals nothing.
 func (o Object) Fingerprint() string { return mark(o.real) }
+
+// BuiltIn reports whether the object's kind is one of Kubernetes' own.
+func (o Object) BuiltIn() bool {
+	group := groupOf(o.real)
+	return !strings.Contains(group, ".") || strings.HasSuffix(group, ".k8s.io")
+}
+
+// Disclose returns objects with the names shown that are among listed, and so no secret.
+func Disclose(objects, listed []Object) []Object {
+	open := map[identity]bool{}
+	for _, object := range listed {
+		open[object.identity()] = true
+	}
+	objects = slices.Clone(objects)
+	for i, object := range objects {
+		id := object.identity()
+		if !open[id] || object.Ref() == id.Ref {
+			continue
+		}
+		metadata := values.Tree{"name": id.Name}
+		if at(object.real, "metadata", "namespace") != nil && id.Namespace != "" {
+			metadata["namespace"] = id.Namespace
+		}
+		objects[i].shown = values.Merge(object.shown, values.Tree{"metadata": metadata})
+	}
+	return objects
+}

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -175,21 +176,41 @@ func (c *comparer) objects(p *pair, k keys) Outcome {
 		return o
 	}
 	after, err := c.render(p.after, k.after)
+	if uncertain, is := errors.AsType[*preview.UncertainError](err); is {
+		o.Unknown = append(slices.Clip(uncertain.Unknown), fmt.Sprintf("its objects, since the chart does not render here; if the cluster lacks what it needs too, the release fails: %v", uncertain.Cause))
+		return o
+	}
 	if err != nil {
 		return Outcome{Action: Fail, Error: err.Error()}
 	}
 	o.Chart = after.Chart
 	before, err := c.render(p.before, k.before)
+	if uncertain, is := errors.AsType[*preview.UncertainError](err); is {
+		err = uncertain.Cause
+	}
 	if err != nil {
 		o.Notes = append(o.Notes, fmt.Sprintf("what runs now cannot be rendered, so objects are compared by name only: %v", err))
 	}
 	rules := cmp.Or(p.after, p.before, &preview.Release{}).Rules
 	moved := o.Action == Remove || o.Action == Move
 	rules.Keep = moved && p.before != nil && p.before.Rules.Keep
-	if err != nil || p.blind {
-		o.Changes = byNameOnly(manifest.Compare(knownObjects(p.bd), after.Objects, rules))
+	o.Unknown = slices.Clip(after.Unknown)
+	known := knownObjects(p.bd)
+	wanted := manifest.Disclose(after.Objects, known)
+	byName := err != nil || p.blind
+	if byName {
+		if p.chart != nil {
+			if known, err = c.Recorded(p.chart); err != nil {
+				o.Unknown = append(o.Unknown, fmt.Sprintf("which objects are created, changed or pruned: %v", err))
+				return o
+			}
+		}
+		o.Changes = byNameOnly(manifest.Compare(known, wanted, rules))
 	} else {
-		o.Changes = manifest.Compare(before.Objects, after.Objects, rules)
+		o.Changes = manifest.Compare(manifest.Disclose(before.Objects, known), wanted, rules)
+		if failure := refused(o.Changes); failure.Action == Fail {
+			return failure
+		}
 		if before.ChartVersion != after.ChartVersion && o.Action != Remove && o.Action != Install && o.Chart == o.WasChart {
 			o.Notes = append(o.Notes, fmt.Sprintf("the chart's version goes from %s to %s", before.ChartVersion, after.ChartVersion))
 		}
@@ -209,10 +230,24 @@ func (c *comparer) objects(p *pair, k keys) Outcome {
 	if len(hooks) > 0 {
 		o.Notes = append(o.Notes, "the chart has hooks, which are not compared: "+strings.Join(hooks, ", "))
 	}
-	if len(o.Changes) == 0 && o.Action == Upgrade {
+	if len(o.Changes) == 0 && o.Action == Upgrade && byName {
+		o.Unknown = append(o.Unknown, "whether the release gets a new revision; none of its objects changes")
+	} else if len(o.Changes) == 0 && o.Action == Upgrade {
 		o.Notes = append(o.Notes, "the release gets a new revision, and none of its objects changes")
 	}
-	o.Unknown = after.Unknown
+	return o
+}
+
+// refused is the outcome of changes that cannot all be made. A failed upgrade prunes nothing.
+func refused(changes []manifest.Change) (o Outcome) {
+	var reasons []string
+	for _, change := range changes {
+		if change.Action == manifest.Refuse {
+			o.Action, o.Changes = Fail, append(o.Changes, change)
+			reasons = append(reasons, fmt.Sprintf("%s: %s", change.Ref, change.Reason))
+		}
+	}
+	o.Error = strings.Join(reasons, "; ")
 	return o
 }
 

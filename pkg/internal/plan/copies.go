@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
+	"github.com/drover-io/drover/pkg/internal/fault"
 	"github.com/drover-io/drover/pkg/internal/kinds"
 	"github.com/drover-io/drover/pkg/internal/live"
 	"github.com/drover-io/drover/pkg/internal/manifest"
@@ -30,7 +31,7 @@ func (m *planner) holders() (holders, error) {
 			if p.err != nil {
 				continue
 			}
-			if p.bd != nil {
+			if p.bd != nil && !p.waits {
 				planned[p.bd.Namespace+"/"+p.bd.Name] = true
 			}
 			for _, c := range copiesOf(p.after) {
@@ -79,20 +80,20 @@ func (m *planner) copyChanges(p *pair, h holders) ([]manifest.Change, error) {
 		if len(h.before[place{p.cluster, c.Ref}]) == 0 {
 			continue
 		}
-		var err error
-		if c.Source, err = m.Base.Object(kinds.Of(c.Source), c.From, c.Name); err != nil {
-			return nil, err
-		}
-		if c.Source != nil {
-			before = append(before, c.Object())
+		if was := m.Before().Copy(c); was.Source != nil {
+			before = append(before, was.Object())
+		} else if !fault.IsWaiting(was.Err) && !fault.IsPermanent(was.Err) {
+			return nil, was.Err
 		}
 	}
 	for _, c := range copiesOf(p.before) {
 		at := place{p.cluster, c.Ref}
 		switch {
 		case len(h.before[at]) == 0 || slices.ContainsFunc(copiesOf(p.after), func(kept preview.Copy) bool { return kept.Ref == c.Ref }):
+		case p.waits:
+			changes = append(changes, manifest.Change{Action: manifest.Keep, Ref: c.Ref, Reason: "it goes only once the missing source is there"})
 		case len(h.after[at]) > 0:
-			changes = append(changes, manifest.Change{Action: manifest.Keep, Ref: c.Ref, Reason: "it is still held by " + strings.Join(h.after[at], ", ")})
+			changes = append(changes, manifest.Change{Action: manifest.Keep, Ref: c.Ref, Reason: "it is still held by " + strings.Join(slices.Compact(slices.Sorted(slices.Values(h.after[at]))), ", ")})
 		default:
 			before = append(before, c.Object())
 		}

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
+	"github.com/drover-io/drover/pkg/internal/fault"
 	"github.com/drover-io/drover/pkg/internal/live"
 	"github.com/drover-io/drover/pkg/internal/preview"
 	"github.com/drover-io/drover/pkg/internal/rollout"
@@ -82,6 +83,7 @@ func (m *planner) fleet(s *subject) {
 			continue
 		}
 		s.pairs = append(s.pairs, m.pair(id, bd, d, after.bundle))
+		s.noteStale(d.Release)
 	}
 	if after.bundle != nil {
 		s.noteBrake(after.bundle, len(deployments))
@@ -131,11 +133,28 @@ func (m *planner) pair(id string, bd *fleet.BundleDeployment, d preview.Decision
 		p.notes = append(p.notes, "the cluster is held: "+d.Cluster.Held())
 	}
 	for _, c := range p.after.Copies {
-		if c.Err != nil {
+		switch {
+		case c.Source != nil:
+		case fault.IsPermanent(c.Err):
+			p.err = c.Err
+		default:
+			p.waits = p.waits || fault.IsWaiting(c.Err)
 			p.notes = append(p.notes, fmt.Sprintf("the release waits for a source: %v", c.Err))
 		}
 	}
 	return p
+}
+
+// noteStale names the copies that have lost their source, which changes nothing on a cluster.
+func (s *subject) noteStale(r *preview.Release) {
+	for _, c := range copiesOf(r) {
+		if c.Err == nil || c.Source == nil {
+			continue
+		}
+		if note := fmt.Sprintf("the copies of %s %s stay as they are, and the server reports: %v", c.Kind, c.Name, c.Err); !slices.Contains(s.notes, note) {
+			s.notes = append(s.notes, note)
+		}
+	}
 }
 
 func (s *subject) noteBrake(bundle *preview.Bundle, deployed int) {

@@ -24,6 +24,8 @@ type Request struct {
 	Objects []metav1.Object
 	Build   *preview.Build
 	Delete  bool
+	// ControllerName is the server's, or empty for the default.
+	ControllerName string
 }
 
 // subject is one release, over all its clusters.
@@ -41,17 +43,22 @@ type pair struct {
 	// cluster is namespace/name, and empty for a HelmChart.
 	cluster       string
 	before, after *preview.Release
-	bd            *fleet.BundleDeployment
+	// bd or chart is what the management cluster has stored for it.
+	bd    *fleet.BundleDeployment
+	chart *helmv1.HelmChart
 	// blind says that there is a release, and that it could not be worked out.
 	blind bool
+	// waits says that a source is missing, so that the release keeps its old copies.
+	waits bool
 	notes []string
 	err   error
 }
 
 type planner struct {
 	*preview.Previewer
-	subjects []*subject
-	warnings []string
+	controllerName string
+	subjects       []*subject
+	warnings       []string
 	// remaining holds, by namespace and name, the Clusters that there will be.
 	remaining map[string]map[string]bool
 }
@@ -59,7 +66,7 @@ type planner struct {
 // Make plans a request. An error that concerns one release or one cluster is in
 // the Plan, and does not hide the others.
 func Make(p *preview.Previewer, request Request) (*Plan, error) {
-	m := &planner{Previewer: p, remaining: map[string]map[string]bool{}}
+	m := &planner{Previewer: p, controllerName: request.ControllerName, remaining: map[string]map[string]bool{}}
 	if request.Build != nil {
 		if err := m.build(request.Build, request.Delete); err != nil {
 			return nil, err
@@ -227,13 +234,15 @@ func (m *planner) helmChart(s *subject) {
 		s.notes = []string{"there is no such HelmChart, so its HelmChartConfig has no effect"}
 		return
 	}
-	if reason := preview.Ignored(cmp.Or(wanted, stored)); reason != "" {
-		s.notes = []string{"the server ignores it: " + reason}
+	if reason := m.ignored(stored, wanted); reason != "" {
+		if !s.indirect {
+			s.notes = []string{"the server ignores it: " + reason}
+		}
 		return
 	}
-	p := &pair{}
+	p := &pair{chart: stored}
 	var errBefore error
-	if stored != nil && preview.Ignored(stored) == "" {
+	if stored != nil && !preview.Unmanaged(stored) {
 		p.before, errBefore = m.RunningHelmChart(stored)
 	}
 	if wanted != nil {
@@ -249,12 +258,28 @@ func (m *planner) helmChart(s *subject) {
 	case !deployed && !alike(p.before, errBefore, p.after, p.err):
 		p.before = nil
 	}
+	if wanted != nil && p.err == nil {
+		p.err = m.LacksNamespace(wanted)
+	}
 	s.pairs = []*pair{p}
+}
+
+// ignored says why the server would not act on a HelmChart's change.
+func (m *planner) ignored(stored, wanted *helmv1.HelmChart) string {
+	chart := cmp.Or(wanted, stored)
+	if owner := preview.OtherManager(chart, m.controllerName); owner != "" {
+		return fmt.Sprintf("it is managed by %q; if the server runs under that name, add --controller-name %[1]s", owner)
+	}
+	if wanted == nil && !preview.Unmanaged(stored) {
+		// A spec that was emptied still takes its release along.
+		return ""
+	}
+	return preview.Ignored(chart)
 }
 
 func (p *pair) cannotSee(cause error) {
 	p.before, p.blind = nil, true
-	p.notes = append(p.notes, fmt.Sprintf("what runs now cannot be worked out, so objects are not compared with it: %v", cause))
+	p.notes = append(p.notes, fmt.Sprintf("what runs now cannot be worked out, so objects are compared by name only: %v", cause))
 }
 
 // alike reports whether a release is the same before and after, or fails the same.
@@ -268,7 +293,7 @@ func fingerprint(r *preview.Release) string {
 	}
 	parts := []string{r.Revision(), string(r.Settings)}
 	for _, c := range r.Copies {
-		parts = append(parts, c.Object().Fingerprint())
+		parts = append(parts, c.Object().Fingerprint(), fmt.Sprint(c.Err))
 	}
 	return strings.Join(parts, "\n")
 }

@@ -33,6 +33,8 @@ type Bundle struct {
 	content  string
 	// fromSecret says that the values were read from the Bundle's Secret.
 	fromSecret bool
+	// unresolved says why a target's chart has no version.
+	unresolved map[target.ChartUse]error
 }
 
 // SourceError is a failure to ask a chart's repository.
@@ -47,6 +49,9 @@ func (p *Previewer) HelmOp(op *fleet.HelmOp) (*Bundle, error) {
 	allowed, err := rules.HelmOp(op)
 	if err != nil {
 		return nil, err
+	}
+	if refusals := target.Refusals(allowed); len(refusals) > 0 {
+		return nil, refusals[0].Err
 	}
 	bundle := target.BundleOf(allowed)
 	top := target.ChartOf(&bundle.Spec.BundleDeploymentOptions)
@@ -64,6 +69,7 @@ func (p *Previewer) HelmOp(op *fleet.HelmOp) (*Bundle, error) {
 	if err != nil {
 		return nil, err
 	}
+	unresolved := map[target.ChartUse]error{}
 	for _, use := range target.Charts(&bundle.Spec) {
 		ref, err := source.FleetRef(use.Repo, use.Chart, use.Version)
 		if err != nil || ref.Pinned() || versions[use] != "" {
@@ -73,12 +79,23 @@ func (p *Previewer) HelmOp(op *fleet.HelmOp) (*Bundle, error) {
 		if err == nil {
 			versions[use], err = p.charts.Resolve(p.View.Context(), ref, access, indexAge)
 		}
-		if err != nil {
-			return nil, SourceError{fmt.Errorf("finding the version of %s: %w", ref, err)}
+		if err == nil {
+			continue
 		}
+		if err = (SourceError{fmt.Errorf("finding the version of %s: %w", ref, err)}); use == top {
+			return nil, err
+		}
+		// As on the server, it holds that target's clusters and no others.
+		versions[use] = cmp.Or(use.Version, "*")
+		use.Version = versions[use]
+		unresolved[use] = err
 	}
 	target.Pin(&bundle.Spec, versions)
-	return p.Bundle(bundle)
+	b, err := p.Bundle(bundle)
+	if err == nil {
+		b.unresolved = unresolved
+	}
+	return b, err
 }
 
 // storedVersions are those that the server keeps: it looks again only when the spec changes.
@@ -232,8 +249,13 @@ func (b *Bundle) finish(d *Decision) {
 	if d.Err = b.rules.Options(&d.Options, b.Spec.HelmOpOptions != nil); d.Err != nil {
 		return
 	}
+	use := target.ChartOf(&d.Options)
+	if ref, err := source.FleetRef(use.Repo, use.Chart, use.Version); b.Spec.HelmOpOptions != nil && err == nil && ref.Version != "" && !ref.Pinned() {
+		d.Err = cmp.Or(b.unresolved[use], fmt.Errorf("chart %s has no exact version, which a Bundle needs", ref))
+		return
+	}
 	d.Release, d.Err = b.p.fleetRelease(deployed{
-		namespace: b.Namespace, bundle: b.Name, deployment: b.deploymentName(d.Cluster), meta: b.ObjectMeta,
+		namespace: b.Namespace, bundle: b.Name, deployment: b.deploymentName(d.Cluster), meta: b.ObjectMeta, inbox: d.Cluster.Status.Namespace,
 		options: d.Options, layers: d.Layers, download: b.Spec.HelmOpOptions, content: b.content,
 		resources: func() ([]fleet.BundleResource, error) { return b.Spec.Resources, nil },
 	})

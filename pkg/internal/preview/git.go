@@ -133,14 +133,16 @@ func (p *Previewer) Folders(f Folders) (*Build, error) {
 	if err != nil {
 		return nil, err
 	}
-	whole := !guessed
+	// With a name, it is that run of "drover apply". Without, PATH may be a part of what was applied.
+	root := len(f.Paths) == 1 && filepath.Clean(f.Paths[0]) == "."
+	whole := f.Name != "" || root && !guessed
 	if repo != nil {
 		if _, options, err = p.buildOptions(repo); err != nil {
 			return nil, err
 		}
 		// Raw manifests become a chart whose version holds the commit, which is not known yet.
 		options.Commit = repo.Status.Commit
-		if whole = len(f.Paths) == 1 && filepath.Clean(f.Paths[0]) == "."; !whole {
+		if whole = root; !whole {
 			options.Paths, options.Bundles = f.Paths, nil
 		}
 	} else if f.AnyCluster {

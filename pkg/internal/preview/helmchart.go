@@ -1,6 +1,7 @@
 package preview
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -11,6 +12,7 @@ import (
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	helmv1 "github.com/drover-io/drover/pkg/apis/helm/v1"
+	controller "github.com/drover-io/drover/pkg/internal/controllers/helmchart"
 	"github.com/drover-io/drover/pkg/internal/helmchart"
 	"github.com/drover-io/drover/pkg/internal/live"
 	"github.com/drover-io/drover/pkg/internal/manifest"
@@ -134,11 +136,77 @@ func leaveOutMissing(in *helmchart.Inputs) (unknown []string) {
 
 // Ignored says why the server leaves a HelmChart alone, and is empty if it does not.
 func Ignored(chart *helmv1.HelmChart) string {
-	if _, unmanaged := chart.Annotations["helmcharts.helm.cattle.io/unmanaged"]; unmanaged {
+	if Unmanaged(chart) {
 		return "it is annotated as unmanaged"
 	}
 	if chart.Spec.Chart == "" && chart.Spec.ChartContent == "" {
 		return "it has neither chart nor chartContent"
 	}
 	return ""
+}
+
+// Unmanaged reports whether a HelmChart is annotated so that even its deletion does nothing.
+func Unmanaged(chart *helmv1.HelmChart) bool {
+	_, unmanaged := chart.Annotations["helmcharts.helm.cattle.io/unmanaged"]
+	return unmanaged
+}
+
+// OtherManager returns who has claimed a HelmChart, unless that is the server, whose
+// controller name may be empty for the default.
+func OtherManager(chart *helmv1.HelmChart, name string) string {
+	if owner := chart.Annotations[controller.AnnotationManagedBy]; owner != cmp.Or(name, controller.DefaultName) {
+		return owner
+	}
+	return ""
+}
+
+// LacksNamespace returns the server's error for a targetNamespace that nothing creates.
+func (p *Previewer) LacksNamespace(chart *helmv1.HelmChart) error {
+	name := helmchart.Namespace(chart)
+	if name == chart.Namespace || chart.Spec.CreateNamespace {
+		return nil
+	}
+	// A user who may not read namespaces is not told that it is missing.
+	if namespace, err := live.Get[corev1.Namespace](p.View, "", name); namespace == nil && err == nil {
+		return fmt.Errorf("targetNamespace %q does not exist: create it, or set createNamespace", name)
+	}
+	return nil
+}
+
+// Recorded returns the objects of a stored HelmChart's deployed revision, from Helm's record.
+func (p *Previewer) Recorded(chart *helmv1.HelmChart) ([]manifest.Object, error) {
+	namespace, name := helmchart.Namespace(chart), fmt.Sprintf("sh.helm.release.v1.%s.v%d", chart.Name, chart.Status.Revision)
+	var data []byte
+	in, err := p.Before().Inputs(chart)
+	if err != nil {
+		return nil, err
+	}
+	if helmchart.Driver(chart) == "configmap" {
+		var record *corev1.ConfigMap
+		if record, err = live.Get[corev1.ConfigMap](p.Base, namespace, name); record != nil {
+			data = []byte(record.Data["release"])
+		}
+	} else {
+		var record *corev1.Secret
+		if record, err = live.Get[corev1.Secret](p.Base, namespace, name); record != nil {
+			data = record.Data["release"]
+		}
+	}
+	if data == nil {
+		return nil, cmp.Or(err, fmt.Errorf("no record of its deployed revision was found in namespace %s", namespace))
+	}
+	recorded, err := release.Recorded(data)
+	if err != nil {
+		// The cause can quote the manifest.
+		return nil, fmt.Errorf("the record %s/%s is damaged", namespace, name)
+	}
+	objects := make([]manifest.Object, len(recorded))
+	for i, object := range recorded {
+		objects[i] = manifest.New(object.Object, namespace)
+	}
+	if len(chart.Spec.ValuesSecrets) > 0 || in.Config != nil && len(in.Config.Spec.ValuesSecrets) > 0 {
+		// Without a decoy, nothing tells which names were made from a Secret.
+		manifest.Hide(objects, nil, nil)
+	}
+	return objects, nil
 }

@@ -13,15 +13,18 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
+	"github.com/drover-io/drover/pkg/internal/applyset"
 	"github.com/drover-io/drover/pkg/internal/bundledir"
 	"github.com/drover-io/drover/pkg/internal/clients"
 	"github.com/drover-io/drover/pkg/internal/deployer"
+	"github.com/drover-io/drover/pkg/internal/fault"
 	"github.com/drover-io/drover/pkg/internal/kinds"
 	"github.com/drover-io/drover/pkg/internal/live"
 	"github.com/drover-io/drover/pkg/internal/manifest"
 	"github.com/drover-io/drover/pkg/internal/naming"
 	"github.com/drover-io/drover/pkg/internal/release"
 	"github.com/drover-io/drover/pkg/internal/source"
+	"github.com/drover-io/drover/pkg/internal/staging"
 	"github.com/drover-io/drover/pkg/internal/target"
 	"github.com/drover-io/drover/pkg/internal/values"
 )
@@ -56,9 +59,12 @@ type Copy struct {
 	kinds.Ref
 	// From is the source's namespace.
 	From string
-	// Source is nil after an error.
+	// Source has the copy's content. After an error it is what the server has staged
+	// for the cluster and goes on with, or nil.
 	Source metav1.Object
 	Err    error
+
+	inbox string
 }
 
 // Key is equal for releases that render alike.
@@ -95,9 +101,11 @@ func (r *Release) Reveal(next *Release) {
 // deployed is what a Bundle gives one cluster, or what a BundleDeployment holds.
 type deployed struct {
 	namespace, bundle, deployment string
-	meta                          metav1.ObjectMeta
-	options                       fleet.BundleDeploymentOptions
-	layers                        []values.Layer
+	// inbox is the cluster namespace.
+	inbox   string
+	meta    metav1.ObjectMeta
+	options fleet.BundleDeploymentOptions
+	layers  []values.Layer
 	// download is nil where the chart is made from resources.
 	download  *fleet.BundleHelmOptions
 	content   string
@@ -120,7 +128,7 @@ func (p *Previewer) fleetRelease(d deployed) (*Release, error) {
 		},
 	}
 	for _, entry := range options.DownstreamResources {
-		if c := p.copyOf(entry, d.namespace, r.Namespace); !slices.ContainsFunc(r.Copies, func(have Copy) bool { return have.Ref == c.Ref }) {
+		if c := p.Copy(Copy{Ref: kinds.Ref{Kind: entry.Kind, Namespace: r.Namespace, Name: entry.Name}, From: d.namespace, inbox: d.inbox}); !slices.ContainsFunc(r.Copies, func(have Copy) bool { return have.Ref == c.Ref }) {
 			r.Copies = append(r.Copies, c)
 		}
 	}
@@ -184,26 +192,33 @@ func (p *Previewer) setChart(r *Release, d deployed) error {
 	return err
 }
 
-func (p *Previewer) copyOf(entry fleet.DownstreamResource, from, to string) Copy {
-	c := Copy{Ref: kinds.Ref{Kind: entry.Kind, Namespace: to, Name: entry.Name}, From: from}
-	if !strings.EqualFold(entry.Kind, "Secret") && !strings.EqualFold(entry.Kind, "ConfigMap") {
-		c.Err = fmt.Errorf("downstreamResources lists %q of kind %q: only Secrets and ConfigMaps can be copied", entry.Name, entry.Kind)
+// Copy returns c with its source as this Previewer sees it. A missing source gives
+// a fault.Waiting, and a refused one a fault.Permanent.
+func (p *Previewer) Copy(c Copy) Copy {
+	var copyable bool
+	if c.Kind, copyable = staging.Kind(c.Kind); !copyable {
+		c.Err = fault.Permanent("downstreamResources lists %q of kind %q: only Secrets and ConfigMaps can be copied", c.Name, c.Kind)
 		return c
 	}
-	kind, _ := kinds.Named(entry.Kind)
-	c.Kind = kind.Kind
-	object, err := p.View.Object(kind, from, entry.Name)
-	if object == nil && err == nil {
-		err = fmt.Errorf("%s %q not found in namespace %q: create it there", c.Kind, entry.Name, from)
-		if p.offline() {
-			err = fmt.Errorf("%s %q is not among the files", c.Kind, entry.Name)
+	kind, _ := kinds.Named(c.Kind)
+	c.Source, c.Err = p.View.Object(kind, c.From, c.Name)
+	switch secret, isSecret := c.Source.(*corev1.Secret); {
+	case c.Err != nil:
+		return c
+	case isSecret:
+		c.Err = clients.Refusal(secret, p.isKubeconfig(secret))
+	case c.Source == nil && p.offline():
+		c.Err = fault.Waiting("%s %q is not among the files", c.Kind, c.Name)
+	case c.Source == nil:
+		c.Err = fault.Waiting("%s %q not found in namespace %q: create it there", c.Kind, c.Name, c.From)
+	}
+	if c.Err != nil {
+		c.Source = nil
+		// One that cannot be read counts as not staged, and Err says that something is amiss.
+		staged, _ := p.Base.Object(kind, c.inbox, naming.StagedCopy(c.Kind, c.From, c.Name))
+		if staged, found := staged.(applyset.Object); found {
+			c.Source = staging.Delivered(staged, c.From, c.Name)
 		}
-	}
-	if secret, isSecret := object.(*corev1.Secret); isSecret {
-		err = clients.Refusal(secret, p.isKubeconfig(secret))
-	}
-	if c.Err = err; err == nil {
-		c.Source = object
 	}
 	return c
 }

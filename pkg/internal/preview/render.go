@@ -3,7 +3,6 @@ package preview
 import (
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"regexp"
 	"slices"
@@ -14,7 +13,6 @@ import (
 
 	"github.com/drover-io/drover/pkg/internal/kinds"
 	"github.com/drover-io/drover/pkg/internal/manifest"
-	"github.com/drover-io/drover/pkg/internal/redact"
 	"github.com/drover-io/drover/pkg/internal/release"
 	"github.com/drover-io/drover/pkg/internal/values"
 )
@@ -28,13 +26,17 @@ type Rendering struct {
 	Objects []manifest.Object
 	// Unknown says where the real objects can differ.
 	Unknown []string
+
+	// crds counts the Objects that come from the chart's crds directories.
+	crds int
 }
 
 // Render renders a release.
 func (p *Previewer) Render(r *Release) (*Rendering, error) {
 	secret := values.SecretPart(r.Layers)
 	d := r.desired
-	d.Secrets = redact.FromTree(secret)
+	// Errors are compared as they are, and masked after that.
+	d.Secrets = nil
 	var loaded *chart.Chart
 	d.Load = func(ctx context.Context) (release.Chart, error) {
 		c, err := r.desired.Load(ctx)
@@ -42,28 +44,47 @@ func (p *Previewer) Render(r *Release) (*Rendering, error) {
 		return c, err
 	}
 	rendering, err := p.render(d)
+	if err != nil && loaded == nil {
+		return nil, err
+	}
 	if err != nil {
-		return nil, p.withoutSecrets(err, d, secret)
+		return nil, p.failure(err, r, d, loaded)
 	}
 	if rendering.Chart = r.Chart; r.unversioned != "" {
 		rendering.Chart = r.unversioned + " " + rendering.ChartVersion
 	}
 	rendering.Unknown = append(slices.Clip(r.Unknown), p.blindSpots(loaded, r.desired.Values)...)
-	for _, object := range rendering.Objects {
-		if ref := object.Ref(); d.ForceNamespace && !object.Hook && manifest.ClusterScoped(ref.Kind) && ref.Kind != "CustomResourceDefinition" {
-			rendering.Unknown = append(rendering.Unknown, fmt.Sprintf("a %s seems to be cluster-scoped, which fails the deployment while namespace is set; use defaultNamespace", ref.Kind))
-			break
+	if len(secret) > 0 {
+		// A decoy that the chart refuses matches nothing, and so hides everything.
+		sameTruth, otherTruth := manifest.Decoys(secret)
+		same, _ := p.renderDecoy(d, sameTruth)
+		other, _ := p.renderDecoy(d, otherTruth)
+		manifest.Hide(rendering.Objects, same, other)
+	}
+	if d.ForceNamespace {
+		if err := rendering.confine(); err != nil {
+			return nil, err
 		}
 	}
-	if len(secret) == 0 {
-		return rendering, nil
-	}
-	// A decoy that the chart refuses matches nothing, and so hides everything.
-	sameTruth, otherTruth := manifest.Decoys(secret)
-	same, _ := p.renderDecoy(d, sameTruth)
-	other, _ := p.renderDecoy(d, otherTruth)
-	manifest.Hide(rendering.Objects, same, other)
 	return rendering, nil
+}
+
+// confine refuses what the server refuses while namespace is set.
+func (r *Rendering) confine() error {
+	var suspect string
+	for _, object := range r.Objects[r.crds:] {
+		switch ref := object.Ref(); {
+		case object.Hook || !manifest.ClusterScoped(ref.Kind):
+		case object.BuiltIn():
+			return fmt.Errorf("%s %s is cluster-scoped, and a forced namespace allows no such object: use defaultNamespace instead", ref.Kind, ref.Name)
+		default:
+			suspect = ref.Kind
+		}
+	}
+	if suspect != "" {
+		r.Unknown = append(r.Unknown, fmt.Sprintf("a %s seems to be cluster-scoped, which fails the deployment while namespace is set; use defaultNamespace", suspect))
+	}
+	return nil
 }
 
 func (p *Previewer) renderDecoy(d release.Desired, decoy values.Tree) ([]manifest.Object, error) {
@@ -73,31 +94,6 @@ func (p *Previewer) renderDecoy(d release.Desired, decoy values.Tree) ([]manifes
 		return nil, err
 	}
 	return rendering.Objects, nil
-}
-
-// withoutSecrets hides what a failing template made of a secret value. The value
-// itself is masked already.
-func (p *Previewer) withoutSecrets(failure error, d release.Desired, secret values.Tree) error {
-	if len(secret) == 0 {
-		return failure
-	}
-	decoy, _ := manifest.Decoys(secret)
-	d.Secrets = redact.FromTree(decoy)
-	if _, err := p.renderDecoy(d, decoy); err != nil && where(err) == where(failure) {
-		return errors.New(manifest.HideText(failure.Error(), err.Error()))
-	}
-	return failure
-}
-
-var position = regexp.MustCompile(`:\d+:\d+`)
-
-// where is an error's text up to the place in a template that it names.
-func where(err error) string {
-	text := err.Error()
-	if at := position.FindStringIndex(text); at != nil {
-		return text[:at[1]]
-	}
-	return text
 }
 
 // LooksUp reports whether a release's chart calls lookup, and so may read its copies.
@@ -111,12 +107,14 @@ func (p *Previewer) render(d release.Desired) (*Rendering, error) {
 	if err != nil {
 		return nil, err
 	}
-	out := &Rendering{ChartVersion: rendered.ChartVersion}
+	out := &Rendering{ChartVersion: rendered.ChartVersion, crds: len(rendered.CRDs)}
 	for _, object := range slices.Concat(rendered.CRDs, rendered.Objects, rendered.Hooks) {
 		out.Objects = append(out.Objects, manifest.New(object.Object, d.Namespace))
 	}
 	return out, nil
 }
+
+const lookupNote = "the chart calls lookup, which finds nothing here and reads the target cluster there"
 
 var (
 	callsLookup       = regexp.MustCompile(`\{\{[^}]*\blookup\s`)
@@ -137,7 +135,7 @@ func (p *Previewer) blindSpots(c *chart.Chart, given values.Tree) (notes []strin
 		pattern *regexp.Regexp
 		note    string
 	}{
-		{callsLookup, "the chart calls lookup, which finds nothing here and reads the target cluster there"},
+		{callsLookup, lookupNote},
 		{readsCapabilities, "the chart reads .Capabilities: here Kubernetes " + p.KubeVersion + " with its built-in APIs only; see --kube-version"},
 		{readsRevision, "the chart reads the release's revision: here that of a first install"},
 	} {

@@ -177,7 +177,7 @@ func (p *Previewer) add(m *Manifests, ref kinds.Ref, cluster string, r *Release)
 	}
 	var objects []manifest.Object
 	for _, c := range r.Copies {
-		if c.Err != nil {
+		if c.Source == nil {
 			m.Notes = append(m.Notes, fmt.Sprintf("%s: the copy of %s %s is left out: %v", ref, c.Kind, c.Name, c.Err))
 		} else {
 			objects = append(objects, c.Object())

@@ -23,7 +23,7 @@ func (p *Previewer) Running(bd *fleet.BundleDeployment) (*Release, error) {
 	}
 	before := p.Before()
 	d := deployed{
-		namespace: bd.Labels[fleet.LabelBundleNamespace], bundle: bd.Labels[fleet.LabelBundleName], deployment: bd.Name, meta: bd.ObjectMeta,
+		namespace: bd.Labels[fleet.LabelBundleNamespace], bundle: bd.Labels[fleet.LabelBundleName], deployment: bd.Name, meta: bd.ObjectMeta, inbox: bd.Namespace,
 		options: bd.Spec.Options, content: revision.ContentOf(bd.Spec.DeploymentID),
 	}
 	bundle, err := live.Get[fleet.Bundle](p.Base, d.namespace, d.bundle)

@@ -76,7 +76,7 @@ func changesOn(bundle *preview.Bundle, d preview.Decision, deployed bool) (chang
 		changes = append(changes, "Fleet skips templating for a Cluster without labels, and Drover does not, so the values change")
 	}
 	for _, c := range d.Release.Copies {
-		if c.Err != nil {
+		if c.Source == nil {
 			changes = append(changes, fmt.Sprintf("the release waits: %v", c.Err))
 		}
 	}
@@ -142,7 +142,7 @@ func (s *surveyor) helmChart(chart *helmv1.HelmChart) {
 	if preview.Ignored(chart) != "" {
 		return
 	}
-	if owner := chart.Annotations["helmcharts.cattle.io/managed-by"]; owner != "" && owner != "helm-controller" {
+	if owner := preview.OtherManager(chart, ""); owner != "" {
 		s.add(&s.report.Differences, chart, "is managed by %q; Drover serves it only when it runs under that controller name", owner)
 		return
 	}

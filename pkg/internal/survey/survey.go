@@ -17,6 +17,7 @@ import (
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	helmv1 "github.com/drover-io/drover/pkg/apis/helm/v1"
 	"github.com/drover-io/drover/pkg/internal/console"
+	"github.com/drover-io/drover/pkg/internal/fault"
 	"github.com/drover-io/drover/pkg/internal/kinds"
 	"github.com/drover-io/drover/pkg/internal/lint"
 	"github.com/drover-io/drover/pkg/internal/live"
@@ -138,12 +139,7 @@ func (s *surveyor) object(object metav1.Object) {
 		}
 		s.helmOpLogin(o)
 	case *fleet.GitRepo:
-		if _, _, _, err := s.Head(o); err != nil {
-			s.add(&s.report.Unreachable, o, "%v", err)
-		}
-		if err := s.Allows(o); err != nil {
-			s.add(&s.report.Differences, o, "Drover refuses it, and leaves its releases as they are: %v", err)
-		}
+		s.gitRepo(o)
 	}
 	bundles, err := s.View.Bundles(object)
 	s.failed(err)
@@ -165,6 +161,33 @@ func (s *surveyor) object(object metav1.Object) {
 		s.add(&s.report.Adopt, object, "has no release yet")
 	default:
 		s.add(&s.report.Adopt, object, "%s, under the same name and without an uninstall", console.Count(releases, "release"))
+	}
+}
+
+// gitRepo builds a GitRepo as the server would, which tries its charts' sources too.
+func (s *surveyor) gitRepo(repo *fleet.GitRepo) {
+	_, _, _, unreachable := s.Head(repo)
+	if unreachable != nil {
+		s.add(&s.report.Unreachable, repo, "%v", unreachable)
+	}
+	refusal := s.Allows(repo)
+	if refusal != nil {
+		s.add(&s.report.Differences, repo, "Drover refuses it, and leaves its releases as they are: %v", refusal)
+	}
+	if unreachable != nil || refusal != nil {
+		return
+	}
+	_, err := s.GitRepo(repo)
+	failures := []error{err}
+	if joined, isJoined := err.(interface{ Unwrap() []error }); isJoined {
+		failures = joined.Unwrap()
+	}
+	for _, failure := range failures {
+		if fault.IsPermanent(failure) {
+			s.add(&s.report.Differences, repo, "Drover cannot build it: %v", failure)
+		} else if failure != nil {
+			s.add(&s.report.Unreachable, repo, "%v", failure)
+		}
 	}
 }
 

@@ -6,13 +6,11 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
-	"strings"
 	"sync/atomic"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/client-go/tools/cache"
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
@@ -183,22 +181,8 @@ func (p *pass) writeBundle() error {
 }
 
 func validate(op *fleet.HelmOp) error {
-	if len(op.Name) > validation.LabelValueMaxLength {
-		return fault.Permanent("the name has %d characters, and labels that hold it allow %d: give the HelmOp a shorter one", len(op.Name), validation.LabelValueMaxLength)
-	}
-	if interval, err := op.Spec.PollingInterval.Parse(); err != nil {
-		return fault.Permanent("pollingInterval: %w", err)
-	} else if interval < 0 {
-		return fault.Permanent("pollingInterval is negative: to turn polling off, remove it")
-	}
-	var problems []string
-	for key, value := range op.Spec.Labels {
-		for _, problem := range append(validation.IsQualifiedName(key), validation.IsValidLabelValue(value)...) {
-			problems = append(problems, fmt.Sprintf("%.80q: %s", key, problem))
-		}
-	}
-	if len(problems) > 0 {
-		return fault.Permanent("spec.labels: %s", strings.Join(slices.Sorted(slices.Values(problems)), "; "))
+	if refusals := target.Refusals(op); len(refusals) > 0 {
+		return refusals[0].Err
 	}
 	use := target.ChartOf(&op.Spec.BundleDeploymentOptions)
 	_, err := source.FleetRef(use.Repo, use.Chart, use.Version)
