@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"net/http"
 	"slices"
 	"strconv"
 	"strings"
@@ -82,7 +83,7 @@ func writtenInOrder(s *site, firstKind, first, thenKind, then string) check {
 // deletedNothing checks that the deployer has asked for no deletion since the proxy last forgot.
 func deletedNothing(proxy *sandbox.Proxy) check {
 	return func() error {
-		deletions := slices.DeleteFunc(proxy.Writes(""), func(r sandbox.Request) bool { return r.Method != "DELETE" })
+		deletions := slices.DeleteFunc(proxy.Writes(""), func(r sandbox.Request) bool { return r.Method != http.MethodDelete })
 		return expect(len(deletions) == 0, "there were deletions: %v", deletions)
 	}
 }

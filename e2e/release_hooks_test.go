@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"net/http"
 	"strings"
 	"testing"
 
@@ -24,7 +25,7 @@ func TestDeleteHooksTimeOutAndAllRunAgain(t *testing.T) {
 	w.Eventually(w.Reports("HelmOp", "web", "timed out after 1s", "Job $NS/farewell"), func() error {
 		creations := 0
 		for _, request := range r.Proxy.Writes("/namespaces/" + w.NS + "/configmaps") {
-			if request.Method == "POST" {
+			if request.Method == http.MethodPost {
 				creations++
 			}
 		}

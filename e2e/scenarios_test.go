@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"fmt"
+	"net/http"
 	"os"
 	"slices"
 	"strings"
@@ -139,7 +140,7 @@ func TestScenarioOneSecretTwoUsesAsksOtherHostsAnonymously(t *testing.T) {
 	w.Eventually(w.Ready("HelmOp", "kafka-app"), first.Deployed("kafka", 1))
 
 	asked := public.Requests("/token")
-	if len(asked) == 0 || slices.ContainsFunc(asked, func(r sandbox.Request) bool { return r.Authorization != "" || r.Method != "GET" }) {
+	if len(asked) == 0 || slices.ContainsFunc(asked, func(r sandbox.Request) bool { return r.Authorization != "" || r.Method != http.MethodGet }) {
 		t.Errorf("the requests for a token were %+v, want anonymous ones", asked)
 	}
 }

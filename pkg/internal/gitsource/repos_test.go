@@ -52,7 +52,13 @@ func mustHold(t *testing.T, address string, ref Ref, a Access, name, want string
 	return tree
 }
 
-func mustFail(t *testing.T, r *Repos, address string, ref Ref, a Access, want string) error {
+func mustFail(t *testing.T, r *Repos, address string, ref Ref, a Access, want string) {
+	t.Helper()
+	_ = failure(t, r, address, ref, a, want)
+}
+
+// failure is mustFail for a caller that checks more.
+func failure(t *testing.T, r *Repos, address string, ref Ref, a Access, want string) error {
 	t.Helper()
 	_, err := get(r, address, ref, a)
 	if err == nil || !strings.Contains(err.Error(), want) {
@@ -139,7 +145,7 @@ func TestLoginsStayApartAndWorkIsShared(t *testing.T) {
 
 	mustFail(t, r, repo.URL, Ref{Revision: commit}, Access{}, "401")
 	inURL := strings.Replace(repo.URL, "://", "://me:wr0ng@", 1)
-	if err := mustFail(t, r, inURL, Ref{}, Access{}, "401"); strings.Contains(err.Error(), "wr0ng") {
+	if err := failure(t, r, inURL, Ref{}, Access{}, "401"); strings.Contains(err.Error(), "wr0ng") {
 		t.Errorf("the password is in %v", err)
 	}
 	mustHold(t, strings.Replace(inURL, "wr0ng", "s3cret", 1), Ref{}, Access{}, "v", "1")
@@ -191,7 +197,7 @@ func TestSubmodulesNeverReadTheDisk(t *testing.T) {
 	for i, address := range []string{local.Dir, "file://" + local.Dir} {
 		app := s.Repo(fmt.Sprint("app", i))
 		app.Submodule("sub", address, commit)
-		if err := mustFail(t, New(Options{}), app.URL, Ref{}, Access{}, "disk is never read"); !fault.IsPermanent(err) {
+		if err := failure(t, New(Options{}), app.URL, Ref{}, Access{}, "disk is never read"); !fault.IsPermanent(err) {
 			t.Errorf("%v is not permanent", err)
 		}
 	}
@@ -243,7 +249,7 @@ func TestLimits(t *testing.T) {
 		{Files: 4}:          "limit of 4 files",
 	} {
 		r := New(Options{Limits: limits})
-		if err := mustFail(t, r, repo.URL, Ref{Revision: large}, Access{}, want); !fault.IsPermanent(err) {
+		if err := failure(t, r, repo.URL, Ref{Revision: large}, Access{}, want); !fault.IsPermanent(err) {
 			t.Errorf("%v is not permanent", err)
 		}
 		if _, err := get(r, repo.URL, Ref{}, Access{}); err != nil {
@@ -274,7 +280,7 @@ func TestLimits(t *testing.T) {
 		w.WriteHeader(http.StatusTooManyRequests)
 		return true
 	})
-	if err := mustFail(t, New(Options{}), repo.URL, Ref{}, Access{}, "429"); fault.Delay(err) != 90*time.Second {
+	if err := failure(t, New(Options{}), repo.URL, Ref{}, Access{}, "429"); fault.Delay(err) != 90*time.Second {
 		t.Errorf("the delay is %s", fault.Delay(err))
 	}
 }

@@ -25,7 +25,7 @@ func TestParseWaves(t *testing.T) {
 
 func TestJudge(t *testing.T) {
 	now := time.Unix(1e9, 0)
-	ago := func(seconds time.Duration) time.Time { return now.Add(-seconds * time.Second) }
+	ago := func(seconds int) time.Time { return now.Add(-time.Duration(seconds) * time.Second) }
 	for name, c := range map[string]struct {
 		updates []Update
 		cause   string
