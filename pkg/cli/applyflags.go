@@ -33,7 +33,7 @@ func (a *applyFlags) bind(f *pflag.FlagSet) {
 	f.StringVarP(&o.Namespace, "namespace", "n", "fleet-local", "namespace of the Bundles")
 	f.StringVarP(&a.output, "output", "o", "", "write the Bundles to this file, or - for standard output, and not to the cluster")
 	f.StringVarP(&o.OptionsFile, "bundle-file", "b", "", "file to read in place of each directory's fleet.yaml")
-	f.StringVarP(&a.rawBundle, "file", "f", "", "read a finished Bundle from this file, or - for standard input, and remove no other")
+	f.StringVarP(&a.rawBundle, "file", "f", "", "read finished Bundles from this file, or - for standard input, and remove no other")
 	f.StringVar(&a.targetsFile, "targets-file", "", "YAML file with targets and targetRestrictions to add")
 	f.StringToStringVarP(&o.Labels, "label", "l", nil, "label for the Bundles, as key=value")
 	f.StringVar(&o.Commit, "commit", "", "commit to label the Bundles with (default: HEAD of the working directory)")

@@ -70,9 +70,9 @@ and deploys to every Cluster that has a kubeconfig. It stops on SIGTERM.`,
 	flags.StringVar(&options.Fleet.APIServerURL, "api-server-url", "", "where agents reach this cluster's API server (default: where the server does)")
 	flags.StringVar(&apiServerCA, "api-server-ca", "", "the CA that agents trust there, as a PEM file or PEM text; \"\" for the system's (default: the server's own)")
 	flags.BoolVar(&options.Fleet.InsecureSkipHostKeyChecks, "insecure-skip-host-key-checks", false, "accept any SSH host key of a Git server")
-	flags.StringVar(&options.HelmChart.ControllerName, "controller-name", os.Getenv("CONTROLLER_NAME"), "serve the HelmCharts whose managed-by annotation has this name, or none ($CONTROLLER_NAME)")
+	flags.StringVar(&options.HelmChart.ControllerName, "controller-name", os.Getenv("CONTROLLER_NAME"), "serve the HelmCharts whose managed-by annotation has this name or is absent (default: $CONTROLLER_NAME, or helm-controller)")
 	flags.StringVar(&options.HelmChart.Namespace, "namespace", "", "serve the HelmCharts of this namespace only")
-	flags.StringVar(&options.HelmChart.JobClusterRole, "job-cluster-role", os.Getenv("JOB_CLUSTER_ROLE"), "a ClusterRole that limits what HelmCharts may do ($JOB_CLUSTER_ROLE)")
+	flags.StringVar(&options.HelmChart.JobClusterRole, "job-cluster-role", os.Getenv("JOB_CLUSTER_ROLE"), "a ClusterRole that limits what HelmCharts may do (default: $JOB_CLUSTER_ROLE, or cluster-admin)")
 	return cmd
 }
 
