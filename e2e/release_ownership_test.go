@@ -216,7 +216,7 @@ func TestReleaseThatWasLetGoCanBeClaimed(t *testing.T) {
 	w.Eventually(w.Absent("HelmChart", "web"))
 
 	heir := w.Another()
-	heir.HelmChart("web", "targetNamespace: "+w.NS)
+	heir.HelmChart("web", w.Expand("{targetNamespace: $NS, repo: $REPO}"))
 	w.Eventually(heir.Ready("HelmChart", "web"), w.Deployed("web", 1), survives)
 }
 
