@@ -113,7 +113,9 @@ func (m *moves) takers(from *fleet.Bundle, items inventory) successors {
 		}
 		old := m.before(name)
 		unsettled := m.changed[name] != 0 || !isReady(old)
-		if overlap(items, m.gained(name)) || old != nil && blockedBy(old, releases) ||
+		// A Bundle that stays keeps the rest, so a clash with it may well be about something else.
+		blocked := old != nil && blockedBy(old, releases) && (m.desired[from.Name] == nil || overlap(items, m.inventory(b)))
+		if overlap(items, m.gained(name)) || blocked ||
 			unsettled && b.Spec.ReleaseNamespace() == from.Spec.ReleaseNamespace() && overlap(items, m.inventory(b)) {
 			found[name] = m.generation(name)
 		}

@@ -13,7 +13,8 @@ import (
 )
 
 // folders maps Bundles to words: x is the ConfigMap x, x=2 a version of it, and
-// templates/x=2 a template. @n sets the namespace, >b:1 an unfinished donation, and any other path is an empty file.
+// templates/x=2 a template. @n sets the namespace, >b:1 an unfinished donation,
+// %r the release's name, !r a clash with that release, and any other path is an empty file.
 type folders map[string]string
 
 func (f folders) bundles() map[string]*fleet.Bundle {
@@ -26,6 +27,12 @@ func (f folders) bundles() map[string]*fleet.Bundle {
 			switch base := file[strings.LastIndex(file, "/")+1:]; {
 			case word[0] == '@':
 				b.Spec.DefaultNamespace = word[1:]
+				continue
+			case word[0] == '%':
+				b.Spec.Helm = &fleet.HelmOptions{ReleaseName: word[1:]}
+				continue
+			case word[0] == '!':
+				b.Status.Summary.NonReadyResources = []fleet.NonReadyResource{{Message: "release default/" + word[1:] + " already belongs to another"}}
 				continue
 			case word[0] == '>':
 				b.Annotations = map[string]string{fleet.AnnotationRetiring: partly, fleet.AnnotationSuccessors: word[1:]}
@@ -58,6 +65,9 @@ func TestWhoWaitsForWhom(t *testing.T) {
 		"a template edited in both":  {folders{"a": "templates/z", "b": "templates/z=2"}, folders{"a": "templates/z=2", "b": "templates/z"}, Whole, ""},
 		"a subfolder on its own":     {folders{"a": "x db/z"}, folders{"a": "x db/z db/fleet", "b": "z"}, Whole, "a>b:1"},
 		"a plain deletion":           {folders{"a": "x z", "b": "y"}, folders{"a": "x", "b": "y w"}, Whole, ""},
+		"a deletion beside a clash":  {folders{"a": "%r x z", "b": "%r y !r"}, folders{"a": "%r x", "b": "%r y"}, Whole, ""},
+		"a clash over what goes":     {folders{"a": "%r x z", "b": "z @other !r"}, folders{"a": "%r x", "b": "z @other"}, Whole, "a>b:1"},
+		"a clash with one that goes": {folders{"a": "x", "b": "y !a"}, folders{"b": "y"}, Whole, "a>b:1"},
 		"a chain":                    {folders{"a": "x", "b": "y", "c": ""}, folders{"a": "", "b": "x", "c": "y"}, Whole, "a>b:2 b>c:2"},
 		"a swap":                     {folders{"a": "x", "b": "y"}, folders{"a": "y", "b": "x"}, Whole, "a! b!"},
 		"an unfinished move":         {folders{"a": "x >b:1", "b": "z"}, folders{"a": "x=2", "b": "z=2"}, Whole, "a>b:2"},

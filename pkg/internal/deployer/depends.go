@@ -72,8 +72,8 @@ func blockersOf(bd *fleet.BundleDeployment, all []*fleet.BundleDeployment) (bloc
 				continue
 			}
 			found = true
-			if handsOverTo(other, bd) {
-				// It runs as it did, and is upgraded only after bd.
+			if handsOverTo(other, bd) || isRetiring(other) && other.Status.Ready {
+				// It runs as it did, and is upgraded only after its successors, which may be waiting for bd.
 				continue
 			}
 			state := status.State(other)

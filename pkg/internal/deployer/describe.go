@@ -111,16 +111,29 @@ func deployedRef(bd *fleet.BundleDeployment) (release.Ref, bool) {
 
 // predecessorsOf returns the owners of a Git repository's vanished or shrunken folders, whose objects may have moved to bd.
 func (d *Deployer) predecessorsOf(bd *fleet.BundleDeployment) (owners []release.Owner) {
-	repo := bd.Labels[fleet.LabelRepo]
-	if repo == "" {
-		return nil
-	}
 	for _, other := range d.Inbox.Deployments() {
-		if isRetiring(other) && other.Labels[fleet.LabelRepo] == repo && bundleOf(other).Namespace == bundleOf(bd).Namespace {
+		if mayTakeFrom(other, bd) {
 			owners = append(owners, d.ownerOf(other))
 		}
 	}
 	return owners
+}
+
+// mayTakeFrom reports whether bd may take over donor's objects and release.
+func mayTakeFrom(donor, bd *fleet.BundleDeployment) bool {
+	if !isRetiring(donor) || !sameRepository(donor, bd) {
+		return false
+	}
+	if donor.Annotations[fleet.AnnotationRetiring] == "true" {
+		return true
+	}
+	// A donor that stays never gives up the release that it is about to upgrade.
+	return handsOverTo(donor, bd) && Describe(donor.Name, donor.Spec.StagedOptions, "").Ref != Describe(bd.Name, bd.Spec.Options, "").Ref
+}
+
+func sameRepository(a, b *fleet.BundleDeployment) bool {
+	repo := a.Labels[fleet.LabelRepo]
+	return repo != "" && repo == b.Labels[fleet.LabelRepo] && bundleOf(a).Namespace == bundleOf(b).Namespace
 }
 
 func isRetiring(bd *fleet.BundleDeployment) bool {

@@ -28,7 +28,16 @@ func (d *Deployer) DeploymentChanged(old, now *fleet.BundleDeployment) {
 		// A copy that others wait for may bear this deployment's name, and can be adopted now.
 		d.syncCopiesIn(now.Spec.Options.ReleaseNamespace())
 	}
-	if redeclared || status.State(old) != status.State(now) || !maps.Equal(old.Labels, now.Labels) {
+	offered := offerChanged(old, now)
+	if offered {
+		// A successor that came first has reported a clash, and nothing downstream will wake it.
+		for _, other := range d.Inbox.Deployments() {
+			if other.Name != name && sameRepository(now, other) {
+				d.releases.Add(other.Name)
+			}
+		}
+	}
+	if redeclared || offered || status.State(old) != status.State(now) || old.Status.Ready != now.Status.Ready || !maps.Equal(old.Labels, now.Labels) {
 		d.mu.Lock()
 		dependents := slices.Collect(maps.Keys(d.dependents))
 		d.mu.Unlock()
@@ -36,6 +45,16 @@ func (d *Deployer) DeploymentChanged(old, now *fleet.BundleDeployment) {
 			d.releases.Add(dependent)
 		}
 	}
+}
+
+// offerChanged reports whether others may now take from a deployment what they could not before.
+func offerChanged(old, now *fleet.BundleDeployment) bool {
+	if now == nil || !isRetiring(now) {
+		return false
+	}
+	return old == nil || old.Generation != now.Generation ||
+		old.Annotations[fleet.AnnotationRetiring] != now.Annotations[fleet.AnnotationRetiring] ||
+		old.Annotations[fleet.AnnotationSuccessors] != now.Annotations[fleet.AnnotationSuccessors]
 }
 
 // wrote reports whether bd is the outcome of the deployer's own last write.
