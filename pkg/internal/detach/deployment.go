@@ -52,7 +52,7 @@ func unmark(e *edit, bd *fleet.BundleDeployment) {
 		}
 	}
 	for key, value := range bd.Annotations {
-		if applyset.IsMark(key, value) || slices.Contains([]string{fleet.AnnotationClusterIdentity, fleet.AnnotationLastReady, fleet.AnnotationReleasedAt, rollout.AnnotationAddedWhileBraking}, key) {
+		if applyset.IsMark(key, value) || slices.Contains([]string{fleet.AnnotationClusterIdentity, fleet.AnnotationLastReady, fleet.AnnotationReleasedAt, rollout.AnnotationAddedWhileBraking, rollout.AnnotationStandingError}, key) {
 			e.main.Metadata.Annotations[key] = nil
 		}
 	}

@@ -17,6 +17,10 @@ const (
 	RetryGrace = 15 * time.Second
 )
 
+// AnnotationStandingError is on a deployment for which no revision can be made, for a
+// reason that is not the present rollout's. It goes when the error does.
+const AnnotationStandingError = "drover.io/standing-error"
+
 // Waves is the wave rollback setting of one Bundle.
 type Waves struct {
 	On       bool

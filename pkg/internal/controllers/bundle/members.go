@@ -206,6 +206,7 @@ func (p *pass) annotations(s *site, record waveRecord) map[string]string {
 		fleet.AnnotationSuccessors:      p.bundle.Annotations[fleet.AnnotationSuccessors],
 		fleet.AnnotationLastReady:       record.lastReady,
 		fleet.AnnotationReleasedAt:      record.releasedAt,
+		rollout.AnnotationStandingError: record.standingError,
 	} {
 		if value != "" {
 			annotations[key] = value

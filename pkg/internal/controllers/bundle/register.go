@@ -61,6 +61,8 @@ type bundleMemory struct {
 	sawOwner     bool
 	waitingSince time.Time
 	removals     removals
+	// erringSince is when each updated cluster was first seen with a failed workload. A restart only renews their grace.
+	erringSince map[string]time.Time
 }
 
 // Register adds the Bundle and Content controllers.

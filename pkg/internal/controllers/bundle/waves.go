@@ -6,6 +6,8 @@ import (
 	"slices"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	"github.com/drover-io/drover/pkg/internal/naming"
 	"github.com/drover-io/drover/pkg/internal/revision"
@@ -13,11 +15,12 @@ import (
 	"github.com/drover-io/drover/pkg/internal/status"
 )
 
-// All that wave rollback knows is stored, so that it survives a restart:
+// All that wave rollback must know is stored, so that it survives a restart:
 //
 //   - AnnotationLastReady on a deployment names the last revision that was Ready there.
 //   - AnnotationReleasedAt marks the deployments that an unfinished rollout has updated.
 //   - Their values Secrets hold that last revision, under KeyLastReady.
+//   - AnnotationStandingError marks those whose error no change of the spec has brought.
 //   - The Bundle's condition RolledBack stops its generation. It is written before anything is restored.
 
 // fallback is a revision with what its chart is downloaded with, since the update may have changed that too.
@@ -50,15 +53,7 @@ func (p *pass) judgeWaves() bool {
 		p.notes[fleet.ConditionRolledBack] = status.Note{Reason: c.Reason, Message: c.Message}
 		return true
 	}
-	var updates []rollout.Update
-	for _, s := range p.targeted {
-		// One that is about to get a newer revision is judged by that.
-		if underWay(s) && s.current() && !isReady(s.bd) && !p.paused(s) && !s.bd.Spec.Paused && !s.restored() {
-			updates = append(updates, updateOf(s))
-		}
-	}
-	updates = append(updates, p.impossibleUpdates()...)
-	verdict := p.waves.Judge(updates, p.now)
+	verdict := p.waves.Judge(append(p.runningUpdates(), p.impossibleUpdates()...), p.now)
 	if verdict.Cause == "" {
 		if verdict.Recheck > 0 {
 			p.again(verdict.Recheck)
@@ -73,38 +68,79 @@ func (p *pass) judgeWaves() bool {
 	return true
 }
 
+// frozen says that the deployer is not to act, because of a pause or a move of objects.
+func (p *pass) frozen(s *site) bool {
+	return p.paused(s) || p.bundle.Annotations[fleet.AnnotationRetiring] != ""
+}
+
+// wasFrozen is frozen as the stored deployment has it.
+func wasFrozen(s *site) bool {
+	return s.bd.Spec.Paused || s.bd.Annotations[fleet.AnnotationRetiring] != ""
+}
+
+// runningUpdates are those that have been released, and whose clock runs.
+func (p *pass) runningUpdates() (updates []rollout.Update) {
+	erring := map[string]time.Time{}
+	for _, s := range p.targeted {
+		// One that is about to get a newer revision is judged by that.
+		if !underWay(s) || !s.current() || isReady(s.bd) || p.frozen(s) || wasFrozen(s) || s.restored() {
+			continue
+		}
+		if hasFailedWorkload(s.bd) {
+			erring[s.namespace] = cmp.Or(p.memory.erringSince[s.namespace], p.now)
+		}
+		updates = append(updates, updateOf(s, erring[s.namespace]))
+	}
+	p.memory.erringSince = erring
+	return updates
+}
+
+// hasFailedWorkload leaves out the kinds that report errors while they start up, which so get the whole deadline.
+func hasFailedWorkload(bd *fleet.BundleDeployment) bool {
+	return slices.ContainsFunc(status.Of(bd, nil).NonReady, func(n fleet.NonReadyStatus) bool {
+		return n.Summary.Error && (n.Kind == "Deployment" || n.Kind == "Job")
+	})
+}
+
 // impossibleUpdates are those that fail before they can be released, as when a cluster's values
 // do not render. They count only while other clusters change, which would leave the fleet split.
 func (p *pass) impossibleUpdates() (updates []rollout.Update) {
-	if !slices.ContainsFunc(p.targeted, func(s *site) bool { return underWay(s) || (s.bd != nil && !s.current() && !s.held && !p.paused(s)) }) {
+	changes := func(s *site) bool {
+		return underWay(s) || (s.bd != nil && !s.deleting() && s.want.err == nil && !s.current() && !p.paused(s))
+	}
+	if !p.newGeneration() || !slices.ContainsFunc(p.targeted, changes) {
 		return nil
 	}
 	for _, s := range p.targeted {
-		if s.want.err != nil && s.bd != nil && !s.deleting() && !s.restored() && !p.paused(s) && p.lastReady(s) != nil {
+		if s.want.err != nil && s.bd != nil && !hasStandingError(s) && !s.deleting() && !s.restored() && !p.paused(s) && p.lastReady(s) != nil {
 			updates = append(updates, rollout.Update{Cluster: s.id(), Since: p.now, Failed: true, Message: s.want.err.Error()})
 		}
 	}
 	return updates
 }
 
-func updateOf(s *site) rollout.Update {
+// newGeneration says that no pass has yet planned this spec and reported it. An error that
+// appears later comes from the cluster or from a Policy, and is that cluster's alone.
+func (p *pass) newGeneration() bool {
+	stopped := status.Find(p.bundle.Status.Conditions, fleet.ConditionProcessed)
+	return p.bundle.Status.ObservedGeneration != p.bundle.Generation || (stopped != nil && stopped.Status == corev1.ConditionFalse)
+}
+
+func hasStandingError(s *site) bool { return s.bd.Annotations[rollout.AnnotationStandingError] != "" }
+
+func updateOf(s *site, erringSince time.Time) rollout.Update {
 	d := status.Of(s.bd, s.cluster)
 	u := rollout.Update{
-		Cluster: s.id(),
-		Since:   parseTime(s.bd.Annotations[fleet.AnnotationReleasedAt]),
-		Message: cmp.Or(d.Message, status.ObjectsMessage(d.Modified, d.NonReady), string(d.State)),
+		Cluster:       s.id(),
+		Since:         parseTime(s.bd.Annotations[fleet.AnnotationReleasedAt]),
+		Message:       cmp.Or(d.Message, status.ObjectsMessage(d.Modified, d.NonReady), string(d.State)),
+		RetryingSince: erringSince,
 	}
 	if s.bd.Status.AppliedDeploymentID == s.bd.Spec.DeploymentID {
 		u.Failed = status.Failing(s.bd, fleet.ConditionInstalled) != nil
 		// It may have been Ready in between, while later partitions were updated.
 		if c := status.Failing(s.bd, fleet.ConditionReady); c != nil && parseTime(c.LastTransitionTime).After(u.Since) {
 			u.Since = parseTime(c.LastTransitionTime)
-		}
-		// Other kinds report errors while they start up, and so get the whole deadline.
-		if slices.ContainsFunc(d.NonReady, func(n fleet.NonReadyStatus) bool {
-			return n.Summary.Error && (n.Kind == "Deployment" || n.Kind == "Job")
-		}) {
-			u.RetryingSince = u.Since
 		}
 	}
 	if c := status.Failing(s.bd, fleet.ConditionDeployed); c != nil && c.Reason == fleet.ReasonError {
@@ -131,8 +167,8 @@ func (p *pass) wavesFinished() bool {
 
 // waveRecord is what wave rollback keeps on one deployment.
 type waveRecord struct {
-	lastReady, releasedAt string
-	fallback              []byte
+	lastReady, releasedAt, standingError string
+	fallback                             []byte
 }
 
 func (p *pass) waveRecord(s *site, finished bool) waveRecord {
@@ -141,6 +177,11 @@ func (p *pass) waveRecord(s *site, finished bool) waveRecord {
 	}
 	now := p.now.UTC().Format(time.RFC3339Nano)
 	r := waveRecord{lastReady: s.bd.Annotations[fleet.AnnotationLastReady]}
+	// An error that has stopped a rollout, or comes with a paused change, counts against the next spec too.
+	undecided := p.bundle.Spec.Paused || p.notes[fleet.ConditionRolledBack].Message != ""
+	if s.want.err != nil && (hasStandingError(s) || !undecided) {
+		r.standingError = "true"
+	}
 	switch {
 	case s.fate == release:
 		if to := p.lastReady(s); to != nil {
@@ -154,7 +195,7 @@ func (p *pass) waveRecord(s *site, finished bool) waveRecord {
 		r.fallback = storedFallback(s)
 	case underWay(s) && !finished:
 		r.releasedAt, r.fallback = s.bd.Annotations[fleet.AnnotationReleasedAt], storedFallback(s)
-		if s.restored() || (s.bd.Spec.Paused && !p.paused(s)) {
+		if s.restored() || (wasFrozen(s) && !p.frozen(s)) {
 			r.releasedAt = now
 		}
 	case isReady(s.bd):
