@@ -130,6 +130,9 @@ func (b *builder) spec(file *FleetFile, source string) fleet.BundleSpec {
 		if t.ClusterMatcher == (fleet.ClusterMatcher{}) {
 			b.warn(Warning{File: source, Message: fmt.Sprintf("target %q matches no cluster: give it a matcher, such as clusterSelector: {} for all", t.Name)})
 		}
+		if t.Helm != nil && t.Helm.DisableDependencyUpdate && (spec.Helm == nil || !spec.Helm.DisableDependencyUpdate) {
+			b.warn(Warning{File: source, Message: fmt.Sprintf("helm.disableDependencyUpdate has no effect on target %q, since all targets share the Bundle's charts: set it at the top level", t.Name)})
+		}
 	}
 	if file.OverrideTargets != nil {
 		spec.Targets, spec.TargetRestrictions = append(spec.Targets, asTargets(file.OverrideTargets)...), file.OverrideTargets

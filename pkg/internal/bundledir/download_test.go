@@ -145,6 +145,10 @@ func TestDependencies(t *testing.T) {
 	equal(t, r.deployed(t, o), []string{"{kind:held,version:v1.0.0}", "{kind:app,version:v1.1.0}"})
 	r["app/fleet.yaml"] = "helm: {disableDependencyUpdate: true}"
 	equal(t, r.deployed(t, o), []string{"{kind:held,version:v1.0.0}"})
+	r["app/fleet.yaml"] = "targetCustomizations: [{name: edge, clusterName: a, helm: {disableDependencyUpdate: true}}]"
+	if w := r.build(o).Warnings; len(w) != 1 || !strings.Contains(w[0].Message, `disableDependencyUpdate has no effect on target "edge"`) {
+		t.Errorf("got the warnings %v", w)
+	}
 }
 
 func TestLoginsGoOnlyWhereTheRegexAllows(t *testing.T) {
