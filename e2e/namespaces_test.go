@@ -46,6 +46,7 @@ func TestNamespaceIsDeletedDownstream(t *testing.T) {
 			"web":     "{namespace: $NS-web, deleteNamespace: true}",
 			"kept":    "{namespace: $NS-kept, deleteNamespace: true, keepResources: true}",
 			"unasked": "{namespace: $NS-unasked}",
+			"shared":  "{namespace: $NS-shared, deleteNamespace: true}",
 		}
 		w.Namespace("$NS-web")
 		// These never get into the namespace that they ask to delete.
@@ -64,6 +65,9 @@ func TestNamespaceIsDeletedDownstream(t *testing.T) {
 		for name, spec := range specs {
 			w.HelmOp(name, spec)
 		}
+		// Helm's configmap driver keeps another release's record there.
+		w.Eventually(w.Ready("HelmOp", "shared"))
+		one.Apply("{apiVersion: v1, kind: ConfigMap, metadata: {name: sh.helm.release.v1.other.v1, namespace: $NS-shared, labels: {owner: helm, name: other}}}")
 		for name := range specs {
 			w.Eventually(w.Ready("HelmOp", name))
 			w.Delete("HelmOp", name)
@@ -73,6 +77,6 @@ func TestNamespaceIsDeletedDownstream(t *testing.T) {
 		}
 		w.Eventually(one.Absent("Namespace", "$NS-web"), two.Absent("Namespace", "$NS-web"))
 		active := func(p place, name string) check { return p.Field("Namespace", name, ".status.phase", "Active") }
-		w.Now(active(one.place, "$NS-theirs"), active(w.place, "$NS-web"), active(one.place, "$NS-kept"), active(two.place, "$NS-unasked"), one.Exists("ConfigMap", "$NS-kept/kept"))
+		w.Now(active(one.place, "$NS-shared"), active(one.place, "$NS-theirs"), active(w.place, "$NS-web"), active(one.place, "$NS-kept"), active(two.place, "$NS-unasked"), one.Exists("ConfigMap", "$NS-kept/kept"))
 	})
 }

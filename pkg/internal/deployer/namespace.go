@@ -199,9 +199,13 @@ func (p *pass) deleteNamespace() error {
 	if err != nil || namespace == nil || namespace.DeletionTimestamp != nil {
 		return err
 	}
-	records, err := p.Site.Metadata.Resource(coreRef("Secret", "", "").Resource).Namespace(name).List(p.ctx, metav1.ListOptions{LabelSelector: "owner=helm"})
-	if err != nil {
-		return fmt.Errorf("looking for other releases in namespace %s: %w", name, err)
+	records := 0
+	for _, kind := range []string{"Secret", "ConfigMap"} {
+		list, err := p.Site.Metadata.Resource(coreRef(kind, "", "").Resource).Namespace(name).List(p.ctx, metav1.ListOptions{LabelSelector: "owner=helm"})
+		if err != nil {
+			return fmt.Errorf("looking for other releases in namespace %s: %w", name, err)
+		}
+		records += len(list.Items)
 	}
 	var reason string
 	switch {
@@ -213,7 +217,7 @@ func (p *pass) deleteNamespace() error {
 		reason = "it does not match allowedTargetNamespaceSelector"
 	case namespace.Annotations[release.AnnotationCreatedNamespace] == "" && !p.desired.TakeOwnership:
 		reason = "Drover did not create it"
-	case len(records.Items) > 0 || p.copies.anyKept(p.ctx, name) || slices.ContainsFunc(p.Inbox.Deployments(), func(other *fleet.BundleDeployment) bool {
+	case records > 0 || p.copies.anyKept(p.ctx, name) || slices.ContainsFunc(p.Inbox.Deployments(), func(other *fleet.BundleDeployment) bool {
 		return other.Name != p.bd.Name && (!other.Spec.Remove || other.Spec.Options.KeepResources) && other.Spec.Options.ReleaseNamespace() == name
 	}):
 		reason = "another release uses it"
