@@ -5,6 +5,7 @@ import (
 	"errors"
 	"time"
 
+	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/client-go/tools/cache"
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
@@ -98,6 +99,9 @@ func (p *pass) run() error {
 
 // plan decides each site's fate. After an error nothing may be written or removed.
 func (p *pass) plan() (err error) {
+	if length := len(p.key.Name); length > validation.LabelValueMaxLength {
+		return fault.Permanent("the name has %d characters, and labels that hold it allow %d: give the Bundle a shorter one", length, validation.LabelValueMaxLength)
+	}
 	if err := p.awaitHelmOp(); err != nil {
 		return err
 	}
