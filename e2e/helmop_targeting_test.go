@@ -3,6 +3,7 @@ package e2e
 import (
 	"crypto/sha256"
 	"fmt"
+	"strings"
 	"testing"
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
@@ -86,6 +87,18 @@ namespaceSelector: {matchLabels: {open-to: $NS}}`)
 	w.Eventually(w.Ready("HelmOp", "web"), haveValues(guest, "{from: guest}", one, two))
 	w.Now(haveValues("web", "{from: own}", one, two))
 
+	// The releases keep their names when the Bundles reach a re-created Cluster in the other order.
+	other.Delete("Cluster", "one")
+	other.Eventually(other.Absent("Cluster", "one"), other.Absent("Namespace", one.ClusterNS))
+	other.HelmOp("web", "{helm: {values: {from: own}}, targets: [{clusterName: two}]}")
+	other.Eventually(other.Ready("HelmOp", "web"))
+	one = other.ClusterOn(one.API, "one")
+	inbox := other.In(one.ClusterNS)
+	w.Eventually(inbox.Field("BundleDeployment", "web", ".status.release", other.NS+"/"+guest+":1"))
+	other.HelmOp("web", "helm: {values: {from: own}}")
+	w.Eventually(inbox.Field("BundleDeployment", fmt.Sprintf("web-%.6x", sha256.Sum256([]byte(other.NS))), ".status.release", other.NS+"/web:1"),
+		other.Ready("HelmOp", "web"), w.Ready("HelmOp", "web"))
+
 	w.Delete("BundleNamespaceMapping", "share")
 	w.Eventually(one.NoRelease(guest), two.NoRelease(guest))
 	w.Now(one.Deployed("web", 1), two.Deployed("web", 1), other.Ready("HelmOp", "web"))
@@ -111,6 +124,12 @@ spec:
 	uid := w.UID("Content", second)
 	w.Delete("Content", second)
 	w.Eventually(matches(w, second, func(c *fleet.Content) error { return expect(c.UID != uid, "the Content is not written again") }))
+
+	long := strings.Repeat("x", 64)
+	w.Apply("{apiVersion: fleet.cattle.io/v1alpha1, kind: Bundle, metadata: {name: " + long + "}, spec: {targets: [{clusterSelector: {}}]}}")
+	w.Eventually(w.NotReady("Bundle", long, "give the Bundle a shorter one"))
+	w.Delete("Bundle", long)
+	w.Eventually(w.Absent("Bundle", long))
 
 	// Content in a registry leaves resources empty, which must not be deployed.
 	w.Patch("Bundle", "files", "spec: {resources: null, contentsId: s-0123}")

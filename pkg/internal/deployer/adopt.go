@@ -24,9 +24,7 @@ func (c *copies) mayAdopt(id copyID, found, wanted applyset.Object, holders []cl
 		// Its marks say nothing about itself.
 		return takeOwnership
 	}
-	madeForUs := slices.ContainsFunc(append(keepersOf(found), found.GetLabels()[fleet.LabelFleetCopy]), func(name string) bool {
-		return c.deployer.Inbox.Deployment(name) != nil
-	})
+	madeForUs := slices.ContainsFunc(append(keepersOf(found), found.GetLabels()[fleet.LabelFleetCopy]), c.deployer.hasDeployment)
 	if other, inSet := applyset.SetOf(found); inSet && found.GetLabels()[applyset.LabelSet] != "" && site.IdentityOf(other) != c.deployer.Identity {
 		// Taking a copy from a deployer at work, or taking it back, would make two of them take turns.
 		if other.Purpose != site.PurposeDelivered || c.delivered.Serves(site.IdentityOf(other)) || last.everHeld {

@@ -76,7 +76,7 @@ func Describe(deployment string, options fleet.BundleDeploymentOptions, agentSco
 
 // describe is Describe for a deployment.
 func (d *Deployer) describe(bd *fleet.BundleDeployment) release.Desired {
-	desired := Describe(bd.Name, bd.Spec.Options, d.AgentScope)
+	desired := Describe(d.releasedAs(bd), bd.Spec.Options, d.AgentScope)
 	if commit := bd.Labels[fleet.LabelCommit]; commit != "" {
 		desired.ChartAnnotations[annotationCommit] = commit
 	}

@@ -127,6 +127,12 @@ func (e *Engine) ownedBy(marks Marks) []Ref {
 	return refs
 }
 
+// MarksOf says who owns a release, as far as the watch has shown. It makes no request.
+func (e *Engine) MarksOf(ref Ref) (marks Marks) {
+	e.withEntry(ref, false, func(found *entry) { marks = found.marks })
+	return marks
+}
+
 // Found is a release that some Drover owns.
 type Found struct {
 	Ref
