@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/drover-io/drover/e2e/sandbox"
+	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 )
 
 func TestCopyEqualsItsSource(t *testing.T) {
@@ -179,6 +180,24 @@ func TestRotationThatIsRefusedIsReportedEvenWhilePaused(t *testing.T) {
 	w.Eventually(w.NotReady("HelmOp", "web", "$NS/one", "$NS/login", "not delivered here"))
 	allowDelivery()
 	w.Eventually(one.Data("Secret", "login", "password", "second", "extra", "added"), w.Ready("HelmOp", "web"))
+}
+
+func TestPauseHidesNoMissingValues(t *testing.T) {
+	w := newWorkspace(t)
+	one := w.Cluster("one")
+	one.Secret("settings", "values.yaml", "colour: red")
+	w.HelmOp("web", "helm: {valuesFrom: [{secretKeyRef: {name: settings}}]}")
+	w.Eventually(w.Ready("HelmOp", "web"))
+	one.Delete("Secret", "settings")
+	missing := w.NotReady("HelmOp", "web", "valuesFrom", "$NS/settings")
+	w.Eventually(missing)
+
+	w.Patch("HelmOp", "web", "spec: {paused: true}")
+	w.Eventually(matches(w, one.ClusterNS+"/web", func(bd *fleet.BundleDeployment) error {
+		return expect(bd.Spec.Paused && bd.Status.ObservedGeneration == bd.Generation, "the deployer has not seen the pause")
+	}))
+	w.Now(w.Condition("BundleDeployment", one.ClusterNS+"/web", "Deployed", "False", "valuesFrom"))
+	w.Eventually(missing)
 }
 
 func TestCopyThatSomeoneReplacesAtTheLastMomentIsNotDeleted(t *testing.T) {

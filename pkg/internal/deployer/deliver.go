@@ -52,13 +52,18 @@ func (p *pass) deliverCopies() error {
 		outcomes, err = p.copies.join(p.ctx, p.bd, ids)
 	}
 	if err != nil {
-		return err
+		return copiesFailure(err)
 	}
 	p.desired.Lookups = map[string]string{}
-	var errs []error
+	var errs, unwritten []error
 	for _, id := range ids {
-		errs = append(errs, p.accept(id, outcomes[id]))
+		if err := p.failureOf(namespace, id, outcomes[id]); err != nil {
+			unwritten = append(unwritten, err)
+		} else {
+			errs = append(errs, p.accept(id, outcomes[id]))
+		}
 	}
+	errs = append(errs, copiesFailure(errors.Join(unwritten...)))
 	slices.Sort(p.desired.Secrets)
 	if err = errors.Join(errs...); err == nil {
 		p.state.unstagedSince = time.Time{}
@@ -70,9 +75,6 @@ func (p *pass) deliverCopies() error {
 func (p *pass) accept(id copyID, o outcome) error {
 	namespace, sources := p.desired.Namespace, bundleOf(p.bd).Namespace
 	what := fmt.Sprintf("%s %s/%s", id.kind, namespace, id.name)
-	if err := p.failureOf(namespace, id, o); err != nil {
-		return err
-	}
 	switch {
 	case o.sourceNamespace != sources:
 		return fault.Waiting("%s is already a copy of %s/%s, which clashes with %s/%s: rename one source, or use another namespace", what, o.sourceNamespace, id.name, sources, id.name)

@@ -2,10 +2,11 @@ package deployer
 
 import (
 	"errors"
+	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
-	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
@@ -36,17 +37,37 @@ func (p *pass) standBy() error {
 		return p.observe()
 	}
 	copiesErr := errors.Join(p.rejoinCopies(), p.tendCopies())
-	// The failure of an upgrade that the pause interrupted still stands.
-	last := status.Find(p.status.Conditions, fleet.ConditionDeployed)
-	mended := last != nil && last.Status == corev1.ConditionFalse &&
-		(last.ObservedGeneration == p.bd.Generation || p.status.AppliedDeploymentID == p.bd.Spec.DeploymentID)
-	if copiesErr != nil || mended {
-		p.setCondition(fleet.ConditionDeployed, copiesErr)
-	}
+	p.reportCopies(copiesErr)
 	if err := p.observeDeclared(); err != nil {
 		return err
 	}
 	return copiesErr
+}
+
+// copiesFailed starts the last part of the condition Deployed: the failures to write copies.
+// They are all that standBy tries again, and the status is all that outlasts a restart.
+const copiesFailed = "delivering copies: "
+
+func copiesFailure(err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("%s%w", copiesFailed, err)
+}
+
+// reportCopies replaces what the condition Deployed says of copies. Any other failure still stands.
+func (p *pass) reportCopies(err error) {
+	last := status.Find(p.status.Conditions, fleet.ConditionDeployed)
+	if err == nil && (last == nil || !strings.Contains(last.Message, copiesFailed)) {
+		return
+	}
+	var standing error
+	if failing := status.Failing(p.bd, fleet.ConditionDeployed); failing != nil && failing.Reason == fleet.ReasonError {
+		if other, _, _ := strings.Cut(failing.Message, copiesFailed); other != "" {
+			standing = errors.New(strings.TrimSuffix(other, "\n"))
+		}
+	}
+	p.setCondition(fleet.ConditionDeployed, errors.Join(standing, copiesFailure(err)))
 }
 
 // observeDeclared is observe, which also finds the release of a deployment that was restored without its status.
