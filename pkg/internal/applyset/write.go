@@ -38,7 +38,7 @@ func (p *pass) write(key Key) {
 	member := p.declared[key]
 	err := p.untilFresh(key, func(live Object) error { return p.converge(key, member, live) })
 	if secret, ok := member.Object.(*corev1.Secret); ok {
-		err = redact.FromData(secret.Data).Error(err)
+		err = redact.FromData(secret.Data).ReplyError(err, key.String())
 	}
 	if err != nil {
 		p.result.Failed[key] = err

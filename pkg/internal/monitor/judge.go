@@ -76,7 +76,7 @@ func (j *judge) verdict(object release.Object, live *liveObject) (*verdict, erro
 	}
 	if summary, ready := readiness(actual, j.IgnoreConditions); !ready {
 		for n, message := range summary.Message {
-			summary.Message[n] = j.Secrets.Text(message)
+			summary.Message[n] = j.Secrets.Reply(message)
 		}
 		v.notReady = &fleet.NonReadyStatus{ResourceKey: key, UID: actual.GetUID(), Summary: summary}
 	}

@@ -31,28 +31,30 @@ func (v Values) maskParts(text string) string {
 	for _, echo := range echoes {
 		text = echo.ReplaceAllString(text, "${1}"+Mask+"${2}")
 	}
-	folded := make([]string, len(v))
-	for i, value := range v {
-		folded[i] = strings.ToLower(value)
-	}
-	isPart := func(part string, mostOf bool) bool {
-		part = strings.ToLower(part)
-		return len(part) >= minLength && slices.ContainsFunc(folded, func(value string) bool {
-			return (!mostOf || 2*len(part) >= len(value)) && strings.Contains(value, part)
-		})
-	}
 	for _, quotation := range quotations {
 		text = quotation.ReplaceAllStringFunc(text, func(quoted string) string {
-			if isPart(strings.TrimSuffix(quoted[1:len(quoted)-1], "..."), objectName.MatchString(quoted)) {
+			if v.hasPart(strings.TrimSuffix(quoted[1:len(quoted)-1], "..."), objectName.MatchString(quoted)) {
 				return quoted[:1] + Mask + quoted[:1]
 			}
 			return quoted
 		})
 	}
+	return v.maskWords(text, false)
+}
+
+func (v Values) maskWords(text string, mostOf bool) string {
 	return longWord.ReplaceAllStringFunc(text, func(word string) string {
-		if strings.ContainsAny(word, "0123456789") && isPart(word, false) {
+		if strings.ContainsAny(word, "0123456789") && v.hasPart(word, mostOf) {
 			return Mask
 		}
 		return word
+	})
+}
+
+// hasPart reports whether a value holds part, in any case. With mostOf, that must be at least half of the value.
+func (v Values) hasPart(part string, mostOf bool) bool {
+	part = strings.ToLower(part)
+	return len(part) >= minLength && slices.ContainsFunc(v, func(value string) bool {
+		return (!mostOf || 2*len(part) >= len(value)) && strings.Contains(strings.ToLower(value), part)
 	})
 }

@@ -7,6 +7,7 @@ import (
 	"cmp"
 	"encoding/base64"
 	"fmt"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -49,23 +50,43 @@ func FromTree(node any) Values {
 	return values
 }
 
-// Text masks each value in text, and the parts of one that errors quote.
+// Text masks each value in the words of a template or a parser, which may have changed its case or taken it apart.
 func (v Values) Text(text string) string {
 	if len(v) == 0 {
 		return text
 	}
-	return v.maskParts(v.maskWhole(text))
+	return v.maskParts(v.maskWhole(text, true))
 }
 
+// Reply is Text for what a cluster says, where an ordinary word in another case counts only in quotes.
+func (v Values) Reply(text string) string {
+	if len(v) == 0 {
+		return text
+	}
+	return v.maskParts(v.maskWhole(text, false))
+}
+
+// own masks a message of Drover's. A value gets into one only as a name that a chart has made of it.
+func (v Values) own(text string) string {
+	return v.maskWords(v.maskWhole(text, false), true)
+}
+
+// ordinaryWord matches such values as Exists and ERROR.
+var ordinaryWord = regexp.MustCompile(`^[A-Za-z]{1,8}$`)
+
 // maskWhole finds values plain, quoted, in either case, in base64, and line by line.
-func (v Values) maskWhole(text string) string {
+// Without foldWords, an ordinary word is found only in the case that it has.
+func (v Values) maskWhole(text string, foldWords bool) string {
 	var forms []string
 	for _, value := range v {
 		if len(value) < minLength {
 			continue
 		}
 		quoted := strconv.Quote(value)
-		forms = append(forms, value, strings.ToUpper(value), strings.ToLower(value), quoted[1:len(quoted)-1], base64.StdEncoding.EncodeToString([]byte(value)))
+		forms = append(forms, value, quoted[1:len(quoted)-1], base64.StdEncoding.EncodeToString([]byte(value)))
+		if foldWords || !ordinaryWord.MatchString(value) {
+			forms = append(forms, strings.ToUpper(value), strings.ToLower(value))
+		}
 		for line := range strings.Lines(value) {
 			if line = strings.TrimSpace(line); len(line) >= minLength {
 				forms = append(forms, line)
@@ -86,12 +107,31 @@ func (v Values) maskWhole(text string) string {
 	return strings.NewReplacer(pairs...).Replace(text)
 }
 
-// Error returns err with a masked message. errors.Is and errors.As still see through it.
-func (v Values) Error(err error) error {
+// Error is Text for an error.
+func (v Values) Error(err error) error { return v.mask(err, v.Text) }
+
+// OwnError masks an error that Drover has worded, and leaves the names in it that are no values.
+// What it passes on from a template or a cluster must have been masked before.
+func (v Values) OwnError(err error) error { return v.mask(err, v.own) }
+
+// ReplyError masks an error that names an object, and goes on with what the cluster said of it.
+func (v Values) ReplyError(err error, object string) error {
+	return v.mask(err, func(text string) string {
+		text = v.maskWhole(text, false)
+		before, after, named := strings.Cut(text, object)
+		if !named {
+			return v.maskParts(text)
+		}
+		return v.maskParts(before) + v.own(object) + v.maskParts(after)
+	})
+}
+
+// mask returns err with a masked message. errors.Is and errors.As still see through it.
+func (v Values) mask(err error, hide func(string) string) error {
 	if err == nil || len(v) == 0 {
 		return err
 	}
-	return masked{message: v.Text(err.Error()), cause: err}
+	return masked{message: hide(err.Error()), cause: err}
 }
 
 type masked struct {

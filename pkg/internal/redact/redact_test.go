@@ -61,3 +61,26 @@ func TestErrorKeepsItsCause(t *testing.T) {
 		t.Errorf("got %v", err)
 	}
 }
+
+func TestNamesAndOrdinaryWordsStay(t *testing.T) {
+	values := Values{`{"auths":{"r":{"password":"x"}}}`, "postgres://db.tenant1.svc/orders", "Exists", "ERROR", "Xq7plantedMarker"}
+	for text, want := range map[string]string{
+		"db: missing property 'password'":            "db: missing property 'password'",
+		"Deployment tenant1/web exists: an error":    "Deployment tenant1/web exists: an error",
+		"ConfigMap a/xq7plantedmarker is in the way": "ConfigMap a/[redacted] is in the way",
+		"ConfigMap a/xq7planted is in the way":       "ConfigMap a/[redacted] is in the way",
+		"got ERROR":                                  "got [redacted]",
+	} {
+		if got := values.OwnError(errors.New(text)).Error(); got != want {
+			t.Errorf("%q: got %q", text, got)
+		}
+	}
+	refusal := errors.New(`creating Deployment tenant1/web: error: "exists" and "db.tenant1" are invalid`)
+	want := `creating Deployment tenant1/web: error: "[redacted]" and "db.[redacted]" are invalid`
+	if got := values.ReplyError(refusal, "Deployment tenant1/web").Error(); got != want {
+		t.Errorf("got %q", got)
+	}
+	if got := values.Text("cannot use exists"); got != "cannot use [redacted]" {
+		t.Errorf("a template's error: got %q", got)
+	}
+}

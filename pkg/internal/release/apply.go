@@ -110,7 +110,7 @@ func (op *operation) converge(want item, replace bool) error {
 	var written *unstructured.Unstructured
 	if live == nil {
 		if written, err = op.objects.create(want); err != nil {
-			return refusal("creating", want, err)
+			return op.objects.refusal("creating", want, err)
 		}
 	} else if written, err = op.update(want, live, replace); err != nil {
 		return err
@@ -135,7 +135,7 @@ func (op *operation) update(want item, live *unstructured.Unstructured, replace 
 	if !replace || apierrors.IsInvalid(err) || apierrors.IsConflict(err) {
 		patchType, patch, patchErr := patchFor(want, op.earlier[want.id()], live)
 		if patchErr != nil {
-			return nil, secretsOf(want).Error(fault.Permanent("comparing %s with the cluster's: %w", want.id(), patchErr))
+			return nil, op.objects.masked(want, fault.Permanent("comparing %s with the cluster's: %w", want.id(), patchErr))
 		}
 		if patch == nil {
 			return live, nil
@@ -154,7 +154,7 @@ func (op *operation) update(want item, live *unstructured.Unstructured, replace 
 	case apierrors.IsInvalid(err):
 		return op.recreate(want, live, err)
 	case err != nil:
-		return nil, refusal("updating", want, err)
+		return nil, op.objects.refusal("updating", want, err)
 	}
 	return written, nil
 }

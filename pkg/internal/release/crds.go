@@ -66,7 +66,7 @@ func (op *operation) applyCRD(crd item) (wrote bool, err error) {
 	if live == nil {
 		crd.mark(nil, map[string]string{annotationCRDOf: op.ref.String()})
 		if _, err := op.objects.create(crd); err != nil && !apierrors.IsAlreadyExists(err) {
-			return false, refusal("creating", crd, err)
+			return false, op.objects.refusal("creating", crd, err)
 		}
 		return true, nil
 	}
@@ -94,7 +94,7 @@ func (op *operation) applyCRD(crd item) (wrote bool, err error) {
 		return false, nil
 	}
 	if _, err := op.objects.send(http.MethodPut, next); err != nil {
-		return false, refusal("updating", crd, err)
+		return false, op.objects.refusal("updating", crd, err)
 	}
 	op.noteRedefined(crd)
 	return true, nil

@@ -129,7 +129,10 @@ func (op *operation) explain(err error) error {
 		return nil
 	case op.cause != nil || op.driver.err != nil:
 		return firstError(op.cause, op.driver.err)
-	case op.begun == nil && !op.rendered && !op.lookups.failed && op.ctx.Err() == nil:
+	}
+	// These are Helm's words or a template's.
+	err = op.desired.Secrets.Error(err)
+	if op.begun == nil && !op.rendered && !op.lookups.failed && op.ctx.Err() == nil {
 		// It went wrong before anything was rendered.
 		return fault.Permanent("%w", err)
 	}

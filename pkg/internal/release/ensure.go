@@ -46,7 +46,7 @@ func (h *Handle) Ensure(ctx context.Context, d Desired) (Result, error) {
 		return known
 	})
 	if err := firstError(turnErr, err); err != nil {
-		return result, d.Secrets.Error(err)
+		return result, d.Secrets.OwnError(err)
 	}
 	for _, old := range h.others(d.Ref) {
 		// Only a deployment's removal keeps resources, and not a move.

@@ -257,7 +257,7 @@ func (op *operation) recallRemoval() error {
 		if err != nil {
 			return err
 		}
-		op.caller, op.objects = caller, newObjectClient(op.ctx, caller)
+		op.caller, op.objects = caller, newObjectClient(op.ctx, caller, op.desired.Secrets)
 		return nil
 	}
 	return fault.Permanent("release %s has no owner, and another Helm has rewritten its records, so it is left as it is: uninstall it if it is not needed", op.ref)
@@ -272,7 +272,7 @@ func (h *Handle) Correct(ctx context.Context, d Desired, drifted []Object, repla
 		}
 		var op *operation
 		if op, err = h.engine.newOperation(ctx, h.owner, &d); err == nil {
-			err = d.Secrets.Error(op.correct(drifted, replace))
+			err = d.Secrets.OwnError(op.correct(drifted, replace))
 			result.Written, result.Notices = op.written, op.notices
 		}
 		return known

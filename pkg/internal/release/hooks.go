@@ -14,7 +14,7 @@ func (op *operation) hookItems(manifest string) ([]item, error) {
 	skips := func(err error) bool {
 		skip := op.uninstalling && fault.IsPermanent(err)
 		if skip {
-			op.engine.connection.Log.WithField("release", op.ref).Warnf("Skipping a delete hook: %v", op.desired.Secrets.Error(err))
+			op.engine.connection.Log.WithField("release", op.ref).Warnf("Skipping a delete hook: %v", op.desired.Secrets.OwnError(err))
 		}
 		return skip
 	}

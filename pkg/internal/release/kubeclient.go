@@ -113,7 +113,7 @@ func (k kubeClient) createHook(hook item) error {
 		_, err = k.op.objects.create(hook)
 	}
 	if err != nil && !apierrors.IsAlreadyExists(err) {
-		return refusal("creating the hook", hook, err)
+		return k.op.objects.refusal("creating the hook", hook, err)
 	}
 	return nil
 }

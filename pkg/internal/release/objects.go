@@ -31,17 +31,18 @@ const fieldManager = "helm"
 
 // objectClient reads and writes a release's objects during one operation.
 type objectClient struct {
-	ctx    context.Context
-	caller *downstream.Caller
-	memory *readMemory
+	ctx     context.Context
+	caller  *downstream.Caller
+	memory  *readMemory
+	secrets redact.Values
 
 	mu      sync.Mutex
 	clients map[schema.GroupVersion]*rest.RESTClient
 }
 
-func newObjectClient(ctx context.Context, caller *downstream.Caller) *objectClient {
+func newObjectClient(ctx context.Context, caller *downstream.Caller, secrets redact.Values) *objectClient {
 	return &objectClient{
-		ctx: ctx, caller: caller,
+		ctx: ctx, caller: caller, secrets: secrets,
 		memory:  &readMemory{next: caller.HTTP.Transport},
 		clients: map[schema.GroupVersion]*rest.RESTClient{},
 	}
@@ -95,7 +96,7 @@ func (c *objectClient) get(i item) (*unstructured.Unstructured, error) {
 		return nil, nil
 	}
 	if err != nil {
-		return nil, fmt.Errorf("reading %s: %w", i.id(), err)
+		return nil, c.masked(i, fmt.Errorf("reading %s: %w", i.id(), err))
 	}
 	return live, nil
 }
@@ -146,13 +147,13 @@ func (c *objectClient) delete(i item, uid types.UID, propagation metav1.Deletion
 	}
 	_, err = c.do(http.MethodDelete, i, func(request *rest.Request) { request.SetHeader("Content-Type", "application/json").Body(body) })
 	if err != nil && !apierrors.IsNotFound(err) {
-		return fmt.Errorf("deleting %s: %w", i.id(), err)
+		return c.masked(i, fmt.Errorf("deleting %s: %w", i.id(), err))
 	}
 	return nil
 }
 
 // refusal explains a failed write. It is permanent if the object itself is at fault, and not a policy or a webhook, which may change.
-func refusal(doing string, i item, err error) error {
+func (c *objectClient) refusal(doing string, i item, err error) error {
 	var problems []string
 	for _, cause := range causesOf(err) {
 		switch {
@@ -170,7 +171,12 @@ func refusal(doing string, i item, err error) error {
 	case apierrors.IsRequestEntityTooLargeError(err), apierrors.IsBadRequest(err) && !strings.Contains(err.Error(), "admission webhook"):
 		err = fault.Permanent("%w", err)
 	}
-	return secretsOf(i).Error(fmt.Errorf("%s %s: %w", doing, i.id(), err))
+	return c.masked(i, fmt.Errorf("%s %s: %w", doing, i.id(), err))
+}
+
+// masked hides the release's secret values, and the item's own, in what the cluster said of the item.
+func (c *objectClient) masked(i item, err error) error {
+	return slices.Concat(c.secrets, secretsOf(i)).ReplyError(err, i.id().String())
 }
 
 func causesOf(err error) []metav1.StatusCause {

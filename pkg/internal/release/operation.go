@@ -72,7 +72,7 @@ func (e *Engine) newOperation(ctx context.Context, owner Owner, desired *Desired
 	op := &operation{
 		ctx: ctx, engine: e, owner: owner, ref: desired.Ref, desired: desired,
 		caller:    caller,
-		objects:   newObjectClient(ctx, caller),
+		objects:   newObjectClient(ctx, caller, desired.Secrets),
 		lookups:   &lookups{config: caller.Config, paths: map[string]bool{}},
 		manifests: map[string][]item{},
 		redefined: map[schema.GroupKind]time.Time{},

@@ -40,12 +40,12 @@ func RecreationOf(kind schema.GroupKind) Recreation {
 func (op *operation) recreate(want item, live *unstructured.Unstructured, refused error) (*unstructured.Unstructured, error) {
 	fields := refusedFields(refused)
 	if len(fields) == 0 {
-		return nil, refusal("updating", want, refused)
+		return nil, op.objects.refusal("updating", want, refused)
 	}
 	changed := strings.Join(fields, ", ")
 
 	if err := op.objects.try(withoutAllocations(want, live), metav1.FieldValidationIgnore); err != nil {
-		return nil, refusal("leaving the old object in place, since the API server refuses the new", want, err)
+		return nil, op.objects.refusal("leaving the old object in place, since the API server refuses the new", want, err)
 	}
 	switch rule := RecreationOf(want.kind()); {
 	case rule == RecreateNever:
@@ -67,7 +67,7 @@ func (op *operation) recreate(want item, live *unstructured.Unstructured, refuse
 	}
 	created, err := op.objects.create(want)
 	if err != nil {
-		return nil, refusal("recreating", want, err)
+		return nil, op.objects.refusal("recreating", want, err)
 	}
 	op.engine.metrics.Recreated(want.GetKind())
 	op.notice(ReasonRecreated, "Recreated %s, because an immutable field changed (%s)", want.id(), changed)

@@ -25,7 +25,7 @@ func (d *Desired) shape(chart Chart, manifest string) (string, []item, error) {
 	if chart.PostRender != nil && len(manifest) <= MaxManifest {
 		output, err := chart.PostRender([]byte(manifest))
 		if err != nil {
-			return "", nil, fault.Permanent("%w", err)
+			return "", nil, fault.Permanent("%w", d.Secrets.Error(err))
 		}
 		manifest = string(output)
 	}

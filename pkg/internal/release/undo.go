@@ -19,7 +19,7 @@ const maxFailure = 4096
 
 // fail records why an attempt failed, and undoes it if it was to be atomic.
 func (op *operation) fail(name string, cause error) error {
-	cause = op.desired.Secrets.Error(fmt.Errorf("%s failed: %w", name, cause))
+	cause = op.desired.Secrets.OwnError(fmt.Errorf("%s failed: %w", name, cause))
 	attempt := op.begun
 	if attempt == nil || op.ctx.Err() != nil {
 		// If this is a shutdown, the record stays pending, and the next start finishes the job.
@@ -65,7 +65,7 @@ func (op *operation) undo() error {
 		err = op.rollBack(latest)
 	}
 	if err != nil {
-		return op.desired.Secrets.Error(fmt.Errorf("%s; undoing it failed too: %w", failure, err))
+		return op.desired.Secrets.OwnError(fmt.Errorf("%s; undoing it failed too: %w", failure, err))
 	}
 	op.undone = true
 	if op.stamp.Passing {
@@ -107,7 +107,7 @@ func (op *operation) rollBack(latest *record) error {
 // giveUp records that a failure cannot be undone.
 func (op *operation) giveUp(r *record, cause error) error {
 	failure, _, _ := strings.Cut(r.Stamp.Failure, "; the release was rolled back")
-	r.Stamp.Failure = fmt.Sprintf("%s; undoing it failed too: %v", failure, op.desired.Secrets.Error(cause))
+	r.Stamp.Failure = fmt.Sprintf("%s; undoing it failed too: %v", failure, op.desired.Secrets.OwnError(cause))
 	r.Stamp.Undo, r.Stamp.Passing = false, false
 	r.SetStatus(helm.StatusFailed, r.Stamp.Failure)
 	return firstError(op.history.save(r), cause)

@@ -26,7 +26,7 @@ func (op *operation) uninstall(spared map[objectID]bool) error {
 	op.engine.metrics.HelmOperation("uninstall", start, err)
 	if err != nil {
 		// A failed hook is worth another try here: nothing else would end the removal.
-		return op.desired.Secrets.Error(fmt.Errorf("uninstalling release %s failed: %s", op.ref, err.Error()))
+		return op.desired.Secrets.OwnError(fmt.Errorf("uninstalling release %s failed: %s", op.ref, err.Error()))
 	}
 	op.engine.connection.Log.WithField("release", op.ref.String()).Info("Uninstalled the release")
 	return nil
@@ -107,6 +107,6 @@ func (op *operation) makeWay() error {
 	if err == nil || !fault.IsPermanent(op.cause) {
 		return err
 	}
-	op.notice(ReasonNotUninstalled, "Installing over release %s, since it could not be uninstalled first: %v", op.ref, op.desired.Secrets.Error(op.cause))
+	op.notice(ReasonNotUninstalled, "Installing over release %s, since it could not be uninstalled first: %v", op.ref, op.desired.Secrets.OwnError(op.cause))
 	return op.unlock(op.history.latest())
 }
