@@ -88,10 +88,13 @@ targets: [{kustomize: {dir: a}, helm: {valuesFiles: [a], disablePreProcess: true
 func TestKeeps(t *testing.T) {
 	cluster := decode[fleet.Cluster](t, `metadata: {name: a}`)
 	for spec, want := range map[string]bool{
-		`{targets: [{clusterName: a}]}`:                                        false,
-		`{keepResources: true, targets: [{clusterName: b}]}`:                   true,
-		`{targets: [{clusterName: a, keepResources: true}]}`:                   true,
-		`{targets: [{clusterName: b, keepResources: true}, {clusterName: a}]}`: false,
+		`{targets: [{clusterName: a}]}`:                                                                            false,
+		`{keepResources: true, targets: [{clusterName: b}]}`:                                                       true,
+		`{targets: [{clusterName: a, keepResources: true}]}`:                                                       true,
+		`{targets: [{clusterName: b, keepResources: true}, {clusterName: a}]}`:                                     false,
+		`{helm: {values: {a: "${ broken"}}, targets: [{clusterName: b, keepResources: true}, {clusterName: a}]}`:   false,
+		`{helm: {values: {a: "${ broken"}}, targets: [{clusterName: a, keepResources: true}]}`:                     true,
+		`{targets: [{clusterSelector: {matchExpressions: [{key: a, operator: Sometimes}]}, keepResources: true}]}`: true,
 	} {
 		if got := Keeps(decode[fleet.BundleSpec](t, spec), cluster, nil); got != want {
 			t.Errorf("%s: got %v", spec, got)

@@ -40,9 +40,10 @@ func Keeps(spec *fleet.BundleSpec, c *fleet.Cluster, groups []*fleet.ClusterGrou
 	if spec.KeepResources || !slices.ContainsFunc(spec.Targets, func(t fleet.BundleTarget) bool { return t.KeepResources }) {
 		return spec.KeepResources
 	}
-	// Where the options cannot be worked out, keeping is the side that loses nothing.
-	outcome, err := Resolve(spec, c, groups)
-	return err != nil || outcome.Options.KeepResources
+	walk := choice{spec: spec, cluster: c, groups: groups}
+	applied, err := walk.applied()
+	// Where a broken selector leaves the targets unknown, keeping is the side that loses nothing.
+	return err != nil || slices.ContainsFunc(applied, func(step Step) bool { return spec.Targets[step.Index].KeepResources })
 }
 
 // Resolver is Resolve for many clusters: it merges each combination of targets

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"slices"
 
+	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/tools/cache"
@@ -42,20 +43,27 @@ func (p *pass) tearDown() error {
 
 // carryKeep hands the Bundle a keepResources that was set too shortly before the deletion to have reached it.
 func (p *pass) carryKeep() error {
-	declared, b := target.BundleOf(p.op).Spec, p.bundle.DeepCopy()
-	changed := declared.KeepResources && !b.Spec.KeepResources
-	b.Spec.KeepResources = b.Spec.KeepResources || declared.KeepResources
-	for i := range b.Spec.Targets {
-		stored := &b.Spec.Targets[i]
-		if !stored.KeepResources && slices.ContainsFunc(declared.Targets, func(t fleet.BundleTarget) bool { return t.Name == stored.Name && t.KeepResources }) {
-			stored.KeepResources, changed = true, true
-		}
-	}
-	if !changed {
+	b := p.bundle.DeepCopy()
+	if !addKeep(b, &target.BundleOf(p.op).Spec) {
 		return nil
 	}
 	_, err := p.Bundles.Update(b)
 	return err
+}
+
+// addKeep sets keepResources where it is declared. Targets may share a name, so their matchers count too.
+func addKeep(b *fleet.Bundle, declared *fleet.BundleSpec) (changed bool) {
+	changed = declared.KeepResources && !b.Spec.KeepResources
+	b.Spec.KeepResources = b.Spec.KeepResources || declared.KeepResources
+	for i := range b.Spec.Targets {
+		stored := &b.Spec.Targets[i]
+		if !stored.KeepResources && slices.ContainsFunc(declared.Targets, func(t fleet.BundleTarget) bool {
+			return t.KeepResources && t.Name == stored.Name && equality.Semantic.DeepEqual(t.ClusterMatcher, stored.ClusterMatcher)
+		}) {
+			stored.KeepResources, changed = true, true
+		}
+	}
+	return changed
 }
 
 // collectCreated deletes a Bundle that was made for a HelmOp which was gone by then: a deletion
