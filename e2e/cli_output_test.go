@@ -220,7 +220,11 @@ spec: {holderIdentity: stopped, leaseDurationSeconds: 30, renewTime: "2020-01-01
 	repo := gitserver.New(t).Repo("apps")
 	repo.Commit(gitserver.Files{"web/fleet.yaml": w.Expand("helm: {repo: $REPO/gone, chart: app}")})
 	w.Apply("apiVersion: fleet.cattle.io/v1alpha1\nkind: GitRepo\nmetadata: {name: apps}\nspec: {repo: " + repo.URL + "}\n")
-	_, unreachable, _ := strings.Cut(c.run(1, "", "check").Stdout, "cannot be reached from here")
+	w.Patch("GitRepo", "apps", "metadata: {labels: {fleet.cattle.io/shard-ref: east}}")
+	w.Patch("Cluster", "edge", "metadata: {labels: {fleet.cattle.io/cluster-management: other}}")
+	second := c.run(1, "", "check")
+	second.mustSay(t, "apps: the label fleet.cattle.io/shard-ref has no effect", "edge: the label fleet.cattle.io/cluster-management has no effect")
+	_, unreachable, _ := strings.Cut(second.Stdout, "cannot be reached from here")
 	if !regexp.MustCompile(`GitRepo \S+/apps: .*/gone`).MatchString(unreachable) {
 		t.Errorf("the GitRepo's chart is not among the unreachable:%s", unreachable)
 	}

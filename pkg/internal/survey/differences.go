@@ -22,6 +22,20 @@ import (
 
 func ours(object metav1.Object) bool { return slices.Contains(object.GetFinalizers(), fleet.Finalizer) }
 
+// ignoredLabels are those that Fleet acts on and Drover does not, with what follows from that.
+var ignoredLabels = map[string]string{
+	"fleet.cattle.io/shard-ref":          "Drover has no shards, and one server handles every object",
+	"fleet.cattle.io/cluster-management": "Drover manages no agent, and deploys to this Cluster as to any other",
+}
+
+func (s *surveyor) labels(object metav1.Object) {
+	for label, consequence := range ignoredLabels {
+		if object.GetLabels()[label] != "" {
+			s.add(&s.report.Differences, object, "the label %s has no effect: %s", label, consequence)
+		}
+	}
+}
+
 // bundle compares the clusters that Drover would target with those that have a deployment.
 func (s *surveyor) bundle(object metav1.Object, bundle *preview.Bundle, refusal error) {
 	if refusal != nil {

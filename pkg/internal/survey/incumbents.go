@@ -21,6 +21,7 @@ const labelJobChart = "helmcharts.helm.cattle.io/chart"
 
 func (s *surveyor) clusters() {
 	for _, cluster := range list[fleet.Cluster](s, s.namespace) {
+		s.labels(cluster)
 		if cluster.Identity() != "" {
 			if held := cluster.Held(); held != "" {
 				s.add(&s.report.StopFirst, cluster, "%s", held)

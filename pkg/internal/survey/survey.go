@@ -125,6 +125,7 @@ func (s *surveyor) lint(object metav1.Object) {
 
 func (s *surveyor) object(object metav1.Object) {
 	s.lint(object)
+	s.labels(object)
 	switch o := object.(type) {
 	case *helmv1.HelmChart:
 		s.helmChart(o)
