@@ -24,6 +24,7 @@ func (b *bench) drover() error {
 		{name: "upgrade", run: b.upgrade, ownWrites: b.helmOps, check: b.atRevision(2), profiled: true},
 		{name: "rotate", run: b.rotate, ownWrites: 1, check: b.atRevision(2)},
 		{name: "idle", run: func() error { return b.pause(idleTime) }},
+		{name: "drift", run: b.drift},
 		{name: "restart", run: b.restart, check: b.atRevision(2)},
 	} {
 		if err := b.measure(phase); err != nil {
@@ -41,6 +42,9 @@ func (b *bench) drover() error {
 		return err
 	}
 	b.printf("\nPeak memory of the server: %d MiB\n", b.peakMiB)
+	if len(latencies) == 0 {
+		return nil
+	}
 	b.printf("From one edit to its arrival on the first cluster: median %d ms, worst of %d edits %d ms\n",
 		latencies[len(latencies)/2].Milliseconds(), len(latencies), latencies[len(latencies)-1].Milliseconds())
 	return nil
@@ -94,6 +98,31 @@ func (b *bench) rotate() error {
 	return b.awaitEverywhere(query{kind: "Secret", fields: "metadata.name=login"}, hasField(base64.StdEncoding.EncodeToString([]byte("second")), "data", "password"))
 }
 
+// drift changes the status of one deployment twice, by editing one of its objects and undoing that.
+func (b *bench) drift() error {
+	for modified, message := range slices.Backward([]string{"second", "edited"}) {
+		if err := b.servers[0].Patch(b.ctx, "ConfigMap", b.firstNamespace(), "app0000", "data: {message: "+message+"}"); err != nil {
+			return err
+		}
+		err := b.await(b.management, query{kind: "HelmOp", namespace: workspace, fields: "metadata.name=app0000"}, 1, func(op *unstructured.Unstructured) bool {
+			count, _, _ := unstructured.NestedInt64(op.Object, "status", "summary", "modified")
+			return count == int64(modified)
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// firstNamespace is that of the first HelmOp's release on the first Cluster.
+func (b *bench) firstNamespace() string {
+	if b.clusters > len(b.servers) {
+		return "app0000-0000"
+	}
+	return "app0000"
+}
+
 // restart ends when the new process has looked at everything, which shows as its going quiet.
 func (b *bench) restart() error {
 	if err := b.stopServer(); err != nil {
@@ -107,12 +136,12 @@ func (b *bench) restart() error {
 
 // editLatencies times single edits on the idle fleet, and returns the times in order.
 func (b *bench) editLatencies() (latencies []time.Duration, err error) {
-	count, arrived := edits, query{kind: "ConfigMap", namespace: "app0000", fields: "metadata.name=app0000"}
 	if b.clusters > len(b.servers) {
 		// Each edit is a rollout to every cluster, and the upgrade has timed one of those.
-		count, arrived.namespace = 1, "app0000-0000"
+		return nil, nil
 	}
-	for n := range count {
+	arrived := query{kind: "ConfigMap", namespace: b.firstNamespace(), fields: "metadata.name=app0000"}
+	for n := range edits {
 		message, start := fmt.Sprint("edit", n), time.Now()
 		if err := b.setMessage(0, message); err != nil {
 			return nil, err

@@ -106,6 +106,7 @@ type Member struct {
 	// Hold leaves the live object as it is, present or not. Only Object's kind and name count.
 	Hold bool
 	// Adopt decides about a live object of that name that is not in the set. Without it, none is touched.
+	// It may be called for several members at once.
 	Adopt func(live Object) bool
 	// DropFinalizers are taken off the live object.
 	DropFinalizers []string
@@ -179,7 +180,7 @@ func (c *Client) apply(ctx context.Context, set Set, members []Member, prune boo
 			second = append(second, key)
 		}
 	}
-	if err := errors.Join(p.run(first, nil), p.run(p.unblocked(second), nil)); err != nil {
+	if err := p.writeInOrder(first, second); err != nil {
 		return p.result, err
 	}
 	if prune {

@@ -2,8 +2,11 @@ package applyset
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"reflect"
+	"slices"
+	"sync"
 
 	"github.com/rancher/wrangler/v3/pkg/apply"
 )
@@ -18,8 +21,19 @@ type pass struct {
 	live     map[Key]Object
 	declared map[Key]Member
 	// shown is what Wrangler finds when it lists the set.
-	shown  []Key
+	shown []Key
+	// ordered holds what Wrangler has asked for, until it is carried out.
+	ordered []order
+
+	// mu guards result while writes are under way.
+	mu     sync.Mutex
 	result Result
+}
+
+func (p *pass) note(edit func(*Result)) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	edit(&p.result)
 }
 
 func (c *Client) newPass(ctx context.Context, set Set) (*pass, error) {
@@ -73,6 +87,36 @@ func (p *pass) declare(member Member) (key Key, differs bool, err error) {
 	}
 	p.live[key] = live
 	return key, true, nil
+}
+
+// batchSize is how many members are written together with those that they come after. Whoever
+// reads both sees them disagree for one batch, and not for as long as a large set takes.
+const batchSize = 16
+
+// writeInOrder writes the members in free, and those in bound, which come after others.
+func (p *pass) writeInOrder(free, bound []Key) error {
+	unwritten, awaited := map[Key]bool{}, map[Key]bool{}
+	for _, key := range free {
+		unwritten[key] = true
+	}
+	for _, key := range bound {
+		for _, before := range p.declared[key].After {
+			awaited[before] = true
+		}
+	}
+	errs := []error{p.run(slices.DeleteFunc(free, func(key Key) bool { return awaited[key] }), nil)}
+	for batch := range slices.Chunk(bound, batchSize) {
+		var due []Key
+		for _, key := range batch {
+			for _, before := range p.declared[key].After {
+				if unwritten[before] {
+					due, unwritten[before] = append(due, before), false
+				}
+			}
+		}
+		errs = append(errs, p.run(due, nil), p.run(p.unblocked(batch), nil))
+	}
+	return errors.Join(errs...)
 }
 
 func (p *pass) unblocked(keys []Key) (ready []Key) {

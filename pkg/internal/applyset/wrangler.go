@@ -5,12 +5,16 @@ import (
 	"math"
 
 	"github.com/rancher/wrangler/v3/pkg/apply"
+	"github.com/sirupsen/logrus"
+	"golang.org/x/sync/errgroup"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/discovery"
 	"k8s.io/client-go/dynamic"
+
+	"github.com/drover-io/drover/pkg/internal/work"
 )
 
 type passKey struct{}
@@ -44,11 +48,44 @@ func (p *pass) run(write, prune []Key) error {
 		kinds = append(kinds, v.GVK)
 		applier = applier.WithReconciler(v.GVK, func(_, desired runtime.Object) (bool, error) {
 			obj := desired.(*unstructured.Unstructured)
-			p.write(Key{obj.GetKind(), obj.GetNamespace(), obj.GetName()})
+			p.order(p.write, Key{obj.GetKind(), obj.GetNamespace(), obj.GetName()})
 			return true, nil
 		})
 	}
+	defer p.carryOut()
 	return applier.WithGVK(kinds...).ApplyObjects(desired...)
+}
+
+// order is one write or deletion that Wrangler has asked for.
+type order struct {
+	key Key
+	do  func(Key)
+}
+
+// order gathers the calls for one kind, which Wrangler would wait for one by one.
+func (p *pass) order(do func(Key), key Key) {
+	if len(p.ordered) > 0 && p.ordered[0].key.Kind != key.Kind {
+		p.carryOut()
+	}
+	p.ordered = append(p.ordered, order{key, do})
+}
+
+// parallelWrites bounds the requests of one Apply.
+const parallelWrites = 8
+
+func (p *pass) carryOut() {
+	var group errgroup.Group
+	group.SetLimit(parallelWrites)
+	for _, o := range p.ordered {
+		group.Go(func() error {
+			if err := work.Guard(logrus.WithField("object", o.key.String()), func() error { o.do(o.key); return nil }); err != nil {
+				p.note(func(r *Result) { r.Failed[o.key] = err })
+			}
+			return nil
+		})
+	}
+	_ = group.Wait()
+	p.ordered = nil
 }
 
 func (p *pass) standIn(key Key) *unstructured.Unstructured {
@@ -83,12 +120,14 @@ func (s standIns) List(ctx context.Context, _ metav1.ListOptions) (*unstructured
 }
 
 func (s standIns) Create(ctx context.Context, obj *unstructured.Unstructured, _ metav1.CreateOptions, _ ...string) (*unstructured.Unstructured, error) {
-	ctx.Value(passKey{}).(*pass).write(Key{s.kind, s.namespace, obj.GetName()})
+	p := ctx.Value(passKey{}).(*pass)
+	p.order(p.write, Key{s.kind, s.namespace, obj.GetName()})
 	return obj, nil
 }
 
 func (s standIns) Delete(ctx context.Context, name string, _ metav1.DeleteOptions, _ ...string) error {
-	ctx.Value(passKey{}).(*pass).prune(Key{s.kind, s.namespace, name})
+	p := ctx.Value(passKey{}).(*pass)
+	p.order(p.prune, Key{s.kind, s.namespace, name})
 	return nil
 }
 

@@ -41,7 +41,7 @@ func (p *pass) write(key Key) {
 		err = redact.FromData(secret.Data).ReplyError(err, key.String())
 	}
 	if err != nil {
-		p.result.Failed[key] = err
+		p.note(func(r *Result) { r.Failed[key] = err })
 	}
 }
 
@@ -55,7 +55,7 @@ func (p *pass) converge(key Key, member Member, live Object) error {
 	case live.GetDeletionTimestamp() != nil:
 		return fault.Waiting("%s is being deleted, and is created again once it is gone", key)
 	case p.matches(live, member):
-		p.result.Live[key] = live
+		p.note(func(r *Result) { r.Live[key] = live })
 		return nil
 	case cannotUpdate(live, member.Object):
 		return p.recreate(key, live, p.merged(live, member))
@@ -81,8 +81,7 @@ func (p *pass) create(key Key, obj Object, log *[]Key) error {
 func (p *pass) wrote(key Key, obj Object, log *[]Key) {
 	obj.SetManagedFields(nil)
 	p.views[key.Kind].saw(obj)
-	p.result.Live[key] = obj
-	*log = append(*log, key)
+	p.note(func(r *Result) { r.Live[key], *log = obj, append(*log, key) })
 }
 
 // recreate replaces live, but only once the API server has shown that it would take the replacement.
@@ -132,7 +131,7 @@ func (p *pass) prune(key Key) {
 			return errLeft
 		}
 		if len(live.GetFinalizers()) > 0 {
-			p.result.Leaving = append(p.result.Leaving, key)
+			p.note(func(r *Result) { r.Leaving = append(r.Leaving, key) })
 		}
 		if live.GetDeletionTimestamp() != nil {
 			return errLeft
@@ -141,9 +140,9 @@ func (p *pass) prune(key Key) {
 	})
 	switch {
 	case err == nil:
-		p.result.Pruned = append(p.result.Pruned, key)
+		p.note(func(r *Result) { r.Pruned = append(r.Pruned, key) })
 		p.metrics.Pruned(key.Kind)
 	case !errors.Is(err, errLeft):
-		p.result.Failed[key] = err
+		p.note(func(r *Result) { r.Failed[key] = err })
 	}
 }

@@ -79,7 +79,7 @@ func (p *pass) accept(id copyID, o outcome) error {
 	case o.sourceNamespace != sources:
 		return fault.Waiting("%s is already a copy of %s/%s, which clashes with %s/%s: rename one source, or use another namespace", what, o.sourceNamespace, id.name, sources, id.name)
 	case o.uid == "":
-		if p.stillEarly(&p.state.unstagedSince, inputLag) {
+		if p.stillEarly(&p.state.unstagedSince, stagingLag) {
 			return errNotYet
 		}
 		return fault.Waiting("waiting for %s %q of namespace %q, which is missing there or may not be copied", id.kind, id.name, sources)

@@ -26,8 +26,13 @@ import (
 	"github.com/drover-io/drover/pkg/internal/values"
 )
 
-// inputLag is how long an input may trail its deployment before that is worth a word: they are written one after the other.
-const inputLag = 5 * time.Second
+// An input and its deployment are written one after the other, and arrive by different watches. These say
+// how long a staged copy, and the values or login, may be out of step before that is worth a word.
+const (
+	stagingLag = 5 * time.Second
+	// The Bundle reports a write that fails, so this one only has to outlast a busy server.
+	valuesLag = 30 * time.Second
+)
 
 // stillEarly reports whether less than limit has passed since a wait began, and then has the deployment looked at again.
 func (p *pass) stillEarly(since *time.Time, limit time.Duration) bool {
@@ -58,7 +63,7 @@ func (p *pass) readValues() error {
 		}
 	}
 	if lacking != "" {
-		if p.stillEarly(&p.state.mismatchSince, inputLag) {
+		if p.stillEarly(&p.state.mismatchSince, valuesLag) {
 			return errNotYet
 		}
 		return fault.Waiting("waiting for the server to write Secret %s/%s", p.bd.Namespace, lacking)
