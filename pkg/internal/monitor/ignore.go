@@ -19,6 +19,8 @@ const opIgnore = "ignore"
 // everyElement stands in a path for each index of a list.
 const everyElement = "*"
 
+var plainName = regexp.MustCompile(`^[\w.:-]+$`)
+
 func applies(patch fleet.ComparePatch, key fleet.ResourceKey) bool {
 	glob := func(pattern, text string) bool {
 		matched, _ := path.Match(pattern, text)
@@ -32,8 +34,9 @@ func applies(patch fleet.ComparePatch, key fleet.ResourceKey) bool {
 	if patch.Name == "" || patch.Name == key.Name {
 		return true
 	}
-	matched, _ := regexp.MatchString("^(?:"+patch.Name+")$", key.Name)
-	return matched
+	// As in Fleet, an expression may match any part. What could be an object's name stands for no other.
+	matched, _ := regexp.MatchString(patch.Name, key.Name)
+	return matched && !plainName.MatchString(patch.Name)
 }
 
 func mayBeMissing(patches []fleet.ComparePatch, key fleet.ResourceKey) bool {

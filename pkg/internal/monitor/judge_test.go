@@ -153,6 +153,17 @@ func TestComparePatches(t *testing.T) {
 	}
 }
 
+func TestComparePatchNames(t *testing.T) {
+	for name, want := range map[string]bool{
+		"db-migrate-7": true, "^db-": true, "migrate-.*": true, `-\d+$`: true,
+		"db": false, "db.migrate.7": false, "^migrate": false, "(": false,
+	} {
+		if got := applies(fleet.ComparePatch{Name: name}, fleet.ResourceKey{Name: "db-migrate-7"}); got != want {
+			t.Errorf("%s: got %t", name, got)
+		}
+	}
+}
+
 func TestObjectOfAnotherReleaseIsNotCorrected(t *testing.T) {
 	live := newLiveObject(heldBy(decode(t, configMap), release.Ref{Namespace: "n", Name: "other"}))
 	v, err := newJudge(release.Result{Ref: web}, Rules{}).verdict(declared(t, configMap), live)
