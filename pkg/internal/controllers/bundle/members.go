@@ -169,6 +169,9 @@ func appendSecret(members []applyset.Member, s *site, name string, secretType co
 		return members
 	}
 	meta := metav1.ObjectMeta{Namespace: s.namespace, Name: name, Annotations: map[string]string{fleet.AnnotationClusterIdentity: s.identity}}
+	if secretType == fleet.SecretTypeAccess {
+		meta.Labels = map[string]string{labelFleetInternalSecret: "true"}
+	}
 	return append(members, applyset.Member{Object: &corev1.Secret{ObjectMeta: meta, Type: secretType, Data: data}})
 }
 
@@ -183,7 +186,7 @@ func (p *pass) claimed(s *site) applyset.Member {
 func (p *pass) labels(s *site, deploymentID string) map[string]string {
 	labels := make(map[string]string, len(p.bundle.Labels)+6)
 	for key, value := range p.bundle.Labels {
-		foreign := strings.Contains(key, "cattle.io/") && !strings.HasPrefix(key, "fleet.cattle.io/") && !strings.HasPrefix(key, "management.cattle.io/")
+		foreign := strings.Contains(key, "cattle.io/") && !strings.HasPrefix(key, "fleet.cattle.io/")
 		if !foreign && !strings.HasPrefix(key, "kubectl.kubernetes.io/") && !applyset.IsMark(key, value) {
 			labels[key] = value
 		}
