@@ -173,6 +173,9 @@ func TestCopyStaysUntilTheUpgradeThatDropsItSucceeds(t *testing.T) {
 				w.Secret("renamed", "password", "other")
 				w.HelmOp("web", copying("renamed")+obstacle)
 				w.Eventually(w.NotReady("HelmOp", "web", map[string]string{"failing": "not yet", "refused": "Not_Yet"}[name]))
+				if name == "failing" {
+					w.Eventually(w.Field("HelmOp", "web", ".status.summary.errApplied", "1"))
+				}
 				w.Consistently(one.SameUID("Secret", "login", uid))
 
 				// What the release still runs on is still kept current.

@@ -51,8 +51,12 @@ func (p *pass) setCondition(conditionType string, err error) {
 // reportDeploy says how the attempt ended. With gaveUp, the revision was tried and cannot work as it is.
 func (p *pass) reportDeploy(err error, gaveUp bool) {
 	p.state.attempted = p.bd.Spec.DeploymentID
-	if err != nil && !gaveUp {
+	// Fleet does not count a chart whose templates fail as applied, and Rancher shows only the errors of ErrApplied.
+	if err != nil && (!gaveUp || release.IsDeclined(err)) {
 		p.setCondition(fleet.ConditionDeployed, err)
+		if gaveUp {
+			p.setCondition(fleet.ConditionInstalled, err)
+		}
 		return
 	}
 	p.setCondition(fleet.ConditionDeployed, nil)

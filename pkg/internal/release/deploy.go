@@ -8,7 +8,6 @@ import (
 	"helm.sh/helm/v3/pkg/action"
 	helm "helm.sh/helm/v3/pkg/release"
 
-	"github.com/drover-io/drover/pkg/internal/fault"
 	"github.com/drover-io/drover/pkg/internal/work"
 )
 
@@ -131,12 +130,11 @@ func (op *operation) explain(err error) error {
 		return firstError(op.cause, op.driver.err)
 	}
 	// These are Helm's words or a template's.
-	err = op.desired.Secrets.Error(err)
 	if op.begun == nil && !op.rendered && !op.lookups.failed && op.ctx.Err() == nil {
 		// It went wrong before anything was rendered.
-		return fault.Permanent("%w", err)
+		err = renderFailure(err)
 	}
-	return err
+	return op.desired.Secrets.Error(err)
 }
 
 // supersede leaves one deployed revision. Helm only logs a failure to do so.

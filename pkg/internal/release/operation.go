@@ -175,7 +175,7 @@ func (op *operation) confine(items []item) error {
 func (op *operation) checkScope(items []item) error {
 	for _, i := range items {
 		if op.desired.ForceNamespace && i.resource != nil && !i.resource.Namespaced() {
-			return fault.Permanent("%s %s is cluster-scoped, and a forced namespace allows no such object: use defaultNamespace instead", i.GetKind(), i.GetName())
+			return declined{fault.Permanent("%s %s is cluster-scoped, and a forced namespace allows no such object: use defaultNamespace instead", i.GetKind(), i.GetName())}
 		}
 	}
 	return nil

@@ -3,7 +3,9 @@ package release
 import (
 	"bytes"
 	"context"
+	"errors"
 	"maps"
+	"strings"
 
 	"helm.sh/helm/v3/pkg/action"
 	"helm.sh/helm/v3/pkg/chartutil"
@@ -110,6 +112,23 @@ func (d *Desired) loadEnabled(ctx context.Context, given map[string]any) (Chart,
 type loadError struct{ cause error }
 
 func (e *loadError) Error() string { return e.cause.Error() }
+
+// declined is a permanent error of a chart that is well formed, and cannot be rendered for this release.
+type declined struct{ error }
+
+func (e declined) Unwrap() error { return e.error }
+
+// IsDeclined reports whether a template failed, or made an object that a forced namespace does not allow.
+func IsDeclined(err error) bool { return errors.As(err, new(declined)) }
+
+// renderFailure sorts what Helm says when it cannot render. Helm has no types for these errors.
+func renderFailure(err error) error {
+	failure := fault.Permanent("%w", err)
+	if text := err.Error(); strings.Contains(text, "YAML parse error") || strings.Contains(text, "chart requires kubeVersion") {
+		return failure
+	}
+	return declined{failure}
+}
 
 // Rendering is what a release would consist of.
 type Rendering struct {

@@ -136,8 +136,12 @@ func updateOf(s *site, erringSince time.Time) rollout.Update {
 		Message:       cmp.Or(d.Message, status.ObjectsMessage(d.Modified, d.NonReady), string(d.State)),
 		RetryingSince: erringSince,
 	}
-	if s.bd.Status.AppliedDeploymentID == s.bd.Spec.DeploymentID {
-		u.Failed = status.Failing(s.bd, fleet.ConditionInstalled) != nil
+	applied := s.bd.Status.AppliedDeploymentID == s.bd.Spec.DeploymentID
+	if c := status.Failing(s.bd, fleet.ConditionInstalled); c != nil {
+		// One that Fleet left has no generation, and may be about an earlier revision.
+		u.Failed = applied || c.ObservedGeneration != 0
+	}
+	if applied {
 		// It may have been Ready in between, while later partitions were updated.
 		if c := status.Failing(s.bd, fleet.ConditionReady); c != nil && parseTime(c.LastTransitionTime).After(u.Since) {
 			u.Since = parseTime(c.LastTransitionTime)

@@ -90,3 +90,15 @@ func TestOnlyAnErrorThatTheSpecBroughtStopsARollout(t *testing.T) {
 		t.Error("it counts although it is older than the spec")
 	}
 }
+
+func TestAChartThatDoesNotRenderStopsARolloutAtOnce(t *testing.T) {
+	for observed, stops := range map[int64]bool{0: false, 1: false, 2: true} {
+		s := updatedSite()
+		s.bd.Generation, s.bd.Status.AppliedDeploymentID = 2, "0"
+		s.bd.Status.Conditions = []fleet.Condition{{Type: fleet.ConditionInstalled, Status: "False", Reason: fleet.ReasonError, ObservedGeneration: observed}}
+		p := passOver(s)
+		if cause := p.waves.Judge(p.runningUpdates(), p.now).Cause; (cause != "") != stops {
+			t.Errorf("a failure of generation %d: got %q", observed, cause)
+		}
+	}
+}
