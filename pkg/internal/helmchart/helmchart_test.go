@@ -192,7 +192,7 @@ func TestSource(t *testing.T) {
 	stored := secrets{"login": {"username": "u", "password": "p\n"}, "docker": {".dockerconfigjson": "{}"}, "empty": {}}
 	const both = "authSecret: {name: login}, dockerRegistrySecret: {name: docker}"
 	for spec, want := range map[string]Source{
-		"{repo: 'https://r.example', chart: app, version: 1.x, " + both + "}":         {Ref: source.Ref{Repo: "https://r.example", Chart: "app", Version: "1.x"}, Access: source.Access{Username: "u", Password: "p"}},
+		"{repo: 'https://r.example', chart: app, version: 1.x, " + both + "}":         {Ref: source.Ref{Repo: "https://r.example", Chart: "app", Version: "1.x"}, Access: source.Access{Username: "u", Password: "p", LinkedDockerConfig: []byte("{}")}},
 		"{repo: 'https://r.example', chart: 'https://r.example/a.tgz', " + both + "}": {Ref: source.Ref{Chart: "https://r.example/a.tgz"}, Access: source.Access{Username: "u", Password: "p"}},
 		"{repo: 'https://r.example', chart: 'https://o.example/a.tgz', " + both + "}": {Ref: source.Ref{Chart: "https://o.example/a.tgz"}},
 		"{chart: 'https://%{KUBERNETES_API}%/a+b.tgz', version: x, " + both + "}":     {Ref: source.Ref{Chart: "https://[fd00::1]:6443/a+b.tgz"}},
@@ -255,6 +255,8 @@ func TestUnsupported(t *testing.T) {
 		{"{serverSide: 'true', forceConflicts: true}", "{serverSide: 'false', forceConflicts: false}", ""},
 		{"{}", "{serverSide: 'true', forceConflicts: true}", "serverSide forceConflicts"},
 		{"{chart: 'oci://r.example/a', authSecret: {name: s}}", "", "authSecret"},
+		{"{repo: 'https://r.example', chart: a, dockerRegistrySecret: {name: s}}", "", ""},
+		{"{chart: 'https://r.example/a.tgz', dockerRegistrySecret: {name: s}}", "", "dockerRegistrySecret"},
 	} {
 		var fields []string
 		for _, sentence := range inputs(t, c.chart, c.config, nil).Unsupported() {

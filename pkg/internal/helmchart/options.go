@@ -108,7 +108,7 @@ func (in Inputs) Unsupported() []string {
 		{"serverSide", cmp.Or(config.ServerSide, spec.ServerSide) == "true", clientSide},
 		{"forceConflicts", forceConflicts, clientSide},
 		{"authSecret", nameOf(spec.AuthSecret) != "" && !usesAuthSecret(spec), "it is the login for repo, and the chart does not come from there (an OCI registry takes dockerRegistrySecret)"},
-		{"dockerRegistrySecret", nameOf(spec.DockerRegistrySecret) != "" && !usesRegistrySecret(spec), "the chart does not come from an oci:// reference (a repo takes authSecret)"},
+		{"dockerRegistrySecret", nameOf(spec.DockerRegistrySecret) != "" && !usesRegistrySecret(spec), "the chart does not come from an OCI registry"},
 		{"repo", spec.Repo != "" && spec.ChartContent == "" && source.IsOCI(spec.Chart), "chart is an oci:// reference"},
 	} {
 		if field.idle {

@@ -127,8 +127,9 @@ func usesAuthSecret(spec helmv1.HelmChartSpec) bool {
 	return err == nil && strings.HasPrefix(name, u.Scheme+"://"+u.Host+"/")
 }
 
+// usesRegistrySecret is true for an oci:// chart, and for one from an index, which may name a registry.
 func usesRegistrySecret(spec helmv1.HelmChartSpec) bool {
-	return spec.ChartContent == "" && source.IsOCI(spec.Chart)
+	return spec.ChartContent == "" && refOf(spec).Repo != ""
 }
 
 func (in Inputs) access(ref source.Ref) (source.Access, error) {
@@ -138,13 +139,20 @@ func (in Inputs) access(ref source.Ref) (source.Access, error) {
 		err    error
 	)
 	if name := nameOf(spec.AuthSecret); name != "" && usesAuthSecret(spec) {
-		access, err = in.repositoryLogin(name)
+		if access, err = in.repositoryLogin(name); err != nil {
+			return source.Access{}, err
+		}
 	}
 	if name := nameOf(spec.DockerRegistrySecret); name != "" && usesRegistrySecret(spec) {
-		access, err = in.registryLogin(name)
-	}
-	if err != nil {
-		return source.Access{}, err
+		login, err := in.registryLogin(name)
+		switch {
+		case err != nil:
+			return source.Access{}, err
+		case source.IsOCI(ref.Repo):
+			access.DockerConfig = login.DockerConfig
+		default:
+			access.LinkedDockerConfig = login.DockerConfig
+		}
 	}
 	access.InsecureSkipTLSVerify = spec.InsecureSkipTLSVerify
 	access.PlainHTTP = spec.PlainHTTP

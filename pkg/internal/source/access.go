@@ -26,6 +26,8 @@ type Access struct {
 	ClientCert, ClientKey []byte
 	// DockerConfig is a Docker config.json. A host without an entry is asked anonymously.
 	DockerConfig []byte
+	// LinkedDockerConfig takes its place for a registry that a repository's index names. The repository never sees it.
+	LinkedDockerConfig []byte
 
 	InsecureSkipTLSVerify bool
 	// PlainHTTP reaches an OCI registry without TLS.

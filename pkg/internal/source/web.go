@@ -184,6 +184,9 @@ func (s *session) fromRepository(ctx context.Context, fresh freshness) (*archive
 
 func (s *session) downloadListed(ctx context.Context, listed release, fresh freshness) (*archive, error) {
 	what := fmt.Sprintf("the index of %s lists %s %s", display(s.url), s.chart, listed.version)
+	if IsOCI(listed.url) {
+		return s.fromLinkedRegistry(ctx, what, listed, fresh)
+	}
 	link, err := url.Parse(listed.url)
 	if err != nil {
 		return nil, fmt.Errorf("%s at an invalid URL; correct the index", what)
@@ -196,7 +199,7 @@ func (s *session) downloadListed(ctx context.Context, listed release, fresh fres
 	}
 	switch {
 	case target.Scheme != "https" && target.Scheme != "http":
-		return nil, fmt.Errorf("%s at a %s: URL, which is refused: an archive comes over https or http, never from the server's disk", what, target.Scheme)
+		return nil, fmt.Errorf("%s at a %s: URL, which is refused: an archive comes over https, http or oci, never from the server's disk", what, target.Scheme)
 	case target.Scheme == "http" && s.url.Scheme == "https" && listed.sum == "":
 		return nil, fmt.Errorf("%s at a plain HTTP URL and with no digest to check it by, which is refused; correct the index", what)
 	}

@@ -1,0 +1,43 @@
+package source
+
+import (
+	"context"
+	"fmt"
+)
+
+// fromLinkedRegistry follows an index that gives an oci:// reference in place of an archive, as Bitnami's does.
+// The registry's manifest vouches for the chart. The index's digest is not used, since nothing says what it is of.
+func (s *session) fromLinkedRegistry(ctx context.Context, what string, listed release, fresh freshness) (*archive, error) {
+	ref := Ref{Repo: listed.url}
+	at, err := ref.locate()
+	if err != nil {
+		return nil, fmt.Errorf("%s at an invalid OCI reference; correct the index", what)
+	}
+	if !at.pinned() {
+		ref.Version = listed.version
+	}
+	linked, err := s.charts.open(ref, s.accessTo(at))
+	if err != nil {
+		return nil, err
+	}
+	return linked.fromRegistry(ctx, fresh)
+}
+
+// accessTo returns the part of a repository's access that a registry named by its index may see.
+func (s *session) accessTo(registry location) Access {
+	access, target := s.access, *registry.url
+	if target.Scheme = "https"; access.PlainHTTP {
+		target.Scheme = "http"
+	}
+	if !s.trusts(&target) {
+		access.Username, access.Password, access.ClientCert, access.ClientKey = "", "", nil, nil
+	}
+	if !s.within(&target) {
+		access.DockerConfig = nil
+	}
+	if len(access.LinkedDockerConfig) > 0 {
+		access.DockerConfig = access.LinkedDockerConfig
+	}
+	access.PassCredentials = false
+	return access
+}
