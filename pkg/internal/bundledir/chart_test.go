@@ -158,6 +158,21 @@ func TestOverlays(t *testing.T) {
 	r.refuses(t, "yaml: {overlays: [bad]}", "overlays/bad/x/cr_patch.yaml does not apply to x/cr.yaml")
 }
 
+func TestOverlayReplaceSetsAMissingKey(t *testing.T) {
+	r := repo{
+		"x.yaml": "{apiVersion: x/v1, kind: X, metadata: {name: x}, spec: {list: [a, b], old: 1}}",
+		"overlays/set/x_patch.yaml": `
+- {op: replace, path: /spec/replicas, value: 3}
+- {op: replace, path: /spec/old, value: 2}
+- {op: replace, path: /spec/list/0, value: c}`,
+		"overlays/deep/x_patch.yaml": "- {op: replace, path: /gone/replicas, value: 3}",
+		"overlays/end/x_patch.yaml":  "- {op: replace, path: /spec/list/-, value: c}",
+	}
+	r.renders(t, "yaml: {overlays: [set]}", "{kind:X,metadata:{name:x},spec:{list:[c,b],old:2,replicas:3}}")
+	r.refuses(t, "yaml: {overlays: [deep]}", "/gone/replicas")
+	r.refuses(t, "yaml: {overlays: [end]}", "does not apply")
+}
+
 func TestKustomize(t *testing.T) {
 	r := repo{
 		"base/kustomization.yaml": "resources: [a.yaml]\nconfigMapGenerator: [{name: gen, files: [dos.txt], options: {disableNameSuffixHash: true}}]",

@@ -7,6 +7,7 @@ import (
 	"maps"
 	"path"
 	"slices"
+	"strconv"
 	"strings"
 
 	jsonpatch "github.com/evanphx/json-patch/v5"
@@ -99,6 +100,7 @@ func applyPatch(object values.Tree, patch any) (patched []byte, err error) {
 		if err != nil {
 			return nil, err
 		}
+		replaceByAdding(operations)
 		options := jsonpatch.NewApplyOptions()
 		options.AccumulatedCopySizeLimit = values.MaxSize
 		return operations.ApplyWithOptions(objectJSON, options)
@@ -109,4 +111,16 @@ func applyPatch(object values.Tree, patch any) (patched []byte, err error) {
 		return jsonpatch.MergePatch(objectJSON, patchJSON)
 	}
 	return nil, errors.New("a patch is a map to merge, or a list of JSON Patch operations")
+}
+
+// replaceByAdding lets replace set a key that its map lacks, as the patches of
+// Wrangler and kustomize do, against RFC 6902. In a list, add would insert.
+func replaceByAdding(operations jsonpatch.Patch) {
+	for _, operation := range operations {
+		pointer, _ := operation.Path() // DecodePatch has checked it
+		key := pointer[strings.LastIndex(pointer, "/")+1:]
+		if _, notIndex := strconv.Atoi(key); operation.Kind() == "replace" && notIndex != nil && key != "" && key != "-" {
+			operation["op"] = new(json.RawMessage(`"add"`))
+		}
+	}
 }
