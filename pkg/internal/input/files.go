@@ -94,7 +94,7 @@ func (r *reader) folder(path string, descend, objects bool) error {
 		case strings.HasPrefix(entry.Name(), "."):
 		case entry.IsDir():
 			if descend {
-				err = r.folder(name, descend, objects)
+				err = r.folder(name, descend, objects && !isChart(name))
 			}
 		case isFleetFile(entry.Name()), objects && slices.Contains([]string{".yaml", ".yml", ".json"}, strings.ToLower(filepath.Ext(name))):
 			err = r.file(name)
@@ -104,6 +104,12 @@ func (r *reader) folder(path string, descend, objects bool) error {
 		}
 	}
 	return nil
+}
+
+// isChart reports a folder whose files are Helm's, and no objects. It can be a Bundle without a fleet.yaml.
+func isChart(folder string) bool {
+	_, err := os.Stat(filepath.Join(folder, "Chart.yaml"))
+	return err == nil
 }
 
 func isFleetFile(name string) bool { return name == "fleet.yaml" || name == "fleet.yml" }

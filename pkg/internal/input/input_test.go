@@ -63,6 +63,7 @@ func TestFolders(t *testing.T) {
 	for name, text := range map[string]string{
 		"ops/b.yml": helmOp, "ops/a.YAML": helmOp, "ops/.swap.yaml": "{", "ops/README.md": "{", "ops/more/c.json": "{}",
 		"repo/app/fleet.yaml": "", "repo/app/manifest.yaml": "{{ helm }}: x", "empty/notes.txt": "",
+		"ops/chart/Chart.yaml": "name: chart", "ops/chart/templates/t.yaml": "{{ helm }}: x",
 	} {
 		if err := os.MkdirAll(filepath.Dir(name), 0o755); err != nil {
 			t.Fatal(err)
