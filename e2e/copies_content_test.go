@@ -185,6 +185,7 @@ func TestRotationThatIsRefusedIsReportedEvenWhilePaused(t *testing.T) {
 func TestPauseHidesNoMissingValues(t *testing.T) {
 	w := newWorkspace(t)
 	one := w.Cluster("one")
+	one.Namespace("$NS")
 	one.Secret("settings", "values.yaml", "colour: red")
 	w.HelmOp("web", "helm: {valuesFrom: [{secretKeyRef: {name: settings}}]}")
 	w.Eventually(w.Ready("HelmOp", "web"))

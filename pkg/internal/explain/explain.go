@@ -245,7 +245,8 @@ func copies(r *preview.Release, bd *fleet.BundleDeployment, neighbours []*fleet.
 			switch {
 			case !slices.Contains(preview.Held(other), entry.Ref):
 			case bd != nil && other.Name == bd.Name:
-				c.Delivered = true
+				// Held goes by the spec until a deployer has reported. Only one of Fleet's has applied by then.
+				c.Delivered = bd.Status.ObservedGeneration != 0 || bd.Status.AppliedDeploymentID != ""
 			case other.Labels[fleet.LabelHelmOp] != "":
 				c.AlsoHeldBy = append(c.AlsoHeldBy, kinds.Ref{Kind: "HelmOp", Namespace: other.Labels[fleet.LabelBundleNamespace], Name: other.Labels[fleet.LabelHelmOp]})
 			default:
