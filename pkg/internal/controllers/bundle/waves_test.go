@@ -55,12 +55,12 @@ func TestTheGraceCountsFromTheError(t *testing.T) {
 	s := updatedSite()
 	p := passOver(s)
 	for _, step := range []struct {
-		second        time.Duration
+		second        int
 		erring, stops bool
 	}{{0, true, false}, {10, false, false}, {20, true, false}, {34, true, false}, {35, true, true}} {
 		var workload fleet.NonReadyStatus
 		workload.Kind, workload.Summary.Error = "Deployment", step.erring
-		s.bd.Status.NonReadyStatus, p.now = []fleet.NonReadyStatus{workload}, noon.Add(step.second*time.Second)
+		s.bd.Status.NonReadyStatus, p.now = []fleet.NonReadyStatus{workload}, noon.Add(time.Duration(step.second)*time.Second)
 		if cause := p.waves.Judge(p.runningUpdates(), p.now).Cause; (cause != "") != step.stops {
 			t.Errorf("%+v: got %q", step, cause)
 		}
