@@ -48,8 +48,7 @@ spec:
 
 func TestCommandsPrintTheirGoldenOutput(t *testing.T) {
 	w := newWorkspace(t)
-	w.Cluster("dev-1", "env=dev")
-	w.Cluster("prod-1", "env=prod")
+	dev, prod := w.Cluster("dev-1", "env=dev"), w.Cluster("prod-1", "env=prod")
 	w.Repo.Publish(storefront)
 	w.Secret("db", "values.yaml", "db: {password: correct-horse}")
 	w.Apply(storefrontOp)
@@ -57,6 +56,8 @@ func TestCommandsPrintTheirGoldenOutput(t *testing.T) {
 	w.HelmOp("mail", "downstreamResources: [{kind: Secret, name: smtp}]")
 	w.HelmChart("ingress", "{}")
 	w.Eventually(w.Ready("HelmOp", "web"), w.Ready("HelmOp", "jobs"), w.Ready("HelmChart", "ingress"), w.Field("HelmOp", "mail", ".status.summary.errApplied", "2"))
+	// The deployers report the missing source some seconds after the server, and less exactly.
+	w.Eventually(w.Reports("BundleDeployment", dev.ClusterNS+"/mail", "smtp"), w.Reports("BundleDeployment", prod.ClusterNS+"/mail", "smtp"))
 	w.Barrier()
 	c := newTerminal(w)
 

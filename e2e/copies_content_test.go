@@ -197,7 +197,7 @@ func TestPauseHidesNoMissingValues(t *testing.T) {
 	w.Eventually(matches(w, one.ClusterNS+"/web", func(bd *fleet.BundleDeployment) error {
 		return expect(bd.Spec.Paused && bd.Status.ObservedGeneration == bd.Generation, "the deployer has not seen the pause")
 	}))
-	w.Now(w.Condition("BundleDeployment", one.ClusterNS+"/web", "Deployed", "False", "valuesFrom"))
+	w.Now(w.Condition("BundleDeployment", one.ClusterNS+"/web", "Ready", "False", "valuesFrom"))
 	w.Eventually(missing)
 }
 

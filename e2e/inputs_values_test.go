@@ -113,7 +113,7 @@ func TestInputsPastTheirLimits(t *testing.T) {
 	throughEitherAPI(t, func(_ *testing.T, api eitherAPI) {
 		api.Repo.Publish(
 			sandbox.App("archive", "1.0.0").With("zeros", strings.Repeat("0", 6<<20)),
-			sandbox.App("manifest", "1.0.0").With("templates/a.yaml", `{apiVersion: v1, kind: ConfigMap, metadata: {name: a}, data: {a: "{{ repeat 70000000 "x" }}"}}`))
+			sandbox.App("manifest", "1.0.0").With("templates/a.yaml", `{apiVersion: v1, kind: ConfigMap, metadata: {name: a}, data: {a: "{{ repeat 34000000 "x" }}"}}`))
 		api.ValuesFile("deep", "a: "+strings.Repeat("[", 1000)+strings.Repeat("]", 1000))
 		api.ValuesFile("aliases", aliases)
 		cases := map[string]declaration{"archive": {Chart: "archive"}, "manifest": {Chart: "manifest"}, "deep": {ValuesSecret: "deep"}, "aliases": {ValuesSecret: "aliases"}}

@@ -70,17 +70,15 @@ func groupsOf(view *live.View, bundle *fleet.Bundle) ([]Group, error) {
 		return nil, err
 	}
 	// The Bundle alone knows of clusters that it could write no deployment for.
-	reported := map[string]fleet.NonReadyResource{}
-	for _, entry := range bundle.Status.Summary.NonReadyResources {
-		reported[entry.Name] = entry
-	}
+	alone := slices.Clone(bundle.Status.Summary.NonReadyResources)
 	g := grouper{bundle: bundle.Name, places: map[string]int{}}
 	clusters := map[string]*fleet.Cluster{}
 	listed := map[string]bool{}
 	slices.SortFunc(deployments, func(a, b *fleet.BundleDeployment) int {
 		return strings.Compare(status.ClusterID(a), status.ClusterID(b))
 	})
-	for _, bd := range deployments {
+	described := make([]status.Deployment, len(deployments))
+	for i, bd := range deployments {
 		if namespace := bd.Labels[fleet.LabelClusterNamespace]; !listed[namespace] {
 			listed[namespace] = true
 			// Without the right to list Clusters, only their reachability is missed.
@@ -89,17 +87,15 @@ func groupsOf(view *live.View, bundle *fleet.Bundle) ([]Group, error) {
 				clusters[namespace+"/"+c.Name] = c
 			}
 		}
-		d := status.Of(bd, clusters[status.ClusterID(bd)])
-		if entry := reported[d.Cluster]; entry.Message != "" && d.Message == "" {
-			d.State, d.Message, d.Failed = entry.State, entry.Message, entry.State == fleet.ErrApplied
-		}
-		delete(reported, d.Cluster)
-		g.add(d, bd)
+		described[i] = status.Of(bd, clusters[status.ClusterID(bd)])
 	}
-	for _, entry := range bundle.Status.Summary.NonReadyResources {
-		if _, alone := reported[entry.Name]; alone {
-			g.add(status.Deployment{Cluster: entry.Name, State: entry.State, Message: entry.Message, Failed: entry.State == fleet.ErrApplied}, &fleet.BundleDeployment{})
-		}
+	status.AddCauses(described, bundle.Status.Summary)
+	for i, d := range described {
+		alone = slices.DeleteFunc(alone, func(entry fleet.NonReadyResource) bool { return entry.Name == d.Cluster })
+		g.add(d, deployments[i])
+	}
+	for _, entry := range alone {
+		g.add(status.Deployment{Cluster: entry.Name, State: entry.State, Message: entry.Message, Failed: entry.State == fleet.ErrApplied}, &fleet.BundleDeployment{})
 	}
 	slices.SortStableFunc(g.groups, func(a, b Group) int { return cmp.Compare(b.urgency(), a.urgency()) })
 	return g.groups, nil
