@@ -154,6 +154,8 @@ func FuzzScannerAgreesWithTree(f *testing.F) {
 	f.Add("app", "1.0.0", "app.tgz", "text\nversion: 2.0.0\n- name: x")
 	f.Add("app", "1.0.0", "app.tgz", "ends in a\nline separator\u2028")
 	f.Add("app", "1.0.0", strings.Repeat("wrapped ", 10)+"#", "")
+	f.Add("app", "1.0.0", "\n", "")
+	f.Add("app", "1.0.0", "a\n\n  \nb\u2028c", "")
 	f.Add("a b", "1.10", "*.tgz", strings.Repeat("long: line ", 30))
 	f.Fuzz(func(t *testing.T, name, version, url, text string) {
 		data, err := yaml.Marshal(map[string]any{"entries": map[string]any{name: []any{

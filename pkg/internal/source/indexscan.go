@@ -3,6 +3,7 @@ package source
 import (
 	"bytes"
 	"regexp"
+	"unicode/utf8"
 
 	"go.yaml.in/yaml/v3"
 )
@@ -12,12 +13,17 @@ import (
 // those to the YAML parser. It returns false for a layout that it cannot be sure of.
 func scanIndex(data []byte) (listing, bool) {
 	s := indexScanner{index: listing{charts: map[string][]release{}}}
-	for line := range bytes.Lines(data) {
-		for part := range bytes.FieldsFuncSeq(line, isLineBreak) {
-			if !s.line(part) {
-				return listing{}, false
-			}
+	for len(data) > 0 {
+		end := bytes.IndexFunc(data, isLineBreak)
+		if end < 0 {
+			end = len(data)
 		}
+		_, size := utf8.DecodeRune(data[end:])
+		s.lineBreak = data[end : end+size]
+		if !s.line(data[:end]) {
+			return listing{}, false
+		}
+		data = data[end+size:]
 	}
 	s.endEntry()
 	return s.index, s.sawEntries
@@ -39,6 +45,8 @@ type indexScanner struct {
 	inEntry bool
 	keeping bool
 	kept    []byte
+	// lineBreak ends the current line. Within a text, its kind matters.
+	lineBreak []byte
 }
 
 var (
@@ -53,6 +61,9 @@ func (s *indexScanner) line(line []byte) bool {
 	column := len(line) - len(text)
 	switch {
 	case len(text) == 0:
+		if s.inEntry && s.keeping {
+			s.keep(max(column, s.keyColumn), text)
+		}
 		return true
 	case text[0] == '#':
 		// Under a key that is kept, this may be the rest of a quoted text.
@@ -134,9 +145,13 @@ func (s *indexScanner) entryLine(column int, text []byte) bool {
 		return true
 	}
 	start := len(s.kept)
-	s.kept = append(s.kept, bytes.Repeat([]byte(" "), column-s.keyColumn)...)
-	s.kept = append(append(s.kept, text...), '\n')
+	s.keep(column, text)
 	return bytes.IndexByte(text, '*') < 0 || (text[0] != '*' && !alias.Match(s.kept[start:]))
+}
+
+func (s *indexScanner) keep(column int, text []byte) {
+	s.kept = append(s.kept, bytes.Repeat([]byte(" "), column-s.keyColumn)...)
+	s.kept = append(append(s.kept, text...), s.lineBreak...)
 }
 
 func (s *indexScanner) endEntry() {
