@@ -165,7 +165,7 @@ func Render(ctx context.Context, d Desired, kubeVersion string) (rendering Rende
 	})
 	rendered, err := install.RunWithContext(ctx, chart.Chart, d.helmValues())
 	if err != nil {
-		return rendering, firstError(shapeErr, fault.Permanent("%w", err))
+		return rendering, firstError(shapeErr, renderFailure(err))
 	}
 	rendering = Rendering{Objects: objectsOf(items), CRDs: objectsOf(crds), ChartVersion: chart.Metadata.Version}
 	for _, hook := range rendered.Hooks {

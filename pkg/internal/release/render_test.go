@@ -2,7 +2,6 @@ package release
 
 import (
 	"context"
-	"errors"
 	"testing"
 
 	"helm.sh/helm/v3/pkg/chart"
@@ -31,8 +30,8 @@ func TestOnlyAFailingTemplateIsDeclined(t *testing.T) {
 		if err == nil {
 			t.Fatalf("%+v: it renders", c)
 		}
-		if got := renderFailure(errors.New(err.Error())); IsDeclined(got) != c.declined || !fault.IsPermanent(got) {
-			t.Errorf("%+v: got %#v", c, got)
+		if IsDeclined(err) != c.declined || !fault.IsPermanent(err) {
+			t.Errorf("%+v: got %#v", c, err)
 		}
 	}
 }
