@@ -34,9 +34,13 @@ func applies(patch fleet.ComparePatch, key fleet.ResourceKey) bool {
 	if patch.Name == "" || patch.Name == key.Name {
 		return true
 	}
-	// As in Fleet, an expression may match any part. What could be an object's name stands for no other.
+	// What could be an object's name stands for no other.
+	if plainName.MatchString(patch.Name) {
+		return false
+	}
+	// As in Fleet, an expression may match any part.
 	matched, _ := regexp.MatchString(patch.Name, key.Name)
-	return matched && !plainName.MatchString(patch.Name)
+	return matched
 }
 
 func mayBeMissing(patches []fleet.ComparePatch, key fleet.ResourceKey) bool {
