@@ -144,14 +144,14 @@ func (in Inputs) access(ref source.Ref) (source.Access, error) {
 		}
 	}
 	if name := nameOf(spec.DockerRegistrySecret); name != "" && usesRegistrySecret(spec) {
-		login, err := in.registryLogin(name)
+		config, err := in.dockerConfig(name)
 		switch {
 		case err != nil:
 			return source.Access{}, err
 		case source.IsOCI(ref.Repo):
-			access.DockerConfig = login.DockerConfig
+			access.DockerConfig = config
 		default:
-			access.LinkedDockerConfig = login.DockerConfig
+			access.LinkedDockerConfig = config
 		}
 	}
 	access.InsecureSkipTLSVerify = spec.InsecureSkipTLSVerify
@@ -189,19 +189,19 @@ func (in Inputs) repositoryLogin(name string) (source.Access, error) {
 	return access, nil
 }
 
-func (in Inputs) registryLogin(name string) (source.Access, error) {
+func (in Inputs) dockerConfig(name string) ([]byte, error) {
 	secret, err := in.secret("dockerRegistrySecret", name)
 	if err != nil {
-		return source.Access{}, err
+		return nil, err
 	}
-	access := source.Access{DockerConfig: secret.Data[corev1.DockerConfigJsonKey]}
-	if len(access.DockerConfig) == 0 {
-		return source.Access{}, fault.Waiting("dockerRegistrySecret: Secret %q has no key %s; make it with kubectl create secret docker-registry", name, corev1.DockerConfigJsonKey)
+	config := secret.Data[corev1.DockerConfigJsonKey]
+	if len(config) == 0 {
+		return nil, fault.Waiting("dockerRegistrySecret: Secret %q has no key %s; make it with kubectl create secret docker-registry", name, corev1.DockerConfigJsonKey)
 	}
-	if err := access.Validate(); err != nil {
-		return source.Access{}, fmt.Errorf("dockerRegistrySecret: Secret %q: %w", name, err)
+	if err := (source.Access{DockerConfig: config}).Validate(); err != nil {
+		return nil, fmt.Errorf("dockerRegistrySecret: Secret %q: %w", name, err)
 	}
-	return access, nil
+	return config, nil
 }
 
 func (in Inputs) suppliedCA() ([]byte, error) {
