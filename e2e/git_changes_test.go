@@ -3,6 +3,7 @@ package e2e
 import (
 	"crypto/rand"
 	"net/http"
+	"slices"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
@@ -206,4 +207,24 @@ func TestGitAtRestAndAcrossARestart(t *testing.T) {
 	})
 	w.Eventually(w.synced("polled", next), one.Field("ConfigMap", "polled-latest", ".data.version", "2.0.0"),
 		w.Absent("GitRepo", "twin"), one.Absent("ConfigMap", "b"), w.synced("manual", commit), w.Ready("Bundle", "manual-c"), one.Data("ConfigMap", "c", "v", "1"))
+}
+
+func TestSkippedGitReposKeepTheirBundles(t *testing.T) {
+	t.Parallel()
+	server := newInstallation(t, newCluster(t))
+	w := server.Workspace(t)
+	one, git := w.Cluster("one"), w.Git()
+	commit := git.Push(gitFiles{"a/fleet.yaml": inNS, "a/cm.yaml": gitConfigMap("a", "1")})
+	w.GitRepo("shop", "{}")
+	w.Eventually(w.synced("shop", commit))
+
+	served := server.Args
+	w.WhileDown(func() {
+		server.Args = slices.Concat(served, []string{"--skip-gitrepos"})
+		w.Delete("GitRepo", "shop")
+	})
+	w.Consistently(w.Exists("GitRepo", "shop"), w.Ready("Bundle", "shop-a"), one.Data("ConfigMap", "a", "v", "1"))
+
+	w.WhileDown(func() { server.Args = served })
+	w.Eventually(w.Absent("GitRepo", "shop"), w.Absent("Bundle", "shop-a"), one.Absent("ConfigMap", "a"))
 }
