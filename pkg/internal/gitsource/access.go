@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/drover-io/drover/pkg/internal/fault"
+	"github.com/drover-io/drover/pkg/internal/source"
 )
 
 // Access is everything a fetch may use. Nothing is taken from the process: no
@@ -17,6 +18,11 @@ type Access struct {
 	// Only, if set, is a regular expression that a submodule's or a redirect's
 	// URL must also match to get the credentials.
 	Only string
+	// Logins, if set, must also accept a submodule's or a redirect's URL for it to get the credentials.
+	Logins source.Rule
+	// Addresses is asked before every repository, submodule and redirect. What it refuses is not fetched.
+	// An SSH address is shown as ssh://host/path, ssh://user@host/path and user@host:path, and one of them must do.
+	Addresses source.Rule
 
 	SSHKey               []byte
 	KnownHosts           []byte
@@ -54,7 +60,7 @@ func AccessFromSecret(data map[string][]byte) (Access, error) {
 
 func (a Access) allows(u URL) bool {
 	matched, _ := regexp.MatchString(a.Only, u.String()) // a broken expression allows nothing
-	return matched
+	return matched && u.judge(a.Logins, source.Linked) == nil
 }
 
 // anonymous keeps what verifies a server and drops what identifies the client.
@@ -66,6 +72,7 @@ func (a Access) anonymous() Access {
 // key separates cached results, so that one login never serves another. It
 // stays in memory.
 func (a Access) key(u URL) string {
+	a.Logins.Check, a.Addresses.Check = nil, nil // their IDs stand for them
 	sum := sha256.Sum256(fmt.Appendf(nil, "%#v %#v", u, a))
 	return string(sum[:])
 }

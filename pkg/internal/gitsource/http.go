@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/drover-io/drover/pkg/internal/fault"
+	"github.com/drover-io/drover/pkg/internal/source"
 )
 
 // httpConn speaks Git's smart HTTP protocol.
@@ -62,7 +63,24 @@ func (r *Repos) dialHTTP(ctx context.Context, u URL, a Access) (conn, error) {
 	case a.Password != "":
 		auth.password = a.Password
 	}
-	return &httpConn{base: u.String(), client: &http.Client{Transport: auth, CheckRedirect: checkRedirect}}, nil
+	return &httpConn{base: u.String(), client: &http.Client{Transport: auth, CheckRedirect: a.checkRedirect}}, nil
+}
+
+// checkRedirect also judges the repository that a redirect leads to.
+func (a Access) checkRedirect(req *http.Request, via []*http.Request) error {
+	if err := checkRedirect(req, via); err != nil {
+		return err
+	}
+	to := url.URL{Scheme: req.URL.Scheme, Host: req.URL.Host, Path: repositoryPath(req.URL.Path)}
+	if err := a.Addresses.Judge(source.Redirected, &to); err != nil {
+		return fmt.Errorf("the server redirects to %s: %w", &to, err)
+	}
+	return nil
+}
+
+// repositoryPath takes the protocol's own part off a request's path.
+func repositoryPath(path string) string {
+	return strings.TrimSuffix(strings.TrimSuffix(path, "/info/refs"), "/git-upload-pack")
 }
 
 func checkRedirect(req *http.Request, via []*http.Request) error {
@@ -97,7 +115,7 @@ func (o *originAuth) covers(target *url.URL) bool {
 	if err != nil || to.Host != o.origin.Host {
 		return false
 	}
-	if repo := strings.TrimSuffix(strings.TrimSuffix(to.Path, "/info/refs"), "/git-upload-pack"); repo != o.origin.Path {
+	if repo := repositoryPath(to.Path); repo != o.origin.Path {
 		if to.Path = repo; !o.allows(to) {
 			return false
 		}

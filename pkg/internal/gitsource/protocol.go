@@ -14,6 +14,7 @@ import (
 	"github.com/go-git/go-git/v5/plumbing/protocol/packp/sideband"
 
 	"github.com/drover-io/drover/pkg/internal/fault"
+	"github.com/drover-io/drover/pkg/internal/source"
 )
 
 // conn carries one upload-pack conversation: the server lists its references,
@@ -32,6 +33,9 @@ type session struct {
 var errEmpty = errors.New("the repository is empty: push a first commit")
 
 func (r *Repos) open(ctx context.Context, u URL, a Access) (*session, error) {
+	if err := u.judge(a.Addresses, source.Named); err != nil {
+		return nil, err
+	}
 	dial := r.dialHTTP
 	if u.Scheme == "ssh" {
 		dial = dialSSH

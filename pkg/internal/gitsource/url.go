@@ -1,6 +1,7 @@
 package gitsource
 
 import (
+	"cmp"
 	"net"
 	"net/url"
 	"path"
@@ -10,6 +11,7 @@ import (
 
 	"github.com/drover-io/drover/pkg/internal/fault"
 	"github.com/drover-io/drover/pkg/internal/policy"
+	"github.com/drover-io/drover/pkg/internal/source"
 )
 
 // URL is the address of a remote repository. It never denotes a local path.
@@ -78,6 +80,23 @@ func ParseURL(raw string) (URL, error) {
 func (u URL) String() string {
 	host := strings.TrimSuffix(u.address(), ":"+defaultPorts[u.Scheme])
 	return (&url.URL{Scheme: u.Scheme, Host: host, Path: u.Path}).String()
+}
+
+// judge applies a rule to each way in which the address is commonly written.
+func (u URL) judge(rule source.Rule, role source.Role) error {
+	err := rule.Judge(role, &url.URL{Scheme: u.Scheme, Host: u.address(), Path: u.Path})
+	if err == nil || u.Scheme != "ssh" {
+		return err
+	}
+	user := cmp.Or(u.user, "git")
+	if strings.ContainsAny(user, "/:@#?") {
+		return err // such a user could pose as a host
+	}
+	if rule.Check(role, "ssh://"+user+"@"+strings.TrimPrefix(u.String(), "ssh://")) == nil ||
+		u.Port == defaultPorts["ssh"] && rule.Check(role, user+"@"+u.Host+":"+u.Path) == nil {
+		return nil
+	}
+	return err
 }
 
 func (u URL) address() string { return net.JoinHostPort(u.Host, u.Port) }

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"crypto/tls"
 	"crypto/x509"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -32,8 +33,18 @@ type Access struct {
 	InsecureSkipTLSVerify bool
 	// PlainHTTP reaches an OCI registry without TLS.
 	PlainHTTP bool
-	// PassCredentials also sends a repository's login to the hosts that its index and redirects name.
+	// PassCredentials also sends a repository's login to the hosts that its index links to.
 	PassCredentials bool
+	// LinkedHosts are the only ones of those that get it otherwise, each as host or host:port.
+	LinkedHosts []string
+	// FromSecretKeys says that AccessFromSecret made this, so that a message names a key and not a HelmChart's field.
+	FromSecretKeys bool
+
+	// Addresses is asked before every request. What it refuses is not fetched.
+	Addresses Rule
+	// Logins, if set, decides alone which addresses outside the source's own path get the login:
+	// those on its own host, and those that its index links to.
+	Logins Rule
 	// Only, if set, is a regular expression that a URL outside the source's own path must match to get the login.
 	Only string
 }
@@ -45,7 +56,7 @@ func (Access) String() string { return "source.Access{...}" }
 func (a Access) GoString() string { return a.String() }
 
 // AccessFromSecret reads the keys username, password, cacerts (or ca.crt), tls.crt, tls.key,
-// basicHTTP, insecureSkipVerify and .dockerconfigjson (or .dockercfg). Nil data is anonymous.
+// basicHTTP, insecureSkipVerify, linkedHosts and .dockerconfigjson (or .dockercfg). Nil data is anonymous.
 // Errors name keys and never values; the caller adds the Secret's name.
 func AccessFromSecret(data map[string][]byte) (Access, error) {
 	access := Access{
@@ -55,6 +66,12 @@ func AccessFromSecret(data map[string][]byte) (Access, error) {
 		ClientCert:   data["tls.crt"],
 		ClientKey:    data["tls.key"],
 		DockerConfig: data[".dockerconfigjson"],
+
+		LinkedHosts:    strings.Fields(strings.ReplaceAll(Line(data[keyLinkedHosts]), ",", " ")),
+		FromSecretKeys: true,
+	}
+	if slices.ContainsFunc(access.LinkedHosts, func(host string) bool { return strings.ContainsAny(host, "/*@") }) {
+		return Access{}, fault.Permanent("the key %s must list hosts, each as host or host:port, with commas between them", keyLinkedHosts)
 	}
 	if len(access.DockerConfig) == 0 {
 		access.DockerConfig = data[".dockercfg"]

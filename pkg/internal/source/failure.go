@@ -36,8 +36,8 @@ func (f *failure) Error() string { return f.message }
 type statusError struct {
 	code       int
 	retryAfter time.Duration
-	// from is who answered, which after a redirect is not who was asked.
-	from *url.URL
+	// withheld says why whoever answered did not get the login, if that is so.
+	withheld error
 }
 
 func (e *statusError) Error() string {
@@ -115,8 +115,8 @@ func (s *session) remedy(status *statusError) string {
 			return fmt.Sprintf("; it was asked anonymously, because .dockerconfigjson has no entry for %s", host)
 		case s.login == auth.EmptyCredential:
 			return "; it was asked without a login, so name a Secret that holds one"
-		case status.from != nil && !s.trusts(status.from):
-			return fmt.Sprintf("; the login is for %s and was not sent to %s (a HelmChart's authPassCredentials sends it)", host, status.from.Host)
+		case status.withheld != nil:
+			return "; " + status.withheld.Error()
 		}
 		return "; check the login, and that it may read this chart"
 	case http.StatusNotFound:

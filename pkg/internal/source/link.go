@@ -16,7 +16,7 @@ func (s *session) fromLinkedRegistry(ctx context.Context, what string, listed re
 	if !at.pinned() {
 		ref.Version = listed.version
 	}
-	linked, err := s.charts.open(ref, s.accessTo(at))
+	linked, err := s.charts.openAs(Linked, ref, s.accessTo(at))
 	if err != nil {
 		return nil, err
 	}
@@ -29,15 +29,15 @@ func (s *session) accessTo(registry location) Access {
 	if target.Scheme = "https"; access.PlainHTTP {
 		target.Scheme = "http"
 	}
-	if !s.trusts(&target) {
+	if s.withholds(Linked, &target) != nil && (access.Logins.Check == nil || access.Logins.Judge(Linked, registry.url) != nil) {
 		access.Username, access.Password, access.ClientCert, access.ClientKey = "", "", nil, nil
 	}
-	if !s.within(&target) {
+	if s.outOfScope(Linked, &target) != nil && s.outOfScope(Linked, registry.url) != nil {
 		access.DockerConfig = nil
 	}
 	if len(access.LinkedDockerConfig) > 0 {
 		access.DockerConfig = access.LinkedDockerConfig
 	}
-	access.PassCredentials = false
+	access.PassCredentials, access.LinkedHosts, access.Logins = false, nil, Rule{}
 	return access
 }

@@ -21,9 +21,14 @@ type session struct {
 	scope string
 }
 
-func (c *Charts) open(ref Ref, access Access) (*session, error) {
+func (c *Charts) open(ref Ref, access Access) (*session, error) { return c.openAs(Named, ref, access) }
+
+func (c *Charts) openAs(role Role, ref Ref, access Access) (*session, error) {
 	at, err := ref.locate()
 	if err != nil {
+		return nil, err
+	}
+	if err := access.Addresses.Judge(role, at.url); err != nil {
 		return nil, err
 	}
 	s := &session{location: at, charts: c, access: access}
@@ -43,7 +48,8 @@ func (c *Charts) open(ref Ref, access Access) (*session, error) {
 		}
 	}
 	s.trust = fingerprint(string(access.CA), string(access.ClientCert), string(access.ClientKey), fmt.Sprint(access.OnlyCA, access.InsecureSkipTLSVerify))
-	s.scope = fingerprint(at.url.String(), s.trust, s.login.Username, s.login.Password, s.login.RefreshToken, s.login.AccessToken, fmt.Sprint(access.PlainHTTP, access.PassCredentials), access.Only)
+	s.scope = fingerprint(at.url.String(), s.trust, s.login.Username, s.login.Password, s.login.RefreshToken, s.login.AccessToken,
+		fmt.Sprint(access.PlainHTTP, access.PassCredentials, access.LinkedHosts), access.Only, access.Addresses.ID, access.Logins.ID)
 	return s, nil
 }
 

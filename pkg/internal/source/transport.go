@@ -10,8 +10,6 @@ import (
 	"net"
 	"net/http"
 	"net/url"
-	"path"
-	"regexp"
 	"strings"
 	"time"
 )
@@ -113,36 +111,6 @@ func portOf(u *url.URL) string {
 	return "80"
 }
 
-// trusts reports whether target may see the credentials.
-func (s *session) trusts(target *url.URL) bool {
-	origin := s.origin()
-	switch {
-	case !s.within(target):
-		return false
-	case sameOrigin(origin, target):
-		return true
-	case origin.Scheme == "https" && target.Scheme != "https":
-		return false
-	case origin.Port() == "" && target.Scheme == "https" && portOf(target) == "443" && strings.EqualFold(origin.Hostname(), target.Hostname()):
-		// The usual redirect from HTTP to HTTPS.
-		return true
-	}
-	return s.access.PassCredentials
-}
-
-// within applies Access.Only. A registry's paths are the protocol's, not the user's.
-func (s *session) within(target *url.URL) bool {
-	if s.access.Only == "" || s.form == formOCI {
-		return true
-	}
-	clean := url.URL{Scheme: target.Scheme, Host: target.Host, Path: path.Clean(target.Path), RawQuery: target.RawQuery}
-	if strings.HasPrefix(clean.Path+"/", strings.TrimSuffix(s.url.Path, "/")+"/") {
-		return true
-	}
-	matched, _ := regexp.MatchString(s.access.Only, clean.String()) // a broken expression allows nothing
-	return matched
-}
-
 // guard sees every request, redirects included. It adds credentials where they belong,
 // gives up on a silent server, and turns a busy one's answer into an error with its Retry-After.
 type guard struct {
@@ -152,13 +120,19 @@ type guard struct {
 
 func (g *guard) RoundTrip(request *http.Request) (*http.Response, error) {
 	s, timeout := g.session, g.session.charts.options.StallTimeout
+	role := s.roleOf(request)
+	if role == Redirected {
+		if err := s.access.Addresses.Judge(role, request.URL); err != nil {
+			return nil, fmt.Errorf("the server leads on to %s: %w", display(request.URL), err)
+		}
+	}
 	ctx, cancel := context.WithCancelCause(request.Context())
 	watch := &watchedBody{ctx: ctx, cancel: cancel, timeout: timeout, timer: time.AfterFunc(timeout, func() { cancel(errStalled) })}
 
 	request = request.Clone(ctx)
 	request.Header.Set("User-Agent", userAgent)
 	pool := g.pools.anonymous
-	if s.trusts(request.URL) {
+	if s.withholds(s.loginRole(request), request.URL) == nil {
 		pool = g.pools.identified
 		// A registry says how it wants to be logged in to, and ORAS answers it.
 		if s.form != formOCI && (s.login.Username != "" || s.login.Password != "") {
@@ -178,6 +152,29 @@ func (g *guard) RoundTrip(request *http.Request) (*http.Response, error) {
 		return nil, &statusError{code: response.StatusCode, retryAfter: parseRetryAfter(response.Header, s.charts.now())}
 	}
 	return response, nil
+}
+
+// roleOf tells the requests that Drover chose, whose addresses have been judged, from those that a server asked for.
+func (s *session) roleOf(request *http.Request) Role {
+	switch {
+	case s.form == formOCI && sameOrigin(request.URL, s.origin()) && request.Response == nil:
+		return Named
+	case s.form == formOCI, request.Response != nil:
+		return Redirected
+	}
+	return Linked
+}
+
+// loginRole lets a login follow the redirects that stay on the host which was asked first.
+func (s *session) loginRole(request *http.Request) Role {
+	first := request
+	for first.Response != nil {
+		first = first.Response.Request
+	}
+	if s.form != formOCI && sameOrigin(first.URL, request.URL) {
+		return Linked
+	}
+	return Redirected
 }
 
 // watchedBody cancels its request when no byte arrives in time.

@@ -60,8 +60,8 @@ func TestLoginStaysWithItsOrigin(t *testing.T) {
 			access.PassCredentials = pass
 			sawLogin.Store(false)
 			wantChart(t, NewCharts(Options{}), ref, access, "1.0.0", "")
-			if sawLogin.Load() != pass {
-				t.Errorf("%s with PassCredentials %t: the other origin saw a login: %t", name, pass, !pass)
+			if want := pass && name == "index link"; sawLogin.Load() != want {
+				t.Errorf("%s with PassCredentials %t: the other origin saw a login: %t", name, pass, !want)
 			}
 		}
 	}
@@ -84,7 +84,7 @@ func TestTrustedOrigins(t *testing.T) {
 		must(t, err)
 		target, err := url.Parse(c.target)
 		must(t, err)
-		if s.trusts(target) != c.want {
+		if (s.withholds(Linked, target) == nil) != c.want {
 			t.Errorf("%+v does not hold", c)
 		}
 	}

@@ -51,7 +51,11 @@ func (s *session) get(ctx context.Context, target *url.URL, old revision, limit 
 		return nil, old, nil
 	}
 	if response.StatusCode != http.StatusOK {
-		return nil, old, &statusError{code: response.StatusCode, from: response.Request.URL, retryAfter: parseRetryAfter(response.Header, s.charts.now())}
+		return nil, old, &statusError{
+			code:       response.StatusCode,
+			retryAfter: parseRetryAfter(response.Header, s.charts.now()),
+			withheld:   s.withholds(s.loginRole(response.Request), response.Request.URL),
+		}
 	}
 	data, err := limit.read(response.Body, response.ContentLength)
 	if err != nil {
@@ -103,12 +107,19 @@ func (l sizeLimit) read(body io.Reader, announced int64) ([]byte, error) {
 	return data, err
 }
 
-// download fetches a chart archive. With a sum, the content is checked, and never fetched again.
+// download fetches a chart archive. One that has the sum is never fetched again.
+//
+// Well-known repositories have published wrong sums, which Helm never checks. So where TLS vouches
+// for the archive, another sum is only a warning.
 func (s *session) download(ctx context.Context, target *url.URL, sum string, fresh freshness) (*archive, error) {
 	name := target.String()
 	if sum != "" {
-		name, fresh = sum, freshness{}
+		name += " " + sum
+		if known, ok := s.charts.archives.cache.get(s.key(KindChart, name)); ok && known.value.sum == sum {
+			fresh = freshness{}
+		}
 	}
+	authentic := s.url.Scheme == "https" && target.Scheme == "https"
 	return s.charts.archives.get(ctx, s, fresh, request[*archive]{
 		kind: KindChart,
 		name: name,
@@ -122,7 +133,7 @@ func (s *session) download(ctx context.Context, target *url.URL, sum string, fre
 			if err != nil {
 				return nil, err
 			}
-			if sum != "" && rev.sum != sum {
+			if sum != "" && rev.sum != sum && !authentic {
 				return nil, fmt.Errorf("%w: the index gives %.64s but the archive has sha256 %s; rebuild the repository's index", errDigest, sum, rev.sum)
 			}
 			if data != nil {
@@ -173,11 +184,22 @@ func (s *session) fromRepository(ctx context.Context, fresh freshness) (*archive
 	}
 	found, err := s.downloadListed(ctx, listed, fresh)
 	var failed *failure
-	if errors.As(err, &failed) && failed.gone {
-		// The version may have been published again since the index was read.
-		if relisted, listErr := s.find(ctx, freshness{since: failed.at}); listErr == nil && (relisted.url != listed.url || relisted.sum != listed.sum) {
-			return s.downloadListed(ctx, relisted, fresh)
+	wrongSum := func() bool { return err == nil && listed.sum != "" && found.sum != "" && found.sum != listed.sum }
+	if gone := errors.As(err, &failed) && failed.gone; gone || wrongSum() {
+		since := s.charts.now().Add(-movingMaxAge)
+		if gone {
+			since = failed.at
 		}
+		// The version may have been published again since the index was read.
+		if relisted, listErr := s.find(ctx, freshness{since: since}); listErr == nil && (relisted.url != listed.url || relisted.sum != listed.sum) {
+			listed = relisted
+			found, err = s.downloadListed(ctx, listed, fresh)
+		}
+	}
+	if wrongSum() {
+		warn(ctx, fmt.Sprintf("The index of %s gives the digest %.64s for %s %s, but the archive has sha256 %s. "+
+			"It came over HTTPS and is used, as by Helm; ask the repository's owner to rebuild the index",
+			display(s.url), listed.sum, s.chart, listed.version, found.sum))
 	}
 	return found, err
 }
@@ -202,6 +224,9 @@ func (s *session) downloadListed(ctx context.Context, listed release, fresh fres
 		return nil, fmt.Errorf("%s at a %s: URL, which is refused: an archive comes over https, http or oci, never from the server's disk", what, target.Scheme)
 	case target.Scheme == "http" && s.url.Scheme == "https" && listed.sum == "":
 		return nil, fmt.Errorf("%s at a plain HTTP URL and with no digest to check it by, which is refused; correct the index", what)
+	}
+	if err := s.access.Addresses.Judge(Linked, target); err != nil {
+		return nil, fmt.Errorf("%s at %s: %w", what, display(target), err)
 	}
 	return s.download(ctx, target, listed.sum, fresh)
 }

@@ -1,0 +1,63 @@
+package source
+
+import (
+	"net"
+	"net/url"
+	"path"
+	"strings"
+)
+
+// Role says who gave an address.
+type Role int
+
+const (
+	// Named is an address that a user wrote: a repository, an archive, an OCI reference or a submodule.
+	Named Role = iota
+	// Linked is an archive or an OCI reference that a repository's index lists.
+	Linked
+	// Redirected is where a server sent a request on to: a redirect, or a registry's token service.
+	Redirected
+)
+
+// Rule judges addresses. The zero value has no objection.
+type Rule struct {
+	// ID differs between rules that judge differently. What was fetched under one ID is never served under another.
+	ID string
+	// Check gets an address as it is requested, but without login, query, fragment and default port.
+	// Its error is shown to the user.
+	Check func(role Role, address string) error
+}
+
+// Judge accepts an address if Check does, with or without its default port, since both lead to the same place.
+func (r Rule) Judge(role Role, u *url.URL) error {
+	if r.Check == nil {
+		return nil
+	}
+	plain := url.URL{Scheme: u.Scheme, Host: hostOf(u), Path: cleanPath(u.Path)}
+	err := r.Check(role, plain.String())
+	if port := defaultPorts[u.Scheme]; err != nil && port != "" && plain.Port() == "" {
+		if plain.Host = net.JoinHostPort(plain.Hostname(), port); r.Check(role, plain.String()) == nil {
+			return nil
+		}
+	}
+	return err
+}
+
+var defaultPorts = map[string]string{"http": "80", "https": "443", "oci": "443", "ssh": "22"}
+
+// hostOf is the host in lower case, with its port unless that is the default.
+func hostOf(u *url.URL) string {
+	return strings.TrimSuffix(strings.ToLower(u.Host), ":"+defaultPorts[u.Scheme])
+}
+
+// cleanPath resolves dot segments as a server does, and keeps a final slash.
+func cleanPath(p string) string {
+	if p == "" {
+		return ""
+	}
+	clean := path.Clean(p)
+	if strings.HasSuffix(p, "/") && clean != "/" {
+		clean += "/"
+	}
+	return clean
+}

@@ -1,0 +1,38 @@
+package work
+
+import (
+	"context"
+	"errors"
+	"time"
+)
+
+// ErrObsolete is what Until returns for work that it has cancelled.
+var ErrObsolete = errors.New("its inputs have changed")
+
+const obsoleteInterval = 200 * time.Millisecond
+
+// Until runs do, and cancels it as soon as obsolete reports true. It is for the steps of a task that
+// change nothing and may be slow, such as a download. obsolete is called on another goroutine, and should read only caches.
+func Until[V any](ctx context.Context, obsolete func() bool, do func(context.Context) (V, error)) (V, error) {
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	go func() {
+		ticker := time.NewTicker(obsoleteInterval)
+		defer ticker.Stop()
+		for {
+			select {
+			case <-ctx.Done():
+				return
+			case <-ticker.C:
+				if obsolete() {
+					cancel(ErrObsolete)
+				}
+			}
+		}
+	}()
+	value, err := do(ctx)
+	if err != nil && errors.Is(context.Cause(ctx), ErrObsolete) {
+		err = ErrObsolete
+	}
+	return value, err
+}
