@@ -698,6 +698,15 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              configGeneration:
+                description: The generation of the HelmChartConfig that is deployed.
+                  It is absent if the release was deployed without one.
+                format: int64
+                type: integer
+              configUID:
+                description: The UID of that HelmChartConfig, since one that is created
+                  again counts its generations anew.
+                type: string
               jobName:
                 description: 'Always empty: Drover runs no Job.'
                 type: string

@@ -112,6 +112,12 @@ type Desired struct {
 
 	// Load returns a private copy of the chart. It is called only when there is something to do, and maybe several times.
 	Load func(context.Context) (Chart, error)
+	// LoadDeployed, if set, is used in place of Load to verify a record that names this chart. Nothing is deployed from it.
+	LoadDeployed func(context.Context, *chart.Metadata) (Chart, error)
+	// Complete returns the declaration with its chart and values, for a removal that has to verify a record's delete hooks.
+	Complete func() (Desired, error)
+	// Deployed is the release that the owner's status names, if any. Like Ref, it is known to be declared.
+	Deployed Ref
 	// TypedValues says that the numbers in Values have their final types. Otherwise they get those of a values file.
 	TypedValues bool
 	// Tracked, if set, stands for Values in the digest, so that it alone decides when they call for an upgrade.
@@ -159,6 +165,8 @@ type Chart struct {
 	*chart.Chart
 	// PostRender, if set, rewrites the rendered manifests.
 	PostRender func([]byte) ([]byte, error)
+	// PostRenderHooks passes the hooks through PostRender too, and takes the hooks from its output.
+	PostRenderHooks bool
 }
 
 // Inputs decide what is rendered. A release is in sync while their digest matches its record's.
@@ -206,7 +214,14 @@ type Options struct {
 	OnFailure            FailurePolicy
 }
 
-func (o Options) digest() string { return naming.Hash(fmt.Sprintf("%+v", o)) }
+// digest is stored in records. A new option must add nothing to it while it has its zero value,
+// or an upgrade of Drover would try every failed release again.
+func (o Options) digest() string {
+	text := fmt.Sprintf("{User:%s Timeout:%s Wait:%t WaitForJobs:%t Atomic:%t Force:%t Recreate:%t TakeOwnership:%t "+
+		"SkipSchemaValidation:%t OnFailure:%d}",
+		o.User, o.Timeout, o.Wait, o.WaitForJobs, o.Atomic, o.Force, o.Recreate, o.TakeOwnership, o.SkipSchemaValidation, o.OnFailure)
+	return naming.Hash(text)
+}
 
 func (o Options) timeout() time.Duration {
 	if o.Timeout > 0 {

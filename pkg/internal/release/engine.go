@@ -141,6 +141,8 @@ type Found struct {
 	OwnerName string
 	// Open reports that the owner has a handle on this engine.
 	Open bool
+	// Unverified reports that the release was due for removal, and was left since Drover did not sign its latest record.
+	Unverified bool
 }
 
 // Releases lists the releases that any Drover owns, from the labels of their records.

@@ -4,6 +4,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 )
 
 // HelmChart installs a chart on this cluster, as a release of the same name.
@@ -129,6 +130,10 @@ type SecretSpec struct {
 type HelmChartStatus struct {
 	// The generation that this status describes.
 	ObservedGeneration int64 `json:"observedGeneration,omitempty"`
+	// The generation of the HelmChartConfig that is deployed. It is absent if the release was deployed without one.
+	ConfigGeneration int64 `json:"configGeneration,omitempty"`
+	// The UID of that HelmChartConfig, since one that is created again counts its generations anew.
+	ConfigUID types.UID `json:"configUID,omitempty"`
 	// The version of the chart that is deployed.
 	Version string `json:"version,omitempty"`
 	// The revision of the release that is deployed.
