@@ -936,6 +936,9 @@ spec:
                 description: The namespace on which this deployment has set labels
                   or annotations.
                 type: string
+              markedPodSecurity:
+                description: The labels on that namespace include those for Pod Security.
+                type: boolean
               modifiedStatus:
                 description: Up to ten objects that differ from the release.
                 items:

@@ -65,6 +65,8 @@ func (p *pass) merged(live Object, member Member) Object {
 	obj.SetLabels(labels)
 	obj.SetAnnotations(annotations)
 	obj.SetFinalizers(finalizers)
+	// A cache holds only some of them. An update without any keeps them all.
+	obj.SetManagedFields(nil)
 	if !p.owns(live) {
 		// A former owner's deletion must not take the object along.
 		obj.SetOwnerReferences(member.Object.GetOwnerReferences())

@@ -49,7 +49,9 @@ func (p *pass) converge(key Key, member Member, live Object) error {
 	v := p.views[key.Kind]
 	switch {
 	case live == nil:
-		return p.create(key, p.merged(v.blank(), member), &p.result.Created)
+		fresh := p.merged(v.blank(), member)
+		fresh.SetManagedFields(member.Object.GetManagedFields())
+		return p.create(key, fresh, &p.result.Created)
 	case !p.owns(live) && (member.Adopt == nil || !member.Adopt(live)):
 		return &ForeignError{Key: key, Live: live}
 	case live.GetDeletionTimestamp() != nil:
@@ -89,7 +91,6 @@ func (p *pass) recreate(key Key, live, replacement Object) error {
 	v := p.views[key.Kind]
 	replacement.SetUID("")
 	replacement.SetResourceVersion("")
-	replacement.SetManagedFields(nil)
 
 	// Validation and admission come before the check for the name, so "already exists" means "valid".
 	err := v.API.Create(p.ctx, key.Namespace, replacement, v.blank(), metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})

@@ -87,6 +87,8 @@ type BundleDeploymentStatus struct {
 	Copies []HeldCopy `json:"copies,omitempty"`
 	// The namespace on which this deployment has set labels or annotations.
 	MarkedNamespace string `json:"markedNamespace,omitempty"`
+	// The labels on that namespace include those for Pod Security.
+	MarkedPodSecurity bool `json:"markedPodSecurity,omitempty"`
 	// The last few things done that deserve an Event.
 	Notices []Notice `json:"notices,omitempty"`
 	// The removal that the spec asks for is complete.

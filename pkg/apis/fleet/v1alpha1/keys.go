@@ -60,6 +60,10 @@ const (
 	AnnotationLastReady = "drover.io/last-ready"
 	// AnnotationReleasedAt is when an unfinished rollout with wave rollback updated a BundleDeployment.
 	AnnotationReleasedAt = "drover.io/released-at"
+	// AnnotationOrphaned keeps a Bundle or BundleDeployment whose owner was deleted with --cascade=orphan. It holds that owner's UID.
+	AnnotationOrphaned = "drover.io/orphaned"
+	// AnnotationAwaitsDependents names the Bundles that have to leave a cluster before a deleted BundleDeployment does.
+	AnnotationAwaitsDependents = "drover.io/awaits-dependents"
 )
 
 // Finalizer holds an object until what it declared is gone.
@@ -123,14 +127,19 @@ const (
 	ConditionRolloutHeld = "RolloutHeld"
 	// ConditionRolledBack keeps the cause of a wave rollback, until the spec changes.
 	ConditionRolledBack = "RolledBack"
-	// ConditionRemovalHeld lists the removals that the brake holds, and how to confirm them.
+	// ConditionRemovalHeld lists the removals that the brake or a missing ClusterGroup holds, and how to release them.
 	ConditionRemovalHeld = "RemovalHeld"
 	// ConditionRemoving lists the clusters that have yet to uninstall.
 	ConditionRemoving = "Removing"
+	// ConditionProgressDeadlineExceeded names the objects that have been not ready for too long.
+	ConditionProgressDeadlineExceeded = "ProgressDeadlineExceeded"
 )
 
 // ReasonError is the reason of a condition that reports a failure.
 const ReasonError = "Error"
+
+// ReasonWaiting is the reason of a condition that reports a wait which is part of a normal rollout.
+const ReasonWaiting = "Waiting"
 
 // ReasonIgnored is the reason of the condition Unsupported.
 const ReasonIgnored = "Ignored"

@@ -75,6 +75,16 @@ type NonReadyResource struct {
 	NonReadyStatus []NonReadyStatus `json:"nonReadyStatus,omitempty"`
 }
 
+// KnownClusterGroup is a ClusterGroup that a target names, as it was last seen.
+type KnownClusterGroup struct {
+	// The group's namespace.
+	Namespace string `json:"namespace"`
+	// The group's name.
+	Name string `json:"name"`
+	// The group's selector, as kubectl takes it. An empty one selects every cluster.
+	Selector string `json:"selector,omitempty"`
+}
+
 // ResourceKey identifies an object on a downstream cluster.
 type ResourceKey struct {
 	// The object's kind.

@@ -47,6 +47,7 @@ func (p *pass) carryKeep() error {
 	if !addKeep(b, &target.BundleOf(p.op).Spec) {
 		return nil
 	}
+	b.ManagedFields = nil
 	_, err := p.Bundles.Update(b)
 	return err
 }
