@@ -1315,6 +1315,10 @@ spec:
               agent:
                 description: The last sign of life.
                 properties:
+                  clusterUID:
+                    description: The UID of the namespace kube-system on the cluster
+                      that the agent deploys to.
+                    type: string
                   held:
                     description: Why the agent deploys nothing.
                     type: string
@@ -1389,6 +1393,9 @@ spec:
               cattleNamespaceMigrated:
                 description: Fleet's note that it moved the agent to its present namespace.
                 type: boolean
+              clusterUID:
+                description: 'Which cluster this is: the UID of its namespace kube-system.'
+                type: string
               conditions:
                 description: Ready, Reachable, and whatever stands in their way.
                 items:
@@ -1443,6 +1450,13 @@ spec:
                 description: Marks what Drover owns downstream. It starts with the
                   Cluster's UID.
                 type: string
+              knownBundles:
+                additionalProperties:
+                  type: string
+                description: |-
+                  The Bundles, as namespace/name, that may have something on the cluster, each with its deployment's name.
+                  A release or a copy whose deployment is gone is removed only if it is listed here.
+                type: object
               namespace:
                 description: The namespace of the management cluster that holds this
                   cluster's deployments.

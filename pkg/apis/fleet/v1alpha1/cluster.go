@@ -8,6 +8,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
+// AnnotationConfirmCluster lets a Cluster move to the cluster whose namespace kube-system has this UID.
+const AnnotationConfirmCluster = "drover.io/confirm-cluster"
+
 // Cluster is a Kubernetes cluster to deploy to. Deleting it leaves its workloads running.
 // +kubebuilder:object:root=true
 // +kubebuilder:subresource:status
@@ -93,6 +96,11 @@ type ClusterStatus struct {
 	Namespace string `json:"namespace,omitempty"`
 	// Marks what Drover owns downstream. It starts with the Cluster's UID.
 	Identity string `json:"identity,omitempty"`
+	// Which cluster this is: the UID of its namespace kube-system.
+	ClusterUID string `json:"clusterUID,omitempty"`
+	// The Bundles, as namespace/name, that may have something on the cluster, each with its deployment's name.
+	// A release or a copy whose deployment is gone is removed only if it is listed here.
+	KnownBundles map[string]string `json:"knownBundles,omitempty"`
 	// Deployments by state.
 	Summary BundleSummary `json:"summary"`
 	// Deployed objects by state.
@@ -171,6 +179,8 @@ type AgentStatus struct {
 	Version string `json:"version,omitempty"`
 	// A digest of the registration that gave the agent its credential.
 	Registration string `json:"registration,omitempty"`
+	// The UID of the namespace kube-system on the cluster that the agent deploys to.
+	ClusterUID string `json:"clusterUID,omitempty"`
 	// Why the agent cannot reach its own cluster's API server.
 	Unreachable string `json:"unreachable,omitempty"`
 	// Why the agent deploys nothing.

@@ -1149,6 +1149,13 @@ func (in *ClusterStatus) DeepCopyInto(out *ClusterStatus) {
 		*out = make([]Condition, len(*in))
 		copy(*out, *in)
 	}
+	if in.KnownBundles != nil {
+		in, out := &in.KnownBundles, &out.KnownBundles
+		*out = make(map[string]string, len(*in))
+		for key, val := range *in {
+			(*out)[key] = val
+		}
+	}
 	in.Summary.DeepCopyInto(&out.Summary)
 	out.ResourceCounts = in.ResourceCounts
 	out.Display = in.Display
