@@ -18,6 +18,8 @@ import (
 type Kind[T generic.RuntimeMetaObject, TList runtime.Object] struct {
 	*generic.Controller[T, TList]
 	settable applyset.Kind
+	// core is nil for a Kind whose factory is no Core's.
+	core *Core
 }
 
 // NewKind requests the kind's cache from factory, so it must be called before the factory starts.
@@ -35,13 +37,18 @@ func NewKind[T generic.RuntimeMetaObject, TList runtime.Object](factory controll
 		API:        factory.ForResourceKind(group.WithResource(resource), gvk.Kind, namespaced).Client(),
 		Informer:   k.Informer(),
 	}
+	if factory, ok := factory.(coreFactory); ok {
+		k.core = factory.core
+		k.settable.API = setWriter{API: k.settable.API, kind: gvk.Kind, refusals: k.core.Refusals}
+	}
 	return k
 }
 
 // DropManagedFields is a cache transform. Those fields are about half of an object, and an update without them keeps them.
+// It keeps the one entry that Orphaned reads.
 func DropManagedFields(obj any) (any, error) {
 	if object, ok := obj.(metav1.Object); ok {
-		object.SetManagedFields(nil)
+		object.SetManagedFields(OnlyCascadeEntry(object.GetManagedFields()))
 	}
 	return obj, nil
 }

@@ -7,6 +7,7 @@ import (
 	"github.com/rancher/lasso/pkg/controller"
 	"github.com/sirupsen/logrus"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/record"
@@ -27,6 +28,10 @@ type Core struct {
 	Metrics  *metrics.Metrics
 	// Running goes into the options of every work.Queue, so that a stop can wait for their tasks.
 	Running *work.Tracker
+	// Refusals is set by AddCaches.
+	Refusals *Refusals
+	// declaredBy returns the object that the user wrote, and that led to obj. That is often obj itself.
+	declaredBy func(obj applyset.Object) runtime.Object
 
 	Secrets    *Kind[*corev1.Secret, *corev1.SecretList]
 	ConfigMaps *Kind[*corev1.ConfigMap, *corev1.ConfigMapList]
@@ -35,6 +40,8 @@ type Core struct {
 
 // AddCaches requests the caches of the core kinds.
 func (c *Core) AddCaches() {
+	c.Factory, c.Refusals = coreFactory{c.Factory, c}, NewRefusals(c.Log, c.Metrics)
+	c.declaredBy = func(obj applyset.Object) runtime.Object { return obj }
 	group := corev1.SchemeGroupVersion
 	c.Secrets = NewKind[*corev1.Secret, *corev1.SecretList](c.Factory, group, "secrets", true)
 	c.ConfigMaps = NewKind[*corev1.ConfigMap, *corev1.ConfigMapList](c.Factory, group, "configmaps", true)
@@ -104,6 +111,7 @@ func NewManagement(core *Core, systemNamespace string) (*Management, error) {
 		Restrictions: NewKind[*fleet.GitRepoRestriction, *fleet.GitRepoRestrictionList](factory, group, "gitreporestrictions", true),
 		Schedules:    NewKind[*fleet.Schedule, *fleet.ScheduleList](factory, group, "schedules", true),
 	}
+	core.declaredBy = m.DeclaredBy
 	m.Sources = Sources{m}
 	m.Unstaged = &Unstaged{m: m, failures: map[string]map[applyset.Key]string{}}
 	m.addIndexes()

@@ -45,8 +45,7 @@ func (s Sources) Secret(namespace, name string) (*corev1.Secret, error) {
 	case secret == nil && strings.HasPrefix(name, "sh.helm.release.v1."):
 		return nil, refusedType(namespace, name, secretTypeHelmRelease)
 	case secret == nil:
-		// The cache leaves Helm's records out, so it cannot tell one of those from nothing.
-		return nil, fault.Waiting("%w (one of type %s does not count, as it is never copied)", missing("Secret", namespace, name), secretTypeHelmRelease)
+		return nil, missing("Secret", namespace, name)
 	}
 	return secret, Refusal(secret, len(s.m.ClustersUsing(namespace, name)) > 0)
 }

@@ -16,6 +16,7 @@ type Metrics struct {
 	pruned     *prometheus.CounterVec
 	recreated  *prometheus.CounterVec
 	fetches    *prometheus.CounterVec
+	refused    *prometheus.CounterVec
 	queued     *prometheus.GaugeVec
 }
 
@@ -33,6 +34,7 @@ func New(registerer prometheus.Registerer) (*Metrics, error) {
 		pruned:     counter("drover_pruned_objects_total", "Objects deleted because no set declares them any more.", "kind"),
 		recreated:  counter("drover_recreated_objects_total", "Objects recreated because an immutable field changed.", "kind"),
 		fetches:    counter("drover_source_fetches_total", "Downloads of indexes, charts and Git repositories.", "kind", "result"),
+		refused:    counter("drover_management_writes_refused_total", "Writes that the management cluster refused.", "kind"),
 		duration: prometheus.NewHistogramVec(prometheus.HistogramOpts{
 			Name:    "drover_helm_operation_duration_seconds",
 			Help:    "How long Helm operations took.",
@@ -42,7 +44,7 @@ func New(registerer prometheus.Registerer) (*Metrics, error) {
 	}
 	if err := errors.Join(
 		share(registerer, &m.helm), share(registerer, &m.duration), share(registerer, &m.pruned),
-		share(registerer, &m.recreated), share(registerer, &m.fetches), share(registerer, &m.queued),
+		share(registerer, &m.recreated), share(registerer, &m.fetches), share(registerer, &m.refused), share(registerer, &m.queued),
 	); err != nil {
 		return nil, err
 	}
@@ -77,6 +79,9 @@ func (m *Metrics) startAtZero() {
 		m.pruned.WithLabelValues(kind)
 		m.recreated.WithLabelValues(kind)
 	}
+	for _, kind := range []string{"HelmOp", "GitRepo", "Bundle", "BundleDeployment", "Content", "Cluster", "HelmChart", "Secret", "ConfigMap"} {
+		m.refused.WithLabelValues(kind)
+	}
 }
 
 // HelmOperation records an install, upgrade, rollback or uninstall that began at start.
@@ -95,6 +100,9 @@ func (m *Metrics) Recreated(kind string) { m.recreated.WithLabelValues(kind).Inc
 func (m *Metrics) SourceFetch(kind string, err error) {
 	m.fetches.WithLabelValues(kind, result(err)).Inc()
 }
+
+// WriteRefused records a write that the management cluster refused.
+func (m *Metrics) WriteRefused(kind string) { m.refused.WithLabelValues(kind).Inc() }
 
 // QueueDepth returns the gauge that all queues of one name share.
 func (m *Metrics) QueueDepth(queue string) prometheus.Gauge { return m.queued.WithLabelValues(queue) }
