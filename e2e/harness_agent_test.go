@@ -43,7 +43,7 @@ var agentCount atomic.Int64
 // NewAgent prepares an agent that reaches its own cluster with a kubeconfig.
 func (w *workspace) NewAgent(cluster *sandbox.Cluster, kubeconfig []byte, args ...string) *agentProcess {
 	w.t.Helper()
-	daemon, err := theSandbox(w.t).Daemon("agent", theBinary(w.t), kubeconfig, append([]string{"agent", "--debug", "--leader-elect=false"}, args...)...)
+	daemon, err := theSandbox(w.t).Daemon("agent", w.Server.Path, kubeconfig, append([]string{"agent", "--debug", "--leader-elect=false"}, args...)...)
 	noError(w.t, err)
 	a := &agentProcess{Daemon: daemon, Home: w.On(cluster).In(fmt.Sprintf("agent-%04d", agentCount.Add(1))), w: w}
 	a.Env = append(a.Env, "DROVER_AGENT_NAMESPACE="+a.Home.NS, "GOGC=400")

@@ -24,11 +24,16 @@ type installation struct {
 }
 
 func install(management *sandbox.Cluster, args ...string) (*installation, error) {
-	box, err := sharedSandbox()
+	binary, err := droverBinary()
 	if err != nil {
 		return nil, err
 	}
-	binary, err := droverBinary()
+	return installBinary(binary, management, args...)
+}
+
+// installBinary is install with another build of drover, which its workspaces' agents then run too.
+func installBinary(binary string, management *sandbox.Cluster, args ...string) (*installation, error) {
+	box, err := sharedSandbox()
 	if err != nil {
 		return nil, err
 	}
@@ -51,7 +56,13 @@ func install(management *sandbox.Cluster, args ...string) (*installation, error)
 // a management cluster from newCluster. The test may then be parallel and still stop the server.
 func newInstallation(t *testing.T, management *sandbox.Cluster, args ...string) *installation {
 	t.Helper()
-	in, err := install(management, args...)
+	return newInstallationOf(t, theBinary(t), management, args...)
+}
+
+// newInstallationOf is newInstallation with another build of drover.
+func newInstallationOf(t *testing.T, binary string, management *sandbox.Cluster, args ...string) *installation {
+	t.Helper()
+	in, err := installBinary(binary, management, args...)
 	noError(t, err)
 	t.Cleanup(func() {
 		in.kill()

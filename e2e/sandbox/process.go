@@ -58,11 +58,12 @@ func (g *group) close() {
 // A Process is a program that ends with its sandbox at the latest. It can be
 // stopped and started again; its output goes on in one log.
 type Process struct {
-	// Args and Env (added to this program's environment) apply at the next Start.
+	// Path, Args and Env (added to this program's environment) apply at the next Start.
+	Path      string
 	Args, Env []string
 
-	name, path, log string
-	group           *group
+	name, log string
+	group     *group
 
 	mu  sync.Mutex
 	run *run
@@ -76,7 +77,7 @@ type run struct {
 
 // Command prepares a process without starting it.
 func (s *Sandbox) Command(name, path string, args ...string) *Process {
-	return &Process{Args: args, name: name, path: path, log: s.file(name + ".log"), group: s.group}
+	return &Process{Path: path, Args: args, name: name, log: s.file(name + ".log"), group: s.group}
 }
 
 // Start starts the process, unless it is running.
@@ -91,7 +92,7 @@ func (p *Process) Start() error {
 		return err
 	}
 	defer func() { _ = log.Close() }()
-	cmd := exec.Command(p.path, p.Args...)
+	cmd := exec.Command(p.Path, p.Args...)
 	cmd.Dir = filepath.Dir(p.log)
 	cmd.Env = append(os.Environ(), p.Env...)
 	cmd.Stdout, cmd.Stderr = log, log
