@@ -131,6 +131,13 @@ func sameValues(stored, values map[string]any) bool {
 // adopt stamps the latest revision as the desired one.
 func (op *operation) adopt(chart Chart) error {
 	latest, adopted := op.history.latest(), op.stamp
+	rendered, hooks, err := op.renderLike(latest, chart)
+	if err != nil {
+		return err
+	}
+	if err := op.verifyAgainst(latest, rendered, hooks); err != nil {
+		return err
+	}
 	adopted.Adopted = true
 	if mentionsLookup(chart.Chart) {
 		adopted.Lookups = []string{anyPath}

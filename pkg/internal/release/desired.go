@@ -7,6 +7,7 @@
 package release
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -42,6 +43,10 @@ type Ref struct {
 
 func (r Ref) String() string { return r.Namespace + "/" + r.Name }
 
+func (r Ref) compare(other Ref) int {
+	return cmp.Or(cmp.Compare(r.Namespace, other.Namespace), cmp.Compare(r.Name, other.Name), cmp.Compare(r.Driver, other.Driver))
+}
+
 // twin is the release of the same name under the other driver. The marks on objects cannot tell the two apart.
 func (r Ref) twin() Ref {
 	if r.Driver == Secrets {
@@ -60,7 +65,10 @@ type Owner struct {
 func (o Owner) String() string { return o.Kind + " " + o.Namespace + "/" + o.Name }
 
 // Marks are an Owner as the labels of a record hold it.
-type Marks struct{ Scope, Owner string }
+type Marks struct {
+	Scope string `json:"scope,omitempty"`
+	Owner string `json:"owner,omitempty"`
+}
 
 // Marks returns the owner's marks.
 func (o Owner) Marks() Marks {
@@ -141,6 +149,9 @@ type Desired struct {
 	Obsolete func() bool
 	// Removal says how the release is removed if its owner vanishes. It is kept in the record.
 	Removal Removal
+
+	// verifyOnly keeps a release that is not in sync as it is.
+	verifyOnly bool
 }
 
 // helmValues returns a copy of the values for Helm, which changes them.
@@ -259,6 +270,10 @@ type Result struct {
 	Objects []Object
 	// LooksUp reports that the manifest may hold what the chart read from the cluster.
 	LooksUp bool
+	// Unverified reports that the revision's record has no valid signature, so that its drift is not corrected.
+	Unverified bool
+	// Left lists other releases that claim the same owner without a valid signature, and were not removed.
+	Left []UnverifiedError
 	// Written holds the objects as the API server returned them during this call.
 	Written []*unstructured.Unstructured
 	// Notices tell what this call did that deserves an Event.
@@ -276,4 +291,5 @@ const (
 	ReasonCRDSkipped     = "CRDSkipped"
 	ReasonPutRight       = "ReleaseRestored"
 	ReasonNotUninstalled = "NotUninstalled"
+	ReasonUnverified     = "UnverifiedRecord"
 )

@@ -69,11 +69,11 @@ func (d *helmDriver) Create(key string, release *helm.Release) error {
 	if d.redo != nil && d.redo.key == key {
 		r = d.redo
 	}
-	before := r.payload
-	r.payload = payload{Release: release, Stamp: d.op.newStamp()}
+	before := *r
+	r.payload, r.verified = payload{Release: release, Stamp: d.op.newStamp()}, true
 	r.own(d.op.owner)
 	if d.err = d.op.history.save(r); d.err != nil {
-		r.payload = before
+		*r = before
 		return d.err
 	}
 	d.redo, d.op.begun = nil, r

@@ -17,12 +17,15 @@ type Engine struct {
 	connection *downstream.Connection
 	metrics    *metrics.Metrics
 
+	// key holds the signing key, or nil before it is read. It is empty while someone reads it.
+	key chan signingKey
+
 	mu      sync.Mutex
 	mirrors map[Driver]*downstream.Mirror
 	entries map[Ref]*entry
 	// owned holds the releases of each owner, by the labels of their records.
 	owned map[Marks]map[Ref]bool
-	open  map[Marks]int
+	open  map[Marks]map[*Handle]bool
 }
 
 // entry is what the engine has on one release. But for turn, its fields are under the engine's lock.
@@ -37,16 +40,20 @@ type entry struct {
 	news    []news
 	// known spares a request while nothing has changed. It is nil when the release has to be read.
 	known *summary
+	// unverified is set when a removal has left the release for want of a signature, until its records change.
+	unverified bool
 }
 
 // NewEngine returns an engine that works until the connection is closed.
 func NewEngine(connection *downstream.Connection, m *metrics.Metrics) *Engine {
+	key := make(chan signingKey, 1)
+	key <- nil
 	return &Engine{
-		connection: connection, metrics: m,
+		connection: connection, metrics: m, key: key,
 		mirrors: map[Driver]*downstream.Mirror{},
 		entries: map[Ref]*entry{},
 		owned:   map[Marks]map[Ref]bool{},
-		open:    map[Marks]int{},
+		open:    map[Marks]map[*Handle]bool{},
 	}
 }
 
@@ -101,6 +108,12 @@ func (e *Engine) change(found *entry, do func(*entry)) {
 				e.owned[marks] = map[Ref]bool{}
 			}
 			e.owned[marks][found.ref] = true
+			for handle := range e.open[marks] {
+				if !found.handles[handle] {
+					// A release that the owner never asked about claims to be its own.
+					handle.changed()
+				}
+			}
 		}
 	}
 	if len(found.handles) == 0 {
@@ -114,7 +127,7 @@ func (e *Engine) change(found *entry, do func(*entry)) {
 func (e *Engine) isOpen(marks Marks) bool {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	return e.open[marks] > 0
+	return len(e.open[marks]) > 0
 }
 
 func (e *Engine) ownedBy(marks Marks) []Ref {
@@ -157,20 +170,11 @@ func (e *Engine) Releases(ctx context.Context, drivers ...Driver) ([]Found, erro
 	var found []Found
 	for ref, entry := range e.entries {
 		if entry.marks.Owner != "" && slices.Contains(drivers, ref.Driver) {
-			found = append(found, Found{Ref: ref, Marks: entry.marks, OwnerName: entry.holder().ownerName, Open: e.open[entry.marks] > 0})
+			found = append(found, Found{
+				Ref: ref, Marks: entry.marks, OwnerName: entry.holder().ownerName,
+				Open: len(e.open[entry.marks]) > 0, Unverified: entry.unverified,
+			})
 		}
 	}
 	return found, nil
-}
-
-// Sweep removes a release whose owner is gone, in the way that its record says. It does nothing if the release has changed hands.
-func (e *Engine) Sweep(ctx context.Context, orphan Found) error {
-	h := e.Open(Owner{}, func() {})
-	defer h.Close()
-	return h.remove(ctx, &Desired{Ref: orphan.Ref}, func(op *operation) (bool, error) {
-		if op.history.latest().revision().marks != orphan.Marks {
-			return false, nil
-		}
-		return true, op.recallRemoval()
-	})
 }

@@ -32,6 +32,7 @@ func (h *Handle) Ensure(ctx context.Context, d Desired) (Result, error) {
 		}
 	}
 	d.Removal.User = d.User
+	h.declare(d.Ref)
 	want := attempt{inputs: inputs, options: d.Options.digest(), lookups: d.lookedAt, timeout: d.timeout()}
 
 	turnErr := h.withTurn(ctx, d.Ref, func(known *summary) *summary {
@@ -48,21 +49,18 @@ func (h *Handle) Ensure(ctx context.Context, d Desired) (Result, error) {
 	if err := firstError(turnErr, err); err != nil {
 		return result, d.Secrets.OwnError(err)
 	}
-	for _, old := range h.others(d.Ref) {
-		// Only a deployment's removal keeps resources, and not a move.
-		removal := d.Removal
-		removal.Keep, removal.DeleteCRDs = false, false
-		if err := h.removeOwn(ctx, Desired{Ref: old, Removal: removal, Secrets: d.Secrets}, d.Ref); err != nil {
-			return result, err
-		}
+	if d.verifyOnly {
+		return result, nil
 	}
-	return result, nil
+	err = h.removeOthers(ctx, d, &result)
+	return result, err
 }
 
 // Observe returns what runs, and changes no object. It only takes over the record
 // of the owner's release from another scope, so that a removal finds it.
 func (h *Handle) Observe(ctx context.Context, ref Ref) (result Result, err error) {
 	result.Ref = ref
+	h.declare(ref)
 	turnErr := h.withTurn(ctx, ref, func(known *summary) *summary {
 		if known == nil {
 			known, err = h.observe(ctx, &Desired{Ref: ref})
@@ -80,7 +78,7 @@ func (h *Handle) observe(ctx context.Context, d *Desired) (*summary, error) {
 	if err != nil {
 		return nil, err
 	}
-	if op.history, err = readHistory(ctx, op.caller.Core, d.Ref); err != nil {
+	if op.history, err = h.engine.readHistory(ctx, op.caller.Core, d.Ref); err != nil {
 		return nil, err
 	}
 	if latest := op.history.latest(); latest != nil && latest.revision().marks.Owner == h.owner.Marks().Owner {
@@ -132,8 +130,11 @@ func (h *Handle) decide(d *Desired, want attempt, s *summary) decision {
 	if next.reason != nil {
 		next.state = foreign
 	}
-	next.step = stepFor(next.state, d.OnFailure, s.everDeployed)
+	// Only a signed record is believed that the release never deployed, since that permits an uninstall.
+	next.step = stepFor(next.state, d.OnFailure, s.everDeployed || s.latest != nil && !s.latest.verified)
 	switch {
+	case d.verifyOnly && next.step != nothing:
+		next.step, next.reason = report, nil
 	case next.step != report || next.state == foreign:
 	case next.state == busy:
 		next.reason = firstError(busyError(d.Ref, s.latest, want.timeout), errors.New("the release has just timed out"))
@@ -165,6 +166,7 @@ func busyError(ref Ref, latest *revision, timeout time.Duration) error {
 // settled reports whether a release that is in sync also has the right marks and history.
 func (h *Handle) settled(d *Desired, s *summary) bool {
 	return s.latest.marks == h.owner.Marks() && s.latest.stamp.Removal == d.Removal &&
+		(s.latest.verified || time.Now().Before(h.verifyAfter)) &&
 		s.deployed == 1 && (d.MaxHistory <= 0 || s.revisions <= d.MaxHistory)
 }
 
@@ -193,7 +195,7 @@ func (h *Handle) ensure(ctx context.Context, d *Desired, want attempt, known *su
 	if err != nil {
 		return nil, nil, err
 	}
-	if op.history, err = readHistory(ctx, op.caller.Core, d.Ref); err != nil {
+	if op.history, err = h.engine.readHistory(ctx, op.caller.Core, d.Ref); err != nil {
 		return nil, nil, err
 	}
 	op.stamp = stamp{Inputs: want.inputs, Options: want.options, Removal: d.Removal}
@@ -244,7 +246,12 @@ func (h *Handle) act(op *operation, want attempt) (acted bool, err error) {
 		}
 		return h.act(op, want)
 	case nothing:
-		if s.latest.marks != h.owner.Marks() || latest.Stamp.Removal != d.Removal {
+		if !latest.verified {
+			if err := h.verifyRunning(op, latest); err != nil {
+				return true, err
+			}
+		}
+		if s.latest.marks != h.owner.Marks() || latest.Stamp.Removal != d.Removal || latest.verified != s.latest.verified {
 			latest.Stamp.Removal = d.Removal
 			latest.own(h.owner)
 			if err := op.history.save(latest); err != nil {
@@ -279,6 +286,9 @@ func (h *Handle) act(op *operation, want attempt) (acted bool, err error) {
 			return true, err
 		}
 		latest = op.history.latest()
+	}
+	if err := op.verifyRollbackTarget(); err != nil {
+		return true, err
 	}
 	tampered := h.held == d.Ref && (next.state == unverified || next.state == absent && h.backoff.key == "")
 	// An attempt with the same inputs takes the place of the last one, so that retries do not pile up.

@@ -5,10 +5,9 @@ import (
 	"encoding/json"
 	"fmt"
 	"slices"
+	"time"
 
 	helm "helm.sh/helm/v3/pkg/release"
-
-	"github.com/drover-io/drover/pkg/internal/fault"
 )
 
 // Handle is one owner's access to its release. Its methods must not be called concurrently.
@@ -17,13 +16,19 @@ type Handle struct {
 	owner   Owner
 	changed func()
 
-	// refs are the releases that the handle hears about.
+	// refs are the releases that the handle hears about. Those that the owner has declared are true.
 	refs map[Ref]bool
 	// held is the release that was last seen to be the owner's.
 	held    Ref
 	backoff backoff
 	// wrote is set by an operation that may have changed the records.
 	wrote bool
+	// left holds the undeclared releases that were reported as having no valid signature.
+	left map[Ref]bool
+	// After a record could not be verified, reverify asks for another try at verifyAfter.
+	reverify    *time.Timer
+	verifyAfter time.Time
+	verifyPause time.Duration
 }
 
 // Open returns a handle for an owner. changed, which must not block or call the engine,
@@ -31,8 +36,12 @@ type Handle struct {
 func (e *Engine) Open(owner Owner, changed func()) *Handle {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	e.open[owner.Marks()]++
-	return &Handle{engine: e, owner: owner, changed: changed, refs: map[Ref]bool{}}
+	h, marks := &Handle{engine: e, owner: owner, changed: changed, refs: map[Ref]bool{}}, owner.Marks()
+	if e.open[marks] == nil {
+		e.open[marks] = map[*Handle]bool{}
+	}
+	e.open[marks][h] = true
+	return h
 }
 
 // Close ends the notifications. It removes nothing.
@@ -40,10 +49,13 @@ func (h *Handle) Close() {
 	for ref := range h.refs {
 		h.unfollow(ref)
 	}
+	if h.reverify != nil {
+		h.reverify.Stop()
+	}
 	h.engine.mu.Lock()
 	defer h.engine.mu.Unlock()
 	marks := h.owner.Marks()
-	if h.engine.open[marks]--; h.engine.open[marks] == 0 {
+	if delete(h.engine.open[marks], h); len(h.engine.open[marks]) == 0 {
 		delete(h.engine.open, marks)
 	}
 }
@@ -76,6 +88,7 @@ func (s *summary) result(ref Ref) Result {
 	result := Result{Ref: ref}
 	if s != nil && s.running != nil {
 		result.Revision, result.ChartVersion, result.Objects = s.running.number, s.running.chartVersion, s.objects
+		result.Unverified = !s.running.verified
 		result.LooksUp = s.running.stamp == nil || len(s.running.stamp.Lookups) > 0
 	}
 	return result
@@ -132,7 +145,9 @@ func (h *Handle) withTurn(ctx context.Context, ref Ref, do func(known *summary) 
 		return err
 	}
 	var turn chan struct{}
-	h.refs[ref] = true
+	if !h.refs[ref] {
+		h.refs[ref] = false
+	}
 	h.engine.withEntry(ref, true, func(e *entry) { e.handles[h], turn = true, e.turn })
 	select {
 	case turn <- struct{}{}:
@@ -170,104 +185,15 @@ func (h *Handle) withTurn(ctx context.Context, ref Ref, do func(known *summary) 
 	return nil
 }
 
-// Remove removes the owner's releases. The release at d.Ref also goes if no Drover owns it
-// and d.Adopt says AdoptAlways. Of d, only those two, ForceNamespace, Removal and Secrets count.
-func (h *Handle) Remove(ctx context.Context, d Desired) error {
-	if err := h.engine.Watch(ctx, d.Driver); err != nil {
-		return err
-	}
-	refs := h.others(d.Ref)
-	if validRef(d.Ref) == nil {
-		refs = append(refs, d.Ref)
-	}
-	for _, ref := range refs {
-		d.Ref = ref
-		if err := h.removeOwn(ctx, d); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// others lists the releases besides current that may be the owner's.
-func (h *Handle) others(current Ref) []Ref {
-	refs := h.engine.ownedBy(h.owner.Marks())
-	for ref := range h.refs {
-		if !slices.Contains(refs, ref) {
-			refs = append(refs, ref)
-		}
-	}
-	return slices.DeleteFunc(refs, func(ref Ref) bool { return ref == current })
-}
-
-// removeOwn removes a release if it is the owner's. What the successors run on is handed to them.
-func (h *Handle) removeOwn(ctx context.Context, d Desired, successors ...Ref) error {
-	d.Options = Options{User: d.Removal.User, Timeout: d.Removal.Timeout}
-	err := h.remove(ctx, &d, func(op *operation) (bool, error) {
-		op.relatives = successors
-		latest := op.history.latest()
-		marks := latest.revision().marks
-		return marks == h.owner.Marks() || marks.Owner == "" && d.Adopt != nil && d.Adopt(latest.incumbent()) == AdoptAlways, nil
-	})
-	if err == nil {
-		h.unfollow(d.Ref)
-	}
-	return err
-}
-
-// remove uninstalls the release if ours says so.
-func (h *Handle) remove(ctx context.Context, d *Desired, ours func(*operation) (bool, error)) (err error) {
-	turnErr := h.withTurn(ctx, d.Ref, func(*summary) *summary {
-		var op *operation
-		if op, err = h.engine.newOperation(ctx, h.owner, d); err != nil {
-			return nil
-		}
-		// Drover looks for itself: an account that may not even read here has installed nothing here.
-		if op.history, err = readHistory(ctx, h.engine.connection.Own.Core, d.Ref); err != nil || op.history.latest() == nil {
-			return nil
-		}
-		var doomed bool
-		if doomed, err = ours(op); err != nil || !doomed {
-			return nil
-		}
-		if latest := op.history.latest(); latest.Stamp == nil && (latest.stored.IsPending() || latest.stored == helm.StatusUninstalling) {
-			if err = busyError(d.Ref, latest.revision(), DefaultTimeout); err != nil {
-				return nil
-			}
-		}
-		op.history.core, h.wrote = op.caller.Core, true
-		if d.Removal.Keep {
-			err = op.history.purge()
-		} else {
-			err = op.uninstall(nil)
-		}
-		return nil
-	})
-	return firstError(turnErr, err)
-}
-
-// recallRemoval makes the operation that of the owner who last stamped the release.
-func (op *operation) recallRemoval() error {
-	for _, r := range slices.Backward(op.history.records) {
-		if r.Stamp == nil {
-			continue
-		}
-		op.desired.Removal, op.desired.User, op.desired.Timeout = r.Stamp.Removal, r.Stamp.Removal.User, r.Stamp.Removal.Timeout
-		caller, err := op.engine.connection.As(op.ctx, op.desired.User)
-		if err != nil {
-			return err
-		}
-		op.caller, op.objects = caller, newObjectClient(op.ctx, caller, op.desired.Secrets)
-		return nil
-	}
-	return fault.Permanent("release %s has no owner, and another Helm has rewritten its records, so it is left as it is: uninstall it if it is not needed", op.ref)
-}
-
 // Correct writes objects of the running revision back, and adds no revision. With replace, whole objects are written.
 func (h *Handle) Correct(ctx context.Context, d Desired, drifted []Object, replace bool) (result Result, err error) {
 	turnErr := h.withTurn(ctx, d.Ref, func(known *summary) *summary {
 		if known == nil || known.latest == nil || known.latest.status != helm.StatusDeployed || known.latest.marks != h.owner.Marks() {
 			// The release has changed since the drift was found, and will be looked at again.
+			return known
+		}
+		if !known.latest.verified {
+			err = fmt.Errorf("drift is not corrected until the record of release %s has been checked against its chart", d.Ref)
 			return known
 		}
 		var op *operation

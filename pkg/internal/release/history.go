@@ -3,6 +3,7 @@ package release
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -14,6 +15,8 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
+
+	"github.com/drover-io/drover/pkg/internal/fault"
 )
 
 // history is the records of one release, read once and kept current by its own writes.
@@ -21,28 +24,58 @@ type history struct {
 	ctx  context.Context
 	core corev1client.CoreV1Interface
 	ref  Ref
+	key  signingKey
 	// records are in order of revision.
 	records []*record
 	// seen holds each resourceVersion that was read or written, to tell watch events about those from news.
 	seen map[string]bool
 	// doubtful is set once a write has failed, since it may have taken effect all the same.
 	doubtful bool
+	// misnamed is set if an object has the labels of a record, and not its name. It is not among the records.
+	misnamed bool
 }
 
-func readHistory(ctx context.Context, core corev1client.CoreV1Interface, ref Ref) (*history, error) {
-	h := &history{ctx: ctx, core: core, ref: ref, seen: map[string]bool{}}
-	add := func(meta metav1.ObjectMeta, data []byte) error {
-		p, err := decodePayload(data)
-		if err != nil {
-			return fmt.Errorf("the record %s/%s of release %s is damaged (%w): restore or delete it", meta.Namespace, meta.Name, ref.Name, err)
-		}
-		p.Labels = meta.Labels
-		h.seen[meta.ResourceVersion] = true
-		h.records = append(h.records, &record{
-			payload: p, key: meta.Name, resourceVersion: meta.ResourceVersion, ownerName: meta.Annotations[annotationOwner], stored: p.Info.Status,
-		})
+// unreadableError is a record that is damaged, or of a newer format.
+type unreadableError struct{ error }
+
+func (e unreadableError) Unwrap() error { return e.error }
+
+// add decodes a record, and checks its signature.
+func (h *history) add(meta metav1.ObjectMeta, data []byte) error {
+	h.seen[meta.ResourceVersion] = true
+	signature := meta.Annotations[annotationSignature]
+	p, err := decodePayload(data)
+	err = firstError(fault.CheckVersionMark("its signature", signature, signatureFormat),
+		fault.CheckVersionMark("its label "+labelOwner, meta.Labels[labelOwner], marksFormat),
+		fault.CheckVersionMark("its label "+labelScope, meta.Labels[labelScope], marksFormat), err)
+	if _, newer := errors.AsType[*fault.FormatError](err); newer {
+		return unreadableError{fmt.Errorf("the record %s/%s of release %s cannot be read: %w", meta.Namespace, meta.Name, h.ref.Name, err)}
+	}
+	if err != nil {
+		return unreadableError{fmt.Errorf("the record %s/%s of release %s is damaged (%w): restore or delete it",
+			meta.Namespace, meta.Name, h.ref.Name, err)}
+	}
+	if meta.Name != recordKey(h.ref.Name, p.Version) {
+		// No Helm writes this. It could share its number with a real record, and be taken for that.
+		h.misnamed = true
 		return nil
 	}
+	// Helm goes by these two when it upgrades or uninstalls, and not by where the record is.
+	p.Name, p.Namespace, p.Labels = h.ref.Name, h.ref.Namespace, meta.Labels
+	h.records = append(h.records, &record{
+		payload: p, key: meta.Name, resourceVersion: meta.ResourceVersion, ownerName: meta.Annotations[annotationOwner], stored: p.Info.Status,
+		verified:  p.Stamp != nil && h.key.verifies(h.ref, meta.Name, data, signature),
+		wasSigned: signature != "" || p.Stamp != nil && p.Stamp.Marks != Marks{},
+	})
+	return nil
+}
+
+func (e *Engine) readHistory(ctx context.Context, core corev1client.CoreV1Interface, ref Ref) (*history, error) {
+	key, err := e.signingKey(ctx)
+	if err != nil {
+		return nil, err
+	}
+	h := &history{ctx: ctx, core: core, ref: ref, key: key, seen: map[string]bool{}}
 	options := metav1.ListOptions{LabelSelector: "owner=helm,name=" + ref.Name}
 	if ref.Driver == ConfigMaps {
 		list, err := core.ConfigMaps(ref.Namespace).List(ctx, options)
@@ -50,7 +83,7 @@ func readHistory(ctx context.Context, core corev1client.CoreV1Interface, ref Ref
 			return nil, fmt.Errorf("reading the history of release %s: %w", ref, err)
 		}
 		for _, item := range list.Items {
-			if err := add(item.ObjectMeta, []byte(item.Data["release"])); err != nil {
+			if err := h.add(item.ObjectMeta, []byte(item.Data["release"])); err != nil {
 				return nil, err
 			}
 		}
@@ -60,13 +93,17 @@ func readHistory(ctx context.Context, core corev1client.CoreV1Interface, ref Ref
 			return nil, fmt.Errorf("reading the history of release %s: %w", ref, err)
 		}
 		for _, item := range list.Items {
-			if err := add(item.ObjectMeta, item.Data["release"]); err != nil {
+			if err := h.add(item.ObjectMeta, item.Data["release"]); err != nil {
 				return nil, err
 			}
 		}
 	}
 	h.sort()
 	h.inheritMarks()
+	for _, r := range h.records {
+		// Taking the labels off gives a release up. Changing them would hand it to an owner who may remove it.
+		r.verified = r.verified && (r.marks().Owner == "" || r.marks() == r.Stamp.Marks)
+	}
 	return h, nil
 }
 
@@ -164,6 +201,9 @@ func (h *history) save(r *record) error {
 	if r.Stamp != nil {
 		r.Stamp.Format, r.Stamp.Revision = stampFormat, r.Version
 	}
+	if r.verified {
+		r.Stamp.Marks = r.marks()
+	}
 	data, err := r.encode()
 	if err != nil {
 		return err
@@ -182,6 +222,9 @@ func (h *history) save(r *record) error {
 	}
 	if r.ownerName != "" {
 		metav1.SetMetaDataAnnotation(&meta, annotationOwner, r.ownerName)
+	}
+	if r.verified {
+		metav1.SetMetaDataAnnotation(&meta, annotationSignature, h.key.sign(h.ref, r.key, data))
 	}
 	written, err := h.write(meta, data)
 	if err != nil {

@@ -27,6 +27,9 @@ const (
 	// maxUnpacked bounds what a record may expand to.
 	maxUnpacked = 256 << 20
 	stampFormat = 1
+	marksFormat = 1
+	// inputsFormat is that of the digest of the inputs.
+	inputsFormat = 1
 )
 
 // stamp is Drover's part of a record. It is inside the record's data, where a
@@ -59,6 +62,8 @@ type stamp struct {
 	// Strays are objects of earlier revisions that may still exist. They outlast those revisions' records.
 	Strays  []objectID `json:"strays,omitempty"`
 	Removal Removal    `json:"removal,omitzero"`
+	// Marks repeat the record's labels where the signature covers them. Only a signed record has them.
+	Marks Marks `json:"marks,omitzero"`
 }
 
 // payload is the JSON of a record: Helm's, with one more key.
@@ -77,6 +82,7 @@ type revision struct {
 	ownerName    string
 	chartVersion string
 	stamp        *stamp
+	verified     bool
 }
 
 // record is one stored revision.
@@ -86,10 +92,19 @@ type record struct {
 	ownerName            string
 	// stored is the status as last read or written. Helm changes the release in place.
 	stored helm.Status
+	// verified is set if Drover wrote the record or has checked it. Only then may its hooks run, its manifest
+	// be written or its account be used, and only then is it signed when it is saved.
+	verified bool
+	// wasSigned is set if the record shows that it had a signature, valid or not.
+	wasSigned bool
 }
 
 func recordKey(name string, version int) string {
 	return fmt.Sprintf("sh.helm.release.v1.%s.v%d", name, version)
+}
+
+func (r *record) marks() Marks {
+	return Marks{Scope: r.Labels[labelScope], Owner: r.Labels[labelOwner]}
 }
 
 func (r *record) revision() *revision {
@@ -97,8 +112,9 @@ func (r *record) revision() *revision {
 		number:    r.Version,
 		status:    r.stored,
 		touched:   r.Info.LastDeployed.Time,
-		marks:     Marks{Scope: r.Labels[labelScope], Owner: r.Labels[labelOwner]},
+		marks:     r.marks(),
 		ownerName: r.ownerName,
+		verified:  r.verified,
 	}
 	if r.Info.Deleted.After(r.Info.LastDeployed) {
 		rev.touched = r.Info.Deleted.Time
@@ -160,7 +176,15 @@ func decodePayload(data []byte) (payload, error) {
 			return p, err
 		}
 	}
-	if json.Unmarshal(plain, &p) != nil || p.Info == nil || slices.Contains(p.Hooks, nil) {
+	err = json.Unmarshal(plain, &p)
+	// A field of another type does not stop the decoder, so the format is known even if a later one has changed a field.
+	if p.Stamp != nil {
+		if err := firstError(fault.CheckFormat("its stamp", p.Stamp.Format, stampFormat),
+			fault.CheckVersionMark("its digest of the inputs", p.Stamp.Inputs, inputsFormat)); err != nil {
+			return p, err
+		}
+	}
+	if err != nil || p.Info == nil || slices.Contains(p.Hooks, nil) {
 		// The decoder's own message can quote the content.
 		return p, errors.New("it holds no release")
 	}

@@ -60,7 +60,8 @@ func TestStoredMarks(t *testing.T) {
 
 const storedStamp = `{"format":1,"revision":3,"inputs":"v1:i","options":"o","lookups":["secrets"],"looked":"l","failure":"f",` +
 	`"passing":true,"unlocked":true,"undo":true,"rollbackTo":1,"fresh":true,"adopted":true,"crds":{"a":"b"},` +
-	`"strays":[{"group":"apps","kind":"Deployment","namespace":"n","name":"x"}],"removal":{"keep":true,"deleteCRDs":true,"wait":true,"user":"u","timeout":1000000000}}`
+	`"strays":[{"group":"apps","kind":"Deployment","namespace":"n","name":"x"}],"removal":{"keep":true,"deleteCRDs":true,"wait":true,"user":"u","timeout":1000000000},` +
+	`"marks":{"scope":"s","owner":"o"}}`
 
 func plainRecord(content string) []byte { return base64.StdEncoding.AppendEncode(nil, []byte(content)) }
 

@@ -54,6 +54,7 @@ func (s *recordSink) Put(obj metav1.Object) {
 	s.engine.withEntry(s.refOf(obj), now.marks.Owner != "", func(e *entry) {
 		before := e.records[obj.GetName()]
 		if e.records[obj.GetName()] = now; before.resourceVersion != now.resourceVersion {
+			e.unverified = false
 			e.tell(news{key: obj.GetName(), resourceVersion: now.resourceVersion})
 		}
 	})
@@ -62,6 +63,7 @@ func (s *recordSink) Put(obj metav1.Object) {
 func (s *recordSink) Delete(obj metav1.Object) {
 	s.engine.withEntry(s.refOf(obj), false, func(e *entry) {
 		delete(e.records, obj.GetName())
+		e.unverified = false
 		e.tell(news{key: obj.GetName(), deleted: true})
 	})
 }
@@ -77,6 +79,7 @@ func (s *recordSink) EndList(uint64) {
 			for key, record := range e.records {
 				if record.list != s.list {
 					delete(e.records, key)
+					e.unverified = false
 				}
 			}
 			// A record may have come and gone unseen while the watch was down.

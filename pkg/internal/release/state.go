@@ -105,6 +105,9 @@ func stateOf(latest *revision, want attempt, now time.Time) state {
 		return busy
 	case underWay && stamp == nil:
 		return abandoned
+	case latest.status == helm.StatusUninstalling && !latest.verified:
+		// An uninstall is finished only if it is known to be Drover's.
+		return abandoned
 	case latest.status == helm.StatusUninstalling:
 		return halfRemoved
 	case latest.status == helm.StatusSuperseded:
@@ -116,7 +119,7 @@ func stateOf(latest *revision, want attempt, now time.Time) state {
 		return outdated
 	case latest.status == helm.StatusDeployed && stamp.Failure == "":
 		return inSync
-	case latest.status != helm.StatusDeployed && same && stamp.Undo && stamp.Options == want.options:
+	case latest.status != helm.StatusDeployed && same && stamp.Undo && stamp.Options == want.options && latest.verified:
 		return halfUndone
 	case underWay, stamp != nil && stamp.Unlocked:
 		return interrupted

@@ -28,7 +28,7 @@ func (op *operation) checkTwin() error {
 	if op.history.latest() != nil {
 		return nil
 	}
-	twin, err := readHistory(op.ctx, op.engine.connection.Own.Core, op.ref.twin())
+	twin, err := op.engine.readHistory(op.ctx, op.engine.connection.Own.Core, op.ref.twin())
 	if apierrors.IsForbidden(err) {
 		return nil
 	}

@@ -79,6 +79,9 @@ func (op *operation) rollBack(latest *record) error {
 	if running == nil {
 		return op.giveUp(latest, fault.Permanent("there is no revision to roll back to"))
 	}
+	if !running.verified {
+		return op.giveUp(latest, fault.Permanent("the record of revision %d has no valid signature", running.Version))
+	}
 	if op.driver.redo = nil; op.stamp.RollbackTo != 0 {
 		op.driver.redo, op.resuming = latest, latest.stored.IsPending()
 	} else {

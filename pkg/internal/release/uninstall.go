@@ -1,7 +1,9 @@
 package release
 
 import (
+	"errors"
 	"fmt"
+	"maps"
 	"time"
 
 	"helm.sh/helm/v3/pkg/action"
@@ -48,6 +50,9 @@ func (op *operation) deleteObjects(latest *record) error {
 		latest.Stamp = &stamp{}
 	}
 	latest.Stamp.Strays, latest.Stamp.Removal = op.stamp.Strays, op.desired.Removal
+	if !latest.verified {
+		latest.Hooks = nil
+	}
 	if latest.ranPreDelete() {
 		latest.dropPreDelete()
 	}
@@ -69,11 +74,34 @@ func (op *operation) deleteObjects(latest *record) error {
 	return nil
 }
 
+// abandon deletes the release's records, and leaves its objects. Those that a relative runs on are handed to it.
+func (op *operation) abandon() error {
+	if len(op.relatives) > 0 {
+		if err := firstError(op.recall(), op.findHeirs()); err != nil {
+			return err
+		}
+		for id := range op.earlier {
+			if _, inherited := op.heirs[id]; !inherited {
+				op.spared[id] = true
+			}
+		}
+		if err := op.prune(op.spared, Removal{}); err != nil {
+			return err
+		}
+	}
+	return op.history.purge()
+}
+
 // findHeirs reads what the relatives run on. A release that fails half-way through a move has taken some of that over.
 func (op *operation) findHeirs() error {
-	op.heirs = map[objectID]item{}
+	spared := map[objectID]bool{}
+	maps.Copy(spared, op.spared)
+	op.heirs, op.spared = map[objectID]item{}, spared
 	for _, ref := range op.relatives {
-		theirs, err := readHistory(op.ctx, op.engine.connection.Own.Core, ref)
+		theirs, err := op.engine.readHistory(op.ctx, op.engine.connection.Own.Core, ref)
+		if errors.As(err, new(unreadableError)) {
+			continue
+		}
 		if err != nil {
 			return err
 		}
@@ -89,7 +117,10 @@ func (op *operation) findHeirs() error {
 			return err
 		}
 		for _, i := range items {
-			if i.resource != nil {
+			if !running.verified {
+				// Such a record may keep an object from being deleted, but not say what is written.
+				op.spared[i.id()] = true
+			} else if i.resource != nil {
 				i.SetGroupVersionKind(i.resource.GroupVersionKind)
 				i.markFor(ref)
 				op.heirs[i.id()] = i

@@ -1,0 +1,169 @@
+package release
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	helm "helm.sh/helm/v3/pkg/release"
+
+	"github.com/drover-io/drover/pkg/internal/fault"
+)
+
+// declare notes that the owner itself has named a release. Any other that bears its labels has to prove that by a signature.
+func (h *Handle) declare(ref Ref) { h.refs[ref] = true }
+
+// Remove removes the owner's releases. The release at d.Ref also goes if no Drover owns it and d.Adopt
+// says AdoptAlways. Of d, only those two, Deployed, Complete, ForceNamespace, Removal and Secrets count.
+func (h *Handle) Remove(ctx context.Context, d Desired) error {
+	if err := h.engine.Watch(ctx, d.Driver); err != nil {
+		return err
+	}
+	refs := h.others(d.Ref)
+	if validRef(d.Ref) == nil {
+		h.declare(d.Ref)
+		refs = append(refs, d.Ref)
+	}
+	for _, ref := range refs {
+		d.Ref = ref
+		if err := h.removeOwn(ctx, d); errors.As(err, new(UnverifiedError)) {
+			h.engine.connection.Log.Warn(err)
+		} else if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// removeOthers removes what the owner had under another name or namespace, now that d is deployed.
+func (h *Handle) removeOthers(ctx context.Context, d Desired, result *Result) error {
+	reported := h.left
+	h.left = nil
+	for _, ref := range h.others(d.Ref) {
+		old := Desired{Ref: ref, Deployed: d.Deployed, Removal: d.Removal, Secrets: d.Secrets}
+		old.Removal.DeleteCRDs, old.Complete = false, func() (Desired, error) { return d, nil }
+		err := h.removeOwn(ctx, old, d.Ref)
+		if left, unverified := errors.AsType[UnverifiedError](err); unverified {
+			if h.left == nil {
+				h.left = map[Ref]bool{}
+			}
+			if h.left[ref], result.Left = true, append(result.Left, left); !reported[ref] {
+				result.Notices = append(result.Notices, Notice{Reason: ReasonUnverified, Message: left.Error()})
+			}
+		} else if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// others lists the releases besides current that may be the owner's.
+func (h *Handle) others(current Ref) []Ref {
+	refs := h.engine.ownedBy(h.owner.Marks())
+	for ref := range h.refs {
+		if !slices.Contains(refs, ref) {
+			refs = append(refs, ref)
+		}
+	}
+	slices.SortFunc(refs, Ref.compare)
+	return slices.DeleteFunc(refs, func(ref Ref) bool { return ref == current })
+}
+
+// removeOwn removes a release if it is the owner's. What the successors run on is handed to them.
+func (h *Handle) removeOwn(ctx context.Context, d Desired, successors ...Ref) error {
+	d.Options = Options{User: d.Removal.User, Timeout: d.Removal.Timeout}
+	declared := h.refs[d.Ref] || d.Ref == d.Deployed
+	err := h.remove(ctx, &d, declared, func(op *operation) (bool, error) {
+		op.relatives = successors
+		latest := op.history.latest()
+		if len(successors) > 0 && latest.Stamp != nil && latest.Stamp.Removal.Keep {
+			// The edit that moved the release may also have turned the option off.
+			d.Removal.Keep = true
+		}
+		marks := latest.marks()
+		return marks == h.owner.Marks() || marks.Owner == "" && d.Adopt != nil && d.Adopt(latest.incumbent()) == AdoptAlways, nil
+	})
+	if err == nil {
+		h.unfollow(d.Ref)
+	}
+	return err
+}
+
+// Sweep removes a release whose owner is gone, in the way that its record says. It does nothing if the
+// release has changed hands. Without a valid signature it does nothing either, and returns an UnverifiedError.
+func (e *Engine) Sweep(ctx context.Context, orphan Found) error {
+	h := e.Open(Owner{}, func() {})
+	defer h.Close()
+	return h.remove(ctx, &Desired{Ref: orphan.Ref}, false, func(op *operation) (bool, error) {
+		latest := op.history.latest()
+		if latest.marks() != orphan.Marks {
+			return false, nil
+		}
+		return true, op.removeAs(latest.Stamp.Removal)
+	})
+}
+
+// removeAs makes the operation that of the owner who stamped the release.
+func (op *operation) removeAs(removal Removal) error {
+	op.desired.Removal, op.desired.User, op.desired.Timeout = removal, removal.User, removal.Timeout
+	caller, err := op.engine.connection.As(op.ctx, removal.User)
+	if err != nil {
+		return err
+	}
+	op.caller, op.objects = caller, newObjectClient(op.ctx, caller, op.desired.Secrets)
+	return nil
+}
+
+// remove uninstalls the release if ours says so. Unless it is declared, ours is asked only about a verified record.
+func (h *Handle) remove(ctx context.Context, d *Desired, declared bool, ours func(*operation) (bool, error)) (err error) {
+	turnErr := h.withTurn(ctx, d.Ref, func(*summary) *summary {
+		var left bool
+		h.engine.withEntry(d.Ref, false, func(e *entry) { left = e.unverified && !declared })
+		if !left {
+			left, err = h.removeInTurn(ctx, d, declared, ours)
+		}
+		if left {
+			h.engine.withEntry(d.Ref, false, func(e *entry) { e.unverified = true })
+			err = fault.Permanent("%w", UnverifiedError{d.Ref})
+		}
+		return nil
+	})
+	return firstError(turnErr, err)
+}
+
+func (h *Handle) removeInTurn(ctx context.Context, d *Desired, declared bool, ours func(*operation) (bool, error)) (left bool, err error) {
+	op, err := h.engine.newOperation(ctx, h.owner, d)
+	if err != nil {
+		return false, err
+	}
+	// Drover looks for itself: an account that may not even read here has installed nothing here.
+	if op.history, err = h.engine.readHistory(ctx, h.engine.connection.Own.Core, d.Ref); err != nil {
+		// Anyone can make a record that cannot be read, and that must not hold up the owner whom it names.
+		return !declared && errors.As(err, new(unreadableError)), err
+	}
+	latest := op.history.latest()
+	switch {
+	case latest == nil:
+		return !declared && op.history.misnamed, nil
+	case !declared && !latest.verified:
+		return latest.marks().Owner != "", nil
+	}
+	if doomed, err := ours(op); err != nil || !doomed {
+		return false, err
+	}
+	if latest.Stamp == nil && (latest.stored.IsPending() || latest.stored == helm.StatusUninstalling) {
+		if err := busyError(d.Ref, latest.revision(), DefaultTimeout); err != nil {
+			return false, err
+		}
+	}
+	if !d.Removal.Keep {
+		if err := op.verifyDeleteHooks(latest); err != nil {
+			return false, err
+		}
+	}
+	op.history.core, h.wrote = op.caller.Core, true
+	if d.Removal.Keep {
+		return false, op.abandon()
+	}
+	return false, op.uninstall(nil)
+}

@@ -1,0 +1,253 @@
+package release
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"reflect"
+	"slices"
+	"strings"
+	"time"
+
+	helm "helm.sh/helm/v3/pkg/release"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/drover-io/drover/pkg/internal/fault"
+)
+
+// maxNamed is how many objects a message lists.
+const maxNamed = 5
+
+// Verify signs the record of a release that is in sync, after checking it against d. It deploys nothing.
+func (h *Handle) Verify(ctx context.Context, d Desired) (Result, error) {
+	d.verifyOnly = true
+	return h.Ensure(ctx, d)
+}
+
+// verifyRunning is for a record that claims to be in sync and has no valid signature. One from before records were
+// signed keeps running while its chart cannot be had, and is tried again later.
+func (h *Handle) verifyRunning(op *operation, latest *record) error {
+	err := op.verify(latest)
+	if err == nil {
+		return nil
+	}
+	err = fmt.Errorf("the record of release %s has no valid signature, and checking it against the chart failed: %w", op.ref, err)
+	if latest.wasSigned || op.ctx.Err() != nil {
+		return err
+	}
+	if h.reverify == nil {
+		op.notice(ReasonUnverified, "Drift is not corrected for now, since %v", op.desired.Secrets.OwnError(err))
+	} else {
+		h.reverify.Stop()
+	}
+	h.verifyPause = min(max(2*h.verifyPause, firstSlowRetry), lastSlowRetry)
+	h.verifyAfter, h.reverify = time.Now().Add(h.verifyPause), time.AfterFunc(h.verifyPause, h.changed)
+	return nil
+}
+
+// verify makes an unsigned record one that Drover may act on, and that its next write signs.
+func (op *operation) verify(r *record) error {
+	load := op.desired.Load
+	if op.desired.LoadDeployed != nil {
+		load = func(ctx context.Context) (Chart, error) { return op.desired.LoadDeployed(ctx, r.incumbent().Chart) }
+	}
+	chart, err := load(op.ctx)
+	if err != nil {
+		return &loadError{err}
+	}
+	rendered, hooks, err := op.renderLike(r, chart)
+	if err != nil {
+		return err
+	}
+	return op.verifyAgainst(r, rendered, hooks)
+}
+
+// renderLike renders the declaration as the revision that a record holds.
+func (op *operation) renderLike(r *record, chart Chart) ([]item, []*helm.Hook, error) {
+	upgrade := r.Version > 1 && (r.Stamp == nil || !r.Stamp.Fresh)
+	rendered, hooks, err := op.renderOnly(chart, r.Version, upgrade)
+	if err != nil {
+		return nil, nil, err
+	}
+	return rendered, hooks, place(rendered, op.apis, op.ref.Namespace)
+}
+
+// verifyAgainst gives a record the rendered hooks, and keeps of its manifest what the rendering or the cluster confirms.
+func (op *operation) verifyAgainst(r *record, rendered []item, hooks []*helm.Hook) error {
+	manifest, mended, err := op.confirmManifest(r.Manifest, rendered)
+	if err != nil {
+		return err
+	}
+	for _, old := range r.Hooks {
+		n := slices.IndexFunc(hooks, func(hook *helm.Hook) bool { return hook.Kind == old.Kind && hook.Name == old.Name })
+		if n >= 0 {
+			hooks[n].LastRun = old.LastRun
+		}
+		// A hook with a random part differs from every rendering, which is worth a word only if a signature was broken.
+		if n < 0 || r.wasSigned && hooks[n].Manifest != old.Manifest {
+			mended = append(mended, fmt.Sprintf("the hook %.63q", old.Name))
+		}
+	}
+	if len(mended) > maxNamed {
+		mended = append(mended[:maxNamed], fmt.Sprintf("and %d more", len(mended)-maxNamed))
+	}
+	if len(mended) > 0 {
+		op.notice(ReasonUnverified, "Revision %d of release %s had no valid signature, and differed from the declared chart in %s. "+
+			"Drover has corrected the record, and acted on none of that", r.Version, op.ref, op.desired.Secrets.Reply(strings.Join(mended, ", ")))
+	}
+	if r.Stamp == nil {
+		r.Stamp = &stamp{Adopted: true}
+	}
+	r.Manifest, r.Hooks, r.Stamp.Removal, r.verified = manifest, hooks, op.desired.Removal, true
+	return nil
+}
+
+// confirmManifest returns the manifest to sign, and names the objects in which that differs from the recorded one.
+func (op *operation) confirmManifest(manifest string, rendered []item) (_ string, mended []string, err error) {
+	recorded, err := op.itemsOf(manifest)
+	if fault.IsPermanent(err) {
+		mended = append(mended, "its manifest, which is not valid")
+	} else if err != nil {
+		return "", nil, err
+	}
+	renderings, listed := map[objectID]item{}, map[objectID]bool{}
+	for _, i := range rendered {
+		renderings[i.id()] = i
+	}
+	var kept []item
+	for _, i := range recorded {
+		listed[i.id()] = true
+		fields, err := op.confirmObject(i, renderings[i.id()])
+		if err != nil {
+			return "", nil, err
+		}
+		if !reflect.DeepEqual(fields, i.Object) {
+			mended = append(mended, i.id().String())
+		}
+		if fields != nil {
+			kept = append(kept, item{Unstructured: &unstructured.Unstructured{Object: fields}, source: i.source})
+		}
+	}
+	for _, i := range rendered {
+		if listed[i.id()] {
+			continue
+		}
+		live, err := op.heldObject(i)
+		if err != nil {
+			return "", nil, err
+		}
+		if live != nil {
+			kept, mended = append(kept, i), append(mended, i.id().String())
+		}
+	}
+	if len(mended) > 0 {
+		manifest, err = formatManifest(kept)
+		return manifest, mended, err
+	}
+	return manifest, nil, nil
+}
+
+// confirmObject returns what can be believed of one recorded object, or nil. rendered is empty if the chart does not render it.
+func (op *operation) confirmObject(recorded, rendered item) (map[string]any, error) {
+	if rendered.Unstructured != nil && reflect.DeepEqual(recorded.Object, rendered.Object) {
+		return recorded.Object, nil
+	}
+	live, err := op.heldObject(recorded)
+	switch {
+	case err != nil:
+		return nil, err
+	case rendered.Unstructured != nil:
+		return confirmedFields(recorded.Object, rendered.Object, liveFields(recorded, live)), nil
+	case live == nil:
+		return nil, nil
+	}
+	fields, _ := asLive(recorded.Object, liveFields(recorded, live)).(map[string]any)
+	return fields, nil
+}
+
+// heldObject returns the live object if Helm's marks on it name this release, and nil otherwise.
+func (op *operation) heldObject(i item) (*unstructured.Unstructured, error) {
+	if i.resource == nil || !addressable(i) {
+		return nil, nil
+	}
+	live, err := op.objects.get(i)
+	if apierrors.IsForbidden(err) || err == nil && (live == nil || !op.ref.holds(live)) {
+		return nil, nil
+	}
+	return live, err
+}
+
+// addressable reports whether an object's name and namespace can be part of a request's path.
+func addressable(i item) bool {
+	bad := func(name string) bool { return name == "." || name == ".." || strings.ContainsAny(name, "/%") }
+	return i.GetName() != "" && !bad(i.GetName()) && !bad(i.GetNamespace())
+}
+
+// verifyRollbackTarget lets an atomic upgrade go back to a revision that Drover did not sign. That
+// has to be checked first, while the live objects are still that revision's.
+func (op *operation) verifyRollbackTarget() error {
+	running := op.history.running()
+	if !op.desired.Atomic || running == nil || running.verified {
+		return nil
+	}
+	// The revision is of other inputs, so a difference is no news.
+	notices := op.notices
+	err := op.verify(running)
+	op.notices = notices
+	if fault.IsPermanent(err) {
+		// The upgrade renders the same chart, and reports this in its own way.
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+	return op.history.save(running)
+}
+
+// verifyDeleteHooks readies the unsigned record of a declared release for an uninstall. Its
+// manifest needs no check, since only objects that bear the release's marks are deleted.
+func (op *operation) verifyDeleteHooks(latest *record) error {
+	if latest.verified || latest.stored == helm.StatusUninstalled || !slices.ContainsFunc(latest.Hooks, isDeleteHook) {
+		return nil
+	}
+	err := op.verifyAsDeclared(latest)
+	if err != nil {
+		return fmt.Errorf("release %s has delete hooks in a record that Drover did not sign, and checking them against the chart failed (%s): "+
+			"restore the chart and its values, or review the hooks with helm get hooks and run helm uninstall", op.ref, err.Error())
+	}
+	return nil
+}
+
+func (op *operation) verifyAsDeclared(r *record) error {
+	if op.desired.Complete == nil {
+		return errors.New("no chart is declared")
+	}
+	declared, err := op.desired.Complete()
+	if err != nil {
+		return err
+	}
+	declared.Ref, declared.User, declared.Removal = op.ref, op.desired.User, op.desired.Removal
+	checker, err := op.engine.newOperation(op.ctx, op.owner, &declared)
+	if err != nil {
+		return err
+	}
+	checker.history = op.history
+	err = checker.verify(r)
+	for _, notice := range checker.notices {
+		op.engine.connection.Log.Warn(notice.Message)
+	}
+	return declared.Secrets.OwnError(err)
+}
+
+func isDeleteHook(hook *helm.Hook) bool {
+	return slices.Contains(hook.Events, helm.HookPreDelete) || slices.Contains(hook.Events, helm.HookPostDelete)
+}
+
+// UnverifiedError reports a release that only the labels of its records tie to an owner. Nothing was done to it.
+type UnverifiedError struct{ Ref Ref }
+
+func (e UnverifiedError) Error() string {
+	return fmt.Sprintf("release %s is left as it is: it is not declared, and its record has Drover's labels but no valid signature. "+
+		"Delete the record if it is a copy, or review it with helm get all and run helm uninstall", e.Ref)
+}
