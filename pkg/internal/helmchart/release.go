@@ -3,6 +3,8 @@ package helmchart
 import (
 	"context"
 
+	"helm.sh/helm/v3/pkg/chart"
+
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	helmv1 "github.com/drover-io/drover/pkg/apis/helm/v1"
 	"github.com/drover-io/drover/pkg/internal/redact"
@@ -46,7 +48,7 @@ func (in Inputs) Release(charts *source.Charts) (release.Desired, error) {
 		}
 	}
 
-	loader := &loader{charts: charts, source: from}
+	loader := newLoader(charts, from, nil)
 	return release.Desired{
 		Ref:         ReleaseRef(in.Chart),
 		Inputs:      release.Inputs{ChartID: from.ID, Values: given.Final},
@@ -55,9 +57,13 @@ func (in Inputs) Release(charts *source.Charts) (release.Desired, error) {
 		Options: release.Options{
 			Timeout: options.Timeout, TakeOwnership: options.TakeOwnership, OnFailure: failurePolicies[options.FailurePolicy],
 			Recreate: in.Chart.Annotations[fleet.AnnotationRecreate] == "true",
+			CRDs:     release.CRDPolicyOf(in.Chart.Annotations),
 		},
-		Load:       loader.load,
-		Adopt:      loader.adopt,
+		Load:  loader.load,
+		Adopt: loader.adopt,
+		LoadDeployed: func(ctx context.Context, deployed *chart.Metadata) (release.Chart, error) {
+			return newLoader(charts, from, deployed).load(ctx)
+		},
 		Secrets:    secrets,
 		MaxHistory: MaxHistory,
 		Removal:    release.Removal{Wait: true},
@@ -68,19 +74,23 @@ func (in Inputs) Release(charts *source.Charts) (release.Desired, error) {
 type loader struct {
 	charts *source.Charts
 	source Source
-	// incumbent is the chart of a release that is being taken over.
-	incumbent release.Incumbent
-	loaded    release.Chart
+	// running is the chart of a release that is being taken over or verified.
+	running *chart.Metadata
+	loaded  release.Chart
+}
+
+func newLoader(charts *source.Charts, from Source, running *chart.Metadata) *loader {
+	return &loader{charts: charts, source: from, running: running}
 }
 
 // adopt takes any release of the right name, as helm-controller does.
 func (l *loader) adopt(incumbent release.Incumbent) release.Adoption {
-	l.incumbent = incumbent
+	l.running = incumbent.Chart
 	return release.AdoptAlways
 }
 
 func (l *loader) load(ctx context.Context) (_ release.Chart, err error) {
-	if running := l.incumbent.Chart; l.loaded.Chart == nil && running != nil && l.source.Content == nil && l.source.Ref.Admits(running.Version) {
+	if running := l.running; l.loaded.Chart == nil && running != nil && l.source.Content == nil && l.source.Ref.Admits(running.Version) {
 		// A change of controller is no reason to move to a newer version.
 		same := l.source
 		same.Ref.Version = running.Version

@@ -40,7 +40,15 @@ func (h *Handle) claim(d *Desired, latest *revision, incumbent func() Incumbent)
 	case h.held == d.Ref:
 		// Taking it back would only make two installations take turns.
 		return AdoptNever, fault.Waiting("release %s was taken over by another Drover installation or Cluster, for %s: remove it from one of the two", d.Ref, holder)
-	case theirs.Owner == ours.Owner || d.TakeOwnership:
+	}
+	var inherit bool
+	if h.MayTake != nil {
+		var err error
+		if inherit, err = h.MayTake(theirs, latest.ownerName); err != nil {
+			return AdoptNever, err
+		}
+	}
+	if theirs.Owner == ours.Owner || d.TakeOwnership || inherit {
 		return AdoptAlways, nil
 	}
 	return AdoptNever, fault.Waiting("release %s belongs to %s of another Drover installation or an earlier Cluster: choose another release name, or set takeOwnership to adopt it", d.Ref, holder)
@@ -84,7 +92,8 @@ func (r *record) madeFrom(c Chart, values map[string]any) bool {
 	stored := r.incumbent().Chart
 	return stored.Name == c.Name() && stored.Version == c.Metadata.Version && stored.AppVersion == c.Metadata.AppVersion &&
 		slices.EqualFunc(stored.Dependencies, c.Metadata.Dependencies, sameDependency) &&
-		sameFiles(r.Chart.Templates, c.Templates) && sameFiles(r.Chart.Files, c.Files) &&
+		len(r.Chart.Templates) == len(c.Templates) && hasFiles(r.Chart.Templates, c.Templates) &&
+		hasFiles(r.Chart.Files, c.Files) && (len(r.Chart.Files) == len(c.Files) || !readsFiles(c.Chart)) &&
 		sameValues(withoutBlanks(r.Chart.Values), withoutBlanks(c.Values)) && sameValues(r.Config, values)
 }
 
@@ -107,12 +116,20 @@ func withoutBlanks(defaults map[string]any) map[string]any {
 	return kept
 }
 
-func sameFiles(a, b []*chart.File) bool {
+// readsFiles reports whether a template could tell that a file is missing. A Content leaves out those that none can read.
+func readsFiles(c *chart.Chart) bool {
+	return slices.ContainsFunc(c.Templates, func(file *chart.File) bool { return bytes.Contains(file.Data, []byte("Files")) })
+}
+
+// hasFiles reports whether a has every file of b.
+func hasFiles(a, b []*chart.File) bool {
 	content := map[string][]byte{}
 	for _, file := range a {
-		content[file.Name] = file.Data
+		if file != nil {
+			content[file.Name] = file.Data
+		}
 	}
-	return len(a) == len(b) && !slices.ContainsFunc(b, func(file *chart.File) bool {
+	return !slices.ContainsFunc(b, func(file *chart.File) bool {
 		data, found := content[file.Name]
 		return !found || !bytes.Equal(data, file.Data)
 	})

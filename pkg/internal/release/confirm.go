@@ -47,8 +47,14 @@ func confirmedFields(recorded, rendered, live map[string]any) map[string]any {
 	}
 	for key, value := range rendered {
 		// Leaving a field out can grant as much as adding one, as with a rule's resourceNames.
-		if _, listed := recorded[key]; !listed && agrees(value, live[key]) && live[key] != nil {
+		if _, listed := recorded[key]; listed || live[key] == nil {
+			continue
+		}
+		inner, isMap := value.(map[string]any)
+		if liveInner, liveIsMap := live[key].(map[string]any); !isMap || !liveIsMap {
 			fields[key] = value
+		} else if inner = confirmedFields(nil, inner, liveInner); len(inner) > 0 {
+			fields[key] = inner
 		}
 	}
 	return fields

@@ -143,10 +143,15 @@ type Desired struct {
 	Adopt func(Incumbent) Adoption
 	// Succeeds lists other owners of the same scope whose releases and objects may be taken over.
 	Succeeds []Owner
+	// Copies, if set, lets objects change hands between the owner's copies and the chart.
+	Copies Copies
 	// BeforeInstall runs when there is no release yet, to provide its namespace.
 	BeforeInstall func(context.Context) error
-	// Obsolete is asked while Helm waits for readiness. If it says true, the wait ends as a failure.
+	// Obsolete is asked while Helm waits for readiness or for a hook. If it says true, the wait ends as a failure.
 	Obsolete func() bool
+	// Waiting is told what Helm waits for, once a wait has lasted a few seconds and whenever that changes.
+	// Calls are serial, and end before Ensure or Remove returns.
+	Waiting func(message string)
 	// Removal says how the release is removed if its owner vanishes. It is kept in the record.
 	Removal Removal
 
@@ -216,13 +221,15 @@ type Options struct {
 	Timeout           time.Duration
 	Wait, WaitForJobs bool
 	Atomic            bool
-	// Force replaces objects instead of patching them, and implies Recreate.
+	// Force replaces objects instead of patching them, and implies Recreate for Kubernetes' own kinds.
 	Force bool
-	// Recreate allows recreating workloads and Services whose immutable fields change.
+	// Recreate allows recreating workloads, Services and custom resources whose immutable fields change.
 	Recreate             bool
 	TakeOwnership        bool
 	SkipSchemaValidation bool
 	OnFailure            FailurePolicy
+	// CRDs says what becomes of the chart's crds directories.
+	CRDs CRDPolicy
 }
 
 // digest is stored in records. A new option must add nothing to it while it has its zero value,
@@ -231,6 +238,9 @@ func (o Options) digest() string {
 	text := fmt.Sprintf("{User:%s Timeout:%s Wait:%t WaitForJobs:%t Atomic:%t Force:%t Recreate:%t TakeOwnership:%t "+
 		"SkipSchemaValidation:%t OnFailure:%d}",
 		o.User, o.Timeout, o.Wait, o.WaitForJobs, o.Atomic, o.Force, o.Recreate, o.TakeOwnership, o.SkipSchemaValidation, o.OnFailure)
+	if o.CRDs != "" {
+		text += " CRDs:" + string(o.CRDs)
+	}
 	return naming.Hash(text)
 }
 

@@ -12,6 +12,10 @@ import (
 
 // Handle is one owner's access to its release. Its methods must not be called concurrently.
 type Handle struct {
+	// MayTake, if set, is asked before a release is taken from an owner of another scope. An error refuses that,
+	// takeOwnership or not. With inherit, the release is adopted although its owner has another name.
+	MayTake func(theirs Marks, ownerName string) (inherit bool, err error)
+
 	engine  *Engine
 	owner   Owner
 	changed func()

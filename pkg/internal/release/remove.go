@@ -14,7 +14,7 @@ import (
 func (h *Handle) declare(ref Ref) { h.refs[ref] = true }
 
 // Remove removes the owner's releases. The release at d.Ref also goes if no Drover owns it and d.Adopt
-// says AdoptAlways. Of d, only those two, Deployed, Complete, ForceNamespace, Removal and Secrets count.
+// says AdoptAlways. Of d, only those two, Deployed, Complete, ForceNamespace, Removal, Secrets and Waiting count.
 func (h *Handle) Remove(ctx context.Context, d Desired) error {
 	if err := h.engine.Watch(ctx, d.Driver); err != nil {
 		return err
@@ -40,7 +40,7 @@ func (h *Handle) removeOthers(ctx context.Context, d Desired, result *Result) er
 	reported := h.left
 	h.left = nil
 	for _, ref := range h.others(d.Ref) {
-		old := Desired{Ref: ref, Deployed: d.Deployed, Removal: d.Removal, Secrets: d.Secrets}
+		old := Desired{Ref: ref, Deployed: d.Deployed, Removal: d.Removal, Secrets: d.Secrets, Waiting: d.Waiting}
 		old.Removal.DeleteCRDs, old.Complete = false, func() (Desired, error) { return d, nil }
 		err := h.removeOwn(ctx, old, d.Ref)
 		if left, unverified := errors.AsType[UnverifiedError](err); unverified {

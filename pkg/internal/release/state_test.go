@@ -57,8 +57,13 @@ func TestStateOf(t *testing.T) {
 		"another Helm's uninstall":        {helm.StatusUninstalling, nil, 0, busy},
 		"another Helm's upgrade long ago": {helm.StatusPendingUpgrade, nil, time.Minute, abandoned},
 	} {
-		if got := stateOf(&revision{status: c.status, stamp: c.stamp, touched: now.Add(-c.age)}, want, now); got != c.want {
+		if got := stateOf(&revision{status: c.status, stamp: c.stamp, verified: true, touched: now.Add(-c.age)}, want, now); got != c.want {
 			t.Errorf("%s: got state %d, want %d", name, got, c.want)
+		}
+	}
+	for status, s := range map[helm.Status]state{helm.StatusUninstalling: abandoned, helm.StatusPendingRollback: interrupted} {
+		if got := stateOf(&revision{status: status, stamp: ours(stamp{Failure: "x", Undo: true})}, want, now); got != s {
+			t.Errorf("%s without a signature: got state %d, want %d", status, got, s)
 		}
 	}
 	if got := stateOf(nil, want, now); got != absent {

@@ -157,6 +157,8 @@ func (op *operation) confirmObject(recorded, rendered item) (map[string]any, err
 	switch {
 	case err != nil:
 		return nil, err
+	case rendered.Unstructured != nil && live == nil:
+		return rendered.Object, nil
 	case rendered.Unstructured != nil:
 		return confirmedFields(recorded.Object, rendered.Object, liveFields(recorded, live)), nil
 	case live == nil:
