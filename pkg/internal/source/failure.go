@@ -26,7 +26,9 @@ type failure struct {
 	// outage means that the server is down, slow or busy, rather than saying no.
 	outage bool
 	// gone means that the thing is not there, or is not what its listing promised.
-	gone       bool
+	gone bool
+	// status is the HTTP status, if the server answered.
+	status     int
 	retryAfter time.Duration
 }
 
@@ -74,7 +76,7 @@ func (s *session) explain(what string, err error) *failure {
 	text := err.Error()
 	switch {
 	case status != nil:
-		text = status.Error() + s.remedy(status)
+		text, f.status = status.Error()+s.remedy(status), status.code
 		f.outage, f.gone, f.retryAfter = isBusy(status.code), status.code == http.StatusNotFound, status.retryAfter
 	case errors.As(err, &verify):
 		text += "; supply the CA that signed the server's certificate, or set insecureSkipTLSVerify"

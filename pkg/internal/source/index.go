@@ -2,6 +2,7 @@ package source
 
 import (
 	"bytes"
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -43,13 +44,26 @@ func (l *listing) add(chart string, entry indexEntry) {
 	}
 }
 
-func parseIndex(data []byte) (listing, error) {
+// smallIndex is the size up to which even a YAML tree takes little memory.
+const smallIndex = 1 << 20
+
+// parseIndex takes a turn only for a large YAML tree. The other forms take little memory beside
+// their text, so any number are read at once, and no repository waits for another's.
+func parseIndex(ctx context.Context, data []byte, turns chan struct{}) (listing, error) {
 	data = plainText(data)
 	index, ok := parseJSONIndex(data)
 	if !ok {
 		index, ok = scanIndex(data)
 	}
 	if !ok {
+		if size := int64(len(data)); size > smallIndex && size <= treeIndexLimit.bytes {
+			select {
+			case turns <- struct{}{}:
+				defer func() { <-turns }()
+			case <-ctx.Done():
+				return listing{}, ctx.Err()
+			}
+		}
 		var err error
 		if index, err = parseIndexTree(data); err != nil {
 			return listing{}, err

@@ -2,6 +2,7 @@ package source
 
 import (
 	"bytes"
+	"context"
 	"fmt"
 	"maps"
 	"runtime"
@@ -86,7 +87,7 @@ func TestIndexForms(t *testing.T) {
 		"scalar chart": strings.Replace(blockIndex, "empty: []", "empty: oops", 1),
 		"bad syntax":   strings.Replace(blockIndex, "version: not a version", `version: "3.1.0`, 1),
 	} {
-		index, err := parseIndex([]byte(text))
+		index, err := parseIndex(context.Background(), []byte(text), make(chan struct{}, 1))
 		if got := describe(index); err != nil || got != blockIndexReads {
 			t.Errorf("%s reads as %q, %v", name, got, err)
 		}
@@ -98,11 +99,11 @@ func TestIndexForms(t *testing.T) {
 
 func TestNotAnIndex(t *testing.T) {
 	for _, text := range []string{"", "<html><body>Sign in</body></html>", `{"error":"denied"}`, "a: b\n", "entries: 5\n", "a: [\n", "\x00\x01"} {
-		_, err := parseIndex([]byte(text))
+		_, err := parseIndex(context.Background(), []byte(text), make(chan struct{}, 1))
 		wantError(t, err, "not a chart repository's index")
 	}
 	for _, text := range []string{"entries: {}\n", "entries:\n", `{"entries":{}}`} {
-		_, err := parseIndex([]byte(text))
+		_, err := parseIndex(context.Background(), []byte(text), make(chan struct{}, 1))
 		must(t, err)
 	}
 }
@@ -144,7 +145,7 @@ func BenchmarkParseIndex(b *testing.B) {
 	data, _ := largeIndex(30 << 20)
 	b.SetBytes(int64(len(data)))
 	for b.Loop() {
-		_, err := parseIndex(data)
+		_, err := parseIndex(context.Background(), data, make(chan struct{}, 1))
 		must(b, err)
 	}
 }
@@ -175,7 +176,7 @@ func FuzzParseIndex(f *testing.F) {
 	f.Add([]byte(blockIndex))
 	f.Add([]byte(`{"entries":{"a":[null,5,{"name":"a","version":"1.0.0","urls":["a"]}],"b":7}}`))
 	f.Fuzz(func(t *testing.T, data []byte) {
-		index, _ := parseIndex(data)
+		index, _ := parseIndex(context.Background(), data, make(chan struct{}, 1))
 		for _, releases := range index.charts {
 			for _, r := range releases {
 				if r.parsed == nil || r.url == "" {

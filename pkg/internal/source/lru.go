@@ -61,3 +61,11 @@ func (c *lru[V]) drop(element *list.Element) {
 	delete(c.byKey, item.key)
 	c.spent -= item.cost
 }
+
+func (c *lru[V]) clear() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.order.Init()
+	clear(c.byKey)
+	c.spent = 0
+}

@@ -4,10 +4,15 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync/atomic"
 	"time"
 
-	"golang.org/x/sync/singleflight"
+	"github.com/drover-io/drover/pkg/internal/work"
 )
+
+// lateGrace is how long an answer that a server was slow to start counts as new. Its callers
+// may have been told of the silence meanwhile, and must find it when they try again.
+const lateGrace = time.Minute
 
 // memo caches one kind of fetched thing. It runs one fetch per key at a time,
 // and none while the key is backing off.
@@ -15,7 +20,7 @@ type memo[V any] struct {
 	charts  *Charts
 	cache   *lru[dated[V]]
 	cost    func(V) int64
-	flights singleflight.Group
+	flights work.Flights[V]
 }
 
 type dated[V any] struct {
@@ -51,35 +56,51 @@ func (m *memo[V]) get(ctx context.Context, s *session, fresh freshness, r reques
 	if cached && !old.at.Before(fresh.since) {
 		return old.value, nil
 	}
-	flight := m.flights.DoChan(key, func() (any, error) {
+	flight := m.flights.Join(ctx, key, func(ctx context.Context, flight *work.Flight[V]) (V, error) {
 		// Another flight may have landed since the look above.
 		latest, ok := m.cache.get(key)
 		if ok && !latest.at.Before(fresh.since) {
 			return latest.value, nil
 		}
-		// Others may be waiting for the same thing, so the first caller's leaving does not end it.
-		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), fetchTimeout)
+		ctx, cancel := context.WithTimeout(ctx, fetchTimeout)
 		defer cancel()
-		return m.refresh(ctx, s, r, latest.value)
+		return m.refresh(ctx, s, r, latest.value, &flight.Stalled)
 	})
 
 	var none V
-	select {
-	case <-ctx.Done():
-		return none, fmt.Errorf("%s: no answer in time: %w", r.what, context.Cause(ctx))
-	case result := <-flight:
-		var failed *failure
-		switch {
-		case result.Err == nil:
-			return result.Val.(V), nil
-		case cached && fresh.staleInOutage && errors.As(result.Err, &failed) && failed.outage:
-			return old.value, nil
-		}
-		return none, result.Err
+	stall, staleWillDo := s.charts.options.StallTimeout, cached && fresh.staleInOutage
+	patience := stall * 3 / 2
+	timer := time.NewTimer(patience)
+	defer timer.Stop()
+	if staleWillDo {
+		timer.Reset(stall - time.Since(flight.Began))
 	}
+	for !flight.Wait(ctx, timer.C) {
+		switch {
+		case ctx.Err() != nil:
+			flight.Abandon()
+			return none, fmt.Errorf("%s: no answer in time: %w", r.what, context.Cause(ctx))
+		case staleWillDo:
+			flight.Detach()
+			return old.value, nil
+		case flight.Stalled.Load():
+			// The caller can then say why nothing happens. Its retry joins the same request.
+			flight.Detach()
+			return none, &failure{outage: true, message: fmt.Sprintf(
+				"%s: timed out: the server has not started its answer in %s; the request stays open for up to %s", r.what, patience, fetchTimeout)}
+		}
+		timer.Reset(patience)
+	}
+	if failed, ok := errors.AsType[*failure](flight.Err); ok && staleWillDo && failed.outage {
+		return old.value, nil
+	}
+	if flight.Err != nil {
+		return none, flight.Err
+	}
+	return flight.Value, nil
 }
 
-func (m *memo[V]) refresh(ctx context.Context, s *session, r request[V], old V) (V, error) {
+func (m *memo[V]) refresh(ctx context.Context, s *session, r request[V], old V, stalled *atomic.Bool) (V, error) {
 	c, key := m.charts, s.key(r.kind, r.name)
 	// A server that asks for a pause is not asked for the chart's other parts either.
 	throttle := s.key("throttle", s.chart)
@@ -90,7 +111,15 @@ func (m *memo[V]) refresh(ctx context.Context, s *session, r request[V], old V) 
 		return old, err
 	}
 
-	value, err := r.run(ctx, old)
+	var late atomic.Bool
+	value, err := r.run(withStallReport(ctx, func(now bool) {
+		stalled.Store(now)
+		late.CompareAndSwap(false, now)
+	}), old)
+	if err != nil && errors.Is(ctx.Err(), context.Canceled) {
+		// Nobody wants it any more, which is no fault of the server's.
+		return old, err
+	}
 	if err != nil {
 		failed := s.explain(r.what, err)
 		c.options.OnFetch(r.kind, failed)
@@ -104,7 +133,15 @@ func (m *memo[V]) refresh(ctx context.Context, s *session, r request[V], old V) 
 	c.options.Log.Debugf("Fetched %s", r.what)
 	c.backoffs.succeed(key)
 	c.backoffs.succeed(throttle)
-	m.cache.put(key, dated[V]{value: value, at: c.now()}, m.cost(value))
+	at, cost := c.now(), m.cost(value)
+	if late.Load() {
+		at = at.Add(lateGrace)
+	}
+	if r.kind == KindIndex {
+		// One huge index must not push all others out, nor be pushed out by the next small one.
+		cost = min(cost, m.cache.budget/2)
+	}
+	m.cache.put(key, dated[V]{value: value, at: at}, cost)
 	return value, nil
 }
 

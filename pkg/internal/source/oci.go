@@ -2,7 +2,6 @@ package source
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 
@@ -29,18 +28,23 @@ func (s *session) repository() (*remote.Repository, error) {
 	if err != nil {
 		return nil, err
 	}
-	tokens, ok := s.charts.tokens.get(s.scope)
+	cache, _ := s.charts.tokens.get(s.scope)
+	tokens, ok := cache.(*tokenCache)
 	if !ok {
-		tokens = auth.NewCache()
+		tokens = newTokenCache(s.charts.now)
 		s.charts.tokens.put(s.scope, tokens, 1)
 	}
+	client.Transport = lifetimeReader{client.Transport}
 	reference := s.reference()
 	return &remote.Repository{
 		Reference:        reference,
 		PlainHTTP:        s.access.PlainHTTP,
 		TagListMaxPages:  maxTagPages,
 		MaxMetadataBytes: manifestLimit.bytes,
-		Client:           &auth.Client{Client: client, Cache: tokens, Credential: auth.StaticCredential(reference.Host(), s.login)},
+		Client: renewingClient{
+			client: &auth.Client{Client: client, Cache: tokens, Credential: auth.StaticCredential(reference.Host(), s.login)},
+			tokens: tokens,
+		},
 	}, nil
 }
 
@@ -115,73 +119,27 @@ func (s *session) fromRegistry(ctx context.Context, fresh freshness) (*archive, 
 
 func (s *session) findLayer(ctx context.Context, fresh freshness) (ocispec.Descriptor, error) {
 	if s.digest != "" {
-		return s.layer(ctx, "@", s.digest.String(), freshness{})
+		return s.layerOf(ctx, s.digest, "@"+s.digest.String())
 	}
 	if !s.pinned() {
 		listed, err := s.find(ctx, fresh)
 		if err != nil {
 			return ocispec.Descriptor{}, err
 		}
-		return s.layer(ctx, ":", tagOfVersion(listed.version), fresh)
+		return s.layerAt(ctx, tagOfVersion(listed.version), fresh)
 	}
 
-	layer, err := s.layer(ctx, ":", tagOfVersion(s.version), fresh)
+	layer, err := s.layerAt(ctx, tagOfVersion(s.version), fresh)
 	var failed *failure
 	if errors.As(err, &failed) && failed.gone && !s.tagged {
 		// As in an index, 1.2.3 also means v1.2.3 or 1.2.3+build.
 		if tags, listErr := s.tags(ctx, fresh); listErr == nil {
 			if listed, ok := tags.match(s.chart, s.version); ok && listed.version != s.version {
-				return s.layer(ctx, ":", tagOfVersion(listed.version), fresh)
+				return s.layerAt(ctx, tagOfVersion(listed.version), fresh)
 			}
 		}
 	}
 	return layer, err
-}
-
-// layer reads the manifest under a tag or digest, and returns the layer that holds the chart.
-func (s *session) layer(ctx context.Context, separator, reference string, fresh freshness) (ocispec.Descriptor, error) {
-	return s.charts.layers.get(ctx, s, fresh, request[ocispec.Descriptor]{
-		kind: KindManifest,
-		name: reference,
-		what: "chart " + display(s.url) + separator + reference,
-		fetch: func(ctx context.Context, none ocispec.Descriptor) (ocispec.Descriptor, error) {
-			repository, err := s.repository()
-			if err != nil {
-				return none, err
-			}
-			descriptor, body, err := repository.FetchReference(ctx, reference)
-			if err != nil {
-				return none, err
-			}
-			defer func() { _ = body.Close() }()
-			data, err := manifestLimit.read(body, descriptor.Size)
-			if err != nil {
-				return none, err
-			}
-			// ORAS has checked that this is the digest asked for, if one was.
-			if err := verify(data, descriptor.Digest); err != nil {
-				return none, err
-			}
-			return chartLayer(data)
-		},
-	})
-}
-
-func chartLayer(data []byte) (ocispec.Descriptor, error) {
-	var manifest ocispec.Manifest
-	if err := json.Unmarshal(data, &manifest); err != nil {
-		return ocispec.Descriptor{}, errors.New("the registry's answer is not an OCI manifest")
-	}
-	for _, layer := range manifest.Layers {
-		if layer.MediaType != chartLayerType && layer.MediaType != legacyChartLayerType {
-			continue
-		}
-		if layer.Digest.Validate() != nil || layer.Size < 0 {
-			return ocispec.Descriptor{}, errors.New("the manifest gives an invalid digest or size for the chart; push it again")
-		}
-		return ocispec.Descriptor{MediaType: layer.MediaType, Digest: layer.Digest, Size: layer.Size}, nil
-	}
-	return ocispec.Descriptor{}, fmt.Errorf("not a Helm chart: it has no layer of type %s, and may be a container image", chartLayerType)
 }
 
 func verify(data []byte, want digest.Digest) error {

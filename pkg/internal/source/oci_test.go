@@ -135,7 +135,7 @@ func TestOCIContentIsVerified(t *testing.T) {
 			for name, values := range answer.Header() {
 				w.Header()[name] = values
 			}
-			if strings.Contains(r.URL.Path, damaged) {
+			if r.Method == http.MethodGet && strings.Contains(r.URL.Path, damaged) {
 				answer.Body.Bytes()[5]++
 			}
 			_, _ = w.Write(answer.Body.Bytes())

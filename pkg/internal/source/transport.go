@@ -1,15 +1,14 @@
 package source
 
 import (
-	"context"
 	"crypto/tls"
 	"crypto/x509"
 	"errors"
 	"fmt"
-	"io"
 	"net"
 	"net/http"
 	"net/url"
+	"os"
 	"strings"
 	"time"
 )
@@ -19,8 +18,6 @@ const (
 	// userAgent starts as Helm's does, because some repositories admit clients by that.
 	userAgent = "Helm/3 (drover)"
 )
-
-var errStalled = errors.New("the server is silent")
 
 // transports are the connection pools for one set of TLS settings.
 type transports struct {
@@ -42,11 +39,16 @@ func (s *session) client() (*http.Client, error) {
 
 func newTransports(access Access, options Options) (*transports, error) {
 	config := &tls.Config{MinVersion: tls.VersionTLS12, InsecureSkipVerify: access.InsecureSkipTLSVerify}
-	if len(access.CA) > 0 {
+	proxyCA, err := ProxyCA()
+	if err != nil {
+		options.Log.Warn(err)
+	}
+	if len(access.CA)+len(proxyCA) > 0 {
 		config.RootCAs = x509.NewCertPool()
-		if system, err := x509.SystemCertPool(); err == nil && !access.OnlyCA {
+		if system, err := x509.SystemCertPool(); err == nil && (!access.OnlyCA || len(access.CA) == 0) {
 			config.RootCAs = system
 		}
+		config.RootCAs.AppendCertsFromPEM(proxyCA)
 		if err := access.addCA(config.RootCAs); err != nil {
 			return nil, err
 		}
@@ -63,7 +65,7 @@ func newTransports(access Access, options Options) (*transports, error) {
 			Proxy:                  options.Proxy,
 			DialContext:            (&net.Dialer{Timeout: 2 * options.StallTimeout}).DialContext,
 			TLSClientConfig:        config,
-			TLSHandshakeTimeout:    2 * options.StallTimeout,
+			TLSHandshakeTimeout:    fetchTimeout,
 			IdleConnTimeout:        90 * time.Second,
 			MaxIdleConns:           64,
 			MaxResponseHeaderBytes: 1 << 20,
@@ -75,6 +77,16 @@ func newTransports(access Access, options Options) (*transports, error) {
 		pools.identified = build(certificates)
 	}
 	return pools, nil
+}
+
+// ProxyCA returns the PEM in the variable PROXY_CA_BUNDLE, which is Fleet's way to trust a proxy that
+// speaks or intercepts TLS. With an error it returns none, since downloads that need no proxy still work.
+func ProxyCA() ([]byte, error) {
+	bundle := JoinPEM([]byte(os.Getenv("PROXY_CA_BUNDLE")))
+	if bundle != nil && !x509.NewCertPool().AppendCertsFromPEM(bundle) {
+		return nil, errors.New("PROXY_CA_BUNDLE is ignored: its value must be PEM, starting with -----BEGIN CERTIFICATE-----")
+	}
+	return bundle, nil
 }
 
 // checkRedirect compares with the first request, whose headers net/http copies
@@ -112,7 +124,7 @@ func portOf(u *url.URL) string {
 }
 
 // guard sees every request, redirects included. It adds credentials where they belong,
-// gives up on a silent server, and turns a busy one's answer into an error with its Retry-After.
+// watches for silence, and turns a busy one's answer into an error with its Retry-After.
 type guard struct {
 	session *session
 	pools   *transports
@@ -126,10 +138,8 @@ func (g *guard) RoundTrip(request *http.Request) (*http.Response, error) {
 			return nil, fmt.Errorf("the server leads on to %s: %w", display(request.URL), err)
 		}
 	}
-	ctx, cancel := context.WithCancelCause(request.Context())
-	watch := &watchedBody{ctx: ctx, cancel: cancel, timeout: timeout, timer: time.AfterFunc(timeout, func() { cancel(errStalled) })}
-
-	request = request.Clone(ctx)
+	watch := newWatch(request.Context(), timeout)
+	request = request.Clone(watch.ctx)
 	request.Header.Set("User-Agent", userAgent)
 	pool := g.pools.anonymous
 	if s.withholds(s.loginRole(request), request.URL) == nil {
@@ -145,7 +155,6 @@ func (g *guard) RoundTrip(request *http.Request) (*http.Response, error) {
 		defer watch.stop()
 		return nil, watch.cause(err)
 	}
-	watch.timer.Reset(timeout)
 	watch.body, response.Body = response.Body, watch
 	if isBusy(response.StatusCode) {
 		_ = response.Body.Close()
@@ -175,39 +184,4 @@ func (s *session) loginRole(request *http.Request) Role {
 		return Linked
 	}
 	return Redirected
-}
-
-// watchedBody cancels its request when no byte arrives in time.
-type watchedBody struct {
-	body    io.ReadCloser
-	ctx     context.Context
-	cancel  context.CancelCauseFunc
-	timer   *time.Timer
-	timeout time.Duration
-}
-
-func (w *watchedBody) Read(p []byte) (int, error) {
-	n, err := w.body.Read(p)
-	w.timer.Reset(w.timeout)
-	if err != nil && err != io.EOF {
-		err = w.cause(err)
-	}
-	return n, err
-}
-
-func (w *watchedBody) Close() error {
-	defer w.stop()
-	return w.body.Close()
-}
-
-func (w *watchedBody) stop() {
-	w.timer.Stop()
-	w.cancel(nil)
-}
-
-func (w *watchedBody) cause(err error) error {
-	if cause := context.Cause(w.ctx); cause != nil {
-		return cause
-	}
-	return err
 }

@@ -162,9 +162,7 @@ func (s *session) index(ctx context.Context, fresh freshness) (*listing, error) 
 				return nil, err
 			}
 			if data != nil {
-				s.charts.parsing <- struct{}{}
-				defer func() { <-s.charts.parsing }()
-				if current, err = parseIndex(data); err != nil {
+				if current, err = parseIndex(ctx, data, s.charts.parsing); err != nil {
 					return nil, err
 				}
 				if current.skipped > 0 {

@@ -2,7 +2,6 @@ package source
 
 import (
 	"bytes"
-	"context"
 	"fmt"
 	"net/http"
 	"strconv"
@@ -260,33 +259,19 @@ func TestCachedChartOutlivesAnOutageButNotARefusal(t *testing.T) {
 }
 
 func TestSilentServerTimesOut(t *testing.T) {
-	for _, sendsHeader := range []bool{false, true} {
-		url := serve(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-			if sendsHeader {
+	for _, sends := range []string{"nothing", "header", "start"} {
+		url := serve(t, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+			if sends == "start" {
+				_, _ = w.Write([]byte("entries:"))
+			}
+			if sends != "nothing" {
 				w.(http.Flusher).Flush()
 			}
-			<-r.Context().Done()
+			<-t.Context().Done()
 		})).URL
 		_, err := NewCharts(Options{StallTimeout: 50 * time.Millisecond}).Load(t.Context(), Ref{Repo: url, Chart: "app"}, Access{})
 		wantError(t, err, "timed out")
 	}
-}
-
-func TestOneCallersLeavingDoesNotFailAnother(t *testing.T) {
-	repo := newSite().publish(t, "1.0.0", "")
-	ctx, leave := context.WithCancel(t.Context())
-	proceed := make(chan struct{})
-	ref := Ref{Chart: "app", Version: "1.0.0", Repo: serve(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		leave()
-		<-proceed
-		repo.ServeHTTP(w, r)
-	})).URL}
-	charts := NewCharts(Options{})
-	_, err := charts.Load(ctx, ref, Access{})
-	close(proceed)
-	wantError(t, err, "canceled")
-	wantChart(t, charts, ref, Access{}, "1.0.0", "")
-	repo.wantCounts(t, "/index.yaml", 1, 1)
 }
 
 func TestOversizedDownloadsAreRefused(t *testing.T) {

@@ -3,8 +3,11 @@ package work
 import (
 	"context"
 	"sync"
+	"sync/atomic"
 	"time"
 )
+
+const slowFlight = 2 * time.Second
 
 // Flights lets callers with one key share one piece of work, for as long as any of them wants it.
 // The zero value works.
@@ -16,47 +19,79 @@ type Flights[V any] struct {
 // Flight is one run of the work. Value and Err may be read once Done is closed.
 type Flight[V any] struct {
 	Began time.Time
-	Done  chan struct{}
-	Value V
-	Err   error
+	// Stalled is for the work to set while it gets no answer.
+	Stalled atomic.Bool
+	Done    chan struct{}
+	Value   V
+	Err     error
 
+	flights *Flights[V]
+	key     string
 	cancel  context.CancelFunc
 	callers int
 }
 
 // Join returns the flight under way for key, or starts one that runs do, which must not panic.
-//
-// A caller that no longer wants the result calls abandon, once. The work is cancelled when all have. Whoever
-// comes after the first of them starts anew, or callers that leave and return in turn would keep a stuck flight alive.
-func (f *Flights[V]) Join(ctx context.Context, key string, do func(context.Context) (V, error)) (_ *Flight[V], abandon func()) {
+// A caller that does not wait until it is done calls Abandon or Detach, once.
+func (f *Flights[V]) Join(ctx context.Context, key string, do func(context.Context, *Flight[V]) (V, error)) *Flight[V] {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	flight := f.open[key]
 	if flight == nil {
 		ctx, cancel := context.WithCancel(context.WithoutCancel(ctx))
-		flight = &Flight[V]{Began: time.Now(), Done: make(chan struct{}), cancel: cancel}
+		flight = &Flight[V]{Began: time.Now(), Done: make(chan struct{}), flights: f, key: key, cancel: cancel}
 		if f.open == nil {
 			f.open = map[string]*Flight[V]{}
 		}
 		f.open[key] = flight
 		go func() {
-			flight.Value, flight.Err = do(ctx)
-			f.leave(key, flight)
-			cancel()
+			defer cancel()
+			flight.Value, flight.Err = do(ctx, flight)
+			f.mu.Lock()
+			defer f.mu.Unlock()
+			flight.close()
 			close(flight.Done)
 		}()
 	}
 	flight.callers++
-	return flight, func() { f.leave(key, flight) }
+	return flight
 }
 
-func (f *Flights[V]) leave(key string, flight *Flight[V]) {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	if f.open[key] == flight {
-		delete(f.open, key)
+// Abandon says that a caller no longer wants the result. The work is cancelled when none does. Whoever comes
+// later starts anew, or callers that leave and return in turn would keep a stuck flight alive.
+func (f *Flight[V]) Abandon() {
+	f.flights.mu.Lock()
+	defer f.flights.mu.Unlock()
+	f.close()
+	if f.callers--; f.callers == 0 {
+		f.cancel()
 	}
-	if flight.callers--; flight.callers == 0 {
-		flight.cancel()
+}
+
+// Detach says that a caller stops waiting, and lets the work go on.
+func (f *Flight[V]) Detach() {
+	f.flights.mu.Lock()
+	defer f.flights.mu.Unlock()
+	f.callers--
+}
+
+// Wait reports whether the flight was done before ctx ended or the timeout came, which may be nil.
+// A task that waits for a slow flight steps aside, so that many such keep no other task waiting.
+func (f *Flight[V]) Wait(ctx context.Context, timeout <-chan time.Time) bool {
+	slow := time.AfterFunc(slowFlight-time.Since(f.Began), func() { stepAside(ctx) })
+	defer slow.Stop()
+	select {
+	case <-f.Done:
+		return true
+	case <-ctx.Done():
+	case <-timeout:
+	}
+	return false
+}
+
+// close admits no more callers.
+func (f *Flight[V]) close() {
+	if f.flights.open[f.key] == f {
+		delete(f.flights.open, f.key)
 	}
 }

@@ -130,12 +130,14 @@ func (q *Queue[K]) count(delta int) {
 
 func (q *Queue[K]) dispatch() {
 	for more := true; more; {
-		release := q.acquire()
+		held := q.acquire()
 		q.mu.Lock()
 		q.own.add(1)
 		q.options.Running.add(1)
 		done := func() {
-			release()
+			for _, s := range held {
+				s.release()
+			}
 			q.own.add(-1)
 			q.options.Running.add(-1)
 		}
@@ -150,7 +152,8 @@ func (q *Queue[K]) dispatch() {
 			q.tasks[key].wanted, q.tasks[key].running = false, true
 			go func() {
 				defer done()
-				q.finish(key, Guard(q.options.Log, func() error { return q.handle(q.ctx, key) }))
+				ctx := context.WithValue(q.ctx, slotsKey{}, held)
+				q.finish(key, Guard(q.options.Log, func() error { return q.handle(ctx, key) }))
 			}()
 		}
 		more = len(q.line) > 0
@@ -159,21 +162,16 @@ func (q *Queue[K]) dispatch() {
 	}
 }
 
-func (q *Queue[K]) acquire() (release func()) {
+func (q *Queue[K]) acquire() (held []slot) {
 	if q.options.Gate != nil {
 		q.options.Gate(q.ctx)
 	}
-	var held []func()
 	for _, slots := range q.options.Slots {
-		if release := slots.acquire(q.ctx); release != nil {
-			held = append(held, release)
+		if s, ok := slots.acquire(q.ctx); ok {
+			held = append(held, s)
 		}
 	}
-	return func() {
-		for _, release := range held {
-			release()
-		}
-	}
+	return held
 }
 
 func (q *Queue[K]) finish(key K, err error) {

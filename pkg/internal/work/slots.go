@@ -24,24 +24,42 @@ func NewSlots(n int) *Slots {
 	return &Slots{quick: make(chan struct{}, n), all: make(chan struct{}, n*slowPerSlot)}
 }
 
-// acquire waits for a slot, and returns nil if ctx ends first.
-func (s *Slots) acquire(ctx context.Context) (release func()) {
+// slot is what one task holds of one Slots.
+type slot struct {
+	// stepAside gives up the ordinary slot. It may be called more than once.
+	stepAside func()
+	release   func()
+}
+
+// acquire waits for a slot, and returns false if ctx ends first.
+func (s *Slots) acquire(ctx context.Context) (slot, bool) {
 	select {
 	case s.all <- struct{}{}:
 	case <-ctx.Done():
-		return nil
+		return slot{}, false
 	}
 	select {
 	case s.quick <- struct{}{}:
 	case <-ctx.Done():
 		<-s.all
-		return nil
+		return slot{}, false
 	}
 	stepAside := sync.OnceFunc(func() { <-s.quick })
 	timer := time.AfterFunc(patience, stepAside)
-	return func() {
+	return slot{stepAside: stepAside, release: func() {
 		timer.Stop()
 		stepAside()
 		<-s.all
+	}}, true
+}
+
+// slotsKey finds a task's slots in its context.
+type slotsKey struct{}
+
+// stepAside ends the patience of the task that ctx belongs to, if there is one.
+func stepAside(ctx context.Context) {
+	held, _ := ctx.Value(slotsKey{}).([]slot)
+	for _, s := range held {
+		s.stepAside()
 	}
 }

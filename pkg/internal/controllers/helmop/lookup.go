@@ -21,9 +21,8 @@ import (
 )
 
 const (
-	lookupTimeout = 2 * time.Minute
-	firstRetry    = time.Second
-	lastRetry     = 30 * time.Second
+	firstRetry = time.Second
+	lastRetry  = 30 * time.Second
 )
 
 // lookup is one question to a HelmOp's repositories. It runs apart from the
@@ -77,6 +76,10 @@ func (p *pass) lookupFor(op *fleet.HelmOp, uses []target.ChartUse, spec string, 
 		return p.start(next)
 	}
 	got := last.answer.Load()
+	if got == nil && last.login != next.login {
+		next.before, next.settled, next.polled = last.before, last.settled, last.polled
+		return p.start(next)
+	}
 	if got == nil {
 		return last
 	}
@@ -134,6 +137,15 @@ func (m *memory) replace(l *lookup) {
 	}
 }
 
+// endObsoleteLookup cancels the lookup of a HelmOp that is being deleted, whose removal may take long.
+func (h *handler) endObsoleteLookup(key cache.ObjectName, op *fleet.HelmOp) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if m := h.memories[key]; m != nil && op != nil && op.UID == m.uid && op.DeletionTimestamp != nil {
+		m.replace(nil)
+	}
+}
+
 func (p *pass) access(op *fleet.HelmOp) (digest string, access source.Access, err error) {
 	data, err := p.Sources.ChartAccess(op.Namespace, op.Spec.HelmSecretName)
 	if err != nil {
@@ -150,7 +162,7 @@ func (p *pass) access(op *fleet.HelmOp) (digest string, access source.Access, er
 	return naming.Hash(parts...), access, err
 }
 
-func (h *handler) lookUp(_ context.Context, key cache.ObjectName) error {
+func (h *handler) lookUp(ctx context.Context, key cache.ObjectName) error {
 	h.mu.Lock()
 	m := h.memories[key]
 	h.mu.Unlock()
@@ -164,7 +176,7 @@ func (h *handler) lookUp(_ context.Context, key cache.ObjectName) error {
 	got := &answer{versions: map[string]string{}, err: l.accessErr}
 	maps.Copy(got.versions, l.settled)
 	if got.err == nil {
-		got.err = work.Guard(h.Log, func() error { return h.resolve(l, got.versions) })
+		got.err = work.Guard(h.Log, func() error { return h.resolve(ctx, l, got.versions) })
 	}
 	if l.ctx.Err() != nil {
 		return nil
@@ -176,9 +188,11 @@ func (h *handler) lookUp(_ context.Context, key cache.ObjectName) error {
 	return nil
 }
 
-func (h *handler) resolve(l *lookup, into map[string]string) (first error) {
-	ctx, cancel := context.WithTimeout(l.ctx, lookupTimeout)
+func (h *handler) resolve(ctx context.Context, l *lookup, into map[string]string) (first error) {
+	// The task's context lets it give up its slot while a repository is slow.
+	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
+	defer context.AfterFunc(l.ctx, cancel)()
 	for _, use := range l.uses {
 		if l.settled[useKey(use)] != "" {
 			continue

@@ -49,6 +49,7 @@ func Register(ctx context.Context, m *clients.Management, charts *source.Charts)
 	m.HelmOps.OnChange(ctx, "drover-helmop", func(key string, op *fleet.HelmOp) (*fleet.HelmOp, error) {
 		name, err := cache.ParseObjectName(key)
 		if err == nil {
+			h.endObsoleteLookup(name, op)
 			h.queue.Add(name)
 		}
 		return op, err
