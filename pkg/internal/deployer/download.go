@@ -1,0 +1,49 @@
+package deployer
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"maps"
+	"slices"
+
+	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
+	"github.com/drover-io/drover/pkg/internal/release"
+	"github.com/drover-io/drover/pkg/internal/source"
+	"github.com/drover-io/drover/pkg/internal/work"
+)
+
+// chartDownload is what became of one reconcile's download of a chart.
+type chartDownload struct {
+	// cancelled means that an edit or a deletion ended it. That event also starts the next reconcile.
+	cancelled bool
+	notices   []release.Notice
+}
+
+// watch makes the release's download end when its deployment or its login changes, and collects the source's warnings.
+func (d *chartDownload) watch(inbox Inbox, bd *fleet.BundleDeployment, desired *release.Desired) {
+	login := func() map[string][]byte {
+		if options := bd.Spec.HelmChartOptions; options != nil {
+			if secret := inbox.Secret(options.SecretName); secret != nil {
+				return secret.Data
+			}
+		}
+		return nil
+	}
+	load, used := desired.Load, login()
+	edited := func() bool {
+		now := inbox.Deployment(bd.Name)
+		return now == nil || now.UID != bd.UID || now.Generation > bd.Generation || !maps.EqualFunc(used, login(), bytes.Equal)
+	}
+	desired.Load = func(ctx context.Context) (release.Chart, error) {
+		chart, err := work.Until(source.WithWarnings(ctx, d.warn), edited, load)
+		d.cancelled = d.cancelled || errors.Is(err, work.ErrObsolete)
+		return chart, err
+	}
+}
+
+func (d *chartDownload) warn(message string) {
+	if notice := (release.Notice{Reason: source.ReasonDigestMismatch, Message: message}); !slices.Contains(d.notices, notice) {
+		d.notices = append(d.notices, notice)
+	}
+}
