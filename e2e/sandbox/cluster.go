@@ -45,6 +45,7 @@ type Cluster struct {
 	APIServer *Process
 
 	sandbox           *Sandbox
+	etcdPrefix        string
 	controllerManager *Process
 	mapper            *restmapper.DeferredDiscoveryRESTMapper
 	workloads         *workloads
@@ -120,8 +121,9 @@ func (c *Cluster) prepare(dir, addr string, flags []string) {
 	s := c.sandbox
 	host, port, _ := net.SplitHostPort(addr)
 	in := func(name string) string { return filepath.Join(dir, name) }
+	c.etcdPrefix = "/" + filepath.Base(dir)
 	c.APIServer = s.Command(c.Name+"-apiserver", s.apiServer, append([]string{
-		"--etcd-servers=" + s.etcdURL, "--etcd-prefix=/" + filepath.Base(dir),
+		"--etcd-servers=" + s.etcdURL, "--etcd-prefix=" + c.etcdPrefix,
 		"--bind-address=" + host, "--advertise-address=" + host, "--secure-port=" + port,
 		"--tls-cert-file=" + in("tls.crt"), "--tls-private-key-file=" + in("tls.key"),
 		"--client-ca-file=" + in("ca.crt"), "--token-auth-file=" + in("tokens.csv"),

@@ -3,6 +3,7 @@ package sandbox
 import (
 	"net"
 	"sync"
+	"sync/atomic"
 )
 
 type linkState int
@@ -17,6 +18,7 @@ const (
 // cut, so that no other test can be given it.
 type link struct {
 	net.Listener
+	dials atomic.Int64
 
 	mu      sync.Mutex
 	changed *sync.Cond
@@ -36,6 +38,7 @@ func (l *link) Accept() (net.Conn, error) {
 		if err != nil {
 			return nil, err
 		}
+		l.dials.Add(1)
 		if conn := l.admit(raw); conn != nil {
 			return conn, nil
 		}

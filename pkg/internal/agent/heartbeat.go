@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/wait"
 
+	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	"github.com/drover-io/drover/pkg/internal/deployer"
 	"github.com/drover-io/drover/pkg/internal/status"
 	"github.com/drover-io/drover/pkg/internal/version"
@@ -25,6 +26,7 @@ type heartbeat struct {
 	LastSeen     metav1.Time `json:"lastSeen"`
 	Namespace    string      `json:"namespace"`
 	Version      string      `json:"version"`
+	Format       int         `json:"format"`
 	Registration string      `json:"registration"`
 	Unreachable  string      `json:"unreachable"`
 	Held         string      `json:"held"`
@@ -105,7 +107,7 @@ func (t *term) report(ctx context.Context) error {
 		} `json:"status"`
 	}
 	patch.Status.Agent = heartbeat{
-		LastSeen: metav1.Now(), Namespace: t.Namespace, Version: version.String(), Registration: t.registration,
+		LastSeen: metav1.Now(), Namespace: t.Namespace, Version: version.String(), Format: fleet.AgentFormat, Registration: t.registration,
 		Unreachable: status.Clip(contact.Unreachable, maxMessage), Held: status.Clip(contact.Held, maxMessage),
 	}
 	if contact.Swept {

@@ -169,6 +169,9 @@ type ClusterDisplay struct {
 	State string `json:"state,omitempty"`
 }
 
+// AgentFormat is the status.agent.format of this version's agent. From 1, it reads files that come in a Secret.
+const AgentFormat = 1
+
 // AgentStatus is the last sign of life from a cluster.
 type AgentStatus struct {
 	// When the agent last reported, or the server last reached the cluster.
@@ -177,6 +180,8 @@ type AgentStatus struct {
 	Namespace string `json:"namespace,omitempty"`
 	// The agent's version.
 	Version string `json:"version,omitempty"`
+	// The newest format of deployments that the agent reads. The first agents report none.
+	Format int `json:"format,omitempty"`
 	// A digest of the registration that gave the agent its credential.
 	Registration string `json:"registration,omitempty"`
 	// The UID of the namespace kube-system on the cluster that the agent deploys to.
@@ -185,6 +190,8 @@ type AgentStatus struct {
 	Unreachable string `json:"unreachable,omitempty"`
 	// Why the agent deploys nothing.
 	Held string `json:"held,omitempty"`
+	// The last write that the management cluster refused the agent, while that lasts.
+	Refused string `json:"refused,omitempty"`
 	// What the agent found of another installation, or of an earlier Cluster.
 	Leftovers string `json:"leftovers,omitempty"`
 }
