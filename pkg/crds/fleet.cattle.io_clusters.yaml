@@ -1319,6 +1319,10 @@ spec:
                     description: The UID of the namespace kube-system on the cluster
                       that the agent deploys to.
                     type: string
+                  format:
+                    description: The newest format of deployments that the agent reads.
+                      The first agents report none.
+                    type: integer
                   held:
                     description: Why the agent deploys nothing.
                     type: string
@@ -1334,6 +1338,10 @@ spec:
                     type: string
                   namespace:
                     description: The downstream namespace of the agent.
+                    type: string
+                  refused:
+                    description: The last write that the management cluster refused
+                      the agent, while that lasts.
                     type: string
                   registration:
                     description: A digest of the registration that gave the agent
