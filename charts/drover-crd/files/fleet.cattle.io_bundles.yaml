@@ -460,7 +460,8 @@ spec:
                       description: The file's content.
                       type: string
                     encoding:
-                      description: Empty for plain text, base64 or base64+gz.
+                      description: Empty for plain text, base64 or base64+gz. Drover
+                        sets another on a file that it has moved into a Secret.
                       type: string
                     name:
                       description: The file's relative path.
@@ -1199,8 +1200,8 @@ spec:
                   type: object
                 type: array
               valuesHash:
-                description: Set by Drover when the values are in the Secret of this
-                  Bundle's name.
+                description: Set by Drover when the values, or files with Secret data,
+                  are in the Secret of this Bundle's name.
                 type: string
               yaml:
                 description: Options for content that is plain manifests.
@@ -1220,6 +1221,25 @@ spec:
                 description: This Bundle's UID when its owner was last seen. Another
                   UID means that it was restored from a backup.
                 type: string
+              clusterGroups:
+                description: The ClusterGroups that the targets name. While one of
+                  them is missing, the clusters that it held stay as they are.
+                items:
+                  description: KnownClusterGroup is a ClusterGroup that a target names,
+                    as it was last seen.
+                  properties:
+                    name:
+                      description: The group's name.
+                      type: string
+                    namespace:
+                      description: The group's namespace.
+                      type: string
+                    selector:
+                      description: The group's selector, as kubectl takes it. An empty
+                        one selects every cluster.
+                      type: string
+                  type: object
+                type: array
               conditions:
                 description: Ready, and whatever stands in its way.
                 items:

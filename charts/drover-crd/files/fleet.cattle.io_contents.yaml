@@ -18,7 +18,8 @@ spec:
   - name: v1alpha1
     schema:
       openAPIV3Schema:
-        description: Content holds the files of a Bundle, once per digest.
+        description: Content holds the files that a cluster renders, once per digest,
+          without those that have Secret data.
         properties:
           apiVersion:
             description: |-

@@ -42,7 +42,7 @@ type BundleSpec struct {
 	DependsOn []BundleRef `json:"dependsOn,omitempty"`
 	// The name of content in an OCI registry. Unsupported.
 	ContentsID string `json:"contentsId,omitempty"`
-	// Set by Drover when the values are in the Secret of this Bundle's name.
+	// Set by Drover when the values, or files with Secret data, are in the Secret of this Bundle's name.
 	ValuesHash string `json:"valuesHash,omitempty"`
 	// Set by Drover on the Bundle of a HelmOp.
 	HelmOpOptions *BundleHelmOptions `json:"helmOpOptions,omitempty"`
@@ -63,7 +63,7 @@ type BundleResource struct {
 	Name string `json:"name,omitempty"`
 	// The file's content.
 	Content string `json:"content,omitempty"`
-	// Empty for plain text, base64 or base64+gz.
+	// Empty for plain text, base64 or base64+gz. Drover sets another on a file that it has moved into a Secret.
 	Encoding string `json:"encoding,omitempty"`
 }
 
@@ -176,6 +176,8 @@ type BundleStatus struct {
 	ResourcesSHA256Sum string `json:"resourcesSha256Sum,omitempty"`
 	// This Bundle's UID when its owner was last seen. Another UID means that it was restored from a backup.
 	BoundUID types.UID `json:"boundUID,omitempty"`
+	// The ClusterGroups that the targets name. While one of them is missing, the clusters that it held stay as they are.
+	ClusterGroups []KnownClusterGroup `json:"clusterGroups,omitempty"`
 }
 
 // BundleDisplay is text for tables and dashboards.
@@ -212,7 +214,7 @@ type BundleNamespaceMapping struct {
 	NamespaceSelector *metav1.LabelSelector `json:"namespaceSelector,omitempty"`
 }
 
-// Content holds the files of a Bundle, once per digest.
+// Content holds the files that a cluster renders, once per digest, without those that have Secret data.
 // +kubebuilder:object:root=true
 // +kubebuilder:resource:scope=Cluster
 type Content struct {
