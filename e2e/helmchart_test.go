@@ -295,9 +295,10 @@ func TestHelmChartAcrossDowntime(t *testing.T) {
 		w.Apply(toJSON(backup))
 		w.Server.API.Forget()
 	})
-	w.Eventually(w.Absent("HelmChart", "deleted"), w.NoRelease("deleted"), w.NoRelease("forced"), w.Absent("Secret", "chart-values-forced"),
+	w.Eventually(w.Absent("HelmChart", "deleted"), w.NoRelease("deleted"), w.Absent("Secret", "chart-values-forced"),
+		w.Event("HelmChart", "forced", "ReleaseKept", "forced off"),
 		w.Ready("HelmChart", "recreated"), w.Deployed("$NS-new/moved", 1), w.NoRelease("moved"))
-	w.Consistently(w.Deployed("restored", 1), w.Deployed("recreated", 1), w.Deployed("resting", 1))
+	w.Consistently(w.Deployed("forced", 1), w.Exists("ConfigMap", "forced"), w.Deployed("restored", 1), w.Deployed("recreated", 1), w.Deployed("resting", 1))
 	if writes := w.Server.API.Writes("resting"); len(writes) > 0 {
 		t.Errorf("a restart wrote %v", writes)
 	}

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"slices"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
@@ -89,6 +90,9 @@ func Object(p *preview.Previewer, object metav1.Object, cluster string) (*Report
 		places: map[string]int{}, defaults: map[string]chartDefaults{}, everywhere: cluster == "",
 	}
 	if chart, isChart := object.(*helmv1.HelmChart); isChart {
+		if err := e.report.AwaitConfig(p.View, chart); err != nil && !apierrors.IsForbidden(err) {
+			return nil, err
+		}
 		e.helmChart(chart)
 		return e.report, nil
 	}

@@ -10,6 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
+	helmv1 "github.com/drover-io/drover/pkg/apis/helm/v1"
 	"github.com/drover-io/drover/pkg/internal/console"
 	"github.com/drover-io/drover/pkg/internal/kinds"
 	"github.com/drover-io/drover/pkg/internal/live"
@@ -49,6 +50,13 @@ func Read(view *live.View, request Request) (*Report, error) {
 	}
 	for _, object := range objects {
 		item := ItemOf(object)
+		if chart, isChart := object.(*helmv1.HelmChart); isChart {
+			if err := item.AwaitConfig(view, chart); apierrors.IsForbidden(err) {
+				skipped = append(skipped, err)
+			} else if err != nil {
+				return nil, err
+			}
+		}
 		if request.Name != "" {
 			if item.Groups, err = Groups(view, object); apierrors.IsForbidden(err) {
 				skipped = append(skipped, err)
@@ -132,6 +140,9 @@ func (item Item) tree() console.Node {
 	root := console.Node{Colour: colourOf(item.Ready, item.failed), Text: fmt.Sprintf("%s: %s, %s", item.Ref, item.State, item.Deployments)}
 	if item.Version != "" {
 		root.Text += ", at " + item.Version
+	}
+	if item.ConfigGeneration != 0 {
+		root.Text += fmt.Sprintf(", with generation %d of its HelmChartConfig", item.ConfigGeneration)
 	}
 	said := item.Message == "" || slices.ContainsFunc(item.Groups, func(g Group) bool {
 		return g.Message != "" && strings.Contains(item.Message, g.Message[:min(len(g.Message), 100)])

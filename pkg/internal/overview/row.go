@@ -26,6 +26,8 @@ type Item struct {
 	State       string `json:"state"`
 	// Version is the chart's, or a GitRepo's commit.
 	Version string `json:"version,omitempty"`
+	// ConfigGeneration is the generation of a HelmChart's Config that is deployed.
+	ConfigGeneration int64 `json:"configGeneration,omitempty"`
 	// Message is the first cause of trouble.
 	Message string `json:"message,omitempty"`
 	// Notes are the other conditions that have something to say.
@@ -59,6 +61,7 @@ func ItemOf(object metav1.Object) Item {
 		conditions, summary, observed = o.Status.Conditions, o.Status.Summary, o.Status.ObservedGeneration
 	case *helmv1.HelmChart:
 		conditions, observed, item.Version, summary.DesiredReady = chartConditions(o), o.Status.ObservedGeneration, o.Status.Version, 1
+		item.ConfigGeneration = o.Status.ConfigGeneration
 	}
 	ready := cmp.Or(status.Find(conditions, fleet.ConditionReady), &fleet.Condition{})
 	current := cmp.Or(ready.ObservedGeneration, observed) == object.GetGeneration() && ready.Type != ""

@@ -20,6 +20,8 @@ type backoff struct {
 	key      string
 	err      error
 	failures int
+	// records stands for the release's records as the failed attempt left them.
+	records string
 	// until is zero if the attempt is not to be repeated.
 	until time.Time
 }
@@ -45,7 +47,7 @@ func (b *backoff) note(key string, op *operation, err error) error {
 	if err == nil {
 		return nil
 	}
-	b.key, b.err = key, nil
+	b.key, b.err, b.records = key, nil, op.history.fingerprint()
 	if load := new(loadError); errors.As(err, &load) {
 		// The source has its own back-off, which new credentials lift.
 		return fault.After(err, fault.Delay(load.cause))

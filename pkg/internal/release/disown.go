@@ -19,6 +19,7 @@ func (e *Engine) Disown(ctx context.Context, owner Owner, driver Driver) error {
 	if err != nil {
 		return fmt.Errorf("looking for the releases of %s: %w", owner, err)
 	}
+	// The signature stays valid, so that the next owner need not verify the release.
 	patch := fmt.Appendf(nil, `{"metadata":{"labels":{%q:null,%q:null},"annotations":{%q:null}}}`, labelScope, labelOwner, annotationOwner)
 	for _, r := range records.Items {
 		_, err := client.Namespace(r.Namespace).Patch(ctx, r.Name, types.MergePatchType, patch, metav1.PatchOptions{FieldManager: fieldManager})

@@ -186,7 +186,6 @@ func (h *Handle) ensure(ctx context.Context, d *Desired, want attempt, known *su
 			return known, nil, nil
 		}
 	}
-	// A change to the records lifts the pause too, as when someone has removed what was in the way.
 	if err := h.backoff.pending(key); err != nil && known != nil {
 		return known, nil, err
 	}
@@ -202,9 +201,13 @@ func (h *Handle) ensure(ctx context.Context, d *Desired, want attempt, known *su
 	op.relatives = h.relatives(d)
 
 	read := len(op.history.seen)
-	acted, err := h.act(op, want)
-	if acted {
-		err = h.backoff.note(key, op, err)
+	// A change to the records lifts the pause, as when someone has removed what was in the way. An event
+	// does not show one: it may be the late echo of a reinstall, which deletes a record and makes it again.
+	if err = h.backoff.pending(key); err == nil || h.backoff.records != op.history.fingerprint() {
+		var acted bool
+		if acted, err = h.act(op, want); acted {
+			err = h.backoff.note(key, op, err)
+		}
 	}
 	h.wrote = len(op.history.seen) > read
 	if op.history.doubtful || ctx.Err() != nil {

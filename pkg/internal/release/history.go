@@ -8,6 +8,7 @@ import (
 	"maps"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	helm "helm.sh/helm/v3/pkg/release"
@@ -124,6 +125,15 @@ func (h *history) inheritMarks() {
 			return
 		}
 	}
+}
+
+// fingerprint changes whenever a record is written, added or deleted.
+func (h *history) fingerprint() string {
+	var versions []string
+	for _, r := range h.records {
+		versions = append(versions, r.key+"@"+r.resourceVersion)
+	}
+	return strings.Join(versions, " ")
 }
 
 func (h *history) sort() {

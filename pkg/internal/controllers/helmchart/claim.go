@@ -43,7 +43,7 @@ func (c *controller) claim(chart *helmv1.HelmChart, m *memory) (*helmv1.HelmChar
 		finalizers = append(finalizers, finalizer)
 	}
 	if chart.Annotations[AnnotationManagedBy] == c.options.Name && slices.Equal(finalizers, chart.Finalizers) {
-		return chart, nil
+		return c.prepareForOrphaning(chart, m)
 	}
 	var patch struct {
 		Metadata struct {
@@ -63,5 +63,17 @@ func (c *controller) claim(chart *helmv1.HelmChart, m *memory) (*helmv1.HelmChar
 		return chart, fmt.Errorf("adding the finalizer: %w", err)
 	}
 	m.written = claimed
-	return claimed, nil
+	return c.prepareForOrphaning(claimed, m)
+}
+
+// prepareForOrphaning makes a deletion with --cascade=orphan recognisable. It writes once in a chart's life.
+func (c *controller) prepareForOrphaning(chart *helmv1.HelmChart, m *memory) (*helmv1.HelmChart, error) {
+	prepared, err := c.charts.AddFinalizer(chart, finalizer)
+	if err != nil {
+		return chart, fmt.Errorf("adding the finalizer: %w", err)
+	}
+	if prepared.ResourceVersion != chart.ResourceVersion {
+		m.written = prepared
+	}
+	return prepared, nil
 }

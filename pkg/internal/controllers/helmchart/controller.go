@@ -21,6 +21,7 @@ import (
 	"github.com/drover-io/drover/pkg/internal/clients"
 	"github.com/drover-io/drover/pkg/internal/downstream"
 	plan "github.com/drover-io/drover/pkg/internal/helmchart"
+	"github.com/drover-io/drover/pkg/internal/incumbent"
 	"github.com/drover-io/drover/pkg/internal/release"
 	"github.com/drover-io/drover/pkg/internal/site"
 	"github.com/drover-io/drover/pkg/internal/source"
@@ -28,7 +29,7 @@ import (
 )
 
 // DefaultName is helm-controller's own, so that the charts that it has claimed are served.
-const DefaultName = "helm-controller"
+const DefaultName = incumbent.DefaultHelmController
 
 const (
 	parallelCharts = 8
@@ -45,6 +46,8 @@ type Options struct {
 	Namespace string
 	// JobClusterRole, unless empty or cluster-admin, limits what Helm may do.
 	JobClusterRole string
+	// Standalone says that this process is not k3s or RKE2, so that their own helm-controller is one to hold off for.
+	Standalone bool
 }
 
 type controller struct {
@@ -57,6 +60,7 @@ type controller struct {
 	sources    *source.Charts
 	connection *downstream.Connection
 	engine     *release.Engine
+	rivals     func() *incumbent.HelmControllers
 	queue      *work.Queue[types.NamespacedName]
 
 	apiServer string
@@ -90,6 +94,9 @@ func Register(ctx context.Context, core *clients.Core, local *site.Site, sources
 		return err
 	}
 	c.connection, c.engine = local.Connection, local.Releases
+	c.rivals = sync.OnceValue(func() *incumbent.HelmControllers {
+		return incumbent.WatchHelmControllers(ctx, c.connection, options.Name, options.Standalone, c.enqueueAll)
+	})
 	c.queue = work.New(ctx, core.QueueOptions("helmchart", parallelCharts), c.reconcile)
 
 	c.watchCharts(ctx)
@@ -110,6 +117,11 @@ type memory struct {
 	cleared bool
 	// served marks a chart whose release is this controller's to remove, and removed that this is done.
 	served, removed bool
+	// installed marks a chart whose release had a record in this process, deployed or not.
+	installed bool
+	// heldFor is the last reason for holding off that was written to the status, and heldAt says when.
+	heldFor string
+	heldAt  time.Time
 }
 
 func (c *controller) recall(key types.NamespacedName) *memory {

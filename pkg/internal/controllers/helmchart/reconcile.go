@@ -36,6 +36,9 @@ func (c *controller) reconcile(ctx context.Context, key types.NamespacedName) er
 			m.written = nil
 		}
 	}
+	if held, err := c.holdOff(ctx, key, chart, m); held {
+		return err
+	}
 	if config != nil && (chart == nil || !c.anothers(chart)) {
 		if _, err := c.configs.SetFinalizers(config, "", legacyFinalizer); err != nil && !apierrors.IsNotFound(err) {
 			return err
@@ -48,12 +51,12 @@ func (c *controller) reconcile(ctx context.Context, key types.NamespacedName) er
 	var err error
 	switch {
 	case chart == nil:
-		err = c.removeOrphan(ctx, key, m)
+		err = c.noteVanished(ctx, key, m)
 	case c.ignores(chart):
 		err = c.letGo(ctx, key, chart)
 	case chart.DeletionTimestamp != nil:
 		err = c.remove(ctx, key, chart, m)
-	case chart.Spec.Chart == "" && chart.Spec.ChartContent == "":
+	case isEmpty(chart):
 		err = c.reportEmpty(chart, m)
 	default:
 		err = c.serve(ctx, key, chart, config, m)
@@ -76,7 +79,7 @@ func (c *controller) serve(ctx context.Context, key types.NamespacedName, chart 
 		return err
 	}
 	in := c.inputs(chart, config)
-	seen := outcome{unsupported: in.Unsupported(), err: err}
+	seen := outcome{config: config, unsupported: in.Unsupported(), err: err}
 	if err == nil {
 		seen.err = work.Guard(c.Log, func() (err error) {
 			seen.release, err = c.deploy(ctx, key, in, m)
@@ -85,7 +88,11 @@ func (c *controller) serve(ctx context.Context, key types.NamespacedName, chart 
 	}
 	if seen.release != nil {
 		for _, notice := range seen.release.Notices {
-			c.Recorder.Event(chart, corev1.EventTypeNormal, notice.Reason, notice.Message)
+			eventType := corev1.EventTypeNormal
+			if notice.Reason == release.ReasonUnverified {
+				eventType = corev1.EventTypeWarning
+			}
+			c.Recorder.Event(chart, eventType, notice.Reason, notice.Message)
 		}
 	}
 	if errors.Is(seen.err, errOvertaken) || ctx.Err() != nil {
@@ -121,7 +128,10 @@ func (c *controller) deploy(ctx context.Context, key types.NamespacedName, in pl
 	confirm := sync.OnceFunc(func() { overtaken = c.confirm(in) })
 	desired.Load = func(ctx context.Context) (release.Chart, error) {
 		announce()
-		chart, err := load(ctx)
+		chart, err := c.download(ctx, in, load)
+		if errors.Is(err, errOvertaken) {
+			overtaken = err
+		}
 		if err != nil {
 			return chart, err
 		}
@@ -129,10 +139,16 @@ func (c *controller) deploy(ctx context.Context, key types.NamespacedName, in pl
 		return chart, overtaken
 	}
 
+	desired.Obsolete = func() bool { return c.overtaken(in) }
+	desired.Waiting = c.reportWaiting(in.Chart, m, in.Unsupported())
+
 	result, err := c.handle(key, m).Ensure(ctx, desired)
+	m.installed = m.installed || c.engine.MarksOf(desired.Ref) == ownerOf(key).Marks()
 	switch {
 	case overtaken != nil:
 		return nil, overtaken
+	case err != nil && c.overtaken(in):
+		return &result, errOvertaken
 	case err != nil:
 		return &result, err
 	}
@@ -145,6 +161,15 @@ func (c *controller) inputs(chart *helmv1.HelmChart, config *helmv1.HelmChartCon
 		Secret:    func(name string) (*corev1.Secret, error) { return c.Secrets.Cached(chart.Namespace, name), nil },
 		ConfigMap: func(name string) (*corev1.ConfigMap, error) { return c.ConfigMaps.Cached(chart.Namespace, name), nil },
 	}
+}
+
+// overtaken reports whether the caches show that the inputs have since been edited or deleted.
+func (c *controller) overtaken(in plan.Inputs) bool {
+	now := c.charts.Cached(in.Chart.Namespace, in.Chart.Name)
+	if now == nil || now.DeletionTimestamp != nil || now.UID != in.Chart.UID || now.Generation > in.Chart.Generation {
+		return true
+	}
+	return editionOf(in.Chart, c.configs.Cached(now.Namespace, now.Name)) != editionOf(in.Chart, in.Config)
 }
 
 // confirm asks the API server whether the inputs are current. The two kinds
@@ -176,7 +201,12 @@ func (c *controller) prepareAccess(ctx context.Context, chart *helmv1.HelmChart,
 		return err
 	}
 	name, user := desired.Namespace, desired.User
-	if name == chart.Namespace || c.Namespaces.Cached("", name) != nil {
+	existing := c.Namespaces.Cached("", name)
+	if existing != nil && existing.DeletionTimestamp != nil {
+		// Nothing can be installed there, and the status has to go on showing that something was.
+		return fault.Waiting("namespace %q is being deleted", name)
+	}
+	if name == chart.Namespace || existing != nil {
 		return nil
 	}
 	if !chart.Spec.CreateNamespace {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 
+	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -16,14 +17,26 @@ import (
 // labelConfigHash is on the records that helm-controller's Jobs write.
 const labelConfigHash = "helmcharts.helm.cattle.io/configHash"
 
-// remove uninstalls the release of a chart that is being deleted. It reads none of the chart's inputs, which may be gone.
+// reasonKept is that of the Event about a release that outlives its HelmChart.
+const reasonKept = "ReleaseKept"
+
+// remove uninstalls the release of a chart that is being deleted, unless the deletion orphans it.
 func (c *controller) remove(ctx context.Context, key types.NamespacedName, chart *helmv1.HelmChart, m *memory) error {
 	if !hasFinalizer(chart) {
-		// Someone else's finalizer holds it. If ours was forced off, removeOrphan follows.
+		// Someone else's finalizer holds it. If ours was forced off, noteVanished follows.
 		return nil
 	}
 	if !m.removed {
-		if err := c.uninstall(ctx, key, chart, m); ctx.Err() != nil {
+		orphaned, err := c.charts.Orphaned(chart)
+		if err != nil {
+			return err
+		}
+		if orphaned {
+			err = c.keepRelease(ctx, key, chart.UID, "was deleted with --cascade=orphan", plan.ReleaseRef(chart).Driver)
+		} else {
+			err = c.uninstall(ctx, key, chart, m)
+		}
+		if ctx.Err() != nil {
 			return ctx.Err()
 		} else if err != nil {
 			return c.report(chart, m, outcome{err: err})
@@ -34,6 +47,7 @@ func (c *controller) remove(ctx context.Context, key types.NamespacedName, chart
 	return err
 }
 
+// uninstall needs none of the chart's inputs, which may be gone, unless it has to verify delete hooks that Drover did not sign.
 func (c *controller) uninstall(ctx context.Context, key types.NamespacedName, chart *helmv1.HelmChart, m *memory) error {
 	if err := c.takeOver(ctx, chart, m); err != nil {
 		return err
@@ -42,35 +56,57 @@ func (c *controller) uninstall(ctx context.Context, key types.NamespacedName, ch
 	if err != nil {
 		return err
 	}
+	user, err := c.helmUser(ctx)
+	if err != nil {
+		return err
+	}
 	// A release that Drover has not adopted goes only if helm-controller had it. One that was
 	// installed by hand must outlive a HelmChart that never worked, such as one with a wrong repo.
 	inherited := chart.Status.JobName != "" || secret == nil && !m.served
-	doomed := release.Desired{Ref: plan.ReleaseRef(chart), Adopt: func(incumbent release.Incumbent) release.Adoption {
-		if plan.SupportedVersion(chart) && (inherited || incumbent.Labels[labelConfigHash] != "") {
-			return release.AdoptAlways
-		}
-		return release.AdoptNever
-	}}
-	if err := c.removeRelease(ctx, key, doomed, m); err != nil || secret != nil {
+	doomed := release.Desired{
+		Ref:     plan.ReleaseRef(chart),
+		Removal: release.Removal{Wait: true, User: user},
+		Waiting: c.reportWaiting(chart, m, nil),
+		Adopt: func(incumbent release.Incumbent) release.Adoption {
+			if plan.SupportedVersion(chart) && (inherited || incumbent.Labels[labelConfigHash] != "") {
+				return release.AdoptAlways
+			}
+			return release.AdoptNever
+		},
+		Complete: func() (release.Desired, error) {
+			return c.inputs(chart, c.configs.Cached(key.Namespace, key.Name)).Release(c.sources)
+		},
+	}
+	if err := c.removeRelease(ctx, key, chart, doomed, m); err != nil {
+		return err
+	}
+	if err := c.applySet(ctx, key); err != nil || secret != nil {
 		return err
 	}
 	return removeGenerated(ctx, chart, c.K8s.CoreV1().Secrets(key.Namespace), "Secret", plan.ValuesSecretName(key.Name))
 }
 
-func (c *controller) removeRelease(ctx context.Context, key types.NamespacedName, doomed release.Desired, m *memory) error {
-	user, err := c.helmUser(ctx)
-	if err != nil {
+// removeRelease uninstalls the release. Where its records may have gone first, as they do with its namespace, it then looks for its objects.
+func (c *controller) removeRelease(ctx context.Context, key types.NamespacedName, chart *helmv1.HelmChart, doomed release.Desired, m *memory) error {
+	if err := c.engine.Watch(ctx, doomed.Driver); err != nil {
 		return err
 	}
-	doomed.Removal = release.Removal{Wait: true, User: user}
+	hadRecords := c.engine.MarksOf(doomed.Ref) == ownerOf(key).Marks()
+	m.installed = m.installed || hadRecords
 	if err := c.handle(key, m).Remove(ctx, doomed); err != nil {
 		return err
 	}
-	return c.applySet(ctx, key)
+	wasInstalled := m.installed || chart.Status.Revision > 0 || chart.Status.JobName != ""
+	namespace := c.Namespaces.Cached("", doomed.Namespace)
+	if !wasInstalled || hadRecords && namespace != nil && namespace.DeletionTimestamp == nil {
+		return nil
+	}
+	return c.handle(key, m).RemoveRemains(ctx, doomed)
 }
 
-// removeOrphan finishes the deletion of a chart that went without its finalizer.
-func (c *controller) removeOrphan(ctx context.Context, key types.NamespacedName, m *memory) error {
+// noteVanished deals with a chart that went without its finalizer. Forcing that off is how
+// people stop a controller from acting, so the release stays, as it does under helm-controller.
+func (c *controller) noteVanished(ctx context.Context, key types.NamespacedName, m *memory) error {
 	secret, err := c.ownSecret(ctx, key)
 	if err != nil {
 		return err
@@ -84,16 +120,31 @@ func (c *controller) removeOrphan(ctx context.Context, key types.NamespacedName,
 			return err
 		}
 		// Nothing says any more which driver it had.
-		if _, err := c.engine.Releases(ctx, release.Secrets, release.ConfigMaps); err != nil {
-			return err
-		}
-		if err := c.removeRelease(ctx, key, release.Desired{}, m); err != nil {
-			err = fmt.Errorf("removing the release of the deleted HelmChart %s: %w", key, err)
-			c.Log.Warn(err)
+		if err := c.keepRelease(ctx, key, m.uid, "was deleted with its finalizer forced off", release.Secrets, release.ConfigMaps); err != nil {
+			c.Log.WithField("helmchart", key.String()).Warn(err)
 			return err
 		}
 	}
 	c.forget(key)
+	return nil
+}
+
+// keepRelease leaves a release running, for a HelmChart of that name or any other owner to adopt.
+func (c *controller) keepRelease(ctx context.Context, key types.NamespacedName, uid types.UID, why string, drivers ...release.Driver) error {
+	for _, driver := range drivers {
+		if err := c.engine.Disown(ctx, ownerOf(key), driver); err != nil {
+			return err
+		}
+	}
+	if err := c.applySet(ctx, key); err != nil {
+		return err
+	}
+	message := fmt.Sprintf("HelmChart %s %s, so its release %s stays: create the HelmChart again to adopt it, or run helm uninstall",
+		key, why, key.Name)
+	c.Log.Warn(message)
+	c.Recorder.Event(&corev1.ObjectReference{
+		APIVersion: helmv1.GroupVersion.String(), Kind: chartKind.Kind, Namespace: key.Namespace, Name: key.Name, UID: uid,
+	}, corev1.EventTypeWarning, reasonKept, message)
 	return nil
 }
 

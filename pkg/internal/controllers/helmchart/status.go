@@ -1,6 +1,7 @@
 package helmchart
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -23,6 +24,7 @@ const (
 	conditionReady       = "Ready"
 	conditionFailed      = "Failed"
 	conditionUnsupported = "Unsupported"
+	conditionLeftovers   = "Leftovers"
 
 	reasonDeployed        = "Deployed"
 	reasonDeploying       = "Deploying"
@@ -42,9 +44,13 @@ const (
 // outcome is what one run found.
 type outcome struct {
 	// release is nil if the run did not get that far.
-	release     *release.Result
-	err         error
-	deploying   bool
+	release *release.Result
+	// config is the HelmChartConfig that the run used, if any.
+	config    *helmv1.HelmChartConfig
+	err       error
+	deploying bool
+	// waiting says what Helm waits for while it is deploying.
+	waiting     string
 	unsupported []string
 }
 
@@ -63,8 +69,10 @@ func statusOf(chart *helmv1.HelmChart, seen outcome) helmv1.HelmChartStatus {
 	failed := helmv1.Condition{Type: conditionFailed, Status: corev1.ConditionFalse}
 	switch {
 	case seen.deploying:
-		ready.Reason, ready.Message = reasonDeploying, "Helm is at work"
+		ready.Reason, ready.Message = reasonDeploying, cmp.Or(shorten(seen.waiting), "Helm is at work")
 	case seen.err == nil:
+		deployed := editionOf(chart, seen.config)
+		status.ConfigUID, status.ConfigGeneration = deployed.config, deployed.configGeneration
 		ready.Status, ready.Reason = corev1.ConditionTrue, reasonDeployed
 		ready.Message = fmt.Sprintf("release %s is at revision %d, with chart version %s", plan.ReleaseRef(chart), status.Revision, status.Version)
 	default:
@@ -76,6 +84,15 @@ func statusOf(chart *helmv1.HelmChart, seen outcome) helmv1.HelmChartStatus {
 	if len(seen.unsupported) > 0 {
 		status.Conditions = append(status.Conditions, helmv1.Condition{
 			Type: conditionUnsupported, Status: corev1.ConditionTrue, Reason: reasonNoEffect, Message: shorten(strings.Join(seen.unsupported, "; ")),
+		})
+	}
+	if seen.release != nil && len(seen.release.Left) > 0 {
+		var sentences []string
+		for _, left := range seen.release.Left {
+			sentences = append(sentences, left.Error())
+		}
+		status.Conditions = append(status.Conditions, helmv1.Condition{
+			Type: conditionLeftovers, Status: corev1.ConditionTrue, Reason: release.ReasonUnverified, Message: shorten(strings.Join(sentences, ". ")),
 		})
 	}
 	for i := range status.Conditions {
@@ -178,6 +195,14 @@ func (c *controller) reportProgress(in plan.Inputs, m *memory) {
 	if max(chart.Status.ObservedGeneration, m.sent.ObservedGeneration) != chart.Generation || conditionOf(chart.Status, conditionReady).Status == corev1.ConditionTrue {
 		// If this write fails, the one that follows Helm says more.
 		_ = c.report(chart, m, outcome{deploying: true, unsupported: in.Unsupported()})
+	}
+}
+
+// reportWaiting returns the function that shows what Helm waits for.
+func (c *controller) reportWaiting(chart *helmv1.HelmChart, m *memory, unsupported []string) func(string) {
+	return func(message string) {
+		// If this write fails, the one that follows Helm says more.
+		_ = c.report(chart, m, outcome{deploying: true, waiting: message, unsupported: unsupported})
 	}
 }
 

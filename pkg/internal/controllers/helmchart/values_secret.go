@@ -66,7 +66,7 @@ func (c *controller) applyValues(ctx context.Context, key types.NamespacedName, 
 	return nil
 }
 
-// unbind keeps the Secret from ever standing for a release that is to be removed.
+// unbind keeps the Secret from ever standing for a chart that has vanished.
 func (c *controller) unbind(ctx context.Context, key types.NamespacedName, live *corev1.Secret) error {
 	if !isBound(live) {
 		return nil

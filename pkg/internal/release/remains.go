@@ -1,0 +1,86 @@
+package release
+
+import (
+	"context"
+	"fmt"
+	"strings"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/kubernetes/scheme"
+	"k8s.io/client-go/metadata"
+
+	"github.com/drover-io/drover/pkg/internal/downstream"
+)
+
+// RemoveRemains deletes the objects of a release whose records are gone, as they are when its namespace is deleted.
+// It finds them by Helm's marks, which takes one list for each kind. It does nothing while the release has a record.
+func (h *Handle) RemoveRemains(ctx context.Context, d Desired) (err error) {
+	if validRef(d.Ref) != nil {
+		return nil
+	}
+	d.Options = Options{User: d.Removal.User, Timeout: d.Removal.Timeout}
+	turnErr := h.withTurn(ctx, d.Ref, func(*summary) *summary {
+		var op *operation
+		if op, err = h.engine.newOperation(ctx, h.owner, &d); err == nil {
+			err = op.removeRemains()
+		}
+		return nil
+	})
+	return firstError(turnErr, err)
+}
+
+func (op *operation) removeRemains() (err error) {
+	for _, ref := range []Ref{op.ref.twin(), op.ref} {
+		if op.history, err = op.engine.readHistory(op.ctx, op.engine.connection.Own.Core, ref); err != nil || op.history.latest() != nil {
+			return err
+		}
+	}
+	client, err := metadata.NewForConfigAndClient(op.caller.Config, op.caller.HTTP)
+	if err != nil {
+		return err
+	}
+	op.earlier = map[objectID][]item{}
+	for _, resource := range listableKinds(op.apis) {
+		list, err := client.Resource(resource.Resource).List(op.ctx, metav1.ListOptions{LabelSelector: LabelManagedBy + "=Helm"})
+		switch {
+		case apierrors.IsForbidden(err), apierrors.IsNotFound(err), apierrors.IsMethodNotSupported(err):
+			continue
+		case err != nil && op.ctx.Err() == nil && !scheme.Scheme.Recognizes(resource.GroupVersionKind):
+			// A conversion webhook or an API server of its own may have gone with the namespace, and would never answer.
+			op.engine.connection.Log.Warnf("Objects of kind %s that release %s had may stay: %v", resource.GroupVersionKind.Kind, op.ref, err)
+			continue
+		case err != nil:
+			return fmt.Errorf("looking for the objects of release %s, whose records are gone: %w", op.ref, err)
+		}
+		for _, found := range list.Items {
+			// Controllers copy marks to what they make, as a Deployment's does to its ReplicaSets.
+			holder, _ := HolderOf(found.Annotations)
+			if holder.String() != op.ref.String() || metav1.GetControllerOf(&found) != nil {
+				continue
+			}
+			i := item{Unstructured: &unstructured.Unstructured{}, resource: resource}
+			i.SetGroupVersionKind(resource.GroupVersionKind)
+			i.SetNamespace(found.Namespace)
+			i.SetName(found.Name)
+			op.earlier[i.id()] = []item{i}
+		}
+	}
+	return op.prune(nil, op.desired.Removal)
+}
+
+// listableKinds returns one version of each kind that the cluster stores.
+func listableKinds(apis *downstream.APIs) (resources []*downstream.Resource) {
+	seen := map[schema.GroupKind]bool{}
+	for _, name := range apis.Names {
+		last := strings.LastIndex(name, "/")
+		resource := apis.Exact(schema.FromAPIVersionAndKind(name[:max(last, 0)], name[last+1:]))
+		if resource != nil && resource.Watchable && !seen[resource.GroupVersionKind.GroupKind()] {
+			seen[resource.GroupVersionKind.GroupKind()] = true
+			resources = append(resources, resource)
+		}
+	}
+	return resources
+}
