@@ -26,6 +26,8 @@ type Options struct {
 	Name      string
 	Namespace string
 	Commit    string
+	// FirstFormatCommit is a commit that Drover's first release has built, and that is built by its rules again.
+	FirstFormatCommit string
 
 	// Paths are shell patterns to search. The default is the root.
 	Paths []string
@@ -58,7 +60,7 @@ func ForGitRepo(repo *fleet.GitRepo) Options {
 	annotations := maps.Clone(repo.Annotations)
 	maps.DeleteFunc(annotations, func(key, value string) bool { return !strings.HasPrefix(key, "drover.io/") || Reserved(key, value) })
 	return Options{
-		Name: repo.Name, Namespace: repo.Namespace,
+		Name: repo.Name, Namespace: repo.Namespace, FirstFormatCommit: FirstFormatCommit(&repo.Status),
 		Paths: spec.Paths, Bundles: spec.Bundles,
 		Labels: repo.Labels, Annotations: annotations,
 		Targets: asTargets(selections), TargetRestrictions: selections,
@@ -178,6 +180,7 @@ func build(ctx context.Context, o Options, open func(name string) (tree, string,
 		b.fail(err)
 		return b.result
 	}
+	b.download.firstFormat = o.inFirstFormat()
 	locations := b.locate(open)
 	if len(locations) > maxBundles {
 		b.fail(fmt.Errorf("%d Bundles exceed the limit of %d: narrow the paths", len(locations), maxBundles))
@@ -224,7 +227,7 @@ func (b *builder) locate(open func(name string) (tree, string, error)) []locatio
 	seen := map[[2]string]bool{}
 	for i, name := range b.searched() {
 		t, inside, err := open(name)
-		t.warn = b.warn
+		t.warn, t.firstFormat = b.warn, b.inFirstFormat()
 		var found []location
 		switch {
 		case err != nil:

@@ -122,10 +122,9 @@ func TestDiscovery(t *testing.T) {
 
 func TestContents(t *testing.T) {
 	r := repo{
-		".fleetignore":     "inherited.yaml\n",
 		"app/fleet.yaml":   "helm: {valuesFiles: [./v.yaml]}\ntargetCustomizations: [{clusterName: a, helm: {valuesFiles: [sub/w.yaml]}}]",
 		"app/.fleetignore": "\ufeff# note\r\n*.md  # docs\r\ntmp/*\r\nspace\\ \r\n!keep.md\r\nsub/b.yaml\r\n\\#hash\r\n",
-		"app/v.yaml":       "", "app/sub/w.yaml": "", "app/.hidden": "", "app/.dir/a.yaml": "", "app/inherited.yaml": "",
+		"app/v.yaml":       "", "app/sub/w.yaml": "", "app/.hidden": "", "app/.dir/a.yaml": "",
 		"app/keep.md": "", "app/sub/tmp/x.yaml": "", "app/tmp": "a file", "app/space ": "", "app/#hash": "",
 		"app/sub/.fleetignore": "a.yaml", "app/sub/a.yaml": "", "app/sub/b.yaml": "", "app/a.yaml": configMap("a"),
 		"app/logo.png": "\x89PNG\xff", "app/link.txt": "->sub/../tmp", "app/mirror": "->sub", "app/out.md": "->/etc/hosts",
@@ -137,14 +136,14 @@ func TestContents(t *testing.T) {
 	equal(t, fmt.Sprint(r.build(Options{Paths: []string{"app"}}).Warnings),
 		`[app/.fleetignore:5: "!keep.md" has no effect: a pattern cannot be negated app/.fleetignore:6: "sub/b.yaml" has no effect: patterns match base names only, as in "b.yaml"]`)
 
-	emptied := repo{".fleetignore": "*.yaml", "app/fleet.yaml": "", "app/a.yaml": configMap("a")}
-	equal(t, resourceNames(emptied.one(t, Options{})), []string{"a.yaml"})
+	below := repo{".fleetignore": "a.yaml", "app/fleet.yaml": "", "app/a.yaml": configMap("a"), "app/b.yaml": configMap("b")}
+	equal(t, resourceNames(below.one(t, Options{})), []string{"a.yaml", "b.yaml"})
 }
 
 func TestNothingLeavesTheRepository(t *testing.T) {
 	for name, r := range map[string]repo{
 		"app/x.yaml: a symbolic link that leaves":  {"app/x.yaml": "->/etc/hosts"},
-		"app/y.yaml: a symbolic link that leaves":  {"app/y.yaml": "->../other.txt"},
+		"app/y.yaml: a symbolic link that leaves":  {"app/y.yaml": "->../../other.txt"},
 		"app/z: a symbolic link that leaves":       {"app/z": "->../../.."},
 		"app/d/up: symbolic links form a loop":     {"app/d/up": "->.."},
 		"app/gone: the symbolic link is broken":    {"app/gone": "->nothing"},
@@ -160,7 +159,7 @@ func TestNothingLeavesTheRepository(t *testing.T) {
 		"a file:// repository is refused":          {"app/fleet.yaml": "helm: {chart: 'git::file:///srv/c'}"},
 		"file:///srv/c: it leaves":                 {"app/Chart.yaml": chartYAML("a", "1.0.0") + "dependencies: [{name: c, repository: 'file:///srv/c'}]"},
 		"../c: it leaves the repository":           {"app/Chart.yaml": chartYAML("a", "1.0.0") + "dependencies: [{name: c, repository: 'file://../../c'}]"},
-		"lies outside the Bundle's directory":      {"app/kustomization.yaml": "resources: [../other.txt]"},
+		`"../../base": it leaves the repository`:   {"app/kustomization.yaml": "resources: [../../base]"},
 		"dependencies form a loop, or nest deeper": {"app/Chart.yaml": chartYAML("a", "1.0.0") + "dependencies: [{name: a, repository: 'file://.'}]"},
 	} {
 		r["other.txt"], r["app/a.yaml"], r[".git/config"] = "", configMap("a"), "token: x"
@@ -217,7 +216,6 @@ func TestFleetYAMLFaults(t *testing.T) {
 		"helm: {valuesFiles: [gone.yaml]}":             "app/gone.yaml: file does not exist",
 		"helm: {releaseName: Bad_Name}":                "helm.releaseName",
 		"imageScans: [{image: x}]":                     "imageScans is unsupported",
-		"dependsOn: [{}]":                              "needs a name or a selector",
 		"dependsOn: [{name: a, acceptedStates: [Up]}]": `"Up" is not one of`,
 		"targets: [{namespace: My Shop}]":              `targets[0].namespace "My Shop"`,
 		"name: Not_A_Name":                             `name "Not_A_Name"`,

@@ -24,6 +24,8 @@ const (
 	chartFile = "Chart.yaml"
 	// downloads is where a Bundle holds the charts that were fetched for it.
 	downloads = ".chart"
+	// fleetKustomization is the one name under which Fleet finds a kustomization by itself.
+	fleetKustomization = "kustomization.yaml"
 )
 
 // fleetFiles are the names of a directory's options, in order of preference.
@@ -34,6 +36,8 @@ type Rendering struct {
 	Chart *chart.Chart
 	// PostRender turns Helm's output into the release's manifest. It is nil for a plain chart.
 	PostRender func(manifests []byte) ([]byte, error)
+	// PostRenderHooks gives PostRender the chart's hooks too, and takes the hooks from what it returns.
+	PostRenderHooks bool
 }
 
 // Chart picks the style that one cluster's options ask for: Helm, kustomize,
@@ -77,12 +81,19 @@ type style struct {
 
 func (s style) raw() bool { return s.chartDir == "" && s.kustomizeDir == "" }
 
+func (s style) overlayNames() []string {
+	return strings.FieldsFunc(s.overlays, func(r rune) bool { return r == '\n' })
+}
+
 // within reads a directory option, in which a leading slash means the Bundle's root.
 func within(dir string) string { return path.Clean(strings.TrimLeft(dir, "/")) }
 
 func styleOf(f files, options fleet.BundleDeploymentOptions) (style, error) {
 	var s style
-	var err error
+	err := formatOf(f).check()
+	if err != nil {
+		return style{}, err
+	}
 	if s.chartDir, err = findChart(f, chartOf(options.Helm)); err != nil {
 		return style{}, err
 	}
@@ -93,7 +104,7 @@ func styleOf(f files, options fleet.BundleDeploymentOptions) (style, error) {
 		if s.kustomizeDir = within(options.Kustomize.Dir); kustomizationIn(f, s.kustomizeDir) == "" {
 			return style{}, fmt.Errorf("kustomize.dir %q holds no kustomization.yaml: it must be a directory within the Bundle", options.Kustomize.Dir)
 		}
-	case f.has("kustomization.yaml"):
+	case f.has(fleetKustomization), formatOf(f) == formatCurrent && kustomizationIn(f, ".") != "":
 		s.kustomizeDir = "."
 	}
 	if s.raw() && options.YAML != nil {
@@ -137,30 +148,39 @@ func findChart(f files, ref source.Ref) (string, error) {
 
 // render leaves a synthetic chart without metadata. Errors name files under dir.
 func (s style) render(f files, dir string) (Rendering, error) {
-	r := Rendering{Chart: &chart.Chart{}}
-	var err error
+	hooks := formatOf(f) != formatFirst
 	if s.raw() {
-		return renderRaw(f, strings.FieldsFunc(s.overlays, func(r rune) bool { return r == '\n' }), dir)
+		r, err := renderRaw(withoutHidden(f), s.overlayNames(), dir, formatOf(f))
+		r.PostRenderHooks = hooks
+		return r, err
 	}
-	if s.chartDir != "" {
-		if r.Chart, err = loadChart(f.below(s.chartDir), path.Join(dir, s.chartDir)); err != nil {
-			return Rendering{}, err
-		}
-	}
+	r := Rendering{Chart: &chart.Chart{}}
 	if s.kustomizeDir != "" {
 		k, err := newKustomizer(f, s.kustomizeDir, dir, s.chartDir != "")
 		if err != nil {
 			return Rendering{}, err
 		}
-		r.PostRender = k.build
+		r.PostRender, r.PostRenderHooks = k.build, hooks
 	}
-	return r, nil
+	if s.chartDir == "" {
+		return r, nil
+	}
+	own, shown := f.below(s.chartDir), path.Join(dir, s.chartDir)
+	maps.DeleteFunc(own, func(name string, _ []byte) bool { return isOwn(name) })
+	unusable, err := checkChartFiles(own, shown)
+	if err != nil {
+		return Rendering{}, err
+	}
+	if len(unusable) > 0 {
+		r.PostRender, r.PostRenderHooks = refusingOutputOf(unusable, r.PostRender), hooks
+	}
+	r.Chart, err = loadChart(own, shown)
+	return r, err
 }
 
 // loadChart goes through an archive so that a chart from Git meets the same
 // limits as a downloaded one, packed subcharts included.
 func loadChart(f files, dir string) (*chart.Chart, error) {
-	maps.DeleteFunc(f, func(name string, _ []byte) bool { return strings.HasPrefix(name, downloads+"/") })
 	var packed bytes.Buffer
 	zipper, _ := gzip.NewWriterLevel(&packed, gzip.BestSpeed) // the level is valid
 	archive := tar.NewWriter(zipper)

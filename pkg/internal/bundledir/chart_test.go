@@ -149,12 +149,13 @@ func TestOverlays(t *testing.T) {
 		"overlays/two/new.yaml":         configMap("newer"),
 		"overlays/lost/gone_patch.yaml": "a: b",
 		"overlays/many/pod.yaml":        configMap("a") + "---\n" + configMap("b"),
+		"overlays/first/pod_patch.yaml": "data: {k: v}",
 		"overlays/bad/x/cr_patch.yaml":  "- {op: remove, path: /gone}",
 	}
 	r.renders(t, "yaml: {overlays: [one, two]}",
 		"{kind:ConfigMap,metadata:{name:newer}}", "{kind:Pod,metadata:{name:p},spec:{containers:[{image:two,name:a},{name:b}]}}", "{kind:X,list:[b,c],metadata:{name:x}}")
 	r.refuses(t, "yaml: {overlays: [lost]}", "overlays/lost/gone_patch.yaml patches gone.yaml, which does not exist")
-	r.refuses(t, "yaml: {overlays: [many, one]}", "pod.yaml holds 2 documents")
+	r.renders(t, "yaml: {overlays: [many, first]}", "{data:{k:v},kind:ConfigMap,metadata:{name:a}}", "{drop:1,kind:X,list:[a],metadata:{name:x}}")
 	r.refuses(t, "yaml: {overlays: [bad]}", "overlays/bad/x/cr_patch.yaml does not apply to x/cr.yaml")
 }
 

@@ -4,13 +4,16 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"path"
+	"slices"
 	"strings"
 
 	"helm.sh/helm/v3/pkg/chart"
 	"sigs.k8s.io/yaml"
 
 	"github.com/drover-io/drover/pkg/internal/source"
+	"github.com/drover-io/drover/pkg/internal/values"
 )
 
 const maxDependencyDepth = 10
@@ -18,8 +21,13 @@ const maxDependencyDepth = 10
 // metadataOf returns what can be read. A broken Chart.yaml is reported when the chart is loaded.
 func metadataOf(f files) chart.Metadata {
 	var metadata chart.Metadata
-	_ = yaml.Unmarshal(f[chartFile], &metadata)
-	_ = yaml.Unmarshal(f["requirements.yaml"], &metadata)
+	for _, name := range []string{chartFile, "requirements.yaml"} {
+		// Documents bounds what aliases expand to.
+		if _, err := values.Documents(name, f[name]); err == nil {
+			_ = yaml.Unmarshal(f[name], &metadata)
+		}
+	}
+	metadata.Dependencies = slices.DeleteFunc(metadata.Dependencies, func(d *chart.Dependency) bool { return d == nil })
 	return metadata
 }
 
@@ -31,28 +39,16 @@ func (d *downloader) addDependencies(ctx context.Context, c chartFiles, login Lo
 	if err := ctx.Err(); err != nil {
 		return downloadError{err}
 	}
-	present := map[string]bool{}
-	for _, name := range c.files.below("charts").names() {
-		entry, rest, _ := strings.Cut(name, "/")
-		dir := path.Join("charts", entry)
-		if rest == chartFile {
-			sub := chartFiles{files: c.files.below(dir), tree: c.tree, dir: path.Join(c.dir, dir)}
-			if err := d.addDependencies(ctx, sub, login, depth+1); err != nil {
-				return err
-			}
-			c.files.put(dir, sub.files)
-			present[metadataOf(sub.files).Name] = true
-		} else if rest == "" && path.Ext(entry) == ".tgz" {
-			if packed, err := source.LoadArchive(c.files[dir]); err == nil {
-				present[packed.Name()] = true
-			}
-		}
+	present, err := d.vendored(ctx, c, login, depth)
+	if err != nil {
+		return err
 	}
 	metadata := metadataOf(c.files)
-	for _, dependency := range metadata.Dependencies {
-		if dependency == nil || present[dependency.Name] {
-			continue
-		}
+	missing, err := d.missing(c.files, metadata, present)
+	if err != nil {
+		return fmt.Errorf("chart %s: %w", metadata.Name, err)
+	}
+	for _, dependency := range missing {
 		if err := d.addDependency(ctx, c, dependency, login, depth); err != nil {
 			return fmt.Errorf("dependency %s of chart %s: %w", dependency.Name, metadata.Name, err)
 		}
@@ -67,6 +63,66 @@ func (d *downloader) addDependencies(ctx context.Context, c chartFiles, login Lo
 	return nil
 }
 
+// subchart is a chart under charts/.
+type subchart struct {
+	path, name, version string
+	packed              bool
+}
+
+// vendored lists the charts under charts/, and completes those that are not packed.
+func (d *downloader) vendored(ctx context.Context, c chartFiles, login Login, depth int) (present []subchart, err error) {
+	for _, name := range c.files.below("charts").names() {
+		entry, rest, _ := strings.Cut(name, "/")
+		dir := path.Join("charts", entry)
+		switch {
+		case !d.firstFormat && strings.IndexAny(entry, "._") == 0:
+			// Helm does not load it.
+		case rest == chartFile:
+			sub := chartFiles{files: c.files.below(dir), tree: c.tree, dir: path.Join(c.dir, dir)}
+			if err := d.addDependencies(ctx, sub, login, depth+1); err != nil {
+				return nil, err
+			}
+			maps.DeleteFunc(c.files, func(name string, _ []byte) bool { return contains(dir, name) })
+			c.files.put(dir, sub.files)
+			metadata := metadataOf(sub.files)
+			present = append(present, subchart{path: dir, name: metadata.Name, version: metadata.Version})
+		case rest == "" && path.Ext(entry) == ".tgz":
+			if packed, err := source.LoadArchive(c.files[dir]); err == nil {
+				present = append(present, subchart{path: dir, name: packed.Name(), version: packed.Metadata.Version, packed: true})
+			}
+		}
+	}
+	return present, nil
+}
+
+// missing returns the dependencies to fetch. A chart that has them all is deployed as it is, as by Helm. For any other
+// the result is that of "helm dependency build": the lock file picks the versions, and archives of other versions leave f.
+func (d *downloader) missing(f files, metadata chart.Metadata, present []subchart) ([]*chart.Dependency, error) {
+	named := func(dependency *chart.Dependency) bool {
+		return slices.ContainsFunc(present, func(s subchart) bool { return s.name == dependency.Name })
+	}
+	lacking := slices.DeleteFunc(slices.Clone(metadata.Dependencies), named)
+	if d.firstFormat || len(lacking) == 0 {
+		return lacking, nil
+	}
+	wanted, err := lockedDependencies(f, metadata)
+	if err != nil {
+		return nil, err
+	}
+	serves := func(s subchart, dependency *chart.Dependency) bool {
+		return s.name == dependency.Name && (!s.packed || dependency.Repository == "" || satisfies(s.version, dependency.Version))
+	}
+	for _, s := range present {
+		declared := slices.ContainsFunc(wanted, func(dependency *chart.Dependency) bool { return dependency.Name == s.name })
+		if declared && !slices.ContainsFunc(wanted, func(dependency *chart.Dependency) bool { return serves(s, dependency) }) {
+			delete(f, s.path)
+		}
+	}
+	return slices.DeleteFunc(slices.Clone(wanted), func(dependency *chart.Dependency) bool {
+		return slices.ContainsFunc(present, func(s subchart) bool { return serves(s, dependency) })
+	}), nil
+}
+
 func (d *downloader) addDependency(ctx context.Context, c chartFiles, dependency *chart.Dependency, login Login, depth int) error {
 	repo := dependency.Repository
 	if relative, ok := strings.CutPrefix(repo, "file://"); ok {
@@ -75,7 +131,7 @@ func (d *downloader) addDependency(ctx context.Context, c chartFiles, dependency
 		}
 		sub := chartFiles{tree: c.tree, dir: path.Join(c.dir, relative)}
 		var err error
-		if sub.files, err = c.tree.collect(sub.dir, nil); err != nil {
+		if sub.files, err = c.tree.collectChart(sub.dir); err != nil {
 			return err
 		}
 		if !sub.files.has(chartFile) {
@@ -93,9 +149,10 @@ func (d *downloader) addDependency(ctx context.Context, c chartFiles, dependency
 	switch {
 	case repo == "":
 		return errors.New("it is not in charts/, and names no repository")
-	case strings.HasPrefix(repo, "@") || strings.HasPrefix(repo, "alias:"):
+	case isAlias(repo):
 		return fmt.Errorf("the repository alias %q is known only to the Helm CLI that added it: write the URL", repo)
-	case source.IsOCI(repo):
+	case source.IsOCI(repo) && path.Base(repo) == dependency.Name:
+		// Helm always adds the name, which a fleet.yaml may have written into its repo already.
 		ref.Repo, ref.Chart = strings.TrimRight(repo, "/")+"/"+dependency.Name, ""
 	}
 	archive, err := d.archive(ctx, ref, login)

@@ -13,9 +13,9 @@ import (
 	"fmt"
 	"hash"
 	"io/fs"
+	"maps"
 	"net/url"
 	"path"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -37,7 +37,8 @@ func (e downloadError) Unwrap() error { return e.error }
 // downloader fetches the charts of one build.
 type downloader struct {
 	Downloads
-	allowed *regexp.Regexp
+	allowed     policy.Pattern
+	firstFormat bool
 	// began is when the build did. A version is resolved from an index no older.
 	began time.Time
 }
@@ -54,32 +55,18 @@ func newDownloader(d Downloads) (*downloader, error) {
 }
 
 // CompileURLRegex anchors a helmRepoURLRegex at the start. Empty matches nothing.
-func CompileURLRegex(expression string) (*regexp.Regexp, error) {
+func CompileURLRegex(expression string) (policy.Pattern, error) {
 	if expression == "" {
-		return regexp.MustCompile(`[^\s\S]`), nil
+		return policy.Pattern{}, nil
 	}
-	// Compiled alone first, so that a stray bracket cannot close the group below.
-	if _, err := regexp.Compile(expression); err != nil {
-		return nil, fmt.Errorf("helmRepoURLRegex is not a regular expression: %w", err)
+	pattern, err := policy.Compile(expression, policy.AtStart)
+	if err != nil {
+		return pattern, fmt.Errorf("helmRepoURLRegex is not a regular expression: %w", err)
 	}
-	return regexp.Compile("^(?:" + expression + ")")
+	return pattern, nil
 }
 
-// permitted tests the address that a request would really go to: without the
-// user part that can disguise a host. With .. in its path, there is no telling where that is.
-func (d *downloader) permitted(address string) bool {
-	u, err := url.Parse(address)
-	if err != nil || u.Host == "" {
-		return !strings.Contains(address, "://") && !strings.Contains(address, "..") && d.allowed.MatchString(address)
-	}
-	if u.Scheme != "ssh" {
-		u.User = nil
-	}
-	if policy.Climbs(u.Path) {
-		return false
-	}
-	return d.allowed.MatchString(u.String()) || d.allowed.MatchString(u.String()+"/")
-}
+func (d *downloader) permitted(address string) bool { return d.allowed.Matches(address) }
 
 // with runs fetch with the login if the address may have it, and else anonymously.
 func (d *downloader) with(login Login, address string, fetch func(Login) error) error {
@@ -87,14 +74,19 @@ func (d *downloader) with(login Login, address string, fetch func(Login) error) 
 	if withheld {
 		login = login.anonymous()
 	} else if login.identifies() {
-		login.Only = d.allowed.String()
+		login.Logins = source.Rule{ID: d.URLRegex, Check: func(_ source.Role, linked string) error {
+			if !d.permitted(linked) {
+				return fmt.Errorf("it does not match helmRepoURLRegex `%s`", d.URLRegex)
+			}
+			return nil
+		}}
 	}
 	err := fetch(login)
 	switch {
 	case err == nil:
 		return nil
 	case withheld:
-		err = fmt.Errorf("%w (no credentials were sent, because helmRepoURLRegex does not allow this URL)", err)
+		err = fmt.Errorf("%w (no credentials were sent, because helmRepoURLRegex does not allow this URL: it is `%s`)", err, d.URLRegex)
 	}
 	// Whatever the source says, a chart may yet be published or a login be granted.
 	return downloadError{fault.After(errors.New(err.Error()), fault.Delay(err))}
@@ -105,6 +97,9 @@ func (d *downloader) with(login Login, address string, fetch func(Login) error) 
 func (d *downloader) embed(ctx context.Context, l location, spec *fleet.BundleSpec, f files) error {
 	top := chartOf(spec.Helm)
 	login := d.loginFor(l.show(l.dir))
+	ctx = source.WithWarnings(ctx, func(message string) {
+		l.warn(Warning{File: l.show(path.Join(l.dir, l.optionsFile())), Message: message})
+	})
 	update := spec.Helm == nil || !spec.Helm.DisableDependencyUpdate
 
 	refs := []source.Ref{top}
@@ -126,9 +121,13 @@ func (d *downloader) embed(ctx context.Context, l location, spec *fleet.BundleSp
 		if err != nil {
 			return err
 		}
+		if len(found.files) > 0 && fs.ValidPath(dir) {
+			// A dependency that is out of date has been taken out.
+			maps.DeleteFunc(f, func(name string, _ []byte) bool { return contains(path.Join(dir, "charts"), name) })
+		}
 		f.put(dir, found.files)
 	}
-	return nil
+	return l.complete(spec, f)
 }
 
 // chartFiles is a chart, and the place that its file:// dependencies are relative to.
@@ -152,10 +151,14 @@ func (d *downloader) chart(ctx context.Context, l location, ref source.Ref, f fi
 			found, err := packagedChart(l.tree, dir)
 			delete(f, local)
 			return found, stored, err
+		case !l.firstFormat && fs.ValidPath(local) && local != "." && !f.has(path.Join(local, chartFile)) && l.holds(dir, chartFile):
+			// It lies in a hidden directory, or in one that another chart's .helmignore names.
+			own, err := l.collectChart(dir)
+			return chartFiles{files: own, tree: l.tree, dir: dir}, local, err
 		case fs.ValidPath(local):
 			return chartFiles{files: f.below(local), tree: l.tree, dir: dir}, local, nil
 		default:
-			outside, err := l.collect(dir, nil)
+			outside, err := l.collectChart(dir)
 			if err == nil && !outside.has(chartFile) {
 				err = fmt.Errorf("helm.chart %q holds no %s: name a chart's directory, or add helm.repo", ref.Chart, chartFile)
 			}
@@ -211,6 +214,7 @@ func unpackChart(archive []byte) (found chartFiles, name string, err error) {
 // archive fetches a chart from a repository, a registry or a URL.
 func (d *downloader) archive(ctx context.Context, ref source.Ref, login Login) ([]byte, error) {
 	var checksum string
+	asWritten := d.Policy.Chart(ref.Repo, ref.Chart)
 	switch {
 	case source.IsOCI(ref.Chart):
 		ref.Repo, ref.Chart = ref.Chart, ""
@@ -230,8 +234,13 @@ func (d *downloader) archive(ctx context.Context, ref source.Ref, login Login) (
 	if err := ref.Validate(); err != nil {
 		return nil, err
 	}
+	// An OCI chart is allowed by its registry's path and its name, or by its whole reference.
+	if err := d.Policy.Chart(ref.Repo, ref.Chart); err != nil && (asWritten != nil || !source.IsOCI(ref.Repo)) {
+		return nil, err
+	}
 	var archive []byte
 	err := d.with(login, cmp.Or(ref.Repo, ref.Chart), func(login Login) (err error) {
+		login.Addresses = source.ChartRule(d.Policy.ChartRepoPatterns(), ref)
 		if ref.Version, err = d.Charts.Resolve(ctx, ref, login.Access, time.Since(d.began)); err == nil {
 			archive, err = d.Charts.Archive(ctx, ref, login.Access)
 		}

@@ -155,9 +155,6 @@ func (f *FleetFile) Validate() error {
 		return fmt.Errorf("targetCustomizationMode %q is neither %s nor %s", mode, fleet.FirstMatch, fleet.AllMatches)
 	}
 	for i, ref := range f.DependsOn {
-		if ref.Name == "" && ref.Selector == nil {
-			return fmt.Errorf("dependsOn[%d] needs a name or a selector", i)
-		}
 		if _, err := metav1.LabelSelectorAsSelector(ref.Selector); err != nil {
 			return fmt.Errorf("dependsOn[%d].selector: %w", i, err)
 		}

@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/drover-io/drover/pkg/internal/gitsource"
+	"github.com/drover-io/drover/pkg/internal/source"
 	"github.com/drover-io/drover/pkg/internal/values"
 )
 
@@ -104,10 +105,14 @@ func isObject(name string, data []byte) bool {
 }
 
 func (d *downloader) fromGit(ctx context.Context, g gitChart, login Login) (chartFiles, error) {
+	if err := d.Policy.Git("helm.chart", g.address); err != nil {
+		return chartFiles{}, err
+	}
 	var fetched *gitsource.Tree
 	err := d.with(login, g.address, func(login Login) error {
 		access := gitsource.Access{
-			Username: login.Username, Password: login.Password, SSHKey: login.SSHKey, Only: login.Only,
+			Username: login.Username, Password: login.Password, SSHKey: login.SSHKey,
+			Logins: login.Logins, Addresses: source.GitRule(d.Policy, g.address),
 			KnownHosts: login.KnownHosts, InsecureSkipHostKeys: d.InsecureSkipHostKeys,
 			CA: login.CA, InsecureSkipTLSVerify: login.InsecureSkipTLSVerify,
 		}
@@ -124,7 +129,8 @@ func (d *downloader) fromGit(ctx context.Context, g gitChart, login Login) (char
 		return chartFiles{}, err
 	}
 	t := tree{fsys: fetched, show: func(name string) string { return g.url.String() + "//" + path.Clean(name) }, warn: func(Warning) {}}
-	f, err := t.collect(g.dir, nil)
+	t.firstFormat = d.firstFormat
+	f, err := t.collectChart(g.dir)
 	if err == nil && !f.has(chartFile) {
 		err = fmt.Errorf("%s holds no %s: name the chart's directory after //", t.show(g.dir), chartFile)
 	}

@@ -46,9 +46,9 @@ func (t tree) ignoreRules(dir string, inherited []ignoreRule) ([]ignoreRule, err
 	return slices.Concat(inherited, rules), err
 }
 
-// rulesAbove gathers the rules of the directories that enclose dir.
+// rulesAbove gathers the rules of the directories that enclose dir, which count in the first format alone.
 func (t tree) rulesAbove(dir string) (rules []ignoreRule, err error) {
-	for dir != "." && err == nil {
+	for t.firstFormat && dir != "." && err == nil {
 		dir = path.Dir(dir)
 		rules, err = t.ignoreRules(dir, rules)
 	}

@@ -3,14 +3,12 @@ package bundledir
 import (
 	"encoding/json"
 	"fmt"
-	"maps"
 	"path"
 	"slices"
 	"sync"
 
 	"sigs.k8s.io/kustomize/api/konfig"
 	"sigs.k8s.io/kustomize/api/krusty"
-	"sigs.k8s.io/kustomize/kyaml/filesys"
 	"sigs.k8s.io/kustomize/kyaml/openapi"
 
 	"github.com/drover-io/drover/pkg/internal/fault"
@@ -43,7 +41,7 @@ func kustomizationIn(f files, dir string) string {
 }
 
 func newKustomizer(f files, dir, shownUnder string, afterHelm bool) (*kustomizer, error) {
-	g := &guard{files: maps.Clone(f), shownUnder: shownUnder, seen: map[guardVisit]bool{}}
+	g := newGuard(f, shownUnder, "")
 	name := kustomizationIn(f, dir)
 	if afterHelm {
 		k, err := g.parse(name)
@@ -76,18 +74,12 @@ func (k *kustomizer) run(rendered []byte) (manifests []manifest, err error) {
 			err = fmt.Errorf("kustomize failed: %v", cause)
 		}
 	}()
-	memory := filesys.MakeFsInMemory()
-	for name, data := range k.files {
-		// The file system refuses unusual names. That matters only if such a file is used, and is reported then.
-		_ = memory.WriteFile("/"+name, data)
-	}
+	memory := newBundleFS(k.files)
 	if k.afterHelm {
 		if err := checkObjects("the chart's output", rendered); err != nil {
 			return nil, err
 		}
-		if err := memory.WriteFile(path.Join("/", k.dir, helmOutput), rendered); err != nil {
-			return nil, err
-		}
+		memory.files[memory.path(path.Join(k.dir, helmOutput))] = rendered
 	}
 
 	if k.ownSchema {
@@ -99,7 +91,7 @@ func (k *kustomizer) run(rendered []byte) (manifests []manifest, err error) {
 		defer schemaLock.RUnlock()
 	}
 	// The default options load files below each kustomization only, and run only built-in plugins.
-	built, err := krusty.MakeKustomizer(krusty.MakeDefaultOptions()).Run(memory, path.Join("/", k.dir))
+	built, err := krusty.MakeKustomizer(krusty.MakeDefaultOptions()).Run(memory, memory.path(k.dir))
 	if err != nil {
 		return nil, err
 	}

@@ -1,7 +1,9 @@
 package bundledir
 
 import (
+	"cmp"
 	"fmt"
+	"maps"
 	"path"
 	"reflect"
 	"regexp"
@@ -24,17 +26,28 @@ type guard struct {
 	generated string
 	seen      map[guardVisit]bool
 	ownSchema bool
+	// runner is the kustomization whose plugins are being checked. Their paths are relative to it.
+	runner string
+	// onReference, if set, is told of each local reference before the guard looks for the file.
+	onReference func(from, reference string) error
+}
+
+func newGuard(f files, shownUnder, generated string) *guard {
+	return &guard{files: maps.Clone(f), shownUnder: shownUnder, generated: generated, seen: map[guardVisit]bool{}}
 }
 
 type guardVisit struct {
-	dir     string
-	plugins bool
+	dir string
+	// runner is empty unless the directory configures plugins.
+	runner string
 }
+
+const maxKustomizeDepth = 128
 
 // remoteForm covers what kustomize's loader takes for a URL or a Git repository.
 var remoteForm = regexp.MustCompile(`(?i)^([a-z][a-z0-9+.-]*://|https?:|git::|github\.com[/:]|[a-z][a-z0-9-]*@.*[/:])`)
 
-func (g *guard) show(name string) string { return path.Join(g.shownUnder, name) }
+func (g *guard) show(name string) string { return path.Join(g.shownUnder, relativeName(name)) }
 
 func (g *guard) local(from, reference string) error {
 	if !remoteForm.MatchString(reference) {
@@ -45,11 +58,26 @@ func (g *guard) local(from, reference string) error {
 	return fmt.Errorf("%s: the remote reference %q is unsupported: copy the files into the repository, or add them as a submodule", g.show(from), address)
 }
 
+// reference checks that a reference is local, and that a file which it names is what it seems.
+func (g *guard) reference(from, reference string) error {
+	if err := g.local(from, reference); err != nil || reference == "" {
+		return err
+	}
+	if g.onReference != nil {
+		if err := g.onReference(from, reference); err != nil {
+			return err
+		}
+	}
+	name := resolve(from, reference)
+	return checkUsable(g.show(name), g.files[name])
+}
+
+// resolve returns the name, among the Bundle's files, of what the file from refers to.
 func resolve(from, reference string) string {
 	if path.IsAbs(reference) {
 		return within(reference)
 	}
-	return path.Join(path.Dir(from), reference)
+	return storedName(path.Join(path.Dir(relativeName(from)), reference))
 }
 
 // clean normalises a YAML file in place, and refuses one that is broken or expands without bound.
@@ -63,7 +91,7 @@ func (g *guard) clean(name string) error {
 }
 
 func (g *guard) parse(name string) (*types.Kustomization, error) {
-	if err := g.clean(name); err != nil {
+	if err := cmp.Or(checkUsable(g.show(name), g.files[name]), g.clean(name)); err != nil {
 		return nil, err
 	}
 	k := &types.Kustomization{}
@@ -76,10 +104,20 @@ func (g *guard) parse(name string) (*types.Kustomization, error) {
 // kustomization checks a directory. With plugins set, its output configures
 // generators or transformers.
 func (g *guard) kustomization(dir string, plugins bool) error {
-	if g.seen[guardVisit{dir, plugins}] {
+	visit := guardVisit{dir: dir}
+	if plugins {
+		visit.runner = g.runner
+	}
+	if g.seen[visit] {
 		return nil
 	}
-	g.seen[guardVisit{dir, plugins}] = true
+	// A link to a directory above lets a kustomization refer to itself under ever longer names.
+	if g.seen[visit] = true; strings.Count(dir, "/") > maxKustomizeDepth {
+		return fmt.Errorf("%.200s: kustomizations form a loop, or lie deeper than the limit of %d directories", g.show(dir), maxKustomizeDepth)
+	}
+	if len(g.seen) > maxFiles {
+		return fmt.Errorf("%s: more than the limit of %d kustomizations", g.show(dir), maxFiles)
+	}
 	name := kustomizationIn(g.files, dir)
 	k, err := g.parse(name)
 	if err != nil {
@@ -104,6 +142,7 @@ func (g *guard) kustomization(dir string, plugins bool) error {
 		}
 	}
 	for _, entry := range slices.Concat(k.Generators, k.Transformers, k.Validators) {
+		g.runner = name
 		if configs, _ := provider.NewDefaultDepProvider().GetResourceFactory().SliceFromBytes(bounded(entry)); len(configs) > 0 {
 			err = g.pluginConfigs(name, []byte(entry))
 		} else {
@@ -126,7 +165,7 @@ func bounded(text string) []byte {
 
 // entry checks a reference to a file of objects or to another kustomization.
 func (g *guard) entry(from, reference string, plugins bool) error {
-	if err := g.local(from, reference); err != nil {
+	if err := g.reference(from, reference); err != nil {
 		return err
 	}
 	switch name := resolve(from, reference); {
@@ -144,8 +183,6 @@ func (g *guard) entry(from, reference string, plugins bool) error {
 		return checkObjects(g.show(name), g.files[name])
 	case kustomizationIn(g.files, name) != "":
 		return g.kustomization(name, plugins)
-	case name == ".." || strings.HasPrefix(name, "../"):
-		return fmt.Errorf("%s: %q lies outside the Bundle's directory: move fleet.yaml up to a directory that holds both, and set kustomize.dir", g.show(from), reference)
 	}
 	return fmt.Errorf("%s: %.200q is neither a file of the Bundle nor a directory with a kustomization.yaml", g.show(from), reference)
 }
@@ -193,11 +230,11 @@ func (g *guard) dataFiles(from string, k *types.Kustomization) error {
 // fileSource checks a path, which a generator may give as key=path.
 func (g *guard) fileSource(from, reference string) error {
 	if _, file, keyed := strings.Cut(reference, "="); keyed && !strings.Contains(reference, "\n") {
-		if err := g.local(from, file); err != nil {
+		if err := g.reference(from, file); err != nil {
 			return err
 		}
 	}
-	return g.local(from, reference)
+	return g.reference(from, reference)
 }
 
 // pathKeys are the fields through which built-in plugins load files.
@@ -228,7 +265,7 @@ func (g *guard) pluginField(from string, value any, isPath bool) error {
 	switch v := value.(type) {
 	case string:
 		if isPath {
-			return g.fileSource(from, v)
+			return cmp.Or(g.local(from, v), g.fileSource(g.runner, v))
 		}
 	case []any:
 		for _, item := range v {

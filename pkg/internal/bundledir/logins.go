@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/drover-io/drover/pkg/internal/gitsource"
+	"github.com/drover-io/drover/pkg/internal/policy"
 	"github.com/drover-io/drover/pkg/internal/source"
 	"github.com/drover-io/drover/pkg/internal/values"
 )
@@ -22,6 +23,8 @@ type Downloads struct {
 	LoginsByPath map[string]Login
 	// URLRegex matches, from their start, the URLs that may get a login. Empty allows none.
 	URLRegex string
+	// Policy holds every address to the workspace's patterns.
+	Policy policy.Rules
 
 	// Defaults fills in the CA and the known hosts that a login lacks, and can turn checks off.
 	Defaults             Login

@@ -1,12 +1,12 @@
 package bundledir
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
 	"path"
-	"slices"
 	"strconv"
 	"strings"
 
@@ -28,11 +28,11 @@ func overlay(all files, overlays []string, dir string) (files, error) {
 		root := path.Join(overlaysDir, name)
 		layer := all.below(root)
 		for _, file := range layer.names() {
-			if !strings.Contains(path.Base(file), "_patch.") {
+			base, isPatch := patchTarget(file)
+			if !isPatch {
 				out[file] = layer[file]
 				continue
 			}
-			base := path.Join(path.Dir(file), strings.Replace(path.Base(file), "_patch.", ".", 1))
 			patchName := path.Join(dir, root, file)
 			if !out.has(base) {
 				return nil, fmt.Errorf("%s patches %s, which does not exist", patchName, path.Join(dir, base))
@@ -47,30 +47,28 @@ func overlay(all files, overlays []string, dir string) (files, error) {
 	return out, nil
 }
 
-// onlyDocument returns nil for an empty file.
-func onlyDocument(name string, data []byte) (any, error) {
-	documents, err := values.Documents(name, data)
-	if err != nil {
-		return nil, err
-	}
-	switch documents = slices.DeleteFunc(documents, func(d any) bool { return d == nil }); len(documents) {
-	case 0:
-		return nil, nil
-	case 1:
-		return documents[0], nil
-	}
-	return nil, fmt.Errorf("%s holds %d documents, but a patch and the file that it patches hold one each: split it", name, len(documents))
+// patchTarget returns the file that a patch in an overlay applies to.
+func patchTarget(name string) (base string, isPatch bool) {
+	return path.Join(path.Dir(name), strings.Replace(path.Base(name), "_patch.", ".", 1)), strings.Contains(path.Base(name), "_patch.")
 }
 
+// patchFile returns the first document of the base, patched. Like Fleet, it leaves the others out.
 func patchFile(baseName string, baseData []byte, patchName string, patchData []byte) ([]byte, error) {
-	base, err := onlyDocument(baseName, baseData)
+	if err := cmp.Or(checkUsable(baseName, baseData), checkUsable(patchName, patchData)); err != nil {
+		return nil, err
+	}
+	bases, err := filledDocuments(baseName, baseData)
 	if err != nil {
 		return nil, err
 	}
-	patch, err := onlyDocument(patchName, patchData)
-	if err != nil || patch == nil {
+	patches, err := filledDocuments(patchName, patchData)
+	if err != nil || len(patches) == 0 {
 		return baseData, err
 	}
+	if len(patches) > 1 {
+		return nil, fmt.Errorf("%s holds %d documents, but a patch is one: split it, and the file that it patches", patchName, len(patches))
+	}
+	base, patch := append(bases, nil)[0], patches[0]
 	object, ok := base.(values.Tree)
 	if !ok {
 		return nil, fmt.Errorf("%s patches %s, which holds no object", patchName, baseName)

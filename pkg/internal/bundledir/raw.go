@@ -18,10 +18,12 @@ import (
 type manifest struct {
 	source, kind, name string
 	text               []byte
+	// untyped is set for an item of a list that left its type to the list.
+	untyped bool
 }
 
 // renderRaw adds the files after Helm has run, so that {{ }} in them is text.
-func renderRaw(all files, overlays []string, dir string) (Rendering, error) {
+func renderRaw(all files, overlays []string, dir string, version format) (Rendering, error) {
 	f, err := overlay(all, overlays, dir)
 	if err != nil {
 		return Rendering{}, err
@@ -31,8 +33,13 @@ func renderRaw(all files, overlays []string, dir string) (Rendering, error) {
 	for _, name := range f.names() {
 		templated := strings.HasPrefix(name, "templates/")
 		partial := templated && strings.HasPrefix(path.Base(name), "_")
+		if !isManifest(name) && !partial || isFleetFile(name) || belongsElsewhere(f, name) {
+			continue
+		}
+		if err := checkUsable(path.Join(dir, name), f[name]); err != nil {
+			return Rendering{}, err
+		}
 		switch {
-		case !isManifest(name) && !partial, isFleetFile(name), belongsElsewhere(f, name):
 		case templated:
 			text, err := values.Normalize(f[name])
 			if err != nil {
@@ -44,7 +51,7 @@ func renderRaw(all files, overlays []string, dir string) (Rendering, error) {
 			if err != nil {
 				return Rendering{}, err
 			}
-			literal = append(literal, found...)
+			literal = append(literal, slices.DeleteFunc(found, func(m manifest) bool { return m.untyped && version == formatFirst })...)
 		}
 	}
 	return Rendering{Chart: synthetic, PostRender: func(rendered []byte) ([]byte, error) {
@@ -70,32 +77,65 @@ func belongsElsewhere(f files, name string) bool {
 
 // manifestsIn returns a file's objects, with lists flattened. Other documents are skipped.
 func manifestsIn(name string, data []byte) ([]manifest, error) {
-	documents, err := values.Documents(name, data)
+	found, _, err := documentsIn(name, data)
+	return found, err
+}
+
+// documentsIn also returns the metadata.name, if any, of each document that it skips and that is not empty.
+func documentsIn(name string, data []byte) (found []manifest, skipped []string, err error) {
+	documents, err := filledDocuments(name, data)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
-	var found []manifest
 	for len(documents) > 0 {
 		object, _ := documents[0].(values.Tree)
+		item, untyped := documents[0].(untypedItem)
+		if untyped {
+			object = item.object
+		}
 		documents = documents[1:]
 		apiVersion, kind := typeOf(object)
+		metadata, _ := object["metadata"].(values.Tree)
 		if apiVersion == "" || kind == "" {
+			objectName, _ := metadata["name"].(string)
+			skipped = append(skipped, objectName)
 			continue
 		}
-		if items, ok := object["items"].([]any); ok && strings.HasSuffix(kind, "List") {
-			documents = slices.Concat(items, documents)
-			continue
+		if items, listed := object["items"]; strings.HasSuffix(kind, "List") && listed {
+			if list, isList := items.([]any); isList || items == nil {
+				documents = slices.Concat(typedItems(list, apiVersion, kind), documents)
+				continue
+			}
 		}
-		if metadata, _ := object["metadata"].(values.Tree); metadata["name"] == nil && metadata["generateName"] == nil {
-			return nil, fmt.Errorf("%s: a %s has no metadata.name: give it one, or list the file in %s if it is no manifest", name, kind, ignoreFile)
+		if metadata["name"] == nil && metadata["generateName"] == nil {
+			return nil, nil, fmt.Errorf("%s: a %s has no metadata.name: give it one, or list the file in %s if it is no manifest", name, kind, ignoreFile)
 		}
 		text, err := yaml.Marshal(object)
 		if err != nil {
-			return nil, fmt.Errorf("%s: %w", name, err)
+			return nil, nil, fmt.Errorf("%s: %w", name, err)
 		}
-		found = append(found, manifest{source: name, kind: kind, name: nameOf(object), text: text})
+		found = append(found, manifest{source: name, kind: kind, name: nameOf(object), text: text, untyped: untyped})
 	}
-	return found, nil
+	return found, skipped, nil
+}
+
+type untypedItem struct{ object values.Tree }
+
+// typedItems gives the items of a list such as a ConfigMapList the type that they leave out, as kubectl does.
+func typedItems(items []any, apiVersion, listKind string) []any {
+	for i, item := range items {
+		if object, isMap := item.(values.Tree); isMap && object["apiVersion"] == nil && object["kind"] == nil {
+			object["apiVersion"], object["kind"] = apiVersion, strings.TrimSuffix(listKind, "List")
+			items[i] = untypedItem{object}
+		}
+	}
+	return items
+}
+
+// filledDocuments returns the documents of a file that are not empty.
+func filledDocuments(name string, data []byte) ([]any, error) {
+	documents, err := values.Documents(name, data)
+	return slices.DeleteFunc(documents, func(d any) bool { return d == nil }), err
 }
 
 func typeOf(object values.Tree) (apiVersion, kind string) {

@@ -20,6 +20,8 @@ type tree struct {
 	// show turns a path in fsys into the one that the user knows.
 	show func(name string) string
 	warn func(Warning)
+	// firstFormat reads the tree by the rules of Drover's first release.
+	firstFormat bool
 }
 
 var (
@@ -89,89 +91,11 @@ func (t tree) read(name string) ([]byte, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", t.show(name), bare(err))
 	}
-	return data, nil
+	return data, checkUsable(t.show(name), data)
 }
 
-// collector gathers the files of one directory.
-type collector struct {
-	tree
-	// root has no links in it, and no link below may lead out of it.
-	root    string
-	files   files
-	size    int64
-	entries int
-}
-
-// collect returns the files below dir, without dot-files and what .fleetignore names.
-func (t tree) collect(dir string, inherited []ignoreRule) (files, error) {
-	root, _, err := t.resolve(dir)
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", t.show(dir), err)
-	}
-	c := collector{tree: t, root: root, files: files{}}
-	return c.files, c.directory(root, ".", inherited)
-}
-
-// directory adds the files of the directory real under the relative name as.
-func (c *collector) directory(real, as string, rules []ignoreRule) error {
-	rules, err := c.ignoreRules(real, rules)
-	if err != nil {
-		return err
-	}
-	entries, err := fs.ReadDir(c.fsys, real)
-	if err != nil {
-		return fmt.Errorf("%s: %w", c.show(real), bare(err))
-	}
-	for _, entry := range entries {
-		if strings.HasPrefix(entry.Name(), ".") || ignored(rules, entry.Name(), entry.IsDir()) {
-			continue
-		}
-		if c.entries++; c.entries > maxFiles {
-			return fmt.Errorf("%s: more than the limit of %d files: list those that are not deployed in .fleetignore", c.show(c.root), maxFiles)
-		}
-		if err := c.entry(real, entry, path.Join(as, entry.Name()), rules); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func (c *collector) entry(parent string, entry fs.DirEntry, as string, rules []ignoreRule) error {
-	real := path.Join(parent, entry.Name())
-	shown := c.show(real)
-	info, err := entry.Info()
-	if entry.Type()&fs.ModeSymlink != 0 {
-		real, info, err = c.resolve(real)
-		switch {
-		case errors.Is(err, errOutside), err == nil && !contains(c.root, real):
-			return fmt.Errorf("%s: a symbolic link that leaves the directory %s is refused: copy the file, or list the link in .fleetignore", shown, c.show(c.root))
-		case errors.Is(err, errGitDir):
-			return fmt.Errorf("%s: a symbolic link into .git is refused", shown)
-		case err != nil:
-			return fmt.Errorf("%s: the symbolic link is broken: %w", shown, err)
-		case contains(real, parent) || strings.Count(as, "/") > 128:
-			return fmt.Errorf("%s: symbolic links form a loop", shown)
-		}
-	}
-	switch {
-	case err != nil:
-		return fmt.Errorf("%s: %w", shown, bare(err))
-	case info.IsDir():
-		return c.directory(real, as, rules)
-	case !info.Mode().IsRegular():
-		return nil
-	}
-	if c.size += info.Size(); c.size > maxUnpacked {
-		return fmt.Errorf("%s: too large: %w, with %s (%s): list what is not deployed in .fleetignore", c.show(c.root), errUnpackedSize, shown, sizeText(int(info.Size())))
-	}
-	if c.files[as], err = fs.ReadFile(c.fsys, real); err != nil {
-		return fmt.Errorf("%s: %w", shown, bare(err))
-	}
-	c.files[as] = withoutSSHKeys(as, c.files[as])
-	return nil
-}
-
-// contains reports whether name is dir or lies below it.
-func contains(dir, name string) bool {
-	return dir == "." && fs.ValidPath(name) || name == dir || strings.HasPrefix(name, dir+"/")
+// holds reports whether dir has a file of that name.
+func (t tree) holds(dir, name string) bool {
+	_, info, err := t.resolve(path.Join(dir, name))
+	return err == nil && !info.IsDir()
 }

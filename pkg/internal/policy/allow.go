@@ -51,29 +51,18 @@ func (n names) check(field, value string) error {
 	return n.refuse(field, value, "use one of")
 }
 
-var dotDot = regexp.MustCompile(`(?i)(^|[/\\]|%2f|%5c)(\.|%2e){2}($|[/\\;?#]|%2f|%5c)`)
-
-// Climbs reports a path with a segment that some server reads as "..". Such a
-// path matches the patterns for one place, and leads to another.
-func Climbs(urlPath string) bool { return dotDot.MatchString(urlPath) }
-
 // patterns is a list of allowed regular expressions. One that does not compile
-// allows nothing.
+// allows only the value that it equals.
 type patterns struct {
 	allowList
-	compiled []*regexp.Regexp
+	compiled []Pattern
 	broken   error
 }
 
-func (p *patterns) add(from string, expressions []string, anchored bool) {
+func (p *patterns) add(from string, expressions []string, anchor Anchor) {
 	p.allowList.add(from, expressions)
 	for _, expression := range expressions {
-		// Compiled bare first, since "a)|(b" would close the group that anchors it.
-		compiled, err := regexp.Compile(expression)
-		if err == nil && anchored {
-			compiled, err = regexp.Compile("^(?:" + expression + ")$")
-		}
-		if err == nil {
+		if compiled, err := Compile(expression, anchor); err == nil {
 			p.compiled = append(p.compiled, compiled)
 		} else if p.broken == nil {
 			p.broken = fmt.Errorf("a pattern of %s is invalid: %w", from, err)
@@ -81,18 +70,26 @@ func (p *patterns) add(from string, expressions []string, anchored bool) {
 	}
 }
 
-// check accepts value if it, or another spelling of it, matches.
-func (p patterns) check(field, value string, spellings ...string) error {
+// allows also accepts a value that equals a pattern as plain text, as Fleet does.
+func (p patterns) allows(value string) bool {
+	plain := strings.TrimSuffix(Requested(value), "/")
+	equal := func(entry string) bool {
+		// A question mark in a pattern need not start a query, so only a pattern without one is read as a URL.
+		return entry == value || plain != "" && !strings.ContainsAny(entry, "?#") && strings.TrimSuffix(Requested(entry), "/") == plain
+	}
+	return slices.ContainsFunc(p.entries, equal) || slices.ContainsFunc(p.compiled, func(c Pattern) bool { return c.Matches(value) })
+}
+
+// check accepts value if it, or something that stands for it, is allowed.
+func (p patterns) check(field, value string, others ...string) error {
 	if len(p.entries) == 0 {
 		return nil
 	}
 	if Climbs(value) {
 		return fault.Permanent("%s holds .., which no pattern allows: write the path that it leads to", field)
 	}
-	for _, pattern := range p.compiled {
-		if pattern.MatchString(value) || slices.ContainsFunc(spellings, pattern.MatchString) {
-			return nil
-		}
+	if p.allows(value) || slices.ContainsFunc(others, p.allows) {
+		return nil
 	}
 	err := p.refuse(field, value, "it must match one of")
 	if p.broken != nil {

@@ -3,7 +3,6 @@ package policy
 import (
 	"cmp"
 	"fmt"
-	"path"
 	"strings"
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
@@ -22,7 +21,7 @@ func (r Rules) HelmOp(op *fleet.HelmOp) (*fleet.HelmOp, error) {
 		return nil, err
 	}
 	for _, use := range target.Charts(&spec.BundleSpec) {
-		if err := r.chart(use); err != nil {
+		if err := r.Chart(use.Repo, use.Chart); err != nil {
 			return nil, err
 		}
 	}
@@ -55,7 +54,7 @@ func (r Rules) GitRepo(repo *fleet.GitRepo) (*fleet.GitRepo, error) {
 	if err := cmp.Or(
 		r.account(r.gitAccounts, spec.ServiceAccount),
 		r.gitSecrets.check("clientSecretName", spec.ClientSecretName),
-		r.gitRepos.check("repo", spec.Repo),
+		r.Git("repo", spec.Repo),
 		r.targetNamespace(spec.TargetNamespace),
 	); err != nil {
 		return nil, err
@@ -67,7 +66,8 @@ func (r Rules) GitRepo(repo *fleet.GitRepo) (*fleet.GitRepo, error) {
 // that only the deployer can enforce. Narrow the rules with For first.
 func (r Rules) Options(options *fleet.BundleDeploymentOptions, fromHelmOp bool) error {
 	if fromHelmOp {
-		if err := cmp.Or(r.account(r.helmAccounts, options.ServiceAccount), r.chart(target.ChartOf(options))); err != nil {
+		use := target.ChartOf(options)
+		if err := cmp.Or(r.account(r.helmAccounts, options.ServiceAccount), r.Chart(use.Repo, use.Chart)); err != nil {
 			return err
 		}
 	} else {
@@ -94,24 +94,4 @@ func (r Rules) targetNamespace(namespace string) error {
 		return fault.Permanent("%s limits target namespaces: set targetNamespace", cmp.Or(strings.Join(r.targetNamespaces.from, ", "), "a GitRepoRestriction"))
 	}
 	return r.targetNamespaces.check("targetNamespace", namespace)
-}
-
-// chart holds all three forms of source to both lists. An archive has no repo and
-// an OCI chart no name, and neither may slip through for that.
-func (r Rules) chart(use target.ChartUse) error {
-	switch {
-	case use.Repo == "":
-		folder := use.Chart[:strings.LastIndex(use.Chart, "/")+1]
-		return cmp.Or(
-			r.helmRepos.check("the location of helm.chart", use.Chart, folder, strings.TrimSuffix(folder, "/")),
-			r.charts.check("helm.chart", use.Chart))
-	case use.Chart == "":
-		return cmp.Or(r.repo(use.Repo), r.charts.check("the chart in helm.repo", path.Base(use.Repo), use.Repo))
-	}
-	return cmp.Or(r.repo(use.Repo), r.charts.check("helm.chart", use.Chart))
-}
-
-func (r Rules) repo(url string) error {
-	bare := strings.TrimSuffix(url, "/")
-	return r.helmRepos.check("helm.repo", url, bare, bare+"/")
 }

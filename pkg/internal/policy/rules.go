@@ -38,7 +38,7 @@ func Combine(policies []*fleet.Policy, restrictions []*fleet.GitRepoRestriction)
 		from := "GitRepoRestriction " + restriction.Name
 		r.gitAccounts.add(from, restriction.DefaultServiceAccount, restriction.AllowedServiceAccounts)
 		r.gitSecrets.add(from, restriction.DefaultClientSecretName, restriction.AllowedClientSecretNames)
-		r.gitRepos.add(from, restriction.AllowedRepoPatterns, false)
+		r.gitRepos.add(from, restriction.AllowedRepoPatterns, Anywhere)
 		r.targetNamespaces.add(from, "", restriction.AllowedTargetNamespaces)
 		r.namespaceSelector = target.BothSelectors(r.namespaceSelector, restriction.AllowedTargetNamespaceSelector)
 	}
@@ -52,11 +52,11 @@ func Combine(policies []*fleet.Policy, restrictions []*fleet.GitRepoRestriction)
 		r.bundleAccounts.add(from, "", policy.AllowedServiceAccounts)
 		r.gitAccounts.add(from, git.DefaultServiceAccount, policy.AllowedServiceAccounts)
 		r.gitSecrets.add(from, git.DefaultClientSecretName, git.AllowedClientSecretNames)
-		r.gitRepos.add(from, git.AllowedRepoPatterns, true)
+		r.gitRepos.add(from, git.AllowedRepoPatterns, Whole)
 		r.helmAccounts.add(from, helm.DefaultServiceAccount, policy.AllowedServiceAccounts)
 		r.helmSecrets.add(from, helm.DefaultHelmSecretName, helm.AllowedHelmSecretNames)
-		r.helmRepos.add(from, helm.AllowedHelmRepoPatterns, true)
-		r.charts.add(from, helm.AllowedChartPatterns, true)
+		r.helmRepos.add(from, helm.AllowedHelmRepoPatterns, Whole)
+		r.charts.add(from, helm.AllowedChartPatterns, Whole)
 	}
 	return r
 }

@@ -18,6 +18,7 @@ import (
 	"github.com/drover-io/drover/pkg/internal/gitsource"
 	"github.com/drover-io/drover/pkg/internal/live"
 	"github.com/drover-io/drover/pkg/internal/naming"
+	"github.com/drover-io/drover/pkg/internal/source"
 )
 
 const (
@@ -56,7 +57,7 @@ func (p *Previewer) buildOptions(repo *fleet.GitRepo) (*fleet.GitRepo, bundledir
 	}
 	options := bundledir.ForGitRepo(repo)
 	options.Downloads, err = p.gitInputs(repo).Charts()
-	options.Downloads.Charts, options.Downloads.Repos = p.charts, p.repos
+	options.Downloads.Charts, options.Downloads.Repos, options.Downloads.Policy = p.charts, p.repos, rules
 	return repo, options, err
 }
 
@@ -69,6 +70,14 @@ func (p *Previewer) Head(repo *fleet.GitRepo) (url gitsource.URL, access gitsour
 	if access, err = in.Git(); err != nil {
 		return url, access, "", err
 	}
+	rules, err := p.rules(repo.Namespace)
+	if err == nil {
+		err = rules.Git("repo", repo.Spec.Repo)
+	}
+	if err != nil {
+		return url, access, "", err
+	}
+	access.Addresses = source.GitRule(rules, repo.Spec.Repo)
 	head, err := p.repos.Resolve(p.View.Context(), url, in.Ref(), access, time.Time{})
 	return url, access, head.Commit, err
 }
@@ -141,7 +150,7 @@ func (p *Previewer) Folders(f Folders) (*Build, error) {
 			return nil, err
 		}
 		// Raw manifests become a chart whose version holds the commit, which is not known yet.
-		options.Commit = repo.Status.Commit
+		options.Commit, options.FirstFormatCommit = repo.Status.Commit, ""
 		if whole = root; !whole {
 			options.Paths, options.Bundles = f.Paths, nil
 		}

@@ -167,15 +167,12 @@ func (s *surveyor) object(object metav1.Object) {
 
 // gitRepo builds a GitRepo as the server would, which tries its charts' sources too.
 func (s *surveyor) gitRepo(repo *fleet.GitRepo) {
-	_, _, _, unreachable := s.Head(repo)
-	if unreachable != nil {
-		s.add(&s.report.Unreachable, repo, "%v", unreachable)
-	}
-	refusal := s.Allows(repo)
-	if refusal != nil {
+	if refusal := s.Allows(repo); refusal != nil {
 		s.add(&s.report.Differences, repo, "Drover refuses it, and leaves its releases as they are: %v", refusal)
+		return
 	}
-	if unreachable != nil || refusal != nil {
+	if _, _, _, err := s.Head(repo); err != nil {
+		s.add(&s.report.Unreachable, repo, "%v", err)
 		return
 	}
 	_, err := s.GitRepo(repo)

@@ -13,7 +13,6 @@ import (
 
 	"github.com/drover-io/drover/pkg/internal/bundleset"
 	"github.com/drover-io/drover/pkg/internal/fault"
-	"github.com/drover-io/drover/pkg/internal/naming"
 	"github.com/drover-io/drover/pkg/internal/status"
 )
 
@@ -103,7 +102,7 @@ func (t *tracker) takePoll(in *inputs) {
 }
 
 func (h *handler) advanceBuild(ctx context.Context, set bundleset.Set, t *tracker, in *inputs) (current bool, err error) {
-	digest := "v1:" + naming.Hash(in.settings, t.head)
+	digest := in.digest(t.head)
 	// A build of the previous commit runs to its end, or frequent commits would starve a slow build.
 	prefix := in.settings + in.trust + "/"
 	purpose := prefix + t.head
@@ -196,7 +195,7 @@ func (h *handler) writeBuild(ctx context.Context, set bundleset.Set, t *tracker,
 		return err
 	}
 	_, head, _ := strings.Cut(build.purpose, "/")
-	t.commit, t.inputs, t.bundles = build.commit, "v1:"+naming.Hash(in.settings, head), live.Digest()
+	t.commit, t.inputs, t.bundles = build.commit, in.digest(head), live.Digest()
 	t.built, t.buildError, t.buildRetry, t.forced = nil, "", retry{}, in.repo.Spec.ForceSyncGeneration
 	return nil
 }

@@ -93,7 +93,7 @@ func (h *handler) onChange(key types.NamespacedName, repo *fleet.GitRepo) error 
 		h.forget(key)
 		return h.remove(ctx, set, repo)
 	}
-	repo, err := h.GitRepos.SetFinalizers(repo, fleet.Finalizer, fleet.FleetFinalizerGitRepo)
+	repo, err := h.GitRepos.AddFinalizer(repo, fleet.Finalizer, fleet.FleetFinalizerGitRepo)
 	if err != nil {
 		return err
 	}

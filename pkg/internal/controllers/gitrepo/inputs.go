@@ -16,6 +16,7 @@ import (
 	"github.com/drover-io/drover/pkg/internal/gitsource"
 	"github.com/drover-io/drover/pkg/internal/naming"
 	"github.com/drover-io/drover/pkg/internal/policy"
+	"github.com/drover-io/drover/pkg/internal/source"
 )
 
 const (
@@ -41,10 +42,12 @@ type inputs struct {
 // request identifies the latest demand for a fresh look at the repository.
 type request struct{ spec, webhook string }
 
-func (r request) String() string { return "v1:" + r.spec + "/" + r.webhook }
+// String is the stored form without its version, which says in which format the commit that answers it is built.
+func (r request) String() string { return r.spec + "/" + r.webhook }
 
 func parseRequest(stored string) request {
-	spec, webhook, _ := strings.Cut(strings.TrimPrefix(stored, "v1:"), "/")
+	_, stored, _ = strings.Cut(stored, ":")
+	spec, webhook, _ := strings.Cut(stored, "/")
 	return request{spec, webhook}
 }
 
@@ -57,12 +60,22 @@ func requestOf(repo *fleet.GitRepo) request {
 	return r
 }
 
+// digest stands for a build of head. A Policy's patterns count, so that a changed Policy is applied
+// to what a commit names. They do not for a commit of Drover's first release, which an upgrade must not build again.
+func (in *inputs) digest(head string) string {
+	if addresses := in.build.Downloads.Policy.AddressDigest(); addresses != "" && head != in.build.FirstFormatCommit {
+		return "v1:" + naming.Hash(in.settings, head, addresses)
+	}
+	return "v1:" + naming.Hash(in.settings, head)
+}
+
 // polled reports whether the repository is asked again without a request.
 func (in *inputs) polled() bool { return !in.repo.Spec.DisablePolling && !in.ref.Fixed() }
 
 // read gathers the inputs from caches, or says why the GitRepo is not accepted.
 func (h *handler) read(repo *fleet.GitRepo) (*inputs, error) {
-	repo, err := policy.Combine(h.Policies.In(repo.Namespace), h.Restrictions.In(repo.Namespace)).GitRepo(repo)
+	rules := policy.Combine(h.Policies.In(repo.Namespace), h.Restrictions.In(repo.Namespace))
+	repo, err := rules.GitRepo(repo)
 	if err != nil {
 		return nil, err
 	}
@@ -102,7 +115,9 @@ func (h *handler) read(repo *fleet.GitRepo) (*inputs, error) {
 	in.ref, downloads.Charts, downloads.Repos = access.Ref(), h.options.Charts, h.repos
 	in.access.InsecureSkipHostKeys, downloads.InsecureSkipHostKeys = h.options.InsecureSkipHostKeyChecks, h.options.InsecureSkipHostKeyChecks
 
-	in.trust = naming.Hash(append(versions, string(access.CA), string(access.KnownHosts))...)
+	in.access.Addresses, downloads.Policy = source.GitRule(rules, spec.Repo), rules
+
+	in.trust = naming.Hash(append(versions, string(access.CA), string(access.KnownHosts), rules.AddressDigest())...)
 	in.settings = naming.Hash(requestOf(repo).spec, spec.ServiceAccount, chartVersion,
 		labels.Set(in.build.Labels).String(), labels.Set(in.build.Annotations).String())
 	return in, nil

@@ -12,6 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
+	"github.com/drover-io/drover/pkg/internal/bundledir"
 	"github.com/drover-io/drover/pkg/internal/bundleset"
 	"github.com/drover-io/drover/pkg/internal/status"
 )
@@ -43,7 +44,11 @@ func (h *handler) report(ctx context.Context, set bundleset.Set, repo *fleet.Git
 	s.Commit, s.PollingCommit, s.UpdateGeneration = t.commit, t.head, t.forced
 	s.Handled = fleet.GitRepoHandled{Inputs: t.inputs, Bundles: t.bundles}
 	if t.answered != (request{}) {
-		s.Handled.Request = t.answered.String()
+		version := "v2:"
+		if first := bundledir.FirstFormatCommit(&repo.Status); first != "" && first == t.head {
+			version = "v1:"
+		}
+		s.Handled.Request = version + t.answered.String()
 	}
 	answered := t.answered.spec == requestOf(repo).spec
 	if s.PollingCommit != repo.Status.PollingCommit {
