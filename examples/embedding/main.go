@@ -28,6 +28,9 @@ const (
 )
 
 func main() {
+	// This comes first: the processes that render charts are this same program, and go no further.
+	controllers.IsolateRendering(controllers.RenderLimits{})
+
 	flags := flag.NewFlagSet("embedding", flag.ExitOnError)
 	kubeconfig := flags.String("kubeconfig", os.Getenv("KUBECONFIG"), "the kubeconfig file")
 	listen := flags.String("listen", "127.0.0.1:8080", "the address of /readyz, /metrics and /webhook")

@@ -60,16 +60,16 @@ It serves the APIs of Rancher Fleet (fleet.cattle.io) and of k3s helm-controller
 		return fmt.Errorf("%w; see '%s --help'", err, cmd.CommandPath())
 	})
 	root.AddCommand(
-		serverCommand(),
-		agentCommand(),
+		withRenderLimits(serverCommand()),
+		withRenderLimits(agentCommand()),
 		statusCommand(),
-		renderCommand(),
-		diffCommand(),
-		explainCommand(),
-		checkCommand(),
+		withRenderLimits(renderCommand()),
+		withRenderLimits(diffCommand()),
+		withRenderLimits(explainCommand()),
+		withRenderLimits(checkCommand()),
 		detachCommand(),
 		versionCommand(),
-		applyCommand(),
+		withRenderLimits(applyCommand()),
 	)
 	return root
 }

@@ -1,10 +1,13 @@
 package bundledir
 
 import (
+	"context"
+	"encoding/json"
 	"fmt"
 	"path"
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
+	"github.com/drover-io/drover/pkg/internal/isolate"
 	"github.com/drover-io/drover/pkg/internal/target"
 )
 
@@ -31,7 +34,7 @@ func (b *builder) tryRendering(l location, built Built, f files) error {
 			err = fmt.Errorf("%s: %w", built.Source, err)
 		} else {
 			if _, done := tried[s]; !done {
-				tried[s] = s.try(f, l.show(l.dir))
+				tried[s] = try(context.Background(), f, options, l.show(l.dir))
 			}
 			err = tried[s]
 			b.checkOverlays(built.Source, f, s, options)
@@ -54,13 +57,38 @@ func (b *builder) tryRendering(l location, built Built, f files) error {
 	return nil
 }
 
-func (s style) try(f files, dir string) error {
-	r, err := s.render(f, dir)
-	if err == nil && s.chartDir == "" && s.kustomizeDir != "" {
-		_, err = r.PostRender(nil)
+// try loads a Bundle's chart, or builds its kustomization, in a child process. Errors name files under dir.
+func try(ctx context.Context, f files, options fleet.BundleDeploymentOptions, dir string) error {
+	encoded, err := encodeOptions(options)
+	if err != nil {
+		return err
+	}
+	if _, err = trying.Call(ctx, &trial{Files: f, Dir: dir}, encoded, nil); isolate.IsStopped(err) {
+		return fmt.Errorf("%s: %w", dir, err)
 	}
 	return err
 }
+
+type trial struct {
+	Files files
+	Dir   string
+}
+
+var trying = isolate.Define("building the directory", func(t *trial, encoded []byte, _ isolate.Get) (nothing struct{}, err error) {
+	var options fleet.BundleDeploymentOptions
+	if err := json.Unmarshal(encoded, &options); err != nil {
+		return nothing, err
+	}
+	s, err := styleOf(t.Files, options)
+	if err != nil {
+		return nothing, err
+	}
+	r, err := s.render(t.Files, t.Dir)
+	if err == nil && s.chartDir == "" && s.kustomizeDir != "" {
+		_, err = r.PostRender(nil)
+	}
+	return nothing, err
+})
 
 func (b *builder) checkOverlays(source string, f files, s style, options fleet.BundleDeploymentOptions) {
 	if options.YAML == nil {

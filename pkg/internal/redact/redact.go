@@ -115,16 +115,7 @@ func (v Values) Error(err error) error { return v.mask(err, v.Text) }
 func (v Values) OwnError(err error) error { return v.mask(err, v.own) }
 
 // ReplyError masks an error that names an object, and goes on with what the cluster said of it.
-func (v Values) ReplyError(err error, object string) error {
-	return v.mask(err, func(text string) string {
-		text = v.maskWhole(text, false)
-		before, after, named := strings.Cut(text, object)
-		if !named {
-			return v.maskParts(text)
-		}
-		return v.maskParts(before) + v.own(object) + v.maskParts(after)
-	})
-}
+func (v Values) ReplyError(err error, object string) error { return v.reply(err, object, nil) }
 
 // mask returns err with a masked message. errors.Is and errors.As still see through it.
 func (v Values) mask(err error, hide func(string) string) error {

@@ -1,12 +1,16 @@
 package release
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"time"
 
 	"helm.sh/helm/v3/pkg/action"
+	helmchart "helm.sh/helm/v3/pkg/chart"
 	helm "helm.sh/helm/v3/pkg/release"
+	"helm.sh/helm/v3/pkg/storage"
+	"helm.sh/helm/v3/pkg/storage/driver"
 
 	"github.com/drover-io/drover/pkg/internal/work"
 )
@@ -73,15 +77,21 @@ func (op *operation) unlock(r *record) error {
 }
 
 func (op *operation) install(chart Chart) error {
-	d, install := op.desired, action.NewInstall(op.helm())
+	config := op.helm()
+	// Helm tells an install's templates that it is revision 1, also where it replaces a failed one.
+	standIn, err := op.prepare(config, chart, 1, false)
+	if err != nil {
+		return err
+	}
+	d, install := op.desired, action.NewInstall(config)
 	install.ReleaseName, install.Namespace = d.Name, d.Namespace
 	install.Timeout, install.Wait, install.WaitForJobs = d.timeout(), d.Wait || d.Atomic, d.WaitForJobs
-	install.EnableDNS, install.PostRenderer = d.EnableDNS, op.postRenderer(chart)
+	install.PostRenderer = standIn
 	// These are all done here, and not by Helm.
 	install.SkipCRDs, install.SkipSchemaValidation, install.DisableOpenAPIValidation, install.TakeOwnership = true, true, true, true
 	// A release that never deployed is installed again, so that its install hooks run.
 	install.Replace = true
-	_, err := install.Run(chart.Chart, d.helmValues())
+	_, err = install.Run(standIn.emptyChart(), nil)
 	if err == nil && len(op.manifests[op.begun.Manifest]) == 0 {
 		// With nothing to apply Helm never calls the client, which also prunes.
 		err = op.pruneDropped(nil)
@@ -90,33 +100,65 @@ func (op *operation) install(chart Chart) error {
 }
 
 func (op *operation) upgrade(chart Chart) error {
-	d, upgrade := op.desired, action.NewUpgrade(op.helm())
+	d, config := op.desired, op.helm()
+	last, err := config.Releases.Last(d.Name)
+	if err != nil {
+		return err
+	}
+	standIn, err := op.prepare(config, chart, last.Version+1, true)
+	if err != nil {
+		return err
+	}
+	upgrade := action.NewUpgrade(config)
 	upgrade.Namespace, upgrade.Force, upgrade.ResetValues = d.Namespace, d.Force, true
 	upgrade.Timeout, upgrade.Wait, upgrade.WaitForJobs = d.timeout(), d.Wait || d.Atomic, d.WaitForJobs
-	upgrade.EnableDNS, upgrade.PostRenderer = d.EnableDNS, op.postRenderer(chart)
+	upgrade.PostRenderer = standIn
 	upgrade.SkipSchemaValidation, upgrade.DisableOpenAPIValidation, upgrade.TakeOwnership = true, true, true
-	_, err := upgrade.Run(d.Name, chart.Chart, d.helmValues())
+	_, err = upgrade.Run(d.Name, standIn.emptyChart(), nil)
 	return err
 }
 
-// postRenderer is the last step before Helm writes a record, so what it refuses costs no revision.
-func (op *operation) postRenderer(chart Chart) postRenderer {
-	return func(rendered string) (manifest string, err error) {
-		defer func() { op.cause = err }()
-		manifest, items, err := op.desired.shape(chart, rendered)
-		if err != nil {
-			return "", err
-		}
-		if err := op.defineFirst(items); err != nil {
-			return "", err
-		}
-		if err := op.confine(items); err != nil {
-			return "", err
-		}
-		op.manifests[manifest], op.rendered = items, true
-		op.objects.memory.turn(true)
-		return manifest, op.checkOwnership(items)
+// prepare renders a revision, and sets an action's configuration up to store it.
+// It comes before Helm writes a record, so what it refuses costs no revision.
+func (op *operation) prepare(config *action.Configuration, chart Chart, revision int, upgrade bool) (_ *prerendered, err error) {
+	defer func() { op.cause = err }()
+	r, err := op.render(chart, config.Capabilities, revision, upgrade)
+	if err != nil {
+		return nil, err
 	}
+	if err := op.defineFirst(r.items); err != nil {
+		return nil, err
+	}
+	if err := op.confine(r.items); err != nil {
+		return nil, err
+	}
+	op.manifests[r.manifest], op.rendered = r.items, true
+	op.objects.memory.turn(true)
+	standIn := &prerendered{Driver: op.driver, revision: r, values: op.desired.helmValues()}
+	config.Releases = storage.Init(standIn)
+	return standIn, op.checkOwnership(r.items)
+}
+
+// prerendered gives a Helm action a revision that was rendered elsewhere. The action renders an empty chart, gets
+// the manifest from its post-renderer, and has the rest filled in as it creates the record, before any hook runs.
+type prerendered struct {
+	driver.Driver
+	revision rendered
+	values   map[string]any
+}
+
+func (p *prerendered) emptyChart() *helmchart.Chart {
+	return &helmchart.Chart{Metadata: &helmchart.Metadata{Name: p.revision.chart.Name()}}
+}
+
+func (p *prerendered) Run(*bytes.Buffer) (*bytes.Buffer, error) {
+	return bytes.NewBufferString(p.revision.manifest), nil
+}
+
+func (p *prerendered) Create(key string, release *helm.Release) error {
+	release.Chart, release.Config = p.revision.chart, p.values
+	release.Hooks, release.Info.Notes = p.revision.hooks, p.revision.notes
+	return p.Driver.Create(key, release)
 }
 
 // explain returns the typed cause behind an action's error.
@@ -129,11 +171,7 @@ func (op *operation) explain(err error) error {
 	case op.cause != nil || op.driver.err != nil:
 		return firstError(op.cause, op.driver.err)
 	}
-	// These are Helm's words or a template's.
-	if op.begun == nil && !op.rendered && !op.lookups.failed && op.ctx.Err() == nil {
-		// It went wrong before anything was rendered.
-		err = renderFailure(err)
-	}
+	// These are Helm's words.
 	return op.desired.Secrets.Error(err)
 }
 

@@ -2,7 +2,11 @@ package release
 
 import (
 	"bytes"
+	"context"
+	"encoding/json"
 	"errors"
+	"fmt"
+	"io"
 	"maps"
 	"net/http"
 	"slices"
@@ -11,48 +15,122 @@ import (
 
 	"helm.sh/helm/v3/pkg/chart"
 	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/discovery"
 	"k8s.io/client-go/rest"
 
+	"github.com/drover-io/drover/pkg/internal/isolate"
 	"github.com/drover-io/drover/pkg/internal/naming"
+	"github.com/drover-io/drover/pkg/internal/redact"
 )
 
 // anyPath stands for the lookups of an adopted revision, which nobody saw.
 const anyPath = "*"
 
-// lookups gives Helm's lookup function its connection, and notes what the chart reads.
+// maxLookup bounds the answer to one lookup.
+const maxLookup = 64 << 20
+
+// lookups reads from the cluster for a chart's lookup function, as the release's account, and notes what was read.
 // Library charts mention lookup whether or not it runs, so the templates' text would not tell.
 type lookups struct {
 	config *rest.Config
 
-	mu     sync.Mutex
-	paths  map[string]bool
-	failed bool
+	mu    sync.Mutex
+	paths map[string]bool
+	// failure says how the last lookup that failed did, without quoting what was asked for.
+	failure string
+	failed  bool
+	// secrets holds the data of the Secrets that were read.
+	secrets redact.Values
 }
 
-func (l *lookups) ToRESTConfig() (*rest.Config, error) {
-	config := rest.CopyConfig(l.config)
-	config.Transport = l
-	return config, nil
+func (l *lookups) get(ctx context.Context, path string) (isolate.Response, error) {
+	response, err := l.read(ctx, path)
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	path, _, _ = strings.Cut(path, "?")
+	if core, isCore := strings.CutPrefix(path, "/api/v1/"); isCore {
+		l.paths[core] = true
+		if steps := strings.Split(core, "/"); steps[0] == "secrets" || len(steps) > 2 && steps[2] == "secrets" {
+			l.secrets = append(l.secrets, secretsInAnswer(response.Body)...)
+		}
+	}
+	switch {
+	case err != nil:
+		l.failure = "a lookup could not be read from the cluster"
+	case response.Status != http.StatusOK && response.Status != http.StatusNotFound:
+		l.failure = fmt.Sprintf("the cluster answered a lookup with %d %s", response.Status, http.StatusText(response.Status))
+	}
+	return response, err
 }
+
+func (l *lookups) read(ctx context.Context, path string) (isolate.Response, error) {
+	server, _, err := rest.DefaultServerUrlFor(l.config)
+	if err != nil {
+		return isolate.Response{}, err
+	}
+	client, err := rest.HTTPClientFor(l.config)
+	if err != nil {
+		return isolate.Response{}, err
+	}
+	address := strings.TrimSuffix(server.String(), "/") + "/" + strings.TrimPrefix(path, "/")
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, address, nil)
+	if err != nil {
+		return isolate.Response{}, err
+	}
+	request.Header.Set("Accept", runtime.ContentTypeJSON)
+	response, err := client.Do(request)
+	if err != nil {
+		return isolate.Response{}, err
+	}
+	body, err := io.ReadAll(io.LimitReader(response.Body, maxLookup+1))
+	if err := errors.Join(err, response.Body.Close()); err != nil {
+		return isolate.Response{}, err
+	}
+	if len(body) > maxLookup {
+		return isolate.Response{}, fmt.Errorf("the answer is larger than the limit of %d MiB: look up one namespace or one name", maxLookup>>20)
+	}
+	return isolate.Response{Status: response.StatusCode, Body: body}, nil
+}
+
+// secretsInAnswer returns the data of a Secret, or of a list of them.
+func secretsInAnswer(body []byte) redact.Values {
+	var answer struct {
+		Data  map[string][]byte
+		Items []struct{ Data map[string][]byte }
+	}
+	_ = json.Unmarshal(body, &answer) // a refusal holds no data
+	secrets := redact.FromData(answer.Data)
+	for _, item := range answer.Items {
+		secrets = append(secrets, redact.FromData(item.Data)...)
+	}
+	return secrets
+}
+
+// lookupTransport is the cluster as Helm's lookup function sees it. That only ever reads.
+type lookupTransport isolate.Get
+
+func (get lookupTransport) RoundTrip(request *http.Request) (*http.Response, error) {
+	response, err := get(request.Context(), request.URL.RequestURI())
+	if err != nil {
+		return nil, err
+	}
+	return &http.Response{
+		StatusCode: response.Status, Header: http.Header{"Content-Type": {runtime.ContentTypeJSON}},
+		Body: io.NopCloser(bytes.NewReader(response.Body)), Request: request,
+	}, nil
+}
+
+// Helm's actions get no templates, so these only fill the place of a connection.
 
 var errPreset = errors.New("discovery is not Helm's to do")
+
+func (l *lookups) ToRESTConfig() (*rest.Config, error) { return l.config, nil }
 
 func (l *lookups) ToDiscoveryClient() (discovery.CachedDiscoveryInterface, error) {
 	return nil, errPreset
 }
 func (l *lookups) ToRESTMapper() (meta.RESTMapper, error) { return nil, errPreset }
-
-func (l *lookups) RoundTrip(request *http.Request) (*http.Response, error) {
-	response, err := l.config.Transport.RoundTrip(request)
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if _, path, isCore := strings.Cut(request.URL.Path, "/api/v1/"); isCore {
-		l.paths[path] = true
-	}
-	l.failed = l.failed || err != nil || response.StatusCode != http.StatusOK && response.StatusCode != http.StatusNotFound
-	return response, err
-}
 
 func (l *lookups) seen() []string {
 	l.mu.Lock()

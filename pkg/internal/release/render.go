@@ -1,38 +1,92 @@
 package release
 
 import (
-	"bytes"
+	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"maps"
-	"strings"
+	"slices"
 
 	"helm.sh/helm/v3/pkg/action"
+	helmchart "helm.sh/helm/v3/pkg/chart"
 	"helm.sh/helm/v3/pkg/chartutil"
+	helm "helm.sh/helm/v3/pkg/release"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/drover-io/drover/pkg/internal/fault"
+	"github.com/drover-io/drover/pkg/internal/isolate"
+	"github.com/drover-io/drover/pkg/internal/redact"
 )
 
-// postRenderer adapts a function to Helm.
-type postRenderer func(manifest string) (string, error)
-
-func (p postRenderer) Run(rendered *bytes.Buffer) (*bytes.Buffer, error) {
-	manifest, err := p(rendered.String())
-	return bytes.NewBufferString(manifest), err
+// rendered is a revision before it is written.
+type rendered struct {
+	// chart is as Helm records it.
+	chart           *helmchart.Chart
+	manifest, notes string
+	items           []item
+	hooks           []*helm.Hook
 }
 
-// shape turns Helm's output into the manifest to store. It needs no cluster.
-func (d *Desired) shape(chart Chart, manifest string) (string, []item, error) {
-	if chart.PostRender != nil && len(manifest) <= MaxManifest {
-		output, err := chart.PostRender([]byte(manifest))
-		if err != nil {
-			return "", nil, fault.Permanent("%w", d.Secrets.Error(err))
-		}
-		manifest = string(output)
+// render renders a revision with the cluster's capabilities and lookups.
+func (op *operation) render(chart Chart, capabilities *chartutil.Capabilities, revision int, upgrade bool) (rendered, error) {
+	r, err := op.desired.render(op.ctx, chart, capabilities, op.lookups, revision, upgrade)
+	// The cluster may quote what the chart has made of a Secret that it read.
+	op.objects.secrets = slices.Concat(op.desired.Secrets, op.lookups.secrets)
+	return r, err
+}
+
+// render makes a revision of a chart. With nil for cluster, lookup finds nothing.
+func (d *Desired) render(ctx context.Context, chart Chart, capabilities *chartutil.Capabilities, cluster *lookups, revision int, upgrade bool) (rendered, error) {
+	shared, given := d.split(chart.Chart)
+	var get isolate.Get
+	if cluster != nil {
+		get, cluster.failure = cluster.get, ""
+	} else {
+		cluster = &lookups{}
 	}
-	if len(manifest) > MaxManifest {
-		return "", nil, fault.Permanent("the chart renders to %d bytes, and the limit is %d MiB", len(manifest), MaxManifest>>20)
+	out, err := rendering.Call(ctx, shared, renderInput{
+		Given: given, Capabilities: capabilities, EnableDNS: d.EnableDNS, Lookup: get != nil,
+		Release: chartutil.ReleaseOptions{Name: d.Name, Namespace: d.Namespace, Revision: revision, IsInstall: !upgrade, IsUpgrade: upgrade},
+	}, get)
+	if err != nil {
+		return rendered{}, err
+	}
+	secret := len(d.Secrets)+len(cluster.secrets) > 0
+	if out.Failure != "" {
+		return rendered{}, out.failure(chart.Chart, secret, cluster.failure)
+	}
+	r := rendered{chart: out.Enabled.apply(chart.Chart), manifest: out.Manifest, notes: out.Notes, hooks: out.Hooks}
+	if chart.PostRender != nil {
+		if r.manifest, r.hooks, err = postRender(chart, r.manifest, r.hooks, secret); err != nil {
+			return rendered{}, d.Secrets.Error(err)
+		}
+	}
+	r.manifest, r.items, err = d.storedForm(r.manifest)
+	return r, err
+}
+
+// failure is the error of a chart that did not render. lookupFailure is set if that may be the cluster's fault.
+func (out renderOutput) failure(c *helmchart.Chart, secret bool, lookupFailure string) error {
+	message := out.Failure
+	if secret {
+		message = redact.Rendering(message, c)
+	}
+	switch {
+	case lookupFailure != "" && secret:
+		return fmt.Errorf("%s; %s", message, lookupFailure)
+	case lookupFailure != "":
+		return errors.New(message)
+	case out.Declined:
+		return declined{fault.Permanent("%s", message)}
+	}
+	return fault.Permanent("%s", message)
+}
+
+// storedForm turns Helm's output into the manifest to store. It needs no cluster.
+func (d *Desired) storedForm(manifest string) (string, []item, error) {
+	if err := checkManifestSize(len(manifest)); err != nil {
+		return "", nil, err
 	}
 	items, err := parseManifest(manifest)
 	if err != nil || !d.ForceNamespace && !d.AnnotateCRDs && len(d.ObjectLabels)+len(d.ObjectAnnotations) == 0 {
@@ -51,7 +105,14 @@ func (d *Desired) shape(chart Chart, manifest string) (string, []item, error) {
 	return manifest, items, err
 }
 
-// loadChart returns the chart for Helm, with its values checked, and the definitions in its crds directories.
+func checkManifestSize(size int) error {
+	if size > MaxManifest {
+		return fault.Permanent("the chart renders to %d bytes, and the limit is %d MiB", size, MaxManifest>>20)
+	}
+	return nil
+}
+
+// loadChart returns the chart, with its values checked, and the objects in its crds directories.
 func (d *Desired) loadChart(ctx context.Context) (Chart, []item, error) {
 	chart, err := d.Load(ctx)
 	if err != nil {
@@ -74,38 +135,27 @@ func (d *Desired) loadChart(ctx context.Context) (Chart, []item, error) {
 		return chart, nil, nil
 	}
 
-	given := d.helmValues()
-	enabled, err := d.loadEnabled(ctx, given)
-	if err != nil {
-		return chart, nil, err
-	}
-	if validate {
-		if err := validateValues(enabled.Chart, given); err != nil {
-			return chart, nil, err
-		}
-	}
+	shared, given := d.split(chart.Chart)
+	objects, err := checking.Call(ctx, shared, checkInput{Given: given, Validate: validate}, nil)
 	var crds []item
-	for _, file := range enabled.CRDObjects() {
-		items, err := parseManifest(string(file.File.Data))
-		if err != nil {
-			return chart, nil, fault.Permanent("%s: %w", file.Filename, err)
-		}
-		crds = append(crds, items...)
+	for _, object := range objects {
+		crds = append(crds, item{Unstructured: &unstructured.Unstructured{Object: object.Content}, source: object.Source})
 	}
-	return chart, crds, nil
+	return chart, crds, err
 }
 
-// loadEnabled returns the chart as Helm renders and records it: with the subcharts that the values
-// enable, and their defaults among its own. That changes the chart, so Helm must get another copy.
-func (d *Desired) loadEnabled(ctx context.Context, given map[string]any) (Chart, error) {
+// loadEnabled returns the chart as Helm records it: with the defaults of the subcharts that the values
+// enable among its own. Of those subcharts it has only the names.
+func (d *Desired) loadEnabled(ctx context.Context, values map[string]any) (Chart, error) {
 	chart, err := d.Load(ctx)
 	if err != nil {
 		return chart, &loadError{err}
 	}
-	if err := chartutil.ProcessDependenciesWithMerge(chart.Chart, given); err != nil {
-		return chart, fault.Permanent("%w", err)
-	}
-	return chart, nil
+	shared, given := d.split(chart.Chart)
+	given.Values = values
+	enabled, err := enabling.Call(ctx, shared, given, nil)
+	chart.Chart = enabled.apply(chart.Chart)
+	return chart, err
 }
 
 // loadError is a chart that could not be had. Whatever the cause, the source may mend it, so it is never permanent.
@@ -121,15 +171,6 @@ func (e declined) Unwrap() error { return e.error }
 // IsDeclined reports whether a template failed, or made an object that a forced namespace does not allow.
 func IsDeclined(err error) bool { return errors.As(err, new(declined)) }
 
-// renderFailure sorts what Helm says when it cannot render. Helm has no types for these errors.
-func renderFailure(err error) error {
-	failure := fault.Permanent("%w", err)
-	if text := err.Error(); strings.Contains(text, "YAML parse error") || strings.Contains(text, "chart requires kubeVersion") {
-		return failure
-	}
-	return declined{failure}
-}
-
 // Rendering is what a release would consist of.
 type Rendering struct {
 	// Objects are those of the manifest, in the order that they are applied. One that names no namespace has none here.
@@ -142,33 +183,27 @@ type Rendering struct {
 // Render renders a release as Ensure would install it, but without a cluster: lookup
 // finds nothing, and the capabilities are Helm's defaults, with kubeVersion if given.
 func Render(ctx context.Context, d Desired, kubeVersion string) (rendering Rendering, err error) {
-	defer func() { err = d.Secrets.Error(err) }()
+	defer func() { err = d.Secrets.OwnError(err) }()
 	chart, crds, err := d.loadChart(ctx)
 	if err != nil {
 		return rendering, err
 	}
-	install := action.NewInstall(&action.Configuration{Log: discard})
-	install.ClientOnly, install.DryRun, install.SkipSchemaValidation = true, true, true
-	install.ReleaseName, install.Namespace = d.Name, d.Namespace
-	if kubeVersion == "" {
-		// Helm's own default, unless its build stamps another, is one that most charts refuse.
-		kubeVersion = DefaultKubeVersion
+	if err := chartutil.ValidateReleaseName(d.Name); err != nil {
+		return rendering, fault.Permanent("release name %q: %w", d.Name, err)
 	}
-	if install.KubeVersion, err = chartutil.ParseKubeVersion(kubeVersion); err != nil {
+	// Helm's own default, unless its build stamps another, is one that most charts refuse.
+	version, err := chartutil.ParseKubeVersion(cmp.Or(kubeVersion, DefaultKubeVersion))
+	if err != nil {
 		return rendering, fault.Permanent("%q is not a Kubernetes version", kubeVersion)
 	}
-	var items []item
-	var shapeErr error
-	install.PostRenderer = postRenderer(func(manifest string) (string, error) {
-		manifest, items, shapeErr = d.shape(chart, manifest)
-		return manifest, shapeErr
-	})
-	rendered, err := install.RunWithContext(ctx, chart.Chart, d.helmValues())
+	capabilities := chartutil.DefaultCapabilities.Copy()
+	capabilities.KubeVersion = *version
+	r, err := d.render(ctx, chart, capabilities, nil, 1, false)
 	if err != nil {
-		return rendering, firstError(shapeErr, renderFailure(err))
+		return rendering, err
 	}
-	rendering = Rendering{Objects: objectsOf(items), CRDs: objectsOf(crds), ChartVersion: chart.Metadata.Version}
-	for _, hook := range rendered.Hooks {
+	rendering = Rendering{Objects: objectsOf(r.items), CRDs: objectsOf(crds), ChartVersion: chart.Metadata.Version}
+	for _, hook := range r.hooks {
 		items, err := parseManifest(hook.Manifest)
 		if err != nil {
 			return rendering, err

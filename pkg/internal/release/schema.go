@@ -37,7 +37,7 @@ func hasSchema(c *chart.Chart) bool {
 func validateValues(c *chart.Chart, given map[string]any) error {
 	final, err := chartutil.CoalesceValues(c, given)
 	if err != nil {
-		return fault.Permanent("%w", err)
+		return withoutValue(err)
 	}
 	violations, err := violationsIn(c, final.AsMap(), nil)
 	if err != nil || len(violations) == 0 {
@@ -94,25 +94,6 @@ func compileSchema(text []byte) (*jsonschema.Schema, error) {
 	}
 	compiledSchemas.Add(key, schema)
 	return schema, nil
-}
-
-// dropRemoteRefs leaves unchecked what a schema elsewhere describes. Charts point at
-// Kubernetes' own schemas that way, and the API server checks those fields anyway.
-func dropRemoteRefs(node any) {
-	switch node := node.(type) {
-	case map[string]any:
-		ref, _ := node["$ref"].(string)
-		if scheme, _, _ := strings.Cut(ref, ":"); scheme == "http" || scheme == "https" || scheme == "urn" {
-			delete(node, "$ref")
-		}
-		for _, child := range node {
-			dropRemoteRefs(child)
-		}
-	case []any:
-		for _, child := range node {
-			dropRemoteRefs(child)
-		}
-	}
 }
 
 type refusingLoader struct{}

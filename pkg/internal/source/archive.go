@@ -4,6 +4,8 @@ import (
 	"archive/tar"
 	"bytes"
 	"compress/gzip"
+	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -15,6 +17,8 @@ import (
 	"helm.sh/helm/v3/pkg/chart/loader"
 
 	"github.com/drover-io/drover/pkg/internal/fault"
+	"github.com/drover-io/drover/pkg/internal/isolate"
+	"github.com/drover-io/drover/pkg/internal/values"
 )
 
 const (
@@ -25,6 +29,7 @@ const (
 var (
 	archiveLimit  = sizeLimit{what: "a chart archive", bytes: 32 << 20}
 	unpackedLimit = sizeLimit{what: "an unpacked chart with its subcharts", bytes: 100 << 20}
+	parsedLimit   = sizeLimit{what: "a chart and its subcharts, with YAML aliases expanded", bytes: 32 << 20}
 	// fileLimit is Helm's own.
 	fileLimit = sizeLimit{what: "one file of a chart", bytes: 5 << 20}
 )
@@ -40,38 +45,72 @@ type archive struct {
 // size allows for the slack in Helm's buffers and for the parsed values.
 func (a *archive) size() int64 { return int64(len(a.data)) + 2*a.unpacked }
 
-// LoadArchive reads a chart from the bytes of a .tgz, within the limits. Its errors are permanent.
+// LoadArchive reads a chart from the bytes of a .tgz, within the limits. What is wrong with the archive is a permanent error.
 func LoadArchive(data []byte) (*chart.Chart, error) {
 	found, err := unpack(data)
-	if err != nil {
-		return nil, fault.Permanent("%w", err)
+	if err != nil && !isolate.IsStopped(err) {
+		err = fault.Permanent("%w", err)
 	}
-	return found.chart, nil
+	return found.chart, err
 }
 
-func unpack(data []byte) (found archive, err error) {
+func unpack(data []byte) (archive, error) {
 	if int64(len(data)) > archiveLimit.bytes {
 		return archive{}, archiveLimit.exceeded()
 	}
 	if !bytes.HasPrefix(data, []byte("\x1f\x8b")) {
 		return archive{}, errors.New("not a chart archive: expected the gzipped tar that helm package makes")
 	}
+	// The limit of time bounds this, and its result is cached for other callers.
+	loaded, err := loading.Call(context.Background(), &struct{}{}, data, nil)
+	if isolate.IsStopped(err) {
+		return archive{}, err
+	} else if err != nil {
+		// A source can publish a better archive, so it is for the caller to call this permanent.
+		return archive{}, errors.New(err.Error())
+	}
+	return archive{data: data, chart: loaded.Chart.Restore(), unpacked: loaded.Size}, nil
+}
+
+type loadedChart struct {
+	Chart Portable
+	Size  int64
+}
+
+var loading = isolate.Define("loading the chart", func(_ *struct{}, data []byte, _ isolate.Get) (loadedChart, error) {
 	var measured measure
 	if err := measured.add(bytes.NewReader(data), 0); err != nil {
-		return archive{}, err
+		return loadedChart{}, err
 	}
-
-	defer func() {
-		if cause := recover(); cause != nil {
-			err = fmt.Errorf("not a valid chart: %v", cause)
-		}
-	}()
 	loaded, err := loader.LoadArchive(bytes.NewReader(data))
+	if err == nil {
+		err = readAsHelm4(loaded)
+	}
 	if err != nil {
-		return archive{}, fmt.Errorf("not a valid chart: %s", err.Error())
+		return loadedChart{}, fmt.Errorf("not a valid chart: %w", err)
 	}
 	sortSubcharts(loaded)
-	return archive{data: data, chart: loaded, unpacked: measured.bytes}, nil
+	parsed, err := ParsedSize(loaded)
+	return loadedChart{Chart: ToPortable(loaded), Size: measured.bytes + parsed/2}, err
+})
+
+// ParsedSize estimates the memory that the values and metadata of a chart and its subcharts take, and refuses
+// more than the limit. Aliases let a small file stand for much, and the chart's caller has to hold it all.
+func ParsedSize(c *chart.Chart) (int64, error) {
+	// Helm has parsed these from JSON.
+	metadata, _ := json.Marshal([]any{c.Metadata, c.Lock})
+	size := int64(len(metadata)) + values.SizeOf(c.Values, parsedLimit.bytes)
+	for _, subchart := range c.Dependencies() {
+		more, err := ParsedSize(subchart)
+		if err != nil {
+			return 0, err
+		}
+		size += more
+	}
+	if size > parsedLimit.bytes {
+		return 0, fmt.Errorf("the values and metadata of chart %.100s are %w", c.Name(), parsedLimit.exceeded())
+	}
+	return size, nil
 }
 
 // sortSubcharts gives equal archives equal charts; Helm loads subcharts in map order.

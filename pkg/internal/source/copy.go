@@ -9,9 +9,29 @@ import (
 
 // Copy returns a chart that shares only the bytes of its files with c. Helm changes a chart
 // as it installs it (a disabled subchart is removed for good), so each use needs its own.
-func Copy(c *chart.Chart) *chart.Chart {
+func Copy(c *chart.Chart) *chart.Chart { return ToPortable(c).Restore() }
+
+// Portable is a chart in a form that can pass to another process. Helm's own type keeps its subcharts in a private field.
+type Portable struct {
+	Chart     *chart.Chart
+	Subcharts []Portable
+	// ListsDependencies tells an empty list of dependencies from none, as Helm does and encoding does not.
+	ListsDependencies bool
+}
+
+// ToPortable shares everything with c.
+func ToPortable(c *chart.Chart) Portable {
+	p := Portable{Chart: c, ListsDependencies: c.Metadata != nil && c.Metadata.Dependencies != nil}
+	for _, subchart := range c.Dependencies() {
+		p.Subcharts = append(p.Subcharts, ToPortable(subchart))
+	}
+	return p
+}
+
+// Restore returns a chart that shares only the bytes of its files with p.
+func (p Portable) Restore() *chart.Chart {
+	c := p.Chart
 	copied := &chart.Chart{
-		Raw:       copyEach(c.Raw),
 		Templates: copyEach(c.Templates),
 		Files:     copyEach(c.Files),
 		Schema:    c.Schema,
@@ -24,6 +44,9 @@ func Copy(c *chart.Chart) *chart.Chart {
 		metadata.Annotations = maps.Clone(metadata.Annotations)
 		metadata.Maintainers = copyEach(metadata.Maintainers)
 		metadata.Dependencies = copyDependencies(metadata.Dependencies)
+		if p.ListsDependencies && metadata.Dependencies == nil {
+			metadata.Dependencies = []*chart.Dependency{}
+		}
 		copied.Metadata = &metadata
 	}
 	if c.Lock != nil {
@@ -31,8 +54,8 @@ func Copy(c *chart.Chart) *chart.Chart {
 		lock.Dependencies = copyDependencies(lock.Dependencies)
 		copied.Lock = &lock
 	}
-	for _, subchart := range c.Dependencies() {
-		copied.AddDependency(Copy(subchart))
+	for _, subchart := range p.Subcharts {
+		copied.AddDependency(subchart.Restore())
 	}
 	return copied
 }

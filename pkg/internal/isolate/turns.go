@@ -1,0 +1,179 @@
+package isolate
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"time"
+)
+
+// Every call starts with a quick turn. One that proves slow gives that up: it goes on in a slow turn if
+// there is one, and is otherwise stopped as soon as another call waits, to start again when there is.
+// So a call that never ends delays a healthy one by slowCPU, and not by the time limit.
+const (
+	slowCPU   = 300 * time.Millisecond
+	slowAfter = 3 * time.Second
+	// slowTurns is how many slow calls run at once. A tenant that has none gets one, up to twice that number.
+	slowTurns = 4
+	// stuckAfter is the age from which slow calls are not expected to end soon.
+	stuckAfter = 3 * time.Second
+)
+
+var (
+	errDisplaced = errors.New("stopped to make room for another call")
+	errNoTurn    = errors.New("every slow turn is taken")
+)
+
+// turn is a call's place in the pool. What changes in it is under the pool's lock.
+type turn struct {
+	tenant       string
+	failedBefore bool
+	// ctx ends when the call is displaced.
+	ctx      context.Context
+	displace context.CancelCauseFunc
+	granted  chan struct{}
+
+	// slow says which kind of turn this is. overdue marks a quick one whose call has proved slow.
+	slow, overdue bool
+	since         time.Time
+	memory        int64
+}
+
+// await returns once the call may run. After that it must leave.
+func (p *pool) await(ctx context.Context, t *turn, impatient bool) (Limits, error) {
+	t.ctx, t.displace = context.WithCancelCause(ctx)
+	t.granted = make(chan struct{})
+	p.mu.Lock()
+	limits, wantsSlow := p.limits, t.slow
+	p.waiting = append(p.waiting, t)
+	p.schedule()
+	p.mu.Unlock()
+
+	for {
+		var recheck <-chan time.Time
+		if impatient && wantsSlow {
+			if p.hopeless(t) {
+				p.leave(t)
+				return limits, errNoTurn
+			}
+			recheck = time.After(stuckAfter / 10)
+		}
+		select {
+		case <-t.granted:
+			return limits, nil
+		case <-ctx.Done():
+			p.leave(t)
+			return limits, ctx.Err()
+		case <-recheck:
+		}
+	}
+}
+
+// hopeless reports whether a call waits behind slow ones of which none has started lately.
+func (p *pool) hopeless(t *turn) bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return slices.Contains(p.waiting, t) &&
+		!slices.ContainsFunc(p.running, func(other *turn) bool { return other.slow && time.Since(other.since) < stuckAfter })
+}
+
+func (p *pool) leave(t *turn) {
+	t.displace(nil)
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	same := func(other *turn) bool { return other == t }
+	p.running, p.waiting = slices.DeleteFunc(p.running, same), slices.DeleteFunc(p.waiting, same)
+	p.schedule()
+}
+
+// report notes what a running call uses.
+func (p *pool) report(t *turn, used usage, provedSlow bool) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	t.memory = cmp.Or(used.Memory, t.memory)
+	p.shareMemory()
+	if provedSlow && !t.slow && !t.overdue {
+		t.overdue = true
+		p.schedule()
+	}
+}
+
+// shareMemory keeps all calls together within one and a half times the limit of one, by displacing the largest.
+// Several that each stay within the limit could otherwise have the whole container killed.
+func (p *pool) shareMemory() {
+	var total int64
+	var largest *turn
+	for _, t := range p.running {
+		if t.ctx.Err() != nil {
+			continue
+		}
+		if total += t.memory; largest == nil || t.memory > largest.memory {
+			largest = t
+		}
+	}
+	if total > max(p.limits.Memory, DefaultMemory/2)*3/2 {
+		largest.displace(errDisplaced)
+	}
+}
+
+// slowHeld counts the slow turns, of all tenants and of one.
+func (p *pool) slowHeld(tenant string) (all, own int) {
+	for _, t := range p.running {
+		if t.slow {
+			if all++; t.tenant == tenant {
+				own++
+			}
+		}
+	}
+	return all, own
+}
+
+func (p *pool) hasSlowTurnFor(t *turn) bool {
+	all, own := p.slowHeld(t.tenant)
+	if t.failedBefore {
+		// What is likely to fail again leaves room for what may not.
+		return all < slowTurns/2 || own == 0 && all < slowTurns
+	}
+	return all < slowTurns || own == 0 && all < 2*slowTurns
+}
+
+// schedule hands out the turns that are free, to the tenants with the fewest slow ones first.
+func (p *pool) schedule() {
+	free := p.quickTurns
+	for _, t := range p.running {
+		if t.overdue && p.hasSlowTurnFor(t) {
+			t.slow, t.overdue = true, false
+		}
+		if !t.slow {
+			free--
+		}
+	}
+	slices.SortStableFunc(p.waiting, func(a, b *turn) int {
+		_, ofA := p.slowHeld(a.tenant)
+		_, ofB := p.slowHeld(b.tenant)
+		return ofA - ofB
+	})
+	unserved := 0
+	p.waiting = slices.DeleteFunc(p.waiting, func(t *turn) bool {
+		switch {
+		case t.slow && !p.hasSlowTurnFor(t):
+			return false
+		case !t.slow && free <= 0:
+			unserved++
+			return false
+		case !t.slow:
+			free--
+		}
+		t.since = time.Now()
+		p.running = append(p.running, t)
+		close(t.granted)
+		return true
+	})
+	for _, t := range p.running {
+		if t.overdue && unserved > 0 {
+			t.displace(errDisplaced)
+			unserved--
+		}
+	}
+}

@@ -1,0 +1,128 @@
+package redact
+
+import (
+	"regexp"
+	"strconv"
+	"strings"
+	"unicode"
+
+	"helm.sh/helm/v3/pkg/chart"
+)
+
+// Withheld stands where a reason was.
+const Withheld = Mask + "; the cause may quote a value from a Secret: check those values, and that the chart quotes them"
+
+// The starts of Helm's errors. What they match comes from the chart's own files.
+var (
+	parseError    = regexp.MustCompile(`^parse error (?:at|in) \(`)
+	chartsVerdict = regexp.MustCompile(`^execution error at \([^\n]*?\): `)
+	templateStep  = regexp.MustCompile(`^template: [^\n]+?:\d+(?::\d+)?: executing "[^"\n]*" at <(?s:.*?)>: (?:error calling (\w+): )?`)
+	yamlError     = regexp.MustCompile(`^YAML parse error on [^\n]+?: (?:error converting YAML to JSON: (?:yaml: (?:line \d+: )?)?)?`)
+)
+
+// fixedReason matches the reasons that name only types, fields of the template's text, and rules of YAML.
+var fixedReason = regexp.MustCompile(`^(?:` + strings.Join([]string{
+	`nil pointer evaluating ` + goType + `\.\w+`,
+	`can't evaluate field \w+ in type ` + goType,
+	`wrong type for value; expected ` + goType + `; got ` + goType,
+	`invalid value; expected ` + goType,
+	`wrong number of args for \w+: want (?:at least )?\d+ got \d+`,
+	`incompatible types for comparison(?:: ` + goType + ` and ` + goType + `)?`,
+	`invalid type for comparison`,
+	`(?:len|index) of (?:nil pointer|untyped nil|type ` + goType + `)`,
+	`did not find expected (?:key|node content|alphabetic or numeric character|comment or line break|'-' indicator|',' or '[\]}]')`,
+	`did not find expected (?:<document start>|hexdecimal number|whitespace or line break)`,
+	`could not find expected ':'`,
+	`found (?:character that cannot start any token|unknown escape character|unexpected (?:end of stream|document indicator))`,
+	`found a tab character (?:that violates indentation|where an indentation space is expected)`,
+	`(?:mapping (?:values|keys)|block sequence entries) are not allowed in this context`,
+	`control characters are not allowed`,
+	`error unmarshaling JSON: while decoding JSON: json: cannot unmarshal (?:string|number|bool|array|object) into Go ` +
+		`(?:value|struct field [\w.]+) of type [\w.\[\]]+`,
+}, "|") + `)$`)
+
+const goType = `(?:[\w.*\[\]]|interface \{\})+`
+
+// Rendering returns what may be shown of Helm's error for a chart that had a secret input. A template
+// can reshape a value beyond recognition, so nothing is searched for: the template and the position stay,
+// and the reason only as far as it is known to be the chart's own text or a fixed one.
+func Rendering(message string, c *chart.Chart) string {
+	if parseError.MatchString(message) {
+		// No input has been looked at by then.
+		return message
+	}
+	if where := chartsVerdict.FindString(message); where != "" {
+		return where + chartsWords(message[len(where):], c)
+	}
+	where := yamlError.FindString(message)
+	for nested := where == ""; nested; {
+		step := templateStep.FindStringSubmatch(message[len(where):])
+		if step == nil {
+			break
+		}
+		// What include runs is the chart's text too. What tpl runs is a value.
+		where, nested = where+step[0], step[1] == "include"
+	}
+	switch {
+	case where == "":
+		return "the chart does not render: " + Withheld
+	case fixedReason.MatchString(message[len(where):]):
+		return message
+	}
+	return where + Withheld
+}
+
+var (
+	stringLiteral = regexp.MustCompile("\"(?:[^\"\\\\\n]|\\\\.)*\"|`[^`]*`")
+	action        = regexp.MustCompile(`(?s)\{\{.*?\}\}`)
+	formatVerb    = regexp.MustCompile(`%[-+# 0-9.]*[a-zA-Z]`)
+)
+
+// chartsWords returns the message of a fail or a required, if a template spells it out. Of one that
+// printf made, it returns the format.
+func chartsWords(message string, c *chart.Chart) string {
+	best := ""
+	for _, literal := range literalsOf(c) {
+		if literal == message {
+			return message
+		}
+		if words := formatVerb.ReplaceAllString(literal, ""); len(words) > len(formatVerb.ReplaceAllString(best, "")) &&
+			strings.ContainsFunc(words, unicode.IsLetter) && fitsFormat(message, formatVerb.Split(literal, -1)) {
+			best = literal
+		}
+	}
+	if best == "" {
+		return Withheld
+	}
+	return formatVerb.ReplaceAllLiteralString(best, Mask)
+}
+
+func literalsOf(c *chart.Chart) (literals []string) {
+	for _, file := range c.Templates {
+		for _, code := range action.FindAll(file.Data, -1) {
+			for _, quoted := range stringLiteral.FindAll(code, -1) {
+				if literal, err := strconv.Unquote(string(quoted)); err == nil {
+					literals = append(literals, literal)
+				}
+			}
+		}
+	}
+	for _, subchart := range c.Dependencies() {
+		literals = append(literals, literalsOf(subchart)...)
+	}
+	return literals
+}
+
+// fitsFormat reports whether a message consists of the pieces, with anything between them.
+func fitsFormat(message string, pieces []string) bool {
+	rest, fits := strings.CutPrefix(message, pieces[0])
+	if !fits || len(pieces) == 1 {
+		return false
+	}
+	for _, piece := range pieces[1 : len(pieces)-1] {
+		if _, rest, fits = strings.Cut(rest, piece); !fits {
+			return false
+		}
+	}
+	return strings.HasSuffix(rest, pieces[len(pieces)-1])
+}
