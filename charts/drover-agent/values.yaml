@@ -38,6 +38,18 @@ hostNetwork: false
 # The port of the probes and /metrics. With hostNetwork it must be free on the node.
 port: 8081
 
+# Each chart is loaded and rendered in a child process, which is stopped at these limits.
+render:
+  timeout: 30s
+  # The children together may take one and a half times this, so leave room for it in resources.limits.memory.
+  memory: 512Mi
+
+# The timings of the election among replicas. agent.leaderElection, as in Fleet's chart, wins over these.
+leaderElection:
+  leaseDuration: 30s
+  renewDeadline: 25s
+  retryPeriod: 10s
+
 # text or json
 logFormat: text
 debug: false
@@ -53,7 +65,7 @@ resources:
     cpu: 50m
     memory: 128Mi
   limits:
-    memory: 1Gi
+    memory: 1536Mi
 podSecurityContext:
   runAsNonRoot: true
   runAsUser: 65532

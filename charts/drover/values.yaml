@@ -22,6 +22,7 @@ crds:
 
 bootstrap:
   # Create fleet-local, with a Cluster for the management cluster itself. That takes cluster-admin.
+  # Turned off later, the server keeps that right for as long as the Cluster exists. With helm template, set rbac.forceClusterAdmin for that.
   enabled: true
   # That Cluster's agentNamespace, where its service accounts are.
   agentNamespace: ""
@@ -83,6 +84,18 @@ metrics:
   prometheusRule:
     enabled: false
     labels: {}
+
+# Each chart is loaded and rendered in a child process, which is stopped at these limits.
+render:
+  timeout: 30s
+  # The children together may take one and a half times this, so leave room for it in resources.limits.memory.
+  memory: 512Mi
+
+# The timings of the election among replicas.
+leaderElection:
+  leaseDuration: 30s
+  renewDeadline: 25s
+  retryPeriod: 10s
 
 # text or json
 logFormat: text

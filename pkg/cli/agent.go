@@ -42,7 +42,7 @@ no values after that. Both Secrets are in cattle-fleet-system, or in $` + agentN
 		RunE: func(cmd *cobra.Command, _ []string) (err error) {
 			options := agent.Options{
 				Namespace: cmp.Or(os.Getenv(agentNamespaceVariable), deployer.DefaultAgentNamespace),
-				Listen:    daemon.listen, Profiling: daemon.pprof, LeaderElect: daemon.leaderElect,
+				Listen:    daemon.listen, Profiling: daemon.pprof, LeaderElect: daemon.leaderElect, Election: daemon.election,
 			}
 			if problems := validation.IsDNS1123Label(options.Namespace); len(problems) > 0 {
 				return fmt.Errorf("$%s is no namespace's name: %s", agentNamespaceVariable, problems[0])

@@ -17,6 +17,7 @@ type daemonFlags struct {
 	kubeconfig, context       string
 	listen, logFormat         string
 	leaderElect, debug, pprof bool
+	election                  process.Timings
 }
 
 func (f *daemonFlags) add(cmd *cobra.Command) {
@@ -25,6 +26,10 @@ func (f *daemonFlags) add(cmd *cobra.Command) {
 	flags.StringVar(&f.context, "context", "", "the kubeconfig's context (default: the current one)")
 	flags.StringVar(&f.listen, "listen", ":8080", "the address of /healthz, /readyz and /metrics")
 	flags.BoolVar(&f.leaderElect, "leader-elect", true, "work only while holding a Lease, so that replicas can stand by")
+	election, usual := &f.election, process.DefaultTimings
+	flags.DurationVar(&election.LeaseDuration, "leader-elect-lease-duration", usual.LeaseDuration, "how long after its last renewal a Lease may be taken over")
+	flags.DurationVar(&election.RenewDeadline, "leader-elect-renew-deadline", usual.RenewDeadline, "how long a leader tries to renew before it stops")
+	flags.DurationVar(&election.RetryPeriod, "leader-elect-retry-period", usual.RetryPeriod, "how often a leader renews its Lease")
 	flags.BoolVar(&f.debug, "debug", false, "log more; no Secret's value is logged at any level")
 	flags.StringVar(&f.logFormat, "log-format", "text", "text or json")
 	flags.BoolVar(&f.pprof, "pprof", false, "serve Go's profiles under /debug/pprof")
@@ -41,6 +46,9 @@ func (f *daemonFlags) ended(log *logrus.Entry, err error) error {
 
 // start sets up logging, and finds the cluster.
 func (f *daemonFlags) start(cmd *cobra.Command) (*rest.Config, *logrus.Entry, error) {
+	if err := f.election.Validate(); err != nil {
+		return nil, nil, err
+	}
 	log, err := process.NewLog(cmd.Context(), cmd.ErrOrStderr(), f.logFormat, f.debug)
 	if err != nil {
 		return nil, nil, err

@@ -54,6 +54,7 @@ and deploys to every Cluster that has a kubeconfig. It stops on SIGTERM.`,
 				return err
 			}
 			options.Listen, options.Profiling, options.LeaderElect = daemon.listen, daemon.pprof, daemon.leaderElect
+			options.Election = daemon.election
 			return daemon.ended(options.Log, server.Run(cmd.Context(), options))
 		},
 	}

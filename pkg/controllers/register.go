@@ -70,6 +70,8 @@ type HelmChartOptions struct {
 	Namespace string
 	// JobClusterRole, unless it is empty or cluster-admin, limits what Helm may do.
 	JobClusterRole string
+	// Standalone has Drover hold off while the helm-controller inside k3s or RKE2 runs. A host that replaces it leaves this unset.
+	Standalone bool
 }
 
 func (o Options) log() *logrus.Entry { return cmp.Or(o.Log, logrus.NewEntry(logrus.StandardLogger())) }
@@ -145,7 +147,9 @@ func Register(ctx context.Context, options Options) error {
 		return nil
 	}
 	chosen := options.HelmChart
-	return helmchart.Register(ctx, s.core, s.local, s.charts, helmchart.Options{Name: chosen.ControllerName, Namespace: chosen.Namespace, JobClusterRole: chosen.JobClusterRole})
+	return helmchart.Register(ctx, s.core, s.local, s.charts, helmchart.Options{
+		Name: chosen.ControllerName, Namespace: chosen.Namespace, JobClusterRole: chosen.JobClusterRole, Standalone: chosen.Standalone,
+	})
 }
 
 func newShared(ctx context.Context, options Options) (s shared, err error) {

@@ -71,6 +71,12 @@ spec:
             - agent
             - --listen=:{{ int $v.port }}
             - --log-format={{ $v.logFormat | default "text" }}
+            {{- range $key, $value := $v.render }}
+            - --render-{{ $key }}={{ $value }}
+            {{- end }}
+            {{- range $key, $value := merge dict (dig "agent" "leaderElection" dict $v.AsMap | default dict) ($v.leaderElection | default dict) }}
+            - --leader-elect-{{ kebabcase $key }}={{ $value }}
+            {{- end }}
             {{- if $v.debug }}
             - --debug
             {{- end }}

@@ -58,3 +58,10 @@ groups:
         annotations:
           summary: Queue {{ $labels.queue }} has not been empty for half an hour.
           description: The server is short of CPU, an API server is slow, or Fleet is still running.
+      - alert: DroverManagementWritesRefused
+        expr: sum by (kind) (increase(drover_management_writes_refused_total[10m])) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: The management cluster refuses writes of kind {{ $labels.kind }}.
+          description: "Status may be stale. The log and the WriteRefused Events give the cause: an admission policy, a quota or a full etcd."

@@ -52,6 +52,13 @@ subjects:
 {{- $reasons := list -}}
 {{- if and .Values.controllers.fleet .Values.bootstrap.enabled -}}
 {{- $reasons = append $reasons "it deploys any chart to the local Cluster (bootstrap.enabled)" -}}
+{{- else if and .Values.controllers.fleet .Release.IsUpgrade (.Capabilities.APIVersions.Has "fleet.cattle.io/v1alpha1/Cluster") -}}
+{{- /* Turning bootstrap off deletes no Cluster. This keeps a right that the server has, and never grants one. */ -}}
+{{- $local := lookup "fleet.cattle.io/v1alpha1" "Cluster" "fleet-local" "local" -}}
+{{- $bound := lookup "rbac.authorization.k8s.io/v1" "ClusterRoleBinding" "" (printf "%s:%s:cluster-admin" .Release.Namespace (include "drover.name" .)) -}}
+{{- if and $local $bound (has (dig "spec" "kubeConfigSecret" "" $local) (list "" "local-cluster")) -}}
+{{- $reasons = append $reasons "it still deploys to the Cluster fleet-local/local (delete that, and upgrade again)" -}}
+{{- end -}}
 {{- end -}}
 {{- if and .Values.controllers.helmchart (not (include "drover.narrowedRole" .)) -}}
 {{- $reasons = append $reasons "HelmCharts may install anything (helmchart.jobClusterRole)" -}}
@@ -76,6 +83,8 @@ drover-helmchart
 {{- $v := .Values -}}
 {{- $args := list "server" (printf "--controllers=%s" (include "drover.controllers" .)) (printf "--listen=:%d" (int $v.port)) -}}
 {{- $texts := dict "system-namespace" .Release.Namespace "log-format" $v.logFormat -}}
+{{- range $key, $value := $v.render }}{{ $_ := set $texts (printf "render-%s" $key) $value }}{{ end -}}
+{{- range $key, $value := $v.leaderElection }}{{ $_ := set $texts (printf "leader-elect-%s" (kebabcase $key)) $value }}{{ end -}}
 {{- $switches := dict "skip-crds" (not $v.crds.install) "debug" $v.debug "pprof" $v.pprof -}}
 {{- if $v.controllers.fleet -}}
 {{- $_ := set $texts "api-server-url" $v.apiServerURL -}}

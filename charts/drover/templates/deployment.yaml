@@ -120,12 +120,23 @@ spec:
           {{- with $v.securityContext }}
           securityContext: {{- toYaml . | nindent 12 }}
           {{- end }}
-          {{- with $v.extraVolumeMounts }}
-          volumeMounts: {{- toYaml . | nindent 12 }}
-          {{- end }}
-      {{- with $v.extraVolumes }}
-      volumes: {{- toYaml . | nindent 8 }}
-      {{- end }}
+          {{- $ownTmp := false }}
+          {{- range $v.extraVolumeMounts }}{{ if eq (clean (toString .mountPath)) "/tmp" }}{{ $ownTmp = true }}{{ end }}{{ end }}
+          volumeMounts:
+            {{- if not $ownTmp }}
+            # Large Git packs are kept on disk while they are read.
+            - {name: drover-tmp, mountPath: /tmp}
+            {{- end }}
+            {{- with $v.extraVolumeMounts }}
+            {{- toYaml . | nindent 12 }}
+            {{- end }}
+      volumes:
+        {{- if not $ownTmp }}
+        - {name: drover-tmp, emptyDir: {sizeLimit: 5Gi}}
+        {{- end }}
+        {{- with $v.extraVolumes }}
+        {{- toYaml . | nindent 8 }}
+        {{- end }}
 {{- if gt (int $v.replicas) 1 }}
 ---
 apiVersion: policy/v1

@@ -108,6 +108,17 @@ rules:
   - apiGroups: [apiregistration.k8s.io]
     resources: [apiservices]
     verbs: [list, watch]
+  # To tell whether helm-controller still runs, by itself or inside k3s or RKE2.
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [list, watch]
+  - apiGroups: [""]
+    resources: [nodes]
+    verbs: [list, watch]
+  # To take Drover's labels off the records of a release that outlives its HelmChart.
+  - apiGroups: [""]
+    resources: [configmaps, secrets]
+    verbs: [patch]
   # To clear away what helm-controller made for a chart.
   - apiGroups: [batch]
     resources: [jobs]

@@ -45,6 +45,7 @@ type Options struct {
 
 	Listen                 string
 	Profiling, LeaderElect bool
+	Election               process.Timings
 }
 
 type agent struct {
@@ -88,7 +89,7 @@ func Run(ctx context.Context, options Options) error {
 		// A replica that stands by is ready, or a rolling update would wait for it for ever.
 		listener.SetReady("")
 	}
-	return process.Lead(ctx, options.Config, leases, options.Log, a.lead)
+	return process.Lead(ctx, options.Config, leases, options.Election, options.Log, a.lead)
 }
 
 func (a *agent) lead(stop, lease context.Context) (err error) {

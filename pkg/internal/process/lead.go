@@ -19,12 +19,44 @@ import (
 	"k8s.io/client-go/tools/leaderelection/resourcelock"
 )
 
-// A leader that cannot renew stops after renewDeadline, which is well before another may take over.
-const (
-	leaseDuration = 15 * time.Second
-	renewDeadline = 10 * time.Second
-	retryPeriod   = 2 * time.Second
-)
+// Timings are those of an election.
+type Timings struct {
+	// LeaseDuration is how long after its last renewal a Lease may be taken over.
+	LeaseDuration time.Duration
+	// RenewDeadline is how long a leader tries to renew before it stops. It always stops before its Lease runs out.
+	RenewDeadline time.Duration
+	// RetryPeriod is how often a leader renews.
+	RetryPeriod time.Duration
+}
+
+// DefaultTimings are Fleet's.
+var DefaultTimings = Timings{LeaseDuration: 30 * time.Second, RenewDeadline: 25 * time.Second, RetryPeriod: 10 * time.Second}
+
+// Validate applies client-go's rules, in the words of the flags.
+func (t Timings) Validate() error {
+	switch {
+	case t.LeaseDuration < time.Second || t.LeaseDuration%time.Second != 0:
+		return fmt.Errorf("--leader-elect-lease-duration is %s: a Lease holds whole seconds, such as 30s", t.LeaseDuration)
+	case t.RenewDeadline >= t.LeaseDuration:
+		return fmt.Errorf("--leader-elect-renew-deadline is %s, and must be below the lease duration of %s", t.RenewDeadline, t.LeaseDuration)
+	case t.RetryPeriod <= 0 || float64(t.RenewDeadline) <= leaderelection.JitterFactor*float64(t.RetryPeriod):
+		return fmt.Errorf("--leader-elect-retry-period is %s: it must be above zero, and %v times it below the renew deadline of %s",
+			t.RetryPeriod, leaderelection.JitterFactor, t.RenewDeadline)
+	}
+	return nil
+}
+
+// poll is the elector's own period: how soon a failed renewal is tried again, and a freed Lease is taken.
+// With RetryPeriod in its place, the third try would come after the Lease has run out.
+func (t Timings) poll() time.Duration { return min(t.RetryPeriod/2, 2*time.Second) }
+
+// electorDeadline is counted from one poll after the last renewal.
+func (t Timings) electorDeadline() time.Duration {
+	return min(t.RetryPeriod+t.RenewDeadline, t.LeaseDuration-t.LeaseDuration/30) - t.poll()
+}
+
+// finalWait bounds each step that the process takes as it ends.
+const finalWait = 2 * time.Second
 
 // Work runs while the process leads. When stop ends it should wind down and return. When
 // lease ends it has to stop at once: everything that writes must run under that context.
@@ -32,11 +64,11 @@ type Work func(stop, lease context.Context) error
 
 // Lead runs work once it holds every one of the Leases, and gives them up after work has returned.
 // With no Lease it just runs work. It returns nil if ctx ends first.
-func Lead(ctx context.Context, config *rest.Config, leases []types.NamespacedName, log *logrus.Entry, work Work) error {
+func Lead(ctx context.Context, config *rest.Config, leases []types.NamespacedName, timings Timings, log *logrus.Entry, work Work) error {
 	held, lose := context.WithCancelCause(context.WithoutCancel(ctx))
 	defer lose(nil)
 	config = rest.CopyConfig(config)
-	config.Timeout = renewDeadline / 2
+	config.Timeout = min(timings.RenewDeadline/2, 5*time.Second)
 	client, err := coordinationclient.NewForConfig(config)
 	if err != nil {
 		return err
@@ -58,13 +90,13 @@ func Lead(ctx context.Context, config *rest.Config, leases []types.NamespacedNam
 		}
 	}()
 	for _, name := range leases {
-		c := &candidate{turn: make(chan struct{}), won: make(chan context.Context, 1), LeaseLock: &resourcelock.LeaseLock{
+		c := &candidate{timings: timings, turn: make(chan struct{}), won: make(chan context.Context, 1), LeaseLock: &resourcelock.LeaseLock{
 			LeaseMeta:  metav1.ObjectMeta{Namespace: name.Namespace, Name: name.Name},
 			Client:     client,
 			LockConfig: resourcelock.ResourceLockConfig{Identity: identity},
 		}}
 		elector, err := leaderelection.NewLeaderElector(leaderelection.LeaderElectionConfig{
-			Lock: c, LeaseDuration: leaseDuration, RenewDeadline: renewDeadline, RetryPeriod: retryPeriod,
+			Lock: c, LeaseDuration: timings.LeaseDuration, RenewDeadline: timings.electorDeadline(), RetryPeriod: timings.poll(),
 			Callbacks: leaderelection.LeaderCallbacks{OnStartedLeading: func(lease context.Context) { c.won <- lease }, OnStoppedLeading: func() {}},
 		})
 		if err != nil {
@@ -101,8 +133,11 @@ var errNotItsTurn = errors.New("another Lease comes first")
 // saw it, and would otherwise wait out a dead leader's Leases one after the other.
 type candidate struct {
 	*resourcelock.LeaseLock
-	turn chan struct{}
-	won  chan context.Context
+	turn    chan struct{}
+	won     chan context.Context
+	timings Timings
+	// renewed is when the candidate last wrote the Lease.
+	renewed time.Time
 }
 
 func (c *candidate) awaitTurn(ctx context.Context) error {
@@ -111,28 +146,40 @@ func (c *candidate) awaitTurn(ctx context.Context) error {
 		return nil
 	case <-ctx.Done():
 		return ctx.Err()
-	case <-time.After(retryPeriod):
+	case <-time.After(c.timings.poll()):
 		return errNotItsTurn
 	}
 }
 
 func (c *candidate) Create(ctx context.Context, record resourcelock.LeaderElectionRecord) error {
-	if err := c.awaitTurn(ctx); err != nil {
-		return err
-	}
-	return c.LeaseLock.Create(ctx, record)
+	return c.write(ctx, record, c.LeaseLock.Create)
 }
 
 func (c *candidate) Update(ctx context.Context, record resourcelock.LeaderElectionRecord) error {
+	return c.write(ctx, record, c.LeaseLock.Update)
+}
+
+// write holds a renewal back until it is due.
+func (c *candidate) write(ctx context.Context, record resourcelock.LeaderElectionRecord, send func(context.Context, resourcelock.LeaderElectionRecord) error) error {
 	if err := c.awaitTurn(ctx); err != nil {
 		return err
 	}
-	return c.LeaseLock.Update(ctx, record)
+	select {
+	case <-time.After(time.Until(c.renewed.Add(c.timings.RetryPeriod))):
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+	record.RenewTime = metav1.Now()
+	err := send(ctx, record)
+	if err == nil {
+		c.renewed = record.RenewTime.Time
+	}
+	return err
 }
 
 // giveUp frees a Lease that is still ours, so that a successor need not wait for it to run out.
 func giveUp(lock *resourcelock.LeaseLock) {
-	ctx, cancel := context.WithTimeout(context.Background(), retryPeriod)
+	ctx, cancel := context.WithTimeout(context.Background(), finalWait)
 	defer cancel()
 	if record, _, err := lock.Get(ctx); err == nil && record.HolderIdentity == lock.Identity() {
 		record.HolderIdentity, record.LeaseDurationSeconds = "", 1
@@ -154,7 +201,7 @@ func WindDown(stop, lease context.Context, cancel func(), finish func(context.Co
 	defer done()
 	finish(grace)
 	cancel()
-	last, done := context.WithTimeout(context.Background(), retryPeriod)
+	last, done := context.WithTimeout(context.Background(), finalWait)
 	defer done()
 	finish(last)
 }

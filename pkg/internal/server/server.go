@@ -28,6 +28,7 @@ type Options struct {
 	Listen      string
 	Profiling   bool
 	LeaderElect bool
+	Election    process.Timings
 	// LeaseNamespace holds one Lease per API, so that each API can also be served by a process of its own.
 	LeaseNamespace string
 	// SkipCRDs leaves installing the CRDs to someone else, and only waits for them.
@@ -49,6 +50,7 @@ func Run(ctx context.Context, options Options) error {
 	if err := options.Validate(); err != nil {
 		return err
 	}
+	options.HelmChart.Standalone = true
 	log := options.Log
 	log.Infof("Starting Drover %s", version.String())
 	listener, err := process.Listen(options.Listen, options.Profiling, log)
@@ -81,7 +83,7 @@ func Run(ctx context.Context, options Options) error {
 		listener.SetReady("")
 	}
 	options.Metrics = listener.Registry
-	return process.Lead(ctx, options.Config, leases, log, func(stop, lease context.Context) error {
+	return process.Lead(ctx, options.Config, leases, options.Election, log, func(stop, lease context.Context) error {
 		leading.Set(1)
 		defer leading.Set(0)
 		return runControllers(stop, lease, options.Options, listener, log)
