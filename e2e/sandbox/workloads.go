@@ -24,6 +24,8 @@ const (
 	Unready State = "unready"
 	// Failed Deployments have missed their deadline; Jobs and Pods have failed, which is final. Other kinds are unready.
 	Failed State = "failed"
+	// Manual workloads are left alone, for a test to write their status.
+	Manual State = "manual"
 )
 
 // StateAnnotation, on a workload's own metadata, chooses its State.
@@ -124,10 +126,11 @@ func (w *workloads) mark(ctx context.Context, item workload) error {
 		return err
 	}
 	object := cached.(metav1.Object)
-	if object.GetDeletionTimestamp() != nil {
+	state := w.stateOf(object)
+	if object.GetDeletionTimestamp() != nil || state == Manual {
 		return nil
 	}
-	return item.kind.mark(ctx, object, w.stateOf(object))
+	return item.kind.mark(ctx, object, state)
 }
 
 func (w *workloads) stateOf(object metav1.Object) State {

@@ -16,6 +16,7 @@ import (
 	"github.com/drover-io/drover/pkg/internal/helmchart"
 	"github.com/drover-io/drover/pkg/internal/keycheck"
 	"github.com/drover-io/drover/pkg/internal/kinds"
+	"github.com/drover-io/drover/pkg/internal/release"
 	"github.com/drover-io/drover/pkg/internal/rollout"
 	"github.com/drover-io/drover/pkg/internal/source"
 	"github.com/drover-io/drover/pkg/internal/target"
@@ -111,7 +112,7 @@ func Object(object metav1.Object) []Fault {
 
 var knownAnnotations = []string{
 	fleet.AnnotationAllowCopy, fleet.AnnotationRecreate, fleet.AnnotationMaxRemovals, fleet.AnnotationConfirmRemoval,
-	fleet.AnnotationRollbackOnFailure, fleet.AnnotationProgressDeadline,
+	fleet.AnnotationRollbackOnFailure, fleet.AnnotationProgressDeadline, release.AnnotationCRDs,
 }
 
 func (c *checker) annotations(path string, annotations map[string]string) {
@@ -122,6 +123,9 @@ func (c *checker) annotations(path string, annotations map[string]string) {
 	}
 	if _, err := rollout.ParseBrake(annotations[fleet.AnnotationMaxRemovals]); err != nil {
 		c.add(path, "%s: %v", fleet.AnnotationMaxRemovals, err)
+	}
+	if err := release.CRDPolicyOf(annotations).Check(); err != nil {
+		c.add(path, "%v", err)
 	}
 	if _, err := rollout.ParseWaves(annotations); err != nil {
 		c.add(path, "%v", err)

@@ -46,6 +46,8 @@ type Change struct {
 type Rules struct {
 	// Keep leaves every object that would be pruned; DeleteCRDs prunes CRDs too.
 	Keep, DeleteCRDs bool
+	// Uninstall says that the release goes, and is not upgraded or moved.
+	Uninstall bool
 	// Recreate allows recreating workloads and Services.
 	Recreate bool
 }
@@ -70,6 +72,9 @@ func Compare(before, after []Object, rules Rules) []Change {
 			if reflect.DeepEqual(was.real, object.real) {
 				continue
 			}
+			if object.CreateOnly {
+				continue
+			}
 			change.Action, change.Reason = howToChange(was.real, object.real, rules)
 		}
 		change.Diff = unified(change.Ref, was.shown, object.shown)
@@ -80,7 +85,14 @@ func Compare(before, after []Object, rules Rules) []Change {
 		switch {
 		case rules.Keep:
 			change.Reason = "keepResources is set"
-		case release.AsksToBeKept(&unstructured.Unstructured{Object: object.real}):
+		case object.FromCRDs:
+			change.Reason = "no upgrade removes what a crds directory held"
+			if rules.Uninstall && rules.DeleteCRDs && change.Kind == "CustomResourceDefinition" && !keeps(object) {
+				change.Action, change.Reason, change.Diff = Prune, "", unified(change.Ref, object.shown, nil)
+			} else if rules.Uninstall {
+				change.Reason = "of a crds directory, only deleteCRDResources removes the CRDs"
+			}
+		case keeps(object):
 			change.Reason = "it has helm.sh/resource-policy: keep"
 		case change.Kind == "CustomResourceDefinition" && !rules.DeleteCRDs:
 			change.Reason = "CRDs stay unless deleteCRDResources is set"
@@ -91,6 +103,10 @@ func Compare(before, after []Object, rules Rules) []Change {
 	}
 	Sort(changes)
 	return changes
+}
+
+func keeps(object Object) bool {
+	return release.AsksToBeKept(&unstructured.Unstructured{Object: object.real})
 }
 
 // Sort orders changes by action, then by name.

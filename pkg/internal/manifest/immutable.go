@@ -3,6 +3,7 @@ package manifest
 import (
 	"cmp"
 	"reflect"
+	"slices"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -32,6 +33,13 @@ func howToChange(before, after values.Tree, rules Rules) (Action, string) {
 		path := strings.Split(field, ".")
 		return !reflect.DeepEqual(at(before, path...), at(after, path...))
 	}
+	if kind == "CustomResourceDefinition" {
+		return Update, droppedVersions(before, after)
+	}
+	if !(Object{real: after}).BuiltIn() {
+		// A custom kind may share a name with one of Kubernetes', and has rules of its own.
+		return Update, ""
+	}
 	if kind == "Secret" && cmp.Or(textAt(before, "type"), "Opaque") != cmp.Or(textAt(after, "type"), "Opaque") {
 		return Recreate, "its type changes"
 	}
@@ -44,6 +52,8 @@ func howToChange(before, after values.Tree, rules Rules) (Action, string) {
 			continue
 		}
 		switch rule := release.RecreationOf(schema.GroupKind{Group: groupOf(after), Kind: kind}); {
+		case kind == "StatefulSet" && field == "spec.selector" && rules.Recreate:
+			return Recreate, field + " is immutable; pods that the new selector does not match are replaced, and claims stay"
 		case rule == release.RecreateAlways || rule == release.RecreateOnRequest && rules.Recreate:
 			return Recreate, field + " is immutable"
 		case rule == release.RecreateOnRequest:
@@ -52,4 +62,21 @@ func howToChange(before, after values.Tree, rules Rules) (Action, string) {
 		return Refuse, field + " is immutable, so the upgrade fails; an object that holds data is never recreated"
 	}
 	return Update, ""
+}
+
+// droppedVersions warns that the cluster may keep a version that a definition no longer has.
+func droppedVersions(before, after values.Tree) string {
+	names := func(crd values.Tree) (names []string) {
+		versions, _ := at(crd, "spec", "versions").([]any)
+		for _, entry := range versions {
+			version, _ := entry.(values.Tree)
+			names = append(names, textAt(version, "name"))
+		}
+		return names
+	}
+	kept := names(after)
+	if slices.ContainsFunc(names(before), func(name string) bool { return !slices.Contains(kept, name) }) {
+		return "it drops a version, which stays if objects may be stored in it"
+	}
+	return ""
 }

@@ -21,6 +21,8 @@ import (
 type Object struct {
 	// Hook says that Helm runs the object around an operation instead of keeping it.
 	Hook bool
+	// FromCRDs says that it is in a crds directory. CreateOnly says that it is then not changed once it exists.
+	FromCRDs, CreateOnly bool
 
 	// real is as rendered, and never leaves the package. In shown, each hidden part
 	// is a mark that tells equal content from different content and nothing more.

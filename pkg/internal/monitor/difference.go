@@ -1,8 +1,12 @@
 package monitor
 
 import (
+	"cmp"
 	"reflect"
+	"regexp"
 	"slices"
+	"strconv"
+	"time"
 
 	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -20,7 +24,7 @@ type comparison struct {
 	stored  any
 	builtIn bool
 	meta    strategicpatch.LookupPatchMeta
-	// quantities is set below the keys under which custom resources usually hold quantities.
+	// quantities is set below the keys under which custom resources usually hold quantities, where a bare number is one too.
 	quantities bool
 }
 
@@ -50,7 +54,7 @@ func (c comparison) fields(wanted, actual map[string]any) map[string]any {
 	stored, _ := c.stored.(map[string]any)
 	drift := map[string]any{}
 	for key, value := range wanted {
-		inner := comparison{stored: stored[key], builtIn: c.builtIn, quantities: c.quantities || key == "limits" || key == "requests"}
+		inner := comparison{stored: stored[key], builtIn: c.builtIn, quantities: c.quantities || holdsQuantities(key)}
 		// The API server fills in empty texts and numbers, but never turns false into true.
 		if value == nil || c.builtIn && inner.stored == nil && (value != false || actual[key] != true) {
 			continue
@@ -88,12 +92,22 @@ func (c comparison) elements(wanted, actual []any, mergeKey string) (drift []any
 		return wanted
 	}
 	stored, _ := c.stored.([]any)
-	for n, element := range wanted {
+	at := func(n int) comparison {
 		inner := c
-		inner.builtIn = c.builtIn && len(stored) == len(wanted)
-		if inner.builtIn {
+		if inner.builtIn = c.builtIn && len(stored) == len(wanted); inner.builtIn {
 			inner.stored = stored[n]
 		}
+		return inner
+	}
+	if mergeKey != "" && release.RepeatsKey(wanted, mergeKey) {
+		// One live entry may have all that two declared ones say, and cannot stand for both.
+		if pairsUp(len(wanted), len(actual), func(n, m int) bool { return at(n).same(wanted[n], actual[m]) }) {
+			return nil
+		}
+		return wanted
+	}
+	for n, element := range wanted {
+		inner := at(n)
 		fields, _ := element.(map[string]any)
 		if mergeKey == "" {
 			if !inner.same(element, actual[n]) {
@@ -113,6 +127,31 @@ func (c comparison) elements(wanted, actual []any, mergeKey string) (drift []any
 		drift = append(drift, element)
 	}
 	return drift
+}
+
+// pairsUp reports whether each declared entry can be given a live one of its own that fits it.
+func pairsUp(declared, live int, fits func(declared, live int) bool) bool {
+	takenBy := map[int]int{}
+	var place func(n int, tried map[int]bool) bool
+	place = func(n int, tried map[int]bool) bool {
+		for m := range live {
+			if tried[m] || !fits(n, m) {
+				continue
+			}
+			tried[m] = true
+			if other, taken := takenBy[m]; !taken || place(other, tried) {
+				takenBy[m] = n
+				return true
+			}
+		}
+		return false
+	}
+	for n := range declared {
+		if !place(n, map[int]bool{}) {
+			return false
+		}
+	}
+	return true
 }
 
 func (c comparison) same(wanted, actual any) bool {
@@ -139,14 +178,51 @@ func (c comparison) sameScalar(wanted, actual any) bool {
 	if reflect.DeepEqual(wanted, actual) {
 		return true
 	}
-	_, wantedText := wanted.(string)
-	_, actualText := actual.(string)
-	if (wantedText || actualText) && !c.quantities {
-		return false
+	wantedText, isWantedText := wanted.(string)
+	actualText, isActualText := actual.(string)
+	if isWantedText || isActualText {
+		if c.builtIn {
+			// Kubernetes' own quantities were compared as they are stored, and its other texts mean just what they say.
+			return false
+		}
+		if sameDuration(wantedText, actualText) {
+			return true
+		}
+		// Without a unit on either side, "1.10" and "1.1" are more likely two versions.
+		if !c.quantities && !withUnit.MatchString(wantedText) && !withUnit.MatchString(actualText) {
+			return false
+		}
 	}
 	a, okA := quantityOf(wanted)
 	b, okB := quantityOf(actual)
 	return okA && okB && a.Cmp(b) == 0
+}
+
+var withUnit = regexp.MustCompile(`^[+-]?[0-9.]+([KMGTPE]i|[numkMGTPE])$`)
+
+func holdsQuantities(key string) bool {
+	return slices.Contains([]string{"limits", "requests", "cpu", "memory", "hard", "capacity", "minAllowed", "maxAllowed"}, key)
+}
+
+// longUnit matches the days and weeks that Prometheus and others add to Go's durations.
+var longUnit = regexp.MustCompile(`^(?:(\d{1,4})w)?(?:(\d{1,4})d)?(.*)$`)
+
+func sameDuration(a, b string) bool {
+	first, okA := durationOf(a)
+	second, okB := durationOf(b)
+	return okA && okB && first == second
+}
+
+func durationOf(text string) (time.Duration, bool) {
+	parts := longUnit.FindStringSubmatch(text)
+	if text == "" || parts == nil {
+		return 0, false
+	}
+	// A part that is absent counts as zero.
+	weeks, _ := strconv.Atoi(parts[1])
+	days, _ := strconv.Atoi(parts[2])
+	rest, err := time.ParseDuration(cmp.Or(parts[3], "0"))
+	return time.Duration(7*weeks+days)*24*time.Hour + rest, err == nil
 }
 
 // maxQuantity keeps an absurd exponent from being worked out.

@@ -29,25 +29,21 @@ type Rules struct {
 type judge struct {
 	Rules
 	result release.Result
-	// key changes with the rules.
+	// key changes with the rules, and with whether values may be shown.
 	key string
+	// ends holds what is known of the Jobs that are gone.
+	ends map[fleet.ResourceKey]jobEnd
 }
 
 func newJudge(result release.Result, rules Rules) *judge {
-	return &judge{Rules: rules, result: result, key: naming.Hash(fmt.Sprint(rules))}
+	return &judge{Rules: rules, result: result, key: naming.Hash(fmt.Sprint(rules, result.LooksUp))}
 }
 
 func (j *judge) verdict(object release.Object, live *liveObject) (*verdict, error) {
 	key := keyOfObject(object)
 	v := &verdict{declared: &object.JSON[0], rules: j.key}
 	if live == nil {
-		if !mayBeMissing(j.ComparePatches, key) {
-			v.modified = &fleet.ModifiedStatus{ResourceKey: key, Missing: true}
-			if object.Resource != nil {
-				v.wanted = object.JSON
-			}
-		}
-		return v, nil
+		return v, j.absence(v, object)
 	}
 
 	actual, err := live.decode()
@@ -79,8 +75,35 @@ func (j *judge) verdict(object release.Object, live *liveObject) (*verdict, erro
 			summary.Message[n] = j.Secrets.Reply(message)
 		}
 		v.notReady = &fleet.NonReadyStatus{ResourceKey: key, UID: actual.GetUID(), Summary: summary}
+		v.hasPods, v.unboundClass = release.HasPods(actual), unboundClass(actual)
 	}
 	return v, nil
+}
+
+// absence judges an object that does not exist. One that Kubernetes has removed by design is not missing.
+func (j *judge) absence(v *verdict, object release.Object) error {
+	key := keyOfObject(object)
+	if mayBeMissing(j.ComparePatches, key) {
+		return nil
+	}
+	declared, err := object.Decode()
+	if err != nil || expires(declared) {
+		return err
+	}
+	// A Job that went unseen, as while Drover was down, is taken to have finished. Running it again is the greater harm.
+	if end := j.ends[key]; (release.HasTTL(declared) || end.hadTTL) && !end.unfinished {
+		if end.failure != "" {
+			v.notReady = &fleet.NonReadyStatus{ResourceKey: key, Summary: fleet.ObjectSummary{
+				State: "failed", Error: true, Message: []string{"the Job failed, and its TTL has removed it: an upgrade runs it again"},
+			}}
+		}
+		return nil
+	}
+	v.modified = &fleet.ModifiedStatus{ResourceKey: key, Missing: true}
+	if object.Resource != nil {
+		v.wanted = object.JSON
+	}
+	return nil
 }
 
 // drift returns the declared fields that actual lacks or has otherwise. It first
@@ -88,6 +111,7 @@ func (j *judge) verdict(object release.Object, live *liveObject) (*verdict, erro
 func (j *judge) drift(key fleet.ResourceKey, wanted, actual *unstructured.Unstructured, autoscaled bool) map[string]any {
 	wanted.SetGroupVersionKind(actual.GroupVersionKind())
 	release.FoldStringData(wanted)
+	release.KeepStoredVersions(wanted, actual)
 	if err := unstructured.SetNestedField(wanted.Object, "Helm", "metadata", "labels", release.LabelManagedBy); err != nil {
 		wanted.SetLabels(map[string]string{release.LabelManagedBy: "Helm"})
 	}

@@ -22,7 +22,10 @@ func readiness(obj *unstructured.Unstructured, ignore []map[string]string) (resu
 	if kind := obj.GroupVersionKind(); kind.Group == "" && (kind.Kind == "Secret" || kind.Kind == "ConfigMap") && obj.GetDeletionTimestamp() == nil {
 		return result, true
 	}
-	dropConditions(obj, ignore)
+	dropConditions(obj, slices.Concat(ignore, notTrouble))
+	if atRest(obj) {
+		return result, true
+	}
 
 	summarized := summary.Summarize(obj)
 	result = fleet.ObjectSummary{State: summarized.State, Error: summarized.Error, Transitioning: summarized.Transitioning, Message: summarized.Message}

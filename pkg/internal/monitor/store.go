@@ -8,6 +8,7 @@ import (
 	"encoding/json"
 	"sync"
 
+	batchv1 "k8s.io/api/batch/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -147,7 +148,17 @@ func (s *kindStore) Delete(obj metav1.Object) {
 		delete(s.objects, key)
 		m.tell(before.holder)
 	}
+	// Only this event says how a Job ended that its TTL removed at once.
+	if job, ok := obj.(*unstructured.Unstructured); ok && job.GroupVersionKind() == kindJob {
+		holder, _ := release.HolderOf(job.GetAnnotations())
+		for watcher := range m.tracked[holder] {
+			watcher.ends[keyOfObject(release.Object{GVK: kindJob, Namespace: key.Namespace, Name: key.Name})] = endOf(job)
+		}
+		m.tell(holder)
+	}
 }
+
+var kindJob = batchv1.SchemeGroupVersion.WithKind("Job")
 
 func (s *kindStore) EndList(version uint64) {
 	m := s.monitor

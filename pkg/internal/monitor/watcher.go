@@ -3,6 +3,8 @@ package monitor
 import (
 	"context"
 	"fmt"
+	"maps"
+	"slices"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -21,16 +23,46 @@ const unwatchedRecheck = 30 * time.Second
 
 // Watcher follows one release. Its methods must not be called concurrently.
 type Watcher struct {
-	monitor  *Monitor
-	changed  func()
-	holder   release.Ref
-	stores   map[schema.GroupVersionResource]*kindStore
-	verdicts map[fleet.ResourceKey]*verdict
+	monitor   *Monitor
+	changed   func()
+	holder    release.Ref
+	stores    map[schema.GroupVersionResource]*kindStore
+	verdicts  map[fleet.ResourceKey]*verdict
+	inquiries map[fleet.ResourceKey]*inquiry
+	// ends holds what is known of the release's Jobs that are gone. It is under the monitor's lock.
+	ends map[fleet.ResourceKey]jobEnd
 }
 
 // Open returns a Watcher. changed, which must not block or call the monitor, is called when an object of the tracked release changes.
 func (m *Monitor) Open(changed func()) *Watcher {
-	return &Watcher{monitor: m, changed: changed, stores: map[schema.GroupVersionResource]*kindStore{}}
+	return &Watcher{
+		monitor: m, changed: changed,
+		stores: map[schema.GroupVersionResource]*kindStore{}, ends: map[fleet.ResourceKey]jobEnd{},
+	}
+}
+
+// Recall tells a new Watcher what was last reported, so that a failed Job that its TTL has removed stays failed.
+func (w *Watcher) Recall(reported []fleet.NonReadyStatus) {
+	w.monitor.mu.Lock()
+	defer w.monitor.mu.Unlock()
+	for _, status := range reported {
+		if _, known := w.ends[status.ResourceKey]; w.verdicts == nil && !known && status.Kind == kindJob.Kind && status.Summary.Error {
+			w.ends[status.ResourceKey] = jobEnd{failure: "Failed"}
+		}
+	}
+}
+
+// endsOf returns what is known of the release's Jobs that are gone, and forgets those that were since made again or dropped.
+func (w *Watcher) endsOf(result release.Result) map[fleet.ResourceKey]jobEnd {
+	w.monitor.mu.Lock()
+	defer w.monitor.mu.Unlock()
+	maps.DeleteFunc(w.ends, func(key fleet.ResourceKey, end jobEnd) bool {
+		remade := slices.ContainsFunc(result.Written, func(obj *unstructured.Unstructured) bool {
+			return obj.GroupVersionKind() == kindJob && obj.GetNamespace() == key.Namespace && obj.GetName() == key.Name && obj.GetUID() != end.uid
+		})
+		return remade || !slices.ContainsFunc(result.Objects, func(object release.Object) bool { return keyOfObject(object) == key })
+	})
+	return maps.Clone(w.ends)
 }
 
 // Track says which release to follow. Calling it before the release is deployed saves reading its objects.
@@ -113,9 +145,13 @@ type verdict struct {
 	notReady *fleet.NonReadyStatus
 	modified *fleet.ModifiedStatus
 	wanted   []byte
+	// These say where else to look for why the object is not ready.
+	hasPods      bool
+	unboundClass string
 }
 
-// Check judges the objects of a release. It makes a request only for an object that the watches do not show, or to confirm drift.
+// Check judges the objects of a release. It makes a request only for an object
+// that the watches do not show, to confirm drift, or to find out why an object stays unready.
 func (w *Watcher) Check(ctx context.Context, result release.Result, rules Rules) (Report, error) {
 	w.Track(result.Ref)
 	w.watchKinds(result)
@@ -126,6 +162,8 @@ func (w *Watcher) Check(ctx context.Context, result release.Result, rules Rules)
 	}
 	var report Report
 	judge, verdicts := newJudge(result, rules), map[fleet.ResourceKey]*verdict{}
+	inquiries := map[fleet.ResourceKey]*inquiry{}
+	judge.ends = w.endsOf(result)
 	for _, object := range result.Objects {
 		key := keyOfObject(object)
 		live, watched, err := w.find(ctx, object)
@@ -133,7 +171,7 @@ func (w *Watcher) Check(ctx context.Context, result release.Result, rules Rules)
 			return Report{}, err
 		}
 		if !watched {
-			report.Recheck = unwatchedRecheck
+			report.recheckIn(unwatchedRecheck)
 		}
 		v := w.verdicts[key]
 		if v == nil || live == nil || v.version != live.version || v.declared != &object.JSON[0] || v.rules != judge.key {
@@ -142,9 +180,15 @@ func (w *Watcher) Check(ctx context.Context, result release.Result, rules Rules)
 			}
 		}
 		verdicts[key] = v
-		report.add(key, object, v)
+		found := w.inquire(ctx, judge, w.inquiries[key], v, live)
+		if found != nil {
+			if inquiries[key] = found; !found.onPurpose {
+				report.recheckIn(max(time.Until(found.next), time.Millisecond))
+			}
+		}
+		report.add(key, object, v, found.explain(v.notReady))
 	}
-	w.verdicts = verdicts
+	w.verdicts, w.inquiries = verdicts, inquiries
 	return report, nil
 }
 
@@ -175,10 +219,16 @@ func keyOfObject(object release.Object) fleet.ResourceKey {
 	return key
 }
 
-func (r *Report) add(key fleet.ResourceKey, object release.Object, v *verdict) {
+func (r *Report) recheckIn(delay time.Duration) {
+	if r.Recheck == 0 || delay < r.Recheck {
+		r.Recheck = delay
+	}
+}
+
+func (r *Report) add(key fleet.ResourceKey, object release.Object, v *verdict, notReady *fleet.NonReadyStatus) {
 	r.Resources = append(r.Resources, fleet.BundleDeploymentResource{ResourceKey: key, CreatedAt: v.created})
-	if v.notReady != nil {
-		r.NotReady = append(r.NotReady, *v.notReady)
+	if notReady != nil {
+		r.NotReady = append(r.NotReady, *notReady)
 	}
 	if v.modified != nil {
 		r.Modified = append(r.Modified, *v.modified)

@@ -194,6 +194,7 @@ func (c *comparer) objects(p *pair, k keys) Outcome {
 	rules := cmp.Or(p.after, p.before, &preview.Release{}).Rules
 	moved := o.Action == Remove || o.Action == Move
 	rules.Keep = moved && p.before != nil && p.before.Rules.Keep
+	rules.Uninstall = o.Action == Remove
 	o.Unknown = slices.Clip(after.Unknown)
 	known := knownObjects(p.bd)
 	wanted := manifest.Disclose(after.Objects, known)

@@ -26,13 +26,13 @@ type Rendering struct {
 	Objects []manifest.Object
 	// Unknown says where the real objects can differ.
 	Unknown []string
-
-	// crds counts the Objects that come from the chart's crds directories.
-	crds int
 }
 
 // Render renders a release.
 func (p *Previewer) Render(r *Release) (*Rendering, error) {
+	if err := r.desired.CRDs.Check(); err != nil {
+		return nil, err
+	}
 	secret := values.SecretPart(r.Layers)
 	d := r.desired
 	// Errors are compared as they are, and masked after that.
@@ -72,9 +72,9 @@ func (p *Previewer) Render(r *Release) (*Rendering, error) {
 // confine refuses what the server refuses while namespace is set.
 func (r *Rendering) confine() error {
 	var suspect string
-	for _, object := range r.Objects[r.crds:] {
+	for _, object := range r.Objects {
 		switch ref := object.Ref(); {
-		case object.Hook || !manifest.ClusterScoped(ref.Kind):
+		case object.Hook || object.FromCRDs && ref.Kind == "CustomResourceDefinition" || !manifest.ClusterScoped(ref.Kind):
 		case object.BuiltIn():
 			return fmt.Errorf("%s %s is cluster-scoped, and a forced namespace allows no such object: use defaultNamespace instead", ref.Kind, ref.Name)
 		default:
@@ -107,9 +107,18 @@ func (p *Previewer) render(d release.Desired) (*Rendering, error) {
 	if err != nil {
 		return nil, err
 	}
-	out := &Rendering{ChartVersion: rendered.ChartVersion, crds: len(rendered.CRDs)}
-	for _, object := range slices.Concat(rendered.CRDs, rendered.Objects, rendered.Hooks) {
-		out.Objects = append(out.Objects, manifest.New(object.Object, d.Namespace))
+	if d.CRDs == release.SkipCRDs {
+		rendered.CRDs = nil
+	}
+	out := &Rendering{ChartVersion: rendered.ChartVersion}
+	for n, object := range slices.Concat(rendered.CRDs, rendered.Objects, rendered.Hooks) {
+		fromCRDs := n < len(rendered.CRDs)
+		if fromCRDs && d.ForceNamespace && !manifest.ClusterScoped(object.GetKind()) {
+			object.SetNamespace(d.Namespace)
+		}
+		shown := manifest.New(object.Object, d.Namespace)
+		shown.FromCRDs, shown.CreateOnly = fromCRDs, fromCRDs && d.CRDs == release.CreateCRDs
+		out.Objects = append(out.Objects, shown)
 	}
 	return out, nil
 }

@@ -4,18 +4,16 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"net/http"
+	"net/url"
 	"slices"
-	"sync"
+	"strings"
 
 	"golang.org/x/sync/errgroup"
 	"helm.sh/helm/v3/pkg/releaseutil"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/drover-io/drover/pkg/internal/applyset"
 	"github.com/drover-io/drover/pkg/internal/fault"
 	"github.com/drover-io/drover/pkg/internal/work"
 )
@@ -26,96 +24,75 @@ const AnnotationCreatedNamespace = "drover.io/created"
 // parallelRequests bounds the requests of one operation.
 const parallelRequests = 8
 
+// maxRefusals bounds how many refusals one failure lists.
+const maxRefusals = 10
+
 // each runs do for the items side by side, and returns the error of the first item that has one.
 func (op *operation) each(items []item, do func(item) error) error {
-	if len(items) == 1 {
-		return do(items[0])
-	}
-	var group errgroup.Group
-	group.SetLimit(parallelRequests)
-	errs := make([]error, len(items))
-	for n, i := range items {
-		group.Go(func() error {
-			errs[n] = work.Guard(op.engine.connection.Log, func() error { return do(i) })
-			return nil
-		})
-	}
-	_ = group.Wait()
-	return firstError(errs...)
+	return firstError(op.all(items, do)...)
 }
 
-// byKind runs do for one kind after another, as Helm orders them.
+// all runs do for the items side by side, and returns their errors.
+func (op *operation) all(items []item, do func(item) error) []error {
+	errs := make([]error, len(items))
+	if len(items) == 1 {
+		errs[0] = do(items[0])
+	} else {
+		var group errgroup.Group
+		group.SetLimit(parallelRequests)
+		for n, i := range items {
+			group.Go(func() error {
+				errs[n] = work.Guard(op.engine.connection.Log, func() error { return do(i) })
+				return nil
+			})
+		}
+		_ = group.Wait()
+	}
+	return slices.DeleteFunc(errs, func(err error) bool { return err == nil })
+}
+
+// byKind runs do for one kind after another, as Helm orders them. It goes on after a refusal, since a later
+// object may be what mends the cause, as a webhook's Deployment is. It stops when the cluster does not answer.
 func (op *operation) byKind(items []item, do func(item) error) error {
-	for len(items) > 0 {
+	var errs []error
+	unanswered := func(err error) bool { return errors.As(err, new(*url.Error)) }
+	for len(items) > 0 && !slices.ContainsFunc(errs, unanswered) {
 		n := 1
 		for n < len(items) && items[n].kind() == items[0].kind() {
 			n++
 		}
-		if err := op.each(items[:n], do); err != nil {
-			return err
-		}
-		items = items[n:]
+		errs, items = append(errs, op.all(items[:n], do)...), items[n:]
 	}
-	return nil
+	if len(errs) < 2 {
+		return firstError(errs...)
+	}
+	return refusals(errs)
 }
 
-// checkOwnership refuses a manifest with an object that exists and is someone else's.
-func (op *operation) checkOwnership(items []item) error {
-	checkTwin := sync.OnceValue(op.checkTwin)
-	return op.each(items, func(i item) error {
-		live, err := op.objects.get(i)
-		if err != nil || live == nil {
-			return err
-		}
-		if op.ref.holds(live) {
-			return checkTwin()
-		}
-		if live.GetLabels()[applyset.LabelSet] != "" && !applyset.IsClone(live) {
-			// Adopting it would give it two writers, and its set would later prune it from under the release.
-			return fmt.Errorf("%s is in the chart, and Drover also keeps it as a copy or for another purpose: take it out of the chart, or first out of downstreamResources", i.id())
-		}
-		if op.desired.TakeOwnership {
-			return nil
-		}
-		holder, held := HolderOf(live.GetAnnotations())
-		switch {
-		case held && slices.ContainsFunc(op.relatives, func(old Ref) bool { return old.holds(live) }):
-			return nil
-		case held:
-			return fmt.Errorf("%s exists and belongs to release %s: rename or remove one of them, or set takeOwnership to adopt it", i.id(), holder)
-		case op.ranWith[i.id()]:
-			// Someone stripped the marks from an object that the release runs on.
-			return nil
-		case i.kind() == kindNamespace && i.GetName() == op.ref.Namespace && live.GetAnnotations()[AnnotationCreatedNamespace] != "":
-			return nil
-		}
-		return fmt.Errorf("%s exists and is not part of this release: remove it, or set takeOwnership to adopt it", i.id())
-	})
+// refusals are the failures of several objects.
+type refusals []error
+
+func (r refusals) Error() string {
+	var texts []string
+	for _, err := range r[:min(len(r), maxRefusals)] {
+		texts = append(texts, err.Error())
+	}
+	if len(r) > maxRefusals {
+		texts = append(texts, fmt.Sprintf("and %d more", len(r)-maxRefusals))
+	}
+	return strings.Join(texts, "; ")
 }
 
-// converge makes one object as it is declared.
+// Unwrap returns one that may pass, if there is any, since another attempt then gets further.
+func (r refusals) Unwrap() error {
+	return r[max(slices.IndexFunc(r, func(err error) bool { return !fault.IsPermanent(err) }), 0)]
+}
+
+// converge makes one object of the manifest as it is declared.
 func (op *operation) converge(want item, replace bool) error {
-	op.awaitSchema(want)
-	live, err := op.objects.get(want)
+	written, err := op.write(want, replace)
 	if err != nil {
 		return err
-	}
-	if live != nil && live.GetDeletionTimestamp() != nil {
-		op.objects.memory.turn(false)
-		if err := op.awaitGone(want); err != nil {
-			return err
-		}
-		live = nil
-	}
-	var written *unstructured.Unstructured
-	if live == nil {
-		if written, err = op.objects.create(want); err != nil {
-			return op.objects.refusal("creating", want, err)
-		}
-	} else if written, err = op.update(want, live, replace); err != nil {
-		return err
-	} else if written.GetGeneration() != live.GetGeneration() {
-		op.noteRedefined(want)
 	}
 	op.mu.Lock()
 	defer op.mu.Unlock()
@@ -123,40 +100,29 @@ func (op *operation) converge(want item, replace bool) error {
 	return nil
 }
 
-func (op *operation) update(want item, live *unstructured.Unstructured, replace bool) (*unstructured.Unstructured, error) {
-	var written *unstructured.Unstructured
-	var err error
-	if replace {
-		whole := want.clone()
-		whole.SetResourceVersion(live.GetResourceVersion())
-		written, err = op.objects.send(http.MethodPut, whole)
+func (op *operation) write(want item, replace bool) (written *unstructured.Unstructured, err error) {
+	op.awaitSchema(want)
+	live, err := op.objects.get(want)
+	if err != nil {
+		return nil, err
 	}
-	// A whole object lacks what the cluster filled in, such as a claim's volume, and that is no reason to recreate it.
-	if !replace || apierrors.IsInvalid(err) || apierrors.IsConflict(err) {
-		patchType, patch, patchErr := patchFor(want, op.earlier[want.id()], live)
-		if patchErr != nil {
-			return nil, op.objects.masked(want, fault.Permanent("comparing %s with the cluster's: %w", want.id(), patchErr))
+	if live != nil && live.GetDeletionTimestamp() != nil {
+		op.objects.memory.turn(false)
+		if err := op.awaitGone(want); err != nil {
+			return nil, err
 		}
-		if patch == nil {
-			return live, nil
+		live = nil
+	}
+	if live == nil {
+		if written, err = op.objects.create(want); err != nil {
+			return nil, op.objects.refusal("creating", want, err)
 		}
-		written, err = op.objects.patch(want, patchType, patch)
+	} else if written, err = op.update(want, live, replace); err != nil {
+		return nil, err
+	} else if written.GetGeneration() != live.GetGeneration() {
+		op.noteRedefined(want)
 	}
-	if apierrors.IsInvalid(err) && RecreationOf(want.kind()) == RecreateOnRequest {
-		// What someone else has set may exclude a declared field, and that is no immutable change.
-		if patch := displacingPatch(want, op.earlier[want.id()], live, refusedFields(err)); patch != nil {
-			if displaced, again := op.objects.patch(want, types.MergePatchType, patch); !apierrors.IsInvalid(again) {
-				written, err = displaced, again
-			}
-		}
-	}
-	switch {
-	case apierrors.IsInvalid(err):
-		return op.recreate(want, live, err)
-	case err != nil:
-		return nil, op.objects.refusal("updating", want, err)
-	}
-	return written, nil
+	return written, op.replaceOrphans(want, live)
 }
 
 // ownNamespace is what must stay while the release is wanted, even if the chart declares it.
@@ -167,8 +133,11 @@ func (op *operation) ownNamespace() map[objectID]bool {
 // pruneDropped deletes what the manifest declares no more, but never the namespace that holds the release.
 func (op *operation) pruneDropped(manifest []item) error {
 	kept := op.ownNamespace()
-	for _, i := range manifest {
+	for _, i := range slices.Concat(manifest, op.fromCRDs) {
 		kept[i.id()] = true
+	}
+	for _, hook := range op.started {
+		kept[item{Unstructured: hook}.id()] = true
 	}
 	return op.prune(kept, Removal{DeleteCRDs: op.desired.Removal.DeleteCRDs})
 }
@@ -178,49 +147,67 @@ func (op *operation) pruneDropped(manifest []item) error {
 func (op *operation) prune(kept map[objectID]bool, removal Removal) error {
 	var doomed []item
 	for id, declarations := range op.earlier {
-		last := declarations[len(declarations)-1]
-		_, inherited := op.heirs[id]
-		if !kept[id] && last.resource != nil && (last.kind() != kindCRD || removal.DeleteCRDs || inherited) {
+		if last := declarations[len(declarations)-1]; !kept[id] && last.resource != nil {
 			doomed = append(doomed, last)
 		}
 	}
 	rank := func(i item) int { return slices.Index(releaseutil.UninstallOrder, i.GetKind()) }
 	slices.SortFunc(doomed, func(a, b item) int { return cmp.Or(rank(a)-rank(b), cmp.Compare(a.id().String(), b.id().String())) })
 
-	var deleted []item
+	var deleted, finalized []item
 	var errs []error
 	_ = op.byKind(doomed, func(i item) error {
-		gone, err := op.deleteOwned(i)
+		was, err := op.deleteOwned(i, removal)
 		op.mu.Lock()
 		defer op.mu.Unlock()
 		// The release's own namespace holds its records, so it outlasts the operation.
-		if errs = append(errs, err); gone && i.kind() != kindNamespace {
-			deleted = append(deleted, i)
+		if errs = append(errs, err); was != nil && i.kind() != kindNamespace {
+			if deleted = append(deleted, i); len(was.GetFinalizers()) > 0 {
+				finalized = append(finalized, i)
+			}
 		}
 		return nil
 	})
-	if err := errors.Join(errs...); err != nil || !removal.Wait {
+	if err := errors.Join(errs...); err != nil {
 		return err
+	}
+	if op.uninstalling && op.spared == nil {
+		// A removal is not over while finalizers hold its objects.
+		if err := op.checkTerminated(finalized); err != nil {
+			return err
+		}
+	}
+	if !removal.Wait {
+		return nil
 	}
 	return op.each(deleted, op.awaitGone)
 }
 
-func (op *operation) deleteOwned(i item) (deleted bool, err error) {
+// deleteOwned returns the object as it was, if it is now deleted or being deleted.
+func (op *operation) deleteOwned(i item, removal Removal) (*unstructured.Unstructured, error) {
+	heir, inherited := op.heirs[i.id()]
+	spared := i.kind() == kindCRD && !removal.DeleteCRDs && !inherited
 	live, err := op.objects.get(i)
+	if spared && apierrors.IsForbidden(err) {
+		return nil, nil
+	}
 	if err != nil || live == nil || !op.ref.holds(live) {
-		return false, err
+		return nil, err
 	}
-	if heir, inherited := op.heirs[i.id()]; inherited {
-		return false, op.converge(heir, false)
+	if inherited {
+		return nil, op.converge(heir, false)
 	}
-	if AsksToBeKept(i.Unstructured) || AsksToBeKept(live) {
-		return false, nil
+	if spared || AsksToBeKept(i.Unstructured) || AsksToBeKept(live) {
+		if i.kind() == kindCRD {
+			return nil, op.leave(i, live)
+		}
+		return nil, nil
 	}
 	if live.GetDeletionTimestamp() == nil {
 		if err := op.objects.delete(i, live.GetUID(), metav1.DeletePropagationBackground); err != nil {
-			return false, err
+			return nil, err
 		}
 		op.engine.metrics.Pruned(i.GetKind())
 	}
-	return true, nil
+	return live, nil
 }

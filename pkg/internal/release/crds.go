@@ -21,33 +21,43 @@ import (
 const (
 	// annotationCRDOf names the release that created or adopted a definition from a crds directory.
 	annotationCRDOf = "drover.io/crd-of"
-	crdTimeout      = time.Minute
+	// annotationCRDShared marks such a definition once another release has added to it.
+	annotationCRDShared = "drover.io/crd-shared"
+	// crdInherited stands in a stamp, in place of a digest, for what came with an adopted release and is not yet written.
+	crdInherited = "inherited"
+	crdTimeout   = time.Minute
 	// schemaLag is how long an API server may go on using a definition's old schema.
 	schemaLag = 5 * time.Second
 )
 
-// applyCRDs brings the definitions of a chart's crds directories up to date, which Helm does only at install.
-func (op *operation) applyCRDs(crds []item) error {
-	if len(crds) == 0 {
-		return nil
+// applyCRDs brings what a chart's crds directories hold up to date, which Helm does only at install.
+func (op *operation) applyCRDs(items []item) error {
+	if err := op.desired.CRDs.Check(); err != nil || len(items) == 0 || op.desired.CRDs == SkipCRDs {
+		op.carryCRDs()
+		return err
+	}
+	var crds, others []item
+	for _, i := range items {
+		if i.kind() == kindCRD {
+			crds = append(crds, i)
+		} else {
+			others = append(others, i)
+		}
 	}
 	if err := op.placeStrictly(crds); err != nil {
 		return err
 	}
 	op.stamp.CRDs = map[string]string{}
-	for _, crd := range crds {
+	var changed []item
+	err := op.each(crds, func(crd item) error {
 		data, err := json.Marshal(crd.Object)
 		if err != nil {
 			return err
 		}
-		op.stamp.CRDs[crd.GetName()] = naming.Hash(string(data))
-	}
-	var changed []item
-	err := op.each(crds, func(crd item) error {
-		wrote, err := op.applyCRD(crd)
+		state, wrote, err := op.applyCRD(crd, naming.Hash(string(data)))
 		op.mu.Lock()
 		defer op.mu.Unlock()
-		if wrote {
+		if op.stamp.CRDs[crd.GetName()] = state; wrote {
 			changed = append(changed, crd)
 		}
 		return err
@@ -55,49 +65,148 @@ func (op *operation) applyCRDs(crds []item) error {
 	if err != nil {
 		return err
 	}
-	return op.awaitServed(changed)
+	if err := op.awaitServed(changed); err != nil {
+		return err
+	}
+	if err := op.applyBesideCRDs(others); err != nil {
+		return err
+	}
+	op.fromCRDs = slices.Concat(crds, others)
+	return nil
 }
 
-func (op *operation) applyCRD(crd item) (wrote bool, err error) {
+// carryCRDs keeps the definitions of the running revision on record while the directories are skipped.
+func (op *operation) carryCRDs() {
+	if running := op.history.running(); op.desired.CRDs == SkipCRDs && running != nil && running.Stamp != nil {
+		op.stamp.CRDs = running.Stamp.CRDs
+	}
+}
+
+// recordedCRD returns what the running revision's stamp has on an object of the crds directories.
+func (op *operation) recordedCRD(key string) string {
+	switch running := op.history.running(); {
+	case running == nil:
+		return ""
+	case running.Stamp == nil || running.Stamp.Adopted:
+		return crdInherited
+	default:
+		return running.Stamp.CRDs[key]
+	}
+}
+
+// applyCRD returns what the stamp is to have on the definition: its digest, unless a later upgrade has to look at it again.
+func (op *operation) applyCRD(crd item, digest string) (state string, wrote bool, err error) {
 	live, err := op.objects.get(crd)
 	if err != nil {
-		return false, err
+		return "", false, err
 	}
 	if live == nil {
 		crd.mark(nil, map[string]string{annotationCRDOf: op.ref.String()})
 		if _, err := op.objects.create(crd); err != nil && !apierrors.IsAlreadyExists(err) {
-			return false, op.objects.refusal("creating", crd, err)
+			return "", false, op.objects.refusal("creating", crd, err)
 		}
-		return true, nil
+		return digest, true, nil
 	}
 
-	running, holder := op.history.running(), live.GetAnnotations()[annotationCRDOf]
-	inherited := running != nil && (running.Stamp == nil || running.Stamp.Adopted)
-	moved := slices.ContainsFunc(op.relatives, func(old Ref) bool { return old.String() == holder })
+	recorded, running := op.recordedCRD(crd.GetName()), op.history.running()
+	if op.desired.CRDs == CreateCRDs {
+		return recorded, false, nil
+	}
+	if recorded == digest && op.history.latest() == running {
+		return digest, false, nil
+	}
+	next, stored := redefine(live, crd)
+	holder, lost := live.GetAnnotations()[annotationCRDOf], lostBy(live, crd.Unstructured)
+	own := op.isOwnOrRelative(holder) || op.ref.holds(live)
 	switch {
-	case running != nil && !inherited && running.Stamp.CRDs[crd.GetName()] == op.stamp.CRDs[crd.GetName()] && op.history.latest() == running:
-		return false, nil
-	case holder == op.ref.String(), op.desired.TakeOwnership, inherited, moved:
-	case holder != "" && running != nil:
-		// Releases share it, and it follows the one that changes it. A mere install could be of an older chart.
+	case own && !isShared(live):
+	case lost != "":
+		op.notice(ReasonCRDSkipped, "Left %s as it is: others have written it, and the chart's would lose its %s; "+
+			"apply the chart's definition yourself if nothing needs that", crd.id(), lost)
+		return recorded, false, nil
+	case own, op.desired.TakeOwnership, recorded == crdInherited:
+	case holder != "" && (running != nil || lostBy(crd.Unstructured, live) != ""):
+		// Releases share it, and it follows the one that changes it. An install that adds nothing could be of an older chart.
 	default:
-		if len(mergePatch(nil, map[string]any{"spec": crd.Object["spec"]}, live.Object)) > 0 {
-			op.notice(ReasonCRDSkipped, "Left %s as it is, since this release did not create it; takeOwnership lets the chart change it", crd.id())
+		if !covers(live.Object["spec"], next.Object["spec"]) {
+			op.notice(ReasonCRDSkipped, "Left %s as it is, since this release did not create it; takeOwnership lets the chart add to it", crd.id())
 		}
-		return false, nil
+		return digest, false, nil
 	}
-	if holder == "" || moved {
-		crd.mark(nil, map[string]string{annotationCRDOf: op.ref.String()})
+	if holder == "" || own {
+		next.mark(nil, map[string]string{annotationCRDOf: op.ref.String()})
+	} else if lostBy(crd.Unstructured, live) != "" {
+		next.mark(nil, map[string]string{annotationCRDShared: "true"})
 	}
-	next := item{Unstructured: live.DeepCopy(), resource: crd.resource}
-	if overlayFields(next.Object, declaration(crd, crd)); reflect.DeepEqual(next.Object, live.Object) {
-		return false, nil
+	if reflect.DeepEqual(next.Object, live.Object) {
+		return digest, false, nil
 	}
-	if _, err := op.objects.send(http.MethodPut, next); err != nil {
-		return false, op.objects.refusal("updating", crd, err)
+	written, err := op.objects.send(http.MethodPut, next)
+	if err != nil {
+		return "", false, op.objects.refusal("updating", crd, err)
+	}
+	if written.GetGeneration() != live.GetGeneration() {
+		op.noteStoredVersions(crd, stored)
 	}
 	op.noteRedefined(crd)
-	return true, nil
+	return digest, true, nil
+}
+
+// redefine returns a live definition with what the chart declares, and the stored versions that it keeps besides.
+func redefine(live *unstructured.Unstructured, crd item) (next item, stored []string) {
+	declared := item{Unstructured: &unstructured.Unstructured{Object: declaration(crd, crd)}}
+	keepInjectedCAs(declared, nil, live)
+	stored = KeepStoredVersions(declared.Unstructured, live)
+	next = item{Unstructured: live.DeepCopy(), resource: crd.resource}
+	overlayFields(next.Object, declared.Object)
+	if conversion := mapAt(next.Object, []string{"spec", "conversion"}); conversion["strategy"] == "None" {
+		delete(conversion, "webhook")
+	}
+	return next, stored
+}
+
+// isShared reports whether a definition has versions or fields from someone other than the release that created it.
+func isShared(crd *unstructured.Unstructured) bool {
+	return crd.GetAnnotations()[annotationCRDShared] != "" || writtenByOthers(crd, time.Time{}).at("f:spec", "f:versions") != nil
+}
+
+// applyBesideCRDs writes the other kinds of the crds directories, under the manifest's rules. As with Helm, they are never deleted.
+func (op *operation) applyBesideCRDs(items []item) error {
+	for _, i := range items {
+		if i.mark(nil, map[string]string{annotationCRDOf: op.ref.String()}); op.desired.ForceNamespace {
+			i.SetNamespace(op.ref.Namespace)
+		}
+	}
+	if err := op.confine(items); err != nil {
+		return err
+	}
+	var due []item
+	for _, i := range items {
+		live, err := op.objects.get(i)
+		if err != nil {
+			return err
+		}
+		if live != nil && op.desired.CRDs == CreateCRDs {
+			continue
+		}
+		if live != nil {
+			err = op.mayAdopt(i, live)
+		}
+		switch key := i.id().String(); {
+		case err == nil:
+			due = append(due, i)
+		case op.recordedCRD(key) == crdInherited:
+			// Helm marks none of these, so the release that was adopted may or may not have created it.
+			op.stamp.CRDs[key] = crdInherited
+			op.notice(ReasonCRDSkipped, "Left an object of the crds directory as it is: %v", err)
+		default:
+			return err
+		}
+	}
+	return op.byKind(due, func(i item) error {
+		_, err := op.write(i, false)
+		return err
+	})
 }
 
 func (op *operation) noteRedefined(crd item) {
@@ -154,7 +263,7 @@ func (op *operation) awaitServed(crds []item) error {
 		}
 		for _, missing = range crds {
 			for _, kind := range definedKinds(missing) {
-				if op.apis.Exact(kind) == nil {
+				if op.apis.Exact(kind) == nil && !op.awaitsCA(missing) {
 					return false, nil
 				}
 			}
@@ -165,6 +274,19 @@ func (op *operation) awaitServed(crds []item) error {
 		return fmt.Errorf("%s is not served after %s: see its status", missing.id(), crdTimeout)
 	}
 	return err
+}
+
+// awaitsCA reports whether a definition is not served until its placeholder CA is replaced, which may take the rest of the chart.
+func (op *operation) awaitsCA(crd item) bool {
+	if caHolders(crd.Unstructured)[""]["caBundle"] == nil {
+		return false
+	}
+	live, err := op.objects.get(crd)
+	if err != nil || live == nil {
+		return false
+	}
+	reason, _ := trueCondition(live, "Established")
+	return reason == "InvalidCABundle"
 }
 
 // defineFirst applies the templated definitions that other objects of the manifest need, which Helm would refuse together.
@@ -187,7 +309,7 @@ func (op *operation) defineFirst(items []item) error {
 	if err := op.confine(needed); err != nil {
 		return err
 	}
-	if err := op.checkOwnership(needed); err != nil {
+	if err := op.checkOwners(needed); err != nil {
 		return err
 	}
 	if err := op.each(needed, func(crd item) error { return op.converge(crd, false) }); err != nil {
@@ -196,13 +318,15 @@ func (op *operation) defineFirst(items []item) error {
 	return op.awaitServed(needed)
 }
 
-// deleteCRDs deletes the definitions from crds directories that this release created or adopted.
+// deleteCRDs deletes the definitions from crds directories that this release created or adopted, unless another release has added to them.
 func (op *operation) deleteCRDs() error {
 	names := map[string]bool{}
 	for _, r := range op.history.records {
 		if r.Stamp != nil {
-			for name := range r.Stamp.CRDs {
-				names[name] = true
+			for name, state := range r.Stamp.CRDs {
+				if state != crdInherited {
+					names[name] = true
+				}
 			}
 		}
 	}
@@ -216,7 +340,15 @@ func (op *operation) deleteCRDs() error {
 		if err != nil {
 			return err
 		}
-		if live != nil && live.GetAnnotations()[annotationCRDOf] == op.ref.String() && !AsksToBeKept(live) {
+		if live == nil || AsksToBeKept(live) {
+			continue
+		}
+		annotations := live.GetAnnotations()
+		if _, held := HolderOf(annotations); held && !op.ref.holds(live) {
+			// Another release's templates have taken it over.
+			continue
+		}
+		if annotations[annotationCRDOf] == op.ref.String() && annotations[annotationCRDShared] == "" {
 			if err := op.objects.delete(crd, live.GetUID(), metav1.DeletePropagationBackground); err != nil {
 				return err
 			}

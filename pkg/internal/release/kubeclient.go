@@ -2,7 +2,6 @@ package release
 
 import (
 	"errors"
-	"fmt"
 	"io"
 	"slices"
 	"time"
@@ -10,7 +9,6 @@ import (
 	"helm.sh/helm/v3/pkg/kube"
 	helm "helm.sh/helm/v3/pkg/release"
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/cli-runtime/pkg/resource"
@@ -93,40 +91,7 @@ func (k kubeClient) Create(list kube.ResourceList) (*kube.Result, error) {
 		return k.Update(nil, list, false)
 	}
 	k.op.objects.memory.turn(false)
-	return &kube.Result{}, k.run(func() error { return k.op.byKind(k.items(list), k.createHook) })
-}
-
-func (k kubeClient) createHook(hook item) error {
-	k.op.awaitSchema(hook)
-	_, err := k.op.objects.create(hook)
-	if apierrors.IsAlreadyExists(err) && k.op.resuming {
-		// An interrupted attempt started it. It is waited for, and not run twice.
-		return nil
-	}
-	if apierrors.IsAlreadyExists(err) && RecreationOf(hook.kind()) != RecreateNever {
-		if err := k.deleteHook(hook); err != nil {
-			return err
-		}
-		if err := k.op.awaitGone(hook); err != nil {
-			return err
-		}
-		_, err = k.op.objects.create(hook)
-	}
-	if err != nil && !apierrors.IsAlreadyExists(err) {
-		return k.op.objects.refusal("creating the hook", hook, err)
-	}
-	return nil
-}
-
-func (k kubeClient) deleteHook(hook item) error {
-	live, err := k.op.objects.get(hook)
-	if err != nil || live == nil {
-		return err
-	}
-	if live.GetAnnotations()[annotationHook] == "" && !k.op.ref.holds(live) && !k.op.desired.TakeOwnership {
-		return fmt.Errorf("%s exists and is not a hook of this release: remove it, or set takeOwnership to replace it", hook.id())
-	}
-	return k.op.objects.delete(hook, live.GetUID(), metav1.DeletePropagationBackground)
+	return &kube.Result{}, k.run(func() error { return k.op.byKind(k.items(list), k.op.createHook) })
 }
 
 // Update disregards what Helm takes for the original. That is one revision, and failed ones leave objects too.
@@ -148,7 +113,7 @@ func (k kubeClient) UpdateThreeWayMerge(original, target kube.ResourceList, forc
 // Delete is called for hooks only.
 func (k kubeClient) Delete(list kube.ResourceList) (*kube.Result, []error) {
 	k.op.objects.memory.turn(false)
-	return deleted(k.run(func() error { return k.op.each(k.items(list), k.deleteHook) }))
+	return deleted(k.run(func() error { return k.op.each(k.items(list), k.op.deleteHook) }))
 }
 
 // DeleteWithPropagationPolicy is called for an uninstall only.
@@ -167,7 +132,7 @@ func deleted(err error) (*kube.Result, []error) {
 }
 
 func (k kubeClient) WaitForDelete(list kube.ResourceList, _ time.Duration) error {
-	return k.run(func() error { return k.op.each(k.items(list), k.op.awaitGone) })
+	return k.run(func() error { return k.op.each(k.items(list), k.op.awaitHookGone) })
 }
 
 func (k kubeClient) Wait(list kube.ResourceList, _ time.Duration) error {
@@ -179,7 +144,14 @@ func (k kubeClient) WaitWithJobs(list kube.ResourceList, _ time.Duration) error 
 }
 
 func (k kubeClient) WatchUntilReady(list kube.ResourceList, _ time.Duration) error {
-	return k.run(func() error { return k.op.each(k.items(list), k.op.awaitHook) })
+	return k.run(func() error {
+		for _, hook := range k.items(list) {
+			if err := k.op.awaitHook(hook); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
 }
 
 func (k kubeClient) WaitAndGetCompletedPodPhase(string, time.Duration) (corev1.PodPhase, error) {

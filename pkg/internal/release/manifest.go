@@ -35,9 +35,13 @@ const (
 const annotationAddedPolicy = "drover.io/added-policy"
 
 var (
-	kindCRD       = schema.GroupKind{Group: "apiextensions.k8s.io", Kind: "CustomResourceDefinition"}
-	kindNamespace = schema.GroupKind{Kind: "Namespace"}
-	kindSecret    = schema.GroupKind{Kind: "Secret"}
+	kindCRD         = schema.GroupKind{Group: "apiextensions.k8s.io", Kind: "CustomResourceDefinition"}
+	kindNamespace   = schema.GroupKind{Kind: "Namespace"}
+	kindSecret      = schema.GroupKind{Kind: "Secret"}
+	kindService     = schema.GroupKind{Kind: "Service"}
+	kindJob         = schema.GroupKind{Group: "batch", Kind: "Job"}
+	kindStatefulSet = schema.GroupKind{Group: "apps", Kind: "StatefulSet"}
+	kindAPIService  = schema.GroupKind{Group: "apiregistration.k8s.io", Kind: "APIService"}
 )
 
 // Object is one object of a running release.
@@ -134,13 +138,13 @@ func (i item) annotation(key string) string {
 // AsksToBeKept disregards the policy that Drover gave a CRD, which yields to the option that deletes them.
 func AsksToBeKept(obj *unstructured.Unstructured) bool {
 	i := item{Unstructured: obj}
-	return i.annotation(annotationPolicy) == "keep" && i.annotation(annotationAddedPolicy) == ""
+	return strings.EqualFold(strings.TrimSpace(i.annotation(annotationPolicy)), "keep") && i.annotation(annotationAddedPolicy) == ""
 }
 
 // checkMetadata refuses what Helm's accessors would drop in silence: one label that is no string takes all the others with it.
 func (i item) checkMetadata() error {
 	metadata, _ := i.Object["metadata"].(map[string]any)
-	if name, _ := metadata["name"].(string); name == "" {
+	if name, _ := metadata["name"].(string); name == "" && !i.isGeneratedHook() {
 		return fault.Permanent("%s has no name, or one that is not a string", describeSource(i.source))
 	}
 	fields := map[string]any{"namespace": metadata["namespace"]}

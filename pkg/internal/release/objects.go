@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -18,8 +19,10 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	kjson "k8s.io/apimachinery/pkg/util/json"
+	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/rest"
+	"k8s.io/client-go/util/retry"
 
 	"github.com/drover-io/drover/pkg/internal/downstream"
 	"github.com/drover-io/drover/pkg/internal/fault"
@@ -28,6 +31,8 @@ import (
 
 // fieldManager is Helm's, so that a later server-side apply by the Helm CLI meets no conflict.
 const fieldManager = "helm"
+
+var conflictBackoff = wait.Backoff{Steps: 8, Duration: 10 * time.Millisecond, Factor: 1.7, Jitter: 0.5}
 
 // objectClient reads and writes a release's objects during one operation.
 type objectClient struct {
@@ -80,8 +85,16 @@ func (c *objectClient) do(verb string, i item, prepare func(*rest.Request)) (*un
 	if prepare != nil {
 		prepare(request)
 	}
-	result := request.Do(c.ctx)
-	if err := result.Error(); err != nil {
+	var result rest.Result
+	// A quota answers 409 when two requests race for its counter. Only a PUT names a version that could be stale.
+	// The client takes a proxy's bare 409 to a POST for "already exists", which only the API server can say.
+	raced := func(err error) bool {
+		return verb != http.MethodPut && (apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) && apierrors.IsUnexpectedServerError(err))
+	}
+	if err := retry.OnError(conflictBackoff, raced, func() error {
+		result = request.Do(c.ctx)
+		return result.Error()
+	}); err != nil {
 		return nil, err
 	}
 	data, _ := result.Raw()

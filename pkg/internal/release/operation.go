@@ -56,10 +56,14 @@ type operation struct {
 	resuming, rendered, pruned, undone bool
 	// hooks tells the objects that Helm has built from hooks from those of the manifest.
 	hooks map[*resource.Info]bool
+	// fromCRDs holds the objects of the chart's crds directories.
+	fromCRDs []item
 
 	mu      sync.Mutex
 	written []*unstructured.Unstructured
 	notices []Notice
+	// started holds the hooks that this operation has created, by hookKey, as the API server returned them.
+	started map[string]*unstructured.Unstructured
 	// redefined says when this operation changed the definition of a kind.
 	redefined map[schema.GroupKind]time.Time
 }
@@ -76,6 +80,7 @@ func (e *Engine) newOperation(ctx context.Context, owner Owner, desired *Desired
 		lookups:   &lookups{config: caller.Config, paths: map[string]bool{}},
 		manifests: map[string][]item{},
 		redefined: map[schema.GroupKind]time.Time{},
+		started:   map[string]*unstructured.Unstructured{},
 		hooks:     map[*resource.Info]bool{},
 	}
 	op.driver = &helmDriver{op: op}
@@ -164,7 +169,7 @@ func (op *operation) placeStrictly(items []item) error {
 	return place(items, op.apis, op.ref.Namespace)
 }
 
-// confine is placeStrictly for what a chart's templates make. The crds directories are exempt from a forced namespace, as in Fleet.
+// confine is placeStrictly for all but the definitions in crds directories, which are exempt from a forced namespace, as in Fleet.
 func (op *operation) confine(items []item) error {
 	if err := op.placeStrictly(items); err != nil {
 		return err
@@ -203,7 +208,7 @@ func (op *operation) recall() error {
 				op.stamp.Strays = append(op.stamp.Strays, id)
 			}
 			op.earlier[id] = append(op.earlier[id], i)
-			op.ranWith[id] = op.ranWith[id] || r == running
+			op.ranWith[id] = op.ranWith[id] || r == running && r.verified
 		}
 	}
 	return nil

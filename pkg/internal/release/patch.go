@@ -3,7 +3,6 @@ package release
 import (
 	"encoding/base64"
 	"encoding/json"
-	"fmt"
 	"maps"
 	"reflect"
 	"slices"
@@ -13,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
+	kjson "k8s.io/apimachinery/pkg/util/json"
 	"k8s.io/apimachinery/pkg/util/strategicpatch"
 	"k8s.io/client-go/kubernetes/scheme"
 )
@@ -57,13 +57,16 @@ func FoldStringData(obj *unstructured.Unstructured) {
 // patchFor returns the three-way patch that makes live as want declares it, and takes away
 // what only the earlier declarations had. It is nil if there is nothing to change.
 func patchFor(want item, earlier []item, live *unstructured.Unstructured) (types.PatchType, []byte, error) {
-	if typed := NewBuiltIn(want.GroupVersionKind()); typed != nil && !repeatsChange(want, earlier) {
+	if typed := NewBuiltIn(want.GroupVersionKind()); typed != nil {
 		// This fails on fields that are newer than the libraries, and on lists that lack their keys. The API server is the judge of those.
-		if patch, err := strategicPatch(typed, want, earlier, live); err == nil {
-			return types.StrategicMergePatchType, patch, nil
+		if patchType, patch, err := strategicPatch(typed, want, earlier, live); err == nil {
+			return patchType, patch, nil
 		}
 	}
-	patch := mergePatch(everDeclared(want, earlier), declaration(want, want), live.Object)
+	return encodeMergePatch(mergePatch(everDeclared(want, earlier), declaration(want, want), live.Object))
+}
+
+func encodeMergePatch(patch map[string]any) (types.PatchType, []byte, error) {
 	if len(patch) == 0 {
 		return "", nil, nil
 	}
@@ -114,66 +117,51 @@ func mapAt(tree map[string]any, path []string) map[string]any {
 	return tree
 }
 
-func strategicPatch(typed runtime.Object, want item, earlier []item, live *unstructured.Unstructured) ([]byte, error) {
+func strategicPatch(typed runtime.Object, want item, earlier []item, live *unstructured.Unstructured) (types.PatchType, []byte, error) {
 	meta, err := strategicpatch.NewPatchMetaFromStruct(typed)
 	if err != nil {
-		return nil, err
+		return "", nil, err
 	}
-	original := map[string]any{}
+	wanted, declarations := declaration(want, want), make([]map[string]any, len(earlier))
 	for n, i := range earlier {
-		declared := declaration(i, want)
+		declarations[n] = declaration(i, want)
+	}
+	hasWholeLists := setRepeatsAside(meta, wanted, live.Object, declarations)
+
+	original := map[string]any{}
+	for n, declared := range declarations {
 		if n > 0 {
-			if both, err := strategicpatch.StrategicMergeMapPatchUsingLookupPatchMeta(original, declaration(i, want), meta); err == nil {
+			if both, err := strategicpatch.StrategicMergeMapPatchUsingLookupPatchMeta(original, runtime.DeepCopyJSON(declared), meta); err == nil {
 				declared = both
 			}
 		}
 		original = declared
 	}
 	var documents [3][]byte
-	for n, content := range []map[string]any{original, declaration(want, want), live.Object} {
+	for n, content := range []map[string]any{original, wanted, live.Object} {
 		if documents[n], err = json.Marshal(content); err != nil {
-			return nil, err
+			return "", nil, err
 		}
 	}
 	patch, err := strategicpatch.CreateThreeWayMergePatch(documents[0], documents[1], documents[2], meta, true)
 	if err != nil || string(patch) == "{}" {
-		return nil, err
+		return "", nil, err
 	}
-	return patch, nil
-}
-
-// repeatsChange reports a change to a list that has one key twice, as port 53 is for TCP and UDP. A strategic patch would garble that list.
-func repeatsChange(want item, earlier []item) bool {
-	wanted := repeats(want.Object["spec"], "")
-	return len(earlier) == 0 && len(wanted) > 0 ||
-		slices.ContainsFunc(earlier, func(i item) bool { return !reflect.DeepEqual(repeats(i.Object["spec"], ""), wanted) })
-}
-
-// repeats returns the lists of ports and variables below node that have one key twice.
-func repeats(node any, field string) (lists []any) {
-	switch node := node.(type) {
-	case map[string]any:
-		for _, key := range slices.Sorted(maps.Keys(node)) {
-			lists = append(lists, repeats(node[key], key)...)
-		}
-	case []any:
-		keys := map[string]bool{}
-		for _, element := range node {
-			fields, _ := element.(map[string]any)
-			switch field {
-			case "ports":
-				keys[fmt.Sprint(fields["port"], fields["containerPort"])] = true
-			case "env":
-				keys[fmt.Sprint(fields["name"])] = true
-			default:
-				lists = append(lists, repeats(element, "")...)
-			}
-		}
-		if len(keys) > 0 && len(keys) < len(node) {
-			lists = append(lists, node)
-		}
+	if !hasWholeLists {
+		return types.StrategicMergePatchType, patch, nil
 	}
-	return lists
+
+	// Only a JSON merge patch writes a list exactly. It is made from the merged object, so that others' entries in other lists stay.
+	data, err := strategicpatch.StrategicMergePatchUsingLookupPatchMeta(documents[2], patch, meta)
+	if err != nil {
+		return "", nil, err
+	}
+	var merged map[string]any
+	if err := kjson.Unmarshal(data, &merged); err != nil {
+		return "", nil, err
+	}
+	restoreRepeats(merged)
+	return encodeMergePatch(mergePatch(live.Object, merged, live.Object))
 }
 
 // declaration returns a copy of an item, in want's version, without what is not the manifest's to set.
@@ -185,7 +173,26 @@ func declaration(i, want item) map[string]any {
 	for _, field := range []string{"resourceVersion", "uid", "creationTimestamp", "generation", "managedFields"} {
 		unstructured.RemoveNestedField(obj.Object, "metadata", field)
 	}
+	dropNulls(obj.Object, builtIn.Recognizes(want.GroupVersionKind()))
 	return obj.Object
+}
+
+// dropNulls makes a null field the same as one that is left out. A patch would otherwise take away the default that the
+// cluster gave it. A custom resource's lists are written whole, and its schema may give their nulls a meaning.
+func dropNulls(node any, inLists bool) {
+	switch node := node.(type) {
+	case map[string]any:
+		for key, value := range node {
+			if value == nil {
+				delete(node, key)
+			}
+			dropNulls(value, inLists)
+		}
+	case []any:
+		for n := 0; inLists && n < len(node); n++ {
+			dropNulls(node[n], inLists)
+		}
+	}
 }
 
 func overlayFields(onto, fields map[string]any) {

@@ -1,6 +1,8 @@
 package release
 
 import (
+	"fmt"
+	"slices"
 	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -39,23 +41,35 @@ func RecreationOf(kind schema.GroupKind) Recreation {
 // valid as a new one, an immutable field is the cause, and the kind's rule applies.
 func (op *operation) recreate(want item, live *unstructured.Unstructured, refused error) (*unstructured.Unstructured, error) {
 	fields := refusedFields(refused)
-	if len(fields) == 0 {
+	isService := want.kind() == kindService
+	if len(fields) == 0 || isService && !slices.ContainsFunc(fields, isImmutableInService) {
 		return nil, op.objects.refusal("updating", want, refused)
 	}
 	changed := strings.Join(fields, ", ")
 
-	if err := op.objects.try(withoutAllocations(want, live), metav1.FieldValidationIgnore); err != nil {
+	err := op.objects.try(withoutAllocations(want, live), metav1.FieldValidationIgnore)
+	if err == nil && isService {
+		err = op.checkAllocations(want, live, fields)
+	}
+	if err != nil {
 		return nil, op.objects.refusal("leaving the old object in place, since the API server refuses the new", want, err)
 	}
 	switch rule := RecreationOf(want.kind()); {
 	case rule == RecreateNever:
-		return nil, fault.Permanent("%s has an immutable change (%s), and is never recreated, since that would destroy data: revert the change, or migrate the object yourself", want.id(), changed)
-	case rule == RecreateOnRequest && !op.desired.Recreate && !op.desired.Force:
-		return nil, fault.Permanent("%s has an immutable change (%s): revert it, or allow recreating the object with the annotation drover.io/recreate: \"true\" or with helm.force", want.id(), changed)
+		return nil, fault.Permanent("%s has an immutable change (%s), and is never recreated, since that would destroy data: "+
+			"revert the change, or migrate the object yourself", want.id(), changed)
+	case rule == RecreateAlways, op.desired.Recreate:
+	case !builtIn.Recognizes(want.GroupVersionKind()) && want.kind() != kindAPIService:
+		// Nothing tells what a custom resource stands for. It may be a database.
+		return nil, fmt.Errorf("%w; the field is immutable or may not change that way: revert the change, or, if the object may be deleted "+
+			"with all that it holds, set the annotation drover.io/recreate: \"true\"", op.objects.refusal("updating", want, refused))
+	case !op.desired.Force:
+		return nil, fault.Permanent("%s has an immutable change (%s): revert it, "+
+			"or allow recreating the object with the annotation drover.io/recreate: \"true\" or with helm.force", want.id(), changed)
 	}
 
 	propagation := metav1.DeletePropagationBackground
-	if want.kind() == (schema.GroupKind{Group: "apps", Kind: "StatefulSet"}) {
+	if want.kind() == kindStatefulSet {
 		propagation = metav1.DeletePropagationOrphan
 	}
 	op.objects.memory.turn(false)
@@ -67,11 +81,24 @@ func (op *operation) recreate(want item, live *unstructured.Unstructured, refuse
 	}
 	created, err := op.objects.create(want)
 	if err != nil {
-		return nil, op.objects.refusal("recreating", want, err)
+		return nil, op.restore(item{Unstructured: live, resource: want.resource}, op.objects.refusal("recreating", want, err), err)
 	}
 	op.engine.metrics.Recreated(want.GetKind())
 	op.notice(ReasonRecreated, "Recreated %s, because an immutable field changed (%s)", want.id(), changed)
 	return created, nil
+}
+
+// restore puts a deleted object back if its replacement was refused for what no dry run shows, and returns the failure.
+// A Job or Pod would run again, and stays away.
+func (op *operation) restore(old item, failure, cause error) error {
+	if !isDenial(cause) || old.kind() == kindJob || old.kind().String() == "Pod" {
+		return failure
+	}
+	old.Unstructured = &unstructured.Unstructured{Object: declaration(old, old)}
+	if _, err := op.objects.create(old); err != nil {
+		return fmt.Errorf("%w; %s", failure, op.objects.refusal("putting back the old", old, err).Error())
+	}
+	return fmt.Errorf("%w; the old object was put back", failure)
 }
 
 func refusedFields(refused error) (fields []string) {
@@ -81,30 +108,4 @@ func refusedFields(refused error) (fields []string) {
 		}
 	}
 	return fields
-}
-
-// withoutAllocations leaves out the address and ports that the old Service holds, for which a trial of the new one would be refused.
-func withoutAllocations(want item, live *unstructured.Unstructured) item {
-	trial := want.clone()
-	if want.kind() != (schema.GroupKind{Kind: "Service"}) {
-		return trial
-	}
-	spec, _ := trial.Object["spec"].(map[string]any)
-	liveSpec, _ := live.Object["spec"].(map[string]any)
-	if address, _ := spec["clusterIP"].(string); address != "None" && address == liveSpec["clusterIP"] {
-		delete(spec, "clusterIP")
-		delete(spec, "clusterIPs")
-	}
-	ports, _ := spec["ports"].([]any)
-	livePorts, _ := liveSpec["ports"].([]any)
-	for _, port := range ports {
-		for _, livePort := range livePorts {
-			a, _ := port.(map[string]any)
-			b, _ := livePort.(map[string]any)
-			if number, ok := a["nodePort"].(int64); ok && number == b["nodePort"] {
-				delete(a, "nodePort")
-			}
-		}
-	}
-	return trial
 }

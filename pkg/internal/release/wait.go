@@ -2,13 +2,15 @@ package release
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"helm.sh/helm/v3/pkg/kube"
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/cli-runtime/pkg/resource"
 	"k8s.io/client-go/kubernetes"
 
 	"github.com/drover-io/drover/pkg/internal/fault"
@@ -17,13 +19,15 @@ import (
 const (
 	firstPoll = 50 * time.Millisecond
 	lastPoll  = time.Second
+	// A wait that lasts looks at pods, and says what it waits for, at these intervals.
+	firstProgress, slowestProgress = 3 * time.Second, 10 * time.Second
 	// goneTimeout is the least time that a deletion gets, whatever the release's timeout.
 	goneTimeout = time.Minute
 )
 
 var (
 	errTimedOut = errors.New("timed out")
-	errObsolete = errors.New("the wait for readiness was given up, because the release is to change again")
+	errObsolete = errors.New("the wait was given up, because the release is to change again")
 )
 
 // poll asks done until it says true or fails for good. A failed request is asked again, and reported if it was the last.
@@ -67,19 +71,33 @@ func (op *operation) awaitReady(list kube.ResourceList, withJobs bool) error {
 	if err != nil {
 		return err
 	}
+	ctx, cancel := context.WithCancel(op.ctx)
+	defer cancel()
 	checker := kube.NewReadyChecker(clientset, discard, kube.PausedAsReady(true), kube.CheckJobs(withJobs))
-	pending := []*resource.Info(list)
+	pending, progress := kubeClient{op}.items(list), op.newProgress()
+	jobs := map[objectID]*followedJob{}
+	for _, i := range pending {
+		if withJobs && i.kind() == kindJob {
+			jobs[i.id()] = &followedJob{op: op, ctx: ctx, item: i, last: op.writtenAs(i)}
+			jobs[i.id()].watchIfTTL()
+		}
+	}
 	err = op.poll(op.desired.timeout(), func() (bool, error) {
-		for ; len(pending) > 0; pending = pending[1:] {
-			if op.desired.Obsolete != nil && op.desired.Obsolete() {
+		for ; len(pending) > 0; pending, list = pending[1:], list[1:] {
+			if op.obsolete() {
 				return true, errObsolete
 			}
-			ready, err := checker.IsReady(op.ctx, pending[0])
-			if err != nil && pending[0].Mapping.GroupVersionKind.Kind == "Job" {
-				// Helm reports a failed Job as it reports a failed request.
-				if _, err := op.jobDone(kubeClient{op}.items(pending[:1])[0]); err != nil {
-					return false, err
+			ready, err := checker.IsReady(op.ctx, list[0])
+			if job := jobs[pending[0].id()]; job != nil && err != nil {
+				// Helm reports a Job that has failed, or that its TTL has removed, as it reports a failed request.
+				done, outcome := job.check()
+				if ready, err = done, cmp.Or(outcome, err); done {
+					err = nil
 				}
+			}
+			if err == nil && !ready && progress.due() {
+				progress.say(fmt.Sprintf("waiting up to %s for %s to become ready%s",
+					op.desired.timeout(), pending[0].id(), op.troubleOf(op.writtenAs(pending[0]))))
 			}
 			if err != nil || !ready {
 				return false, err
@@ -88,48 +106,68 @@ func (op *operation) awaitReady(list kube.ResourceList, withJobs bool) error {
 		return true, nil
 	})
 	if errors.Is(err, errTimedOut) {
-		return fault.Permanent("timed out after %s waiting for %s to become ready: mend it, or allow more time",
-			op.desired.timeout(), kubeClient{op}.items(pending[:1])[0].id())
+		return fault.Permanent("timed out after %s waiting for %s to become ready%s: mend it, or allow more time",
+			op.desired.timeout(), pending[0].id(), op.troubleOf(op.writtenAs(pending[0])))
 	}
 	return err
 }
 
-func (op *operation) awaitHook(hook item) error {
-	if kind := hook.kind().String(); kind != "Job.batch" && kind != "Pod" {
-		return nil
-	}
-	err := op.poll(op.desired.timeout(), func() (bool, error) { return op.jobDone(hook) })
-	switch {
-	case errors.Is(err, errTimedOut):
-		return fault.Permanent("timed out after %s waiting for the hook %s: see its pods, or allow more time", op.desired.timeout(), hook.id())
-	case err != nil:
-		return fmt.Errorf("the hook %w", err)
+func (op *operation) obsolete() bool { return op.desired.Obsolete != nil && op.desired.Obsolete() }
+
+// writtenAs returns an object of the manifest as this operation last wrote it.
+func (op *operation) writtenAs(i item) *unstructured.Unstructured {
+	for _, written := range slices.Backward(op.written) {
+		if (item{Unstructured: written}).id() == i.id() {
+			return written
+		}
 	}
 	return nil
 }
 
-// jobDone reports whether a Job or Pod has succeeded. One that was cleaned up counts as done, as it does for Helm.
-func (op *operation) jobDone(i item) (bool, error) {
-	live, err := op.objects.get(i)
-	if err != nil || live == nil {
-		return err == nil, err
+// troubleOf returns what is wrong with a workload's pods, to go after its name. A message does without that if it must.
+func (op *operation) troubleOf(workload *unstructured.Unstructured) string {
+	if workload == nil {
+		return ""
 	}
-	phase, _, _ := unstructured.NestedString(live.Object, "status", "phase")
-	if reason, failed := trueCondition(live, "Failed"); failed || phase == "Failed" {
-		return false, fault.Permanent("%s failed (%s): see its logs", i.id(), cmp.Or(reason, phase))
-	}
-	_, complete := trueCondition(live, "Complete")
-	return complete || phase == "Succeeded", nil
-}
-
-func trueCondition(obj *unstructured.Unstructured, conditionType string) (reason string, isTrue bool) {
-	field, _, _ := unstructured.NestedFieldNoCopy(obj.Object, "status", "conditions")
-	conditions, _ := field.([]any)
-	for _, entry := range conditions {
-		if condition, _ := entry.(map[string]any); condition["type"] == conditionType && condition["status"] == "True" {
-			reason, _ = condition["reason"].(string)
-			return reason, true
+	if workload.GetKind() == "Pod" {
+		if live, err := op.objects.get(item{Unstructured: workload, resource: op.apis.Exact(workload.GroupVersionKind())}); err == nil {
+			workload = cmp.Or(live, workload)
 		}
 	}
-	return "", false
+	pods, _ := PodsOf(op.ctx, op.caller.Core, workload)
+	return op.troubleIn(pods)
+}
+
+func (op *operation) troubleIn(pods []corev1.Pod) string {
+	trouble := PodTrouble(pods, len(op.desired.Secrets) > 0 || op.uninstalling || len(op.lookups.seen()) > 0)
+	if trouble == "" {
+		return ""
+	}
+	return " [" + trouble + "]"
+}
+
+// progress paces what a wait says of itself. One that ends quickly says nothing, and so costs no request.
+type progress struct {
+	desired     *Desired
+	start, next time.Time
+	said        string
+}
+
+func (op *operation) newProgress() *progress {
+	return &progress{desired: op.desired, start: time.Now(), next: time.Now().Add(firstProgress)}
+}
+
+func (p *progress) due() bool {
+	if time.Now().Before(p.next) {
+		return false
+	}
+	p.next = time.Now().Add(min(max(time.Since(p.start)/4, firstProgress), slowestProgress))
+	return true
+}
+
+func (p *progress) say(message string) {
+	if message != p.said && p.desired.Waiting != nil {
+		p.said = message
+		p.desired.Waiting(p.desired.Secrets.OwnError(errors.New(message)).Error())
+	}
 }
