@@ -8,6 +8,7 @@ import (
 	"io"
 	"net/http"
 	"strings"
+	"time"
 
 	"github.com/go-playground/webhooks/v6/azuredevops"
 	"github.com/go-playground/webhooks/v6/bitbucket"
@@ -127,7 +128,10 @@ func (d *delivery) verify(data map[string][]byte) error {
 	for _, key := range d.provider.keys {
 		if secret := line(data[key]); secret != "" {
 			r := &http.Request{Method: http.MethodPost, Header: d.header.Clone(), Body: io.NopCloser(bytes.NewReader(d.body))}
-			if err = d.provider.verify(r, secret, data); err == nil {
+			if err = d.provider.verify(r, secret, data); err != nil && d.provider == viaGitLab {
+				err = verifyStandard(d.header, d.body, secret, time.Now())
+			}
+			if err == nil {
 				return nil
 			}
 		}

@@ -77,6 +77,10 @@ func (h *handler) serve(w http.ResponseWriter, r *http.Request) (code int, messa
 	if r.Method != http.MethodPost {
 		return http.StatusNotFound, "not found; webhooks are received with POST"
 	}
+	if r.Header.Get("X-Event-Key") == "diagnostics:ping" {
+		// Bitbucket Server never signs its test of the connection, so nothing is read or done for it.
+		return http.StatusOK, "succeeded"
+	}
 	tooLarge := fmt.Sprintf("the body exceeds the limit of %d MiB", maxBody>>20)
 	if r.ContentLength > maxBody {
 		return http.StatusRequestEntityTooLarge, tooLarge
