@@ -188,7 +188,7 @@ func TestGitAtRestAndAcrossARestart(t *testing.T) {
 		w.Untouched("GitRepo", "polled"), w.Untouched("GitRepo", "failing"), w.Untouched("GitRepo", "manual"),
 		w.Untouched("Bundle", "polled-latest"), w.Untouched("Secret", "polled-latest"), one.Deployed("polled-latest", 1),
 		func() error {
-			n := len(git.Server.Requests("/git-upload-pack"))
+			n := len(git.Server.Downloads())
 			return expect(n == 1, "%d downloads of one commit", n)
 		},
 	}

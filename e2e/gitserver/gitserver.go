@@ -3,6 +3,7 @@
 package gitserver
 
 import (
+	"bytes"
 	"crypto/ed25519"
 	"encoding/pem"
 	"io"
@@ -13,8 +14,10 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 
 	sshserver "github.com/gliderlabs/ssh"
@@ -38,11 +41,15 @@ type Server struct {
 	user, password string
 	intercept      func(http.ResponseWriter, *http.Request) bool
 	requests       []Request
+	version0       bool
+	sent           atomic.Int64
 }
 
 // Request is one HTTP request that the server saw.
 type Request struct {
 	Method, Path, Authorization string
+	// Body is the request in Git's protocol.
+	Body string
 }
 
 // isolated keeps the machine's own Git configuration out.
@@ -76,6 +83,40 @@ func (s *Server) SetLogin(user, password string) {
 	s.user, s.password = user, password
 }
 
+// SpeakVersion0 makes the server ignore a client's wish for version 2 of Git's protocol, or heed it again.
+func (s *Server) SpeakVersion0(only bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.version0 = only
+}
+
+// Sent returns how many bytes Git has answered with, over HTTP and SSH.
+func (s *Server) Sent() int64 { return s.sent.Load() }
+
+// Downloads returns the HTTP requests that ask for objects.
+func (s *Server) Downloads() []Request {
+	return slices.DeleteFunc(s.Requests(""), func(r Request) bool { return !strings.Contains(r.Body, "want ") })
+}
+
+type countingWriter struct {
+	io.Writer
+	count *atomic.Int64
+}
+
+func (c countingWriter) Write(p []byte) (int, error) {
+	c.count.Add(int64(len(p)))
+	return c.Writer.Write(p)
+}
+
+type countingResponse struct {
+	http.ResponseWriter
+	count *atomic.Int64
+}
+
+func (c countingResponse) Write(p []byte) (int, error) {
+	return countingWriter{c.ResponseWriter, c.count}.Write(p)
+}
+
 // Intercept shows each HTTP request to handle first, which returns whether it has answered. Nil ends that.
 func (s *Server) Intercept(handle func(http.ResponseWriter, *http.Request) bool) {
 	s.mu.Lock()
@@ -97,8 +138,13 @@ func (s *Server) Requests(suffix string) []Request {
 }
 
 func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	body, _ := io.ReadAll(r.Body) // Git refuses a request that is cut short
+	r.Body = io.NopCloser(bytes.NewReader(body))
 	s.mu.Lock()
-	s.requests = append(s.requests, Request{r.Method, r.URL.Path, r.Header.Get("Authorization")})
+	s.requests = append(s.requests, Request{r.Method, r.URL.Path, r.Header.Get("Authorization"), string(body)})
+	if s.version0 {
+		r.Header.Del("Git-Protocol")
+	}
 	wantUser, wantPassword, intercept := s.user, s.password, s.intercept
 	s.mu.Unlock()
 	if intercept != nil && intercept(w, r) {
@@ -113,7 +159,7 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		Path: s.git, Args: []string{"http-backend"}, Stderr: &strings.Builder{},
 		Env: append([]string{"GIT_PROJECT_ROOT=" + s.root, "GIT_HTTP_EXPORT_ALL=1"}, isolated...),
 	}
-	backend.ServeHTTP(w, r)
+	backend.ServeHTTP(countingResponse{w, &s.sent}, r)
 }
 
 // NewKey returns a private key in OpenSSH's form, and its signer.
@@ -155,7 +201,12 @@ func (s *Server) uploadPack(session sshserver.Session) {
 	}
 	command := exec.CommandContext(session.Context(), s.git, "upload-pack", filepath.Join(s.root, filepath.Clean("/"+args[1])))
 	command.Env = append(os.Environ(), isolated...)
-	command.Stdout, command.Stderr = session, session.Stderr()
+	s.mu.Lock()
+	if !s.version0 && slices.Contains(session.Environ(), "GIT_PROTOCOL=version=2") {
+		command.Env = append(command.Env, "GIT_PROTOCOL=version=2")
+	}
+	s.mu.Unlock()
+	command.Stdout, command.Stderr = countingWriter{session, &s.sent}, session.Stderr()
 	// With a pipe, Run does not wait for a client that has nothing more to say.
 	stdin, err := command.StdinPipe()
 	if err == nil {

@@ -58,9 +58,12 @@ func AccessFromSecret(data map[string][]byte) (Access, error) {
 	return a, nil
 }
 
-func (a Access) allows(u URL) bool {
-	matched, _ := regexp.MatchString(a.Only, u.String()) // a broken expression allows nothing
-	return matched && u.judge(a.Logins, source.Linked) == nil
+// withholds returns why another repository on the same host does not get the credentials, or nil if it does.
+func (a Access) withholds(u URL) error {
+	if matched, _ := regexp.MatchString(a.Only, u.String()); !matched {
+		return fmt.Errorf("it does not match %s", a.Only)
+	}
+	return u.judge(a.Logins, source.Linked)
 }
 
 // anonymous keeps what verifies a server and drops what identifies the client.

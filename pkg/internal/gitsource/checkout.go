@@ -3,148 +3,214 @@ package gitsource
 import (
 	"context"
 	"fmt"
-	"io"
 	"io/fs"
+	"maps"
 	"path"
+	"slices"
 	"strings"
 
 	"github.com/go-git/go-git/v5/config"
 	"github.com/go-git/go-git/v5/plumbing"
 	"github.com/go-git/go-git/v5/plumbing/filemode"
-	"github.com/go-git/go-git/v5/plumbing/object"
-	"github.com/go-git/go-git/v5/storage/memory"
+	gitobject "github.com/go-git/go-git/v5/plumbing/object"
 
 	"github.com/drover-io/drover/pkg/internal/fault"
 )
 
-// checkout turns one commit and its submodules into a Tree, on one budget.
+// After so many single downloads of files below a directory, the rest of it comes in one.
+// A repository's root takes more, since all that is not deployed lies below it too.
+const (
+	missesPerDirectory = 3
+	missesPerRoot      = 50
+)
+
+// checkout is one repository's part of a Tree: the commit's own, or a submodule's.
 type checkout struct {
-	repos  *Repos
-	origin URL
-	access Access
-	left   budget
+	*snapshot
+	top     *node
+	nesting int
 }
 
-// gitlink is a submodule that waits to be fetched into its directory.
-type gitlink struct {
-	path   string
-	commit plumbing.Hash
-	dir    *node
+// node is a file, a link or a directory.
+type node struct {
+	name   string
+	mode   fs.FileMode
+	id     plumbing.Hash
+	parent *node
+	in     *checkout
+	// gitlink marks a submodule that has not been fetched. Its id is then a commit's.
+	gitlink bool
+	// children is nil until the directory has been read.
+	children map[string]*node
+	misses   int
 }
 
-// repository fills dir with a commit of u, and returns the commit's whole ID.
-func (c *checkout) repository(ctx context.Context, dir *node, u URL, commit string, nesting int) (string, error) {
-	access := c.access
-	if nesting > 0 && (u.origin() != c.origin.origin() || !access.allows(u)) {
-		access = access.anonymous()
+// pathBelow is the node's path from an ancestor, or from the Tree's root if that is nil.
+func (n *node) pathBelow(ancestor *node) string {
+	if n == ancestor || n.parent == nil {
+		return "."
 	}
-	store, found, err := c.repos.download(ctx, u, commit, access, &c.left)
+	return path.Join(n.parent.pathBelow(ancestor), n.name)
+}
+
+// prefetch downloads what lies below the directories that patterns match, in one request.
+func (t *Tree) prefetch(patterns []string) error {
+	var directories []plumbing.Hash
+	for _, pattern := range patterns {
+		matches, _ := fs.Glob(t, pattern) // the reader of the files reports a bad pattern
+		for _, name := range append(matches, pattern) {
+			if n, err := t.lookup("stat", name, true); err == nil && n.mode.IsDir() && n.in == t.root.in && !n.gitlink {
+				directories = append(directories, n.id)
+			}
+		}
+	}
+	if t.err != nil {
+		return t.err
+	}
+	return t.root.in.use(t.ctx, func(ctx context.Context) error { return t.root.in.fetchDirectories(ctx, directories...) })
+}
+
+// content returns a node's object, or only its size if that is above limit.
+func (t *Tree) content(n *node, limit int64) (data []byte, size int64, err error) {
+	if t.err != nil {
+		return nil, 0, t.err
+	}
+	o := object{id: n.id, kind: plumbing.BlobObject, limit: limit, missed: n.countMiss}
+	if n.mode.IsDir() {
+		o.kind = plumbing.TreeObject
+	}
+	if data, size, err = n.in.read(t.ctx, o); err != nil {
+		return nil, 0, t.fail(fmt.Errorf("reading %s: %w", n.pathBelow(nil), err))
+	}
+	return data, size, nil
+}
+
+// countMiss returns the nearest directory above n that is now worth downloading whole, if there is one.
+func (n *node) countMiss() (directory plumbing.Hash) {
+	for dir := n.parent; dir != nil && dir.in == n.in; dir = dir.parent {
+		enough := missesPerDirectory
+		if dir == n.in.top {
+			enough = missesPerRoot
+		}
+		if dir.misses++; dir.misses == enough {
+			return dir.id
+		}
+	}
+	return plumbing.ZeroHash
+}
+
+// entries reads a directory, once. That is when a submodule is fetched.
+func (t *Tree) entries(dir *node) (map[string]*node, error) {
+	if dir.gitlink {
+		if err := t.fetchSubmodule(dir); err != nil {
+			return nil, t.fail(err)
+		}
+	}
+	if dir.children != nil || !dir.mode.IsDir() {
+		return dir.children, nil
+	}
+	data, size, err := t.content(dir, maxDirectorySize)
 	if err != nil {
-		return "", err
+		return nil, err
 	}
-	w := walker{store: store, left: &c.left, blobs: map[plumbing.Hash][]byte{}}
-	if err := w.directory(dir, found.TreeHash, "", 0); err != nil {
-		return "", err
+	at := dir.pathBelow(nil)
+	switch {
+	case size > maxDirectorySize:
+		return nil, t.fail(fault.Permanent("the list of files in %q exceeds the limit of %s", at, sizeText(maxDirectorySize)))
+	case strings.Count(at, "/") >= maxDepth:
+		return nil, t.fail(fault.Permanent("directories nest deeper than the limit of %d", maxDepth))
 	}
-	links := w.links // lets the objects go before the submodules' arrive
-	return found.Hash.String(), c.submodules(ctx, dir, u, links, nesting)
+	if dir.children, err = t.decodeDirectory(dir, data); err != nil {
+		return nil, t.fail(fault.Permanent("directory %q: %w", at, err))
+	}
+	return dir.children, nil
 }
 
-func (c *checkout) submodules(ctx context.Context, root *node, parent URL, links []gitlink, nesting int) error {
-	declared := root.children[".gitmodules"]
-	if len(links) == 0 || declared == nil {
+func (t *Tree) decodeDirectory(dir *node, data []byte) (map[string]*node, error) {
+	var encoded plumbing.MemoryObject
+	var decoded gitobject.Tree
+	encoded.SetType(plumbing.TreeObject)
+	if _, err := encoded.Write(data); err != nil {
+		return nil, err
+	}
+	if err := decoded.Decode(&encoded); err != nil {
+		return nil, err
+	}
+	if t.files += len(decoded.Entries); t.files > t.repos.limits.Files {
+		return nil, fmt.Errorf("more than the limit of %d files and directories are read: narrow the paths", t.repos.limits.Files)
+	}
+	children := make(map[string]*node, len(decoded.Entries))
+	for _, entry := range decoded.Entries {
+		if entry.Name == "" || entry.Name == "." || entry.Name == ".." || strings.Contains(entry.Name, "/") {
+			return nil, fmt.Errorf("it holds the illegal name %q", entry.Name)
+		}
+		child := &node{name: entry.Name, mode: 0o444, id: entry.Hash, parent: dir, in: dir.in}
+		switch entry.Mode {
+		case filemode.Dir, filemode.Submodule:
+			child.mode, child.gitlink = directoryMode, entry.Mode == filemode.Submodule
+		case filemode.Symlink:
+			child.mode |= fs.ModeSymlink
+		}
+		children[entry.Name] = child
+	}
+	return children, nil
+}
+
+// fetchSubmodule makes a gitlink the root of its own repository's files.
+func (t *Tree) fetchSubmodule(link *node) error {
+	parent, at := link.in, link.pathBelow(nil)
+	address, declared, err := t.submoduleAddress(link)
+	if err != nil {
+		return err
+	}
+	if !declared {
+		link.gitlink, link.children = false, map[string]*node{} // as in a Git checkout, it is an empty directory
 		return nil
 	}
-	modules := config.NewModules()
-	if err := modules.Unmarshal(pemText(declared.data)); err != nil {
-		return fault.Permanent(".gitmodules: %w", err)
+	if t.submodules++; t.submodules > maxSubmodules || parent.nesting == maxSubmoduleNesting {
+		return fault.Permanent("submodule %s: past the limit of %d submodules, nested %d deep", at, maxSubmodules, maxSubmoduleNesting)
 	}
-	addresses := map[string]string{}
-	for _, module := range modules.Submodules {
-		addresses[path.Clean(module.Path)] = module.URL
-	}
-	for _, link := range links {
-		address, ok := addresses[link.path]
-		if !ok {
-			continue // as in a Git checkout, it is an empty directory
-		}
-		if c.left.submodules--; c.left.submodules < 0 || nesting == maxSubmoduleNesting {
-			return fault.Permanent("submodule %s: past the limit of %d submodules, nested %d deep", link.path, maxSubmodules, maxSubmoduleNesting)
-		}
-		u, err := parent.submodule(address)
-		if err != nil {
-			return fmt.Errorf(".gitmodules: submodule %s: %w", link.path, err)
-		}
-		if _, err := c.repository(ctx, link.dir, u, link.commit.String(), nesting+1); err != nil {
-			if u.origin() != c.origin.origin() {
-				return fmt.Errorf("submodule %s (%s, which gets no credentials, since they are for %s): %w", link.path, u, c.origin.origin(), err)
-			}
-			return fmt.Errorf("submodule %s (%s): %w", link.path, u, err)
-		}
-	}
-	return nil
-}
-
-type walker struct {
-	store *memory.Storage
-	left  *budget
-	// blobs lets equal files share their bytes.
-	blobs map[plumbing.Hash][]byte
-	links []gitlink
-}
-
-func (w *walker) directory(dir *node, hash plumbing.Hash, at string, depth int) error {
-	if depth > maxDepth {
-		return fault.Permanent("directories nest deeper than the limit of %d", maxDepth)
-	}
-	tree, err := object.GetTree(w.store, hash)
+	u, err := parent.url.submodule(address)
 	if err != nil {
-		return fmt.Errorf("reading directory %q: %w", at, err)
+		return fmt.Errorf(".gitmodules: submodule %s: %w", at, err)
 	}
-	for _, entry := range tree.Entries {
-		if w.left.Files--; w.left.Files < 0 {
-			return fault.Permanent("the commit has more than the limit of %d files and directories", w.left.limits.Files)
-		}
-		if entry.Name == "" || entry.Name == "." || entry.Name == ".." || strings.Contains(entry.Name, "/") {
-			return fault.Permanent("directory %q holds the illegal name %q", at, entry.Name)
-		}
-		child, childPath := newDir(entry.Name), path.Join(at, entry.Name)
-		switch entry.Mode {
-		case filemode.Dir:
-			err = w.directory(child, entry.Hash, childPath, depth+1)
-		case filemode.Submodule:
-			w.links = append(w.links, gitlink{path: childPath, commit: entry.Hash, dir: child})
-		case filemode.Symlink:
-			child, err = w.file(entry, fs.ModeSymlink)
-		default:
-			child, err = w.file(entry, 0)
-		}
-		if err != nil {
-			return err
-		}
-		dir.children[entry.Name] = child
+	home, shown := t.root.in, u.String()
+	access := home.access
+	if u.origin() != home.url.origin() {
+		access, shown = access.anonymous(), fmt.Sprintf("%s, which gets no credentials, since they are for %s", u, home.url.origin())
+	} else if err := access.withholds(u); err != nil {
+		access, shown = access.anonymous(), fmt.Sprintf("%s, which gets no credentials: %v", u, err)
 	}
+	in := &checkout{snapshot: t.repos.snapshotOf(t.ctx, u, link.id.String(), access), top: link, nesting: parent.nesting + 1}
+	_, root, err := in.load(t.ctx, false)
+	if err != nil {
+		return fmt.Errorf("submodule %s (%s): %w", at, shown, err)
+	}
+	link.gitlink, link.in, link.id = false, in, root
 	return nil
 }
 
-func (w *walker) file(entry object.TreeEntry, kind fs.FileMode) (*node, error) {
-	data, ok := w.blobs[entry.Hash]
-	if !ok {
-		blob, err := w.store.EncodedObject(plumbing.BlobObject, entry.Hash)
-		if err != nil {
-			return nil, fmt.Errorf("reading %s: %w", entry.Name, err)
-		}
-		reader, err := blob.Reader()
-		if err != nil {
-			return nil, err
-		}
-		data = make([]byte, blob.Size())
-		if _, err := io.ReadFull(reader, data); err != nil {
-			return nil, fmt.Errorf("reading %s: %w", entry.Name, err)
-		}
-		w.blobs[entry.Hash] = data
-		delete(w.store.Objects, entry.Hash)
-		delete(w.store.Blobs, entry.Hash)
+func (t *Tree) submoduleAddress(link *node) (address string, declared bool, err error) {
+	file := link.in.top.children[".gitmodules"]
+	if file == nil || !file.mode.IsRegular() {
+		return "", false, nil
 	}
-	return &node{name: entry.Name, mode: kind | 0o444, data: data}, nil
+	data, size, err := t.content(file, smallSize)
+	if err != nil {
+		return "", false, err
+	}
+	if size > smallSize {
+		return "", false, fault.Permanent(".gitmodules exceeds the limit of %s", sizeText(smallSize))
+	}
+	modules := config.NewModules()
+	if err := modules.Unmarshal(pemText(data)); err != nil {
+		return "", false, fault.Permanent(".gitmodules: %w", err)
+	}
+	at := link.pathBelow(link.in.top)
+	for _, name := range slices.Sorted(maps.Keys(modules.Submodules)) {
+		if module := modules.Submodules[name]; path.Clean(module.Path) == at {
+			return module.URL, true, nil
+		}
+	}
+	return "", false, nil
 }

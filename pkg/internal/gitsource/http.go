@@ -26,30 +26,41 @@ type httpConn struct {
 	base string
 }
 
-func (r *Repos) dialHTTP(ctx context.Context, u URL, a Access) (conn, error) {
+func tlsConfig(a Access) (*tls.Config, error) {
 	config := &tls.Config{InsecureSkipVerify: a.InsecureSkipTLSVerify, MinVersion: tls.VersionTLS12}
-	if len(a.CA) > 0 && !a.InsecureSkipTLSVerify {
-		roots, err := x509.SystemCertPool()
-		if err != nil {
-			roots = x509.NewCertPool()
-		}
-		if !roots.AppendCertsFromPEM(pemText(a.CA)) {
-			return nil, fault.Permanent("the CA bundle holds no certificate in PEM form")
-		}
-		config.RootCAs = roots
+	proxyCA, _ := source.ProxyCA() // requestError tells of a bad one, where that matters
+	if len(a.CA)+len(proxyCA) == 0 || a.InsecureSkipTLSVerify {
+		return config, nil
+	}
+	roots, err := x509.SystemCertPool()
+	if err != nil {
+		roots = x509.NewCertPool()
+	}
+	roots.AppendCertsFromPEM(proxyCA)
+	if len(a.CA) > 0 && !roots.AppendCertsFromPEM(pemText(a.CA)) {
+		return nil, fault.Permanent("the CA bundle holds no certificate in PEM form")
+	}
+	config.RootCAs = roots
+	return config, nil
+}
+
+func (r *Repos) dialHTTP(ctx context.Context, u URL, a Access) (conn, error) {
+	config, err := tlsConfig(a)
+	if err != nil {
+		return nil, err
 	}
 	client := &http.Client{
 		Transport: &http.Transport{
-			Proxy:               http.ProxyFromEnvironment,
+			Proxy:               r.proxy,
 			DialContext:         (&net.Dialer{Timeout: dialTimeout}).DialContext,
-			TLSHandshakeTimeout: dialTimeout,
+			TLSHandshakeTimeout: r.limits.Time,
 			TLSClientConfig:     config,
 			IdleConnTimeout:     dialTimeout,
 		},
 		CheckRedirect: checkRedirect,
 	}
 
-	auth := &originAuth{next: client.Transport, origin: u, allows: a.allows, user: u.user, password: u.password}
+	auth := &originAuth{next: client.Transport, origin: u, withholds: a.withholds, user: u.user, password: u.password}
 	switch {
 	case a.App != GitHubApp{}:
 		token, _, err := r.tokens.get(ctx, a.key(URL{Scheme: u.Scheme, Host: u.Host, Port: u.Port}), time.Now().Add(-tokenReuse),
@@ -60,8 +71,11 @@ func (r *Repos) dialHTTP(ctx context.Context, u URL, a Access) (conn, error) {
 		auth.user, auth.password = "x-access-token", token
 	case a.Username != "":
 		auth.user, auth.password = a.Username, a.Password
-	case a.Password != "":
+	case a.Password != "" && u.user != "":
 		auth.password = a.Password
+	case a.Password != "":
+		// As in Fleet. A lone password is a token, and GitHub refuses an empty user name.
+		auth.user, auth.password = a.Password, ""
 	}
 	return &httpConn{base: u.String(), client: &http.Client{Transport: auth, CheckRedirect: a.checkRedirect}}, nil
 }
@@ -98,7 +112,7 @@ func checkRedirect(req *http.Request, via []*http.Request) error {
 type originAuth struct {
 	next           http.RoundTripper
 	origin         URL
-	allows         func(URL) bool
+	withholds      func(URL) error
 	user, password string
 }
 
@@ -116,7 +130,7 @@ func (o *originAuth) covers(target *url.URL) bool {
 		return false
 	}
 	if repo := repositoryPath(to.Path); repo != o.origin.Path {
-		if to.Path = repo; !o.allows(to) {
+		if to.Path = repo; o.withholds(to) != nil {
 			return false
 		}
 	}
@@ -159,6 +173,7 @@ func (c *httpConn) do(ctx context.Context, method, suffix string, body []byte) (
 	}
 	// Some hosts serve Git only to an agent whose name starts so.
 	req.Header.Set("User-Agent", "git/2.0 (drover)")
+	req.Header.Set("Git-Protocol", askVersion2)
 	if body != nil {
 		req.Header.Set("Content-Type", "application/x-git-upload-pack-request")
 		req.Header.Set("Accept", "application/x-git-upload-pack-result")
@@ -179,6 +194,9 @@ func requestError(err error) error {
 		err = wrapped.Err
 	}
 	if _, ok := errors.AsType[x509.UnknownAuthorityError](err); ok {
+		if _, bad := source.ProxyCA(); bad != nil {
+			return fmt.Errorf("%w; %w", err, bad)
+		}
 		return fmt.Errorf("%w: give the server's CA as caBundle", err)
 	}
 	return err
@@ -192,6 +210,10 @@ func statusError(resp *http.Response) error {
 		err = fmt.Errorf("%w: authentication failed or is required; check the credentials", err)
 	case http.StatusNotFound:
 		err = fmt.Errorf("%w: repository not found; check the URL, and the credentials if it is private", err)
+	}
+	if code := resp.StatusCode; resp.Request.Method == http.MethodPost &&
+		(code == http.StatusBadRequest || code == http.StatusNotFound || code == http.StatusUnprocessableEntity) {
+		return refusal{err}
 	}
 	after := resp.Header.Get("Retry-After")
 	if seconds, bad := strconv.ParseUint(after, 10, 31); bad == nil {

@@ -4,7 +4,9 @@ import (
 	"fmt"
 	"maps"
 	"regexp"
+	"slices"
 	"strings"
+	"unicode"
 
 	"github.com/go-git/go-git/v5/plumbing"
 	"github.com/go-git/go-git/v5/plumbing/protocol/packp"
@@ -23,6 +25,31 @@ var commitID = regexp.MustCompile(`^[0-9a-fA-F]{4,40}$`)
 func (r Ref) Fixed() bool {
 	return len(r.Revision) == 40 && commitID.MatchString(r.Revision)
 }
+
+// names are the references that the Ref may mean, the likeliest first.
+func (r Ref) names() []string {
+	switch {
+	case r.Revision != "":
+		return []string{r.Revision, "refs/" + r.Revision, "refs/tags/" + r.Revision, "refs/heads/" + r.Revision}
+	case r.Branch != "":
+		return []string{"refs/heads/" + r.Branch, r.Branch}
+	}
+	return []string{"HEAD"}
+}
+
+// prefixes select what find needs of a repository's references, also for its messages.
+func (r Ref) prefixes() []string {
+	prefixes := append(r.names(), "HEAD")
+	if r.Revision == "" && r.Branch != "" {
+		prefixes = append(prefixes, "refs/tags/"+r.Branch)
+	}
+	// No reference has such a name, and it could break the request or match every pull request's.
+	return slices.DeleteFunc(prefixes, func(prefix string) bool {
+		return len(prefix) > 4096 || strings.ContainsFunc(prefix, unicode.IsControl) || prefix != "HEAD" && !strings.HasPrefix(prefix, "refs/")
+	})
+}
+
+var branchesAndTags = []string{"HEAD", "refs/heads/", "refs/tags/"}
 
 // listing maps reference names to commits, annotated tags being peeled.
 type listing struct {
@@ -46,14 +73,7 @@ func listingOf(adv *packp.AdvRefs) listing {
 
 // find returns a commit ID, which is abbreviated if the Ref's is.
 func (l listing) find(ref Ref) (string, error) {
-	names := []string{"HEAD"}
-	switch {
-	case ref.Revision != "":
-		names = []string{ref.Revision, "refs/" + ref.Revision, "refs/tags/" + ref.Revision, "refs/heads/" + ref.Revision}
-	case ref.Branch != "":
-		names = []string{"refs/heads/" + ref.Branch, ref.Branch}
-	}
-	for _, name := range names {
+	for _, name := range ref.names() {
 		if hash, ok := l.commits[name]; ok {
 			return hash.String(), nil
 		}

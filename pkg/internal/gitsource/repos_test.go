@@ -37,7 +37,12 @@ func get(r *Repos, address string, ref Ref, a Access) (*Tree, error) {
 	if err != nil {
 		return nil, err
 	}
-	return r.Fetch(context.Background(), u, head.Commit, a)
+	tree, err := r.Fetch(context.Background(), u, head.Commit, a)
+	if err != nil {
+		return nil, err
+	}
+	_ = fs.WalkDir(tree, ".", func(string, fs.DirEntry, error) error { return nil }) // fetches the submodules
+	return tree, tree.Err()
 }
 
 func mustHold(t *testing.T, address string, ref Ref, a Access, name, want string) *Tree {
@@ -71,9 +76,22 @@ func sshAccess(s *gitserver.Server) Access {
 	return Access{SSHKey: []byte(s.ClientKey), KnownHosts: []byte(s.KnownHosts), CA: []byte(s.CA)}
 }
 
-func TestBranchesTagsAndCommits(t *testing.T) {
+// inEachVersion runs a test against a server of each version of Git's protocol.
+func inEachVersion(t *testing.T, test func(*testing.T, *gitserver.Server)) {
 	t.Parallel()
-	s := gitserver.New(t)
+	for _, version := range []string{"v0", "v2"} {
+		t.Run(version, func(t *testing.T) {
+			t.Parallel()
+			s := gitserver.New(t)
+			s.SpeakVersion0(version == "v0")
+			test(t, s)
+		})
+	}
+}
+
+func TestBranchesTagsAndCommits(t *testing.T) { inEachVersion(t, testBranchesTagsAndCommits) }
+
+func testBranchesTagsAndCommits(t *testing.T, s *gitserver.Server) {
 	repo := s.Repo("it's here!")
 	padding := strings.Repeat("a line that makes Git store deltas\n", 100)
 	commit := func(v string) string { return repo.Commit(files{"v": v, "big": padding + v}) }
@@ -139,7 +157,7 @@ func TestLoginsStayApartAndWorkIsShared(t *testing.T) {
 		})
 	}
 	group.Wait()
-	if lists, packs := len(s.Requests("/info/refs")), len(s.Requests("/git-upload-pack")); lists != 2 || packs != 1 {
+	if lists, packs := len(s.Requests("/info/refs")), len(s.Downloads()); lists != 2 || packs != 1 {
 		t.Errorf("ten callers made %d listings and %d downloads, want one to resolve, one to fetch, and one download", lists, packs)
 	}
 
@@ -266,9 +284,10 @@ func TestLimits(t *testing.T) {
 		mustFail(t, New(Options{Limits: Limits{Time: 50 * time.Millisecond}}), scheme+"://"+silent.Addr().String()+"/x", Ref{}, sshAccess(s), "timed out")
 	}
 
-	s.Intercept(func(_ http.ResponseWriter, r *http.Request) bool {
+	s.Intercept(func(w http.ResponseWriter, r *http.Request) bool {
 		if r.Method == http.MethodPost {
-			_, _ = io.Copy(io.Discard, r.Body) // only then does the server notice that the client has gone
+			_, _ = io.WriteString(w, "00")
+			w.(http.Flusher).Flush()
 			<-r.Context().Done()
 		}
 		return r.Method == http.MethodPost

@@ -2,119 +2,114 @@ package gitsource
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"sync"
 	"time"
+
+	"github.com/drover-io/drover/pkg/internal/work"
 )
 
 // shared lets callers with one key share one piece of work and its result.
 type shared[T any] struct {
-	// timeout bounds the work, which outlives any one caller's context.
 	timeout time.Duration
 	// keep is how long a result is remembered. Failures are not.
 	keep time.Duration
-	// weigh and capacity bound what is remembered, if set.
-	weigh    func(T) int64
-	capacity int64
 
+	flights work.Flights[result[T]]
 	mu      sync.Mutex
-	entries map[string]*entry[T]
+	results map[string]result[T]
 }
 
-type entry[T any] struct {
-	began  time.Time
-	done   chan struct{}
-	expiry *time.Timer
-	weight int64
+type result[T any] struct {
 	value  T
-	err    error
+	began  time.Time
+	expiry *time.Timer
 }
 
-// get returns the result of work that began no earlier than since, and when it began.
-func (s *shared[T]) get(ctx context.Context, key string, since time.Time, work func(context.Context) (T, error)) (T, time.Time, error) {
+// get returns the result of work that began no earlier than since, and when it began. The work ends with its last caller.
+func (s *shared[T]) get(ctx context.Context, key string, since time.Time, do func(context.Context) (T, error)) (T, time.Time, error) {
+	if now := time.Now(); since.After(now) {
+		since = now
+	}
 	for {
-		s.mu.Lock()
-		e := s.entries[key]
-		// Stale work is awaited rather than overtaken: one request at a time per key.
-		if e == nil || e.expiry != nil && e.began.Before(since) {
-			s.forget(key)
-			e = &entry[T]{began: time.Now(), done: make(chan struct{})}
-			if s.entries == nil {
-				s.entries = map[string]*entry[T]{}
+		flight := s.flights.Join(ctx, key, func(ctx context.Context, flight *work.Flight[result[T]]) (result[T], error) {
+			s.mu.Lock()
+			known, ok := s.results[key]
+			s.mu.Unlock()
+			if ok && !known.began.Before(since) {
+				return known, nil
 			}
-			s.entries[key] = e
-			since = time.Time{}
-			go s.run(context.WithoutCancel(ctx), key, e, work)
-		}
-		s.mu.Unlock()
-
-		select {
-		case <-ctx.Done():
+			fresh := result[T]{began: flight.Began}
+			err := withinLimit(ctx, s.timeout, func(ctx context.Context) (err error) {
+				fresh.value, err = do(ctx)
+				return err
+			})
+			if err == nil {
+				s.remember(key, fresh)
+			}
+			return fresh, err
+		})
+		if !flight.Wait(ctx, nil) {
+			flight.Abandon()
 			var none T
 			return none, time.Now(), ctx.Err()
-		case <-e.done:
 		}
-		if !e.began.Before(since) {
-			return e.value, e.began, e.err
+		// Stale work is awaited rather than overtaken: one request at a time per key.
+		if got := flight.Value; !got.began.Before(since) {
+			return got.value, got.began, flight.Err
 		}
 	}
 }
 
-func (s *shared[T]) run(ctx context.Context, key string, e *entry[T], work func(context.Context) (T, error)) {
-	ctx, cancel := context.WithTimeout(ctx, s.timeout)
+func (s *shared[T]) remember(key string, r result[T]) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if old, ok := s.results[key]; ok {
+		old.expiry.Stop()
+	}
+	r.expiry = time.AfterFunc(s.keep, func() {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		if s.results[key].began.Equal(r.began) {
+			delete(s.results, key)
+		}
+	})
+	if s.results == nil {
+		s.results = map[string]result[T]{}
+	}
+	s.results[key] = r
+}
+
+// withinLimit runs do for at most limit, and keeps a panic over a server's bytes from ending the process.
+func withinLimit(ctx context.Context, limit time.Duration, do func(context.Context) error) (err error) {
+	ctx, cancel := context.WithTimeoutCause(ctx, limit, timeLimit(limit))
 	defer cancel()
 	defer func() {
 		if r := recover(); r != nil {
-			e.err = fmt.Errorf("the server's answer could not be read: %v", r)
+			err = fmt.Errorf("the server's answer could not be read: %v", r)
 		}
-		s.settle(key, e)
 	}()
-	if e.value, e.err = work(ctx); e.err != nil && ctx.Err() != nil {
-		e.err = fmt.Errorf("timed out at the limit of %s", s.timeout)
-	}
+	return explainTimeout(ctx, do(ctx))
 }
 
-func (s *shared[T]) settle(key string, e *entry[T]) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	defer close(e.done)
-	if e.err != nil {
-		s.forget(key)
-		return
-	}
-	e.expiry = time.AfterFunc(s.keep, func() {
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		if s.entries[key] == e {
-			s.forget(key)
-		}
-	})
-	if s.weigh != nil {
-		e.weight = s.weigh(e.value)
-		s.trim()
-	}
+type timeLimit time.Duration
+
+func (t timeLimit) Error() string {
+	return fmt.Sprintf("timed out at the limit of %s", time.Duration(t))
 }
 
-// trim forgets the oldest results until the rest fit.
-func (s *shared[T]) trim() {
-	for {
-		total, oldest := int64(0), ""
-		for key, e := range s.entries {
-			total += e.weight
-			if e.weight > 0 && (oldest == "" || e.began.Before(s.entries[oldest].began)) {
-				oldest = key
-			}
-		}
-		if total <= s.capacity {
-			return
-		}
-		s.forget(oldest)
+// explainTimeout replaces whatever broke when ctx ended with the reason that it ended.
+func explainTimeout(ctx context.Context, err error) error {
+	if err != nil && ctx.Err() != nil {
+		return context.Cause(ctx)
 	}
+	return err
 }
 
-func (s *shared[T]) forget(key string) {
-	if e := s.entries[key]; e != nil && e.expiry != nil {
-		e.expiry.Stop()
+// report tells of a conversation with a server, unless its caller has left.
+func (r *Repos) report(ctx context.Context, kind string, err error) {
+	if !errors.Is(ctx.Err(), context.Canceled) {
+		r.onFetch(kind, err)
 	}
-	delete(s.entries, key)
 }

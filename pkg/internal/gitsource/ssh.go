@@ -17,7 +17,7 @@ import (
 )
 
 // sshConn runs git-upload-pack over SSH. go-git's own SSH transport is not
-// used: it reads the process's ~/.ssh/config and its handshake has no deadline.
+// used: it reads the process's ~/.ssh/config and its handshake cannot be cancelled.
 type sshConn struct {
 	socket    net.Conn
 	stopWatch func() bool
@@ -26,12 +26,12 @@ type sshConn struct {
 	stderr    io.Reader
 }
 
-func dialSSH(ctx context.Context, u URL, a Access) (conn, error) {
+func (r *Repos) dialSSH(ctx context.Context, u URL, a Access) (conn, error) {
 	config, err := sshConfig(u, a)
 	if err != nil {
 		return nil, err
 	}
-	socket, err := (&net.Dialer{Timeout: dialTimeout}).DialContext(ctx, "tcp", u.address())
+	socket, err := r.connect(ctx, u, a)
 	if err != nil {
 		return nil, err
 	}
@@ -65,7 +65,6 @@ func sshConfig(u URL, a Access) (*ssh.ClientConfig, error) {
 }
 
 func (c *sshConn) start(u URL, config *ssh.ClientConfig) error {
-	_ = c.socket.SetDeadline(time.Now().Add(dialTimeout))
 	connection, channels, requests, err := ssh.NewClientConn(c.socket, u.address(), config)
 	if mismatch, ok := errors.AsType[*ssh.AlgorithmNegotiationError](err); ok && mismatch.What == "host key" {
 		return fmt.Errorf("the server has no host key of a type that known_hosts lists for it: %w", err)
@@ -73,7 +72,6 @@ func (c *sshConn) start(u URL, config *ssh.ClientConfig) error {
 	if err != nil {
 		return err
 	}
-	_ = c.socket.SetDeadline(time.Time{})
 	session, err := ssh.NewClient(connection, channels, requests).NewSession()
 	if err != nil {
 		return err
@@ -85,6 +83,10 @@ func (c *sshConn) start(u URL, config *ssh.ClientConfig) error {
 		return err
 	}
 	c.stdin, c.stdout, c.stderr = stdin, bufio.NewReader(stdout), stderr
+	// As Git's own client, this waits for no reply. A server that ignores the variable speaks version 0.
+	if _, err := session.SendRequest("env", false, ssh.Marshal(struct{ Name, Value string }{"GIT_PROTOCOL", askVersion2})); err != nil {
+		return err
+	}
 	return session.Start("git-upload-pack " + shellQuote(u.Path))
 }
 
@@ -107,15 +109,14 @@ func (c *sshConn) exchange(_ context.Context, request []byte) (io.ReadCloser, er
 	if _, err := c.stdin.Write(request); err != nil {
 		return nil, err
 	}
-	_ = c.stdin.Close()
-	c.stdin = nil
 	return io.NopCloser(c.stdout), nil
 }
 
 func (c *sshConn) close() {
 	if c.stdin != nil {
-		// A flush packet says that nothing is wanted; without it the server logs a failure.
-		_, _ = io.WriteString(c.stdin, "0000")
+		// A flush packet says that nothing more is wanted; without it the server logs a failure.
+		_ = c.socket.SetDeadline(time.Now().Add(time.Second))
+		_, _ = io.WriteString(c.stdin, flushPacket)
 		_ = c.stdin.Close()
 	}
 	c.stopWatch()

@@ -2,32 +2,69 @@ package gitsource
 
 import (
 	"bytes"
+	"context"
 	"errors"
+	"fmt"
 	"io"
 	"io/fs"
 	"maps"
 	"path"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 )
 
-// Tree is the files of one commit, in memory and read-only. Its symbolic links
-// resolve within it or not at all.
+// Tree is the files of one commit, read-only. Its symbolic links resolve within it or not at all.
+//
+// Names and modes are at hand. A file's size or content, and a submodule's files, may have to be
+// downloaded, so whoever has read a Tree must ask Err before it trusts what it found or did not find.
 type Tree struct {
 	// Commit is the whole commit ID.
 	Commit string
 
-	root *node
-	size int64
+	// ctx is that of Fetch, since the methods of a file system take none.
+	ctx   context.Context
+	repos *Repos
+	root  *node
+
+	// mu guards the nodes and the fields below.
+	mu                sync.Mutex
+	files, submodules int
+	err               error
 }
 
-var _ fs.ReadLinkFS = (*Tree)(nil)
+var (
+	_ fs.ReadLinkFS = (*Tree)(nil)
+	_ fs.ReadFileFS = (*Tree)(nil)
+)
+
+const (
+	directoryMode = fs.ModeDir | 0o555
+	maxLinkSize   = 4096
+)
 
 var (
 	errEscapes = errors.New("a symbolic link leaves the repository")
 	errLoop    = errors.New("too many levels of symbolic links")
 )
+
+// Err returns the first failure to fetch or decode a part of the commit. No download is tried after it.
+func (t *Tree) Err() error {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.err != nil {
+		return fetchError(t.root.in.url, t.Commit, t.err)
+	}
+	return nil
+}
+
+func (t *Tree) fail(err error) error {
+	if t.err == nil {
+		t.err = err
+	}
+	return t.err
+}
 
 // Open implements fs.FS.
 func (t *Tree) Open(name string) (fs.File, error) {
@@ -35,13 +72,38 @@ func (t *Tree) Open(name string) (fs.File, error) {
 	if err != nil {
 		return nil, err
 	}
-	seen := *n
-	seen.name = path.Base(name)
-	f := &file{node: &seen, Reader: bytes.NewReader(n.data)}
-	for _, child := range slices.Sorted(maps.Keys(n.children)) {
-		f.entries = append(f.entries, fs.FileInfoToDirEntry(n.children[child]))
+	return &file{info: info{t, n, path.Base(name)}}, nil
+}
+
+// ReadFile implements fs.ReadFileFS.
+func (t *Tree) ReadFile(name string) ([]byte, error) {
+	n, err := t.lookup("open", name, true)
+	if err != nil {
+		return nil, err
 	}
-	return f, nil
+	return t.readFile(name, n)
+}
+
+func (t *Tree) readFile(name string, n *node) (data []byte, err error) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if n.mode.IsDir() {
+		err = errors.New("is a directory")
+	} else {
+		data, err = t.blob(n, maxFileSize)
+	}
+	if err != nil {
+		return nil, &fs.PathError{Op: "read", Path: name, Err: err}
+	}
+	return data, nil
+}
+
+func (t *Tree) blob(n *node, limit int64) ([]byte, error) {
+	data, size, err := t.content(n, limit)
+	if size > limit {
+		return nil, fmt.Errorf("it is larger than the limit of %s", sizeText(limit))
+	}
+	return data, err
 }
 
 // Lstat implements fs.ReadLinkFS.
@@ -50,7 +112,7 @@ func (t *Tree) Lstat(name string) (fs.FileInfo, error) {
 	if err != nil {
 		return nil, err
 	}
-	return n, nil
+	return info{t, n, n.name}, nil
 }
 
 // ReadLink implements fs.ReadLinkFS.
@@ -62,7 +124,13 @@ func (t *Tree) ReadLink(name string) (string, error) {
 	if n.mode&fs.ModeSymlink == 0 {
 		return "", &fs.PathError{Op: "readlink", Path: name, Err: fs.ErrInvalid}
 	}
-	return string(n.data), nil
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	destination, err := t.blob(n, maxLinkSize)
+	if err != nil {
+		return "", &fs.PathError{Op: "readlink", Path: name, Err: err}
+	}
+	return string(destination), nil
 }
 
 func (t *Tree) lookup(op, name string, followLast bool) (*node, error) {
@@ -70,7 +138,9 @@ func (t *Tree) lookup(op, name string, followLast bool) (*node, error) {
 	if !fs.ValidPath(name) {
 		return fail(fs.ErrInvalid)
 	}
-	trail, rest, links := []*node{t.root}, strings.Split(name, "/"), 0
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	at, rest, links := t.root, strings.Split(name, "/"), 0
 	for len(rest) > 0 {
 		part := rest[0]
 		rest = rest[1:]
@@ -78,67 +148,87 @@ func (t *Tree) lookup(op, name string, followLast bool) (*node, error) {
 			continue
 		}
 		if part == ".." {
-			if trail = trail[:len(trail)-1]; len(trail) == 0 {
+			if at = at.parent; at == nil {
 				return fail(errEscapes)
 			}
 			continue
 		}
-		n := trail[len(trail)-1].children[part]
-		switch {
-		case n == nil:
-			return fail(fs.ErrNotExist)
-		case n.mode&fs.ModeSymlink == 0 || len(rest) == 0 && !followLast:
-			trail = append(trail, n)
-		case path.IsAbs(string(n.data)):
-			return fail(errEscapes)
-		case links == 40:
-			return fail(errLoop)
-		default:
-			links++
-			rest = append(strings.Split(string(n.data), "/"), rest...)
+		children, err := t.entries(at)
+		if err != nil {
+			return fail(err)
 		}
+		n := children[part]
+		if n == nil {
+			return fail(fs.ErrNotExist)
+		}
+		if n.mode&fs.ModeSymlink == 0 || len(rest) == 0 && !followLast {
+			at = n
+			continue
+		}
+		destination, err := t.blob(n, maxLinkSize)
+		switch links++; {
+		case err != nil:
+			return fail(err)
+		case path.IsAbs(string(destination)):
+			return fail(errEscapes)
+		case links > 40:
+			return fail(errLoop)
+		}
+		rest = append(strings.Split(string(destination), "/"), rest...)
 	}
-	return trail[len(trail)-1], nil
+	return at, nil
 }
 
-// node is a file, a link or a directory, and its own fs.FileInfo.
-type node struct {
-	name     string
-	mode     fs.FileMode
-	data     []byte
-	children map[string]*node
+// info is a node's fs.FileInfo, under the name by which it was reached.
+type info struct {
+	tree *Tree
+	node *node
+	name string
 }
 
-func newDir(name string) *node {
-	return &node{name: name, mode: fs.ModeDir | 0o555, children: map[string]*node{}}
+func (i info) Name() string       { return i.name }
+func (i info) Mode() fs.FileMode  { return i.node.mode }
+func (i info) ModTime() time.Time { return time.Time{} }
+func (i info) IsDir() bool        { return i.node.mode.IsDir() }
+func (i info) Sys() any           { return nil }
+
+// Size is not in a directory's list of files, so it may take a download. If that fails, Tree.Err says so.
+func (i info) Size() int64 {
+	if i.IsDir() {
+		return 0
+	}
+	i.tree.mu.Lock()
+	defer i.tree.mu.Unlock()
+	_, size, _ := i.tree.content(i.node, -1)
+	return size
 }
 
-func (n *node) Name() string       { return n.name }
-func (n *node) Size() int64        { return int64(len(n.data)) }
-func (n *node) Mode() fs.FileMode  { return n.mode }
-func (n *node) ModTime() time.Time { return time.Time{} }
-func (n *node) IsDir() bool        { return n.mode.IsDir() }
-func (n *node) Sys() any           { return nil }
-
+// file fetches its content or its entries at the first read.
 type file struct {
-	*bytes.Reader
-	node    *node
+	info    info
+	content *bytes.Reader
 	entries []fs.DirEntry
 }
 
-func (f *file) Stat() (fs.FileInfo, error) { return f.node, nil }
+func (f *file) Stat() (fs.FileInfo, error) { return f.info, nil }
 func (f *file) Close() error               { return nil }
 
 func (f *file) Read(p []byte) (int, error) {
-	if f.node.IsDir() {
-		return 0, &fs.PathError{Op: "read", Path: f.node.name, Err: errors.New("is a directory")}
+	if f.content == nil {
+		data, err := f.info.tree.readFile(f.info.name, f.info.node)
+		if err != nil {
+			return 0, err
+		}
+		f.content = bytes.NewReader(data)
 	}
-	return f.Reader.Read(p)
+	return f.content.Read(p)
 }
 
 func (f *file) ReadDir(count int) ([]fs.DirEntry, error) {
-	if !f.node.IsDir() {
-		return nil, &fs.PathError{Op: "readdir", Path: f.node.name, Err: errors.New("not a directory")}
+	if f.entries == nil {
+		if err := f.list(); err != nil {
+			return nil, &fs.PathError{Op: "readdir", Path: f.info.name, Err: err}
+		}
 	}
 	if count > 0 && len(f.entries) == 0 {
 		return nil, io.EOF
@@ -149,4 +239,22 @@ func (f *file) ReadDir(count int) ([]fs.DirEntry, error) {
 	batch := f.entries[:count:count]
 	f.entries = f.entries[count:]
 	return batch, nil
+}
+
+func (f *file) list() error {
+	if !f.info.IsDir() {
+		return errors.New("not a directory")
+	}
+	t := f.info.tree
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	children, err := t.entries(f.info.node)
+	if err != nil {
+		return err
+	}
+	f.entries = make([]fs.DirEntry, 0, len(children))
+	for _, name := range slices.Sorted(maps.Keys(children)) {
+		f.entries = append(f.entries, fs.FileInfoToDirEntry(info{t, children[name], name}))
+	}
+	return nil
 }

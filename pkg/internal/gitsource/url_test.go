@@ -1,9 +1,10 @@
 package gitsource
 
 import (
-	"context"
 	"strings"
 	"testing"
+
+	"github.com/go-git/go-git/v5/plumbing"
 )
 
 func TestParseURL(t *testing.T) {
@@ -50,12 +51,19 @@ func FuzzKnownHosts(f *testing.F) {
 	})
 }
 
-func FuzzMeasure(f *testing.F) {
+func FuzzPack(f *testing.F) {
 	f.Add([]byte("PACK\x00\x00\x00\x02\x00\x00\x00\x01\x30\x78\x9c\x03\x00\x00\x00\x00\x01"))
-	f.Fuzz(func(t *testing.T, pack []byte) {
-		left := budget{Limits: Limits{Unpacked: 1 << 20}}
-		if err := measure(context.Background(), pack, &left); left.Unpacked < 0 || left.Unpacked > 1<<20 {
-			t.Errorf("the budget is %d after %v", left.Unpacked, err)
+	f.Fuzz(func(t *testing.T, data []byte) {
+		p, err := indexPack(t.Context(), &spool{space: &space{}, data: data, size: int64(len(data))}, 1<<20)
+		if err != nil {
+			return
+		}
+		left := 1 << 20
+		for id, index := range p.byID {
+			content, err := p.read(t.Context(), index)
+			if left -= len(content); err != nil || left < 0 || plumbing.ComputeHash(p.objects[index].kind, content) != id {
+				t.Errorf("object %s is read as %d bytes, with %d left of the limit: %v", id, len(content), left, err)
+			}
 		}
 	})
 }

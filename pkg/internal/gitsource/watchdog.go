@@ -7,8 +7,9 @@ import (
 	"time"
 )
 
-// watchdog ends a conversation once the server has been silent for too long.
-// A server that is busy packing still sends something every few seconds.
+// watchdog ends a conversation once an answer that has begun falls silent. A server that is busy packing
+// still sends something every few seconds. Before the first byte only the download's own limit
+// applies, since a proxy that fills its cache says nothing until it has.
 type watchdog struct {
 	conn
 	// ctx is the conversation's, and stands in for that of each call.
@@ -17,33 +18,19 @@ type watchdog struct {
 	limit  time.Duration
 }
 
-func (w *watchdog) await(step func() error) error {
-	timer := time.AfterFunc(w.limit, w.cancel)
-	err := step()
-	if !timer.Stop() {
-		return fmt.Errorf("the server has sent nothing for %s", w.limit)
-	}
-	return err
-}
-
-func (w *watchdog) answer(request func() (io.ReadCloser, error)) (io.ReadCloser, error) {
-	var body io.ReadCloser
-	err := w.await(func() (err error) {
-		body, err = request()
-		return err
-	})
+func (w *watchdog) watch(body io.ReadCloser, err error) (io.ReadCloser, error) {
 	if err != nil {
 		return nil, err
 	}
-	return watchedBody{body, w}, nil
+	return &watchedBody{ReadCloser: body, watchdog: w}, nil
 }
 
 func (w *watchdog) advertisement(context.Context) (io.ReadCloser, error) {
-	return w.answer(func() (io.ReadCloser, error) { return w.conn.advertisement(w.ctx) })
+	return w.watch(w.conn.advertisement(w.ctx))
 }
 
 func (w *watchdog) exchange(_ context.Context, request []byte) (io.ReadCloser, error) {
-	return w.answer(func() (io.ReadCloser, error) { return w.conn.exchange(w.ctx, request) })
+	return w.watch(w.conn.exchange(w.ctx, request))
 }
 
 func (w *watchdog) close() {
@@ -54,12 +41,19 @@ func (w *watchdog) close() {
 type watchedBody struct {
 	io.ReadCloser
 	watchdog *watchdog
+	begun    bool
 }
 
-func (b watchedBody) Read(p []byte) (n int, err error) {
-	err = b.watchdog.await(func() (err error) {
-		n, err = b.ReadCloser.Read(p)
-		return err
-	})
+func (b *watchedBody) Read(p []byte) (int, error) {
+	if !b.begun {
+		n, err := b.ReadCloser.Read(p)
+		b.begun = n > 0
+		return n, err
+	}
+	timer := time.AfterFunc(b.watchdog.limit, b.watchdog.cancel)
+	n, err := b.ReadCloser.Read(p)
+	if !timer.Stop() {
+		return n, fmt.Errorf("the server has sent nothing for %s", b.watchdog.limit)
+	}
 	return n, err
 }
