@@ -21,7 +21,7 @@ func Load(ctx context.Context, bundleName, commit string, resources []fleet.Bund
 	if err != nil {
 		return Rendering{}, err
 	}
-	r := Rendering{Chart: loaded.Chart.Restore()}
+	r := Rendering{Chart: loaded.Chart.Restore(), PostRenderHooks: loaded.PostRenderHooks}
 	if loaded.PostRender {
 		r.PostRender = func(manifests []byte) ([]byte, error) { return postRendering.Call(ctx, bundle, manifests, nil) }
 	}
@@ -60,8 +60,8 @@ func (b *sharedBundle) rendering() (_ Rendering, err error) {
 }
 
 type loadedBundle struct {
-	Chart      source.Portable
-	PostRender bool
+	Chart                       source.Portable
+	PostRender, PostRenderHooks bool
 }
 
 var loadingBundle = isolate.Define("loading the Bundle's files", func(b *sharedBundle, _ struct{}, _ isolate.Get) (loadedBundle, error) {
@@ -69,7 +69,7 @@ var loadingBundle = isolate.Define("loading the Bundle's files", func(b *sharedB
 	if err != nil {
 		return loadedBundle{}, err
 	}
-	return loadedBundle{Chart: source.ToPortable(r.Chart), PostRender: r.PostRender != nil}, nil
+	return loadedBundle{Chart: source.ToPortable(r.Chart), PostRender: r.PostRender != nil, PostRenderHooks: r.PostRenderHooks}, nil
 })
 
 var postRendering = isolate.Define("building the Bundle's manifests", func(b *sharedBundle, manifests []byte, _ isolate.Get) ([]byte, error) {

@@ -121,8 +121,8 @@ func (d *Desired) loadChart(ctx context.Context) (Chart, []item, error) {
 	if chart.Metadata.Type == "library" {
 		return chart, nil, fault.Permanent("%s is a library chart, which cannot be installed", chart.Name())
 	}
-	if err := action.CheckDependencies(chart.Chart, chart.Metadata.Dependencies); err != nil {
-		return chart, nil, fault.Permanent("the chart lacks dependencies: %w", err)
+	if err := d.checkDependencies(ctx, chart.Chart); err != nil {
+		return chart, nil, err
 	}
 	if len(d.ChartAnnotations) > 0 {
 		annotations := map[string]string{}
@@ -142,6 +142,23 @@ func (d *Desired) loadChart(ctx context.Context) (Chart, []item, error) {
 		crds = append(crds, item{Unstructured: &unstructured.Unstructured{Object: object.Content}, source: object.Source})
 	}
 	return chart, crds, err
+}
+
+// checkDependencies refuses a chart that lacks a subchart, unless the values disable that one.
+func (d *Desired) checkDependencies(ctx context.Context, c *helmchart.Chart) error {
+	if action.CheckDependencies(c, c.Metadata.Dependencies) == nil {
+		return nil
+	}
+	shared, given := d.split(c)
+	changes, err := enabling.Call(ctx, shared, given, nil)
+	if err != nil {
+		return err
+	}
+	enabled := changes.apply(c)
+	if err := action.CheckDependencies(enabled, enabled.Metadata.Dependencies); err != nil {
+		return fault.Permanent("the chart lacks dependencies: %w", err)
+	}
+	return nil
 }
 
 // loadEnabled returns the chart as Helm records it: with the defaults of the subcharts that the values

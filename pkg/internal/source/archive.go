@@ -84,7 +84,7 @@ var loading = isolate.Define("loading the chart", func(_ *struct{}, data []byte,
 	}
 	loaded, err := loader.LoadArchive(bytes.NewReader(data))
 	if err == nil {
-		err = readAsHelm4(loaded)
+		err = errors.Join(readAsHelm4(loaded), refuseEncrypted(loaded))
 	}
 	if err != nil {
 		return loadedChart{}, fmt.Errorf("not a valid chart: %w", err)
@@ -93,6 +93,23 @@ var loading = isolate.Define("loading the chart", func(_ *struct{}, data []byte,
 	parsed, err := ParsedSize(loaded)
 	return loadedChart{Chart: ToPortable(loaded), Size: measured.bytes + parsed/2}, err
 })
+
+// refuseEncrypted refuses default values that are ciphertext, which would be deployed as they are.
+func refuseEncrypted(c *chart.Chart) error {
+	for _, file := range c.Raw {
+		if file.Name == "values.yaml" {
+			if err := values.RefuseSOPS(c.ChartFullPath()+"/"+file.Name, file.Data); err != nil {
+				return err
+			}
+		}
+	}
+	for _, subchart := range c.Dependencies() {
+		if err := refuseEncrypted(subchart); err != nil {
+			return err
+		}
+	}
+	return nil
+}
 
 // ParsedSize estimates the memory that the values and metadata of a chart and its subcharts take, and refuses
 // more than the limit. Aliases let a small file stand for much, and the chart's caller has to hold it all.
