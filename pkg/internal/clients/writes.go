@@ -60,7 +60,11 @@ func (k *Kind[T, TList]) UpdateStatus(obj T) (T, error) {
 // Patch patches an object.
 func (k *Kind[T, TList]) Patch(namespace, name string, patchType types.PatchType, data []byte, subresources ...string) (T, error) {
 	written, err := k.Controller.Patch(namespace, name, patchType, data, subresources...)
-	return written, k.report("update", namespace, name, err)
+	action := "update"
+	if len(subresources) > 0 {
+		action = "update the " + subresources[0] + " of"
+	}
+	return written, k.report(action, namespace, name, err)
 }
 
 // Delete deletes an object.
