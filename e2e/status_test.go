@@ -100,5 +100,8 @@ func TestManagementWritesAreFewAndNoneAtRest(t *testing.T) {
 	w.StopServer()
 	w.Server.API.Forget()
 	w.StartServer()
-	w.Consistently(writes(0))
+	// Consistently would cause writes of its own.
+	w.Barrier()
+	w.Barrier()
+	w.Now(writes(0))
 }
