@@ -43,12 +43,18 @@ func runProgram(t *testing.T, dir string, env []string, program string, args ...
 
 func newShipment(t *testing.T) shipment {
 	t.Helper()
+	return shipment{dir: packageRelease(t), cluster: newCluster(t)}
+}
+
+// packageRelease runs scripts/package with further arguments, and returns the folder that has its files and the unpacked binary.
+func packageRelease(t *testing.T, args ...string) string {
+	t.Helper()
 	helm, err := sandbox.Helm3.Find(t.Context(), os.Stderr)
 	noError(t, err)
 	dir := t.TempDir()
-	runProgram(t, "", []string{"HELM=" + helm}, "../scripts/package", "--host", "--out", dir, "v"+packagedVersion)
+	runProgram(t, "", []string{"HELM=" + helm}, "../scripts/package", append(args, "--host", "--out", dir, "v"+packagedVersion)...)
 	runProgram(t, dir, nil, "tar", "-xzf", fmt.Sprintf("drover_%s_%s_%s.tar.gz", packagedVersion, runtime.GOOS, runtime.GOARCH))
-	return shipment{dir: dir, cluster: newCluster(t)}
+	return dir
 }
 
 func (s shipment) binary() string { return filepath.Join(s.dir, "drover") }
