@@ -26,6 +26,8 @@ type Inputs struct {
 	APIServer string
 	// ClusterCA is trusted beside the system's roots, unless the HelmChart supplies a CA.
 	ClusterCA []byte
+	// LiteralSet leaves $$ in set as it is. It describes a revision that Drover's first release deployed.
+	LiteralSet bool
 }
 
 // Namespace is where the chart's release goes.

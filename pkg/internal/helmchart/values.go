@@ -42,13 +42,16 @@ func (in Inputs) Values() (Values, error) {
 	if err != nil {
 		return Values{}, err
 	}
+	// The entries are tracked as they are written, so that how $$ is read never causes an upgrade by itself.
+	arguments := make([]any, len(entries))
+	for i, entry := range entries {
+		if arguments[i] = fmt.Sprint(entry.typed, " ", entry.argument); !in.LiteralSet {
+			entries[i].argument = asContainerArgument(entry.argument)
+		}
+	}
 	final := values.ForHelm(values.Flatten(s.all))
 	if err := applySet(entries, final); err != nil {
 		return Values{}, err
-	}
-	arguments := make([]any, len(entries))
-	for i, entry := range entries {
-		arguments[i] = fmt.Sprint(entry.typed, " ", entry.argument)
 	}
 	return Values{
 		Layers:  append(s.all, setLayers(entries, final, s.all)...),

@@ -241,6 +241,9 @@ func (m *planner) helmChart(s *subject) {
 		return
 	}
 	p := &pair{chart: stored}
+	if stored != nil && preview.HeldOff(stored) != "" {
+		p.notes = append(p.notes, "this is what Drover would do, but "+preview.HeldOff(stored))
+	}
 	var errBefore error
 	if stored != nil && !preview.Unmanaged(stored) {
 		p.before, errBefore = m.RunningHelmChart(stored)

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"os"
 	"slices"
@@ -13,6 +14,7 @@ import (
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	helmv1 "github.com/drover-io/drover/pkg/apis/helm/v1"
 	controller "github.com/drover-io/drover/pkg/internal/controllers/helmchart"
+	"github.com/drover-io/drover/pkg/internal/fault"
 	"github.com/drover-io/drover/pkg/internal/helmchart"
 	"github.com/drover-io/drover/pkg/internal/live"
 	"github.com/drover-io/drover/pkg/internal/manifest"
@@ -65,6 +67,7 @@ func (p *Previewer) helmChart(chart *helmv1.HelmChart, version string) (*Release
 	if p.offline() {
 		r.Unknown = leaveOutMissing(&in)
 	}
+	in.LiteralSet = version != "" && p.runsLiteralSet(in)
 	options, err := in.Options()
 	if err != nil {
 		return nil, err
@@ -173,14 +176,19 @@ func (p *Previewer) LacksNamespace(chart *helmv1.HelmChart) error {
 	return nil
 }
 
-// Recorded returns the objects of a stored HelmChart's deployed revision, from Helm's record.
-func (p *Previewer) Recorded(chart *helmv1.HelmChart) ([]manifest.Object, error) {
-	namespace, name := helmchart.Namespace(chart), fmt.Sprintf("sh.helm.release.v1.%s.v%d", chart.Name, chart.Status.Revision)
-	var data []byte
-	in, err := p.Before().Inputs(chart)
-	if err != nil {
-		return nil, err
+// HeldOff says why the server holds off from a HelmChart, and is empty if it does not.
+func HeldOff(chart *helmv1.HelmChart) string {
+	for _, condition := range chart.Status.Conditions {
+		if condition.Type == controller.ConditionHeld && condition.Status == corev1.ConditionTrue {
+			return condition.Message
+		}
 	}
+	return ""
+}
+
+// record returns the data of Helm's record of a stored HelmChart's deployed revision.
+func (p *Previewer) record(chart *helmv1.HelmChart) (data []byte, err error) {
+	namespace, name := helmchart.Namespace(chart), fmt.Sprintf("sh.helm.release.v1.%s.v%d", chart.Name, chart.Status.Revision)
 	if helmchart.Driver(chart) == "configmap" {
 		var record *corev1.ConfigMap
 		if record, err = live.Get[corev1.ConfigMap](p.Base, namespace, name); record != nil {
@@ -195,10 +203,38 @@ func (p *Previewer) Recorded(chart *helmv1.HelmChart) ([]manifest.Object, error)
 	if data == nil {
 		return nil, cmp.Or(err, fmt.Errorf("no record of its deployed revision was found in namespace %s", namespace))
 	}
+	return data, nil
+}
+
+// runsLiteralSet reports whether the deployed revision still has the $$ of set, which its next upgrade reads as $.
+func (p *Previewer) runsLiteralSet(in helmchart.Inputs) bool {
+	if !helmchart.SetHasEscapes(in.Chart) {
+		return false
+	}
+	in.LiteralSet = true
+	given, err := in.Values()
+	data, _ := p.record(in.Chart) // One that cannot be read holds no values.
+	return err == nil && release.RecordedWith(data, given.Final)
+}
+
+// Recorded returns the objects of a stored HelmChart's deployed revision, from Helm's record.
+func (p *Previewer) Recorded(chart *helmv1.HelmChart) ([]manifest.Object, error) {
+	in, err := p.Before().Inputs(chart)
+	if err != nil {
+		return nil, err
+	}
+	data, err := p.record(chart)
+	if err != nil {
+		return nil, err
+	}
+	namespace := helmchart.Namespace(chart)
 	recorded, err := release.Recorded(data)
+	if _, newer := errors.AsType[*fault.FormatError](err); newer {
+		return nil, fmt.Errorf("the record of revision %d in namespace %s cannot be read: %w", chart.Status.Revision, namespace, err)
+	}
 	if err != nil {
 		// The cause can quote the manifest.
-		return nil, fmt.Errorf("the record %s/%s is damaged", namespace, name)
+		return nil, fmt.Errorf("the record of revision %d in namespace %s is damaged", chart.Status.Revision, namespace)
 	}
 	objects := make([]manifest.Object, len(recorded))
 	for i, object := range recorded {

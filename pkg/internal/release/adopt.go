@@ -145,16 +145,37 @@ func sameValues(stored, values map[string]any) bool {
 	return len(stored)+len(decoded) == 0 || reflect.DeepEqual(stored, decoded)
 }
 
+// adoptIfSame adopts the latest revision, which another Helm wrote, if it has the desired chart and values or the desired objects.
+func (op *operation) adoptIfSame(chart Chart) (adopted bool, err error) {
+	same, err := op.isAsDesired()
+	if err != nil || !same && chart.PostRender == nil {
+		return false, err
+	}
+	// Rendering changes the chart, and a deployment may follow.
+	private, err := op.desired.Load(op.ctx)
+	if err != nil {
+		return false, &loadError{err}
+	}
+	latest := op.history.latest()
+	rendered, hooks, err := op.renderLike(latest, private)
+	switch {
+	case fault.IsPermanent(err) && same:
+		// A chart may no longer render, as after an upgrade of Kubernetes. Its release runs on, with an unsigned record.
+	case fault.IsPermanent(err), err == nil && !same && !op.hasObjects(latest, rendered):
+		return false, nil
+	case err != nil:
+		return false, err
+	default:
+		if err := op.verifyAgainst(latest, rendered, hooks); err != nil {
+			return false, err
+		}
+	}
+	return true, op.adopt(chart)
+}
+
 // adopt stamps the latest revision as the desired one.
 func (op *operation) adopt(chart Chart) error {
 	latest, adopted := op.history.latest(), op.stamp
-	rendered, hooks, err := op.renderLike(latest, chart)
-	if err != nil {
-		return err
-	}
-	if err := op.verifyAgainst(latest, rendered, hooks); err != nil {
-		return err
-	}
 	adopted.Adopted = true
 	if mentionsLookup(chart.Chart) {
 		adopted.Lookups = []string{anyPath}
@@ -165,6 +186,6 @@ func (op *operation) adopt(chart Chart) error {
 	if err := op.history.save(latest); err != nil {
 		return err
 	}
-	op.notice(ReasonAdopted, "Adopted release %s at revision %d, which has the declared chart and values", op.ref, latest.Version)
+	op.notice(ReasonAdopted, "Adopted release %s at revision %d, which is as declared", op.ref, latest.Version)
 	return nil
 }

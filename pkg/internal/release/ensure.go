@@ -275,10 +275,8 @@ func (h *Handle) act(op *operation, want attempt) (acted bool, err error) {
 		return true, err
 	}
 	if next.step == compare {
-		if same, err := op.isAsDesired(); err != nil {
+		if adopted, err := op.adoptIfSame(chart); err != nil || adopted {
 			return true, err
-		} else if same {
-			return true, op.adopt(chart)
 		}
 	}
 	switch {

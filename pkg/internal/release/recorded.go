@@ -2,6 +2,12 @@ package release
 
 import "k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+// RecordedWith reports whether the data of one of Helm's records holds these values.
+func RecordedWith(data []byte, values map[string]any) bool {
+	p, err := decodePayload(data)
+	return err == nil && sameValues(p.Config, values)
+}
+
 // Recorded returns the objects in the data of one of Helm's records.
 func Recorded(data []byte) ([]*unstructured.Unstructured, error) {
 	p, err := decodePayload(data)

@@ -13,8 +13,8 @@ import (
 )
 
 const (
-	// conditionHeld is on the HelmCharts that Drover would serve, while helm-controller does.
-	conditionHeld = "HelmControllerRunning"
+	// ConditionHeld is on the HelmCharts that Drover would serve, while helm-controller does.
+	ConditionHeld = "HelmControllerRunning"
 	reasonHeld    = "HoldingOff"
 	// rewriteEvery keeps Drover from racing a helm-controller that drops the condition.
 	rewriteEvery = 30 * time.Second
@@ -47,7 +47,7 @@ func (c *controller) holdOff(ctx context.Context, key types.NamespacedName, char
 
 // reportHeld adds the reason to the status that helm-controller has written.
 func (c *controller) reportHeld(key types.NamespacedName, chart *helmv1.HelmChart, m *memory, message string) error {
-	if conditionOf(chart.Status, conditionHeld).Message == message {
+	if conditionOf(chart.Status, ConditionHeld).Message == message {
 		return nil
 	}
 	if left := rewriteEvery - time.Since(m.heldAt); left > 0 && m.heldFor == message {
@@ -56,10 +56,10 @@ func (c *controller) reportHeld(key types.NamespacedName, chart *helmv1.HelmChar
 	}
 	next := chart.DeepCopy()
 	next.Status.Conditions = append(slices.DeleteFunc(next.Status.Conditions, func(condition helmv1.Condition) bool {
-		return condition.Type == conditionHeld || condition.Type == conditionReady
+		return condition.Type == ConditionHeld || condition.Type == conditionReady
 	}),
 		helmv1.Condition{Type: conditionReady, Status: corev1.ConditionFalse, Reason: reasonHeld, Message: message, ObservedGeneration: chart.Generation},
-		helmv1.Condition{Type: conditionHeld, Status: corev1.ConditionTrue, Reason: reasonHeld, Message: message, ObservedGeneration: chart.Generation},
+		helmv1.Condition{Type: ConditionHeld, Status: corev1.ConditionTrue, Reason: reasonHeld, Message: message, ObservedGeneration: chart.Generation},
 	)
 	written, err := c.charts.UpdateStatus(next)
 	if err != nil {
@@ -67,7 +67,7 @@ func (c *controller) reportHeld(key types.NamespacedName, chart *helmv1.HelmChar
 	}
 	if m.heldFor != message {
 		c.Log.WithField("helmchart", key.String()).Warn(message)
-		c.Recorder.Event(chart, corev1.EventTypeWarning, conditionHeld, message)
+		c.Recorder.Event(chart, corev1.EventTypeWarning, ConditionHeld, message)
 	}
 	m.written, m.heldAt, m.heldFor = written, time.Now(), message
 	return nil
