@@ -47,7 +47,7 @@ func (b *backoff) note(key string, op *operation, err error) error {
 	if err == nil {
 		return nil
 	}
-	b.key, b.err, b.records = key, nil, op.history.fingerprint()
+	b.key, b.err = key, nil
 	if load := new(loadError); errors.As(err, &load) {
 		// The source has its own back-off, which new credentials lift.
 		return fault.After(err, fault.Delay(load.cause))

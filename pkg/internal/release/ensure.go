@@ -207,6 +207,7 @@ func (h *Handle) ensure(ctx context.Context, d *Desired, want attempt, known *su
 		var acted bool
 		if acted, err = h.act(op, want); acted {
 			err = h.backoff.note(key, op, err)
+			h.backoff.records = op.history.fingerprint()
 		}
 	}
 	h.wrote = len(op.history.seen) > read
