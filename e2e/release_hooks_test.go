@@ -5,8 +5,6 @@ import (
 	"strings"
 	"testing"
 
-	"helm.sh/helm/v3/pkg/release"
-
 	"github.com/drover-io/drover/e2e/sandbox"
 )
 
@@ -43,13 +41,14 @@ func TestDeleteHooksThatCannotBePlaced(t *testing.T) {
 	w.HelmOp("web", "{namespace: $NS, helm: {values: "+valuesWith(w, "", asHook(role, "helm.sh/hook: post-delete"))+"}}")
 	w.Eventually(r.Fails("web", "ClusterRole $NS is cluster-scoped"), r.At.NoRelease("web"))
 
-	w.HelmOp("web", "{namespace: $NS, helm: {values: {a: 1}}}")
-	w.Eventually(r.Running("web", 1))
-	stored := r.At.lastRevision("web")
+	// A release that is adopted has its hooks already.
+	var hooks []string
 	for _, manifest := range []string{role, w.Expand(widgetYAML("x", "")), "{apiVersion: rbac.authorization.k8s.io/v1beta1, kind: Role, metadata: {name: old}}"} {
-		stored.Hooks = append(stored.Hooks, &release.Hook{Manifest: manifest, Events: []release.HookEvent{release.HookPreDelete}})
+		hooks = append(hooks, asHook(manifest, "helm.sh/hook: pre-delete"))
 	}
-	noError(t, r.At.helmStorage().Update(stored))
+	r.At.Helm3("install", "web", "app", "--repo=$REPO", "--create-namespace", "--set-json=objects="+toJSON(hooks)).Output()
+	w.HelmOp("web", "{namespace: $NS, helm: {values: "+valuesWith(w, "", hooks...)+"}}")
+	w.Eventually(r.Running("web", 1))
 	w.Delete("HelmOp", "web")
 	w.Eventually(r.Gone("web"), r.At.Exists("Role", "old"), r.At.Absent("ClusterRole", "$NS"))
 }

@@ -151,13 +151,8 @@ func (op *operation) adoptIfSame(chart Chart) (adopted bool, err error) {
 	if err != nil || !same && chart.PostRender == nil {
 		return false, err
 	}
-	// Rendering changes the chart, and a deployment may follow.
-	private, err := op.desired.Load(op.ctx)
-	if err != nil {
-		return false, &loadError{err}
-	}
 	latest := op.history.latest()
-	rendered, hooks, err := op.renderLike(latest, private)
+	rendered, hooks, err := op.renderLike(latest, chart)
 	switch {
 	case fault.IsPermanent(err) && same:
 		// A chart may no longer render, as after an upgrade of Kubernetes. Its release runs on, with an unsigned record.

@@ -65,12 +65,15 @@ func (op *operation) verify(r *record) error {
 
 // renderLike renders the declaration as the revision that a record holds.
 func (op *operation) renderLike(r *record, chart Chart) ([]item, []*helm.Hook, error) {
-	upgrade := r.Version > 1 && (r.Stamp == nil || !r.Stamp.Fresh)
-	rendered, hooks, err := op.renderOnly(chart, r.Version, upgrade)
+	revision, upgrade := 1, r.Version > 1 && (r.Stamp == nil || !r.Stamp.Fresh)
+	if upgrade {
+		revision = r.Version
+	}
+	made, err := op.render(chart, op.helm().Capabilities, revision, upgrade)
 	if err != nil {
 		return nil, nil, err
 	}
-	return rendered, hooks, place(rendered, op.apis, op.ref.Namespace)
+	return made.items, made.hooks, place(made.items, op.apis, op.ref.Namespace)
 }
 
 // verifyAgainst gives a record the rendered hooks, and keeps of its manifest what the rendering or the cluster confirms.
