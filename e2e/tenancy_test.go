@@ -25,46 +25,51 @@ subjects: [{kind: ServiceAccount, name: $NS, namespace: cattle-fleet-system}]`)
 }
 
 func TestServiceAccountLimitsTheDeployment(t *testing.T) {
-	inEachPlacement(t, func(_ *testing.T, w *workspace) {
-		one, two := w.Cluster("one"), w.Cluster("two")
-		tenantAccount(one, two)
-		for _, s := range []*site{one, two} {
-			s.Namespace("$NS-closed")
-			s.Secret("$NS-closed/private", "values.yaml", "stolen: yes")
-		}
-		w.Secret("login", "password", "x")
-		w.HelmOp("allowed", "serviceAccount: $NS\n"+copying("login"))
-		refused := map[string]string{
-			"helm":      "helm: {values: {workload: ready}}",
-			"lookup":    `helm: {values: {objects: ['{{ $_ := lookup "v1" "Secret" "$NS-closed" "private" }}']}}`,
-			"values":    "helm: {valuesFrom: [{secretKeyRef: {name: private, namespace: $NS-closed}}]}",
-			"namespace": "defaultNamespace: $NS-new",
-			"labels":    "namespaceLabels: {tenant: was-here}",
-			"copy":      "defaultNamespace: $NS-closed\n" + copying("login"),
-		}
-		for name, spec := range refused {
-			w.HelmOp(name, "serviceAccount: $NS\n"+spec)
-		}
-		w.HelmOp("missing", "serviceAccount: $NS-missing")
+	inEachPlacement(t, serviceAccountLimitsTheDeployment)
+}
 
-		w.Eventually(w.Ready("HelmOp", "allowed"), one.Exists("Secret", "login"), w.NotReady("HelmOp", "missing", "$NS-missing", "cattle-fleet-system"))
-		for name := range refused {
-			w.Eventually(w.NotReady("HelmOp", name, "$NS/one", "$NS/two", "cattle-fleet-system"), w.Event("HelmOp", name, "Warning"))
-		}
-		w.Now(eachSite(func(s *site) check { return s.Absent("Deployment", "helm") }, one, two),
-			one.Absent("ConfigMap", "lookup"), one.Absent("ConfigMap", "values"), one.Absent("ConfigMap", "missing"), one.Absent("Namespace", "$NS-new"),
-			one.Field("Namespace", "$NS", ".metadata.labels.tenant", ""), one.Absent("Secret", "$NS-closed/login"))
+func serviceAccountLimitsTheDeployment(_ *testing.T, w *workspace) {
+	one, two := w.Cluster("one"), w.Cluster("two")
+	tenantAccount(one, two)
+	for _, s := range []*site{one, two} {
+		s.Namespace("$NS-closed")
+		s.Secret("$NS-closed/private", "values.yaml", "stolen: yes")
+	}
+	w.Secret("login", "password", "x")
+	w.HelmOp("allowed", "serviceAccount: $NS\n"+copying("login"))
+	refused := map[string]string{
+		"helm":      "helm: {values: {workload: ready}}",
+		"lookup":    `helm: {values: {objects: ['{{ $_ := lookup "v1" "Secret" "$NS-closed" "private" }}']}}`,
+		"values":    "helm: {valuesFrom: [{secretKeyRef: {name: private, namespace: $NS-closed}}]}",
+		"namespace": "defaultNamespace: $NS-new",
+		"labels":    "namespaceLabels: {tenant: was-here}",
+		"copy":      "defaultNamespace: $NS-closed\n" + copying("login"),
+	}
+	for name, spec := range refused {
+		w.HelmOp(name, "serviceAccount: $NS\n"+spec)
+	}
+	w.HelmOp("missing", "serviceAccount: $NS-missing")
 
-		// What never got in does not keep its HelmOp from going.
-		for _, name := range []string{"lookup", "values", "namespace", "copy", "missing"} {
-			w.Delete("HelmOp", name)
-			w.Eventually(w.Absent("HelmOp", name))
-		}
-	})
+	w.Eventually(w.Ready("HelmOp", "allowed"), one.Exists("Secret", "login"), w.NotReady("HelmOp", "missing", "$NS-missing", "cattle-fleet-system"))
+	for name := range refused {
+		w.Eventually(w.NotReady("HelmOp", name, "$NS/one", "$NS/two", "cattle-fleet-system"), w.Event("HelmOp", name, "Warning"))
+	}
+	w.Now(eachSite(func(s *site) check { return s.Absent("Deployment", "helm") }, one, two),
+		one.Absent("ConfigMap", "lookup"), one.Absent("ConfigMap", "values"), one.Absent("ConfigMap", "missing"), one.Absent("Namespace", "$NS-new"),
+		one.Field("Namespace", "$NS", ".metadata.labels.tenant", ""), one.Absent("Secret", "$NS-closed/login"))
+
+	// What never got in does not keep its HelmOp from going.
+	for _, name := range []string{"lookup", "values", "namespace", "copy", "missing"} {
+		w.Delete("HelmOp", name)
+		w.Eventually(w.Absent("HelmOp", name))
+	}
 }
 
 func TestServiceAccountLimitsDriftCorrection(t *testing.T) {
-	w := newWorkspace(t)
+	serviceAccountLimitsDriftCorrection(t, newWorkspace(t))
+}
+
+func serviceAccountLimitsDriftCorrection(_ *testing.T, w *workspace) {
 	one, two := w.Cluster("one"), w.Cluster("two")
 	tenantAccount(one, two)
 	w.HelmOp("web", "{serviceAccount: $NS, correctDrift: {enabled: true}}")

@@ -7,11 +7,12 @@ import (
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/client-go/tools/cache"
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	"github.com/drover-io/drover/pkg/internal/deployer"
+	"github.com/drover-io/drover/pkg/internal/downstream"
 	"github.com/drover-io/drover/pkg/internal/status"
 	"github.com/drover-io/drover/pkg/internal/version"
 )
@@ -28,8 +29,10 @@ type heartbeat struct {
 	Version      string      `json:"version"`
 	Format       int         `json:"format"`
 	Registration string      `json:"registration"`
+	ClusterUID   string      `json:"clusterUID,omitempty"`
 	Unreachable  string      `json:"unreachable"`
 	Held         string      `json:"held"`
+	Refused      string      `json:"refused"`
 	Leftovers    *string     `json:"leftovers,omitempty"`
 }
 
@@ -48,20 +51,30 @@ func (t *term) contact() deployer.Contact {
 }
 
 // beat reports to the management cluster until ctx ends. It ends the term when the agent is shut out.
-func (t *term) beat(ctx context.Context) {
+func (t *term) beat(ctx context.Context, held *credential) {
 	timer := time.NewTimer(deployer.HeartbeatEvery)
 	defer timer.Stop()
-	for cutOff := false; ; {
+	for cutOff, stored, heard := false, false, time.Now(); ; {
 		select {
 		case <-ctx.Done():
 			return
 		case <-t.news:
-			if !t.contact().Probed {
+			if contact := t.contact(); !contact.Probed && !contact.Replaced {
 				continue
 			}
 		case <-timer.C:
 		}
-		err := t.report(ctx)
+		contact := t.contact()
+		if contact.Replaced {
+			t.end(errReplaced)
+			return
+		}
+		if contact.ClusterUID != "" && !stored {
+			err := t.store.restoreCredential(ctx, held)
+			t.complain("credential", err)
+			stored = err == nil
+		}
+		err := t.report(ctx, contact)
 		switch {
 		case ctx.Err() != nil:
 			return
@@ -83,7 +96,10 @@ func (t *term) beat(ctx context.Context) {
 			}
 			timer.Reset(deployer.HeartbeatEvery)
 		}
-		cutOff = err != nil
+		if cutOff = err != nil; !cutOff {
+			heard = time.Now()
+		}
+		t.cutOff.Store(time.Since(heard) > deployer.SilentAfter)
 	}
 }
 
@@ -96,8 +112,7 @@ func (t *term) catchUp() {
 	}
 }
 
-func (t *term) report(ctx context.Context) error {
-	contact := t.contact()
+func (t *term) report(ctx context.Context, contact deployer.Contact) error {
 	if !contact.Probed {
 		contact.Unreachable = "its agent is still starting: see the agent's log"
 	}
@@ -108,6 +123,7 @@ func (t *term) report(ctx context.Context) error {
 	}
 	patch.Status.Agent = heartbeat{
 		LastSeen: metav1.Now(), Namespace: t.Namespace, Version: version.String(), Format: fleet.AgentFormat, Registration: t.registration,
+		ClusterUID: contact.ClusterUID, Refused: t.refused.first(),
 		Unreachable: status.Clip(contact.Unreachable, maxMessage), Held: status.Clip(contact.Held, maxMessage),
 	}
 	if contact.Swept {
@@ -117,6 +133,15 @@ func (t *term) report(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	request := t.up.fleet.Patch(types.MergePatchType).Namespace(t.name.Namespace).Resource("clusters").Name(t.name.Name).SubResource("status").Body(body)
-	return do(ctx, requestTimeout, request, nil)
+	cluster, err := t.up.patchStatus(ctx, t.name, body)
+	if err != nil {
+		t.refused.Report("update the status of", "Cluster", cache.ObjectName(t.name), err)
+		return err
+	}
+	if downstream.Version(cluster) < t.version {
+		// The watches would wait for versions that have yet to come.
+		t.end(errors.New("the management cluster has gone back to an etcd snapshot: starting afresh"))
+	}
+	t.version = downstream.Version(cluster)
+	return nil
 }

@@ -7,10 +7,8 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/wait"
-	"k8s.io/client-go/tools/cache"
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	"github.com/drover-io/drover/pkg/internal/applyset"
@@ -29,13 +27,18 @@ type term struct {
 	registration string
 	// deployer is nil until the inbox is filled.
 	deployer atomic.Pointer[deployer.Deployer]
+	refused  *refusedStatuses
+	// cutOff is set once heartbeats have failed for as long as it takes the server to call the agent silent.
+	cutOff atomic.Bool
+	// version is the Cluster's resource version after the last heartbeat.
+	version uint64
 	// news asks for a heartbeat before the next is due.
 	news chan struct{}
 	end  context.CancelCauseFunc
 }
 
-// serve runs one term, and says why it ended. With pending, the agent has values that have not worked yet.
-func (a *agent) serve(ctx context.Context, held *credential, pending bool) error {
+// serveTerm runs one term, and says why it ended. With pending, the agent has values that have not worked yet.
+func (a *agent) serveTerm(ctx context.Context, held *credential, pending bool) error {
 	up, err := connect(held)
 	if err != nil {
 		return err
@@ -50,6 +53,7 @@ func (a *agent) serve(ctx context.Context, held *credential, pending bool) error
 		return up.explain(err)
 	}
 	t := &term{agent: a, up: up, name: name, settings: deployer.SettingsOf(c), registration: string(held.data[keyRegistration]), news: make(chan struct{}, 1)}
+	t.refused = &refusedStatuses{Refusals: clients.NewRefusals(a.Log, a.metrics), changed: t.announce, messages: map[string]string{}}
 	if err := t.check(c); err != nil {
 		return err
 	}
@@ -62,7 +66,7 @@ func (a *agent) serve(ctx context.Context, held *credential, pending bool) error
 
 	ctx, t.end = context.WithCancelCause(ctx)
 	var beside sync.WaitGroup
-	beside.Go(func() { t.beat(ctx) })
+	beside.Go(func() { t.beat(ctx, held) })
 	if pending {
 		beside.Go(func() { t.keepRenewing(ctx, held) })
 	}
@@ -114,13 +118,11 @@ func (t *term) check(c *fleet.Cluster) error {
 
 // deploy runs the deployer until the term ends.
 func (t *term) deploy(ctx context.Context) error {
-	own := newInformer(t.up.fleet, "clusters", t.name.Namespace, fields.OneTermEqualSelector("metadata.name", t.name.Name).String(), &fleet.Cluster{})
-	go own.RunWithContext(ctx)
-	in := newInbox(t.up, t.name)
-	if !in.fill(ctx) || !cache.WaitForCacheSync(ctx.Done(), own.HasSynced) {
+	in := newInbox(t.up, t.name, t.refused)
+	if !in.fill(ctx) {
 		return ctx.Err()
 	}
-	c := cached[fleet.Cluster](own, t.name.Namespace, t.name.Name)
+	c := in.Cluster()
 	if err := t.check(c); err != nil {
 		return err
 	}
@@ -134,6 +136,9 @@ func (t *term) deploy(ctx context.Context) error {
 		Running:   &t.running,
 		Suspended: c.Status.Scheduled,
 		OnContact: t.announce,
+		// One agent at a time leads in a namespace, wherever its pod runs.
+		Installation: "agent-" + t.Namespace,
+		Connected:    func() bool { return !t.cutOff.Load() },
 	})
 	if err != nil {
 		return err
@@ -145,14 +150,21 @@ func (t *term) deploy(ctx context.Context) error {
 	// Each observer first hears of all that is cached, so no change falls between the deployer's start and here.
 	onInput := func(old, now applyset.Object) { d.InputChanged(clients.Either(old, now)) }
 	if err := errors.Join(
-		clients.Observe(ctx, in.deployments, d.DeploymentChanged),
+		clients.Observe(ctx, in.deployments, func(old, now *fleet.BundleDeployment) {
+			if d.DeploymentChanged(old, now); now == nil {
+				t.refused.note(old, nil)
+			}
+		}),
 		clients.Observe(ctx, in.secrets, onInput),
 		clients.Observe(ctx, in.configMaps, onInput),
-		clients.Observe(ctx, own, func(_, now *fleet.Cluster) {
+		clients.Observe(ctx, in.own, func(old, now *fleet.Cluster) {
 			if err := t.check(now); err != nil {
 				t.end(err)
-			} else {
-				d.Suspend(now.Status.Scheduled)
+				return
+			}
+			d.Suspend(now.Status.Scheduled)
+			if old == nil || old.Annotations[fleet.AnnotationConfirmCluster] != now.Annotations[fleet.AnnotationConfirmCluster] {
+				d.CheckContact()
 			}
 		}),
 	); err != nil {

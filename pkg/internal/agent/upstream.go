@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"net/http"
 	"net/url"
 	"strings"
 	"time"
@@ -44,6 +45,7 @@ func connect(c *credential) (*upstream, error) {
 	u := &upstream{host: c.config.Host, dialer: connrotation.NewDialer((&net.Dialer{Timeout: requestTimeout, KeepAlive: requestTimeout}).DialContext)}
 	config := clients.Unthrottled(c.config)
 	config.UserAgent, config.WarningHandler, config.Dial = "drover-agent", rest.NoWarnings{}, u.dialer.DialContext
+	config.Wrap(func(next http.RoundTripper) http.RoundTripper { return &backoffTransport{next: next} })
 	client, err := rest.HTTPClientFor(config)
 	if err != nil {
 		return nil, fmt.Errorf("the certificates for %s are not usable: %w", u.host, err)
@@ -72,6 +74,12 @@ func do(ctx context.Context, limit time.Duration, request *rest.Request, into ru
 func (u *upstream) cluster(ctx context.Context, name types.NamespacedName) (*fleet.Cluster, error) {
 	cluster := &fleet.Cluster{}
 	return cluster, do(ctx, requestTimeout, u.fleet.Get().Namespace(name.Namespace).Resource("clusters").Name(name.Name), cluster)
+}
+
+func (u *upstream) patchStatus(ctx context.Context, name types.NamespacedName, patch []byte) (*fleet.Cluster, error) {
+	cluster := &fleet.Cluster{}
+	request := u.fleet.Patch(types.MergePatchType).Namespace(name.Namespace).Resource("clusters").Name(name.Name).SubResource("status").Body(patch)
+	return cluster, do(ctx, requestTimeout, request, cluster)
 }
 
 // clusterOf returns the name of the Cluster that a credential is for. Where the Secret does not say, the cluster namespace does.

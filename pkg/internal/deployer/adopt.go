@@ -30,8 +30,7 @@ func (c *copies) mayAdopt(id copyID, found, wanted applyset.Object, holders []cl
 		if other.Purpose != site.PurposeDelivered || c.delivered.Serves(site.IdentityOf(other)) || last.everHeld {
 			return false
 		}
-		// Installations share workspace names, so the source alone does not show a restored backup.
-		return takeOwnership || madeForUs && sameSource(found, wanted)
+		return c.deployer.mayTakeCopy(site.IdentityOf(other), madeForUs, sameSource(found, wanted), takeOwnership)
 	}
 	if secret, ok := found.(*corev1.Secret); ok && secret.Type == "helm.sh/release.v1" {
 		return false

@@ -110,6 +110,17 @@ func (c *copies) dropClaimLocked(h holder) {
 	}
 }
 
+// unclaim takes copies out of a claim, if there is one.
+func (c *copies) unclaim(h holder, ids []copyID) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if u := c.unions[h.namespace]; u != nil && u.claims[h.deployment] != nil {
+		held := u.claims[h.deployment]
+		held.copies = maps.Clone(held.copies)
+		maps.DeleteFunc(held.copies, func(id copyID, _ types.UID) bool { return slices.Contains(ids, id) })
+	}
+}
+
 // survey rebuilds the claims from the deployments' statuses and the live copies.
 func (c *copies) survey(ctx context.Context) error {
 	d := c.deployer

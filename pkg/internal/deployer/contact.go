@@ -29,6 +29,10 @@ type Contact struct {
 	Leftovers string
 	// Swept is false until Leftovers is known.
 	Swept bool
+	// ClusterUID says which cluster the deployer has accepted as its own, once it has.
+	ClusterUID string
+	// Replaced says that the site is, and that the deployer has to be started again on a new one.
+	Replaced bool
 }
 
 // Contact returns the present state.
@@ -49,16 +53,24 @@ func (d *Deployer) editContact(edit func(*Contact)) {
 	}
 }
 
-// checkContact starts or stops work, by whether the cluster answers and nobody else is at work on it.
+// CheckContact has the deployer find out again whether it may work. Call it when the Cluster's annotation
+// fleet.AnnotationConfirmCluster has changed.
+func (d *Deployer) CheckContact() { d.chores.Add(chore{do: checkContact}) }
+
+// checkContact starts or stops work, by whether the right cluster answers and nobody else is at work on it.
 func (d *Deployer) checkContact(ctx context.Context) error {
 	probed, unreachable := d.Site.Reachable()
+	if d.Site.Replaced() {
+		d.editContact(func(c *Contact) { c.Replaced, d.working = true, false })
+		return nil
+	}
 	if !probed {
 		return nil
 	}
-	var held string
+	var found finding
 	var retry error
 	if unreachable == nil {
-		held, retry = d.lookAround(ctx)
+		found, retry = d.lookAround(ctx)
 		unreachable = retry
 	}
 	if ctx.Err() != nil {
@@ -66,12 +78,22 @@ func (d *Deployer) checkContact(ctx context.Context) error {
 	}
 	var resumed bool
 	d.editContact(func(c *Contact) {
-		c.Probed, c.Unreachable, c.Held = true, "", held
-		if unreachable != nil {
-			c.Unreachable = unreachable.Error()
+		free := unreachable == nil && found.held == "" && !found.undecided
+		d.working = d.working && free
+		resumed = !d.working && free && !d.suspended
+		if found.undecided {
+			return
 		}
-		d.working = d.working && unreachable == nil && held == ""
-		resumed = !d.working && unreachable == nil && held == "" && !d.suspended
+		c.Probed, c.Unreachable, c.Held = true, "", found.held
+		switch {
+		case unreachable != nil:
+			c.Unreachable = unreachable.Error()
+		case found.wrongCluster:
+			// What the deployments report is of a cluster that is out of sight.
+			c.Unreachable = found.held
+		case free:
+			c.ClusterUID = d.Site.ClusterUID()
+		}
 	})
 	if !resumed {
 		return retry
@@ -79,17 +101,50 @@ func (d *Deployer) checkContact(ctx context.Context) error {
 	return d.resume(ctx)
 }
 
-// lookAround waits for the watches that all work rests on, and returns why the cluster is held.
-func (d *Deployer) lookAround(ctx context.Context) (held string, err error) {
+// finding is what stands in the way of work on a cluster that answers.
+type finding struct {
+	held string
+	// wrongCluster says that the cluster is not the one that the Cluster remembers.
+	wrongCluster bool
+	// undecided says that the holder of this identity's Lease has been asked whether it still runs.
+	undecided bool
+}
+
+// lookAround waits for the watches that all work rests on, and takes the Cluster's Lease if nothing holds the cluster.
+func (d *Deployer) lookAround(ctx context.Context) (finding, error) {
 	leases := d.Site.FleetLeases()
 	// Credentials that may not read Leases can still deploy.
 	if err := leases.Wait(ctx); err != nil && !apierrors.IsForbidden(err) {
-		return "", err
+		return finding{}, err
 	}
 	if err := d.Site.Releases.Watch(ctx, release.Secrets); err != nil {
-		return "", err
+		return finding{}, err
 	}
-	return leases.Active(d.AgentNamespace()), d.copies.delivered.Wait(ctx)
+	if err := d.copies.delivered.Wait(ctx); err != nil {
+		return finding{}, err
+	}
+	movedFrom := d.movedFrom()
+	if held, err := d.checkMove(ctx, movedFrom); held != "" || err != nil {
+		return finding{held: held, wrongCluster: true}, err
+	}
+	if held := leases.Active(d.AgentNamespace()); held != "" {
+		return finding{held: held}, nil
+	}
+	rival, err := d.holdLease(ctx, movedFrom)
+	switch {
+	case err != nil:
+		return finding{}, err
+	case rival != stopped:
+		d.chores.AddAfter(chore{do: checkContact}, readLeaseEvery)
+		if rival == undecided {
+			return finding{undecided: true}, nil
+		}
+		return finding{held: fmt.Sprintf("another Drover installation that is still running serves this same Cluster, as when a management cluster "+
+			"is restored beside its original: it renews Lease kube-system/%s. Nothing is done here until it has stopped", leaseName(ScopeOf(d.Identity)))}, nil
+	case movedFrom != "":
+		return finding{}, d.resetStatuses(ctx)
+	}
+	return finding{}, nil
 }
 
 func (d *Deployer) resume(ctx context.Context) error {
@@ -101,6 +156,15 @@ func (d *Deployer) resume(ctx context.Context) error {
 	}
 	d.mu.Lock()
 	d.working = !d.suspended
+	d.mu.Unlock()
+	d.chores.Add(chore{do: checkOwners})
+	d.requeue()
+	return nil
+}
+
+// requeue has every deployment and every copy looked at again.
+func (d *Deployer) requeue() {
+	d.mu.Lock()
 	var names []string
 	for name := range d.deployments {
 		names = append(names, name)
@@ -117,5 +181,4 @@ func (d *Deployer) resume(ctx context.Context) error {
 		d.syncCopiesIn(namespace)
 	}
 	d.chores.AddAfter(chore{do: sweep}, sweepGrace)
-	return nil
 }

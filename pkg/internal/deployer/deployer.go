@@ -32,9 +32,15 @@ type Inbox interface {
 	ConfigMap(name string) *corev1.ConfigMap
 	Content(ctx context.Context, name string) (*fleet.Content, error)
 	UpdateStatus(ctx context.Context, bd *fleet.BundleDeployment) (*fleet.BundleDeployment, error)
-	// Confirm asks the API server itself. It fails unless the Cluster still has this
-	// identity, and returns the deployments. Nothing without an owner is removed before it has answered.
-	Confirm(ctx context.Context, identity string) ([]fleet.BundleDeployment, error)
+	// Cluster returns the deployer's own Cluster.
+	Cluster() *fleet.Cluster
+	// ClusterWith returns the Cluster whose identity has this scope. An agent sees only its own.
+	ClusterWith(scope string) *fleet.Cluster
+	// PatchClusterStatus applies a merge patch to the status of the deployer's own Cluster.
+	PatchClusterStatus(ctx context.Context, patch []byte) error
+	// Confirm asks the API server itself. It fails unless the Cluster still has this identity,
+	// and returns it and its deployments. Nothing without an owner is removed before it has answered.
+	Confirm(ctx context.Context, identity string) (*fleet.Cluster, []fleet.BundleDeployment, error)
 }
 
 // Settings are what a deployer takes from its Cluster. When they change, it is replaced.
@@ -66,6 +72,12 @@ type Options struct {
 	Log     *logrus.Entry
 	Metrics *metrics.Metrics
 	Running *work.Tracker
+	// Installation names this server or agent as the holder of the Cluster's Lease downstream.
+	Installation string
+	// Local marks the management cluster itself, which neither a kubeconfig nor a copy of it can be mistaken for.
+	Local bool
+	// Connected, if set, reports whether the management cluster still answers.
+	Connected func() bool
 	// Gate, if set, blocks while nothing may be done.
 	Gate func(context.Context)
 	// Suspended starts the deployer as Suspend(true) leaves it.
@@ -77,6 +89,8 @@ type Options struct {
 // Deployer works on one cluster.
 type Deployer struct {
 	Options
+	// lifetime ends with cancel.
+	lifetime    context.Context
 	cancel      context.CancelFunc
 	unsubscribe []func()
 
@@ -86,6 +100,11 @@ type Deployer struct {
 
 	copies   *copies
 	accounts accounts
+	owners   otherOwners
+
+	// Only checkContact touches these: its inquiry about this identity's Lease, and the statuses that it has reset.
+	rival inquiry
+	reset map[types.UID]*fleet.BundleDeployment
 
 	mu          sync.Mutex
 	deployments map[string]*deployment
@@ -106,6 +125,7 @@ type choreKind int
 
 const (
 	checkContact choreKind = iota
+	checkOwners
 	sweep
 	syncCopies
 )
@@ -118,18 +138,21 @@ func Start(ctx context.Context, options Options) (*Deployer, error) {
 	}
 	ctx, cancel := context.WithCancel(ctx)
 	d := &Deployer{
-		Options: options, cancel: cancel, suspended: options.Suspended,
+		Options: options, lifetime: ctx, cancel: cancel, suspended: options.Suspended,
 		deployments: map[string]*deployment{},
 		dependents:  map[string]bool{},
+		owners:      otherOwners{watched: map[string]*watchedOwner{}},
+		reset:       map[types.UID]*fleet.BundleDeployment{},
 	}
 	d.copies = newCopies(d, delivered)
 	d.releases = work.New(ctx, work.Options{Slots: d.Site.Slots, Log: d.Log, Depth: d.Metrics.QueueDepth("releases"), Running: d.Running, Gate: d.Gate}, d.reconcile)
 	d.chores = work.New(ctx, work.Options{Slots: d.Site.ChoreSlots, Log: d.Log, Depth: d.Metrics.QueueDepth("copies"), Running: d.Running, Gate: d.Gate}, d.doChore)
 	d.unsubscribe = []func(){
-		d.Site.Subscribe(func() { d.chores.Add(chore{do: checkContact}) }),
+		d.Site.Subscribe(d.CheckContact),
+		d.Site.WatchLease(leaseName(ScopeOf(d.Identity)), d.CheckContact),
 		delivered.Subscribe(d.Identity, d.syncCopiesIn),
 	}
-	d.chores.Add(chore{do: checkContact})
+	d.CheckContact()
 	return d, nil
 }
 
@@ -158,6 +181,8 @@ func (d *Deployer) doChore(ctx context.Context, c chore) error {
 	case !d.isWorking():
 		// Everything is queued again when work resumes.
 		return nil
+	case c.do == checkOwners:
+		return d.checkOwners(ctx)
 	case c.do == sweep:
 		return d.sweep(ctx)
 	}

@@ -52,6 +52,13 @@ func (d *Deployer) stateOf(bd *fleet.BundleDeployment) *deployment {
 	name := bd.Name
 	changed := func() { d.releases.Add(name) }
 	fresh := &deployment{uid: bd.UID, handle: d.Site.Releases.Open(d.ownerOf(bd), changed), watcher: d.Site.Monitor.Open(changed)}
+	fresh.handle.MayTake = func(theirs release.Marks, ownerName string) (bool, error) {
+		return d.mayTakeRelease(d.Inbox.Deployment(name), theirs, ownerName)
+	}
+	if d.Contact().Leftovers != "" {
+		// The leftovers that the deployment lists are its own from now on.
+		d.copies.unclaim(holder{bd.Spec.Options.ReleaseNamespace(), nobody}, idsOf(bd.Spec.Options.DownstreamResources))
+	}
 	d.forget(name)
 	d.mu.Lock()
 	defer d.mu.Unlock()

@@ -1,130 +1,179 @@
 package deployer
 
 import (
+	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
-	"fmt"
-	"slices"
+	"maps"
 	"strings"
 	"time"
 
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/wait"
 
+	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
+	"github.com/drover-io/drover/pkg/internal/applyset"
 	"github.com/drover-io/drover/pkg/internal/release"
-	"github.com/drover-io/drover/pkg/internal/site"
 )
 
-const (
-	// sweepEvery costs no request while there is nothing to remove.
-	sweepEvery = 2 * time.Minute
-	// maxLeftovers is how many a condition names.
-	maxLeftovers = 10
-)
+// sweepEvery costs no request while there is nothing to remove.
+const sweepEvery = 2 * time.Minute
 
-// leftover is a release or a copy that bears another identity.
-type leftover struct {
-	name string
-	// near marks one of this Cluster's workspace. It is likelier an earlier Cluster's than another installation's, and is named first.
-	near bool
+// BundleKey returns a deployment's key in its Cluster's status.knownBundles.
+func BundleKey(bd *fleet.BundleDeployment) string { return bundleOf(bd).String() }
+
+func ownerMark(bundleKey string) string {
+	namespace, name, _ := strings.Cut(bundleKey, "/")
+	return release.Owner{Kind: ownerKind, Namespace: namespace, Name: name}.Marks().Owner
 }
 
-// sweep removes the releases and copies that bear this Cluster's identity and have no
-// deployment, and reports those that bear another.
+// removedBundles returns the entries of status.knownBundles that have no deployment.
+func removedBundles(cluster *fleet.Cluster, deployments []*fleet.BundleDeployment) map[string]string {
+	if cluster == nil {
+		return nil
+	}
+	removed := maps.Clone(cluster.Status.KnownBundles)
+	for _, bd := range deployments {
+		delete(removed, BundleKey(bd))
+	}
+	return removed
+}
+
+// sweep removes the releases and copies whose deployments were removed without an uninstall, and reports what else has no deployment.
 func (d *Deployer) sweep(ctx context.Context) error {
 	d.chores.AddAfter(chore{do: sweep}, wait.Jitter(sweepEvery, 0.5))
 	found, err := d.Site.Releases.Releases(ctx, release.Secrets)
 	if err != nil {
 		return err
 	}
-	declared, present := map[string]bool{}, map[string]bool{}
-	for _, bd := range d.Inbox.Deployments() {
+	deployments := d.Inbox.Deployments()
+	declared, present, used := map[string]bool{}, map[string]bool{}, map[string]bool{}
+	for _, bd := range deployments {
+		used[bd.Spec.Options.ReleaseNamespace()] = true
 		declared[d.ownerOf(bd).Marks().Owner], present[bd.Name] = true, true
 	}
 	var orphans []release.Found
 	var leftovers []leftover
-	scope := release.Owner{Scope: d.Identity}.Marks().Scope
+	unverified := map[string]bool{}
+	scope := ScopeOf(d.Identity)
 	for _, r := range found {
 		switch {
-		case !r.Marks.OfKind(ownerKind) || r.Open || declared[r.Marks.Owner]:
+		case r.Unverified && r.Marks.Scope == scope:
+			leftovers = append(leftovers, leftover{release.UnverifiedError{Ref: r.Ref}.Error(), true})
+			unverified[r.Namespace] = true
+		case !r.Marks.OfKind(ownerKind) || declared[r.Marks.Owner]:
 		case r.Marks.Scope == scope:
 			orphans = append(orphans, r)
-		default:
-			leftovers = append(leftovers, leftover{"release " + r.String(), strings.HasPrefix(r.OwnerName, ownerKind+" "+d.Cluster.Namespace+"/")})
+		case !r.Open && !d.isNeighbour(r.Marks.Scope):
+			near := used[r.Namespace] || strings.HasPrefix(r.OwnerName, ownerKind+" "+d.Cluster.Namespace+"/")
+			leftovers = append(leftovers, releaseLeftover(r, near))
 		}
 	}
-	err = d.removeOrphans(ctx, orphans, present)
-	d.reportLeftovers(append(leftovers, d.strangeCopies(ctx)...), err)
+	if len(orphans) > 0 || len(d.copies.holdersBeyond(present)) > 0 || len(removedBundles(d.Inbox.Cluster(), deployments)) > 0 {
+		var unknown []leftover
+		unknown, err = d.removeOrphans(ctx, orphans, present, unverified)
+		leftovers = append(leftovers, unknown...)
+	}
+	d.reportLeftovers(append(leftovers, d.strangeCopies(ctx, used)...), err)
 	return err
 }
 
-func (d *Deployer) removeOrphans(ctx context.Context, orphans []release.Found, present map[string]bool) error {
-	if len(orphans) == 0 && len(d.copies.holdersBeyond(present)) == 0 {
-		return nil
-	}
-	confirmed, err := d.Inbox.Confirm(ctx, d.Identity)
+// removeOrphans deals with what has this identity and no deployment. That a deployment is absent does not show that
+// someone removed it: a restored etcd snapshot lacks all later ones. So what the Cluster has never known is returned, and stays.
+// present holds the names of deployments, and unverified the namespaces with a release that cannot be uninstalled.
+func (d *Deployer) removeOrphans(ctx context.Context, orphans []release.Found, present, unverified map[string]bool) (unknown []leftover, err error) {
+	cluster, confirmed, err := d.Inbox.Confirm(ctx, d.Identity)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	declared := map[string]bool{}
+	declared, removed := map[string]bool{}, maps.Clone(cluster.Status.KnownBundles)
 	for _, bd := range confirmed {
 		declared[d.ownerOf(&bd).Marks().Owner], present[bd.Name] = true, true
+		delete(removed, BundleKey(&bd))
 	}
-	var errs []error
-	stillRunning := map[string]bool{}
-	for _, orphan := range orphans {
-		if declared[orphan.Marks.Owner] {
-			continue
-		}
-		d.Log.WithField("release", orphan.String()).Infof("Removing a release whose deployment is gone: it was of %s", orphan.OwnerName)
-		if err := d.Site.Releases.Sweep(ctx, orphan); err != nil {
-			errs, stillRunning[orphan.Namespace] = append(errs, err), true
-		}
+	keys, removedNames := map[string]string{}, map[string]bool{}
+	for key, name := range removed {
+		keys[ownerMark(key)], removedNames[name] = key, true
 	}
-	for _, holder := range d.copies.holdersBeyond(present) {
-		if !stillRunning[holder.namespace] {
-			errs = append(errs, d.copies.abandon(ctx, holder))
-		}
-	}
-	return errors.Join(errs...)
-}
 
-// strangeCopies names the copies that some other Cluster delivered, and that no deployer here looks after.
-func (d *Deployer) strangeCopies(ctx context.Context) (found []leftover) {
-	sets := d.copies.delivered.Sets
-	for _, set := range sets.Sets(site.PurposeDelivered) {
-		if d.copies.delivered.Serves(site.IdentityOf(set)) {
-			continue
-		}
-		members, _ := sets.Members(ctx, set)
-		for key, live := range members {
-			if len(keepersOf(live)) == 0 {
-				found = append(found, leftover{key.String(), set.Namespace == d.Cluster.Namespace})
+	var errs []error
+	// These are namespaces: with a release that has yet to be uninstalled, and with one that stays.
+	uninstalling, occupied := maps.Clone(unverified), map[string]bool{}
+	for _, orphan := range orphans {
+		switch key := keys[orphan.Marks.Owner]; {
+		case declared[orphan.Marks.Owner]:
+		case key == "":
+			unknown, occupied[orphan.Namespace] = append(unknown, releaseLeftover(orphan, true)), true
+		case orphan.Open:
+			// Its deployment's last task has not ended, and starts another sweep when it does.
+			uninstalling[orphan.Namespace] = true
+		default:
+			d.Log.WithField("release", orphan.String()).Infof("Removing a release whose deployment is gone: it was of %s", orphan.OwnerName)
+			if err := d.Site.Releases.Sweep(ctx, orphan); err != nil {
+				errs, uninstalling[orphan.Namespace] = append(errs, err), true
 			}
 		}
 	}
-	return found
+	for _, h := range d.copies.holdersBeyond(present) {
+		if uninstalling[h.namespace] {
+			continue
+		}
+		kept, err := d.copies.abandonCopies(ctx, h, func(deployment string) bool {
+			// A deployment that is still there no longer lists the copy, but a release that stays may use it.
+			return removedNames[deployment] || d.hasDeployment(deployment) && !occupied[h.namespace]
+		})
+		for _, key := range kept {
+			unknown = append(unknown, copyLeftover(key, true))
+		}
+		errs = append(errs, err)
+	}
+	if err := errors.Join(errs...); err != nil || len(uninstalling) > 0 || len(removed) == 0 {
+		return unknown, err
+	}
+	return unknown, d.Inbox.PatchClusterStatus(ctx, forgetBundles(cluster, removed))
 }
 
-func (d *Deployer) reportLeftovers(found []leftover, sweepErr error) {
-	var near, far, parts []string
-	for _, l := range found {
-		if l.near {
-			near = append(near, l.name)
+// forgetBundles returns the merge patch that takes Bundles out of status.knownBundles.
+func forgetBundles(cluster *fleet.Cluster, bundles map[string]string) []byte {
+	var patch struct {
+		Metadata struct {
+			UID types.UID `json:"uid"`
+		} `json:"metadata"`
+		Status struct {
+			KnownBundles map[string]*string `json:"knownBundles"`
+		} `json:"status"`
+	}
+	patch.Metadata.UID, patch.Status.KnownBundles = cluster.UID, map[string]*string{}
+	for key := range bundles {
+		patch.Status.KnownBundles[key] = nil
+	}
+	// Strings always encode.
+	body, _ := json.Marshal(patch)
+	return body
+}
+
+// abandonCopies ends the claim of a deployment that is gone, on each copy whose deployment mayPrune approves,
+// and returns the others. What the deployment had marked as kept is not pruned in any case.
+func (c *copies) abandonCopies(ctx context.Context, h holder, mayPrune func(deployment string) bool) (kept []applyset.Key, err error) {
+	members, err := c.delivered.Sets.Members(ctx, c.setFor(h.namespace))
+	if err != nil {
+		return nil, err
+	}
+	var dropped []copyID
+	for _, id := range c.claimsOf(h.deployment)[h.namespace] {
+		key := applyset.Key{Kind: id.kind, Namespace: h.namespace, Name: id.name}
+		if live := members[key]; live == nil || len(keepersOf(live)) > 0 || mayPrune(cmp.Or(h.deployment, live.GetLabels()[fleet.LabelFleetCopy])) {
+			dropped = append(dropped, id)
 		} else {
-			far = append(far, l.name)
+			kept = append(kept, key)
 		}
 	}
-	slices.Sort(near)
-	slices.Sort(far)
-	if names := append(near, far...); len(names) > 0 {
-		if extra := len(names) - maxLeftovers; extra > 0 {
-			names = append(names[:maxLeftovers], fmt.Sprintf("and %d more", extra))
-		}
-		parts = append(parts, "Left untouched, since another Drover installation or an earlier Cluster deployed them: "+
-			strings.Join(names, ", ")+". Declare them under the same names to adopt them, or remove them yourself")
+	if len(kept) == 0 {
+		return nil, c.abandon(ctx, h)
 	}
-	if sweepErr != nil {
-		parts = append(parts, "Removing what no deployment declares failed: "+sweepErr.Error())
+	if c.unclaim(h, dropped); len(dropped) > 0 {
+		c.deployer.syncCopiesIn(h.namespace)
 	}
-	d.editContact(func(c *Contact) { c.Leftovers, c.Swept = strings.Join(parts, ". "), true })
+	return kept, nil
 }

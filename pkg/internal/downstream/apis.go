@@ -1,8 +1,6 @@
 package downstream
 
 import (
-	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
@@ -195,29 +193,4 @@ func (a *APIs) add(groupVersion string, served metav1.APIResource, preferred boo
 	if preferred || a.preferred[gvk.GroupKind()] == nil {
 		a.preferred[gvk.GroupKind()] = resource
 	}
-}
-
-// Probe asks the API server for its version, and notices when that has changed.
-func (c *Connection) Probe(ctx context.Context) error {
-	client, err := discovery.NewDiscoveryClientForConfigAndClient(c.Own.Config, c.Own.HTTP)
-	if err != nil {
-		return err
-	}
-	// client-go v0.36, which hosts hold Drover to, has no ServerVersion that takes a context.
-	body, err := client.RESTClient().Get().AbsPath("/version").Do(ctx).Raw()
-	if err != nil {
-		return err
-	}
-	var info version.Info
-	if err := json.Unmarshal(body, &info); err != nil {
-		return fmt.Errorf("the answer to /version is not that of an API server: %w", err)
-	}
-	// A reading that is under way is fresh enough, and must not hold the probe up.
-	if c.apis.mu.TryLock() {
-		defer c.apis.mu.Unlock()
-		if known := c.apis.current; known != nil && (known.Version.GitVersion != info.GitVersion || len(known.unanswered) > 0) {
-			c.apis.current = nil
-		}
-	}
-	return nil
 }

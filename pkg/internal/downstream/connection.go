@@ -6,15 +6,16 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"sync"
 	"time"
 
 	"github.com/sirupsen/logrus"
 	"k8s.io/apimachinery/pkg/runtime"
+	utilcache "k8s.io/apimachinery/pkg/util/cache"
 	"k8s.io/client-go/dynamic"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/rest"
-	"k8s.io/client-go/transport"
 )
 
 // RequestTimeout bounds every request but a watch.
@@ -30,9 +31,13 @@ type Connection struct {
 
 	ctx       context.Context
 	host      string
-	transport http.RoundTripper
-	apis      apiCache
-	objects   objectWatches
+	transport outageTransport
+	// anonymous has none of Drover's credentials.
+	anonymous func() (http.RoundTripper, error)
+	// accounts holds, by user, a transport that has been seen to act as that user.
+	accounts *utilcache.Expiring
+	apis     apiCache
+	objects  objectWatches
 }
 
 // Connect makes no request yet. The connection's requests and watches end with ctx.
@@ -48,7 +53,12 @@ func Connect(ctx context.Context, config *rest.Config, log *logrus.Entry) (*Conn
 	if err != nil {
 		return nil, err
 	}
-	c := &Connection{ctx: ctx, host: host.String(), transport: base, Log: log}
+	c := &Connection{ctx: ctx, host: host.String(), accounts: utilcache.NewExpiring(), Log: log}
+	c.transport = outageTransport{&outage{interrupted: make(chan struct{}, 1)}, base}
+	c.anonymous = sync.OnceValues(func() (http.RoundTripper, error) {
+		next, err := rest.TransportFor(rest.AnonymousClientConfig(config))
+		return outageTransport{c.transport.outage, next}, err
+	})
 	if c.Own, err = c.As(ctx, ""); err != nil {
 		return nil, err
 	}
@@ -69,12 +79,12 @@ type Caller struct {
 	Core   corev1client.CoreV1Interface
 }
 
-// As returns a Caller that impersonates user, or nobody if that is empty. Its requests
+// As returns a Caller that acts as user, or as Drover itself if that is empty. Its requests
 // fail once ctx ends, whatever context they are made with: Helm passes none.
 func (c *Connection) As(ctx context.Context, user string) (*Caller, error) {
-	next := c.transport
+	var next http.RoundTripper = c.transport
 	if user != "" {
-		next = transport.NewImpersonatingRoundTripper(transport.ImpersonationConfig{UserName: user}, next)
+		next = accountTransport{c, user}
 	}
 	bound := boundTransport{ctx: ctx, next: next}
 	caller := &Caller{

@@ -175,7 +175,11 @@ func (m *Mirror) watch(ctx context.Context, version string) (string, error) {
 		obj, isObject := event.Object.(metav1.Object)
 		switch {
 		case event.Type == watch.Error || !isObject:
-			return "", apierrors.FromObject(event.Object)
+			err := apierrors.FromObject(event.Object)
+			if apierrors.IsResourceExpired(err) {
+				m.connection.transport.interrupt()
+			}
+			return "", err
 		case event.Type == watch.Deleted:
 			m.sink.Delete(obj)
 		case event.Type != watch.Bookmark:

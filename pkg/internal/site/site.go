@@ -6,6 +6,8 @@ import (
 	"sync"
 
 	"github.com/sirupsen/logrus"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	coordinationclient "k8s.io/client-go/kubernetes/typed/coordination/v1"
 	"k8s.io/client-go/rest"
 
 	"github.com/drover-io/drover/pkg/internal/downstream"
@@ -30,6 +32,8 @@ type Site struct {
 	*downstream.Connection
 	Releases *release.Engine
 	Monitor  *monitor.Monitor
+	// Leases are those of kube-system.
+	Leases coordinationclient.LeaseInterface
 	// Slots go into the options of each queue that runs Helm here.
 	Slots []*work.Slots
 	// ChoreSlots go into those of queues with quicker tasks.
@@ -38,10 +42,14 @@ type Site struct {
 	metrics *metrics.Metrics
 	close   context.CancelFunc
 	users   int
+	// reopen returns a new site for the same address and credentials.
+	reopen func() (*Site, error)
 
 	leases func() *incumbent.Leases
 	copies func() (*Copies, error)
 	health health
+
+	clusterLeases clusterLeases
 }
 
 // Pool holds the sites that are in use.
@@ -61,13 +69,17 @@ func NewPool(ctx context.Context, log *logrus.Entry, m *metrics.Metrics) *Pool {
 }
 
 // Acquire returns the site for key, which must stand for all of config. It makes no request.
-// The site closes once everyone has called done.
+// The site closes once everyone has called done. One that is Replaced is not handed out again.
 func (p *Pool) Acquire(key string, config *rest.Config) (s *Site, done func(), err error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if s = p.sites[key]; s == nil {
+	if s = p.sites[key]; s == nil || s.Replaced() {
 		if s, err = p.open(config); err != nil {
 			return nil, nil, err
+		}
+		s.reopen = func() (*Site, error) {
+			fresh, _, err := p.Acquire(key, config)
+			return fresh, err
 		}
 		p.sites[key] = s
 	}
@@ -76,8 +88,9 @@ func (p *Pool) Acquire(key string, config *rest.Config) (s *Site, done func(), e
 		p.mu.Lock()
 		defer p.mu.Unlock()
 		if s.users--; s.users == 0 {
-			s.close()
-			delete(p.sites, key)
+			if s.close(); p.sites[key] == s {
+				delete(p.sites, key)
+			}
 		}
 	}), nil
 }
@@ -89,7 +102,13 @@ func (p *Pool) open(config *rest.Config) (*Site, error) {
 		cancel()
 		return nil, err
 	}
+	coordination, err := coordinationclient.NewForConfigAndClient(connection.Own.Config, connection.Own.HTTP)
+	if err != nil {
+		cancel()
+		return nil, err
+	}
 	s := &Site{
+		Leases:     coordination.Leases(metav1.NamespaceSystem),
 		Connection: connection,
 		Releases:   release.NewEngine(connection, p.metrics),
 		Monitor:    monitor.New(connection),
@@ -102,6 +121,12 @@ func (p *Pool) open(config *rest.Config) (*Site, error) {
 	s.leases = sync.OnceValue(func() *incumbent.Leases { return incumbent.Watch(connection, s.announce) })
 	s.copies = sync.OnceValues(s.watchCopies)
 	return s, nil
+}
+
+// Reopen closes a site that is Replaced and has one user, and returns its successor, which stays open as long as the pool.
+func (s *Site) Reopen() (*Site, error) {
+	s.close()
+	return s.reopen()
 }
 
 // FleetLeases starts watching Fleet's Leases, if nobody has yet. Subscribers hear of their changes.

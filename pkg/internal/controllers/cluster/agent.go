@@ -36,5 +36,8 @@ func (h *handler) listen(cluster *fleet.Cluster) deployer.Contact {
 	}
 	h.clusters.AddAfter(name, left)
 	clip := func(text string) string { return status.Clip(text, 2048) }
-	return deployer.Contact{Probed: true, Swept: true, Unreachable: clip(agent.Unreachable), Held: clip(agent.Held), Leftovers: clip(agent.Leftovers)}
+	return deployer.Contact{
+		Probed: true, Swept: true, ClusterUID: status.Clip(agent.ClusterUID, 64),
+		Unreachable: clip(agent.Unreachable), Held: clip(agent.Held), Leftovers: clip(agent.Leftovers),
+	}
 }

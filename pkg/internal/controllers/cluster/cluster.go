@@ -22,6 +22,9 @@ import (
 
 const workers = 16
 
+// indexByScope finds a Cluster by what stands for its identity downstream.
+const indexByScope = "drover.io/by-scope"
+
 // Options configure the controller.
 type Options struct {
 	Sites  *site.Pool
@@ -39,18 +42,28 @@ type handler struct {
 	clusters           *work.Queue[types.NamespacedName]
 	staging, housework *work.Queue[string]
 	// live is set by the first handler that runs. Until then no cache may be relied on.
-	live atomic.Bool
+	live             atomic.Bool
+	installationName atomic.Pointer[string]
 
 	mu sync.Mutex
 	// pushed holds the running deployers, by cluster namespace.
 	pushed map[string]*pushed
 	// heard holds each agent's last heartbeat.
 	heard map[types.NamespacedName]heartbeat
+	// uninstalled holds, by cluster namespace, the Bundles that are to leave status.knownBundles.
+	uninstalled map[string][]string
 }
 
 // Register adds the Cluster and Schedule controllers.
 func Register(ctx context.Context, m *clients.Management, options Options) error {
 	h := &handler{Management: m, Options: options, ctx: ctx, pushed: map[string]*pushed{}, heard: map[types.NamespacedName]heartbeat{}}
+	h.uninstalled = map[string][]string{}
+	m.Clusters.Cache().AddIndexer(indexByScope, func(cluster *fleet.Cluster) ([]string, error) {
+		if cluster.Identity() == "" {
+			return nil, nil
+		}
+		return []string{deployer.ScopeOf(cluster.Identity())}, nil
+	})
 	h.clusters = work.New(ctx, m.QueueOptions("clusters", workers), h.reconcile)
 	h.staging = work.New(ctx, m.QueueOptions("staging", workers), h.stage)
 	h.housework = work.New(ctx, m.QueueOptions("cluster-namespaces", 2), h.tidy)

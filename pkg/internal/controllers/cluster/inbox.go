@@ -44,18 +44,34 @@ func (i inbox) UpdateStatus(_ context.Context, bd *fleet.BundleDeployment) (*fle
 	return i.Management.Deployments.UpdateStatus(bd)
 }
 
+func (i inbox) Cluster() *fleet.Cluster {
+	return i.Clusters.Cached(i.cluster.Namespace, i.cluster.Name)
+}
+
+func (i inbox) ClusterWith(scope string) *fleet.Cluster {
+	for _, cluster := range i.Clusters.Indexed(indexByScope, scope) {
+		return cluster
+	}
+	return nil
+}
+
+func (i inbox) PatchClusterStatus(_ context.Context, patch []byte) error {
+	_, err := i.Clusters.Patch(i.cluster.Namespace, i.cluster.Name, types.MergePatchType, patch, "status")
+	return err
+}
+
 // Confirm reads the Cluster last. It loses its identity before any deployment goes for its sake.
-func (i inbox) Confirm(_ context.Context, identity string) ([]fleet.BundleDeployment, error) {
+func (i inbox) Confirm(_ context.Context, identity string) (*fleet.Cluster, []fleet.BundleDeployment, error) {
 	list, err := i.Management.Deployments.List(i.namespace, metav1.ListOptions{})
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	cluster, err := i.Clusters.Get(i.cluster.Namespace, i.cluster.Name, metav1.GetOptions{})
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	if cluster.Identity() != identity {
-		return nil, fmt.Errorf("cluster %s is no longer the one that this deployer serves", i.cluster)
+		return nil, nil, fmt.Errorf("cluster %s is no longer the one that this deployer serves", i.cluster)
 	}
-	return list.Items, nil
+	return cluster, list.Items, nil
 }

@@ -62,7 +62,7 @@ func (h *handler) kubeconfig(cluster *fleet.Cluster) ([]byte, error) {
 }
 
 // push keeps a deployer running for a Cluster, which is nil while it has no identity.
-func (h *handler) push(clusterNamespace string, cluster *fleet.Cluster) deployer.Contact {
+func (h *handler) push(clusterNamespace, installation string, cluster *fleet.Cluster) deployer.Contact {
 	if cluster == nil || cluster.Identity() == "" {
 		h.stopPushing(clusterNamespace)
 		return deployer.Contact{}
@@ -76,14 +76,14 @@ func (h *handler) push(clusterNamespace string, cluster *fleet.Cluster) deployer
 	h.mu.Lock()
 	running := h.pushed[clusterNamespace]
 	h.mu.Unlock()
-	if err == nil && running != nil && running.siteKey == siteKey && running.settings == deployer.SettingsOf(cluster) {
+	if err == nil && running != nil && running.siteKey == siteKey && running.settings == deployer.SettingsOf(cluster) && !running.deployer.Site.Replaced() {
 		running.deployer.Suspend(cluster.Status.Scheduled)
 		return running.deployer.Contact()
 	}
 
 	h.stopPushing(clusterNamespace)
 	if err == nil {
-		err = h.startPushing(clusterNamespace, cluster, siteKey, kubeconfig)
+		err = h.startPushing(clusterNamespace, installation, cluster, siteKey, kubeconfig)
 	}
 	if err != nil {
 		return deployer.Contact{Probed: true, Unreachable: err.Error()}
@@ -91,7 +91,7 @@ func (h *handler) push(clusterNamespace string, cluster *fleet.Cluster) deployer
 	return deployer.Contact{}
 }
 
-func (h *handler) startPushing(clusterNamespace string, cluster *fleet.Cluster, siteKey string, kubeconfig []byte) (err error) {
+func (h *handler) startPushing(clusterNamespace, installation string, cluster *fleet.Cluster, siteKey string, kubeconfig []byte) (err error) {
 	config := h.Config
 	if kubeconfig != nil {
 		if config, err = downstream.ParseKubeconfig(kubeconfig); err != nil {
@@ -107,16 +107,18 @@ func (h *handler) startPushing(clusterNamespace string, cluster *fleet.Cluster, 
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	d, err := deployer.Start(h.ctx, deployer.Options{
-		Settings:  settings,
-		Inbox:     inbox{Management: h.Management, cluster: settings.Cluster, namespace: clusterNamespace},
-		Site:      shared,
-		Charts:    h.Charts,
-		Log:       h.Log.WithField("cluster", settings.Cluster.String()),
-		Metrics:   h.Metrics,
-		Running:   h.Running,
-		Gate:      h.Gate,
-		Suspended: cluster.Status.Scheduled,
-		OnContact: func() { h.clusters.Add(settings.Cluster) },
+		Settings:     settings,
+		Inbox:        inbox{Management: h.Management, cluster: settings.Cluster, namespace: clusterNamespace},
+		Site:         shared,
+		Charts:       h.Charts,
+		Log:          h.Log.WithField("cluster", settings.Cluster.String()),
+		Metrics:      h.Metrics,
+		Running:      h.Running,
+		Gate:         h.Gate,
+		Installation: installation,
+		Local:        kubeconfig == nil,
+		Suspended:    cluster.Status.Scheduled,
+		OnContact:    func() { h.clusters.Add(settings.Cluster) },
 	})
 	if err != nil {
 		leaveSite()

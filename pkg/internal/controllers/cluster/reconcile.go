@@ -24,6 +24,9 @@ import (
 // lastSeenEvery is how often a pushed cluster's last sign of life is noted.
 const lastSeenEvery = 15 * time.Minute
 
+// conditionStatusReported is False while the management cluster refuses an agent's reports, and absent otherwise.
+const conditionStatusReported = "StatusReported"
+
 func (h *handler) reconcile(ctx context.Context, name types.NamespacedName) error {
 	clusterNamespace := naming.ClusterNamespace(name.Namespace, name.Name)
 	cluster := h.Clusters.Cached(name.Namespace, name.Name)
@@ -49,7 +52,13 @@ func (h *handler) reconcile(ctx context.Context, name types.NamespacedName) erro
 	}
 	var contact deployer.Contact
 	if IsPushed(cluster) {
-		contact = h.push(clusterNamespace, stored)
+		installation, err := h.installation(ctx)
+		if err != nil {
+			return err
+		}
+		contact = h.push(clusterNamespace, installation, stored)
+		// What an earlier agent reported must not count when the next one comes.
+		next.Status.Agent.ClusterUID, next.Status.Agent.Refused = "", ""
 		next.Status.AgentDeployedGeneration = ptr.To(cluster.Spec.RedeployAgentGeneration)
 		h.noteSeen(next, contact)
 	} else {
@@ -58,7 +67,11 @@ func (h *handler) reconcile(ctx context.Context, name types.NamespacedName) erro
 	}
 	contact.Held = cmp.Or(schedule, contact.Held)
 	setContact(next, contact)
-	status.Cluster(next, h.Deployments.In(clusterNamespace))
+	next.Status.ClusterUID = cmp.Or(contact.ClusterUID, cluster.Status.ClusterUID)
+	uninstalled, forgetUninstalled := h.uninstalledIn(clusterNamespace)
+	deployments := h.Deployments.In(clusterNamespace)
+	next.Status.KnownBundles = knownBundles(cluster, identity, deployments, uninstalled)
+	status.Cluster(next, deployments)
 	if stored != nil {
 		h.staging.Add(clusterNamespace)
 	}
@@ -68,8 +81,21 @@ func (h *handler) reconcile(ctx context.Context, name types.NamespacedName) erro
 			return ignoreStale(err)
 		}
 		h.Warn(cluster, cluster.Status.Conditions, next.Status.Conditions)
+		h.recordChanges(cluster, next)
 	}
+	forgetUninstalled()
 	return namespaceErr
+}
+
+// recordChanges records the Events that no failing condition stands for.
+func (h *handler) recordChanges(old, now *fleet.Cluster) {
+	if was, is := old.Status.ClusterUID, now.Status.ClusterUID; was != "" && was != is {
+		h.Recorder.Eventf(now, corev1.EventTypeWarning, deployer.ReasonClusterReplaced,
+			"The cluster has been rebuilt or replaced (the UID of kube-system is %s, and was %s): its releases and copies are deployed again", is, was)
+	}
+	if held := now.Held(); held != "" && held != old.Held() && !now.Status.Scheduled {
+		h.Recorder.Event(now, corev1.EventTypeWarning, fleet.ConditionHeld, held)
+	}
 }
 
 // ignoreStale drops an error that the change behind it will mend, by starting another pass.
@@ -87,6 +113,7 @@ func (h *handler) release(ctx context.Context, name types.NamespacedName, cluste
 	h.Unstaged.Set(clusterNamespace, nil)
 	h.mu.Lock()
 	delete(h.heard, name)
+	delete(h.uninstalled, clusterNamespace)
 	h.mu.Unlock()
 	if cluster == nil {
 		return nil
@@ -129,6 +156,10 @@ func setContact(cluster *fleet.Cluster, contact deployer.Contact) {
 	if contact.Swept {
 		note(fleet.ConditionLeftovers, "Untouched", contact.Leftovers)
 	}
+	status.SetWhile(conditions, fleet.Condition{
+		Type: conditionStatusReported, Status: corev1.ConditionFalse, Reason: fleet.ReasonError,
+		Message: status.Clip(cluster.Status.Agent.Refused, 2048), ObservedGeneration: cluster.Generation,
+	})
 	note(fleet.ConditionUnsupported, "NoEffect", unsupported(cluster))
 }
 

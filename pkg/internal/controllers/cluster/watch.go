@@ -36,6 +36,11 @@ func (h *handler) watch(ctx context.Context) error {
 		}),
 		h.ConfigMaps.Observe(ctx, func(old, now *corev1.ConfigMap) { h.onInput(clients.Either(old, now)) }),
 		h.Clusters.Observe(ctx, func(old, now *fleet.Cluster) {
+			if old != nil && now != nil && old.Annotations[fleet.AnnotationConfirmCluster] != now.Annotations[fleet.AnnotationConfirmCluster] {
+				if d := h.deployerOf(now.Status.Namespace); d != nil {
+					d.CheckContact()
+				}
+			}
 			if old != nil && now != nil && kubeconfigOf(old) == kubeconfigOf(now) {
 				return
 			}
@@ -68,7 +73,16 @@ func (h *handler) onDeployment(old, now *fleet.BundleDeployment) {
 	if !slices.Equal(sourcesOf(old), sourcesOf(now)) {
 		h.stageSoon(namespace)
 	}
-	if cluster := h.ClusterOf(namespace); cluster != nil {
+	cluster := h.ClusterOf(namespace)
+	if cluster == nil {
+		return
+	}
+	if now == nil && old.Status.Removed {
+		h.noteUninstalled(old)
+	}
+	if h.endsBurst(cluster, old, now) {
+		h.Clusters.Enqueue(cluster.Namespace, cluster.Name)
+	} else {
 		h.Clusters.EnqueueAfter(cluster.Namespace, cluster.Name, gather)
 	}
 }

@@ -42,7 +42,11 @@ type standoff struct {
 // Register sets the gate of m, so it comes before the other controllers.
 func Register(ctx context.Context, m *clients.Management, local *site.Site) {
 	s := &standoff{Management: m, local: local}
-	m.Gate = s.wait
+	caches := &cacheCheck{Management: m, local: local}
+	m.Gate = func(ctx context.Context) {
+		s.wait(ctx)
+		caches.wait(ctx)
+	}
 	enqueuers := []func(){
 		announce(ctx, s, m.HelmOps, func(op *fleet.HelmOp) *[]fleet.Condition { return &op.Status.Conditions }),
 		announce(ctx, s, m.GitRepos, func(repo *fleet.GitRepo) *[]fleet.Condition { return &repo.Status.Conditions }),

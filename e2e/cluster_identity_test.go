@@ -1,0 +1,150 @@
+package e2e
+
+import (
+	"fmt"
+	"slices"
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/drover-io/drover/e2e/sandbox"
+)
+
+// valuesByCluster makes a release whose values say which Cluster it was deployed for.
+const valuesByCluster = "helm: {values: {for: '${ .ClusterName }'}}\n"
+
+func TestKubeconfigOfAnotherClusterTakesNothing(t *testing.T) {
+	w := newWorkspace(t)
+	dev, prod := w.Cluster("dev"), w.Cluster("prod")
+	deliverLogin(w, valuesByCluster, dev, prod)
+	prodStays := []check{prod.Deployed("web", 1), prod.Values("web", "{for: prod}"), prod.Untouched("Secret", "login"), prod.Untouched("ConfigMap", "web")}
+	prodUID := string(prod.UID("Namespace", "kube-system"))
+	w.Set("PROD", prodUID)
+	// Its own connection plays no part.
+	prod.Link.Cut()
+
+	wrongWay := w.NewProxy(prod.API, "")
+	w.Secret("dev-kubeconfig", "value", string(wrongWay.Kubeconfig()))
+	w.Eventually(w.Condition(fleetCluster, "dev", "Held", corev1.ConditionTrue, "kubectl annotate", "drover.io/confirm-cluster=$PROD"),
+		w.NotReady("HelmOp", "web", "$NS/dev", "another cluster"), w.Event(fleetCluster, "dev", "another cluster"))
+	w.Now(append(prodStays, func() error { return expect(len(wrongWay.Writes("")) == 0, "it wrote %v", wrongWay.Writes("")) })...)
+
+	w.Secret("dev-kubeconfig", "value", string(dev.Proxy.Kubeconfig()))
+	w.Eventually(w.Ready(fleetCluster, "dev"), w.Silent(fleetCluster, "dev", "another cluster"))
+	w.Now(dev.Deployed("web", 1))
+
+	// Neither a confirmation nor a new Cluster takes what belongs to a Cluster that exists.
+	w.Secret("dev-kubeconfig", "value", string(wrongWay.Kubeconfig()))
+	w.Patch(fleetCluster, "dev", "metadata: {annotations: {drover.io/confirm-cluster: $PROD}}")
+	w.ClusterOn(prod.API, "new")
+	w.Eventually(w.NotReady(fleetCluster, "dev", "belongs to Cluster $NS/prod"), w.NotReady(fleetCluster, "new", "belongs to Cluster $NS/prod"),
+		w.Field(fleetCluster, "dev", ".status.clusterUID", prodUID))
+	w.Delete(fleetCluster, "new")
+	w.Eventually(w.Absent(fleetCluster, "new"))
+	w.Now(prodStays...)
+
+	w.Delete(fleetCluster, "prod")
+	w.Eventually(w.Ready("HelmOp", "web"), prod.Values("web", "{for: dev}"))
+}
+
+func TestAddressThatLeadsToAnotherClusterIsHeld(t *testing.T) {
+	inEachPlacement(t, func(_ *testing.T, w *workspace) {
+		dev, prod := w.Cluster("dev"), w.Cluster("prod")
+		deliverLogin(w, valuesByCluster, dev, prod)
+		w.Set("PROD", string(prod.UID("Namespace", "kube-system")))
+		dev.Proxy.PointAt(prod.API)
+		w.Eventually(w.Condition(fleetCluster, "dev", "Held", corev1.ConditionTrue, "drover.io/confirm-cluster=$PROD"), w.NotReady("HelmOp", "web", "$NS/dev"))
+
+		w.Patch(fleetCluster, "dev", "metadata: {annotations: {drover.io/confirm-cluster: $PROD}}")
+		w.Eventually(w.Silent(fleetCluster, "dev", "confirm-cluster"), w.NotReady(fleetCluster, "dev", "release $NS/web belongs to"))
+		w.Now(prod.Deployed("web", 1), prod.Values("web", "{for: prod}"))
+	})
+}
+
+func TestRebuiltClusterIsDeployedAgain(t *testing.T) {
+	first := newWorkspace(t)
+	// The two Clusters also show that those who share a cluster move together.
+	rebuilt := newCluster(t)
+	var before, after []check
+	var sites []*site
+	for _, p := range placements {
+		w := first.Another()
+		w.placement = p
+		one := w.Cluster("one")
+		deliverLogin(w, "", one)
+		w.HelmOp("next", "dependsOn: [{name: web}]")
+		w.Eventually(w.Ready("HelmOp", "next"))
+		there := w.On(rebuilt)
+		sites = append(sites, one)
+		before = append(before, w.NotReady("HelmOp", "web"), w.NotReady("HelmOp", "next"), there.NoRelease("next"))
+		after = append(after, w.Ready("HelmOp", "web"), w.Ready("HelmOp", "next"), there.Deployed("web", 1), there.Deployed("next", 1),
+			there.Data("Secret", "login", "password", "first"), w.Event("HelmOp", "web", "rebuilt"), w.Event(fleetCluster, "one", "rebuilt"))
+		if one.Agent != nil {
+			after = append(after, there.In(one.Agent.Home.NS).Exists("Secret", "fleet-agent"))
+		}
+	}
+	var proceed []func()
+	for _, s := range sites {
+		proceed = append(proceed, s.Proxy.Inject(sandbox.Fault{Method: "POST", Path: "/namespaces/" + s.NS + "/secrets", Hang: true}))
+		s.Proxy.PointAt(rebuilt)
+	}
+	first.Within(time.Minute, before...)
+	for _, allow := range proceed {
+		allow()
+	}
+	first.Eventually(after...)
+}
+
+func TestClusterThatResetsConnectionsIsSpared(t *testing.T) {
+	inEachPlacement(t, func(_ *testing.T, w *workspace) {
+		one := w.Cluster("one")
+		deliverLogin(w, "helm: {values: {workload: ready}}", one)
+		// An agent has two connections: to its own cluster, and to the management cluster.
+		for _, proxy := range slices.Compact([]*sandbox.Proxy{one.Proxy, one.Link}) {
+			proxy.Cut()
+			dialled := func(times int64) time.Duration {
+				start, before := time.Now(), proxy.Dials()
+				w.Eventually(func() error { return expect(proxy.Dials() >= before+times, "it has stopped dialling") })
+				return time.Since(start)
+			}
+			// The pauses take a few dials to grow. Load can only lengthen them.
+			w.Within(2**patience, func() error { return expect(dialled(3) > 6*time.Second, "it still dials more than once in two seconds") })
+			proxy.Restore()
+		}
+		w.Secret("login", "password", "second")
+		w.Eventually(w.Ready("HelmOp", "web"), one.Data("Secret", "login", "password", "second"))
+	})
+}
+
+func TestClusterThatChangesWorkspaceKeepsItsReleases(t *testing.T) {
+	inEachPlacement(t, func(_ *testing.T, old *workspace) {
+		one := old.Cluster("one")
+		old.HelmOp("dropped", "")
+		deliverLogin(old, "", one)
+		old.Eventually(one.Deployed("dropped", 1))
+		stay := []check{one.SameUID("Secret", "login", one.UID("Secret", "login")), one.Untouched("ConfigMap", "web"), one.Deployed("web", 1)}
+		old.Delete(fleetCluster, "one")
+		old.Eventually(old.Absent(fleetCluster, "one"))
+
+		w := old.Another()
+		w.Set("OLD", old.NS)
+		if one.Agent == nil {
+			w.ClusterOn(one.API, "one")
+		} else {
+			w.Apply("{apiVersion: fleet.cattle.io/v1alpha1, kind: Cluster, metadata: {name: one}, spec: {clientID: one}}")
+			values := w.Token("agents", "")
+			values.URL, values.ClientID = one.Link.URL, "one"
+			one.Agent.With(&values).Launch()
+		}
+		w.Secret("login", "password", "second")
+		w.HelmOp("web", copying("login")+"defaultNamespace: $OLD")
+		w.Eventually(w.Ready("HelmOp", "web"), one.Data("Secret", "login", "password", "second"),
+			w.Condition(fleetCluster, "one", "Leftovers", corev1.ConditionTrue, fmt.Sprintf("helm uninstall -n %s dropped", old.NS)))
+		w.Now(stay...)
+
+		w.Delete("HelmOp", "web")
+		w.Eventually(one.NoRelease("web"), one.Absent("Secret", "login"))
+		w.Now(one.Deployed("dropped", 1))
+	})
+}

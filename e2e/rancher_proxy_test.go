@@ -1,0 +1,47 @@
+package e2e
+
+import (
+	"net/http"
+	"testing"
+
+	"github.com/drover-io/drover/e2e/sandbox"
+)
+
+// behindRancher is the placement of a pushed cluster whose kubeconfig leads through Rancher's proxy.
+func behindRancher(mode sandbox.Impersonation) placement {
+	return placement{"pushed", func(w *workspace, s *site, labels map[string]string) {
+		s.Proxy = w.NewProxy(s.API, "/k8s/clusters/c-"+s.Name)
+		s.Proxy.SetImpersonation(mode)
+		joinPushed(w, s, labels)
+	}}
+}
+
+func TestServiceAccountsBehindRanchersProxy(t *testing.T) {
+	t.Parallel()
+	for name, mode := range map[string]sandbox.Impersonation{"dropped": sandbox.DropImpersonation, "refused": sandbox.RefuseImpersonation} {
+		for part, test := range map[string]func(*testing.T, *workspace){
+			"deployment": serviceAccountLimitsTheDeployment, "drift": serviceAccountLimitsDriftCorrection, "no token": accountWithoutAToken,
+		} {
+			t.Run(name+"/"+part, func(t *testing.T) {
+				w := newWorkspace(t)
+				w.placement = behindRancher(mode)
+				test(t, w)
+			})
+		}
+	}
+}
+
+func accountWithoutAToken(_ *testing.T, w *workspace) {
+	one := w.Cluster("one")
+	tenantAccount(one)
+	// Kubernetes 1.27 has no SelfSubjectReview.
+	one.Proxy.Inject(sandbox.Fault{Path: "/selfsubjectreviews", Status: http.StatusNotFound})
+	allow := one.Proxy.Inject(sandbox.Fault{Method: http.MethodPost, Path: "/token", Status: http.StatusForbidden})
+	w.HelmOp("web", "serviceAccount: $NS")
+	w.Eventually(w.NotReady("HelmOp", "web", "cannot act as", "serviceaccounts/token"))
+	w.Now(one.NoRelease("web"), one.Absent("ConfigMap", "web"))
+	allow()
+	w.Eventually(w.Ready("HelmOp", "web"))
+	w.Delete("HelmOp", "web")
+	w.Eventually(w.Absent("HelmOp", "web"), one.NoRelease("web"))
+}

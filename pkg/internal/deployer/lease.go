@@ -1,0 +1,162 @@
+package deployer
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	coordinationv1 "k8s.io/api/coordination/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/rand"
+	"k8s.io/utils/ptr"
+
+	"github.com/drover-io/drover/pkg/internal/release"
+	"github.com/drover-io/drover/pkg/internal/site"
+)
+
+// Each identity has a Lease downstream, whose holder is the installation that serves it. The holder does not
+// renew it at rest. Whoever wants to take something over sets annotationRenewalRequest, and a holder that
+// still runs removes that and renews the Lease.
+const (
+	annotationRenewalRequest = "drover.io/renewal-request"
+	// annotationLeaseCluster names the Cluster, for people.
+	annotationLeaseCluster = "drover.io/cluster"
+	// annotationMovedFrom is the UID of the cluster that the Cluster stood for before this one.
+	annotationMovedFrom = "drover.io/moved-from"
+)
+
+const (
+	// A holder has stopped if a request has stood for answerWithin.
+	answerWithin = 15 * time.Second
+	// One that has answered before gets the time that a restart takes.
+	answerAgainWithin = 45 * time.Second
+	// requestEvery is the pause after an answer, and readLeaseEvery that between two looks for one.
+	requestEvery   = 5 * time.Second
+	readLeaseEvery = 2 * time.Second
+	// longestGap is how long the cluster may be out of sight before the wait starts again: the holder may have lost it too.
+	longestGap = 10 * time.Second
+)
+
+// ScopeOf returns what stands for an identity in the labels of release records, and in its Lease's name.
+func ScopeOf(identity string) string { return release.Owner{Scope: identity}.Marks().Scope }
+
+func leaseName(scope string) string { return "drover-" + scope }
+
+// liveness is what is known of the installation that holds a Lease.
+type liveness int
+
+const (
+	stopped liveness = iota
+	// undecided means that it has been asked, and has not answered yet.
+	undecided
+	alive
+)
+
+// inquiry finds out, over several looks at one Lease, whether its holder still runs.
+type inquiry struct {
+	// request is the one that stands, and since is when it was first seen.
+	request                 string
+	since, looked, answered time.Time
+	timedOut                bool
+}
+
+// observe takes in the Lease's present request, which is empty if there is none. With ask, the caller makes a new one.
+func (q *inquiry) observe(request string, now time.Time) (state liveness, ask bool) {
+	if request != q.request {
+		if q.request != "" {
+			q.answered = now
+		}
+		q.request, q.since, q.timedOut = request, now, false
+	} else if now.Sub(q.looked) > longestGap {
+		q.since = now
+	}
+	q.looked = now
+	state, limit := undecided, answerWithin
+	if !q.answered.IsZero() {
+		state, limit = alive, answerAgainWithin
+	}
+	if q.timedOut = q.timedOut || request != "" && now.Sub(q.since) >= limit; q.timedOut {
+		return stopped, false
+	}
+	return state, request == "" && now.Sub(q.answered) >= requestEvery
+}
+
+// readLease returns nil if the identity has no Lease, or if Drover may not read it.
+func (d *Deployer) readLease(ctx context.Context, scope string) (*coordinationv1.Lease, error) {
+	lease, err := d.Site.Leases.Get(ctx, leaseName(scope), metav1.GetOptions{})
+	if apierrors.IsNotFound(err) || apierrors.IsForbidden(err) {
+		return nil, nil
+	}
+	if err != nil {
+		return nil, fmt.Errorf("reading Lease %s/%s: %w", metav1.NamespaceSystem, leaseName(scope), err)
+	}
+	return lease, nil
+}
+
+// inquire takes the next step in asking another installation whether it still runs.
+func (d *Deployer) inquire(ctx context.Context, q *inquiry, lease *coordinationv1.Lease) (liveness, error) {
+	state, ask := q.observe(lease.Annotations[annotationRenewalRequest], time.Now())
+	if !ask {
+		return state, nil
+	}
+	request := rand.String(10)
+	metav1.SetMetaDataAnnotation(&lease.ObjectMeta, annotationRenewalRequest, request)
+	_, err := d.Site.Leases.Update(ctx, lease, metav1.UpdateOptions{})
+	switch {
+	case err == nil:
+		q.request, q.since = request, time.Now()
+	case !apierrors.IsConflict(err):
+		return state, fmt.Errorf("asking whether the holder of Lease %s/%s still runs (delete the Lease if it does not): %w", lease.Namespace, lease.Name, err)
+	}
+	return state, nil
+}
+
+// holdLease takes this identity's Lease, or answers a request on it. It returns stopped unless a rival has the
+// Lease: a management cluster that is restored from an etcd snapshot has the identities of the original.
+func (d *Deployer) holdLease(ctx context.Context, movedFrom string) (rival liveness, err error) {
+	lease, err := d.readLease(ctx, ScopeOf(d.Identity))
+	if err != nil {
+		return stopped, err
+	}
+	switch {
+	case lease == nil:
+		lease = &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{
+			Name:        leaseName(ScopeOf(d.Identity)),
+			Labels:      map[string]string{site.LabelClusterLease: "true"},
+			Annotations: map[string]string{annotationLeaseCluster: d.Cluster.String()},
+		}}
+	case holderOf(lease) != d.Installation && !d.Local:
+		if rival, err = d.inquire(ctx, &d.rival, lease); rival != stopped || err != nil {
+			return rival, err
+		}
+	case holderOf(lease) != d.Installation || movedFrom != "":
+	case lease.Annotations[annotationRenewalRequest] == "":
+		return stopped, nil
+	case d.Connected != nil && !d.Connected():
+		// An agent that has lost its management cluster must not keep a restored one waiting.
+		d.chores.AddAfter(chore{do: checkContact}, readLeaseEvery)
+		return stopped, nil
+	}
+	d.rival = inquiry{}
+	lease.Spec.HolderIdentity, lease.Spec.RenewTime = &d.Installation, new(metav1.NowMicro())
+	delete(lease.Annotations, annotationRenewalRequest)
+	if movedFrom != "" {
+		metav1.SetMetaDataAnnotation(&lease.ObjectMeta, annotationMovedFrom, movedFrom)
+	}
+	if lease.UID == "" {
+		_, err = d.Site.Leases.Create(ctx, lease, metav1.CreateOptions{})
+	} else {
+		_, err = d.Site.Leases.Update(ctx, lease, metav1.UpdateOptions{})
+	}
+	switch {
+	case apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err):
+		return undecided, nil
+	case err == nil || apierrors.IsForbidden(err):
+		// Credentials that may not write Leases can still deploy.
+		return stopped, nil
+	}
+	return stopped, fmt.Errorf("writing Lease %s/%s: %w", metav1.NamespaceSystem, lease.Name, err)
+}
+
+func holderOf(lease *coordinationv1.Lease) string { return ptr.Deref(lease.Spec.HolderIdentity, "") }

@@ -1,0 +1,103 @@
+package deployer
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/rand"
+	"k8s.io/apimachinery/pkg/util/wait"
+
+	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
+	"github.com/drover-io/drover/pkg/internal/applyset"
+	"github.com/drover-io/drover/pkg/internal/release"
+	"github.com/drover-io/drover/pkg/internal/status"
+)
+
+// ReasonClusterReplaced is the reason of the Events that say that a Cluster now stands for another cluster.
+const ReasonClusterReplaced = "ClusterReplaced"
+
+// movedFrom returns the UID of the cluster that the Cluster remembers, if another has answered in its place.
+func (d *Deployer) movedFrom() string {
+	cluster, found := d.Inbox.Cluster(), d.Site.ClusterUID()
+	if cluster == nil || found == "" || found == cluster.Status.ClusterUID || found == d.Contact().ClusterUID {
+		return ""
+	}
+	return cluster.Status.ClusterUID
+}
+
+// checkMove says why the Cluster may not move to the cluster that has answered, and is empty if it may.
+// A cluster without Drover's releases has been rebuilt. One with them is likelier someone else's.
+func (d *Deployer) checkMove(ctx context.Context, from string) (held string, err error) {
+	found, cluster := d.Site.ClusterUID(), d.Inbox.Cluster()
+	if from == "" || d.Local || cluster != nil && cluster.Annotations[fleet.AnnotationConfirmCluster] == found {
+		return "", nil
+	}
+	releases, err := d.Site.Releases.Releases(ctx, release.Secrets)
+	if err != nil {
+		return "", err
+	}
+	checked := map[string]bool{}
+	for _, r := range releases {
+		if checked[r.Marks.Scope] {
+			continue
+		}
+		checked[r.Marks.Scope] = true
+		lease, err := d.readLease(ctx, r.Marks.Scope)
+		if err != nil {
+			return "", err
+		}
+		// Clusters that shared the old cluster move one after the other, and one may deploy before it has noticed.
+		owner := d.Inbox.ClusterWith(r.Marks.Scope)
+		if lease != nil && lease.Annotations[annotationMovedFrom] == from || lease == nil && owner != nil && owner.Status.ClusterUID == from {
+			continue
+		}
+		return fmt.Sprintf("another cluster answers in this one's place (the UID of kube-system is %s, and was %s), and it has Drover's releases, "+
+			"so nothing is done there. Check the kubeconfig and its address. If the change is meant, run: "+
+			"kubectl annotate --overwrite -n %s clusters.fleet.cattle.io %s %s=%s",
+			found, from, d.Cluster.Namespace, d.Cluster.Name, fleet.AnnotationConfirmCluster, found), nil
+	}
+	return "", nil
+}
+
+// resetStatuses takes back what the deployments report of the cluster that is gone, so that
+// nothing is shown as Ready, or passes for a dependency, before it has been deployed again.
+func (d *Deployer) resetStatuses(ctx context.Context) error {
+	const message = "the cluster has been rebuilt or replaced, so the release and its copies are deployed again"
+	for _, bd := range d.Inbox.Deployments() {
+		if bd.Status.AppliedDeploymentID == "" || d.reset[bd.UID] != nil {
+			continue
+		}
+		next := bd.DeepCopy()
+		s := &next.Status
+		s.Ready, s.Resources, s.ResourceCounts = false, nil, fleet.ResourceCounts{}
+		if !bd.Spec.Paused {
+			s.AppliedDeploymentID, s.Copies = "", nil
+			s.Notices = append(s.Notices, fleet.Notice{ID: rand.String(10), Time: metav1.Now().Rfc3339Copy(), Reason: ReasonClusterReplaced, Message: message})
+		}
+		s.Display.State = string(status.State(next))
+		status.SetCondition(&s.Conditions, fleet.Condition{
+			Type: fleet.ConditionReady, Status: corev1.ConditionFalse, Message: s.Display.State, ObservedGeneration: bd.Generation,
+		})
+		written, err := d.Inbox.UpdateStatus(ctx, next)
+		if err == nil {
+			d.reset[bd.UID] = written
+		} else if !apierrors.IsNotFound(err) {
+			return fmt.Errorf("writing the status of deployment %s: %w", bd.Name, err)
+		}
+	}
+	return d.awaitReset(ctx)
+}
+
+// awaitReset returns once the inbox shows the statuses that were reset.
+func (d *Deployer) awaitReset(ctx context.Context) error {
+	return wait.PollUntilContextTimeout(ctx, 20*time.Millisecond, 10*time.Second, true, func(context.Context) (bool, error) {
+		return !slices.ContainsFunc(d.Inbox.Deployments(), func(bd *fleet.BundleDeployment) bool {
+			return d.reset[bd.UID] != nil && applyset.Newer(d.reset[bd.UID], bd)
+		}), nil
+	})
+}
