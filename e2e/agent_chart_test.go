@@ -74,7 +74,7 @@ func TestAgentChartInstallsWithATokensValues(t *testing.T) {
 	w.Secret("login", "password", "first")
 	w.HelmOp("web", "{targets: [{clusterSelector: {matchLabels: {env: dev, rack: '20240101'}}}], defaultNamespace: apps, "+copying("login")+"}")
 	apps := w.In("apps")
-	w.Eventually(apps.Deployed("web", 1), w.Ready("HelmOp", "web"), at.Absent("Secret", "fleet-agent-bootstrap"), at.Exists("Lease", "drover-agent"))
+	w.Eventually(apps.Deployed("web", 1), w.Ready("HelmOp", "web"), at.Exists("Secret", "fleet-agent-bootstrap"), at.Exists("Lease", "drover-agent"))
 	credential := at.Untouched("Secret", "fleet-agent")
 
 	// An upgrade brings the token back, and a new pod beside the old one.
@@ -86,7 +86,7 @@ func TestAgentChartInstallsWithATokensValues(t *testing.T) {
 	}
 	noError(t, leader.Stop())
 	w.Secret("login", "password", "second")
-	w.Eventually(apps.Data("Secret", "login", "password", "second"), at.Absent("Secret", "fleet-agent-bootstrap"))
+	w.Eventually(apps.Data("Secret", "login", "password", "second"), at.Exists("Secret", "fleet-agent-bootstrap"))
 	w.Now(credential, apps.Deployed("web", 1), w.clusterCount(1))
 	if joined := list[fleet.Cluster](w)[0]; joined.Spec.ClientID != "edge" || joined.Status.Agent.Namespace != at.NS || joined.Status.Agent.Version == "" {
 		t.Errorf("the Cluster has the client ID %q and the agent %+v", joined.Spec.ClientID, joined.Status.Agent)
@@ -94,6 +94,14 @@ func TestAgentChartInstallsWithATokensValues(t *testing.T) {
 	if page, err := successor.Fetch(t.Context(), "/metrics"); err != nil || !strings.Contains(page, "drover_") {
 		t.Errorf("/metrics has none of Drover's: %v", err)
 	}
+
+	// The values have stayed, and do not bring back a Cluster that is deleted. An upgrade does.
+	w.Delete(fleetCluster, list[fleet.Cluster](w)[0].Name)
+	w.Eventually(successor.Says("does not accept the agent's credential"), w.clusterCount(0))
+	w.Consistently(w.clusterCount(0), credential)
+	install()
+	w.Eventually(w.clusterCount(1), w.Field("HelmOp", "web", ".status.readyClusters", "1"))
+	credential = at.Untouched("Secret", "fleet-agent")
 
 	noError(t, successor.Stop())
 	at.Helm3("uninstall", "drover-agent").Output()

@@ -78,7 +78,7 @@ func (a *agent) serveTerm(ctx context.Context, held *credential, pending bool) e
 // dropValues forgets values that are spent, which must not bring back a Cluster that is deleted later.
 func (a *agent) dropValues(ctx context.Context) error {
 	a.Values = nil
-	return errors.Join(a.store.drop(ctx, secretRequest), a.store.drop(ctx, secretBootstrap))
+	return errors.Join(a.store.drop(ctx, secretRequest), a.store.spendBootstrap(ctx))
 }
 
 // keepRenewing tries the values until they work, and ends the term if they have brought another credential.

@@ -103,19 +103,6 @@ func (s store) credential(ctx context.Context) (*credential, error) {
 	return c, nil
 }
 
-// bootstrap returns nil if there is no such Secret.
-func (s store) bootstrap(ctx context.Context) (*enrollment.Values, error) {
-	secret, err := s.read(ctx, secretBootstrap)
-	if secret == nil {
-		return nil, err
-	}
-	values, err := enrollment.ValuesOf(secret.Data)
-	if err != nil {
-		return nil, fmt.Errorf("the Secret %s/%s %w: %w", s.namespace, secretBootstrap, errUnusable, err)
-	}
-	return values, nil
-}
-
 func (s store) clientID(ctx context.Context) (string, error) {
 	system, err := s.core.Namespaces().Get(ctx, metav1.NamespaceSystem, metav1.GetOptions{})
 	if err != nil {
