@@ -52,6 +52,7 @@ Starting the server again undoes it.`,
 			if _, err := client.Version(cmd.Context()); err != nil {
 				return err
 			}
+			options.Progress = func(text string) { cmd.PrintErrln(text) }
 			report, err := detach.Run(cmd.Context(), client.Config, options)
 			printer := console.New(cmd.OutOrStdout())
 			report.Print(printer)

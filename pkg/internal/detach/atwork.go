@@ -11,6 +11,7 @@ import (
 	coordinationv1 "k8s.io/api/coordination/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/utils/ptr"
 
@@ -20,15 +21,33 @@ import (
 // probeTime is how long a server gets to put a finalizer back. It takes one request to do so.
 const probeTime = 3 * time.Second
 
-// heldLeases describes the Leases that a server of the chosen APIs holds.
+// heldLeases describes the Leases that a server of the chosen APIs holds and still renews. It waits for the
+// others to run out: a server cannot free its Leases once "helm uninstall" has taken its rights away.
 func heldLeases(ctx context.Context, c client, options Options) (reasons []string, err error) {
-	err = each(ctx, c, kinds.For[coordinationv1.Lease](), "", func(lease *coordinationv1.Lease) {
-		chosen := options.Fleet && lease.Name == "drover-fleet" || options.HelmChart && strings.HasPrefix(lease.Name, "drover-helmchart")
-		holder, lasts := ptr.Deref(lease.Spec.HolderIdentity, ""), time.Duration(ptr.Deref(lease.Spec.LeaseDurationSeconds, 0))*time.Second
-		if chosen && holder != "" && lease.Spec.RenewTime != nil && time.Since(lease.Spec.RenewTime.Time) < lasts {
-			reasons = append(reasons, fmt.Sprintf("a Drover server is still at work: %s holds the Lease %s/%s (stop every replica; a killed one's Lease runs out within %s)",
-				holder, lease.Namespace, lease.Name, lasts))
-		}
+	type sighting struct{ renewed, at time.Time }
+	first := map[types.UID]sighting{}
+	err = wait.PollUntilContextCancel(ctx, time.Second, true, func(ctx context.Context) (bool, error) {
+		waiting := false
+		err := each(ctx, c, kinds.For[coordinationv1.Lease](), "", func(lease *coordinationv1.Lease) {
+			chosen := options.Fleet && lease.Name == "drover-fleet" || options.HelmChart && strings.HasPrefix(lease.Name, "drover-helmchart")
+			holder, lasts := ptr.Deref(lease.Spec.HolderIdentity, ""), time.Duration(ptr.Deref(lease.Spec.LeaseDurationSeconds, 0))*time.Second
+			if !chosen || holder == "" || lease.Spec.RenewTime == nil || time.Since(lease.Spec.RenewTime.Time) >= lasts {
+				return
+			}
+			seen, known := first[lease.UID]
+			if !known {
+				seen = sighting{renewed: lease.Spec.RenewTime.Time, at: time.Now()}
+				first[lease.UID] = seen
+				options.Progress(fmt.Sprintf("Waiting up to %s to see whether the Lease %s/%s is still renewed", lasts, lease.Namespace, lease.Name))
+			}
+			if !seen.renewed.Equal(lease.Spec.RenewTime.Time) {
+				reasons = append(reasons, fmt.Sprintf("a Drover server is still at work: %s holds the Lease %s/%s (stop every replica)",
+					holder, lease.Namespace, lease.Name))
+			}
+			// The server's clock may be ahead of this one.
+			waiting = waiting || time.Since(seen.at) < lasts
+		})
+		return !waiting || len(reasons) > 0, err
 	})
 	return reasons, err
 }

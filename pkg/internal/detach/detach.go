@@ -35,6 +35,8 @@ type Options struct {
 	DryRun bool
 	// Force goes ahead although a server seems to be at work, or a folder move is unfinished.
 	Force bool
+	// Progress is told what Run waits for.
+	Progress func(string)
 }
 
 // A step is what is done to one object.

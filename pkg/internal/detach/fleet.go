@@ -27,6 +27,7 @@ func (p *plan) addFleet(ctx context.Context, c client) error {
 		each(ctx, c, kinds.For[fleet.GitRepo](), "", func(repo *fleet.GitRepo) { p.addGitRepo(c, repo) }),
 		each(ctx, c, kinds.For[fleet.Bundle](), "", func(bundle *fleet.Bundle) { p.addBundle(c, bundle) }),
 		p.addDeployments(ctx, c),
+		p.addTokens(ctx, c),
 	}
 	for _, kind := range []kinds.Kind{kinds.For[fleet.HelmOp](), kinds.For[fleet.ClusterRegistration](), kinds.For[fleet.ClusterRegistrationToken]()} {
 		errs = append(errs, each(ctx, c, kind, "", func(object *metav1.PartialObjectMetadata) {

@@ -48,3 +48,6 @@ func IsReservedLabel(key string) bool {
 	prefix, _, found := strings.Cut(key, "/")
 	return found && (prefix == "fleet.cattle.io" || prefix == "management.cattle.io" || prefix == "drover.io")
 }
+
+// PurposeToken is the purpose of the apply set that holds a token's account and values.
+const PurposeToken = "registration-token"

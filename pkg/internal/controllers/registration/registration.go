@@ -25,7 +25,7 @@ const workers = 8
 
 // The purposes of this package's sets. Each has a queue of that name, whose keys are the sets' owners.
 const (
-	purposeToken  = "registration-token"
+	purposeToken  = enrollment.PurposeToken
 	purposeAnswer = "registration-answer"
 	purposeAccess = "agent-access"
 )

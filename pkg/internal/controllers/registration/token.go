@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -48,6 +50,21 @@ func isLive(token *fleet.ClusterRegistrationToken) bool {
 	return expires == nil || time.Now().Before(expires.Time)
 }
 
+// isFleetsImportToken reports whether Fleet made a token for the agent that it installs through a Cluster's kubeconfig.
+// Drover needs no agent there, and after going back Fleet's agent registers with the values that Fleet wrote.
+func (h *handler) isFleetsImportToken(token *fleet.ClusterRegistrationToken) bool {
+	name, isImport := strings.CutPrefix(token.Name, "import-token-")
+	if !isImport {
+		return false
+	}
+	if secret := h.Secrets.Cached(token.Namespace, token.Name); secret != nil {
+		return secret.Type == fleet.SecretTypeRegistrationValues && secret.Labels[applyset.LabelSet] == ""
+	}
+	return slices.ContainsFunc(token.OwnerReferences, func(owner metav1.OwnerReference) bool {
+		return owner.Kind == "Cluster" && owner.Name == name
+	})
+}
+
 func (h *handler) reconcileToken(ctx context.Context, name types.NamespacedName) error {
 	token := h.tokens.Cached(name.Namespace, name.Name)
 	if !isLive(token) {
@@ -56,6 +73,13 @@ func (h *handler) reconcileToken(ctx context.Context, name types.NamespacedName)
 		}
 		h.Log.Infof("Deleting the expired ClusterRegistrationToken %s", name)
 		return ignoreStale(h.tokens.Delete(name.Namespace, name.Name, exactly(token)))
+	}
+
+	if h.isFleetsImportToken(token) {
+		if expires, _ := expiryOf(token); expires != nil {
+			h.queues[purposeToken].AddAfter(name, time.Until(expires.Time))
+		}
+		return nil
 	}
 
 	next := token.DeepCopy()
