@@ -163,7 +163,14 @@ func setContact(cluster *fleet.Cluster, contact deployer.Contact) {
 	note(fleet.ConditionUnsupported, "NoEffect", unsupported(cluster))
 }
 
+// labelClusterManagement says that something other than Fleet looks after a Cluster's agent.
+const labelClusterManagement = "fleet.cattle.io/cluster-management"
+
+// unsupported names the fields with which Fleet would have changed the pod of a Cluster's agent. A pushed Cluster has none.
 func unsupported(cluster *fleet.Cluster) string {
+	if IsPushed(cluster) || cluster.Labels[labelClusterManagement] != "" {
+		return ""
+	}
 	spec := cluster.Spec
 	// A generation that was handled, by Fleet or while the Cluster was pushed to, asks for nothing any more.
 	redeploy := spec.RedeployAgentGeneration != 0 && spec.RedeployAgentGeneration != ptr.Deref(cluster.Status.AgentDeployedGeneration, 0)
@@ -172,13 +179,13 @@ func unsupported(cluster *fleet.Cluster) string {
 		name string
 		set  bool
 	}{
-		{"agentAffinity", spec.AgentAffinity != nil},
+		{"agentAffinity", isSet(spec.AgentAffinity)},
 		{"agentEnvVars", len(spec.AgentEnvVars) > 0},
 		{"agentPullSecrets", len(spec.AgentPullSecrets) > 0},
-		{"agentResources", spec.AgentResources != nil},
-		{"agentSchedulingCustomization", spec.AgentSchedulingCustomization != nil},
+		{"agentResources", isSet(spec.AgentResources)},
+		{"agentSchedulingCustomization", isSet(spec.AgentSchedulingCustomization)},
 		{"agentTolerations", len(spec.AgentTolerations) > 0},
-		{"hostNetwork", spec.HostNetwork != nil},
+		{"hostNetwork", isSet(spec.HostNetwork)},
 		{"privateRepoURL", spec.PrivateRepoURL != ""},
 		{"redeployAgentGeneration", redeploy},
 	} {
@@ -191,3 +198,5 @@ func unsupported(cluster *fleet.Cluster) string {
 	}
 	return fmt.Sprintf("%s: no effect, since the server installs no agent; an agent's pod is configured in its chart", strings.Join(fields, ", "))
 }
+
+func isSet[T any](value *T) bool { return value != nil && !equality.Semantic.DeepEqual(value, new(T)) }
