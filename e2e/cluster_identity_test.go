@@ -109,7 +109,9 @@ func TestClusterThatResetsConnectionsIsSpared(t *testing.T) {
 				return time.Since(start)
 			}
 			// The pauses take a few dials to grow. Load can only lengthen them.
-			w.Within(2**patience, func() error { return expect(dialled(3) > 6*time.Second, "it still dials more than once in two seconds") })
+			w.Within(2**patience, func() error {
+				return expect(dialled(3) > 6*time.Second, "it still dials more than once in two seconds")
+			})
 			proxy.Restore()
 		}
 		w.Secret("login", "password", "second")
