@@ -3,7 +3,6 @@ package gitsource
 import (
 	"crypto/sha256"
 	"fmt"
-	"regexp"
 	"strings"
 
 	"github.com/drover-io/drover/pkg/internal/fault"
@@ -15,9 +14,6 @@ import (
 type Access struct {
 	Username, Password string
 	App                GitHubApp
-	// Only, if set, is a regular expression that a submodule's or a redirect's
-	// URL must also match to get the credentials.
-	Only string
 	// Logins, if set, must also accept a submodule's or a redirect's URL for it to get the credentials.
 	Logins source.Rule
 	// Addresses is asked before every repository, submodule and redirect. What it refuses is not fetched.
@@ -60,9 +56,6 @@ func AccessFromSecret(data map[string][]byte) (Access, error) {
 
 // withholds returns why another repository on the same host does not get the credentials, or nil if it does.
 func (a Access) withholds(u URL) error {
-	if matched, _ := regexp.MatchString(a.Only, u.String()); !matched {
-		return fmt.Errorf("it does not match %s", a.Only)
-	}
 	return u.judge(a.Logins, source.Linked)
 }
 

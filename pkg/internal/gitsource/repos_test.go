@@ -9,6 +9,7 @@ import (
 	"crypto/x509"
 	"encoding/base64"
 	"encoding/pem"
+	"errors"
 	"fmt"
 	"io"
 	"io/fs"
@@ -24,6 +25,7 @@ import (
 
 	"github.com/drover-io/drover/e2e/gitserver"
 	"github.com/drover-io/drover/pkg/internal/fault"
+	"github.com/drover-io/drover/pkg/internal/source"
 )
 
 type files = gitserver.Files
@@ -191,8 +193,8 @@ func TestCredentialsGoOnlyToTheirOrigin(t *testing.T) {
 		t.Error("the submodule is at its branch, not at its commit")
 	}
 	narrow := login
-	narrow.Only = "/app.git$"
-	mustFail(t, New(Options{}), app.URL, Ref{}, narrow, "submodule vendor/lib")
+	narrow.Logins = source.Rule{ID: "none", Check: func(source.Role, string) error { return errors.New("it is not listed") }}
+	mustFail(t, New(Options{}), app.URL, Ref{}, narrow, "submodule vendor/lib ("+lib.URL+", which gets no credentials: it is not listed)")
 
 	home.Intercept(func(w http.ResponseWriter, r *http.Request) bool {
 		http.Redirect(w, r, public.URL+"/info/refs?service=git-upload-pack", http.StatusFound)

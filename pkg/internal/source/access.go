@@ -45,8 +45,6 @@ type Access struct {
 	// Logins, if set, decides alone which addresses outside the source's own path get the login:
 	// those on its own host, and those that its index links to.
 	Logins Rule
-	// Only, if set, is a regular expression that a URL outside the source's own path must match to get the login.
-	Only string
 }
 
 // String keeps credentials out of anything that prints an Access.

@@ -58,7 +58,7 @@ func TestLoginsForALinkedRegistry(t *testing.T) {
 		access.PlainHTTP = true
 		wantChart(t, charts, ref, access, "1.0.0", "")
 	}
-	for _, access := range []Access{{}, reader, {DockerConfig: config, Only: "^https://elsewhere"}} {
+	for _, access := range []Access{{}, reader, {DockerConfig: config, Logins: prefixRule("https://elsewhere")}} {
 		access.PlainHTTP = true
 		_, err := charts.Load(t.Context(), ref, access)
 		wantError(t, err, "401")

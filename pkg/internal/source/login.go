@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"net/url"
-	"regexp"
 	"slices"
 	"strings"
 )
@@ -50,16 +49,7 @@ func (s *session) outOfScope(role Role, target *url.URL) error {
 	if s.form == formOCI || strings.HasPrefix(cleanPath(target.Path)+"/", strings.TrimSuffix(s.url.Path, "/")+"/") {
 		return nil
 	}
-	rule := s.access.Logins
-	if s.access.Only != "" {
-		rule.Check = func(_ Role, address string) error {
-			if matched, _ := regexp.MatchString(s.access.Only, address); !matched {
-				return fmt.Errorf("it does not match %s", s.access.Only)
-			}
-			return nil
-		}
-	}
-	if err := rule.Judge(role, target); err != nil {
+	if err := s.access.Logins.Judge(role, target); err != nil {
 		return fmt.Errorf("the login was not sent to %s: %w", display(target), err)
 	}
 	return nil

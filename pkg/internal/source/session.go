@@ -49,7 +49,7 @@ func (c *Charts) openAs(role Role, ref Ref, access Access) (*session, error) {
 	}
 	s.trust = fingerprint(string(access.CA), string(access.ClientCert), string(access.ClientKey), fmt.Sprint(access.OnlyCA, access.InsecureSkipTLSVerify))
 	s.scope = fingerprint(at.url.String(), s.trust, s.login.Username, s.login.Password, s.login.RefreshToken, s.login.AccessToken,
-		fmt.Sprint(access.PlainHTTP, access.PassCredentials, access.LinkedHosts), access.Only, access.Addresses.ID, access.Logins.ID)
+		fmt.Sprint(access.PlainHTTP, access.PassCredentials, access.LinkedHosts), access.Addresses.ID, access.Logins.ID)
 	return s, nil
 }
 

@@ -15,6 +15,7 @@ import (
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	"github.com/drover-io/drover/pkg/internal/fault"
 	"github.com/drover-io/drover/pkg/internal/naming"
+	"github.com/drover-io/drover/pkg/internal/policy"
 	"github.com/drover-io/drover/pkg/internal/source"
 	"github.com/drover-io/drover/pkg/internal/target"
 	"github.com/drover-io/drover/pkg/internal/work"
@@ -28,12 +29,14 @@ const (
 // lookup is one question to a HelmOp's repositories. It runs apart from the
 // HelmOp's task, so that a slow repository delays neither edits nor status.
 type lookup struct {
-	// spec and login are digests of what it was asked with.
+	// spec and login are digests of what it was asked with. login covers the patterns too.
 	spec, login string
 	uses        []target.ChartUse
 	access      source.Access
 	accessErr   error
-	asked       time.Time
+	// patterns are those of the namespace's Policies for chart repositories.
+	patterns []string
+	asked    time.Time
 	// maxAge is how much older than the question an index may be.
 	maxAge time.Duration
 	// before is the answer to the last lookup for the same spec, and failures counts the errors in a row.
@@ -62,6 +65,8 @@ type answer struct {
 func (p *pass) lookupFor(op *fleet.HelmOp, uses []target.ChartUse, spec string, have pins, interval time.Duration) *lookup {
 	next := &lookup{spec: spec, uses: uses, asked: p.now}
 	next.login, next.access, next.accessErr = p.access(op)
+	next.patterns = policy.Combine(p.Policies.In(op.Namespace), nil).ChartRepoPatterns()
+	next.login = naming.Hash(append([]string{next.login}, next.patterns...)...)
 
 	last := p.memory.lookup.Load()
 	if last == nil || last.spec != spec {
@@ -197,7 +202,9 @@ func (h *handler) resolve(ctx context.Context, l *lookup, into map[string]string
 		if l.settled[useKey(use)] != "" {
 			continue
 		}
-		version, err := h.charts.Resolve(ctx, refOf(use), l.access, l.maxAge+time.Since(l.asked))
+		access := l.access
+		access.Addresses = source.ChartRule(l.patterns, refOf(use))
+		version, err := h.charts.Resolve(ctx, refOf(use), access, l.maxAge+time.Since(l.asked))
 		if err != nil {
 			first = cmp.Or(first, fmt.Errorf("finding the version of %s: %w", refOf(use), err))
 			continue
