@@ -5,7 +5,9 @@ package main
 
 import (
 	"context"
+	"flag"
 	"fmt"
+	"io"
 	"os"
 	"os/signal"
 	"syscall"
@@ -13,7 +15,10 @@ import (
 	"github.com/drover-io/drover/e2e/sandbox"
 )
 
+var node = flag.Bool("node", false, "get what the node tests need as well")
+
 func main() {
+	flag.Parse()
 	if err := run(); err != nil {
 		fmt.Fprintln(os.Stderr, "fetch:", err)
 		os.Exit(1)
@@ -23,10 +28,14 @@ func main() {
 func run() error {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
-	for _, program := range []sandbox.Program{
-		sandbox.Etcd, sandbox.APIServer, sandbox.ControllerManager, sandbox.Kubectl, sandbox.Helm3, sandbox.Helm4,
-	} {
-		path, err := program.Find(ctx, os.Stderr)
+	finders := []func(context.Context, io.Writer) (string, error){
+		sandbox.Etcd.Find, sandbox.APIServer.Find, sandbox.ControllerManager.Find, sandbox.Kubectl.Find, sandbox.Helm3.Find, sandbox.Helm4.Find,
+	}
+	if *node {
+		finders = append(finders, sandbox.Kubelet.Find, sandbox.Scheduler.Find, sandbox.ContainerRuntime)
+	}
+	for _, find := range finders {
+		path, err := find(ctx, os.Stderr)
 		if err != nil {
 			return err
 		}

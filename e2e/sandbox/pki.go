@@ -38,11 +38,16 @@ func NewAuthority() *Authority {
 // Issue returns a certificate that serves on the loopback interface, and that
 // identifies a client as the given user and groups.
 func (a *Authority) Issue(user string, groups ...string) KeyPair {
+	return a.IssueFor(net.IPv4(127, 0, 0, 1), user, groups...)
+}
+
+// IssueFor is Issue for a server at another address.
+func (a *Authority) IssueFor(address net.IP, user string, groups ...string) KeyPair {
 	key := newKey()
 	template := certificate(pkix.Name{CommonName: user, Organization: groups})
 	template.ExtKeyUsage = []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth, x509.ExtKeyUsageClientAuth}
 	template.DNSNames = []string{"localhost"}
-	template.IPAddresses = []net.IP{net.IPv4(127, 0, 0, 1)}
+	template.IPAddresses = []net.IP{address}
 	der := must(x509.CreateCertificate(rand.Reader, template, a.cert, key.Public(), a.key))
 	return KeyPair{
 		Cert: pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der}),

@@ -111,6 +111,9 @@ func (p Program) Find(ctx context.Context, progress io.Writer) (string, error) {
 		// conda-forge lacks some packages on some platforms.
 		_, _ = fmt.Fprintf(progress, "%v\n", err)
 	}
+	if p.pkg == "" {
+		return "", fmt.Errorf("%s was not found: put micromamba on PATH, or the program in the folder KUBEBUILDER_ASSETS", p.name)
+	}
 	return p.build(ctx, cache, progress)
 }
 
