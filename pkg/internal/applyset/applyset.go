@@ -108,6 +108,8 @@ type Member struct {
 	// Adopt decides about a live object of that name that is not in the set. Without it, none is touched.
 	// It may be called for several members at once.
 	Adopt func(live Object) bool
+	// FormerOwner, if set, picks the labels and annotations by which an adopted object's former owner knew it. They are taken off.
+	FormerOwner func(key, value string) bool
 	// DropFinalizers are taken off the live object.
 	DropFinalizers []string
 	// After lists members, earlier in the list or not, that must be written first. If one fails, this one is not tried.

@@ -70,6 +70,10 @@ func (p *pass) merged(live Object, member Member) Object {
 	if !p.owns(live) {
 		// A former owner's deletion must not take the object along.
 		obj.SetOwnerReferences(member.Object.GetOwnerReferences())
+		if member.FormerOwner != nil {
+			maps.DeleteFunc(labels, member.FormerOwner)
+			maps.DeleteFunc(annotations, member.FormerOwner)
+		}
 	}
 	return obj
 }

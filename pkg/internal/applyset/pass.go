@@ -81,8 +81,11 @@ func (p *pass) declare(member Member) (key Key, differs bool, err error) {
 	if live == nil {
 		return key, true, nil
 	}
-	if p.owns(live) && live.GetDeletionTimestamp() == nil && p.matches(live, member) {
+	if p.owns(live) && live.GetDeletionTimestamp() == nil && p.inSync(key, live, member) {
 		p.result.Live[key] = live
+		if err := v.unproven(key); err != nil {
+			p.result.Failed[key] = err
+		}
 		return key, false, nil
 	}
 	p.live[key] = live
@@ -134,6 +137,9 @@ func (p *pass) unblocked(keys []Key) (ready []Key) {
 }
 
 func (p *pass) undeclared() (keys []Key) {
+	for _, v := range p.views {
+		v.forgetReplaced(func(key Key, old Object) bool { return p.owns(old) && p.declared[key].Object == nil })
+	}
 	for key, live := range p.live {
 		if _, declared := p.declared[key]; declared {
 			continue

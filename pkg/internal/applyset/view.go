@@ -6,6 +6,7 @@ import (
 	"reflect"
 	"strconv"
 	"sync"
+	"time"
 
 	"github.com/rancher/wrangler/v3/pkg/apply"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -25,10 +26,15 @@ type view struct {
 	ahead map[string]Object
 	// gone holds the objects that were deleted and are still cached.
 	gone map[string]types.UID
+	// writes holds each member's recent writes, and tidied is when old ones were last dropped.
+	writes map[Key]lastWrite
+	tidied time.Time
+	// replaced holds the metadata of members that were deleted to be recreated, until they are.
+	replaced map[Key]Object
 }
 
 func newView(kind Kind) (*view, error) {
-	v := &view{Kind: kind, ahead: map[string]Object{}, gone: map[string]types.UID{}}
+	v := &view{Kind: kind, ahead: map[string]Object{}, gone: map[string]types.UID{}, writes: map[Key]lastWrite{}, replaced: map[Key]Object{}}
 	if _, indexed := kind.Informer.GetIndexer().GetIndexers()[indexBySet]; !indexed {
 		err := kind.Informer.AddIndexers(cache.Indexers{indexBySet: func(obj any) ([]string, error) {
 			if labels := obj.(Object).GetLabels(); labels[LabelSet] != "" && !IsClone(obj.(Object)) {

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/rancher/wrangler/v3/pkg/apply"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -37,7 +38,7 @@ func (p *pass) untilFresh(key Key, step func(live Object) error) error {
 func (p *pass) write(key Key) {
 	member := p.declared[key]
 	err := p.untilFresh(key, func(live Object) error { return p.converge(key, member, live) })
-	if secret, ok := member.Object.(*corev1.Secret); ok {
+	if secret, ok := member.Object.(*corev1.Secret); ok && !errors.As(err, new(*AlteredError)) {
 		err = redact.FromData(secret.Data).ReplyError(err, key.String())
 	}
 	if err != nil {
@@ -47,64 +48,67 @@ func (p *pass) write(key Key) {
 
 func (p *pass) converge(key Key, member Member, live Object) error {
 	v := p.views[key.Kind]
+	if live != nil && !p.owns(live) {
+		if err := fault.CheckVersionMark("the apply set of "+key.String(), live.GetAnnotations()[apply.LabelID], 1); err != nil {
+			return err
+		}
+		if member.Adopt == nil || !member.Adopt(live) {
+			return &ForeignError{Key: key, Live: live}
+		}
+	}
 	switch {
 	case live == nil:
-		fresh := p.merged(v.blank(), member)
-		fresh.SetManagedFields(member.Object.GetManagedFields())
-		return p.create(key, fresh, &p.result.Created)
-	case !p.owns(live) && (member.Adopt == nil || !member.Adopt(live)):
-		return &ForeignError{Key: key, Live: live}
 	case live.GetDeletionTimestamp() != nil:
-		return fault.Waiting("%s is being deleted, and is created again once it is gone", key)
-	case p.matches(live, member):
+		// Its recreation may have begun before a restart, and others may still be labelling it.
+		if cannotUpdate(live, member.Object) {
+			v.noteReplaced(key, live)
+		}
+		return stillDeleting(key, live)
+	case p.owns(live) && p.inSync(key, live, member):
 		p.note(func(r *Result) { r.Live[key] = live })
 		return nil
+	}
+	switch err := v.mayWrite(key, member); {
+	case err != nil:
+		return err
+	case live == nil:
+		return p.create(key, member)
 	case cannotUpdate(live, member.Object):
-		return p.recreate(key, live, p.merged(live, member))
+		return p.recreate(key, member, live)
 	}
 	written := v.blank()
 	if err := v.API.Update(p.ctx, key.Namespace, p.merged(live, member), written, metav1.UpdateOptions{}); err != nil {
 		return fmt.Errorf("updating %s: %w", key, err)
 	}
-	p.wrote(key, written, &p.result.Updated)
-	return nil
+	return p.wrote(key, member, written, &p.result.Updated)
 }
 
-func (p *pass) create(key Key, obj Object, log *[]Key) error {
+// create writes a member that does not exist, which finishes its recreation if one is under way.
+func (p *pass) create(key Key, member Member) error {
 	v := p.views[key.Kind]
-	written := v.blank()
+	base, log := v.blank(), &p.result.Created
+	old := v.replacedAt(key)
+	if old != nil {
+		base, log = old, &p.result.Recreated
+	}
+	obj, written := p.merged(base, member), v.blank()
+	obj.SetManagedFields(member.Object.GetManagedFields())
 	if err := v.API.Create(p.ctx, key.Namespace, obj, written, metav1.CreateOptions{}); err != nil {
 		return fmt.Errorf("creating %s: %w", key, err)
 	}
-	p.wrote(key, written, log)
-	return nil
+	if old != nil {
+		v.forgetReplaced(func(other Key, _ Object) bool { return other == key })
+		p.metrics.Recreated(key.Kind)
+	}
+	return p.wrote(key, member, written, log)
 }
 
-func (p *pass) wrote(key Key, obj Object, log *[]Key) {
-	obj.SetManagedFields(nil)
-	p.views[key.Kind].saw(obj)
-	p.note(func(r *Result) { r.Live[key], *log = obj, append(*log, key) })
-}
-
-// recreate replaces live, but only once the API server has shown that it would take the replacement.
-func (p *pass) recreate(key Key, live, replacement Object) error {
+func (p *pass) wrote(key Key, member Member, obj Object, log *[]Key) error {
 	v := p.views[key.Kind]
-	replacement.SetUID("")
-	replacement.SetResourceVersion("")
-
-	// Validation and admission come before the check for the name, so "already exists" means "valid".
-	err := v.API.Create(p.ctx, key.Namespace, replacement, v.blank(), metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
-	if err != nil && !apierrors.IsAlreadyExists(err) {
-		return fmt.Errorf("%s has to be recreated, and stays as it is because its replacement would be refused: %w", key, err)
-	}
-	if err := p.remove(key, live); err != nil {
-		return err
-	}
-	if err := p.create(key, replacement, &p.result.Recreated); err != nil {
-		return err
-	}
-	p.metrics.Recreated(key.Kind)
-	return nil
+	obj.SetManagedFields(nil)
+	v.saw(obj)
+	p.note(func(r *Result) { r.Live[key], *log = obj, append(*log, key) })
+	return v.noteWrite(key, member, p.deviation(obj, member))
 }
 
 // remove deletes the very version of the object that the decision was made on.
