@@ -150,7 +150,6 @@ func TestHelmOpThatIsNotAccepted(t *testing.T) {
 		"path":     {"helm: {repo: null, chart: /etc, version: null}", "never from a path"},
 		"nothing":  {"helm: null", "no chart"},
 		"version":  {"helm: {version: newest}", "newest"},
-		"interval": {"pollingInterval: weekly", "pollingInterval"},
 		"labels":   {"labels: {'a b': c}", "spec.labels"},
 	}
 	for name, c := range cases {
@@ -175,8 +174,8 @@ func TestHelmOpThatIsNotAccepted(t *testing.T) {
 func TestUnsupportedFieldsAreReported(t *testing.T) {
 	w := newWorkspace(t)
 	w.Cluster("one")
-	w.HelmOp("web", "{resources: [{name: a.yaml}], kustomize: {dir: base}, namespaceLabels: {pod-security.kubernetes.io/enforce: privileged}}")
-	w.Eventually(w.Ready("HelmOp", "web"), w.Condition("HelmOp", "web", "Unsupported", "True", "resources", "kustomize.dir", "pod-security"), w.Event("HelmOp", "web", "kustomize.dir"))
+	w.HelmOp("web", "{resources: [{name: a.yaml}], kustomize: {dir: base}}")
+	w.Eventually(w.Ready("HelmOp", "web"), w.Condition("HelmOp", "web", "Unsupported", "True", "resources", "kustomize.dir"), w.Event("HelmOp", "web", "kustomize.dir"))
 	w.HelmOp("web", "")
 	w.Eventually(w.Ready("HelmOp", "web"), w.lacksCondition("HelmOp", "web", "Unsupported"))
 }

@@ -55,14 +55,20 @@ func (p *pass) deliverCopies() error {
 		return copiesFailure(err)
 	}
 	p.desired.Lookups = map[string]string{}
-	var errs, unwritten []error
+	var errs, unwritten, altered []error
 	for _, id := range ids {
-		if err := p.failureOf(namespace, id, outcomes[id]); err != nil {
+		o := outcomes[id]
+		switch err := p.failureOf(namespace, id, o); {
+		case err == nil:
+			errs = append(errs, p.accept(id, o))
+		case p.handover.await(id, o):
+		case o.uid != "" && errors.As(o.err, new(*applyset.AlteredError)):
+			errs, altered = append(errs, p.accept(id, o)), append(altered, err)
+		default:
 			unwritten = append(unwritten, err)
-		} else {
-			errs = append(errs, p.accept(id, outcomes[id]))
 		}
 	}
+	p.altered = copiesFailure(errors.Join(altered...))
 	errs = append(errs, copiesFailure(errors.Join(unwritten...)))
 	slices.Sort(p.desired.Secrets)
 	if err = errors.Join(errs...); err == nil {
@@ -148,10 +154,12 @@ func (c *copies) narrow(ctx context.Context, bd *fleet.BundleDeployment, keep []
 	homes := c.homes[bd.Name]
 	c.mu.Unlock()
 	for _, namespace := range homes {
-		dropped := change{by: bd.Name, markKept: markKept}
+		// With keepResources, the objects that a move leaves in the old namespace still use their copies.
+		moved := namespace != bd.Spec.Options.ReleaseNamespace()
+		dropped := change{by: bd.Name, markKept: markKept || moved && bd.Spec.Options.KeepResources}
 		c.mu.Lock()
 		for id := range c.claimLocked(namespace, bd).copies {
-			if namespace != bd.Spec.Options.ReleaseNamespace() || !slices.Contains(keep, id) {
+			if moved || !slices.Contains(keep, id) {
 				dropped.drop = append(dropped.drop, id)
 			}
 		}

@@ -4,14 +4,16 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/labels"
+	"time"
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	"github.com/drover-io/drover/pkg/internal/fault"
 	"github.com/drover-io/drover/pkg/internal/status"
+	"github.com/drover-io/drover/pkg/internal/target"
 )
+
+// dependencyLag is how long a dependency may be absent from a cluster before that is a failure. One that is there reports its own.
+const dependencyLag = 2 * time.Minute
 
 // dependencyError is a wait that is part of a normal rollout, and no failure.
 type dependencyError struct{ error }
@@ -47,28 +49,29 @@ func (p *pass) awaitDependencies() (err error) {
 			return fault.Waiting("dependsOn has a cycle: %s; remove one of these dependencies", strings.Join(cycle, " -> "))
 		}
 	}
-	return dependencyError{fault.Waiting("waiting for dependsOn: %s", strings.Join(reasons, ", "))}
+	err = fault.Waiting("waiting for dependsOn: %s", strings.Join(reasons, ", "))
+	if since := waitingSince(p.bd); len(reasons) > len(blockers) && !p.stillEarly(&since, dependencyLag) {
+		return fault.Waiting("%w: deploy it there, or take it out of dependsOn", err)
+	}
+	return dependencyError{err}
+}
+
+// waitingSince returns when the deployment first said that it is not deployed, or zero.
+func waitingSince(bd *fleet.BundleDeployment) (since time.Time) {
+	if c := status.Failing(bd, fleet.ConditionDeployed); c != nil {
+		// A time that cannot be read counts as none.
+		since, _ = time.Parse(time.RFC3339, c.LastTransitionTime)
+	}
+	return since
 }
 
 // blockersOf returns the deployments that bd waits for, and every reason for the wait in words.
 func blockersOf(bd *fleet.BundleDeployment, all []*fleet.BundleDeployment) (blockers []*fleet.BundleDeployment, reasons []string, err error) {
-	for _, ref := range bd.Spec.DependsOn {
-		if ref.Name == "" && ref.Selector == nil {
-			return nil, nil, fault.Permanent("an entry of dependsOn has neither name nor selector")
-		}
-		selector, what := labels.Everything(), "Bundle "+ref.Name
-		if ref.Selector != nil {
-			if selector, err = metav1.LabelSelectorAsSelector(ref.Selector); err != nil {
-				return nil, nil, fault.Permanent("a selector in dependsOn is invalid: %w", err)
-			}
-			if ref.Name == "" {
-				what = fmt.Sprintf("a Bundle that matches %q", selector)
-			}
-		}
+	dependencies, err := target.Dependencies(bd)
+	for _, ref := range dependencies {
 		found := false
 		for _, other := range all {
-			named := bundleOf(other).Name == ref.Name && bundleOf(other).Namespace == bundleOf(bd).Namespace
-			if !selector.Matches(labels.Set(other.Labels)) || ref.Name != "" && !named || ref.Name == "" && other.Name == bd.Name {
+			if !ref.Matches(other) {
 				continue
 			}
 			found = true
@@ -85,10 +88,10 @@ func blockersOf(bd *fleet.BundleDeployment, all []*fleet.BundleDeployment) (bloc
 			}
 		}
 		if !found {
-			reasons = append(reasons, what+" is not deployed to this cluster")
+			reasons = append(reasons, ref.String()+" is not deployed to this cluster")
 		}
 	}
-	return blockers, reasons, nil
+	return blockers, reasons, err
 }
 
 // cycleFrom follows what waiting deployments wait for, and returns the names along a way back to the first.

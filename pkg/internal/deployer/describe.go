@@ -81,6 +81,7 @@ func (d *Deployer) describe(bd *fleet.BundleDeployment) release.Desired {
 		desired.ChartAnnotations[annotationCommit] = commit
 	}
 	desired.Recreate = bd.Annotations[fleet.AnnotationRecreate] == "true"
+	desired.CRDs = release.CRDPolicyOf(bd.Annotations)
 	desired.Adopt = func(incumbent release.Incumbent) release.Adoption {
 		switch incumbent.Chart.Annotations[annotationBundleID] {
 		case bd.Name:

@@ -93,9 +93,13 @@ func (p *pass) provideNamespace() error {
 func (p *pass) markNamespace() error {
 	options, name := p.bd.Spec.Options, p.desired.Namespace
 	declared := maps.Clone(options.NamespaceLabels)
+	// Earlier versions left these labels out. Setting them could keep a running release's pods
+	// from starting, so they come with its next revision, and not with an upgrade of Drover.
+	withPodSecurity := p.status.MarkedPodSecurity || p.bd.Status.AppliedDeploymentID != p.bd.Spec.DeploymentID
 	maps.DeleteFunc(declared, func(key, _ string) bool {
-		return key == corev1.LabelMetadataName || strings.HasPrefix(key, "pod-security.kubernetes.io/")
+		return key == corev1.LabelMetadataName || isPodSecurity(key) && !withPodSecurity
 	})
+	p.status.MarkedPodSecurity = slices.ContainsFunc(slices.Collect(maps.Keys(declared)), isPodSecurity)
 	if len(declared)+len(options.NamespaceAnnotations) == 0 {
 		return p.unmarkNamespace()
 	}
@@ -109,6 +113,8 @@ func (p *pass) markNamespace() error {
 	p.status.MarkedNamespace, p.state.marked = name, name
 	return p.applyMarks(name, declared, options.NamespaceAnnotations)
 }
+
+func isPodSecurity(label string) bool { return strings.HasPrefix(label, "pod-security.kubernetes.io/") }
 
 func (p *pass) unmarkNamespace() error { return p.unmarkAllBut("") }
 

@@ -30,6 +30,9 @@ type pass struct {
 	watched map[downstream.ObjectRef]func()
 	// namespaceReady is set once the release's namespace is known to exist.
 	namespaceReady bool
+	handover       handover
+	// altered names the copies that do not stay as they are written. They are there, so the release goes ahead.
+	altered error
 }
 
 func (d *Deployer) reconcile(ctx context.Context, name string) error {
@@ -57,6 +60,7 @@ func (d *Deployer) reconcile(ctx context.Context, name string) error {
 	d.mu.Unlock()
 	bd = withOptions(bd)
 	p := &pass{Deployer: d, ctx: ctx, bd: bd, state: state, status: bd.Status, desired: d.describe(bd), watched: map[downstream.ObjectRef]func(){}}
+	p.handover.pass, p.desired.Waiting = p, p.reportWaiting
 	defer p.dropUnusedWatches()
 
 	var err error
@@ -85,20 +89,29 @@ func (d *Deployer) reconcile(ctx context.Context, name string) error {
 func (p *pass) deploy() error {
 	var result release.Result
 	var tried bool
+	var download chartDownload
 	err := work.Guard(p.Log, func() (err error) {
 		if err := p.prepare(); err != nil {
 			return err
 		}
 		tried = true
+		defer p.handover.end()
+		download.watch(p.Inbox, p.bd, &p.desired)
 		result, err = p.state.handle.Ensure(p.ctx, p.desired)
 		return err
 	})
+	p.notice(download.notices...)
 	p.notice(result.Notices...)
-	if errors.Is(err, errNotYet) || tried && p.obsolete() && err != nil {
+	p.reportUnverified(result)
+	if errors.Is(err, errNotYet) || download.cancelled || tried && p.obsolete() && err != nil {
 		return errNotYet
 	}
 
 	gaveUp := tried && fault.IsPermanent(err)
+	if err == nil {
+		// Where no upgrade was needed, nothing was rendered.
+		err = p.handover.Rendered(result.Objects)
+	}
 	if err == nil {
 		err = p.finish()
 	}
@@ -106,7 +119,9 @@ func (p *pass) deploy() error {
 	if !tried {
 		return errors.Join(err, p.observe())
 	}
-	return errors.Join(err, p.judge(result, err == nil))
+	// What a failed upgrade wrote differs from the revision that runs. That is nobody's edit, and its values are not shown.
+	result.LooksUp = result.LooksUp || err != nil
+	return errors.Join(err, p.altered, p.judge(result, err == nil))
 }
 
 // prepare gathers the release's inputs, and provides what must be there before Helm runs.
@@ -119,7 +134,8 @@ func (p *pass) prepare() error {
 		}
 	}
 	p.desired.BeforeInstall = func(context.Context) error { return p.provideNamespace() }
-	p.desired.Obsolete = p.obsolete
+	p.desired.Obsolete, p.desired.Copies = p.obsolete, &p.handover
+	p.desired.Deployed, _ = deployedRef(p.bd)
 	p.desired.Succeeds = p.predecessorsOf(p.bd)
 	if _, deployed := deployedRef(p.bd); !deployed || p.bd.Status.AppliedDeploymentID == p.bd.Spec.DeploymentID {
 		p.state.watcher.Track(p.desired.Ref)
@@ -160,6 +176,7 @@ func (p *pass) observeAt(ref release.Ref) error {
 		p.reportMonitor(monitor.Report{}, err)
 		return err
 	}
+	p.verifyRecord(result)
 	// The values are not at hand to be masked, so none is shown.
 	result.LooksUp = true
 	return p.judge(result, false)
@@ -179,6 +196,7 @@ func (p *pass) judge(result release.Result, mayCorrect bool) error {
 	if options.Diff != nil {
 		rules.ComparePatches = options.Diff.ComparePatches
 	}
+	p.state.watcher.Recall(p.bd.Status.NonReadyStatus)
 	report, err := p.state.watcher.Check(p.ctx, result, rules)
 	if correction := p.correction(); err == nil && mayCorrect && correction.Enabled && len(report.Drifted) > 0 && p.correctionIsDue() {
 		corrected, correctErr := p.state.handle.Correct(p.ctx, p.desired, report.Drifted, correction.Force)

@@ -38,6 +38,8 @@ func (p *pass) uninstall() error {
 		return err
 	}
 	p.desired.Removal.User = p.desired.User
+	p.desired.Complete = p.completeRelease
+	p.desired.Deployed, _ = deployedRef(p.bd)
 	p.state.watcher.Close()
 	refs := []release.Ref{p.desired.Ref}
 	if ref, deployed := deployedRef(p.bd); deployed && ref != p.desired.Ref {

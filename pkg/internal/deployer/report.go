@@ -12,6 +12,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/rand"
+	"k8s.io/client-go/util/retry"
 	"k8s.io/utils/ptr"
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
@@ -42,7 +43,7 @@ func (p *pass) setCondition(conditionType string, err error) {
 	if err != nil {
 		condition.Status, condition.Reason, condition.Message = corev1.ConditionFalse, fleet.ReasonError, status.Clip(err.Error(), maxMessage)
 		if errors.As(err, new(dependencyError)) {
-			condition.Reason = "Waiting"
+			condition.Reason = fleet.ReasonWaiting
 		}
 	}
 	status.SetCondition(&p.status.Conditions, condition)
@@ -59,7 +60,7 @@ func (p *pass) reportDeploy(err error, gaveUp bool) {
 		}
 		return
 	}
-	p.setCondition(fleet.ConditionDeployed, nil)
+	p.setCondition(fleet.ConditionDeployed, p.altered)
 	p.setCondition(fleet.ConditionInstalled, err)
 	p.status.AppliedDeploymentID = p.bd.Spec.DeploymentID
 	p.status.SyncGeneration = ptr.To(p.bd.Spec.Options.ForceSyncGeneration)
@@ -113,6 +114,7 @@ func (p *pass) failing(conditionType string) bool {
 
 // summarize derives the Ready condition and the display from the rest of the status.
 func (p *pass) summarize() *fleet.BundleDeployment {
+	status.RemoveCondition(&p.status.Conditions, fleet.ConditionReconciling)
 	p.notice(p.copies.takeNotices(p.bd.Name)...)
 	notices := slices.Concat(p.bd.Status.Notices, p.state.notices)
 	p.status.Notices = notices[max(len(notices)-maxListed, 0):]
@@ -147,6 +149,31 @@ func (p *pass) summarize() *fleet.BundleDeployment {
 		State:     string(summary.State),
 	}
 	return &next
+}
+
+// reportWaiting says what Helm waits for, while the pass cannot end. The deployment may have been edited meanwhile.
+func (p *pass) reportWaiting(message string) {
+	err := retry.RetryOnConflict(retry.DefaultBackoff, func() error {
+		now := p.Inbox.Deployment(p.bd.Name)
+		if now == nil || now.UID != p.bd.UID {
+			return nil
+		}
+		next := *now
+		status.SetCondition(&next.Status.Conditions, fleet.Condition{
+			Type: fleet.ConditionReconciling, Status: corev1.ConditionTrue, Reason: fleet.ReasonWaiting, Message: status.Clip(message, maxMessage),
+		})
+		written, err := p.Inbox.UpdateStatus(p.ctx, &next)
+		if err == nil && written.Generation == p.bd.Generation {
+			// The pass's own write must not conflict with this one.
+			bd := *p.bd
+			bd.ResourceVersion, bd.Status = written.ResourceVersion, written.Status
+			p.bd = &bd
+		}
+		return err
+	})
+	if err != nil {
+		p.Log.WithField("deployment", p.bd.Name).Debugf("Reporting what Helm waits for: %v", err)
+	}
 }
 
 func display(condition *fleet.Condition) string {

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/validation"
 
@@ -41,7 +42,9 @@ type outcome struct {
 	isSource bool
 	// everHeld marks a copy that has been in the set since the deployer started.
 	everHeld bool
-	err      error
+	// ceded marks a copy that a chart is taking over just now.
+	ceded bool
+	err   error
 }
 
 func (o outcome) sameAs(other outcome) bool {
@@ -54,6 +57,8 @@ type change struct {
 	// drop leaves the claim, once the sync has succeeded. With markKept those copies stay for good.
 	drop     []copyID
 	markKept bool
+	// fromChart are objects that the deployment's chart has given up, and that become copies.
+	fromChart []copyID
 }
 
 // claimant is one deployment's claim on one copy.
@@ -154,6 +159,9 @@ func (c *copies) member(namespace string, id copyID, all []claimant, live applys
 	o.sourceNamespace, o.everHeld = sourceFor(all, live), last.everHeld || live != nil
 	o.isSource = last.isSource && o.sourceNamespace == namespace
 	holders := slices.DeleteFunc(slices.Clone(all), func(h claimant) bool { return h.name == nobody || h.sourceNamespace != o.sourceNamespace })
+	if last.ceded {
+		return held, last, true
+	}
 	keepers := keepersAfter(live, holders, id, ch)
 	if len(holders) == 0 && len(keepers) == 0 {
 		return held, o, len(all) > 0 || live != nil && slices.Contains(c.declaredIn(namespace), id)
@@ -188,9 +196,13 @@ func (c *copies) member(namespace string, id copyID, all []claimant, live applys
 	obj.SetAnnotations(annotations)
 	obj.SetLabels(fleetLabel(live, holders))
 	adopt := func(found applyset.Object) bool {
-		return found.GetUID() != o.sourceUID && c.mayAdopt(id, found, obj, holders, last)
+		if found.GetUID() == o.sourceUID || c.takenByChart(id, found) {
+			return false
+		}
+		return slices.Contains(ch.fromChart, id) && found.GetLabels()[applyset.LabelSet] == "" || c.mayAdopt(id, found, obj, holders, last)
 	}
-	return applyset.Member{Object: obj, Adopt: adopt}, o, true
+	// With Helm's marks on it, its former release would prune it.
+	return applyset.Member{Object: obj, Adopt: adopt, FormerOwner: release.IsHelmMark}, o, true
 }
 
 // sourceFor returns the namespace of the source that has a destination: the first to claim it keeps it.
@@ -215,7 +227,7 @@ func sourceFor(all []claimant, live applyset.Object) string {
 	return source
 }
 
-func keepersOf(live applyset.Object) []string {
+func keepersOf(live metav1.Object) []string {
 	if live == nil {
 		return nil
 	}
@@ -283,6 +295,10 @@ func (o outcome) after(member applyset.Member, written applyset.Object, err erro
 	}
 	if written == nil {
 		return o
+	}
+	if errors.As(err, new(*applyset.AlteredError)) {
+		// Its content changes with each write, and a chart that looks it up must not be upgraded each time.
+		return o.showing(member.Object, written.GetUID())
 	}
 	return o.showing(written, written.GetUID())
 }

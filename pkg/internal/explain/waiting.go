@@ -69,6 +69,9 @@ func waiting(bundle *preview.Bundle, d preview.Decision, bd *fleet.BundleDeploym
 }
 
 func unmet(ref fleet.BundleRef, namespace string, neighbours []*fleet.BundleDeployment) (causes []string) {
+	if ref.Name == "" && ref.Selector == nil {
+		return nil
+	}
 	selector, err := metav1.LabelSelectorAsSelector(cmp.Or(ref.Selector, &metav1.LabelSelector{}))
 	if err != nil {
 		return []string{fmt.Sprintf("dependsOn has an invalid selector: %v", err)}

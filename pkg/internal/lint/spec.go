@@ -43,9 +43,7 @@ func (c *checker) spec(spec *fleet.BundleSpec, fromHelmOp bool) {
 	c.targets(spec)
 	for i, ref := range spec.DependsOn {
 		path := fmt.Sprintf("dependsOn[%d]", i)
-		if ref.Name == "" && ref.Selector == nil {
-			c.say(path, "needs a name or a selector")
-		} else if why := impossible(ref.Selector); why != "" {
+		if why := impossible(ref.Selector); why != "" {
 			c.say(path+".selector", "can never match: it %s", why)
 		}
 		for _, state := range ref.AcceptedStates {
