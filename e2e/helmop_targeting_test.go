@@ -145,12 +145,12 @@ func TestHelmOpThatIsNotAccepted(t *testing.T) {
 	one := w.Cluster("one")
 	w.Apply("{apiVersion: fleet.cattle.io/v1alpha1, kind: Bundle, metadata: {name: taken}, spec: {paused: true}}")
 	cases := map[string][2]string{
-		"taken":    {"", "is not this HelmOp's"},
-		"oci":      {"helm: {repo: null, chart: 'oci://example.invalid/app'}", "put it in helm.repo"},
-		"path":     {"helm: {repo: null, chart: /etc, version: null}", "never from a path"},
-		"nothing":  {"helm: null", "no chart"},
-		"version":  {"helm: {version: newest}", "newest"},
-		"labels":   {"labels: {'a b': c}", "spec.labels"},
+		"taken":   {"", "is not this HelmOp's"},
+		"oci":     {"helm: {repo: null, chart: 'oci://example.invalid/app'}", "put it in helm.repo"},
+		"path":    {"helm: {repo: null, chart: /etc, version: null}", "never from a path"},
+		"nothing": {"helm: null", "no chart"},
+		"version": {"helm: {version: newest}", "newest"},
+		"labels":  {"labels: {'a b': c}", "spec.labels"},
 	}
 	for name, c := range cases {
 		w.HelmOp(name, c[0])

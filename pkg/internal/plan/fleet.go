@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	"github.com/drover-io/drover/pkg/internal/fault"
@@ -11,6 +12,7 @@ import (
 	"github.com/drover-io/drover/pkg/internal/preview"
 	"github.com/drover-io/drover/pkg/internal/rollout"
 	"github.com/drover-io/drover/pkg/internal/status"
+	"github.com/drover-io/drover/pkg/internal/target"
 )
 
 // targeted is a Bundle's decision for each cluster that it may target.
@@ -82,6 +84,10 @@ func (m *planner) fleet(s *subject) {
 			s.notes = append(s.notes, fmt.Sprintf("Cluster %s goes, and its release stays as it is, unmanaged", id))
 			continue
 		}
+		if missing := missingGroups(after.bundle, d, bd); len(missing) > 0 {
+			s.notes = append(s.notes, fmt.Sprintf("Cluster %s stays as it is while the targets name a ClusterGroup that does not exist: %s", id, strings.Join(missing, ", ")))
+			continue
+		}
 		s.pairs = append(s.pairs, m.pair(id, bd, d, after.bundle))
 		s.noteStale(d.Release)
 	}
@@ -91,6 +97,18 @@ func (m *planner) fleet(s *subject) {
 			s.notes = append(s.notes, "no cluster matches its targets")
 		}
 	}
+}
+
+// missingGroups returns the ClusterGroups for whose lack the server would keep a change or a removal from a cluster.
+func missingGroups(bundle *preview.Bundle, d preview.Decision, bd *fleet.BundleDeployment) (missing []string) {
+	switch {
+	case d.Cluster == nil || d.Err != nil:
+	case d.Deploy:
+		missing = target.LostGroups(bundle.Bundle, d.Cluster, d.Groups)
+	case bd != nil:
+		missing, _ = target.RemovalAwaits(bundle.Bundle, d.Cluster, d.Groups)
+	}
+	return missing
 }
 
 // departs reports whether a deployment's Cluster is gone, or would be.

@@ -18,6 +18,7 @@ var notes = []struct {
 	{fleet.ConditionRemoving, corev1.ConditionTrue, true},
 	{fleet.ConditionRemovalHeld, corev1.ConditionTrue, true},
 	{fleet.ConditionRolloutHeld, corev1.ConditionTrue, false},
+	{fleet.ConditionProgressDeadlineExceeded, corev1.ConditionTrue, false},
 	{fleet.ConditionTargetsMatched, corev1.ConditionFalse, false},
 	{fleet.ConditionLeftovers, corev1.ConditionTrue, false},
 	{fleet.ConditionUnsupported, corev1.ConditionTrue, false},

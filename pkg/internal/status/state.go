@@ -22,7 +22,8 @@ func State(bd *fleet.BundleDeployment) fleet.BundleState {
 	if bd == nil {
 		return fleet.Pending
 	}
-	refused := Failing(bd, fleet.ConditionDeployed) != nil
+	undeployed := Failing(bd, fleet.ConditionDeployed)
+	refused := undeployed != nil && undeployed.Reason != fleet.ReasonWaiting
 	switch {
 	case bd.DeletionTimestamp != nil || bd.Status.AppliedDeploymentID != bd.Spec.DeploymentID:
 		if refused {
@@ -93,6 +94,12 @@ func Of(bd *fleet.BundleDeployment, cluster *fleet.Cluster) Deployment {
 			d.Message, d.Failed = c.Message, c.Reason == fleet.ReasonError
 			break
 		}
+	}
+	if c := Find(bd.Status.Conditions, fleet.ConditionReconciling); c != nil && d.State != fleet.Ready {
+		if !d.Failed {
+			d.Message = ""
+		}
+		d.Message = join([]string{d.Message, c.Message})
 	}
 	if applied && d.State != fleet.Ready {
 		d.Modified, d.NonReady = bd.Status.ModifiedStatus, bd.Status.NonReadyStatus

@@ -139,9 +139,12 @@ func sample(entries []fleet.NonReadyResource) (kept []fleet.NonReadyResource) {
 
 // alike groups the indexes of entries that have one state and like messages, in order of appearance.
 func alike(entries []fleet.NonReadyResource) (groups [][]int) {
-	index := map[string]int{}
+	index, keys := map[string]int{}, map[string]string{}
 	for i, e := range entries {
-		key := string(e.State) + likeness(e)
+		// Equal messages are alike, even if one of their words happens to be a cluster's name.
+		exact := string(e.State) + e.Message
+		key := cmp.Or(keys[exact], string(e.State)+likeness(e))
+		keys[exact] = key
 		if _, ok := index[key]; !ok {
 			index[key] = len(groups)
 			groups = append(groups, nil)

@@ -17,6 +17,9 @@ func (p *pass) tearDown() error {
 	if err := p.findSites(); err != nil {
 		return err
 	}
+	if orphaning, err := p.orphanDeployments(); orphaning || err != nil {
+		return err
+	}
 	for _, s := range p.sites {
 		switch {
 		case s.deleting():
@@ -58,7 +61,7 @@ func (p *pass) collectOrphans() error {
 	p.sites = slices.DeleteFunc(p.sites, func(s *site) bool { return len(s.members) == 0 })
 	for _, s := range p.sites {
 		// With another identity it was restored from a backup, and its Bundle may be yet to come.
-		if s.identity != "" && !s.restored() && !s.deleting() && !p.awaited(s) {
+		if s.identity != "" && !s.restored() && !s.deleting() && !p.awaited(s) && (s.bd == nil || !isOrphaned(s.bd)) {
 			s.fate = remove
 		}
 	}
@@ -78,34 +81,38 @@ func (p *pass) awaited(s *site) bool {
 	return op != nil && op.DeletionTimestamp == nil && s.bd != nil && s.bd.Labels[fleet.LabelHelmOp] == op.Name
 }
 
-// writtenAs names the object that the user wrote, as kubectl takes it.
-func (p *pass) writtenAs() (resource, name string) {
+// owner returns the Bundle's HelmOp or GitRepo, or nil.
+func (p *pass) owner() applyset.Object {
 	labels := p.bundle.Labels
-	switch {
-	case p.HelmOps.Cached(p.key.Namespace, labels[fleet.LabelHelmOp]) != nil && labels[fleet.LabelHelmOp] == p.key.Name:
-		return "helmop", p.key.Name
-	case p.GitRepos.Cached(p.key.Namespace, labels[fleet.LabelRepo]) != nil:
-		return "gitrepo", labels[fleet.LabelRepo]
+	if op := p.HelmOps.Cached(p.key.Namespace, labels[fleet.LabelHelmOp]); op != nil && op.Name == p.key.Name {
+		return op
 	}
-	return resourceBundle, p.key.Name
+	if repo := p.GitRepos.Cached(p.key.Namespace, labels[fleet.LabelRepo]); repo != nil {
+		return repo
+	}
+	return nil
 }
 
-// Other projects have a kind Bundle too.
-const resourceBundle = "bundles.fleet.cattle.io"
-
-func (p *pass) hasOwner() bool {
-	resource, _ := p.writtenAs()
-	return resource != resourceBundle
+// writtenAs names the object that the user wrote, as kubectl takes it.
+func (p *pass) writtenAs() (resource, name string) {
+	switch owner := p.owner().(type) {
+	case *fleet.HelmOp:
+		return "helmop", owner.Name
+	case *fleet.GitRepo:
+		return "gitrepo", owner.Name
+	}
+	// Other projects have a kind Bundle too.
+	return "bundles.fleet.cattle.io", p.key.Name
 }
 
 // deleteIfAbandoned deletes a Bundle whose owner went without doing so. One that
 // has never seen its owner stays: "drover apply" wrote it, or it was restored first.
 func (p *pass) deleteIfAbandoned() (bool, error) {
-	if p.hasOwner() {
+	if p.owner() != nil {
 		p.memory.sawOwner = true
 		return false, nil
 	}
-	if !p.memory.sawOwner && p.bundle.Status.BoundUID != p.bundle.UID {
+	if isOrphaned(p.bundle) || !p.memory.sawOwner && p.bundle.Status.BoundUID != p.bundle.UID {
 		return false, nil
 	}
 	var err error
@@ -118,7 +125,10 @@ func (p *pass) deleteIfAbandoned() (bool, error) {
 		return false, err
 	}
 	p.Log.WithField("bundle", p.key.String()).Info("Deleting a Bundle whose owner no longer exists")
-	return true, ignoreGone(p.Bundles.Delete(p.key.Namespace, p.key.Name, exactly(p.bundle)))
+	// With the resource version, a mark that it is orphaned cannot come in between.
+	options := exactly(p.bundle)
+	options.Preconditions.ResourceVersion = &p.bundle.ResourceVersion
+	return true, ignoreGone(p.Bundles.Delete(p.key.Namespace, p.key.Name, options))
 }
 
 func (p *pass) reportTearDown() error {

@@ -35,6 +35,7 @@ type pass struct {
 	waves           rollout.Waves
 	decision        rollout.Decision
 	notes           status.Notes
+	groups          []fleet.KnownClusterGroup
 	// braking says that removals wait at the brake.
 	braking bool
 	// thorough compares the whole set. Without it, nothing but status can have changed.
@@ -79,7 +80,7 @@ func (p *pass) run() error {
 	if abandoned, err := p.deleteIfAbandoned(); abandoned || err != nil {
 		return err
 	}
-	b, err := p.Bundles.SetFinalizers(p.bundle, fleet.Finalizer, fleet.FleetFinalizerBundle)
+	b, err := p.Bundles.AddFinalizer(p.bundle, fleet.Finalizer, fleet.FleetFinalizerBundle)
 	if err != nil {
 		return err
 	}
@@ -87,6 +88,9 @@ func (p *pass) run() error {
 		p.bundle, p.memory.written = b, b
 	}
 	if err := p.findSites(); err != nil {
+		return err
+	}
+	if err := p.takeBack(); err != nil {
 		return err
 	}
 	if err := p.plan(); err != nil {
@@ -115,10 +119,12 @@ func (p *pass) plan() (err error) {
 		return err
 	}
 	p.checkInputs()
+	p.groups = p.checkGroups()
 	if err := p.advance(); err != nil {
 		return err
 	}
-	return p.planRemovals()
+	p.planRemovals()
+	return nil
 }
 
 // retryable drops the errors that a watched change will mend.

@@ -63,6 +63,8 @@ type bundleMemory struct {
 	removals     removals
 	// erringSince is when each updated cluster was first seen with a failed workload. A restart only renews their grace.
 	erringSince map[string]time.Time
+	// notReadySince is when each cluster was first seen with objects that are not ready.
+	notReadySince map[string]time.Time
 }
 
 // Register adds the Bundle and Content controllers.

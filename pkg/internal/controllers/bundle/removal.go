@@ -5,12 +5,9 @@ import (
 	"fmt"
 	"time"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
-	"github.com/drover-io/drover/pkg/internal/fault"
 	"github.com/drover-io/drover/pkg/internal/rollout"
 	"github.com/drover-io/drover/pkg/internal/status"
 )
@@ -32,7 +29,7 @@ type removals struct {
 }
 
 // planRemovals decides about the clusters that have something and are not targeted.
-func (p *pass) planRemovals() error {
+func (p *pass) planRemovals() {
 	var asked []*site
 	var leftovers []string
 	approved := map[types.UID]bool{}
@@ -52,10 +49,8 @@ func (p *pass) planRemovals() error {
 			asked = append(asked, s)
 		}
 	}
+	asked = p.withoutMissingGroups(asked)
 	if p.braking = !p.passBrake(asked); !p.braking {
-		if err := p.confirmGroupsMissing(asked); err != nil {
-			return err
-		}
 		for _, s := range asked {
 			approved[s.bd.UID], s.fate = true, removalStep(s)
 		}
@@ -66,28 +61,6 @@ func (p *pass) planRemovals() error {
 			"deployments from a backup, or from Fleet, are not targeted and are left as they are, on clusters %s: target those clusters to adopt them; they are removed with this object",
 			rollout.List(leftovers, listedClusters))}
 	}
-	return nil
-}
-
-// confirmGroupsMissing asks the API server. A group that was created just before
-// a target came to name it may not be cached yet, and would cost its clusters the release.
-func (p *pass) confirmGroupsMissing(asked []*site) error {
-	checked := map[string]bool{}
-	for _, s := range asked {
-		namespace := s.cluster.Namespace
-		if checked[namespace] {
-			continue
-		}
-		checked[namespace] = true
-		for _, name := range p.missingGroups(namespace) {
-			if _, err := p.Groups.Get(namespace, name, metav1.GetOptions{}); err == nil {
-				return fault.Waiting("waiting for ClusterGroup %s/%s to be read", namespace, name)
-			} else if !apierrors.IsNotFound(err) {
-				return fmt.Errorf("reading ClusterGroup %s/%s: %w", namespace, name, err)
-			}
-		}
-	}
-	return nil
 }
 
 func removalStep(s *site) fate {
@@ -153,9 +126,11 @@ func (p *pass) noteRemovals() {
 			continue
 		}
 		clusters = append(clusters, s.id())
-		if d := p.describeRemoval(s); d.Failed && cause == "" {
+		if d := p.describeRemoval(s); d.Failed && note.Reason != fleet.ReasonError {
 			note.Reason, cause = fleet.ReasonError, fmt.Sprintf(
 				" (on %s: %s; the removal is retried, and deleting that Cluster ends the wait and leaves its workloads)", s.id(), d.Message)
+		} else if d.Message != "" && cause == "" {
+			cause = fmt.Sprintf(" (on %s: %s)", s.id(), d.Message)
 		}
 	}
 	if len(clusters) > 0 {
@@ -172,6 +147,10 @@ func (p *pass) describeRemoval(s *site) status.Deployment {
 	case s.deleting():
 		if seen := status.Of(s.bd, s.cluster); seen.Failed {
 			d.State, d.Failed, d.Message = seen.State, true, seen.Message
+		} else if dependents := s.bd.Annotations[fleet.AnnotationAwaitsDependents]; dependents != "" {
+			d.Message = "waiting for the Bundles that depend on it to be removed first: " + dependents
+		} else if c := status.Find(s.bd.Status.Conditions, fleet.ConditionReconciling); c != nil {
+			d.Message = c.Message
 		}
 	}
 	return d

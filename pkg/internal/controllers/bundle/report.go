@@ -23,7 +23,7 @@ func (p *pass) report() error {
 	}
 	t, d := p.memory.targeting, p.decision
 	next := fleet.BundleStatus{
-		Conditions: p.bundle.Status.Conditions, BoundUID: p.bundle.Status.BoundUID, ResourcesSHA256Sum: t.sha256sum,
+		Conditions: p.bundle.Status.Conditions, BoundUID: p.bundle.Status.BoundUID, ResourcesSHA256Sum: t.sha256sum, ClusterGroups: p.groups,
 		NewlyCreated: d.NewlyCreated, Unavailable: d.Unavailable, MaxUnavailable: d.MaxUnavailable,
 		UnavailablePartitions: d.UnavailablePartitions, MaxUnavailablePartitions: d.MaxUnavailablePartitions,
 	}
@@ -38,6 +38,7 @@ func (p *pass) report() error {
 		})
 	}
 	p.noteRemovals()
+	p.noteOverdue(deployments)
 	p.notes[fleet.ConditionUnsupported] = status.Note{Reason: fleet.ReasonIgnored, Message: strings.Join(t.unsupported, "; ")}
 	if len(p.targeted) == 0 {
 		p.notes[fleet.ConditionTargetsMatched] = status.Note{Reason: "NoClusterMatches", Message: p.whyNoMatch(t.namespaces)}
@@ -81,7 +82,7 @@ func (p *pass) reportStopped(err error) error {
 			p.memory.waitingSince = p.now
 		}
 		if left := waitingGrace - p.now.Sub(p.memory.waitingSince); left > 0 {
-			note.Reason, each = "Waiting", status.Deployment{State: fleet.WaitApplied}
+			note.Reason, each = fleet.ReasonWaiting, status.Deployment{State: fleet.WaitApplied}
 			p.again(left)
 		}
 	}
@@ -128,7 +129,8 @@ func (p *pass) store(next fleet.BundleStatus) error {
 		return ignoreGone(err)
 	}
 	p.memory.written = written
-	if !p.hasOwner() {
+	p.warnOverdue(stored.Conditions, written)
+	if p.owner() == nil {
 		p.Warn(written, stored.Conditions, next.Conditions)
 	}
 	return nil

@@ -3,18 +3,25 @@ package bundledeployment
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
-	"fmt"
+	"maps"
 	"slices"
 	"time"
 
+	jsonpatch "github.com/evanphx/json-patch/v5"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	"github.com/drover-io/drover/pkg/internal/clients"
 	"github.com/drover-io/drover/pkg/internal/naming"
+	"github.com/drover-io/drover/pkg/internal/release"
+	"github.com/drover-io/drover/pkg/internal/rollout"
+	"github.com/drover-io/drover/pkg/internal/source"
 	"github.com/drover-io/drover/pkg/internal/status"
 	"github.com/drover-io/drover/pkg/internal/target"
 	"github.com/drover-io/drover/pkg/internal/work"
@@ -43,6 +50,7 @@ func Register(ctx context.Context, m *clients.Management) error {
 	})
 	return errors.Join(
 		m.Deployments.Observe(ctx, h.recordNotices),
+		m.Deployments.Observe(ctx, h.wakeDependencies),
 		m.Clusters.Observe(ctx, func(old, now *fleet.Cluster) {
 			if old != nil && (now == nil || old.Identity() != now.Identity() || now.DeletionTimestamp != nil) {
 				for _, bd := range m.Deployments.In(naming.ClusterNamespace(old.Namespace, old.Name)) {
@@ -70,20 +78,64 @@ func (h *handler) remove(_ context.Context, name types.NamespacedName) error {
 		if cluster.Identity() != "" {
 			return nil
 		}
-	case bd.Spec.Remove:
-		return nil
 	default:
-		spec := `{"remove":true}`
-		// A keepResources that a pause or a rollout held, or that came with the deletion or the retargeting, has not been released.
-		if bundle := h.Bundles.Cached(bd.Labels[fleet.LabelBundleNamespace], bd.Labels[fleet.LabelBundleName]); bundle != nil &&
-			target.Keeps(&bundle.Spec, cluster, h.Groups.In(cluster.Namespace)) {
-			spec = `{"remove":true,"options":{"keepResources":true}}`
-		}
-		_, err := h.Deployments.Patch(bd.Namespace, bd.Name, types.MergePatchType, fmt.Appendf(nil, `{"metadata":{"uid":%q},"spec":%s}`, bd.UID, spec))
-		return err
+		return h.askForRemoval(bd, cluster)
 	}
 	_, err := h.Deployments.SetFinalizers(bd, "", fleet.Finalizer, fleet.FleetFinalizerBundleDeployment)
 	return err
+}
+
+// askForRemoval sets spec.remove once the deployment's dependents are gone. It settles
+// the options too, so that a deployer of any version removes no more than was asked for.
+func (h *handler) askForRemoval(bd *fleet.BundleDeployment, cluster *fleet.Cluster) error {
+	bundle := h.Bundles.Cached(bd.Labels[fleet.LabelBundleNamespace], bd.Labels[fleet.LabelBundleName])
+	next := bd.DeepCopy()
+	if bundle != nil && bundle.DeletionTimestamp == nil || bd.Annotations[fleet.AnnotationOrphaned] != "" {
+		// A namespace may hold other people's data, so a mere change of targets does not take it along.
+		next.Spec.Options.DeleteNamespace, next.Spec.StagedOptions.DeleteNamespace = false, false
+	}
+	if !bd.Spec.Remove {
+		// A keepResources that a pause or a rollout held, or that came with the deletion or the retargeting, has not been released.
+		if bundle != nil && target.Keeps(&bundle.Spec, cluster, h.Groups.In(cluster.Namespace)) {
+			next.Spec.Options.KeepResources = true
+		}
+		delete(next.Annotations, fleet.AnnotationAwaitsDependents)
+		if dependents, again := h.awaitedDependents(bd, cluster); len(dependents) > 0 && !next.Spec.Options.KeepResources {
+			metav1.SetMetaDataAnnotation(&next.ObjectMeta, fleet.AnnotationAwaitsDependents, rollout.List(dependents, 10))
+			h.removals.AddAfter(types.NamespacedName{Namespace: bd.Namespace, Name: bd.Name}, again)
+		} else {
+			next.Spec.Remove = true
+		}
+	}
+	return h.patch(bd, next)
+}
+
+// patch writes what differs between two versions of a deployment, unless another has taken its name.
+func (h *handler) patch(bd, next *fleet.BundleDeployment) error {
+	old := *bd
+	old.UID, old.Status, next.Status = "", fleet.BundleDeploymentStatus{}, fleet.BundleDeploymentStatus{}
+	if maps.Equal(bd.Annotations, next.Annotations) && equality.Semantic.DeepEqual(bd.Spec, next.Spec) {
+		return nil
+	}
+	before, errBefore := json.Marshal(&old)
+	after, errAfter := json.Marshal(next)
+	patch, err := jsonpatch.CreateMergePatch(before, after)
+	if err = errors.Join(errBefore, errAfter, err); err == nil {
+		_, err = h.Deployments.Patch(bd.Namespace, bd.Name, types.MergePatchType, patch)
+	}
+	return err
+}
+
+// wakeDependencies looks again at the removals that may have waited for a deployment that is gone.
+func (h *handler) wakeDependencies(old, now *fleet.BundleDeployment) {
+	if now != nil || len(old.Spec.DependsOn) == 0 {
+		return
+	}
+	for _, bd := range h.Deployments.In(old.Namespace) {
+		if bd.DeletionTimestamp != nil && !bd.Spec.Remove {
+			h.removals.Add(types.NamespacedName{Namespace: bd.Namespace, Name: bd.Name})
+		}
+	}
 }
 
 func (h *handler) isTerminating(name string) bool {
@@ -103,9 +155,17 @@ func (h *handler) recordNotices(old, now *fleet.BundleDeployment) {
 		}
 		// An agent can write its status, but not its labels, so it reaches no other tenant's objects.
 		if owner := h.ownerOf(now); owner != nil {
-			h.Recorder.Eventf(owner, corev1.EventTypeNormal, status.Clip(notice.Reason, 64), "Cluster %s: %s", status.ClusterID(now), status.Clip(notice.Message, maxEvent))
+			h.Recorder.Eventf(owner, eventType(notice), status.Clip(notice.Reason, 64), "Cluster %s: %s", status.ClusterID(now), status.Clip(notice.Message, maxEvent))
 		}
 	}
+}
+
+func eventType(notice fleet.Notice) string {
+	switch notice.Reason {
+	case release.ReasonUnverified, source.ReasonDigestMismatch:
+		return corev1.EventTypeWarning
+	}
+	return corev1.EventTypeNormal
 }
 
 func (h *handler) ownerOf(bd *fleet.BundleDeployment) runtime.Object {

@@ -13,6 +13,7 @@ import (
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	"github.com/drover-io/drover/pkg/internal/bundleset"
+	"github.com/drover-io/drover/pkg/internal/controllers/bundle"
 )
 
 // finishMoves ends the moves whose successors are deployed, and says what the others wait for.
@@ -63,11 +64,33 @@ func (h *handler) dropUnusedValues(ctx context.Context, set bundleset.Set) error
 	return set.DropUnusedValues(ctx, live)
 }
 
+// orphan lets a deleted GitRepo go without its Bundles, if its deletion asks for that.
+func (h *handler) orphan(ctx context.Context, set bundleset.Set, repo *fleet.GitRepo) (orphaning bool, err error) {
+	live, err := set.Read(ctx)
+	if err != nil {
+		return false, err
+	}
+	bundles := live.Sorted()
+	if !bundle.OrphanedBy(repo, bundles...) {
+		if orphaning, err = h.GitRepos.Orphaned(repo); !orphaning {
+			return false, err
+		}
+	}
+	done, err := bundle.Orphan(h.Bundles, repo, bundles...)
+	if done {
+		_, err = h.GitRepos.SetFinalizers(repo, "", fleet.Finalizer, fleet.FleetFinalizerGitRepo)
+	}
+	return true, err
+}
+
 // remove lets a deleted GitRepo go once its Bundles have.
 func (h *handler) remove(ctx context.Context, set bundleset.Set, repo *fleet.GitRepo) error {
 	// Without a finalizer of ours or Fleet's, the removal is done and someone else holds the object.
 	if !slices.Contains(repo.Finalizers, fleet.Finalizer) && !slices.Contains(repo.Finalizers, fleet.FleetFinalizerGitRepo) {
 		return nil
+	}
+	if orphaning, err := h.orphan(ctx, set, repo); orphaning || err != nil {
+		return err
 	}
 	// A keepResources that was set just before the deletion has not been built yet.
 	if err := h.carry(ctx, set, repo); err != nil {
@@ -80,10 +103,8 @@ func (h *handler) remove(ctx context.Context, set bundleset.Set, repo *fleet.Git
 	bundles := slices.Sorted(maps.Keys(live.Bundles))
 	removeErr := set.Remove(ctx, slices.AppendSeq(slices.Clone(bundles), maps.Keys(live.Secrets)))
 	if len(bundles) == 0 && removeErr == nil {
-		if _, err := h.GitRepos.SetFinalizers(repo, "", fleet.Finalizer, fleet.FleetFinalizerGitRepo); !apierrors.IsNotFound(err) {
-			return err
-		}
-		return nil
+		_, err := h.GitRepos.SetFinalizers(repo, "", fleet.Finalizer, fleet.FleetFinalizerGitRepo)
+		return err
 	}
 
 	next := repo.Status.DeepCopy()

@@ -15,6 +15,7 @@ import (
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	"github.com/drover-io/drover/pkg/internal/applyset"
+	"github.com/drover-io/drover/pkg/internal/clients"
 	"github.com/drover-io/drover/pkg/internal/fault"
 	"github.com/drover-io/drover/pkg/internal/policy"
 	"github.com/drover-io/drover/pkg/internal/source"
@@ -66,7 +67,7 @@ func (h *handler) reconcile(ctx context.Context, key cache.ObjectName) error {
 	if p.op.DeletionTimestamp != nil {
 		return p.tearDown()
 	}
-	op, err := p.HelmOps.SetFinalizers(p.op, fleet.Finalizer, fleet.FleetFinalizerHelmOp)
+	op, err := p.HelmOps.AddFinalizer(p.op, fleet.Finalizer, fleet.FleetFinalizerHelmOp)
 	if err != nil {
 		return err
 	}
@@ -159,7 +160,7 @@ func (p *pass) writeBundle() error {
 	if err := p.pin(op, desired); err != nil || p.waiting != "" {
 		return err
 	}
-	desired.Finalizers = []string{fleet.Finalizer}
+	desired.Finalizers, desired.ManagedFields = []string{fleet.Finalizer}, clients.CascadeEntry(fleet.GroupVersion.String())
 	// With it, a cached Bundle of an earlier generation never passes for this one's, whatever its spec.
 	metav1.SetMetaDataAnnotation(&desired.ObjectMeta, fleet.AnnotationOwnerGeneration, strconv.FormatInt(op.Generation, 10))
 	result, err := p.Sets.Apply(p.ctx, p.set(), []applyset.Member{{Object: desired, Adopt: p.adoptable, DropFinalizers: []string{fleet.FleetFinalizerBundle}}})

@@ -11,22 +11,31 @@ import (
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	"github.com/drover-io/drover/pkg/internal/applyset"
+	"github.com/drover-io/drover/pkg/internal/controllers/bundle"
 	"github.com/drover-io/drover/pkg/internal/target"
 )
 
-// tearDown deletes the Bundle, and lets the HelmOp go once that is gone.
+// tearDown deletes the Bundle, and lets the HelmOp go once that is gone. After --cascade=orphan the Bundle stays.
 func (p *pass) tearDown() error {
 	if p.bundle == nil {
-		p.memory.created = ""
-		_, err := p.HelmOps.SetFinalizers(p.op, "", fleet.Finalizer, fleet.FleetFinalizerHelmOp)
+		return p.letGo()
+	}
+	orphaning, err := p.HelmOps.Orphaned(p.op)
+	if err != nil {
 		return err
+	}
+	if orphaning || bundle.OrphanedBy(p.op, p.bundle) {
+		p.memory.created = ""
+		if done, err := bundle.Orphan(p.Bundles, p.op, p.bundle); !done {
+			return err
+		}
+		return p.letGo()
 	}
 	if p.bundle.DeletionTimestamp != nil {
 		return p.report(nil)
 	}
 	p.waiting = "waiting for the release to be removed"
-	err := p.carryKeep()
-	if err != nil {
+	if err := p.carryKeep(); err != nil {
 		return errors.Join(err, p.report(err))
 	}
 	if p.adoptable(p.bundle) {
@@ -41,13 +50,18 @@ func (p *pass) tearDown() error {
 	return errors.Join(err, p.report(err))
 }
 
+func (p *pass) letGo() error {
+	p.memory.created = ""
+	_, err := p.HelmOps.SetFinalizers(p.op, "", fleet.Finalizer, fleet.FleetFinalizerHelmOp)
+	return err
+}
+
 // carryKeep hands the Bundle a keepResources that was set too shortly before the deletion to have reached it.
 func (p *pass) carryKeep() error {
 	b := p.bundle.DeepCopy()
 	if !addKeep(b, &target.BundleOf(p.op).Spec) {
 		return nil
 	}
-	b.ManagedFields = nil
 	_, err := p.Bundles.Update(b)
 	return err
 }
