@@ -62,7 +62,9 @@ func (h *Handle) Observe(ctx context.Context, ref Ref) (result Result, err error
 	result.Ref = ref
 	h.declare(ref)
 	turnErr := h.withTurn(ctx, ref, func(known *summary) *summary {
-		if known == nil {
+		// An adoption that was refused may be allowed by now, although the records have not changed.
+		ours := h.owner.Marks()
+		if known == nil || known.latest != nil && known.latest.marks.Owner == ours.Owner && known.latest.marks != ours {
 			known, err = h.observe(ctx, &Desired{Ref: ref})
 		}
 		if known != nil && known.latest != nil && (known.latest.marks == h.owner.Marks() || known.latest.marks.Owner == "") {
