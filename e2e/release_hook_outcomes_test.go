@@ -118,7 +118,7 @@ func TestObjectChangesBetweenHookAndPlain(t *testing.T) {
 	everywhere(t, func(w *workspace, r *releaser) {
 		const events = "helm.sh/hook: 'pre-install,pre-upgrade'"
 		plain := []string{configMapYAML("x", "plain"), claimYAML("ReadWriteOnce")}
-		hooks := []string{asHook(configMapYAML("x", "hook"), events), asHook(claimYAML("ReadWriteOnce"), events)}
+		hooks := []string{asHook(configMapYAML("x", "hook"), events), asHook(claimYAML("ReadWriteOnce"), "helm.sh/hook: 'pre-install,post-upgrade'")}
 		r.Declare("web", declared{Objects: hooks})
 		w.Eventually(r.Running("web", 1))
 		claim := allOf(r.At.Survives("PersistentVolumeClaim", "x"), r.At.Field("PersistentVolumeClaim", "x", ".metadata.deletionTimestamp", ""))

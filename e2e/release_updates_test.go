@@ -38,6 +38,7 @@ func TestInvalidValueIsNoImmutableChange(t *testing.T) {
 			"range":   {"type: NodePort, ports: [{port: 80}]", "type: NodePort, ports: [{port: 80, nodePort: 8080}]", "valid range"},
 			"port":    {"type: NodePort, ports: [{port: 80}]", fmt.Sprintf("type: NodePort, ports: [{port: 80, nodePort: %d}]", other.Ports[0].NodePort), "already allocated"},
 			"address": {"ports: [{port: 80}]", "ports: [{port: 80}], clusterIP: " + other.ClusterIP, "already allocated"},
+			"outside": {"ports: [{port: 80}]", "ports: [{port: 80}], clusterIP: 192.0.2.1", "192.0.2.1"},
 			"health":  {balanced, balanced + ", healthCheckNodePort: 8080", "valid range"},
 		}
 		declare := func(name, spec string) {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/aymanbagabas/go-udiff"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/drover-io/drover/pkg/internal/kinds"
 	"github.com/drover-io/drover/pkg/internal/release"
@@ -61,9 +62,11 @@ func Compare(before, after []Object, rules Rules) []Change {
 		}
 	}
 	var changes []Change
+	nowHooks := map[identity]bool{}
 	for _, object := range after {
 		was, existed := old[object.identity()]
 		if object.Hook {
+			nowHooks[object.identity()] = true
 			continue
 		}
 		delete(old, object.identity())
@@ -80,7 +83,7 @@ func Compare(before, after []Object, rules Rules) []Change {
 		change.Diff = unified(change.Ref, was.shown, object.shown)
 		changes = append(changes, change)
 	}
-	for _, object := range old {
+	for id, object := range old {
 		change := Change{Action: Keep, Ref: object.Ref()}
 		switch {
 		case rules.Keep:
@@ -92,6 +95,8 @@ func Compare(before, after []Object, rules Rules) []Change {
 			} else if rules.Uninstall {
 				change.Reason = "of a crds directory, only deleteCRDResources removes the CRDs"
 			}
+		case nowHooks[id] && release.RecreationOf(schema.GroupKind{Group: id.group, Kind: id.Kind}) == release.RecreateNever:
+			change.Reason = "it becomes a hook, and holds data"
 		case keeps(object):
 			change.Reason = "it has helm.sh/resource-policy: keep"
 		case change.Kind == "CustomResourceDefinition" && !rules.DeleteCRDs:

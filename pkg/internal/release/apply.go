@@ -136,6 +136,12 @@ func (op *operation) pruneDropped(manifest []item) error {
 	for _, i := range slices.Concat(manifest, op.fromCRDs) {
 		kept[i.id()] = true
 	}
+	for id, declarations := range op.earlier {
+		if !kept[id] && RecreationOf(declarations[0].kind()) == RecreateNever && id.Kind != kindCRD.Kind {
+			// A claim that the chart now has for a hook is still wanted, whenever that hook runs.
+			_, kept[id] = op.hookIn(op.history.latest(), id)
+		}
+	}
 	for _, hook := range op.started {
 		kept[item{Unstructured: hook}.id()] = true
 	}

@@ -120,6 +120,7 @@ func (op *operation) applyCRD(crd item, digest string) (state string, wrote bool
 	own := op.isOwnOrRelative(holder) || op.ref.holds(live)
 	switch {
 	case own && !isShared(live):
+		dropConversion(next, crd, live)
 	case lost != "":
 		op.notice(ReasonCRDSkipped, "Left %s as it is: others have written it, and the chart's would lose its %s; "+
 			"apply the chart's definition yourself if nothing needs that", crd.id(), lost)
@@ -163,6 +164,15 @@ func redefine(live *unstructured.Unstructured, crd item) (next item, stored []st
 		delete(conversion, "webhook")
 	}
 	return next, stored
+}
+
+// dropConversion takes away the conversion webhook of an earlier chart, whose server goes with that chart.
+func dropConversion(next, crd item, live *unstructured.Unstructured) {
+	declared, conversion := mapAt(crd.Object, []string{"spec", "conversion"}), mapAt(next.Object, []string{"spec", "conversion"})
+	if declared == nil && conversion["webhook"] != nil && writtenByOthers(live, time.Time{}).at("f:spec", "f:conversion", "f:strategy") == nil {
+		conversion["strategy"] = "None"
+		delete(conversion, "webhook")
+	}
 }
 
 // isShared reports whether a definition has versions or fields from someone other than the release that created it.

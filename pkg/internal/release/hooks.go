@@ -167,19 +167,26 @@ func (op *operation) formerHook(id objectID) (item, bool) {
 		return item{}, false
 	}
 	for _, r := range slices.Backward(op.history.records) {
-		for _, hook := range r.Hooks {
-			// What cannot be read or placed has made no object.
-			items, err := parseManifest(hook.Manifest)
-			if err != nil || place(items, op.apis, op.ref.Namespace) != nil {
-				continue
+		if hook, found := op.hookIn(r, id); found {
+			return hook, true
+		}
+	}
+	return item{}, false
+}
+
+func (op *operation) hookIn(r *record, id objectID) (item, bool) {
+	for _, hook := range r.Hooks {
+		// What cannot be read or placed has made no object.
+		items, err := parseManifest(hook.Manifest)
+		if err != nil || place(items, op.apis, op.ref.Namespace) != nil {
+			continue
+		}
+		for _, i := range items {
+			if op.desired.ForceNamespace {
+				i.SetNamespace(op.ref.Namespace)
 			}
-			for _, i := range items {
-				if op.desired.ForceNamespace {
-					i.SetNamespace(op.ref.Namespace)
-				}
-				if i.id() == id {
-					return i, true
-				}
+			if i.id() == id {
+				return i, true
 			}
 		}
 	}

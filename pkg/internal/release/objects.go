@@ -181,11 +181,14 @@ func (c *objectClient) refusal(doing string, i item, err error) error {
 	switch {
 	case apierrors.IsInvalid(err) && len(problems) > 0:
 		err = fault.Permanent("it is invalid: %s", strings.Join(problems, "; "))
-	case apierrors.IsRequestEntityTooLargeError(err), apierrors.IsBadRequest(err) && !strings.Contains(err.Error(), "admission webhook"):
+	case apierrors.IsRequestEntityTooLargeError(err), apierrors.IsBadRequest(err) && !isFromWebhook(err):
 		err = fault.Permanent("%w", err)
 	}
 	return c.masked(i, fmt.Errorf("%s %s: %w", doing, i.id(), err))
 }
+
+// isFromWebhook goes by the API server's words, since a webhook chooses its own code and reason.
+func isFromWebhook(err error) bool { return strings.Contains(err.Error(), "admission webhook") }
 
 // masked hides the release's secret values, and the item's own, in what the cluster said of the item.
 func (c *objectClient) masked(i item, err error) error {

@@ -54,9 +54,15 @@ func selectorOf(workload *unstructured.Unstructured) (*metav1.LabelSelector, err
 // PodTrouble says what keeps the first troubled pod from running, and is empty if none is. The text stays the same while the
 // kubelet retries, so that it costs one status write. With discreet it quotes no part of the pod, which may come from a Secret.
 func PodTrouble(pods []corev1.Pod, discreet bool) string {
-	for _, pod := range pods {
-		if trouble := troubleOf(pod, discreet); trouble != "" && pod.DeletionTimestamp == nil {
-			return "pod " + pod.Name + ": " + trouble
+	// A pod that has failed may have been replaced long ago, so those that have not come first.
+	for _, failed := range []bool{false, true} {
+		for _, pod := range pods {
+			if pod.DeletionTimestamp != nil || failed != (pod.Status.Phase == corev1.PodFailed) {
+				continue
+			}
+			if trouble := troubleOf(pod, discreet); trouble != "" {
+				return "pod " + pod.Name + ": " + trouble
+			}
 		}
 	}
 	return ""

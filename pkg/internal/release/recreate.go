@@ -58,12 +58,12 @@ func (op *operation) recreate(want item, live *unstructured.Unstructured, refuse
 	case rule == RecreateNever:
 		return nil, fault.Permanent("%s has an immutable change (%s), and is never recreated, since that would destroy data: "+
 			"revert the change, or migrate the object yourself", want.id(), changed)
-	case rule == RecreateAlways, op.desired.Recreate:
-	case !builtIn.Recognizes(want.GroupVersionKind()) && want.kind() != kindAPIService:
-		// Nothing tells what a custom resource stands for. It may be a database.
+	case op.desired.Recreate:
+	case !builtIn.Recognizes(want.GroupVersionKind()) && want.kind() != kindAPIService, isFromWebhook(refused):
+		// A custom resource may stand for a database, and a webhook may forbid the change so as to protect the object.
 		return nil, fmt.Errorf("%w; the field is immutable or may not change that way: revert the change, or, if the object may be deleted "+
 			"with all that it holds, set the annotation drover.io/recreate: \"true\"", op.objects.refusal("updating", want, refused))
-	case !op.desired.Force:
+	case rule == RecreateOnRequest && !op.desired.Force:
 		return nil, fault.Permanent("%s has an immutable change (%s): revert it, "+
 			"or allow recreating the object with the annotation drover.io/recreate: \"true\" or with helm.force", want.id(), changed)
 	}

@@ -51,13 +51,24 @@ func (op *operation) poll(timeout time.Duration, done func() (bool, error)) erro
 
 func (op *operation) awaitGone(i item) error {
 	var finalizers []string
+	progress := op.newProgress()
 	err := op.poll(max(op.desired.timeout(), goneTimeout), func() (bool, error) {
 		live, err := op.objects.get(i)
 		if live != nil {
 			finalizers = live.GetFinalizers()
 		}
 		// One that is not being deleted is a new one, such as a controller's.
-		return err == nil && (live == nil || live.GetDeletionTimestamp() == nil), err
+		if gone := err == nil && (live == nil || live.GetDeletionTimestamp() == nil); gone || err != nil || !progress.due() {
+			return gone, err
+		}
+		// Several objects may be waited for at once, and the owner is asked and told about one at a time.
+		op.mu.Lock()
+		defer op.mu.Unlock()
+		if op.obsolete() {
+			return true, errObsolete
+		}
+		progress.say(fmt.Sprintf("waiting for %s to go, which its finalizers %v hold", i.id(), finalizers))
+		return false, nil
 	})
 	if errors.Is(err, errTimedOut) {
 		return fmt.Errorf("%s is deleted but has not gone: see to its finalizers %v", i.id(), finalizers)
