@@ -83,11 +83,6 @@ func hideAll(tree values.Tree) values.Tree {
 	}
 }
 
-// HideText hides the words of a message that differ from the one that a decoy gave.
-func HideText(message, fromDecoy string) string {
-	return unmark(hider{strict: true}.hideText(message, fromDecoy))
-}
-
 // hider compares one rendering with another. Unless it is strict, it leaves alone
 // the parts that the other lacks.
 type hider struct{ strict bool }

@@ -34,6 +34,19 @@ const fieldManager = "helm"
 
 var conflictBackoff = wait.Backoff{Steps: 8, Duration: 10 * time.Millisecond, Factor: 1.7, Jitter: 0.5}
 
+// RetryQuotaConflicts repeats a request that names no resource version while it meets a 409, as when two race for a quota's counter.
+func RetryQuotaConflicts[T any](send func() (T, error)) (result T, err error) {
+	raced := func(err error) bool {
+		// The client takes a proxy's bare 409 to a POST for "already exists", which only the API server can say.
+		return apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) && apierrors.IsUnexpectedServerError(err)
+	}
+	err = retry.OnError(conflictBackoff, raced, func() (err error) {
+		result, err = send()
+		return err
+	})
+	return result, err
+}
+
 // objectClient reads and writes a release's objects during one operation.
 type objectClient struct {
 	ctx     context.Context
@@ -85,16 +98,18 @@ func (c *objectClient) do(verb string, i item, prepare func(*rest.Request)) (*un
 	if prepare != nil {
 		prepare(request)
 	}
-	var result rest.Result
-	// A quota answers 409 when two requests race for its counter. Only a PUT names a version that could be stale.
-	// The client takes a proxy's bare 409 to a POST for "already exists", which only the API server can say.
-	raced := func(err error) bool {
-		return verb != http.MethodPut && (apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) && apierrors.IsUnexpectedServerError(err))
+	send := func() (rest.Result, error) {
+		result := request.Do(c.ctx)
+		return result, result.Error()
 	}
-	if err := retry.OnError(conflictBackoff, raced, func() error {
-		result = request.Do(c.ctx)
-		return result.Error()
-	}); err != nil {
+	var result rest.Result
+	if verb == http.MethodPut {
+		// It names a version, so a conflict would only repeat.
+		result, err = send()
+	} else {
+		result, err = RetryQuotaConflicts(send)
+	}
+	if err != nil {
 		return nil, err
 	}
 	data, _ := result.Raw()
@@ -192,7 +207,10 @@ func isFromWebhook(err error) bool { return strings.Contains(err.Error(), "admis
 
 // masked hides the release's secret values, and the item's own, in what the cluster said of the item.
 func (c *objectClient) masked(i item, err error) error {
-	return slices.Concat(c.secrets, secretsOf(i)).ReplyError(err, i.id().String())
+	if len(c.secrets) > 0 {
+		return slices.Concat(c.secrets, secretsOf(i)).RefusalError(err, i.id().String(), i.Object)
+	}
+	return secretsOf(i).ReplyError(err, i.id().String())
 }
 
 func causesOf(err error) []metav1.StatusCause {

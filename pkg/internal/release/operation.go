@@ -16,6 +16,7 @@ import (
 
 	"github.com/drover-io/drover/pkg/internal/downstream"
 	"github.com/drover-io/drover/pkg/internal/fault"
+	"github.com/drover-io/drover/pkg/internal/isolate"
 )
 
 // operation is the work of one call on one release.
@@ -69,6 +70,8 @@ type operation struct {
 }
 
 func (e *Engine) newOperation(ctx context.Context, owner Owner, desired *Desired) (*operation, error) {
+	// Rendering is shared fairly among the namespaces that declare releases.
+	ctx = isolate.For(ctx, owner.Namespace, owner.Scope)
 	caller, err := e.connection.As(ctx, desired.User)
 	if err != nil {
 		return nil, err
