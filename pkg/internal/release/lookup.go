@@ -39,7 +39,6 @@ type lookups struct {
 	paths map[string]bool
 	// failure says how the last lookup that failed did, without quoting what was asked for.
 	failure string
-	failed  bool
 	// secrets holds the data of the Secrets that were read.
 	secrets redact.Values
 }

@@ -62,7 +62,7 @@ func (d *Desired) render(ctx context.Context, chart Chart, capabilities *chartut
 			return rendered{}, d.Secrets.Error(err)
 		}
 	}
-	r.manifest, r.items, err = d.storedForm(r.manifest)
+	r.manifest, r.items, err = d.shape(r.manifest)
 	return r, err
 }
 
@@ -83,8 +83,8 @@ func (out renderOutput) failure(c *helmchart.Chart, secret bool, lookupFailure s
 	return fault.Permanent("%s", message)
 }
 
-// storedForm turns Helm's output into the manifest to store. It needs no cluster.
-func (d *Desired) storedForm(manifest string) (string, []item, error) {
+// shape turns Helm's output into the manifest to store. It needs no cluster.
+func (d *Desired) shape(manifest string) (string, []item, error) {
 	if err := checkManifestSize(len(manifest)); err != nil {
 		return "", nil, err
 	}

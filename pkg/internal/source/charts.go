@@ -46,8 +46,10 @@ type Options struct {
 	OnFetch func(kind string, err error)
 	// CacheBytes bounds the cached charts. Indexes and tag lists get half as much again.
 	CacheBytes int64
-	// StallTimeout is how long a server may stay silent.
+	// StallTimeout is how long a server may stay silent once its answer has begun.
 	StallTimeout time.Duration
+	// Patient is for callers that never retry. They wait for a late answer, where others are told of the silence.
+	Patient bool
 	// Proxy defaults to the HTTPS_PROXY, HTTP_PROXY and NO_PROXY variables.
 	Proxy func(*http.Request) (*url.URL, error)
 }
@@ -63,7 +65,7 @@ type Charts struct {
 	listings   *memo[*listing]
 	layers     *memo[ocispec.Descriptor]
 	archives   *memo[*archive]
-	// parsing admits one index at a time, which bounds the memory that parsing takes.
+	// parsing admits one large YAML tree at a time, which bounds the memory that parsing takes.
 	parsing chan struct{}
 }
 
