@@ -178,12 +178,6 @@ func TestTokenThatExpiresLosesAccess(t *testing.T) {
 	answer := holder.register("in-time", "", fleet.ClusterRegistrationSpec{ClientID: "edge", ClientRandom: w.NS})
 	w.Eventually(holder.may(readAnswer(answer)))
 
-	// A mistyped ttl is reported, and takes nothing away.
-	kept := w.Untouched("Secret", "short")
-	w.Patch("ClusterRegistrationToken", "short", "spec: {ttl: 2 days}")
-	w.Eventually(w.NotReady("ClusterRegistrationToken", "short", "2 days"))
-	w.Now(kept)
-
 	ttl := int(w.Meta("ClusterRegistration", "in-time").CreationTimestamp.Sub(w.Meta("ClusterRegistrationToken", "short").CreationTimestamp.Time).Seconds()) + 4
 	w.Patch("ClusterRegistrationToken", "short", fmt.Sprintf("spec: {ttl: %ds}", ttl))
 	w.Eventually(w.Absent("ClusterRegistrationToken", "short"), w.Absent("Secret", "short"), holder.mayNot(register, readAnswer(answer)))

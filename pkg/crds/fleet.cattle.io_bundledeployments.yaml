@@ -140,6 +140,12 @@ spec:
                 description: 'Set when the chart is downloaded rather than stored:
                   how to download it.'
                 properties:
+                  allowedRepoPatterns:
+                    description: The allowedHelmRepoPatterns of the workspace's Policies,
+                      which also bind links and redirects. Drover sets them on a deployment.
+                    items:
+                      type: string
+                    type: array
                   helmOpCABundle:
                     description: PEM certificates to trust, besides the system's.
                     format: byte

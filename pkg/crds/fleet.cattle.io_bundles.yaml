@@ -376,6 +376,12 @@ spec:
               helmOpOptions:
                 description: Set by Drover on the Bundle of a HelmOp.
                 properties:
+                  allowedRepoPatterns:
+                    description: The allowedHelmRepoPatterns of the workspace's Policies,
+                      which also bind links and redirects. Drover sets them on a deployment.
+                    items:
+                      type: string
+                    type: array
                   helmOpCABundle:
                     description: PEM certificates to trust, besides the system's.
                     format: byte

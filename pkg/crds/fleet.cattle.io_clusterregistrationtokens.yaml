@@ -46,7 +46,14 @@ spec:
               ttl:
                 description: The time from creation until the token is deleted. Unset
                   means never.
+                maxLength: 64
                 type: string
+                x-kubernetes-validations:
+                - message: must be a duration such as 90s, 15m or 1h30m; the largest
+                    unit is h, so write a day as 24h
+                  optionalOldSelf: true
+                  rule: (oldSelf.hasValue() && oldSelf.value() == self) || (self.matches('^[-+]?(0|(([0-9]+[.]?[0-9]*|[.][0-9]+)(ns|us|µs|μs|ms|s|m|h))+)$')
+                    && duration(self) <= duration('2562047h'))
             type: object
           status:
             description: Where the token is, and when it ends.

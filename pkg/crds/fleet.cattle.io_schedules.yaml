@@ -42,7 +42,14 @@ spec:
             properties:
               duration:
                 description: How long a window stays open. Unsupported.
+                maxLength: 64
                 type: string
+                x-kubernetes-validations:
+                - message: must be a duration such as 90s, 15m or 1h30m; the largest
+                    unit is h, so write a day as 24h
+                  optionalOldSelf: true
+                  rule: (oldSelf.hasValue() && oldSelf.value() == self) || (self.matches('^[-+]?(0|(([0-9]+[.]?[0-9]*|[.][0-9]+)(ns|us|µs|μs|ms|s|m|h))+)$')
+                    && duration(self) <= duration('2562047h'))
               location:
                 description: The time zone. Unsupported.
                 type: string

@@ -135,7 +135,14 @@ spec:
                 type: object
               imageScanInterval:
                 description: How often image tags are written back to Git. Unsupported.
+                maxLength: 64
                 type: string
+                x-kubernetes-validations:
+                - message: must be a duration such as 90s, 15m or 1h30m; the largest
+                    unit is h, so write a day as 24h
+                  optionalOldSelf: true
+                  rule: (oldSelf.hasValue() && oldSelf.value() == self) || (self.matches('^[-+]?(0|(([0-9]+[.]?[0-9]*|[.][0-9]+)(ns|us|µs|μs|ms|s|m|h))+)$')
+                    && duration(self) <= duration('2562047h'))
               insecureSkipTLSVerify:
                 description: Accept any certificate from the Git host.
                 type: boolean
@@ -157,7 +164,14 @@ spec:
                 type: boolean
               pollingInterval:
                 description: How often to look for a new commit. Defaults to 15s.
+                maxLength: 64
                 type: string
+                x-kubernetes-validations:
+                - message: must be a duration such as 90s, 15m or 1h30m; the largest
+                    unit is h, so write a day as 24h
+                  optionalOldSelf: true
+                  rule: (oldSelf.hasValue() && oldSelf.value() == self) || (self.matches('^[-+]?(0|(([0-9]+[.]?[0-9]*|[.][0-9]+)(ns|us|µs|μs|ms|s|m|h))+)$')
+                    && duration(self) <= duration('2562047h'))
               repo:
                 description: The repository's HTTP(S) or SSH address.
                 minLength: 1

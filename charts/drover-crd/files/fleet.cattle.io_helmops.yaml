@@ -388,6 +388,12 @@ spec:
               helmOpOptions:
                 description: Set by Drover on the Bundle of a HelmOp.
                 properties:
+                  allowedRepoPatterns:
+                    description: The allowedHelmRepoPatterns of the workspace's Policies,
+                      which also bind links and redirects. Drover sets them on a deployment.
+                    items:
+                      type: string
+                    type: array
                   helmOpCABundle:
                     description: PEM certificates to trust, besides the system's.
                     format: byte
@@ -476,7 +482,14 @@ spec:
               pollingInterval:
                 description: How often to look for a newer version that meets the
                   constraint. Unset means never.
+                maxLength: 64
                 type: string
+                x-kubernetes-validations:
+                - message: must be a duration such as 90s, 15m or 1h30m; the largest
+                    unit is h, so write a day as 24h
+                  optionalOldSelf: true
+                  rule: (oldSelf.hasValue() && oldSelf.value() == self) || (self.matches('^[-+]?(0|(([0-9]+[.]?[0-9]*|[.][0-9]+)(ns|us|µs|μs|ms|s|m|h))+)$')
+                    && duration(self) <= duration('2562047h'))
               resources:
                 description: 'The files to deploy: a chart, a kustomization or plain
                   manifests.'
@@ -487,7 +500,8 @@ spec:
                       description: The file's content.
                       type: string
                     encoding:
-                      description: Empty for plain text, base64 or base64+gz.
+                      description: Empty for plain text, base64 or base64+gz. Drover
+                        sets another on a file that it has moved into a Secret.
                       type: string
                     name:
                       description: The file's relative path.
@@ -1226,8 +1240,8 @@ spec:
                   type: object
                 type: array
               valuesHash:
-                description: Set by Drover when the values are in the Secret of this
-                  Bundle's name.
+                description: Set by Drover when the values, or files with Secret data,
+                  are in the Secret of this Bundle's name.
                 type: string
               yaml:
                 description: Options for content that is plain manifests.

@@ -117,6 +117,8 @@ type BundleHelmOptions struct {
 	InsecureSkipTLSVerify bool `json:"helmOpInsecureSkipTLSVerify,omitempty"`
 	// PEM certificates to trust, besides the system's.
 	CABundle []byte `json:"helmOpCABundle,omitempty"`
+	// The allowedHelmRepoPatterns of the workspace's Policies, which also bind links and redirects. Drover sets them on a deployment.
+	AllowedRepoPatterns []string `json:"allowedRepoPatterns,omitempty"`
 }
 
 // RolloutStrategy limits how many clusters change at a time.
