@@ -42,7 +42,7 @@ func (b *builder) bundle(ctx context.Context, l location) (Built, error) {
 	built.Bundle = newBundle(meta, b.spec(file, built.Source))
 	spec := &built.Bundle.Spec
 
-	f, err := b.contents(l, spec)
+	f, err := l.ownFiles(spec)
 	if err != nil {
 		return built, err
 	}
@@ -52,6 +52,7 @@ func (b *builder) bundle(ctx context.Context, l location) (Built, error) {
 	if err := b.download.embed(ctx, l, spec, f); err != nil {
 		return built, fmt.Errorf("%s: %w", built.Source, err)
 	}
+	dropOtherBundles(f, l, spec, b.Bundles)
 	if len(f) == 0 && chartOf(spec.Helm).Chart == "" {
 		return built, nil
 	}
@@ -179,39 +180,6 @@ func helmBlocks(spec *fleet.BundleSpec) func(yield func(int, *fleet.HelmOptions)
 			}
 		}
 	}
-}
-
-// contents returns the directory's files, without those that configure the Bundle.
-func (b *builder) contents(l location, spec *fleet.BundleSpec) (files, error) {
-	inherited, err := l.rulesAbove(l.dir)
-	if err != nil {
-		return nil, err
-	}
-	f, err := l.collect(l.dir, inherited)
-	if err == nil && len(inherited) > 0 && !slices.ContainsFunc(f.names(), deployable) {
-		// Such a rule is there for the enclosing Bundle. Obeyed here, it would uninstall this one.
-		if f, err = l.collect(l.dir, nil); slices.ContainsFunc(f.names(), deployable) {
-			b.warn(Warning{File: l.show(l.dir), Message: "a " + ignoreFile + " further up names every manifest of this Bundle, and is not applied to it"})
-		}
-	}
-	if err != nil {
-		return nil, err
-	}
-	delete(f, within(l.optionsFile()))
-	for _, name := range fleetFiles {
-		delete(f, name)
-	}
-	for i, helm := range helmBlocks(spec) {
-		for _, name := range helm.ValuesFiles {
-			name = within(name)
-			// The other targets still need the chart's defaults.
-			defaults := path.Base(name) == "values.yaml" && f.has(path.Join(path.Dir(name), chartFile))
-			if i == TopLevel || !defaults {
-				delete(f, name)
-			}
-		}
-	}
-	return f, nil
 }
 
 func deployable(name string) bool { return isManifest(name) && !isFleetFile(name) }

@@ -48,6 +48,19 @@ func Pack(resources []fleet.BundleResource) (*fleet.Content, error) {
 	}, nil
 }
 
+// Rendered returns the files that a deployment renders, of its Content and its packed secret files.
+func Rendered(content *fleet.Content, packed []byte, selection Selection) (Files, error) {
+	resources, err := Unpack(content)
+	if err != nil {
+		return Files{}, err
+	}
+	f, err := Open(resources, packed)
+	if err != nil {
+		return Files{}, err
+	}
+	return f.Select(selection)
+}
+
 // Unpack is the reverse of Pack. It checks the files against the Content's name,
 // which is what a deployment asks for and the one field that cannot be edited.
 func Unpack(content *fleet.Content) ([]fleet.BundleResource, error) {

@@ -1,7 +1,6 @@
 package bundledir
 
 import (
-	"bytes"
 	"crypto/sha256"
 	"fmt"
 	"path"
@@ -41,7 +40,7 @@ func Inventory(spec *fleet.BundleSpec) map[string]Item {
 			_, item.File, _ = strings.Cut(rest, "/")
 			item.Downloaded = true
 		}
-		if strings.Contains("/"+name, "/templates/") && bytes.Contains(data, []byte("{{")) {
+		if isTemplate(name, data) {
 			item.Template = true
 			items[fmt.Sprintf("template %x", sha256.Sum256(data))] = item
 			continue

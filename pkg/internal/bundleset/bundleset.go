@@ -12,6 +12,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/rancher/wrangler/v3/pkg/apply"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
@@ -19,9 +20,11 @@ import (
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	"github.com/drover-io/drover/pkg/internal/applyset"
 	"github.com/drover-io/drover/pkg/internal/bundledir"
+	"github.com/drover-io/drover/pkg/internal/clients"
 	"github.com/drover-io/drover/pkg/internal/fault"
 	"github.com/drover-io/drover/pkg/internal/naming"
 	"github.com/drover-io/drover/pkg/internal/revision"
+	"github.com/drover-io/drover/pkg/internal/status"
 	"github.com/drover-io/drover/pkg/internal/target"
 )
 
@@ -38,6 +41,8 @@ type Set struct {
 	Bundle func(name string) *fleet.Bundle
 	// Deployments returns a Bundle's deployments, as far as they are known.
 	Deployments func(bundle string) []*fleet.BundleDeployment
+	// AdoptsUnlabelled takes over a Bundle that names no owner, as "fleet apply" writes them, when one of its name is written.
+	AdoptsUnlabelled bool
 }
 
 func (s Set) id() applyset.Set {
@@ -86,12 +91,31 @@ func (s Set) adopts(obj applyset.Object) bool {
 	if secret, ok := obj.(*corev1.Secret); ok {
 		return secret.Type == fleet.SecretTypeBundleValues
 	}
+	if b, ok := obj.(*fleet.Bundle); ok && s.AdoptsUnlabelled && hasNoOwner(b) {
+		return true
+	}
 	return obj.GetLabels()[fleet.LabelRepo] == s.Name && obj.GetLabels()[fleet.LabelHelmOp] == ""
+}
+
+func hasNoOwner(b *fleet.Bundle) bool {
+	_, byController := b.Annotations[apply.LabelID]
+	return b.Labels[fleet.LabelRepo] == "" && b.Labels[fleet.LabelHelmOp] == "" && b.Spec.HelmOpOptions == nil &&
+		len(b.OwnerReferences) == 0 && !byController && !status.IsFleetAgent(b.Name, b.Labels)
 }
 
 // Sorted returns the Bundles in the order of their names.
 func (l Live) Sorted() []*fleet.Bundle {
 	return slices.SortedFunc(maps.Values(l.Bundles), func(a, b *fleet.Bundle) int { return strings.Compare(a.Name, b.Name) })
+}
+
+// Files returns a live Bundle's resources, with its secret files in place. If its Secret lacks them, it returns the others.
+func (l Live) Files(b *fleet.Bundle) []fleet.BundleResource {
+	if secret := l.Secrets[b.Name]; secret != nil {
+		if whole, err := bundledir.WithSecretFiles(b.Spec.Resources, secret.Data[fleet.KeySecretFiles]); err == nil {
+			return whole
+		}
+	}
+	return slices.DeleteFunc(slices.Clone(b.Spec.Resources), bundledir.IsPlaceholder)
 }
 
 // Digest changes when someone deletes, adds or edits a Bundle or its values.
@@ -148,6 +172,12 @@ func (s Set) Write(ctx context.Context, built []bundledir.Built, extent Extent) 
 	var out Outcome
 	desired, declared := map[string]*fleet.Bundle{}, map[string][]applyset.Member{}
 	for _, b := range built {
+		if old := live.Bundles[b.Bundle.Name]; old != nil && old.DeletionTimestamp == nil {
+			if err := b.CheckSkipped(live.Files(old)); err != nil {
+				out.Errors, extent = append(out.Errors, fmt.Errorf("%s: %w", b.Source, err)), Broken
+				continue
+			}
+		}
 		bundle, members, err := s.declare(b.Bundle, live)
 		if err != nil {
 			out.Errors, extent = append(out.Errors, fmt.Errorf("%s: %w", b.Source, err)), Broken
@@ -156,6 +186,11 @@ func (s Set) Write(ctx context.Context, built []bundledir.Built, extent Extent) 
 		desired[bundle.Name], declared[bundle.Name] = bundle, members
 	}
 	m := s.movesTo(desired, live)
+	for _, b := range built {
+		if bundle := desired[b.Bundle.Name]; bundle != nil {
+			m.files[bundle] = b.Bundle.Spec.Resources
+		}
+	}
 	withheld := m.markDonors(extent)
 	var members []applyset.Member
 	var writing []bundledir.Built
@@ -209,7 +244,7 @@ func (s Set) Write(ctx context.Context, built []bundledir.Built, extent Extent) 
 	return out, s.prune(ctx, out.Deleted, valueless)
 }
 
-// declare moves a Bundle's values into a Secret, and returns both as members.
+// declare moves a Bundle's values and secret files into a Secret, and returns both as members.
 func (s Set) declare(built *fleet.Bundle, live Live) (*fleet.Bundle, []applyset.Member, error) {
 	if other := s.Bundle(built.Name); other != nil && live.Bundles[built.Name] == nil {
 		// Checked here, since the Secret would be written before the Bundle is refused.
@@ -219,9 +254,17 @@ func (s Set) declare(built *fleet.Bundle, live Live) (*fleet.Bundle, []applyset.
 	}
 	bundle := built.DeepCopy()
 	bundle.Finalizers = []string{fleet.Finalizer}
+	bundle.ManagedFields = clients.CascadeEntry(fleet.GroupVersion.String())
 	data, err := target.SplitValues(&bundle.Spec)
 	if err != nil {
 		return nil, nil, err
+	}
+	var packed []byte
+	if bundle.Spec.Resources, packed, err = bundledir.SplitBundle(bundle.Spec.Resources); err != nil {
+		return nil, nil, err
+	}
+	if packed != nil {
+		data[fleet.KeySecretFiles] = packed
 	}
 	if len(data) == 0 {
 		return bundle, []applyset.Member{s.member(bundle)}, nil
@@ -231,6 +274,14 @@ func (s Set) declare(built *fleet.Bundle, live Live) (*fleet.Bundle, []applyset.
 	data[fleet.KeySalt] = []byte(rand.Text())
 	if old := live.Secrets[bundle.Name]; old != nil && len(old.Data[fleet.KeySalt]) > 0 {
 		data[fleet.KeySalt] = old.Data[fleet.KeySalt]
+	}
+	size := 0
+	for _, value := range data {
+		size += len(value)
+	}
+	if size > bundledir.MaxSecretFiles {
+		return nil, nil, fault.Permanent("the Bundle's values and its compressed files with Secret data take %d bytes, "+
+			"and a Secret holds 1 MiB: split the directory", size)
 	}
 	bundle.Spec.ValuesHash = revision.BundleValuesHash(data)
 	secret := &corev1.Secret{

@@ -85,7 +85,9 @@ func Direct(ctx context.Context, config *rest.Config, namespace, name string, wa
 		if found, err := load(ctx, bundles, namespace, name, b); err != nil {
 			return Set{}, err
 		} else if found {
-			known[name] = b
+			if known[name] = b; hasNoOwner(b) {
+				labelled = append(labelled, b)
+			}
 		}
 	}
 	for _, b := range labelled {
@@ -99,7 +101,7 @@ func Direct(ctx context.Context, config *rest.Config, namespace, name string, wa
 		}
 	}
 	return Set{
-		Client: client, Namespace: namespace, Name: name,
+		Client: client, Namespace: namespace, Name: name, AdoptsUnlabelled: true,
 		Labelled:    func() []*fleet.Bundle { return labelled },
 		Bundle:      func(name string) *fleet.Bundle { return known[name] },
 		Deployments: func(string) []*fleet.BundleDeployment { return nil },

@@ -23,10 +23,15 @@ type moves struct {
 	// changed holds the generation that each new or changed Bundle will have.
 	changed     successors
 	inventories map[*fleet.Bundle]inventory
+	// files holds the desired Bundles' resources as they were built, with the secret files among them.
+	files map[*fleet.Bundle][]fleet.BundleResource
+	// shapeChanges is filled when it is first needed.
+	shapeChanges map[string]shapeChange
 }
 
 func (s Set) movesTo(desired map[string]*fleet.Bundle, live Live) *moves {
 	m := &moves{set: s, live: live, desired: desired, changed: successors{}, inventories: map[*fleet.Bundle]inventory{}}
+	m.files = map[*fleet.Bundle][]fleet.BundleResource{}
 	for name, b := range desired {
 		switch old := live.Bundles[name]; {
 		case old == nil || old.DeletionTimestamp != nil:
@@ -42,9 +47,18 @@ func (s Set) movesTo(desired map[string]*fleet.Bundle, live Live) *moves {
 
 func (m *moves) inventory(b *fleet.Bundle) inventory {
 	if b != nil && m.inventories[b] == nil {
-		m.inventories[b] = bundledir.Inventory(&b.Spec)
+		spec := b.Spec
+		spec.Resources = m.resources(b)
+		m.inventories[b] = bundledir.Inventory(&spec)
 	}
 	return m.inventories[b]
+}
+
+func (m *moves) resources(b *fleet.Bundle) []fleet.BundleResource {
+	if built := m.files[b]; built != nil {
+		return built
+	}
+	return m.live.Files(b)
 }
 
 // before returns the live Bundle of a name, unless it is on its way out.
@@ -128,7 +142,7 @@ func (m *moves) takers(from *fleet.Bundle, items inventory) successors {
 func (m *moves) growing() successors {
 	found := successors{}
 	for name, generation := range m.changed {
-		if m.before(name) == nil || len(m.gained(name)) > 0 {
+		if m.before(name) == nil || len(m.gained(name)) > 0 || len(m.changesOfShape()[name].gained) > 0 {
 			found[name] = generation
 		}
 	}
@@ -172,6 +186,9 @@ func (m *moves) ofDonors(whole bool) (donors map[string]successors, circular []s
 				}
 			}
 		}
+	}
+	if len(m.changed) > 1 {
+		addLikelyTakers(donors, m.changesOfShape(), m.changed)
 	}
 	maps.DeleteFunc(donors, func(_ string, awaited successors) bool { return len(awaited) == 0 })
 	return donors, circular

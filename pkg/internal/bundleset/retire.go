@@ -85,7 +85,7 @@ func (m *moves) markDonors(extent Extent) (withheld map[string]error) {
 		withheld[name] = fmt.Errorf("objects move both ways between the Bundles %s, so each would wait for the other: move them in one direction at a time", strings.Join(circular, ", "))
 	}
 	for name := range m.changed {
-		if extent == Broken && len(m.lost(name)) > 0 {
+		if extent == Broken && (len(m.lost(name)) > 0 || m.dropsFromTemplate(name)) {
 			withheld[name] = errors.New("not updated until the other errors are mended, since the objects that it drops may have moved to a directory that fails")
 		}
 	}

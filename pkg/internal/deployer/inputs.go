@@ -46,10 +46,13 @@ func (p *pass) stillEarly(since *time.Time, limit time.Duration) bool {
 	return left > 0
 }
 
-// readValues takes the values from the inbox, once they and the chart's login are those that the deployment names.
+// readValues takes the values from the inbox, once they, the secret files and the chart's login are those that the deployment names.
 func (p *pass) readValues() error {
-	var lacking string
 	spec := p.bd.Spec
+	if err := revision.CheckFormat(&spec); err != nil {
+		return err
+	}
+	_, lacking := readSecretFiles(p.Inbox, p.bd)
 	if access := spec.HelmChartOptions; access != nil && access.SecretName != "" && p.Inbox.Secret(access.SecretName) == nil {
 		lacking = access.SecretName
 	}
@@ -162,22 +165,28 @@ func coreRef(kind, namespace, name string) downstream.ObjectRef {
 func (p *pass) chooseChart() error {
 	spec := p.bd.Spec
 	helm := *cmp.Or(spec.Options.Helm, &fleet.HelmOptions{})
-	content := revision.ContentOf(spec.DeploymentID)
+	files := revision.Parse(spec.DeploymentID)
+	secret, lacking := readSecretFiles(p.Inbox, p.bd)
 	switch {
 	case spec.OCIContents:
 		return fault.Permanent("content in an OCI registry is unsupported")
-	case content == "":
+	case lacking != "":
+		// It was there when the values were read, and its going starts the next reconcile.
+		return errNotYet
+	case files.Content == "":
 		ref, err := source.FleetRef(helm.Repo, helm.Chart, helm.Version)
 		p.desired.ChartID = naming.Hash(strings.TrimRight(ref.Repo, "/"), ref.Chart, ref.Version)
 		p.desired.Load = func(ctx context.Context) (release.Chart, error) { return p.download(ctx, ref) }
 		return err
 	}
+	p.desired.Secrets = append(p.desired.Secrets, bundledir.SecretValues(secret.packed)...)
+	slices.Sort(p.desired.Secrets)
 	style, err := json.Marshal(struct {
 		Kustomize *fleet.KustomizeOptions `json:"kustomize,omitempty"`
 		YAML      *fleet.YAMLOptions      `json:"yaml,omitempty"`
 	}{spec.Options.Kustomize, spec.Options.YAML})
-	p.desired.ChartID = naming.Hash(content, helm.Repo, helm.Chart, helm.Version, string(style))
-	p.desired.Load = func(ctx context.Context) (release.Chart, error) { return p.unpack(ctx, content) }
+	p.desired.ChartID = naming.Hash(filesID(files, secret), helm.Repo, helm.Chart, helm.Version, string(style))
+	p.desired.Load = func(ctx context.Context) (release.Chart, error) { return p.unpack(ctx, secret) }
 	return err
 }
 
@@ -193,19 +202,16 @@ func (p *pass) download(ctx context.Context, ref source.Ref) (release.Chart, err
 	}
 	access.InsecureSkipTLSVerify = options.InsecureSkipTLSVerify
 	access.CA = source.JoinPEM(access.CA, options.CABundle)
+	access.Addresses = source.ChartRule(options.AllowedRepoPatterns, ref)
 	chart, err := p.Charts.Load(ctx, ref, access)
 	return release.Chart{Chart: chart}, err
 }
 
-func (p *pass) unpack(ctx context.Context, name string) (release.Chart, error) {
-	content, err := p.Inbox.Content(ctx, name)
-	if err != nil {
-		return release.Chart{}, fmt.Errorf("reading Content %s: %w", name, err)
-	}
-	resources, err := bundledir.Unpack(content)
+func (p *pass) unpack(ctx context.Context, secret secretFiles) (release.Chart, error) {
+	resources, err := readFiles(ctx, p.Inbox, p.bd.Spec.DeploymentID, secret)
 	if err != nil {
 		return release.Chart{}, err
 	}
-	rendering, err := bundledir.Chart(bundleOf(p.bd).Name, p.bd.Labels[fleet.LabelCommit], resources, p.bd.Spec.Options)
-	return release.Chart{Chart: rendering.Chart, PostRender: rendering.PostRender}, err
+	rendering, err := bundledir.Load(ctx, bundleOf(p.bd).Name, p.bd.Labels[fleet.LabelCommit], resources, p.bd.Spec.Options)
+	return release.Chart{Chart: rendering.Chart, PostRender: rendering.PostRender, PostRenderHooks: rendering.PostRenderHooks}, err
 }

@@ -30,7 +30,11 @@ type Bundle struct {
 	p        *Previewer
 	rules    policy.Rules
 	resolver *target.Resolver
-	content  string
+	// spec has the values inline.
+	spec *fleet.BundleSpec
+	// selected holds the parts of files that clusters have been given.
+	files    bundledir.Files
+	selected map[bundledir.Selection]rendered
 	// fromSecret says that the values were read from the Bundle's Secret.
 	fromSecret bool
 	// unresolved says why a target's chart has no version.
@@ -77,6 +81,7 @@ func (p *Previewer) HelmOp(op *fleet.HelmOp) (*Bundle, error) {
 		}
 		access, err := p.access(op.Namespace, bundle.Spec.HelmOpOptions)
 		if err == nil {
+			access.Addresses = source.ChartRule(rules.ChartRepoPatterns(), ref)
 			versions[use], err = p.charts.Resolve(p.View.Context(), ref, access, indexAge)
 		}
 		if err == nil {
@@ -140,13 +145,11 @@ func (p *Previewer) Bundle(bundle *fleet.Bundle) (*Bundle, error) {
 	if bundle.Labels[fleet.LabelHelmOp] == bundle.Name {
 		b.Ref.Kind = "HelmOp"
 	}
-	if bundle.Spec.HelmOpOptions == nil {
-		if bundle.Spec.ContentsID != "" {
-			return nil, errors.New("its content is in an OCI registry (contentsId), which is unsupported")
-		}
-		b.content, _ = bundledir.Digest(bundle.Spec.Resources)
+	if bundle.Spec.HelmOpOptions == nil && bundle.Spec.ContentsID != "" {
+		return nil, errors.New("its content is in an OCI registry (contentsId), which is unsupported")
 	}
 	spec := &bundle.Spec
+	var packed []byte
 	if b.fromSecret {
 		secret, err := live.Get[corev1.Secret](p.View, bundle.Namespace, bundle.Name)
 		if err == nil {
@@ -158,8 +161,14 @@ func (p *Previewer) Bundle(bundle *fleet.Bundle) (*Bundle, error) {
 		if err != nil {
 			return nil, err
 		}
+		packed = secret.Data[fleet.KeySecretFiles]
 	}
-	b.resolver = target.NewResolver(spec)
+	if bundle.Spec.HelmOpOptions == nil {
+		if b.files, err = bundledir.Open(spec.Resources, packed); err != nil {
+			return nil, err
+		}
+	}
+	b.spec, b.resolver, b.selected = spec, target.NewResolver(spec), map[bundledir.Selection]rendered{}
 	return b, nil
 }
 
@@ -173,6 +182,7 @@ func (b *Bundle) Reach() (failures []error) {
 		return []error{err}
 	}
 	for _, use := range target.Charts(&b.Spec) {
+		access.Addresses = source.ChartRule(b.rules.ChartRepoPatterns(), source.Ref(use))
 		if _, err := b.p.charts.Load(b.p.View.Context(), source.Ref(use), access); err != nil {
 			failures = append(failures, err)
 		}
@@ -216,13 +226,15 @@ type Decision struct {
 	Release *Release
 	// Err is why the server would leave the cluster as it is.
 	Err error
+
+	unknown []string
 }
 
 // Decide decides for one cluster.
 func (b *Bundle) Decide(cluster *fleet.Cluster) Decision {
 	d := Decision{Cluster: cluster}
 	if d.Groups, d.Err = live.List[fleet.ClusterGroup](b.p.View, cluster.Namespace); d.Err == nil {
-		d.Outcome, d.Err = b.resolver.Resolve(cluster, d.Groups)
+		b.resolve(b.resolver, &d)
 	}
 	b.finish(&d)
 	return d
@@ -231,7 +243,7 @@ func (b *Bundle) Decide(cluster *fleet.Cluster) Decision {
 // TopLevel is Decide without any target.
 func (b *Bundle) TopLevel(cluster *fleet.Cluster) Decision {
 	d := Decision{Cluster: cluster}
-	d.Outcome, d.Err = target.TopLevel(&b.Spec, cluster)
+	b.resolve(target.TopLevel(b.spec, cluster), &d)
 	b.finish(&d)
 	return d
 }
@@ -254,10 +266,17 @@ func (b *Bundle) finish(d *Decision) {
 		d.Err = cmp.Or(b.unresolved[use], fmt.Errorf("chart %s has no exact version, which a Bundle needs", ref))
 		return
 	}
+	var files rendered
+	if b.Spec.HelmOpOptions == nil {
+		if files = b.filesFor(d.Options); files.err != nil {
+			d.Err = files.err
+			return
+		}
+	}
 	d.Release, d.Err = b.p.fleetRelease(deployed{
 		namespace: b.Namespace, bundle: b.Name, deployment: b.deploymentName(d.Cluster), meta: b.ObjectMeta, inbox: d.Cluster.Status.Namespace,
-		options: d.Options, layers: d.Layers, download: b.Spec.HelmOpOptions, content: b.content,
-		resources: func() ([]fleet.BundleResource, error) { return b.Spec.Resources, nil },
+		options: d.Options, layers: d.Layers, download: b.Spec.HelmOpOptions, content: files.digest, unknown: d.unknown,
+		resources: func() ([]fleet.BundleResource, error) { return files.resources, nil },
 	})
 }
 

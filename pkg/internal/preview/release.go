@@ -90,7 +90,8 @@ func (r *Release) Revision() string {
 
 // Reveal stops hiding the values that next sets alike in the open.
 func (r *Release) Reveal(next *Release) {
-	if r == nil || next == nil || !r.Layers[0].Secret {
+	// The values of a HelmOp are in the open, but for random ones that have the seed of Drover's first release.
+	if r == nil || next == nil || !r.Layers[0].Secret && !slices.ContainsFunc(next.Layers, target.IsRandom) {
 		return
 	}
 	open := values.Flatten(slices.DeleteFunc(slices.Clone(next.Layers), func(layer values.Layer) bool { return layer.Secret }))
@@ -106,8 +107,10 @@ type deployed struct {
 	meta    metav1.ObjectMeta
 	options fleet.BundleDeploymentOptions
 	layers  []values.Layer
+	unknown []string
 	// download is nil where the chart is made from resources.
-	download  *fleet.BundleHelmOptions
+	download *fleet.BundleHelmOptions
+	// content is a digest of what resources returns.
 	content   string
 	resources func() ([]fleet.BundleResource, error)
 }
@@ -117,10 +120,11 @@ func (p *Previewer) fleetRelease(d deployed) (*Release, error) {
 	helm := *cmp.Or(options.Helm, &fleet.HelmOptions{})
 	helm.Values, options.Helm = nil, &helm
 	desired := deployer.Describe(d.deployment, options, "")
+	desired.CRDs = release.CRDPolicyOf(d.meta.Annotations)
 	// The marks of ownership are on every object and never change, so they are not shown.
 	desired.ObjectLabels, desired.ObjectAnnotations = nil, nil
 	r := &Release{
-		Name: desired.Name, Namespace: desired.Namespace, desired: desired,
+		Name: desired.Name, Namespace: desired.Namespace, desired: desired, Unknown: slices.Clip(d.unknown),
 		Layers: slices.Clip(d.layers), DeleteNamespace: options.DeleteNamespace && !options.KeepResources,
 		Rules: manifest.Rules{
 			Keep: options.KeepResources, DeleteCRDs: options.DeleteCRDResources,
@@ -166,13 +170,13 @@ func (p *Previewer) setChart(r *Release, d deployed) error {
 	if d.download == nil {
 		style, _ := json.Marshal([]any{use, d.options.Kustomize, d.options.YAML})
 		r.Chart, r.desired.ChartID = "the Bundle's files", naming.Hash(d.bundle, d.content, string(style))
-		r.desired.Load = func(context.Context) (release.Chart, error) {
+		r.desired.Load = func(ctx context.Context) (release.Chart, error) {
 			resources, err := d.resources()
 			if err != nil {
 				return release.Chart{}, err
 			}
-			rendering, err := bundledir.Chart(d.bundle, d.meta.Labels[fleet.LabelCommit], resources, d.options)
-			return release.Chart{Chart: rendering.Chart, PostRender: rendering.PostRender}, err
+			rendering, err := bundledir.Load(ctx, d.bundle, d.meta.Labels[fleet.LabelCommit], resources, d.options)
+			return release.Chart{Chart: rendering.Chart, PostRender: rendering.PostRender, PostRenderHooks: rendering.PostRenderHooks}, err
 		}
 		return nil
 	}
@@ -183,6 +187,11 @@ func (p *Previewer) setChart(r *Release, d deployed) error {
 		if err != nil {
 			return release.Chart{}, err
 		}
+		rules, err := p.rules(d.namespace)
+		if err != nil {
+			return release.Chart{}, err
+		}
+		access.Addresses = source.ChartRule(rules.ChartRepoPatterns(), ref)
 		chart, err := p.charts.Load(ctx, ref, access)
 		if err != nil && p.offline() && d.download.SecretName != "" {
 			err = fmt.Errorf("%w; without a cluster, Secret %s is used only if -f gives it", err, d.download.SecretName)

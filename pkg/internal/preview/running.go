@@ -36,18 +36,25 @@ func (p *Previewer) Running(bd *fleet.BundleDeployment) (*Release, error) {
 			d.download = bundle.Spec.HelmOpOptions
 		}
 	}
-	d.resources = func() ([]fleet.BundleResource, error) {
-		content, err := live.Get[fleet.Content](p.Base, "", d.content)
-		if content == nil {
-			return nil, cmp.Or(err, fmt.Errorf("the Content %s is gone", d.content))
-		}
-		return bundledir.Unpack(content)
-	}
 	layer, err := before.runningValues(bd)
 	if err != nil {
 		return nil, err
 	}
 	d.layers = []values.Layer{layer}
+	if d.download == nil {
+		options, helm := bd.Spec.Options, *cmp.Or(bd.Spec.Options.Helm, &fleet.HelmOptions{})
+		if helm.Values, err = values.ToJSON(layer.Values); err != nil {
+			return nil, err
+		}
+		options.Helm = &helm
+		// Files that cannot be read keep the Content's name, and fail only if they have to be rendered.
+		files := p.runningFiles(bd, options)
+		d.content = cmp.Or(files.digest, d.content)
+		if revision.FromFirstRelease(bd.Spec.DeploymentID) {
+			files.resources = bundledir.InFirstFormat(files.resources)
+		}
+		d.resources = func() ([]fleet.BundleResource, error) { return files.resources, files.err }
+	}
 	return before.fleetRelease(d)
 }
 

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -29,7 +30,7 @@ type Revision struct {
 }
 
 // New takes merged and templated options, which it does not change. content is
-// the name of the Bundle's Content, and empty for a chart that is downloaded.
+// the name of a whole Bundle's Content, or empty: With gives a revision one cluster's files.
 func New(content string, options fleet.BundleDeploymentOptions, salt []byte) (Revision, error) {
 	r := Revision{Options: options}
 	if options.Helm != nil {
@@ -47,7 +48,7 @@ func New(content string, options fleet.BundleDeploymentOptions, salt []byte) (Re
 	if err != nil {
 		return Revision{}, fmt.Errorf("encoding the options: %w", err)
 	}
-	r.ID = content + ":" + digestVersion + naming.Hash(string(data), r.ValuesHash)
+	r.ID = Files{Content: content}.id(naming.Hash(string(data), r.ValuesHash))
 	return r, nil
 }
 
@@ -59,8 +60,10 @@ func ContentOf(id string) string {
 
 // IsFleets reports whether Fleet computed a deployment ID.
 func IsFleets(id string) bool {
-	return id != "" && !strings.Contains(id, ":"+digestVersion)
+	return id != "" && !droversID.MatchString(id)
 }
+
+var droversID = regexp.MustCompile(`:v\d+:`)
 
 // BundleValuesHash is a Bundle's spec.valuesHash for the data of its values Secret, salt included.
 func BundleValuesHash(data map[string][]byte) string {
@@ -75,6 +78,9 @@ func BundleValuesHash(data map[string][]byte) string {
 // Bundle's valuesHash stands for, and returns the key for digests of them.
 func BundleSalt(b *fleet.Bundle, secret *corev1.Secret) ([]byte, error) {
 	const remedy = "its GitRepo, or \"drover apply\", writes it"
+	if err := fault.CheckVersionMark("the Bundle's valuesHash", b.Spec.ValuesHash, 1); err != nil {
+		return nil, err
+	}
 	switch {
 	case secret == nil:
 		return nil, fault.Waiting("waiting for Secret %s/%s with the Bundle's values: %s", b.Namespace, b.Name, remedy)

@@ -20,7 +20,7 @@ var implemented = map[string]string{
 	"../../apis/fleet/v1alpha1": "defaultNamespace",
 	"../bundledir":              "kustomize.dir yaml.overlays helm.disableDependencyUpdate",
 	"../controllers/bundle": `paused resources valuesHash
-		helmOpOptions.helmOpSecretName helmOpOptions.helmOpInsecureSkipTLSVerify helmOpOptions.helmOpCABundle`,
+		helmOpOptions.helmOpSecretName helmOpOptions.helmOpInsecureSkipTLSVerify helmOpOptions.helmOpCABundle helmOpOptions.allowedRepoPatterns`,
 	"../controllers/helmop": "pollingInterval",
 	"../deployer": `namespace serviceAccount createNamespace namespaceLabels namespaceAnnotations keepResources deleteNamespace
 		deleteCRDResources forceSyncGeneration correctDrift.enabled correctDrift.force diff.comparePatches ignore.conditions

@@ -8,7 +8,6 @@ import (
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	"github.com/drover-io/drover/pkg/internal/fault"
-	"github.com/drover-io/drover/pkg/internal/naming"
 	"github.com/drover-io/drover/pkg/internal/values"
 )
 
@@ -24,6 +23,11 @@ type Outcome struct {
 	Applied []Step
 	// Layers flatten to Helm.Values. Outcomes share them: do not write to them.
 	Layers []values.Layer
+	// Seeded says that a template called a function of chance or time. Resolve's values
+	// are then only a trial, and ResolveWith gives those that the cluster gets.
+	Seeded bool
+	// Random are the values that depend on the seed. Only a secret layer has them.
+	Random values.Tree
 }
 
 // Resolve decides for one cluster. groups are the ClusterGroups of its namespace.
@@ -72,6 +76,28 @@ func NewResolver(spec *fleet.BundleSpec) *Resolver {
 
 // Resolve is the function Resolve, for the Resolver's spec.
 func (r *Resolver) Resolve(c *fleet.Cluster, groups []*fleet.ClusterGroup) (Outcome, error) {
+	return r.resolve(c, groups, TrialSeed(c, ""))
+}
+
+// ResolveWith is Resolve with the seed of the cluster's release.
+func (r *Resolver) ResolveWith(c *fleet.Cluster, groups []*fleet.ClusterGroup, seed Seed) (Outcome, error) {
+	out, err := r.resolve(c, groups, seed)
+	if err != nil || !out.Seeded {
+		return out, err
+	}
+	// What is random shows in what another seed changes. Should that one fail, everything counts as random.
+	trial, _ := r.resolve(c, groups, Seed{Now: seed.Now})
+	out.Random = values.Changes(values.Flatten(trial.Layers), values.Flatten(out.Layers))
+	for i, layer := range out.Layers {
+		if layer.Rewrite || layer.Replace {
+			out.Layers[i].Values = values.Blank(layer.Values, out.Random)
+		}
+	}
+	out.Layers = append(out.Layers, values.Layer{Name: randomLayer, Values: out.Random, Secret: true})
+	return out, nil
+}
+
+func (r *Resolver) resolve(c *fleet.Cluster, groups []*fleet.ClusterGroup, seed Seed) (Outcome, error) {
 	walk := choice{spec: r.spec, cluster: c, groups: groups}
 	applied, err := walk.applied()
 	out := Outcome{Deploy: len(applied) > 0, Steps: walk.steps, Applied: applied}
@@ -90,7 +116,7 @@ func (r *Resolver) Resolve(c *fleet.Cluster, groups []*fleet.ClusterGroup) (Outc
 	}
 	out.Options, out.Layers, err = *m.options.DeepCopy(), slices.Clip(m.layers), m.err
 	if err == nil && (m.hasLabels || m.templated || len(m.templates) > 0) {
-		err = m.template(&out, c)
+		err = m.template(&out, c, seed)
 	}
 	if err != nil {
 		return out, fault.Permanent("%w", err)
@@ -98,13 +124,13 @@ func (r *Resolver) Resolve(c *fleet.Cluster, groups []*fleet.ClusterGroup) (Outc
 	return out, nil
 }
 
-// TopLevel is the Outcome for a cluster to which no target's options apply.
-func TopLevel(spec *fleet.BundleSpec, c *fleet.Cluster) (Outcome, error) {
+// TopLevel returns a Resolver that gives a cluster the options outside any target.
+func TopLevel(spec *fleet.BundleSpec, c *fleet.Cluster) *Resolver {
 	alone := fleet.BundleSpec{
 		BundleDeploymentOptions: spec.BundleDeploymentOptions,
 		Targets:                 []fleet.BundleTarget{{ClusterMatcher: fleet.ClusterMatcher{ClusterName: c.Name}}},
 	}
-	return Resolve(&alone, c, nil)
+	return NewResolver(&alone)
 }
 
 func (m *merged) fill(spec *fleet.BundleSpec, applied []Step) error {
@@ -155,7 +181,7 @@ func (m *merged) takeValues(name string, options fleet.BundleDeploymentOptions) 
 	return options, nil
 }
 
-func (m *merged) template(out *Outcome, c *fleet.Cluster) error {
+func (m *merged) template(out *Outcome, c *fleet.Cluster, seed Seed) error {
 	helm := out.Options.Helm
 	tree, labels := m.tree, visible(c.Labels, "fleet.cattle.io/", "management.cattle.io/")
 	if m.hasLabels {
@@ -164,8 +190,7 @@ func (m *merged) template(out *Outcome, c *fleet.Cluster) error {
 	}
 	cluster := values.Cluster{
 		Name: c.Name, Namespace: c.Namespace, Labels: labels, Annotations: visible(c.Annotations),
-		Seed: naming.Hash(string(c.UID), c.Namespace, c.Name, out.Options.ReleaseNamespace(), helm.ReleaseName, helm.Chart),
-		Now:  c.CreationTimestamp.Time,
+		Seed: seed.Text, Now: seed.Now, OneSequence: seed.Earlier, Seeded: &out.Seeded,
 	}
 	var err error
 	if c.Spec.TemplateValues != nil {
@@ -198,7 +223,7 @@ func (m *merged) template(out *Outcome, c *fleet.Cluster) error {
 func visible(in map[string]string, keepPrefixes ...string) map[string]string {
 	out := make(map[string]string, len(in))
 	for key, value := range in {
-		internal := strings.Contains(key, "cattle.io/") || strings.HasPrefix(key, "kubectl.kubernetes.io/")
+		internal := strings.Contains(key, "cattle.io/") || strings.HasPrefix(key, "kubectl.kubernetes.io/") || key == fleet.AnnotationRandomKey
 		if !internal || slices.ContainsFunc(keepPrefixes, func(prefix string) bool { return strings.HasPrefix(key, prefix) }) {
 			out[key] = value
 		}

@@ -92,5 +92,6 @@ func restoreValues(options *fleet.BundleDeploymentOptions, key string, data map[
 func indexKey(i int) string { return indexKeyPrefix + strconv.Itoa(i) }
 
 func usableAsKey(name string) bool {
-	return name != topLevelKey && name != fleet.KeySalt && !strings.HasPrefix(name, indexKeyPrefix) && len(validation.IsConfigMapKey(name)) == 0
+	return name != topLevelKey && name != fleet.KeySalt && name != fleet.KeySecretFiles &&
+		!strings.HasPrefix(name, indexKeyPrefix) && len(validation.IsConfigMapKey(name)) == 0
 }

@@ -2,7 +2,6 @@ package target
 
 import (
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 
@@ -53,8 +52,11 @@ func Notes(spec *fleet.BundleSpec, fromHelmOp bool) []Note {
 func Overwritten(spec *fleet.HelmOpSpec) []Note {
 	var n notes
 	if download := spec.HelmOpOptions; download != nil {
-		n.add(download.SecretName != "", "helmOpOptions.helmOpSecretName", "has no effect on a HelmOp: use helmSecretName")
-		n.add(download.InsecureSkipTLSVerify, "helmOpOptions.helmOpInsecureSkipTLSVerify", "has no effect on a HelmOp: use insecureSkipTLSVerify")
+		n.add(download.SecretName != "" && download.SecretName != spec.HelmSecretName,
+			"helmOpOptions.helmOpSecretName", "has no effect on a HelmOp: use helmSecretName")
+		n.add(len(download.AllowedRepoPatterns) > 0, "helmOpOptions.allowedRepoPatterns", "has no effect on a HelmOp: use a Policy")
+		n.add(download.InsecureSkipTLSVerify && !spec.InsecureSkipTLSVerify,
+			"helmOpOptions.helmOpInsecureSkipTLSVerify", "has no effect on a HelmOp: use insecureSkipTLSVerify")
 	}
 	return n.list
 }
@@ -79,8 +81,6 @@ func (n *notes) options(prefix string, o *fleet.BundleDeploymentOptions) {
 		prefix+"overwrites", "has no effect: objects that move between the Bundles of one GitRepo are taken over without it, and others with helm.takeOwnership")
 	n.add(n.fromHelmOp && o.Kustomize != nil && o.Kustomize.Dir != "", prefix+"kustomize.dir", gitOnly)
 	n.add(n.fromHelmOp && o.YAML != nil && len(o.YAML.Overlays) > 0, prefix+"yaml.overlays", gitOnly)
-	n.add(slices.ContainsFunc(slices.Collect(maps.Keys(o.NamespaceLabels)), func(key string) bool { return strings.HasPrefix(key, "pod-security.kubernetes.io/") }),
-		prefix+"namespaceLabels", "has no effect for pod-security.kubernetes.io/ keys: set those on the namespace itself")
 	helm := o.Helm
 	if helm == nil {
 		return
@@ -108,7 +108,7 @@ func (n *notes) options(prefix string, o *fleet.BundleDeploymentOptions) {
 func (n *notes) steady(path string, templates any) {
 	calls := values.SteadyCalls(templates)
 	n.add(len(calls) > 0, path, "calls "+strings.Join(calls, ", ")+
-		": the result is fixed for each Cluster, from its UID and creation time, so it neither changes nor is it a secret")
+		": the result is fixed for each cluster and release; the annotation "+fleet.AnnotationRenewRandom+" renews random values")
 }
 
 func (n *notes) anyHelm(holds func(*fleet.HelmOptions) bool) bool {

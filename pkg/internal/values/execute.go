@@ -31,16 +31,20 @@ var (
 type run struct {
 	output      bytes.Buffer
 	steps, work int
+	chance      chance
+	// drawing says that the text names a function of chance or time, and seeded that one was called.
+	drawing, seeded bool
 }
 
 func (r *run) compile(name, text string, cluster Cluster) (*template.Template, error) {
 	// Registering only the functions that the text names saves most of the cost of
 	// a short template.
-	steady := steadyFunctions(cluster.Seed+"\x00"+name, cluster.Now)
+	r.chance.seed = cluster.Seed + "\x00" + name
+	steady := steadyFunctions(&r.chance, cluster.Now)
 	functions := template.FuncMap{}
 	for _, word := range identifier.FindAllString(text, -1) {
 		if function := lookupFunction(word, steady); function != nil && functions[word] == nil {
-			functions[word] = r.metered(word, function)
+			functions[word] = r.metered(word, function, steady[word] != nil)
 		}
 	}
 	return template.New("t").Delims(openAction, closeAction).Option("missingkey=error").Funcs(functions).Parse(text)
@@ -55,6 +59,11 @@ func execute(name, text string, cluster Cluster) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
+	if name == valuesName && !cluster.OneSequence && r.drawing {
+		if err := r.chance.followKeys(parsed, text); err != nil {
+			return nil, err
+		}
+	}
 	for _, defined := range parsed.Templates() {
 		countRounds(defined.Root, true)
 	}
@@ -66,6 +75,9 @@ func execute(name, text string, cluster Cluster) ([]byte, error) {
 		"ClusterAnnotations": asTree(cluster.Annotations),
 		"ClusterValues":      ForHelm(cluster.Values),
 	})
+	if r.seeded && cluster.Seeded != nil {
+		*cluster.Seeded = true
+	}
 	return r.output.Bytes(), err
 }
 
@@ -115,7 +127,8 @@ func countRounds(list *parse.ListNode, repeats bool) {
 
 // metered charges a function's result to the run. It panics past the limit, which
 // text/template turns into an error.
-func (r *run) metered(name string, function any) any {
+func (r *run) metered(name string, function any, steady bool) any {
+	r.drawing = r.drawing || steady
 	original := reflect.ValueOf(function)
 	call := original.Call
 	if original.Type().IsVariadic() {
@@ -125,6 +138,7 @@ func (r *run) metered(name string, function any) any {
 		if forecast(name, args) > float64(maxWork-r.work) {
 			panic(errTooCostly)
 		}
+		r.seeded = r.seeded || steady
 		results := call(args)
 		r.charge(results[0], 0)
 		return results

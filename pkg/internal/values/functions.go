@@ -1,7 +1,6 @@
 package values
 
 import (
-	"crypto/sha256"
 	"encoding/base64"
 	"errors"
 	"fmt"
@@ -70,12 +69,11 @@ const (
 
 // steadyFunctions are Sprig's functions of chance and time, made to give the same
 // results each time for one seed.
-func steadyFunctions(seed string, now time.Time) template.FuncMap {
-	source := rand.NewChaCha8(sha256.Sum256([]byte(seed)))
-	random := rand.New(source)
+func steadyFunctions(c *chance, now time.Time) template.FuncMap {
+	random := rand.New(c)
 	draw := func(count int) []byte {
 		out := make([]byte, max(count, 0))
-		_, _ = source.Read(out)
+		_, _ = c.source().Read(out)
 		return out
 	}
 	from := func(alphabet string) func(int) string {

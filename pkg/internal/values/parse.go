@@ -32,6 +32,9 @@ var (
 // key takes its last value. Several documents merge in order, and integers stay
 // exact. The result is never nil. Errors begin with name.
 func Parse(name string, data []byte) (Tree, error) {
+	if err := RefuseSOPS(name, data); err != nil {
+		return nil, err
+	}
 	documents, err := Documents(name, data)
 	if err != nil {
 		return nil, err

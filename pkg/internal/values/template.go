@@ -17,6 +17,7 @@ import (
 const (
 	openAction  = "${"
 	closeAction = "}"
+	valuesName  = "helm.values"
 	// LabelPrefix starts a value that stands for a label of the cluster.
 	LabelPrefix = "global.fleet.clusterLabels."
 	// standInPrefix starts the word that replaces a value without templates while
@@ -33,6 +34,10 @@ type Cluster struct {
 	// Values that changed on every rendering would be deployed again without end.
 	Seed string
 	Now  time.Time
+	// OneSequence draws all of a template's random values from one sequence, as Drover's first release did.
+	OneSequence bool
+	// Seeded, if not nil, is set when a template calls a function that depends on Seed or Now.
+	Seeded *bool
 }
 
 // SubstituteLabels replaces, in place, each map value of the form
@@ -87,7 +92,7 @@ func Template(tree Tree, cluster Cluster) (Tree, error) {
 	if err != nil {
 		return nil, err
 	}
-	rendered, err := execute("helm.values", string(text), cluster)
+	rendered, err := execute(valuesName, string(text), cluster)
 	if err != nil {
 		return nil, explainFailure("helm.values", text, err)
 	}

@@ -2,7 +2,6 @@ package bundle
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -23,34 +22,47 @@ const (
 	contentGrace = 5 * time.Minute
 )
 
+// ensureContent writes the Contents that the targeted clusters are to have.
 func (p *pass) ensureContent() error {
-	name := p.memory.targeting.content
-	if name == "" || p.Contents.Cached("", name) != nil {
+	f := p.memory.targeting.files
+	if f == nil {
 		return nil
 	}
-	content, err := bundledir.Pack(p.bundle.Spec.Resources)
-	if err != nil {
-		return err
-	}
-	if _, err := p.Contents.Create(content); err != nil && !apierrors.IsAlreadyExists(err) {
-		return fmt.Errorf("storing the Bundle's files in Content %s: %w", name, err)
+	defer func() { f.opened = nil }()
+	checked := map[string]bool{}
+	for _, s := range p.targeted {
+		files := revision.Parse(s.want.revision.ID)
+		if s.want.err != nil || checked[files.Content] {
+			continue
+		}
+		// The Content of an earlier version of the whole Bundle cannot be made again.
+		if checked[files.Content] = true; p.Contents.Cached("", files.Content) != nil || !files.Selected && files.Content != f.whole {
+			continue
+		}
+		resources := p.bundle.Spec.Resources
+		if files.Selected {
+			chosen, err := f.choose(p.bundle, s.want.files.selection)
+			if err != nil {
+				return err
+			}
+			resources, _ = chosen.Split()
+		}
+		content, err := bundledir.Pack(resources)
+		if err != nil {
+			return err
+		}
+		if _, err := p.Contents.Create(content); err != nil && !apierrors.IsAlreadyExists(err) {
+			return fmt.Errorf("storing the Bundle's files in Content %s: %w", content.Name, err)
+		}
 	}
 	return nil
 }
 
-// contents deletes the Contents that no Bundle or deployment uses.
+// contents deletes the Contents that no deployment uses.
 type contents struct {
 	*clients.Management
 	// dropped holds the names that a user was seen to let go of.
 	dropped sync.Map
-}
-
-func contentOfBundle(b *fleet.Bundle) ([]string, error) {
-	if b == nil || b.Spec.HelmOpOptions != nil {
-		return nil, nil
-	}
-	name, _ := bundledir.Digest(b.Spec.Resources)
-	return []string{name}, nil
 }
 
 func contentsOfDeployment(bd *fleet.BundleDeployment) (names []string, _ error) {
@@ -67,7 +79,6 @@ func contentsOfDeployment(bd *fleet.BundleDeployment) (names []string, _ error) 
 
 func registerContents(ctx context.Context, m *clients.Management) error {
 	c := &contents{Management: m}
-	m.Bundles.Cache().AddIndexer(indexByContent, contentOfBundle)
 	m.Deployments.Cache().AddIndexer(indexByContent, contentsOfDeployment)
 	m.Contents.OnChange(ctx, "drover-content", func(name string, content *fleet.Content) (*fleet.Content, error) {
 		if m.Gate(ctx); ctx.Err() != nil {
@@ -76,20 +87,11 @@ func registerContents(ctx context.Context, m *clients.Management) error {
 		// The gate may have been shut for long.
 		return c.onChange(name, m.Contents.Cached("", name))
 	})
-	return errors.Join(
-		m.Bundles.Observe(ctx, func(old, now *fleet.Bundle) {
-			if old != nil && (now == nil || old.Generation != now.Generation) {
-				before, _ := contentOfBundle(old)
-				after, _ := contentOfBundle(now)
-				c.drop(before, after)
-			}
-		}),
-		m.Deployments.Observe(ctx, func(old, now *fleet.BundleDeployment) {
-			before, _ := contentsOfDeployment(old)
-			after, _ := contentsOfDeployment(now)
-			c.drop(before, after)
-		}),
-	)
+	return m.Deployments.Observe(ctx, func(old, now *fleet.BundleDeployment) {
+		before, _ := contentsOfDeployment(old)
+		after, _ := contentsOfDeployment(now)
+		c.drop(before, after)
+	})
 }
 
 func (c *contents) drop(before, after []string) {
@@ -102,16 +104,18 @@ func (c *contents) drop(before, after []string) {
 }
 
 func (c *contents) onChange(name string, content *fleet.Content) (*fleet.Content, error) {
-	bundles := c.Bundles.Indexed(indexByContent, name)
+	users := c.Deployments.Indexed(indexByContent, name)
 	if content == nil {
 		c.dropped.Delete(name)
-		for _, b := range bundles {
-			c.Bundles.Enqueue(b.Namespace, b.Name)
+		for _, bd := range users {
+			if key, ok := bundleOf(bd); ok {
+				c.Bundles.Enqueue(key.Namespace, key.Name)
+			}
 		}
 		return nil, nil
 	}
 	if content.DeletionTimestamp == nil {
-		if len(bundles) > 0 || len(c.Deployments.Indexed(indexByContent, name)) > 0 {
+		if len(users) > 0 {
 			return content, nil
 		}
 		_, dropped := c.dropped.Load(name)

@@ -12,6 +12,7 @@ import (
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	"github.com/drover-io/drover/pkg/internal/applyset"
 	"github.com/drover-io/drover/pkg/internal/naming"
+	engine "github.com/drover-io/drover/pkg/internal/release"
 	"github.com/drover-io/drover/pkg/internal/revision"
 	"github.com/drover-io/drover/pkg/internal/rollout"
 	"github.com/drover-io/drover/pkg/internal/target"
@@ -84,8 +85,12 @@ func (p *pass) members(s *site, wavesFinished bool) []applyset.Member {
 
 // needs reports whether the stored deployment refers to obj. The write that ends that may fail, so obj goes a pass later.
 func (s *site) needs(obj applyset.Object) bool {
-	if _, isSecret := obj.(*corev1.Secret); !isSecret || s.bd == nil {
+	secret, isSecret := obj.(*corev1.Secret)
+	if !isSecret || s.bd == nil {
 		return !isSecret
+	}
+	if usesSecretFiles(s.bd, secret) {
+		return true
 	}
 	if download := s.bd.Spec.HelmChartOptions; download != nil && download.SecretName == obj.GetName() {
 		return true
@@ -120,6 +125,8 @@ func (p *pass) declared(s *site, record waveRecord) (members []applyset.Member) 
 	if given != nil {
 		spec.Options, spec.DeploymentID, spec.ValuesHash = given.Options, given.ID, given.ValuesHash
 		members = appendSecret(members, s, naming.ValuesSecret(bd.Name), fleet.SecretTypeDeployment, valuesData(given, record.fallback))
+		digest, files := secretFilesOf(s, given)
+		members = appendSecret(members, s, naming.FilesSecret(bd.Name, digest), fleet.SecretTypeFiles, files)
 	}
 
 	// A login is for one source, so a deployment that still runs a chart from another keeps the one that it has.
@@ -128,6 +135,10 @@ func (p *pass) declared(s *site, record waveRecord) (members []applyset.Member) 
 		members = appendAccess(members, s, bd, p.bundle.Spec.HelmOpOptions, p.access)
 	case back != nil:
 		members = appendAccess(members, s, bd, back.Download, back.Access)
+	}
+	if download := spec.HelmChartOptions; download != nil {
+		bound := *download
+		bound.AllowedRepoPatterns, spec.HelmChartOptions = p.memory.targeting.rules.ChartRepoPatterns(), &bound
 	}
 
 	bd.Labels, bd.Annotations = p.labels(s, spec.DeploymentID), p.annotations(s, record)
@@ -205,6 +216,7 @@ func (p *pass) annotations(s *site, record waveRecord) map[string]string {
 	for key, value := range map[string]string{
 		fleet.AnnotationClusterIdentity: s.identity,
 		fleet.AnnotationRecreate:        p.bundle.Annotations[fleet.AnnotationRecreate],
+		engine.AnnotationCRDs:           p.bundle.Annotations[engine.AnnotationCRDs],
 		fleet.AnnotationRetiring:        p.bundle.Annotations[fleet.AnnotationRetiring],
 		fleet.AnnotationSuccessors:      p.bundle.Annotations[fleet.AnnotationSuccessors],
 		fleet.AnnotationLastReady:       record.lastReady,

@@ -10,7 +10,6 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
-	"github.com/drover-io/drover/pkg/internal/bundledir"
 	"github.com/drover-io/drover/pkg/internal/fault"
 	"github.com/drover-io/drover/pkg/internal/naming"
 	"github.com/drover-io/drover/pkg/internal/policy"
@@ -29,6 +28,11 @@ type wanted struct {
 	namespace string
 	revision  revision.Revision
 	partition int
+	// files is nil for a chart that is downloaded.
+	files *clusterFiles
+	// seeded says that the values depend on the Cluster's random key, of which keyVersion was used.
+	seeded     bool
+	keyVersion string
 	// err holds the cluster as it is.
 	err error
 }
@@ -40,15 +44,18 @@ type targeting struct {
 	resolver *target.Resolver
 	rules    policy.Rules
 	salt     []byte
-	// content and sha256sum are empty for a chart that is downloaded.
-	content, sha256sum string
-	unsupported        []string
+	// files is nil, and sha256sum empty, for a chart that is downloaded.
+	files       *bundleFiles
+	sha256sum   string
+	unsupported []string
 
 	// topology and labels are what wanted was last checked against.
 	topology   uint64
 	labels     map[string]string
 	namespaces []string
 	wanted     map[string]*wanted
+	// retry says that some cluster has to be resolved again, whether or not anything changes.
+	retry bool
 }
 
 // target finds the clusters that should run the Bundle, and what each should run.
@@ -58,7 +65,7 @@ func (p *pass) target() error {
 	if err != nil {
 		return err
 	}
-	if t.wanted == nil || t.topology != topology || !maps.Equal(t.labels, p.bundle.Labels) {
+	if t.wanted == nil || t.retry || t.topology != topology || !maps.Equal(t.labels, p.bundle.Labels) {
 		if err := p.walkClusters(t); err != nil {
 			return err
 		}
@@ -74,7 +81,9 @@ func (p *pass) target() error {
 			s = p.newSite(want.namespace, p.Clusters.Cached(want.cluster.Namespace, want.cluster.Name))
 		}
 		if !s.departed() {
-			s.want = want
+			if s.want, err = p.continued(t.files, s, want); err != nil {
+				return err
+			}
 			// The cache may show a change before the watch has counted it. The pass that follows will see to it.
 			s.held = !sameForTargeting(s.cluster, want.cluster)
 		}
@@ -89,7 +98,8 @@ func (p *pass) target() error {
 func (p *pass) targeting() (*targeting, error) {
 	b := p.bundle
 	policies, restrictions := p.Policies.In(b.Namespace), p.Restrictions.In(b.Namespace)
-	inputs := fmt.Sprint(b.Generation, b.Labels[fleet.LabelRepo] != "", stamp(policies), stamp(restrictions))
+	inputs := fmt.Sprint(b.Generation, b.Labels[fleet.LabelRepo] != "", stamp(policies), stamp(restrictions)) +
+		naming.Hash(b.Annotations[fleet.AnnotationRenewRandom])
 	var secret *corev1.Secret
 	if b.Spec.ValuesHash != "" {
 		if secret = p.Secrets.Cached(b.Namespace, b.Name); secret != nil {
@@ -111,6 +121,7 @@ func (p *pass) targeting() (*targeting, error) {
 		rules:       policy.Combine(policies, restrictions).For(b),
 		unsupported: target.Unsupported(spec, spec.HelmOpOptions != nil),
 	}
+	var packed []byte
 	if spec.ValuesHash != "" {
 		var err error
 		if t.salt, err = revision.BundleSalt(b, secret); err != nil {
@@ -119,9 +130,11 @@ func (p *pass) targeting() (*targeting, error) {
 		if spec, err = target.WithValues(spec, secret.Data); err != nil {
 			return nil, fault.Permanent("%w", err)
 		}
+		packed = secret.Data[fleet.KeySecretFiles]
 	}
 	if spec.HelmOpOptions == nil {
-		t.content, t.sha256sum = bundledir.Digest(spec.Resources)
+		t.files = newBundleFiles(b, packed, t.salt)
+		t.sha256sum = t.files.sha256sum
 	}
 	// The resolver outlives this version of the Bundle, and should not keep its files alive.
 	bare := *spec
@@ -156,7 +169,7 @@ func (p *pass) walkClusters(t *targeting) error {
 		return err
 	}
 	before := t.wanted
-	t.namespaces, t.wanted = nil, make(map[string]*wanted, len(before))
+	t.namespaces, t.wanted, t.retry = nil, make(map[string]*wanted, len(before)), false
 	for _, namespace := range namespaces {
 		clusters := p.Clusters.In(namespace)
 		if len(clusters) > 0 || namespace == p.bundle.Namespace {
@@ -167,14 +180,18 @@ func (p *pass) walkClusters(t *targeting) error {
 		for _, cluster := range clusters {
 			id := cluster.Namespace + "/" + cluster.Name
 			want := before[id]
-			if want == nil || want.groups != groupsStamp || !sameForTargeting(want.cluster, cluster) {
+			if want == nil || want.groups != groupsStamp || !sameForTargeting(want.cluster, cluster) ||
+				want.seeded && (want.keyVersion != p.keyVersion(cluster) || isKeyError(want.err)) {
 				want = p.resolve(t, cluster, groups)
 			}
 			if want != nil {
 				want.cluster, want.groups = cluster, groupsStamp
-				t.wanted[id] = want
+				t.wanted[id], t.retry = want, t.retry || isKeyError(want.err)
 			}
 		}
+	}
+	if t.retry {
+		p.again(keyRetry)
 	}
 	return nil
 }
@@ -186,6 +203,15 @@ func (p *pass) resolve(t *targeting, cluster *fleet.Cluster, groups []*fleet.Clu
 		return nil
 	}
 	want := &wanted{namespace: naming.ClusterNamespace(cluster.Namespace, cluster.Name)}
+	salt := t.salt
+	if want.seeded = outcome.Seeded; want.seeded {
+		want.keyVersion = p.keyVersion(cluster)
+		var seed target.Seed
+		if outcome, seed, err = p.seeded(t, cluster, groups, outcome); salt == nil && !seed.Earlier && len(outcome.Random) > 0 {
+			// Without a key, the digest of the values would let its readers test guesses at them.
+			salt = []byte(naming.Hash("salt", seed.Text))
+		}
+	}
 	want.partition, want.err = partitionOf(p.bundle.Spec.RolloutStrategy, cluster, groups)
 	if err != nil {
 		want.err = err
@@ -194,7 +220,11 @@ func (p *pass) resolve(t *targeting, cluster *fleet.Cluster, groups []*fleet.Clu
 		want.err = p.permit(t.rules, &outcome.Options)
 	}
 	if want.err == nil {
-		want.revision, want.err = revision.New(t.content, outcome.Options, t.salt)
+		want.revision, want.err = revision.New("", outcome.Options, salt)
+	}
+	if want.err == nil && t.files != nil {
+		want.files = t.files.of(p.bundle, outcome.Options)
+		want.revision, want.err = want.revision.With(want.files.Files), want.files.err
 	}
 	return want
 }

@@ -166,7 +166,7 @@ func (h *handler) clusterChanged(old, now *fleet.Cluster) {
 	switch {
 	case old == nil || now == nil || !sameForTargeting(old, now):
 		h.retarget(clients.Either(old, now).Namespace)
-	case old.Identity() != now.Identity():
+	case old.Identity() != now.Identity() || readsSecretFiles(old) != readsSecretFiles(now):
 		h.fanOut.AddAfter(now.Namespace, fanOutDelay)
 	case old.Unreachable() == now.Unreachable() && old.Held() == now.Held():
 		return
@@ -193,6 +193,9 @@ func (h *handler) secretChanged(old, now *corev1.Secret) {
 	described := old == nil || now == nil || declarationChanged(old, now)
 	if !described && maps.EqualFunc(old.Data, now.Data, bytes.Equal) {
 		return
+	}
+	if secret.Type == fleet.SecretTypeRandomKey {
+		h.retarget(secret.Namespace)
 	}
 	if clients.IsRancherCA(secret) {
 		h.touchAll(h.Bundles.In(""))
