@@ -7,6 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/drover-io/drover/pkg/internal/bundledir"
 	"github.com/drover-io/drover/pkg/internal/console"
 	"github.com/drover-io/drover/pkg/internal/input"
 	"github.com/drover-io/drover/pkg/internal/lint"
@@ -31,7 +32,8 @@ Fleet's and helm-controller's objects, and fleet.yaml.
 
 Without files it reads a running installation, in every namespace unless -n names one, and
 reports what Drover would adopt, what would behave differently, what is unsupported, which
-chart sources it cannot reach, and what must be stopped first. It changes nothing.
+chart sources it cannot reach, and what must be stopped first. It builds each GitRepo, and
+lists for each release the objects that would be added, changed or pruned. It changes nothing.
 
 Exit status: 0 for no findings, 1 for findings, 2 for an error.`,
 		Example: `  drover check -f kafka.yaml
@@ -66,6 +68,11 @@ func (f *checkFlags) report(cmd *cobra.Command, paths []string) (report console.
 			return nil, 0, errors.New("the files are empty, so nothing was checked: check what wrote them")
 		}
 		checked := lint.Check(set)
+		for _, name := range set.FleetFiles {
+			for _, w := range bundledir.LeftOut(name) {
+				checked.Findings = append(checked.Findings, input.Finding{File: w.File, Message: w.Message})
+			}
+		}
 		return checked, len(checked.Findings), nil
 	}
 	client, err := f.connect()

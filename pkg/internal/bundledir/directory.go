@@ -1,16 +1,9 @@
 package bundledir
 
 import (
-	"bytes"
-	"errors"
-	"fmt"
-	"io/fs"
 	"maps"
 	"path"
 	"slices"
-	"strings"
-
-	"sigs.k8s.io/kustomize/api/konfig"
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	"github.com/drover-io/drover/pkg/internal/target"
@@ -100,140 +93,6 @@ func (l location) complete(spec *fleet.BundleSpec, f files) error {
 		}
 	}
 	return nil
-}
-
-// warnBesideChart names the manifests that no target deploys, because each has a chart from elsewhere and no kustomization.
-func (l location) warnBesideChart(f files, styles []style) {
-	if len(styles) == 0 || slices.ContainsFunc(styles, func(s style) bool { return s.chartDir == "" || s.chartDir == "." }) {
-		return
-	}
-	read := map[string]bool{}
-	for _, s := range styles {
-		if s.kustomizeDir != "" {
-			g := newGuard(f, "", path.Join(s.kustomizeDir, helmOutput))
-			g.onReference = func(from, reference string) error { read[resolve(from, reference)] = true; return nil }
-			if g.kustomization(s.kustomizeDir, false) != nil {
-				return
-			}
-		}
-	}
-	for _, name := range f.names() {
-		if !isManifest(name) || read[name] || hidden(name) || belongsElsewhere(f, name) || kustomizationIn(f, path.Dir(name)) != "" && len(read) > 0 {
-			continue
-		}
-		if isObject(name, f[name]) {
-			l.warn(Warning{File: l.show(path.Join(l.dir, name)), Message: "this manifest is not deployed, since the Bundle deploys a chart, " +
-				"as in Fleet: move it to a directory with a fleet.yaml of its own, or list it in a kustomization.yaml beside the chart's fleet.yaml"})
-		}
-	}
-}
-
-// inputFinder adds to a Bundle's files those that a kustomization names and that were not collected:
-// dot-files, what a .helmignore names, and whatever lies outside the Bundle's directory.
-type inputFinder struct {
-	collector
-	dir string
-	// real holds where each kustomization's directory is, since kustomize follows a link before it goes up from there.
-	real map[string]string
-}
-
-func (l location) addKustomizeInputs(f files, dir string) error {
-	root, _, err := l.resolve(l.dir)
-	if err != nil || !fs.ValidPath(dir) {
-		return nil // the Bundle's own files were read, and a directory outside is reported where it is rendered
-	}
-	finder := inputFinder{collector: collector{tree: l.tree, root: root, files: f}, dir: l.dir, real: map[string]string{".": root}}
-	if err := finder.add(fleetKustomization, dir); err != nil || kustomizationIn(f, dir) == "" {
-		return err
-	}
-	g := newGuard(f, "", path.Join(dir, helmOutput))
-	var failure error
-	g.onReference = func(from, reference string) error {
-		failure = finder.add(from, reference)
-		// The guard normalises the files that it reads, so it has its own.
-		for _, name := range candidates(resolve(from, reference)) {
-			if f.has(name) && !g.files.has(name) {
-				g.files[name] = f[name]
-			}
-		}
-		return failure
-	}
-	_ = g.kustomization(dir, false) // what the guard refuses is reported for the targets that render it
-	return failure
-}
-
-// candidates returns the files that a reference can stand for.
-func candidates(name string) []string {
-	names := []string{name}
-	for _, base := range konfig.RecognizedKustomizationFileNames() {
-		names = append(names, path.Join(name, base))
-	}
-	return names
-}
-
-// add follows one reference of the kustomization from. What is not there is left for the guard to report.
-func (i *inputFinder) add(from, reference string) error {
-	name, at := resolve(from, reference), path.Join(i.real[path.Dir(from)], reference)
-	if path.IsAbs(reference) {
-		at = path.Join(i.root, reference)
-	}
-	real, info, err := i.resolve(at)
-	switch {
-	case refused(err):
-		return fmt.Errorf("%s: %q: %w", i.shown(from), reference, err)
-	case err != nil:
-		return nil
-	case !info.IsDir():
-		return i.addFile(real, name)
-	}
-	i.real[name] = real
-	for _, base := range konfig.RecognizedKustomizationFileNames() {
-		if err := i.addFile(path.Join(real, base), path.Join(name, base)); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func (i *inputFinder) shown(name string) string { return i.show(path.Join(i.dir, relativeName(name))) }
-
-func (i *inputFinder) addFile(at, name string) error {
-	real, info, err := i.resolve(at)
-	switch {
-	case errors.Is(err, fs.ErrNotExist), err == nil && !info.Mode().IsRegular(), i.fleetIgnores(i.root, name):
-		return nil
-	case err != nil:
-		return fmt.Errorf("%s: %w", i.show(at), err)
-	}
-	had, known := i.files[name]
-	if own, _, _ := i.resolve(i.root + "/" + relativeName(name)); known && own == real {
-		return nil
-	}
-	if err := i.file(real, name, i.show(at), info); err != nil {
-		return err
-	}
-	if known && !bytes.Equal(had, i.files[name]) {
-		return fmt.Errorf("%s is reached through a symbolic link under the name of another file, %s: refer to its directory without the link",
-			i.show(real), i.shown(name))
-	}
-	return nil
-}
-
-// fleetIgnores reports whether a .fleetignore names the file at name below dir, or a directory on the way.
-func (t tree) fleetIgnores(dir, name string) bool {
-	if isOwn(name) {
-		return false
-	}
-	var rules []ignoreRule
-	segments := strings.Split(name, "/")
-	for n, base := range segments {
-		rules, _ = t.ignoreRules(dir, rules) // a broken one has been reported, or lies where nothing is collected
-		if ignored(rules, base, n < len(segments)-1) {
-			return true
-		}
-		dir = path.Join(dir, base)
-	}
-	return false
 }
 
 // withoutHidden returns the files that raw rendering sees.

@@ -83,6 +83,18 @@ func hasUntypedItems(data []byte) bool {
 	return slices.ContainsFunc(found, func(m manifest) bool { return m.untyped })
 }
 
+// KustomizationUnknownToFleet returns the kustomization at the root of a Bundle if Fleet does not know its name, and else "".
+func KustomizationUnknownToFleet(resources []fleet.BundleResource) string {
+	names := files{}
+	for _, r := range resources {
+		names[r.Name] = nil
+	}
+	if name := kustomizationIn(names, "."); name != fleetKustomization && names.has(formatFile) {
+		return name
+	}
+	return ""
+}
+
 // hidden reports a path with a segment that starts with a dot.
 func hidden(name string) bool { return strings.Contains("/"+name, "/.") }
 

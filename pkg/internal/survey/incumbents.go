@@ -34,7 +34,10 @@ func (s *surveyor) clusters() {
 			s.add(&s.report.Adopt, cluster, "is the management cluster")
 		case cluster.Spec.KubeConfigSecret != "":
 			s.add(&s.report.Adopt, cluster, "is deployed to by the server, with Secret %s, and needs no agent", cluster.Spec.KubeConfigSecret)
-			s.add(&s.report.Differences, cluster, "its charts are downloaded by the server; a mirror that only this cluster reaches needs \"drover agent\"")
+			// The charts of a GitRepo are downloaded on the management cluster by Fleet too.
+			if len(list[fleet.HelmOp](s, s.namespace)) > 0 {
+				s.add(&s.report.Differences, cluster, "its charts are downloaded by the server; a mirror that only this cluster reaches needs \"drover agent\"")
+			}
 		default:
 			s.add(&s.report.Adopt, cluster, "joined by token")
 			s.add(&s.report.Differences, cluster, "has no kubeConfigSecret, so nothing is deployed until \"drover agent\" runs on it")

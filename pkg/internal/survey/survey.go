@@ -16,6 +16,7 @@ import (
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	helmv1 "github.com/drover-io/drover/pkg/apis/helm/v1"
+	"github.com/drover-io/drover/pkg/internal/bundledir"
 	"github.com/drover-io/drover/pkg/internal/console"
 	"github.com/drover-io/drover/pkg/internal/fault"
 	"github.com/drover-io/drover/pkg/internal/kinds"
@@ -34,6 +35,8 @@ type Report struct {
 	Unsupported []Entry `json:"unsupported"`
 	Unreachable []Entry `json:"unreachable"`
 	StopFirst   []Entry `json:"stopFirst"`
+	// Changes are the releases whose objects would not stay as they are.
+	Changes []ReleaseChanges `json:"changes,omitempty"`
 	// Unread says what the user has no right to list.
 	Unread []string `json:"unread,omitempty"`
 }
@@ -46,16 +49,17 @@ type Entry struct {
 
 // Findings counts the entries that call for a decision.
 func (r *Report) Findings() int {
-	return len(r.Differences) + len(r.Unsupported) + len(r.Unreachable) + len(r.StopFirst)
+	return len(r.Differences) + len(r.Unsupported) + len(r.Unreachable) + len(r.StopFirst) + len(r.Changes)
 }
 
 type surveyor struct {
 	*preview.Previewer
 	namespace string
 
-	mu     sync.Mutex
-	report Report
-	err    error
+	mu        sync.Mutex
+	report    Report
+	err       error
+	takeovers []takeover
 }
 
 // Take surveys one namespace, or all for an empty one.
@@ -80,6 +84,7 @@ func Take(p *preview.Previewer, namespace string) (*Report, error) {
 	s.clusters()
 	s.incumbents()
 	_ = group.Wait()
+	s.compareReleases()
 	r := &s.report
 	for _, section := range []*[]Entry{&r.Adopt, &r.Differences, &r.Unsupported, &r.Unreachable, &r.StopFirst} {
 		slices.SortFunc(*section, func(a, b Entry) int {
@@ -126,6 +131,8 @@ func (s *surveyor) lint(object metav1.Object) {
 func (s *surveyor) object(object metav1.Object) {
 	s.lint(object)
 	s.labels(object)
+	// wanted are the Bundles that Drover would write in place of the stored ones, if that is known.
+	var wanted map[string]*preview.Bundle
 	switch o := object.(type) {
 	case *helmv1.HelmChart:
 		s.helmChart(o)
@@ -139,24 +146,36 @@ func (s *surveyor) object(object metav1.Object) {
 			s.bundle(o, bundle, err)
 		}
 		s.helmOpLogin(o)
+		if err == nil {
+			wanted = map[string]*preview.Bundle{o.Name: bundle}
+		}
 	case *fleet.GitRepo:
-		s.gitRepo(o)
+		wanted = s.gitRepo(o)
 	}
 	bundles, err := s.View.Bundles(object)
 	s.failed(err)
-	releases := 0
+	releases, readable := 0, map[string]*preview.Bundle{}
 	for _, stored := range bundles {
 		deployments, err := s.View.Deployments(stored.Namespace, stored.Name)
 		s.failed(err)
 		releases += len(deployments)
+		bundle, err := s.Bundle(stored)
+		if err == nil {
+			readable[stored.Name] = bundle
+		}
 		if stored.Labels[fleet.LabelHelmOp] == "" {
 			s.lint(stored)
-			bundle, err := s.Bundle(stored)
 			s.bundle(stored, bundle, err)
 		}
 	}
+	if _, isBundle := object.(*fleet.Bundle); isBundle {
+		wanted = readable
+	}
+	if !ours(object) && wanted != nil {
+		s.takesOver(readable, wanted)
+	}
 	switch {
-	case slices.Contains(object.GetFinalizers(), fleet.Finalizer):
+	case ours(object):
 		s.add(&s.report.Adopt, object, "is Drover's already, with %s", console.Count(releases, "release"))
 	case releases == 0:
 		s.add(&s.report.Adopt, object, "has no release yet")
@@ -165,19 +184,19 @@ func (s *surveyor) object(object metav1.Object) {
 	}
 }
 
-// gitRepo builds a GitRepo as the server would, which tries its charts' sources too.
-func (s *surveyor) gitRepo(repo *fleet.GitRepo) {
+// gitRepo builds a GitRepo as the server would, which tries its charts' sources too. It returns nil if nothing would be written.
+func (s *surveyor) gitRepo(repo *fleet.GitRepo) map[string]*preview.Bundle {
 	if refusal := s.Allows(repo); refusal != nil {
 		s.add(&s.report.Differences, repo, "Drover refuses it, and leaves its releases as they are: %v", refusal)
-		return
+		return nil
 	}
 	if _, _, _, err := s.Head(repo); err != nil {
 		s.add(&s.report.Unreachable, repo, "%v", err)
-		return
+		return nil
 	}
-	_, err := s.GitRepo(repo)
-	failures := []error{err}
-	if joined, isJoined := err.(interface{ Unwrap() []error }); isJoined {
+	build, buildErr := s.GitRepo(repo)
+	failures := []error{buildErr}
+	if joined, isJoined := buildErr.(interface{ Unwrap() []error }); isJoined {
 		failures = joined.Unwrap()
 	}
 	for _, failure := range failures {
@@ -187,6 +206,35 @@ func (s *surveyor) gitRepo(repo *fleet.GitRepo) {
 			s.add(&s.report.Unreachable, repo, "%v", failure)
 		}
 	}
+	if build == nil {
+		return nil
+	}
+	for _, warning := range build.Warnings {
+		s.add(&s.report.Differences, repo, "%s", warning)
+	}
+	wanted := map[string]*preview.Bundle{}
+	for _, built := range build.Bundles {
+		if name := bundledir.KustomizationUnknownToFleet(built.Spec.Resources); name != "" && !ours(repo) {
+			s.add(&s.report.Differences, built, "Drover builds its %s; Fleet deploys the files beside it as raw manifests", name)
+		}
+		bundle, err := s.Bundle(built)
+		if err != nil {
+			s.failed(err)
+			return nil
+		}
+		wanted[built.Name] = bundle
+	}
+	if buildErr != nil {
+		// A build with errors removes no Bundle.
+		stored, err := s.View.Bundles(repo)
+		s.failed(err)
+		for _, kept := range stored {
+			if wanted[kept.Name] == nil {
+				wanted[kept.Name], _ = s.Bundle(kept) // one that cannot be read is reported by itself
+			}
+		}
+	}
+	return wanted
 }
 
 func (s *surveyor) others() {
@@ -222,6 +270,13 @@ func (r *Report) Print(p *console.Printer) {
 		}
 		if len(section.entries) == 0 {
 			p.Line(console.Plain, "  nothing")
+		}
+		p.Blank()
+	}
+	if len(r.Changes) > 0 {
+		p.Line(console.Bold, "Objects that would not stay as they are")
+		for _, changes := range r.Changes {
+			changes.print(p)
 		}
 		p.Blank()
 	}
