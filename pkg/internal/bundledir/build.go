@@ -1,6 +1,7 @@
 package bundledir
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -14,6 +15,7 @@ import (
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	"github.com/drover-io/drover/pkg/internal/fault"
+	"github.com/drover-io/drover/pkg/internal/gitsource"
 	"github.com/drover-io/drover/pkg/internal/values"
 )
 
@@ -100,6 +102,21 @@ func Build(ctx context.Context, fsys fs.FS, o Options) Result {
 	return build(ctx, o, func(name string) (tree, string, error) {
 		return tree{fsys: fsys, show: path.Clean}, within(name), nil
 	})
+}
+
+// BuildCommit fetches what the options' paths need of a commit, and makes its Bundles. It also returns the whole commit ID.
+// With an error there is no result, since a file that could not be downloaded must not pass for one that is absent.
+func BuildCommit(ctx context.Context, u gitsource.URL, commit string, access gitsource.Access, o Options) (string, Result, error) {
+	tree, err := o.Downloads.Repos.Fetch(ctx, u, commit, access, o.searched()...)
+	if err != nil {
+		return "", Result{}, err
+	}
+	o.Commit = tree.Commit
+	result := Build(ctx, tree, o)
+	if err := tree.Err(); err != nil {
+		return "", Result{}, err
+	}
+	return tree.Commit, result, nil
 }
 
 // BuildLocal makes the Bundles of paths on this machine, relative to the working
@@ -191,7 +208,8 @@ func build(ctx context.Context, o Options, open func(name string) (tree, string,
 			b.result.Errors = append(b.result.Errors, fmt.Errorf("stopped at %s: %w", l.show(l.dir), context.Cause(ctx)))
 			break
 		}
-		switch built, err := b.bundle(ctx, l); {
+		built, err := b.bundle(ctx, l)
+		switch err = cmp.Or(b.download.readFailure(), err); {
 		case err != nil:
 			b.fail(err)
 		case len(built.Bundle.Spec.Resources) == 0:
@@ -207,12 +225,12 @@ func build(ctx context.Context, o Options, open func(name string) (tree, string,
 	return b.result
 }
 
-func (b *builder) searched() []string {
-	if len(b.Bundles) == 0 && len(b.Paths) > 0 {
-		return b.Paths
+func (o Options) searched() []string {
+	if len(o.Bundles) == 0 && len(o.Paths) > 0 {
+		return o.Paths
 	}
 	names := []string{}
-	for _, entry := range b.Bundles {
+	for _, entry := range o.Bundles {
 		names = append(names, entry.Base)
 	}
 	if len(names) == 0 {

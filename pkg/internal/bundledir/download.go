@@ -41,6 +41,8 @@ type downloader struct {
 	firstFormat bool
 	// began is when the build did. A version is resolved from an index no older.
 	began time.Time
+	// trees are the commits of the charts in Git. Their files are downloaded as they are read.
+	trees []*gitsource.Tree
 }
 
 func newDownloader(d Downloads) (*downloader, error) {
@@ -88,7 +90,11 @@ func (d *downloader) with(login Login, address string, fetch func(Login) error) 
 	case withheld:
 		err = fmt.Errorf("%w (no credentials were sent, because helmRepoURLRegex does not allow this URL: it is `%s`)", err, d.URLRegex)
 	}
-	// Whatever the source says, a chart may yet be published or a login be granted.
+	return retryable(err)
+}
+
+// retryable drops a source's verdict that err is permanent: a chart may yet be published, or a login be granted.
+func retryable(err error) error {
 	return downloadError{fault.After(errors.New(err.Error()), fault.Delay(err))}
 }
 

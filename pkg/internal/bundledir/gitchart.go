@@ -121,13 +121,14 @@ func (d *downloader) fromGit(ctx context.Context, g gitChart, login Login) (char
 		}
 		head, err := d.Repos.Resolve(ctx, g.url, gitsource.Ref{Revision: g.ref}, access, d.began)
 		if err == nil {
-			fetched, err = d.Repos.Fetch(ctx, g.url, head.Commit, access)
+			fetched, err = d.Repos.Fetch(ctx, g.url, head.Commit, access, g.dir)
 		}
 		return err
 	})
 	if err != nil {
 		return chartFiles{}, err
 	}
+	d.trees = append(d.trees, fetched)
 	t := tree{fsys: fetched, show: func(name string) string { return g.url.String() + "//" + path.Clean(name) }, warn: func(Warning) {}}
 	t.firstFormat = d.firstFormat
 	f, err := t.collectChart(g.dir)
@@ -135,4 +136,16 @@ func (d *downloader) fromGit(ctx context.Context, g gitChart, login Login) (char
 		err = fmt.Errorf("%s holds no %s: name the chart's directory after //", t.show(g.dir), chartFile)
 	}
 	return chartFiles{files: f, tree: t, dir: g.dir}, err
+}
+
+// readFailure returns why a file of a chart in Git could not be downloaded since the last call, if one could not.
+func (d *downloader) readFailure() error {
+	trees := d.trees
+	d.trees = nil
+	for _, t := range trees {
+		if err := t.Err(); err != nil {
+			return retryable(err)
+		}
+	}
+	return nil
 }

@@ -92,12 +92,11 @@ func (p *Previewer) GitRepo(repo *fleet.GitRepo) (*Build, error) {
 	if err != nil {
 		return nil, err
 	}
-	tree, err := p.repos.Fetch(p.View.Context(), url, commit, access)
+	_, result, err := bundledir.BuildCommit(p.View.Context(), url, commit, access, options)
 	if err != nil {
 		return nil, err
 	}
-	options.Commit = tree.Commit
-	return built(options, bundledir.Build(p.View.Context(), tree, options), true)
+	return built(options, result, true)
 }
 
 func built(options bundledir.Options, result bundledir.Result, whole bool) (*Build, error) {

@@ -101,16 +101,10 @@ func (h *handler) startPoll(in *inputs, purpose string, since time.Time) *task {
 
 func (h *handler) startBuild(in *inputs, purpose, commit string) *task {
 	t := &task{purpose: purpose}
-	return h.start(h.builds, in, t, func(ctx context.Context) error {
+	return h.start(h.builds, in, t, func(ctx context.Context) (err error) {
 		ctx, cancel := context.WithTimeoutCause(ctx, buildTimeout, fmt.Errorf("the build took longer than the limit of %s", buildTimeout))
 		defer cancel()
-		tree, err := h.repos.Fetch(ctx, in.url, commit, in.access)
-		if err != nil {
-			return err
-		}
-		options := in.build
-		options.Commit = tree.Commit
-		t.commit, t.result = tree.Commit, bundledir.Build(ctx, tree, options)
-		return nil
+		t.commit, t.result, err = bundledir.BuildCommit(ctx, in.url, commit, in.access, in.build)
+		return err
 	})
 }
