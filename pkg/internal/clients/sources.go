@@ -62,6 +62,8 @@ func Refusal(secret *corev1.Secret, isKubeconfig bool) error {
 		what = "a Cluster's kubeconfig"
 	case secret.Type == fleet.SecretTypeRegistrationValues || secret.Type == fleet.SecretTypeAgentCredential:
 		what = "a registration token"
+	case secret.Type == fleet.SecretTypeRandomKey:
+		what = "the key of a cluster's random values"
 	default:
 		return nil
 	}
