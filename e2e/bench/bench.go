@@ -6,6 +6,7 @@ import (
 	"io"
 	"runtime"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -31,6 +32,7 @@ type bench struct {
 	repository *sandbox.Repository
 	server     *sandbox.Daemon
 	peakMiB    int64
+	sampledMiB atomic.Int64
 }
 
 func run(ctx context.Context, out io.Writer, o options) error {
@@ -58,6 +60,9 @@ func run(ctx context.Context, out io.Writer, o options) error {
 	if err := b.server.Up(ctx); err != nil {
 		return err
 	}
+	sampling, stop := context.WithCancel(ctx)
+	defer stop()
+	go b.sampleMemory(sampling)
 	if err := b.register(); err != nil {
 		return err
 	}

@@ -46,7 +46,8 @@ func (b *bench) serverCPU() (time.Duration, error) {
 	for line := range strings.Lines(metrics) {
 		if value, found := strings.CutPrefix(line, "process_cpu_seconds_total "); found {
 			seconds, err := strconv.ParseFloat(strings.TrimSpace(value), 64)
-			return time.Duration(seconds * float64(time.Second)), err
+			children, _ := usageWithChildren(b.server.PID())
+			return time.Duration(seconds*float64(time.Second)) + children, err
 		}
 	}
 	return 0, errors.New("the server's metrics lack its CPU time")
@@ -93,7 +94,7 @@ func (b *bench) stopServer() error {
 	if runtime.GOOS == "darwin" {
 		peak >>= 10
 	}
-	b.peakMiB = max(b.peakMiB, peak)
+	b.peakMiB = max(b.peakMiB, peak, b.sampledMiB.Load())
 	return nil
 }
 
