@@ -1,7 +1,6 @@
 package bundle
 
 import (
-	"errors"
 	"fmt"
 	"strings"
 
@@ -25,7 +24,7 @@ func (p *pass) checkInputs() {
 			s.held, s.failure = true, errOldAgent
 		default:
 			// The deployer waits for a source by itself, so the deployment is written regardless.
-			s.failure = p.checkSources(s.want.revision.Options.DownstreamResources, sources)
+			s.failure = p.describeSources(s.want.revision.Options.DownstreamResources, sources)
 			if s.failure == nil && s.bd != nil {
 				s.failure = p.Unstaged.Of(s.bd)
 			}
@@ -42,20 +41,4 @@ func (p *pass) checkInputs() {
 			}
 		}
 	}
-}
-
-func (p *pass) checkSources(entries []fleet.DownstreamResource, checked map[fleet.DownstreamResource]error) error {
-	var problems []string
-	for _, entry := range entries {
-		if _, ok := checked[entry]; !ok {
-			_, checked[entry] = p.Sources.Get(entry.Kind, p.bundle.Namespace, entry.Name)
-		}
-		if err := checked[entry]; err != nil {
-			problems = append(problems, err.Error())
-		}
-	}
-	if len(problems) == 0 {
-		return nil
-	}
-	return errors.New("downstreamResources: " + strings.Join(problems, "; "))
 }
