@@ -53,7 +53,10 @@ func parseIndex(ctx context.Context, data []byte, turns chan struct{}) (listing,
 	data = plainText(data)
 	index, ok := parseJSONIndex(data)
 	if !ok {
-		index, ok = scanIndex(data)
+		index, ok = scanIndex(ctx, data)
+	}
+	if !ok && ctx.Err() != nil {
+		return listing{}, ctx.Err()
 	}
 	if !ok {
 		if size := int64(len(data)); size > smallIndex && size <= treeIndexLimit.bytes {

@@ -92,7 +92,7 @@ func TestIndexForms(t *testing.T) {
 			t.Errorf("%s reads as %q, %v", name, got, err)
 		}
 	}
-	if _, ok := scanIndex([]byte(blockIndex)); !ok {
+	if _, ok := scanIndex(t.Context(), []byte(blockIndex)); !ok {
 		t.Error("the usual layout needs the whole tree")
 	}
 }
@@ -125,7 +125,7 @@ func TestLargeIndexIsKeptCompactly(t *testing.T) {
 	var before, after runtime.MemStats
 	runtime.GC()
 	runtime.ReadMemStats(&before)
-	index, ok := scanIndex(data)
+	index, ok := scanIndex(t.Context(), data)
 	runtime.GC()
 	runtime.ReadMemStats(&after)
 
@@ -165,7 +165,7 @@ func FuzzScannerAgreesWithTree(f *testing.F) {
 		if err != nil {
 			return
 		}
-		scanned, ok := scanIndex(data)
+		scanned, ok := scanIndex(t.Context(), data)
 		if tree, err := parseIndexTree(data); ok && err == nil && describe(scanned) != describe(tree) {
 			t.Errorf("%q\nscans as %q\nparses as %q", data, describe(scanned), describe(tree))
 		}

@@ -2,6 +2,7 @@ package source
 
 import (
 	"bytes"
+	"context"
 	"regexp"
 	"unicode/utf8"
 
@@ -10,8 +11,8 @@ import (
 
 // scanIndex reads an index in the block style that repositories write, one entry at a time.
 // It goes by indentation to pick out the few keys of each entry that matter, and hands only
-// those to the YAML parser. It returns false for a layout that it cannot be sure of.
-func scanIndex(data []byte) (listing, bool) {
+// those to the YAML parser. It returns false for a layout that it cannot be sure of, and once ctx ends.
+func scanIndex(ctx context.Context, data []byte) (listing, bool) {
 	s := indexScanner{index: listing{charts: map[string][]release{}}}
 	for len(data) > 0 {
 		end := bytes.IndexFunc(data, isLineBreak)
@@ -20,7 +21,7 @@ func scanIndex(data []byte) (listing, bool) {
 		}
 		_, size := utf8.DecodeRune(data[end:])
 		s.lineBreak = data[end : end+size]
-		if !s.line(data[:end]) {
+		if ctx.Err() != nil || !s.line(data[:end]) {
 			return listing{}, false
 		}
 		data = data[end+size:]
