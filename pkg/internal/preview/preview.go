@@ -31,13 +31,16 @@ type Previewer struct {
 	repos  *gitsource.Repos
 	// stored holds deployments' values Secrets, by their digest.
 	stored map[string]*corev1.Secret
+	// running holds the files that deployments render.
+	running map[runningKey]rendered
 }
 
 // New returns a Previewer of view, which is base or a fork of it.
 func New(view, base *live.View, kubeVersion string) *Previewer {
 	return &Previewer{
 		View: view, Base: base, KubeVersion: kubeVersion,
-		charts: source.NewCharts(source.Options{}), repos: gitsource.New(gitsource.Options{}), stored: map[string]*corev1.Secret{},
+		charts: source.NewCharts(source.Options{Patient: true}), repos: gitsource.New(gitsource.Options{}),
+		stored: map[string]*corev1.Secret{}, running: map[runningKey]rendered{},
 	}
 }
 

@@ -83,7 +83,7 @@ func (m *memo[V]) get(ctx context.Context, s *session, fresh freshness, r reques
 		case staleWillDo:
 			flight.Detach()
 			return old.value, nil
-		case flight.Stalled.Load():
+		case flight.Stalled.Load() && !s.charts.options.Patient:
 			// The caller can then say why nothing happens. Its retry joins the same request.
 			flight.Detach()
 			return none, &failure{outage: true, message: fmt.Sprintf(
