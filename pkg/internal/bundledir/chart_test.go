@@ -77,6 +77,16 @@ func (r repo) renders(t *testing.T, options string, want ...string) {
 		t.Fatal(err)
 	}
 	equal(t, got, want)
+
+	// The part of the files that a cluster is given renders the same.
+	part, err := given(r.resources(), optionsOf(t, options))
+	if err == nil {
+		got, err = render(part, optionsOf(t, options))
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
+	equal(t, got, want)
 }
 
 func (r repo) refuses(t *testing.T, options, want string) {

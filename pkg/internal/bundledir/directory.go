@@ -84,14 +84,7 @@ func (l location) complete(spec *fleet.BundleSpec, f files) error {
 	}
 	styles := stylesOf(f, spec)
 	l.warnBesideChart(f, styles)
-	for _, s := range styles {
-		if s.raw() {
-			for _, patched := range patchedInPart(f, s.overlayNames()) {
-				l.warn(Warning{File: l.show(path.Join(l.dir, patched)),
-					Message: "only its first document is deployed where an overlay patches it, as in Fleet: give the others a file of their own"})
-			}
-		}
-	}
+	l.warnLeftOutOfRaw(f, styles)
 	return nil
 }
 

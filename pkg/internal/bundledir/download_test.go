@@ -195,7 +195,7 @@ func TestOtherBundlesSSHKeysAreNotStored(t *testing.T) {
 	object := configMap("a") + "data: {chart: 'b?sshkey=kept'}"
 	b := repo{"dev.yaml": "", "prod.yaml": options, "sub/fleet.yaml": options, "a.yaml": object}.one(t, Options{Bundles: []fleet.BundlePath{{Base: ".", Options: "dev.yaml"}}})
 	const stripped = "helm: {chart: 'git@example.com:a/b?sshkey=&ref=v1'}"
-	equal(t, b.Spec.Resources, []fleet.BundleResource{{Name: "a.yaml", Content: object}, {Name: "prod.yaml", Content: stripped}, {Name: "sub/fleet.yaml", Content: stripped}})
+	equal(t, b.Spec.Resources, []fleet.BundleResource{{Name: "a.yaml", Content: object}, {Name: "prod.yaml", Content: stripped}})
 }
 
 func TestParseGitChart(t *testing.T) {

@@ -112,7 +112,7 @@ func (d *downloader) fromGit(ctx context.Context, g gitChart, login Login) (char
 	err := d.with(login, g.address, func(login Login) error {
 		access := gitsource.Access{
 			Username: login.Username, Password: login.Password, SSHKey: login.SSHKey,
-			Logins: login.Logins, Addresses: source.GitRule(d.Policy, g.address),
+			Logins: login.Logins, Addresses: source.GitRule(d.Policy, g.url.String()),
 			KnownHosts: login.KnownHosts, InsecureSkipHostKeys: d.InsecureSkipHostKeys,
 			CA: login.CA, InsecureSkipTLSVerify: login.InsecureSkipTLSVerify,
 		}

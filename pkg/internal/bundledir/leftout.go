@@ -1,6 +1,8 @@
 package bundledir
 
 import (
+	"io/fs"
+	"maps"
 	"path"
 	"path/filepath"
 	"slices"
@@ -61,6 +63,39 @@ func (l location) warnBesideChart(f files, styles []style) {
 		if isObject(name, f[name]) {
 			l.warn(Warning{File: l.show(path.Join(l.dir, name)), Message: "this manifest is not deployed, since the Bundle deploys a chart, " +
 				"as in Fleet: move it to a directory with a fleet.yaml of its own, or list it in a kustomization.yaml beside the chart's fleet.yaml"})
+		}
+	}
+}
+
+// warnLeftOutOfRaw names the objects that kubectl would apply, and that Fleet's rules for raw manifests leave out.
+func (l location) warnLeftOutOfRaw(f files, styles []style) {
+	styles = slices.DeleteFunc(slices.Clone(styles), func(s style) bool { return !s.raw() })
+	if len(styles) == 0 {
+		return
+	}
+	for _, s := range styles {
+		for _, patched := range patchedInPart(f, s.overlayNames()) {
+			l.warn(Warning{File: l.show(path.Join(l.dir, patched)),
+				Message: "only its first document is deployed where an overlay patches it, as in Fleet: give the others a file of their own"})
+		}
+	}
+	dirs := map[string]bool{".": true}
+	for name := range f {
+		if !hidden(name) && !belongsElsewhere(f, name) {
+			dirs[path.Dir(name)] = true
+		}
+	}
+	for _, dir := range slices.Sorted(maps.Keys(dirs)) {
+		real, _, _ := l.resolve(path.Join(l.dir, dir)) // its files have been read
+		entries, _ := fs.ReadDir(l.fsys, real)
+		for _, entry := range entries {
+			name := path.Join(dir, entry.Name())
+			if !hidden(name) || !isManifest(name) || f.has(name) || l.fleetIgnores(l.dir, name) {
+				continue
+			}
+			if data, _ := l.read(path.Join(l.dir, name)); isObject(name, data) {
+				l.warn(Warning{File: l.show(path.Join(l.dir, name)), Message: "this manifest is not deployed, since its name starts with a dot, as in Fleet"})
+			}
 		}
 	}
 }

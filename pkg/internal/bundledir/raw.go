@@ -36,7 +36,8 @@ func renderRaw(all files, overlays []string, dir string, version format) (Render
 		if !isManifest(name) && !partial || isFleetFile(name) || belongsElsewhere(f, name) {
 			continue
 		}
-		if err := checkUsable(path.Join(dir, name), f[name]); err != nil {
+		// An encrypted file without an object, such as another tool's values, is skipped like any other.
+		if err := checkUsable(path.Join(dir, name), f[name]); err != nil && (templated || isPointer(f[name]) || isObject(name, f[name])) {
 			return Rendering{}, err
 		}
 		switch {

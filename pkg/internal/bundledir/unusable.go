@@ -18,9 +18,11 @@ const maxPointer = 1024
 
 var lfsPointer = regexp.MustCompile(`^version https?://(?:git-lfs|hawser)\.github\.com/spec/v1\r?\n(?:ext-.*\n)*oid sha256:([0-9a-f]+)`)
 
+func isPointer(data []byte) bool { return len(data) <= maxPointer && lfsPointer.Match(data) }
+
 // checkUsable refuses a file that only stands for its content: a Git LFS pointer, or what SOPS has encrypted.
 func checkUsable(name string, data []byte) error {
-	if len(data) <= maxPointer && lfsPointer.Match(data) {
+	if isPointer(data) {
 		return fmt.Errorf("%s is a Git LFS pointer, and Drover does not fetch from Git LFS: commit the file itself", name)
 	}
 	return values.RefuseSOPS(name, data)

@@ -41,9 +41,10 @@ func (p *Previewer) gitInputs(repo *fleet.GitRepo) gitaccess.Inputs {
 		secret, _ := live.Get[corev1.Secret](p.View, repo.Namespace, name)
 		return secret
 	}}
-	if hosts, _ := live.Get[corev1.ConfigMap](p.View, systemNamespace, gitaccess.KnownHostsConfigMap); hosts != nil {
-		in.KnownHosts = []byte(hosts.Data[gitaccess.KeyKnownHosts])
-	}
+	in.KnownHosts = gitaccess.JoinKnownHosts(func(name string) *corev1.ConfigMap {
+		hosts, _ := live.Get[corev1.ConfigMap](p.View, systemNamespace, name)
+		return hosts
+	})
 	return in
 }
 
@@ -77,7 +78,7 @@ func (p *Previewer) Head(repo *fleet.GitRepo) (url gitsource.URL, access gitsour
 	if err != nil {
 		return url, access, "", err
 	}
-	access.Addresses = source.GitRule(rules, repo.Spec.Repo)
+	access.Addresses = source.GitRule(rules, url.String())
 	head, err := p.repos.Resolve(p.View.Context(), url, in.Ref(), access, time.Time{})
 	return url, access, head.Commit, err
 }

@@ -171,6 +171,7 @@ func (s *surveyor) helmChart(chart *helmv1.HelmChart) {
 		s.add(&s.report.Adopt, chart, "is Drover's already, with release %s", release)
 		return
 	}
+	s.jobEnvironment(chart)
 	s.add(&s.report.Adopt, chart, "release %s, with no new revision if chart and values are the same", release)
 	in, err := s.Inputs(chart)
 	s.failed(err)

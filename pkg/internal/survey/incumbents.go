@@ -79,15 +79,23 @@ func fresh(lease *coordinationv1.Lease) bool {
 	return ptr.Deref(lease.Spec.HolderIdentity, "") != "" && lease.Spec.RenewTime != nil && time.Since(lease.Spec.RenewTime.Time) < lasts
 }
 
+// builtInController says, by the name of a distribution's Lease, how to deal with the helm-controller within it.
+var builtInController = map[string]string{
+	"k3s": "k3s runs helm-controller inside itself, and Drover holds off: restart every server with --disable-helm-controller",
+	"rke2": "RKE2 runs helm-controller inside itself and cannot turn it off: run Drover with --controller-name=drover, " +
+		"and annotate the HelmCharts that it is to serve",
+}
+
 func (s *surveyor) lease(lease *coordinationv1.Lease) {
 	switch {
 	case strings.HasPrefix(lease.Name, "fleet-") || strings.HasPrefix(lease.Name, "gitjob-"):
 		s.add(&s.report.StopFirst, lease, "Fleet is running, as %s; Drover holds off until it is stopped", *lease.Spec.HolderIdentity)
 	case lease.Name == "helm-controller-lock":
-		s.add(&s.report.StopFirst, lease, "helm-controller is running, as %s: stop it, unless that is Drover", *lease.Spec.HolderIdentity)
-	case lease.Name == "k3s" || lease.Name == "rke2":
+		s.add(&s.report.StopFirst, lease, "helm-controller is running, as %s; Drover holds off from its HelmCharts until it is stopped",
+			*lease.Spec.HolderIdentity)
+	case builtInController[lease.Name] != "":
 		if slices.ContainsFunc(list[helmv1.HelmChart](s, ""), func(c *helmv1.HelmChart) bool { return c.Status.JobName != "" }) {
-			s.add(&s.report.StopFirst, lease, "%s runs helm-controller inside itself: restart it with --disable-helm-controller", lease.Name)
+			s.add(&s.report.StopFirst, lease, "%s", builtInController[lease.Name])
 		}
 	}
 }

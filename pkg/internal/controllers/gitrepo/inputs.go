@@ -115,7 +115,7 @@ func (h *handler) read(repo *fleet.GitRepo) (*inputs, error) {
 	in.ref, downloads.Charts, downloads.Repos = access.Ref(), h.options.Charts, h.repos
 	in.access.InsecureSkipHostKeys, downloads.InsecureSkipHostKeys = h.options.InsecureSkipHostKeyChecks, h.options.InsecureSkipHostKeyChecks
 
-	in.access.Addresses, downloads.Policy = source.GitRule(rules, spec.Repo), rules
+	in.access.Addresses, downloads.Policy = source.GitRule(rules, in.url.String()), rules
 
 	in.trust = naming.Hash(append(versions, string(access.CA), string(access.KnownHosts), rules.AddressDigest())...)
 	in.settings = naming.Hash(requestOf(repo).spec, spec.ServiceAccount, chartVersion,
@@ -124,10 +124,7 @@ func (h *handler) read(repo *fleet.GitRepo) (*inputs, error) {
 }
 
 func (h *handler) knownHosts() []byte {
-	if configMap := h.ConfigMaps.Cached(h.SystemNamespace, gitaccess.KnownHostsConfigMap); configMap != nil {
-		return []byte(configMap.Data[gitaccess.KeyKnownHosts])
-	}
-	return nil
+	return gitaccess.JoinKnownHosts(func(name string) *corev1.ConfigMap { return h.ConfigMaps.Cached(h.SystemNamespace, name) })
 }
 
 // unsupported lists the fields that are set and have no effect.

@@ -33,7 +33,7 @@ func (h *handler) watch(ctx context.Context) error {
 		}),
 		h.Secrets.Observe(ctx, func(old, now *corev1.Secret) { h.onSecret(clients.Either(old, now)) }),
 		h.ConfigMaps.Observe(ctx, func(old, now *corev1.ConfigMap) {
-			if c := clients.Either(old, now); c.Namespace == h.SystemNamespace && c.Name == gitaccess.KnownHostsConfigMap {
+			if c := clients.Either(old, now); c.Namespace == h.SystemNamespace && slices.Contains(gitaccess.KnownHostsConfigMaps, c.Name) {
 				h.wakeAll("")
 			}
 		}),
