@@ -56,8 +56,10 @@ func TestAddressThatLeadsToAnotherClusterIsHeld(t *testing.T) {
 		dev.Proxy.PointAt(prod.API)
 		w.Eventually(w.Condition(fleetCluster, "dev", "Held", corev1.ConditionTrue, "drover.io/confirm-cluster=$PROD"), w.NotReady("HelmOp", "web", "$NS/dev"))
 
+		// That prod exists is enough. Its deployer need not answer.
+		prod.Proxy.Cut()
 		w.Patch(fleetCluster, "dev", "metadata: {annotations: {drover.io/confirm-cluster: $PROD}}")
-		w.Eventually(w.Silent(fleetCluster, "dev", "confirm-cluster"), w.NotReady(fleetCluster, "dev", "release $NS/web belongs to"))
+		w.Eventually(w.Silent(fleetCluster, "dev", "confirm-cluster"), w.NotReady(fleetCluster, "dev", "release $NS/web belongs to Cluster $NS/prod"))
 		w.Now(prod.Deployed("web", 1), prod.Values("web", "{for: prod}"))
 	})
 }
@@ -131,6 +133,7 @@ func TestClusterThatChangesWorkspaceKeepsItsReleases(t *testing.T) {
 
 		w := old.Another()
 		w.Set("OLD", old.NS)
+		w.Set("REPO", old.Repo.URL)
 		if one.Agent == nil {
 			w.ClusterOn(one.API, "one")
 		} else {

@@ -1469,6 +1469,13 @@ spec:
                 description: The namespace of the management cluster that holds this
                   cluster's deployments.
                 type: string
+              otherClusters:
+                additionalProperties:
+                  type: string
+                description: |-
+                  The identities, as digests, that the agent has found on something that it would adopt. The
+                  server fills in the Cluster that has each, as namespace/name, or "none".
+                type: object
               readyGitRepos:
                 description: GitRepos that are ready on this cluster.
                 type: integer

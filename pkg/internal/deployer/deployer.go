@@ -36,6 +36,9 @@ type Inbox interface {
 	Cluster() *fleet.Cluster
 	// ClusterWith returns the Cluster whose identity has this scope. An agent sees only its own.
 	ClusterWith(scope string) *fleet.Cluster
+	// AskFor is ClusterWith for a decision that must not go by an agent's view. It returns
+	// the Cluster's namespace and name, or "". Until it is answered, it has to be called again.
+	AskFor(ctx context.Context, scope string) (cluster string, answered bool, err error)
 	// PatchClusterStatus applies a merge patch to the status of the deployer's own Cluster.
 	PatchClusterStatus(ctx context.Context, patch []byte) error
 	// Confirm asks the API server itself. It fails unless the Cluster still has this identity,

@@ -19,13 +19,17 @@ const waitForOwner = 5 * time.Minute
 type otherOwner struct {
 	// cluster names it, if it exists in this installation.
 	cluster string
+	// unanswered says that the server has yet to say whether it does.
+	unanswered bool
 	// installation says whether another installation still serves it.
 	installation liveness
 	// deleted marks a Cluster that this installation served, and no longer has.
 	deleted bool
 }
 
-func (o otherOwner) isGone() bool { return o.cluster == "" && o.installation == stopped }
+func (o otherOwner) isGone() bool {
+	return o.cluster == "" && !o.unanswered && o.installation == stopped
+}
 
 // otherOwners holds the other identities from which something was to be adopted, by scope.
 type otherOwners struct {
@@ -41,8 +45,8 @@ type watchedOwner struct {
 }
 
 func (d *Deployer) findOwner(ctx context.Context, scope string, q *inquiry) (otherOwner, error) {
-	if cluster := d.Inbox.ClusterWith(scope); cluster != nil {
-		return otherOwner{cluster: cluster.Namespace + "/" + cluster.Name}, nil
+	if cluster, answered, err := d.Inbox.AskFor(ctx, scope); cluster != "" || !answered {
+		return otherOwner{cluster: cluster, unanswered: !answered}, err
 	}
 	lease, err := d.readLease(ctx, scope)
 	switch {
@@ -115,6 +119,8 @@ func (d *Deployer) mayTakeRelease(bd *fleet.BundleDeployment, theirs release.Mar
 	case owner.cluster != "":
 		return false, fault.Waiting("release %s belongs to Cluster %s, which still exists: check this Cluster's kubeconfig, "+
 			"choose another release name, or delete that Cluster, which leaves its workloads to be adopted", ref, owner.cluster)
+	case owner.unanswered:
+		return false, fault.Waiting("release %s belongs to another Cluster: waiting for Drover's server to say whether that still exists", ref)
 	case owner.installation == alive:
 		return false, fault.Waiting("release %s belongs to another Drover installation, which is still running: "+
 			"it is adopted once that has stopped, or has deleted its Cluster", ref)
@@ -128,11 +134,14 @@ func (d *Deployer) mayTakeRelease(bd *fleet.BundleDeployment, theirs release.Mar
 
 // mayTakeCopy decides about a copy of another identity. madeForUs says that it was delivered for a deployment whose name this Cluster has.
 func (d *Deployer) mayTakeCopy(identity string, madeForUs, sameSource, takeOwnership bool) bool {
-	if !madeForUs {
-		// Someone asks for this very copy, whereas a second management cluster has takeOwnership only because the first has.
-		return takeOwnership && d.Inbox.ClusterWith(ScopeOf(identity)) == nil
+	if !madeForUs && !takeOwnership {
+		return false
 	}
 	owner, err := d.ownerBehind(ScopeOf(identity))
+	if !madeForUs {
+		// Someone asks for this very copy, whereas a second management cluster has takeOwnership only because the first has.
+		return err == nil && owner.cluster == "" && !owner.unanswered
+	}
 	// Installations share workspace names, so the source alone does not show a restored backup.
 	return err == nil && owner.isGone() && (takeOwnership || sameSource || owner.deleted)
 }

@@ -99,7 +99,7 @@ func (d *Deployer) removeOrphans(ctx context.Context, orphans []release.Found, p
 
 	var errs []error
 	// These are namespaces: with a release that has yet to be uninstalled, and with one that stays.
-	uninstalling, occupied := maps.Clone(unverified), map[string]bool{}
+	uninstalling, occupied := map[string]bool{}, map[string]bool{}
 	for _, orphan := range orphans {
 		switch key := keys[orphan.Marks.Owner]; {
 		case declared[orphan.Marks.Owner]:
@@ -121,7 +121,7 @@ func (d *Deployer) removeOrphans(ctx context.Context, orphans []release.Found, p
 		}
 		kept, err := d.copies.abandonCopies(ctx, h, func(deployment string) bool {
 			// A deployment that is still there no longer lists the copy, but a release that stays may use it.
-			return removedNames[deployment] || d.hasDeployment(deployment) && !occupied[h.namespace]
+			return !unverified[h.namespace] && (removedNames[deployment] || d.hasDeployment(deployment) && !occupied[h.namespace])
 		})
 		for _, key := range kept {
 			unknown = append(unknown, copyLeftover(key, true))

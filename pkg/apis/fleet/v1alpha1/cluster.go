@@ -101,6 +101,9 @@ type ClusterStatus struct {
 	// The Bundles, as namespace/name, that may have something on the cluster, each with its deployment's name.
 	// A release or a copy whose deployment is gone is removed only if it is listed here.
 	KnownBundles map[string]string `json:"knownBundles,omitempty"`
+	// The identities, as digests, that the agent has found on something that it would adopt. The
+	// server fills in the Cluster that has each, as namespace/name, or "none".
+	OtherClusters map[string]string `json:"otherClusters,omitempty"`
 	// Deployments by state.
 	Summary BundleSummary `json:"summary"`
 	// Deployed objects by state.
@@ -124,6 +127,9 @@ type ClusterStatus struct {
 
 	FleetAgentRecord `json:",inline"`
 }
+
+// NoCluster is the value in status.otherClusters for an identity that no Cluster has.
+const NoCluster = "none"
 
 // FleetAgentRecord is what Fleet noted about the agent that it installed. Drover leaves it as it is.
 type FleetAgentRecord struct {

@@ -1166,6 +1166,13 @@ func (in *ClusterStatus) DeepCopyInto(out *ClusterStatus) {
 			(*out)[key] = val
 		}
 	}
+	if in.OtherClusters != nil {
+		in, out := &in.OtherClusters, &out.OtherClusters
+		*out = make(map[string]string, len(*in))
+		for key, val := range *in {
+			(*out)[key] = val
+		}
+	}
 	in.Summary.DeepCopyInto(&out.Summary)
 	out.ResourceCounts = in.ResourceCounts
 	out.Display = in.Display

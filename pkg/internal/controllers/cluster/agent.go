@@ -2,6 +2,8 @@ package cluster
 
 import (
 	"fmt"
+	"maps"
+	"slices"
 	"time"
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
@@ -40,4 +42,19 @@ func (h *handler) listen(cluster *fleet.Cluster) deployer.Contact {
 		Probed: true, Swept: true, ClusterUID: status.Clip(agent.ClusterUID, 64),
 		Unreachable: clip(agent.Unreachable), Held: clip(agent.Held), Leftovers: clip(agent.Leftovers),
 	}
+}
+
+// maxOtherClusters bounds the questions that an agent may have open.
+const maxOtherClusters = 100
+
+// answerAgent returns status.otherClusters with every identity looked up. Each heartbeat renews the answers.
+func (h *handler) answerAgent(cluster *fleet.Cluster) map[string]string {
+	scopes, answers := slices.Sorted(maps.Keys(cluster.Status.OtherClusters)), map[string]string{}
+	for _, scope := range scopes[:min(len(scopes), maxOtherClusters)] {
+		answers[scope] = fleet.NoCluster
+		for _, other := range h.Clusters.Indexed(indexByScope, scope) {
+			answers[scope] = other.Namespace + "/" + other.Name
+		}
+	}
+	return answers
 }

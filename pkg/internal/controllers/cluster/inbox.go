@@ -55,6 +55,13 @@ func (i inbox) ClusterWith(scope string) *fleet.Cluster {
 	return nil
 }
 
+func (i inbox) AskFor(_ context.Context, scope string) (cluster string, answered bool, err error) {
+	if found := i.ClusterWith(scope); found != nil {
+		cluster = found.Namespace + "/" + found.Name
+	}
+	return cluster, true, nil
+}
+
 func (i inbox) PatchClusterStatus(_ context.Context, patch []byte) error {
 	_, err := i.Clusters.Patch(i.cluster.Namespace, i.cluster.Name, types.MergePatchType, patch, "status")
 	return err

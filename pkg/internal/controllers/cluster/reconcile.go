@@ -58,12 +58,13 @@ func (h *handler) reconcile(ctx context.Context, name types.NamespacedName) erro
 		}
 		contact = h.push(clusterNamespace, installation, stored)
 		// What an earlier agent reported must not count when the next one comes.
-		next.Status.Agent.ClusterUID, next.Status.Agent.Refused = "", ""
+		next.Status.Agent.ClusterUID, next.Status.Agent.Refused, next.Status.OtherClusters = "", "", nil
 		next.Status.AgentDeployedGeneration = ptr.To(cluster.Spec.RedeployAgentGeneration)
 		h.noteSeen(next, contact)
 	} else {
 		h.stopPushing(clusterNamespace)
 		contact = h.listen(cluster)
+		next.Status.OtherClusters = h.answerAgent(cluster)
 	}
 	contact.Held = cmp.Or(schedule, contact.Held)
 	setContact(next, contact)
