@@ -3,6 +3,7 @@ image:
   repository: drover
   # Empty means the chart's appVersion.
   tag: ""
+  # imagePullPolicy, as in Fleet's chart, wins over this.
   pullPolicy: IfNotPresent
 imagePullSecrets: []
 
@@ -30,6 +31,8 @@ bootstrap:
 gitops:
   # Serve GitRepos.
   enabled: true
+# Lines for the ConfigMap known-hosts, besides the published keys of GitHub, GitLab, Bitbucket and Azure DevOps.
+additionalKnownHosts: []
 # Accept any SSH host key of a Git server.
 insecureSkipHostKeyChecks: false
 

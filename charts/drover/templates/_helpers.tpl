@@ -107,3 +107,24 @@ drover-helmchart
 {{- range $flag, $on := $switches }}{{ if $on }}{{ $args = append $args (printf "--%s" $flag) }}{{ end }}{{ end -}}
 {{- toYaml (concat $args ($v.extraArgs | default list)) -}}
 {{- end -}}
+
+{{/* A text's lines that are not blank, as a JSON list. */}}
+{{- define "drover.lines" -}}
+{{- $lines := list -}}
+{{- range splitList "\n" . }}{{ $lines = append $lines (trim .) }}{{ end -}}
+{{- compact $lines | toJson -}}
+{{- end -}}
+
+{{/* The values of Fleet's chart that are set, and have no effect here. Rancher merges a release's old values into an upgrade. */}}
+{{- define "drover.withoutEffect" -}}
+{{- $found := list -}}
+{{- range $path := include "drover.lines" (.Files.Get "files/fleet-values") | fromJsonArray -}}
+{{- $steps := splitList "." $path -}}
+{{- $parent := ternary $.Values.AsMap (get $.Values (first $steps) | default dict) (eq (len $steps) 1) -}}
+{{- if hasKey $parent (last $steps) }}{{ $found = append $found $path }}{{ end -}}
+{{- end -}}
+{{- range $key, $_ := omit (.Values.resources | default dict) "requests" "limits" "claims" -}}
+{{- $found = append $found (print "resources." $key) -}}
+{{- end -}}
+{{- join ", " $found -}}
+{{- end -}}

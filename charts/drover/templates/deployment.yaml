@@ -81,7 +81,7 @@ spec:
       containers:
         - name: drover
           image: {{ include "drover.image" . | quote }}
-          imagePullPolicy: {{ $v.image.pullPolicy | default "IfNotPresent" }}
+          imagePullPolicy: {{ $v.image.imagePullPolicy | default $v.image.pullPolicy | default "IfNotPresent" }}
           args: {{- include "drover.args" . | nindent 12 }}
           env:
             {{- if dig "resources" "limits" "memory" "" $v.AsMap }}
@@ -114,7 +114,7 @@ spec:
             periodSeconds: 5
             timeoutSeconds: 5
           terminationMessagePolicy: FallbackToLogsOnError
-          {{- with $v.resources }}
+          {{- with pick ($v.resources | default dict) "requests" "limits" "claims" }}
           resources: {{- toYaml . | nindent 12 }}
           {{- end }}
           {{- with $v.securityContext }}

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"golang.org/x/sync/errgroup"
+	"helm.sh/helm/v3/pkg/kube"
 	"k8s.io/apiextensions-apiserver/pkg/apihelpers"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	apiextensionsclient "k8s.io/apiextensions-apiserver/pkg/client/clientset/clientset/typed/apiextensions/v1"
@@ -21,6 +22,7 @@ import (
 const crdTimeout = time.Minute
 
 // provideCRDs installs the definitions that differ, keeping others' labels on them, and waits until all are served.
+// Each gets Helm's keep policy: a release that once held it would otherwise delete it, with every object, when an upgrade drops it.
 func provideCRDs(ctx context.Context, options Options) error {
 	definitions, err := controllers.CRDs(options.APIs...)
 	if err != nil {
@@ -35,6 +37,7 @@ func provideCRDs(ctx context.Context, options Options) error {
 	group, ctx := errgroup.WithContext(ctx)
 	for _, definition := range definitions {
 		apiextensionsv1.SetObjectDefaults_CustomResourceDefinition(definition)
+		metav1.SetMetaDataAnnotation(&definition.ObjectMeta, kube.ResourcePolicyAnno, kube.KeepPolicy)
 		group.Go(func() error {
 			err := wait.PollUntilContextTimeout(ctx, 100*time.Millisecond, crdTimeout, true, func(ctx context.Context) (bool, error) {
 				return provideCRD(ctx, client.CustomResourceDefinitions(), definition, options.SkipCRDs)
@@ -56,10 +59,11 @@ func provideCRD(ctx context.Context, client apiextensionsclient.CustomResourceDe
 	case apierrors.IsNotFound(err):
 		_, err = client.Create(ctx, want, metav1.CreateOptions{})
 	case err != nil:
-	case onlyWait || equality.Semantic.DeepEqual(live.Spec, want.Spec):
+	case onlyWait || equality.Semantic.DeepEqual(live.Spec, want.Spec) && live.Annotations[kube.ResourcePolicyAnno] == kube.KeepPolicy:
 		return apihelpers.IsCRDConditionTrue(live, apiextensionsv1.Established), nil
 	default:
 		live.Spec = want.Spec
+		metav1.SetMetaDataAnnotation(&live.ObjectMeta, kube.ResourcePolicyAnno, kube.KeepPolicy)
 		if live, err = client.Update(ctx, live, metav1.UpdateOptions{}); err == nil {
 			return apihelpers.IsCRDConditionTrue(live, apiextensionsv1.Established), nil
 		}
