@@ -17,7 +17,8 @@ import (
 
 // replacesItsLeader ends a leader in each of three ways, always in the middle of an upgrade on the local Cluster.
 func (s shipment) replacesItsLeader(t *testing.T) {
-	s.install(t, "drover", "{replicas: 2, logFormat: json, debug: true, pprof: true}")
+	s.install(t, "drover", `{replicas: 2, logFormat: json, debug: true, pprof: true,
+		leaderElection: {leaseDuration: 15s, renewDeadline: 10s, retryPeriod: 2s}}`)
 	leader := s.replica(t)
 	// The workspace must not start a replica again that has ended.
 	leader.setDown(true)

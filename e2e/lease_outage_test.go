@@ -1,0 +1,42 @@
+package e2e
+
+import (
+	"net/http"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	coordinationv1 "k8s.io/api/coordination/v1"
+
+	"github.com/drover-io/drover/e2e/sandbox"
+)
+
+func TestLeaderOutlastsAShortOutage(t *testing.T) {
+	w := newWorkspace(t)
+	// Its caches never fill, so it does nothing beside the shared server.
+	proxy := w.NewProxy(w.API, "")
+	proxy.Inject(sandbox.Fault{Path: "/api/v1/configmaps", Status: http.StatusForbidden})
+	server, err := theSandbox(t).Daemon("server", theBinary(t), proxy.Kubeconfig(),
+		"server", "--controllers=helmchart", "--skip-crds", "--leader-elect-namespace="+w.NS)
+	noError(t, err)
+	t.Cleanup(func() { server.Kill() })
+	noError(t, server.Start())
+	w.Eventually(w.Field("Lease", "drover-helmchart", ".spec.leaseDurationSeconds", "30"))
+
+	// The outage starts with a renewal, which is when the least of the Lease is left.
+	var since atomic.Pointer[time.Time]
+	const outage = 12 * time.Second
+	proxy.Inject(sandbox.Fault{Status: http.StatusServiceUnavailable, Match: func(r sandbox.Request) bool {
+		if !strings.Contains(r.Path, "/leases/") {
+			return false
+		}
+		since.CompareAndSwap(nil, new(time.Now()))
+		return time.Since(*since.Load()) < outage
+	}})
+	w.Within(*patience+2*outage, matches(w, "drover-helmchart", func(lease *coordinationv1.Lease) error {
+		start := since.Load()
+		return expect(start != nil && lease.Spec.RenewTime.After(start.Add(outage/2)), "the Lease was not renewed:\n%s", server.Log())
+	}))
+	noError(t, expect(server.Running(), "the server has ended:\n%s", server.Log()))
+}
