@@ -253,6 +253,7 @@ func TestUnsupported(t *testing.T) {
 		{"{serverSide: auto, helmVersion: v3}", "", ""},
 		{"{bootstrap: true, jobImage: x, backOffLimit: 0, podSecurityContext: {}, securityContext: {}}", "", "bootstrap jobImage backOffLimit podSecurityContext securityContext"},
 		{"{serverSide: 'true', forceConflicts: true}", "{serverSide: 'false', forceConflicts: false}", ""},
+		{"{forceConflicts: true}", "{}", ""},
 		{"{}", "{serverSide: 'true', forceConflicts: true}", "serverSide forceConflicts"},
 		{"{chart: 'oci://r.example/a', authSecret: {name: s}}", "", "authSecret"},
 		{"{repo: 'https://r.example', chart: a, dockerRegistrySecret: {name: s}}", "", ""},

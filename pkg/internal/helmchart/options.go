@@ -94,6 +94,8 @@ func (in Inputs) Unsupported() []string {
 		clientSide = "Helm 3 does not apply on the server"
 	)
 
+	serverSide := cmp.Or(config.ServerSide, spec.ServerSide) == "true"
+
 	var sentences []string
 	for _, field := range []struct {
 		name string
@@ -105,8 +107,9 @@ func (in Inputs) Unsupported() []string {
 		{"backOffLimit", spec.BackOffLimit != nil, noJob},
 		{"podSecurityContext", spec.PodSecurityContext != nil, noJob},
 		{"securityContext", spec.SecurityContext != nil, noJob},
-		{"serverSide", cmp.Or(config.ServerSide, spec.ServerSide) == "true", clientSide},
-		{"forceConflicts", forceConflicts, clientSide},
+		{"serverSide", serverSide, clientSide},
+		// By itself it asks for what Drover does anyway, whose patches overwrite the fields of other managers.
+		{"forceConflicts", forceConflicts && serverSide, clientSide},
 		{"authSecret", nameOf(spec.AuthSecret) != "" && !usesAuthSecret(spec), "it is the login for repo, and the chart does not come from there (an OCI registry takes dockerRegistrySecret)"},
 		{"dockerRegistrySecret", nameOf(spec.DockerRegistrySecret) != "" && !usesRegistrySecret(spec), "the chart does not come from an OCI registry"},
 		{"repo", spec.Repo != "" && spec.ChartContent == "" && source.IsOCI(spec.Chart), "chart is an oci:// reference"},

@@ -254,13 +254,17 @@ func (h *history) write(meta metav1.ObjectMeta, data []byte) (metav1.Object, err
 	if h.ref.Driver == ConfigMaps {
 		client, obj := h.core.ConfigMaps(h.ref.Namespace), &corev1.ConfigMap{ObjectMeta: meta, Data: map[string]string{"release": string(data)}}
 		if meta.ResourceVersion == "" {
-			return client.Create(h.ctx, obj, metav1.CreateOptions{FieldManager: fieldManager})
+			return RetryQuotaConflicts(func() (metav1.Object, error) {
+				return client.Create(h.ctx, obj, metav1.CreateOptions{FieldManager: fieldManager})
+			})
 		}
 		return client.Update(h.ctx, obj, metav1.UpdateOptions{FieldManager: fieldManager})
 	}
 	client, obj := h.core.Secrets(h.ref.Namespace), &corev1.Secret{ObjectMeta: meta, Type: "helm.sh/release.v1", Data: map[string][]byte{"release": data}}
 	if meta.ResourceVersion == "" {
-		return client.Create(h.ctx, obj, metav1.CreateOptions{FieldManager: fieldManager})
+		return RetryQuotaConflicts(func() (metav1.Object, error) {
+			return client.Create(h.ctx, obj, metav1.CreateOptions{FieldManager: fieldManager})
+		})
 	}
 	return client.Update(h.ctx, obj, metav1.UpdateOptions{FieldManager: fieldManager})
 }
