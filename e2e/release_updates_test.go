@@ -76,6 +76,30 @@ func TestObjectIsPutBackIfItsReplacementIsRefused(t *testing.T) {
 	w.Eventually(r.Fails("web", "ConfigMap $NS/x", "put back"), r.At.Data("ConfigMap", "x", "a", "old"))
 }
 
+func TestObjectIsRecreatedAtAFullQuota(t *testing.T) {
+	w := newWorkspace(t)
+	r := viaHelmOp(w)
+	r.Declare("web", declared{Objects: []string{jobYAML("x", "old", "")}})
+	w.Eventually(r.Running("web", 1))
+	// No controller keeps a quota's status here.
+	count := func(used string) {
+		r.At.Patch("ResourceQuota", "full", "status: {hard: {count/jobs.batch: 1}, used: {count/jobs.batch: "+used+"}}", "status")
+	}
+	r.At.Apply("{apiVersion: v1, kind: ResourceQuota, metadata: {name: full}, spec: {hard: {count/jobs.batch: 1}}}")
+	count("1")
+	w.Eventually(func() error {
+		err := r.At.TryApply(jobYAML("probe", "job", ""))
+		if err == nil {
+			r.At.Kubectl("delete", "job", "probe").Output()
+		}
+		return expect(err != nil && strings.Contains(err.Error(), "exceeded quota"), "the quota is not in force yet: %v", err)
+	})
+	r.Declare("web", declared{Objects: []string{jobYAML("x", "new", "")}})
+	w.Eventually(r.At.Absent("Job", "x"))
+	count("0")
+	w.Eventually(r.Running("web", 2), r.At.Field("Job", "x", ".spec.template.spec.containers[0].image", "new"))
+}
+
 func TestResourcePolicyIsReadAsHelmReadsIt(t *testing.T) {
 	everywhere(t, func(w *workspace, r *releaser) {
 		objects := []string{

@@ -4,13 +4,19 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/drover-io/drover/pkg/internal/applyset"
 	"github.com/drover-io/drover/pkg/internal/fault"
 )
+
+// quotaLag is how long a quota gets to count a deletion.
+const quotaLag = 10 * time.Second
 
 // Recreation says what happens to an object whose immutable field changes.
 type Recreation int
@@ -48,6 +54,10 @@ func (op *operation) recreate(want item, live *unstructured.Unstructured, refuse
 	changed := strings.Join(fields, ", ")
 
 	err := op.objects.try(withoutAllocations(want, live), metav1.FieldValidationIgnore)
+	inItsPlace := op.fitsInPlace(want, err)
+	if inItsPlace {
+		err = nil
+	}
 	if err == nil && isService {
 		err = op.checkAllocations(want, live, fields)
 	}
@@ -80,12 +90,28 @@ func (op *operation) recreate(want item, live *unstructured.Unstructured, refuse
 		return nil, err
 	}
 	created, err := op.objects.create(want)
+	if inItsPlace && apierrors.IsForbidden(err) {
+		// The poll's own error only says that the time is up, and err says why.
+		_ = op.poll(quotaLag, func() (bool, error) {
+			created, err = op.objects.create(want)
+			return !apierrors.IsForbidden(err), nil
+		})
+	}
 	if err != nil {
 		return nil, op.restore(item{Unstructured: live, resource: want.resource}, op.objects.refusal("recreating", want, err), err)
 	}
 	op.engine.metrics.Recreated(want.GetKind())
 	op.notice(ReasonRecreated, "Recreated %s, because an immutable field changed (%s)", want.id(), changed)
 	return created, nil
+}
+
+// fitsInPlace reports whether a trial was refused only because a full quota counts the old object too.
+func (op *operation) fitsInPlace(want item, refused error) bool {
+	if !apierrors.IsForbidden(refused) || !want.resource.Namespaced() {
+		return false
+	}
+	quotas, err := op.engine.connection.Own.Core.ResourceQuotas(want.GetNamespace()).List(op.ctx, metav1.ListOptions{})
+	return err == nil && applyset.FitsInPlace(refused, quotas.Items, want.resource.Resource.GroupResource())
 }
 
 // restore puts a deleted object back if its replacement was refused for what no dry run shows, and returns the failure.
@@ -98,7 +124,8 @@ func (op *operation) restore(old item, failure, cause error) error {
 	if _, err := op.objects.create(old); err != nil {
 		return fmt.Errorf("%w; %s", failure, op.objects.refusal("putting back the old", old, err).Error())
 	}
-	return fmt.Errorf("%w; the old object was put back", failure)
+	// Each further attempt would delete it again.
+	return fault.Permanent("%w; the old object was put back", failure)
 }
 
 func refusedFields(refused error) (fields []string) {
