@@ -164,3 +164,25 @@ func TestCRDThatWasLeftBehindIsAdopted(t *testing.T) {
 			r.At.Field(crdKind, widgetsCRD, `.metadata.annotations.drover\.io/left-by`, ""))
 	})
 }
+
+func TestCRDsAnnotationOfAGitRepoAndInRender(t *testing.T) {
+	w := newWorkspace(t)
+	one, remote := w.Cluster("one"), w.Git()
+	remote.Push(gitFiles{"app/a.yaml": gitConfigMap("a", "1"), "app/fleet.yaml": inNS})
+	w.GitRepo("repo", "paths: [app]")
+	w.Patch("GitRepo", "repo", "metadata: {annotations: {drover.io/crds: skip}}")
+	w.Eventually(w.Field("Bundle", "repo-app", `.metadata.annotations.drover\.io/crds`, "skip"))
+	commit := remote.Push(withChart(gitFiles{"app/crds/a.yaml": widgetCRDWith(w, "a")}, "app"))
+	w.Eventually(w.synced("repo", commit), one.Exists("ConfigMap", "repo-app"))
+	w.Now(one.Absent(crdKind, widgetsCRD))
+
+	publishWithCRDs(w, "2.0.0", widgetCRDWith(w, "a"))
+	for policy, shown := range map[string]bool{"skip": false, "create": true} {
+		render := w.Drover("render", "-f", "-")
+		render.Stdin = w.Expand(`{apiVersion: helm.cattle.io/v1, kind: HelmChart, metadata: {name: web, annotations: {drover.io/crds: ` + policy + `}},
+spec: {repo: $REPO, chart: app, version: 2.0.0}}`)
+		if output := render.Output(); strings.Contains(output, crdKind) != shown {
+			t.Errorf("with %s, render prints:\n%s", policy, output)
+		}
+	}
+}
