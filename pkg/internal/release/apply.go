@@ -177,8 +177,8 @@ func (op *operation) prune(kept map[objectID]bool, removal Removal) error {
 	if err := errors.Join(errs...); err != nil {
 		return err
 	}
-	if op.uninstalling && op.spared == nil {
-		// A removal is not over while finalizers hold its objects.
+	if op.uninstalling && !op.spared[objectID{Kind: kindNamespace.Kind, Name: op.ref.Namespace}] {
+		// A removal is not over while finalizers hold its objects. An uninstall that spares the namespace only makes way for an install.
 		if err := op.checkTerminated(finalized); err != nil {
 			return err
 		}
