@@ -9,6 +9,7 @@ import (
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	"github.com/drover-io/drover/pkg/internal/release"
+	"github.com/drover-io/drover/pkg/internal/revision"
 	"github.com/drover-io/drover/pkg/internal/source"
 	"github.com/drover-io/drover/pkg/internal/work"
 )
@@ -22,6 +23,10 @@ type chartDownload struct {
 
 // watch makes the release's download end when its deployment or its login changes, and collects the source's warnings.
 func (d *chartDownload) watch(inbox Inbox, bd *fleet.BundleDeployment, desired *release.Desired) {
+	if revision.Parse(bd.Spec.DeploymentID).Content != "" {
+		// Files from Git are not downloaded here, and their post-renderer keeps using the context that they were loaded with.
+		return
+	}
 	login := func() map[string][]byte {
 		if options := bd.Spec.HelmChartOptions; options != nil {
 			if secret := inbox.Secret(options.SecretName); secret != nil {
