@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"net/http"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -57,6 +58,12 @@ var chaosFaults = []chaosFault{
 	{"registries answer 429", 1, false, func(c *chaos) func() {
 		return c.spoilCharts(sandbox.Fault{Status: http.StatusTooManyRequests, RetryAfter: 1})
 	}},
+	{"a webhook mutates copies", 2, false, (*chaos).mutateCopies},
+	{"a webhook refuses writes", 2, false, (*chaos).refuseWrites},
+	{"a chart never finishes rendering", 1, false, (*chaos).renderForEver},
+	{"swap a kubeconfig", 1, false, (*chaos).swapKubeconfig},
+	{"rebuild a cluster", 1, false, (*chaos).rebuildCluster},
+	{"restore a snapshot of the management cluster", 1, false, (*chaos).restoreSnapshot},
 }
 
 // drawFaults returns each kind once, and then kinds by weight. The last third has
@@ -91,7 +98,7 @@ func (c *chaos) healAll() {
 }
 
 func (c *chaos) outage(begin func(*sandbox.Cluster)) func() {
-	cluster := c.clusters[c.random.Intn(len(c.clusters))]
+	cluster := c.anyCluster()
 	if begin(cluster); cluster != c.w.API {
 		c.edit()
 	}
@@ -130,5 +137,19 @@ func (c *chaos) spoilCharts(fault sandbox.Fault) func() {
 	return func() {
 		healRepository()
 		healRegistry()
+	}
+}
+
+// renderForEver gives a release a template that does not end, and waits until that is reported.
+func (c *chaos) renderForEver() func() {
+	c.healAll()
+	r := c.releases[c.random.Intn(len(c.releases))]
+	r.endless = true
+	c.declare(r)
+	c.w.Within(chaosPatience, c.w.Reports(r.kind, r.name, "time limit of"))
+	return func() {
+		if r.endless = false; slices.Contains(c.releases, r) {
+			c.declare(r)
+		}
 	}
 }

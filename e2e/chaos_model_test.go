@@ -18,7 +18,7 @@ type chaosRelease struct {
 	kind, name string
 	// sites has a bit for each Cluster that a HelmOp targets.
 	sites, version, round                int
-	oci, atomic                          bool
+	oci, atomic, endless                 bool
 	workload, hook, login, moved, broken bool
 }
 
@@ -74,6 +74,9 @@ func (c *chaos) values(r *chaosRelease) string {
 	if r.broken {
 		objects = append(objects, invalidService)
 	}
+	if r.endless {
+		objects = append(objects, "{{ $many := until 100000 }}{{ range $many }}{{ range $many }}{{ range $many }}{{ end }}{{ end }}{{ end }}")
+	}
 	return valuesWith(c.w, values, objects...)
 }
 
@@ -120,8 +123,7 @@ func (c *chaos) edit() {
 	case 5:
 		r.broken = !r.broken
 	case 6:
-		c.rotations++
-		c.w.Secret("login", "password", "password-"+strconv.Itoa(c.rotations))
+		c.rotate()
 	default:
 		r.round++
 	}
@@ -130,6 +132,13 @@ func (c *chaos) edit() {
 	// What leaves the declaration, if only for a moment, may come back as a new object.
 	wanted := c.wanted()
 	maps.DeleteFunc(c.survivors, func(key string, _ check) bool { return wanted[key].kind == "" })
+}
+
+func (c *chaos) password() string { return "password-" + strconv.Itoa(c.rotations) }
+
+func (c *chaos) rotate() {
+	c.rotations++
+	c.w.Secret("login", "password", c.password())
 }
 
 // publish moves a release to a chart version that nothing has downloaded yet.
@@ -163,16 +172,20 @@ func (c *chaos) wanted() map[string]chaosObject {
 	return wanted
 }
 
-// plantForeign puts a release of someone else's, and a plain Secret, into every namespace.
-func (c *chaos) plantForeign() {
+// plantForeign puts a release of someone else's, and a plain Secret, into every namespace of a cluster.
+func (c *chaos) plantForeign(cluster *sandbox.Cluster) {
+	c.foreign[cluster] = nil
 	for _, at := range c.allPlaces() {
+		if at.API != cluster {
+			continue
+		}
 		at.Namespace(at.NS)
 		at.Secret("foreign", "password", "theirs")
 		at.Apply(fmt.Sprintf(`{apiVersion: v1, kind: ConfigMap, metadata: {name: foreign, labels: {app.kubernetes.io/managed-by: Helm},
 annotations: {meta.helm.sh/release-name: foreign, meta.helm.sh/release-namespace: %s}}}
 ---
 {apiVersion: v1, kind: Secret, type: helm.sh/release.v1, metadata: {name: sh.helm.release.v1.foreign.v1, labels: {owner: helm, name: foreign, version: '1'}}}`, at.NS))
-		c.foreign = append(c.foreign, at.Untouched("Secret", "foreign"), at.Untouched("ConfigMap", "foreign"), at.Untouched("Secret", "sh.helm.release.v1.foreign.v1"))
+		c.foreign[cluster] = append(c.foreign[cluster], at.Untouched("Secret", "foreign"), at.Untouched("ConfigMap", "foreign"), at.Untouched("Secret", "sh.helm.release.v1.foreign.v1"))
 	}
 }
 
@@ -185,7 +198,7 @@ func (c *chaos) converged() []check {
 		for _, at := range c.places(r) {
 			checks = append(checks, at.Deployed(r.name, 0), at.Values(r.name, c.values(r)), at.Field("ConfigMap", r.name, ".data.version", fmt.Sprintf("%d.0.0", r.version)))
 			if r.login && r.kind == "HelmOp" {
-				checks = append(checks, at.Data("Secret", "login", "password", "password-"+strconv.Itoa(c.rotations)))
+				checks = append(checks, at.Data("Secret", "login", "password", c.password()))
 			}
 			if r.kind == "HelmOp" {
 				deployments = append(deployments, r.name)

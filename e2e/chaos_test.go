@@ -34,14 +34,19 @@ type chaos struct {
 	w        *workspace
 	random   *rand.Rand
 	clusters []*sandbox.Cluster
-	sites    []*site
-	registry *sandbox.Registry
+	// abandoned are clusters that rebuilt ones have replaced. They run until all is in order again.
+	abandoned      []*sandbox.Cluster
+	sites          []*site
+	pushed, pulled *site
+	registry       *sandbox.Registry
 
 	releases                            []*chaosRelease
 	created, versions, rotations, edits int
 	// survivors check the UID of each object that has been declared without a break since all was last in order.
 	survivors map[string]check
-	foreign   []check
+	// foreign checks what Drover must leave alone on each cluster, and always is the same for what outlasts a cluster.
+	foreign map[*sandbox.Cluster][]check
+	always  []check
 
 	// active ends the faults that still last, oldest first.
 	active []func()
@@ -80,16 +85,23 @@ func TestChaos(t *testing.T) {
 }
 
 func startChaos(t *testing.T) *chaos {
-	management, downstream := newCluster(t), newCluster(t)
-	w := newInstallation(t, management).Workspace(t)
-	c := &chaos{w: w, random: rand.New(rand.NewSource(*chaosSeed)), clusters: []*sandbox.Cluster{management, downstream}, versions: 1}
+	const renderTimeout = "--render-timeout=5s"
+	clusters := []*sandbox.Cluster{newCluster(t), newCluster(t), newCluster(t)}
+	w := newInstallation(t, clusters[0], renderTimeout).Workspace(t)
+	c := &chaos{w: w, random: rand.New(rand.NewSource(*chaosSeed)), clusters: clusters, versions: 1, foreign: map[*sandbox.Cluster][]check{}}
 	c.registry = w.NewRegistry(sandbox.Access{TLS: true}, sandbox.App("app", "1.0.0"))
-	for _, w.placement = range placements {
-		c.sites = append(c.sites, w.ClusterOn(downstream, w.placement.name))
-	}
+	c.pushed = w.ClusterOn(clusters[1], "pushed")
+	w.placement = pulled
+	c.pulled = w.ClusterOn(clusters[2], "pulled")
+	c.sites = []*site{c.pushed, c.pulled}
+	c.pulled.Agent.Args = append(c.pulled.Agent.Args, renderTimeout)
+	c.pulled.Agent.Launch()
 	t.Cleanup(c.healAll)
-	c.plantForeign()
-	w.Secret("login", "password", "password-0")
+	for _, cluster := range clusters {
+		c.plantForeign(cluster)
+	}
+	c.addBystander()
+	c.rotate()
 	for slot := range chaosReleases {
 		c.releases = append(c.releases, c.newRelease(slot))
 		c.declare(c.releases[slot])
@@ -140,7 +152,11 @@ func (c *chaos) settle() {
 		}
 	}
 	c.w.Within(chaosPatience, c.converged()...)
-	c.w.Now(slices.Concat(c.foreign, slices.Collect(maps.Values(c.survivors)), []check{c.running})...)
+	c.w.Now(slices.Concat(c.always, slices.Collect(maps.Values(c.survivors)), []check{c.running})...)
+	for _, checks := range c.foreign {
+		c.w.Now(checks...)
+	}
+	c.closeAbandoned()
 	c.survivors = map[string]check{}
 	for key, object := range c.wanted() {
 		// A copy that passes from one release to another may go in between.
@@ -198,7 +214,7 @@ func (c *chaos) usage() map[string]int {
 	for n, cluster := range c.clusters {
 		page, err := cluster.Client.CoreV1().RESTClient().Get().AbsPath("/metrics").DoRaw(c.w.t.Context())
 		noError(c.w.t, err)
-		name := "watches on the " + []string{"management", "downstream"}[n] + " cluster"
+		name := "watches on the " + []string{"management", "pushed", "pulled"}[n] + " cluster"
 		for series, count := range c.series(string(page), "apiserver_longrunning_requests{") {
 			usage[name+", "+series] = count
 			usage[name] += count

@@ -1,0 +1,76 @@
+package e2e
+
+import (
+	"context"
+	"crypto/rand"
+	"crypto/tls"
+	"encoding/json"
+	"fmt"
+	"net/http"
+
+	admissionv1 "k8s.io/api/admission/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/drover-io/drover/e2e/sandbox"
+)
+
+// mutateCopies has a webhook give the copied Secret another password at every write.
+func (c *chaos) mutateCopies() func() {
+	const rules = `[{apiGroups: [""], apiVersions: [v1], resources: [secrets], operations: [CREATE, UPDATE]}]`
+	s := c.sites[c.random.Intn(len(c.sites))]
+	heal := c.addWebhook(s.API, "MutatingWebhookConfiguration", rules, `request.name == "login"`, func(response *admissionv1.AdmissionResponse) {
+		response.Allowed, response.PatchType = true, new(admissionv1.PatchTypeJSONPatch)
+		response.Patch = fmt.Appendf(nil, `[{"op": "add", "path": "/data", "value": {"password": %q}}]`, rand.Text()[:24])
+	})
+	c.rotate()
+	return heal
+}
+
+// refuseWrites has a webhook refuse what Drover writes to a cluster. The test itself writes none of these.
+func (c *chaos) refuseWrites() func() {
+	const rules = `[
+  {apiGroups: ["", apps, batch], apiVersions: [v1], resources: [configmaps, deployments, jobs], operations: [CREATE, UPDATE, DELETE]},
+  {apiGroups: [fleet.cattle.io, helm.cattle.io], apiVersions: ["*"], operations: [CREATE, UPDATE, DELETE],
+   resources: [bundles, bundles/status, bundledeployments, bundledeployments/status, helmops/status, helmcharts/status]}]`
+	return c.addWebhook(c.anyCluster(), "ValidatingWebhookConfiguration", rules, `request.name != "foreign"`, func(response *admissionv1.AdmissionResponse) {
+		response.Result = &metav1.Status{Message: "not during the audit"}
+	})
+}
+
+func (c *chaos) addWebhook(cluster *sandbox.Cluster, kind, rules, condition string, answer func(*admissionv1.AdmissionResponse)) (remove func()) {
+	authority := sandbox.NewAuthority()
+	pair := authority.Issue("webhook")
+	certificate, err := tls.X509KeyPair(pair.Cert, pair.Key)
+	noError(c.w.t, err)
+	endpoint, err := sandbox.NewEndpoint(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		var review admissionv1.AdmissionReview
+		if err := json.NewDecoder(r.Body).Decode(&review); err != nil || review.Request == nil {
+			http.Error(w, "no review", http.StatusBadRequest)
+			return
+		}
+		c.spoilt.Add(1)
+		review.Response = &admissionv1.AdmissionResponse{UID: review.Request.UID}
+		answer(review.Response)
+		_ = json.NewEncoder(w).Encode(review)
+	}), &tls.Config{Certificates: []tls.Certificate{certificate}})
+	noError(c.w.t, err)
+	c.created++
+	at, name := c.w.On(cluster), fmt.Sprintf("chaos-%d", c.created)
+	at.Apply(fmt.Sprintf(`
+apiVersion: admissionregistration.k8s.io/v1
+kind: %s
+metadata: {name: %s}
+webhooks:
+  - name: chaos.example.com
+    admissionReviewVersions: [v1]
+    sideEffects: None
+    failurePolicy: Ignore
+    clientConfig: {url: "https://%s", caBundle: %s}
+    matchConditions: [{name: chosen, expression: %q}]
+    rules: %s`, kind, name, endpoint.Host, toJSON(authority.PEM), condition, rules))
+	return func() {
+		endpoint.Close()
+		// The test's context has ended if this is its clean-up.
+		_ = cluster.Delete(context.Background(), kind, "", name)
+	}
+}
