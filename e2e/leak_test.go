@@ -8,9 +8,11 @@ import (
 	"crypto/sha256"
 	"encoding/base64"
 	"encoding/hex"
+	"fmt"
 	"io"
 	"maps"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -18,6 +20,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/drover-io/drover/e2e/sandbox"
+	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 )
 
 const leakMarker = "Xq7plantedSecretMarker9Zk"
@@ -51,10 +54,12 @@ func TestSecretValuesStayInSecrets(t *testing.T) {
 		one := w.Cluster("one")
 		leakThroughCopies(w, one)
 		leakThroughValues(w, one)
+		leakThroughGit(w, one)
+		texts := commandOutputs(w)
 		leakThroughLogins(w)
 
 		forms := leakForms(leakMarker)
-		texts := publicTexts(w, one)
+		maps.Copy(texts, publicTexts(w, one))
 		texts["the server's log"] = w.Server.Log()
 		if one.Agent != nil {
 			texts["the agent's log"] = one.Agent.Log()
@@ -112,6 +117,68 @@ func leakThroughValues(w *workspace, one *site) {
 	w.Eventually(w.NotReady("HelmOp", "works", "works-own"))
 }
 
+// leakThroughGit has the marker in Git, as a Secret's data in each style of directory, and in values files. It is a Git login too.
+func leakThroughGit(w *workspace, one *site) {
+	secret := func(name string) string {
+		return "{apiVersion: v1, kind: Secret, metadata: {name: " + name + "}, stringData: {password: $MARKER}}"
+	}
+	git := w.Git()
+	commit := git.Push(gitFiles{
+		"raw/fleet.yaml": inNS, "raw/secret.yaml": secret("raw"), "raw/plain.yaml": gitConfigMap("plain", "1"),
+		"raw/nested/fleet.yaml":  inNS + "helm: {repo: $REPO, chart: leaky, version: 1.0.0, valuesFiles: [values.yaml]}",
+		"raw/nested/values.yaml": "password: $MARKER",
+
+		"generated/fleet.yaml": inNS, "generated/login.env": "password=$MARKER\n",
+		"generated/kustomization.yaml": "secretGenerator: [{name: generated, envs: [login.env], options: {disableNameSuffixHash: true}}]",
+
+		"chart/fleet.yaml": inNS, "chart/Chart.yaml": "{apiVersion: v2, name: chart, version: 1.0.0}", "chart/templates/secret.yaml": secret("templated"),
+	})
+	w.GitRepo("shop", "paths: [raw, generated, chart]")
+	w.Eventually(w.synced("shop", commit))
+	for _, name := range []string{"raw", "generated", "templated", "shop-raw-nested-own"} {
+		w.Now(one.Data("Secret", name, "password", "$MARKER"))
+	}
+
+	private := w.Git()
+	private.Server.SetLogin("u", "right")
+	w.Apply("{apiVersion: v1, kind: Secret, metadata: {name: git}, type: kubernetes.io/basic-auth, stringData: {username: u, password: $MARKER}}")
+	w.GitRepo("private", "clientSecretName: git")
+	w.Eventually(w.Event("GitRepo", "private", "Warning"))
+}
+
+// commandOutputs returns what each command that reads prints of the workspace, by command line.
+func commandOutputs(w *workspace) map[string]string {
+	outputs := map[string]string{}
+	run := func(stdin string, args ...string) {
+		command := w.Drover(append(args, "-n", w.NS)...)
+		command.Stdin = stdin
+		result := command.Run()
+		if result.Stdout+result.Stderr == "" || strings.Contains(result.Stderr, "unknown ") {
+			w.t.Errorf("drover %q did not get to its work: %+v", args, result)
+		}
+		outputs[fmt.Sprintf("the output of drover %q, run %d", args, len(outputs))] = result.Stdout + result.Stderr
+	}
+	run("", "status")
+	run("", "status", "-o", "json")
+	run("", "check")
+	var everything []string
+	for _, object := range backUp(w.place, "HelmOp", "GitRepo", "HelmChart") {
+		kind, name := object.GetKind(), object.GetName()
+		// With another namespace, diff shows each object both as pruned and as added.
+		field := map[string]string{"HelmOp": "defaultNamespace", "GitRepo": "targetNamespace", "HelmChart": "targetNamespace"}[kind]
+		noError(w.t, unstructured.SetNestedField(object.Object, w.NS+"-moved", "spec", field))
+		everything = append(everything, toJSON(object.Object))
+		if slices.Contains([]string{"works", "fails", "unparsed", "shop"}, name) {
+			run("", "status", kind+"/"+name)
+			run("", "explain", kind+"/"+name, "-o", "json")
+			run(toJSON(object.Object), "render", "-f", "-", "--cluster", "one")
+		}
+	}
+	run(strings.Join(everything, "\n---\n"), "diff", "-f", "-")
+	run(strings.Join(everything, "\n---\n"), "check", "-f", "-")
+	return outputs
+}
+
 // leakThroughLogins has the marker refused as a password, and unreadable as a Docker configuration and a kubeconfig.
 func leakThroughLogins(w *workspace) {
 	w.Set("PRIVATE", w.NewRepository(sandbox.Access{Username: "u", Password: "right"}, leakyChart).URL)
@@ -150,16 +217,39 @@ func publicTexts(w *workspace, one *site) map[string]string {
 			if object.GetKind() == "Secret" {
 				unstructured.RemoveNestedField(object.Object, "data")
 			}
-			texts[where] = toJSON(object.Object)
+			texts[where] = withUnpacked(toJSON(object.Object))
 			for key, value := range object.GetAnnotations() {
 				texts[where+" annotation "+key] = decompressed(value)
 			}
 		}
 	}
-	collect(w.place, "HelmOp", "Bundle", "Cluster", "HelmChart", "Event", "Secret", "ConfigMap")
+	collect(w.place, "HelmOp", "GitRepo", "Bundle", "Cluster", "HelmChart", "Event", "Secret", "ConfigMap")
+	for _, bd := range list[fleet.BundleDeployment](w.In(one.ClusterNS)) {
+		if name := bd.Labels[fleet.LabelContent]; name != "" {
+			texts["Content "+name] = withUnpacked(toJSON(get[fleet.Content](w, name)))
+		}
+	}
+	// A Content may also belong to a Bundle and to no deployment.
+	for _, content := range list[fleet.Content](w.In("")) {
+		if text := withUnpacked(toJSON(content)); strings.Contains(text, w.NS) || strings.Contains(text, leakMarker) {
+			texts["Content "+content.Name] = text
+		}
+	}
 	collect(w.In(one.ClusterNS), "BundleDeployment", "Event", "Secret", "ConfigMap")
 	collect(one.place, "Event", "Secret", "ConfigMap")
 	return texts
+}
+
+var packedPattern = regexp.MustCompile(`H4sI[A-Za-z0-9+/]+`)
+
+// withUnpacked adds to a text what is packed inside it with gzip and base64, at any depth.
+func withUnpacked(text string) string {
+	for _, packed := range packedPattern.FindAllString(text, -1) {
+		if plain := decompressed(packed); plain != packed {
+			text += "\n" + withUnpacked(plain)
+		}
+	}
+	return text
 }
 
 // decompressed undoes the packing of Wrangler's annotations.
