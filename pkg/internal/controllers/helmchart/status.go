@@ -201,6 +201,10 @@ func (c *controller) reportProgress(in plan.Inputs, m *memory) {
 // reportWaiting returns the function that shows what Helm waits for.
 func (c *controller) reportWaiting(chart *helmv1.HelmChart, m *memory, unsupported []string) func(string) {
 	return func(message string) {
+		// An edit or a deletion that came meanwhile waits for the same thing.
+		if now := c.charts.Cached(chart.Namespace, chart.Name); now != nil && now.UID == chart.UID && now.Generation > chart.Generation {
+			chart = now
+		}
 		// If this write fails, the one that follows Helm says more.
 		_ = c.report(chart, m, outcome{deploying: true, waiting: message, unsupported: unsupported})
 	}
