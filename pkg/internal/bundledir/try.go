@@ -7,6 +7,7 @@ import (
 	"path"
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
+	"github.com/drover-io/drover/pkg/internal/fault"
 	"github.com/drover-io/drover/pkg/internal/isolate"
 	"github.com/drover-io/drover/pkg/internal/target"
 )
@@ -64,7 +65,8 @@ func try(ctx context.Context, f files, options fleet.BundleDeploymentOptions, di
 		return err
 	}
 	if _, err = trying.Call(ctx, &trial{Files: f, Dir: dir}, encoded, nil); isolate.IsStopped(err) {
-		return fmt.Errorf("%s: %w", dir, err)
+		// A busy machine can cause this too, so it is tried again, as a failed download is.
+		return downloadError{fault.After(fmt.Errorf("%s: %s", dir, err.Error()), fault.Delay(err))}
 	}
 	return err
 }

@@ -63,7 +63,7 @@ func (v Values) Reply(text string) string {
 	if len(v) == 0 {
 		return text
 	}
-	return v.maskParts(v.maskWhole(text, false))
+	return v.maskParts(v.maskTokens(v.maskWhole(v.maskQuoted(text), false)))
 }
 
 // own masks a message of Drover's. A value gets into one only as a name that a chart has made of it.
@@ -115,7 +115,7 @@ func (v Values) Error(err error) error { return v.mask(err, v.Text) }
 func (v Values) OwnError(err error) error { return v.mask(err, v.own) }
 
 // ReplyError masks an error that names an object, and goes on with what the cluster said of it.
-func (v Values) ReplyError(err error, object string) error { return v.reply(err, object, nil) }
+func (v Values) ReplyError(err error, object string) error { return v.reply(err, object, v.Reply) }
 
 // mask returns err with a masked message. errors.Is and errors.As still see through it.
 func (v Values) mask(err error, hide func(string) string) error {

@@ -8,8 +8,8 @@ import (
 	"strings"
 )
 
-// RefusalError is ReplyError for an object that a chart made. If there are secret values, the chart may have
-// put them anywhere in it and in any form, so the field and the reason stay, and no text of the object does.
+// RefusalError is ReplyError for an object whose chart had a secret input. The chart may have
+// put that anywhere in it and in any form, so the field and the reason stay, and no text of the object does.
 func (v Values) RefusalError(err error, object string, content map[string]any) error {
 	var texts Values
 	for key, field := range content {
@@ -24,23 +24,22 @@ func (v Values) RefusalError(err error, object string, content map[string]any) e
 	// The object's name and namespace are shown anyway.
 	names := strings.FieldsFunc(object, func(r rune) bool { return r == ' ' || r == '/' })
 	texts = slices.DeleteFunc(texts, func(text string) bool { return slices.Contains(names, text) })
-	return v.reply(err, object, texts)
+	words := slices.DeleteFunc(slices.Clone(texts), commonWord.MatchString)
+	return v.reply(err, object, func(text string) string {
+		return v.Reply(words.maskTokens(texts.maskQuoted(withoutRefusedValues(text))))
+	})
 }
 
-// reply masks an error that names an object, and goes on with what the cluster said of it. texts are the object's.
-func (v Values) reply(err error, object string, texts Values) error {
-	hide := func(text string) string {
-		text = texts.maskQuoted(v.maskQuoted(withoutRefusedValues(text)))
-		words := slices.DeleteFunc(slices.Clone(texts), commonWord.MatchString)
-		return v.maskParts(slices.Concat(v, words).maskTokens(v.maskWhole(text, false)))
+// reply masks an error that names an object, and goes on with what the cluster said of it.
+func (v Values) reply(err error, object string, hide func(said string) string) error {
+	if err == nil {
+		return nil
 	}
-	return v.mask(err, func(text string) string {
-		before, after, named := strings.Cut(text, object)
-		if !named {
-			return hide(text)
-		}
-		return v.maskParts(v.maskWhole(before, false)) + v.own(object) + hide(after)
-	})
+	before, after, named := strings.Cut(err.Error(), object)
+	if !named {
+		return masked{message: hide(before), cause: err}
+	}
+	return masked{message: v.Reply(before) + v.own(object) + hide(after), cause: err}
 }
 
 var (

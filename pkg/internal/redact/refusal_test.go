@@ -24,7 +24,7 @@ func TestRefusalKeepsFieldAndReason(t *testing.T) {
 		if got := (Values{"Q7z", "7"}).RefusalError(errors.New(start+said), "Thing shop/web", content).Error(); got != start+want {
 			t.Errorf("%s\ngave %s", said, got)
 		}
-		if got := Values(nil).RefusalError(errors.New(start+said), "Thing shop/web", content).Error(); got != start+said {
+		if got := Values(nil).ReplyError(errors.New(start+said), "Thing shop/web").Error(); got != start+said {
 			t.Errorf("without secret values, %s\ngave %s", said, got)
 		}
 	}

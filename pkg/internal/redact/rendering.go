@@ -4,7 +4,6 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
-	"unicode"
 
 	"helm.sh/helm/v3/pkg/chart"
 )
@@ -46,13 +45,14 @@ const goType = `(?:[\w.*\[\]]|interface \{\})+`
 // Rendering returns what may be shown of Helm's error for a chart that had a secret input. A template
 // can reshape a value beyond recognition, so nothing is searched for: the template and the position stay,
 // and the reason only as far as it is known to be the chart's own text or a fixed one.
-func Rendering(message string, c *chart.Chart) string {
+// plain holds the values that are not secret, which tpl may have run.
+func Rendering(message string, c *chart.Chart, plain []string) string {
 	if parseError.MatchString(message) {
 		// No input has been looked at by then.
 		return message
 	}
 	if where := chartsVerdict.FindString(message); where != "" {
-		return where + chartsWords(message[len(where):], c)
+		return where + chartsWords(message[len(where):], append(literalsOf(c), literalsIn(plain...)...))
 	}
 	where := yamlError.FindString(message)
 	for nested := where == ""; nested; {
@@ -78,34 +78,30 @@ var (
 	formatVerb    = regexp.MustCompile(`%[-+# 0-9.]*[a-zA-Z]`)
 )
 
-// chartsWords returns the message of a fail or a required, if a template spells it out. Of one that
-// printf made, it returns the format.
-func chartsWords(message string, c *chart.Chart) string {
-	best := ""
-	for _, literal := range literalsOf(c) {
-		if literal == message {
+// chartsWords returns the message of a fail or a required, if it is one of the literals. Of one that
+// print or printf made, it returns the literal that explains most of it.
+func chartsWords(message string, literals []string) string {
+	shown, known := Withheld, 0
+	for _, format := range literals {
+		if format == message {
 			return message
 		}
-		if words := formatVerb.ReplaceAllString(literal, ""); len(words) > len(formatVerb.ReplaceAllString(best, "")) &&
-			strings.ContainsFunc(words, unicode.IsLetter) && fitsFormat(message, formatVerb.Split(literal, -1)) {
-			best = literal
+		if !formatVerb.MatchString(format) {
+			format += "%s"
+		}
+		// A single word may be no sentence's start, but a part of the value.
+		pieces := formatVerb.Split(format, -1)
+		if words := strings.Join(pieces, ""); len(words) > max(known, 3) && strings.Contains(words, " ") && fitsFormat(message, pieces) {
+			shown, known = strings.Join(pieces, Mask), len(words)
 		}
 	}
-	if best == "" {
-		return Withheld
-	}
-	return formatVerb.ReplaceAllLiteralString(best, Mask)
+	return shown
 }
 
-func literalsOf(c *chart.Chart) (literals []string) {
+func literalsOf(c *chart.Chart) []string {
+	literals := literalsIn(FromTree(c.Values)...)
 	for _, file := range c.Templates {
-		for _, code := range action.FindAll(file.Data, -1) {
-			for _, quoted := range stringLiteral.FindAll(code, -1) {
-				if literal, err := strconv.Unquote(string(quoted)); err == nil {
-					literals = append(literals, literal)
-				}
-			}
-		}
+		literals = append(literals, literalsIn(string(file.Data))...)
 	}
 	for _, subchart := range c.Dependencies() {
 		literals = append(literals, literalsOf(subchart)...)
@@ -113,10 +109,23 @@ func literalsOf(c *chart.Chart) (literals []string) {
 	return literals
 }
 
+func literalsIn(templates ...string) (literals []string) {
+	for _, template := range templates {
+		for _, code := range action.FindAllString(template, -1) {
+			for _, quoted := range stringLiteral.FindAllString(code, -1) {
+				if literal, err := strconv.Unquote(quoted); err == nil {
+					literals = append(literals, literal)
+				}
+			}
+		}
+	}
+	return literals
+}
+
 // fitsFormat reports whether a message consists of the pieces, with anything between them.
 func fitsFormat(message string, pieces []string) bool {
 	rest, fits := strings.CutPrefix(message, pieces[0])
-	if !fits || len(pieces) == 1 {
+	if !fits {
 		return false
 	}
 	for _, piece := range pieces[1 : len(pieces)-1] {

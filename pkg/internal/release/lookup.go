@@ -50,7 +50,7 @@ func (l *lookups) get(ctx context.Context, path string) (isolate.Response, error
 	path, _, _ = strings.Cut(path, "?")
 	if core, isCore := strings.CutPrefix(path, "/api/v1/"); isCore {
 		l.paths[core] = true
-		if steps := strings.Split(core, "/"); steps[0] == "secrets" || len(steps) > 2 && steps[2] == "secrets" {
+		if readsSecrets(core) {
 			l.secrets = append(l.secrets, secretsInAnswer(response.Body)...)
 		}
 	}

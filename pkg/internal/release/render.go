@@ -52,9 +52,12 @@ func (d *Desired) render(ctx context.Context, chart Chart, capabilities *chartut
 	if err != nil {
 		return rendered{}, err
 	}
-	secret := len(d.Secrets)+len(cluster.secrets) > 0
+	secret := d.hasSecretValues() || len(cluster.secrets) > 0
 	if out.Failure != "" {
-		return rendered{}, out.failure(chart.Chart, secret, cluster.failure)
+		if secret {
+			out.Failure = redact.Rendering(out.Failure, chart.Chart, d.plainValues())
+		}
+		return rendered{}, slices.Concat(d.Secrets, cluster.secrets).Error(out.failure(secret, cluster.failure))
 	}
 	r := rendered{chart: out.Enabled.apply(chart.Chart), manifest: out.Manifest, notes: out.Notes, hooks: out.Hooks}
 	if chart.PostRender != nil {
@@ -67,11 +70,8 @@ func (d *Desired) render(ctx context.Context, chart Chart, capabilities *chartut
 }
 
 // failure is the error of a chart that did not render. lookupFailure is set if that may be the cluster's fault.
-func (out renderOutput) failure(c *helmchart.Chart, secret bool, lookupFailure string) error {
+func (out renderOutput) failure(secret bool, lookupFailure string) error {
 	message := out.Failure
-	if secret {
-		message = redact.Rendering(message, c)
-	}
 	switch {
 	case lookupFailure != "" && secret:
 		return fmt.Errorf("%s; %s", message, lookupFailure)

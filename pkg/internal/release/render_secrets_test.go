@@ -25,7 +25,7 @@ func renderWithSecret(t *testing.T, template string, defaults map[string]any) er
 		return Chart{Chart: c}, nil
 	}
 	d := Desired{Ref: Ref{Namespace: "n", Name: "web"}, Load: load, Secrets: redact.Values{"Q7z"}}
-	d.Values = map[string]any{"pin": "Q7z"}
+	d.Values = map[string]any{"pin": "Q7z", "plain": `{{ fail "not yet" }}`}
 	_, err := Render(t.Context(), d, "")
 	return err
 }
@@ -35,6 +35,8 @@ func TestFailureWithASecretInputGivesThePlaceAndNoInput(t *testing.T) {
 	for template, want := range map[string]string{
 		`{{ fail .Values.pin }}`:                                 "(app/templates/a.yaml:1:3): [redacted]",
 		`{{ fail (printf "pin %q is short" .Values.pin) }}`:      "(app/templates/a.yaml:1:3): pin [redacted] is short",
+		`{{ fail (print "cannot use " .Values.pin) }}`:           "(app/templates/a.yaml:1:3): cannot use [redacted]",
+		`{{ tpl .Values.plain . }}`:                              "not yet",
 		`{{ required "give a host" .Values.host }}`:              "(app/templates/a.yaml:1:3): give a host",
 		`{{ include "b" . }}`:                                    "_b.tpl:1:26: executing \"b\" at <.Values.no.key>: nil pointer evaluating interface {}.key",
 		`{{ include .Values.pin . }}`:                            "error calling include: [redacted]",

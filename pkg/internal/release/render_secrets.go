@@ -1,0 +1,40 @@
+package release
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/drover-io/drover/pkg/internal/redact"
+)
+
+// hasSecretValues reports whether the templates are given any of Secrets. Those also hold the
+// data of copies, which a chart sees only if it looks them up.
+func (d *Desired) hasSecretValues() bool {
+	return len(d.Secrets) > 0 && len(d.plainValues()) < len(redact.FromTree(d.Values))
+}
+
+// plainValues returns the scalars of the values that are not secret.
+func (d *Desired) plainValues() []string {
+	secret := map[string]bool{}
+	for _, value := range d.Secrets {
+		secret[value] = true
+	}
+	return slices.DeleteFunc(redact.FromTree(d.Values), func(value string) bool { return secret[value] })
+}
+
+// hasSecretInput reports whether the release's objects may hold something from a Secret, in whatever form.
+func (op *operation) hasSecretInput() bool {
+	paths := op.lookups.seen()
+	if op.history != nil {
+		if running := op.history.running(); running != nil && running.Stamp != nil {
+			paths = append(paths, running.Stamp.Lookups...)
+		}
+	}
+	return op.desired.hasSecretValues() || slices.ContainsFunc(paths, readsSecrets)
+}
+
+// readsSecrets reports whether a lookup's path, below that of the core API, may lead to Secrets.
+func readsSecrets(path string) bool {
+	steps := strings.Split(path, "/")
+	return path == anyPath || steps[0] == "secrets" || len(steps) > 2 && steps[2] == "secrets"
+}
