@@ -82,6 +82,8 @@ func (h *handover) Yields(live metav1.Object, kind string) bool {
 
 // end follows the upgrade. A copy that the chart did not come to take is looked after again.
 func (h *handover) end() {
+	// A correction of drift takes nothing over.
+	h.pass.desired.Copies = nil
 	for _, key := range h.ceded {
 		h.pass.copies.setCeded(key.Namespace, copyID{key.Kind, key.Name}, false)
 		h.pass.syncCopiesIn(key.Namespace)
