@@ -98,6 +98,11 @@ func TestSkippedDocumentPrunesNothing(t *testing.T) {
 		commit := git.Push(step.files)
 		w.Eventually(w.NotReady("GitRepo", "apps", append(step.texts, commit[:12])...))
 		w.Now(kept...)
+		diff := w.Drover("diff", "-n", "$NS", "--name", "apps", ".")
+		diff.Dir = git.Dir
+		if result := diff.Run(); result.Code != 2 || !strings.Contains(result.Stderr, step.texts[1]) {
+			t.Errorf("drover diff exits with %d, and does not foresee the refusal:\n%s%s", result.Code, result.Stdout, result.Stderr)
+		}
 	}
 
 	// Taking the document out is how an object is removed.

@@ -100,12 +100,12 @@ func TestPolicyBindsTheLinksOfAHelmOp(t *testing.T) {
 		one := w.Cluster("one")
 		other := w.NewRepository(sandbox.Access{}, sandbox.App("app", "1.0.0"))
 		linking := linkingRepository(w, sandbox.Access{}, other)
-		allowOnly(w, []string{regexp.QuoteMeta(linking.URL)}, nil)
+		allowOnly(w, []string{regexp.QuoteMeta(linking.URL)}, []string{})
 		w.HelmOp("web", "helm: {repo: "+linking.URL+"}")
 		w.Eventually(w.NotReady("HelmOp", "web", "link", other.URL, "allowedHelmRepoPatterns"))
 		w.Now(neverAsked(other))
 
-		allowOnly(w, []string{regexp.QuoteMeta(linking.URL), regexp.QuoteMeta(other.URL)}, nil)
+		allowOnly(w, []string{regexp.QuoteMeta(linking.URL), regexp.QuoteMeta(other.URL)}, []string{})
 		w.Eventually(w.Ready("HelmOp", "web"), one.Deployed("web", 1))
 	})
 }

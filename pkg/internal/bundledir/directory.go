@@ -11,10 +11,7 @@ import (
 
 // ownFiles returns the files of a Bundle's directory, without those that configure the Bundle.
 func (l location) ownFiles(spec *fleet.BundleSpec) (files, error) {
-	charts := []string{"."}
-	for _, helm := range helmBlocks(spec) {
-		charts = append(charts, within(helm.Chart))
-	}
+	charts := localCharts(spec)
 	inherited, err := l.rulesAbove(l.dir)
 	if err != nil {
 		return nil, err
@@ -71,6 +68,7 @@ func (l location) complete(spec *fleet.BundleSpec, f files) error {
 		return nil
 	}
 	if !l.firstFormat {
+		dropUnreadHidden(f, spec)
 		for _, options := range targetOptions(spec) {
 			dir := "."
 			if options.Kustomize != nil {
@@ -86,6 +84,35 @@ func (l location) complete(spec *fleet.BundleSpec, f files) error {
 	l.warnBesideChart(f, styles)
 	l.warnLeftOutOfRaw(f, styles)
 	return nil
+}
+
+// dropUnreadHidden takes out the hidden files that no chart's template can read. A chart at the
+// root of a checkout has those of every tool beside it, which can be large, or hold a token.
+func dropUnreadHidden(f files, spec *fleet.BundleSpec) {
+	// Targets combine their options, so any chart may meet any values.
+	var reader Selection
+	for _, options := range targetOptions(spec) {
+		s := SelectionOf(options)
+		reader.valuesReadFiles, reader.unknownValues = reader.valuesReadFiles || s.valuesReadFiles, reader.unknownValues || s.unknownValues
+	}
+	read := map[string]bool{}
+	for _, dir := range localCharts(spec) {
+		if f.has(path.Join(dir, chartFile)) {
+			selectChart(f, dir, reader, read)
+		}
+	}
+	maps.DeleteFunc(f, func(name string, _ []byte) bool { return hidden(name) && !isOwn(name) && !read[name] })
+}
+
+// localCharts returns the directories of a Bundle in which its options may look for a chart.
+func localCharts(spec *fleet.BundleSpec) []string {
+	dirs := []string{"."}
+	for _, helm := range helmBlocks(spec) {
+		if dir := within(helm.Chart); !slices.Contains(dirs, dir) {
+			dirs = append(dirs, dir)
+		}
+	}
+	return dirs
 }
 
 // withoutHidden returns the files that raw rendering sees.

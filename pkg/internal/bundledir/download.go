@@ -47,7 +47,7 @@ type downloader struct {
 
 func newDownloader(d Downloads) (*downloader, error) {
 	if d.Charts == nil {
-		d.Charts = source.NewCharts(source.Options{})
+		d.Charts = source.NewCharts(source.Options{Patient: true})
 	}
 	if d.Repos == nil {
 		d.Repos = gitsource.New(gitsource.Options{})

@@ -89,6 +89,16 @@ func TestKustomizationReachesOutOfItsDirectory(t *testing.T) {
 	_ = ignored.mustFail(t, Options{}, `"a.yaml" is neither a file of the Bundle`)
 }
 
+func TestChartHasTheHiddenFilesThatItCanRead(t *testing.T) {
+	r := repo{
+		"fleet.yaml": "helm: {chart: .helm}", ".env": "TOKEN=a",
+		".helm/Chart.yaml": chartYAML("a", "1.0.0"), ".helm/.env": "TOKEN=b", ".helm/files/.htaccess": "deny",
+		".helm/templates/a.yaml": `{apiVersion: v1, kind: {{ .Files.Get "files/.htaccess" }} }`,
+	}
+	equal(t, resourceNames(r.one(t, Options{})), []string{".helm/Chart.yaml", ".helm/files/.htaccess", ".helm/templates/a.yaml"})
+	equal(t, r.deployed(t, Options{}), []string{"{kind:deny}"})
+}
+
 func TestLockFileMustFitTheChart(t *testing.T) {
 	server := newChartServer(t)
 	r := repo{

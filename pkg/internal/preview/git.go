@@ -97,18 +97,40 @@ func (p *Previewer) GitRepo(repo *fleet.GitRepo) (*Build, error) {
 	if err != nil {
 		return nil, err
 	}
-	return built(options, result, true)
+	return p.built(options, result, true)
 }
 
-func built(options bundledir.Options, result bundledir.Result, whole bool) (*Build, error) {
+func (p *Previewer) built(options bundledir.Options, result bundledir.Result, whole bool) (*Build, error) {
 	build := &Build{Namespace: options.Namespace, Name: options.Name, Whole: whole}
 	for _, b := range result.Bundles {
+		if err := b.CheckSkipped(p.storedFiles(b.Bundle)); err != nil {
+			result.Errors = append(result.Errors, fmt.Errorf("%s: %w", b.Source, err))
+			continue
+		}
 		build.Bundles = append(build.Bundles, b.Bundle)
 	}
 	for _, warning := range result.Warnings {
 		build.Warnings = append(build.Warnings, warning.String())
 	}
 	return build, result.Err()
+}
+
+// storedFiles returns the files of the Bundle that a built one would replace, as far as the user may read them.
+func (p *Previewer) storedFiles(built *fleet.Bundle) []fleet.BundleResource {
+	stored, _ := live.Get[fleet.Bundle](p.Base, built.Namespace, built.Name)
+	if stored == nil {
+		return nil
+	}
+	resources := stored.Spec.Resources
+	if !slices.ContainsFunc(resources, bundledir.IsPlaceholder) {
+		return resources
+	}
+	if secret, _ := live.Get[corev1.Secret](p.Base, stored.Namespace, stored.Name); secret != nil {
+		if whole, err := bundledir.WithSecretFiles(resources, secret.Data[fleet.KeySecretFiles]); err == nil {
+			return whole
+		}
+	}
+	return slices.DeleteFunc(slices.Clone(resources), bundledir.IsPlaceholder)
 }
 
 // Folders says how to build local directories.
@@ -158,7 +180,7 @@ func (p *Previewer) Folders(f Folders) (*Build, error) {
 		all := fleet.Selection{Name: "all", ClusterMatcher: fleet.ClusterMatcher{ClusterSelector: &metav1.LabelSelector{}}}
 		options.Targets, options.TargetRestrictions = []fleet.BundleTarget{{Name: all.Name, ClusterMatcher: all.ClusterMatcher}}, []fleet.Selection{all}
 	}
-	build, err := built(options, bundledir.BuildLocal(p.View.Context(), options), whole)
+	build, err := p.built(options, bundledir.BuildLocal(p.View.Context(), options), whole)
 	if guessed && !f.AnyCluster {
 		build.Warnings = append(build.Warnings, fmt.Sprintf(
 			"no Bundle on the cluster comes from these paths, so they are planned as \"drover apply -n %s %s\" would write them; run from the repository's root, or name the GitRepo with --name",
