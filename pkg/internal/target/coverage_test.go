@@ -58,6 +58,10 @@ func TestEveryFieldIsImplementedOrReported(t *testing.T) {
 	for path, index := range optionFields(typ, "", never) {
 		var op fleet.HelmOp
 		fill(rand.New(rand.NewPCG(1, 1)), fieldAt(reflect.ValueOf(&op.Spec), index))
+		if op.Spec.CorrectDrift != nil {
+			// Its other fields count only then.
+			op.Spec.CorrectDrift.Enabled = true
+		}
 		reported := func(notes ...Note) bool {
 			return slices.ContainsFunc(notes, func(note Note) bool { return note.Path == path })
 		}

@@ -69,7 +69,7 @@ targets:
 func TestUnsupported(t *testing.T) {
 	spec := decode[fleet.BundleSpec](t, `
 valuesHash: x
-helm: {waitForJobs: true, values: {a: "${ uuidv4 }"}}
+helm: {waitForJobs: true, values: {a: "${ now }"}}
 targets: [{kustomize: {dir: a}, helm: {valuesFiles: [a], disablePreProcess: true, templateValues: {a: b}}}]`)
 	for fromHelmOp, want := range map[bool]string{
 		false: "helm.waitForJobs helm.values targets[0].helm.templateValues",
@@ -82,6 +82,25 @@ targets: [{kustomize: {dir: a}, helm: {valuesFiles: [a], disablePreProcess: true
 		if got := strings.Join(paths, " "); got != want {
 			t.Errorf("from a HelmOp %v: %s", fromHelmOp, got)
 		}
+	}
+}
+
+func TestAFieldThatWouldChangeNothingIsNotReported(t *testing.T) {
+	op := decode[fleet.HelmOpSpec](t, `
+helmSecretName: login
+insecureSkipTLSVerify: true
+helmOpOptions: {helmOpSecretName: login, helmOpInsecureSkipTLSVerify: true}
+correctDrift: {keepFailHistory: true}
+overwrites: [{kind: ConfigMap, name: a}]
+targetCustomizationMode: AllMatches
+helm: {takeOwnership: true, disableDependencyUpdate: true, values: {a: "${ uuidv4 }"}}`)
+	if notes := append(Notes(&op.BundleSpec, true), Overwritten(op)...); len(notes) > 0 {
+		t.Errorf("got %v", notes)
+	}
+	op.HelmSecretName, op.InsecureSkipTLSVerify, op.CorrectDrift.Enabled, op.Helm = "", false, true, nil
+	op.Targets = make([]fleet.BundleTarget, 2)
+	if notes := append(Notes(&op.BundleSpec, true), Overwritten(op)...); len(notes) != 5 {
+		t.Errorf("got %v", notes)
 	}
 }
 

@@ -32,7 +32,7 @@ func Unsupported(spec *fleet.BundleSpec, fromHelmOp bool) []string {
 func Notes(spec *fleet.BundleSpec, fromHelmOp bool) []Note {
 	n := notes{spec: spec, fromHelmOp: fromHelmOp}
 	n.add(spec.ContentsID != "", "contentsId", "has no effect: content in an OCI registry is unsupported")
-	n.add(spec.TargetCustomizationMode == fleet.AllMatches && len(spec.TargetRestrictions) == 0,
+	n.add(spec.TargetCustomizationMode == fleet.AllMatches && len(spec.TargetRestrictions) == 0 && len(spec.Targets) > 1,
 		"targetCustomizationMode", "has no effect without targetRestrictions: only the first matching target applies")
 	if fromHelmOp {
 		n.add(len(spec.Resources) > 0, "resources", "has no effect on a HelmOp: put files in a GitRepo or a Bundle")
@@ -75,9 +75,9 @@ func (n *notes) add(applies bool, path, text string) {
 
 func (n *notes) options(prefix string, o *fleet.BundleDeploymentOptions) {
 	const gitOnly = "has no effect on a HelmOp: it is for content from Git"
-	n.add(o.CorrectDrift != nil && o.CorrectDrift.KeepFailHistory,
+	n.add(o.CorrectDrift != nil && o.CorrectDrift.KeepFailHistory && n.correctsDrift(),
 		prefix+"correctDrift.keepFailHistory", "has no effect: correcting drift adds no Helm revision")
-	n.add(len(o.Overwrites) > 0,
+	n.add(len(o.Overwrites) > 0 && !takesOwnership(o) && !takesOwnership(&n.spec.BundleDeploymentOptions),
 		prefix+"overwrites", "has no effect: objects that move between the Bundles of one GitRepo are taken over without it, and others with helm.takeOwnership")
 	n.add(n.fromHelmOp && o.Kustomize != nil && o.Kustomize.Dir != "", prefix+"kustomize.dir", gitOnly)
 	n.add(n.fromHelmOp && o.YAML != nil && len(o.YAML.Overlays) > 0, prefix+"yaml.overlays", gitOnly)
@@ -85,7 +85,6 @@ func (n *notes) options(prefix string, o *fleet.BundleDeploymentOptions) {
 	if helm == nil {
 		return
 	}
-	n.add(n.fromHelmOp && helm.DisableDependencyUpdate, prefix+"helm.disableDependencyUpdate", gitOnly)
 	neverRead := n.fromHelmOp || n.spec.ValuesHash == "" && helm.Values == nil
 	n.add(len(helm.ValuesFiles) > 0 && neverRead,
 		prefix+"helm.valuesFiles", "has no effect here: the files are read only beside a fleet.yaml; use helm.values or helm.valuesFrom")
@@ -106,9 +105,19 @@ func (n *notes) options(prefix string, o *fleet.BundleDeploymentOptions) {
 }
 
 func (n *notes) steady(path string, templates any) {
-	calls := values.SteadyCalls(templates)
+	calls := values.ClockCalls(templates)
 	n.add(len(calls) > 0, path, "calls "+strings.Join(calls, ", ")+
-		": the result is fixed for each cluster and release; the annotation "+fleet.AnnotationRenewRandom+" renews random values")
+		": the time stays that of the Cluster's creation, or the release would be upgraded without end")
+}
+
+func takesOwnership(o *fleet.BundleDeploymentOptions) bool {
+	return o.Helm != nil && o.Helm.TakeOwnership
+}
+
+func (n *notes) correctsDrift() bool {
+	enabled := func(o fleet.BundleDeploymentOptions) bool { return o.CorrectDrift != nil && o.CorrectDrift.Enabled }
+	return enabled(n.spec.BundleDeploymentOptions) ||
+		slices.ContainsFunc(n.spec.Targets, func(t fleet.BundleTarget) bool { return enabled(t.BundleDeploymentOptions) })
 }
 
 func (n *notes) anyHelm(holds func(*fleet.HelmOptions) bool) bool {

@@ -133,15 +133,15 @@ func steadyFunctions(c *chance, now time.Time) template.FuncMap {
 	}
 }
 
-var steadyCall = regexp.MustCompile(`\$\{(?:[^}"]*[^}".$\w])?(now|ago|rand(?:AlphaNum|Alpha|Numeric|Ascii|Bytes|Int)|uuidv4|shuffle)\b`)
+var clockCall = regexp.MustCompile(`\$\{(?:[^}"]*[^}".$\w])?(now|ago)\b`)
 
-// SteadyCalls names the functions of chance and time that templates in value
+// ClockCalls names the functions of time that templates in value
 // call, so that their author can be told that these do not vary.
-func SteadyCalls(value any) []string {
+func ClockCalls(value any) []string {
 	var names []string
 	mapValue(value, func(scalar any) any {
 		if text, isText := scalar.(string); isText && Templated(text) {
-			for _, m := range steadyCall.FindAllStringSubmatch(text, -1) {
+			for _, m := range clockCall.FindAllStringSubmatch(text, -1) {
 				names = append(names, m[1])
 			}
 		}

@@ -123,8 +123,8 @@ func TestRandomFunctionsRepeatForOneSeed(t *testing.T) {
 	if cmp.Equal(render("one"), render("two")) {
 		t.Error("two seeds gave the same values")
 	}
-	got := SteadyCalls(Tree{"a": "${ randAlpha 3 } ${now}", "b": []any{"now ${ .ClusterValues.ago } ${ $shuffle }"}})
-	if diff := cmp.Diff([]string{"now", "randAlpha"}, got); diff != "" {
+	got := ClockCalls(Tree{"a": "${ randAlpha 3 } ${now}", "b": []any{"now ${ .ClusterValues.ago } ${ $shuffle }"}})
+	if diff := cmp.Diff([]string{"now"}, got); diff != "" {
 		t.Error(diff)
 	}
 }
