@@ -180,10 +180,21 @@ func TestFilesThatTheFirstReleaseStoredGiveNoNeedlessRevision(t *testing.T) {
 	w.HelmOp("random", randomValues)
 	w.Eventually(w.synced("shop", commit), w.Ready("HelmOp", "random"))
 	password := drawnValue(t, dev, "random", "password")
+	handWritten := func(value string, paused bool) {
+		w.Apply(fmt.Sprintf(`{apiVersion: fleet.cattle.io/v1alpha1, kind: Bundle, metadata: {name: staged},
+  spec: {paused: %t, defaultNamespace: $NS, targets: [{clusterSelector: {}}], resources: [{content: %q}]}}`, paused, gitSecret("staged", value)))
+	}
+	handWritten("1", false)
+	w.Eventually(w.Ready("Bundle", "staged"))
+	handWritten("2", true)
+	w.Eventually(w.Condition("Bundle", "staged", fleet.ConditionRolloutHeld, "True"))
 
 	w.StopServer()
 	w.Server.Path = theBinary(t)
 	w.StartServer()
+	// What was staged is released, also to the old agent.
+	handWritten("2", false)
+	w.Eventually(w.Ready("Bundle", "staged"), dev.Data("Secret", "staged", "v", "2"), prod.Data("Secret", "staged", "v", "2"))
 	// A new label has the Bundles built again, for the same commit.
 	w.Patch("GitRepo", "shop", "metadata: {labels: {built: again}}")
 	w.Eventually(w.Field("Bundle", "shop-raw", ".metadata.labels.built", "again"), w.Field("Bundle", "shop-built", ".metadata.labels.built", "again"),

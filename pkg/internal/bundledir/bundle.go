@@ -52,7 +52,7 @@ func (b *builder) bundle(ctx context.Context, l location) (Built, error) {
 	if err := b.download.embed(ctx, l, spec, f); err != nil {
 		return built, fmt.Errorf("%s: %w", built.Source, err)
 	}
-	dropOtherBundles(f, l, spec, b.Bundles)
+	dropOtherBundles(f, l, spec, b.Options)
 	if len(f) == 0 && chartOf(spec.Helm).Chart == "" {
 		return built, nil
 	}

@@ -11,17 +11,21 @@ import (
 
 // dropOtherBundles takes out of a Bundle's files what configures the Bundles within or beside it,
 // which is meant for other clusters and may be secret, and then the rest of their directories, as far as
-// no target can render it. driven are the entries of a driven scan, several of which can share a directory.
-func dropOtherBundles(f files, l location, spec *fleet.BundleSpec, driven []fleet.BundlePath) {
+// no target can render it.
+func dropOtherBundles(f files, l location, spec *fleet.BundleSpec, o Options) {
 	var optionsFiles []fleet.BundlePath
 	var nested []string
 	for _, name := range f.names() {
 		if isFleetFile(path.Base(name)) && !strings.HasPrefix(name, downloads+"/") {
 			optionsFiles = append(optionsFiles, fleet.BundlePath{Base: path.Dir(name), Options: path.Base(name)})
 			nested = append(nested, name)
+			if o.OptionsFile != "" {
+				optionsFiles = append(optionsFiles, fleet.BundlePath{Base: path.Dir(name), Options: o.OptionsFile})
+			}
 		}
 	}
-	for _, entry := range driven {
+	// Several entries of a driven scan can share a directory.
+	for _, entry := range o.Bundles {
 		base, inside := strings.CutPrefix(within(entry.Base)+"/", strings.TrimPrefix(within(l.show(l.dir))+"/", "./"))
 		if inside && entry.Options != "" {
 			optionsFiles = append(optionsFiles, fleet.BundlePath{Base: base, Options: entry.Options})

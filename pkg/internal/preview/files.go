@@ -44,6 +44,9 @@ type runningKey struct {
 // runningFiles returns the files that a deployment renders. One reading serves every cluster that shares them.
 func (p *Previewer) runningFiles(bd *fleet.BundleDeployment, options fleet.BundleDeploymentOptions) rendered {
 	key := runningKey{revision.Parse(bd.Spec.DeploymentID), bundledir.SelectionOf(options)}
+	if known, found := p.running[key]; found {
+		return known
+	}
 	content, err := live.Get[fleet.Content](p.Base, "", key.files.Content)
 	if content == nil {
 		return rendered{err: cmp.Or(err, fmt.Errorf("the Content %s is gone", key.files.Content))}
@@ -57,5 +60,6 @@ func (p *Previewer) runningFiles(bd *fleet.BundleDeployment, options fleet.Bundl
 		}
 		packed = secret.Data[fleet.KeySecretFiles]
 	}
-	return renderedOf(bundledir.Rendered(content, packed, key.selection))
+	p.running[key] = renderedOf(bundledir.Rendered(content, packed, key.selection))
+	return p.running[key]
 }

@@ -92,9 +92,7 @@ func EarlierSeed(c *fleet.Cluster, options *fleet.BundleDeploymentOptions) Seed 
 	return Seed{Text: text, Now: c.CreationTimestamp.Time, Earlier: true}
 }
 
-// WithEarlierSeed returns a copy of a Cluster's key in which a release has the seed that it began with.
-func WithEarlierSeed(secret *corev1.Secret, b *fleet.Bundle, options *fleet.BundleDeploymentOptions, seed Seed) *corev1.Secret {
-	secret = secret.DeepCopy()
-	secret.Data[keyEarlierSeed+releaseKey(b, options)] = []byte(seed.Text)
-	return secret
+// EarlierSeedKey is where a Cluster's key Secret holds the seed that a release began with.
+func EarlierSeedKey(b *fleet.Bundle, options *fleet.BundleDeploymentOptions) string {
+	return keyEarlierSeed + releaseKey(b, options)
 }

@@ -1,6 +1,7 @@
 package bundle
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 
@@ -106,29 +107,40 @@ func readsSecretFiles(c *fleet.Cluster) bool {
 // continued returns what a site is to be given, in the light of what it has. A release that was made from a whole
 // Bundle's Content knows its files by that Content's name, and must go on doing so for as long as they stay the same.
 func (p *pass) continued(f *bundleFiles, s *site, want *wanted) (*wanted, error) {
-	if want.err != nil || want.files == nil || s.bd == nil || s.bd.Spec.DeploymentID == "" || revision.IsFleets(s.bd.Spec.DeploymentID) {
+	if want.err != nil || want.files == nil || s.bd == nil {
 		return want, nil
 	}
-	has, files := revision.Parse(s.bd.Spec.DeploymentID), want.files.Files
-	if has.Selected {
-		if has.SameAs == "" || has.Content != files.Content || !sameSecretFiles(s, has, want.files) {
-			return want, nil
+	// What the first release staged is deployed as it would have deployed it.
+	for _, id := range []string{s.bd.Spec.DeploymentID, s.bd.Spec.StagedDeploymentID} {
+		if id == "" || !revision.FromFirstRelease(id) {
+			continue
 		}
-		files.SameAs = has.SameAs
-	} else {
-		if same, err := p.hadSameFiles(f, has.Content, want.files); !same {
+		has, files := revision.Parse(id), want.files.Files
+		same, err := p.hasSameFiles(f, s, has, want.files)
+		if err != nil {
 			return want, err
+		} else if !same {
+			continue
 		}
-		files.SameAs = has.Content
+		files.SameAs = cmp.Or(has.SameAs, has.Content)
 		// A new ID goes through the rollout, so it waits for a change of the Bundle, and for a cluster that is at rest.
 		stays := has.Content == f.whole || !isReady(s.bd) || underWay(s) || p.frozen(s)
-		if stays && want.revision.With(has).ID == s.bd.Spec.DeploymentID || !readsSecretFiles(s.cluster) {
+		if !has.Selected && (stays && want.revision.With(has).ID == id || !readsSecretFiles(s.cluster)) {
 			files = has
 		}
+		continued := *want
+		continued.revision = want.revision.With(files)
+		return &continued, nil
 	}
-	continued := *want
-	continued.revision = want.revision.With(files)
-	return &continued, nil
+	return want, nil
+}
+
+// hasSameFiles reports whether a site has, or has staged, the files that it is to be given.
+func (p *pass) hasSameFiles(f *bundleFiles, s *site, has revision.Files, want *clusterFiles) (bool, error) {
+	if has.Selected {
+		return has.Content == want.Content && sameSecretFiles(s, has, want), nil
+	}
+	return p.hadSameFiles(f, has.Content, want)
 }
 
 // sameSecretFiles also holds when only the key of the digest has changed, as after a restore.

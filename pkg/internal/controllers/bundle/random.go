@@ -54,7 +54,9 @@ func (p *pass) seeded(t *targeting, c *fleet.Cluster, groups []*fleet.ClusterGro
 	if err != nil || values.Matches(before.Random, running) <= values.Matches(outcome.Random, running) {
 		return outcome, seed, nil
 	}
-	if _, err := p.Secrets.Update(target.WithEarlierSeed(secret, p.bundle, &trial.Options, earlier)); err != nil {
+	// A patch, since the Bundles of one cluster all do this at once.
+	patch := fmt.Appendf(nil, `{"metadata":{"uid":%q},"stringData":{%q:%q}}`, secret.UID, target.EarlierSeedKey(p.bundle, &trial.Options), earlier.Text)
+	if _, err := p.Secrets.Patch(secret.Namespace, secret.Name, types.MergePatchType, patch); err != nil {
 		return trial, seed, keyError{fmt.Errorf("storing the seed of its random values: %w", err)}
 	}
 	return before, earlier, nil
