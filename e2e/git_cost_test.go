@@ -1,0 +1,78 @@
+package e2e
+
+import (
+	"crypto/rand"
+	"flag"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/drover-io/drover/e2e/gitserver"
+)
+
+var largeFileMiB = flag.Int64("large-file", 0, "the size in MiB of the files in TestGitLargeFileCostsNoMemory, which is skipped without one")
+
+func TestGitFetchesOnlyWhatIsDeployed(t *testing.T) {
+	w := newWorkspace(t)
+	one, git := w.Cluster("one"), w.Git()
+	git.Git("config", "uploadpack.allowFilter", "true")
+	writeLargeFile(t, filepath.Join(git.Dir, "large.bin"), rand.Reader, 2<<20)
+	first := git.Push(gitFiles{
+		"app/fleet.yaml": inNS, "app/cm.yaml": gitserver.Link("../shared/cm.yaml"), "shared/cm.yaml": gitConfigMap("a", "1"),
+	})
+	commit := git.Submodule("vendor/private", "../absent.git", first)
+	w.GitRepo("shop", "paths: [app]")
+	w.GitRepo("vendored", "paths: [vendor]")
+	w.Eventually(w.synced("shop", commit), one.Data("ConfigMap", "a", "v", "1"), w.NotReady("GitRepo", "vendored", "submodule vendor/private"))
+	if sent := git.Server.Sent(); sent > 1<<20 {
+		t.Errorf("the host sent %d bytes", sent)
+	}
+}
+
+func TestGitLargeFileCostsNoMemory(t *testing.T) {
+	if *largeFileMiB == 0 {
+		t.Skip("it takes minutes; run it with -large-file=450")
+	}
+	w := newInstallation(t, newCluster(t)).Workspace(t)
+	w.Cluster("one")
+	zeros, err := os.Open("/dev/zero")
+	noError(t, err)
+	defer func() { _ = zeros.Close() }()
+
+	git := w.Git()
+	git.Git("config", "core.compression", "1")
+	writeLargeFile(t, filepath.Join(git.Dir, "random"), rand.Reader, *largeFileMiB<<20)
+	writeLargeFile(t, filepath.Join(git.Dir, "a/zeros"), zeros, *largeFileMiB<<20)
+	writeLargeFile(t, filepath.Join(git.Dir, "b/zeros"), io.MultiReader(strings.NewReader("a delta"), zeros), *largeFileMiB<<20)
+	for _, filter := range []string{"true", "false"} {
+		git.Git("config", "uploadpack.allowFilter", filter)
+		commit := git.Push(gitFiles{"app/fleet.yaml": inNS, "app/cm.yaml": gitConfigMap("a", filter)})
+		git.Git("repack", "-adq")
+		w.GitRepo("shop", fmt.Sprintf("{paths: [app], revision: %q}", commit))
+		w.Within(5**patience, w.synced("shop", commit))
+
+		status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", w.Server.PID()))
+		noError(t, err)
+		var peakKiB int
+		_, line, _ := strings.Cut(string(status), "VmHWM:")
+		_, err = fmt.Sscan(line, &peakKiB)
+		noError(t, err)
+		t.Logf("allowFilter=%s: the host has sent %d KiB, and the server's memory peaked at %d MiB", filter, git.Server.Sent()>>10, peakKiB>>10)
+		if peakKiB > 400<<10 {
+			t.Error("that is more than 400 MiB")
+		}
+	}
+}
+
+func writeLargeFile(t *testing.T, name string, from io.Reader, size int64) {
+	t.Helper()
+	noError(t, os.MkdirAll(filepath.Dir(name), 0o755))
+	file, err := os.Create(name)
+	noError(t, err)
+	_, err = io.CopyN(file, from, size)
+	noError(t, err)
+	noError(t, file.Close())
+}

@@ -1,0 +1,98 @@
+package e2e
+
+import (
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/drover-io/drover/e2e/sandbox"
+)
+
+// A tricklingServer answers every request with one byte a second, for ever.
+type tricklingServer struct {
+	URL  string
+	open atomic.Int32
+}
+
+func newTricklingServer(t *testing.T) *tricklingServer {
+	s := &tricklingServer{}
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		s.open.Add(1)
+		defer s.open.Add(-1)
+		// To Git this is the start of a long packet, and in an index it is a key.
+		for part := "ff00"; r.Context().Err() == nil && t.Context().Err() == nil; part = "x" {
+			_, _ = fmt.Fprint(w, part)
+			w.(http.Flusher).Flush()
+			time.Sleep(time.Second)
+		}
+	}))
+	t.Cleanup(server.Close)
+	s.URL = server.URL
+	return s
+}
+
+func (s *tricklingServer) downloads(want int32) check {
+	return func() error {
+		open := s.open.Load()
+		return expect(open == want, "%d downloads are under way, want %d", open, want)
+	}
+}
+
+func TestEditOrDeletionCancelsASlowDownload(t *testing.T) {
+	inEachPlacement(t, func(t *testing.T, w *workspace) {
+		one, slow := w.Cluster("one"), newTricklingServer(t)
+		w.Set("SLOW", slow.URL)
+		for _, fate := range []string{"edited", "deleted"} {
+			w.HelmOp(fate, "helm: {repo: $SLOW/pinned-"+fate+"}")
+			w.HelmOp("lookup-"+fate, "helm: {repo: $SLOW/lookup-"+fate+", version: 1.x}")
+		}
+		w.Eventually(slow.downloads(4))
+		for _, prefix := range []string{"", "lookup-"} {
+			w.Patch("HelmOp", prefix+"edited", "spec: {helm: {repo: $REPO}}")
+			w.Delete("HelmOp", prefix+"deleted")
+		}
+		w.Eventually(slow.downloads(0), one.Deployed("edited", 1), one.Deployed("lookup-edited", 1),
+			w.Absent("HelmOp", "deleted"), w.Absent("HelmOp", "lookup-deleted"))
+	})
+}
+
+func TestEditOrDeletionCancelsASlowHelmChartOrGitRepo(t *testing.T) {
+	w := newWorkspace(t)
+	git, slow := w.Git(), newTricklingServer(t)
+	commit := git.Push(gitFiles{"cm.yaml": gitConfigMap("a", "1")})
+	w.Set("SLOW", slow.URL)
+	for _, fate := range []string{"edited", "deleted"} {
+		w.HelmChart(fate, "repo: $SLOW/chart-"+fate)
+		w.GitRepo("poll-"+fate, "repo: $SLOW/poll-"+fate)
+		w.GitRepo("fetch-"+fate, fmt.Sprintf("{repo: $SLOW/fetch-%s, revision: %q}", fate, commit))
+	}
+	w.Eventually(slow.downloads(6))
+	w.Patch("HelmChart", "edited", "spec: {repo: $REPO}")
+	w.Delete("HelmChart", "deleted")
+	for _, prefix := range []string{"poll-", "fetch-"} {
+		w.Patch("GitRepo", prefix+"edited", "spec: {repo: $GIT}")
+		w.Delete("GitRepo", prefix+"deleted")
+	}
+	w.Eventually(slow.downloads(0), w.Ready("HelmChart", "edited"), w.Absent("HelmChart", "deleted"),
+		w.synced("poll-edited", commit), w.synced("fetch-edited", commit))
+}
+
+func TestServerThatIsSlowToStartIsWaitedFor(t *testing.T) {
+	w := newWorkspace(t)
+	const delay = 27 * time.Second
+	one, git := w.Cluster("one"), w.Git()
+	commit := git.Push(gitFiles{"fleet.yaml": inNS, "cm.yaml": gitConfigMap("a", "1")})
+	git.Server.Intercept(func(_ http.ResponseWriter, r *http.Request) bool {
+		if r.Method == http.MethodPost {
+			time.Sleep(delay)
+		}
+		return false
+	})
+	w.Repo.Inject(sandbox.Fault{Path: ".tgz", Do: func(sandbox.Request) { time.Sleep(delay) }})
+	w.HelmOp("web", "")
+	w.GitRepo("shop", "revision: "+toJSON(commit))
+	w.Within(delay+*patience, one.Deployed("web", 1), w.synced("shop", commit))
+}
