@@ -8,6 +8,7 @@ import (
 	"helm.sh/helm/v3/pkg/chart"
 
 	"github.com/drover-io/drover/pkg/internal/isolate"
+	"github.com/drover-io/drover/pkg/internal/manifest"
 	"github.com/drover-io/drover/pkg/internal/redact"
 	"github.com/drover-io/drover/pkg/internal/release"
 	"github.com/drover-io/drover/pkg/internal/values"
@@ -36,6 +37,7 @@ func (p *Previewer) failure(err error, r *Release, d release.Desired, loaded *ch
 		if _, err = p.render(d); err == nil {
 			err = errors.New("the chart does not always render: " + redact.Withheld)
 		}
+		err = errors.New(strings.ReplaceAll(err.Error(), redact.Mask, manifest.Hidden))
 	}
 	unknown := slices.Clip(r.Unknown)
 	if uses(loaded, d.Values, callsLookup) {
