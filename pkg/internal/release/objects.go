@@ -53,6 +53,8 @@ type objectClient struct {
 	caller  *downstream.Caller
 	memory  *readMemory
 	secrets redact.Values
+	// hasSecretInput reports whether the objects may hold something from a Secret. It may be nil.
+	hasSecretInput func() bool
 
 	mu      sync.Mutex
 	clients map[schema.GroupVersion]*rest.RESTClient
@@ -207,10 +209,11 @@ func isFromWebhook(err error) bool { return strings.Contains(err.Error(), "admis
 
 // masked hides the release's secret values, and the item's own, in what the cluster said of the item.
 func (c *objectClient) masked(i item, err error) error {
-	if len(c.secrets) > 0 {
-		return slices.Concat(c.secrets, secretsOf(i)).RefusalError(err, i.id().String(), i.Object)
+	secrets := slices.Concat(c.secrets, secretsOf(i))
+	if c.hasSecretInput != nil && c.hasSecretInput() {
+		return secrets.RefusalError(err, i.id().String(), i.Object)
 	}
-	return secretsOf(i).ReplyError(err, i.id().String())
+	return secrets.ReplyError(err, i.id().String())
 }
 
 func causesOf(err error) []metav1.StatusCause {

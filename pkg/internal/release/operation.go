@@ -86,7 +86,7 @@ func (e *Engine) newOperation(ctx context.Context, owner Owner, desired *Desired
 		started:   map[string]*unstructured.Unstructured{},
 		hooks:     map[*resource.Info]bool{},
 	}
-	op.driver = &helmDriver{op: op}
+	op.driver, op.objects.hasSecretInput = &helmDriver{op: op}, op.hasSecretInput
 	op.apis, err = e.connection.APIs()
 	return op, err
 }
