@@ -28,6 +28,8 @@ func TestHelmChartWhoseRecordsGoFirstLeavesNothing(t *testing.T) {
 	w.HelmChart("$NS-doomed/web", "values: "+valuesWith(w, "", clusterRoleYAML("$NS", "get"), outside, kept))
 	w.HelmChart("web", "values: "+valuesWith(w, "", clusterRoleYAML("$NS-namesake", "get")))
 	w.Eventually(w.Ready("HelmChart", "$NS-doomed/web"), w.Ready("HelmChart", "web"))
+	w.Apply(`{apiVersion: v1, kind: ConfigMap, metadata: {name: mirrored, labels: {app.kubernetes.io/managed-by: Helm},
+  annotations: {meta.helm.sh/release-name: web, meta.helm.sh/release-namespace: $NS-doomed}}}`)
 
 	// Drover cannot read the records until the namespace's deletion has taken them.
 	allow := w.Server.API.Inject(sandbox.Fault{Method: "GET", Path: "/namespaces/" + w.NS + "-doomed/secrets", Status: 500})
@@ -36,5 +38,5 @@ func TestHelmChartWhoseRecordsGoFirstLeavesNothing(t *testing.T) {
 	w.Eventually(w.Absent("Secret", "$NS-doomed/"+recordName("web", 1)))
 	allow()
 	w.Eventually(w.Absent("HelmChart", "$NS-doomed/web"), w.Absent("ClusterRole", "$NS"), w.Absent("ConfigMap", "outside"))
-	w.Now(w.Exists("ConfigMap", "kept"), w.Exists("ClusterRole", "$NS-namesake"), w.Exists("ConfigMap", "web"))
+	w.Now(w.Exists("ConfigMap", "kept"), w.Exists("ConfigMap", "mirrored"), w.Exists("ClusterRole", "$NS-namesake"), w.Exists("ConfigMap", "web"))
 }

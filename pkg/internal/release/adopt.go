@@ -152,16 +152,16 @@ func (op *operation) adoptIfSame(chart Chart) (adopted bool, err error) {
 		return false, err
 	}
 	latest := op.history.latest()
-	rendered, hooks, err := op.renderLike(latest, chart)
+	made, err := op.renderLike(latest, chart)
 	switch {
 	case fault.IsPermanent(err) && same:
 		// A chart may no longer render, as after an upgrade of Kubernetes. Its release runs on, with an unsigned record.
-	case fault.IsPermanent(err), err == nil && !same && !op.hasObjects(latest, rendered):
+	case fault.IsPermanent(err), err == nil && !same && !op.hasObjects(latest, made.items):
 		return false, nil
 	case err != nil:
 		return false, err
 	default:
-		if err := op.verifyAgainst(latest, rendered, hooks); err != nil {
+		if err := op.verifyAgainst(latest, made); err != nil {
 			return false, err
 		}
 	}

@@ -33,6 +33,7 @@ func (h *Handle) Ensure(ctx context.Context, d Desired) (Result, error) {
 	}
 	d.Removal.User = d.User
 	h.declare(d.Ref)
+	h.uninstalled = Ref{}
 	want := attempt{inputs: inputs, options: d.Options.digest(), lookups: d.lookedAt, timeout: d.timeout()}
 
 	turnErr := h.withTurn(ctx, d.Ref, func(known *summary) *summary {
@@ -298,7 +299,7 @@ func (h *Handle) act(op *operation, want attempt) (acted bool, err error) {
 	// An attempt with the same inputs takes the place of the last one, so that retries do not pile up.
 	redo := latest != nil && latest.Stamp != nil && latest.Stamp.Inputs == want.inputs &&
 		(latest.stored == helm.StatusFailed || latest.stored.IsPending())
-	op.resuming = redo && latest.stored.IsPending()
+	op.resuming = redo && latest.stored.IsPending() && latest.verified
 	err = op.deploy(chart, crds, redo)
 	if err == nil && tampered {
 		op.notice(ReasonPutRight, "Deployed release %s again, after another Helm changed or uninstalled it", d.Ref)

@@ -27,6 +27,8 @@ type Handle struct {
 	backoff backoff
 	// wrote is set by an operation that may have changed the records.
 	wrote bool
+	// uninstalled is the release that the handle has last uninstalled by its records.
+	uninstalled Ref
 	// left holds the undeclared releases that were reported as having no valid signature.
 	left map[Ref]bool
 	// After a record could not be verified, reverify asks for another try at verifyAfter.

@@ -3,6 +3,7 @@ package release
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -16,9 +17,10 @@ import (
 )
 
 // RemoveRemains deletes the objects of a release whose records are gone, as they are when its namespace is deleted.
-// It finds them by Helm's marks, which takes one list for each kind. It does nothing while the release has a record.
+// It finds them by Helm's marks, which takes one list for each kind. It does nothing while the release has a record,
+// or if Remove has just uninstalled it.
 func (h *Handle) RemoveRemains(ctx context.Context, d Desired) (err error) {
-	if validRef(d.Ref) != nil {
+	if validRef(d.Ref) != nil || h.uninstalled == d.Ref {
 		return nil
 	}
 	d.Options = Options{User: d.Removal.User, Timeout: d.Removal.Timeout}
@@ -56,9 +58,7 @@ func (op *operation) removeRemains() (err error) {
 			return fmt.Errorf("looking for the objects of release %s, whose records are gone: %w", op.ref, err)
 		}
 		for _, found := range list.Items {
-			// Controllers copy marks to what they make, as a Deployment's does to its ReplicaSets.
-			holder, _ := HolderOf(found.Annotations)
-			if holder.String() != op.ref.String() || metav1.GetControllerOf(&found) != nil {
+			if !op.ref.wrote(&found) {
 				continue
 			}
 			i := item{Unstructured: &unstructured.Unstructured{}, resource: resource}
@@ -71,15 +71,33 @@ func (op *operation) removeRemains() (err error) {
 	return op.prune(nil, op.desired.Removal)
 }
 
-// listableKinds returns one version of each kind that the cluster stores.
+// wrote reports whether Helm itself put the release's marks on an object. They also get copied: by a Deployment
+// to its ReplicaSets, by tools that mirror Secrets, and by a restore into another namespace.
+func (r Ref) wrote(obj metav1.Object) bool {
+	holder, _ := HolderOf(obj.GetAnnotations())
+	switch {
+	case holder.String() != r.String() || metav1.GetControllerOf(obj) != nil:
+		return false
+	case obj.GetNamespace() == "" || obj.GetNamespace() == r.Namespace:
+		return true
+	}
+	// Velero restores the managed fields too.
+	return obj.GetLabels()["velero.io/restore-name"] == "" && slices.ContainsFunc(obj.GetManagedFields(), func(entry metav1.ManagedFieldsEntry) bool {
+		return entry.Manager == fieldManager
+	})
+}
+
+// listableKinds returns one version of each kind that the cluster stores, but for those whose deletion loses data.
 func listableKinds(apis *downstream.APIs) (resources []*downstream.Resource) {
 	seen := map[schema.GroupKind]bool{}
 	for _, name := range apis.Names {
 		last := strings.LastIndex(name, "/")
 		resource := apis.Exact(schema.FromAPIVersionAndKind(name[:max(last, 0)], name[last+1:]))
-		if resource != nil && resource.Watchable && !seen[resource.GroupVersionKind.GroupKind()] {
-			seen[resource.GroupVersionKind.GroupKind()] = true
-			resources = append(resources, resource)
+		if resource == nil || !resource.Watchable {
+			continue
+		}
+		if kind := resource.GroupVersionKind.GroupKind(); !seen[kind] && RecreationOf(kind) != RecreateNever {
+			seen[kind], resources = true, append(resources, resource)
 		}
 	}
 	return resources

@@ -165,5 +165,10 @@ func (h *Handle) removeInTurn(ctx context.Context, d *Desired, declared bool, ou
 	if d.Removal.Keep {
 		return false, op.abandon()
 	}
-	return false, op.uninstall(nil)
+	// Without the revision that ran, the records do not name all of the release's objects.
+	whole := op.history.running() != nil || !op.history.everDeployed()
+	if err = op.uninstall(nil); err == nil && whole {
+		h.uninstalled = d.Ref
+	}
+	return false, err
 }

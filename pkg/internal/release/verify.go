@@ -4,11 +4,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"reflect"
 	"slices"
 	"strings"
 	"time"
 
+	helmchart "helm.sh/helm/v3/pkg/chart"
 	helm "helm.sh/helm/v3/pkg/release"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -28,7 +30,11 @@ func (h *Handle) Verify(ctx context.Context, d Desired) (Result, error) {
 // verifyRunning is for a record that claims to be in sync and has no valid signature. One from before records were
 // signed keeps running while its chart cannot be had, and is tried again later.
 func (h *Handle) verifyRunning(op *operation, latest *record) error {
-	err := op.verify(latest)
+	made, err := op.verify(latest)
+	if err == nil && latest.wasSigned {
+		// Nothing is run from these two, but status and helm get show them.
+		latest.Chart, latest.Config = op.desired.annotated(made.chart), op.desired.helmValues()
+	}
 	if err == nil {
 		return nil
 	}
@@ -46,50 +52,74 @@ func (h *Handle) verifyRunning(op *operation, latest *record) error {
 	return nil
 }
 
-// verify makes an unsigned record one that Drover may act on, and that its next write signs.
-func (op *operation) verify(r *record) error {
+// verify makes an unsigned record one that Drover may act on, and that its next write signs. It returns the rendering that it went by.
+func (op *operation) verify(r *record) (rendered, error) {
 	load := op.desired.Load
 	if op.desired.LoadDeployed != nil {
 		load = func(ctx context.Context) (Chart, error) { return op.desired.LoadDeployed(ctx, r.incumbent().Chart) }
 	}
 	chart, err := load(op.ctx)
 	if err != nil {
-		return &loadError{err}
+		return rendered{}, &loadError{err}
 	}
-	rendered, hooks, err := op.renderLike(r, chart)
+	made, err := op.renderLike(r, chart)
 	if err != nil {
-		return err
+		return made, err
 	}
-	return op.verifyAgainst(r, rendered, hooks)
+	return made, op.verifyAgainst(r, made)
+}
+
+// annotated returns a chart with the annotations that its record is to have.
+func (d *Desired) annotated(c *helmchart.Chart) *helmchart.Chart {
+	annotations := map[string]string{}
+	maps.Copy(annotations, c.Metadata.Annotations)
+	maps.Copy(annotations, d.ChartAnnotations)
+	c.Metadata.Annotations = annotations
+	return c
 }
 
 // renderLike renders the declaration as the revision that a record holds.
-func (op *operation) renderLike(r *record, chart Chart) ([]item, []*helm.Hook, error) {
+func (op *operation) renderLike(r *record, chart Chart) (rendered, error) {
 	revision, upgrade := 1, r.Version > 1 && (r.Stamp == nil || !r.Stamp.Fresh)
 	if upgrade {
 		revision = r.Version
 	}
 	made, err := op.render(chart, op.helm().Capabilities, revision, upgrade)
 	if err != nil {
-		return nil, nil, err
+		return made, err
 	}
-	return made.items, made.hooks, place(made.items, op.apis, op.ref.Namespace)
+	return made, place(made.items, op.apis, op.ref.Namespace)
+}
+
+// counterpart finds a hook among those of another rendering. Its name may have a random part, or be generated.
+func counterpart(hook *helm.Hook, among []*helm.Hook) int {
+	named := func(other *helm.Hook) bool {
+		return other.Kind == hook.Kind && other.Name == hook.Name && hook.Name != ""
+	}
+	if n := slices.IndexFunc(among, named); n >= 0 {
+		return n
+	}
+	return slices.IndexFunc(among, func(other *helm.Hook) bool {
+		return other.Kind == hook.Kind && other.Path == hook.Path && slices.Equal(other.Events, hook.Events)
+	})
 }
 
 // verifyAgainst gives a record the rendered hooks, and keeps of its manifest what the rendering or the cluster confirms.
-func (op *operation) verifyAgainst(r *record, rendered []item, hooks []*helm.Hook) error {
-	manifest, mended, err := op.confirmManifest(r.Manifest, rendered)
+func (op *operation) verifyAgainst(r *record, made rendered) error {
+	manifest, mended, err := op.confirmManifest(r.Manifest, made.items)
 	if err != nil {
 		return err
 	}
+	unpaired := slices.Clone(made.hooks)
 	for _, old := range r.Hooks {
-		n := slices.IndexFunc(hooks, func(hook *helm.Hook) bool { return hook.Kind == old.Kind && hook.Name == old.Name })
-		if n >= 0 {
-			hooks[n].LastRun = old.LastRun
-		}
+		n := counterpart(old, unpaired)
 		// A hook with a random part differs from every rendering, which is worth a word only if a signature was broken.
-		if n < 0 || r.wasSigned && hooks[n].Manifest != old.Manifest {
+		if n < 0 || r.wasSigned && unpaired[n].Manifest != old.Manifest {
 			mended = append(mended, fmt.Sprintf("the hook %.63q", old.Name))
+		}
+		if n >= 0 {
+			unpaired[n].LastRun = old.LastRun
+			unpaired = slices.Delete(unpaired, n, n+1)
 		}
 	}
 	if len(mended) > maxNamed {
@@ -102,7 +132,7 @@ func (op *operation) verifyAgainst(r *record, rendered []item, hooks []*helm.Hoo
 	if r.Stamp == nil {
 		r.Stamp = &stamp{Adopted: true}
 	}
-	r.Manifest, r.Hooks, r.Stamp.Removal, r.verified = manifest, hooks, op.desired.Removal, true
+	r.Manifest, r.Hooks, r.Stamp.Removal, r.verified = manifest, made.hooks, op.desired.Removal, true
 	return nil
 }
 
@@ -197,8 +227,8 @@ func (op *operation) verifyRollbackTarget() error {
 		return nil
 	}
 	// The revision is of other inputs, so a difference is no news.
-	notices := op.notices
-	err := op.verify(running)
+	notices, recorded := op.notices, running.Hooks
+	_, err := op.verify(running)
 	op.notices = notices
 	if fault.IsPermanent(err) {
 		// The upgrade renders the same chart, and reports this in its own way.
@@ -207,17 +237,24 @@ func (op *operation) verifyRollbackTarget() error {
 	if err != nil {
 		return err
 	}
+	// The rendered hooks are those of the upgrade, and may be what makes it fail. A rollback runs only those that
+	// both revisions have alike. A delete hook that has changed runs in its declared form, which is better than not at all.
+	running.Hooks = slices.DeleteFunc(running.Hooks, func(hook *helm.Hook) bool {
+		n := counterpart(hook, recorded)
+		return n < 0 || recorded[n].Manifest != hook.Manifest && !isDeleteHook(hook)
+	})
 	return op.history.save(running)
 }
 
 // verifyDeleteHooks readies the unsigned record of a declared release for an uninstall. Its
 // manifest needs no check, since only objects that bear the release's marks are deleted.
 func (op *operation) verifyDeleteHooks(latest *record) error {
-	if latest.verified || latest.stored == helm.StatusUninstalled || !slices.ContainsFunc(latest.Hooks, isDeleteHook) {
+	// Where a signature was broken, a hook may also have been taken out.
+	hasHooks := slices.ContainsFunc(latest.Hooks, isDeleteHook)
+	if latest.verified || latest.stored == helm.StatusUninstalled || !hasHooks && !latest.wasSigned {
 		return nil
 	}
-	err := op.verifyAsDeclared(latest)
-	if err != nil {
+	if err := op.verifyAsDeclared(latest); err != nil && hasHooks {
 		return fmt.Errorf("release %s has delete hooks in a record that Drover did not sign, and checking them against the chart failed (%s): "+
 			"restore the chart and its values, or review the hooks with helm get hooks and run helm uninstall", op.ref, err.Error())
 	}
@@ -238,7 +275,7 @@ func (op *operation) verifyAsDeclared(r *record) error {
 		return err
 	}
 	checker.history = op.history
-	err = checker.verify(r)
+	_, err = checker.verify(r)
 	for _, notice := range checker.notices {
 		op.engine.connection.Log.Warn(notice.Message)
 	}

@@ -91,15 +91,10 @@ func (c *controller) removeRelease(ctx context.Context, key types.NamespacedName
 	if err := c.engine.Watch(ctx, doomed.Driver); err != nil {
 		return err
 	}
-	hadRecords := c.engine.MarksOf(doomed.Ref) == ownerOf(key).Marks()
-	m.installed = m.installed || hadRecords
-	if err := c.handle(key, m).Remove(ctx, doomed); err != nil {
-		return err
-	}
+	m.installed = m.installed || c.engine.MarksOf(doomed.Ref) == ownerOf(key).Marks()
 	wasInstalled := m.installed || chart.Status.Revision > 0 || chart.Status.JobName != ""
-	namespace := c.Namespaces.Cached("", doomed.Namespace)
-	if !wasInstalled || hadRecords && namespace != nil && namespace.DeletionTimestamp == nil {
-		return nil
+	if err := c.handle(key, m).Remove(ctx, doomed); err != nil || !wasInstalled {
+		return err
 	}
 	return c.handle(key, m).RemoveRemains(ctx, doomed)
 }
