@@ -109,9 +109,8 @@ func (s *surveyor) compareBundle(t takeover, holders map[placedObject][]kinds.Re
 		case after.Err != nil, bd == nil && after.Release == nil:
 			continue
 		case bd != nil:
-			before = s.deployedBy(bd, t.stored, cluster)
+			before = s.deployedBy(bd, t.stored, cluster, after.Release)
 		}
-		before.Reveal(after.Release)
 		listed := listedObjects(bd)
 		key := fmt.Sprint(before.Key(), after.Release.Key(), bd == nil, refsOf(listed))
 		if _, done := compared[key]; !done {
@@ -149,9 +148,10 @@ func releaseOf(bd *fleet.BundleDeployment, r *preview.Release) string {
 }
 
 // deployedBy returns the release that Fleet gave a cluster. Where the deployment's own inputs are gone, the stored Bundle stands in.
-func (s *surveyor) deployedBy(bd *fleet.BundleDeployment, stored *preview.Bundle, cluster *fleet.Cluster) *preview.Release {
+func (s *surveyor) deployedBy(bd *fleet.BundleDeployment, stored *preview.Bundle, cluster *fleet.Cluster, next *preview.Release) *preview.Release {
 	running, err := s.Running(bd)
 	if err == nil && s.HasContent(bd) {
+		running.Reveal(next)
 		return running
 	}
 	if stored == nil {
