@@ -23,7 +23,9 @@ spec:
     resourceRules:
       - {apiGroups: [fleet.cattle.io, helm.cattle.io], apiVersions: ["*"], resources: %s, operations: [CREATE, UPDATE]}
       - {apiGroups: [""], apiVersions: [v1], resources: [podtemplates], operations: [CREATE]}
-  validations: [{expression: "false", message: closed for the audit}]
+  validations:
+    # Each policy refuses only its own probes, so that one which is in force cannot stand in for another.
+    - {expression: "request.kind.kind == 'PodTemplate' && !request.name.startsWith('%[1]s-')", message: closed for the audit}
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
@@ -31,7 +33,7 @@ metadata: {name: %[1]s}
 spec: {policyName: %[1]s, validationActions: [Deny]}`, name, namespace, toJSON(resources)))
 	w.Eventually(func() error {
 		err := w.In(namespace).TryApply(fmt.Sprintf(
-			"{apiVersion: v1, kind: PodTemplate, metadata: {name: probe-%d}, template: {spec: {containers: [{name: a, image: a}]}}}", workspaceCount.Add(1)))
+			"{apiVersion: v1, kind: PodTemplate, metadata: {name: %s-%d}, template: {spec: {containers: [{name: a, image: a}]}}}", name, workspaceCount.Add(1)))
 		return expect(err != nil && strings.Contains(err.Error(), name), "the policy is not in force yet: %v", err)
 	})
 	return func() { w.Delete("ValidatingAdmissionPolicyBinding", name) }
