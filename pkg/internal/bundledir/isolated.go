@@ -5,7 +5,9 @@ import (
 	"encoding/json"
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
+	"github.com/drover-io/drover/pkg/internal/fault"
 	"github.com/drover-io/drover/pkg/internal/isolate"
+	"github.com/drover-io/drover/pkg/internal/redact"
 	"github.com/drover-io/drover/pkg/internal/source"
 	"github.com/drover-io/drover/pkg/internal/values"
 )
@@ -23,7 +25,13 @@ func Load(ctx context.Context, bundleName, commit string, resources []fleet.Bund
 	}
 	r := Rendering{Chart: loaded.Chart.Restore(), PostRenderHooks: loaded.PostRenderHooks}
 	if loaded.PostRender {
-		r.PostRender = func(manifests []byte) ([]byte, error) { return postRendering.Call(ctx, bundle, manifests, nil) }
+		r.PostRender = func(manifests []byte) ([]byte, error) {
+			out, err := postRendering.Call(ctx, bundle, manifests, nil)
+			if out.SafeError != "" {
+				err = redact.Safe(fault.Permanent("%s", out.SafeError))
+			}
+			return out.Manifests, err
+		}
 	}
 	return r, nil
 }
@@ -72,15 +80,23 @@ var loadingBundle = isolate.Define("loading the Bundle's files", func(b *sharedB
 	return loadedBundle{Chart: source.ToPortable(r.Chart), PostRender: r.PostRender != nil, PostRenderHooks: r.PostRenderHooks}, nil
 })
 
-var postRendering = isolate.Define("building the Bundle's manifests", func(b *sharedBundle, manifests []byte, _ isolate.Get) ([]byte, error) {
+type postRendered struct {
+	Manifests []byte
+	// SafeError is set in their place for a failure that quotes no input.
+	SafeError string
+}
+
+var postRendering = isolate.Define("building the Bundle's manifests", func(b *sharedBundle, manifests []byte, _ isolate.Get) (postRendered, error) {
 	r, err := b.rendering()
 	if err != nil {
-		return nil, err
+		return postRendered{}, err
 	}
 	output, err := r.PostRender(manifests)
-	if err != nil {
-		return nil, err
+	if redact.IsSafe(err) {
+		return postRendered{SafeError: err.Error()}, nil
+	} else if err != nil {
+		return postRendered{}, err
 	}
 	// The parent parses this.
-	return output, values.CheckAliases(string(output))
+	return postRendered{Manifests: output}, values.CheckAliases(string(output))
 })

@@ -22,8 +22,8 @@ type job struct {
 	sharedSum, inSum digest
 	get              Get
 	caller           caller
-	// impatient is set for a caller that holds up others while it waits.
-	impatient bool
+	// failFast is set for a caller that holds up others while it waits.
+	failFast bool
 	// asked is set once the outcome may depend on the caller's cluster.
 	asked bool
 }

@@ -116,7 +116,7 @@ func (f *Func[S, In, Out]) Call(ctx context.Context, shared *S, in In, get Get) 
 		return f.runHere(shared, in, func(_ context.Context, path string) (Response, error) { return get(ctx, path) })
 	}
 	j := &job{name: f.name, get: get}
-	j.caller, j.impatient = ctx.Value(callerKey{}).(caller)
+	j.caller, j.failFast = ctx.Value(callerKey{}).(caller)
 	var sharedErr, inErr error
 	j.shared, sharedErr = encoding.Marshal(shared)
 	j.in, inErr = encoding.Marshal(in)

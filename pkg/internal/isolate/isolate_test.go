@@ -152,13 +152,13 @@ func TestCallsThatNeverEndLeaveRoomForOthers(t *testing.T) {
 		<-ctx.Done()
 		return Response{}, ctx.Err()
 	}
-	for n := range slowTurns + p.quickTurns {
+	for n := range slowSlots + p.quickSlots {
 		calls.Go(func() {
 			_, err := testFunc.Call(ctx, &testShared{Text: strings.Repeat("x", n)}, testInput{Do: "get"}, hang)
 			ended <- err
 		})
 	}
-	for range slowTurns + p.quickTurns {
+	for range slowSlots + p.quickSlots {
 		<-started
 	}
 	if _, err := testFunc.Call(ctx, &testShared{}, testInput{}, nil); err != nil {
@@ -169,15 +169,15 @@ func TestCallsThatNeverEndLeaveRoomForOthers(t *testing.T) {
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.hasSlowTurnFor(&turn{tenant: "tenant"}) || !p.hasSlowTurnFor(&turn{tenant: "other"}) {
-		t.Error("only another tenant should find a slow turn")
+	if p.hasSlowSlotFor(&slot{tenant: "tenant"}) || !p.hasSlowSlotFor(&slot{tenant: "other"}) {
+		t.Error("only another tenant should find a slow slot")
 	}
 }
 
 func TestTheLargestCallMakesRoomInMemory(t *testing.T) {
 	p := newPool(Limits{}.withDefaults())
-	large, small := &turn{}, &turn{}
-	for _, each := range []*turn{large, small} {
+	large, small := &slot{}, &slot{}
+	for _, each := range []*slot{large, small} {
 		if _, err := p.await(t.Context(), each, false); err != nil {
 			t.Fatal(err)
 		}

@@ -38,8 +38,8 @@ func (e stopped) Unwrap() error { return e.error }
 func IsStopped(err error) bool { return errors.As(err, new(stopped)) }
 
 func (l Limits) timeExceeded(name string) error {
-	return stopped{fault.Permanent("%s took longer than the time limit of %s: look for a loop that does not end, or raise --render-timeout",
-		name, l.Timeout)}
+	return stopped{fault.Permanent("%s took longer than the time limit of %s: "+
+		"look for a loop that does not end, give Drover more CPU, or raise --render-timeout", name, l.Timeout)}
 }
 
 func (l Limits) lookupTimedOut(name string) error {

@@ -19,26 +19,26 @@ const (
 	idleFor = time.Minute
 	// A call that passed a limit is not run again for firstPause, and then ever more seldom.
 	firstPause, lastPause = 10 * time.Second, 6 * time.Minute
-	// busyRetry is when a call that found no turn should be made again.
+	// busyRetry is when a call that found no slot should be made again.
 	busyRetry = 5 * time.Second
 )
 
 // pool starts children as they are needed, and keeps a few.
 type pool struct {
-	// quickTurns is how many calls run at once, besides the slow ones, and how many children are kept.
-	quickTurns int
+	// quickSlots is how many calls run at once, besides the slow ones, and how many children are kept.
+	quickSlots int
 	// past holds a history for each pastKey that was slow or was stopped.
 	past *lru.Cache
 
 	mu      sync.Mutex
 	limits  Limits
 	idle    []*child
-	running []*turn
-	waiting []*turn
+	running []*slot
+	waiting []*slot
 }
 
 func newPool(limits Limits) *pool {
-	return &pool{limits: limits, quickTurns: min(max(runtime.GOMAXPROCS(0)/4, 2), 8), past: lru.New(4096)}
+	return &pool{limits: limits, quickSlots: min(max(runtime.GOMAXPROCS(0)/4, 2), 8), past: lru.New(4096)}
 }
 
 func (p *pool) setLimits(limits Limits) {
@@ -61,7 +61,7 @@ func (j *job) key(withCluster bool) pastKey {
 	return key
 }
 
-// history is how a job has fared.
+// history is what happened to a job before.
 type history struct {
 	slow     bool
 	err      error
@@ -85,8 +85,8 @@ func (p *pool) run(ctx context.Context, j *job) ([]byte, error) {
 		if left := time.Until(past.until); left > 0 {
 			return nil, fault.After(past.err, left)
 		}
-		t := &turn{tenant: j.caller.tenant, slow: past.slow, failedBefore: past.err != nil}
-		limits, err := p.await(ctx, t, j.impatient)
+		t := &slot{tenant: j.caller.tenant, slow: past.slow, failedBefore: past.err != nil}
+		limits, err := p.await(ctx, t, j.failFast)
 		var last frame
 		if err == nil {
 			last, err = p.attempt(ctx, t, j, limits)
@@ -101,11 +101,11 @@ func (p *pool) run(ctx context.Context, j *job) ([]byte, error) {
 				return nil, fault.Permanent("%s", last.data)
 			}
 			return last.data, nil
-		case errors.Is(err, errDisplaced), errors.Is(err, errNoTurn):
+		case errors.Is(err, errDisplaced), errors.Is(err, errNoSlot):
 			if errors.Is(err, errDisplaced) {
 				past.slow = true
 				p.past.Add(j.key(j.asked), past)
-				if displaced < 2 || !j.impatient {
+				if displaced < 2 || !j.failFast {
 					continue
 				}
 			}
@@ -129,7 +129,7 @@ func (p *pool) run(ctx context.Context, j *job) ([]byte, error) {
 var errTimeUp = errors.New("the time is up")
 
 // attempt runs a job in a child.
-func (p *pool) attempt(ctx context.Context, t *turn, j *job, limits Limits) (frame, error) {
+func (p *pool) attempt(ctx context.Context, t *slot, j *job, limits Limits) (frame, error) {
 	c, warm := p.takeIdle(), true
 	if c == nil {
 		var err error
@@ -140,7 +140,7 @@ func (p *pool) attempt(ctx context.Context, t *turn, j *job, limits Limits) (fra
 	}
 	running, cancel := context.WithTimeoutCause(t.ctx, limits.Timeout, errTimeUp)
 	defer cancel()
-	// A call that waits for a cluster takes no CPU, and holds its turn all the same.
+	// A call that waits for a cluster takes no CPU, and holds its slot all the same.
 	patience := time.AfterFunc(slowAfter, func() { p.report(t, usage{}, true) })
 	defer patience.Stop()
 	var used usage
@@ -188,7 +188,7 @@ func (p *pool) takeIdle() *child {
 func (p *pool) keep(c *child, fit bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if !fit || len(p.idle) >= p.quickTurns || c.limits != p.limits {
+	if !fit || len(p.idle) >= p.quickSlots || c.limits != p.limits {
 		go c.end()
 		return
 	}

@@ -173,7 +173,7 @@ func (w *worker) watch(limits Limits) (stop func()) {
 				os.Exit(exitTime)
 			case used.CPU > yieldAfter && !yielded:
 				// The child leads a process group of its own, which on Linux is the way to name all of its threads.
-				_ = syscall.Setpriority(syscall.PRIO_PGRP, 0, 10)
+				_ = syscall.Setpriority(syscall.PRIO_PGRP, 0, 5)
 				yielded = true
 			}
 			data, _ := encoding.Marshal(used) // two integers always encode

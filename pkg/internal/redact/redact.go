@@ -6,6 +6,7 @@ package redact
 import (
 	"cmp"
 	"encoding/base64"
+	"errors"
 	"fmt"
 	"regexp"
 	"slices"
@@ -132,3 +133,13 @@ type masked struct {
 
 func (m masked) Error() string { return m.message }
 func (m masked) Unwrap() error { return m.cause }
+
+type safe struct{ error }
+
+func (e safe) Unwrap() error { return e.error }
+
+// Safe marks an error that is known to quote no input, among others that may.
+func Safe(err error) error { return safe{err} }
+
+// IsSafe reports whether err, or an error that it wraps, came from Safe.
+func IsSafe(err error) bool { return errors.As(err, new(safe)) }

@@ -52,12 +52,12 @@ func (d *Desired) render(ctx context.Context, chart Chart, capabilities *chartut
 	if err != nil {
 		return rendered{}, err
 	}
-	secret := d.hasSecretValues() || len(cluster.secrets) > 0
+	secret := func() bool { return len(cluster.secrets) > 0 || d.hasSecretValues() || d.hasSecretFiles(chart.Chart) }
 	if out.Failure != "" {
-		if secret {
+		if secret() {
 			out.Failure = redact.Rendering(out.Failure, chart.Chart, d.plainValues())
 		}
-		return rendered{}, slices.Concat(d.Secrets, cluster.secrets).Error(out.failure(secret, cluster.failure))
+		return rendered{}, slices.Concat(d.Secrets, cluster.secrets).Error(out.failure(secret(), cluster.failure))
 	}
 	r := rendered{chart: out.Enabled.apply(chart.Chart), manifest: out.Manifest, notes: out.Notes, hooks: out.Hooks}
 	if chart.PostRender != nil {

@@ -14,8 +14,8 @@ import (
 	"github.com/drover-io/drover/pkg/internal/redact"
 )
 
-// postRender passes Helm's output through the chart's PostRender. secret says that the output may hold text from a Secret.
-func postRender(chart Chart, manifest string, hooks []*helm.Hook, secret bool) (string, []*helm.Hook, error) {
+// postRender passes Helm's output through the chart's PostRender. secret says whether the output may hold text from a Secret.
+func postRender(chart Chart, manifest string, hooks []*helm.Hook, secret func() bool) (string, []*helm.Hook, error) {
 	var input strings.Builder
 	input.WriteString(manifest)
 	if chart.PostRenderHooks {
@@ -24,7 +24,7 @@ func postRender(chart Chart, manifest string, hooks []*helm.Hook, secret bool) (
 		}
 	}
 	output, err := chart.PostRender([]byte(input.String()))
-	if fault.IsPermanent(err) && !isolate.IsStopped(err) && secret && input.Len() > 0 {
+	if fault.IsPermanent(err) && !isolate.IsStopped(err) && !redact.IsSafe(err) && input.Len() > 0 && secret() {
 		// Kustomize quotes whole objects. Only what it also says without any is sure not to be about them.
 		if _, without := chart.PostRender(nil); without == nil || without.Error() != err.Error() {
 			file, _, _ := strings.Cut(err.Error(), ": ")

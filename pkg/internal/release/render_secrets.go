@@ -1,8 +1,11 @@
 package release
 
 import (
+	"bytes"
 	"slices"
 	"strings"
+
+	"helm.sh/helm/v3/pkg/chart"
 
 	"github.com/drover-io/drover/pkg/internal/redact"
 )
@@ -11,6 +14,14 @@ import (
 // data of copies, which a chart sees only if it looks them up.
 func (d *Desired) hasSecretValues() bool {
 	return len(d.Secrets) > 0 && len(d.plainValues()) < len(redact.FromTree(d.Values))
+}
+
+// hasSecretFiles reports whether a chart's own files hold any of Secrets, as a Secret's manifest in Git does.
+func (d *Desired) hasSecretFiles(c *chart.Chart) bool {
+	return slices.ContainsFunc(c.Dependencies(), d.hasSecretFiles) ||
+		slices.ContainsFunc(slices.Concat(c.Templates, c.Files), func(file *chart.File) bool {
+			return slices.ContainsFunc(d.Secrets, func(value string) bool { return value != "" && bytes.Contains(file.Data, []byte(value)) })
+		})
 }
 
 // plainValues returns the scalars of the values that are not secret.

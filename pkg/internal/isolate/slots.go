@@ -8,25 +8,25 @@ import (
 	"time"
 )
 
-// Every call starts with a quick turn. One that proves slow gives that up: it goes on in a slow turn if
+// Every call starts with a quick slot. One that proves slow gives that up: it goes on in a slow slot if
 // there is one, and is otherwise stopped as soon as another call waits, to start again when there is.
 // So a call that never ends delays a healthy one by slowCPU, and not by the time limit.
 const (
 	slowCPU   = 300 * time.Millisecond
 	slowAfter = 3 * time.Second
-	// slowTurns is how many slow calls run at once. A tenant that has none gets one, up to twice that number.
-	slowTurns = 4
+	// slowSlots is how many slow calls run at once. A tenant that has none gets one, up to twice that number.
+	slowSlots = 4
 	// stuckAfter is the age from which slow calls are not expected to end soon.
 	stuckAfter = 3 * time.Second
 )
 
 var (
 	errDisplaced = errors.New("stopped to make room for another call")
-	errNoTurn    = errors.New("every slow turn is taken")
+	errNoSlot    = errors.New("every slow slot is taken")
 )
 
-// turn is a call's place in the pool. What changes in it is under the pool's lock.
-type turn struct {
+// slot is a call's place in the pool. What changes in it is under the pool's lock.
+type slot struct {
 	tenant       string
 	failedBefore bool
 	// ctx ends when the call is displaced.
@@ -34,14 +34,14 @@ type turn struct {
 	displace context.CancelCauseFunc
 	granted  chan struct{}
 
-	// slow says which kind of turn this is. overdue marks a quick one whose call has proved slow.
+	// slow says which kind of slot this is. overdue marks a quick one whose call has proved slow.
 	slow, overdue bool
 	since         time.Time
 	memory        int64
 }
 
 // await returns once the call may run. After that it must leave.
-func (p *pool) await(ctx context.Context, t *turn, impatient bool) (Limits, error) {
+func (p *pool) await(ctx context.Context, t *slot, failFast bool) (Limits, error) {
 	t.ctx, t.displace = context.WithCancelCause(ctx)
 	t.granted = make(chan struct{})
 	p.mu.Lock()
@@ -52,10 +52,10 @@ func (p *pool) await(ctx context.Context, t *turn, impatient bool) (Limits, erro
 
 	for {
 		var recheck <-chan time.Time
-		if impatient && wantsSlow {
-			if p.hopeless(t) {
+		if failFast && wantsSlow {
+			if p.blocked(t) {
 				p.leave(t)
-				return limits, errNoTurn
+				return limits, errNoSlot
 			}
 			recheck = time.After(stuckAfter / 10)
 		}
@@ -70,25 +70,25 @@ func (p *pool) await(ctx context.Context, t *turn, impatient bool) (Limits, erro
 	}
 }
 
-// hopeless reports whether a call waits behind slow ones of which none has started lately.
-func (p *pool) hopeless(t *turn) bool {
+// blocked reports whether a call waits behind slow ones of which none has started lately.
+func (p *pool) blocked(t *slot) bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	return slices.Contains(p.waiting, t) &&
-		!slices.ContainsFunc(p.running, func(other *turn) bool { return other.slow && time.Since(other.since) < stuckAfter })
+		!slices.ContainsFunc(p.running, func(other *slot) bool { return other.slow && time.Since(other.since) < stuckAfter })
 }
 
-func (p *pool) leave(t *turn) {
+func (p *pool) leave(t *slot) {
 	t.displace(nil)
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	same := func(other *turn) bool { return other == t }
+	same := func(other *slot) bool { return other == t }
 	p.running, p.waiting = slices.DeleteFunc(p.running, same), slices.DeleteFunc(p.waiting, same)
 	p.schedule()
 }
 
 // report notes what a running call uses.
-func (p *pool) report(t *turn, used usage, provedSlow bool) {
+func (p *pool) report(t *slot, used usage, provedSlow bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	t.memory = cmp.Or(used.Memory, t.memory)
@@ -103,7 +103,7 @@ func (p *pool) report(t *turn, used usage, provedSlow bool) {
 // Several that each stay within the limit could otherwise have the whole container killed.
 func (p *pool) shareMemory() {
 	var total int64
-	var largest *turn
+	var largest *slot
 	for _, t := range p.running {
 		if t.ctx.Err() != nil {
 			continue
@@ -117,7 +117,7 @@ func (p *pool) shareMemory() {
 	}
 }
 
-// slowHeld counts the slow turns, of all tenants and of one.
+// slowHeld counts the slow slots, of all tenants and of one.
 func (p *pool) slowHeld(tenant string) (all, own int) {
 	for _, t := range p.running {
 		if t.slow {
@@ -129,35 +129,35 @@ func (p *pool) slowHeld(tenant string) (all, own int) {
 	return all, own
 }
 
-func (p *pool) hasSlowTurnFor(t *turn) bool {
+func (p *pool) hasSlowSlotFor(t *slot) bool {
 	all, own := p.slowHeld(t.tenant)
 	if t.failedBefore {
 		// What is likely to fail again leaves room for what may not.
-		return all < slowTurns/2 || own == 0 && all < slowTurns
+		return all < slowSlots/2 || own == 0 && all < slowSlots
 	}
-	return all < slowTurns || own == 0 && all < 2*slowTurns
+	return all < slowSlots || own == 0 && all < 2*slowSlots
 }
 
-// schedule hands out the turns that are free, to the tenants with the fewest slow ones first.
+// schedule hands out the slots that are free, to the tenants with the fewest slow ones first.
 func (p *pool) schedule() {
-	free := p.quickTurns
+	free := p.quickSlots
 	for _, t := range p.running {
-		if t.overdue && p.hasSlowTurnFor(t) {
+		if t.overdue && p.hasSlowSlotFor(t) {
 			t.slow, t.overdue = true, false
 		}
 		if !t.slow {
 			free--
 		}
 	}
-	slices.SortStableFunc(p.waiting, func(a, b *turn) int {
+	slices.SortStableFunc(p.waiting, func(a, b *slot) int {
 		_, ofA := p.slowHeld(a.tenant)
 		_, ofB := p.slowHeld(b.tenant)
 		return ofA - ofB
 	})
 	unserved := 0
-	p.waiting = slices.DeleteFunc(p.waiting, func(t *turn) bool {
+	p.waiting = slices.DeleteFunc(p.waiting, func(t *slot) bool {
 		switch {
-		case t.slow && !p.hasSlowTurnFor(t):
+		case t.slow && !p.hasSlowSlotFor(t):
 			return false
 		case !t.slow && free <= 0:
 			unserved++
