@@ -212,7 +212,6 @@ func (p *pass) unpack(ctx context.Context, secret secretFiles) (release.Chart, e
 	if err != nil {
 		return release.Chart{}, err
 	}
-	// PostRender runs under this context too, and the load's own has ended by then.
-	rendering, err := bundledir.Load(p.ctx, bundleOf(p.bd).Name, p.bd.Labels[fleet.LabelCommit], resources, p.bd.Spec.Options)
+	rendering, err := bundledir.Load(ctx, bundleOf(p.bd).Name, p.bd.Labels[fleet.LabelCommit], resources, p.bd.Spec.Options)
 	return release.Chart{Chart: rendering.Chart, PostRender: rendering.PostRender, PostRenderHooks: rendering.PostRenderHooks}, err
 }
