@@ -59,6 +59,9 @@ func (f Files) Select(selection Selection) (Files, error) {
 	return f.only(keep), nil
 }
 
+// Marked reports whether the files name the rules that they are rendered by, which Drover's first release would ignore.
+func (f Files) Marked() bool { return formatOf(f.all) == formatCurrent }
+
 // selectRaw keeps each manifest in the last version that an overlay gives it, with the patches that follow that.
 func selectRaw(all files, overlays []string, keep map[string]bool) {
 	laid, parts := files{}, map[string][]string{}

@@ -17,8 +17,8 @@ import (
 	"github.com/drover-io/drover/pkg/internal/revision"
 )
 
-var errOldAgent = errors.New("the Bundle has files with Secret data, which this cluster's agent is too old to read: " +
-	"upgrade the agent; until then the cluster stays as it is")
+var errOldAgent = errors.New("the Bundle has files with Secret data, or in a newer format, which this cluster's agent " +
+	"is too old to read: upgrade the agent; until then the cluster stays as it is")
 
 // bundleFiles works out which of one version of a Bundle's files each cluster is given.
 type bundleFiles struct {
@@ -43,6 +43,8 @@ type clusterFiles struct {
 	revision.Files
 	selection bundledir.Selection
 	digest    string
+	// marked says that an agent of the first release would render them wrongly.
+	marked bool
 	// secretData is the data of the Secret beside each deployment, if there are secret files.
 	secretData map[string][]byte
 	err        error
@@ -83,7 +85,7 @@ func (f *bundleFiles) of(b *fleet.Bundle, options fleet.BundleDeploymentOptions)
 	}
 	resources, packed := chosen.Split()
 	given.Content, _ = bundledir.Digest(resources)
-	given.Selected, given.digest = true, chosen.Digest()
+	given.Selected, given.digest, given.marked = true, chosen.Digest(), chosen.Marked()
 	if packed == nil {
 		return given
 	}
@@ -99,9 +101,15 @@ func (f *bundleFiles) of(b *fleet.Bundle, options fleet.BundleDeploymentOptions)
 	return given
 }
 
-// readsSecretFiles reports whether a cluster's deployer knows the present format. An agent that has yet to report is taken to.
-func readsSecretFiles(c *fleet.Cluster) bool {
+// readsCurrentFormat reports whether a cluster's deployer knows the present format. An agent that has yet to report is taken to.
+func readsCurrentFormat(c *fleet.Cluster) bool {
 	return cluster.IsPushed(c) || c.Status.Agent.Version == "" || c.Status.Agent.Format >= fleet.AgentFormat
+}
+
+// needsNewerAgent reports whether a site's agent cannot deploy what the site should have.
+func needsNewerAgent(s *site) bool {
+	files := revision.Parse(s.want.revision.ID)
+	return files.Selected && (files.SecretFiles != "" || s.want.files.marked) && !readsCurrentFormat(s.cluster)
 }
 
 // continued returns what a site is to be given, in the light of what it has. A release that was made from a whole
@@ -125,7 +133,7 @@ func (p *pass) continued(f *bundleFiles, s *site, want *wanted) (*wanted, error)
 		files.SameAs = cmp.Or(has.SameAs, has.Content)
 		// A new ID goes through the rollout, so it waits for a change of the Bundle, and for a cluster that is at rest.
 		stays := has.Content == f.whole || !isReady(s.bd) || underWay(s) || p.frozen(s)
-		if !has.Selected && (stays && want.revision.With(has).ID == id || !readsSecretFiles(s.cluster)) {
+		if !has.Selected && (stays && want.revision.With(has).ID == id || !readsCurrentFormat(s.cluster)) {
 			files = has
 		}
 		continued := *want

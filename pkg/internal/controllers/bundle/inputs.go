@@ -5,7 +5,6 @@ import (
 	"strings"
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
-	"github.com/drover-io/drover/pkg/internal/revision"
 )
 
 // checkInputs finds, for each targeted cluster, what holds it or keeps it from being Ready.
@@ -20,7 +19,7 @@ func (p *pass) checkInputs() {
 			s.held, s.failure = true, s.want.err
 		case p.accessErr != nil:
 			s.held, s.failure = true, p.accessErr
-		case revision.Parse(s.want.revision.ID).SecretFiles != "" && !readsSecretFiles(s.cluster):
+		case needsNewerAgent(s):
 			s.held, s.failure = true, errOldAgent
 		default:
 			// The deployer waits for a source by itself, so the deployment is written regardless.

@@ -166,7 +166,7 @@ func (h *handler) clusterChanged(old, now *fleet.Cluster) {
 	switch {
 	case old == nil || now == nil || !sameForTargeting(old, now):
 		h.retarget(clients.Either(old, now).Namespace)
-	case old.Identity() != now.Identity() || readsSecretFiles(old) != readsSecretFiles(now):
+	case old.Identity() != now.Identity() || readsCurrentFormat(old) != readsCurrentFormat(now):
 		h.fanOut.AddAfter(now.Namespace, fanOutDelay)
 	case old.Unreachable() == now.Unreachable() && old.Held() == now.Held():
 		return
