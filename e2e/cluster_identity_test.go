@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"fmt"
+	"net/http"
 	"slices"
 	"testing"
 	"time"
@@ -96,6 +97,18 @@ func TestRebuiltClusterIsDeployedAgain(t *testing.T) {
 		allow()
 	}
 	first.Eventually(after...)
+}
+
+func TestClusterThatRefusesTheLeaseIsStillDeployedTo(t *testing.T) {
+	w := newWorkspace(t)
+	w.placement.join = func(w *workspace, s *site, labels map[string]string) {
+		// That is how an admission policy refuses.
+		s.Proxy.Inject(sandbox.Fault{Method: "POST", Path: "/leases", Status: http.StatusUnprocessableEntity})
+		joinPushed(w, s, labels)
+	}
+	one := w.Cluster("one")
+	deliverLogin(w, "", one)
+	w.Now(func() error { return expect(len(one.Proxy.Writes("/leases")) > 0, "no Lease was refused") })
 }
 
 func TestClusterThatResetsConnectionsIsSpared(t *testing.T) {

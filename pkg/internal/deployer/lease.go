@@ -152,11 +152,14 @@ func (d *Deployer) holdLease(ctx context.Context, movedFrom string) (rival liven
 	switch {
 	case apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err):
 		return undecided, nil
-	case err == nil || apierrors.IsForbidden(err):
-		// Credentials that may not write Leases can still deploy.
-		return stopped, nil
+	case err != nil:
+		// Rights or an admission policy may keep Drover out of kube-system, and it can still deploy.
+		d.Log.Debugf("Writing Lease %s/%s: %v", metav1.NamespaceSystem, lease.Name, err)
+		if !apierrors.IsForbidden(err) && !apierrors.IsInvalid(err) && !apierrors.IsBadRequest(err) {
+			d.chores.AddAfter(chore{do: checkContact}, requestEvery)
+		}
 	}
-	return stopped, fmt.Errorf("writing Lease %s/%s: %w", metav1.NamespaceSystem, lease.Name, err)
+	return stopped, nil
 }
 
 func holderOf(lease *coordinationv1.Lease) string { return ptr.Deref(lease.Spec.HolderIdentity, "") }

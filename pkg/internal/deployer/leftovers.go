@@ -23,8 +23,9 @@ type leftover struct {
 	near bool
 }
 
+// releaseLeftover advises against hooks, since nobody has verified the record and the user is likely an administrator.
 func releaseLeftover(r release.Found, near bool) leftover {
-	return leftover{fmt.Sprintf("release %s (helm uninstall -n %s %s)", r.Ref, r.Namespace, r.Name), near}
+	return leftover{fmt.Sprintf("release %s (helm uninstall -n %s %s --no-hooks)", r.Ref, r.Namespace, r.Name), near}
 }
 
 func copyLeftover(key applyset.Key, near bool) leftover {
@@ -72,7 +73,7 @@ func (d *Deployer) reportLeftovers(found []leftover, sweepErr error) {
 			names = append(names[:maxLeftovers], fmt.Sprintf("and %d more", extra))
 		}
 		parts = append(parts, "Left untouched, since another Drover installation or an earlier Cluster deployed them, or they are newer than "+
-			"a restored backup. Declare them under the same names to adopt them, or remove them on that cluster: "+strings.Join(names, ", "))
+			"a restored backup. Declare them under the same names to adopt them, or review and remove them on that cluster: "+strings.Join(names, ", "))
 	}
 	if sweepErr != nil {
 		parts = append(parts, "Removing what no deployment declares failed: "+sweepErr.Error())

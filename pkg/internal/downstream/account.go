@@ -65,6 +65,9 @@ func (c *Connection) transportFor(ctx context.Context, user string) (http.RoundT
 		return nil, err
 	}
 	bearing, tokenErr := c.withToken(ctx, user)
+	if apierrors.IsNotFound(tokenErr) {
+		return nil, fmt.Errorf("impersonation does not work on the way to this cluster, and the account does not exist: create it again (%w)", tokenErr)
+	}
 	if tokenErr != nil {
 		return nil, fmt.Errorf("impersonation does not work on the way to this cluster (%w), nor does the account's own token (%w): "+
 			"let the kubeconfig impersonate the account, or create serviceaccounts/token for it", err, tokenErr)
