@@ -56,7 +56,7 @@ func OnlyCascadeEntry(entries []metav1.ManagedFieldsEntry) []metav1.ManagedField
 func readCascadeEntry(obj metav1.Object) (found, intact bool) {
 	var fields cascadeFields
 	entries := OnlyCascadeEntry(obj.GetManagedFields())
-	if len(entries) == 0 || entries[0].FieldsV1 == nil || json.Unmarshal(entries[0].FieldsV1.Raw, &fields) != nil {
+	if len(entries) == 0 || entries[0].FieldsV1 == nil || json.Unmarshal(entries[0].FieldsV1.GetRawBytes(), &fields) != nil {
 		return false, false
 	}
 	_, found = fields.Metadata.Finalizers[fieldNeverSet]
