@@ -44,7 +44,8 @@ func atRest(obj *unstructured.Unstructured) bool {
 	case "DaemonSet.apps":
 		var set appsv1.DaemonSet
 		return runtime.DefaultUnstructuredConverter.FromUnstructured(obj.Object, &set) == nil && hasObserved &&
-			set.Spec.UpdateStrategy.Type == appsv1.OnDeleteDaemonSetStrategyType && set.Status.NumberAvailable >= set.Status.DesiredNumberScheduled
+			set.Spec.UpdateStrategy.Type == appsv1.OnDeleteDaemonSetStrategyType &&
+			set.Status.NumberAvailable >= set.Status.DesiredNumberScheduled
 	case "Pod":
 		gates, _, _ := unstructured.NestedSlice(obj.Object, "spec", "schedulingGates")
 		return len(gates) > 0

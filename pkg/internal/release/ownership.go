@@ -86,7 +86,8 @@ func (op *operation) mayAdopt(i item, live *unstructured.Unstructured) error {
 	case adoptable:
 		return checkNothingLost(i, live)
 	case held:
-		return fmt.Errorf("%s exists and belongs to release %s: rename or remove one of them, or set takeOwnership to adopt it", i.id(), holder)
+		return fmt.Errorf("%s exists and belongs to release %s: rename or remove one of them, or set takeOwnership to adopt it",
+			i.id(), holder)
 	}
 	return fmt.Errorf("%s exists and is not part of this release: remove it, or set takeOwnership to adopt it", i.id())
 }

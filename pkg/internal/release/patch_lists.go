@@ -39,7 +39,9 @@ func setRepeatsAside(meta strategicpatch.LookupPatchMeta, want, live map[string]
 	return changed
 }
 
-func setListAside(meta strategicpatch.LookupPatchMeta, field, key string, want, live map[string]any, earlier []map[string]any) (changed bool) {
+func setListAside(
+	meta strategicpatch.LookupPatchMeta, field, key string, want, live map[string]any, earlier []map[string]any,
+) (changed bool) {
 	declared, actual := listAt(want, field), listAt(live, field)
 	repeats := func(parent map[string]any) bool { return RepeatsKey(listAt(parent, field), key) }
 	if repeats(want) || repeats(live) || slices.ContainsFunc(earlier, repeats) {

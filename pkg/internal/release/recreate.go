@@ -59,7 +59,7 @@ func (op *operation) recreate(want item, live *unstructured.Unstructured, refuse
 		err = nil
 	}
 	if err == nil && isService {
-		err = op.checkAllocations(want, live, fields)
+		err = op.checkAllocations(want, live)
 	}
 	if err != nil {
 		return nil, op.objects.refusal("leaving the old object in place, since the API server refuses the new", want, err)

@@ -20,16 +20,19 @@ import (
 // isImmutableInService reports whether a refused field of a Service can be one that may not change.
 func isImmutableInService(field string) bool {
 	name, _, _ := strings.Cut(strings.TrimPrefix(field, "spec."), "[")
-	return slices.Contains([]string{"clusterIP", "clusterIPs", "ipFamilies", "ipFamilyPolicy", "loadBalancerClass", "healthCheckNodePort"}, name)
+	return slices.Contains([]string{
+		"clusterIP", "clusterIPs", "ipFamilies", "ipFamilyPolicy", "loadBalancerClass", "healthCheckNodePort",
+	}, name)
 }
 
 // checkAllocations says why the cluster would not give a new Service the addresses and the health check port that it asks for.
-func (op *operation) checkAllocations(want item, live *unstructured.Unstructured, refused []string) error {
+func (op *operation) checkAllocations(want item, live *unstructured.Unstructured) error {
 	var service corev1.Service
 	if err := runtime.DefaultUnstructuredConverter.FromUnstructured(withoutAllocations(want, live).Object, &service); err != nil {
 		return fault.Permanent("%w", err)
 	}
-	if port := service.Spec.HealthCheckNodePort; port != 0 && slices.Contains(refused, "spec.healthCheckNodePort") {
+	held, _, _ := unstructured.NestedInt64(live.Object, "spec", "healthCheckNodePort")
+	if port := int64(service.Spec.HealthCheckNodePort); port != 0 && held != 0 && port != held {
 		// An update allocates node ports before it is validated, and then fails over the immutable field. So this changes nothing.
 		probe := fmt.Appendf(nil, `[{"op":"add","path":"/spec/healthCheckNodePort","value":%d},`+
 			`{"op":"add","path":"/spec/ports/0/nodePort","value":%[1]d}]`, port)

@@ -16,22 +16,20 @@ import (
 
 // update makes an existing object as it is declared, and recreates it if it must and may.
 func (op *operation) update(want item, live *unstructured.Unstructured, replace bool) (written *unstructured.Unstructured, err error) {
-	if live.GetLabels()[applyset.LabelSet] != "" && op.desired.Copies != nil && op.desired.Copies.Yields(live, want.GetKind()) {
-		// One whole write drops the marks of the copy's set and its source's keys, and keeps the UID.
-		replace = true
-	}
+	// A copy is only ever written whole, which drops the marks of its set and its source's keys, and keeps the UID.
+	wasCopy := live.GetLabels()[applyset.LabelSet] != "" && op.desired.Copies != nil && op.desired.Copies.Yields(live, want.GetKind())
 	declared := want
 	want = want.clone()
 	keepInjectedCAs(want, op.earlier[want.id()], live)
 	stored := KeepStoredVersions(want.Unstructured, live)
 
-	if replace {
+	if replace || wasCopy {
 		whole := want.clone()
 		whole.SetResourceVersion(live.GetResourceVersion())
 		written, err = op.objects.send(http.MethodPut, whole)
 	}
 	// A whole object lacks what the cluster filled in, such as a claim's volume, and that is no reason to recreate it.
-	if !replace || apierrors.IsInvalid(err) || apierrors.IsConflict(err) {
+	if !wasCopy && (!replace || apierrors.IsInvalid(err) || apierrors.IsConflict(err)) {
 		written, err = op.merge(want, live)
 	}
 	switch {

@@ -150,7 +150,7 @@ func (op *operation) troubleOf(workload *unstructured.Unstructured) string {
 }
 
 func (op *operation) troubleIn(pods []corev1.Pod) string {
-	trouble := PodTrouble(pods, len(op.desired.Secrets) > 0 || op.uninstalling || len(op.lookups.seen()) > 0)
+	trouble := PodTrouble(pods, op.hasSecretInput() || op.uninstalling)
 	if trouble == "" {
 		return ""
 	}
