@@ -16,6 +16,7 @@ import (
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	"github.com/drover-io/drover/pkg/internal/fault"
 	"github.com/drover-io/drover/pkg/internal/gitsource"
+	"github.com/drover-io/drover/pkg/internal/isolate"
 	"github.com/drover-io/drover/pkg/internal/values"
 )
 
@@ -184,6 +185,10 @@ func (b *builder) warn(w Warning) {
 }
 
 func (b *builder) fail(err error) {
+	if isolate.IsStopped(err) {
+		// A busy moment can bring a chart past the time limit.
+		err = retryable(err)
+	}
 	if !errors.As(err, new(downloadError)) {
 		err = fault.Permanent("%w", err)
 	}

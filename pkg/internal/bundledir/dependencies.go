@@ -12,6 +12,7 @@ import (
 	"helm.sh/helm/v3/pkg/chart"
 	"sigs.k8s.io/yaml"
 
+	"github.com/drover-io/drover/pkg/internal/isolate"
 	"github.com/drover-io/drover/pkg/internal/source"
 	"github.com/drover-io/drover/pkg/internal/values"
 )
@@ -87,7 +88,10 @@ func (d *downloader) vendored(ctx context.Context, c chartFiles, login Login, de
 			metadata := metadataOf(sub.files)
 			present = append(present, subchart{path: dir, name: metadata.Name, version: metadata.Version})
 		case rest == "" && path.Ext(entry) == ".tgz":
-			if packed, err := source.LoadArchive(c.files[dir]); err == nil {
+			// A broken archive is reported when the chart is loaded.
+			if packed, err := source.LoadArchive(c.files[dir]); isolate.IsStopped(err) {
+				return nil, fmt.Errorf("%s: %w", dir, err)
+			} else if err == nil {
 				present = append(present, subchart{path: dir, name: packed.Name(), version: packed.Metadata.Version, packed: true})
 			}
 		}

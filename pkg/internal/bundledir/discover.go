@@ -93,7 +93,8 @@ func (t tree) discover(pattern, options string) ([]location, error) {
 }
 
 // walk lists the directories with a fleet.yaml at or below real, which the user
-// calls as, and reports whether a YAML file lies outside all of them. It enters no hidden directory.
+// calls as, and reports whether a YAML file lies outside all of them.
+// A hidden directory has no Bundles, though its YAML files count, as in Fleet.
 func (t tree) walk(real, as string) (dirs []string, loose bool, err error) {
 	entries, err := fs.ReadDir(t.fsys, real)
 	if err != nil {
@@ -106,10 +107,13 @@ func (t tree) walk(real, as string) (dirs []string, loose bool, err error) {
 		case !entry.IsDir():
 			marked = marked || isFleetFile(name)
 			loose = loose || path.Ext(name) == ".yaml" || path.Ext(name) == ".yml"
-		case name != ".git" && (t.firstFormat || !strings.HasPrefix(name, ".")):
+		case name != ".git":
 			below, looseBelow, err := t.walk(path.Join(real, name), path.Join(as, name))
 			if err != nil {
 				return nil, false, err
+			}
+			if !t.firstFormat && strings.HasPrefix(name, ".") {
+				below = nil
 			}
 			dirs, loose = append(dirs, below...), loose || looseBelow
 		}

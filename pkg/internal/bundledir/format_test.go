@@ -99,6 +99,16 @@ func TestChartHasTheHiddenFilesThatItCanRead(t *testing.T) {
 	equal(t, r.deployed(t, Options{}), []string{"{kind:deny}"})
 }
 
+func TestHooksWithoutANameOfTheirOwnPassThroughKustomize(t *testing.T) {
+	const hook = "  annotations: {helm.sh/hook: pre-install}\n"
+	repo{
+		"Chart.yaml": chartYAML("a", "1.0.0"), "kustomization.yaml": "namePrefix: x-",
+		"templates/a.yaml": configMap("a"), "templates/b.yaml": configMap("a") + hook,
+		"templates/c.yaml": strings.Replace(configMap("c-"), "name", "generateName", 1) + hook,
+	}.renders(t, "", "{kind:ConfigMap,metadata:{name:x-a}}", "{kind:ConfigMap,metadata:{annotations:{helm.sh/hook:pre-install},name:x-a}}",
+		"{kind:ConfigMap,metadata:{annotations:{helm.sh/hook:pre-install},generateName:x-c-}}")
+}
+
 func TestLockFileMustFitTheChart(t *testing.T) {
 	server := newChartServer(t)
 	r := repo{

@@ -76,6 +76,9 @@ func (k *kustomizer) run(rendered []byte) (manifests []manifest, err error) {
 	}()
 	memory := newBundleFS(k.files)
 	if k.afterHelm {
+		if rendered, err = markHooks(rendered); err != nil {
+			return nil, err
+		}
 		if err := checkObjects("the chart's output", rendered); err != nil {
 			return nil, err
 		}
@@ -96,7 +99,7 @@ func (k *kustomizer) run(rendered []byte) (manifests []manifest, err error) {
 		return nil, err
 	}
 	for _, object := range built.Resources() {
-		text, err := object.AsYAML()
+		text, err := unmarkedYAML(object)
 		if err != nil {
 			return nil, err
 		}
