@@ -81,15 +81,15 @@ func TestStagedCopyThatAdmissionChangesOnEveryWrite(t *testing.T) {
 	w.Eventually(w.Ready("HelmOp", "web"), one.Data("ConfigMap", "settings", "key", "value"))
 }
 
-func TestCopyThatAdmissionAlwaysChangesAlikeComesToRest(t *testing.T) {
+func TestCopyThatAdmissionAlwaysChangesAlikeIsNotRecreatedInALoop(t *testing.T) {
 	w := newWorkspace(t)
 	one := w.Cluster("one")
 	one.Namespace("$NS")
 	stampConfigMaps(w, one.place, func() string { return "injected" })
 	w.Apply("{apiVersion: v1, kind: ConfigMap, metadata: {name: settings}, immutable: true, data: {key: value}}")
 	w.HelmOp("web", copying("ConfigMap/settings"))
-	w.Eventually(w.Ready("HelmOp", "web"), one.Data("ConfigMap", "settings", "key", "value", "stamp", "injected"))
-	w.Barrier()
+	w.Eventually(w.NotReady("HelmOp", "web", "ConfigMap $NS/settings", "mutating"), one.Deployed("web", 1),
+		one.Data("ConfigMap", "settings", "key", "value", "stamp", "injected"))
 	w.Consistently(one.Untouched("ConfigMap", "settings"))
 }
 

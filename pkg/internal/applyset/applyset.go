@@ -108,6 +108,9 @@ type Member struct {
 	// Adopt decides about a live object of that name that is not in the set. Without it, none is touched.
 	// It may be called for several members at once.
 	Adopt func(live Object) bool
+	// Exact is for a Secret or ConfigMap whose data must be the declared. Any other member
+	// counts as in sync if admission changes it in the same way on every write.
+	Exact bool
 	// FormerOwner, if set, picks the labels and annotations by which an adopted object's former owner knew it. They are taken off.
 	FormerOwner func(key, value string) bool
 	// DropFinalizers are taken off the live object.

@@ -9,6 +9,9 @@ import (
 	"slices"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
+
 	"github.com/drover-io/drover/pkg/internal/fault"
 )
 
@@ -32,8 +35,8 @@ type AlteredError struct {
 
 func (e *AlteredError) Error() string {
 	if e.ByAdmission {
-		return fmt.Sprintf("%s is changed on every write by a mutating webhook or admission policy, so it differs from what is declared "+
-			"and is rewritten only now and then: exempt objects with the label %s from that mutation", e.Key, LabelSet)
+		return fmt.Sprintf("%s is changed on every write by a mutating webhook or admission policy, so it differs from what is declared: "+
+			"exempt objects with the label %s from that mutation", e.Key, LabelSet)
 	}
 	return fmt.Sprintf("%s is changed or deleted right after every write, so it is rewritten only now and then: "+
 		"stop the controller that does so, which its managedFields name", e.Key)
@@ -56,6 +59,8 @@ type lastWrite struct {
 	deviation digest
 	// accepted says that two writes gave the same deviation. No write can do better, so that counts as in sync.
 	accepted bool
+	// inexact says that the data of an Exact member deviated. That is reported even once it is accepted.
+	inexact bool
 	// undone says that the write did not last, and rewrites counts the writes in a row that followed such a one.
 	undone   bool
 	rewrites int
@@ -63,6 +68,9 @@ type lastWrite struct {
 
 // failure returns the error of a member that is written too often, and when it may be written next.
 func (w lastWrite) failure(key Key) (due time.Time, err error) {
+	if w.accepted && w.inexact {
+		return w.at, &AlteredError{Key: key, ByAdmission: true}
+	}
 	byAdmission, excess := w.deviation != digest{} && !w.accepted, w.rewrites-freeRewrites
 	if byAdmission {
 		excess = w.rewrites - 1
@@ -116,10 +124,10 @@ func (p *pass) inSync(key Key, live Object, member Member) bool {
 	return last.accepted && last.declared == digestOf(member.Object) && last.deviation == p.deviation(live, member)
 }
 
-// unproven keeps reporting a member that is in sync only because it was just put back once more.
+// unproven keeps reporting a member that is in sync only because it was just put back once more, or because no write can do better.
 func (v *view) unproven(key Key) error {
 	last := v.lastWriteOf(key)
-	if _, err := last.failure(key); time.Since(last.at) < calm {
+	if _, err := last.failure(key); time.Since(last.at) < calm || last.accepted && last.inexact {
 		return err
 	}
 	return nil
@@ -141,13 +149,32 @@ func (v *view) mayWrite(key Key, member Member) error {
 	return nil
 }
 
+// compareData reports whether a stored Secret or ConfigMap has other data than the declared one, and whether it is immutable.
+func compareData(stored, declared Object) (differs, immutable bool) {
+	same := sameContent.DeepEqual
+	switch stored := stored.(type) {
+	case *corev1.Secret:
+		return !same(stored.Data, declared.(*corev1.Secret).Data), ptr.Deref(stored.Immutable, false)
+	case *corev1.ConfigMap:
+		declared := declared.(*corev1.ConfigMap)
+		return !same(stored.Data, declared.Data) || !same(stored.BinaryData, declared.BinaryData), ptr.Deref(stored.Immutable, false)
+	}
+	return false, false
+}
+
 // noteWrite remembers a write, and fails if it is one of too many.
-func (v *view) noteWrite(key Key, member Member, deviation digest) error {
+func (v *view) noteWrite(key Key, member Member, written Object, deviation digest) error {
 	next := lastWrite{at: time.Now(), declared: digestOf(member.Object), deviation: deviation}
+	var immutable bool
+	if member.Exact {
+		next.inexact, immutable = compareData(written, member.Object)
+	}
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	if last := v.writes[key]; last.declared == next.declared {
-		if next.accepted = deviation != (digest{}) && deviation == last.deviation; last.undone {
+		// Further writes find out when the mutation has ended, unless each would be a recreation.
+		next.accepted = deviation != digest{} && deviation == last.deviation && (!next.inexact || immutable)
+		if last.undone {
 			next.rewrites = last.rewrites + 1
 		}
 	}

@@ -108,7 +108,7 @@ func (p *pass) wrote(key Key, member Member, obj Object, log *[]Key) error {
 	obj.SetManagedFields(nil)
 	v.saw(obj)
 	p.note(func(r *Result) { r.Live[key], *log = obj, append(*log, key) })
-	return v.noteWrite(key, member, p.deviation(obj, member))
+	return v.noteWrite(key, member, obj, p.deviation(obj, member))
 }
 
 // remove deletes the very version of the object that the decision was made on.

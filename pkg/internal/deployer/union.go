@@ -202,7 +202,7 @@ func (c *copies) member(namespace string, id copyID, all []claimant, live applys
 		return slices.Contains(ch.fromChart, id) && found.GetLabels()[applyset.LabelSet] == "" || c.mayAdopt(id, found, obj, holders, last)
 	}
 	// With Helm's marks on it, its former release would prune it.
-	return applyset.Member{Object: obj, Adopt: adopt, FormerOwner: release.IsHelmMark}, o, true
+	return applyset.Member{Object: obj, Exact: true, Adopt: adopt, FormerOwner: release.IsHelmMark}, o, true
 }
 
 // sourceFor returns the namespace of the source that has a destination: the first to claim it keeps it.

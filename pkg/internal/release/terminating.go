@@ -9,15 +9,16 @@ import (
 )
 
 const (
-	// finalizerPatience is how long finalizers may take before their object is reported.
-	finalizerPatience = 10 * time.Second
+	// finalizerPatience is how long finalizers may take before that is a failure. A load balancer's or a claim's often takes half of it.
+	finalizerPatience = time.Minute
 	maxTerminating    = 5
 )
 
 // checkTerminated keeps an uninstall from ending while finalizers hold some of the objects that it has deleted.
-// It waits only briefly, so that status names them. The release keeps its records, and the next attempt asks again.
+// After a failure the release keeps its records, and the next attempt asks again.
 func (op *operation) checkTerminated(finalized []item) error {
 	var stuck []string
+	progress := op.newProgress()
 	err := op.poll(finalizerPatience, func() (bool, error) {
 		var left []item
 		var recent bool
@@ -34,15 +35,21 @@ func (op *operation) checkTerminated(finalized []item) error {
 				recent = recent || time.Since(live.GetDeletionTimestamp().Time) < finalizerPatience
 			}
 		}
-		finalized = left
+		if finalized = left; recent && progress.due() {
+			progress.say(describeTerminating(stuck))
+		}
 		return !recent, nil
 	})
 	if err != nil && !errors.Is(err, errTimedOut) || len(stuck) == 0 {
 		return err
 	}
-	slices.Sort(stuck)
-	if extra := len(stuck) - maxTerminating; extra > 0 {
-		stuck = append(stuck[:maxTerminating], fmt.Sprintf("and %d more", extra))
+	return fmt.Errorf("%s; run the controller that handles those finalizers, or remove them", describeTerminating(stuck))
+}
+
+func describeTerminating(objects []string) string {
+	objects = slices.Sorted(slices.Values(objects))
+	if extra := len(objects) - maxTerminating; extra > 0 {
+		objects = append(objects[:maxTerminating], fmt.Sprintf("and %d more", extra))
 	}
-	return fmt.Errorf("still terminating: %s; run the controller that handles those finalizers, or remove them", strings.Join(stuck, ", "))
+	return "still terminating: " + strings.Join(objects, ", ")
 }

@@ -148,7 +148,7 @@ func (p *pass) describeRemoval(s *site) status.Deployment {
 		if seen := status.Of(s.bd, s.cluster); seen.Failed {
 			d.State, d.Failed, d.Message = seen.State, true, seen.Message
 		} else if dependents := s.bd.Annotations[fleet.AnnotationAwaitsDependents]; dependents != "" {
-			d.Message = "waiting for the Bundles that depend on it to be removed first: " + dependents
+			d.Message = "waiting for the Bundles that depend on it to be removed first: " + dependents + "; their conditions say what holds them"
 		} else if c := status.Find(s.bd.Status.Conditions, fleet.ConditionReconciling); c != nil {
 			d.Message = c.Message
 		}
