@@ -29,6 +29,8 @@ var (
 	secretKind      = regexp.MustCompile(`\bkind["']?\s*:\s*(&\S+\s+)?["']?Secret(List)?\b`)
 	secretData      = regexp.MustCompile(`\b(data|stringData)["']?\s*:`)
 	secretGenerator = regexp.MustCompile(`(?i)\bsecretGenerator\b`)
+	// literalData matches an entry of a template's data whose value is written out.
+	literalData = regexp.MustCompile(`(?m)^(data|stringData):\s*\n(?:[ \t{].*\n)*? {1,4}[\w.-]+: +[^\s{|>][^{\n]*$`)
 )
 
 // textOf returns a file as UTF-8 where it can be read as text, and as it is otherwise.
@@ -51,8 +53,8 @@ func secretFiles(f files) map[string]bool {
 	secret := map[string]bool{}
 	patchable := map[string]bool{}
 	for name, data := range f {
-		// The templates of a chart from elsewhere are no more secret than that chart.
-		foreign := strings.HasPrefix(name, downloads+"/") && strings.Contains(string(data), "{{")
+		// Nearly every published chart makes a Secret of the values that it is given, which are secret already.
+		foreign := strings.HasPrefix(name, downloads+"/") && strings.Contains(string(data), "{{") && !literalData.Match(data)
 		if foreign || !declaresSecret(data) {
 			continue
 		}
@@ -82,15 +84,21 @@ func withoutOverlay(name string) string {
 	return name
 }
 
-// templateInputs returns the files of its own chart that a template may take data from.
+// templateInputs returns the files that a template may take data from.
 func templateInputs(f files, name string) (inputs []string) {
 	at := strings.LastIndex("/"+name, "/templates/")
 	if at < 0 {
 		return nil
 	}
 	dir, text := path.Clean(name[:at]), string(f[name])
-	if defaults := path.Join(dir, "values.yaml"); f.has(defaults) && strings.Contains(text, "{{") {
-		inputs = append(inputs, defaults)
+	// A subchart also takes values from the charts around it.
+	for chart := dir; strings.Contains(text, "{{"); chart = path.Dir(path.Dir(chart)) {
+		if defaults := path.Join(chart, "values.yaml"); f.has(defaults) {
+			inputs = append(inputs, defaults)
+		}
+		if path.Base(path.Dir(chart)) != "charts" {
+			break
+		}
 	}
 	prefixes := filePrefixes(text)
 	for file := range f.below(dir) {

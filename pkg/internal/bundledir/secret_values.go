@@ -20,6 +20,9 @@ func SecretValues(packed []byte) (found redact.Values) {
 			found = append(found, dataIn(documents)...)
 			continue
 		}
+		if isTemplate(name, f[name]) {
+			continue
+		}
 		text := string(f[name])
 		found = append(found, text)
 		if path.Ext(name) == ".env" {

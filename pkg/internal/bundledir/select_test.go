@@ -87,7 +87,10 @@ func TestFilesWithSecretDataAreFound(t *testing.T) {
 		"k/g.yaml":           "{apiVersion: builtin, kind: SecretGenerator, files: [g.txt], literals: [v=hush]}",
 		"c/templates/s.yaml": secretManifest("{{ .Values.name }}") + `data: {k: {{ .Files.Get "tls.key" }} }`,
 		"c/values.yaml":      "password: hush", "c/tls.key": "hush",
+		"d/charts/sub/templates/s.yaml": secretManifest("{{ .Values.name }}"), "d/values.yaml": "sub: {password: hush}",
+		".chart/a/templates/s.yaml": "kind: Secret\nmetadata: {name: {{ .Release.Name }} }\nstringData:\n  a: {{ .Values.a }}\n  b: hush\n",
 
+		".chart/b/templates/s.yaml": "kind: Secret\nstringData:\n  a: {{ .Values.a }}\ntype: Opaque\n", ".chart/b/values.yaml": "a: open",
 		"c/README.md": "open", "config.yaml": configMap("open") + "data: {}", "route.yaml": "refs: [{kind: Secret, name: open}]",
 		"overlays/a/config_patch.yaml": "data: {k: open}",
 	}

@@ -12,7 +12,6 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/rancher/wrangler/v3/pkg/apply"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
@@ -98,7 +97,7 @@ func (s Set) adopts(obj applyset.Object) bool {
 }
 
 func hasNoOwner(b *fleet.Bundle) bool {
-	_, byController := b.Annotations[apply.LabelID]
+	byController := slices.ContainsFunc(slices.Collect(maps.Keys(b.Annotations)), func(key string) bool { return applyset.IsMark(key, "") })
 	return b.Labels[fleet.LabelRepo] == "" && b.Labels[fleet.LabelHelmOp] == "" && b.Spec.HelmOpOptions == nil &&
 		len(b.OwnerReferences) == 0 && !byController && !status.IsFleetAgent(b.Name, b.Labels)
 }
