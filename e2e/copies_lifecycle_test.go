@@ -120,7 +120,7 @@ func TestSweepFindsWhatLostItsOwnerWhileDown(t *testing.T) {
 		}
 		forceAway(w.place, "HelmChart", "chart")
 	})
-	w.Eventually(append(swept, w.Absent("Secret", "chart-values-chart"), w.NoRelease("chart"))...)
+	w.Eventually(append(swept, w.Absent("Secret", "chart-values-chart"), w.Deployed("chart", 1))...)
 }
 
 func TestSweepRunsWhenAClusterReturns(t *testing.T) {

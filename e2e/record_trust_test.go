@@ -196,6 +196,38 @@ func TestUnsignedRecordKeepsItsRandomValuesAndItsHooks(t *testing.T) {
 	})
 }
 
+func TestUnsignedRecordsFoundAtAStart(t *testing.T) {
+	w := serialWorkspace(t)
+	offline := w.Another()
+	releasers := []*releaser{viaHelmOp(w), viaHelmChart(w), viaHelmOp(offline), viaHelmChart(offline)}
+	for _, r := range releasers {
+		r.Declare("web", declared{Objects: []string{farewellHook}})
+	}
+	for _, r := range releasers {
+		r.w.Eventually(r.Running("web", 1))
+	}
+	w.WhileDown(func() {
+		for _, r := range releasers {
+			r.At.writeRecord(r.At.readRecord("web", 1).planted(r.w).withoutSignature())
+			if r.w == w {
+				w.Delete(r.Kind, "web")
+			}
+		}
+		offline.Repo.Cut()
+	})
+	// Without its chart a release runs on, and its uninstall waits rather than run or skip what the record says.
+	for _, r := range releasers[2:] {
+		offline.Eventually(offline.Event(r.Kind, "web", "UnverifiedRecord", "checking it against the chart failed"))
+		offline.Now(r.At.Deployed("web", 1))
+		offline.Delete(r.Kind, "web")
+		offline.Eventually(offline.Reports(r.Kind, "web", "delete hooks", "helm uninstall"), r.At.Exists("ConfigMap", "web"))
+	}
+	offline.Repo.Restore()
+	for _, r := range releasers {
+		r.w.Eventually(r.Gone("web"), r.At.Exists("ConfigMap", "farewell-web"), r.At.nothingPlanted())
+	}
+}
+
 func TestAtomicTakeoverRollsBackToWhatRan(t *testing.T) {
 	w := newWorkspace(t)
 	r := viaHelmOp(w)
