@@ -138,7 +138,9 @@ func runAsProcess(w world, repo *sandbox.Repository) {
 	if metrics, err := process.Fetch(w.Context(), "/metrics"); err != nil || !strings.Contains(metrics, `drover_cluster_reachable{cluster="local"`) {
 		w.Errorf("the host's registry lacks Drover's metrics: %v\n%s", err, metrics)
 	}
-	leases, err := w.cluster.Client.CoordinationV1().Leases("kube-system").List(w.Context(), metav1.ListOptions{LabelSelector: "!apiserver.kubernetes.io/identity"})
+	leases, err := w.cluster.Client.CoordinationV1().Leases("kube-system").List(w.Context(), metav1.ListOptions{
+		LabelSelector: "!apiserver.kubernetes.io/identity,!drover.io/cluster-lease",
+	})
 	w.check(err)
 	if len(leases.Items) != 1 || leases.Items[0].Name != leaseName {
 		w.Errorf("want only the host's Lease, got %v", leases.Items)

@@ -40,7 +40,12 @@ type testInput struct {
 
 var sink [][]byte
 
-func deeper(n int) int { return deeper(n+1) + 1 }
+func deeper(n int) int {
+	if n == math.MaxInt {
+		return 0
+	}
+	return deeper(n+1) + 1
+}
 
 var testFunc = Define("the test", func(shared *testShared, in testInput, get Get) (testOutput, error) {
 	shared.calls++
@@ -51,7 +56,7 @@ var testFunc = Define("the test", func(shared *testShared, in testInput, get Get
 			out.Calls++
 		}
 	case "recurse":
-		deeper(0)
+		out.Calls = deeper(0)
 	case "grow":
 		for {
 			sink = append(sink, bytes.Repeat([]byte{1}, 1<<20))
