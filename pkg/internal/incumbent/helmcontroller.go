@@ -68,8 +68,8 @@ func ServerOf(node metav1.Object) (Server, bool) {
 	return Server{}, false
 }
 
-// HeldUntil returns when a Lease runs out, which is the zero time if nobody holds it.
-func HeldUntil(lease *coordinationv1.Lease) time.Time {
+// heldUntil returns when a Lease runs out, which is the zero time if nobody holds it.
+func heldUntil(lease *coordinationv1.Lease) time.Time {
 	spec := lease.Spec
 	if ptr.Deref(spec.HolderIdentity, "") == "" || spec.RenewTime == nil {
 		return time.Time{}
@@ -166,7 +166,7 @@ func (h *HelmControllers) setLease(name types.NamespacedName, obj metav1.Object)
 	if obj != nil && runtime.DefaultUnstructuredConverter.FromUnstructured(obj.(*unstructured.Unstructured).Object, &lease) != nil {
 		return
 	}
-	h.editLeases(func() { h.signs.Leases[name] = HeldUntil(&lease) })
+	h.editLeases(func() { h.signs.Leases[name] = heldUntil(&lease) })
 }
 
 // editLeases drops the Leases that have run out, and comes back when the next one does.

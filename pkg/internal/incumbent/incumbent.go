@@ -1,4 +1,4 @@
-// Package incumbent tells whether Fleet's controllers or agent are still at work on a cluster, by their Leases.
+// Package incumbent tells whether Fleet's controllers or agent, or a helm-controller, are still at work on a cluster.
 package incumbent
 
 import (
@@ -15,7 +15,6 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/utils/ptr"
 
 	"github.com/drover-io/drover/pkg/internal/downstream"
 )
@@ -25,11 +24,11 @@ const usualDuration = 30
 
 // Expiry returns when a Lease of Fleet's runs out, and false if the Lease is not Fleet's or is not held.
 func Expiry(lease *coordinationv1.Lease) (time.Time, bool) {
-	spec := lease.Spec
-	if !strings.HasPrefix(lease.Name, "fleet-") || ptr.Deref(spec.HolderIdentity, "") == "" || spec.RenewTime == nil {
+	expiry := heldUntil(lease)
+	if !strings.HasPrefix(lease.Name, "fleet-") || expiry.IsZero() {
 		return time.Time{}, false
 	}
-	return spec.RenewTime.Add(time.Duration(ptr.Deref(spec.LeaseDurationSeconds, usualDuration)) * time.Second), true
+	return expiry, true
 }
 
 // Leases follows Fleet's Leases on one cluster.
