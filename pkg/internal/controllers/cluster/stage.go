@@ -71,7 +71,7 @@ func (h *handler) stage(ctx context.Context, clusterNamespace string) error {
 		case err != nil:
 			members = append(members, applyset.Member{Object: staging.Withdrawn(staged)})
 		default:
-			members = append(members, applyset.Member{Object: staging.Staged(source, clusterNamespace), Adopt: func(applyset.Object) bool { return true }})
+			members = append(members, applyset.Member{Object: staging.Staged(source, clusterNamespace), Exact: true, Adopt: func(applyset.Object) bool { return true }})
 		}
 	}
 	result, err := h.Sets.Apply(ctx, set, members)
