@@ -97,6 +97,9 @@ func documentsIn(name string, data []byte) (found []manifest, skipped []string, 
 		documents = documents[1:]
 		apiVersion, kind := typeOf(object)
 		metadata, _ := object["metadata"].(values.Tree)
+		if object != nil && len(object) == 0 {
+			continue // {} is how a JSON file is emptied
+		}
 		if apiVersion == "" || kind == "" {
 			objectName, _ := metadata["name"].(string)
 			skipped = append(skipped, objectName)

@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/drover-io/drover/pkg/internal/fault"
+	"github.com/drover-io/drover/pkg/internal/redact"
 	"github.com/drover-io/drover/pkg/internal/values"
 )
 
@@ -79,7 +80,7 @@ func refusingOutputOf(unusable []unusableFile, next func([]byte) ([]byte, error)
 	return func(rendered []byte) ([]byte, error) {
 		for _, file := range unusable {
 			if slices.ContainsFunc(file.traces, func(trace []byte) bool { return bytes.Contains(rendered, trace) }) {
-				return nil, fault.Permanent("%w", file.refusal)
+				return nil, redact.Safe(fault.Permanent("%w", file.refusal))
 			}
 		}
 		if next == nil {
