@@ -179,6 +179,18 @@ func TestCallsThatNeverEndLeaveRoomForOthers(t *testing.T) {
 	}
 }
 
+func TestQuickCallsShareOneChild(t *testing.T) {
+	p := newPool(Limits{}.withDefaults())
+	first, second := &slot{granted: make(chan struct{})}, &slot{granted: make(chan struct{})}
+	p.waiting = []*slot{first, second}
+	if p.schedule(); len(p.running) != 1 {
+		t.Fatalf("%d calls run before any has waited", len(p.running))
+	}
+	if p.widen(); len(p.running) != 2 {
+		t.Errorf("%d calls run after one has waited", len(p.running))
+	}
+}
+
 func TestTheLargestCallMakesRoomInMemory(t *testing.T) {
 	p := newPool(Limits{}.withDefaults())
 	large, small := &slot{}, &slot{}

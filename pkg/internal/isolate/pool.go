@@ -35,6 +35,8 @@ type pool struct {
 	idle    []*child
 	running []*slot
 	waiting []*slot
+	// wideUntil is how long more than one quick call may run.
+	wideUntil time.Time
 }
 
 func newPool(limits Limits) *pool {

@@ -18,6 +18,9 @@ const (
 	slowSlots = 4
 	// stuckAfter is the age from which slow calls are not expected to end soon.
 	stuckAfter = 3 * time.Second
+	// A child costs memory, and one keeps up with most loads. Quick calls run side by side
+	// only for widenFor after one has waited for widenAfter.
+	widenAfter, widenFor = time.Second, 10 * time.Second
 )
 
 var (
@@ -50,6 +53,8 @@ func (p *pool) await(ctx context.Context, t *slot, failFast bool) (Limits, error
 	p.schedule()
 	p.mu.Unlock()
 
+	widen := time.NewTimer(widenAfter)
+	defer widen.Stop()
 	for {
 		var recheck <-chan time.Time
 		if failFast && wantsSlow {
@@ -66,8 +71,20 @@ func (p *pool) await(ctx context.Context, t *slot, failFast bool) (Limits, error
 			p.leave(t)
 			return limits, ctx.Err()
 		case <-recheck:
+		case <-widen.C:
+			if !wantsSlow {
+				p.widen()
+				widen.Reset(widenAfter)
+			}
 		}
 	}
+}
+
+func (p *pool) widen() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.wideUntil = time.Now().Add(widenFor)
+	p.schedule()
 }
 
 // blocked reports whether a call waits behind slow ones of which none has started lately.
@@ -140,13 +157,15 @@ func (p *pool) hasSlowSlotFor(t *slot) bool {
 
 // schedule hands out the slots that are free, to the tenants with the fewest slow ones first.
 func (p *pool) schedule() {
-	free := p.quickSlots
+	free, wide := p.quickSlots, time.Now().Before(p.wideUntil)
+	// busy says that a quick call runs, which should end in a moment.
+	busy := false
 	for _, t := range p.running {
 		if t.overdue && p.hasSlowSlotFor(t) {
 			t.slow, t.overdue = true, false
 		}
 		if !t.slow {
-			free--
+			free, busy = free-1, busy || !t.overdue
 		}
 	}
 	slices.SortStableFunc(p.waiting, func(a, b *slot) int {
@@ -162,8 +181,10 @@ func (p *pool) schedule() {
 		case !t.slow && free <= 0:
 			unserved++
 			return false
+		case !t.slow && busy && !wide:
+			return false
 		case !t.slow:
-			free--
+			free, busy = free-1, true
 		}
 		t.since = time.Now()
 		p.running = append(p.running, t)
