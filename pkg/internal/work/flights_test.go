@@ -20,7 +20,7 @@ func TestFlightEndsWithItsLastCaller(t *testing.T) {
 	}
 	shared := join()
 	shared.Detach()
-	if join() != shared || join() != shared {
+	if leaving, staying := join(), join(); leaving != shared || staying != shared {
 		t.Fatal("callers do not share a flight")
 	}
 	shared.Abandon()
