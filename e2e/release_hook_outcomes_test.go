@@ -90,7 +90,7 @@ func TestHookThatNeverEnds(t *testing.T) {
 		w.Eventually(w.Ready(r.Kind, "edited"), r.At.Absent("Job", "edited"), r.Gone("deleted"), r.Gone("farewell"),
 			w.Reports(r.Kind, "running", "a later edit or deletion waits for it", "kubectl delete job running -n $NS"), r.At.Exists("Job", "running"))
 		r.At.Kubectl("delete", "job", "running").Output()
-		w.Eventually(w.Ready(r.Kind, "running"), w.Silent(r.Kind, "running", "hook"))
+		w.Eventually(w.Ready(r.Kind, "running"), w.Silent(r.Kind, "running", "pre-install"))
 	})
 }
 
