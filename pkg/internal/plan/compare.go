@@ -140,7 +140,7 @@ func (c *comparer) outcome(p *pair, k keys) (Outcome, error) {
 	if o.Action == Update && len(copies) > 0 && c.looksUp(p.after) {
 		o.Unknown = append(slices.Clip(o.Unknown), "the chart calls lookup, so a changed copy that it reads also upgrades the release")
 	}
-	o.Changes, o.Notes = slices.Concat(o.Changes, copies), slices.Concat(o.Notes, p.notes)
+	o.Changes, o.Notes = withCopies(o.Changes, copies), slices.Concat(o.Notes, p.notes)
 	manifest.Sort(o.Changes)
 	return o, err
 }
