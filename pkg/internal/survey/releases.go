@@ -108,6 +108,9 @@ func (s *surveyor) compareBundle(t takeover, holders map[placedObject][]kinds.Re
 			continue
 		case after.Err != nil, bd == nil && after.Release == nil:
 			continue
+		case bd != nil && t.ref.Kind == "HelmOp" && bd.Spec.HelmChartOptions == nil:
+			// The deployment names no chart, so only the objects in its status can be compared.
+			before = after.Release
 		case bd != nil:
 			before = s.deployedBy(bd, t.stored, cluster, after.Release)
 		}
