@@ -8,6 +8,15 @@ func RecordedWith(data []byte, values map[string]any) bool {
 	return err == nil && sameValues(p.Config, values)
 }
 
+// RecordedChart returns the chart's name and version in the data of one of Helm's records, or nothing.
+func RecordedChart(data []byte) (name, version string) {
+	p, err := decodePayload(data)
+	if err != nil || p.Chart == nil || p.Chart.Metadata == nil {
+		return "", ""
+	}
+	return p.Chart.Metadata.Name, p.Chart.Metadata.Version
+}
+
 // Recorded returns the objects in the data of one of Helm's records.
 func Recorded(data []byte) ([]*unstructured.Unstructured, error) {
 	p, err := decodePayload(data)

@@ -163,13 +163,18 @@ func (s *surveyor) helmChart(chart *helmv1.HelmChart) {
 	r, err := s.RunningHelmChart(chart)
 	if err != nil {
 		s.add(&s.report.Differences, chart, "Drover reports an error, and leaves its release as it is: %v", err)
-	} else if _, err := s.Defaults(r); err != nil {
+	} else if _, err = s.Defaults(r); err != nil {
 		s.add(&s.report.Unreachable, chart, "%v", err)
 	}
 	release := helmchart.Namespace(chart) + "/" + chart.Name
 	if chart.Status.ObservedGeneration > 0 {
 		s.add(&s.report.Adopt, chart, "is Drover's already, with release %s", release)
 		return
+	}
+	if err == nil {
+		s.mu.Lock()
+		s.helmCharts = append(s.helmCharts, chart)
+		s.mu.Unlock()
 	}
 	s.jobEnvironment(chart)
 	s.add(&s.report.Adopt, chart, "release %s, with no new revision if chart and values are the same", release)

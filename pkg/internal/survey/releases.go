@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
+	helmv1 "github.com/drover-io/drover/pkg/apis/helm/v1"
 	"github.com/drover-io/drover/pkg/internal/console"
 	"github.com/drover-io/drover/pkg/internal/kinds"
 	"github.com/drover-io/drover/pkg/internal/manifest"
@@ -18,11 +19,11 @@ import (
 
 // ReleaseChanges are what a takeover would do to the objects of one release, alike on some clusters.
 type ReleaseChanges struct {
-	// Ref is the HelmOp or the Bundle.
+	// Ref is the HelmOp, the Bundle or the HelmChart, which has no Clusters.
 	kinds.Ref
 	// Release is namespace/name.
 	Release  string         `json:"release"`
-	Clusters []string       `json:"clusters"`
+	Clusters []string       `json:"clusters,omitempty"`
 	Objects  []ObjectChange `json:"objects,omitempty"`
 	// Unknown says why the list may be incomplete.
 	Unknown []string `json:"unknown,omitempty"`
@@ -79,6 +80,12 @@ func (s *surveyor) compareReleases() {
 		s.report.Changes = append(s.report.Changes, s.compareBundle(t, holders)...)
 	}
 	s.sharedObjects(holders)
+	slices.SortFunc(s.helmCharts, func(a, b *helmv1.HelmChart) int {
+		return strings.Compare(kinds.RefOf(a).String(), kinds.RefOf(b).String())
+	})
+	for _, chart := range s.helmCharts {
+		s.compareHelmChart(chart)
+	}
 }
 
 func (s *surveyor) compareBundle(t takeover, holders map[placedObject][]kinds.Ref) (all []ReleaseChanges) {
@@ -226,14 +233,19 @@ func (s *surveyor) compare(bd *fleet.BundleDeployment, before, after *preview.Re
 		c.unknown = append(c.unknown, wanted.Unknown...)
 	}
 	manifest.Sort(changes)
+	c.objects = objectChanges(changes)
+	return c
+}
+
+func objectChanges(changes []manifest.Change) (objects []ObjectChange) {
 	for _, change := range changes {
 		action := string(change.Action)
 		if change.Action == manifest.Create {
 			action = "add"
 		}
-		c.objects = append(c.objects, ObjectChange{Action: action, Ref: change.Ref})
+		objects = append(objects, ObjectChange{Action: action, Ref: change.Ref})
 	}
-	return c
+	return objects
 }
 
 // unrendered returns the removals of the objects that Fleet's agent reports, and that neither rendering has.
@@ -279,7 +291,11 @@ func (s *surveyor) sharedObjects(holders map[placedObject][]kinds.Ref) {
 }
 
 func (c ReleaseChanges) print(p *console.Printer) {
-	p.Line(console.Yellow, "  %s: release %s on %s", c.Ref, c.Release, console.Clusters(c.Clusters, c.Namespace, 10))
+	var where string
+	if len(c.Clusters) > 0 {
+		where = " on " + console.Clusters(c.Clusters, c.Namespace, 10)
+	}
+	p.Line(console.Yellow, "  %s: release %s%s", c.Ref, c.Release, where)
 	for _, object := range c.Objects {
 		colour := console.Yellow
 		if object.Action == string(manifest.Prune) {

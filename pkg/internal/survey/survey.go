@@ -47,9 +47,9 @@ type Entry struct {
 	Message string `json:"message"`
 }
 
-// Findings counts the entries that call for a decision.
+// Findings counts the entries that call for a decision. What could not be read may hide any of them.
 func (r *Report) Findings() int {
-	return len(r.Differences) + len(r.Unsupported) + len(r.Unreachable) + len(r.StopFirst) + len(r.Changes)
+	return len(r.Differences) + len(r.Unsupported) + len(r.Unreachable) + len(r.StopFirst) + len(r.Changes) + len(r.Unread)
 }
 
 type surveyor struct {
@@ -60,6 +60,8 @@ type surveyor struct {
 	report    Report
 	err       error
 	takeovers []takeover
+	// helmCharts are those that Drover would take over, and whose charts can be had.
+	helmCharts []*helmv1.HelmChart
 }
 
 // Take surveys one namespace, or all for an empty one.
