@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"strings"
 	"testing"
 
 	"github.com/drover-io/drover/e2e/gitserver"
@@ -43,6 +44,10 @@ func TestNamespaceStaysWhenItsClusterIsNoLongerTargeted(t *testing.T) {
 		one := w.Cluster("one", "env=dev")
 		w.HelmOp("web", "{deleteNamespace: true, targets: [{clusterSelector: {matchLabels: {env: dev}}}]}")
 		w.Eventually(w.Ready("HelmOp", "web"), one.Deployed("web", 1))
+		op := get[fleet.HelmOp](w, "web")
+		op.Spec.Targets[0].ClusterSelector.MatchLabels["env"] = "prod"
+		plan := newTerminal(w).run(1, toJSON(op), "diff", "-f", "-", "--brief").Stdout
+		noError(w.t, expect(strings.Contains(plan, "prune ConfigMap") && !strings.Contains(plan, "Namespace"), "diff plans:\n%s", plan))
 		w.Label(one, "env=prod")
 		w.Eventually(one.NoRelease("web"), w.In(one.ClusterNS).Absent("BundleDeployment", "web"))
 		w.Now(one.Field("Namespace", "$NS", ".status.phase", "Active"))
@@ -79,6 +84,19 @@ func TestDependentsAreRemovedFirst(t *testing.T) {
 		w.Eventually(w.synced("shop", commit), one.NoRelease("shop-db"), one.NoRelease("shop-operator"), one.Absent("ConfigMap", "operator"))
 		w.Now(one.Deployed("shop-stays", 1))
 	})
+}
+
+func TestDependentThatAMissingGroupHoldsDelaysNoRemoval(t *testing.T) {
+	w := newWorkspace(t)
+	one := w.Cluster("one", "env=prod")
+	w.group("prod", "{matchLabels: {env: prod}}")
+	w.HelmOp("operator", "")
+	w.HelmOp("db", "{dependsOn: [{name: operator}], targets: [{clusterGroup: prod}]}")
+	w.Eventually(w.Ready("HelmOp", "db"), one.Deployed("db", 1))
+	w.Delete("ClusterGroup", "prod")
+	w.Eventually(w.Condition("HelmOp", "db", "RemovalHeld", "True"))
+	w.Delete("HelmOp", "operator")
+	w.Eventually(w.Absent("HelmOp", "operator"), one.NoRelease("operator"), one.Deployed("db", 1))
 }
 
 func TestDependentsInACycleAreRemoved(t *testing.T) {

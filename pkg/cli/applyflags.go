@@ -46,7 +46,7 @@ func (a *applyFlags) bind(f *pflag.FlagSet) {
 	f.BoolVar(&o.Paused, "paused", false, "stage changes without releasing them")
 	f.Int64Var(&o.ForceSyncGeneration, "sync-generation", 0, "change this number to force an upgrade")
 	f.BoolVar(&o.KeepResources, "keep-resources", false, "leave objects in place when a deployment is removed")
-	f.BoolVar(&o.DeleteNamespace, "delete-namespace", false, "delete the release namespace when a deployment is removed")
+	f.BoolVar(&o.DeleteNamespace, "delete-namespace", false, "delete the release namespace when its Bundle is deleted")
 	f.BoolVar(&a.correctDrift.Enabled, "correct-drift", false, "undo changes made outside Drover")
 	f.BoolVar(&a.correctDrift.Force, "correct-drift-force", false, "replace a drifted object instead of patching it")
 	f.BoolVar(&a.correctDrift.KeepFailHistory, "correct-drift-keep-fail-history", false, "accepted; a correction adds no history")

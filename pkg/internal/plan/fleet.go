@@ -133,6 +133,10 @@ func (m *planner) pair(id string, bd *fleet.BundleDeployment, d preview.Decision
 	if p.before, err = m.Running(bd); err != nil {
 		p.cannotSee(err)
 	}
+	if p.before != nil && bundle != nil {
+		// The namespace goes only with the Bundle, and not with a target.
+		p.before.DeleteNamespace = false
+	}
 	p.before.Reveal(p.after)
 	if p.before != nil && bd.Status.AppliedDeploymentID != bd.Spec.DeploymentID {
 		p.notes = append(p.notes, "the last change has not been applied there yet; this is compared with that change, not with what runs")

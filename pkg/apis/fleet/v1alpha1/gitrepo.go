@@ -64,7 +64,7 @@ type GitRepoSpec struct {
 	ForceSyncGeneration int64 `json:"forceSyncGeneration,omitempty"`
 	// Leave objects and copies in place when a deployment is removed.
 	KeepResources bool `json:"keepResources,omitempty"`
-	// Delete the release namespace from the downstream cluster when a deployment is removed.
+	// Delete the release namespace from the downstream cluster when its Bundle is deleted, but not when a cluster stops being targeted.
 	DeleteNamespace bool `json:"deleteNamespace,omitempty"`
 	// Whether and how changes made outside Drover are undone.
 	CorrectDrift *CorrectDrift `json:"correctDrift,omitempty"`

@@ -21,7 +21,7 @@ type BundleDeploymentOptions struct {
 	NamespaceAnnotations map[string]string `json:"namespaceAnnotations,omitempty"`
 	// Leave the release's objects and copies in place when the deployment is removed.
 	KeepResources bool `json:"keepResources,omitempty"`
-	// Delete the release namespace from the downstream cluster when the deployment is removed.
+	// Delete the release namespace from the downstream cluster when its Bundle is deleted, but not when a cluster stops being targeted.
 	DeleteNamespace bool `json:"deleteNamespace,omitempty"`
 	// Delete the chart's CustomResourceDefinitions, and so their objects, on uninstall.
 	DeleteCRDResources bool `json:"deleteCRDResources,omitempty"`

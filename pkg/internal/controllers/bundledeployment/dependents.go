@@ -68,6 +68,10 @@ func (h *handler) isLeaving(bd *fleet.BundleDeployment, cluster *fleet.Cluster) 
 	case bundle.DeletionTimestamp != nil || bundleset.Retiring(bundle):
 		return true
 	}
-	outcome, err := target.Resolve(&bundle.Spec, cluster, h.Groups.In(cluster.Namespace))
+	groups := h.Groups.In(cluster.Namespace)
+	if missing, _ := target.RemovalAwaits(bundle, cluster, groups); len(missing) > 0 {
+		return false
+	}
+	outcome, err := target.Resolve(&bundle.Spec, cluster, groups)
 	return err == nil && !outcome.Deploy
 }
