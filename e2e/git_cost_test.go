@@ -7,13 +7,16 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"runtime"
 	"strings"
 	"testing"
+
+	"github.com/prometheus/procfs"
 
 	"github.com/drover-io/drover/e2e/gitserver"
 )
 
-var largeFileMiB = flag.Int64("large-file", 0, "the size in MiB of the files in TestGitLargeFileCostsNoMemory, which is skipped without one")
+var largeFileMiB = flag.Int64("large-file", 64, "the size in MiB of the files in TestGitLargeFileCostsNoMemory")
 
 func TestGitFetchesOnlyWhatIsDeployed(t *testing.T) {
 	w := newWorkspace(t)
@@ -33,11 +36,17 @@ func TestGitFetchesOnlyWhatIsDeployed(t *testing.T) {
 }
 
 func TestGitLargeFileCostsNoMemory(t *testing.T) {
-	if *largeFileMiB == 0 {
-		t.Skip("it takes minutes; run it with -large-file=450")
+	if runtime.GOOS != "linux" {
+		t.Skip("it reads the server's peak memory from /proc")
 	}
+	t.Parallel()
 	w := newInstallation(t, newCluster(t)).Workspace(t)
 	w.Cluster("one")
+	// What a small repository takes is the measure for a large one.
+	small := w.Git().Push(gitFiles{"fleet.yaml": inNS, "cm.yaml": gitConfigMap("small", "1")})
+	w.GitRepo("small", "")
+	w.Eventually(w.synced("small", small))
+	limit := min(400, peakMiB(t, w.Server.PID())+*largeFileMiB)
 	zeros, err := os.Open("/dev/zero")
 	noError(t, err)
 	defer func() { _ = zeros.Close() }()
@@ -54,17 +63,21 @@ func TestGitLargeFileCostsNoMemory(t *testing.T) {
 		w.GitRepo("shop", fmt.Sprintf("{paths: [app], revision: %q}", commit))
 		w.Within(5**patience, w.synced("shop", commit))
 
-		status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", w.Server.PID()))
-		noError(t, err)
-		var peakKiB int
-		_, line, _ := strings.Cut(string(status), "VmHWM:")
-		_, err = fmt.Sscan(line, &peakKiB)
-		noError(t, err)
-		t.Logf("allowFilter=%s: the host has sent %d KiB, and the server's memory peaked at %d MiB", filter, git.Server.Sent()>>10, peakKiB>>10)
-		if peakKiB > 400<<10 {
-			t.Error("that is more than 400 MiB")
+		peak := peakMiB(t, w.Server.PID())
+		t.Logf("allowFilter=%s: the host has sent %d KiB, and the server's memory peaked at %d MiB", filter, git.Server.Sent()>>10, peak)
+		if peak >= limit {
+			t.Errorf("the limit is %d MiB", limit)
 		}
 	}
+}
+
+func peakMiB(t *testing.T, pid int) int64 {
+	t.Helper()
+	process, err := procfs.NewProc(pid)
+	noError(t, err)
+	status, err := process.NewStatus()
+	noError(t, err)
+	return int64(status.VmHWM >> 20)
 }
 
 func writeLargeFile(t *testing.T, name string, from io.Reader, size int64) {

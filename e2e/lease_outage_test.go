@@ -13,16 +13,29 @@ import (
 )
 
 func TestLeaderOutlastsAShortOutage(t *testing.T) {
-	w := newWorkspace(t)
-	// Its caches never fill, so it does nothing beside the shared server.
-	proxy := w.NewProxy(w.API, "")
-	proxy.Inject(sandbox.Fault{Path: "/api/v1/configmaps", Status: http.StatusForbidden})
-	server, err := theSandbox(t).Daemon("server", theBinary(t), proxy.Kubeconfig(),
-		"server", "--controllers=helmchart", "--skip-crds", "--leader-elect-namespace="+w.NS)
-	noError(t, err)
-	t.Cleanup(func() { server.Kill() })
-	noError(t, server.Start())
-	w.Eventually(w.Field("Lease", "drover-helmchart", ".spec.leaseDurationSeconds", "30"))
+	t.Parallel()
+	t.Run("server", func(t *testing.T) {
+		w := newWorkspace(t)
+		// Its caches never fill, so it does nothing beside the shared server.
+		proxy := w.NewProxy(w.API, "")
+		proxy.Inject(sandbox.Fault{Path: "/api/v1/configmaps", Status: http.StatusForbidden})
+		server, err := theSandbox(t).Daemon("server", theBinary(t), proxy.Kubeconfig(),
+			"server", "--controllers=helmchart", "--skip-crds", "--leader-elect-namespace="+w.NS)
+		noError(t, err)
+		t.Cleanup(func() { server.Kill() })
+		outlastsOutage(w, server, proxy, "drover-helmchart")
+	})
+	t.Run("agent", func(t *testing.T) {
+		w := newWorkspace(t)
+		proxy := w.NewProxy(w.API, "")
+		agent := w.NewAgent(w.API, proxy.Kubeconfig(), "--leader-elect=true")
+		outlastsOutage(w, agent.Daemon, proxy, agent.Home.NS+"/drover-agent")
+	})
+}
+
+func outlastsOutage(w *workspace, leader *sandbox.Daemon, proxy *sandbox.Proxy, lease string) {
+	noError(w.t, leader.Start())
+	w.Eventually(w.Field("Lease", lease, ".spec.leaseDurationSeconds", "30"))
 
 	// The outage starts with a renewal, which is when the least of the Lease is left.
 	var since atomic.Pointer[time.Time]
@@ -34,9 +47,9 @@ func TestLeaderOutlastsAShortOutage(t *testing.T) {
 		since.CompareAndSwap(nil, new(time.Now()))
 		return time.Since(*since.Load()) < outage
 	}})
-	w.Within(*patience+2*outage, matches(w, "drover-helmchart", func(lease *coordinationv1.Lease) error {
+	w.Within(*patience+2*outage, matches(w, lease, func(lease *coordinationv1.Lease) error {
 		start := since.Load()
-		return expect(start != nil && lease.Spec.RenewTime.After(start.Add(outage/2)), "the Lease was not renewed:\n%s", server.Log())
+		return expect(start != nil && lease.Spec.RenewTime.After(start.Add(outage/2)), "the Lease was not renewed:\n%s", leader.Log())
 	}))
-	noError(t, expect(server.Running(), "the server has ended:\n%s", server.Log()))
+	noError(w.t, expect(leader.Running(), "the leader has ended:\n%s", leader.Log()))
 }

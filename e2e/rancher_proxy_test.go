@@ -21,6 +21,7 @@ func TestServiceAccountsBehindRanchersProxy(t *testing.T) {
 	for name, mode := range map[string]sandbox.Impersonation{"dropped": sandbox.DropImpersonation, "refused": sandbox.RefuseImpersonation} {
 		for part, test := range map[string]func(*testing.T, *workspace){
 			"deployment": serviceAccountLimitsTheDeployment, "drift": serviceAccountLimitsDriftCorrection, "no token": accountWithoutAToken,
+			"namespace labels": podSecurityLabelsNeedTheAccountsRight,
 		} {
 			t.Run(name+"/"+part, func(t *testing.T) {
 				w := newWorkspace(t)

@@ -78,19 +78,24 @@ func liveProcesses(t *testing.T) map[int]int {
 func TestHarmfulChartFailsAlone(t *testing.T) {
 	t.Parallel()
 	w := newInstallation(t, newCluster(t), renderLimitFlags...).Workspace(t)
-	w.Cluster("one")
+	one := w.Cluster("one")
+	w.placement = pulled
+	two := w.Cluster("two")
+	two.Agent.Args = append(two.Agent.Args, renderLimitFlags...)
+	two.Agent.Launch()
 	var failures []check
 	for name, harmful := range harmfulCharts() {
 		w.Repo.Publish(harmful.chart)
 		w.HelmOp(name, "helm: {chart: "+name+"}")
-		failures = append(failures, w.NotReady("HelmOp", name, harmful.says))
+		failures = append(failures, w.NotReady("HelmOp", name, harmful.says),
+			w.In(one.ClusterNS).NotReady("BundleDeployment", name, harmful.says), w.In(two.ClusterNS).NotReady("BundleDeployment", name, harmful.says))
 	}
 	w.HelmChart("local", "chart: huge")
 	git := w.Git()
 	git.Push(gitFiles{"app/Chart.yaml": "{apiVersion: v2, name: app, version: 1.0.0}", "app/values.yaml": multiplyingYAML()})
 	w.GitRepo("repo", "paths: [app]")
 	w.HelmOp("healthy", "{}")
-	w.Within(2**patience, append(failures, w.Ready("HelmOp", "healthy"),
+	w.Within(3**patience, append(failures, w.Ready("HelmOp", "healthy"),
 		w.Reports("HelmChart", "local", memoryLimit), w.Reports("GitRepo", "repo", "app", anyLimit))...)
 
 	// A mended chart is tried at once, whatever the pause after the failure.

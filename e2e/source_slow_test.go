@@ -81,18 +81,19 @@ func TestEditOrDeletionCancelsASlowHelmChartOrGitRepo(t *testing.T) {
 }
 
 func TestServerThatIsSlowToStartIsWaitedFor(t *testing.T) {
-	w := newWorkspace(t)
-	const delay = 27 * time.Second
-	one, git := w.Cluster("one"), w.Git()
-	commit := git.Push(gitFiles{"fleet.yaml": inNS, "cm.yaml": gitConfigMap("a", "1")})
-	git.Server.Intercept(func(_ http.ResponseWriter, r *http.Request) bool {
-		if r.Method == http.MethodPost {
-			time.Sleep(delay)
-		}
-		return false
+	inEachPlacement(t, func(_ *testing.T, w *workspace) {
+		const delay = 27 * time.Second
+		one, git := w.Cluster("one"), w.Git()
+		commit := git.Push(gitFiles{"fleet.yaml": inNS, "cm.yaml": gitConfigMap("a", "1")})
+		git.Server.Intercept(func(_ http.ResponseWriter, r *http.Request) bool {
+			if r.Method == http.MethodPost {
+				time.Sleep(delay)
+			}
+			return false
+		})
+		w.Repo.Inject(sandbox.Fault{Path: ".tgz", Do: func(sandbox.Request) { time.Sleep(delay) }})
+		w.HelmOp("web", "")
+		w.GitRepo("shop", "revision: "+toJSON(commit))
+		w.Within(delay+*patience, one.Deployed("web", 1), w.synced("shop", commit))
 	})
-	w.Repo.Inject(sandbox.Fault{Path: ".tgz", Do: func(sandbox.Request) { time.Sleep(delay) }})
-	w.HelmOp("web", "")
-	w.GitRepo("shop", "revision: "+toJSON(commit))
-	w.Within(delay+*patience, one.Deployed("web", 1), w.synced("shop", commit))
 }

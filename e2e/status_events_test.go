@@ -57,21 +57,22 @@ func TestWaitingForADependencyIsNoFailure(t *testing.T) {
 }
 
 func TestMissingSourceIsOneSentence(t *testing.T) {
-	w := newWorkspace(t)
-	one := w.Cluster("one")
-	w.Cluster("two")
-	w.HelmOp("web", copying("login"))
-	const sentence = `Secret "login" not found in namespace "$NS": create it there`
-	w.Eventually(w.NotReady("HelmOp", "web", "$NS/one", "$NS/two", sentence), w.In(one.ClusterNS).NotReady("BundleDeployment", "web", "login"))
-	w.Consistently(matches(w, "web", func(op *fleet.HelmOp) error {
-		for _, c := range op.Status.Conditions {
-			if c.Type == fleet.ConditionReady && (strings.Count(c.Message, "login") != 1 || !strings.HasSuffix(c.Message, w.Expand(sentence)+"]")) {
-				return expect(false, "the message is %q", c.Message)
+	inEachPlacement(t, func(_ *testing.T, w *workspace) {
+		one := w.Cluster("one")
+		w.Cluster("two")
+		w.HelmOp("web", copying("login"))
+		const sentence = `Secret "login" not found in namespace "$NS": create it there`
+		w.Eventually(w.NotReady("HelmOp", "web", "$NS/one", "$NS/two", sentence), w.In(one.ClusterNS).NotReady("BundleDeployment", "web", "login"))
+		w.Consistently(matches(w, "web", func(op *fleet.HelmOp) error {
+			for _, c := range op.Status.Conditions {
+				if c.Type == fleet.ConditionReady && (strings.Count(c.Message, "login") != 1 || !strings.HasSuffix(c.Message, w.Expand(sentence)+"]")) {
+					return expect(false, "the message is %q", c.Message)
+				}
 			}
-		}
-		return nil
-	}), w.warnedTimes("HelmOp", "web", 1))
+			return nil
+		}), w.warnedTimes("HelmOp", "web", 1))
 
-	w.HelmOp("web", copying("login", "ConfigMap/settings"))
-	w.Eventually(w.NotReady("HelmOp", "web", `Secret "login" and ConfigMap "settings" not found in namespace "$NS": create them there]`))
+		w.HelmOp("web", copying("login", "ConfigMap/settings"))
+		w.Eventually(w.NotReady("HelmOp", "web", `Secret "login" and ConfigMap "settings" not found in namespace "$NS": create them there]`))
+	})
 }

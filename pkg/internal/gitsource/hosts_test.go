@@ -10,6 +10,7 @@ import (
 	"net/http/httptest"
 	"net/url"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -157,4 +158,18 @@ func TestProxies(t *testing.T) {
 		}
 	}
 	mustHold(t, repo.TLSURL, Ref{}, Access{}, "v", "1")
+
+	// NO_PROXY is applied to an SSH host as to an HTTPS one. The proxy would refuse this request, which has no login.
+	var asked atomic.Value
+	exempting := New(Options{Proxy: func(r *http.Request) (*url.URL, error) {
+		asked.Store(r.URL.Scheme + "://" + r.URL.Host)
+		if r.URL.Host == s.SSHAddress {
+			return nil, nil
+		}
+		return url.Parse(plain.URL)
+	}})
+	access.KnownHosts = []byte(s.KnownHosts)
+	if _, err := get(exempting, repo.SSHURL, Ref{}, access); err != nil || asked.Load() != "https://"+s.SSHAddress {
+		t.Errorf("the proxy's rule was asked about %v, and the fetch ended with %v", asked.Load(), err)
+	}
 }
