@@ -12,7 +12,7 @@ ARG TARGETARCH
 ARG VERSION=dev
 RUN --mount=type=cache,target=/go/pkg/mod --mount=type=cache,target=/root/.cache/go-build \
     CGO_ENABLED=0 GOOS=linux GOARCH=$TARGETARCH go build -trimpath -buildvcs=false \
-    -ldflags="-s -w -X github.com/drover-io/drover/pkg/internal/version.stamped=$VERSION" -o /drover . && \
+    -ldflags="-s -w -X github.com/drover-io/drover/pkg/internal/base/version.stamped=$VERSION" -o /drover . && \
     go run ./scripts/image --rootfs /rootfs $TARGETARCH=/drover
 
 FROM scratch

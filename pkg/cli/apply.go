@@ -12,10 +12,10 @@ import (
 	"go.yaml.in/yaml/v2"
 	"k8s.io/client-go/rest"
 
-	"github.com/drover-io/drover/pkg/internal/bundledir"
-	"github.com/drover-io/drover/pkg/internal/bundleset"
-	"github.com/drover-io/drover/pkg/internal/console"
-	"github.com/drover-io/drover/pkg/internal/values"
+	"github.com/drover-io/drover/pkg/internal/controllers/bundleset"
+	"github.com/drover-io/drover/pkg/internal/desired/values"
+	"github.com/drover-io/drover/pkg/internal/inspect/console"
+	"github.com/drover-io/drover/pkg/internal/source/bundledir"
 )
 
 func applyCommand() *cobra.Command {

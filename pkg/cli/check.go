@@ -7,13 +7,13 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/drover-io/drover/pkg/internal/bundledir"
-	"github.com/drover-io/drover/pkg/internal/console"
-	"github.com/drover-io/drover/pkg/internal/input"
-	"github.com/drover-io/drover/pkg/internal/lint"
-	"github.com/drover-io/drover/pkg/internal/live"
-	"github.com/drover-io/drover/pkg/internal/preview"
-	"github.com/drover-io/drover/pkg/internal/survey"
+	"github.com/drover-io/drover/pkg/internal/inspect/console"
+	"github.com/drover-io/drover/pkg/internal/inspect/input"
+	"github.com/drover-io/drover/pkg/internal/inspect/lint"
+	"github.com/drover-io/drover/pkg/internal/inspect/live"
+	"github.com/drover-io/drover/pkg/internal/inspect/preview"
+	"github.com/drover-io/drover/pkg/internal/migrate/survey"
+	"github.com/drover-io/drover/pkg/internal/source/bundledir"
 )
 
 type checkFlags struct {

@@ -9,7 +9,7 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 
-	"github.com/drover-io/drover/pkg/internal/process"
+	"github.com/drover-io/drover/pkg/internal/daemon/process"
 )
 
 // daemonFlags are the flags of the commands that keep running.

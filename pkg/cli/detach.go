@@ -7,8 +7,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/drover-io/drover/pkg/controllers"
-	"github.com/drover-io/drover/pkg/internal/console"
-	"github.com/drover-io/drover/pkg/internal/detach"
+	"github.com/drover-io/drover/pkg/internal/inspect/console"
+	"github.com/drover-io/drover/pkg/internal/migrate/detach"
 )
 
 func detachCommand() *cobra.Command {

@@ -3,9 +3,9 @@ package cli
 import (
 	"github.com/spf13/cobra"
 
-	"github.com/drover-io/drover/pkg/internal/live"
-	"github.com/drover-io/drover/pkg/internal/plan"
-	"github.com/drover-io/drover/pkg/internal/preview"
+	"github.com/drover-io/drover/pkg/internal/inspect/live"
+	"github.com/drover-io/drover/pkg/internal/inspect/plan"
+	"github.com/drover-io/drover/pkg/internal/inspect/preview"
 )
 
 type diffFlags struct {

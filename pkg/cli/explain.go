@@ -6,10 +6,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/drover-io/drover/pkg/internal/explain"
-	"github.com/drover-io/drover/pkg/internal/kinds"
-	"github.com/drover-io/drover/pkg/internal/live"
-	"github.com/drover-io/drover/pkg/internal/preview"
+	"github.com/drover-io/drover/pkg/internal/inspect/explain"
+	"github.com/drover-io/drover/pkg/internal/inspect/kinds"
+	"github.com/drover-io/drover/pkg/internal/inspect/live"
+	"github.com/drover-io/drover/pkg/internal/inspect/preview"
 )
 
 type explainFlags struct {

@@ -10,8 +10,8 @@ import (
 	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/labels"
 
-	"github.com/drover-io/drover/pkg/internal/live"
-	"github.com/drover-io/drover/pkg/internal/preview"
+	"github.com/drover-io/drover/pkg/internal/inspect/live"
+	"github.com/drover-io/drover/pkg/internal/inspect/preview"
 )
 
 // probeTimeout is how long render waits for a cluster that it can do without.

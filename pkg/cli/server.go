@@ -8,9 +8,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/drover-io/drover/pkg/controllers"
+	"github.com/drover-io/drover/pkg/internal/daemon/server"
 	"github.com/drover-io/drover/pkg/internal/deployer"
-	"github.com/drover-io/drover/pkg/internal/server"
-	"github.com/drover-io/drover/pkg/internal/values"
+	"github.com/drover-io/drover/pkg/internal/desired/values"
 )
 
 func serverCommand() *cobra.Command {

@@ -8,9 +8,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/drover-io/drover/pkg/internal/console"
-	"github.com/drover-io/drover/pkg/internal/live"
-	"github.com/drover-io/drover/pkg/internal/overview"
+	"github.com/drover-io/drover/pkg/internal/inspect/console"
+	"github.com/drover-io/drover/pkg/internal/inspect/live"
+	"github.com/drover-io/drover/pkg/internal/inspect/overview"
 )
 
 type statusFlags struct {

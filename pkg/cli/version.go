@@ -6,7 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/drover-io/drover/pkg/internal/version"
+	"github.com/drover-io/drover/pkg/internal/base/version"
 )
 
 func versionCommand() *cobra.Command {

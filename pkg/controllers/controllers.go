@@ -25,8 +25,8 @@ import (
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	helmv1 "github.com/drover-io/drover/pkg/apis/helm/v1"
 	"github.com/drover-io/drover/pkg/crds"
-	"github.com/drover-io/drover/pkg/internal/clients"
-	"github.com/drover-io/drover/pkg/internal/work"
+	"github.com/drover-io/drover/pkg/internal/kube/clients"
+	"github.com/drover-io/drover/pkg/internal/kube/work"
 )
 
 // API is one of the APIs that Drover serves.

@@ -3,7 +3,7 @@ package controllers
 import (
 	"time"
 
-	"github.com/drover-io/drover/pkg/internal/isolate"
+	"github.com/drover-io/drover/pkg/internal/base/isolate"
 )
 
 // RenderLimits bound the loading or rendering of one chart, and one kustomize build.

@@ -14,10 +14,10 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
-	"github.com/drover-io/drover/pkg/internal/metrics"
-	"github.com/drover-io/drover/pkg/internal/site"
+	"github.com/drover-io/drover/pkg/internal/base/metrics"
+	"github.com/drover-io/drover/pkg/internal/deployer/site"
+	"github.com/drover-io/drover/pkg/internal/kube/work"
 	"github.com/drover-io/drover/pkg/internal/source"
-	"github.com/drover-io/drover/pkg/internal/work"
 )
 
 // DefaultAgentNamespace holds deployments' ServiceAccounts, unless the Cluster names another namespace.

@@ -6,9 +6,9 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
-	"github.com/drover-io/drover/pkg/internal/downstream"
-	"github.com/drover-io/drover/pkg/internal/monitor"
+	"github.com/drover-io/drover/pkg/internal/kube/downstream"
 	"github.com/drover-io/drover/pkg/internal/release"
+	"github.com/drover-io/drover/pkg/internal/release/monitor"
 )
 
 // deployment is what the deployer remembers of one BundleDeployment. Losing it loses nothing but time.

@@ -8,10 +8,10 @@ import (
 	"slices"
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
+	"github.com/drover-io/drover/pkg/internal/desired/revision"
+	"github.com/drover-io/drover/pkg/internal/kube/work"
 	"github.com/drover-io/drover/pkg/internal/release"
-	"github.com/drover-io/drover/pkg/internal/revision"
 	"github.com/drover-io/drover/pkg/internal/source"
-	"github.com/drover-io/drover/pkg/internal/work"
 )
 
 // chartDownload is what became of one reconcile's download of a chart.

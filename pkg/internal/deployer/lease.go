@@ -11,8 +11,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/rand"
 	"k8s.io/utils/ptr"
 
+	"github.com/drover-io/drover/pkg/internal/deployer/site"
 	"github.com/drover-io/drover/pkg/internal/release"
-	"github.com/drover-io/drover/pkg/internal/site"
 )
 
 // Each identity has a Lease downstream, whose holder is the installation that serves it. The holder does not

@@ -6,9 +6,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/drover-io/drover/pkg/internal/applyset"
+	"github.com/drover-io/drover/pkg/internal/deployer/site"
+	"github.com/drover-io/drover/pkg/internal/kube/applyset"
 	"github.com/drover-io/drover/pkg/internal/release"
-	"github.com/drover-io/drover/pkg/internal/site"
 )
 
 // maxLeftovers is how many a condition names.

@@ -10,11 +10,11 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
-	"github.com/drover-io/drover/pkg/internal/applyset"
+	"github.com/drover-io/drover/pkg/internal/deployer/site"
+	"github.com/drover-io/drover/pkg/internal/desired/status"
+	"github.com/drover-io/drover/pkg/internal/kube/applyset"
+	"github.com/drover-io/drover/pkg/internal/kube/staging"
 	"github.com/drover-io/drover/pkg/internal/release"
-	"github.com/drover-io/drover/pkg/internal/site"
-	"github.com/drover-io/drover/pkg/internal/staging"
-	"github.com/drover-io/drover/pkg/internal/status"
 )
 
 // withOptions returns a deployment with the options that describe what it has downstream. A restore

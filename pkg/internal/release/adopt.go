@@ -10,7 +10,7 @@ import (
 
 	"helm.sh/helm/v3/pkg/chart"
 
-	"github.com/drover-io/drover/pkg/internal/fault"
+	"github.com/drover-io/drover/pkg/internal/base/fault"
 )
 
 // claim decides whether an owner may act on a release, by its latest record.

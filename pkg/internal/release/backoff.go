@@ -4,7 +4,7 @@ import (
 	"errors"
 	"time"
 
-	"github.com/drover-io/drover/pkg/internal/fault"
+	"github.com/drover-io/drover/pkg/internal/base/fault"
 )
 
 const (

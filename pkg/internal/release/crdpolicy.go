@@ -1,6 +1,6 @@
 package release
 
-import "github.com/drover-io/drover/pkg/internal/fault"
+import "github.com/drover-io/drover/pkg/internal/base/fault"
 
 // AnnotationCRDs holds a CRDPolicy on a HelmOp, GitRepo, Bundle or HelmChart.
 const AnnotationCRDs = "drover.io/crds"

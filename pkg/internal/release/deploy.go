@@ -12,7 +12,7 @@ import (
 	"helm.sh/helm/v3/pkg/storage"
 	"helm.sh/helm/v3/pkg/storage/driver"
 
-	"github.com/drover-io/drover/pkg/internal/work"
+	"github.com/drover-io/drover/pkg/internal/kube/work"
 )
 
 // deploy installs or upgrades. With redo, the attempt takes the place of the latest revision.

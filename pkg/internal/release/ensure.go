@@ -11,7 +11,7 @@ import (
 	helm "helm.sh/helm/v3/pkg/release"
 	"k8s.io/apimachinery/pkg/util/validation"
 
-	"github.com/drover-io/drover/pkg/internal/fault"
+	"github.com/drover-io/drover/pkg/internal/base/fault"
 )
 
 // Ensure makes the release as desired, then removes what the owner had under another name.

@@ -13,7 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/cli-runtime/pkg/resource"
 
-	"github.com/drover-io/drover/pkg/internal/work"
+	"github.com/drover-io/drover/pkg/internal/kube/work"
 )
 
 // kubeClient is the cluster as Helm's actions see it. Helm's own client flattens

@@ -19,9 +19,9 @@ import (
 	"k8s.io/client-go/discovery"
 	"k8s.io/client-go/rest"
 
-	"github.com/drover-io/drover/pkg/internal/isolate"
-	"github.com/drover-io/drover/pkg/internal/naming"
-	"github.com/drover-io/drover/pkg/internal/redact"
+	"github.com/drover-io/drover/pkg/internal/base/isolate"
+	"github.com/drover-io/drover/pkg/internal/base/naming"
+	"github.com/drover-io/drover/pkg/internal/base/redact"
 )
 
 // anyPath stands for the lookups of an adopted revision, which nobody saw.

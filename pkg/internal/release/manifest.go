@@ -15,8 +15,8 @@ import (
 	kyaml "k8s.io/apimachinery/pkg/util/yaml"
 	"sigs.k8s.io/yaml"
 
-	"github.com/drover-io/drover/pkg/internal/downstream"
-	"github.com/drover-io/drover/pkg/internal/fault"
+	"github.com/drover-io/drover/pkg/internal/base/fault"
+	"github.com/drover-io/drover/pkg/internal/kube/downstream"
 )
 
 // MaxManifest bounds what a chart may render to.

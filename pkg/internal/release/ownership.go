@@ -12,7 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/drover-io/drover/pkg/internal/applyset"
+	"github.com/drover-io/drover/pkg/internal/kube/applyset"
 )
 
 // annotationLeftBy names the release that no longer declares a templated definition, and left it for its objects' sake.

@@ -14,7 +14,7 @@ import (
 
 	helm "helm.sh/helm/v3/pkg/release"
 
-	"github.com/drover-io/drover/pkg/internal/fault"
+	"github.com/drover-io/drover/pkg/internal/base/fault"
 )
 
 const (

@@ -10,7 +10,7 @@ import (
 
 	helm "helm.sh/helm/v3/pkg/release"
 
-	"github.com/drover-io/drover/pkg/internal/fault"
+	"github.com/drover-io/drover/pkg/internal/base/fault"
 )
 
 // The values in this file are in clusters. A change to one makes an upgrade of Drover upgrade, refuse or orphan releases.

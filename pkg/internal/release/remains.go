@@ -13,7 +13,7 @@ import (
 	"k8s.io/client-go/kubernetes/scheme"
 	"k8s.io/client-go/metadata"
 
-	"github.com/drover-io/drover/pkg/internal/downstream"
+	"github.com/drover-io/drover/pkg/internal/kube/downstream"
 )
 
 // RemoveRemains deletes the objects of a release whose records are gone, as they are when its namespace is deleted.

@@ -7,7 +7,7 @@ import (
 
 	helm "helm.sh/helm/v3/pkg/release"
 
-	"github.com/drover-io/drover/pkg/internal/fault"
+	"github.com/drover-io/drover/pkg/internal/base/fault"
 )
 
 // declare notes that the owner itself has named a release. Any other that bears its labels has to prove that by a signature.

@@ -13,9 +13,9 @@ import (
 	"helm.sh/helm/v3/pkg/releaseutil"
 	"k8s.io/client-go/rest"
 
-	"github.com/drover-io/drover/pkg/internal/isolate"
+	"github.com/drover-io/drover/pkg/internal/base/isolate"
+	"github.com/drover-io/drover/pkg/internal/desired/values"
 	"github.com/drover-io/drover/pkg/internal/source"
-	"github.com/drover-io/drover/pkg/internal/values"
 )
 
 // These are the steps whose cost a chart decides, so they run in child processes.

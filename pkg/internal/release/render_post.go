@@ -9,9 +9,9 @@ import (
 	helm "helm.sh/helm/v3/pkg/release"
 	"helm.sh/helm/v3/pkg/releaseutil"
 
-	"github.com/drover-io/drover/pkg/internal/fault"
-	"github.com/drover-io/drover/pkg/internal/isolate"
-	"github.com/drover-io/drover/pkg/internal/redact"
+	"github.com/drover-io/drover/pkg/internal/base/fault"
+	"github.com/drover-io/drover/pkg/internal/base/isolate"
+	"github.com/drover-io/drover/pkg/internal/base/redact"
 )
 
 // postRender passes Helm's output through the chart's PostRender. secret says whether the output may hold text from a Secret.

@@ -7,7 +7,7 @@ import (
 
 	"helm.sh/helm/v3/pkg/chart"
 
-	"github.com/drover-io/drover/pkg/internal/redact"
+	"github.com/drover-io/drover/pkg/internal/base/redact"
 )
 
 // hasSecretValues reports whether the templates are given any of Secrets. Those also hold the

@@ -6,7 +6,7 @@ import (
 
 	"helm.sh/helm/v3/pkg/chart"
 
-	"github.com/drover-io/drover/pkg/internal/fault"
+	"github.com/drover-io/drover/pkg/internal/base/fault"
 )
 
 // The errors are Helm's own, so that a change of its wording shows here.

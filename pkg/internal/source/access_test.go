@@ -10,7 +10,7 @@ import (
 	"golang.org/x/text/encoding/unicode"
 	"oras.land/oras-go/v2/registry/remote/auth"
 
-	"github.com/drover-io/drover/pkg/internal/fault"
+	"github.com/drover-io/drover/pkg/internal/base/fault"
 )
 
 func dockerJSON(key, username, password string) []byte {

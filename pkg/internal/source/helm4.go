@@ -9,7 +9,7 @@ import (
 	"go.yaml.in/yaml/v2"
 	"helm.sh/helm/v3/pkg/chart"
 
-	"github.com/drover-io/drover/pkg/internal/values"
+	"github.com/drover-io/drover/pkg/internal/desired/values"
 )
 
 // readAsHelm4 mends what Helm 3's loader passes over in silence, in a chart that is written for Helm 4.

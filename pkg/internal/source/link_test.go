@@ -5,7 +5,7 @@ import (
 	"net/http"
 	"testing"
 
-	"github.com/drover-io/drover/pkg/internal/fault"
+	"github.com/drover-io/drover/pkg/internal/base/fault"
 )
 
 func linkingIndex(links map[string]string) *site {

@@ -7,7 +7,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/drover-io/drover/pkg/internal/work"
+	"github.com/drover-io/drover/pkg/internal/kube/work"
 )
 
 // lateGrace is how long an answer that a server was slow to start counts as new. Its callers

@@ -4,8 +4,8 @@ import (
 	"cmp"
 	"strings"
 
-	"github.com/drover-io/drover/pkg/internal/naming"
-	"github.com/drover-io/drover/pkg/internal/policy"
+	"github.com/drover-io/drover/pkg/internal/base/naming"
+	"github.com/drover-io/drover/pkg/internal/desired/policy"
 )
 
 // ChartRule holds the links and redirects that ref leads to to a Policy's allowedHelmRepoPatterns.

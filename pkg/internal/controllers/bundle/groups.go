@@ -5,9 +5,9 @@ import (
 	"slices"
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
-	"github.com/drover-io/drover/pkg/internal/rollout"
-	"github.com/drover-io/drover/pkg/internal/status"
-	"github.com/drover-io/drover/pkg/internal/target"
+	"github.com/drover-io/drover/pkg/internal/desired/rollout"
+	"github.com/drover-io/drover/pkg/internal/desired/status"
+	"github.com/drover-io/drover/pkg/internal/desired/target"
 )
 
 // maxKnownGroups bounds the status of a Bundle that is mapped to many namespaces.

@@ -10,12 +10,12 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
-	"github.com/drover-io/drover/pkg/internal/applyset"
-	"github.com/drover-io/drover/pkg/internal/naming"
+	"github.com/drover-io/drover/pkg/internal/base/naming"
+	"github.com/drover-io/drover/pkg/internal/desired/revision"
+	"github.com/drover-io/drover/pkg/internal/desired/rollout"
+	"github.com/drover-io/drover/pkg/internal/desired/target"
+	"github.com/drover-io/drover/pkg/internal/kube/applyset"
 	engine "github.com/drover-io/drover/pkg/internal/release"
-	"github.com/drover-io/drover/pkg/internal/revision"
-	"github.com/drover-io/drover/pkg/internal/rollout"
-	"github.com/drover-io/drover/pkg/internal/target"
 )
 
 // apply carries out the sites' fates. A write that fails becomes its site's failure.

@@ -11,9 +11,9 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
-	"github.com/drover-io/drover/pkg/internal/naming"
-	"github.com/drover-io/drover/pkg/internal/target"
-	"github.com/drover-io/drover/pkg/internal/values"
+	"github.com/drover-io/drover/pkg/internal/base/naming"
+	"github.com/drover-io/drover/pkg/internal/desired/target"
+	"github.com/drover-io/drover/pkg/internal/desired/values"
 )
 
 // keyRetry is how soon a cluster is tried again after a request for its key has failed.

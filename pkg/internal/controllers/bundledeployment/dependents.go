@@ -5,8 +5,8 @@ import (
 	"time"
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
-	"github.com/drover-io/drover/pkg/internal/bundleset"
-	"github.com/drover-io/drover/pkg/internal/target"
+	"github.com/drover-io/drover/pkg/internal/controllers/bundleset"
+	"github.com/drover-io/drover/pkg/internal/desired/target"
 )
 
 const (

@@ -8,7 +8,7 @@ import (
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	"github.com/drover-io/drover/pkg/internal/deployer"
-	"github.com/drover-io/drover/pkg/internal/status"
+	"github.com/drover-io/drover/pkg/internal/desired/status"
 )
 
 // heartbeat is an agent's last report, and when the server saw it. The two clocks need not agree.

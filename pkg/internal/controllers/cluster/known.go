@@ -6,7 +6,7 @@ import (
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	"github.com/drover-io/drover/pkg/internal/deployer"
-	"github.com/drover-io/drover/pkg/internal/status"
+	"github.com/drover-io/drover/pkg/internal/desired/status"
 )
 
 // knownBundles returns what status.knownBundles becomes. An entry outlasts a deployment that was forced away, until

@@ -11,9 +11,9 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/wait"
 
-	"github.com/drover-io/drover/pkg/internal/bundleset"
-	"github.com/drover-io/drover/pkg/internal/fault"
-	"github.com/drover-io/drover/pkg/internal/status"
+	"github.com/drover-io/drover/pkg/internal/base/fault"
+	"github.com/drover-io/drover/pkg/internal/controllers/bundleset"
+	"github.com/drover-io/drover/pkg/internal/desired/status"
 )
 
 const (

@@ -11,12 +11,12 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
-	"github.com/drover-io/drover/pkg/internal/bundledir"
-	"github.com/drover-io/drover/pkg/internal/gitaccess"
-	"github.com/drover-io/drover/pkg/internal/gitsource"
-	"github.com/drover-io/drover/pkg/internal/naming"
-	"github.com/drover-io/drover/pkg/internal/policy"
+	"github.com/drover-io/drover/pkg/internal/base/naming"
+	"github.com/drover-io/drover/pkg/internal/desired/policy"
 	"github.com/drover-io/drover/pkg/internal/source"
+	"github.com/drover-io/drover/pkg/internal/source/bundledir"
+	"github.com/drover-io/drover/pkg/internal/source/gitaccess"
+	"github.com/drover-io/drover/pkg/internal/source/gitsource"
 )
 
 const (

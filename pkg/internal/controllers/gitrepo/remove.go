@@ -12,8 +12,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
-	"github.com/drover-io/drover/pkg/internal/bundleset"
 	"github.com/drover-io/drover/pkg/internal/controllers/bundle"
+	"github.com/drover-io/drover/pkg/internal/controllers/bundleset"
 )
 
 // finishMoves ends the moves whose successors are deployed, and says what the others wait for.

@@ -7,9 +7,9 @@ import (
 	"sync"
 	"time"
 
-	"github.com/drover-io/drover/pkg/internal/bundledir"
-	"github.com/drover-io/drover/pkg/internal/gitsource"
-	"github.com/drover-io/drover/pkg/internal/work"
+	"github.com/drover-io/drover/pkg/internal/kube/work"
+	"github.com/drover-io/drover/pkg/internal/source/bundledir"
+	"github.com/drover-io/drover/pkg/internal/source/gitsource"
 )
 
 // buildTimeout covers the fetch and every chart download of one commit.

@@ -4,8 +4,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/drover-io/drover/pkg/internal/gitsource"
-	"github.com/drover-io/drover/pkg/internal/work"
+	"github.com/drover-io/drover/pkg/internal/kube/work"
+	"github.com/drover-io/drover/pkg/internal/source/gitsource"
 )
 
 func TestAHangingHostLeavesSlotsForOthers(t *testing.T) {

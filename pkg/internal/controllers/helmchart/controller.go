@@ -17,15 +17,15 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	helmv1 "github.com/drover-io/drover/pkg/apis/helm/v1"
-	"github.com/drover-io/drover/pkg/internal/applyset"
-	"github.com/drover-io/drover/pkg/internal/clients"
-	"github.com/drover-io/drover/pkg/internal/downstream"
-	plan "github.com/drover-io/drover/pkg/internal/helmchart"
-	"github.com/drover-io/drover/pkg/internal/incumbent"
+	"github.com/drover-io/drover/pkg/internal/deployer/incumbent"
+	"github.com/drover-io/drover/pkg/internal/deployer/site"
+	"github.com/drover-io/drover/pkg/internal/kube/applyset"
+	"github.com/drover-io/drover/pkg/internal/kube/clients"
+	"github.com/drover-io/drover/pkg/internal/kube/downstream"
+	"github.com/drover-io/drover/pkg/internal/kube/work"
 	"github.com/drover-io/drover/pkg/internal/release"
-	"github.com/drover-io/drover/pkg/internal/site"
+	plan "github.com/drover-io/drover/pkg/internal/release/helmchart"
 	"github.com/drover-io/drover/pkg/internal/source"
-	"github.com/drover-io/drover/pkg/internal/work"
 )
 
 // DefaultName is helm-controller's own, so that the charts that it has claimed are served.

@@ -4,8 +4,8 @@ import (
 	"context"
 
 	helmv1 "github.com/drover-io/drover/pkg/apis/helm/v1"
-	"github.com/drover-io/drover/pkg/internal/clients"
-	plan "github.com/drover-io/drover/pkg/internal/helmchart"
+	"github.com/drover-io/drover/pkg/internal/kube/clients"
+	plan "github.com/drover-io/drover/pkg/internal/release/helmchart"
 )
 
 // watchConfigs enqueues by name alone, so a missed deletion counts like any other.

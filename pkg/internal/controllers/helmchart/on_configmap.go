@@ -5,7 +5,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/drover-io/drover/pkg/internal/clients"
+	"github.com/drover-io/drover/pkg/internal/kube/clients"
 )
 
 // watchConfigMaps follows CA bundles.

@@ -7,7 +7,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	helmv1 "github.com/drover-io/drover/pkg/apis/helm/v1"
-	plan "github.com/drover-io/drover/pkg/internal/helmchart"
+	plan "github.com/drover-io/drover/pkg/internal/release/helmchart"
 )
 
 const (

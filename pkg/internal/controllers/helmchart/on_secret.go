@@ -6,8 +6,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/drover-io/drover/pkg/internal/clients"
-	plan "github.com/drover-io/drover/pkg/internal/helmchart"
+	"github.com/drover-io/drover/pkg/internal/kube/clients"
+	plan "github.com/drover-io/drover/pkg/internal/release/helmchart"
 )
 
 // watchSecrets follows values, credentials and the generated Secrets. At start,

@@ -10,8 +10,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	helmv1 "github.com/drover-io/drover/pkg/apis/helm/v1"
-	plan "github.com/drover-io/drover/pkg/internal/helmchart"
 	"github.com/drover-io/drover/pkg/internal/release"
+	plan "github.com/drover-io/drover/pkg/internal/release/helmchart"
 )
 
 // labelConfigHash is on the records that helm-controller's Jobs write.

@@ -10,8 +10,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	helmv1 "github.com/drover-io/drover/pkg/apis/helm/v1"
-	"github.com/drover-io/drover/pkg/internal/applyset"
-	plan "github.com/drover-io/drover/pkg/internal/helmchart"
+	"github.com/drover-io/drover/pkg/internal/kube/applyset"
+	plan "github.com/drover-io/drover/pkg/internal/release/helmchart"
 )
 
 // AnnotationBound holds the values Secret's own UID, written while its HelmChart was being served.

@@ -5,7 +5,7 @@ import (
 	"testing"
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
-	"github.com/drover-io/drover/pkg/internal/target"
+	"github.com/drover-io/drover/pkg/internal/desired/target"
 )
 
 func TestFleetsPinsCountForTheirOwnPlace(t *testing.T) {

@@ -16,11 +16,11 @@ import (
 	"sigs.k8s.io/yaml"
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
-	"github.com/drover-io/drover/pkg/internal/applyset"
-	"github.com/drover-io/drover/pkg/internal/enrollment"
-	"github.com/drover-io/drover/pkg/internal/fault"
-	"github.com/drover-io/drover/pkg/internal/naming"
-	"github.com/drover-io/drover/pkg/internal/status"
+	"github.com/drover-io/drover/pkg/internal/base/fault"
+	"github.com/drover-io/drover/pkg/internal/base/naming"
+	"github.com/drover-io/drover/pkg/internal/controllers/enrollment"
+	"github.com/drover-io/drover/pkg/internal/desired/status"
+	"github.com/drover-io/drover/pkg/internal/kube/applyset"
 )
 
 // tokenAccount depends on the UID, so that a token made again under its name does not revive the old one.

@@ -14,8 +14,8 @@ import (
 	"k8s.io/client-go/tools/cache"
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
-	"github.com/drover-io/drover/pkg/internal/clients"
-	"github.com/drover-io/drover/pkg/internal/site"
+	"github.com/drover-io/drover/pkg/internal/deployer/site"
+	"github.com/drover-io/drover/pkg/internal/kube/clients"
 )
 
 // slowCatchUp is longer than an informer's longest back-off.

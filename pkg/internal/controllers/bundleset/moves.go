@@ -1,0 +1,254 @@
+package bundleset
+
+import (
+	"maps"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/api/equality"
+
+	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
+	"github.com/drover-io/drover/pkg/internal/base/naming"
+	"github.com/drover-io/drover/pkg/internal/desired/status"
+	"github.com/drover-io/drover/pkg/internal/source/bundledir"
+)
+
+type inventory = map[string]bundledir.Item
+
+// moves works out which Bundles may receive the objects that others give up in one Write.
+type moves struct {
+	set     Set
+	live    Live
+	desired map[string]*fleet.Bundle
+	// changed holds the generation that each new or changed Bundle will have.
+	changed     successors
+	inventories map[*fleet.Bundle]inventory
+	// files holds the desired Bundles' resources as they were built, with the secret files among them.
+	files map[*fleet.Bundle][]fleet.BundleResource
+	// shapeChanges is filled when it is first needed.
+	shapeChanges map[string]shapeChange
+}
+
+func (s Set) movesTo(desired map[string]*fleet.Bundle, live Live) *moves {
+	m := &moves{set: s, live: live, desired: desired, changed: successors{}, inventories: map[*fleet.Bundle]inventory{}}
+	m.files = map[*fleet.Bundle][]fleet.BundleResource{}
+	for name, b := range desired {
+		switch old := live.Bundles[name]; {
+		case old == nil || old.DeletionTimestamp != nil:
+			m.changed[name] = 1
+		case !equality.Semantic.DeepEqual(old.Spec, b.Spec):
+			m.changed[name] = old.Generation + 1
+		case Retiring(old):
+			m.changed[name] = old.Generation
+		}
+	}
+	return m
+}
+
+func (m *moves) inventory(b *fleet.Bundle) inventory {
+	if b != nil && m.inventories[b] == nil {
+		spec := b.Spec
+		spec.Resources = m.resources(b)
+		m.inventories[b] = bundledir.Inventory(&spec)
+	}
+	return m.inventories[b]
+}
+
+func (m *moves) resources(b *fleet.Bundle) []fleet.BundleResource {
+	if built := m.files[b]; built != nil {
+		return built
+	}
+	return m.live.Files(b)
+}
+
+// before returns the live Bundle of a name, unless it is on its way out.
+func (m *moves) before(name string) *fleet.Bundle {
+	if b := m.live.Bundles[name]; b != nil && b.DeletionTimestamp == nil && !Retiring(b) {
+		return b
+	}
+	return nil
+}
+
+func (m *moves) generation(name string) int64 {
+	if generation, changed := m.changed[name]; changed {
+		return generation
+	}
+	return m.live.Bundles[name].Generation
+}
+
+// without returns the items of a that b lacks. A template that was edited in place is the same item.
+func without(a, b inventory) inventory {
+	templates := map[string]bool{}
+	for _, item := range b {
+		templates[item.File] = templates[item.File] || item.Template
+	}
+	rest := inventory{}
+	for key, item := range a {
+		if _, kept := b[key]; !kept && (!item.Template || !templates[item.File]) {
+			rest[key] = item
+		}
+	}
+	return rest
+}
+
+func overlap(a, b inventory) bool {
+	for key := range a {
+		if _, both := b[key]; both {
+			return true
+		}
+	}
+	return false
+}
+
+func (m *moves) gained(name string) inventory {
+	if m.changed[name] == 0 {
+		return nil
+	}
+	return without(m.inventory(m.desired[name]), m.inventory(m.before(name)))
+}
+
+// lost returns what a Bundle that stays gives up. What a downloaded chart drops has not moved.
+func (m *moves) lost(name string) inventory {
+	if m.changed[name] == 0 || m.before(name) == nil {
+		return nil
+	}
+	lost := without(m.inventory(m.before(name)), m.inventory(m.desired[name]))
+	maps.DeleteFunc(lost, func(_ string, item bundledir.Item) bool { return item.Downloaded })
+	return lost
+}
+
+// takers returns the Bundles that may take items over from a live one: those that gain one, and
+// those that hold one and have yet to deploy it, as the copy of a folder does until the original goes.
+func (m *moves) takers(from *fleet.Bundle, items inventory) successors {
+	found, releases := successors{}, m.set.releasesOf(from)
+	for name, b := range m.desired {
+		if name == from.Name {
+			continue
+		}
+		old := m.before(name)
+		unsettled := m.changed[name] != 0 || !isReady(old)
+		// A Bundle that stays keeps the rest, so a clash with it may well be about something else.
+		blocked := old != nil && blockedBy(old, releases) && (m.desired[from.Name] == nil || overlap(items, m.inventory(b)))
+		if overlap(items, m.gained(name)) || blocked ||
+			unsettled && b.Spec.ReleaseNamespace() == from.Spec.ReleaseNamespace() && overlap(items, m.inventory(b)) {
+			found[name] = m.generation(name)
+		}
+	}
+	return found
+}
+
+// growing returns the Bundles that gain anything. The objects of a Bundle that
+// vanishes may have gone to any of them in another form, as from manifests to a chart.
+func (m *moves) growing() successors {
+	found := successors{}
+	for name, generation := range m.changed {
+		if m.before(name) == nil || len(m.gained(name)) > 0 || len(m.changesOfShape()[name].gained) > 0 {
+			found[name] = generation
+		}
+	}
+	return found
+}
+
+// ofVanished returns the successors of a Bundle that is no longer desired.
+func (m *moves) ofVanished(b *fleet.Bundle) successors {
+	awaited := m.takers(b, m.inventory(b))
+	maps.Copy(awaited, m.growing())
+	for name := range successorsOf(b) {
+		if m.desired[name] != nil {
+			awaited[name] = m.generation(name)
+		}
+	}
+	return awaited
+}
+
+// ofDonors returns the successors of the desired Bundles that give objects away, or are still doing so.
+// Those that would wait for each other are returned apart. Unless whole is set, more Bundles are desired.
+func (m *moves) ofDonors(whole bool) (donors map[string]successors, circular []string) {
+	donors = map[string]successors{}
+	names := slices.Sorted(maps.Keys(m.desired))
+	for _, name := range names {
+		donors[name] = successors{}
+		if lost := m.lost(name); len(lost) > 0 {
+			donors[name] = m.takers(m.before(name), lost)
+		}
+	}
+	for _, name := range names {
+		if waitsFor(donors, name, name, map[string]bool{}) {
+			circular = append(circular, name)
+		}
+	}
+	for _, name := range names {
+		if old := m.before(name); old != nil && Donating(old) {
+			for next, generation := range m.stillAwaited(old, whole) {
+				// An earlier move that this one undoes is no longer waited for.
+				if next != name && !waitsFor(donors, next, name, map[string]bool{}) {
+					donors[name][next] = generation
+				}
+			}
+		}
+	}
+	if len(m.changed) > 1 {
+		addLikelyTakers(donors, m.changesOfShape(), m.changed)
+	}
+	maps.DeleteFunc(donors, func(_ string, awaited successors) bool { return len(awaited) == 0 })
+	return donors, circular
+}
+
+func (m *moves) stillAwaited(donor *fleet.Bundle, whole bool) successors {
+	awaited := successors{}
+	for name, generation := range successorsOf(donor) {
+		switch {
+		case !whole:
+			awaited[name] = generation
+		case m.desired[name] != nil:
+			awaited[name] = m.generation(name)
+		default:
+			maps.Copy(awaited, m.growing())
+		}
+	}
+	return awaited
+}
+
+func waitsFor(donors map[string]successors, from, to string, seen map[string]bool) bool {
+	seen[from] = true
+	for next := range donors[from] {
+		if next == to || !seen[next] && waitsFor(donors, next, to, seen) {
+			return true
+		}
+	}
+	return false
+}
+
+func isReady(b *fleet.Bundle) bool {
+	ready := status.Find(b.Status.Conditions, fleet.ConditionReady)
+	return status.IsTrue(b.Status.Conditions, fleet.ConditionReady) && ready.ObservedGeneration == b.Generation
+}
+
+// releasesOf returns the releases of a Bundle, as namespace/name.
+func (s Set) releasesOf(b *fleet.Bundle) map[string]bool {
+	// Without deployments at hand, the top level's options have to do.
+	name := naming.ReleaseName(b.Name)
+	if b.Spec.Helm != nil && b.Spec.Helm.ReleaseName != "" {
+		name = b.Spec.Helm.ReleaseName
+	}
+	releases := map[string]bool{b.Spec.ReleaseNamespace() + "/" + name: true}
+	for _, bd := range s.Deployments(b.Name) {
+		if release, _, ok := strings.Cut(bd.Status.Release, ":"); ok {
+			releases[release] = true
+		}
+	}
+	return releases
+}
+
+// blockedBy reports a Bundle that fails on an object of one of the releases. Only the message can tell.
+// Waiting for every Bundle that fails would let any of them hold up a removal.
+func blockedBy(b *fleet.Bundle, releases map[string]bool) bool {
+	for _, entry := range b.Status.Summary.NonReadyResources {
+		for word := range strings.FieldsSeq(entry.Message) {
+			if releases[strings.TrimRight(word, ":,;")] {
+				return true
+			}
+		}
+	}
+	return false
+}

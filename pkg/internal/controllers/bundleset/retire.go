@@ -1,0 +1,137 @@
+package bundleset
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
+	"github.com/drover-io/drover/pkg/internal/desired/status"
+	"github.com/drover-io/drover/pkg/internal/kube/applyset"
+)
+
+// The values of the annotation drover.io/retiring. Either freezes the release, and lets others take from it.
+const wholly, partly = "true", "partly"
+
+// Retiring reports a Bundle that is no longer in the repository, and stays only
+// until the Bundles that may have received its objects are deployed.
+func Retiring(b *fleet.Bundle) bool { return b.Annotations[fleet.AnnotationRetiring] == wholly }
+
+// Donating reports a Bundle that stays, and whose upgrade waits until the
+// Bundles that have received some of its objects are deployed.
+func Donating(b *fleet.Bundle) bool { return b.Annotations[fleet.AnnotationRetiring] == partly }
+
+// successors maps Bundles to the generation that has to be deployed.
+type successors map[string]int64
+
+func successorsOf(b *fleet.Bundle) successors {
+	found := successors{}
+	for entry := range strings.SplitSeq(b.Annotations[fleet.AnnotationSuccessors], ",") {
+		if name, generation, ok := strings.Cut(entry, ":"); ok {
+			found[name], _ = strconv.ParseInt(generation, 10, 64) // any generation, if someone has garbled it
+		}
+	}
+	return found
+}
+
+func (s successors) String() string {
+	var entries []string
+	for _, name := range slices.Sorted(maps.Keys(s)) {
+		entries = append(entries, fmt.Sprintf("%s:%d", name, s[name]))
+	}
+	return strings.Join(entries, ",")
+}
+
+func (s successors) mark(b *fleet.Bundle, how string) {
+	if b.Annotations == nil {
+		b.Annotations = map[string]string{}
+	}
+	b.Annotations[fleet.AnnotationRetiring], b.Annotations[fleet.AnnotationSuccessors] = how, s.String()
+}
+
+// retire sorts the Bundles that have vanished into those that it marks, since
+// other Bundles may receive their objects, and those that can leave at once.
+func (s Set) retire(ctx context.Context, m *moves) (retiring, leaving []string, err error) {
+	var members []applyset.Member
+	for _, b := range m.live.Sorted() {
+		if m.desired[b.Name] != nil || b.DeletionTimestamp != nil {
+			continue
+		}
+		awaited := m.ofVanished(b)
+		if len(awaited) == 0 {
+			leaving = append(leaving, b.Name)
+			continue
+		}
+		marked := redeclared(b)
+		awaited.mark(marked, wholly)
+		members, retiring = append(members, s.member(marked)), append(retiring, b.Name)
+	}
+	return retiring, leaving, s.write(ctx, members)
+}
+
+// markDonors marks the desired Bundles that hand objects to others. The mark is written along with
+// the spec, so no cluster sees one without the other. It returns why some must not be written yet.
+func (m *moves) markDonors(extent Extent) (withheld map[string]error) {
+	withheld = map[string]error{}
+	donors, circular := m.ofDonors(extent == Whole)
+	for name, awaited := range donors {
+		awaited.mark(m.desired[name], partly)
+	}
+	for _, name := range circular {
+		withheld[name] = fmt.Errorf("objects move both ways between the Bundles %s, so each would wait for the other: move them in one direction at a time", strings.Join(circular, ", "))
+	}
+	for name := range m.changed {
+		if extent == Broken && (len(m.lost(name)) > 0 || m.dropsFromTemplate(name)) {
+			withheld[name] = errors.New("not updated until the other errors are mended, since the objects that it drops may have moved to a directory that fails")
+		}
+	}
+	return withheld
+}
+
+// Awaited returns the successors of a retiring or donating Bundle that are not yet
+// deployed to its clusters. With none left, it may be removed or upgraded.
+func (s Set) Awaited(retiring *fleet.Bundle, live Live) []string {
+	clusters := map[string]bool{}
+	for _, bd := range s.Deployments(retiring.Name) {
+		clusters[bd.Namespace] = true
+	}
+	if len(clusters) == 0 && retiring.Status.Summary.DesiredReady == 0 {
+		return nil
+	}
+	var awaited []string
+	for name, generation := range successorsOf(retiring) {
+		b := live.Bundles[name]
+		if b == nil || b.DeletionTimestamp != nil || b.Generation < generation || !deployedTo(clusters, b, s.Deployments(name)) {
+			awaited = append(awaited, name)
+		}
+	}
+	slices.Sort(awaited)
+	return awaited
+}
+
+func deployedTo(clusters map[string]bool, b *fleet.Bundle, deployments []*fleet.BundleDeployment) bool {
+	ready := status.Find(b.Status.Conditions, fleet.ConditionReady)
+	if ready == nil || ready.ObservedGeneration != b.Generation {
+		return false
+	}
+	if c := status.Find(b.Status.Conditions, fleet.ConditionProcessed); c != nil && c.Reason == fleet.ReasonError {
+		return false
+	}
+	behind := 0
+	for _, bd := range deployments {
+		applied := bd.Status.AppliedDeploymentID != "" && bd.Status.AppliedDeploymentID == bd.Spec.StagedDeploymentID
+		if !applied {
+			behind++
+		}
+		if clusters[bd.Namespace] && (!applied || status.Failing(bd, fleet.ConditionDeployed) != nil || status.Failing(bd, fleet.ConditionInstalled) != nil) {
+			return false
+		}
+	}
+	// The Bundle's status may know of deployments that the cache does not show yet.
+	s := b.Status.Summary
+	return len(deployments) >= s.DesiredReady && behind >= s.WaitApplied+s.OutOfSync+s.Pending
+}

@@ -1,0 +1,179 @@
+// Package webhook receives the push events of Git hosts.
+//
+// A delivery is only a hint. It is noted in the status of the GitRepos that it
+// concerns, which any replica can do, and the leader then asks the repository.
+package webhook
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/sirupsen/logrus"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/cache"
+
+	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
+	"github.com/drover-io/drover/pkg/internal/kube/clients"
+)
+
+const (
+	// globalSecret verifies the deliveries for GitRepos that name no Secret of their own.
+	globalSecret = "gitjob-webhook"
+	maxBody      = 5 << 20
+	readTimeout  = 30 * time.Second
+	// maxDeliveries bounds the memory that bodies take at one time.
+	maxDeliveries = 64
+)
+
+type handler struct {
+	log             *logrus.Entry
+	systemNamespace string
+	repos           *clients.Kind[*fleet.GitRepo, *fleet.GitRepoList]
+	secrets         corev1client.SecretsGetter
+	// start fills the cache of GitRepos, at the first delivery.
+	start func() error
+	slots chan struct{}
+}
+
+// New returns the handler for deliveries, at whatever path they arrive. It works
+// until ctx ends, and has a cache of its own, since it also runs where no controller does.
+func New(ctx context.Context, config *rest.Config, systemNamespace string, log *logrus.Entry) (http.Handler, error) {
+	factory, err := clients.NewFactory(config, "")
+	if err != nil {
+		return nil, err
+	}
+	core, err := corev1client.NewForConfig(clients.Unthrottled(config))
+	if err != nil {
+		return nil, err
+	}
+	return &handler{
+		log: log, systemNamespace: systemNamespace, secrets: core,
+		repos: clients.NewKind[*fleet.GitRepo, *fleet.GitRepoList](factory, fleet.GroupVersion, "gitrepos", true),
+		start: sync.OnceValue(func() error { return factory.SharedCacheFactory().Start(ctx) }),
+		slots: make(chan struct{}, maxDeliveries),
+	}, nil
+}
+
+func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	code, message := h.serve(w, r)
+	w.Header().Set("Content-Type", "text/plain; charset=utf-8")
+	w.Header().Set("X-Content-Type-Options", "nosniff")
+	w.WriteHeader(code)
+	_, _ = fmt.Fprintln(w, message)
+}
+
+func (h *handler) serve(w http.ResponseWriter, r *http.Request) (code int, message string) {
+	if r.Method != http.MethodPost {
+		return http.StatusNotFound, "not found; webhooks are received with POST"
+	}
+	if r.Header.Get("X-Event-Key") == "diagnostics:ping" {
+		// Bitbucket Server never signs its test of the connection, so nothing is read or done for it.
+		return http.StatusOK, "succeeded"
+	}
+	tooLarge := fmt.Sprintf("the body exceeds the limit of %d MiB", maxBody>>20)
+	if r.ContentLength > maxBody {
+		return http.StatusRequestEntityTooLarge, tooLarge
+	}
+	select {
+	case h.slots <- struct{}{}:
+		defer func() { <-h.slots }()
+	case <-r.Context().Done():
+		return http.StatusServiceUnavailable, "too many deliveries at once"
+	}
+	_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(readTimeout)) // a host's server may not offer one
+	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, maxBody))
+	if _, over := errors.AsType[*http.MaxBytesError](err); over {
+		return http.StatusRequestEntityTooLarge, tooLarge
+	}
+	if err != nil {
+		return http.StatusBadRequest, "the body could not be read"
+	}
+
+	d, err := parse(r.Header, body)
+	if err != nil {
+		return http.StatusBadRequest, err.Error()
+	}
+	ctx, cancel := context.WithTimeout(r.Context(), readTimeout)
+	defer cancel()
+	if h.start() != nil || !cache.WaitForCacheSync(ctx.Done(), h.repos.Informer().HasSynced) {
+		return http.StatusServiceUnavailable, "still starting"
+	}
+	return h.deliver(ctx, d)
+}
+
+func (h *handler) deliver(ctx context.Context, d *delivery) (code int, message string) {
+	verdicts, proven := map[types.NamespacedName]error{}, false
+	verify := func(key types.NamespacedName, required bool) error {
+		if _, known := verdicts[key]; !known {
+			switch secret, err := h.secrets.Secrets(key.Namespace).Get(ctx, key.Name, metav1.GetOptions{}); {
+			case err == nil:
+				verdicts[key] = d.verify(secret.Data)
+				proven = proven || verdicts[key] == nil
+			case !apierrors.IsNotFound(err):
+				// A failed read must not pass for "no Secret", and so for "no check".
+				verdicts[key] = err
+			case required:
+				return errors.New("the Secret does not exist")
+			}
+		}
+		return verdicts[key]
+	}
+	global := types.NamespacedName{Namespace: h.systemNamespace, Name: globalSecret}
+
+	var accepted, refused, failed int
+	for _, repo := range h.repos.In("") {
+		if repo.DeletionTimestamp != nil || !d.isFrom(repo.Spec.Repo) {
+			continue
+		}
+		key, log := global, h.log.WithField("gitrepo", repo.Namespace+"/"+repo.Name)
+		if repo.Spec.WebhookSecret != "" {
+			key = types.NamespacedName{Namespace: repo.Namespace, Name: repo.Spec.WebhookSecret}
+		}
+		if err := verify(key, repo.Spec.WebhookSecret != ""); err != nil {
+			refused++
+			log.Warnf("Refused a webhook from %s, checked against Secret %s: %v", d.provider.name, key, err)
+			continue
+		}
+		accepted++
+		if commit, pushed := d.commitFor(strings.TrimSpace(repo.Spec.Branch)); pushed && repo.Spec.Revision == "" {
+			if err := h.signal(repo, commit); err != nil && !apierrors.IsNotFound(err) {
+				failed++
+				log.Errorf("Could not note a webhook: %v", err)
+			}
+		}
+	}
+	switch {
+	case failed > 0:
+		return http.StatusInternalServerError, "the push could not be noted; see the server's log"
+	case refused > 0 && !proven, accepted == 0 && verify(global, false) != nil:
+		// A GitRepo that checks nothing must not hide a wrong signature from the sender.
+		return http.StatusUnauthorized, "the signature or token is missing or wrong"
+	}
+	return http.StatusOK, "succeeded"
+}
+
+func (h *handler) signal(repo *fleet.GitRepo, commit string) error {
+	var patch struct {
+		Status struct {
+			Commit string      `json:"webhookCommit"`
+			Time   metav1.Time `json:"lastWebhookTime"`
+		} `json:"status"`
+	}
+	patch.Status.Commit, patch.Status.Time = commit, metav1.Now()
+	data, err := json.Marshal(patch)
+	if err == nil {
+		_, err = h.repos.Patch(repo.Namespace, repo.Name, types.MergePatchType, data, "status")
+	}
+	return err
+}

@@ -1,0 +1,127 @@
+package agent
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
+	"k8s.io/client-go/rest"
+
+	"github.com/drover-io/drover/pkg/internal/controllers/enrollment"
+	"github.com/drover-io/drover/pkg/internal/kube/clients"
+)
+
+// The first two are Fleet's, so that an agent can start from what Fleet's left.
+const (
+	secretCredential = "fleet-agent"
+	secretBootstrap  = "fleet-agent-bootstrap"
+	secretRequest    = "drover-agent-request"
+)
+
+var errUnusable = errors.New("is not usable")
+
+// store is what an agent keeps on its own cluster.
+type store struct {
+	core      corev1client.CoreV1Interface
+	namespace string
+}
+
+func newStore(config *rest.Config, namespace string) (store, error) {
+	config = clients.Unthrottled(config)
+	config.Timeout = requestTimeout
+	core, err := corev1client.NewForConfig(config)
+	return store{core: core, namespace: namespace}, err
+}
+
+func (s store) provideNamespace(ctx context.Context) error {
+	_, err := s.core.Namespaces().Get(ctx, s.namespace, metav1.GetOptions{})
+	if apierrors.IsNotFound(err) {
+		_, err = s.core.Namespaces().Create(ctx, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: s.namespace}}, metav1.CreateOptions{})
+	}
+	if err != nil {
+		return fmt.Errorf("providing the namespace %s on the agent's own cluster: %w", s.namespace, err)
+	}
+	return nil
+}
+
+// read returns nil for a Secret that does not exist.
+func (s store) read(ctx context.Context, name string) (*corev1.Secret, error) {
+	secret, err := s.core.Secrets(s.namespace).Get(ctx, name, metav1.GetOptions{})
+	if apierrors.IsNotFound(err) {
+		return nil, nil
+	}
+	if err != nil {
+		return nil, fmt.Errorf("reading Secret %s/%s: %w", s.namespace, name, err)
+	}
+	return secret, nil
+}
+
+func (s store) write(ctx context.Context, name string, data map[string][]byte) error {
+	secret, err := s.read(ctx, name)
+	switch {
+	case err != nil:
+		return err
+	case secret == nil:
+		_, err = s.core.Secrets(s.namespace).Create(ctx, &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: name}, Data: data}, metav1.CreateOptions{})
+	default:
+		secret.Data = data
+		_, err = s.core.Secrets(s.namespace).Update(ctx, secret, metav1.UpdateOptions{})
+	}
+	if err != nil {
+		return fmt.Errorf("writing Secret %s/%s: %w", s.namespace, name, err)
+	}
+	return nil
+}
+
+// drop looks first, so that a restart writes nothing.
+func (s store) drop(ctx context.Context, name string) error {
+	secret, err := s.read(ctx, name)
+	if secret == nil {
+		return err
+	}
+	if err := s.core.Secrets(s.namespace).Delete(ctx, name, *metav1.NewPreconditionDeleteOptions(string(secret.UID))); err != nil && !apierrors.IsNotFound(err) {
+		return fmt.Errorf("deleting Secret %s/%s: %w", s.namespace, name, err)
+	}
+	return nil
+}
+
+// credential returns nil if the agent has none.
+func (s store) credential(ctx context.Context) (*credential, error) {
+	secret, err := s.read(ctx, secretCredential)
+	if secret == nil {
+		return nil, err
+	}
+	c, err := credentialOf(secret.Data)
+	if err != nil {
+		return nil, fmt.Errorf("the kubeconfig in Secret %s/%s %w: %w", s.namespace, secretCredential, errUnusable, err)
+	}
+	return c, nil
+}
+
+func (s store) clientID(ctx context.Context) (string, error) {
+	system, err := s.core.Namespaces().Get(ctx, metav1.NamespaceSystem, metav1.GetOptions{})
+	if err != nil {
+		return "", fmt.Errorf("reading the UID of kube-system, which is the default clientID: %w", err)
+	}
+	return string(system.UID), nil
+}
+
+// random returns the random text for joining a workspace. It is stored before it is
+// used: the server knows an agent by it, also after a crash halfway through joining.
+func (s store) random(ctx context.Context, workspace string) (string, error) {
+	const keyRandom = "clientRandom"
+	secret, err := s.read(ctx, secretRequest)
+	if err != nil {
+		return "", err
+	}
+	if secret != nil && string(secret.Data[enrollment.KeyClusterNamespace]) == workspace && len(secret.Data[keyRandom]) > 0 {
+		return string(secret.Data[keyRandom]), nil
+	}
+	random := rand.Text() + rand.Text()
+	return random, s.write(ctx, secretRequest, map[string][]byte{enrollment.KeyClusterNamespace: []byte(workspace), keyRandom: []byte(random)})
+}

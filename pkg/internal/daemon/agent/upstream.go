@@ -1,0 +1,144 @@
+package agent
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"net/url"
+	"strings"
+	"time"
+
+	authenticationv1 "k8s.io/api/authentication/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/serializer"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/watch"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/cache"
+	"k8s.io/client-go/util/connrotation"
+
+	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
+	"github.com/drover-io/drover/pkg/internal/kube/clients"
+)
+
+// requestTimeout bounds a small request. Two of them fit between a heartbeat and the server's taking the agent for silent.
+const requestTimeout = 15 * time.Second
+
+// upstream is a connection to the management cluster.
+type upstream struct {
+	host   string
+	k8s    kubernetes.Interface
+	fleet  rest.Interface
+	dialer *connrotation.Dialer
+}
+
+func connect(c *credential) (*upstream, error) {
+	scheme := runtime.NewScheme()
+	if err := fleet.AddToScheme(scheme); err != nil {
+		return nil, err
+	}
+	u := &upstream{host: c.config.Host, dialer: connrotation.NewDialer((&net.Dialer{Timeout: requestTimeout, KeepAlive: requestTimeout}).DialContext)}
+	config := clients.Unthrottled(c.config)
+	config.UserAgent, config.WarningHandler, config.Dial = "drover-agent", rest.NoWarnings{}, u.dialer.DialContext
+	config.Wrap(func(next http.RoundTripper) http.RoundTripper { return &backoffTransport{next: next} })
+	client, err := rest.HTTPClientFor(config)
+	if err != nil {
+		return nil, fmt.Errorf("the certificates for %s are not usable: %w", u.host, err)
+	}
+	if u.k8s, err = kubernetes.NewForConfigAndClient(config, client); err != nil {
+		return nil, err
+	}
+	config.APIPath, config.GroupVersion, config.NegotiatedSerializer = "/apis", &fleet.GroupVersion, serializer.NewCodecFactory(scheme).WithoutConversion()
+	u.fleet, err = rest.RESTClientForConfigAndClient(config, client)
+	return u, err
+}
+
+// hangUp closes every connection. Later requests make new ones.
+func (u *upstream) hangUp() { u.dialer.CloseAll() }
+
+func do(ctx context.Context, limit time.Duration, request *rest.Request, into runtime.Object) error {
+	ctx, cancel := context.WithTimeout(ctx, limit)
+	defer cancel()
+	result := request.Do(ctx)
+	if err := result.Error(); err != nil || into == nil {
+		return err
+	}
+	return result.Into(into)
+}
+
+func (u *upstream) cluster(ctx context.Context, name types.NamespacedName) (*fleet.Cluster, error) {
+	cluster := &fleet.Cluster{}
+	return cluster, do(ctx, requestTimeout, u.fleet.Get().Namespace(name.Namespace).Resource("clusters").Name(name.Name), cluster)
+}
+
+func (u *upstream) patchStatus(ctx context.Context, name types.NamespacedName, patch []byte) (*fleet.Cluster, error) {
+	cluster := &fleet.Cluster{}
+	request := u.fleet.Patch(types.MergePatchType).Namespace(name.Namespace).Resource("clusters").Name(name.Name).SubResource("status").Body(patch)
+	return cluster, do(ctx, requestTimeout, request, cluster)
+}
+
+// clusterOf returns the name of the Cluster that a credential is for. Where the Secret does not say, the cluster namespace does.
+func (u *upstream) clusterOf(ctx context.Context, c *credential) (types.NamespacedName, error) {
+	if c.cluster.Namespace != "" && c.cluster.Name != "" {
+		return c.cluster, nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	name := c.namespace()
+	if name == "" {
+		self, err := u.k8s.AuthenticationV1().SelfSubjectReviews().Create(ctx, &authenticationv1.SelfSubjectReview{}, metav1.CreateOptions{})
+		if err != nil {
+			return c.cluster, err
+		}
+		name, _, _ = strings.Cut(strings.TrimPrefix(self.Status.UserInfo.Username, "system:serviceaccount:"), ":")
+	}
+	namespace, err := u.k8s.CoreV1().Namespaces().Get(ctx, name, metav1.GetOptions{})
+	if err != nil {
+		return c.cluster, err
+	}
+	return types.NamespacedName{Namespace: namespace.Annotations[fleet.LabelClusterNamespace], Name: namespace.Annotations[fleet.LabelCluster]}, nil
+}
+
+// newInformer follows the objects of one namespace that a field selector picks.
+func newInformer(client rest.Interface, resource, namespace, fields string, example runtime.Object) cache.SharedIndexInformer {
+	inner := cache.NewFilteredListWatchFromClient(client, resource, namespace, func(options *metav1.ListOptions) { options.FieldSelector = fields })
+	informer := cache.NewSharedIndexInformer(&cache.ListWatch{
+		ListWithContextFunc:  clients.Persistently[runtime.Object](inner.ListWithContextFunc),
+		WatchFuncWithContext: clients.Persistently[watch.Interface](inner.WatchFuncWithContext),
+	}, example, 0, cache.Indexers{})
+	// This fails only on an informer that runs.
+	_ = informer.SetTransform(clients.DropManagedFields)
+	return informer
+}
+
+// isShutOut reports whether the management cluster has answered that this agent has no Cluster there.
+func isShutOut(err error) bool {
+	return apierrors.IsUnauthorized(err) || apierrors.IsForbidden(err) || apierrors.IsNotFound(err)
+}
+
+// explain says what a failed request with the agent's credential means.
+func (u *upstream) explain(err error) error {
+	switch {
+	case apierrors.IsUnauthorized(err):
+		return fmt.Errorf("%s does not accept the agent's credential (%w): its Cluster was deleted, or has another agent. Everything stays as it is; to join again, start the agent with a token's values", u.host, err)
+	case isShutOut(err):
+		return fmt.Errorf("the agent has no access to its Cluster on %s, and leaves everything as it is: check that the Cluster exists and has no kubeConfigSecret, and that Drover's server runs (%w)", u.host, err)
+	}
+	return u.unreachable(err)
+}
+
+// unreachable leaves out the request, whose path may name an answer, and the local port, which differs each time.
+func (u *upstream) unreachable(err error) error {
+	if request := new(url.Error); errors.As(err, &request) {
+		err = request.Err
+	}
+	if network := new(net.OpError); errors.As(err, &network) {
+		err = network.Err
+	}
+	return fmt.Errorf("cannot reach the management cluster at %s, and keeps trying: %w", u.host, err)
+}

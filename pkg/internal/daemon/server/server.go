@@ -1,0 +1,122 @@
+// Package server starts Drover's controllers as Rancher starts its own: CRDs, factory, election, handlers.
+package server
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"net/http"
+	"slices"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/sirupsen/logrus"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/drover-io/drover/pkg/controllers"
+	"github.com/drover-io/drover/pkg/internal/base/naming"
+	"github.com/drover-io/drover/pkg/internal/base/version"
+	"github.com/drover-io/drover/pkg/internal/controllers/helmchart"
+	"github.com/drover-io/drover/pkg/internal/daemon/process"
+)
+
+// workers is per kind. Handlers only hand work on, so few are needed.
+const workers = 4
+
+// Options configure Run.
+type Options struct {
+	controllers.Options
+	Listen      string
+	Profiling   bool
+	LeaderElect bool
+	Election    process.Timings
+	// LeaseNamespace holds one Lease per API, so that each API can also be served by a process of its own.
+	LeaseNamespace string
+	// SkipCRDs leaves installing the CRDs to someone else, and only waits for them.
+	SkipCRDs bool
+}
+
+// leaseName lets servers that are given different HelmCharts lead at the same time.
+func (o Options) leaseName(api controllers.API) string {
+	name, chosen := "drover-"+string(api), o.HelmChart
+	owner := cmp.Or(chosen.ControllerName, helmchart.DefaultName)
+	if api != controllers.HelmChart || owner == helmchart.DefaultName && chosen.Namespace == "" {
+		return name
+	}
+	return name + "-" + naming.Hash(owner, chosen.Namespace)[:8]
+}
+
+// Run serves until ctx ends.
+func Run(ctx context.Context, options Options) error {
+	if err := options.Validate(); err != nil {
+		return err
+	}
+	options.HelmChart.Standalone = true
+	log := options.Log
+	log.Infof("Starting Drover %s", version.String())
+	listener, err := process.Listen(options.Listen, options.Profiling, log)
+	if err != nil {
+		return err
+	}
+	defer listener.Close()
+	leading := prometheus.NewGauge(prometheus.GaugeOpts{
+		Name: "drover_leader", Help: "Whether this replica runs the controllers.", ConstLabels: prometheus.Labels{"version": version.String()},
+	})
+	listener.Registry.MustRegister(leading)
+
+	if err := provideCRDs(ctx, options); err != nil {
+		return unlessStopped(ctx, err)
+	}
+	if slices.Contains(options.APIs, controllers.Fleet) {
+		webhooks, err := controllers.Webhooks(ctx, options.Options)
+		if err != nil {
+			return err
+		}
+		listener.Mux.Handle(http.MethodPost+" /", webhooks)
+	}
+
+	var leases []types.NamespacedName
+	if options.LeaderElect {
+		for _, api := range slices.Compact(slices.Sorted(slices.Values(options.APIs))) {
+			leases = append(leases, types.NamespacedName{Namespace: options.LeaseNamespace, Name: options.leaseName(api)})
+		}
+		// A replica that stands by is ready, or a rolling update would wait for it for ever.
+		listener.SetReady("")
+	}
+	options.Metrics = listener.Registry
+	return process.Lead(ctx, options.Config, leases, options.Election, log, func(stop, lease context.Context) error {
+		leading.Set(1)
+		defer leading.Set(0)
+		return runControllers(stop, lease, options.Options, listener, log)
+	})
+}
+
+func runControllers(stop, lease context.Context, options controllers.Options, listener *process.Listener, log *logrus.Entry) (err error) {
+	ctx, cancel := context.WithCancel(lease)
+	defer cancel()
+	listener.SetReady("filling the caches: if this lasts, see the log")
+	if options.Factory, err = controllers.NewFactory(options.Config); err != nil {
+		return err
+	}
+	options.Tasks = &controllers.Tasks{}
+	if err := controllers.Register(ctx, options); err != nil {
+		return err
+	}
+
+	starting := context.AfterFunc(stop, cancel)
+	if err := options.Factory.Start(ctx, workers); err != nil || !starting() {
+		return unlessStopped(stop, fmt.Errorf("filling the caches: %w", err))
+	}
+	listener.SetReady("")
+	log.Info("Running")
+	process.WindDown(stop, lease, cancel, options.Tasks.Finish)
+	log.Info("Stopped")
+	return nil
+}
+
+// unlessStopped drops an error that only comes of being told to stop.
+func unlessStopped(ctx context.Context, err error) error {
+	if ctx.Err() != nil {
+		return nil
+	}
+	return err
+}

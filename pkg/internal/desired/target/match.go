@@ -1,0 +1,206 @@
+package target
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+
+	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
+	"github.com/drover-io/drover/pkg/internal/base/fault"
+)
+
+// miss is the first part of a matcher that a cluster fails.
+type miss int
+
+const (
+	matched miss = iota
+	noMatcher
+	wrongName
+	wrongLabels
+	wrongGroup
+)
+
+// Matches reports whether a cluster meets every part of m. groups are the
+// ClusterGroups of the cluster's namespace. An error means that it is not known.
+func Matches(m fleet.ClusterMatcher, c *fleet.Cluster, groups []*fleet.ClusterGroup) (bool, error) {
+	result, err := match(m, c, groups)
+	return err == nil && result == matched, err
+}
+
+func match(m fleet.ClusterMatcher, c *fleet.Cluster, groups []*fleet.ClusterGroup) (miss, error) {
+	if m == (fleet.ClusterMatcher{}) {
+		return noMatcher, nil
+	}
+	if m.ClusterName != "" && m.ClusterName != c.Name && m.ClusterName != c.Labels[fleet.LabelDisplayName] {
+		return wrongName, nil
+	}
+	if m.ClusterSelector != nil {
+		if ok, err := selects("clusterSelector", m.ClusterSelector, c.Labels); !ok {
+			return wrongLabels, err
+		}
+	}
+	if m.ClusterGroup != "" || m.ClusterGroupSelector != nil {
+		if ok, err := matchGroup(m, c, groups); !ok {
+			return wrongGroup, err
+		}
+	}
+	return matched, nil
+}
+
+func matchGroup(m fleet.ClusterMatcher, c *fleet.Cluster, groups []*fleet.ClusterGroup) (bool, error) {
+	wanted := labels.Everything()
+	if m.ClusterGroupSelector != nil {
+		var err error
+		if wanted, err = compile("clusterGroupSelector", m.ClusterGroupSelector); err != nil {
+			return false, err
+		}
+	}
+	found, err := inAny(c, groups, func(g *fleet.ClusterGroup) bool {
+		return (m.ClusterGroup == "" || m.ClusterGroup == g.Name) && wanted.Matches(labels.Set(g.Labels))
+	})
+	if found || m.ClusterGroup != "" || !wanted.Matches(labels.Set{}) {
+		return found, err
+	}
+	if wanted.Empty() {
+		return true, nil
+	}
+	// A cluster in no group is tested as if its group had no labels.
+	grouped, err := inAny(c, groups, func(*fleet.ClusterGroup) bool { return true })
+	return !grouped && err == nil, err
+}
+
+// inAny reports a broken group only if the answer depends on it.
+func inAny(c *fleet.Cluster, groups []*fleet.ClusterGroup, consider func(*fleet.ClusterGroup) bool) (bool, error) {
+	var broken error
+	for _, group := range groups {
+		if !consider(group) {
+			continue
+		}
+		member, err := InGroup(c, group)
+		if member {
+			return true, nil
+		}
+		// Caches list in no fixed order, and the message must not flap.
+		if err != nil && (broken == nil || err.Error() < broken.Error()) {
+			broken = err
+		}
+	}
+	return false, broken
+}
+
+// InGroup reports whether a cluster belongs to a group.
+func InGroup(c *fleet.Cluster, group *fleet.ClusterGroup) (bool, error) {
+	if group.Namespace != c.Namespace {
+		return false, nil
+	}
+	return selects("the selector of ClusterGroup "+group.Name, group.Spec.Selector, c.Labels)
+}
+
+// selects treats a nil selector as matching nothing.
+func selects(what string, selector *metav1.LabelSelector, set map[string]string) (bool, error) {
+	compiled, err := compile(what, selector)
+	return err == nil && compiled.Matches(labels.Set(set)), err
+}
+
+func compile(what string, selector *metav1.LabelSelector) (labels.Selector, error) {
+	compiled, err := metav1.LabelSelectorAsSelector(selector)
+	if err == nil {
+		return compiled, nil
+	}
+	// The library names whichever bad label its walk of a map meets first.
+	if _, sortedErr := metav1.LabelSelectorAsSelector(BothSelectors(&metav1.LabelSelector{}, selector)); sortedErr != nil {
+		err = sortedErr
+	}
+	return nil, fault.Permanent("%s is invalid: %w", what, err)
+}
+
+// Namespaces returns, sorted, the namespaces whose Clusters a Bundle may target:
+// its own, and those that a BundleNamespaceMapping beside it adds.
+func Namespaces(b *fleet.Bundle, mappings []*fleet.BundleNamespaceMapping, namespaces []*corev1.Namespace) ([]string, error) {
+	out := []string{b.Namespace}
+	byName := func(a, b *fleet.BundleNamespaceMapping) int { return strings.Compare(a.Name, b.Name) }
+	for _, mapping := range slices.SortedFunc(slices.Values(mappings), byName) {
+		if mapping.Namespace != b.Namespace {
+			continue
+		}
+		applies, err := selects("bundleSelector of BundleNamespaceMapping "+mapping.Name, mapping.BundleSelector, b.Labels)
+		if err != nil {
+			return nil, err
+		}
+		if !applies {
+			continue
+		}
+		wanted, err := compile("namespaceSelector of BundleNamespaceMapping "+mapping.Name, mapping.NamespaceSelector)
+		if err != nil {
+			return nil, err
+		}
+		for _, namespace := range namespaces {
+			if wanted.Matches(labels.Set(namespace.Labels)) {
+				out = append(out, namespace.Name)
+			}
+		}
+	}
+	slices.Sort(out)
+	return slices.Compact(out), nil
+}
+
+// describeMiss says why a cluster fails a matcher.
+func describeMiss(result miss, m fleet.ClusterMatcher, c *fleet.Cluster, groups []*fleet.ClusterGroup) string {
+	switch result {
+	case noMatcher:
+		return "it has no clusterName, clusterSelector, clusterGroup or clusterGroupSelector, so it matches nothing"
+	case wrongName:
+		return fmt.Sprintf("clusterName is %s", m.ClusterName)
+	case wrongLabels:
+		return "clusterSelector " + unmet(m.ClusterSelector, c.Labels, "the cluster")
+	case wrongGroup:
+		return describeGroupMiss(m, c, groups)
+	}
+	return ""
+}
+
+func describeGroupMiss(m fleet.ClusterMatcher, c *fleet.Cluster, groups []*fleet.ClusterGroup) string {
+	var memberOf []string
+	for _, group := range groups {
+		member, _ := InGroup(c, group)
+		switch {
+		case group.Name == m.ClusterGroup && member:
+			return "clusterGroupSelector " + unmet(m.ClusterGroupSelector, group.Labels, "ClusterGroup "+group.Name)
+		case group.Name == m.ClusterGroup && group.Spec.Selector == nil:
+			return fmt.Sprintf("ClusterGroup %s has no selector, so it has no members", group.Name)
+		case group.Name == m.ClusterGroup:
+			return fmt.Sprintf("ClusterGroup %s %s", group.Name, unmet(group.Spec.Selector, c.Labels, "the cluster"))
+		case member:
+			memberOf = append(memberOf, group.Name)
+		}
+	}
+	if m.ClusterGroup != "" {
+		return fmt.Sprintf("there is no ClusterGroup %s in namespace %s", m.ClusterGroup, c.Namespace)
+	}
+	wanted := metav1.FormatLabelSelector(m.ClusterGroupSelector)
+	if len(memberOf) == 0 {
+		return fmt.Sprintf("clusterGroupSelector needs %s, and the cluster is in no group", wanted)
+	}
+	slices.Sort(memberOf)
+	return fmt.Sprintf("clusterGroupSelector needs %s, which none of the cluster's groups (%s) has", wanted, strings.Join(memberOf, ", "))
+}
+
+func unmet(selector *metav1.LabelSelector, set map[string]string, holder string) string {
+	if compiled, err := metav1.LabelSelectorAsSelector(selector); err == nil {
+		requirements, _ := compiled.Requirements()
+		for _, requirement := range requirements {
+			if requirement.Matches(labels.Set(set)) {
+				continue
+			}
+			if value, found := set[requirement.Key()]; found {
+				return fmt.Sprintf("needs %s, and %s has %s=%s", requirement.String(), holder, requirement.Key(), value)
+			}
+			return fmt.Sprintf("needs %s, and %s has no label %s", requirement.String(), holder, requirement.Key())
+		}
+	}
+	return "is invalid"
+}

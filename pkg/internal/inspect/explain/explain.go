@@ -1,0 +1,263 @@
+// Package explain is "drover explain": why a cluster gets what it gets, and what its
+// deployment waits for.
+package explain
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"slices"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
+	helmv1 "github.com/drover-io/drover/pkg/apis/helm/v1"
+	"github.com/drover-io/drover/pkg/internal/desired/status"
+	"github.com/drover-io/drover/pkg/internal/desired/target"
+	"github.com/drover-io/drover/pkg/internal/desired/values"
+	"github.com/drover-io/drover/pkg/internal/inspect/kinds"
+	"github.com/drover-io/drover/pkg/internal/inspect/live"
+	"github.com/drover-io/drover/pkg/internal/inspect/overview"
+	"github.com/drover-io/drover/pkg/internal/inspect/preview"
+)
+
+// Report explains one object.
+type Report struct {
+	overview.Item
+	// Cases are the distinct answers, those of targeted clusters first.
+	Cases []Case `json:"cases"`
+}
+
+// Case is the answer for the clusters that share it.
+type Case struct {
+	Bundle string `json:"bundle,omitempty"`
+	// Clusters are namespace/name. A HelmChart has none.
+	Clusters []string `json:"clusters,omitempty"`
+	Targeted bool     `json:"targeted"`
+	Targets  []Target `json:"targets,omitempty"`
+	Release  string   `json:"release,omitempty"`
+	Chart    string   `json:"chart,omitempty"`
+	// Values are final. One that is null removes the chart's default.
+	Values     []values.Origin `json:"values,omitempty"`
+	Copies     []Copy          `json:"copies,omitempty"`
+	State      string          `json:"state,omitempty"`
+	WaitingFor []string        `json:"waitingFor,omitempty"`
+	Unknown    []string        `json:"unknown,omitempty"`
+}
+
+// Target is one entry that was tried.
+type Target struct {
+	Role    target.Role `json:"role"`
+	Index   int         `json:"index"`
+	Name    string      `json:"name,omitempty"`
+	Matched bool        `json:"matched"`
+	// Applied says that the entry's options are merged.
+	Applied bool   `json:"applied"`
+	Reason  string `json:"reason,omitempty"`
+}
+
+// Copy is one entry of downstreamResources.
+type Copy struct {
+	kinds.Ref
+	Source    kinds.Ref `json:"source"`
+	Delivered bool      `json:"delivered"`
+	Problem   string    `json:"problem,omitempty"`
+	// AlsoHeldBy are the other releases on the cluster that keep the copy there.
+	AlsoHeldBy []kinds.Ref `json:"alsoHeldBy,omitempty"`
+}
+
+type explainer struct {
+	*preview.Previewer
+	report *Report
+	// places finds a Case by its content, and defaults a chart's values by its name.
+	places   map[string]int
+	defaults map[string]chartDefaults
+	// everywhere lists all deployments at once, which is cheaper than cluster by cluster.
+	everywhere  bool
+	byNamespace map[string][]*fleet.BundleDeployment
+}
+
+type chartDefaults struct {
+	values values.Tree
+	err    error
+}
+
+// Object explains an object for one cluster, or for all that it may target.
+func Object(p *preview.Previewer, object metav1.Object, cluster string) (*Report, error) {
+	e := explainer{
+		Previewer: p, report: &Report{Item: overview.ItemOf(object), Cases: []Case{}},
+		places: map[string]int{}, defaults: map[string]chartDefaults{}, everywhere: cluster == "",
+	}
+	if chart, isChart := object.(*helmv1.HelmChart); isChart {
+		if err := e.report.AwaitConfig(p.View, chart); err != nil && !apierrors.IsForbidden(err) {
+			return nil, err
+		}
+		e.helmChart(chart)
+		return e.report, nil
+	}
+	bundles, err := p.View.Bundles(object)
+	if err != nil {
+		return nil, err
+	}
+	if op, isOp := object.(*fleet.HelmOp); isOp && len(bundles) == 0 {
+		// It is new or refused, and its targets can be explained all the same.
+		bundles = []*fleet.Bundle{target.BundleOf(op)}
+	}
+	for _, bundle := range bundles {
+		if err := e.bundle(bundle, cluster); err != nil {
+			return nil, err
+		}
+	}
+	slices.SortStableFunc(e.report.Cases, func(a, b Case) int { return cmp.Compare(rank(b.Targeted), rank(a.Targeted)) })
+	return e.report, nil
+}
+
+func rank(b bool) int {
+	if b {
+		return 1
+	}
+	return 0
+}
+
+func (e *explainer) helmChart(chart *helmv1.HelmChart) {
+	c := Case{Targeted: true, State: e.report.State}
+	r, err := e.RunningHelmChart(chart)
+	if err != nil {
+		c.WaitingFor = append(c.WaitingFor, err.Error())
+		// A chart that cannot be had leaves its values to be explained.
+		if in, err := e.Inputs(chart); err == nil {
+			given, _ := in.Values()
+			c.Values = values.Origins(given.Layers)
+		}
+	} else {
+		e.release(&c, r)
+		if !e.report.Ready {
+			c.WaitingFor = append(c.WaitingFor, e.report.Message)
+		}
+	}
+	e.report.Cases = []Case{c}
+}
+
+func (e *explainer) bundle(stored *fleet.Bundle, only string) error {
+	bundle, err := e.Bundle(stored)
+	if err != nil {
+		return fmt.Errorf("%s: %w", kinds.RefOf(stored), err)
+	}
+	clusters, err := bundle.Candidates()
+	if err == nil && only != "" {
+		var cluster *fleet.Cluster
+		cluster, err = live.Cluster(clusters, only)
+		clusters = []*fleet.Cluster{cluster}
+	}
+	if err != nil {
+		return err
+	}
+	found, err := e.View.Deployments(stored.Namespace, stored.Name)
+	if err != nil {
+		return err
+	}
+	deployments := map[string]*fleet.BundleDeployment{}
+	for _, bd := range found {
+		deployments[status.ClusterID(bd)] = bd
+	}
+	for _, cluster := range clusters {
+		id := cluster.Namespace + "/" + cluster.Name
+		c, err := e.cluster(bundle, cluster, deployments[id])
+		if err != nil {
+			return err
+		}
+		key, _ := json.Marshal(c)
+		if _, known := e.places[string(key)]; !known {
+			e.places[string(key)], e.report.Cases = len(e.report.Cases), append(e.report.Cases, c)
+		}
+		shared := &e.report.Cases[e.places[string(key)]]
+		shared.Clusters = append(shared.Clusters, id)
+	}
+	return nil
+}
+
+func (e *explainer) cluster(bundle *preview.Bundle, cluster *fleet.Cluster, bd *fleet.BundleDeployment) (Case, error) {
+	d := bundle.Decide(cluster)
+	c := Case{Bundle: bundle.Name, Targeted: d.Deploy}
+	for _, step := range d.Steps {
+		t := Target{Role: step.Role, Index: step.Index, Name: step.Name, Matched: step.Matched(), Applied: slices.Contains(d.Applied, step), Reason: step.Why(cluster, d.Groups)}
+		if step.Matched() && step.DoNotDeploy {
+			t.Reason = "doNotDeploy leaves the cluster out"
+		}
+		c.Targets = append(c.Targets, t)
+	}
+	var neighbours []*fleet.BundleDeployment
+	if d.Deploy && len(d.Options.DownstreamResources)+len(bundle.Spec.DependsOn) > 0 {
+		var err error
+		if neighbours, err = e.deploymentsOn(cluster); err != nil {
+			return c, err
+		}
+	}
+	if d.Release != nil {
+		e.release(&c, d.Release)
+		c.Copies = copies(d.Release, bd, neighbours)
+	} else if d.Deploy {
+		c.Values = values.Origins(d.Layers)
+	}
+	if d.Deploy || bd != nil || d.Err != nil {
+		c.State, c.WaitingFor = waiting(bundle, d, bd, neighbours)
+	}
+	return c, nil
+}
+
+func (e *explainer) deploymentsOn(cluster *fleet.Cluster) ([]*fleet.BundleDeployment, error) {
+	if cluster.Status.Namespace == "" {
+		return nil, nil
+	}
+	if !e.everywhere {
+		return live.List[fleet.BundleDeployment](e.View, cluster.Status.Namespace)
+	}
+	if e.byNamespace == nil {
+		all, err := live.List[fleet.BundleDeployment](e.View, "")
+		if err != nil {
+			return nil, err
+		}
+		e.byNamespace = map[string][]*fleet.BundleDeployment{}
+		for _, bd := range all {
+			e.byNamespace[bd.Namespace] = append(e.byNamespace[bd.Namespace], bd)
+		}
+	}
+	return e.byNamespace[cluster.Status.Namespace], nil
+}
+
+func (e *explainer) release(c *Case, r *preview.Release) {
+	c.Release, c.Chart, c.Unknown = r.Namespace+"/"+r.Name, r.Chart, slices.Clip(r.Unknown)
+	defaults, known := e.defaults[r.ChartID()]
+	if !known {
+		defaults.values, defaults.err = e.Defaults(r)
+		e.defaults[r.ChartID()] = defaults
+	}
+	if defaults.err != nil {
+		c.Unknown = append(c.Unknown, fmt.Sprintf("the chart's defaults are left out: %v", defaults.err))
+	}
+	c.Values = values.OriginsOver(values.Layer{Name: "chart default", Values: defaults.values}, r.Layers)
+}
+
+func copies(r *preview.Release, bd *fleet.BundleDeployment, neighbours []*fleet.BundleDeployment) (out []Copy) {
+	for _, entry := range r.Copies {
+		c := Copy{Ref: entry.Ref, Source: kinds.Ref{Kind: entry.Kind, Namespace: entry.From, Name: entry.Name}}
+		if entry.Err != nil {
+			c.Problem = entry.Err.Error()
+		}
+		for _, other := range neighbours {
+			switch {
+			case !slices.Contains(preview.Held(other), entry.Ref):
+			case bd != nil && other.Name == bd.Name:
+				// Held goes by the spec until a deployer has reported. Only one of Fleet's has applied by then.
+				c.Delivered = bd.Status.ObservedGeneration != 0 || bd.Status.AppliedDeploymentID != ""
+			case other.Labels[fleet.LabelHelmOp] != "":
+				c.AlsoHeldBy = append(c.AlsoHeldBy, kinds.Ref{Kind: "HelmOp", Namespace: other.Labels[fleet.LabelBundleNamespace], Name: other.Labels[fleet.LabelHelmOp]})
+			default:
+				c.AlsoHeldBy = append(c.AlsoHeldBy, kinds.Ref{Kind: "Bundle", Namespace: other.Labels[fleet.LabelBundleNamespace], Name: other.Labels[fleet.LabelBundleName]})
+			}
+		}
+		out = append(out, c)
+	}
+	return out
+}

@@ -1,0 +1,31 @@
+package explain
+
+import (
+	"testing"
+
+	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
+	"github.com/drover-io/drover/pkg/internal/inspect/kinds"
+	"github.com/drover-io/drover/pkg/internal/inspect/preview"
+)
+
+func TestCopyIsDeliveredOnlyOnceADeployerSaysSo(t *testing.T) {
+	release := &preview.Release{Copies: []preview.Copy{{Ref: kinds.Ref{Kind: "Secret", Namespace: "shop", Name: "db"}, From: "apps"}}}
+	for name, test := range map[string]struct {
+		status    fleet.BundleDeploymentStatus
+		delivered bool
+	}{
+		"no report yet":       {},
+		"reported without it": {status: fleet.BundleDeploymentStatus{ObservedGeneration: 1, AppliedDeploymentID: "earlier"}},
+		"reported with it": {delivered: true, status: fleet.BundleDeploymentStatus{
+			ObservedGeneration: 1, Copies: []fleet.HeldCopy{{Kind: "Secret", Namespace: "shop", Name: "db"}},
+		}},
+		"applied by Fleet": {delivered: true, status: fleet.BundleDeploymentStatus{AppliedDeploymentID: "current"}},
+	} {
+		bd := &fleet.BundleDeployment{Status: test.status}
+		bd.Spec.Options.DefaultNamespace = "shop"
+		bd.Spec.Options.DownstreamResources = []fleet.DownstreamResource{{Kind: "Secret", Name: "db"}}
+		if got := copies(release, bd, []*fleet.BundleDeployment{bd}); len(got) != 1 || got[0].Delivered != test.delivered {
+			t.Errorf("%s: got %+v, want delivered=%t", name, got, test.delivered)
+		}
+	}
+}

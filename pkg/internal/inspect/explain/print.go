@@ -1,0 +1,139 @@
+package explain
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"strings"
+
+	"github.com/drover-io/drover/pkg/internal/desired/values"
+	"github.com/drover-io/drover/pkg/internal/inspect/console"
+	"github.com/drover-io/drover/pkg/internal/inspect/manifest"
+)
+
+// Print writes one block for each case.
+func (r *Report) Print(p *console.Printer) {
+	p.Line(console.Bold, "%s: %s, %s", r.Ref, r.State, r.Deployments)
+	for _, note := range r.Notes {
+		p.Line(console.Yellow, "  %s: %s", note.Type, note.Message)
+	}
+	if len(r.Cases) == 0 {
+		p.Line(console.Plain, "  %s", cmp.Or(r.Message, "There is no Cluster that it could target."))
+	}
+	for _, c := range r.Cases {
+		p.Blank()
+		if len(c.Clusters) > 0 {
+			heading := "On " + console.Count(len(c.Clusters), "cluster") + ": " + console.Clusters(c.Clusters, r.Namespace, 20)
+			if r.Kind == "GitRepo" {
+				heading += " (Bundle " + c.Bundle + ")"
+			}
+			p.Line(console.Bold, "%s", heading)
+			c.printTargets(p)
+		}
+		if c.Release != "" {
+			p.Line(console.Cyan, "Release")
+			p.Line(console.Plain, "  %s from %s", c.Release, c.Chart)
+		}
+		c.printValues(p)
+		c.printCopies(p)
+		list(p, "Not known from here", console.Yellow, c.Unknown)
+		if c.State != "" && len(c.WaitingFor) == 0 {
+			list(p, "Waiting for", console.Green, []string{"nothing: it is " + c.State})
+		} else {
+			list(p, "Waiting for ("+c.State+")", console.Yellow, c.WaitingFor)
+		}
+	}
+}
+
+func list(p *console.Printer, heading string, colour console.Colour, lines []string) {
+	if len(lines) > 0 {
+		p.Line(console.Cyan, "%s", heading)
+	}
+	for _, line := range lines {
+		p.Line(colour, "  %s", line)
+	}
+}
+
+func (c Case) printTargets(p *console.Printer) {
+	p.Line(console.Cyan, "Targets")
+	var rows []console.Row
+	for _, t := range c.Targets {
+		// A GitRepo's restrictions repeat its targets, so they say something only when they refuse.
+		if t.Role == "restriction" && c.Targeted {
+			continue
+		}
+		row := console.Row{Cells: []string{fmt.Sprintf("%s %s", t.Role, cmp.Or(t.Name, fmt.Sprint(t.Index))), "no match", t.Reason}}
+		if t.Matched {
+			row.Colour, row.Cells[1] = console.Green, "matched"
+			if !t.Applied && t.Reason == "" && c.Targeted {
+				row.Cells[2] = "a customization's options are used in place of its own"
+			}
+		}
+		rows = append(rows, row)
+	}
+	p.Table("  ", rows)
+	if !c.Targeted {
+		p.Line(console.Plain, "  Not targeted: nothing is deployed there.")
+	}
+}
+
+func (c Case) printValues(p *console.Printer) {
+	if len(c.Values) == 0 {
+		return
+	}
+	p.Line(console.Cyan, "Values")
+	// A few long values would push the other columns off the screen.
+	const widest = 48
+	width := 0
+	lines := make([]string, len(c.Values))
+	for i, origin := range c.Values {
+		if lines[i] = origin.Path + " = " + show(origin.Setting); len(lines[i]) <= widest {
+			width = max(width, len(lines[i]))
+		}
+	}
+	for i, origin := range c.Values {
+		from := "from " + origin.Layer
+		for n, lost := range origin.Overrode {
+			if n == 0 {
+				from += "; overrides"
+			} else {
+				from += ","
+			}
+			from += fmt.Sprintf(" %s (%s)", show(lost), lost.Layer)
+		}
+		p.Line(console.Plain, "  %-*s   %s", width, lines[i], from)
+	}
+}
+
+func show(setting values.Setting) string {
+	if setting.Secret {
+		return manifest.Hidden
+	}
+	var text strings.Builder
+	encoder := json.NewEncoder(&text)
+	encoder.SetEscapeHTML(false)
+	// A tree holds only what JSON can write.
+	_ = encoder.Encode(setting.Value)
+	return strings.TrimSpace(text.String())
+}
+
+func (c Case) printCopies(p *console.Printer) {
+	var lines []string
+	for _, entry := range c.Copies {
+		parts := []string{fmt.Sprintf("%s from %s/%s", entry.Ref, entry.Source.Namespace, entry.Source.Name)}
+		if !entry.Delivered {
+			parts = append(parts, "not delivered yet")
+		}
+		if entry.Problem != "" {
+			parts = append(parts, entry.Problem)
+		}
+		for _, holder := range entry.AlsoHeldBy {
+			parts = append(parts, "also held by "+holder.String())
+		}
+		if len(parts) == 1 {
+			parts = append(parts, "no other release holds it")
+		}
+		lines = append(lines, strings.Join(parts, "; "))
+	}
+	list(p, "Copies", console.Plain, lines)
+}

@@ -1,0 +1,150 @@
+// Package lint is "drover check -f": it finds the faults that a file shows without
+// a cluster.
+package lint
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"reflect"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
+	"github.com/drover-io/drover/pkg/internal/inspect/console"
+	"github.com/drover-io/drover/pkg/internal/inspect/input"
+	"github.com/drover-io/drover/pkg/internal/inspect/kinds"
+	"github.com/drover-io/drover/pkg/internal/source/bundledir"
+	"github.com/drover-io/drover/pkg/internal/source/keycheck"
+)
+
+// Report is what was found.
+type Report struct {
+	// Checked counts the documents that Drover reads; Skipped, those of other APIs.
+	Checked  int             `json:"checked"`
+	Skipped  int             `json:"skipped"`
+	Findings []input.Finding `json:"findings"`
+}
+
+var located = regexp.MustCompile(`^(?s)(.*?): (?:line (\d+): )?(.*)$`)
+
+// Check checks every document of a set.
+func Check(set *input.Set) *Report {
+	report := &Report{Findings: []input.Finding{}}
+	for _, err := range set.Broken {
+		m := located.FindStringSubmatch(err.Error())
+		line, _ := strconv.Atoi(m[2])
+		report.Findings = append(report.Findings, input.Finding{File: m[1], Line: line, Message: m[3]})
+	}
+	seen := map[kinds.Ref]*input.Document{}
+	for i := range set.Documents {
+		d := &set.Documents[i]
+		findings := d.Findings
+		switch {
+		case d.Object != nil:
+			findings = append(findings, locate(d, Object(d.Object))...)
+			ref := kinds.RefOf(d.Object)
+			if first := seen[ref]; first != nil && ref.Name != "" {
+				findings = append(findings, d.At("", "%s is also declared at %s:%d; the later one wins", ref, first.File, first.Node.Line))
+			}
+			seen[ref] = d
+		case d.Kind == "" && len(findings) == 0:
+			findings = fleetFile(d, slices.Contains(set.FleetFiles, d.File))
+		case len(findings) == 0:
+			report.Skipped++
+			continue
+		}
+		report.Checked++
+		report.Findings = append(report.Findings, findings...)
+	}
+	slices.SortStableFunc(report.Findings, func(a, b input.Finding) int {
+		return cmp.Or(strings.Compare(a.File, b.File), cmp.Compare(a.Line, b.Line))
+	})
+	return report
+}
+
+func locate(d *input.Document, faults []Fault) []input.Finding {
+	var findings []input.Finding
+	for _, fault := range faults {
+		finding := d.At(fault.Path, "%s", fault.Message)
+		if fault.Line > 0 {
+			// The text of a block scalar starts on the line after its key.
+			finding.Line += fault.Line
+		}
+		findings = append(findings, finding)
+	}
+	return findings
+}
+
+// fleetFile checks a document without a kind, which under any name may be a fleet.yaml.
+func fleetFile(d *input.Document, named bool) (findings []input.Finding) {
+	var keys map[string]json.RawMessage
+	_ = json.Unmarshal(d.JSON, &keys)
+	unknown := 0
+	for _, f := range keycheck.Check(d.Node, reflect.TypeFor[bundledir.FleetFile]()) {
+		findings = append(findings, input.Finding{File: d.File, Line: f.Line, Message: f.Message})
+		if _, top := keys[f.Path]; top && f.Kind == keycheck.Unknown && f.Suggestion == "" {
+			unknown++
+		}
+	}
+	if !named && (unknown == len(keys) || keys["metadata"] != nil || keys["spec"] != nil) {
+		return []input.Finding{d.At("", "this document has no apiVersion and kind, and is not a fleet.yaml")}
+	}
+	var file bundledir.FleetFile
+	if _, err := bundledir.Decode(d.File, d.JSON, &file); err != nil {
+		if len(findings) == 0 {
+			findings = append(findings, d.At("", "%s", strings.TrimPrefix(err.Error(), d.File+": ")))
+		}
+		return findings
+	}
+
+	c := checker{}
+	spec := &fleet.BundleSpec{
+		BundleDeploymentOptions: file.BundleDeploymentOptions, RolloutStrategy: file.RolloutStrategy, DependsOn: file.DependsOn,
+		TargetCustomizationMode: file.TargetCustomizationMode, Targets: slices.Concat(file.Targets, file.TargetCustomizations),
+		// Stands for the Secret into which a build folds the valuesFiles.
+		ValuesHash: "folded",
+	}
+	// Without overrideTargets, a GitRepo may pick any cluster.
+	spec.TargetRestrictions = file.OverrideTargets
+	if len(file.OverrideTargets) == 0 {
+		spec.TargetRestrictions = []fleet.Selection{{ClusterMatcher: everyCluster}}
+	}
+	spec.Targets = append(spec.Targets, asTargets(spec.TargetRestrictions)...)
+	c.rename = func(i int) string {
+		switch own := len(file.Targets); {
+		case i < own:
+			return fmt.Sprintf("targets[%d]", i)
+		case i < own+len(file.TargetCustomizations):
+			return fmt.Sprintf("targetCustomizations[%d]", i-own)
+		default:
+			return fmt.Sprintf("overrideTargets[%d]", i-own-len(file.TargetCustomizations))
+		}
+	}
+	c.spec(spec, false)
+	c.annotations("annotations", file.Annotations)
+	if len(file.ImageScans) > 0 {
+		c.unsupported("imageScans", "is unsupported: "+noImageScans)
+	} else if err := file.Validate(); err != nil && len(c.faults) == 0 {
+		c.add("name", "%v", err)
+	}
+	return append(findings, locate(d, c.faults)...)
+}
+
+// Print lists the findings, one a line, as compilers do.
+func (r *Report) Print(p *console.Printer) {
+	for _, finding := range r.Findings {
+		p.Line(console.Plain, "%s", finding)
+	}
+	summary := console.Count(r.Checked, "document") + " checked"
+	if r.Skipped > 0 {
+		summary += fmt.Sprintf(", %d of other APIs skipped", r.Skipped)
+	}
+	if len(r.Findings) == 0 {
+		p.Line(console.Green, "%s: no findings.", summary)
+		return
+	}
+	p.Line(console.Red, "%s: %s.", summary, console.Count(len(r.Findings), "finding"))
+}

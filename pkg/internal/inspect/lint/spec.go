@@ -1,0 +1,104 @@
+package lint
+
+import (
+	"fmt"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"helm.sh/helm/v3/pkg/chartutil"
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
+	"github.com/drover-io/drover/pkg/internal/desired/rollout"
+	"github.com/drover-io/drover/pkg/internal/desired/target"
+	"github.com/drover-io/drover/pkg/internal/desired/values"
+)
+
+var targetPath = regexp.MustCompile(`^targets\[(\d+)\]`)
+
+func (c *checker) target(i int) string {
+	if c.rename != nil {
+		return c.rename(i)
+	}
+	return fmt.Sprintf("targets[%d]", i)
+}
+
+// spec checks what HelmOps, Bundles and fleet.yaml share.
+func (c *checker) spec(spec *fleet.BundleSpec, fromHelmOp bool) {
+	for _, note := range target.Notes(spec, fromHelmOp) {
+		if m := targetPath.FindStringSubmatch(note.Path); m != nil {
+			i, _ := strconv.Atoi(m[1])
+			note.Path = c.target(i) + note.Path[len(m[0]):]
+		}
+		c.unsupported(note.Path, note.Text)
+	}
+	c.oneOf("targetCustomizationMode", string(spec.TargetCustomizationMode), string(fleet.FirstMatch), string(fleet.AllMatches))
+	verbatim := spec.Helm != nil && spec.Helm.DisablePreProcess
+	c.options("", &spec.BundleDeploymentOptions, verbatim)
+	for i := range spec.Targets {
+		c.options(c.target(i)+".", &spec.Targets[i].BundleDeploymentOptions, verbatim)
+	}
+	c.targets(spec)
+	for i, ref := range spec.DependsOn {
+		path := fmt.Sprintf("dependsOn[%d]", i)
+		if why := impossible(ref.Selector); why != "" {
+			c.say(path+".selector", "can never match: it %s", why)
+		}
+		for _, state := range ref.AcceptedStates {
+			c.oneOf(path+".acceptedStates", string(state), "Ready", "NotReady", "Pending", "OutOfSync", "Modified", "WaitApplied", "ErrApplied")
+		}
+	}
+	if strategy := spec.RolloutStrategy; strategy != nil {
+		if _, err := rollout.Decide(strategy, []rollout.Member{{Partition: rollout.Unlisted}}, false); err != nil {
+			c.add("rolloutStrategy", "%v", err)
+		}
+		for i, partition := range strategy.Partitions {
+			c.matcher(fmt.Sprintf("rolloutStrategy.partitions[%d]", i), partition.Name, partition.ClusterMatcher)
+		}
+	}
+}
+
+func (c *checker) options(prefix string, o *fleet.BundleDeploymentOptions, verbatim bool) {
+	c.namespace(prefix+"namespace", o.TargetNamespace)
+	c.namespace(prefix+"defaultNamespace", o.DefaultNamespace)
+	for i, resource := range o.DownstreamResources {
+		path := fmt.Sprintf("%sdownstreamResources[%d]", prefix, i)
+		if !slices.Contains([]string{"secret", "configmap"}, strings.ToLower(resource.Kind)) {
+			c.say(path, "has kind %q: only a Secret or a ConfigMap can be copied", resource.Kind)
+		}
+		if resource.Name == "" {
+			c.say(path, "has no name")
+		}
+	}
+	helm := o.Helm
+	if helm == nil {
+		return
+	}
+	if helm.ReleaseName != "" && chartutil.ValidateReleaseName(helm.ReleaseName) != nil {
+		c.say(prefix+"helm.releaseName", "must be at most 53 lower-case letters, digits, dashes and dots")
+	}
+	for i, from := range helm.ValuesFrom {
+		if from == (fleet.ValuesFrom{}) {
+			c.say(fmt.Sprintf("%shelm.valuesFrom[%d]", prefix, i), "needs configMapKeyRef or secretKeyRef")
+		}
+	}
+	tree, err := values.FromJSON(helm.Values)
+	if err != nil {
+		c.say(prefix+"helm.values", "must be a map of keys and values")
+	}
+	if verbatim || helm.DisablePreProcess {
+		return
+	}
+	if err := values.CheckTemplates(tree, helm.TemplateValues); err != nil {
+		path, _, _ := strings.Cut(err.Error(), ": ")
+		c.add(prefix+path, "%s%v", c.prefix+prefix, err)
+	}
+}
+
+func (c *checker) namespace(path, name string) {
+	if name != "" && len(validation.IsDNS1123Label(name)) > 0 {
+		c.say(path, "cannot be %q: a namespace has up to 63 lower-case letters, digits and dashes, and is not templated", name)
+	}
+}

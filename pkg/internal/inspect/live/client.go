@@ -1,0 +1,178 @@
+// Package live reads the management cluster for the command line, and shows it as
+// it would be with some objects applied or deleted. It sends nothing but GET.
+package live
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/version"
+	"k8s.io/client-go/discovery"
+	"k8s.io/client-go/rest"
+
+	"github.com/drover-io/drover/pkg/internal/inspect/kinds"
+)
+
+const (
+	requestTimeout = 30 * time.Second
+	pageSize       = "500"
+)
+
+// Client is a connection to the management cluster.
+type Client struct {
+	Config    *rest.Config
+	discovery *discovery.DiscoveryClient
+}
+
+// Connect prepares a Client. It sends no request.
+func Connect(config *rest.Config) (*Client, error) {
+	config = rest.CopyConfig(config)
+	config.QPS, config.WarningHandler = -1, rest.NoWarnings{}
+	// Made here, since discovery's own client has a timeout that would end watches.
+	transport, err := rest.HTTPClientFor(config)
+	if err != nil {
+		return nil, fmt.Errorf("the kubeconfig cannot be used: %w", err)
+	}
+	client, err := discovery.NewDiscoveryClientForConfigAndClient(config, transport)
+	if err != nil {
+		return nil, fmt.Errorf("the kubeconfig cannot be used: %w", err)
+	}
+	return &Client{Config: config, discovery: client}, nil
+}
+
+// Query picks objects of one kind. An empty Namespace means all.
+type Query struct {
+	Kind           kinds.Kind
+	Namespace      string
+	Labels, Fields string
+}
+
+func (c *Client) request(q Query) *rest.Request {
+	prefix := "/apis/" + q.Kind.GroupVersion().String()
+	if q.Kind.Group == "" {
+		prefix = "/api/v1"
+	}
+	request := c.discovery.RESTClient().Get().AbsPath(prefix).SetHeader("Accept", "application/json").
+		NamespaceIfScoped(q.Namespace, q.Kind.Namespaced && q.Namespace != "").Resource(q.Kind.Resource)
+	if q.Labels != "" {
+		request.Param("labelSelector", q.Labels)
+	}
+	if q.Fields != "" {
+		request.Param("fieldSelector", q.Fields)
+	}
+	return request
+}
+
+// read returns nil for an object, or a whole kind, that the cluster lacks.
+func (c *Client) read(ctx context.Context, what string, request *rest.Request) ([]byte, error) {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	// The default of ten retries, a second apart, is too long for someone who waits at a prompt.
+	result := request.MaxRetries(2).Do(ctx)
+	switch err := result.Error(); {
+	case err == nil:
+		return result.Raw()
+	case apierrors.IsNotFound(err):
+		return nil, nil
+	case apierrors.IsForbidden(err):
+		return nil, fmt.Errorf("%w; ask for that right, or choose another user with --context", err)
+	case apierrors.IsUnauthorized(err):
+		return nil, fmt.Errorf("%s refused the login: renew it, or choose another with --kubeconfig or --context", c.Config.Host)
+	case apierrors.ReasonForError(err) != metav1.StatusReasonUnknown || request.Error() != nil:
+		return nil, fmt.Errorf("reading %s: %w", what, err)
+	default:
+		return nil, fmt.Errorf("cannot reach the cluster at %s: %w; check that it runs, and --kubeconfig and --context", c.Config.Host, cause(err))
+	}
+}
+
+// cause drops the URL that net/http wraps around its errors.
+func cause(err error) error {
+	if wrapper, ok := err.(interface{ Unwrap() error }); ok && wrapper.Unwrap() != nil {
+		return wrapper.Unwrap()
+	}
+	return err
+}
+
+func (c *Client) get(ctx context.Context, kind kinds.Kind, namespace, name string) ([]byte, error) {
+	return c.read(ctx, kind.Kind+" "+name, c.request(Query{Kind: kind, Namespace: namespace}).Name(name))
+}
+
+func (c *Client) list(ctx context.Context, q Query) ([]json.RawMessage, error) {
+	var items []json.RawMessage
+	for next := ""; ; {
+		request := c.request(q).Param("limit", pageSize)
+		if next != "" {
+			request.Param("continue", next)
+		}
+		body, err := c.read(ctx, q.Kind.Resource, request)
+		if err != nil || body == nil {
+			return items, err
+		}
+		var page struct {
+			Metadata metav1.ListMeta   `json:"metadata"`
+			Items    []json.RawMessage `json:"items"`
+		}
+		if err := json.Unmarshal(body, &page); err != nil {
+			return nil, c.notKubernetes()
+		}
+		items = append(items, page.Items...)
+		if next = page.Metadata.Continue; next == "" {
+			return items, nil
+		}
+	}
+}
+
+// Version returns the cluster's Kubernetes version.
+func (c *Client) Version(ctx context.Context) (string, error) {
+	body, err := c.read(ctx, "the cluster's version", c.discovery.RESTClient().Get().AbsPath("/version"))
+	if err != nil {
+		return "", err
+	}
+	var info version.Info
+	if json.Unmarshal(body, &info) != nil || info.GitVersion == "" {
+		return "", c.notKubernetes()
+	}
+	return info.GitVersion, nil
+}
+
+func (c *Client) notKubernetes() error {
+	return fmt.Errorf("%s does not answer as a Kubernetes API server: check --kubeconfig and --context", c.Config.Host)
+}
+
+// Changes signals whenever an object that a query picks may have changed, until
+// ctx ends. It also signals every few seconds while a watch cannot be kept open.
+func (c *Client) Changes(ctx context.Context, queries ...Query) <-chan struct{} {
+	changed := make(signal, 1)
+	for _, q := range queries {
+		go func() {
+			for ctx.Err() == nil {
+				if stream, err := c.request(q).Param("watch", "true").Stream(ctx); err == nil {
+					_, _ = io.Copy(changed, stream)
+					_ = stream.Close()
+				}
+				select {
+				case <-ctx.Done():
+				case <-time.After(2 * time.Second):
+					_, _ = changed.Write(nil)
+				}
+			}
+		}()
+	}
+	return changed
+}
+
+// signal is a writer that only notes that something was written.
+type signal chan struct{}
+
+func (s signal) Write(p []byte) (int, error) {
+	select {
+	case s <- struct{}{}:
+	default:
+	}
+	return len(p), nil
+}

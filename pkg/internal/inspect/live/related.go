@@ -1,0 +1,188 @@
+package live
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
+	helmv1 "github.com/drover-io/drover/pkg/apis/helm/v1"
+	"github.com/drover-io/drover/pkg/internal/inspect/kinds"
+	"github.com/drover-io/drover/pkg/internal/source/keycheck"
+)
+
+// Declaring are the kinds with which a user declares a release.
+func Declaring() []kinds.Kind {
+	return []kinds.Kind{kinds.For[fleet.HelmOp](), kinds.For[fleet.GitRepo](), kinds.For[helmv1.HelmChart](), kinds.For[fleet.Bundle]()}
+}
+
+// Standalone reports whether a Bundle was written by a user or by Rancher, and
+// not for a HelmOp, a GitRepo or one of Fleet's agents.
+func (v *View) Standalone(bundle *fleet.Bundle) (bool, error) {
+	if bundle.Labels[fleet.LabelHelmOp] != "" || IsFleetAgent(bundle) {
+		return false, nil
+	}
+	// "drover apply" sets this label too, with no GitRepo behind it.
+	repo, err := Get[fleet.GitRepo](v, bundle.Namespace, bundle.Labels[fleet.LabelRepo])
+	return repo == nil, err
+}
+
+// IsFleetAgent reports whether a Bundle is one with which Fleet maintains an agent.
+func IsFleetAgent(bundle *fleet.Bundle) bool {
+	return strings.HasPrefix(bundle.Name, "fleet-agent-") && bundle.Labels[fleet.LabelHelmOp] == "" && bundle.Labels[fleet.LabelRepo] == ""
+}
+
+// Declared returns the objects of the Declaring kinds in a namespace, or in all.
+// A kind that the user may not list is left out, unless all are.
+func (v *View) Declared(namespace string) (objects []metav1.Object, skipped []error, err error) {
+	for _, kind := range Declaring() {
+		found, err := v.Objects(Query{Kind: kind, Namespace: namespace})
+		if apierrors.IsForbidden(err) && len(skipped) < len(Declaring())-1 {
+			skipped = append(skipped, err)
+		} else if err != nil {
+			return nil, nil, err
+		}
+		for _, object := range found {
+			if bundle, isBundle := object.(*fleet.Bundle); isBundle {
+				if alone, err := v.Standalone(bundle); !alone || err != nil {
+					continue
+				}
+			}
+			objects = append(objects, object)
+		}
+	}
+	return objects, skipped, nil
+}
+
+// NotFoundError says that no object has the name that a user gave.
+type NotFoundError struct{ message string }
+
+func (e *NotFoundError) Error() string { return e.message }
+
+// Find returns the objects that KIND/NAME or a bare NAME stands for. An empty
+// namespace searches all.
+func (v *View) Find(namespace, argument string) ([]metav1.Object, error) {
+	searched, name, err := parseName(argument)
+	if err != nil {
+		return nil, err
+	}
+	var found []metav1.Object
+	var refused error
+	for _, kind := range searched {
+		// A bare name means a Bundle only if it means nothing else.
+		if kind.Kind == "Bundle" && len(found) > 0 {
+			break
+		}
+		objects, err := v.named(kind, namespace, name)
+		if apierrors.IsForbidden(err) {
+			refused = err
+		} else if err != nil {
+			return nil, err
+		}
+		found = append(found, objects...)
+	}
+	switch {
+	case len(found) > 0:
+		return found, nil
+	case refused != nil:
+		return nil, refused
+	}
+	what := "HelmOp, GitRepo, HelmChart or Bundle"
+	if len(searched) == 1 {
+		what = searched[0].Kind
+	}
+	where := "any namespace"
+	if namespace != "" {
+		where = "namespace " + namespace
+	}
+	return nil, &NotFoundError{fmt.Sprintf("%s %q not found in %s; %s", what, name, where, v.hint(searched, namespace, name))}
+}
+
+func parseName(argument string) ([]kinds.Kind, string, error) {
+	word, name, qualified := strings.Cut(argument, "/")
+	if !qualified {
+		return Declaring(), argument, nil
+	}
+	kind, _ := kinds.Named(word)
+	if kind.Kind == "HelmChartConfig" {
+		kind = kinds.For[helmv1.HelmChart]()
+	}
+	if !slices.Contains(Declaring(), kind) || name == "" || strings.Contains(name, "/") {
+		return nil, "", fmt.Errorf("%q is not KIND/NAME: the kind is helmop, gitrepo, helmchart or bundle, and the namespace goes in -n", argument)
+	}
+	return []kinds.Kind{kind}, name, nil
+}
+
+func (v *View) named(kind kinds.Kind, namespace, name string) ([]metav1.Object, error) {
+	if namespace == "" {
+		objects, err := v.Objects(Query{Kind: kind})
+		return slices.DeleteFunc(objects, func(o metav1.Object) bool { return o.GetName() != name }), err
+	}
+	object, err := v.Object(kind, namespace, name)
+	if object == nil {
+		return nil, err
+	}
+	return []metav1.Object{object}, nil
+}
+
+func (v *View) hint(searched []kinds.Kind, namespace, name string) string {
+	var neighbours []string
+	for _, kind := range searched {
+		objects, _ := v.Objects(Query{Kind: kind})
+		for _, object := range objects {
+			if object.GetName() == name {
+				return fmt.Sprintf("there is one in %s: add -n %[1]s", object.GetNamespace())
+			}
+			if namespace == "" || object.GetNamespace() == namespace {
+				neighbours = append(neighbours, object.GetName())
+			}
+		}
+	}
+	if near := keycheck.Closest(name, neighbours); near != "" {
+		return fmt.Sprintf("did you mean %q?", near)
+	}
+	return `"drover status -A" lists what there is`
+}
+
+// Bundles returns the Bundles of a HelmOp or GitRepo. A Bundle gives itself.
+func (v *View) Bundles(owner metav1.Object) ([]*fleet.Bundle, error) {
+	switch owner := owner.(type) {
+	case *fleet.Bundle:
+		return []*fleet.Bundle{owner}, nil
+	case *fleet.HelmOp:
+		return List[fleet.Bundle](v, owner.Namespace, fleet.LabelHelmOp, owner.Name)
+	case *fleet.GitRepo:
+		return List[fleet.Bundle](v, owner.Namespace, fleet.LabelRepo, owner.Name)
+	}
+	return nil, nil
+}
+
+// Deployments returns the BundleDeployments of a Bundle, which need not exist.
+func (v *View) Deployments(namespace, bundle string) ([]*fleet.BundleDeployment, error) {
+	return List[fleet.BundleDeployment](v, "", fleet.LabelBundleNamespace, namespace, fleet.LabelBundleName, bundle)
+}
+
+// Cluster finds a Cluster by NAME, NAMESPACE/NAME or Rancher's display name among
+// those given.
+func Cluster(clusters []*fleet.Cluster, name string) (*fleet.Cluster, error) {
+	var names []string
+	for _, c := range clusters {
+		if name == c.Name || name == c.Namespace+"/"+c.Name {
+			return c, nil
+		}
+		names = append(names, c.Name)
+	}
+	for _, c := range clusters {
+		if name == c.Labels[fleet.LabelDisplayName] {
+			return c, nil
+		}
+	}
+	hint := `"kubectl get clusters.fleet.cattle.io -A" lists them`
+	if near := keycheck.Closest(name, names); near != "" {
+		hint = fmt.Sprintf("did you mean %q?", near)
+	}
+	return nil, fmt.Errorf("no Cluster %q among those that this namespace can target; %s", name, hint)
+}

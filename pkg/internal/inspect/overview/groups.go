@@ -1,0 +1,160 @@
+package overview
+
+import (
+	"cmp"
+	"fmt"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
+	helmv1 "github.com/drover-io/drover/pkg/apis/helm/v1"
+	"github.com/drover-io/drover/pkg/internal/desired/status"
+	"github.com/drover-io/drover/pkg/internal/inspect/kinds"
+	"github.com/drover-io/drover/pkg/internal/inspect/live"
+	"github.com/drover-io/drover/pkg/internal/release/helmchart"
+)
+
+// Group is the clusters on which one Bundle fares alike.
+type Group struct {
+	Bundle string `json:"bundle,omitempty"`
+	// Clusters are namespace/name. A HelmChart has none: it is for its own cluster.
+	Clusters []string `json:"clusters,omitempty"`
+	State    string   `json:"state"`
+	// Message is the first cluster's; the others' differ only in names and addresses.
+	Message string `json:"message,omitempty"`
+	// Releases are the distinct ones, as namespace/name, with their revisions.
+	Releases []Release   `json:"releases,omitempty"`
+	Copies   []kinds.Ref `json:"copies,omitempty"`
+
+	failed bool
+}
+
+// Release is a Helm release on one or more clusters.
+type Release struct {
+	Name      string `json:"name"`
+	Revisions []int  `json:"revisions"`
+}
+
+// Groups reads the deployments of an object, and groups like ones, worst first.
+func Groups(view *live.View, object metav1.Object) ([]Group, error) {
+	if chart, isChart := object.(*helmv1.HelmChart); isChart {
+		item := ItemOf(chart)
+		if err := item.AwaitConfig(view, chart); err != nil && !apierrors.IsForbidden(err) {
+			return nil, err
+		}
+		group := Group{State: item.State, failed: item.failed}
+		if chart.Status.Revision > 0 {
+			group.Releases = []Release{{Name: helmchart.Namespace(chart) + "/" + chart.Name, Revisions: []int{chart.Status.Revision}}}
+		}
+		return []Group{group}, nil
+	}
+	bundles, err := view.Bundles(object)
+	if err != nil {
+		return nil, err
+	}
+	var all []Group
+	for _, bundle := range bundles {
+		groups, err := groupsOf(view, bundle)
+		if err != nil {
+			return nil, err
+		}
+		all = append(all, groups...)
+	}
+	return all, nil
+}
+
+func groupsOf(view *live.View, bundle *fleet.Bundle) ([]Group, error) {
+	deployments, err := view.Deployments(bundle.Namespace, bundle.Name)
+	if err != nil {
+		return nil, err
+	}
+	// The Bundle alone knows of clusters that it could write no deployment for.
+	alone := slices.Clone(bundle.Status.Summary.NonReadyResources)
+	g := grouper{bundle: bundle.Name, places: map[string]int{}}
+	clusters := map[string]*fleet.Cluster{}
+	listed := map[string]bool{}
+	slices.SortFunc(deployments, func(a, b *fleet.BundleDeployment) int {
+		return strings.Compare(status.ClusterID(a), status.ClusterID(b))
+	})
+	described := make([]status.Deployment, len(deployments))
+	for i, bd := range deployments {
+		if namespace := bd.Labels[fleet.LabelClusterNamespace]; !listed[namespace] {
+			listed[namespace] = true
+			// Without the right to list Clusters, only their reachability is missed.
+			found, _ := live.List[fleet.Cluster](view, namespace)
+			for _, c := range found {
+				clusters[namespace+"/"+c.Name] = c
+			}
+		}
+		described[i] = status.Of(bd, clusters[status.ClusterID(bd)])
+	}
+	status.AddCauses(described, bundle.Status.Summary)
+	for i, d := range described {
+		alone = slices.DeleteFunc(alone, func(entry fleet.NonReadyResource) bool { return entry.Name == d.Cluster })
+		g.add(d, deployments[i])
+	}
+	for _, entry := range alone {
+		g.add(status.Deployment{Cluster: entry.Name, State: entry.State, Message: entry.Message, Failed: entry.State == fleet.ErrApplied}, &fleet.BundleDeployment{})
+	}
+	slices.SortStableFunc(g.groups, func(a, b Group) int { return cmp.Compare(b.urgency(), a.urgency()) })
+	return g.groups, nil
+}
+
+func (g Group) urgency() int {
+	switch {
+	case g.failed:
+		return 2
+	case g.State != string(fleet.Ready):
+		return 1
+	}
+	return 0
+}
+
+type grouper struct {
+	bundle string
+	groups []Group
+	places map[string]int
+}
+
+var address = regexp.MustCompile(`https?://[^\s"]+|\d+(\.\d+){3}(:\d+)?`)
+
+func (g *grouper) add(d status.Deployment, bd *fleet.BundleDeployment) {
+	group := Group{Bundle: g.bundle, State: string(d.State), Message: cmp.Or(d.Message, status.ObjectsMessage(d.Modified, d.NonReady)), failed: d.Failed}
+	if bd.DeletionTimestamp != nil {
+		group.State = "Removing"
+	}
+	for _, held := range bd.Status.Copies {
+		group.Copies = append(group.Copies, kinds.Ref{Kind: held.Kind, Namespace: held.Namespace, Name: held.Name})
+	}
+	_, name, _ := strings.Cut(d.Cluster, "/")
+	words := strings.FieldsFunc(address.ReplaceAllString(group.Message, ""), func(r rune) bool { return strings.ContainsRune(` "/:,`, r) })
+	words = slices.DeleteFunc(words, func(word string) bool { return word == name || word == bd.Namespace })
+	key := fmt.Sprint(group.State, words, group.Copies)
+	place, known := g.places[key]
+	if !known {
+		place, g.places[key] = len(g.groups), len(g.groups)
+		g.groups = append(g.groups, group)
+	}
+	g.groups[place].Clusters = append(g.groups[place].Clusters, d.Cluster)
+	g.groups[place].addRelease(bd.Status.Release)
+}
+
+func (g *Group) addRelease(release string) {
+	name, digits, _ := strings.Cut(release, ":")
+	if name == "" {
+		return
+	}
+	i := slices.IndexFunc(g.Releases, func(r Release) bool { return r.Name == name })
+	if i < 0 {
+		i, g.Releases = len(g.Releases), append(g.Releases, Release{Name: name})
+	}
+	revision, _ := strconv.Atoi(digits)
+	if at, found := slices.BinarySearch(g.Releases[i].Revisions, revision); !found {
+		g.Releases[i].Revisions = slices.Insert(g.Releases[i].Revisions, at, revision)
+	}
+}

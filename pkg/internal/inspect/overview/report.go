@@ -1,0 +1,194 @@
+package overview
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
+	helmv1 "github.com/drover-io/drover/pkg/apis/helm/v1"
+	"github.com/drover-io/drover/pkg/internal/desired/status"
+	"github.com/drover-io/drover/pkg/internal/inspect/console"
+	"github.com/drover-io/drover/pkg/internal/inspect/kinds"
+	"github.com/drover-io/drover/pkg/internal/inspect/live"
+)
+
+// Request says what to report on.
+type Request struct {
+	// Namespace is empty for all.
+	Namespace string
+	// Name is NAME or KIND/NAME, or empty for a table of everything.
+	Name string
+}
+
+// Report is the status of some objects.
+type Report struct {
+	Items []Item `json:"items"`
+	// Warnings say what could not be read.
+	Warnings []string `json:"warnings,omitempty"`
+
+	request Request
+}
+
+// Read builds the report.
+func Read(view *live.View, request Request) (*Report, error) {
+	report := &Report{Items: []Item{}, request: request}
+	var objects []metav1.Object
+	var skipped []error
+	var err error
+	if request.Name == "" {
+		objects, skipped, err = view.Declared(request.Namespace)
+	} else {
+		objects, err = view.Find(request.Namespace, request.Name)
+	}
+	if err != nil {
+		return nil, err
+	}
+	for _, object := range objects {
+		item := ItemOf(object)
+		if chart, isChart := object.(*helmv1.HelmChart); isChart {
+			if err := item.AwaitConfig(view, chart); apierrors.IsForbidden(err) {
+				skipped = append(skipped, err)
+			} else if err != nil {
+				return nil, err
+			}
+		}
+		if request.Name != "" {
+			if item.Groups, err = Groups(view, object); apierrors.IsForbidden(err) {
+				skipped = append(skipped, err)
+			} else if err != nil {
+				return nil, err
+			}
+		}
+		report.Items = append(report.Items, item)
+	}
+	for _, err := range skipped {
+		report.Warnings = append(report.Warnings, err.Error())
+	}
+	slices.SortStableFunc(report.Items, func(a, b Item) int { return strings.Compare(a.Namespace, b.Namespace) })
+	return report, nil
+}
+
+// Watched lists what the report is made from.
+func (r Request) Watched() []live.Query {
+	var queries []live.Query
+	for _, kind := range live.Declaring() {
+		queries = append(queries, live.Query{Kind: kind, Namespace: r.Namespace})
+	}
+	if r.Name != "" && r.Namespace != "" {
+		queries = append(queries, live.Query{Kind: kinds.For[fleet.BundleDeployment](), Labels: fleet.LabelBundleNamespace + "=" + r.Namespace})
+	}
+	return queries
+}
+
+// Unready says which object is not Ready and why, and is nil if all are.
+func (r *Report) Unready() error {
+	unready := slices.DeleteFunc(slices.Clone(r.Items), func(item Item) bool { return item.Ready })
+	if len(unready) == 0 {
+		return nil
+	}
+	first := unready[0]
+	text := fmt.Sprintf("%s is %s (%s)", first.Ref, first.State, first.Deployments)
+	if len(unready) > 1 {
+		text = fmt.Sprintf("%d objects are not Ready; %s", len(unready), text)
+	}
+	return fmt.Errorf("%s: %s", text, console.Clean(cmp.Or(first.Message, "no cause is given yet")))
+}
+
+// Print shows a table, or a tree for each object that was asked for by name.
+func (r *Report) Print(p *console.Printer) {
+	if r.request.Name != "" {
+		for i, item := range r.Items {
+			if i > 0 {
+				p.Blank()
+			}
+			p.Tree(item.tree())
+		}
+		return
+	}
+	if len(r.Items) == 0 {
+		return
+	}
+	rows := []console.Row{{Colour: console.Bold, Cells: []string{"NAMESPACE", "KIND", "NAME", "READY", "STATE", "VERSION", "MESSAGE"}}}
+	for _, item := range r.Items {
+		rows = append(rows, console.Row{
+			Colour: colourOf(item.Ready, item.failed),
+			Cells:  []string{item.Namespace, item.Kind, item.Name, item.Deployments, item.State, cmp.Or(item.Version, "-"), status.Clip(item.Message, 400)},
+		})
+	}
+	for i := 0; i < len(rows) && r.request.Namespace != ""; i++ {
+		rows[i].Cells = rows[i].Cells[1:]
+	}
+	p.Table("", rows)
+}
+
+func colourOf(ready, failed bool) console.Colour {
+	switch {
+	case ready:
+		return console.Green
+	case failed:
+		return console.Red
+	}
+	return console.Yellow
+}
+
+func (item Item) tree() console.Node {
+	root := console.Node{Colour: colourOf(item.Ready, item.failed), Text: fmt.Sprintf("%s: %s, %s", item.Ref, item.State, item.Deployments)}
+	if item.Version != "" {
+		root.Text += ", at " + item.Version
+	}
+	if item.ConfigGeneration != 0 {
+		root.Text += fmt.Sprintf(", with generation %d of its HelmChartConfig", item.ConfigGeneration)
+	}
+	said := item.Message == "" || slices.ContainsFunc(item.Groups, func(g Group) bool {
+		return g.Message != "" && strings.Contains(item.Message, g.Message[:min(len(g.Message), 100)])
+	})
+	for _, note := range item.Notes {
+		root.Add(console.Yellow, "%s: %s", note.Type, note.Message)
+		said = said || note.Message == item.Message
+	}
+	if !said {
+		root.Add(root.Colour, "%s", item.Message)
+	}
+	for i, group := range item.Groups {
+		parent := &root
+		if item.Kind == "GitRepo" {
+			if i == 0 || item.Groups[i-1].Bundle != group.Bundle {
+				root.Add(console.Bold, "Bundle %s", group.Bundle)
+			}
+			parent = &root.Children[len(root.Children)-1]
+		}
+		parent.Children = append(parent.Children, group.tree(item.Namespace))
+	}
+	return root
+}
+
+func (g Group) tree(namespace string) console.Node {
+	const few = 20
+	where := "this cluster"
+	if len(g.Clusters) > 0 {
+		where = console.Count(len(g.Clusters), "cluster") + ": " + console.Clusters(g.Clusters, namespace, few)
+	}
+	node := console.Node{Colour: colourOf(g.State == string(fleet.Ready), g.failed), Text: g.State + " on " + where}
+	if g.Message != "" {
+		node.Add(node.Colour, "%s", g.Message)
+	}
+	for _, release := range g.Releases[:min(len(g.Releases), few)] {
+		if first, last := release.Revisions[0], release.Revisions[len(release.Revisions)-1]; first == last {
+			node.Add(console.Plain, "release %s, revision %d", release.Name, first)
+		} else {
+			node.Add(console.Plain, "release %s, revisions %d to %d", release.Name, first, last)
+		}
+	}
+	if len(g.Releases) > few {
+		node.Add(console.Plain, "and %d more releases", len(g.Releases)-few)
+	}
+	for _, held := range g.Copies {
+		node.Add(console.Plain, "copy %s", held)
+	}
+	return node
+}

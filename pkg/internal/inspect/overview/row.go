@@ -1,0 +1,132 @@
+// Package overview is "drover status": what is declared, and how far it has come.
+package overview
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
+	helmv1 "github.com/drover-io/drover/pkg/apis/helm/v1"
+	"github.com/drover-io/drover/pkg/internal/desired/status"
+	"github.com/drover-io/drover/pkg/internal/inspect/kinds"
+)
+
+// Item is one HelmOp, GitRepo, HelmChart or Bundle.
+type Item struct {
+	kinds.Ref
+	// Ready is true only if the status is about the present generation.
+	Ready bool `json:"ready"`
+	// Deployments counts ready and desired deployments, as 2/3.
+	Deployments string `json:"deployments"`
+	State       string `json:"state"`
+	// Version is the chart's, or a GitRepo's commit.
+	Version string `json:"version,omitempty"`
+	// ConfigGeneration is the generation of a HelmChart's Config that is deployed.
+	ConfigGeneration int64 `json:"configGeneration,omitempty"`
+	// Message is the first cause of trouble.
+	Message string `json:"message,omitempty"`
+	// Notes are the other conditions that have something to say.
+	Notes []Note `json:"notes,omitempty"`
+	// Groups are filled in only for an object that was asked for by name.
+	Groups []Group `json:"groups,omitempty"`
+
+	failed bool
+}
+
+// Note is a condition's message.
+type Note struct {
+	Type    string `json:"type"`
+	Message string `json:"message"`
+}
+
+const unseen = "the server has not yet handled this generation; is \"drover server\" running?"
+
+// ItemOf sums up an object from its own status.
+func ItemOf(object metav1.Object) Item {
+	item := Item{Ref: kinds.RefOf(object)}
+	var conditions []fleet.Condition
+	var summary fleet.BundleSummary
+	var observed int64
+	switch o := object.(type) {
+	case *fleet.HelmOp:
+		conditions, summary, observed, item.Version = o.Status.Conditions, o.Status.Summary, o.Status.ObservedGeneration, o.Status.Version
+	case *fleet.GitRepo:
+		conditions, summary, observed, item.Version = o.Status.Conditions, o.Status.Summary, o.Status.ObservedGeneration, o.Status.Commit[:min(7, len(o.Status.Commit))]
+	case *fleet.Bundle:
+		conditions, summary, observed = o.Status.Conditions, o.Status.Summary, o.Status.ObservedGeneration
+	case *helmv1.HelmChart:
+		conditions, observed, item.Version, summary.DesiredReady = chartConditions(o), o.Status.ObservedGeneration, o.Status.Version, 1
+		item.ConfigGeneration = o.Status.ConfigGeneration
+	}
+	ready := cmp.Or(status.Find(conditions, fleet.ConditionReady), &fleet.Condition{})
+	current := cmp.Or(ready.ObservedGeneration, observed) == object.GetGeneration() && ready.Type != ""
+	item.Ready = current && ready.Status == corev1.ConditionTrue && object.GetDeletionTimestamp() == nil
+	item.failed = current && !item.Ready && (ready.Reason == fleet.ReasonError || status.IsTrue(conditions, "Failed"))
+	if item.Kind == "HelmChart" && item.Ready {
+		summary.Ready = 1
+	}
+	item.Deployments, item.Notes = status.Ratio(summary), notesOf(conditions)
+	switch {
+	case object.GetDeletionTimestamp() != nil:
+		item.State, item.Message = "Deleting", ready.Message
+	case !current:
+		item.State, item.Message = string(fleet.Pending), unseen
+		if failure := status.Find(conditions, "Failed"); failure != nil && failure.Status == corev1.ConditionTrue && ready.Type == "" {
+			item.State, item.Message = "Failed", failure.Message
+		}
+	case item.Ready:
+		item.State = string(fleet.Ready)
+		if len(item.Notes) > 0 {
+			item.Message = item.Notes[0].Message
+		}
+	default:
+		item.State, item.Message = cmp.Or(status.Worst(summary), string(fleet.NotReady)), firstCause(ready, summary, item.Notes)
+		if item.failed && status.Worst(summary) == "" {
+			item.State = "Failed"
+		}
+	}
+	return item
+}
+
+func chartConditions(chart *helmv1.HelmChart) []fleet.Condition {
+	var conditions []fleet.Condition
+	for _, c := range chart.Status.Conditions {
+		conditions = append(conditions, fleet.Condition{Type: c.Type, Status: c.Status, Reason: c.Reason, Message: c.Message, ObservedGeneration: c.ObservedGeneration})
+	}
+	return conditions
+}
+
+// notesOf drops conditions that only repeat another.
+func notesOf(conditions []fleet.Condition) []Note {
+	var notes []Note
+	for _, c := range conditions {
+		quiet := c.Message == "" || slices.Contains([]string{fleet.ConditionReady, "Failed", "JobCreated"}, c.Type)
+		if !quiet && !slices.ContainsFunc(notes, func(n Note) bool { return n.Message == c.Message }) {
+			notes = append(notes, Note{Type: c.Type, Message: c.Message})
+		}
+	}
+	return notes
+}
+
+// firstCause prefers the object's own trouble, from which its clusters' follows.
+func firstCause(ready *fleet.Condition, summary fleet.BundleSummary, notes []Note) string {
+	for _, note := range notes {
+		if strings.Contains(ready.Message, note.Message) {
+			return note.Message
+		}
+	}
+	for _, entry := range summary.NonReadyResources {
+		if cause := cmp.Or(entry.Message, status.ObjectsMessage(entry.ModifiedStatus, entry.NonReadyStatus)); strings.Contains(cause, ": ") {
+			if _, shared, found := strings.Cut(cause, ": "); found && strings.HasPrefix(cause, "cluster ") && summary.DesiredReady-summary.Ready > 1 {
+				return fmt.Sprintf("%s (%s, and %d more not Ready)", shared, strings.TrimSuffix(cause, ": "+shared), summary.DesiredReady-summary.Ready-1)
+			}
+			return cause
+		}
+	}
+	return ready.Message
+}

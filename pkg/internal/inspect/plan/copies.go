@@ -1,0 +1,115 @@
+package plan
+
+import (
+	"slices"
+	"strings"
+
+	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
+	"github.com/drover-io/drover/pkg/internal/base/fault"
+	"github.com/drover-io/drover/pkg/internal/desired/status"
+	"github.com/drover-io/drover/pkg/internal/desired/values"
+	"github.com/drover-io/drover/pkg/internal/inspect/kinds"
+	"github.com/drover-io/drover/pkg/internal/inspect/live"
+	"github.com/drover-io/drover/pkg/internal/inspect/manifest"
+	"github.com/drover-io/drover/pkg/internal/inspect/preview"
+)
+
+// place is a copy on one cluster.
+type place struct {
+	cluster string
+	copy    kinds.Ref
+}
+
+// holders says which Bundles hold each copy, since a copy stays while any does.
+type holders struct{ before, after map[place][]string }
+
+func (m *planner) holders() (holders, error) {
+	h := holders{before: map[place][]string{}, after: map[place][]string{}}
+	planned := map[string]bool{}
+	for _, s := range m.subjects {
+		for _, p := range s.pairs {
+			if p.err != nil {
+				continue
+			}
+			if p.bd != nil && !p.waits {
+				planned[p.bd.Namespace+"/"+p.bd.Name] = true
+			}
+			for _, c := range copiesOf(p.after) {
+				at := place{p.cluster, c.Ref}
+				h.after[at] = append(h.after[at], s.ref.Name)
+			}
+		}
+	}
+	if !slices.ContainsFunc(m.subjects, (*subject).hasCopies) {
+		return h, nil
+	}
+	all, err := live.List[fleet.BundleDeployment](m.Base, "")
+	for _, bd := range all {
+		for _, ref := range preview.Held(bd) {
+			at, bundle := place{status.ClusterID(bd), ref}, bd.Labels[fleet.LabelBundleName]
+			h.before[at] = append(h.before[at], bundle)
+			if !planned[bd.Namespace+"/"+bd.Name] && bd.DeletionTimestamp == nil {
+				h.after[at] = append(h.after[at], bundle)
+			}
+		}
+	}
+	return h, err
+}
+
+func (s *subject) hasCopies() bool {
+	return slices.ContainsFunc(s.pairs, func(p *pair) bool { return len(copiesOf(p.before))+len(copiesOf(p.after)) > 0 })
+}
+
+func copiesOf(r *preview.Release) []preview.Copy {
+	if r == nil {
+		return nil
+	}
+	return r.Copies
+}
+
+// copyChanges compares one cluster's copies.
+func (m *planner) copyChanges(p *pair, h holders) ([]manifest.Change, error) {
+	var before, after []manifest.Object
+	var changes []manifest.Change
+	for _, c := range copiesOf(p.after) {
+		if c.Source == nil {
+			// The copy stays as it is, or stays away.
+			continue
+		}
+		after = append(after, c.Object())
+		if len(h.before[place{p.cluster, c.Ref}]) == 0 {
+			continue
+		}
+		if was := m.Before().Copy(c); was.Source != nil {
+			before = append(before, was.Object())
+		} else if !fault.IsWaiting(was.Err) && !fault.IsPermanent(was.Err) {
+			return nil, was.Err
+		}
+	}
+	for _, c := range copiesOf(p.before) {
+		at := place{p.cluster, c.Ref}
+		switch {
+		case len(h.before[at]) == 0 || slices.ContainsFunc(copiesOf(p.after), func(kept preview.Copy) bool { return kept.Ref == c.Ref }):
+		case p.waits:
+			changes = append(changes, manifest.Change{Action: manifest.Keep, Ref: c.Ref, Reason: "it goes only once the missing source is there"})
+		case len(h.after[at]) > 0:
+			changes = append(changes, manifest.Change{Action: manifest.Keep, Ref: c.Ref, Reason: "it is still held by " + strings.Join(slices.Compact(slices.Sorted(slices.Values(h.after[at]))), ", ")})
+		default:
+			before = append(before, c.Object())
+		}
+	}
+	changes = append(changes, manifest.Compare(before, after, manifest.Rules{Keep: p.after == nil && p.before != nil && p.before.Rules.Keep})...)
+	for i := range changes {
+		changes[i].Copy = true
+	}
+	return changes, nil
+}
+
+// knownObjects stands in for a rendering of what runs, by the names in its status.
+func knownObjects(bd *fleet.BundleDeployment) (objects []manifest.Object) {
+	for i := 0; bd != nil && i < len(bd.Status.Resources); i++ {
+		r := bd.Status.Resources[i]
+		objects = append(objects, manifest.New(values.Tree{"apiVersion": r.APIVersion, "kind": r.Kind, "metadata": values.Tree{"name": r.Name}}, r.Namespace))
+	}
+	return objects
+}

@@ -1,0 +1,196 @@
+package plan
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
+	"github.com/drover-io/drover/pkg/internal/base/fault"
+	"github.com/drover-io/drover/pkg/internal/desired/rollout"
+	"github.com/drover-io/drover/pkg/internal/desired/status"
+	"github.com/drover-io/drover/pkg/internal/desired/target"
+	"github.com/drover-io/drover/pkg/internal/inspect/live"
+	"github.com/drover-io/drover/pkg/internal/inspect/preview"
+)
+
+// targeted is a Bundle's decision for each cluster that it may target.
+type targeted struct {
+	// bundle is nil if there is none.
+	bundle    *preview.Bundle
+	decisions map[string]preview.Decision
+}
+
+func decide(p *preview.Previewer, s *subject) (t targeted, err error) {
+	if s.ref.Kind == "HelmOp" {
+		var op *fleet.HelmOp
+		if op, err = live.Get[fleet.HelmOp](p.View, s.ref.Namespace, s.ref.Name); op != nil {
+			t.bundle, err = p.HelmOp(op)
+		}
+	} else {
+		var bundle *fleet.Bundle
+		if bundle, err = live.Get[fleet.Bundle](p.View, s.ref.Namespace, s.ref.Name); bundle != nil {
+			t.bundle, err = p.Bundle(bundle)
+		}
+	}
+	if t.bundle == nil {
+		return t, err
+	}
+	clusters, err := t.bundle.Candidates()
+	t.decisions = map[string]preview.Decision{}
+	for _, cluster := range clusters {
+		id := cluster.Namespace + "/" + cluster.Name
+		t.decisions[id] = t.bundle.Decide(cluster)
+	}
+	return t, err
+}
+
+// fleet pairs what each cluster was last given with what it would get.
+func (m *planner) fleet(s *subject) {
+	if s == nil {
+		return
+	}
+	found, err := m.Base.Deployments(s.ref.Namespace, s.ref.Name)
+	if s.err = err; err != nil {
+		return
+	}
+	deployments := map[string]*fleet.BundleDeployment{}
+	for _, bd := range found {
+		if bd.DeletionTimestamp == nil {
+			deployments[status.ClusterID(bd)] = bd
+		}
+	}
+	after, err := decide(m.Previewer, s)
+	var before targeted
+	if s.indirect {
+		var errBefore error
+		if before, errBefore = decide(m.Before(), s); err != nil && fmt.Sprint(errBefore) == err.Error() {
+			return
+		}
+	}
+	if s.err = err; err != nil {
+		return
+	}
+	ids := slices.AppendSeq(slices.Collect(maps.Keys(deployments)), maps.Keys(after.decisions))
+	slices.Sort(ids)
+	for _, id := range slices.Compact(ids) {
+		d, bd := after.decisions[id], deployments[id]
+		was := before.decisions[id]
+		if bd == nil && !d.Deploy && d.Err == nil || s.indirect && alike(was.Release, was.Err, d.Release, d.Err) {
+			continue
+		}
+		if bd != nil && d.Cluster == nil && m.departs(bd) {
+			s.notes = append(s.notes, fmt.Sprintf("Cluster %s goes, and its release stays as it is, unmanaged", id))
+			continue
+		}
+		if missing := missingGroups(after.bundle, d, bd); len(missing) > 0 {
+			s.notes = append(s.notes, fmt.Sprintf("Cluster %s stays as it is while the targets name a ClusterGroup that does not exist: %s", id, strings.Join(missing, ", ")))
+			continue
+		}
+		s.pairs = append(s.pairs, m.pair(id, bd, d, after.bundle))
+		s.noteStale(d.Release)
+	}
+	if after.bundle != nil {
+		s.noteBrake(after.bundle, len(deployments))
+		if len(s.pairs) == 0 && !s.indirect {
+			s.notes = append(s.notes, "no cluster matches its targets")
+		}
+	}
+}
+
+// missingGroups returns the ClusterGroups for whose lack the server would keep a change or a removal from a cluster.
+func missingGroups(bundle *preview.Bundle, d preview.Decision, bd *fleet.BundleDeployment) (missing []string) {
+	switch {
+	case d.Cluster == nil || d.Err != nil:
+	case d.Deploy:
+		missing = target.LostGroups(bundle.Bundle, d.Cluster, d.Groups)
+	case bd != nil:
+		missing, _ = target.RemovalAwaits(bundle.Bundle, d.Cluster, d.Groups)
+	}
+	return missing
+}
+
+// departs reports whether a deployment's Cluster is gone, or would be.
+func (m *planner) departs(bd *fleet.BundleDeployment) bool {
+	namespace := bd.Labels[fleet.LabelClusterNamespace]
+	if m.remaining[namespace] == nil {
+		clusters, err := live.List[fleet.Cluster](m.View, namespace)
+		if err != nil {
+			return false
+		}
+		m.remaining[namespace] = map[string]bool{}
+		for _, c := range clusters {
+			m.remaining[namespace][c.Name] = c.DeletionTimestamp == nil
+		}
+	}
+	return !m.remaining[namespace][bd.Labels[fleet.LabelCluster]]
+}
+
+func (m *planner) pair(id string, bd *fleet.BundleDeployment, d preview.Decision, bundle *preview.Bundle) *pair {
+	p := &pair{cluster: id, bd: bd, after: d.Release, err: d.Err}
+	var err error
+	if p.before, err = m.Running(bd); err != nil {
+		p.cannotSee(err)
+	}
+	if p.before != nil && bundle != nil {
+		// The namespace goes only with the Bundle, and not with a target.
+		p.before.DeleteNamespace = false
+	}
+	p.before.Reveal(p.after)
+	if p.before != nil && bd.Status.AppliedDeploymentID != bd.Spec.DeploymentID {
+		p.notes = append(p.notes, "the last change has not been applied there yet; this is compared with that change, not with what runs")
+	}
+	if p.after == nil {
+		return p
+	}
+	switch {
+	case bundle.Spec.Paused:
+		p.notes = append(p.notes, "it is paused, so the change is staged and not released; only new content of copies goes through")
+	case d.Cluster.Spec.Paused:
+		p.notes = append(p.notes, "the Cluster is paused, so the change is staged and not released; only new content of copies goes through")
+	case d.Cluster.Unreachable() != "":
+		p.notes = append(p.notes, "the cluster is unreachable, so the change waits for it")
+	case d.Cluster.Held() != "":
+		p.notes = append(p.notes, "the cluster is held: "+d.Cluster.Held())
+	}
+	for _, c := range p.after.Copies {
+		switch {
+		case c.Source != nil:
+		case fault.IsPermanent(c.Err):
+			p.err = c.Err
+		default:
+			p.waits = p.waits || fault.IsWaiting(c.Err)
+			p.notes = append(p.notes, fmt.Sprintf("the release waits for a source: %v", c.Err))
+		}
+	}
+	return p
+}
+
+// noteStale names the copies that have lost their source, which changes nothing on a cluster.
+func (s *subject) noteStale(r *preview.Release) {
+	for _, c := range copiesOf(r) {
+		if c.Err == nil || c.Source == nil {
+			continue
+		}
+		if note := fmt.Sprintf("the copies of %s %s stay as they are, and the server reports: %v", c.Kind, c.Name, c.Err); !slices.Contains(s.notes, note) {
+			s.notes = append(s.notes, note)
+		}
+	}
+}
+
+func (s *subject) noteBrake(bundle *preview.Bundle, deployed int) {
+	var uids []string
+	for _, p := range s.pairs {
+		if p.bd != nil && p.after == nil && p.err == nil {
+			uids = append(uids, string(p.bd.UID))
+		} else if p.bd != nil && p.bd.DeletionTimestamp == nil && rollout.AddedWhileBraking(p.bd.Annotations) {
+			deployed--
+		}
+	}
+	brake, _ := rollout.ParseBrake(bundle.Annotations[fleet.AnnotationMaxRemovals])
+	if brake.Holds(uids, deployed, bundle.Annotations[fleet.AnnotationConfirmRemoval]) {
+		s.notes = append(s.notes, fmt.Sprintf("the removal brake holds the removals: %s allows %d, and these are %d; the annotation %s=%s confirms them",
+			fleet.AnnotationMaxRemovals, brake.Allowed(deployed), len(uids), fleet.AnnotationConfirmRemoval, rollout.Token(uids)))
+	}
+}

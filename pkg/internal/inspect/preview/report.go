@@ -1,0 +1,211 @@
+package preview
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
+	helmv1 "github.com/drover-io/drover/pkg/apis/helm/v1"
+	"github.com/drover-io/drover/pkg/internal/desired/values"
+	"github.com/drover-io/drover/pkg/internal/inspect/console"
+	"github.com/drover-io/drover/pkg/internal/inspect/kinds"
+	"github.com/drover-io/drover/pkg/internal/inspect/live"
+	"github.com/drover-io/drover/pkg/internal/inspect/manifest"
+)
+
+// exampleName is the name of a cluster that is described by labels alone.
+const exampleName = "example"
+
+// ClusterChoice says which cluster to render for.
+type ClusterChoice struct {
+	// Name picks a Cluster. Without it, one is made up.
+	Name   string
+	Labels map[string]string
+	// Groups are ClusterGroups that the cluster counts as a member of.
+	Groups []string
+}
+
+func (c ClusterChoice) given() bool { return c.Name != "" || len(c.Labels)+len(c.Groups) > 0 }
+
+// Manifests is the report of "drover render". As JSON or YAML it is a List.
+type Manifests struct {
+	APIVersion string        `json:"apiVersion"`
+	Kind       string        `json:"kind"`
+	Items      []values.Tree `json:"items"`
+	// Notes are for the user, and not part of the manifests.
+	Notes []string `json:"-"`
+
+	sections []section
+}
+
+type section struct {
+	heading string
+	objects []manifest.Object
+}
+
+// Manifests renders what the objects and builds give one cluster.
+func (p *Previewer) Manifests(objects []metav1.Object, build *Build, choice ClusterChoice) (*Manifests, error) {
+	m := &Manifests{APIVersion: "v1", Kind: "List", Items: []values.Tree{}}
+	if build != nil {
+		for _, bundle := range build.Bundles {
+			objects = append(objects, bundle)
+		}
+	}
+	var charts []kinds.Ref
+	for i := 0; i < len(objects); i++ {
+		var bundle *Bundle
+		var err error
+		switch o := objects[i].(type) {
+		case *fleet.HelmOp:
+			bundle, err = p.HelmOp(o)
+		case *fleet.Bundle:
+			bundle, err = p.Bundle(o)
+		case *fleet.GitRepo:
+			if build != nil && build.Name == o.Name {
+				continue
+			}
+			var fetched *Build
+			if fetched, err = p.GitRepo(o); err == nil {
+				m.Notes = append(m.Notes, fetched.Warnings...)
+				for _, b := range fetched.Bundles {
+					objects = append(objects, b)
+				}
+			}
+		case *helmv1.HelmChart, *helmv1.HelmChartConfig:
+			if ref := (kinds.Ref{Kind: "HelmChart", Namespace: o.GetNamespace(), Name: o.GetName()}); !slices.Contains(charts, ref) {
+				charts, err = append(charts, ref), p.addHelmChart(m, ref)
+			}
+		}
+		if bundle != nil {
+			err = p.addBundle(m, bundle, choice)
+		}
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", kinds.RefOf(objects[i]), err)
+		}
+	}
+	if len(m.sections) == 0 {
+		return nil, errors.New(cmp.Or(strings.Join(m.Notes, "\n"), "nothing to render: the files hold no HelmOp, HelmChart, GitRepo or Bundle"))
+	}
+	return m, nil
+}
+
+func (p *Previewer) addHelmChart(m *Manifests, ref kinds.Ref) error {
+	chart, err := live.Get[helmv1.HelmChart](p.View, ref.Namespace, ref.Name)
+	if chart == nil {
+		return cmp.Or(err, errors.New("there is no HelmChart of this name and namespace: add its file with another -f"))
+	}
+	r, err := p.HelmChart(chart)
+	if err != nil {
+		return err
+	}
+	return p.add(m, ref, "", r)
+}
+
+func (p *Previewer) addBundle(m *Manifests, b *Bundle, choice ClusterChoice) error {
+	cluster, err := p.choose(b, choice)
+	if err != nil {
+		return err
+	}
+	d := b.Decide(cluster)
+	if d.Err == nil && !d.Deploy && !choice.given() {
+		m.Notes = append(m.Notes, fmt.Sprintf("%s: no target's options are applied; choose a cluster with --cluster or --cluster-label", b.Ref))
+		d = b.TopLevel(cluster)
+	}
+	switch {
+	case d.Err != nil && d.Deploy && choice.Name == "":
+		return fmt.Errorf("%w; the cluster is a made-up one, and --cluster uses a real one", d.Err)
+	case d.Err != nil:
+		return d.Err
+	case !d.Deploy:
+		note := fmt.Sprintf("%s does not target this cluster: %s", b.Ref, strings.Join(d.Why(), "; "))
+		if choice.Name == "" && strings.Contains(note, "ClusterGroup") {
+			note += "; give ClusterGroups with -f, or membership with --cluster-group"
+		}
+		m.Notes = append(m.Notes, note)
+		return nil
+	}
+	return p.add(m, b.Ref, cluster.Name, d.Release)
+}
+
+// choose finds or makes up the cluster, and the groups that it is said to be in.
+func (p *Previewer) choose(b *Bundle, choice ClusterChoice) (*fleet.Cluster, error) {
+	cluster := &fleet.Cluster{ObjectMeta: metav1.ObjectMeta{Namespace: b.Namespace, Name: exampleName}}
+	groups := choice.Groups
+	if choice.Name != "" {
+		candidates, err := b.Candidates()
+		if err != nil {
+			return nil, err
+		}
+		if cluster, err = live.Cluster(candidates, choice.Name); err != nil {
+			return nil, fmt.Errorf("%w (the namespace is %s)", err, b.Namespace)
+		}
+		cluster = cluster.DeepCopy()
+	} else if group, _ := live.Get[fleet.ClusterGroup](p.View, b.Namespace, "default"); group == nil && len(b.Spec.Targets) == 1 && b.Spec.Targets[0].ClusterGroup == "default" {
+		// This is the target of an object that names none, and nothing here defines it.
+		groups = append(slices.Clip(groups), "default")
+	}
+	if cluster.Labels == nil {
+		cluster.Labels = map[string]string{}
+	}
+	maps.Copy(cluster.Labels, choice.Labels)
+	for _, name := range groups {
+		group, err := live.Get[fleet.ClusterGroup](p.View, cluster.Namespace, name)
+		if err != nil {
+			return nil, err
+		}
+		group = cmp.Or(group.DeepCopy(), &fleet.ClusterGroup{ObjectMeta: metav1.ObjectMeta{Namespace: cluster.Namespace, Name: name}})
+		group.Spec.Selector = &metav1.LabelSelector{}
+		p.View.Put(group)
+	}
+	return cluster, nil
+}
+
+func (p *Previewer) add(m *Manifests, ref kinds.Ref, cluster string, r *Release) error {
+	rendering, err := p.Render(r)
+	if err != nil {
+		return err
+	}
+	heading := fmt.Sprintf("%s: release %s/%s from %s", ref, r.Namespace, r.Name, rendering.Chart)
+	if cluster != "" && cluster != exampleName {
+		heading += ", on cluster " + cluster
+	}
+	var objects []manifest.Object
+	for _, c := range r.Copies {
+		if c.Source == nil {
+			m.Notes = append(m.Notes, fmt.Sprintf("%s: the copy of %s %s is left out: %v", ref, c.Kind, c.Name, c.Err))
+		} else {
+			objects = append(objects, c.Object())
+		}
+	}
+	objects = append(objects, rendering.Objects...)
+	for _, object := range objects {
+		m.Items = append(m.Items, object.Tree())
+	}
+	for _, note := range rendering.Unknown {
+		m.Notes = append(m.Notes, ref.String()+": "+note)
+	}
+	m.sections = append(m.sections, section{heading: heading, objects: objects})
+	return nil
+}
+
+// Print writes a stream of YAML documents.
+func (m *Manifests) Print(p *console.Printer) {
+	for _, s := range m.sections {
+		if len(s.objects) == 0 {
+			p.Line(console.Cyan, "# %s: no objects", s.heading)
+		}
+		for i, object := range s.objects {
+			p.Raw("---\n")
+			if i == 0 {
+				p.Line(console.Cyan, "# %s", s.heading)
+			}
+			p.Raw(object.YAML())
+		}
+	}
+}

@@ -1,0 +1,131 @@
+package clients
+
+import (
+	"context"
+	"reflect"
+
+	"github.com/rancher/lasso/pkg/controller"
+	"github.com/rancher/wrangler/v3/pkg/generic"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/tools/cache"
+
+	"github.com/drover-io/drover/pkg/internal/kube/applyset"
+)
+
+// Kind is Wrangler's controller, client and cache for one kind.
+type Kind[T generic.RuntimeMetaObject, TList runtime.Object] struct {
+	*generic.Controller[T, TList]
+	settable applyset.Kind
+	// core is nil for a Kind whose factory is no Core's.
+	core *Core
+}
+
+// NewKind requests the kind's cache from factory, so it must be called before the factory starts.
+// A kind that is not namespaced is read with an empty namespace.
+func NewKind[T generic.RuntimeMetaObject, TList runtime.Object](factory controller.SharedControllerFactory, group schema.GroupVersion, resource string, namespaced bool) *Kind[T, TList] {
+	goType := reflect.TypeFor[T]().Elem()
+	gvk := group.WithKind(goType.Name())
+	k := &Kind[T, TList]{Controller: generic.NewController[T, TList](gvk, resource, namespaced, factory)}
+	// This fails only if the cache runs already, and then costs some memory.
+	_ = k.Informer().SetTransform(DropManagedFields)
+	k.settable = applyset.Kind{
+		GVK:        gvk,
+		Namespaced: namespaced,
+		Example:    reflect.New(goType).Interface().(applyset.Object),
+		API:        factory.ForResourceKind(group.WithResource(resource), gvk.Kind, namespaced).Client(),
+		Informer:   k.Informer(),
+	}
+	if factory, ok := factory.(coreFactory); ok {
+		k.core = factory.core
+		k.settable.API = setWriter{API: k.settable.API, kind: gvk.Kind, refusals: k.core.Refusals}
+	}
+	return k
+}
+
+// DropManagedFields is a cache transform. Those fields are about half of an object, and an update without them keeps them.
+// It keeps the one entry that Orphaned reads.
+func DropManagedFields(obj any) (any, error) {
+	if object, ok := obj.(metav1.Object); ok {
+		object.SetManagedFields(OnlyCascadeEntry(object.GetManagedFields()))
+	}
+	return obj, nil
+}
+
+// Settable describes the kind to applyset.New.
+func (k *Kind[T, TList]) Settable() applyset.Kind { return k.settable }
+
+// Enqueue runs the kind's handlers for one object at once. Lasso's own Enqueue counts as a failure, and backs off.
+func (k *Kind[T, TList]) Enqueue(namespace, name string) { k.EnqueueAfter(namespace, name, 0) }
+
+// Cached returns an object from the cache, or nil. It is shared: copy it before changing it.
+func (k *Kind[T, TList]) Cached(namespace, name string) T {
+	obj, _, _ := k.Informer().GetIndexer().GetByKey(cache.NewObjectName(namespace, name).String())
+	typed, _ := obj.(T)
+	return typed
+}
+
+// In returns the cached objects of one namespace, or of all for an empty one, in no order.
+func (k *Kind[T, TList]) In(namespace string) []T {
+	if namespace == "" {
+		return typedAll[T](k.Informer().GetIndexer().List())
+	}
+	return k.Indexed(cache.NamespaceIndex, namespace)
+}
+
+// Indexed returns the cached objects under one key of an index, in no order.
+func (k *Kind[T, TList]) Indexed(index, key string) []T {
+	objects, err := k.Informer().GetIndexer().ByIndex(index, key)
+	if err != nil {
+		// An empty answer could prune something, and the only cause is an index that nobody added.
+		panic(err)
+	}
+	return typedAll[T](objects)
+}
+
+func typedAll[T any](objects []any) []T {
+	typed := make([]T, len(objects))
+	for i, obj := range objects {
+		typed[i] = obj.(T)
+	}
+	return typed
+}
+
+// Observe calls changed, which must not block, for every change until ctx ends.
+// For an addition old is nil, and for a deletion, also a missed one, now is.
+// It suits enqueueing related objects: unlike a handler, it sees what the object was.
+func (k *Kind[T, TList]) Observe(ctx context.Context, changed func(old, now T)) error {
+	return Observe(ctx, k.Informer(), changed)
+}
+
+// Observe is Kind.Observe for any informer.
+func Observe[T any](ctx context.Context, informer cache.SharedIndexInformer, changed func(old, now T)) error {
+	var none T
+	registration, err := informer.AddEventHandler(cache.ResourceEventHandlerFuncs{
+		AddFunc:    func(obj any) { changed(none, obj.(T)) },
+		UpdateFunc: func(old, now any) { changed(old.(T), now.(T)) },
+		DeleteFunc: func(obj any) {
+			if tombstone, ok := obj.(cache.DeletedFinalStateUnknown); ok {
+				obj = tombstone.Obj
+			}
+			if old, ok := obj.(T); ok {
+				changed(old, none)
+			}
+		},
+	})
+	if err != nil {
+		return err
+	}
+	context.AfterFunc(ctx, func() { _ = informer.RemoveEventHandler(registration) })
+	return nil
+}
+
+// Either returns now, or old if the object was deleted.
+func Either[T comparable](old, now T) T {
+	var none T
+	if now == none {
+		return old
+	}
+	return now
+}

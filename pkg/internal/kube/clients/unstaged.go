@@ -1,0 +1,62 @@
+package clients
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+
+	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
+	"github.com/drover-io/drover/pkg/internal/kube/applyset"
+)
+
+// Unstaged holds why sources could not be written to cluster namespaces. A deployer
+// cannot tell that a staged copy is stale. A start stages everything, and so finds them again.
+type Unstaged struct {
+	m *Management
+
+	mu sync.Mutex
+	// failures are by cluster namespace and source.
+	failures map[string]map[applyset.Key]string
+}
+
+// Set replaces the failures of a cluster namespace, and wakes the Bundles that a change concerns.
+func (u *Unstaged) Set(clusterNamespace string, failures map[applyset.Key]string) {
+	u.mu.Lock()
+	before := u.failures[clusterNamespace]
+	if u.failures[clusterNamespace] = failures; len(failures) == 0 {
+		delete(u.failures, clusterNamespace)
+	}
+	u.mu.Unlock()
+	if maps.Equal(before, failures) {
+		return
+	}
+	for _, bd := range u.m.Deployments.In(clusterNamespace) {
+		if len(concerning(bd, before))+len(concerning(bd, failures)) > 0 {
+			u.m.Bundles.Enqueue(bd.Labels[fleet.LabelBundleNamespace], bd.Labels[fleet.LabelBundleName])
+		}
+	}
+}
+
+// Of returns the failures of the sources that a deployment lists or holds, or nil.
+func (u *Unstaged) Of(bd *fleet.BundleDeployment) error {
+	u.mu.Lock()
+	failures := u.failures[bd.Namespace]
+	u.mu.Unlock()
+	if problems := concerning(bd, failures); len(problems) > 0 {
+		return errors.New("downstreamResources: " + strings.Join(problems, "; "))
+	}
+	return nil
+}
+
+func concerning(bd *fleet.BundleDeployment, failures map[applyset.Key]string) (problems []string) {
+	for source, failure := range failures {
+		if slices.Contains(sourceKeys(bd), sourceKey(source.Kind, source.Namespace, source.Name)) {
+			problems = append(problems, fmt.Sprintf("%s cannot be staged on the management cluster, which is retried: %s", source, failure))
+		}
+	}
+	slices.Sort(problems)
+	return problems
+}

@@ -1,0 +1,207 @@
+// Package work runs slow tasks off the informers' workers, one at a time per key.
+//
+// Unlike client-go's queue it keeps no goroutine while it is idle, so that each
+// of a thousand clusters can have its own.
+package work
+
+import (
+	"context"
+	"fmt"
+	"runtime/debug"
+	"sync"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/sirupsen/logrus"
+	"k8s.io/apimachinery/pkg/util/wait"
+
+	"github.com/drover-io/drover/pkg/internal/base/fault"
+)
+
+const (
+	firstRetry = 100 * time.Millisecond
+	lastRetry  = 20 * time.Second
+)
+
+// Options configure a Queue.
+type Options struct {
+	// Slots are all acquired, in order, before a task runs.
+	Slots []*Slots
+	Log   *logrus.Entry
+	// Depth, if set, follows the number of keys that wait.
+	Depth prometheus.Gauge
+	// Running, if set, counts the tasks under way, so that a process can let them end before it does.
+	Running *Tracker
+	// Gate, if set, is called before each task, and blocks while none may start.
+	Gate func(context.Context)
+}
+
+// Queue runs a handler for each key that is added. A key that is added while it
+// runs is run again. An error is retried with back-off, unless it is permanent
+// and names no delay.
+type Queue[K comparable] struct {
+	ctx     context.Context
+	options Options
+	handle  func(context.Context, K) error
+
+	mu          sync.Mutex
+	line        []K
+	tasks       map[K]*task
+	dispatching bool
+	own         Tracker
+}
+
+type task struct {
+	wanted, running bool
+	failures        int
+	timer           *time.Timer
+	due             time.Time
+}
+
+// New returns a Queue that works until ctx ends.
+func New[K comparable](ctx context.Context, options Options, handle func(context.Context, K) error) *Queue[K] {
+	return &Queue[K]{ctx: ctx, options: options, handle: handle, tasks: map[K]*task{}}
+}
+
+// Add runs key as soon as there is a slot.
+func (q *Queue[K]) Add(key K) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	t := q.task(key)
+	if t.wanted {
+		return
+	}
+	t.wanted = true
+	if !t.running {
+		q.push(key)
+	}
+}
+
+// AddAfter runs key after delay. Of several delays for one key, the earliest counts.
+func (q *Queue[K]) AddAfter(key K, delay time.Duration) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.schedule(key, delay)
+}
+
+// Wait returns once no task runs. Call it after the queue's context has ended.
+func (q *Queue[K]) Wait() { q.own.Wait(context.Background()) }
+
+func (q *Queue[K]) task(key K) *task {
+	if q.tasks[key] == nil {
+		q.tasks[key] = &task{}
+	}
+	return q.tasks[key]
+}
+
+func (q *Queue[K]) schedule(key K, delay time.Duration) {
+	t, due := q.task(key), time.Now().Add(delay)
+	if q.ctx.Err() != nil || t.timer != nil && t.due.Before(due) {
+		return
+	}
+	if t.timer != nil {
+		t.timer.Stop()
+	}
+	t.due = due
+	t.timer = time.AfterFunc(delay, func() {
+		q.mu.Lock()
+		if t.due.Equal(due) {
+			t.timer = nil
+		}
+		q.mu.Unlock()
+		q.Add(key)
+	})
+}
+
+func (q *Queue[K]) push(key K) {
+	q.line = append(q.line, key)
+	q.count(1)
+	if !q.dispatching {
+		q.dispatching = true
+		go q.dispatch()
+	}
+}
+
+func (q *Queue[K]) count(delta int) {
+	if q.options.Depth != nil {
+		q.options.Depth.Add(float64(delta))
+	}
+}
+
+func (q *Queue[K]) dispatch() {
+	for more := true; more; {
+		held := q.acquire()
+		q.mu.Lock()
+		q.own.add(1)
+		q.options.Running.add(1)
+		done := func() {
+			for _, s := range held {
+				s.release()
+			}
+			q.own.add(-1)
+			q.options.Running.add(-1)
+		}
+		if q.ctx.Err() != nil || q.options.Running.isClosed() {
+			q.count(-len(q.line))
+			q.line = nil
+			done()
+		} else {
+			key := q.line[0]
+			q.line = q.line[1:]
+			q.count(-1)
+			q.tasks[key].wanted, q.tasks[key].running = false, true
+			go func() {
+				defer done()
+				ctx := context.WithValue(q.ctx, slotsKey{}, held)
+				q.finish(key, Guard(q.options.Log, func() error { return q.handle(ctx, key) }))
+			}()
+		}
+		more = len(q.line) > 0
+		q.dispatching = more
+		q.mu.Unlock()
+	}
+}
+
+func (q *Queue[K]) acquire() (held []slot) {
+	if q.options.Gate != nil {
+		q.options.Gate(q.ctx)
+	}
+	for _, slots := range q.options.Slots {
+		if s, ok := slots.acquire(q.ctx); ok {
+			held = append(held, s)
+		}
+	}
+	return held
+}
+
+func (q *Queue[K]) finish(key K, err error) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	t := q.tasks[key]
+	t.running = false
+	if err == nil || fault.IsPermanent(err) && fault.Delay(err) == 0 || q.ctx.Err() != nil {
+		t.failures = 0
+	} else {
+		q.options.Log.WithField("key", fmt.Sprint(key)).Debugf("Will retry: %v", err)
+		delay := min(firstRetry<<min(t.failures, 10), lastRetry)
+		t.failures++
+		q.schedule(key, wait.Jitter(max(delay, fault.Delay(err)), 0.2))
+	}
+	switch {
+	case t.wanted:
+		q.push(key)
+	case t.timer == nil:
+		delete(q.tasks, key)
+	}
+}
+
+// Guard turns a panic in run into an error, so that one bad input cannot stop the process.
+func Guard(log *logrus.Entry, run func() error) (err error) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			log.Errorf("Recovered from a panic (%T):\n%s", cause, debug.Stack())
+			err = fmt.Errorf("internal error, with details in Drover's log: %v", cause)
+		}
+	}()
+	return run()
+}

@@ -1,0 +1,150 @@
+package helmchart
+
+import (
+	"maps"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"helm.sh/helm/v3/pkg/strvals"
+
+	helmv1 "github.com/drover-io/drover/pkg/apis/helm/v1"
+	"github.com/drover-io/drover/pkg/internal/base/fault"
+	"github.com/drover-io/drover/pkg/internal/desired/values"
+)
+
+const (
+	setLayer = "HelmChart set"
+	// maxIndexSum bounds the lists that a few bytes of keys can make: Helm pads each up to its index.
+	maxIndexSum = 1_000_000
+)
+
+var (
+	comma     = regexp.MustCompile(`\\*,`)
+	listIndex = regexp.MustCompile(`\[\+?(\d+)\]`)
+)
+
+// setEntry is one --set (typed) or --set-string argument.
+type setEntry struct {
+	key, argument string
+	typed         bool
+}
+
+// setEntries are in the order that the Helm CLI applies them: typed ones first, each group sorted by key.
+func setEntries(set map[string]helmv1.SetValue) ([]setEntry, error) {
+	var typed, text []setEntry
+	indexSum := 0
+	for _, key := range slices.Sorted(maps.Keys(set)) {
+		for _, match := range listIndex.FindAllStringSubmatch(key, -1) {
+			index, _ := strconv.Atoi(match[1])
+			indexSum += min(index, maxIndexSum)
+		}
+		switch {
+		case key == "":
+			return nil, fault.Permanent("%s has an empty key: give a path such as a.b[0].c", setLayer)
+		case strings.Count(key, "[") > values.MaxDepth:
+			return nil, fault.Permanent("%s: key %.60q nests deeper than the limit of %d", setLayer, key, values.MaxDepth)
+		case indexSum > maxIndexSum:
+			return nil, fault.Permanent("%s: the list indexes add up to more than the limit of %d; put long lists in values", setLayer, maxIndexSum)
+		}
+
+		value := set[key]
+		entry := setEntry{key: key, argument: key + "=" + escapeCommas(value.Text)}
+		if entry.typed = value.IsNumber || slices.Contains([]string{"true", "false", "null"}, strings.ToLower(value.Text)); entry.typed {
+			typed = append(typed, entry)
+		} else {
+			text = append(text, entry)
+		}
+	}
+	return append(typed, text...), nil
+}
+
+// escapeCommas escapes each comma that an odd run of backslashes does not escape already.
+func escapeCommas(value string) string {
+	return comma.ReplaceAllStringFunc(value, func(run string) string {
+		if len(run)%2 == 1 {
+			return `\` + run
+		}
+		return run
+	})
+}
+
+func applySet(entries []setEntry, tree values.Tree) error {
+	for _, entry := range entries {
+		parse := strvals.ParseIntoString
+		if entry.typed {
+			parse = strvals.ParseInto
+		}
+		err := parse(entry.argument, tree)
+		switch {
+		case err == nil:
+		case strings.Contains(err.Error(), "interface conversion"):
+			// Helm reports this as the text of a recovered panic.
+			return fault.Permanent("%s: key %q leads through a value that is not a map or list of that shape; change the key, or the layer below that sets it", setLayer, entry.key)
+		default:
+			return fault.Permanent("%s: key %q: %w", setLayer, entry.key, err)
+		}
+	}
+	return nil
+}
+
+// setLayers shows set as layers. A key such as a[0].b edits a list from below, and that list
+// then belongs to set whole, so one that a Secret supplied goes in a layer that stays secret.
+func setLayers(entries []setEntry, final values.Tree, below []values.Layer) []values.Layer {
+	paths := values.Tree{}
+	// They applied over the other layers, so they apply over none.
+	_ = applySet(entries, paths)
+	var fromSecrets []values.Tree
+	for _, layer := range below {
+		if layer.Secret {
+			fromSecrets = append(fromSecrets, layer.Values)
+		}
+	}
+
+	var layers []values.Layer
+	public, secret := splitSet(paths, final, fromSecrets)
+	if len(public) > 0 {
+		layers = append(layers, values.Layer{Name: setLayer, Values: public})
+	}
+	if len(secret) > 0 {
+		layers = append(layers, values.Layer{Name: setLayer, Values: secret, Secret: true})
+	}
+	return layers
+}
+
+func splitSet(paths, final values.Tree, fromSecrets []values.Tree) (public, secret values.Tree) {
+	public, secret = values.Tree{}, values.Tree{}
+	for key, path := range paths {
+		var deeper []values.Tree
+		secretList := false
+		for _, tree := range fromSecrets {
+			switch value := tree[key].(type) {
+			case values.Tree:
+				deeper = append(deeper, value)
+			case []any:
+				secretList = true
+			}
+		}
+		switch path := path.(type) {
+		case values.Tree:
+			inner, _ := final[key].(values.Tree)
+			innerPublic, innerSecret := splitSet(path, inner, deeper)
+			if len(innerPublic) > 0 {
+				public[key] = innerPublic
+			}
+			if len(innerSecret) > 0 {
+				secret[key] = innerSecret
+			}
+		case []any:
+			if secretList {
+				secret[key] = final[key]
+			} else {
+				public[key] = final[key]
+			}
+		default:
+			public[key] = path
+		}
+	}
+	return public, secret
+}

@@ -1,0 +1,232 @@
+package helmchart
+
+import (
+	"context"
+	"encoding/base64"
+	"fmt"
+	"maps"
+	"net"
+	"net/url"
+	"slices"
+	"strings"
+
+	"helm.sh/helm/v3/pkg/chart"
+	corev1 "k8s.io/api/core/v1"
+
+	helmv1 "github.com/drover-io/drover/pkg/apis/helm/v1"
+	"github.com/drover-io/drover/pkg/internal/base/fault"
+	"github.com/drover-io/drover/pkg/internal/base/naming"
+	"github.com/drover-io/drover/pkg/internal/source"
+)
+
+const (
+	apiPlaceholder = "%{KUBERNETES_API}%"
+	stableRepo     = "https://charts.helm.sh/stable/"
+)
+
+// Source is where a HelmChart's chart comes from: Content, or else Ref.
+type Source struct {
+	// ID changes when the HelmChart asks for another chart. It does not change with
+	// credentials, with the API server's address, or when a newer version is published.
+	ID      string
+	Content []byte
+	Ref     source.Ref
+	Access  source.Access
+}
+
+// Load returns a private copy of the chart.
+func (s Source) Load(ctx context.Context, charts *source.Charts) (*chart.Chart, error) {
+	if s.Content == nil {
+		return charts.Load(ctx, s.Ref, s.Access)
+	}
+	loaded, err := source.LoadArchive(s.Content)
+	if err != nil {
+		return nil, fmt.Errorf("chartContent: %w", err)
+	}
+	return loaded, nil
+}
+
+// Source checks the chart's address and reads the credentials for it.
+func (in Inputs) Source() (Source, error) {
+	spec := in.Chart.Spec
+	if spec.ChartContent != "" {
+		// Line breaks, folding and padding depend on the tool that wrote it.
+		text := strings.TrimRight(strings.Join(strings.Fields(strings.TrimPrefix(spec.ChartContent, "\ufeff")), ""), "=")
+		content, err := base64.RawStdEncoding.DecodeString(text)
+		if err != nil {
+			return Source{}, fault.Permanent("chartContent is not base64 (%w): fill it with the output of base64 chart.tgz", err)
+		}
+		return Source{ID: naming.Hash("content", text), Content: content}, nil
+	}
+
+	if source.IsOCI(spec.Repo) {
+		return Source{}, fault.Permanent("repo cannot be an oci:// reference: leave it empty, and put oci://host/path/chart in chart")
+	}
+	declared := refOf(spec)
+	ref := declared
+	if strings.Contains(spec.Chart, apiPlaceholder) {
+		if in.APIServer == "" {
+			return Source{}, fault.Permanent("chart uses %s, but the API server's address is not known here", apiPlaceholder)
+		}
+		ref.Repo = strings.ReplaceAll(ref.Repo, apiPlaceholder, in.APIServer)
+		ref.Chart = strings.ReplaceAll(ref.Chart, apiPlaceholder, in.APIServer)
+	}
+	if err := ref.Validate(); err != nil {
+		return Source{}, err
+	}
+	access, err := in.access(ref)
+	if err != nil {
+		return Source{}, err
+	}
+	return Source{ID: naming.Hash(strings.TrimRight(declared.Repo, "/"), declared.Chart, declared.Version), Ref: ref, Access: access}, nil
+}
+
+func refOf(spec helmv1.HelmChartSpec) source.Ref {
+	repo, name, version := strings.TrimSpace(spec.Repo), strings.TrimSpace(spec.Chart), strings.TrimSpace(spec.Version)
+	stable, isStable := strings.CutPrefix(name, "stable/")
+	switch {
+	case source.IsOCI(name):
+		return source.Ref{Repo: name, Version: version}
+	case strings.Contains(name, "://"):
+		return source.Ref{Chart: name}
+	case repo != "":
+		return source.Ref{Repo: repo, Chart: name, Version: version}
+	case isStable:
+		return source.Ref{Repo: stableRepo, Chart: stable, Version: version}
+	}
+	return source.Ref{Chart: name}
+}
+
+// APIServer returns the host:port of a kubeconfig's server, or "" if it has none.
+func APIServer(server string) string {
+	if !strings.Contains(server, "://") {
+		server = "https://" + server
+	}
+	u, err := url.Parse(server)
+	switch {
+	case err != nil || u.Host == "":
+		return ""
+	case u.Port() != "":
+		return u.Host
+	case u.Scheme == "http":
+		return net.JoinHostPort(u.Hostname(), "80")
+	}
+	return net.JoinHostPort(u.Hostname(), "443")
+}
+
+// usesAuthSecret is true for a chart from repo: by name, or by a URL that repo's login may go to.
+func usesAuthSecret(spec helmv1.HelmChartSpec) bool {
+	repo, name := strings.TrimSpace(spec.Repo), strings.TrimSpace(spec.Chart)
+	switch {
+	case spec.ChartContent != "" || repo == "" || source.IsOCI(name):
+		return false
+	case !strings.Contains(name, "://") || spec.AuthPassCredentials:
+		return true
+	}
+	u, err := url.Parse(repo)
+	return err == nil && strings.HasPrefix(name, u.Scheme+"://"+u.Host+"/")
+}
+
+// usesRegistrySecret is true for an oci:// chart, and for one from an index, which may name a registry.
+func usesRegistrySecret(spec helmv1.HelmChartSpec) bool {
+	return spec.ChartContent == "" && refOf(spec).Repo != ""
+}
+
+func (in Inputs) access(ref source.Ref) (source.Access, error) {
+	spec := in.Chart.Spec
+	var (
+		access source.Access
+		err    error
+	)
+	if name := nameOf(spec.AuthSecret); name != "" && usesAuthSecret(spec) {
+		if access, err = in.repositoryLogin(name); err != nil {
+			return source.Access{}, err
+		}
+	}
+	if name := nameOf(spec.DockerRegistrySecret); name != "" && usesRegistrySecret(spec) {
+		config, err := in.dockerConfig(name)
+		switch {
+		case err != nil:
+			return source.Access{}, err
+		case source.IsOCI(ref.Repo):
+			access.DockerConfig = config
+		default:
+			access.LinkedDockerConfig = config
+		}
+	}
+	access.InsecureSkipTLSVerify = spec.InsecureSkipTLSVerify
+	access.PlainHTTP = spec.PlainHTTP
+	access.PassCredentials = spec.AuthPassCredentials && !source.IsOCI(ref.Repo)
+
+	if access.CA, err = in.suppliedCA(); err != nil {
+		return source.Access{}, err
+	}
+	if access.OnlyCA = access.CA != nil; !access.OnlyCA {
+		access.CA = in.ClusterCA
+	}
+	return access, nil
+}
+
+func (in Inputs) repositoryLogin(name string) (source.Access, error) {
+	secret, err := in.secret("authSecret", name)
+	if err != nil {
+		return source.Access{}, err
+	}
+	access := source.Access{
+		Username:   source.Line(secret.Data[corev1.BasicAuthUsernameKey]),
+		Password:   source.Line(secret.Data[corev1.BasicAuthPasswordKey]),
+		ClientCert: secret.Data[corev1.TLSCertKey],
+		ClientKey:  secret.Data[corev1.TLSPrivateKeyKey],
+	}
+	if access.Username != "" || access.Password != "" {
+		access.ClientCert, access.ClientKey = nil, nil
+	} else if len(access.ClientCert) == 0 {
+		return source.Access{}, fault.Waiting("authSecret: Secret %q holds no login; give it the keys username and password, or tls.crt and tls.key", name)
+	}
+	if err := access.Validate(); err != nil {
+		return source.Access{}, fmt.Errorf("authSecret: Secret %q: %w", name, err)
+	}
+	return access, nil
+}
+
+func (in Inputs) dockerConfig(name string) ([]byte, error) {
+	secret, err := in.secret("dockerRegistrySecret", name)
+	if err != nil {
+		return nil, err
+	}
+	config := secret.Data[corev1.DockerConfigJsonKey]
+	if len(config) == 0 {
+		return nil, fault.Waiting("dockerRegistrySecret: Secret %q has no key %s; make it with kubectl create secret docker-registry", name, corev1.DockerConfigJsonKey)
+	}
+	if err := (source.Access{DockerConfig: config}).Validate(); err != nil {
+		return nil, fmt.Errorf("dockerRegistrySecret: Secret %q: %w", name, err)
+	}
+	return config, nil
+}
+
+func (in Inputs) suppliedCA() ([]byte, error) {
+	bundle := source.JoinPEM([]byte(in.Chart.Spec.RepoCA))
+	if err := (source.Access{CA: bundle}).Validate(); err != nil {
+		return nil, fmt.Errorf("repoCA: %w", err)
+	}
+	name := nameOf(in.Chart.Spec.RepoCAConfigMap)
+	if name == "" {
+		return bundle, nil
+	}
+	configMap, err := read(in.ConfigMap, "repoCAConfigMap", "ConfigMap", in.Chart.Namespace, name)
+	if err != nil {
+		return nil, err
+	}
+	var parts [][]byte
+	for _, key := range slices.Sorted(maps.Keys(configMap.Data)) {
+		parts = append(parts, []byte(configMap.Data[key]))
+	}
+	for _, key := range slices.Sorted(maps.Keys(configMap.BinaryData)) {
+		parts = append(parts, configMap.BinaryData[key])
+	}
+	more := source.JoinPEM(parts...)
+	if err := (source.Access{CA: more}).Validate(); err != nil {
+		return nil, fmt.Errorf("repoCAConfigMap: ConfigMap %q: %w", name, err)
+	}
+	return append(bundle, more...), nil
+}

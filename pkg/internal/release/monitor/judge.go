@@ -1,0 +1,185 @@
+package monitor
+
+import (
+	"encoding/json"
+	"fmt"
+
+	autoscalingv2 "k8s.io/api/autoscaling/v2"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/utils/ptr"
+
+	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
+	"github.com/drover-io/drover/pkg/internal/base/naming"
+	"github.com/drover-io/drover/pkg/internal/base/redact"
+	"github.com/drover-io/drover/pkg/internal/release"
+)
+
+// maxPatch bounds the patch that a status shows.
+const maxPatch = 1024
+
+// Rules narrow what counts as not ready, and as drift.
+type Rules struct {
+	IgnoreConditions []map[string]string
+	ComparePatches   []fleet.ComparePatch
+	// Secrets are masked in messages. If there are any, a patch shows no values at all, since a chart may have reshaped them.
+	Secrets redact.Values
+}
+
+// judge holds what the verdicts on one release's objects have in common.
+type judge struct {
+	Rules
+	result release.Result
+	// key changes with the rules, and with whether values may be shown.
+	key string
+	// ends holds what is known of the Jobs that are gone.
+	ends map[fleet.ResourceKey]jobEnd
+}
+
+func newJudge(result release.Result, rules Rules) *judge {
+	return &judge{Rules: rules, result: result, key: naming.Hash(fmt.Sprint(rules, result.LooksUp))}
+}
+
+func (j *judge) verdict(object release.Object, live *liveObject) (*verdict, error) {
+	key := keyOfObject(object)
+	v := &verdict{declared: &object.JSON[0], rules: j.key}
+	if live == nil {
+		return v, j.absence(v, object)
+	}
+
+	actual, err := live.decode()
+	if err != nil {
+		return nil, err
+	}
+	v.version, v.created = live.version, ptr.To(actual.GetCreationTimestamp())
+	if live.holder.String() != j.result.String() {
+		v.modified = &fleet.ModifiedStatus{ResourceKey: key, Missing: true, Exist: true}
+		if live.holder.Name == "" {
+			// Nobody else claims it: its marks were stripped, as "kubectl replace" does.
+			v.wanted = object.JSON
+		}
+		return v, nil
+	}
+
+	wanted, err := object.Decode()
+	if err != nil {
+		return nil, err
+	}
+	if drift := j.drift(key, wanted, actual, live.autoscaled); len(drift) > 0 {
+		v.modified = &fleet.ModifiedStatus{ResourceKey: key, Patch: j.describe(key, drift)}
+		if v.wanted, err = json.Marshal(wanted.Object); err != nil {
+			return nil, err
+		}
+	}
+	if summary, ready := readiness(actual, j.IgnoreConditions); !ready {
+		for n, message := range summary.Message {
+			summary.Message[n] = j.Secrets.Reply(message)
+		}
+		v.notReady = &fleet.NonReadyStatus{ResourceKey: key, UID: actual.GetUID(), Summary: summary}
+		v.hasPods, v.unboundClass = release.HasPods(actual), unboundClass(actual)
+	}
+	return v, nil
+}
+
+// absence judges an object that does not exist. One that Kubernetes has removed by design is not missing.
+func (j *judge) absence(v *verdict, object release.Object) error {
+	key := keyOfObject(object)
+	if mayBeMissing(j.ComparePatches, key) {
+		return nil
+	}
+	declared, err := object.Decode()
+	if err != nil || expires(declared) {
+		return err
+	}
+	// A Job that went unseen, as while Drover was down, is taken to have finished. Running it again is the greater harm.
+	if end := j.ends[key]; (release.HasTTL(declared) || end.hadTTL) && !end.unfinished {
+		if end.failure != "" {
+			v.notReady = &fleet.NonReadyStatus{ResourceKey: key, Summary: fleet.ObjectSummary{
+				State: "failed", Error: true, Message: []string{"the Job failed, and its TTL has removed it: an upgrade runs it again"},
+			}}
+		}
+		return nil
+	}
+	v.modified = &fleet.ModifiedStatus{ResourceKey: key, Missing: true}
+	if object.Resource != nil {
+		v.wanted = object.JSON
+	}
+	return nil
+}
+
+// drift returns the declared fields that actual lacks or has otherwise. It first
+// gives wanted the actual values of the fields that do not count, so that a correction keeps them.
+func (j *judge) drift(key fleet.ResourceKey, wanted, actual *unstructured.Unstructured, autoscaled bool) map[string]any {
+	wanted.SetGroupVersionKind(actual.GroupVersionKind())
+	release.FoldStringData(wanted)
+	release.KeepStoredVersions(wanted, actual)
+	if err := unstructured.SetNestedField(wanted.Object, "Helm", "metadata", "labels", release.LabelManagedBy); err != nil {
+		wanted.SetLabels(map[string]string{release.LabelManagedBy: "Helm"})
+	}
+	ignored := append(ignoredPaths(j.ComparePatches, key), filledInByOthers(wanted)...)
+	if autoscaled || j.withinAutoscaler(actual) {
+		ignored = append(ignored, []string{"spec", "replicas"})
+	}
+	for _, path := range ignored {
+		takeActual(wanted.Object, actual.Object, path)
+	}
+	return difference(wanted, actual)
+}
+
+// withinAutoscaler reports whether the release's own autoscaler allows the replicas that a workload has.
+func (j *judge) withinAutoscaler(workload *unstructured.Unstructured) bool {
+	replicas, found, _ := unstructured.NestedInt64(workload.Object, "spec", "replicas")
+	for _, object := range j.result.Objects {
+		if !found || object.Namespace != workload.GetNamespace() {
+			continue
+		}
+		var scaler struct {
+			Spec struct {
+				ScaleTargetRef           autoscalingv2.CrossVersionObjectReference
+				MinReplicas, MaxReplicas *int64
+			}
+		}
+		if kind := object.GVK.Kind; kind != "HorizontalPodAutoscaler" && kind != "ScaledObject" || json.Unmarshal(object.JSON, &scaler) != nil {
+			continue
+		}
+		spec := scaler.Spec
+		if spec.ScaleTargetRef.Name == workload.GetName() && (spec.ScaleTargetRef.Kind == workload.GetKind() || spec.ScaleTargetRef.Kind == "") &&
+			(spec.MaxReplicas == nil || ptr.Deref(spec.MinReplicas, 1) <= replicas && replicas <= *spec.MaxReplicas) {
+			return true
+		}
+	}
+	return false
+}
+
+func (j *judge) describe(key fleet.ResourceKey, drift map[string]any) string {
+	var shown any = drift
+	if key.Kind == "Secret" || len(j.Secrets) > 0 || j.result.LooksUp {
+		shown = withoutValues(drift)
+	}
+	// What was decoded from JSON can be encoded again.
+	data, _ := json.Marshal(shown)
+	if len(data) > maxPatch {
+		data, _ = json.Marshal(withoutValues(drift))
+	}
+	if len(data) > maxPatch {
+		return string([]rune(string(data[:maxPatch]))) + "…"
+	}
+	return string(data)
+}
+
+func withoutValues(node any) any {
+	switch node := node.(type) {
+	case map[string]any:
+		keys := make(map[string]any, len(node))
+		for key, value := range node {
+			keys[key] = withoutValues(value)
+		}
+		return keys
+	case []any:
+		elements := make([]any, len(node))
+		for n, element := range node {
+			elements[n] = withoutValues(element)
+		}
+		return elements
+	}
+	return redact.Mask
+}

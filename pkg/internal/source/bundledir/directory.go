@@ -1,0 +1,126 @@
+package bundledir
+
+import (
+	"maps"
+	"path"
+	"slices"
+
+	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
+	"github.com/drover-io/drover/pkg/internal/desired/target"
+)
+
+// ownFiles returns the files of a Bundle's directory, without those that configure the Bundle.
+func (l location) ownFiles(spec *fleet.BundleSpec) (files, error) {
+	charts := localCharts(spec)
+	inherited, err := l.rulesAbove(l.dir)
+	if err != nil {
+		return nil, err
+	}
+	f, err := l.collect(l.dir, inherited, charts...)
+	deploys := func(name string) bool { return isManifest(name) && !isFleetFile(name) }
+	if err == nil && len(inherited) > 0 && !slices.ContainsFunc(f.names(), deploys) {
+		// Such a rule is there for the enclosing Bundle. Obeyed here, it would uninstall this one.
+		f, err = l.collect(l.dir, nil, charts...)
+	}
+	if err != nil {
+		return nil, err
+	}
+	delete(f, within(l.optionsFile()))
+	for _, name := range fleetFiles {
+		delete(f, name)
+	}
+	for i, helm := range helmBlocks(spec) {
+		for _, name := range helm.ValuesFiles {
+			name = within(name)
+			// The other targets still need the chart's defaults.
+			defaults := path.Base(name) == "values.yaml" && f.has(path.Join(path.Dir(name), chartFile))
+			if i == TopLevel || !defaults {
+				delete(f, name)
+			}
+		}
+	}
+	return f, nil
+}
+
+// targetOptions returns the merged options of each target that deploys. One that does not merge is reported where it is rendered.
+func targetOptions(spec *fleet.BundleSpec) (all []fleet.BundleDeploymentOptions) {
+	for _, t := range spec.Targets {
+		if options, err := target.Merge(spec.BundleDeploymentOptions, t.BundleDeploymentOptions); err == nil && !t.DoNotDeploy {
+			all = append(all, options)
+		}
+	}
+	return all
+}
+
+// stylesOf returns the styles that a Bundle's targets render it in.
+func stylesOf(f files, spec *fleet.BundleSpec) (styles []style) {
+	for _, options := range targetOptions(spec) {
+		if s, err := styleOf(f, options); err == nil && !slices.Contains(styles, s) {
+			styles = append(styles, s)
+		}
+	}
+	return styles
+}
+
+// complete adds what the Bundle's kustomizations read from elsewhere, marks its format, and warns of what it leaves out.
+func (l location) complete(spec *fleet.BundleSpec, f files) error {
+	if len(f) == 0 {
+		return nil
+	}
+	if !l.firstFormat {
+		dropUnreadHidden(f, spec)
+		for _, options := range targetOptions(spec) {
+			dir := "."
+			if options.Kustomize != nil {
+				dir = within(options.Kustomize.Dir)
+			}
+			if err := l.addKustomizeInputs(f, dir); err != nil {
+				return err
+			}
+		}
+		markFormat(f, spec)
+	}
+	styles := stylesOf(f, spec)
+	l.warnBesideChart(f, styles)
+	l.warnLeftOutOfRaw(f, styles)
+	return nil
+}
+
+// dropUnreadHidden takes out the hidden files that no chart's template can read. A chart at the
+// root of a checkout has those of every tool beside it, which can be large, or hold a token.
+func dropUnreadHidden(f files, spec *fleet.BundleSpec) {
+	// Targets combine their options, so any chart may meet any values.
+	var reader Selection
+	for _, options := range targetOptions(spec) {
+		s := SelectionOf(options)
+		reader.valuesReadFiles, reader.unknownValues = reader.valuesReadFiles || s.valuesReadFiles, reader.unknownValues || s.unknownValues
+	}
+	read := map[string]bool{}
+	for _, dir := range localCharts(spec) {
+		if f.has(path.Join(dir, chartFile)) {
+			selectChart(f, dir, reader, read)
+		}
+	}
+	maps.DeleteFunc(f, func(name string, _ []byte) bool { return hidden(name) && !isOwn(name) && !read[name] })
+}
+
+// localCharts returns the directories of a Bundle in which its options may look for a chart.
+func localCharts(spec *fleet.BundleSpec) []string {
+	dirs := []string{"."}
+	for _, helm := range helmBlocks(spec) {
+		if dir := within(helm.Chart); !slices.Contains(dirs, dir) {
+			dirs = append(dirs, dir)
+		}
+	}
+	return dirs
+}
+
+// withoutHidden returns the files that raw rendering sees.
+func withoutHidden(f files) files {
+	if formatOf(f) != formatCurrent {
+		return f
+	}
+	visible := maps.Clone(f)
+	maps.DeleteFunc(visible, func(name string, _ []byte) bool { return hidden(name) })
+	return visible
+}

@@ -1,0 +1,214 @@
+package bundledir
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"reflect"
+	"regexp"
+	"slices"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+	"helm.sh/helm/v3/pkg/chartutil"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
+	"github.com/drover-io/drover/pkg/internal/desired/values"
+	"github.com/drover-io/drover/pkg/internal/source/keycheck"
+)
+
+// FleetFile is the content of a fleet.yaml.
+type FleetFile struct {
+	fleet.BundleDeploymentOptions `json:",inline"`
+
+	Name        string            `json:"name"`
+	Labels      map[string]string `json:"labels"`
+	Annotations map[string]string `json:"annotations"`
+
+	Paused                  bool                          `json:"paused"`
+	RolloutStrategy         *fleet.RolloutStrategy        `json:"rolloutStrategy"`
+	DependsOn               []fleet.BundleRef             `json:"dependsOn"`
+	TargetCustomizationMode fleet.TargetCustomizationMode `json:"targetCustomizationMode"`
+	TargetCustomizations    []fleet.BundleTarget          `json:"targetCustomizations"`
+	Targets                 []fleet.BundleTarget          `json:"targets"`
+	OverrideTargets         []fleet.Selection             `json:"overrideTargets"`
+	ImageScans              []json.RawMessage             `json:"imageScans"`
+}
+
+// Warning is something in a file that has no effect, or probably not the intended one.
+type Warning struct {
+	File string
+	// Line is zero when the warning is about the whole file.
+	Line    int
+	Message string
+}
+
+func (w Warning) String() string {
+	if w.Line == 0 {
+		return w.File + ": " + w.Message
+	}
+	return fmt.Sprintf("%s:%d: %s", w.File, w.Line, w.Message)
+}
+
+// Decode reads the first document of a YAML or JSON file into a struct, as
+// leniently as fleet.yaml is read, and warns of whatever it leaves out.
+func Decode[T any](name string, data []byte, into *T) ([]Warning, error) {
+	if _, err := values.Documents(name, data); err != nil {
+		return nil, err
+	}
+	data, _ = values.Normalize(data) // Documents has done the same
+	nodes := documentNodes(data)
+
+	var warnings []Warning
+	if len(nodes) > 0 {
+		for _, f := range keycheck.Check(nodes[0], reflect.TypeFor[T]()) {
+			if f.Kind == keycheck.WrongType {
+				return nil, fmt.Errorf("%s: line %d: %s", name, f.Line, f.Message)
+			}
+			warnings = append(warnings, Warning{File: name, Line: f.Line, Message: f.Message})
+		}
+		data = quoteTexts(data, keycheck.Texts(nodes[0], reflect.TypeFor[T]()))
+	}
+	if len(nodes) > 1 {
+		warnings = append(warnings, Warning{File: name, Line: nodes[1].Line, Message: "only the first document is read; this one is ignored"})
+	}
+
+	documents, err := values.Documents(name, data)
+	if err != nil {
+		return nil, err
+	}
+	first := slices.IndexFunc(documents, func(d any) bool { return d != nil })
+	if first < 0 {
+		return warnings, nil
+	}
+	plain, err := json.Marshal(documents[first])
+	if err == nil {
+		err = json.Unmarshal(plain, into)
+	}
+	if mismatch, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
+		return nil, fmt.Errorf("%s: %s cannot be a JSON %s", name, cmp.Or(mismatch.Field, "the document"), mismatch.Value)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", name, err)
+	}
+	return warnings, nil
+}
+
+// documentNodes returns the root of each document that is not empty.
+func documentNodes(data []byte) []*yaml.Node {
+	var roots []*yaml.Node
+	for decoder := yaml.NewDecoder(bytes.NewReader(data)); ; {
+		var document yaml.Node
+		if decoder.Decode(&document) != nil {
+			return roots
+		}
+		if len(document.Content) > 0 && document.Content[0].ShortTag() != "!!null" {
+			roots = append(roots, document.Content[0])
+		}
+	}
+}
+
+var yaml11Bool = regexp.MustCompile(`^(?i:y|yes|n|no|on|off)$`)
+
+// quoteTexts quotes the numbers and booleans that stand where text belongs, so
+// that version 1.10 does not become 1.1, nor the country NO false.
+func quoteTexts(data []byte, texts []*yaml.Node) []byte {
+	slices.SortFunc(texts, func(a, b *yaml.Node) int { return cmp.Or(b.Line-a.Line, b.Column-a.Column) })
+	lines := strings.SplitAfter(string(data), "\n")
+	for _, n := range slices.Compact(texts) {
+		if n.Style != 0 || n.Line > len(lines) || n.ShortTag() == "!!str" && !yaml11Bool.MatchString(n.Value) {
+			continue
+		}
+		line := []rune(lines[n.Line-1])
+		start := n.Column - 1
+		if n.Anchor != "" {
+			start += len(n.Anchor) + 1
+		}
+		if start > len(line) {
+			continue
+		}
+		before, rest := string(line[:start]), string(line[start:])
+		if after, ok := strings.CutPrefix(strings.TrimLeft(rest, " \t"), n.Value); ok {
+			lines[n.Line-1] = before + rest[:len(rest)-len(after)-len(n.Value)] + `"` + n.Value + `"` + after
+		}
+	}
+	return []byte(strings.Join(lines, ""))
+}
+
+var states = []fleet.BundleState{fleet.Ready, fleet.NotReady, fleet.Pending, fleet.OutOfSync, fleet.Modified, fleet.WaitApplied, fleet.ErrApplied}
+
+// Validate refuses what the API server would refuse later, without naming the file.
+func (f *FleetFile) Validate() error {
+	if len(f.ImageScans) > 0 {
+		return errors.New("imageScans is unsupported: remove it, and update image tags with a tool that commits to Git")
+	}
+	if f.Name != "" {
+		if faults := slices.Concat(validation.IsDNS1123Subdomain(f.Name), validation.IsValidLabelValue(f.Name)); len(faults) > 0 {
+			return fmt.Errorf("name %q: %s", f.Name, faults[0])
+		}
+	}
+	if mode := f.TargetCustomizationMode; mode != "" && mode != fleet.FirstMatch && mode != fleet.AllMatches {
+		return fmt.Errorf("targetCustomizationMode %q is neither %s nor %s", mode, fleet.FirstMatch, fleet.AllMatches)
+	}
+	for i, ref := range f.DependsOn {
+		if _, err := metav1.LabelSelectorAsSelector(ref.Selector); err != nil {
+			return fmt.Errorf("dependsOn[%d].selector: %w", i, err)
+		}
+		for _, state := range ref.AcceptedStates {
+			if !slices.Contains(states, state) {
+				return fmt.Errorf("dependsOn[%d].acceptedStates: %q is not one of %v", i, state, states)
+			}
+		}
+	}
+	if err := validateOptions(&f.BundleDeploymentOptions); err != nil {
+		return err
+	}
+	return errors.Join(validateTargets("targets", f.Targets), validateTargets("targetCustomizations", f.TargetCustomizations),
+		validateTargets("overrideTargets", asTargets(f.OverrideTargets)))
+}
+
+func validateTargets(key string, targets []fleet.BundleTarget) error {
+	for i, t := range targets {
+		if _, err := metav1.LabelSelectorAsSelector(t.ClusterSelector); err != nil {
+			return fmt.Errorf("%s[%d].clusterSelector: %w", key, i, err)
+		}
+		if _, err := metav1.LabelSelectorAsSelector(t.ClusterGroupSelector); err != nil {
+			return fmt.Errorf("%s[%d].clusterGroupSelector: %w", key, i, err)
+		}
+		if err := validateOptions(&t.BundleDeploymentOptions); err != nil {
+			return fmt.Errorf("%s[%d].%w", key, i, err)
+		}
+	}
+	return nil
+}
+
+func validateOptions(o *fleet.BundleDeploymentOptions) error {
+	for _, field := range [][2]string{{"defaultNamespace", o.DefaultNamespace}, {"namespace", o.TargetNamespace}} {
+		if field[1] != "" && len(validation.IsDNS1123Label(field[1])) > 0 {
+			return fmt.Errorf("%s %q must be at most 63 lower-case letters, digits and dashes", field[0], field[1])
+		}
+	}
+	helm := o.Helm
+	if helm == nil {
+		return nil
+	}
+	if helm.ReleaseName != "" && chartutil.ValidateReleaseName(helm.ReleaseName) != nil {
+		return fmt.Errorf("helm.releaseName %q must be at most 53 lower-case letters, digits, dashes and dots", helm.ReleaseName)
+	}
+	if helm.Values != nil && !bytes.HasPrefix(helm.Values.Raw, []byte("{")) {
+		return errors.New("helm.values must be a map of keys and values")
+	}
+	return nil
+}
+
+func asTargets(selections []fleet.Selection) []fleet.BundleTarget {
+	var targets []fleet.BundleTarget
+	for _, s := range selections {
+		targets = append(targets, fleet.BundleTarget{Name: s.Name, ClusterMatcher: *s.ClusterMatcher.DeepCopy()})
+	}
+	return targets
+}

@@ -1,0 +1,68 @@
+package bundledir
+
+import (
+	"crypto/sha256"
+	"fmt"
+	"path"
+	"strings"
+
+	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
+	"github.com/drover-io/drover/pkg/internal/desired/values"
+)
+
+// Item is something that a Bundle may deploy, as far as that can be told without a cluster.
+type Item struct {
+	// File is empty for a release's name.
+	File string
+	// Template is set if the objects have no names yet, so that the key stands for the file's content.
+	Template bool
+	// Downloaded is set within a chart from elsewhere.
+	Downloaded bool
+}
+
+// Inventory lists a Bundle's items, under keys that stay the same when they move to another directory.
+// The keys lack namespaces, which depend on the cluster and on the kind's scope.
+func Inventory(spec *fleet.BundleSpec) map[string]Item {
+	items := map[string]Item{}
+	for _, helm := range helmBlocks(spec) {
+		if helm.ReleaseName != "" {
+			items["release "+helm.ReleaseName] = Item{}
+		}
+	}
+	f, _ := decode(spec.Resources) // what cannot be decoded deploys nothing
+	for _, name := range f.names() {
+		if !deployable(name) || inOtherBundle(f, name) {
+			continue
+		}
+		item, data := Item{File: name}, f[name]
+		if rest, ok := strings.CutPrefix(name, downloads+"/"); ok {
+			// The directory's name changes with the chart's version.
+			_, item.File, _ = strings.Cut(rest, "/")
+			item.Downloaded = true
+		}
+		if isTemplate(name, data) {
+			item.Template = true
+			items[fmt.Sprintf("template %x", sha256.Sum256(data))] = item
+			continue
+		}
+		found, _ := manifestsIn(name, data) // a broken file is reported where it is rendered
+		for _, m := range found {
+			items[m.kind+" "+m.name] = item
+		}
+	}
+	return items
+}
+
+func inOtherBundle(f files, name string) bool {
+	for dir := path.Dir(name); dir != "." && !strings.HasPrefix(name, downloads+"/"); dir = path.Dir(dir) {
+		if f.has(dir+"/"+fleetFiles[0]) || f.has(dir+"/"+fleetFiles[1]) {
+			return true
+		}
+	}
+	return false
+}
+
+func nameOf(object values.Tree) string {
+	metadata, _ := object["metadata"].(values.Tree)
+	return fmt.Sprint(metadata["name"])
+}

@@ -1,0 +1,80 @@
+package gitsource
+
+import (
+	"crypto/sha256"
+	"fmt"
+	"strings"
+
+	"github.com/drover-io/drover/pkg/internal/base/fault"
+	"github.com/drover-io/drover/pkg/internal/source"
+)
+
+// Access is everything a fetch may use. Nothing is taken from the process: no
+// SSH agent, SSH configuration, known_hosts file, netrc or credential helper.
+type Access struct {
+	Username, Password string
+	App                GitHubApp
+	// Logins, if set, must also accept a submodule's or a redirect's URL for it to get the credentials.
+	Logins source.Rule
+	// Addresses is asked before every repository, submodule and redirect. What it refuses is not fetched.
+	// An SSH address is shown as ssh://host/path, ssh://user@host/path and user@host:path, and one of them must do.
+	Addresses source.Rule
+
+	SSHKey               []byte
+	KnownHosts           []byte
+	InsecureSkipHostKeys bool
+
+	// CA is PEM, added to the system's roots.
+	CA                    []byte
+	InsecureSkipTLSVerify bool
+}
+
+// AccessFromSecret reads the data of a basic-auth, ssh-auth or GitHub App
+// Secret. The keys decide, whatever the Secret's type.
+func AccessFromSecret(data map[string][]byte) (Access, error) {
+	// Values made with echo or from a file end in a newline that no server expects.
+	text := func(key string) string { return strings.TrimRight(string(data[key]), "\r\n") }
+	a := Access{
+		Username:   text("username"),
+		Password:   text("password"),
+		SSHKey:     data["ssh-privatekey"],
+		KnownHosts: data["known_hosts"],
+		App: GitHubApp{
+			ID:             strings.TrimSpace(text("github_app_id")),
+			InstallationID: strings.TrimSpace(text("github_app_installation_id")),
+			PrivateKey:     text("github_app_private_key"),
+		},
+	}
+	if a.App != (GitHubApp{}) && (a.App.ID == "" || a.App.InstallationID == "" || a.App.PrivateKey == "") {
+		return Access{}, fault.Permanent("a GitHub App needs all of the keys github_app_id, github_app_installation_id and github_app_private_key")
+	}
+	if a.Username == "" && a.Password == "" && len(a.SSHKey) == 0 && a.App == (GitHubApp{}) {
+		return Access{}, fault.Permanent("it holds no Git credentials: set the keys username and password, or ssh-privatekey, or those of a GitHub App")
+	}
+	return a, nil
+}
+
+// withholds returns why another repository on the same host does not get the credentials, or nil if it does.
+func (a Access) withholds(u URL) error {
+	return u.judge(a.Logins, source.Linked)
+}
+
+// anonymous keeps what verifies a server and drops what identifies the client.
+func (a Access) anonymous() Access {
+	a.Username, a.Password, a.App, a.SSHKey = "", "", GitHubApp{}, nil
+	return a
+}
+
+// key separates cached results, so that one login never serves another. It
+// stays in memory.
+func (a Access) key(u URL) string {
+	a.Logins.Check, a.Addresses.Check = nil, nil // their IDs stand for them
+	sum := sha256.Sum256(fmt.Appendf(nil, "%#v %#v", u, a))
+	return string(sum[:])
+}
+
+// pemText undoes what editors do to a pasted key.
+func pemText(key []byte) []byte {
+	text := strings.TrimPrefix(string(key), "\ufeff")
+	return []byte(strings.TrimSpace(strings.ReplaceAll(text, "\r\n", "\n")) + "\n")
+}

@@ -1,0 +1,228 @@
+package gitsource
+
+import (
+	"bytes"
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/url"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/drover-io/drover/pkg/internal/base/fault"
+	"github.com/drover-io/drover/pkg/internal/source"
+)
+
+// httpConn speaks Git's smart HTTP protocol.
+type httpConn struct {
+	client *http.Client
+	// base follows a redirect of the first request, as Git does.
+	base string
+}
+
+func tlsConfig(a Access) (*tls.Config, error) {
+	config := &tls.Config{InsecureSkipVerify: a.InsecureSkipTLSVerify, MinVersion: tls.VersionTLS12}
+	proxyCA, _ := source.ProxyCA() // requestError tells of a bad one, where that matters
+	if len(a.CA)+len(proxyCA) == 0 || a.InsecureSkipTLSVerify {
+		return config, nil
+	}
+	roots, err := x509.SystemCertPool()
+	if err != nil {
+		roots = x509.NewCertPool()
+	}
+	roots.AppendCertsFromPEM(proxyCA)
+	if len(a.CA) > 0 && !roots.AppendCertsFromPEM(pemText(a.CA)) {
+		return nil, fault.Permanent("the CA bundle holds no certificate in PEM form")
+	}
+	config.RootCAs = roots
+	return config, nil
+}
+
+func (r *Repos) dialHTTP(ctx context.Context, u URL, a Access) (conn, error) {
+	config, err := tlsConfig(a)
+	if err != nil {
+		return nil, err
+	}
+	client := &http.Client{
+		Transport: &http.Transport{
+			Proxy:               r.proxy,
+			DialContext:         (&net.Dialer{Timeout: dialTimeout}).DialContext,
+			TLSHandshakeTimeout: r.limits.Time,
+			TLSClientConfig:     config,
+			IdleConnTimeout:     dialTimeout,
+		},
+		CheckRedirect: checkRedirect,
+	}
+
+	auth := &originAuth{next: client.Transport, origin: u, withholds: a.withholds, user: u.user, password: u.password}
+	switch {
+	case a.App != GitHubApp{}:
+		token, _, err := r.tokens.get(ctx, a.key(URL{Scheme: u.Scheme, Host: u.Host, Port: u.Port}), time.Now().Add(-tokenReuse),
+			func(ctx context.Context) (string, error) { return a.App.token(ctx, client, u) })
+		if err != nil {
+			return nil, err
+		}
+		auth.user, auth.password = "x-access-token", token
+	case a.Username != "":
+		auth.user, auth.password = a.Username, a.Password
+	case a.Password != "" && u.user != "":
+		auth.password = a.Password
+	case a.Password != "":
+		// As in Fleet. A lone password is a token, and GitHub refuses an empty user name.
+		auth.user, auth.password = a.Password, ""
+	}
+	return &httpConn{base: u.String(), client: &http.Client{Transport: auth, CheckRedirect: a.checkRedirect}}, nil
+}
+
+// checkRedirect also judges the repository that a redirect leads to.
+func (a Access) checkRedirect(req *http.Request, via []*http.Request) error {
+	if err := checkRedirect(req, via); err != nil {
+		return err
+	}
+	to := url.URL{Scheme: req.URL.Scheme, Host: req.URL.Host, Path: repositoryPath(req.URL.Path)}
+	if err := a.Addresses.Judge(source.Redirected, &to); err != nil {
+		return fmt.Errorf("the server redirects to %s: %w", &to, err)
+	}
+	return nil
+}
+
+// repositoryPath takes the protocol's own part off a request's path.
+func repositoryPath(path string) string {
+	return strings.TrimSuffix(strings.TrimSuffix(path, "/info/refs"), "/git-upload-pack")
+}
+
+func checkRedirect(req *http.Request, via []*http.Request) error {
+	if len(via) >= 10 {
+		return errors.New("more than 10 redirects")
+	}
+	if via[len(via)-1].URL.Scheme == "https" && req.URL.Scheme != "https" {
+		return errors.New("a redirect from HTTPS to plain HTTP is refused")
+	}
+	return nil
+}
+
+// originAuth adds credentials request by request, because net/http would carry
+// a header along a redirect to another port or a subdomain.
+type originAuth struct {
+	next           http.RoundTripper
+	origin         URL
+	withholds      func(URL) error
+	user, password string
+}
+
+func (o *originAuth) RoundTrip(req *http.Request) (*http.Response, error) {
+	if (o.user != "" || o.password != "") && o.covers(req.URL) {
+		req = req.Clone(req.Context())
+		req.SetBasicAuth(o.user, o.password)
+	}
+	return o.next.RoundTrip(req)
+}
+
+func (o *originAuth) covers(target *url.URL) bool {
+	to, err := ParseURL(target.String())
+	if err != nil || to.Host != o.origin.Host {
+		return false
+	}
+	if repo := repositoryPath(to.Path); repo != o.origin.Path {
+		if to.Path = repo; o.withholds(to) != nil {
+			return false
+		}
+	}
+	upgraded := o.origin.Scheme == "http" && o.origin.Port == "80" && to.Scheme == "https" && to.Port == "443"
+	return upgraded || to.origin() == o.origin.origin()
+}
+
+func (o *originAuth) CloseIdleConnections() {
+	(&http.Client{Transport: o.next}).CloseIdleConnections()
+}
+
+func (c *httpConn) advertisement(ctx context.Context) (io.ReadCloser, error) {
+	resp, err := c.do(ctx, http.MethodGet, "/info/refs?service=git-upload-pack", nil)
+	if err != nil {
+		return nil, err
+	}
+	final := *resp.Request.URL
+	final.RawQuery = ""
+	base, ok := strings.CutSuffix(final.String(), "/info/refs")
+	if !ok || strings.HasPrefix(resp.Header.Get("Content-Type"), "text/html") {
+		_ = resp.Body.Close()
+		return nil, errors.New("the server answered with a web page, not as a Git server: check the URL and the credentials")
+	}
+	c.base = base
+	return resp.Body, nil
+}
+
+func (c *httpConn) exchange(ctx context.Context, request []byte) (io.ReadCloser, error) {
+	resp, err := c.do(ctx, http.MethodPost, "/git-upload-pack", request)
+	if err != nil {
+		return nil, err
+	}
+	return resp.Body, nil
+}
+
+func (c *httpConn) do(ctx context.Context, method, suffix string, body []byte) (*http.Response, error) {
+	req, err := http.NewRequestWithContext(ctx, method, c.base+suffix, bytes.NewReader(body))
+	if err != nil {
+		return nil, err
+	}
+	// Some hosts serve Git only to an agent whose name starts so.
+	req.Header.Set("User-Agent", "git/2.0 (drover)")
+	req.Header.Set("Git-Protocol", askVersion2)
+	if body != nil {
+		req.Header.Set("Content-Type", "application/x-git-upload-pack-request")
+		req.Header.Set("Accept", "application/x-git-upload-pack-result")
+	}
+	resp, err := c.client.Do(req)
+	if err != nil {
+		return nil, requestError(err)
+	}
+	if resp.StatusCode != http.StatusOK {
+		_ = resp.Body.Close()
+		return nil, statusError(resp)
+	}
+	return resp, nil
+}
+
+func requestError(err error) error {
+	if wrapped, ok := errors.AsType[*url.Error](err); ok {
+		err = wrapped.Err
+	}
+	if _, ok := errors.AsType[x509.UnknownAuthorityError](err); ok {
+		if _, bad := source.ProxyCA(); bad != nil {
+			return fmt.Errorf("%w; %w", err, bad)
+		}
+		return fmt.Errorf("%w: give the server's CA as caBundle", err)
+	}
+	return err
+}
+
+// statusError leaves the body out: a server may echo the credentials in it.
+func statusError(resp *http.Response) error {
+	err := fmt.Errorf("HTTP %d %s", resp.StatusCode, http.StatusText(resp.StatusCode))
+	switch resp.StatusCode {
+	case http.StatusUnauthorized, http.StatusForbidden:
+		err = fmt.Errorf("%w: authentication failed or is required; check the credentials", err)
+	case http.StatusNotFound:
+		err = fmt.Errorf("%w: repository not found; check the URL, and the credentials if it is private", err)
+	}
+	if code := resp.StatusCode; resp.Request.Method == http.MethodPost &&
+		(code == http.StatusBadRequest || code == http.StatusNotFound || code == http.StatusUnprocessableEntity) {
+		return refusal{err}
+	}
+	after := resp.Header.Get("Retry-After")
+	if seconds, bad := strconv.ParseUint(after, 10, 31); bad == nil {
+		return fault.After(err, time.Duration(seconds)*time.Second)
+	}
+	if at, bad := http.ParseTime(after); bad == nil {
+		return fault.After(err, time.Until(at))
+	}
+	return err
+}
+
+func (c *httpConn) close() { c.client.CloseIdleConnections() }
