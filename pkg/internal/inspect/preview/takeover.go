@@ -6,11 +6,23 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	helmv1 "github.com/drover-io/drover/pkg/apis/helm/v1"
+	"github.com/drover-io/drover/pkg/internal/desired/revision"
 	"github.com/drover-io/drover/pkg/internal/inspect/live"
 	"github.com/drover-io/drover/pkg/internal/release"
 	"github.com/drover-io/drover/pkg/internal/release/helmchart"
 )
+
+// HasContent reports whether a deployment's chart can be had: it is downloaded, or its Content still exists.
+func (p *Previewer) HasContent(bd *fleet.BundleDeployment) bool {
+	if bd.Spec.HelmChartOptions != nil {
+		return true
+	}
+	// One that cannot be read is of no more use than one that is gone.
+	content, _ := live.Get[fleet.Content](p.Base, "", revision.ContentOf(bd.Spec.DeploymentID))
+	return content != nil
+}
 
 // AsDeployed returns a copy of a HelmChart that Drover has not served, with the revision and the version of its
 // release in the status, where helm-controller does not put them. The revision is zero if nothing is deployed.
@@ -35,8 +47,8 @@ func latestRevision[T any, PT interface {
 }](view *live.View, chart *helmv1.HelmChart) (latest int, err error) {
 	records, err := live.List[T](view, helmchart.Namespace(chart), "owner", "helm", "name", chart.Name, "status", "deployed")
 	for _, record := range records {
-		revision, _ := strconv.Atoi(PT(record).GetLabels()["version"]) // What has no number is no record.
-		latest = max(latest, revision)
+		number, _ := strconv.Atoi(PT(record).GetLabels()["version"]) // What has no number is no record.
+		latest = max(latest, number)
 	}
 	return latest, err
 }
