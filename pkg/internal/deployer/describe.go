@@ -82,8 +82,8 @@ func (d *Deployer) describe(bd *fleet.BundleDeployment) release.Desired {
 	}
 	desired.Recreate = bd.Annotations[fleet.AnnotationRecreate] == "true"
 	desired.CRDs = release.CRDPolicyOf(bd.Annotations)
-	desired.Adopt = func(incumbent release.Incumbent) release.Adoption {
-		switch incumbent.Chart.Annotations[annotationBundleID] {
+	desired.Adopt = func(existing release.Unmanaged) release.Adoption {
+		switch existing.Chart.Annotations[annotationBundleID] {
 		case bd.Name:
 			return release.AdoptAlways
 		case "":

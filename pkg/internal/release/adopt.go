@@ -15,7 +15,7 @@ import (
 
 // claim decides whether an owner may act on a release, by its latest record.
 // With AdoptNever it also says why not.
-func (h *Handle) claim(d *Desired, latest *revision, incumbent func() Incumbent) (Adoption, error) {
+func (h *Handle) claim(d *Desired, latest *revision, incumbent func() Unmanaged) (Adoption, error) {
 	ours, theirs := h.owner.Marks(), latest.marks
 	holder := cmp.Or(latest.ownerName, unnamedOwner)
 	switch {
@@ -65,8 +65,8 @@ func errNotOurs(ref Ref) error {
 	return fault.Waiting("release %s exists and was not installed for this object: uninstall it, choose another release name, or set takeOwnership to adopt it", ref)
 }
 
-func (r *record) incumbent() Incumbent {
-	incumbent := Incumbent{Chart: &chart.Metadata{}, Labels: r.Labels}
+func (r *record) incumbent() Unmanaged {
+	incumbent := Unmanaged{Chart: &chart.Metadata{}, Labels: r.Labels}
 	if r.Chart != nil && r.Chart.Metadata != nil {
 		incumbent.Chart = r.Chart.Metadata
 	}

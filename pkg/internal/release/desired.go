@@ -95,8 +95,8 @@ const (
 	Abort
 )
 
-// Incumbent describes a release that no Drover installed.
-type Incumbent struct {
+// Unmanaged describes a release that no Drover installed.
+type Unmanaged struct {
 	Chart *chart.Metadata
 	// Labels are those of its latest record.
 	Labels map[string]string
@@ -140,7 +140,7 @@ type Desired struct {
 	MaxHistory int
 
 	// Adopt decides about a release of this name that no Drover installed. Without it, only TakeOwnership adopts.
-	Adopt func(Incumbent) Adoption
+	Adopt func(Unmanaged) Adoption
 	// Succeeds lists other owners of the same scope whose releases and objects may be taken over.
 	Succeeds []Owner
 	// Copies, if set, lets objects change hands between the owner's copies and the chart.
@@ -299,7 +299,7 @@ const (
 	ReasonAdopted        = "Adopted"
 	ReasonCorrected      = "DriftCorrected"
 	ReasonCRDSkipped     = "CRDSkipped"
-	ReasonPutRight       = "ReleaseRestored"
+	ReasonRestored       = "ReleaseRestored"
 	ReasonNotUninstalled = "NotUninstalled"
 	ReasonUnverified     = "UnverifiedRecord"
 )

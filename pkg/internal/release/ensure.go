@@ -122,7 +122,7 @@ type decision struct {
 func (h *Handle) decide(d *Desired, want attempt, s *summary) decision {
 	next := decision{state: stateOf(s.latest, want, time.Now()), adoption: AdoptAlways}
 	if next.state != absent {
-		next.adoption, next.reason = h.claim(d, s.latest, func() Incumbent { return s.incumbent })
+		next.adoption, next.reason = h.claim(d, s.latest, func() Unmanaged { return s.incumbent })
 		if next.adoption == AdoptIfSame && next.state != unverified && next.state != busy {
 			next.reason = errNotOurs(d.Ref)
 		}
@@ -302,7 +302,7 @@ func (h *Handle) act(op *operation, want attempt) (acted bool, err error) {
 	op.resuming = redo && latest.stored.IsPending() && latest.verified
 	err = op.deploy(chart, crds, redo)
 	if err == nil && tampered {
-		op.notice(ReasonPutRight, "Deployed release %s again, after another Helm changed or uninstalled it", d.Ref)
+		op.notice(ReasonRestored, "Deployed release %s again, after another Helm changed or uninstalled it", d.Ref)
 	}
 	return true, op.tidyAfter(err)
 }

@@ -74,7 +74,7 @@ func (h *Handle) unfollow(ref Ref) {
 // summary is a release between operations.
 type summary struct {
 	latest, running *revision
-	incumbent       Incumbent
+	incumbent       Unmanaged
 	everDeployed    bool
 	// revisions counts the records, and deployed those with that status.
 	revisions, deployed int

@@ -51,9 +51,9 @@ func selectorOf(workload *unstructured.Unstructured) (*metav1.LabelSelector, err
 	return selector, runtime.DefaultUnstructuredConverter.FromUnstructured(fields, selector)
 }
 
-// PodTrouble says what keeps the first troubled pod from running, and is empty if none is. The text stays the same while the
+// PodProblem says what keeps the first troubled pod from running, and is empty if none is. The text stays the same while the
 // kubelet retries, so that it costs one status write. With discreet it quotes no part of the pod, which may come from a Secret.
-func PodTrouble(pods []corev1.Pod, discreet bool) string {
+func PodProblem(pods []corev1.Pod, discreet bool) string {
 	// A pod that has failed may have been replaced long ago, so those that have not come first.
 	for _, failed := range []bool{false, true} {
 		for _, pod := range pods {

@@ -150,7 +150,7 @@ func (op *operation) troubleOf(workload *unstructured.Unstructured) string {
 }
 
 func (op *operation) troubleIn(pods []corev1.Pod) string {
-	trouble := PodTrouble(pods, op.hasSecretInput() || op.uninstalling)
+	trouble := PodProblem(pods, op.hasSecretInput() || op.uninstalling)
 	if trouble == "" {
 		return ""
 	}

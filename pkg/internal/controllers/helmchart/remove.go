@@ -67,8 +67,8 @@ func (c *controller) uninstall(ctx context.Context, key types.NamespacedName, ch
 		Ref:     plan.ReleaseRef(chart),
 		Removal: release.Removal{Wait: true, User: user},
 		Waiting: c.reportWaiting(chart, m, nil),
-		Adopt: func(incumbent release.Incumbent) release.Adoption {
-			if plan.SupportedVersion(chart) && (inherited || incumbent.Labels[labelConfigHash] != "") {
+		Adopt: func(existing release.Unmanaged) release.Adoption {
+			if plan.SupportedVersion(chart) && (inherited || existing.Labels[labelConfigHash] != "") {
 				return release.AdoptAlways
 			}
 			return release.AdoptNever

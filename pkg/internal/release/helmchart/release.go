@@ -84,8 +84,8 @@ func newLoader(charts *source.Charts, from Source, running *chart.Metadata) *loa
 }
 
 // adopt takes any release of the right name, as helm-controller does.
-func (l *loader) adopt(incumbent release.Incumbent) release.Adoption {
-	l.running = incumbent.Chart
+func (l *loader) adopt(existing release.Unmanaged) release.Adoption {
+	l.running = existing.Chart
 	return release.AdoptAlways
 }
 

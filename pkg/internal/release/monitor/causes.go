@@ -52,7 +52,7 @@ func (w *Watcher) inquire(ctx context.Context, j *judge, known *inquiry, v *verd
 		}
 	} else if workload, err := live.decode(); err == nil {
 		if pods, err := release.PodsOf(ctx, w.monitor.connection.Own.Core, workload); err == nil {
-			known.cause = j.Secrets.Reply(release.PodTrouble(pods, len(j.Secrets) > 0 || j.result.LooksUp))
+			known.cause = j.Secrets.Reply(release.PodProblem(pods, len(j.Secrets) > 0 || j.result.LooksUp))
 		}
 	}
 	return known
