@@ -30,7 +30,7 @@ import (
 	"github.com/drover-io/drover/pkg/internal/controllers/standoff"
 	"github.com/drover-io/drover/pkg/internal/controllers/webhook"
 	"github.com/drover-io/drover/pkg/internal/deployer"
-	"github.com/drover-io/drover/pkg/internal/deployer/site"
+	"github.com/drover-io/drover/pkg/internal/deployer/connection"
 	"github.com/drover-io/drover/pkg/internal/desired/rollout"
 	"github.com/drover-io/drover/pkg/internal/kube/clients"
 	"github.com/drover-io/drover/pkg/internal/source"
@@ -116,8 +116,8 @@ func (o Options) Validate() error {
 // shared is what the controllers of both APIs work with.
 type shared struct {
 	core   *clients.Core
-	sites  *site.Pool
-	local  *site.Site
+	sites  *connection.Pool
+	local  *connection.Shared
 	charts *source.Charts
 }
 
@@ -174,10 +174,10 @@ func newShared(ctx context.Context, options Options) (s shared, err error) {
 	core.AddCaches()
 	s = shared{
 		core:   core,
-		sites:  site.NewPool(ctx, core.Log, core.Metrics),
+		sites:  connection.NewPool(ctx, core.Log, core.Metrics),
 		charts: source.NewCharts(source.Options{Log: core.Log, OnFetch: core.Metrics.SourceFetch}),
 	}
-	s.local, _, err = s.sites.Acquire(site.Local, core.Config)
+	s.local, _, err = s.sites.Acquire(connection.Local, core.Config)
 	return s, err
 }
 

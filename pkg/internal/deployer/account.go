@@ -51,7 +51,7 @@ func (d *Deployer) accountExists(ctx context.Context, name string) (bool, error)
 		}
 		known = &account{changes: 1}
 		a.known[name] = known
-		known.stop = d.Site.WatchObject(coreRef("ServiceAccount", d.AgentNamespace(), name), func() {
+		known.stop = d.Connection.WatchObject(coreRef("ServiceAccount", d.AgentNamespace(), name), func() {
 			a.mu.Lock()
 			known.changes++
 			a.mu.Unlock()
@@ -68,7 +68,7 @@ func (d *Deployer) accountExists(ctx context.Context, name string) (bool, error)
 		return snapshot.exists, nil
 	}
 
-	_, err := d.Site.Own.Core.ServiceAccounts(d.AgentNamespace()).Get(ctx, name, metav1.GetOptions{})
+	_, err := d.Connection.Own.Core.ServiceAccounts(d.AgentNamespace()).Get(ctx, name, metav1.GetOptions{})
 	if err != nil && !apierrors.IsNotFound(err) {
 		return false, fmt.Errorf("reading ServiceAccount %s/%s: %w", d.AgentNamespace(), name, err)
 	}
@@ -107,9 +107,9 @@ func (p *pass) chooseAccount() error {
 
 func (p *pass) caller() (*downstream.Caller, error) {
 	if p.desired.User == "" {
-		return p.Site.Own, nil
+		return p.Connection.Own, nil
 	}
-	return p.Site.As(p.ctx, p.desired.User)
+	return p.Connection.As(p.ctx, p.desired.User)
 }
 
 // mayWrite fails unless the deployment's account could write a copy by itself.

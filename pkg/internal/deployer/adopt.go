@@ -11,7 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
-	"github.com/drover-io/drover/pkg/internal/deployer/site"
+	"github.com/drover-io/drover/pkg/internal/deployer/connection"
 	"github.com/drover-io/drover/pkg/internal/desired/revision"
 	"github.com/drover-io/drover/pkg/internal/kube/applyset"
 	"github.com/drover-io/drover/pkg/internal/kube/staging"
@@ -25,12 +25,12 @@ func (c *copies) mayAdopt(id copyID, found, wanted applyset.Object, holders []cl
 		return takeOwnership
 	}
 	madeForUs := slices.ContainsFunc(append(keepersOf(found), found.GetLabels()[fleet.LabelFleetCopy]), c.deployer.hasDeployment)
-	if other, inSet := applyset.SetOf(found); inSet && found.GetLabels()[applyset.LabelSet] != "" && site.IdentityOf(other) != c.deployer.Identity {
+	if other, inSet := applyset.SetOf(found); inSet && found.GetLabels()[applyset.LabelSet] != "" && connection.IdentityOf(other) != c.deployer.Identity {
 		// Taking a copy from a deployer at work, or taking it back, would make two of them take turns.
-		if other.Purpose != site.PurposeDelivered || c.delivered.Serves(site.IdentityOf(other)) || last.everHeld {
+		if other.Purpose != connection.PurposeDelivered || c.delivered.Serves(connection.IdentityOf(other)) || last.everHeld {
 			return false
 		}
-		return c.deployer.mayTakeCopy(site.IdentityOf(other), madeForUs, sameSource(found, wanted), takeOwnership)
+		return c.deployer.mayTakeCopy(connection.IdentityOf(other), madeForUs, sameSource(found, wanted), takeOwnership)
 	}
 	if secret, ok := found.(*corev1.Secret); ok && secret.Type == "helm.sh/release.v1" {
 		return false
@@ -69,7 +69,7 @@ func (p *pass) pruneFleetCopiesIn(namespace string) error {
 	}
 	selector := labels.Set{fleet.LabelFleetCopy: p.bd.Name}.String() + ",!" + applyset.LabelSet
 	for _, kind := range []string{"Secret", "ConfigMap"} {
-		client := p.Site.Metadata.Resource(coreRef(kind, "", "").Resource).Namespace(namespace)
+		client := p.Connection.Metadata.Resource(coreRef(kind, "", "").Resource).Namespace(namespace)
 		list, err := client.List(p.ctx, metav1.ListOptions{LabelSelector: selector})
 		if err != nil {
 			return fmt.Errorf("looking for Fleet's copies: %w", err)

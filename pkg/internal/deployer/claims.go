@@ -12,7 +12,7 @@ import (
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	"github.com/drover-io/drover/pkg/internal/base/naming"
-	"github.com/drover-io/drover/pkg/internal/deployer/site"
+	"github.com/drover-io/drover/pkg/internal/deployer/connection"
 	"github.com/drover-io/drover/pkg/internal/desired/status"
 	"github.com/drover-io/drover/pkg/internal/kube/staging"
 	"github.com/drover-io/drover/pkg/internal/release"
@@ -40,7 +40,7 @@ type holder struct{ namespace, deployment string }
 // copies keeps the delivered copies of one cluster: in each namespace, the union of the claims there.
 type copies struct {
 	deployer  *Deployer
-	delivered *site.Copies
+	delivered *connection.Copies
 
 	mu     sync.Mutex
 	unions map[string]*union
@@ -58,7 +58,7 @@ type union struct {
 	outcomes map[copyID]outcome
 }
 
-func newCopies(d *Deployer, delivered *site.Copies) *copies {
+func newCopies(d *Deployer, delivered *connection.Copies) *copies {
 	return &copies{
 		deployer: d, delivered: delivered,
 		unions: map[string]*union{}, homes: map[string][]string{}, notices: map[string][]release.Notice{}, removed: map[string]bool{},
@@ -126,8 +126,8 @@ func (c *copies) survey(ctx context.Context) error {
 	d := c.deployer
 	deployments := d.Inbox.Deployments()
 	live := map[string][]copyID{}
-	for _, set := range c.delivered.Sets.Sets(site.PurposeDelivered) {
-		if site.IdentityOf(set) != d.Identity {
+	for _, set := range c.delivered.Sets.Sets(connection.PurposeDelivered) {
+		if connection.IdentityOf(set) != d.Identity {
 			continue
 		}
 		members, err := c.delivered.Sets.Members(ctx, set)

@@ -59,8 +59,8 @@ func (d *Deployer) CheckContact() { d.chores.Add(chore{do: checkContact}) }
 
 // checkContact starts or stops work, by whether the right cluster answers and nobody else is at work on it.
 func (d *Deployer) checkContact(ctx context.Context) error {
-	probed, unreachable := d.Site.Reachable()
-	if d.Site.Replaced() {
+	probed, unreachable := d.Connection.Reachable()
+	if d.Connection.Replaced() {
 		d.editContact(func(c *Contact) { c.Replaced, d.working = true, false })
 		return nil
 	}
@@ -92,7 +92,7 @@ func (d *Deployer) checkContact(ctx context.Context) error {
 			// What the deployments report is of a cluster that is out of sight.
 			c.Unreachable = found.held
 		case free:
-			c.ClusterUID = d.Site.ClusterUID()
+			c.ClusterUID = d.Connection.ClusterUID()
 		}
 	})
 	if !resumed {
@@ -112,12 +112,12 @@ type finding struct {
 
 // lookAround waits for the watches that all work rests on, and takes the Cluster's Lease if nothing holds the cluster.
 func (d *Deployer) lookAround(ctx context.Context) (finding, error) {
-	leases := d.Site.FleetLeases()
+	leases := d.Connection.FleetLeases()
 	// Credentials that may not read Leases can still deploy.
 	if err := leases.Wait(ctx); err != nil && !apierrors.IsForbidden(err) {
 		return finding{}, err
 	}
-	if err := d.Site.Releases.Watch(ctx, release.Secrets); err != nil {
+	if err := d.Connection.Releases.Watch(ctx, release.Secrets); err != nil {
 		return finding{}, err
 	}
 	if err := d.copies.delivered.Wait(ctx); err != nil {

@@ -15,7 +15,7 @@ import (
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	"github.com/drover-io/drover/pkg/internal/base/metrics"
-	"github.com/drover-io/drover/pkg/internal/deployer/site"
+	"github.com/drover-io/drover/pkg/internal/deployer/connection"
 	"github.com/drover-io/drover/pkg/internal/kube/work"
 	"github.com/drover-io/drover/pkg/internal/source"
 )
@@ -69,12 +69,12 @@ func (s Settings) AgentNamespace() string { return cmp.Or(s.AgentScope, DefaultA
 // Options configure a Deployer.
 type Options struct {
 	Settings
-	Inbox   Inbox
-	Site    *site.Site
-	Charts  *source.Charts
-	Log     *logrus.Entry
-	Metrics *metrics.Metrics
-	Running *work.Tracker
+	Inbox      Inbox
+	Connection *connection.Shared
+	Charts     *source.Charts
+	Log        *logrus.Entry
+	Metrics    *metrics.Metrics
+	Running    *work.Tracker
 	// Installation names this server or agent as the holder of the Cluster's Lease downstream.
 	Installation string
 	// Local marks the management cluster itself, which neither a kubeconfig nor a copy of it can be mistaken for.
@@ -135,7 +135,7 @@ const (
 
 // Start returns a Deployer that works until Stop is called or ctx ends. It does not block.
 func Start(ctx context.Context, options Options) (*Deployer, error) {
-	delivered, err := options.Site.Copies()
+	delivered, err := options.Connection.Copies()
 	if err != nil {
 		return nil, err
 	}
@@ -148,11 +148,11 @@ func Start(ctx context.Context, options Options) (*Deployer, error) {
 		reset:       map[types.UID]*fleet.BundleDeployment{},
 	}
 	d.copies = newCopies(d, delivered)
-	d.releases = work.New(ctx, work.Options{Slots: d.Site.Slots, Log: d.Log, Depth: d.Metrics.QueueDepth("releases"), Running: d.Running, Gate: d.Gate}, d.reconcile)
-	d.chores = work.New(ctx, work.Options{Slots: d.Site.ChoreSlots, Log: d.Log, Depth: d.Metrics.QueueDepth("copies"), Running: d.Running, Gate: d.Gate}, d.doChore)
+	d.releases = work.New(ctx, work.Options{Slots: d.Connection.Slots, Log: d.Log, Depth: d.Metrics.QueueDepth("releases"), Running: d.Running, Gate: d.Gate}, d.reconcile)
+	d.chores = work.New(ctx, work.Options{Slots: d.Connection.ChoreSlots, Log: d.Log, Depth: d.Metrics.QueueDepth("copies"), Running: d.Running, Gate: d.Gate}, d.doChore)
 	d.unsubscribe = []func(){
-		d.Site.Subscribe(d.CheckContact),
-		d.Site.WatchLease(leaseName(ScopeOf(d.Identity)), d.CheckContact),
+		d.Connection.Subscribe(d.CheckContact),
+		d.Connection.WatchLease(leaseName(ScopeOf(d.Identity)), d.CheckContact),
 		delivered.Subscribe(d.Identity, d.syncCopiesIn),
 	}
 	d.CheckContact()

@@ -51,7 +51,7 @@ func (d *Deployer) stateOf(bd *fleet.BundleDeployment) *deployment {
 	}
 	name := bd.Name
 	changed := func() { d.releases.Add(name) }
-	fresh := &deployment{uid: bd.UID, handle: d.Site.Releases.Open(d.ownerOf(bd), changed), watcher: d.Site.Monitor.Open(changed)}
+	fresh := &deployment{uid: bd.UID, handle: d.Connection.Releases.Open(d.ownerOf(bd), changed), watcher: d.Connection.Monitor.Open(changed)}
 	fresh.handle.MayTake = func(theirs release.Marks, ownerName string) (bool, error) {
 		return d.mayTakeRelease(d.Inbox.Deployment(name), theirs, ownerName)
 	}
@@ -92,7 +92,7 @@ func (p *pass) watch(ref downstream.ObjectRef) {
 	}
 	if p.watched[ref] = p.state.watches[ref]; p.watched[ref] == nil {
 		queue, name := p.releases, p.bd.Name
-		p.watched[ref] = p.Site.WatchObject(ref, func() { queue.Add(name) })
+		p.watched[ref] = p.Connection.WatchObject(ref, func() { queue.Add(name) })
 	}
 }
 

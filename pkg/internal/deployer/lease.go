@@ -11,7 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/rand"
 	"k8s.io/utils/ptr"
 
-	"github.com/drover-io/drover/pkg/internal/deployer/site"
+	"github.com/drover-io/drover/pkg/internal/deployer/connection"
 	"github.com/drover-io/drover/pkg/internal/release"
 )
 
@@ -84,7 +84,7 @@ func (q *inquiry) observe(request string, now time.Time) (state liveness, ask bo
 
 // readLease returns nil if the identity has no Lease, or if Drover may not read it.
 func (d *Deployer) readLease(ctx context.Context, scope string) (*coordinationv1.Lease, error) {
-	lease, err := d.Site.Leases.Get(ctx, leaseName(scope), metav1.GetOptions{})
+	lease, err := d.Connection.Leases.Get(ctx, leaseName(scope), metav1.GetOptions{})
 	if apierrors.IsNotFound(err) || apierrors.IsForbidden(err) {
 		return nil, nil
 	}
@@ -102,7 +102,7 @@ func (d *Deployer) inquire(ctx context.Context, q *inquiry, lease *coordinationv
 	}
 	request := rand.String(10)
 	metav1.SetMetaDataAnnotation(&lease.ObjectMeta, annotationRenewalRequest, request)
-	_, err := d.Site.Leases.Update(ctx, lease, metav1.UpdateOptions{})
+	_, err := d.Connection.Leases.Update(ctx, lease, metav1.UpdateOptions{})
 	switch {
 	case err == nil:
 		q.request, q.since = request, time.Now()
@@ -123,7 +123,7 @@ func (d *Deployer) holdLease(ctx context.Context, movedFrom string) (rival liven
 	case lease == nil:
 		lease = &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{
 			Name:        leaseName(ScopeOf(d.Identity)),
-			Labels:      map[string]string{site.LabelClusterLease: "true"},
+			Labels:      map[string]string{connection.LabelClusterLease: "true"},
 			Annotations: map[string]string{annotationLeaseCluster: d.Cluster.String()},
 		}}
 	case holderOf(lease) != d.Installation && !d.Local:
@@ -145,9 +145,9 @@ func (d *Deployer) holdLease(ctx context.Context, movedFrom string) (rival liven
 		metav1.SetMetaDataAnnotation(&lease.ObjectMeta, annotationMovedFrom, movedFrom)
 	}
 	if lease.UID == "" {
-		_, err = d.Site.Leases.Create(ctx, lease, metav1.CreateOptions{})
+		_, err = d.Connection.Leases.Create(ctx, lease, metav1.CreateOptions{})
 	} else {
-		_, err = d.Site.Leases.Update(ctx, lease, metav1.UpdateOptions{})
+		_, err = d.Connection.Leases.Update(ctx, lease, metav1.UpdateOptions{})
 	}
 	switch {
 	case apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err):

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/drover-io/drover/pkg/internal/deployer/site"
+	"github.com/drover-io/drover/pkg/internal/deployer/connection"
 	"github.com/drover-io/drover/pkg/internal/kube/applyset"
 	"github.com/drover-io/drover/pkg/internal/release"
 )
@@ -35,15 +35,15 @@ func copyLeftover(key applyset.Key, near bool) leftover {
 // isNeighbour reports whether a scope is that of a Cluster of this installation that stands for the same cluster.
 func (d *Deployer) isNeighbour(scope string) bool {
 	cluster := d.Inbox.ClusterWith(scope)
-	return cluster != nil && (cluster.Status.ClusterUID == "" || cluster.Status.ClusterUID == d.Site.ClusterUID())
+	return cluster != nil && (cluster.Status.ClusterUID == "" || cluster.Status.ClusterUID == d.Connection.ClusterUID())
 }
 
 // strangeCopies names the copies that some other Cluster delivered, and that no deployer here looks after.
 // used holds the namespaces that this Cluster deploys to.
 func (d *Deployer) strangeCopies(ctx context.Context, used map[string]bool) (found []leftover) {
 	sets := d.copies.delivered.Sets
-	for _, set := range sets.Sets(site.PurposeDelivered) {
-		if identity := site.IdentityOf(set); d.copies.delivered.Serves(identity) || d.isNeighbour(ScopeOf(identity)) {
+	for _, set := range sets.Sets(connection.PurposeDelivered) {
+		if identity := connection.IdentityOf(set); d.copies.delivered.Serves(identity) || d.isNeighbour(ScopeOf(identity)) {
 			continue
 		}
 		members, _ := sets.Members(ctx, set)

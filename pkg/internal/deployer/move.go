@@ -23,7 +23,7 @@ const ReasonClusterReplaced = "ClusterReplaced"
 
 // movedFrom returns the UID of the cluster that the Cluster remembers, if another has answered in its place.
 func (d *Deployer) movedFrom() string {
-	cluster, found := d.Inbox.Cluster(), d.Site.ClusterUID()
+	cluster, found := d.Inbox.Cluster(), d.Connection.ClusterUID()
 	if cluster == nil || found == "" || found == cluster.Status.ClusterUID || found == d.Contact().ClusterUID {
 		return ""
 	}
@@ -33,11 +33,11 @@ func (d *Deployer) movedFrom() string {
 // checkMove says why the Cluster may not move to the cluster that has answered, and is empty if it may.
 // A cluster without Drover's releases has been rebuilt. One with them is likelier someone else's.
 func (d *Deployer) checkMove(ctx context.Context, from string) (held string, err error) {
-	found, cluster := d.Site.ClusterUID(), d.Inbox.Cluster()
+	found, cluster := d.Connection.ClusterUID(), d.Inbox.Cluster()
 	if from == "" || d.Local || cluster != nil && cluster.Annotations[fleet.AnnotationConfirmCluster] == found {
 		return "", nil
 	}
-	releases, err := d.Site.Releases.Releases(ctx, release.Secrets)
+	releases, err := d.Connection.Releases.Releases(ctx, release.Secrets)
 	if err != nil {
 		return "", err
 	}

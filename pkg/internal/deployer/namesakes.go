@@ -22,7 +22,7 @@ func (d *Deployer) releasedAs(bd *fleet.BundleDeployment) string {
 		return bd.Name
 	}
 	holderOf := func(name string) string {
-		return d.Site.Releases.MarksOf(release.Ref{Namespace: options.ReleaseNamespace(), Name: naming.ReleaseName(name)}).Owner
+		return d.Connection.Releases.MarksOf(release.Ref{Namespace: options.ReleaseNamespace(), Name: naming.ReleaseName(name)}).Owner
 	}
 	plain, suffixed := namesOf(bd)
 	ours := d.ownerOf(bd).Marks().Owner

@@ -26,7 +26,7 @@ const managerPrefix = "drover-v1-"
 
 // readNamespace returns nil if the namespace does not exist. Drover looks as itself, since accounts are seldom allowed to.
 func (p *pass) readNamespace(name string) (*corev1.Namespace, error) {
-	namespace, err := p.Site.Own.Core.Namespaces().Get(p.ctx, name, metav1.GetOptions{})
+	namespace, err := p.Connection.Own.Core.Namespaces().Get(p.ctx, name, metav1.GetOptions{})
 	if apierrors.IsNotFound(err) {
 		return nil, nil
 	}
@@ -182,7 +182,7 @@ func (p *pass) noteOccupancy() error {
 		return nil
 	}
 	// The status names neither a failed install nor one that is cut short.
-	found, err := p.Site.Releases.Releases(p.ctx, release.Secrets)
+	found, err := p.Connection.Releases.Releases(p.ctx, release.Secrets)
 	name, ours := p.desired.Namespace, p.ownerOf(p.bd).Marks()
 	if ref, _ := deployedRef(p.bd); ref.Namespace == name ||
 		slices.ContainsFunc(found, func(r release.Found) bool { return r.Namespace == name && r.Marks == ours }) ||
@@ -207,7 +207,7 @@ func (p *pass) deleteNamespace() error {
 	}
 	records := 0
 	for _, kind := range []string{"Secret", "ConfigMap"} {
-		list, err := p.Site.Metadata.Resource(coreRef(kind, "", "").Resource).Namespace(name).List(p.ctx, metav1.ListOptions{LabelSelector: "owner=helm"})
+		list, err := p.Connection.Metadata.Resource(coreRef(kind, "", "").Resource).Namespace(name).List(p.ctx, metav1.ListOptions{LabelSelector: "owner=helm"})
 		if err != nil {
 			return fmt.Errorf("looking for other releases in namespace %s: %w", name, err)
 		}

@@ -10,7 +10,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
-	"github.com/drover-io/drover/pkg/internal/deployer/site"
+	"github.com/drover-io/drover/pkg/internal/deployer/connection"
 	"github.com/drover-io/drover/pkg/internal/desired/status"
 	"github.com/drover-io/drover/pkg/internal/kube/applyset"
 	"github.com/drover-io/drover/pkg/internal/kube/staging"
@@ -75,7 +75,7 @@ func (p *pass) observeDeclared() error {
 	if _, deployed := deployedRef(p.bd); deployed {
 		return p.observe()
 	}
-	found, err := p.Site.Releases.Releases(p.ctx, release.Secrets)
+	found, err := p.Connection.Releases.Releases(p.ctx, release.Secrets)
 	owner := p.ownerOf(p.bd).Marks().Owner
 	if !slices.ContainsFunc(found, func(r release.Found) bool { return r.Ref == p.desired.Ref && r.Marks.Owner == owner }) {
 		return err
@@ -93,8 +93,8 @@ func (p *pass) rejoinCopies() error {
 	}
 	var ids []copyID
 	sets := p.copies.delivered.Sets
-	for _, set := range sets.Sets(site.PurposeDelivered) {
-		if set.Scope != site.IdentityOf(set)+"/"+namespace {
+	for _, set := range sets.Sets(connection.PurposeDelivered) {
+		if set.Scope != connection.IdentityOf(set)+"/"+namespace {
 			continue
 		}
 		members, err := sets.Members(p.ctx, set)

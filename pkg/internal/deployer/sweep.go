@@ -43,7 +43,7 @@ func removedBundles(cluster *fleet.Cluster, deployments []*fleet.BundleDeploymen
 // sweep removes the releases and copies whose deployments were removed without an uninstall, and reports what else has no deployment.
 func (d *Deployer) sweep(ctx context.Context) error {
 	d.chores.AddAfter(chore{do: sweep}, wait.Jitter(sweepEvery, 0.5))
-	found, err := d.Site.Releases.Releases(ctx, release.Secrets)
+	found, err := d.Connection.Releases.Releases(ctx, release.Secrets)
 	if err != nil {
 		return err
 	}
@@ -110,7 +110,7 @@ func (d *Deployer) removeOrphans(ctx context.Context, orphans []release.Found, p
 			uninstalling[orphan.Namespace] = true
 		default:
 			d.Log.WithField("release", orphan.String()).Infof("Removing a release whose deployment is gone: it was of %s", orphan.OwnerName)
-			if err := d.Site.Releases.Sweep(ctx, orphan); err != nil {
+			if err := d.Connection.Releases.Sweep(ctx, orphan); err != nil {
 				errs, uninstalling[orphan.Namespace] = append(errs, err), true
 			}
 		}

@@ -16,7 +16,7 @@ import (
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	"github.com/drover-io/drover/pkg/internal/base/naming"
 	"github.com/drover-io/drover/pkg/internal/base/redact"
-	"github.com/drover-io/drover/pkg/internal/deployer/site"
+	"github.com/drover-io/drover/pkg/internal/deployer/connection"
 	"github.com/drover-io/drover/pkg/internal/kube/applyset"
 	"github.com/drover-io/drover/pkg/internal/kube/staging"
 	"github.com/drover-io/drover/pkg/internal/release"
@@ -71,7 +71,7 @@ type claimant struct {
 func (c *copies) setFor(namespace string) applyset.Set {
 	d := c.deployer
 	return applyset.Set{
-		Purpose: site.PurposeDelivered, Owner: fleet.GroupVersion.WithKind("Cluster"),
+		Purpose: connection.PurposeDelivered, Owner: fleet.GroupVersion.WithKind("Cluster"),
 		Namespace: d.Cluster.Namespace, Name: d.Cluster.Name, Scope: d.Identity + "/" + namespace,
 	}
 }

@@ -13,7 +13,7 @@ import (
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	"github.com/drover-io/drover/pkg/internal/base/naming"
 	"github.com/drover-io/drover/pkg/internal/deployer"
-	"github.com/drover-io/drover/pkg/internal/deployer/site"
+	"github.com/drover-io/drover/pkg/internal/deployer/connection"
 	"github.com/drover-io/drover/pkg/internal/desired/status"
 	"github.com/drover-io/drover/pkg/internal/kube/clients"
 	"github.com/drover-io/drover/pkg/internal/kube/work"
@@ -27,7 +27,7 @@ const indexByScope = "drover.io/by-scope"
 
 // Options configure the controller.
 type Options struct {
-	Sites  *site.Pool
+	Sites  *connection.Pool
 	Charts *source.Charts
 	// SkipLocal leaves creating the local Cluster to the host.
 	SkipLocal bool

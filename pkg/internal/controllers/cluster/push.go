@@ -12,7 +12,7 @@ import (
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	"github.com/drover-io/drover/pkg/internal/base/naming"
 	"github.com/drover-io/drover/pkg/internal/deployer"
-	"github.com/drover-io/drover/pkg/internal/deployer/site"
+	"github.com/drover-io/drover/pkg/internal/deployer/connection"
 	"github.com/drover-io/drover/pkg/internal/kube/downstream"
 )
 
@@ -69,14 +69,14 @@ func (h *handler) push(clusterNamespace, installation string, cluster *fleet.Clu
 	}
 	kubeconfig, err := h.kubeconfig(cluster)
 	// Clusters with the same kubeconfig share their connection and watches.
-	siteKey := site.Local
+	siteKey := connection.Local
 	if kubeconfig != nil {
 		siteKey = naming.Hash(string(kubeconfig), strconv.FormatInt(cluster.Spec.RedeployAgentGeneration, 10))
 	}
 	h.mu.Lock()
 	running := h.pushed[clusterNamespace]
 	h.mu.Unlock()
-	if err == nil && running != nil && running.siteKey == siteKey && running.settings == deployer.SettingsOf(cluster) && !running.deployer.Site.Replaced() {
+	if err == nil && running != nil && running.siteKey == siteKey && running.settings == deployer.SettingsOf(cluster) && !running.deployer.Connection.Replaced() {
 		running.deployer.Suspend(cluster.Status.Scheduled)
 		return running.deployer.Contact()
 	}
@@ -109,7 +109,7 @@ func (h *handler) startPushing(clusterNamespace, installation string, cluster *f
 	d, err := deployer.Start(h.ctx, deployer.Options{
 		Settings:     settings,
 		Inbox:        inbox{Management: h.Management, cluster: settings.Cluster, namespace: clusterNamespace},
-		Site:         shared,
+		Connection:   shared,
 		Charts:       h.Charts,
 		Log:          h.Log.WithField("cluster", settings.Cluster.String()),
 		Metrics:      h.Metrics,

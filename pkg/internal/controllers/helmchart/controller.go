@@ -17,8 +17,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	helmv1 "github.com/drover-io/drover/pkg/apis/helm/v1"
-	"github.com/drover-io/drover/pkg/internal/deployer/incumbent"
-	"github.com/drover-io/drover/pkg/internal/deployer/site"
+	"github.com/drover-io/drover/pkg/internal/deployer/connection"
 	"github.com/drover-io/drover/pkg/internal/kube/applyset"
 	"github.com/drover-io/drover/pkg/internal/kube/clients"
 	"github.com/drover-io/drover/pkg/internal/kube/downstream"
@@ -29,7 +28,7 @@ import (
 )
 
 // DefaultName is helm-controller's own, so that the charts that it has claimed are served.
-const DefaultName = incumbent.DefaultHelmController
+const DefaultName = connection.DefaultHelmController
 
 const (
 	parallelCharts = 8
@@ -60,7 +59,7 @@ type controller struct {
 	sources    *source.Charts
 	connection *downstream.Connection
 	engine     *release.Engine
-	rivals     func() *incumbent.HelmControllers
+	rivals     func() *connection.HelmControllers
 	queue      *work.Queue[types.NamespacedName]
 
 	apiServer string
@@ -72,7 +71,7 @@ type controller struct {
 }
 
 // Register requests the caches and adds the handlers. Nothing runs until core's factory starts.
-func Register(ctx context.Context, core *clients.Core, local *site.Site, sources *source.Charts, options Options) error {
+func Register(ctx context.Context, core *clients.Core, local *connection.Shared, sources *source.Charts, options Options) error {
 	options.Name = cmp.Or(options.Name, DefaultName)
 	c := &controller{
 		Core:      core,
@@ -94,8 +93,8 @@ func Register(ctx context.Context, core *clients.Core, local *site.Site, sources
 		return err
 	}
 	c.connection, c.engine = local.Connection, local.Releases
-	c.rivals = sync.OnceValue(func() *incumbent.HelmControllers {
-		return incumbent.WatchHelmControllers(ctx, c.connection, options.Name, options.Standalone, c.enqueueAll)
+	c.rivals = sync.OnceValue(func() *connection.HelmControllers {
+		return connection.WatchHelmControllers(ctx, c.connection, options.Name, options.Standalone, c.enqueueAll)
 	})
 	c.queue = work.New(ctx, core.QueueOptions("helmchart", parallelCharts), c.reconcile)
 

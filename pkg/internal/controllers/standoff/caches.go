@@ -14,7 +14,7 @@ import (
 	"k8s.io/client-go/tools/cache"
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
-	"github.com/drover-io/drover/pkg/internal/deployer/site"
+	"github.com/drover-io/drover/pkg/internal/deployer/connection"
 	"github.com/drover-io/drover/pkg/internal/kube/clients"
 )
 
@@ -27,7 +27,7 @@ const slowCatchUp = 90 * time.Second
 // only its cache still has would get its Bundle again, which would later be deleted and take the release along.
 type cacheCheck struct {
 	*clients.Management
-	local *site.Site
+	local *connection.Shared
 
 	mu sync.Mutex
 	// checked is the count of interruptions after which the caches were last seen to be current.

@@ -13,7 +13,7 @@ import (
 	"k8s.io/client-go/tools/cache"
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
-	"github.com/drover-io/drover/pkg/internal/deployer/site"
+	"github.com/drover-io/drover/pkg/internal/deployer/connection"
 	"github.com/drover-io/drover/pkg/internal/desired/status"
 	"github.com/drover-io/drover/pkg/internal/kube/clients"
 	"github.com/drover-io/drover/pkg/internal/kube/work"
@@ -31,7 +31,7 @@ const (
 
 type standoff struct {
 	*clients.Management
-	local *site.Site
+	local *connection.Shared
 	// subscribe starts the watch, which waits for the first handler. changed has every object looked at again.
 	subscribe, changed func()
 
@@ -40,7 +40,7 @@ type standoff struct {
 }
 
 // Register sets the gate of m, so it comes before the other controllers.
-func Register(ctx context.Context, m *clients.Management, local *site.Site) {
+func Register(ctx context.Context, m *clients.Management, local *connection.Shared) {
 	s := &standoff{Management: m, local: local}
 	caches := &cacheCheck{Management: m, local: local}
 	m.Gate = func(ctx context.Context) {

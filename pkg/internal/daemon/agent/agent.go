@@ -17,7 +17,7 @@ import (
 	"github.com/drover-io/drover/pkg/internal/base/version"
 	"github.com/drover-io/drover/pkg/internal/controllers/enrollment"
 	"github.com/drover-io/drover/pkg/internal/daemon/process"
-	"github.com/drover-io/drover/pkg/internal/deployer/site"
+	"github.com/drover-io/drover/pkg/internal/deployer/connection"
 	"github.com/drover-io/drover/pkg/internal/kube/work"
 	"github.com/drover-io/drover/pkg/internal/source"
 )
@@ -52,7 +52,7 @@ type agent struct {
 	Options
 	listener *process.Listener
 	metrics  *metrics.Metrics
-	site     *site.Site
+	site     *connection.Shared
 	charts   *source.Charts
 	running  work.Tracker
 	store    store
@@ -95,7 +95,7 @@ func Run(ctx context.Context, options Options) error {
 func (a *agent) lead(stop, lease context.Context) (err error) {
 	ctx, cancel := context.WithCancel(lease)
 	defer cancel()
-	if a.site, _, err = site.NewPool(ctx, a.Log, a.metrics).Acquire(site.Local, a.Config); err != nil {
+	if a.site, _, err = connection.NewPool(ctx, a.Log, a.metrics).Acquire(connection.Local, a.Config); err != nil {
 		return err
 	}
 	a.charts = source.NewCharts(source.Options{Log: a.Log, OnFetch: a.metrics.SourceFetch})

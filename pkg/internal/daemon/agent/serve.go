@@ -127,15 +127,15 @@ func (t *term) deploy(ctx context.Context) error {
 		return err
 	}
 	d, err := deployer.Start(ctx, deployer.Options{
-		Settings:  t.settings,
-		Inbox:     in,
-		Site:      t.site,
-		Charts:    t.charts,
-		Log:       t.Log.WithField("cluster", t.name.String()),
-		Metrics:   t.metrics,
-		Running:   &t.running,
-		Suspended: c.Status.Scheduled,
-		OnContact: t.announce,
+		Settings:   t.settings,
+		Inbox:      in,
+		Connection: t.site,
+		Charts:     t.charts,
+		Log:        t.Log.WithField("cluster", t.name.String()),
+		Metrics:    t.metrics,
+		Running:    &t.running,
+		Suspended:  c.Status.Scheduled,
+		OnContact:  t.announce,
 		// One agent at a time leads in a namespace, wherever its pod runs.
 		Installation: "agent-" + t.Namespace,
 		Connected:    func() bool { return !t.cutOff.Load() },

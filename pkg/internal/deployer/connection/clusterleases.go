@@ -1,4 +1,4 @@
-package site
+package connection
 
 import (
 	"sync"
@@ -19,7 +19,7 @@ type clusterLeases struct {
 }
 
 // WatchLease calls changed, which must not block, when the Cluster's Lease of that name may have changed.
-func (s *Site) WatchLease(name string, changed func()) (stop func()) {
+func (s *Shared) WatchLease(name string, changed func()) (stop func()) {
 	l := &s.clusterLeases
 	l.listeners.Store(name, &changed)
 	l.start.Do(func() {

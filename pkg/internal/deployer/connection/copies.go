@@ -1,4 +1,4 @@
-package site
+package connection
 
 import (
 	"context"
@@ -39,7 +39,7 @@ func IdentityOf(set applyset.Set) string {
 	return identity
 }
 
-func (s *Site) watchCopies() (*Copies, error) {
+func (s *Shared) watchCopies() (*Copies, error) {
 	c := &Copies{listeners: map[string]func(string){}}
 	var kinds []applyset.Kind
 	for resource, example := range map[string]applyset.Object{"secrets": &corev1.Secret{}, "configmaps": &corev1.ConfigMap{}} {

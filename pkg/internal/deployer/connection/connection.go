@@ -1,5 +1,5 @@
-// Package site shares one cluster's connection, release engine, monitor and watches between all who work on it.
-package site
+// Package connection shares one cluster's connection, release engine, monitor and watches between all who work on it.
+package connection
 
 import (
 	"context"
@@ -11,7 +11,6 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/drover-io/drover/pkg/internal/base/metrics"
-	"github.com/drover-io/drover/pkg/internal/deployer/incumbent"
 	"github.com/drover-io/drover/pkg/internal/kube/downstream"
 	"github.com/drover-io/drover/pkg/internal/kube/work"
 	"github.com/drover-io/drover/pkg/internal/release"
@@ -27,12 +26,12 @@ const (
 // Local is the key of the cluster that the process itself is configured for.
 const Local = "local"
 
-// Site is one API server, reached with one set of credentials.
-type Site struct {
+// Shared is one API server, reached with one set of credentials.
+type Shared struct {
 	*downstream.Connection
 	Releases *release.Engine
 	Monitor  *monitor.Monitor
-	// Leases are those of kube-system.
+	// FleetLeases are those of kube-system.
 	Leases coordinationclient.LeaseInterface
 	// Slots go into the options of each queue that runs Helm here.
 	Slots []*work.Slots
@@ -43,9 +42,9 @@ type Site struct {
 	close   context.CancelFunc
 	users   int
 	// reopen returns a new site for the same address and credentials.
-	reopen func() (*Site, error)
+	reopen func() (*Shared, error)
 
-	leases func() *incumbent.Leases
+	leases func() *FleetLeases
 	copies func() (*Copies, error)
 	health health
 
@@ -60,24 +59,24 @@ type Pool struct {
 	slots   *work.Slots
 
 	mu    sync.Mutex
-	sites map[string]*Site
+	sites map[string]*Shared
 }
 
 // NewPool returns a pool whose sites close when ctx ends, at the latest.
 func NewPool(ctx context.Context, log *logrus.Entry, m *metrics.Metrics) *Pool {
-	return &Pool{ctx: ctx, log: log, metrics: m, slots: work.NewSlots(perProcess), sites: map[string]*Site{}}
+	return &Pool{ctx: ctx, log: log, metrics: m, slots: work.NewSlots(perProcess), sites: map[string]*Shared{}}
 }
 
 // Acquire returns the site for key, which must stand for all of config. It makes no request.
 // The site closes once everyone has called done. One that is Replaced is not handed out again.
-func (p *Pool) Acquire(key string, config *rest.Config) (s *Site, done func(), err error) {
+func (p *Pool) Acquire(key string, config *rest.Config) (s *Shared, done func(), err error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if s = p.sites[key]; s == nil || s.Replaced() {
 		if s, err = p.open(config); err != nil {
 			return nil, nil, err
 		}
-		s.reopen = func() (*Site, error) {
+		s.reopen = func() (*Shared, error) {
 			fresh, _, err := p.Acquire(key, config)
 			return fresh, err
 		}
@@ -95,7 +94,7 @@ func (p *Pool) Acquire(key string, config *rest.Config) (s *Site, done func(), e
 	}), nil
 }
 
-func (p *Pool) open(config *rest.Config) (*Site, error) {
+func (p *Pool) open(config *rest.Config) (*Shared, error) {
 	ctx, cancel := context.WithCancel(p.ctx)
 	connection, err := downstream.Connect(ctx, config, p.log.WithField("server", config.Host))
 	if err != nil {
@@ -107,7 +106,7 @@ func (p *Pool) open(config *rest.Config) (*Site, error) {
 		cancel()
 		return nil, err
 	}
-	s := &Site{
+	s := &Shared{
 		Leases:     coordination.Leases(metav1.NamespaceSystem),
 		Connection: connection,
 		Releases:   release.NewEngine(connection, p.metrics),
@@ -118,19 +117,19 @@ func (p *Pool) open(config *rest.Config) (*Site, error) {
 		close:      cancel,
 		health:     health{listeners: map[*func()]bool{}},
 	}
-	s.leases = sync.OnceValue(func() *incumbent.Leases { return incumbent.Watch(connection, s.announce) })
+	s.leases = sync.OnceValue(func() *FleetLeases { return watchFleetLeases(connection, s.announce) })
 	s.copies = sync.OnceValues(s.watchCopies)
 	return s, nil
 }
 
 // Reopen closes a site that is Replaced and has one user, and returns its successor, which stays open as long as the pool.
-func (s *Site) Reopen() (*Site, error) {
+func (s *Shared) Reopen() (*Shared, error) {
 	s.close()
 	return s.reopen()
 }
 
 // FleetLeases starts watching Fleet's Leases, if nobody has yet. Subscribers hear of their changes.
-func (s *Site) FleetLeases() *incumbent.Leases { return s.leases() }
+func (s *Shared) FleetLeases() *FleetLeases { return s.leases() }
 
 // Copies starts watching delivered copies, if nobody has yet.
-func (s *Site) Copies() (*Copies, error) { return s.copies() }
+func (s *Shared) Copies() (*Copies, error) { return s.copies() }

@@ -1,4 +1,4 @@
-package site
+package connection
 
 import (
 	"context"
@@ -35,7 +35,7 @@ type health struct {
 }
 
 // Subscribe calls changed, which must not block, when Reachable, Replaced or Fleet's Leases change. The first call starts the probes.
-func (s *Site) Subscribe(changed func()) (stop func()) {
+func (s *Shared) Subscribe(changed func()) (stop func()) {
 	h := &s.health
 	h.mu.Lock()
 	defer h.mu.Unlock()
@@ -49,14 +49,14 @@ func (s *Site) Subscribe(changed func()) (stop func()) {
 }
 
 // Reachable returns why the API server does not answer, or nil. probed is false until the first probe has ended.
-func (s *Site) Reachable() (probed bool, err error) {
+func (s *Shared) Reachable() (probed bool, err error) {
 	s.health.mu.Lock()
 	defer s.health.mu.Unlock()
 	return s.health.probed, s.health.err
 }
 
 // ClusterUID returns the UID of the cluster's namespace kube-system. It is empty until a probe has read that.
-func (s *Site) ClusterUID() string {
+func (s *Shared) ClusterUID() string {
 	s.health.mu.Lock()
 	defer s.health.mu.Unlock()
 	return string(s.health.state.UID)
@@ -64,13 +64,13 @@ func (s *Site) ClusterUID() string {
 
 // Replaced reports whether another cluster, or an earlier state of this one, has answered since the site was opened.
 // Its watches and caches are then those of a cluster that is gone, and its users need a new site.
-func (s *Site) Replaced() bool {
+func (s *Shared) Replaced() bool {
 	s.health.mu.Lock()
 	defer s.health.mu.Unlock()
 	return s.health.replaced
 }
 
-func (s *Site) announce() {
+func (s *Shared) announce() {
 	s.health.mu.Lock()
 	listeners := slices.Collect(maps.Keys(s.health.listeners))
 	s.health.mu.Unlock()
@@ -79,7 +79,7 @@ func (s *Site) announce() {
 	}
 }
 
-func (s *Site) probe() {
+func (s *Shared) probe() {
 	for failures := 0; ; {
 		ctx, cancel := context.WithTimeout(s.Context(), probeTimeout)
 		state, err := s.Probe(ctx)

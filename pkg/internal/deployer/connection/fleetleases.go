@@ -1,5 +1,4 @@
-// Package incumbent tells whether Fleet's controllers or agent, or a helm-controller, are still at work on a cluster.
-package incumbent
+package connection
 
 import (
 	"context"
@@ -22,8 +21,8 @@ import (
 // usualDuration stands in for a Lease that does not say how long it lasts.
 const usualDuration = 30
 
-// Expiry returns when a Lease of Fleet's runs out, and false if the Lease is not Fleet's or is not held.
-func Expiry(lease *coordinationv1.Lease) (time.Time, bool) {
+// FleetLeaseExpiry returns when a Lease of Fleet's runs out, and false if the Lease is not Fleet's or is not held.
+func FleetLeaseExpiry(lease *coordinationv1.Lease) (time.Time, bool) {
 	expiry := heldUntil(lease)
 	if !strings.HasPrefix(lease.Name, "fleet-") || expiry.IsZero() {
 		return time.Time{}, false
@@ -31,8 +30,8 @@ func Expiry(lease *coordinationv1.Lease) (time.Time, bool) {
 	return expiry, true
 }
 
-// Leases follows Fleet's Leases on one cluster.
-type Leases struct {
+// FleetLeases follows Fleet's Leases on one cluster.
+type FleetLeases struct {
 	mirror  *downstream.Mirror
 	changed func()
 
@@ -41,9 +40,9 @@ type Leases struct {
 	timer        *time.Timer
 }
 
-// Watch follows the Leases until the connection closes. It calls changed when one is taken, released or runs out.
-func Watch(connection *downstream.Connection, changed func()) *Leases {
-	l := &Leases{changed: changed, held: map[types.NamespacedName]time.Time{}}
+// watchFleetLeases follows the Leases until the connection closes. It calls changed when one is taken, released or runs out.
+func watchFleetLeases(connection *downstream.Connection, changed func()) *FleetLeases {
+	l := &FleetLeases{changed: changed, held: map[types.NamespacedName]time.Time{}}
 	l.mirror = connection.Mirror(connection.Context(), downstream.Query{
 		Resource: coordinationv1.SchemeGroupVersion.WithResource("leases"),
 		// These two namespaces hold nearly all of a cluster's heartbeats.
@@ -53,11 +52,11 @@ func Watch(connection *downstream.Connection, changed func()) *Leases {
 }
 
 // Wait returns once the Leases are known, or with the reason why they are not.
-func (l *Leases) Wait(ctx context.Context) error { return l.mirror.Wait(ctx) }
+func (l *FleetLeases) Wait(ctx context.Context) error { return l.mirror.Wait(ctx) }
 
 // Active says which Lease shows that Fleet still runs, and is empty if none does. Only
 // Fleet's own namespaces and the given one count, so that no tenant can hold a cluster up.
-func (l *Leases) Active(namespace string) string {
+func (l *FleetLeases) Active(namespace string) string {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	var names []string
@@ -73,10 +72,10 @@ func (l *Leases) Active(namespace string) string {
 }
 
 // BeginList implements downstream.Sink.
-func (l *Leases) BeginList() { l.listed = map[types.NamespacedName]time.Time{} }
+func (l *FleetLeases) BeginList() { l.listed = map[types.NamespacedName]time.Time{} }
 
 // Put implements downstream.Sink.
-func (l *Leases) Put(obj metav1.Object) {
+func (l *FleetLeases) Put(obj metav1.Object) {
 	if !strings.HasPrefix(obj.GetName(), "fleet-") {
 		return
 	}
@@ -85,7 +84,7 @@ func (l *Leases) Put(obj metav1.Object) {
 		return
 	}
 	name := types.NamespacedName{Namespace: lease.Namespace, Name: lease.Name}
-	expiry, _ := Expiry(&lease)
+	expiry, _ := FleetLeaseExpiry(&lease)
 	if l.listed != nil {
 		l.listed[name] = expiry
 		return
@@ -94,16 +93,16 @@ func (l *Leases) Put(obj metav1.Object) {
 }
 
 // EndList implements downstream.Sink.
-func (l *Leases) EndList(uint64) {
+func (l *FleetLeases) EndList(uint64) {
 	l.update(func() { l.held, l.listed = l.listed, nil })
 }
 
 // Delete implements downstream.Sink.
-func (l *Leases) Delete(obj metav1.Object) {
+func (l *FleetLeases) Delete(obj metav1.Object) {
 	l.update(func() { delete(l.held, types.NamespacedName{Namespace: obj.GetNamespace(), Name: obj.GetName()}) })
 }
 
-func (l *Leases) update(edit func()) {
+func (l *FleetLeases) update(edit func()) {
 	l.mu.Lock()
 	before := len(l.held)
 	edit()
