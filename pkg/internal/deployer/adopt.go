@@ -12,7 +12,7 @@ import (
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	"github.com/drover-io/drover/pkg/internal/deployer/connection"
-	"github.com/drover-io/drover/pkg/internal/desired/revision"
+	"github.com/drover-io/drover/pkg/internal/desired"
 	"github.com/drover-io/drover/pkg/internal/kube/applyset"
 	"github.com/drover-io/drover/pkg/internal/kube/staging"
 )
@@ -46,7 +46,7 @@ func sameSource(a, b metav1.Object) bool {
 // Fleet's last. One that was given up on has replaced Fleet's deployment ID all the same.
 func (p *pass) mayHaveFleetCopies() bool {
 	_, deployed := deployedRef(p.bd)
-	return revision.IsFleets(p.bd.Status.AppliedDeploymentID) || deployed && p.failing(fleet.ConditionInstalled)
+	return desired.IsFleetID(p.bd.Status.AppliedDeploymentID) || deployed && p.failing(fleet.ConditionInstalled)
 }
 
 // pruneFleetCopies deletes the copies that Fleet made for this deployment and that no

@@ -8,7 +8,7 @@ import (
 	"slices"
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
-	"github.com/drover-io/drover/pkg/internal/desired/revision"
+	"github.com/drover-io/drover/pkg/internal/desired"
 	"github.com/drover-io/drover/pkg/internal/kube/work"
 	"github.com/drover-io/drover/pkg/internal/release"
 	"github.com/drover-io/drover/pkg/internal/source"
@@ -22,8 +22,8 @@ type chartDownload struct {
 }
 
 // watch makes the release's download end when its deployment or its login changes, and collects the source's warnings.
-func (d *chartDownload) watch(inbox Inbox, bd *fleet.BundleDeployment, desired *release.Desired) {
-	if revision.Parse(bd.Spec.DeploymentID).Content != "" {
+func (d *chartDownload) watch(inbox Inbox, bd *fleet.BundleDeployment, want *release.Desired) {
+	if desired.FilesOf(bd.Spec.DeploymentID).Content != "" {
 		// Files from Git are not downloaded here, and their post-renderer keeps using the context that they were loaded with.
 		return
 	}
@@ -35,12 +35,12 @@ func (d *chartDownload) watch(inbox Inbox, bd *fleet.BundleDeployment, desired *
 		}
 		return nil
 	}
-	load, used := desired.Load, login()
+	load, used := want.Load, login()
 	edited := func() bool {
 		now := inbox.Deployment(bd.Name)
 		return now == nil || now.UID != bd.UID || now.Generation > bd.Generation || !maps.EqualFunc(used, login(), bytes.Equal)
 	}
-	desired.Load = func(ctx context.Context) (release.Chart, error) {
+	want.Load = func(ctx context.Context) (release.Chart, error) {
 		chart, err := work.Until(source.WithWarnings(ctx, d.warn), edited, load)
 		d.cancelled = d.cancelled || errors.Is(err, work.ErrObsolete)
 		return chart, err

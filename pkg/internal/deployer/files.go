@@ -6,7 +6,7 @@ import (
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	"github.com/drover-io/drover/pkg/internal/base/naming"
-	"github.com/drover-io/drover/pkg/internal/desired/revision"
+	"github.com/drover-io/drover/pkg/internal/desired"
 	"github.com/drover-io/drover/pkg/internal/source/bundledir"
 )
 
@@ -19,7 +19,7 @@ type secretFiles struct {
 
 // readSecretFiles returns the secret files that a deployment names, or else the name of the Secret that lacks them.
 func readSecretFiles(inbox Inbox, bd *fleet.BundleDeployment) (files secretFiles, lacking string) {
-	keyed := revision.Parse(bd.Spec.DeploymentID).SecretFiles
+	keyed := desired.FilesOf(bd.Spec.DeploymentID).SecretFiles
 	if keyed == "" {
 		return secretFiles{}, ""
 	}
@@ -37,7 +37,7 @@ func readSecretFiles(inbox Inbox, bd *fleet.BundleDeployment) (files secretFiles
 }
 
 // filesID stands for a deployment's files in its release's record.
-func filesID(files revision.Files, secret secretFiles) string {
+func filesID(files desired.RevisionFiles, secret secretFiles) string {
 	if files.SameAs != "" {
 		return files.SameAs
 	}
@@ -46,7 +46,7 @@ func filesID(files revision.Files, secret secretFiles) string {
 
 // readFiles returns all the files that a deployment renders.
 func readFiles(ctx context.Context, inbox Inbox, id string, secret secretFiles) ([]fleet.BundleResource, error) {
-	name := revision.ContentOf(id)
+	name := desired.ContentOf(id)
 	content, err := inbox.Content(ctx, name)
 	if err != nil {
 		return nil, fmt.Errorf("reading Content %s: %w", name, err)
@@ -55,7 +55,7 @@ func readFiles(ctx context.Context, inbox Inbox, id string, secret secretFiles) 
 	if err != nil {
 		return nil, err
 	}
-	if revision.FromFirstRelease(id) {
+	if desired.FromFirstRelease(id) {
 		resources = bundledir.InFirstFormat(resources)
 	}
 	return bundledir.WithSecretFiles(resources, secret.packed)

@@ -18,7 +18,7 @@ import (
 	"github.com/drover-io/drover/pkg/internal/base/fault"
 	"github.com/drover-io/drover/pkg/internal/base/naming"
 	"github.com/drover-io/drover/pkg/internal/base/redact"
-	"github.com/drover-io/drover/pkg/internal/desired/revision"
+	"github.com/drover-io/drover/pkg/internal/desired"
 	"github.com/drover-io/drover/pkg/internal/desired/values"
 	"github.com/drover-io/drover/pkg/internal/kube/downstream"
 	"github.com/drover-io/drover/pkg/internal/release"
@@ -49,7 +49,7 @@ func (p *pass) stillEarly(since *time.Time, limit time.Duration) bool {
 // readValues takes the values from the inbox, once they, the secret files and the chart's login are those that the deployment names.
 func (p *pass) readValues() error {
 	spec := p.bd.Spec
-	if err := revision.CheckFormat(&spec); err != nil {
+	if err := desired.CheckDeploymentFormat(&spec); err != nil {
 		return err
 	}
 	_, lacking := readSecretFiles(p.Inbox, p.bd)
@@ -165,7 +165,7 @@ func coreRef(kind, namespace, name string) downstream.ObjectRef {
 func (p *pass) chooseChart() error {
 	spec := p.bd.Spec
 	helm := *cmp.Or(spec.Options.Helm, &fleet.HelmOptions{})
-	files := revision.Parse(spec.DeploymentID)
+	files := desired.FilesOf(spec.DeploymentID)
 	secret, lacking := readSecretFiles(p.Inbox, p.bd)
 	switch {
 	case spec.OCIContents:

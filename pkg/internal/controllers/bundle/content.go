@@ -11,7 +11,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
-	"github.com/drover-io/drover/pkg/internal/desired/revision"
+	"github.com/drover-io/drover/pkg/internal/desired"
 	"github.com/drover-io/drover/pkg/internal/kube/clients"
 	"github.com/drover-io/drover/pkg/internal/source/bundledir"
 )
@@ -31,7 +31,7 @@ func (p *pass) ensureContent() error {
 	defer func() { f.opened = nil }()
 	checked := map[string]bool{}
 	for _, s := range p.targeted {
-		files := revision.Parse(s.want.revision.ID)
+		files := desired.FilesOf(s.want.revision.ID)
 		if s.want.err != nil || checked[files.Content] {
 			continue
 		}
@@ -70,7 +70,7 @@ func contentsOfDeployment(bd *fleet.BundleDeployment) (names []string, _ error) 
 		return nil, nil
 	}
 	for _, id := range []string{bd.Spec.DeploymentID, bd.Spec.StagedDeploymentID, bd.Annotations[fleet.AnnotationLastReady]} {
-		if name := revision.ContentOf(id); name != "" {
+		if name := desired.ContentOf(id); name != "" {
 			names = append(names, name)
 		}
 	}

@@ -13,7 +13,7 @@ import (
 	"github.com/drover-io/drover/pkg/internal/base/fault"
 	"github.com/drover-io/drover/pkg/internal/base/naming"
 	"github.com/drover-io/drover/pkg/internal/controllers/cluster"
-	"github.com/drover-io/drover/pkg/internal/desired/revision"
+	"github.com/drover-io/drover/pkg/internal/desired"
 	"github.com/drover-io/drover/pkg/internal/source/bundledir"
 )
 
@@ -40,7 +40,7 @@ type earlierFiles struct {
 
 // clusterFiles are the files of the clusters that have one selection.
 type clusterFiles struct {
-	revision.Files
+	desired.RevisionFiles
 	selection bundledir.Selection
 	digest    string
 	// marked says that an agent of the first release would render them wrongly.
@@ -108,7 +108,7 @@ func readsCurrentFormat(c *fleet.Cluster) bool {
 
 // needsNewerAgent reports whether a site's agent cannot deploy what the site should have.
 func needsNewerAgent(s *site) bool {
-	files := revision.Parse(s.want.revision.ID)
+	files := desired.FilesOf(s.want.revision.ID)
 	return files.Selected && (files.SecretFiles != "" || s.want.files.marked) && !readsCurrentFormat(s.cluster)
 }
 
@@ -120,10 +120,10 @@ func (p *pass) continued(f *bundleFiles, s *site, want *wanted) (*wanted, error)
 	}
 	// What the first release staged is deployed as it would have deployed it.
 	for _, id := range []string{s.bd.Spec.DeploymentID, s.bd.Spec.StagedDeploymentID} {
-		if id == "" || !revision.FromFirstRelease(id) {
+		if id == "" || !desired.FromFirstRelease(id) {
 			continue
 		}
-		has, files := revision.Parse(id), want.files.Files
+		has, files := desired.FilesOf(id), want.files.RevisionFiles
 		same, err := p.hasSameFiles(f, s, has, want.files)
 		if err != nil {
 			return want, err
@@ -144,7 +144,7 @@ func (p *pass) continued(f *bundleFiles, s *site, want *wanted) (*wanted, error)
 }
 
 // hasSameFiles reports whether a site has, or has staged, the files that it is to be given.
-func (p *pass) hasSameFiles(f *bundleFiles, s *site, has revision.Files, want *clusterFiles) (bool, error) {
+func (p *pass) hasSameFiles(f *bundleFiles, s *site, has desired.RevisionFiles, want *clusterFiles) (bool, error) {
 	if has.Selected {
 		return has.Content == want.Content && sameSecretFiles(s, has, want), nil
 	}
@@ -152,7 +152,7 @@ func (p *pass) hasSameFiles(f *bundleFiles, s *site, has revision.Files, want *c
 }
 
 // sameSecretFiles also holds when only the key of the digest has changed, as after a restore.
-func sameSecretFiles(s *site, has revision.Files, want *clusterFiles) bool {
+func sameSecretFiles(s *site, has desired.RevisionFiles, want *clusterFiles) bool {
 	if has.SecretFiles == want.SecretFiles {
 		return true
 	}
@@ -191,8 +191,8 @@ func (p *pass) hadSameFiles(f *bundleFiles, name string, want *clusterFiles) (bo
 }
 
 // secretFilesOf returns the data of the Secret with a revision's secret files, if they are those that the site should have.
-func secretFilesOf(s *site, given *revision.Revision) (digest string, data map[string][]byte) {
-	digest = revision.Parse(given.ID).SecretFiles
+func secretFilesOf(s *site, given *desired.Revision) (digest string, data map[string][]byte) {
+	digest = desired.FilesOf(given.ID).SecretFiles
 	if s.want == nil || s.want.files == nil || s.want.files.SecretFiles != digest {
 		return "", nil
 	}
@@ -202,7 +202,7 @@ func secretFilesOf(s *site, given *revision.Revision) (digest string, data map[s
 // usesSecretFiles reports whether a deployment runs, or may be rolled back to, the files in a Secret.
 func usesSecretFiles(bd *fleet.BundleDeployment, secret *corev1.Secret) bool {
 	for _, id := range []string{bd.Spec.DeploymentID, bd.Annotations[fleet.AnnotationLastReady]} {
-		if digest := revision.Parse(id).SecretFiles; digest != "" && secret.Name == naming.FilesSecret(bd.Name, digest) {
+		if digest := desired.FilesOf(id).SecretFiles; digest != "" && secret.Name == naming.FilesSecret(bd.Name, digest) {
 			return true
 		}
 	}

@@ -11,7 +11,7 @@ import (
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	"github.com/drover-io/drover/pkg/internal/base/naming"
-	"github.com/drover-io/drover/pkg/internal/desired/revision"
+	"github.com/drover-io/drover/pkg/internal/desired"
 	"github.com/drover-io/drover/pkg/internal/desired/rollout"
 	"github.com/drover-io/drover/pkg/internal/desired/target"
 	"github.com/drover-io/drover/pkg/internal/kube/applyset"
@@ -115,7 +115,7 @@ func (p *pass) declared(s *site, record waveRecord) (members []applyset.Member) 
 	if s.fate == restore {
 		back = decodeFallback(s)
 	}
-	var given *revision.Revision
+	var given *desired.Revision
 	switch {
 	case back != nil:
 		given = &back.Revision
@@ -154,7 +154,7 @@ func sameSource(a, b *fleet.BundleDeploymentOptions) bool {
 	return x.Repo == y.Repo && (x.Repo != "" || x.Chart == y.Chart)
 }
 
-func valuesData(r *revision.Revision, fallback []byte) map[string][]byte {
+func valuesData(r *desired.Revision, fallback []byte) map[string][]byte {
 	data := map[string][]byte{}
 	for key, value := range map[string][]byte{fleet.KeyValues: r.Values, fleet.KeySalt: r.Salt, fleet.KeyLastReady: fallback} {
 		if len(value) > 0 {
@@ -205,7 +205,7 @@ func (p *pass) labels(s *site, deploymentID string) map[string]string {
 	labels[fleet.LabelBundleName], labels[fleet.LabelBundleNamespace] = p.key.Name, p.key.Namespace
 	labels[fleet.LabelCluster], labels[fleet.LabelClusterNamespace] = s.cluster.Name, s.cluster.Namespace
 	labels[fleet.LabelManaged] = "true"
-	if content := revision.ContentOf(deploymentID); content != "" {
+	if content := desired.ContentOf(deploymentID); content != "" {
 		labels[fleet.LabelContent] = content
 	}
 	return labels

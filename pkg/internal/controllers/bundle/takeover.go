@@ -10,7 +10,7 @@ import (
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	"github.com/drover-io/drover/pkg/internal/base/fault"
-	"github.com/drover-io/drover/pkg/internal/desired/revision"
+	"github.com/drover-io/drover/pkg/internal/desired"
 	"github.com/drover-io/drover/pkg/internal/desired/status"
 	"github.com/drover-io/drover/pkg/internal/kube/applyset"
 )
@@ -61,7 +61,7 @@ func (p *pass) fleetRevision(s *site) *fallback {
 		}
 		options.Helm.Values, salt = &apiextensionsv1.JSON{Raw: secret.Data[fleet.KeyValues]}, []byte(secret.UID)
 	}
-	r, err := revision.New(revision.ContentOf(s.bd.Spec.DeploymentID), options, salt)
+	r, err := desired.NewRevision(desired.ContentOf(s.bd.Spec.DeploymentID), options, salt)
 	if err != nil {
 		return nil
 	}

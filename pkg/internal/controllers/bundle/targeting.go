@@ -12,8 +12,8 @@ import (
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	"github.com/drover-io/drover/pkg/internal/base/fault"
 	"github.com/drover-io/drover/pkg/internal/base/naming"
+	"github.com/drover-io/drover/pkg/internal/desired"
 	"github.com/drover-io/drover/pkg/internal/desired/policy"
-	"github.com/drover-io/drover/pkg/internal/desired/revision"
 	"github.com/drover-io/drover/pkg/internal/desired/rollout"
 	"github.com/drover-io/drover/pkg/internal/desired/target"
 	"github.com/drover-io/drover/pkg/internal/source"
@@ -26,7 +26,7 @@ type wanted struct {
 	groups  string
 
 	namespace string
-	revision  revision.Revision
+	revision  desired.Revision
 	partition int
 	// files is nil for a chart that is downloaded.
 	files *clusterFiles
@@ -124,7 +124,7 @@ func (p *pass) targeting() (*targeting, error) {
 	var packed []byte
 	if spec.ValuesHash != "" {
 		var err error
-		if t.salt, err = revision.BundleSalt(b, secret); err != nil {
+		if t.salt, err = desired.BundleSalt(b, secret); err != nil {
 			return nil, err
 		}
 		if spec, err = target.WithValues(spec, secret.Data); err != nil {
@@ -220,11 +220,11 @@ func (p *pass) resolve(t *targeting, cluster *fleet.Cluster, groups []*fleet.Clu
 		want.err = p.permit(t.rules, &outcome.Options)
 	}
 	if want.err == nil {
-		want.revision, want.err = revision.New("", outcome.Options, salt)
+		want.revision, want.err = desired.NewRevision("", outcome.Options, salt)
 	}
 	if want.err == nil && t.files != nil {
 		want.files = t.files.of(p.bundle, outcome.Options)
-		want.revision, want.err = want.revision.With(want.files.Files), want.files.err
+		want.revision, want.err = want.revision.With(want.files.RevisionFiles), want.files.err
 	}
 	return want
 }

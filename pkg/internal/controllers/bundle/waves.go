@@ -10,7 +10,7 @@ import (
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	"github.com/drover-io/drover/pkg/internal/base/naming"
-	"github.com/drover-io/drover/pkg/internal/desired/revision"
+	"github.com/drover-io/drover/pkg/internal/desired"
 	"github.com/drover-io/drover/pkg/internal/desired/rollout"
 	"github.com/drover-io/drover/pkg/internal/desired/status"
 )
@@ -25,7 +25,7 @@ import (
 
 // fallback is a revision with what its chart is downloaded with, since the update may have changed that too.
 type fallback struct {
-	revision.Revision
+	desired.Revision
 	Download *fleet.BundleHelmOptions `json:"download,omitempty"`
 	Access   map[string][]byte        `json:"access,omitempty"`
 }
@@ -234,7 +234,7 @@ func (p *pass) lastReady(s *site) *fallback {
 	case s.fromFleet():
 		return p.fleetRevision(s)
 	}
-	running := &fallback{Revision: revision.Revision{ID: bd.Spec.DeploymentID, Options: bd.Spec.Options, ValuesHash: bd.Spec.ValuesHash}, Download: bd.Spec.HelmChartOptions}
+	running := &fallback{Revision: desired.Revision{ID: bd.Spec.DeploymentID, Options: bd.Spec.Options, ValuesHash: bd.Spec.ValuesHash}, Download: bd.Spec.HelmChartOptions}
 	if secret := s.secret(naming.AccessSecret(bd.Name)); secret != nil {
 		running.Access = secret.Data
 	}

@@ -8,7 +8,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
-	"github.com/drover-io/drover/pkg/internal/desired/revision"
+	"github.com/drover-io/drover/pkg/internal/desired"
 	"github.com/drover-io/drover/pkg/internal/desired/rollout"
 	"github.com/drover-io/drover/pkg/internal/desired/status"
 )
@@ -18,7 +18,7 @@ var noon = time.Date(2025, 1, 1, 12, 0, 0, 0, time.UTC)
 // readySite runs the wanted revision.
 func readySite(name string) *site {
 	return &site{
-		namespace: name, identity: "id", fate: keep, cluster: &fleet.Cluster{}, want: &wanted{revision: revision.Revision{ID: "1"}},
+		namespace: name, identity: "id", fate: keep, cluster: &fleet.Cluster{}, want: &wanted{revision: desired.Revision{ID: "1"}},
 		bd: &fleet.BundleDeployment{
 			ObjectMeta: metav1.ObjectMeta{Annotations: map[string]string{fleet.AnnotationClusterIdentity: "id"}},
 			Spec:       fleet.BundleDeploymentSpec{DeploymentID: "1", StagedDeploymentID: "1"},

@@ -19,7 +19,7 @@ import (
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	"github.com/drover-io/drover/pkg/internal/base/fault"
 	"github.com/drover-io/drover/pkg/internal/base/naming"
-	"github.com/drover-io/drover/pkg/internal/desired/revision"
+	"github.com/drover-io/drover/pkg/internal/desired"
 	"github.com/drover-io/drover/pkg/internal/desired/status"
 	"github.com/drover-io/drover/pkg/internal/desired/target"
 	"github.com/drover-io/drover/pkg/internal/kube/applyset"
@@ -125,7 +125,7 @@ func (l Live) Digest() string {
 			continue
 		}
 		secret := l.Secrets[b.Name]
-		intact := b.Spec.ValuesHash == "" || secret != nil && revision.BundleValuesHash(secret.Data) == b.Spec.ValuesHash
+		intact := b.Spec.ValuesHash == "" || secret != nil && desired.BundleValuesHash(secret.Data) == b.Spec.ValuesHash
 		parts = append(parts, b.Name, string(b.UID), strconv.FormatInt(b.Generation, 10), labels.Set(b.Labels).String(), strconv.FormatBool(intact))
 	}
 	return "v1:" + naming.Hash(parts...)
@@ -282,7 +282,7 @@ func (s Set) declare(built *fleet.Bundle, live Live) (*fleet.Bundle, []applyset.
 		return nil, nil, fault.Permanent("the Bundle's values and its compressed files with Secret data take %d bytes, "+
 			"and a Secret holds 1 MiB: split the directory", size)
 	}
-	bundle.Spec.ValuesHash = revision.BundleValuesHash(data)
+	bundle.Spec.ValuesHash = desired.BundleValuesHash(data)
 	secret := &corev1.Secret{
 		ObjectMeta: metav1.ObjectMeta{Namespace: s.Namespace, Name: bundle.Name, Labels: map[string]string{fleet.LabelRepo: s.Name}},
 		Type:       fleet.SecretTypeBundleValues,

@@ -14,7 +14,7 @@ import (
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	"github.com/drover-io/drover/pkg/internal/base/naming"
 	"github.com/drover-io/drover/pkg/internal/controllers/cluster"
-	"github.com/drover-io/drover/pkg/internal/desired/revision"
+	"github.com/drover-io/drover/pkg/internal/desired"
 	"github.com/drover-io/drover/pkg/internal/kube/applyset"
 )
 
@@ -42,7 +42,7 @@ func agentSubjects(c *fleet.Cluster) []rbacv1.Subject {
 func contentsOf(deployments ...*fleet.BundleDeployment) (names []string) {
 	for _, bd := range deployments {
 		if bd != nil {
-			names = append(names, revision.ContentOf(bd.Spec.DeploymentID), revision.ContentOf(bd.Spec.StagedDeploymentID))
+			names = append(names, desired.ContentOf(bd.Spec.DeploymentID), desired.ContentOf(bd.Spec.StagedDeploymentID))
 		}
 	}
 	slices.Sort(names)

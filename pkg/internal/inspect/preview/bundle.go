@@ -12,8 +12,8 @@ import (
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	"github.com/drover-io/drover/pkg/internal/base/naming"
+	"github.com/drover-io/drover/pkg/internal/desired"
 	"github.com/drover-io/drover/pkg/internal/desired/policy"
-	"github.com/drover-io/drover/pkg/internal/desired/revision"
 	"github.com/drover-io/drover/pkg/internal/desired/target"
 	"github.com/drover-io/drover/pkg/internal/inspect/kinds"
 	"github.com/drover-io/drover/pkg/internal/inspect/live"
@@ -153,7 +153,7 @@ func (p *Previewer) Bundle(bundle *fleet.Bundle) (*Bundle, error) {
 	if b.fromSecret {
 		secret, err := live.Get[corev1.Secret](p.View, bundle.Namespace, bundle.Name)
 		if err == nil {
-			_, err = revision.BundleSalt(bundle, secret)
+			_, err = desired.BundleSalt(bundle, secret)
 		}
 		if err == nil {
 			spec, err = target.WithValues(spec, secret.Data)

@@ -8,7 +8,7 @@ import (
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	"github.com/drover-io/drover/pkg/internal/base/naming"
-	"github.com/drover-io/drover/pkg/internal/desired/revision"
+	"github.com/drover-io/drover/pkg/internal/desired"
 	"github.com/drover-io/drover/pkg/internal/inspect/live"
 	"github.com/drover-io/drover/pkg/internal/source/bundledir"
 )
@@ -37,13 +37,13 @@ func (b *Bundle) filesFor(options fleet.BundleDeploymentOptions) rendered {
 }
 
 type runningKey struct {
-	files     revision.Files
+	files     desired.RevisionFiles
 	selection bundledir.Selection
 }
 
 // runningFiles returns the files that a deployment renders. One reading serves every cluster that shares them.
 func (p *Previewer) runningFiles(bd *fleet.BundleDeployment, options fleet.BundleDeploymentOptions) rendered {
-	key := runningKey{revision.Parse(bd.Spec.DeploymentID), bundledir.SelectionOf(options)}
+	key := runningKey{desired.FilesOf(bd.Spec.DeploymentID), bundledir.SelectionOf(options)}
 	if known, found := p.running[key]; found {
 		return known
 	}

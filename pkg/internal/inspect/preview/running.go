@@ -9,7 +9,7 @@ import (
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	"github.com/drover-io/drover/pkg/internal/base/naming"
-	"github.com/drover-io/drover/pkg/internal/desired/revision"
+	"github.com/drover-io/drover/pkg/internal/desired"
 	"github.com/drover-io/drover/pkg/internal/desired/values"
 	"github.com/drover-io/drover/pkg/internal/inspect/kinds"
 	"github.com/drover-io/drover/pkg/internal/inspect/live"
@@ -24,7 +24,7 @@ func (p *Previewer) Running(bd *fleet.BundleDeployment) (*Release, error) {
 	before := p.Before()
 	d := deployed{
 		namespace: bd.Labels[fleet.LabelBundleNamespace], bundle: bd.Labels[fleet.LabelBundleName], deployment: bd.Name, meta: bd.ObjectMeta, inbox: bd.Namespace,
-		options: bd.Spec.Options, content: revision.ContentOf(bd.Spec.DeploymentID),
+		options: bd.Spec.Options, content: desired.ContentOf(bd.Spec.DeploymentID),
 	}
 	bundle, err := live.Get[fleet.Bundle](p.Base, d.namespace, d.bundle)
 	if err != nil {
@@ -50,7 +50,7 @@ func (p *Previewer) Running(bd *fleet.BundleDeployment) (*Release, error) {
 		// Files that cannot be read keep the Content's name, and fail only if they have to be rendered.
 		files := p.runningFiles(bd, options)
 		d.content = cmp.Or(files.digest, d.content)
-		if revision.FromFirstRelease(bd.Spec.DeploymentID) {
+		if desired.FromFirstRelease(bd.Spec.DeploymentID) {
 			files.resources = bundledir.InFirstFormat(files.resources)
 		}
 		d.resources = func() ([]fleet.BundleResource, error) { return files.resources, files.err }

@@ -8,7 +8,7 @@ import (
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	helmv1 "github.com/drover-io/drover/pkg/apis/helm/v1"
-	"github.com/drover-io/drover/pkg/internal/desired/revision"
+	"github.com/drover-io/drover/pkg/internal/desired"
 	"github.com/drover-io/drover/pkg/internal/inspect/live"
 	"github.com/drover-io/drover/pkg/internal/release"
 	"github.com/drover-io/drover/pkg/internal/release/helmchart"
@@ -20,7 +20,7 @@ func (p *Previewer) HasContent(bd *fleet.BundleDeployment) bool {
 		return true
 	}
 	// One that cannot be read is of no more use than one that is gone.
-	content, _ := live.Get[fleet.Content](p.Base, "", revision.ContentOf(bd.Spec.DeploymentID))
+	content, _ := live.Get[fleet.Content](p.Base, "", desired.ContentOf(bd.Spec.DeploymentID))
 	return content != nil
 }
 

@@ -1,4 +1,4 @@
-package revision
+package desired
 
 import (
 	"testing"
@@ -16,7 +16,7 @@ func TestID(t *testing.T) {
 		return &fleet.HelmOptions{Values: &apiextensionsv1.JSON{Raw: []byte(values)}}
 	}
 	id := func(content, salt string, o options) string {
-		r, err := New(content, o, []byte(salt))
+		r, err := NewRevision(content, o, []byte(salt))
 		if err != nil || r.Options.Helm.Values != nil || o.Helm.Values == nil || ContentOf(r.ID) != content {
 			t.Fatalf("got %+v, %v", r, err)
 		}

@@ -1,4 +1,4 @@
-package revision
+package desired
 
 import (
 	"cmp"
@@ -11,8 +11,8 @@ import (
 // filesVersion follows the digest in the ID of a deployment that is given only the files that it renders.
 const filesVersion = "v1-files"
 
-// Files says which files a deployment renders. It is part of the deployment's ID, so that it goes wherever that does.
-type Files struct {
+// RevisionFiles says which files a deployment renders. It is part of the deployment's ID, so that it goes wherever that does.
+type RevisionFiles struct {
 	// Content names the Content. It is empty for a chart that is downloaded.
 	Content string
 	// Selected says that the Content has only what the cluster renders. Otherwise it is a whole Bundle, as Fleet
@@ -25,17 +25,17 @@ type Files struct {
 	SameAs string
 }
 
-// Parse reads a deployment ID, Drover's or Fleet's.
-func Parse(id string) Files {
+// FilesOf reads a deployment ID, Drover's or Fleet's.
+func FilesOf(id string) RevisionFiles {
 	parts := strings.Split(id, ":")
 	if len(parts) != 6 || parts[3] != filesVersion {
-		return Files{Content: parts[0]}
+		return RevisionFiles{Content: parts[0]}
 	}
-	return Files{Content: parts[0], Selected: true, SecretFiles: parts[4], SameAs: parts[5]}
+	return RevisionFiles{Content: parts[0], Selected: true, SecretFiles: parts[4], SameAs: parts[5]}
 }
 
-// CheckFormat refuses a deployment that a newer Drover wrote.
-func CheckFormat(spec *fleet.BundleDeploymentSpec) error {
+// CheckDeploymentFormat refuses a deployment that a newer Drover wrote.
+func CheckDeploymentFormat(spec *fleet.BundleDeploymentSpec) error {
 	_, digest, _ := strings.Cut(spec.DeploymentID, ":")
 	var files string
 	if parts := strings.Split(spec.DeploymentID, ":"); len(parts) > 3 {
@@ -48,7 +48,7 @@ func CheckFormat(spec *fleet.BundleDeploymentSpec) error {
 	)
 }
 
-func (f Files) id(digest string) string {
+func (f RevisionFiles) id(digest string) string {
 	id := f.Content + ":" + digestVersion + digest
 	if f.Selected {
 		id = strings.Join([]string{id, filesVersion, f.SecretFiles, f.SameAs}, ":")
@@ -57,13 +57,13 @@ func (f Files) id(digest string) string {
 }
 
 // With returns the revision with other files.
-func (r Revision) With(files Files) Revision {
+func (r Revision) With(files RevisionFiles) Revision {
 	r.ID = files.id(strings.Split(r.ID, ":")[2])
 	return r
 }
 
 // FromFirstRelease reports whether a deployment has the files that Drover's first release gave it, which must render as they did there.
 func FromFirstRelease(id string) bool {
-	files := Parse(id)
-	return !IsFleets(id) && (!files.Selected || files.SameAs != "")
+	files := FilesOf(id)
+	return !IsFleetID(id) && (!files.Selected || files.SameAs != "")
 }

@@ -1,6 +1,4 @@
-// Package revision turns one cluster's options into what a BundleDeployment
-// stores: an ID, options without values, and values that go into a Secret.
-package revision
+package desired
 
 import (
 	"encoding/json"
@@ -29,9 +27,9 @@ type Revision struct {
 	ValuesHash string `json:"valuesHash,omitempty"`
 }
 
-// New takes merged and templated options, which it does not change. content is
+// NewRevision takes merged and templated options, which it does not change. content is
 // the name of a whole Bundle's Content, or empty: With gives a revision one cluster's files.
-func New(content string, options fleet.BundleDeploymentOptions, salt []byte) (Revision, error) {
+func NewRevision(content string, options fleet.BundleDeploymentOptions, salt []byte) (Revision, error) {
 	r := Revision{Options: options}
 	if options.Helm != nil {
 		helm := *options.Helm
@@ -48,7 +46,7 @@ func New(content string, options fleet.BundleDeploymentOptions, salt []byte) (Re
 	if err != nil {
 		return Revision{}, fmt.Errorf("encoding the options: %w", err)
 	}
-	r.ID = Files{Content: content}.id(naming.Hash(string(data), r.ValuesHash))
+	r.ID = RevisionFiles{Content: content}.id(naming.Hash(string(data), r.ValuesHash))
 	return r, nil
 }
 
@@ -58,8 +56,8 @@ func ContentOf(id string) string {
 	return content
 }
 
-// IsFleets reports whether Fleet computed a deployment ID.
-func IsFleets(id string) bool {
+// IsFleetID reports whether Fleet computed a deployment ID.
+func IsFleetID(id string) bool {
 	return id != "" && !droversID.MatchString(id)
 }
 
