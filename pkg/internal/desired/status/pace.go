@@ -39,7 +39,7 @@ func (p *Pacer) Wait(key string, stored, computed []fleet.Condition, now time.Ti
 	if !ok {
 		since = now
 	}
-	delay := min(patience(stored, computed)*time.Duration(1+len(p.since)/crowd), maxDelay)
+	delay := WriteDelay(stored, computed, len(p.since))
 	if left := since.Sub(now) + delay - p.Lead; left > 0 {
 		if p.since == nil {
 			p.since = map[string]time.Time{}
@@ -58,7 +58,13 @@ func (p *Pacer) Forget(key string) {
 	delete(p.since, key)
 }
 
-func patience(stored, computed []fleet.Condition) time.Duration {
+// WriteDelay returns how long the write of a changed status may be put off, while so many others are.
+// An outcome is written at once, and the steps towards it only if they last.
+func WriteDelay(stored, computed []fleet.Condition, delayed int) time.Duration {
+	return min(baseDelay(stored, computed)*time.Duration(1+delayed/crowd), maxDelay)
+}
+
+func baseDelay(stored, computed []fleet.Condition) time.Duration {
 	delay := progressDelay
 	for _, c := range computed {
 		old := Find(stored, c.Type)

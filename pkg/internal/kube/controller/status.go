@@ -1,0 +1,94 @@
+package controller
+
+import (
+	"fmt"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/tools/cache"
+	"k8s.io/client-go/tools/record"
+
+	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
+	"github.com/drover-io/drover/pkg/internal/desired/status"
+)
+
+const maxEventMessage = 2 << 10
+
+// StatusConfig says how a status is written. One that equals the stored status never is.
+type StatusConfig[Object, Status any] struct {
+	// Of returns the address of an object's status.
+	Of func(*Object) *Status
+	// Conditions, if set, paces the writes: an outcome is written at once, and the steps towards it only if they last.
+	Conditions func(*Status) []fleet.Condition
+	// Delay, if set, returns how long a changed status may stay unwritten, given the delay that its conditions call for.
+	Delay func(stored, next *Object, usual time.Duration) time.Duration
+	// Recorder, if set, gets an Event for each warning that is new among the conditions.
+	Recorder record.EventRecorder
+	// Written, if set, is called after each write, as part of the run.
+	Written func(old, written *Object)
+}
+
+// NoDelay is a Delay that writes every change at once.
+func NoDelay[Object any](_, _ *Object, _ time.Duration) time.Duration { return 0 }
+
+func (c *Controller[Object, Status, State]) writeStatus(key cache.ObjectName, e *entry[Object, State], obj *Object, next *Status) error {
+	config := &c.config.Status
+	if equality.Semantic.DeepEqual(config.Of(obj), next) {
+		c.endDelay(e)
+		return nil
+	}
+	updated := *obj
+	*config.Of(&updated) = *next
+
+	var before, after []fleet.Condition
+	var delay time.Duration
+	if config.Conditions != nil {
+		before, after = config.Conditions(config.Of(obj)), config.Conditions(next)
+		delay = status.WriteDelay(before, after, int(c.delayed.Load()))
+	}
+	if config.Delay != nil {
+		delay = config.Delay(obj, &updated, delay)
+	}
+	if e.delayedSince.IsZero() {
+		e.delayedSince = time.Now()
+		c.delayed.Add(1)
+	}
+	if !c.Due(key, e.delayedSince.Add(delay)) {
+		return nil
+	}
+	c.endDelay(e)
+
+	written, err := c.config.Client.UpdateStatus(&updated)
+	switch {
+	case apierrors.IsConflict(err) || apierrors.IsNotFound(err):
+		// The watch brings the change that got in between, and with it another run.
+		return nil
+	case err != nil:
+		return fmt.Errorf("writing the status of %s: %w", key, err)
+	}
+	e.written.Store(written)
+	if config.Recorder != nil {
+		RecordWarnings(config.Recorder, any(written).(runtime.Object), before, after)
+	}
+	if config.Written != nil {
+		config.Written(obj, written)
+	}
+	return nil
+}
+
+func (c *Controller[Object, Status, State]) endDelay(e *entry[Object, State]) {
+	if !e.delayedSince.IsZero() {
+		e.delayedSince = time.Time{}
+		c.delayed.Add(-1)
+	}
+}
+
+// RecordWarnings records an Event on obj for each problem that the conditions report and did not report before.
+func RecordWarnings(recorder record.EventRecorder, obj runtime.Object, before, after []fleet.Condition) {
+	for _, condition := range status.Warnings(before, after) {
+		recorder.Event(obj, corev1.EventTypeWarning, status.EventReason(condition), status.Clip(condition.Message, maxEventMessage))
+	}
+}
