@@ -18,7 +18,7 @@ var updateGolden = flag.Bool("update-golden", false, "rewrite the files in testd
 func transcript(t *testing.T, args string) string {
 	t.Helper()
 	var stdout, stderr strings.Builder
-	root := rootCommand()
+	root := NewCommand()
 	root.SetArgs(strings.Fields(args))
 	root.SetOut(&stdout)
 	root.SetErr(&stderr)

@@ -27,7 +27,7 @@ func Main(args []string) int {
 	// A second signal ends the process at once.
 	context.AfterFunc(ctx, stop)
 
-	root := rootCommand()
+	root := NewCommand()
 	root.SetArgs(args)
 	exit := exitError{code: 1, cause: root.ExecuteContext(ctx)}
 	if exit.cause == nil {
@@ -40,7 +40,8 @@ func Main(args []string) int {
 	return exit.code
 }
 
-func rootCommand() *cobra.Command {
+// NewCommand returns the command "drover" with all its subcommands.
+func NewCommand() *cobra.Command {
 	root := &cobra.Command{
 		Use:   "drover",
 		Short: "Deploy Helm releases, and the Secrets they need, to one Kubernetes cluster or a thousand",
