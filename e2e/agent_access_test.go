@@ -9,6 +9,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/drover-io/drover/e2e/framework"
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 )
 
@@ -16,7 +17,7 @@ func TestAgentReachesOnlyItsOwnCluster(t *testing.T) {
 	w := pulledWorkspace(t)
 	one, two := w.Cluster("one"), w.Cluster("two")
 	// bundle deploys files to one site, and returns the request for their Content.
-	bundle := func(s *site, value string) string {
+	bundle := func(s *framework.Cluster, value string) string {
 		w.Apply(fmt.Sprintf(`
 apiVersion: fleet.cattle.io/v1alpha1
 kind: Bundle
@@ -28,7 +29,7 @@ spec:
 		w.Eventually(s.Data("ConfigMap", "map", "key", "$NS-"+value), w.Ready("Bundle", "for-"+s.Name))
 		return "GET " + fleetAPI + "/contents/" + w.In(s.ClusterNS).Meta("BundleDeployment", "for-"+s.Name).Labels[fleet.LabelContent]
 	}
-	agent := one.Agent.credential()
+	agent := credentialOf(one.Agent)
 	theirs := bundle(two, "theirs")
 	w.Now(agent.mayNot(theirs))
 	first := bundle(one, "first")
@@ -62,19 +63,19 @@ spec:
 }
 
 func TestTokenHolderTakesOverNoCluster(t *testing.T) {
-	w := newWorkspace(t)
+	w := framework.NewWorkspace(t)
 	w.Cluster("pushed")
-	w.Patch(fleetCluster, "pushed", "spec: {clientID: pushed}")
-	w.placement = pulled
+	w.Patch(framework.FleetCluster, "pushed", "spec: {clientID: pushed}")
+	w.Placement = framework.Pulled
 	one := w.Cluster("pulled")
-	holder, victim := w.bearer(w.Token("agents", "").Token), list[fleet.ClusterRegistration](w)[0]
+	holder, victim := bearerOf(w, w.Token("agents", "").Token), framework.List[fleet.ClusterRegistration](w)[0]
 	w.Apply(`
 {apiVersion: fleet.cattle.io/v1alpha1, kind: Cluster, metadata: {name: twin-a}, spec: {clientID: twin}}
 ---
 {apiVersion: fleet.cattle.io/v1alpha1, kind: Cluster, metadata: {name: twin-b}, spec: {clientID: twin}}
 ---
 {apiVersion: fleet.cattle.io/v1alpha1, kind: Cluster, metadata: {name: cluster-ba7816bf8f01}}`)
-	w.Eventually(w.Condition(fleetCluster, "cluster-ba7816bf8f01", "Reachable", corev1.ConditionFalse))
+	w.Eventually(w.Condition(framework.FleetCluster, "cluster-ba7816bf8f01", "Reachable", corev1.ConditionFalse))
 
 	for name, c := range map[string]struct{ token, id, random, reason string }{
 		"pushed":   {"agents", "pushed", w.NS, "kubeConfigSecret"},
@@ -90,22 +91,22 @@ func TestTokenHolderTakesOverNoCluster(t *testing.T) {
 		w.Eventually(w.NotReady("ClusterRegistration", name, "Refused", c.reason))
 		w.Now(w.In(answerNamespace).Absent("Secret", answer), holder.mayNot(readAnswer(answer)))
 	}
-	w.Eventually(w.Event(fleetCluster, "pulled", "RegistrationRefused"))
+	w.Eventually(w.Event(framework.FleetCluster, "pulled", "RegistrationRefused"))
 
 	w.Set("FLEET", fleetAPI+"/namespaces/"+w.NS)
-	w.Now(w.clusterCount(5), holder.mayNot(
+	w.Now(clusterCount(w, 5), holder.mayNot(
 		"GET $FLEET/clusterregistrations", "GET $FLEET/clusterregistrations/"+victim.Name, "PATCH $FLEET/clusterregistrations/pulled/status",
 		"DELETE $FLEET/clusterregistrations/"+victim.Name, "GET $FLEET/clusters", "GET $FLEET/clusters/pulled", "GET $FLEET/clusterregistrationtokens",
 		"GET /api/v1/namespaces/$NS/secrets/pushed-kubeconfig", "GET /api/v1/namespaces/"+one.ClusterNS+"/secrets",
 		"GET /api/v1/namespaces/"+answerNamespace+"/secrets", "GET /api/v1/namespaces/"+answerNamespace+"/configmaps",
 		"GET /apis/rbac.authorization.k8s.io/v1/namespaces/"+answerNamespace+"/roles",
 		"POST "+fleetAPI+"/namespaces/fleet-local/clusterregistrations"))
-	w.Now(one.Agent.credential().may("GET $FLEET/clusters/pulled"), one.Agent.Serving)
+	w.Now(credentialOf(one.Agent).may("GET $FLEET/clusters/pulled"), one.Agent.Serving)
 }
 
 func TestPreparedClusterIsJoinedOnceAndRetriesAreIdempotent(t *testing.T) {
-	w := newWorkspace(t)
-	holder, stranger := w.bearer(w.Token("join", "").Token), w.bearer(w.Token("other", "").Token)
+	w := framework.NewWorkspace(t)
+	holder, stranger := bearerOf(w, w.Token("join", "").Token), bearerOf(w, w.Token("other", "").Token)
 	w.Apply("{apiVersion: fleet.cattle.io/v1alpha1, kind: Cluster, metadata: {name: prepared, labels: {env: prod}}, spec: {clientID: edge}}")
 	answers := map[string]fleet.ClusterRegistrationSpec{}
 	for i := range 4 {
@@ -114,14 +115,14 @@ func TestPreparedClusterIsJoinedOnceAndRetriesAreIdempotent(t *testing.T) {
 	}
 	w.Eventually(func() error {
 		var granted, refused int
-		for _, request := range list[fleet.ClusterRegistration](w) {
+		for _, request := range framework.List[fleet.ClusterRegistration](w) {
 			if request.Status.Granted {
 				granted++
-			} else if strings.Contains(toJSON(request.Status), "has joined before") {
+			} else if strings.Contains(framework.ToJSON(request.Status), "has joined before") {
 				refused++
 			}
 		}
-		return expect(granted == 1 && refused == 3, "%d are granted and %d refused", granted, refused)
+		return framework.Expect(granted == 1 && refused == 3, "%d are granted and %d refused", granted, refused)
 	})
 	var offered []string
 	for answer := range answers {
@@ -134,23 +135,23 @@ func TestPreparedClusterIsJoinedOnceAndRetriesAreIdempotent(t *testing.T) {
 	}
 	answer, at := offered[0], w.In(answerNamespace)
 	w.Eventually(holder.may(readAnswer(answer)))
-	w.Now(stranger.mayNot(readAnswer(answer)), w.Field(fleetCluster, "prepared", ".metadata.labels.env", "prod"))
+	w.Now(stranger.mayNot(readAnswer(answer)), w.Field(framework.FleetCluster, "prepared", ".metadata.labels.env", "prod"))
 
 	same := at.Untouched("Secret", answer)
 	holder.register("retry", "join", answers[answer])
 	w.Eventually(w.Ready("ClusterRegistration", "retry"), w.Field("ClusterRegistration", "retry", ".status.clusterName", "prepared"))
-	data := get[corev1.Secret](at, answer).Data
+	data := framework.Get[corev1.Secret](at, answer).Data
 	if string(data["clusterName"]) != "prepared" || string(data["clusterNamespace"]) != w.NS || strings.Contains(w.Server.Log(), answer) {
 		t.Errorf("the credential is for Cluster %s/%s, or the server's log has its name", data["clusterNamespace"], data["clusterName"])
 	}
-	w.Now(same, w.clusterCount(1), w.bearer(string(data["token"])).may("GET /api/v1/namespaces/"+string(data["deploymentNamespace"])+"/secrets"))
+	w.Now(same, clusterCount(w, 1), bearerOf(w, string(data["token"])).may("GET /api/v1/namespaces/"+string(data["deploymentNamespace"])+"/secrets"))
 }
 
 func TestAgentIsReplacedOnlyWhenThatIsAllowed(t *testing.T) {
 	w := pulledWorkspace(t)
 	one := w.Cluster("one")
 	deliverLogin(w, "", one)
-	old, first := one.Agent.credential(), list[fleet.ClusterRegistration](w)[0].Name
+	old, first := credentialOf(one.Agent), framework.List[fleet.ClusterRegistration](w)[0].Name
 	one.Agent.Kill()
 	one.Agent.Home.Delete("Secret", "fleet-agent")
 	one.Agent.Launch()
@@ -159,22 +160,22 @@ func TestAgentIsReplacedOnlyWhenThatIsAllowed(t *testing.T) {
 	name = name[:len(first)]
 
 	// One who lies in wait gains nothing by the permission.
-	w.bearer(w.Token("agents", "").Token).register("a-rival", "agents", fleet.ClusterRegistrationSpec{ClientID: "one", ClientRandom: w.NS})
+	bearerOf(w, w.Token("agents", "").Token).register("a-rival", "agents", fleet.ClusterRegistrationSpec{ClientID: "one", ClientRandom: w.NS})
 	w.Eventually(w.NotReady("ClusterRegistration", "a-rival", "has joined before"))
-	w.Patch(fleetCluster, "one", "metadata: {annotations: {drover.io/allow-rejoin: "+name+"}}")
+	w.Patch(framework.FleetCluster, "one", "metadata: {annotations: {drover.io/allow-rejoin: "+name+"}}")
 	w.Secret("login", "password", "second")
 	w.Eventually(one.Data("Secret", "login", "password", "second"), w.Ready("HelmOp", "web"), old.isUnknown, w.Absent("ClusterRegistration", first))
-	w.Now(w.NotReady("ClusterRegistration", "a-rival", "has joined before"), w.clusterCount(1), one.Deployed("web", 1))
-	if _, open := w.Meta(fleetCluster, "one").Annotations["drover.io/allow-rejoin"]; open {
+	w.Now(w.NotReady("ClusterRegistration", "a-rival", "has joined before"), clusterCount(w, 1), one.Deployed("web", 1))
+	if _, open := w.Meta(framework.FleetCluster, "one").Annotations["drover.io/allow-rejoin"]; open {
 		t.Error("the permission is not used up")
 	}
 }
 
 func TestTokenThatExpiresLosesAccess(t *testing.T) {
-	w := newWorkspace(t)
+	w := framework.NewWorkspace(t)
 	const register = "POST " + fleetAPI + "/namespaces/$NS/clusterregistrations"
 	values := w.Token("short", "ttl: 1h")
-	holder := w.bearer(values.Token)
+	holder := bearerOf(w, values.Token)
 	answer := holder.register("in-time", "", fleet.ClusterRegistrationSpec{ClientID: "edge", ClientRandom: w.NS})
 	w.Eventually(holder.may(readAnswer(answer)))
 
@@ -185,16 +186,16 @@ func TestTokenThatExpiresLosesAccess(t *testing.T) {
 	w.Token("short", "")
 	w.Eventually(holder.isUnknown)
 
-	agent := w.NewAgent(downstream(t, 0), downstream(t, 0).Kubeconfig())
+	agent := w.NewAgent(framework.SharedCluster(t, 0), framework.SharedCluster(t, 0).Kubeconfig())
 	agent.With(&values).Launch()
 	w.Eventually(agent.Says("expired or was deleted"))
-	w.Now(w.clusterCount(1))
+	w.Now(clusterCount(w, 1))
 }
 
 func TestTokenLeavesAnothersSecretAndNeedsNoTokenController(t *testing.T) {
-	w := newWorkspace(t)
+	w := framework.NewWorkspace(t)
 	// Kubernetes' token controller adds this key, so that is the one writer which the policy stops.
-	refuseSecrets(w, w.place, "has(object.data) && 'ca.crt' in object.data", "'no token controller'", &corev1.Secret{StringData: map[string]string{"ca.crt": "probe"}})
+	refuseSecrets(w, w.Client, "has(object.data) && 'ca.crt' in object.data", "'no token controller'", &corev1.Secret{StringData: map[string]string{"ca.crt": "probe"}})
 	w.Secret("join", "mine", "true")
 	untouched := w.Untouched("Secret", "join")
 	w.Apply("{apiVersion: fleet.cattle.io/v1alpha1, kind: ClusterRegistrationToken, metadata: {name: join}, spec: {}}")
@@ -202,19 +203,19 @@ func TestTokenLeavesAnothersSecretAndNeedsNoTokenController(t *testing.T) {
 	w.Now(untouched)
 
 	w.Delete("Secret", "join")
-	w.bearer(w.Token("join", "").Token).register("first", "join", fleet.ClusterRegistrationSpec{ClientID: "edge", ClientRandom: w.NS})
+	bearerOf(w, w.Token("join", "").Token).register("first", "join", fleet.ClusterRegistrationSpec{ClientID: "edge", ClientRandom: w.NS})
 	w.Eventually(w.Ready("ClusterRegistrationToken", "join"), w.Ready("ClusterRegistration", "first"))
 }
 
 func TestAccessEndsForWhatWentWhileTheServerWasDown(t *testing.T) {
-	w := serialWorkspace(t)
-	w.placement = pulled
+	w := framework.SerialWorkspace(t)
+	w.Placement = framework.Pulled
 	gone, stays := w.Cluster("gone"), w.Cluster("stays")
 	deliverLogin(w, "", gone, stays)
-	holder, credential := w.bearer(w.Token("agents", "").Token), gone.Agent.credential()
-	untouched := []check{gone.Untouched("Secret", "login"), gone.Deployed("web", 1), stays.Deployed("web", 1), w.clusterCount(1)}
+	holder, credential := bearerOf(w, w.Token("agents", "").Token), credentialOf(gone.Agent)
+	untouched := []framework.Check{gone.Untouched("Secret", "login"), gone.Deployed("web", 1), stays.Deployed("web", 1), clusterCount(w, 1)}
 	w.WhileDown(func() {
-		forceAway(w.place, fleetCluster, "gone")
+		forceAway(w.Client, framework.FleetCluster, "gone")
 		w.Delete("ClusterRegistrationToken", "agents")
 		w.Server.API.Forget()
 	})

@@ -9,24 +9,25 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/drover-io/drover/e2e/framework"
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 )
 
 const agentChart = "../charts/drover-agent"
 
 // runAgentPod runs the binary as the installed Deployment's pod would, but for its kubeconfig and port.
-func runAgentPod(w *workspace, at place) *agentProcess {
-	t := w.t
+func runAgentPod(w *framework.Workspace, at framework.Client) *framework.Agent {
+	t := w.T
 	t.Helper()
-	pod := get[appsv1.Deployment](at, "drover-agent").Spec.Template.Spec
+	pod := framework.Get[appsv1.Deployment](at, "drover-agent").Spec.Template.Spec
 	_, err := at.API.Client.CoreV1().Pods(at.NS).Create(t.Context(),
 		&corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: "admitted"}, Spec: pod}, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
-	noError(t, err)
+	framework.NoError(t, err)
 	token, err := at.API.AccountToken(t.Context(), at.NS, pod.ServiceAccountName)
-	noError(t, err)
+	framework.NoError(t, err)
 	container := pod.Containers[0]
-	daemon, err := theSandbox(t).Daemon("agent", theBinary(t), at.API.KubeconfigFor(at.API.URL, token), container.Args...)
-	noError(t, err)
+	daemon, err := framework.Sandbox(t).Daemon("agent", framework.Binary(t), at.API.KubeconfigFor(at.API.URL, token), container.Args...)
+	framework.NoError(t, err)
 	for _, variable := range container.Env {
 		if variable.ValueFrom != nil {
 			variable.Value = fmt.Sprint(container.Resources.Limits.Memory().Value())
@@ -38,26 +39,26 @@ func runAgentPod(w *workspace, at place) *agentProcess {
 			t.Log(daemon.Log())
 		}
 	})
-	noError(t, daemon.Start())
+	framework.NoError(t, daemon.Start())
 	for _, probe := range []*corev1.Probe{container.LivenessProbe, container.ReadinessProbe} {
 		w.Eventually(func() error {
 			_, err := daemon.Fetch(t.Context(), probe.HTTPGet.Path)
 			return err
 		})
 	}
-	return &agentProcess{Daemon: daemon, Home: at, w: w}
+	return &framework.Agent{Daemon: daemon, Home: at, Workspace: w}
 }
 
 func TestAgentChartInstallsWithATokensValues(t *testing.T) {
 	t.Parallel()
 	// The management cluster doubles as the agent's, which saves starting another.
-	cluster := newCluster(t)
+	cluster := framework.NewCluster(t)
 	outside, err := cluster.NewProxy("/outside")
-	noError(t, err)
+	framework.NoError(t, err)
 	t.Cleanup(outside.Close)
-	ca, err := theSandbox(t).WriteFile("ca.pem", append([]byte("# for agents\n"), cluster.CA()...))
-	noError(t, err)
-	w := newInstallation(t, cluster, "--api-server-url="+outside.URL, "--api-server-ca="+ca).Workspace(t)
+	ca, err := framework.Sandbox(t).WriteFile("ca.pem", append([]byte("# for agents\n"), cluster.CA()...))
+	framework.NoError(t, err)
+	w := framework.NewInstallation(t, cluster, "--api-server-url="+outside.URL, "--api-server-ca="+ca).Workspace(t)
 	if values := w.Token("join", ""); values.URL != outside.URL || !strings.HasPrefix(values.CA, "# for agents") {
 		t.Errorf("the values name %s and the CA %.20q", values.URL, values.CA)
 	}
@@ -66,7 +67,7 @@ func TestAgentChartInstallsWithATokensValues(t *testing.T) {
 	w.Apply("{apiVersion: v1, kind: Namespace, metadata: {name: cattle-fleet-system, labels: {pod-security.kubernetes.io/enforce: restricted}}}")
 	install := func() {
 		helm := at.Helm3("upgrade", "--install", "drover-agent", agentChart, "--values=-", "--set=labels.env=dev,labels.rack=20240101,clientID=edge")
-		helm.Stdin = string(get[corev1.Secret](w, "join").Data["values"])
+		helm.Stdin = string(framework.Get[corev1.Secret](w, "join").Data["values"])
 		helm.Output()
 	}
 	install()
@@ -84,11 +85,11 @@ func TestAgentChartInstallsWithATokensValues(t *testing.T) {
 	if successor.Says("Serving")() == nil {
 		t.Error("two agents serve at once")
 	}
-	noError(t, leader.Stop())
+	framework.NoError(t, leader.Stop())
 	w.Secret("login", "password", "second")
 	w.Eventually(apps.Data("Secret", "login", "password", "second"), at.Exists("Secret", "fleet-agent-bootstrap"))
-	w.Now(credential, apps.Deployed("web", 1), w.clusterCount(1))
-	if joined := list[fleet.Cluster](w)[0]; joined.Spec.ClientID != "edge" || joined.Status.Agent.Namespace != at.NS || joined.Status.Agent.Version == "" {
+	w.Now(credential, apps.Deployed("web", 1), clusterCount(w, 1))
+	if joined := framework.List[fleet.Cluster](w)[0]; joined.Spec.ClientID != "edge" || joined.Status.Agent.Namespace != at.NS || joined.Status.Agent.Version == "" {
 		t.Errorf("the Cluster has the client ID %q and the agent %+v", joined.Spec.ClientID, joined.Status.Agent)
 	}
 	if page, err := successor.Fetch(t.Context(), "/metrics"); err != nil || !strings.Contains(page, "drover_") {
@@ -96,14 +97,14 @@ func TestAgentChartInstallsWithATokensValues(t *testing.T) {
 	}
 
 	// The values have stayed, and do not bring back a Cluster that is deleted. An upgrade does.
-	w.Delete(fleetCluster, list[fleet.Cluster](w)[0].Name)
-	w.Eventually(successor.Says("does not accept the agent's credential"), w.clusterCount(0))
-	w.Consistently(w.clusterCount(0), credential)
+	w.Delete(framework.FleetCluster, framework.List[fleet.Cluster](w)[0].Name)
+	w.Eventually(successor.Says("does not accept the agent's credential"), clusterCount(w, 0))
+	w.Consistently(clusterCount(w, 0), credential)
 	install()
-	w.Eventually(w.clusterCount(1), w.Field("HelmOp", "web", ".status.readyClusters", "1"))
+	w.Eventually(clusterCount(w, 1), w.Field("HelmOp", "web", ".status.readyClusters", "1"))
 	credential = at.Untouched("Secret", "fleet-agent")
 
-	noError(t, successor.Stop())
+	framework.NoError(t, successor.Stop())
 	at.Helm3("uninstall", "drover-agent").Output()
 	w.Now(credential, apps.Deployed("web", 1), apps.Exists("Secret", "login"))
 

@@ -12,12 +12,13 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/drover-io/drover/e2e/framework"
 	"github.com/drover-io/drover/e2e/sandbox"
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 )
 
 func TestAgentJoinsByTokenAndStartsAgainWithoutIt(t *testing.T) {
-	w := newWorkspace(t)
+	w := framework.NewWorkspace(t)
 	values := w.Token("join", "ttl: 1h")
 	if values.URL != w.Server.API.URL || values.CA != string(w.API.CA()) || values.Workspace != w.NS || values.TokenName != "join" {
 		t.Errorf("the values name %s, workspace %s and token %s, or another CA", values.URL, values.Workspace, values.TokenName)
@@ -25,7 +26,7 @@ func TestAgentJoinsByTokenAndStartsAgainWithoutIt(t *testing.T) {
 	expires := w.Meta("ClusterRegistrationToken", "join").CreationTimestamp.Add(time.Hour).UTC().Format(time.RFC3339)
 	w.Eventually(w.Field("ClusterRegistrationToken", "join", ".status.secretName", "join"), w.Field("ClusterRegistrationToken", "join", ".status.expires", expires))
 
-	down := w.On(downstream(t, 0))
+	down := w.On(framework.SharedCluster(t, 0))
 	proxy := w.NewProxy(down.API, "")
 	agent := w.NewAgent(down.API, proxy.Kubeconfig(), "--label", "env=dev", "--label", "fleet.cattle.io/managed=true")
 	// The first attempt dies with the credential in its hands.
@@ -35,15 +36,15 @@ func TestAgentJoinsByTokenAndStartsAgainWithoutIt(t *testing.T) {
 		}
 	}})
 	agent.With(&values).Launch()
-	w.Eventually(func() error { return expect(!agent.Running(), "the agent has not been killed") })
+	w.Eventually(func() error { return framework.Expect(!agent.Running(), "the agent has not been killed") })
 	w.Now(agent.Home.Absent("Secret", "fleet-agent"))
 	agent.Launch()
 
 	name := fmt.Sprintf("cluster-%x", sha256.Sum256([]byte(down.UID("Namespace", "kube-system"))))[:len("cluster-")+12]
 	w.HelmOp("web", "targets: [{clusterSelector: {matchLabels: {env: dev}}}]")
-	w.Eventually(agent.Serving, down.Deployed("web", 1), w.Ready("HelmOp", "web"), w.Ready(fleetCluster, name))
-	w.Now(w.clusterCount(1), w.Field(fleetCluster, name, ".metadata.labels", `{"env":"dev"}`), agent.Home.Absent("Secret", "drover-agent-request"))
-	requests := list[fleet.ClusterRegistration](w)
+	w.Eventually(agent.Serving, down.Deployed("web", 1), w.Ready("HelmOp", "web"), w.Ready(framework.FleetCluster, name))
+	w.Now(clusterCount(w, 1), w.Field(framework.FleetCluster, name, ".metadata.labels", `{"env":"dev"}`), agent.Home.Absent("Secret", "drover-agent-request"))
+	requests := framework.List[fleet.ClusterRegistration](w)
 	if len(requests) != 1 || !requests[0].Status.Granted || requests[0].Status.ClusterName != name {
 		t.Errorf("the registrations are %+v, want one that is granted", requests)
 	}
@@ -59,7 +60,7 @@ func TestAgentJoinsByTokenAndStartsAgainWithoutIt(t *testing.T) {
 	if writes := proxy.Writes(agent.Home.NS); len(writes) > 0 {
 		t.Errorf("a restart wrote %v", writes)
 	}
-	for _, token := range []string{values.Token, agent.credential().token, requests[0].Spec.ClientRandom} {
+	for _, token := range []string{values.Token, credentialOf(agent).token, requests[0].Spec.ClientRandom} {
 		if strings.Contains(agent.Log()+w.Server.Log(), token) {
 			t.Error("a log shows a token, or the registration's random text")
 		}
@@ -70,7 +71,7 @@ func TestAgentThatIsCutOffRemovesNothingAndCatchesUp(t *testing.T) {
 	w := pulledWorkspace(t)
 	one, two := w.Cluster("one"), w.Cluster("two")
 	deliverLogin(w, "", one, two)
-	if claims := one.Agent.credential().claims(); strings.Contains(claims, `"exp"`) {
+	if claims := credentialOf(one.Agent).claims(); strings.Contains(claims, `"exp"`) {
 		t.Errorf("the credential expires: %s", claims)
 	}
 
@@ -81,35 +82,35 @@ func TestAgentThatIsCutOffRemovesNothingAndCatchesUp(t *testing.T) {
 	one.Delete("Secret", "login")
 	w.Eventually(one.Data("Secret", "login", "password", "first"), two.Agent.Says("cannot reach the management cluster"))
 	w.Secret("login", "password", "second")
-	w.Within(*patience+time.Minute, w.NotReady(fleetCluster, "one", "silent"), w.NotReady(fleetCluster, "two", "silent"), w.NotReady("HelmOp", "web", "$NS/one"))
+	w.Within(*framework.WaitLimit+time.Minute, w.NotReady(framework.FleetCluster, "one", "silent"), w.NotReady(framework.FleetCluster, "two", "silent"), w.NotReady("HelmOp", "web", "$NS/one"))
 	w.Now(deletedNothing(one.Proxy), deletedNothing(two.Proxy), one.Deployed("web", 1), two.Deployed("web", 1), two.Data("Secret", "login", "password", "first"))
 
 	one.Link.Restore()
 	two.Link.Restore()
 	w.Eventually(one.Data("Secret", "login", "password", "second"), two.Data("Secret", "login", "password", "second"),
-		w.Ready(fleetCluster, "one"), w.Ready(fleetCluster, "two"), w.Ready("HelmOp", "web"))
+		w.Ready(framework.FleetCluster, "one"), w.Ready(framework.FleetCluster, "two"), w.Ready("HelmOp", "web"))
 }
 
 func TestAgentOfADeletedClusterLosesAccessAndRemovesNothing(t *testing.T) {
 	w := pulledWorkspace(t)
 	one := w.Cluster("one")
 	deliverLogin(w, "", one)
-	credential := one.Agent.credential()
-	stay := []check{one.Untouched("Secret", "login"), one.Untouched("ConfigMap", "web"), one.Deployed("web", 1)}
+	credential := credentialOf(one.Agent)
+	stay := []framework.Check{one.Untouched("Secret", "login"), one.Untouched("ConfigMap", "web"), one.Deployed("web", 1)}
 
-	w.Delete(fleetCluster, "one")
+	w.Delete(framework.FleetCluster, "one")
 	w.Eventually(credential.mayNot("GET "+fleetAPI+"/namespaces/"+one.ClusterNS+"/bundledeployments"), credential.isUnknown,
 		w.Absent("Namespace", one.ClusterNS), one.Agent.Says("does not accept the agent's credential"))
 	// Its token is still good, and must not bring the Cluster back.
-	w.Consistently(append(stay, deletedNothing(one.Proxy), w.clusterCount(0))...)
-	if left := list[fleet.ClusterRegistration](w); len(left) > 0 || one.Agent.Serving() == nil {
+	w.Consistently(append(stay, deletedNothing(one.Proxy), clusterCount(w, 0))...)
+	if left := framework.List[fleet.ClusterRegistration](w); len(left) > 0 || one.Agent.Serving() == nil {
 		t.Errorf("the agent says that it is ready, or its registration is left: %v", left)
 	}
 
 	// Starting it with the values again does, and the release is adopted.
 	one.Agent.Launch()
 	w.Secret("login", "password", "second")
-	w.Eventually(w.clusterCount(1), one.Data("Secret", "login", "password", "second"), w.Ready("HelmOp", "web"), credential.isUnknown)
+	w.Eventually(clusterCount(w, 1), one.Data("Secret", "login", "password", "second"), w.Ready("HelmOp", "web"), credential.isUnknown)
 	w.Now(one.Deployed("web", 1))
 }
 
@@ -119,29 +120,29 @@ func TestAgentOutlivesItsClusterNamespaceAndFollowsItsCluster(t *testing.T) {
 	deliverLogin(w, "", one)
 	rotate := func(password string) {
 		w.Secret("login", "password", password)
-		w.Eventually(one.Data("Secret", "login", "password", password), w.Ready("HelmOp", "web"), w.Ready(fleetCluster, "one"))
+		w.Eventually(one.Data("Secret", "login", "password", password), w.Ready("HelmOp", "web"), w.Ready(framework.FleetCluster, "one"))
 		w.Now(one.Deployed("web", 1), deletedNothing(one.Proxy))
 	}
 
 	old := w.UID("Namespace", one.ClusterNS)
 	w.Delete("Namespace", one.ClusterNS)
-	w.Eventually(matches(w, one.ClusterNS, func(n *corev1.Namespace) error { return expect(n.UID != old, "the namespace is the old one") }))
+	w.Eventually(framework.Matches(w, one.ClusterNS, func(n *corev1.Namespace) error { return framework.Expect(n.UID != old, "the namespace is the old one") }))
 	rotate("in a new namespace")
 
 	// The server takes the cluster over, and hands it back.
 	w.Secret("direct", "value", string(one.API.Kubeconfig()))
-	w.Patch(fleetCluster, "one", "spec: {kubeConfigSecret: direct}")
-	w.Eventually(one.Agent.credential().mayNot("GET /api/v1/namespaces/"+one.ClusterNS+"/secrets"), one.Agent.Says("kubeConfigSecret"))
+	w.Patch(framework.FleetCluster, "one", "spec: {kubeConfigSecret: direct}")
+	w.Eventually(credentialOf(one.Agent).mayNot("GET /api/v1/namespaces/"+one.ClusterNS+"/secrets"), one.Agent.Says("kubeConfigSecret"))
 	rotate("pushed")
-	w.Patch(fleetCluster, "one", "spec: {kubeConfigSecret: null}")
+	w.Patch(framework.FleetCluster, "one", "spec: {kubeConfigSecret: null}")
 	w.Eventually(one.Agent.Serving)
 	rotate("pulled again")
 
 	// A manifest replaces the Cluster, without what the server had noted on it.
-	account, claim := one.Agent.credential(), w.Meta(fleetCluster, "one").Annotations["drover.io/registration"]
-	w.Patch(fleetCluster, "one", "{metadata: {annotations: null}, spec: {redeployAgentGeneration: 1}}")
-	w.Eventually(w.Field(fleetCluster, "one", `.metadata.annotations.drover\.io/registration`, claim),
-		w.Condition(fleetCluster, "one", "Unsupported", corev1.ConditionTrue, "redeployAgentGeneration"))
+	account, claim := credentialOf(one.Agent), w.Meta(framework.FleetCluster, "one").Annotations["drover.io/registration"]
+	w.Patch(framework.FleetCluster, "one", "{metadata: {annotations: null}, spec: {redeployAgentGeneration: 1}}")
+	w.Eventually(w.Field(framework.FleetCluster, "one", `.metadata.annotations.drover\.io/registration`, claim),
+		w.Condition(framework.FleetCluster, "one", "Unsupported", corev1.ConditionTrue, "redeployAgentGeneration"))
 	rotate("replaced")
 	w.Now(account.may("GET /api/v1/namespaces/" + one.ClusterNS + "/secrets"))
 
@@ -156,44 +157,44 @@ func TestAgentOutlivesItsClusterNamespaceAndFollowsItsCluster(t *testing.T) {
 	one.Link.Cut()
 	one.Agent.With(nil).Launch()
 	rotate("moved")
-	w.Now(w.clusterCount(1))
+	w.Now(clusterCount(w, 1))
 }
 
 func TestAgentTriesAgainWithAnotherToken(t *testing.T) {
-	w := newWorkspace(t)
+	w := framework.NewWorkspace(t)
 	first, link := w.Token("first", ""), w.NewProxy(w.API, "")
 	first.URL = link.URL
 	link.Inject(sandbox.Fault{Path: "/namespaces/" + answerNamespace + "/", Status: http.StatusForbidden})
-	agent := w.NewAgent(downstream(t, 0), downstream(t, 0).Kubeconfig())
+	agent := w.NewAgent(framework.SharedCluster(t, 0), framework.SharedCluster(t, 0).Kubeconfig())
 	agent.With(&first).Launch()
-	w.Eventually(w.clusterCount(1))
+	w.Eventually(clusterCount(w, 1))
 
 	second := w.Token("second", "")
 	agent.With(&second).Launch()
 	w.Eventually(agent.Serving)
-	w.Now(w.clusterCount(1))
+	w.Now(clusterCount(w, 1))
 }
 
 func TestRestoredRegistrationMakesNoCluster(t *testing.T) {
-	w := newWorkspace(t)
+	w := framework.NewWorkspace(t)
 	w.Apply("{apiVersion: fleet.cattle.io/v1alpha1, kind: Cluster, metadata: {name: edge}, spec: {clientID: edge}}")
-	w.bearer(w.Token("join", "").Token).register("old", "", fleet.ClusterRegistrationSpec{ClientID: "edge", ClientRandom: w.NS})
+	bearerOf(w, w.Token("join", "").Token).register("old", "", fleet.ClusterRegistrationSpec{ClientID: "edge", ClientRandom: w.NS})
 	w.Eventually(w.Ready("ClusterRegistration", "old"))
-	backup := get[fleet.ClusterRegistration](w, "old")
-	w.Delete(fleetCluster, "edge")
-	w.Eventually(w.clusterCount(0), w.Absent("ClusterRegistration", "old"))
+	backup := framework.Get[fleet.ClusterRegistration](w, "old")
+	w.Delete(framework.FleetCluster, "edge")
+	w.Eventually(clusterCount(w, 0), w.Absent("ClusterRegistration", "old"))
 
 	w.Apply(fmt.Sprintf("{apiVersion: fleet.cattle.io/v1alpha1, kind: ClusterRegistration, metadata: {name: old, annotations: %s}, spec: %s}",
-		toJSON(backup.Annotations), toJSON(backup.Spec)))
+		framework.ToJSON(backup.Annotations), framework.ToJSON(backup.Spec)))
 	w.Eventually(w.Absent("ClusterRegistration", "old"))
-	w.Now(w.clusterCount(0))
+	w.Now(clusterCount(w, 0))
 }
 
 func TestAgentIsHeldByASchedule(t *testing.T) {
 	w := pulledWorkspace(t)
 	one := w.Cluster("one")
 	w.Apply(`{apiVersion: fleet.cattle.io/v1alpha1, kind: Schedule, metadata: {name: nightly}, spec: {schedule: "0 0 3 1 1 *", duration: 1s, targets: {clusters: [{clusterName: one}]}}}`)
-	w.Eventually(w.Condition(fleetCluster, "one", "Held", corev1.ConditionTrue, "nightly"))
+	w.Eventually(w.Condition(framework.FleetCluster, "one", "Held", corev1.ConditionTrue, "nightly"))
 	w.HelmOp("web", "")
 	w.Eventually(w.NotReady("HelmOp", "web", "Schedule"))
 	w.Consistently(one.NoRelease("web"))
@@ -220,15 +221,15 @@ roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: request-abc}
 subjects: [{kind: ServiceAccount, name: request-abc, namespace: $OWN}]`
 
 func TestAgentStartsFromWhatFleetsAgentLeft(t *testing.T) {
-	w := newWorkspace(t)
+	w := framework.NewWorkspace(t)
 	w.Apply("{apiVersion: fleet.cattle.io/v1alpha1, kind: Cluster, metadata: {name: old}, spec: {clientID: old}}")
-	w.Eventually(matches(w, "old", func(c *fleet.Cluster) error { return expect(c.Identity() != "", "it has no identity yet") }))
-	own := get[fleet.Cluster](w, "old").Status.Namespace
+	w.Eventually(framework.Matches(w, "old", func(c *fleet.Cluster) error { return framework.Expect(c.Identity() != "", "it has no identity yet") }))
+	own := framework.Get[fleet.Cluster](w, "old").Status.Namespace
 	w.Set("OWN", own)
 	w.Apply(fleetAgentAccess)
 	token, err := w.API.AccountToken(t.Context(), own, "request-abc")
-	noError(t, err)
-	down, uid := w.On(downstream(t, 0)), w.UID(fleetCluster, "old")
+	framework.NoError(t, err)
+	down, uid := w.On(framework.SharedCluster(t, 0)), w.UID(framework.FleetCluster, "old")
 	agent := w.NewAgent(down.API, down.API.Kubeconfig())
 	down.Namespace(agent.Home.NS)
 	kubeconfig := string(w.API.KubeconfigFor(w.API.URL, token))
@@ -237,7 +238,7 @@ func TestAgentStartsFromWhatFleetsAgentLeft(t *testing.T) {
 
 	// Nobody else gets the Cluster in the meantime.
 	values := w.Token("join", "")
-	w.bearer(values.Token).register("early", "join", fleet.ClusterRegistrationSpec{ClientID: "old", ClientRandom: w.NS})
+	bearerOf(w, values.Token).register("early", "join", fleet.ClusterRegistrationSpec{ClientID: "old", ClientRandom: w.NS})
 	w.Eventually(w.NotReady("ClusterRegistration", "early", "has joined before"))
 
 	for password, names := range map[string][]string{"whole": {"clusterNamespace", "$NS", "clusterName", "old", "deploymentNamespace", own}, "kubeconfig alone": nil} {
@@ -245,20 +246,20 @@ func TestAgentStartsFromWhatFleetsAgentLeft(t *testing.T) {
 		untouched := agent.Home.Untouched("Secret", "fleet-agent")
 		agent.Launch()
 		w.Secret("login", "password", password)
-		w.Eventually(down.Data("Secret", "login", "password", password), w.Ready("HelmOp", "web"), w.Ready(fleetCluster, "old"))
-		w.Now(untouched, w.clusterCount(1), w.SameUID(fleetCluster, "old", uid), down.Deployed("web", 1))
+		w.Eventually(down.Data("Secret", "login", "password", password), w.Ready("HelmOp", "web"), w.Ready(framework.FleetCluster, "old"))
+		w.Now(untouched, clusterCount(w, 1), w.SameUID(framework.FleetCluster, "old", uid), down.Deployed("web", 1))
 	}
 
 	// Replacing the agent ends Fleet's account too.
-	w.Patch(fleetCluster, "old", "metadata: {annotations: {drover.io/allow-rejoin: early}}")
-	w.Eventually(w.Ready("ClusterRegistration", "early"), w.bearer(token).isUnknown)
+	w.Patch(framework.FleetCluster, "old", "metadata: {annotations: {drover.io/allow-rejoin: early}}")
+	w.Eventually(w.Ready("ClusterRegistration", "early"), bearerOf(w, token).isUnknown)
 }
 
 func TestAgentRefusesBadInput(t *testing.T) {
 	t.Parallel()
 	file := func(text string) string {
 		path := filepath.Join(t.TempDir(), "values.yaml")
-		noError(t, os.WriteFile(path, []byte(text), 0o600))
+		framework.NoError(t, os.WriteFile(path, []byte(text), 0o600))
 		return "--values=" + path
 	}
 	for want, args := range map[string][]string{
@@ -272,7 +273,7 @@ func TestAgentRefusesBadInput(t *testing.T) {
 		"neither PEM text nor":  {"server", "--api-server-ca=" + filepath.Join(t.TempDir(), "missing.pem")},
 		"holds no PEM certific": {"server", "--api-server-ca=-----BEGIN nothing"},
 	} {
-		if result := droverCommand(t, args...).Run(); result.Code != 1 || !strings.Contains(result.Stderr, want) || strings.Contains(result.Stderr, "hunter2") {
+		if result := framework.DroverCommand(t, args...).Run(); result.Code != 1 || !strings.Contains(result.Stderr, want) || strings.Contains(result.Stderr, "hunter2") {
 			t.Errorf("%.80q exited with %d and %q, want %q", args, result.Code, result.Stderr, want)
 		}
 	}

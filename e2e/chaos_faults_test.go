@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/drover-io/drover/e2e/framework"
 	"github.com/drover-io/drover/e2e/sandbox"
 )
 
@@ -32,7 +33,7 @@ var chaosFaults = []chaosFault{
 			agent.Kill()
 			c.healAll()
 			c.edit()
-			noError(c.w.t, agent.Up(c.w.t.Context()))
+			framework.NoError(c.w.T, agent.Up(c.w.T.Context()))
 		}
 		return nil
 	}},
@@ -103,7 +104,7 @@ func (c *chaos) outage(begin func(*sandbox.Cluster)) func() {
 		c.edit()
 	}
 	c.linger(2 * time.Second)
-	noError(c.w.t, cluster.Resume(c.w.t.Context()))
+	framework.NoError(c.w.T, cluster.Resume(c.w.T.Context()))
 	return nil
 }
 

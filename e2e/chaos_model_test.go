@@ -9,6 +9,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"github.com/drover-io/drover/e2e/framework"
 	"github.com/drover-io/drover/e2e/sandbox"
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 )
@@ -24,11 +25,11 @@ type chaosRelease struct {
 
 // A chaosObject is an object that a release makes, or a release itself.
 type chaosObject struct {
-	at         place
+	at         framework.Client
 	kind, name string
 }
 
-func (o chaosObject) String() string { return o.at.title(o.kind, o.name) }
+func (o chaosObject) String() string { return o.at.Title(o.kind, o.name) }
 
 func (c *chaos) newRelease(slot int) *chaosRelease {
 	c.created++
@@ -40,10 +41,10 @@ func (c *chaos) newRelease(slot int) *chaosRelease {
 }
 
 // places returns the namespaces that a release goes to.
-func (c *chaos) places(r *chaosRelease) (places []place) {
+func (c *chaos) places(r *chaosRelease) (places []framework.Client) {
 	suffix := map[bool]string{false: "-a", true: "-b"}[r.moved]
 	if r.kind == "HelmChart" {
-		return []place{c.w.In("$NS-chart" + suffix)}
+		return []framework.Client{c.w.In("$NS-chart" + suffix)}
 	}
 	for n, s := range c.sites {
 		if r.sites&(1<<n) != 0 {
@@ -53,7 +54,7 @@ func (c *chaos) places(r *chaosRelease) (places []place) {
 	return places
 }
 
-func (c *chaos) allPlaces() (places []place) {
+func (c *chaos) allPlaces() (places []framework.Client) {
 	for _, kind := range []string{"HelmOp", "HelmChart"} {
 		for _, moved := range []bool{false, true} {
 			places = append(places, c.places(&chaosRelease{kind: kind, sites: -1, moved: moved})...)
@@ -77,21 +78,21 @@ func (c *chaos) values(r *chaosRelease) string {
 	if r.endless {
 		objects = append(objects, "{{ $many := until 100000 }}{{ range $many }}{{ range $many }}{{ range $many }}{{ end }}{{ end }}{{ end }}")
 	}
-	return valuesWith(c.w, values, objects...)
+	return framework.ValuesWith(c.w, values, objects...)
 }
 
 func (c *chaos) declare(r *chaosRelease) {
-	c.w.t.Helper()
+	c.w.T.Helper()
 	version := fmt.Sprintf("version: %d.0.0", r.version)
 	if r.kind == "HelmChart" {
 		if r.oci {
-			version += ", repo: null, insecureSkipTLSVerify: true, chart: " + toJSON(c.registry.Ref("app"))
+			version += ", repo: null, insecureSkipTLSVerify: true, chart: " + framework.ToJSON(c.registry.Ref("app"))
 		}
-		c.w.HelmChart(r.name, fmt.Sprintf("{%s, targetNamespace: %s, valuesContent: %s}", version, c.places(r)[0].NS, toJSON(c.values(r))))
+		c.w.HelmChart(r.name, fmt.Sprintf("{%s, targetNamespace: %s, valuesContent: %s}", version, c.places(r)[0].NS, framework.ToJSON(c.values(r))))
 		return
 	}
 	if r.oci {
-		version += ", chart: null, repo: " + toJSON(c.registry.Ref("app"))
+		version += ", chart: null, repo: " + framework.ToJSON(c.registry.Ref("app"))
 	}
 	var targets []string
 	for _, at := range c.places(r) {
@@ -104,7 +105,7 @@ func (c *chaos) declare(r *chaosRelease) {
 
 // edit makes one random change to what is declared.
 func (c *chaos) edit() {
-	c.w.t.Helper()
+	c.w.T.Helper()
 	slot := c.random.Intn(len(c.releases))
 	r := c.releases[slot]
 	switch c.random.Intn(11) {
@@ -131,7 +132,7 @@ func (c *chaos) edit() {
 	c.edits++
 	// What leaves the declaration, if only for a moment, may come back as a new object.
 	wanted := c.wanted()
-	maps.DeleteFunc(c.survivors, func(key string, _ check) bool { return wanted[key].kind == "" })
+	maps.DeleteFunc(c.survivors, func(key string, _ framework.Check) bool { return wanted[key].kind == "" })
 }
 
 func (c *chaos) password() string { return "password-" + strconv.Itoa(c.rotations) }
@@ -143,19 +144,21 @@ func (c *chaos) rotate() {
 
 // publish moves a release to a chart version that nothing has downloaded yet.
 func (c *chaos) publish(r *chaosRelease) {
-	c.w.t.Helper()
+	c.w.T.Helper()
 	c.versions++
 	chart := sandbox.App("app", fmt.Sprintf("%d.0.0", c.versions))
 	c.w.Repo.Publish(chart)
 	_, err := c.registry.Publish(chart)
-	noError(c.w.t, err)
+	framework.NoError(c.w.T, err)
 	r.version = c.versions
 }
 
 // wanted returns all that must exist in the releases' namespaces, but for hooks, which Helm leaves behind.
 func (c *chaos) wanted() map[string]chaosObject {
 	wanted := map[string]chaosObject{}
-	add := func(at place, kind, name string) { wanted[at.title(kind, name)] = chaosObject{at, kind, name} }
+	add := func(at framework.Client, kind, name string) {
+		wanted[at.Title(kind, name)] = chaosObject{at, kind, name}
+	}
 	for _, r := range c.releases {
 		for _, at := range c.places(r) {
 			add(at, "release", r.name)
@@ -190,8 +193,8 @@ annotations: {meta.helm.sh/release-name: foreign, meta.helm.sh/release-namespace
 }
 
 // converged checks that everything is as declared, and that nothing else is left.
-func (c *chaos) converged() []check {
-	var checks []check
+func (c *chaos) converged() []framework.Check {
+	var checks []framework.Check
 	var charts, bundles, deployments []string
 	for _, r := range c.releases {
 		checks = append(checks, c.w.Ready(r.kind, r.name))
@@ -211,16 +214,16 @@ func (c *chaos) converged() []check {
 		}
 	}
 	return append(checks, c.nothingElseDownstream,
-		holdsOnly(c.w.place, "HelmChart", "", charts), holdsOnly(c.w.place, "HelmOp", "", bundles), holdsOnly(c.w.place, "Bundle", "", bundles),
+		holdsOnly(c.w.Client, "HelmChart", "", charts), holdsOnly(c.w.Client, "HelmOp", "", bundles), holdsOnly(c.w.Client, "Bundle", "", bundles),
 		holdsOnly(c.w.In(""), "BundleDeployment", fleet.LabelBundleNamespace+"="+c.w.NS, deployments))
 }
 
-func listed(at place, kind, selector string) (objects []unstructured.Unstructured, err error) {
-	err = at.API.List(at.t.Context(), kind, at.NS, selector, &objects)
+func listed(at framework.Client, kind, selector string) (objects []unstructured.Unstructured, err error) {
+	err = at.API.List(at.T.Context(), kind, at.NS, selector, &objects)
 	return objects, err
 }
 
-func holdsOnly(at place, kind, selector string, want []string) check {
+func holdsOnly(at framework.Client, kind, selector string, want []string) framework.Check {
 	return func() error {
 		objects, err := listed(at, kind, selector)
 		if err != nil {
@@ -231,7 +234,7 @@ func holdsOnly(at place, kind, selector string, want []string) check {
 			got = append(got, object.GetName())
 		}
 		slices.Sort(got)
-		return expect(slices.Equal(got, slices.Sorted(slices.Values(want))), "%s holds the %ss %v, want %v", at.API.Name, kind, got, want)
+		return framework.Expect(slices.Equal(got, slices.Sorted(slices.Values(want))), "%s holds the %ss %v, want %v", at.API.Name, kind, got, want)
 	}
 }
 
@@ -254,5 +257,5 @@ func (c *chaos) nothingElseDownstream() error {
 			}
 		}
 	}
-	return expect(len(missing) == 0, "missing: %v", slices.Sorted(maps.Keys(missing)))
+	return framework.Expect(len(missing) == 0, "missing: %v", slices.Sorted(maps.Keys(missing)))
 }

@@ -12,6 +12,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/drover-io/drover/e2e/framework"
 	"github.com/drover-io/drover/e2e/sandbox"
 )
 
@@ -31,22 +32,22 @@ const (
 
 // chaos is a run of random edits and faults, on an installation of its own.
 type chaos struct {
-	w        *workspace
+	w        *framework.Workspace
 	random   *rand.Rand
 	clusters []*sandbox.Cluster
 	// abandoned are clusters that rebuilt ones have replaced. They run until all is in order again.
 	abandoned      []*sandbox.Cluster
-	sites          []*site
-	pushed, pulled *site
+	sites          []*framework.Cluster
+	pushed, pulled *framework.Cluster
 	registry       *sandbox.Registry
 
 	releases                            []*chaosRelease
 	created, versions, rotations, edits int
 	// survivors check the UID of each object that has been declared without a break since all was last in order.
-	survivors map[string]check
+	survivors map[string]framework.Check
 	// foreign checks what Drover must leave alone on each cluster, and always is the same for what outlasts a cluster.
-	foreign map[*sandbox.Cluster][]check
-	always  []check
+	foreign map[*sandbox.Cluster][]framework.Check
+	always  []framework.Check
 
 	// active ends the faults that still last, oldest first.
 	active []func()
@@ -86,14 +87,14 @@ func TestChaos(t *testing.T) {
 
 func startChaos(t *testing.T) *chaos {
 	const renderTimeout = "--render-timeout=5s"
-	clusters := []*sandbox.Cluster{newCluster(t), newCluster(t), newCluster(t)}
-	w := newInstallation(t, clusters[0], renderTimeout).Workspace(t)
-	c := &chaos{w: w, random: rand.New(rand.NewSource(*chaosSeed)), clusters: clusters, versions: 1, foreign: map[*sandbox.Cluster][]check{}}
+	clusters := []*sandbox.Cluster{framework.NewCluster(t), framework.NewCluster(t), framework.NewCluster(t)}
+	w := framework.NewInstallation(t, clusters[0], renderTimeout).Workspace(t)
+	c := &chaos{w: w, random: rand.New(rand.NewSource(*chaosSeed)), clusters: clusters, versions: 1, foreign: map[*sandbox.Cluster][]framework.Check{}}
 	c.registry = w.NewRegistry(sandbox.Access{TLS: true}, sandbox.App("app", "1.0.0"))
 	c.pushed = w.ClusterOn(clusters[1], "pushed")
-	w.placement = pulled
+	w.Placement = framework.Pulled
 	c.pulled = w.ClusterOn(clusters[2], "pulled")
-	c.sites = []*site{c.pushed, c.pulled}
+	c.sites = []*framework.Cluster{c.pushed, c.pulled}
 	c.pulled.Agent.Args = append(c.pulled.Agent.Args, renderTimeout)
 	c.pulled.Agent.Launch()
 	t.Cleanup(c.healAll)
@@ -144,7 +145,7 @@ func (c *chaos) running() error {
 
 // settle mends the specs that cannot work, and then touches nothing until all is in order.
 func (c *chaos) settle() {
-	c.w.t.Helper()
+	c.w.T.Helper()
 	for _, r := range c.releases {
 		if r.broken {
 			r.broken = false
@@ -152,12 +153,12 @@ func (c *chaos) settle() {
 		}
 	}
 	c.w.Within(chaosPatience, c.converged()...)
-	c.w.Now(slices.Concat(c.always, slices.Collect(maps.Values(c.survivors)), []check{c.running})...)
+	c.w.Now(slices.Concat(c.always, slices.Collect(maps.Values(c.survivors)), []framework.Check{c.running})...)
 	for _, checks := range c.foreign {
 		c.w.Now(checks...)
 	}
 	c.closeAbandoned()
-	c.survivors = map[string]check{}
+	c.survivors = map[string]framework.Check{}
 	for key, object := range c.wanted() {
 		// A copy that passes from one release to another may go in between.
 		if object.kind != "release" && object.kind != "Secret" {
@@ -168,7 +169,7 @@ func (c *chaos) settle() {
 
 // checkLeaks compares the processes that went through the faults with new ones that have the same work.
 func (c *chaos) checkLeaks() {
-	c.w.t.Helper()
+	c.w.T.Helper()
 	// What is merely on its way out does not count.
 	used := c.usage()
 	for range 10 {
@@ -178,8 +179,8 @@ func (c *chaos) checkLeaks() {
 		}
 	}
 	for _, daemon := range c.daemons() {
-		noError(c.w.t, daemon.Stop())
-		noError(c.w.t, daemon.Up(c.w.t.Context()))
+		framework.NoError(c.w.T, daemon.Stop())
+		framework.NoError(c.w.T, daemon.Up(c.w.T.Context()))
 	}
 	var fresh map[string]int
 	c.w.Eventually(func() error {
@@ -196,7 +197,7 @@ func (c *chaos) checkLeaks() {
 	})
 	for _, name := range slices.Sorted(maps.Keys(used)) {
 		if !strings.Contains(name, "{") {
-			c.w.t.Logf("%s: %d after the faults, and %d after a restart", name, used[name], fresh[name])
+			c.w.T.Logf("%s: %d after the faults, and %d after a restart", name, used[name], fresh[name])
 		}
 	}
 	c.settle()
@@ -204,16 +205,16 @@ func (c *chaos) checkLeaks() {
 
 // usage counts each process's goroutines, and each API server's open watches, in all and by resource.
 func (c *chaos) usage() map[string]int {
-	c.w.t.Helper()
+	c.w.T.Helper()
 	usage := map[string]int{}
 	for _, daemon := range c.daemons() {
-		page, err := daemon.Fetch(c.w.t.Context(), "/metrics")
-		noError(c.w.t, err)
+		page, err := daemon.Fetch(c.w.T.Context(), "/metrics")
+		framework.NoError(c.w.T, err)
 		usage["goroutines of the "+daemon.Args[0]] = c.series(page, "go_goroutines ")["go_goroutines"]
 	}
 	for n, cluster := range c.clusters {
-		page, err := cluster.Client.CoreV1().RESTClient().Get().AbsPath("/metrics").DoRaw(c.w.t.Context())
-		noError(c.w.t, err)
+		page, err := cluster.Client.CoreV1().RESTClient().Get().AbsPath("/metrics").DoRaw(c.w.T.Context())
+		framework.NoError(c.w.T, err)
 		name := "watches on the " + []string{"management", "pushed", "pulled"}[n] + " cluster"
 		for series, count := range c.series(string(page), "apiserver_longrunning_requests{") {
 			usage[name+", "+series] = count
@@ -224,17 +225,17 @@ func (c *chaos) usage() map[string]int {
 }
 
 func (c *chaos) series(page, prefix string) map[string]int {
-	c.w.t.Helper()
+	c.w.T.Helper()
 	found := map[string]int{}
 	for line := range strings.Lines(page) {
 		if name, value, _ := strings.Cut(strings.TrimSpace(line), " "); strings.HasPrefix(line, prefix) {
 			count, err := strconv.Atoi(value)
-			noError(c.w.t, err)
+			framework.NoError(c.w.T, err)
 			found[name] = count
 		}
 	}
 	if len(found) == 0 {
-		c.w.t.Fatalf("the metrics lack %s", prefix)
+		c.w.T.Fatalf("the metrics lack %s", prefix)
 	}
 	return found
 }

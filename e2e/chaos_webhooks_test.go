@@ -11,6 +11,7 @@ import (
 	admissionv1 "k8s.io/api/admission/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/drover-io/drover/e2e/framework"
 	"github.com/drover-io/drover/e2e/sandbox"
 )
 
@@ -41,7 +42,7 @@ func (c *chaos) addWebhook(cluster *sandbox.Cluster, kind, rules, condition stri
 	authority := sandbox.NewAuthority()
 	pair := authority.Issue("webhook")
 	certificate, err := tls.X509KeyPair(pair.Cert, pair.Key)
-	noError(c.w.t, err)
+	framework.NoError(c.w.T, err)
 	endpoint, err := sandbox.NewEndpoint(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		var review admissionv1.AdmissionReview
 		if err := json.NewDecoder(r.Body).Decode(&review); err != nil || review.Request == nil {
@@ -53,7 +54,7 @@ func (c *chaos) addWebhook(cluster *sandbox.Cluster, kind, rules, condition stri
 		answer(review.Response)
 		_ = json.NewEncoder(w).Encode(review)
 	}), &tls.Config{Certificates: []tls.Certificate{certificate}})
-	noError(c.w.t, err)
+	framework.NoError(c.w.T, err)
 	c.created++
 	at, name := c.w.On(cluster), fmt.Sprintf("chaos-%d", c.created)
 	at.Apply(fmt.Sprintf(`
@@ -67,7 +68,7 @@ webhooks:
     failurePolicy: Ignore
     clientConfig: {url: "https://%s", caBundle: %s}
     matchConditions: [{name: chosen, expression: %q}]
-    rules: %s`, kind, name, endpoint.Host, toJSON(authority.PEM), condition, rules))
+    rules: %s`, kind, name, endpoint.Host, framework.ToJSON(authority.PEM), condition, rules))
 	return func() {
 		endpoint.Close()
 		// The test's context has ended if this is its clean-up.

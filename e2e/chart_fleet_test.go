@@ -7,20 +7,24 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+
+	"github.com/drover-io/drover/e2e/framework"
 )
 
 // installChartObjects installs or upgrades the server's chart in the workspace. No pod runs, and it grants no rights.
-func installChartObjects(w *workspace, values string) string {
-	w.t.Helper()
+func installChartObjects(w *framework.Workspace, values string) string {
+	w.T.Helper()
 	helm := w.Helm3("upgrade", "--install", "--reset-values", "--values=-", "drover", "../charts/drover")
 	helm.Stdin = "rbac: {create: false}\n" + values
 	return helm.Output()
 }
 
 func TestChartKeepsHostKeysThatWereAdded(t *testing.T) {
-	w := newWorkspace(t)
-	keysOf := func(w *workspace, name string) string { return get[corev1.ConfigMap](w, name).Data["known_hosts"] }
-	expectKeys := func(w *workspace, name string, present, absent []string) {
+	w := framework.NewWorkspace(t)
+	keysOf := func(w *framework.Workspace, name string) string {
+		return framework.Get[corev1.ConfigMap](w, name).Data["known_hosts"]
+	}
+	expectKeys := func(w *framework.Workspace, name string, present, absent []string) {
 		t.Helper()
 		for _, host := range slices.Concat(present, absent) {
 			if keys := keysOf(w, name); strings.Contains("\n"+keys, "\n"+host+" ") != slices.Contains(present, host) {
@@ -31,7 +35,7 @@ func TestChartKeepsHostKeysThatWereAdded(t *testing.T) {
 
 	installChartObjects(w, "additionalKnownHosts: [given.test ssh-ed25519 AAAA]")
 	expectKeys(w, "known-hosts", []string{"github.com", "gitlab.com", "bitbucket.org", "given.test"}, nil)
-	w.Patch("ConfigMap", "known-hosts", "data: {known_hosts: "+toJSON(keysOf(w, "known-hosts")+"added.test ssh-ed25519 AAAA")+"}")
+	w.Patch("ConfigMap", "known-hosts", "data: {known_hosts: "+framework.ToJSON(keysOf(w, "known-hosts")+"added.test ssh-ed25519 AAAA")+"}")
 	installChartObjects(w, "")
 	expectKeys(w, "known-hosts", []string{"github.com", "added.test"}, []string{"given.test"})
 
@@ -48,7 +52,7 @@ func TestChartKeepsHostKeysThatWereAdded(t *testing.T) {
 }
 
 func TestChartAcceptsFleetsValues(t *testing.T) {
-	w := newWorkspace(t)
+	w := framework.NewWorkspace(t)
 	notes := installChartObjects(w, `
 image: {imagePullPolicy: Always}
 agentImage: {repository: rancher/fleet-agent}
@@ -66,32 +70,32 @@ resources: {gitjob: {limits: {cpu: 1}}}`)
 	if !strings.Contains(notes, want) {
 		t.Errorf("the notes are:\n%s", notes)
 	}
-	container := get[appsv1.Deployment](w, "drover").Spec.Template.Spec.Containers[0]
+	container := framework.Get[appsv1.Deployment](w, "drover").Spec.Template.Spec.Containers[0]
 	for _, arg := range []string{
 		"--leader-elect-lease-duration=60s", "--leader-elect-renew-deadline=25s", "--leader-elect-retry-period=20s",
 		"--render-timeout=30s", "--render-memory=1Gi",
 	} {
-		noError(t, expect(slices.Contains(container.Args, arg), "%q lacks %s", container.Args, arg))
+		framework.NoError(t, framework.Expect(slices.Contains(container.Args, arg), "%q lacks %s", container.Args, arg))
 	}
-	noError(t, expect(container.ImagePullPolicy == corev1.PullAlways, "the pull policy is %s", container.ImagePullPolicy))
+	framework.NoError(t, framework.Expect(container.ImagePullPolicy == corev1.PullAlways, "the pull policy is %s", container.ImagePullPolicy))
 	if notes := installChartObjects(w, ""); strings.Contains(notes, "no effect") {
 		t.Errorf("without Fleet's values, the notes are:\n%s", notes)
 	}
 	for _, typo := range []string{"bootstrap: {enable: true}", "resources: {limit: {memory: 1Gi}}", "leaderElection: {leaseDuration: soon}"} {
-		noError(t, expect(renderChart(t, "drover", typo).Code != 0, "%s is accepted", typo))
+		framework.NoError(t, framework.Expect(renderChart(t, "drover", typo).Code != 0, "%s is accepted", typo))
 	}
 
 	agent := w.Helm3("template", agentChart, "--set=agent.leaderElection.leaseDuration=60s,leaderElection.retryPeriod=20s,render.timeout=1m").Run()
 	args := rendered[appsv1.Deployment](t, agent, "Deployment")[0].Spec.Template.Spec.Containers[0].Args
 	for _, arg := range []string{"--leader-elect-lease-duration=60s", "--leader-elect-retry-period=20s", "--render-timeout=1m"} {
-		noError(t, expect(slices.Contains(args, arg), "the agent's %q lacks %s", args, arg))
+		framework.NoError(t, framework.Expect(slices.Contains(args, arg), "the agent's %q lacks %s", args, arg))
 	}
 	// Help is printed only once every flag has been understood.
-	droverCommand(t, append(args, "--help")...).Output()
+	framework.DroverCommand(t, append(args, "--help")...).Output()
 }
 
 func TestServersCRDsAskHelmToKeepThem(t *testing.T) {
-	w := newWorkspace(t)
+	w := framework.NewWorkspace(t)
 	for _, name := range []string{"bundles.fleet.cattle.io", "helmcharts.helm.cattle.io"} {
 		if policy := w.Meta("CustomResourceDefinition", name).Annotations["helm.sh/resource-policy"]; policy != "keep" {
 			t.Errorf("%s has the policy %q", name, policy)

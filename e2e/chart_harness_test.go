@@ -16,6 +16,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/drover-io/drover/e2e/framework"
 	"github.com/drover-io/drover/e2e/sandbox"
 )
 
@@ -43,14 +44,14 @@ func runProgram(t *testing.T, dir string, env []string, program string, args ...
 
 func newShipment(t *testing.T) shipment {
 	t.Helper()
-	return shipment{dir: packageRelease(t), cluster: newCluster(t)}
+	return shipment{dir: packageRelease(t), cluster: framework.NewCluster(t)}
 }
 
 // packageRelease runs scripts/package with further arguments, and returns the folder that has its files and the unpacked binary.
 func packageRelease(t *testing.T, args ...string) string {
 	t.Helper()
 	helm, err := sandbox.Helm3.Find(t.Context(), os.Stderr)
-	noError(t, err)
+	framework.NoError(t, err)
 	dir := t.TempDir()
 	runProgram(t, "", []string{"HELM=" + helm}, "../scripts/package", append(args, "--host", "--out", dir, "v"+packagedVersion)...)
 	runProgram(t, dir, nil, "tar", "-xzf", fmt.Sprintf("drover_%s_%s_%s.tar.gz", packagedVersion, runtime.GOOS, runtime.GOARCH))
@@ -59,8 +60,8 @@ func packageRelease(t *testing.T, args ...string) string {
 
 func (s shipment) binary() string { return filepath.Join(s.dir, "drover") }
 
-func (s shipment) system(t *testing.T) place {
-	return place{t: t, API: s.cluster, NS: systemNamespace}
+func (s shipment) system(t *testing.T) framework.Client {
+	return framework.Client{T: t, API: s.cluster, NS: systemNamespace}
 }
 
 // install installs or upgrades a packaged chart, as a release of the chart's name.
@@ -72,19 +73,19 @@ func (s shipment) install(t *testing.T, chart, values string) {
 }
 
 // replica runs the binary as the installed Deployment's pod would, but for its kubeconfig and port.
-func (s shipment) replica(t *testing.T) *installation {
+func (s shipment) replica(t *testing.T) *framework.Installation {
 	t.Helper()
-	template := get[appsv1.Deployment](s.system(t), "drover").Spec.Template
+	template := framework.Get[appsv1.Deployment](s.system(t), "drover").Spec.Template
 	container := template.Spec.Containers[0]
 	token, err := s.cluster.AccountToken(t.Context(), systemNamespace, template.Spec.ServiceAccountName)
-	noError(t, err)
+	framework.NoError(t, err)
 
-	in := &installation{Management: s.cluster}
+	in := &framework.Installation{Management: s.cluster}
 	in.API, err = s.cluster.NewProxy("")
-	noError(t, err)
+	framework.NoError(t, err)
 	t.Cleanup(in.API.Close)
-	in.Daemon, err = theSandbox(t).Daemon("replica", s.binary(), s.cluster.KubeconfigFor(in.API.URL, token), container.Args...)
-	noError(t, err)
+	in.Daemon, err = framework.Sandbox(t).Daemon("replica", s.binary(), s.cluster.KubeconfigFor(in.API.URL, token), container.Args...)
+	framework.NoError(t, err)
 	for _, variable := range container.Env {
 		if variable.ValueFrom != nil {
 			limit := container.Resources.Limits[corev1.ResourceName(strings.TrimPrefix(variable.ValueFrom.ResourceFieldRef.Resource, "limits."))]
@@ -93,15 +94,15 @@ func (s shipment) replica(t *testing.T) *installation {
 		in.Env = append(in.Env, variable.Name+"="+variable.Value)
 	}
 	t.Cleanup(func() {
-		in.kill()
+		in.Halt()
 		if t.Failed() {
 			t.Logf("refused: %v\n%s", refusals(in.API), in.Log())
 		}
 	})
-	noError(t, in.up())
+	framework.NoError(t, in.Resume())
 	for _, probe := range []*corev1.Probe{container.LivenessProbe, container.ReadinessProbe} {
 		// A replica that comes to lead is not ready while it fills its caches.
-		noError(t, in.Await(t.Context(), func(ctx context.Context) error {
+		framework.NoError(t, in.Await(t.Context(), func(ctx context.Context) error {
 			_, err := in.Fetch(ctx, probe.HTTPGet.Path)
 			return err
 		}))
@@ -111,7 +112,7 @@ func (s shipment) replica(t *testing.T) *installation {
 
 // admitPod asks the API server whether the Deployment's pod may run in its namespace.
 func (s shipment) admitPod(t *testing.T) error {
-	pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: "drover"}, Spec: get[appsv1.Deployment](s.system(t), "drover").Spec.Template.Spec}
+	pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: "drover"}, Spec: framework.Get[appsv1.Deployment](s.system(t), "drover").Spec.Template.Spec}
 	_, err := s.cluster.Client.CoreV1().Pods(systemNamespace).Create(t.Context(), pod, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
 	return err
 }

@@ -12,6 +12,7 @@ import (
 	"helm.sh/helm/v3/pkg/release"
 	coordinationv1 "k8s.io/api/coordination/v1"
 
+	"github.com/drover-io/drover/e2e/framework"
 	"github.com/drover-io/drover/e2e/sandbox"
 )
 
@@ -21,9 +22,9 @@ func (s shipment) replacesItsLeader(t *testing.T) {
 		leaderElection: {leaseDuration: 15s, renewDeadline: 10s, retryPeriod: 2s}}`)
 	leader := s.replica(t)
 	// The workspace must not start a replica again that has ended.
-	leader.setDown(true)
+	leader.ExpectDown(true)
 	w := leader.WorkspaceNamed(t, "fleet-local")
-	replicas := []*installation{leader}
+	replicas := []*framework.Installation{leader}
 	upgrade := func(round string) {
 		w.HelmOp("web", "{defaultNamespace: apps, targets: null, helm: {values: {round: "+round+"}}}")
 	}
@@ -33,12 +34,12 @@ func (s shipment) replacesItsLeader(t *testing.T) {
 	w.Eventually(w.Field("Cluster.fleet.cattle.io", "local", ".metadata.labels.name", "local"), w.Field("ClusterGroup", "default", ".status.clusterCount", "1"),
 		w.Ready("HelmOp", "web"), apps.Deployed("web", 1))
 	_, err := leader.Fetch(t.Context(), "/debug/pprof/heap")
-	noError(t, err)
+	framework.NoError(t, err)
 	if result := w.Drover("detach").Run(); result.Code == 0 || !strings.Contains(result.Stderr, "holds the Lease kube-system/drover-fleet") {
 		t.Errorf("detach did not refuse: %+v", result)
 	}
 
-	handOver := func(round string, end func(old *installation, letThrough func())) {
+	handOver := func(round string, end func(old *framework.Installation, letThrough func())) {
 		t.Helper()
 		old, standby := leader, s.replica(t)
 		replicas = append(replicas, standby)
@@ -55,13 +56,13 @@ func (s shipment) replacesItsLeader(t *testing.T) {
 		})()
 		letThrough := old.API.Inject(sandbox.Fault{Method: http.MethodPatch, Path: "/apps/configmaps/web", Hang: true, Do: func(r sandbox.Request) { held.Store(&r) }})
 		upgrade(round)
-		w.Eventually(func() error { return expect(held.Load() != nil, "no upgrade is under way") }, apps.Release("web", 0, release.StatusPendingUpgrade))
+		w.Eventually(func() error { return framework.Expect(held.Load() != nil, "no upgrade is under way") }, apps.Release("web", 0, release.StatusPendingUpgrade))
 		if writes := standby.API.Writes(""); len(writes) > 0 {
 			t.Errorf("a replica that stands by wrote: %v", writes)
 		}
 
 		end(old, letThrough)
-		w.Within(*patience+30*time.Second, func() error { return expect(!old.Running(), "the old leader still runs") },
+		w.Within(*framework.WaitLimit+30*time.Second, func() error { return framework.Expect(!old.Running(), "the old leader still runs") },
 			apps.Values("web", "{round: "+round+"}"), apps.Deployed("web", 0), w.Ready("HelmOp", "web"))
 		if r := overlap.Load(); r != nil {
 			t.Errorf("the new leader sent %s while the old one was at work", r)
@@ -69,22 +70,24 @@ func (s shipment) replacesItsLeader(t *testing.T) {
 		leader = standby
 	}
 
-	holder := func() string { return *get[coordinationv1.Lease](w, "kube-system/drover-fleet").Spec.HolderIdentity }
-	handOver("stopped", func(old *installation, letThrough func()) {
+	holder := func() string {
+		return *framework.Get[coordinationv1.Lease](w, "kube-system/drover-fleet").Spec.HolderIdentity
+	}
+	handOver("stopped", func(old *framework.Installation, letThrough func()) {
 		stopping := holder()
 		old.Signal(syscall.SIGTERM)
 		letThrough()
-		w.Eventually(func() error { return expect(!old.Running(), "SIGTERM is ignored") })
-		w.Now(func() error { return expect(old.State().Success(), "it ended with %s", old.State()) }, apps.Deployed("web", 2))
+		w.Eventually(func() error { return framework.Expect(!old.Running(), "SIGTERM is ignored") })
+		w.Now(func() error { return framework.Expect(old.State().Success(), "it ended with %s", old.State()) }, apps.Deployed("web", 2))
 		// The next leader need not wait for the Leases to run out.
-		w.Now(func() error { return expect(holder() != stopping, "%s still holds its Lease", stopping) })
+		w.Now(func() error { return framework.Expect(holder() != stopping, "%s still holds its Lease", stopping) })
 	})
-	handOver("killed", func(old *installation, _ func()) { old.kill() })
-	handOver("partitioned", func(old *installation, _ func()) {
+	handOver("killed", func(old *framework.Installation, _ func()) { old.Halt() })
+	handOver("partitioned", func(old *framework.Installation, _ func()) {
 		old.API.Inject(sandbox.Fault{Path: "/leases/", Status: http.StatusServiceUnavailable})
-		w.Eventually(func() error { return expect(!old.Running(), "a leader without a Lease runs on") })
+		w.Eventually(func() error { return framework.Expect(!old.Running(), "a leader without a Lease runs on") })
 		w.Now(func() error {
-			return expect(!old.State().Success() && strings.Contains(old.Log(), "lost the Lease"), "it ended with %s", old.State())
+			return framework.Expect(!old.State().Success() && strings.Contains(old.Log(), "lost the Lease"), "it ended with %s", old.State())
 		})
 	})
 
@@ -99,18 +102,18 @@ func (s shipment) replacesItsLeader(t *testing.T) {
 }
 
 func TestServerThatCannotWorkSaysWhy(t *testing.T) {
-	w := newWorkspace(t)
+	w := framework.NewWorkspace(t)
 	// Its caches never fill, so it does nothing beside the shared server.
 	proxy := w.NewProxy(w.API, "")
 	proxy.Inject(sandbox.Fault{Path: "/api/v1/configmaps", Status: http.StatusForbidden})
 	leases := w.NS + "-leases"
-	server, err := theSandbox(t).Daemon("server", theBinary(t), proxy.Kubeconfig(), "server", "--controllers=helmchart", "--skip-crds", "--leader-elect-namespace="+leases)
-	noError(t, err)
+	server, err := framework.Sandbox(t).Daemon("server", framework.Binary(t), proxy.Kubeconfig(), "server", "--controllers=helmchart", "--skip-crds", "--leader-elect-namespace="+leases)
+	framework.NoError(t, err)
 	t.Cleanup(func() { server.Kill() })
-	noError(t, server.Start())
-	says := func(text string) check {
+	framework.NoError(t, server.Start())
+	says := func(text string) framework.Check {
 		return func() error {
-			return expect(strings.Contains(server.Log(), text), "the server has not said %q:\n%s", text, server.Log())
+			return framework.Expect(strings.Contains(server.Log(), text), "the server has not said %q:\n%s", text, server.Log())
 		}
 	}
 	w.Eventually(says("(" + leases + "/drover-helmchart): namespaces"))

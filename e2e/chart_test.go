@@ -18,6 +18,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/yaml"
 
+	"github.com/drover-io/drover/e2e/framework"
 	"github.com/drover-io/drover/e2e/gitserver"
 	"github.com/drover-io/drover/e2e/sandbox"
 )
@@ -36,12 +37,12 @@ func TestPackagedChart(t *testing.T) {
 		system := s.system(t)
 		system.Apply("{apiVersion: helm.cattle.io/v1, kind: HelmChartConfig, metadata: {name: stays}}")
 		system.Helm3("uninstall", "drover", "drover-crd").Output()
-		noError(t, errors.Join(system.Absent("Deployment", "drover")(), system.Exists("HelmChartConfig", "stays")()))
+		framework.NoError(t, errors.Join(system.Absent("Deployment", "drover")(), system.Exists("HelmChartConfig", "stays")()))
 		definitions, err := filepath.Glob("../pkg/crds/*.yaml")
-		noError(t, err)
+		framework.NoError(t, err)
 		for _, file := range definitions {
 			group, plural, _ := strings.Cut(strings.TrimSuffix(filepath.Base(file), ".yaml"), "_")
-			noError(t, system.Field("CustomResourceDefinition", plural+"."+group, ".metadata.deletionTimestamp", "")())
+			framework.NoError(t, system.Field("CustomResourceDefinition", plural+"."+group, ".metadata.deletionTimestamp", "")())
 		}
 	})
 }
@@ -51,12 +52,12 @@ func (s shipment) isStampedAndSummed(t *testing.T) {
 		t.Errorf("the version is %q", version)
 	}
 	sums, err := os.ReadFile(filepath.Join(s.dir, "checksums.txt"))
-	noError(t, err)
+	framework.NoError(t, err)
 	archives, err := filepath.Glob(filepath.Join(s.dir, "*gz"))
-	noError(t, err)
+	framework.NoError(t, err)
 	for _, archive := range archives {
 		data, err := os.ReadFile(archive)
-		noError(t, err)
+		framework.NoError(t, err)
 		if line := fmt.Sprintf("%x  %s\n", sha256.Sum256(data), filepath.Base(archive)); !strings.Contains(string(sums), line) {
 			t.Errorf("checksums.txt lacks %q", line)
 		}
@@ -70,14 +71,14 @@ bootstrap: {enabled: false, agentNamespace: cattle-fleet-local-system}
 helmchart: {jobClusterRole: admin, controllerName: drover}
 apiServerURL: %s
 apiServerCA: %q`, s.cluster.URL, s.cluster.CA()))
-	noError(t, s.admitPod(t))
+	framework.NoError(t, s.admitPod(t))
 	w := s.replica(t).Workspace(t)
 	for _, resource := range []string{"pods", "nodes", "persistentvolumes"} {
 		review, err := s.cluster.Client.AuthorizationV1().SubjectAccessReviews().Create(t.Context(), &authorizationv1.SubjectAccessReview{Spec: authorizationv1.SubjectAccessReviewSpec{
 			User: "system:serviceaccount:" + systemNamespace + ":drover", ResourceAttributes: &authorizationv1.ResourceAttributes{Verb: "create", Resource: resource},
 		}}, metav1.CreateOptions{})
-		noError(t, err)
-		w.Now(func() error { return expect(!review.Status.Allowed, "the server may create %s", resource) })
+		framework.NoError(t, err)
+		w.Now(func() error { return framework.Expect(!review.Status.Allowed, "the server may create %s", resource) })
 	}
 
 	// The first scenario.
@@ -98,9 +99,9 @@ apiServerCA: %q`, s.cluster.URL, s.cluster.CA()))
 	w.Apply("{apiVersion: fleet.cattle.io/v1alpha1, kind: ClusterRegistrationToken, metadata: {name: join}}")
 	w.HelmChart("addon", "valuesContent: 'colour: red'")
 	w.Eventually(w.Ready("GitRepo", "apps"), prod.Exists("ConfigMap", "settings"), w.Ready("HelmChart", "addon"), w.Values("addon", "{colour: red}"), w.Exists("Secret", "join"))
-	w.joinWithToken("join")
-	w.Eventually(w.metric(`drover_deployments{state="Ready"}`, 2), w.metric(`drover_helmcharts{state="Ready"}`, 1),
-		w.metric(`drover_cluster_reachable{cluster="dev",namespace="$NS"}`, 1))
+	joinWithToken(w, "join")
+	w.Eventually(metricReaches(w, `drover_deployments{state="Ready"}`, 2), metricReaches(w, `drover_helmcharts{state="Ready"}`, 1),
+		metricReaches(w, `drover_cluster_reachable{cluster="dev",namespace="$NS"}`, 1))
 
 	w.Label(dev, optIn+"-")
 	w.Eventually(dev.NoRelease(op), dev.Absent("Secret", config))
@@ -112,7 +113,7 @@ apiServerCA: %q`, s.cluster.URL, s.cluster.CA()))
 		w.Eventually(w.Absent(kind, name))
 	}
 	w.Eventually(w.NoRelease("addon"), prod.Absent("ConfigMap", "settings"), w.Absent("Secret", "join"))
-	w.showsEveryMetric()
+	showsEveryMetric(w)
 	if _, err := w.Server.Fetch(t.Context(), "/debug/pprof/heap"); err == nil || !strings.Contains(err.Error(), "404") {
 		t.Errorf("pprof is not off: %v", err)
 	}
@@ -123,74 +124,74 @@ apiServerCA: %q`, s.cluster.URL, s.cluster.CA()))
 }
 
 // joinWithToken runs an agent until its Cluster is reachable, which takes every right that registration needs.
-func (w *workspace) joinWithToken(token string) {
-	w.t.Helper()
-	box := theSandbox(w.t)
-	values, err := box.WriteFile("values.yaml", get[corev1.Secret](w, token).Data["values"])
-	noError(w.t, err)
-	agent, err := box.Daemon("agent", theBinary(w.t), w.API.Kubeconfig(), "agent", "--values="+values, "--label=joined=true", "--leader-elect=false")
-	noError(w.t, err)
+func joinWithToken(w *framework.Workspace, token string) {
+	w.T.Helper()
+	box := framework.Sandbox(w.T)
+	values, err := box.WriteFile("values.yaml", framework.Get[corev1.Secret](w, token).Data["values"])
+	framework.NoError(w.T, err)
+	agent, err := box.Daemon("agent", framework.Binary(w.T), w.API.Kubeconfig(), "agent", "--values="+values, "--label=joined=true", "--leader-elect=false")
+	framework.NoError(w.T, err)
 	defer agent.Kill()
-	noError(w.t, agent.Up(w.t.Context()))
+	framework.NoError(w.T, agent.Up(w.T.Context()))
 	w.Eventually(func() error {
 		var joined []metav1.PartialObjectMetadata
-		if err := w.API.List(w.t.Context(), "Cluster.fleet.cattle.io", w.NS, "joined=true", &joined); err != nil || len(joined) == 0 {
+		if err := w.API.List(w.T.Context(), "Cluster.fleet.cattle.io", w.NS, "joined=true", &joined); err != nil || len(joined) == 0 {
 			return errors.Join(err, errors.New("no Cluster has joined:\n"+agent.Log()))
 		}
 		return w.Condition("Cluster.fleet.cattle.io", joined[0].Name, "Reachable", corev1.ConditionTrue)()
 	})
 }
 
-// metric checks that a series is at least this high.
-func (w *workspace) metric(series string, least float64) check {
+// metricReaches checks that a series is at least this high.
+func metricReaches(w *framework.Workspace, series string, least float64) framework.Check {
 	return func() error {
-		page, err := w.Server.Fetch(w.t.Context(), "/metrics")
+		page, err := w.Server.Fetch(w.T.Context(), "/metrics")
 		if err != nil {
 			return err
 		}
 		_, after, found := strings.Cut(page, "\n"+w.Expand(series)+" ")
 		number, _, _ := strings.Cut(after, "\n")
 		value, _ := strconv.ParseFloat(number, 64)
-		return expect(found && value >= least, "%s is %q, want at least %v", series, number, least)
+		return framework.Expect(found && value >= least, "%s is %q, want at least %v", series, number, least)
 	}
 }
 
-func (w *workspace) showsEveryMetric() {
-	w.t.Helper()
+func showsEveryMetric(w *framework.Workspace) {
+	w.T.Helper()
 	w.Eventually(
-		w.metric(`drover_helm_operations_total{operation="install",result="success"}`, 3),
-		w.metric(`drover_helm_operations_total{operation="uninstall",result="success"}`, 3),
-		w.metric(`drover_helm_operations_total{operation="rollback",result="error"}`, 0),
-		w.metric(`drover_helm_operation_duration_seconds_count{operation="install"}`, 3),
-		w.metric(`drover_pruned_objects_total{kind="Secret"}`, 1),
-		w.metric(`drover_recreated_objects_total{kind="Secret"}`, 1),
-		w.metric(`drover_source_fetches_total{kind="chart",result="success"}`, 2),
-		w.metric(`drover_source_fetches_total{kind="git",result="success"}`, 1),
-		w.metric(`drover_queue_depth{queue="releases"}`, 0),
-		w.metric(`drover_leader{version="`+packagedVersion+`"}`, 1),
+		metricReaches(w, `drover_helm_operations_total{operation="install",result="success"}`, 3),
+		metricReaches(w, `drover_helm_operations_total{operation="uninstall",result="success"}`, 3),
+		metricReaches(w, `drover_helm_operations_total{operation="rollback",result="error"}`, 0),
+		metricReaches(w, `drover_helm_operation_duration_seconds_count{operation="install"}`, 3),
+		metricReaches(w, `drover_pruned_objects_total{kind="Secret"}`, 1),
+		metricReaches(w, `drover_recreated_objects_total{kind="Secret"}`, 1),
+		metricReaches(w, `drover_source_fetches_total{kind="chart",result="success"}`, 2),
+		metricReaches(w, `drover_source_fetches_total{kind="git",result="success"}`, 1),
+		metricReaches(w, `drover_queue_depth{queue="releases"}`, 0),
+		metricReaches(w, `drover_leader{version="`+packagedVersion+`"}`, 1),
 	)
-	page, err := w.Server.Fetch(w.t.Context(), "/metrics")
-	noError(w.t, err)
+	page, err := w.Server.Fetch(w.T.Context(), "/metrics")
+	framework.NoError(w.T, err)
 	for _, file := range []string{"../charts/drover/files/alerts.yaml", "../docs/operations.md"} {
 		text, err := os.ReadFile(file)
-		noError(w.t, err)
+		framework.NoError(w.T, err)
 		for _, name := range regexp.MustCompile(`drover_[a-z_]+`).FindAllString(string(text), -1) {
 			if !strings.Contains(page, "# TYPE "+name+" ") {
-				w.t.Errorf("%s names %s, which /metrics lacks", file, name)
+				w.T.Errorf("%s names %s, which /metrics lacks", file, name)
 			}
 		}
 	}
 }
 
-func renderChart(t *testing.T, release, values string) commandResult {
+func renderChart(t *testing.T, release, values string) framework.CommandResult {
 	t.Helper()
 	helm, err := sandbox.Helm3.Find(t.Context(), os.Stderr)
-	noError(t, err)
-	return (&command{t: t, path: helm, args: []string{"template", release, "../charts/drover", "--namespace=" + systemNamespace, "--values=-"}, Stdin: values}).Run()
+	framework.NoError(t, err)
+	return (&framework.Command{T: t, Path: helm, Args: []string{"template", release, "../charts/drover", "--namespace=" + systemNamespace, "--values=-"}, Stdin: values}).Run()
 }
 
 // rendered returns the chart's objects of one kind.
-func rendered[T any](t *testing.T, result commandResult, kind string) (objects []T) {
+func rendered[T any](t *testing.T, result framework.CommandResult, kind string) (objects []T) {
 	t.Helper()
 	if result.Code != 0 {
 		t.Fatal(result.Stderr)
@@ -198,7 +199,7 @@ func rendered[T any](t *testing.T, result commandResult, kind string) (objects [
 	for document := range strings.SplitSeq(result.Stdout, "\n---\n") {
 		if strings.Contains(document, "\nkind: "+kind+"\n") {
 			var object T
-			noError(t, yaml.UnmarshalStrict([]byte(document), &object))
+			framework.NoError(t, yaml.UnmarshalStrict([]byte(document), &object))
 			objects = append(objects, object)
 		}
 	}
@@ -221,18 +222,18 @@ priorityClassName: rancher-critical`
 	pod := rendered[appsv1.Deployment](t, result, "Deployment")[0].Spec.Template.Spec
 	container := pod.Containers[0]
 	for _, arg := range []string{"--controllers=fleet,helmchart", "--api-server-url=https://rancher.example.com", "--api-server-ca=", "--skip-local-cluster", "--skip-gitrepos"} {
-		noError(t, expect(slices.Contains(container.Args, arg), "%q lacks %s", container.Args, arg))
+		framework.NoError(t, framework.Expect(slices.Contains(container.Args, arg), "%q lacks %s", container.Args, arg))
 	}
 	// Help is printed only once every flag has been understood.
-	droverCommand(t, append(container.Args, "--help")...).Output()
-	noError(t, errors.Join(
-		expect(container.Image == "registry.example.com/drover:dev", "the image is %s", container.Image),
-		expect(slices.Equal(pod.ImagePullSecrets, []corev1.LocalObjectReference{{Name: "one"}, {Name: "two"}}), "the pull Secrets are %v", pod.ImagePullSecrets),
-		expect(pod.PriorityClassName == "rancher-critical", "the priority is %q", pod.PriorityClassName),
-		expect(slices.Contains(container.Env, corev1.EnvVar{Name: "HTTPS_PROXY", Value: "http://proxy.example.com:3128"}) &&
+	framework.DroverCommand(t, append(container.Args, "--help")...).Output()
+	framework.NoError(t, errors.Join(
+		framework.Expect(container.Image == "registry.example.com/drover:dev", "the image is %s", container.Image),
+		framework.Expect(slices.Equal(pod.ImagePullSecrets, []corev1.LocalObjectReference{{Name: "one"}, {Name: "two"}}), "the pull Secrets are %v", pod.ImagePullSecrets),
+		framework.Expect(pod.PriorityClassName == "rancher-critical", "the priority is %q", pod.PriorityClassName),
+		framework.Expect(slices.Contains(container.Env, corev1.EnvVar{Name: "HTTPS_PROXY", Value: "http://proxy.example.com:3128"}) &&
 			slices.Contains(container.Env, corev1.EnvVar{Name: "NO_PROXY", Value: ".svc,10.0.0.0/8"}), "the environment is %v", container.Env),
-		expect(strings.Contains(result.Stdout, "name: cluster-admin"), "HelmCharts are served without cluster-admin:\n%s", result.Stdout),
-		expect(fleetOnly.Code == 0 && !strings.Contains(fleetOnly.Stdout, "cluster-admin") && !strings.Contains(fleetOnly.Stdout, "helm.cattle.io"),
+		framework.Expect(strings.Contains(result.Stdout, "name: cluster-admin"), "HelmCharts are served without cluster-admin:\n%s", result.Stdout),
+		framework.Expect(fleetOnly.Code == 0 && !strings.Contains(fleetOnly.Stdout, "cluster-admin") && !strings.Contains(fleetOnly.Stdout, "helm.cattle.io"),
 			"without HelmCharts there are rights to spare:\n%s%s", fleetOnly.Stdout, fleetOnly.Stderr),
 	))
 }
@@ -243,13 +244,13 @@ func TestChartRunsBeforeThereIsAPodNetwork(t *testing.T) {
 	spec := rendered[appsv1.Deployment](t, result, "Deployment")[0].Spec
 	pod := spec.Template.Spec
 	for _, taint := range []string{corev1.TaintNodeNotReady, corev1.TaintNodeNetworkUnavailable, "node-role.kubernetes.io/control-plane", "own"} {
-		noError(t, expect(slices.ContainsFunc(pod.Tolerations, func(t corev1.Toleration) bool { return t.Key == taint }), "%s is not tolerated", taint))
+		framework.NoError(t, framework.Expect(slices.ContainsFunc(pod.Tolerations, func(t corev1.Toleration) bool { return t.Key == taint }), "%s is not tolerated", taint))
 	}
-	noError(t, errors.Join(
-		expect(pod.HostNetwork && pod.DNSPolicy == corev1.DNSDefault, "the pod needs the cluster's network: %+v", pod),
-		expect(slices.Contains(pod.Containers[0].Env, corev1.EnvVar{Name: "KUBERNETES_SERVICE_HOST", Value: "127.0.0.1"}), "the environment is %v", pod.Containers[0].Env),
-		expect(slices.Contains(pod.Containers[0].Args, "--listen=:9440") && pod.Containers[0].Ports[0].ContainerPort == 9440, "the port is not 9440: %+v", pod.Containers[0]),
-		expect(spec.Strategy.RollingUpdate.MaxSurge.IntValue() == 0, "a new pod would wait for the old one's port"),
+	framework.NoError(t, errors.Join(
+		framework.Expect(pod.HostNetwork && pod.DNSPolicy == corev1.DNSDefault, "the pod needs the cluster's network: %+v", pod),
+		framework.Expect(slices.Contains(pod.Containers[0].Env, corev1.EnvVar{Name: "KUBERNETES_SERVICE_HOST", Value: "127.0.0.1"}), "the environment is %v", pod.Containers[0].Env),
+		framework.Expect(slices.Contains(pod.Containers[0].Args, "--listen=:9440") && pod.Containers[0].Ports[0].ContainerPort == 9440, "the port is not 9440: %+v", pod.Containers[0]),
+		framework.Expect(spec.Strategy.RollingUpdate.MaxSurge.IntValue() == 0, "a new pod would wait for the old one's port"),
 	))
 	for affinity, want := range map[string]string{
 		"{}":                    "node-role.kubernetes.io/control-plane",
@@ -257,8 +258,8 @@ func TestChartRunsBeforeThereIsAPodNetwork(t *testing.T) {
 		"{nodeAffinity: {requiredDuringSchedulingIgnoredDuringExecution: {nodeSelectorTerms: [{matchExpressions: [{key: own, operator: Exists}]}]}}}": `"own"`,
 	} {
 		result := renderChart(t, "drover", "{hostNetwork: true, affinity: "+affinity+"}")
-		nodes := toJSON(rendered[appsv1.Deployment](t, result, "Deployment")[0].Spec.Template.Spec.Affinity.NodeAffinity)
-		noError(t, expect(strings.Contains(nodes, want), "the affinity %s chooses the nodes %s", affinity, nodes))
+		nodes := framework.ToJSON(rendered[appsv1.Deployment](t, result, "Deployment")[0].Spec.Template.Spec.Affinity.NodeAffinity)
+		framework.NoError(t, framework.Expect(strings.Contains(nodes, want), "the affinity %s chooses the nodes %s", affinity, nodes))
 	}
 }
 
@@ -279,10 +280,10 @@ func TestChartShipsAlertRules(t *testing.T) {
 	result := renderChart(t, "drover", "metrics: {prometheusRule: {enabled: true, labels: {release: prometheus}}, serviceMonitor: {enabled: true}}")
 	object := rendered[prometheusRule](t, result, "PrometheusRule")[0]
 	manual, err := os.ReadFile("../docs/operations.md")
-	noError(t, err)
-	noError(t, expect(object.Labels["release"] == "prometheus" && strings.Contains(result.Stdout, "kind: ServiceMonitor"), "not as asked:\n%s", result.Stdout))
+	framework.NoError(t, err)
+	framework.NoError(t, framework.Expect(object.Labels["release"] == "prometheus" && strings.Contains(result.Stdout, "kind: ServiceMonitor"), "not as asked:\n%s", result.Stdout))
 	for _, rule := range object.Spec.Groups[0].Rules {
-		noError(t, expect(strings.Contains(rule.Expr, "drover_") && strings.Contains(string(manual), "`"+rule.Alert+"`"), "%s is not Drover's, or not in the manual", rule.Alert))
+		framework.NoError(t, framework.Expect(strings.Contains(rule.Expr, "drover_") && strings.Contains(string(manual), "`"+rule.Alert+"`"), "%s is not Drover's, or not in the manual", rule.Alert))
 	}
 }
 
@@ -302,20 +303,20 @@ func TestChartRefusesMistakenValues(t *testing.T) {
 
 func TestEveryCommandHasHelpWithExamples(t *testing.T) {
 	t.Parallel()
-	help := droverCommand(t, "--help").Output()
+	help := framework.DroverCommand(t, "--help").Output()
 	for _, name := range []string{"server", "agent", "detach", "version"} {
-		if text := droverCommand(t, name, "--help").Output(); !strings.Contains(help, "\n  "+name+" ") || !strings.Contains(text, "Examples:\n") {
+		if text := framework.DroverCommand(t, name, "--help").Output(); !strings.Contains(help, "\n  "+name+" ") || !strings.Contains(text, "Examples:\n") {
 			t.Errorf("%s is not listed, or has no examples:\n%s", name, text)
 		}
 	}
 	manual, err := os.ReadFile("../docs/operations.md")
-	noError(t, err)
-	for _, flag := range regexp.MustCompile(`(?m)^ {6}(--[a-z-]+)`).FindAllStringSubmatch(droverCommand(t, "server", "--help").Output(), -1) {
+	framework.NoError(t, err)
+	for _, flag := range regexp.MustCompile(`(?m)^ {6}(--[a-z-]+)`).FindAllStringSubmatch(framework.DroverCommand(t, "server", "--help").Output(), -1) {
 		if !strings.Contains(string(manual), "`"+flag[1]+"`") {
 			t.Errorf("docs/operations.md lacks %s", flag[1])
 		}
 	}
-	if version := droverCommand(t, "version").Output(); !regexp.MustCompile(`^drover \S+ \(go.*\)\n$`).MatchString(version) {
+	if version := framework.DroverCommand(t, "version").Output(); !regexp.MustCompile(`^drover \S+ \(go.*\)\n$`).MatchString(version) {
 		t.Errorf("the version is %q", version)
 	}
 }

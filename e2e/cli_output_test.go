@@ -11,6 +11,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/drover-io/drover/e2e/framework"
 	"github.com/drover-io/drover/e2e/gitserver"
 	"github.com/drover-io/drover/e2e/sandbox"
 )
@@ -47,7 +48,7 @@ spec:
 `
 
 func TestCommandsPrintTheirGoldenOutput(t *testing.T) {
-	w := newWorkspace(t)
+	w := framework.NewWorkspace(t)
 	dev, prod := w.Cluster("dev-1", "env=dev"), w.Cluster("prod-1", "env=prod")
 	w.Repo.Publish(storefront)
 	w.Secret("db", "values.yaml", "db: {password: correct-horse}")
@@ -59,26 +60,26 @@ func TestCommandsPrintTheirGoldenOutput(t *testing.T) {
 	// The deployers report the missing source some seconds after the server, and less exactly.
 	w.Eventually(w.Reports("BundleDeployment", dev.ClusterNS+"/mail", "smtp"), w.Reports("BundleDeployment", prod.ClusterNS+"/mail", "smtp"))
 	w.Barrier()
-	c := newTerminal(w)
+	c := framework.NewTerminal(w)
 
-	c.golden("status", c.run(0, "", "status"))
-	c.golden("status-tree", c.run(0, "", "status", "web"))
-	c.golden("status-tree-failing", c.run(0, "", "status", "helmop/mail"))
-	c.golden("status-json", c.run(0, "", "status", "jobs", "-o", "json"))
-	c.golden("render", c.run(0, storefrontOp, "render", "-f", "-", "--cluster", "prod-1"))
-	offline := droverCommand(t, "render", "-f", "-", "--cluster-label", "env=dev")
+	c.Golden("status", c.Run(0, "", "status"))
+	c.Golden("status-tree", c.Run(0, "", "status", "web"))
+	c.Golden("status-tree-failing", c.Run(0, "", "status", "helmop/mail"))
+	c.Golden("status-json", c.Run(0, "", "status", "jobs", "-o", "json"))
+	c.Golden("render", c.Run(0, storefrontOp, "render", "-f", "-", "--cluster", "prod-1"))
+	offline := framework.DroverCommand(t, "render", "-f", "-", "--cluster-label", "env=dev")
 	offline.Stdin = w.Expand(storefrontOp)
-	c.golden("render-offline", offline.Run())
-	c.golden("explain", c.run(0, "", "explain", "helmop/web", "--cluster", "prod-1"))
-	c.golden("explain-waiting", c.run(0, "", "explain", "helmop", "mail"))
-	c.golden("explain-yaml", c.run(0, "", "explain", "jobs", "-o", "yaml"))
-	c.golden("diff-none", c.run(0, storefrontOp, "diff", "-f", "-"))
+	c.Golden("render-offline", offline.Run())
+	c.Golden("explain", c.Run(0, "", "explain", "helmop/web", "--cluster", "prod-1"))
+	c.Golden("explain-waiting", c.Run(0, "", "explain", "helmop", "mail"))
+	c.Golden("explain-yaml", c.Run(0, "", "explain", "jobs", "-o", "yaml"))
+	c.Golden("diff-none", c.Run(0, storefrontOp, "diff", "-f", "-"))
 	edited := strings.NewReplacer("{env: dev}", "{env: test}", "replicas: 5", "replicas: 6, cache: false").Replace(storefrontOp)
-	c.golden("diff", c.run(1, edited, "diff", "-f", "-"))
-	c.golden("diff-delete", c.run(1, storefrontOp, "diff", "--delete", "--brief", "-f", "-"))
+	c.Golden("diff", c.Run(1, edited, "diff", "-f", "-"))
+	c.Golden("diff-delete", c.Run(1, storefrontOp, "diff", "--delete", "--brief", "-f", "-"))
 
-	c.run(1, "", "status", "wbe").mustSay(t, `did you mean "web"?`)
-	c.run(1, "", "explain", "helmop/web", "--cluster", "prod1").mustSay(t, `did you mean "prod-1"?`)
+	c.Run(1, "", "status", "wbe").MustSay(t, `did you mean "web"?`)
+	c.Run(1, "", "explain", "helmop/web", "--cluster", "prod1").MustSay(t, `did you mean "prod-1"?`)
 	if offered := w.Drover("__complete", "explain", "-n", "$NS", "helmop/w").Output(); !strings.HasPrefix(offered, "helmop/web\n:") {
 		t.Errorf("the shell is offered %q", offered)
 	}
@@ -86,7 +87,7 @@ func TestCommandsPrintTheirGoldenOutput(t *testing.T) {
 
 func TestCommandsPrintNoSecret(t *testing.T) {
 	const old, fresh = "marker-0ld-5ecret", "marker-n3w-5ecret"
-	w := newWorkspace(t)
+	w := framework.NewWorkspace(t)
 	w.Cluster("one")
 	w.Repo.Publish(sandbox.App("app", "1.1.0").With("templates/uses.yaml", `
 {apiVersion: v1, kind: ConfigMap, metadata: {name: {{ .Release.Name }}-uses}, data: {
@@ -106,7 +107,7 @@ func TestCommandsPrintNoSecret(t *testing.T) {
 		traces = append(traces, value, strings.ToUpper(value), fmt.Sprintf("%x", sha256.Sum256([]byte(value))),
 			base64.RawStdEncoding.EncodeToString([]byte(value)), base64.RawStdEncoding.EncodeToString([]byte("token: "+value)))
 	}
-	c := newTerminal(w)
+	c := framework.NewTerminal(w)
 	for _, use := range []struct {
 		code             int
 		stdin, args, say string
@@ -121,30 +122,30 @@ func TestCommandsPrintNoSecret(t *testing.T) {
 		{0, "", "status op", "token"},
 	} {
 		for _, format := range []string{"", " -o json"} {
-			result := c.run(use.code, use.stdin, strings.Fields(use.args+format)...)
-			result.mustSay(t, use.say)
-			result.mustNotSay(t, traces...)
+			result := c.Run(use.code, use.stdin, strings.Fields(use.args+format)...)
+			result.MustSay(t, use.say)
+			result.MustNotSay(t, traces...)
 		}
 	}
 }
 
 func TestStatusWaitsForTheCurrentGeneration(t *testing.T) {
-	w := newWorkspace(t)
+	w := framework.NewWorkspace(t)
 	one := w.Cluster("one")
-	c := newTerminal(w)
-	c.run(1, "", "status", "--wait").mustSay(t, "nothing to wait for")
+	c := framework.NewTerminal(w)
+	c.Run(1, "", "status", "--wait").MustSay(t, "nothing to wait for")
 	w.HelmOp("web", "{}")
-	c.run(0, "", "status", "web", "--wait", "--timeout", "1m")
+	c.Run(0, "", "status", "web", "--wait", "--timeout", "1m")
 	w.Now(one.Deployed("web", 1))
 
 	// The generation before was Ready.
 	w.HelmOp("web", "helm: {values: {workload: unready}}")
-	c.run(1, "", "status", "web", "--wait", "--timeout", "1s").mustSay(t, "timed out after 1s", "HelmOp "+w.NS+"/web")
+	c.Run(1, "", "status", "web", "--wait", "--timeout", "1s").MustSay(t, "timed out after 1s", "HelmOp "+w.NS+"/web")
 
-	watch := exec.CommandContext(t.Context(), theBinary(t), "status", "web", "--watch", "--wait", "--timeout", "1m", "-n", w.NS, "--kubeconfig", c.kubeconfig)
+	watch := exec.CommandContext(t.Context(), framework.Binary(t), "status", "web", "--watch", "--wait", "--timeout", "1m", "-n", w.NS, "--kubeconfig", c.Kubeconfig)
 	stdout, err := watch.StdoutPipe()
-	noError(t, err)
-	noError(t, watch.Start())
+	framework.NoError(t, err)
+	framework.NoError(t, watch.Start())
 	var headings []string
 	for lines := bufio.NewScanner(stdout); lines.Scan(); {
 		if strings.HasPrefix(lines.Text(), "HelmOp") {
@@ -159,19 +160,19 @@ func TestStatusWaitsForTheCurrentGeneration(t *testing.T) {
 }
 
 func TestExplainSaysWhatADeploymentWaitsFor(t *testing.T) {
-	w := newWorkspace(t)
+	w := framework.NewWorkspace(t)
 	w.Cluster("one")
 	w.HelmOp("paused", "paused: true")
 	w.HelmOp("second", "dependsOn: [{name: paused}, {name: absent}]")
 	w.Eventually(w.NotReady("HelmOp", "paused"), w.NotReady("HelmOp", "second", "paused"))
-	c := newTerminal(w)
-	c.run(0, "", "explain", "helmop/paused").mustSay(t, "spec.paused to be turned off")
-	c.run(0, "", "explain", "helmop/second").mustSay(t, "its dependency paused, which is", "its dependency absent, which is not deployed")
+	c := framework.NewTerminal(w)
+	c.Run(0, "", "explain", "helmop/paused").MustSay(t, "spec.paused to be turned off")
+	c.Run(0, "", "explain", "helmop/second").MustSay(t, "its dependency paused, which is", "its dependency absent, which is not deployed")
 }
 
 func TestCheckSurveysAnInstallation(t *testing.T) {
 	t.Parallel()
-	w := newInstallation(t, newCluster(t)).Workspace(t)
+	w := framework.NewInstallation(t, framework.NewCluster(t)).Workspace(t)
 	w.StopServer()
 	w.Repo.Inject(sandbox.Fault{Path: "/gone/", Status: 404})
 	w.Apply(`
@@ -215,16 +216,16 @@ spec: {holderIdentity: stopped, leaseDurationSeconds: 30, renewTime: "2020-01-01
 	w.HelmOp("web", "targets: [{name: all, clusterSelector: {}, deleteCRDResources: true}]")
 	w.HelmOp("lost", "{helm: {repo: $REPO/gone}, targets: [{clusterName: none}]}")
 	w.HelmChart("ingress", "jobImage: example.com/klipper-helm")
-	c := newTerminal(w)
-	c.golden("check-live", c.run(1, "", "check"))
+	c := framework.NewTerminal(w)
+	c.Golden("check-live", c.Run(1, "", "check"))
 
 	repo := gitserver.New(t).Repo("apps")
 	repo.Commit(gitserver.Files{"web/fleet.yaml": w.Expand("helm: {repo: $REPO/gone, chart: app}")})
 	w.Apply("apiVersion: fleet.cattle.io/v1alpha1\nkind: GitRepo\nmetadata: {name: apps}\nspec: {repo: " + repo.URL + "}\n")
 	w.Patch("GitRepo", "apps", "metadata: {labels: {fleet.cattle.io/shard-ref: east}}")
 	w.Patch("Cluster", "edge", "metadata: {labels: {fleet.cattle.io/cluster-management: other}}")
-	second := c.run(1, "", "check")
-	second.mustSay(t, "apps: the label fleet.cattle.io/shard-ref has no effect", "edge: the label fleet.cattle.io/cluster-management has no effect")
+	second := c.Run(1, "", "check")
+	second.MustSay(t, "apps: the label fleet.cattle.io/shard-ref has no effect", "edge: the label fleet.cattle.io/cluster-management has no effect")
 	_, unreachable, _ := strings.Cut(second.Stdout, "cannot be reached from here")
 	if !regexp.MustCompile(`GitRepo \S+/apps: .*/gone`).MatchString(unreachable) {
 		t.Errorf("the GitRepo's chart is not among the unreachable:%s", unreachable)

@@ -13,11 +13,13 @@ import (
 	admissionv1 "k8s.io/api/admission/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/drover-io/drover/e2e/framework"
 )
 
 // stampConfigMaps has a mutating webhook add a key to the ConfigMaps of apply sets in a namespace.
-func stampConfigMaps(w *workspace, at place, value func() string) (stop func()) {
-	w.t.Helper()
+func stampConfigMaps(w *framework.Workspace, at framework.Client, value func() string) (stop func()) {
+	w.T.Helper()
 	server := httptest.NewTLSServer(http.HandlerFunc(func(out http.ResponseWriter, in *http.Request) {
 		var review admissionv1.AdmissionReview
 		if err := json.NewDecoder(in.Body).Decode(&review); err != nil {
@@ -31,7 +33,7 @@ func stampConfigMaps(w *workspace, at place, value func() string) (stop func()) 
 		// The API server reports an answer that it did not get.
 		_ = json.NewEncoder(out).Encode(review)
 	}))
-	w.t.Cleanup(server.Close)
+	w.T.Cleanup(server.Close)
 	ca := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw})
 	at.Apply(`
 apiVersion: admissionregistration.k8s.io/v1
@@ -41,23 +43,23 @@ webhooks:
   - name: stamp.example.com
     admissionReviewVersions: [v1]
     sideEffects: None
-    clientConfig: {url: "` + server.URL + `", caBundle: ` + toJSON(ca) + `}
+    clientConfig: {url: "` + server.URL + `", caBundle: ` + framework.ToJSON(ca) + `}
     namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: ` + at.NS + `}}
     objectSelector: {matchExpressions: [{key: drover.io/set, operator: Exists}]}
     rules: [{apiGroups: [""], apiVersions: [v1], resources: [configmaps], operations: [CREATE, UPDATE]}]`)
 	probe := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: "probe", Labels: map[string]string{"drover.io/set": "probe"}}, Data: map[string]string{"a": "b"}}
 	w.Eventually(func() error {
-		got, err := at.API.Client.CoreV1().ConfigMaps(at.NS).Create(w.t.Context(), probe, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
-		return expect(err == nil && got.Data["stamp"] != "", "the webhook is not in force yet: %v", err)
+		got, err := at.API.Client.CoreV1().ConfigMaps(at.NS).Create(w.T.Context(), probe, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
+		return framework.Expect(err == nil && got.Data["stamp"] != "", "the webhook is not in force yet: %v", err)
 	})
 	return func() { at.Delete("MutatingWebhookConfiguration", at.NS) }
 }
 
 func TestCopyThatAdmissionChangesOnEveryWrite(t *testing.T) {
-	inEachPlacement(t, func(t *testing.T, w *workspace) {
+	framework.InEachPlacement(t, func(t *testing.T, w *framework.Workspace) {
 		one := w.Cluster("one")
 		one.Namespace("$NS")
-		stop := stampConfigMaps(w, one.place, rand.Text)
+		stop := stampConfigMaps(w, one.Client, rand.Text)
 		w.ConfigMap("settings", "key", "value")
 		w.HelmOp("web", copying("ConfigMap/settings"))
 		w.Eventually(w.NotReady("HelmOp", "web", "ConfigMap $NS/settings", "mutating"), w.Event("HelmOp", "web", "Warning", "ConfigMap $NS/settings"), one.Deployed("web", 1))
@@ -71,7 +73,7 @@ func TestCopyThatAdmissionChangesOnEveryWrite(t *testing.T) {
 }
 
 func TestStagedCopyThatAdmissionChangesOnEveryWrite(t *testing.T) {
-	w := newWorkspace(t)
+	w := framework.NewWorkspace(t)
 	one := w.Cluster("one")
 	stop := stampConfigMaps(w, w.In(one.ClusterNS), rand.Text)
 	w.ConfigMap("settings", "key", "value")
@@ -82,10 +84,10 @@ func TestStagedCopyThatAdmissionChangesOnEveryWrite(t *testing.T) {
 }
 
 func TestCopyThatAdmissionAlwaysChangesAlikeIsNotRecreatedInALoop(t *testing.T) {
-	w := newWorkspace(t)
+	w := framework.NewWorkspace(t)
 	one := w.Cluster("one")
 	one.Namespace("$NS")
-	stampConfigMaps(w, one.place, func() string { return "injected" })
+	stampConfigMaps(w, one.Client, func() string { return "injected" })
 	w.Apply("{apiVersion: v1, kind: ConfigMap, metadata: {name: settings}, immutable: true, data: {key: value}}")
 	w.HelmOp("web", copying("ConfigMap/settings"))
 	w.Eventually(w.NotReady("HelmOp", "web", "ConfigMap $NS/settings", "mutating"), one.Deployed("web", 1),
@@ -94,7 +96,7 @@ func TestCopyThatAdmissionAlwaysChangesAlikeIsNotRecreatedInALoop(t *testing.T) 
 }
 
 func TestCopyIsRecreatedInItsOwnSlotOfAQuota(t *testing.T) {
-	inEachPlacement(t, func(_ *testing.T, w *workspace) {
+	framework.InEachPlacement(t, func(_ *testing.T, w *framework.Workspace) {
 		one := w.Cluster("one")
 		deliverLogin(w, "", one)
 		old := one.SameUID("Secret", "login", one.UID("Secret", "login"))
@@ -106,9 +108,9 @@ func TestCopyIsRecreatedInItsOwnSlotOfAQuota(t *testing.T) {
 		count("full", 2, 2)
 		count("overdrawn", 2, 1)
 		w.Eventually(func() error {
-			_, err := one.API.Client.CoreV1().Secrets(w.NS).Create(w.t.Context(),
+			_, err := one.API.Client.CoreV1().Secrets(w.NS).Create(w.T.Context(),
 				&corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: "probe"}}, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
-			return expect(err != nil && strings.Contains(err.Error(), "exceeded quota"), "the quota is not in force yet: %v", err)
+			return framework.Expect(err != nil && strings.Contains(err.Error(), "exceeded quota"), "the quota is not in force yet: %v", err)
 		})
 		retypeLogin(w)
 		w.Eventually(w.NotReady("HelmOp", "web", "login", "stays as it is", "quota"))
@@ -122,7 +124,7 @@ func TestCopyIsRecreatedInItsOwnSlotOfAQuota(t *testing.T) {
 }
 
 func TestCopyIsRecreatedAlikeAfterAFinalizerHeldIt(t *testing.T) {
-	inEachPlacement(t, func(_ *testing.T, w *workspace) {
+	framework.InEachPlacement(t, func(_ *testing.T, w *framework.Workspace) {
 		one := w.Cluster("one")
 		deliverLogin(w, "", one)
 		one.Patch("Secret", "login", "metadata: {labels: {theirs: kept}, annotations: {theirs: kept}, finalizers: [example.com/hold]}")

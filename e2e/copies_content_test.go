@@ -8,12 +8,13 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/drover-io/drover/e2e/framework"
 	"github.com/drover-io/drover/e2e/sandbox"
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 )
 
 func TestCopyEqualsItsSource(t *testing.T) {
-	inEachPlacement(t, func(_ *testing.T, w *workspace) {
+	framework.InEachPlacement(t, func(_ *testing.T, w *framework.Workspace) {
 		one := w.Cluster("one")
 		w.Secret("both", "a", "1", "b", "2")
 		w.ConfigMap("both", "c", "3", "d", "4")
@@ -31,7 +32,7 @@ func TestCopyEqualsItsSource(t *testing.T) {
 }
 
 func TestCopyOfBinaryAndLargeSourcesIsWhole(t *testing.T) {
-	inEachPlacement(t, func(_ *testing.T, w *workspace) {
+	framework.InEachPlacement(t, func(_ *testing.T, w *framework.Workspace) {
 		one := w.Cluster("one")
 		largest, longName := strings.Repeat("x", corev1.MaxSecretSize), strings.Repeat("n.", 126)+"n"
 		w.Apply("{apiVersion: v1, kind: ConfigMap, metadata: {name: mixed}, data: {text: é}, binaryData: {blob: AP/+gA==, plain: dGV4dA==}}")
@@ -39,14 +40,14 @@ func TestCopyOfBinaryAndLargeSourcesIsWhole(t *testing.T) {
 		w.HelmOp("web", copying("ConfigMap/mixed", longName))
 		w.Eventually(w.Ready("HelmOp", "web"), one.Deployed("web", 1))
 		w.Now(one.Field("ConfigMap", "mixed", ".data", `{"text":"é"}`), one.Field("ConfigMap", "mixed", ".binaryData", `{"blob":"AP/+gA==","plain":"dGV4dA=="}`),
-			matches(one, longName, func(copied *corev1.Secret) error {
-				return expect(string(copied.Data["key"]) == largest, "the copy has %d bytes", len(copied.Data["key"]))
+			framework.Matches(one, longName, func(copied *corev1.Secret) error {
+				return framework.Expect(string(copied.Data["key"]) == largest, "the copy has %d bytes", len(copied.Data["key"]))
 			}))
 	})
 }
 
 func TestCopyTakesNoMetadataFromItsSource(t *testing.T) {
-	inEachPlacement(t, func(t *testing.T, w *workspace) {
+	framework.InEachPlacement(t, func(t *testing.T, w *framework.Workspace) {
 		one := w.Cluster("one")
 		apply := w.Kubectl("apply", "-f", "-")
 		apply.Stdin = "apiVersion: v1\nkind: Secret\nmetadata: {name: login, labels: {team: theirs}, annotations: {note: theirs}}\nstringData: {password: theirs}"
@@ -56,8 +57,8 @@ func TestCopyTakesNoMetadataFromItsSource(t *testing.T) {
 		}
 		w.HelmOp("web", copying("login"))
 		w.Eventually(one.Data("Secret", "login", "password", "theirs"))
-		for _, secret := range append(list[corev1.Secret](w.In(one.ClusterNS)), *get[corev1.Secret](one, "login")) {
-			if metadata := toJSON(secret.ObjectMeta); strings.Contains(metadata, "theirs") || strings.Contains(metadata, "last-applied") {
+		for _, secret := range append(framework.List[corev1.Secret](w.In(one.ClusterNS)), *framework.Get[corev1.Secret](one, "login")) {
+			if metadata := framework.ToJSON(secret.ObjectMeta); strings.Contains(metadata, "theirs") || strings.Contains(metadata, "last-applied") {
 				t.Errorf("the source's metadata reached %s", metadata)
 			}
 		}
@@ -65,7 +66,7 @@ func TestCopyTakesNoMetadataFromItsSource(t *testing.T) {
 }
 
 func TestCopyIsRestoredAfterAnEditOrDeletion(t *testing.T) {
-	inEachPlacement(t, func(_ *testing.T, w *workspace) {
+	framework.InEachPlacement(t, func(_ *testing.T, w *framework.Workspace) {
 		one := w.Cluster("one")
 		w.Secret("both", "key", "value")
 		w.ConfigMap("both", "key", "value")
@@ -89,22 +90,22 @@ func TestCopyIsRestoredAfterAnEditOrDeletion(t *testing.T) {
 
 		// The staged copies are restored as well, and their absence is no reason to prune.
 		stays := one.Untouched("Secret", "both")
-		for _, staged := range list[corev1.Secret](w.In(one.ClusterNS), "drover.io/set") {
+		for _, staged := range framework.List[corev1.Secret](w.In(one.ClusterNS), "drover.io/set") {
 			w.Delete("Secret", one.ClusterNS+"/"+staged.Name)
 		}
-		w.Eventually(w.staged(one, "value", 2), w.Ready("HelmOp", "web"))
+		w.Eventually(stagedCopies(w, one, "value", 2), w.Ready("HelmOp", "web"))
 		w.Consistently(stays, one.Deployed("web", 1))
 	})
 }
 
 func TestCopyReturnsWithItsDeletedNamespace(t *testing.T) {
-	inEachPlacement(t, func(_ *testing.T, w *workspace) {
+	framework.InEachPlacement(t, func(_ *testing.T, w *framework.Workspace) {
 		one := w.Cluster("one")
 		deliverLogin(w, "", one)
 		uid := one.UID("Namespace", "$NS")
 		one.Delete("Namespace", "$NS")
 		w.Eventually(func() error {
-			return expect(one.SameUID("Namespace", "$NS", uid)() != nil, "the namespace is still terminating")
+			return framework.Expect(one.SameUID("Namespace", "$NS", uid)() != nil, "the namespace is still terminating")
 		})
 		w.Eventually(one.Data("Secret", "login", "password", "first"), one.Deployed("web", 0), w.Ready("HelmOp", "web"))
 	})
@@ -119,7 +120,7 @@ func TestCopyIsRecreatedOnce(t *testing.T) {
 		{"mutable again", "ConfigMap", "immutable: true, data: {key: a}", "data: {key: a}", ".immutable", ""},
 	} {
 		t.Run(c.name, func(t *testing.T) {
-			inEachPlacement(t, func(t *testing.T, w *workspace) {
+			framework.InEachPlacement(t, func(t *testing.T, w *framework.Workspace) {
 				one := w.Cluster("one")
 				source := func(content string) {
 					w.Apply("{apiVersion: v1, kind: " + c.kind + ", metadata: {name: source}, " + content + "}")
@@ -141,18 +142,18 @@ func TestCopyIsRecreatedOnce(t *testing.T) {
 	}
 }
 
-func retypeLogin(w *workspace) {
-	w.t.Helper()
+func retypeLogin(w *framework.Workspace) {
+	w.T.Helper()
 	w.Delete("Secret", "login")
 	w.Apply("{apiVersion: v1, kind: Secret, metadata: {name: login}, type: kubernetes.io/basic-auth, stringData: {password: second}}")
 }
 
 func TestCopyStaysWhileItsReplacementWouldBeRefused(t *testing.T) {
-	inEachPlacement(t, func(_ *testing.T, w *workspace) {
+	framework.InEachPlacement(t, func(_ *testing.T, w *framework.Workspace) {
 		one := w.Cluster("one")
 		deliverLogin(w, "", one)
 		stays := one.Untouched("Secret", "login")
-		allow := refuseSecrets(w, one.place, "object.type == 'kubernetes.io/basic-auth'", "'no logins here'",
+		allow := refuseSecrets(w, one.Client, "object.type == 'kubernetes.io/basic-auth'", "'no logins here'",
 			&corev1.Secret{Type: corev1.SecretTypeBasicAuth, StringData: map[string]string{"password": "probe"}})
 
 		retypeLogin(w)
@@ -164,15 +165,15 @@ func TestCopyStaysWhileItsReplacementWouldBeRefused(t *testing.T) {
 }
 
 func TestRotationThatIsRefusedIsReportedEvenWhilePaused(t *testing.T) {
-	w := newWorkspace(t)
+	w := framework.NewWorkspace(t)
 	one := w.Cluster("one")
 	deliverLogin(w, "", one)
 	w.Patch("HelmOp", "web", "spec: {paused: true}")
 	w.Eventually(w.Field("BundleDeployment", one.ClusterNS+"/web", ".spec.paused", "true"))
-	refuse := func(at place, message string) func() {
+	refuse := func(at framework.Client, message string) func() {
 		return refuseSecrets(w, at, "has(object.data) && 'extra' in object.data", "'"+message+"'", &corev1.Secret{StringData: map[string]string{"extra": "probe"}})
 	}
-	allowStaging, allowDelivery := refuse(w.In(one.ClusterNS), "not staged here"), refuse(one.place, "not delivered here")
+	allowStaging, allowDelivery := refuse(w.In(one.ClusterNS), "not staged here"), refuse(one.Client, "not delivered here")
 
 	w.Secret("login", "password", "second", "extra", "added")
 	w.Eventually(w.NotReady("HelmOp", "web", "$NS/one", "$NS/login", "not staged here"))
@@ -183,7 +184,7 @@ func TestRotationThatIsRefusedIsReportedEvenWhilePaused(t *testing.T) {
 }
 
 func TestPauseHidesNoMissingValues(t *testing.T) {
-	w := newWorkspace(t)
+	w := framework.NewWorkspace(t)
 	one := w.Cluster("one")
 	one.Namespace("$NS")
 	one.Secret("settings", "values.yaml", "colour: red")
@@ -194,8 +195,8 @@ func TestPauseHidesNoMissingValues(t *testing.T) {
 	w.Eventually(missing)
 
 	w.Patch("HelmOp", "web", "spec: {paused: true}")
-	w.Eventually(matches(w, one.ClusterNS+"/web", func(bd *fleet.BundleDeployment) error {
-		return expect(bd.Spec.Paused && bd.Status.ObservedGeneration == bd.Generation, "the deployer has not seen the pause")
+	w.Eventually(framework.Matches(w, one.ClusterNS+"/web", func(bd *fleet.BundleDeployment) error {
+		return framework.Expect(bd.Spec.Paused && bd.Status.ObservedGeneration == bd.Generation, "the deployer has not seen the pause")
 	}))
 	w.Now(w.Condition("BundleDeployment", one.ClusterNS+"/web", "Ready", "False", "valuesFrom"))
 	w.Eventually(missing)
@@ -203,24 +204,26 @@ func TestPauseHidesNoMissingValues(t *testing.T) {
 
 func TestCopyThatSomeoneReplacesAtTheLastMomentIsNotDeleted(t *testing.T) {
 	t.Parallel()
-	for name, cause := range map[string]func(*workspace){
+	for name, cause := range map[string]func(*framework.Workspace){
 		"recreation": retypeLogin,
-		"pruning":    func(w *workspace) { w.HelmOp("web", "") },
+		"pruning":    func(w *framework.Workspace) { w.HelmOp("web", "") },
 	} {
 		t.Run(name, func(t *testing.T) {
-			inEachPlacement(t, func(_ *testing.T, w *workspace) {
+			framework.InEachPlacement(t, func(_ *testing.T, w *framework.Workspace) {
 				one := w.Cluster("one")
 				deliverLogin(w, "", one)
 				proceed := one.Proxy.Inject(sandbox.Fault{Method: http.MethodDelete, Path: "/secrets/login", Hang: true})
 				cause(w)
-				w.Eventually(func() error { return expect(len(one.Proxy.Writes("/secrets/login")) > 0, "no deletion was asked for") })
+				w.Eventually(func() error {
+					return framework.Expect(len(one.Proxy.Writes("/secrets/login")) > 0, "no deletion was asked for")
+				})
 				one.Delete("Secret", "login")
 				one.Secret("login", "password", "theirs")
 				theirs := one.Untouched("Secret", "login")
 
 				proceed()
 				w.Eventually(func() error {
-					return expect(one.Proxy.Writes("/secrets/login")[0].Status != 0, "the deletion is not answered")
+					return framework.Expect(one.Proxy.Writes("/secrets/login")[0].Status != 0, "the deletion is not answered")
 				})
 				w.Consistently(theirs)
 			})
@@ -229,10 +232,10 @@ func TestCopyThatSomeoneReplacesAtTheLastMomentIsNotDeleted(t *testing.T) {
 }
 
 func TestRotationReachesEveryCopyWithoutARevision(t *testing.T) {
-	inEachPlacement(t, func(t *testing.T, w *workspace) {
-		sites := []*site{w.Cluster("one"), w.Cluster("two")}
+	framework.InEachPlacement(t, func(t *testing.T, w *framework.Workspace) {
+		sites := []*framework.Cluster{w.Cluster("one"), w.Cluster("two")}
 		w.Secret("login", "password", "first")
-		var installed, rotated []check
+		var installed, rotated []framework.Check
 		for i := range 10 {
 			name, namespace := fmt.Sprint("web", i), fmt.Sprint("$NS-", i/2)
 			w.HelmOp(name, copying("login")+"defaultNamespace: "+namespace)
@@ -260,7 +263,7 @@ func TestRotationReachesEveryCopyWithoutARevision(t *testing.T) {
 }
 
 func TestRotationUpgradesOnlyTheReleasesThatItFeeds(t *testing.T) {
-	inEachPlacement(t, func(_ *testing.T, w *workspace) {
+	framework.InEachPlacement(t, func(_ *testing.T, w *framework.Workspace) {
 		one := w.Cluster("one")
 		w.Repo.Publish(sandbox.Chart{Name: "looks", Version: "1.0.0"}.With("templates/seen.yaml", `
 apiVersion: v1

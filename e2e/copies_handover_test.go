@@ -1,9 +1,13 @@
 package e2e
 
-import "testing"
+import (
+	"testing"
+
+	"github.com/drover-io/drover/e2e/framework"
+)
 
 func TestObjectChangesHandsBetweenCopiesAndChart(t *testing.T) {
-	inEachPlacement(t, func(_ *testing.T, w *workspace) {
+	framework.InEachPlacement(t, func(_ *testing.T, w *framework.Workspace) {
 		const inChart = "helm: {values: {objects: [{apiVersion: v1, kind: Secret, metadata: {name: login}, stringData: {token: chart}}]}}\n"
 		one := w.Cluster("one")
 		deliverLogin(w, "", one)
@@ -17,7 +21,7 @@ func TestObjectChangesHandsBetweenCopiesAndChart(t *testing.T) {
 		w.Eventually(w.NotReady("HelmOp", "web", "login", "downstreamResources"))
 		w.Now(same, fromSource)
 		w.Delete("HelmOp", "sharer")
-		w.Eventually(w.Ready("HelmOp", "web"), one.Deployed("web", 2), w.staged(one, "first", 0))
+		w.Eventually(w.Ready("HelmOp", "web"), one.Deployed("web", 2), stagedCopies(w, one, "first", 0))
 		w.Consistently(same, fromChart, one.Field("Secret", "login", `.metadata.labels.drover\.io/set`, ""))
 
 		// While the chart has it, an entry alone takes nothing.

@@ -8,12 +8,14 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/drover-io/drover/e2e/framework"
 )
 
 // TestSecondInstallation holds the cases that need another management cluster, so that they share one.
 func TestSecondInstallation(t *testing.T) {
 	t.Parallel()
-	second := newInstallation(t, newCluster(t))
+	second := framework.NewInstallation(t, framework.NewCluster(t))
 
 	t.Run("shares a downstream cluster", func(t *testing.T) { shareADownstreamCluster(t, second) })
 
@@ -35,10 +37,10 @@ func TestSecondInstallation(t *testing.T) {
 	}
 }
 
-func shareADownstreamCluster(t *testing.T, second *installation) {
+func shareADownstreamCluster(t *testing.T, second *framework.Installation) {
 	// Every name that could be mistaken for an identity is the same in both.
-	ours := serialWorkspace(t)
-	ours.parallel = true
+	ours := framework.SerialWorkspace(t)
+	ours.Parallel = true
 	theirs := second.WorkspaceNamed(t, ours.NS)
 	one := ours.Cluster("one")
 	other := theirs.ClusterOn(one.API, "one")
@@ -46,7 +48,7 @@ func shareADownstreamCluster(t *testing.T, second *installation) {
 	theirs.Secret("their-login", "password", "theirs")
 	theirs.HelmOp("their-web", copying("their-login"))
 	theirs.Eventually(theirs.Ready("HelmOp", "their-web"), other.Deployed("their-web", 1))
-	oursStay := []check{one.Untouched("Secret", "login"), one.Deployed("web", 1), ours.Ready("HelmOp", "web")}
+	oursStay := []framework.Check{one.Untouched("Secret", "login"), one.Deployed("web", 1), ours.Ready("HelmOp", "web")}
 
 	// A start sweeps.
 	abandon, swept := plantOrphan(theirs, other)
@@ -81,7 +83,7 @@ func shareADownstreamCluster(t *testing.T, second *installation) {
 	theirs.Eventually(theirs.Absent("HelmOp", "rival"))
 	ours.Eventually(one.Data("Secret", "login", "password", "first"), ours.Ready("HelmOp", "web"))
 
-	theirsStay := []check{other.Untouched("Secret", "their-login"), other.Deployed("their-web", 1)}
+	theirsStay := []framework.Check{other.Untouched("Secret", "their-login"), other.Deployed("their-web", 1)}
 	ours.Delete("HelmOp", "web")
 	ours.Eventually(ours.Absent("HelmOp", "web"), one.Absent("Secret", "login"), one.NoRelease("web"))
 	ours.Consistently(theirsStay...)
@@ -95,12 +97,12 @@ type restoration struct {
 	paused   bool
 }
 
-func (r restoration) run(t *testing.T, second *installation) {
-	old := newWorkspace(t)
+func (r restoration) run(t *testing.T, second *framework.Installation) {
+	old := framework.NewWorkspace(t)
 	one := old.Cluster("one", "env=dev")
 	devGroup(old, "dev")
 	deliverLogin(old, "helm: {values: {colour: red}}\ntargets: [{clusterGroup: group}]", one)
-	unmoved := []check{one.SameUID("Secret", "login", one.UID("Secret", "login")), one.Untouched("ConfigMap", "web"), one.Deployed("web", 1)}
+	unmoved := []framework.Check{one.SameUID("Secret", "login", one.UID("Secret", "login")), one.Untouched("ConfigMap", "web"), one.Deployed("web", 1)}
 
 	if r.paused {
 		old.Patch("HelmOp", "web", "spec: {paused: true}")
@@ -111,10 +113,10 @@ func (r restoration) run(t *testing.T, second *installation) {
 	one.Link.Cut()
 	w := second.WorkspaceNamed(t, old.NS)
 	proxy := w.NewProxy(one.API, "")
-	backup := backUp(old.place, "Cluster", "ClusterGroup", "Secret", "HelmOp", "Bundle")
+	backup := backUp(old.Client, "Cluster", "ClusterGroup", "Secret", "HelmOp", "Bundle")
 	backup = append(backup, backUp(old.In(one.ClusterNS), "BundleDeployment", "Secret", "ConfigMap")...)
 	var clusterNamespace unstructured.Unstructured
-	noError(t, old.read("Namespace", one.ClusterNS, &clusterNamespace))
+	framework.NoError(t, old.Read("Namespace", one.ClusterNS, &clusterNamespace))
 	r.order(backup)
 	for _, object := range backup {
 		if object.GetName() == "one-kubeconfig" {
@@ -137,35 +139,35 @@ func (r restoration) run(t *testing.T, second *installation) {
 
 	// Adopted, it is also the new installation's to remove.
 	w.Delete("HelmOp", "web")
-	w.Eventually(w.Absent("HelmOp", "web"), w.nothingLeft(one))
+	w.Eventually(w.Absent("HelmOp", "web"), nothingLeft(w, one))
 }
 
-func backUp(p place, kinds ...string) []unstructured.Unstructured {
-	p.t.Helper()
+func backUp(p framework.Client, kinds ...string) []unstructured.Unstructured {
+	p.T.Helper()
 	var backup []unstructured.Unstructured
 	for _, kind := range kinds {
 		var objects []unstructured.Unstructured
-		noError(p.t, p.API.List(p.t.Context(), kind, p.NS, "", &objects))
+		framework.NoError(p.T, p.API.List(p.T.Context(), kind, p.NS, "", &objects))
 		backup = append(backup, objects...)
 	}
 	return backup
 }
 
 // restoreObject creates an object from a backup and, as restore tools do, leaves one that exists alone.
-func restoreObject(w *workspace, saved unstructured.Unstructured, withStatus bool) {
-	w.t.Helper()
+func restoreObject(w *framework.Workspace, saved unstructured.Unstructured, withStatus bool) {
+	w.T.Helper()
 	object := saved.DeepCopy()
 	object.SetUID("")
 	object.SetResourceVersion("")
 	object.SetManagedFields(nil)
 	client, err := w.API.Resource(object.GetKind(), object.GetNamespace())
-	noError(w.t, err)
-	_, err = client.Create(w.t.Context(), object, metav1.CreateOptions{})
+	framework.NoError(w.T, err)
+	_, err = client.Create(w.T.Context(), object, metav1.CreateOptions{})
 	if apierrors.IsAlreadyExists(err) {
 		return
 	}
-	noError(w.t, err)
+	framework.NoError(w.T, err)
 	if status := object.Object["status"]; withStatus && status != nil {
-		w.In(object.GetNamespace()).Patch(object.GetKind(), object.GetName(), "status: "+toJSON(status), "status")
+		w.In(object.GetNamespace()).Patch(object.GetKind(), object.GetName(), "status: "+framework.ToJSON(status), "status")
 	}
 }

@@ -6,25 +6,26 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/drover-io/drover/e2e/framework"
 	"github.com/drover-io/drover/e2e/sandbox"
 )
 
 func TestDeletionWaitsForAnUnreachableCluster(t *testing.T) {
-	inEachPlacement(t, func(_ *testing.T, w *workspace) {
+	framework.InEachPlacement(t, func(_ *testing.T, w *framework.Workspace) {
 		one, two := w.Cluster("one"), w.Cluster("two")
 		deliverLogin(w, "", one, two)
 		one.Link.Cut()
 		w.Delete("HelmOp", "web")
-		w.Eventually(w.nothingLeft(two), w.NotReady("HelmOp", "web", "$NS/one"))
+		w.Eventually(nothingLeft(w, two), w.NotReady("HelmOp", "web", "$NS/one"))
 		w.Consistently(w.Exists("HelmOp", "web"), one.Deployed("web", 1), one.Exists("Secret", "login"))
 
 		one.Link.Restore()
-		w.Eventually(w.Absent("HelmOp", "web"), w.nothingLeft(one))
+		w.Eventually(w.Absent("HelmOp", "web"), nothingLeft(w, one))
 	})
 }
 
 func TestDeletingAnUnreachableClusterReleasesADeletion(t *testing.T) {
-	inEachPlacement(t, func(_ *testing.T, w *workspace) {
+	framework.InEachPlacement(t, func(_ *testing.T, w *framework.Workspace) {
 		one := w.Cluster("one")
 		deliverLogin(w, "", one)
 		one.Link.Cut()
@@ -37,10 +38,10 @@ func TestDeletingAnUnreachableClusterReleasesADeletion(t *testing.T) {
 }
 
 func TestDeletingAClusterLeavesItsWorkloads(t *testing.T) {
-	inEachPlacement(t, func(_ *testing.T, w *workspace) {
+	framework.InEachPlacement(t, func(_ *testing.T, w *framework.Workspace) {
 		one, two := w.Cluster("one"), w.Cluster("two")
 		deliverLogin(w, "helm: {values: {colour: red}}", one, two)
-		stay := []check{one.Untouched("Secret", "login"), one.Untouched("ConfigMap", "web"), one.Deployed("web", 1)}
+		stay := []framework.Check{one.Untouched("Secret", "login"), one.Untouched("ConfigMap", "web"), one.Deployed("web", 1)}
 
 		w.Delete("Cluster", "one")
 		w.Eventually(w.Absent("Cluster", "one"), w.Absent("Namespace", one.ClusterNS),
@@ -52,14 +53,14 @@ func TestDeletingAClusterLeavesItsWorkloads(t *testing.T) {
 }
 
 func TestClusterThatIsCreatedAgainAdoptsWhatIsDeclared(t *testing.T) {
-	w := newWorkspace(t)
+	w := framework.NewWorkspace(t)
 	one := w.Cluster("one")
 	w.Secret("other", "key", "value")
 	w.HelmOp("dropped", copying("other"))
 	deliverLogin(w, "", one)
 	w.Eventually(one.Deployed("dropped", 1))
 	uid := one.UID("Secret", "login")
-	leftovers := []check{one.Untouched("Secret", "other"), one.Untouched("ConfigMap", "dropped"), one.Deployed("dropped", 1)}
+	leftovers := []framework.Check{one.Untouched("Secret", "other"), one.Untouched("ConfigMap", "dropped"), one.Deployed("dropped", 1)}
 
 	// The Cluster returns while its old namespace is still terminating.
 	w.Delete("Cluster", "one")
@@ -77,7 +78,7 @@ func TestClusterThatIsCreatedAgainAdoptsWhatIsDeclared(t *testing.T) {
 }
 
 func TestDeletingTheWorkspaceHangsOnNoFinalizer(t *testing.T) {
-	inEachPlacement(t, func(_ *testing.T, w *workspace) {
+	framework.InEachPlacement(t, func(_ *testing.T, w *framework.Workspace) {
 		one, two := w.Cluster("one"), w.Cluster("two")
 		deliverLogin(w, "helm: {values: {colour: red}}", one, two)
 		w.HelmChart("inside", "valuesContent: 'colour: red'")
@@ -91,9 +92,9 @@ func TestDeletingTheWorkspaceHangsOnNoFinalizer(t *testing.T) {
 }
 
 func TestSweepFindsWhatLostItsOwnerWhileDown(t *testing.T) {
-	w := serialWorkspace(t)
+	w := framework.SerialWorkspace(t)
 	var changes []func()
-	var swept []check
+	var swept []framework.Check
 	for _, forced := range [][]string{{}, {"HelmOp"}, {"HelmOp", "Bundle"}, {"HelmOp", "Bundle", "BundleDeployment"}} {
 		w := w.Another()
 		one := w.Cluster("one")
@@ -102,14 +103,14 @@ func TestSweepFindsWhatLostItsOwnerWhileDown(t *testing.T) {
 		changes = append(changes, func() {
 			w.Delete("HelmOp", "web")
 			for _, kind := range forced {
-				at := w.place
+				at := w.Client
 				if kind == "BundleDeployment" {
 					at = w.In(one.ClusterNS)
 				}
 				forceAway(at, kind, "web")
 			}
 		})
-		swept = append(swept, w.Absent("HelmOp", "web"), w.Absent("Bundle", "web"), w.nothingLeft(one))
+		swept = append(swept, w.Absent("HelmOp", "web"), w.Absent("Bundle", "web"), nothingLeft(w, one))
 	}
 	w.HelmChart("chart", "valuesContent: 'colour: red'")
 	w.Eventually(w.Ready("HelmChart", "chart"), w.Exists("Secret", "chart-values-chart"))
@@ -118,13 +119,13 @@ func TestSweepFindsWhatLostItsOwnerWhileDown(t *testing.T) {
 		for _, change := range changes {
 			change()
 		}
-		forceAway(w.place, "HelmChart", "chart")
+		forceAway(w.Client, "HelmChart", "chart")
 	})
 	w.Eventually(append(swept, w.Absent("Secret", "chart-values-chart"), w.Deployed("chart", 1))...)
 }
 
 func TestSweepRunsWhenAClusterReturns(t *testing.T) {
-	inEachPlacement(t, func(_ *testing.T, w *workspace) {
+	framework.InEachPlacement(t, func(_ *testing.T, w *framework.Workspace) {
 		one := w.Cluster("one")
 		w.Secret("other", "key", "value")
 		w.HelmOp("stays", copying("other"))
@@ -136,7 +137,7 @@ func TestSweepRunsWhenAClusterReturns(t *testing.T) {
 		w.Delete("HelmOp", "web")
 		w.Eventually(w.Field("BundleDeployment", one.ClusterNS+"/web", ".spec.remove", "true"))
 		forceAway(w.In(one.ClusterNS), "BundleDeployment", "web")
-		w.Eventually(w.Absent("HelmOp", "web"), w.staged(one, "first", 0))
+		w.Eventually(w.Absent("HelmOp", "web"), stagedCopies(w, one, "first", 0))
 		w.Now(one.Deployed("web", 1))
 
 		one.Link.Restore()
@@ -146,7 +147,7 @@ func TestSweepRunsWhenAClusterReturns(t *testing.T) {
 }
 
 func TestRestartWritesNothingDownstream(t *testing.T) {
-	w := serialWorkspace(t)
+	w := framework.SerialWorkspace(t)
 	one := w.Cluster("one")
 	deliverLogin(w, "helm: {values: {workload: ready}}", one)
 	w.Barrier()
@@ -158,15 +159,15 @@ func TestRestartWritesNothingDownstream(t *testing.T) {
 	w.Eventually(one.Exists("Secret", "login"), w.Ready("HelmOp", "web"))
 	w.Consistently(one.Deployed("web", 1), func() error {
 		writes := one.Proxy.Writes("")
-		return expect(len(writes) == 1, "the writes since the restart are %v, want the copy's creation alone", writes)
+		return framework.Expect(len(writes) == 1, "the writes since the restart are %v, want the copy's creation alone", writes)
 	})
 }
 
 func TestLosingTheKubeconfigOrTheClusterNamespaceRemovesNothing(t *testing.T) {
-	w := newWorkspace(t)
+	w := framework.NewWorkspace(t)
 	one := w.Cluster("one")
 	deliverLogin(w, "helm: {values: {colour: red}}", one)
-	stay := []check{one.SameUID("Secret", "login", one.UID("Secret", "login")), one.Untouched("ConfigMap", "web"), one.Deployed("web", 1), deletedNothing(one.Proxy)}
+	stay := []framework.Check{one.SameUID("Secret", "login", one.UID("Secret", "login")), one.Untouched("ConfigMap", "web"), one.Deployed("web", 1), deletedNothing(one.Proxy)}
 
 	w.Delete("Secret", "one-kubeconfig")
 	w.Eventually(w.NotReady("HelmOp", "web", "one-kubeconfig"))
@@ -176,7 +177,7 @@ func TestLosingTheKubeconfigOrTheClusterNamespaceRemovesNothing(t *testing.T) {
 	uid := w.UID("Namespace", one.ClusterNS)
 	w.Delete("Namespace", one.ClusterNS)
 	w.Eventually(func() error {
-		return expect(w.SameUID("Namespace", one.ClusterNS, uid)() != nil, "the cluster namespace is still terminating")
+		return framework.Expect(w.SameUID("Namespace", one.ClusterNS, uid)() != nil, "the cluster namespace is still terminating")
 	})
 	w.Secret("login", "password", "second")
 	w.Eventually(one.Data("Secret", "login", "password", "second"), w.Ready("HelmOp", "web"))
@@ -184,7 +185,7 @@ func TestLosingTheKubeconfigOrTheClusterNamespaceRemovesNothing(t *testing.T) {
 }
 
 func TestCopiesConvergeAfterAKillBetweenTwoWrites(t *testing.T) {
-	w := serialWorkspace(t)
+	w := framework.SerialWorkspace(t)
 	unrecorded, halfRecreated := w.Another(), w.Another()
 	one, two := unrecorded.Cluster("one"), halfRecreated.Cluster("two")
 	deliverLogin(unrecorded, "", one)
@@ -205,12 +206,12 @@ func TestCopiesConvergeAfterAKillBetweenTwoWrites(t *testing.T) {
 		}
 		unrecorded.HelmOp("web", copying("login"))
 	})
-	w.Eventually(one.Absent("Secret", "brief"), one.Exists("Secret", "login"), unrecorded.Ready("HelmOp", "web"), unrecorded.staged(one, "value", 0),
+	w.Eventually(one.Absent("Secret", "brief"), one.Exists("Secret", "login"), unrecorded.Ready("HelmOp", "web"), stagedCopies(unrecorded, one, "value", 0),
 		two.Field("Secret", "login", ".type", "kubernetes.io/basic-auth"), halfRecreated.Ready("HelmOp", "web"))
 }
 
 func TestKeepResourcesCountsHoweverLateItIsSet(t *testing.T) {
-	w := serialWorkspace(t)
+	w := framework.SerialWorkspace(t)
 	byTarget := w.Another()
 	all, kept, dropped := w.Cluster("one"), byTarget.Cluster("kept"), byTarget.Cluster("dropped")
 	deliverLogin(w, "", all)
@@ -221,24 +222,26 @@ func TestKeepResourcesCountsHoweverLateItIsSet(t *testing.T) {
 		byTarget.Patch("HelmOp", "web", "spec: {targets: [{clusterName: kept, keepResources: true}, {clusterName: dropped}]}")
 		byTarget.Delete("HelmOp", "web")
 	})
-	w.Eventually(w.Absent("HelmOp", "web"), byTarget.Absent("HelmOp", "web"), byTarget.nothingLeft(dropped))
+	w.Eventually(w.Absent("HelmOp", "web"), byTarget.Absent("HelmOp", "web"), nothingLeft(byTarget, dropped))
 	w.Consistently(all.Exists("Secret", "login"), all.Exists("ConfigMap", "web"), kept.Exists("Secret", "login"), kept.Exists("ConfigMap", "web"))
 }
 
 func TestBundleOfAHelmOpThatWentAsItWasWrittenIsCollected(t *testing.T) {
-	w := newWorkspace(t)
+	w := framework.NewWorkspace(t)
 	one := w.Cluster("one")
 	bundles := "/namespaces/" + w.NS + "/bundles"
 	proceed := w.Server.API.Inject(sandbox.Fault{Method: http.MethodPost, Path: bundles, Hang: true})
 	defer proceed()
 	w.HelmOp("web", "")
-	w.Eventually(func() error { return expect(len(w.Server.API.Writes(bundles)) > 0, "no Bundle is being written") })
-	forceAway(w.place, "HelmOp", "web")
+	w.Eventually(func() error {
+		return framework.Expect(len(w.Server.API.Writes(bundles)) > 0, "no Bundle is being written")
+	})
+	forceAway(w.Client, "HelmOp", "web")
 	w.Barrier()
 
 	proceed()
 	w.Eventually(func() error {
-		return expect(w.Server.API.Writes(bundles)[0].Status == http.StatusCreated, "the Bundle is not written yet")
+		return framework.Expect(w.Server.API.Writes(bundles)[0].Status == http.StatusCreated, "the Bundle is not written yet")
 	})
-	w.Eventually(w.Absent("Bundle", "web"), w.nothingLeft(one))
+	w.Eventually(w.Absent("Bundle", "web"), nothingLeft(w, one))
 }

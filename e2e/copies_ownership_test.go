@@ -5,17 +5,19 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/drover-io/drover/e2e/framework"
 )
 
 func TestCopyIsSharedUntilItsLastOwnerGoes(t *testing.T) {
-	inEachPlacement(t, func(_ *testing.T, w *workspace) {
+	framework.InEachPlacement(t, func(_ *testing.T, w *framework.Workspace) {
 		one := w.Cluster("one")
 		deliverLogin(w, "", one)
 		shared := one.SameUID("Secret", "login", one.UID("Secret", "login"))
 		w.HelmOp("second", copying("login"))
 		w.HelmOp("third", copying("login"))
 		w.Eventually(w.Ready("HelmOp", "second"), w.Ready("HelmOp", "third"), one.Deployed("second", 1), one.Deployed("third", 1))
-		w.Now(w.staged(one, "first", 1))
+		w.Now(stagedCopies(w, one, "first", 1))
 
 		w.Delete("HelmOp", "web")
 		w.HelmOp("second", "")
@@ -23,12 +25,12 @@ func TestCopyIsSharedUntilItsLastOwnerGoes(t *testing.T) {
 		w.Consistently(shared)
 
 		w.Delete("HelmOp", "third")
-		w.Eventually(one.Absent("Secret", "login"), w.staged(one, "first", 0))
+		w.Eventually(one.Absent("Secret", "login"), stagedCopies(w, one, "first", 0))
 	})
 }
 
 func TestCopyClashIsWonByTheFirstSource(t *testing.T) {
-	inEachPlacement(t, func(_ *testing.T, w *workspace) {
+	framework.InEachPlacement(t, func(_ *testing.T, w *framework.Workspace) {
 		one := w.Cluster("one")
 		deliverLogin(w, "", one)
 		first := one.Untouched("Secret", "login")
@@ -53,7 +55,7 @@ namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: $HOME}}`)
 }
 
 func TestCopyLeavesAForeignObjectAlone(t *testing.T) {
-	inEachPlacement(t, func(_ *testing.T, w *workspace) {
+	framework.InEachPlacement(t, func(_ *testing.T, w *framework.Workspace) {
 		one, two := w.Cluster("one"), w.Cluster("two")
 		one.Namespace("$NS")
 		// Wrangler's apply, left to itself, would delete a Secret of another type.
@@ -76,24 +78,24 @@ func TestCopyLeavesAForeignObjectAlone(t *testing.T) {
 
 		w.Delete("HelmOp", "web")
 		w.Delete("HelmOp", "neighbour")
-		w.Eventually(w.Absent("HelmOp", "web"), w.Absent("HelmOp", "neighbour"), w.nothingLeft(two))
+		w.Eventually(w.Absent("HelmOp", "web"), w.Absent("HelmOp", "neighbour"), nothingLeft(w, two))
 		w.Consistently(theirs)
 	})
 }
 
 func TestCopyThatSomeoneClonesLeavesTheCloneAlone(t *testing.T) {
-	w := newWorkspace(t)
+	w := framework.NewWorkspace(t)
 	one := w.Cluster("one")
 	deliverLogin(w, "", one)
 	one.Namespace("$NS-other")
-	original := get[corev1.Secret](one, "login")
-	var clones []check
+	original := framework.Get[corev1.Secret](one, "login")
+	var clones []framework.Check
 	for _, meta := range []metav1.ObjectMeta{
 		{Namespace: w.NS, Name: "clone", Labels: original.Labels, Annotations: original.Annotations},
 		{Namespace: w.NS + "-other", Name: "login", Labels: original.Labels},
 	} {
 		_, err := one.API.Client.CoreV1().Secrets(meta.Namespace).Create(t.Context(), &corev1.Secret{ObjectMeta: meta, Data: original.Data}, metav1.CreateOptions{})
-		noError(t, err)
+		framework.NoError(t, err)
 		clones = append(clones, one.In(meta.Namespace).Untouched("Secret", meta.Name))
 	}
 
@@ -106,7 +108,7 @@ func TestCopyThatSomeoneClonesLeavesTheCloneAlone(t *testing.T) {
 }
 
 func TestCopyIntoItsOwnNamespaceLeavesTheSourceAlone(t *testing.T) {
-	w := newWorkspace(t)
+	w := framework.NewWorkspace(t)
 	w.ClusterOn(w.API, "local")
 	// Fleet leaves its label on a source that it has copied onto itself.
 	w.Apply("{apiVersion: v1, kind: Secret, metadata: {name: login, labels: {fleet.cattle.io/bundledeployment: web}}, stringData: {password: first}}")
@@ -125,7 +127,7 @@ func TestCopyIntoItsOwnNamespaceLeavesTheSourceAlone(t *testing.T) {
 }
 
 func TestCopyArrivesOnceTheForeignObjectIsGone(t *testing.T) {
-	inEachPlacement(t, func(_ *testing.T, w *workspace) {
+	framework.InEachPlacement(t, func(_ *testing.T, w *framework.Workspace) {
 		one := w.Cluster("one")
 		one.Namespace("$NS")
 		one.ConfigMap("settings", "key", "theirs")
@@ -138,7 +140,7 @@ func TestCopyArrivesOnceTheForeignObjectIsGone(t *testing.T) {
 }
 
 func TestCopyAdoptsWithTakeOwnership(t *testing.T) {
-	inEachPlacement(t, func(_ *testing.T, w *workspace) {
+	framework.InEachPlacement(t, func(_ *testing.T, w *framework.Workspace) {
 		one := w.Cluster("one")
 		one.Namespace("$NS")
 		one.Secret("login", "password", "theirs", "extra", "theirs")
@@ -155,7 +157,7 @@ func TestCopyAdoptsWithTakeOwnership(t *testing.T) {
 }
 
 func TestCopyThatFleetMadeForOurDeploymentIsOurs(t *testing.T) {
-	inEachPlacement(t, func(_ *testing.T, w *workspace) {
+	framework.InEachPlacement(t, func(_ *testing.T, w *framework.Workspace) {
 		one := w.Cluster("one")
 		one.Namespace("$NS")
 		for name, deployment := range map[string]string{"login": "web", "stranger": "unknown"} {
@@ -175,7 +177,7 @@ func TestCopyThatFleetMadeForOurDeploymentIsOurs(t *testing.T) {
 }
 
 func TestCopyRefusesKindsAndTypesByName(t *testing.T) {
-	w := newWorkspace(t)
+	w := framework.NewWorkspace(t)
 	one := w.Cluster("one")
 	w.Apply(`
 apiVersion: v1
@@ -199,24 +201,24 @@ stringData: {release: values}`)
 		w.NotReady("HelmOp", "account", "ServiceAccount"),
 		w.NotReady("HelmOp", "token", "token", "kubernetes.io/service-account-token"),
 		w.NotReady("HelmOp", "record", "record", "helm.sh/release.v1"))
-	w.Consistently(one.Absent("ServiceAccount", "account"), one.Absent("Secret", "token"), one.Absent("Secret", "record"), w.staged(one, "values", 0),
+	w.Consistently(one.Absent("ServiceAccount", "account"), one.Absent("Secret", "token"), one.Absent("Secret", "record"), stagedCopies(w, one, "values", 0),
 		one.NoRelease("account"), one.NoRelease("token"), one.NoRelease("record"))
 
 	// A refused entry does not stand in the way of deletion.
 	for _, name := range []string{"account", "token", "record"} {
 		w.Delete("HelmOp", name)
 	}
-	w.Eventually(w.nothingLeft(one))
+	w.Eventually(nothingLeft(w, one))
 }
 
 func TestCopyOfACredentialNeedsConsent(t *testing.T) {
-	w := newWorkspace(t)
+	w := framework.NewWorkspace(t)
 	one := w.Cluster("one")
 	w.Apply("{apiVersion: v1, kind: Secret, type: fleet.cattle.io/cluster-registration-values, metadata: {name: join}, stringData: {values: 'token: t'}}")
 	for _, source := range []string{"one-kubeconfig", "join"} {
 		w.HelmOp(source, copying(source))
 		w.Eventually(w.NotReady("HelmOp", source, source, "drover.io/allow-copy"))
-		w.Consistently(one.Absent("Secret", source), w.staged(one, string(one.Proxy.Kubeconfig()), map[string]int{"join": 1}[source]), w.staged(one, "token: t", 0))
+		w.Consistently(one.Absent("Secret", source), stagedCopies(w, one, string(one.Proxy.Kubeconfig()), map[string]int{"join": 1}[source]), stagedCopies(w, one, "token: t", 0))
 
 		w.Patch("Secret", source, `metadata: {annotations: {drover.io/allow-copy: "true"}}`)
 		w.Eventually(w.Ready("HelmOp", source), one.Exists("Secret", source))
@@ -224,17 +226,17 @@ func TestCopyOfACredentialNeedsConsent(t *testing.T) {
 }
 
 func TestCopyStopsFollowingASourceThatBecomesAKubeconfig(t *testing.T) {
-	w := newWorkspace(t)
+	w := framework.NewWorkspace(t)
 	one := w.Cluster("one", "env=dev")
 	deliverLogin(w, "targets: [{clusterName: one}]", one)
 	w.Apply("{apiVersion: fleet.cattle.io/v1alpha1, kind: Cluster, metadata: {name: later}, spec: {kubeConfigSecret: login}}")
 	w.Eventually(w.NotReady("HelmOp", "web", "login", "drover.io/allow-copy"))
-	w.Secret("login", "value", string(w.NewProxy(downstream(t, 1), "").Kubeconfig()))
+	w.Secret("login", "value", string(w.NewProxy(framework.SharedCluster(t, 1), "").Kubeconfig()))
 	w.Consistently(one.Data("Secret", "login", "password", "first"))
 }
 
 func TestCopyThatIsKeptOutlivesThoseThatSharedIt(t *testing.T) {
-	inEachPlacement(t, func(_ *testing.T, w *workspace) {
+	framework.InEachPlacement(t, func(_ *testing.T, w *framework.Workspace) {
 		one := w.Cluster("one")
 		deliverLogin(w, "keepResources: true", one)
 		kept := one.SameUID("Secret", "login", one.UID("Secret", "login"))
@@ -252,7 +254,7 @@ func TestCopyThatTheChartAlsoRendersIsNotFoughtOver(t *testing.T) {
 	t.Parallel()
 	for _, takeOwnership := range []string{"false", "true"} {
 		t.Run("takeOwnership "+takeOwnership, func(t *testing.T) {
-			inEachPlacement(t, func(_ *testing.T, w *workspace) {
+			framework.InEachPlacement(t, func(_ *testing.T, w *framework.Workspace) {
 				one := w.Cluster("one")
 				w.Secret("login", "password", "first")
 				w.HelmOp("web", copying("login")+"correctDrift: {enabled: true}\nhelm: {takeOwnership: "+takeOwnership+

@@ -5,6 +5,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/drover-io/drover/e2e/framework"
 	"github.com/drover-io/drover/e2e/sandbox"
 )
 
@@ -12,42 +13,48 @@ import (
 type retargeting struct {
 	name    string
 	targets string
-	change  func(w *workspace, one, two *site)
+	change  func(w *framework.Workspace, one, two *framework.Cluster)
 	// arrival is where copies are afterwards, and under which name.
-	arrival func(one, two *site) (place, string)
+	arrival func(one, two *framework.Cluster) (framework.Client, string)
 }
 
-func onTheOtherCluster(_, two *site) (place, string) { return two.place, "old" }
+func onTheOtherCluster(_, two *framework.Cluster) (framework.Client, string) {
+	return two.Client, "old"
+}
 
-func devGroup(w *workspace, env string) {
+func devGroup(w *framework.Workspace, env string) {
 	w.Apply("{apiVersion: fleet.cattle.io/v1alpha1, kind: ClusterGroup, metadata: {name: group}, spec: {selector: {matchLabels: {env: " + env + "}}}}")
 }
 
 var retargetings = []retargeting{
 	{"entry replaced", "[{clusterName: one}]",
-		func(w *workspace, _, _ *site) { w.Patch("HelmOp", "web", copyingSpec("new")) },
-		func(one, _ *site) (place, string) { return one.place, "new" }},
+		func(w *framework.Workspace, _, _ *framework.Cluster) { w.Patch("HelmOp", "web", copyingSpec("new")) },
+		func(one, _ *framework.Cluster) (framework.Client, string) { return one.Client, "new" }},
 	{"target changed", "[{clusterName: one}]",
-		func(w *workspace, _, _ *site) { w.Patch("HelmOp", "web", "spec: {targets: [{clusterName: two}]}") },
+		func(w *framework.Workspace, _, _ *framework.Cluster) {
+			w.Patch("HelmOp", "web", "spec: {targets: [{clusterName: two}]}")
+		},
 		onTheOtherCluster},
 	{"clusters relabelled", "[{clusterSelector: {matchLabels: {env: dev}}}]",
-		func(w *workspace, one, two *site) {
+		func(w *framework.Workspace, one, two *framework.Cluster) {
 			w.Label(one, "env=prod")
 			w.Label(two, "env=dev")
 		},
 		onTheOtherCluster},
 	{"group selector changed", "[{clusterGroup: group}]",
-		func(w *workspace, _, _ *site) { devGroup(w, "prod") },
+		func(w *framework.Workspace, _, _ *framework.Cluster) { devGroup(w, "prod") },
 		onTheOtherCluster},
 	{"namespace moved", "[{clusterName: one}]",
-		func(w *workspace, _, _ *site) { w.Patch("HelmOp", "web", "spec: {defaultNamespace: $NS-moved}") },
-		func(one, _ *site) (place, string) { return one.In("$NS-moved"), "old" }},
+		func(w *framework.Workspace, _, _ *framework.Cluster) {
+			w.Patch("HelmOp", "web", "spec: {defaultNamespace: $NS-moved}")
+		},
+		func(one, _ *framework.Cluster) (framework.Client, string) { return one.In("$NS-moved"), "old" }},
 }
 
 func copyingSpec(name string) string { return "spec: {" + copying(name, "ConfigMap/"+name) + "}" }
 
 // prepare returns the change to make, and the checks that pass before and after it.
-func (r retargeting) prepare(w *workspace) (change func(), before, after []check) {
+func (r retargeting) prepare(w *framework.Workspace) (change func(), before, after []framework.Check) {
 	one, two := w.Cluster("one", "env=dev"), w.Cluster("two", "env=prod")
 	devGroup(w, "dev")
 	for _, name := range []string{"old", "new"} {
@@ -55,20 +62,20 @@ func (r retargeting) prepare(w *workspace) (change func(), before, after []check
 		w.ConfigMap(name, "key", name+" config")
 	}
 	w.HelmOp("web", copying("old", "ConfigMap/old")+"targets: "+r.targets)
-	before = []check{w.Ready("HelmOp", "web"), one.Data("Secret", "old", "key", "old secret"), one.Data("ConfigMap", "old", "key", "old config"),
-		w.staged(one, "old secret", 1), w.staged(one, "old config", 1)}
+	before = []framework.Check{w.Ready("HelmOp", "web"), one.Data("Secret", "old", "key", "old secret"), one.Data("ConfigMap", "old", "key", "old config"),
+		stagedCopies(w, one, "old secret", 1), stagedCopies(w, one, "old config", 1)}
 
 	at, name := r.arrival(one, two)
 	stillStaged := 0
 	if at.API == one.API && name == "old" {
 		stillStaged = 1
 	}
-	after = []check{w.Ready("HelmOp", "web"), at.Deployed("web", 0),
+	after = []framework.Check{w.Ready("HelmOp", "web"), at.Deployed("web", 0),
 		at.Data("Secret", name, "key", name+" secret"), at.Data("ConfigMap", name, "key", name+" config"),
 		one.Absent("Secret", "old"), one.Absent("ConfigMap", "old"),
-		w.staged(one, "old secret", stillStaged), w.staged(one, "old config", stillStaged)}
+		stagedCopies(w, one, "old secret", stillStaged), stagedCopies(w, one, "old config", stillStaged)}
 	if at.API != one.API {
-		after = append(after, w.nothingLeft(one))
+		after = append(after, nothingLeft(w, one))
 	} else if at.NS != one.NS {
 		after = append(after, one.NoRelease("web"))
 	}
@@ -79,7 +86,7 @@ func TestCopiesFollowARetargeting(t *testing.T) {
 	t.Parallel()
 	for _, r := range retargetings {
 		t.Run(r.name, func(t *testing.T) {
-			inEachPlacement(t, func(_ *testing.T, w *workspace) {
+			framework.InEachPlacement(t, func(_ *testing.T, w *framework.Workspace) {
 				change, before, after := r.prepare(w)
 				w.Eventually(before...)
 				change()
@@ -90,9 +97,9 @@ func TestCopiesFollowARetargeting(t *testing.T) {
 }
 
 func TestCopiesFollowRetargetingsMadeWhileDown(t *testing.T) {
-	w := serialWorkspace(t)
+	w := framework.SerialWorkspace(t)
 	var changes []func()
-	var before, after []check
+	var before, after []framework.Check
 	for _, r := range retargetings {
 		change, b, a := r.prepare(w.Another())
 		changes, before, after = append(changes, change), append(before, b...), append(after, a...)
@@ -107,8 +114,8 @@ func TestCopiesFollowRetargetingsMadeWhileDown(t *testing.T) {
 }
 
 // deliverLogin deploys HelmOp "web", with further spec, and a copy of Secret "login" to every site.
-func deliverLogin(w *workspace, spec string, sites ...*site) {
-	w.t.Helper()
+func deliverLogin(w *framework.Workspace, spec string, sites ...*framework.Cluster) {
+	w.T.Helper()
 	w.Secret("login", "password", "first")
 	w.HelmOp("web", copying("login")+spec)
 	for _, s := range sites {
@@ -118,7 +125,7 @@ func deliverLogin(w *workspace, spec string, sites ...*site) {
 }
 
 func TestCopyOutlivesItsDeletedSource(t *testing.T) {
-	inEachPlacement(t, func(_ *testing.T, w *workspace) {
+	framework.InEachPlacement(t, func(_ *testing.T, w *framework.Workspace) {
 		one := w.Cluster("one")
 		w.Secret("other", "key", "first")
 		w.HelmOp("neighbour", copying("other"))
@@ -147,13 +154,13 @@ func TestCopyOutlivesItsDeletedSource(t *testing.T) {
 }
 
 func TestCopyOfADeletedSourceGoesWithItsEntry(t *testing.T) {
-	inEachPlacement(t, func(_ *testing.T, w *workspace) {
+	framework.InEachPlacement(t, func(_ *testing.T, w *framework.Workspace) {
 		one := w.Cluster("one")
 		deliverLogin(w, "", one)
 		w.Delete("Secret", "login")
 		w.Eventually(w.NotReady("HelmOp", "web", "login"))
 		w.HelmOp("web", "")
-		w.Eventually(w.Ready("HelmOp", "web"), one.Absent("Secret", "login"), w.staged(one, "first", 0))
+		w.Eventually(w.Ready("HelmOp", "web"), one.Absent("Secret", "login"), stagedCopies(w, one, "first", 0))
 	})
 }
 
@@ -165,7 +172,7 @@ func TestCopyStaysUntilTheUpgradeThatDropsItSucceeds(t *testing.T) {
 		"refused": "helm: {values: {objects: [{apiVersion: v1, kind: ConfigMap, metadata: {name: Not_Yet}}]}}",
 	} {
 		t.Run(name, func(t *testing.T) {
-			inEachPlacement(t, func(_ *testing.T, w *workspace) {
+			framework.InEachPlacement(t, func(_ *testing.T, w *framework.Workspace) {
 				one := w.Cluster("one")
 				deliverLogin(w, "", one)
 				uid := one.UID("Secret", "login")
@@ -183,14 +190,14 @@ func TestCopyStaysUntilTheUpgradeThatDropsItSucceeds(t *testing.T) {
 				w.Eventually(one.Data("Secret", "login", "password", "second"))
 
 				w.HelmOp("web", copying("renamed"))
-				w.Eventually(w.Ready("HelmOp", "web"), one.Exists("Secret", "renamed"), one.Absent("Secret", "login"), w.staged(one, "second", 0))
+				w.Eventually(w.Ready("HelmOp", "web"), one.Exists("Secret", "renamed"), one.Absent("Secret", "login"), stagedCopies(w, one, "second", 0))
 			})
 		})
 	}
 }
 
 func TestCopyStaysUntilTheUninstallSucceeds(t *testing.T) {
-	inEachPlacement(t, func(_ *testing.T, w *workspace) {
+	framework.InEachPlacement(t, func(_ *testing.T, w *framework.Workspace) {
 		one := w.Cluster("one")
 		deliverLogin(w, "", one)
 		allow := one.Proxy.Inject(sandbox.Fault{Method: http.MethodDelete, Path: "/configmaps/web", Status: http.StatusInternalServerError})
@@ -198,17 +205,17 @@ func TestCopyStaysUntilTheUninstallSucceeds(t *testing.T) {
 		w.Eventually(w.Reports("HelmOp", "web", "injected fault"))
 		w.Consistently(one.Exists("Secret", "login"))
 		allow()
-		w.Eventually(w.Absent("HelmOp", "web"), w.nothingLeft(one))
+		w.Eventually(w.Absent("HelmOp", "web"), nothingLeft(w, one))
 	})
 }
 
 func TestCopiesThatAreKeptOutliveDeletionAndSweeps(t *testing.T) {
-	w := serialWorkspace(t)
+	w := framework.SerialWorkspace(t)
 	one := w.Cluster("one")
 	deliverLogin(w, "keepResources: true", one)
-	kept := []check{one.SameUID("Secret", "login", one.UID("Secret", "login")), one.SameUID("ConfigMap", "web", one.UID("ConfigMap", "web"))}
+	kept := []framework.Check{one.SameUID("Secret", "login", one.UID("Secret", "login")), one.SameUID("ConfigMap", "web", one.UID("ConfigMap", "web"))}
 	w.Delete("HelmOp", "web")
-	w.Eventually(w.Absent("HelmOp", "web"), w.staged(one, "first", 0))
+	w.Eventually(w.Absent("HelmOp", "web"), stagedCopies(w, one, "first", 0))
 	w.Now(kept...)
 
 	// A start sweeps, and a neighbour's coming and going applies the namespace's set.
@@ -227,16 +234,16 @@ func TestCopiesThatAreKeptOutliveDeletionAndSweeps(t *testing.T) {
 	w.Eventually(w.Ready("HelmOp", "web"), one.Data("Secret", "login", "password", "second"))
 	w.Now(kept...)
 	w.Delete("HelmOp", "web")
-	w.Eventually(w.Absent("HelmOp", "web"), w.nothingLeft(one))
+	w.Eventually(w.Absent("HelmOp", "web"), nothingLeft(w, one))
 }
 
 func TestCopiesSurviveListsThatFail(t *testing.T) {
-	w := serialWorkspace(t)
+	w := framework.SerialWorkspace(t)
 	one := w.Cluster("one")
 	devGroup(w, "dev")
 	w.Label(one, "env=dev")
 	deliverLogin(w, "targets: [{clusterGroup: group}]", one)
-	untouched := []check{one.Untouched("Secret", "login"), one.Untouched("ConfigMap", "web"), one.Deployed("web", 1), w.staged(one, "first", 1),
+	untouched := []framework.Check{one.Untouched("Secret", "login"), one.Untouched("ConfigMap", "web"), one.Deployed("web", 1), stagedCopies(w, one, "first", 1),
 		w.SameUID("BundleDeployment", one.ClusterNS+"/web", w.UID("BundleDeployment", one.ClusterNS+"/web"))}
 	abandon, swept := plantOrphan(w, one)
 	one.Proxy.Forget()
@@ -261,7 +268,7 @@ func TestCopiesSurviveListsThatFail(t *testing.T) {
 	refuse(w.Server.API, "bundles", "secrets", "helmops", "clustergroups")
 	refuse(one.Proxy, "configmaps", "secrets")
 	w.Server.API.Forget()
-	noError(t, w.Server.Start())
+	framework.NoError(t, w.Server.Start())
 	for _, r := range refusals {
 		w.Eventually(func() error {
 			for _, request := range r.proxy.Requests("/" + r.resource) {
@@ -269,7 +276,7 @@ func TestCopiesSurviveListsThatFail(t *testing.T) {
 					return nil
 				}
 			}
-			return expect(false, "%s have not been asked for", r.resource)
+			return framework.Expect(false, "%s have not been asked for", r.resource)
 		})
 		w.Now(append(untouched, deletedNothing(one.Proxy))...)
 		r.allow()

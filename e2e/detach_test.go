@@ -12,6 +12,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/yaml"
 
+	"github.com/drover-io/drover/e2e/framework"
 	"github.com/drover-io/drover/e2e/gitserver"
 	"github.com/drover-io/drover/e2e/sandbox"
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
@@ -22,7 +23,7 @@ const chartFinalizer = `["wrangler.cattle.io/on-helm-chart-remove"]`
 // TestWaysOut detaches an installation, starts it again, and then loses it and restores it from a backup.
 func TestWaysOut(t *testing.T) {
 	t.Parallel()
-	w := newInstallation(t, newCluster(t), "--controller-name=drover").Workspace(t)
+	w := framework.NewInstallation(t, framework.NewCluster(t), "--controller-name=drover").Workspace(t)
 	one, apps := w.Cluster("one"), w.In("$NS-apps")
 	repository := gitserver.New(t).Repo("apps")
 	commit := repository.Commit(gitserver.Files{
@@ -40,10 +41,10 @@ func TestWaysOut(t *testing.T) {
 	w.Apply(`{apiVersion: helm.cattle.io/v1, kind: HelmChart, spec: {chart: app},
   metadata: {name: theirs, finalizers: ` + chartFinalizer + `, annotations: {helmcharts.cattle.io/managed-by: helm-controller}}}`)
 	w.Patch("HelmOp", "web", "metadata: {finalizers: [drover.io/cleanup, example.com/keep]}")
-	served := []check{w.Ready("HelmOp", "web"), w.Field("HelmOp", "web", ".status.readyClusters", "1"), w.Ready("HelmChart", "addon"),
+	served := []framework.Check{w.Ready("HelmOp", "web"), w.Field("HelmOp", "web", ".status.readyClusters", "1"), w.Ready("HelmChart", "addon"),
 		w.Ready("GitRepo", "apps"), w.Field("GitRepo", "apps", ".status.commit", commit), w.Field("GitRepo", "apps", ".status.readyClusters", "1")}
 	w.Eventually(append(served, w.Ready("HelmOp", "gone"), w.Ready("HelmOp", "ownerless"), w.Ready("HelmChart", "dropped"))...)
-	running := []check{
+	running := []framework.Check{
 		one.Deployed("web", 1), one.Deployed("gone", 1), one.Deployed("ownerless", 1), one.Deployed("settings", 1), apps.Deployed("addon", 1), apps.Deployed("dropped", 1),
 		one.SameUID("Secret", "login", one.UID("Secret", "login")), one.SameUID("Secret", "other", one.UID("Secret", "other")), deletedNothing(one.Proxy),
 	}
@@ -52,7 +53,7 @@ func TestWaysOut(t *testing.T) {
 	if result := w.Drover("detach").Run(); result.Code == 0 || !strings.Contains(result.Stderr, "still") {
 		t.Fatalf("detach did not refuse: %+v", result)
 	}
-	w.Eventually(w.finalizers("Cluster.fleet.cattle.io", "fleet-local/local", `["drover.io/cleanup"]`), w.finalizers("HelmChart", "addon", chartFinalizer))
+	w.Eventually(w.Finalizers("Cluster.fleet.cattle.io", "fleet-local/local", `["drover.io/cleanup"]`), w.Finalizers("HelmChart", "addon", chartFinalizer))
 	w.StopServer()
 	w.Delete("HelmOp", "ownerless")
 	detachAndCheck(w, one)
@@ -64,7 +65,7 @@ func TestWaysOut(t *testing.T) {
 		w.Now(w.Absent(kind, name))
 	}
 	w.StartServer()
-	w.Eventually(append(served, w.Condition("Cluster.fleet.cattle.io", "one", "Leftovers", corev1.ConditionTrue, "gone"), w.finalizers("HelmChart", "addon", chartFinalizer))...)
+	w.Eventually(append(served, w.Condition("Cluster.fleet.cattle.io", "one", "Leftovers", corev1.ConditionTrue, "gone"), w.Finalizers("HelmChart", "addon", chartFinalizer))...)
 	w.Consistently(running...)
 
 	w.Patch("HelmOp", "web", "metadata: {finalizers: [drover.io/cleanup]}")
@@ -80,67 +81,65 @@ func TestWaysOut(t *testing.T) {
 	w.Eventually(one.NoRelease("web"), one.Absent("Secret", "login"), apps.NoRelease("addon"), w.Absent("HelmOp", "web"))
 }
 
-func (w *workspace) finalizers(kind, name, want string) check {
-	return w.Field(kind, name, ".metadata.finalizers", want)
-}
-
-func detachAndCheck(w *workspace, one *site) {
-	w.t.Helper()
+func detachAndCheck(w *framework.Workspace, one *framework.Cluster) {
+	w.T.Helper()
 	says := func(output string, texts ...string) {
-		w.t.Helper()
-		if !w.mentions(output, texts) {
-			w.t.Errorf("want %q in:\n%s", texts, output)
+		w.T.Helper()
+		if !w.Mentions(output, texts) {
+			w.T.Errorf("want %q in:\n%s", texts, output)
 		}
 	}
 	proxy := w.NewProxy(w.API, "")
-	kubeconfig, err := theSandbox(w.t).WriteFile("detach.kubeconfig", proxy.Kubeconfig())
-	noError(w.t, err)
+	kubeconfig, err := framework.Sandbox(w.T).WriteFile("detach.kubeconfig", proxy.Kubeconfig())
+	framework.NoError(w.T, err)
 	says(w.Drover("detach", "--dry-run", "--kubeconfig", kubeconfig).Output(), "HelmOp $NS/web: clear the finalizer", "Would detach")
-	w.Now(func() error { return expect(len(proxy.Writes("")) == 0, "a dry run wrote: %v", proxy.Writes("")) })
+	w.Now(func() error {
+		return framework.Expect(len(proxy.Writes("")) == 0, "a dry run wrote: %v", proxy.Writes(""))
+	})
 
 	// A run that fails halfway can be repeated.
 	proxy.Inject(sandbox.Fault{Method: "PATCH", Path: "/bundledeployments/web", Status: 500})
 	says(w.Drover("detach", "--force", "--controllers=fleet", "--kubeconfig", kubeconfig).Run().Stderr, "BundleDeployment "+one.ClusterNS+"/web", "detaching again")
-	w.Now(w.finalizers("HelmChart", "addon", chartFinalizer))
+	w.Now(w.Finalizers("HelmChart", "addon", chartFinalizer))
 	says(w.Drover("detach").Output(), "HelmChart $NS/addon: ", "Every release keeps running")
 	says(w.Drover("detach").Output(), "Nothing to detach")
 
-	w.Now(w.Absent("HelmOp", "ownerless"), w.finalizers("HelmOp", "web", `["example.com/keep"]`), w.finalizers("GitRepo", "apps", ""), w.finalizers("Bundle", "web", ""),
-		w.finalizers("Cluster.fleet.cattle.io", "one", ""), w.finalizers("BundleDeployment", one.ClusterNS+"/web", ""),
-		w.finalizers("HelmChart", "addon", ""), w.finalizers("HelmChart", "theirs", chartFinalizer),
+	w.Now(w.Absent("HelmOp", "ownerless"), w.Finalizers("HelmOp", "web", `["example.com/keep"]`), w.Finalizers("GitRepo", "apps", ""), w.Finalizers("Bundle", "web", ""),
+		w.Finalizers("Cluster.fleet.cattle.io", "one", ""), w.Finalizers("BundleDeployment", one.ClusterNS+"/web", ""),
+		w.Finalizers("HelmChart", "addon", ""), w.Finalizers("HelmChart", "theirs", chartFinalizer),
 		w.Field("HelmChart", "addon", `.metadata.annotations.helmcharts\.cattle\.io/managed-by`, ""), w.Field("GitRepo", "apps", ".status.commit", ""))
 
 	// Fleet reads a deployment's values from the Secret of its name, once the hash of both keys matches.
-	data := get[corev1.Secret](w, one.ClusterNS+"/web").Data
+	data := framework.Get[corev1.Secret](w, one.ClusterNS+"/web").Data
 	hash := fmt.Sprintf("%x", sha256.Sum256(slices.Concat(data["values"], data["stagedValues"])))
-	w.Now(matches(w, one.ClusterNS+"/web", func(bd *fleet.BundleDeployment) error {
-		return expect(bd.Spec.ValuesHash == hash, "the hash is %s, want %s", bd.Spec.ValuesHash, hash)
+	w.Now(framework.Matches(w, one.ClusterNS+"/web", func(bd *fleet.BundleDeployment) error {
+		return framework.Expect(bd.Spec.ValuesHash == hash, "the hash is %s, want %s", bd.Spec.ValuesHash, hash)
 	}))
 	for key, value := range data {
 		var values struct{ Colour string }
-		noError(w.t, yaml.Unmarshal(value, &values))
-		w.Now(func() error { return expect(values.Colour == "red", "%s holds %q", key, value) })
+		framework.NoError(w.T, yaml.Unmarshal(value, &values))
+		w.Now(func() error { return framework.Expect(values.Colour == "red", "%s holds %q", key, value) })
 	}
 }
 
 // loseAndRestore runs the manual's own commands, around the loss of every object.
-func loseAndRestore(w *workspace, one *site) {
-	w.t.Helper()
+func loseAndRestore(w *framework.Workspace, one *framework.Cluster) {
+	w.T.Helper()
 	manual, err := os.ReadFile("../docs/operations.md")
-	noError(w.t, err)
-	kubectl, err := sandbox.Kubectl.Find(w.t.Context(), os.Stderr)
-	noError(w.t, err)
-	dir := w.t.TempDir()
-	follow := func(heading string) commandResult {
+	framework.NoError(w.T, err)
+	kubectl, err := sandbox.Kubectl.Find(w.T.Context(), os.Stderr)
+	framework.NoError(w.T, err)
+	dir := w.T.TempDir()
+	follow := func(heading string) framework.CommandResult {
 		_, section, _ := strings.Cut(string(manual), "\n### "+heading+"\n")
 		_, script, _ := strings.Cut(section, "```sh\n")
 		script, _, _ = strings.Cut(script, "```")
-		shell := w.command("bash", []string{"-e", "-c", strings.ReplaceAll(script, "fleet-default", w.NS)})
+		shell := w.Command("bash", []string{"-e", "-c", strings.ReplaceAll(script, "fleet-default", w.NS)})
 		shell.Dir, shell.Env = dir, append(shell.Env, "PATH="+filepath.Dir(kubectl)+":"+os.Getenv("PATH"))
 		return shell.Run()
 	}
 	if result := follow("Back up"); result.Code != 0 {
-		w.t.Fatalf("the backup failed: %+v", result)
+		w.T.Fatalf("the backup failed: %+v", result)
 	}
 
 	w.KillServer()
@@ -149,14 +148,14 @@ func loseAndRestore(w *workspace, one *site) {
 	for _, namespace := range []string{w.NS, one.ClusterNS} {
 		w.Delete("Namespace", namespace)
 	}
-	for _, content := range list[fleet.Content](w.In("")) {
+	for _, content := range framework.List[fleet.Content](w.In("")) {
 		w.Delete("Content", content.Name)
 	}
 	w.Eventually(w.Absent("Namespace", w.NS), w.Absent("Namespace", one.ClusterNS))
 
 	for line := range strings.Lines(follow("Restore").Stderr) {
 		if !strings.Contains(line, "AlreadyExists") && !strings.HasPrefix(line, "Warning") {
-			w.t.Errorf("the restore failed: %s", line)
+			w.T.Errorf("the restore failed: %s", line)
 		}
 	}
 	w.StartServer()

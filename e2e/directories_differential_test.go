@@ -17,6 +17,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/yaml"
 
+	"github.com/drover-io/drover/e2e/framework"
 	"github.com/drover-io/drover/e2e/gitserver"
 	"github.com/drover-io/drover/e2e/sandbox"
 )
@@ -30,7 +31,7 @@ var (
 type directoryMaker struct {
 	*rand.Rand
 	dir     string
-	files   gitFiles
+	files   framework.GitFiles
 	objects int
 }
 
@@ -53,10 +54,10 @@ func (m *directoryMaker) manifest() string {
 		return "{apiVersion: v1, kind: ConfigMap, metadata: {name: " + name + "}, data: {v: 'on'}}"
 	}
 	return m.oneOf(
-		gitConfigMap(a, "0755"),
-		"\ufeff"+gitConfigMap(a, "marked"),
-		strings.ReplaceAll(gitConfigMap(a, "1")+"---\n"+gitConfigMap(b, "2"), "\n", "\r\n"),
-		"# only a comment\n---\n"+gitConfigMap(a, "1")+"--- # next\n"+gitConfigMap(b, "2")+"...\n",
+		framework.GitConfigMap(a, "0755"),
+		"\ufeff"+framework.GitConfigMap(a, "marked"),
+		strings.ReplaceAll(framework.GitConfigMap(a, "1")+"---\n"+framework.GitConfigMap(b, "2"), "\n", "\r\n"),
+		"# only a comment\n---\n"+framework.GitConfigMap(a, "1")+"--- # next\n"+framework.GitConfigMap(b, "2")+"...\n",
 		"apiVersion: v1\nkind: List\nitems:\n- "+flow(a)+"\n- "+flow(b)+"\n",
 		`{"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "`+a+`"}, "data": {"v": "\u00e9"}}`,
 		"apiVersion: v1\nkind: ConfigMap\nmetadata:\n  name: "+a+"\n  labels: &l {x: 'y'}\ndata:\n  <<: *l\n  text: >-\n    one\n    two\n  kept: |\n    a: ---\n",
@@ -80,9 +81,9 @@ data:
 			m.put("files/"+name, name)
 		}
 	}
-	m.put("templates/"+m.fileName()+".yaml", gitConfigMap("template", "{{ .Chart.Name }}"))
-	m.put("templates/drafts/draft.yaml", gitConfigMap("draft", "1"))
-	m.put("templates/.swap.yaml", gitConfigMap("swap", "1"))
+	m.put("templates/"+m.fileName()+".yaml", framework.GitConfigMap("template", "{{ .Chart.Name }}"))
+	m.put("templates/drafts/draft.yaml", framework.GitConfigMap("draft", "1"))
+	m.put("templates/.swap.yaml", framework.GitConfigMap("swap", "1"))
 	var ignored []string
 	for _, pattern := range []string{"templates/drafts/", "*.bak", "tmp/", "/files/.config", "# a comment"} {
 		if m.often() {
@@ -100,9 +101,9 @@ data:
 	var dependencies []string
 	subchart := func(dir, name string) {
 		m.files[path.Join(dir, "Chart.yaml")] = "{apiVersion: v2, name: " + name + ", version: 0.1.0}"
-		m.files[path.Join(dir, "templates/cm.yaml")] = gitConfigMap(name, "{{ .Files.Get `.banner` }}")
+		m.files[path.Join(dir, "templates/cm.yaml")] = framework.GitConfigMap(name, "{{ .Files.Get `.banner` }}")
 		m.files[path.Join(dir, ".banner")] = "hello"
-		m.files[path.Join(dir, "templates/wip.yaml")] = gitConfigMap(name+"-wip", "1")
+		m.files[path.Join(dir, "templates/wip.yaml")] = framework.GitConfigMap(name+"-wip", "1")
 		m.files[path.Join(dir, ".helmignore")] = "wip.yaml"
 	}
 	if m.often() {
@@ -133,7 +134,7 @@ func (m *directoryMaker) kustomization(dir string, more ...string) {
 	m.files[path.Join(dir, "unlisted.yaml")] = m.manifest()
 	dashboard := m.fileName() + ".json"
 	m.files[path.Join(dir, dashboard)], m.files[path.Join(dir, ".env")] = "{}", "KEY=value\n"
-	text := fmt.Sprintf("resources: %s\nconfigMapGenerator:\n- {name: generated%d, envs: [.env], files: [%q]}\n", toJSON(resources), m.objects, "board="+dashboard)
+	text := fmt.Sprintf("resources: %s\nconfigMapGenerator:\n- {name: generated%d, envs: [.env], files: [%q]}\n", framework.ToJSON(resources), m.objects, "board="+dashboard)
 	if m.often() {
 		m.files[path.Join(dir, ".patch.yaml")] = "- {op: add, path: /metadata/annotations, value: {patched: " + path.Base(dir) + "}}"
 		text += "patches: [{path: .patch.yaml, target: {kind: ConfigMap}}]\n"
@@ -166,7 +167,7 @@ func printedObjects(t *testing.T, output string) (objects []string) {
 	t.Helper()
 	add := func(object runtime.Object) error {
 		object.(*unstructured.Unstructured).SetNamespace("")
-		objects = append(objects, toJSON(object))
+		objects = append(objects, framework.ToJSON(object))
 		return nil
 	}
 	for decoder := yaml.NewYAMLOrJSONDecoder(strings.NewReader(output), 4096); ; {
@@ -176,45 +177,45 @@ func printedObjects(t *testing.T, output string) (objects []string) {
 			slices.Sort(objects)
 			return objects
 		}
-		noError(t, err)
+		framework.NoError(t, err)
 		if document.IsList() {
-			noError(t, document.EachListItem(add))
+			framework.NoError(t, document.EachListItem(add))
 		} else if len(document.Object) > 0 {
-			noError(t, add(document))
+			framework.NoError(t, add(document))
 		}
 	}
 }
 
 func TestDirectoriesDeployWhatTheirToolsWould(t *testing.T) {
-	w := newWorkspace(t)
+	w := framework.NewWorkspace(t)
 	remote := func(version string) sandbox.Chart {
 		return sandbox.Chart{Name: "remote", Version: version, Files: map[string]string{
-			"templates/cm.yaml": gitConfigMap("'{{ .Chart.Name }}'", "{{ .Chart.Version }}"),
+			"templates/cm.yaml": framework.GitConfigMap("'{{ .Chart.Name }}'", "{{ .Chart.Version }}"),
 		}}
 	}
 	for seed := *directorySeed; seed < *directorySeed+*directorySeeds; seed++ {
 		for _, style := range []string{"chart", "kustomization", "manifests"} {
-			m := &directoryMaker{Rand: rand.New(rand.NewPCG(seed, 0)), files: gitFiles{".git/HEAD": ""}}
+			m := &directoryMaker{Rand: rand.New(rand.NewPCG(seed, 0)), files: framework.GitFiles{".git/HEAD": ""}}
 			m.dir = "envs/" + m.oneOf("prod", "eu+us", "New York")
 			root, home := t.TempDir(), "HOME="+t.TempDir()
-			run := func(c *command) string {
+			run := func(c *framework.Command) string {
 				c.Dir, c.Env = root, append(c.Env, home)
 				return c.Output()
 			}
-			var prepare, reference *command
+			var prepare, reference *framework.Command
 			switch style {
 			case "chart":
 				repository := w.NewRepository(sandbox.Access{}, remote("1.0.0"), remote("2.0.0"))
 				fetches := m.chart(repository.URL)
-				noError(t, m.files.Write(root))
+				framework.NoError(t, m.files.Write(root))
 				if fetches {
 					// Helm writes the lock file, and the archives are not committed. Then newer versions appear.
 					run(w.Helm3("repo", "add", "remote", repository.URL))
 					run(w.Helm3("dependency", "update", "--skip-refresh", m.dir))
 					archives, err := filepath.Glob(filepath.Join(root, m.dir, "charts", "*.tgz"))
-					noError(t, err)
+					framework.NoError(t, err)
 					for _, archive := range archives {
-						noError(t, gitFiles{filepath.Base(archive): gitserver.Removed}.Write(filepath.Dir(archive)))
+						framework.NoError(t, framework.GitFiles{filepath.Base(archive): gitserver.Removed}.Write(filepath.Dir(archive)))
 					}
 					repository.Publish(remote("1.9.0"), remote("2.9.0"))
 					prepare = w.Helm3("dependency", "build", m.dir)
@@ -222,15 +223,15 @@ func TestDirectoriesDeployWhatTheirToolsWould(t *testing.T) {
 				reference = w.Helm3("template", "--include-crds", m.dir)
 			case "kustomization":
 				m.overlay()
-				noError(t, m.files.Write(root))
+				framework.NoError(t, m.files.Write(root))
 				reference = w.Kubectl("kustomize", m.dir)
 			default:
 				m.manifests()
-				noError(t, m.files.Write(root))
+				framework.NoError(t, m.files.Write(root))
 				reference = w.Kubectl("create", "--dry-run=client", "--validate=false", "--output=json", "--recursive", "--filename", m.dir)
 			}
 
-			render := droverCommand(t, "render", "--output=json", m.dir)
+			render := framework.DroverCommand(t, "render", "--output=json", m.dir)
 			render.Dir = root
 			got := render.Run()
 			if prepare != nil {

@@ -6,6 +6,8 @@ import (
 	"testing"
 
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+
+	"github.com/drover-io/drover/e2e/framework"
 )
 
 // durationFields are objects with a %q for each duration that the CRDs have.
@@ -18,7 +20,7 @@ var durationFields = []string{
 }
 
 func TestDurationsAreCheckedAtAdmission(t *testing.T) {
-	w := newWorkspace(t)
+	w := framework.NewWorkspace(t)
 	for _, field := range durationFields {
 		var good, bad []string
 		for i, text := range []string{"0", "1h30m", "1.5s", "300µs"} {
@@ -44,19 +46,19 @@ func durationObject(field, name, text string) string {
 
 func TestAStoredDurationThatIsInvalidStillOpens(t *testing.T) {
 	t.Parallel()
-	w := newInstallation(t, newCluster(t)).Workspace(t)
+	w := framework.NewInstallation(t, framework.NewCluster(t)).Workspace(t)
 	w.Token("short", "")
 	kept := w.Untouched("Secret", "short")
 	w.WhileDown(func() {
 		// Without the rules, the CRDs are those that the objects were stored under.
 		for _, name := range []string{"helmops.fleet.cattle.io", "clusterregistrationtokens.fleet.cattle.io"} {
-			versions := get[apiextensionsv1.CustomResourceDefinition](w.In(""), name).Spec.Versions
+			versions := framework.Get[apiextensionsv1.CustomResourceDefinition](w.In(""), name).Spec.Versions
 			fields := versions[0].Schema.OpenAPIV3Schema.Properties["spec"].Properties
 			for key, field := range fields {
 				field.XValidations = nil
 				fields[key] = field
 			}
-			w.In("").Patch("CustomResourceDefinition", name, "spec: {versions: "+toJSON(versions)+"}")
+			w.In("").Patch("CustomResourceDefinition", name, "spec: {versions: "+framework.ToJSON(versions)+"}")
 		}
 		w.Eventually(func() error { return w.TryApply(durationObject(durationFields[0], "web", "1d")) },
 			func() error { return w.TryApply(durationObject(durationFields[3], "short", "2 days")) })
@@ -64,9 +66,9 @@ func TestAStoredDurationThatIsInvalidStillOpens(t *testing.T) {
 	w.Eventually(func() error {
 		err := w.TryApply(durationObject(durationFields[0], "web", "2d"))
 		if err == nil {
-			noError(t, w.TryApply(durationObject(durationFields[0], "web", "1d")))
+			framework.NoError(t, w.TryApply(durationObject(durationFields[0], "web", "1d")))
 		}
-		return expect(err != nil, "the server has not put the rules back")
+		return framework.Expect(err != nil, "the server has not put the rules back")
 	})
 	w.Eventually(w.Condition("HelmOp", "web", "Accepted", "False"), w.NotReady("ClusterRegistrationToken", "short", "2 days"), kept)
 	w.Patch("HelmOp", "web", "spec: {paused: true}")

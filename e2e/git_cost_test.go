@@ -13,23 +13,24 @@ import (
 
 	"github.com/prometheus/procfs"
 
+	"github.com/drover-io/drover/e2e/framework"
 	"github.com/drover-io/drover/e2e/gitserver"
 )
 
 var largeFileMiB = flag.Int64("large-file", 64, "the size in MiB of the files in TestGitLargeFileCostsNoMemory")
 
 func TestGitFetchesOnlyWhatIsDeployed(t *testing.T) {
-	w := newWorkspace(t)
+	w := framework.NewWorkspace(t)
 	one, git := w.Cluster("one"), w.Git()
 	git.Git("config", "uploadpack.allowFilter", "true")
 	writeLargeFile(t, filepath.Join(git.Dir, "large.bin"), rand.Reader, 2<<20)
-	first := git.Push(gitFiles{
-		"app/fleet.yaml": inNS, "app/cm.yaml": gitserver.Link("../shared/cm.yaml"), "shared/cm.yaml": gitConfigMap("a", "1"),
+	first := git.Push(framework.GitFiles{
+		"app/fleet.yaml": inNS, "app/cm.yaml": gitserver.Link("../shared/cm.yaml"), "shared/cm.yaml": framework.GitConfigMap("a", "1"),
 	})
 	commit := git.Submodule("vendor/private", "../absent.git", first)
 	w.GitRepo("shop", "paths: [app]")
 	w.GitRepo("vendored", "paths: [vendor]")
-	w.Eventually(w.synced("shop", commit), one.Data("ConfigMap", "a", "v", "1"), w.NotReady("GitRepo", "vendored", "submodule vendor/private"))
+	w.Eventually(w.Synced("shop", commit), one.Data("ConfigMap", "a", "v", "1"), w.NotReady("GitRepo", "vendored", "submodule vendor/private"))
 	if sent := git.Server.Sent(); sent > 1<<20 {
 		t.Errorf("the host sent %d bytes", sent)
 	}
@@ -40,15 +41,15 @@ func TestGitLargeFileCostsNoMemory(t *testing.T) {
 		t.Skip("it reads the server's peak memory from /proc")
 	}
 	t.Parallel()
-	w := newInstallation(t, newCluster(t)).Workspace(t)
+	w := framework.NewInstallation(t, framework.NewCluster(t)).Workspace(t)
 	w.Cluster("one")
 	// What a small repository takes is the measure for a large one.
-	small := w.Git().Push(gitFiles{"fleet.yaml": inNS, "cm.yaml": gitConfigMap("small", "1")})
+	small := w.Git().Push(framework.GitFiles{"fleet.yaml": inNS, "cm.yaml": framework.GitConfigMap("small", "1")})
 	w.GitRepo("small", "")
-	w.Eventually(w.synced("small", small))
+	w.Eventually(w.Synced("small", small))
 	limit := min(400, peakMiB(t, w.Server.PID())+*largeFileMiB)
 	zeros, err := os.Open("/dev/zero")
-	noError(t, err)
+	framework.NoError(t, err)
 	defer func() { _ = zeros.Close() }()
 
 	git := w.Git()
@@ -58,10 +59,10 @@ func TestGitLargeFileCostsNoMemory(t *testing.T) {
 	writeLargeFile(t, filepath.Join(git.Dir, "b/zeros"), io.MultiReader(strings.NewReader("a delta"), zeros), *largeFileMiB<<20)
 	for _, filter := range []string{"true", "false"} {
 		git.Git("config", "uploadpack.allowFilter", filter)
-		commit := git.Push(gitFiles{"app/fleet.yaml": inNS, "app/cm.yaml": gitConfigMap("a", filter)})
+		commit := git.Push(framework.GitFiles{"app/fleet.yaml": inNS, "app/cm.yaml": framework.GitConfigMap("a", filter)})
 		git.Git("repack", "-adq")
 		w.GitRepo("shop", fmt.Sprintf("{paths: [app], revision: %q}", commit))
-		w.Within(5**patience, w.synced("shop", commit))
+		w.Within(5**framework.WaitLimit, w.Synced("shop", commit))
 
 		peak := peakMiB(t, w.Server.PID())
 		t.Logf("allowFilter=%s: the host has sent %d KiB, and the server's memory peaked at %d MiB", filter, git.Server.Sent()>>10, peak)
@@ -74,18 +75,18 @@ func TestGitLargeFileCostsNoMemory(t *testing.T) {
 func peakMiB(t *testing.T, pid int) int64 {
 	t.Helper()
 	process, err := procfs.NewProc(pid)
-	noError(t, err)
+	framework.NoError(t, err)
 	status, err := process.NewStatus()
-	noError(t, err)
+	framework.NoError(t, err)
 	return int64(status.VmHWM >> 20)
 }
 
 func writeLargeFile(t *testing.T, name string, from io.Reader, size int64) {
 	t.Helper()
-	noError(t, os.MkdirAll(filepath.Dir(name), 0o755))
+	framework.NoError(t, os.MkdirAll(filepath.Dir(name), 0o755))
 	file, err := os.Create(name)
-	noError(t, err)
+	framework.NoError(t, err)
 	_, err = io.CopyN(file, from, size)
-	noError(t, err)
-	noError(t, file.Close())
+	framework.NoError(t, err)
+	framework.NoError(t, file.Close())
 }

@@ -12,25 +12,26 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/drover-io/drover/e2e/framework"
 	"github.com/drover-io/drover/e2e/sandbox"
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 )
 
 func TestGitStylesWithCustomizations(t *testing.T) {
-	inEachPlacement(t, func(t *testing.T, w *workspace) {
+	framework.InEachPlacement(t, func(t *testing.T, w *framework.Workspace) {
 		dev, prod := w.Cluster("dev", "env=dev"), w.Cluster("prod", "env=prod")
 		w.Repo.Publish(sandbox.App("app", "2.0.0"))
 		const forProd = "targetCustomizations:\n- clusterSelector: {matchLabels: {env: prod}}\n  "
 		git := w.Git()
-		commit := git.Push(withChart(withChart(gitFiles{
+		commit := git.Push(withChart(withChart(framework.GitFiles{
 			"raw/fleet.yaml":                  inNS + forProd + "yaml: {overlays: [prod]}",
-			"raw/cm.yaml":                     gitConfigMap("raw", "{{ literal }}"),
+			"raw/cm.yaml":                     framework.GitConfigMap("raw", "{{ literal }}"),
 			"raw/overlays/prod/cm_patch.yaml": "data: {v: patched}",
 			"raw/overlays/prod/more.json":     `{"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "more"}}`,
 
 			"kustomize/fleet.yaml":              inNS + "kustomize: {dir: base}\n" + forProd + "kustomize: {dir: prod}",
 			"kustomize/base/kustomization.yaml": "resources: [cm.yaml]",
-			"kustomize/base/cm.yaml":            gitConfigMap("kustomized", "base"),
+			"kustomize/base/cm.yaml":            framework.GitConfigMap("kustomized", "base"),
 			"kustomize/prod/kustomization.yaml": "{resources: [../base], namePrefix: prod-}",
 
 			"my_chart/fleet.yaml": inNS + "helm: {values: {a: inline, big: 9007199254740993}, valuesFiles: [all.yaml]}\n" + forProd + "helm: {valuesFiles: [prod.yaml]}",
@@ -43,16 +44,16 @@ func TestGitStylesWithCustomizations(t *testing.T) {
 			"both/prod/kustomization.yaml": "commonAnnotations: {kustomized: 'yes'}",
 
 			"skipped/fleet.yaml": inNS + forProd + "doNotDeploy: true",
-			"skipped/cm.yaml":    gitConfigMap("skipped", "dev only"),
+			"skipped/cm.yaml":    framework.GitConfigMap("skipped", "dev only"),
 		}, "my_chart"), "both/chart"))
 
 		w.Secret("login", "ssh-privatekey", git.Server.ClientKey, "known_hosts", git.Server.KnownHosts)
 		w.GitRepo("shop", "{clientSecretName: login, repo: '"+git.SSHURL+"'}")
-		w.Eventually(w.synced("shop", commit))
+		w.Eventually(w.Synced("shop", commit))
 
 		const local = "shop-my-chart-"
 		var chart string
-		for _, b := range list[fleet.Bundle](w) {
+		for _, b := range framework.List[fleet.Bundle](w) {
 			if strings.HasPrefix(b.Name, local) {
 				chart = b.Name
 			}
@@ -72,13 +73,13 @@ func TestGitStylesWithCustomizations(t *testing.T) {
 		)
 
 		// A commit upgrades what it changes and nothing else, and an unused Content goes.
-		content := "s-" + get[fleet.Bundle](w, "shop-raw").Status.ResourcesSHA256Sum[:61]
+		content := "s-" + framework.Get[fleet.Bundle](w, "shop-raw").Status.ResourcesSHA256Sum[:61]
 		w.Now(w.Exists("Content", content))
-		commit = git.Push(gitFiles{"raw/cm.yaml": gitConfigMap("raw", "$NS"), "raw/overlays/prod/more.json": "{}"})
-		w.Eventually(w.synced("shop", commit))
+		commit = git.Push(framework.GitFiles{"raw/cm.yaml": framework.GitConfigMap("raw", "$NS"), "raw/overlays/prod/more.json": "{}"})
+		w.Eventually(w.Synced("shop", commit))
 		w.Now(dev.Data("ConfigMap", "raw", "v", "$NS"), prod.Absent("ConfigMap", "more"), dev.Deployed(chart, 1), prod.Deployed("remote", 1))
 
-		content = "s-" + get[fleet.Bundle](w, "shop-raw").Status.ResourcesSHA256Sum[:61]
+		content = "s-" + framework.Get[fleet.Bundle](w, "shop-raw").Status.ResourcesSHA256Sum[:61]
 		w.Delete("GitRepo", "shop")
 		w.Eventually(w.Absent("GitRepo", "shop"))
 		w.Now(w.Absent("Bundle", chart), w.Absent("Secret", chart), dev.NoRelease(chart), prod.Absent("ConfigMap", "raw"))
@@ -88,16 +89,16 @@ func TestGitStylesWithCustomizations(t *testing.T) {
 
 // The first founding scenario, as a fleet.yaml.
 func TestGitSecretPerTarget(t *testing.T) {
-	inEachPlacement(t, func(t *testing.T, w *workspace) {
+	framework.InEachPlacement(t, func(t *testing.T, w *framework.Workspace) {
 		dev, prod := w.Cluster("dev", "env=dev"), w.Cluster("prod", "env=prod")
 		w.Secret("dev-config", "driver", "nfs")
 		w.Apply("{apiVersion: fleet.cattle.io/v1alpha1, kind: ClusterGroup, metadata: {name: development}, spec: {selector: {matchLabels: {env: dev}}}}")
 		const base = inNS + "helm: {repo: $REPO, chart: app, releaseName: nfs}\ntargetCustomizations:\n- name: development\n  clusterGroup: development\n" +
 			"  helm: {values: {existingConfigSecret: dev-config}}\n"
 		git := w.Git()
-		commit := git.Push(gitFiles{"fleet.yaml": base + "  downstreamResources: [{kind: Secret, name: dev-config}]"})
+		commit := git.Push(framework.GitFiles{"fleet.yaml": base + "  downstreamResources: [{kind: Secret, name: dev-config}]"})
 		w.GitRepo("shop", "{}")
-		w.Eventually(w.synced("shop", commit))
+		w.Eventually(w.Synced("shop", commit))
 		w.Now(dev.Data("Secret", "dev-config", "driver", "nfs"), dev.Values("nfs", "existingConfigSecret: dev-config"),
 			writtenInOrder(dev, "Secret", "dev-config", "ConfigMap", "nfs"), prod.Deployed("nfs", 1), prod.Absent("Secret", "dev-config"))
 
@@ -105,29 +106,29 @@ func TestGitSecretPerTarget(t *testing.T) {
 		w.Label(dev, "env=prod")
 		w.Eventually(prod.Exists("Secret", "dev-config"), dev.Absent("Secret", "dev-config"))
 
-		commit = git.Push(gitFiles{"fleet.yaml": base + "  downstreamResources: [{kind: Secret, name: misspelled}]"})
+		commit = git.Push(framework.GitFiles{"fleet.yaml": base + "  downstreamResources: [{kind: Secret, name: misspelled}]"})
 		w.Eventually(w.Field("GitRepo", "shop", ".status.commit", commit), w.NotReady("GitRepo", "shop", "misspelled"), w.Event("GitRepo", "shop", "misspelled"))
-		w.Eventually(w.synced("shop", git.Push(gitFiles{"fleet.yaml": base})), prod.Absent("Secret", "dev-config"), prod.Deployed("nfs", 0))
+		w.Eventually(w.Synced("shop", git.Push(framework.GitFiles{"fleet.yaml": base})), prod.Absent("Secret", "dev-config"), prod.Deployed("nfs", 0))
 	})
 }
 
 func TestGitExample(t *testing.T) {
-	w := newWorkspace(t)
+	w := framework.NewWorkspace(t)
 	dev, prod := w.Cluster("dev", "env=dev"), w.Cluster("prod", "env=prod")
 	git := w.Git()
-	noError(t, os.CopyFS(git.Dir, os.DirFS("../examples/git/repository")))
-	inOwnNamespace := gitFiles{}
+	framework.NoError(t, os.CopyFS(git.Dir, os.DirFS("../examples/git/repository")))
+	inOwnNamespace := framework.GitFiles{}
 	for _, dir := range []string{"web", "settings", "quota"} {
 		data, err := os.ReadFile(filepath.Join(git.Dir, dir, "fleet.yaml"))
-		noError(t, err)
+		framework.NoError(t, err)
 		inOwnNamespace[dir+"/fleet.yaml"] = strings.Replace(string(data), "defaultNamespace: shop\n", inNS, 1)
 	}
 	commit := git.Push(inOwnNamespace)
 	data, err := os.ReadFile("../examples/git/gitrepo.yaml")
-	noError(t, err)
+	framework.NoError(t, err)
 	w.Apply(strings.NewReplacer("fleet-default", "$NS", "https://git.example.com/team/shop.git", "$GIT").Replace(string(data)))
 
-	w.Eventually(w.synced("shop", commit))
+	w.Eventually(w.Synced("shop", commit))
 	w.Now(
 		w.Exists("Bundle", "shop-web"), w.Silent("GitRepo", "shop", "ignored"),
 		dev.Field("Deployment", "web", ".spec.replicas", "1"), prod.Field("Deployment", "web", ".spec.replicas", "3"),
@@ -138,14 +139,14 @@ func TestGitExample(t *testing.T) {
 }
 
 func TestBundlesAsRancherWritesThem(t *testing.T) {
-	inEachPlacement(t, func(t *testing.T, w *workspace) {
+	framework.InEachPlacement(t, func(t *testing.T, w *framework.Workspace) {
 		one := w.Cluster("one")
 		var resources []fleet.BundleResource
-		for name, content := range withChart(gitFiles{}, ".") {
+		for name, content := range withChart(framework.GitFiles{}, ".") {
 			var packed bytes.Buffer
 			zipper := gzip.NewWriter(&packed)
 			_, _ = zipper.Write([]byte(content))
-			noError(t, zipper.Close())
+			framework.NoError(t, zipper.Close())
 			resources = append(resources, fleet.BundleResource{Name: name[2:], Encoding: "base64+gz", Content: base64.StdEncoding.EncodeToString(packed.Bytes())})
 		}
 		w.Apply(fmt.Sprintf(`
@@ -174,7 +175,7 @@ metadata: {name: broken}
 spec:
   defaultNamespace: $NS
   targets: [{clusterName: one}]
-  resources: [{name: sub/bad.yaml, content: "a: b\n c: d"}]`, toJSON(resources)))
+  resources: [{name: sub/bad.yaml, content: "a: b\n c: d"}]`, framework.ToJSON(resources)))
 
 		w.Eventually(w.Ready("Bundle", "mcc-monitoring"), w.Ready("Bundle", "one-managed-system-agent"),
 			w.Condition("Bundle", "broken", "Ready", corev1.ConditionFalse, "sub/bad.yaml: line 2"))

@@ -4,6 +4,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/drover-io/drover/e2e/framework"
 	"github.com/drover-io/drover/e2e/gitserver"
 )
 
@@ -17,10 +18,10 @@ const (
 )
 
 func TestFilesThatStandForTheirContentAreRefused(t *testing.T) {
-	w := newWorkspace(t)
+	w := framework.NewWorkspace(t)
 	one, git := w.Cluster("one"), w.Git()
 	const reader = "{apiVersion: v1, kind: ConfigMap, metadata: {name: logo}, binaryData: {a: '{{ .Files.Get \"files/logo.png\" | b64enc }}'}}"
-	files := gitFiles{
+	files := framework.GitFiles{
 		"raw/secret.yaml":              sopsManifest,
 		"values/fleet.yaml":            inNS + "helm: {repo: $REPO, chart: app, valuesFiles: [secrets.yaml]}",
 		"values/secrets.yaml":          sopsValues,
@@ -37,7 +38,7 @@ func TestFilesThatStandForTheirContentAreRefused(t *testing.T) {
 		"unread/fleet.yaml":          inNS,
 		"unread/docs/diagram.png":    lfsPointerFile,
 		"unread/secrets.yaml":        sopsValues,
-		"unread/templates/note.yaml": gitConfigMap("note", sopsValues),
+		"unread/templates/note.yaml": framework.GitConfigMap("note", sopsValues),
 	}
 	for _, chart := range []string{"defaults", "read", "unread"} {
 		files[chart+"/Chart.yaml"] = "{apiVersion: v2, name: local, version: 1.0.0}"
@@ -59,14 +60,14 @@ func TestFilesThatStandForTheirContentAreRefused(t *testing.T) {
 }
 
 func TestEncryptedValuesAreRefusedWhereverTheyComeFrom(t *testing.T) {
-	inEachPlacement(t, func(t *testing.T, w *workspace) {
+	framework.InEachPlacement(t, func(t *testing.T, w *framework.Workspace) {
 		one := w.Cluster("one")
 		w.Secret("encrypted", "values.yaml", sopsValues)
 		w.HelmOp("from", "{downstreamResources: [{kind: Secret, name: encrypted}], helm: {valuesFrom: [{secretKeyRef: {name: encrypted}}]}}")
 		w.HelmOp("inline", "helm:\n  values:\n    "+strings.ReplaceAll(sopsValues, "\n", "\n    "))
-		w.HelmChart("content", "valuesContent: "+toJSON(sopsValues))
+		w.HelmChart("content", "valuesContent: "+framework.ToJSON(sopsValues))
 		w.Apply(`{apiVersion: fleet.cattle.io/v1alpha1, kind: Bundle, metadata: {name: written},
-  spec: {defaultNamespace: $NS, targets: [{clusterSelector: {}}], resources: [{name: secret.yaml, content: ` + toJSON(sopsManifest) + `}]}}`)
+  spec: {defaultNamespace: $NS, targets: [{clusterSelector: {}}], resources: [{name: secret.yaml, content: ` + framework.ToJSON(sopsManifest) + `}]}}`)
 		w.Eventually(w.NotReady("HelmOp", "from", "Secret $NS/encrypted", "SOPS"), w.Reports("HelmOp", "inline", "SOPS"),
 			w.Reports("HelmChart", "content", "valuesContent", "SOPS"), w.NotReady("Bundle", "written", "secret.yaml", "SOPS"))
 		w.Now(one.NoRelease("from"), one.NoRelease("inline"), w.NoRelease("content"), one.NoRelease("written"))
@@ -74,25 +75,25 @@ func TestEncryptedValuesAreRefusedWhereverTheyComeFrom(t *testing.T) {
 }
 
 func TestSkippedDocumentPrunesNothing(t *testing.T) {
-	w := newWorkspace(t)
+	w := framework.NewWorkspace(t)
 	one, git := w.Cluster("one"), w.Git()
-	first, second := gitConfigMap("first", "1"), gitConfigMap("second", "1")
+	first, second := framework.GitConfigMap("first", "1"), framework.GitConfigMap("second", "1")
 	const secret = "apiVersion: v1\nkind: Secret\nmetadata: {name: login}\nstringData: {a: b}\n"
 	w.GitRepo("apps", "")
-	w.Eventually(w.synced("apps", git.Push(gitFiles{
+	w.Eventually(w.Synced("apps", git.Push(framework.GitFiles{
 		"fleet.yaml": inNS, "both.yaml": first + "---\n" + second, "secret.yaml": secret, "settings.json": `{"not": "a manifest"}`,
 	})))
-	kept := []check{one.Untouched("ConfigMap", "first"), one.Untouched("ConfigMap", "second"), one.Untouched("Secret", "login")}
+	kept := []framework.Check{one.Untouched("ConfigMap", "first"), one.Untouched("ConfigMap", "second"), one.Untouched("Secret", "login")}
 	untyped := func(text string) string { return strings.TrimPrefix(text, "apiVersion: v1\n") }
 
 	for _, step := range []struct {
-		files gitFiles
+		files framework.GitFiles
 		texts []string
 	}{
-		{gitFiles{"both.yaml": lfsPointerFile}, []string{"both.yaml", "Git LFS"}},
-		{gitFiles{"both.yaml": first + "---\n" + untyped(second)}, []string{"both.yaml", "ConfigMap second", "apiVersion"}},
-		{gitFiles{"both.yaml": first + "---\n" + second, "secret.yaml": gitserver.Removed, "moved.yaml": untyped(secret)}, []string{"moved.yaml", "Secret login"}},
-		{gitFiles{"moved.yaml": secret, "fleet.yaml": inNS + "yaml: {overlays: [a]}", "overlays/a/both_patch.yaml": "data: {v: '2'}"},
+		{framework.GitFiles{"both.yaml": lfsPointerFile}, []string{"both.yaml", "Git LFS"}},
+		{framework.GitFiles{"both.yaml": first + "---\n" + untyped(second)}, []string{"both.yaml", "ConfigMap second", "apiVersion"}},
+		{framework.GitFiles{"both.yaml": first + "---\n" + second, "secret.yaml": gitserver.Removed, "moved.yaml": untyped(secret)}, []string{"moved.yaml", "Secret login"}},
+		{framework.GitFiles{"moved.yaml": secret, "fleet.yaml": inNS + "yaml: {overlays: [a]}", "overlays/a/both_patch.yaml": "data: {v: '2'}"},
 			[]string{"both.yaml", "ConfigMap second", "overlay"}},
 	} {
 		commit := git.Push(step.files)
@@ -106,6 +107,6 @@ func TestSkippedDocumentPrunesNothing(t *testing.T) {
 	}
 
 	// Taking the document out is how an object is removed.
-	w.Eventually(w.synced("apps", git.Push(gitFiles{"both.yaml": first + "---\n# second is gone\n"})),
+	w.Eventually(w.Synced("apps", git.Push(framework.GitFiles{"both.yaml": first + "---\n# second is gone\n"})),
 		one.Absent("ConfigMap", "second"), one.Data("ConfigMap", "first", "v", "2"))
 }

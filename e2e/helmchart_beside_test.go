@@ -6,6 +6,8 @@ import (
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/drover-io/drover/e2e/framework"
 )
 
 const helmControllerRunning = "HelmControllerRunning"
@@ -21,7 +23,7 @@ func serverNodeYAML(distribution, args string) string {
 }
 
 func TestHoldsOffWhileHelmControllerRuns(t *testing.T) {
-	w := newWorkspace(t)
+	w := framework.NewWorkspace(t)
 	neighbour := w.Another()
 	// One that watches a single namespace has its Lease there.
 	w.Apply(heldLeaseYAML("$NS", "helm-controller-lock"))
@@ -39,7 +41,7 @@ func TestHoldsOffWhileHelmControllerRuns(t *testing.T) {
 
 func TestOnK3sAndBesideRKE2(t *testing.T) {
 	t.Parallel()
-	server := newInstallation(t, newCluster(t), "--controllers=helmchart")
+	server := framework.NewInstallation(t, framework.NewCluster(t), "--controllers=helmchart")
 	w := server.Workspace(t)
 	w.WhileDown(func() {
 		w.Apply(heldLeaseYAML("kube-system", "k3s"))
@@ -66,7 +68,7 @@ func TestOnK3sAndBesideRKE2(t *testing.T) {
 		w.HelmChart("new", "")
 		server.Args = append(server.Args, "--controller-name=drover")
 	})
-	theirs := allOf(w.Field("HelmChart", "kube-system/rke2-canal", ".metadata.finalizers", ""), w.NoRelease("rke2-canal"))
+	theirs := framework.AllOf(w.Field("HelmChart", "kube-system/rke2-canal", ".metadata.finalizers", ""), w.NoRelease("rke2-canal"))
 	w.Eventually(w.Ready("HelmChart", "new"))
 	w.Now(theirs, w.Exists("ServiceAccount", "helm-moved"), w.Field("HelmChart", "moved", ".status", ""))
 	w.Kubectl("annotate", "--overwrite", "helmchart/moved", "helmcharts.cattle.io/managed-by=drover").Output()

@@ -3,14 +3,15 @@ package e2e
 import (
 	"testing"
 
+	"github.com/drover-io/drover/e2e/framework"
 	"github.com/drover-io/drover/e2e/sandbox"
 )
 
 func TestHelmChartDeletedAsOrphanKeepsItsRelease(t *testing.T) {
-	w := newWorkspace(t)
+	w := framework.NewWorkspace(t)
 	w.HelmChart("web", "")
 	w.Eventually(w.Ready("HelmChart", "web"))
-	running := allOf(w.Untouched("ConfigMap", "web"), w.Deployed("web", 1))
+	running := framework.AllOf(w.Untouched("ConfigMap", "web"), w.Deployed("web", 1))
 	w.Kubectl("delete", "helmchart", "web", "--cascade=orphan", "--wait=false").Output()
 	w.Eventually(w.Absent("HelmChart", "web"), w.Event("HelmChart", "web", "ReleaseKept"), running)
 
@@ -21,12 +22,12 @@ func TestHelmChartDeletedAsOrphanKeepsItsRelease(t *testing.T) {
 }
 
 func TestHelmChartWhoseRecordsGoFirstLeavesNothing(t *testing.T) {
-	w := newWorkspace(t)
+	w := framework.NewWorkspace(t)
 	w.Namespace("$NS-doomed")
 	kept := "{apiVersion: v1, kind: ConfigMap, metadata: {name: kept, namespace: $NS, annotations: {helm.sh/resource-policy: keep}}}"
 	outside := "{apiVersion: v1, kind: ConfigMap, metadata: {name: outside, namespace: $NS}}"
-	w.HelmChart("$NS-doomed/web", "values: "+valuesWith(w, "", clusterRoleYAML("$NS", "get"), outside, kept))
-	w.HelmChart("web", "values: "+valuesWith(w, "", clusterRoleYAML("$NS-namesake", "get")))
+	w.HelmChart("$NS-doomed/web", "values: "+framework.ValuesWith(w, "", clusterRoleYAML("$NS", "get"), outside, kept))
+	w.HelmChart("web", "values: "+framework.ValuesWith(w, "", clusterRoleYAML("$NS-namesake", "get")))
 	w.Eventually(w.Ready("HelmChart", "$NS-doomed/web"), w.Ready("HelmChart", "web"))
 	w.Apply(`{apiVersion: v1, kind: ConfigMap, metadata: {name: mirrored, labels: {app.kubernetes.io/managed-by: Helm},
   annotations: {meta.helm.sh/release-name: web, meta.helm.sh/release-namespace: $NS-doomed}}}`)

@@ -3,10 +3,12 @@ package e2e
 import (
 	"strings"
 	"testing"
+
+	"github.com/drover-io/drover/e2e/framework"
 )
 
 func TestHelmChartSetReadsDollarsAsItsJobDid(t *testing.T) {
-	w := newWorkspace(t)
+	w := framework.NewWorkspace(t)
 	// This is the argument that Helm got from Kubernetes.
 	w.Helm4("install", "web", "app", "--repo=$REPO", "--set-string=hash=$2y$10$x").Output()
 	w.HelmChart("web", `set: {hash: "$$2y$$10$$x"}`)
@@ -15,7 +17,7 @@ func TestHelmChartSetReadsDollarsAsItsJobDid(t *testing.T) {
 }
 
 func TestCheckReportsWhatAJobHadInItsEnvironment(t *testing.T) {
-	w := newWorkspace(t)
+	w := framework.NewWorkspace(t)
 	w.Apply(heldLeaseYAML("$NS", "helm-controller-lock"))
 	w.Apply(`
 apiVersion: batch/v1

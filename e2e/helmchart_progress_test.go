@@ -7,18 +7,19 @@ import (
 	"testing"
 	"time"
 
+	"github.com/drover-io/drover/e2e/framework"
 	"github.com/drover-io/drover/e2e/sandbox"
 )
 
 func TestHelmChartBacksOffBetweenReinstalls(t *testing.T) {
-	w := newWorkspace(t)
+	w := framework.NewWorkspace(t)
 	w.HelmChart("web", refusedObject)
 	var installs []sandbox.Request
 	w.Within(2*time.Minute, func() error {
 		installs = slices.DeleteFunc(w.Server.API.Requests("/namespaces/"+w.NS+"/configmaps"), func(r sandbox.Request) bool {
 			return r.Method != http.MethodPost || r.Status != http.StatusUnprocessableEntity || !r.IsWrite()
 		})
-		return expect(len(installs) >= 3, "%d installs were tried", len(installs))
+		return framework.Expect(len(installs) >= 3, "%d installs were tried", len(installs))
 	})
 	// Load can only make a pause longer.
 	for n, least := range []time.Duration{10 * time.Second, 20 * time.Second} {
@@ -29,7 +30,7 @@ func TestHelmChartBacksOffBetweenReinstalls(t *testing.T) {
 }
 
 func TestStatusWaitsForAHelmChartConfig(t *testing.T) {
-	w := serialWorkspace(t)
+	w := framework.SerialWorkspace(t)
 	for _, name := range []string{"edited", "deleted", "recreated"} {
 		w.ChartConfig(name, "values: {a: 1}")
 	}

@@ -7,14 +7,15 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/drover-io/drover/e2e/framework"
 	"github.com/drover-io/drover/e2e/sandbox"
 )
 
 // installByHand installs chart app as helm-controller's Job would, with a values file and a --set.
-func installByHand(w *workspace, helm func(...string) *command, name string) {
-	w.t.Helper()
-	archive := filepath.Join(w.t.TempDir(), "app.tgz")
-	noError(w.t, os.WriteFile(archive, sandbox.App("app", "1.0.0").Archive(), 0o600))
+func installByHand(w *framework.Workspace, helm func(...string) *framework.Command, name string) {
+	w.T.Helper()
+	archive := filepath.Join(w.T.TempDir(), "app.tgz")
+	framework.NoError(w.T, os.WriteFile(archive, sandbox.App("app", "1.0.0").Archive(), 0o600))
 	install := helm("install", name, archive, "--values=-", "--set=replicas=3", "--labels=helmcharts.helm.cattle.io/configHash=ABC")
 	install.Stdin = "size: 10000000\nnested: {list: [a], none: null}"
 	install.Output()
@@ -29,13 +30,13 @@ func helmControllerMarks(chart string) string {
 }
 
 func TestHelmChartAdoptsWithoutARevision(t *testing.T) {
-	w := newWorkspace(t)
+	w := framework.NewWorkspace(t)
 	installByHand(w, w.Helm3, "three")
 	installByHand(w, w.Helm4, "four")
 	installByHand(w, w.Helm4, "floating")
 	installByHand(w, w.Helm4, "different")
 	w.Repo.Publish(sandbox.App("app", "1.1.0"))
-	untouched := []check{w.Untouched("ConfigMap", "three"), w.Untouched("ConfigMap", "four"), w.Untouched("ConfigMap", "floating")}
+	untouched := []framework.Check{w.Untouched("ConfigMap", "three"), w.Untouched("ConfigMap", "four"), w.Untouched("ConfigMap", "floating")}
 	same := w.SameUID("ConfigMap", "different", w.UID("ConfigMap", "different"))
 
 	w.HelmChart("three", installedByHand)
@@ -54,7 +55,7 @@ func TestHelmChartAdoptsWithoutARevision(t *testing.T) {
 }
 
 func TestHelmChartTakesOverFromHelmController(t *testing.T) {
-	w := newWorkspace(t)
+	w := framework.NewWorkspace(t)
 	installByHand(w, w.Helm4, "web")
 	w.Set("MARKS", w.Expand(helmControllerMarks("web")))
 	w.API.SetWorkloads(w.NS, "helm-install-web", sandbox.Unready)
@@ -104,7 +105,7 @@ spec: ` + installedByHand)
 }
 
 func TestHelmChartAlreadyDeletingAtTakeover(t *testing.T) {
-	w := serialWorkspace(t)
+	w := framework.SerialWorkspace(t)
 	installByHand(w, w.Helm4, "web")
 	installByHand(w, w.Helm4, "bystander")
 	w.WhileDown(func() {
@@ -125,7 +126,7 @@ func TestHelmChartAlreadyDeletingAtTakeover(t *testing.T) {
 func TestControllersFlag(t *testing.T) {
 	t.Parallel()
 	const helmCRD, fleetCRD = "helmcharts.helm.cattle.io", "helmops.fleet.cattle.io"
-	server := newInstallation(t, newCluster(t), "--controllers=helmchart", "--namespace=watched", "--controller-name=second", "--job-cluster-role=charts")
+	server := framework.NewInstallation(t, framework.NewCluster(t), "--controllers=helmchart", "--namespace=watched", "--controller-name=second", "--job-cluster-role=charts")
 	w, elsewhere := server.WorkspaceNamed(t, "watched"), server.Workspace(t)
 	w.Now(w.Exists("CustomResourceDefinition", helmCRD), w.Absent("CustomResourceDefinition", fleetCRD), w.Absent("Namespace", "fleet-local"))
 

@@ -9,6 +9,7 @@ import (
 	"helm.sh/helm/v3/pkg/release"
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/drover-io/drover/e2e/framework"
 	"github.com/drover-io/drover/e2e/sandbox"
 )
 
@@ -19,7 +20,7 @@ const (
 )
 
 func TestHelmChartLifecycle(t *testing.T) {
-	w := newWorkspace(t)
+	w := framework.NewWorkspace(t)
 	w.HelmChart("web", "version: null")
 	w.Kubectl("wait", "--for=condition=Ready", "--timeout=60s", "helmchart/web").Output()
 	w.Now(w.Deployed("web", 1), w.Condition("HelmChart", "web", "Failed", "False"),
@@ -40,7 +41,7 @@ func TestHelmChartLifecycle(t *testing.T) {
 }
 
 func TestHelmChartResolvesItsVersionWhenHelmRuns(t *testing.T) {
-	w := newWorkspace(t)
+	w := framework.NewWorkspace(t)
 	w.HelmChart("web", "version: ^1")
 	w.Eventually(w.Ready("HelmChart", "web"))
 	w.Repo.Publish(sandbox.App("app", "1.1.0"), sandbox.App("app", "2.0.0"))
@@ -52,7 +53,7 @@ func TestHelmChartResolvesItsVersionWhenHelmRuns(t *testing.T) {
 }
 
 func TestHelmChartAndTheHelmCLI(t *testing.T) {
-	w := newWorkspace(t)
+	w := framework.NewWorkspace(t)
 	for round := 1; round <= 2; round++ {
 		w.HelmChart("web", fmt.Sprintf("values: {round: %d}", round))
 		w.Eventually(w.Ready("HelmChart", "web"), w.Deployed("web", round))
@@ -67,7 +68,7 @@ func TestHelmChartAndTheHelmCLI(t *testing.T) {
 }
 
 func TestHelmChartKeepsTenRevisions(t *testing.T) {
-	w := newWorkspace(t)
+	w := framework.NewWorkspace(t)
 	for round := 1; round <= 11; round++ {
 		w.HelmChart("web", fmt.Sprintf("values: {round: %d}", round))
 		w.Eventually(w.Ready("HelmChart", "web"))
@@ -78,7 +79,7 @@ func TestHelmChartKeepsTenRevisions(t *testing.T) {
 }
 
 func TestHelmChartInlineContentAndConfigMapDriver(t *testing.T) {
-	w := newWorkspace(t)
+	w := framework.NewWorkspace(t)
 	inline := func(version string) string {
 		encoded := base64.StdEncoding.EncodeToString(sandbox.App("inline", version).Archive())
 		return fmt.Sprintf("{driver: configmap, chart: ignored, chartContent: %q}", encoded[:76]+"\r\n"+encoded[76:]+"\n")
@@ -98,7 +99,7 @@ func TestHelmChartInlineContentAndConfigMapDriver(t *testing.T) {
 }
 
 func TestHelmChartTargetNamespace(t *testing.T) {
-	w := newWorkspace(t)
+	w := framework.NewWorkspace(t)
 	w.HelmChart("web", "targetNamespace: $NS-a")
 	w.Eventually(w.NotReady("HelmChart", "web", "$NS-a", "createNamespace"), w.Absent("Namespace", "$NS-a"))
 	w.Namespace("$NS-a")
@@ -120,7 +121,7 @@ func TestHelmChartTargetNamespace(t *testing.T) {
 func TestHelmChartFailurePolicies(t *testing.T) {
 	for _, policy := range []string{"reinstall", "retry", "abort"} {
 		t.Run(policy, func(t *testing.T) {
-			w := newWorkspace(t)
+			w := framework.NewWorkspace(t)
 			// A Config that sets no policy must not override the chart's.
 			w.ChartConfig("web", "values: {from: config}")
 			w.HelmChart("web", "failurePolicy: "+policy)
@@ -143,7 +144,7 @@ func TestHelmChartFailurePolicies(t *testing.T) {
 }
 
 func TestHelmChartReinstallsWhatNeverDeployed(t *testing.T) {
-	w := newWorkspace(t)
+	w := framework.NewWorkspace(t)
 	w.HelmChart("web", refusedObject)
 	w.Eventually(w.NotReady("HelmChart", "web", "bad key"), w.Event("HelmChart", "web", "Warning", "bad key"))
 	w.HelmChart("web", "")
@@ -151,7 +152,7 @@ func TestHelmChartReinstallsWhatNeverDeployed(t *testing.T) {
 }
 
 func TestHelmChartWaitsForHooksOnly(t *testing.T) {
-	w := newWorkspace(t)
+	w := framework.NewWorkspace(t)
 	w.HelmChart("unready", "values: {workload: unready}")
 	w.HelmChart("hooked", `
 timeout: 1s
@@ -166,7 +167,7 @@ values:
 }
 
 func TestHelmChartTakeOwnership(t *testing.T) {
-	w := newWorkspace(t)
+	w := framework.NewWorkspace(t)
 	w.ConfigMap("web", "mine", "x")
 	untouched, same := w.Untouched("ConfigMap", "web"), w.SameUID("ConfigMap", "web", w.UID("ConfigMap", "web"))
 	w.HelmChart("web", "")
@@ -176,7 +177,7 @@ func TestHelmChartTakeOwnership(t *testing.T) {
 }
 
 func TestHelmChartReportsFieldsWithoutEffect(t *testing.T) {
-	w := newWorkspace(t)
+	w := framework.NewWorkspace(t)
 	w.ChartConfig("web", "forceConflicts: true")
 	w.HelmChart("web", `{bootstrap: true, jobImage: x, backOffLimit: 1, podSecurityContext: {runAsUser: 1}, securityContext: {runAsUser: 1}, serverSide: "true"}`)
 	fields := []string{"bootstrap", "jobImage", "backOffLimit", "podSecurityContext", "securityContext", "serverSide", "forceConflicts", "no effect"}
@@ -187,7 +188,7 @@ func TestHelmChartReportsFieldsWithoutEffect(t *testing.T) {
 }
 
 func TestHelmChartRefusals(t *testing.T) {
-	w := newWorkspace(t)
+	w := framework.NewWorkspace(t)
 	cases := map[string][2]string{
 		"v2":                    {"helmVersion: v2", "helmVersion"},
 		"timeout":               {"timeout: soon", "timeout"},
@@ -209,14 +210,14 @@ func TestHelmChartRefusals(t *testing.T) {
 }
 
 func TestHelmChartsThatAreNotOurs(t *testing.T) {
-	w := newWorkspace(t)
+	w := framework.NewWorkspace(t)
 	w.Apply(`
 {apiVersion: helm.cattle.io/v1, kind: HelmChart, metadata: {name: unmanaged, annotations: {helmcharts.helm.cattle.io/unmanaged: ""}}, spec: {repo: "$REPO", chart: app}}
 ---
 {apiVersion: helm.cattle.io/v1, kind: HelmChart, metadata: {name: other, annotations: {helmcharts.cattle.io/managed-by: other}}, spec: {repo: "$REPO", chart: app}}
 ---
 {apiVersion: helm.cattle.io/v1, kind: HelmChart, metadata: {name: empty}, spec: {repo: "$REPO"}}`)
-	var checks []check
+	var checks []framework.Check
 	for _, name := range []string{"unmanaged", "other", "empty"} {
 		checks = append(checks, w.Field("HelmChart", name, ".metadata.finalizers", ""), w.Field("HelmChart", name, ".status", ""), w.NoRelease(name), w.Absent("Secret", "chart-values-"+name))
 	}
@@ -232,7 +233,7 @@ func TestHelmChartsThatAreNotOurs(t *testing.T) {
 }
 
 func TestHelmChartDeletionNeedsNoInputs(t *testing.T) {
-	w := newWorkspace(t)
+	w := framework.NewWorkspace(t)
 	w.Secret("login", "username", "u", "password", "p")
 	w.Secret("values", "v", "a: 1")
 	w.HelmChart("web", "{authSecret: {name: login}, valuesSecrets: [{name: values, keys: [v]}]}")
@@ -250,7 +251,7 @@ func TestHelmChartDeletionNeedsNoInputs(t *testing.T) {
 }
 
 func TestHelmChartInADeletedNamespace(t *testing.T) {
-	w := newWorkspace(t)
+	w := framework.NewWorkspace(t)
 	w.Namespace("$NS-doomed")
 	hook := `values: {objects: [{apiVersion: v1, kind: ConfigMap, metadata: {name: hook, annotations: {helm.sh/hook: pre-delete}}}]}`
 	w.HelmChart("$NS-doomed/inside", hook)
@@ -261,7 +262,7 @@ func TestHelmChartInADeletedNamespace(t *testing.T) {
 }
 
 func TestHelmChartAcrossDowntime(t *testing.T) {
-	w := serialWorkspace(t)
+	w := framework.SerialWorkspace(t)
 	w.Secret("optional", "v", "a: 1")
 	specs := map[string]string{
 		"resting": "{version: 1.x, jobImage: x, valuesSecrets: [{name: optional, keys: [v], ignoreUpdates: true}]}",
@@ -289,10 +290,10 @@ func TestHelmChartAcrossDowntime(t *testing.T) {
 
 		// A restore brings everything back with new UIDs, and here the HelmChart last.
 		forceOff("restored")
-		backup := get[corev1.Secret](w, "chart-values-restored")
+		backup := framework.Get[corev1.Secret](w, "chart-values-restored")
 		w.Delete("Secret", backup.Name)
 		backup.UID, backup.ResourceVersion, backup.ManagedFields = "", "", nil
-		w.Apply(toJSON(backup))
+		w.Apply(framework.ToJSON(backup))
 		w.Server.API.Forget()
 	})
 	w.Eventually(w.Absent("HelmChart", "deleted"), w.NoRelease("deleted"), w.Absent("Secret", "chart-values-forced"),

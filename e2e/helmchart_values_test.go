@@ -4,24 +4,19 @@ import (
 	"fmt"
 	"testing"
 
+	"github.com/drover-io/drover/e2e/framework"
 	"github.com/drover-io/drover/e2e/sandbox"
 )
 
-// ChartConfig applies a HelmChartConfig with this spec, in YAML.
-func (w *workspace) ChartConfig(name, spec string) {
-	w.t.Helper()
-	w.applyMerged("helm.cattle.io/v1", "HelmChartConfig", name, "{}", spec)
-}
-
 func TestHelmChartValueOrder(t *testing.T) {
-	w := newWorkspace(t)
+	w := framework.NewWorkspace(t)
 	// Layer n sets the keys from kn up, so each key shows the last layer that may win it.
 	layer := func(n int) string {
 		keys := map[string]int{}
 		for i := n; i <= 9; i++ {
 			keys[fmt.Sprint("k", i)] = n
 		}
-		return toJSON(map[string]map[string]int{"m": keys})
+		return framework.ToJSON(map[string]map[string]int{"m": keys})
 	}
 	w.Repo.Publish(sandbox.App("app", "1.0.0").With("values.yaml", layer(1)))
 	w.Secret("first", "z", layer(4), "a", layer(5))
@@ -34,7 +29,7 @@ func TestHelmChartValueOrder(t *testing.T) {
 }
 
 func TestHelmChartSet(t *testing.T) {
-	w := newWorkspace(t)
+	w := framework.NewWorkspace(t)
 	w.Repo.Publish(sandbox.App("app", "1.0.0").With("values.yaml", "gone: default").
 		With("templates/plain.yaml", `{apiVersion: v1, kind: ConfigMap, metadata: {name: plain}, data: {number: "{{ .Values.number }}"}}`))
 	w.HelmChart("web", `
@@ -45,7 +40,7 @@ set: {number: 10000000, digits: "123", empty: "", flag: "True", gone: "null", co
 }
 
 func TestHelmChartValuesSecrets(t *testing.T) {
-	w := newWorkspace(t)
+	w := framework.NewWorkspace(t)
 	w.HelmChart("web", "valuesSecrets: [{name: watched, keys: [v]}, {name: optional, keys: [v], ignoreUpdates: true}]")
 	w.Eventually(w.NotReady("HelmChart", "web", `"watched"`, "$NS"), w.Event("HelmChart", "web", "Warning", "watched"), w.NoRelease("web"))
 	w.Secret("watched", "other", "x")
@@ -65,7 +60,7 @@ func TestHelmChartValuesSecrets(t *testing.T) {
 }
 
 func TestHelmChartConfigErrorsAppearOnTheChart(t *testing.T) {
-	w := newWorkspace(t)
+	w := framework.NewWorkspace(t)
 	w.HelmChart("web", "valuesContent: 'a: 1'")
 	w.Eventually(w.Ready("HelmChart", "web"))
 	w.ChartConfig("web", `valuesContent: "a: 2\nb: [\n"`)
@@ -80,7 +75,7 @@ func TestHelmChartConfigErrorsAppearOnTheChart(t *testing.T) {
 }
 
 func TestHelmChartValuesMoveWithoutARevision(t *testing.T) {
-	w := newWorkspace(t)
+	w := framework.NewWorkspace(t)
 	w.HelmChart("web", "")
 	w.ChartConfig("web", "valuesContent: 'level: debug'")
 	w.Eventually(w.Ready("HelmChart", "web"), w.Values("web", "level: debug"))
@@ -98,7 +93,7 @@ func TestHelmChartValuesMoveWithoutARevision(t *testing.T) {
 }
 
 func TestHelmChartValuesSecretIsRestored(t *testing.T) {
-	w := newWorkspace(t)
+	w := framework.NewWorkspace(t)
 	w.HelmChart("web", "valuesContent: 'a: 1'")
 	intact := w.Data("Secret", "chart-values-web", "HelmChartValuesContent", "a: 1")
 	w.Eventually(w.Ready("HelmChart", "web"), intact)
@@ -110,7 +105,7 @@ func TestHelmChartValuesSecretIsRestored(t *testing.T) {
 }
 
 func TestHelmChartLeavesAForeignValuesSecret(t *testing.T) {
-	w := newWorkspace(t)
+	w := framework.NewWorkspace(t)
 	w.Secret("chart-values-web", "mine", "x")
 	untouched := w.Untouched("Secret", "chart-values-web")
 	w.HelmChart("web", "")

@@ -3,11 +3,12 @@ package e2e
 import (
 	"errors"
 
+	"github.com/drover-io/drover/e2e/framework"
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 )
 
 // eachSite joins one check for every site.
-func eachSite(of func(*site) check, sites ...*site) check {
+func eachSite(of func(*framework.Cluster) framework.Check, sites ...*framework.Cluster) framework.Check {
 	return func() error {
 		var errs []error
 		for _, s := range sites {
@@ -18,36 +19,23 @@ func eachSite(of func(*site) check, sites ...*site) check {
 }
 
 // haveValues checks the final values of a release on every site.
-func haveValues(release, want string, sites ...*site) check {
-	return eachSite(func(s *site) check { return s.Values(release, want) }, sites...)
+func haveValues(release, want string, sites ...*framework.Cluster) framework.Check {
+	return eachSite(func(s *framework.Cluster) framework.Check { return s.Values(release, want) }, sites...)
 }
 
 // runVersion checks the chart version of a release of sandbox.App on every site.
-func runVersion(release, want string, sites ...*site) check {
-	return eachSite(func(s *site) check { return s.Field("ConfigMap", release, ".data.version", want) }, sites...)
-}
-
-func (w *workspace) annotate(kind, name, key, value string) {
-	w.t.Helper()
-	w.Patch(kind, name, "metadata: {annotations: "+toJSON(map[string]string{key: value})+"}")
-}
-
-// lacksCondition checks that a condition is absent, not merely harmless.
-func (w *workspace) lacksCondition(kind, name, conditionType string) check {
-	return w.Field(kind, name, `.status.conditions[?(@.type=="`+conditionType+`")].type`, "")
+func runVersion(release, want string, sites ...*framework.Cluster) framework.Check {
+	return eachSite(func(s *framework.Cluster) framework.Check {
+		return s.Field("ConfigMap", release, ".data.version", want)
+	}, sites...)
 }
 
 // helmOpSays checks a HelmOp's status, once that is about the present spec.
-func (w *workspace) helmOpSays(name string, holds func(fleet.HelmOpStatus) bool) check {
-	return matches(w, name, func(op *fleet.HelmOp) error {
+func helmOpSays(w *framework.Workspace, name string, holds func(fleet.HelmOpStatus) bool) framework.Check {
+	return framework.Matches(w, name, func(op *fleet.HelmOp) error {
 		ready := conditionOf(op.Status.Conditions, fleet.ConditionReady)
-		return expect(ready.ObservedGeneration == op.Generation && holds(op.Status), "HelmOp %s has status %s", name, toJSON(op.Status))
+		return framework.Expect(ready.ObservedGeneration == op.Generation && holds(op.Status), "HelmOp %s has status %s", name, framework.ToJSON(op.Status))
 	})
-}
-
-func (w *workspace) group(name, selector string) {
-	w.t.Helper()
-	w.Apply("{apiVersion: fleet.cattle.io/v1alpha1, kind: ClusterGroup, metadata: {name: " + name + "}, spec: {selector: " + selector + "}}")
 }
 
 // conditionOf returns the condition of that type, or an empty one.

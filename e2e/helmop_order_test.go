@@ -3,12 +3,13 @@ package e2e
 import (
 	"testing"
 
+	"github.com/drover-io/drover/e2e/framework"
 	"github.com/drover-io/drover/e2e/sandbox"
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 )
 
 func TestDependsOnWaitsOnEachCluster(t *testing.T) {
-	inEachPlacement(t, func(_ *testing.T, w *workspace) {
+	framework.InEachPlacement(t, func(_ *testing.T, w *framework.Workspace) {
 		one, two := w.Cluster("one"), w.Cluster("two")
 		two.API.SetWorkloads(w.NS, "db", sandbox.Unready)
 		w.HelmOp("web", "dependsOn: [{name: db}]")
@@ -24,7 +25,7 @@ func TestDependsOnWaitsOnEachCluster(t *testing.T) {
 }
 
 func TestDependsOnCycleIsReported(t *testing.T) {
-	w := newWorkspace(t)
+	w := framework.NewWorkspace(t)
 	one, two := w.Cluster("one"), w.Cluster("two")
 	w.HelmOp("first", "dependsOn: [{name: second}]")
 	w.HelmOp("second", "dependsOn: [{name: first}]")
@@ -34,7 +35,7 @@ func TestDependsOnCycleIsReported(t *testing.T) {
 }
 
 func TestPausedStagesAndStillRemoves(t *testing.T) {
-	w := newWorkspace(t)
+	w := framework.NewWorkspace(t)
 	one, two := w.Cluster("one"), w.Cluster("two")
 	w.HelmOp("web", "{paused: true, helm: {values: {round: 1}}}")
 	w.Eventually(w.NotReady("HelmOp", "web", "paused"), w.In(one.ClusterNS).Exists("BundleDeployment", "web"))
@@ -46,7 +47,7 @@ func TestPausedStagesAndStillRemoves(t *testing.T) {
 
 	w.HelmOp("web", "{paused: true, helm: {values: {round: 2}}}")
 	w.Eventually(w.Condition("HelmOp", "web", "RolloutHeld", "True", "spec.paused"), w.Field("Bundle", "web", ".status.summary.waitApplied", "2"),
-		w.helmOpSays("web", func(s fleet.HelmOpStatus) bool { return s.Summary.OutOfSync == 2 && s.Display.State == "OutOfSync" }))
+		helmOpSays(w, "web", func(s fleet.HelmOpStatus) bool { return s.Summary.OutOfSync == 2 && s.Display.State == "OutOfSync" }))
 	w.Consistently(haveValues("web", "{round: 1}", one, two))
 
 	w.Patch("Cluster.fleet.cattle.io", "two", "spec: {paused: true}")
@@ -55,11 +56,11 @@ func TestPausedStagesAndStillRemoves(t *testing.T) {
 	w.Now(two.Values("web", "{round: 1}"))
 
 	w.Delete("HelmOp", "web")
-	w.Eventually(w.Absent("HelmOp", "web"), w.nothingLeft(one), w.nothingLeft(two))
+	w.Eventually(w.Absent("HelmOp", "web"), nothingLeft(w, one), nothingLeft(w, two))
 }
 
 func TestForceSyncGenerationUpgrades(t *testing.T) {
-	w := newWorkspace(t)
+	w := framework.NewWorkspace(t)
 	one, two := w.Cluster("one"), w.Cluster("two")
 	w.HelmOp("web", "")
 	w.Eventually(w.Ready("HelmOp", "web"))
@@ -69,7 +70,7 @@ func TestForceSyncGenerationUpgrades(t *testing.T) {
 }
 
 func TestDriftOptionsReachADeploymentWithoutARevision(t *testing.T) {
-	w := newWorkspace(t)
+	w := framework.NewWorkspace(t)
 	one, two := w.Cluster("one"), w.Cluster("two")
 	w.HelmOp("web", "")
 	w.Eventually(w.Ready("HelmOp", "web"))

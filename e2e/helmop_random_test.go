@@ -7,17 +7,18 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/drover-io/drover/e2e/framework"
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 )
 
 const randomValues = `helm: {values: {password: "x${ randAlphaNum 32 }", since: "at ${ now }"}, templateValues: {id: "${ uuidv4 }"}}`
 
-func drawnValue(t *testing.T, s *site, release, key string) string {
+func drawnValue(t *testing.T, s *framework.Cluster, release, key string) string {
 	t.Helper()
-	data, err := s.data("ConfigMap", release)
-	noError(t, err)
+	data, err := s.ReadData("ConfigMap", release)
+	framework.NoError(t, err)
 	var values map[string]string
-	noError(t, json.Unmarshal([]byte(data["values"]), &values))
+	framework.NoError(t, json.Unmarshal([]byte(data["values"]), &values))
 	if len(values[key]) < 32 {
 		t.Fatalf("the value %s is %q", key, values[key])
 	}
@@ -25,19 +26,19 @@ func drawnValue(t *testing.T, s *site, release, key string) string {
 }
 
 // replaceCluster deletes a Cluster, and restores it with another UID.
-func replaceCluster(w *workspace, s *site, meanwhile func()) {
-	w.t.Helper()
-	saved := get[fleet.Cluster](w, s.Name)
-	w.Delete(fleetCluster, s.Name)
-	w.Eventually(w.Absent(fleetCluster, s.Name), w.In(s.ClusterNS).Absent("BundleDeployment", "random"))
+func replaceCluster(w *framework.Workspace, s *framework.Cluster, meanwhile func()) {
+	w.T.Helper()
+	saved := framework.Get[fleet.Cluster](w, s.Name)
+	w.Delete(framework.FleetCluster, s.Name)
+	w.Eventually(w.Absent(framework.FleetCluster, s.Name), w.In(s.ClusterNS).Absent("BundleDeployment", "random"))
 	meanwhile()
-	w.Apply("{apiVersion: fleet.cattle.io/v1alpha1, kind: Cluster, metadata: {name: " + s.Name + ", annotations: " + toJSON(saved.Annotations) +
-		"}, spec: " + toJSON(saved.Spec) + "}")
+	w.Apply("{apiVersion: fleet.cattle.io/v1alpha1, kind: Cluster, metadata: {name: " + s.Name + ", annotations: " + framework.ToJSON(saved.Annotations) +
+		"}, spec: " + framework.ToJSON(saved.Spec) + "}")
 }
 
 func TestRandomValuesComeFromAKeyInASecret(t *testing.T) {
-	w := newWorkspace(t)
-	one, c := w.Cluster("one"), newTerminal(w)
+	w := framework.NewWorkspace(t)
+	one, c := w.Cluster("one"), framework.NewTerminal(w)
 	file := func(values string) string {
 		return helmOpFile("random", "{defaultNamespace: $NS, targets: [{clusterSelector: {}}], "+
 			strings.Replace(values, "helm: {", "helm: {repo: $REPO, chart: app, version: 1.0.0, ", 1)+"}")
@@ -48,11 +49,11 @@ func TestRandomValuesComeFromAKeyInASecret(t *testing.T) {
 
 	// A call that is added before the others leaves their results alone.
 	more := file(strings.Replace(randomValues, "values: {", `values: {admin: "x${ randAlphaNum 32 }", `, 1))
-	for _, result := range []commandResult{
-		c.run(0, file(randomValues), "diff", "-f", "-"), c.run(1, more, "diff", "-f", "-"),
-		c.run(0, more, "render", "-f", "-", "--cluster", "one"), c.run(0, "", "explain", "helmop/random", "--cluster", "one"),
+	for _, result := range []framework.CommandResult{
+		c.Run(0, file(randomValues), "diff", "-f", "-"), c.Run(1, more, "diff", "-f", "-"),
+		c.Run(0, more, "render", "-f", "-", "--cluster", "one"), c.Run(0, "", "explain", "helmop/random", "--cluster", "one"),
 	} {
-		result.mustNotSay(t, password[1:], id)
+		result.MustNotSay(t, password[1:], id)
 	}
 	w.Apply(more)
 	w.Eventually(one.Deployed("random", 2), w.Ready("HelmOp", "random"))
@@ -62,7 +63,7 @@ func TestRandomValuesComeFromAKeyInASecret(t *testing.T) {
 
 	// A Cluster that is restored ahead of its key waits for it.
 	var key corev1.Secret
-	for _, secret := range list[corev1.Secret](w) {
+	for _, secret := range framework.List[corev1.Secret](w) {
 		if secret.Type == "drover.io/random-key" {
 			key = secret
 		}
@@ -72,7 +73,7 @@ func TestRandomValuesComeFromAKeyInASecret(t *testing.T) {
 	}
 	replaceCluster(w, one, func() { w.Delete("Secret", key.Name) })
 	w.Eventually(w.NotReady("HelmOp", "random", key.Name, "restore it"))
-	w.Apply("{apiVersion: v1, kind: Secret, metadata: {name: " + key.Name + "}, type: drover.io/random-key, data: " + toJSON(key.Data) + "}")
+	w.Apply("{apiVersion: v1, kind: Secret, metadata: {name: " + key.Name + "}, type: drover.io/random-key, data: " + framework.ToJSON(key.Data) + "}")
 	w.Eventually(w.Ready("HelmOp", "random"), w.In(one.ClusterNS).Ready("BundleDeployment", "random"))
 	w.Now(one.Deployed("random", 2))
 

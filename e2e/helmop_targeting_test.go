@@ -6,11 +6,12 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/drover-io/drover/e2e/framework"
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 )
 
 func TestTargetsFirstMatchAndDoNotDeploy(t *testing.T) {
-	w := newWorkspace(t)
+	w := framework.NewWorkspace(t)
 	one, two := w.Cluster("one", "env=dev"), w.Cluster("two", "env=prod")
 	w.HelmOp("web", `
 labels: {team: a}
@@ -21,19 +22,19 @@ targets:
   - {clusterSelector: {}, helm: {values: {c: all}}}`)
 	w.Eventually(w.Ready("HelmOp", "web"), one.Values("web", "{a: top, b: dev}"), two.Values("web", "{a: top, b: top, c: all}"))
 	w.Now(w.Field("Bundle", "web", ".spec.targets[*].name", "target000 target001 target002"))
-	labelled := list[fleet.BundleDeployment](w.In(one.ClusterNS), "team=a", "fleet.cattle.io/fleet-helm-name=web", "fleet.cattle.io/bundle-name=web",
+	labelled := framework.List[fleet.BundleDeployment](w.In(one.ClusterNS), "team=a", "fleet.cattle.io/fleet-helm-name=web", "fleet.cattle.io/bundle-name=web",
 		"fleet.cattle.io/bundle-namespace=$NS", "fleet.cattle.io/cluster=one", "fleet.cattle.io/cluster-namespace=$NS", "fleet.cattle.io/managed=true")
 	if len(labelled) != 1 || labelled[0].Spec.Options.Helm.Values != nil || labelled[0].Spec.StagedOptions.Helm.Values != nil {
-		t.Errorf("want one deployment with Fleet's labels and no values, got %s", toJSON(labelled))
+		t.Errorf("want one deployment with Fleet's labels and no values, got %s", framework.ToJSON(labelled))
 	}
 
 	w.Label(one, "skip=yes")
 	w.Label(two, "env=dev")
-	w.Eventually(w.nothingLeft(one), two.Values("web", "{a: top, b: dev}"), w.Ready("HelmOp", "web"), w.Field("HelmOp", "web", ".status.display.readyBundleDeployments", "1/1"))
+	w.Eventually(nothingLeft(w, one), two.Values("web", "{a: top, b: dev}"), w.Ready("HelmOp", "web"), w.Field("HelmOp", "web", ".status.display.readyBundleDeployments", "1/1"))
 }
 
 func TestTargetRestrictionsAndAllMatches(t *testing.T) {
-	w := newWorkspace(t)
+	w := framework.NewWorkspace(t)
 	one, two := w.Cluster("one", "env=dev", "gpu=yes"), w.Cluster("two", "gpu=yes")
 	const spec = `
 targetRestrictions: [{clusterSelector: {matchLabels: {env: dev}}}]
@@ -50,24 +51,24 @@ targets:
 }
 
 func TestTargetsFollowClusterGroups(t *testing.T) {
-	w := newWorkspace(t)
+	w := framework.NewWorkspace(t)
 	one, two := w.Cluster("one", "env=dev"), w.Cluster("two", "env=prod")
 	w.HelmOp("web", "targets: null")
 	w.Eventually(w.Ready("HelmOp", "web"), w.Condition("HelmOp", "web", "TargetsMatched", "False", "no ClusterGroup default"), w.Event("HelmOp", "web", "no cluster"))
 
-	w.group("default", "{matchLabels: {env: dev}}")
-	w.Eventually(one.Deployed("web", 1), w.lacksCondition("HelmOp", "web", "TargetsMatched"))
-	w.group("default", "{matchLabels: {env: prod}}")
+	w.ClusterGroup("default", "{matchLabels: {env: dev}}")
+	w.Eventually(one.Deployed("web", 1), w.LacksCondition("HelmOp", "web", "TargetsMatched"))
+	w.ClusterGroup("default", "{matchLabels: {env: prod}}")
 	w.Eventually(one.NoRelease("web"), two.Deployed("web", 1), w.Ready("HelmOp", "web"))
 
 	// A selector that cannot be read is not an empty one.
-	w.group("default", "{matchExpressions: [{key: env, operator: Sometimes}]}")
+	w.ClusterGroup("default", "{matchExpressions: [{key: env, operator: Sometimes}]}")
 	w.Eventually(w.NotReady("HelmOp", "web", "ClusterGroup default", "Sometimes"), w.Condition("ClusterGroup", "default", "Processed", "False", "Sometimes"))
 	w.Consistently(two.Deployed("web", 1))
 }
 
 func TestNamespaceMappingReachesOtherWorkspaces(t *testing.T) {
-	w := newWorkspace(t)
+	w := framework.NewWorkspace(t)
 	other := w.Another()
 	one, two := other.Cluster("one"), other.Cluster("two")
 	w.Set("OTHER", other.NS)
@@ -105,7 +106,7 @@ namespaceSelector: {matchLabels: {open-to: $NS}}`)
 }
 
 func TestPlainBundleIsDeployedAndItsContentCollected(t *testing.T) {
-	w := newWorkspace(t)
+	w := framework.NewWorkspace(t)
 	one, two := w.Cluster("one"), w.Cluster("two")
 	bundle := func(value string) string {
 		w.Apply(`
@@ -123,7 +124,9 @@ spec:
 	w.Eventually(w.Absent("Content", first), w.Exists("Content", second))
 	uid := w.UID("Content", second)
 	w.Delete("Content", second)
-	w.Eventually(matches(w, second, func(c *fleet.Content) error { return expect(c.UID != uid, "the Content is not written again") }))
+	w.Eventually(framework.Matches(w, second, func(c *fleet.Content) error {
+		return framework.Expect(c.UID != uid, "the Content is not written again")
+	}))
 
 	long := strings.Repeat("x", 64)
 	w.Apply("{apiVersion: fleet.cattle.io/v1alpha1, kind: Bundle, metadata: {name: " + long + "}, spec: {targets: [{clusterSelector: {}}]}}")
@@ -137,11 +140,11 @@ spec:
 	w.Consistently(one.Exists("ConfigMap", "map"), w.Exists("Content", second))
 
 	w.Delete("Bundle", "files")
-	w.Eventually(w.Absent("Bundle", "files"), w.Absent("Content", second), w.nothingLeft(one), w.nothingLeft(two))
+	w.Eventually(w.Absent("Bundle", "files"), w.Absent("Content", second), nothingLeft(w, one), nothingLeft(w, two))
 }
 
 func TestHelmOpThatIsNotAccepted(t *testing.T) {
-	w := newWorkspace(t)
+	w := framework.NewWorkspace(t)
 	one := w.Cluster("one")
 	w.Apply("{apiVersion: fleet.cattle.io/v1alpha1, kind: Bundle, metadata: {name: taken}, spec: {paused: true}}")
 	cases := map[string][2]string{
@@ -159,7 +162,7 @@ func TestHelmOpThatIsNotAccepted(t *testing.T) {
 		w.Eventually(w.Condition("HelmOp", name, "Accepted", "False", c[1]), w.NotReady("HelmOp", name, c[1]), w.Event("HelmOp", name, "Warning", c[1]),
 			w.Field("HelmOp", name, ".status.summary.errApplied", "1"))
 	}
-	w.Now(w.Field("Bundle", "taken", ".spec.paused", "true"), w.nothingLeft(one))
+	w.Now(w.Field("Bundle", "taken", ".spec.paused", "true"), nothingLeft(w, one))
 
 	w.Delete("Bundle", "taken")
 	w.HelmOp("version", "")
@@ -172,10 +175,10 @@ func TestHelmOpThatIsNotAccepted(t *testing.T) {
 }
 
 func TestUnsupportedFieldsAreReported(t *testing.T) {
-	w := newWorkspace(t)
+	w := framework.NewWorkspace(t)
 	w.Cluster("one")
 	w.HelmOp("web", "{resources: [{name: a.yaml}], kustomize: {dir: base}}")
 	w.Eventually(w.Ready("HelmOp", "web"), w.Condition("HelmOp", "web", "Unsupported", "True", "resources", "kustomize.dir"), w.Event("HelmOp", "web", "kustomize.dir"))
 	w.HelmOp("web", "")
-	w.Eventually(w.Ready("HelmOp", "web"), w.lacksCondition("HelmOp", "web", "Unsupported"))
+	w.Eventually(w.Ready("HelmOp", "web"), w.LacksCondition("HelmOp", "web", "Unsupported"))
 }

@@ -3,12 +3,13 @@ package e2e
 import (
 	"testing"
 
+	"github.com/drover-io/drover/e2e/framework"
 	"github.com/drover-io/drover/e2e/sandbox"
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 )
 
 func TestVersionIsResolvedOnceForAllClusters(t *testing.T) {
-	w := newWorkspace(t)
+	w := framework.NewWorkspace(t)
 	one := w.Cluster("one")
 	w.Repo.Publish(sandbox.App("app", "1.1.0"), sandbox.App("app", "2.0.0"), sandbox.App("app", "3.0.0-rc.1"))
 	// The target has a helm block, which in Fleet lets it escape the pin.
@@ -25,19 +26,19 @@ func TestVersionIsResolvedOnceForAllClusters(t *testing.T) {
 }
 
 func TestVersionOfATargetIsResolvedApart(t *testing.T) {
-	w := newWorkspace(t)
+	w := framework.NewWorkspace(t)
 	one, two := w.Cluster("one"), w.Cluster("two")
 	w.Repo.Publish(sandbox.App("app", "1.1.0"))
 	w.HelmOp("web", "{helm: {version: 1.x}, targets: [{clusterName: one}, {clusterName: two, helm: {version: 2.x}}]}")
 	w.Eventually(runVersion("web", "1.1.0", one), w.NotReady("HelmOp", "web", "$NS/two", "2.x"), w.Condition("HelmOp", "web", "Polled", "False", "2.x"))
 
 	w.Repo.Publish(sandbox.App("app", "1.2.0"), sandbox.App("app", "2.3.0"))
-	w.Eventually(w.Ready("HelmOp", "web"), runVersion("web", "2.3.0", two), w.Field("Bundle", "web", ".spec.targets[1].helm.version", "2.3.0"), w.lacksCondition("HelmOp", "web", "Polled"))
+	w.Eventually(w.Ready("HelmOp", "web"), runVersion("web", "2.3.0", two), w.Field("Bundle", "web", ".spec.targets[1].helm.version", "2.3.0"), w.LacksCondition("HelmOp", "web", "Polled"))
 	w.Now(runVersion("web", "1.1.0", one))
 }
 
 func TestVersionIsPolled(t *testing.T) {
-	w := newWorkspace(t)
+	w := framework.NewWorkspace(t)
 	one, two := w.Cluster("one"), w.Cluster("two")
 	registry := w.NewRegistry(sandbox.Access{Username: "reader", Password: "right"}, sandbox.App("app", "1.0.0"))
 	w.Set("OCI", registry.Ref("app"))
@@ -45,25 +46,25 @@ func TestVersionIsPolled(t *testing.T) {
 	w.Eventually(w.Condition("HelmOp", "web", "Accepted", "False", "login", "$NS"))
 	w.Secret("login", "username", "reader", "password", "right", "basicHTTP", "true")
 	w.Eventually(w.Ready("HelmOp", "web"), w.Condition("HelmOp", "web", "Polled", "True"), runVersion("web", "1.0.0", one, two),
-		w.helmOpSays("web", func(s fleet.HelmOpStatus) bool { return s.LastPollingTriggered != nil && len(s.Resources) == 1 }))
+		helmOpSays(w, "web", func(s fleet.HelmOpStatus) bool { return s.LastPollingTriggered != nil && len(s.Resources) == 1 }))
 
 	quiet, polls := w.Untouched("HelmOp", "web"), len(registry.Requests("/tags/list"))
-	w.Eventually(func() error { return expect(len(registry.Requests("/tags/list")) > polls+3, "too few polls") })
+	w.Eventually(func() error { return framework.Expect(len(registry.Requests("/tags/list")) > polls+3, "too few polls") })
 	w.Now(quiet)
 
 	_, err := registry.Publish(sandbox.App("app", "1.1.0"))
-	noError(t, err)
+	framework.NoError(t, err)
 	w.Eventually(runVersion("web", "1.1.0", one, two), w.Field("HelmOp", "web", ".status.version", "1.1.0"))
 
 	registry.SetLogin("reader", "rotated")
 	w.Eventually(w.Condition("HelmOp", "web", "Polled", "False"), w.Condition("HelmOp", "web", "Stalled", "True"), w.Event("HelmOp", "web", "finding the version"))
 	w.Secret("login", "username", "reader", "password", "rotated", "basicHTTP", "true")
-	w.Eventually(w.Condition("HelmOp", "web", "Polled", "True"), w.staged(one, "rotated", 1), w.staged(one, "right", 0))
+	w.Eventually(w.Condition("HelmOp", "web", "Polled", "True"), stagedCopies(w, one, "rotated", 1), stagedCopies(w, one, "right", 0))
 	w.Now(one.Deployed("web", 2))
 }
 
 func TestVersionStaysThroughARestartAndAnOutage(t *testing.T) {
-	w := serialWorkspace(t)
+	w := framework.SerialWorkspace(t)
 	one, two := w.Cluster("one"), w.Cluster("two")
 	w.HelmOp("web", "helm: {version: 1.x}")
 	w.HelmOp("hourly", "{pollingInterval: 1h, helm: {version: 1.x}}")
@@ -77,11 +78,11 @@ func TestVersionStaysThroughARestartAndAnOutage(t *testing.T) {
 	w.Eventually(w.Field("Bundle", "web", ".metadata.labels.edited", "yes"), w.Condition("HelmOp", "web", "Polled", "False", "503"), w.Ready("HelmOp", "web"))
 	w.Now(runVersion("web", "1.0.0", one, two), w.Field("HelmOp", "web", ".status.version", "1.0.0"))
 	remove()
-	w.Eventually(w.lacksCondition("HelmOp", "web", "Polled"))
+	w.Eventually(w.LacksCondition("HelmOp", "web", "Polled"))
 }
 
 func TestRepositoryThatHangsDelaysNothingElse(t *testing.T) {
-	w := newWorkspace(t)
+	w := framework.NewWorkspace(t)
 	one := w.Cluster("one")
 	slow := w.NewRepository(sandbox.Access{}, sandbox.App("app", "1.0.0"))
 	slow.Hang()
@@ -94,7 +95,7 @@ func TestRepositoryThatHangsDelaysNothingElse(t *testing.T) {
 }
 
 func TestOnlyTheSpecTurnsVerificationOff(t *testing.T) {
-	w := newWorkspace(t)
+	w := framework.NewWorkspace(t)
 	one := w.Cluster("one")
 	w.Set("PRIVATE", w.NewRepository(sandbox.Access{TLS: true}, sandbox.App("app", "1.0.0")).URL)
 	w.Secret("login", "insecureSkipVerify", "true")
@@ -108,7 +109,7 @@ func TestOnlyTheSpecTurnsVerificationOff(t *testing.T) {
 }
 
 func TestLoginStaysWithItsRepositoryWhileAnUpdateIsHeld(t *testing.T) {
-	w := newWorkspace(t)
+	w := framework.NewWorkspace(t)
 	one, two := w.Cluster("one"), w.Cluster("two")
 	for _, name := range []string{"OLD", "NEW"} {
 		w.Set(name, w.NewRepository(sandbox.Access{Username: "reader", Password: name + "-password"}, sandbox.App("app", "1.0.0")).URL)
@@ -121,6 +122,6 @@ func TestLoginStaysWithItsRepositoryWhileAnUpdateIsHeld(t *testing.T) {
 	w.Patch("Cluster.fleet.cattle.io", "two", "spec: {paused: true}")
 	w.Eventually(w.In(two.ClusterNS).Field("BundleDeployment", "web", ".spec.paused", "true"))
 	w.HelmOp("web", "{helmSecretName: new, helm: {repo: $NEW}}")
-	w.Eventually(w.staged(one, "NEW-password", 1), w.Condition("HelmOp", "web", "RolloutHeld", "True", "$NS/two"))
-	w.Now(w.staged(two, "OLD-password", 1), w.staged(two, "NEW-password", 0))
+	w.Eventually(stagedCopies(w, one, "NEW-password", 1), w.Condition("HelmOp", "web", "RolloutHeld", "True", "$NS/two"))
+	w.Now(stagedCopies(w, two, "OLD-password", 1), stagedCopies(w, two, "NEW-password", 0))
 }

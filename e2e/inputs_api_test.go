@@ -6,14 +6,16 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+
+	"github.com/drover-io/drover/e2e/framework"
 )
 
 // An eitherAPI declares releases as HelmOps or as HelmCharts, for behaviour that both must have.
 type eitherAPI struct {
-	*workspace
+	*framework.Workspace
 	Kind string
 	// Target is where the releases arrive.
-	Target place
+	Target framework.Client
 }
 
 // A declaration is what both APIs can say about a release. Its zero value is chart app 1.0.0 from $REPO.
@@ -32,21 +34,21 @@ type declaration struct {
 func throughEitherAPI(t *testing.T, test func(t *testing.T, api eitherAPI)) {
 	t.Parallel()
 	for _, kind := range []string{"HelmChart", "HelmOp"} {
-		t.Run(kind, func(t *testing.T) { test(t, newEitherAPI(newWorkspace(t), kind)) })
+		t.Run(kind, func(t *testing.T) { test(t, newEitherAPI(framework.NewWorkspace(t), kind)) })
 	}
 }
 
-func newEitherAPI(w *workspace, kind string) eitherAPI {
-	api := eitherAPI{workspace: w, Kind: kind, Target: w.place}
+func newEitherAPI(w *framework.Workspace, kind string) eitherAPI {
+	api := eitherAPI{Workspace: w, Kind: kind, Target: w.Client}
 	if kind == "HelmOp" {
-		api.Target = w.Cluster("one").place
+		api.Target = w.Cluster("one").Client
 	}
 	return api
 }
 
 // Declare applies a HelmOp or a HelmChart.
 func (a eitherAPI) Declare(name string, d declaration) {
-	a.t.Helper()
+	a.T.Helper()
 	repo, chart, version := cmp.Or(d.Repo, "$REPO"), cmp.Or(d.Chart, "app"), cmp.Or(d.Version, "1.0.0")
 	switch {
 	case d.Archive != "":
@@ -83,13 +85,13 @@ func (a eitherAPI) Declare(name string, d declaration) {
 
 // ValuesFile stores any bytes for a declaration's ValuesSecret.
 func (a eitherAPI) ValuesFile(name, content string) {
-	a.t.Helper()
+	a.T.Helper()
 	a.Apply(fmt.Sprintf("{apiVersion: v1, kind: Secret, metadata: {name: %s}, data: {values.yaml: %q}}", name, base64.StdEncoding.EncodeToString([]byte(content))))
 }
 
 // Trust stores a CA and credentials where the API looks for them.
 func (a eitherAPI) Trust(name string, ca []byte, keysAndValues ...string) {
-	a.t.Helper()
+	a.T.Helper()
 	if a.Kind == "HelmOp" {
 		keysAndValues = append(keysAndValues, "cacerts", string(ca))
 	} else {
@@ -99,22 +101,22 @@ func (a eitherAPI) Trust(name string, ca []byte, keysAndValues ...string) {
 }
 
 // Runs checks that the object is Ready and that its release has this chart version.
-func (a eitherAPI) Runs(name, version string) check {
+func (a eitherAPI) Runs(name, version string) framework.Check {
 	return func() error {
 		return cmp.Or(a.Target.Field("ConfigMap", name, ".data.version", version)(), a.Ready(a.Kind, name)())
 	}
 }
 
 // Refused checks that the object is not Ready, and that a condition has all the texts.
-func (a eitherAPI) Refused(name string, texts ...string) check {
+func (a eitherAPI) Refused(name string, texts ...string) framework.Check {
 	return func() error { return cmp.Or(a.Reports(a.Kind, name, texts...)(), a.NotReady(a.Kind, name)()) }
 }
 
 // Keeps checks that a text is in no condition, Event or log line.
-func (a eitherAPI) Keeps(name, secret string) check {
+func (a eitherAPI) Keeps(name, secret string) framework.Check {
 	return func() error {
 		return cmp.Or(a.Silent(a.Kind, name, secret)(),
-			expect(!strings.Contains(toJSON(a.Events(a.Kind, name)), secret), "an Event of %s has %q", name, secret),
-			expect(!strings.Contains(a.Server.Log(), secret), "the log has %q", secret))
+			framework.Expect(!strings.Contains(framework.ToJSON(a.Events(a.Kind, name)), secret), "an Event of %s has %q", name, secret),
+			framework.Expect(!strings.Contains(a.Server.Log(), secret), "the log has %q", secret))
 	}
 }

@@ -11,6 +11,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/drover-io/drover/e2e/framework"
 	"github.com/drover-io/drover/e2e/sandbox"
 )
 
@@ -49,7 +50,7 @@ func TestSourceRegistries(t *testing.T) {
 		for name, bearer := range map[string]bool{"basic": false, "bearer": true} {
 			registry := api.NewRegistry(sandbox.Access{Username: "reader", Password: "example", Bearer: bearer, TLS: true}, sandbox.App("app", "1.1.0+up1"))
 			digest, err := registry.Publish(sandbox.App("app", "1.0.0"))
-			noError(t, err)
+			framework.NoError(t, err)
 			login := name + "-login"
 			api.Trust(login, registry.CA().PEM, ".dockerconfigjson", registry.DockerConfig())
 			api.Declare(name, declaration{OCI: registry.Ref("app"), Version: "1.x", Login: login, HasCA: true})
@@ -127,7 +128,7 @@ func TestSourceClientCertificate(t *testing.T) {
 }
 
 func TestSourceLoginGoesElsewhereOnlyWhenAsked(t *testing.T) {
-	w := newWorkspace(t)
+	w := framework.NewWorkspace(t)
 	access := sandbox.Access{Username: "reader", Password: "example"}
 	index, files := w.NewRepository(access), w.NewRepository(access, sandbox.App("app", "1.0.0"))
 	index.SetFile("/index.yaml", []byte("entries: {app: [{name: app, version: 1.0.0, urls: ['"+files.URL+"/app-1.0.0.tgz']}]}"))
@@ -172,7 +173,7 @@ func TestSourceThatIsBusyOrHangs(t *testing.T) {
 }
 
 func TestSourceLargeIndexIsShared(t *testing.T) {
-	w := newWorkspace(t)
+	w := framework.NewWorkspace(t)
 	index := bytes.NewBufferString("apiVersion: v1\nentries:\n  app:\n  - name: app\n    version: 1.0.0\n    urls: [app-1.0.0.tgz]\n  other:\n")
 	for i := 0; index.Len() < 30<<20; i++ {
 		fmt.Fprintf(index, "  - name: other\n    version: 1.0.%d\n    description: %s\n    urls: [other.tgz]\n", i, strings.Repeat("word ", 400))
@@ -198,10 +199,10 @@ func TestSourceLargeIndexIsShared(t *testing.T) {
 }
 
 func TestSourceIgnoresTheServersOwnLogins(t *testing.T) {
-	w := serialWorkspace(t)
+	w := framework.SerialWorkspace(t)
 	registry := w.NewRegistry(sandbox.Access{Username: "reader", Password: "example", TLS: true}, sandbox.App("app", "1.0.0"))
 	config := filepath.Join(t.TempDir(), "config.json")
-	noError(t, os.WriteFile(config, []byte(registry.DockerConfig()), 0o600))
+	framework.NoError(t, os.WriteFile(config, []byte(registry.DockerConfig()), 0o600))
 	env := w.Server.Env
 	w.WhileDown(func() {
 		w.Server.Env = append(slices.Clone(env), "DOCKER_CONFIG="+filepath.Dir(config), "HELM_REGISTRY_CONFIG="+config)
@@ -215,7 +216,7 @@ func TestSourceIgnoresTheServersOwnLogins(t *testing.T) {
 }
 
 func TestHelmChartFromTheAPIServer(t *testing.T) {
-	w := newWorkspace(t)
+	w := framework.NewWorkspace(t)
 	// k3s serves its own charts there. The sandbox has none, so the proof is a request that passed TLS.
 	w.HelmChart("web", "{repo: null, chart: 'https://%{KUBERNETES_API}%/static/charts/$NS-1.0.0+up1.tgz'}")
 	w.Eventually(w.NotReady("HelmChart", "web", w.Server.API.Host, "the server answered"))

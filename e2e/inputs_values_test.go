@@ -10,6 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/yaml"
 
+	"github.com/drover-io/drover/e2e/framework"
 	"github.com/drover-io/drover/e2e/sandbox"
 )
 
@@ -23,7 +24,7 @@ func TestValuesAsPeopleSaveThem(t *testing.T) {
 		"comments":  "# nothing at all\n",
 	}
 	throughEitherAPI(t, func(_ *testing.T, api eitherAPI) {
-		var checks []check
+		var checks []framework.Check
 		for name, text := range forms {
 			want := clean
 			if name == "comments" {
@@ -68,11 +69,11 @@ data:
 `)
 	throughEitherAPI(t, func(t *testing.T, api eitherAPI) {
 		archive := filepath.Join(t.TempDir(), "typed.tgz")
-		noError(t, os.WriteFile(archive, chart.Archive(), 0o600))
+		framework.NoError(t, os.WriteFile(archive, chart.Archive(), 0o600))
 		helm := api.Helm3("template", archive, "--values=-")
 		helm.Stdin = file
 		var rendered corev1.ConfigMap
-		noError(t, yaml.Unmarshal([]byte(helm.Output()), &rendered))
+		framework.NoError(t, yaml.Unmarshal([]byte(helm.Output()), &rendered))
 		rendered.Data["big"] = "9007199254740993"
 		var want []string
 		for key, value := range rendered.Data {
@@ -130,8 +131,8 @@ func TestTheServersDiskIsNotRead(t *testing.T) {
 	throughEitherAPI(t, func(t *testing.T, api eitherAPI) {
 		dir := t.TempDir()
 		archive, schema := filepath.Join(dir, "app.tgz"), filepath.Join(dir, "schema.json")
-		noError(t, os.WriteFile(archive, sandbox.App("app", "1.0.0").Archive(), 0o600))
-		noError(t, os.WriteFile(schema, []byte("{}"), 0o600))
+		framework.NoError(t, os.WriteFile(archive, sandbox.App("app", "1.0.0").Archive(), 0o600))
+		framework.NoError(t, os.WriteFile(schema, []byte("{}"), 0o600))
 		api.Repo.Publish(sandbox.App("schema", "1.0.0").With("values.schema.json", `{"$ref": "file://`+schema+`"}`))
 		linking := api.NewRepository(sandbox.Access{})
 		linking.SetFile("/index.yaml", []byte("entries: {app: [{name: app, version: 1.0.0, urls: ['file://"+archive+"']}]}"))
@@ -153,7 +154,7 @@ func TestTheServersDiskIsNotRead(t *testing.T) {
 }
 
 func TestKubeconfigThatReachesIntoTheServer(t *testing.T) {
-	w := newWorkspace(t)
+	w := framework.NewWorkspace(t)
 	marker := filepath.Join(t.TempDir(), "ran")
 	target := w.NewProxy(w.API, "")
 	for name, user := range map[string]string{

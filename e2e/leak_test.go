@@ -19,6 +19,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"github.com/drover-io/drover/e2e/framework"
 	"github.com/drover-io/drover/e2e/sandbox"
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 )
@@ -48,7 +49,7 @@ stringData: {password: {{ .Values.password | default "none" | quote }}}
 `}}
 
 func TestSecretValuesStayInSecrets(t *testing.T) {
-	inEachPlacement(t, func(t *testing.T, w *workspace) {
+	framework.InEachPlacement(t, func(t *testing.T, w *framework.Workspace) {
 		w.Set("MARKER", leakMarker)
 		w.Repo.Publish(leakyChart)
 		one := w.Cluster("one")
@@ -75,7 +76,7 @@ func TestSecretValuesStayInSecrets(t *testing.T) {
 }
 
 // leakThroughCopies has a copy created, repaired, recreated, refused and blocked.
-func leakThroughCopies(w *workspace, one *site) {
+func leakThroughCopies(w *framework.Workspace, one *framework.Cluster) {
 	w.Secret("login", "password", "$MARKER")
 	w.HelmOp("web", copying("login"))
 	w.Eventually(w.Ready("HelmOp", "web"), one.Data("Secret", "login", "password", "$MARKER"))
@@ -85,7 +86,7 @@ func leakThroughCopies(w *workspace, one *site) {
 	w.Apply("{apiVersion: v1, kind: Secret, metadata: {name: login}, type: kubernetes.io/basic-auth, immutable: true, stringData: {password: $MARKER}}")
 	w.Eventually(one.Field("Secret", "login", ".type", "kubernetes.io/basic-auth"))
 
-	refuseSecrets(w, one.place, "has(object.data) && 'banned' in object.data", "'will not take ' + string(object.data.banned)",
+	refuseSecrets(w, one.Client, "has(object.data) && 'banned' in object.data", "'will not take ' + string(object.data.banned)",
 		&corev1.Secret{StringData: map[string]string{"banned": "probe"}})
 	w.Secret("banned", "banned", "$MARKER")
 	w.HelmOp("banned", copying("banned"))
@@ -96,8 +97,8 @@ func leakThroughCopies(w *workspace, one *site) {
 }
 
 // leakThroughValues feeds the marker to releases of both APIs that work, drift and fail.
-func leakThroughValues(w *workspace, one *site) {
-	var settled []check
+func leakThroughValues(w *framework.Workspace, one *framework.Cluster) {
+	var settled []framework.Check
 	for name, values := range map[string]string{
 		"works": "password: $MARKER", "fails": "fail: $MARKER", "named": "name: $MARKER", "schema": "pin: $MARKER",
 		"syntax": "syntax: $MARKER", "unencoded": "unencoded: $MARKER",
@@ -118,13 +119,13 @@ func leakThroughValues(w *workspace, one *site) {
 }
 
 // leakThroughGit has the marker in Git, as a Secret's data in each style of directory, and in values files. It is a Git login too.
-func leakThroughGit(w *workspace, one *site) {
+func leakThroughGit(w *framework.Workspace, one *framework.Cluster) {
 	secret := func(name string) string {
 		return "{apiVersion: v1, kind: Secret, metadata: {name: " + name + "}, stringData: {password: $MARKER}}"
 	}
 	git := w.Git()
-	commit := git.Push(gitFiles{
-		"raw/fleet.yaml": inNS, "raw/secret.yaml": secret("raw"), "raw/plain.yaml": gitConfigMap("plain", "1"),
+	commit := git.Push(framework.GitFiles{
+		"raw/fleet.yaml": inNS, "raw/secret.yaml": secret("raw"), "raw/plain.yaml": framework.GitConfigMap("plain", "1"),
 		"raw/nested/fleet.yaml":  inNS + "helm: {repo: $REPO, chart: leaky, version: 1.0.0, valuesFiles: [values.yaml]}",
 		"raw/nested/values.yaml": "password: $MARKER",
 
@@ -134,7 +135,7 @@ func leakThroughGit(w *workspace, one *site) {
 		"chart/fleet.yaml": inNS, "chart/Chart.yaml": "{apiVersion: v2, name: chart, version: 1.0.0}", "chart/templates/secret.yaml": secret("templated"),
 	})
 	w.GitRepo("shop", "paths: [raw, generated, chart]")
-	w.Eventually(w.synced("shop", commit))
+	w.Eventually(w.Synced("shop", commit))
 	for _, name := range []string{"raw", "generated", "templated", "shop-raw-nested-own"} {
 		w.Now(one.Data("Secret", name, "password", "$MARKER"))
 	}
@@ -147,14 +148,14 @@ func leakThroughGit(w *workspace, one *site) {
 }
 
 // commandOutputs returns what each command that reads prints of the workspace, by command line.
-func commandOutputs(w *workspace) map[string]string {
+func commandOutputs(w *framework.Workspace) map[string]string {
 	outputs := map[string]string{}
 	run := func(stdin string, args ...string) {
 		command := w.Drover(append(args, "-n", w.NS)...)
 		command.Stdin = stdin
 		result := command.Run()
 		if result.Stdout+result.Stderr == "" || strings.Contains(result.Stderr, "unknown ") {
-			w.t.Errorf("drover %q did not get to its work: %+v", args, result)
+			w.T.Errorf("drover %q did not get to its work: %+v", args, result)
 		}
 		outputs[fmt.Sprintf("the output of drover %q, run %d", args, len(outputs))] = result.Stdout + result.Stderr
 	}
@@ -162,16 +163,16 @@ func commandOutputs(w *workspace) map[string]string {
 	run("", "status", "-o", "json")
 	run("", "check")
 	var everything []string
-	for _, object := range backUp(w.place, "HelmOp", "GitRepo", "HelmChart") {
+	for _, object := range backUp(w.Client, "HelmOp", "GitRepo", "HelmChart") {
 		kind, name := object.GetKind(), object.GetName()
 		// With another namespace, diff shows each object both as pruned and as added.
 		field := map[string]string{"HelmOp": "defaultNamespace", "GitRepo": "targetNamespace", "HelmChart": "targetNamespace"}[kind]
-		noError(w.t, unstructured.SetNestedField(object.Object, w.NS+"-moved", "spec", field))
-		everything = append(everything, toJSON(object.Object))
+		framework.NoError(w.T, unstructured.SetNestedField(object.Object, w.NS+"-moved", "spec", field))
+		everything = append(everything, framework.ToJSON(object.Object))
 		if slices.Contains([]string{"works", "fails", "unparsed", "shop"}, name) {
 			run("", "status", kind+"/"+name)
 			run("", "explain", kind+"/"+name, "-o", "json")
-			run(toJSON(object.Object), "render", "-f", "-", "--cluster", "one")
+			run(framework.ToJSON(object.Object), "render", "-f", "-", "--cluster", "one")
 		}
 	}
 	run(strings.Join(everything, "\n---\n"), "diff", "-f", "-")
@@ -180,7 +181,7 @@ func commandOutputs(w *workspace) map[string]string {
 }
 
 // leakThroughLogins has the marker refused as a password, and unreadable as a Docker configuration and a kubeconfig.
-func leakThroughLogins(w *workspace) {
+func leakThroughLogins(w *framework.Workspace) {
 	w.Set("PRIVATE", w.NewRepository(sandbox.Access{Username: "u", Password: "right"}, leakyChart).URL)
 	w.Secret("wrong", "username", "u", "password", "$MARKER")
 	w.Secret("docker", ".dockerconfigjson", `{"auths": {"registry.invalid": {"auth": $MARKER}}}`)
@@ -209,34 +210,34 @@ func leakForms(value string) map[string]string {
 }
 
 // publicTexts returns everything about a workspace that can be read without the right to read Secrets' data.
-func publicTexts(w *workspace, one *site) map[string]string {
+func publicTexts(w *framework.Workspace, one *framework.Cluster) map[string]string {
 	texts := map[string]string{}
-	collect := func(at place, kinds ...string) {
+	collect := func(at framework.Client, kinds ...string) {
 		for _, object := range backUp(at, kinds...) {
-			where := at.title(object.GetKind(), object.GetName())
+			where := at.Title(object.GetKind(), object.GetName())
 			if object.GetKind() == "Secret" {
 				unstructured.RemoveNestedField(object.Object, "data")
 			}
-			texts[where] = withUnpacked(toJSON(object.Object))
+			texts[where] = withUnpacked(framework.ToJSON(object.Object))
 			for key, value := range object.GetAnnotations() {
 				texts[where+" annotation "+key] = decompressed(value)
 			}
 		}
 	}
-	collect(w.place, "HelmOp", "GitRepo", "Bundle", "Cluster", "HelmChart", "Event", "Secret", "ConfigMap")
-	for _, bd := range list[fleet.BundleDeployment](w.In(one.ClusterNS)) {
+	collect(w.Client, "HelmOp", "GitRepo", "Bundle", "Cluster", "HelmChart", "Event", "Secret", "ConfigMap")
+	for _, bd := range framework.List[fleet.BundleDeployment](w.In(one.ClusterNS)) {
 		if name := bd.Labels[fleet.LabelContent]; name != "" {
-			texts["Content "+name] = withUnpacked(toJSON(get[fleet.Content](w, name)))
+			texts["Content "+name] = withUnpacked(framework.ToJSON(framework.Get[fleet.Content](w, name)))
 		}
 	}
 	// A Content may also belong to a Bundle and to no deployment.
-	for _, content := range list[fleet.Content](w.In("")) {
-		if text := withUnpacked(toJSON(content)); strings.Contains(text, w.NS) || strings.Contains(text, leakMarker) {
+	for _, content := range framework.List[fleet.Content](w.In("")) {
+		if text := withUnpacked(framework.ToJSON(content)); strings.Contains(text, w.NS) || strings.Contains(text, leakMarker) {
 			texts["Content "+content.Name] = text
 		}
 	}
 	collect(w.In(one.ClusterNS), "BundleDeployment", "Event", "Secret", "ConfigMap")
-	collect(one.place, "Event", "Secret", "ConfigMap")
+	collect(one.Client, "Event", "Secret", "ConfigMap")
 	return texts
 }
 
@@ -269,7 +270,7 @@ func decompressed(text string) string {
 // A digest that depends on a password alone, or on it and public names, comes out
 // the same when everything is made anew. Anyone could then test guesses against it.
 func TestDigestsOfSecretsCannotBeReproduced(t *testing.T) {
-	w := newWorkspace(t)
+	w := framework.NewWorkspace(t)
 	w.Repo.Publish(leakyChart)
 	one := w.Cluster("one")
 	digestPattern := regexp.MustCompile(`[0-9a-fA-F]{16,}`)
@@ -291,7 +292,7 @@ func TestDigestsOfSecretsCannotBeReproduced(t *testing.T) {
 			w.Delete(kind, "web")
 		}
 		w.Delete("Secret", "settings")
-		w.Eventually(w.Absent("HelmOp", "web"), w.Absent("HelmChart", "web"), w.nothingLeft(one))
+		w.Eventually(w.Absent("HelmOp", "web"), w.Absent("HelmChart", "web"), nothingLeft(w, one))
 		return digests
 	}
 

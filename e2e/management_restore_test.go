@@ -4,40 +4,42 @@ import (
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
+
+	"github.com/drover-io/drover/e2e/framework"
 )
 
 // TestEtcdSnapshots holds the cases that restore a management cluster's etcd, so that they share one.
 func TestEtcdSnapshots(t *testing.T) {
 	t.Parallel()
-	original := newInstallation(t, newCluster(t))
+	original := framework.NewInstallation(t, framework.NewCluster(t))
 	t.Run("the server is down", func(t *testing.T) { goBackToASnapshot(t, original, true) })
 	t.Run("the server runs", func(t *testing.T) { goBackToASnapshot(t, original, false) })
 	t.Run("a trial restore", func(t *testing.T) { restoreBesideTheOriginal(t, original) })
 }
 
-func goBackToASnapshot(t *testing.T, in *installation, stopServer bool) {
+func goBackToASnapshot(t *testing.T, in *framework.Installation, stopServer bool) {
 	var afterSnapshot, afterRestore []func()
-	for _, p := range placements {
+	for _, p := range framework.Placements {
 		w := in.Workspace(t)
-		w.placement = p
+		w.Placement = p
 		one := w.Cluster("one")
 		deliverLogin(w, "", one)
 		abandon, swept := plantOrphan(w, one)
-		w.Eventually(w.Field(fleetCluster, "one", ".status.desiredReadyHelmOps", "2"))
-		var stay []check
+		w.Eventually(w.Field(framework.FleetCluster, "one", ".status.desiredReadyHelmOps", "2"))
+		var stay []framework.Check
 		afterSnapshot = append(afterSnapshot, func() {
 			w.Secret("newer", "key", "first")
 			w.HelmOp("later", copying("newer"))
-			w.Eventually(w.Ready("HelmOp", "later"), w.Field(fleetCluster, "one", ".status.readyHelmOps", "3"))
-			stay = []check{one.Deployed("later", 1), one.Untouched("ConfigMap", "later"), one.Untouched("Secret", "newer"), one.Deployed("web", 1)}
+			w.Eventually(w.Ready("HelmOp", "later"), w.Field(framework.FleetCluster, "one", ".status.readyHelmOps", "3"))
+			stay = []framework.Check{one.Deployed("later", 1), one.Untouched("ConfigMap", "later"), one.Untouched("Secret", "newer"), one.Deployed("web", 1)}
 		})
 		afterRestore = append(afterRestore, func() {
-			w.Within(2**patience, w.Condition(fleetCluster, "one", "Leftovers", corev1.ConditionTrue, "release $NS/later", "$NS/newer"))
+			w.Within(2**framework.WaitLimit, w.Condition(framework.FleetCluster, "one", "Leftovers", corev1.ConditionTrue, "release $NS/later", "$NS/newer"))
 			w.Now(append(stay, w.Absent("Bundle", "later"))...)
 
 			// What the restored state has known is still swept.
 			abandon()
-			w.Within(2**patience, swept...)
+			w.Within(2**framework.WaitLimit, swept...)
 			w.Now(stay...)
 
 			// Declared again, the rest is Drover's again.
@@ -49,16 +51,16 @@ func goBackToASnapshot(t *testing.T, in *installation, stopServer bool) {
 		})
 	}
 	snapshot, err := in.Management.Snapshot(t.Context())
-	noError(t, err)
+	framework.NoError(t, err)
 	for _, step := range afterSnapshot {
 		step()
 	}
 	if stopServer {
-		in.kill()
+		in.Halt()
 	}
-	noError(t, in.Management.RestoreSnapshot(t.Context(), snapshot))
+	framework.NoError(t, in.Management.RestoreSnapshot(t.Context(), snapshot))
 	if stopServer {
-		noError(t, in.up())
+		framework.NoError(t, in.Resume())
 	}
 	for _, step := range afterRestore {
 		step()
@@ -66,32 +68,32 @@ func goBackToASnapshot(t *testing.T, in *installation, stopServer bool) {
 }
 
 // restoreBesideTheOriginal starts a second management cluster with the first one's UIDs, and with a namesake that has new ones.
-func restoreBesideTheOriginal(t *testing.T, original *installation) {
+func restoreBesideTheOriginal(t *testing.T, original *framework.Installation) {
 	cloned, named := original.Workspace(t), original.Workspace(t)
-	one, two := cloned.Cluster("one"), named.ClusterOn(downstream(t, 1), "one")
+	one, two := cloned.Cluster("one"), named.ClusterOn(framework.SharedCluster(t, 1), "one")
 	const spec = "helm: {takeOwnership: true}"
 	deliverLogin(cloned, spec, one)
 	deliverLogin(named, spec, two)
 	cloned.HelmOp("doomed", "")
 	cloned.Eventually(cloned.Ready("HelmOp", "doomed"))
-	stay := []check{one.Deployed("doomed", 1)}
-	for _, s := range []*site{one, two} {
+	stay := []framework.Check{one.Deployed("doomed", 1)}
+	for _, s := range []*framework.Cluster{one, two} {
 		stay = append(stay, s.Deployed("web", 1), s.Untouched("Secret", "login"), s.Untouched("Secret", "sh.helm.release.v1.web.v1"))
 	}
 
 	snapshot, err := original.Management.Snapshot(t.Context())
-	noError(t, err)
-	management := newCluster(t)
-	noError(t, management.RestoreSnapshot(t.Context(), snapshot))
-	forceAway(named.On(management), fleetCluster, "one")
-	trial := newInstallation(t, management)
+	framework.NoError(t, err)
+	management := framework.NewCluster(t)
+	framework.NoError(t, management.RestoreSnapshot(t.Context(), snapshot))
+	forceAway(named.On(management), framework.FleetCluster, "one")
+	trial := framework.NewInstallation(t, management)
 	clone, namesake := trial.WorkspaceNamed(t, cloned.NS), trial.WorkspaceNamed(t, named.NS)
 	namesake.ClusterOn(two.API, "one")
-	for _, w := range []*workspace{clone, namesake} {
+	for _, w := range []*framework.Workspace{clone, namesake} {
 		w.Secret("login", "password", "trial")
 	}
 	clone.Delete("HelmOp", "doomed")
-	clone.Eventually(clone.Condition(fleetCluster, "one", "Held", corev1.ConditionTrue, "another Drover installation"),
+	clone.Eventually(clone.Condition(framework.FleetCluster, "one", "Held", corev1.ConditionTrue, "another Drover installation"),
 		namesake.NotReady("HelmOp", "web", "another Drover installation"))
 	clone.Barrier()
 	cloned.Now(append(stay, cloned.Ready("HelmOp", "web"), named.Ready("HelmOp", "web"))...)
@@ -102,8 +104,8 @@ func restoreBesideTheOriginal(t *testing.T, original *installation) {
 	cloned.Eventually(one.Data("Secret", "login", "password", "second"))
 	cloned.Now(one.Deployed("doomed", 1), two.Data("Secret", "login", "password", "first"))
 
-	original.kill()
-	clone.Within(3**patience, one.Data("Secret", "login", "password", "trial"), two.Data("Secret", "login", "password", "trial"),
+	original.Halt()
+	clone.Within(3**framework.WaitLimit, one.Data("Secret", "login", "password", "trial"), two.Data("Secret", "login", "password", "trial"),
 		one.NoRelease("doomed"), clone.Ready("HelmOp", "web"), namesake.Ready("HelmOp", "web"))
 	clone.Now(one.Deployed("web", 1), two.Deployed("web", 1))
 }

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/drover-io/drover/e2e/framework"
 	"github.com/drover-io/drover/e2e/sandbox"
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 )
@@ -17,7 +18,7 @@ import (
 // serves for all of them. No pod runs here, so the test starts and stops the server when its chart comes and goes.
 func TestManualLeadsFromFleetAndBack(t *testing.T) {
 	t.Parallel()
-	w := newInstallation(t, newCluster(t), "--max-removals=0").Workspace(t)
+	w := framework.NewInstallation(t, framework.NewCluster(t), "--max-removals=0").Workspace(t)
 	w.StopServer()
 	system := w.In(systemNamespace)
 	installFleetsCharts(system)
@@ -25,19 +26,19 @@ func TestManualLeadsFromFleetAndBack(t *testing.T) {
 	one.ClusterNS = fmt.Sprintf("cluster-%s-one-%.6x", w.NS, sha256.Sum256([]byte(w.NS+"::one")))
 	w.Apply(fmt.Sprintf(`{apiVersion: v1, kind: Namespace, metadata: {name: %s, labels: {fleet.cattle.io/managed: "true"},
   annotations: {fleet.cattle.io/cluster: one, fleet.cattle.io/cluster-namespace: $NS}}}`, one.ClusterNS))
-	w.Patch(fleetCluster, "one", "status: {namespace: "+one.ClusterNS+"}", "status")
+	w.Patch(framework.FleetCluster, "one", "status: {namespace: "+one.ClusterNS+"}", "status")
 	w.Secret("login", "username", "u", "password", "p")
 	asFleetLeftIt(w, "web", "", one)
-	running := allOf(one.Survives("Deployment", "web"), one.Deployed("web", 0), w.Survives("HelmOp", "web"))
-	replicas := func(want string) check {
-		return allOf(system.Field("Deployment", "fleet-controller", ".spec.replicas", want), system.Field("Deployment", "fleet-agent", ".spec.replicas", want))
+	running := framework.AllOf(one.Survives("Deployment", "web"), one.Deployed("web", 0), w.Survives("HelmOp", "web"))
+	replicas := func(want string) framework.Check {
+		return framework.AllOf(system.Field("Deployment", "fleet-controller", ".spec.replicas", want), system.Field("Deployment", "fleet-agent", ".spec.replicas", want))
 	}
-	follow := func(blocks ...string) { followManual(w.place, theBinary(t), blocks...) }
-	steps, back := manualCommands(t, "from-fleet.md", "Steps"), manualCommands(t, "from-fleet.md", "Going back")
+	follow := func(blocks ...string) { framework.FollowManual(w.Client, framework.Binary(t), blocks...) }
+	steps, back := framework.ManualCommands(t, "from-fleet.md", "Steps"), framework.ManualCommands(t, "from-fleet.md", "Going back")
 	move := func() {
 		follow(steps[1 : len(steps)-1]...)
 		w.StartServer()
-		w.Eventually(w.finalizers("HelmOp", "web", `["drover.io/cleanup"]`), w.Condition("HelmOp", "web", fleet.ConditionAccepted, "True"))
+		w.Eventually(w.Finalizers("HelmOp", "web", `["drover.io/cleanup"]`), w.Condition("HelmOp", "web", fleet.ConditionAccepted, "True"))
 		follow(steps[len(steps)-1])
 		w.Now(running, replicas("0"), w.Ready("HelmOp", "web"))
 	}
@@ -47,29 +48,29 @@ func TestManualLeadsFromFleetAndBack(t *testing.T) {
 
 	w.StopServer()
 	follow(back...)
-	w.Now(running, replicas("1"), system.NoRelease("drover"), w.finalizers("HelmOp", "web", ""),
+	w.Now(running, replicas("1"), system.NoRelease("drover"), w.Finalizers("HelmOp", "web", ""),
 		w.In(one.ClusterNS).Field("Secret", "web", ".type", string(fleet.SecretTypeDeployment)))
 
 	move()
-	follow(manualCommands(t, "from-fleet.md", "Retiring Fleet")...)
+	follow(framework.ManualCommands(t, "from-fleet.md", "Retiring Fleet")...)
 	w.Eventually(w.Absent("CustomResourceDefinition", "imagescans.fleet.cattle.io"), system.Absent("Deployment", "fleet-controller"))
 	w.Now(system.NoRelease("fleet-crd"), w.Field("CustomResourceDefinition", "helmops.fleet.cattle.io", ".metadata.deletionTimestamp", ""), func() error {
-		keys, err := system.data("ConfigMap", "drover-known-hosts")
-		return cmp.Or(err, expect(strings.Contains(keys["known_hosts"], "git.example.com"), "Fleet's host keys are lost: %v", keys))
+		keys, err := system.ReadData("ConfigMap", "drover-known-hosts")
+		return cmp.Or(err, framework.Expect(strings.Contains(keys["known_hosts"], "git.example.com"), "Fleet's host keys are lost: %v", keys))
 	})
 	w.Patch("HelmOp", "web", "spec: {helm: {values: {round: 2}}}")
 	w.Eventually(w.Ready("HelmOp", "web"), one.Values("web", "{workload: ready, round: 2}"), running)
 }
 
 // installFleetsCharts installs releases like Fleet's: CRDs as templates that Helm deletes, and workloads with a ConfigMap.
-func installFleetsCharts(system place) {
-	system.t.Helper()
+func installFleetsCharts(system framework.Client) {
+	system.T.Helper()
 	crds := sandbox.Chart{Name: "fleet-crd", Version: "0.16.0"}
 	files, err := filepath.Glob("../pkg/crds/fleet.cattle.io_*.yaml")
-	noError(system.t, err)
+	framework.NoError(system.T, err)
 	for _, file := range files {
 		text, err := os.ReadFile(file)
-		noError(system.t, err)
+		framework.NoError(system.T, err)
 		name := filepath.Base(file)
 		crds = crds.With("files/"+name, strings.ReplaceAll(string(text), "helm.sh/resource-policy", "example.com/unused")).
 			With("templates/"+name, `{{ .Files.Get "files/`+name+`" }}`)
@@ -83,8 +84,8 @@ versions: [{name: v1alpha1, served: true, storage: true, schema: {openAPIV3Schem
 		"templates/hosts.yaml":      "{apiVersion: v1, kind: ConfigMap, metadata: {name: known-hosts}, data: {known_hosts: git.example.com ssh-ed25519 AAAA}}",
 	}}
 	for _, chart := range []sandbox.Chart{crds, workloads} {
-		path, err := theSandbox(system.t).WriteFile(chart.FileName(), chart.Archive())
-		noError(system.t, err)
+		path, err := framework.Sandbox(system.T).WriteFile(chart.FileName(), chart.Archive())
+		framework.NoError(system.T, err)
 		system.Helm3("install", chart.Name, path, "--create-namespace", "--take-ownership").Output()
 	}
 }

@@ -6,6 +6,8 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+
+	"github.com/drover-io/drover/e2e/framework"
 )
 
 var (
@@ -79,11 +81,11 @@ func (m *model) writeSource(key string, reshape bool) {
 	if m.random.IntN(2) == 0 {
 		source.Data["extra"] = fmt.Sprint(name, m.next())
 	}
-	content := "data: " + toJSON(source.Data)
+	content := "data: " + framework.ToJSON(source.Data)
 	if kind == "Secret" {
-		content = fmt.Sprintf("type: %s, stringData: %s", source.Type, toJSON(source.Data))
+		content = fmt.Sprintf("type: %s, stringData: %s", source.Type, framework.ToJSON(source.Data))
 	}
-	m.note("write %s %s", key, toJSON(source))
+	m.note("write %s %s", key, framework.ToJSON(source))
 	m.sources[key] = source
 	m.w.Apply(fmt.Sprintf("{apiVersion: v1, kind: %s, metadata: {name: %s}, immutable: %t, %s}", kind, name, source.Immutable, content))
 }
@@ -124,7 +126,7 @@ func (m *model) deleteOp(slot int) {
 	}
 }
 
-func (m *model) relabel(s *site) {
+func (m *model) relabel(s *framework.Cluster) {
 	m.envs[s], m.touched[s.Name] = pickOne(m, modelEnvs), true
 	m.note("label %s env=%s", s.Name, m.envs[s])
 	m.w.Label(s, "env="+m.envs[s])
@@ -139,7 +141,7 @@ func (m *model) regroup() {
 func (m *model) editChart() {
 	m.chartValues = pickOne(m, []string{"", fmt.Sprintf("chart: %d\nshared: chart\n", m.next())})
 	m.note("HelmChart values %q", m.chartValues)
-	m.w.HelmChart("chart", "valuesContent: "+toJSON(m.chartValues))
+	m.w.HelmChart("chart", "valuesContent: "+framework.ToJSON(m.chartValues))
 }
 
 func (m *model) editConfig() {
@@ -148,15 +150,15 @@ func (m *model) editConfig() {
 		m.w.Delete("HelmChartConfig", "chart")
 	} else {
 		m.configValues = fmt.Sprintf("config: %d\nshared: config\n", m.next())
-		m.w.Apply("{apiVersion: helm.cattle.io/v1, kind: HelmChartConfig, metadata: {name: chart}, spec: {valuesContent: " + toJSON(m.configValues) + "}}")
+		m.w.Apply("{apiVersion: helm.cattle.io/v1, kind: HelmChartConfig, metadata: {name: chart}, spec: {valuesContent: " + framework.ToJSON(m.configValues) + "}}")
 	}
 	m.note("HelmChartConfig values %q", m.configValues)
 }
 
 // tamper edits or deletes a copy. Errors are expected: it may be absent or immutable.
-func (m *model) tamper(s *site, key string) {
+func (m *model) tamper(s *framework.Cluster, key string) {
 	kind, name, _ := strings.Cut(key, "/")
-	namespace, ctx := m.w.Expand(pickOne(m, modelNamespaces)), m.w.t.Context()
+	namespace, ctx := m.w.Expand(pickOne(m, modelNamespaces)), m.w.T.Context()
 	if m.random.IntN(2) == 0 {
 		m.touched[key] = true
 		m.note("delete copy %s in %s on %s: %v", key, namespace, s.Name, s.API.Delete(ctx, kind, namespace, name))
@@ -166,7 +168,7 @@ func (m *model) tamper(s *site, key string) {
 }
 
 // disturb makes trouble that lasts until the end of the burst.
-func (m *model) disturb(s *site) {
+func (m *model) disturb(s *framework.Cluster) {
 	switch m.random.IntN(4) {
 	case 0:
 		m.note("kill the server")
@@ -187,7 +189,7 @@ func (m *model) disturb(s *site) {
 
 // pause lets the server act on a state that would otherwise pass before it is seen.
 func (m *model) pause() {
-	if !m.w.Server.isDown() {
+	if !m.w.Server.IsDown() {
 		m.note("let the server catch up")
 		m.w.Barrier()
 	}

@@ -11,18 +11,19 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/utils/ptr"
 
+	"github.com/drover-io/drover/e2e/framework"
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 )
 
 // A model is what has been declared in one workspace.
 type model struct {
-	w      *workspace
-	sites  []*site
+	w      *framework.Workspace
+	sites  []*framework.Cluster
 	random *rand.Rand
 
 	sources                   map[string]modelObject // by "Kind/name"
 	ops                       [3]*modelOp
-	envs                      map[*site]string
+	envs                      map[*framework.Cluster]string
 	group                     string
 	chartValues, configValues string
 
@@ -30,7 +31,7 @@ type model struct {
 	story   []string
 	// touched holds the sources, HelmOps and Clusters that this burst gave a reason to change.
 	touched map[string]bool
-	foreign []check
+	foreign []framework.Check
 }
 
 type modelObject struct {
@@ -46,9 +47,9 @@ type modelOp struct {
 	paused, broken          bool
 }
 
-func newModel(w *workspace, random *rand.Rand) *model {
-	m := &model{w: w, random: random, sources: map[string]modelObject{}, envs: map[*site]string{}, touched: map[string]bool{}}
-	m.sites = []*site{w.Cluster("one"), w.Cluster("two")}
+func newModel(w *framework.Workspace, random *rand.Rand) *model {
+	m := &model{w: w, random: random, sources: map[string]modelObject{}, envs: map[*framework.Cluster]string{}, touched: map[string]bool{}}
+	m.sites = []*framework.Cluster{w.Cluster("one"), w.Cluster("two")}
 	w.Secret("taken", "key", "ours")
 	for _, s := range m.sites {
 		m.relabel(s)
@@ -71,7 +72,7 @@ func newModel(w *workspace, random *rand.Rand) *model {
 }
 
 // opsOn is the model's targeting.
-func (m *model) opsOn(s *site) []*modelOp {
+func (m *model) opsOn(s *framework.Cluster) []*modelOp {
 	matching := []bool{true, s.Name == "one", m.envs[s] == m.group, m.envs[s] == "dev"}
 	return slices.DeleteFunc(slices.Clone(m.ops[:]), func(op *modelOp) bool {
 		return op == nil || !matching[slices.Index(modelTargets, op.target)]
@@ -81,9 +82,9 @@ func (m *model) opsOn(s *site) []*modelOp {
 func (op *modelOp) sources() []string { return slices.Concat(op.entries, op.targetEntries) }
 
 // settle waits until what exists is what the model says, and then checks what was to stay as it was.
-func (m *model) settle(stable func() []check) {
-	m.w.t.Helper()
-	checks := []check{m.chartAsDeclared, m.opsAsDeclared}
+func (m *model) settle(stable func() []framework.Check) {
+	m.w.T.Helper()
+	checks := []framework.Check{m.chartAsDeclared, m.opsAsDeclared}
 	for _, s := range m.sites {
 		checks = append(checks, func() error { return m.stagedAsDeclared(s) })
 		for _, namespace := range modelNamespaces {
@@ -100,10 +101,10 @@ func (m *model) settle(stable func() []check) {
 }
 
 // stableChecks notes the present releases and copies. What it returns checks those that the burst has no business with.
-func (m *model) stableChecks() func() []check {
+func (m *model) stableChecks() func() []framework.Check {
 	type candidate struct {
 		unless []string
-		check  check
+		check  framework.Check
 	}
 	var candidates []candidate
 	for _, s := range m.sites {
@@ -117,7 +118,7 @@ func (m *model) stableChecks() func() []check {
 			}
 		}
 	}
-	return func() (checks []check) {
+	return func() (checks []framework.Check) {
 		for _, c := range candidates {
 			if !slices.ContainsFunc(c.unless, func(reason string) bool { return m.touched[reason] }) {
 				checks = append(checks, c.check)
@@ -129,10 +130,10 @@ func (m *model) stableChecks() func() []check {
 
 func modelDiff[T any](what string, want, got T) error {
 	diff := cmp.Diff(want, got)
-	return expect(diff == "", "%s (-model +live):\n%s", what, diff)
+	return framework.Expect(diff == "", "%s (-model +live):\n%s", what, diff)
 }
 
-func (m *model) deliveredAsDeclared(s *site, namespace string) error {
+func (m *model) deliveredAsDeclared(s *framework.Cluster, namespace string) error {
 	at := s.In(namespace)
 	want, got := map[string]modelObject{}, map[string]modelObject{}
 	for _, op := range m.opsOn(s) {
@@ -148,7 +149,7 @@ func (m *model) deliveredAsDeclared(s *site, namespace string) error {
 			want[key] = m.sources[key]
 		}
 	}
-	for _, secret := range list[corev1.Secret](at) {
+	for _, secret := range framework.List[corev1.Secret](at) {
 		if secret.Type == "helm.sh/release.v1" {
 			got["release/"+secret.Labels["name"]] = modelObject{}
 			continue
@@ -159,7 +160,7 @@ func (m *model) deliveredAsDeclared(s *site, namespace string) error {
 		}
 		got["Secret/"+secret.Name] = modelObject{secret.Type, ptr.Deref(secret.Immutable, false), data}
 	}
-	for _, configMap := range list[corev1.ConfigMap](at) {
+	for _, configMap := range framework.List[corev1.ConfigMap](at) {
 		got["ConfigMap/"+configMap.Name] = modelObject{"", ptr.Deref(configMap.Immutable, false), configMap.Data}
 	}
 	delete(got, "Secret/taken")
@@ -168,7 +169,7 @@ func (m *model) deliveredAsDeclared(s *site, namespace string) error {
 }
 
 // stagedAsDeclared counts the cluster namespace: a deployment and its values for each HelmOp, and one object for each source.
-func (m *model) stagedAsDeclared(s *site) error {
+func (m *model) stagedAsDeclared(s *framework.Cluster) error {
 	at := m.w.In(s.ClusterNS)
 	want, got, sources := map[string]bool{}, map[string]bool{}, map[string]bool{}
 	for _, op := range m.opsOn(s) {
@@ -177,7 +178,7 @@ func (m *model) stagedAsDeclared(s *site) error {
 			sources[key] = true
 		}
 	}
-	for _, deployment := range list[fleet.BundleDeployment](at) {
+	for _, deployment := range framework.List[fleet.BundleDeployment](at) {
 		got[deployment.Name] = true
 	}
 	if err := modelDiff("deployments of "+s.Name, want, got); err != nil {
@@ -187,7 +188,7 @@ func (m *model) stagedAsDeclared(s *site) error {
 	for _, object := range backUp(at, "Secret", "ConfigMap") {
 		names = append(names, object.GetName())
 	}
-	return expect(len(names) == len(want)+len(sources), "%s holds %v, want the values of %v and copies of %v",
+	return framework.Expect(len(names) == len(want)+len(sources), "%s holds %v, want the values of %v and copies of %v",
 		at.NS, names, slices.Sorted(maps.Keys(want)), slices.Sorted(maps.Keys(sources)))
 }
 
@@ -201,7 +202,7 @@ func (m *model) opsAsDeclared() error {
 			want["HelmOp/"+op.name], want["Bundle/"+op.name] = true, true
 		}
 	}
-	for _, object := range backUp(m.w.place, "HelmOp", "Bundle") {
+	for _, object := range backUp(m.w.Client, "HelmOp", "Bundle") {
 		got[object.GetKind()+"/"+object.GetName()] = true
 	}
 	return modelDiff("the workspace", want, got)
@@ -220,7 +221,7 @@ func (m *model) chartAsDeclared() error {
 	if values == "" {
 		values = "{}"
 	}
-	for _, c := range []check{m.w.Values("chart", values), m.w.Data("Secret", "chart-values-chart", layers...), m.w.Ready("HelmChart", "chart")} {
+	for _, c := range []framework.Check{m.w.Values("chart", values), m.w.Data("Secret", "chart-values-chart", layers...), m.w.Ready("HelmChart", "chart")} {
 		if err := c(); err != nil {
 			return err
 		}

@@ -6,6 +6,8 @@ import (
 	"math/rand/v2"
 	"strings"
 	"testing"
+
+	"github.com/drover-io/drover/e2e/framework"
 )
 
 var (
@@ -18,7 +20,7 @@ var (
 // burst compares what exists with what a simple model says.
 func TestModel(t *testing.T) {
 	t.Parallel()
-	in := newInstallation(t, newCluster(t))
+	in := framework.NewInstallation(t, framework.NewCluster(t))
 	for seed := *modelSeed; seed < *modelSeed+*modelSeeds; seed++ {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			m := newModel(in.Workspace(t), rand.New(rand.NewPCG(seed, 0)))

@@ -1,12 +1,16 @@
 package e2e
 
-import "testing"
+import (
+	"testing"
+
+	"github.com/drover-io/drover/e2e/framework"
+)
 
 func TestPodSecurityLabelsAreSetWithTheDeploymentsAccount(t *testing.T) {
-	inEachPlacement(t, podSecurityLabelsNeedTheAccountsRight)
+	framework.InEachPlacement(t, podSecurityLabelsNeedTheAccountsRight)
 }
 
-func podSecurityLabelsNeedTheAccountsRight(_ *testing.T, w *workspace) {
+func podSecurityLabelsNeedTheAccountsRight(_ *testing.T, w *framework.Workspace) {
 	one := w.Cluster("one")
 	one.Namespace("$NS")
 	one.Namespace("cattle-fleet-system")
@@ -16,11 +20,11 @@ func podSecurityLabelsNeedTheAccountsRight(_ *testing.T, w *workspace) {
 {apiVersion: rbac.authorization.k8s.io/v1, kind: RoleBinding, metadata: {name: admin},
   roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: admin},
   subjects: [{kind: ServiceAccount, name: $NS, namespace: cattle-fleet-system}]}`)
-	enforces := func(level string) check {
+	enforces := func(level string) framework.Check {
 		return one.Field("Namespace", "$NS", `.metadata.labels.pod-security\.kubernetes\.io/enforce`, level)
 	}
 	w.HelmOp("web", "namespaceLabels: {pod-security.kubernetes.io/enforce: restricted}")
-	w.Eventually(w.Ready("HelmOp", "web"), enforces("restricted"), w.lacksCondition("HelmOp", "web", "Unsupported"))
+	w.Eventually(w.Ready("HelmOp", "web"), enforces("restricted"), w.LacksCondition("HelmOp", "web", "Unsupported"))
 	one.Patch("Namespace", "$NS", "metadata: {labels: {pod-security.kubernetes.io/enforce: null}}")
 	w.Eventually(enforces("restricted"))
 	w.HelmOp("web", "")

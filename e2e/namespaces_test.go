@@ -1,9 +1,13 @@
 package e2e
 
-import "testing"
+import (
+	"testing"
+
+	"github.com/drover-io/drover/e2e/framework"
+)
 
 func TestNamespaceIsCreatedOnlyIfAllowed(t *testing.T) {
-	w := newWorkspace(t)
+	w := framework.NewWorkspace(t)
 	one, two := w.Cluster("one"), w.Cluster("two")
 	w.HelmOp("web", "targets: [{clusterName: one}, {clusterName: two, createNamespace: false}]")
 	w.Eventually(one.Deployed("web", 1), w.NotReady("HelmOp", "web", "$NS/two", "amespace"))
@@ -13,10 +17,12 @@ func TestNamespaceIsCreatedOnlyIfAllowed(t *testing.T) {
 }
 
 func TestNamespaceMetadataIsAdditiveAndPruned(t *testing.T) {
-	inEachPlacement(t, func(_ *testing.T, w *workspace) {
+	framework.InEachPlacement(t, func(_ *testing.T, w *framework.Workspace) {
 		one, two := w.Cluster("one"), w.Cluster("two")
 		one.Apply("{apiVersion: v1, kind: Namespace, metadata: {name: $NS, labels: {theirs: kept}, annotations: {theirs: kept}}}")
-		has := func(s *site, path, want string) check { return s.Field("Namespace", "$NS", ".metadata."+path, want) }
+		has := func(s *framework.Cluster, path, want string) framework.Check {
+			return s.Field("Namespace", "$NS", ".metadata."+path, want)
+		}
 		w.HelmOp("other", "namespaceLabels: {shared: x}")
 		w.HelmOp("web", `
 namespaceLabels: {team: a, shared: x}
@@ -40,7 +46,7 @@ targets: [{clusterName: one}, {clusterName: two, namespaceLabels: {only: two}}]`
 }
 
 func TestNamespaceIsDeletedDownstream(t *testing.T) {
-	inEachPlacement(t, func(_ *testing.T, w *workspace) {
+	framework.InEachPlacement(t, func(_ *testing.T, w *framework.Workspace) {
 		one, two := w.Cluster("one"), w.Cluster("two")
 		specs := map[string]string{
 			"web":     "{namespace: $NS-web, deleteNamespace: true}",
@@ -76,7 +82,9 @@ func TestNamespaceIsDeletedDownstream(t *testing.T) {
 			w.Eventually(w.Absent("HelmOp", name))
 		}
 		w.Eventually(one.Absent("Namespace", "$NS-web"), two.Absent("Namespace", "$NS-web"))
-		active := func(p place, name string) check { return p.Field("Namespace", name, ".status.phase", "Active") }
-		w.Now(active(one.place, "$NS-shared"), active(one.place, "$NS-theirs"), active(w.place, "$NS-web"), active(one.place, "$NS-kept"), active(two.place, "$NS-unasked"), one.Exists("ConfigMap", "$NS-kept/kept"))
+		active := func(p framework.Client, name string) framework.Check {
+			return p.Field("Namespace", name, ".status.phase", "Active")
+		}
+		w.Now(active(one.Client, "$NS-shared"), active(one.Client, "$NS-theirs"), active(w.Client, "$NS-web"), active(one.Client, "$NS-kept"), active(two.Client, "$NS-unasked"), one.Exists("ConfigMap", "$NS-kept/kept"))
 	})
 }

@@ -28,6 +28,7 @@ import (
 	"github.com/google/go-containerregistry/pkg/v1/types"
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/drover-io/drover/e2e/framework"
 	"github.com/drover-io/drover/e2e/sandbox"
 )
 
@@ -41,7 +42,7 @@ type nodeCluster struct {
 	// repo is the address of a chart repository that outlasts each step.
 	repo string
 	// server stands for the server's pods, which the tests' helpers neither start nor watch.
-	server *installation
+	server *framework.Installation
 }
 
 func startNodeCluster(t *testing.T) *nodeCluster {
@@ -49,30 +50,31 @@ func startNodeCluster(t *testing.T) *nodeCluster {
 	n := &nodeCluster{t: t}
 	var err error
 	n.public, err = sandbox.NewRegistry(sandbox.Access{})
-	noError(t, err)
+	framework.NoError(t, err)
 	n.private, err = sandbox.NewRegistry(sandbox.Access{Username: "puller", Password: "private-password"})
-	noError(t, err)
+	framework.NoError(t, err)
 	image := workloadImage(t)
 	for registry, login := range map[*sandbox.Registry]authn.Authenticator{
 		n.public: authn.Anonymous, n.private: &authn.Basic{Username: "puller", Password: "private-password"},
 	} {
 		t.Cleanup(registry.Close)
 		tag, err := name.NewTag(registry.Host + "/workload:1")
-		noError(t, err)
-		noError(t, remote.Write(tag, image, remote.WithAuth(login)))
+		framework.NoError(t, err)
+		framework.NoError(t, remote.Write(tag, image, remote.WithAuth(login)))
 	}
 	repo, err := sandbox.NewRepository(sandbox.Access{}, sandbox.App("app", "1.0.0"))
-	noError(t, err)
+	framework.NoError(t, err)
 	t.Cleanup(repo.Close)
 	n.repo = n.expose(repo.URL)
 	n.dir = packageRelease(t, "--push", n.public.Host+"/drover")
 
-	n.node, err = theSandbox(t).StartNode(t.Context(), n.public.Host+"/workload:1", os.Stderr)
-	noError(t, err)
+	n.node, err = framework.Sandbox(t).StartNode(t.Context(), n.public.Host+"/workload:1", os.Stderr)
+	framework.NoError(t, err)
 	n.cluster = n.node.Cluster
-	daemon, err := theSandbox(t).Daemon("unused", n.binary(), nil)
-	noError(t, err)
-	n.server = &installation{Daemon: daemon, Management: n.cluster, down: true}
+	daemon, err := framework.Sandbox(t).Daemon("unused", n.binary(), nil)
+	framework.NoError(t, err)
+	n.server = &framework.Installation{Daemon: daemon, Management: n.cluster}
+	n.server.ExpectDown(true)
 	t.Cleanup(func() {
 		if t.Failed() {
 			t.Log(n.describe(t))
@@ -86,25 +88,25 @@ func workloadImage(t *testing.T) v1.Image {
 	path := filepath.Join(t.TempDir(), "workload")
 	runProgram(t, "", []string{"CGO_ENABLED=0"}, "go", "build", "-ldflags=-s -w", "-o", path, "./workload")
 	binary, err := os.ReadFile(path)
-	noError(t, err)
+	framework.NoError(t, err)
 	var layer bytes.Buffer
 	files := tar.NewWriter(&layer)
-	noError(t, files.WriteHeader(&tar.Header{Name: "workload", Mode: 0o755, Size: int64(len(binary))}))
+	framework.NoError(t, files.WriteHeader(&tar.Header{Name: "workload", Mode: 0o755, Size: int64(len(binary))}))
 	_, err = files.Write(binary)
-	noError(t, errors.Join(err, files.Close()))
+	framework.NoError(t, errors.Join(err, files.Close()))
 
 	image := mutate.ConfigMediaType(mutate.MediaType(empty.Image, types.OCIManifestSchema1), types.OCIConfigJSON)
 	image, err = mutate.ConfigFile(image, &v1.ConfigFile{
 		OS: "linux", Architecture: runtime.GOARCH, RootFS: v1.RootFS{Type: "layers"}, Config: v1.Config{Entrypoint: []string{"/workload"}},
 	})
-	noError(t, err)
+	framework.NoError(t, err)
 	image, err = mutate.AppendLayers(image, static.NewLayer(layer.Bytes(), types.OCIUncompressedLayer))
-	noError(t, err)
+	framework.NoError(t, err)
 	return image
 }
 
-// workspace returns a workspace whose $REPO the pods can reach, and which has $IMAGE.
-func (n *nodeCluster) workspace(t *testing.T, namespace string) *workspace {
+// Workspace returns a workspace whose $REPO the pods can reach, and which has $IMAGE.
+func (n *nodeCluster) workspace(t *testing.T, namespace string) *framework.Workspace {
 	t.Helper()
 	w := n.server.WorkspaceNamed(t, namespace)
 	w.Set("REPO", n.repo)
@@ -116,9 +118,9 @@ func (n *nodeCluster) workspace(t *testing.T, namespace string) *workspace {
 func (n *nodeCluster) expose(address string) string {
 	n.t.Helper()
 	target, err := url.Parse(address)
-	noError(n.t, err)
+	framework.NoError(n.t, err)
 	listener, err := net.Listen("tcp", sandbox.NodeAddress+":0")
-	noError(n.t, err)
+	framework.NoError(n.t, err)
 	forward := &http.Server{Handler: httputil.NewSingleHostReverseProxy(&url.URL{Scheme: target.Scheme, Host: target.Host})}
 	go func() { _ = forward.Serve(listener) }()
 	n.t.Cleanup(func() { _ = forward.Close() })
@@ -142,16 +144,16 @@ func (n *nodeCluster) helm(t *testing.T, namespace, values string, args ...strin
 }
 
 // podsSay checks that the log of some pod that matches the selector has the text.
-func podsSay(at place, selector, text string) check {
+func podsSay(at framework.Client, selector, text string) framework.Check {
 	return func() error {
 		var logs []string
-		for _, pod := range list[corev1.Pod](at, selector) {
+		for _, pod := range framework.List[corev1.Pod](at, selector) {
 			// A container that has not started has no log yet.
-			log, _ := at.API.Client.CoreV1().Pods(at.NS).GetLogs(pod.Name, &corev1.PodLogOptions{}).DoRaw(at.t.Context())
+			log, _ := at.API.Client.CoreV1().Pods(at.NS).GetLogs(pod.Name, &corev1.PodLogOptions{}).DoRaw(at.T.Context())
 			logs = append(logs, string(log))
 		}
 		all := strings.Join(logs, "\n")
-		return expect(strings.Contains(all, text), "the pods %s have not said %q: %.2000s", selector, text, all)
+		return framework.Expect(strings.Contains(all, text), "the pods %s have not said %q: %.2000s", selector, text, all)
 	}
 }
 

@@ -10,6 +10,8 @@ import (
 
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
+
+	"github.com/drover-io/drover/e2e/framework"
 )
 
 // TestNode takes one installation, from the packaged charts and image, through its life on a node that runs containers.
@@ -45,9 +47,9 @@ template: {metadata: {labels: {app: %[1]s}}, spec: {containers: [{name: main, im
 }
 
 // deployTo applies a HelmOp whose release goes to a namespace of its own name, and returns that.
-func deployTo(w *workspace, name, more string, objects ...string) place {
-	w.t.Helper()
-	w.HelmOp(name, fmt.Sprintf("defaultNamespace: %s\nhelm: {values: %s}\n%s", name, valuesWith(w, "", objects...), more))
+func deployTo(w *framework.Workspace, name, more string, objects ...string) framework.Client {
+	w.T.Helper()
+	w.HelmOp(name, fmt.Sprintf("defaultNamespace: %s\nhelm: {values: %s}\n%s", name, framework.ValuesWith(w, "", objects...), more))
 	return w.In(name)
 }
 
@@ -59,7 +61,7 @@ func (n *nodeCluster) installs(t *testing.T) {
 
 	w := n.workspace(t, localWorkspace)
 	web := deployTo(w, "web", "", podYAML("web", "$IMAGE", "", ""))
-	w.Git().Push(gitFiles{"fleet.yaml": "defaultNamespace: web", "kustomization.yaml": "resources: [a.yaml]", "a.yaml": gitConfigMap("from-git", "1")})
+	w.Git().Push(framework.GitFiles{"fleet.yaml": "defaultNamespace: web", "kustomization.yaml": "resources: [a.yaml]", "a.yaml": framework.GitConfigMap("from-git", "1")})
 	w.Set("GIT", n.expose(w.Expand("$GIT")))
 	w.GitRepo("shop", "")
 	w.HelmChart("chart", "targetNamespace: default")
@@ -98,7 +100,7 @@ func (n *nodeCluster) podsUseCopies(t *testing.T) {
 	deployTo(w, "no-login", "", podYAML("reader", private, "imagePullPolicy: Always", ""))
 	w.Eventually(w.Ready("HelmOp", "copies"), podsSay(at, "app=reader", "first-password"), w.NotReady("HelmOp", "no-login", "Pull"))
 
-	samePod := at.Survives("Pod", list[corev1.Pod](at)[0].Name)
+	samePod := at.Survives("Pod", framework.List[corev1.Pod](at)[0].Name)
 	w.Secret("db", "password", "second-password")
 	w.Eventually(podsSay(at, "app=reader", "second-password"), samePod, at.Deployed("copies", 1))
 	w.Delete("HelmOp", "no-login")
@@ -120,9 +122,9 @@ func (n *nodeCluster) namesFailingPods(t *testing.T) {
 // agentJoins runs the image from the archive, under the name that the chart has by default.
 func (n *nodeCluster) agentJoins(t *testing.T) {
 	t.Parallel()
-	noError(t, n.node.Import(t.Context(), filepath.Join(n.dir, "drover_"+packagedVersion+"_image.tar")))
+	framework.NoError(t, n.node.Import(t.Context(), filepath.Join(n.dir, "drover_"+packagedVersion+"_image.tar")))
 	w := n.workspace(t, "edge")
-	n.helm(t, "drover-agent", toJSON(w.Token("edge", "")), "install", "drover-agent", "@drover-agent", "--create-namespace", "--wait", "--set=labels.env=edge")
+	n.helm(t, "drover-agent", framework.ToJSON(w.Token("edge", "")), "install", "drover-agent", "@drover-agent", "--create-namespace", "--wait", "--set=labels.env=edge")
 	w.Secret("login", "password", "pulled")
 	at := deployTo(w, "pulled", copying("login")+"targets: [{clusterSelector: {matchLabels: {env: edge}}}]", podYAML("pulled", "$IMAGE", "", ""))
 	w.Eventually(w.Ready("HelmOp", "pulled"), at.Field("Deployment", "pulled", ".status.readyReplicas", "1"), at.Data("Secret", "login", "password", "pulled"))
@@ -137,8 +139,8 @@ func (n *nodeCluster) agentJoins(t *testing.T) {
 
 // leader returns the pod that holds the Lease of Fleet's API.
 func (n *nodeCluster) leader(t *testing.T) string {
-	holder := get[coordinationv1.Lease](n.system(t).In("kube-system"), "drover-fleet").Spec.HolderIdentity
-	for _, pod := range list[corev1.Pod](n.system(t)) {
+	holder := framework.Get[coordinationv1.Lease](n.system(t).In("kube-system"), "drover-fleet").Spec.HolderIdentity
+	for _, pod := range framework.List[corev1.Pod](n.system(t)) {
 		if holder != nil && strings.HasPrefix(*holder, pod.Name) && pod.DeletionTimestamp == nil {
 			return pod.Name
 		}
@@ -150,11 +152,11 @@ func (n *nodeCluster) leader(t *testing.T) string {
 func (n *nodeCluster) survivesNewLeader(t *testing.T, next string, replace func(leader string)) {
 	w := n.workspace(t, localWorkspace)
 	web, leader := w.In("web"), n.leader(t)
-	samePod := web.Survives("Pod", list[corev1.Pod](web)[0].Name)
+	samePod := web.Survives("Pod", framework.List[corev1.Pod](web)[0].Name)
 	replace(leader)
 	w.Eventually(func() error {
 		now := n.leader(t)
-		return expect(now != "" && now != leader, "the leader was %q, and is %q", leader, now)
+		return framework.Expect(now != "" && now != leader, "the leader was %q, and is %q", leader, now)
 	})
 	at := deployTo(w, next, "")
 	w.Eventually(w.Ready("HelmOp", next), at.Deployed(next, 1), w.Ready("HelmOp", "web"))
@@ -175,8 +177,8 @@ func (n *nodeCluster) losesItsLeader(t *testing.T) {
 func (n *nodeCluster) isLeft(t *testing.T) {
 	w := n.workspace(t, localWorkspace)
 	web := w.In("web")
-	samePod := web.Survives("Pod", list[corev1.Pod](web)[0].Name)
-	followManual(w.place, n.binary(), manualCommands(t, "operations.md", "Detaching")...)
+	samePod := web.Survives("Pod", framework.List[corev1.Pod](web)[0].Name)
+	framework.FollowManual(w.Client, n.binary(), framework.ManualCommands(t, "operations.md", "Detaching")...)
 	w.Delete("HelmOp", "web")
 	w.Delete("HelmChart", "chart")
 	w.Eventually(w.Absent("HelmOp", "web"), w.Absent("HelmChart", "chart"), holdsOnly(n.system(t), "Pod", "", nil))

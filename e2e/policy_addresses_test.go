@@ -7,40 +7,41 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/drover-io/drover/e2e/framework"
 	"github.com/drover-io/drover/e2e/gitserver"
 	"github.com/drover-io/drover/e2e/sandbox"
 )
 
 // allowOnly writes a Policy for chart repositories and Git repositories.
-func allowOnly(w *workspace, charts, git []string) {
-	w.t.Helper()
+func allowOnly(w *framework.Workspace, charts, git []string) {
+	w.T.Helper()
 	w.Apply(fmt.Sprintf(`{apiVersion: fleet.cattle.io/v1alpha1, kind: Policy, metadata: {name: sources},
-  helmOp: {allowedHelmRepoPatterns: %s}, gitRepo: {allowedRepoPatterns: %s}}`, toJSON(charts), toJSON(git)))
+  helmOp: {allowedHelmRepoPatterns: %s}, gitRepo: {allowedRepoPatterns: %s}}`, framework.ToJSON(charts), framework.ToJSON(git)))
 }
 
 // linkingRepository serves an index whose chart "app" lies in another repository.
-func linkingRepository(w *workspace, access sandbox.Access, to *sandbox.Repository) *sandbox.Repository {
-	w.t.Helper()
+func linkingRepository(w *framework.Workspace, access sandbox.Access, to *sandbox.Repository) *sandbox.Repository {
+	w.T.Helper()
 	linking := w.NewRepository(access)
 	linking.SetFile("/index.yaml", fmt.Appendf(nil, "{apiVersion: v1, entries: {app: [{apiVersion: v2, name: app, version: 1.0.0, urls: [%q]}]}}",
 		to.ArchiveURL(sandbox.App("app", "1.0.0"))))
 	return linking
 }
 
-func neverAsked(server *sandbox.Repository) check {
+func neverAsked(server *sandbox.Repository) framework.Check {
 	return func() error {
-		return expect(len(server.Requests("")) == 0, "the chart server was asked: %v", server.Requests(""))
+		return framework.Expect(len(server.Requests("")) == 0, "the chart server was asked: %v", server.Requests(""))
 	}
 }
 
 func TestPolicyBindsEveryAddressOfAGitRepo(t *testing.T) {
-	w := newWorkspace(t)
+	w := framework.NewWorkspace(t)
 	one, git := w.Cluster("one"), w.Git()
 	other := w.NewRepository(sandbox.Access{}, sandbox.App("app", "1.0.0"))
 	linking := linkingRepository(w, sandbox.Access{}, other)
 	otherGit := gitserver.New(t)
 	library := otherGit.Repo("library")
-	libraryCommit := library.Commit(withChart(gitFiles{"cm.yaml": gitConfigMap("from-library", "1")}, "chart"))
+	libraryCommit := library.Commit(withChart(framework.GitFiles{"cm.yaml": framework.GitConfigMap("from-library", "1")}, "chart"))
 	w.Set("OTHER", other.URL)
 	git.Server.Intercept(func(response http.ResponseWriter, r *http.Request) bool {
 		moved, ok := strings.CutPrefix(r.URL.RequestURI(), "/moved.git")
@@ -52,11 +53,11 @@ func TestPolicyBindsEveryAddressOfAGitRepo(t *testing.T) {
 
 	// The last pattern is no regular expression for its own text, and is taken as plain text.
 	plus := git.Server.Repo("c++")
-	plus.Commit(w.expandFiles(gitFiles{"fleet.yaml": inNS, "cm.yaml": gitConfigMap("plus", "1")}))
+	plus.Commit(w.ExpandFiles(framework.GitFiles{"fleet.yaml": inNS, "cm.yaml": framework.GitConfigMap("plus", "1")}))
 	charts := []string{regexp.QuoteMeta(w.Repo.URL), regexp.QuoteMeta(linking.URL), `http://.*/approved`}
 	repos := []string{regexp.QuoteMeta(git.Server.URL) + `/[a-z0-9.-]+`, `http://.*/approved\.git`, plus.URL}
 	allowOnly(w, charts, repos)
-	git.Push(gitFiles{
+	git.Push(framework.GitFiles{
 		"allowed/fleet.yaml":    inNS + "helm: {repo: $REPO, chart: app}",
 		"named/fleet.yaml":      inNS + "helm: {repo: $OTHER, chart: app}",
 		"target/fleet.yaml":     inNS + "helm: {repo: $REPO, chart: app}\ntargetCustomizations: [{clusterName: one, helm: {repo: $OTHER}}]",
@@ -72,7 +73,7 @@ func TestPolicyBindsEveryAddressOfAGitRepo(t *testing.T) {
 		w.GitRepo(name, "paths: ["+name+"]")
 	}
 	parent := git.Server.Repo("parent")
-	parent.Commit(w.expandFiles(gitFiles{"fleet.yaml": inNS}))
+	parent.Commit(w.ExpandFiles(framework.GitFiles{"fleet.yaml": inNS}))
 	parent.Submodule("vendor", library.URL, libraryCommit)
 	w.GitRepo("submodule", "repo: "+parent.URL)
 	w.GitRepo("redirected", "repo: "+git.Server.URL+"/moved.git")
@@ -86,7 +87,7 @@ func TestPolicyBindsEveryAddressOfAGitRepo(t *testing.T) {
 	}
 	w.Eventually(w.Reports("HelmOp", "fragment", "is not allowed by Policy sources"), one.Exists("ConfigMap", "plus"))
 	w.Now(neverAsked(other), func() error {
-		return expect(len(otherGit.Requests("")) == 0, "the Git server was asked: %v", otherGit.Requests(""))
+		return framework.Expect(len(otherGit.Requests("")) == 0, "the Git server was asked: %v", otherGit.Requests(""))
 	})
 
 	// A changed Policy applies to the same commit, in both directions.
@@ -96,7 +97,7 @@ func TestPolicyBindsEveryAddressOfAGitRepo(t *testing.T) {
 }
 
 func TestPolicyBindsTheLinksOfAHelmOp(t *testing.T) {
-	inEachPlacement(t, func(t *testing.T, w *workspace) {
+	framework.InEachPlacement(t, func(t *testing.T, w *framework.Workspace) {
 		one := w.Cluster("one")
 		other := w.NewRepository(sandbox.Access{}, sandbox.App("app", "1.0.0"))
 		linking := linkingRepository(w, sandbox.Access{}, other)
@@ -111,17 +112,17 @@ func TestPolicyBindsTheLinksOfAHelmOp(t *testing.T) {
 }
 
 func TestChartLoginGoesWhereTheExpressionSays(t *testing.T) {
-	w := newWorkspace(t)
+	w := framework.NewWorkspace(t)
 	w.Cluster("one")
 	git, login := w.Git(), sandbox.Access{Username: "reader", Password: "chart-password"}
 	archives := w.NewRepository(login, sandbox.App("app", "1.0.0"))
 	linking := linkingRepository(w, login, archives)
 	w.Secret("charts", "username", login.Username, "password", login.Password)
-	git.Push(gitFiles{"fleet.yaml": inNS + "helm: {repo: " + linking.URL + ", chart: app}"})
+	git.Push(framework.GitFiles{"fleet.yaml": inNS + "helm: {repo: " + linking.URL + ", chart: app}"})
 	matching := func(expression string) {
 		w.GitRepo("apps", fmt.Sprintf("{helmSecretName: charts, helmRepoURLRegex: %q}", expression))
 	}
-	anonymous := func(server *sandbox.Repository) check {
+	anonymous := func(server *sandbox.Repository) framework.Check {
 		return func() error {
 			for _, request := range server.Requests("") {
 				if request.Authorization != "" {

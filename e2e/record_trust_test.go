@@ -13,6 +13,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/drover-io/drover/e2e/framework"
 	"github.com/drover-io/drover/e2e/sandbox"
 )
 
@@ -29,32 +30,32 @@ func recordName(name string, revision int) string {
 	return fmt.Sprintf("sh.helm.release.v1.%s.v%d", name, revision)
 }
 
-func (p place) readRecord(name string, revision int) *storedRecord {
-	p.t.Helper()
-	r := &storedRecord{secret: get[corev1.Secret](p, recordName(name, revision))}
+func readRecord(p framework.Client, name string, revision int) *storedRecord {
+	p.T.Helper()
+	r := &storedRecord{secret: framework.Get[corev1.Secret](p, recordName(name, revision))}
 	unpacked, err := gzip.NewReader(base64.NewDecoder(base64.StdEncoding, bytes.NewReader(r.secret.Data["release"])))
-	noError(p.t, err)
-	noError(p.t, json.NewDecoder(unpacked).Decode(r))
+	framework.NoError(p.T, err)
+	framework.NoError(p.T, json.NewDecoder(unpacked).Decode(r))
 	return r
 }
 
 // writeRecord replaces the record, or makes a copy of it if it comes from another namespace.
-func (p place) writeRecord(r *storedRecord) {
-	p.t.Helper()
+func writeRecord(p framework.Client, r *storedRecord) {
+	p.T.Helper()
 	var packed bytes.Buffer
 	writer := gzip.NewWriter(&packed)
-	noError(p.t, json.NewEncoder(writer).Encode(r))
-	noError(p.t, writer.Close())
+	framework.NoError(p.T, json.NewEncoder(writer).Encode(r))
+	framework.NoError(p.T, writer.Close())
 	secret, secrets := r.secret.DeepCopy(), p.API.Client.CoreV1().Secrets(p.NS)
 	secret.Data["release"] = base64.StdEncoding.AppendEncode(nil, packed.Bytes())
 	var err error
 	if secret.ResourceVersion = ""; secret.Namespace == p.NS {
-		_, err = secrets.Update(p.t.Context(), secret, metav1.UpdateOptions{})
+		_, err = secrets.Update(p.T.Context(), secret, metav1.UpdateOptions{})
 	} else {
 		secret.Namespace, secret.UID = p.NS, ""
-		_, err = secrets.Create(p.t.Context(), secret, metav1.CreateOptions{})
+		_, err = secrets.Create(p.T.Context(), secret, metav1.CreateOptions{})
 	}
-	noError(p.t, err)
+	framework.NoError(p.T, err)
 }
 
 // withoutSignature makes it a record from before records were signed.
@@ -65,7 +66,7 @@ func (r *storedRecord) withoutSignature() *storedRecord {
 }
 
 // planted adds a pre-delete hook and an object to the record, which make the ClusterRoles $NS-hook and $NS-object.
-func (r *storedRecord) planted(w *workspace) *storedRecord {
+func (r *storedRecord) planted(w *framework.Workspace) *storedRecord {
 	r.Hooks = append(r.Hooks, &release.Hook{
 		Name: w.Expand("$NS-hook"), Kind: "ClusterRole", Path: "app/templates/planted.yaml",
 		Events: []release.HookEvent{release.HookPreDelete}, Manifest: w.Expand(clusterRoleYAML("$NS-hook", "get")),
@@ -74,13 +75,13 @@ func (r *storedRecord) planted(w *workspace) *storedRecord {
 	return r
 }
 
-func (p place) nothingPlanted() check {
-	return allOf(p.Absent("ClusterRole", "$NS-hook"), p.Absent("ClusterRole", "$NS-object"))
+func nothingPlanted(p framework.Client) framework.Check {
+	return framework.AllOf(p.Absent("ClusterRole", "$NS-hook"), p.Absent("ClusterRole", "$NS-object"))
 }
 
-func (p place) recordIsSigned(name string, revision int) check {
-	return matches(p, recordName(name, revision), func(secret *corev1.Secret) error {
-		return expect(strings.HasPrefix(secret.Annotations[recordSignature], "v1:"), "%s has no signature", secret.Name)
+func recordIsSigned(p framework.Client, name string, revision int) framework.Check {
+	return framework.Matches(p, recordName(name, revision), func(secret *corev1.Secret) error {
+		return framework.Expect(strings.HasPrefix(secret.Annotations[recordSignature], "v1:"), "%s has no signature", secret.Name)
 	})
 }
 
@@ -88,52 +89,52 @@ func (p place) recordIsSigned(name string, revision int) check {
 const farewellHook = `{apiVersion: v1, kind: ConfigMap, metadata: {name: "farewell-{{ .Release.Name }}", annotations: {helm.sh/hook: pre-delete}}}`
 
 func TestEditedRecordIsPutRightAndNotActedOn(t *testing.T) {
-	everywhere(t, func(w *workspace, r *releaser) {
+	framework.Everywhere(t, func(w *framework.Workspace, r *framework.Releaser) {
 		edits := map[string]func(*storedRecord){
 			"edited":    func(*storedRecord) {},
 			"unsigned":  func(record *storedRecord) { record.withoutSignature() },
 			"unstamped": func(record *storedRecord) { record.withoutSignature().Stamp = nil },
 		}
 		for name := range edits {
-			r.Declare(name, declared{Objects: []string{farewellHook}})
+			r.Declare(name, framework.ReleaseSpec{Objects: []string{farewellHook}})
 		}
 		for name, edit := range edits {
 			w.Eventually(r.Running(name, 1))
-			record := r.At.readRecord(name, 1).planted(w)
+			record := readRecord(r.At, name, 1).planted(w)
 			edit(record)
-			r.At.writeRecord(record)
+			writeRecord(r.At, record)
 		}
 		for name := range edits {
-			w.Eventually(w.Event(r.Kind, name, "UnverifiedRecord", "$NS-hook", "$NS-object"), r.At.recordIsSigned(name, 1), r.Running(name, 1))
+			w.Eventually(w.Event(r.Kind, name, "UnverifiedRecord", "$NS-hook", "$NS-object"), recordIsSigned(r.At, name, 1), r.Running(name, 1))
 			w.Delete(r.Kind, name)
 		}
 		for name := range edits {
 			w.Eventually(r.Gone(name), r.At.Exists("ConfigMap", "farewell-"+name))
 		}
-		w.Now(r.At.nothingPlanted())
+		w.Now(nothingPlanted(r.At))
 	})
 }
 
 func TestCopiedRecordIsReportedAndLeft(t *testing.T) {
-	everywhere(t, func(w *workspace, r *releaser) {
-		r.Declare("web", declared{})
+	framework.Everywhere(t, func(w *framework.Workspace, r *framework.Releaser) {
+		r.Declare("web", framework.ReleaseSpec{})
 		w.Eventually(r.Running("web", 1))
 		r.At.Namespace("$NS-tenant")
 		tenant := r.At.In("$NS-tenant")
-		left := r.At.nothingPlanted()
+		left := nothingPlanted(r.At)
 		reported := w.Condition("HelmChart", "web", "Leftovers", "True", "$NS-tenant/web", "signature")
 		if r.Kind == "HelmOp" {
 			// This one names an owner that does not exist, which is what a sweep looks for.
 			r.At.Namespace("$NS-ownerless")
-			ownerless, record := r.At.In("$NS-ownerless"), r.At.readRecord("web", 1).planted(w)
+			ownerless, record := r.At.In("$NS-ownerless"), readRecord(r.At, "web", 1).planted(w)
 			record.secret.Labels["drover.io/owner"] = "v1-bundle-gone"
-			ownerless.writeRecord(record)
-			left = allOf(left, ownerless.Untouched("Secret", recordName("web", 1)))
-			reported = w.Condition(fleetCluster, "one", "Leftovers", "True", "$NS-ownerless/web", "signature")
+			writeRecord(ownerless, record)
+			left = framework.AllOf(left, ownerless.Untouched("Secret", recordName("web", 1)))
+			reported = w.Condition(framework.FleetCluster, "one", "Leftovers", "True", "$NS-ownerless/web", "signature")
 		}
-		tenant.writeRecord(r.At.readRecord("web", 1).planted(w))
-		left = allOf(left, tenant.Untouched("Secret", recordName("web", 1)))
-		r.Declare("web", declared{Values: "a: 2"})
+		writeRecord(tenant, readRecord(r.At, "web", 1).planted(w))
+		left = framework.AllOf(left, tenant.Untouched("Secret", recordName("web", 1)))
+		r.Declare("web", framework.ReleaseSpec{Values: "a: 2"})
 		w.Eventually(r.Running("web", 2), w.Event(r.Kind, "web", "UnverifiedRecord", "$NS-tenant/web"), left)
 		w.Eventually(reported)
 		w.Delete(r.Kind, "web")
@@ -142,36 +143,36 @@ func TestCopiedRecordIsReportedAndLeft(t *testing.T) {
 }
 
 func TestForgedRecordGetsNoWriteAndNoUninstall(t *testing.T) {
-	inEachPlacement(t, func(_ *testing.T, w *workspace) {
+	framework.InEachPlacement(t, func(_ *testing.T, w *framework.Workspace) {
 		one := w.Cluster("one")
-		values := valuesWith(w, "", clusterRoleYAML("$NS", "get"), farewellHook)
+		values := framework.ValuesWith(w, "", clusterRoleYAML("$NS", "get"), farewellHook)
 		w.HelmOp("web", "{correctDrift: {enabled: true}, helm: {values: "+values+"}}")
 		w.Eventually(w.Ready("HelmOp", "web"), one.Deployed("web", 1))
-		asDeclared := allOf(one.Untouched("ClusterRole", "$NS"), one.nothingPlanted(), one.Absent("ConfigMap", "farewell-web"))
+		asDeclared := framework.AllOf(one.Untouched("ClusterRole", "$NS"), nothingPlanted(one.Client), one.Absent("ConfigMap", "farewell-web"))
 
 		// Drift correction would write what the manifest says.
-		record := one.readRecord("web", 1).planted(w).withoutSignature()
+		record := readRecord(one.Client, "web", 1).planted(w).withoutSignature()
 		record.Manifest = strings.Replace(record.Manifest, "- get", "- delete", 1)
-		one.writeRecord(record)
-		w.Eventually(w.Event("HelmOp", "web", "UnverifiedRecord", "ClusterRole $NS,"), one.recordIsSigned("web", 1), w.Ready("HelmOp", "web"))
+		writeRecord(one.Client, record)
+		w.Eventually(w.Event("HelmOp", "web", "UnverifiedRecord", "ClusterRole $NS,"), recordIsSigned(one.Client, "web", 1), w.Ready("HelmOp", "web"))
 		w.Now(asDeclared)
 
 		// An uninstall that was interrupted would be finished.
-		record = one.readRecord("web", 1).planted(w)
+		record = readRecord(one.Client, "web", 1).planted(w)
 		record.Info.Status = release.StatusUninstalling
-		one.writeRecord(record)
-		w.Eventually(one.recordIsSigned("web", 1), one.Deployed("web", 0), w.Ready("HelmOp", "web"))
+		writeRecord(one.Client, record)
+		w.Eventually(recordIsSigned(one.Client, "web", 1), one.Deployed("web", 0), w.Ready("HelmOp", "web"))
 		w.Now(asDeclared)
 	})
 }
 
 func TestUnsignedRecordKeepsItsRandomValuesAndItsHooks(t *testing.T) {
-	inEachPlacement(t, func(_ *testing.T, w *workspace) {
+	framework.InEachPlacement(t, func(_ *testing.T, w *framework.Workspace) {
 		one := w.Cluster("one")
 		random := `{apiVersion: v1, kind: Secret, metadata: {name: "{{ .Release.Name }}"}, stringData: {password: "{{ randAlphaNum 20 }}"}}`
 		names := []string{"running", "paused"}
 		for _, name := range names {
-			w.HelmOp(name, "{correctDrift: {enabled: true}, helm: {values: "+valuesWith(w, "", random, farewellHook)+"}}")
+			w.HelmOp(name, "{correctDrift: {enabled: true}, helm: {values: "+framework.ValuesWith(w, "", random, farewellHook)+"}}")
 		}
 		for _, name := range names {
 			w.Eventually(w.Ready("HelmOp", name), one.Deployed(name, 1))
@@ -179,11 +180,11 @@ func TestUnsignedRecordKeepsItsRandomValuesAndItsHooks(t *testing.T) {
 		w.Patch("HelmOp", "paused", "spec: {paused: true}")
 		w.Eventually(w.In(one.ClusterNS).Field("BundleDeployment", "paused", ".spec.paused", "true"))
 		for _, name := range names {
-			untouched, record := one.Untouched("Secret", name), one.readRecord(name, 1)
-			one.writeRecord(record.withoutSignature())
-			w.Eventually(one.recordIsSigned(name, 1), one.Deployed(name, 1), untouched)
-			if signed := one.readRecord(name, 1); signed.Manifest != record.Manifest {
-				w.t.Fatalf("the manifest of %s was changed when it was signed", name)
+			untouched, record := one.Untouched("Secret", name), readRecord(one.Client, name, 1)
+			writeRecord(one.Client, record.withoutSignature())
+			w.Eventually(recordIsSigned(one.Client, name, 1), one.Deployed(name, 1), untouched)
+			if signed := readRecord(one.Client, name, 1); signed.Manifest != record.Manifest {
+				w.T.Fatalf("the manifest of %s was changed when it was signed", name)
 			}
 		}
 		w.Repo.Cut()
@@ -197,19 +198,19 @@ func TestUnsignedRecordKeepsItsRandomValuesAndItsHooks(t *testing.T) {
 }
 
 func TestUnsignedRecordsFoundAtAStart(t *testing.T) {
-	w := serialWorkspace(t)
+	w := framework.SerialWorkspace(t)
 	offline := w.Another()
-	releasers := []*releaser{viaHelmOp(w), viaHelmChart(w), viaHelmOp(offline), viaHelmChart(offline)}
+	releasers := []*framework.Releaser{framework.ViaHelmOp(w), framework.ViaHelmChart(w), framework.ViaHelmOp(offline), framework.ViaHelmChart(offline)}
 	for _, r := range releasers {
-		r.Declare("web", declared{Objects: []string{farewellHook}})
+		r.Declare("web", framework.ReleaseSpec{Objects: []string{farewellHook}})
 	}
 	for _, r := range releasers {
-		r.w.Eventually(r.Running("web", 1))
+		r.Workspace.Eventually(r.Running("web", 1))
 	}
 	w.WhileDown(func() {
 		for _, r := range releasers {
-			r.At.writeRecord(r.At.readRecord("web", 1).planted(r.w).withoutSignature())
-			if r.w == w {
+			writeRecord(r.At, readRecord(r.At, "web", 1).planted(r.Workspace).withoutSignature())
+			if r.Workspace == w {
 				w.Delete(r.Kind, "web")
 			}
 		}
@@ -224,57 +225,57 @@ func TestUnsignedRecordsFoundAtAStart(t *testing.T) {
 	}
 	offline.Repo.Restore()
 	for _, r := range releasers {
-		r.w.Eventually(r.Gone("web"), r.At.Exists("ConfigMap", "farewell-web"), r.At.nothingPlanted())
+		r.Workspace.Eventually(r.Gone("web"), r.At.Exists("ConfigMap", "farewell-web"), nothingPlanted(r.At))
 	}
 }
 
 func TestAtomicTakeoverRollsBackToWhatRan(t *testing.T) {
-	w := newWorkspace(t)
-	r := viaHelmOp(w)
+	w := framework.NewWorkspace(t)
+	r := framework.ViaHelmOp(w)
 	r.At.Namespace("$NS")
 	r.At.Helm3("install", "web", "app", "--repo=$REPO", "--set=from=helm").Output()
-	r.At.writeRecord(r.At.readRecord("web", 1).planted(w))
-	r.Declare("web", declared{TakeOwnership: true, Atomic: true, Values: "from: drover", Objects: []string{invalidService}})
+	writeRecord(r.At, readRecord(r.At, "web", 1).planted(w))
+	r.Declare("web", framework.ReleaseSpec{TakeOwnership: true, Atomic: true, Values: "from: drover", Objects: []string{invalidService}})
 	w.Eventually(r.Fails("web", "rolled back to revision 1"), r.At.Deployed("web", 3), r.At.Values("web", "from: helm"))
 	w.Delete("HelmOp", "web")
-	w.Eventually(r.Gone("web"), r.At.nothingPlanted())
+	w.Eventually(r.Gone("web"), nothingPlanted(r.At))
 }
 
 func TestDeploysWithoutTheRightToTheSigningKey(t *testing.T) {
-	w := newWorkspace(t)
+	w := framework.NewWorkspace(t)
 	one := w.Cluster("one")
 	one.Proxy.Inject(sandbox.Fault{Path: "/namespaces/kube-system/secrets", Status: 403})
-	w.HelmOp("web", "helm: {values: "+valuesWith(w, "", farewellHook)+"}")
-	w.Eventually(w.Ready("HelmOp", "web"), one.recordIsSigned("web", 1))
+	w.HelmOp("web", "helm: {values: "+framework.ValuesWith(w, "", farewellHook)+"}")
+	w.Eventually(w.Ready("HelmOp", "web"), recordIsSigned(one.Client, "web", 1))
 	w.Delete("HelmOp", "web")
 	w.Eventually(w.Absent("HelmOp", "web"), one.NoRelease("web"), one.Exists("ConfigMap", "farewell-web"))
 }
 
 func TestRecordOfANewerFormatIsRefused(t *testing.T) {
-	throughBothAPIs(t, func(w *workspace, r *releaser) {
-		r.Declare("web", declared{})
+	framework.ThroughBothAPIs(t, func(w *framework.Workspace, r *framework.Releaser) {
+		r.Declare("web", framework.ReleaseSpec{})
 		w.Eventually(r.Running("web", 1))
-		record := r.At.readRecord("web", 1)
+		record := readRecord(r.At, "web", 1)
 		record.Stamp["format"], record.Stamp["removal"] = json.RawMessage("2"), json.RawMessage(`"of another type"`)
-		r.At.writeRecord(record)
-		untouched := allOf(r.At.Untouched("Secret", recordName("web", 1)), r.At.Untouched("ConfigMap", "web"))
-		r.Declare("web", declared{Values: "a: 2"})
+		writeRecord(r.At, record)
+		untouched := framework.AllOf(r.At.Untouched("Secret", recordName("web", 1)), r.At.Untouched("ConfigMap", "web"))
+		r.Declare("web", framework.ReleaseSpec{Values: "a: 2"})
 		w.Eventually(r.Fails("web", recordName("web", 1), "format 2", "upgrade Drover"), untouched)
 	})
 }
 
 func TestKeepResourcesOutlastsAMove(t *testing.T) {
-	inEachPlacement(t, func(_ *testing.T, w *workspace) {
+	framework.InEachPlacement(t, func(_ *testing.T, w *framework.Workspace) {
 		one := w.Cluster("one")
-		values := valuesWith(w, "", clusterRoleYAML("$NS", "get"), farewellHook)
+		values := framework.ValuesWith(w, "", clusterRoleYAML("$NS", "get"), farewellHook)
 		w.HelmOp("web", "{keepResources: true, helm: {releaseName: old, values: "+values+"}}")
 		w.Eventually(w.Ready("HelmOp", "web"), one.Deployed("old", 1))
-		kept := allOf(one.Survives("ConfigMap", "old"), one.Survives("ClusterRole", "$NS"), one.Absent("ConfigMap", "farewell-old"))
+		kept := framework.AllOf(one.Survives("ConfigMap", "old"), one.Survives("ClusterRole", "$NS"), one.Absent("ConfigMap", "farewell-old"))
 		w.HelmOp("web", "{keepResources: true, helm: {releaseName: new, values: "+values+"}}")
 		w.Eventually(w.Ready("HelmOp", "web"), one.Deployed("new", 1), one.NoRelease("old"), kept)
 
 		// The release that goes was deployed with the option, whatever the new one has.
-		kept = allOf(kept, one.Survives("ConfigMap", "new"))
+		kept = framework.AllOf(kept, one.Survives("ConfigMap", "new"))
 		w.HelmOp("web", "{defaultNamespace: $NS-new, helm: {releaseName: new, values: "+values+"}}")
 		w.Eventually(w.Ready("HelmOp", "web"), one.In("$NS-new").Deployed("new", 1), one.NoRelease("new"), kept)
 	})

@@ -6,13 +6,14 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/drover-io/drover/e2e/framework"
 	"github.com/drover-io/drover/e2e/sandbox"
 )
 
 // refuseWrites has the management cluster refuse writes to resources, such as "helmops/status", of a namespace.
-func refuseWrites(w *workspace, namespace string, resources ...string) (allow func()) {
-	w.t.Helper()
-	name := fmt.Sprintf("%s-%d", w.NS, workspaceCount.Add(1))
+func refuseWrites(w *framework.Workspace, namespace string, resources ...string) (allow func()) {
+	w.T.Helper()
+	name := fmt.Sprintf("%s-%d", w.NS, framework.NextNumber())
 	w.Apply(fmt.Sprintf(`
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
@@ -30,33 +31,33 @@ spec:
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
 metadata: {name: %[1]s}
-spec: {policyName: %[1]s, validationActions: [Deny]}`, name, namespace, toJSON(resources)))
+spec: {policyName: %[1]s, validationActions: [Deny]}`, name, namespace, framework.ToJSON(resources)))
 	w.Eventually(func() error {
 		err := w.In(namespace).TryApply(fmt.Sprintf(
-			"{apiVersion: v1, kind: PodTemplate, metadata: {name: %s-%d}, template: {spec: {containers: [{name: a, image: a}]}}}", name, workspaceCount.Add(1)))
-		return expect(err != nil && strings.Contains(err.Error(), name), "the policy is not in force yet: %v", err)
+			"{apiVersion: v1, kind: PodTemplate, metadata: {name: %s-%d}, template: {spec: {containers: [{name: a, image: a}]}}}", name, framework.NextNumber()))
+		return framework.Expect(err != nil && strings.Contains(err.Error(), name), "the policy is not in force yet: %v", err)
 	})
 	return func() { w.Delete("ValidatingAdmissionPolicyBinding", name) }
 }
 
 // reportsRefusal checks that a process has warned of a refused write in a namespace, and has counted it.
-func reportsRefusal(w *workspace, daemon *sandbox.Daemon, kind, namespace string) check {
+func reportsRefusal(w *framework.Workspace, daemon *sandbox.Daemon, kind, namespace string) framework.Check {
 	warning := regexp.MustCompile(`level=warning.*refused to .* ` + kind + ` ` + namespace + `/.*closed for the audit`)
 	counted := regexp.MustCompile(`drover_management_writes_refused_total\{kind="` + kind + `"\} [1-9]`)
 	return func() error {
-		page, err := daemon.Fetch(w.t.Context(), "/metrics")
+		page, err := daemon.Fetch(w.T.Context(), "/metrics")
 		if err != nil {
 			return err
 		}
 		warned := warning.MatchString(daemon.Log())
-		return expect(warned && counted.MatchString(page), "the refusal of a %s: logged %t, counted %t", kind, warned, counted.MatchString(page))
+		return framework.Expect(warned && counted.MatchString(page), "the refusal of a %s: logged %t, counted %t", kind, warned, counted.MatchString(page))
 	}
 }
 
 func TestRefusedStatusIsReported(t *testing.T) {
-	w := newWorkspace(t)
+	w := framework.NewWorkspace(t)
 	w.Cluster("one")
-	w.Git().Push(gitFiles{"fleet.yaml": inNS, "a.yaml": gitConfigMap("a", "1")})
+	w.Git().Push(framework.GitFiles{"fleet.yaml": inNS, "a.yaml": framework.GitConfigMap("a", "1")})
 	allow := refuseWrites(w, w.NS, "helmops/status", "gitrepos/status", "helmcharts/status")
 	w.HelmOp("web", "")
 	w.GitRepo("shop", "")
@@ -72,7 +73,7 @@ func TestRefusedStatusIsReported(t *testing.T) {
 }
 
 func TestRefusedDeploymentIsReported(t *testing.T) {
-	inEachPlacement(t, func(_ *testing.T, w *workspace) {
+	framework.InEachPlacement(t, func(_ *testing.T, w *framework.Workspace) {
 		one := w.Cluster("one")
 		allow := refuseWrites(w, one.ClusterNS, "bundledeployments")
 		w.HelmOp("web", "")
@@ -85,9 +86,9 @@ func TestRefusedDeploymentIsReported(t *testing.T) {
 		} else {
 			// An agent may write no Events, so it tells the server through its Cluster.
 			w.Eventually(reportsRefusal(w, one.Agent.Daemon, "BundleDeployment", one.ClusterNS),
-				w.Reports(fleetCluster, "one", "closed for the audit"), w.Event(fleetCluster, "one", "Warning", "closed for the audit"))
+				w.Reports(framework.FleetCluster, "one", "closed for the audit"), w.Event(framework.FleetCluster, "one", "Warning", "closed for the audit"))
 		}
 		allowStatus()
-		w.Eventually(w.Ready("HelmOp", "web"), one.Deployed("web", 1), w.Silent(fleetCluster, "one", "closed for the audit"))
+		w.Eventually(w.Ready("HelmOp", "web"), one.Deployed("web", 1), w.Silent(framework.FleetCluster, "one", "closed for the audit"))
 	})
 }

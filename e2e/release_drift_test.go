@@ -6,24 +6,25 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/drover-io/drover/e2e/framework"
 	"github.com/drover-io/drover/e2e/sandbox"
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 )
 
 // modified checks which objects a deployment reports as modified, each as "Kind/name".
-func modified(w *workspace, at *site, name string, want ...string) check {
-	return matches(w.In(at.ClusterNS), name, func(bd *fleet.BundleDeployment) error {
+func modified(w *framework.Workspace, at *framework.Cluster, name string, want ...string) framework.Check {
+	return framework.Matches(w.In(at.ClusterNS), name, func(bd *fleet.BundleDeployment) error {
 		var got []string
 		for _, m := range bd.Status.ModifiedStatus {
 			got = append(got, m.Kind+"/"+m.Name)
 		}
 		slices.Sort(got)
-		return expect(slices.Equal(got, want) && bd.Status.NonModified == (len(want) == 0), "modified: %+v, want %q", bd.Status.ModifiedStatus, want)
+		return framework.Expect(slices.Equal(got, want) && bd.Status.NonModified == (len(want) == 0), "modified: %+v, want %q", bd.Status.ModifiedStatus, want)
 	})
 }
 
 func TestReadinessFollowsTheObjects(t *testing.T) {
-	inEachPlacement(t, func(_ *testing.T, w *workspace) {
+	framework.InEachPlacement(t, func(_ *testing.T, w *framework.Workspace) {
 		one := w.Cluster("one")
 		w.HelmOp("web", "helm: {values: {workload: ready}}")
 		w.Eventually(w.Ready("HelmOp", "web"))
@@ -35,7 +36,7 @@ func TestReadinessFollowsTheObjects(t *testing.T) {
 			w.Eventually(w.Ready("HelmOp", "web"))
 			w.Now(func() error {
 				asked := one.Proxy.Requests("/namespaces/" + w.NS + "/")
-				return expect(len(asked) == 0, "readiness took requests: %v", asked)
+				return framework.Expect(len(asked) == 0, "readiness took requests: %v", asked)
 			})
 		}
 		w.Now(one.Deployed("web", 1))
@@ -43,9 +44,9 @@ func TestReadinessFollowsTheObjects(t *testing.T) {
 }
 
 func TestIgnoredConditionsDoNotCount(t *testing.T) {
-	w := newWorkspace(t)
+	w := framework.NewWorkspace(t)
 	one := w.Cluster("one")
-	helm := "helm: {values: " + valuesWith(w, "", widgetCRD(w, "Namespaced", ""), widgetYAML("x", "")) + "}"
+	helm := "helm: {values: " + framework.ValuesWith(w, "", widgetCRD(w, "Namespaced", ""), widgetYAML("x", "")) + "}"
 	w.HelmOp("web", helm)
 	w.Eventually(w.Ready("HelmOp", "web"))
 	one.Patch(w.Expand("Widget.$NS.example.com"), "x", "status: {conditions: [{type: Ready, status: 'False', reason: Idle, message: scaled to nothing}]}")
@@ -58,9 +59,9 @@ func TestIgnoredConditionsDoNotCount(t *testing.T) {
 }
 
 func TestWhatIsNotDrift(t *testing.T) {
-	w := newWorkspace(t)
+	w := framework.NewWorkspace(t)
 	one := w.Cluster("one")
-	w.HelmOp("web", "helm: {values: "+valuesWith(w, "",
+	w.HelmOp("web", "helm: {values: "+framework.ValuesWith(w, "",
 		`{apiVersion: apps/v1, kind: Deployment, metadata: {name: x, labels: {}, annotations: null, creationTimestamp: null}, status: {replicas: 9},
 spec: {replicas: 1, strategy: {}, selector: {matchLabels: {app: x}}, template: {metadata: {labels: {app: x}}, spec: {
   hostNetwork: false, nodeSelector: {}, tolerations: [], unknownField: 1, containers: [{name: app, image: app, imagePullPolicy: '', env: [{name: A, value: ''}],
@@ -88,9 +89,9 @@ clientConfig: {caBundle: `+base64.StdEncoding.EncodeToString(one.API.CA())+`, se
 }
 
 func TestDriftIsReportedAndLeftAlone(t *testing.T) {
-	inEachPlacement(t, func(_ *testing.T, w *workspace) {
+	framework.InEachPlacement(t, func(_ *testing.T, w *framework.Workspace) {
 		one := w.Cluster("one")
-		w.HelmOp("web", "helm: {values: "+valuesWith(w, "", configMapYAML("deleted", "a"),
+		w.HelmOp("web", "helm: {values: "+framework.ValuesWith(w, "", configMapYAML("deleted", "a"),
 			`{apiVersion: v1, kind: Secret, metadata: {name: login}, stringData: {user: admin, password: '{{ print "declared" "-value" }}'}}`)+"}")
 		w.Eventually(w.Ready("HelmOp", "web"))
 		one.Patch("ConfigMap", "web", "data: {version: edited}")
@@ -98,10 +99,10 @@ func TestDriftIsReportedAndLeftAlone(t *testing.T) {
 		one.Delete("ConfigMap", "deleted")
 		w.Eventually(modified(w, one, "web", "ConfigMap/deleted", "ConfigMap/web", "Secret/login"),
 			w.NotReady("HelmOp", "web", "Modified", "$NS/deleted missing", `{"data":{"version":"1.0.0"}}`, `{"data":{"password":"[redacted]"}}`))
-		status := toJSON(get[fleet.HelmOp](w, "web").Status) + toJSON(get[fleet.BundleDeployment](w.In(one.ClusterNS), "web").Status)
+		status := framework.ToJSON(framework.Get[fleet.HelmOp](w, "web").Status) + framework.ToJSON(framework.Get[fleet.BundleDeployment](w.In(one.ClusterNS), "web").Status)
 		for _, value := range []string{"declared-value", "edited-value"} {
 			if strings.Contains(status, value) || strings.Contains(status, base64.StdEncoding.EncodeToString([]byte(value))) {
-				w.t.Errorf("a status shows %s: %s", value, status)
+				w.T.Errorf("a status shows %s: %s", value, status)
 			}
 		}
 		w.Consistently(one.Absent("ConfigMap", "deleted"), one.Deployed("web", 1))
@@ -112,10 +113,10 @@ func TestDriftIsReportedAndLeftAlone(t *testing.T) {
 }
 
 func TestComparePatchesNarrowDrift(t *testing.T) {
-	w := newWorkspace(t)
+	w := framework.NewWorkspace(t)
 	one := w.Cluster("one")
 	w.HelmOp("web", `
-helm: {values: `+valuesWith(w, "", configMapYAML("pointer", "a"), configMapYAML("operation", "a"), configMapYAML("job-1", "a"), configMapYAML("other", "a"))+`}
+helm: {values: `+framework.ValuesWith(w, "", configMapYAML("pointer", "a"), configMapYAML("operation", "a"), configMapYAML("job-1", "a"), configMapYAML("other", "a"))+`}
 diff:
   comparePatches:
     - {apiVersion: v1, kind: ConfigMap, name: pointer, jsonPointers: [/data/key]}
@@ -130,11 +131,11 @@ diff:
 }
 
 func TestDriftIsCorrectedWithoutARevision(t *testing.T) {
-	inEachPlacement(t, func(_ *testing.T, w *workspace) {
+	framework.InEachPlacement(t, func(_ *testing.T, w *framework.Workspace) {
 		one := w.Cluster("one")
 		declare := func(force string) {
 			w.HelmOp("web", `
-helm: {values: `+valuesWith(w, "workload: ready", "{apiVersion: v1, kind: ConfigMap, metadata: {name: x}, data: {key: a, free: a}}",
+helm: {values: `+framework.ValuesWith(w, "workload: ready", "{apiVersion: v1, kind: ConfigMap, metadata: {name: x}, data: {key: a, free: a}}",
 				"{apiVersion: v1, kind: Secret, metadata: {name: x}, stringData: {key: a}}")+`}
 diff: {comparePatches: [{kind: ConfigMap, name: x, jsonPointers: [/data/free]}]}
 correctDrift: {enabled: true, force: `+force+`}`)
@@ -146,7 +147,7 @@ correctDrift: {enabled: true, force: `+force+`}`)
 		w.Eventually(one.Data("ConfigMap", "x", "key", "a", "free", "edited", "added", "b"), w.Ready("HelmOp", "web"), w.Event("HelmOp", "web", "DriftCorrected", "ConfigMap $NS/x"))
 		w.Consistently(func() error {
 			writes := one.Proxy.Writes(w.NS + "/")
-			return expect(len(writes) == 1 && strings.HasSuffix(writes[0].Path, "/configmaps/x"), "the correction wrote %v", writes)
+			return framework.Expect(len(writes) == 1 && strings.HasSuffix(writes[0].Path, "/configmaps/x"), "the correction wrote %v", writes)
 		})
 
 		one.Delete("Deployment", "web")
@@ -161,9 +162,9 @@ correctDrift: {enabled: true, force: `+force+`}`)
 }
 
 func TestDriftIsFoundAfterTheWatchesWereCut(t *testing.T) {
-	w := newWorkspace(t)
+	w := framework.NewWorkspace(t)
 	one := w.Cluster("one")
-	w.HelmOp("web", "{correctDrift: {enabled: true}, helm: {values: "+valuesWith(w, "", configMapYAML("x", "a"))+"}}")
+	w.HelmOp("web", "{correctDrift: {enabled: true}, helm: {values: "+framework.ValuesWith(w, "", configMapYAML("x", "a"))+"}}")
 	w.HelmOp("gone", "")
 	w.Eventually(w.Ready("HelmOp", "web"), w.Ready("HelmOp", "gone"))
 	one.Proxy.Cut()
@@ -174,7 +175,7 @@ func TestDriftIsFoundAfterTheWatchesWereCut(t *testing.T) {
 }
 
 func TestWatchesAskOnlyForWhatReleasesOwn(t *testing.T) {
-	w := newWorkspace(t)
+	w := framework.NewWorkspace(t)
 	one := w.Cluster("one")
 	w.HelmOp("web", "helm: {values: {workload: ready}}")
 	w.Eventually(w.Ready("HelmOp", "web"))
@@ -195,13 +196,13 @@ func TestWatchesAskOnlyForWhatReleasesOwn(t *testing.T) {
 }
 
 func TestDriftInAOneOfIsNoImmutableChange(t *testing.T) {
-	w := newWorkspace(t)
+	w := framework.NewWorkspace(t)
 	one := w.Cluster("one")
-	w.HelmOp("web", "{correctDrift: {enabled: true}, helm: {values: "+valuesWith(w, "",
+	w.HelmOp("web", "{correctDrift: {enabled: true}, helm: {values: "+framework.ValuesWith(w, "",
 		strings.Replace(workloadYAML("Deployment", "x", "x", ""), "image: app", "image: app, env: [{name: A, value: declared}]", 1),
 		"{apiVersion: policy/v1, kind: PodDisruptionBudget, metadata: {name: x}, spec: {minAvailable: 1}}")+"}}")
 	w.Eventually(one.Deployed("web", 1))
-	survives := allOf(one.Survives("Deployment", "x"), one.Survives("PodDisruptionBudget", "x"))
+	survives := framework.AllOf(one.Survives("Deployment", "x"), one.Survives("PodDisruptionBudget", "x"))
 	one.Patch("Deployment", "x", "spec: {replicas: 4, template: {spec: {containers: [{name: app, image: app, env: [{name: A, valueFrom: {fieldRef: {fieldPath: metadata.name}}}]}]}}}")
 	one.Patch("PodDisruptionBudget", "x", "spec: {minAvailable: null, maxUnavailable: 1}")
 	w.Eventually(one.Field("Deployment", "x", ".spec.template.spec.containers[0].env[0].value", "declared"), one.Field("PodDisruptionBudget", "x", ".spec.minAvailable", "1"))

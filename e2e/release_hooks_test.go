@@ -5,6 +5,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/drover-io/drover/e2e/framework"
 	"github.com/drover-io/drover/e2e/sandbox"
 )
 
@@ -14,9 +15,9 @@ func asHook(manifest, annotations string) string {
 }
 
 func TestDeleteHooksTimeOutAndAllRunAgain(t *testing.T) {
-	w := newWorkspace(t)
-	r := viaHelmOp(w)
-	w.HelmOp("web", "helm: {timeoutSeconds: 1, values: "+valuesWith(w, "", hookYAML("farewell", "pre-delete", sandbox.Unready),
+	w := framework.NewWorkspace(t)
+	r := framework.ViaHelmOp(w)
+	w.HelmOp("web", "helm: {timeoutSeconds: 1, values: "+framework.ValuesWith(w, "", hookYAML("farewell", "pre-delete", sandbox.Unready),
 		asHook(configMapYAML("script", "a"), "helm.sh/hook: pre-delete, helm.sh/hook-weight: '-5', helm.sh/hook-delete-policy: hook-succeeded"))+"}")
 	w.Eventually(r.Running("web", 1))
 	w.Delete("HelmOp", "web")
@@ -28,17 +29,17 @@ func TestDeleteHooksTimeOutAndAllRunAgain(t *testing.T) {
 			}
 		}
 		// One is the release's own ConfigMap.
-		return expect(creations >= 3, "the retry did not make the Job's script again")
+		return framework.Expect(creations >= 3, "the retry did not make the Job's script again")
 	})
 	r.At.API.SetWorkloads(w.NS, "farewell", sandbox.Ready)
 	w.Eventually(r.Gone("web"))
 }
 
 func TestDeleteHooksThatCannotBePlaced(t *testing.T) {
-	w := newWorkspace(t)
-	r := viaHelmOp(w)
+	w := framework.NewWorkspace(t)
+	r := framework.ViaHelmOp(w)
 	role := w.Expand(clusterRoleYAML("$NS", "get"))
-	w.HelmOp("web", "{namespace: $NS, helm: {values: "+valuesWith(w, "", asHook(role, "helm.sh/hook: post-delete"))+"}}")
+	w.HelmOp("web", "{namespace: $NS, helm: {values: "+framework.ValuesWith(w, "", asHook(role, "helm.sh/hook: post-delete"))+"}}")
 	w.Eventually(r.Fails("web", "ClusterRole $NS is cluster-scoped"), r.At.NoRelease("web"))
 
 	// A release that is adopted has its hooks already.
@@ -46,8 +47,8 @@ func TestDeleteHooksThatCannotBePlaced(t *testing.T) {
 	for _, manifest := range []string{role, w.Expand(widgetYAML("x", "")), "{apiVersion: rbac.authorization.k8s.io/v1beta1, kind: Role, metadata: {name: old}}"} {
 		hooks = append(hooks, asHook(manifest, "helm.sh/hook: pre-delete"))
 	}
-	r.At.Helm3("install", "web", "app", "--repo=$REPO", "--create-namespace", "--set-json=objects="+toJSON(hooks)).Output()
-	w.HelmOp("web", "{namespace: $NS, helm: {values: "+valuesWith(w, "", hooks...)+"}}")
+	r.At.Helm3("install", "web", "app", "--repo=$REPO", "--create-namespace", "--set-json=objects="+framework.ToJSON(hooks)).Output()
+	w.HelmOp("web", "{namespace: $NS, helm: {values: "+framework.ValuesWith(w, "", hooks...)+"}}")
 	w.Eventually(r.Running("web", 1))
 	w.Delete("HelmOp", "web")
 	w.Eventually(r.Gone("web"), r.At.Exists("Role", "old"), r.At.Absent("ClusterRole", "$NS"))

@@ -6,18 +6,19 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/drover-io/drover/e2e/framework"
 	"github.com/drover-io/drover/e2e/sandbox"
 )
 
 const helmsMark = `.metadata.annotations.meta\.helm\.sh/release-`
 
 func TestReleaseMovesToAnotherNamespace(t *testing.T) {
-	everywhere(t, func(w *workspace, r *releaser) {
+	framework.Everywhere(t, func(w *framework.Workspace, r *framework.Releaser) {
 		shared := []string{clusterRoleYAML("$NS", "get")}
-		r.Declare("web", declared{Objects: shared})
+		r.Declare("web", framework.ReleaseSpec{Objects: shared})
 		w.Eventually(r.Running("web", 1))
 		survives, there := r.At.Survives("ClusterRole", "$NS"), r.At.In("$NS-new")
-		r.Declare("web", declared{Namespace: "$NS-new", Objects: shared})
+		r.Declare("web", framework.ReleaseSpec{Namespace: "$NS-new", Objects: shared})
 		w.Eventually(w.Ready(r.Kind, "web"), there.Deployed("web", 1), r.At.NoRelease("web"), r.At.Absent("ConfigMap", "web"))
 		w.Now(survives, r.At.Field("ClusterRole", "$NS", helmsMark+"namespace", "$NS-new"))
 
@@ -27,12 +28,12 @@ func TestReleaseMovesToAnotherNamespace(t *testing.T) {
 }
 
 func TestReleaseMoveThatFailsGivesObjectsBack(t *testing.T) {
-	throughBothAPIs(t, func(w *workspace, r *releaser) {
-		home := declared{Objects: []string{clusterRoleYAML("$NS", "get")}}
+	framework.ThroughBothAPIs(t, func(w *framework.Workspace, r *framework.Releaser) {
+		home := framework.ReleaseSpec{Objects: []string{clusterRoleYAML("$NS", "get")}}
 		r.Declare("web", home)
 		w.Eventually(r.Running("web", 1))
-		survives := allOf(r.At.Survives("ClusterRole", "$NS"), r.At.Survives("ConfigMap", "web"))
-		r.Declare("web", declared{Namespace: "$NS-new", Objects: []string{clusterRoleYAML("$NS", "list"), invalidService}})
+		survives := framework.AllOf(r.At.Survives("ClusterRole", "$NS"), r.At.Survives("ConfigMap", "web"))
+		r.Declare("web", framework.ReleaseSpec{Namespace: "$NS-new", Objects: []string{clusterRoleYAML("$NS", "list"), invalidService}})
 		w.Eventually(r.Fails("web", "broken"), r.At.Field("ClusterRole", "$NS", helmsMark+"namespace", "$NS-new"), survives)
 
 		r.Declare("web", home)
@@ -42,32 +43,32 @@ func TestReleaseMoveThatFailsGivesObjectsBack(t *testing.T) {
 }
 
 func TestReleaseIsRenamed(t *testing.T) {
-	inEachPlacement(t, func(_ *testing.T, w *workspace) {
+	framework.InEachPlacement(t, func(_ *testing.T, w *framework.Workspace) {
 		one := w.Cluster("one")
-		values := valuesWith(w, "", clusterRoleYAML("$NS", "get"), configMapYAML("fixed", "a"))
+		values := framework.ValuesWith(w, "", clusterRoleYAML("$NS", "get"), configMapYAML("fixed", "a"))
 		w.HelmOp("web", "helm: {releaseName: old, values: "+values+"}")
 		w.Eventually(w.Ready("HelmOp", "web"), one.Deployed("old", 1))
-		survives := allOf(one.Survives("ClusterRole", "$NS"), one.Survives("ConfigMap", "fixed"))
+		survives := framework.AllOf(one.Survives("ClusterRole", "$NS"), one.Survives("ConfigMap", "fixed"))
 		w.HelmOp("web", "helm: {releaseName: new, values: "+values+"}")
 		w.Eventually(w.Ready("HelmOp", "web"), one.Deployed("new", 1), one.NoRelease("old"), one.Absent("ConfigMap", "old"), survives)
 	})
 }
 
 func TestUpgradeRefusesSomeoneElsesObject(t *testing.T) {
-	everywhere(t, func(w *workspace, r *releaser) {
-		r.Declare("web", declared{})
-		r.Declare("other", declared{Objects: []string{configMapYAML("others", "theirs")}})
+	framework.Everywhere(t, func(w *framework.Workspace, r *framework.Releaser) {
+		r.Declare("web", framework.ReleaseSpec{})
+		r.Declare("other", framework.ReleaseSpec{Objects: []string{configMapYAML("others", "theirs")}})
 		w.Eventually(r.Running("web", 1), r.Running("other", 1))
 		r.At.ConfigMap("foreign", "key", "theirs")
-		untouched := allOf(r.At.Untouched("ConfigMap", "foreign"), r.At.Untouched("ConfigMap", "others"), r.At.Revisions("web", "1:deployed"))
+		untouched := framework.AllOf(r.At.Untouched("ConfigMap", "foreign"), r.At.Untouched("ConfigMap", "others"), r.At.Revisions("web", "1:deployed"))
 
-		r.Declare("web", declared{Objects: []string{configMapYAML("foreign", "ours")}})
+		r.Declare("web", framework.ReleaseSpec{Objects: []string{configMapYAML("foreign", "ours")}})
 		w.Eventually(r.Fails("web", "ConfigMap $NS/foreign", "takeOwnership"), untouched)
-		r.Declare("web", declared{Objects: []string{configMapYAML("others", "ours")}})
+		r.Declare("web", framework.ReleaseSpec{Objects: []string{configMapYAML("others", "ours")}})
 		w.Eventually(r.Fails("web", "ConfigMap $NS/others", "release $NS/other"), untouched)
 
 		survives := r.At.Survives("ConfigMap", "foreign")
-		r.Declare("web", declared{TakeOwnership: true, Objects: []string{configMapYAML("foreign", "ours"), configMapYAML("others", "ours")}})
+		r.Declare("web", framework.ReleaseSpec{TakeOwnership: true, Objects: []string{configMapYAML("foreign", "ours"), configMapYAML("others", "ours")}})
 		w.Eventually(r.Running("web", 2), survives, r.At.Data("ConfigMap", "foreign", "key", "ours"))
 
 		// An uninstall spares what another release has taken over, and takes what it has adopted itself.
@@ -79,8 +80,8 @@ func TestUpgradeRefusesSomeoneElsesObject(t *testing.T) {
 }
 
 func TestTwoObjectsClaimOneRelease(t *testing.T) {
-	throughBothAPIs(t, func(w *workspace, first *releaser) {
-		first.Declare("web", declared{Values: "from: first"})
+	framework.ThroughBothAPIs(t, func(w *framework.Workspace, first *framework.Releaser) {
+		first.Declare("web", framework.ReleaseSpec{Values: "from: first"})
 		w.Eventually(first.Running("web", 1))
 		second, name := w.Another(), "web"
 		second.Set("TARGET", w.NS)
@@ -99,7 +100,7 @@ func TestTwoObjectsClaimOneRelease(t *testing.T) {
 }
 
 func TestHelmOpAndHelmChartClaimOneRelease(t *testing.T) {
-	w := newWorkspace(t)
+	w := framework.NewWorkspace(t)
 	w.ClusterOn(w.API, "local")
 	w.HelmChart("web", "valuesContent: 'from: chart'")
 	w.Eventually(w.Ready("HelmChart", "web"))
@@ -111,11 +112,11 @@ func TestHelmOpAndHelmChartClaimOneRelease(t *testing.T) {
 }
 
 func TestReleaseThatWasRefusedLendsNoObjects(t *testing.T) {
-	w := newWorkspace(t)
+	w := framework.NewWorkspace(t)
 	one := w.Cluster("one")
 	one.Namespace("$NS")
-	one.Helm3("install", "theirs", "app", "--repo=$REPO", "--set-json=objects="+toJSON([]string{configMapYAML("fixed", "theirs")})).Output()
-	untouched, values := one.Untouched("ConfigMap", "fixed"), valuesWith(w, "", configMapYAML("fixed", "ours"))
+	one.Helm3("install", "theirs", "app", "--repo=$REPO", "--set-json=objects="+framework.ToJSON([]string{configMapYAML("fixed", "theirs")})).Output()
+	untouched, values := one.Untouched("ConfigMap", "fixed"), framework.ValuesWith(w, "", configMapYAML("fixed", "ours"))
 	w.HelmOp("web", "helm: {releaseName: theirs, values: "+values+"}")
 	w.Eventually(w.NotReady("HelmOp", "web", "was not installed for this object"))
 	w.HelmOp("web", "helm: {releaseName: ours, values: "+values+"}")
@@ -125,18 +126,18 @@ func TestReleaseThatWasRefusedLendsNoObjects(t *testing.T) {
 }
 
 func TestHelmCLIsWorkOnReleases(t *testing.T) {
-	throughBothAPIs(t, func(w *workspace, r *releaser) {
-		prints := func(c *command, want string) {
-			w.t.Helper()
+	framework.ThroughBothAPIs(t, func(w *framework.Workspace, r *framework.Releaser) {
+		prints := func(c *framework.Command, want string) {
+			w.T.Helper()
 			if got := c.Output(); !strings.Contains(got, w.Expand(want)) {
-				w.t.Fatalf("helm %q prints %q, want %q in it", c.args, got, want)
+				w.T.Fatalf("helm %q prints %q, want %q in it", c.Args, got, want)
 			}
 		}
-		r.Declare("web", declared{Values: "a: 1"})
+		r.Declare("web", framework.ReleaseSpec{Values: "a: 1"})
 		w.Eventually(r.Running("web", 1))
-		r.Declare("web", declared{Values: "a: 2"})
+		r.Declare("web", framework.ReleaseSpec{Values: "a: 2"})
 		w.Eventually(r.Running("web", 2))
-		for round, helm := range []func(...string) *command{r.At.Helm3, r.At.Helm4} {
+		for round, helm := range []func(...string) *framework.Command{r.At.Helm3, r.At.Helm4} {
 			prints(helm("list", "-o=json"), `"status":"deployed","chart":"app-1.0.0"`)
 			prints(helm("get", "all", "web"), "a: 2")
 			prints(helm("history", "web"), "superseded")
@@ -146,7 +147,7 @@ func TestHelmCLIsWorkOnReleases(t *testing.T) {
 			prints(helm("rollback", "web"), "Rollback was a success")
 			w.Eventually(r.Running("web", 4+2*round), r.At.Values("web", "a: 2"), survives, w.Event(r.Kind, "web", "ReleaseRestored"))
 		}
-		for _, uninstall := range []*command{r.At.Helm4("uninstall", "web", "--keep-history"), r.At.Helm3("uninstall", "web")} {
+		for _, uninstall := range []*framework.Command{r.At.Helm4("uninstall", "web", "--keep-history"), r.At.Helm3("uninstall", "web")} {
 			replaced := r.At.Replaced("ConfigMap", "web")
 			uninstall.Output()
 			w.Eventually(r.Running("web", 0), replaced, r.At.Values("web", "a: 2"))
@@ -155,11 +156,11 @@ func TestHelmCLIsWorkOnReleases(t *testing.T) {
 }
 
 func TestReleaseInConfigMaps(t *testing.T) {
-	w := newWorkspace(t)
-	records := func(want int) check {
+	w := framework.NewWorkspace(t)
+	records := func(want int) framework.Check {
 		return func() error {
-			got := len(list[corev1.ConfigMap](w, "owner=helm"))
-			return expect(got == want, "%d ConfigMaps hold records, want %d", got, want)
+			got := len(framework.List[corev1.ConfigMap](w, "owner=helm"))
+			return framework.Expect(got == want, "%d ConfigMaps hold records, want %d", got, want)
 		}
 	}
 	for _, values := range []string{"a: 1", "a: 2"} {
@@ -171,20 +172,20 @@ func TestReleaseInConfigMaps(t *testing.T) {
 	rollback.Env = append(rollback.Env, "HELM_DRIVER=configmap")
 	rollback.Output()
 	w.Eventually(records(4), w.Ready("HelmChart", "web"), w.Values("web", "a: 2"), func() error {
-		return expect(len(list[corev1.Secret](w, "owner=helm")) == 0, "Secrets hold records too")
+		return framework.Expect(len(framework.List[corev1.Secret](w, "owner=helm")) == 0, "Secrets hold records too")
 	})
 	w.Delete("HelmChart", "web")
 	w.Eventually(w.Absent("HelmChart", "web"), records(0), w.Absent("ConfigMap", "web"))
 }
 
 func TestReleaseOfAChartThatRendersNothing(t *testing.T) {
-	throughBothAPIs(t, func(w *workspace, r *releaser) {
+	framework.ThroughBothAPIs(t, func(w *framework.Workspace, r *framework.Releaser) {
 		w.Repo.Publish(sandbox.Chart{Name: "app", Version: "2.0.0", Files: map[string]string{"templates/empty.yaml": "# nothing\n"}})
-		r.Declare("web", declared{Version: "2.0.0"})
+		r.Declare("web", framework.ReleaseSpec{Version: "2.0.0"})
 		w.Eventually(r.Running("web", 1))
-		r.Declare("web", declared{})
+		r.Declare("web", framework.ReleaseSpec{})
 		w.Eventually(r.Running("web", 2), r.At.Exists("ConfigMap", "web"))
-		r.Declare("web", declared{Version: "2.0.0"})
+		r.Declare("web", framework.ReleaseSpec{Version: "2.0.0"})
 		w.Eventually(r.Running("web", 3), r.At.Absent("ConfigMap", "web"))
 		w.Delete(r.Kind, "web")
 		w.Eventually(r.Gone("web"))
@@ -192,7 +193,7 @@ func TestReleaseOfAChartThatRendersNothing(t *testing.T) {
 }
 
 func TestTwoDriversClaimOneRelease(t *testing.T) {
-	w := newWorkspace(t)
+	w := framework.NewWorkspace(t)
 	rival := w.Another()
 	rival.Set("TARGET", w.NS)
 	w.HelmChart("web", "values: {from: secrets}")
@@ -207,7 +208,7 @@ func TestTwoDriversClaimOneRelease(t *testing.T) {
 }
 
 func TestReleaseThatWasLetGoCanBeClaimed(t *testing.T) {
-	w := newWorkspace(t)
+	w := framework.NewWorkspace(t)
 	w.HelmChart("web", "")
 	w.Eventually(w.Ready("HelmChart", "web"))
 	survives := w.Survives("ConfigMap", "web")
@@ -221,8 +222,8 @@ func TestReleaseThatWasLetGoCanBeClaimed(t *testing.T) {
 }
 
 func TestRollbackToBeforeAnAdoption(t *testing.T) {
-	w := newWorkspace(t)
-	r := viaHelmOp(w)
+	w := framework.NewWorkspace(t)
+	r := framework.ViaHelmOp(w)
 	r.At.Namespace("$NS")
 	for _, value := range []string{"a=1", "a=2"} {
 		r.At.Helm3("upgrade", "--install", "web", "app", "--repo=$REPO", "--set="+value).Output()

@@ -4,14 +4,15 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/drover-io/drover/e2e/framework"
 	"github.com/drover-io/drover/e2e/sandbox"
 )
 
 func TestObjectsAtRestAreReady(t *testing.T) {
-	inEachPlacement(t, func(_ *testing.T, w *workspace) {
-		r, widget := viaHelmOp(w), w.Expand("Widget.$NS.example.com")
+	framework.InEachPlacement(t, func(_ *testing.T, w *framework.Workspace) {
+		r, widget := framework.ViaHelmOp(w), w.Expand("Widget.$NS.example.com")
 		unready := func(manifest string) string { return asHook(manifest, sandbox.StateAnnotation+": unready") }
-		w.HelmOp("web", "helm: {values: "+valuesWith(w, "",
+		w.HelmOp("web", "helm: {values: "+framework.ValuesWith(w, "",
 			strings.Replace(jobYAML("suspended", "job", ""), "spec: {template", "spec: {suspend: true, template", 1),
 			unready(workloadYAML("Deployment", "paused", "a", "paused: true")),
 			"{apiVersion: storage.k8s.io/v1, kind: StorageClass, metadata: {name: $NS}, provisioner: example.com/a, volumeBindingMode: WaitForFirstConsumer}",
@@ -32,11 +33,11 @@ status: {conditions: [{type: Ready, status: 'True'}, {type: Active, status: 'Fal
 }
 
 func TestJobThatItsTTLRemovedIsNotRunAgain(t *testing.T) {
-	inEachPlacement(t, func(_ *testing.T, w *workspace) {
-		r := viaHelmOp(w)
+	framework.InEachPlacement(t, func(_ *testing.T, w *framework.Workspace) {
+		r := framework.ViaHelmOp(w)
 		for _, name := range []string{"succeeded", "failed", "deleted"} {
 			job := withTTL(jobYAML(name, "job", sandbox.StateAnnotation+": unready"))
-			w.HelmOp(name, "{correctDrift: {enabled: true}, helm: {values: "+valuesWith(w, "", job)+"}}")
+			w.HelmOp(name, "{correctDrift: {enabled: true}, helm: {values: "+framework.ValuesWith(w, "", job)+"}}")
 		}
 		w.Eventually(r.Running("succeeded", 1), r.Running("failed", 1), r.Running("deleted", 1))
 		finishJob(w, r.At, "succeeded", sandbox.Ready)
@@ -50,8 +51,8 @@ func TestJobThatItsTTLRemovedIsNotRunAgain(t *testing.T) {
 }
 
 func TestConditionNamesThePodsTrouble(t *testing.T) {
-	inEachPlacement(t, func(_ *testing.T, w *workspace) {
-		r := viaHelmOp(w)
+	framework.InEachPlacement(t, func(_ *testing.T, w *framework.Workspace) {
+		r := framework.ViaHelmOp(w)
 		w.HelmOp("web", "helm: {values: {workload: unready}}")
 		w.HelmOp("waits", "helm: {timeoutSeconds: 600, values: {workload: unready}}")
 		w.Eventually(r.At.Exists("Deployment", "web"))

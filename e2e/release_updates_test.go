@@ -8,15 +8,16 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/drover-io/drover/e2e/framework"
 	"github.com/drover-io/drover/e2e/sandbox"
 )
 
 func TestForceNeverDeletesACustomResource(t *testing.T) {
-	inEachPlacement(t, func(_ *testing.T, w *workspace) {
-		r, widget := viaHelmOp(w), w.Expand("Widget.$NS.example.com")
+	framework.InEachPlacement(t, func(_ *testing.T, w *framework.Workspace) {
+		r, widget := framework.ViaHelmOp(w), w.Expand("Widget.$NS.example.com")
 		crd := widgetCRD(w, "Namespaced", `size: {type: integer, x-kubernetes-validations: [{rule: "self >= oldSelf", message: may not shrink}]}`)
 		declare := func(size string) {
-			w.HelmOp("web", "helm: {force: true, values: "+valuesWith(w, "", crd, widgetYAML("db", "size: "+size))+"}")
+			w.HelmOp("web", "helm: {force: true, values: "+framework.ValuesWith(w, "", crd, widgetYAML("db", "size: "+size))+"}")
 		}
 		declare("10")
 		w.Eventually(r.Running("web", 1))
@@ -29,10 +30,10 @@ func TestForceNeverDeletesACustomResource(t *testing.T) {
 }
 
 func TestInvalidValueIsNoImmutableChange(t *testing.T) {
-	everywhere(t, func(w *workspace, r *releaser) {
+	framework.Everywhere(t, func(w *framework.Workspace, r *framework.Releaser) {
 		r.At.Namespace("$NS")
 		r.At.Apply("{apiVersion: v1, kind: Service, metadata: {name: other}, spec: {type: NodePort, ports: [{port: 80}]}}")
-		other := get[corev1.Service](r.At, "other").Spec
+		other := framework.Get[corev1.Service](r.At, "other").Spec
 		const balanced = "type: LoadBalancer, externalTrafficPolicy: Local, ports: [{port: 80}]"
 		changes := map[string]struct{ before, after, reason string }{
 			"range":   {"type: NodePort, ports: [{port: 80}]", "type: NodePort, ports: [{port: 80, nodePort: 8080}]", "valid range"},
@@ -42,13 +43,13 @@ func TestInvalidValueIsNoImmutableChange(t *testing.T) {
 			"health":  {balanced, balanced + ", healthCheckNodePort: 8080", "valid range"},
 		}
 		declare := func(name, spec string) {
-			r.Declare(name, declared{Objects: []string{"{apiVersion: v1, kind: Service, metadata: {name: " + name + "}, spec: {" + spec + "}}"}})
+			r.Declare(name, framework.ReleaseSpec{Objects: []string{"{apiVersion: v1, kind: Service, metadata: {name: " + name + "}, spec: {" + spec + "}}"}})
 			w.Patch(r.Kind, name, allowRecreation)
 		}
 		for name, c := range changes {
 			declare(name, c.before)
 		}
-		var checks []check
+		var checks []framework.Check
 		for name, c := range changes {
 			w.Eventually(r.Running(name, 1))
 			checks = append(checks, r.Fails(name, "Service $NS/"+name, c.reason), w.Silent(r.Kind, name, "immutable"), r.At.Survives("Service", name))
@@ -59,10 +60,10 @@ func TestInvalidValueIsNoImmutableChange(t *testing.T) {
 }
 
 func TestObjectIsPutBackIfItsReplacementIsRefused(t *testing.T) {
-	w := newWorkspace(t)
-	r := viaHelmOp(w)
+	w := framework.NewWorkspace(t)
+	r := framework.ViaHelmOp(w)
 	declare := func(value string) {
-		r.Declare("web", declared{Objects: []string{"{apiVersion: v1, kind: ConfigMap, metadata: {name: x}, immutable: true, data: {a: " + value + "}}"}})
+		r.Declare("web", framework.ReleaseSpec{Objects: []string{"{apiVersion: v1, kind: ConfigMap, metadata: {name: x}, immutable: true, data: {a: " + value + "}}"}})
 	}
 	declare("old")
 	w.Eventually(r.Running("web", 1))
@@ -77,9 +78,9 @@ func TestObjectIsPutBackIfItsReplacementIsRefused(t *testing.T) {
 }
 
 func TestObjectIsRecreatedAtAFullQuota(t *testing.T) {
-	w := newWorkspace(t)
-	r := viaHelmOp(w)
-	r.Declare("web", declared{Objects: []string{jobYAML("x", "old", "")}})
+	w := framework.NewWorkspace(t)
+	r := framework.ViaHelmOp(w)
+	r.Declare("web", framework.ReleaseSpec{Objects: []string{jobYAML("x", "old", "")}})
 	w.Eventually(r.Running("web", 1))
 	// No controller keeps a quota's status here.
 	count := func(used string) {
@@ -92,23 +93,23 @@ func TestObjectIsRecreatedAtAFullQuota(t *testing.T) {
 		if err == nil {
 			r.At.Kubectl("delete", "job", "probe").Output()
 		}
-		return expect(err != nil && strings.Contains(err.Error(), "exceeded quota"), "the quota is not in force yet: %v", err)
+		return framework.Expect(err != nil && strings.Contains(err.Error(), "exceeded quota"), "the quota is not in force yet: %v", err)
 	})
-	r.Declare("web", declared{Objects: []string{jobYAML("x", "new", "")}})
+	r.Declare("web", framework.ReleaseSpec{Objects: []string{jobYAML("x", "new", "")}})
 	w.Eventually(r.At.Absent("Job", "x"))
 	count("0")
 	w.Eventually(r.Running("web", 2), r.At.Field("Job", "x", ".spec.template.spec.containers[0].image", "new"))
 }
 
 func TestResourcePolicyIsReadAsHelmReadsIt(t *testing.T) {
-	everywhere(t, func(w *workspace, r *releaser) {
+	framework.Everywhere(t, func(w *framework.Workspace, r *framework.Releaser) {
 		objects := []string{
 			asHook(configMapYAML("capital", "a"), "helm.sh/resource-policy: Keep"),
 			asHook(configMapYAML("spaced", "a"), "helm.sh/resource-policy: ' keep '"),
 		}
-		r.Declare("web", declared{Objects: objects})
+		r.Declare("web", framework.ReleaseSpec{Objects: objects})
 		w.Eventually(r.Running("web", 1))
-		r.Declare("web", declared{Objects: objects[1:]})
+		r.Declare("web", framework.ReleaseSpec{Objects: objects[1:]})
 		w.Eventually(r.Running("web", 2))
 		w.Delete(r.Kind, "web")
 		w.Eventually(r.Gone("web"))
@@ -117,27 +118,29 @@ func TestResourcePolicyIsReadAsHelmReadsIt(t *testing.T) {
 }
 
 func TestListsThatRepeatTheirMergeKey(t *testing.T) {
-	inEachPlacement(t, func(_ *testing.T, w *workspace) {
-		r := viaHelmOp(w)
+	framework.InEachPlacement(t, func(_ *testing.T, w *framework.Workspace) {
+		r := framework.ViaHelmOp(w)
 		spread := func(key, when string) string {
 			return "{maxSkew: 1, topologyKey: " + key + ", whenUnsatisfiable: " + when + "}"
 		}
 		hard, soft, host := spread("zone", "DoNotSchedule"), spread("zone", "ScheduleAnyway"), spread("host", "DoNotSchedule")
 		declare := func(aliases string, constraints ...string) {
 			pod := "spec: {hostAliases: [" + aliases + "], topologySpreadConstraints: [" + strings.Join(constraints, ", ") + "], containers"
-			w.HelmOp("web", "{correctDrift: {enabled: true}, helm: {values: "+valuesWith(w, "",
+			w.HelmOp("web", "{correctDrift: {enabled: true}, helm: {values: "+framework.ValuesWith(w, "",
 				strings.Replace(workloadYAML("Deployment", "x", "a", ""), "spec: {containers", pod, 1),
 				"{apiVersion: v1, kind: Service, metadata: {name: x}, spec: {ports: [{port: 53, name: a, protocol: UDP}, {port: 53, name: b}]}}",
 			)+"}}")
 		}
-		has := func(path, want string) check { return r.At.Field("Deployment", "x", ".spec.template.spec."+path, want) }
+		has := func(path, want string) framework.Check {
+			return r.At.Field("Deployment", "x", ".spec.template.spec."+path, want)
+		}
 		const one, two = "{ip: 10.0.0.1, hostnames: [one]}", "{ip: 10.0.0.1, hostnames: [two]}"
 		declare(one, hard)
 		w.Eventually(r.Running("web", 1))
 		r.At.Kubectl("patch", "deployment", "x", "-p", `{"spec":{"template":{"spec":{"containers":[{"name":"sidecar","image":"b"}]}}}}`).Output()
 
 		declare(one+", "+two+", {ip: 10.0.0.1}", hard, host, soft)
-		all := allOf(has("topologySpreadConstraints[*].topologyKey", "zone host zone"), has("hostAliases[*].ip", "10.0.0.1 10.0.0.1 10.0.0.1"),
+		all := framework.AllOf(has("topologySpreadConstraints[*].topologyKey", "zone host zone"), has("hostAliases[*].ip", "10.0.0.1 10.0.0.1 10.0.0.1"),
 			has("topologySpreadConstraints[*].whenUnsatisfiable", "DoNotSchedule DoNotSchedule ScheduleAnyway"))
 		w.Eventually(r.Running("web", 2), all, has(`containers[?(@.name=="sidecar")].image`, "b"))
 
@@ -153,7 +156,7 @@ func TestListsThatRepeatTheirMergeKey(t *testing.T) {
 
 // Helm 4 is the reference: it gets the same charts and the same edits in a namespace of its own.
 func TestUndeclaredFieldThatOthersWroteStays(t *testing.T) {
-	everywhere(t, func(w *workspace, r *releaser) {
+	framework.Everywhere(t, func(w *framework.Workspace, r *framework.Releaser) {
 		objects := func(more, data string) []string {
 			return []string{
 				workloadYAML("Deployment", "scaled", "a", more), workloadYAML("Deployment", "unscaled", "b", more),
@@ -164,19 +167,19 @@ func TestUndeclaredFieldThatOthersWroteStays(t *testing.T) {
 		reference := r.At.In(w.NS + "-helm")
 		viaHelm := func(objects []string) {
 			args := []string{"upgrade", "--install", "--create-namespace", "web", "app", "--repo", w.Repo.URL, "--version", "1.0.0"}
-			reference.Helm4(append(args, "--set-json", "objects="+toJSON(objects))...).Output()
+			reference.Helm4(append(args, "--set-json", "objects="+framework.ToJSON(objects))...).Output()
 		}
-		r.Declare("web", declared{Objects: first})
+		r.Declare("web", framework.ReleaseSpec{Objects: first})
 		viaHelm(first)
 		w.Eventually(r.Running("web", 1))
-		for _, at := range []place{r.At, reference} {
+		for _, at := range []framework.Client{r.At, reference} {
 			at.Patch("Deployment", "scaled", "spec: {replicas: 12}", "scale")
 			at.Patch("ConfigMap", "x", "data: {edited: b}")
 		}
-		r.Declare("web", declared{Objects: second})
+		r.Declare("web", framework.ReleaseSpec{Objects: second})
 		viaHelm(second)
 		w.Eventually(r.Running("web", 2))
-		for _, at := range []place{reference, r.At} {
+		for _, at := range []framework.Client{reference, r.At} {
 			w.Now(at.Field("Deployment", "scaled", ".spec.replicas", "12"), at.Field("Deployment", "scaled", ".spec.minReadySeconds", ""),
 				at.Field("Deployment", "unscaled", ".spec.replicas", "1"), at.Data("ConfigMap", "x", "kept", "a", "edited", "b"))
 		}
@@ -184,9 +187,9 @@ func TestUndeclaredFieldThatOthersWroteStays(t *testing.T) {
 }
 
 func TestOneRefusalDoesNotStopTheRest(t *testing.T) {
-	everywhere(t, func(w *workspace, r *releaser) {
+	framework.Everywhere(t, func(w *framework.Workspace, r *framework.Releaser) {
 		declare := func(value, port string, more ...string) {
-			r.Declare("web", declared{Objects: append(more, configMapYAML("guarded", value), workloadYAML("Deployment", "x", "a", "minReadySeconds: "+value),
+			r.Declare("web", framework.ReleaseSpec{Objects: append(more, configMapYAML("guarded", value), workloadYAML("Deployment", "x", "a", "minReadySeconds: "+value),
 				"{apiVersion: v1, kind: Service, metadata: {name: x}, spec: {ports: [{port: "+port+"}]}}")})
 		}
 		declare("1", "80", configMapYAML("dropped", "a"))
@@ -202,10 +205,10 @@ func TestOneRefusalDoesNotStopTheRest(t *testing.T) {
 }
 
 func TestNullAsksForNoChange(t *testing.T) {
-	everywhere(t, func(w *workspace, r *releaser) {
+	framework.Everywhere(t, func(w *framework.Workspace, r *framework.Releaser) {
 		declare := func(values, class string) {
 			claim := strings.Replace(claimYAML("ReadWriteOnce"), "spec: {", "spec: {storageClassName: "+class+", ", 1)
-			r.Declare("web", declared{Values: values, Objects: []string{claim}})
+			r.Declare("web", framework.ReleaseSpec{Values: values, Objects: []string{claim}})
 		}
 		declare("a: 1", "null")
 		w.Eventually(r.Running("web", 1))
@@ -223,21 +226,21 @@ func TestNullAsksForNoChange(t *testing.T) {
 }
 
 func TestCreateIsRetriedAfterAQuotasConflict(t *testing.T) {
-	everywhere(t, func(w *workspace, r *releaser) {
+	framework.Everywhere(t, func(w *framework.Workspace, r *framework.Releaser) {
 		r.Proxy.Inject(sandbox.Fault{Method: http.MethodPost, Path: "/namespaces/" + w.NS + "/services", Status: http.StatusConflict, Times: 3})
-		r.Declare("web", declared{Atomic: true, Objects: []string{"{apiVersion: v1, kind: Service, metadata: {name: x}, spec: {ports: [{port: 80}]}}"}})
+		r.Declare("web", framework.ReleaseSpec{Atomic: true, Objects: []string{"{apiVersion: v1, kind: Service, metadata: {name: x}, spec: {ports: [{port: 80}]}}"}})
 		w.Eventually(r.Running("web", 1))
 		for _, event := range w.Events(r.Kind, "web") {
 			w.Now(func() error {
-				return expect(!strings.Contains(event.Message, "install failed"), "an Event says: %s", event.Message)
+				return framework.Expect(!strings.Contains(event.Message, "install failed"), "an Event says: %s", event.Message)
 			})
 		}
 	})
 }
 
 func TestRecreatedStatefulSetReplacesPodsThatItCannotAdopt(t *testing.T) {
-	everywhere(t, func(w *workspace, r *releaser) {
-		r.Declare("web", declared{Objects: []string{workloadYAML("StatefulSet", "db", "old", "")}})
+	framework.Everywhere(t, func(w *framework.Workspace, r *framework.Releaser) {
+		r.Declare("web", framework.ReleaseSpec{Objects: []string{workloadYAML("StatefulSet", "db", "old", "")}})
 		w.Patch(r.Kind, "web", allowRecreation)
 		w.Eventually(r.Running("web", 1))
 		owner := fmt.Sprintf("ownerReferences: [{apiVersion: apps/v1, kind: StatefulSet, name: db, controller: true, uid: %s}]", r.At.UID("StatefulSet", "db"))
@@ -245,7 +248,7 @@ func TestRecreatedStatefulSetReplacesPodsThatItCannotAdopt(t *testing.T) {
 		r.At.Apply(fmt.Sprintf(pod, "db-0", owner))
 		r.At.Apply(fmt.Sprintf(pod, "db-debug", ""))
 		r.At.Apply(strings.Replace(claimYAML("ReadWriteOnce"), "name: x", "name: data-db-0, "+owner, 1))
-		r.Declare("web", declared{Objects: []string{workloadYAML("StatefulSet", "db", "new", "")}})
+		r.Declare("web", framework.ReleaseSpec{Objects: []string{workloadYAML("StatefulSet", "db", "new", "")}})
 		w.Eventually(r.Running("web", 2), r.At.Absent("Pod", "db-0"), r.At.Exists("Pod", "db-debug"),
 			r.At.Field("PersistentVolumeClaim", "data-db-0", ".metadata.deletionTimestamp", ""))
 	})

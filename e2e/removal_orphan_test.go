@@ -4,33 +4,24 @@ import (
 	"errors"
 	"testing"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-
+	"github.com/drover-io/drover/e2e/framework"
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 )
 
-// deleteOrphaning is kubectl delete --cascade=orphan --wait=false.
-func (w *workspace) deleteOrphaning(kind, name string) {
-	w.t.Helper()
-	client, err := w.API.Resource(kind, w.NS)
-	noError(w.t, err)
-	noError(w.t, client.Delete(w.t.Context(), name, metav1.DeleteOptions{PropagationPolicy: new(metav1.DeletePropagationOrphan)}))
-}
-
 // orphanables are a HelmOp, a GitRepo and a Bundle, each with a release and a copy of its own.
 type orphanables struct {
-	w   *workspace
-	one *site
+	w   *framework.Workspace
+	one *framework.Cluster
 	// running checks that what they deployed is there, and has not been deployed again.
-	running []check
+	running []framework.Check
 }
 
 var orphanableNames = map[string]string{"HelmOp": "op", "GitRepo": "repo", "Bundle": "plain"}
 
-func deployOrphanables(w *workspace) *orphanables {
+func deployOrphanables(w *framework.Workspace) *orphanables {
 	o := &orphanables{w: w, one: w.Cluster("one")}
-	w.Git().Push(gitFiles{
-		"app/fleet.yaml": inNS + copying("repo-app-login") + "helm: {values: {a: b}}", "app/map.yaml": gitConfigMap("repo-app", "1"),
+	w.Git().Push(framework.GitFiles{
+		"app/fleet.yaml": inNS + copying("repo-app-login") + "helm: {values: {a: b}}", "app/map.yaml": framework.GitConfigMap("repo-app", "1"),
 	})
 	releases := []string{"op", "repo-app", "plain"}
 	for _, name := range releases {
@@ -49,11 +40,11 @@ func (o *orphanables) declare() {
 	o.w.GitRepo("repo", "")
 	o.w.Apply(`{apiVersion: fleet.cattle.io/v1alpha1, kind: Bundle, metadata: {name: plain}, spec: {defaultNamespace: $NS,
   targets: [{clusterSelector: {}}], downstreamResources: [{kind: Secret, name: plain-login}],
-  resources: [{name: map.yaml, content: ` + toJSON(gitConfigMap("plain", "1")) + `}]}}`)
+  resources: [{name: map.yaml, content: ` + framework.ToJSON(framework.GitConfigMap("plain", "1")) + `}]}}`)
 	o.w.Eventually(o.each(o.w.Ready), o.w.Exists("Bundle", "repo-app"), o.w.Ready("Bundle", "repo-app"))
 }
 
-func (o *orphanables) each(test func(kind, name string) check) check {
+func (o *orphanables) each(test func(kind, name string) framework.Check) framework.Check {
 	return func() (err error) {
 		for kind, name := range orphanableNames {
 			err = errors.Join(err, test(kind, name)())
@@ -69,9 +60,9 @@ func (o *orphanables) do(act func(kind, name string)) {
 }
 
 func TestOrphaningLeavesWhatWasDeployed(t *testing.T) {
-	inEachPlacement(t, func(_ *testing.T, w *workspace) {
+	framework.InEachPlacement(t, func(_ *testing.T, w *framework.Workspace) {
 		o := deployOrphanables(w)
-		o.do(w.deleteOrphaning)
+		o.do(w.DeleteOrphaning)
 		w.Eventually(o.each(w.Absent))
 		w.Consistently(o.running...)
 		w.Secret("plain-login", "password", "second")
@@ -85,16 +76,18 @@ func TestOrphaningLeavesWhatWasDeployed(t *testing.T) {
 }
 
 func TestOrphaningWhileTheServerIsDown(t *testing.T) {
-	w := serialWorkspace(t)
+	w := framework.SerialWorkspace(t)
 	o := deployOrphanables(w)
 	w.HelmOp("removed", "")
 	w.Eventually(w.Ready("HelmOp", "removed"))
 	w.WhileDown(func() {
 		// An edit by server-side apply must not spoil the trace that the deletion leaves.
 		w.HelmOp("op", copying("op-login"))
-		o.do(w.deleteOrphaning)
+		o.do(w.DeleteOrphaning)
 		w.Delete("HelmOp", "removed")
-		w.Eventually(o.each(func(kind, name string) check { return w.Field(kind, name, ".metadata.finalizers[*]", fleet.Finalizer) }))
+		w.Eventually(o.each(func(kind, name string) framework.Check {
+			return w.Field(kind, name, ".metadata.finalizers[*]", fleet.Finalizer)
+		}))
 	})
 	w.Eventually(o.each(w.Absent), w.Absent("HelmOp", "removed"), o.one.NoRelease("removed"))
 	w.RestartServer()
@@ -105,6 +98,6 @@ func TestOrphaningWhileTheServerIsDown(t *testing.T) {
 	w.Eventually(w.Field("Bundle", "op", `.metadata.annotations.drover\.io/orphaned`, ""),
 		w.In(o.one.ClusterNS).Field("BundleDeployment", "plain", `.metadata.annotations.drover\.io/orphaned`, ""))
 	w.Now(o.running...)
-	w.WhileDown(func() { forceAway(w.place, "Bundle", "plain") })
+	w.WhileDown(func() { forceAway(w.Client, "Bundle", "plain") })
 	w.Eventually(o.one.NoRelease("plain"))
 }

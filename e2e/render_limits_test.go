@@ -9,6 +9,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/drover-io/drover/e2e/framework"
 	"github.com/drover-io/drover/e2e/sandbox"
 )
 
@@ -64,7 +65,7 @@ func childrenOf(t *testing.T, pid int) (children []int) {
 func liveProcesses(t *testing.T) map[int]int {
 	t.Helper()
 	table, err := exec.CommandContext(t.Context(), "ps", "-A", "-o", "pid=,ppid=,stat=").Output()
-	noError(t, err)
+	framework.NoError(t, err)
 	parents := map[int]int{}
 	for line := range strings.Lines(string(table)) {
 		if fields := strings.Fields(line); len(fields) == 3 && !strings.HasPrefix(fields[2], "Z") {
@@ -77,13 +78,13 @@ func liveProcesses(t *testing.T) map[int]int {
 
 func TestHarmfulChartFailsAlone(t *testing.T) {
 	t.Parallel()
-	w := newInstallation(t, newCluster(t), renderLimitFlags...).Workspace(t)
+	w := framework.NewInstallation(t, framework.NewCluster(t), renderLimitFlags...).Workspace(t)
 	one := w.Cluster("one")
-	w.placement = pulled
+	w.Placement = framework.Pulled
 	two := w.Cluster("two")
 	two.Agent.Args = append(two.Agent.Args, renderLimitFlags...)
 	two.Agent.Launch()
-	var failures []check
+	var failures []framework.Check
 	for name, harmful := range harmfulCharts() {
 		w.Repo.Publish(harmful.chart)
 		w.HelmOp(name, "helm: {chart: "+name+"}")
@@ -92,10 +93,10 @@ func TestHarmfulChartFailsAlone(t *testing.T) {
 	}
 	w.HelmChart("local", "chart: huge")
 	git := w.Git()
-	git.Push(gitFiles{"app/Chart.yaml": "{apiVersion: v2, name: app, version: 1.0.0}", "app/values.yaml": multiplyingYAML()})
+	git.Push(framework.GitFiles{"app/Chart.yaml": "{apiVersion: v2, name: app, version: 1.0.0}", "app/values.yaml": multiplyingYAML()})
 	w.GitRepo("repo", "paths: [app]")
 	w.HelmOp("healthy", "{}")
-	w.Within(3**patience, append(failures, w.Ready("HelmOp", "healthy"),
+	w.Within(3**framework.WaitLimit, append(failures, w.Ready("HelmOp", "healthy"),
 		w.Reports("HelmChart", "local", memoryLimit), w.Reports("GitRepo", "repo", "app", anyLimit))...)
 
 	// A mended chart is tried at once, whatever the pause after the failure.
@@ -106,7 +107,7 @@ func TestHarmfulChartFailsAlone(t *testing.T) {
 func TestEndlessTemplatesHoldUpNoOtherRelease(t *testing.T) {
 	t.Parallel()
 	// No template reaches this limit within the test, so the healthy release cannot be waiting for that.
-	w := newInstallation(t, newCluster(t), "--render-timeout=1h").Workspace(t)
+	w := framework.NewInstallation(t, framework.NewCluster(t), "--render-timeout=1h").Workspace(t)
 	one := w.Cluster("one")
 	w.Repo.Publish(sandbox.App("app", "2.0.0").With("templates/bad.yaml", `{{ if .Values.endless }}`+endlessTemplate+`{{ end }}`))
 	const stuck = 10
@@ -119,7 +120,7 @@ func TestEndlessTemplatesHoldUpNoOtherRelease(t *testing.T) {
 				return nil
 			}
 		}
-		return expect(false, "no release waits for the others")
+		return framework.Expect(false, "no release waits for the others")
 	})
 	w.HelmOp("healthy", "helm: {version: 2.0.0}")
 	w.Eventually(w.Ready("HelmOp", "healthy"), one.Deployed("healthy", 1))
@@ -133,7 +134,7 @@ func TestEndlessTemplatesHoldUpNoOtherRelease(t *testing.T) {
 		live := liveProcesses(t)
 		for _, child := range children {
 			if _, runs := live[child]; runs {
-				return expect(false, "process %d has outlived the server", child)
+				return framework.Expect(false, "process %d has outlived the server", child)
 			}
 		}
 		return nil
@@ -141,7 +142,7 @@ func TestEndlessTemplatesHoldUpNoOtherRelease(t *testing.T) {
 }
 
 func TestAgentOutlivesAHarmfulChart(t *testing.T) {
-	inEachPlacement(t, func(_ *testing.T, w *workspace) {
+	framework.InEachPlacement(t, func(_ *testing.T, w *framework.Workspace) {
 		w.Cluster("one")
 		w.Repo.Publish(harmfulCharts()["huge"].chart)
 		w.HelmOp("huge", "helm: {chart: huge}")
@@ -156,10 +157,10 @@ func TestCommandsOutliveAHarmfulChart(t *testing.T) {
 	for _, name := range []string{"endless", "aliases"} {
 		harmful, dir := harmfulCharts()[name], t.TempDir()
 		for file, content := range harmful.chart.With("Chart.yaml", "{apiVersion: v2, name: app, version: 1.0.0}").With("fleet.yaml", "{}").Files {
-			noError(t, os.MkdirAll(filepath.Join(dir, filepath.Dir(file)), 0o755))
-			noError(t, os.WriteFile(filepath.Join(dir, file), []byte(content), 0o644))
+			framework.NoError(t, os.MkdirAll(filepath.Join(dir, filepath.Dir(file)), 0o755))
+			framework.NoError(t, os.WriteFile(filepath.Join(dir, file), []byte(content), 0o644))
 		}
-		result := droverCommand(t, append([]string{"render", dir, "--cluster-label=env=dev"}, renderLimitFlags...)...).Run()
+		result := framework.DroverCommand(t, append([]string{"render", dir, "--cluster-label=env=dev"}, renderLimitFlags...)...).Run()
 		if result.Code == 0 || !strings.Contains(result.Stderr+result.Stdout, harmful.says) {
 			t.Errorf("%s: %+v", name, result)
 		}

@@ -9,11 +9,12 @@ import (
 	"helm.sh/helm/v3/pkg/release"
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/drover-io/drover/e2e/framework"
 	"github.com/drover-io/drover/e2e/sandbox"
 )
 
 func TestRecordIsWhatHelmWouldStore(t *testing.T) {
-	w := newWorkspace(t)
+	w := framework.NewWorkspace(t)
 	subchart := sandbox.Chart{Name: "db", Version: "1.0.0", Files: map[string]string{
 		"values.yaml":         "image: {tag: 5}\n",
 		"templates/NOTES.txt": "not shown",
@@ -43,28 +44,28 @@ data:
 	}}
 	w.Repo.Publish(chart)
 	archive := filepath.Join(t.TempDir(), chart.FileName())
-	noError(t, os.WriteFile(archive, chart.Archive(), 0o644))
+	framework.NoError(t, os.WriteFile(archive, chart.Archive(), 0o644))
 	w.ConfigMap("given", "key", "there")
 	byHelm := w.In(w.NS + "-helm")
 	stored := func(r *release.Release) string {
 		for _, hook := range r.Hooks {
 			hook.LastRun = release.HookExecution{Phase: hook.LastRun.Phase}
 		}
-		return toJSON([]any{r.Chart, r.Config, r.Manifest, r.Hooks, r.Info.Notes, r.Info.Description})
+		return framework.ToJSON([]any{r.Chart, r.Config, r.Manifest, r.Hooks, r.Info.Notes, r.Info.Description})
 	}
 
 	for n, round := range []string{"1.5", "2.5"} {
 		w.HelmChart("web", `{version: 3.0.0, valuesContent: "round: `+round+`"}`)
 		w.Helm3("upgrade", "--install", "web", archive, "--namespace", w.NS+"-helm", "--create-namespace", "--set-json", "round="+round).Output()
 		w.Eventually(w.Ready("HelmChart", "web"), w.Deployed("web", n+1), w.Data("ConfigMap", "first", "tag", "5"))
-		if got, want := stored(w.lastRevision("web")), stored(byHelm.lastRevision("web")); got != want {
+		if got, want := stored(w.LastRevision("web")), stored(byHelm.LastRevision("web")); got != want {
 			t.Errorf("revision %d is\n%s\nand Helm's is\n%s", n+1, got, want)
 		}
 	}
 }
 
 func TestChartWrittenForHelm4(t *testing.T) {
-	w := newWorkspace(t)
+	w := framework.NewWorkspace(t)
 	subchart := sandbox.Chart{Name: "db", Version: "1.0.0", Files: map[string]string{"values.yaml": "a: 1\n---\nb: 2\n"}}
 	chart := sandbox.Chart{Name: "four", Version: "1.0.0", Files: map[string]string{
 		"values.yaml":         "db: {c: 3}\ntable: {a: 1, b: x}\n---\n# nothing\n---\ntable: {b: z}\nlater: '{{ mustToYaml .Values.db }}'\n",
@@ -85,12 +86,12 @@ data:
 	w.Eventually(w.Ready("HelmChart", "four"), w.Reports("HelmChart", "three", "apiVersion: v3"))
 
 	archive := filepath.Join(t.TempDir(), chart.FileName())
-	noError(t, os.WriteFile(archive, chart.Archive(), 0o644))
+	framework.NoError(t, os.WriteFile(archive, chart.Archive(), 0o644))
 	want := w.Helm4("template", "four", archive).Output()
-	if got := w.lastRevision("four").Manifest; strings.TrimSpace(got) != strings.TrimSpace(want) {
+	if got := w.LastRevision("four").Manifest; strings.TrimSpace(got) != strings.TrimSpace(want) {
 		t.Errorf("the manifest is\n%s\nand Helm 4's is\n%s", got, want)
 	}
-	if data := get[corev1.ConfigMap](w, "four").Data; data["yaml"] != "a: 1\nb: z" {
+	if data := framework.Get[corev1.ConfigMap](w, "four").Data; data["yaml"] != "a: 1\nb: z" {
 		t.Errorf("the ConfigMap has %q", data)
 	}
 }

@@ -5,11 +5,12 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/drover-io/drover/e2e/framework"
 	"github.com/drover-io/drover/e2e/sandbox"
 )
 
 func TestErrorsQuoteNoSecretInput(t *testing.T) {
-	inEachPlacement(t, func(t *testing.T, w *workspace) {
+	framework.InEachPlacement(t, func(t *testing.T, w *framework.Workspace) {
 		one := w.Cluster("one")
 		one.Namespace("$NS")
 		one.Secret("values", "values.yaml", "{pin: Q7z, password: correct horse}")
@@ -30,7 +31,7 @@ func TestErrorsQuoteNoSecretInput(t *testing.T) {
 			"lookup":   {`{{ fail (` + lookup + ` | b64dec) }}`, []string{"templates/bad.yaml:1:3"}},
 			"refused":  {labelled(lookup + ` | b64dec`), []string{"metadata.labels", "Invalid value"}},
 		}
-		var failures []check
+		var failures []framework.Check
 		for name, c := range cases {
 			w.Repo.Publish(sandbox.Chart{Name: name, Version: "1.0.0", Files: map[string]string{"templates/bad.yaml": c.template}})
 			from := ", valuesFrom: [{secretKeyRef: {name: values}}]"

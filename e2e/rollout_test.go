@@ -6,15 +6,16 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/drover-io/drover/e2e/framework"
 	"github.com/drover-io/drover/e2e/sandbox"
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 )
 
 // threeClusters adds Clusters a, b and c. The third shares a's API server, and so needs targetsOfThree.
-func threeClusters(w *workspace) (a, b, c *site) {
-	w.t.Helper()
+func threeClusters(w *framework.Workspace) (a, b, c *framework.Cluster) {
+	w.T.Helper()
 	a, b, c = w.Cluster("a", "on=yes"), w.Cluster("b", "on=yes"), w.Cluster("c", "on=yes")
-	c.place = c.In("$NS-c")
+	c.Client = c.In("$NS-c")
 	return a, b, c
 }
 
@@ -32,7 +33,7 @@ func roundValues(round int, workload sandbox.State) string {
 func withValues(values string) string { return "\nhelm: {values: " + values + "}\n" }
 
 func TestRolloutKeepsToMaxUnavailable(t *testing.T) {
-	w := newWorkspace(t)
+	w := framework.NewWorkspace(t)
 	a, b, c := threeClusters(w)
 	const strategy = "rolloutStrategy: {maxUnavailable: 1, maxNew: 1}" + targetsOfThree
 	first, second := roundValues(1, sandbox.Ready), roundValues(2, sandbox.Unready)
@@ -50,18 +51,18 @@ func TestRolloutKeepsToMaxUnavailable(t *testing.T) {
 	// A fix reaches the cluster that is down at once, and then the others.
 	third := roundValues(3, sandbox.Ready)
 	w.HelmOp("web", strategy+withValues(third))
-	w.Eventually(w.Ready("HelmOp", "web"), haveValues("web", third, a, b, c), w.lacksCondition("HelmOp", "web", "RolloutHeld"))
+	w.Eventually(w.Ready("HelmOp", "web"), haveValues("web", third, a, b, c), w.LacksCondition("HelmOp", "web", "RolloutHeld"))
 	w.Now(c.Deployed("web", 2))
 }
 
 func TestRolloutGoesThroughPartitionsThenTheRest(t *testing.T) {
-	w := newWorkspace(t)
+	w := framework.NewWorkspace(t)
 	a, b, c := threeClusters(w)
 	const strategy = "rolloutStrategy: {partitions: [{name: canary, clusterName: b, maxUnavailable: 0}, {name: next, clusterName: c}]}" + targetsOfThree
 	b.API.SetWorkloads(b.NS, "web", sandbox.Unready)
 	w.HelmOp("web", strategy+withValues("{workload: ready}"))
 	w.Eventually(b.Deployed("web", 1), w.Condition("HelmOp", "web", "RolloutHeld", "True", "canary"),
-		w.helmOpSays("web", func(s fleet.HelmOpStatus) bool { return s.Summary.Pending == 2 && s.Summary.NotReady == 1 }),
+		helmOpSays(w, "web", func(s fleet.HelmOpStatus) bool { return s.Summary.Pending == 2 && s.Summary.NotReady == 1 }),
 		w.Field("Bundle", "web", ".status.partitions[*].name", "canary next Remaining clusters"), w.Field("Bundle", "web", ".status.unavailablePartitions", "1"))
 	w.Consistently(a.NoRelease("web"), c.NoRelease("web"))
 	b.API.SetWorkloads(b.NS, "web", "")
@@ -75,18 +76,18 @@ func TestRolloutGoesThroughPartitionsThenTheRest(t *testing.T) {
 const waves = "rolloutStrategy: {partitions: [{name: first, clusterName: a}, {name: second, clusterName: b}]}" + targetsOfThree
 
 // inWaves installs round 1 on three clusters, with wave rollback.
-func inWaves(w *workspace, deadline string) (a, b, c *site) {
-	w.t.Helper()
+func inWaves(w *framework.Workspace, deadline string) (a, b, c *framework.Cluster) {
+	w.T.Helper()
 	a, b, c = threeClusters(w)
 	w.HelmOp("web", waves+withValues(roundValues(1, sandbox.Ready)))
 	w.Eventually(w.Ready("HelmOp", "web"))
-	w.annotate("HelmOp", "web", fleet.AnnotationProgressDeadline, deadline)
-	w.annotate("HelmOp", "web", fleet.AnnotationRollbackOnFailure, "true")
+	w.Annotate("HelmOp", "web", fleet.AnnotationProgressDeadline, deadline)
+	w.Annotate("HelmOp", "web", fleet.AnnotationRollbackOnFailure, "true")
 	return a, b, c
 }
 
 func TestWavesRollBackAFailedUpdate(t *testing.T) {
-	w := newWorkspace(t)
+	w := framework.NewWorkspace(t)
 	a, b, c := inWaves(w, "10m")
 	first := roundValues(1, sandbox.Ready)
 	w.HelmOp("web", waves+withValues(`{round: 2, cluster: "${ .ClusterName }", objects: ['{{ if eq .Values.cluster "b" }}{{ fail "not on b" }}{{ end }}']}`))
@@ -96,7 +97,7 @@ func TestWavesRollBackAFailedUpdate(t *testing.T) {
 
 	third := roundValues(3, sandbox.Ready)
 	w.HelmOp("web", waves+withValues(third))
-	w.Eventually(w.Ready("HelmOp", "web"), haveValues("web", third, a, b, c), w.lacksCondition("HelmOp", "web", "RolledBack"))
+	w.Eventually(w.Ready("HelmOp", "web"), haveValues("web", third, a, b, c), w.LacksCondition("HelmOp", "web", "RolledBack"))
 
 	// Values that do not render for one cluster stop the rollout before it has split the fleet.
 	w.HelmOp("web", waves+withValues(`{round: 4, bad: '${ if eq .ClusterName "c" }${ fail "not for c" }${ end }'}`))
@@ -114,7 +115,7 @@ func TestWavesRollBackAFailedUpdate(t *testing.T) {
 }
 
 func TestWavesRollBackAtTheDeadlineAcrossRestarts(t *testing.T) {
-	w := serialWorkspace(t)
+	w := framework.SerialWorkspace(t)
 	a, b, c := inWaves(w, "12s")
 	first, second := roundValues(1, sandbox.Ready), roundValues(2, sandbox.Unready)
 	a.API.SetWorkloads(a.NS, "web", sandbox.Ready)
@@ -128,7 +129,7 @@ func TestWavesRollBackAtTheDeadlineAcrossRestarts(t *testing.T) {
 }
 
 func TestWavesRollBackToTheEarlierRepository(t *testing.T) {
-	w := newWorkspace(t)
+	w := framework.NewWorkspace(t)
 	one, two := w.Cluster("one"), w.Cluster("two")
 	broken := sandbox.App("app", "2.0.0").With("templates/broken.yaml", `{{ if eq .Values.cluster "two" }}{{ fail "not on two" }}{{ end }}`)
 	w.Set("OLD", w.NewRepository(sandbox.Access{Username: "reader", Password: "old-password"}, sandbox.App("app", "1.0.0")).URL)
@@ -137,21 +138,21 @@ func TestWavesRollBackToTheEarlierRepository(t *testing.T) {
 	w.Secret("new", "username", "reader", "password", "new-password")
 	const strategy = "rolloutStrategy: {partitions: [{clusterName: one}]}"
 	w.HelmOp("web", "{"+strategy+", helmSecretName: old, helm: {repo: $OLD}}")
-	w.annotate("HelmOp", "web", fleet.AnnotationRollbackOnFailure, "true")
+	w.Annotate("HelmOp", "web", fleet.AnnotationRollbackOnFailure, "true")
 	w.Eventually(w.Ready("HelmOp", "web"))
 
 	w.HelmOp("web", "{"+strategy+`, helmSecretName: new, helm: {repo: $NEW, version: 2.0.0, values: {cluster: "${ .ClusterName }"}}}`)
 	w.Eventually(w.Condition("HelmOp", "web", "RolledBack", "True", "not on two"), one.Deployed("web", 3), runVersion("web", "1.0.0", one, two),
-		haveValues("web", "{}", one, two), w.staged(one, "old-password", 1), w.staged(one, "new-password", 0))
+		haveValues("web", "{}", one, two), stagedCopies(w, one, "old-password", 1), stagedCopies(w, one, "new-password", 0))
 
 	// Going back to what runs ends it without another revision.
 	w.HelmOp("web", "{"+strategy+", helmSecretName: old, helm: {repo: $OLD}}")
-	w.Eventually(w.Ready("HelmOp", "web"), w.lacksCondition("HelmOp", "web", "RolledBack"))
+	w.Eventually(w.Ready("HelmOp", "web"), w.LacksCondition("HelmOp", "web", "RolledBack"))
 	w.Now(one.Deployed("web", 3))
 }
 
 func TestWavesHoldAFirstInstallThatFails(t *testing.T) {
-	w := newWorkspace(t)
+	w := framework.NewWorkspace(t)
 	one, two := w.Cluster("one"), w.Cluster("two")
 	one.API.SetWorkloads(w.NS, "web", sandbox.Unready)
 	w.Apply(`
@@ -172,22 +173,22 @@ spec:
 var confirmCommand = regexp.MustCompile(`kubectl (annotate .* drover\.io/confirm-removal=\S+)$`)
 
 // confirmation returns the arguments of the command that the brake asks for.
-func confirmation(w *workspace, texts ...string) []string {
-	w.t.Helper()
+func confirmation(w *framework.Workspace, texts ...string) []string {
+	w.T.Helper()
 	w.Eventually(w.Condition("HelmOp", "web", "RemovalHeld", "True", texts...))
-	message := conditionOf(get[fleet.HelmOp](w, "web").Status.Conditions, fleet.ConditionRemovalHeld).Message
+	message := conditionOf(framework.Get[fleet.HelmOp](w, "web").Status.Conditions, fleet.ConditionRemovalHeld).Message
 	found := confirmCommand.FindStringSubmatch(message)
 	if found == nil {
-		w.t.Fatalf("no command in %q", message)
+		w.T.Fatalf("no command in %q", message)
 	}
 	return strings.Fields(found[1])
 }
 
 func TestBrakeHoldsRemovalsUntilTheyAreConfirmed(t *testing.T) {
-	w := newWorkspace(t)
+	w := framework.NewWorkspace(t)
 	a, b, c := threeClusters(w)
 	w.HelmOp("web", targetsOfThree)
-	w.annotate("HelmOp", "web", fleet.AnnotationMaxRemovals, "34%")
+	w.Annotate("HelmOp", "web", fleet.AnnotationMaxRemovals, "34%")
 	w.Eventually(w.Ready("HelmOp", "web"), w.Field("Bundle", "web", `.metadata.annotations.drover\.io/max-removals`, "34%"))
 
 	w.HelmOp("web", "targets: [{clusterName: c, defaultNamespace: $NS-c}]"+withValues("{round: 2}"))
@@ -200,7 +201,7 @@ func TestBrakeHoldsRemovalsUntilTheyAreConfirmed(t *testing.T) {
 	w.Kubectl(forTwo...).Output()
 	w.Consistently(a.Deployed("web", 1), b.Deployed("web", 1), c.Deployed("web", 2), w.Condition("HelmOp", "web", "RemovalHeld", "True"))
 	w.Kubectl(forAll...).Output()
-	w.Eventually(a.NoRelease("web"), b.NoRelease("web"), c.NoRelease("web"), w.Ready("HelmOp", "web"), w.lacksCondition("HelmOp", "web", "RemovalHeld"))
+	w.Eventually(a.NoRelease("web"), b.NoRelease("web"), c.NoRelease("web"), w.Ready("HelmOp", "web"), w.LacksCondition("HelmOp", "web", "RemovalHeld"))
 
 	// Nor does it serve a second time.
 	w.HelmOp("web", targetsOfThree)
@@ -217,13 +218,13 @@ func TestBrakeHoldsRemovalsUntilTheyAreConfirmed(t *testing.T) {
 }
 
 func TestBrakeIsNotReleasedByTheAdditionsThatGoOn(t *testing.T) {
-	w := newWorkspace(t)
+	w := framework.NewWorkspace(t)
 	one, two := w.Cluster("one"), w.Cluster("two")
 	w.HelmOp("web", "targets: [{clusterName: one}]")
-	w.annotate("HelmOp", "web", fleet.AnnotationMaxRemovals, "50%")
+	w.Annotate("HelmOp", "web", fleet.AnnotationMaxRemovals, "50%")
 	w.Eventually(w.Ready("HelmOp", "web"), w.Field("Bundle", "web", `.metadata.annotations.drover\.io/max-removals`, "50%"))
 	// The deployment itself says that it does not count, so a restart cannot forget it.
-	marked := func(want string) check {
+	marked := func(want string) framework.Check {
 		return w.Field("BundleDeployment", two.ClusterNS+"/web", `.metadata.annotations.drover\.io/added-while-braking`, want)
 	}
 
@@ -235,13 +236,13 @@ func TestBrakeIsNotReleasedByTheAdditionsThatGoOn(t *testing.T) {
 }
 
 func TestBrakeThatCannotBeReadHoldsEverything(t *testing.T) {
-	w := newWorkspace(t)
+	w := framework.NewWorkspace(t)
 	one, two := w.Cluster("one"), w.Cluster("two")
 	w.HelmOp("web", "")
-	w.annotate("HelmOp", "web", fleet.AnnotationMaxRemovals, "a few")
+	w.Annotate("HelmOp", "web", fleet.AnnotationMaxRemovals, "a few")
 	w.Eventually(one.Deployed("web", 1), two.Deployed("web", 1), w.NotReady("HelmOp", "web", "max-removals", "a few"))
 	w.HelmOp("web", "targets: [{clusterName: one}]")
 	confirmation(w, "$NS/two")
-	w.annotate("HelmOp", "web", fleet.AnnotationMaxRemovals, "1")
+	w.Annotate("HelmOp", "web", fleet.AnnotationMaxRemovals, "1")
 	w.Eventually(two.NoRelease("web"), w.Ready("HelmOp", "web"))
 }

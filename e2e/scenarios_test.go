@@ -10,6 +10,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/drover-io/drover/e2e/framework"
 	"github.com/drover-io/drover/e2e/sandbox"
 )
 
@@ -17,7 +18,7 @@ import (
 func scenarioFile(t *testing.T, name string, oldAndNew ...string) string {
 	t.Helper()
 	data, err := os.ReadFile("../examples/scenarios/" + name)
-	noError(t, err)
+	framework.NoError(t, err)
 	text := strings.NewReplacer("namespace: fleet-default", "namespace: $NS", "namespace: kube-system", "namespace: $NS").Replace(string(data))
 	for pair := range slices.Chunk(oldAndNew, 2) {
 		if !strings.Contains(text, pair[0]) {
@@ -29,20 +30,20 @@ func scenarioFile(t *testing.T, name string, oldAndNew ...string) string {
 }
 
 func TestScenarioSecretPerTarget(t *testing.T) {
-	inEachPlacement(t, func(t *testing.T, w *workspace) {
+	framework.InEachPlacement(t, func(t *testing.T, w *framework.Workspace) {
 		const op, config, optIn = "democratic-nfs", "dev-nfs-driver-config", "fleet.application.deploy/democratic-nfs"
 		w.Repo.Publish(sandbox.App("democratic-csi", "0.15.1"))
 		dev, prod := w.Cluster("dev", "env=dev", optIn+"=true"), w.Cluster("prod", "env=prod", optIn+"=true")
 		file := scenarioFile(t, "1-secret-per-target.yaml",
 			"https://democratic-csi.github.io/charts/", "$REPO/", "defaultNamespace: democratic-nfs", "defaultNamespace: $NS")
-		copied := func(s *site) check {
+		copied := func(s *framework.Cluster) framework.Check {
 			return s.Data("Secret", config, "driver-config-file.yaml", "driver: freenas-api-nfs")
 		}
 
 		w.Apply(file)
 		w.Eventually(w.Ready("HelmOp", op), dev.Deployed(op, 1), copied(dev), dev.Values(op,
 			"{csiDriver: {name: org.democratic-csi.nfs}, driver: {config: {driver: freenas-api-nfs}, existingConfigSecret: "+config+"}}"))
-		w.Consistently(prod.Absent("Secret", config), prod.NoRelease(op), w.staged(prod, "driver: freenas-api-nfs", 0))
+		w.Consistently(prod.Absent("Secret", config), prod.NoRelease(op), stagedCopies(w, prod, "driver: freenas-api-nfs", 0))
 		w.Now(writtenInOrder(dev, "Secret", config, "ConfigMap", op))
 
 		// A second target has a Secret of its own, and neither reaches the other's clusters.
@@ -53,17 +54,17 @@ func TestScenarioSecretPerTarget(t *testing.T) {
 
 		// Moving to the first target swaps the Secrets.
 		w.Label(prod, "env=dev")
-		w.Eventually(copied(prod), prod.Absent("Secret", "prod-config"), w.staged(prod, "driver: zfs", 0))
+		w.Eventually(copied(prod), prod.Absent("Secret", "prod-config"), stagedCopies(w, prod, "driver: zfs", 0))
 
 		w.Label(dev, optIn+"-")
-		w.Eventually(dev.NoRelease(op), dev.Absent("Secret", config), w.staged(dev, "driver: freenas-api-nfs", 0))
+		w.Eventually(dev.NoRelease(op), dev.Absent("Secret", config), stagedCopies(w, dev, "driver: freenas-api-nfs", 0))
 		w.Now(copied(prod))
 
 		w.Apply(strings.Replace(file, "      downstreamResources:\n        - {kind: Secret, name: "+config+"}\n", "", 1))
 		w.Eventually(w.Ready("HelmOp", op), prod.Absent("Secret", config), prod.Deployed(op, 0))
 
 		w.Delete("HelmOp", op)
-		w.Eventually(w.Absent("HelmOp", op), w.Absent("Bundle", op), w.nothingLeft(dev), w.nothingLeft(prod))
+		w.Eventually(w.Absent("HelmOp", op), w.Absent("Bundle", op), nothingLeft(w, dev), nothingLeft(w, prod))
 	})
 }
 
@@ -83,7 +84,7 @@ type: kubernetes.io/dockerconfigjson
 stringData: {.dockerconfigjson: '{"auths":{}}'}`
 
 func TestScenarioOneSecretTwoUses(t *testing.T) {
-	inEachPlacement(t, func(t *testing.T, w *workspace) {
+	framework.InEachPlacement(t, func(t *testing.T, w *framework.Workspace) {
 		registry := w.NewRegistry(sandbox.Access{Username: "reader", Password: "example", Bearer: true, TLS: true}, sandbox.App("apache-kafka", "1.3.2"))
 		first, other := w.Cluster("downstream1"), w.Cluster("downstream2")
 		login, op := twoUsesDocuments(t, registry)
@@ -99,7 +100,7 @@ func TestScenarioOneSecretTwoUses(t *testing.T) {
 		w.Now(
 			first.Values("kafka", "global: {imagePullSecrets: [application-collection]}"),
 			first.Field("Secret", "registry-auth", ".type", "kubernetes.io/dockerconfigjson"),
-			first.Data("Secret", "registry-auth", ".dockerconfigjson", string(get[corev1.Secret](w, "registry-auth").Data[".dockerconfigjson"])),
+			first.Data("Secret", "registry-auth", ".dockerconfigjson", string(framework.Get[corev1.Secret](w, "registry-auth").Data[".dockerconfigjson"])),
 			first.Field("Secret", "application-collection", ".type", "kubernetes.io/dockerconfigjson"),
 			other.Absent("Secret", "registry-auth"),
 			w.Field("HelmOp", "kafka-app", ".status.display.readyBundleDeployments", "1/1"),
@@ -108,7 +109,7 @@ func TestScenarioOneSecretTwoUses(t *testing.T) {
 		// Two uses of one Secret must not fight over an object.
 		writes := len(w.Server.API.Writes(first.ClusterNS + "/secrets"))
 		w.Consistently(first.Untouched("Secret", "registry-auth"), func() error {
-			return expect(len(w.Server.API.Writes(first.ClusterNS+"/secrets")) == writes, "Secrets in the cluster namespace are still being written")
+			return framework.Expect(len(w.Server.API.Writes(first.ClusterNS+"/secrets")) == writes, "Secrets in the cluster namespace are still being written")
 		})
 	})
 }
@@ -117,7 +118,7 @@ func TestScenarioOneSecretTwoUsesInAnyOrder(t *testing.T) {
 	t.Parallel()
 	for _, order := range [][]int{{0, 1, 2}, {0, 2, 1}, {1, 0, 2}, {1, 2, 0}, {2, 0, 1}, {2, 1, 0}} {
 		t.Run(fmt.Sprint(order), func(t *testing.T) {
-			w := newWorkspace(t)
+			w := framework.NewWorkspace(t)
 			registry := w.NewRegistry(sandbox.Access{Username: "reader", Password: "example", TLS: true}, sandbox.App("apache-kafka", "1.3.2"))
 			first := w.Cluster("downstream1")
 			login, op := twoUsesDocuments(t, registry)
@@ -132,7 +133,7 @@ func TestScenarioOneSecretTwoUsesInAnyOrder(t *testing.T) {
 }
 
 func TestScenarioOneSecretTwoUsesAsksOtherHostsAnonymously(t *testing.T) {
-	w := newWorkspace(t)
+	w := framework.NewWorkspace(t)
 	public := w.NewRegistry(sandbox.Access{Bearer: true, TLS: true}, sandbox.App("apache-kafka", "1.3.2"))
 	first := w.Cluster("downstream1")
 	login, op := twoUsesDocuments(t, public)
@@ -146,10 +147,10 @@ func TestScenarioOneSecretTwoUsesAsksOtherHostsAnonymously(t *testing.T) {
 }
 
 // debugTraefik applies the third scenario, and waits until the Config is in force.
-func debugTraefik(w *workspace) (chart string) {
-	w.t.Helper()
+func debugTraefik(w *framework.Workspace) (chart string) {
+	w.T.Helper()
 	w.Repo.Publish(sandbox.App("traefik", "34.0.0").With("values.yaml", "logs: {general: {level: INFO}}"))
-	file := scenarioFile(w.t, "3-config-deleted.yaml", "https://traefik.github.io/charts", "$REPO")
+	file := scenarioFile(w.T, "3-config-deleted.yaml", "https://traefik.github.io/charts", "$REPO")
 	w.Apply(file)
 	w.Eventually(w.Ready("HelmChart", "traefik"), traefikAt(w, "DEBUG"), w.Deployed("traefik", 0), traefikLayers(w, "HelmChartConfigValuesContent"))
 	w.Now(w.Field("HelmChartConfig", "traefik", ".metadata.finalizers", ""))
@@ -157,19 +158,19 @@ func debugTraefik(w *workspace) (chart string) {
 	return chart
 }
 
-func traefikAt(w *workspace, level string) check {
+func traefikAt(w *framework.Workspace, level string) framework.Check {
 	return w.Values("traefik", "logs: {general: {level: "+level+"}}")
 }
 
-func traefikLayers(w *workspace, want ...string) check {
-	return matches(w, "chart-values-traefik", func(secret *corev1.Secret) error {
+func traefikLayers(w *framework.Workspace, want ...string) framework.Check {
+	return framework.Matches(w, "chart-values-traefik", func(secret *corev1.Secret) error {
 		missing := slices.ContainsFunc(want, func(key string) bool { return secret.Data[key] == nil })
-		return expect(!missing && len(secret.Data) == len(want), "chart-values-traefik holds %q, want keys %q", secret.Data, want)
+		return framework.Expect(!missing && len(secret.Data) == len(want), "chart-values-traefik holds %q, want keys %q", secret.Data, want)
 	})
 }
 
 func TestScenarioConfigDeleted(t *testing.T) {
-	w := newWorkspace(t)
+	w := framework.NewWorkspace(t)
 	debugTraefik(w)
 	w.Delete("HelmChartConfig", "traefik")
 	w.Eventually(traefikAt(w, "INFO"), traefikLayers(w), w.Deployed("traefik", 0), w.Ready("HelmChart", "traefik"))
@@ -179,7 +180,7 @@ func TestScenarioConfigDeleted(t *testing.T) {
 }
 
 func TestScenarioConfigDeletedAsItsValuesMoveIntoTheChart(t *testing.T) {
-	w := newWorkspace(t)
+	w := framework.NewWorkspace(t)
 	chart := debugTraefik(w)
 	w.Apply(chart + "  valuesContent: 'logs: {general: {level: DEBUG}}'\n")
 	w.Delete("HelmChartConfig", "traefik")
@@ -191,7 +192,7 @@ func TestScenarioConfigDeletedAsItsValuesMoveIntoTheChart(t *testing.T) {
 }
 
 func TestScenarioConfigDeletedWhileDown(t *testing.T) {
-	w := serialWorkspace(t)
+	w := framework.SerialWorkspace(t)
 	moved := w.Another()
 	debugTraefik(w)
 	chart := debugTraefik(moved)

@@ -10,11 +10,12 @@ import (
 	"testing"
 	"time"
 
+	"github.com/drover-io/drover/e2e/framework"
 	"github.com/drover-io/drover/e2e/sandbox"
 )
 
 func TestWrongDigestOverHTTPSDeploysWithAWarning(t *testing.T) {
-	inEachPlacement(t, func(_ *testing.T, w *workspace) {
+	framework.InEachPlacement(t, func(_ *testing.T, w *framework.Workspace) {
 		repo := w.NewRepository(sandbox.Access{TLS: true}, sandbox.App("app", "1.0.0"))
 		repo.SetFile("/app-1.0.0.tgz", sandbox.App("app", "1.0.0").With("extra", "x").Archive())
 		for _, kind := range []string{"HelmChart", "HelmOp"} {
@@ -26,21 +27,21 @@ func TestWrongDigestOverHTTPSDeploysWithAWarning(t *testing.T) {
 }
 
 func TestWrongDigestOfAGitReposChartIsAWarning(t *testing.T) {
-	w := newWorkspace(t)
+	w := framework.NewWorkspace(t)
 	git, repo := w.Git(), w.NewRepository(sandbox.Access{TLS: true}, sandbox.App("app", "1.0.0"))
 	repo.SetFile("/app-1.0.0.tgz", sandbox.App("app", "1.0.0").With("extra", "x").Archive())
-	commit := git.Push(gitFiles{"fleet.yaml": "helm: {chart: app, version: 1.0.0, repo: '" + repo.URL + "'}"})
+	commit := git.Push(framework.GitFiles{"fleet.yaml": "helm: {chart: app, version: 1.0.0, repo: '" + repo.URL + "'}"})
 	w.GitRepo("shop", "caBundle: "+base64.StdEncoding.EncodeToString(repo.CA().PEM))
-	w.Eventually(w.synced("shop", commit), w.Event("GitRepo", "shop", "Warning", "digest", "app 1.0.0"))
+	w.Eventually(w.Synced("shop", commit), w.Event("GitRepo", "shop", "Warning", "digest", "app 1.0.0"))
 }
 
 func TestLoginGoesToALinkedHostThatIsAllowed(t *testing.T) {
-	inEachPlacement(t, func(_ *testing.T, w *workspace) {
+	framework.InEachPlacement(t, func(_ *testing.T, w *framework.Workspace) {
 		access := sandbox.Access{Username: "reader", Password: "example"}
 		one, git := w.Cluster("one"), w.Git()
 		index, files := w.NewRepository(access), w.NewRepository(access, sandbox.App("app", "1.0.0"))
 		index.SetFile("/index.yaml", []byte("entries: {app: [{name: app, version: 1.0.0, urls: ['"+files.URL+"/app-1.0.0.tgz']}]}"))
-		commit := git.Push(gitFiles{"fleet.yaml": inNS + "helm: {chart: app, repo: '" + index.URL + "'}"})
+		commit := git.Push(framework.GitFiles{"fleet.yaml": inNS + "helm: {chart: app, repo: '" + index.URL + "'}"})
 		for _, name := range []string{"login", "git-login"} {
 			w.Secret(name, "username", "reader", "password", "example")
 		}
@@ -51,17 +52,17 @@ func TestLoginGoesToALinkedHostThatIsAllowed(t *testing.T) {
 
 		w.Secret("login", "username", "reader", "password", "example", "linkedHosts", files.Host)
 		w.Patch("GitRepo", "shop", fmt.Sprintf("spec: {helmRepoURLRegex: %q}", index.URL+"|"+files.URL))
-		w.Eventually(one.Deployed("web", 1), w.synced("shop", commit))
+		w.Eventually(one.Deployed("web", 1), w.Synced("shop", commit))
 	})
 }
 
 func TestGitLabSignatureAndBitbucketPing(t *testing.T) {
-	w := newWorkspace(t)
+	w := framework.NewWorkspace(t)
 	git := w.Git()
-	first := git.Push(gitFiles{"cm.yaml": gitConfigMap("a", "1")})
+	first := git.Push(framework.GitFiles{"cm.yaml": framework.GitConfigMap("a", "1")})
 	w.Secret("hook", "gitlab", "whsec_"+base64.StdEncoding.EncodeToString([]byte("right")), "bitbucket-server", "s3cret")
 	w.GitRepo("shop", "{disablePolling: true, webhookSecret: hook}")
-	w.Eventually(w.synced("shop", first))
+	w.Eventually(w.Synced("shop", first))
 	second := git.Push(nil)
 
 	body := fmt.Sprintf(`{"ref": "refs/heads/master", "checkout_sha": %q, "project": {"git_http_url": %q}}`, second, git.URL)
@@ -80,5 +81,5 @@ func TestGitLabSignatureAndBitbucketPing(t *testing.T) {
 	if got := signed("right", time.Now()); got != http.StatusOK {
 		t.Fatalf("the right signature got %d", got)
 	}
-	w.Eventually(w.synced("shop", second))
+	w.Eventually(w.Synced("shop", second))
 }

@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/drover-io/drover/e2e/framework"
 	"github.com/drover-io/drover/e2e/sandbox"
 )
 
@@ -34,15 +35,15 @@ func newTricklingServer(t *testing.T) *tricklingServer {
 	return s
 }
 
-func (s *tricklingServer) downloads(want int32) check {
+func (s *tricklingServer) downloads(want int32) framework.Check {
 	return func() error {
 		open := s.open.Load()
-		return expect(open == want, "%d downloads are under way, want %d", open, want)
+		return framework.Expect(open == want, "%d downloads are under way, want %d", open, want)
 	}
 }
 
 func TestEditOrDeletionCancelsASlowDownload(t *testing.T) {
-	inEachPlacement(t, func(t *testing.T, w *workspace) {
+	framework.InEachPlacement(t, func(t *testing.T, w *framework.Workspace) {
 		one, slow := w.Cluster("one"), newTricklingServer(t)
 		w.Set("SLOW", slow.URL)
 		for _, fate := range []string{"edited", "deleted"} {
@@ -60,9 +61,9 @@ func TestEditOrDeletionCancelsASlowDownload(t *testing.T) {
 }
 
 func TestEditOrDeletionCancelsASlowHelmChartOrGitRepo(t *testing.T) {
-	w := newWorkspace(t)
+	w := framework.NewWorkspace(t)
 	git, slow := w.Git(), newTricklingServer(t)
-	commit := git.Push(gitFiles{"cm.yaml": gitConfigMap("a", "1")})
+	commit := git.Push(framework.GitFiles{"cm.yaml": framework.GitConfigMap("a", "1")})
 	w.Set("SLOW", slow.URL)
 	for _, fate := range []string{"edited", "deleted"} {
 		w.HelmChart(fate, "repo: $SLOW/chart-"+fate)
@@ -77,14 +78,14 @@ func TestEditOrDeletionCancelsASlowHelmChartOrGitRepo(t *testing.T) {
 		w.Delete("GitRepo", prefix+"deleted")
 	}
 	w.Eventually(slow.downloads(0), w.Ready("HelmChart", "edited"), w.Absent("HelmChart", "deleted"),
-		w.synced("poll-edited", commit), w.synced("fetch-edited", commit))
+		w.Synced("poll-edited", commit), w.Synced("fetch-edited", commit))
 }
 
 func TestServerThatIsSlowToStartIsWaitedFor(t *testing.T) {
-	inEachPlacement(t, func(_ *testing.T, w *workspace) {
+	framework.InEachPlacement(t, func(_ *testing.T, w *framework.Workspace) {
 		const delay = 27 * time.Second
 		one, git := w.Cluster("one"), w.Git()
-		commit := git.Push(gitFiles{"fleet.yaml": inNS, "cm.yaml": gitConfigMap("a", "1")})
+		commit := git.Push(framework.GitFiles{"fleet.yaml": inNS, "cm.yaml": framework.GitConfigMap("a", "1")})
 		git.Server.Intercept(func(_ http.ResponseWriter, r *http.Request) bool {
 			if r.Method == http.MethodPost {
 				time.Sleep(delay)
@@ -93,7 +94,7 @@ func TestServerThatIsSlowToStartIsWaitedFor(t *testing.T) {
 		})
 		w.Repo.Inject(sandbox.Fault{Path: ".tgz", Do: func(sandbox.Request) { time.Sleep(delay) }})
 		w.HelmOp("web", "")
-		w.GitRepo("shop", "revision: "+toJSON(commit))
-		w.Within(delay+*patience, one.Deployed("web", 1), w.synced("shop", commit))
+		w.GitRepo("shop", "revision: "+framework.ToJSON(commit))
+		w.Within(delay+*framework.WaitLimit, one.Deployed("web", 1), w.Synced("shop", commit))
 	})
 }

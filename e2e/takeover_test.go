@@ -9,6 +9,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/drover-io/drover/e2e/framework"
 	"github.com/drover-io/drover/e2e/sandbox"
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 )
@@ -16,8 +17,8 @@ import (
 const fleetValues = `{"workload":"ready"}`
 
 // asFleetLeftIt writes a HelmOp, its Bundle, and for each site a deployment and a release, as Fleet does.
-func asFleetLeftIt(w *workspace, name, extraSpec string, sites ...*site) {
-	w.t.Helper()
+func asFleetLeftIt(w *framework.Workspace, name, extraSpec string, sites ...*framework.Cluster) {
+	w.T.Helper()
 	w.Set("NAME", name)
 	w.Apply(`
 apiVersion: fleet.cattle.io/v1alpha1
@@ -51,8 +52,8 @@ spec:
 	}
 }
 
-func fleetDeployment(w *workspace, s *site, name, ownerLabel string) {
-	w.t.Helper()
+func fleetDeployment(w *framework.Workspace, s *framework.Cluster, name, ownerLabel string) {
+	w.T.Helper()
 	w.Set("NAME", name)
 	w.Set("CLUSTER", s.Name)
 	w.Set("HASH", fmt.Sprintf("%x", sha256.Sum256([]byte(fleetValues+fleetValues))))
@@ -98,23 +99,23 @@ spec:
 		marks := fmt.Sprintf("\nmetadata:\n  labels: {objectset.rio.cattle.io/hash: a%x}\n", sha256.Sum224([]byte(name)))
 		chart = chart.With(file, strings.Replace(chart.Files[file], "\nmetadata:\n", marks, 1))
 	}
-	path, err := theSandbox(w.t).WriteFile("fleet.tgz", chart.Archive())
-	noError(w.t, err)
+	path, err := framework.Sandbox(w.T).WriteFile("fleet.tgz", chart.Archive())
+	framework.NoError(w.T, err)
 	s.Helm4("install", name, path, "-n", w.NS, "--create-namespace", "--set=workload=ready").Output()
 }
 
 func TestTakeoverAdoptsWhatFleetLeft(t *testing.T) {
-	w := serialWorkspace(t)
-	var one, two *site
-	var survivors []check
+	w := framework.SerialWorkspace(t)
+	var one, two *framework.Cluster
+	var survivors []framework.Check
 	w.WhileDown(func() {
 		one, two = w.Cluster("one"), w.Cluster("two")
-		for _, s := range []*site{one, two} {
+		for _, s := range []*framework.Cluster{one, two} {
 			s.ClusterNS = fmt.Sprintf("cluster-%s-%s-%.6x", w.NS, s.Name, sha256.Sum256([]byte(w.NS+"::"+s.Name)))
 			w.Apply(fmt.Sprintf(`{apiVersion: v1, kind: Namespace, metadata: {name: %s, labels: {fleet.cattle.io/managed: "true"},
   annotations: {fleet.cattle.io/cluster: %s, fleet.cattle.io/cluster-namespace: $NS}}}`, s.ClusterNS, s.Name))
-			w.Patch(fleetCluster, s.Name, "metadata: {finalizers: [fleet.cattle.io/cluster-finalizer]}")
-			w.Patch(fleetCluster, s.Name, "status: {namespace: "+s.ClusterNS+"}", "status")
+			w.Patch(framework.FleetCluster, s.Name, "metadata: {finalizers: [fleet.cattle.io/cluster-finalizer]}")
+			w.Patch(framework.FleetCluster, s.Name, "status: {namespace: "+s.ClusterNS+"}", "status")
 		}
 		w.Secret("login", "username", "u", "password", "p")
 		asFleetLeftIt(w, "web", "", one, two)
@@ -132,14 +133,14 @@ func TestTakeoverAdoptsWhatFleetLeft(t *testing.T) {
   spec: {targets: [{clusterSelector: {}}]}}`)
 		fleetDeployment(w, two, "fleet-agent-two", "")
 		w.Repo.Publish(sandbox.App("app", "1.1.0"))
-		for _, s := range []*site{one, two} {
+		for _, s := range []*framework.Cluster{one, two} {
 			survivors = append(survivors, s.SameUID("Deployment", "web", s.UID("Deployment", "web")), s.SameUID("Secret", "copied-web", s.UID("Secret", "copied-web")),
 				s.Field("Deployment", "web", ".spec.template.spec.containers[0].image", "example.invalid/app:1.0.0"), s.Deployed("web", 0))
 		}
 	})
 	in1, in2 := w.In(one.ClusterNS), w.In(two.ClusterNS)
-	w.Eventually(w.Condition("HelmOp", "web", "Accepted", "True"), w.helmOpSays("web", func(s fleet.HelmOpStatus) bool { return s.ReadyClusters == 2 }),
-		in1.Absent("Secret", "web"), in2.Absent("Secret", "copied-web"), w.Ready(fleetCluster, "two"),
+	w.Eventually(w.Condition("HelmOp", "web", "Accepted", "True"), helmOpSays(w, "web", func(s fleet.HelmOpStatus) bool { return s.ReadyClusters == 2 }),
+		in1.Absent("Secret", "web"), in2.Absent("Secret", "copied-web"), w.Ready(framework.FleetCluster, "two"),
 		w.Absent("HelmOp", "deleted"), one.NoRelease("deleted"), one.Absent("Secret", "copied-deleted"), w.Absent("HelmOp", "stuck"),
 		w.Condition("HelmOp", "paused", "RolloutHeld", "True"), w.Condition("Bundle", "fleet-agent-two", "Unsupported", "True"))
 	w.Now(survivors...)
@@ -161,31 +162,31 @@ func TestTakeoverAdoptsWhatFleetLeft(t *testing.T) {
 }
 
 // fleetLease writes a Lease as one of Fleet's processes that was last seen at the given time.
-func fleetLease(at place, name string, renewed time.Time) {
-	at.t.Helper()
+func fleetLease(at framework.Client, name string, renewed time.Time) {
+	at.T.Helper()
 	at.Namespace(at.NS)
 	at.Apply(fmt.Sprintf(`{apiVersion: coordination.k8s.io/v1, kind: Lease, metadata: {name: %s},
-  spec: {holderIdentity: fleet-0, leaseDurationSeconds: 600, renewTime: %s}}`, name, toJSON(metav1.NewMicroTime(renewed))))
+  spec: {holderIdentity: fleet-0, leaseDurationSeconds: 600, renewTime: %s}}`, name, framework.ToJSON(metav1.NewMicroTime(renewed))))
 }
 
 func TestFleetAgentHoldsItsCluster(t *testing.T) {
-	w := newWorkspace(t)
+	w := framework.NewWorkspace(t)
 	one, two := w.Cluster("one"), w.Cluster("two")
 	// In Fleet's usual namespace the Lease would hold every test's Cluster on this API server.
-	w.Patch(fleetCluster, "one", "spec: {agentNamespace: $NS}")
-	fleetLease(one.place, "fleet-agent", time.Now())
-	w.Eventually(w.Condition(fleetCluster, "one", "Held", "True", "$NS/fleet-agent"))
+	w.Patch(framework.FleetCluster, "one", "spec: {agentNamespace: $NS}")
+	fleetLease(one.Client, "fleet-agent", time.Now())
+	w.Eventually(w.Condition(framework.FleetCluster, "one", "Held", "True", "$NS/fleet-agent"))
 	w.HelmOp("web", "")
 	w.Eventually(two.Deployed("web", 1), w.NotReady("HelmOp", "web", "$NS/one", "Lease"))
 	w.Consistently(one.NoRelease("web"))
-	fleetLease(one.place, "fleet-agent", time.Now().Add(-time.Hour))
+	fleetLease(one.Client, "fleet-agent", time.Now().Add(-time.Hour))
 	w.Eventually(w.Ready("HelmOp", "web"), one.Deployed("web", 1))
 }
 
 // These cases share an installation of their own, since each affects a whole one.
 func TestInstallationBesideFleet(t *testing.T) {
 	t.Parallel()
-	w := newInstallation(t, newCluster(t), "--max-removals=0").Workspace(t)
+	w := framework.NewInstallation(t, framework.NewCluster(t), "--max-removals=0").Workspace(t)
 	one, two := w.Cluster("one"), w.Cluster("two")
 	system := w.In("cattle-fleet-system")
 
@@ -196,15 +197,15 @@ func TestInstallationBesideFleet(t *testing.T) {
 		w.Apply("{apiVersion: fleet.cattle.io/v1alpha1, kind: Content, metadata: {name: s-fleet, finalizers: [fleet.cattle.io/content-finalizer]}}")
 		w.Delete("Content", "s-fleet")
 	})
-	w.Eventually(w.Condition(fleetCluster, "one", "FleetRunning", "True", "fleet-controller-leader-election-shard"))
+	w.Eventually(w.Condition(framework.FleetCluster, "one", "FleetRunning", "True", "fleet-controller-leader-election-shard"))
 	w.Now(w.Absent("Bundle", "web"), w.Exists("Content", "s-fleet"))
 	fleetLease(system, "fleet-controller-leader-election-shard", time.Now().Add(-time.Hour))
-	w.Eventually(w.Ready("HelmOp", "web"), one.Deployed("web", 1), w.lacksCondition(fleetCluster, "one", "FleetRunning"), w.Absent("Content", "s-fleet"))
+	w.Eventually(w.Ready("HelmOp", "web"), one.Deployed("web", 1), w.LacksCondition(framework.FleetCluster, "one", "FleetRunning"), w.Absent("Content", "s-fleet"))
 
 	// The flag sets the brake, and an annotation overrides it.
 	w.HelmOp("web", "targets: [{clusterName: one}]")
 	confirmation(w, "$NS/two")
-	w.annotate("HelmOp", "web", fleet.AnnotationMaxRemovals, "off")
+	w.Annotate("HelmOp", "web", fleet.AnnotationMaxRemovals, "off")
 	w.Eventually(two.NoRelease("web"), w.Ready("HelmOp", "web"))
 
 	// Rancher's CA serves where a HelmOp names none.

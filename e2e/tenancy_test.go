@@ -1,11 +1,15 @@
 package e2e
 
-import "testing"
+import (
+	"testing"
+
+	"github.com/drover-io/drover/e2e/framework"
+)
 
 // tenantAccount makes a service account named $NS that may do anything with ConfigMaps and Secrets in namespace $NS, and nothing else.
-func tenantAccount(sites ...*site) {
+func tenantAccount(sites ...*framework.Cluster) {
 	for _, s := range sites {
-		s.t.Helper()
+		s.T.Helper()
 		s.Namespace("$NS")
 		s.Namespace("cattle-fleet-system")
 		s.Apply(`
@@ -25,13 +29,13 @@ subjects: [{kind: ServiceAccount, name: $NS, namespace: cattle-fleet-system}]`)
 }
 
 func TestServiceAccountLimitsTheDeployment(t *testing.T) {
-	inEachPlacement(t, serviceAccountLimitsTheDeployment)
+	framework.InEachPlacement(t, serviceAccountLimitsTheDeployment)
 }
 
-func serviceAccountLimitsTheDeployment(_ *testing.T, w *workspace) {
+func serviceAccountLimitsTheDeployment(_ *testing.T, w *framework.Workspace) {
 	one, two := w.Cluster("one"), w.Cluster("two")
 	tenantAccount(one, two)
-	for _, s := range []*site{one, two} {
+	for _, s := range []*framework.Cluster{one, two} {
 		s.Namespace("$NS-closed")
 		s.Secret("$NS-closed/private", "values.yaml", "stolen: yes")
 	}
@@ -54,7 +58,7 @@ func serviceAccountLimitsTheDeployment(_ *testing.T, w *workspace) {
 	for name := range refused {
 		w.Eventually(w.NotReady("HelmOp", name, "$NS/one", "$NS/two", "cattle-fleet-system"), w.Event("HelmOp", name, "Warning"))
 	}
-	w.Now(eachSite(func(s *site) check { return s.Absent("Deployment", "helm") }, one, two),
+	w.Now(eachSite(func(s *framework.Cluster) framework.Check { return s.Absent("Deployment", "helm") }, one, two),
 		one.Absent("ConfigMap", "lookup"), one.Absent("ConfigMap", "values"), one.Absent("ConfigMap", "missing"), one.Absent("Namespace", "$NS-new"),
 		one.Field("Namespace", "$NS", ".metadata.labels.tenant", ""), one.Absent("Secret", "$NS-closed/login"))
 
@@ -66,10 +70,10 @@ func serviceAccountLimitsTheDeployment(_ *testing.T, w *workspace) {
 }
 
 func TestServiceAccountLimitsDriftCorrection(t *testing.T) {
-	serviceAccountLimitsDriftCorrection(t, newWorkspace(t))
+	serviceAccountLimitsDriftCorrection(t, framework.NewWorkspace(t))
 }
 
-func serviceAccountLimitsDriftCorrection(_ *testing.T, w *workspace) {
+func serviceAccountLimitsDriftCorrection(_ *testing.T, w *framework.Workspace) {
 	one, two := w.Cluster("one"), w.Cluster("two")
 	tenantAccount(one, two)
 	w.HelmOp("web", "{serviceAccount: $NS, correctDrift: {enabled: true}}")
@@ -77,9 +81,9 @@ func serviceAccountLimitsDriftCorrection(_ *testing.T, w *workspace) {
 	one.Patch("Role", "tenant", `rules: [{apiGroups: [""], resources: [secrets], verbs: ["*"]}, {apiGroups: [""], resources: [configmaps], verbs: [get, list, watch]}]`)
 	w.Eventually(func() error {
 		result := one.Kubectl("auth", "can-i", "patch", "configmaps", "-n", w.NS, "--as=system:serviceaccount:cattle-fleet-system:"+w.NS).Run()
-		return expect(result.Stdout == "no\n", "the account may still patch")
+		return framework.Expect(result.Stdout == "no\n", "the account may still patch")
 	})
-	for _, s := range []*site{one, two} {
+	for _, s := range []*framework.Cluster{one, two} {
 		s.Patch("ConfigMap", "web", "data: {version: edited}")
 	}
 	w.Eventually(runVersion("web", "1.0.0", two), w.NotReady("HelmOp", "web", "$NS/one", "forbidden"))
@@ -87,7 +91,7 @@ func serviceAccountLimitsDriftCorrection(_ *testing.T, w *workspace) {
 }
 
 func TestPolicyIsEnforcedOnEveryTarget(t *testing.T) {
-	w := newWorkspace(t)
+	w := framework.NewWorkspace(t)
 	one, two := w.Cluster("one"), w.Cluster("two")
 	tenantAccount(one, two)
 	policy := func(fields string) {
@@ -114,7 +118,7 @@ func TestPolicyIsEnforcedOnEveryTarget(t *testing.T) {
 }
 
 func TestWorkspaceReadsNoOtherWorkspacesSecrets(t *testing.T) {
-	w := newWorkspace(t)
+	w := framework.NewWorkspace(t)
 	other := w.Another()
 	one, two := other.Cluster("one"), other.Cluster("two")
 	other.Secret("login", "username", "u", "password", "the-other-tenant")
@@ -132,13 +136,13 @@ namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: $OTHER}}`)
 	for _, name := range []string{"copy", "path", "pull", "pullpath"} {
 		w.Eventually(w.NotReady("HelmOp", name, "login", `not found in namespace "$NS"`))
 	}
-	w.Consistently(other.staged(one, "the-other-tenant", 0), other.staged(two, "the-other-tenant", 0), one.Absent("Secret", w.NS+"/login"))
+	w.Consistently(stagedCopies(other, one, "the-other-tenant", 0), stagedCopies(other, two, "the-other-tenant", 0), one.Absent("Secret", w.NS+"/login"))
 }
 
 func TestKubeconfigIsNotAChartLogin(t *testing.T) {
-	w := newWorkspace(t)
+	w := framework.NewWorkspace(t)
 	one := w.Cluster("one")
 	w.HelmOp("web", "helmSecretName: one-kubeconfig")
 	w.Eventually(w.NotReady("HelmOp", "web", "kubeconfig", "allow-copy"))
-	w.Now(w.nothingLeft(one))
+	w.Now(nothingLeft(w, one))
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"github.com/drover-io/drover/e2e/framework"
 	"github.com/drover-io/drover/e2e/sandbox"
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 )
@@ -22,23 +23,23 @@ var upgradeChart = sandbox.App("app", "1.0.0").
 
 // An upgrade is an installation that the first release has filled, and that today's binary takes over.
 type upgrade struct {
-	*workspace
-	git    *gitRemote
+	*framework.Workspace
+	git    *framework.GitRemote
 	commit string
 	// first gets a rollout before second does.
-	first, second *site
+	first, second *framework.Cluster
 	// charts is where the HelmCharts' releases are.
-	charts place
+	charts framework.Client
 }
 
 func TestUpgradeFromTheFirstRelease(t *testing.T) {
 	t.Parallel()
 	released, err := sandbox.BuildCommit(t.Context(), sandbox.FirstRelease, os.Stderr)
-	noError(t, err)
-	u := &upgrade{workspace: newInstallationOf(t, released, newCluster(t)).Workspace(t)}
+	framework.NoError(t, err)
+	u := &upgrade{Workspace: framework.NewInstallationOf(t, released, framework.NewCluster(t)).Workspace(t)}
 	u.Repo.Publish(upgradeChart)
 	u.first = u.Cluster("a")
-	u.placement = pulled
+	u.Placement = framework.Pulled
 	u.second = u.Cluster("b")
 	u.charts = u.In("$NS-charts")
 	u.deployEverything()
@@ -46,21 +47,21 @@ func TestUpgradeFromTheFirstRelease(t *testing.T) {
 
 	// The manual's order: the server first, and then each agent.
 	u.StopServer()
-	u.Server.Path = theBinary(t)
+	u.Server.Path = framework.Binary(t)
 	u.StartServer()
-	u.Eventually(append(u.asBefore(), u.git.polled(3))...)
+	u.Eventually(append(u.asBefore(), u.git.Polled(3))...)
 	u.Consistently(untouched)
 	u.editWithTheOldAgent()
 
 	untouched = u.unchanged()
-	u.second.Agent.Path = theBinary(t)
+	u.second.Agent.Path = framework.Binary(t)
 	u.second.Agent.Launch()
 	u.Eventually(append(u.asBefore(), u.second.Agent.Serving)...)
 	u.Consistently(untouched)
 
 	// What today's binary has made of the stored objects must open as well.
 	u.RestartServer()
-	u.Eventually(append(u.asBefore(), u.git.polled(3))...)
+	u.Eventually(append(u.asBefore(), u.git.Polled(3))...)
 	u.Consistently(untouched)
 
 	u.editEverything()
@@ -68,7 +69,7 @@ func TestUpgradeFromTheFirstRelease(t *testing.T) {
 }
 
 func (u *upgrade) helmOp(name string, round int, values, more string) {
-	u.t.Helper()
+	u.T.Helper()
 	u.HelmOp(name, fmt.Sprintf("%shelm: {values: {round: %d, %s}}\n%s", copying("login"), round, values, more))
 }
 
@@ -77,10 +78,10 @@ const (
 	upgradeRollout = "rolloutStrategy: {maxUnavailable: 1}"
 )
 
-func upgradeFiles() gitFiles {
-	return withChart(gitFiles{
+func upgradeFiles() framework.GitFiles {
+	return withChart(framework.GitFiles{
 		"raw/fleet.yaml":         inNS + copying("login"),
-		"raw/settings.yaml":      gitConfigMap("raw", "1"),
+		"raw/settings.yaml":      framework.GitConfigMap("raw", "1"),
 		"raw/secret.yaml":        "{apiVersion: v1, kind: Secret, metadata: {name: from-git}, stringData: {password: plain}}",
 		"raw/README.md":          "Not deployed.",
 		"raw/nested/fleet.yaml":  inNS + "helm: {repo: $REPO, chart: app, version: 1.0.0, valuesFiles: [values.yaml]}",
@@ -88,24 +89,24 @@ func upgradeFiles() gitFiles {
 
 		"kustomized/fleet.yaml":         inNS,
 		"kustomized/kustomization.yaml": "{resources: [settings.yaml], secretGenerator: [{name: generated, literals: [a=b]}]}",
-		"kustomized/settings.yaml":      gitConfigMap("kustomized", "1"),
+		"kustomized/settings.yaml":      framework.GitConfigMap("kustomized", "1"),
 
 		"chart/fleet.yaml":  inNS + "targetCustomizations: [{clusterName: b, helm: {values: {only: b}}}]",
 		"chart/values.yaml": "round: 1",
 
 		// The first release read these otherwise than their own tools do. That may change with a commit, and never with an upgrade.
 		"chart/.helmignore":            "templates/draft.yaml",
-		"chart/templates/draft.yaml":   gitConfigMap("draft", "1"),
+		"chart/templates/draft.yaml":   framework.GitConfigMap("draft", "1"),
 		"yml/fleet.yaml":               inNS,
 		"yml/kustomization.yml":        "resources: [listed.yaml]",
-		"yml/listed.yaml":              gitConfigMap("listed", "1"),
-		"yml/unlisted.yaml":            gitConfigMap("unlisted", "1"),
+		"yml/listed.yaml":              framework.GitConfigMap("listed", "1"),
+		"yml/unlisted.yaml":            framework.GitConfigMap("unlisted", "1"),
 		"raw/annotated-as-a-hook.yaml": hookYAML("raw-hook", "pre-delete", sandbox.Ready),
 	}, "chart")
 }
 
 func (u *upgrade) deployEverything() {
-	u.t.Helper()
+	u.T.Helper()
 	u.Secret("login", "password", "first")
 	u.helmOp("web", 1, upgradeRandom, "")
 	u.helmOp("mixed", 1, "", "")
@@ -128,49 +129,49 @@ func (u *upgrade) deployEverything() {
 }
 
 // asBefore checks the state in which the first release has left each object.
-func (u *upgrade) asBefore() []check {
-	checks := []check{
-		u.Ready("HelmOp", "web"), u.Ready("HelmOp", "mixed"), u.synced("shop", u.commit), u.Ready("HelmChart", "chart"),
+func (u *upgrade) asBefore() []framework.Check {
+	checks := []framework.Check{
+		u.Ready("HelmOp", "web"), u.Ready("HelmOp", "mixed"), u.Synced("shop", u.commit), u.Ready("HelmChart", "chart"),
 		u.NotReady("HelmOp", "failed", "99999"), u.Field("HelmOp", "paused", ".status.summary.outOfSync", "2"),
 		u.Condition("HelmOp", "rolling", fleet.ConditionRolloutHeld, "True"), u.first.Deployed("rolling", 2), u.second.Deployed("rolling", 1),
 	}
-	for _, s := range u.sites {
-		checks = append(checks, s.Revisions("failed", "1:deployed 2:failed"), u.Condition(fleetCluster, s.Name, fleet.ConditionReachable, "True"))
+	for _, s := range u.Clusters {
+		checks = append(checks, s.Revisions("failed", "1:deployed 2:failed"), u.Condition(framework.FleetCluster, s.Name, fleet.ConditionReachable, "True"))
 	}
 	return checks
 }
 
 // unchanged checks that no object comes, goes, is replaced or gets other data, and so that no revision is added and no hook runs.
-func (u *upgrade) unchanged() check {
-	u.t.Helper()
+func (u *upgrade) unchanged() framework.Check {
+	u.T.Helper()
 	before := u.inventory()
 	if len(before) < 60 {
-		u.t.Fatalf("the inventory has only %d objects: %v", len(before), before)
+		u.T.Fatalf("the inventory has only %d objects: %v", len(before), before)
 	}
 	return func() error {
 		difference := cmp.Diff(before, u.inventory())
-		return expect(difference == "", "objects have changed (-before +now):\n%s", difference)
+		return framework.Expect(difference == "", "objects have changed (-before +now):\n%s", difference)
 	}
 }
 
 func (u *upgrade) inventory() map[string]string {
 	inventory := map[string]string{}
-	add := func(at place, kinds ...string) {
+	add := func(at framework.Client, kinds ...string) {
 		for _, object := range backUp(at, kinds...) {
 			state := string(object.GetUID())
 			if labels := object.GetLabels(); labels["owner"] == "helm" {
 				state += " " + labels["status"]
 			} else if data, found, _ := unstructured.NestedStringMap(object.Object, "data"); found {
-				state += " " + toJSON(data)
+				state += " " + framework.ToJSON(data)
 			}
-			inventory[at.title(object.GetKind(), object.GetName())] = state
+			inventory[at.Title(object.GetKind(), object.GetName())] = state
 		}
 	}
-	for _, at := range []place{u.first.place, u.second.place, u.charts} {
+	for _, at := range []framework.Client{u.first.Client, u.second.Client, u.charts} {
 		add(at, "Secret", "ConfigMap", "Deployment", "Job")
 	}
-	add(u.place, "Bundle")
-	for _, s := range u.sites {
+	add(u.Client, "Bundle")
+	for _, s := range u.Clusters {
 		add(u.In(s.ClusterNS), "BundleDeployment")
 	}
 	return inventory
@@ -178,11 +179,11 @@ func (u *upgrade) inventory() map[string]string {
 
 // editWithTheOldAgent shows that an agent of the first release works under today's server.
 func (u *upgrade) editWithTheOldAgent() {
-	u.t.Helper()
+	u.T.Helper()
 	u.Secret("login", "password", "second")
 	u.helmOp("mixed", 2, "", "")
 	u.helmOp("brief", 1, "", "")
-	for _, s := range u.sites {
+	for _, s := range u.Clusters {
 		u.Eventually(s.Data("Secret", "login", "password", "second"), s.Deployed("mixed", 2), s.Deployed("brief", 1))
 	}
 	u.Delete("HelmOp", "brief")
@@ -190,11 +191,11 @@ func (u *upgrade) editWithTheOldAgent() {
 }
 
 func (u *upgrade) editEverything() {
-	u.t.Helper()
-	var done []check
-	for _, s := range u.sites {
-		values, err := s.data("ConfigMap", "web")
-		noError(u.t, err)
+	u.T.Helper()
+	var done []framework.Check
+	for _, s := range u.Clusters {
+		values, err := s.ReadData("ConfigMap", "web")
+		framework.NoError(u.T, err)
 		// A random value that is deployed stays until its user renews it.
 		done = append(done, s.Values("web", strings.Replace(values["values"], `"round":1`, `"round":2`, 1)), s.Deployed("web", 2),
 			s.Values("paused", "round: 2"), s.Deployed("rolling", 2), s.Values("failed", "round: 3"),
@@ -207,14 +208,14 @@ func (u *upgrade) editEverything() {
 	u.helmOp("paused", 2, "", "")
 	u.helmOp("failed", 3, "", "")
 	u.ChartConfig("chart", "valuesContent: 'round: 2'")
-	u.commit = u.git.Push(gitFiles{"raw/settings.yaml": gitConfigMap("raw", "2")})
-	u.Eventually(append(done, u.synced("shop", u.commit), u.Ready("HelmOp", "rolling"), u.Ready("HelmChart", "chart"), u.charts.Deployed("chart", 2))...)
+	u.commit = u.git.Push(framework.GitFiles{"raw/settings.yaml": framework.GitConfigMap("raw", "2")})
+	u.Eventually(append(done, u.Synced("shop", u.commit), u.Ready("HelmOp", "rolling"), u.Ready("HelmChart", "chart"), u.charts.Deployed("chart", 2))...)
 }
 
 // deleteEverything includes the release "mixed", whose last record on the second cluster is the first release's work.
 func (u *upgrade) deleteEverything() {
-	u.t.Helper()
-	var gone []check
+	u.T.Helper()
+	var gone []framework.Check
 	for kind, names := range map[string][]string{"HelmOp": {"web", "mixed", "failed", "paused", "rolling"}, "GitRepo": {"shop"}, "HelmChart": {"chart"}} {
 		for _, name := range names {
 			u.Delete(kind, name)
@@ -225,6 +226,6 @@ func (u *upgrade) deleteEverything() {
 		left := u.inventory()
 		// Helm leaves hooks behind.
 		maps.DeleteFunc(left, func(title, _ string) bool { return strings.Contains(title, ": Job ") })
-		return expect(len(left) == 0, "left behind: %v", left)
+		return framework.Expect(len(left) == 0, "left behind: %v", left)
 	})...)
 }

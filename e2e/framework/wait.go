@@ -1,4 +1,4 @@
-package e2e
+package framework
 
 import (
 	"errors"
@@ -7,30 +7,30 @@ import (
 )
 
 // Now fails the test unless every check passes at once.
-func (w *workspace) Now(checks ...check) {
-	w.t.Helper()
+func (w *Workspace) Now(checks ...Check) {
+	w.T.Helper()
 	var errs []error
 	for _, c := range checks {
 		errs = append(errs, c())
 	}
-	noError(w.t, errors.Join(errs...))
+	NoError(w.T, errors.Join(errs...))
 }
 
 // Eventually waits until all the checks pass in one round.
-func (w *workspace) Eventually(checks ...check) {
-	w.t.Helper()
-	w.Within(*patience, checks...)
+func (w *Workspace) Eventually(checks ...Check) {
+	w.T.Helper()
+	w.Within(*WaitLimit, checks...)
 }
 
 // Within is Eventually with a limit of its own, for what takes a time-out to happen.
-func (w *workspace) Within(limit time.Duration, checks ...check) {
-	w.t.Helper()
+func (w *Workspace) Within(limit time.Duration, checks ...Check) {
+	w.T.Helper()
 	deadline, pause := time.Now().Add(limit), 40*time.Millisecond
 	checks = slices.Clone(checks)
 	for {
-		noError(w.t, w.Server.crashed())
+		NoError(w.T, w.Server.crashed())
 		var err error
-		failed := slices.IndexFunc(checks, func(c check) bool {
+		failed := slices.IndexFunc(checks, func(c Check) bool {
 			err = c()
 			return err != nil
 		})
@@ -38,7 +38,7 @@ func (w *workspace) Within(limit time.Duration, checks ...check) {
 			return
 		}
 		if time.Now().After(deadline) {
-			w.t.Fatalf("after %s: %v", limit, err)
+			w.T.Fatalf("after %s: %v", limit, err)
 		}
 		// Ask first what failed last, so that waiting costs one request a round.
 		checks[0], checks[failed] = checks[failed], checks[0]
@@ -49,8 +49,8 @@ func (w *workspace) Within(limit time.Duration, checks ...check) {
 
 // Consistently checks that something stays as it is although Drover has had its chance to change
 // it: before, between and after two rounds through the controllers and the workspace's deployers.
-func (w *workspace) Consistently(checks ...check) {
-	w.t.Helper()
+func (w *Workspace) Consistently(checks ...Check) {
+	w.T.Helper()
 	w.Now(checks...)
 	for range 2 {
 		w.Barrier()

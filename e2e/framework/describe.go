@@ -1,4 +1,4 @@
-package e2e
+package framework
 
 import (
 	"context"
@@ -10,7 +10,7 @@ import (
 )
 
 // describe is printed when a test fails: the state of the workspace, and what the server said about it.
-func (w *workspace) describe() string {
+func (w *Workspace) describe() string {
 	ctx, cancel := context.WithTimeout(context.Background(), 10*time.Second)
 	defer cancel()
 	var out strings.Builder
@@ -32,7 +32,7 @@ func (w *workspace) describe() string {
 	return out.String()
 }
 
-func (w *workspace) describeKind(ctx context.Context, out *strings.Builder, kind, namespace, selector string) {
+func (w *Workspace) describeKind(ctx context.Context, out *strings.Builder, kind, namespace, selector string) {
 	var objects []conditioned
 	_ = w.API.List(ctx, kind, namespace, selector, &objects) // the kind may not be served
 	for _, o := range objects[:min(len(objects), 12)] {

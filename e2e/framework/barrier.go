@@ -1,4 +1,4 @@
-package e2e
+package framework
 
 import (
 	"fmt"
@@ -25,9 +25,9 @@ type barrier struct {
 // rotation through the copies, and waits for them to arrive. By then those controllers have had the
 // events of what the test did before. It writes nothing in the workspace, and proves nothing about
 // timers, such as back-off.
-func (w *workspace) Barrier() {
-	w.t.Helper()
-	at := &workspace{Server: w.Server, place: place{t: w.t, API: w.API, NS: "barrier", vars: map[string]string{"NS": "barrier"}}}
+func (w *Workspace) Barrier() {
+	w.T.Helper()
+	at := &Workspace{Server: w.Server, Client: Client{T: w.T, API: w.API, NS: "barrier", vars: map[string]string{"NS": "barrier"}}}
 	servesFleet := !slices.Contains(w.Server.Args, "--controllers=helmchart")
 	helmCharts := !servesFleet || !slices.Contains(w.Server.Args, "--controllers=fleet") && w.has("HelmChart")
 	at.Eventually(w.Server.barrier.advance(at, servesFleet, helmCharts)...)
@@ -36,21 +36,21 @@ func (w *workspace) Barrier() {
 	}
 }
 
-func (w *workspace) has(kind string) bool {
+func (w *Workspace) has(kind string) bool {
 	var objects []metav1.PartialObjectMetadata
-	noError(w.t, w.API.List(w.t.Context(), kind, w.NS, "", &objects))
+	NoError(w.T, w.API.List(w.T.Context(), kind, w.NS, "", &objects))
 	return len(objects) > 0
 }
 
 // advance starts the next round, and returns the checks that it has arrived.
-func (b *barrier) advance(at *workspace, helmOp, helmChart bool) (arrived []check) {
-	at.t.Helper()
+func (b *barrier) advance(at *Workspace, helmOp, helmChart bool) (arrived []Check) {
+	at.T.Helper()
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if b.repo == nil {
 		var err error
 		b.repo, err = sandbox.NewRepository(sandbox.Access{}, sandbox.App("app", "1.0.0"))
-		noError(at.t, err)
+		NoError(at.T, err)
 		at.Namespace(at.NS)
 		if helmOp {
 			at.Secret("kubeconfig", "value", string(at.API.Kubeconfig()))
@@ -68,15 +68,15 @@ func (b *barrier) advance(at *workspace, helmOp, helmChart bool) (arrived []chec
 	}
 	if helmChart {
 		at.HelmChart("barrier", "valuesContent: "+strconv.Quote(values))
-		arrived = append(arrived, reachedRound(at.place, "ConfigMap", "barrier", b.round))
+		arrived = append(arrived, reachedRound(at.Client, "ConfigMap", "barrier", b.round))
 	}
 	return arrived
 }
 
 // reachedRound takes a later round as well, so that tests which wait at the same time share one upgrade.
-func reachedRound(at place, kind, name string, round int) check {
+func reachedRound(at Client, kind, name string, round int) Check {
 	return func() error {
-		data, err := at.data(kind, name)
+		data, err := at.ReadData(kind, name)
 		if err != nil {
 			return fmt.Errorf("the barrier: %w", err)
 		}
@@ -84,15 +84,15 @@ func reachedRound(at place, kind, name string, round int) check {
 		if _, err := fmt.Sscanf(data["values"], `{"round":%d}`, &reached); err != nil {
 			return fmt.Errorf("the barrier: %w", err)
 		}
-		return expect(reached >= round, "the barrier's %s is at round %d of %d", at.title(kind, name), reached, round)
+		return Expect(reached >= round, "the barrier's %s is at round %d of %d", at.Title(kind, name), reached, round)
 	}
 }
 
 // gitBarrier has a commit fetched and built into a Bundle. A Git server ends with its test, so each call has its own GitRepo.
-func gitBarrier(at *workspace) {
-	at.t.Helper()
-	name := fmt.Sprintf("git-%d", workspaceCount.Add(1))
-	commit := at.Git().Push(gitFiles{"barrier.yaml": gitConfigMap(name, "")})
+func gitBarrier(at *Workspace) {
+	at.T.Helper()
+	name := fmt.Sprintf("git-%d", NextNumber())
+	commit := at.Git().Push(GitFiles{"barrier.yaml": GitConfigMap(name, "")})
 	at.GitRepo(name, "targets: [{clusterName: none}]")
 	at.Eventually(at.Field("Bundle", name, `.metadata.labels.fleet\.cattle\.io/commit`, commit))
 	at.Delete("GitRepo", name)
@@ -109,29 +109,29 @@ func (b *barrier) close() {
 // reconcileDeployments has the deployer of each of the workspace's clusters, in the server or in an
 // agent, go over each of its deployments once more. It blanks a line of the status that only tables
 // show, which the deployer writes again at the end of that work. A deployer that cannot work is left out.
-func (w *workspace) reconcileDeployments() {
-	w.t.Helper()
-	var rewritten []check
-	for _, s := range w.sites {
+func (w *Workspace) reconcileDeployments() {
+	w.T.Helper()
+	var rewritten []Check
+	for _, s := range w.Clusters {
 		if s.ClusterNS == "" || !w.deployerWorks(s) {
 			continue
 		}
-		inbox := w.In(s.ClusterNS)
-		for _, bd := range list[fleet.BundleDeployment](inbox) {
+		clusterNamespace := w.In(s.ClusterNS)
+		for _, bd := range List[fleet.BundleDeployment](clusterNamespace) {
 			if !awaitsNothing(&bd) {
 				continue
 			}
-			if err := w.API.Patch(w.t.Context(), "BundleDeployment", bd.Namespace, bd.Name, "status: {display: {state: null}}", "status"); !apierrors.IsNotFound(err) {
-				noError(w.t, err)
+			if err := w.API.Patch(w.T.Context(), "BundleDeployment", bd.Namespace, bd.Name, "status: {display: {state: null}}", "status"); !apierrors.IsNotFound(err) {
+				NoError(w.T, err)
 			}
 			rewritten = append(rewritten, func() error {
-				now, err := tryGet[fleet.BundleDeployment](inbox, bd.Name)
+				now, err := TryGet[fleet.BundleDeployment](clusterNamespace, bd.Name)
 				if apierrors.IsNotFound(err) {
 					return nil
 				} else if err != nil {
 					return err
 				}
-				return expect(now.Status.Display.State != "" || !awaitsNothing(now) || !w.deployerWorks(s),
+				return Expect(now.Status.Display.State != "" || !awaitsNothing(now) || !w.deployerWorks(s),
 					"the deployer of %s has not gone over %s again", s.Name, bd.Name)
 			})
 		}
@@ -144,12 +144,12 @@ func awaitsNothing(bd *fleet.BundleDeployment) bool {
 	return bd.DeletionTimestamp == nil && bd.Status.ObservedGeneration == bd.Generation
 }
 
-func (w *workspace) deployerWorks(s *site) bool {
+func (w *Workspace) deployerWorks(s *Cluster) bool {
 	if s.Agent != nil && s.Agent.Serving() != nil || s.Link.Faulty() || s.Proxy.Faulty() {
 		return false
 	}
-	cluster, err := tryGet[fleet.Cluster](w, s.Name)
+	cluster, err := TryGet[fleet.Cluster](w, s.Name)
 	return err == nil && !cluster.Status.Scheduled && cluster.Identity() != "" &&
-		w.Condition(fleetCluster, s.Name, fleet.ConditionReachable, corev1.ConditionTrue)() == nil &&
-		w.Condition(fleetCluster, s.Name, fleet.ConditionHeld, corev1.ConditionTrue)() != nil
+		w.Condition(FleetCluster, s.Name, fleet.ConditionReachable, corev1.ConditionTrue)() == nil &&
+		w.Condition(FleetCluster, s.Name, fleet.ConditionHeld, corev1.ConditionTrue)() != nil
 }

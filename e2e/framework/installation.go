@@ -1,4 +1,4 @@
-package e2e
+package framework
 
 import (
 	"context"
@@ -10,8 +10,8 @@ import (
 	"github.com/drover-io/drover/e2e/sandbox"
 )
 
-// An installation is a management cluster and the `drover server` that serves it.
-type installation struct {
+// An Installation is a management cluster and the `drover server` that serves it.
+type Installation struct {
 	// Daemon has the server's Log, URL, PID, Args and Fetch.
 	*sandbox.Daemon
 	Management *sandbox.Cluster
@@ -23,7 +23,7 @@ type installation struct {
 	barrier barrier
 }
 
-func install(management *sandbox.Cluster, args ...string) (*installation, error) {
+func install(management *sandbox.Cluster, args ...string) (*Installation, error) {
 	binary, err := droverBinary()
 	if err != nil {
 		return nil, err
@@ -32,12 +32,12 @@ func install(management *sandbox.Cluster, args ...string) (*installation, error)
 }
 
 // installBinary is install with another build of drover, which its workspaces' agents then run too.
-func installBinary(binary string, management *sandbox.Cluster, args ...string) (*installation, error) {
+func installBinary(binary string, management *sandbox.Cluster, args ...string) (*Installation, error) {
 	box, err := sharedSandbox()
 	if err != nil {
 		return nil, err
 	}
-	in := &installation{Management: management}
+	in := &Installation{Management: management}
 	if in.API, err = management.NewProxy(""); err != nil {
 		return nil, err
 	}
@@ -52,53 +52,57 @@ func installBinary(binary string, management *sandbox.Cluster, args ...string) (
 	return in, nil
 }
 
-// newInstallation starts a server of the test's own, with further arguments, on
-// a management cluster from newCluster. The test may then be parallel and still stop the server.
-func newInstallation(t *testing.T, management *sandbox.Cluster, args ...string) *installation {
+// NewInstallation starts a server of the test's own, with further arguments, on
+// a management cluster from NewCluster. The test may then be parallel and still stop the server.
+func NewInstallation(t *testing.T, management *sandbox.Cluster, args ...string) *Installation {
 	t.Helper()
-	return newInstallationOf(t, theBinary(t), management, args...)
+	return NewInstallationOf(t, Binary(t), management, args...)
 }
 
-// newInstallationOf is newInstallation with another build of drover.
-func newInstallationOf(t *testing.T, binary string, management *sandbox.Cluster, args ...string) *installation {
+// NewInstallationOf is NewInstallation with another build of drover.
+func NewInstallationOf(t *testing.T, binary string, management *sandbox.Cluster, args ...string) *Installation {
 	t.Helper()
 	in, err := installBinary(binary, management, args...)
-	noError(t, err)
+	NoError(t, err)
 	t.Cleanup(func() {
-		in.kill()
+		in.Halt()
 		in.API.Close()
 		in.barrier.close()
 	})
 	return in
 }
 
-func (in *installation) setDown(down bool) {
+// ExpectDown says whether the server is meant to be down, so that its exit is not taken for a crash.
+func (in *Installation) ExpectDown(down bool) {
 	in.mu.Lock()
 	defer in.mu.Unlock()
 	in.down = down
 }
 
-func (in *installation) isDown() bool {
+// IsDown reports whether the server is meant to be down.
+func (in *Installation) IsDown() bool {
 	in.mu.Lock()
 	defer in.mu.Unlock()
 	return in.down
 }
 
-func (in *installation) kill() {
-	in.setDown(true)
+// Halt kills the server.
+func (in *Installation) Halt() {
+	in.ExpectDown(true)
 	in.Kill()
 }
 
-func (in *installation) up() error {
+// Resume starts the server if it is down, and waits until it is ready.
+func (in *Installation) Resume() error {
 	if err := in.Up(context.Background()); err != nil {
 		return err
 	}
-	in.setDown(false)
+	in.ExpectDown(false)
 	return nil
 }
 
 // crashed reports, once, a server that ended by itself. It starts it again so that one panic fails one test.
-func (in *installation) crashed() error {
+func (in *Installation) crashed() error {
 	in.mu.Lock()
 	defer in.mu.Unlock()
 	if in.down || in.Running() {
@@ -116,51 +120,51 @@ func (in *installation) crashed() error {
 	return crash
 }
 
-func (w *workspace) mayStopServer() {
-	w.t.Helper()
-	if w.parallel {
-		w.t.Fatal("a parallel test must not stop the shared server: use serialWorkspace or newInstallation")
+func (w *Workspace) mayStopServer() {
+	w.T.Helper()
+	if w.Parallel {
+		w.T.Fatal("a parallel test must not stop the shared server: use SerialWorkspace or NewInstallation")
 	}
 }
 
 // StopServer sends SIGTERM, and fails the test unless the server exits cleanly.
-func (w *workspace) StopServer() {
-	w.t.Helper()
+func (w *Workspace) StopServer() {
+	w.T.Helper()
 	w.mayStopServer()
-	w.Server.setDown(true)
-	noError(w.t, w.Server.Stop())
+	w.Server.ExpectDown(true)
+	NoError(w.T, w.Server.Stop())
 }
 
 // KillServer sends SIGKILL. It may be called from a Fault's Do.
-func (w *workspace) KillServer() {
-	w.t.Helper()
+func (w *Workspace) KillServer() {
+	w.T.Helper()
 	w.mayStopServer()
-	w.Server.kill()
+	w.Server.Halt()
 }
 
 // StartServer starts the server if it is down, and waits until it is ready.
-func (w *workspace) StartServer() {
-	w.t.Helper()
-	noError(w.t, w.Server.up())
+func (w *Workspace) StartServer() {
+	w.T.Helper()
+	NoError(w.T, w.Server.Resume())
 }
 
 // RestartServer stops and starts the server.
-func (w *workspace) RestartServer() {
-	w.t.Helper()
+func (w *Workspace) RestartServer() {
+	w.T.Helper()
 	w.StopServer()
 	w.StartServer()
 }
 
 // WhileDown makes changes that the server does not see happen.
-func (w *workspace) WhileDown(change func()) {
-	w.t.Helper()
+func (w *Workspace) WhileDown(change func()) {
+	w.T.Helper()
 	w.KillServer()
 	change()
 	w.StartServer()
 }
 
 // Log returns the lines of the server's log that mention the workspace.
-func (w *workspace) Log() []string {
+func (w *Workspace) Log() []string {
 	var lines []string
 	for line := range strings.Lines(w.Server.Log()) {
 		if strings.Contains(line, w.NS) {

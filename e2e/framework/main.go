@@ -1,4 +1,4 @@
-package e2e
+package framework
 
 import (
 	"context"
@@ -20,14 +20,14 @@ import (
 )
 
 var (
-	patience  = flag.Duration("wait", time.Minute, "how long Eventually waits")
+	WaitLimit = flag.Duration("wait", time.Minute, "how long Eventually waits")
 	serverLog = flag.String("server-log", "", "copy the shared server's log to this file at the end")
 )
 
 // Everything shared starts when a test first needs it, so that one test runs quickly on its own.
 var (
 	startedSandbox atomic.Pointer[sandbox.Sandbox]
-	startedServer  atomic.Pointer[installation]
+	startedServer  atomic.Pointer[Installation]
 
 	sharedSandbox = sync.OnceValues(func() (*sandbox.Sandbox, error) {
 		box, err := sandbox.Start(context.Background(), os.Stderr)
@@ -38,7 +38,7 @@ var (
 		dependOnSources()
 		return sandbox.BuildDrover(context.Background(), os.Stderr)
 	})
-	sharedInstallation = sync.OnceValues(func() (*installation, error) {
+	sharedInstallation = sync.OnceValues(func() (*Installation, error) {
 		management, err := startCluster("management")
 		if err != nil {
 			return nil, err
@@ -53,7 +53,8 @@ var (
 	}
 )
 
-func TestMain(m *testing.M) {
+// Main runs the tests, and then stops all that they started. Call it from TestMain.
+func Main(m *testing.M) {
 	// Tests mostly wait, so more of them than cores can run at once. A flag on the command line still wins.
 	if err := flag.Set("test.parallel", "8"); err != nil {
 		panic(err)
@@ -89,41 +90,41 @@ func startCluster(name string, flags ...string) (*sandbox.Cluster, error) {
 	return box.StartCluster(context.Background(), name, flags...)
 }
 
-// newCluster starts a cluster that is the test's alone, to halt, freeze or
+// NewCluster starts a cluster that is the test's alone, to halt, freeze or
 // reshape. It costs seconds of CPU. Flags are added to the API server's.
-func newCluster(t *testing.T, flags ...string) *sandbox.Cluster {
+func NewCluster(t *testing.T, flags ...string) *sandbox.Cluster {
 	t.Helper()
 	cluster, err := startCluster("own", flags...)
-	noError(t, err)
+	NoError(t, err)
 	t.Cleanup(cluster.Close)
 	return cluster
 }
 
-// downstream returns the first (0) or second (1) of the shared downstream clusters.
-func downstream(t *testing.T, index int) *sandbox.Cluster {
+// SharedCluster returns the first (0) or second (1) of the shared downstream clusters.
+func SharedCluster(t *testing.T, index int) *sandbox.Cluster {
 	t.Helper()
 	cluster, err := sharedDownstreams[index]()
-	noError(t, err)
+	NoError(t, err)
 	return cluster
 }
 
-// theSandbox is for starting further processes that must end with the tests.
-func theSandbox(t *testing.T) *sandbox.Sandbox {
+// Sandbox is for starting further processes that must end with the tests.
+func Sandbox(t *testing.T) *sandbox.Sandbox {
 	t.Helper()
 	box, err := sharedSandbox()
-	noError(t, err)
+	NoError(t, err)
 	return box
 }
 
-// theBinary returns the path of the drover under test.
-func theBinary(t *testing.T) string {
+// Binary returns the path of the drover under test.
+func Binary(t *testing.T) string {
 	t.Helper()
 	path, err := droverBinary()
-	noError(t, err)
+	NoError(t, err)
 	return path
 }
 
-func noError(t *testing.T, err error) {
+func NoError(t *testing.T, err error) {
 	t.Helper()
 	if err != nil {
 		t.Fatal(err)

@@ -1,4 +1,4 @@
-package e2e
+package framework
 
 import (
 	"fmt"
@@ -23,42 +23,42 @@ type joinValues struct {
 }
 
 // Token applies a ClusterRegistrationToken, and waits for its values.
-func (w *workspace) Token(name, spec string) (values joinValues) {
-	w.t.Helper()
+func (w *Workspace) Token(name, spec string) (values joinValues) {
+	w.T.Helper()
 	w.applyMerged("fleet.cattle.io/v1alpha1", "ClusterRegistrationToken", name, "{}", spec)
-	w.Eventually(matches(w, name, func(secret *corev1.Secret) error { return yaml.UnmarshalStrict(secret.Data["values"], &values) }))
+	w.Eventually(Matches(w, name, func(secret *corev1.Secret) error { return yaml.UnmarshalStrict(secret.Data["values"], &values) }))
 	return values
 }
 
-// An agentProcess is a `drover agent` that ends with the test.
-type agentProcess struct {
+// An Agent is a `drover agent` that ends with the test.
+type Agent struct {
 	*sandbox.Daemon
 	// Home is the agent's namespace. Each has its own, since many share a cluster.
-	Home place
-	w    *workspace
+	Home      Client
+	Workspace *Workspace
 }
 
 var agentCount atomic.Int64
 
 // NewAgent prepares an agent that reaches its own cluster with a kubeconfig.
-func (w *workspace) NewAgent(cluster *sandbox.Cluster, kubeconfig []byte, args ...string) *agentProcess {
-	w.t.Helper()
-	daemon, err := theSandbox(w.t).Daemon("agent", w.Server.Path, kubeconfig, append([]string{"agent", "--debug", "--leader-elect=false"}, args...)...)
-	noError(w.t, err)
-	a := &agentProcess{Daemon: daemon, Home: w.On(cluster).In(fmt.Sprintf("agent-%04d", agentCount.Add(1))), w: w}
+func (w *Workspace) NewAgent(cluster *sandbox.Cluster, kubeconfig []byte, args ...string) *Agent {
+	w.T.Helper()
+	daemon, err := Sandbox(w.T).Daemon("agent", w.Server.Path, kubeconfig, append([]string{"agent", "--debug", "--leader-elect=false"}, args...)...)
+	NoError(w.T, err)
+	a := &Agent{Daemon: daemon, Home: w.On(cluster).In(fmt.Sprintf("agent-%04d", agentCount.Add(1))), Workspace: w}
 	a.Env = append(a.Env, "DROVER_AGENT_NAMESPACE="+a.Home.NS, "GOGC=400")
-	w.t.Cleanup(func() {
+	w.T.Cleanup(func() {
 		a.Kill()
-		if log := a.Log(); w.t.Failed() {
-			w.t.Logf("the log of %s:\n%s", a.Home.NS, log[max(0, len(log)-4000):])
+		if log := a.Log(); w.T.Failed() {
+			w.T.Logf("the log of %s:\n%s", a.Home.NS, log[max(0, len(log)-4000):])
 		}
 	})
 	return a
 }
 
 // With gives the agent's next start these values, or none for nil.
-func (a *agentProcess) With(values *joinValues) *agentProcess {
-	a.w.t.Helper()
+func (a *Agent) With(values *joinValues) *Agent {
+	a.Workspace.T.Helper()
 	var args []string
 	for _, arg := range a.Args {
 		if !strings.HasPrefix(arg, "--values=") {
@@ -66,8 +66,8 @@ func (a *agentProcess) With(values *joinValues) *agentProcess {
 		}
 	}
 	if values != nil {
-		file, err := theSandbox(a.w.t).WriteFile("values.json", []byte(toJSON(values)))
-		noError(a.w.t, err)
+		file, err := Sandbox(a.Workspace.T).WriteFile("values.json", []byte(ToJSON(values)))
+		NoError(a.Workspace.T, err)
 		args = append(args, "--values="+file)
 	}
 	a.Args = args
@@ -75,34 +75,34 @@ func (a *agentProcess) With(values *joinValues) *agentProcess {
 }
 
 // Launch starts the agent, or restarts it, and waits for nothing.
-func (a *agentProcess) Launch() {
-	a.w.t.Helper()
-	noError(a.w.t, a.Stop())
-	noError(a.w.t, a.Start())
+func (a *Agent) Launch() {
+	a.Workspace.T.Helper()
+	NoError(a.Workspace.T, a.Stop())
+	NoError(a.Workspace.T, a.Start())
 }
 
 // Serving checks /readyz.
-func (a *agentProcess) Serving() error {
-	_, err := a.Fetch(a.w.t.Context(), "/readyz")
+func (a *Agent) Serving() error {
+	_, err := a.Fetch(a.Workspace.T.Context(), "/readyz")
 	return err
 }
 
 // Says checks the agent's log.
-func (a *agentProcess) Says(text string) check {
+func (a *Agent) Says(text string) Check {
 	return func() error {
-		return expect(strings.Contains(a.Log(), a.w.Expand(text)), "the agent has not said %q", text)
+		return Expect(strings.Contains(a.Log(), a.Workspace.Expand(text)), "the agent has not said %q", text)
 	}
 }
 
 // joinPulled prepares the Cluster, so that it has the test's name for it, and has an agent claim that.
-func joinPulled(w *workspace, s *site, labels map[string]string) {
-	w.t.Helper()
-	w.Apply(fmt.Sprintf("{apiVersion: fleet.cattle.io/v1alpha1, kind: Cluster, metadata: {name: %q, labels: %s}, spec: {clientID: %q}}", s.Name, toJSON(labels), s.Name))
+func joinPulled(w *Workspace, s *Cluster, labels map[string]string) {
+	w.T.Helper()
+	w.Apply(fmt.Sprintf("{apiVersion: fleet.cattle.io/v1alpha1, kind: Cluster, metadata: {name: %q, labels: %s}, spec: {clientID: %q}}", s.Name, ToJSON(labels), s.Name))
 	s.Link = w.NewProxy(w.API, "")
 	values := w.Token("agents", "")
 	values.URL, values.ClientID = s.Link.URL, s.Name
 	s.Agent = w.NewAgent(s.API, s.Proxy.Kubeconfig())
 	s.Agent.With(&values).Launch()
-	w.Eventually(w.Condition(fleetCluster, s.Name, "Reachable", corev1.ConditionTrue))
+	w.Eventually(w.Condition(FleetCluster, s.Name, "Reachable", corev1.ConditionTrue))
 	s.Proxy.Forget()
 }

@@ -1,4 +1,4 @@
-package e2e
+package framework
 
 import (
 	"flag"
@@ -12,10 +12,10 @@ import (
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 )
 
-// A site is a Cluster of a workspace. Its methods act on the downstream
+// A Cluster is a downstream cluster of a workspace. Its methods act on the downstream
 // cluster directly, whatever happens to its proxies, in namespace $NS by default.
-type site struct {
-	place
+type Cluster struct {
+	Client
 	// Name is the Cluster object's.
 	Name string
 	// ClusterNS is the namespace on the management cluster that holds its BundleDeployments.
@@ -26,97 +26,97 @@ type site struct {
 	// For a pushed cluster it is Proxy.
 	Link *sandbox.Proxy
 	// Agent is nil for a pushed cluster.
-	Agent *agentProcess
+	Agent *Agent
 }
 
-// A placement is a way to run a cluster's deployer.
-type placement struct {
-	name string
-	// join brings about a Cluster called s.Name with these labels, whose
+// A Placement is a way to run a cluster's deployer.
+type Placement struct {
+	Name string
+	// Join brings about a Cluster called s.Name with these labels, whose
 	// deployer reaches the downstream cluster through s.Proxy, and sets s.Link.
-	join func(w *workspace, s *site, labels map[string]string)
+	Join func(w *Workspace, s *Cluster, labels map[string]string)
 }
 
 var (
-	pushed = placement{"pushed", joinPushed}
-	pulled = placement{"pulled", joinPulled}
+	Pushed = Placement{"pushed", JoinPushed}
+	Pulled = Placement{"pulled", joinPulled}
 
-	placements    = []placement{pushed, pulled}
+	Placements    = []Placement{Pushed, Pulled}
 	onlyPlacement = flag.String("placement", "", "run the tests that take any placement in this one alone")
 )
 
-// inEachPlacement runs a parallel test once for each placement of the deployer.
-func inEachPlacement(t *testing.T, test func(t *testing.T, w *workspace)) {
+// InEachPlacement runs a parallel test once for each placement of the deployer.
+func InEachPlacement(t *testing.T, test func(t *testing.T, w *Workspace)) {
 	t.Parallel()
-	for _, p := range placements {
-		if *onlyPlacement == "" || *onlyPlacement == p.name {
-			t.Run(p.name, func(t *testing.T) {
-				w := newWorkspace(t)
-				w.placement = p
+	for _, p := range Placements {
+		if *onlyPlacement == "" || *onlyPlacement == p.Name {
+			t.Run(p.Name, func(t *testing.T) {
+				w := NewWorkspace(t)
+				w.Placement = p
 				test(t, w)
 			})
 		}
 	}
 }
 
-func joinPushed(w *workspace, s *site, labels map[string]string) {
-	w.t.Helper()
+func JoinPushed(w *Workspace, s *Cluster, labels map[string]string) {
+	w.T.Helper()
 	s.Link = s.Proxy
 	w.Secret(s.Name+"-kubeconfig", "value", string(s.Proxy.Kubeconfig()))
 	w.Apply(fmt.Sprintf(`
 apiVersion: fleet.cattle.io/v1alpha1
 kind: Cluster
 metadata: {name: %q, labels: %s}
-spec: {kubeConfigSecret: %q}`, s.Name, toJSON(labels), s.Name+"-kubeconfig"))
+spec: {kubeConfigSecret: %q}`, s.Name, ToJSON(labels), s.Name+"-kubeconfig"))
 }
 
 // Cluster adds a Cluster with labels such as "env=dev". The first is on one
 // shared downstream cluster and the second on the other. Further ones alternate
 // between the two, and so need a release namespace or name of their own.
-func (w *workspace) Cluster(name string, labels ...string) *site {
-	w.t.Helper()
-	return w.ClusterOn(downstream(w.t, len(w.sites)%len(sharedDownstreams)), name, labels...)
+func (w *Workspace) Cluster(name string, labels ...string) *Cluster {
+	w.T.Helper()
+	return w.ClusterOn(SharedCluster(w.T, len(w.Clusters)%len(sharedDownstreams)), name, labels...)
 }
 
 // ClusterOn adds a Cluster that stands for the given cluster. If the server is
 // up, it waits until the server knows the Cluster, since a HelmOp that matches nothing is Ready too.
-func (w *workspace) ClusterOn(cluster *sandbox.Cluster, name string, pairs ...string) *site {
-	w.t.Helper()
+func (w *Workspace) ClusterOn(cluster *sandbox.Cluster, name string, pairs ...string) *Cluster {
+	w.T.Helper()
 	set, err := labels.ConvertSelectorToLabelsMap(strings.Join(pairs, ","))
-	noError(w.t, err)
-	s := &site{place: w.On(cluster), Name: name, Proxy: w.NewProxy(cluster, "")}
-	w.sites = append(w.sites, s)
-	w.placement.join(w, s, set)
-	if !w.Server.isDown() {
+	NoError(w.T, err)
+	s := &Cluster{Client: w.On(cluster), Name: name, Proxy: w.NewProxy(cluster, "")}
+	w.Clusters = append(w.Clusters, s)
+	w.Placement.Join(w, s, set)
+	if !w.Server.IsDown() {
 		w.Eventually(func() error {
-			c, err := tryGet[fleet.Cluster](w, name)
+			c, err := TryGet[fleet.Cluster](w, name)
 			if err != nil {
 				return err
 			}
 			s.ClusterNS = c.Status.Namespace
-			return expect(c.Identity() != "", "Cluster %s has no identity yet", name)
+			return Expect(c.Identity() != "", "Cluster %s has no identity yet", name)
 		})
 	}
 	return s
 }
 
 // On returns the workspace's view of any cluster, without making a Cluster for it.
-func (w *workspace) On(cluster *sandbox.Cluster) place {
-	return place{t: w.t, API: cluster, NS: w.NS, vars: w.vars}
+func (w *Workspace) On(cluster *sandbox.Cluster) Client {
+	return Client{T: w.T, API: cluster, NS: w.NS, vars: w.vars}
 }
 
 // NewProxy starts a proxy to a cluster, below a path prefix if one is given, that ends with the test.
-func (w *workspace) NewProxy(cluster *sandbox.Cluster, prefix string) *sandbox.Proxy {
-	w.t.Helper()
+func (w *Workspace) NewProxy(cluster *sandbox.Cluster, prefix string) *sandbox.Proxy {
+	w.T.Helper()
 	proxy, err := cluster.NewProxy(prefix)
-	noError(w.t, err)
-	w.t.Cleanup(proxy.Close)
+	NoError(w.T, err)
+	w.T.Cleanup(proxy.Close)
 	return proxy
 }
 
 // Label sets labels on a Cluster, as in "env=prod", or removes them, as in "env-".
-func (w *workspace) Label(s *site, changes ...string) {
-	w.t.Helper()
+func (w *Workspace) Label(s *Cluster, changes ...string) {
+	w.T.Helper()
 	patch := map[string]*string{}
 	for _, change := range changes {
 		if key, value, set := strings.Cut(change, "="); set {
@@ -125,5 +125,7 @@ func (w *workspace) Label(s *site, changes ...string) {
 			patch[strings.TrimSuffix(key, "-")] = nil
 		}
 	}
-	w.Patch("Cluster.fleet.cattle.io", s.Name, "metadata: {labels: "+toJSON(patch)+"}")
+	w.Patch("Cluster.fleet.cattle.io", s.Name, "metadata: {labels: "+ToJSON(patch)+"}")
 }
+
+const FleetCluster = "Cluster.fleet.cattle.io"
