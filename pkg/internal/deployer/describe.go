@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/rancher/wrangler/v3/pkg/name"
 	"k8s.io/apimachinery/pkg/types"
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
@@ -35,9 +36,9 @@ const (
 // chart and values. agentScope is the Cluster's agentNamespace. It needs no cluster.
 func Describe(deployment string, options fleet.BundleDeploymentOptions, agentScope string) release.Desired {
 	helm := *cmp.Or(options.Helm, &fleet.HelmOptions{})
-	setID := naming.Concat("default", deployment)
+	setID := name.SafeConcatName("default", deployment)
 	if agentScope != "" {
-		setID = naming.Concat("default", deployment, agentScope)
+		setID = name.SafeConcatName("default", deployment, agentScope)
 	}
 	setHash := sha1.Sum([]byte(setID))
 	timeout := time.Duration(min(max(helm.TimeoutSeconds, 0), 1<<30)) * time.Second

@@ -11,45 +11,34 @@ import (
 	"fmt"
 	"regexp"
 	"strings"
+
+	wranglername "github.com/rancher/wrangler/v3/pkg/name"
 )
 
-const (
-	maxLabel   = 63
-	maxRelease = 53
-)
+const maxRelease = 53
 
 var (
 	notReleaseChars = regexp.MustCompile(`[^a-z0-9-]`)
 	dashRuns        = regexp.MustCompile(`-{2,}`)
 )
 
-// Concat joins parts with dashes, shortened by a hash to 63 characters in the
-// way that Fleet shortens names.
-func Concat(parts ...string) string {
-	name := strings.Join(parts, "-")
-	if len(name) <= maxLabel {
-		return name
-	}
-	sum := sha256Hex(name)
-	if c := name[56]; 'a' <= c && c <= 'z' || '0' <= c && c <= '9' {
-		return name[:57] + "-" + sum[:5]
-	}
-	return name[:56] + "-" + sum[:6]
-}
-
 // KeyHash is Fleet's short hash, of the first 100 bytes of s.
 func KeyHash(s string) string {
-	return sha256Hex(s[:min(len(s), 100)])[:12]
+	sum := sha256.Sum256([]byte(s[:min(len(s), 100)]))
+	return hex.EncodeToString(sum[:6])
 }
 
 // ClusterNamespace names the namespace that holds a Cluster's deployments.
 func ClusterNamespace(namespace, name string) string {
 	// A Cluster's name may hold dots, and a namespace's may not.
-	return strings.ReplaceAll(Concat("cluster", namespace, name, KeyHash(namespace+"::"+name)), ".", "-")
+	joined := wranglername.SafeConcatName("cluster", namespace, name, KeyHash(namespace+"::"+name))
+	return strings.ReplaceAll(joined, ".", "-")
 }
 
 // SecondDeployment names a Bundle's deployment on a cluster where another namespace's Bundle has taken the plain name.
-func SecondDeployment(namespace, bundle string) string { return Concat(bundle, KeyHash(namespace)) }
+func SecondDeployment(namespace, bundle string) string {
+	return wranglername.SafeConcatName(bundle, KeyHash(namespace))
+}
 
 // ReleaseName turns any text into the release name that Fleet gives it.
 func ReleaseName(input string) string {
@@ -102,11 +91,6 @@ func StagedCopy(kind, namespace, name string) string {
 func purposed(purpose, readable string, identity ...string) string {
 	readable = strings.TrimRight(readable[:min(len(readable), 38)], "-.")
 	return purpose + "-" + readable + "-" + Hash(identity...)[:16]
-}
-
-func sha256Hex(s string) string {
-	sum := sha256.Sum256([]byte(s))
-	return hex.EncodeToString(sum[:])
 }
 
 func md5Hex(s string) string {

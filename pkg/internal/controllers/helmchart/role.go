@@ -5,11 +5,10 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/rancher/wrangler/v3/pkg/name"
 	rbacv1 "k8s.io/api/rbac/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-
-	"github.com/drover-io/drover/pkg/internal/base/naming"
 )
 
 // narrowed reports whether charts are limited to a role, as helm-controller's Jobs were by their binding.
@@ -39,7 +38,7 @@ func (c *controller) bindRole(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 	want := &rbacv1.ClusterRoleBinding{
-		ObjectMeta: metav1.ObjectMeta{Name: naming.Concat("drover-helmchart", c.options.JobClusterRole)},
+		ObjectMeta: metav1.ObjectMeta{Name: name.SafeConcatName("drover-helmchart", c.options.JobClusterRole)},
 		RoleRef:    rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: "ClusterRole", Name: c.options.JobClusterRole},
 		Subjects:   []rbacv1.Subject{{APIGroup: rbacv1.GroupName, Kind: rbacv1.UserKind, Name: c.options.user()}},
 	}
