@@ -19,6 +19,7 @@ import (
 	"github.com/drover-io/drover/pkg/internal/base/naming"
 	"github.com/drover-io/drover/pkg/internal/base/redact"
 	"github.com/drover-io/drover/pkg/internal/desired"
+	"github.com/drover-io/drover/pkg/internal/desired/chartref"
 	"github.com/drover-io/drover/pkg/internal/desired/values"
 	"github.com/drover-io/drover/pkg/internal/kube/downstream"
 	"github.com/drover-io/drover/pkg/internal/release"
@@ -174,7 +175,7 @@ func (p *pass) chooseChart() error {
 		// It was there when the values were read, and its going starts the next reconcile.
 		return errNotYet
 	case files.Content == "":
-		ref, err := source.FleetRef(helm.Repo, helm.Chart, helm.Version)
+		ref, err := chartref.FleetRef(helm.Repo, helm.Chart, helm.Version)
 		p.desired.ChartID = naming.Hash(strings.TrimRight(ref.Repo, "/"), ref.Chart, ref.Version)
 		p.desired.Load = func(ctx context.Context) (release.Chart, error) { return p.download(ctx, ref) }
 		return err

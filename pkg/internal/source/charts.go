@@ -17,7 +17,12 @@ import (
 	"github.com/sirupsen/logrus"
 	"helm.sh/helm/v3/pkg/chart"
 	"oras.land/oras-go/v2/registry/remote/auth"
+
+	"github.com/drover-io/drover/pkg/internal/desired/chartref"
 )
+
+// Ref names the chart to fetch.
+type Ref = chartref.Ref
 
 // The kinds of fetch that Options.OnFetch is told of.
 const (
@@ -105,8 +110,8 @@ func (c *Charts) Resolve(ctx context.Context, ref Ref, access Access, maxAge tim
 	if err != nil {
 		return "", err
 	}
-	if s.pinned() {
-		return s.version, nil
+	if s.Pinned() {
+		return s.Version, nil
 	}
 	found, err := s.find(ctx, freshness{since: c.now().Add(-maxAge)})
 	return found.version, err
@@ -135,29 +140,32 @@ func (c *Charts) fetch(ctx context.Context, ref Ref, access Access) (*archive, e
 	if err != nil {
 		return nil, err
 	}
-	fresh := freshness{since: c.now().Add(-s.maxAge()), staleInOutage: s.pinned()}
-	switch s.form {
-	case formOCI:
+	fresh := freshness{since: c.now().Add(-s.maxAge()), staleInOutage: s.Pinned()}
+	switch s.Form {
+	case chartref.FormOCI:
 		return s.fromRegistry(ctx, fresh)
-	case formRepository:
+	case chartref.FormRepository:
 		return s.fromRepository(ctx, fresh)
 	default:
-		return s.download(ctx, s.url, "", fresh)
+		return s.download(ctx, s.URL, "", fresh)
 	}
 }
 
 func (s *session) maxAge() time.Duration {
 	switch {
-	case !s.pinned():
+	case !s.Pinned():
 		// Whoever asks for the latest version keeps the answer, so it must not be an old one.
 		return 0
-	case s.tagged && exactVersion(s.version) == nil:
+	case s.Tagged && chartref.ExactVersion(s.Version) == nil:
 		return movingMaxAge
-	case s.form == formArchive:
+	case s.Form == chartref.FormArchive:
 		// Without a validator, each look would be a whole download.
-		if known, ok := s.charts.archives.cache.get(s.key(KindChart, s.url.String())); ok && known.value.etag+known.value.lastModified != "" {
+		if known, ok := s.charts.archives.cache.get(s.key(KindChart, s.URL.String())); ok && known.value.etag+known.value.lastModified != "" {
 			return movingMaxAge
 		}
 	}
 	return versionMaxAge
 }
+
+// FleetRef is chartref.FleetRef.
+var FleetRef = chartref.FleetRef

@@ -16,6 +16,9 @@ import (
 	"oras.land/oras-go/v2/errdef"
 	"oras.land/oras-go/v2/registry/remote/auth"
 	"oras.land/oras-go/v2/registry/remote/errcode"
+
+	"github.com/drover-io/drover/pkg/internal/base/redact"
+	"github.com/drover-io/drover/pkg/internal/desired/chartref"
 )
 
 // failure is a failed fetch in words that are fit for a status. It wraps nothing, since the
@@ -80,7 +83,7 @@ func (s *session) explain(what string, err error) *failure {
 		f.outage, f.gone, f.retryAfter = isBusy(status.code), status.code == http.StatusNotFound, status.retryAfter
 	case errors.As(err, &verify):
 		text += "; supply the CA that signed the server's certificate, or set insecureSkipTLSVerify"
-	case errors.Is(err, http.ErrSchemeMismatch) && s.form == formOCI:
+	case errors.Is(err, http.ErrSchemeMismatch) && s.Form == chartref.FormOCI:
 		text = "the registry speaks plain HTTP, not HTTPS; to allow that, set plainHTTP on a HelmChart, or the key basicHTTP in the Secret that helmSecretName names"
 	case errors.Is(err, http.ErrSchemeMismatch):
 		text = "the server speaks plain HTTP, not HTTPS; to allow that, write its URL with http://"
@@ -100,7 +103,7 @@ func (s *session) explain(what string, err error) *failure {
 			text = strings.ReplaceAll(text, secret, "***")
 		}
 	}
-	text = localAddress.ReplaceAllString(redact(text), "")
+	text = localAddress.ReplaceAllString(redact.URLs(text), "")
 	if len(text) > maxMessage {
 		text = strings.ToValidUTF8(text[:maxMessage], "") + "..."
 	}
@@ -111,7 +114,7 @@ func (s *session) explain(what string, err error) *failure {
 func (s *session) remedy(status *statusError) string {
 	switch status.code {
 	case http.StatusUnauthorized, http.StatusForbidden:
-		host := s.url.Host
+		host := s.URL.Host
 		switch {
 		case s.login == auth.EmptyCredential && len(s.access.DockerConfig) > 0:
 			return fmt.Sprintf("; it was asked anonymously, because .dockerconfigjson has no entry for %s", host)
@@ -131,19 +134,5 @@ func isBusy(code int) bool {
 	return code == http.StatusTooManyRequests || code == http.StatusRequestTimeout || code >= 500
 }
 
-var (
-	userPart  = regexp.MustCompile(`(://|^)[^\s/]*:\S*@([^s]|s[^h]|sh[^a]|sha[^25])|(://)[^\s/]*@`)
-	queryPart = regexp.MustCompile(`\?[^\s"]+`)
-	// localAddress differs on every attempt, and would make each a new status.
-	localAddress = regexp.MustCompile(`[0-9a-fA-F.:\[\]]+:\d+->`)
-)
-
-// redact takes logins and queries, which hold the signatures of signed links, out of the URLs in text.
-// A password may hold a slash, so a user part runs to the last "@" that does not start a digest.
-func redact(text string) string {
-	return queryPart.ReplaceAllString(userPart.ReplaceAllString(text, "$1$2$3"), "")
-}
-
-func display(u *url.URL) string {
-	return u.Scheme + "://" + u.Host + u.EscapedPath()
-}
+// localAddress differs on every attempt, and would make each a new status.
+var localAddress = regexp.MustCompile(`[0-9a-fA-F.:\[\]]+:\d+->`)

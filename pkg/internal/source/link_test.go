@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/drover-io/drover/pkg/internal/base/fault"
+	"github.com/drover-io/drover/pkg/internal/desired/chartref"
 )
 
 func linkingIndex(links map[string]string) *site {
@@ -22,7 +23,7 @@ func TestIndexLinksToARegistry(t *testing.T) {
 	store := newOCIStore()
 	sum := store.push(t, "old", "0.9.0")
 	for _, version := range []string{"1.0.0", "1.1.0+up1", "2.0.0"} {
-		store.push(t, tagOfVersion(version), version)
+		store.push(t, chartref.TagOfVersion(version), version)
 	}
 	registry := ociRepo(serve(t, store))
 	url := serve(t, linkingIndex(map[string]string{

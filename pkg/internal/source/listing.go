@@ -7,6 +7,8 @@ import (
 	"strings"
 
 	"github.com/Masterminds/semver/v3"
+
+	"github.com/drover-io/drover/pkg/internal/desired/chartref"
 )
 
 // listing is what is kept of an index or a tag list. It is never changed once cached.
@@ -22,7 +24,7 @@ type release struct {
 	version string
 	// parsed is nil for a tag that can only be asked for by name.
 	parsed *semver.Version
-	// url and sum come from an index.
+	// URL and sum come from an index.
 	url, sum string
 }
 
@@ -65,12 +67,12 @@ func (l *listing) match(chart, version string) (release, bool) {
 	if i := slices.IndexFunc(releases, func(r release) bool { return r.version == version }); i >= 0 {
 		return releases[i], true
 	}
-	constraint, err := parseConstraint(version)
+	constraint, err := chartref.ParseConstraint(version)
 	if err != nil {
 		return release{}, false
 	}
 	build := ""
-	if exact := exactVersion(version); exact != nil {
+	if exact := chartref.ExactVersion(version); exact != nil {
 		build = exact.Metadata()
 	}
 	for _, r := range releases {
@@ -85,16 +87,16 @@ func (l *listing) match(chart, version string) (release, bool) {
 // published since, so a miss asks the source again, with a back-off of its own.
 func (s *session) find(ctx context.Context, fresh freshness) (release, error) {
 	list := s.index
-	if s.form == formOCI {
+	if s.Form == chartref.FormOCI {
 		list = s.tags
 	}
-	backoffs, miss, start := s.charts.backoffs, s.key("miss", s.chart+" "+s.version), s.charts.now()
+	backoffs, miss, start := s.charts.backoffs, s.key("miss", s.Chart+" "+s.Version), s.charts.now()
 
 	known, err := list(ctx, fresh)
 	if err != nil {
 		return release{}, err
 	}
-	found, ok := known.match(s.chart, s.version)
+	found, ok := known.match(s.Chart, s.Version)
 	if !ok {
 		if err := backoffs.check(miss); err != nil {
 			return release{}, err
@@ -102,7 +104,7 @@ func (s *session) find(ctx context.Context, fresh freshness) (release, error) {
 		if known, err = list(ctx, freshness{since: start}); err != nil {
 			return release{}, err
 		}
-		if found, ok = known.match(s.chart, s.version); !ok {
+		if found, ok = known.match(s.Chart, s.Version); !ok {
 			return release{}, backoffs.fail(miss, &failure{message: s.describeMiss(known)})
 		}
 	}
@@ -112,22 +114,22 @@ func (s *session) find(ctx context.Context, fresh freshness) (release, error) {
 
 func (s *session) describeMiss(known *listing) string {
 	var highest []string
-	for _, r := range known.charts[s.chart] {
+	for _, r := range known.charts[s.Chart] {
 		if r.parsed != nil && len(highest) < 3 {
 			highest = append(highest, r.version)
 		}
 	}
-	what := display(s.url)
-	if s.form == formRepository {
-		what = fmt.Sprintf("chart %q in %s", s.chart, what)
+	what := chartref.Display(s.URL)
+	if s.Form == chartref.FormRepository {
+		what = fmt.Sprintf("chart %q in %s", s.Chart, what)
 	}
 	switch {
-	case len(highest) == 0 && s.form == formOCI:
+	case len(highest) == 0 && s.Form == chartref.FormOCI:
 		return what + " has no tag that is a semantic version; give a tag or a digest"
 	case len(highest) == 0:
 		return what + " not found: the index has no valid entry of that name"
-	case s.version == "":
+	case s.Version == "":
 		return fmt.Sprintf("%s has no stable version; name a pre-release, such as %s", what, highest[0])
 	}
-	return fmt.Sprintf("version %q of %s not found; the highest are %s", s.version, what, strings.Join(highest, ", "))
+	return fmt.Sprintf("version %q of %s not found; the highest are %s", s.Version, what, strings.Join(highest, ", "))
 }

@@ -6,6 +6,8 @@ import (
 	"net/url"
 	"slices"
 	"strings"
+
+	"github.com/drover-io/drover/pkg/internal/desired/chartref"
 )
 
 // keyLinkedHosts is the key of a Secret that lists further hosts for its login.
@@ -15,7 +17,7 @@ const keyLinkedHosts = "linkedHosts"
 func (s *session) withholds(role Role, target *url.URL) error {
 	origin := s.origin()
 	own := sameOrigin(origin, target) || isUpgrade(origin, target)
-	elsewhere := fmt.Sprintf("the login is for %s and was not sent to %s", s.url.Host, target.Host)
+	elsewhere := fmt.Sprintf("the login is for %s and was not sent to %s", s.URL.Host, target.Host)
 	switch {
 	case own:
 		return s.outOfScope(role, target)
@@ -46,11 +48,11 @@ func isUpgrade(from, to *url.URL) bool {
 
 // outOfScope applies Access.Logins outside the source's own path. A registry's paths are the protocol's, not the user's.
 func (s *session) outOfScope(role Role, target *url.URL) error {
-	if s.form == formOCI || strings.HasPrefix(cleanPath(target.Path)+"/", strings.TrimSuffix(s.url.Path, "/")+"/") {
+	if s.Form == chartref.FormOCI || strings.HasPrefix(cleanPath(target.Path)+"/", strings.TrimSuffix(s.URL.Path, "/")+"/") {
 		return nil
 	}
 	if err := s.access.Logins.Judge(role, target); err != nil {
-		return fmt.Errorf("the login was not sent to %s: %w", display(target), err)
+		return fmt.Errorf("the login was not sent to %s: %w", chartref.Display(target), err)
 	}
 	return nil
 }

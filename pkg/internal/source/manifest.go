@@ -14,6 +14,8 @@ import (
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 	"oras.land/oras-go/v2/errdef"
 	"oras.land/oras-go/v2/registry/remote"
+
+	"github.com/drover-io/drover/pkg/internal/desired/chartref"
 )
 
 const (
@@ -28,7 +30,7 @@ func (s *session) layerAt(ctx context.Context, tag string, fresh freshness) (oci
 	manifest, err := s.charts.layers.get(ctx, s, fresh, request[ocispec.Descriptor]{
 		kind: KindManifest,
 		name: ":" + tag,
-		what: "chart " + display(s.url) + ":" + tag,
+		what: "chart " + chartref.Display(s.URL) + ":" + tag,
 		fetch: func(ctx context.Context, none ocispec.Descriptor) (ocispec.Descriptor, error) {
 			repository, err := s.repository()
 			if err != nil {
@@ -38,7 +40,7 @@ func (s *session) layerAt(ctx context.Context, tag string, fresh freshness) (oci
 			if err == nil || ctx.Err() != nil || !s.mayLackHead(err) {
 				return manifest, err
 			}
-			search := manifestSearch{repository: repository, name: path.Base(s.url.Path)}
+			search := manifestSearch{repository: repository, name: path.Base(s.URL.Path)}
 			manifest, layer, err := search.read(ctx, tag)
 			if err == nil {
 				s.charts.layers.cache.put(s.key(KindManifest, manifest.Digest.String()), dated[ocispec.Descriptor]{value: layer}, 1)
@@ -60,7 +62,7 @@ func (s *session) mayLackHead(err error) bool {
 
 // layerOf returns the layer that holds the chart of a manifest. Each digest is read once, also one that has no chart.
 func (s *session) layerOf(ctx context.Context, manifest digest.Digest, shown string) (ocispec.Descriptor, error) {
-	what := "chart " + display(s.url) + shown
+	what := "chart " + chartref.Display(s.URL) + shown
 	layer, err := s.charts.layers.get(ctx, s, freshness{}, request[ocispec.Descriptor]{
 		kind: KindManifest,
 		name: manifest.String(),
@@ -70,7 +72,7 @@ func (s *session) layerOf(ctx context.Context, manifest digest.Digest, shown str
 			if err != nil {
 				return none, err
 			}
-			search := manifestSearch{repository: repository, name: path.Base(s.url.Path)}
+			search := manifestSearch{repository: repository, name: path.Base(s.URL.Path)}
 			_, layer, err := search.read(ctx, manifest.String())
 			return layer, err
 		},

@@ -103,7 +103,7 @@ func (m *memo[V]) get(ctx context.Context, s *session, fresh freshness, r reques
 func (m *memo[V]) refresh(ctx context.Context, s *session, r request[V], old V, stalled *atomic.Bool) (V, error) {
 	c, key := m.charts, s.key(r.kind, r.name)
 	// A server that asks for a pause is not asked for the chart's other parts either.
-	throttle := s.key("throttle", s.chart)
+	throttle := s.key("throttle", s.Chart)
 	if err := c.backoffs.check(key); err != nil {
 		return old, err
 	}

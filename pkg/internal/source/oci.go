@@ -9,6 +9,8 @@ import (
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 	"oras.land/oras-go/v2/registry/remote"
 	"oras.land/oras-go/v2/registry/remote/auth"
+
+	"github.com/drover-io/drover/pkg/internal/desired/chartref"
 )
 
 const (
@@ -35,7 +37,7 @@ func (s *session) repository() (*remote.Repository, error) {
 		s.charts.tokens.put(s.scope, tokens, 1)
 	}
 	client.Transport = lifetimeReader{client.Transport}
-	reference := s.reference()
+	reference := s.Reference()
 	return &remote.Repository{
 		Reference:        reference,
 		PlainHTTP:        s.access.PlainHTTP,
@@ -51,7 +53,7 @@ func (s *session) repository() (*remote.Repository, error) {
 func (s *session) tags(ctx context.Context, fresh freshness) (*listing, error) {
 	return s.charts.listings.get(ctx, s, fresh, request[*listing]{
 		kind: KindTags,
-		what: "tags of " + display(s.url),
+		what: "tags of " + chartref.Display(s.URL),
 		fetch: func(ctx context.Context, _ *listing) (*listing, error) {
 			repository, err := s.repository()
 			if err != nil {
@@ -64,10 +66,10 @@ func (s *session) tags(ctx context.Context, fresh freshness) (*listing, error) {
 					return fmt.Errorf("more than the limit of %d tags; give an exact version", maxTags)
 				}
 				for _, tag := range page {
-					if ociTag.MatchString(tag) {
+					if chartref.IsTag(tag) {
 						// Only whole versions compete: a date or a build number would outrank them all.
-						version := versionOfTag(tag)
-						releases = append(releases, release{version: version, parsed: exactVersion(version)})
+						version := chartref.VersionOfTag(tag)
+						releases = append(releases, release{version: version, parsed: chartref.ExactVersion(version)})
 					}
 				}
 				return nil
@@ -75,7 +77,7 @@ func (s *session) tags(ctx context.Context, fresh freshness) (*listing, error) {
 			if err != nil {
 				return nil, err
 			}
-			tags := &listing{charts: map[string][]release{s.chart: releases}}
+			tags := &listing{charts: map[string][]release{s.Chart: releases}}
 			tags.sort()
 			return tags, nil
 		},
@@ -90,7 +92,7 @@ func (s *session) fromRegistry(ctx context.Context, fresh freshness) (*archive, 
 	return s.charts.archives.get(ctx, s, freshness{}, request[*archive]{
 		kind: KindChart,
 		name: layer.Digest.String(),
-		what: "chart " + display(s.url),
+		what: "chart " + chartref.Display(s.URL),
 		fetch: func(ctx context.Context, _ *archive) (*archive, error) {
 			if layer.Size > archiveLimit.bytes {
 				return nil, archiveLimit.exceeded()
@@ -118,24 +120,24 @@ func (s *session) fromRegistry(ctx context.Context, fresh freshness) (*archive, 
 }
 
 func (s *session) findLayer(ctx context.Context, fresh freshness) (ocispec.Descriptor, error) {
-	if s.digest != "" {
-		return s.layerOf(ctx, s.digest, "@"+s.digest.String())
+	if s.Digest != "" {
+		return s.layerOf(ctx, s.Digest, "@"+s.Digest.String())
 	}
-	if !s.pinned() {
+	if !s.Pinned() {
 		listed, err := s.find(ctx, fresh)
 		if err != nil {
 			return ocispec.Descriptor{}, err
 		}
-		return s.layerAt(ctx, tagOfVersion(listed.version), fresh)
+		return s.layerAt(ctx, chartref.TagOfVersion(listed.version), fresh)
 	}
 
-	layer, err := s.layerAt(ctx, tagOfVersion(s.version), fresh)
+	layer, err := s.layerAt(ctx, chartref.TagOfVersion(s.Version), fresh)
 	var failed *failure
-	if errors.As(err, &failed) && failed.gone && !s.tagged {
+	if errors.As(err, &failed) && failed.gone && !s.Tagged {
 		// As in an index, 1.2.3 also means v1.2.3 or 1.2.3+build.
 		if tags, listErr := s.tags(ctx, fresh); listErr == nil {
-			if listed, ok := tags.match(s.chart, s.version); ok && listed.version != s.version {
-				return s.layerAt(ctx, tagOfVersion(listed.version), fresh)
+			if listed, ok := tags.match(s.Chart, s.Version); ok && listed.version != s.Version {
+				return s.layerAt(ctx, chartref.TagOfVersion(listed.version), fresh)
 			}
 		}
 	}

@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/drover-io/drover/pkg/internal/base/naming"
+	"github.com/drover-io/drover/pkg/internal/desired/chartref"
 	"github.com/drover-io/drover/pkg/internal/desired/policy"
 )
 
@@ -21,7 +22,7 @@ func ChartRule(patterns []string, ref Ref) Rule {
 			return nil
 		case role == Linked:
 			return check("the index's link to", address)
-		case IsOCI(ref.Repo):
+		case chartref.IsOCI(ref.Repo):
 			// A registry's token service and blob store are part of the registry, and no user chooses them.
 			return nil
 		}

@@ -6,11 +6,13 @@ import (
 	"net/url"
 
 	"oras.land/oras-go/v2/registry/remote/auth"
+
+	"github.com/drover-io/drover/pkg/internal/desired/chartref"
 )
 
 // session is one call's source together with the credentials for it.
 type session struct {
-	location
+	chartref.Location
 	charts *Charts
 	access Access
 	login  auth.Credential
@@ -24,31 +26,31 @@ type session struct {
 func (c *Charts) open(ref Ref, access Access) (*session, error) { return c.openAs(Named, ref, access) }
 
 func (c *Charts) openAs(role Role, ref Ref, access Access) (*session, error) {
-	at, err := ref.locate()
+	at, err := ref.Locate()
 	if err != nil {
 		return nil, err
 	}
-	if err := access.Addresses.Judge(role, at.url); err != nil {
+	if err := access.Addresses.Judge(role, at.URL); err != nil {
 		return nil, err
 	}
-	s := &session{location: at, charts: c, access: access}
+	s := &session{Location: at, charts: c, access: access}
 	switch {
 	case access.Username != "" || access.Password != "":
 		s.login = auth.Credential{Username: access.Username, Password: access.Password}
-	case at.user != nil:
-		s.login.Username = at.user.Username()
-		s.login.Password, _ = at.user.Password()
+	case at.User != nil:
+		s.login.Username = at.User.Username()
+		s.login.Password, _ = at.User.Password()
 	default:
 		config, err := parseDockerConfig(access.DockerConfig)
 		if err != nil {
 			return nil, err
 		}
-		if s.login, err = config.credential(at.url); err != nil {
+		if s.login, err = config.credential(at.URL); err != nil {
 			return nil, err
 		}
 	}
 	s.trust = fingerprint(string(access.CA), string(access.ClientCert), string(access.ClientKey), fmt.Sprint(access.OnlyCA, access.InsecureSkipTLSVerify))
-	s.scope = fingerprint(at.url.String(), s.trust, s.login.Username, s.login.Password, s.login.RefreshToken, s.login.AccessToken,
+	s.scope = fingerprint(at.URL.String(), s.trust, s.login.Username, s.login.Password, s.login.RefreshToken, s.login.AccessToken,
 		fmt.Sprint(access.PlainHTTP, access.PassCredentials, access.LinkedHosts), access.Addresses.ID, access.Logins.ID)
 	return s, nil
 }
@@ -56,12 +58,12 @@ func (c *Charts) openAs(role Role, ref Ref, access Access) (*session, error) {
 // origin is the scheme, host and port that the credentials were given for.
 func (s *session) origin() *url.URL {
 	switch {
-	case s.form != formOCI:
-		return s.url
+	case s.Form != chartref.FormOCI:
+		return s.URL
 	case s.access.PlainHTTP:
-		return &url.URL{Scheme: "http", Host: s.reference().Host()}
+		return &url.URL{Scheme: "http", Host: s.Reference().Host()}
 	default:
-		return &url.URL{Scheme: "https", Host: s.reference().Host()}
+		return &url.URL{Scheme: "https", Host: s.Reference().Host()}
 	}
 }
 

@@ -11,6 +11,8 @@ import (
 	"os"
 	"strings"
 	"time"
+
+	"github.com/drover-io/drover/pkg/internal/desired/chartref"
 )
 
 const (
@@ -135,7 +137,7 @@ func (g *guard) RoundTrip(request *http.Request) (*http.Response, error) {
 	role := s.roleOf(request)
 	if role == Redirected {
 		if err := s.access.Addresses.Judge(role, request.URL); err != nil {
-			return nil, fmt.Errorf("the server leads on to %s: %w", display(request.URL), err)
+			return nil, fmt.Errorf("the server leads on to %s: %w", chartref.Display(request.URL), err)
 		}
 	}
 	watch := newWatch(request.Context(), timeout)
@@ -145,7 +147,7 @@ func (g *guard) RoundTrip(request *http.Request) (*http.Response, error) {
 	if s.withholds(s.loginRole(request), request.URL) == nil {
 		pool = g.pools.identified
 		// A registry says how it wants to be logged in to, and ORAS answers it.
-		if s.form != formOCI && (s.login.Username != "" || s.login.Password != "") {
+		if s.Form != chartref.FormOCI && (s.login.Username != "" || s.login.Password != "") {
 			request.SetBasicAuth(s.login.Username, s.login.Password)
 		}
 	}
@@ -166,9 +168,9 @@ func (g *guard) RoundTrip(request *http.Request) (*http.Response, error) {
 // roleOf tells the requests that Drover chose, whose addresses have been judged, from those that a server asked for.
 func (s *session) roleOf(request *http.Request) Role {
 	switch {
-	case s.form == formOCI && sameOrigin(request.URL, s.origin()) && request.Response == nil:
+	case s.Form == chartref.FormOCI && sameOrigin(request.URL, s.origin()) && request.Response == nil:
 		return Named
-	case s.form == formOCI, request.Response != nil:
+	case s.Form == chartref.FormOCI, request.Response != nil:
 		return Redirected
 	}
 	return Linked
@@ -180,7 +182,7 @@ func (s *session) loginRole(request *http.Request) Role {
 	for first.Response != nil {
 		first = first.Response.Request
 	}
-	if s.form != formOCI && sameOrigin(first.URL, request.URL) {
+	if s.Form != chartref.FormOCI && sameOrigin(first.URL, request.URL) {
 		return Linked
 	}
 	return Redirected

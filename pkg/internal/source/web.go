@@ -12,6 +12,8 @@ import (
 	"net/url"
 	"strings"
 	"time"
+
+	"github.com/drover-io/drover/pkg/internal/desired/chartref"
 )
 
 // revision identifies one state of a file on a web server.
@@ -119,11 +121,11 @@ func (s *session) download(ctx context.Context, target *url.URL, sum string, fre
 			fresh = freshness{}
 		}
 	}
-	authentic := s.url.Scheme == "https" && target.Scheme == "https"
+	authentic := s.URL.Scheme == "https" && target.Scheme == "https"
 	return s.charts.archives.get(ctx, s, fresh, request[*archive]{
 		kind: KindChart,
 		name: name,
-		what: "chart " + display(target),
+		what: "chart " + chartref.Display(target),
 		fetch: func(ctx context.Context, old *archive) (*archive, error) {
 			var current archive
 			if old != nil {
@@ -148,10 +150,10 @@ func (s *session) download(ctx context.Context, target *url.URL, sum string, fre
 }
 
 func (s *session) index(ctx context.Context, fresh freshness) (*listing, error) {
-	target := s.url.JoinPath("index.yaml")
+	target := s.URL.JoinPath("index.yaml")
 	return s.charts.listings.get(ctx, s, fresh, request[*listing]{
 		kind: KindIndex,
-		what: "index " + display(target),
+		what: "index " + chartref.Display(target),
 		fetch: func(ctx context.Context, old *listing) (*listing, error) {
 			var current listing
 			if old != nil {
@@ -166,7 +168,7 @@ func (s *session) index(ctx context.Context, fresh freshness) (*listing, error) 
 					return nil, err
 				}
 				if current.skipped > 0 {
-					s.charts.options.Log.Infof("Skipped %d malformed entries of index %s", current.skipped, display(target))
+					s.charts.options.Log.Infof("Skipped %d malformed entries of index %s", current.skipped, chartref.Display(target))
 				}
 			}
 			current.revision = rev
@@ -197,34 +199,34 @@ func (s *session) fromRepository(ctx context.Context, fresh freshness) (*archive
 	if wrongSum() {
 		warn(ctx, fmt.Sprintf("The index of %s gives the digest %.64s for %s %s, but the archive has sha256 %s. "+
 			"It came over HTTPS and is used, as by Helm; ask the repository's owner to rebuild the index",
-			display(s.url), listed.sum, s.chart, listed.version, found.sum))
+			chartref.Display(s.URL), listed.sum, s.Chart, listed.version, found.sum))
 	}
 	return found, err
 }
 
 func (s *session) downloadListed(ctx context.Context, listed release, fresh freshness) (*archive, error) {
-	what := fmt.Sprintf("the index of %s lists %s %s", display(s.url), s.chart, listed.version)
-	if IsOCI(listed.url) {
+	what := fmt.Sprintf("the index of %s lists %s %s", chartref.Display(s.URL), s.Chart, listed.version)
+	if chartref.IsOCI(listed.url) {
 		return s.fromLinkedRegistry(ctx, what, listed, fresh)
 	}
 	link, err := url.Parse(listed.url)
 	if err != nil {
 		return nil, fmt.Errorf("%s at an invalid URL; correct the index", what)
 	}
-	target := s.url.ResolveReference(link)
+	target := s.URL.ResolveReference(link)
 	target.Host = strings.ToLower(target.Host)
 	// As in Helm, a repository's query (a signed link's token) also opens its archives.
 	if link.Host == "" && link.RawQuery == "" {
-		target.RawQuery = s.url.RawQuery
+		target.RawQuery = s.URL.RawQuery
 	}
 	switch {
 	case target.Scheme != "https" && target.Scheme != "http":
 		return nil, fmt.Errorf("%s at a %s: URL, which is refused: an archive comes over https, http or oci, never from the server's disk", what, target.Scheme)
-	case target.Scheme == "http" && s.url.Scheme == "https" && listed.sum == "":
+	case target.Scheme == "http" && s.URL.Scheme == "https" && listed.sum == "":
 		return nil, fmt.Errorf("%s at a plain HTTP URL and with no digest to check it by, which is refused; correct the index", what)
 	}
 	if err := s.access.Addresses.Judge(Linked, target); err != nil {
-		return nil, fmt.Errorf("%s at %s: %w", what, display(target), err)
+		return nil, fmt.Errorf("%s at %s: %w", what, chartref.Display(target), err)
 	}
 	return s.download(ctx, target, listed.sum, fresh)
 }

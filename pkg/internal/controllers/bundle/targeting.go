@@ -13,10 +13,10 @@ import (
 	"github.com/drover-io/drover/pkg/internal/base/fault"
 	"github.com/drover-io/drover/pkg/internal/base/naming"
 	"github.com/drover-io/drover/pkg/internal/desired"
+	"github.com/drover-io/drover/pkg/internal/desired/chartref"
 	"github.com/drover-io/drover/pkg/internal/desired/policy"
 	"github.com/drover-io/drover/pkg/internal/desired/rollout"
 	"github.com/drover-io/drover/pkg/internal/desired/target"
-	"github.com/drover-io/drover/pkg/internal/source"
 )
 
 // wanted is what the Bundle means for one cluster.
@@ -242,7 +242,7 @@ func (p *pass) permit(rules policy.Rules, options *fleet.BundleDeploymentOptions
 		return nil
 	}
 	use := target.ChartOf(options)
-	ref, err := source.FleetRef(use.Repo, use.Chart, use.Version)
+	ref, err := chartref.FleetRef(use.Repo, use.Chart, use.Version)
 	if err != nil {
 		return err
 	}

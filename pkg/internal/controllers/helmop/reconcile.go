@@ -15,11 +15,11 @@ import (
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	"github.com/drover-io/drover/pkg/internal/base/fault"
+	"github.com/drover-io/drover/pkg/internal/desired/chartref"
 	"github.com/drover-io/drover/pkg/internal/desired/policy"
 	"github.com/drover-io/drover/pkg/internal/desired/target"
 	"github.com/drover-io/drover/pkg/internal/kube/applyset"
 	"github.com/drover-io/drover/pkg/internal/kube/clients"
-	"github.com/drover-io/drover/pkg/internal/source"
 )
 
 // memory saves work between the passes over one HelmOp. Only its task uses it, but for lookup.
@@ -186,6 +186,6 @@ func validate(op *fleet.HelmOp) error {
 		return refusals[0].Err
 	}
 	use := target.ChartOf(&op.Spec.BundleDeploymentOptions)
-	_, err := source.FleetRef(use.Repo, use.Chart, use.Version)
+	_, err := chartref.FleetRef(use.Repo, use.Chart, use.Version)
 	return err
 }

@@ -14,6 +14,7 @@ import (
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	"github.com/drover-io/drover/pkg/internal/base/fault"
 	"github.com/drover-io/drover/pkg/internal/base/naming"
+	"github.com/drover-io/drover/pkg/internal/desired/chartref"
 	"github.com/drover-io/drover/pkg/internal/desired/target"
 	"github.com/drover-io/drover/pkg/internal/source"
 )
@@ -60,7 +61,7 @@ func specDigest(spec fleet.HelmOpSpec) string {
 func (p *pass) pin(op *fleet.HelmOp, desired *fleet.Bundle) error {
 	// An invalid override is left for the Bundle to report, for the clusters that it concerns.
 	uses := slices.DeleteFunc(target.Charts(&desired.Spec), func(use target.ChartUse) bool {
-		ref, err := source.FleetRef(use.Repo, use.Chart, use.Version)
+		ref, err := chartref.FleetRef(use.Repo, use.Chart, use.Version)
 		return err != nil || ref.Pinned()
 	})
 	p.versions.known = true

@@ -13,6 +13,7 @@ import (
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	"github.com/drover-io/drover/pkg/internal/base/naming"
 	"github.com/drover-io/drover/pkg/internal/desired"
+	"github.com/drover-io/drover/pkg/internal/desired/chartref"
 	"github.com/drover-io/drover/pkg/internal/desired/policy"
 	"github.com/drover-io/drover/pkg/internal/desired/target"
 	"github.com/drover-io/drover/pkg/internal/inspect/kinds"
@@ -59,7 +60,7 @@ func (p *Previewer) HelmOp(op *fleet.HelmOp) (*Bundle, error) {
 	}
 	bundle := target.BundleOf(allowed)
 	top := target.ChartOf(&bundle.Spec.BundleDeploymentOptions)
-	if _, err := source.FleetRef(top.Repo, top.Chart, top.Version); err != nil {
+	if _, err := chartref.FleetRef(top.Repo, top.Chart, top.Version); err != nil {
 		return nil, err
 	}
 	stored, err := live.Get[fleet.Bundle](p.Base, op.Namespace, op.Name)
@@ -75,7 +76,7 @@ func (p *Previewer) HelmOp(op *fleet.HelmOp) (*Bundle, error) {
 	}
 	unresolved := map[target.ChartUse]error{}
 	for _, use := range target.Charts(&bundle.Spec) {
-		ref, err := source.FleetRef(use.Repo, use.Chart, use.Version)
+		ref, err := chartref.FleetRef(use.Repo, use.Chart, use.Version)
 		if err != nil || ref.Pinned() || versions[use] != "" {
 			continue
 		}
@@ -262,7 +263,7 @@ func (b *Bundle) finish(d *Decision) {
 		return
 	}
 	use := target.ChartOf(&d.Options)
-	if ref, err := source.FleetRef(use.Repo, use.Chart, use.Version); b.Spec.HelmOpOptions != nil && err == nil && ref.Version != "" && !ref.Pinned() {
+	if ref, err := chartref.FleetRef(use.Repo, use.Chart, use.Version); b.Spec.HelmOpOptions != nil && err == nil && ref.Version != "" && !ref.Pinned() {
 		d.Err = cmp.Or(b.unresolved[use], fmt.Errorf("chart %s has no exact version, which a Bundle needs", ref))
 		return
 	}

@@ -16,6 +16,7 @@ import (
 	"github.com/drover-io/drover/pkg/internal/base/fault"
 	"github.com/drover-io/drover/pkg/internal/base/naming"
 	"github.com/drover-io/drover/pkg/internal/deployer"
+	"github.com/drover-io/drover/pkg/internal/desired/chartref"
 	"github.com/drover-io/drover/pkg/internal/desired/target"
 	"github.com/drover-io/drover/pkg/internal/desired/values"
 	"github.com/drover-io/drover/pkg/internal/inspect/kinds"
@@ -180,7 +181,7 @@ func (p *Previewer) setChart(r *Release, d deployed) error {
 		}
 		return nil
 	}
-	ref, err := source.FleetRef(use.Repo, use.Chart, use.Version)
+	ref, err := chartref.FleetRef(use.Repo, use.Chart, use.Version)
 	r.Chart, r.desired.ChartID = ref.String(), naming.Hash(strings.TrimRight(use.Repo, "/"), use.Chart, use.Version)
 	r.desired.Load = func(ctx context.Context) (release.Chart, error) {
 		access, err := p.access(d.namespace, d.download)

@@ -12,7 +12,7 @@ import (
 
 	helmv1 "github.com/drover-io/drover/pkg/apis/helm/v1"
 	"github.com/drover-io/drover/pkg/internal/base/fault"
-	"github.com/drover-io/drover/pkg/internal/source"
+	"github.com/drover-io/drover/pkg/internal/desired/chartref"
 )
 
 const (
@@ -112,7 +112,7 @@ func (in Inputs) Unsupported() []string {
 		{"forceConflicts", forceConflicts && serverSide, clientSide},
 		{"authSecret", nameOf(spec.AuthSecret) != "" && !usesAuthSecret(spec), "it is the login for repo, and the chart does not come from there (an OCI registry takes dockerRegistrySecret)"},
 		{"dockerRegistrySecret", nameOf(spec.DockerRegistrySecret) != "" && !usesRegistrySecret(spec), "the chart does not come from an OCI registry"},
-		{"repo", spec.Repo != "" && spec.ChartContent == "" && source.IsOCI(spec.Chart), "chart is an oci:// reference"},
+		{"repo", spec.Repo != "" && spec.ChartContent == "" && chartref.IsOCI(spec.Chart), "chart is an oci:// reference"},
 	} {
 		if field.idle {
 			sentences = append(sentences, fmt.Sprintf("%s has no effect: %s", field.name, field.why))

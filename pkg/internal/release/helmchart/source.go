@@ -16,6 +16,7 @@ import (
 	helmv1 "github.com/drover-io/drover/pkg/apis/helm/v1"
 	"github.com/drover-io/drover/pkg/internal/base/fault"
 	"github.com/drover-io/drover/pkg/internal/base/naming"
+	"github.com/drover-io/drover/pkg/internal/desired/chartref"
 	"github.com/drover-io/drover/pkg/internal/source"
 )
 
@@ -59,7 +60,7 @@ func (in Inputs) Source() (Source, error) {
 		return Source{ID: naming.Hash("content", text), Content: content}, nil
 	}
 
-	if source.IsOCI(spec.Repo) {
+	if chartref.IsOCI(spec.Repo) {
 		return Source{}, fault.Permanent("repo cannot be an oci:// reference: leave it empty, and put oci://host/path/chart in chart")
 	}
 	declared := refOf(spec)
@@ -85,7 +86,7 @@ func refOf(spec helmv1.HelmChartSpec) source.Ref {
 	repo, name, version := strings.TrimSpace(spec.Repo), strings.TrimSpace(spec.Chart), strings.TrimSpace(spec.Version)
 	stable, isStable := strings.CutPrefix(name, "stable/")
 	switch {
-	case source.IsOCI(name):
+	case chartref.IsOCI(name):
 		return source.Ref{Repo: name, Version: version}
 	case strings.Contains(name, "://"):
 		return source.Ref{Chart: name}
@@ -118,7 +119,7 @@ func APIServer(server string) string {
 func usesAuthSecret(spec helmv1.HelmChartSpec) bool {
 	repo, name := strings.TrimSpace(spec.Repo), strings.TrimSpace(spec.Chart)
 	switch {
-	case spec.ChartContent != "" || repo == "" || source.IsOCI(name):
+	case spec.ChartContent != "" || repo == "" || chartref.IsOCI(name):
 		return false
 	case !strings.Contains(name, "://") || spec.AuthPassCredentials:
 		return true
@@ -148,7 +149,7 @@ func (in Inputs) access(ref source.Ref) (source.Access, error) {
 		switch {
 		case err != nil:
 			return source.Access{}, err
-		case source.IsOCI(ref.Repo):
+		case chartref.IsOCI(ref.Repo):
 			access.DockerConfig = config
 		default:
 			access.LinkedDockerConfig = config
@@ -156,7 +157,7 @@ func (in Inputs) access(ref source.Ref) (source.Access, error) {
 	}
 	access.InsecureSkipTLSVerify = spec.InsecureSkipTLSVerify
 	access.PlainHTTP = spec.PlainHTTP
-	access.PassCredentials = spec.AuthPassCredentials && !source.IsOCI(ref.Repo)
+	access.PassCredentials = spec.AuthPassCredentials && !chartref.IsOCI(ref.Repo)
 
 	if access.CA, err = in.suppliedCA(); err != nil {
 		return source.Access{}, err

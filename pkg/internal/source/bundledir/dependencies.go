@@ -13,6 +13,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/drover-io/drover/pkg/internal/base/isolate"
+	"github.com/drover-io/drover/pkg/internal/desired/chartref"
 	"github.com/drover-io/drover/pkg/internal/desired/values"
 	"github.com/drover-io/drover/pkg/internal/source"
 )
@@ -155,7 +156,7 @@ func (d *downloader) addDependency(ctx context.Context, c chartFiles, dependency
 		return errors.New("it is not in charts/, and names no repository")
 	case isAlias(repo):
 		return fmt.Errorf("the repository alias %q is known only to the Helm CLI that added it: write the URL", repo)
-	case source.IsOCI(repo) && path.Base(repo) == dependency.Name:
+	case chartref.IsOCI(repo) && path.Base(repo) == dependency.Name:
 		// Helm always adds the name, which a fleet.yaml may have written into its repo already.
 		ref.Repo, ref.Chart = strings.TrimRight(repo, "/")+"/"+dependency.Name, ""
 	}

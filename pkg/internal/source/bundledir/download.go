@@ -24,6 +24,7 @@ import (
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	"github.com/drover-io/drover/pkg/internal/base/fault"
+	"github.com/drover-io/drover/pkg/internal/desired/chartref"
 	"github.com/drover-io/drover/pkg/internal/desired/policy"
 	"github.com/drover-io/drover/pkg/internal/source"
 	"github.com/drover-io/drover/pkg/internal/source/gitsource"
@@ -178,7 +179,7 @@ func (d *downloader) chart(ctx context.Context, l location, ref source.Ref, f fi
 		found, err := d.fromGit(ctx, git, login)
 		return found, stored, err
 	}
-	if ref.Chart == "" && !source.IsOCI(ref.Repo) {
+	if ref.Chart == "" && !chartref.IsOCI(ref.Repo) {
 		return chartFiles{}, ".", nil // the targets name the chart
 	}
 	if ref.Repo == "" && !strings.Contains(ref.Chart, ":") {
@@ -222,9 +223,9 @@ func (d *downloader) archive(ctx context.Context, ref source.Ref, login Login) (
 	var checksum string
 	asWritten := d.Policy.Chart(ref.Repo, ref.Chart)
 	switch {
-	case source.IsOCI(ref.Chart):
+	case chartref.IsOCI(ref.Chart):
 		ref.Repo, ref.Chart = ref.Chart, ""
-	case source.IsOCI(ref.Repo):
+	case chartref.IsOCI(ref.Repo):
 		if ref.Repo = strings.TrimRight(ref.Repo, "/"); ref.Chart != "" && path.Base(ref.Repo) != ref.Chart {
 			ref.Repo += "/" + ref.Chart
 		}
@@ -241,7 +242,7 @@ func (d *downloader) archive(ctx context.Context, ref source.Ref, login Login) (
 		return nil, err
 	}
 	// An OCI chart is allowed by its registry's path and its name, or by its whole reference.
-	if err := d.Policy.Chart(ref.Repo, ref.Chart); err != nil && (asWritten != nil || !source.IsOCI(ref.Repo)) {
+	if err := d.Policy.Chart(ref.Repo, ref.Chart); err != nil && (asWritten != nil || !chartref.IsOCI(ref.Repo)) {
 		return nil, err
 	}
 	var archive []byte

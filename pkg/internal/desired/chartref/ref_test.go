@@ -1,4 +1,4 @@
-package source
+package chartref
 
 import (
 	"strings"
@@ -30,8 +30,8 @@ func TestFleetRef(t *testing.T) {
 		{oci + ":1.0.0", "", "2.0.0"}: "only one", {oci + "@sha256:abc", "", ""}: "invalid digest",
 	} {
 		_, err := FleetRef(ref.Repo, ref.Chart, ref.Version)
-		if wantError(t, err, want); !fault.IsPermanent(err) {
-			t.Errorf("%s: %v is not permanent", ref, err)
+		if !fault.IsPermanent(err) || !strings.Contains(err.Error(), want) {
+			t.Errorf("%s: got %v, want a permanent error with %q", ref, err, want)
 		}
 	}
 }
@@ -49,12 +49,12 @@ func FuzzRef(f *testing.F) {
 	f.Add("oci://r.example:5000/app:1.0.0_a", "", "1.0.0+a")
 	f.Add("", "http://charts.example/a.tgz", "")
 	f.Fuzz(func(t *testing.T, repo, chart, version string) {
-		at, err := Ref{repo, chart, version}.locate()
+		at, err := Ref{repo, chart, version}.Locate()
 		switch {
 		case err != nil && !fault.IsPermanent(err):
 			t.Errorf("%v is not permanent", err)
-		case err == nil && (at.url.User != nil || at.url.Host == "" || !strings.Contains(" http https oci ", " "+at.url.Scheme+" ")):
-			t.Errorf("accepted %s", at.url)
+		case err == nil && (at.URL.User != nil || at.URL.Host == "" || !strings.Contains(" http https oci ", " "+at.URL.Scheme+" ")):
+			t.Errorf("accepted %s", at.URL)
 		}
 	})
 }
