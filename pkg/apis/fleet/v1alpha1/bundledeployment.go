@@ -63,6 +63,9 @@ type BundleDeploymentStatus struct {
 	AppliedDeploymentID string `json:"appliedDeploymentID,omitempty"`
 	// The Helm release, as namespace/name:revision.
 	Release string `json:"release,omitempty"`
+	// The release, as namespace/name, that has the name or an object that this deployment needs.
+	// It is empty if deploying fails for another reason. Older agents never write it.
+	BlockedBy *string `json:"blockedBy,omitempty"`
 	// Every object of the release is ready.
 	Ready bool `json:"ready,omitempty"`
 	// Every object is as the release declares it.

@@ -59,6 +59,9 @@ type BundleSummary struct {
 	NonReadyResources []NonReadyResource `json:"nonReadyResources,omitempty"`
 }
 
+// AnyRelease is the NonReadyResource.BlockedBy that stands for a release that is not known.
+const AnyRelease = "*"
+
 // NonReadyResource describes one deployment that is not ready.
 type NonReadyResource struct {
 	// The cluster or the Bundle.
@@ -67,6 +70,9 @@ type NonReadyResource struct {
 	State BundleState `json:"bundleState,omitempty"`
 	// Why it is in that state.
 	Message string `json:"message,omitempty"`
+	// The release, as namespace/name, that has the name or an object that the deployment needs.
+	// It is "*" if the deployment fails and its agent is too old to say.
+	BlockedBy string `json:"blockedBy,omitempty"`
 	// Further deployments with this state and a like message, which the list leaves out.
 	Unlisted int `json:"unlisted,omitempty"`
 	// Objects that differ from the release.

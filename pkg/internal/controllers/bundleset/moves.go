@@ -240,15 +240,10 @@ func (s Set) releasesOf(b *fleet.Bundle) map[string]bool {
 	return releases
 }
 
-// blockedBy reports a Bundle that fails on an object of one of the releases. Only the message can tell.
-// Waiting for every Bundle that fails would let any of them hold up a removal.
+// blockedBy reports whether a Bundle fails on an object of one of the releases. Waiting for every Bundle that fails would
+// let any of them hold up a removal. Only where an older agent does not say is that safer than deleting the objects.
 func blockedBy(b *fleet.Bundle, releases map[string]bool) bool {
-	for _, entry := range b.Status.Summary.NonReadyResources {
-		for word := range strings.FieldsSeq(entry.Message) {
-			if releases[strings.TrimRight(word, ":,;")] {
-				return true
-			}
-		}
-	}
-	return false
+	return slices.ContainsFunc(b.Status.Summary.NonReadyResources, func(entry fleet.NonReadyResource) bool {
+		return releases[entry.BlockedBy] || entry.BlockedBy == fleet.AnyRelease
+	})
 }

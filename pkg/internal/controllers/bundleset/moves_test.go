@@ -14,7 +14,8 @@ import (
 
 // folders maps Bundles to words: x is the ConfigMap x, x=2 a version of it, and
 // templates/x=2 a template. @n sets the namespace, >b:1 an unfinished donation,
-// %r the release's name, !r a clash with that release, and any other path is an empty file.
+// %r the release's name, !r a clash with that release, ? a failure that an older agent reports,
+// and any other path is an empty file.
 type folders map[string]string
 
 func (f folders) bundles() map[string]*fleet.Bundle {
@@ -32,7 +33,10 @@ func (f folders) bundles() map[string]*fleet.Bundle {
 				b.Spec.Helm = &fleet.HelmOptions{ReleaseName: word[1:]}
 				continue
 			case word[0] == '!':
-				b.Status.Summary.NonReadyResources = []fleet.NonReadyResource{{Message: "release default/" + word[1:] + " already belongs to another"}}
+				b.Status.Summary.NonReadyResources = []fleet.NonReadyResource{{BlockedBy: "default/" + word[1:]}}
+				continue
+			case word == "?":
+				b.Status.Summary.NonReadyResources = []fleet.NonReadyResource{{BlockedBy: fleet.AnyRelease}}
 				continue
 			case word[0] == '>':
 				b.Annotations = map[string]string{fleet.AnnotationRetiring: partly, fleet.AnnotationSuccessors: word[1:]}
@@ -71,6 +75,8 @@ func TestWhoWaitsForWhom(t *testing.T) {
 		"a deletion beside a clash":     {folders{"a": "%r x z", "b": "%r y !r"}, folders{"a": "%r x", "b": "%r y"}, Whole, ""},
 		"a clash over what goes":        {folders{"a": "%r x z", "b": "z @other !r"}, folders{"a": "%r x", "b": "z @other"}, Whole, "a>b:1"},
 		"a clash with one that goes":    {folders{"a": "x", "b": "y !a"}, folders{"b": "y"}, Whole, "a>b:1"},
+		"a clash with another":          {folders{"a": "x", "b": "y !c"}, folders{"b": "y"}, Whole, ""},
+		"an older agent fails":          {folders{"a": "x", "b": "y ?"}, folders{"b": "y"}, Whole, "a>b:1"},
 		"a chain":                       {folders{"a": "x", "b": "y", "c": ""}, folders{"a": "", "b": "x", "c": "y"}, Whole, "a>b:2 b>c:2"},
 		"a swap":                        {folders{"a": "x", "b": "y"}, folders{"a": "y", "b": "x"}, Whole, "a! b!"},
 		"an unfinished move":            {folders{"a": "x >b:1", "b": "z"}, folders{"a": "x=2", "b": "z=2"}, Whole, "a>b:2"},

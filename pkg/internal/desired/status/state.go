@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 )
@@ -73,6 +74,8 @@ type Deployment struct {
 	Cluster, Bundle string
 	State           fleet.BundleState
 	Message         string
+	// BlockedBy is as in fleet.NonReadyResource.
+	BlockedBy string
 	// Failed tells a failure from mere progress.
 	Failed   bool
 	Modified []fleet.ModifiedStatus
@@ -92,6 +95,9 @@ func Of(bd *fleet.BundleDeployment, cluster *fleet.Cluster) Deployment {
 		c := Failing(bd, conditionType)
 		if d.State != fleet.Ready && c != nil && c.Message != "" && (applied || conditionType != fleet.ConditionInstalled) {
 			d.Message, d.Failed = c.Message, c.Reason == fleet.ReasonError
+			if d.Failed && conditionType != fleet.ConditionMonitored {
+				d.BlockedBy = Clip(ptr.Deref(bd.Status.BlockedBy, fleet.AnyRelease), maxObjectText)
+			}
 			break
 		}
 	}

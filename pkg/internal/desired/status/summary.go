@@ -31,7 +31,8 @@ func summarize(deployments []Deployment, name func(*Deployment) string) fleet.Bu
 		*counter(&summary, d.State)++
 		if d.State != fleet.Ready {
 			entries = append(entries, fleet.NonReadyResource{
-				Name: name(d), State: d.State, Message: d.Message, ModifiedStatus: d.Modified, NonReadyStatus: d.NonReady,
+				Name: name(d), State: d.State, Message: d.Message, BlockedBy: d.BlockedBy,
+				ModifiedStatus: d.Modified, NonReadyStatus: d.NonReady,
 			})
 		}
 	}
