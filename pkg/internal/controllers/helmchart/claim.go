@@ -8,12 +8,12 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	helmv1 "github.com/drover-io/drover/pkg/apis/helm/v1"
+	plan "github.com/drover-io/drover/pkg/internal/release/helmchart"
 )
 
 // These are helm-controller's names, so that charts can move between it and Drover in both directions.
 const (
-	AnnotationManagedBy = "helmcharts.cattle.io/managed-by"
-	annotationUnmanaged = "helmcharts.helm.cattle.io/unmanaged"
+	AnnotationManagedBy = plan.AnnotationManagedBy
 	finalizer           = "wrangler.cattle.io/on-helm-chart-remove"
 	legacyFinalizer     = "wrangler.cattle.io/helm-controller"
 )
@@ -25,8 +25,7 @@ func (c *controller) anothers(chart *helmv1.HelmChart) bool {
 }
 
 func (c *controller) ignores(chart *helmv1.HelmChart) bool {
-	_, unmanaged := chart.Annotations[annotationUnmanaged]
-	return unmanaged || c.anothers(chart)
+	return plan.IsUnmanaged(chart) || c.anothers(chart)
 }
 
 // IsFinalizer reports whether a finalizer is one that this controller honours.

@@ -8,8 +8,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
-	"os"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -62,8 +60,7 @@ type controller struct {
 	rivals     func() *connection.HelmControllers
 	queue      *work.Queue[types.NamespacedName]
 
-	apiServer string
-	clusterCA []byte
+	cluster   plan.Cluster
 	roleBound atomic.Bool
 
 	mu       sync.Mutex
@@ -74,20 +71,16 @@ type controller struct {
 func Register(ctx context.Context, core *clients.Core, local *connection.Shared, sources *source.Charts, options Options) error {
 	options.Name = cmp.Or(options.Name, DefaultName)
 	c := &controller{
-		Core:      core,
-		options:   options,
-		charts:    clients.NewKind[*helmv1.HelmChart, *helmv1.HelmChartList](core.Factory, helmv1.GroupVersion, "helmcharts", true),
-		configs:   clients.NewKind[*helmv1.HelmChartConfig, *helmv1.HelmChartConfigList](core.Factory, helmv1.GroupVersion, "helmchartconfigs", true),
-		sources:   sources,
-		apiServer: plan.APIServer(core.Config.Host),
-		clusterCA: core.Config.CAData,
-		memories:  map[types.NamespacedName]*memory{},
+		Core:     core,
+		options:  options,
+		charts:   clients.NewKind[*helmv1.HelmChart, *helmv1.HelmChartList](core.Factory, helmv1.GroupVersion, "helmcharts", true),
+		configs:  clients.NewKind[*helmv1.HelmChartConfig, *helmv1.HelmChartConfigList](core.Factory, helmv1.GroupVersion, "helmchartconfigs", true),
+		sources:  sources,
+		memories: map[types.NamespacedName]*memory{},
 	}
 	var err error
-	if len(c.clusterCA) == 0 && core.Config.CAFile != "" {
-		if c.clusterCA, err = os.ReadFile(core.Config.CAFile); err != nil {
-			return fmt.Errorf("reading the cluster's CA: %w", err)
-		}
+	if c.cluster, err = plan.ClusterOf(core.Config); err != nil {
+		return err
 	}
 	if c.sets, err = applyset.New(core.Metrics, core.Secrets.Settable()); err != nil {
 		return err

@@ -19,14 +19,14 @@ func (c *controller) download(ctx context.Context, in plan.Inputs, load func(con
 	ctx = source.WithWarnings(ctx, func(message string) {
 		c.Recorder.Event(in.Chart, corev1.EventTypeWarning, source.ReasonDigestMismatch, message)
 	})
-	// in reads Secrets from the cache on each call. A source that cannot be read is the zero value, which differs too.
+	// A source that cannot be read is the zero value, which differs too.
 	used, _ := in.Source()
 	chart, err := work.Until(ctx, func() bool {
 		now, config := c.charts.Cached(in.Chart.Namespace, in.Chart.Name), c.configs.Cached(in.Chart.Namespace, in.Chart.Name)
 		if now == nil || now.DeletionTimestamp != nil || c.ignores(now) || editionOf(now, config) != editionOf(in.Chart, in.Config) {
 			return true
 		}
-		from, _ := in.Source()
+		from, _ := c.inputs(in.Chart, in.Config).Source()
 		return !reflect.DeepEqual(from.Access, used.Access)
 	}, load)
 	if errors.Is(err, work.ErrObsolete) {

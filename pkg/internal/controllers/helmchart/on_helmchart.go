@@ -19,7 +19,7 @@ const (
 // watchCharts feeds the queue. The other kinds go through this handler, which runs only once every cache has synced.
 func (c *controller) watchCharts(ctx context.Context) {
 	c.charts.Cache().AddIndexer(indexBySecret, func(chart *helmv1.HelmChart) ([]string, error) {
-		return indexKeys(chart.Namespace, plan.Secrets(chart)...), nil
+		return indexKeys(chart.Namespace, append(plan.WatchedSecrets(chart.Name, chart.Spec.ValuesSources), plan.LoginSecrets(chart)...)...), nil
 	})
 	c.charts.Cache().AddIndexer(indexByConfigMap, func(chart *helmv1.HelmChart) ([]string, error) {
 		if chart.Spec.RepoCAConfigMap == nil {

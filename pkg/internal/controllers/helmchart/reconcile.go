@@ -107,17 +107,17 @@ func (c *controller) deploy(ctx context.Context, key types.NamespacedName, in pl
 		return nil, err
 	}
 	m.served = true
-	secret, err := in.ValuesSecret()
-	if err != nil {
+	declared, err := plan.ReleaseFor(in)
+	if declared.ValuesSecret == nil {
 		return nil, err
 	}
 	// Helm does not read the Secret, so the release need not wait for it.
-	secretErr := c.applyValues(ctx, key, in.Chart, secret)
+	secretErr := c.applyValues(ctx, key, in.Chart, declared.ValuesSecret)
 
-	desired, err := in.Release(c.sources)
 	if err != nil {
 		return nil, err
 	}
+	desired := declared.Desired(c.sources)
 	if err := c.prepareAccess(ctx, in.Chart, &desired); err != nil {
 		return nil, err
 	}
@@ -156,11 +156,8 @@ func (c *controller) deploy(ctx context.Context, key types.NamespacedName, in pl
 }
 
 func (c *controller) inputs(chart *helmv1.HelmChart, config *helmv1.HelmChartConfig) plan.Inputs {
-	return plan.Inputs{
-		Chart: chart, Config: config, APIServer: c.apiServer, ClusterCA: c.clusterCA,
-		Secret:    func(name string) (*corev1.Secret, error) { return c.Secrets.Cached(chart.Namespace, name), nil },
-		ConfigMap: func(name string) (*corev1.ConfigMap, error) { return c.ConfigMaps.Cached(chart.Namespace, name), nil },
-	}
+	in, _ := plan.Read(c.HelmChartReader(c.configs), c.cluster, chart, config) // Reading the caches cannot fail.
+	return in
 }
 
 // overtaken reports whether the caches show that the inputs have since been edited or deleted.

@@ -74,7 +74,8 @@ func (c *controller) uninstall(ctx context.Context, key types.NamespacedName, ch
 			return release.AdoptNever
 		},
 		Complete: func() (release.Desired, error) {
-			return c.inputs(chart, c.configs.Cached(key.Namespace, key.Name)).Release(c.sources)
+			declared, err := plan.ReleaseFor(c.inputs(chart, c.configs.Cached(key.Namespace, key.Name)))
+			return declared.Desired(c.sources), err
 		},
 	}
 	if err := c.removeRelease(ctx, key, chart, doomed, m); err != nil {

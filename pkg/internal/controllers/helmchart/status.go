@@ -51,7 +51,7 @@ type outcome struct {
 	deploying bool
 	// waiting says what Helm waits for while it is deploying.
 	waiting     string
-	unsupported []string
+	unsupported []plan.FieldError
 }
 
 func statusOf(chart *helmv1.HelmChart, seen outcome) helmv1.HelmChartStatus {
@@ -82,8 +82,12 @@ func statusOf(chart *helmv1.HelmChart, seen outcome) helmv1.HelmChartStatus {
 	}
 	status.Conditions = []helmv1.Condition{ready, failed}
 	if len(seen.unsupported) > 0 {
+		var sentences []string
+		for _, field := range seen.unsupported {
+			sentences = append(sentences, field.Error())
+		}
 		status.Conditions = append(status.Conditions, helmv1.Condition{
-			Type: conditionUnsupported, Status: corev1.ConditionTrue, Reason: reasonNoEffect, Message: shorten(strings.Join(seen.unsupported, "; ")),
+			Type: conditionUnsupported, Status: corev1.ConditionTrue, Reason: reasonNoEffect, Message: shorten(strings.Join(sentences, "; ")),
 		})
 	}
 	if seen.release != nil && len(seen.release.Left) > 0 {
@@ -199,7 +203,7 @@ func (c *controller) reportProgress(in plan.Inputs, m *memory) {
 }
 
 // reportWaiting returns the function that shows what Helm waits for.
-func (c *controller) reportWaiting(chart *helmv1.HelmChart, m *memory, unsupported []string) func(string) {
+func (c *controller) reportWaiting(chart *helmv1.HelmChart, m *memory, unsupported []plan.FieldError) func(string) {
 	return func(message string) {
 		// An edit or a deletion that came meanwhile waits for the same thing.
 		if now := c.charts.Cached(chart.Namespace, chart.Name); now != nil && now.UID == chart.UID && now.Generation > chart.Generation {

@@ -126,10 +126,9 @@ func (e *explainer) helmChart(chart *helmv1.HelmChart) {
 	if err != nil {
 		c.WaitingFor = append(c.WaitingFor, err.Error())
 		// A chart that cannot be had leaves its values to be explained.
-		if in, err := e.Inputs(chart); err == nil {
-			given, _ := in.Values()
-			c.Values = values.Origins(given.Layers)
-		}
+		in, _ := e.Inputs(chart)
+		given, _ := in.Values()
+		c.Values = values.Origins(given.Layers)
 	} else {
 		e.release(&c, r)
 		if !e.report.Ready {

@@ -1,6 +1,7 @@
 package lint
 
 import (
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -174,13 +175,14 @@ func (c *checker) gitRepo(repo *fleet.GitRepo) {
 }
 
 func (c *checker) helmChart(chart *helmv1.HelmChart) {
-	in := helmchart.Inputs{Chart: chart, APIServer: "kubernetes.default:443"}
+	in := helmchart.Inputs{Chart: chart, Cluster: helmchart.Cluster{APIServer: "kubernetes.default:443"}}
 	c.oneOf("failurePolicy", string(chart.Spec.FailurePolicy), "reinstall", "abort", "retry")
 	c.oneOf("driver", chart.Spec.Driver, "secret", "configmap")
-	if _, err := in.Options(); err != nil {
-		c.add(strings.Fields(strings.TrimPrefix(err.Error(), "unsupported "))[0], "%v", err)
+	_, err := in.Options()
+	if invalid, found := errors.AsType[helmchart.FieldError](err); found {
+		c.add(invalid.Field, "%v", err)
 	}
-	if chart.Spec.Chart == "" && chart.Spec.ChartContent == "" {
+	if helmchart.IsEmpty(chart) {
 		c.add("", "this HelmChart has neither chart nor chartContent, so it is ignored")
 	} else if _, err := in.Source(); err != nil && !fault.IsWaiting(err) {
 		c.add("chart", "%v", err)
@@ -200,8 +202,7 @@ func (c *checker) chartValues(in helmchart.Inputs, sources helmv1.ValuesSources)
 	if _, err := values.FromJSON(sources.Values); err != nil {
 		c.say("values", "must be a map of keys and values; text goes in valuesContent")
 	}
-	for _, sentence := range in.Unsupported() {
-		field := strings.Fields(strings.TrimPrefix(sentence, "the "))[0]
-		c.faults = append(c.faults, Fault{Path: c.prefix + field, Message: sentence, Unsupported: true})
+	for _, found := range in.Unsupported() {
+		c.faults = append(c.faults, Fault{Path: c.prefix + found.Field, Message: found.Error(), Unsupported: true})
 	}
 }

@@ -6,12 +6,10 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"os"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 
-	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	helmv1 "github.com/drover-io/drover/pkg/apis/helm/v1"
 	"github.com/drover-io/drover/pkg/internal/base/fault"
 	controller "github.com/drover-io/drover/pkg/internal/controllers/helmchart"
@@ -22,30 +20,28 @@ import (
 	"github.com/drover-io/drover/pkg/internal/source"
 )
 
-// Inputs returns a HelmChart with its Config, and the means to read what they name.
-func (p *Previewer) Inputs(chart *helmv1.HelmChart) (helmchart.Inputs, error) {
-	config, err := live.Get[helmv1.HelmChartConfig](p.View, chart.Namespace, chart.Name)
+// HelmChartConfig returns the Config that applies to a HelmChart, or nil.
+func (p *Previewer) HelmChartConfig(chart *helmv1.HelmChart) (*helmv1.HelmChartConfig, error) {
+	config, err := p.View.Reader().HelmChartConfig(chart.Namespace, chart.Name)
 	if config != nil && config.DeletionTimestamp != nil {
 		config = nil
 	}
-	in := helmchart.Inputs{
-		Chart: chart, Config: config,
-		Secret: func(name string) (*corev1.Secret, error) {
-			return live.Get[corev1.Secret](p.View, chart.Namespace, name)
-		},
-		ConfigMap: func(name string) (*corev1.ConfigMap, error) {
-			return live.Get[corev1.ConfigMap](p.View, chart.Namespace, name)
-		},
+	return config, err
+}
+
+// Inputs reads a HelmChart's Config, and what the two refer to.
+// With an error, the result holds what was read before it, and an empty HelmChart if the Config was not.
+func (p *Previewer) Inputs(chart *helmv1.HelmChart) (helmchart.Inputs, error) {
+	config, err := p.HelmChartConfig(chart)
+	if err != nil {
+		return helmchart.Inputs{Chart: &helmv1.HelmChart{}}, err
 	}
+	var cluster helmchart.Cluster
 	if !p.offline() {
-		connection := p.View.Client.Config
-		in.APIServer, in.ClusterCA = helmchart.APIServer(connection.Host), connection.CAData
-		if len(in.ClusterCA) == 0 && connection.CAFile != "" {
-			// The connection has been made with it, so it can be read.
-			in.ClusterCA, _ = os.ReadFile(connection.CAFile)
-		}
+		// The connection has been made with the CA, so it can be read.
+		cluster, _ = helmchart.ClusterOf(p.View.Client.Config)
 	}
-	return in, err
+	return helmchart.Read(p.View.Reader(), cluster, chart, config)
 }
 
 // HelmChart returns the release that a HelmChart and its Config ask for.
@@ -63,42 +59,34 @@ func (p *Previewer) helmChart(chart *helmv1.HelmChart, version string) (*Release
 	if err != nil {
 		return nil, err
 	}
-	r := &Release{Rules: manifest.Rules{Recreate: chart.Annotations[fleet.AnnotationRecreate] == "true"}}
+	r := &Release{}
 	if p.offline() {
 		r.Unknown = leaveOutMissing(&in)
 	}
 	in.LiteralSet = version != "" && p.runsLiteralSet(in)
-	options, err := in.Options()
+	declared, err := helmchart.ReleaseFor(in)
 	if err != nil {
 		return nil, err
 	}
-	given, err := in.Values()
-	if err != nil {
-		return nil, err
-	}
-	from, err := in.Source()
-	if err != nil {
-		return nil, err
-	}
+	from, options := declared.Source, declared.Options
+	r.Rules.Recreate = options.Recreate
 	if version != "" && !from.Ref.Pinned() && from.Ref.Admits(version) {
 		from.Ref.Version = version
 	}
-	r.Name, r.Namespace, r.Layers, r.tracked = options.Name, options.Namespace, given.Layers, given.Tracked
+	r.Name, r.Namespace, r.Layers, r.tracked = declared.Ref.Name, declared.Ref.Namespace, declared.Values.Layers, declared.Values.Tracked
 	r.Chart, r.resolved = from.Ref.String(), from.Ref.Version
 	if from.Content != nil {
 		r.Chart = "chartContent"
 	} else if !from.Ref.Pinned() {
 		r.unversioned = source.Ref{Repo: from.Ref.Repo, Chart: from.Ref.Chart}.String()
 	}
-	if r.desired, err = in.Release(p.charts); err != nil {
-		return nil, err
-	}
+	r.desired = declared.Desired(p.charts)
 	r.desired.Load = func(ctx context.Context) (release.Chart, error) {
 		loaded, err := from.Load(ctx, p.charts)
 		return release.Chart{Chart: loaded}, err
 	}
 	r.Settings, err = json.Marshal(helmv1.HelmChartSpec{
-		TargetNamespace: options.Namespace, Timeout: options.Timeout.String(), FailurePolicy: options.FailurePolicy,
+		TargetNamespace: r.Namespace, Timeout: options.Timeout.String(), FailurePolicy: options.FailurePolicy,
 		CreateNamespace: options.CreateNamespace, TakeOwnership: options.TakeOwnership,
 	})
 	return r, err
@@ -106,13 +94,10 @@ func (p *Previewer) helmChart(chart *helmv1.HelmChart, version string) (*Release
 
 // leaveOutMissing drops the references to what only a cluster could give.
 func leaveOutMissing(in *helmchart.Inputs) (unknown []string) {
-	missing := func(name string) bool {
-		secret, _ := in.Secret(name)
-		return secret == nil
-	}
+	missing := func(name string) bool { return in.Secrets[name] == nil }
 	prune := func(sources *helmv1.ValuesSources) {
 		sources.ValuesSecrets = slices.DeleteFunc(sources.ValuesSecrets, func(spec helmv1.SecretSpec) bool {
-			if missing(spec.Name) {
+			if missing(spec.Name) && len(spec.Keys) > 0 {
 				unknown = append(unknown, fmt.Sprintf("valuesSecrets names Secret %s, which is not among the files; its values are left out here", spec.Name))
 			}
 			return missing(spec.Name)
@@ -129,10 +114,8 @@ func leaveOutMissing(in *helmchart.Inputs) (unknown []string) {
 			*login = nil
 		}
 	}
-	if spec.RepoCAConfigMap != nil {
-		if configMap, _ := in.ConfigMap(spec.RepoCAConfigMap.Name); configMap == nil {
-			spec.RepoCAConfigMap = nil
-		}
+	if in.CAConfigMap == nil {
+		spec.RepoCAConfigMap = nil
 	}
 	return unknown
 }
@@ -142,7 +125,7 @@ func Ignored(chart *helmv1.HelmChart) string {
 	if Unmanaged(chart) {
 		return "it is annotated as unmanaged"
 	}
-	if chart.Spec.Chart == "" && chart.Spec.ChartContent == "" {
+	if helmchart.IsEmpty(chart) {
 		return "it has neither chart nor chartContent"
 	}
 	return ""
@@ -150,28 +133,24 @@ func Ignored(chart *helmv1.HelmChart) string {
 
 // Unmanaged reports whether a HelmChart is annotated so that even its deletion does nothing.
 func Unmanaged(chart *helmv1.HelmChart) bool {
-	_, unmanaged := chart.Annotations["helmcharts.helm.cattle.io/unmanaged"]
-	return unmanaged
+	return helmchart.IsUnmanaged(chart)
 }
 
 // OtherManager returns who has claimed a HelmChart, unless that is the server, whose
 // controller name may be empty for the default.
 func OtherManager(chart *helmv1.HelmChart, name string) string {
-	if owner := chart.Annotations[controller.AnnotationManagedBy]; owner != cmp.Or(name, controller.DefaultName) {
-		return owner
-	}
-	return ""
+	return helmchart.OtherManager(chart, cmp.Or(name, controller.DefaultName))
 }
 
 // LacksNamespace returns the server's error for a targetNamespace that nothing creates.
 func (p *Previewer) LacksNamespace(chart *helmv1.HelmChart) error {
-	name := helmchart.Namespace(chart)
-	if name == chart.Namespace || chart.Spec.CreateNamespace {
+	missing := helmchart.CheckMissingNamespace(chart)
+	if missing == nil {
 		return nil
 	}
 	// A user who may not read namespaces is not told that it is missing.
-	if namespace, err := live.Get[corev1.Namespace](p.View, "", name); namespace == nil && err == nil {
-		return fmt.Errorf("targetNamespace %q does not exist: create it, or set createNamespace", name)
+	if namespace, err := p.View.Reader().Namespace(helmchart.Namespace(chart)); namespace == nil && err == nil {
+		return missing
 	}
 	return nil
 }
@@ -219,7 +198,7 @@ func (p *Previewer) runsLiteralSet(in helmchart.Inputs) bool {
 
 // Recorded returns the objects of a stored HelmChart's deployed revision, from Helm's record.
 func (p *Previewer) Recorded(chart *helmv1.HelmChart) ([]manifest.Object, error) {
-	in, err := p.Before().Inputs(chart)
+	config, err := p.Before().HelmChartConfig(chart)
 	if err != nil {
 		return nil, err
 	}
@@ -240,7 +219,7 @@ func (p *Previewer) Recorded(chart *helmv1.HelmChart) ([]manifest.Object, error)
 	for i, object := range recorded {
 		objects[i] = manifest.New(object.Object, namespace)
 	}
-	if len(chart.Spec.ValuesSecrets) > 0 || in.Config != nil && len(in.Config.Spec.ValuesSecrets) > 0 {
+	if len(chart.Spec.ValuesSecrets) > 0 || config != nil && len(config.Spec.ValuesSecrets) > 0 {
 		// Without a decoy, nothing tells which names were made from a Secret.
 		manifest.Hide(objects, nil, nil)
 	}

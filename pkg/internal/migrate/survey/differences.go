@@ -178,11 +178,12 @@ func (s *surveyor) helmChart(chart *helmv1.HelmChart) {
 	}
 	s.jobEnvironment(chart)
 	s.add(&s.report.Adopt, chart, "release %s, with no new revision if chart and values are the same", release)
-	in, err := s.Inputs(chart)
+	config, err := s.HelmChartConfig(chart)
 	s.failed(err)
-	if in.Config != nil {
-		s.lint(in.Config)
+	if config != nil {
+		s.lint(config)
 	}
+	in := helmchart.Inputs{Chart: chart, Config: config}
 	if options, err := in.Options(); err == nil && options.FailurePolicy == helmv1.FailurePolicyReinstall {
 		s.add(&s.report.Differences, chart, "failurePolicy reinstall applies only while the release has never deployed; a failed upgrade leaves it running")
 	}

@@ -18,31 +18,45 @@ import (
 
 	helmv1 "github.com/drover-io/drover/pkg/apis/helm/v1"
 	"github.com/drover-io/drover/pkg/internal/base/fault"
+	"github.com/drover-io/drover/pkg/internal/desired"
 	"github.com/drover-io/drover/pkg/internal/desired/values"
+	"github.com/drover-io/drover/pkg/internal/release"
 	"github.com/drover-io/drover/pkg/internal/source"
 )
 
 type secrets map[string]map[string]string
 
-// inputs takes the specs as YAML. An empty config means that there is none.
-func inputs(t *testing.T, chart, config string, stored secrets) Inputs {
+// storedSecrets is a Reader that has these Secrets and no ConfigMap.
+type storedSecrets struct {
+	desired.Reader
+	secrets secrets
+}
+
+func (s storedSecrets) Secret(_, name string) (*corev1.Secret, error) {
+	if s.secrets[name] == nil {
+		return nil, nil
+	}
+	secret := &corev1.Secret{Data: map[string][]byte{}}
+	for key, value := range s.secrets[name] {
+		secret.Data[key] = []byte(value)
+	}
+	return secret, nil
+}
+
+func (storedSecrets) ConfigMap(_, _ string) (*corev1.ConfigMap, error) { return nil, nil }
+
+// inputs takes the specs as YAML. An empty configSpec means that there is no Config.
+func inputs(t *testing.T, chartSpec, configSpec string, stored secrets) Inputs {
 	t.Helper()
-	in := Inputs{Chart: &helmv1.HelmChart{ObjectMeta: metav1.ObjectMeta{Namespace: "team", Name: "app"}}, APIServer: "[fd00::1]:6443"}
-	must(t, yaml.UnmarshalStrict([]byte(chart), &in.Chart.Spec))
-	if config != "" {
-		in.Config = &helmv1.HelmChartConfig{}
-		must(t, yaml.UnmarshalStrict([]byte(config), &in.Config.Spec))
+	chart := &helmv1.HelmChart{ObjectMeta: metav1.ObjectMeta{Namespace: "team", Name: "app"}}
+	must(t, yaml.UnmarshalStrict([]byte(chartSpec), &chart.Spec))
+	var config *helmv1.HelmChartConfig
+	if configSpec != "" {
+		config = &helmv1.HelmChartConfig{}
+		must(t, yaml.UnmarshalStrict([]byte(configSpec), &config.Spec))
 	}
-	in.Secret = func(name string) (*corev1.Secret, error) {
-		if stored[name] == nil {
-			return nil, nil
-		}
-		secret := &corev1.Secret{Data: map[string][]byte{}}
-		for key, value := range stored[name] {
-			secret.Data[key] = []byte(value)
-		}
-		return secret, nil
-	}
+	in, err := Read(storedSecrets{secrets: stored}, Cluster{APIServer: "[fd00::1]:6443"}, chart, config)
+	must(t, err)
 	return in
 }
 
@@ -178,13 +192,20 @@ func TestWhatStartsAnUpgrade(t *testing.T) {
 }
 
 func TestValuesSecret(t *testing.T) {
-	secret, err := inputs(t, "{valuesContent: 'a: 1', values: {}, repoCA: pem, set: {b: c}}", "values: {big: 9007199254740993}", nil).ValuesSecret()
+	secret, err := inputs(t, "{valuesContent: 'a: 1', values: {}, repoCA: pem, set: {b: c}}", "values: {big: 9007199254740993}", nil).valuesSecret()
 	must(t, err)
 	if keys := slices.Sorted(maps.Keys(secret.Data)); fmt.Sprint(keys) != "[HelmChartConfigValues HelmChartValuesContent RepoCA]" || string(secret.Data["HelmChartConfigValues"]) != "big: 9007199254740993\n" {
 		t.Errorf("holds %q", secret.Data)
 	}
-	if _, err := inputs(t, "valuesContent: "+strings.Repeat("x", 1<<20+1), "", nil).ValuesSecret(); !fault.IsPermanent(err) {
+	if _, err := inputs(t, "valuesContent: "+strings.Repeat("x", 1<<20+1), "", nil).valuesSecret(); !fault.IsPermanent(err) {
 		t.Errorf("too large a Secret gives %v", err)
+	}
+}
+
+func TestInvalidReleaseKeepsItsValuesSecret(t *testing.T) {
+	r, err := ReleaseFor(inputs(t, "{chart: stable/app, timeout: soon, valuesContent: 'a: 1'}", "", nil))
+	if !fault.IsPermanent(err) || r.ValuesSecret == nil {
+		t.Errorf("got the Secret %v, and %v", r.ValuesSecret, err)
 	}
 }
 
@@ -224,9 +245,9 @@ func TestSource(t *testing.T) {
 	}
 }
 
-func TestAPIServer(t *testing.T) {
+func TestHostPort(t *testing.T) {
 	for server, want := range map[string]string{"https://a.example": "a.example:443", "https://[fd00::1]/k8s": "[fd00::1]:443", "a.example:6443": "a.example:6443", "": ""} {
-		if got := APIServer(server); got != want {
+		if got := hostPort(server); got != want {
 			t.Errorf("%q gives %q", server, got)
 		}
 	}
@@ -234,7 +255,7 @@ func TestAPIServer(t *testing.T) {
 
 func TestOptions(t *testing.T) {
 	options, err := inputs(t, "{failurePolicy: abort, timeout: 90s}", "valuesContent: 'a: 1'", nil).Options()
-	if want := (Options{Name: "app", Namespace: "team", Driver: "secret", Timeout: 90 * time.Second, FailurePolicy: "abort"}); err != nil || options != want {
+	if want := (Options{CRDs: release.CRDPolicyOf(nil), Timeout: 90 * time.Second, FailurePolicy: "abort"}); err != nil || options != want {
 		t.Errorf("got %+v, %v", options, err)
 	}
 	if options, _ = inputs(t, "failurePolicy: abort", "failurePolicy: retry", nil).Options(); options.FailurePolicy != "retry" {
@@ -260,8 +281,8 @@ func TestUnsupported(t *testing.T) {
 		{"{chart: 'https://r.example/a.tgz', dockerRegistrySecret: {name: s}}", "", "dockerRegistrySecret"},
 	} {
 		var fields []string
-		for _, sentence := range inputs(t, c.chart, c.config, nil).Unsupported() {
-			fields = append(fields, strings.Fields(sentence)[0])
+		for _, found := range inputs(t, c.chart, c.config, nil).Unsupported() {
+			fields = append(fields, found.Field)
 		}
 		if got := strings.Join(fields, " "); got != c.want {
 			t.Errorf("%s reports %q", c.chart, got)

@@ -1,49 +1,101 @@
-// Package helmchart works out what a HelmChart and its HelmChartConfig ask for: the chart,
-// the values and the options of one release. It has no client, so the server and the CLI share it.
+// Package helmchart turns a HelmChart and its HelmChartConfig into a values Secret and a release.
+//
+// It takes two steps, which the server and the CLI share: Read fetches what the two objects
+// refer to, and ReleaseFor is a pure function of the result.
 package helmchart
 
 import (
-	"cmp"
 	"fmt"
+	"net"
+	"net/url"
+	"os"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/client-go/rest"
 
 	helmv1 "github.com/drover-io/drover/pkg/apis/helm/v1"
 	"github.com/drover-io/drover/pkg/internal/base/fault"
+	"github.com/drover-io/drover/pkg/internal/desired"
 )
 
-// Inputs are a HelmChart and the means to read what it refers to.
+// Inputs are everything that decides a HelmChart's release.
 type Inputs struct {
 	Chart *helmv1.HelmChart
 	// Config is nil if there is none.
 	Config *helmv1.HelmChartConfig
-	// Secret and ConfigMap read from the HelmChart's namespace. For an object
-	// that does not exist they return nil, or the API's not-found error.
-	Secret    func(name string) (*corev1.Secret, error)
-	ConfigMap func(name string) (*corev1.ConfigMap, error)
-	// APIServer is the host:port that %{KUBERNETES_API}% stands for.
-	APIServer string
-	// ClusterCA is trusted beside the system's roots, unless the HelmChart supplies a CA.
-	ClusterCA []byte
+	// Secrets holds the Secrets of values and logins by name. One that does not exist is nil.
+	Secrets map[string]*corev1.Secret
+	// CAConfigMap is the one that repoCAConfigMap names, or nil.
+	CAConfigMap *corev1.ConfigMap
+	Cluster     Cluster
 	// LiteralSet leaves $$ in set as it is. It describes a revision that Drover's first release deployed.
 	LiteralSet bool
 }
 
-// Namespace is where the chart's release goes.
-func Namespace(chart *helmv1.HelmChart) string {
-	return cmp.Or(chart.Spec.TargetNamespace, chart.Namespace)
-}
-
-// Secrets names each Secret whose change can change the outcome, in the HelmChart's namespace.
-func Secrets(chart *helmv1.HelmChart) []string {
-	names := WatchedSecrets(chart.Name, chart.Spec.ValuesSources)
-	for _, ref := range []*corev1.LocalObjectReference{chart.Spec.AuthSecret, chart.Spec.DockerRegistrySecret} {
-		if name := nameOf(ref); name != "" {
-			names = append(names, name)
+// Read fetches the Secrets and the ConfigMap that a HelmChart and its Config use. A missing one is
+// not an error yet, since some are optional. With an error, the result holds what was read before it.
+func Read(r desired.Reader, cluster Cluster, chart *helmv1.HelmChart, config *helmv1.HelmChartConfig) (Inputs, error) {
+	in := Inputs{Chart: chart, Config: config, Cluster: cluster, Secrets: map[string]*corev1.Secret{}}
+	var err error
+	for _, ref := range in.secretRefs() {
+		if in.Secrets[ref.name], err = r.Secret(chart.Namespace, ref.name); err != nil {
+			return in, fmt.Errorf("%s: reading Secret %q: %w", ref.field, ref.name, err)
 		}
 	}
-	return names
+	if name := nameOf(chart.Spec.RepoCAConfigMap); name != "" && chart.Spec.ChartContent == "" {
+		if in.CAConfigMap, err = r.ConfigMap(chart.Namespace, name); err != nil {
+			return in, fmt.Errorf("repoCAConfigMap: reading ConfigMap %q: %w", name, err)
+		}
+	}
+	return in, nil
+}
+
+// secretRef is a Secret's name, and the field that gives it.
+type secretRef struct{ field, name string }
+
+func (in Inputs) secretRefs() (refs []secretRef) {
+	for _, owner := range in.valuesOwners() {
+		for _, spec := range owner.ValuesSecrets {
+			if !skipped(in.Chart.Name, spec) {
+				refs = append(refs, secretRef{owner.kind + " valuesSecrets", spec.Name})
+			}
+		}
+	}
+	spec := in.Chart.Spec
+	if name := nameOf(spec.AuthSecret); name != "" && usesAuthSecret(spec) {
+		refs = append(refs, secretRef{"authSecret", name})
+	}
+	if name := nameOf(spec.DockerRegistrySecret); name != "" && usesRegistrySecret(spec) {
+		refs = append(refs, secretRef{"dockerRegistrySecret", name})
+	}
+	return refs
+}
+
+// valuesOwner is the HelmChart or its Config, which declare values in the same way.
+type valuesOwner struct {
+	kind string
+	helmv1.ValuesSources
+}
+
+// valuesOwners returns the HelmChart and then its Config, whose values win.
+func (in Inputs) valuesOwners() []valuesOwner {
+	owners := []valuesOwner{{"HelmChart", in.Chart.Spec.ValuesSources}}
+	if in.Config != nil {
+		owners = append(owners, valuesOwner{"HelmChartConfig", in.Config.Spec.ValuesSources})
+	}
+	return owners
+}
+
+func (in Inputs) secret(field, name string) (*corev1.Secret, error) {
+	if secret := in.Secrets[name]; secret != nil {
+		return secret, nil
+	}
+	return nil, in.notFound(field, "Secret", name)
+}
+
+func (in Inputs) notFound(field, kind, name string) error {
+	return fault.Waiting("%s: %s %q not found in namespace %q; create it there", field, kind, name, in.Chart.Namespace)
 }
 
 // WatchedSecrets names the Secrets of values whose change starts an upgrade.
@@ -57,6 +109,17 @@ func WatchedSecrets(chartName string, sources helmv1.ValuesSources) []string {
 	return names
 }
 
+// LoginSecrets names the Secrets that a HelmChart gives as logins.
+func LoginSecrets(chart *helmv1.HelmChart) []string {
+	var names []string
+	for _, ref := range []*corev1.LocalObjectReference{chart.Spec.AuthSecret, chart.Spec.DockerRegistrySecret} {
+		if name := nameOf(ref); name != "" {
+			names = append(names, name)
+		}
+	}
+	return names
+}
+
 func nameOf(ref *corev1.LocalObjectReference) string {
 	if ref == nil {
 		return ""
@@ -64,24 +127,38 @@ func nameOf(ref *corev1.LocalObjectReference) string {
 	return ref.Name
 }
 
-// read returns a waiting error for an object that does not exist.
-func read[T any](get func(string) (*T, error), field, kind, namespace, name string) (*T, error) {
-	var (
-		object *T
-		err    error
-	)
-	if get != nil {
-		object, err = get(name)
-	}
-	switch {
-	case err != nil && !apierrors.IsNotFound(err):
-		return nil, fmt.Errorf("%s: reading %s %q: %w", field, kind, name, err)
-	case err != nil || object == nil:
-		return nil, fault.Waiting("%s: %s %q not found in namespace %q; create it there", field, kind, name, namespace)
-	}
-	return object, nil
+// Cluster describes the cluster that holds a HelmChart, whose API server may serve the chart itself.
+type Cluster struct {
+	// APIServer is the host:port that %{KUBERNETES_API}% stands for.
+	APIServer string
+	// CA is trusted beside the system's roots, unless the HelmChart supplies a CA.
+	CA []byte
 }
 
-func (in Inputs) secret(field, name string) (*corev1.Secret, error) {
-	return read(in.Secret, field, "Secret", in.Chart.Namespace, name)
+// ClusterOf describes the cluster that config reaches.
+func ClusterOf(config *rest.Config) (cluster Cluster, err error) {
+	cluster = Cluster{APIServer: hostPort(config.Host), CA: config.CAData}
+	if len(cluster.CA) == 0 && config.CAFile != "" {
+		if cluster.CA, err = os.ReadFile(config.CAFile); err != nil {
+			return cluster, fmt.Errorf("reading the cluster's CA: %w", err)
+		}
+	}
+	return cluster, nil
+}
+
+// hostPort returns the host:port of a kubeconfig's server, or "" if it has none.
+func hostPort(server string) string {
+	if !strings.Contains(server, "://") {
+		server = "https://" + server
+	}
+	u, err := url.Parse(server)
+	switch {
+	case err != nil || u.Host == "":
+		return ""
+	case u.Port() != "":
+		return u.Host
+	case u.Scheme == "http":
+		return net.JoinHostPort(u.Hostname(), "80")
+	}
+	return net.JoinHostPort(u.Hostname(), "443")
 }

@@ -4,8 +4,8 @@ import (
 	"context"
 
 	"helm.sh/helm/v3/pkg/chart"
+	corev1 "k8s.io/api/core/v1"
 
-	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	helmv1 "github.com/drover-io/drover/pkg/apis/helm/v1"
 	"github.com/drover-io/drover/pkg/internal/base/redact"
 	"github.com/drover-io/drover/pkg/internal/release"
@@ -18,56 +18,64 @@ var failurePolicies = map[helmv1.FailurePolicy]release.FailurePolicy{
 	helmv1.FailurePolicyAbort:     release.Abort,
 }
 
-// ReleaseRef names the chart's release.
-func ReleaseRef(chart *helmv1.HelmChart) release.Ref {
-	ref := release.Ref{Namespace: Namespace(chart), Name: chart.Name}
-	if release.Driver(Driver(chart)) == release.ConfigMaps {
-		ref.Driver = release.ConfigMaps
-	}
-	return ref
+// Release is what a HelmChart and its Config declare.
+type Release struct {
+	Ref release.Ref
+	// ValuesSecret shows the inline values to people and scripts. Helm does not read it.
+	ValuesSecret *corev1.Secret
+	Options      Options
+	Values       Values
+	Source       Source
 }
 
-// Release is the release that the inputs declare, for one call of the engine.
-func (in Inputs) Release(charts *source.Charts) (release.Desired, error) {
-	options, err := in.Options()
-	if err != nil {
-		return release.Desired{}, err
+// ReleaseFor builds the values Secret and the release. The Secret is set even with an error,
+// unless it is the cause, since it has to follow the inline values of a HelmChart that cannot be deployed.
+func ReleaseFor(in Inputs) (r Release, err error) {
+	r.Ref = ReleaseRef(in.Chart)
+	if r.ValuesSecret, err = in.valuesSecret(); err != nil {
+		return r, err
 	}
-	given, err := in.Values()
-	if err != nil {
-		return release.Desired{}, err
+	if r.Options, err = in.Options(); err != nil {
+		return r, err
 	}
-	from, err := in.Source()
-	if err != nil {
-		return release.Desired{}, err
+	if r.Values, err = in.Values(); err != nil {
+		return r, err
 	}
+	r.Source, err = in.Source()
+	return r, err
+}
+
+// Desired returns the release as the engine takes it. The result serves one call of the engine.
+func (r Release) Desired(charts *source.Charts) release.Desired {
 	var secrets redact.Values
-	for _, layer := range given.Layers {
+	for _, layer := range r.Values.Layers {
 		if layer.Secret {
 			secrets = append(secrets, redact.FromTree(layer.Values)...)
 		}
 	}
 
-	loader := newLoader(charts, from, nil)
+	declared := &loader{charts: charts, source: r.Source}
 	return release.Desired{
-		Ref:         ReleaseRef(in.Chart),
-		Inputs:      release.Inputs{ChartID: from.ID, Values: given.Final},
+		Ref:         r.Ref,
+		Inputs:      release.Inputs{ChartID: r.Source.ID, Values: r.Values.Final},
 		TypedValues: true,
-		Tracked:     given.Tracked,
+		Tracked:     r.Values.Tracked,
 		Options: release.Options{
-			Timeout: options.Timeout, TakeOwnership: options.TakeOwnership, OnFailure: failurePolicies[options.FailurePolicy],
-			Recreate: in.Chart.Annotations[fleet.AnnotationRecreate] == "true",
-			CRDs:     release.CRDPolicyOf(in.Chart.Annotations),
+			Timeout:       r.Options.Timeout,
+			TakeOwnership: r.Options.TakeOwnership,
+			OnFailure:     failurePolicies[r.Options.FailurePolicy],
+			Recreate:      r.Options.Recreate,
+			CRDs:          r.Options.CRDs,
 		},
-		Load:  loader.load,
-		Adopt: loader.adopt,
+		Load:  declared.load,
+		Adopt: declared.adopt,
 		LoadDeployed: func(ctx context.Context, deployed *chart.Metadata) (release.Chart, error) {
-			return newLoader(charts, from, deployed).load(ctx)
+			return (&loader{charts: charts, source: r.Source, running: deployed}).load(ctx)
 		},
 		Secrets:    secrets,
-		MaxHistory: MaxHistory,
+		MaxHistory: maxHistory,
 		Removal:    release.Removal{Wait: true},
-	}, nil
+	}
 }
 
 // loader fetches the chart once, so that each copy that the engine asks for is of one version.
@@ -79,10 +87,6 @@ type loader struct {
 	loaded  release.Chart
 }
 
-func newLoader(charts *source.Charts, from Source, running *chart.Metadata) *loader {
-	return &loader{charts: charts, source: from, running: running}
-}
-
 // adopt takes any release of the right name, as helm-controller does.
 func (l *loader) adopt(existing release.Unmanaged) release.Adoption {
 	l.running = existing.Chart
@@ -90,7 +94,8 @@ func (l *loader) adopt(existing release.Unmanaged) release.Adoption {
 }
 
 func (l *loader) load(ctx context.Context) (_ release.Chart, err error) {
-	if running := l.running; l.loaded.Chart == nil && running != nil && l.source.Content == nil && l.source.Ref.Admits(running.Version) {
+	running := l.running
+	if l.loaded.Chart == nil && running != nil && l.source.Content == nil && l.source.Ref.Admits(running.Version) {
 		// A change of controller is no reason to move to a newer version.
 		same := l.source
 		same.Ref.Version = running.Version

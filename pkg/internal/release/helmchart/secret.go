@@ -11,19 +11,17 @@ import (
 	"github.com/drover-io/drover/pkg/internal/base/fault"
 )
 
-// ValuesSecretType is the type of the Secret that ValuesSecret builds.
+// ValuesSecretType is the type of the Secret that ValuesSecretName names.
 const ValuesSecretType corev1.SecretType = "helmcharts.helm.cattle.io/values"
 
 // ValuesSecretName names the Secret that shows a HelmChart's inline layers.
 func ValuesSecretName(chartName string) string { return "chart-values-" + chartName }
 
-// ValuesSecret holds each inline layer that is not empty, under helm-controller's keys.
-// Drover never reads it back; it is for people and scripts.
-func (in Inputs) ValuesSecret() (*corev1.Secret, error) {
+// valuesSecret holds each inline layer that is not empty, under helm-controller's keys.
+func (in Inputs) valuesSecret() (*corev1.Secret, error) {
 	data := map[string][]byte{}
-	addLayers(data, "HelmChart", in.Chart.Spec.ValuesSources)
-	if in.Config != nil {
-		addLayers(data, "HelmChartConfig", in.Config.Spec.ValuesSources)
+	for _, owner := range in.valuesOwners() {
+		addLayers(data, owner.kind, owner.ValuesSources)
 	}
 	if in.Chart.Spec.RepoCA != "" {
 		data["RepoCA"] = []byte(in.Chart.Spec.RepoCA)
@@ -34,7 +32,8 @@ func (in Inputs) ValuesSecret() (*corev1.Secret, error) {
 		size += len(value)
 	}
 	if size > corev1.MaxSecretSize {
-		return nil, fault.Permanent("the inline values of the HelmChart and its HelmChartConfig are %d bytes, over the limit of 1 MiB for Secret %q: move some to valuesSecrets", size, name)
+		return nil, fault.Permanent("the inline values of the HelmChart and its HelmChartConfig are %d bytes, "+
+			"over the limit of 1 MiB for Secret %q: move some to valuesSecrets", size, name)
 	}
 	return &corev1.Secret{
 		TypeMeta:   metav1.TypeMeta{APIVersion: "v1", Kind: "Secret"},

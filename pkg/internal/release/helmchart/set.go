@@ -46,12 +46,14 @@ func setEntries(set map[string]helmv1.SetValue) ([]setEntry, error) {
 		case strings.Count(key, "[") > values.MaxDepth:
 			return nil, fault.Permanent("%s: key %.60q nests deeper than the limit of %d", setLayer, key, values.MaxDepth)
 		case indexSum > maxIndexSum:
-			return nil, fault.Permanent("%s: the list indexes add up to more than the limit of %d; put long lists in values", setLayer, maxIndexSum)
+			return nil, fault.Permanent("%s: the list indexes add up to more than the limit of %d; put long lists in values",
+				setLayer, maxIndexSum)
 		}
 
 		value := set[key]
 		entry := setEntry{key: key, argument: key + "=" + escapeCommas(value.Text)}
-		if entry.typed = value.IsNumber || slices.Contains([]string{"true", "false", "null"}, strings.ToLower(value.Text)); entry.typed {
+		entry.typed = value.IsNumber || slices.Contains([]string{"true", "false", "null"}, strings.ToLower(value.Text))
+		if entry.typed {
 			typed = append(typed, entry)
 		} else {
 			text = append(text, entry)
@@ -81,7 +83,8 @@ func applySet(entries []setEntry, tree values.Tree) error {
 		case err == nil:
 		case strings.Contains(err.Error(), "interface conversion"):
 			// Helm reports this as the text of a recovered panic.
-			return fault.Permanent("%s: key %q leads through a value that is not a map or list of that shape; change the key, or the layer below that sets it", setLayer, entry.key)
+			return fault.Permanent("%s: key %q leads through a value that is not a map or list of that shape; "+
+				"change the key, or the layer below that sets it", setLayer, entry.key)
 		default:
 			return fault.Permanent("%s: key %q: %w", setLayer, entry.key, err)
 		}

@@ -5,7 +5,6 @@ import (
 	"encoding/base64"
 	"fmt"
 	"maps"
-	"net"
 	"net/url"
 	"slices"
 	"strings"
@@ -61,16 +60,17 @@ func (in Inputs) Source() (Source, error) {
 	}
 
 	if chartref.IsOCI(spec.Repo) {
-		return Source{}, fault.Permanent("repo cannot be an oci:// reference: leave it empty, and put oci://host/path/chart in chart")
+		return Source{}, fault.Permanent(
+			"repo cannot be an oci:// reference: leave it empty, and put oci://host/path/chart in chart")
 	}
 	declared := refOf(spec)
 	ref := declared
 	if strings.Contains(spec.Chart, apiPlaceholder) {
-		if in.APIServer == "" {
+		if in.Cluster.APIServer == "" {
 			return Source{}, fault.Permanent("chart uses %s, but the API server's address is not known here", apiPlaceholder)
 		}
-		ref.Repo = strings.ReplaceAll(ref.Repo, apiPlaceholder, in.APIServer)
-		ref.Chart = strings.ReplaceAll(ref.Chart, apiPlaceholder, in.APIServer)
+		ref.Repo = strings.ReplaceAll(ref.Repo, apiPlaceholder, in.Cluster.APIServer)
+		ref.Chart = strings.ReplaceAll(ref.Chart, apiPlaceholder, in.Cluster.APIServer)
 	}
 	if err := ref.Validate(); err != nil {
 		return Source{}, err
@@ -79,7 +79,8 @@ func (in Inputs) Source() (Source, error) {
 	if err != nil {
 		return Source{}, err
 	}
-	return Source{ID: naming.Hash(strings.TrimRight(declared.Repo, "/"), declared.Chart, declared.Version), Ref: ref, Access: access}, nil
+	id := naming.Hash(strings.TrimRight(declared.Repo, "/"), declared.Chart, declared.Version)
+	return Source{ID: id, Ref: ref, Access: access}, nil
 }
 
 func refOf(spec helmv1.HelmChartSpec) source.Ref {
@@ -96,23 +97,6 @@ func refOf(spec helmv1.HelmChartSpec) source.Ref {
 		return source.Ref{Repo: stableRepo, Chart: stable, Version: version}
 	}
 	return source.Ref{Chart: name}
-}
-
-// APIServer returns the host:port of a kubeconfig's server, or "" if it has none.
-func APIServer(server string) string {
-	if !strings.Contains(server, "://") {
-		server = "https://" + server
-	}
-	u, err := url.Parse(server)
-	switch {
-	case err != nil || u.Host == "":
-		return ""
-	case u.Port() != "":
-		return u.Host
-	case u.Scheme == "http":
-		return net.JoinHostPort(u.Hostname(), "80")
-	}
-	return net.JoinHostPort(u.Hostname(), "443")
 }
 
 // usesAuthSecret is true for a chart from repo: by name, or by a URL that repo's login may go to.
@@ -163,7 +147,7 @@ func (in Inputs) access(ref source.Ref) (source.Access, error) {
 		return source.Access{}, err
 	}
 	if access.OnlyCA = access.CA != nil; !access.OnlyCA {
-		access.CA = in.ClusterCA
+		access.CA = in.Cluster.CA
 	}
 	return access, nil
 }
@@ -182,7 +166,8 @@ func (in Inputs) repositoryLogin(name string) (source.Access, error) {
 	if access.Username != "" || access.Password != "" {
 		access.ClientCert, access.ClientKey = nil, nil
 	} else if len(access.ClientCert) == 0 {
-		return source.Access{}, fault.Waiting("authSecret: Secret %q holds no login; give it the keys username and password, or tls.crt and tls.key", name)
+		return source.Access{}, fault.Waiting(
+			"authSecret: Secret %q holds no login; give it the keys username and password, or tls.crt and tls.key", name)
 	}
 	if err := access.Validate(); err != nil {
 		return source.Access{}, fmt.Errorf("authSecret: Secret %q: %w", name, err)
@@ -197,7 +182,8 @@ func (in Inputs) dockerConfig(name string) ([]byte, error) {
 	}
 	config := secret.Data[corev1.DockerConfigJsonKey]
 	if len(config) == 0 {
-		return nil, fault.Waiting("dockerRegistrySecret: Secret %q has no key %s; make it with kubectl create secret docker-registry", name, corev1.DockerConfigJsonKey)
+		return nil, fault.Waiting("dockerRegistrySecret: Secret %q has no key %s; make it with kubectl create secret docker-registry",
+			name, corev1.DockerConfigJsonKey)
 	}
 	if err := (source.Access{DockerConfig: config}).Validate(); err != nil {
 		return nil, fmt.Errorf("dockerRegistrySecret: Secret %q: %w", name, err)
@@ -214,9 +200,9 @@ func (in Inputs) suppliedCA() ([]byte, error) {
 	if name == "" {
 		return bundle, nil
 	}
-	configMap, err := read(in.ConfigMap, "repoCAConfigMap", "ConfigMap", in.Chart.Namespace, name)
-	if err != nil {
-		return nil, err
+	configMap := in.CAConfigMap
+	if configMap == nil {
+		return nil, in.notFound("repoCAConfigMap", "ConfigMap", name)
 	}
 	var parts [][]byte
 	for _, key := range slices.Sorted(maps.Keys(configMap.Data)) {

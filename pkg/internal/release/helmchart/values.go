@@ -20,7 +20,7 @@ type Values struct {
 	Tracked values.Tree
 }
 
-// stack gathers layers.
+// stack collects the layers of values, lowest first.
 type stack struct {
 	all, tracked []values.Layer
 	secrets      []any
@@ -29,11 +29,8 @@ type stack struct {
 // Values reads and merges every source of values. Its errors never quote a value.
 func (in Inputs) Values() (Values, error) {
 	var s stack
-	if err := s.add(in, "HelmChart", in.Chart.Spec.ValuesSources); err != nil {
-		return Values{}, err
-	}
-	if in.Config != nil {
-		if err := s.add(in, "HelmChartConfig", in.Config.Spec.ValuesSources); err != nil {
+	for _, owner := range in.valuesOwners() {
+		if err := s.add(in, owner.kind, owner.ValuesSources); err != nil {
 			return Values{}, err
 		}
 	}
@@ -97,7 +94,8 @@ func (s *stack) addSecret(in Inputs, field string, spec helmv1.SecretSpec) error
 	for _, key := range spec.Keys {
 		data, found := secret.Data[key]
 		if !found && !spec.IgnoreUpdates {
-			return fault.Waiting("%s: Secret %q in namespace %q has no key %q; add it, or correct keys", field, spec.Name, in.Chart.Namespace, key)
+			return fault.Waiting("%s: Secret %q in namespace %q has no key %q; add it, or correct keys",
+				field, spec.Name, in.Chart.Namespace, key)
 		}
 		layer := values.Layer{Name: fmt.Sprintf("%s (Secret %s, key %s)", field, spec.Name, key), Secret: true}
 		if err := s.parse(layer, data, !spec.IgnoreUpdates); err != nil {
