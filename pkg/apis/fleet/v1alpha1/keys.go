@@ -28,6 +28,8 @@ const (
 	AnnotationAllowRejoin = "drover.io/allow-rejoin"
 	// AnnotationRecreate allows recreating a workload or Service whose immutable field changed.
 	AnnotationRecreate = "drover.io/recreate"
+	// AnnotationCRDs says what becomes of the crds directories of a chart: "create", "skip", or empty to upgrade too.
+	AnnotationCRDs = "drover.io/crds"
 	// AnnotationMaxRemovals is a count or percentage of clusters that one retargeting may lose.
 	AnnotationMaxRemovals = "drover.io/max-removals"
 	// AnnotationConfirmRemoval holds the token that releases the removal brake once.

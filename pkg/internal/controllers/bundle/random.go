@@ -44,18 +44,18 @@ func (p *pass) seeded(t *targeting, c *fleet.Cluster, groups []*fleet.ClusterGro
 	}
 	outcome, err := t.resolver.ResolveWith(c, groups, seed)
 	running := p.runningValues(c)
-	if err != nil || seed.Earlier || p.bundle.Annotations[fleet.AnnotationRenewRandom] != "" || running == nil {
+	if err != nil || seed.FirstRelease || p.bundle.Annotations[fleet.AnnotationRenewRandom] != "" || running == nil {
 		return outcome, seed, err
 	}
 
 	// Values that Drover's first release derived from the Cluster's UID stay, and their seed is stored so that a restore keeps them.
-	earlier := target.EarlierSeed(c, &trial.Options)
+	earlier := target.FirstReleaseSeed(c, &trial.Options)
 	before, err := t.resolver.ResolveWith(c, groups, earlier)
 	if err != nil || values.Matches(before.Random, running) <= values.Matches(outcome.Random, running) {
 		return outcome, seed, nil
 	}
 	// A patch, since the Bundles of one cluster all do this at once.
-	patch := fmt.Appendf(nil, `{"metadata":{"uid":%q},"stringData":{%q:%q}}`, secret.UID, target.EarlierSeedKey(p.bundle, &trial.Options), earlier.Text)
+	patch := fmt.Appendf(nil, `{"metadata":{"uid":%q},"stringData":{%q:%q}}`, secret.UID, target.FirstReleaseSeedKey(p.bundle, &trial.Options), earlier.Text)
 	if _, err := p.Secrets.Patch(secret.Namespace, secret.Name, types.MergePatchType, patch); err != nil {
 		return trial, seed, keyError{fmt.Errorf("storing the seed of its random values: %w", err)}
 	}

@@ -207,7 +207,7 @@ func (p *pass) resolve(t *targeting, cluster *fleet.Cluster, groups []*fleet.Clu
 	if want.seeded = outcome.Seeded; want.seeded {
 		want.keyVersion = p.keyVersion(cluster)
 		var seed target.Seed
-		if outcome, seed, err = p.seeded(t, cluster, groups, outcome); salt == nil && !seed.Earlier && len(outcome.Random) > 0 {
+		if outcome, seed, err = p.seeded(t, cluster, groups, outcome); salt == nil && !seed.FirstRelease && len(outcome.Random) > 0 {
 			// Without a key, the digest of the values would let its readers test guesses at them.
 			salt = []byte(naming.Hash("salt", seed.Text))
 		}

@@ -18,8 +18,8 @@ import (
 const (
 	keyRandom = "key"
 	keyTime   = "time"
-	// keyEarlierSeed is followed by a digest of a release's name.
-	keyEarlierSeed = "seed-v1."
+	// keyFirstReleaseSeed is followed by a digest of a release's name.
+	keyFirstReleaseSeed = "seed-v1."
 
 	minKeyLength = 16
 )
@@ -33,8 +33,8 @@ func IsRandom(layer values.Layer) bool { return layer.Secret && layer.Name == ra
 type Seed struct {
 	Text string
 	Now  time.Time
-	// Earlier marks a seed that Drover's first release derived from the Cluster's UID.
-	Earlier bool
+	// FirstRelease marks a seed that Drover's first release derived from the Cluster's UID.
+	FirstRelease bool
 }
 
 // TrialSeed stands in for a Cluster's key where that is not at hand. What it gives must never be deployed.
@@ -79,20 +79,20 @@ func SeedOf(secret *corev1.Secret, b *fleet.Bundle, options *fleet.BundleDeploym
 			"or delete it and the Cluster's annotation %s to get new values", secret.Namespace, secret.Name, fleet.AnnotationRandomKey)
 	}
 	release, renewal := releaseKey(b, options), b.Annotations[fleet.AnnotationRenewRandom]
-	if earlier := secret.Data[keyEarlierSeed+release]; len(earlier) > 0 && renewal == "" {
-		return Seed{Text: string(earlier), Now: now, Earlier: true}, nil
+	if earlier := secret.Data[keyFirstReleaseSeed+release]; len(earlier) > 0 && renewal == "" {
+		return Seed{Text: string(earlier), Now: now, FirstRelease: true}, nil
 	}
 	return Seed{Text: naming.KeyedDigest(secret.Data[keyRandom], []byte(naming.Hash(release, renewal))), Now: now}, nil
 }
 
-// EarlierSeed is the seed that Drover's first release used.
-func EarlierSeed(c *fleet.Cluster, options *fleet.BundleDeploymentOptions) Seed {
+// FirstReleaseSeed is the seed that Drover's first release used.
+func FirstReleaseSeed(c *fleet.Cluster, options *fleet.BundleDeploymentOptions) Seed {
 	helm := cmp.Or(options.Helm, &fleet.HelmOptions{})
 	text := naming.Hash(string(c.UID), c.Namespace, c.Name, options.ReleaseNamespace(), helm.ReleaseName, helm.Chart)
-	return Seed{Text: text, Now: c.CreationTimestamp.Time, Earlier: true}
+	return Seed{Text: text, Now: c.CreationTimestamp.Time, FirstRelease: true}
 }
 
-// EarlierSeedKey is where a Cluster's key Secret holds the seed that a release began with.
-func EarlierSeedKey(b *fleet.Bundle, options *fleet.BundleDeploymentOptions) string {
-	return keyEarlierSeed + releaseKey(b, options)
+// FirstReleaseSeedKey is where a Cluster's key Secret holds the seed that a release began with.
+func FirstReleaseSeedKey(b *fleet.Bundle, options *fleet.BundleDeploymentOptions) string {
+	return keyFirstReleaseSeed + releaseKey(b, options)
 }

@@ -190,7 +190,7 @@ func (m *merged) template(out *Outcome, c *fleet.Cluster, seed Seed) error {
 	}
 	cluster := values.Cluster{
 		Name: c.Name, Namespace: c.Namespace, Labels: labels, Annotations: visible(c.Annotations),
-		Seed: seed.Text, Now: seed.Now, OneSequence: seed.Earlier, Seeded: &out.Seeded,
+		Seed: seed.Text, Now: seed.Now, OneSequence: seed.FirstRelease, Seeded: &out.Seeded,
 	}
 	var err error
 	if c.Spec.TemplateValues != nil {
