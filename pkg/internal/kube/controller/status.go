@@ -34,6 +34,24 @@ type StatusConfig[Object, Status any] struct {
 // NoDelay is a Delay that writes every change at once.
 func NoDelay[Object any](_, _ *Object, _ time.Duration) time.Duration { return 0 }
 
+// WriteStatus writes a status in the middle of a run for obj, to show progress.
+func (c *Controller[Object, Status, State]) WriteStatus(obj *Object, next *Status) error {
+	key := cache.MetaObjectToName(meta(obj))
+	e := c.entry(key)
+	if e == nil || next == nil {
+		return nil
+	}
+	return c.writeStatus(key, e, e.current(obj), next)
+}
+
+// IgnoreStale drops the error of a write that lost to another change, since the watch brings that change and another run.
+func IgnoreStale(err error) error {
+	if apierrors.IsConflict(err) || apierrors.IsNotFound(err) {
+		return nil
+	}
+	return err
+}
+
 func (c *Controller[Object, Status, State]) writeStatus(key cache.ObjectName, e *entry[Object, State], obj *Object, next *Status) error {
 	config := &c.config.Status
 	if equality.Semantic.DeepEqual(config.Of(obj), next) {
