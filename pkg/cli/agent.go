@@ -10,7 +10,7 @@ import (
 	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/util/validation"
 
-	"github.com/drover-io/drover/pkg/internal/controllers/enrollment"
+	"github.com/drover-io/drover/pkg/internal/controllers/registration"
 	"github.com/drover-io/drover/pkg/internal/daemon/agent"
 	"github.com/drover-io/drover/pkg/internal/deployer"
 )
@@ -74,7 +74,7 @@ func parseAgentLabels(pairs []string) (map[string]string, error) {
 		if !found {
 			return nil, fmt.Errorf("--label %q has no value: write key=value", pair)
 		}
-		if err := enrollment.CheckLabel(key, value); err != nil {
+		if err := registration.CheckLabel(key, value); err != nil {
 			return nil, fmt.Errorf("--label: %w", err)
 		}
 		labels[key] = value
@@ -82,7 +82,7 @@ func parseAgentLabels(pairs []string) (map[string]string, error) {
 	return labels, nil
 }
 
-func readAgentValues(path string) (*enrollment.Values, error) {
+func readAgentValues(path string) (*registration.Values, error) {
 	file, err := os.Open(path)
 	if err != nil {
 		return nil, err
@@ -95,5 +95,5 @@ func readAgentValues(path string) (*enrollment.Values, error) {
 	if len(data) > maxAgentValues {
 		return nil, fmt.Errorf("%s is larger than 1 MiB, which no token's values are", path)
 	}
-	return enrollment.ParseValues(path, data)
+	return registration.ParseValues(path, data)
 }

@@ -22,12 +22,10 @@ import (
 	"github.com/drover-io/drover/pkg/internal/controllers/bundledeployment"
 	"github.com/drover-io/drover/pkg/internal/controllers/cluster"
 	"github.com/drover-io/drover/pkg/internal/controllers/clustergroup"
-	"github.com/drover-io/drover/pkg/internal/controllers/enrollment"
 	"github.com/drover-io/drover/pkg/internal/controllers/gitrepo"
 	"github.com/drover-io/drover/pkg/internal/controllers/helmchart"
 	"github.com/drover-io/drover/pkg/internal/controllers/helmop"
 	"github.com/drover-io/drover/pkg/internal/controllers/registration"
-	"github.com/drover-io/drover/pkg/internal/controllers/standoff"
 	"github.com/drover-io/drover/pkg/internal/controllers/webhook"
 	"github.com/drover-io/drover/pkg/internal/deployer"
 	"github.com/drover-io/drover/pkg/internal/deployer/connection"
@@ -107,7 +105,7 @@ func (o Options) Validate() error {
 	if _, err := rollout.ParseBrake(o.Fleet.MaxRemovals); err != nil {
 		return fmt.Errorf("the default for max-removals: %w", err)
 	}
-	if err := enrollment.CheckAddress(o.Fleet.APIServerURL, o.Fleet.APIServerCA); err != nil {
+	if err := registration.CheckAddress(o.Fleet.APIServerURL, o.Fleet.APIServerCA); err != nil {
 		return fmt.Errorf("the address for agents: %w", err)
 	}
 	return checkAPIs(o.APIs)
@@ -194,7 +192,7 @@ func registerFleet(ctx context.Context, s shared, options Options) error {
 	if err != nil {
 		return err
 	}
-	standoff.Register(ctx, m, s.local)
+	setGate(ctx, m, s.local)
 	if !options.Fleet.SkipGitRepos {
 		if err := gitrepo.Register(ctx, m, gitrepo.Options{Charts: s.charts, InsecureSkipHostKeyChecks: options.Fleet.InsecureSkipHostKeyChecks}); err != nil {
 			return err

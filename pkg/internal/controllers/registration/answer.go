@@ -18,7 +18,6 @@ import (
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	"github.com/drover-io/drover/pkg/internal/base/naming"
-	"github.com/drover-io/drover/pkg/internal/controllers/enrollment"
 	"github.com/drover-io/drover/pkg/internal/desired/status"
 	"github.com/drover-io/drover/pkg/internal/kube/applyset"
 )
@@ -63,10 +62,10 @@ func (h *handler) publish(ctx context.Context, owner types.NamespacedName, outco
 	if len(outcomes) == 0 {
 		return h.apply(ctx, setOf(purposeAnswer, owner), nil)
 	}
-	if err := h.provideNamespace(ctx, enrollment.AnswerNamespace); err != nil {
+	if err := h.provideNamespace(ctx, AnswerNamespace); err != nil {
 		return err
 	}
-	name := enrollment.AnswerName(outcomes[0].request.Spec)
+	name := AnswerName(outcomes[0].request.Spec)
 	if err := h.apply(ctx, setOf(purposeAnswer, owner), h.answer(name, outcomes)); err != nil {
 		// The name is what keeps the credential from the token's other holders.
 		return errors.New("writing the answer: " + strings.ReplaceAll(err.Error(), name, "c-*"))
@@ -87,7 +86,7 @@ func (h *handler) isOpen(request *fleet.ClusterRegistration) (bool, error) {
 	lapsed := time.Since(request.CreationTimestamp.Time) >= answerLasts
 	if name := request.Status.ClusterName; name != "" {
 		isOwn := func(c *fleet.Cluster) bool {
-			return c != nil && c.DeletionTimestamp == nil && claimOf(c) == enrollment.Digest(request.Spec)
+			return c != nil && c.DeletionTimestamp == nil && claimOf(c) == Digest(request.Spec)
 		}
 		c := h.Clusters.Cached(request.Namespace, name)
 		if !isOwn(c) {
@@ -100,7 +99,7 @@ func (h *handler) isOpen(request *fleet.ClusterRegistration) (bool, error) {
 		if isOwn(c) && collected(c) {
 			return false, h.report(outcome{request: request, cluster: c})
 		}
-		if c != nil && claimOf(c) == "" && c.Status.Agent.Registration == enrollment.Digest(request.Spec) {
+		if c != nil && claimOf(c) == "" && c.Status.Agent.Registration == Digest(request.Spec) {
 			// The Cluster is about to get its claim back.
 			return false, nil
 		}
@@ -131,7 +130,7 @@ func (h *handler) decide(ctx context.Context, request *fleet.ClusterRegistration
 
 // answer returns the credential, or else the refusal, and the right to read that one object.
 func (h *handler) answer(name string, outcomes []outcome) []applyset.Member {
-	meta := metav1.ObjectMeta{Namespace: enrollment.AnswerNamespace, Name: name}
+	meta := metav1.ObjectMeta{Namespace: AnswerNamespace, Name: name}
 	granted := slices.DeleteFunc(slices.Clone(outcomes), func(o outcome) bool { return o.bearer == "" })
 	if len(granted) > 0 {
 		c := granted[0].cluster
@@ -139,17 +138,17 @@ func (h *handler) answer(name string, outcomes []outcome) []applyset.Member {
 			ObjectMeta: meta,
 			Type:       fleet.SecretTypeAgentCredential,
 			Data: map[string][]byte{
-				enrollment.KeyToken:               []byte(granted[0].bearer),
-				enrollment.KeyDeploymentNamespace: []byte(naming.ClusterNamespace(c.Namespace, c.Name)),
-				enrollment.KeyClusterNamespace:    []byte(c.Namespace),
-				enrollment.KeyClusterName:         []byte(c.Name),
-				enrollment.KeySystemNamespace:     []byte(h.SystemNamespace),
+				KeyToken:               []byte(granted[0].bearer),
+				KeyDeploymentNamespace: []byte(naming.ClusterNamespace(c.Namespace, c.Name)),
+				KeyClusterNamespace:    []byte(c.Namespace),
+				KeyClusterName:         []byte(c.Name),
+				KeySystemNamespace:     []byte(h.SystemNamespace),
 			},
 		}})
 	}
 	if refused := new(refusal); errors.As(outcomes[len(outcomes)-1].err, &refused) {
 		return append(grant(meta.Namespace, name, h.readers(outcomes), rule([]string{"get"}, "", "configmaps", name)),
-			applyset.Member{Object: &corev1.ConfigMap{ObjectMeta: meta, Data: map[string]string{enrollment.KeyRefused: refused.reason}}})
+			applyset.Member{Object: &corev1.ConfigMap{ObjectMeta: meta, Data: map[string]string{KeyRefused: refused.reason}}})
 	}
 	return nil
 }

@@ -13,7 +13,6 @@ import (
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	"github.com/drover-io/drover/pkg/internal/base/naming"
 	"github.com/drover-io/drover/pkg/internal/controllers/cluster"
-	"github.com/drover-io/drover/pkg/internal/controllers/enrollment"
 )
 
 const maxClientID = 253
@@ -56,7 +55,7 @@ func (h *handler) claim(ctx context.Context, request *fleet.ClusterRegistration)
 	if err != nil {
 		return nil, err
 	}
-	if i := slices.IndexFunc(found, func(c *fleet.Cluster) bool { return claimOf(c) == enrollment.Digest(spec) }); i >= 0 {
+	if i := slices.IndexFunc(found, func(c *fleet.Cluster) bool { return claimOf(c) == Digest(spec) }); i >= 0 {
 		found = found[i : i+1]
 	}
 	if len(found) == 0 {
@@ -70,7 +69,7 @@ func (h *handler) claim(ctx context.Context, request *fleet.ClusterRegistration)
 		return nil, refuse(c, "the Cluster with this client ID is being deleted: it can join again once that is done")
 	case cluster.IsPushed(c):
 		return nil, refuse(c, "the server deploys to the Cluster with this client ID itself: to give it an agent, remove its spec.kubeConfigSecret")
-	case claimOf(c) != enrollment.Digest(spec):
+	case claimOf(c) != Digest(spec):
 		return h.take(ctx, c, request)
 	case collected(c):
 		return nil, refuse(c, "the credential for this request was collected already")
@@ -102,16 +101,16 @@ func (h *handler) createCluster(request *fleet.ClusterRegistration) (*fleet.Clus
 		return nil, refuse(taken, "the name for this client ID is that of a Cluster with another: choose another clientID, or set that Cluster's spec.clientID")
 	}
 	labels := maps.Clone(request.Spec.ClusterLabels)
-	maps.DeleteFunc(labels, func(key, _ string) bool { return enrollment.IsReservedLabel(key) })
+	maps.DeleteFunc(labels, func(key, _ string) bool { return IsReservedLabel(key) })
 	for _, key := range slices.Sorted(maps.Keys(labels)) {
-		if err := enrollment.CheckLabel(key, labels[key]); err != nil {
+		if err := CheckLabel(key, labels[key]); err != nil {
 			return nil, refuse(nil, "spec.clusterLabels: %v", err)
 		}
 	}
 	c, err := h.Clusters.Create(&fleet.Cluster{
 		ObjectMeta: metav1.ObjectMeta{
 			Namespace: request.Namespace, Name: name, Labels: labels,
-			Annotations: map[string]string{fleet.AnnotationRegistration: enrollment.Digest(request.Spec)},
+			Annotations: map[string]string{fleet.AnnotationRegistration: Digest(request.Spec)},
 		},
 		Spec: fleet.ClusterSpec{ClientID: request.Spec.ClientID},
 	})
@@ -148,7 +147,7 @@ func (h *handler) take(ctx context.Context, c *fleet.Cluster, request *fleet.Clu
 	}
 
 	next := c.DeepCopy()
-	metav1.SetMetaDataAnnotation(&next.ObjectMeta, fleet.AnnotationRegistration, enrollment.Digest(request.Spec))
+	metav1.SetMetaDataAnnotation(&next.ObjectMeta, fleet.AnnotationRegistration, Digest(request.Spec))
 	delete(next.Annotations, fleet.AnnotationAllowRejoin)
 	taken, err := h.Clusters.Update(next)
 	if err != nil {

@@ -15,7 +15,6 @@ import (
 	"k8s.io/client-go/rest"
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
-	"github.com/drover-io/drover/pkg/internal/controllers/enrollment"
 	"github.com/drover-io/drover/pkg/internal/kube/applyset"
 	"github.com/drover-io/drover/pkg/internal/kube/clients"
 	"github.com/drover-io/drover/pkg/internal/kube/work"
@@ -25,7 +24,7 @@ const workers = 8
 
 // The purposes of this package's sets. Each has a queue of that name, whose keys are the sets' owners.
 const (
-	purposeToken  = enrollment.PurposeToken
+	purposeToken  = PurposeToken
 	purposeAnswer = "registration-answer"
 	purposeAccess = "agent-access"
 )
@@ -41,7 +40,7 @@ type Options struct {
 
 type handler struct {
 	*clients.Management
-	address  enrollment.Address
+	address  Address
 	tokens   *clients.Kind[*fleet.ClusterRegistrationToken, *fleet.ClusterRegistrationTokenList]
 	requests *clients.Kind[*fleet.ClusterRegistration, *fleet.ClusterRegistrationList]
 	sets     *applyset.Client
@@ -83,8 +82,8 @@ func Register(ctx context.Context, m *clients.Management, options Options) error
 	return h.watch(ctx, kinds)
 }
 
-func addressOf(config *rest.Config, options Options) (enrollment.Address, error) {
-	address := enrollment.Address{URL: options.APIServerURL, CA: string(options.APIServerCA)}
+func addressOf(config *rest.Config, options Options) (Address, error) {
+	address := Address{URL: options.APIServerURL, CA: string(options.APIServerCA)}
 	if address.URL == "" {
 		own, _, err := rest.DefaultServerUrlFor(config)
 		if err != nil {

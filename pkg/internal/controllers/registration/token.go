@@ -18,7 +18,6 @@ import (
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	"github.com/drover-io/drover/pkg/internal/base/fault"
 	"github.com/drover-io/drover/pkg/internal/base/naming"
-	"github.com/drover-io/drover/pkg/internal/controllers/enrollment"
 	"github.com/drover-io/drover/pkg/internal/desired/status"
 	"github.com/drover-io/drover/pkg/internal/kube/applyset"
 )
@@ -117,8 +116,8 @@ func (h *handler) issue(ctx context.Context, token *fleet.ClusterRegistrationTok
 		grant(holder.Namespace, holder.Name, []rbacv1.Subject{holder.subject()}, rule([]string{"create"}, fleet.GroupVersion.Group, "clusterregistrations"))...)
 
 	if bearer := holder.bearer(live); bearer != "" {
-		values, err := yaml.Marshal(enrollment.Values{
-			Address: h.address, Token: bearer, TokenName: token.Name, Workspace: token.Namespace, AnswerNamespace: enrollment.AnswerNamespace,
+		values, err := yaml.Marshal(Values{
+			Address: h.address, Token: bearer, TokenName: token.Name, Workspace: token.Namespace, AnswerNamespace: AnswerNamespace,
 		})
 		if err != nil {
 			return err

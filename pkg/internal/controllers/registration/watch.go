@@ -11,7 +11,6 @@ import (
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	"github.com/drover-io/drover/pkg/internal/base/naming"
 	"github.com/drover-io/drover/pkg/internal/controllers/cluster"
-	"github.com/drover-io/drover/pkg/internal/controllers/enrollment"
 	"github.com/drover-io/drover/pkg/internal/kube/applyset"
 	"github.com/drover-io/drover/pkg/internal/kube/clients"
 )
@@ -24,7 +23,7 @@ const (
 // answerOf is the owner of a request's answer. Requests that repeat each other share it.
 // It appears in logs, so it is not the answer's name.
 func answerOf(request *fleet.ClusterRegistration) types.NamespacedName {
-	return types.NamespacedName{Namespace: request.Namespace, Name: naming.Hash(enrollment.AnswerName(request.Spec))}
+	return types.NamespacedName{Namespace: request.Namespace, Name: naming.Hash(AnswerName(request.Spec))}
 }
 
 func (h *handler) watch(ctx context.Context, kinds []applyset.Kind) error {

@@ -15,7 +15,7 @@ import (
 
 	"github.com/drover-io/drover/pkg/internal/base/metrics"
 	"github.com/drover-io/drover/pkg/internal/base/version"
-	"github.com/drover-io/drover/pkg/internal/controllers/enrollment"
+	"github.com/drover-io/drover/pkg/internal/controllers/registration"
 	"github.com/drover-io/drover/pkg/internal/daemon/process"
 	"github.com/drover-io/drover/pkg/internal/deployer/connection"
 	"github.com/drover-io/drover/pkg/internal/kube/work"
@@ -39,7 +39,7 @@ type Options struct {
 	// Namespace holds the agent's credential and its Lease.
 	Namespace string
 	// Values, if set, are used instead of the bootstrap Secret.
-	Values *enrollment.Values
+	Values *registration.Values
 	// Labels are for a Cluster that joining creates. They win over those in the values.
 	Labels map[string]string
 

@@ -9,7 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/drover-io/drover/pkg/internal/base/naming"
-	"github.com/drover-io/drover/pkg/internal/controllers/enrollment"
+	"github.com/drover-io/drover/pkg/internal/controllers/registration"
 )
 
 // secretSpent holds a digest of the bootstrap Secret whose values have worked, where that Secret has to stay.
@@ -19,12 +19,12 @@ const (
 )
 
 // bootstrap returns the values in the bootstrap Secret. They are nil if there is none, or if it is spent.
-func (s store) bootstrap(ctx context.Context) (*enrollment.Values, error) {
+func (s store) bootstrap(ctx context.Context) (*registration.Values, error) {
 	secret, err := s.unspentBootstrap(ctx)
 	if secret == nil {
 		return nil, err
 	}
-	values, err := enrollment.ValuesOf(secret.Data)
+	values, err := registration.ValuesOf(secret.Data)
 	if err != nil {
 		return nil, fmt.Errorf("the Secret %s/%s %w: %w", s.namespace, secretBootstrap, errUnusable, err)
 	}

@@ -8,7 +8,7 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
-	"github.com/drover-io/drover/pkg/internal/controllers/enrollment"
+	"github.com/drover-io/drover/pkg/internal/controllers/registration"
 	"github.com/drover-io/drover/pkg/internal/desired/values"
 	"github.com/drover-io/drover/pkg/internal/kube/downstream"
 )
@@ -34,17 +34,17 @@ func credentialOf(data map[string][]byte) (*credential, error) {
 	}
 	return &credential{
 		data: data, config: config,
-		cluster: types.NamespacedName{Namespace: string(data[enrollment.KeyClusterNamespace]), Name: string(data[enrollment.KeyClusterName])},
+		cluster: types.NamespacedName{Namespace: string(data[registration.KeyClusterNamespace]), Name: string(data[registration.KeyClusterName])},
 	}, nil
 }
 
 // newCredential makes a credential of a token, and of the names that go with it in data.
-func newCredential(address enrollment.Address, token string, data map[string][]byte) (*credential, error) {
+func newCredential(address registration.Address, token string, data map[string][]byte) (*credential, error) {
 	const name = "management"
 	kubeconfig, err := clientcmd.Write(clientcmdapi.Config{
 		Clusters:       map[string]*clientcmdapi.Cluster{name: {Server: address.URL, CertificateAuthorityData: []byte(address.CA), InsecureSkipTLSVerify: address.InsecureSkipTLSVerify}},
 		AuthInfos:      map[string]*clientcmdapi.AuthInfo{name: {Token: token}},
-		Contexts:       map[string]*clientcmdapi.Context{name: {Cluster: name, AuthInfo: name, Namespace: string(data[enrollment.KeyDeploymentNamespace])}},
+		Contexts:       map[string]*clientcmdapi.Context{name: {Cluster: name, AuthInfo: name, Namespace: string(data[registration.KeyDeploymentNamespace])}},
 		CurrentContext: name,
 	})
 	if err != nil {
@@ -52,18 +52,18 @@ func newCredential(address enrollment.Address, token string, data map[string][]b
 	}
 	all := map[string][]byte{}
 	maps.Copy(all, data)
-	delete(all, enrollment.KeyToken)
+	delete(all, registration.KeyToken)
 	all[keyKubeconfig] = kubeconfig
 	return credentialOf(all)
 }
 
-func (c *credential) address() enrollment.Address {
-	return enrollment.Address{URL: c.config.Host, CA: string(c.config.CAData), InsecureSkipTLSVerify: c.config.Insecure}
+func (c *credential) address() registration.Address {
+	return registration.Address{URL: c.config.Host, CA: string(c.config.CAData), InsecureSkipTLSVerify: c.config.Insecure}
 }
 
 // namespace returns the cluster namespace as the Secret or its kubeconfig gives it, or "".
 func (c *credential) namespace() string {
-	if name := c.data[enrollment.KeyDeploymentNamespace]; len(name) > 0 {
+	if name := c.data[registration.KeyDeploymentNamespace]; len(name) > 0 {
 		return string(name)
 	}
 	// Both succeeded when the credential was made.

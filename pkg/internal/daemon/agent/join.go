@@ -13,7 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
-	"github.com/drover-io/drover/pkg/internal/controllers/enrollment"
+	"github.com/drover-io/drover/pkg/internal/controllers/registration"
 )
 
 // answerWait is how long one attempt waits for the server's answer.
@@ -52,7 +52,7 @@ func (a *agent) renew(ctx context.Context, held *credential) (*credential, error
 }
 
 // move returns the same credential for another address or CA, once it is seen to work there.
-func (a *agent) move(ctx context.Context, held *credential, address enrollment.Address) (*credential, error) {
+func (a *agent) move(ctx context.Context, held *credential, address registration.Address) (*credential, error) {
 	moved, err := newCredential(address, held.config.BearerToken, held.data)
 	if err != nil {
 		return nil, err
@@ -74,7 +74,7 @@ func (a *agent) move(ctx context.Context, held *credential, address enrollment.A
 }
 
 // join asks for a credential. Asking again repeats the same request.
-func (a *agent) join(ctx context.Context, values *enrollment.Values) (*credential, error) {
+func (a *agent) join(ctx context.Context, values *registration.Values) (*credential, error) {
 	request, err := a.request(ctx, values)
 	if err != nil {
 		return nil, err
@@ -100,22 +100,22 @@ func (a *agent) join(ctx context.Context, values *enrollment.Values) (*credentia
 	if err != nil {
 		return nil, err
 	}
-	answer[keyRegistration] = []byte(enrollment.Digest(request.Spec))
-	joined, err := newCredential(values.Address, string(answer[enrollment.KeyToken]), answer)
+	answer[keyRegistration] = []byte(registration.Digest(request.Spec))
+	joined, err := newCredential(values.Address, string(answer[registration.KeyToken]), answer)
 	if err == nil {
 		a.Log.Infof("Joined as Cluster %s", joined.cluster)
 	}
 	return joined, err
 }
 
-func (a *agent) request(ctx context.Context, values *enrollment.Values) (_ *fleet.ClusterRegistration, err error) {
+func (a *agent) request(ctx context.Context, values *registration.Values) (_ *fleet.ClusterRegistration, err error) {
 	spec := fleet.ClusterRegistrationSpec{ClientID: string(values.ClientID), ClusterLabels: map[string]string{}}
 	for key, value := range values.Labels {
 		spec.ClusterLabels[key] = string(value)
 	}
 	maps.Copy(spec.ClusterLabels, a.Labels)
 	for key := range spec.ClusterLabels {
-		if enrollment.IsReservedLabel(key) {
+		if registration.IsReservedLabel(key) {
 			a.complain("label "+key, fmt.Errorf("the server ignores the label %s, whose prefix is reserved: set it on the Cluster instead", key))
 		}
 	}
@@ -127,7 +127,7 @@ func (a *agent) request(ctx context.Context, values *enrollment.Values) (_ *flee
 	if spec.ClientRandom, err = a.store.random(ctx, values.Workspace); err != nil {
 		return nil, err
 	}
-	request := &fleet.ClusterRegistration{ObjectMeta: metav1.ObjectMeta{Namespace: values.Workspace, Name: enrollment.RequestName(spec, values.TokenName)}, Spec: spec}
+	request := &fleet.ClusterRegistration{ObjectMeta: metav1.ObjectMeta{Namespace: values.Workspace, Name: registration.RequestName(spec, values.TokenName)}, Spec: spec}
 	if values.TokenName != "" && len(validation.IsValidLabelValue(values.TokenName)) == 0 {
 		request.Labels = map[string]string{fleet.LabelRegistrationToken: values.TokenName}
 	}
@@ -136,21 +136,21 @@ func (a *agent) request(ctx context.Context, values *enrollment.Values) (_ *flee
 
 // awaitAnswer polls, since a token may watch nothing. Until there is an answer, reading it is forbidden.
 func (u *upstream) awaitAnswer(ctx context.Context, namespace string, request *fleet.ClusterRegistration) (map[string][]byte, error) {
-	name, core := enrollment.AnswerName(request.Spec), u.k8s.CoreV1().RESTClient()
+	name, core := registration.AnswerName(request.Spec), u.k8s.CoreV1().RESTClient()
 	for start := time.Now(); time.Since(start) < answerWait; {
 		if !sleep(ctx, firstPause+time.Since(start)/8) {
 			return nil, ctx.Err()
 		}
 		secret, refusal := &corev1.Secret{}, &corev1.ConfigMap{}
 		err := do(ctx, requestTimeout, core.Get().Namespace(namespace).Resource("secrets").Name(name), secret)
-		if err == nil && len(secret.Data[enrollment.KeyToken]) > 0 {
+		if err == nil && len(secret.Data[registration.KeyToken]) > 0 {
 			return secret.Data, nil
 		}
 		if err != nil && !isShutOut(err) {
 			return nil, u.unreachable(err)
 		}
 		if do(ctx, requestTimeout, core.Get().Namespace(namespace).Resource("configmaps").Name(name), refusal) == nil {
-			return nil, errors.New("the server refuses to let this cluster join: " + refusal.Data[enrollment.KeyRefused])
+			return nil, errors.New("the server refuses to let this cluster join: " + refusal.Data[registration.KeyRefused])
 		}
 	}
 	return nil, fmt.Errorf("no answer yet to ClusterRegistration %s/%s: check that Drover's server runs, and see that object's status", request.Namespace, request.Name)

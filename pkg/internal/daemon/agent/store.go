@@ -12,7 +12,7 @@ import (
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/rest"
 
-	"github.com/drover-io/drover/pkg/internal/controllers/enrollment"
+	"github.com/drover-io/drover/pkg/internal/controllers/registration"
 	"github.com/drover-io/drover/pkg/internal/kube/clients"
 )
 
@@ -119,9 +119,9 @@ func (s store) random(ctx context.Context, workspace string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	if secret != nil && string(secret.Data[enrollment.KeyClusterNamespace]) == workspace && len(secret.Data[keyRandom]) > 0 {
+	if secret != nil && string(secret.Data[registration.KeyClusterNamespace]) == workspace && len(secret.Data[keyRandom]) > 0 {
 		return string(secret.Data[keyRandom]), nil
 	}
 	random := rand.Text() + rand.Text()
-	return random, s.write(ctx, secretRequest, map[string][]byte{enrollment.KeyClusterNamespace: []byte(workspace), keyRandom: []byte(random)})
+	return random, s.write(ctx, secretRequest, map[string][]byte{registration.KeyClusterNamespace: []byte(workspace), keyRandom: []byte(random)})
 }

@@ -7,7 +7,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
-	"github.com/drover-io/drover/pkg/internal/controllers/enrollment"
+	"github.com/drover-io/drover/pkg/internal/controllers/registration"
 	"github.com/drover-io/drover/pkg/internal/inspect/kinds"
 	"github.com/drover-io/drover/pkg/internal/kube/applyset"
 )
@@ -17,7 +17,7 @@ import (
 func (p *plan) addTokens(ctx context.Context, c client) error {
 	secretKind, tokenKind := kinds.For[corev1.Secret](), kinds.For[fleet.ClusterRegistrationToken]()
 	ours := map[string]bool{}
-	err := each(ctx, c, secretKind, applyset.LabelSet+"="+enrollment.PurposeToken, func(secret *corev1.Secret) {
+	err := each(ctx, c, secretKind, applyset.LabelSet+"="+registration.PurposeToken, func(secret *corev1.Secret) {
 		if secret.Type != fleet.SecretTypeRegistrationValues || secret.DeletionTimestamp != nil {
 			return
 		}

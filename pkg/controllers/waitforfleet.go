@@ -1,5 +1,4 @@
-// Package standoff holds Drover's controllers back while Fleet's still run on the management cluster, and says so.
-package standoff
+package controllers
 
 import (
 	"context"
@@ -39,8 +38,8 @@ type standoff struct {
 	reason string
 }
 
-// Register sets the gate of m, so it comes before the other controllers.
-func Register(ctx context.Context, m *clients.Management, local *connection.Shared) {
+// setGate sets the gate of m, so it comes before the other controllers.
+func setGate(ctx context.Context, m *clients.Management, local *connection.Shared) {
 	s := &standoff{Management: m, local: local}
 	caches := &cacheCheck{Management: m, local: local}
 	m.Gate = func(ctx context.Context) {

@@ -1,4 +1,4 @@
-package standoff
+package controllers
 
 import (
 	"context"

@@ -1,8 +1,4 @@
-// Package enrollment is what the server and an agent agree on for joining: a token's values, and the names in the exchange.
-//
-// An agent creates a ClusterRegistration with a random text of its own. The
-// answer appears under a name that only those who know the text can work out.
-package enrollment
+package registration
 
 import (
 	"crypto/sha256"
