@@ -13,6 +13,7 @@ import (
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	"github.com/drover-io/drover/pkg/internal/base/naming"
 	"github.com/drover-io/drover/pkg/internal/deployer/connection"
+	"github.com/drover-io/drover/pkg/internal/desired"
 	"github.com/drover-io/drover/pkg/internal/desired/status"
 	"github.com/drover-io/drover/pkg/internal/kube/staging"
 	"github.com/drover-io/drover/pkg/internal/release"
@@ -144,7 +145,7 @@ func (c *copies) survey(ctx context.Context) error {
 	for _, bd := range deployments {
 		for _, held := range bd.Status.Copies {
 			if bd.Annotations[fleet.AnnotationClusterIdentity] == d.Identity && !bd.Status.Removed {
-				c.claimLocked(held.Namespace, withOptions(bd)).copies[copyID{held.Kind, held.Name}] = held.UID
+				c.claimLocked(held.Namespace, desired.WithEffectiveOptions(bd)).copies[copyID{held.Kind, held.Name}] = held.UID
 				live[held.Namespace] = slices.DeleteFunc(live[held.Namespace], func(id copyID) bool { return id == copyID{held.Kind, held.Name} })
 			}
 		}

@@ -2,8 +2,10 @@ package deployer
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"maps"
 	"slices"
 
@@ -51,4 +53,17 @@ func (d *chartDownload) warn(message string) {
 	if notice := (release.Notice{Reason: source.ReasonDigestMismatch, Message: message}); !slices.Contains(d.notices, notice) {
 		d.notices = append(d.notices, notice)
 	}
+}
+
+// ChartAccess returns how a deployment's chart is downloaded. login is the data of the Secret that the options name.
+func ChartAccess(options *fleet.BundleHelmOptions, login map[string][]byte, ref source.Ref) (source.Access, error) {
+	options = cmp.Or(options, &fleet.BundleHelmOptions{})
+	access, err := source.AccessFromSecret(login)
+	if err != nil {
+		return source.Access{}, fmt.Errorf("helmSecretName: %w", err)
+	}
+	access.InsecureSkipTLSVerify = options.InsecureSkipTLSVerify
+	access.CA = source.JoinPEM(access.CA, options.CABundle)
+	access.Addresses = source.ChartRule(options.AllowedRepoPatterns, ref)
+	return access, nil
 }

@@ -9,6 +9,7 @@ import (
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	"github.com/drover-io/drover/pkg/internal/base/fault"
+	"github.com/drover-io/drover/pkg/internal/desired"
 	"github.com/drover-io/drover/pkg/internal/release"
 )
 
@@ -107,12 +108,12 @@ func (d *Deployer) mayTakeRelease(bd *fleet.BundleDeployment, theirs release.Mar
 	if bd == nil {
 		return false, errNotYet
 	}
-	helm := withOptions(bd).Spec.Options.Helm
+	helm := desired.WithEffectiveOptions(bd).Spec.Options.Helm
 	sameName := strings.HasPrefix(ownerName, ownerKind+" ") && strings.HasSuffix(ownerName, "/"+bundleOf(bd).Name)
 	if theirs.Owner != d.ownerOf(bd).Marks().Owner && !sameName && (helm == nil || !helm.TakeOwnership) {
 		return false, nil
 	}
-	ref := d.describe(withOptions(bd)).Ref
+	ref := d.describe(desired.WithEffectiveOptions(bd)).Ref
 	switch owner, err := d.ownerBehind(theirs.Scope); {
 	case err != nil:
 		return false, err

@@ -8,6 +8,7 @@ import (
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	"github.com/drover-io/drover/pkg/internal/base/fault"
+	"github.com/drover-io/drover/pkg/internal/desired"
 	"github.com/drover-io/drover/pkg/internal/kube/applyset"
 	"github.com/drover-io/drover/pkg/internal/kube/downstream"
 	"github.com/drover-io/drover/pkg/internal/kube/work"
@@ -58,7 +59,7 @@ func (d *Deployer) reconcile(ctx context.Context, name string) error {
 		bd = state.written
 	}
 	d.mu.Unlock()
-	bd = withOptions(bd)
+	bd = desired.WithEffectiveOptions(bd)
 	p := &pass{Deployer: d, ctx: ctx, bd: bd, state: state, status: bd.Status, desired: d.describe(bd), watched: map[downstream.ObjectRef]func(){}}
 	p.handover.pass, p.desired.Waiting = p, p.reportWaiting
 	defer p.dropUnusedWatches()

@@ -17,19 +17,6 @@ import (
 	"github.com/drover-io/drover/pkg/internal/release"
 )
 
-// withOptions returns a deployment with the options that describe what it has downstream. A restore
-// may create a paused one anew, with no revision: it adopts, and later removes, by its staged options.
-func withOptions(bd *fleet.BundleDeployment) *fleet.BundleDeployment {
-	adopts := bd.Spec.Paused && !bd.Spec.Remove || bd.Status.Release != "" || len(bd.Status.Copies) > 0
-	if bd.Spec.DeploymentID != "" || !adopts {
-		return bd
-	}
-	staged := *bd
-	staged.Spec.Options = bd.Spec.StagedOptions
-	staged.Spec.Options.KeepResources = bd.Spec.StagedOptions.KeepResources || bd.Spec.Options.KeepResources
-	return &staged
-}
-
 // standBy looks after a deployment whose release must not change now. It still adopts what
 // an earlier Cluster deployed for it, keeps its copies current, and judges what runs.
 func (p *pass) standBy() error {

@@ -66,6 +66,8 @@ type BundleDeploymentStatus struct {
 	// The release, as namespace/name, that has the name or an object that this deployment needs.
 	// It is empty if deploying fails for another reason. Older agents never write it.
 	BlockedBy *string `json:"blockedBy,omitempty"`
+	// The parts of the condition Deployed, while it reports copies that cannot be written.
+	DeployErrors DeployErrors `json:"deployErrors,omitzero"`
 	// Every object of the release is ready.
 	Ready bool `json:"ready,omitempty"`
 	// Every object is as the release declares it.
@@ -113,6 +115,14 @@ type BundleDeploymentResource struct {
 	ResourceKey `json:",inline"`
 	// When the object was created.
 	CreatedAt *metav1.Time `json:"createdAt,omitempty"`
+}
+
+// DeployErrors tells a failure to write copies, which is tried again even during a pause, from any other failure.
+type DeployErrors struct {
+	// Why copies cannot be written.
+	Copies string `json:"copies,omitempty"`
+	// What else has failed.
+	Other string `json:"other,omitempty"`
 }
 
 // HeldCopy is a Secret or ConfigMap that was delivered downstream.

@@ -1,0 +1,125 @@
+package deployer
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"slices"
+	"strings"
+
+	"helm.sh/helm/v3/pkg/chart"
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
+	"github.com/drover-io/drover/pkg/internal/base/fault"
+	"github.com/drover-io/drover/pkg/internal/base/naming"
+	"github.com/drover-io/drover/pkg/internal/base/redact"
+	"github.com/drover-io/drover/pkg/internal/desired"
+	"github.com/drover-io/drover/pkg/internal/desired/chartref"
+	"github.com/drover-io/drover/pkg/internal/desired/values"
+	"github.com/drover-io/drover/pkg/internal/release"
+	"github.com/drover-io/drover/pkg/internal/source/bundledir"
+)
+
+// ReleaseInputs is what a release is made from, besides its BundleDeployment. Every field may be empty.
+type ReleaseInputs struct {
+	// DeploymentName is the name that the release and its marks derive from, if that is not the deployment's own.
+	DeploymentName string
+	// AgentScope is the Cluster's agentNamespace.
+	AgentScope string
+	// User is the ServiceAccount to impersonate, as a user name.
+	User string
+	// Values are those of the deployment's values Secret, and ValuesFrom are merged over them in order.
+	Values     values.Tree
+	ValuesFrom []values.Layer
+	// SecretFiles are the Bundle's files with Secret data, packed as their Secret holds them.
+	SecretFiles []byte
+	// Download gets a chart from a repository, and Files gets all the files of a Bundle that brings its own.
+	// The release engine calls them only when the release has to change.
+	Download func(context.Context, chartref.Ref) (*chart.Chart, error)
+	Files    func(context.Context) ([]fleet.BundleResource, error)
+}
+
+// ReleaseFor returns the release that a deployment stands for. It reads nothing, so the CLI calls it too.
+func ReleaseFor(bd *fleet.BundleDeployment, in ReleaseInputs) (release.Desired, error) {
+	want := Describe(cmp.Or(in.DeploymentName, bd.Name), bd.Spec.Options, in.AgentScope)
+	if commit := bd.Labels[fleet.LabelCommit]; commit != "" {
+		want.ChartAnnotations[annotationCommit] = commit
+	}
+	want.Recreate = bd.Annotations[fleet.AnnotationRecreate] == "true"
+	want.CRDs = release.CRDPolicyOf(bd.Annotations)
+	want.User, want.Values = in.User, in.Values
+	for _, layer := range in.ValuesFrom {
+		want.Values = values.Merge(want.Values, layer.Values)
+		if layer.Secret {
+			want.Secrets = append(want.Secrets, redact.FromTree(layer.Values)...)
+		}
+	}
+	want.Secrets = append(want.Secrets, bundledir.SecretValues(in.SecretFiles)...)
+	slices.Sort(want.Secrets)
+
+	if _, err := accountName(bd.Spec.Options); err != nil && !bd.Spec.Remove {
+		return want, err
+	}
+	var err error
+	switch {
+	case bd.Spec.OCIContents:
+		err = fault.Permanent("content in an OCI registry is unsupported")
+	case desired.FilesOf(bd.Spec.DeploymentID).Content == "":
+		want.ChartID, want.Load, err = downloadedChart(bd, in)
+	default:
+		want.ChartID, want.Load, err = bundledChart(bd, in)
+	}
+	return want, err
+}
+
+type chartLoader = func(context.Context) (release.Chart, error)
+
+// downloadedChart returns the ID and the loader of a chart that comes from a repository.
+func downloadedChart(bd *fleet.BundleDeployment, in ReleaseInputs) (string, chartLoader, error) {
+	helm := cmp.Or(bd.Spec.Options.Helm, &fleet.HelmOptions{})
+	ref, err := chartref.FleetRef(helm.Repo, helm.Chart, helm.Version)
+	load := func(ctx context.Context) (release.Chart, error) {
+		downloaded, err := in.Download(ctx, ref)
+		return release.Chart{Chart: downloaded}, err
+	}
+	return naming.Hash(strings.TrimRight(ref.Repo, "/"), ref.Chart, ref.Version), load, err
+}
+
+// bundledChart returns the ID and the loader of a chart that is made from a Bundle's files.
+func bundledChart(bd *fleet.BundleDeployment, in ReleaseInputs) (string, chartLoader, error) {
+	options, files := bd.Spec.Options, desired.FilesOf(bd.Spec.DeploymentID)
+	filesID := cmp.Or(files.SameAs, files.Content)
+	if files.SameAs == "" && files.SecretFiles != "" {
+		plain, err := bundledir.PlainSecretFiles(in.SecretFiles)
+		if err != nil {
+			return "", nil, err
+		}
+		// This digest has no key, so that a restore which brings another key adds no revision.
+		// It is stored only inside the release's record.
+		filesID += naming.Hash(string(plain))
+	}
+	style, err := json.Marshal(struct {
+		Kustomize *fleet.KustomizeOptions `json:"kustomize,omitempty"`
+		YAML      *fleet.YAMLOptions      `json:"yaml,omitempty"`
+	}{options.Kustomize, options.YAML})
+	load := func(ctx context.Context) (release.Chart, error) {
+		resources, err := in.Files(ctx)
+		if err != nil {
+			return release.Chart{}, err
+		}
+		loaded, err := bundledir.Load(ctx, bundleOf(bd).Name, bd.Labels[fleet.LabelCommit], resources, options)
+		return release.Chart{Chart: loaded.Chart, PostRender: loaded.PostRender, PostRenderHooks: loaded.PostRenderHooks}, err
+	}
+	helm := cmp.Or(options.Helm, &fleet.HelmOptions{})
+	return naming.Hash(filesID, helm.Repo, helm.Chart, helm.Version, string(style)), load, err
+}
+
+// accountName returns the ServiceAccount that limits a deployment, and an error if none can have that name.
+func accountName(options fleet.BundleDeploymentOptions) (string, error) {
+	account := cmp.Or(options.ServiceAccount, defaultAccount)
+	if problems := validation.IsDNS1123Subdomain(account); len(problems) > 0 {
+		return account, fault.Permanent("serviceAccount %q is not a name: %s", account, strings.Join(problems, "; "))
+	}
+	return account, nil
+}

@@ -1,0 +1,65 @@
+package deployer
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
+	"github.com/drover-io/drover/pkg/internal/base/fault"
+	"github.com/drover-io/drover/pkg/internal/desired/values"
+	"github.com/drover-io/drover/pkg/internal/kube/applyset"
+)
+
+// ValuesSource is one reference of helm.valuesFrom: a key of a Secret or ConfigMap on the downstream cluster.
+type ValuesSource struct {
+	Kind, Namespace, Name, Key string
+	// Copied says that downstreamResources lists the object, which puts it in the release's namespace.
+	Copied bool
+}
+
+// ValuesSources returns the references of helm.valuesFrom in the order in which they merge, up to the first invalid one.
+func ValuesSources(options fleet.BundleDeploymentOptions) (sources []ValuesSource, err error) {
+	for _, from := range cmp.Or(options.Helm, &fleet.HelmOptions{}).ValuesFrom {
+		for _, kind := range []string{"ConfigMap", "Secret"} {
+			ref := from.ConfigMapKeyRef
+			if kind == "Secret" {
+				ref = from.SecretKeyRef
+			}
+			if ref == nil {
+				continue
+			}
+			if ref.Name == "" {
+				return sources, fault.Permanent("valuesFrom has a %s reference without a name", kind)
+			}
+			s := ValuesSource{Kind: kind, Namespace: ref.Namespace, Name: ref.Name, Key: cmp.Or(ref.Key, "values.yaml")}
+			s.Copied = slices.ContainsFunc(options.DownstreamResources, func(entry fleet.DownstreamResource) bool {
+				return strings.EqualFold(entry.Kind, kind) && entry.Name == ref.Name
+			})
+			if s.Copied || s.Namespace == "" {
+				s.Namespace = options.ReleaseNamespace()
+			}
+			sources = append(sources, s)
+		}
+	}
+	return sources, nil
+}
+
+func (s ValuesSource) String() string { return fmt.Sprintf("%s %s/%s", s.Kind, s.Namespace, s.Name) }
+
+// Layer parses the values in the Secret or ConfigMap that s refers to.
+func (s ValuesSource) Layer(obj metav1.Object) (values.Layer, error) {
+	content, found := dataOf(obj.(applyset.Object))[s.Key]
+	if !found {
+		return values.Layer{}, fault.Waiting("valuesFrom: %s has no key %q", s, s.Key)
+	}
+	tree, err := values.Parse(fmt.Sprintf("key %s of %s", s.Key, s), content)
+	if err != nil {
+		return values.Layer{}, fault.Waiting("valuesFrom: %w", err)
+	}
+	name := fmt.Sprintf("valuesFrom (%s %s, key %s)", s.Kind, s.Name, s.Key)
+	return values.Layer{Name: name, Values: tree, Secret: s.Kind == "Secret"}, nil
+}
