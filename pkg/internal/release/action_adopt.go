@@ -2,7 +2,6 @@ package release
 
 import (
 	"bytes"
-	"cmp"
 	"encoding/json"
 	"reflect"
 	"slices"
@@ -12,66 +11,6 @@ import (
 
 	"github.com/drover-io/drover/pkg/internal/base/fault"
 )
-
-// claim decides whether an owner may act on a release, by its latest record.
-// With AdoptNever it also says why not.
-func (h *Handle) claim(d *Desired, latest *revision, incumbent func() Unmanaged) (Adoption, error) {
-	ours, theirs := h.owner.Marks(), latest.marks
-	holder := cmp.Or(latest.ownerName, unnamedOwner)
-	switch {
-	case theirs == ours:
-		return AdoptAlways, nil
-	case theirs.Owner == "":
-		adoption := AdoptNever
-		if d.Adopt != nil {
-			adoption = d.Adopt(incumbent())
-		}
-		if d.TakeOwnership {
-			adoption = AdoptAlways
-		}
-		if adoption == AdoptNever {
-			return adoption, errNotOurs(d.Ref)
-		}
-		return adoption, nil
-	case slices.ContainsFunc(d.Succeeds, func(old Owner) bool { return old.Marks() == theirs }):
-		return AdoptAlways, nil
-	case theirs.Scope == ours.Scope || !theirs.OfKind(h.owner.Kind) || h.engine.isOpen(theirs):
-		return AdoptNever, errClash(d.Ref, holder)
-	case h.held == d.Ref:
-		// Taking it back would only make two installations take turns.
-		return AdoptNever, fault.Waiting("release %s was taken over by another Drover installation or Cluster, for %s: remove it from one of the two", d.Ref, holder)
-	}
-	var inherit bool
-	if h.MayTake != nil {
-		var err error
-		if inherit, err = h.MayTake(theirs, latest.ownerName); err != nil {
-			return AdoptNever, err
-		}
-	}
-	if theirs.Owner == ours.Owner || d.TakeOwnership || inherit {
-		return AdoptAlways, nil
-	}
-	return AdoptNever, fault.Waiting("release %s belongs to %s of another Drover installation or an earlier Cluster: choose another release name, or set takeOwnership to adopt it", d.Ref, holder)
-}
-
-// unnamedOwner stands for an owner whose name another Helm has dropped from the record.
-const unnamedOwner = "another object"
-
-func errClash(ref Ref, holder string) error {
-	return fault.Waiting("release %s already belongs to %s: give one of them another release name or namespace", ref, holder)
-}
-
-func errNotOurs(ref Ref) error {
-	return fault.Waiting("release %s exists and was not installed for this object: uninstall it, choose another release name, or set takeOwnership to adopt it", ref)
-}
-
-func (r *record) incumbent() Unmanaged {
-	incumbent := Unmanaged{Chart: &chart.Metadata{}, Labels: r.Labels}
-	if r.Chart != nil && r.Chart.Metadata != nil {
-		incumbent.Chart = r.Chart.Metadata
-	}
-	return incumbent
-}
 
 // isAsDesired reports whether the latest revision, which another Helm wrote, may be stamped as the desired one.
 func (op *operation) isAsDesired() (bool, error) {
@@ -89,7 +28,7 @@ func (r *record) madeFrom(c Chart, values map[string]any) bool {
 	if c.PostRender != nil || wasOurs && (rolledBack || len(c.Dependencies()) > 0) {
 		return false
 	}
-	stored := r.incumbent().Chart
+	stored := r.unmanaged().Chart
 	return stored.Name == c.Name() && stored.Version == c.Metadata.Version && stored.AppVersion == c.Metadata.AppVersion &&
 		slices.EqualFunc(stored.Dependencies, c.Metadata.Dependencies, sameDependency) &&
 		len(r.Chart.Templates) == len(c.Templates) && hasFiles(r.Chart.Templates, c.Templates) &&
@@ -174,10 +113,10 @@ func (op *operation) adopt(chart Chart) error {
 	adopted.Adopted = true
 	if mentionsLookup(chart.Chart) {
 		adopted.Lookups = []string{anyPath}
-		adopted.Looked = op.desired.lookedAt(adopted.Lookups)
+		adopted.LookupDigest = op.desired.lookupDigest(adopted.Lookups)
 	}
 	latest.Stamp = &adopted
-	latest.own(op.owner)
+	latest.setOwner(op.owner)
 	if err := op.history.save(latest); err != nil {
 		return err
 	}

@@ -60,7 +60,7 @@ func TestWhatIsAdoptedAsItIs(t *testing.T) {
 			t.Fatal(err)
 		}
 		if c.ours {
-			r.own(webOwner)
+			r.setOwner(webOwner)
 		}
 		op := &operation{ctx: t.Context(), desired: desired(c.declared), history: &history{records: []*record{r}}}
 		if got, err := op.isAsDesired(); got != c.want || err != nil {
@@ -79,20 +79,20 @@ func TestMarksOutlastARollbackButNoUninstall(t *testing.T) {
 		"uninstalled* deployed":            false,
 		"uninstalled superseded* deployed": true,
 	} {
-		h, engine := &history{}, NewEngine(nil, nil)
+		h, index := &history{}, newIndex(nil)
 		for n, word := range strings.Fields(records) {
 			status, marked := strings.CutSuffix(word, "*")
 			r := &record{stored: helm.Status(status), payload: payload{Release: &helm.Release{
 				Info: &helm.Info{}, Labels: map[string]string{"name": "web", "status": status, "version": strconv.Itoa(n + 1)},
 			}}}
 			if marked {
-				r.own(webOwner)
+				r.setOwner(webOwner)
 			}
 			h.records = append(h.records, r)
-			(&recordSink{engine: engine}).Put(&metav1.ObjectMeta{Name: recordKey("web", n+1), Labels: r.Labels})
+			(&recordSink{index: index}).Put(&metav1.ObjectMeta{Name: recordKey("web", n+1), Labels: r.Labels})
 		}
 		h.inheritMarks()
-		if read, watched := h.latest().revision().marks == webOwner.Marks(), len(engine.ownedBy(webOwner.Marks())) > 0; read != want || watched != want {
+		if read, watched := h.latest().revision().marks == webOwner.Marks(), len(index.ownedBy(webOwner.Marks())) > 0; read != want || watched != want {
 			t.Errorf("%s: owned as read %t, as watched %t", records, read, watched)
 		}
 	}

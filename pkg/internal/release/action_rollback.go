@@ -30,7 +30,7 @@ func (op *operation) fail(name string, cause error) error {
 	s.Unlocked = errors.Is(cause, errObsolete)
 	s.Undo = op.desired.Atomic && !s.Unlocked
 	// Each atomic retry costs two revisions, which only an outage is worth.
-	s.Passing = !fault.IsPermanent(cause) && (!s.Undo || !isDenial(cause))
+	s.Transient = !fault.IsPermanent(cause) && (!s.Undo || !isRejection(cause))
 	attempt.SetStatus(helm.StatusFailed, s.Failure)
 	if err := op.history.save(attempt); err != nil {
 		return fmt.Errorf("%s; then: %w", message, err)
@@ -41,8 +41,8 @@ func (op *operation) fail(name string, cause error) error {
 	return op.undo()
 }
 
-// isDenial reports whether the API server has looked at a request and said no.
-func isDenial(err error) bool {
+// isRejection reports whether the API server has looked at a request and said no.
+func isRejection(err error) bool {
 	status, answered := errors.AsType[*apierrors.StatusError](err)
 	if !answered {
 		return false
@@ -68,7 +68,7 @@ func (op *operation) undo() error {
 		return op.desired.Secrets.OwnError(fmt.Errorf("%s; undoing it failed too: %w", failure, err))
 	}
 	op.undone = true
-	if op.stamp.Passing {
+	if op.stamp.Transient {
 		return errors.New(op.stamp.Failure)
 	}
 	return fault.Permanent("%s", op.stamp.Failure)
@@ -111,7 +111,7 @@ func (op *operation) rollBack(latest *record) error {
 func (op *operation) giveUp(r *record, cause error) error {
 	failure, _, _ := strings.Cut(r.Stamp.Failure, "; the release was rolled back")
 	r.Stamp.Failure = fmt.Sprintf("%s; undoing it failed too: %v", failure, op.desired.Secrets.OwnError(cause))
-	r.Stamp.Undo, r.Stamp.Passing = false, false
+	r.Stamp.Undo, r.Stamp.Transient = false, false
 	r.SetStatus(helm.StatusFailed, r.Stamp.Failure)
 	return firstError(op.history.save(r), cause)
 }

@@ -98,7 +98,7 @@ func (op *operation) findHeirs() error {
 	maps.Copy(spared, op.spared)
 	op.heirs, op.spared = map[objectID]item{}, spared
 	for _, ref := range op.relatives {
-		theirs, err := op.engine.readHistory(op.ctx, op.engine.connection.Own.Core, ref)
+		theirs, err := op.engine.records.read(op.ctx, ref)
 		if errors.As(err, new(unreadableError)) {
 			continue
 		}

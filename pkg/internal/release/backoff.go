@@ -7,11 +7,11 @@ import (
 	"github.com/drover-io/drover/pkg/internal/base/fault"
 )
 
-const (
-	// A failure that may pass is tried again soon.
-	firstRetry, lastRetry = 500 * time.Millisecond, 15 * time.Second
-	// One that should not, or that was undone, is tried as seldom as a Job would be.
-	firstSlowRetry, lastSlowRetry = 10 * time.Second, 6 * time.Minute
+var (
+	// fastRetry is for a transient failure.
+	fastRetry = fault.Backoff{First: 500 * time.Millisecond, Max: 15 * time.Second}
+	// slowRetry is for a failure that is permanent or was undone. It retries as seldom as a Job would.
+	slowRetry = fault.Backoff{First: 10 * time.Second, Max: 6 * time.Minute}
 )
 
 // backoff keeps a failed attempt from being repeated at every event.
@@ -61,15 +61,38 @@ func (b *backoff) note(key string, op *operation, err error) error {
 	}
 
 	b.err, b.until = err, time.Time{}
-	first, last := firstRetry, lastRetry
+	pace := fastRetry
 	if recorded && fault.IsPermanent(err) && policy == AwaitChange {
 		return err
 	}
 	if recorded && fault.IsPermanent(err) || op.undone {
-		first, last = firstSlowRetry, lastSlowRetry
+		pace = slowRetry
 	}
-	delay := min(first<<min(b.failures, 10), last)
+	delay := pace.Delay(b.failures)
 	b.failures++
 	b.until = time.Now().Add(delay)
 	return fault.After(err, delay)
+}
+
+// verifyRetry schedules another try at verifying an unsigned record whose chart could not be had.
+type verifyRetry struct {
+	wake     func()
+	failures int
+	after    time.Time
+	timer    *time.Timer
+}
+
+func (v *verifyRetry) pending() bool { return time.Now().Before(v.after) }
+
+func (v *verifyRetry) schedule() {
+	v.stop()
+	delay := slowRetry.Delay(v.failures)
+	v.failures++
+	v.after, v.timer = time.Now().Add(delay), time.AfterFunc(delay, v.wake)
+}
+
+func (v *verifyRetry) stop() {
+	if v.timer != nil {
+		v.timer.Stop()
+	}
 }

@@ -111,7 +111,7 @@ func (op *operation) applyCRD(crd item, digest string) (state string, wrote bool
 	}
 	next, stored := redefine(live, crd)
 	holder, lost := live.GetAnnotations()[annotationCRDOf], lostBy(live, crd.Unstructured)
-	own := op.isOwnOrRelative(holder) || op.ref.holds(live)
+	own := op.isOwnOrRelative(holder) || op.ref.owns(live)
 	switch {
 	case own && !isShared(live):
 		dropConversion(next, crd, live)
@@ -241,7 +241,7 @@ func (op *operation) deleteCRDs() error {
 			continue
 		}
 		annotations := live.GetAnnotations()
-		if _, held := HolderOf(annotations); held && !op.ref.holds(live) {
+		if _, held := HolderOf(annotations); held && !op.ref.owns(live) {
 			// Another release's templates have taken it over.
 			continue
 		}

@@ -47,8 +47,8 @@ func (r Ref) compare(other Ref) int {
 	return cmp.Or(cmp.Compare(r.Namespace, other.Namespace), cmp.Compare(r.Name, other.Name), cmp.Compare(r.Driver, other.Driver))
 }
 
-// twin is the release of the same name under the other driver. The marks on objects cannot tell the two apart.
-func (r Ref) twin() Ref {
+// otherDriver is the release of the same name under the other driver. The marks on objects cannot tell the two apart.
+func (r Ref) otherDriver() Ref {
 	if r.Driver == Secrets {
 		return Ref{Namespace: r.Namespace, Name: r.Name, Driver: ConfigMaps}
 	}
@@ -74,6 +74,9 @@ type Marks struct {
 func (o Owner) Marks() Marks {
 	return Marks{Scope: "v1-" + naming.Hash(o.Scope), Owner: "v1-" + strings.ToLower(o.Kind) + "-" + naming.Hash(o.Namespace, o.Name)}
 }
+
+// inOtherScope reports whether the marks are those of the same owner in another installation or Cluster.
+func (m Marks) inOtherScope(ours Marks) bool { return m.Owner == ours.Owner && m != ours }
 
 // OfKind reports whether the marks are those of some owner of the given kind.
 func (m Marks) OfKind(kind string) bool {

@@ -3,7 +3,6 @@ package release
 import (
 	"context"
 	"errors"
-	"slices"
 	"strings"
 	"time"
 
@@ -32,22 +31,22 @@ func (h *Handle) Ensure(ctx context.Context, d Desired) (Result, error) {
 		}
 	}
 	d.Removal.User = d.User
-	h.declare(d.Ref)
+	h.subscription.declare(d.Ref)
 	h.uninstalled = Ref{}
-	want := attempt{inputs: inputs, options: d.Options.digest(), lookups: d.lookedAt, timeout: d.timeout()}
+	want := digests{inputs: inputs, options: d.Options.digest(), lookups: d.lookupDigest, timeout: d.timeout()}
 
-	turnErr := h.withTurn(ctx, d.Ref, func(known *summary) *summary {
-		var op *operation
-		known, op, err = h.ensure(ctx, &d, want, known)
-		if known != nil && known.latest != nil && known.latest.marks == h.owner.Marks() {
-			result, h.held = known.result(d.Ref), d.Ref
+	err = h.subscription.withLock(ctx, d.Ref, func(cached *summary) (*summary, bool, error) {
+		var wrote bool
+		s, op, err := h.ensure(ctx, &d, want, cached, &wrote)
+		if s.isMarked(h.owner.Marks()) {
+			result, h.held = s.result(d.Ref), d.Ref
 		}
 		if op != nil {
 			result.Written, result.Notices = op.written, op.notices
 		}
-		return known
+		return s, wrote, err
 	})
-	if err := firstError(turnErr, err); err != nil {
+	if err != nil {
 		return result, d.Secrets.OwnError(err)
 	}
 	if d.verifyOnly {
@@ -55,49 +54,6 @@ func (h *Handle) Ensure(ctx context.Context, d Desired) (Result, error) {
 	}
 	err = h.removeOthers(ctx, d, &result)
 	return result, err
-}
-
-// Observe returns what runs, and changes no object. It only takes over the record
-// of the owner's release from another scope, so that a removal finds it.
-func (h *Handle) Observe(ctx context.Context, ref Ref) (result Result, err error) {
-	result.Ref = ref
-	h.declare(ref)
-	turnErr := h.withTurn(ctx, ref, func(known *summary) *summary {
-		// An adoption that was refused may be allowed by now, although the records have not changed.
-		ours := h.owner.Marks()
-		if known == nil || known.latest != nil && known.latest.marks.Owner == ours.Owner && known.latest.marks != ours {
-			known, err = h.observe(ctx, &Desired{Ref: ref})
-		}
-		if known != nil && known.latest != nil && (known.latest.marks == h.owner.Marks() || known.latest.marks.Owner == "") {
-			result = known.result(ref)
-		}
-		return known
-	})
-	return result, firstError(turnErr, err)
-}
-
-func (h *Handle) observe(ctx context.Context, d *Desired) (*summary, error) {
-	op, err := h.engine.newOperation(ctx, h.owner, d)
-	if err != nil {
-		return nil, err
-	}
-	if op.history, err = h.engine.readHistory(ctx, op.caller.Core, d.Ref); err != nil {
-		return nil, err
-	}
-	if latest := op.history.latest(); latest != nil && latest.revision().marks.Owner == h.owner.Marks().Owner {
-		if _, refused := h.claim(d, latest.revision(), latest.incumbent); refused == nil && latest.revision().marks != h.owner.Marks() {
-			latest.own(h.owner)
-			if err := op.history.save(latest); err != nil {
-				return nil, err
-			}
-			h.held = d.Ref
-		}
-	}
-	known, err := op.summarize()
-	if err != nil {
-		return nil, err
-	}
-	return known, nil
 }
 
 func validRef(ref Ref) error {
@@ -113,33 +69,33 @@ func validRef(ref Ref) error {
 // decision is what to do about a release.
 type decision struct {
 	state    state
-	step     step
+	action   step
 	adoption Adoption
 	// reason goes with the step report.
 	reason error
 }
 
-func (h *Handle) decide(d *Desired, want attempt, s *summary) decision {
+func (h *Handle) decide(d *Desired, want digests, s *summary) decision {
 	next := decision{state: stateOf(s.latest, want, time.Now()), adoption: AdoptAlways}
 	if next.state != absent {
-		next.adoption, next.reason = h.claim(d, s.latest, func() Unmanaged { return s.incumbent })
-		if next.adoption == AdoptIfSame && next.state != unverified && next.state != busy {
+		next.adoption, next.reason = h.claimant().claim(d, s.latest)
+		if next.adoption == AdoptIfSame && next.state != deployedByOtherHelm && next.state != lockedByOtherHelm {
 			next.reason = errNotOurs(d.Ref)
 		}
 	}
 	if next.state == absent || s.latest.marks != h.owner.Marks() {
-		next.reason = firstError(next.reason, h.engine.twinClash(d.Ref, h.owner))
+		next.reason = firstError(next.reason, h.claimant().checkOtherDriver(d.Ref))
 	}
 	if next.reason != nil {
-		next.state = foreign
+		next.state = notOwned
 	}
 	// Only a signed record is believed that the release never deployed, since that permits an uninstall.
-	next.step = stepFor(next.state, d.OnFailure, s.everDeployed || s.latest != nil && !s.latest.verified)
+	next.action = actionFor(next.state, d.OnFailure, s.everDeployed || s.latest != nil && !s.latest.verified)
 	switch {
-	case d.verifyOnly && next.step != nothing:
-		next.step, next.reason = report, nil
-	case next.step != report || next.state == foreign:
-	case next.state == busy:
+	case d.verifyOnly && next.action != actionTidy:
+		next.action, next.reason = actionReport, nil
+	case next.action != actionReport || next.state == notOwned:
+	case next.state == lockedByOtherHelm:
 		next.reason = firstError(busyError(d.Ref, s.latest, want.timeout), errors.New("the release has just timed out"))
 	default:
 		failure := "revision " + s.latest.status.String()
@@ -169,23 +125,23 @@ func busyError(ref Ref, latest *revision, timeout time.Duration) error {
 // settled reports whether a release that is in sync also has the right marks and history.
 func (h *Handle) settled(d *Desired, s *summary) bool {
 	return s.latest.marks == h.owner.Marks() && s.latest.stamp.Removal == d.Removal &&
-		(s.latest.verified || time.Now().Before(h.verifyAfter)) &&
+		(s.latest.verified || h.verifyRetry.pending()) &&
 		s.deployed == 1 && (d.MaxHistory <= 0 || s.revisions <= d.MaxHistory)
 }
 
 // untrimmed reports a failure that Drover was stopped before it had tidied up after. The failed revision and the running one always stay.
 func untrimmed(d *Desired, next decision, s *summary) bool {
-	return next.state == failedForGood && d.MaxHistory > 0 && s.revisions > max(d.MaxHistory, 2)
+	return next.state == failedPermanently && d.MaxHistory > 0 && s.revisions > max(d.MaxHistory, 2)
 }
 
 // ensure returns what is known of the release afterwards, and the operation if there was one.
-func (h *Handle) ensure(ctx context.Context, d *Desired, want attempt, known *summary) (*summary, *operation, error) {
+func (h *Handle) ensure(ctx context.Context, d *Desired, want digests, known *summary, wrote *bool) (*summary, *operation, error) {
 	key := d.String() + want.inputs + want.options + want.lookups([]string{anyPath})
 	if known != nil {
 		switch next := h.decide(d, want, known); {
-		case next.step == report && !untrimmed(d, next, known):
+		case next.action == actionReport && !untrimmed(d, next, known):
 			return known, nil, next.reason
-		case next.step == nothing && h.settled(d, known):
+		case next.action == actionTidy && h.settled(d, known):
 			return known, nil, nil
 		}
 	}
@@ -193,11 +149,8 @@ func (h *Handle) ensure(ctx context.Context, d *Desired, want attempt, known *su
 		return known, nil, err
 	}
 
-	op, err := h.engine.newOperation(ctx, h.owner, d)
+	op, err := h.engine.openRelease(ctx, h.owner, d)
 	if err != nil {
-		return nil, nil, err
-	}
-	if op.history, err = h.engine.readHistory(ctx, op.caller.Core, d.Ref); err != nil {
 		return nil, nil, err
 	}
 	op.stamp = stamp{Inputs: want.inputs, Options: want.options, Removal: d.Removal}
@@ -213,46 +166,31 @@ func (h *Handle) ensure(ctx context.Context, d *Desired, want attempt, known *su
 			h.backoff.records = op.history.fingerprint()
 		}
 	}
-	h.wrote = len(op.history.seen) > read
-	if op.history.doubtful || ctx.Err() != nil {
+	*wrote = len(op.history.seen) > read
+	if op.history.writeFailed || ctx.Err() != nil {
 		return nil, op, firstError(err, op.driver.err, ctx.Err())
 	}
-	known, summaryErr := op.summarize()
-	if summaryErr != nil {
-		known = nil
-	}
+	known, summaryErr := summarizeWithObjects(op.history, op)
 	return known, op, firstError(err, summaryErr)
 }
 
-// relatives lists the releases that are known to be the owner's, or of those that it succeeds. One that it has only asked about may be anyone's.
-func (h *Handle) relatives(d *Desired) []Ref {
-	refs := append(h.engine.ownedBy(h.owner.Marks()), h.held)
-	for _, old := range d.Succeeds {
-		refs = append(refs, h.engine.ownedBy(old.Marks())...)
-	}
-	return slices.DeleteFunc(slices.Compact(refs), func(ref Ref) bool { return ref == d.Ref || ref == Ref{} })
-}
-
 // act takes the step that the release's state calls for. It reports false if that was only to report.
-func (h *Handle) act(op *operation, want attempt) (acted bool, err error) {
+func (h *Handle) act(op *operation, want digests) (acted bool, err error) {
 	d, latest := op.desired, op.history.latest()
-	s := &summary{everDeployed: op.history.everDeployed(), revisions: len(op.history.records)}
-	if latest != nil {
-		s.latest, s.incumbent = latest.revision(), latest.incumbent()
-	}
+	s := summarize(op.history)
 	next := h.decide(d, want, s)
-	switch next.step {
-	case report:
+	switch next.action {
+	case actionReport:
 		if untrimmed(d, next, s) {
 			return false, firstError(op.history.trim(d.MaxHistory), next.reason)
 		}
 		return false, next.reason
-	case unlock:
+	case actionUnlock:
 		if err := op.unlock(latest); err != nil {
 			return true, err
 		}
 		return h.act(op, want)
-	case nothing:
+	case actionTidy:
 		if !latest.verified {
 			if err := h.verifyRunning(op, latest); err != nil {
 				return true, err
@@ -260,7 +198,7 @@ func (h *Handle) act(op *operation, want attempt) (acted bool, err error) {
 		}
 		if s.latest.marks != h.owner.Marks() || latest.Stamp.Removal != d.Removal || latest.verified != s.latest.verified {
 			latest.Stamp.Removal = d.Removal
-			latest.own(h.owner)
+			latest.setOwner(h.owner)
 			if err := op.history.save(latest); err != nil {
 				return true, err
 			}
@@ -269,7 +207,7 @@ func (h *Handle) act(op *operation, want attempt) (acted bool, err error) {
 			return true, err
 		}
 		return true, op.history.trim(d.MaxHistory)
-	case undo:
+	case actionUndo:
 		return true, op.tidyAfter(op.undo())
 	}
 
@@ -278,7 +216,7 @@ func (h *Handle) act(op *operation, want attempt) (acted bool, err error) {
 	if err != nil {
 		return true, err
 	}
-	if next.step == compare {
+	if next.action == actionAdopt {
 		if adopted, err := op.adoptIfSame(chart); err != nil || adopted {
 			return true, err
 		}
@@ -286,7 +224,7 @@ func (h *Handle) act(op *operation, want attempt) (acted bool, err error) {
 	switch {
 	case next.adoption == AdoptIfSame:
 		return true, errNotOurs(d.Ref)
-	case next.step == reinstall:
+	case next.action == actionReinstall:
 		if err := op.makeWay(); err != nil {
 			return true, err
 		}
@@ -295,7 +233,7 @@ func (h *Handle) act(op *operation, want attempt) (acted bool, err error) {
 	if err := op.verifyRollbackTarget(); err != nil {
 		return true, err
 	}
-	tampered := h.held == d.Ref && (next.state == unverified || next.state == absent && h.backoff.key == "")
+	tampered := h.held == d.Ref && (next.state == deployedByOtherHelm || next.state == absent && h.backoff.key == "")
 	// An attempt with the same inputs takes the place of the last one, so that retries do not pile up.
 	redo := latest != nil && latest.Stamp != nil && latest.Stamp.Inputs == want.inputs &&
 		(latest.stored == helm.StatusFailed || latest.stored.IsPending())

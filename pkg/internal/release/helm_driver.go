@@ -71,7 +71,7 @@ func (d *helmDriver) Create(key string, release *helm.Release) error {
 	}
 	before := *r
 	r.payload, r.verified = payload{Release: release, Stamp: d.op.newStamp()}, true
-	r.own(d.op.owner)
+	r.setOwner(d.op.owner)
 	if d.err = d.op.history.save(r); d.err != nil {
 		*r = before
 		return d.err

@@ -30,8 +30,8 @@ type history struct {
 	records []*record
 	// seen holds each resourceVersion that was read or written, to tell watch events about those from news.
 	seen map[string]bool
-	// doubtful is set once a write has failed, since it may have taken effect all the same.
-	doubtful bool
+	// writeFailed is set once a write has failed, since it may have taken effect all the same.
+	writeFailed bool
 	// misnamed is set if an object has the labels of a record, and not its name. It is not among the records.
 	misnamed bool
 }
@@ -69,43 +69,6 @@ func (h *history) add(meta metav1.ObjectMeta, data []byte) error {
 		wasSigned: signature != "" || p.Stamp != nil && p.Stamp.Marks != Marks{},
 	})
 	return nil
-}
-
-func (e *Engine) readHistory(ctx context.Context, core corev1client.CoreV1Interface, ref Ref) (*history, error) {
-	key, err := e.signingKey(ctx)
-	if err != nil {
-		return nil, err
-	}
-	h := &history{ctx: ctx, core: core, ref: ref, key: key, seen: map[string]bool{}}
-	options := metav1.ListOptions{LabelSelector: "owner=helm,name=" + ref.Name}
-	if ref.Driver == ConfigMaps {
-		list, err := core.ConfigMaps(ref.Namespace).List(ctx, options)
-		if err != nil {
-			return nil, fmt.Errorf("reading the history of release %s: %w", ref, err)
-		}
-		for _, item := range list.Items {
-			if err := h.add(item.ObjectMeta, []byte(item.Data["release"])); err != nil {
-				return nil, err
-			}
-		}
-	} else {
-		list, err := core.Secrets(ref.Namespace).List(ctx, options)
-		if err != nil {
-			return nil, fmt.Errorf("reading the history of release %s: %w", ref, err)
-		}
-		for _, item := range list.Items {
-			if err := h.add(item.ObjectMeta, item.Data["release"]); err != nil {
-				return nil, err
-			}
-		}
-	}
-	h.sort()
-	h.inheritMarks()
-	for _, r := range h.records {
-		// Taking the labels off gives a release up. Changing them would hand it to an owner who may remove it.
-		r.verified = r.verified && (r.marks().Owner == "" || r.marks() == r.Stamp.Marks)
-	}
-	return h, nil
 }
 
 // inheritMarks gives a latest record without marks those of the newest that has any, since the
@@ -196,16 +159,6 @@ func (h *history) sinceRunning() []*record {
 	return h.records
 }
 
-// own marks a record as an owner's.
-func (r *record) own(owner Owner) {
-	marks := owner.Marks()
-	r.Labels = maps.Clone(r.Labels)
-	if r.Labels == nil {
-		r.Labels = map[string]string{}
-	}
-	r.Labels[labelScope], r.Labels[labelOwner], r.ownerName = marks.Scope, marks.Owner, owner.String()
-}
-
 // save creates or updates a record. An update fails if someone else has written it since it was read.
 func (h *history) save(r *record) error {
 	if r.Stamp != nil {
@@ -238,7 +191,7 @@ func (h *history) save(r *record) error {
 	}
 	written, err := h.write(meta, data)
 	if err != nil {
-		h.doubtful = true
+		h.writeFailed = true
 		return fmt.Errorf("writing revision %d of release %s: %w", r.Version, h.ref, err)
 	}
 	r.resourceVersion, r.stored = written.GetResourceVersion(), r.Info.Status
@@ -275,7 +228,7 @@ func (h *history) delete(r *record) error {
 		remove = h.core.ConfigMaps(h.ref.Namespace).Delete
 	}
 	if err := remove(h.ctx, r.key, metav1.DeleteOptions{}); err != nil && !apierrors.IsNotFound(err) {
-		h.doubtful = true
+		h.writeFailed = true
 		return fmt.Errorf("deleting revision %d of release %s: %w", r.Version, h.ref, err)
 	}
 	h.records = slices.DeleteFunc(slices.Clone(h.records), func(other *record) bool { return other == r })

@@ -7,11 +7,11 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
-// maxNews bounds the unread events of one release.
-const maxNews = 64
+// maxEvents bounds the unread events of one release.
+const maxEvents = 64
 
-// watched is a record as the watch last showed it.
-type watched struct {
+// recordMeta is a record as the watch last showed it.
+type recordMeta struct {
 	number          int
 	resourceVersion string
 	marks           Marks
@@ -21,16 +21,16 @@ type watched struct {
 	list int
 }
 
-// news is a change to a record, which may be the echo of Drover's own write.
-type news struct {
+// recordEvent is a change to a record, which may be Drover's own write.
+type recordEvent struct {
 	key, resourceVersion string
 	deleted              bool
 }
 
-// recordSink follows the metadata of one driver's records. It keeps those that a Drover
-// owns or that a handle cares about, so other releases on the cluster cost no memory.
+// recordSink feeds the index with the metadata of one driver's records. It keeps those that a Drover
+// owns or that someone follows, so other releases on the cluster cost no memory.
 type recordSink struct {
-	engine *Engine
+	index  *index
 	driver Driver
 	list   int
 }
@@ -43,7 +43,7 @@ func (s *recordSink) BeginList() { s.list++ }
 
 func (s *recordSink) Put(obj metav1.Object) {
 	labels := obj.GetLabels()
-	now := watched{
+	now := recordMeta{
 		resourceVersion: obj.GetResourceVersion(),
 		marks:           Marks{Scope: labels[labelScope], Owner: labels[labelOwner]},
 		ownerName:       obj.GetAnnotations()[annotationOwner],
@@ -51,70 +51,70 @@ func (s *recordSink) Put(obj metav1.Object) {
 		list:            s.list,
 	}
 	now.number, _ = strconv.Atoi(labels["version"])
-	s.engine.withEntry(s.refOf(obj), now.marks.Owner != "", func(e *entry) {
+	s.index.withEntry(s.refOf(obj), now.marks.Owner != "", func(e *entry) {
 		before := e.records[obj.GetName()]
 		if e.records[obj.GetName()] = now; before.resourceVersion != now.resourceVersion {
 			e.unverified = false
-			e.tell(news{key: obj.GetName(), resourceVersion: now.resourceVersion})
+			e.notify(recordEvent{key: obj.GetName(), resourceVersion: now.resourceVersion})
 		}
 	})
 }
 
 func (s *recordSink) Delete(obj metav1.Object) {
-	s.engine.withEntry(s.refOf(obj), false, func(e *entry) {
+	s.index.withEntry(s.refOf(obj), false, func(e *entry) {
 		delete(e.records, obj.GetName())
 		e.unverified = false
-		e.tell(news{key: obj.GetName(), deleted: true})
+		e.notify(recordEvent{key: obj.GetName(), deleted: true})
 	})
 }
 
 func (s *recordSink) EndList(uint64) {
-	s.engine.mu.Lock()
-	defer s.engine.mu.Unlock()
-	for ref, e := range s.engine.entries {
+	s.index.mu.Lock()
+	defer s.index.mu.Unlock()
+	for ref, e := range s.index.entries {
 		if ref.Driver != s.driver {
 			continue
 		}
-		s.engine.change(e, func(e *entry) {
-			for key, record := range e.records {
-				if record.list != s.list {
-					delete(e.records, key)
-					e.unverified = false
+		for key, record := range e.records {
+			if record.list != s.list {
+				delete(e.records, key)
+				e.unverified = false
+			}
+		}
+		// A record may have come and gone unseen while the watch was down.
+		if e.cached != nil {
+			for key := range e.cached.keys {
+				if _, listed := e.records[key]; !listed {
+					e.notify(recordEvent{key: key, deleted: true})
 				}
 			}
-			// A record may have come and gone unseen while the watch was down.
-			if e.known != nil {
-				for key := range e.known.keys {
-					if _, listed := e.records[key]; !listed {
-						e.tell(news{key: key, deleted: true})
-					}
-				}
-			}
-		})
+		}
+		s.index.reindex(e)
 	}
 }
 
-// tell notes a change for the next look at the release, and asks for one unless the change is known already.
-func (e *entry) tell(n news) {
-	if len(e.handles) == 0 || e.known != nil && e.known.explains(n) {
+// notify queues an event for the next operation, and asks for one, unless the cached summary has the change already.
+func (e *entry) notify(event recordEvent) {
+	if len(e.subscribers) == 0 || e.cached != nil && e.cached.accountsFor(event) {
 		return
 	}
-	if e.news = append(e.news, n); len(e.news) > maxNews {
-		e.news = []news{{resourceVersion: "lost"}}
+	if e.events = append(e.events, event); len(e.events) > maxEvents {
+		// No summary accounts for this event, so the release is read again.
+		e.events = []recordEvent{{resourceVersion: "lost"}}
 	}
-	if !e.working {
+	if !e.locked {
 		e.wake()
 	}
 }
 
 func (e *entry) wake() {
-	for handle := range e.handles {
-		handle.changed()
+	for subscriber := range e.subscribers {
+		subscriber.changed()
 	}
 }
 
-// holder returns the record whose marks count, by the rule of history.inheritMarks.
-func (e *entry) holder() (marked watched) {
+// owningRecord returns the record whose marks say who owns the release, by the rule of history.inheritMarks.
+func (e *entry) owningRecord() (marked recordMeta) {
 	var latest, uninstalled int
 	for _, record := range e.records {
 		if latest = max(latest, record.number); record.uninstalled {
@@ -125,7 +125,7 @@ func (e *entry) holder() (marked watched) {
 		}
 	}
 	if marked.number < latest && marked.number <= uninstalled {
-		return watched{}
+		return recordMeta{}
 	}
 	return marked
 }

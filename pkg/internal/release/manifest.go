@@ -66,7 +66,7 @@ func HolderOf(annotations map[string]string) (Ref, bool) {
 	return ref, ref.Name != ""
 }
 
-func (r Ref) holds(live *unstructured.Unstructured) bool {
+func (r Ref) owns(live *unstructured.Unstructured) bool {
 	holder, _ := HolderOf(live.GetAnnotations())
 	return holder.Namespace == r.Namespace && holder.Name == r.Name
 }
@@ -101,6 +101,11 @@ func (i item) kind() schema.GroupKind {
 func (i item) id() objectID {
 	kind := i.kind()
 	return objectID{Group: kind.Group, Kind: kind.Kind, Namespace: i.GetNamespace(), Name: i.GetName()}
+}
+
+// object returns the item as an Object, without its JSON.
+func (i item) object() Object {
+	return Object{Resource: i.resource, GVK: i.GroupVersionKind(), Namespace: i.GetNamespace(), Name: i.GetName()}
 }
 
 func (i item) clone() item {

@@ -118,7 +118,7 @@ func (op *operation) newStamp() *stamp {
 	s := op.stamp
 	if s.Failure == "" {
 		s.Lookups = op.lookups.seen()
-		s.Looked = op.desired.lookedAt(s.Lookups)
+		s.LookupDigest = op.desired.lookupDigest(s.Lookups)
 	}
 	return &s
 }
@@ -228,4 +228,12 @@ func (op *operation) strayItems(ids []objectID) ([]item, error) {
 		items = append(items, stray)
 	}
 	return items, place(items, op.apis, op.ref.Namespace)
+}
+
+func (e *Engine) openRelease(ctx context.Context, owner Owner, d *Desired) (*operation, error) {
+	op, err := e.newOperation(ctx, owner, d)
+	if err == nil {
+		op.history, err = e.records.readAs(ctx, op.caller.Core, d.Ref)
+	}
+	return op, err
 }

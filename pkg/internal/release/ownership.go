@@ -37,7 +37,7 @@ func (op *operation) checkOwners(items []item) error {
 		if err != nil || live == nil {
 			return err
 		}
-		if op.ref.holds(live) {
+		if op.ref.owns(live) {
 			return checkTwin()
 		}
 		return op.mayAdopt(i, live)
@@ -145,8 +145,22 @@ func (op *operation) leave(crd item, live *unstructured.Unstructured) error {
 		return err
 	}
 	// The mark only spares the next release a takeOwnership, so a refusal must not hold up a removal.
-	if _, err := op.objects.patch(crd, types.MergePatchType, patch); err != nil && !isDenial(err) && !apierrors.IsNotFound(err) {
+	if _, err := op.objects.patch(crd, types.MergePatchType, patch); err != nil && !isRejection(err) && !apierrors.IsNotFound(err) {
 		return op.objects.refusal("giving up", crd, err)
 	}
 	return nil
+}
+
+func (op *operation) checkTwin() error {
+	if op.history.latest() != nil {
+		return nil
+	}
+	other, err := op.engine.records.read(op.ctx, op.ref.otherDriver())
+	if apierrors.IsForbidden(err) {
+		return nil
+	}
+	if err != nil || other.latest() == nil {
+		return err
+	}
+	return checkNoOtherOwner(op.ref, op.owner, other.latest().marks(), other.latest().ownerName)
 }

@@ -197,7 +197,7 @@ func (op *operation) deleteOwned(i item, removal Removal) (*unstructured.Unstruc
 	if spared && apierrors.IsForbidden(err) {
 		return nil, nil
 	}
-	if err != nil || live == nil || !op.ref.holds(live) {
+	if err != nil || live == nil || !op.ref.owns(live) {
 		return nil, err
 	}
 	if inherited {

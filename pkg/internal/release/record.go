@@ -8,10 +8,12 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"slices"
 	"sync"
 	"time"
 
+	"helm.sh/helm/v3/pkg/chart"
 	helm "helm.sh/helm/v3/pkg/release"
 
 	"github.com/drover-io/drover/pkg/internal/base/fault"
@@ -21,6 +23,9 @@ const (
 	labelScope      = "drover.io/scope"
 	labelOwner      = "drover.io/owner"
 	annotationOwner = "drover.io/owner"
+
+	// recordField is the key of a record's data in its Secret or ConfigMap.
+	recordField = "release"
 
 	// maxRecord is what Kubernetes lets a Secret or ConfigMap hold.
 	maxRecord = 1 << 20
@@ -42,12 +47,12 @@ type stamp struct {
 	Inputs  string `json:"inputs"`
 	Options string `json:"options,omitempty"`
 	// Lookups are the paths that the chart looked up, and Looked a digest of the copies among them.
-	Lookups []string `json:"lookups,omitempty"`
-	Looked  string   `json:"looked,omitempty"`
+	Lookups      []string `json:"lookups,omitempty"`
+	LookupDigest string   `json:"looked,omitempty"`
 	// Failure says why the attempt failed. On a deployed revision, that revision is the rollback.
 	Failure string `json:"failure,omitempty"`
-	// Passing marks a failure whose cause may go away by itself.
-	Passing bool `json:"passing,omitempty"`
+	// Transient marks a failure whose cause may go away by itself.
+	Transient bool `json:"passing,omitempty"`
 	// Unlocked marks a revision that was given up, which is no failure under any policy.
 	Unlocked bool `json:"unlocked,omitempty"`
 	// Undo marks an atomic attempt that has failed, and its rollback. RollbackTo is the revision that a rollback restores.
@@ -83,6 +88,8 @@ type revision struct {
 	chartVersion string
 	stamp        *stamp
 	verified     bool
+	// unmanaged is set if the revision has no owner.
+	unmanaged Unmanaged
 }
 
 // record is one stored revision.
@@ -121,6 +128,9 @@ func (r *record) revision() *revision {
 	}
 	if r.Chart != nil && r.Chart.Metadata != nil {
 		rev.chartVersion = r.Chart.Metadata.Version
+	}
+	if rev.marks.Owner == "" {
+		rev.unmanaged = r.unmanaged()
 	}
 	if r.Stamp != nil {
 		copied := *r.Stamp
@@ -192,4 +202,22 @@ func decodePayload(data []byte) (payload, error) {
 		p.Stamp = nil
 	}
 	return p, nil
+}
+
+func (r *record) unmanaged() Unmanaged {
+	incumbent := Unmanaged{Chart: &chart.Metadata{}, Labels: r.Labels}
+	if r.Chart != nil && r.Chart.Metadata != nil {
+		incumbent.Chart = r.Chart.Metadata
+	}
+	return incumbent
+}
+
+// setOwner marks a record as an owner's.
+func (r *record) setOwner(owner Owner) {
+	marks := owner.Marks()
+	r.Labels = maps.Clone(r.Labels)
+	if r.Labels == nil {
+		r.Labels = map[string]string{}
+	}
+	r.Labels[labelScope], r.Labels[labelOwner], r.ownerName = marks.Scope, marks.Owner, owner.String()
 }

@@ -40,7 +40,7 @@ func TestStoredDigests(t *testing.T) {
 	}
 	d := Desired{Lookups: map[string]string{LookupKey("secrets", "n", "a"): "1", LookupKey("configmaps", "n", "b"): "2"}}
 	for _, path := range []string{"namespaces/n/secrets/a", "namespaces/n/secrets", "secrets"} {
-		if got := d.lookedAt([]string{path, "namespaces/n/configmaps/c"}); got != "53cf4cbb775aa7e83084e181c27ebf20" {
+		if got := d.lookupDigest([]string{path, "namespaces/n/configmaps/c"}); got != "53cf4cbb775aa7e83084e181c27ebf20" {
 			t.Errorf("a lookup of %s has the digest %q", path, got)
 		}
 	}
@@ -48,7 +48,7 @@ func TestStoredDigests(t *testing.T) {
 
 func TestStoredMarks(t *testing.T) {
 	r := record{payload: payload{Release: &helm.Release{}}}
-	r.own(Owner{Scope: "uid", Kind: "Bundle", Namespace: "fleet-default", Name: "web"})
+	r.setOwner(Owner{Scope: "uid", Kind: "Bundle", Namespace: "fleet-default", Name: "web"})
 	want := map[string]string{"drover.io/scope": "v1-0c98769ce733b9d247b575984500868c", "drover.io/owner": "v1-bundle-de726730f345ff10cfdfdcfcfaa4a75b"}
 	if !reflect.DeepEqual(r.Labels, want) || r.ownerName != "Bundle fleet-default/web" {
 		t.Errorf("got %v, %q", r.Labels, r.ownerName)
@@ -121,7 +121,7 @@ func FuzzRecord(f *testing.F) {
 			return
 		}
 		r := &record{payload: read, stored: read.Info.Status}
-		if r.revision().number != read.Version || r.incumbent().Chart == nil {
+		if r.revision().number != read.Version || r.unmanaged().Chart == nil {
 			t.Fatalf("the record is misread: %+v", r)
 		}
 		data, err := read.encode()

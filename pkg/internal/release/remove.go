@@ -10,18 +10,15 @@ import (
 	"github.com/drover-io/drover/pkg/internal/base/fault"
 )
 
-// declare notes that the owner itself has named a release. Any other that bears its labels has to prove that by a signature.
-func (h *Handle) declare(ref Ref) { h.refs[ref] = true }
-
 // Remove removes the owner's releases. The release at d.Ref also goes if no Drover owns it and d.Adopt
 // says AdoptAlways. Of d, only those two, Deployed, Complete, ForceNamespace, Removal, Secrets and Waiting count.
 func (h *Handle) Remove(ctx context.Context, d Desired) error {
 	if err := h.engine.Watch(ctx, d.Driver); err != nil {
 		return err
 	}
-	refs := h.others(d.Ref)
+	refs := h.subscription.others(d.Ref)
 	if validRef(d.Ref) == nil {
-		h.declare(d.Ref)
+		h.subscription.declare(d.Ref)
 		refs = append(refs, d.Ref)
 	}
 	for _, ref := range refs {
@@ -39,15 +36,13 @@ func (h *Handle) Remove(ctx context.Context, d Desired) error {
 func (h *Handle) removeOthers(ctx context.Context, d Desired, result *Result) error {
 	reported := h.left
 	h.left = nil
-	for _, ref := range h.others(d.Ref) {
+	for _, ref := range h.subscription.others(d.Ref) {
 		old := Desired{Ref: ref, Deployed: d.Deployed, Removal: d.Removal, Secrets: d.Secrets, Waiting: d.Waiting}
 		old.Removal.DeleteCRDs, old.Complete = false, func() (Desired, error) { return d, nil }
 		err := h.removeOwn(ctx, old, d.Ref)
 		if left, unverified := errors.AsType[UnverifiedError](err); unverified {
-			if h.left == nil {
-				h.left = map[Ref]bool{}
-			}
-			if h.left[ref], result.Left = true, append(result.Left, left); !reported[ref] {
+			h.left, result.Left = append(h.left, ref), append(result.Left, left)
+			if !slices.Contains(reported, ref) {
 				result.Notices = append(result.Notices, Notice{Reason: ReasonUnverified, Message: left.Error()})
 			}
 		} else if err != nil {
@@ -57,22 +52,10 @@ func (h *Handle) removeOthers(ctx context.Context, d Desired, result *Result) er
 	return nil
 }
 
-// others lists the releases besides current that may be the owner's.
-func (h *Handle) others(current Ref) []Ref {
-	refs := h.engine.ownedBy(h.owner.Marks())
-	for ref := range h.refs {
-		if !slices.Contains(refs, ref) {
-			refs = append(refs, ref)
-		}
-	}
-	slices.SortFunc(refs, Ref.compare)
-	return slices.DeleteFunc(refs, func(ref Ref) bool { return ref == current })
-}
-
 // removeOwn removes a release if it is the owner's. What the successors run on is handed to them.
 func (h *Handle) removeOwn(ctx context.Context, d Desired, successors ...Ref) error {
 	d.Options = Options{User: d.Removal.User, Timeout: d.Removal.Timeout}
-	declared := h.refs[d.Ref] || d.Ref == d.Deployed
+	declared := h.subscription.declared[d.Ref] || d.Ref == d.Deployed
 	err := h.remove(ctx, &d, declared, func(op *operation) (bool, error) {
 		op.relatives = successors
 		latest := op.history.latest()
@@ -81,10 +64,10 @@ func (h *Handle) removeOwn(ctx context.Context, d Desired, successors ...Ref) er
 			d.Removal.Keep = true
 		}
 		marks := latest.marks()
-		return marks == h.owner.Marks() || marks.Owner == "" && d.Adopt != nil && d.Adopt(latest.incumbent()) == AdoptAlways, nil
+		return marks == h.owner.Marks() || marks.Owner == "" && d.Adopt != nil && d.Adopt(latest.unmanaged()) == AdoptAlways, nil
 	})
 	if err == nil {
-		h.unfollow(d.Ref)
+		h.subscription.unfollow(d.Ref)
 	}
 	return err
 }
@@ -114,30 +97,28 @@ func (op *operation) removeAs(removal Removal) error {
 	return nil
 }
 
-// remove uninstalls the release if ours says so. Unless it is declared, ours is asked only about a verified record.
-func (h *Handle) remove(ctx context.Context, d *Desired, declared bool, ours func(*operation) (bool, error)) (err error) {
-	turnErr := h.withTurn(ctx, d.Ref, func(*summary) *summary {
+func (h *Handle) remove(ctx context.Context, d *Desired, declared bool, ours func(*operation) (bool, error)) error {
+	return h.subscription.withLock(ctx, d.Ref, func(*summary) (_ *summary, wrote bool, err error) {
 		var left bool
-		h.engine.withEntry(d.Ref, false, func(e *entry) { left = e.unverified && !declared })
+		h.engine.index.withEntry(d.Ref, false, func(e *entry) { left = e.unverified && !declared })
 		if !left {
-			left, err = h.removeInTurn(ctx, d, declared, ours)
+			left, err = h.removeInTurn(ctx, d, declared, &wrote, ours)
 		}
 		if left {
-			h.engine.withEntry(d.Ref, false, func(e *entry) { e.unverified = true })
+			h.engine.index.withEntry(d.Ref, false, func(e *entry) { e.unverified = true })
 			err = fault.Permanent("%w", UnverifiedError{d.Ref})
 		}
-		return nil
+		return nil, wrote, err
 	})
-	return firstError(turnErr, err)
 }
 
-func (h *Handle) removeInTurn(ctx context.Context, d *Desired, declared bool, ours func(*operation) (bool, error)) (left bool, err error) {
+func (h *Handle) removeInTurn(ctx context.Context, d *Desired, declared bool, wrote *bool, ours func(*operation) (bool, error)) (left bool, err error) {
 	op, err := h.engine.newOperation(ctx, h.owner, d)
 	if err != nil {
 		return false, err
 	}
 	// Drover looks for itself: an account that may not even read here has installed nothing here.
-	if op.history, err = h.engine.readHistory(ctx, h.engine.connection.Own.Core, d.Ref); err != nil {
+	if op.history, err = h.engine.records.read(ctx, d.Ref); err != nil {
 		// Anyone can make a record that cannot be read, and that must not hold up the owner whom it names.
 		return !declared && errors.As(err, new(unreadableError)), err
 	}
@@ -161,7 +142,7 @@ func (h *Handle) removeInTurn(ctx context.Context, d *Desired, declared bool, ou
 			return false, err
 		}
 	}
-	op.history.core, h.wrote = op.caller.Core, true
+	op.history.core, *wrote = op.caller.Core, true
 	if d.Removal.Keep {
 		return false, op.abandon()
 	}

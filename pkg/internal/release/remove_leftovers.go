@@ -19,24 +19,23 @@ import (
 // RemoveRemains deletes the objects of a release whose records are gone, as they are when its namespace is deleted.
 // It finds them by Helm's marks, which takes one list for each kind. It does nothing while the release has a record,
 // or if Remove has just uninstalled it.
-func (h *Handle) RemoveRemains(ctx context.Context, d Desired) (err error) {
+func (h *Handle) RemoveRemains(ctx context.Context, d Desired) error {
 	if validRef(d.Ref) != nil || h.uninstalled == d.Ref {
 		return nil
 	}
 	d.Options = Options{User: d.Removal.User, Timeout: d.Removal.Timeout}
-	turnErr := h.withTurn(ctx, d.Ref, func(*summary) *summary {
-		var op *operation
-		if op, err = h.engine.newOperation(ctx, h.owner, &d); err == nil {
-			err = op.removeRemains()
+	return h.subscription.withLock(ctx, d.Ref, func(*summary) (*summary, bool, error) {
+		op, err := h.engine.newOperation(ctx, h.owner, &d)
+		if err != nil {
+			return nil, false, err
 		}
-		return nil
+		return nil, false, op.removeRemains()
 	})
-	return firstError(turnErr, err)
 }
 
 func (op *operation) removeRemains() (err error) {
-	for _, ref := range []Ref{op.ref.twin(), op.ref} {
-		if op.history, err = op.engine.readHistory(op.ctx, op.engine.connection.Own.Core, ref); err != nil || op.history.latest() != nil {
+	for _, ref := range []Ref{op.ref.otherDriver(), op.ref} {
+		if op.history, err = op.engine.records.read(op.ctx, ref); err != nil || op.history.latest() != nil {
 			return err
 		}
 	}

@@ -137,8 +137,8 @@ func (l *lookups) seen() []string {
 	return slices.Sorted(maps.Keys(l.paths))
 }
 
-// lookedAt digests those of the desired lookups that are at or below one of the paths.
-func (d *Desired) lookedAt(paths []string) string {
+// lookupDigest digests those of the desired lookups that are at or below one of the paths.
+func (d *Desired) lookupDigest(paths []string) string {
 	var parts []string
 	for _, key := range slices.Sorted(maps.Keys(d.Lookups)) {
 		resource := strings.Split(key, "/")[2]

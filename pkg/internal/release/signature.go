@@ -46,14 +46,14 @@ func newSigningKey() signingKey {
 }
 
 // signingKey returns the cluster's key, and asks for it once per connection.
-func (e *Engine) signingKey(ctx context.Context) (signingKey, error) {
+func (s *recordStore) signingKey(ctx context.Context) (signingKey, error) {
 	select {
-	case key := <-e.key:
+	case key := <-s.key:
 		var err error
 		if key == nil {
-			key, err = e.provideKey(ctx)
+			key, err = s.provideKey(ctx)
 		}
-		e.key <- key
+		s.key <- key
 		return key, err
 	case <-ctx.Done():
 		return nil, ctx.Err()
@@ -61,8 +61,8 @@ func (e *Engine) signingKey(ctx context.Context) (signingKey, error) {
 }
 
 // provideKey reads the key, or creates it. Where it may not, it makes one that lasts as long as the connection.
-func (e *Engine) provideKey(ctx context.Context) (signingKey, error) {
-	secrets := e.connection.Own.Core.Secrets(keyNamespace)
+func (s *recordStore) provideKey(ctx context.Context) (signingKey, error) {
+	secrets := s.connection.Own.Core.Secrets(keyNamespace)
 	secret, err := secrets.Get(ctx, keySecret, metav1.GetOptions{})
 	if apierrors.IsNotFound(err) {
 		secret, err = secrets.Create(ctx, &corev1.Secret{
@@ -79,10 +79,10 @@ func (e *Engine) provideKey(ctx context.Context) (signingKey, error) {
 		return secret.Data[keyField], nil
 	case err == nil:
 		err = fmt.Errorf("its field %q has fewer than %d bytes", keyField, keyLength)
-	case !isDenial(err):
+	case !isRejection(err):
 		return nil, fmt.Errorf("reading or creating Secret %s/%s, the key that signs Helm's records: %w", keyNamespace, keySecret, err)
 	}
-	e.connection.Log.Warnf("Secret %s/%s cannot be used (%v). Helm's records are signed with a temporary key, and verified again "+
+	s.connection.Log.Warnf("Secret %s/%s cannot be used (%v). Helm's records are signed with a temporary key, and verified again "+
 		"after each restart: create the Secret with %d random bytes under %q, and let Drover read it",
 		keyNamespace, keySecret, err, keyLength, keyField)
 	return newSigningKey(), nil

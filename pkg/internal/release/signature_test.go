@@ -24,7 +24,7 @@ func TestSignatureCoversTheRecordAndItsPlace(t *testing.T) {
 		"key":       signingKey("other").verifies(ref, "v1", data, signature),
 		"namespace": key.verifies(Ref{Namespace: "m", Name: "web"}, "v1", data, signature),
 		"name":      key.verifies(Ref{Namespace: "n", Name: "db"}, "v1", data, signature),
-		"driver":    key.verifies(ref.twin(), "v1", data, signature),
+		"driver":    key.verifies(ref.otherDriver(), "v1", data, signature),
 		"revision":  key.verifies(ref, "v2", data, signature),
 		"data":      key.verifies(ref, "v1", []byte("edited"), signature),
 	} {

@@ -13,7 +13,7 @@ import (
 
 func TestStateOf(t *testing.T) {
 	now := time.Now()
-	want := attempt{inputs: "new", options: "new", timeout: time.Minute, lookups: func(paths []string) string { return strings.Join(paths, "") }}
+	want := digests{inputs: "new", options: "new", timeout: time.Minute, lookups: func(paths []string) string { return strings.Join(paths, "") }}
 	ours := func(s stamp) *stamp {
 		if s.Inputs == "" {
 			s.Inputs = "new"
@@ -33,35 +33,35 @@ func TestStateOf(t *testing.T) {
 		"deployed":                        {helm.StatusDeployed, ours(stamp{}), 0, inSync},
 		"deployed with other options":     {helm.StatusDeployed, ours(stamp{Options: "old"}), 0, inSync},
 		"deployed from other inputs":      {helm.StatusDeployed, ours(stamp{Inputs: "old"}), 0, outdated},
-		"looked up what has changed":      {helm.StatusDeployed, ours(stamp{Lookups: []string{"a"}, Looked: "b"}), 0, outdated},
-		"looked up what has not":          {helm.StatusDeployed, ours(stamp{Lookups: []string{"a"}, Looked: "a"}), 0, inSync},
-		"deployed by another Helm":        {helm.StatusDeployed, nil, 0, unverified},
+		"looked up what has changed":      {helm.StatusDeployed, ours(stamp{Lookups: []string{"a"}, LookupDigest: "b"}), 0, outdated},
+		"looked up what has not":          {helm.StatusDeployed, ours(stamp{Lookups: []string{"a"}, LookupDigest: "a"}), 0, inSync},
+		"deployed by another Helm":        {helm.StatusDeployed, nil, 0, deployedByOtherHelm},
 		"successor lost":                  {helm.StatusSuperseded, ours(stamp{}), 0, outdated},
-		"failed":                          {helm.StatusFailed, ours(stamp{Failure: "x"}), 0, failedForGood},
-		"failed in passing":               {helm.StatusFailed, ours(stamp{Failure: "x", Passing: true}), 0, failedAgain},
-		"failed with other inputs":        {helm.StatusFailed, ours(stamp{Failure: "x", Inputs: "old"}), 0, failed},
-		"failed with other options":       {helm.StatusFailed, ours(stamp{Failure: "x", Options: "old"}), 0, failed},
-		"failed under another Helm":       {helm.StatusFailed, nil, 0, failed},
-		"unknown":                         {helm.StatusUnknown, nil, 0, failed},
+		"failed":                          {helm.StatusFailed, ours(stamp{Failure: "x"}), 0, failedPermanently},
+		"failed in passing":               {helm.StatusFailed, ours(stamp{Failure: "x", Transient: true}), 0, failedTransiently},
+		"failed with other inputs":        {helm.StatusFailed, ours(stamp{Failure: "x", Inputs: "old"}), 0, failedWithOtherInputs},
+		"failed with other options":       {helm.StatusFailed, ours(stamp{Failure: "x", Options: "old"}), 0, failedWithOtherInputs},
+		"failed under another Helm":       {helm.StatusFailed, nil, 0, failedWithOtherInputs},
+		"unknown":                         {helm.StatusUnknown, nil, 0, failedWithOtherInputs},
 		"given up":                        {helm.StatusFailed, ours(stamp{Unlocked: true}), 0, interrupted},
 		"our install":                     {helm.StatusPendingInstall, ours(stamp{}), 0, interrupted},
 		"our upgrade, of other inputs":    {helm.StatusPendingUpgrade, ours(stamp{Inputs: "old"}), 0, interrupted},
-		"our uninstall":                   {helm.StatusUninstalling, ours(stamp{}), 0, halfRemoved},
-		"before our rollback":             {helm.StatusFailed, ours(stamp{Failure: "x", Undo: true}), 0, halfUndone},
-		"our rollback":                    {helm.StatusPendingRollback, ours(stamp{Failure: "x", Undo: true}), 0, halfUndone},
+		"our uninstall":                   {helm.StatusUninstalling, ours(stamp{}), 0, uninstallInterrupted},
+		"before our rollback":             {helm.StatusFailed, ours(stamp{Failure: "x", Undo: true}), 0, undoPending},
+		"our rollback":                    {helm.StatusPendingRollback, ours(stamp{Failure: "x", Undo: true}), 0, undoPending},
 		"our rollback, of other inputs":   {helm.StatusPendingRollback, ours(stamp{Failure: "x", Undo: true, Inputs: "old"}), 0, interrupted},
-		"rolled back":                     {helm.StatusDeployed, ours(stamp{Failure: "x", Undo: true}), 0, failedForGood},
-		"rolled back after an outage":     {helm.StatusDeployed, ours(stamp{Failure: "x", Undo: true, Passing: true}), 0, failedAgain},
+		"rolled back":                     {helm.StatusDeployed, ours(stamp{Failure: "x", Undo: true}), 0, failedPermanently},
+		"rolled back after an outage":     {helm.StatusDeployed, ours(stamp{Failure: "x", Undo: true, Transient: true}), 0, failedTransiently},
 		"rolled back, and edited":         {helm.StatusDeployed, ours(stamp{Failure: "x", Undo: true, Inputs: "old"}), 0, outdated},
-		"another Helm's upgrade":          {helm.StatusPendingUpgrade, nil, 59 * time.Second, busy},
-		"another Helm's uninstall":        {helm.StatusUninstalling, nil, 0, busy},
-		"another Helm's upgrade long ago": {helm.StatusPendingUpgrade, nil, time.Minute, abandoned},
+		"another Helm's upgrade":          {helm.StatusPendingUpgrade, nil, 59 * time.Second, lockedByOtherHelm},
+		"another Helm's uninstall":        {helm.StatusUninstalling, nil, 0, lockedByOtherHelm},
+		"another Helm's upgrade long ago": {helm.StatusPendingUpgrade, nil, time.Minute, staleLock},
 	} {
 		if got := stateOf(&revision{status: c.status, stamp: c.stamp, verified: true, touched: now.Add(-c.age)}, want, now); got != c.want {
 			t.Errorf("%s: got state %d, want %d", name, got, c.want)
 		}
 	}
-	for status, s := range map[helm.Status]state{helm.StatusUninstalling: abandoned, helm.StatusPendingRollback: interrupted} {
+	for status, s := range map[helm.Status]state{helm.StatusUninstalling: staleLock, helm.StatusPendingRollback: interrupted} {
 		if got := stateOf(&revision{status: status, stamp: ours(stamp{Failure: "x", Undo: true})}, want, now); got != s {
 			t.Errorf("%s without a signature: got state %d, want %d", status, got, s)
 		}
@@ -75,27 +75,27 @@ func TestStateTable(t *testing.T) {
 	// The columns are AwaitChange, Retry, Reinstall once deployed, Reinstall before that, and Abort.
 	always := func(s step) [5]step { return [5]step{s, s, s, s, s} }
 	table := map[state][5]step{
-		absent:        always(deploy),
-		inSync:        always(nothing),
-		outdated:      always(deploy),
-		unverified:    always(compare),
-		failed:        {deploy, deploy, deploy, reinstall, report},
-		failedAgain:   {deploy, deploy, deploy, deploy, report},
-		failedForGood: {report, deploy, deploy, reinstall, report},
-		interrupted:   always(deploy),
-		halfUndone:    always(undo),
-		halfRemoved:   always(reinstall),
-		busy:          always(report),
-		abandoned:     always(unlock),
-		foreign:       always(report),
+		absent:                always(actionDeploy),
+		inSync:                always(actionTidy),
+		outdated:              always(actionDeploy),
+		deployedByOtherHelm:   always(actionAdopt),
+		failedWithOtherInputs: {actionDeploy, actionDeploy, actionDeploy, actionReinstall, actionReport},
+		failedTransiently:     {actionDeploy, actionDeploy, actionDeploy, actionDeploy, actionReport},
+		failedPermanently:     {actionReport, actionDeploy, actionDeploy, actionReinstall, actionReport},
+		interrupted:           always(actionDeploy),
+		undoPending:           always(actionUndo),
+		uninstallInterrupted:  always(actionReinstall),
+		lockedByOtherHelm:     always(actionReport),
+		staleLock:             always(actionUnlock),
+		notOwned:              always(actionReport),
 	}
-	for s := absent; s <= foreign; s++ {
-		got := [5]step{stepFor(s, AwaitChange, true), stepFor(s, Retry, true), stepFor(s, Reinstall, true), stepFor(s, Reinstall, false), stepFor(s, Abort, true)}
+	for s := absent; s <= notOwned; s++ {
+		got := [5]step{actionFor(s, AwaitChange, true), actionFor(s, Retry, true), actionFor(s, Reinstall, true), actionFor(s, Reinstall, false), actionFor(s, Abort, true)}
 		if want, listed := table[s]; !listed || got != want {
 			t.Errorf("state %d: got steps %v, want %v", s, got, want)
 		}
 		for _, policy := range []FailurePolicy{AwaitChange, Retry, Abort} {
-			if stepFor(s, policy, false) != stepFor(s, policy, true) {
+			if actionFor(s, policy, false) != actionFor(s, policy, true) {
 				t.Errorf("state %d: policy %d depends on whether the release ever deployed", s, policy)
 			}
 		}
@@ -149,11 +149,11 @@ func TestBackoff(t *testing.T) {
 		err         error
 		first, last time.Duration
 	}{
-		"may pass":             {&operation{begun: &record{}}, AwaitChange, passing, firstRetry, lastRetry},
-		"cost no revision":     {&operation{}, AwaitChange, lasting, firstRetry, lastRetry},
+		"may pass":             {&operation{begun: &record{}}, AwaitChange, passing, fastRetry.First, fastRetry.Max},
+		"cost no revision":     {&operation{}, AwaitChange, lasting, fastRetry.First, fastRetry.Max},
 		"lasts":                {&operation{begun: &record{}}, AwaitChange, lasting, 0, 0},
-		"lasts, under retry":   {&operation{begun: &record{}}, Retry, lasting, firstSlowRetry, lastSlowRetry},
-		"may pass, but undone": {&operation{undone: true}, AwaitChange, passing, firstSlowRetry, lastSlowRetry},
+		"lasts, under retry":   {&operation{begun: &record{}}, Retry, lasting, slowRetry.First, slowRetry.Max},
+		"may pass, but undone": {&operation{undone: true}, AwaitChange, passing, slowRetry.First, slowRetry.Max},
 	} {
 		var b backoff
 		c.op.desired = &Desired{Options: Options{OnFailure: c.policy}}

@@ -8,7 +8,6 @@ import (
 	"reflect"
 	"slices"
 	"strings"
-	"time"
 
 	helmchart "helm.sh/helm/v3/pkg/chart"
 	helm "helm.sh/helm/v3/pkg/release"
@@ -42,13 +41,10 @@ func (h *Handle) verifyRunning(op *operation, latest *record) error {
 	if latest.wasSigned || op.ctx.Err() != nil {
 		return err
 	}
-	if h.reverify == nil {
+	if h.verifyRetry.failures == 0 {
 		op.notice(ReasonUnverified, "Drift is not corrected for now, since %v", op.desired.Secrets.OwnError(err))
-	} else {
-		h.reverify.Stop()
 	}
-	h.verifyPause = min(max(2*h.verifyPause, firstSlowRetry), lastSlowRetry)
-	h.verifyAfter, h.reverify = time.Now().Add(h.verifyPause), time.AfterFunc(h.verifyPause, h.changed)
+	h.verifyRetry.schedule()
 	return nil
 }
 
@@ -56,7 +52,7 @@ func (h *Handle) verifyRunning(op *operation, latest *record) error {
 func (op *operation) verify(r *record) (rendered, error) {
 	load := op.desired.Load
 	if op.desired.LoadDeployed != nil {
-		load = func(ctx context.Context) (Chart, error) { return op.desired.LoadDeployed(ctx, r.incumbent().Chart) }
+		load = func(ctx context.Context) (Chart, error) { return op.desired.LoadDeployed(ctx, r.unmanaged().Chart) }
 	}
 	chart, err := load(op.ctx)
 	if err != nil {
@@ -207,7 +203,7 @@ func (op *operation) heldObject(i item) (*unstructured.Unstructured, error) {
 		return nil, nil
 	}
 	live, err := op.objects.get(i)
-	if apierrors.IsForbidden(err) || err == nil && (live == nil || !op.ref.holds(live)) {
+	if apierrors.IsForbidden(err) || err == nil && (live == nil || !op.ref.owns(live)) {
 		return nil, nil
 	}
 	return live, err

@@ -117,7 +117,7 @@ func (op *operation) fitsInPlace(want item, refused error) bool {
 // restore puts a deleted object back if its replacement was refused for what no dry run shows, and returns the failure.
 // A Job or Pod would run again, and stays away.
 func (op *operation) restore(old item, failure, cause error) error {
-	if !isDenial(cause) || old.kind() == kindJob || old.kind().String() == "Pod" {
+	if !isRejection(cause) || old.kind() == kindJob || old.kind().String() == "Pod" {
 		return failure
 	}
 	old.Unstructured = &unstructured.Unstructured{Object: declaration(old, old)}
