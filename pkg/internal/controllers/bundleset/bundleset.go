@@ -310,9 +310,13 @@ func redeclared(live *fleet.Bundle) *fleet.Bundle {
 	return b
 }
 
-// Carry passes a GitRepo's safeguards on to Bundles that cannot be rebuilt just
-// now. A pause, or keepResources, is needed most while something is broken.
-func (s Set) Carry(ctx context.Context, live Live, o bundledir.Options) error {
+// PassOnSafeguards gives a GitRepo's pause, keepResources and annotations to Bundles
+// that cannot be rebuilt just now. They are needed most while something is broken.
+func (s Set) PassOnSafeguards(ctx context.Context, o bundledir.Options) error {
+	live, err := s.Read(ctx)
+	if err != nil {
+		return err
+	}
 	var members []applyset.Member
 	for _, b := range live.Sorted() {
 		differs := o.Paused && !b.Spec.Paused || o.KeepResources && !b.Spec.KeepResources
@@ -342,7 +346,11 @@ func (s Set) Remove(ctx context.Context, names []string) error { return s.prune(
 
 // DropUnusedValues deletes the Secrets whose Bundles are gone. Call it only
 // while no Bundle is about to be written, since its Secret comes first.
-func (s Set) DropUnusedValues(ctx context.Context, live Live) error {
+func (s Set) DropUnusedValues(ctx context.Context) error {
+	live, err := s.Read(ctx)
+	if err != nil {
+		return err
+	}
 	unused := slices.DeleteFunc(slices.Collect(maps.Keys(live.Secrets)), func(name string) bool { return live.Bundles[name] != nil })
 	return s.prune(ctx, nil, unused)
 }

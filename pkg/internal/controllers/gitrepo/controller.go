@@ -1,34 +1,26 @@
 // Package gitrepo turns the commits of a GitRepo into Bundles, and reports on them.
 //
-// The handler decides and writes. Whatever needs the network runs as a task on
-// another queue, which hands its result back and touches no object.
+// The controller decides and writes. Polls and builds need the network, so they run as
+// tasks on other queues, which hand their result back and touch no object.
 package gitrepo
 
 import (
 	"context"
 	"errors"
-	"sync"
 	"time"
 
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/tools/cache"
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	"github.com/drover-io/drover/pkg/internal/controllers/bundleset"
-	"github.com/drover-io/drover/pkg/internal/desired/status"
 	"github.com/drover-io/drover/pkg/internal/kube/clients"
-	"github.com/drover-io/drover/pkg/internal/kube/work"
+	"github.com/drover-io/drover/pkg/internal/kube/controller"
 	"github.com/drover-io/drover/pkg/internal/source"
 	"github.com/drover-io/drover/pkg/internal/source/bundledir"
-	"github.com/drover-io/drover/pkg/internal/source/gitsource"
 )
 
 const (
-	// Polls are cheap and builds are not, so each kind has its own slots.
-	pollSlots, buildSlots = 16, 4
-	// No host gets them all, so one that hangs leaves some for the others.
-	pollSlotsPerHost, buildSlotsPerHost = 12, 3
-
+	workers      = 4
 	writeTimeout = 2 * time.Minute
 )
 
@@ -40,88 +32,85 @@ type Options struct {
 	InsecureSkipHostKeyChecks bool
 }
 
-type handler struct {
+type reconciler struct {
 	*clients.Management
-	ctx           context.Context
-	options       Options
-	repos         *gitsource.Repos
-	polls, builds *hostQueues
-	pacer         status.Pacer
-
-	mu       sync.Mutex
-	trackers map[types.NamespacedName]*tracker
+	options Options
+	tasks   *taskRunner
 }
 
 // Register starts handling GitRepos, and finishes the folder moves of drover apply.
 func Register(ctx context.Context, m *clients.Management, options Options) error {
-	h := &handler{
-		Management: m, ctx: ctx, options: options,
-		repos:    gitsource.New(gitsource.Options{OnFetch: m.Metrics.SourceFetch}),
-		polls:    newHostQueues(m.QueueOptions("git-poll", pollSlots), pollSlotsPerHost),
-		builds:   newHostQueues(m.QueueOptions("git-build", buildSlots), buildSlotsPerHost),
-		trackers: map[types.NamespacedName]*tracker{},
-	}
-	m.GitRepos.OnChange(ctx, "drover-gitrepo", func(key string, repo *fleet.GitRepo) (*fleet.GitRepo, error) {
-		name, err := cache.ParseObjectName(key)
-		if err != nil {
-			return repo, err
-		}
-		return repo, work.Guard(m.Log, func() error { return h.onChange(name.AsNamespacedName(), repo) })
+	r := &reconciler{Management: m, options: options}
+	c := controller.New(ctx, controller.Config[fleet.GitRepo, fleet.GitRepoStatus, state]{
+		Client:         m.GitRepos,
+		Queue:          m.QueueOptions("gitrepos", workers),
+		SetFinalizers:  m.GitRepos.AddFinalizer,
+		FleetFinalizer: fleet.FleetFinalizerGitRepo,
+		NewState:       restoreState,
+		CloseState:     (*state).cancelTasks,
+		Reconcile:      r.reconcile,
+		Finalize:       r.finalize,
+		Gone:           r.gone,
+		Status: controller.StatusConfig[fleet.GitRepo, fleet.GitRepoStatus]{
+			Of:         func(repo *fleet.GitRepo) *fleet.GitRepoStatus { return &repo.Status },
+			Conditions: func(s *fleet.GitRepoStatus) []fleet.Condition { return s.Conditions },
+			Delay:      statusDelay,
+			Recorder:   m.Recorder,
+		},
 	})
-	return h.watch(ctx)
+	r.tasks = newTaskRunner(ctx, m, c.Queue)
+	m.GitRepos.OnChange(ctx, "drover-gitrepo", c.OnChange)
+	return watch(ctx, m)
 }
 
-func (h *handler) set(key types.NamespacedName) bundleset.Set {
-	return bundleset.Set{
-		Client: h.Sets, Namespace: key.Namespace, Name: key.Name,
-		Labelled:    func() []*fleet.Bundle { return h.BundlesOf(fleet.LabelRepo, key.Namespace, key.Name) },
-		Bundle:      func(name string) *fleet.Bundle { return h.Bundles.Cached(key.Namespace, name) },
-		Deployments: func(bundle string) []*fleet.BundleDeployment { return h.DeploymentsOf(key.Namespace, bundle) },
-	}
-}
-
-func (h *handler) onChange(key types.NamespacedName, repo *fleet.GitRepo) error {
-	ctx, cancel := context.WithTimeout(h.ctx, writeTimeout)
+// reconcile takes in what the polls and builds have found, writes the Bundles, and starts the tasks that are due.
+func (r *reconciler) reconcile(ctx context.Context, repo *fleet.GitRepo, s *state) (*fleet.GitRepoStatus, error) {
+	ctx, cancel := context.WithTimeout(ctx, writeTimeout)
 	defer cancel()
-	set := h.set(key)
-	if repo == nil {
-		h.forget(key)
-		_, err := h.finishMoves(ctx, set, true)
-		return err
-	}
-	if repo.DeletionTimestamp != nil {
-		h.forget(key)
-		return h.remove(ctx, set, repo)
-	}
-	repo, err := h.GitRepos.AddFinalizer(repo, fleet.Finalizer, fleet.FleetFinalizerGitRepo)
-	if err != nil {
-		return err
-	}
+	set := r.bundlesOf(cache.MetaObjectToName(repo))
 
-	t := h.track(key, repo)
-	t.blocked = ""
-	in, refusal := h.read(repo)
-	report := progress{refusal: refusal}
+	in, refusal := r.read(repo)
+	outcome := outcome{refusal: refusal}
+	var err error
 	if refusal != nil {
-		t.abandon()
-	} else if report.current, err = h.advance(ctx, set, t, in); err != nil {
-		return err
+		s.cancelTasks()
+	} else if s.poll.advance(r.tasks, in); !s.poll.answers(repo) {
+		// The commit that is known may be of another branch or repository.
+		s.build.discard()
+	} else if outcome.buildProgress, err = s.build.advance(ctx, r.tasks, set, in, s.poll.head); err != nil {
+		return nil, err
 	}
 
 	var writeErr, moveErr error
-	if report.current {
-		writeErr = h.dropUnusedValues(ctx, set)
+	if outcome.current {
+		writeErr = set.DropUnusedValues(ctx)
 	} else {
-		writeErr = h.carry(ctx, set, repo)
+		writeErr = set.PassOnSafeguards(ctx, bundledir.ForGitRepo(repo))
 	}
-	report.waiting, moveErr = h.finishMoves(ctx, set, report.current || t.blocked != "" && t.building == nil)
-	return errors.Join(writeErr, moveErr, h.report(ctx, set, repo, t, report))
-}
+	mayRemove := outcome.current || outcome.blocked != "" && s.build.running == nil
+	outcome.moves, moveErr = r.finishMoves(ctx, set, mayRemove)
 
-func (h *handler) carry(ctx context.Context, set bundleset.Set, repo *fleet.GitRepo) error {
 	live, err := set.Read(ctx)
 	if err != nil {
-		return err
+		return nil, errors.Join(writeErr, moveErr, err)
 	}
-	return set.Carry(ctx, live, bundledir.ForGitRepo(repo))
+	return statusOf(repo, s, outcome, r.owned(repo, live)), errors.Join(writeErr, moveErr)
+}
+
+// gone finishes the moves of Bundles that have a repository's label and no GitRepo, as drover apply writes them.
+func (r *reconciler) gone(ctx context.Context, key cache.ObjectName, s *state) error {
+	ctx, cancel := context.WithTimeout(ctx, writeTimeout)
+	defer cancel()
+	s.cancelTasks()
+	_, err := r.finishMoves(ctx, r.bundlesOf(key), true)
+	return err
+}
+
+func (r *reconciler) bundlesOf(key cache.ObjectName) bundleset.Set {
+	return bundleset.Set{
+		Client: r.Sets, Namespace: key.Namespace, Name: key.Name,
+		Labelled:    func() []*fleet.Bundle { return r.BundlesOf(fleet.LabelRepo, key.Namespace, key.Name) },
+		Bundle:      func(name string) *fleet.Bundle { return r.Bundles.Cached(key.Namespace, name) },
+		Deployments: func(bundle string) []*fleet.BundleDeployment { return r.DeploymentsOf(key.Namespace, bundle) },
+	}
 }

@@ -4,7 +4,6 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/wait"
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
@@ -12,110 +11,60 @@ import (
 	"github.com/drover-io/drover/pkg/internal/desired/status"
 )
 
-// tracker is what is known of one GitRepo between runs of the handler, which
-// alone uses it. Status trails it, since writes are paced, and seeds it after a restart.
-type tracker struct {
-	uid types.UID
-
-	// head is the latest commit found, in answer to the request answered.
-	head     string
-	answered request
-	polling  *task
-	// asked is the purpose of the latest poll that ended.
-	asked      string
-	pollError  string
-	pollRetry  retry
-	lastPoll   time.Time
-	nextPoll   time.Time
-	chaseUntil time.Time
-
-	// commit, inputs and bundles describe the last build that was written in full.
-	commit, inputs, bundles string
-	forced                  int64
-	building                *task
-	// built is a finished build that is not yet written in full.
-	built      *task
-	buildError string
-	buildRetry retry
-	writeRetry retry
-	warnings   string
-	// blocked says, for one run, what a build without errors waits for to be written in full.
-	blocked string
+// state is what is known of one GitRepo between runs. The status trails it, since writes are paced.
+type state struct {
+	poll  pollState
+	build buildState
 }
 
-func (h *handler) track(key types.NamespacedName, repo *fleet.GitRepo) *tracker {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	t := h.trackers[key]
-	if t != nil && t.uid == repo.UID {
-		return t
+// restoreState starts from the status. Failures stay reported until they have been tried again, so that a restart writes nothing.
+func restoreState(repo *fleet.GitRepo, _ *state) *state {
+	stored := &repo.Status
+	condition := func(conditionType string, is corev1.ConditionStatus) (message string, found bool) {
+		if c := status.Find(stored.Conditions, conditionType); c != nil && c.Status == is && c.ObservedGeneration == repo.Generation {
+			return c.Message, true
+		}
+		return "", false
 	}
-	if t != nil {
-		t.abandon()
+	pollFailure, pollFailed := condition(fleet.ConditionGitPolling, corev1.ConditionFalse)
+	_, refused := condition(fleet.ConditionAccepted, corev1.ConditionFalse)
+	s := &state{
+		poll: pollState{head: stored.PollingCommit, answered: parseRequest(stored.Handled.Request), failure: pollFailure},
+		build: buildState{written: writtenBuild{
+			commit: stored.Commit, inputs: stored.Handled.Inputs, bundles: stored.Handled.Bundles, forceSync: stored.UpdateGeneration,
+		}},
 	}
-	s := &repo.Status
-	t = &tracker{
-		uid:  repo.UID,
-		head: s.PollingCommit, answered: parseRequest(s.Handled.Request),
-		commit: s.Commit, inputs: s.Handled.Inputs, bundles: s.Handled.Bundles, forced: s.UpdateGeneration,
-		warnings: storedMessage(repo, fleet.ConditionWarnings, corev1.ConditionTrue),
+	s.build.warnings, _ = condition(fleet.ConditionWarnings, corev1.ConditionTrue)
+	// Stalled shows a refusal, or else the build's failure, or else the poll's. A build that fails clears handled.inputs.
+	if !refused && (!pollFailed || stored.Handled.Inputs == "") {
+		s.build.failure, _ = condition(fleet.ConditionStalled, corev1.ConditionTrue)
 	}
-	// Failures stay reported until they have been tried again, so that a restart writes nothing.
-	t.pollError = storedMessage(repo, fleet.ConditionGitPolling, corev1.ConditionFalse)
-	stalled := storedMessage(repo, fleet.ConditionStalled, corev1.ConditionTrue)
-	if stalled != t.pollError && storedMessage(repo, fleet.ConditionAccepted, corev1.ConditionFalse) == "" {
-		t.buildError = stalled
-	}
-	h.trackers[key] = t
-	return t
+	return s
 }
 
-func storedMessage(repo *fleet.GitRepo, conditionType string, while corev1.ConditionStatus) string {
-	if c := status.Find(repo.Status.Conditions, conditionType); c != nil && c.Status == while && c.ObservedGeneration == repo.Generation {
-		return c.Message
-	}
-	return ""
+func (s *state) cancelTasks() {
+	s.poll.running.stop()
+	s.build.running.stop()
+	s.poll.running, s.build.running = nil, nil
 }
 
-func (h *handler) forget(key types.NamespacedName) {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	if t := h.trackers[key]; t != nil {
-		t.abandon()
-		h.pacer.Forget(key.String())
-	}
-	delete(h.trackers, key)
-}
+// maxRetryAfter bounds the delay that a Git host or a chart repository can ask for.
+const maxRetryAfter = time.Hour
 
-// abandon cancels the tasks under way.
-func (t *tracker) abandon() {
-	t.polling, t.building = keepIf(t.polling, ""), keepIf(t.building, "")
-}
-
-// keepIf returns the task if it still serves the purpose, and else cancels it.
-func keepIf(t *task, purpose string) *task {
-	if t != nil && t.purpose != purpose {
-		t.cancel()
-		return nil
-	}
-	return t
-}
-
-// retry is a back-off with jitter. Its zero value has nothing to retry.
+// retry says when to repeat a step that has failed. Its zero value has nothing to repeat.
 type retry struct {
 	failures int
 	at       time.Time
 }
 
-const maxRetryAfter = time.Hour
-
 func (r *retry) failed(limit time.Duration, errs ...error) {
-	delay := min(time.Second<<min(r.failures, 12), limit)
+	var asked time.Duration
 	for _, err := range errs {
-		delay = max(delay, min(fault.Delay(err), maxRetryAfter))
+		asked = max(asked, min(fault.Delay(err), maxRetryAfter))
 	}
+	backoff := fault.Backoff{First: time.Second, Max: limit}
+	r.at = time.Now().Add(wait.Jitter(max(backoff.Delay(r.failures), asked), 0.1))
 	r.failures++
-	r.at = time.Now().Add(wait.Jitter(delay, 0.1))
 }
 
 func (r *retry) due() bool { return !r.at.IsZero() && !time.Now().Before(r.at) }

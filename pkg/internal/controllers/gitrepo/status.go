@@ -2,13 +2,13 @@ package gitrepo
 
 import (
 	"cmp"
-	"context"
+	"errors"
 	"fmt"
+	"regexp"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/equality"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
@@ -25,89 +25,96 @@ const (
 	stateUpdating = "GitUpdating"
 )
 
-// progress is what one run of the handler adds to the tracker's knowledge.
-type progress struct {
+// outcome is what one run has found, beyond what it keeps in the state.
+type outcome struct {
+	buildProgress
 	// refusal is why the spec is not accepted.
 	refusal error
-	// current is set when the Bundles are those of the spec and the latest commit.
-	current bool
-	// waiting names the moves that are under way.
-	waiting string
+	// moves names the moves of objects between Bundles that are under way.
+	moves string
 }
 
-func (h *handler) report(ctx context.Context, set bundleset.Set, repo *fleet.GitRepo, t *tracker, p progress) error {
-	live, err := set.Read(ctx)
-	if err != nil {
-		return err
+// owned gathers what the status says of the GitRepo's Bundles.
+func (r *reconciler) owned(repo *fleet.GitRepo, live bundleset.Live) status.Owned {
+	owned := status.Owned{
+		Generation: repo.Generation, Bundles: live.Sorted(), Cluster: r.Clusters.Cached, Unsupported: unsupported(&repo.Spec),
 	}
-	s, generation := repo.Status.DeepCopy(), repo.Generation
-	s.Commit, s.PollingCommit, s.UpdateGeneration = t.commit, t.head, t.forced
-	s.Handled = fleet.GitRepoHandled{Inputs: t.inputs, Bundles: t.bundles}
-	if t.answered != (request{}) {
+	for _, b := range owned.Bundles {
+		owned.Deployments = append(owned.Deployments, r.DeploymentsOf(b.Namespace, b.Name)...)
+	}
+	return owned
+}
+
+func statusOf(repo *fleet.GitRepo, s *state, outcome outcome, owned status.Owned) *fleet.GitRepoStatus {
+	next, generation := repo.Status.DeepCopy(), repo.Generation
+	poll, written := &s.poll, s.build.written
+	next.Commit, next.PollingCommit, next.UpdateGeneration = written.commit, poll.head, written.forceSync
+	next.Handled = fleet.GitRepoHandled{Inputs: written.inputs, Bundles: written.bundles}
+	if poll.answered != (request{}) {
 		version := "v2:"
-		if first := bundledir.FirstFormatCommit(&repo.Status); first != "" && first == t.head {
+		if first := bundledir.FirstFormatCommit(&repo.Status); first != "" && first == poll.head {
 			version = "v1:"
 		}
-		s.Handled.Request = version + t.answered.String()
+		next.Handled.Request = version + poll.answered.String()
 	}
-	answered := t.answered.spec == requestOf(repo).spec
-	if s.PollingCommit != repo.Status.PollingCommit {
-		s.LastPollingTriggered = new(metav1.NewTime(t.lastPoll).Rfc3339Copy())
-	}
-
-	failure := cmp.Or(t.buildError, t.pollError)
-	if p.refusal != nil {
-		failure = describe([]error{p.refusal})
-	}
-	status.SetError(&s.Conditions, fleet.ConditionAccepted, generation, p.refusal)
-	if p.refusal == nil && (answered || t.pollError != "") {
-		status.SetError(&s.Conditions, fleet.ConditionGitPolling, generation, errorOf(t.pollError))
-	} else {
-		status.RemoveCondition(&s.Conditions, fleet.ConditionGitPolling)
+	if next.PollingCommit != repo.Status.PollingCommit {
+		next.LastPollingTriggered = new(metav1.NewTime(poll.last).Rfc3339Copy())
 	}
 
-	working := ""
+	answered := poll.answers(repo)
+	owned.Failure = cmp.Or(s.build.failure, poll.failure)
+	status.SetError(&next.Conditions, fleet.ConditionAccepted, generation, outcome.refusal)
 	switch {
-	case p.current:
-		s.GitJobStatus = jobCurrent
-	case failure != "":
-		s.GitJobStatus = jobFailed
-	case t.blocked != "":
-		s.GitJobStatus, working = jobInProgress, t.blocked
+	case outcome.refusal != nil:
+		owned.Failure = describe(outcome.refusal)
+		status.RemoveCondition(&next.Conditions, fleet.ConditionGitPolling)
+	case poll.failure != "":
+		status.SetError(&next.Conditions, fleet.ConditionGitPolling, generation, errors.New(poll.failure))
 	case answered:
-		s.GitJobStatus, working = jobInProgress, fmt.Sprintf("building commit %.12s", t.head)
+		status.SetError(&next.Conditions, fleet.ConditionGitPolling, generation, nil)
 	default:
-		s.GitJobStatus, working = jobInProgress, "looking for the latest commit"
+		status.RemoveCondition(&next.Conditions, fleet.ConditionGitPolling)
 	}
-	status.SetCondition(&s.Conditions, abnormal(fleet.ConditionStalled, generation, fleet.ReasonError, failure))
-	status.SetCondition(&s.Conditions, abnormal(fleet.ConditionReconciling, generation, jobInProgress, working))
-	status.SetWhile(&s.Conditions, abnormal(fleet.ConditionWarnings, generation, fleet.ReasonIgnored, t.warnings))
 
-	if s.GitJobStatus == jobFailed && !answered {
+	switch {
+	case outcome.current:
+		next.GitJobStatus = jobCurrent
+	case owned.Failure != "":
+		next.GitJobStatus = jobFailed
+	case outcome.blocked != "":
+		next.GitJobStatus, owned.Waiting = jobInProgress, outcome.blocked
+	case answered:
+		next.GitJobStatus, owned.Waiting = jobInProgress, fmt.Sprintf("building commit %.12s", poll.head)
+	default:
+		next.GitJobStatus, owned.Waiting = jobInProgress, "looking for the latest commit"
+	}
+	status.SetCondition(&next.Conditions, abnormal(fleet.ConditionStalled, generation, fleet.ReasonError, owned.Failure))
+	status.SetCondition(&next.Conditions, abnormal(fleet.ConditionReconciling, generation, jobInProgress, owned.Waiting))
+	status.SetWhile(&next.Conditions, abnormal(fleet.ConditionWarnings, generation, fleet.ReasonIgnored, s.build.warnings))
+
+	if next.GitJobStatus == jobFailed && !answered {
 		// The Bundles are those of an earlier spec, and their readiness is not this one's.
-		working = "the Bundles do not reflect this spec yet"
+		owned.Waiting = "the Bundles do not reflect this spec yet"
 	}
-	h.summarize(s, repo, live, failure, working)
-	if p.waiting != "" {
-		ready := *status.Find(s.Conditions, fleet.ConditionReady)
-		if ready.Message != "" {
-			ready.Message += "; "
-		}
-		ready.Status, ready.Message = corev1.ConditionFalse, status.Clip(ready.Message+p.waiting, status.MaxMessage)
-		s.Conditions = withReady(s.Conditions, repo.Status.Conditions, ready)
+	status.Owner(&next.StatusBase, owned)
+	if outcome.moves != "" {
+		withdrawReady(next.Conditions, repo.Status.Conditions, outcome.moves)
 	}
-	if s.GitJobStatus != jobCurrent {
-		s.Display.State = stateUpdating
+	if next.GitJobStatus != jobCurrent {
+		next.Display.State = stateUpdating
 	}
-	return h.writeStatus(repo, s)
+	return next
 }
 
-// withReady replaces Ready, and takes its timestamps from the stored condition
-// rather than from the one that it replaces.
-func withReady(conditions, stored []fleet.Condition, ready fleet.Condition) []fleet.Condition {
-	status.SetCondition(&stored, ready)
-	*status.Find(conditions, fleet.ConditionReady) = *status.Find(stored, fleet.ConditionReady)
-	return conditions
+// withdrawReady makes Ready false for one more reason. The timestamps follow the stored condition, not the one that is replaced.
+func withdrawReady(conditions, stored []fleet.Condition, reason string) {
+	ready := status.Find(conditions, fleet.ConditionReady)
+	if ready.Message != "" {
+		reason = ready.Message + "; " + reason
+	}
+	ready.Status, ready.Message = corev1.ConditionFalse, reason
+	status.SetCondition(&stored, *ready)
+	*ready = *status.Find(stored, fleet.ConditionReady)
 }
 
 // abnormal is a condition that is True while it has a message.
@@ -118,38 +125,35 @@ func abnormal(conditionType string, generation int64, reason, message string) fl
 	return fleet.Condition{Type: conditionType, Status: corev1.ConditionTrue, Reason: reason, Message: message, ObservedGeneration: generation}
 }
 
-func (h *handler) summarize(s *fleet.GitRepoStatus, repo *fleet.GitRepo, live bundleset.Live, failure, waiting string) {
-	owned := status.Owned{
-		Generation: repo.Generation, Bundles: live.Sorted(), Cluster: h.Clusters.Cached,
-		Failure: failure, Waiting: waiting, Unsupported: unsupported(&repo.Spec),
+// statusDelay has a new commit written at once: until then, Ready would speak of the old one.
+func statusDelay(stored, next *fleet.GitRepo, usual time.Duration) time.Duration {
+	if next.Status.Commit != stored.Status.Commit {
+		return 0
 	}
-	for _, b := range owned.Bundles {
-		owned.Deployments = append(owned.Deployments, h.DeploymentsOf(b.Namespace, b.Name)...)
-	}
-	status.Owner(&s.StatusBase, owned)
+	return usual
 }
 
-func (h *handler) writeStatus(repo *fleet.GitRepo, next *fleet.GitRepoStatus) error {
-	key := repo.Namespace + "/" + repo.Name
-	if equality.Semantic.DeepEqual(&repo.Status, next) {
-		h.pacer.Forget(key)
-		return nil
+// localAddress is the part of a network error that differs on every attempt.
+var localAddress = regexp.MustCompile(`\b(tcp|udp) \S+->`)
+
+// describe gives the same text for the same errors, so that a retry writes no status.
+func describe(errs ...error) string {
+	var lines []string
+	for _, err := range errs {
+		lines = append(lines, localAddress.ReplaceAllString(err.Error(), "$1 "))
 	}
-	// A new commit is written at once: until then, Ready would speak of the old one.
-	if next.Commit == repo.Status.Commit {
-		if delay := h.pacer.Wait(key, repo.Status.Conditions, next.Conditions, time.Now()); delay > 0 {
-			h.GitRepos.EnqueueAfter(repo.Namespace, repo.Name, delay)
-			return nil
-		}
+	return joinLines(lines)
+}
+
+// joinLines makes one message that fits a condition, and in which one long line does not crowd out the others.
+func joinLines(lines []string) string {
+	const shown = 20
+	var parts []string
+	for _, line := range lines[:min(shown, len(lines))] {
+		parts = append(parts, status.Clip(line, status.MaxMessage/min(len(lines), 8)))
 	}
-	updated := repo.DeepCopy()
-	updated.Status = *next
-	// After a conflict the newer object arrives, and with it another run.
-	if _, err := h.GitRepos.UpdateStatus(updated); apierrors.IsConflict(err) || apierrors.IsNotFound(err) {
-		return nil
-	} else if err != nil {
-		return err
+	if len(lines) > shown {
+		parts = append(parts, fmt.Sprintf("and %d more", len(lines)-shown))
 	}
-	h.Warn(repo, repo.Status.Conditions, next.Conditions)
-	return nil
+	return status.Clip(strings.Join(parts, "; "), status.MaxMessage)
 }

@@ -2,109 +2,120 @@ package gitrepo
 
 import (
 	"context"
-	"fmt"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
+	"github.com/sirupsen/logrus"
+	"k8s.io/client-go/tools/cache"
+
+	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
+	"github.com/drover-io/drover/pkg/internal/kube/clients"
 	"github.com/drover-io/drover/pkg/internal/kube/work"
-	"github.com/drover-io/drover/pkg/internal/source/bundledir"
 	"github.com/drover-io/drover/pkg/internal/source/gitsource"
 )
 
-// buildTimeout covers the fetch and every chart download of one commit.
-const buildTimeout = 15 * time.Minute
+const (
+	// Polls are cheap and builds are not, so each kind has its own slots.
+	pollSlots, buildSlots = 16, 4
+	// No host gets them all, so one that hangs leaves some for the others.
+	pollSlotsPerHost, buildSlotsPerHost = 12, 3
+)
 
-// task is one poll or one build. Its result may be read once done is closed.
-type task struct {
-	// purpose says what it was started for. When that changes, it is cancelled.
-	purpose string
-	run     func()
+// task is one poll or one build. Its result and err may be read once it has finished.
+type task[Purpose, Result any] struct {
+	purpose Purpose
 	cancel  context.CancelFunc
-	done    chan struct{}
-
-	// request is what a poll answers.
-	request request
-	head    gitsource.Head
+	done    atomic.Bool
+	result  Result
 	err     error
-
-	// commit is the whole ID of what a build fetched.
-	commit string
-	result bundledir.Result
 }
 
-// hostQueues gives each host a line of its own for the slots that all of them share.
+func (t *task[Purpose, Result]) finished() bool { return t.done.Load() }
+
+// stop cancels the task, if there is one.
+func (t *task[Purpose, Result]) stop() {
+	if t != nil {
+		t.cancel()
+	}
+}
+
+// taskRunner runs the polls and builds of all GitRepos.
+type taskRunner struct {
+	ctx           context.Context
+	log           *logrus.Entry
+	repos         *gitsource.Repos
+	polls, builds *hostQueues
+	// gitRepos is the controller's queue.
+	gitRepos *work.Queue[cache.ObjectName]
+}
+
+func newTaskRunner(ctx context.Context, m *clients.Management, gitRepos *work.Queue[cache.ObjectName]) *taskRunner {
+	return &taskRunner{
+		ctx: ctx, log: m.Log, gitRepos: gitRepos,
+		repos:  gitsource.New(gitsource.Options{OnFetch: m.Metrics.SourceFetch}),
+		polls:  newHostQueues(m.QueueOptions("git-poll", pollSlots), pollSlotsPerHost),
+		builds: newHostQueues(m.QueueOptions("git-build", buildSlots), buildSlotsPerHost),
+	}
+}
+
+// enqueueAt has the GitRepo reconciled at the given time, unless that is zero.
+func (r *taskRunner) enqueueAt(repo *fleet.GitRepo, at time.Time) {
+	if !at.IsZero() {
+		r.gitRepos.AddAfter(cache.MetaObjectToName(repo), max(time.Until(at), time.Millisecond))
+	}
+}
+
+// startTask queues do for the repository's host, and has the GitRepo reconciled when it ends.
+func startTask[Purpose, Result any](
+	r *taskRunner, queues *hostQueues, in *inputs, purpose Purpose, do func(context.Context) (Result, error),
+) *task[Purpose, Result] {
+	ctx, cancel := context.WithCancel(r.ctx)
+	t := &task[Purpose, Result]{purpose: purpose, cancel: cancel}
+	queues.add(r.ctx, in.remote.URL, func() {
+		defer cancel()
+		if ctx.Err() != nil {
+			return
+		}
+		t.err = work.Guard(r.log, func() (err error) {
+			t.result, err = do(ctx)
+			return err
+		})
+		// What a stop of the server interrupted is not a failure to report.
+		if ctx.Err() == nil {
+			t.done.Store(true)
+			r.gitRepos.Add(cache.MetaObjectToName(in.repo))
+		}
+	})
+	return t
+}
+
+// hostQueues gives each host a queue of its own for the slots that all of them share.
 type hostQueues struct {
 	options work.Options
 	perHost int
 
-	mu     sync.Mutex
-	queues map[[2]string]*work.Queue[*task]
+	mu sync.Mutex
+	// queues are by host and port. Their keys are pointers, since functions cannot be compared.
+	queues map[[2]string]*work.Queue[*func()]
 }
 
 func newHostQueues(options work.Options, perHost int) *hostQueues {
-	return &hostQueues{options: options, perHost: perHost, queues: map[[2]string]*work.Queue[*task]{}}
+	return &hostQueues{options: options, perHost: perHost, queues: map[[2]string]*work.Queue[*func()]{}}
 }
 
-func (q *hostQueues) of(ctx context.Context, u gitsource.URL) *work.Queue[*task] {
+func (q *hostQueues) add(ctx context.Context, u gitsource.URL, run func()) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	host := [2]string{u.Host, u.Port}
 	if q.queues[host] == nil {
 		options := q.options
 		options.Slots = slices.Concat([]*work.Slots{work.NewSlots(q.perHost)}, options.Slots)
-		q.queues[host] = work.New(ctx, options, runTask)
+		q.queues[host] = work.New(ctx, options, func(_ context.Context, run *func()) error {
+			(*run)()
+			return nil
+		})
 	}
-	return q.queues[host]
-}
-
-func runTask(_ context.Context, t *task) error {
-	t.run()
-	return nil
-}
-
-func (t *task) finished() bool {
-	select {
-	case <-t.done:
-		return true
-	default:
-		return false
-	}
-}
-
-func (h *handler) start(queues *hostQueues, in *inputs, t *task, do func(context.Context) error) *task {
-	ctx, cancel := context.WithCancel(h.ctx)
-	t.cancel, t.done = cancel, make(chan struct{})
-	t.run = func() {
-		defer cancel()
-		if ctx.Err() != nil {
-			return
-		}
-		t.err = work.Guard(h.Log, func() error { return do(ctx) })
-		// What a stop of the server interrupted is not a failure to report.
-		if ctx.Err() == nil {
-			close(t.done)
-			h.GitRepos.Enqueue(in.repo.Namespace, in.repo.Name)
-		}
-	}
-	queues.of(h.ctx, in.url).Add(t)
-	return t
-}
-
-func (h *handler) startPoll(in *inputs, purpose string, since time.Time) *task {
-	t := &task{purpose: purpose, request: requestOf(in.repo)}
-	return h.start(h.polls, in, t, func(ctx context.Context) (err error) {
-		t.head, err = h.repos.Resolve(ctx, in.url, in.ref, in.access, since)
-		return err
-	})
-}
-
-func (h *handler) startBuild(in *inputs, purpose, commit string) *task {
-	t := &task{purpose: purpose}
-	return h.start(h.builds, in, t, func(ctx context.Context) (err error) {
-		ctx, cancel := context.WithTimeoutCause(ctx, buildTimeout, fmt.Errorf("the build took longer than the limit of %s", buildTimeout))
-		defer cancel()
-		t.commit, t.result, err = bundledir.BuildCommit(ctx, in.url, commit, in.access, in.build)
-		return err
-	})
+	q.queues[host].Add(&run)
 }

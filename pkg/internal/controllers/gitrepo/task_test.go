@@ -13,15 +13,15 @@ func TestAHangingHostLeavesSlotsForOthers(t *testing.T) {
 	queues := newHostQueues(work.Options{Slots: []*work.Slots{work.NewSlots(buildSlots)}}, buildSlotsPerHost)
 	started, done := make(chan struct{}, 100), make(chan struct{})
 	for range cap(started) {
-		queues.of(ctx, gitsource.URL{Host: "hangs"}).Add(&task{run: func() {
+		queues.add(ctx, gitsource.URL{Host: "hangs"}, func() {
 			started <- struct{}{}
 			<-ctx.Done()
-		}})
+		})
 	}
 	for range buildSlotsPerHost {
 		<-started
 	}
-	queues.of(ctx, gitsource.URL{Host: "works"}).Add(&task{run: func() { close(done) }})
+	queues.add(ctx, gitsource.URL{Host: "works"}, func() { close(done) })
 	select {
 	case <-done:
 	case <-time.After(3 * time.Second):
