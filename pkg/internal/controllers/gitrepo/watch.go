@@ -34,24 +34,18 @@ func watch(ctx context.Context, m *clients.Management) error {
 		m.Secrets.Observe(ctx, func(old, now *corev1.Secret) { enqueueUsersOf(m, clients.Either(old, now)) }),
 		m.ConfigMaps.Observe(ctx, func(old, now *corev1.ConfigMap) {
 			if c := clients.Either(old, now); c.Namespace == m.SystemNamespace && slices.Contains(desired.KnownHostsConfigMaps, c.Name) {
-				enqueueAll(m, "")
+				m.GitRepos.EnqueueAll("")
 			}
 		}),
-		m.Policies.Observe(ctx, func(old, now *fleet.Policy) { enqueueAll(m, clients.Either(old, now).Namespace) }),
-		m.Restrictions.Observe(ctx, func(old, now *fleet.GitRepoRestriction) { enqueueAll(m, clients.Either(old, now).Namespace) }),
+		m.Policies.Observe(ctx, func(old, now *fleet.Policy) { m.GitRepos.EnqueueAll(clients.Either(old, now).Namespace) }),
+		m.Restrictions.Observe(ctx, func(old, now *fleet.GitRepoRestriction) { m.GitRepos.EnqueueAll(clients.Either(old, now).Namespace) }),
 	)
-}
-
-func enqueueAll(m *clients.Management, namespace string) {
-	for _, repo := range m.GitRepos.In(namespace) {
-		m.GitRepos.Enqueue(repo.Namespace, repo.Name)
-	}
 }
 
 func enqueueUsersOf(m *clients.Management, secret *corev1.Secret) {
 	switch {
 	case desired.IsRancherCA(secret):
-		enqueueAll(m, "")
+		m.GitRepos.EnqueueAll("")
 	case secret.Type == fleet.SecretTypeBundleValues && secret.Labels[fleet.LabelRepo] != "":
 		m.GitRepos.Enqueue(secret.Namespace, secret.Labels[fleet.LabelRepo])
 	default:

@@ -3,88 +3,96 @@
 package helmop
 
 import (
-	"bytes"
 	"context"
 	"errors"
-	"maps"
-	"sync"
-	"time"
 
-	corev1 "k8s.io/api/core/v1"
-	"k8s.io/client-go/tools/cache"
+	"k8s.io/apimachinery/pkg/types"
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
-	"github.com/drover-io/drover/pkg/internal/desired/status"
+	"github.com/drover-io/drover/pkg/internal/base/fault"
+	"github.com/drover-io/drover/pkg/internal/desired"
 	"github.com/drover-io/drover/pkg/internal/kube/clients"
-	"github.com/drover-io/drover/pkg/internal/kube/work"
+	"github.com/drover-io/drover/pkg/internal/kube/controller"
 	"github.com/drover-io/drover/pkg/internal/source"
 )
 
-const (
-	workers       = 8
-	indexBySecret = "drover.io/bundle-by-helm-secret"
-	// resourcesDelay gathers the changes to deployments that leave their Bundle's status as it is.
-	resourcesDelay = 3 * time.Second
-)
+const workers = 8
 
-type handler struct {
+// state is what is kept for one HelmOp between runs.
+type state struct {
+	lookups lookupState
+	// createdBundle is the Bundle that this process made for it, until that has been removed or orphaned.
+	createdBundle types.UID
+}
+
+type helmOpController = controller.Controller[fleet.HelmOp, fleet.HelmOpStatus, state]
+
+type reconciler struct {
 	*clients.Management
-	charts  *source.Charts
-	queue   *work.Queue[cache.ObjectName]
-	lookups *work.Queue[cache.ObjectName]
-	pacer   status.Pacer
-
-	mu       sync.Mutex
-	memories map[cache.ObjectName]*memory
+	versions *versionResolver
 }
 
 // Register adds the HelmOp controller.
 func Register(ctx context.Context, m *clients.Management, charts *source.Charts) error {
-	h := &handler{Management: m, charts: charts, memories: map[cache.ObjectName]*memory{}}
-	h.queue = work.New(ctx, m.QueueOptions("helmops", workers), h.reconcile)
-	h.lookups = work.New(ctx, m.QueueOptions("versions", 2*workers), h.lookUp)
-	m.HelmOps.Cache().AddIndexer(indexBySecret, func(op *fleet.HelmOp) ([]string, error) {
-		return []string{op.Namespace + "/" + op.Spec.HelmSecretName}, nil
+	r := &reconciler{Management: m}
+	c := controller.New(ctx, controller.Config[fleet.HelmOp, fleet.HelmOpStatus, state]{
+		Client:         m.HelmOps,
+		Queue:          m.QueueOptions("helmops", workers),
+		SetFinalizers:  m.HelmOps.AddFinalizer,
+		FleetFinalizer: fleet.FleetFinalizerHelmOp,
+		CloseState:     func(s *state) { s.lookups.replace(nil) },
+		Reconcile:      r.reconcile,
+		Finalize:       r.finalize,
+		Gone:           r.deleteCreatedBundle,
+		Status: controller.StatusConfig[fleet.HelmOp, fleet.HelmOpStatus]{
+			Of:         func(op *fleet.HelmOp) *fleet.HelmOpStatus { return &op.Status },
+			Conditions: func(s *fleet.HelmOpStatus) []fleet.Condition { return s.Conditions },
+			Recorder:   m.Recorder,
+		},
 	})
-	m.HelmOps.OnChange(ctx, "drover-helmop", func(key string, op *fleet.HelmOp) (*fleet.HelmOp, error) {
-		name, err := cache.ParseObjectName(key)
-		if err == nil {
-			h.endObsoleteLookup(name, op)
-			h.queue.Add(name)
-		}
-		return op, err
-	})
-	return errors.Join(
-		m.Bundles.Observe(ctx, func(old, now *fleet.Bundle) {
-			// By name, so that the end of a foreign Bundle in its way is seen too.
-			if b := clients.Either(old, now); m.HelmOps.Cached(b.Namespace, b.Name) != nil {
-				m.HelmOps.Enqueue(b.Namespace, b.Name)
-			}
-		}),
-		m.Deployments.Observe(ctx, func(old, now *fleet.BundleDeployment) {
-			if labels := clients.Either(old, now).Labels; labels[fleet.LabelHelmOp] != "" {
-				m.HelmOps.EnqueueAfter(labels[fleet.LabelBundleNamespace], labels[fleet.LabelHelmOp], resourcesDelay)
-			}
-		}),
-		m.Policies.Observe(ctx, func(old, now *fleet.Policy) { h.enqueue(m.HelmOps.In(clients.Either(old, now).Namespace)) }),
-		m.Secrets.Observe(ctx, h.secretChanged),
-	)
+	r.versions = newVersionResolver(ctx, m.QueueOptions("versions", 2*workers), charts, c)
+	m.HelmOps.OnChange(ctx, "drover-helmop", c.OnChange)
+	return watch(ctx, m)
 }
 
-// secretChanged gives a failed lookup another try with the new login.
-func (h *handler) secretChanged(old, now *corev1.Secret) {
-	if old != nil && now != nil && maps.EqualFunc(old.Data, now.Data, bytes.Equal) && maps.Equal(old.Annotations, now.Annotations) {
-		return
+func (r *reconciler) reconcile(ctx context.Context, op *fleet.HelmOp, s *state) (*fleet.HelmOpStatus, error) {
+	stored, err := r.findBundle(ctx, op)
+	if err != nil {
+		return nil, err
 	}
-	secret := clients.Either(old, now)
-	if clients.IsRancherCA(secret) {
-		h.enqueue(h.HelmOps.In(""))
+	out := r.syncBundle(ctx, op, stored, s)
+	if out.bundle, err = r.passOnPause(op, out.bundle); err != nil {
+		out.err = errors.Join(out.err, err)
+	} else if !fault.IsPermanent(out.err) && !fault.IsWaiting(out.err) {
+		// Only these need a retry: what mends the other errors is watched.
+		err = out.err
 	}
-	h.enqueue(h.HelmOps.Indexed(indexBySecret, secret.Namespace+"/"+secret.Name))
+	return r.statusOf(op, out), err
 }
 
-func (h *handler) enqueue(ops []*fleet.HelmOp) {
-	for _, op := range ops {
-		h.HelmOps.Enqueue(op.Namespace, op.Name)
+// syncBundle reads the inputs, builds the Bundle and applies it. If it fails or has to wait, the stored Bundle stays as it is.
+func (r *reconciler) syncBundle(ctx context.Context, op *fleet.HelmOp, stored *fleet.Bundle, s *state) outcome {
+	in, err := desired.ReadHelmOp(r.Reader(), op, stored)
+	if err != nil {
+		return outcome{bundle: stored, err: err}
 	}
+	out := outcome{bundle: stored, versions: r.versions.resolve(&in, &s.lookups)}
+	if out.versions.pending {
+		out.waiting = "looking up the chart's version"
+		return out
+	}
+	bundle, err := desired.BundleFor(in)
+	if err != nil {
+		out.err = err
+		return out
+	}
+	switch applied, err := r.applyBundle(ctx, op, bundle, s); {
+	case fault.IsWaiting(err):
+		out.waiting = err.Error()
+	case err != nil:
+		out.err = err
+	default:
+		out.bundle = applied
+	}
+	return out
 }

@@ -1,7 +1,9 @@
 package helmop
 
 import (
+	"context"
 	"errors"
+	"fmt"
 	"slices"
 
 	"k8s.io/apimachinery/pkg/api/equality"
@@ -11,59 +13,56 @@ import (
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	"github.com/drover-io/drover/pkg/internal/controllers/bundle"
+	"github.com/drover-io/drover/pkg/internal/desired/status"
 	"github.com/drover-io/drover/pkg/internal/desired/target"
-	"github.com/drover-io/drover/pkg/internal/kube/applyset"
+	"github.com/drover-io/drover/pkg/internal/kube/clients"
 )
 
-// tearDown deletes the Bundle, and lets the HelmOp go once that is gone. After --cascade=orphan the Bundle stays.
-func (p *pass) tearDown() error {
-	if p.bundle == nil {
-		return p.letGo()
-	}
-	orphaning, err := p.HelmOps.Orphaned(p.op)
+// finalize deletes the Bundle, and is done once that is gone. After --cascade=orphan the Bundle stays.
+func (r *reconciler) finalize(ctx context.Context, op *fleet.HelmOp, s *state) (_ *fleet.HelmOpStatus, done bool, _ error) {
+	s.lookups.replace(nil)
+	b, err := r.findBundle(ctx, op)
 	if err != nil {
-		return err
+		return nil, false, err
 	}
-	if orphaning || bundle.OrphanedBy(p.op, p.bundle) {
-		p.memory.created = ""
-		if done, err := bundle.Orphan(p.Bundles, p.op, p.bundle); !done {
+	if b == nil {
+		s.createdBundle = ""
+		return nil, true, nil
+	}
+	orphaning, err := r.HelmOps.Orphaned(op)
+	if err != nil {
+		return nil, false, err
+	}
+	if orphaning || bundle.OrphanedBy(op, b) {
+		s.createdBundle = ""
+		done, err = bundle.Orphan(r.Bundles, op, b)
+		return nil, done, err
+	}
+
+	out := outcome{bundle: b}
+	if b.DeletionTimestamp == nil {
+		out.waiting, out.err = "waiting for the release to be removed", r.deleteBundle(ctx, op, b)
+	} else if status.Find(b.Status.Conditions, fleet.ConditionRemoving) == nil {
+		out.waiting = fmt.Sprintf("waiting for Bundle %s/%s to be deleted", b.Namespace, b.Name)
+	}
+	return r.statusOf(op, out), false, out.err
+}
+
+func (r *reconciler) deleteBundle(ctx context.Context, op *fleet.HelmOp, b *fleet.Bundle) error {
+	// A keepResources that was set just before the deletion has not reached the Bundle yet.
+	if keeping := b.DeepCopy(); addKeep(keeping, &target.BundleOf(op).Spec) {
+		if _, err := r.Bundles.Update(keeping); err != nil {
 			return err
 		}
-		return p.letGo()
 	}
-	if p.bundle.DeletionTimestamp != nil {
-		return p.report(nil)
+	if !isFromFleet(b) {
+		result, err := r.Sets.Apply(ctx, setOf(op), nil)
+		return errors.Join(err, result.Err())
 	}
-	p.waiting = "waiting for the release to be removed"
-	if err := p.carryKeep(); err != nil {
-		return errors.Join(err, p.report(err))
+	if err := r.Bundles.Delete(b.Namespace, b.Name, metav1.NewPreconditionDeleteOptions(string(b.UID))); !apierrors.IsNotFound(err) {
+		return err
 	}
-	if p.adoptable(p.bundle) {
-		if err = p.Bundles.Delete(p.key.Namespace, p.key.Name, metav1.NewPreconditionDeleteOptions(string(p.bundle.UID))); apierrors.IsNotFound(err) {
-			err = nil
-		}
-	} else {
-		var result applyset.Result
-		result, err = p.Sets.Apply(p.ctx, p.set(), nil)
-		err = errors.Join(err, result.Err())
-	}
-	return errors.Join(err, p.report(err))
-}
-
-func (p *pass) letGo() error {
-	p.memory.created = ""
-	_, err := p.HelmOps.SetFinalizers(p.op, "", fleet.Finalizer, fleet.FleetFinalizerHelmOp)
-	return err
-}
-
-// carryKeep hands the Bundle a keepResources that was set too shortly before the deletion to have reached it.
-func (p *pass) carryKeep() error {
-	b := p.bundle.DeepCopy()
-	if !addKeep(b, &target.BundleOf(p.op).Spec) {
-		return nil
-	}
-	_, err := p.Bundles.Update(b)
-	return err
+	return nil
 }
 
 // addKeep sets keepResources where it is declared. Targets may share a name, so their matchers count too.
@@ -81,22 +80,16 @@ func addKeep(b *fleet.Bundle, declared *fleet.BundleSpec) (changed bool) {
 	return changed
 }
 
-// collectCreated deletes a Bundle that was made for a HelmOp which was gone by then: a deletion
+// deleteCreatedBundle deletes a Bundle that was made for a HelmOp which was gone by then: a deletion
 // that has found no finalizer goes through, even if one is added meanwhile. The Bundle
 // controller has never seen that Bundle's owner, and would take it for a restored one.
-func (h *handler) collectCreated(key cache.ObjectName) error {
-	h.mu.Lock()
-	m := h.memories[key]
-	h.mu.Unlock()
-	if m == nil || m.created == "" {
+// It collects any other Bundle that is left behind.
+func (r *reconciler) deleteCreatedBundle(_ context.Context, key cache.ObjectName, s *state) error {
+	if s.createdBundle == "" {
 		return nil
 	}
-	if _, err := h.HelmOps.Get(key.Namespace, key.Name, metav1.GetOptions{}); !apierrors.IsNotFound(err) {
+	if _, err := r.HelmOps.Get(key.Namespace, key.Name, metav1.GetOptions{}); !apierrors.IsNotFound(err) {
 		return err
 	}
-	err := h.Bundles.Delete(key.Namespace, key.Name, metav1.NewPreconditionDeleteOptions(string(m.created)))
-	if apierrors.IsNotFound(err) || apierrors.IsConflict(err) {
-		return nil
-	}
-	return err
+	return clients.IgnoreStale(r.Bundles.Delete(key.Namespace, key.Name, metav1.NewPreconditionDeleteOptions(string(s.createdBundle))))
 }

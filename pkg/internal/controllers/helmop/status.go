@@ -4,8 +4,6 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/equality"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
@@ -13,51 +11,65 @@ import (
 	"github.com/drover-io/drover/pkg/internal/desired/target"
 )
 
-// report writes the status. refusal is why the spec did not reach the Bundle, if an error kept it.
-func (p *pass) report(refusal error) error {
-	next := p.op.Status
-	owned := status.Owned{Generation: p.op.Generation, Cluster: p.Clusters.Cached, Waiting: p.waiting}
-	var reported []string
-	if p.bundle != nil {
-		owned.Bundles, owned.Deployments = []*fleet.Bundle{p.bundle}, p.DeploymentsOf(p.key.Namespace, p.key.Name)
-		next.Version = target.ChartOf(&p.bundle.Spec.BundleDeploymentOptions).Version
-		reported = target.Unsupported(&p.bundle.Spec, true)
-	}
-	owned.Unsupported = slices.DeleteFunc(target.Unsupported(&p.op.Spec.BundleSpec, true), func(s string) bool { return slices.Contains(reported, s) })
-	for _, note := range target.Overwritten(&p.op.Spec) {
-		owned.Unsupported = append(owned.Unsupported, note.Path+" "+note.Text)
-	}
-	if refusal != nil {
-		owned.Failure = refusal.Error()
-	}
-	if p.op.DeletionTimestamp == nil {
-		owned.Declared = p.key.Name
-		p.reportAccepted(&next, refusal)
-		p.reportVersions(&next)
-	} else if refusal == nil && p.waiting == "" && status.Find(p.bundle.Status.Conditions, fleet.ConditionRemoving) == nil {
-		owned.Waiting = "waiting for Bundle " + p.key.String() + " to be deleted"
-	}
-	status.Owner(&next.StatusBase, owned)
-	return p.store(next)
+// outcome is what one run has found.
+type outcome struct {
+	// bundle is the HelmOp's Bundle, if it has one.
+	bundle   *fleet.Bundle
+	versions versionOutcome
+	// err or waiting says why the Bundle does not reflect the spec.
+	err     error
+	waiting string
 }
 
-func (p *pass) reportAccepted(next *fleet.HelmOpStatus, refusal error) {
-	if refusal != nil || p.waiting == "" {
-		status.SetError(&next.Conditions, fleet.ConditionAccepted, p.op.Generation, refusal)
-	} else if c := status.Find(next.Conditions, fleet.ConditionAccepted); c != nil && c.ObservedGeneration != p.op.Generation {
+func (r *reconciler) statusOf(op *fleet.HelmOp, out outcome) *fleet.HelmOpStatus {
+	next := op.Status
+	owned := status.Owned{Generation: op.Generation, Cluster: r.Clusters.Cached, Waiting: out.waiting, Unsupported: unsupported(op, out.bundle)}
+	if out.bundle != nil {
+		owned.Bundles, owned.Deployments = []*fleet.Bundle{out.bundle}, r.DeploymentsOf(op.Namespace, op.Name)
+		next.Version = target.ChartOf(&out.bundle.Spec.BundleDeploymentOptions).Version
+	}
+	if out.err != nil {
+		owned.Failure = out.err.Error()
+	}
+	if op.DeletionTimestamp == nil {
+		owned.Declared = op.Name
+		setAccepted(&next, op.Generation, out)
+		if out.versions.known {
+			setPolling(&next, op, out.versions)
+		}
+	}
+	status.Owner(&next.StatusBase, owned)
+	return &next
+}
+
+// unsupported lists the fields that have no effect, except for those that the Bundle reports itself.
+func unsupported(op *fleet.HelmOp, bundle *fleet.Bundle) []string {
+	notes := target.Unsupported(&op.Spec.BundleSpec, true)
+	if bundle != nil {
+		reported := target.Unsupported(&bundle.Spec, true)
+		notes = slices.DeleteFunc(notes, func(note string) bool { return slices.Contains(reported, note) })
+	}
+	for _, note := range target.Overwritten(&op.Spec) {
+		notes = append(notes, note.Path+" "+note.Text)
+	}
+	return notes
+}
+
+func setAccepted(next *fleet.HelmOpStatus, generation int64, out outcome) {
+	if out.err != nil || out.waiting == "" {
+		status.SetError(&next.Conditions, fleet.ConditionAccepted, generation, out.err)
+	} else if c := status.Find(next.Conditions, fleet.ConditionAccepted); c != nil && c.ObservedGeneration != generation {
 		status.SetCondition(&next.Conditions, fleet.Condition{
-			Type: fleet.ConditionAccepted, Status: corev1.ConditionUnknown, Reason: "Waiting", Message: p.waiting, ObservedGeneration: p.op.Generation,
+			Type: fleet.ConditionAccepted, Status: corev1.ConditionUnknown, ObservedGeneration: generation,
+			Reason: fleet.ReasonWaiting, Message: out.waiting,
 		})
 	}
 }
 
-func (p *pass) reportVersions(next *fleet.HelmOpStatus) {
-	v, generation := p.versions, p.op.Generation
-	if !v.known {
-		return
-	}
+// setPolling sets the conditions Polled, Stalled and Reconciling, and the time of the last poll.
+func setPolling(next *fleet.HelmOpStatus, op *fleet.HelmOp, v versionOutcome) {
 	if v.polling || v.err != nil {
-		status.SetError(&next.Conditions, fleet.ConditionPolled, generation, v.err)
+		status.SetError(&next.Conditions, fleet.ConditionPolled, op.Generation, v.err)
 	} else {
 		status.RemoveCondition(&next.Conditions, fleet.ConditionPolled)
 	}
@@ -67,41 +79,18 @@ func (p *pass) reportVersions(next *fleet.HelmOpStatus) {
 		next.LastPollingTriggered = nil
 		return
 	}
-	stalled := fleet.Condition{Type: fleet.ConditionStalled, Status: corev1.ConditionFalse, ObservedGeneration: generation}
+	stalled := fleet.Condition{Type: fleet.ConditionStalled, Status: corev1.ConditionFalse, ObservedGeneration: op.Generation}
 	if v.err != nil {
 		stalled.Status, stalled.Reason, stalled.Message = corev1.ConditionTrue, fleet.ReasonError, v.err.Error()
 	}
 	status.SetCondition(&next.Conditions, stalled)
-	status.SetCondition(&next.Conditions, fleet.Condition{Type: fleet.ConditionReconciling, Status: corev1.ConditionFalse, ObservedGeneration: generation})
+	status.SetCondition(&next.Conditions, fleet.Condition{
+		Type: fleet.ConditionReconciling, Status: corev1.ConditionFalse, ObservedGeneration: op.Generation,
+	})
 
 	// A poll that changes nothing writes nothing.
-	before, after := status.Find(p.op.Status.Conditions, fleet.ConditionPolled), status.Find(next.Conditions, fleet.ConditionPolled)
-	if next.LastPollingTriggered == nil || v.moved || next.Version != p.op.Status.Version || before == nil || *before != *after {
-		next.LastPollingTriggered = new(metav1.NewTime(p.now).Rfc3339Copy())
+	before, after := status.Find(op.Status.Conditions, fleet.ConditionPolled), status.Find(next.Conditions, fleet.ConditionPolled)
+	if next.LastPollingTriggered == nil || v.changed || next.Version != op.Status.Version || before == nil || *before != *after {
+		next.LastPollingTriggered = new(metav1.Now().Rfc3339Copy())
 	}
-}
-
-func (p *pass) store(next fleet.HelmOpStatus) error {
-	stored := p.op.Status
-	if equality.Semantic.DeepEqual(stored, next) {
-		p.pacer.Forget(p.key.String())
-		return nil
-	}
-	if wait := p.pacer.Wait(p.key.String(), stored.Conditions, next.Conditions, p.now); wait > 0 {
-		p.queue.AddAfter(p.key, wait)
-		return nil
-	}
-	updated := *p.op
-	updated.Status = next
-	written, err := p.HelmOps.UpdateStatus(&updated)
-	switch {
-	case apierrors.IsConflict(err) || apierrors.IsNotFound(err):
-		// The watch brings the newer HelmOp, and another pass.
-		return nil
-	case err != nil:
-		return err
-	}
-	p.memory.written = written
-	p.Warn(written, stored.Conditions, next.Conditions)
-	return nil
 }

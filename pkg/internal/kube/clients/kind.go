@@ -59,6 +59,13 @@ func (k *Kind[T, TList]) Settable() applyset.Kind { return k.settable }
 // Enqueue runs the kind's handlers for one object at once. Lasso's own Enqueue counts as a failure, and backs off.
 func (k *Kind[T, TList]) Enqueue(namespace, name string) { k.EnqueueAfter(namespace, name, 0) }
 
+// EnqueueAll is Enqueue for the objects of one namespace, or of all for an empty one.
+func (k *Kind[T, TList]) EnqueueAll(namespace string) {
+	for _, obj := range k.In(namespace) {
+		k.Enqueue(obj.GetNamespace(), obj.GetName())
+	}
+}
+
 // Cached returns an object from the cache, or nil. It is shared: copy it before changing it.
 func (k *Kind[T, TList]) Cached(namespace, name string) T {
 	obj, _, _ := k.Informer().GetIndexer().GetByKey(cache.NewObjectName(namespace, name).String())

@@ -1,0 +1,57 @@
+package helmop
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"maps"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
+	"github.com/drover-io/drover/pkg/internal/desired"
+	"github.com/drover-io/drover/pkg/internal/kube/clients"
+)
+
+const (
+	indexBySecret = "drover.io/bundle-by-helm-secret"
+	// deploymentDelay gathers the changes to deployments that leave their Bundle's status as it is.
+	deploymentDelay = 3 * time.Second
+)
+
+// watch queues HelmOps when something that they read changes.
+func watch(ctx context.Context, m *clients.Management) error {
+	m.HelmOps.Cache().AddIndexer(indexBySecret, func(op *fleet.HelmOp) ([]string, error) {
+		return []string{op.Namespace + "/" + op.Spec.HelmSecretName}, nil
+	})
+	return errors.Join(
+		m.Bundles.Observe(ctx, func(old, now *fleet.Bundle) {
+			// By name, so that the deletion of a foreign Bundle in its way is seen too.
+			if b := clients.Either(old, now); m.HelmOps.Cached(b.Namespace, b.Name) != nil {
+				m.HelmOps.Enqueue(b.Namespace, b.Name)
+			}
+		}),
+		m.Deployments.Observe(ctx, func(old, now *fleet.BundleDeployment) {
+			if labels := clients.Either(old, now).Labels; labels[fleet.LabelHelmOp] != "" {
+				m.HelmOps.EnqueueAfter(labels[fleet.LabelBundleNamespace], labels[fleet.LabelHelmOp], deploymentDelay)
+			}
+		}),
+		m.Policies.Observe(ctx, func(old, now *fleet.Policy) { m.HelmOps.EnqueueAll(clients.Either(old, now).Namespace) }),
+		m.Secrets.Observe(ctx, func(old, now *corev1.Secret) { secretChanged(m, old, now) }),
+	)
+}
+
+// secretChanged gives a failed lookup another try with the new login.
+func secretChanged(m *clients.Management, old, now *corev1.Secret) {
+	if old != nil && now != nil && maps.EqualFunc(old.Data, now.Data, bytes.Equal) && maps.Equal(old.Annotations, now.Annotations) {
+		return
+	}
+	secret := clients.Either(old, now)
+	if desired.IsRancherCA(secret) {
+		m.HelmOps.EnqueueAll("")
+	}
+	for _, op := range m.HelmOps.Indexed(indexBySecret, secret.Namespace+"/"+secret.Name) {
+		m.HelmOps.Enqueue(op.Namespace, op.Name)
+	}
+}
