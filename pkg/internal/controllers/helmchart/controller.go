@@ -1,7 +1,6 @@
 // Package helmchart serves HelmCharts and HelmChartConfigs on the cluster that holds them.
 //
-// The handlers only say which HelmChart needs a look. One queue then does all the
-// work for it, Helm's included, off the informers' workers.
+// The watches only queue a HelmChart's name. Its reconcile then does all the work, Helm's included.
 package helmchart
 
 import (
@@ -9,19 +8,18 @@ import (
 	"context"
 	"errors"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/tools/cache"
 
 	helmv1 "github.com/drover-io/drover/pkg/apis/helm/v1"
+	"github.com/drover-io/drover/pkg/internal/base/fault"
 	"github.com/drover-io/drover/pkg/internal/deployer/connection"
 	"github.com/drover-io/drover/pkg/internal/kube/applyset"
 	"github.com/drover-io/drover/pkg/internal/kube/clients"
-	"github.com/drover-io/drover/pkg/internal/kube/downstream"
-	"github.com/drover-io/drover/pkg/internal/kube/work"
+	"github.com/drover-io/drover/pkg/internal/kube/controller"
 	"github.com/drover-io/drover/pkg/internal/release"
-	plan "github.com/drover-io/drover/pkg/internal/release/helmchart"
 	"github.com/drover-io/drover/pkg/internal/source"
 )
 
@@ -43,106 +41,116 @@ type Options struct {
 	Namespace string
 	// JobClusterRole, unless empty or cluster-admin, limits what Helm may do.
 	JobClusterRole string
-	// Standalone says that this process is not k3s or RKE2, so that their own helm-controller is one to hold off for.
+	// Standalone says that this process is not k3s or RKE2, so it has to wait while their own helm-controller runs.
 	Standalone bool
 }
 
-type controller struct {
+type chartController = controller.Controller[helmv1.HelmChart, helmv1.HelmChartStatus, state]
+
+type reconciler struct {
 	*clients.Core
-	options Options
-	charts  *clients.Kind[*helmv1.HelmChart, *helmv1.HelmChartList]
-	configs *clients.Kind[*helmv1.HelmChartConfig, *helmv1.HelmChartConfigList]
-
-	sets       *applyset.Client
-	sources    *source.Charts
-	connection *downstream.Connection
-	engine     *release.Engine
-	rivals     func() *connection.HelmControllers
-	queue      *work.Queue[types.NamespacedName]
-
-	cluster   plan.Cluster
-	roleBound atomic.Bool
-
-	mu       sync.Mutex
-	memories map[types.NamespacedName]*memory
+	objects
+	controller      *chartController
+	status          statusReporter
+	values          valuesSecrets
+	user            *helmUser
+	sources         *source.Charts
+	local           *connection.Shared
+	helmControllers func() *connection.HelmControllers
 }
 
-// Register requests the caches and adds the handlers. Nothing runs until core's factory starts.
-func Register(ctx context.Context, core *clients.Core, local *connection.Shared, sources *source.Charts, options Options) error {
-	options.Name = cmp.Or(options.Name, DefaultName)
-	c := &controller{
-		Core:     core,
-		options:  options,
-		charts:   clients.NewKind[*helmv1.HelmChart, *helmv1.HelmChartList](core.Factory, helmv1.GroupVersion, "helmcharts", true),
-		configs:  clients.NewKind[*helmv1.HelmChartConfig, *helmv1.HelmChartConfigList](core.Factory, helmv1.GroupVersion, "helmchartconfigs", true),
-		sources:  sources,
-		memories: map[types.NamespacedName]*memory{},
-	}
-	var err error
-	if c.cluster, err = plan.ClusterOf(core.Config); err != nil {
-		return err
-	}
-	if c.sets, err = applyset.New(core.Metrics, core.Secrets.Settable()); err != nil {
-		return err
-	}
-	c.connection, c.engine = local.Connection, local.Releases
-	c.rivals = sync.OnceValue(func() *connection.HelmControllers {
-		return connection.WatchHelmControllers(ctx, c.connection, options.Name, options.Standalone, c.enqueueAll)
-	})
-	c.queue = work.New(ctx, core.QueueOptions("helmchart", parallelCharts), c.reconcile)
-
-	c.watchCharts(ctx)
-	return errors.Join(c.watchConfigs(ctx), c.watchSecrets(ctx), c.watchConfigMaps(ctx), c.watchNamespaces(ctx), c.addMetrics())
-}
-
-// memory is what the queue keeps on one HelmChart between runs. Only that chart's task touches it.
-type memory struct {
+// state is what is kept on one HelmChart between runs.
+type state struct {
 	uid types.UID
 	// handle is nil until the release is first needed.
-	handle *release.Handle
-	// written is the HelmChart as the last write returned it, which the cache may not show yet.
-	written *helmv1.HelmChart
-	// sent is the last status that was written, and stored what the API server made of it.
+	handle   *release.Handle
+	debounce debounce
+	// sent is the last status that was written, and stored is what the API server made of it.
 	sent, stored helmv1.HelmChartStatus
-	settling
-	// cleared marks that nothing of helm-controller's is left.
-	cleared bool
-	// served marks a chart whose release is this controller's to remove, and removed that this is done.
+	// takenOver is set once nothing of helm-controller's is left.
+	takenOver bool
+	// served is set while the release is this controller's to remove, and removed once that is done.
 	served, removed bool
-	// installed marks a chart whose release had a record in this process, deployed or not.
+	// installed is set once this process has seen a record of the release, deployed or not.
 	installed bool
 	// heldFor is the last reason for holding off that was written to the status, and heldAt says when.
 	heldFor string
 	heldAt  time.Time
 }
 
-func (c *controller) recall(key types.NamespacedName) *memory {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.memories[key] == nil {
-		c.memories[key] = &memory{}
+// newState hands the release on to a HelmChart that replaces another of its name.
+func newState(chart *helmv1.HelmChart, replaced *state) *state {
+	s := &state{uid: chart.UID}
+	if replaced != nil {
+		s.handle, s.served, replaced.handle = replaced.handle, replaced.served, nil
 	}
-	return c.memories[key]
+	return s
 }
 
-func (c *controller) forget(key types.NamespacedName) {
-	c.mu.Lock()
-	m := c.memories[key]
-	delete(c.memories, key)
-	c.mu.Unlock()
-	if m != nil && m.handle != nil {
-		m.handle.Close()
+func (s *state) close() {
+	if s.handle != nil {
+		s.handle.Close()
 	}
 }
+
+// Register requests the caches and adds the handlers. Nothing runs until core's factory starts.
+func Register(ctx context.Context, core *clients.Core, local *connection.Shared, sources *source.Charts, options Options) error {
+	options.Name = cmp.Or(options.Name, DefaultName)
+	objects, err := newObjects(core, options)
+	if err != nil {
+		return err
+	}
+	sets, err := applyset.New(core.Metrics, core.Secrets.Settable())
+	if err != nil {
+		return err
+	}
+	r := &reconciler{
+		Core:    core,
+		objects: objects,
+		values:  valuesSecrets{sets: sets, scope: options.Name},
+		user:    &helmUser{k8s: core.K8s, role: options.JobClusterRole},
+		sources: sources,
+		local:   local,
+		helmControllers: sync.OnceValue(func() *connection.HelmControllers {
+			return connection.WatchHelmControllers(ctx, local.Connection, options.Name, options.Standalone, objects.enqueueAll)
+		}),
+	}
+	r.controller = controller.New(ctx, controller.Config[helmv1.HelmChart, helmv1.HelmChartStatus, state]{
+		Client: statusPatcher{objects.charts, &r.status},
+		Queue:  core.QueueOptions("helmchart", parallelCharts),
+		Status: controller.StatusConfig[helmv1.HelmChart, helmv1.HelmChartStatus]{
+			Of: func(chart *helmv1.HelmChart) *helmv1.HelmChartStatus { return &chart.Status },
+		},
+		NewState:   newState,
+		CloseState: (*state).close,
+		Skip:       r.skip,
+		Reconcile:  r.reconcile,
+		Finalize:   r.finalize,
+		Gone:       r.gone,
+	})
+	r.status = statusReporter{Core: core, controller: r.controller}
+	return errors.Join(watch(ctx, core, objects, r.controller), addMetrics(core.Metrics, objects))
+}
+
+func keyOf(chart *helmv1.HelmChart) cache.ObjectName { return cache.MetaObjectToName(chart) }
 
 // ownerOf names the owner without its UID, so that a restored or re-created HelmChart finds its release.
-func ownerOf(key types.NamespacedName) release.Owner {
+func ownerOf(key cache.ObjectName) release.Owner {
 	return release.Owner{Scope: helmv1.GroupVersion.Group, Kind: chartKind.Kind, Namespace: key.Namespace, Name: key.Name}
 }
 
-func (c *controller) handle(key types.NamespacedName, m *memory) *release.Handle {
-	if m.handle == nil {
-		m.handle = c.engine.Open(ownerOf(key), func() { c.queue.Add(key) })
+func (r *reconciler) handle(key cache.ObjectName, s *state) *release.Handle {
+	if s.handle == nil {
+		s.handle = r.local.Releases.Open(ownerOf(key), func() { r.controller.Add(key) })
 	}
-	return m.handle
+	return s.handle
+}
+
+// requeue keeps an error that only time can mend out of the queue's back-off, and runs the key again when it says.
+func (r *reconciler) requeue(key cache.ObjectName, err error) error {
+	if delay := fault.Delay(err); delay > 0 && (fault.IsPermanent(err) || fault.IsWaiting(err)) {
+		r.controller.AddAfter(key, delay)
+		return nil
+	}
+	return err
 }

@@ -9,46 +9,47 @@ import (
 )
 
 // A HelmChart and its Config are written one after the other. Acting between
-// the two writes would deploy values that nobody meant, so edits get time to settle.
+// the two writes would deploy values that nobody meant, so a run waits a moment after an edit.
 const (
-	settleEdit = 250 * time.Millisecond
+	pauseAfterEdit = 250 * time.Millisecond
 	// A deletion is a command of its own, and so further from the edit that goes with it.
-	settleDeletion = time.Second
+	pauseAfterDeletion = time.Second
 )
 
-// edition identifies the specs of a HelmChart and its Config.
-type edition struct {
+// generations identify the specs of a HelmChart and its Config.
+type generations struct {
 	chart, config                     types.UID
 	chartGeneration, configGeneration int64
 }
 
-func editionOf(chart *helmv1.HelmChart, config *helmv1.HelmChartConfig) edition {
-	e := edition{chart: chart.UID, chartGeneration: chart.Generation}
+func generationsOf(chart *helmv1.HelmChart, config *helmv1.HelmChartConfig) generations {
+	g := generations{chart: chart.UID, chartGeneration: chart.Generation}
 	if config != nil && config.DeletionTimestamp == nil {
-		e.config, e.configGeneration = config.UID, config.Generation
+		g.config, g.configGeneration = config.UID, config.Generation
 	}
-	return e
+	return g
 }
 
-type settling struct {
-	seen edition
+// debounce delays the run that follows an edit.
+type debounce struct {
+	seen generations
 	// until is zero unless a pause is under way.
 	until time.Time
 }
 
 // pause returns how much longer to wait before acting on current. Edits during a
 // pause do not prolong it, so that a stream of them cannot hold a chart back for good.
-func (s *settling) pause(current edition, now time.Time) time.Duration {
+func (d *debounce) pause(current generations, now time.Time) time.Duration {
 	switch {
-	case s.seen.config != "" && current.config == "":
-		s.until = now.Add(settleDeletion)
-	case current != s.seen && s.until.IsZero():
-		s.until = now.Add(settleEdit)
+	case d.seen.config != "" && current.config == "":
+		d.until = now.Add(pauseAfterDeletion)
+	case current != d.seen && d.until.IsZero():
+		d.until = now.Add(pauseAfterEdit)
 	}
-	s.seen = current
-	if s.until.After(now) {
-		return s.until.Sub(now)
+	d.seen = current
+	if d.until.After(now) {
+		return d.until.Sub(now)
 	}
-	s.until = time.Time{}
+	d.until = time.Time{}
 	return 0
 }

@@ -5,23 +5,23 @@ import (
 	"time"
 )
 
-func TestEditsSettle(t *testing.T) {
-	var s settling
+func TestEditsAreDebounced(t *testing.T) {
+	var d debounce
 	start := time.Now()
 	for _, step := range []struct {
 		name     string
 		at, want time.Duration
-		edition
+		generations
 	}{
-		{"created", 0, settleEdit, edition{chartGeneration: 1}},
-		{"its Config follows", 100 * time.Millisecond, settleEdit - 100*time.Millisecond, edition{chartGeneration: 1, config: "c"}},
-		{"edited as the pause ends", settleEdit, 0, edition{chartGeneration: 2, config: "c"}},
-		{"at rest", time.Minute, 0, edition{chartGeneration: 2, config: "c"}},
-		{"Config deleted", time.Hour, settleDeletion, edition{chartGeneration: 2}},
-		{"values moved", time.Hour + settleEdit, settleDeletion - settleEdit, edition{chartGeneration: 3}},
-		{"settled", time.Hour + settleDeletion, 0, edition{chartGeneration: 3}},
+		{"created", 0, pauseAfterEdit, generations{chartGeneration: 1}},
+		{"its Config follows", 100 * time.Millisecond, pauseAfterEdit - 100*time.Millisecond, generations{chartGeneration: 1, config: "c"}},
+		{"edited as the pause ends", pauseAfterEdit, 0, generations{chartGeneration: 2, config: "c"}},
+		{"at rest", time.Minute, 0, generations{chartGeneration: 2, config: "c"}},
+		{"Config deleted", time.Hour, pauseAfterDeletion, generations{chartGeneration: 2}},
+		{"values moved", time.Hour + pauseAfterEdit, pauseAfterDeletion - pauseAfterEdit, generations{chartGeneration: 3}},
+		{"the pause is over", time.Hour + pauseAfterDeletion, 0, generations{chartGeneration: 3}},
 	} {
-		if got := s.pause(step.edition, start.Add(step.at)); got != step.want {
+		if got := d.pause(step.generations, start.Add(step.at)); got != step.want {
 			t.Errorf("%s: pauses %s, want %s", step.name, got, step.want)
 		}
 	}

@@ -4,45 +4,46 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"sync/atomic"
 
 	"github.com/rancher/wrangler/v3/pkg/name"
 	rbacv1 "k8s.io/api/rbac/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/kubernetes"
 )
 
-// narrowed reports whether charts are limited to a role, as helm-controller's Jobs were by their binding.
-func (o Options) narrowed() bool {
-	return o.JobClusterRole != "" && o.JobClusterRole != "cluster-admin"
+// helmUser limits Helm to a ClusterRole, as helm-controller's Jobs were by their binding.
+type helmUser struct {
+	k8s  kubernetes.Interface
+	role string
+	// bound saves asking the API server more than once per process.
+	bound atomic.Bool
 }
 
-// user is whom Helm acts as under a narrowed role. No identity provider issues names that start with "system:".
-// The role is part of the name, so that a binding to an earlier role grants nothing.
-func (o Options) user() string {
-	return "system:drover:helmchart:" + o.JobClusterRole
-}
-
-// helmUser returns whom Helm impersonates, or "" for nobody.
-func (c *controller) helmUser(ctx context.Context) (string, error) {
-	if !c.options.narrowed() {
+// name returns whom Helm impersonates, or "" if it is not limited.
+func (u *helmUser) name(ctx context.Context) (string, error) {
+	if u.role == "" || u.role == "cluster-admin" {
 		return "", nil
 	}
-	return c.options.user(), c.bindRole(ctx)
+	// No identity provider issues names that start with "system:".
+	// The role is part of the name, so that a binding to an earlier role grants nothing.
+	user := "system:drover:helmchart:" + u.role
+	if u.bound.Load() {
+		return user, nil
+	}
+	return user, u.bind(ctx, user)
 }
 
-// bindRole gives user the role. It asks the API server once per process.
-func (c *controller) bindRole(ctx context.Context) error {
-	if c.roleBound.Load() {
-		return nil
-	}
+func (u *helmUser) bind(ctx context.Context, user string) error {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 	want := &rbacv1.ClusterRoleBinding{
-		ObjectMeta: metav1.ObjectMeta{Name: name.SafeConcatName("drover-helmchart", c.options.JobClusterRole)},
-		RoleRef:    rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: "ClusterRole", Name: c.options.JobClusterRole},
-		Subjects:   []rbacv1.Subject{{APIGroup: rbacv1.GroupName, Kind: rbacv1.UserKind, Name: c.options.user()}},
+		ObjectMeta: metav1.ObjectMeta{Name: name.SafeConcatName("drover-helmchart", u.role)},
+		RoleRef:    rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: "ClusterRole", Name: u.role},
+		Subjects:   []rbacv1.Subject{{APIGroup: rbacv1.GroupName, Kind: rbacv1.UserKind, Name: user}},
 	}
-	bindings := c.K8s.RbacV1().ClusterRoleBindings()
+	bindings := u.k8s.RbacV1().ClusterRoleBindings()
 	live, err := bindings.Get(ctx, want.Name, metav1.GetOptions{})
 	if apierrors.IsNotFound(err) {
 		if live, err = bindings.Create(ctx, want, metav1.CreateOptions{}); apierrors.IsAlreadyExists(err) {
@@ -51,10 +52,11 @@ func (c *controller) bindRole(ctx context.Context) error {
 	}
 	switch {
 	case err != nil:
-		return fmt.Errorf("binding the ClusterRole %q of --job-cluster-role: %w", c.options.JobClusterRole, err)
+		return fmt.Errorf("binding the ClusterRole %q of --job-cluster-role: %w", u.role, err)
 	case live.RoleRef != want.RoleRef || !slices.Contains(live.Subjects, want.Subjects[0]):
-		return fmt.Errorf("the ClusterRoleBinding %s does not bind the role of --job-cluster-role to %s; delete it, and it is made anew", want.Name, c.options.user())
+		return fmt.Errorf("the ClusterRoleBinding %s does not bind the role of --job-cluster-role to %s; delete it, and it is made anew",
+			want.Name, user)
 	}
-	c.roleBound.Store(true)
+	u.bound.Store(true)
 	return nil
 }

@@ -7,9 +7,9 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 
 	helmv1 "github.com/drover-io/drover/pkg/apis/helm/v1"
+	"github.com/drover-io/drover/pkg/internal/release/helmchart"
 )
 
 const (
@@ -20,66 +20,56 @@ const (
 	rewriteEvery = 30 * time.Second
 )
 
-// holdOff reports whether a helm-controller serves the chart, which may be nil. Drover then writes nothing but the reason.
-func (c *controller) holdOff(ctx context.Context, key types.NamespacedName, chart *helmv1.HelmChart, m *memory) (bool, error) {
-	if chart != nil && c.options.Name != DefaultName && chart.Annotations[AnnotationManagedBy] == "" &&
+// holdOff reports whether a helm-controller serves the chart. Drover then writes nothing but the reason.
+func (r *reconciler) holdOff(ctx context.Context, chart *helmv1.HelmChart, s *state) (bool, error) {
+	if r.options.Name != DefaultName && chart.Annotations[helmchart.AnnotationManagedBy] == "" &&
 		(chart.Namespace == metav1.NamespaceSystem || chart.Spec.Bootstrap) {
-		// Side by side, a new chart goes to whoever is first, and the cluster's own must stay with the cluster's controller.
-		if reason, err := c.rivals().Serving(ctx, DefaultName, key.Namespace); reason != "" || err != nil {
+		// Side by side, a new chart goes to whoever is first. The cluster's own charts must stay with its own controller.
+		if reason, err := r.helmControllers().Serving(ctx, DefaultName, chart.Namespace); reason != "" || err != nil {
 			return true, err
 		}
 	}
-	reason, err := c.rivals().Serving(ctx, c.options.Name, key.Namespace)
+	reason, err := r.helmControllers().Serving(ctx, r.options.Name, chart.Namespace)
 	switch {
 	case reason == "":
-		m.heldFor = ""
+		s.heldFor = ""
 		return err != nil, err
-	case chart == nil:
-		c.forget(key)
-		return true, nil
-	case c.ignores(chart) || isEmpty(chart):
+	case r.ignores(chart) || helmchart.IsEmpty(chart):
 		return true, nil
 	}
 	// It may run Jobs meanwhile, which have to be looked for again.
-	m.cleared = false
-	return true, c.reportHeld(key, chart, m, "Drover holds off, since "+reason)
+	s.takenOver = false
+	return true, r.reportHeld(chart, s, "Drover holds off, since "+reason)
 }
 
 // reportHeld adds the reason to the status that helm-controller has written.
-func (c *controller) reportHeld(key types.NamespacedName, chart *helmv1.HelmChart, m *memory, message string) error {
+// Unlike the other status writes it is an update, so that it never overwrites a newer one of helm-controller's.
+func (r *reconciler) reportHeld(chart *helmv1.HelmChart, s *state, message string) error {
 	if conditionOf(chart.Status, ConditionHeld).Message == message {
 		return nil
 	}
-	if left := rewriteEvery - time.Since(m.heldAt); left > 0 && m.heldFor == message {
-		c.queue.AddAfter(key, left)
+	if s.heldFor == message && !r.controller.Due(keyOf(chart), s.heldAt.Add(rewriteEvery)) {
 		return nil
 	}
+	ready := helmv1.Condition{Reason: reasonHeld, Message: message, ObservedGeneration: chart.Generation}
+	held := ready
+	ready.Type, ready.Status = conditionReady, corev1.ConditionFalse
+	held.Type, held.Status = ConditionHeld, corev1.ConditionTrue
+
 	next := chart.DeepCopy()
-	next.Status.Conditions = append(slices.DeleteFunc(next.Status.Conditions, func(condition helmv1.Condition) bool {
-		return condition.Type == ConditionHeld || condition.Type == conditionReady
-	}),
-		helmv1.Condition{Type: conditionReady, Status: corev1.ConditionFalse, Reason: reasonHeld, Message: message, ObservedGeneration: chart.Generation},
-		helmv1.Condition{Type: ConditionHeld, Status: corev1.ConditionTrue, Reason: reasonHeld, Message: message, ObservedGeneration: chart.Generation},
-	)
-	written, err := c.charts.UpdateStatus(next)
+	others := slices.DeleteFunc(next.Status.Conditions, func(c helmv1.Condition) bool {
+		return c.Type == ConditionHeld || c.Type == conditionReady
+	})
+	next.Status.Conditions = append(others, ready, held)
+	written, err := r.charts.UpdateStatus(next)
 	if err != nil {
 		return err
 	}
-	if m.heldFor != message {
-		c.Log.WithField("helmchart", key.String()).Warn(message)
-		c.Recorder.Event(chart, corev1.EventTypeWarning, ConditionHeld, message)
+	r.controller.Wrote(written)
+	if s.heldFor != message {
+		r.Log.WithField("helmchart", keyOf(chart).String()).Warn(message)
+		r.Recorder.Event(chart, corev1.EventTypeWarning, ConditionHeld, message)
 	}
-	m.written, m.heldAt, m.heldFor = written, time.Now(), message
+	s.heldAt, s.heldFor = time.Now(), message
 	return nil
-}
-
-func isEmpty(chart *helmv1.HelmChart) bool {
-	return chart.Spec.Chart == "" && chart.Spec.ChartContent == ""
-}
-
-// enqueueAll has every chart looked at again.
-func (c *controller) enqueueAll() {
-	for _, chart := range c.charts.In(c.options.Namespace) {
-		c.charts.Enqueue(chart.Namespace, chart.Name)
-	}
 }

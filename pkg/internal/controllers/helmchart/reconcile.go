@@ -1,6 +1,7 @@
 package helmchart
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -10,207 +11,127 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 
 	helmv1 "github.com/drover-io/drover/pkg/apis/helm/v1"
 	"github.com/drover-io/drover/pkg/internal/base/fault"
-	"github.com/drover-io/drover/pkg/internal/kube/applyset"
 	"github.com/drover-io/drover/pkg/internal/kube/work"
 	"github.com/drover-io/drover/pkg/internal/release"
-	plan "github.com/drover-io/drover/pkg/internal/release/helmchart"
+	"github.com/drover-io/drover/pkg/internal/release/helmchart"
+	"github.com/drover-io/drover/pkg/internal/source"
 )
 
-// errOvertaken ends a run whose inputs were edited meanwhile. The edit's own event starts the next.
-var errOvertaken = errors.New("the HelmChart or its Config has changed")
-
-// reconcile is the queue's task.
-func (c *controller) reconcile(ctx context.Context, key types.NamespacedName) error {
-	m, chart, config := c.recall(key), c.charts.Cached(key.Namespace, key.Name), c.configs.Cached(key.Namespace, key.Name)
-	if chart != nil {
-		if chart.UID != m.uid {
-			*m = memory{uid: chart.UID, handle: m.handle, served: m.served}
-		}
-		if m.written != nil && applyset.Newer(m.written, chart) {
-			chart = m.written
-		} else {
-			m.written = nil
-		}
+// reconcile deploys the release of a HelmChart that this controller serves, and returns its status.
+func (r *reconciler) reconcile(ctx context.Context, chart *helmv1.HelmChart, s *state) (*helmv1.HelmChartStatus, error) {
+	if helmchart.IsEmpty(chart) {
+		return r.status.ofEmpty(chart, s), nil
 	}
-	if held, err := c.holdOff(ctx, key, chart, m); held {
-		return err
+	config := r.configOf(chart)
+	if pause := s.debounce.pause(generationsOf(chart, config), time.Now()); pause > 0 {
+		r.controller.AddAfter(keyOf(chart), pause)
+		return nil, nil
 	}
-	if config != nil && (chart == nil || !c.anothers(chart)) {
-		if _, err := c.configs.SetFinalizers(config, "", legacyFinalizer); err != nil && !apierrors.IsNotFound(err) {
-			return err
-		}
-	}
-	if config != nil && config.DeletionTimestamp != nil {
-		config = nil
-	}
-
-	var err error
-	switch {
-	case chart == nil:
-		err = c.noteVanished(ctx, key, m)
-	case c.ignores(chart):
-		err = c.letGo(ctx, key, chart)
-	case chart.DeletionTimestamp != nil:
-		err = c.remove(ctx, key, chart, m)
-	case isEmpty(chart):
-		err = c.reportEmpty(chart, m)
-	default:
-		err = c.serve(ctx, key, chart, config, m)
-	}
-
-	if delay := fault.Delay(err); delay > 0 && (fault.IsPermanent(err) || fault.IsWaiting(err)) {
-		c.queue.AddAfter(key, delay)
-		return nil
-	}
-	return err
-}
-
-func (c *controller) serve(ctx context.Context, key types.NamespacedName, chart *helmv1.HelmChart, config *helmv1.HelmChartConfig, m *memory) error {
-	if pause := m.pause(editionOf(chart, config), time.Now()); pause > 0 {
-		c.queue.AddAfter(key, pause)
-		return nil
-	}
-	chart, err := c.claim(chart, m)
+	chart, err := r.claim(chart)
 	if apierrors.IsConflict(err) || apierrors.IsNotFound(err) {
-		return err
+		return nil, err
 	}
-	in := c.inputs(chart, config)
-	seen := outcome{config: config, unsupported: in.Unsupported(), err: err}
+
+	in := r.read(chart, config)
+	var result *release.Result
 	if err == nil {
-		seen.err = work.Guard(c.Log, func() (err error) {
-			seen.release, err = c.deploy(ctx, key, in, m)
+		// A panic is caught here, so that it reaches the status.
+		err = work.Guard(r.Log, func() (err error) {
+			result, err = r.deploy(ctx, in, s)
 			return err
 		})
 	}
-	if seen.release != nil {
-		for _, notice := range seen.release.Notices {
-			eventType := corev1.EventTypeNormal
-			if notice.Reason == release.ReasonUnverified {
-				eventType = corev1.EventTypeWarning
-			}
-			c.Recorder.Event(chart, eventType, notice.Reason, notice.Message)
-		}
+	r.status.recordNotices(chart, result)
+	if errors.Is(err, errOutdated) || ctx.Err() != nil {
+		return nil, err
 	}
-	if errors.Is(seen.err, errOvertaken) || ctx.Err() != nil {
-		return seen.err
-	}
-	return c.report(chart, m, seen)
+	status := r.status.next(chart, s, outcome{release: result, config: config, unsupported: in.Unsupported(), err: err})
+	return status, r.requeue(keyOf(chart), err)
 }
 
-// deploy returns a nil result if it did not get as far as the release.
-func (c *controller) deploy(ctx context.Context, key types.NamespacedName, in plan.Inputs, m *memory) (*release.Result, error) {
-	if err := c.takeOver(ctx, in.Chart, m); err != nil {
+// deploy applies the values Secret and the release. The result is nil if it did not get as far as the release.
+func (r *reconciler) deploy(ctx context.Context, in helmchart.Inputs, s *state) (*release.Result, error) {
+	if err := takeOver(ctx, r.K8s, in.Chart, s); err != nil {
 		return nil, err
 	}
-	m.served = true
-	declared, err := plan.ReleaseFor(in)
-	if declared.ValuesSecret == nil {
-		return nil, err
+	s.served = true
+	declared, err := helmchart.ReleaseFor(in)
+	var secretErr error
+	if declared.ValuesSecret != nil {
+		// Helm does not read the Secret, so the release goes ahead even if this fails.
+		secretErr = r.values.apply(ctx, in.Chart, declared.ValuesSecret)
 	}
-	// Helm does not read the Secret, so the release need not wait for it.
-	secretErr := c.applyValues(ctx, key, in.Chart, declared.ValuesSecret)
-
 	if err != nil {
 		return nil, err
 	}
-	desired := declared.Desired(c.sources)
-	if err := c.prepareAccess(ctx, in.Chart, &desired); err != nil {
+	result, err := r.ensureRelease(ctx, in, declared, s)
+	return result, cmp.Or(err, secretErr)
+}
+
+// ensureRelease hands the release to the engine, which gives up if the inputs change while it works.
+func (r *reconciler) ensureRelease(ctx context.Context, in helmchart.Inputs, declared helmchart.Release, s *state) (_ *release.Result, err error) {
+	key, want := keyOf(in.Chart), declared.Desired(r.sources)
+	if want.User, err = r.user.name(ctx); err != nil {
 		return nil, err
 	}
+	if want.BeforeInstall, err = r.namespaceCreator(in.Chart, want.User); err != nil {
+		return nil, err
+	}
+	want.Obsolete = func() bool { return r.outdated(in) }
+	want.Waiting = r.status.showWaiting(in.Chart, s, in.Unsupported())
+
 	// The engine asks for the chart only when it is about to act. The download comes
 	// first, since it is slow, and the inputs must be current when it ends.
-	var overtaken error
-	load, announce := desired.Load, sync.OnceFunc(func() { c.reportProgress(in, m) })
-	confirm := sync.OnceFunc(func() { overtaken = c.confirm(in) })
-	desired.Load = func(ctx context.Context) (release.Chart, error) {
-		announce()
-		chart, err := c.download(ctx, in, load)
-		if errors.Is(err, errOvertaken) {
-			overtaken = err
+	var unconfirmed error
+	load := want.Load
+	showProgress := sync.OnceFunc(func() { r.status.showProgress(in, s) })
+	confirm := sync.OnceFunc(func() { unconfirmed = r.confirm(in) })
+	want.Load = func(ctx context.Context) (release.Chart, error) {
+		showProgress()
+		ctx = source.WithWarnings(ctx, func(message string) {
+			r.Recorder.Event(in.Chart, corev1.EventTypeWarning, source.ReasonDigestMismatch, message)
+		})
+		chart, err := r.download(ctx, in, declared.Source.Access, load)
+		if errors.Is(err, errOutdated) {
+			unconfirmed = err
 		}
 		if err != nil {
 			return chart, err
 		}
 		confirm()
-		return chart, overtaken
+		return chart, unconfirmed
 	}
 
-	desired.Obsolete = func() bool { return c.overtaken(in) }
-	desired.Waiting = c.reportWaiting(in.Chart, m, in.Unsupported())
-
-	result, err := c.handle(key, m).Ensure(ctx, desired)
-	m.installed = m.installed || c.engine.MarksOf(desired.Ref) == ownerOf(key).Marks()
+	result, err := r.handle(key, s).Ensure(ctx, want)
+	s.installed = s.installed || r.local.Releases.MarksOf(want.Ref) == ownerOf(key).Marks()
 	switch {
-	case overtaken != nil:
-		return nil, overtaken
-	case err != nil && c.overtaken(in):
-		return &result, errOvertaken
-	case err != nil:
-		return &result, err
+	case unconfirmed != nil:
+		return nil, unconfirmed
+	case err != nil && r.outdated(in):
+		return &result, errOutdated
 	}
-	return &result, secretErr
+	return &result, err
 }
 
-func (c *controller) inputs(chart *helmv1.HelmChart, config *helmv1.HelmChartConfig) plan.Inputs {
-	in, _ := plan.Read(c.HelmChartReader(c.configs), c.cluster, chart, config) // Reading the caches cannot fail.
-	return in
-}
-
-// overtaken reports whether the caches show that the inputs have since been edited or deleted.
-func (c *controller) overtaken(in plan.Inputs) bool {
-	now := c.charts.Cached(in.Chart.Namespace, in.Chart.Name)
-	if now == nil || now.DeletionTimestamp != nil || now.UID != in.Chart.UID || now.Generation > in.Chart.Generation {
-		return true
-	}
-	return editionOf(in.Chart, c.configs.Cached(now.Namespace, now.Name)) != editionOf(in.Chart, in.Config)
-}
-
-// confirm asks the API server whether the inputs are current. The two kinds
-// have separate watches, and one that lags would pair a new spec with an old one.
-func (c *controller) confirm(in plan.Inputs) error {
-	chart, err := c.charts.Get(in.Chart.Namespace, in.Chart.Name, metav1.GetOptions{})
-	switch {
-	case apierrors.IsNotFound(err):
-		return errOvertaken
-	case err != nil:
-		return fmt.Errorf("reading the HelmChart: %w", err)
-	}
-	config, err := c.configs.Get(chart.Namespace, chart.Name, metav1.GetOptions{})
-	switch {
-	case apierrors.IsNotFound(err):
-		config = nil
-	case err != nil:
-		return fmt.Errorf("reading the HelmChartConfig: %w", err)
-	}
-	if c.ignores(chart) || chart.DeletionTimestamp != nil || editionOf(chart, config) != editionOf(in.Chart, in.Config) {
-		return errOvertaken
-	}
-	return nil
-}
-
-// prepareAccess settles whom Helm acts as, and how the release gets its namespace.
-func (c *controller) prepareAccess(ctx context.Context, chart *helmv1.HelmChart, desired *release.Desired) (err error) {
-	if desired.User, err = c.helmUser(ctx); err != nil {
-		return err
-	}
-	name, user := desired.Namespace, desired.User
-	existing := c.Namespaces.Cached("", name)
+// namespaceCreator returns the function that creates the release's namespace as user, or nil if there is no need.
+func (r *reconciler) namespaceCreator(chart *helmv1.HelmChart, user string) (func(context.Context) error, error) {
+	name := helmchart.Namespace(chart)
+	existing := r.Namespaces.Cached("", name)
 	if existing != nil && existing.DeletionTimestamp != nil {
 		// Nothing can be installed there, and the status has to go on showing that something was.
-		return fault.Waiting("namespace %q is being deleted", name)
+		return nil, fault.Waiting("namespace %q is being deleted", name)
 	}
 	if name == chart.Namespace || existing != nil {
-		return nil
+		return nil, nil
 	}
-	if !chart.Spec.CreateNamespace {
-		return fault.Waiting("targetNamespace %q does not exist: create it, or set createNamespace", name)
+	if err := helmchart.CheckMissingNamespace(chart); err != nil {
+		return nil, err
 	}
-	desired.BeforeInstall = func(ctx context.Context) error {
-		caller, err := c.connection.As(ctx, user)
+	return func(ctx context.Context) error {
+		caller, err := r.local.Connection.As(ctx, user)
 		if err != nil {
 			return err
 		}
@@ -220,10 +141,10 @@ func (c *controller) prepareAccess(ctx context.Context, chart *helmv1.HelmChart,
 			Labels:      map[string]string{"name": name},
 			Annotations: map[string]string{release.AnnotationCreatedNamespace: "true"},
 		}}
-		if _, err := caller.Core.Namespaces().Create(ctx, namespace, metav1.CreateOptions{}); err != nil && !apierrors.IsAlreadyExists(err) {
+		_, err = caller.Core.Namespaces().Create(ctx, namespace, metav1.CreateOptions{})
+		if err != nil && !apierrors.IsAlreadyExists(err) {
 			return fmt.Errorf("creating namespace %s: %w", name, err)
 		}
 		return nil
-	}
-	return nil
+	}, nil
 }

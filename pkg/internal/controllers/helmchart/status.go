@@ -2,22 +2,17 @@ package helmchart
 
 import (
 	"cmp"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"reflect"
 	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/types"
 
 	helmv1 "github.com/drover-io/drover/pkg/apis/helm/v1"
 	"github.com/drover-io/drover/pkg/internal/base/fault"
-	"github.com/drover-io/drover/pkg/internal/kube/applyset"
 	"github.com/drover-io/drover/pkg/internal/release"
-	plan "github.com/drover-io/drover/pkg/internal/release/helmchart"
+	"github.com/drover-io/drover/pkg/internal/release/helmchart"
 )
 
 const (
@@ -51,14 +46,15 @@ type outcome struct {
 	deploying bool
 	// waiting says what Helm waits for while it is deploying.
 	waiting     string
-	unsupported []plan.FieldError
+	unsupported []helmchart.FieldError
 }
 
-func statusOf(chart *helmv1.HelmChart, seen outcome) helmv1.HelmChartStatus {
+// statusOf is the status that an outcome gives a chart.
+func statusOf(chart *helmv1.HelmChart, o outcome) helmv1.HelmChartStatus {
 	status := chart.Status
 	status.ObservedGeneration = chart.Generation
-	if seen.release != nil {
-		status.Version, status.Revision = seen.release.ChartVersion, seen.release.Revision
+	if o.release != nil {
+		status.Version, status.Revision = o.release.ChartVersion, o.release.Revision
 	}
 	if status.Revision > 0 {
 		// Until the release is adopted, this is the only sign that it was helm-controller's.
@@ -68,36 +64,24 @@ func statusOf(chart *helmv1.HelmChart, seen outcome) helmv1.HelmChartStatus {
 	ready := helmv1.Condition{Type: conditionReady, Status: corev1.ConditionFalse}
 	failed := helmv1.Condition{Type: conditionFailed, Status: corev1.ConditionFalse}
 	switch {
-	case seen.deploying:
-		ready.Reason, ready.Message = reasonDeploying, cmp.Or(shorten(seen.waiting), "Helm is at work")
-	case seen.err == nil:
-		deployed := editionOf(chart, seen.config)
+	case o.deploying:
+		ready.Reason, ready.Message = reasonDeploying, cmp.Or(shorten(o.waiting), "Helm is at work")
+	case o.err == nil:
+		deployed := generationsOf(chart, o.config)
 		status.ConfigUID, status.ConfigGeneration = deployed.config, deployed.configGeneration
 		ready.Status, ready.Reason = corev1.ConditionTrue, reasonDeployed
-		ready.Message = fmt.Sprintf("release %s is at revision %d, with chart version %s", plan.ReleaseRef(chart), status.Revision, status.Version)
+		ready.Message = fmt.Sprintf("release %s is at revision %d, with chart version %s",
+			helmchart.ReleaseRef(chart), status.Revision, status.Version)
 	default:
-		if ready.Reason, ready.Message = reasonOf(chart, seen), shorten(seen.err.Error()); ready.Reason != reasonTakeover {
+		ready.Reason, ready.Message = reasonOf(chart, o), shorten(o.err.Error())
+		if ready.Reason != reasonTakeover {
 			failed.Status, failed.Reason, failed.Message = corev1.ConditionTrue, ready.Reason, ready.Message
 		}
 	}
 	status.Conditions = []helmv1.Condition{ready, failed}
-	if len(seen.unsupported) > 0 {
-		var sentences []string
-		for _, field := range seen.unsupported {
-			sentences = append(sentences, field.Error())
-		}
-		status.Conditions = append(status.Conditions, helmv1.Condition{
-			Type: conditionUnsupported, Status: corev1.ConditionTrue, Reason: reasonNoEffect, Message: shorten(strings.Join(sentences, "; ")),
-		})
-	}
-	if seen.release != nil && len(seen.release.Left) > 0 {
-		var sentences []string
-		for _, left := range seen.release.Left {
-			sentences = append(sentences, left.Error())
-		}
-		status.Conditions = append(status.Conditions, helmv1.Condition{
-			Type: conditionLeftovers, Status: corev1.ConditionTrue, Reason: release.ReasonUnverified, Message: shorten(strings.Join(sentences, ". ")),
-		})
+	status.Conditions = appendFindings(status.Conditions, conditionUnsupported, reasonNoEffect, o.unsupported, "; ")
+	if o.release != nil {
+		status.Conditions = appendFindings(status.Conditions, conditionLeftovers, release.ReasonUnverified, o.release.Left, ". ")
 	}
 	for i := range status.Conditions {
 		status.Conditions[i].ObservedGeneration = chart.Generation
@@ -105,17 +89,30 @@ func statusOf(chart *helmv1.HelmChart, seen outcome) helmv1.HelmChartStatus {
 	return status
 }
 
-func reasonOf(chart *helmv1.HelmChart, seen outcome) string {
+// appendFindings adds a condition that lists the findings, if there are any.
+func appendFindings[E error](to []helmv1.Condition, conditionType, reason string, findings []E, separator string) []helmv1.Condition {
+	if len(findings) == 0 {
+		return to
+	}
+	var sentences []string
+	for _, finding := range findings {
+		sentences = append(sentences, finding.Error())
+	}
+	message := shorten(strings.Join(sentences, separator))
+	return append(to, helmv1.Condition{Type: conditionType, Status: corev1.ConditionTrue, Reason: reason, Message: message})
+}
+
+func reasonOf(chart *helmv1.HelmChart, o outcome) string {
 	switch {
-	case errors.Is(seen.err, errJobAtWork):
+	case errors.Is(o.err, errJobRunning):
 		return reasonTakeover
-	case errors.Is(seen.err, plan.ErrHelmVersion):
+	case errors.Is(o.err, helmchart.ErrHelmVersion):
 		return reasonHelmVersion
 	case chart.DeletionTimestamp != nil:
 		return reasonUninstallFailed
-	case fault.IsWaiting(seen.err):
+	case fault.IsWaiting(o.err):
 		return reasonWaiting
-	case seen.release == nil && fault.IsPermanent(seen.err):
+	case o.release == nil && fault.IsPermanent(o.err):
 		return reasonInvalid
 	}
 	return reasonDeployFailed
@@ -134,95 +131,4 @@ func conditionOf(status helmv1.HelmChartStatus, conditionType string) helmv1.Con
 		return status.Conditions[i]
 	}
 	return helmv1.Condition{}
-}
-
-// current returns chart with the latest status that is known.
-func (m *memory) current(chart *helmv1.HelmChart) *helmv1.HelmChart {
-	if m.written == nil || !applyset.Newer(m.written, chart) {
-		return chart
-	}
-	copied := *chart
-	copied.Status = m.written.Status
-	return &copied
-}
-
-// report writes the status if it differs, and returns the error that decides about a retry.
-func (c *controller) report(chart *helmv1.HelmChart, m *memory, seen outcome) error {
-	chart = m.current(chart)
-	status := statusOf(chart, seen)
-	// Where helm-controller's own CRD is installed, the API server drops the fields that it lacks.
-	// The second test keeps each run from writing them again.
-	if reflect.DeepEqual(status, chart.Status) || reflect.DeepEqual(status, m.sent) && reflect.DeepEqual(chart.Status, m.stored) {
-		return seen.err
-	}
-	// A patch, because an edit that arrived meanwhile must not make the outcome of this generation fail.
-	type operation struct {
-		Op    string `json:"op"`
-		Path  string `json:"path"`
-		Value any    `json:"value"`
-	}
-	patch, err := json.Marshal([]operation{{"test", "/metadata/uid", chart.UID}, {"add", "/status", status}})
-	if err != nil {
-		return err
-	}
-	written, err := c.charts.Patch(chart.Namespace, chart.Name, types.JSONPatchType, patch, "status")
-	switch {
-	case apierrors.IsNotFound(err):
-		return seen.err
-	case err != nil:
-		return fmt.Errorf("writing the status: %w", err)
-	}
-	m.written, m.sent, m.stored = written, status, written.Status
-	c.announce(chart, status)
-	return seen.err
-}
-
-// announce turns what is new in status into Events.
-func (c *controller) announce(chart *helmv1.HelmChart, status helmv1.HelmChartStatus) {
-	ready, before := conditionOf(status, conditionReady), conditionOf(chart.Status, conditionReady)
-	switch {
-	case ready.Message == before.Message || ready.Reason == reasonDeploying:
-	case ready.Status == corev1.ConditionTrue || ready.Reason == reasonTakeover:
-		c.Recorder.Event(chart, corev1.EventTypeNormal, ready.Reason, ready.Message)
-	default:
-		c.Log.WithField("helmchart", chart.Namespace+"/"+chart.Name).Warn(ready.Message)
-		c.Recorder.Event(chart, corev1.EventTypeWarning, strings.Replace(ready.Reason, reasonHelmVersion, eventHelmVersion, 1), ready.Message)
-	}
-	if now := conditionOf(status, conditionUnsupported); now.Message != "" && now.Message != conditionOf(chart.Status, conditionUnsupported).Message {
-		c.Recorder.Event(chart, corev1.EventTypeWarning, now.Reason, now.Message)
-	}
-}
-
-// reportProgress withdraws Ready before Helm runs. A retry keeps showing the failure that caused it.
-func (c *controller) reportProgress(in plan.Inputs, m *memory) {
-	chart := m.current(in.Chart)
-	if max(chart.Status.ObservedGeneration, m.sent.ObservedGeneration) != chart.Generation || conditionOf(chart.Status, conditionReady).Status == corev1.ConditionTrue {
-		// If this write fails, the one that follows Helm says more.
-		_ = c.report(chart, m, outcome{deploying: true, unsupported: in.Unsupported()})
-	}
-}
-
-// reportWaiting returns the function that shows what Helm waits for.
-func (c *controller) reportWaiting(chart *helmv1.HelmChart, m *memory, unsupported []plan.FieldError) func(string) {
-	return func(message string) {
-		// An edit or a deletion that came meanwhile waits for the same thing.
-		if now := c.charts.Cached(chart.Namespace, chart.Name); now != nil && now.UID == chart.UID && now.Generation > chart.Generation {
-			chart = now
-		}
-		// If this write fails, the one that follows Helm says more.
-		_ = c.report(chart, m, outcome{deploying: true, waiting: message, unsupported: unsupported})
-	}
-}
-
-// reportEmpty is for a HelmChart that names no chart. As helm-controller does, it writes nothing to one that was never served.
-func (c *controller) reportEmpty(chart *helmv1.HelmChart, m *memory) error {
-	err := fault.Permanent("the HelmChart has neither chart nor chartContent, so nothing is installed or changed; set one of them")
-	if hasFinalizer(chart) {
-		return c.report(chart, m, outcome{err: err})
-	}
-	if current := editionOf(chart, nil); m.seen != current {
-		m.seen = current
-		c.Recorder.Event(chart, corev1.EventTypeWarning, reasonInvalid, err.Error())
-	}
-	return nil
 }

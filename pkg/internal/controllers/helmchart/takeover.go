@@ -12,11 +12,12 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/client-go/kubernetes"
 
 	helmv1 "github.com/drover-io/drover/pkg/apis/helm/v1"
 	"github.com/drover-io/drover/pkg/internal/base/fault"
 	"github.com/drover-io/drover/pkg/internal/kube/applyset"
-	plan "github.com/drover-io/drover/pkg/internal/release/helmchart"
+	"github.com/drover-io/drover/pkg/internal/release/helmchart"
 )
 
 const (
@@ -28,7 +29,7 @@ const (
 	startGrace = 30 * time.Second
 )
 
-var errJobAtWork = errors.New("a Job of helm-controller is still at work")
+var errJobRunning = errors.New("a Job of helm-controller is still at work")
 
 // generatedFor reports whether obj was made for chart by helm-controller, of any version, or by a Drover.
 func generatedFor(obj metav1.Object, chart *helmv1.HelmChart) bool {
@@ -36,37 +37,37 @@ func generatedFor(obj metav1.Object, chart *helmv1.HelmChart) bool {
 }
 
 // takeOver looks for helm-controller's leftovers once per chart and process, since they are not watched.
-func (c *controller) takeOver(ctx context.Context, chart *helmv1.HelmChart, m *memory) error {
-	if m.cleared {
+func takeOver(ctx context.Context, k8s kubernetes.Interface, chart *helmv1.HelmChart, s *state) error {
+	if s.takenOver {
 		return nil
 	}
-	err := c.clearPredecessor(ctx, chart)
-	m.cleared = err == nil
+	err := removeJobs(ctx, k8s, chart)
+	s.takenOver = err == nil
 	return err
 }
 
-// clearPredecessor ends helm-controller's Jobs for chart, and removes what it generated for them.
+// removeJobs ends helm-controller's Jobs for chart, and removes what it generated for them.
 // Until that is done a second Helm may be at work, and the release must not be touched.
-func (c *controller) clearPredecessor(ctx context.Context, chart *helmv1.HelmChart) error {
+func removeJobs(ctx context.Context, k8s kubernetes.Interface, chart *helmv1.HelmChart) error {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 	for _, name := range []string{"helm-install-" + chart.Name, "helm-delete-" + chart.Name} {
-		if err := c.endJob(ctx, chart, name); err != nil {
+		if err := endJob(ctx, k8s, chart, name); err != nil {
 			return err
 		}
 	}
-	core, namespace := c.K8s.CoreV1(), chart.Namespace
+	core, namespace := k8s.CoreV1(), chart.Namespace
 	return errors.Join(
 		// The binding has no owner reference, and would grant cluster-admin to a later account of that name.
-		removeGenerated(ctx, chart, c.K8s.RbacV1().ClusterRoleBindings(), "ClusterRoleBinding", "helm-"+namespace+"-"+chart.Name),
+		removeGenerated(ctx, chart, k8s.RbacV1().ClusterRoleBindings(), "ClusterRoleBinding", "helm-"+namespace+"-"+chart.Name),
 		removeGenerated(ctx, chart, core.ServiceAccounts(namespace), "ServiceAccount", "helm-"+chart.Name),
 		removeGenerated(ctx, chart, core.ConfigMaps(namespace), "ConfigMap", "chart-content-"+chart.Name),
-		removeGenerated(ctx, chart, core.ConfigMaps(namespace), "ConfigMap", plan.ValuesSecretName(chart.Name)),
+		removeGenerated(ctx, chart, core.ConfigMaps(namespace), "ConfigMap", helmchart.ValuesSecretName(chart.Name)),
 	)
 }
 
-func (c *controller) endJob(ctx context.Context, chart *helmv1.HelmChart, name string) error {
-	jobs := c.K8s.BatchV1().Jobs(chart.Namespace)
+func endJob(ctx context.Context, k8s kubernetes.Interface, chart *helmv1.HelmChart, name string) error {
+	jobs := k8s.BatchV1().Jobs(chart.Namespace)
 	job, err := jobs.Get(ctx, name, metav1.GetOptions{})
 	switch {
 	case apierrors.IsNotFound(err):
@@ -76,19 +77,19 @@ func (c *controller) endJob(ctx context.Context, chart *helmv1.HelmChart, name s
 	case !generatedFor(job, chart):
 		return nil
 	}
-	pods, err := c.livePods(ctx, chart, name)
+	pods, err := livePods(ctx, k8s, chart, name)
 	if err != nil {
 		return err
 	}
 
-	if job.DeletionTimestamp == nil && !atWork(job, pods, time.Now()) {
+	if job.DeletionTimestamp == nil && !mayRunHelm(job, pods, time.Now()) {
 		options := metav1.NewPreconditionDeleteOptions(string(job.UID))
 		options.PropagationPolicy = new(metav1.DeletePropagationForeground)
 		if err := jobs.Delete(ctx, name, *options); err != nil && !apierrors.IsNotFound(err) {
 			return fmt.Errorf("deleting helm-controller's Job %s: %w", name, err)
 		}
 		// No pod is made for a Job that is being deleted, but one may have been made just now.
-		if pods, err = c.livePods(ctx, chart, name); err != nil {
+		if pods, err = livePods(ctx, k8s, chart, name); err != nil {
 			return err
 		}
 		job.DeletionTimestamp = new(metav1.Now())
@@ -96,29 +97,32 @@ func (c *controller) endJob(ctx context.Context, chart *helmv1.HelmChart, name s
 	if job.DeletionTimestamp != nil && len(pods) == 0 {
 		return nil
 	}
-	return fault.After(fault.Waiting("%w: waiting for %s/%s to finish; delete the Job and its pods to take over at once", errJobAtWork, job.Namespace, name), jobPoll)
+	err = fault.Waiting("%w: waiting for %s/%s to finish; delete the Job and its pods to take over at once",
+		errJobRunning, job.Namespace, name)
+	return fault.After(err, jobPoll)
 }
 
 // livePods returns the pods of a Job that have not ended.
-func (c *controller) livePods(ctx context.Context, chart *helmv1.HelmChart, job string) ([]corev1.Pod, error) {
+func livePods(ctx context.Context, k8s kubernetes.Interface, chart *helmv1.HelmChart, job string) ([]corev1.Pod, error) {
 	selector := labels.Set{labelJobChart: chart.Name}.String()
 	if _, err := labels.Parse(selector); err != nil {
-		// No pod can bear a name that is too long for a label.
+		// No pod can have a name that is too long for a label.
 		return nil, nil
 	}
-	pods, err := c.K8s.CoreV1().Pods(chart.Namespace).List(ctx, metav1.ListOptions{LabelSelector: selector})
+	pods, err := k8s.CoreV1().Pods(chart.Namespace).List(ctx, metav1.ListOptions{LabelSelector: selector})
 	if err != nil {
 		return nil, fmt.Errorf("looking for the pods of helm-controller's Job %s: %w", job, err)
 	}
 	return slices.DeleteFunc(pods.Items, func(pod corev1.Pod) bool {
 		owner := metav1.GetControllerOf(&pod)
-		return pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed || owner != nil && owner.Name != job
+		ended := pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
+		return ended || owner != nil && owner.Name != job
 	}), nil
 }
 
-// atWork reports whether Helm may be running in the Job. One that fails is retried a thousand
-// times, so waiting for its end would be waiting for days: it is taken between two attempts.
-func atWork(job *batchv1.Job, pods []corev1.Pod, now time.Time) bool {
+// mayRunHelm reports whether Helm may be running in the Job. One that fails is retried a thousand
+// times, so waiting for its end would be waiting for days: it is deleted between two attempts.
+func mayRunHelm(job *batchv1.Job, pods []corev1.Pod, now time.Time) bool {
 	finished := slices.ContainsFunc(job.Status.Conditions, func(c batchv1.JobCondition) bool {
 		return (c.Type == batchv1.JobComplete || c.Type == batchv1.JobFailed) && c.Status == corev1.ConditionTrue
 	})
@@ -130,7 +134,8 @@ func atWork(job *batchv1.Job, pods []corev1.Pod, now time.Time) bool {
 			return now.Sub(pod.CreationTimestamp.Time) < startGrace
 		}
 		statuses := pod.Status.ContainerStatuses
-		return len(statuses) == 0 || slices.ContainsFunc(statuses, func(s corev1.ContainerStatus) bool { return s.State.Waiting == nil })
+		return len(statuses) == 0 ||
+			slices.ContainsFunc(statuses, func(s corev1.ContainerStatus) bool { return s.State.Waiting == nil })
 	})
 }
 

@@ -33,7 +33,7 @@ func TestWhichJobsAreWaitedFor(t *testing.T) {
 		"running":         {active, pod(corev1.PodRunning, time.Hour, corev1.ContainerState{Running: &corev1.ContainerStateRunning{}}), true},
 		"crash loop":      {active, pod(corev1.PodRunning, time.Hour, corev1.ContainerState{Waiting: &corev1.ContainerStateWaiting{}}), false},
 	} {
-		if got := atWork(&batchv1.Job{Status: c.status}, c.pods, now); got != c.want {
+		if got := mayRunHelm(&batchv1.Job{Status: c.status}, c.pods, now); got != c.want {
 			t.Errorf("%s: waited for: %t", name, got)
 		}
 	}

@@ -2,12 +2,14 @@ package helmchart
 
 import (
 	"context"
+	"errors"
 	"strings"
 
-	"k8s.io/apimachinery/pkg/types"
+	corev1 "k8s.io/api/core/v1"
 
 	helmv1 "github.com/drover-io/drover/pkg/apis/helm/v1"
-	plan "github.com/drover-io/drover/pkg/internal/release/helmchart"
+	"github.com/drover-io/drover/pkg/internal/kube/clients"
+	"github.com/drover-io/drover/pkg/internal/release/helmchart"
 )
 
 const (
@@ -16,25 +18,50 @@ const (
 	indexByTarget    = "drover.io/by-target-namespace"
 )
 
-// watchCharts feeds the queue. The other kinds go through this handler, which runs only once every cache has synced.
-func (c *controller) watchCharts(ctx context.Context) {
-	c.charts.Cache().AddIndexer(indexBySecret, func(chart *helmv1.HelmChart) ([]string, error) {
-		return indexKeys(chart.Namespace, append(plan.WatchedSecrets(chart.Name, chart.Spec.ValuesSources), plan.LoginSecrets(chart)...)...), nil
+// watch feeds the queue. Every kind goes through the HelmCharts' handler, which runs only once all caches have synced.
+func watch(ctx context.Context, core *clients.Core, o objects, queue *chartController) error {
+	addIndexes(o)
+	o.charts.OnChange(ctx, "drover-helmchart", func(key string, chart *helmv1.HelmChart) (*helmv1.HelmChart, error) {
+		if namespace, _, _ := strings.Cut(key, "/"); o.options.Namespace != "" && o.options.Namespace != namespace {
+			return chart, nil
+		}
+		return queue.OnChange(key, chart)
 	})
-	c.charts.Cache().AddIndexer(indexByConfigMap, func(chart *helmv1.HelmChart) ([]string, error) {
+	return errors.Join(
+		// A Config is matched by name alone, so a missed deletion counts like any other.
+		o.configs.Observe(ctx, func(old, now *helmv1.HelmChartConfig) {
+			config := clients.Either(old, now)
+			o.charts.Enqueue(config.Namespace, config.Name)
+		}),
+		core.Secrets.Observe(ctx, func(old, now *corev1.Secret) { o.onSecret(clients.Either(old, now)) }),
+		core.ConfigMaps.Observe(ctx, func(old, now *corev1.ConfigMap) {
+			configMap := clients.Either(old, now)
+			o.enqueue(o.charts.Indexed(indexByConfigMap, configMap.Namespace+"/"+configMap.Name))
+		}),
+		core.Namespaces.Observe(ctx, func(old, now *corev1.Namespace) {
+			if old == nil || now == nil {
+				o.enqueue(o.charts.Indexed(indexByTarget, clients.Either(old, now).Name))
+			}
+		}),
+	)
+}
+
+func addIndexes(o objects) {
+	o.charts.Cache().AddIndexer(indexBySecret, func(chart *helmv1.HelmChart) ([]string, error) {
+		names := append(helmchart.WatchedSecrets(chart.Name, chart.Spec.ValuesSources), helmchart.LoginSecrets(chart)...)
+		return indexKeys(chart.Namespace, names...), nil
+	})
+	o.charts.Cache().AddIndexer(indexByConfigMap, func(chart *helmv1.HelmChart) ([]string, error) {
 		if chart.Spec.RepoCAConfigMap == nil {
 			return nil, nil
 		}
 		return indexKeys(chart.Namespace, chart.Spec.RepoCAConfigMap.Name), nil
 	})
-	c.charts.Cache().AddIndexer(indexByTarget, func(chart *helmv1.HelmChart) ([]string, error) {
-		return []string{plan.Namespace(chart)}, nil
+	o.charts.Cache().AddIndexer(indexByTarget, func(chart *helmv1.HelmChart) ([]string, error) {
+		return []string{helmchart.Namespace(chart)}, nil
 	})
-	c.charts.OnChange(ctx, "drover-helmchart", func(key string, chart *helmv1.HelmChart) (*helmv1.HelmChart, error) {
-		if namespace, name, _ := strings.Cut(key, "/"); c.options.Namespace == "" || c.options.Namespace == namespace {
-			c.queue.Add(types.NamespacedName{Namespace: namespace, Name: name})
-		}
-		return chart, nil
+	o.configs.Cache().AddIndexer(indexBySecret, func(config *helmv1.HelmChartConfig) ([]string, error) {
+		return indexKeys(config.Namespace, helmchart.WatchedSecrets(config.Name, config.Spec.ValuesSources)...), nil
 	})
 }
 
@@ -46,8 +73,23 @@ func indexKeys(namespace string, names ...string) []string {
 	return keys
 }
 
-func (c *controller) enqueueIndexed(index, key string) {
-	for _, chart := range c.charts.Indexed(index, key) {
-		c.charts.Enqueue(chart.Namespace, chart.Name)
+// onSecret follows values, logins and the values Secrets. At start, a values
+// Secret is also how a HelmChart that vanished while Drover was down is noticed.
+func (o objects) onSecret(secret *corev1.Secret) {
+	key := secret.Namespace + "/" + secret.Name
+	o.enqueue(o.charts.Indexed(indexBySecret, key))
+	for _, config := range o.configs.Indexed(indexBySecret, key) {
+		o.charts.Enqueue(config.Namespace, config.Name)
+	}
+	if name, generated := strings.CutPrefix(secret.Name, helmchart.ValuesSecretName("")); generated {
+		o.charts.Enqueue(secret.Namespace, name)
+	}
+}
+
+func (o objects) enqueueAll() { o.enqueue(o.charts.In(o.options.Namespace)) }
+
+func (o objects) enqueue(charts []*helmv1.HelmChart) {
+	for _, chart := range charts {
+		o.charts.Enqueue(chart.Namespace, chart.Name)
 	}
 }

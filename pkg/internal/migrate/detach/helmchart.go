@@ -10,25 +10,26 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	helmv1 "github.com/drover-io/drover/pkg/apis/helm/v1"
-	"github.com/drover-io/drover/pkg/internal/controllers/helmchart"
+	controller "github.com/drover-io/drover/pkg/internal/controllers/helmchart"
 	"github.com/drover-io/drover/pkg/internal/inspect/kinds"
 	"github.com/drover-io/drover/pkg/internal/kube/applyset"
+	"github.com/drover-io/drover/pkg/internal/release/helmchart"
 )
 
 // addHelmCharts leaves the charts that helm-controller serves alone, although their finalizer has the same name.
 func (p *plan) addHelmCharts(ctx context.Context, c client) error {
 	servedAs := map[types.NamespacedName]string{}
 	secrets, charts := kinds.For[corev1.Secret](), kinds.For[helmv1.HelmChart]()
-	err := each(ctx, c, secrets, applyset.LabelSet+"="+helmchart.PurposeValues, func(secret *metav1.PartialObjectMetadata) {
+	err := each(ctx, c, secrets, applyset.LabelSet+"="+controller.PurposeValues, func(secret *metav1.PartialObjectMetadata) {
 		set, ours := applyset.SetOf(secret)
 		if !ours {
 			return
 		}
 		servedAs[types.NamespacedName{Namespace: set.Namespace, Name: set.Name}] = set.Scope
-		if secret.Annotations[helmchart.AnnotationBound] != "" {
+		if secret.Annotations[controller.AnnotationBound] != "" {
 			// A bound Secret that outlives its chart has the next server uninstall the release.
 			e := c.edit(secrets, secret)
-			e.main.Metadata.Annotations[helmchart.AnnotationBound] = nil
+			e.main.Metadata.Annotations[controller.AnnotationBound] = nil
 			e.does = append(e.does, "unbind from its release")
 			e.addTo(&p.first)
 		}
@@ -44,11 +45,11 @@ func (p *plan) addHelmCharts(ctx context.Context, c client) error {
 			return
 		}
 		e := c.edit(charts, chart)
-		p.offerProbe(e, helmchart.IsFinalizer)
-		if e.dropFinalizers(helmchart.IsFinalizer) && chart.DeletionTimestamp != nil {
+		p.offerProbe(e, controller.IsFinalizer)
+		if e.dropFinalizers(controller.IsFinalizer) && chart.DeletionTimestamp != nil {
 			p.warnings = append(p.warnings, fmt.Sprintf("%s was being deleted: it goes now, and its release stays", e.ref()))
 		}
-		if manager != helmchart.DefaultName {
+		if manager != controller.DefaultName {
 			e.main.Metadata.Annotations[helmchart.AnnotationManagedBy] = nil
 			e.does = append(e.does, "let any controller claim it")
 		}
