@@ -83,7 +83,7 @@ func (f *checkFlags) report(cmd *cobra.Command, paths []string) (report console.
 		f.namespace = ""
 	}
 	view := live.NewView(cmd.Context(), client)
-	surveyed, err := survey.Take(preview.New(view, view, ""), f.namespace)
+	surveyed, err := survey.Take(preview.New(view, view), f.namespace)
 	if err != nil {
 		return nil, 0, err
 	}

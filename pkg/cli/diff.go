@@ -57,8 +57,8 @@ func (f *diffFlags) run(cmd *cobra.Command, args []string) error {
 		return err
 	}
 	base := live.NewView(cmd.Context(), client)
-	p := preview.New(base.Fork(), base, version)
-	request := plan.Request{Delete: f.delete, ControllerName: f.controllerName}
+	p := preview.New(base.Fork(), base)
+	request := plan.Request{Delete: f.delete, ControllerName: f.controllerName, KubeVersion: version}
 	if f.delete {
 		for _, d := range given.documents {
 			p.View.Delete(d.Object)

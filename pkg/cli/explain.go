@@ -58,7 +58,7 @@ func (f *explainFlags) run(cmd *cobra.Command, args []string) error {
 	if len(objects) > 1 {
 		return fmt.Errorf("%q is both %s and %s: give KIND/NAME, and -n", name, kinds.RefOf(objects[0]), kinds.RefOf(objects[1]))
 	}
-	report, err := explain.Object(preview.New(view, view, ""), objects[0], f.cluster)
+	report, err := explain.Object(preview.New(view, view), objects[0], f.cluster)
 	if err != nil {
 		return err
 	}

@@ -72,12 +72,11 @@ func (f *renderFlags) run(cmd *cobra.Command, args []string) error {
 	if err != nil {
 		return err
 	}
-	version, err := kubeVersion(cmd.Context(), f.kubeVersion, client)
-	if err != nil {
+	if choice.KubeVersion, err = kubeVersion(cmd.Context(), f.kubeVersion, client); err != nil {
 		return err
 	}
 	base := live.NewView(cmd.Context(), client)
-	p := preview.New(base.Fork(), base, version)
+	p := preview.New(base.Fork(), base)
 	objects, err := given.applyTo(p.View)
 	if err != nil {
 		return err
@@ -92,7 +91,7 @@ func (f *renderFlags) run(cmd *cobra.Command, args []string) error {
 			return err
 		}
 	}
-	manifests, err := p.Manifests(objects, build, choice)
+	manifests, err := preview.Render(p, objects, build, choice)
 	if err != nil {
 		return err
 	}

@@ -166,6 +166,3 @@ func (s *session) maxAge() time.Duration {
 	}
 	return versionMaxAge
 }
-
-// FleetRef is chartref.FleetRef.
-var FleetRef = chartref.FleetRef

@@ -126,7 +126,7 @@ func (e *explainer) helmChart(chart *helmv1.HelmChart) {
 	if err != nil {
 		c.WaitingFor = append(c.WaitingFor, err.Error())
 		// A chart that cannot be had leaves its values to be explained.
-		in, _ := e.Inputs(chart)
+		in, _ := e.HelmChartInputs(chart)
 		given, _ := in.Values()
 		c.Values = values.Origins(given.Layers)
 	} else {
@@ -229,7 +229,7 @@ func (e *explainer) release(c *Case, r *preview.Release) {
 	c.Release, c.Chart, c.Unknown = r.Namespace+"/"+r.Name, r.Chart, slices.Clip(r.Unknown)
 	defaults, known := e.defaults[r.ChartID()]
 	if !known {
-		defaults.values, defaults.err = e.Defaults(r)
+		defaults.values, defaults.err = r.Defaults(e.View.Context())
 		e.defaults[r.ChartID()] = defaults
 	}
 	if defaults.err != nil {
@@ -246,9 +246,9 @@ func copies(r *preview.Release, bd *fleet.BundleDeployment, neighbours []*fleet.
 		}
 		for _, other := range neighbours {
 			switch {
-			case !slices.Contains(preview.Held(other), entry.Ref):
+			case !slices.Contains(preview.DeliveredCopies(other), entry.Ref):
 			case bd != nil && other.Name == bd.Name:
-				// Held goes by the spec until a deployer has reported. Only one of Fleet's has applied by then.
+				// DeliveredCopies goes by the spec until a deployer has reported. Only one of Fleet's has applied by then.
 				c.Delivered = bd.Status.ObservedGeneration != 0 || bd.Status.AppliedDeploymentID != ""
 			case other.Labels[fleet.LabelHelmOp] != "":
 				c.AlsoHeldBy = append(c.AlsoHeldBy, kinds.Ref{Kind: "HelmOp", Namespace: other.Labels[fleet.LabelBundleNamespace], Name: other.Labels[fleet.LabelHelmOp]})

@@ -13,13 +13,13 @@ import (
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	helmv1 "github.com/drover-io/drover/pkg/apis/helm/v1"
 	"github.com/drover-io/drover/pkg/internal/base/fault"
+	"github.com/drover-io/drover/pkg/internal/desired/chartref"
 	"github.com/drover-io/drover/pkg/internal/desired/rollout"
 	"github.com/drover-io/drover/pkg/internal/desired/target"
 	"github.com/drover-io/drover/pkg/internal/desired/values"
 	"github.com/drover-io/drover/pkg/internal/inspect/kinds"
 	"github.com/drover-io/drover/pkg/internal/release"
 	"github.com/drover-io/drover/pkg/internal/release/helmchart"
-	"github.com/drover-io/drover/pkg/internal/source"
 	"github.com/drover-io/drover/pkg/internal/source/gitsource"
 	"github.com/drover-io/drover/pkg/internal/source/keycheck"
 )
@@ -140,12 +140,12 @@ func (c *checker) helmOp(op *fleet.HelmOp) {
 		c.unsupported(note.Path, note.Text)
 	}
 	top := target.ChartOf(&spec.BundleDeploymentOptions)
-	_, topErr := source.FleetRef(top.Repo, top.Chart, top.Version)
+	_, topErr := chartref.FleetRef(top.Repo, top.Chart, top.Version)
 	c.check("helm", topErr)
 	for i := 0; i < len(spec.Targets) && topErr == nil; i++ {
 		alone := fleet.BundleSpec{BundleDeploymentOptions: spec.BundleDeploymentOptions, Targets: spec.Targets[i : i+1]}
 		for _, use := range target.Charts(&alone)[1:] {
-			_, err := source.FleetRef(use.Repo, use.Chart, use.Version)
+			_, err := chartref.FleetRef(use.Repo, use.Chart, use.Version)
 			c.check(c.target(i)+".helm", err)
 		}
 	}

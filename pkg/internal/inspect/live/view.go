@@ -36,6 +36,9 @@ func NewView(ctx context.Context, client *Client) *View {
 // Context is the command's context.
 func (v *View) Context() context.Context { return v.ctx }
 
+// Offline reports whether the View holds files alone.
+func (v *View) Offline() bool { return v.Client == nil }
+
 // Fork returns a View that starts as v, and whose changes v does not see.
 func (v *View) Fork() *View {
 	fork := *v

@@ -21,7 +21,8 @@ import (
 // comparer renders each distinct release once, and compares each distinct pair once.
 type comparer struct {
 	*planner
-	holders holders
+	holders     holders
+	kubeVersion string
 	// uses counts the comparisons that still need a rendering, so that a thousand
 	// different ones are not all held at once.
 	uses       map[string]int
@@ -36,7 +37,7 @@ type rendered struct {
 	err error
 }
 
-func (m *planner) compare() (*Plan, error) {
+func (m *planner) compare(kubeVersion string) (*Plan, error) {
 	h, err := m.holders()
 	if err != nil {
 		return nil, err
@@ -44,7 +45,7 @@ func (m *planner) compare() (*Plan, error) {
 	plan := &Plan{Releases: []Release{}, Warnings: m.warnings}
 	for _, s := range m.subjects {
 		c := comparer{
-			planner: m, holders: h,
+			planner: m, holders: h, kubeVersion: kubeVersion,
 			uses: map[string]int{}, renderings: map[string]rendered{}, outcomes: map[string]Outcome{}, lookups: map[string]bool{},
 		}
 		r, err := c.release(s)
@@ -147,7 +148,7 @@ func (c *comparer) outcome(p *pair, k keys) (Outcome, error) {
 
 func (c *comparer) looksUp(r *preview.Release) bool {
 	if _, known := c.lookups[r.ChartID()]; !known {
-		c.lookups[r.ChartID()] = c.LooksUp(r)
+		c.lookups[r.ChartID()] = r.CallsLookup(c.View.Context())
 	}
 	return c.lookups[r.ChartID()]
 }
@@ -159,7 +160,7 @@ func (c *comparer) render(r *preview.Release, key string) (*preview.Rendering, e
 	result, known := c.renderings[key]
 	if !known {
 		c.renders++
-		result.Rendering, result.err = c.Render(r)
+		result.Rendering, result.err = r.Render(c.View.Context(), c.kubeVersion)
 		c.renderings[key] = result
 	}
 	if c.uses[key]--; c.uses[key] <= 0 {
@@ -201,7 +202,7 @@ func (c *comparer) objects(p *pair, k keys) Outcome {
 	byName := err != nil || p.blind
 	if byName {
 		if p.chart != nil {
-			if known, err = c.Recorded(p.chart); err != nil {
+			if known, err = preview.Recorded(c.Base, p.chart); err != nil {
 				o.Unknown = append(o.Unknown, fmt.Sprintf("which objects are created, changed or pruned: %v", err))
 				return o
 			}

@@ -45,7 +45,7 @@ func (m *planner) holders() (holders, error) {
 	}
 	all, err := live.List[fleet.BundleDeployment](m.Base, "")
 	for _, bd := range all {
-		for _, ref := range preview.Held(bd) {
+		for _, ref := range preview.DeliveredCopies(bd) {
 			at, bundle := place{status.ClusterID(bd), ref}, bd.Labels[fleet.LabelBundleName]
 			h.before[at] = append(h.before[at], bundle)
 			if !planned[bd.Namespace+"/"+bd.Name] && bd.DeletionTimestamp == nil {
@@ -80,7 +80,7 @@ func (m *planner) copyChanges(p *pair, h holders) ([]manifest.Change, error) {
 		if len(h.before[place{p.cluster, c.Ref}]) == 0 {
 			continue
 		}
-		if was := m.Before().Copy(c); was.Source != nil {
+		if was := m.Before().ReadCopy(c); was.Source != nil {
 			before = append(before, was.Object())
 		} else if !fault.IsWaiting(was.Err) && !fault.IsPermanent(was.Err) {
 			return nil, was.Err

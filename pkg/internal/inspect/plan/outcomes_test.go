@@ -73,7 +73,7 @@ func (s scene) plan(t *testing.T) *Plan {
 	if view.Put(changed); deleting {
 		view.Delete(changed)
 	}
-	plan, err := Make(preview.New(view, base, ""), Request{Objects: []metav1.Object{changed}, Delete: deleting})
+	plan, err := Make(preview.New(view, base), Request{Objects: []metav1.Object{changed}, Delete: deleting})
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -13,9 +13,11 @@ import (
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	helmv1 "github.com/drover-io/drover/pkg/apis/helm/v1"
+	controller "github.com/drover-io/drover/pkg/internal/controllers/helmchart"
 	"github.com/drover-io/drover/pkg/internal/inspect/kinds"
 	"github.com/drover-io/drover/pkg/internal/inspect/live"
 	"github.com/drover-io/drover/pkg/internal/inspect/preview"
+	"github.com/drover-io/drover/pkg/internal/release/helmchart"
 )
 
 // Request is a change to the management cluster. The Previewer's View shows it done.
@@ -26,6 +28,8 @@ type Request struct {
 	Delete  bool
 	// ControllerName is the server's, or empty for the default.
 	ControllerName string
+	// KubeVersion is what charts are told that they run on.
+	KubeVersion string
 }
 
 // subject is one release, over all its clusters.
@@ -90,7 +94,7 @@ func Make(p *preview.Previewer, request Request) (*Plan, error) {
 			return nil, err
 		}
 	}
-	return m.compare()
+	return m.compare(request.KubeVersion)
 }
 
 // reach is the namespace whose releases an object can change, or "" for any.
@@ -241,11 +245,11 @@ func (m *planner) helmChart(s *subject) {
 		return
 	}
 	p := &pair{chart: stored}
-	if stored != nil && preview.HeldOff(stored) != "" {
-		p.notes = append(p.notes, "this is what Drover would do, but "+preview.HeldOff(stored))
+	if stored != nil && heldOff(stored) != "" {
+		p.notes = append(p.notes, "this is what Drover would do, but "+heldOff(stored))
 	}
 	var errBefore error
-	if stored != nil && !preview.Unmanaged(stored) {
+	if stored != nil && !helmchart.IsUnmanaged(stored) {
 		p.before, errBefore = m.RunningHelmChart(stored)
 	}
 	if wanted != nil {
@@ -262,7 +266,7 @@ func (m *planner) helmChart(s *subject) {
 		p.before = nil
 	}
 	if wanted != nil && p.err == nil {
-		p.err = m.LacksNamespace(wanted)
+		p.err = checkNamespace(m.View, wanted)
 	}
 	s.pairs = []*pair{p}
 }
@@ -273,7 +277,7 @@ func (m *planner) ignored(stored, wanted *helmv1.HelmChart) string {
 	if owner := preview.OtherManager(chart, m.controllerName); owner != "" {
 		return fmt.Sprintf("it is managed by %q; if the server runs under that name, add --controller-name %[1]s", owner)
 	}
-	if wanted == nil && !preview.Unmanaged(stored) {
+	if wanted == nil && !helmchart.IsUnmanaged(stored) {
 		// A spec that was emptied still takes its release along.
 		return ""
 	}
@@ -299,4 +303,27 @@ func fingerprint(r *preview.Release) string {
 		parts = append(parts, c.Object().Fingerprint(), fmt.Sprint(c.Err))
 	}
 	return strings.Join(parts, "\n")
+}
+
+// checkNamespace returns the server's error for a targetNamespace that nothing creates.
+func checkNamespace(view *live.View, chart *helmv1.HelmChart) error {
+	missing := helmchart.CheckMissingNamespace(chart)
+	if missing == nil {
+		return nil
+	}
+	// A user who may not read namespaces is not told that it is missing.
+	if namespace, err := view.Reader().Namespace(helmchart.Namespace(chart)); namespace == nil && err == nil {
+		return missing
+	}
+	return nil
+}
+
+// heldOff says why the server holds off from a HelmChart, and is empty if it does not.
+func heldOff(chart *helmv1.HelmChart) string {
+	for _, condition := range chart.Status.Conditions {
+		if condition.Type == controller.ConditionHeld && condition.Status == corev1.ConditionTrue {
+			return condition.Message
+		}
+	}
+	return ""
 }

@@ -55,7 +55,7 @@ func planFor(t testing.TB, before, after *fleet.Bundle) *Plan {
 	}
 	view := base.Fork()
 	view.Put(after)
-	plan, err := Make(preview.New(view, base, ""), Request{Objects: []metav1.Object{after}})
+	plan, err := Make(preview.New(view, base), Request{Objects: []metav1.Object{after}})
 	if err != nil || plan.Err() != nil {
 		t.Fatal(err, plan.Err())
 	}

@@ -1,190 +1,59 @@
 package preview
 
 import (
-	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"slices"
-	"strconv"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/equality"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
+	"github.com/drover-io/drover/pkg/internal/base/fault"
 	"github.com/drover-io/drover/pkg/internal/base/naming"
 	"github.com/drover-io/drover/pkg/internal/desired"
 	"github.com/drover-io/drover/pkg/internal/desired/chartref"
-	"github.com/drover-io/drover/pkg/internal/desired/policy"
 	"github.com/drover-io/drover/pkg/internal/desired/target"
 	"github.com/drover-io/drover/pkg/internal/inspect/kinds"
 	"github.com/drover-io/drover/pkg/internal/inspect/live"
-	"github.com/drover-io/drover/pkg/internal/source"
 	"github.com/drover-io/drover/pkg/internal/source/bundledir"
 )
 
-// Bundle is a Bundle that is ready to be targeted: values inline, versions pinned.
+// Bundle is a Bundle with the inputs that its deployments are built from.
 type Bundle struct {
 	*fleet.Bundle
 	// Ref is what the user wrote: the HelmOp, or else the Bundle.
 	Ref kinds.Ref
 
 	p        *Previewer
-	rules    policy.Rules
-	resolver *target.Resolver
-	// spec has the values inline.
-	spec *fleet.BundleSpec
-	// selected holds the parts of files that clusters have been given.
-	files    bundledir.Files
-	selected map[bundledir.Selection]rendered
-	// fromSecret says that the values were read from the Bundle's Secret.
-	fromSecret bool
-	// unresolved says why a target's chart has no version.
-	unresolved map[target.ChartUse]error
-}
-
-// SourceError is a failure to ask a chart's repository.
-type SourceError struct{ error }
-
-// HelmOp returns the Bundle that the server writes for op.
-func (p *Previewer) HelmOp(op *fleet.HelmOp) (*Bundle, error) {
-	rules, err := p.rules(op.Namespace)
-	if err != nil {
-		return nil, err
-	}
-	allowed, err := rules.HelmOp(op)
-	if err != nil {
-		return nil, err
-	}
-	if refusals := target.Refusals(allowed); len(refusals) > 0 {
-		return nil, refusals[0].Err
-	}
-	bundle := target.BundleOf(allowed)
-	top := target.ChartOf(&bundle.Spec.BundleDeploymentOptions)
-	if _, err := chartref.FleetRef(top.Repo, top.Chart, top.Version); err != nil {
-		return nil, err
-	}
-	stored, err := live.Get[fleet.Bundle](p.Base, op.Namespace, op.Name)
-	if err != nil {
-		return nil, err
-	}
-	if stored != nil && stored.Spec.HelmOpOptions == nil {
-		return nil, fmt.Errorf("a Bundle named %s exists and is not this HelmOp's: delete it, or give the HelmOp another name", op.Name)
-	}
-	versions, err := p.storedVersions(allowed, stored)
-	if err != nil {
-		return nil, err
-	}
-	unresolved := map[target.ChartUse]error{}
-	for _, use := range target.Charts(&bundle.Spec) {
-		ref, err := chartref.FleetRef(use.Repo, use.Chart, use.Version)
-		if err != nil || ref.Pinned() || versions[use] != "" {
-			continue
-		}
-		access, err := p.access(op.Namespace, bundle.Spec.HelmOpOptions)
-		if err == nil {
-			access.Addresses = source.ChartRule(rules.ChartRepoPatterns(), ref)
-			versions[use], err = p.charts.Resolve(p.View.Context(), ref, access, indexAge)
-		}
-		if err == nil {
-			continue
-		}
-		if err = (SourceError{fmt.Errorf("finding the version of %s: %w", ref, err)}); use == top {
-			return nil, err
-		}
-		// As on the server, it holds that target's clusters and no others.
-		versions[use] = cmp.Or(use.Version, "*")
-		use.Version = versions[use]
-		unresolved[use] = err
-	}
-	target.Pin(&bundle.Spec, versions)
-	b, err := p.Bundle(bundle)
-	if err == nil {
-		b.unresolved = unresolved
-	}
-	return b, err
-}
-
-// storedVersions are those that the server keeps: it looks again only when the spec changes.
-func (p *Previewer) storedVersions(op *fleet.HelmOp, stored *fleet.Bundle) (map[target.ChartUse]string, error) {
-	versions := map[target.ChartUse]string{}
-	old, err := live.Get[fleet.HelmOp](p.Base, op.Namespace, op.Name)
-	if old == nil || stored == nil {
-		return versions, err
-	}
-	rules, err := p.Before().rules(op.Namespace)
-	if err != nil {
-		return nil, err
-	}
-	generation := strconv.FormatInt(old.Generation, 10)
-	if old, _ = rules.HelmOp(old); old == nil || cmp.Or(stored.Annotations[fleet.AnnotationOwnerGeneration], generation) != generation {
-		return versions, nil
-	}
-	old.Spec.Paused = op.Spec.Paused
-	wanted := &target.BundleOf(op).Spec
-	if !equality.Semantic.DeepEqual(old.Spec, op.Spec) || len(wanted.Targets) != len(stored.Spec.Targets) {
-		return versions, nil
-	}
-	last := func(spec *fleet.BundleSpec, targets int) target.ChartUse {
-		uses := target.Charts(&fleet.BundleSpec{BundleDeploymentOptions: spec.BundleDeploymentOptions, Targets: spec.Targets[max(0, targets-1):targets]})
-		return append([]target.ChartUse{{}}, uses...)[len(uses)]
-	}
-	for n := range len(wanted.Targets) + 1 {
-		if pinned := last(&stored.Spec, n); source.Ref(pinned).Pinned() {
-			versions[last(wanted, n)] = pinned.Version
-		}
-	}
-	return versions, nil
+	inputs   *desired.BundleInputs
+	selector *bundledir.Selector
+	// lookupErr is why a target's version range has no version.
+	lookupErr error
 }
 
 // Bundle prepares a Bundle as it is stored, or as a build gives it.
 func (p *Previewer) Bundle(bundle *fleet.Bundle) (*Bundle, error) {
-	rules, err := p.rules(bundle.Namespace)
+	inputs, err := desired.ReadBundle(p.View.Reader(), bundle, nil)
 	if err != nil {
 		return nil, err
 	}
-	b := &Bundle{Bundle: bundle, Ref: kinds.RefOf(bundle), p: p, rules: rules.For(bundle), fromSecret: bundle.Spec.ValuesHash != ""}
+	b := &Bundle{Bundle: bundle, Ref: kinds.RefOf(bundle), p: p, inputs: inputs, selector: bundledir.NewSelector(bundle, inputs)}
 	if bundle.Labels[fleet.LabelHelmOp] == bundle.Name {
 		b.Ref.Kind = "HelmOp"
 	}
-	if bundle.Spec.HelmOpOptions == nil && bundle.Spec.ContentsID != "" {
-		return nil, errors.New("its content is in an OCI registry (contentsId), which is unsupported")
-	}
-	spec := &bundle.Spec
-	var packed []byte
-	if b.fromSecret {
-		secret, err := live.Get[corev1.Secret](p.View, bundle.Namespace, bundle.Name)
-		if err == nil {
-			_, err = desired.BundleSalt(bundle, secret)
-		}
-		if err == nil {
-			spec, err = target.WithValues(spec, secret.Data)
-		}
-		if err != nil {
-			return nil, err
-		}
-		packed = secret.Data[fleet.KeySecretFiles]
-	}
-	if bundle.Spec.HelmOpOptions == nil {
-		if b.files, err = bundledir.Open(spec.Resources, packed); err != nil {
-			return nil, err
-		}
-	}
-	b.spec, b.resolver, b.selected = spec, target.NewResolver(spec), map[bundledir.Selection]rendered{}
 	return b, nil
 }
 
-// Reach downloads each chart that the Bundle's deployers would, and returns the failures.
-func (b *Bundle) Reach() (failures []error) {
+// TryDownloads downloads each chart that the Bundle's deployers would, and returns the failures.
+func (b *Bundle) TryDownloads() (failures []error) {
 	if b.Spec.HelmOpOptions == nil {
 		return nil
 	}
-	access, err := b.p.access(b.Namespace, b.Spec.HelmOpOptions)
-	if err != nil {
-		return []error{err}
-	}
 	for _, use := range target.Charts(&b.Spec) {
-		access.Addresses = source.ChartRule(b.rules.ChartRepoPatterns(), source.Ref(use))
-		if _, err := b.p.charts.Load(b.p.View.Context(), source.Ref(use), access); err != nil {
+		if _, err := b.p.download(b.p.View.Context(), b.Namespace, *b.Spec.HelmOpOptions, chartref.Ref(use)); err != nil {
 			failures = append(failures, err)
 		}
 	}
@@ -193,29 +62,22 @@ func (b *Bundle) Reach() (failures []error) {
 
 // Candidates returns the Clusters that the Bundle may target.
 func (b *Bundle) Candidates() ([]*fleet.Cluster, error) {
-	mappings, err := live.List[fleet.BundleNamespaceMapping](b.p.View, b.Namespace)
-	var all []*corev1.Namespace
-	if len(mappings) > 0 {
-		all, err = live.List[corev1.Namespace](b.p.View, "")
-	}
-	if err != nil {
-		return nil, err
-	}
-	namespaces, err := target.Namespaces(b.Bundle, mappings, all)
+	reader := b.p.View.Reader()
+	namespaces, err := desired.ReadClusterNamespaces(reader, b.Bundle)
 	if err != nil {
 		return nil, err
 	}
 	// The Bundle's own namespace comes first, so that a bare name means a Cluster there.
-	namespaces = append([]string{b.Namespace}, slices.DeleteFunc(namespaces, func(n string) bool { return n == b.Namespace })...)
+	others := slices.DeleteFunc(namespaces, func(namespace string) bool { return namespace == b.Namespace })
 	var candidates []*fleet.Cluster
-	for _, namespace := range namespaces {
-		clusters, err := live.List[fleet.Cluster](b.p.View, namespace)
+	for _, namespace := range append([]string{b.Namespace}, others...) {
+		clusters, err := reader.Clusters(namespace)
 		if err != nil {
 			return nil, err
 		}
-		candidates = append(candidates, slices.DeleteFunc(clusters, func(c *fleet.Cluster) bool { return c.DeletionTimestamp != nil })...)
+		candidates = append(candidates, clusters...)
 	}
-	return candidates, nil
+	return slices.DeleteFunc(candidates, func(c *fleet.Cluster) bool { return c.DeletionTimestamp != nil }), nil
 }
 
 // Decision is what a Bundle means for one cluster.
@@ -227,66 +89,106 @@ type Decision struct {
 	Release *Release
 	// Err is why the server would leave the cluster as it is.
 	Err error
-
-	unknown []string
 }
 
 // Decide decides for one cluster.
-func (b *Bundle) Decide(cluster *fleet.Cluster) Decision {
-	d := Decision{Cluster: cluster}
-	if d.Groups, d.Err = live.List[fleet.ClusterGroup](b.p.View, cluster.Namespace); d.Err == nil {
-		b.resolve(b.resolver, &d)
+func (b *Bundle) Decide(cluster *fleet.Cluster) Decision { return b.decide(b.inputs, cluster) }
+
+// decideTopLevel is Decide with the options of no target applied.
+func (b *Bundle) decideTopLevel(cluster *fleet.Cluster) Decision {
+	inputs := *b.inputs
+	inputs.Resolver = target.TopLevel(inputs.Spec, cluster)
+	return b.decide(&inputs, cluster)
+}
+
+func (b *Bundle) decide(inputs *desired.BundleInputs, cluster *fleet.Cluster) Decision {
+	groups, err := b.p.View.Reader().ClusterGroups(cluster.Namespace)
+	if err != nil {
+		return Decision{Cluster: cluster, Err: err}
 	}
-	b.finish(&d)
-	return d
-}
-
-// TopLevel is Decide without any target.
-func (b *Bundle) TopLevel(cluster *fleet.Cluster) Decision {
-	d := Decision{Cluster: cluster}
-	b.resolve(target.TopLevel(b.spec, cluster), &d)
-	b.finish(&d)
-	return d
-}
-
-func (b *Bundle) finish(d *Decision) {
-	if b.fromSecret {
+	key := randomKey{view: b.p.View, cluster: cluster}
+	deployment, outcome := desired.DeploymentFor(b.Bundle, inputs, b.selector, desired.ClusterInputs{
+		Cluster: cluster, Groups: groups, RandomKey: key.read,
+	})
+	d := Decision{Outcome: outcome, Cluster: cluster, Groups: groups}
+	if b.Spec.ValuesHash != "" {
+		// The values were read from the Bundle's Secret.
 		d.Layers = slices.Clone(d.Layers)
 		for i := range d.Layers {
 			d.Layers[i].Secret = true
 		}
 	}
-	if d.Err != nil || !d.Deploy {
-		return
+	if deployment == nil {
+		return d
 	}
-	if d.Err = b.rules.Options(&d.Options, b.Spec.HelmOpOptions != nil); d.Err != nil {
-		return
+	if d.Err = b.heldBy(deployment); d.Err != nil {
+		return d
 	}
-	use := target.ChartOf(&d.Options)
-	if ref, err := chartref.FleetRef(use.Repo, use.Chart, use.Version); b.Spec.HelmOpOptions != nil && err == nil && ref.Version != "" && !ref.Pinned() {
-		d.Err = cmp.Or(b.unresolved[use], fmt.Errorf("chart %s has no exact version, which a Bundle needs", ref))
-		return
+
+	bd := &fleet.BundleDeployment{
+		ObjectMeta: metav1.ObjectMeta{
+			Namespace:   cluster.Status.Namespace,
+			Name:        b.deploymentName(cluster),
+			Labels:      labels.Merge(b.Labels, labels.Set{fleet.LabelBundleNamespace: b.Namespace, fleet.LabelBundleName: b.Name}),
+			Annotations: b.Annotations,
+		},
+		Spec: fleet.BundleDeploymentSpec{Options: d.Options, HelmChartOptions: b.Spec.HelmOpOptions},
 	}
-	var files rendered
-	if b.Spec.HelmOpOptions == nil {
-		if files = b.filesFor(d.Options); files.err != nil {
-			d.Err = files.err
-			return
+	in := deploymentInputs{layers: d.Layers, unknown: key.unknown}
+	if deployment.Files != nil {
+		bd.Spec.DeploymentID = deployment.Files.Digest
+		in.files = func(context.Context) ([]fleet.BundleResource, error) {
+			files, err := b.selector.Select(b.Bundle, bundledir.SelectionOf(outcome.Options))
+			return files.Resources(), err
 		}
 	}
-	d.Release, d.Err = b.p.fleetRelease(deployed{
-		namespace: b.Namespace, bundle: b.Name, deployment: b.deploymentName(d.Cluster), meta: b.ObjectMeta, inbox: d.Cluster.Status.Namespace,
-		options: d.Options, layers: d.Layers, download: b.Spec.HelmOpOptions, content: files.digest, unknown: d.unknown,
-		resources: func() ([]fleet.BundleResource, error) { return files.resources, nil },
-	})
+	d.Release, d.Err = b.p.releaseOf(bd, in)
+	return d
+}
+
+// heldBy returns the error for which the server would not write a cluster's deployment, or nil.
+func (b *Bundle) heldBy(deployment *desired.Deployment) error {
+	if b.lookupErr != nil && errors.As(deployment.Err, new(desired.UnpinnedError)) {
+		return fmt.Errorf("%w; %w", deployment.Err, b.lookupErr)
+	}
+	if deployment.Err != nil || b.Spec.HelmOpOptions == nil {
+		return deployment.Err
+	}
+	// A login that this user may not read is no error of the server's, and matters only once the chart is downloaded.
+	_, err := chartLogin(b.p.View, b.Namespace, b.Spec.HelmOpOptions.SecretName)
+	if fault.IsWaiting(err) || fault.IsPermanent(err) {
+		return err
+	}
+	return nil
+}
+
+// randomKey reads the key of a cluster's random values.
+type randomKey struct {
+	view    *live.View
+	cluster *fleet.Cluster
+	// unknown says so if the key was needed, and could not be read.
+	unknown []string
+}
+
+// read returns nil for a cluster that has no key yet. Its first deployment makes one, so any seed serves as an example.
+func (k *randomKey) read() (*corev1.Secret, error) {
+	name := naming.RandomKeySecret(k.cluster.Name)
+	secret, err := k.view.Reader().Secret(k.cluster.Namespace, name)
+	switch {
+	case err != nil:
+		k.unknown = []string{fmt.Sprintf("its random values may seem to change, since their key cannot be read: %v", err)}
+	case secret == nil && k.cluster.Annotations[fleet.AnnotationRandomKey] == name && !k.view.Offline():
+		return nil, target.MissingKey(k.cluster)
+	}
+	return secret, nil
 }
 
 // deploymentName is the name that the server has given, or would give, the Bundle's deployment on a cluster.
 func (b *Bundle) deploymentName(cluster *fleet.Cluster) string {
 	// Rendering needs no right to read deployments, and the plain name is the usual one.
-	namesakes, _ := live.List[fleet.BundleDeployment](b.p.Base, "", fleet.LabelBundleName, b.Name)
+	sameName, _ := live.List[fleet.BundleDeployment](b.p.Base, "", fleet.LabelBundleName, b.Name)
 	name, namespace := b.Name, naming.ClusterNamespace(cluster.Namespace, cluster.Name)
-	for _, bd := range namesakes {
+	for _, bd := range sameName {
 		switch {
 		case bd.Namespace != namespace:
 		case bd.Labels[fleet.LabelBundleNamespace] == b.Namespace:

@@ -1,6 +1,7 @@
 package preview
 
 import (
+	"context"
 	"errors"
 	"slices"
 	"strings"
@@ -25,8 +26,8 @@ func (e *UncertainError) Error() string {
 	return e.Cause.Error() + "\nIt may render on the cluster: " + strings.Join(e.Unknown, "; ")
 }
 
-// failure is what may be said of a chart that was loaded and did not render.
-func (p *Previewer) failure(err error, r *Release, d release.Desired, loaded *chart.Chart) error {
+// describeFailure returns what may be said of a chart that was loaded and did not render.
+func (r *Release) describeFailure(ctx context.Context, err error, d release.Desired, kubeVersion string, loaded *chart.Chart) error {
 	// Helm has no type for a template that does not parse, which no input mends.
 	malformed := strings.HasPrefix(err.Error(), "parse error ")
 	if isolate.IsStopped(err) {
@@ -34,7 +35,7 @@ func (p *Previewer) failure(err error, r *Release, d release.Desired, loaded *ch
 	}
 	if d.Secrets = redact.FromTree(values.SecretPart(r.Layers)); len(d.Secrets) > 0 {
 		// Told of the secret values, the engine words the failure as it does for a condition.
-		if _, err = p.render(d); err == nil {
+		if _, err = render(ctx, d, kubeVersion); err == nil {
 			err = errors.New("the chart does not always render: " + redact.Withheld)
 		}
 		err = errors.New(strings.ReplaceAll(err.Error(), redact.Mask, manifest.Hidden))

@@ -9,10 +9,8 @@ import (
 
 	"helm.sh/helm/v3/pkg/chart"
 	"helm.sh/helm/v3/pkg/chartutil"
-	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/drover-io/drover/pkg/internal/desired/values"
-	"github.com/drover-io/drover/pkg/internal/inspect/kinds"
 	"github.com/drover-io/drover/pkg/internal/inspect/manifest"
 	"github.com/drover-io/drover/pkg/internal/release"
 )
@@ -28,8 +26,8 @@ type Rendering struct {
 	Unknown []string
 }
 
-// Render renders a release.
-func (p *Previewer) Render(r *Release) (*Rendering, error) {
+// Render renders the release for a cluster of that Kubernetes version.
+func (r *Release) Render(ctx context.Context, kubeVersion string) (*Rendering, error) {
 	if err := r.desired.CRDs.Check(); err != nil {
 		return nil, err
 	}
@@ -43,34 +41,34 @@ func (p *Previewer) Render(r *Release) (*Rendering, error) {
 		loaded = c.Chart
 		return c, err
 	}
-	rendering, err := p.render(d)
+	rendering, err := render(ctx, d, kubeVersion)
 	if err != nil && loaded == nil {
 		return nil, err
 	}
 	if err != nil {
-		return nil, p.failure(err, r, d, loaded)
+		return nil, r.describeFailure(ctx, err, d, kubeVersion, loaded)
 	}
 	if rendering.Chart = r.Chart; r.unversioned != "" {
 		rendering.Chart = r.unversioned + " " + rendering.ChartVersion
 	}
-	rendering.Unknown = append(slices.Clip(r.Unknown), p.blindSpots(loaded, r.desired.Values)...)
+	rendering.Unknown = append(slices.Clip(r.Unknown), clusterDependencies(loaded, r.desired.Values, kubeVersion)...)
 	if len(secret) > 0 {
 		// A decoy that the chart refuses matches nothing, and so hides everything.
 		sameTruth, otherTruth := manifest.Decoys(secret)
-		same, _ := p.renderDecoy(d, sameTruth)
-		other, _ := p.renderDecoy(d, otherTruth)
+		same := renderDecoy(ctx, d, kubeVersion, sameTruth)
+		other := renderDecoy(ctx, d, kubeVersion, otherTruth)
 		manifest.Hide(rendering.Objects, same, other)
 	}
 	if d.ForceNamespace {
-		if err := rendering.confine(); err != nil {
+		if err := rendering.checkNamespaced(); err != nil {
 			return nil, err
 		}
 	}
 	return rendering, nil
 }
 
-// confine refuses what the server refuses while namespace is set.
-func (r *Rendering) confine() error {
+// checkNamespaced refuses what the server refuses while namespace is set.
+func (r *Rendering) checkNamespaced() error {
 	var suspect string
 	for _, object := range r.Objects {
 		switch ref := object.Ref(); {
@@ -87,23 +85,23 @@ func (r *Rendering) confine() error {
 	return nil
 }
 
-func (p *Previewer) renderDecoy(d release.Desired, decoy values.Tree) ([]manifest.Object, error) {
+func renderDecoy(ctx context.Context, d release.Desired, kubeVersion string, decoy values.Tree) []manifest.Object {
 	d.Values, d.SkipSchemaValidation = values.Merge(d.Values, decoy), true
-	rendering, err := p.render(d)
+	rendering, err := render(ctx, d, kubeVersion)
 	if err != nil {
-		return nil, err
+		return nil
 	}
-	return rendering.Objects, nil
+	return rendering.Objects
 }
 
-// LooksUp reports whether a release's chart calls lookup, and so may read its copies.
-func (p *Previewer) LooksUp(r *Release) bool {
-	loaded, err := r.desired.Load(p.View.Context())
+// CallsLookup reports whether the release's chart calls lookup, and so may read its copies.
+func (r *Release) CallsLookup(ctx context.Context) bool {
+	loaded, err := r.desired.Load(ctx)
 	return err == nil && uses(loaded.Chart, r.desired.Values, callsLookup)
 }
 
-func (p *Previewer) render(d release.Desired) (*Rendering, error) {
-	rendered, err := release.Render(p.View.Context(), d, p.KubeVersion)
+func render(ctx context.Context, d release.Desired, kubeVersion string) (*Rendering, error) {
+	rendered, err := release.Render(ctx, d, kubeVersion)
 	if err != nil {
 		return nil, err
 	}
@@ -138,26 +136,26 @@ func uses(c *chart.Chart, given values.Tree, pattern *regexp.Regexp) bool {
 		slices.ContainsFunc(c.Dependencies(), func(below *chart.Chart) bool { return uses(below, nil, pattern) })
 }
 
-// blindSpots names what a chart asks of the cluster that it is installed on.
-func (p *Previewer) blindSpots(c *chart.Chart, given values.Tree) (notes []string) {
-	for _, spot := range []struct {
+// clusterDependencies names what a chart asks of the cluster that it is installed on.
+func clusterDependencies(c *chart.Chart, given values.Tree, kubeVersion string) (notes []string) {
+	for _, use := range []struct {
 		pattern *regexp.Regexp
 		note    string
 	}{
 		{callsLookup, lookupNote},
-		{readsCapabilities, "the chart reads .Capabilities: here Kubernetes " + p.KubeVersion + " with its built-in APIs only; see --kube-version"},
+		{readsCapabilities, "the chart reads .Capabilities: here Kubernetes " + kubeVersion + " with its built-in APIs only; see --kube-version"},
 		{readsRevision, "the chart reads the release's revision: here that of a first install"},
 	} {
-		if uses(c, given, spot.pattern) {
-			notes = append(notes, spot.note)
+		if uses(c, given, use.pattern) {
+			notes = append(notes, use.note)
 		}
 	}
 	return notes
 }
 
 // Defaults returns the chart's own values, with those of its subcharts.
-func (p *Previewer) Defaults(r *Release) (values.Tree, error) {
-	loaded, err := r.desired.Load(p.View.Context())
+func (r *Release) Defaults(ctx context.Context) (values.Tree, error) {
+	loaded, err := r.desired.Load(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -170,22 +168,4 @@ func (p *Previewer) Defaults(r *Release) (values.Tree, error) {
 		return nil, err
 	}
 	return values.Parse("the chart's values", data)
-}
-
-// Object returns a copy as it arrives downstream: the source's content and type,
-// and nothing of its metadata.
-func (c Copy) Object() manifest.Object {
-	tree := values.Tree{}
-	if c.Source != nil {
-		// Both kinds of source convert.
-		tree, _ = runtime.DefaultUnstructuredConverter.ToUnstructured(c.Source)
-	}
-	return Stub(c.Ref, tree)
-}
-
-// Stub gives tree the identity of a core object.
-func Stub(ref kinds.Ref, tree values.Tree) manifest.Object {
-	tree["apiVersion"], tree["kind"] = "v1", ref.Kind
-	tree["metadata"] = values.Tree{"name": ref.Name, "namespace": ref.Namespace}
-	return manifest.New(tree, ref.Namespace)
 }

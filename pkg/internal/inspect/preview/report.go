@@ -2,6 +2,7 @@ package preview
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"maps"
@@ -12,6 +13,7 @@ import (
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	helmv1 "github.com/drover-io/drover/pkg/apis/helm/v1"
+	"github.com/drover-io/drover/pkg/internal/desired/target"
 	"github.com/drover-io/drover/pkg/internal/desired/values"
 	"github.com/drover-io/drover/pkg/internal/inspect/console"
 	"github.com/drover-io/drover/pkg/internal/inspect/kinds"
@@ -29,6 +31,8 @@ type ClusterChoice struct {
 	Labels map[string]string
 	// Groups are ClusterGroups that the cluster counts as a member of.
 	Groups []string
+	// KubeVersion is what charts are told that they run on.
+	KubeVersion string
 }
 
 func (c ClusterChoice) given() bool { return c.Name != "" || len(c.Labels)+len(c.Groups) > 0 }
@@ -49,8 +53,8 @@ type section struct {
 	objects []manifest.Object
 }
 
-// Manifests renders what the objects and builds give one cluster.
-func (p *Previewer) Manifests(objects []metav1.Object, build *Build, choice ClusterChoice) (*Manifests, error) {
+// Render renders what the objects and the build, which may be nil, give one cluster.
+func Render(p *Previewer, objects []metav1.Object, build *Build, choice ClusterChoice) (*Manifests, error) {
 	m := &Manifests{APIVersion: "v1", Kind: "List", Items: []values.Tree{}}
 	if build != nil {
 		for _, bundle := range build.Bundles {
@@ -79,11 +83,11 @@ func (p *Previewer) Manifests(objects []metav1.Object, build *Build, choice Clus
 			}
 		case *helmv1.HelmChart, *helmv1.HelmChartConfig:
 			if ref := (kinds.Ref{Kind: "HelmChart", Namespace: o.GetNamespace(), Name: o.GetName()}); !slices.Contains(charts, ref) {
-				charts, err = append(charts, ref), p.addHelmChart(m, ref)
+				charts, err = append(charts, ref), m.addHelmChart(p, ref, choice)
 			}
 		}
 		if bundle != nil {
-			err = p.addBundle(m, bundle, choice)
+			err = m.addBundle(p.View, bundle, choice)
 		}
 		if err != nil {
 			return nil, fmt.Errorf("%s: %w", kinds.RefOf(objects[i]), err)
@@ -95,7 +99,7 @@ func (p *Previewer) Manifests(objects []metav1.Object, build *Build, choice Clus
 	return m, nil
 }
 
-func (p *Previewer) addHelmChart(m *Manifests, ref kinds.Ref) error {
+func (m *Manifests) addHelmChart(p *Previewer, ref kinds.Ref, choice ClusterChoice) error {
 	chart, err := live.Get[helmv1.HelmChart](p.View, ref.Namespace, ref.Name)
 	if chart == nil {
 		return cmp.Or(err, errors.New("there is no HelmChart of this name and namespace: add its file with another -f"))
@@ -104,18 +108,18 @@ func (p *Previewer) addHelmChart(m *Manifests, ref kinds.Ref) error {
 	if err != nil {
 		return err
 	}
-	return p.add(m, ref, "", r)
+	return m.add(p.View.Context(), ref, "", r, choice.KubeVersion)
 }
 
-func (p *Previewer) addBundle(m *Manifests, b *Bundle, choice ClusterChoice) error {
-	cluster, err := p.choose(b, choice)
+func (m *Manifests) addBundle(view *live.View, b *Bundle, choice ClusterChoice) error {
+	cluster, err := choice.cluster(view, b)
 	if err != nil {
 		return err
 	}
 	d := b.Decide(cluster)
 	if d.Err == nil && !d.Deploy && !choice.given() {
 		m.Notes = append(m.Notes, fmt.Sprintf("%s: no target's options are applied; choose a cluster with --cluster or --cluster-label", b.Ref))
-		d = b.TopLevel(cluster)
+		d = b.decideTopLevel(cluster)
 	}
 	switch {
 	case d.Err != nil && d.Deploy && choice.Name == "":
@@ -124,50 +128,51 @@ func (p *Previewer) addBundle(m *Manifests, b *Bundle, choice ClusterChoice) err
 		return d.Err
 	case !d.Deploy:
 		note := fmt.Sprintf("%s does not target this cluster: %s", b.Ref, strings.Join(d.Why(), "; "))
-		if choice.Name == "" && strings.Contains(note, "ClusterGroup") {
+		needsGroup := slices.ContainsFunc(d.Steps, func(s target.Step) bool { return !s.Matched() && s.Matcher.ClusterGroup != "" })
+		if choice.Name == "" && needsGroup {
 			note += "; give ClusterGroups with -f, or membership with --cluster-group"
 		}
 		m.Notes = append(m.Notes, note)
 		return nil
 	}
-	return p.add(m, b.Ref, cluster.Name, d.Release)
+	return m.add(view.Context(), b.Ref, cluster.Name, d.Release, choice.KubeVersion)
 }
 
-// choose finds or makes up the cluster, and the groups that it is said to be in.
-func (p *Previewer) choose(b *Bundle, choice ClusterChoice) (*fleet.Cluster, error) {
+// cluster finds or makes up the cluster, and the groups that it is said to be in.
+func (c ClusterChoice) cluster(view *live.View, b *Bundle) (*fleet.Cluster, error) {
 	cluster := &fleet.Cluster{ObjectMeta: metav1.ObjectMeta{Namespace: b.Namespace, Name: exampleName}}
-	groups := choice.Groups
-	if choice.Name != "" {
+	groups := c.Groups
+	if c.Name != "" {
 		candidates, err := b.Candidates()
 		if err != nil {
 			return nil, err
 		}
-		if cluster, err = live.Cluster(candidates, choice.Name); err != nil {
+		if cluster, err = live.Cluster(candidates, c.Name); err != nil {
 			return nil, fmt.Errorf("%w (the namespace is %s)", err, b.Namespace)
 		}
 		cluster = cluster.DeepCopy()
-	} else if group, _ := live.Get[fleet.ClusterGroup](p.View, b.Namespace, "default"); group == nil && len(b.Spec.Targets) == 1 && b.Spec.Targets[0].ClusterGroup == "default" {
+	} else if group, _ := live.Get[fleet.ClusterGroup](view, b.Namespace, "default"); group == nil && len(b.Spec.Targets) == 1 && b.Spec.Targets[0].ClusterGroup == "default" {
 		// This is the target of an object that names none, and nothing here defines it.
 		groups = append(slices.Clip(groups), "default")
 	}
 	if cluster.Labels == nil {
 		cluster.Labels = map[string]string{}
 	}
-	maps.Copy(cluster.Labels, choice.Labels)
+	maps.Copy(cluster.Labels, c.Labels)
 	for _, name := range groups {
-		group, err := live.Get[fleet.ClusterGroup](p.View, cluster.Namespace, name)
+		group, err := live.Get[fleet.ClusterGroup](view, cluster.Namespace, name)
 		if err != nil {
 			return nil, err
 		}
 		group = cmp.Or(group.DeepCopy(), &fleet.ClusterGroup{ObjectMeta: metav1.ObjectMeta{Namespace: cluster.Namespace, Name: name}})
 		group.Spec.Selector = &metav1.LabelSelector{}
-		p.View.Put(group)
+		view.Put(group)
 	}
 	return cluster, nil
 }
 
-func (p *Previewer) add(m *Manifests, ref kinds.Ref, cluster string, r *Release) error {
-	rendering, err := p.Render(r)
+func (m *Manifests) add(ctx context.Context, ref kinds.Ref, cluster string, r *Release, kubeVersion string) error {
+	rendering, err := r.Render(ctx, kubeVersion)
 	if err != nil {
 		return err
 	}

@@ -2,6 +2,7 @@ package preview
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"strings"
 
@@ -11,72 +12,73 @@ import (
 	"github.com/drover-io/drover/pkg/internal/base/naming"
 	"github.com/drover-io/drover/pkg/internal/desired"
 	"github.com/drover-io/drover/pkg/internal/desired/values"
-	"github.com/drover-io/drover/pkg/internal/inspect/kinds"
 	"github.com/drover-io/drover/pkg/internal/inspect/live"
 	"github.com/drover-io/drover/pkg/internal/source/bundledir"
 )
 
 // Running returns the release that was last given to a cluster, or nil if none was.
-func (p *Previewer) Running(bd *fleet.BundleDeployment) (*Release, error) {
-	if bd == nil || bd.Spec.DeploymentID == "" {
+func (p *Previewer) Running(stored *fleet.BundleDeployment) (*Release, error) {
+	if stored == nil || stored.Spec.DeploymentID == "" {
 		return nil, nil
 	}
-	before := p.Before()
-	d := deployed{
-		namespace: bd.Labels[fleet.LabelBundleNamespace], bundle: bd.Labels[fleet.LabelBundleName], deployment: bd.Name, meta: bd.ObjectMeta, inbox: bd.Namespace,
-		options: bd.Spec.Options, content: desired.ContentOf(bd.Spec.DeploymentID),
-	}
-	bundle, err := live.Get[fleet.Bundle](p.Base, d.namespace, d.bundle)
+	layer, err := p.stored.valuesOf(stored)
 	if err != nil {
 		return nil, err
 	}
-	if bd.Spec.HelmChartOptions != nil {
-		d.content, d.download = "", &fleet.BundleHelmOptions{}
-		if bundle != nil && bundle.Spec.HelmOpOptions != nil {
-			d.download = bundle.Spec.HelmOpOptions
-		}
-	}
-	layer, err := before.runningValues(bd)
-	if err != nil {
-		return nil, err
-	}
-	d.layers = []values.Layer{layer}
-	if d.download == nil {
-		options, helm := bd.Spec.Options, *cmp.Or(bd.Spec.Options.Helm, &fleet.HelmOptions{})
-		if helm.Values, err = values.ToJSON(layer.Values); err != nil {
+	in := deploymentInputs{layers: []values.Layer{layer}}
+	bd := &fleet.BundleDeployment{ObjectMeta: stored.ObjectMeta, Spec: fleet.BundleDeploymentSpec{Options: stored.Spec.Options}}
+	if stored.Spec.HelmChartOptions != nil {
+		bundle, err := live.Get[fleet.Bundle](p.Base, bd.Labels[fleet.LabelBundleNamespace], bd.Labels[fleet.LabelBundleName])
+		if err != nil {
 			return nil, err
 		}
-		options.Helm = &helm
-		// Files that cannot be read keep the Content's name, and fail only if they have to be rendered.
-		files := p.runningFiles(bd, options)
-		d.content = cmp.Or(files.digest, d.content)
-		if desired.FromFirstRelease(bd.Spec.DeploymentID) {
-			files.resources = bundledir.InFirstFormat(files.resources)
+		if bundle != nil {
+			bd.Spec.HelmChartOptions = bundle.Spec.HelmOpOptions
 		}
-		d.resources = func() ([]fleet.BundleResource, error) { return files.resources, files.err }
+		return p.Before().releaseOf(bd, in)
 	}
-	return before.fleetRelease(d)
+
+	options, helm := bd.Spec.Options, *cmp.Or(bd.Spec.Options.Helm, &fleet.HelmOptions{})
+	if helm.Values, err = values.ToJSON(layer.Values); err != nil {
+		return nil, err
+	}
+	options.Helm = &helm
+	// Files that cannot be read keep the Content's name, and fail only if they have to be rendered.
+	files := p.stored.filesOf(stored, options)
+	bd.Spec.DeploymentID = cmp.Or(files.digest, desired.ContentOf(stored.Spec.DeploymentID))
+	if desired.FromFirstRelease(stored.Spec.DeploymentID) {
+		files.resources = bundledir.InFirstFormat(files.resources)
+	}
+	in.files = func(context.Context) ([]fleet.BundleResource, error) { return files.resources, files.err }
+	return p.Before().releaseOf(bd, in)
 }
 
-// Held returns the copies that a deployment has downstream.
-func Held(bd *fleet.BundleDeployment) (refs []kinds.Ref) {
-	for _, held := range bd.Status.Copies {
-		refs = append(refs, kinds.Ref{Kind: held.Kind, Namespace: held.Namespace, Name: held.Name})
-	}
-	if bd.Status.ObservedGeneration != 0 {
-		return refs
-	}
-	// Fleet's agents, and a deployer that has not reported yet, leave only the spec to go by.
-	for _, entry := range bd.Spec.Options.DownstreamResources {
-		if kind, known := kinds.Named(entry.Kind); known {
-			refs = append(refs, kinds.Ref{Kind: kind.Kind, Namespace: bd.Spec.Options.ReleaseNamespace(), Name: entry.Name})
-		}
-	}
-	return refs
+// storedInputs reads the values and files that deployments were given. One reading serves every cluster that shares it.
+type storedInputs struct {
+	view *live.View
+	// values holds the Secrets by the digest of their values.
+	values map[string]*corev1.Secret
+	files  map[filesKey]storedFiles
 }
 
-// runningValues reads a deployment's values, which are secret unless its Bundle had them inline.
-func (p *Previewer) runningValues(bd *fleet.BundleDeployment) (layer values.Layer, err error) {
+type filesKey struct {
+	files     desired.RevisionFiles
+	selection bundledir.Selection
+}
+
+// storedFiles are the files that a cluster renders. Two releases with the same digest need no upgrade for them.
+type storedFiles struct {
+	digest    string
+	resources []fleet.BundleResource
+	err       error
+}
+
+func newStoredInputs(view *live.View) *storedInputs {
+	return &storedInputs{view: view, values: map[string]*corev1.Secret{}, files: map[filesKey]storedFiles{}}
+}
+
+// valuesOf reads a deployment's values, which are secret unless its Bundle had them inline.
+func (s *storedInputs) valuesOf(bd *fleet.BundleDeployment) (layer values.Layer, err error) {
 	layer.Name = "the deployment's values"
 	if bd.Spec.ValuesHash == "" {
 		layer.Values, err = values.FromJSON(cmp.Or(bd.Spec.Options.Helm, &fleet.HelmOptions{}).Values)
@@ -86,15 +88,41 @@ func (p *Previewer) runningValues(bd *fleet.BundleDeployment) (layer values.Laye
 	if byFleet {
 		name = bd.Name
 	}
-	// Equal digests stand for equal values, so one reading serves every cluster that shares them.
-	secret, known := p.stored[bd.Spec.ValuesHash]
+	secret, known := s.values[bd.Spec.ValuesHash]
 	if !known {
-		if secret, err = live.Get[corev1.Secret](p.View, bd.Namespace, name); secret == nil {
+		if secret, err = live.Get[corev1.Secret](s.view, bd.Namespace, name); secret == nil {
 			return layer, cmp.Or(err, fmt.Errorf("the Secret %s/%s with its values is gone", bd.Namespace, name))
 		}
-		p.stored[bd.Spec.ValuesHash] = secret
+		s.values[bd.Spec.ValuesHash] = secret
 	}
 	layer.Secret = len(secret.Data[fleet.KeySalt]) > 0 || byFleet && bd.Spec.HelmChartOptions == nil
 	layer.Values, err = values.Parse(layer.Name, secret.Data[fleet.KeyValues])
 	return layer, err
+}
+
+// filesOf returns the files that a deployment renders.
+func (s *storedInputs) filesOf(bd *fleet.BundleDeployment, options fleet.BundleDeploymentOptions) storedFiles {
+	key := filesKey{desired.FilesOf(bd.Spec.DeploymentID), bundledir.SelectionOf(options)}
+	if known, found := s.files[key]; found {
+		return known
+	}
+	content, err := live.Get[fleet.Content](s.view, "", key.files.Content)
+	if content == nil {
+		return storedFiles{err: cmp.Or(err, fmt.Errorf("the Content %s is gone", key.files.Content))}
+	}
+	var packed []byte
+	if key.files.SecretFiles != "" {
+		name := naming.FilesSecret(bd.Name, key.files.SecretFiles)
+		secret, err := live.Get[corev1.Secret](s.view, bd.Namespace, name)
+		if secret == nil {
+			return storedFiles{err: cmp.Or(err, fmt.Errorf("the Secret %s/%s with its files is gone", bd.Namespace, name))}
+		}
+		packed = secret.Data[fleet.KeySecretFiles]
+	}
+	if files, err := bundledir.Rendered(content, packed, key.selection); err != nil {
+		s.files[key] = storedFiles{err: err}
+	} else {
+		s.files[key] = storedFiles{digest: files.Digest(), resources: files.Resources()}
+	}
+	return s.files[key]
 }

@@ -6,37 +6,25 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	helmv1 "github.com/drover-io/drover/pkg/apis/helm/v1"
-	"github.com/drover-io/drover/pkg/internal/desired"
 	"github.com/drover-io/drover/pkg/internal/inspect/live"
 	"github.com/drover-io/drover/pkg/internal/release"
 	"github.com/drover-io/drover/pkg/internal/release/helmchart"
 )
 
-// HasContent reports whether a deployment's chart can be had: it is downloaded, or its Content still exists.
-func (p *Previewer) HasContent(bd *fleet.BundleDeployment) bool {
-	if bd.Spec.HelmChartOptions != nil {
-		return true
-	}
-	// One that cannot be read is of no more use than one that is gone.
-	content, _ := live.Get[fleet.Content](p.Base, "", desired.ContentOf(bd.Spec.DeploymentID))
-	return content != nil
-}
-
 // AsDeployed returns a copy of a HelmChart that Drover has not served, with the revision and the version of its
 // release in the status, where helm-controller does not put them. The revision is zero if nothing is deployed.
-func (p *Previewer) AsDeployed(chart *helmv1.HelmChart) (*helmv1.HelmChart, error) {
+func AsDeployed(view *live.View, chart *helmv1.HelmChart) (*helmv1.HelmChart, error) {
 	latest := latestRevision[corev1.Secret]
 	if helmchart.Driver(chart) == "configmap" {
 		latest = latestRevision[corev1.ConfigMap]
 	}
 	chart = chart.DeepCopy()
 	var err error
-	if chart.Status.Revision, err = latest(p.Base, chart); err != nil || chart.Status.Revision == 0 {
+	if chart.Status.Revision, err = latest(view, chart); err != nil || chart.Status.Revision == 0 {
 		return chart, err
 	}
-	data, err := p.record(chart)
+	data, err := readRecord(view, chart)
 	_, chart.Status.Version = release.RecordedChart(data)
 	return chart, err
 }
@@ -54,12 +42,12 @@ func latestRevision[T any, PT interface {
 }
 
 // IsAdopted reports whether the release that AsDeployed found has the declared chart and values, and so gets no new revision.
-func (p *Previewer) IsAdopted(deployed *helmv1.HelmChart, declared *Release) (bool, error) {
-	data, err := p.record(deployed)
+func IsAdopted(view *live.View, deployed *helmv1.HelmChart, declared *Release) (bool, error) {
+	data, err := readRecord(view, deployed)
 	if err != nil {
 		return false, err
 	}
-	chart, err := declared.desired.Load(p.View.Context())
+	chart, err := declared.desired.Load(view.Context())
 	if err != nil {
 		return false, err
 	}

@@ -42,7 +42,7 @@ func (s *surveyor) bundle(object metav1.Object, bundle *preview.Bundle, refusal 
 		s.add(&s.report.Differences, object, "Drover refuses it, and leaves its releases as they are: %v", refusal)
 		return
 	}
-	for _, err := range bundle.Reach() {
+	for _, err := range bundle.TryDownloads() {
 		s.add(&s.report.Unreachable, object, "%v", err)
 	}
 	if ours(object) {
@@ -163,7 +163,7 @@ func (s *surveyor) helmChart(chart *helmv1.HelmChart) {
 	r, err := s.RunningHelmChart(chart)
 	if err != nil {
 		s.add(&s.report.Differences, chart, "Drover reports an error, and leaves its release as it is: %v", err)
-	} else if _, err = s.Defaults(r); err != nil {
+	} else if _, err = r.Defaults(s.View.Context()); err != nil {
 		s.add(&s.report.Unreachable, chart, "%v", err)
 	}
 	release := helmchart.Namespace(chart) + "/" + chart.Name
@@ -178,7 +178,7 @@ func (s *surveyor) helmChart(chart *helmv1.HelmChart) {
 	}
 	s.jobEnvironment(chart)
 	s.add(&s.report.Adopt, chart, "release %s, with no new revision if chart and values are the same", release)
-	config, err := s.HelmChartConfig(chart)
+	config, err := preview.ConfigOf(s.View, chart)
 	s.failed(err)
 	if config != nil {
 		s.lint(config)

@@ -7,6 +7,7 @@ import (
 	helmv1 "github.com/drover-io/drover/pkg/apis/helm/v1"
 	"github.com/drover-io/drover/pkg/internal/inspect/kinds"
 	"github.com/drover-io/drover/pkg/internal/inspect/manifest"
+	"github.com/drover-io/drover/pkg/internal/inspect/preview"
 	"github.com/drover-io/drover/pkg/internal/release/helmchart"
 )
 
@@ -24,7 +25,7 @@ func (s *surveyor) compareHelmChart(chart *helmv1.HelmChart) {
 }
 
 func (s *surveyor) helmChartChanges(chart *helmv1.HelmChart) (changes []manifest.Change, unknown []string, err error) {
-	if chart, err = s.AsDeployed(chart); err != nil {
+	if chart, err = preview.AsDeployed(s.View, chart); err != nil {
 		return nil, nil, err
 	}
 	declared, err := s.RunningHelmChart(chart)
@@ -33,14 +34,14 @@ func (s *surveyor) helmChartChanges(chart *helmv1.HelmChart) (changes []manifest
 	}
 	var recorded []manifest.Object
 	if chart.Status.Revision > 0 {
-		if adopted, err := s.IsAdopted(chart, declared); adopted || err != nil {
+		if adopted, err := preview.IsAdopted(s.View, chart, declared); adopted || err != nil {
 			return nil, nil, err
 		}
-		if recorded, err = s.Recorded(chart); err != nil {
+		if recorded, err = preview.Recorded(s.View, chart); err != nil {
 			return nil, nil, err
 		}
 	}
-	wanted, err := s.Render(declared)
+	wanted, err := declared.Render(s.View.Context(), "")
 	if err != nil {
 		return nil, nil, err
 	}

@@ -9,10 +9,12 @@ import (
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	helmv1 "github.com/drover-io/drover/pkg/apis/helm/v1"
+	"github.com/drover-io/drover/pkg/internal/desired"
 	"github.com/drover-io/drover/pkg/internal/desired/status"
 	"github.com/drover-io/drover/pkg/internal/desired/values"
 	"github.com/drover-io/drover/pkg/internal/inspect/console"
 	"github.com/drover-io/drover/pkg/internal/inspect/kinds"
+	"github.com/drover-io/drover/pkg/internal/inspect/live"
 	"github.com/drover-io/drover/pkg/internal/inspect/manifest"
 	"github.com/drover-io/drover/pkg/internal/inspect/preview"
 )
@@ -160,7 +162,7 @@ func releaseOf(bd *fleet.BundleDeployment, r *preview.Release) string {
 // deployedBy returns the release that Fleet gave a cluster. Where the deployment's own inputs are gone, the stored Bundle stands in.
 func (s *surveyor) deployedBy(bd *fleet.BundleDeployment, stored *preview.Bundle, cluster *fleet.Cluster, next *preview.Release) *preview.Release {
 	running, err := s.Running(bd)
-	if err == nil && s.HasContent(bd) {
+	if err == nil && hasContent(s.View, bd) {
 		running.Reveal(next)
 		return running
 	}
@@ -195,7 +197,7 @@ func (s *surveyor) compare(bd *fleet.BundleDeployment, before, after *preview.Re
 	wanted := &preview.Rendering{}
 	if after != nil {
 		var err error
-		if wanted, err = s.Render(after); err != nil {
+		if wanted, err = after.Render(s.View.Context(), ""); err != nil {
 			// A chart that cannot be downloaded is among the sources that cannot be reached.
 			if !same && bd != nil {
 				c.unknown = []string{fmt.Sprintf("its objects cannot be compared, since it does not render here: %v", err)}
@@ -216,7 +218,7 @@ func (s *surveyor) compare(bd *fleet.BundleDeployment, before, after *preview.Re
 	case !same:
 		had, err := &preview.Rendering{}, errNoInputs
 		if before != nil {
-			had, err = s.Render(before)
+			had, err = before.Render(s.View.Context(), "")
 		}
 		if err == nil {
 			changes = manifest.Compare(manifest.Disclose(had.Objects, listed), objects, rules)
@@ -306,4 +308,14 @@ func (c ReleaseChanges) print(p *console.Printer) {
 	for _, unknown := range c.Unknown {
 		p.Line(console.Plain, "    not known: %s", unknown)
 	}
+}
+
+// hasContent reports whether a deployment's chart can be had: it is downloaded, or its Content still exists.
+func hasContent(view *live.View, bd *fleet.BundleDeployment) bool {
+	if bd.Spec.HelmChartOptions != nil {
+		return true
+	}
+	// One that cannot be read is of no more use than one that is gone.
+	content, _ := live.Get[fleet.Content](view, "", desired.ContentOf(bd.Spec.DeploymentID))
+	return content != nil
 }

@@ -188,15 +188,15 @@ func (s *surveyor) object(object metav1.Object) {
 
 // gitRepo builds a GitRepo as the server would, which tries its charts' sources too. It returns nil if nothing would be written.
 func (s *surveyor) gitRepo(repo *fleet.GitRepo) map[string]*preview.Bundle {
-	if refusal := s.Allows(repo); refusal != nil {
-		s.add(&s.report.Differences, repo, "Drover refuses it, and leaves its releases as they are: %v", refusal)
-		return nil
-	}
-	if _, _, _, err := s.Head(repo); err != nil {
-		s.add(&s.report.Unreachable, repo, "%v", err)
-		return nil
-	}
 	build, buildErr := s.GitRepo(repo)
+	switch {
+	case errors.As(buildErr, new(preview.RefusedError)):
+		s.add(&s.report.Differences, repo, "Drover refuses it, and leaves its releases as they are: %v", buildErr)
+		return nil
+	case errors.As(buildErr, new(preview.SourceError)):
+		s.add(&s.report.Unreachable, repo, "%v", buildErr)
+		return nil
+	}
 	failures := []error{buildErr}
 	if joined, isJoined := buildErr.(interface{ Unwrap() []error }); isJoined {
 		failures = joined.Unwrap()

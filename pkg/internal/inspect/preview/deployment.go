@@ -1,0 +1,109 @@
+package preview
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strings"
+
+	"helm.sh/helm/v3/pkg/chart"
+
+	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
+	"github.com/drover-io/drover/pkg/internal/deployer"
+	"github.com/drover-io/drover/pkg/internal/desired/chartref"
+	"github.com/drover-io/drover/pkg/internal/desired/values"
+	"github.com/drover-io/drover/pkg/internal/inspect/kinds"
+	"github.com/drover-io/drover/pkg/internal/inspect/manifest"
+)
+
+// deploymentInputs are what a BundleDeployment's release is made from, besides the deployment.
+type deploymentInputs struct {
+	layers []values.Layer
+	// files is nil for a chart that is downloaded.
+	files func(context.Context) ([]fleet.BundleResource, error)
+	// unknown lists the inputs that could not be read.
+	unknown []string
+}
+
+// releaseOf returns the release that a deployer makes of bd. Two things differ from a stored deployment, so that
+// what runs can be compared with what would: HelmChartOptions are the Bundle's, and the ID is a digest of the files alone.
+func (p *Previewer) releaseOf(bd *fleet.BundleDeployment, in deploymentInputs) (*Release, error) {
+	options, bundleNamespace := bd.Spec.Options, bd.Labels[fleet.LabelBundleNamespace]
+	r := &Release{DeleteNamespace: options.DeleteNamespace && !options.KeepResources}
+	for _, entry := range options.DownstreamResources {
+		ref := kinds.Ref{Kind: entry.Kind, Namespace: options.ReleaseNamespace(), Name: entry.Name}
+		c := p.ReadCopy(Copy{Ref: ref, From: bundleNamespace, clusterNamespace: bd.Namespace})
+		if !slices.ContainsFunc(r.Copies, func(have Copy) bool { return have.Ref == c.Ref }) {
+			r.Copies = append(r.Copies, c)
+		}
+	}
+	valuesFrom, unknown, err := readValuesFrom(options, r.Copies)
+	if err != nil {
+		return nil, err
+	}
+	r.desired, err = deployer.ReleaseFor(bd, deployer.ReleaseInputs{
+		Values:     values.Flatten(in.layers),
+		ValuesFrom: valuesFrom,
+		Files:      in.files,
+		Download: func(ctx context.Context, ref chartref.Ref) (*chart.Chart, error) {
+			return p.download(ctx, bundleNamespace, *cmp.Or(bd.Spec.HelmChartOptions, &fleet.BundleHelmOptions{}), ref)
+		},
+	})
+	if err != nil {
+		return nil, err
+	}
+	// The marks of ownership are on every object and never change, so they are not shown.
+	r.desired.ObjectLabels, r.desired.ObjectAnnotations = nil, nil
+	r.Name, r.Namespace, r.tracked = r.desired.Name, r.desired.Namespace, r.desired.Values
+	r.Layers, r.Unknown = slices.Concat(in.layers, valuesFrom), slices.Concat(in.unknown, unknown)
+	r.Rules = manifest.Rules{
+		Keep:       options.KeepResources,
+		DeleteCRDs: options.DeleteCRDResources,
+		Recreate:   r.desired.Force || r.desired.Recreate,
+	}
+
+	helm := *cmp.Or(options.Helm, &fleet.HelmOptions{})
+	helm.Values, options.Helm = nil, &helm
+	if in.files == nil {
+		// Chart describes it, without any login that a URL holds.
+		r.Chart = chartref.Ref{Repo: helm.Repo, Chart: helm.Chart, Version: helm.Version}.String()
+		helm.Repo, helm.Chart, helm.Version = "", "", ""
+	} else {
+		r.Chart = "the Bundle's files"
+		helm.Repo, helm.Chart = withoutLogin(helm.Repo), withoutLogin(helm.Chart)
+	}
+	r.Settings, err = json.Marshal(options)
+	return r, err
+}
+
+// readValuesFrom can read only what is copied from the management cluster. The other references are in unknown.
+func readValuesFrom(options fleet.BundleDeploymentOptions, copies []Copy) (layers []values.Layer, unknown []string, err error) {
+	sources, err := deployer.ValuesSources(options)
+	if err != nil {
+		return nil, nil, err
+	}
+	for _, from := range sources {
+		i := slices.IndexFunc(copies, func(c Copy) bool { return c.Kind == from.Kind && c.Name == from.Name })
+		if i < 0 || copies[i].Source == nil {
+			unknown = append(unknown,
+				fmt.Sprintf("valuesFrom reads %s (key %s) on the downstream cluster; its values are left out here", from, from.Key))
+			continue
+		}
+		layer, err := from.Layer(copies[i].Source)
+		if err != nil {
+			return nil, nil, err
+		}
+		layers = append(layers, layer)
+	}
+	return layers, unknown, nil
+}
+
+func withoutLogin(address string) string {
+	address, _, _ = strings.Cut(address, "?")
+	if scheme, rest, isURL := strings.Cut(address, "://"); isURL {
+		return scheme + "://" + rest[strings.LastIndex(rest, "@")+1:]
+	}
+	return address
+}
