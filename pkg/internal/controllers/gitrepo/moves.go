@@ -10,7 +10,7 @@ import (
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	"github.com/drover-io/drover/pkg/internal/controllers/bundleset"
-	"github.com/drover-io/drover/pkg/internal/kube/clients"
+	"github.com/drover-io/drover/pkg/internal/kube/controller"
 )
 
 // finishMoves ends the moves of objects between Bundles whose successors are deployed, and says what the others wait for.
@@ -49,5 +49,5 @@ func (r *reconciler) unmark(b *fleet.Bundle) error {
 	patch := fmt.Appendf(nil, `{"metadata":{"resourceVersion":%q,"annotations":{%q:null,%q:null}}}`,
 		b.ResourceVersion, fleet.AnnotationRetiring, fleet.AnnotationSuccessors)
 	_, err := r.Bundles.Patch(b.Namespace, b.Name, types.MergePatchType, patch)
-	return clients.IgnoreStale(err)
+	return controller.IgnoreStale(err)
 }

@@ -15,7 +15,7 @@ import (
 	"github.com/drover-io/drover/pkg/internal/controllers/bundle"
 	"github.com/drover-io/drover/pkg/internal/desired/status"
 	"github.com/drover-io/drover/pkg/internal/desired/target"
-	"github.com/drover-io/drover/pkg/internal/kube/clients"
+	"github.com/drover-io/drover/pkg/internal/kube/controller"
 )
 
 // finalize deletes the Bundle, and is done once that is gone. After --cascade=orphan the Bundle stays.
@@ -91,5 +91,6 @@ func (r *reconciler) deleteCreatedBundle(_ context.Context, key cache.ObjectName
 	if _, err := r.HelmOps.Get(key.Namespace, key.Name, metav1.GetOptions{}); !apierrors.IsNotFound(err) {
 		return err
 	}
-	return clients.IgnoreStale(r.Bundles.Delete(key.Namespace, key.Name, metav1.NewPreconditionDeleteOptions(string(s.createdBundle))))
+	err := r.Bundles.Delete(key.Namespace, key.Name, metav1.NewPreconditionDeleteOptions(string(s.createdBundle)))
+	return controller.IgnoreStale(err)
 }

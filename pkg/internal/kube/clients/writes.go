@@ -5,7 +5,6 @@ import (
 
 	"github.com/rancher/lasso/pkg/controller"
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
@@ -99,13 +98,5 @@ func (w setWriter) Update(ctx context.Context, namespace string, obj, result run
 func (w setWriter) Delete(ctx context.Context, namespace, name string, options metav1.DeleteOptions) error {
 	err := w.API.Delete(ctx, namespace, name, options)
 	w.refusals.Report("delete", w.kind, cache.NewObjectName(namespace, name), err)
-	return err
-}
-
-// IgnoreStale drops the error of a write that lost a race with another change. That change brings another run.
-func IgnoreStale(err error) error {
-	if apierrors.IsConflict(err) || apierrors.IsNotFound(err) {
-		return nil
-	}
 	return err
 }

@@ -57,8 +57,8 @@ func (f *Flights[V]) Join(ctx context.Context, key string, do func(context.Conte
 	return flight
 }
 
-// Abandon says that a caller no longer wants the result. The work is cancelled when none does. Whoever comes
-// later starts anew, or callers that leave and return in turn would keep a stuck flight alive.
+// Abandon says that a caller no longer wants the result. The work is cancelled when none does. A later
+// caller starts a new flight, or callers that leave and return in turn would keep a stuck flight alive.
 func (f *Flight[V]) Abandon() {
 	f.flights.mu.Lock()
 	defer f.flights.mu.Unlock()
@@ -76,9 +76,9 @@ func (f *Flight[V]) Detach() {
 }
 
 // Wait reports whether the flight was done before ctx ended or the timeout came, which may be nil.
-// A task that waits for a slow flight steps aside, so that many such keep no other task waiting.
+// A task that waits for a slow flight counts as slow itself, so that many such keep no other task waiting.
 func (f *Flight[V]) Wait(ctx context.Context, timeout <-chan time.Time) bool {
-	slow := time.AfterFunc(slowFlight-time.Since(f.Began), func() { stepAside(ctx) })
+	slow := time.AfterFunc(slowFlight-time.Since(f.Began), func() { markSlow(ctx) })
 	defer slow.Stop()
 	select {
 	case <-f.Done:

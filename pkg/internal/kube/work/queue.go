@@ -18,10 +18,7 @@ import (
 	"github.com/drover-io/drover/pkg/internal/base/fault"
 )
 
-const (
-	firstRetry = 100 * time.Millisecond
-	lastRetry  = 20 * time.Second
-)
+var retryBackoff = fault.Backoff{First: 100 * time.Millisecond, Max: 20 * time.Second}
 
 // Options configure a Queue.
 type Options struct {
@@ -45,12 +42,13 @@ type Queue[K comparable] struct {
 	handle  func(context.Context, K) error
 
 	mu          sync.Mutex
-	line        []K
+	waiting     []K
 	tasks       map[K]*task
 	dispatching bool
-	own         Tracker
+	running     Tracker
 }
 
+// task is what is known of a key that waits, runs or has a timer.
 type task struct {
 	wanted, running bool
 	failures        int
@@ -85,7 +83,7 @@ func (q *Queue[K]) AddAfter(key K, delay time.Duration) {
 }
 
 // Wait returns once no task runs. Call it after the queue's context has ended.
-func (q *Queue[K]) Wait() { q.own.Wait(context.Background()) }
+func (q *Queue[K]) Wait() { q.running.Wait(context.Background()) }
 
 func (q *Queue[K]) task(key K) *task {
 	if q.tasks[key] == nil {
@@ -114,41 +112,42 @@ func (q *Queue[K]) schedule(key K, delay time.Duration) {
 }
 
 func (q *Queue[K]) push(key K) {
-	q.line = append(q.line, key)
-	q.count(1)
+	q.waiting = append(q.waiting, key)
+	q.addDepth(1)
 	if !q.dispatching {
 		q.dispatching = true
 		go q.dispatch()
 	}
 }
 
-func (q *Queue[K]) count(delta int) {
+func (q *Queue[K]) addDepth(delta int) {
 	if q.options.Depth != nil {
 		q.options.Depth.Add(float64(delta))
 	}
 }
 
+// dispatch starts the waiting keys in order, each once it has its slots, and ends when none is left.
 func (q *Queue[K]) dispatch() {
 	for more := true; more; {
 		held := q.acquire()
 		q.mu.Lock()
-		q.own.add(1)
+		q.running.add(1)
 		q.options.Running.add(1)
 		done := func() {
 			for _, s := range held {
 				s.release()
 			}
-			q.own.add(-1)
+			q.running.add(-1)
 			q.options.Running.add(-1)
 		}
 		if q.ctx.Err() != nil || q.options.Running.isClosed() {
-			q.count(-len(q.line))
-			q.line = nil
+			q.addDepth(-len(q.waiting))
+			q.waiting = nil
 			done()
 		} else {
-			key := q.line[0]
-			q.line = q.line[1:]
-			q.count(-1)
+			key := q.waiting[0]
+			q.waiting = q.waiting[1:]
+			q.addDepth(-1)
 			q.tasks[key].wanted, q.tasks[key].running = false, true
 			go func() {
 				defer done()
@@ -156,7 +155,7 @@ func (q *Queue[K]) dispatch() {
 				q.finish(key, Guard(q.options.Log, func() error { return q.handle(ctx, key) }))
 			}()
 		}
-		more = len(q.line) > 0
+		more = len(q.waiting) > 0
 		q.dispatching = more
 		q.mu.Unlock()
 	}
@@ -183,9 +182,8 @@ func (q *Queue[K]) finish(key K, err error) {
 		t.failures = 0
 	} else {
 		q.options.Log.WithField("key", fmt.Sprint(key)).Debugf("Will retry: %v", err)
-		delay := min(firstRetry<<min(t.failures, 10), lastRetry)
+		q.schedule(key, wait.Jitter(max(retryBackoff.Delay(t.failures), fault.Delay(err)), 0.2))
 		t.failures++
-		q.schedule(key, wait.Jitter(max(delay, fault.Delay(err)), 0.2))
 	}
 	switch {
 	case t.wanted:

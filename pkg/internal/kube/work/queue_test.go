@@ -93,7 +93,7 @@ func TestEarliestDelayCounts(t *testing.T) {
 }
 
 func TestSlowTaskGivesUpItsSlot(t *testing.T) {
-	for duration, want := range map[time.Duration]time.Duration{time.Second: time.Second, time.Minute: patience} {
+	for duration, want := range map[time.Duration]time.Duration{time.Second: time.Second, time.Minute: slowAfter} {
 		synctest.Test(t, func(t *testing.T) {
 			q, runs := recorded(t.Context(), Options{Slots: []*Slots{NewSlots(1)}}, taking(duration))
 			q.Add("a")

@@ -6,11 +6,11 @@ import (
 	"time"
 )
 
-// patience is how long a task holds its ordinary slot. One that takes longer is
+// slowAfter is how long a task counts as quick. One that takes longer is
 // waiting for something remote, and should not keep quick tasks waiting too.
-const patience = 4 * time.Second
+const slowAfter = 4 * time.Second
 
-// slowPerSlot bounds the tasks that have outlasted patience.
+// slowPerSlot bounds the tasks that have become slow.
 const slowPerSlot = 16
 
 // Slots bound how many tasks run at once. Queues may share them.
@@ -26,9 +26,9 @@ func NewSlots(n int) *Slots {
 
 // slot is what one task holds of one Slots.
 type slot struct {
-	// stepAside gives up the ordinary slot. It may be called more than once.
-	stepAside func()
-	release   func()
+	// markSlow frees the task's place among the quick ones. It may be called more than once.
+	markSlow func()
+	release  func()
 }
 
 // acquire waits for a slot, and returns false if ctx ends first.
@@ -44,11 +44,11 @@ func (s *Slots) acquire(ctx context.Context) (slot, bool) {
 		<-s.all
 		return slot{}, false
 	}
-	stepAside := sync.OnceFunc(func() { <-s.quick })
-	timer := time.AfterFunc(patience, stepAside)
-	return slot{stepAside: stepAside, release: func() {
+	markSlow := sync.OnceFunc(func() { <-s.quick })
+	timer := time.AfterFunc(slowAfter, markSlow)
+	return slot{markSlow: markSlow, release: func() {
 		timer.Stop()
-		stepAside()
+		markSlow()
 		<-s.all
 	}}, true
 }
@@ -56,10 +56,10 @@ func (s *Slots) acquire(ctx context.Context) (slot, bool) {
 // slotsKey finds a task's slots in its context.
 type slotsKey struct{}
 
-// stepAside ends the patience of the task that ctx belongs to, if there is one.
-func stepAside(ctx context.Context) {
+// markSlow counts the task that ctx belongs to, if there is one, as slow from now on.
+func markSlow(ctx context.Context) {
 	held, _ := ctx.Value(slotsKey{}).([]slot)
 	for _, s := range held {
-		s.stepAside()
+		s.markSlow()
 	}
 }

@@ -11,9 +11,9 @@ var ErrObsolete = errors.New("its inputs have changed")
 
 const obsoleteInterval = 200 * time.Millisecond
 
-// Until runs do, and cancels it as soon as obsolete reports true. It is for the steps of a task that
-// change nothing and may be slow, such as a download. obsolete is called on another goroutine, and should read only caches.
-// The context that do gets ends when it returns, so its result must not keep it.
+// Until runs do, and cancels it as soon as obsolete reports true. It is for the steps of a task
+// that change nothing and may be slow, such as a download. obsolete is called on another goroutine, and should
+// read only caches. The context that do gets ends when it returns, so its result must not keep it.
 func Until[V any](ctx context.Context, obsolete func() bool, do func(context.Context) (V, error)) (V, error) {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
