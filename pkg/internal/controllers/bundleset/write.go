@@ -1,5 +1,3 @@
-// Package bundleset keeps the Bundles of one repository, and their values
-// Secrets, as an apply set. A GitRepo and drover apply write it in the same way.
 package bundleset
 
 import (
@@ -9,127 +7,18 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strconv"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/labels"
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	"github.com/drover-io/drover/pkg/internal/base/fault"
-	"github.com/drover-io/drover/pkg/internal/base/naming"
 	"github.com/drover-io/drover/pkg/internal/desired"
-	"github.com/drover-io/drover/pkg/internal/desired/status"
 	"github.com/drover-io/drover/pkg/internal/desired/target"
 	"github.com/drover-io/drover/pkg/internal/kube/applyset"
 	"github.com/drover-io/drover/pkg/internal/kube/clients"
 	"github.com/drover-io/drover/pkg/internal/source/bundledir"
 )
-
-// Purpose is the set's purpose.
-const Purpose = "bundles"
-
-// Set is the Bundles that bear one repo-name label.
-type Set struct {
-	Client          *applyset.Client
-	Namespace, Name string
-	// Labelled returns the Bundles that bear the label, members or not.
-	Labelled func() []*fleet.Bundle
-	// Bundle returns any Bundle of the namespace, or nil.
-	Bundle func(name string) *fleet.Bundle
-	// Deployments returns a Bundle's deployments, as far as they are known.
-	Deployments func(bundle string) []*fleet.BundleDeployment
-	// AdoptsUnlabelled takes over a Bundle that names no owner, as "fleet apply" writes them, when one of its name is written.
-	AdoptsUnlabelled bool
-}
-
-func (s Set) id() applyset.Set {
-	return applyset.Set{Purpose: Purpose, Owner: fleet.GroupVersion.WithKind("GitRepo"), Namespace: s.Namespace, Name: s.Name}
-}
-
-// Live is what exists, by name. Its objects are shared and must not be changed.
-type Live struct {
-	// Bundles include those that Fleet made, which are yet to be adopted.
-	Bundles map[string]*fleet.Bundle
-	Secrets map[string]*corev1.Secret
-}
-
-// Read returns what exists, including this process's latest writes.
-func (s Set) Read(ctx context.Context) (Live, error) {
-	members, err := s.Client.Members(ctx, s.id())
-	if err != nil {
-		return Live{}, err
-	}
-	live := Live{Bundles: map[string]*fleet.Bundle{}, Secrets: map[string]*corev1.Secret{}}
-	for _, b := range s.Labelled() {
-		if s.adopts(b) {
-			live.Bundles[b.Name] = b
-		}
-	}
-	for key, member := range members {
-		switch obj := member.(type) {
-		case *fleet.Bundle:
-			if key.Namespace == s.Namespace {
-				live.Bundles[obj.Name] = obj
-			}
-		case *corev1.Secret:
-			if key.Namespace == s.Namespace {
-				live.Secrets[obj.Name] = obj
-			}
-		}
-	}
-	return live, nil
-}
-
-// adopts reports whether an object outside every set is this repository's.
-func (s Set) adopts(obj applyset.Object) bool {
-	if _, member := applyset.SetOf(obj); member {
-		return false
-	}
-	if secret, ok := obj.(*corev1.Secret); ok {
-		return secret.Type == fleet.SecretTypeBundleValues
-	}
-	if b, ok := obj.(*fleet.Bundle); ok && s.AdoptsUnlabelled && hasNoOwner(b) {
-		return true
-	}
-	return obj.GetLabels()[fleet.LabelRepo] == s.Name && obj.GetLabels()[fleet.LabelHelmOp] == ""
-}
-
-func hasNoOwner(b *fleet.Bundle) bool {
-	byController := slices.ContainsFunc(slices.Collect(maps.Keys(b.Annotations)), func(key string) bool { return applyset.IsMark(key, "") })
-	return b.Labels[fleet.LabelRepo] == "" && b.Labels[fleet.LabelHelmOp] == "" && b.Spec.HelmOpOptions == nil &&
-		len(b.OwnerReferences) == 0 && !byController && !status.IsFleetAgent(b.Name, b.Labels)
-}
-
-// Sorted returns the Bundles in the order of their names.
-func (l Live) Sorted() []*fleet.Bundle {
-	return slices.SortedFunc(maps.Values(l.Bundles), func(a, b *fleet.Bundle) int { return strings.Compare(a.Name, b.Name) })
-}
-
-// Files returns a live Bundle's resources, with its secret files in place. If its Secret lacks them, it returns the others.
-func (l Live) Files(b *fleet.Bundle) []fleet.BundleResource {
-	if secret := l.Secrets[b.Name]; secret != nil {
-		if whole, err := bundledir.WithSecretFiles(b.Spec.Resources, secret.Data[fleet.KeySecretFiles]); err == nil {
-			return whole
-		}
-	}
-	return slices.DeleteFunc(slices.Clone(b.Spec.Resources), bundledir.IsPlaceholder)
-}
-
-// Digest changes when someone deletes, adds or edits a Bundle or its values.
-func (l Live) Digest() string {
-	var parts []string
-	for _, b := range l.Sorted() {
-		if Retiring(b) || b.DeletionTimestamp != nil {
-			continue
-		}
-		secret := l.Secrets[b.Name]
-		intact := b.Spec.ValuesHash == "" || secret != nil && desired.BundleValuesHash(secret.Data) == b.Spec.ValuesHash
-		parts = append(parts, b.Name, string(b.UID), strconv.FormatInt(b.Generation, 10), labels.Set(b.Labels).String(), strconv.FormatBool(intact))
-	}
-	return "v1:" + naming.Hash(parts...)
-}
 
 // Outcome says what Write did, by Bundle name.
 type Outcome struct {
@@ -338,61 +227,5 @@ func (s Set) write(ctx context.Context, members []applyset.Member) error {
 		return nil
 	}
 	result, err := s.Client.Write(ctx, s.id(), members)
-	return errors.Join(err, result.Err())
-}
-
-// Remove deletes the named Bundles, and then their values.
-func (s Set) Remove(ctx context.Context, names []string) error { return s.prune(ctx, names, nil) }
-
-// DropUnusedValues deletes the Secrets whose Bundles are gone. Call it only
-// while no Bundle is about to be written, since its Secret comes first.
-func (s Set) DropUnusedValues(ctx context.Context) error {
-	live, err := s.Read(ctx)
-	if err != nil {
-		return err
-	}
-	unused := slices.DeleteFunc(slices.Collect(maps.Keys(live.Secrets)), func(name string) bool { return live.Bundles[name] != nil })
-	return s.prune(ctx, nil, unused)
-}
-
-func (s Set) prune(ctx context.Context, bundles, secrets []string) error {
-	if len(bundles)+len(secrets) == 0 {
-		return nil
-	}
-	live, err := s.Read(ctx)
-	if err != nil {
-		return err
-	}
-	var adopted []applyset.Member
-	for _, name := range bundles {
-		if b := live.Bundles[name]; b != nil && b.DeletionTimestamp == nil && s.adopts(b) {
-			adopted = append(adopted, s.member(redeclared(b)))
-		}
-	}
-	if err := s.write(ctx, adopted); err != nil {
-		return err
-	}
-	if err := s.without(ctx, "Bundle", bundles); err != nil {
-		return err
-	}
-	return s.without(ctx, "Secret", slices.Concat(bundles, secrets))
-}
-
-// without prunes the named members of one kind, and holds every other.
-func (s Set) without(ctx context.Context, kind string, names []string) error {
-	members, err := s.Client.Members(ctx, s.id())
-	if err != nil {
-		return err
-	}
-	var held []applyset.Member
-	for key, obj := range members {
-		if key.Kind != kind || key.Namespace != s.Namespace || !slices.Contains(names, key.Name) {
-			held = append(held, applyset.Member{Object: obj, Hold: true})
-		}
-	}
-	if len(held) == len(members) {
-		return nil
-	}
-	result, err := s.Client.Apply(ctx, s.id(), held)
 	return errors.Join(err, result.Err())
 }

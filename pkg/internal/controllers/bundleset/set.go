@@ -1,0 +1,83 @@
+// Package bundleset keeps the Bundles of one repository, and their values
+// Secrets, as an apply set. A GitRepo and drover apply write it in the same way.
+package bundleset
+
+import (
+	"context"
+	"maps"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+
+	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
+	"github.com/drover-io/drover/pkg/internal/desired/status"
+	"github.com/drover-io/drover/pkg/internal/kube/applyset"
+)
+
+// Purpose is the set's purpose.
+const Purpose = "bundles"
+
+// Set is the Bundles that bear one repo-name label.
+type Set struct {
+	Client          *applyset.Client
+	Namespace, Name string
+	// Labelled returns the Bundles that bear the label, members or not.
+	Labelled func() []*fleet.Bundle
+	// Bundle returns any Bundle of the namespace, or nil.
+	Bundle func(name string) *fleet.Bundle
+	// Deployments returns a Bundle's deployments, as far as they are known.
+	Deployments func(bundle string) []*fleet.BundleDeployment
+	// AdoptsUnlabelled takes over a Bundle that names no owner, as "fleet apply" writes them, when one of its name is written.
+	AdoptsUnlabelled bool
+}
+
+func (s Set) id() applyset.Set {
+	return applyset.Set{Purpose: Purpose, Owner: fleet.GroupVersion.WithKind("GitRepo"), Namespace: s.Namespace, Name: s.Name}
+}
+
+// Read returns what exists, including this process's latest writes.
+func (s Set) Read(ctx context.Context) (Live, error) {
+	members, err := s.Client.Members(ctx, s.id())
+	if err != nil {
+		return Live{}, err
+	}
+	live := Live{Bundles: map[string]*fleet.Bundle{}, Secrets: map[string]*corev1.Secret{}}
+	for _, b := range s.Labelled() {
+		if s.adopts(b) {
+			live.Bundles[b.Name] = b
+		}
+	}
+	for key, member := range members {
+		switch obj := member.(type) {
+		case *fleet.Bundle:
+			if key.Namespace == s.Namespace {
+				live.Bundles[obj.Name] = obj
+			}
+		case *corev1.Secret:
+			if key.Namespace == s.Namespace {
+				live.Secrets[obj.Name] = obj
+			}
+		}
+	}
+	return live, nil
+}
+
+// adopts reports whether an object outside every set is this repository's.
+func (s Set) adopts(obj applyset.Object) bool {
+	if _, member := applyset.SetOf(obj); member {
+		return false
+	}
+	if secret, ok := obj.(*corev1.Secret); ok {
+		return secret.Type == fleet.SecretTypeBundleValues
+	}
+	if b, ok := obj.(*fleet.Bundle); ok && s.AdoptsUnlabelled && hasNoOwner(b) {
+		return true
+	}
+	return obj.GetLabels()[fleet.LabelRepo] == s.Name && obj.GetLabels()[fleet.LabelHelmOp] == ""
+}
+
+func hasNoOwner(b *fleet.Bundle) bool {
+	byController := slices.ContainsFunc(slices.Collect(maps.Keys(b.Annotations)), func(key string) bool { return applyset.IsMark(key, "") })
+	return b.Labels[fleet.LabelRepo] == "" && b.Labels[fleet.LabelHelmOp] == "" && b.Spec.HelmOpOptions == nil &&
+		len(b.OwnerReferences) == 0 && !byController && !status.IsFleetAgent(b.Name, b.Labels)
+}
