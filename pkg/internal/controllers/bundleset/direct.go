@@ -31,7 +31,9 @@ type snapshot struct{ cache.SharedIndexInformer }
 
 func (snapshot) HasSynced() bool { return true }
 
-func directKind(config *rest.Config, gvk schema.GroupVersionKind, resource string, example applyset.Object) (applyset.Kind, *lasso.Client, error) {
+func directKind(
+	config *rest.Config, gvk schema.GroupVersionKind, resource string, example applyset.Object,
+) (applyset.Kind, *lasso.Client, error) {
 	scheme := runtime.NewScheme()
 	if err := clients.AddToScheme(scheme); err != nil {
 		return applyset.Kind{}, nil, err

@@ -46,7 +46,8 @@ func (l Live) Digest() string {
 		}
 		secret := l.Secrets[b.Name]
 		intact := b.Spec.ValuesHash == "" || secret != nil && desired.BundleValuesHash(secret.Data) == b.Spec.ValuesHash
-		parts = append(parts, b.Name, string(b.UID), strconv.FormatInt(b.Generation, 10), labels.Set(b.Labels).String(), strconv.FormatBool(intact))
+		parts = append(parts, b.Name, string(b.UID), strconv.FormatInt(b.Generation, 10),
+			labels.Set(b.Labels).String(), strconv.FormatBool(intact))
 	}
 	return "v1:" + naming.Hash(parts...)
 }

@@ -15,7 +15,9 @@ import (
 
 type inventory = map[string]bundledir.Item
 
-// moves works out which Bundles may receive the objects that others give up in one Write.
+// moves works out which Bundles may receive the objects that others give up in one Write. Those are its successors.
+// A Bundle that gives some of its objects away is a donor, and one that has left the repository is retiring.
+// Either keeps its release as it is until its successors are deployed, so that Helm does not delete the objects.
 type moves struct {
 	set     Set
 	live    Live
@@ -29,9 +31,8 @@ type moves struct {
 	shapeChanges map[string]shapeChange
 }
 
-func (s Set) movesTo(desired map[string]*fleet.Bundle, live Live) *moves {
-	m := &moves{set: s, live: live, desired: desired, changed: successors{}, inventories: map[*fleet.Bundle]inventory{}}
-	m.files = map[*fleet.Bundle][]fleet.BundleResource{}
+func (s Set) movesTo(desired map[string]*fleet.Bundle, files map[*fleet.Bundle][]fleet.BundleResource, live Live) *moves {
+	m := &moves{set: s, live: live, desired: desired, files: files, changed: successors{}, inventories: map[*fleet.Bundle]inventory{}}
 	for name, b := range desired {
 		switch old := live.Bundles[name]; {
 		case old == nil || old.DeletionTimestamp != nil:
@@ -117,20 +118,20 @@ func (m *moves) lost(name string) inventory {
 	return lost
 }
 
-// takers returns the Bundles that may take items over from a live one: those that gain one, and
+// receivers returns the Bundles that may take items over from a live one: those that gain one, and
 // those that hold one and have yet to deploy it, as the copy of a folder does until the original goes.
-func (m *moves) takers(from *fleet.Bundle, items inventory) successors {
+func (m *moves) receivers(from *fleet.Bundle, items inventory) successors {
 	found, releases := successors{}, m.set.releasesOf(from)
 	for name, b := range m.desired {
 		if name == from.Name {
 			continue
 		}
 		old := m.before(name)
-		unsettled := m.changed[name] != 0 || !isReady(old)
+		notDeployed := m.changed[name] != 0 || !isReady(old)
 		// A Bundle that stays keeps the rest, so a clash with it may well be about something else.
 		blocked := old != nil && blockedBy(old, releases) && (m.desired[from.Name] == nil || overlap(items, m.inventory(b)))
 		if overlap(items, m.gained(name)) || blocked ||
-			unsettled && b.Spec.ReleaseNamespace() == from.Spec.ReleaseNamespace() && overlap(items, m.inventory(b)) {
+			notDeployed && b.Spec.ReleaseNamespace() == from.Spec.ReleaseNamespace() && overlap(items, m.inventory(b)) {
 			found[name] = m.generation(name)
 		}
 	}
@@ -151,7 +152,7 @@ func (m *moves) growing() successors {
 
 // ofVanished returns the successors of a Bundle that is no longer desired.
 func (m *moves) ofVanished(b *fleet.Bundle) successors {
-	awaited := m.takers(b, m.inventory(b))
+	awaited := m.receivers(b, m.inventory(b))
 	maps.Copy(awaited, m.growing())
 	for name := range successorsOf(b) {
 		if m.desired[name] != nil {
@@ -169,7 +170,7 @@ func (m *moves) ofDonors(whole bool) (donors map[string]successors, circular []s
 	for _, name := range names {
 		donors[name] = successors{}
 		if lost := m.lost(name); len(lost) > 0 {
-			donors[name] = m.takers(m.before(name), lost)
+			donors[name] = m.receivers(m.before(name), lost)
 		}
 	}
 	for _, name := range names {
@@ -188,7 +189,7 @@ func (m *moves) ofDonors(whole bool) (donors map[string]successors, circular []s
 		}
 	}
 	if len(m.changed) > 1 {
-		addLikelyTakers(donors, m.changesOfShape(), m.changed)
+		addLikelyReceivers(donors, m.changesOfShape(), m.changed)
 	}
 	maps.DeleteFunc(donors, func(_ string, awaited successors) bool { return len(awaited) == 0 })
 	return donors, circular

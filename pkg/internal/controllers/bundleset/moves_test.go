@@ -39,7 +39,7 @@ func (f folders) bundles() map[string]*fleet.Bundle {
 				b.Status.Summary.NonReadyResources = []fleet.NonReadyResource{{BlockedBy: fleet.AnyRelease}}
 				continue
 			case word[0] == '>':
-				b.Annotations = map[string]string{fleet.AnnotationRetiring: partly, fleet.AnnotationSuccessors: word[1:]}
+				b.Annotations = map[string]string{fleet.AnnotationRetiring: markDonating, fleet.AnnotationSuccessors: word[1:]}
 				continue
 			case strings.HasPrefix(file, "templates/"):
 				r.Content = "{{ " + base + version + " }}"
@@ -63,7 +63,7 @@ func TestWhoWaitsForWhom(t *testing.T) {
 		"into a chart":                  {folders{"a": "x", "b": "templates/y"}, folders{"b": "templates/y templates/x"}, Whole, "a>b:2"},
 		"an unrelated edit":             {folders{"a": "x", "b": "y templates/z"}, folders{"b": "y=2 templates/z=2"}, Whole, ""},
 		"the copy came first":           {folders{"a": "x", "b": "x=2", "c": "y"}, folders{"b": "x=2", "c": "y"}, Whole, "a>b:1"},
-		"a twin elsewhere":              {folders{"a": "x", "b": "x @other"}, folders{"b": "x @other"}, Whole, ""},
+		"the same name elsewhere":       {folders{"a": "x", "b": "x @other"}, folders{"b": "x @other"}, Whole, ""},
 		"between two that stay":         {folders{"a": "x db/z", "b": "y"}, folders{"a": "x", "b": "y z=2"}, Whole, "a>b:2"},
 		"a template between them":       {folders{"a": "x templates/z", "b": "y"}, folders{"a": "x", "b": "y templates/z"}, Whole, "a>b:2"},
 		"a template edited in both":     {folders{"a": "templates/z", "b": "templates/z=2"}, folders{"a": "templates/z=2", "b": "templates/z"}, Whole, ""},
@@ -86,7 +86,7 @@ func TestWhoWaitsForWhom(t *testing.T) {
 		"to a folder that is broken":    {folders{"a": "x z", "c": "y"}, folders{"a": "x", "c": "y=2"}, Broken, "a!"},
 	} {
 		set := Set{Deployments: func(string) []*fleet.BundleDeployment { return nil }}
-		m := set.movesTo(c.after.bundles(), Live{Bundles: c.before.bundles()})
+		m := set.movesTo(c.after.bundles(), nil, Live{Bundles: c.before.bundles()})
 		withheld := m.markDonors(c.extent)
 		var got []string
 		for _, bundle := range slices.Sorted(maps.Keys(c.before)) {

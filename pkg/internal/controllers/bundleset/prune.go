@@ -40,14 +40,14 @@ func (s Set) prune(ctx context.Context, bundles, secrets []string) error {
 	if err := s.write(ctx, adopted); err != nil {
 		return err
 	}
-	if err := s.without(ctx, "Bundle", bundles); err != nil {
+	if err := s.pruneKind(ctx, "Bundle", bundles); err != nil {
 		return err
 	}
-	return s.without(ctx, "Secret", slices.Concat(bundles, secrets))
+	return s.pruneKind(ctx, "Secret", slices.Concat(bundles, secrets))
 }
 
-// without prunes the named members of one kind, and holds every other.
-func (s Set) without(ctx context.Context, kind string, names []string) error {
+// pruneKind prunes the named members of one kind, and holds every other.
+func (s Set) pruneKind(ctx context.Context, kind string, names []string) error {
 	members, err := s.Client.Members(ctx, s.id())
 	if err != nil {
 		return err

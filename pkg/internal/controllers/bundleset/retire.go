@@ -15,15 +15,15 @@ import (
 )
 
 // The values of the annotation drover.io/retiring. Either freezes the release, and lets others take from it.
-const wholly, partly = "true", "partly"
+const markRetiring, markDonating = "true", "markDonating"
 
 // Retiring reports a Bundle that is no longer in the repository, and stays only
 // until the Bundles that may have received its objects are deployed.
-func Retiring(b *fleet.Bundle) bool { return b.Annotations[fleet.AnnotationRetiring] == wholly }
+func Retiring(b *fleet.Bundle) bool { return b.Annotations[fleet.AnnotationRetiring] == markRetiring }
 
 // Donating reports a Bundle that stays, and whose upgrade waits until the
 // Bundles that have received some of its objects are deployed.
-func Donating(b *fleet.Bundle) bool { return b.Annotations[fleet.AnnotationRetiring] == partly }
+func Donating(b *fleet.Bundle) bool { return b.Annotations[fleet.AnnotationRetiring] == markDonating }
 
 // successors maps Bundles to the generation that has to be deployed.
 type successors map[string]int64
@@ -67,7 +67,7 @@ func (s Set) retire(ctx context.Context, m *moves) (retiring, leaving []string, 
 			continue
 		}
 		marked := redeclared(b)
-		awaited.mark(marked, wholly)
+		awaited.mark(marked, markRetiring)
 		members, retiring = append(members, s.member(marked)), append(retiring, b.Name)
 	}
 	return retiring, leaving, s.write(ctx, members)
@@ -79,14 +79,16 @@ func (m *moves) markDonors(extent Extent) (withheld map[string]error) {
 	withheld = map[string]error{}
 	donors, circular := m.ofDonors(extent == Whole)
 	for name, awaited := range donors {
-		awaited.mark(m.desired[name], partly)
+		awaited.mark(m.desired[name], markDonating)
 	}
 	for _, name := range circular {
-		withheld[name] = fmt.Errorf("objects move both ways between the Bundles %s, so each would wait for the other: move them in one direction at a time", strings.Join(circular, ", "))
+		withheld[name] = fmt.Errorf("objects move both ways between the Bundles %s, so each would wait for the other: "+
+			"move them in one direction at a time", strings.Join(circular, ", "))
 	}
 	for name := range m.changed {
 		if extent == Broken && (len(m.lost(name)) > 0 || m.dropsFromTemplate(name)) {
-			withheld[name] = errors.New("not updated until the other errors are mended, since the objects that it drops may have moved to a directory that fails")
+			withheld[name] = errors.New("not updated until the other errors are mended, " +
+				"since the objects that it drops may have moved to a directory that fails")
 		}
 	}
 	return withheld
@@ -127,7 +129,8 @@ func deployedTo(clusters map[string]bool, b *fleet.Bundle, deployments []*fleet.
 		if !applied {
 			behind++
 		}
-		if clusters[bd.Namespace] && (!applied || status.Failing(bd, fleet.ConditionDeployed) != nil || status.Failing(bd, fleet.ConditionInstalled) != nil) {
+		failing := status.Failing(bd, fleet.ConditionDeployed) != nil || status.Failing(bd, fleet.ConditionInstalled) != nil
+		if clusters[bd.Namespace] && (!applied || failing) {
 			return false
 		}
 	}

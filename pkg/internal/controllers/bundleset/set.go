@@ -4,8 +4,6 @@ package bundleset
 
 import (
 	"context"
-	"maps"
-	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -14,25 +12,23 @@ import (
 	"github.com/drover-io/drover/pkg/internal/kube/applyset"
 )
 
-// Purpose is the set's purpose.
-const Purpose = "bundles"
-
-// Set is the Bundles that bear one repo-name label.
+// Set is the Bundles that have one repo-name label.
 type Set struct {
 	Client          *applyset.Client
 	Namespace, Name string
-	// Labelled returns the Bundles that bear the label, members or not.
+	// Labelled returns the Bundles that have the label, members or not.
 	Labelled func() []*fleet.Bundle
 	// Bundle returns any Bundle of the namespace, or nil.
 	Bundle func(name string) *fleet.Bundle
 	// Deployments returns a Bundle's deployments, as far as they are known.
 	Deployments func(bundle string) []*fleet.BundleDeployment
-	// AdoptsUnlabelled takes over a Bundle that names no owner, as "fleet apply" writes them, when one of its name is written.
+	// AdoptsUnlabelled takes over a Bundle that names no owner, as "fleet apply" writes them,
+	// when one of its name is written.
 	AdoptsUnlabelled bool
 }
 
 func (s Set) id() applyset.Set {
-	return applyset.Set{Purpose: Purpose, Owner: fleet.GroupVersion.WithKind("GitRepo"), Namespace: s.Namespace, Name: s.Name}
+	return applyset.Set{Purpose: "bundles", Owner: fleet.GroupVersion.WithKind("GitRepo"), Namespace: s.Namespace, Name: s.Name}
 }
 
 // Read returns what exists, including this process's latest writes.
@@ -77,7 +73,11 @@ func (s Set) adopts(obj applyset.Object) bool {
 }
 
 func hasNoOwner(b *fleet.Bundle) bool {
-	byController := slices.ContainsFunc(slices.Collect(maps.Keys(b.Annotations)), func(key string) bool { return applyset.IsMark(key, "") })
+	for key, value := range b.Annotations {
+		if applyset.IsMark(key, value) {
+			return false
+		}
+	}
 	return b.Labels[fleet.LabelRepo] == "" && b.Labels[fleet.LabelHelmOp] == "" && b.Spec.HelmOpOptions == nil &&
-		len(b.OwnerReferences) == 0 && !byController && !status.IsFleetAgent(b.Name, b.Labels)
+		len(b.OwnerReferences) == 0 && !status.IsFleetAgent(b.Name, b.Labels)
 }

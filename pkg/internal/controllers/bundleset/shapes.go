@@ -41,9 +41,9 @@ func missingFrom(all, other map[string]bundledir.Shape) (missing []bundledir.Sha
 	return missing
 }
 
-// addLikelyTakers makes a Bundle that drops an object wait for those that gain one of its kind, where a template hides
+// addLikelyReceivers makes a Bundle that drops an object wait for those that gain one of its kind, where a template hides
 // whether it is the same. Waiting in vain only delays an upgrade, so two Bundles never wait for each other on a guess.
-func addLikelyTakers(donors map[string]successors, changes map[string]shapeChange, generations successors) {
+func addLikelyReceivers(donors map[string]successors, changes map[string]shapeChange, generations successors) {
 	names := slices.Sorted(maps.Keys(changes))
 	// A Bundle that gains what it loses has more likely renamed something, so the others' guesses come first.
 	for _, renames := range []bool{false, true} {

@@ -22,11 +22,11 @@ import (
 
 // Outcome says what Write did, by Bundle name.
 type Outcome struct {
-	// Donating are among the updated and the unchanged.
+	// Donating Bundles are also listed as Updated or Unchanged.
 	Created, Updated, Unchanged, Donating, Retiring, Deleted []string
 	// Errors are about single Bundles, and name their files.
 	Errors []error
-	// Waiting is about the Bundles that cannot be written until their namesakes are gone.
+	// Waiting is about the Bundles that cannot be written until an earlier one of the same name is gone.
 	Waiting []error
 }
 
@@ -58,35 +58,27 @@ func (s Set) Write(ctx context.Context, built []bundledir.Built, extent Extent) 
 		return Outcome{}, err
 	}
 	var out Outcome
-	desired, declared := map[string]*fleet.Bundle{}, map[string][]applyset.Member{}
+	var declarations []declaration
+	bundles, files := map[string]*fleet.Bundle{}, map[*fleet.Bundle][]fleet.BundleResource{}
 	for _, b := range built {
-		if old := live.Bundles[b.Bundle.Name]; old != nil && old.DeletionTimestamp == nil {
-			if err := b.CheckSkipped(live.Files(old)); err != nil {
-				out.Errors, extent = append(out.Errors, fmt.Errorf("%s: %w", b.Source, err)), Broken
-				continue
-			}
-		}
-		bundle, members, err := s.declare(b.Bundle, live)
+		bundle, members, err := s.declare(b, live)
 		if err != nil {
 			out.Errors, extent = append(out.Errors, fmt.Errorf("%s: %w", b.Source, err)), Broken
 			continue
 		}
-		desired[bundle.Name], declared[bundle.Name] = bundle, members
+		declarations = append(declarations, declaration{b.Source, bundle, members})
+		bundles[bundle.Name], files[bundle] = bundle, b.Bundle.Spec.Resources
 	}
-	m := s.movesTo(desired, live)
-	for _, b := range built {
-		if bundle := desired[b.Bundle.Name]; bundle != nil {
-			m.files[bundle] = b.Bundle.Spec.Resources
-		}
-	}
+
+	m := s.movesTo(bundles, files, live)
 	withheld := m.markDonors(extent)
 	var members []applyset.Member
-	var writing []bundledir.Built
-	for _, b := range built {
-		if name := b.Bundle.Name; withheld[name] != nil {
-			out.Errors = append(out.Errors, fmt.Errorf("%s: %w", b.Source, withheld[name]))
-		} else if desired[name] != nil {
-			members, writing = append(members, declared[name]...), append(writing, b)
+	var writing []declaration
+	for _, d := range declarations {
+		if err := withheld[d.bundle.Name]; err != nil {
+			out.Errors = append(out.Errors, fmt.Errorf("%s: %w", d.source, err))
+		} else {
+			members, writing = append(members, d.members...), append(writing, d)
 		}
 	}
 
@@ -101,46 +93,67 @@ func (s Set) Write(ctx context.Context, built []bundledir.Built, extent Extent) 
 	if err != nil {
 		return out, err
 	}
-	var valueless []string
-	for _, b := range writing {
-		name := b.Bundle.Name
-		key, secretKey := applyset.KeyOf(b.Bundle), applyset.Key{Kind: "Secret", Namespace: s.Namespace, Name: name}
-		switch {
-		case fault.IsWaiting(result.Failed[key]):
-			out.Waiting = append(out.Waiting, fmt.Errorf("%s: %w", b.Source, result.Failed[key]))
-			continue
-		case result.Failed[key] != nil:
-			out.Errors = append(out.Errors, fmt.Errorf("%s: %w", b.Source, result.Failed[key]))
-			continue
-		case slices.Contains(result.Created, key):
-			out.Created = append(out.Created, name)
-		case slices.Contains(result.Updated, key) || slices.Contains(result.Updated, secretKey):
-			out.Updated = append(out.Updated, name)
-		default:
-			out.Unchanged = append(out.Unchanged, name)
-		}
-		if Donating(desired[name]) {
-			out.Donating = append(out.Donating, name)
-		}
-		if desired[name].Spec.ValuesHash == "" {
-			valueless = append(valueless, name)
+	var withoutValues []string
+	for _, d := range writing {
+		if written := out.add(d, result); written && d.bundle.Spec.ValuesHash == "" {
+			withoutValues = append(withoutValues, d.bundle.Name)
 		}
 	}
 	if len(out.Errors) == 0 {
 		out.Deleted = leaving
 	}
-	return out, s.prune(ctx, out.Deleted, valueless)
+	return out, s.prune(ctx, out.Deleted, withoutValues)
+}
+
+// declaration is one Bundle as it should be stored.
+type declaration struct {
+	// source names its directory in errors.
+	source string
+	bundle *fleet.Bundle
+	// members are the Bundle and its Secret, if it needs one.
+	members []applyset.Member
+}
+
+// add records what became of one Bundle, and reports whether it is stored as declared.
+func (out *Outcome) add(d declaration, result applyset.Result) bool {
+	name := d.bundle.Name
+	key, secretKey := applyset.KeyOf(d.bundle), applyset.Key{Kind: "Secret", Namespace: d.bundle.Namespace, Name: name}
+	switch err := result.Failed[key]; {
+	case fault.IsWaiting(err):
+		out.Waiting = append(out.Waiting, fmt.Errorf("%s: %w", d.source, err))
+		return false
+	case err != nil:
+		out.Errors = append(out.Errors, fmt.Errorf("%s: %w", d.source, err))
+		return false
+	case slices.Contains(result.Created, key):
+		out.Created = append(out.Created, name)
+	case slices.Contains(result.Updated, key) || slices.Contains(result.Updated, secretKey):
+		out.Updated = append(out.Updated, name)
+	default:
+		out.Unchanged = append(out.Unchanged, name)
+	}
+	if Donating(d.bundle) {
+		out.Donating = append(out.Donating, name)
+	}
+	return true
 }
 
 // declare moves a Bundle's values and secret files into a Secret, and returns both as members.
-func (s Set) declare(built *fleet.Bundle, live Live) (*fleet.Bundle, []applyset.Member, error) {
-	if other := s.Bundle(built.Name); other != nil && live.Bundles[built.Name] == nil {
-		// Checked here, since the Secret would be written before the Bundle is refused.
-		if set, _ := applyset.SetOf(other); set != s.id() {
-			return nil, nil, fmt.Errorf("%w: set another name in fleet.yaml", &applyset.ForeignError{Key: applyset.KeyOf(other), Live: other})
+func (s Set) declare(built bundledir.Built, live Live) (*fleet.Bundle, []applyset.Member, error) {
+	name := built.Bundle.Name
+	if old := live.Bundles[name]; old != nil && old.DeletionTimestamp == nil {
+		if err := built.CheckSkipped(live.Files(old)); err != nil {
+			return nil, nil, err
 		}
 	}
-	bundle := built.DeepCopy()
+	if other := s.Bundle(name); other != nil && live.Bundles[name] == nil {
+		// Checked here, since the Secret would be written before the Bundle is refused.
+		if set, _ := applyset.SetOf(other); set != s.id() {
+			foreign := &applyset.ForeignError{Key: applyset.KeyOf(other), Live: other}
+			return nil, nil, fmt.Errorf("%w: set another name in fleet.yaml", foreign)
+		}
+	}
+	bundle := built.Bundle.DeepCopy()
 	bundle.Finalizers = []string{fleet.Finalizer}
 	bundle.ManagedFields = clients.CascadeEntry(fleet.GroupVersion.String())
 	data, err := target.SplitValues(&bundle.Spec)

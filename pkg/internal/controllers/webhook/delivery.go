@@ -141,7 +141,8 @@ func (p *payload) addresses() []string {
 	r := &p.Repository
 	all := []string{
 		r.HTMLURL, r.CloneURL, r.SSHURL, r.GitHTTPURL, r.GitSSHURL, r.Links.HTML.Href,
-		p.Project.WebURL, p.Project.GitHTTPURL, p.Project.GitSSHURL, p.Resource.Repository.RemoteURL, p.Resource.Repository.SSHURL,
+		p.Project.WebURL, p.Project.GitHTTPURL, p.Project.GitSSHURL,
+		p.Resource.Repository.RemoteURL, p.Resource.Repository.SSHURL,
 	}
 	if r.HTMLURL == "" {
 		all = append(all, r.Homepage) // GitLab's is the repository; GitHub's is any page

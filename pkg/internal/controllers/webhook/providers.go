@@ -99,7 +99,7 @@ var (
 		name: "Azure DevOps", keys: []string{"azure-password"},
 		refusals: []error{azuredevops.ErrBasicAuthVerificationFailed},
 		check: func(r *http.Request, password string, data map[string][]byte) error {
-			hook, _ := azuredevops.New(azuredevops.Options.BasicAuth(line(data["azure-username"]), password))
+			hook, _ := azuredevops.New(azuredevops.Options.BasicAuth(secretValue(data["azure-username"]), password))
 			_, err := hook.Parse(r, azuredevops.GitPushEventType)
 			return err
 		},
@@ -108,8 +108,8 @@ var (
 
 var errSignature = errors.New("the signature or token is missing or wrong")
 
-// line drops the line end that echo and editors add to a Secret's value.
-func line(value []byte) string { return strings.TrimRight(string(value), "\r\n") }
+// secretValue drops the line end that echo and editors add to a Secret's value.
+func secretValue(value []byte) string { return strings.TrimRight(string(value), "\r\n") }
 
 func (p *provider) verify(r *http.Request, secret string, data map[string][]byte) error {
 	err := p.check(r, secret, data)
@@ -126,7 +126,7 @@ func (p *provider) verify(r *http.Request, secret string, data map[string][]byte
 func (d *delivery) verify(data map[string][]byte) error {
 	err := fmt.Errorf("the Secret has no key %q", d.provider.keys[0])
 	for _, key := range d.provider.keys {
-		if secret := line(data[key]); secret != "" {
+		if secret := secretValue(data[key]); secret != "" {
 			r := &http.Request{Method: http.MethodPost, Header: d.header.Clone(), Body: io.NopCloser(bytes.NewReader(d.body))}
 			if err = d.provider.verify(r, secret, data); err != nil && d.provider == viaGitLab {
 				err = verifyStandard(d.header, d.body, secret, time.Now())

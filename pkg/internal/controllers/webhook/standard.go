@@ -29,7 +29,8 @@ func verifyStandard(header http.Header, body []byte, secret string, now time.Tim
 		if !hmac.Equal([]byte(signature), want) {
 			continue
 		}
-		if seconds, err := strconv.ParseInt(timestamp, 10, 64); err != nil || now.Sub(time.Unix(seconds, 0)).Abs() > maxSignatureAge {
+		seconds, err := strconv.ParseInt(timestamp, 10, 64)
+		if err != nil || now.Sub(time.Unix(seconds, 0)).Abs() > maxSignatureAge {
 			return fmt.Errorf("it was signed more than %s from now: check both clocks", maxSignatureAge)
 		}
 		return nil

@@ -112,23 +112,36 @@ func (h *handler) serve(w http.ResponseWriter, r *http.Request) (code int, messa
 	return h.deliver(ctx, d)
 }
 
-func (h *handler) deliver(ctx context.Context, d *delivery) (code int, message string) {
-	verdicts, proven := map[types.NamespacedName]error{}, false
-	verify := func(key types.NamespacedName, required bool) error {
-		if _, known := verdicts[key]; !known {
-			switch secret, err := h.secrets.Secrets(key.Namespace).Get(ctx, key.Name, metav1.GetOptions{}); {
-			case err == nil:
-				verdicts[key] = d.verify(secret.Data)
-				proven = proven || verdicts[key] == nil
-			case !apierrors.IsNotFound(err):
-				// A failed read must not pass for "no Secret", and so for "no check".
-				verdicts[key] = err
-			case required:
-				return errors.New("the Secret does not exist")
-			}
-		}
-		return verdicts[key]
+// verifier checks one delivery against Secrets, and reads each of them once.
+type verifier struct {
+	secrets  corev1client.SecretsGetter
+	delivery *delivery
+	results  map[types.NamespacedName]error
+	// verified is set once the delivery has passed a check.
+	verified bool
+}
+
+// verify returns why the delivery is refused. A Secret that does not exist checks nothing, unless it is required.
+func (v *verifier) verify(ctx context.Context, key types.NamespacedName, required bool) error {
+	if result, known := v.results[key]; known {
+		return result
 	}
+	switch secret, err := v.secrets.Secrets(key.Namespace).Get(ctx, key.Name, metav1.GetOptions{}); {
+	case err == nil:
+		v.results[key] = v.delivery.verify(secret.Data)
+		v.verified = v.verified || v.results[key] == nil
+	case !apierrors.IsNotFound(err):
+		// A failed read must not pass for "no Secret", and so for "no check".
+		v.results[key] = err
+	case required:
+		return errors.New("the Secret does not exist")
+	}
+	return v.results[key]
+}
+
+// deliver notes the push on each GitRepo that it concerns and whose Secret accepts it.
+func (h *handler) deliver(ctx context.Context, d *delivery) (code int, message string) {
+	v := &verifier{secrets: h.secrets, delivery: d, results: map[types.NamespacedName]error{}}
 	global := types.NamespacedName{Namespace: h.systemNamespace, Name: globalSecret}
 
 	var accepted, refused, failed int
@@ -140,14 +153,14 @@ func (h *handler) deliver(ctx context.Context, d *delivery) (code int, message s
 		if repo.Spec.WebhookSecret != "" {
 			key = types.NamespacedName{Namespace: repo.Namespace, Name: repo.Spec.WebhookSecret}
 		}
-		if err := verify(key, repo.Spec.WebhookSecret != ""); err != nil {
+		if err := v.verify(ctx, key, repo.Spec.WebhookSecret != ""); err != nil {
 			refused++
 			log.Warnf("Refused a webhook from %s, checked against Secret %s: %v", d.provider.name, key, err)
 			continue
 		}
 		accepted++
 		if commit, pushed := d.commitFor(strings.TrimSpace(repo.Spec.Branch)); pushed && repo.Spec.Revision == "" {
-			if err := h.signal(repo, commit); err != nil && !apierrors.IsNotFound(err) {
+			if err := h.recordPush(repo, commit); err != nil && !apierrors.IsNotFound(err) {
 				failed++
 				log.Errorf("Could not note a webhook: %v", err)
 			}
@@ -156,14 +169,14 @@ func (h *handler) deliver(ctx context.Context, d *delivery) (code int, message s
 	switch {
 	case failed > 0:
 		return http.StatusInternalServerError, "the push could not be noted; see the server's log"
-	case refused > 0 && !proven, accepted == 0 && verify(global, false) != nil:
+	case refused > 0 && !v.verified, accepted == 0 && v.verify(ctx, global, false) != nil:
 		// A GitRepo that checks nothing must not hide a wrong signature from the sender.
 		return http.StatusUnauthorized, "the signature or token is missing or wrong"
 	}
 	return http.StatusOK, "succeeded"
 }
 
-func (h *handler) signal(repo *fleet.GitRepo, commit string) error {
+func (h *handler) recordPush(repo *fleet.GitRepo, commit string) error {
 	var patch struct {
 		Status struct {
 			Commit string      `json:"webhookCommit"`
