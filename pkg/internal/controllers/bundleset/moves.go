@@ -32,7 +32,10 @@ type moves struct {
 }
 
 func (s Set) movesTo(desired map[string]*fleet.Bundle, files map[*fleet.Bundle][]fleet.BundleResource, live Live) *moves {
-	m := &moves{set: s, live: live, desired: desired, files: files, changed: successors{}, inventories: map[*fleet.Bundle]inventory{}}
+	m := &moves{
+		set: s, live: live, desired: desired, files: files,
+		changed: successors{}, inventories: map[*fleet.Bundle]inventory{},
+	}
 	for name, b := range desired {
 		switch old := live.Bundles[name]; {
 		case old == nil || old.DeletionTimestamp != nil:

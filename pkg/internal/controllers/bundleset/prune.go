@@ -19,7 +19,8 @@ func (s Set) DropUnusedValues(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	unused := slices.DeleteFunc(slices.Collect(maps.Keys(live.Secrets)), func(name string) bool { return live.Bundles[name] != nil })
+	names := slices.Collect(maps.Keys(live.Secrets))
+	unused := slices.DeleteFunc(names, func(name string) bool { return live.Bundles[name] != nil })
 	return s.prune(ctx, nil, unused)
 }
 

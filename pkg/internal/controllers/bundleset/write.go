@@ -186,7 +186,7 @@ func (s Set) declare(built bundledir.Built, live Live) (*fleet.Bundle, []applyse
 	}
 	bundle.Spec.ValuesHash = desired.BundleValuesHash(data)
 	secret := &corev1.Secret{
-		ObjectMeta: metav1.ObjectMeta{Namespace: s.Namespace, Name: bundle.Name, Labels: map[string]string{fleet.LabelRepo: s.Name}},
+		ObjectMeta: metav1.ObjectMeta{Namespace: s.Namespace, Name: name, Labels: map[string]string{fleet.LabelRepo: s.Name}},
 		Type:       fleet.SecretTypeBundleValues,
 		Data:       data,
 	}

@@ -106,7 +106,8 @@ func (b *buildState) advance(
 
 func (b *buildState) start(tasks *taskRunner, in *inputs, purpose buildPurpose) {
 	b.running = startTask(tasks, tasks.builds, in, purpose, func(ctx context.Context) (built buildResult, err error) {
-		ctx, cancel := context.WithTimeoutCause(ctx, buildTimeout, fmt.Errorf("the build took longer than the limit of %s", buildTimeout))
+		tooLong := fmt.Errorf("the build took longer than the limit of %s", buildTimeout)
+		ctx, cancel := context.WithTimeoutCause(ctx, buildTimeout, tooLong)
 		defer cancel()
 		built.commit, built.Result, err = bundledir.BuildCommit(ctx, in.remote.URL, purpose.head, in.remote.Access, in.build)
 		return built, err

@@ -65,8 +65,10 @@ func unsupported(spec *fleet.GitRepoSpec) []string {
 		}
 	}
 	note(spec.ImageScanInterval != "", "imageScanInterval has no effect: image scans are unsupported.")
-	note(spec.ImageScanCommit != nil && *spec.ImageScanCommit != fleet.CommitSpec{}, "imageScanCommit has no effect: image scans are unsupported.")
-	note(spec.OCIRegistrySecret != "", "ociRegistrySecret has no effect: OCI storage is unsupported, and Bundles are stored in the cluster.")
+	note(spec.ImageScanCommit != nil && *spec.ImageScanCommit != fleet.CommitSpec{},
+		"imageScanCommit has no effect: image scans are unsupported.")
+	note(spec.OCIRegistrySecret != "",
+		"ociRegistrySecret has no effect: OCI storage is unsupported, and Bundles are stored in the cluster.")
 	note(len(spec.Bundles) > 0 && len(spec.Paths) > 0, "paths has no effect while bundles is set.")
 	note(spec.HelmRepoURLRegex == "" && spec.HelmSecretName+spec.HelmSecretNameForPaths != "",
 		"The chart credentials are sent nowhere, because helmRepoURLRegex is empty: set it to the URLs that may get them.")

@@ -21,7 +21,8 @@ type state struct {
 func restoreState(repo *fleet.GitRepo, _ *state) *state {
 	stored := &repo.Status
 	condition := func(conditionType string, is corev1.ConditionStatus) (message string, found bool) {
-		if c := status.Find(stored.Conditions, conditionType); c != nil && c.Status == is && c.ObservedGeneration == repo.Generation {
+		c := status.Find(stored.Conditions, conditionType)
+		if c != nil && c.Status == is && c.ObservedGeneration == repo.Generation {
 			return c.Message, true
 		}
 		return "", false
@@ -31,7 +32,8 @@ func restoreState(repo *fleet.GitRepo, _ *state) *state {
 	s := &state{
 		poll: pollState{head: stored.PollingCommit, answered: parseRequest(stored.Handled.Request), failure: pollFailure},
 		build: buildState{written: writtenBuild{
-			commit: stored.Commit, inputs: stored.Handled.Inputs, bundles: stored.Handled.Bundles, forceSync: stored.UpdateGeneration,
+			commit: stored.Commit, inputs: stored.Handled.Inputs, bundles: stored.Handled.Bundles,
+			forceSync: stored.UpdateGeneration,
 		}},
 	}
 	s.build.warnings, _ = condition(fleet.ConditionWarnings, corev1.ConditionTrue)

@@ -119,10 +119,11 @@ func withdrawReady(conditions, stored []fleet.Condition, reason string) {
 
 // abnormal is a condition that is True while it has a message.
 func abnormal(conditionType string, generation int64, reason, message string) fleet.Condition {
-	if message == "" {
-		return fleet.Condition{Type: conditionType, Status: corev1.ConditionFalse, ObservedGeneration: generation}
+	c := fleet.Condition{Type: conditionType, Status: corev1.ConditionFalse, ObservedGeneration: generation}
+	if message != "" {
+		c.Status, c.Reason, c.Message = corev1.ConditionTrue, reason, message
 	}
-	return fleet.Condition{Type: conditionType, Status: corev1.ConditionTrue, Reason: reason, Message: message, ObservedGeneration: generation}
+	return c
 }
 
 // statusDelay has a new commit written at once: until then, Ready would speak of the old one.

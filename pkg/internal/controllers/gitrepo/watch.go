@@ -33,12 +33,15 @@ func watch(ctx context.Context, m *clients.Management) error {
 		}),
 		m.Secrets.Observe(ctx, func(old, now *corev1.Secret) { enqueueUsersOf(m, clients.Either(old, now)) }),
 		m.ConfigMaps.Observe(ctx, func(old, now *corev1.ConfigMap) {
-			if c := clients.Either(old, now); c.Namespace == m.SystemNamespace && slices.Contains(desired.KnownHostsConfigMaps, c.Name) {
+			c := clients.Either(old, now)
+			if c.Namespace == m.SystemNamespace && slices.Contains(desired.KnownHostsConfigMaps, c.Name) {
 				m.GitRepos.EnqueueAll("")
 			}
 		}),
 		m.Policies.Observe(ctx, func(old, now *fleet.Policy) { m.GitRepos.EnqueueAll(clients.Either(old, now).Namespace) }),
-		m.Restrictions.Observe(ctx, func(old, now *fleet.GitRepoRestriction) { m.GitRepos.EnqueueAll(clients.Either(old, now).Namespace) }),
+		m.Restrictions.Observe(ctx, func(old, now *fleet.GitRepoRestriction) {
+			m.GitRepos.EnqueueAll(clients.Either(old, now).Namespace)
+		}),
 	)
 }
 
@@ -51,8 +54,8 @@ func enqueueUsersOf(m *clients.Management, secret *corev1.Secret) {
 	default:
 		for _, repo := range m.GitRepos.In(secret.Namespace) {
 			// Without a name of its own, a GitRepo uses a Policy's default or the namespace's.
-			spec := &repo.Spec
-			if spec.ClientSecretName == "" || slices.Contains([]string{spec.ClientSecretName, spec.HelmSecretName, spec.HelmSecretNameForPaths}, secret.Name) {
+			named := []string{repo.Spec.ClientSecretName, repo.Spec.HelmSecretName, repo.Spec.HelmSecretNameForPaths}
+			if repo.Spec.ClientSecretName == "" || slices.Contains(named, secret.Name) {
 				m.GitRepos.Enqueue(repo.Namespace, repo.Name)
 			}
 		}

@@ -59,7 +59,8 @@ func (r *reconciler) deleteBundle(ctx context.Context, op *fleet.HelmOp, b *flee
 		result, err := r.Sets.Apply(ctx, setOf(op), nil)
 		return errors.Join(err, result.Err())
 	}
-	if err := r.Bundles.Delete(b.Namespace, b.Name, metav1.NewPreconditionDeleteOptions(string(b.UID))); !apierrors.IsNotFound(err) {
+	err := r.Bundles.Delete(b.Namespace, b.Name, metav1.NewPreconditionDeleteOptions(string(b.UID)))
+	if !apierrors.IsNotFound(err) {
 		return err
 	}
 	return nil
@@ -72,7 +73,8 @@ func addKeep(b *fleet.Bundle, declared *fleet.BundleSpec) (changed bool) {
 	for i := range b.Spec.Targets {
 		stored := &b.Spec.Targets[i]
 		if !stored.KeepResources && slices.ContainsFunc(declared.Targets, func(t fleet.BundleTarget) bool {
-			return t.KeepResources && t.Name == stored.Name && equality.Semantic.DeepEqual(t.ClusterMatcher, stored.ClusterMatcher)
+			return t.KeepResources && t.Name == stored.Name &&
+				equality.Semantic.DeepEqual(t.ClusterMatcher, stored.ClusterMatcher)
 		}) {
 			stored.KeepResources, changed = true, true
 		}

@@ -94,7 +94,9 @@ type versionResolver struct {
 	queue   *work.Queue[cache.ObjectName]
 }
 
-func newVersionResolver(ctx context.Context, options work.Options, charts *source.Charts, helmOps *helmOpController) *versionResolver {
+func newVersionResolver(
+	ctx context.Context, options work.Options, charts *source.Charts, helmOps *helmOpController,
+) *versionResolver {
 	v := &versionResolver{ctx: ctx, log: options.Log, charts: charts, helmOps: helmOps}
 	v.queue = work.New(ctx, options, v.run)
 	return v

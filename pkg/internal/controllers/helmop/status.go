@@ -23,7 +23,9 @@ type outcome struct {
 
 func (r *reconciler) statusOf(op *fleet.HelmOp, out outcome) *fleet.HelmOpStatus {
 	next := op.Status
-	owned := status.Owned{Generation: op.Generation, Cluster: r.Clusters.Cached, Waiting: out.waiting, Unsupported: unsupported(op, out.bundle)}
+	owned := status.Owned{
+		Generation: op.Generation, Cluster: r.Clusters.Cached, Waiting: out.waiting, Unsupported: unsupported(op, out.bundle),
+	}
 	if out.bundle != nil {
 		owned.Bundles, owned.Deployments = []*fleet.Bundle{out.bundle}, r.DeploymentsOf(op.Namespace, op.Name)
 		next.Version = target.ChartOf(&out.bundle.Spec.BundleDeploymentOptions).Version

@@ -44,7 +44,8 @@ func watch(ctx context.Context, m *clients.Management) error {
 
 // secretChanged gives a failed lookup another try with the new login.
 func secretChanged(m *clients.Management, old, now *corev1.Secret) {
-	if old != nil && now != nil && maps.EqualFunc(old.Data, now.Data, bytes.Equal) && maps.Equal(old.Annotations, now.Annotations) {
+	if old != nil && now != nil &&
+		maps.EqualFunc(old.Data, now.Data, bytes.Equal) && maps.Equal(old.Annotations, now.Annotations) {
 		return
 	}
 	secret := clients.Either(old, now)

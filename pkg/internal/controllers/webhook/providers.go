@@ -68,12 +68,13 @@ var (
 		refusals: []error{bitbucket.ErrUUIDVerificationFailed, bitbucket.ErrMissingHookUUIDHeader, errSignature},
 		check: func(r *http.Request, secret string, data map[string][]byte) error {
 			// A hook that has a secret signs as Bitbucket Server does; the key may hold that or the hook's UUID.
-			if strings.Trim(r.Header.Get("X-Hook-UUID"), "{}") != strings.Trim(secret, "{}") && r.Header.Get("X-Hub-Signature") != "" {
+			sentUUID, wantedUUID := strings.Trim(r.Header.Get("X-Hook-UUID"), "{}"), strings.Trim(secret, "{}")
+			if sentUUID != wantedUUID && r.Header.Get("X-Hub-Signature") != "" {
 				return viaBitbucketServer.verify(r, secret, data)
 			}
-			if uuid := r.Header.Get("X-Hook-UUID"); strings.Trim(secret, "{}") != "" {
-				r.Header.Set("X-Hook-UUID", strings.Trim(uuid, "{}"))
-				secret = strings.Trim(secret, "{}")
+			if wantedUUID != "" {
+				r.Header.Set("X-Hook-UUID", sentUUID)
+				secret = wantedUUID
 			}
 			r.Header.Set("X-Event-Key", string(bitbucket.RepoPushEvent))
 			hook, _ := bitbucket.New(bitbucket.Options.UUID(secret))

@@ -30,7 +30,8 @@ type cascadeFields struct {
 	} `json:"f:metadata"`
 }
 
-// CascadeEntry returns the managed fields that let Orphaned answer for an object. One that is created with them needs no later write.
+// CascadeEntry returns the managed fields that let Orphaned answer for an object.
+// One that is created with them needs no later write.
 func CascadeEntry(apiVersion string) []metav1.ManagedFieldsEntry {
 	var fields cascadeFields
 	fields.Metadata.Finalizers = map[string]struct{}{fieldOrphan: {}, fieldNeverSet: {}}
@@ -102,7 +103,9 @@ func (k *Kind[T, TList]) AddFinalizer(obj T, add string, remove ...string) (T, e
 	}
 	patch := func(entry patchOperation) (T, error) {
 		data, err := json.Marshal([]patchOperation{
-			{"replace", "/metadata/resourceVersion", obj.GetResourceVersion()}, {"add", "/metadata/finalizers", finalizers}, entry,
+			{"replace", "/metadata/resourceVersion", obj.GetResourceVersion()},
+			{"add", "/metadata/finalizers", finalizers},
+			entry,
 		})
 		if err != nil {
 			return obj, err

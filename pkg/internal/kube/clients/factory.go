@@ -24,7 +24,8 @@ const requestTimeout = time.Minute
 
 // AddToScheme registers every kind that the controllers use.
 func AddToScheme(scheme *runtime.Scheme) error {
-	return errors.Join(corev1.AddToScheme(scheme), rbacv1.AddToScheme(scheme), fleet.AddToScheme(scheme), helmv1.AddToScheme(scheme))
+	return errors.Join(corev1.AddToScheme(scheme), rbacv1.AddToScheme(scheme),
+		fleet.AddToScheme(scheme), helmv1.AddToScheme(scheme))
 }
 
 // Unthrottled returns a copy of config without a client-side rate limit. Drover
@@ -50,7 +51,9 @@ func NewFactory(config *rest.Config, namespace string) (controller.SharedControl
 		corev1.SchemeGroupVersion.WithKind("Secret"): func(options *metav1.ListOptions) {
 			options.FieldSelector = "type!=" + string(secretTypeHelmRelease)
 		},
-		corev1.SchemeGroupVersion.WithKind("ConfigMap"):      func(options *metav1.ListOptions) { options.LabelSelector = "owner!=helm" },
+		corev1.SchemeGroupVersion.WithKind("ConfigMap"): func(options *metav1.ListOptions) {
+			options.LabelSelector = "owner!=helm"
+		},
 		corev1.SchemeGroupVersion.WithKind("ServiceAccount"): ours,
 	}
 	for _, kind := range []string{"Role", "RoleBinding", "ClusterRole", "ClusterRoleBinding"} {

@@ -25,7 +25,9 @@ func (m *Management) addIndexes() {
 		}
 		return []string{bd.Labels[fleet.LabelBundleNamespace] + "/" + bd.Labels[fleet.LabelBundleName]}, nil
 	})
-	m.Deployments.Cache().AddIndexer(indexBySource, func(bd *fleet.BundleDeployment) ([]string, error) { return sourceKeys(bd), nil })
+	m.Deployments.Cache().AddIndexer(indexBySource, func(bd *fleet.BundleDeployment) ([]string, error) {
+		return sourceKeys(bd), nil
+	})
 	m.Bundles.Cache().AddIndexer(indexByOwner, func(bundle *fleet.Bundle) (keys []string, _ error) {
 		for _, label := range []string{fleet.LabelHelmOp, fleet.LabelRepo} {
 			if owner := bundle.Labels[label]; owner != "" {
@@ -41,7 +43,8 @@ func (m *Management) addIndexes() {
 		if cluster.Spec.KubeConfigSecret == "" {
 			return nil, nil
 		}
-		return []string{cmp.Or(cluster.Spec.KubeConfigSecretNamespace, cluster.Namespace) + "/" + cluster.Spec.KubeConfigSecret}, nil
+		namespace := cmp.Or(cluster.Spec.KubeConfigSecretNamespace, cluster.Namespace)
+		return []string{namespace + "/" + cluster.Spec.KubeConfigSecret}, nil
 	})
 }
 

@@ -24,7 +24,9 @@ type Kind[T generic.RuntimeMetaObject, TList runtime.Object] struct {
 
 // NewKind requests the kind's cache from factory, so it must be called before the factory starts.
 // A kind that is not namespaced is read with an empty namespace.
-func NewKind[T generic.RuntimeMetaObject, TList runtime.Object](factory controller.SharedControllerFactory, group schema.GroupVersion, resource string, namespaced bool) *Kind[T, TList] {
+func NewKind[T generic.RuntimeMetaObject, TList runtime.Object](
+	factory controller.SharedControllerFactory, group schema.GroupVersion, resource string, namespaced bool,
+) *Kind[T, TList] {
 	goType := reflect.TypeFor[T]().Elem()
 	gvk := group.WithKind(goType.Name())
 	k := &Kind[T, TList]{Controller: generic.NewController[T, TList](gvk, resource, namespaced, factory)}

@@ -117,6 +117,7 @@ func NewManagement(core *Core, systemNamespace string) (*Management, error) {
 	m.addIndexes()
 
 	var err error
-	m.Sets, err = applyset.New(core.Metrics, m.Secrets.Settable(), m.ConfigMaps.Settable(), m.Bundles.Settable(), m.Deployments.Settable())
+	m.Sets, err = applyset.New(core.Metrics,
+		m.Secrets.Settable(), m.ConfigMaps.Settable(), m.Bundles.Settable(), m.Deployments.Settable())
 	return m, err
 }

@@ -15,12 +15,13 @@ const outagePause = 2 * time.Second
 
 // Persistently repeats an informer's list or watch while the API server is away.
 // Left to itself an informer backs off, and would notice the return up to a minute late.
-func Persistently[T any](call func(context.Context, metav1.ListOptions) (T, error)) func(context.Context, metav1.ListOptions) (T, error) {
+func Persistently[T any](
+	call func(context.Context, metav1.ListOptions) (T, error),
+) func(context.Context, metav1.ListOptions) (T, error) {
 	return func(ctx context.Context, options metav1.ListOptions) (T, error) {
 		for {
 			result, err := call(ctx, options)
-			status := new(apierrors.StatusError)
-			if err == nil || errors.As(err, &status) && status.ErrStatus.Code != http.StatusBadGateway && status.ErrStatus.Code != http.StatusServiceUnavailable {
+			if err == nil || !isOutage(err) {
 				return result, err
 			}
 			select {
@@ -30,4 +31,10 @@ func Persistently[T any](call func(context.Context, metav1.ListOptions) (T, erro
 			}
 		}
 	}
+}
+
+// isOutage reports whether the API server gave no answer, or a proxy answered in its place.
+func isOutage(err error) bool {
+	reply, answered := errors.AsType[*apierrors.StatusError](err)
+	return !answered || reply.ErrStatus.Code == http.StatusBadGateway || reply.ErrStatus.Code == http.StatusServiceUnavailable
 }

@@ -47,7 +47,8 @@ func (r *Refusals) Report(action, kind string, name cache.ObjectName, err error)
 		// An admission policy may quote the data.
 		cause = fmt.Sprintf("%d %s", reply.ErrStatus.Code, http.StatusText(int(reply.ErrStatus.Code)))
 	}
-	message := status.Clip(fmt.Sprintf("The management cluster refused to %s %s %s: %s", action, kind, name, cause), maxEventMessage)
+	message := fmt.Sprintf("The management cluster refused to %s %s %s: %s", action, kind, name, cause)
+	message = status.Clip(message, maxEventMessage)
 	r.metrics.WriteRefused(kind)
 	key := fmt.Sprint(kind, name.Namespace, reply.ErrStatus.Code)
 	if _, recently := r.warned.Get(key); !recently {

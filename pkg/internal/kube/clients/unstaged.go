@@ -22,7 +22,7 @@ type Unstaged struct {
 	failures map[string]map[applyset.Key]string
 }
 
-// Set replaces the failures of a cluster namespace, and wakes the Bundles that a change concerns.
+// Set replaces the failures of a cluster namespace, and queues the Bundles that a change concerns.
 func (u *Unstaged) Set(clusterNamespace string, failures map[applyset.Key]string) {
 	u.mu.Lock()
 	before := u.failures[clusterNamespace]
@@ -34,7 +34,7 @@ func (u *Unstaged) Set(clusterNamespace string, failures map[applyset.Key]string
 		return
 	}
 	for _, bd := range u.m.Deployments.In(clusterNamespace) {
-		if len(concerning(bd, before))+len(concerning(bd, failures)) > 0 {
+		if len(problemsOf(bd, before))+len(problemsOf(bd, failures)) > 0 {
 			u.m.Bundles.Enqueue(bd.Labels[fleet.LabelBundleNamespace], bd.Labels[fleet.LabelBundleName])
 		}
 	}
@@ -45,16 +45,17 @@ func (u *Unstaged) Of(bd *fleet.BundleDeployment) error {
 	u.mu.Lock()
 	failures := u.failures[bd.Namespace]
 	u.mu.Unlock()
-	if problems := concerning(bd, failures); len(problems) > 0 {
+	if problems := problemsOf(bd, failures); len(problems) > 0 {
 		return errors.New("downstreamResources: " + strings.Join(problems, "; "))
 	}
 	return nil
 }
 
-func concerning(bd *fleet.BundleDeployment, failures map[applyset.Key]string) (problems []string) {
+func problemsOf(bd *fleet.BundleDeployment, failures map[applyset.Key]string) (problems []string) {
 	for source, failure := range failures {
 		if slices.Contains(sourceKeys(bd), sourceKey(source.Kind, source.Namespace, source.Name)) {
-			problems = append(problems, fmt.Sprintf("%s cannot be staged on the management cluster, which is retried: %s", source, failure))
+			problems = append(problems,
+				fmt.Sprintf("%s cannot be staged on the management cluster, which is retried: %s", source, failure))
 		}
 	}
 	slices.Sort(problems)

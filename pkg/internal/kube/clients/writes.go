@@ -58,7 +58,9 @@ func (k *Kind[T, TList]) UpdateStatus(obj T) (T, error) {
 }
 
 // Patch patches an object.
-func (k *Kind[T, TList]) Patch(namespace, name string, patchType types.PatchType, data []byte, subresources ...string) (T, error) {
+func (k *Kind[T, TList]) Patch(
+	namespace, name string, patchType types.PatchType, data []byte, subresources ...string,
+) (T, error) {
 	written, err := k.Controller.Patch(namespace, name, patchType, data, subresources...)
 	action := "update"
 	if len(subresources) > 0 {

@@ -68,13 +68,16 @@ type Controller[Object, Status, State any] struct {
 }
 
 // New returns a Controller that works until ctx ends. It watches nothing by itself: see OnChange.
-func New[Object, Status, State any](ctx context.Context, config Config[Object, Status, State]) *Controller[Object, Status, State] {
+func New[Object, Status, State any](
+	ctx context.Context, config Config[Object, Status, State],
+) *Controller[Object, Status, State] {
 	c := &Controller[Object, Status, State]{config: config, entries: map[cache.ObjectName]*entry[Object, State]{}}
 	c.Queue = work.New(ctx, config.Queue, c.run)
 	return c
 }
 
-// OnChange is a Wrangler handler that queues the object's key.
+// OnChange is a Wrangler handler that queues the object's key. Wrangler calls it only once the caches are filled,
+// so the watches of other kinds should go through the kind's Enqueue, and not call Add.
 func (c *Controller[Object, Status, State]) OnChange(key string, obj *Object) (*Object, error) {
 	name, err := cache.ParseObjectName(key)
 	if err == nil {

@@ -52,7 +52,9 @@ func IgnoreStale(err error) error {
 	return err
 }
 
-func (c *Controller[Object, Status, State]) writeStatus(key cache.ObjectName, e *entry[Object, State], obj *Object, next *Status) error {
+func (c *Controller[Object, Status, State]) writeStatus(
+	key cache.ObjectName, e *entry[Object, State], obj *Object, next *Status,
+) error {
 	config := &c.config.Status
 	if equality.Semantic.DeepEqual(config.Of(obj), next) {
 		c.endDelay(e)
@@ -107,6 +109,7 @@ func (c *Controller[Object, Status, State]) endDelay(e *entry[Object, State]) {
 // RecordWarnings records an Event on obj for each problem that the conditions report and did not report before.
 func RecordWarnings(recorder record.EventRecorder, obj runtime.Object, before, after []fleet.Condition) {
 	for _, condition := range status.Warnings(before, after) {
-		recorder.Event(obj, corev1.EventTypeWarning, status.EventReason(condition), status.Clip(condition.Message, maxEventMessage))
+		message := status.Clip(condition.Message, maxEventMessage)
+		recorder.Event(obj, corev1.EventTypeWarning, status.EventReason(condition), message)
 	}
 }
