@@ -12,7 +12,7 @@ import (
 	"github.com/drover-io/drover/pkg/internal/inspect/lint"
 	"github.com/drover-io/drover/pkg/internal/inspect/live"
 	"github.com/drover-io/drover/pkg/internal/inspect/preview"
-	"github.com/drover-io/drover/pkg/internal/migrate/survey"
+	"github.com/drover-io/drover/pkg/internal/migrate/preflight"
 	"github.com/drover-io/drover/pkg/internal/source/bundledir"
 )
 
@@ -83,7 +83,7 @@ func (f *checkFlags) report(cmd *cobra.Command, paths []string) (report console.
 		f.namespace = ""
 	}
 	view := live.NewView(cmd.Context(), client)
-	surveyed, err := survey.Take(preview.New(view, view), f.namespace)
+	surveyed, err := preflight.Take(preview.New(view, view), f.namespace)
 	if err != nil {
 		return nil, 0, err
 	}

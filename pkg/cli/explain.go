@@ -7,7 +7,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/drover-io/drover/pkg/internal/inspect/explain"
-	"github.com/drover-io/drover/pkg/internal/inspect/kinds"
 	"github.com/drover-io/drover/pkg/internal/inspect/live"
 	"github.com/drover-io/drover/pkg/internal/inspect/preview"
 )
@@ -56,7 +55,7 @@ func (f *explainFlags) run(cmd *cobra.Command, args []string) error {
 		return err
 	}
 	if len(objects) > 1 {
-		return fmt.Errorf("%q is both %s and %s: give KIND/NAME, and -n", name, kinds.RefOf(objects[0]), kinds.RefOf(objects[1]))
+		return fmt.Errorf("%q is both %s and %s: give KIND/NAME, and -n", name, live.RefOf(objects[0]), live.RefOf(objects[1]))
 	}
 	report, err := explain.Object(preview.New(view, view), objects[0], f.cluster)
 	if err != nil {

@@ -11,7 +11,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/drover-io/drover/pkg/internal/inspect/input"
-	"github.com/drover-io/drover/pkg/internal/inspect/kinds"
 	"github.com/drover-io/drover/pkg/internal/inspect/live"
 )
 
@@ -81,7 +80,7 @@ func (f *fileFlags) read(cmd *cobra.Command, args []string, flags *readFlags) (g
 // place gives an object its namespace, as kubectl does.
 func place(d *input.Document, flags *readFlags) error {
 	switch namespace := d.Object.GetNamespace(); {
-	case !kinds.Of(d.Object).Namespaced:
+	case !live.KindOf(d.Object).Namespaced:
 		d.Object.SetNamespace("")
 	case namespace == "":
 		d.Object.SetNamespace(flags.defaultNamespace())
@@ -99,7 +98,7 @@ func (g given) applyTo(view *live.View) ([]metav1.Object, error) {
 		if err != nil {
 			return nil, err
 		}
-		objects = slices.DeleteFunc(objects, func(earlier metav1.Object) bool { return kinds.RefOf(earlier) == kinds.RefOf(object) })
+		objects = slices.DeleteFunc(objects, func(earlier metav1.Object) bool { return live.RefOf(earlier) == live.RefOf(object) })
 		objects = append(objects, object)
 	}
 	return objects, nil

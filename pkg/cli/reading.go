@@ -13,7 +13,6 @@ import (
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	"github.com/drover-io/drover/pkg/internal/inspect/console"
-	"github.com/drover-io/drover/pkg/internal/inspect/kinds"
 	"github.com/drover-io/drover/pkg/internal/inspect/live"
 	"github.com/drover-io/drover/pkg/internal/release"
 )
@@ -141,9 +140,9 @@ func (f *readFlags) complete(words func(view *live.View, typed string) []string)
 
 func (f *readFlags) completeKind(name string) cobra.CompletionFunc {
 	return f.complete(func(view *live.View, _ string) (names []string) {
-		kind, _ := kinds.Named(name)
+		kind, _ := live.KindNamed(name)
 		query := live.Query{Kind: kind}
-		if kind == kinds.For[fleet.Cluster]() {
+		if kind == live.KindFor[fleet.Cluster]() {
 			query.Namespace = f.namespace
 		}
 		objects, _ := view.Objects(query)
@@ -162,7 +161,7 @@ func (f *readFlags) completeName(bare bool) cobra.CompletionFunc {
 			if bare && !strings.Contains(typed, "/") {
 				names = append(names, object.GetName())
 			} else {
-				names = append(names, strings.ToLower(kinds.Of(object).Kind)+"/"+object.GetName())
+				names = append(names, strings.ToLower(live.KindOf(object).Kind)+"/"+object.GetName())
 			}
 		}
 		return names

@@ -16,7 +16,6 @@ import (
 	"github.com/drover-io/drover/pkg/internal/desired/status"
 	"github.com/drover-io/drover/pkg/internal/desired/target"
 	"github.com/drover-io/drover/pkg/internal/desired/values"
-	"github.com/drover-io/drover/pkg/internal/inspect/kinds"
 	"github.com/drover-io/drover/pkg/internal/inspect/live"
 	"github.com/drover-io/drover/pkg/internal/inspect/overview"
 	"github.com/drover-io/drover/pkg/internal/inspect/preview"
@@ -59,12 +58,12 @@ type Target struct {
 
 // Copy is one entry of downstreamResources.
 type Copy struct {
-	kinds.Ref
-	Source    kinds.Ref `json:"source"`
-	Delivered bool      `json:"delivered"`
-	Problem   string    `json:"problem,omitempty"`
+	live.Ref
+	Source    live.Ref `json:"source"`
+	Delivered bool     `json:"delivered"`
+	Problem   string   `json:"problem,omitempty"`
 	// AlsoHeldBy are the other releases on the cluster that keep the copy there.
-	AlsoHeldBy []kinds.Ref `json:"alsoHeldBy,omitempty"`
+	AlsoHeldBy []live.Ref `json:"alsoHeldBy,omitempty"`
 }
 
 type explainer struct {
@@ -141,7 +140,7 @@ func (e *explainer) helmChart(chart *helmv1.HelmChart) {
 func (e *explainer) bundle(stored *fleet.Bundle, only string) error {
 	bundle, err := e.Bundle(stored)
 	if err != nil {
-		return fmt.Errorf("%s: %w", kinds.RefOf(stored), err)
+		return fmt.Errorf("%s: %w", live.RefOf(stored), err)
 	}
 	clusters, err := bundle.Candidates()
 	if err == nil && only != "" {
@@ -240,7 +239,7 @@ func (e *explainer) release(c *Case, r *preview.Release) {
 
 func copies(r *preview.Release, bd *fleet.BundleDeployment, neighbours []*fleet.BundleDeployment) (out []Copy) {
 	for _, entry := range r.Copies {
-		c := Copy{Ref: entry.Ref, Source: kinds.Ref{Kind: entry.Kind, Namespace: entry.From, Name: entry.Name}}
+		c := Copy{Ref: entry.Ref, Source: live.Ref{Kind: entry.Kind, Namespace: entry.From, Name: entry.Name}}
 		if entry.Err != nil {
 			c.Problem = entry.Err.Error()
 		}
@@ -251,9 +250,9 @@ func copies(r *preview.Release, bd *fleet.BundleDeployment, neighbours []*fleet.
 				// DeliveredCopies goes by the spec until a deployer has reported. Only one of Fleet's has applied by then.
 				c.Delivered = bd.Status.ObservedGeneration != 0 || bd.Status.AppliedDeploymentID != ""
 			case other.Labels[fleet.LabelHelmOp] != "":
-				c.AlsoHeldBy = append(c.AlsoHeldBy, kinds.Ref{Kind: "HelmOp", Namespace: other.Labels[fleet.LabelBundleNamespace], Name: other.Labels[fleet.LabelHelmOp]})
+				c.AlsoHeldBy = append(c.AlsoHeldBy, live.Ref{Kind: "HelmOp", Namespace: other.Labels[fleet.LabelBundleNamespace], Name: other.Labels[fleet.LabelHelmOp]})
 			default:
-				c.AlsoHeldBy = append(c.AlsoHeldBy, kinds.Ref{Kind: "Bundle", Namespace: other.Labels[fleet.LabelBundleNamespace], Name: other.Labels[fleet.LabelBundleName]})
+				c.AlsoHeldBy = append(c.AlsoHeldBy, live.Ref{Kind: "Bundle", Namespace: other.Labels[fleet.LabelBundleNamespace], Name: other.Labels[fleet.LabelBundleName]})
 			}
 		}
 		out = append(out, c)

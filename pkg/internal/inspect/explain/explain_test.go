@@ -4,12 +4,12 @@ import (
 	"testing"
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
-	"github.com/drover-io/drover/pkg/internal/inspect/kinds"
+	"github.com/drover-io/drover/pkg/internal/inspect/live"
 	"github.com/drover-io/drover/pkg/internal/inspect/preview"
 )
 
 func TestCopyIsDeliveredOnlyOnceADeployerSaysSo(t *testing.T) {
-	release := &preview.Release{Copies: []preview.Copy{{Ref: kinds.Ref{Kind: "Secret", Namespace: "shop", Name: "db"}, From: "apps"}}}
+	release := &preview.Release{Copies: []preview.Copy{{Ref: live.Ref{Kind: "Secret", Namespace: "shop", Name: "db"}, From: "apps"}}}
 	for name, test := range map[string]struct {
 		status    fleet.BundleDeploymentStatus
 		delivered bool

@@ -15,7 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/drover-io/drover/pkg/internal/desired/values"
-	"github.com/drover-io/drover/pkg/internal/inspect/kinds"
+	"github.com/drover-io/drover/pkg/internal/inspect/live"
 	"github.com/drover-io/drover/pkg/internal/source/keycheck"
 )
 
@@ -35,7 +35,7 @@ func decode(file string, tree any, node *yaml.Node) Document {
 	d.APIVersion, _ = object["apiVersion"].(string)
 	d.Kind, _ = object["kind"].(string)
 	if kind, known := d.kind(); known && kind.Kind == "ImageScan" {
-		d.Object = &kinds.ImageScan{}
+		d.Object = &live.ImageScan{}
 		_ = kubejson.Unmarshal(d.JSON, d.Object)
 	} else if known {
 		d.decodeAs(kind)
@@ -49,15 +49,15 @@ func (d *Document) fail(finding Finding) {
 }
 
 // kind lets other APIs' objects pass in silence, unless they look like a slip.
-func (d *Document) kind() (kinds.Kind, bool) {
+func (d *Document) kind() (live.Kind, bool) {
 	if (d.APIVersion == "") != (d.Kind == "") {
 		d.fail(d.At("", "an object needs both apiVersion and kind"))
-		return kinds.Kind{}, false
+		return live.Kind{}, false
 	}
 	group, _, _ := strings.Cut(d.APIVersion, "/")
 	var inGroup []string
-	var sameName *kinds.Kind
-	for _, k := range kinds.All() {
+	var sameName *live.Kind
+	for _, k := range live.Kinds() {
 		if k.Kind == d.Kind && k.GroupVersion().String() == d.APIVersion {
 			return k, k.Served() || k.Group == ""
 		}
@@ -78,12 +78,12 @@ func (d *Document) kind() (kinds.Kind, bool) {
 		}
 		d.fail(d.At("kind", "%s", message))
 	}
-	return kinds.Kind{}, false
+	return live.Kind{}, false
 }
 
 func slip(word, of string) bool { return keycheck.Closest(word, []string{of}) != "" }
 
-func (d *Document) decodeAs(kind kinds.Kind) {
+func (d *Document) decodeAs(kind live.Kind) {
 	for _, f := range keycheck.Check(d.Node, kind.Type) {
 		d.Findings = append(d.Findings, Finding{File: d.File, Line: f.Line, Message: f.Message, Fatal: f.Kind == keycheck.WrongType})
 	}

@@ -15,7 +15,7 @@ import (
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	"github.com/drover-io/drover/pkg/internal/inspect/console"
 	"github.com/drover-io/drover/pkg/internal/inspect/input"
-	"github.com/drover-io/drover/pkg/internal/inspect/kinds"
+	"github.com/drover-io/drover/pkg/internal/inspect/live"
 	"github.com/drover-io/drover/pkg/internal/source/bundledir"
 	"github.com/drover-io/drover/pkg/internal/source/keycheck"
 )
@@ -38,14 +38,14 @@ func Check(set *input.Set) *Report {
 		line, _ := strconv.Atoi(m[2])
 		report.Findings = append(report.Findings, input.Finding{File: m[1], Line: line, Message: m[3]})
 	}
-	seen := map[kinds.Ref]*input.Document{}
+	seen := map[live.Ref]*input.Document{}
 	for i := range set.Documents {
 		d := &set.Documents[i]
 		findings := d.Findings
 		switch {
 		case d.Object != nil:
 			findings = append(findings, locate(d, Object(d.Object))...)
-			ref := kinds.RefOf(d.Object)
+			ref := live.RefOf(d.Object)
 			if first := seen[ref]; first != nil && ref.Name != "" {
 				findings = append(findings, d.At("", "%s is also declared at %s:%d; the later one wins", ref, first.File, first.Node.Line))
 			}

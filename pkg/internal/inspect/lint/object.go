@@ -17,7 +17,7 @@ import (
 	"github.com/drover-io/drover/pkg/internal/desired/rollout"
 	"github.com/drover-io/drover/pkg/internal/desired/target"
 	"github.com/drover-io/drover/pkg/internal/desired/values"
-	"github.com/drover-io/drover/pkg/internal/inspect/kinds"
+	"github.com/drover-io/drover/pkg/internal/inspect/live"
 	"github.com/drover-io/drover/pkg/internal/release"
 	"github.com/drover-io/drover/pkg/internal/release/helmchart"
 	"github.com/drover-io/drover/pkg/internal/source/gitsource"
@@ -78,7 +78,7 @@ func (c *checker) oneOf(path, value string, allowed ...string) {
 // Object returns the faults of one object.
 func Object(object metav1.Object) []Fault {
 	c := &checker{}
-	if kinds.Of(object).Served() {
+	if live.KindOf(object).Served() {
 		c.annotations("metadata.annotations", object.GetAnnotations())
 	}
 	c.prefix = "spec."
@@ -105,7 +105,7 @@ func Object(object metav1.Object) []Fault {
 		c.chartValues(helmchart.Inputs{Chart: &helmv1.HelmChart{}, Config: o}, o.Spec.ValuesSources)
 	case *fleet.Schedule:
 		c.faults = append(c.faults, Fault{Path: "kind", Unsupported: true, Message: "Schedules are unsupported: Drover opens no window, and holds every cluster that one covers until it is deleted"})
-	case *kinds.ImageScan:
+	case *live.ImageScan:
 		c.faults = append(c.faults, Fault{Path: "kind", Unsupported: true, Message: "image scans are unsupported: " + noImageScans})
 	}
 	return c.faults

@@ -12,7 +12,6 @@ import (
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	helmv1 "github.com/drover-io/drover/pkg/apis/helm/v1"
-	"github.com/drover-io/drover/pkg/internal/inspect/kinds"
 )
 
 // Apply shows the cluster as it would be after document, which decodes to object,
@@ -21,7 +20,7 @@ import (
 // An object that "kubectl apply" manages is merged as that command merges it, so
 // fields that others set stay. Any other object is replaced.
 func (v *View) Apply(object metav1.Object, document []byte) (metav1.Object, error) {
-	kind := kinds.Of(object)
+	kind := KindOf(object)
 	stored, err := v.raw(kind, object.GetNamespace(), object.GetName())
 	if err != nil {
 		return nil, err
@@ -38,7 +37,7 @@ func (v *View) Apply(object metav1.Object, document []byte) (metav1.Object, erro
 	return object, nil
 }
 
-func over(kind kinds.Kind, stored []byte, object metav1.Object, document []byte) (metav1.Object, error) {
+func over(kind Kind, stored []byte, object metav1.Object, document []byte) (metav1.Object, error) {
 	old, err := decode(kind, stored)
 	if err != nil {
 		return nil, err
@@ -46,7 +45,7 @@ func over(kind kinds.Kind, stored []byte, object metav1.Object, document []byte)
 	if last := old.GetAnnotations()[corev1.LastAppliedConfigAnnotation]; json.Valid([]byte(last)) {
 		if document, err = threeWay([]byte(last), document, stored); err != nil {
 			// The library's errors print the documents, which can be a Secret.
-			return nil, fmt.Errorf("%s cannot be merged with what kubectl last applied: check it with kubectl diff", kinds.RefOf(old))
+			return nil, fmt.Errorf("%s cannot be merged with what kubectl last applied: check it with kubectl diff", RefOf(old))
 		}
 		if object, err = decode(kind, document); err != nil {
 			return nil, err

@@ -6,8 +6,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-
-	"github.com/drover-io/drover/pkg/internal/inspect/kinds"
 )
 
 func TestAFileRemovesOnlyTheAnnotationsThatItHad(t *testing.T) {
@@ -18,7 +16,7 @@ func TestAFileRemovesOnlyTheAnnotationsThatItHad(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		merged, err := over(kinds.For[corev1.ConfigMap](), stored, &corev1.ConfigMap{}, []byte(`{"metadata":{"name":"a"}}`))
+		merged, err := over(KindFor[corev1.ConfigMap](), stored, &corev1.ConfigMap{}, []byte(`{"metadata":{"name":"a"}}`))
 		if err != nil {
 			t.Fatal(err)
 		}

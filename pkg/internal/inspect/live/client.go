@@ -14,8 +14,6 @@ import (
 	"k8s.io/apimachinery/pkg/version"
 	"k8s.io/client-go/discovery"
 	"k8s.io/client-go/rest"
-
-	"github.com/drover-io/drover/pkg/internal/inspect/kinds"
 )
 
 const (
@@ -47,7 +45,7 @@ func Connect(config *rest.Config) (*Client, error) {
 
 // Query picks objects of one kind. An empty Namespace means all.
 type Query struct {
-	Kind           kinds.Kind
+	Kind           Kind
 	Namespace      string
 	Labels, Fields string
 }
@@ -98,7 +96,7 @@ func cause(err error) error {
 	return err
 }
 
-func (c *Client) get(ctx context.Context, kind kinds.Kind, namespace, name string) ([]byte, error) {
+func (c *Client) get(ctx context.Context, kind Kind, namespace, name string) ([]byte, error) {
 	return c.read(ctx, kind.Kind+" "+name, c.request(Query{Kind: kind, Namespace: namespace}).Name(name))
 }
 

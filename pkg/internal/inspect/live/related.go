@@ -10,13 +10,12 @@ import (
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	helmv1 "github.com/drover-io/drover/pkg/apis/helm/v1"
-	"github.com/drover-io/drover/pkg/internal/inspect/kinds"
 	"github.com/drover-io/drover/pkg/internal/source/keycheck"
 )
 
 // Declaring are the kinds with which a user declares a release.
-func Declaring() []kinds.Kind {
-	return []kinds.Kind{kinds.For[fleet.HelmOp](), kinds.For[fleet.GitRepo](), kinds.For[helmv1.HelmChart](), kinds.For[fleet.Bundle]()}
+func Declaring() []Kind {
+	return []Kind{KindFor[fleet.HelmOp](), KindFor[fleet.GitRepo](), KindFor[helmv1.HelmChart](), KindFor[fleet.Bundle]()}
 }
 
 // Standalone reports whether a Bundle was written by a user or by Rancher, and
@@ -101,22 +100,22 @@ func (v *View) Find(namespace, argument string) ([]metav1.Object, error) {
 	return nil, &NotFoundError{fmt.Sprintf("%s %q not found in %s; %s", what, name, where, v.hint(searched, namespace, name))}
 }
 
-func parseName(argument string) ([]kinds.Kind, string, error) {
+func parseName(argument string) ([]Kind, string, error) {
 	word, name, qualified := strings.Cut(argument, "/")
 	if !qualified {
 		return Declaring(), argument, nil
 	}
-	kind, _ := kinds.Named(word)
+	kind, _ := KindNamed(word)
 	if kind.Kind == "HelmChartConfig" {
-		kind = kinds.For[helmv1.HelmChart]()
+		kind = KindFor[helmv1.HelmChart]()
 	}
 	if !slices.Contains(Declaring(), kind) || name == "" || strings.Contains(name, "/") {
 		return nil, "", fmt.Errorf("%q is not KIND/NAME: the kind is helmop, gitrepo, helmchart or bundle, and the namespace goes in -n", argument)
 	}
-	return []kinds.Kind{kind}, name, nil
+	return []Kind{kind}, name, nil
 }
 
-func (v *View) named(kind kinds.Kind, namespace, name string) ([]metav1.Object, error) {
+func (v *View) named(kind Kind, namespace, name string) ([]metav1.Object, error) {
 	if namespace == "" {
 		objects, err := v.Objects(Query{Kind: kind})
 		return slices.DeleteFunc(objects, func(o metav1.Object) bool { return o.GetName() != name }), err
@@ -128,7 +127,7 @@ func (v *View) named(kind kinds.Kind, namespace, name string) ([]metav1.Object, 
 	return []metav1.Object{object}, nil
 }
 
-func (v *View) hint(searched []kinds.Kind, namespace, name string) string {
+func (v *View) hint(searched []Kind, namespace, name string) string {
 	var neighbours []string
 	for _, kind := range searched {
 		objects, _ := v.Objects(Query{Kind: kind})

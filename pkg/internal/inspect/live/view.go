@@ -12,8 +12,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/json"
-
-	"github.com/drover-io/drover/pkg/internal/inspect/kinds"
 )
 
 // View is the management cluster for the length of one command: each thing is
@@ -25,12 +23,12 @@ type View struct {
 	Client *Client
 	reads  *sync.Map
 	// overlay holds the objects that differ from the cluster's; nil is a deletion.
-	overlay map[kinds.Ref]metav1.Object
+	overlay map[Ref]metav1.Object
 }
 
 // NewView returns a View of what client reads, or of nothing if it is nil.
 func NewView(ctx context.Context, client *Client) *View {
-	return &View{ctx: ctx, Client: client, reads: &sync.Map{}, overlay: map[kinds.Ref]metav1.Object{}}
+	return &View{ctx: ctx, Client: client, reads: &sync.Map{}, overlay: map[Ref]metav1.Object{}}
 }
 
 // Context is the command's context.
@@ -47,28 +45,28 @@ func (v *View) Fork() *View {
 }
 
 // Put shows object in place of the cluster's.
-func (v *View) Put(object metav1.Object) { v.overlay[kinds.RefOf(object)] = object }
+func (v *View) Put(object metav1.Object) { v.overlay[RefOf(object)] = object }
 
 // Delete hides the object of that kind and name.
-func (v *View) Delete(object metav1.Object) { v.overlay[kinds.RefOf(object)] = nil }
+func (v *View) Delete(object metav1.Object) { v.overlay[RefOf(object)] = nil }
 
 func once[K comparable, T any](v *View, key K, read func() (T, error)) (T, error) {
 	entry, _ := v.reads.LoadOrStore(key, sync.OnceValues(read))
 	return entry.(func() (T, error))()
 }
 
-func (v *View) raw(kind kinds.Kind, namespace, name string) ([]byte, error) {
+func (v *View) raw(kind Kind, namespace, name string) ([]byte, error) {
 	if v.Client == nil || name == "" || kind.Namespaced && namespace == "" {
 		return nil, nil
 	}
-	return once(v, kinds.Ref{Kind: kind.Kind, Namespace: namespace, Name: name}, func() ([]byte, error) {
+	return once(v, Ref{Kind: kind.Kind, Namespace: namespace, Name: name}, func() ([]byte, error) {
 		return v.Client.get(v.ctx, kind, namespace, name)
 	})
 }
 
 // Object is Get for a kind that is known only at run time.
-func (v *View) Object(kind kinds.Kind, namespace, name string) (metav1.Object, error) {
-	if object, overlaid := v.overlay[kinds.Ref{Kind: kind.Kind, Namespace: namespace, Name: name}]; overlaid {
+func (v *View) Object(kind Kind, namespace, name string) (metav1.Object, error) {
+	if object, overlaid := v.overlay[Ref{Kind: kind.Kind, Namespace: namespace, Name: name}]; overlaid {
 		return object, nil
 	}
 	data, err := v.raw(kind, namespace, name)
@@ -78,7 +76,7 @@ func (v *View) Object(kind kinds.Kind, namespace, name string) (metav1.Object, e
 	return decode(kind, data)
 }
 
-func decode(kind kinds.Kind, data []byte) (metav1.Object, error) {
+func decode(kind Kind, data []byte) (metav1.Object, error) {
 	object := kind.New()
 	if err := json.Unmarshal(data, object); err != nil {
 		return nil, fmt.Errorf("%s %s cannot be read: %w", kind.Kind, object.GetName(), err)
@@ -109,7 +107,7 @@ func (v *View) Objects(q Query) ([]metav1.Object, error) {
 		return nil, err
 	}
 	objects := slices.DeleteFunc(slices.Clone(stored), func(object metav1.Object) bool {
-		_, overlaid := v.overlay[kinds.Ref{Kind: q.Kind.Kind, Namespace: object.GetNamespace(), Name: object.GetName()}]
+		_, overlaid := v.overlay[Ref{Kind: q.Kind.Kind, Namespace: object.GetNamespace(), Name: object.GetName()}]
 		return overlaid
 	})
 	for ref, object := range v.overlay {
@@ -125,7 +123,7 @@ func (v *View) Objects(q Query) ([]metav1.Object, error) {
 
 // Get returns an object, or nil if there is none.
 func Get[T any](v *View, namespace, name string) (*T, error) {
-	object, err := v.Object(kinds.For[T](), namespace, name)
+	object, err := v.Object(KindFor[T](), namespace, name)
 	typed, _ := any(object).(*T)
 	return typed, err
 }
@@ -137,7 +135,7 @@ func List[T any](v *View, namespace string, withLabels ...string) ([]*T, error) 
 	for pair := range slices.Chunk(withLabels, 2) {
 		set[pair[0]] = pair[1]
 	}
-	objects, err := v.Objects(Query{Kind: kinds.For[T](), Namespace: namespace, Labels: set.String()})
+	objects, err := v.Objects(Query{Kind: KindFor[T](), Namespace: namespace, Labels: set.String()})
 	typed := make([]*T, len(objects))
 	for i, object := range objects {
 		typed[i] = any(object).(*T)

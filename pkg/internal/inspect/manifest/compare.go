@@ -11,7 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/drover-io/drover/pkg/internal/desired/values"
-	"github.com/drover-io/drover/pkg/internal/inspect/kinds"
+	"github.com/drover-io/drover/pkg/internal/inspect/live"
 	"github.com/drover-io/drover/pkg/internal/release"
 )
 
@@ -35,7 +35,7 @@ var actions = []Action{Prune, Recreate, Refuse, Keep, Update, Create}
 // Change is what happens to one object.
 type Change struct {
 	Action Action `json:"action"`
-	kinds.Ref
+	live.Ref
 	// Copy marks a Secret or ConfigMap of downstreamResources.
 	Copy   bool   `json:"copy,omitempty"`
 	Reason string `json:"reason,omitempty"`
@@ -122,7 +122,7 @@ func Sort(changes []Change) {
 	})
 }
 
-func unified(ref kinds.Ref, before, after values.Tree) string {
+func unified(ref live.Ref, before, after values.Tree) string {
 	name := strings.ReplaceAll(ref.String(), " ", "/")
 	from, to := "a/"+name, "b/"+name
 	if before == nil {

@@ -14,7 +14,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/drover-io/drover/pkg/internal/desired/values"
-	"github.com/drover-io/drover/pkg/internal/inspect/kinds"
+	"github.com/drover-io/drover/pkg/internal/inspect/live"
 )
 
 // Object is one rendered object.
@@ -70,8 +70,8 @@ func ClusterScoped(kind string) bool {
 	return slices.Contains(clusterScoped, kind) || strings.HasPrefix(kind, "Cluster") && kind != "Cluster" && kind != "ClusterGroup"
 }
 
-func refOf(tree values.Tree, namespace string) kinds.Ref {
-	ref := kinds.Ref{Kind: textAt(tree, "kind"), Name: cmp.Or(textAt(tree, "metadata", "name"), textAt(tree, "metadata", "generateName"))}
+func refOf(tree values.Tree, namespace string) live.Ref {
+	ref := live.Ref{Kind: textAt(tree, "kind"), Name: cmp.Or(textAt(tree, "metadata", "name"), textAt(tree, "metadata", "generateName"))}
 	if !ClusterScoped(ref.Kind) {
 		ref.Namespace = cmp.Or(textAt(tree, "metadata", "namespace"), namespace)
 	}
@@ -79,14 +79,14 @@ func refOf(tree values.Tree, namespace string) kinds.Ref {
 }
 
 // Ref names the object, as far as its name may be shown.
-func (o Object) Ref() kinds.Ref {
+func (o Object) Ref() live.Ref {
 	ref := refOf(o.shown, o.namespace)
-	return kinds.Ref{Kind: unmark(ref.Kind), Namespace: unmark(ref.Namespace), Name: unmark(ref.Name)}
+	return live.Ref{Kind: unmark(ref.Kind), Namespace: unmark(ref.Namespace), Name: unmark(ref.Name)}
 }
 
 type identity struct {
 	group string
-	kinds.Ref
+	live.Ref
 }
 
 func (o Object) identity() identity {

@@ -14,7 +14,6 @@ import (
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	helmv1 "github.com/drover-io/drover/pkg/apis/helm/v1"
 	"github.com/drover-io/drover/pkg/internal/desired/status"
-	"github.com/drover-io/drover/pkg/internal/inspect/kinds"
 	"github.com/drover-io/drover/pkg/internal/inspect/live"
 	"github.com/drover-io/drover/pkg/internal/release/helmchart"
 )
@@ -28,8 +27,8 @@ type Group struct {
 	// Message is the first cluster's; the others' differ only in names and addresses.
 	Message string `json:"message,omitempty"`
 	// Releases are the distinct ones, as namespace/name, with their revisions.
-	Releases []Release   `json:"releases,omitempty"`
-	Copies   []kinds.Ref `json:"copies,omitempty"`
+	Releases []Release  `json:"releases,omitempty"`
+	Copies   []live.Ref `json:"copies,omitempty"`
 
 	failed bool
 }
@@ -129,7 +128,7 @@ func (g *grouper) add(d status.Deployment, bd *fleet.BundleDeployment) {
 		group.State = "Removing"
 	}
 	for _, held := range bd.Status.Copies {
-		group.Copies = append(group.Copies, kinds.Ref{Kind: held.Kind, Namespace: held.Namespace, Name: held.Name})
+		group.Copies = append(group.Copies, live.Ref{Kind: held.Kind, Namespace: held.Namespace, Name: held.Name})
 	}
 	_, name, _ := strings.Cut(d.Cluster, "/")
 	words := strings.FieldsFunc(address.ReplaceAllString(group.Message, ""), func(r rune) bool { return strings.ContainsRune(` "/:,`, r) })

@@ -13,7 +13,6 @@ import (
 	helmv1 "github.com/drover-io/drover/pkg/apis/helm/v1"
 	"github.com/drover-io/drover/pkg/internal/desired/status"
 	"github.com/drover-io/drover/pkg/internal/inspect/console"
-	"github.com/drover-io/drover/pkg/internal/inspect/kinds"
 	"github.com/drover-io/drover/pkg/internal/inspect/live"
 )
 
@@ -80,7 +79,7 @@ func (r Request) Watched() []live.Query {
 		queries = append(queries, live.Query{Kind: kind, Namespace: r.Namespace})
 	}
 	if r.Name != "" && r.Namespace != "" {
-		queries = append(queries, live.Query{Kind: kinds.For[fleet.BundleDeployment](), Labels: fleet.LabelBundleNamespace + "=" + r.Namespace})
+		queries = append(queries, live.Query{Kind: live.KindFor[fleet.BundleDeployment](), Labels: fleet.LabelBundleNamespace + "=" + r.Namespace})
 	}
 	return queries
 }

@@ -13,7 +13,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/drover-io/drover/pkg/internal/base/naming"
-	"github.com/drover-io/drover/pkg/internal/inspect/kinds"
+	"github.com/drover-io/drover/pkg/internal/inspect/live"
 	"github.com/drover-io/drover/pkg/internal/inspect/manifest"
 	"github.com/drover-io/drover/pkg/internal/inspect/preview"
 )
@@ -219,7 +219,7 @@ func (c *comparer) objects(p *pair, k keys) Outcome {
 	}
 	if o.Action == Remove && p.before != nil && p.before.DeleteNamespace {
 		o.Changes = append(o.Changes, manifest.Change{
-			Action: manifest.Prune, Ref: kinds.Ref{Kind: "Namespace", Name: p.before.Namespace},
+			Action: manifest.Prune, Ref: live.Ref{Kind: "Namespace", Name: p.before.Namespace},
 			Reason: "deleteNamespace is set; it goes with all that is in it, unless it is a system namespace or another release uses it",
 		})
 	}

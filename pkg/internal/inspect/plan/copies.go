@@ -8,7 +8,6 @@ import (
 	"github.com/drover-io/drover/pkg/internal/base/fault"
 	"github.com/drover-io/drover/pkg/internal/desired/status"
 	"github.com/drover-io/drover/pkg/internal/desired/values"
-	"github.com/drover-io/drover/pkg/internal/inspect/kinds"
 	"github.com/drover-io/drover/pkg/internal/inspect/live"
 	"github.com/drover-io/drover/pkg/internal/inspect/manifest"
 	"github.com/drover-io/drover/pkg/internal/inspect/preview"
@@ -17,7 +16,7 @@ import (
 // place is a copy on one cluster.
 type place struct {
 	cluster string
-	copy    kinds.Ref
+	copy    live.Ref
 }
 
 // holders says which Bundles hold each copy, since a copy stays while any does.

@@ -3,13 +3,13 @@ package plan
 import (
 	"testing"
 
-	"github.com/drover-io/drover/pkg/internal/inspect/kinds"
+	"github.com/drover-io/drover/pkg/internal/inspect/live"
 	"github.com/drover-io/drover/pkg/internal/inspect/manifest"
 )
 
 func TestObjectThatChangesHandsIsNotShownAsPruned(t *testing.T) {
 	change := func(action manifest.Action, name string, isCopy bool) manifest.Change {
-		return manifest.Change{Action: action, Ref: kinds.Ref{Kind: "Secret", Name: name}, Copy: isCopy}
+		return manifest.Change{Action: action, Ref: live.Ref{Kind: "Secret", Name: name}, Copy: isCopy}
 	}
 	got := withCopies(
 		[]manifest.Change{change(manifest.Prune, "to-copies", false), change(manifest.Create, "to-chart", false)},

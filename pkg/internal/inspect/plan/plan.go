@@ -14,7 +14,6 @@ import (
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	helmv1 "github.com/drover-io/drover/pkg/apis/helm/v1"
 	controller "github.com/drover-io/drover/pkg/internal/controllers/helmchart"
-	"github.com/drover-io/drover/pkg/internal/inspect/kinds"
 	"github.com/drover-io/drover/pkg/internal/inspect/live"
 	"github.com/drover-io/drover/pkg/internal/inspect/preview"
 	"github.com/drover-io/drover/pkg/internal/release/helmchart"
@@ -34,7 +33,7 @@ type Request struct {
 
 // subject is one release, over all its clusters.
 type subject struct {
-	ref kinds.Ref
+	ref live.Ref
 	// indirect subjects are not in the request, and count only where it changes them.
 	indirect bool
 	pairs    []*pair
@@ -106,7 +105,7 @@ func reach(object metav1.Object) string {
 }
 
 // add returns nil for a release that is planned already.
-func (m *planner) add(ref kinds.Ref, indirect bool) *subject {
+func (m *planner) add(ref live.Ref, indirect bool) *subject {
 	if slices.ContainsFunc(m.subjects, func(s *subject) bool { return s.ref == ref }) {
 		return nil
 	}
@@ -115,9 +114,9 @@ func (m *planner) add(ref kinds.Ref, indirect bool) *subject {
 }
 
 func (m *planner) object(object metav1.Object, request Request) (handled bool, err error) {
-	ref := kinds.RefOf(object)
+	ref := live.RefOf(object)
 	if request.Delete {
-		stored, err := m.Base.Object(kinds.Of(object), ref.Namespace, ref.Name)
+		stored, err := m.Base.Object(live.KindOf(object), ref.Namespace, ref.Name)
 		if stored == nil && err == nil {
 			m.warnings = append(m.warnings, ref.String()+" does not exist, so there is nothing to delete")
 		}
@@ -160,7 +159,7 @@ func (m *planner) gitRepo(repo *fleet.GitRepo, request Request) error {
 	if !request.Delete {
 		var err error
 		if build, err = m.GitRepo(repo); err != nil {
-			m.subjects = append(m.subjects, &subject{ref: kinds.RefOf(repo), err: err})
+			m.subjects = append(m.subjects, &subject{ref: live.RefOf(repo), err: err})
 			return nil
 		}
 	}
@@ -185,7 +184,7 @@ func (m *planner) build(build *preview.Build, deleting bool) error {
 		}
 	}
 	for _, bundle := range slices.Concat(build.Bundles, bundles) {
-		m.fleet(m.add(kinds.RefOf(bundle), false))
+		m.fleet(m.add(live.RefOf(bundle), false))
 	}
 	return nil
 }
@@ -207,7 +206,7 @@ func (m *planner) bystanders(namespace string) error {
 		}
 		for _, bundle := range slices.DeleteFunc(bundles, live.IsFleetAgent) {
 			if bundle.Labels[fleet.LabelHelmOp] == "" {
-				m.fleet(m.add(kinds.RefOf(bundle), true))
+				m.fleet(m.add(live.RefOf(bundle), true))
 			}
 		}
 		ops, err := live.List[fleet.HelmOp](m.View, namespace)
@@ -215,12 +214,12 @@ func (m *planner) bystanders(namespace string) error {
 			return err
 		}
 		for _, op := range ops {
-			m.fleet(m.add(kinds.RefOf(op), true))
+			m.fleet(m.add(live.RefOf(op), true))
 		}
 	}
 	charts, err := live.List[helmv1.HelmChart](m.View, namespace)
 	for _, chart := range charts {
-		m.helmChart(m.add(kinds.RefOf(chart), true))
+		m.helmChart(m.add(live.RefOf(chart), true))
 	}
 	return err
 }

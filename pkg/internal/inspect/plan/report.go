@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"github.com/drover-io/drover/pkg/internal/inspect/console"
-	"github.com/drover-io/drover/pkg/internal/inspect/kinds"
+	"github.com/drover-io/drover/pkg/internal/inspect/live"
 	"github.com/drover-io/drover/pkg/internal/inspect/manifest"
 )
 
@@ -46,7 +46,7 @@ type Plan struct {
 
 // Release is the plan for one HelmOp, Bundle or HelmChart.
 type Release struct {
-	kinds.Ref
+	live.Ref
 	// Error says why the server would not accept it.
 	Error    string    `json:"error,omitempty"`
 	Notes    []string  `json:"notes,omitempty"`

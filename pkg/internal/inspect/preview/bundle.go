@@ -16,7 +16,6 @@ import (
 	"github.com/drover-io/drover/pkg/internal/desired"
 	"github.com/drover-io/drover/pkg/internal/desired/chartref"
 	"github.com/drover-io/drover/pkg/internal/desired/target"
-	"github.com/drover-io/drover/pkg/internal/inspect/kinds"
 	"github.com/drover-io/drover/pkg/internal/inspect/live"
 	"github.com/drover-io/drover/pkg/internal/source/bundledir"
 )
@@ -25,7 +24,7 @@ import (
 type Bundle struct {
 	*fleet.Bundle
 	// Ref is what the user wrote: the HelmOp, or else the Bundle.
-	Ref kinds.Ref
+	Ref live.Ref
 
 	p        *Previewer
 	inputs   *desired.BundleInputs
@@ -40,7 +39,7 @@ func (p *Previewer) Bundle(bundle *fleet.Bundle) (*Bundle, error) {
 	if err != nil {
 		return nil, err
 	}
-	b := &Bundle{Bundle: bundle, Ref: kinds.RefOf(bundle), p: p, inputs: inputs, selector: bundledir.NewSelector(bundle, inputs)}
+	b := &Bundle{Bundle: bundle, Ref: live.RefOf(bundle), p: p, inputs: inputs, selector: bundledir.NewSelector(bundle, inputs)}
 	if bundle.Labels[fleet.LabelHelmOp] == bundle.Name {
 		b.Ref.Kind = "HelmOp"
 	}

@@ -9,7 +9,7 @@ import (
 	"github.com/drover-io/drover/pkg/internal/base/naming"
 	"github.com/drover-io/drover/pkg/internal/desired"
 	"github.com/drover-io/drover/pkg/internal/desired/values"
-	"github.com/drover-io/drover/pkg/internal/inspect/kinds"
+	"github.com/drover-io/drover/pkg/internal/inspect/live"
 	"github.com/drover-io/drover/pkg/internal/inspect/manifest"
 	"github.com/drover-io/drover/pkg/internal/kube/applyset"
 	"github.com/drover-io/drover/pkg/internal/kube/staging"
@@ -18,7 +18,7 @@ import (
 // Copy is one entry of downstreamResources.
 type Copy struct {
 	// Ref is the copy's, downstream.
-	kinds.Ref
+	live.Ref
 	// From is the source's namespace.
 	From string
 	// Source has the copy's content. After an error it is what the server has staged
@@ -41,7 +41,7 @@ func (p *Previewer) ReadCopy(c Copy) Copy {
 	}
 	if fault.IsWaiting(c.Err) || fault.IsPermanent(c.Err) {
 		// One that cannot be read counts as not staged, and Err already says that something is wrong.
-		kind, _ := kinds.Named(c.Kind)
+		kind, _ := live.KindNamed(c.Kind)
 		staged, _ := p.Base.Object(kind, c.clusterNamespace, naming.StagedCopy(c.Kind, c.From, c.Name))
 		if staged, found := staged.(applyset.Object); found {
 			c.Source = staging.Delivered(staged, c.From, c.Name)
@@ -64,17 +64,17 @@ func (c Copy) Object() manifest.Object {
 }
 
 // DeliveredCopies returns the copies that a deployment has downstream.
-func DeliveredCopies(bd *fleet.BundleDeployment) (refs []kinds.Ref) {
+func DeliveredCopies(bd *fleet.BundleDeployment) (refs []live.Ref) {
 	for _, held := range bd.Status.Copies {
-		refs = append(refs, kinds.Ref{Kind: held.Kind, Namespace: held.Namespace, Name: held.Name})
+		refs = append(refs, live.Ref{Kind: held.Kind, Namespace: held.Namespace, Name: held.Name})
 	}
 	if bd.Status.ObservedGeneration != 0 {
 		return refs
 	}
 	// Fleet's agents, and a deployer that has not reported yet, leave only the spec to go by.
 	for _, entry := range bd.Spec.Options.DownstreamResources {
-		if kind, known := kinds.Named(entry.Kind); known {
-			refs = append(refs, kinds.Ref{Kind: kind.Kind, Namespace: bd.Spec.Options.ReleaseNamespace(), Name: entry.Name})
+		if kind, known := live.KindNamed(entry.Kind); known {
+			refs = append(refs, live.Ref{Kind: kind.Kind, Namespace: bd.Spec.Options.ReleaseNamespace(), Name: entry.Name})
 		}
 	}
 	return refs

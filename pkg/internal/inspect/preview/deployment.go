@@ -14,7 +14,7 @@ import (
 	"github.com/drover-io/drover/pkg/internal/deployer"
 	"github.com/drover-io/drover/pkg/internal/desired/chartref"
 	"github.com/drover-io/drover/pkg/internal/desired/values"
-	"github.com/drover-io/drover/pkg/internal/inspect/kinds"
+	"github.com/drover-io/drover/pkg/internal/inspect/live"
 	"github.com/drover-io/drover/pkg/internal/inspect/manifest"
 )
 
@@ -33,7 +33,7 @@ func (p *Previewer) releaseOf(bd *fleet.BundleDeployment, in deploymentInputs) (
 	options, bundleNamespace := bd.Spec.Options, bd.Labels[fleet.LabelBundleNamespace]
 	r := &Release{DeleteNamespace: options.DeleteNamespace && !options.KeepResources}
 	for _, entry := range options.DownstreamResources {
-		ref := kinds.Ref{Kind: entry.Kind, Namespace: options.ReleaseNamespace(), Name: entry.Name}
+		ref := live.Ref{Kind: entry.Kind, Namespace: options.ReleaseNamespace(), Name: entry.Name}
 		c := p.ReadCopy(Copy{Ref: ref, From: bundleNamespace, clusterNamespace: bd.Namespace})
 		if !slices.ContainsFunc(r.Copies, func(have Copy) bool { return have.Ref == c.Ref }) {
 			r.Copies = append(r.Copies, c)

@@ -15,7 +15,7 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 
-	"github.com/drover-io/drover/pkg/internal/inspect/kinds"
+	"github.com/drover-io/drover/pkg/internal/inspect/live"
 )
 
 const (
@@ -43,12 +43,12 @@ func connect(config *rest.Config, warn func(string)) (c client, err error) {
 	return c, nil
 }
 
-func (c client) resource(kind kinds.Kind, namespace string) dynamic.ResourceInterface {
+func (c client) resource(kind live.Kind, namespace string) dynamic.ResourceInterface {
 	return c.dynamic.Resource(kind.GroupVersion().WithResource(kind.Resource)).Namespace(namespace)
 }
 
 // each visits the objects of a kind in all namespaces. A kind that the cluster lacks has none.
-func each[T any](ctx context.Context, c client, kind kinds.Kind, selector string, visit func(*T)) error {
+func each[T any](ctx context.Context, c client, kind live.Kind, selector string, visit func(*T)) error {
 	options := metav1.ListOptions{LabelSelector: selector, Limit: pageSize}
 	for {
 		page, err := c.resource(kind, "").List(ctx, options)
@@ -88,7 +88,7 @@ type mergePatch struct {
 // An edit collects the changes to one object.
 type edit struct {
 	client client
-	kind   kinds.Kind
+	kind   live.Kind
 	object metav1.Object
 	does   []string
 
@@ -97,7 +97,7 @@ type edit struct {
 	before func(context.Context) error
 }
 
-func (c client) edit(kind kinds.Kind, object metav1.Object) *edit {
+func (c client) edit(kind live.Kind, object metav1.Object) *edit {
 	// Only metadata is kept, since a fleet's Bundles and deployments together are large.
 	meta := &metav1.ObjectMeta{
 		Namespace: object.GetNamespace(), Name: object.GetName(), UID: object.GetUID(), ResourceVersion: object.GetResourceVersion(),
@@ -108,8 +108,8 @@ func (c client) edit(kind kinds.Kind, object metav1.Object) *edit {
 	return e
 }
 
-func (e *edit) ref() kinds.Ref {
-	return kinds.Ref{Kind: e.kind.Kind, Namespace: e.object.GetNamespace(), Name: e.object.GetName()}
+func (e *edit) ref() live.Ref {
+	return live.Ref{Kind: e.kind.Kind, Namespace: e.object.GetNamespace(), Name: e.object.GetName()}
 }
 
 // dropFinalizers reports whether the object has any of them.

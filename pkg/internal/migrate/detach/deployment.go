@@ -15,7 +15,7 @@ import (
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	"github.com/drover-io/drover/pkg/internal/base/naming"
 	"github.com/drover-io/drover/pkg/internal/desired/rollout"
-	"github.com/drover-io/drover/pkg/internal/inspect/kinds"
+	"github.com/drover-io/drover/pkg/internal/inspect/live"
 	"github.com/drover-io/drover/pkg/internal/kube/applyset"
 )
 
@@ -23,7 +23,7 @@ const keyFleetStagedValues = "stagedValues"
 
 // addDeployments makes each deployment one that Fleet could have written, which is also one that Drover can take over.
 func (p *plan) addDeployments(ctx context.Context, c client) error {
-	kind := kinds.For[fleet.BundleDeployment]()
+	kind := live.KindFor[fleet.BundleDeployment]()
 	return each(ctx, c, kind, "", func(bd *fleet.BundleDeployment) {
 		e := c.edit(kind, bd)
 		e.dropFinalizers(isDrovers)
@@ -80,17 +80,17 @@ func (e *edit) moveValues(ctx context.Context) error {
 		Type: fleet.SecretTypeDeployment,
 		Data: map[string][]byte{fleet.KeyValues: values, keyFleetStagedValues: staged},
 	}
-	switch live, readErr := secrets.Get(ctx, name, metav1.GetOptions{}); {
+	switch stored, readErr := secrets.Get(ctx, name, metav1.GetOptions{}); {
 	case apierrors.IsNotFound(readErr):
 		_, err = secrets.Create(ctx, theirs, metav1.CreateOptions{})
 	case readErr != nil:
 		return readErr
-	case live.Type != theirs.Type:
+	case stored.Type != theirs.Type:
 		e.client.warn(fmt.Sprintf("%s keeps Drover's values hash, since another Secret has the name that Fleet keeps its values under", e.ref()))
 		return nil
 	default:
-		live.Data = theirs.Data
-		_, err = secrets.Update(ctx, live, metav1.UpdateOptions{})
+		stored.Data = theirs.Data
+		_, err = secrets.Update(ctx, stored, metav1.UpdateOptions{})
 	}
 	e.main.Spec["valuesHash"] = new(hex.EncodeToString(hash[:]))
 	return err

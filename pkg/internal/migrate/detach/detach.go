@@ -18,7 +18,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/drover-io/drover/pkg/internal/inspect/console"
-	"github.com/drover-io/drover/pkg/internal/inspect/kinds"
+	"github.com/drover-io/drover/pkg/internal/inspect/live"
 )
 
 const (
@@ -41,7 +41,7 @@ type Options struct {
 
 // A step is what is done to one object.
 type step struct {
-	object kinds.Ref
+	object live.Ref
 	does   []string
 	run    func(context.Context) error
 }
@@ -57,7 +57,7 @@ type plan struct {
 
 // Run detaches. The report covers what was done, also when there is an error. A run that failed can be repeated.
 func Run(ctx context.Context, config *rest.Config, options Options) (*Report, error) {
-	report := &Report{DryRun: options.DryRun, changes: map[kinds.Ref][]string{}}
+	report := &Report{DryRun: options.DryRun, changes: map[live.Ref][]string{}}
 	c, err := connect(config, report.warn)
 	if err != nil {
 		return report, err
@@ -155,7 +155,7 @@ type Report struct {
 	DryRun bool
 
 	mu       sync.Mutex
-	changes  map[kinds.Ref][]string
+	changes  map[live.Ref][]string
 	warnings []string
 }
 
@@ -179,7 +179,7 @@ func (r *Report) note(s step) {
 
 // Print lists the objects, and then what the user should know before starting another controller.
 func (r *Report) Print(p *console.Printer) {
-	for _, object := range slices.SortedFunc(maps.Keys(r.changes), func(a, b kinds.Ref) int { return strings.Compare(a.String(), b.String()) }) {
+	for _, object := range slices.SortedFunc(maps.Keys(r.changes), func(a, b live.Ref) int { return strings.Compare(a.String(), b.String()) }) {
 		p.Line(console.Plain, "%s: %s", object, strings.Join(r.changes[object], ", "))
 	}
 	for _, warning := range r.warnings {

@@ -13,23 +13,23 @@ import (
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	"github.com/drover-io/drover/pkg/internal/base/naming"
 	"github.com/drover-io/drover/pkg/internal/desired/status"
-	"github.com/drover-io/drover/pkg/internal/inspect/kinds"
+	"github.com/drover-io/drover/pkg/internal/inspect/live"
 )
 
 func isDrovers(finalizer string) bool { return strings.HasPrefix(finalizer, "drover.io/") }
 
 func (p *plan) addFleet(ctx context.Context, c client) error {
 	// One error is enough for a cluster that is out of reach.
-	if err := each(ctx, c, kinds.For[fleet.Cluster](), "", func(cluster *fleet.Cluster) { p.addCluster(c, cluster) }); err != nil {
+	if err := each(ctx, c, live.KindFor[fleet.Cluster](), "", func(cluster *fleet.Cluster) { p.addCluster(c, cluster) }); err != nil {
 		return err
 	}
 	errs := []error{
-		each(ctx, c, kinds.For[fleet.GitRepo](), "", func(repo *fleet.GitRepo) { p.addGitRepo(c, repo) }),
-		each(ctx, c, kinds.For[fleet.Bundle](), "", func(bundle *fleet.Bundle) { p.addBundle(c, bundle) }),
+		each(ctx, c, live.KindFor[fleet.GitRepo](), "", func(repo *fleet.GitRepo) { p.addGitRepo(c, repo) }),
+		each(ctx, c, live.KindFor[fleet.Bundle](), "", func(bundle *fleet.Bundle) { p.addBundle(c, bundle) }),
 		p.addDeployments(ctx, c),
 		p.addTokens(ctx, c),
 	}
-	for _, kind := range []kinds.Kind{kinds.For[fleet.HelmOp](), kinds.For[fleet.ClusterRegistration](), kinds.For[fleet.ClusterRegistrationToken]()} {
+	for _, kind := range []live.Kind{live.KindFor[fleet.HelmOp](), live.KindFor[fleet.ClusterRegistration](), live.KindFor[fleet.ClusterRegistrationToken]()} {
 		errs = append(errs, each(ctx, c, kind, "", func(object *metav1.PartialObjectMetadata) {
 			p.release(c.edit(kind, object)).addTo(&p.rest)
 		}))
@@ -39,10 +39,10 @@ func (p *plan) addFleet(ctx context.Context, c client) error {
 
 // release drops Drover's finalizers from an object that the user wrote.
 func (p *plan) release(e *edit) *edit {
-	if e.kind == kinds.For[fleet.Cluster]() || e.kind == kinds.For[fleet.HelmOp]() {
+	if e.kind == live.KindFor[fleet.Cluster]() || e.kind == live.KindFor[fleet.HelmOp]() {
 		p.offerProbe(e, isDrovers)
 	}
-	if e.dropFinalizers(isDrovers) && e.object.GetDeletionTimestamp() != nil && e.kind != kinds.For[fleet.Cluster]() {
+	if e.dropFinalizers(isDrovers) && e.object.GetDeletionTimestamp() != nil && e.kind != live.KindFor[fleet.Cluster]() {
 		p.warnings = append(p.warnings, fmt.Sprintf("%s was being deleted: it goes now, and what it had yet to uninstall stays", e.ref()))
 	}
 	return e
@@ -51,12 +51,12 @@ func (p *plan) release(e *edit) *edit {
 // addCluster ends the Cluster's identity. An agent then removes nothing, and a
 // later server gives it another, under which nothing downstream counts as abandoned.
 func (p *plan) addCluster(c client, cluster *fleet.Cluster) {
-	kind, identity := kinds.Of(cluster), cluster.Status.Identity
+	kind, identity := live.KindOf(cluster), cluster.Status.Identity
 	if identity != "" {
 		e := c.edit(kind, cluster)
 		// Fleet takes agentDeployedGeneration for a sign that it has installed an agent.
 		e.clearStatus("end the identity", "identity", "agentDeployedGeneration")
-		namespace := c.edit(kinds.For[corev1.Namespace](), &metav1.ObjectMeta{Name: naming.ClusterNamespace(cluster.Namespace, cluster.Name)})
+		namespace := c.edit(live.KindFor[corev1.Namespace](), &metav1.ObjectMeta{Name: naming.ClusterNamespace(cluster.Namespace, cluster.Name)})
 		namespace.main.Metadata.Annotations[fleet.AnnotationEndedIdentity] = &identity
 		e.before = func(ctx context.Context) error {
 			// A namespace that is made anew gives another identity anyway.
@@ -71,7 +71,7 @@ func (p *plan) addCluster(c client, cluster *fleet.Cluster) {
 }
 
 func (p *plan) addGitRepo(c client, repo *fleet.GitRepo) {
-	e := c.edit(kinds.Of(repo), repo)
+	e := c.edit(live.KindOf(repo), repo)
 	if len(p.release(e).does) > 0 && repo.Status.Commit != "" {
 		// Fleet reads the repository only for a commit that is new to it, and has to write the Bundles in its own way.
 		e.clearStatus("have the repository read anew", "commit", "handled")
@@ -80,7 +80,7 @@ func (p *plan) addGitRepo(c client, repo *fleet.GitRepo) {
 }
 
 func (p *plan) addBundle(c client, bundle *fleet.Bundle) {
-	e := c.edit(kinds.Of(bundle), bundle)
+	e := c.edit(live.KindOf(bundle), bundle)
 	if bundle.Labels[fleet.LabelHelmOp] == "" && bundle.Labels[fleet.LabelRepo] == "" {
 		p.release(e)
 	} else {

@@ -11,7 +11,7 @@ import (
 
 	helmv1 "github.com/drover-io/drover/pkg/apis/helm/v1"
 	controller "github.com/drover-io/drover/pkg/internal/controllers/helmchart"
-	"github.com/drover-io/drover/pkg/internal/inspect/kinds"
+	"github.com/drover-io/drover/pkg/internal/inspect/live"
 	"github.com/drover-io/drover/pkg/internal/kube/applyset"
 	"github.com/drover-io/drover/pkg/internal/release/helmchart"
 )
@@ -19,7 +19,7 @@ import (
 // addHelmCharts leaves the charts that helm-controller serves alone, although their finalizer has the same name.
 func (p *plan) addHelmCharts(ctx context.Context, c client) error {
 	servedAs := map[types.NamespacedName]string{}
-	secrets, charts := kinds.For[corev1.Secret](), kinds.For[helmv1.HelmChart]()
+	secrets, charts := live.KindFor[corev1.Secret](), live.KindFor[helmv1.HelmChart]()
 	err := each(ctx, c, secrets, applyset.LabelSet+"="+controller.PurposeValues, func(secret *metav1.PartialObjectMetadata) {
 		set, ours := applyset.SetOf(secret)
 		if !ours {

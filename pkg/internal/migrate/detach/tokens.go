@@ -8,14 +8,14 @@ import (
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	"github.com/drover-io/drover/pkg/internal/controllers/registration"
-	"github.com/drover-io/drover/pkg/internal/inspect/kinds"
+	"github.com/drover-io/drover/pkg/internal/inspect/live"
 	"github.com/drover-io/drover/pkg/internal/kube/applyset"
 )
 
 // addTokens deletes the values that Drover wrote for registration tokens. Their account may not read Fleet's
 // answers, so Fleet's agent could not register with them. The next controller writes its own.
 func (p *plan) addTokens(ctx context.Context, c client) error {
-	secretKind, tokenKind := kinds.For[corev1.Secret](), kinds.For[fleet.ClusterRegistrationToken]()
+	secretKind, tokenKind := live.KindFor[corev1.Secret](), live.KindFor[fleet.ClusterRegistrationToken]()
 	ours := map[string]bool{}
 	err := each(ctx, c, secretKind, applyset.LabelSet+"="+registration.PurposeToken, func(secret *corev1.Secret) {
 		if secret.Type != fleet.SecretTypeRegistrationValues || secret.DeletionTimestamp != nil {

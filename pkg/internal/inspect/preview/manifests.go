@@ -16,7 +16,6 @@ import (
 	"github.com/drover-io/drover/pkg/internal/desired/target"
 	"github.com/drover-io/drover/pkg/internal/desired/values"
 	"github.com/drover-io/drover/pkg/internal/inspect/console"
-	"github.com/drover-io/drover/pkg/internal/inspect/kinds"
 	"github.com/drover-io/drover/pkg/internal/inspect/live"
 	"github.com/drover-io/drover/pkg/internal/inspect/manifest"
 )
@@ -61,7 +60,7 @@ func Render(p *Previewer, objects []metav1.Object, build *Build, choice ClusterC
 			objects = append(objects, bundle)
 		}
 	}
-	var charts []kinds.Ref
+	var charts []live.Ref
 	for i := 0; i < len(objects); i++ {
 		var bundle *Bundle
 		var err error
@@ -82,7 +81,7 @@ func Render(p *Previewer, objects []metav1.Object, build *Build, choice ClusterC
 				}
 			}
 		case *helmv1.HelmChart, *helmv1.HelmChartConfig:
-			if ref := (kinds.Ref{Kind: "HelmChart", Namespace: o.GetNamespace(), Name: o.GetName()}); !slices.Contains(charts, ref) {
+			if ref := (live.Ref{Kind: "HelmChart", Namespace: o.GetNamespace(), Name: o.GetName()}); !slices.Contains(charts, ref) {
 				charts, err = append(charts, ref), m.addHelmChart(p, ref, choice)
 			}
 		}
@@ -90,7 +89,7 @@ func Render(p *Previewer, objects []metav1.Object, build *Build, choice ClusterC
 			err = m.addBundle(p.View, bundle, choice)
 		}
 		if err != nil {
-			return nil, fmt.Errorf("%s: %w", kinds.RefOf(objects[i]), err)
+			return nil, fmt.Errorf("%s: %w", live.RefOf(objects[i]), err)
 		}
 	}
 	if len(m.sections) == 0 {
@@ -99,7 +98,7 @@ func Render(p *Previewer, objects []metav1.Object, build *Build, choice ClusterC
 	return m, nil
 }
 
-func (m *Manifests) addHelmChart(p *Previewer, ref kinds.Ref, choice ClusterChoice) error {
+func (m *Manifests) addHelmChart(p *Previewer, ref live.Ref, choice ClusterChoice) error {
 	chart, err := live.Get[helmv1.HelmChart](p.View, ref.Namespace, ref.Name)
 	if chart == nil {
 		return cmp.Or(err, errors.New("there is no HelmChart of this name and namespace: add its file with another -f"))
@@ -171,7 +170,7 @@ func (c ClusterChoice) cluster(view *live.View, b *Bundle) (*fleet.Cluster, erro
 	return cluster, nil
 }
 
-func (m *Manifests) add(ctx context.Context, ref kinds.Ref, cluster string, r *Release, kubeVersion string) error {
+func (m *Manifests) add(ctx context.Context, ref live.Ref, cluster string, r *Release, kubeVersion string) error {
 	rendering, err := r.Render(ctx, kubeVersion)
 	if err != nil {
 		return err

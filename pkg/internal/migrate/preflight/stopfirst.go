@@ -1,4 +1,4 @@
-package survey
+package preflight
 
 import (
 	"slices"
@@ -13,7 +13,6 @@ import (
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	helmv1 "github.com/drover-io/drover/pkg/apis/helm/v1"
-	"github.com/drover-io/drover/pkg/internal/inspect/kinds"
 	"github.com/drover-io/drover/pkg/internal/inspect/live"
 )
 
@@ -50,7 +49,7 @@ func (s *surveyor) clusters() {
 
 // incumbents looks everywhere, whatever namespace is surveyed: one Fleet serves them all.
 func (s *surveyor) incumbents() {
-	leases, err := s.View.Objects(live.Query{Kind: kinds.For[coordinationv1.Lease](), Fields: "metadata.namespace!=kube-node-lease"})
+	leases, err := s.View.Objects(live.Query{Kind: live.KindFor[coordinationv1.Lease](), Fields: "metadata.namespace!=kube-node-lease"})
 	s.failed(err)
 	for _, object := range leases {
 		if lease := object.(*coordinationv1.Lease); fresh(lease) {
@@ -62,7 +61,7 @@ func (s *surveyor) incumbents() {
 			s.add(&s.report.StopFirst, d, "run: kubectl scale -n %s deployment/%s --replicas=0", d.Namespace, d.Name)
 		}
 	}
-	jobs, err := s.View.Objects(live.Query{Kind: kinds.For[batchv1.Job](), Namespace: s.namespace, Labels: labelJobChart})
+	jobs, err := s.View.Objects(live.Query{Kind: live.KindFor[batchv1.Job](), Namespace: s.namespace, Labels: labelJobChart})
 	s.failed(err)
 	for _, object := range jobs {
 		job := object.(*batchv1.Job)

@@ -1,11 +1,11 @@
-package survey
+package preflight
 
 import (
 	"fmt"
 	"slices"
 
 	helmv1 "github.com/drover-io/drover/pkg/apis/helm/v1"
-	"github.com/drover-io/drover/pkg/internal/inspect/kinds"
+	"github.com/drover-io/drover/pkg/internal/inspect/live"
 	"github.com/drover-io/drover/pkg/internal/inspect/manifest"
 	"github.com/drover-io/drover/pkg/internal/inspect/preview"
 	"github.com/drover-io/drover/pkg/internal/release/helmchart"
@@ -19,7 +19,7 @@ func (s *surveyor) compareHelmChart(chart *helmv1.HelmChart) {
 	}
 	if len(changes) > 0 || err != nil {
 		s.report.Changes = append(s.report.Changes, ReleaseChanges{
-			Ref: kinds.RefOf(chart), Release: helmchart.Namespace(chart) + "/" + chart.Name, Objects: objectChanges(changes), Unknown: unknown,
+			Ref: live.RefOf(chart), Release: helmchart.Namespace(chart) + "/" + chart.Name, Objects: objectChanges(changes), Unknown: unknown,
 		})
 	}
 }

@@ -13,12 +13,12 @@ import (
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	helmv1 "github.com/drover-io/drover/pkg/apis/helm/v1"
 	"github.com/drover-io/drover/pkg/internal/desired/status"
-	"github.com/drover-io/drover/pkg/internal/inspect/kinds"
+	"github.com/drover-io/drover/pkg/internal/inspect/live"
 )
 
 // Item is one HelmOp, GitRepo, HelmChart or Bundle.
 type Item struct {
-	kinds.Ref
+	live.Ref
 	// Ready is true only if the status is about the present generation.
 	Ready bool `json:"ready"`
 	// Deployments counts ready and desired deployments, as 2/3.
@@ -48,7 +48,7 @@ const unseen = "the server has not yet handled this generation; is \"drover serv
 
 // ItemOf sums up an object from its own status.
 func ItemOf(object metav1.Object) Item {
-	item := Item{Ref: kinds.RefOf(object)}
+	item := Item{Ref: live.RefOf(object)}
 	var conditions []fleet.Condition
 	var summary fleet.BundleSummary
 	var observed int64

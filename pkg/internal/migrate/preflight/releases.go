@@ -1,4 +1,4 @@
-package survey
+package preflight
 
 import (
 	"cmp"
@@ -13,7 +13,6 @@ import (
 	"github.com/drover-io/drover/pkg/internal/desired/status"
 	"github.com/drover-io/drover/pkg/internal/desired/values"
 	"github.com/drover-io/drover/pkg/internal/inspect/console"
-	"github.com/drover-io/drover/pkg/internal/inspect/kinds"
 	"github.com/drover-io/drover/pkg/internal/inspect/live"
 	"github.com/drover-io/drover/pkg/internal/inspect/manifest"
 	"github.com/drover-io/drover/pkg/internal/inspect/preview"
@@ -22,7 +21,7 @@ import (
 // ReleaseChanges are what a takeover would do to the objects of one release, alike on some clusters.
 type ReleaseChanges struct {
 	// Ref is the HelmOp, the Bundle or the HelmChart, which has no Clusters.
-	kinds.Ref
+	live.Ref
 	// Release is namespace/name.
 	Release  string         `json:"release"`
 	Clusters []string       `json:"clusters,omitempty"`
@@ -35,19 +34,19 @@ type ReleaseChanges struct {
 type ObjectChange struct {
 	// Action is add, change, recreate, refuse, prune, or keep for an object that leaves the release and stays.
 	Action string `json:"action"`
-	kinds.Ref
+	live.Ref
 }
 
 // takeover is one Bundle as Fleet stored it, and as Drover would write it. Either can be nil.
 type takeover struct {
-	ref            kinds.Ref
+	ref            live.Ref
 	stored, wanted *preview.Bundle
 }
 
 // placedObject is an object on one cluster.
 type placedObject struct {
 	cluster string
-	kinds.Ref
+	live.Ref
 }
 
 // comparison is the outcome for one pair of releases, on whichever cluster.
@@ -55,7 +54,7 @@ type comparison struct {
 	objects []ObjectChange
 	unknown []string
 	// holds are the objects of the new release.
-	holds []kinds.Ref
+	holds []live.Ref
 }
 
 // takesOver pairs an object's Bundles by name.
@@ -77,20 +76,20 @@ func (s *surveyor) takesOver(stored, wanted map[string]*preview.Bundle) {
 // compareReleases runs after the downloads, and one Bundle at a time, so that few renderings are in memory at once.
 func (s *surveyor) compareReleases() {
 	slices.SortFunc(s.takeovers, func(a, b takeover) int { return strings.Compare(a.ref.String(), b.ref.String()) })
-	holders := map[placedObject][]kinds.Ref{}
+	holders := map[placedObject][]live.Ref{}
 	for _, t := range s.takeovers {
 		s.report.Changes = append(s.report.Changes, s.compareBundle(t, holders)...)
 	}
 	s.sharedObjects(holders)
 	slices.SortFunc(s.helmCharts, func(a, b *helmv1.HelmChart) int {
-		return strings.Compare(kinds.RefOf(a).String(), kinds.RefOf(b).String())
+		return strings.Compare(live.RefOf(a).String(), live.RefOf(b).String())
 	})
 	for _, chart := range s.helmCharts {
 		s.compareHelmChart(chart)
 	}
 }
 
-func (s *surveyor) compareBundle(t takeover, holders map[placedObject][]kinds.Ref) (all []ReleaseChanges) {
+func (s *surveyor) compareBundle(t takeover, holders map[placedObject][]live.Ref) (all []ReleaseChanges) {
 	found, err := s.View.Deployments(t.ref.Namespace, t.ref.Name)
 	s.failed(err)
 	deployments := map[string]*fleet.BundleDeployment{}
@@ -181,7 +180,7 @@ func listedObjects(bd *fleet.BundleDeployment) (objects []manifest.Object) {
 	return objects
 }
 
-func refsOf(objects []manifest.Object) (refs []kinds.Ref) {
+func refsOf(objects []manifest.Object) (refs []live.Ref) {
 	for _, object := range objects {
 		if !object.Hook {
 			refs = append(refs, object.Ref())
@@ -270,8 +269,8 @@ func unrendered(listed, wanted []manifest.Object, known []manifest.Change, rules
 }
 
 // sharedObjects reports the objects that two releases hold on one cluster, which Fleet lets take turns.
-func (s *surveyor) sharedObjects(holders map[placedObject][]kinds.Ref) {
-	type clash struct{ holder, other, object kinds.Ref }
+func (s *surveyor) sharedObjects(holders map[placedObject][]live.Ref) {
+	type clash struct{ holder, other, object live.Ref }
 	clusters := map[clash][]string{}
 	for placed, refs := range holders {
 		if strings.Contains(placed.Name, manifest.Hidden) {

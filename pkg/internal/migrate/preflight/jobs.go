@@ -1,4 +1,4 @@
-package survey
+package preflight
 
 import (
 	"net/url"
@@ -8,7 +8,6 @@ import (
 	batchv1 "k8s.io/api/batch/v1"
 
 	helmv1 "github.com/drover-io/drover/pkg/apis/helm/v1"
-	"github.com/drover-io/drover/pkg/internal/inspect/kinds"
 	"github.com/drover-io/drover/pkg/internal/inspect/live"
 	"github.com/drover-io/drover/pkg/internal/release/helmchart"
 )
@@ -19,7 +18,7 @@ func (s *surveyor) jobEnvironment(chart *helmv1.HelmChart) {
 		s.add(&s.report.Differences, chart, "the entry %q of set holds %s, which Kubernetes replaces if helm-controller's Job has "+
 			"that variable, and Drover leaves as it is: write the value itself, or $%[2]s to keep the text", variable.Key, variable.Reference)
 	}
-	jobs, err := s.View.Objects(live.Query{Kind: kinds.For[batchv1.Job](), Namespace: s.namespace, Labels: labelJobChart})
+	jobs, err := s.View.Objects(live.Query{Kind: live.KindFor[batchv1.Job](), Namespace: s.namespace, Labels: labelJobChart})
 	s.failed(err)
 	for _, object := range jobs {
 		job := object.(*batchv1.Job)

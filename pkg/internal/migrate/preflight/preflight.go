@@ -1,6 +1,6 @@
-// Package survey is "drover check" without files: what would happen if Drover took
+// Package preflight is "drover check" without files: what would happen if Drover took
 // over a running installation of Fleet or helm-controller.
-package survey
+package preflight
 
 import (
 	"cmp"
@@ -18,7 +18,6 @@ import (
 	helmv1 "github.com/drover-io/drover/pkg/apis/helm/v1"
 	"github.com/drover-io/drover/pkg/internal/base/fault"
 	"github.com/drover-io/drover/pkg/internal/inspect/console"
-	"github.com/drover-io/drover/pkg/internal/inspect/kinds"
 	"github.com/drover-io/drover/pkg/internal/inspect/lint"
 	"github.com/drover-io/drover/pkg/internal/inspect/live"
 	"github.com/drover-io/drover/pkg/internal/inspect/preview"
@@ -43,7 +42,7 @@ type Report struct {
 
 // Entry is one statement about one object.
 type Entry struct {
-	kinds.Ref
+	live.Ref
 	Message string `json:"message"`
 }
 
@@ -102,7 +101,7 @@ func Take(p *preview.Previewer, namespace string) (*Report, error) {
 func (s *surveyor) add(section *[]Entry, object metav1.Object, format string, args ...any) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	*section = append(*section, Entry{Ref: kinds.RefOf(object), Message: fmt.Sprintf(format, args...)})
+	*section = append(*section, Entry{Ref: live.RefOf(object), Message: fmt.Sprintf(format, args...)})
 }
 
 // failed records an error of reading. A missing right narrows the survey, and anything else ends it.
@@ -243,7 +242,7 @@ func (s *surveyor) others() {
 	for _, schedule := range list[fleet.Schedule](s, s.namespace) {
 		s.lint(schedule)
 	}
-	for _, scan := range list[kinds.ImageScan](s, s.namespace) {
+	for _, scan := range list[live.ImageScan](s, s.namespace) {
 		s.lint(scan)
 	}
 	for _, bundle := range list[fleet.Bundle](s, s.namespace) {

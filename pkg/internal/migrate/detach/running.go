@@ -15,7 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/utils/ptr"
 
-	"github.com/drover-io/drover/pkg/internal/inspect/kinds"
+	"github.com/drover-io/drover/pkg/internal/inspect/live"
 )
 
 // probeTime is how long a server gets to put a finalizer back. It takes one request to do so.
@@ -28,7 +28,7 @@ func heldLeases(ctx context.Context, c client, options Options) (reasons []strin
 	first := map[types.UID]sighting{}
 	err = wait.PollUntilContextCancel(ctx, time.Second, true, func(ctx context.Context) (bool, error) {
 		waiting := false
-		err := each(ctx, c, kinds.For[coordinationv1.Lease](), "", func(lease *coordinationv1.Lease) {
+		err := each(ctx, c, live.KindFor[coordinationv1.Lease](), "", func(lease *coordinationv1.Lease) {
 			chosen := options.Fleet && lease.Name == "drover-fleet" || options.HelmChart && strings.HasPrefix(lease.Name, "drover-helmchart")
 			holder, lasts := ptr.Deref(lease.Spec.HolderIdentity, ""), time.Duration(ptr.Deref(lease.Spec.LeaseDurationSeconds, 0))*time.Second
 			if !chosen || holder == "" || lease.Spec.RenewTime == nil || time.Since(lease.Spec.RenewTime.Time) >= lasts {
@@ -68,7 +68,7 @@ func (p *plan) offerProbe(e *edit, finalizer func(string) bool) {
 	}
 }
 
-func (p probe) live(ctx context.Context) (metav1.Object, error) {
+func (p probe) read(ctx context.Context) (metav1.Object, error) {
 	return p.client.resource(p.kind, p.object.GetNamespace()).Get(ctx, p.object.GetName(), metav1.GetOptions{})
 }
 
@@ -96,11 +96,11 @@ func probeForServer(ctx context.Context, probes []probe, report *Report) (err er
 	return wait.PollUntilContextCancel(ctx, 100*time.Millisecond, true, func(ctx context.Context) (bool, error) {
 		over := len(sent) == 0 || time.Now().After(deadline)
 		for _, p := range sent {
-			live, err := p.live(ctx)
+			stored, err := p.read(ctx)
 			if err != nil {
 				return false, fmt.Errorf("reading %s: %w", p.ref(), err)
 			}
-			if slices.ContainsFunc(live.GetFinalizers(), p.finalizer) {
+			if slices.ContainsFunc(stored.GetFinalizers(), p.finalizer) {
 				return false, refusal(fmt.Sprintf("a Drover server is still at work: it put the finalizer of %s back (stop it, or the host that embeds it)", p.ref()))
 			}
 		}
@@ -110,16 +110,16 @@ func probeForServer(ctx context.Context, probes []probe, report *Report) (err er
 
 // restore puts the finalizer back where no server has, so that a refusal leaves everything as it was.
 func (p probe) restore(ctx context.Context) error {
-	live, err := p.live(ctx)
-	if err == nil && !slices.ContainsFunc(live.GetFinalizers(), p.finalizer) {
+	stored, err := p.read(ctx)
+	if err == nil && !slices.ContainsFunc(stored.GetFinalizers(), p.finalizer) {
 		var patch mergePatch
-		patch.Metadata.Finalizers = live.GetFinalizers()
+		patch.Metadata.Finalizers = stored.GetFinalizers()
 		for _, finalizer := range p.object.GetFinalizers() {
 			if p.finalizer(finalizer) {
 				patch.Metadata.Finalizers = append(patch.Metadata.Finalizers, finalizer)
 			}
 		}
-		_, err = p.send(ctx, patch, live.GetResourceVersion())
+		_, err = p.send(ctx, patch, stored.GetResourceVersion())
 	}
 	if err != nil && !apierrors.IsConflict(err) && !apierrors.IsNotFound(err) {
 		return fmt.Errorf("%s is without its finalizer until a server starts: %w", p.ref(), err)

@@ -1,0 +1,126 @@
+package live
+
+import (
+	"reflect"
+	"slices"
+	"strings"
+
+	appsv1 "k8s.io/api/apps/v1"
+	batchv1 "k8s.io/api/batch/v1"
+	coordinationv1 "k8s.io/api/coordination/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
+	helmv1 "github.com/drover-io/drover/pkg/apis/helm/v1"
+)
+
+// Kind is one kind of object.
+type Kind struct {
+	schema.GroupVersionKind
+	Resource   string
+	Namespaced bool
+	Type       reflect.Type
+	shortName  string
+}
+
+// ImageScan is Fleet's kind of that name. Drover does not serve it, and reads
+// one only to say so.
+type ImageScan struct {
+	metav1.TypeMeta   `json:",inline"`
+	metav1.ObjectMeta `json:"metadata,omitempty"`
+}
+
+var allKinds = []Kind{
+	defineKind[fleet.HelmOp](fleet.GroupVersion, "helmops"),
+	defineKind[fleet.GitRepo](fleet.GroupVersion, "gitrepos"),
+	defineKind[fleet.Bundle](fleet.GroupVersion, "bundles"),
+	defineKind[fleet.BundleDeployment](fleet.GroupVersion, "bundledeployments"),
+	defineKind[fleet.BundleNamespaceMapping](fleet.GroupVersion, "bundlenamespacemappings"),
+	defineKind[fleet.Cluster](fleet.GroupVersion, "clusters"),
+	defineKind[fleet.ClusterGroup](fleet.GroupVersion, "clustergroups"),
+	defineKind[fleet.ClusterRegistration](fleet.GroupVersion, "clusterregistrations"),
+	defineKind[fleet.ClusterRegistrationToken](fleet.GroupVersion, "clusterregistrationtokens"),
+	defineKind[fleet.Content](fleet.GroupVersion, "contents").clusterScoped(),
+	defineKind[fleet.GitRepoRestriction](fleet.GroupVersion, "gitreporestrictions"),
+	defineKind[fleet.Policy](fleet.GroupVersion, "policies"),
+	defineKind[fleet.Schedule](fleet.GroupVersion, "schedules"),
+	defineKind[ImageScan](fleet.GroupVersion, "imagescans"),
+	defineKind[helmv1.HelmChart](helmv1.GroupVersion, "helmcharts").short("hc"),
+	defineKind[helmv1.HelmChartConfig](helmv1.GroupVersion, "helmchartconfigs").short("hcc"),
+	defineKind[corev1.Secret](corev1.SchemeGroupVersion, "secrets"),
+	defineKind[corev1.ConfigMap](corev1.SchemeGroupVersion, "configmaps"),
+	defineKind[corev1.Namespace](corev1.SchemeGroupVersion, "namespaces").clusterScoped(),
+	defineKind[appsv1.Deployment](appsv1.SchemeGroupVersion, "deployments"),
+	defineKind[batchv1.Job](batchv1.SchemeGroupVersion, "jobs"),
+	defineKind[coordinationv1.Lease](coordinationv1.SchemeGroupVersion, "leases"),
+}
+
+func defineKind[T any](version schema.GroupVersion, resource string) Kind {
+	typ := reflect.TypeFor[T]()
+	return Kind{GroupVersionKind: version.WithKind(typ.Name()), Resource: resource, Namespaced: true, Type: typ}
+}
+
+func (k Kind) clusterScoped() Kind {
+	k.Namespaced = false
+	return k
+}
+
+func (k Kind) short(name string) Kind {
+	k.shortName = name
+	return k
+}
+
+// New returns an empty object of the kind.
+func (k Kind) New() metav1.Object { return reflect.New(k.Type).Interface().(metav1.Object) }
+
+// Served reports whether the kind belongs to one of the two APIs that Drover serves.
+func (k Kind) Served() bool {
+	return k.Group == fleet.GroupVersion.Group || k.Group == helmv1.GroupVersion.Group
+}
+
+// Kinds returns every kind.
+func Kinds() []Kind { return slices.Clone(allKinds) }
+
+// KindFor returns the kind of a Go type, which must be one of allKinds.
+func KindFor[T any]() Kind { return kindOfType(reflect.TypeFor[T]()) }
+
+// KindOf returns the kind of an object, which must be one of allKinds.
+func KindOf(object metav1.Object) Kind { return kindOfType(reflect.TypeOf(object).Elem()) }
+
+func kindOfType(typ reflect.Type) Kind {
+	return allKinds[slices.IndexFunc(allKinds, func(k Kind) bool { return k.Type == typ })]
+}
+
+// KindNamed finds a kind as kubectl does: by kind, plural or short name, in any
+// case, with or without its group.
+func KindNamed(word string) (Kind, bool) {
+	word, group, _ := strings.Cut(strings.ToLower(word), ".")
+	for _, k := range allKinds {
+		named := word == strings.ToLower(k.Kind) || word == k.Resource || word != "" && word == k.shortName
+		if named && (group == "" || group == k.Group || group == k.Version+"."+k.Group) {
+			return k, true
+		}
+	}
+	return Kind{}, false
+}
+
+// Ref identifies an object in a report.
+type Ref struct {
+	Kind      string `json:"kind"`
+	Namespace string `json:"namespace,omitempty"`
+	Name      string `json:"name"`
+}
+
+// RefOf returns the Ref of an object.
+func RefOf(object metav1.Object) Ref {
+	return Ref{Kind: KindOf(object).Kind, Namespace: object.GetNamespace(), Name: object.GetName()}
+}
+
+func (r Ref) String() string {
+	if r.Namespace == "" {
+		return r.Kind + " " + r.Name
+	}
+	return r.Kind + " " + r.Namespace + "/" + r.Name
+}
