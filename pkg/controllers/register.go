@@ -113,10 +113,10 @@ func (o Options) Validate() error {
 
 // shared is what the controllers of both APIs work with.
 type shared struct {
-	core   *clients.Core
-	sites  *connection.Pool
-	local  *connection.Shared
-	charts *source.Charts
+	core        *clients.Core
+	connections *connection.Pool
+	local       *connection.Shared
+	charts      *source.Charts
 }
 
 // Register adds Drover's handlers to the factory. It neither blocks, elects, starts the
@@ -146,7 +146,8 @@ func Register(ctx context.Context, options Options) error {
 	}
 	chosen := options.HelmChart
 	return helmchart.Register(ctx, s.core, s.local, s.charts, helmchart.Options{
-		Name: chosen.ControllerName, Namespace: chosen.Namespace, JobClusterRole: chosen.JobClusterRole, Standalone: chosen.Standalone,
+		Name: chosen.ControllerName, Namespace: chosen.Namespace,
+		JobClusterRole: chosen.JobClusterRole, Standalone: chosen.Standalone,
 	})
 }
 
@@ -171,18 +172,19 @@ func newShared(ctx context.Context, options Options) (s shared, err error) {
 	}
 	core.AddCaches()
 	s = shared{
-		core:   core,
-		sites:  connection.NewPool(ctx, core.Log, core.Metrics),
-		charts: source.NewCharts(source.Options{Log: core.Log, OnFetch: core.Metrics.SourceFetch}),
+		core:        core,
+		connections: connection.NewPool(ctx, core.Log, core.Metrics),
+		charts:      source.NewCharts(source.Options{Log: core.Log, OnFetch: core.Metrics.SourceFetch}),
 	}
-	s.local, _, err = s.sites.Acquire(connection.Local, core.Config)
+	s.local, _, err = s.connections.Acquire(connection.Local, core.Config)
 	return s, err
 }
 
 func newRecorder(ctx context.Context, k8s kubernetes.Interface, name string) (record.EventRecorder, error) {
 	scheme := runtime.NewScheme()
 	// The default of 25 Events per object, then one in five minutes, would hide the next failure of a busy one.
-	broadcaster := record.NewBroadcaster(record.WithContext(ctx), record.WithCorrelatorOptions(record.CorrelatorOptions{BurstSize: 100, QPS: 0.2}))
+	limits := record.CorrelatorOptions{BurstSize: 100, QPS: 0.2}
+	broadcaster := record.NewBroadcaster(record.WithContext(ctx), record.WithCorrelatorOptions(limits))
 	broadcaster.StartRecordingToSink(&corev1client.EventSinkImpl{Interface: k8s.CoreV1().Events("")})
 	return broadcaster.NewRecorder(scheme, corev1.EventSource{Component: name}), clients.AddToScheme(scheme)
 }
@@ -192,18 +194,29 @@ func registerFleet(ctx context.Context, s shared, options Options) error {
 	if err != nil {
 		return err
 	}
-	setGate(ctx, m, s.local)
+	// The controllers' queues take the gate as they are made, so it comes first.
+	fleetWait, cacheWait := newFleetWaiter(ctx, m, s.local), &cacheWaiter{Management: m, local: s.local}
+	m.Gate = func(ctx context.Context) {
+		fleetWait.wait(ctx)
+		cacheWait.wait(ctx)
+	}
 	if !options.Fleet.SkipGitRepos {
-		if err := gitrepo.Register(ctx, m, gitrepo.Options{Charts: s.charts, InsecureSkipHostKeyChecks: options.Fleet.InsecureSkipHostKeyChecks}); err != nil {
+		git := gitrepo.Options{Charts: s.charts, InsecureSkipHostKeyChecks: options.Fleet.InsecureSkipHostKeyChecks}
+		if err := gitrepo.Register(ctx, m, git); err != nil {
 			return err
 		}
 	}
 	return errors.Join(
-		cluster.Register(ctx, m, cluster.Options{Sites: s.sites, Charts: s.charts, SkipLocal: options.Fleet.SkipLocalCluster, LocalAgentNamespace: options.Fleet.LocalAgentNamespace}),
+		cluster.Register(ctx, m, cluster.Options{
+			Connections: s.connections, Charts: s.charts,
+			SkipLocal: options.Fleet.SkipLocalCluster, LocalAgentNamespace: options.Fleet.LocalAgentNamespace,
+		}),
 		clustergroup.Register(ctx, m),
 		helmop.Register(ctx, m, s.charts),
 		bundle.Register(ctx, m, bundle.Options{MaxRemovals: options.Fleet.MaxRemovals}),
 		bundledeployment.Register(ctx, m),
-		registration.Register(ctx, m, registration.Options{APIServerURL: options.Fleet.APIServerURL, APIServerCA: options.Fleet.APIServerCA}),
+		registration.Register(ctx, m, registration.Options{
+			APIServerURL: options.Fleet.APIServerURL, APIServerCA: options.Fleet.APIServerCA,
+		}),
 	)
 }

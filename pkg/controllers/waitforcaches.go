@@ -21,11 +21,11 @@ import (
 // slowCatchUp is longer than an informer's longest back-off.
 const slowCatchUp = 90 * time.Second
 
-// cacheCheck holds work back, after the management cluster has been away, until the caches have caught up with it.
+// cacheWaiter holds work back, after the management cluster has been away, until the caches have caught up with it.
 //
 // It may have returned from an etcd snapshot, and the caches learn that one by one. In between, a HelmOp that
 // only its cache still has would get its Bundle again, which would later be deleted and take the release along.
-type cacheCheck struct {
+type cacheWaiter struct {
 	*clients.Management
 	local *connection.Shared
 
@@ -46,7 +46,7 @@ func (s staleObject) isStillCached() bool {
 	return found && now.GetResourceVersion() == s.object.GetResourceVersion()
 }
 
-func (c *cacheCheck) wait(ctx context.Context) {
+func (c *cacheWaiter) wait(ctx context.Context) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	interruptions := c.local.Interruptions()
@@ -71,7 +71,7 @@ func (c *cacheCheck) wait(ctx context.Context) {
 	}
 }
 
-func (c *cacheCheck) findStale(ctx context.Context) (stale []staleObject, err error) {
+func (c *cacheWaiter) findStale(ctx context.Context) (stale []staleObject, err error) {
 	ctx, cancel := context.WithTimeout(ctx, time.Minute)
 	defer cancel()
 	client, err := metadata.NewForConfig(c.Config)

@@ -2,6 +2,8 @@ package controllers
 
 import (
 	"context"
+	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -14,12 +16,13 @@ import (
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	"github.com/drover-io/drover/pkg/internal/deployer/connection"
 	"github.com/drover-io/drover/pkg/internal/desired/status"
+	"github.com/drover-io/drover/pkg/internal/kube/applyset"
 	"github.com/drover-io/drover/pkg/internal/kube/clients"
-	"github.com/drover-io/drover/pkg/internal/kube/work"
+	"github.com/drover-io/drover/pkg/internal/kube/controller"
 )
 
-// condition is on HelmOps, GitRepos and Clusters while Fleet runs.
-const condition = "FleetRunning"
+// conditionFleetRunning is on HelmOps, GitRepos and Clusters while Fleet runs.
+const conditionFleetRunning = "FleetRunning"
 
 const (
 	// checkEvery is how often waiting work asks whether Fleet has stopped. It asks a cache.
@@ -28,61 +31,54 @@ const (
 	rewriteEvery = 30 * time.Second
 )
 
-type standoff struct {
+// fleetWaiter holds Drover's controllers back while Fleet's still run on the management cluster, and says so.
+type fleetWaiter struct {
 	*clients.Management
 	local *connection.Shared
-	// subscribe starts the watch, which waits for the first handler. changed has every object looked at again.
-	subscribe, changed func()
+	// subscribe starts the watch on Fleet's Leases, which waits for the first handler.
+	subscribe func()
+	// enqueuers each queue all objects of one kind that shows the condition.
+	enqueuers []func()
 
 	mu     sync.Mutex
 	reason string
 }
 
-// setGate sets the gate of m, so it comes before the other controllers.
-func setGate(ctx context.Context, m *clients.Management, local *connection.Shared) {
-	s := &standoff{Management: m, local: local}
-	caches := &cacheCheck{Management: m, local: local}
-	m.Gate = func(ctx context.Context) {
-		s.wait(ctx)
-		caches.wait(ctx)
-	}
-	enqueuers := []func(){
-		announce(ctx, s, m.HelmOps, func(op *fleet.HelmOp) *[]fleet.Condition { return &op.Status.Conditions }),
-		announce(ctx, s, m.GitRepos, func(repo *fleet.GitRepo) *[]fleet.Condition { return &repo.Status.Conditions }),
-		announce(ctx, s, m.Clusters, func(cluster *fleet.Cluster) *[]fleet.Condition { return &cluster.Status.Conditions }),
-	}
-	s.changed = func() {
-		for _, enqueueAll := range enqueuers {
-			enqueueAll()
-		}
-	}
-	s.subscribe = sync.OnceFunc(func() { context.AfterFunc(ctx, local.Subscribe(func() { go s.check(ctx) })) })
+func newFleetWaiter(ctx context.Context, m *clients.Management, local *connection.Shared) *fleetWaiter {
+	w := &fleetWaiter{Management: m, local: local}
+	w.subscribe = sync.OnceFunc(func() { context.AfterFunc(ctx, local.Subscribe(func() { go w.check(ctx) })) })
+	showCondition(ctx, w, m.HelmOps, func(op *fleet.HelmOp) *[]fleet.Condition { return &op.Status.Conditions })
+	showCondition(ctx, w, m.GitRepos, func(repo *fleet.GitRepo) *[]fleet.Condition { return &repo.Status.Conditions })
+	showCondition(ctx, w, m.Clusters, func(c *fleet.Cluster) *[]fleet.Condition { return &c.Status.Conditions })
+	return w
 }
 
 // check says why Drover has to hold off, and is empty if it need not.
-func (s *standoff) check(ctx context.Context) string {
-	s.subscribe()
-	leases := s.local.FleetLeases()
+func (w *fleetWaiter) check(ctx context.Context) string {
+	w.subscribe()
+	leases := w.local.FleetLeases()
 	// Without the right to read Leases there is no telling, and no reason to stop for good.
 	if err := leases.Wait(ctx); err != nil && !apierrors.IsForbidden(err) {
 		return "waiting to learn whether Fleet still runs: " + err.Error()
 	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	reason := leases.Active(s.SystemNamespace)
-	if reason != s.reason {
-		if s.reason = reason; reason == "" {
-			s.Log.Info("Fleet has stopped: taking over")
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	reason := leases.Active(w.SystemNamespace)
+	if reason != w.reason {
+		if w.reason = reason; reason == "" {
+			w.Log.Info("Fleet has stopped: taking over")
 		} else {
-			s.Log.Warn(reason)
+			w.Log.Warn(reason)
 		}
-		go s.changed()
+		for _, enqueueAll := range w.enqueuers {
+			go enqueueAll()
+		}
 	}
 	return reason
 }
 
-func (s *standoff) wait(ctx context.Context) {
-	for s.check(ctx) != "" {
+func (w *fleetWaiter) wait(ctx context.Context) {
+	for w.check(ctx) != "" {
 		select {
 		case <-ctx.Done():
 			return
@@ -91,42 +87,54 @@ func (s *standoff) wait(ctx context.Context) {
 	}
 }
 
-// announce keeps the condition on the objects of one kind, and returns a function that looks at them all again.
-func announce[T generic.RuntimeMetaObject, TList runtime.Object](ctx context.Context, s *standoff, kind *clients.Kind[T, TList], conditionsOf func(T) *[]fleet.Condition) func() {
-	var written sync.Map
-	var queue *work.Queue[cache.ObjectName]
-	queue = work.New(ctx, s.Core.QueueOptions("standoff", 2), func(ctx context.Context, name cache.ObjectName) error {
-		var none T
-		reason, obj := s.check(ctx), kind.Cached(name.Namespace, name.Name)
-		if reason == "" || obj == none {
-			written.Delete(name)
+// watchedKind is what showCondition needs of a clients.Kind.
+type watchedKind[T any] interface {
+	controller.Client[T]
+	Informer() cache.SharedIndexInformer
+	AddGenericHandler(ctx context.Context, name string, handler generic.Handler)
+	Enqueue(namespace, name string)
+}
+
+// showCondition keeps the condition on the objects of one kind while Fleet runs.
+// An object's state is the time when the condition was last written to it.
+func showCondition[T any](ctx context.Context, w *fleetWaiter, kind watchedKind[T], conditionsOf func(*T) *[]fleet.Condition) {
+	asObject := func(obj *T) applyset.Object { return any(obj).(applyset.Object) }
+	var c *controller.Controller[T, []fleet.Condition, time.Time]
+	reconcile := func(ctx context.Context, obj *T, written *time.Time) (*[]fleet.Condition, error) {
+		reason, conditions := w.check(ctx), slices.Clone(*conditionsOf(obj))
+		if reason == "" {
+			*written = time.Time{}
 		}
-		if obj == none || (reason != "") == status.IsTrue(*conditionsOf(obj), condition) {
-			return nil
+		shown := status.IsTrue(conditions, conditionFleetRunning)
+		if shown == (reason != "") || !c.Due(cache.MetaObjectToName(asObject(obj)), written.Add(rewriteEvery)) {
+			return nil, nil
 		}
-		if last, ok := written.Load(name); ok && time.Since(last.(time.Time)) < rewriteEvery {
-			queue.AddAfter(name, rewriteEvery)
-			return nil
-		}
-		next := obj.DeepCopyObject().(T)
-		status.SetWhile(conditionsOf(next), fleet.Condition{Type: condition, Status: corev1.ConditionTrue, Reason: "HoldingOff", Message: reason})
-		if _, err := kind.UpdateStatus(next); err != nil || reason == "" {
-			return err
-		}
-		written.Store(name, time.Now())
-		s.Recorder.Event(obj, corev1.EventTypeWarning, condition, reason)
-		return nil
-	})
-	kind.OnChange(ctx, "drover-standoff", func(key string, obj T) (T, error) {
-		name, err := cache.ParseObjectName(key)
-		if err == nil {
-			queue.Add(name)
-		}
-		return obj, err
-	})
-	return func() {
-		for _, obj := range kind.In("") {
-			kind.Enqueue(obj.GetNamespace(), obj.GetName())
+		status.SetWhile(&conditions, fleet.Condition{
+			Type: conditionFleetRunning, Status: corev1.ConditionTrue, Reason: "HoldingOff", Message: reason,
+		})
+		return &conditions, nil
+	}
+	recordEvent := func(_, obj *T) {
+		if shown := status.Find(*conditionsOf(obj), conditionFleetRunning); shown != nil {
+			*c.State(cache.MetaObjectToName(asObject(obj))) = time.Now()
+			w.Recorder.Event(asObject(obj), corev1.EventTypeWarning, conditionFleetRunning, shown.Message)
 		}
 	}
+	c = controller.New(ctx, controller.Config[T, []fleet.Condition, time.Time]{
+		Client: kind,
+		// This queue must not wait at the gate.
+		Queue:     w.Core.QueueOptions("wait-for-fleet", 2),
+		Status:    controller.StatusConfig[T, []fleet.Condition]{Of: conditionsOf, Written: recordEvent},
+		Reconcile: reconcile,
+	})
+	kind.AddGenericHandler(ctx, "drover-wait-for-fleet", func(key string, obj runtime.Object) (runtime.Object, error) {
+		_, err := c.OnChange(key, nil)
+		return obj, err
+	})
+	w.enqueuers = append(w.enqueuers, func() {
+		for _, key := range kind.Informer().GetStore().ListKeys() {
+			namespace, name, _ := strings.Cut(key, "/")
+			kind.Enqueue(namespace, name)
+		}
+	})
 }

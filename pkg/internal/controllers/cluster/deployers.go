@@ -2,34 +2,45 @@ package cluster
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
+	"sync/atomic"
 
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/tools/cache"
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	"github.com/drover-io/drover/pkg/internal/base/naming"
 	"github.com/drover-io/drover/pkg/internal/deployer"
 	"github.com/drover-io/drover/pkg/internal/deployer/connection"
+	"github.com/drover-io/drover/pkg/internal/kube/clients"
 	"github.com/drover-io/drover/pkg/internal/kube/downstream"
 )
 
-// fleetLocalSecret is the kubeconfig that Fleet made for the local Cluster. Its token ends with Fleet.
-const fleetLocalSecret = "local-cluster"
+// deployers runs one deployer for each pushed Cluster.
+type deployers struct {
+	*clients.Management
+	options Options
+	// ctx ends every deployer. They outlive the reconcile that starts them.
+	ctx              context.Context
+	onContact        func(cluster cache.ObjectName)
+	installationName atomic.Pointer[string]
 
-// pushed is a running deployer, and what it was started with.
-type pushed struct {
-	deployer  *deployer.Deployer
-	settings  deployer.Settings
-	siteKey   string
-	leaveSite func()
+	mu sync.Mutex
+	// running is keyed by cluster namespace.
+	running map[string]*running
 }
 
-func isLocal(cluster *fleet.Cluster) bool {
-	secret := cluster.Spec.KubeConfigSecret
-	return cluster.Namespace == localNamespace && cluster.Name == localName && (secret == "" || secret == fleetLocalSecret)
+// running is a deployer, and what it was started with.
+type running struct {
+	*deployer.Deployer
+	settings          deployer.Settings
+	connectionKey     string
+	releaseConnection func()
 }
 
 // IsPushed reports whether the server deploys to a Cluster itself. Any other is left to an agent.
@@ -38,20 +49,25 @@ func IsPushed(cluster *fleet.Cluster) bool {
 }
 
 func kubeconfigOf(cluster *fleet.Cluster) types.NamespacedName {
-	return types.NamespacedName{Namespace: cmp.Or(cluster.Spec.KubeConfigSecretNamespace, cluster.Namespace), Name: cluster.Spec.KubeConfigSecret}
+	namespace := cmp.Or(cluster.Spec.KubeConfigSecretNamespace, cluster.Namespace)
+	return types.NamespacedName{Namespace: namespace, Name: cluster.Spec.KubeConfigSecret}
 }
 
 // kubeconfig returns a Cluster's kubeconfig, or nil for the local Cluster.
-func (h *handler) kubeconfig(cluster *fleet.Cluster) ([]byte, error) {
+func (d *deployers) kubeconfig(cluster *fleet.Cluster) ([]byte, error) {
 	if isLocal(cluster) {
 		return nil, nil
 	}
 	name := kubeconfigOf(cluster)
-	shared := []string{cluster.Namespace, h.SystemNamespace, deployer.DefaultAgentNamespace, "cattle-fleet-local-system", "cattle-fleet-clusters-system", localNamespace, "fleet-default"}
-	if !slices.Contains(shared, name.Namespace) && !strings.HasPrefix(name.Namespace, "cluster-") {
-		return nil, fmt.Errorf("kubeConfigSecretNamespace %q is not allowed: use the Cluster's own namespace, a Fleet system namespace, fleet-local, fleet-default or a cluster-* namespace", name.Namespace)
+	shared := []string{
+		cluster.Namespace, d.SystemNamespace, deployer.DefaultAgentNamespace,
+		"cattle-fleet-local-system", "cattle-fleet-clusters-system", localNamespace, "fleet-default",
 	}
-	secret := h.Secrets.Cached(name.Namespace, name.Name)
+	if !slices.Contains(shared, name.Namespace) && !strings.HasPrefix(name.Namespace, "cluster-") {
+		return nil, fmt.Errorf("kubeConfigSecretNamespace %q is not allowed: use the Cluster's own namespace, "+
+			"a Fleet system namespace, fleet-local, fleet-default or a cluster-* namespace", name.Namespace)
+	}
+	secret := d.Secrets.Cached(name.Namespace, name.Name)
 	if secret == nil {
 		return nil, fmt.Errorf("the kubeconfig Secret %q was not found in namespace %q: create it there", name.Name, name.Namespace)
 	}
@@ -61,80 +77,87 @@ func (h *handler) kubeconfig(cluster *fleet.Cluster) ([]byte, error) {
 	return secret.Data["value"], nil
 }
 
-// push keeps a deployer running for a Cluster, which is nil while it has no identity.
-func (h *handler) push(clusterNamespace, installation string, cluster *fleet.Cluster) deployer.Contact {
-	if cluster == nil || cluster.Identity() == "" {
-		h.stopPushing(clusterNamespace)
-		return deployer.Contact{}
-	}
-	kubeconfig, err := h.kubeconfig(cluster)
-	// Clusters with the same kubeconfig share their connection and watches.
-	siteKey := connection.Local
-	if kubeconfig != nil {
-		siteKey = naming.Hash(string(kubeconfig), strconv.FormatInt(cluster.Spec.RedeployAgentGeneration, 10))
-	}
-	h.mu.Lock()
-	running := h.pushed[clusterNamespace]
-	h.mu.Unlock()
-	if err == nil && running != nil && running.siteKey == siteKey && running.settings == deployer.SettingsOf(cluster) && !running.deployer.Connection.Replaced() {
-		running.deployer.Suspend(cluster.Status.Scheduled)
-		return running.deployer.Contact()
+// get returns the deployer of a cluster namespace, or nil.
+func (d *deployers) get(clusterNamespace string) *running {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return d.running[clusterNamespace]
+}
+
+// run keeps a deployer running for a Cluster that has its identity, and replaces one whose settings or connection are outdated.
+func (d *deployers) run(cluster *fleet.Cluster, installation string, suspended bool) deployer.Contact {
+	clusterNamespace := naming.ClusterNamespace(cluster.Namespace, cluster.Name)
+	kubeconfig, err := d.kubeconfig(cluster)
+	current := d.get(clusterNamespace)
+	if err == nil && current != nil && current.connectionKey == connectionKey(cluster, kubeconfig) &&
+		current.settings == deployer.SettingsOf(cluster) && !current.Connection.Replaced() {
+		current.Suspend(suspended)
+		return current.Contact()
 	}
 
-	h.stopPushing(clusterNamespace)
+	d.stop(clusterNamespace)
 	if err == nil {
-		err = h.startPushing(clusterNamespace, installation, cluster, siteKey, kubeconfig)
+		err = d.start(cluster, kubeconfig, installation, suspended)
 	}
 	if err != nil {
-		return deployer.Contact{Probed: true, Unreachable: err.Error()}
+		return unreachable(err.Error())
 	}
 	return deployer.Contact{}
 }
 
-func (h *handler) startPushing(clusterNamespace, installation string, cluster *fleet.Cluster, siteKey string, kubeconfig []byte) (err error) {
-	config := h.Config
+// connectionKey lets Clusters with the same kubeconfig share their connection and watches.
+func connectionKey(cluster *fleet.Cluster, kubeconfig []byte) string {
+	if kubeconfig == nil {
+		return connection.Local
+	}
+	return naming.Hash(string(kubeconfig), strconv.FormatInt(cluster.Spec.RedeployAgentGeneration, 10))
+}
+
+func (d *deployers) start(cluster *fleet.Cluster, kubeconfig []byte, installation string, suspended bool) (err error) {
+	clusterNamespace, key := naming.ClusterNamespace(cluster.Namespace, cluster.Name), connectionKey(cluster, kubeconfig)
+	config := d.Config
 	if kubeconfig != nil {
 		if config, err = downstream.ParseKubeconfig(kubeconfig); err != nil {
 			return fmt.Errorf("the kubeconfig in Secret %s is refused: %w", kubeconfigOf(cluster), err)
 		}
 	}
-	shared, leaveSite, err := h.Sites.Acquire(siteKey, config)
+	shared, releaseConnection, err := d.options.Connections.Acquire(key, config)
 	if err != nil {
 		return err
 	}
 	settings := deployer.SettingsOf(cluster)
-	// No event may fall between the deployer's start and its being found.
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	d, err := deployer.Start(h.ctx, deployer.Options{
+	// No event may fall between the deployer's start and the moment when get can find it.
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	started, err := deployer.Start(d.ctx, deployer.Options{
 		Settings:     settings,
-		Inbox:        inbox{Management: h.Management, cluster: settings.Cluster, namespace: clusterNamespace},
+		Inbox:        inbox{Management: d.Management, cluster: settings.Cluster, namespace: clusterNamespace},
 		Connection:   shared,
-		Charts:       h.Charts,
-		Log:          h.Log.WithField("cluster", settings.Cluster.String()),
-		Metrics:      h.Metrics,
-		Running:      h.Running,
-		Gate:         h.Gate,
+		Charts:       d.options.Charts,
+		Log:          d.Log.WithField("cluster", settings.Cluster.String()),
+		Metrics:      d.Metrics,
+		Running:      d.Running,
+		Gate:         d.Gate,
 		Installation: installation,
 		Local:        kubeconfig == nil,
-		Suspended:    cluster.Status.Scheduled,
-		OnContact:    func() { h.clusters.Add(settings.Cluster) },
+		Suspended:    suspended,
+		OnContact:    func() { d.onContact(cache.ObjectName(settings.Cluster)) },
 	})
 	if err != nil {
-		leaveSite()
+		releaseConnection()
 		return err
 	}
-	h.pushed[clusterNamespace] = &pushed{deployer: d, settings: settings, siteKey: siteKey, leaveSite: leaveSite}
+	d.running[clusterNamespace] = &running{Deployer: started, settings: settings, connectionKey: key, releaseConnection: releaseConnection}
 	return nil
 }
 
-func (h *handler) stopPushing(clusterNamespace string) {
-	h.mu.Lock()
-	running := h.pushed[clusterNamespace]
-	delete(h.pushed, clusterNamespace)
-	h.mu.Unlock()
-	if running != nil {
-		running.deployer.Stop()
-		running.leaveSite()
+func (d *deployers) stop(clusterNamespace string) {
+	d.mu.Lock()
+	current := d.running[clusterNamespace]
+	delete(d.running, clusterNamespace)
+	d.mu.Unlock()
+	if current != nil {
+		current.Stop()
+		current.releaseConnection()
 	}
 }

@@ -67,7 +67,7 @@ func (i inbox) PatchClusterStatus(_ context.Context, patch []byte) error {
 	return err
 }
 
-// Confirm reads the Cluster last. It loses its identity before any deployment goes for its sake.
+// Confirm reads the Cluster last. It loses its identity before any of its deployments is deleted along with it.
 func (i inbox) Confirm(_ context.Context, identity string) (*fleet.Cluster, []fleet.BundleDeployment, error) {
 	list, err := i.Management.Deployments.List(i.namespace, metav1.ListOptions{})
 	if err != nil {

@@ -17,14 +17,14 @@ import (
 // It cannot come from the management cluster's objects, which a copy made from an etcd snapshot shares. So it
 // stands for where the server runs: the address that its API server advertises, and the machine since its boot.
 // A server that restarts in the same place knows its Leases at once. Any other first asks whether their holder still runs.
-func (h *handler) installation(ctx context.Context) (string, error) {
-	if name := h.installationName.Load(); name != nil {
+func (d *deployers) installation(ctx context.Context) (string, error) {
+	if name := d.installationName.Load(); name != nil {
 		return *name, nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
 	defer cancel()
 	var api metav1.APIVersions
-	body, err := h.K8s.CoreV1().RESTClient().Get().AbsPath("/api").SetHeader("Accept", "application/json").DoRaw(ctx)
+	body, err := d.K8s.CoreV1().RESTClient().Get().AbsPath("/api").SetHeader("Accept", "application/json").DoRaw(ctx)
 	if err == nil {
 		err = json.Unmarshal(body, &api)
 	}
@@ -37,6 +37,6 @@ func (h *handler) installation(ctx context.Context) (string, error) {
 	for _, address := range api.ServerAddressByClientCIDRs {
 		parts = append(parts, address.ServerAddress)
 	}
-	h.installationName.CompareAndSwap(nil, new("server-"+naming.Hash(parts...)[:16]))
-	return *h.installationName.Load(), nil
+	d.installationName.CompareAndSwap(nil, new("server-"+naming.Hash(parts...)[:16]))
+	return *d.installationName.Load(), nil
 }

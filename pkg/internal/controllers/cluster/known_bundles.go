@@ -4,55 +4,65 @@ import (
 	"maps"
 	"slices"
 
+	"k8s.io/client-go/tools/cache"
+
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	"github.com/drover-io/drover/pkg/internal/deployer"
 	"github.com/drover-io/drover/pkg/internal/desired/status"
+	"github.com/drover-io/drover/pkg/internal/kube/clients"
 )
 
 // knownBundles returns what status.knownBundles becomes. An entry outlasts a deployment that was forced away, until
-// the deployer has swept up after it. That tells such a deployment from one that an etcd snapshot has never known.
-func knownBundles(cluster *fleet.Cluster, identity string, deployments []*fleet.BundleDeployment, uninstalled []string) map[string]string {
+// the deployer has removed its release. That tells such a deployment from one that an etcd snapshot has never known.
+func knownBundles(cluster *fleet.Cluster, seen observed) map[string]string {
 	known := map[string]string{}
-	if cluster.Status.Identity == identity {
+	if cluster.Status.Identity == seen.identity {
 		maps.Copy(known, cluster.Status.KnownBundles)
 	}
-	for _, key := range uninstalled {
-		delete(known, key)
+	for _, bd := range seen.uninstalled {
+		delete(known, deployer.BundleKey(bd))
 	}
-	for _, bd := range deployments {
+	for _, bd := range seen.deployments {
 		known[deployer.BundleKey(bd)] = bd.Name
 	}
 	return known
 }
 
-// noteUninstalled remembers a deployment that has gone after its uninstall, until the Cluster's status has dropped it.
-func (h *handler) noteUninstalled(bd *fleet.BundleDeployment) {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	h.uninstalled[bd.Namespace] = append(h.uninstalled[bd.Namespace], deployer.BundleKey(bd))
+// uninstalled holds the deployments that have gone after their uninstall, until status.knownBundles has dropped them.
+// Its store fails only for what is not an object, or for an index that it lacks.
+type uninstalled struct{ store cache.Indexer }
+
+func newUninstalled() uninstalled {
+	byUID := func(obj any) (string, error) { return string(obj.(*fleet.BundleDeployment).UID), nil }
+	return uninstalled{cache.NewIndexer(byUID, cache.Indexers{cache.NamespaceIndex: cache.MetaNamespaceIndexFunc})}
 }
 
-// uninstalledIn returns what noteUninstalled has noted for a cluster namespace, and a function that forgets just that.
-func (h *handler) uninstalledIn(namespace string) (keys []string, forget func()) {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	keys = h.uninstalled[namespace]
-	return keys, func() {
-		h.mu.Lock()
-		defer h.mu.Unlock()
-		if h.uninstalled[namespace] = h.uninstalled[namespace][len(keys):]; len(h.uninstalled[namespace]) == 0 {
-			delete(h.uninstalled, namespace)
+func (u uninstalled) add(bd *fleet.BundleDeployment) { _ = u.store.Add(bd) }
+
+func (u uninstalled) in(namespace string) (deployments []*fleet.BundleDeployment) {
+	objects, _ := u.store.ByIndex(cache.NamespaceIndex, namespace)
+	for _, obj := range objects {
+		deployments = append(deployments, obj.(*fleet.BundleDeployment))
+	}
+	return deployments
+}
+
+// forgetHandled forgets the deployments that the stored knownBundles has dropped, or whose entry a new deployment needs.
+func (u uninstalled) forgetHandled(deployments []*fleet.BundleDeployment, stored, next map[string]string) {
+	for _, bd := range deployments {
+		if key := deployer.BundleKey(bd); stored[key] == "" || next[key] != "" {
+			_ = u.store.Delete(bd)
 		}
 	}
 }
 
 // endsBurst reports whether a deployment's change alters status.knownBundles, and no other
 // deployment is about to change. There is then nothing to gain from putting the write off.
-func (h *handler) endsBurst(cluster *fleet.Cluster, old, now *fleet.BundleDeployment) bool {
+func endsBurst(m *clients.Management, cluster *fleet.Cluster, old, now *fleet.BundleDeployment) bool {
 	if now == nil && !old.Status.Removed || now != nil && cluster.Status.KnownBundles[deployer.BundleKey(now)] != "" {
 		return false
 	}
-	return !slices.ContainsFunc(h.Deployments.In(cluster.Status.Namespace), func(bd *fleet.BundleDeployment) bool {
+	return !slices.ContainsFunc(m.Deployments.In(cluster.Status.Namespace), func(bd *fleet.BundleDeployment) bool {
 		return status.State(bd) == fleet.WaitApplied
 	})
 }

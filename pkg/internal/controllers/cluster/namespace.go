@@ -2,39 +2,67 @@ package cluster
 
 import (
 	"context"
-	"errors"
 	"fmt"
+	"sync"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/tools/cache"
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	"github.com/drover-io/drover/pkg/internal/base/naming"
+	"github.com/drover-io/drover/pkg/internal/kube/clients"
+	"github.com/drover-io/drover/pkg/internal/kube/controller"
+	"github.com/drover-io/drover/pkg/internal/kube/work"
 )
 
 // annotationOwnUID repeats a cluster namespace's own UID. Where the two differ, the
 // namespace was restored from a backup, and its Cluster may be yet to come.
 const annotationOwnUID = "drover.io/namespace-uid"
 
-const (
-	localNamespace = "fleet-local"
-	localName      = "local"
-)
-
-func clusterNamedBy(namespace *corev1.Namespace) types.NamespacedName {
-	return types.NamespacedName{Namespace: namespace.Annotations[fleet.LabelClusterNamespace], Name: namespace.Annotations[fleet.LabelCluster]}
+// namespaces creates and deletes the cluster namespaces.
+type namespaces struct {
+	*clients.Management
+	// queue takes the name of a cluster namespace that may have lost its Cluster, or localNamespace to have that created.
+	queue *work.Queue[string]
+	// createLocalOnce queues the creation of the local Cluster, unless that is left to the host.
+	createLocalOnce func()
 }
 
-// provideNamespace makes the cluster namespace, and returns the Cluster's identity. That covers
+func newNamespaces(ctx context.Context, m *clients.Management, options Options) *namespaces {
+	n := &namespaces{Management: m}
+	n.queue = work.New(ctx, m.QueueOptions("cluster-namespaces", 2), func(ctx context.Context, name string) error {
+		if name == localNamespace {
+			return createLocal(ctx, m, options.LocalAgentNamespace)
+		}
+		return n.deleteIfOrphaned(ctx, name)
+	})
+	n.createLocalOnce = sync.OnceFunc(func() {
+		if !options.SkipLocal {
+			n.queue.Add(localNamespace)
+		}
+	})
+	return n
+}
+
+func clusterNamedBy(namespace *corev1.Namespace) cache.ObjectName {
+	return cache.NewObjectName(namespace.Annotations[fleet.LabelClusterNamespace], namespace.Annotations[fleet.LabelCluster])
+}
+
+// isMarked reports whether a namespace was marked as a cluster namespace, and not restored from a backup since.
+func isMarked(namespace *corev1.Namespace) bool {
+	return namespace != nil && namespace.Annotations[annotationOwnUID] == string(namespace.UID)
+}
+
+// provide makes the cluster namespace, and returns the Cluster's identity. That covers
 // the namespace too: if it is lost with its deployments, what runs downstream must not look abandoned.
 // For the same reason it covers the identity that a detach ended.
-func (h *handler) provideNamespace(ctx context.Context, cluster *fleet.Cluster) (identity string, err error) {
-	name, client := naming.ClusterNamespace(cluster.Namespace, cluster.Name), h.K8s.CoreV1().Namespaces()
-	namespace := h.Namespaces.Cached("", name).DeepCopy()
-	if namespace == nil || namespace.Annotations[annotationOwnUID] != string(namespace.UID) {
-		// The cache may trail the last pass's writes.
+func (n *namespaces) provide(ctx context.Context, cluster *fleet.Cluster) (identity string, err error) {
+	name, client := naming.ClusterNamespace(cluster.Namespace, cluster.Name), n.K8s.CoreV1().Namespaces()
+	namespace := n.Namespaces.Cached("", name).DeepCopy()
+	if !isMarked(namespace) {
+		// The cache may trail the last run's writes.
 		namespace, err = client.Get(ctx, name, metav1.GetOptions{})
 	}
 	if apierrors.IsNotFound(err) {
@@ -44,12 +72,13 @@ func (h *handler) provideNamespace(ctx context.Context, cluster *fleet.Cluster) 
 		return cluster.Identity(), fmt.Errorf("creating the cluster namespace %s: %w", name, err)
 	}
 	if namespace.DeletionTimestamp != nil {
-		return "", fmt.Errorf("the cluster namespace %s is being deleted: it is made again once it is gone, and the workloads stay", name)
+		return "", fmt.Errorf("the cluster namespace %s is being deleted: "+
+			"it is made again once it is gone, and the workloads stay", name)
 	}
-	if owner := clusterNamedBy(namespace); owner.Name != "" && owner != nameOf(cluster.Namespace+"/"+cluster.Name) {
+	if owner := clusterNamedBy(namespace); owner.Name != "" && owner != keyOf(cluster) {
 		return "", fmt.Errorf("the cluster namespace %s is that of Cluster %s: give this Cluster another name", name, owner)
 	}
-	if namespace.Annotations[annotationOwnUID] != string(namespace.UID) {
+	if !isMarked(namespace) {
 		metav1.SetMetaDataLabel(&namespace.ObjectMeta, fleet.LabelManaged, "true")
 		metav1.SetMetaDataAnnotation(&namespace.ObjectMeta, fleet.LabelCluster, cluster.Name)
 		metav1.SetMetaDataAnnotation(&namespace.ObjectMeta, fleet.LabelClusterNamespace, cluster.Namespace)
@@ -58,65 +87,30 @@ func (h *handler) provideNamespace(ctx context.Context, cluster *fleet.Cluster) 
 			return cluster.Identity(), fmt.Errorf("marking the cluster namespace %s: %w", name, err)
 		}
 	}
-	return string(cluster.UID) + "." + naming.Hash(string(namespace.UID) + namespace.Annotations[fleet.AnnotationEndedIdentity])[:8], nil
+	digest := naming.Hash(string(namespace.UID) + namespace.Annotations[fleet.AnnotationEndedIdentity])
+	return string(cluster.UID) + "." + digest[:8], nil
 }
 
-func (h *handler) deleteNamespace(ctx context.Context, namespace *corev1.Namespace, cluster types.NamespacedName) error {
+func (n *namespaces) delete(ctx context.Context, namespace *corev1.Namespace, cluster cache.ObjectName) error {
 	if namespace == nil || namespace.DeletionTimestamp != nil || clusterNamedBy(namespace) != cluster {
 		return nil
 	}
-	return ignoreStale(h.K8s.CoreV1().Namespaces().Delete(ctx, namespace.Name, *metav1.NewPreconditionDeleteOptions(string(namespace.UID))))
+	options := metav1.NewPreconditionDeleteOptions(string(namespace.UID))
+	return controller.IgnoreStale(n.K8s.CoreV1().Namespaces().Delete(ctx, namespace.Name, *options))
 }
 
-// tidy creates the local Cluster, or deletes a cluster namespace whose Cluster went without a word.
-func (h *handler) tidy(ctx context.Context, name string) error {
-	if name == localNamespace {
-		err := h.createLocal(ctx)
-		if err != nil {
-			h.Log.Warnf("Creating the local Cluster failed, and is retried: %v", err)
-		}
-		return err
-	}
-	namespace := h.Namespaces.Cached("", name)
-	if namespace == nil || namespace.Annotations[annotationOwnUID] != string(namespace.UID) || h.ClusterOf(name) != nil {
+// deleteIfOrphaned deletes a cluster namespace whose Cluster went without its finalizer.
+func (n *namespaces) deleteIfOrphaned(ctx context.Context, name string) error {
+	namespace := n.Namespaces.Cached("", name)
+	if !isMarked(namespace) || n.ClusterOf(name) != nil {
 		return nil
 	}
 	cluster := clusterNamedBy(namespace)
 	if naming.ClusterNamespace(cluster.Namespace, cluster.Name) != name {
 		return nil
 	}
-	if _, err := h.Clusters.Get(cluster.Namespace, cluster.Name, metav1.GetOptions{}); !apierrors.IsNotFound(err) {
+	if _, err := n.Clusters.Get(cluster.Namespace, cluster.Name, metav1.GetOptions{}); !apierrors.IsNotFound(err) {
 		return err
 	}
-	return h.deleteNamespace(ctx, namespace, cluster)
-}
-
-// createLocal creates what is missing of the workspace for the management cluster itself.
-func (h *handler) createLocal(ctx context.Context) error {
-	var errs []error
-	note := func(err error) {
-		if !apierrors.IsAlreadyExists(err) {
-			errs = append(errs, err)
-		}
-	}
-	if h.Namespaces.Cached("", localNamespace) == nil {
-		_, err := h.K8s.CoreV1().Namespaces().Create(ctx, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: localNamespace}}, metav1.CreateOptions{})
-		note(err)
-	}
-	labels := map[string]string{"name": localName}
-	if h.Clusters.Cached(localNamespace, localName) == nil {
-		_, err := h.Clusters.Create(&fleet.Cluster{
-			ObjectMeta: metav1.ObjectMeta{Namespace: localNamespace, Name: localName, Labels: labels},
-			Spec:       fleet.ClusterSpec{AgentNamespace: h.LocalAgentNamespace},
-		})
-		note(err)
-	}
-	if h.Groups.Cached(localNamespace, "default") == nil {
-		_, err := h.Groups.Create(&fleet.ClusterGroup{
-			ObjectMeta: metav1.ObjectMeta{Namespace: localNamespace, Name: "default"},
-			Spec:       fleet.ClusterGroupSpec{Selector: &metav1.LabelSelector{MatchLabels: labels}},
-		})
-		note(err)
-	}
-	return errors.Join(errs...)
+	return n.delete(ctx, namespace, cluster)
 }

@@ -2,16 +2,48 @@ package cluster
 
 import (
 	"context"
+	"sync/atomic"
 
 	corev1 "k8s.io/api/core/v1"
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	"github.com/drover-io/drover/pkg/internal/base/naming"
+	"github.com/drover-io/drover/pkg/internal/desired"
 	"github.com/drover-io/drover/pkg/internal/kube/applyset"
+	"github.com/drover-io/drover/pkg/internal/kube/clients"
 	"github.com/drover-io/drover/pkg/internal/kube/staging"
+	"github.com/drover-io/drover/pkg/internal/kube/work"
 )
 
 const purposeStaged = "staged-copies"
+
+// stager copies the Secrets and ConfigMaps that a cluster's deployments list into its cluster namespace.
+type stager struct {
+	*clients.Management
+	// queue is keyed by cluster namespace.
+	queue *work.Queue[string]
+	// synced is set once every cache has been filled.
+	synced atomic.Bool
+}
+
+func newStager(ctx context.Context, m *clients.Management) *stager {
+	s := &stager{Management: m}
+	s.queue = work.New(ctx, m.QueueOptions("staging", workers), s.stage)
+	return s
+}
+
+// enqueue does nothing before the caches are filled. Each Cluster is reconciled after that, which stages too.
+func (s *stager) enqueue(clusterNamespace string) {
+	if s.synced.Load() {
+		s.queue.Add(clusterNamespace)
+	}
+}
+
+func (s *stager) sourceChanged(source applyset.Key) {
+	for _, bd := range s.DeploymentsCopying(source.Kind, source.Namespace, source.Name) {
+		s.enqueue(bd.Namespace)
+	}
+}
 
 // use is one deployment's need of a source.
 type use struct {
@@ -27,7 +59,8 @@ func sourcesOf(bd *fleet.BundleDeployment) (uses []use) {
 	}
 	add := func(kind, name string, listed bool) {
 		if kind, known := staging.Kind(kind); known {
-			uses = append(uses, use{applyset.Key{Kind: kind, Namespace: bd.Labels[fleet.LabelBundleNamespace], Name: name}, listed})
+			source := applyset.Key{Kind: kind, Namespace: bd.Labels[fleet.LabelBundleNamespace], Name: name}
+			uses = append(uses, use{source, listed})
 		}
 	}
 	for _, entry := range staging.Entries(bd) {
@@ -40,19 +73,21 @@ func sourcesOf(bd *fleet.BundleDeployment) (uses []use) {
 }
 
 // stage applies the set that holds one copy of each source that the cluster's deployments need.
-func (h *handler) stage(ctx context.Context, clusterNamespace string) error {
-	cluster := h.ClusterOf(clusterNamespace)
+func (s *stager) stage(ctx context.Context, clusterNamespace string) error {
+	cluster := s.ClusterOf(clusterNamespace)
 	if cluster == nil || cluster.Identity() == "" {
-		h.Unstaged.Set(clusterNamespace, nil)
+		s.Unstaged.Set(clusterNamespace, nil)
 		return nil
 	}
-	set := applyset.Set{Purpose: purposeStaged, Owner: fleet.GroupVersion.WithKind("Cluster"), Namespace: cluster.Namespace, Name: cluster.Name}
-	live, err := h.Sets.Members(ctx, set)
+	set := applyset.Set{
+		Purpose: purposeStaged, Owner: fleet.GroupVersion.WithKind("Cluster"), Namespace: cluster.Namespace, Name: cluster.Name,
+	}
+	live, err := s.Sets.Members(ctx, set)
 	if err != nil {
 		return err
 	}
 	listed := map[applyset.Key]bool{}
-	for _, bd := range h.Deployments.In(clusterNamespace) {
+	for _, bd := range s.Deployments.In(clusterNamespace) {
 		for _, u := range sourcesOf(bd) {
 			listed[u.source] = listed[u.source] || u.listed
 		}
@@ -65,16 +100,17 @@ func (h *handler) stage(ctx context.Context, clusterNamespace string) error {
 		sources[applyset.KeyOf(blank)] = key
 		staged := live[applyset.KeyOf(blank)]
 		// The Bundle reports a source that is missing or refused.
-		switch source, err := h.Sources.Get(key.Kind, key.Namespace, key.Name); {
+		switch source, err := desired.ReadCopySource(s.Reader(), key.Kind, key.Namespace, key.Name); {
 		case staged == nil && (err != nil || !isListed):
 			members = append(members, applyset.Member{Object: blank, Hold: true})
 		case err != nil:
 			members = append(members, applyset.Member{Object: staging.Withdrawn(staged)})
 		default:
-			members = append(members, applyset.Member{Object: staging.Staged(source, clusterNamespace), Exact: true, Adopt: func(applyset.Object) bool { return true }})
+			always := func(applyset.Object) bool { return true }
+			members = append(members, applyset.Member{Object: staging.Staged(source, clusterNamespace), Exact: true, Adopt: always})
 		}
 	}
-	result, err := h.Sets.Apply(ctx, set, members)
+	result, err := s.Sets.Apply(ctx, set, members)
 	if err == nil {
 		err = result.Err()
 	}
@@ -85,10 +121,10 @@ func (h *handler) stage(ctx context.Context, clusterNamespace string) error {
 				failures[source] = failure.Error()
 			}
 		}
-		h.Unstaged.Set(clusterNamespace, failures)
+		s.Unstaged.Set(clusterNamespace, failures)
 	}
 	if err != nil && ctx.Err() == nil {
-		h.Recorder.Eventf(cluster, corev1.EventTypeWarning, "StagingFailed", "Staging copies failed, and is retried: %v", err)
+		s.Recorder.Eventf(cluster, corev1.EventTypeWarning, "StagingFailed", "Staging copies failed, and is retried: %v", err)
 	}
 	return err
 }

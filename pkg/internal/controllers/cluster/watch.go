@@ -8,105 +8,114 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/types"
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
+	"github.com/drover-io/drover/pkg/internal/base/naming"
 	"github.com/drover-io/drover/pkg/internal/kube/applyset"
 	"github.com/drover-io/drover/pkg/internal/kube/clients"
 	"github.com/drover-io/drover/pkg/internal/kube/staging"
 )
 
-// gather is how long the changes of a cluster's deployments are collected for one write of its status.
-const gather = 2 * time.Second
+// batchFor is how long the changes of a cluster's deployments are collected for one write of its status.
+const batchFor = 2 * time.Second
 
-func nameOf(key string) types.NamespacedName {
-	namespace, name, _ := strings.Cut(key, "/")
-	return types.NamespacedName{Namespace: namespace, Name: name}
-}
-
-func (h *handler) watch(ctx context.Context) error {
+// watch feeds the queues and the deployers. Handlers run once every cache is filled, and observers from the start.
+func (r *reconciler) watch(ctx context.Context) error {
+	synced := func() {
+		r.stager.synced.Store(true)
+		r.namespaces.createLocalOnce()
+	}
+	r.Clusters.OnChange(ctx, "drover-cluster", func(key string, cluster *fleet.Cluster) (*fleet.Cluster, error) {
+		synced()
+		if namespace, name, _ := strings.Cut(key, "/"); cluster == nil {
+			r.namespaces.queue.Add(naming.ClusterNamespace(namespace, name))
+		}
+		return r.controller.OnChange(key, cluster)
+	})
+	r.Namespaces.OnChange(ctx, "drover-cluster-namespace", func(name string, namespace *corev1.Namespace) (*corev1.Namespace, error) {
+		synced()
+		if cluster := r.ClusterOf(name); cluster != nil {
+			r.controller.Add(keyOf(cluster))
+		} else if namespace != nil && namespace.Annotations[annotationOwnUID] != "" {
+			r.namespaces.queue.Add(name)
+		}
+		return namespace, nil
+	})
 	return errors.Join(
-		h.Deployments.Observe(ctx, h.onDeployment),
-		h.Secrets.Observe(ctx, func(old, now *corev1.Secret) {
+		r.Deployments.Observe(ctx, r.onDeployment),
+		r.Secrets.Observe(ctx, func(old, now *corev1.Secret) {
 			secret := clients.Either(old, now)
-			for _, cluster := range h.ClustersUsing(secret.Namespace, secret.Name) {
-				h.Clusters.Enqueue(cluster.Namespace, cluster.Name)
-			}
-			h.onInput(secret)
+			enqueueClusters(r.Management, r.ClustersUsing(secret.Namespace, secret.Name))
+			r.onInput(secret)
 		}),
-		h.ConfigMaps.Observe(ctx, func(old, now *corev1.ConfigMap) { h.onInput(clients.Either(old, now)) }),
-		h.Clusters.Observe(ctx, func(old, now *fleet.Cluster) {
-			if old != nil && now != nil && old.Annotations[fleet.AnnotationConfirmCluster] != now.Annotations[fleet.AnnotationConfirmCluster] {
-				if d := h.deployerOf(now.Status.Namespace); d != nil {
-					d.CheckContact()
-				}
-			}
-			if old != nil && now != nil && kubeconfigOf(old) == kubeconfigOf(now) {
-				return
-			}
-			// Whether a Secret is a kubeconfig decides whether it may be copied.
-			for _, cluster := range []*fleet.Cluster{old, now} {
-				if cluster != nil && cluster.Spec.KubeConfigSecret != "" {
-					h.restage(applyset.Key{Kind: "Secret", Namespace: kubeconfigOf(cluster).Namespace, Name: cluster.Spec.KubeConfigSecret})
-				}
-			}
-		}),
-		h.Groups.Observe(ctx, func(old, now *fleet.ClusterGroup) {
-			if namespace := clients.Either(old, now).Namespace; len(h.Schedules.In(namespace)) > 0 && (old == nil || now == nil || old.Generation != now.Generation) {
-				h.enqueueClustersIn(namespace)
-			}
-		}),
+		r.ConfigMaps.Observe(ctx, func(old, now *corev1.ConfigMap) { r.onInput(clients.Either(old, now)) }),
+		r.Clusters.Observe(ctx, r.onCluster),
+		r.Groups.Observe(ctx, r.onGroup),
 	)
 }
 
-func (h *handler) enqueueClustersIn(namespace string) {
-	for _, cluster := range h.Clusters.In(namespace) {
-		h.Clusters.Enqueue(cluster.Namespace, cluster.Name)
+func enqueueClusters(m *clients.Management, clusters []*fleet.Cluster) {
+	for _, cluster := range clusters {
+		m.Clusters.Enqueue(cluster.Namespace, cluster.Name)
 	}
 }
 
-func (h *handler) onDeployment(old, now *fleet.BundleDeployment) {
+func (r *reconciler) onCluster(old, now *fleet.Cluster) {
+	if old != nil && now != nil {
+		confirmed := old.Annotations[fleet.AnnotationConfirmCluster] != now.Annotations[fleet.AnnotationConfirmCluster]
+		if d := r.deployers.get(now.Status.Namespace); d != nil && confirmed {
+			d.CheckContact()
+		}
+		if kubeconfigOf(old) == kubeconfigOf(now) {
+			return
+		}
+	}
+	// Whether a Secret is a kubeconfig decides whether it may be copied.
+	for _, cluster := range []*fleet.Cluster{old, now} {
+		if cluster != nil && cluster.Spec.KubeConfigSecret != "" {
+			secret := kubeconfigOf(cluster)
+			r.stager.sourceChanged(applyset.Key{Kind: "Secret", Namespace: secret.Namespace, Name: secret.Name})
+		}
+	}
+}
+
+// onGroup matters because a Schedule may select clusters by their group.
+func (r *reconciler) onGroup(old, now *fleet.ClusterGroup) {
 	namespace := clients.Either(old, now).Namespace
-	if d := h.deployerOf(namespace); d != nil {
+	if len(r.Schedules.In(namespace)) > 0 && (old == nil || now == nil || old.Generation != now.Generation) {
+		enqueueClusters(r.Management, r.Clusters.In(namespace))
+	}
+}
+
+func (r *reconciler) onDeployment(old, now *fleet.BundleDeployment) {
+	namespace := clients.Either(old, now).Namespace
+	if d := r.deployers.get(namespace); d != nil {
 		d.DeploymentChanged(old, now)
 	}
 	if !slices.Equal(sourcesOf(old), sourcesOf(now)) {
-		h.stageSoon(namespace)
+		r.stager.enqueue(namespace)
 	}
-	cluster := h.ClusterOf(namespace)
+	cluster := r.ClusterOf(namespace)
 	if cluster == nil {
 		return
 	}
 	if now == nil && old.Status.Removed {
-		h.noteUninstalled(old)
+		r.uninstalled.add(old)
 	}
-	if h.endsBurst(cluster, old, now) {
-		h.Clusters.Enqueue(cluster.Namespace, cluster.Name)
+	if endsBurst(r.Management, cluster, old, now) {
+		r.Clusters.Enqueue(cluster.Namespace, cluster.Name)
 	} else {
-		h.Clusters.EnqueueAfter(cluster.Namespace, cluster.Name, gather)
+		r.Clusters.EnqueueAfter(cluster.Namespace, cluster.Name, batchFor)
 	}
 }
 
 // onInput handles a Secret or ConfigMap that may be a source, or something that a deployer reads.
-func (h *handler) onInput(obj applyset.Object) {
-	if d := h.deployerOf(obj.GetNamespace()); d != nil {
+func (r *reconciler) onInput(obj applyset.Object) {
+	if d := r.deployers.get(obj.GetNamespace()); d != nil {
 		d.InputChanged(obj)
 	}
 	if _, isStaged := staging.SourceOf(obj); isStaged {
-		h.stageSoon(obj.GetNamespace())
+		r.stager.enqueue(obj.GetNamespace())
 	}
-	h.restage(applyset.KeyOf(obj))
-}
-
-func (h *handler) restage(source applyset.Key) {
-	for _, bd := range h.DeploymentsCopying(source.Kind, source.Namespace, source.Name) {
-		h.stageSoon(bd.Namespace)
-	}
-}
-
-// stageSoon does nothing until the Cluster has been reconciled, which stages too, and which waits for every cache.
-func (h *handler) stageSoon(clusterNamespace string) {
-	if h.live.Load() {
-		h.staging.Add(clusterNamespace)
-	}
+	r.stager.sourceChanged(applyset.KeyOf(obj))
 }
