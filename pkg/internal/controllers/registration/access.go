@@ -9,13 +9,15 @@ import (
 	rbacv1 "k8s.io/api/rbac/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/tools/cache"
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	"github.com/drover-io/drover/pkg/internal/base/naming"
 	"github.com/drover-io/drover/pkg/internal/controllers/cluster"
 	"github.com/drover-io/drover/pkg/internal/desired"
 	"github.com/drover-io/drover/pkg/internal/kube/applyset"
+	"github.com/drover-io/drover/pkg/internal/kube/controller"
+	"github.com/drover-io/drover/pkg/internal/kube/work"
 )
 
 // accountNamespace holds the agents' accounts. In its cluster namespace an
@@ -35,7 +37,8 @@ func agentSubjects(c *fleet.Cluster) []rbacv1.Subject {
 		return []rbacv1.Subject{agentAccount(c).subject()}
 	}
 	// Fleet keeps an agent's account in the cluster namespace, and nothing else has one there.
-	return []rbacv1.Subject{{APIGroup: rbacv1.GroupName, Kind: rbacv1.GroupKind, Name: "system:serviceaccounts:" + naming.ClusterNamespace(c.Namespace, c.Name)}}
+	group := "system:serviceaccounts:" + naming.ClusterNamespace(c.Namespace, c.Name)
+	return []rbacv1.Subject{{APIGroup: rbacv1.GroupName, Kind: rbacv1.GroupKind, Name: group}}
 }
 
 // contentsOf returns the Contents that deployments run, or are about to.
@@ -49,39 +52,58 @@ func contentsOf(deployments ...*fleet.BundleDeployment) (names []string) {
 	return slices.DeleteFunc(slices.Compact(names), func(name string) bool { return name == "" })
 }
 
-// reconcileAccess applies the set that holds a Cluster's agent's account and rights.
-func (h *handler) reconcileAccess(ctx context.Context, name types.NamespacedName) error {
-	c, set := h.Clusters.Cached(name.Namespace, name.Name), setOf(purposeAccess, name)
-	if c == nil || c.DeletionTimestamp != nil {
-		return h.apply(ctx, set, nil)
-	}
-	err := h.provideAccess(ctx, c, set)
-	if err != nil && ctx.Err() == nil && !errors.Is(err, errNoBearerYet) && !apierrors.IsConflict(err) {
-		h.Recorder.Eventf(c, corev1.EventTypeWarning, "AgentAccessFailed", "Giving the agent its account and rights failed, and is retried: %v", err)
-	}
-	return err
+// accessReconciler applies the set that holds the account and the rights of a Cluster's agent. It writes no status.
+type accessReconciler struct{ management }
+
+func newAccessQueue(ctx context.Context, m management) *work.Queue[cache.ObjectName] {
+	r := accessReconciler{m}
+	return controller.New(ctx, controller.Config[fleet.Cluster, struct{}, struct{}]{
+		Client:    m.Clusters,
+		Queue:     m.QueueOptions(purposeAccess, workers),
+		Reconcile: r.reconcile,
+		Finalize: func(ctx context.Context, c *fleet.Cluster, _ *struct{}) (*struct{}, bool, error) {
+			return nil, true, r.revoke(ctx, cache.MetaObjectToName(c), nil)
+		},
+		Gone: r.revoke,
+	}).Queue
 }
 
-func (h *handler) provideAccess(ctx context.Context, c *fleet.Cluster, set applyset.Set) error {
-	live, err := h.sets.Members(ctx, set)
+func (r accessReconciler) revoke(ctx context.Context, name cache.ObjectName, _ *struct{}) error {
+	return r.apply(ctx, setOf(purposeAccess, name), nil)
+}
+
+func (r accessReconciler) reconcile(ctx context.Context, c *fleet.Cluster, _ *struct{}) (*struct{}, error) {
+	err := r.provideAccess(ctx, c)
+	if err != nil && ctx.Err() == nil && !errors.Is(err, errNoBearerYet) && !apierrors.IsConflict(err) {
+		r.Recorder.Eventf(c, corev1.EventTypeWarning, "AgentAccessFailed",
+			"Giving the agent its account and rights failed, and is retried: %v", err)
+	}
+	return nil, err
+}
+
+func (r accessReconciler) provideAccess(ctx context.Context, c *fleet.Cluster) error {
+	set := setOf(purposeAccess, cache.MetaObjectToName(c))
+	live, err := r.sets.Members(ctx, set)
 	if err != nil {
 		return err
 	}
-	if mended := withLostClaim(c, live); mended != nil {
-		// The change starts the next pass.
-		_, err := h.Clusters.Update(mended)
+	if restored := withLostClaim(c, live); restored != nil {
+		// The change starts the next run.
+		_, err := r.Clusters.Update(restored)
 		return err
 	}
+	clusterNamespace := naming.ClusterNamespace(c.Namespace, c.Name)
+	rights := rightsOf(c, r.Namespaces.Cached("", clusterNamespace), r.Deployments.In(clusterNamespace))
 	if claimOf(c) == "" {
-		return h.apply(ctx, set, h.rights(c))
+		return r.apply(ctx, set, rights)
 	}
-	if err := h.provideNamespace(ctx, accountNamespace); err != nil {
+	if err := r.provideNamespace(ctx, accountNamespace); err != nil {
 		return err
 	}
-	if err := h.apply(ctx, set, append(agentAccount(c).members(live), h.rights(c)...)); err != nil {
+	if err := r.apply(ctx, set, append(agentAccount(c).members(live), rights...)); err != nil {
 		return err
 	}
-	return h.awaitBearer(ctx, agentAccount(c), live)
+	return r.awaitBearer(ctx, agentAccount(c), live)
 }
 
 // withLostClaim returns the Cluster with the annotation that a "kubectl replace" took from it, or nil if it lost none.
@@ -90,17 +112,17 @@ func withLostClaim(c *fleet.Cluster, live map[applyset.Key]applyset.Object) *fle
 	if claimOf(c) != "" || c.Status.Agent.Registration == "" {
 		return nil
 	}
-	mended := c.DeepCopy()
-	metav1.SetMetaDataAnnotation(&mended.ObjectMeta, fleet.AnnotationRegistration, c.Status.Agent.Registration)
-	if live[agentAccount(mended).key("ServiceAccount")] == nil {
+	restored := c.DeepCopy()
+	metav1.SetMetaDataAnnotation(&restored.ObjectMeta, fleet.AnnotationRegistration, c.Status.Agent.Registration)
+	if live[agentAccount(restored).key("ServiceAccount")] == nil {
 		return nil
 	}
-	return mended
+	return restored
 }
 
-// rights are all that an agent may do. While a Cluster is pushed to, its agent keeps its account and may do nothing.
-func (h *handler) rights(c *fleet.Cluster) []applyset.Member {
-	own := h.Namespaces.Cached("", naming.ClusterNamespace(c.Namespace, c.Name))
+// rightsOf returns all that an agent may do, given its cluster namespace and the deployments there.
+// While a Cluster is pushed to, its agent keeps its account and may do nothing.
+func rightsOf(c *fleet.Cluster, own *corev1.Namespace, deployments []*fleet.BundleDeployment) []applyset.Member {
 	if cluster.IsPushed(c) || own == nil || own.DeletionTimestamp != nil ||
 		own.Annotations[fleet.LabelClusterNamespace] != c.Namespace || own.Annotations[fleet.LabelCluster] != c.Name {
 		return nil
@@ -111,18 +133,19 @@ func (h *handler) rights(c *fleet.Cluster) []applyset.Member {
 		grant(own.Name, name, subjects,
 			rule(read, group, "bundledeployments"), rule([]string{"update", "patch"}, group, "bundledeployments/status"),
 			rule(read, "", "secrets"), rule(read, "", "configmaps"), rule(get, "", "namespaces", own.Name)),
-		grant(c.Namespace, name, subjects, rule(read, group, "clusters", c.Name), rule([]string{"patch"}, group, "clusters/status", c.Name)),
+		grant(c.Namespace, name, subjects,
+			rule(read, group, "clusters", c.Name), rule([]string{"patch"}, group, "clusters/status", c.Name)),
 	)
 	// A rule without names would be for every Content.
-	if contents := contentsOf(h.Deployments.In(own.Name)...); len(contents) > 0 {
+	if contents := contentsOf(deployments...); len(contents) > 0 {
 		members = append(members, grant("", name, subjects, rule(get, group, "contents", contents...))...)
 	}
 	return members
 }
 
 // credentialOf returns the token of a Cluster's agent once it has its rights, and "" until then.
-func (h *handler) credentialOf(ctx context.Context, c *fleet.Cluster) (string, error) {
-	live, err := h.sets.Members(ctx, setOf(purposeAccess, nameOf(c)))
+func (m management) credentialOf(ctx context.Context, c *fleet.Cluster) (string, error) {
+	live, err := m.sets.Members(ctx, setOf(purposeAccess, cache.MetaObjectToName(c)))
 	if err != nil {
 		return "", err
 	}

@@ -26,8 +26,8 @@ func TestStatusRestoresOnlyTheClaimThatHasAnAccount(t *testing.T) {
 		"a successor has the claim": {"successor", "joined", ""},
 	} {
 		got := ""
-		if mended := withLostClaim(cluster(c.annotation, c.reported), live); mended != nil {
-			got = claimOf(mended)
+		if restored := withLostClaim(cluster(c.annotation, c.reported), live); restored != nil {
+			got = claimOf(restored)
 		}
 		if got != c.want {
 			t.Errorf("%s: the claim becomes %q, want %q", name, got, c.want)

@@ -10,11 +10,11 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/utils/ptr"
+	"k8s.io/client-go/tools/cache"
 
 	"github.com/drover-io/drover/pkg/internal/base/fault"
 	"github.com/drover-io/drover/pkg/internal/kube/applyset"
+	"github.com/drover-io/drover/pkg/internal/kube/controller"
 )
 
 const (
@@ -23,12 +23,12 @@ const (
 	year               = 365 * 24 * time.Hour
 )
 
-// errNoBearerYet ends a pass without a word: the token is on its way.
+// errNoBearerYet ends a run without a status or an Event: the token is on its way.
 var errNoBearerYet = fault.After(errors.New("waiting for Kubernetes to issue the ServiceAccount's token"), time.Second)
 
 // An account is a ServiceAccount, and a Secret of the same name with a token that does not expire.
 // An agent could not renew one during an outage, and access is ended by deleting the account.
-type account types.NamespacedName
+type account cache.ObjectName
 
 func (a account) meta() metav1.ObjectMeta {
 	return metav1.ObjectMeta{Namespace: a.Namespace, Name: a.Name}
@@ -54,10 +54,10 @@ func (a account) in(live map[applyset.Key]applyset.Object) (secret *corev1.Secre
 }
 
 func (a account) members(live map[applyset.Key]applyset.Object) []applyset.Member {
-	members := []applyset.Member{{Object: &corev1.ServiceAccount{ObjectMeta: a.meta(), AutomountServiceAccountToken: ptr.To(false)}}}
+	members := []applyset.Member{{Object: &corev1.ServiceAccount{ObjectMeta: a.meta(), AutomountServiceAccountToken: new(false)}}}
 	existing, current := a.in(live)
 	if existing != nil && !current {
-		// Its token died with an earlier ServiceAccount. Pruning it starts the pass that makes another.
+		// Its token died with an earlier ServiceAccount. Pruning it starts the run that makes another.
 		return members
 	}
 	secret := &corev1.Secret{ObjectMeta: a.meta(), Type: corev1.SecretTypeServiceAccountToken}
@@ -74,8 +74,9 @@ func (a account) bearer(live map[applyset.Key]applyset.Object) string {
 	return ""
 }
 
-// awaitBearer returns nil if the account has its token. On a cluster that runs no token controller, it asks the API server for one.
-func (h *handler) awaitBearer(ctx context.Context, a account, live map[applyset.Key]applyset.Object) error {
+// awaitBearer returns nil if the account has its token.
+// On a cluster that runs no token controller, it asks the API server for one.
+func (m management) awaitBearer(ctx context.Context, a account, live map[applyset.Key]applyset.Object) error {
 	if a.bearer(live) != "" {
 		return nil
 	}
@@ -83,20 +84,22 @@ func (h *handler) awaitBearer(ctx context.Context, a account, live map[applyset.
 	if !current || time.Since(secret.CreationTimestamp.Time) < tokenControllerLag {
 		return errNoBearerYet
 	}
-	issued, err := h.K8s.CoreV1().ServiceAccounts(a.Namespace).CreateToken(ctx, a.Name, &authenticationv1.TokenRequest{Spec: authenticationv1.TokenRequestSpec{
-		ExpirationSeconds: ptr.To(int64(50 * year / time.Second)),
+	request := &authenticationv1.TokenRequest{Spec: authenticationv1.TokenRequestSpec{
+		ExpirationSeconds: new(int64(50 * year / time.Second)),
 		BoundObjectRef:    &authenticationv1.BoundObjectReference{APIVersion: "v1", Kind: "Secret", Name: secret.Name, UID: secret.UID},
-	}}, metav1.CreateOptions{})
+	}}
+	issued, err := m.K8s.CoreV1().ServiceAccounts(a.Namespace).CreateToken(ctx, a.Name, request, metav1.CreateOptions{})
 	if err == nil && time.Until(issued.Status.ExpirationTimestamp.Time) < 10*year {
 		err = errors.New("the API server issues only short-lived ones")
 	}
 	if err != nil {
-		return fmt.Errorf("nothing fills Secret %s/%s with a token, and %w: run kube-controller-manager's serviceaccount-token controller", a.Namespace, a.Name, err)
+		return fmt.Errorf("nothing fills Secret %s/%s with a token, and %w: "+
+			"run kube-controller-manager's serviceaccount-token controller", a.Namespace, a.Name, err)
 	}
 	secret = secret.DeepCopy()
 	secret.Data = map[string][]byte{corev1.ServiceAccountTokenKey: []byte(issued.Status.Token)}
 	metav1.SetMetaDataAnnotation(&secret.ObjectMeta, corev1.ServiceAccountUIDKey, string(live[a.key("ServiceAccount")].GetUID()))
-	if _, err := h.Secrets.Update(secret); ignoreStale(err) != nil {
+	if _, err := m.Secrets.Update(secret); controller.IgnoreStale(err) != nil {
 		return err
 	}
 	return errNoBearerYet
@@ -105,22 +108,21 @@ func (h *handler) awaitBearer(ctx context.Context, a account, live map[applyset.
 // grant returns a role and its binding, which are cluster-wide for an empty namespace.
 func grant(namespace, name string, subjects []rbacv1.Subject, rules ...rbacv1.PolicyRule) []applyset.Member {
 	meta := metav1.ObjectMeta{Namespace: namespace, Name: name}
+	role := rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: "Role", Name: name}
+	if namespace == "" {
+		role.Kind = "ClusterRole"
+	}
+	// A role of that name that is someone else's must not be bound.
+	afterRole := []applyset.Key{{Kind: role.Kind, Namespace: namespace, Name: name}}
 	if namespace == "" {
 		return []applyset.Member{
 			{Object: &rbacv1.ClusterRole{ObjectMeta: meta, Rules: rules}},
-			{
-				Object: &rbacv1.ClusterRoleBinding{ObjectMeta: meta, Subjects: subjects, RoleRef: rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: "ClusterRole", Name: name}},
-				After:  []applyset.Key{{Kind: "ClusterRole", Name: name}},
-			},
+			{Object: &rbacv1.ClusterRoleBinding{ObjectMeta: meta, Subjects: subjects, RoleRef: role}, After: afterRole},
 		}
 	}
 	return []applyset.Member{
 		{Object: &rbacv1.Role{ObjectMeta: meta, Rules: rules}},
-		{
-			Object: &rbacv1.RoleBinding{ObjectMeta: meta, Subjects: subjects, RoleRef: rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: "Role", Name: name}},
-			// A role of that name that is someone else's must not be bound.
-			After: []applyset.Key{{Kind: "Role", Namespace: namespace, Name: name}},
-		},
+		{Object: &rbacv1.RoleBinding{ObjectMeta: meta, Subjects: subjects, RoleRef: role}, After: afterRole},
 	}
 }
 

@@ -14,16 +14,19 @@ import (
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/tools/cache"
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	"github.com/drover-io/drover/pkg/internal/base/naming"
 	"github.com/drover-io/drover/pkg/internal/desired/status"
 	"github.com/drover-io/drover/pkg/internal/kube/applyset"
+	"github.com/drover-io/drover/pkg/internal/kube/controller"
+	"github.com/drover-io/drover/pkg/internal/kube/work"
 )
 
-// answerLasts is how long a request stands unless its agent checks in. An agent that still waits then makes it again.
-const answerLasts = 40 * time.Minute
+// requestLifetime is how long a request stands unless its agent checks in.
+// An agent that still waits then makes it again.
+const requestLifetime = 40 * time.Minute
 
 // An outcome is what becomes of a request for now.
 type outcome struct {
@@ -34,107 +37,124 @@ type outcome struct {
 	err    error
 }
 
-// reconcileAnswer decides on the requests that share an answer, which is nearly always one, and applies that answer.
-func (h *handler) reconcileAnswer(ctx context.Context, name types.NamespacedName) error {
-	requests := h.requests.Indexed(indexByAnswer, name.String())
+// answerReconciler answers ClusterRegistrations. Its keys are answers and not
+// objects, since several requests may share one, so it runs on a plain queue.
+type answerReconciler struct {
+	management
+	queue *work.Queue[cache.ObjectName]
+}
+
+func newAnswerQueue(ctx context.Context, m management) *work.Queue[cache.ObjectName] {
+	r := &answerReconciler{management: m}
+	r.queue = work.New(ctx, m.QueueOptions(purposeAnswer, workers), r.reconcile)
+	return r.queue
+}
+
+// reconcile decides on the requests that share an answer, which is nearly always one, and applies that answer.
+func (r *answerReconciler) reconcile(ctx context.Context, name cache.ObjectName) error {
+	requests := r.requests.Indexed(indexByAnswer, name.String())
 	slices.SortFunc(requests, func(a, b *fleet.ClusterRegistration) int {
 		return cmp.Or(a.CreationTimestamp.Compare(b.CreationTimestamp.Time), strings.Compare(a.Name, b.Name))
 	})
 	var outcomes []outcome
 	var errs []error
 	for _, request := range requests {
-		open, err := h.isOpen(request)
+		open, err := r.isOpen(request)
 		if errs = append(errs, err); open {
-			h.queues[purposeAnswer].AddAfter(name, time.Until(request.CreationTimestamp.Add(answerLasts)))
-			outcomes = append(outcomes, h.decide(ctx, request))
+			r.queue.AddAfter(name, time.Until(request.CreationTimestamp.Add(requestLifetime)))
+			outcomes = append(outcomes, r.decide(ctx, request))
 		}
 	}
 
-	err := h.publish(ctx, name, outcomes)
+	err := r.publish(ctx, name, outcomes)
 	for _, o := range outcomes {
 		o.err = cmp.Or(o.err, err)
-		errs = append(errs, h.report(o))
+		errs = append(errs, r.writeStatus(o))
 	}
 	return errors.Join(append(errs, err)...)
 }
 
-func (h *handler) publish(ctx context.Context, owner types.NamespacedName, outcomes []outcome) error {
+func (r *answerReconciler) publish(ctx context.Context, owner cache.ObjectName, outcomes []outcome) error {
 	if len(outcomes) == 0 {
-		return h.apply(ctx, setOf(purposeAnswer, owner), nil)
+		return r.apply(ctx, setOf(purposeAnswer, owner), nil)
 	}
-	if err := h.provideNamespace(ctx, AnswerNamespace); err != nil {
+	if err := r.provideNamespace(ctx, AnswerNamespace); err != nil {
 		return err
 	}
 	name := AnswerName(outcomes[0].request.Spec)
-	if err := h.apply(ctx, setOf(purposeAnswer, owner), h.answer(name, outcomes)); err != nil {
+	members := answerFor(name, outcomes, r.tokens.In(outcomes[0].request.Namespace), r.SystemNamespace)
+	if err := r.apply(ctx, setOf(purposeAnswer, owner), members); err != nil {
 		// The name is what keeps the credential from the token's other holders.
 		return errors.New("writing the answer: " + strings.ReplaceAll(err.Error(), name, "c-*"))
 	}
 	return nil
 }
 
-// isOpen reports whether a request wants an answer. It deletes one that has lapsed, comes from a backup, or whose Cluster is no longer its own.
-func (h *handler) isOpen(request *fleet.ClusterRegistration) (bool, error) {
-	if request.DeletionTimestamp != nil || request.Status.Granted && status.Find(request.Status.Conditions, fleet.ConditionReady) == nil {
-		// Fleet granted it, and it owns the account that its agent still uses.
+// isOpen reports whether a request wants an answer.
+// It deletes one that has expired, comes from a backup, or whose Cluster is no longer its own.
+func (r *answerReconciler) isOpen(request *fleet.ClusterRegistration) (bool, error) {
+	// A request that Fleet granted owns the account that its agent still uses.
+	grantedByFleet := request.Status.Granted && status.Find(request.Status.Conditions, fleet.ConditionReady) == nil
+	if request.DeletionTimestamp != nil || grantedByFleet {
 		return false, nil
 	}
 	if uid, answered := request.Annotations[fleet.AnnotationAnswered]; answered && uid != string(request.UID) {
-		// It would pass for a new one, and make a twin of a Cluster that is yet to be restored, or take its name.
-		return false, ignoreStale(h.requests.Delete(request.Namespace, request.Name, exactly(request)))
+		// It would pass for a new one, and make a duplicate of a Cluster that is yet to be restored, or take its name.
+		return false, controller.IgnoreStale(r.requests.Delete(request.Namespace, request.Name, ifUnchanged(request)))
 	}
-	lapsed := time.Since(request.CreationTimestamp.Time) >= answerLasts
+	expired := time.Since(request.CreationTimestamp.Time) >= requestLifetime
 	if name := request.Status.ClusterName; name != "" {
 		isOwn := func(c *fleet.Cluster) bool {
 			return c != nil && c.DeletionTimestamp == nil && claimOf(c) == Digest(request.Spec)
 		}
-		c := h.Clusters.Cached(request.Namespace, name)
+		c := r.Clusters.Cached(request.Namespace, name)
 		if !isOwn(c) {
 			// The cache may trail the claim.
 			var err error
-			if c, err = h.Clusters.Get(request.Namespace, name, metav1.GetOptions{}); err != nil && !apierrors.IsNotFound(err) {
+			if c, err = r.Clusters.Get(request.Namespace, name, metav1.GetOptions{}); err != nil && !apierrors.IsNotFound(err) {
 				return false, err
 			}
 		}
 		if isOwn(c) && collected(c) {
-			return false, h.report(outcome{request: request, cluster: c})
+			return false, r.writeStatus(outcome{request: request, cluster: c})
 		}
 		if c != nil && claimOf(c) == "" && c.Status.Agent.Registration == Digest(request.Spec) {
 			// The Cluster is about to get its claim back.
 			return false, nil
 		}
-		lapsed = lapsed || !isOwn(c)
+		expired = expired || !isOwn(c)
 	}
-	if lapsed {
-		return false, ignoreStale(h.requests.Delete(request.Namespace, request.Name, exactly(request)))
+	if expired {
+		return false, controller.IgnoreStale(r.requests.Delete(request.Namespace, request.Name, ifUnchanged(request)))
 	}
 	return true, nil
 }
 
-func (h *handler) decide(ctx context.Context, request *fleet.ClusterRegistration) outcome {
+func (r *answerReconciler) decide(ctx context.Context, request *fleet.ClusterRegistration) outcome {
 	if _, answered := request.Annotations[fleet.AnnotationAnswered]; !answered {
 		next := request.DeepCopy()
 		metav1.SetMetaDataAnnotation(&next.ObjectMeta, fleet.AnnotationAnswered, string(request.UID))
-		marked, err := h.requests.Update(next)
+		marked, err := r.requests.Update(next)
 		if err != nil {
 			return outcome{request: request, err: err}
 		}
 		request = marked
 	}
 	o := outcome{request: request}
-	if o.cluster, o.err = h.claim(ctx, request); o.err == nil {
-		o.bearer, o.err = h.credentialOf(ctx, o.cluster)
+	if o.cluster, o.err = (claimer{r.management}).claim(ctx, request); o.err == nil {
+		o.bearer, o.err = r.credentialOf(ctx, o.cluster)
 	}
 	return o
 }
 
-// answer returns the credential, or else the refusal, and the right to read that one object.
-func (h *handler) answer(name string, outcomes []outcome) []applyset.Member {
+// answerFor builds the credential, or else the refusal, and the right to read that one object.
+func answerFor(name string, outcomes []outcome, tokens []*fleet.ClusterRegistrationToken, systemNamespace string) []applyset.Member {
 	meta := metav1.ObjectMeta{Namespace: AnswerNamespace, Name: name}
 	granted := slices.DeleteFunc(slices.Clone(outcomes), func(o outcome) bool { return o.bearer == "" })
 	if len(granted) > 0 {
 		c := granted[0].cluster
-		return append(grant(meta.Namespace, name, h.readers(granted), rule([]string{"get"}, "", "secrets", name)), applyset.Member{Object: &corev1.Secret{
+		right := grant(meta.Namespace, name, readers(granted, tokens), rule([]string{"get"}, "", "secrets", name))
+		return append(right, applyset.Member{Object: &corev1.Secret{
 			ObjectMeta: meta,
 			Type:       fleet.SecretTypeAgentCredential,
 			Data: map[string][]byte{
@@ -142,20 +162,21 @@ func (h *handler) answer(name string, outcomes []outcome) []applyset.Member {
 				KeyDeploymentNamespace: []byte(naming.ClusterNamespace(c.Namespace, c.Name)),
 				KeyClusterNamespace:    []byte(c.Namespace),
 				KeyClusterName:         []byte(c.Name),
-				KeySystemNamespace:     []byte(h.SystemNamespace),
+				KeySystemNamespace:     []byte(systemNamespace),
 			},
 		}})
 	}
 	if refused := new(refusal); errors.As(outcomes[len(outcomes)-1].err, &refused) {
-		return append(grant(meta.Namespace, name, h.readers(outcomes), rule([]string{"get"}, "", "configmaps", name)),
-			applyset.Member{Object: &corev1.ConfigMap{ObjectMeta: meta, Data: map[string]string{KeyRefused: refused.reason}}})
+		right := grant(meta.Namespace, name, readers(outcomes, tokens), rule([]string{"get"}, "", "configmaps", name))
+		configMap := &corev1.ConfigMap{ObjectMeta: meta, Data: map[string]string{KeyRefused: refused.reason}}
+		return append(right, applyset.Member{Object: configMap})
 	}
 	return nil
 }
 
 // readers are the tokens that the requests name. One that names none may have come by any token of its namespace.
-func (h *handler) readers(outcomes []outcome) (subjects []rbacv1.Subject) {
-	for _, token := range h.tokens.In(outcomes[0].request.Namespace) {
+func readers(outcomes []outcome, tokens []*fleet.ClusterRegistrationToken) (subjects []rbacv1.Subject) {
+	for _, token := range tokens {
 		if isLive(token) && slices.ContainsFunc(outcomes, func(o outcome) bool {
 			return cmp.Or(o.request.Labels[fleet.LabelRegistrationToken], token.Name) == token.Name
 		}) {
@@ -166,40 +187,54 @@ func (h *handler) readers(outcomes []outcome) (subjects []rbacv1.Subject) {
 	return subjects
 }
 
-// report writes a request's status, and returns the error that is worth another try.
-func (h *handler) report(o outcome) error {
+// writeStatus writes a request's status, and returns the error that is worth another try.
+func (r *answerReconciler) writeStatus(o outcome) error {
 	if apierrors.IsConflict(o.err) || apierrors.IsAlreadyExists(o.err) {
 		return o.err
 	}
-	next, retry := o.request.DeepCopy(), o.err
+	retry := o.err
+	refused, isRefused := errors.AsType[*refusal](o.err)
+	if isRefused {
+		retry = nil
+	}
+	next := withStatus(o, refused)
+	if equality.Semantic.DeepEqual(next.Status, o.request.Status) {
+		return retry
+	}
+	if _, err := r.requests.UpdateStatus(next); err != nil {
+		return cmp.Or(controller.IgnoreStale(err), retry)
+	}
+	controller.RecordWarnings(r.Recorder, o.request, o.request.Status.Conditions, next.Status.Conditions)
+	if isRefused && refused.about != nil {
+		r.Recorder.Eventf(refused.about, corev1.EventTypeWarning, "RegistrationRefused",
+			"ClusterRegistration %s is refused: %s", next.Name, refused.reason)
+	}
+	return retry
+}
+
+// withStatus returns a copy of the request with the status that its outcome calls for. refused may be nil.
+func withStatus(o outcome, refused *refusal) *fleet.ClusterRegistration {
+	next := o.request.DeepCopy()
 	if o.cluster != nil {
 		next.Status.ClusterName = o.cluster.Name
 	}
-	ready := fleet.Condition{Type: fleet.ConditionReady, Status: corev1.ConditionFalse, Reason: fleet.ReasonError, ObservedGeneration: next.Generation}
-	refused := new(refusal)
+	ready := fleet.Condition{
+		Type: fleet.ConditionReady, Status: corev1.ConditionFalse, Reason: fleet.ReasonError, ObservedGeneration: next.Generation,
+	}
 	switch {
-	case errors.As(o.err, &refused):
-		ready.Message, retry = "Refused: "+refused.reason, nil
+	case refused != nil:
+		ready.Message = "Refused: " + refused.reason
 		if refused.about != nil {
 			ready.Message += fmt.Sprintf(" (Cluster %s)", refused.about.Name)
 		}
 	case o.err != nil:
 		ready.Message = o.err.Error()
 	case o.bearer == "" && !collected(o.cluster):
-		ready.Reason, ready.Message = "Waiting", fmt.Sprintf("waiting for the agent's account: if this lasts, see the conditions and Events of Cluster %s", o.cluster.Name)
+		ready.Reason = "Waiting"
+		ready.Message = "waiting for the agent's account: if this lasts, see the conditions and Events of Cluster " + o.cluster.Name
 	default:
 		ready.Status, ready.Reason, next.Status.Granted = corev1.ConditionTrue, "", true
 	}
 	status.SetCondition(&next.Status.Conditions, ready)
-	if equality.Semantic.DeepEqual(next.Status, o.request.Status) {
-		return retry
-	}
-	if _, err := h.requests.UpdateStatus(next); err != nil {
-		return cmp.Or(ignoreStale(err), retry)
-	}
-	h.Warn(o.request, o.request.Status.Conditions, next.Status.Conditions)
-	if refused.about != nil {
-		h.Recorder.Eventf(refused.about, corev1.EventTypeWarning, "RegistrationRefused", "ClusterRegistration %s is refused: %s", next.Name, refused.reason)
-	}
-	return retry
+	return next
 }

@@ -38,9 +38,12 @@ func collected(c *fleet.Cluster) bool {
 	return claimOf(c) != "" && c.Status.Agent.Registration == claimOf(c)
 }
 
+// claimer decides which Cluster a request joins as.
+type claimer struct{ management }
+
 // claim returns the Cluster that a request joins as, which it creates or marks as taken.
 // A client ID is no secret, so it opens only a Cluster that has never had an agent.
-func (h *handler) claim(ctx context.Context, request *fleet.ClusterRegistration) (*fleet.Cluster, error) {
+func (r claimer) claim(ctx context.Context, request *fleet.ClusterRegistration) (*fleet.Cluster, error) {
 	spec := request.Spec
 	switch {
 	case spec.ClientID == "" || spec.ClientRandom == "":
@@ -48,10 +51,11 @@ func (h *handler) claim(ctx context.Context, request *fleet.ClusterRegistration)
 	case len(spec.ClientID) > maxClientID:
 		return nil, refuse(nil, "spec.clientID is longer than %d bytes", maxClientID)
 	}
-	if name, named := request.Labels[fleet.LabelRegistrationToken]; named && !isLive(h.tokens.Cached(request.Namespace, name)) {
+	name, named := request.Labels[fleet.LabelRegistrationToken]
+	if named && !isLive(r.tokens.Cached(request.Namespace, name)) {
 		return nil, refuse(nil, "the ClusterRegistrationToken %q has expired or is deleted: join with the values of a new one", name)
 	}
-	found, err := h.withClientID(request)
+	found, err := r.withClientID(request)
 	if err != nil {
 		return nil, err
 	}
@@ -59,7 +63,7 @@ func (h *handler) claim(ctx context.Context, request *fleet.ClusterRegistration)
 		found = found[i : i+1]
 	}
 	if len(found) == 0 {
-		return h.createCluster(request)
+		return r.createCluster(request)
 	}
 
 	switch c := found[0]; {
@@ -68,9 +72,10 @@ func (h *handler) claim(ctx context.Context, request *fleet.ClusterRegistration)
 	case c.DeletionTimestamp != nil:
 		return nil, refuse(c, "the Cluster with this client ID is being deleted: it can join again once that is done")
 	case cluster.IsPushed(c):
-		return nil, refuse(c, "the server deploys to the Cluster with this client ID itself: to give it an agent, remove its spec.kubeConfigSecret")
+		return nil, refuse(c, "the server deploys to the Cluster with this client ID itself: "+
+			"to give it an agent, remove its spec.kubeConfigSecret")
 	case claimOf(c) != Digest(spec):
-		return h.take(ctx, c, request)
+		return r.take(ctx, c, request)
 	case collected(c):
 		return nil, refuse(c, "the credential for this request was collected already")
 	default:
@@ -78,14 +83,15 @@ func (h *handler) claim(ctx context.Context, request *fleet.ClusterRegistration)
 	}
 }
 
-// withClientID asks the API server before it reports none, since a Cluster that was prepared a moment ago must not get a twin.
-func (h *handler) withClientID(request *fleet.ClusterRegistration) ([]*fleet.Cluster, error) {
+// withClientID asks the API server before it reports none,
+// since a Cluster that was prepared a moment ago must not get a duplicate.
+func (r claimer) withClientID(request *fleet.ClusterRegistration) ([]*fleet.Cluster, error) {
 	other := func(c *fleet.Cluster) bool { return c.Spec.ClientID != request.Spec.ClientID }
-	found := slices.DeleteFunc(h.Clusters.In(request.Namespace), other)
+	found := slices.DeleteFunc(r.Clusters.In(request.Namespace), other)
 	if len(found) > 0 {
 		return found, nil
 	}
-	list, err := h.Clusters.List(request.Namespace, metav1.ListOptions{})
+	list, err := r.Clusters.List(request.Namespace, metav1.ListOptions{})
 	if err != nil {
 		return nil, err
 	}
@@ -95,10 +101,11 @@ func (h *handler) withClientID(request *fleet.ClusterRegistration) ([]*fleet.Clu
 	return slices.DeleteFunc(found, other), nil
 }
 
-func (h *handler) createCluster(request *fleet.ClusterRegistration) (*fleet.Cluster, error) {
+func (r claimer) createCluster(request *fleet.ClusterRegistration) (*fleet.Cluster, error) {
 	name := "cluster-" + naming.KeyHash(request.Spec.ClientID)
-	if taken := h.Clusters.Cached(request.Namespace, name); taken != nil && taken.Spec.ClientID != request.Spec.ClientID {
-		return nil, refuse(taken, "the name for this client ID is that of a Cluster with another: choose another clientID, or set that Cluster's spec.clientID")
+	if taken := r.Clusters.Cached(request.Namespace, name); taken != nil && taken.Spec.ClientID != request.Spec.ClientID {
+		return nil, refuse(taken, "the name for this client ID is that of a Cluster with another: "+
+			"choose another clientID, or set that Cluster's spec.clientID")
 	}
 	labels := maps.Clone(request.Spec.ClusterLabels)
 	maps.DeleteFunc(labels, func(key, _ string) bool { return IsReservedLabel(key) })
@@ -107,7 +114,7 @@ func (h *handler) createCluster(request *fleet.ClusterRegistration) (*fleet.Clus
 			return nil, refuse(nil, "spec.clusterLabels: %v", err)
 		}
 	}
-	c, err := h.Clusters.Create(&fleet.Cluster{
+	c, err := r.Clusters.Create(&fleet.Cluster{
 		ObjectMeta: metav1.ObjectMeta{
 			Namespace: request.Namespace, Name: name, Labels: labels,
 			Annotations: map[string]string{fleet.AnnotationRegistration: Digest(request.Spec)},
@@ -117,30 +124,31 @@ func (h *handler) createCluster(request *fleet.ClusterRegistration) (*fleet.Clus
 	if err != nil {
 		return nil, fmt.Errorf("creating Cluster %s: %w", name, err)
 	}
-	h.Recorder.Eventf(c, corev1.EventTypeNormal, "Joined", "Created for ClusterRegistration %s", request.Name)
+	r.Recorder.Eventf(c, corev1.EventTypeNormal, "Joined", "Created for ClusterRegistration %s", request.Name)
 	return c, nil
 }
 
 // take marks an existing Cluster as a request's. Of two that try at once, one meets a conflict and is then refused.
-func (h *handler) take(ctx context.Context, c *fleet.Cluster, request *fleet.ClusterRegistration) (*fleet.Cluster, error) {
+func (r claimer) take(ctx context.Context, c *fleet.Cluster, request *fleet.ClusterRegistration) (*fleet.Cluster, error) {
 	allowed := c.Annotations[fleet.AnnotationAllowRejoin] == request.Name
-	alreadyJoined := refuse(c, "the Cluster with this client ID has joined before: if this agent is to replace the earlier one, annotate that Cluster with %s=%s",
+	alreadyJoined := refuse(c, "the Cluster with this client ID has joined before: "+
+		"if this agent is to replace the earlier one, annotate that Cluster with %s=%s",
 		fleet.AnnotationAllowRejoin, request.Name)
 	if !allowed && (claimOf(c) != "" || c.Status.Agent.LastSeen != nil) {
 		return nil, alreadyJoined
 	}
-	accounts := h.K8s.CoreV1().ServiceAccounts(naming.ClusterNamespace(c.Namespace, c.Name))
-	fleets, err := accounts.List(ctx, metav1.ListOptions{FieldSelector: "metadata.name!=default"})
+	accounts := r.K8s.CoreV1().ServiceAccounts(naming.ClusterNamespace(c.Namespace, c.Name))
+	existing, err := accounts.List(ctx, metav1.ListOptions{FieldSelector: "metadata.name!=default"})
 	if err != nil {
 		return nil, fmt.Errorf("looking for the account of a Fleet agent: %w", err)
 	}
-	for _, earlier := range fleets.Items {
+	for _, earlier := range existing.Items {
 		if !allowed {
 			return nil, alreadyJoined
 		}
 		// Fleet's own bindings would keep it in.
 		if earlier.Labels[fleet.LabelManaged] == "true" {
-			if err := accounts.Delete(ctx, earlier.Name, *exactly(&earlier)); err != nil && !apierrors.IsNotFound(err) {
+			if err := accounts.Delete(ctx, earlier.Name, *ifUnchanged(&earlier)); err != nil && !apierrors.IsNotFound(err) {
 				return nil, fmt.Errorf("deleting the earlier agent's account: %w", err)
 			}
 		}
@@ -149,10 +157,10 @@ func (h *handler) take(ctx context.Context, c *fleet.Cluster, request *fleet.Clu
 	next := c.DeepCopy()
 	metav1.SetMetaDataAnnotation(&next.ObjectMeta, fleet.AnnotationRegistration, Digest(request.Spec))
 	delete(next.Annotations, fleet.AnnotationAllowRejoin)
-	taken, err := h.Clusters.Update(next)
+	taken, err := r.Clusters.Update(next)
 	if err != nil {
 		return nil, err
 	}
-	h.Recorder.Eventf(taken, corev1.EventTypeNormal, "Joined", "Joined by ClusterRegistration %s", request.Name)
+	r.Recorder.Eventf(taken, corev1.EventTypeNormal, "Joined", "Joined by ClusterRegistration %s", request.Name)
 	return taken, nil
 }

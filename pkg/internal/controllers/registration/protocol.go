@@ -9,6 +9,9 @@ import (
 	"github.com/drover-io/drover/pkg/internal/base/naming"
 )
 
+// This file holds the names that the server and an agent agree on. An agent creates a ClusterRegistration with a
+// random text of its own. The answer appears under a name that only those who know the text can work out.
+
 // AnswerNamespace holds the answers to registrations: a Secret with a credential, or a ConfigMap with a refusal.
 const AnswerNamespace = "cattle-fleet-clusters-system"
 
@@ -44,6 +47,3 @@ func IsReservedLabel(key string) bool {
 	prefix, _, found := strings.Cut(key, "/")
 	return found && (prefix == "fleet.cattle.io" || prefix == "management.cattle.io" || prefix == "drover.io")
 }
-
-// PurposeToken is the purpose of the apply set that holds a token's account and values.
-const PurposeToken = "registration-token"

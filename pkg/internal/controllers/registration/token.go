@@ -10,9 +10,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
-	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/tools/cache"
 	"sigs.k8s.io/yaml"
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
@@ -20,7 +19,72 @@ import (
 	"github.com/drover-io/drover/pkg/internal/base/naming"
 	"github.com/drover-io/drover/pkg/internal/desired/status"
 	"github.com/drover-io/drover/pkg/internal/kube/applyset"
+	"github.com/drover-io/drover/pkg/internal/kube/controller"
+	"github.com/drover-io/drover/pkg/internal/kube/work"
 )
+
+// tokenReconciler gives each ClusterRegistrationToken an account and a Secret with its values, until it expires.
+type tokenReconciler struct {
+	management
+	address Address
+	queue   *work.Queue[cache.ObjectName]
+}
+
+type tokenStatus = fleet.ClusterRegistrationTokenStatus
+
+func newTokenQueue(ctx context.Context, m management, address Address) *work.Queue[cache.ObjectName] {
+	r := &tokenReconciler{management: m, address: address}
+	r.queue = controller.New(ctx, controller.Config[fleet.ClusterRegistrationToken, tokenStatus, struct{}]{
+		Client: m.tokens,
+		Queue:  m.QueueOptions(PurposeToken, workers),
+		Status: controller.StatusConfig[fleet.ClusterRegistrationToken, tokenStatus]{
+			Of:         func(t *fleet.ClusterRegistrationToken) *tokenStatus { return &t.Status },
+			Conditions: func(s *tokenStatus) []fleet.Condition { return s.Conditions },
+			Delay:      controller.NoDelay[fleet.ClusterRegistrationToken],
+			Recorder:   m.Recorder,
+		},
+		Reconcile: r.reconcile,
+		Finalize: func(ctx context.Context, t *fleet.ClusterRegistrationToken, _ *struct{}) (*tokenStatus, bool, error) {
+			return nil, true, r.revoke(ctx, cache.MetaObjectToName(t), nil)
+		},
+		Gone: r.revoke,
+	}).Queue
+	return r.queue
+}
+
+func (r *tokenReconciler) reconcile(ctx context.Context, token *fleet.ClusterRegistrationToken, _ *struct{}) (*tokenStatus, error) {
+	name := cache.MetaObjectToName(token)
+	if !isLive(token) {
+		if err := r.revoke(ctx, name, nil); err != nil {
+			return nil, err
+		}
+		r.Log.Infof("Deleting the expired ClusterRegistrationToken %s", name)
+		return nil, controller.IgnoreStale(r.tokens.Delete(name.Namespace, name.Name, ifUnchanged(token)))
+	}
+	expires, err := expiryOf(token)
+	if expires != nil {
+		r.queue.AddAfter(name, time.Until(expires.Time))
+	}
+	if r.isFleetsImportToken(token) {
+		return nil, nil
+	}
+	if err = errors.Join(err, r.issue(ctx, token, err == nil)); errors.Is(err, errNoBearerYet) {
+		return nil, errNoBearerYet
+	}
+
+	next := token.Status.DeepCopy()
+	next.Expires = expires
+	if err == nil {
+		next.SecretName = token.Name
+	}
+	status.SetError(&next.Conditions, fleet.ConditionReady, token.Generation, err)
+	return next, err
+}
+
+// revoke deletes a token's account and values.
+func (r *tokenReconciler) revoke(ctx context.Context, name cache.ObjectName, _ *struct{}) error {
+	return r.apply(ctx, setOf(PurposeToken, name), nil)
+}
 
 // tokenAccount depends on the UID, so that a token made again under its name does not revive the old one.
 func tokenAccount(token *fleet.ClusterRegistrationToken) account {
@@ -34,7 +98,8 @@ func expiryOf(token *fleet.ClusterRegistrationToken) (*metav1.Time, error) {
 	case err != nil:
 		return token.Status.Expires, fault.Permanent("spec.ttl: %w", err)
 	case ttl < 0:
-		return token.Status.Expires, fault.Permanent("spec.ttl is negative: give a duration such as 24h, or leave it out for a token that lasts")
+		return token.Status.Expires, fault.Permanent(
+			"spec.ttl is negative: give a duration such as 24h, or leave it out for a token that lasts")
 	case ttl == 0:
 		return nil, nil
 	}
@@ -51,12 +116,12 @@ func isLive(token *fleet.ClusterRegistrationToken) bool {
 
 // isFleetsImportToken reports whether Fleet made a token for the agent that it installs through a Cluster's kubeconfig.
 // Drover needs no agent there, and after going back Fleet's agent registers with the values that Fleet wrote.
-func (h *handler) isFleetsImportToken(token *fleet.ClusterRegistrationToken) bool {
+func (r *tokenReconciler) isFleetsImportToken(token *fleet.ClusterRegistrationToken) bool {
 	name, isImport := strings.CutPrefix(token.Name, "import-token-")
 	if !isImport {
 		return false
 	}
-	if secret := h.Secrets.Cached(token.Namespace, token.Name); secret != nil {
+	if secret := r.Secrets.Cached(token.Namespace, token.Name); secret != nil {
 		return secret.Type == fleet.SecretTypeRegistrationValues && secret.Labels[applyset.LabelSet] == ""
 	}
 	return slices.ContainsFunc(token.OwnerReferences, func(owner metav1.OwnerReference) bool {
@@ -64,60 +129,24 @@ func (h *handler) isFleetsImportToken(token *fleet.ClusterRegistrationToken) boo
 	})
 }
 
-func (h *handler) reconcileToken(ctx context.Context, name types.NamespacedName) error {
-	token := h.tokens.Cached(name.Namespace, name.Name)
-	if !isLive(token) {
-		if err := h.apply(ctx, setOf(purposeToken, name), nil); err != nil || token == nil || token.DeletionTimestamp != nil {
-			return err
-		}
-		h.Log.Infof("Deleting the expired ClusterRegistrationToken %s", name)
-		return ignoreStale(h.tokens.Delete(name.Namespace, name.Name, exactly(token)))
-	}
-
-	if h.isFleetsImportToken(token) {
-		if expires, _ := expiryOf(token); expires != nil {
-			h.queues[purposeToken].AddAfter(name, time.Until(expires.Time))
-		}
-		return nil
-	}
-
-	next := token.DeepCopy()
-	var err error
-	if next.Status.Expires, err = expiryOf(token); next.Status.Expires != nil {
-		h.queues[purposeToken].AddAfter(name, time.Until(next.Status.Expires.Time))
-	}
-	if err = errors.Join(err, h.issue(ctx, token, err == nil)); errors.Is(err, errNoBearerYet) {
-		return errNoBearerYet
-	}
-	if err == nil {
-		next.Status.SecretName = token.Name
-	}
-	status.SetError(&next.Status.Conditions, fleet.ConditionReady, token.Generation, err)
-	if !equality.Semantic.DeepEqual(next.Status, token.Status) {
-		if _, err := h.tokens.UpdateStatus(next); err != nil {
-			return ignoreStale(err)
-		}
-		h.Warn(token, token.Status.Conditions, next.Status.Conditions)
-	}
-	return err
-}
-
-// issue applies a token's account, its one right, and its values. A token that is not valid keeps what it has, and gets nothing new.
-func (h *handler) issue(ctx context.Context, token *fleet.ClusterRegistrationToken, valid bool) error {
-	set, holder := setOf(purposeToken, nameOf(token)), tokenAccount(token)
-	live, err := h.sets.Members(ctx, set)
+// issue applies a token's account, its one right, and its values.
+// A token that is not valid keeps what it has, and gets nothing new.
+func (r *tokenReconciler) issue(ctx context.Context, token *fleet.ClusterRegistrationToken, valid bool) error {
+	set, holder := setOf(PurposeToken, cache.MetaObjectToName(token)), tokenAccount(token)
+	live, err := r.sets.Members(ctx, set)
 	if err != nil {
 		return err
 	}
 	if !valid && live[holder.key("ServiceAccount")] == nil {
-		return h.apply(ctx, set, nil)
+		return r.apply(ctx, set, nil)
 	}
-	members := append(holder.members(live),
-		grant(holder.Namespace, holder.Name, []rbacv1.Subject{holder.subject()}, rule([]string{"create"}, fleet.GroupVersion.Group, "clusterregistrations"))...)
+	register := rule([]string{"create"}, fleet.GroupVersion.Group, "clusterregistrations")
+	members := append(holder.members(live), grant(holder.Namespace, holder.Name, []rbacv1.Subject{holder.subject()}, register)...)
 
 	if bearer := holder.bearer(live); bearer != "" {
 		values, err := yaml.Marshal(Values{
-			Address: h.address, Token: bearer, TokenName: token.Name, Workspace: token.Namespace, AnswerNamespace: AnswerNamespace,
+			Address: r.address, Token: bearer, TokenName: token.Name,
+			Workspace: token.Namespace, AnswerNamespace: AnswerNamespace,
 		})
 		if err != nil {
 			return err
@@ -134,12 +163,12 @@ func (h *handler) issue(ctx context.Context, token *fleet.ClusterRegistrationTok
 			After: []applyset.Key{holder.key("RoleBinding")},
 		})
 	}
-	err = h.apply(ctx, set, members)
+	err = r.apply(ctx, set, members)
 	if foreign := new(applyset.ForeignError); errors.As(err, &foreign) {
 		return fmt.Errorf("%w: delete it, or give the token another name", err)
 	}
 	if err != nil {
 		return err
 	}
-	return h.awaitBearer(ctx, holder, live)
+	return r.awaitBearer(ctx, holder, live)
 }

@@ -62,7 +62,8 @@ func ParseValues(name string, data []byte) (*Values, error) {
 	var v Values
 	err = json.Unmarshal(encoded, &v)
 	if mismatch := new(json.UnmarshalTypeError); errors.As(err, &mismatch) {
-		err = fmt.Errorf("%s has the wrong type: it is a YAML %s", cmp.Or(strings.TrimPrefix(mismatch.Field, "Address."), "clientID or a label"), mismatch.Value)
+		field := cmp.Or(strings.TrimPrefix(mismatch.Field, "Address."), "clientID or a label")
+		err = fmt.Errorf("%s has the wrong type: it is a YAML %s", field, mismatch.Value)
 	}
 	if err == nil {
 		err = v.complete()
@@ -76,7 +77,10 @@ func ParseValues(name string, data []byte) (*Values, error) {
 // ValuesOf reads the Secret that the agent's chart, or Fleet's, makes of the values.
 func ValuesOf(data map[string][]byte) (*Values, error) {
 	v := Values{
-		Address:         Address{URL: string(data["apiServerURL"]), CA: string(data["apiServerCA"]), InsecureSkipTLSVerify: string(data["insecureSkipTLSVerify"]) == "true"},
+		Address: Address{
+			URL: string(data["apiServerURL"]), CA: string(data["apiServerCA"]),
+			InsecureSkipTLSVerify: string(data["insecureSkipTLSVerify"]) == "true",
+		},
 		Token:           string(data[KeyToken]),
 		TokenName:       string(data["tokenName"]),
 		Workspace:       string(data[KeyClusterNamespace]),
@@ -90,7 +94,8 @@ func ValuesOf(data map[string][]byte) (*Values, error) {
 }
 
 func (v *Values) complete() error {
-	v.URL, v.Token, v.AnswerNamespace = strings.TrimSpace(v.URL), strings.TrimSpace(v.Token), cmp.Or(v.AnswerNamespace, AnswerNamespace)
+	v.URL, v.Token = strings.TrimSpace(v.URL), strings.TrimSpace(v.Token)
+	v.AnswerNamespace = cmp.Or(v.AnswerNamespace, AnswerNamespace)
 	var missing []string
 	for key, value := range map[string]string{"apiServerURL": v.URL, KeyToken: v.Token, KeyClusterNamespace: v.Workspace} {
 		if value == "" {
@@ -99,7 +104,8 @@ func (v *Values) complete() error {
 	}
 	if len(missing) > 0 {
 		slices.Sort(missing)
-		return fmt.Errorf("no %s: use what the Secret of a ClusterRegistrationToken holds under \"values\", decoded", strings.Join(missing, ", "))
+		return fmt.Errorf("no %s: use what the Secret of a ClusterRegistrationToken holds under \"values\", decoded",
+			strings.Join(missing, ", "))
 	}
 	for _, key := range slices.Sorted(maps.Keys(v.Labels)) {
 		if err := CheckLabel(key, string(v.Labels[key])); err != nil {
