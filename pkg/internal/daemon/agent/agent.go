@@ -4,13 +4,11 @@ package agent
 import (
 	"context"
 	"errors"
-	"sync"
-	"time"
 
 	"github.com/sirupsen/logrus"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/rest"
 
 	"github.com/drover-io/drover/pkg/internal/base/metrics"
@@ -24,12 +22,6 @@ import (
 
 // leaseName must not start with "fleet-", which would be taken for a Fleet agent at work.
 const leaseName = "drover-agent"
-
-// Failed attempts are repeated after firstPause, and then ever more slowly, down to lastPause.
-const (
-	firstPause = 200 * time.Millisecond
-	lastPause  = 4 * time.Second
-)
 
 // Options configure Run.
 type Options struct {
@@ -50,19 +42,15 @@ type Options struct {
 
 type agent struct {
 	Options
-	listener *process.Listener
-	metrics  *metrics.Metrics
-	site     *connection.Shared
-	charts   *source.Charts
-	running  work.Tracker
-	store    store
-
-	// rejected is set while the management cluster does not know the credential.
-	rejected bool
-
-	mu sync.Mutex
-	// said holds the last complaint on each topic.
-	said map[string]string
+	listener   *process.Listener
+	metrics    *metrics.Metrics
+	connection *connection.Shared
+	charts     *source.Charts
+	running    work.Tracker
+	store      store
+	joiner     *joiner
+	// Each of these is used by one goroutine at a time, and outlasts the sessions.
+	stateLog, joinLog, credentialLog, outageLog problemLog
 }
 
 // Run works until ctx ends.
@@ -73,14 +61,15 @@ func Run(ctx context.Context, options Options) error {
 		return err
 	}
 	defer listener.Close()
-	a := &agent{Options: options, listener: listener, said: map[string]string{}}
+	a := &agent{Options: options, listener: listener}
 	if a.metrics, err = metrics.New(listener.Registry); err != nil {
 		return err
 	}
 	if a.store, err = newStore(options.Config, options.Namespace); err != nil {
 		return err
 	}
-	if !a.persist(ctx, a.store.provideNamespace) {
+	a.joiner = &joiner{store: a.store, log: a.Log, values: a.Values, labels: a.Labels, warned: sets.New[string]()}
+	if !a.retry(ctx, a.store.provideNamespace) {
 		return nil
 	}
 	var leases []types.NamespacedName
@@ -95,13 +84,13 @@ func Run(ctx context.Context, options Options) error {
 func (a *agent) lead(stop, lease context.Context) (err error) {
 	ctx, cancel := context.WithCancel(lease)
 	defer cancel()
-	if a.site, _, err = connection.NewPool(ctx, a.Log, a.metrics).Acquire(connection.Local, a.Config); err != nil {
+	if a.connection, _, err = connection.NewPool(ctx, a.Log, a.metrics).Acquire(connection.Local, a.Config); err != nil {
 		return err
 	}
 	a.charts = source.NewCharts(source.Options{Log: a.Log, OnFetch: a.metrics.SourceFetch})
 	a.listener.SetReady("not connected to the management cluster yet")
-	go a.persist(ctx, a.attempt)
-	process.WindDown(stop, lease, cancel, func(ctx context.Context) {
+	go a.retry(ctx, a.attempt)
+	process.Shutdown(stop, lease, cancel, func(ctx context.Context) {
 		a.running.Close()
 		a.running.Wait(ctx)
 	})
@@ -109,16 +98,16 @@ func (a *agent) lead(stop, lease context.Context) (err error) {
 	return nil
 }
 
-// persist repeats try until it succeeds, and reports false if ctx ends first.
-func (a *agent) persist(ctx context.Context, try func(context.Context) error) bool {
-	for pause := firstPause; ; pause = min(2*pause, lastPause) {
+// retry repeats try until it succeeds, and reports false if ctx ends first.
+func (a *agent) retry(ctx context.Context, try func(context.Context) error) bool {
+	for retries := 0; ; retries++ {
 		err := try(ctx)
 		if err == nil || ctx.Err() != nil {
 			return ctx.Err() == nil
 		}
-		a.complain("state", err)
+		a.stateLog.warn(a.Log, err)
 		a.listener.SetReady(err.Error())
-		if !sleep(ctx, wait.Jitter(pause, 0.25)) {
+		if !sleep(ctx, retryBackoff.Delay(retries)) {
 			return false
 		}
 	}
@@ -126,38 +115,30 @@ func (a *agent) persist(ctx context.Context, try func(context.Context) error) bo
 
 // attempt finds or obtains a credential, and works with it for as long as it is accepted.
 func (a *agent) attempt(ctx context.Context) error {
-	held, err := a.store.credential(ctx)
+	current, err := a.store.credential(ctx)
 	if err != nil && !errors.Is(err, errUnusable) {
 		return err
 	}
-	held, joinErr := a.renew(ctx, held)
-	if held == nil {
+	current, joinErr := a.joiner.renew(ctx, current)
+	if current == nil {
 		return errors.Join(err, joinErr)
 	}
-	// What it has may work yet.
-	a.complain("joining", joinErr)
-	err = a.serve(ctx, held, joinErr != nil)
-	a.rejected = apierrors.IsUnauthorized(err)
+	// The credential that the agent has may still work.
+	a.joinLog.warn(a.Log, joinErr)
+	err = a.serve(ctx, current, joinErr != nil)
+	a.joiner.rejected = apierrors.IsUnauthorized(err)
 	return err
 }
 
-// complain logs an error unless it is the topic's last one again. A nil error ends the topic.
-func (a *agent) complain(topic string, err error) {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	if err == nil {
-		delete(a.said, topic)
-	} else if a.said[topic] != err.Error() {
-		a.said[topic] = err.Error()
-		a.Log.Warn(err)
-	}
-}
+// problemLog is the last problem of one sort that was logged.
+type problemLog string
 
-func sleep(ctx context.Context, pause time.Duration) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(pause):
-		return true
+// warn logs err unless it repeats the last one. A nil error says that the problem is over.
+func (last *problemLog) warn(log *logrus.Entry, err error) {
+	if err == nil {
+		*last = ""
+	} else if text := problemLog(err.Error()); text != *last {
+		*last = text
+		log.Warn(err)
 	}
 }

@@ -1,12 +1,30 @@
 package agent
 
 import (
+	"context"
 	"net/http"
 	"sync"
 	"time"
 
-	"k8s.io/apimachinery/pkg/util/wait"
+	"github.com/drover-io/drover/pkg/internal/base/fault"
 )
+
+var (
+	// retryBackoff is for attempts that failed.
+	retryBackoff = fault.Backoff{First: 200 * time.Millisecond, Max: 4 * time.Second, Jitter: 0.25}
+	// pollBackoff is for waiting until the server has granted something, which is usually soon.
+	pollBackoff = fault.Backoff{First: 200 * time.Millisecond, Max: 4 * time.Second, Factor: 1.125}
+)
+
+// sleep reports false if ctx ends first.
+func sleep(ctx context.Context, pause time.Duration) bool {
+	select {
+	case <-ctx.Done():
+		return false
+	case <-time.After(pause):
+		return true
+	}
+}
 
 // backoffTransport gives all requests one back-off while connections fail. Each watch retries by
 // itself, and a thousand agents would otherwise dial a management cluster thousands of times a second.
@@ -17,7 +35,7 @@ type backoffTransport struct {
 	// failure is that of the last request that was sent, and is the answer to all others before due.
 	failure error
 	due     time.Time
-	pause   time.Duration
+	retries int
 }
 
 func (t *backoffTransport) RoundTrip(request *http.Request) (*http.Response, error) {
@@ -32,7 +50,7 @@ func (t *backoffTransport) RoundTrip(request *http.Request) (*http.Response, err
 		t.mu.Lock()
 		defer t.mu.Unlock()
 		if t.failure = err; err == nil {
-			t.pause, t.due = 0, time.Time{}
+			t.retries, t.due = 0, time.Time{}
 		}
 	}
 	return response, err
@@ -47,7 +65,7 @@ func (t *backoffTransport) admit() error {
 	if time.Now().Before(t.due) {
 		return t.failure
 	}
-	t.pause = min(max(2*t.pause, firstPause), lastPause)
-	t.due = time.Now().Add(wait.Jitter(t.pause, 0.25))
+	t.due = time.Now().Add(retryBackoff.Delay(t.retries))
+	t.retries++
 	return nil
 }

@@ -34,7 +34,9 @@ func credentialOf(data map[string][]byte) (*credential, error) {
 	}
 	return &credential{
 		data: data, config: config,
-		cluster: types.NamespacedName{Namespace: string(data[registration.KeyClusterNamespace]), Name: string(data[registration.KeyClusterName])},
+		cluster: types.NamespacedName{
+			Namespace: string(data[registration.KeyClusterNamespace]), Name: string(data[registration.KeyClusterName]),
+		},
 	}, nil
 }
 
@@ -42,9 +44,14 @@ func credentialOf(data map[string][]byte) (*credential, error) {
 func newCredential(address registration.Address, token string, data map[string][]byte) (*credential, error) {
 	const name = "management"
 	kubeconfig, err := clientcmd.Write(clientcmdapi.Config{
-		Clusters:       map[string]*clientcmdapi.Cluster{name: {Server: address.URL, CertificateAuthorityData: []byte(address.CA), InsecureSkipTLSVerify: address.InsecureSkipTLSVerify}},
-		AuthInfos:      map[string]*clientcmdapi.AuthInfo{name: {Token: token}},
-		Contexts:       map[string]*clientcmdapi.Context{name: {Cluster: name, AuthInfo: name, Namespace: string(data[registration.KeyDeploymentNamespace])}},
+		Clusters: map[string]*clientcmdapi.Cluster{name: {
+			Server: address.URL, CertificateAuthorityData: []byte(address.CA),
+			InsecureSkipTLSVerify: address.InsecureSkipTLSVerify,
+		}},
+		AuthInfos: map[string]*clientcmdapi.AuthInfo{name: {Token: token}},
+		Contexts: map[string]*clientcmdapi.Context{name: {
+			Cluster: name, AuthInfo: name, Namespace: string(data[registration.KeyDeploymentNamespace]),
+		}},
 		CurrentContext: name,
 	})
 	if err != nil {

@@ -18,8 +18,8 @@ import (
 )
 
 const (
-	beatAgain  = 2 * time.Second
-	maxMessage = 2048
+	heartbeatRetry = 2 * time.Second
+	maxMessage     = 2048
 )
 
 // heartbeat is a merge patch of fleet.AgentStatus: an empty text clears a field, and a missing one leaves it.
@@ -31,88 +31,88 @@ type heartbeat struct {
 	Registration string      `json:"registration"`
 	ClusterUID   string      `json:"clusterUID,omitempty"`
 	Unreachable  string      `json:"unreachable"`
-	Held         string      `json:"held"`
+	Held         string      `json:"current"`
 	Refused      string      `json:"refused"`
 	Leftovers    *string     `json:"leftovers,omitempty"`
 }
 
-func (t *term) announce() {
+func (s *session) requestHeartbeat() {
 	select {
-	case t.news <- struct{}{}:
+	case s.wake <- struct{}{}:
 	default:
 	}
 }
 
-func (t *term) contact() deployer.Contact {
-	if d := t.deployer.Load(); d != nil {
+func (s *session) contact() deployer.Contact {
+	if d := s.deployer.Load(); d != nil {
 		return d.Contact()
 	}
 	return deployer.Contact{}
 }
 
-// beat reports to the management cluster until ctx ends. It ends the term when the agent is shut out.
-func (t *term) beat(ctx context.Context, held *credential) {
+// sendHeartbeats reports to the management cluster until ctx ends. It ends the session when access is denied.
+func (s *session) sendHeartbeats(ctx context.Context, current *credential) {
 	timer := time.NewTimer(deployer.HeartbeatEvery)
 	defer timer.Stop()
-	for cutOff, stored, heard := false, false, time.Now(); ; {
+	for failing, stored, lastSuccess := false, false, time.Now(); ; {
 		select {
 		case <-ctx.Done():
 			return
-		case <-t.news:
-			if contact := t.contact(); !contact.Probed && !contact.Replaced {
+		case <-s.wake:
+			if contact := s.contact(); !contact.Probed && !contact.Replaced {
 				continue
 			}
 		case <-timer.C:
 		}
-		contact := t.contact()
+		contact := s.contact()
 		if contact.Replaced {
-			t.end(errReplaced)
+			s.end(errReplaced)
 			return
 		}
 		if contact.ClusterUID != "" && !stored {
-			err := t.store.restoreCredential(ctx, held)
-			t.complain("credential", err)
+			err := s.store.restoreCredential(ctx, current)
+			s.credentialLog.warn(s.Log, err)
 			stored = err == nil
 		}
-		err := t.report(ctx, contact)
+		err := s.sendHeartbeat(ctx, contact)
 		switch {
 		case ctx.Err() != nil:
 			return
-		case isShutOut(err):
-			t.end(t.up.explain(err))
+		case isAccessDenied(err):
+			s.end(s.up.explain(err))
 			return
 		case err != nil:
 			if errors.Is(err, context.DeadlineExceeded) {
 				// The watches went the same way, and would wait on their dead connections for minutes.
-				t.up.hangUp()
+				s.up.closeConnections()
 			}
-			t.complain("outage", t.up.unreachable(err))
-			timer.Reset(wait.Jitter(beatAgain, 0.5))
+			s.outageLog.warn(s.Log, s.up.unreachable(err))
+			timer.Reset(wait.Jitter(heartbeatRetry, 0.5))
 		default:
-			if cutOff {
-				t.complain("outage", nil)
-				t.Log.Info("The management cluster answers again")
-				t.catchUp()
+			if failing {
+				s.outageLog.warn(s.Log, nil)
+				s.Log.Info("The management cluster answers again")
+				s.reconcileAll()
 			}
 			timer.Reset(deployer.HeartbeatEvery)
 		}
-		if cutOff = err != nil; !cutOff {
-			heard = time.Now()
+		if failing = err != nil; !failing {
+			lastSuccess = time.Now()
 		}
-		t.cutOff.Store(time.Since(heard) > deployer.SilentAfter)
+		s.disconnected.Store(time.Since(lastSuccess) > deployer.SilentAfter)
 	}
 }
 
-// catchUp has every deployment looked at now, since a status that could not be written waits out a back-off.
-func (t *term) catchUp() {
-	if d := t.deployer.Load(); d != nil {
+// reconcileAll has every deployment reconciled now, since a status that could not be written waits out a back-off.
+func (s *session) reconcileAll() {
+	if d := s.deployer.Load(); d != nil {
 		for _, bd := range d.Inbox.Deployments() {
 			d.DeploymentChanged(nil, bd)
 		}
 	}
 }
 
-func (t *term) report(ctx context.Context, contact deployer.Contact) error {
+func (s *session) sendHeartbeat(ctx context.Context, contact deployer.Contact) error {
 	if !contact.Probed {
 		contact.Unreachable = "its agent is still starting: see the agent's log"
 	}
@@ -122,8 +122,8 @@ func (t *term) report(ctx context.Context, contact deployer.Contact) error {
 		} `json:"status"`
 	}
 	patch.Status.Agent = heartbeat{
-		LastSeen: metav1.Now(), Namespace: t.Namespace, Version: version.String(), Format: fleet.AgentFormat, Registration: t.registration,
-		ClusterUID: contact.ClusterUID, Refused: t.refused.first(),
+		LastSeen: metav1.Now(), Namespace: s.Namespace, Version: version.String(), Format: fleet.AgentFormat,
+		Registration: s.registration, ClusterUID: contact.ClusterUID, Refused: s.refused.first(),
 		Unreachable: status.Clip(contact.Unreachable, maxMessage), Held: status.Clip(contact.Held, maxMessage),
 	}
 	if contact.Swept {
@@ -133,15 +133,15 @@ func (t *term) report(ctx context.Context, contact deployer.Contact) error {
 	if err != nil {
 		return err
 	}
-	cluster, err := t.up.patchStatus(ctx, t.name, body)
+	cluster, err := s.up.patchStatus(ctx, s.name, body)
 	if err != nil {
-		t.refused.Report("update the status of", "Cluster", cache.ObjectName(t.name), err)
+		s.refused.Report("update the status of", "Cluster", cache.ObjectName(s.name), err)
 		return err
 	}
-	if downstream.Version(cluster) < t.version {
+	if downstream.Version(cluster) < s.version {
 		// The watches would wait for versions that have yet to come.
-		t.end(errors.New("the management cluster has gone back to an etcd snapshot: starting afresh"))
+		s.end(errors.New("the management cluster has gone back to an etcd snapshot: starting afresh"))
 	}
-	t.version = downstream.Version(cluster)
+	s.version = downstream.Version(cluster)
 	return nil
 }

@@ -18,7 +18,7 @@ import (
 )
 
 const (
-	// transferTimeout bounds a request that may carry a megabyte over a thin line.
+	// transferTimeout bounds a request that may carry a megabyte over a slow link.
 	transferTimeout = time.Minute
 	// grantLag is how long the right to read a Content may trail the deployment that names it.
 	grantLag = 30 * time.Second
@@ -37,12 +37,13 @@ type inbox struct {
 
 func newInbox(up *upstream, name types.NamespacedName, refused *refusedStatuses) *inbox {
 	namespace, core := naming.ClusterNamespace(name.Namespace, name.Name), up.k8s.CoreV1().RESTClient()
+	byName := fields.OneTermEqualSelector("metadata.name", name.Name).String()
 	return &inbox{
 		up: up, cluster: name, namespace: namespace, refused: refused,
 		deployments: newInformer(up.fleet, "bundledeployments", namespace, "", &fleet.BundleDeployment{}),
 		secrets:     newInformer(core, "secrets", namespace, "", &corev1.Secret{}),
 		configMaps:  newInformer(core, "configmaps", namespace, "", &corev1.ConfigMap{}),
-		own:         newInformer(up.fleet, "clusters", name.Namespace, fields.OneTermEqualSelector("metadata.name", name.Name).String(), &fleet.Cluster{}),
+		own:         newInformer(up.fleet, "clusters", name.Namespace, byName, &fleet.Cluster{}),
 	}
 }
 
@@ -82,10 +83,10 @@ func (i *inbox) ConfigMap(name string) *corev1.ConfigMap {
 }
 
 func (i *inbox) Content(ctx context.Context, name string) (*fleet.Content, error) {
-	for start := time.Now(); ; {
+	for start, polls := time.Now(), 0; ; polls++ {
 		content := &fleet.Content{}
 		err := do(ctx, transferTimeout, i.up.fleet.Get().Resource("contents").Name(name), content)
-		if !apierrors.IsForbidden(err) || time.Since(start) > grantLag || !sleep(ctx, firstPause+time.Since(start)/8) {
+		if !apierrors.IsForbidden(err) || time.Since(start) > grantLag || !sleep(ctx, pollBackoff.Delay(polls)) {
 			return content, err
 		}
 	}
@@ -96,7 +97,7 @@ func (i *inbox) UpdateStatus(ctx context.Context, bd *fleet.BundleDeployment) (*
 	// Encoding sets the kind on the object, parts of which are the cache's.
 	request := i.up.fleet.Put().Namespace(i.namespace).Resource("bundledeployments").Name(bd.Name).SubResource("status").Body(bd.DeepCopy())
 	err := do(ctx, transferTimeout, request, written)
-	i.refused.note(bd, err)
+	i.refused.record(bd, err)
 	return written, err
 }
 
@@ -116,7 +117,7 @@ func (i *inbox) PatchClusterStatus(ctx context.Context, patch []byte) error {
 	return err
 }
 
-// Confirm reads the Cluster last. It loses its identity before any deployment goes for its sake.
+// Confirm reads the Cluster last. It loses its identity before any of its deployments is deleted along with it.
 func (i *inbox) Confirm(ctx context.Context, identity string) (*fleet.Cluster, []fleet.BundleDeployment, error) {
 	list := &fleet.BundleDeploymentList{}
 	if err := do(ctx, transferTimeout, i.up.fleet.Get().Namespace(i.namespace).Resource("bundledeployments"), list); err != nil {

@@ -21,8 +21,8 @@ type refusedStatuses struct {
 	messages map[string]string
 }
 
-// note takes the outcome of a status write. A nil error also stands for a deployment that is gone.
-func (r *refusedStatuses) note(bd *fleet.BundleDeployment, err error) {
+// record takes the outcome of a status write. A nil error also stands for a deployment that is gone.
+func (r *refusedStatuses) record(bd *fleet.BundleDeployment, err error) {
 	message := r.Report("update the status of", "BundleDeployment", cache.MetaObjectToName(bd), err)
 	r.mu.Lock()
 	defer r.mu.Unlock()

@@ -41,7 +41,8 @@ func newStore(config *rest.Config, namespace string) (store, error) {
 func (s store) provideNamespace(ctx context.Context) error {
 	_, err := s.core.Namespaces().Get(ctx, s.namespace, metav1.GetOptions{})
 	if apierrors.IsNotFound(err) {
-		_, err = s.core.Namespaces().Create(ctx, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: s.namespace}}, metav1.CreateOptions{})
+		namespace := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: s.namespace}}
+		_, err = s.core.Namespaces().Create(ctx, namespace, metav1.CreateOptions{})
 	}
 	if err != nil {
 		return fmt.Errorf("providing the namespace %s on the agent's own cluster: %w", s.namespace, err)
@@ -67,7 +68,8 @@ func (s store) write(ctx context.Context, name string, data map[string][]byte) e
 	case err != nil:
 		return err
 	case secret == nil:
-		_, err = s.core.Secrets(s.namespace).Create(ctx, &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: name}, Data: data}, metav1.CreateOptions{})
+		secret = &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: name}, Data: data}
+		_, err = s.core.Secrets(s.namespace).Create(ctx, secret, metav1.CreateOptions{})
 	default:
 		secret.Data = data
 		_, err = s.core.Secrets(s.namespace).Update(ctx, secret, metav1.UpdateOptions{})
@@ -78,13 +80,14 @@ func (s store) write(ctx context.Context, name string, data map[string][]byte) e
 	return nil
 }
 
-// drop looks first, so that a restart writes nothing.
+// drop reads first, so that a restart writes nothing.
 func (s store) drop(ctx context.Context, name string) error {
 	secret, err := s.read(ctx, name)
 	if secret == nil {
 		return err
 	}
-	if err := s.core.Secrets(s.namespace).Delete(ctx, name, *metav1.NewPreconditionDeleteOptions(string(secret.UID))); err != nil && !apierrors.IsNotFound(err) {
+	err = s.core.Secrets(s.namespace).Delete(ctx, name, *metav1.NewPreconditionDeleteOptions(string(secret.UID)))
+	if err != nil && !apierrors.IsNotFound(err) {
 		return fmt.Errorf("deleting Secret %s/%s: %w", s.namespace, name, err)
 	}
 	return nil
@@ -123,5 +126,6 @@ func (s store) random(ctx context.Context, workspace string) (string, error) {
 		return string(secret.Data[keyRandom]), nil
 	}
 	random := rand.Text() + rand.Text()
-	return random, s.write(ctx, secretRequest, map[string][]byte{registration.KeyClusterNamespace: []byte(workspace), keyRandom: []byte(random)})
+	data := map[string][]byte{registration.KeyClusterNamespace: []byte(workspace), keyRandom: []byte(random)}
+	return random, s.write(ctx, secretRequest, data)
 }

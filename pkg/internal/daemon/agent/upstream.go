@@ -42,7 +42,8 @@ func connect(c *credential) (*upstream, error) {
 	if err := fleet.AddToScheme(scheme); err != nil {
 		return nil, err
 	}
-	u := &upstream{host: c.config.Host, dialer: connrotation.NewDialer((&net.Dialer{Timeout: requestTimeout, KeepAlive: requestTimeout}).DialContext)}
+	dialer := &net.Dialer{Timeout: requestTimeout, KeepAlive: requestTimeout}
+	u := &upstream{host: c.config.Host, dialer: connrotation.NewDialer(dialer.DialContext)}
 	config := clients.Unthrottled(c.config)
 	config.UserAgent, config.WarningHandler, config.Dial = "drover-agent", rest.NoWarnings{}, u.dialer.DialContext
 	config.Wrap(func(next http.RoundTripper) http.RoundTripper { return &backoffTransport{next: next} })
@@ -53,13 +54,14 @@ func connect(c *credential) (*upstream, error) {
 	if u.k8s, err = kubernetes.NewForConfigAndClient(config, client); err != nil {
 		return nil, err
 	}
-	config.APIPath, config.GroupVersion, config.NegotiatedSerializer = "/apis", &fleet.GroupVersion, serializer.NewCodecFactory(scheme).WithoutConversion()
+	config.APIPath, config.GroupVersion = "/apis", &fleet.GroupVersion
+	config.NegotiatedSerializer = serializer.NewCodecFactory(scheme).WithoutConversion()
 	u.fleet, err = rest.RESTClientForConfigAndClient(config, client)
 	return u, err
 }
 
-// hangUp closes every connection. Later requests make new ones.
-func (u *upstream) hangUp() { u.dialer.CloseAll() }
+// closeConnections closes every connection. Later requests make new ones.
+func (u *upstream) closeConnections() { u.dialer.CloseAll() }
 
 func do(ctx context.Context, limit time.Duration, request *rest.Request, into runtime.Object) error {
 	ctx, cancel := context.WithTimeout(ctx, limit)
@@ -78,11 +80,13 @@ func (u *upstream) cluster(ctx context.Context, name types.NamespacedName) (*fle
 
 func (u *upstream) patchStatus(ctx context.Context, name types.NamespacedName, patch []byte) (*fleet.Cluster, error) {
 	cluster := &fleet.Cluster{}
-	request := u.fleet.Patch(types.MergePatchType).Namespace(name.Namespace).Resource("clusters").Name(name.Name).SubResource("status").Body(patch)
+	request := u.fleet.Patch(types.MergePatchType).Namespace(name.Namespace).Resource("clusters").Name(name.Name).
+		SubResource("status").Body(patch)
 	return cluster, do(ctx, requestTimeout, request, cluster)
 }
 
-// clusterOf returns the name of the Cluster that a credential is for. Where the Secret does not say, the cluster namespace does.
+// clusterOf returns the name of the Cluster that a credential is for.
+// Where the Secret does not say, the cluster namespace does.
 func (u *upstream) clusterOf(ctx context.Context, c *credential) (types.NamespacedName, error) {
 	if c.cluster.Namespace != "" && c.cluster.Name != "" {
 		return c.cluster, nil
@@ -101,12 +105,15 @@ func (u *upstream) clusterOf(ctx context.Context, c *credential) (types.Namespac
 	if err != nil {
 		return c.cluster, err
 	}
-	return types.NamespacedName{Namespace: namespace.Annotations[fleet.LabelClusterNamespace], Name: namespace.Annotations[fleet.LabelCluster]}, nil
+	return types.NamespacedName{
+		Namespace: namespace.Annotations[fleet.LabelClusterNamespace], Name: namespace.Annotations[fleet.LabelCluster],
+	}, nil
 }
 
 // newInformer follows the objects of one namespace that a field selector picks.
 func newInformer(client rest.Interface, resource, namespace, fields string, example runtime.Object) cache.SharedIndexInformer {
-	inner := cache.NewFilteredListWatchFromClient(client, resource, namespace, func(options *metav1.ListOptions) { options.FieldSelector = fields })
+	filter := func(options *metav1.ListOptions) { options.FieldSelector = fields }
+	inner := cache.NewFilteredListWatchFromClient(client, resource, namespace, filter)
 	informer := cache.NewSharedIndexInformer(&cache.ListWatch{
 		ListWithContextFunc:  clients.Persistently[runtime.Object](inner.ListWithContextFunc),
 		WatchFuncWithContext: clients.Persistently[watch.Interface](inner.WatchFuncWithContext),
@@ -116,8 +123,8 @@ func newInformer(client rest.Interface, resource, namespace, fields string, exam
 	return informer
 }
 
-// isShutOut reports whether the management cluster has answered that this agent has no Cluster there.
-func isShutOut(err error) bool {
+// isAccessDenied reports whether the management cluster has answered that this agent has no Cluster there.
+func isAccessDenied(err error) bool {
 	return apierrors.IsUnauthorized(err) || apierrors.IsForbidden(err) || apierrors.IsNotFound(err)
 }
 
@@ -125,9 +132,11 @@ func isShutOut(err error) bool {
 func (u *upstream) explain(err error) error {
 	switch {
 	case apierrors.IsUnauthorized(err):
-		return fmt.Errorf("%s does not accept the agent's credential (%w): its Cluster was deleted, or has another agent. Everything stays as it is; to join again, start the agent with a token's values", u.host, err)
-	case isShutOut(err):
-		return fmt.Errorf("the agent has no access to its Cluster on %s, and leaves everything as it is: check that the Cluster exists and has no kubeConfigSecret, and that Drover's server runs (%w)", u.host, err)
+		return fmt.Errorf("%s does not accept the agent's credential (%w): its Cluster was deleted, or has another agent. "+
+			"Everything stays as it is; to join again, start the agent with a token's values", u.host, err)
+	case isAccessDenied(err):
+		return fmt.Errorf("the agent has no access to its Cluster on %s, and leaves everything as it is: "+
+			"check that the Cluster exists and has no kubeConfigSecret, and that Drover's server runs (%w)", u.host, err)
 	}
 	return u.unreachable(err)
 }

@@ -4,33 +4,30 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
-	"sync"
 	"time"
 
 	"github.com/go-logr/logr"
 	"github.com/go-logr/logr/funcr"
 	"github.com/sirupsen/logrus"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	utilcache "k8s.io/apimachinery/pkg/util/cache"
 )
 
 // warnAgain is how long an error that keeps coming is not repeated.
 const warnAgain = 5 * time.Minute
 
-// clientLog takes client-go's log. Its errors are the only word of a Lease that cannot be had or
+// clientLog takes client-go's log. Its errors are the only sign of a Lease that cannot be had or
 // a cache that cannot be filled, so they are warnings. The rest is for debugging.
 type clientLog struct {
 	logr.LogSink
 	running context.Context
 	logger  *logrus.Logger
-
-	mu     sync.Mutex
-	warned map[string]time.Time
+	warned  *utilcache.Expiring
 }
 
 func newClientLog(running context.Context, logger *logrus.Logger) *clientLog {
 	debug := funcr.New(func(_, args string) { logger.Debug("client-go: ", args) }, funcr.Options{})
-	return &clientLog{LogSink: debug.GetSink(), running: running, logger: logger, warned: map[string]time.Time{}}
+	return &clientLog{LogSink: debug.GetSink(), running: running, logger: logger, warned: utilcache.NewExpiring()}
 }
 
 // Error implements logr.LogSink.
@@ -44,7 +41,7 @@ func (l *clientLog) Error(err error, message string, keysAndValues ...any) {
 	}
 	// An error's text is no key, since it may hold a port or a resource version.
 	switch {
-	case l.running.Err() != nil || isRoutine(err) || !l.isNews(subject+string(apierrors.ReasonForError(err))):
+	case l.running.Err() != nil || isRoutine(err) || l.isRepeated(subject+string(apierrors.ReasonForError(err))):
 		l.LogSink.Error(err, message, keysAndValues...)
 	case err == nil:
 		l.logger.Warn(subject)
@@ -55,16 +52,14 @@ func (l *clientLog) Error(err error, message string, keysAndValues ...any) {
 
 // isRoutine reports whether an error comes of ending a watch, or of standing by while another replica leads.
 func isRoutine(err error) bool {
-	return errors.Is(err, context.Canceled) || errors.Is(err, errNotItsTurn) || apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err)
+	return errors.Is(err, context.Canceled) || errors.Is(err, errNotItsTurn) ||
+		apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err)
 }
 
-func (l *clientLog) isNews(key string) bool {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	maps.DeleteFunc(l.warned, func(_ string, at time.Time) bool { return time.Since(at) >= warnAgain })
-	_, known := l.warned[key]
-	if !known {
-		l.warned[key] = time.Now()
+func (l *clientLog) isRepeated(key string) bool {
+	_, repeated := l.warned.Get(key)
+	if !repeated {
+		l.warned.Set(key, true, warnAgain)
 	}
-	return !known
+	return repeated
 }

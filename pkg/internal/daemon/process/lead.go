@@ -38,7 +38,8 @@ func (t Timings) Validate() error {
 	case t.LeaseDuration < time.Second || t.LeaseDuration%time.Second != 0:
 		return fmt.Errorf("--leader-elect-lease-duration is %s: a Lease holds whole seconds, such as 30s", t.LeaseDuration)
 	case t.RenewDeadline >= t.LeaseDuration:
-		return fmt.Errorf("--leader-elect-renew-deadline is %s, and must be below the lease duration of %s", t.RenewDeadline, t.LeaseDuration)
+		return fmt.Errorf("--leader-elect-renew-deadline is %s, and must be below the lease duration of %s",
+			t.RenewDeadline, t.LeaseDuration)
 	case t.RetryPeriod <= 0 || float64(t.RenewDeadline) <= leaderelection.JitterFactor*float64(t.RetryPeriod):
 		return fmt.Errorf("--leader-elect-retry-period is %s: it must be above zero, and %v times it below the renew deadline of %s",
 			t.RetryPeriod, leaderelection.JitterFactor, t.RenewDeadline)
@@ -58,7 +59,7 @@ func (t Timings) electorDeadline() time.Duration {
 // finalWait bounds each step that the process takes as it ends.
 const finalWait = 2 * time.Second
 
-// Work runs while the process leads. When stop ends it should wind down and return. When
+// Work runs while the process leads. When stop ends it should finish what is under way and return. When
 // lease ends it has to stop at once: everything that writes must run under that context.
 type Work func(stop, lease context.Context) error
 
@@ -85,19 +86,23 @@ func Lead(ctx context.Context, config *rest.Config, leases []types.NamespacedNam
 		electors.Wait()
 		if ctx.Err() != nil {
 			for _, c := range slices.Backward(candidates) {
-				giveUp(c.LeaseLock)
+				releaseLease(c.LeaseLock)
 			}
 		}
 	}()
 	for _, name := range leases {
-		c := &candidate{timings: timings, turn: make(chan struct{}), won: make(chan context.Context, 1), LeaseLock: &resourcelock.LeaseLock{
+		lock := &resourcelock.LeaseLock{
 			LeaseMeta:  metav1.ObjectMeta{Namespace: name.Namespace, Name: name.Name},
 			Client:     client,
 			LockConfig: resourcelock.ResourceLockConfig{Identity: identity},
-		}}
+		}
+		c := &candidate{LeaseLock: lock, timings: timings, turn: make(chan struct{}), won: make(chan context.Context, 1)}
 		elector, err := leaderelection.NewLeaderElector(leaderelection.LeaderElectionConfig{
 			Lock: c, LeaseDuration: timings.LeaseDuration, RenewDeadline: timings.electorDeadline(), RetryPeriod: timings.poll(),
-			Callbacks: leaderelection.LeaderCallbacks{OnStartedLeading: func(lease context.Context) { c.won <- lease }, OnStoppedLeading: func() {}},
+			Callbacks: leaderelection.LeaderCallbacks{
+				OnStartedLeading: func(lease context.Context) { c.won <- lease },
+				OnStoppedLeading: func() {},
+			},
 		})
 		if err != nil {
 			return err
@@ -159,8 +164,10 @@ func (c *candidate) Update(ctx context.Context, record resourcelock.LeaderElecti
 	return c.write(ctx, record, c.LeaseLock.Update)
 }
 
+type writeLease = func(context.Context, resourcelock.LeaderElectionRecord) error
+
 // write holds a renewal back until it is due.
-func (c *candidate) write(ctx context.Context, record resourcelock.LeaderElectionRecord, send func(context.Context, resourcelock.LeaderElectionRecord) error) error {
+func (c *candidate) write(ctx context.Context, record resourcelock.LeaderElectionRecord, send writeLease) error {
 	if err := c.awaitTurn(ctx); err != nil {
 		return err
 	}
@@ -177,8 +184,8 @@ func (c *candidate) write(ctx context.Context, record resourcelock.LeaderElectio
 	return err
 }
 
-// giveUp frees a Lease that is still ours, so that a successor need not wait for it to run out.
-func giveUp(lock *resourcelock.LeaseLock) {
+// releaseLease frees a Lease that is still ours, so that a successor need not wait for it to run out.
+func releaseLease(lock *resourcelock.LeaseLock) {
 	ctx, cancel := context.WithTimeout(context.Background(), finalWait)
 	defer cancel()
 	if record, _, err := lock.Get(ctx); err == nil && record.HolderIdentity == lock.Identity() {
@@ -190,9 +197,9 @@ func giveUp(lock *resourcelock.LeaseLock) {
 // Grace is how long work under way may take to end when the process is told to stop.
 const Grace = 5 * time.Second
 
-// WindDown waits until the process is to stop or has lost its Lease. It then lets finish
+// Shutdown waits until the process is to stop or has lost its Lease. It then lets finish
 // wait for the work under way, cuts off what remains with cancel, and waits for that to return.
-func WindDown(stop, lease context.Context, cancel func(), finish func(context.Context)) {
+func Shutdown(stop, lease context.Context, cancel func(), finish func(context.Context)) {
 	select {
 	case <-stop.Done():
 	case <-lease.Done():

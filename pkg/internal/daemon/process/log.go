@@ -1,4 +1,5 @@
-// Package process holds what the server and the agent do alike as programs: logging, serving probes and metrics, and leading.
+// Package process holds what the server and the agent do alike as programs:
+// logging, serving probes and metrics, and leading.
 package process
 
 import (

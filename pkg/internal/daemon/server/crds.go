@@ -22,7 +22,8 @@ import (
 const crdTimeout = time.Minute
 
 // provideCRDs installs the definitions that differ, keeping others' labels on them, and waits until all are served.
-// Each gets Helm's keep policy: a release that once held it would otherwise delete it, with every object, when an upgrade drops it.
+// Each gets Helm's keep policy: a release that once held it would otherwise delete it,
+// with every object, when an upgrade drops it.
 func provideCRDs(ctx context.Context, options Options) error {
 	definitions, err := controllers.CRDs(options.APIs...)
 	if err != nil {
@@ -51,7 +52,10 @@ func provideCRDs(ctx context.Context, options Options) error {
 	return group.Wait()
 }
 
-func provideCRD(ctx context.Context, client apiextensionsclient.CustomResourceDefinitionInterface, want *apiextensionsv1.CustomResourceDefinition, onlyWait bool) (served bool, err error) {
+func provideCRD(
+	ctx context.Context, client apiextensionsclient.CustomResourceDefinitionInterface,
+	want *apiextensionsv1.CustomResourceDefinition, onlyWait bool,
+) (served bool, err error) {
 	live, err := client.Get(ctx, want.Name, metav1.GetOptions{})
 	switch {
 	case apierrors.IsNotFound(err) && onlyWait:
@@ -69,7 +73,7 @@ func provideCRD(ctx context.Context, client apiextensionsclient.CustomResourceDe
 		}
 	}
 	if apierrors.IsAlreadyExists(err) || apierrors.IsConflict(err) {
-		// Another replica is at it too.
+		// Another replica is installing it too.
 		return false, nil
 	}
 	return false, err

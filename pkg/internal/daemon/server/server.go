@@ -59,7 +59,8 @@ func Run(ctx context.Context, options Options) error {
 	}
 	defer listener.Close()
 	leading := prometheus.NewGauge(prometheus.GaugeOpts{
-		Name: "drover_leader", Help: "Whether this replica runs the controllers.", ConstLabels: prometheus.Labels{"version": version.String()},
+		Name: "drover_leader", Help: "Whether this replica runs the controllers.",
+		ConstLabels: prometheus.Labels{"version": version.String()},
 	})
 	listener.Registry.MustRegister(leading)
 
@@ -108,7 +109,7 @@ func runControllers(stop, lease context.Context, options controllers.Options, li
 	}
 	listener.SetReady("")
 	log.Info("Running")
-	process.WindDown(stop, lease, cancel, options.Tasks.Finish)
+	process.Shutdown(stop, lease, cancel, options.Tasks.Finish)
 	log.Info("Stopped")
 	return nil
 }
