@@ -28,6 +28,23 @@ var (
 	errNotFinite = errors.New("a number is infinite or not a number, which JSON cannot hold; quote it")
 )
 
+// InputError is a mistake in a file or a field. It quotes no value.
+type InputError struct {
+	// Name is the file or the field, and Line is zero where it is not known.
+	Name string
+	Line int
+	Err  error
+}
+
+func (e *InputError) Error() string {
+	if e.Line == 0 {
+		return fmt.Sprintf("%s: %v", e.Name, e.Err)
+	}
+	return fmt.Sprintf("%s: line %d: %v", e.Name, e.Line, e.Err)
+}
+
+func (e *InputError) Unwrap() error { return e.Err }
+
 // Parse reads values as Helm's -f does: YAML 1.1 or JSON, in which a repeated
 // key takes its last value. Several documents merge in order, and integers stay
 // exact. The result is never nil. Errors begin with name.
@@ -45,7 +62,8 @@ func Parse(name string, data []byte) (Tree, error) {
 		switch {
 		case document == nil:
 		case !isMap:
-			return nil, fmt.Errorf("%s: %sexpected keys with values (key: value), found %s", name, atLine(documentLine(data, i)), kindOf(document))
+			err := fmt.Errorf("expected keys with values (key: value), found %s", kindOf(document))
+			return nil, &InputError{Name: name, Line: documentLine(data, i), Err: err}
 		case len(out) == 0:
 			out = tree
 		default:
@@ -56,28 +74,29 @@ func Parse(name string, data []byte) (Tree, error) {
 }
 
 // Documents reads each document of a YAML or JSON stream, whatever its shape,
-// into the types that a Tree holds. An empty document is nil.
+// into the types that a Tree holds. An empty document is nil. Every error is an InputError.
 func Documents(name string, data []byte) ([]any, error) {
 	if len(data) > MaxSize {
-		return nil, fmt.Errorf("%s: %w", name, errTooLarge)
+		return nil, &InputError{Name: name, Err: errTooLarge}
 	}
 	data, err := Normalize(data)
 	if err != nil {
-		return nil, fmt.Errorf("%s: %w", name, err)
+		return nil, &InputError{Name: name, Err: err}
 	}
 	documents, isJSON := decodeJSON(data)
 	if !isJSON {
 		if documents, err = decodeYAML(data); err != nil {
-			return nil, fmt.Errorf("%s: %w", name, describe(data, err))
+			return nil, describe(name, data, err)
 		}
 		if line := gluedKey(data); line > 0 {
-			return nil, fmt.Errorf("%s: line %d has a no-break space after its key: replace it with a plain one, or quote the text", name, line)
+			err := fmt.Errorf("line %d has a no-break space after its key: replace it with a plain one, or quote the text", line)
+			return nil, &InputError{Name: name, Err: err}
 		}
 	}
 	c := converter{budget: MaxSize}
 	for i := range documents {
 		if documents[i], err = c.convert(documents[i], 0); err != nil {
-			return nil, fmt.Errorf("%s: %s%w", name, atLine(lineOf(data, err)), err)
+			return nil, &InputError{Name: name, Line: lineOf(data, err), Err: err}
 		}
 	}
 	return documents, nil

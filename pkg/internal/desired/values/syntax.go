@@ -37,7 +37,7 @@ var parserProblems = []string{
 
 // describe rewrites an error of the YAML library so that it has a line and
 // quotes nothing. The library has no error types, hence the matching on text.
-func describe(data []byte, err error) error {
+func describe(name string, data []byte, err error) error {
 	problem := strings.TrimPrefix(err.Error(), "yaml: ")
 	line := 0
 	if m := linePrefix.FindStringSubmatch(problem); m != nil {
@@ -47,7 +47,7 @@ func describe(data []byte, err error) error {
 	anchor := anchorError.FindStringSubmatch(problem)
 	switch {
 	case strings.HasPrefix(problem, "exceeded max depth"):
-		return errTooDeep
+		return &InputError{Name: name, Err: errTooDeep}
 	case syntaxProblem.MatchString(problem):
 		if slices.Contains(parserProblems, problem) {
 			line++
@@ -70,7 +70,7 @@ func describe(data []byte, err error) error {
 	default:
 		problem = "a value does not fit its !!tag"
 	}
-	return fmt.Errorf("%sinvalid YAML: %s", atLine(line), problem)
+	return &InputError{Name: name, Line: line, Err: fmt.Errorf("invalid YAML: %s", problem)}
 }
 
 // hint names the causes of syntax errors that an editor does not show, or that come with pasted text.
@@ -110,13 +110,6 @@ func gluedKey(data []byte) int {
 		}
 	}
 	return 0
-}
-
-func atLine(line int) string {
-	if line == 0 {
-		return ""
-	}
-	return fmt.Sprintf("line %d: ", line)
 }
 
 // lineOf finds the line of a fault that shows only after parsing, or returns 0.

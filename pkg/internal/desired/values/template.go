@@ -217,7 +217,7 @@ var (
 func explainFailure(name string, source []byte, err error) error {
 	m := failurePrefix.FindStringSubmatch(err.Error())
 	if m == nil {
-		return fmt.Errorf("%s: %w", name, err)
+		return &InputError{Name: name, Err: err}
 	}
 	problem := err.Error()[len(m[0]):]
 	if unknownName.MatchString(problem) {
@@ -225,12 +225,12 @@ func explainFailure(name string, source []byte, err error) error {
 	}
 	line, _ := strconv.Atoi(m[1])
 	if source == nil {
-		return fmt.Errorf("%s: line %d: %s", name, line, problem)
+		return &InputError{Name: name, Line: line, Err: errors.New(problem)}
 	}
 	for _, root := range syntaxTrees(source) {
 		name += pathAt(root, line)
 	}
-	return fmt.Errorf("%s: %s", name, problem)
+	return &InputError{Name: name, Err: errors.New(problem)}
 }
 
 func pathAt(node *yamlv3.Node, line int) string {

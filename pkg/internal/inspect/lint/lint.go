@@ -5,14 +5,14 @@ package lint
 import (
 	"cmp"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"reflect"
-	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
+	"github.com/drover-io/drover/pkg/internal/desired/values"
 	"github.com/drover-io/drover/pkg/internal/inspect/console"
 	"github.com/drover-io/drover/pkg/internal/inspect/input"
 	"github.com/drover-io/drover/pkg/internal/inspect/live"
@@ -28,15 +28,20 @@ type Report struct {
 	Findings []input.Finding `json:"findings"`
 }
 
-var located = regexp.MustCompile(`^(?s)(.*?): (?:line (\d+): )?(.*)$`)
+// positionOf returns where in a file or a field an error lies. It has only the error if that is not known.
+func positionOf(err error) *values.InputError {
+	if located, ok := errors.AsType[*values.InputError](err); ok {
+		return located
+	}
+	return &values.InputError{Err: err}
+}
 
 // Check checks every document of a set.
 func Check(set *input.Set) *Report {
 	report := &Report{Findings: []input.Finding{}}
 	for _, err := range set.Broken {
-		m := located.FindStringSubmatch(err.Error())
-		line, _ := strconv.Atoi(m[2])
-		report.Findings = append(report.Findings, input.Finding{File: m[1], Line: line, Message: m[3]})
+		at := positionOf(err)
+		report.Findings = append(report.Findings, input.Finding{File: at.Name, Line: at.Line, Message: at.Err.Error()})
 	}
 	seen := map[live.Ref]*input.Document{}
 	for i := range set.Documents {

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strconv"
 	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -197,7 +196,7 @@ func (c *checker) helmChart(chart *helmv1.HelmChart) {
 func (c *checker) chartValues(in helmchart.Inputs, sources helmv1.ValuesSources) {
 	if _, err := values.Parse(c.prefix+"valuesContent", []byte(sources.ValuesContent)); err != nil {
 		c.add("valuesContent", "%v", err)
-		c.faults[len(c.faults)-1].Line, _ = strconv.Atoi(located.FindStringSubmatch(err.Error())[2])
+		c.faults[len(c.faults)-1].Line = positionOf(err).Line
 	}
 	if _, err := values.FromJSON(sources.Values); err != nil {
 		c.say("values", "must be a map of keys and values; text goes in valuesContent")

@@ -1,6 +1,7 @@
 package lint
 
 import (
+	"cmp"
 	"fmt"
 	"regexp"
 	"slices"
@@ -92,7 +93,7 @@ func (c *checker) options(prefix string, o *fleet.BundleDeploymentOptions, verba
 		return
 	}
 	if err := values.CheckTemplates(tree, helm.TemplateValues); err != nil {
-		path, _, _ := strings.Cut(err.Error(), ": ")
+		path := cmp.Or(positionOf(err).Name, "helm.values")
 		c.add(prefix+path, "%s%v", c.prefix+prefix, err)
 	}
 }
