@@ -16,8 +16,8 @@ const LabelFleetInternalSecret = "fleet.cattle.io/bundle-internal-secret"
 
 // ChartAccess is what a chart is downloaded with. It is empty for a chart that is made of a Bundle's files.
 type ChartAccess struct {
-	Options *fleet.BundleHelmOptions `json:"download,omitempty"`
-	Login   map[string][]byte        `json:"access,omitempty"`
+	Download *fleet.BundleHelmOptions `json:"download,omitempty"`
+	Login    map[string][]byte        `json:"access,omitempty"`
 }
 
 // Fallback is a revision to roll back to. It has its own access, since the update may have changed that too.
@@ -78,7 +78,7 @@ func (d *Deployment) Objects(b *fleet.Bundle, in *BundleInputs, step RolloutStep
 
 	if access := d.access(&spec, step); access != nil {
 		spec.HelmChartOptions = nil
-		if o := access.Options; o != nil {
+		if o := access.Download; o != nil {
 			name := naming.AccessSecret(step.Name)
 			spec.HelmChartOptions = &fleet.BundleHelmOptions{InsecureSkipTLSVerify: o.InsecureSkipTLSVerify, CABundle: o.CABundle}
 			if len(access.Login) > 0 {

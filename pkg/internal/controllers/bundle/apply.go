@@ -2,233 +2,132 @@ package bundle
 
 import (
 	"cmp"
+	"context"
 	"errors"
+	"fmt"
 	"slices"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/tools/cache"
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	"github.com/drover-io/drover/pkg/internal/base/naming"
 	"github.com/drover-io/drover/pkg/internal/desired"
-	"github.com/drover-io/drover/pkg/internal/desired/rollout"
-	"github.com/drover-io/drover/pkg/internal/desired/target"
 	"github.com/drover-io/drover/pkg/internal/kube/applyset"
-	engine "github.com/drover-io/drover/pkg/internal/release"
+	"github.com/drover-io/drover/pkg/internal/kube/clients"
 )
 
-// apply carries out the sites' fates. A write that fails becomes its site's failure.
-func (p *pass) apply() error {
-	changes := func(s *site) bool { return s.fate > keep || (s.fate == keep && s.bd == nil) }
-	if !p.thorough && !slices.ContainsFunc(p.sites, changes) {
-		return nil
-	}
-	finished := p.waves.On && p.wavesFinished()
+const purpose = "deployments"
+
+// setOf returns the apply set of a Bundle's deployments and their Secrets.
+func setOf(key cache.ObjectName) applyset.Set {
+	return applyset.Set{Purpose: purpose, Owner: fleet.GroupVersion.WithKind("Bundle"), Namespace: key.Namespace, Name: key.Name}
+}
+
+func belongsTo(obj metav1.Object, bundle cache.ObjectName) bool {
+	key, ok := bundleOf(obj)
+	return ok && key == bundle
+}
+
+// apply carries out the placements' actions, and updates them with what was written and what failed.
+// declare gives the objects of a targeted cluster, and may be nil if there is none.
+func apply(ctx context.Context, m *clients.Management, key cache.ObjectName, placements []*placement,
+	declare func(*placement) (*fleet.BundleDeployment, []*corev1.Secret),
+) error {
+	adopt := func(live applyset.Object) bool { return belongsTo(live, key) }
 	var members []applyset.Member
-	for _, s := range p.sites {
-		members = append(members, p.members(s, finished)...)
+	deployments := make([]applyset.Key, len(placements))
+	for i, p := range placements {
+		var bd *fleet.BundleDeployment
+		var secrets []*corev1.Secret
+		switch p.action {
+		case keep, release, restore:
+			bd, secrets = declare(p)
+		case claim:
+			bd = &fleet.BundleDeployment{Spec: p.bd.Spec}
+			bd.Namespace, bd.Name, bd.Labels, bd.Finalizers = p.namespace, p.bd.Name, p.bd.Labels, []string{fleet.Finalizer}
+		}
+		var after []applyset.Key
+		for _, secret := range secrets {
+			members, after = append(members, applyset.Member{Object: secret}), append(after, applyset.KeyOf(secret))
+		}
+		if bd != nil {
+			deployments[i] = applyset.KeyOf(bd)
+			members = append(members, applyset.Member{
+				Object: bd, After: after, Adopt: adopt, DropFinalizers: []string{fleet.FleetFinalizerBundleDeployment},
+			})
+		}
+		for _, obj := range p.members {
+			if member := applyset.KeyOf(obj); member != deployments[i] && !slices.Contains(after, member) && stays(p, obj) {
+				members = append(members, applyset.Member{Object: obj, Hold: true})
+			}
+		}
 	}
-	result, err := p.Sets.Apply(p.ctx, p.set(), members)
+
+	result, err := m.Sets.Apply(ctx, setOf(key), members)
 	if err != nil {
 		return err
 	}
 	failures := map[string]error{}
-	for key, err := range result.Failed {
-		// Of several errors the same one has to win each time, or the status would never rest.
-		if other := failures[key.Namespace]; other == nil || err.Error() < other.Error() {
-			failures[key.Namespace] = err
+	for member, err := range result.Failed {
+		// Of several errors the same one has to win each time, or the status would keep changing.
+		if other := failures[member.Namespace]; other == nil || err.Error() < other.Error() {
+			failures[member.Namespace] = err
 		}
 	}
-	for _, s := range p.sites {
-		s.failure = cmp.Or(failures[s.namespace], s.failure)
-		if s.fate == leave || s.fate == remove {
-			continue
-		}
-		if bd, ok := result.Live[applyset.Key{Kind: "BundleDeployment", Namespace: s.namespace, Name: p.deploymentName(s)}].(*fleet.BundleDeployment); ok {
-			s.bd = bd
+	for i, p := range placements {
+		p.failure = cmp.Or(failures[p.namespace], p.failure)
+		if bd, ok := result.Live[deployments[i]].(*fleet.BundleDeployment); ok {
+			p.bd = bd
 		}
 	}
 	if len(result.Failed) > 0 {
-		// Not wrapped: whatever its kind, nothing else would bring a retry.
+		// The errors are not wrapped, since a permanent one among them would stop the retry, and nothing else brings one.
 		return errors.New(result.Err().Error())
 	}
 	return nil
 }
 
-func (p *pass) members(s *site, wavesFinished bool) []applyset.Member {
-	var members []applyset.Member
-	switch s.fate {
-	case leave:
-	case claim:
-		members = append(members, p.claimed(s))
-	case remove:
-		// The deployer needs the Secrets until it has uninstalled.
-		for _, obj := range s.members {
-			if _, isSecret := obj.(*corev1.Secret); isSecret && s.bd != nil {
-				members = append(members, applyset.Member{Object: obj, Hold: true})
-			}
-		}
-		return members
-	default:
-		members = p.declared(s, p.waveRecord(s, wavesFinished))
-	}
-	for _, obj := range s.members {
-		key := applyset.KeyOf(obj)
-		declared := slices.ContainsFunc(members, func(m applyset.Member) bool { return applyset.KeyOf(m.Object) == key })
-		if !declared && (s.fate == leave || s.fate == claim || s.needs(obj)) {
-			members = append(members, applyset.Member{Object: obj, Hold: true})
-		}
-	}
-	return members
-}
-
-// needs reports whether the stored deployment refers to obj. The write that ends that may fail, so obj goes a pass later.
-func (s *site) needs(obj applyset.Object) bool {
+// stays reports whether an object of the set that is not declared is kept from being pruned.
+func stays(p *placement, obj applyset.Object) bool {
 	secret, isSecret := obj.(*corev1.Secret)
-	if !isSecret || s.bd == nil {
+	switch {
+	case p.action == leave || p.action == claim:
+		return true
+	case p.action == remove:
+		// The deployer needs the Secrets until it has uninstalled.
+		return isSecret && p.bd != nil
+	case !isSecret || p.bd == nil:
 		return !isSecret
 	}
-	if usesSecretFiles(s.bd, secret) {
+	// The write that ends the stored deployment's use of a Secret may fail, so the Secret goes one reconcile later.
+	for _, id := range []string{p.bd.Spec.DeploymentID, p.bd.Annotations[fleet.AnnotationLastReady]} {
+		if digest := desired.FilesOf(id).SecretFiles; digest != "" && secret.Name == naming.FilesSecret(p.bd.Name, digest) {
+			return true
+		}
+	}
+	if download := p.bd.Spec.HelmChartOptions; download != nil && download.SecretName == secret.Name {
 		return true
 	}
-	if download := s.bd.Spec.HelmChartOptions; download != nil && download.SecretName == obj.GetName() {
-		return true
-	}
-	return obj.GetName() == naming.ValuesSecret(s.bd.Name) && (s.bd.Spec.ValuesHash != "" || underWay(s))
+	return secret.Name == naming.ValuesSecret(p.bd.Name) && (p.bd.Spec.ValuesHash != "" || p.updating())
 }
 
-// declared returns the deployment, after the Secrets that are to be written for it.
-func (p *pass) declared(s *site, record waveRecord) (members []applyset.Member) {
-	bd := &fleet.BundleDeployment{ObjectMeta: metav1.ObjectMeta{Namespace: s.namespace, Name: p.deploymentName(s), Finalizers: []string{fleet.Finalizer}}}
-	if s.bd != nil {
-		bd.Spec = s.bd.Spec
-	}
-	spec := &bd.Spec
-	spec.Paused, spec.DependsOn = p.paused(s), p.bundle.Spec.DependsOn
-	spec.OffSchedule, spec.WaitingForValues, spec.OCIContents, spec.Remove = false, false, false, false
-	if want := s.want.revision; s.want.err == nil {
-		spec.StagedOptions, spec.StagedDeploymentID, spec.CorrectDrift = want.Options, want.ID, want.Options.CorrectDrift
-	}
-
-	var back *fallback
-	if s.fate == restore {
-		back = decodeFallback(s)
-	}
-	var given *desired.Revision
-	switch {
-	case back != nil:
-		given = &back.Revision
-	case s.fate == release || s.current():
-		given = &s.want.revision
-	}
-	if given != nil {
-		spec.Options, spec.DeploymentID, spec.ValuesHash = given.Options, given.ID, given.ValuesHash
-		members = appendSecret(members, s, naming.ValuesSecret(bd.Name), fleet.SecretTypeDeployment, valuesData(given, record.fallback))
-		digest, files := secretFilesOf(s, given)
-		members = appendSecret(members, s, naming.FilesSecret(bd.Name, digest), fleet.SecretTypeFiles, files)
-	}
-
-	// A login is for one source, so a deployment that still runs a chart from another keeps the one that it has.
-	switch {
-	case s.want.err == nil && p.accessErr == nil && spec.DeploymentID != "" && sameSource(&spec.Options, &s.want.revision.Options):
-		members = appendAccess(members, s, bd, p.bundle.Spec.HelmOpOptions, p.access)
-	case back != nil:
-		members = appendAccess(members, s, bd, back.Download, back.Access)
-	}
-	if download := spec.HelmChartOptions; download != nil {
-		bound := *download
-		bound.AllowedRepoPatterns, spec.HelmChartOptions = p.memory.targeting.rules.ChartRepoPatterns(), &bound
-	}
-
-	bd.Labels, bd.Annotations = p.labels(s, spec.DeploymentID), p.annotations(s, record)
-	member := applyset.Member{Object: bd, Adopt: p.isOurs, DropFinalizers: []string{fleet.FleetFinalizerBundleDeployment}}
-	for _, secret := range members {
-		member.After = append(member.After, applyset.KeyOf(secret.Object))
-	}
-	return append(members, member)
+// exactly keeps a deletion from hitting another object that has taken the name.
+func exactly(obj metav1.Object) *metav1.DeleteOptions {
+	return metav1.NewPreconditionDeleteOptions(string(obj.GetUID()))
 }
 
-func sameSource(a, b *fleet.BundleDeploymentOptions) bool {
-	x, y := target.ChartOf(a), target.ChartOf(b)
-	return x.Repo == y.Repo && (x.Repo != "" || x.Chart == y.Chart)
+// ignoreGone also ignores a failed precondition, which means that the object is gone or has changed.
+func ignoreGone(err error) error {
+	if apierrors.IsNotFound(err) || apierrors.IsConflict(err) {
+		return nil
+	}
+	return err
 }
 
-func valuesData(r *desired.Revision, fallback []byte) map[string][]byte {
-	data := map[string][]byte{}
-	for key, value := range map[string][]byte{fleet.KeyValues: r.Values, fleet.KeySalt: r.Salt, fleet.KeyLastReady: fallback} {
-		if len(value) > 0 {
-			data[key] = value
-		}
-	}
-	return data
-}
-
-func appendAccess(members []applyset.Member, s *site, bd *fleet.BundleDeployment, download *fleet.BundleHelmOptions, data map[string][]byte) []applyset.Member {
-	if bd.Spec.HelmChartOptions = nil; download == nil {
-		return members
-	}
-	bd.Spec.HelmChartOptions = &fleet.BundleHelmOptions{InsecureSkipTLSVerify: download.InsecureSkipTLSVerify, CABundle: download.CABundle}
-	if len(data) > 0 {
-		bd.Spec.HelmChartOptions.SecretName = naming.AccessSecret(bd.Name)
-	}
-	return appendSecret(members, s, naming.AccessSecret(bd.Name), fleet.SecretTypeAccess, data)
-}
-
-func appendSecret(members []applyset.Member, s *site, name string, secretType corev1.SecretType, data map[string][]byte) []applyset.Member {
-	if len(data) == 0 {
-		return members
-	}
-	meta := metav1.ObjectMeta{Namespace: s.namespace, Name: name, Annotations: map[string]string{fleet.AnnotationClusterIdentity: s.identity}}
-	if secretType == fleet.SecretTypeAccess {
-		meta.Labels = map[string]string{labelFleetInternalSecret: "true"}
-	}
-	return append(members, applyset.Member{Object: &corev1.Secret{ObjectMeta: meta, Type: secretType, Data: data}})
-}
-
-func (p *pass) claimed(s *site) applyset.Member {
-	bd := &fleet.BundleDeployment{
-		ObjectMeta: metav1.ObjectMeta{Namespace: s.namespace, Name: s.bd.Name, Labels: s.bd.Labels, Finalizers: []string{fleet.Finalizer}},
-		Spec:       s.bd.Spec,
-	}
-	return applyset.Member{Object: bd, Adopt: p.isOurs, DropFinalizers: []string{fleet.FleetFinalizerBundleDeployment}}
-}
-
-func (p *pass) labels(s *site, deploymentID string) map[string]string {
-	labels := make(map[string]string, len(p.bundle.Labels)+6)
-	for key, value := range p.bundle.Labels {
-		foreign := strings.Contains(key, "cattle.io/") && !strings.HasPrefix(key, "fleet.cattle.io/")
-		if !foreign && !strings.HasPrefix(key, "kubectl.kubernetes.io/") && !applyset.IsMark(key, value) {
-			labels[key] = value
-		}
-	}
-	labels[fleet.LabelBundleName], labels[fleet.LabelBundleNamespace] = p.key.Name, p.key.Namespace
-	labels[fleet.LabelCluster], labels[fleet.LabelClusterNamespace] = s.cluster.Name, s.cluster.Namespace
-	labels[fleet.LabelManaged] = "true"
-	if content := desired.ContentOf(deploymentID); content != "" {
-		labels[fleet.LabelContent] = content
-	}
-	return labels
-}
-
-func (p *pass) annotations(s *site, record waveRecord) map[string]string {
-	annotations := map[string]string{}
-	for key, value := range map[string]string{
-		fleet.AnnotationClusterIdentity: s.identity,
-		fleet.AnnotationRecreate:        p.bundle.Annotations[fleet.AnnotationRecreate],
-		engine.AnnotationCRDs:           p.bundle.Annotations[engine.AnnotationCRDs],
-		fleet.AnnotationRetiring:        p.bundle.Annotations[fleet.AnnotationRetiring],
-		fleet.AnnotationSuccessors:      p.bundle.Annotations[fleet.AnnotationSuccessors],
-		fleet.AnnotationLastReady:       record.lastReady,
-		fleet.AnnotationReleasedAt:      record.releasedAt,
-		rollout.AnnotationStandingError: record.standingError,
-	} {
-		if value != "" {
-			annotations[key] = value
-		}
-	}
-	if p.braking && (s.bd == nil || rollout.AddedWhileBraking(s.bd.Annotations)) {
-		annotations[rollout.AnnotationAddedWhileBraking] = "true"
-	}
-	return annotations
+// annotate returns a merge patch that sets an annotation, unless another object has taken the name.
+func annotate(obj metav1.Object, key, value string) []byte {
+	return fmt.Appendf(nil, `{"metadata":{"uid":%q,"annotations":{%q:%q}}}`, obj.GetUID(), key, value)
 }

@@ -2,66 +2,27 @@ package bundle
 
 import (
 	"context"
-	"fmt"
 	"slices"
 	"strings"
 	"sync"
 	"time"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	"github.com/drover-io/drover/pkg/internal/desired"
 	"github.com/drover-io/drover/pkg/internal/kube/clients"
-	"github.com/drover-io/drover/pkg/internal/source/bundledir"
 )
 
 const (
 	indexByContent = "drover.io/by-content"
-	// contentGrace is how long a Content that nobody has used yet is kept. In a restore it may arrive before its users.
+	// contentGrace is how long a Content that nobody has used yet is kept.
+	// In a restore it may arrive before the deployments that use it.
 	contentGrace = 5 * time.Minute
 )
-
-// ensureContent writes the Contents that the targeted clusters are to have.
-func (p *pass) ensureContent() error {
-	f := p.memory.targeting.files
-	if f == nil {
-		return nil
-	}
-	defer func() { f.opened = nil }()
-	checked := map[string]bool{}
-	for _, s := range p.targeted {
-		files := desired.FilesOf(s.want.revision.ID)
-		if s.want.err != nil || checked[files.Content] {
-			continue
-		}
-		// The Content of an earlier version of the whole Bundle cannot be made again.
-		if checked[files.Content] = true; p.Contents.Cached("", files.Content) != nil || !files.Selected && files.Content != f.whole {
-			continue
-		}
-		resources := p.bundle.Spec.Resources
-		if files.Selected {
-			chosen, err := f.choose(p.bundle, s.want.files.selection)
-			if err != nil {
-				return err
-			}
-			resources, _ = chosen.Split()
-		}
-		content, err := bundledir.Pack(resources)
-		if err != nil {
-			return err
-		}
-		if _, err := p.Contents.Create(content); err != nil && !apierrors.IsAlreadyExists(err) {
-			return fmt.Errorf("storing the Bundle's files in Content %s: %w", content.Name, err)
-		}
-	}
-	return nil
-}
 
 // contents deletes the Contents that no deployment uses.
 type contents struct {
 	*clients.Management
-	// dropped holds the names that a user was seen to let go of.
+	// dropped holds the names that a deployment has stopped using, which need no grace.
 	dropped sync.Map
 }
 
@@ -84,7 +45,7 @@ func registerContents(ctx context.Context, m *clients.Management) error {
 		if m.Gate(ctx); ctx.Err() != nil {
 			return content, nil
 		}
-		// The gate may have been shut for long.
+		// The wait at the gate may have been long, so the Content is read again.
 		return c.onChange(name, m.Contents.Cached("", name))
 	})
 	return m.Deployments.Observe(ctx, func(old, now *fleet.BundleDeployment) {
@@ -126,9 +87,9 @@ func (c *contents) onChange(name string, content *fleet.Content) (*fleet.Content
 		return content, ignoreGone(c.Contents.Delete("", name, exactly(content)))
 	}
 	// Fleet counted a Content's users in finalizers: its own, or one named after each deployment.
-	fleets := slices.DeleteFunc(slices.Clone(content.Finalizers), func(f string) bool {
+	fleetFinalizers := slices.DeleteFunc(slices.Clone(content.Finalizers), func(f string) bool {
 		return strings.Contains(f, "/") && !strings.HasPrefix(f, "fleet.cattle.io/")
 	})
-	_, err := c.Contents.SetFinalizers(content, "", fleets...)
+	_, err := c.Contents.SetFinalizers(content, "", fleetFinalizers...)
 	return content, err
 }

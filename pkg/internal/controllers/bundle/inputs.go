@@ -1,43 +1,107 @@
 package bundle
 
 import (
+	"cmp"
+	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
+	"github.com/drover-io/drover/pkg/internal/base/fault"
+	"github.com/drover-io/drover/pkg/internal/desired"
+	"github.com/drover-io/drover/pkg/internal/kube/clients"
+	"github.com/drover-io/drover/pkg/internal/kube/staging"
 )
 
+const waitingForCluster = "waiting for the Cluster to be set up"
+
 // checkInputs finds, for each targeted cluster, what holds it or keeps it from being Ready.
-func (p *pass) checkInputs() {
-	if download := p.bundle.Spec.HelmOpOptions; download != nil {
-		p.access, p.accessErr = p.Sources.ChartAccess(p.bundle.Namespace, download.SecretName)
+// It returns what the chart is downloaded with, or nil if that cannot be read.
+func checkInputs(m *clients.Management, b *fleet.Bundle, targeted []*placement) *desired.ChartAccess {
+	access := &desired.ChartAccess{Download: b.Spec.HelmOpOptions}
+	var loginErr error
+	if access.Download != nil {
+		access.Login, loginErr = desired.ReadChartLogin(m.Reader(), b.Namespace, access.Download.SecretName)
 	}
-	sources := map[fleet.DownstreamResource]error{}
-	for _, s := range p.targeted {
+	checked := map[fleet.DownstreamResource]error{}
+	for _, p := range targeted {
 		switch {
-		case s.want.err != nil:
-			s.held, s.failure = true, s.want.err
-		case p.accessErr != nil:
-			s.held, s.failure = true, p.accessErr
-		case needsNewerAgent(s):
-			s.held, s.failure = true, errOldAgent
+		case p.want.Err != nil:
+			p.held, p.failure = true, p.want.Err
+		case loginErr != nil:
+			p.held, p.failure = true, loginErr
+		case needsNewerAgent(p):
+			p.held, p.failure = true, errOldAgent
 		default:
 			// The deployer waits for a source by itself, so the deployment is written regardless.
-			s.failure = p.describeSources(s.want.revision.Options.DownstreamResources, sources)
-			if s.failure == nil && s.bd != nil {
-				s.failure = p.Unstaged.Of(s.bd)
+			p.failure = checkSources(m, b.Namespace, p.want.Revision.Options.DownstreamResources, checked)
+			if p.failure == nil && p.bd != nil {
+				p.failure = m.Unstaged.Of(p.bd)
 			}
 		}
 		switch {
-		case s.identity == "":
-			s.held, s.waiting = true, "waiting for the Cluster to be set up"
-		case s.deleting():
-			s.held, s.waiting = true, "waiting for the removal of its earlier deployment to finish"
-		case s.bd != nil && s.restored() && !s.current():
-			if missing := p.missingGroups(s.cluster.Namespace); len(missing) > 0 {
+		case p.identity == "":
+			p.held, p.waiting = true, waitingForCluster
+		case p.deleting():
+			p.held, p.waiting = true, "waiting for the removal of its earlier deployment to finish"
+		case p.bd != nil && p.fromBackup() && !p.current():
+			if missing := missingGroups(m, b, p.cluster.Namespace); len(missing) > 0 {
 				// The group may be on its way from the backup, and would change what the cluster gets.
-				s.held, s.failure = true, fmt.Errorf("its deployment was restored from a backup, and stays as it is while the targets name a ClusterGroup that does not exist (%s): create the group, or remove the target", strings.Join(missing, ", "))
+				p.held, p.failure = true, fmt.Errorf("its deployment was restored from a backup, and stays as it is "+
+					"while the targets name a ClusterGroup that does not exist (%s): create the group, or remove the target",
+					strings.Join(missing, ", "))
 			}
 		}
 	}
+	if loginErr != nil {
+		return nil
+	}
+	return access
+}
+
+// checkSources says why entries of downstreamResources cannot be copied, with one sentence for all that are missing.
+// checked holds the answers for earlier clusters.
+func checkSources(m *clients.Management, namespace string, entries []fleet.DownstreamResource,
+	checked map[fleet.DownstreamResource]error,
+) error {
+	var missing, problems []string
+	for _, entry := range entries {
+		entry.Kind, _ = staging.Kind(entry.Kind)
+		err, known := checked[entry]
+		if !known {
+			err = checkSource(m, namespace, entry)
+			checked[entry] = err
+		}
+		if fault.IsWaiting(err) {
+			if name := fmt.Sprintf("%s %q", entry.Kind, entry.Name); !slices.Contains(missing, name) {
+				missing = append(missing, name)
+			}
+		} else if err != nil && !slices.Contains(problems, err.Error()) {
+			problems = append(problems, err.Error())
+		}
+	}
+	if last := len(missing) - 1; last == 0 {
+		problems = append(problems, fmt.Sprintf("%s not found in namespace %q: create it there", missing[0], namespace))
+	} else if last > 0 {
+		problems = append(problems, fmt.Sprintf("%s and %s not found in namespace %q: create them there",
+			strings.Join(missing[:last], ", "), missing[last], namespace))
+	}
+	if len(problems) == 0 {
+		return nil
+	}
+	return errors.New("downstreamResources: " + strings.Join(problems, "; "))
+}
+
+func checkSource(m *clients.Management, namespace string, entry fleet.DownstreamResource) error {
+	_, err := desired.ReadCopySource(m.Reader(), entry.Kind, namespace, entry.Name)
+	if fault.IsWaiting(err) && strings.EqualFold(entry.Kind, "Secret") {
+		// The cache leaves Helm's records out, so only the API server can tell one of those from a missing Secret.
+		if secret, getErr := m.Secrets.Get(namespace, entry.Name, metav1.GetOptions{}); getErr == nil {
+			return cmp.Or(desired.CheckCopyable(secret, false), err)
+		}
+	}
+	return err
 }

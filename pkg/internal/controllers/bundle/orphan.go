@@ -20,19 +20,23 @@ import (
 
 // OrphanedBy reports whether one of an owner's dependents has been marked to outlive it.
 func OrphanedBy[T metav1.Object](owner metav1.Object, dependents ...T) bool {
-	return slices.ContainsFunc(dependents, func(obj T) bool { return obj.GetAnnotations()[fleet.AnnotationOrphaned] == string(owner.GetUID()) })
+	return slices.ContainsFunc(dependents, func(obj T) bool {
+		return obj.GetAnnotations()[fleet.AnnotationOrphaned] == string(owner.GetUID())
+	})
 }
 
 // Orphan marks dependents to outlive their owner. The owner may go once it reports done: by then the
 // cache, from which abandoned objects are collected, shows every mark. Each mark brings an event.
-func Orphan[T generic.RuntimeMetaObject, L runtime.Object](kind *clients.Kind[T, L], owner metav1.Object, dependents ...T) (done bool, _ error) {
+func Orphan[T generic.RuntimeMetaObject, L runtime.Object](kind *clients.Kind[T, L], owner metav1.Object, dependents ...T) (
+	done bool, _ error,
+) {
 	var errs []error
 	for _, obj := range dependents {
 		cached, err := kind.Cache().Get(obj.GetNamespace(), obj.GetName())
 		if obj.GetDeletionTimestamp() != nil || err == nil && OrphanedBy(owner, cached) {
 			continue
 		}
-		patch := fmt.Appendf(nil, `{"metadata":{"uid":%q,"annotations":{%q:%q}}}`, obj.GetUID(), fleet.AnnotationOrphaned, owner.GetUID())
+		patch := annotate(obj, fleet.AnnotationOrphaned, string(owner.GetUID()))
 		_, err = kind.Patch(obj.GetNamespace(), obj.GetName(), types.MergePatchType, patch)
 		errs = append(errs, ignoreGone(err))
 	}
@@ -42,48 +46,51 @@ func Orphan[T generic.RuntimeMetaObject, L runtime.Object](kind *clients.Kind[T,
 func isOrphaned(obj metav1.Object) bool { return obj.GetAnnotations()[fleet.AnnotationOrphaned] != "" }
 
 func unorphanPatch(obj metav1.Object) []byte {
-	return fmt.Appendf(nil, `{"metadata":{"resourceVersion":%q,"annotations":{%q:null}}}`, obj.GetResourceVersion(), fleet.AnnotationOrphaned)
+	return fmt.Appendf(nil, `{"metadata":{"resourceVersion":%q,"annotations":{%q:null}}}`,
+		obj.GetResourceVersion(), fleet.AnnotationOrphaned)
 }
 
-// orphanDeployments lets a Bundle go without its deployments, if its deletion asks for that.
-func (p *pass) orphanDeployments() (orphaning bool, err error) {
+// orphanDeployments removes a Bundle's finalizers and keeps its deployments, if its deletion asks for that.
+func orphanDeployments(m *clients.Management, b *fleet.Bundle, placements []*placement) (orphaning bool, err error) {
 	var deployments []*fleet.BundleDeployment
-	for _, s := range p.sites {
-		if s.bd != nil {
-			deployments = append(deployments, s.bd)
+	for _, p := range placements {
+		if p.bd != nil {
+			deployments = append(deployments, p.bd)
 		}
 	}
-	if !OrphanedBy(p.bundle, deployments...) {
-		if orphaning, err = p.Bundles.Orphaned(p.bundle); !orphaning {
+	if !OrphanedBy(b, deployments...) {
+		if orphaning, err = m.Bundles.Orphaned(b); !orphaning {
 			return false, err
 		}
 	}
-	if done, err := Orphan(p.Deployments, p.bundle, deployments...); !done || !slices.Contains(p.bundle.Finalizers, fleet.Finalizer) &&
-		!slices.Contains(p.bundle.Finalizers, fleet.FleetFinalizerBundle) {
+	hasFinalizer := slices.Contains(b.Finalizers, fleet.Finalizer) || slices.Contains(b.Finalizers, fleet.FleetFinalizerBundle)
+	if done, err := Orphan(m.Deployments, b, deployments...); !done || !hasFinalizer {
 		return true, err
 	}
-	if _, err = p.Bundles.SetFinalizers(p.bundle, "", fleet.Finalizer, fleet.FleetFinalizerBundle); err == nil && len(deployments) > 0 {
-		p.Recorder.Event(p.bundle, corev1.EventTypeNormal, "Orphaned", "Its BundleDeployments keep running, and a Bundle of this name takes them back")
+	_, err = m.Bundles.SetFinalizers(b, "", fleet.Finalizer, fleet.FleetFinalizerBundle)
+	if err == nil && len(deployments) > 0 {
+		m.Recorder.Event(b, corev1.EventTypeNormal, "Orphaned",
+			"Its BundleDeployments keep running, and a Bundle of this name takes them back")
 	}
 	return true, err
 }
 
-// takeBack ends the orphaning of the Bundle, if it has a new owner, and of its deployments.
-func (p *pass) takeBack() error {
-	if owner := p.owner(); isOrphaned(p.bundle) && owner != nil && owner.GetDeletionTimestamp() == nil && !OrphanedBy(owner, p.bundle) {
-		b, err := p.Bundles.Patch(p.key.Namespace, p.key.Name, types.MergePatchType, unorphanPatch(p.bundle))
-		if err != nil {
-			return err
+// endOrphaning takes the annotation off the Bundle, if it has a new owner, and off its deployments.
+func (r *reconciler) endOrphaning(b *fleet.Bundle, placements []*placement) (_ *fleet.Bundle, err error) {
+	owner := ownerOf(r.Management, b)
+	if isOrphaned(b) && owner != nil && owner.GetDeletionTimestamp() == nil && !OrphanedBy(owner, b) {
+		if b, err = r.Bundles.Patch(b.Namespace, b.Name, types.MergePatchType, unorphanPatch(b)); err != nil {
+			return nil, err
 		}
-		p.bundle, p.memory.written = b, b
+		r.queue.Wrote(b)
 	}
 	var errs []error
-	for _, s := range p.sites {
-		if s.bd != nil && isOrphaned(s.bd) {
-			_, err := p.Deployments.Patch(s.bd.Namespace, s.bd.Name, types.MergePatchType, unorphanPatch(s.bd))
-			// A change that got in between brings another pass.
+	for _, p := range placements {
+		if p.bd != nil && isOrphaned(p.bd) {
+			_, err := r.Deployments.Patch(p.bd.Namespace, p.bd.Name, types.MergePatchType, unorphanPatch(p.bd))
+			// A change that got in between brings another reconcile.
 			errs = append(errs, ignoreGone(err))
 		}
 	}
-	return errors.Join(errs...)
+	return b, errors.Join(errs...)
 }

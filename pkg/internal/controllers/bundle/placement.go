@@ -2,28 +2,29 @@ package bundle
 
 import (
 	"cmp"
+	"context"
+	"maps"
 	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/client-go/tools/cache"
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
-	"github.com/drover-io/drover/pkg/internal/base/naming"
 	"github.com/drover-io/drover/pkg/internal/desired/status"
 	"github.com/drover-io/drover/pkg/internal/kube/applyset"
+	"github.com/drover-io/drover/pkg/internal/kube/clients"
 )
 
-const purpose = "deployments"
-
-// fate is what a pass does in one cluster namespace.
-type fate int
+// action is what a reconcile does in one cluster namespace.
+type action int
 
 const (
 	// leave touches nothing.
-	leave fate = iota
-	// keep updates a deployment, but for the revision that it runs.
+	leave action = iota
+	// keep updates a deployment, apart from the revision that it runs.
 	keep
-	// release gives a deployment the wanted revision.
+	// release gives a deployment the desired revision.
 	release
 	// restore gives it its last Ready revision.
 	restore
@@ -33,144 +34,150 @@ const (
 	remove
 )
 
-// site is what a Bundle has, and should have, in one cluster namespace.
-type site struct {
+// placement is what a Bundle has, and should have, in one cluster namespace.
+type placement struct {
 	namespace string
-	// cluster is nil if there is none, and identity is empty unless it may be written to.
+	// cluster is nil if there is none, and identity is empty unless the namespace may be written to.
 	cluster  *fleet.Cluster
 	identity string
 
-	// bd is the deployment, in the set if owned, and members are the set's objects here.
+	// bd is the deployment, which is in the apply set if owned. members are the set's objects in this namespace.
 	bd      *fleet.BundleDeployment
 	owned   bool
 	members []applyset.Object
 
 	// want is nil unless the cluster is targeted.
-	want *wanted
-	fate fate
-	// held keeps every revision from the cluster.
+	want   *cachedDeployment
+	action action
+	// held says that no revision may be released to the cluster.
 	held bool
-	// failure is an error that only this cluster has; waiting says what it waits for.
+	// failure is an error that only this cluster has, and waiting says what it waits for.
 	failure error
 	waiting string
+	// aboutToGo says that it is to be removed, after a wait that ends by itself.
+	aboutToGo bool
 }
 
-func (p *pass) set() applyset.Set {
-	return applyset.Set{Purpose: purpose, Owner: fleet.GroupVersion.WithKind("Bundle"), Namespace: p.key.Namespace, Name: p.key.Name}
-}
-
-// findSites reads what exists.
-func (p *pass) findSites() error {
-	members, err := p.Sets.Members(p.ctx, p.set())
-	if err != nil {
-		return err
+func newPlacement(namespace string, cluster *fleet.Cluster) *placement {
+	p := &placement{namespace: namespace, cluster: cluster}
+	if cluster != nil {
+		p.identity = cluster.Identity()
 	}
-	byNamespace := map[string]*site{}
-	at := func(namespace string) *site {
+	return p
+}
+
+// readPlacements returns a placement for each namespace in which a Bundle has something.
+func readPlacements(ctx context.Context, m *clients.Management, key cache.ObjectName) ([]*placement, error) {
+	members, err := m.Sets.Members(ctx, setOf(key))
+	if err != nil {
+		return nil, err
+	}
+	byNamespace := map[string]*placement{}
+	at := func(namespace string) *placement {
 		if byNamespace[namespace] == nil {
-			byNamespace[namespace] = p.newSite(namespace, p.ClusterOf(namespace))
+			byNamespace[namespace] = newPlacement(namespace, m.ClusterOf(namespace))
 		}
 		return byNamespace[namespace]
 	}
-	for key, obj := range members {
-		s := at(key.Namespace)
-		s.members = append(s.members, obj)
-		if bd, ok := obj.(*fleet.BundleDeployment); ok && (s.bd == nil || bd.Name < s.bd.Name) {
-			s.bd, s.owned = bd, true
+	for member, obj := range members {
+		p := at(member.Namespace)
+		p.members = append(p.members, obj)
+		if bd, ok := obj.(*fleet.BundleDeployment); ok && (p.bd == nil || bd.Name < p.bd.Name) {
+			p.bd, p.owned = bd, true
 		}
 	}
-	for _, bd := range p.DeploymentsOf(p.key.Namespace, p.key.Name) {
+	for _, bd := range m.DeploymentsOf(key.Namespace, key.Name) {
 		if _, inSet := bd.Labels[applyset.LabelSet]; !inSet && at(bd.Namespace).bd == nil {
 			at(bd.Namespace).bd = bd
 		}
 	}
-	p.sortSites()
-	return nil
+	return slices.SortedFunc(maps.Values(byNamespace), byClusterName), nil
 }
 
-func (p *pass) newSite(namespace string, cluster *fleet.Cluster) *site {
-	s := &site{namespace: namespace, cluster: cluster}
-	if cluster != nil {
-		s.identity = cluster.Identity()
-	}
-	p.sites = append(p.sites, s)
-	return s
-}
-
-func (p *pass) sortSites() {
-	name := func(s *site) string {
-		if s.cluster == nil {
+func byClusterName(a, b *placement) int {
+	name := func(p *placement) string {
+		if p.cluster == nil {
 			return ""
 		}
-		return s.cluster.Name
+		return p.cluster.Name
 	}
-	slices.SortFunc(p.sites, func(a, b *site) int {
-		return cmp.Or(strings.Compare(name(a), name(b)), strings.Compare(a.namespace, b.namespace))
-	})
-	p.memory.size.Store(int64(len(p.sites)))
+	return cmp.Or(strings.Compare(name(a), name(b)), strings.Compare(a.namespace, b.namespace))
 }
 
-// id names the cluster in status.
-func (s *site) id() string {
+func indexByNamespace(placements []*placement) map[string]*placement {
+	index := make(map[string]*placement, len(placements))
+	for _, p := range placements {
+		index[p.namespace] = p
+	}
+	return index
+}
+
+// id names the cluster in a status.
+func (p *placement) id() string {
 	switch {
-	case s.cluster != nil:
-		return s.cluster.Namespace + "/" + s.cluster.Name
-	case s.bd != nil:
-		return status.ClusterID(s.bd)
+	case p.cluster != nil:
+		return p.cluster.Namespace + "/" + p.cluster.Name
+	case p.bd != nil:
+		return status.ClusterID(p.bd)
 	}
-	return s.namespace
+	return p.namespace
 }
 
-// departed says that the Cluster is gone or going, which takes its namespace along and leaves its workloads.
-func (s *site) departed() bool { return s.cluster == nil || s.cluster.DeletionTimestamp != nil }
+// clusterGone says that the Cluster is deleted, which takes its namespace along and leaves its workloads.
+func (p *placement) clusterGone() bool { return p.cluster == nil || p.cluster.DeletionTimestamp != nil }
 
-func (s *site) deleting() bool { return s.bd != nil && s.bd.DeletionTimestamp != nil }
+func (p *placement) deleting() bool { return p.bd != nil && p.bd.DeletionTimestamp != nil }
 
 // fromFleet says that Fleet wrote the deployment, and Drover has released nothing to it.
-func (s *site) fromFleet() bool {
-	return s.bd != nil && s.bd.Annotations[fleet.AnnotationClusterIdentity] == ""
+func (p *placement) fromFleet() bool {
+	return p.bd != nil && p.bd.Annotations[fleet.AnnotationClusterIdentity] == ""
 }
 
-// restored says that something here was written for an earlier incarnation of the Cluster.
-func (s *site) restored() bool {
+// fromBackup says that something here was written for an earlier Cluster of this name, as after a restore.
+func (p *placement) fromBackup() bool {
 	other := func(obj applyset.Object) bool {
 		identity := obj.GetAnnotations()[fleet.AnnotationClusterIdentity]
-		return identity != "" && identity != s.identity
+		return identity != "" && identity != p.identity
 	}
-	if s.bd != nil {
-		return other(s.bd)
+	if p.bd != nil {
+		return other(p.bd)
 	}
-	return slices.ContainsFunc(s.members, other)
+	return slices.ContainsFunc(p.members, other)
 }
 
-// current says that the wanted revision has been released. A detached deployment has its ID, and has yet to be adopted.
-func (s *site) current() bool {
-	return s.bd != nil && !s.deleting() && !s.fromFleet() && s.want != nil && s.want.err == nil && s.bd.Spec.DeploymentID == s.want.revision.ID
+// current says that the desired revision has been released.
+// A deployment that "drover detach" handed to Fleet has its ID too, and still has to be adopted.
+func (p *placement) current() bool {
+	return p.bd != nil && !p.deleting() && !p.fromFleet() &&
+		p.want != nil && p.want.Err == nil && p.bd.Spec.DeploymentID == p.want.Revision.ID
 }
 
-func (s *site) secret(name string) *corev1.Secret {
-	for _, obj := range s.members {
+// ready is about the released revision, whatever is staged.
+func (p *placement) ready() bool {
+	return status.Available(p.bd) && p.bd.Status.NonModified && status.Failing(p.bd, fleet.ConditionDeployed) == nil
+}
+
+// updating says that a rollout with wave rollback has updated the deployment, and has not finished.
+func (p *placement) updating() bool {
+	return p.bd != nil && !p.deleting() && p.bd.Annotations[fleet.AnnotationReleasedAt] != ""
+}
+
+func (p *placement) paused(b *fleet.Bundle) bool { return b.Spec.Paused || p.cluster.Spec.Paused }
+
+// frozen says that the deployer is not to act, because of a pause or a move of objects to another Bundle.
+func (p *placement) frozen(b *fleet.Bundle) bool {
+	return p.paused(b) || b.Annotations[fleet.AnnotationRetiring] != ""
+}
+
+// needsWrite says that the action writes something even if no input has changed.
+func (p *placement) needsWrite() bool { return p.action > keep || p.action == keep && p.bd == nil }
+
+// secretData returns the data of a Secret of the set, or nil.
+func (p *placement) secretData(name string) map[string][]byte {
+	for _, obj := range p.members {
 		if secret, ok := obj.(*corev1.Secret); ok && secret.Name == name {
-			return secret
+			return secret.Data
 		}
 	}
 	return nil
 }
-
-// deploymentName is the Bundle's name, unless a Bundle of that name in another namespace has it here.
-func (p *pass) deploymentName(s *site) string {
-	switch {
-	case s.bd != nil:
-		return s.bd.Name
-	case p.Deployments.Cached(s.namespace, p.key.Name) == nil || p.isOurs(p.Deployments.Cached(s.namespace, p.key.Name)):
-		return p.key.Name
-	}
-	return naming.SecondDeployment(p.key.Namespace, p.key.Name)
-}
-
-func (p *pass) isOurs(obj applyset.Object) bool {
-	key, ok := bundleOf(obj)
-	return ok && key == p.key
-}
-
-func (p *pass) paused(s *site) bool { return p.bundle.Spec.Paused || s.cluster.Spec.Paused }

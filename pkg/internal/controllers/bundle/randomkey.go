@@ -1,6 +1,7 @@
 package bundle
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
 	"time"
@@ -14,6 +15,7 @@ import (
 	"github.com/drover-io/drover/pkg/internal/base/naming"
 	"github.com/drover-io/drover/pkg/internal/desired/target"
 	"github.com/drover-io/drover/pkg/internal/desired/values"
+	"github.com/drover-io/drover/pkg/internal/kube/clients"
 )
 
 // keyRetry is how soon a cluster is tried again after a request for its key has failed.
@@ -25,78 +27,53 @@ type keyError struct{ error }
 func isKeyError(err error) bool { return errors.As(err, new(keyError)) }
 
 // keyVersion changes with a Cluster's random key.
-func (p *pass) keyVersion(c *fleet.Cluster) string {
-	if secret := p.Secrets.Cached(c.Namespace, naming.RandomKeySecret(c.Name)); secret != nil {
+func keyVersion(m *clients.Management, c *fleet.Cluster) string {
+	if secret := m.Secrets.Cached(c.Namespace, naming.RandomKeySecret(c.Name)); secret != nil {
 		return secret.ResourceVersion
 	}
 	return ""
 }
 
-// seeded resolves a cluster whose values call random functions again, with its own seed.
-func (p *pass) seeded(t *targeting, c *fleet.Cluster, groups []*fleet.ClusterGroup, trial target.Outcome) (target.Outcome, target.Seed, error) {
-	secret, err := p.randomKey(c)
-	if err != nil {
-		return trial, target.Seed{}, err
-	}
-	seed, err := target.SeedOf(secret, p.bundle, &trial.Options)
-	if err != nil {
-		return trial, seed, err
-	}
-	outcome, err := t.resolver.ResolveWith(c, groups, seed)
-	running := p.runningValues(c)
-	if err != nil || seed.FirstRelease || p.bundle.Annotations[fleet.AnnotationRenewRandom] != "" || running == nil {
-		return outcome, seed, err
-	}
-
-	// Values that Drover's first release derived from the Cluster's UID stay, and their seed is stored so that a restore keeps them.
-	earlier := target.FirstReleaseSeed(c, &trial.Options)
-	before, err := t.resolver.ResolveWith(c, groups, earlier)
-	if err != nil || values.Matches(before.Random, running) <= values.Matches(outcome.Random, running) {
-		return outcome, seed, nil
-	}
-	// A patch, since the Bundles of one cluster all do this at once.
-	patch := fmt.Appendf(nil, `{"metadata":{"uid":%q},"stringData":{%q:%q}}`, secret.UID, target.FirstReleaseSeedKey(p.bundle, &trial.Options), earlier.Text)
-	if _, err := p.Secrets.Patch(secret.Namespace, secret.Name, types.MergePatchType, patch); err != nil {
-		return trial, seed, keyError{fmt.Errorf("storing the seed of its random values: %w", err)}
-	}
-	return before, earlier, nil
-}
-
-// runningValues returns the values that a cluster was last given, or nil.
-func (p *pass) runningValues(c *fleet.Cluster) values.Tree {
-	for _, s := range p.sites {
-		if s.bd == nil || s.cluster == nil || s.cluster.UID != c.UID || s.bd.Spec.ValuesHash == "" {
-			continue
-		}
-		if secret := s.secret(naming.ValuesSecret(s.bd.Name)); secret != nil {
-			tree, _ := values.Parse(secret.Name, secret.Data[fleet.KeyValues]) // damaged values match nothing
-			return tree
-		}
-	}
-	return nil
-}
-
-// randomKey returns a Cluster's key, and makes one if it has never had any. The Cluster is marked before the key
-// is used: restored ahead of its key, it then waits for that instead of getting new values.
-func (p *pass) randomKey(c *fleet.Cluster) (*corev1.Secret, error) {
+// ensureRandomKey returns a Cluster's key, and makes one if it has never had any. The Cluster is annotated before
+// the key is used. If it is later restored ahead of its key, it then waits for that instead of getting new values.
+func ensureRandomKey(m *clients.Management, c *fleet.Cluster) (*corev1.Secret, error) {
 	name := naming.RandomKeySecret(c.Name)
-	marked := c.Annotations[fleet.AnnotationRandomKey] == name
-	secret := p.Secrets.Cached(c.Namespace, name)
+	annotated := c.Annotations[fleet.AnnotationRandomKey] == name
+	secret := m.Secrets.Cached(c.Namespace, name)
 	var err error
-	if secret == nil && !marked {
-		secret, err = p.Secrets.Create(target.NewRandomKey(c))
+	if secret == nil && !annotated {
+		secret, err = m.Secrets.Create(target.NewRandomKey(c))
 	}
-	if secret == nil && marked || apierrors.IsAlreadyExists(err) {
-		if secret, err = p.Secrets.Get(c.Namespace, name, metav1.GetOptions{}); apierrors.IsNotFound(err) {
+	if secret == nil && annotated || apierrors.IsAlreadyExists(err) {
+		if secret, err = m.Secrets.Get(c.Namespace, name, metav1.GetOptions{}); apierrors.IsNotFound(err) {
 			return nil, target.MissingKey(c)
 		}
 	}
-	if err == nil && !marked {
-		patch := fmt.Appendf(nil, `{"metadata":{"uid":%q,"annotations":{%q:%q}}}`, c.UID, fleet.AnnotationRandomKey, name)
-		_, err = p.Clusters.Patch(c.Namespace, c.Name, types.MergePatchType, patch)
+	if err == nil && !annotated {
+		_, err = m.Clusters.Patch(c.Namespace, c.Name, types.MergePatchType, annotate(c, fleet.AnnotationRandomKey, name))
 	}
 	if err != nil {
 		return nil, keyError{fmt.Errorf("providing Secret %s/%s, the key of its random values: %w", c.Namespace, name, err)}
 	}
 	return secret, nil
+}
+
+// storeSeed adds a seed to a Cluster's key. It patches, since the Bundles of one cluster all do this at once.
+func storeSeed(m *clients.Management, key *corev1.Secret, seed map[string]string) error {
+	data, _ := json.Marshal(seed) // Strings always encode.
+	patch := fmt.Appendf(nil, `{"metadata":{"uid":%q},"stringData":%s}`, key.UID, data)
+	if _, err := m.Secrets.Patch(key.Namespace, key.Name, types.MergePatchType, patch); err != nil {
+		return keyError{fmt.Errorf("storing the seed of its random values: %w", err)}
+	}
+	return nil
+}
+
+// runningValues returns the values that a cluster was last given, or nil. p is nil if it was given nothing.
+func runningValues(p *placement, c *fleet.Cluster) values.Tree {
+	if p == nil || p.bd == nil || p.cluster == nil || p.cluster.UID != c.UID || p.bd.Spec.ValuesHash == "" {
+		return nil
+	}
+	name := naming.ValuesSecret(p.bd.Name)
+	tree, _ := values.Parse(name, p.secretData(name)[fleet.KeyValues]) // Missing or damaged values match nothing.
+	return tree
 }

@@ -3,6 +3,7 @@ package bundle
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/validation"
@@ -10,121 +11,99 @@ import (
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	"github.com/drover-io/drover/pkg/internal/base/fault"
+	"github.com/drover-io/drover/pkg/internal/desired"
 	"github.com/drover-io/drover/pkg/internal/desired/rollout"
 	"github.com/drover-io/drover/pkg/internal/desired/status"
-	"github.com/drover-io/drover/pkg/internal/kube/applyset"
 )
 
-// waitingGrace is how long an input that is written just before the Bundle may be missing without being an error.
-const waitingGrace = 10 * time.Second
+// reconcile takes a Bundle's rollout one step further.
+func (r *reconciler) reconcile(ctx context.Context, b *fleet.Bundle, st *state) (_ *fleet.BundleStatus, err error) {
+	if isFleetAgent(b) {
+		return fleetAgentStatus(b), nil
+	}
+	m, key, changed := r.Management, cache.MetaObjectToName(b), st.takeChanges(b)
+	out := &report{now: time.Now(), notes: status.Notes{}}
+	defer func() {
+		if err != nil {
+			st.compared.Store(false)
+		}
+		if !out.recheckAt.IsZero() {
+			r.queue.AddAfter(key, time.Until(out.recheckAt))
+		}
+	}()
 
-// pass is one look at one Bundle.
-type pass struct {
-	*handler
-	ctx    context.Context
-	key    cache.ObjectName
-	now    time.Time
-	memory *memory
-	// bundle is nil if only its set is left.
-	bundle *fleet.Bundle
-
-	// sites are in the order of their clusters' names; targeted are those among them that should run the Bundle.
-	sites, targeted []*site
-	access          map[string][]byte
-	accessErr       error
-	waves           rollout.Waves
-	decision        rollout.Decision
-	notes           status.Notes
-	groups          []fleet.KnownClusterGroup
-	// braking says that removals wait at the brake.
-	braking bool
-	// thorough compares the whole set. Without it, nothing but status can have changed.
-	thorough bool
-}
-
-func (h *handler) reconcile(ctx context.Context, key cache.ObjectName) error {
-	p := &pass{handler: h, ctx: ctx, key: key, now: time.Now(), memory: h.memory(key), notes: status.Notes{}}
-	p.thorough = p.memory.touched.Swap(false)
-	p.bundle = p.newest()
-	err := p.run()
+	// Read what exists.
+	placements, err := readPlacements(ctx, m, key)
 	if err != nil {
-		p.memory.touched.Store(true)
+		return nil, err
 	}
-	return err
-}
-
-func (p *pass) newest() *fleet.Bundle {
-	b := p.Bundles.Cached(p.key.Namespace, p.key.Name)
-	if b == nil {
-		return nil
+	if b, err = r.endOrphaning(b, placements); err != nil {
+		return nil, err
 	}
-	if p.memory.uid != b.UID {
-		p.memory.bundleMemory = bundleMemory{uid: b.UID}
+	// After an error of the whole Bundle, nothing may be written or removed.
+	stop := func(err error) (*fleet.BundleStatus, error) {
+		return stoppedStatus(b, st, placements, err, out), retryable(err)
 	}
-	if written := p.memory.written; written != nil && applyset.Newer(written, b) {
-		return written
-	}
-	p.memory.written = nil
-	return b
-}
-
-func (p *pass) run() error {
-	switch {
-	case p.bundle == nil:
-		return p.collectOrphans()
-	case status.IsFleetAgent(p.bundle.Name, p.bundle.Labels):
-		return p.ignoreFleetAgent()
-	case p.bundle.DeletionTimestamp != nil:
-		return p.tearDown()
-	}
-	if abandoned, err := p.deleteIfAbandoned(); abandoned || err != nil {
-		return err
-	}
-	b, err := p.Bundles.AddFinalizer(p.bundle, fleet.Finalizer, fleet.FleetFinalizerBundle)
+	waves, err := validate(b, ownerOf(m, b))
 	if err != nil {
-		return err
+		return stop(err)
 	}
-	if b != p.bundle {
-		p.bundle, p.memory.written = b, b
+
+	// Build what each cluster should have, and find the clusters that cannot be given it.
+	retargeted, err := r.target(b, st, placements, out)
+	if err != nil {
+		return stop(err)
 	}
-	if err := p.findSites(); err != nil {
-		return err
+	t := st.targeting
+	if placements, err = t.place(m, b, placements); err != nil {
+		return stop(err)
 	}
-	if err := p.takeBack(); err != nil {
-		return err
+	st.size.Store(int64(len(placements)))
+	targeted := slices.DeleteFunc(slices.Clone(placements), func(p *placement) bool { return p.want == nil })
+	if err := ensureContents(m, b, t.files, targeted); err != nil {
+		return stop(err)
 	}
-	if err := p.plan(); err != nil {
-		return errors.Join(p.reportStopped(err), retryable(err))
+	access := checkInputs(m, b, targeted)
+	groups := checkGroups(m, b, t.namespaces, targeted)
+
+	// Decide who is updated, rolled back or removed.
+	back := rollback{Waves: waves, bundle: b, now: out.now, secret: m.Secrets.Cached}
+	back.stopped = back.judge(targeted, st, out)
+	decision, err := decideRollout(b, targeted, back, out)
+	if err != nil {
+		return stop(err)
 	}
-	p.memory.waitingSince = time.Time{}
-	applyErr := p.apply()
-	return errors.Join(applyErr, p.dropFleetLeftovers(), p.report())
+	braking := r.decideRemovals(b, st, placements, out)
+	st.waitingSince = time.Time{}
+
+	// Apply. Wave rollback keeps its records on the deployments, so for it a status is a change too.
+	if changed || retargeted || waves.On || slices.ContainsFunc(placements, (*placement).needsWrite) {
+		err = apply(ctx, m, key, placements, declarer{
+			bundle: b, inputs: t.inputs, access: access, braking: braking,
+			rollback: back, finished: access != nil && back.finished(targeted), deployment: m.Deployments.Cached,
+		}.declare)
+	}
+	err = errors.Join(err, deleteFleetLeftovers(m, b, targeted))
+
+	out.notes[fleet.ConditionRemoving] = removalNote(b, placements)
+	out.notes[fleet.ConditionTargetsMatched] = noMatchNote(m, b, t.namespaces, targeted)
+	return rolloutStatus(b, st, targeted, decision, groups, out), err
 }
 
-// plan decides each site's fate. After an error nothing may be written or removed.
-func (p *pass) plan() (err error) {
-	if length := len(p.key.Name); length > validation.LabelValueMaxLength {
-		return fault.Permanent("the name has %d characters, and labels that hold it allow %d: give the Bundle a shorter one", length, validation.LabelValueMaxLength)
+// validate checks what a Bundle needs before any cluster is looked at, and returns its setting for wave rollback.
+func validate(b *fleet.Bundle, owner desired.Object) (rollout.Waves, error) {
+	if len(b.Name) > validation.LabelValueMaxLength {
+		return rollout.Waves{}, fault.Permanent("the name has %d characters, and labels that hold it allow %d: "+
+			"give the Bundle a shorter one", len(b.Name), validation.LabelValueMaxLength)
 	}
-	if err := p.awaitHelmOp(); err != nil {
-		return err
+	if err := waitForHelmOp(b, owner); err != nil {
+		return rollout.Waves{}, err
 	}
-	if p.waves, err = rollout.ParseWaves(p.bundle.Annotations); err != nil {
-		return fault.Permanent("%w", err)
+	waves, err := rollout.ParseWaves(b.Annotations)
+	if err != nil {
+		return waves, fault.Permanent("%w", err)
 	}
-	if err := p.target(); err != nil {
-		return err
-	}
-	if err := p.ensureContent(); err != nil {
-		return err
-	}
-	p.checkInputs()
-	p.groups = p.checkGroups()
-	if err := p.advance(); err != nil {
-		return err
-	}
-	p.planRemovals()
-	return nil
+	return waves, nil
 }
 
 // retryable drops the errors that a watched change will mend.
@@ -135,4 +114,16 @@ func retryable(err error) error {
 	return err
 }
 
-func (p *pass) again(delay time.Duration) { p.queue.AddAfter(p.key, delay) }
+// report collects what the steps of one reconcile have found.
+type report struct {
+	now   time.Time
+	notes status.Notes
+	// recheckAt is when time alone can change the outcome, or is zero.
+	recheckAt time.Time
+}
+
+func (r *report) recheckIn(delay time.Duration) {
+	if at := r.now.Add(delay); r.recheckAt.IsZero() || at.Before(r.recheckAt) {
+		r.recheckAt = at
+	}
+}

@@ -1,21 +1,20 @@
 // Package bundle turns each Bundle into one BundleDeployment per targeted
 // cluster, with its Secrets, and reports how far they have come.
+//
+// reconcile.go has the main path, and delete.go the deletion. What a cluster gets is decided by desired.DeploymentFor.
 package bundle
 
 import (
 	"context"
 	"errors"
-	"sync"
 	"sync/atomic"
 	"time"
 
-	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/client-go/tools/cache"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
-	"github.com/drover-io/drover/pkg/internal/desired/status"
 	"github.com/drover-io/drover/pkg/internal/kube/clients"
-	"github.com/drover-io/drover/pkg/internal/kube/work"
+	"github.com/drover-io/drover/pkg/internal/kube/controller"
 )
 
 const (
@@ -30,72 +29,66 @@ type Options struct {
 	MaxRemovals string
 }
 
-type handler struct {
+type reconciler struct {
 	*clients.Management
 	options Options
-	queue   *work.Queue[cache.ObjectName]
-	// fanOut is keyed by a namespace whose Clusters may have to be targeted anew.
-	fanOut *work.Queue[string]
-	pacer  status.Pacer
+	queue   *controller.Controller[fleet.Bundle, fleet.BundleStatus, state]
 	// topology counts the changes to everything but Bundles that targeting reads.
 	topology atomic.Uint64
-
-	mu       sync.Mutex
-	memories map[cache.ObjectName]*memory
 }
 
-// memory saves work between the passes over one Bundle. Losing it loses nothing else.
-type memory struct {
-	// touched says that something other than a status has changed, and size counts the clusters.
-	// Watches use these two; the rest belongs to the Bundle's task.
-	touched atomic.Bool
-	size    atomic.Int64
-	bundleMemory
-}
+// state is kept between the reconciles of one Bundle. Losing it costs some work and restarts some timers.
+type state struct {
+	// compared says that only statuses have changed since the whole set was compared, and size counts
+	// the clusters. The watches use these two, and all other fields belong to the reconcile.
+	compared atomic.Bool
+	size     atomic.Int64
 
-type bundleMemory struct {
-	uid       types.UID
+	// metadata is the Bundle's, as the last reconcile saw it.
+	metadata  metav1.ObjectMeta
 	targeting *targeting
-	// written is the Bundle as the last write returned it, which the cache may not show yet.
-	written      *fleet.Bundle
-	sawOwner     bool
+	brake     brake
+	sawOwner  bool
+	// waitingSince is when an input of the whole Bundle was first found missing.
 	waitingSince time.Time
-	removals     removals
-	// erringSince is when each updated cluster was first seen with a failed workload. A restart only renews their grace.
-	erringSince map[string]time.Time
+	// failingSince is when each updated cluster was first seen with a failed workload.
+	failingSince map[string]time.Time
 	// notReadySince is when each cluster was first seen with objects that are not ready.
 	notReadySince map[string]time.Time
 }
 
+// takeChanges reports whether anything but a status has changed since the last call.
+// Call it before reading the caches, so that a change during the reconcile counts for the next one.
+func (s *state) takeChanges(b *fleet.Bundle) bool {
+	changed := !s.compared.Swap(true) || declarationChanged(&s.metadata, b)
+	s.metadata = b.ObjectMeta
+	return changed
+}
+
 // Register adds the Bundle and Content controllers.
 func Register(ctx context.Context, m *clients.Management, options Options) error {
-	h := &handler{Management: m, options: options, memories: map[cache.ObjectName]*memory{}}
-	h.pacer.Lead = statusLead
-	h.queue = work.New(ctx, m.QueueOptions("bundles", workers), h.reconcile)
-	h.fanOut = work.New(ctx, m.QueueOptions("retargeting", 1), h.touchCandidates)
-	m.Bundles.Cache().AddIndexer(indexByInput, inputsOf)
-	m.Bundles.OnChange(ctx, "drover-bundle", func(key string, b *fleet.Bundle) (*fleet.Bundle, error) {
-		name, err := cache.ParseObjectName(key)
-		if err == nil {
-			h.queue.Add(name)
-		}
-		return b, err
+	r := &reconciler{Management: m, options: options}
+	r.queue = controller.New(ctx, controller.Config[fleet.Bundle, fleet.BundleStatus, state]{
+		Client: m.Bundles,
+		Queue:  m.QueueOptions("bundles", workers),
+		SetFinalizers: func(b *fleet.Bundle, add string, remove ...string) (*fleet.Bundle, error) {
+			if add != "" && isFleetAgent(b) {
+				return b, nil
+			}
+			return m.Bundles.AddFinalizer(b, add, remove...)
+		},
+		FleetFinalizer: fleet.FleetFinalizerBundle,
+		Skip:           r.deleteIfAbandoned,
+		Reconcile:      r.reconcile,
+		Finalize:       r.finalize,
+		Gone:           r.pruneLeftBehind,
+		Status: controller.StatusConfig[fleet.Bundle, fleet.BundleStatus]{
+			Of:         func(b *fleet.Bundle) *fleet.BundleStatus { return &b.Status },
+			Conditions: func(s *fleet.BundleStatus) []fleet.Condition { return s.Conditions },
+			Delay:      func(_, _ *fleet.Bundle, usual time.Duration) time.Duration { return usual - statusLead },
+			Written:    r.recordEvents,
+		},
 	})
-	return errors.Join(h.watch(ctx), registerContents(ctx, m))
-}
-
-func (h *handler) memory(key cache.ObjectName) *memory {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	if h.memories[key] == nil {
-		h.memories[key] = &memory{}
-	}
-	return h.memories[key]
-}
-
-func (h *handler) forget(key cache.ObjectName) {
-	h.pacer.Forget(key.String())
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	delete(h.memories, key)
+	m.Bundles.OnChange(ctx, "drover-bundle", r.queue.OnChange)
+	return errors.Join(watch(ctx, m, &r.topology, r.queue.State), registerContents(ctx, m))
 }

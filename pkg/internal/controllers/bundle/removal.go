@@ -8,148 +8,162 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
+	"github.com/drover-io/drover/pkg/internal/desired"
 	"github.com/drover-io/drover/pkg/internal/desired/rollout"
 	"github.com/drover-io/drover/pkg/internal/desired/status"
 )
 
 const (
-	// brakeSettle makes the relabelling of many Clusters, which arrives one by one, count as one retargeting.
-	brakeSettle = 2 * time.Second
+	// brakeWindow makes the relabelling of many Clusters, which arrives one by one, count as one retargeting.
+	brakeWindow = 2 * time.Second
 	// listedClusters is how many clusters a condition names.
 	listedClusters = 50
 )
 
-// removals is what the brake remembers.
-type removals struct {
-	// token stands for the removals that have waited since then.
+// brake is what the removal brake remembers.
+type brake struct {
+	// token stands for the removals that are waiting, and since is when they last changed.
 	token string
 	since time.Time
-	// approved have passed the brake. Once some are done, the rest would have another token.
+	// approved are the deployments that have passed the brake. Once some are gone, the rest would have another token.
 	approved map[types.UID]bool
 }
 
-// planRemovals decides about the clusters that have something and are not targeted.
-func (p *pass) planRemovals() {
-	var asked []*site
+// decideRemovals sets the action of the clusters that have something and are not targeted.
+// It reports whether removals wait at the brake.
+func (r *reconciler) decideRemovals(b *fleet.Bundle, st *state, placements []*placement, out *report) (braking bool) {
+	var candidates []*placement
 	var leftovers []string
 	approved := map[types.UID]bool{}
-	for _, s := range p.sites {
+	for _, p := range placements {
 		switch {
-		case s.want != nil || s.deleting() || s.identity == "":
-		case s.restored() || (s.fromFleet() && len(p.missingGroups(s.cluster.Namespace)) > 0):
+		case p.want != nil || p.deleting() || p.identity == "":
+		case p.fromBackup() || p.fromFleet() && len(missingGroups(r.Management, b, p.cluster.Namespace)) > 0:
 			// What would target it may not have arrived yet.
-			if s.bd != nil {
-				leftovers = append(leftovers, s.id())
+			if p.bd != nil {
+				leftovers = append(leftovers, p.id())
 			}
-		case s.bd == nil:
-			s.fate = remove
-		case p.memory.removals.approved[s.bd.UID]:
-			approved[s.bd.UID], s.fate = true, removalStep(s)
+		case p.bd == nil:
+			p.action = remove
+		case st.brake.approved[p.bd.UID]:
+			approved[p.bd.UID], p.action = true, removalAction(p)
 		default:
-			asked = append(asked, s)
+			candidates = append(candidates, p)
 		}
 	}
-	asked = p.withoutMissingGroups(asked)
-	if p.braking = !p.passBrake(asked); !p.braking {
-		for _, s := range asked {
-			approved[s.bd.UID], s.fate = true, removalStep(s)
+	candidates = certainlyUntargeted(r.Management, b, st.targeting.namespaces, candidates, out)
+	limit, err := rollout.ParseBrake(cmp.Or(b.Annotations[fleet.AnnotationMaxRemovals], r.options.MaxRemovals))
+	if err != nil {
+		out.notes[fleet.ConditionProcessed] = status.Note{Reason: fleet.ReasonError, Message: fmt.Sprintf(
+			"annotation %s: %v; until it is mended, every removal has to be confirmed", fleet.AnnotationMaxRemovals, err)}
+	}
+	if braking = st.brake.holds(limit, b, ownerOf(r.Management, b), placements, candidates, out); !braking {
+		for _, p := range candidates {
+			approved[p.bd.UID], p.action = true, removalAction(p)
 		}
 	}
-	p.memory.removals.approved = approved
+	st.brake.approved = approved
 	if len(leftovers) > 0 {
-		p.notes[fleet.ConditionLeftovers] = status.Note{Reason: "NotTargeted", Message: fmt.Sprintf(
-			"deployments from a backup, or from Fleet, are not targeted and are left as they are, on clusters %s: target those clusters to adopt them; they are removed with this object",
+		out.notes[fleet.ConditionLeftovers] = status.Note{Reason: "NotTargeted", Message: fmt.Sprintf(
+			"deployments from a backup, or from Fleet, are not targeted and are left as they are, on clusters %s: "+
+				"target those clusters to adopt them; they are removed with this object",
 			rollout.List(leftovers, listedClusters))}
 	}
+	return braking
 }
 
-func removalStep(s *site) fate {
-	if s.bd != nil && !s.owned {
+func removalAction(p *placement) action {
+	if p.bd != nil && !p.owned {
 		return claim
 	}
 	return remove
 }
 
-func (p *pass) passBrake(asked []*site) bool {
-	brake, err := rollout.ParseBrake(cmp.Or(p.bundle.Annotations[fleet.AnnotationMaxRemovals], p.options.MaxRemovals))
-	if err != nil {
-		p.notes[fleet.ConditionProcessed] = status.Note{Reason: fleet.ReasonError, Message: fmt.Sprintf(
-			"annotation %s: %v; until it is mended, every removal has to be confirmed", fleet.AnnotationMaxRemovals, err)}
-	}
-	memory := &p.memory.removals
-	if !brake.On() || len(asked) == 0 {
-		memory.token = ""
-		return true
+// holds reports whether the removal of the candidates has to wait.
+func (k *brake) holds(limit rollout.Brake, b *fleet.Bundle, owner desired.Object, all, candidates []*placement, out *report) bool {
+	if !limit.On() || len(candidates) == 0 {
+		k.token = ""
+		return false
 	}
 	var uids, clusters []string
-	for _, s := range asked {
-		uids, clusters = append(uids, string(s.bd.UID)), append(clusters, s.id())
+	for _, p := range candidates {
+		uids, clusters = append(uids, string(p.bd.UID)), append(clusters, p.id())
 	}
 	deployed := 0
-	for _, s := range p.sites {
-		if s.bd != nil && !s.deleting() && !s.departed() && (s.want == nil || !rollout.AddedWhileBraking(s.bd.Annotations)) {
+	for _, p := range all {
+		if p.bd != nil && !p.deleting() && !p.clusterGone() && (p.want == nil || !rollout.AddedWhileBraking(p.bd.Annotations)) {
 			deployed++
 		}
 	}
-	if token := rollout.Token(uids); token != memory.token {
-		memory.token, memory.since = token, p.now
+	if token := rollout.Token(uids); token != k.token {
+		k.token, k.since = token, out.now
 	}
-	if brake.Holds(uids, deployed, p.bundle.Annotations[fleet.AnnotationConfirmRemoval]) {
-		kind, name := p.writtenAs()
-		p.notes[fleet.ConditionRemovalHeld] = status.Note{Reason: "TooManyRemovals", Message: fmt.Sprintf(
-			"the release would be removed from %d of %d clusters, and %s allows %d, so it stays on %s. To remove it from exactly these, run: kubectl annotate --overwrite -n %s %s %s %s=%s",
-			len(asked), deployed, fleet.AnnotationMaxRemovals, brake.Allowed(deployed), rollout.List(clusters, listedClusters),
-			p.key.Namespace, kind, name, fleet.AnnotationConfirmRemoval, memory.token)}
-		return false
+	if limit.Holds(uids, deployed, b.Annotations[fleet.AnnotationConfirmRemoval]) {
+		out.notes[fleet.ConditionRemovalHeld] = status.Note{Reason: "TooManyRemovals", Message: fmt.Sprintf(
+			"the release would be removed from %d of %d clusters, and %s allows %d, so it stays on %s. "+
+				"To remove it from exactly these, run: kubectl annotate --overwrite -n %s %s %s=%s",
+			len(candidates), deployed, fleet.AnnotationMaxRemovals, limit.Allowed(deployed),
+			rollout.List(clusters, listedClusters), b.Namespace, kubectlName(b, owner), fleet.AnnotationConfirmRemoval, k.token)}
+		return true
 	}
-	if left := brakeSettle - p.now.Sub(memory.since); left > 0 {
-		for _, s := range asked {
-			s.waiting = "about to be removed"
+	left := brakeWindow - out.now.Sub(k.since)
+	if left > 0 {
+		for _, p := range candidates {
+			p.aboutToGo = true
 		}
-		p.again(left)
-		return false
+		out.recheckIn(left)
 	}
-	return true
+	return left > 0
 }
 
-// leaving reports whether the site's deployment is on its way out.
-func (s *site) leaving() bool {
-	return s.bd != nil && s.want == nil && (s.deleting() || s.fate == remove || s.fate == claim || s.waiting != "")
+// kubectlName names the object that the user wrote, as kubectl takes it.
+func kubectlName(b *fleet.Bundle, owner desired.Object) string {
+	switch owner.(type) {
+	case *fleet.HelmOp:
+		return "helmop " + owner.GetName()
+	case *fleet.GitRepo:
+		return "gitrepo " + owner.GetName()
+	}
+	// Other projects have a kind Bundle too.
+	return "bundles.fleet.cattle.io " + b.Name
 }
 
-// noteRemovals says which clusters have yet to uninstall, and why if that is known.
-func (p *pass) noteRemovals() {
+// removalNote says which clusters have yet to uninstall, and why if that is known.
+func removalNote(b *fleet.Bundle, placements []*placement) status.Note {
 	var clusters []string
-	note, cause := status.Note{Reason: "Uninstalling"}, ""
-	for _, s := range p.sites {
-		if !s.leaving() || (s.departed() && p.bundle.DeletionTimestamp == nil) {
+	reason, cause := "Uninstalling", ""
+	for _, p := range placements {
+		leaving := p.deleting() || p.action == remove || p.action == claim || p.aboutToGo
+		if p.bd == nil || p.want != nil || !leaving || p.clusterGone() && b.DeletionTimestamp == nil {
 			continue
 		}
-		clusters = append(clusters, s.id())
-		if d := p.describeRemoval(s); d.Failed && note.Reason != fleet.ReasonError {
-			note.Reason, cause = fleet.ReasonError, fmt.Sprintf(
-				" (on %s: %s; the removal is retried, and deleting that Cluster ends the wait and leaves its workloads)", s.id(), d.Message)
+		clusters = append(clusters, p.id())
+		if d := describeRemoval(p); d.Failed && reason != fleet.ReasonError {
+			reason, cause = fleet.ReasonError, fmt.Sprintf(" (on %s: %s; the removal is retried, "+
+				"and deleting that Cluster ends the wait and leaves its workloads)", p.id(), d.Message)
 		} else if d.Message != "" && cause == "" {
-			cause = fmt.Sprintf(" (on %s: %s)", s.id(), d.Message)
+			cause = fmt.Sprintf(" (on %s: %s)", p.id(), d.Message)
 		}
 	}
-	if len(clusters) > 0 {
-		note.Message = "waiting for the release to be removed from " + rollout.List(clusters, listedClusters) + cause
-		p.notes[fleet.ConditionRemoving] = note
+	if len(clusters) == 0 {
+		return status.Note{}
 	}
+	message := "waiting for the release to be removed from " + rollout.List(clusters, listedClusters) + cause
+	return status.Note{Reason: reason, Message: message}
 }
 
-func (p *pass) describeRemoval(s *site) status.Deployment {
-	d := status.Deployment{Cluster: s.id(), State: fleet.WaitApplied}
+func describeRemoval(p *placement) status.Deployment {
+	d := status.Deployment{Cluster: p.id(), State: fleet.WaitApplied}
 	switch {
-	case s.failure != nil:
-		d.State, d.Failed, d.Message = fleet.ErrApplied, true, s.failure.Error()
-	case s.deleting():
-		if seen := status.Of(s.bd, s.cluster); seen.Failed {
+	case p.failure != nil:
+		d.State, d.Failed, d.Message = fleet.ErrApplied, true, p.failure.Error()
+	case p.deleting():
+		if seen := status.Of(p.bd, p.cluster); seen.Failed {
 			d.State, d.Failed, d.Message = seen.State, true, seen.Message
-		} else if dependents := s.bd.Annotations[fleet.AnnotationAwaitsDependents]; dependents != "" {
-			d.Message = "waiting for the Bundles that depend on it to be removed first: " + dependents + "; their conditions say what holds them"
-		} else if c := status.Find(s.bd.Status.Conditions, fleet.ConditionReconciling); c != nil {
+		} else if dependents := p.bd.Annotations[fleet.AnnotationAwaitsDependents]; dependents != "" {
+			d.Message = "waiting for the Bundles that depend on it to be removed first: " + dependents +
+				"; their conditions say what holds them"
+		} else if c := status.Find(p.bd.Status.Conditions, fleet.ConditionReconciling); c != nil {
 			d.Message = c.Message
 		}
 	}

@@ -15,87 +15,85 @@ import (
 	"github.com/drover-io/drover/pkg/internal/desired/status"
 )
 
-// All that wave rollback must know is stored, so that it survives a restart:
+// rollback is wave rollback for one reconcile. All that it must know is stored, so that it survives a restart:
 //
 //   - AnnotationLastReady on a deployment names the last revision that was Ready there.
 //   - AnnotationReleasedAt marks the deployments that an unfinished rollout has updated.
 //   - Their values Secrets hold that last revision, under KeyLastReady.
-//   - AnnotationStandingError marks those whose error no change of the spec has brought.
+//   - AnnotationStandingError marks those whose error was not caused by a change of the spec.
 //   - The Bundle's condition RolledBack stops its generation. It is written before anything is restored.
-
-// fallback is a revision with what its chart is downloaded with, since the update may have changed that too.
-type fallback struct {
-	desired.Revision
-	Download *fleet.BundleHelmOptions `json:"download,omitempty"`
-	Access   map[string][]byte        `json:"access,omitempty"`
+type rollback struct {
+	rollout.Waves
+	bundle *fleet.Bundle
+	now    time.Time
+	// secret reads the cache, for the Secrets that Fleet wrote.
+	secret func(namespace, name string) *corev1.Secret
+	// stopped is the result of judge.
+	stopped bool
 }
 
-func underWay(s *site) bool {
-	return s.bd != nil && !s.deleting() && s.bd.Annotations[fleet.AnnotationReleasedAt] != ""
-}
-
-// rolledBack returns the stored condition if it stops this generation.
-func (p *pass) rolledBack() *fleet.Condition {
-	c := status.Find(p.bundle.Status.Conditions, fleet.ConditionRolledBack)
-	if c == nil || c.ObservedGeneration != p.bundle.Generation || !p.waves.On {
+// storedStop returns the Bundle's condition RolledBack if it stops this generation.
+func (r rollback) storedStop() *fleet.Condition {
+	c := status.Find(r.bundle.Status.Conditions, fleet.ConditionRolledBack)
+	if c == nil || c.ObservedGeneration != r.bundle.Generation || !r.On {
 		return nil
 	}
 	return c
 }
 
-// judgeWaves reports whether the rollout is stopped.
-func (p *pass) judgeWaves() bool {
-	if !p.waves.On {
+// judge reports whether the rollout is stopped.
+func (r rollback) judge(targeted []*placement, st *state, out *report) bool {
+	if !r.On {
 		return false
 	}
-	p.thorough = true
-	if c := p.rolledBack(); c != nil {
-		p.notes[fleet.ConditionRolledBack] = status.Note{Reason: c.Reason, Message: c.Message}
+	if c := r.storedStop(); c != nil {
+		out.notes[fleet.ConditionRolledBack] = status.Note{Reason: c.Reason, Message: c.Message}
 		return true
 	}
-	verdict := p.waves.Judge(append(p.runningUpdates(), p.impossibleUpdates()...), p.now)
+	var updates []rollout.Update
+	updates, st.failingSince = r.runningUpdates(targeted, st.failingSince)
+	verdict := r.Judge(append(updates, r.impossibleUpdates(targeted)...), r.now)
 	if verdict.Cause == "" {
 		if verdict.Recheck > 0 {
-			p.again(verdict.Recheck)
+			out.recheckIn(verdict.Recheck)
 		}
 		return false
 	}
-	note := status.Note{Reason: "UpdateFailed", Message: "the rollout is stopped and rolled back until the spec changes, because " + verdict.Cause}
+	note := status.Note{
+		Reason:  "UpdateFailed",
+		Message: "the rollout is stopped and rolled back until the spec changes, because " + verdict.Cause,
+	}
 	if verdict.Late {
 		note.Reason = "ProgressDeadlineExceeded"
 	}
-	p.notes[fleet.ConditionRolledBack] = note
+	out.notes[fleet.ConditionRolledBack] = note
 	return true
 }
 
-// frozen says that the deployer is not to act, because of a pause or a move of objects.
-func (p *pass) frozen(s *site) bool {
-	return p.paused(s) || p.bundle.Annotations[fleet.AnnotationRetiring] != ""
+// wasFrozen is placement.frozen as the stored deployment has it.
+func wasFrozen(bd *fleet.BundleDeployment) bool {
+	return bd.Spec.Paused || bd.Annotations[fleet.AnnotationRetiring] != ""
 }
 
-// wasFrozen is frozen as the stored deployment has it.
-func wasFrozen(s *site) bool {
-	return s.bd.Spec.Paused || s.bd.Annotations[fleet.AnnotationRetiring] != ""
-}
-
-// runningUpdates are those that have been released, and whose clock runs.
-func (p *pass) runningUpdates() (updates []rollout.Update) {
-	erring := map[string]time.Time{}
-	for _, s := range p.targeted {
+// runningUpdates returns the updates that have been released and whose deadline is running.
+// It also returns since when each has had a failed workload, given the same from the last call.
+func (r rollback) runningUpdates(targeted []*placement, before map[string]time.Time) ([]rollout.Update, map[string]time.Time) {
+	var updates []rollout.Update
+	failingSince := map[string]time.Time{}
+	for _, p := range targeted {
 		// One that is about to get a newer revision is judged by that.
-		if !underWay(s) || !s.current() || isReady(s.bd) || p.frozen(s) || wasFrozen(s) || s.restored() {
+		if !p.updating() || !p.current() || p.ready() || p.frozen(r.bundle) || wasFrozen(p.bd) || p.fromBackup() {
 			continue
 		}
-		if hasFailedWorkload(s.bd) {
-			erring[s.namespace] = cmp.Or(p.memory.erringSince[s.namespace], p.now)
+		if hasFailedWorkload(p.bd) {
+			failingSince[p.namespace] = cmp.Or(before[p.namespace], r.now)
 		}
-		updates = append(updates, updateOf(s, erring[s.namespace]))
+		updates = append(updates, updateOf(p, failingSince[p.namespace]))
 	}
-	p.memory.erringSince = erring
-	return updates
+	return updates, failingSince
 }
 
-// hasFailedWorkload leaves out the kinds that report errors while they start up, which so get the whole deadline.
+// hasFailedWorkload ignores the kinds that report errors while they start up, so that those get the whole deadline.
 func hasFailedWorkload(bd *fleet.BundleDeployment) bool {
 	return slices.ContainsFunc(status.Of(bd, nil).NonReady, func(n fleet.NonReadyStatus) bool {
 		return n.Summary.Error && (n.Kind == "Deployment" || n.Kind == "Job")
@@ -104,50 +102,53 @@ func hasFailedWorkload(bd *fleet.BundleDeployment) bool {
 
 // impossibleUpdates are those that fail before they can be released, as when a cluster's values
 // do not render. They count only while other clusters change, which would leave the fleet split.
-func (p *pass) impossibleUpdates() (updates []rollout.Update) {
-	changes := func(s *site) bool {
-		return underWay(s) || (s.bd != nil && !s.deleting() && s.want.err == nil && !s.current() && !p.paused(s))
+func (r rollback) impossibleUpdates(targeted []*placement) (updates []rollout.Update) {
+	changes := func(p *placement) bool {
+		return p.updating() || p.bd != nil && !p.deleting() && p.want.Err == nil && !p.current() && !p.paused(r.bundle)
 	}
-	if !p.newGeneration() || !slices.ContainsFunc(p.targeted, changes) {
+	if !isNewGeneration(r.bundle) || !slices.ContainsFunc(targeted, changes) {
 		return nil
 	}
-	for _, s := range p.targeted {
-		if s.want.err != nil && s.bd != nil && !hasStandingError(s) && !s.deleting() && !s.restored() && !p.paused(s) && p.lastReady(s) != nil {
-			updates = append(updates, rollout.Update{Cluster: s.id(), Since: p.now, Failed: true, Message: s.want.err.Error()})
+	for _, p := range targeted {
+		if p.want.Err == nil || p.bd == nil || hasStandingError(p.bd) || p.deleting() || p.fromBackup() {
+			continue
+		}
+		if !p.paused(r.bundle) && r.lastReady(p) != nil {
+			updates = append(updates, rollout.Update{Cluster: p.id(), Since: r.now, Failed: true, Message: p.want.Err.Error()})
 		}
 	}
 	return updates
 }
 
-// newGeneration says that no pass has yet planned this spec and reported it. An error that
+// isNewGeneration says that no reconcile has yet planned this spec and reported it. An error that
 // appears later comes from the cluster or from a Policy, and is that cluster's alone.
-func (p *pass) newGeneration() bool {
-	stopped := status.Find(p.bundle.Status.Conditions, fleet.ConditionProcessed)
-	return p.bundle.Status.ObservedGeneration != p.bundle.Generation || (stopped != nil && stopped.Status == corev1.ConditionFalse)
+func isNewGeneration(b *fleet.Bundle) bool {
+	processed := status.Find(b.Status.Conditions, fleet.ConditionProcessed)
+	return b.Status.ObservedGeneration != b.Generation || processed != nil && processed.Status == corev1.ConditionFalse
 }
 
-func hasStandingError(s *site) bool { return s.bd.Annotations[rollout.AnnotationStandingError] != "" }
+func hasStandingError(bd *fleet.BundleDeployment) bool {
+	return bd.Annotations[rollout.AnnotationStandingError] != ""
+}
 
-func updateOf(s *site, erringSince time.Time) rollout.Update {
-	d := status.Of(s.bd, s.cluster)
+func updateOf(p *placement, failingSince time.Time) rollout.Update {
+	d := status.Of(p.bd, p.cluster)
 	u := rollout.Update{
-		Cluster:       s.id(),
-		Since:         parseTime(s.bd.Annotations[fleet.AnnotationReleasedAt]),
+		Cluster:       p.id(),
+		Since:         parseTime(p.bd.Annotations[fleet.AnnotationReleasedAt]),
 		Message:       cmp.Or(d.Message, status.ObjectsMessage(d.Modified, d.NonReady), string(d.State)),
-		RetryingSince: erringSince,
+		RetryingSince: failingSince,
 	}
-	applied := s.bd.Status.AppliedDeploymentID == s.bd.Spec.DeploymentID
-	if c := status.Failing(s.bd, fleet.ConditionInstalled); c != nil {
-		// One that Fleet left has no generation, and may be about an earlier revision.
+	applied := p.bd.Status.AppliedDeploymentID == p.bd.Spec.DeploymentID
+	if c := status.Failing(p.bd, fleet.ConditionInstalled); c != nil {
+		// A condition that Fleet left has no generation, and may be about an earlier revision.
 		u.Failed = applied || c.ObservedGeneration != 0
 	}
-	if applied {
-		// It may have been Ready in between, while later partitions were updated.
-		if c := status.Failing(s.bd, fleet.ConditionReady); c != nil && parseTime(c.LastTransitionTime).After(u.Since) {
-			u.Since = parseTime(c.LastTransitionTime)
-		}
+	// It may have been Ready in between, while later partitions were updated.
+	if c := status.Failing(p.bd, fleet.ConditionReady); applied && c != nil && parseTime(c.LastTransitionTime).After(u.Since) {
+		u.Since = parseTime(c.LastTransitionTime)
 	}
-	if c := status.Failing(s.bd, fleet.ConditionDeployed); c != nil && c.Reason == fleet.ReasonError {
+	if c := status.Failing(p.bd, fleet.ConditionDeployed); c != nil && c.Reason == fleet.ReasonError {
 		u.RetryingSince = parseTime(c.LastTransitionTime)
 	}
 	return u
@@ -158,92 +159,89 @@ func parseTime(text string) time.Time {
 	return t
 }
 
-// wavesFinished says that every update has proved itself, and no further one can be released.
-func (p *pass) wavesFinished() bool {
-	// Each of these holds every cluster, and the fallbacks are still needed afterwards.
-	if p.bundle.Spec.Paused || p.accessErr != nil || p.notes[fleet.ConditionRolledBack].Message != "" {
-		return false
-	}
-	return !slices.ContainsFunc(p.targeted, func(s *site) bool {
-		return (underWay(s) && !isReady(s.bd)) || (!s.current() && !s.held && !p.paused(s))
+// finished says that every update has become Ready, and no further one can be released.
+func (r rollback) finished(targeted []*placement) bool {
+	// A pause or a stop holds every cluster, and the fallbacks are still needed afterwards.
+	return r.On && !r.bundle.Spec.Paused && !r.stopped && !slices.ContainsFunc(targeted, func(p *placement) bool {
+		return p.updating() && !p.ready() || !p.current() && !p.held && !p.paused(r.bundle)
 	})
 }
 
-// waveRecord is what wave rollback keeps on one deployment.
-type waveRecord struct {
+// rollbackRecord is what wave rollback keeps on one deployment: three annotations, and a key of its values Secret.
+type rollbackRecord struct {
 	lastReady, releasedAt, standingError string
 	fallback                             []byte
 }
 
-func (p *pass) waveRecord(s *site, finished bool) waveRecord {
-	if !p.waves.On || s.bd == nil {
-		return waveRecord{}
+func (r rollback) record(p *placement, finished bool) rollbackRecord {
+	if !r.On || p.bd == nil {
+		return rollbackRecord{}
 	}
-	now := p.now.UTC().Format(time.RFC3339Nano)
-	r := waveRecord{lastReady: s.bd.Annotations[fleet.AnnotationLastReady]}
+	now := r.now.UTC().Format(time.RFC3339Nano)
+	record := rollbackRecord{lastReady: p.bd.Annotations[fleet.AnnotationLastReady]}
 	// An error that has stopped a rollout, or comes with a paused change, counts against the next spec too.
-	undecided := p.bundle.Spec.Paused || p.notes[fleet.ConditionRolledBack].Message != ""
-	if s.want.err != nil && (hasStandingError(s) || !undecided) {
-		r.standingError = "true"
+	undecided := r.bundle.Spec.Paused || r.stopped
+	if p.want.Err != nil && (hasStandingError(p.bd) || !undecided) {
+		record.standingError = "true"
 	}
 	switch {
-	case s.fate == release:
-		if to := p.lastReady(s); to != nil {
-			if r.lastReady = to.ID; to.ID != s.want.revision.ID {
-				r.releasedAt = now
-				r.fallback, _ = json.Marshal(to) // it was decoded from JSON, or is made of what was
+	case p.action == release:
+		if to := r.lastReady(p); to != nil {
+			if record.lastReady = to.ID; to.ID != p.want.Revision.ID {
+				record.releasedAt = now
+				record.fallback, _ = json.Marshal(to) // All of it was decoded from JSON.
 			}
 		}
-	case s.fate == restore:
+	case p.action == restore:
 		// The fallback stays, in case the Secret is written and the deployment is not.
-		r.fallback = storedFallback(s)
-	case underWay(s) && !finished:
-		r.releasedAt, r.fallback = s.bd.Annotations[fleet.AnnotationReleasedAt], storedFallback(s)
-		if s.restored() || (wasFrozen(s) && !p.frozen(s)) {
-			r.releasedAt = now
+		record.fallback = storedFallback(p)
+	case p.updating() && !finished:
+		record.releasedAt, record.fallback = p.bd.Annotations[fleet.AnnotationReleasedAt], storedFallback(p)
+		if p.fromBackup() || wasFrozen(p.bd) && !p.frozen(r.bundle) {
+			record.releasedAt = now
 		}
-	case isReady(s.bd):
-		r.lastReady = s.bd.Spec.DeploymentID
+	case p.ready():
+		record.lastReady = p.bd.Spec.DeploymentID
 	}
-	return r
+	return record
 }
 
-func storedFallback(s *site) []byte {
-	if secret := s.secret(naming.ValuesSecret(s.bd.Name)); secret != nil {
-		return secret.Data[fleet.KeyLastReady]
-	}
-	return nil
+func storedFallback(p *placement) []byte {
+	return p.secretData(naming.ValuesSecret(p.bd.Name))[fleet.KeyLastReady]
 }
 
-func decodeFallback(s *site) *fallback {
-	var stored fallback
-	if json.Unmarshal(storedFallback(s), &stored) != nil || stored.ID == "" {
+func decodeFallback(p *placement) *desired.Fallback {
+	var stored desired.Fallback
+	if json.Unmarshal(storedFallback(p), &stored) != nil || stored.ID == "" {
 		return nil
 	}
 	return &stored
 }
 
 // lastReady returns the revision to go back to if the one that is being released fails, or nil if none was ever Ready.
-func (p *pass) lastReady(s *site) *fallback {
-	bd, stored := s.bd, decodeFallback(s)
+func (r rollback) lastReady(p *placement) *desired.Fallback {
+	spec := &p.bd.Spec
+	wasReady := spec.DeploymentID != "" && p.bd.Annotations[fleet.AnnotationLastReady] == spec.DeploymentID
 	switch {
-	case underWay(s) && !isReady(bd):
-		return stored
-	case !status.Available(bd) && (bd.Spec.DeploymentID == "" || bd.Annotations[fleet.AnnotationLastReady] != bd.Spec.DeploymentID):
+	case p.updating() && !p.ready():
+		return decodeFallback(p)
+	case !status.Available(p.bd) && !wasReady:
 		return nil
-	case s.fromFleet():
-		return p.fleetRevision(s)
+	case p.fromFleet():
+		return fleetRevision(p.bd, r.secret)
 	}
-	running := &fallback{Revision: desired.Revision{ID: bd.Spec.DeploymentID, Options: bd.Spec.Options, ValuesHash: bd.Spec.ValuesHash}, Download: bd.Spec.HelmChartOptions}
-	if secret := s.secret(naming.AccessSecret(bd.Name)); secret != nil {
-		running.Access = secret.Data
+	running := &desired.Fallback{
+		Revision:    desired.Revision{ID: spec.DeploymentID, Options: spec.Options, ValuesHash: spec.ValuesHash},
+		ChartAccess: desired.ChartAccess{Download: spec.HelmChartOptions, Login: p.secretData(naming.AccessSecret(p.bd.Name))},
 	}
-	if secret := s.secret(naming.ValuesSecret(bd.Name)); secret != nil && running.ValuesHash != "" {
-		running.Values, running.Salt = secret.Data[fleet.KeyValues], secret.Data[fleet.KeySalt]
+	if running.ValuesHash == "" {
+		return running
 	}
-	if running.ValuesHash != "" && naming.KeyedDigest(running.Salt, running.Values) != running.ValuesHash {
+	data := p.secretData(naming.ValuesSecret(p.bd.Name))
+	running.Values, running.Salt = data[fleet.KeyValues], data[fleet.KeySalt]
+	if naming.KeyedDigest(running.Salt, running.Values) != running.ValuesHash {
 		// An earlier try wrote the Secret, with the fallback in it, and did not get to the deployment.
-		return stored
+		return decodeFallback(p)
 	}
 	return running
 }

@@ -9,67 +9,66 @@ import (
 	"github.com/drover-io/drover/pkg/internal/desired/status"
 )
 
-// advance takes one step of the rollout.
-func (p *pass) advance() (err error) {
-	stopped := p.judgeWaves()
-	members := make([]rollout.Member, len(p.targeted))
-	for i, s := range p.targeted {
-		reachable := s.cluster.Unreachable() == ""
+// decideRollout sets the action of each targeted cluster.
+func decideRollout(b *fleet.Bundle, targeted []*placement, back rollback, out *report) (rollout.Decision, error) {
+	members := make([]rollout.Member, len(targeted))
+	for i, p := range targeted {
+		reachable := p.cluster.Unreachable() == ""
 		members[i] = rollout.Member{
-			Cluster:   s.id(),
-			Partition: s.want.partition,
-			Exists:    s.bd != nil,
-			Current:   s.current(),
-			Available: reachable && status.Available(s.bd),
-			Ready:     reachable && isReady(s.bd),
-			Paused:    p.paused(s),
-			Held:      s.held || stopped,
+			Cluster:   p.id(),
+			Partition: p.want.Partition,
+			Exists:    p.bd != nil,
+			Current:   p.current(),
+			Available: reachable && status.Available(p.bd),
+			Ready:     reachable && p.ready(),
+			Paused:    p.paused(b),
+			Held:      p.held || back.stopped,
 		}
 	}
-	if p.decision, err = rollout.Decide(p.bundle.Spec.RolloutStrategy, members, p.waves.On); err != nil {
-		return fault.Permanent("%w", err)
+	decision, err := rollout.Decide(b.Spec.RolloutStrategy, members, back.On)
+	if err != nil {
+		return decision, fault.Permanent("%w", err)
 	}
-	if p.decision.More {
-		p.again(0)
+	if decision.More {
+		out.recheckIn(0)
 	}
-	for i, s := range p.targeted {
-		s.fate = p.fateOf(s, p.decision.Actions[i])
-		if m := members[i]; !m.Current && !m.Held && p.decision.Actions[i] != rollout.Release {
-			p.explainDelay(s)
-		} else if stopped && !s.held && (s.bd == nil || s.bd.Spec.DeploymentID == "") {
-			s.waiting = "the rollout is stopped, and this cluster has no earlier revision: it gets the release when the spec changes"
+	restoring := back.storedStop() != nil
+	for i, p := range targeted {
+		p.action = actionFor(p, decision.Actions[i], restoring)
+		if m := members[i]; !m.Current && !m.Held && p.action != release {
+			note := delayNote(b, p, decision.Waiting)
+			p.waiting = note.Message
+			out.notes[fleet.ConditionRolloutHeld] = cmp.Or(out.notes[fleet.ConditionRolloutHeld], note)
+		} else if back.stopped && !p.held && (p.bd == nil || p.bd.Spec.DeploymentID == "") {
+			p.waiting = "the rollout is stopped, and this cluster has no earlier revision: " +
+				"it gets the release when the spec changes"
 		}
 	}
-	return nil
+	return decision, nil
 }
 
-func (p *pass) fateOf(s *site, action rollout.Action) fate {
+func actionFor(p *placement, decided rollout.Action, restoring bool) action {
 	switch {
-	case action == rollout.Release:
+	case decided == rollout.Release:
 		return release
-	case action == rollout.Stage:
+	case decided == rollout.Stage:
 		return keep
-	case s.bd == nil || s.deleting() || s.identity == "" || s.fromFleet() || (s.restored() && s.held):
+	case p.bd == nil || p.deleting() || p.identity == "" || p.fromFleet() || p.fromBackup() && p.held:
 		return leave
-	case p.rolledBack() != nil && underWay(s):
+	case restoring && p.updating():
 		return restore
 	}
 	return keep
 }
 
-func (p *pass) explainDelay(s *site) {
-	note := status.Note{Reason: "Waiting", Message: p.decision.Waiting}
+// delayNote says why a change is not released to a cluster. strategy is what the rollout strategy waits for.
+func delayNote(b *fleet.Bundle, p *placement, strategy string) status.Note {
 	switch {
-	case p.bundle.Spec.Paused:
-		note = status.Note{Reason: "Paused", Message: "paused: set spec.paused to false to release the change"}
-	case s.cluster.Spec.Paused:
-		note = status.Note{Reason: "Paused", Message: "Cluster " + s.id() + " is paused: set its spec.paused to false to release the change"}
+	case b.Spec.Paused:
+		return status.Note{Reason: "Paused", Message: "paused: set spec.paused to false to release the change"}
+	case p.cluster.Spec.Paused:
+		message := "Cluster " + p.id() + " is paused: set its spec.paused to false to release the change"
+		return status.Note{Reason: "Paused", Message: message}
 	}
-	s.waiting = note.Message
-	p.notes[fleet.ConditionRolloutHeld] = cmp.Or(p.notes[fleet.ConditionRolloutHeld], note)
-}
-
-// isReady is about the released revision, whatever is staged.
-func isReady(bd *fleet.BundleDeployment) bool {
-	return status.Available(bd) && bd.Status.NonModified && status.Failing(bd, fleet.ConditionDeployed) == nil
+	return status.Note{Reason: "Waiting", Message: strategy}
 }

@@ -4,134 +4,151 @@ import (
 	"cmp"
 	"fmt"
 	"strings"
+	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	"github.com/drover-io/drover/pkg/internal/base/fault"
+	"github.com/drover-io/drover/pkg/internal/desired"
 	"github.com/drover-io/drover/pkg/internal/desired/rollout"
 	"github.com/drover-io/drover/pkg/internal/desired/status"
+	"github.com/drover-io/drover/pkg/internal/kube/clients"
+	"github.com/drover-io/drover/pkg/internal/kube/controller"
 )
 
-const maxPartitions = 100
+const (
+	maxPartitions   = 100
+	maxEventMessage = 2 << 10
+	// waitingGrace is how long an input that is written just before the Bundle may be missing without being an error.
+	waitingGrace = 10 * time.Second
+)
 
-// report writes the status of a Bundle that could be targeted.
-func (p *pass) report() error {
-	deployments := make([]status.Deployment, len(p.targeted))
-	for i, s := range p.targeted {
-		deployments[i] = describe(s)
+// rolloutStatus is the status of a Bundle that could be targeted.
+func rolloutStatus(b *fleet.Bundle, st *state, targeted []*placement, decision rollout.Decision,
+	groups []fleet.KnownClusterGroup, out *report,
+) *fleet.BundleStatus {
+	deployments := make([]status.Deployment, len(targeted))
+	for i, p := range targeted {
+		deployments[i] = describe(p)
 	}
-	t, d := p.memory.targeting, p.decision
 	next := fleet.BundleStatus{
-		Conditions: p.bundle.Status.Conditions, BoundUID: p.bundle.Status.BoundUID, ResourcesSHA256Sum: t.sha256sum, ClusterGroups: p.groups,
-		NewlyCreated: d.NewlyCreated, Unavailable: d.Unavailable, MaxUnavailable: d.MaxUnavailable,
-		UnavailablePartitions: d.UnavailablePartitions, MaxUnavailablePartitions: d.MaxUnavailablePartitions,
+		Conditions:               b.Status.Conditions,
+		BoundUID:                 b.Status.BoundUID,
+		ClusterGroups:            groups,
+		NewlyCreated:             decision.NewlyCreated,
+		Unavailable:              decision.Unavailable,
+		MaxUnavailable:           decision.MaxUnavailable,
+		UnavailablePartitions:    decision.UnavailablePartitions,
+		MaxUnavailablePartitions: decision.MaxUnavailablePartitions,
 	}
-	for _, partition := range d.Partitions[:min(len(d.Partitions), maxPartitions)] {
+	if files := st.targeting.files; files != nil {
+		next.ResourcesSHA256Sum = files.sha256sum
+	}
+	for _, partition := range decision.Partitions[:min(len(decision.Partitions), maxPartitions)] {
 		members := make([]status.Deployment, len(partition.Members))
 		for i, member := range partition.Members {
 			members[i] = deployments[member]
 		}
 		next.Partitions = append(next.Partitions, fleet.PartitionStatus{
-			Name: partition.Name, Count: len(members), MaxUnavailable: partition.MaxUnavailable, Unavailable: partition.Unavailable,
-			Summary: status.PartitionSummary(members),
+			Name: partition.Name, Count: len(members), Summary: status.PartitionSummary(members),
+			MaxUnavailable: partition.MaxUnavailable, Unavailable: partition.Unavailable,
 		})
 	}
-	p.noteRemovals()
-	p.noteOverdue(deployments)
-	p.notes[fleet.ConditionUnsupported] = status.Note{Reason: fleet.ReasonIgnored, Message: strings.Join(t.unsupported, "; ")}
-	if len(p.targeted) == 0 {
-		p.notes[fleet.ConditionTargetsMatched] = status.Note{Reason: "NoClusterMatches", Message: p.whyNoMatch(t.namespaces)}
-	}
-	return p.writeStatus(next, deployments)
+	unsupported := strings.Join(st.targeting.unsupported, "; ")
+	out.notes[fleet.ConditionUnsupported] = status.Note{Reason: fleet.ReasonIgnored, Message: unsupported}
+	out.notes[fleet.ConditionProgressDeadlineExceeded] = overdueNote(b, st, deployments, out)
+	return completeStatus(b, st, next, deployments, out.notes)
 }
 
-// describe judges a targeted cluster against the wanted revision, whatever has been released to it.
-func describe(s *site) status.Deployment {
+// describe judges a targeted cluster against the desired revision, whatever has been released to it.
+func describe(p *placement) status.Deployment {
 	d := status.Deployment{State: fleet.Pending}
-	if s.bd != nil {
-		d = status.Of(s.bd, s.cluster)
-		if (!s.current() || s.held || s.restored() || s.fromFleet()) && d.State != fleet.ErrApplied {
+	if p.bd != nil {
+		d = status.Of(p.bd, p.cluster)
+		if (!p.current() || p.held || p.fromBackup()) && d.State != fleet.ErrApplied {
 			d.State = fleet.WaitApplied
 		}
 	}
-	d.Cluster, d.Message = s.id(), cmp.Or(d.Message, s.waiting)
-	if s.failure != nil {
-		d.State, d.Message, d.Failed = fleet.ErrApplied, s.failure.Error(), true
+	d.Cluster, d.Message = p.id(), cmp.Or(d.Message, p.waiting)
+	if p.failure != nil {
+		d.State, d.Message, d.Failed = fleet.ErrApplied, p.failure.Error(), true
 	}
 	return d
 }
 
-func (p *pass) whyNoMatch(namespaces []string) string {
-	if len(p.bundle.Spec.Targets) == 0 {
-		return "no cluster matches, since the Bundle has no targets"
+// noMatchNote says why no cluster is targeted.
+func noMatchNote(m *clients.Management, b *fleet.Bundle, namespaces []string, targeted []*placement) status.Note {
+	if len(targeted) > 0 {
+		return status.Note{}
 	}
 	message := "no cluster in namespace " + rollout.List(namespaces, 10) + " matches the targets"
-	if missing := p.missingGroups(p.key.Namespace); len(missing) > 0 {
-		message += fmt.Sprintf("; namespace %s has no ClusterGroup %s", p.key.Namespace, rollout.List(missing, 10))
+	if len(b.Spec.Targets) == 0 {
+		message = "no cluster matches, since the Bundle has no targets"
+	} else if missing := missingGroups(m, b, b.Namespace); len(missing) > 0 {
+		message += fmt.Sprintf("; namespace %s has no ClusterGroup %s", b.Namespace, rollout.List(missing, 10))
 	}
-	return message
+	return status.Note{Reason: "NoClusterMatches", Message: message}
 }
 
-// reportStopped writes the status of a Bundle for which nothing could be planned.
-func (p *pass) reportStopped(err error) error {
+// stoppedStatus is the status of a Bundle for which nothing could be decided.
+func stoppedStatus(b *fleet.Bundle, st *state, placements []*placement, err error, out *report) *fleet.BundleStatus {
 	note := status.Note{Reason: fleet.ReasonError, Message: err.Error()}
 	each := status.Deployment{State: fleet.ErrApplied, Message: note.Message}
 	if fault.IsWaiting(err) {
-		if p.memory.waitingSince.IsZero() {
-			p.memory.waitingSince = p.now
-		}
-		if left := waitingGrace - p.now.Sub(p.memory.waitingSince); left > 0 {
+		st.waitingSince = cmp.Or(st.waitingSince, out.now)
+		if left := waitingGrace - out.now.Sub(st.waitingSince); left > 0 {
 			note.Reason, each = fleet.ReasonWaiting, status.Deployment{State: fleet.WaitApplied}
-			p.again(left)
+			out.recheckIn(left)
 		}
 	}
-	p.notes = status.Notes{fleet.ConditionProcessed: note}
-	if c := status.Find(p.bundle.Status.Conditions, fleet.ConditionRolledBack); c != nil && c.ObservedGeneration == p.bundle.Generation {
+	notes := status.Notes{fleet.ConditionProcessed: note}
+	if c := status.Find(b.Status.Conditions, fleet.ConditionRolledBack); c != nil && c.ObservedGeneration == b.Generation {
 		// Forgetting it would release the failed revision again.
-		p.notes[c.Type] = status.Note{Reason: c.Reason, Message: c.Message}
+		notes[c.Type] = status.Note{Reason: c.Reason, Message: c.Message}
 	}
 	var deployments []status.Deployment
-	for _, s := range p.sites {
-		if (s.bd != nil || s.want != nil) && !s.departed() {
-			each.Cluster = s.id()
+	for _, p := range placements {
+		if (p.bd != nil || p.want != nil) && !p.clusterGone() {
+			each.Cluster = p.id()
 			deployments = append(deployments, each)
 		}
 	}
-	return p.writeStatus(p.bundle.Status, deployments)
+	return completeStatus(b, st, b.Status, deployments, notes)
 }
 
-func (p *pass) writeStatus(next fleet.BundleStatus, deployments []status.Deployment) error {
-	if p.memory.sawOwner {
-		next.BoundUID = p.bundle.UID
+// completeStatus adds the summary and the conditions to next.
+func completeStatus(b *fleet.Bundle, st *state, next fleet.BundleStatus, deployments []status.Deployment,
+	notes status.Notes,
+) *fleet.BundleStatus {
+	if st.sawOwner {
+		next.BoundUID = b.UID
 	}
-	status.Bundle(&next, p.bundle.Generation, deployments, p.notes)
-	return p.store(next)
+	status.Bundle(&next, b.Generation, deployments, notes)
+	// NewlyCreated describes one step, and is not worth a write of its own.
+	if stored := b.Status; stored.NewlyCreated != next.NewlyCreated {
+		if stored.NewlyCreated = next.NewlyCreated; equality.Semantic.DeepEqual(stored, next) {
+			return &b.Status
+		}
+	}
+	return &next
 }
 
-func (p *pass) store(next fleet.BundleStatus) error {
-	stored := p.bundle.Status
-	// It describes one step, and is not worth a write of its own.
-	stored.NewlyCreated = next.NewlyCreated
-	if equality.Semantic.DeepEqual(stored, next) {
-		p.pacer.Forget(p.key.String())
-		return nil
+// recordEvents records the Events for a status that has been written. An owner repeats the Bundle's conditions,
+// and records its own Events for them.
+func (r *reconciler) recordEvents(old, written *fleet.Bundle) {
+	before, after := old.Status.Conditions, written.Status.Conditions
+	owner := ownerOf(r.Management, written)
+	// This one gets one Event for as long as it lasts, however its clusters and objects change.
+	if c := status.Find(after, fleet.ConditionProgressDeadlineExceeded); c != nil && !status.IsTrue(before, c.Type) {
+		subject, message := desired.Object(written), c.Message
+		if owner != nil {
+			subject, message = owner, "Bundle "+written.Name+" is "+message
+		}
+		r.Recorder.Event(subject, corev1.EventTypeWarning, c.Type, status.Clip(message, maxEventMessage))
 	}
-	if wait := p.pacer.Wait(p.key.String(), stored.Conditions, next.Conditions, p.now); wait > 0 {
-		p.again(wait)
-		return nil
+	if owner == nil {
+		controller.RecordWarnings(r.Recorder, written, before, after)
 	}
-	updated := *p.bundle
-	updated.Status = next
-	written, err := p.Bundles.UpdateStatus(&updated)
-	if err != nil {
-		// After a conflict the watch brings the newer Bundle, and another pass.
-		return ignoreGone(err)
-	}
-	p.memory.written = written
-	p.warnOverdue(stored.Conditions, written)
-	if p.owner() == nil {
-		p.Warn(written, stored.Conditions, next.Conditions)
-	}
-	return nil
 }

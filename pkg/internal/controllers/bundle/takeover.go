@@ -1,6 +1,7 @@
 package bundle
 
 import (
+	"cmp"
 	"errors"
 	"slices"
 
@@ -13,80 +14,83 @@ import (
 	"github.com/drover-io/drover/pkg/internal/desired"
 	"github.com/drover-io/drover/pkg/internal/desired/status"
 	"github.com/drover-io/drover/pkg/internal/kube/applyset"
+	"github.com/drover-io/drover/pkg/internal/kube/clients"
 )
 
-const labelFleetInternalSecret = "fleet.cattle.io/bundle-internal-secret"
-
-// awaitHelmOp holds a Bundle that Fleet wrote until its HelmOp has written it anew, so that clusters get one change, not two.
-func (p *pass) awaitHelmOp() error {
-	if resource, _ := p.writtenAs(); resource == "helmop" && p.bundle.Spec.HelmOpOptions != nil && p.bundle.Annotations[fleet.AnnotationOwnerGeneration] == "" {
-		return fault.Waiting("waiting for HelmOp %s to adopt its Bundle", p.key)
+// waitForHelmOp holds a Bundle that Fleet wrote until its HelmOp has written it again,
+// so that the clusters get one change instead of two.
+func waitForHelmOp(b *fleet.Bundle, owner desired.Object) error {
+	_, ofHelmOp := owner.(*fleet.HelmOp)
+	if ofHelmOp && b.Spec.HelmOpOptions != nil && b.Annotations[fleet.AnnotationOwnerGeneration] == "" {
+		return fault.Waiting("waiting for HelmOp %s/%s to adopt its Bundle", b.Namespace, b.Name)
 	}
 	return nil
 }
 
-// ignoreFleetAgent neither deploys nor uninstalls the Bundle of Fleet's own agent.
-func (p *pass) ignoreFleetAgent() error {
-	if p.bundle.DeletionTimestamp == nil {
-		next := p.bundle.Status
-		status.SetCondition(&next.Conditions, fleet.Condition{
-			Type: fleet.ConditionUnsupported, Status: corev1.ConditionTrue, Reason: fleet.ReasonIgnored, ObservedGeneration: p.bundle.Generation,
-			Message: "this is the Bundle of Fleet's own agent, which Drover neither deploys nor uninstalls; it can be deleted",
-		})
-		return p.store(next)
-	}
-	for _, bd := range p.DeploymentsOf(p.key.Namespace, p.key.Name) {
-		if _, err := p.Deployments.SetFinalizers(bd, "", fleet.Finalizer, fleet.FleetFinalizerBundleDeployment); err != nil {
+// isFleetAgent reports the Bundle of Fleet's own agent, which is neither deployed nor uninstalled.
+func isFleetAgent(b *fleet.Bundle) bool { return status.IsFleetAgent(b.Name, b.Labels) }
+
+func fleetAgentStatus(b *fleet.Bundle) *fleet.BundleStatus {
+	next := b.Status
+	status.SetCondition(&next.Conditions, fleet.Condition{
+		Type: fleet.ConditionUnsupported, Status: corev1.ConditionTrue, Reason: fleet.ReasonIgnored,
+		Message:            "this is the Bundle of Fleet's own agent, which Drover neither deploys nor uninstalls; it can be deleted",
+		ObservedGeneration: b.Generation,
+	})
+	return &next
+}
+
+// deleteFleetAgentDeployments removes the finalizers first, so that no deployer uninstalls anything.
+func deleteFleetAgentDeployments(m *clients.Management, b *fleet.Bundle) error {
+	for _, bd := range m.DeploymentsOf(b.Namespace, b.Name) {
+		if _, err := m.Deployments.SetFinalizers(bd, "", fleet.Finalizer, fleet.FleetFinalizerBundleDeployment); err != nil {
 			return err
 		}
-		if err := ignoreGone(p.Deployments.Delete(bd.Namespace, bd.Name, exactly(bd))); err != nil {
+		if err := ignoreGone(m.Deployments.Delete(bd.Namespace, bd.Name, exactly(bd))); err != nil {
 			return err
 		}
 	}
-	_, err := p.Bundles.SetFinalizers(p.bundle, "", fleet.Finalizer, fleet.FleetFinalizerBundle)
-	return err
+	return nil
 }
 
 // fleetRevision is what a deployment that Fleet wrote runs, in Drover's terms. It is nil if the values are lost.
-func (p *pass) fleetRevision(s *site) *fallback {
-	options := *s.bd.Spec.Options.DeepCopy()
+func fleetRevision(bd *fleet.BundleDeployment, cached func(namespace, name string) *corev1.Secret) *desired.Fallback {
+	options := *bd.Spec.Options.DeepCopy()
 	var salt []byte
-	if s.bd.Spec.ValuesHash != "" {
-		secret := p.Secrets.Cached(s.namespace, s.bd.Name)
+	if bd.Spec.ValuesHash != "" {
+		secret := cached(bd.Namespace, bd.Name)
 		if secret == nil {
 			return nil
 		}
-		if options.Helm == nil {
-			options.Helm = &fleet.HelmOptions{}
-		}
+		options.Helm = cmp.Or(options.Helm, &fleet.HelmOptions{})
 		options.Helm.Values, salt = &apiextensionsv1.JSON{Raw: secret.Data[fleet.KeyValues]}, []byte(secret.UID)
 	}
-	r, err := desired.NewRevision(desired.ContentOf(s.bd.Spec.DeploymentID), options, salt)
+	revision, err := desired.NewRevision(desired.ContentOf(bd.Spec.DeploymentID), options, salt)
 	if err != nil {
 		return nil
 	}
-	running := &fallback{Revision: r, Download: s.bd.Spec.HelmChartOptions}
-	if running.Download != nil {
-		if secret := p.Secrets.Cached(s.namespace, running.Download.SecretName); secret != nil {
-			running.Access = secret.Data
+	access := desired.ChartAccess{Download: bd.Spec.HelmChartOptions}
+	if access.Download != nil {
+		if secret := cached(bd.Namespace, access.Download.SecretName); secret != nil {
+			access.Login = secret.Data
 		}
 	}
-	return running
+	return &desired.Fallback{Revision: revision, ChartAccess: access}
 }
 
-// dropFleetLeftovers deletes what Fleet kept in a cluster namespace for a deployment that Drover has since applied.
-func (p *pass) dropFleetLeftovers() error {
+// deleteFleetLeftovers deletes what Fleet kept in a cluster namespace for a deployment that Drover has since applied.
+func deleteFleetLeftovers(m *clients.Management, b *fleet.Bundle, targeted []*placement) error {
 	var errs []error
-	for _, s := range p.targeted {
-		if !s.current() || s.fromFleet() || s.bd.Status.AppliedDeploymentID != s.bd.Spec.DeploymentID {
+	for _, p := range targeted {
+		if !p.current() || p.bd.Status.AppliedDeploymentID != p.bd.Spec.DeploymentID {
 			continue
 		}
-		for _, name := range namesInFleet(s.bd, p.bundle.Spec.HelmOpOptions) {
-			if secret := p.Secrets.Cached(s.namespace, name); secret != nil && p.superseded(secret, secret.Type) {
-				errs = append(errs, ignoreGone(p.Secrets.Delete(s.namespace, name, exactly(secret))))
+		for _, name := range namesInFleet(p.bd, b.Spec.HelmOpOptions) {
+			if secret := m.Secrets.Cached(p.namespace, name); secret != nil && superseded(m, secret, secret.Type) {
+				errs = append(errs, ignoreGone(m.Secrets.Delete(p.namespace, name, exactly(secret))))
 			}
-			if configMap := p.ConfigMaps.Cached(s.namespace, name); configMap != nil && p.superseded(configMap, "") {
-				errs = append(errs, ignoreGone(p.ConfigMaps.Delete(s.namespace, name, exactly(configMap))))
+			if configMap := m.ConfigMaps.Cached(p.namespace, name); configMap != nil && superseded(m, configMap, "") {
+				errs = append(errs, ignoreGone(m.ConfigMaps.Delete(p.namespace, name, exactly(configMap))))
 			}
 		}
 	}
@@ -106,10 +110,13 @@ func namesInFleet(bd *fleet.BundleDeployment, download *fleet.BundleHelmOptions)
 }
 
 // superseded reports whether Fleet wrote obj, and none of Fleet's deployments beside it still refers to it.
-func (p *pass) superseded(obj metav1.Object, secretType corev1.SecretType) bool {
-	byFleet := secretType == fleet.SecretTypeDeployment || secretType == fleet.SecretTypeAccess || obj.GetLabels()[labelFleetInternalSecret] == "true" ||
-		slices.ContainsFunc(obj.GetOwnerReferences(), func(owner metav1.OwnerReference) bool { return owner.Kind == "BundleDeployment" })
-	return byFleet && obj.GetLabels()[applyset.LabelSet] == "" && !slices.ContainsFunc(p.Deployments.In(obj.GetNamespace()), func(bd *fleet.BundleDeployment) bool {
-		return bd.Annotations[fleet.AnnotationClusterIdentity] == "" && slices.Contains(namesInFleet(bd, bd.Spec.HelmChartOptions), obj.GetName())
-	})
+func superseded(m *clients.Management, obj metav1.Object, secretType corev1.SecretType) bool {
+	isDeployment := func(owner metav1.OwnerReference) bool { return owner.Kind == "BundleDeployment" }
+	byFleet := secretType == fleet.SecretTypeDeployment || secretType == fleet.SecretTypeAccess ||
+		obj.GetLabels()[desired.LabelFleetInternalSecret] == "true" || slices.ContainsFunc(obj.GetOwnerReferences(), isDeployment)
+	refers := func(bd *fleet.BundleDeployment) bool {
+		return bd.Annotations[fleet.AnnotationClusterIdentity] == "" &&
+			slices.Contains(namesInFleet(bd, bd.Spec.HelmChartOptions), obj.GetName())
+	}
+	return byFleet && obj.GetLabels()[applyset.LabelSet] == "" && !slices.ContainsFunc(m.Deployments.In(obj.GetNamespace()), refers)
 }

@@ -7,6 +7,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -14,18 +15,21 @@ import (
 	"k8s.io/client-go/tools/cache"
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
+	"github.com/drover-io/drover/pkg/internal/desired"
 	"github.com/drover-io/drover/pkg/internal/kube/applyset"
 	"github.com/drover-io/drover/pkg/internal/kube/clients"
+	"github.com/drover-io/drover/pkg/internal/kube/work"
 )
 
 const (
 	indexByInput = "drover.io/bundle-by-input"
-	// inputData marks a Secret whose data a Bundle reads. Of a listed source it only needs to know that it may be copied.
+	// inputData marks a Secret whose data a Bundle reads.
+	// Of a Secret in downstreamResources, it only needs to know that it may be copied.
 	inputData = "data"
 
 	// fanOutDelay gathers the events of one command that changes many Clusters.
 	fanOutDelay = 20 * time.Millisecond
-	// statusDelayPerCluster gathers status changes, since a pass costs time for every cluster.
+	// statusDelayPerCluster gathers status changes, since a reconcile costs time for every cluster.
 	statusDelayPerCluster = 300 * time.Microsecond
 )
 
@@ -50,41 +54,50 @@ func inputsOf(b *fleet.Bundle) (keys []string, _ error) {
 	return keys, nil
 }
 
-func (h *handler) watch(ctx context.Context) error {
+// watcher queues the Bundles that a change to another object concerns.
+// It queues them through Wrangler, whose workers start only once every cache is filled.
+type watcher struct {
+	*clients.Management
+	// fanOut is keyed by a namespace whose Clusters may have to be targeted again.
+	fanOut   *work.Queue[string]
+	topology *atomic.Uint64
+	// stateOf returns nil for a Bundle that has not been reconciled.
+	stateOf func(cache.ObjectName) *state
+}
+
+func watch(ctx context.Context, m *clients.Management, topology *atomic.Uint64, stateOf func(cache.ObjectName) *state) error {
+	w := &watcher{Management: m, topology: topology, stateOf: stateOf}
+	w.fanOut = work.New(ctx, m.QueueOptions("retargeting", 1), w.touchCandidates)
+	m.Bundles.Cache().AddIndexer(indexByInput, inputsOf)
 	return errors.Join(
-		h.Bundles.Observe(ctx, func(old, now *fleet.Bundle) {
-			if old != nil && now != nil && declarationChanged(old, now) {
-				h.touchAll([]*fleet.Bundle{now})
-			}
-		}),
-		h.Deployments.Observe(ctx, h.deploymentChanged),
-		h.Clusters.Observe(ctx, h.clusterChanged),
-		h.Secrets.Observe(ctx, h.secretChanged),
-		h.ConfigMaps.Observe(ctx, func(old, now *corev1.ConfigMap) {
+		w.Deployments.Observe(ctx, w.deploymentChanged),
+		w.Clusters.Observe(ctx, w.clusterChanged),
+		w.Secrets.Observe(ctx, w.secretChanged),
+		w.ConfigMaps.Observe(ctx, func(old, now *corev1.ConfigMap) {
 			if c := clients.Either(old, now); old == nil || now == nil {
-				h.touchReaders("ConfigMap", c)
+				w.touchReaders("ConfigMap", c)
 			}
 		}),
-		h.Namespaces.Observe(ctx, func(old, now *corev1.Namespace) {
-			if old != nil && now != nil && !maps.Equal(old.Labels, now.Labels) && len(h.Mappings.In("")) > 0 {
-				h.retarget(now.Name)
-			} else if old == nil && len(h.Clusters.In(now.Name)) > 0 {
+		w.Namespaces.Observe(ctx, func(old, now *corev1.Namespace) {
+			if old != nil && now != nil && !maps.Equal(old.Labels, now.Labels) && len(w.Mappings.In("")) > 0 {
+				w.retarget(now.Name)
+			} else if old == nil && len(w.Clusters.In(now.Name)) > 0 {
 				// The cache of Clusters may be ahead of this one.
-				h.retarget(now.Name)
+				w.retarget(now.Name)
 			}
 		}),
-		h.Groups.Observe(ctx, retargetOnChange[*fleet.ClusterGroup](h)),
-		h.Mappings.Observe(ctx, retargetOnChange[*fleet.BundleNamespaceMapping](h)),
-		h.Policies.Observe(ctx, retargetOnChange[*fleet.Policy](h)),
-		h.Restrictions.Observe(ctx, retargetOnChange[*fleet.GitRepoRestriction](h)),
-		h.HelmOps.Observe(ctx, func(old, now *fleet.HelmOp) {
+		w.Groups.Observe(ctx, retargetOnChange[*fleet.ClusterGroup](w)),
+		w.Mappings.Observe(ctx, retargetOnChange[*fleet.BundleNamespaceMapping](w)),
+		w.Policies.Observe(ctx, retargetOnChange[*fleet.Policy](w)),
+		w.Restrictions.Observe(ctx, retargetOnChange[*fleet.GitRepoRestriction](w)),
+		w.HelmOps.Observe(ctx, func(old, now *fleet.HelmOp) {
 			if op := clients.Either(old, now); old == nil || now == nil {
-				h.Bundles.Enqueue(op.Namespace, op.Name)
+				w.Bundles.Enqueue(op.Namespace, op.Name)
 			}
 		}),
-		h.GitRepos.Observe(ctx, func(old, now *fleet.GitRepo) {
+		w.GitRepos.Observe(ctx, func(old, now *fleet.GitRepo) {
 			if repo := clients.Either(old, now); old == nil || now == nil {
-				h.touchAll(h.BundlesOf(fleet.LabelRepo, repo.Namespace, repo.Name))
+				w.touchAll(w.BundlesOf(fleet.LabelRepo, repo.Namespace, repo.Name))
 			}
 		}),
 	)
@@ -100,49 +113,51 @@ func declarationChanged(old, now metav1.Object) bool {
 func retargetOnChange[T interface {
 	comparable
 	metav1.Object
-}](h *handler) func(old, now T) {
+}](w *watcher) func(old, now T) {
 	return func(old, now T) {
 		var none T
 		if old == none || now == none || declarationChanged(old, now) {
-			h.retarget(clients.Either(old, now).GetNamespace())
+			w.retarget(clients.Either(old, now).GetNamespace())
 		}
 	}
 }
 
-func (h *handler) retarget(namespace string) {
-	h.topology.Add(1)
-	h.fanOut.AddAfter(namespace, fanOutDelay)
+func (w *watcher) retarget(namespace string) {
+	w.topology.Add(1)
+	w.fanOut.AddAfter(namespace, fanOutDelay)
 }
 
 // touchCandidates touches the Bundles that could target a Cluster in the namespace.
-func (h *handler) touchCandidates(_ context.Context, namespace string) error {
+func (w *watcher) touchCandidates(_ context.Context, namespace string) error {
 	namespaces := map[string]bool{namespace: true}
-	for _, mapping := range h.Mappings.In("") {
+	for _, mapping := range w.Mappings.In("") {
 		namespaces[mapping.Namespace] = true
 	}
 	for namespace := range namespaces {
-		h.touchAll(h.Bundles.In(namespace))
+		w.touchAll(w.Bundles.In(namespace))
 	}
 	return nil
 }
 
-// touch asks for a pass that compares the Bundle's whole set.
-func (h *handler) touch(key cache.ObjectName) {
-	h.memory(key).touched.Store(true)
-	h.Bundles.Enqueue(key.Namespace, key.Name)
+// touch asks for a reconcile that compares the Bundle's whole set.
+func (w *watcher) touch(key cache.ObjectName) {
+	if st := w.stateOf(key); st != nil {
+		st.compared.Store(false)
+	}
+	w.Bundles.Enqueue(key.Namespace, key.Name)
 }
 
-func (h *handler) touchAll(bundles []*fleet.Bundle) {
+func (w *watcher) touchAll(bundles []*fleet.Bundle) {
 	for _, b := range bundles {
-		h.touch(cache.MetaObjectToName(b))
+		w.touch(cache.MetaObjectToName(b))
 	}
 }
 
-func (h *handler) touchReaders(kind string, obj metav1.Object) {
-	h.touchAll(h.Bundles.Indexed(indexByInput, inputKey(kind, obj.GetNamespace(), obj.GetName())))
+func (w *watcher) touchReaders(kind string, obj metav1.Object) {
+	w.touchAll(w.Bundles.Indexed(indexByInput, inputKey(kind, obj.GetNamespace(), obj.GetName())))
 }
 
-// bundleOf goes by the set's marks first, since someone may have edited the labels.
+// bundleOf returns the Bundle that obj belongs to. It goes by the apply set first, since someone may have edited the labels.
 func bundleOf(obj metav1.Object) (cache.ObjectName, bool) {
 	if set, ok := applyset.SetOf(obj); ok {
 		return cache.NewObjectName(set.Namespace, set.Name), set.Purpose == purpose
@@ -151,56 +166,56 @@ func bundleOf(obj metav1.Object) (cache.ObjectName, bool) {
 	return key, key.Namespace != "" && key.Name != "" && !strings.Contains(key.Namespace+key.Name, "/")
 }
 
-func (h *handler) deploymentChanged(old, now *fleet.BundleDeployment) {
+func (w *watcher) deploymentChanged(old, now *fleet.BundleDeployment) {
 	key, ok := bundleOf(clients.Either(now, old))
 	switch {
 	case !ok:
 	case old == nil || now == nil || declarationChanged(old, now):
-		h.touch(key)
+		w.touch(key)
 	default:
-		h.Bundles.EnqueueAfter(key.Namespace, key.Name, time.Duration(h.memory(key).size.Load())*statusDelayPerCluster)
+		var delay time.Duration
+		if st := w.stateOf(key); st != nil {
+			delay = time.Duration(st.size.Load()) * statusDelayPerCluster
+		}
+		w.Bundles.EnqueueAfter(key.Namespace, key.Name, delay)
 	}
 }
 
-func (h *handler) clusterChanged(old, now *fleet.Cluster) {
+func (w *watcher) clusterChanged(old, now *fleet.Cluster) {
 	switch {
 	case old == nil || now == nil || !sameForTargeting(old, now):
-		h.retarget(clients.Either(old, now).Namespace)
+		w.retarget(clients.Either(old, now).Namespace)
 	case old.Identity() != now.Identity() || readsCurrentFormat(old) != readsCurrentFormat(now):
-		h.fanOut.AddAfter(now.Namespace, fanOutDelay)
+		w.fanOut.AddAfter(now.Namespace, fanOutDelay)
 	case old.Unreachable() == now.Unreachable() && old.Held() == now.Held():
 		return
 	}
 	if namespace := clients.Either(old, now).Status.Namespace; namespace != "" && old != nil {
-		for _, bd := range h.Deployments.In(namespace) {
+		for _, bd := range w.Deployments.In(namespace) {
 			if key, ok := bundleOf(bd); ok {
-				h.Bundles.EnqueueAfter(key.Namespace, key.Name, fanOutDelay)
+				w.Bundles.EnqueueAfter(key.Namespace, key.Name, fanOutDelay)
 			}
 		}
 	}
 }
 
-func sameForTargeting(a, b *fleet.Cluster) bool {
-	return a == b || a.UID == b.UID && a.Generation == b.Generation && maps.Equal(a.Labels, b.Labels) && maps.Equal(a.Annotations, b.Annotations)
-}
-
-func (h *handler) secretChanged(old, now *corev1.Secret) {
+func (w *watcher) secretChanged(old, now *corev1.Secret) {
 	secret := clients.Either(now, old)
 	if key, ok := bundleOf(secret); ok {
-		h.touch(key)
+		w.touch(key)
 		return
 	}
-	described := old == nil || now == nil || declarationChanged(old, now)
-	if !described && maps.EqualFunc(old.Data, now.Data, bytes.Equal) {
+	metadataChanged := old == nil || now == nil || declarationChanged(old, now)
+	if !metadataChanged && maps.EqualFunc(old.Data, now.Data, bytes.Equal) {
 		return
 	}
 	if secret.Type == fleet.SecretTypeRandomKey {
-		h.retarget(secret.Namespace)
+		w.retarget(secret.Namespace)
 	}
-	if clients.IsRancherCA(secret) {
-		h.touchAll(h.Bundles.In(""))
+	if desired.IsRancherCA(secret) {
+		w.touchAll(w.Bundles.In(""))
 	}
-	if h.touchReaders(inputData, secret); described {
-		h.touchReaders("Secret", secret)
+	if w.touchReaders(inputData, secret); metadataChanged {
+		w.touchReaders("Secret", secret)
 	}
 }
