@@ -7,6 +7,7 @@ import (
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	"github.com/drover-io/drover/pkg/internal/controllers/bundleset"
 	"github.com/drover-io/drover/pkg/internal/desired/target"
+	"github.com/drover-io/drover/pkg/internal/kube/clients"
 )
 
 const (
@@ -16,12 +17,15 @@ const (
 	dependentsRecheck = 10 * time.Second
 )
 
-// awaitedDependents returns the Bundles that have to leave a cluster before bd does, and when to look again.
+// awaitedDependents returns the Bundles that have to leave a cluster before bd does, and when to check again.
 // A dependent that stays declared holds nothing up for long, since nothing would ever end that wait.
-func (h *handler) awaitedDependents(bd *fleet.BundleDeployment, cluster *fleet.Cluster) (names []string, again time.Duration) {
+func awaitedDependents(m *clients.Management, bd *fleet.BundleDeployment, cluster *fleet.Cluster) (
+	names []string, again time.Duration,
+) {
 	// Another workspace's selector may match too, but one tenant must not hold up another's removal.
-	neighbours := slices.DeleteFunc(h.Deployments.In(bd.Namespace), func(other *fleet.BundleDeployment) bool {
-		return len(other.Spec.DependsOn) == 0 || other.Status.Removed || other.Labels[fleet.LabelBundleNamespace] != bd.Labels[fleet.LabelBundleNamespace]
+	neighbours := slices.DeleteFunc(m.Deployments.In(bd.Namespace), func(other *fleet.BundleDeployment) bool {
+		return len(other.Spec.DependsOn) == 0 || other.Status.Removed ||
+			other.Labels[fleet.LabelBundleNamespace] != bd.Labels[fleet.LabelBundleNamespace]
 	})
 	grace, again := dependentsGrace-time.Since(bd.DeletionTimestamp.Time), dependentsRecheck
 	for _, other := range neighbours {
@@ -29,7 +33,7 @@ func (h *handler) awaitedDependents(bd *fleet.BundleDeployment, cluster *fleet.C
 		if other.Name == bd.Name || !dependsOn(other, bd) || reaches(bd, other, neighbours, map[string]bool{}) {
 			continue
 		}
-		if !h.isLeaving(other, cluster) {
+		if !isLeaving(m, other, cluster) {
 			if grace <= 0 {
 				continue
 			}
@@ -56,10 +60,11 @@ func reaches(from, to *fleet.BundleDeployment, all []*fleet.BundleDeployment, vi
 }
 
 // isLeaving reports whether a deployment is deleted, or whether what declares it says that it will be.
-func (h *handler) isLeaving(bd *fleet.BundleDeployment, cluster *fleet.Cluster) bool {
+func isLeaving(m *clients.Management, bd *fleet.BundleDeployment, cluster *fleet.Cluster) bool {
 	namespace := bd.Labels[fleet.LabelBundleNamespace]
-	bundle := h.Bundles.Cached(namespace, bd.Labels[fleet.LabelBundleName])
-	op, repo := h.HelmOps.Cached(namespace, bd.Labels[fleet.LabelHelmOp]), h.GitRepos.Cached(namespace, bd.Labels[fleet.LabelRepo])
+	bundle := m.Bundles.Cached(namespace, bd.Labels[fleet.LabelBundleName])
+	op := m.HelmOps.Cached(namespace, bd.Labels[fleet.LabelHelmOp])
+	repo := m.GitRepos.Cached(namespace, bd.Labels[fleet.LabelRepo])
 	switch {
 	case bd.DeletionTimestamp != nil || op != nil && op.DeletionTimestamp != nil || repo != nil && repo.DeletionTimestamp != nil:
 		return true
@@ -68,7 +73,7 @@ func (h *handler) isLeaving(bd *fleet.BundleDeployment, cluster *fleet.Cluster) 
 	case bundle.DeletionTimestamp != nil || bundleset.Retiring(bundle):
 		return true
 	}
-	groups := h.Groups.In(cluster.Namespace)
+	groups := m.Groups.In(cluster.Namespace)
 	if missing, _ := target.RemovalAwaits(bundle, cluster, groups); len(missing) > 0 {
 		return false
 	}

@@ -1,0 +1,84 @@
+package bundledeployment
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"maps"
+
+	jsonpatch "github.com/evanphx/json-patch/v5"
+	"k8s.io/apimachinery/pkg/api/equality"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/tools/cache"
+
+	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
+	"github.com/drover-io/drover/pkg/internal/desired/rollout"
+	"github.com/drover-io/drover/pkg/internal/desired/target"
+)
+
+// finalize asks the deployer to remove a deleted deployment's release, and is done once it has.
+func (r *reconciler) finalize(_ context.Context, bd *fleet.BundleDeployment, _ *struct{}) (
+	_ *fleet.BundleDeploymentStatus, done bool, _ error,
+) {
+	cluster := r.ClusterOf(bd.Namespace)
+	switch {
+	case cluster == nil || cluster.DeletionTimestamp != nil, bd.Spec.Remove && bd.Status.Removed:
+		return nil, true, nil
+	case r.isTerminating(cluster.Namespace):
+		// The Cluster is about to go with its workspace, and that removes nothing.
+		return nil, false, nil
+	case r.isTerminating(bd.Namespace):
+		// Nobody asked for this release to go. Once the identity has ended, no deployer takes it for abandoned.
+		return nil, cluster.Identity() == "", nil
+	}
+	return nil, false, r.askForRemoval(bd, cluster)
+}
+
+// askForRemoval sets spec.remove once the deployment's dependents are gone. It adjusts
+// the options too, so that a deployer of any version removes no more than was asked for.
+func (r *reconciler) askForRemoval(bd *fleet.BundleDeployment, cluster *fleet.Cluster) error {
+	bundle := r.Bundles.Cached(bd.Labels[fleet.LabelBundleNamespace], bd.Labels[fleet.LabelBundleName])
+	next := bd.DeepCopy()
+	if bundle != nil && bundle.DeletionTimestamp == nil || bd.Annotations[fleet.AnnotationOrphaned] != "" {
+		// A namespace may hold other people's data, so a mere change of targets does not take it along.
+		next.Spec.Options.DeleteNamespace, next.Spec.StagedOptions.DeleteNamespace = false, false
+	}
+	if !bd.Spec.Remove {
+		// The Bundle may have a keepResources that was never released, because a pause or a rollout
+		// held it, or because it came together with the deletion or the retargeting.
+		if bundle != nil && target.Keeps(&bundle.Spec, cluster, r.Groups.In(cluster.Namespace)) {
+			next.Spec.Options.KeepResources = true
+		}
+		delete(next.Annotations, fleet.AnnotationAwaitsDependents)
+		dependents, again := awaitedDependents(r.Management, bd, cluster)
+		if len(dependents) > 0 && !next.Spec.Options.KeepResources {
+			metav1.SetMetaDataAnnotation(&next.ObjectMeta, fleet.AnnotationAwaitsDependents, rollout.List(dependents, 10))
+			r.queue.AddAfter(cache.MetaObjectToName(bd), again)
+		} else {
+			next.Spec.Remove = true
+		}
+	}
+	return r.patch(bd, next)
+}
+
+// patch writes what differs between two versions of a deployment, unless another has taken its name.
+func (r *reconciler) patch(bd, next *fleet.BundleDeployment) error {
+	old := *bd
+	old.UID, old.Status, next.Status = "", fleet.BundleDeploymentStatus{}, fleet.BundleDeploymentStatus{}
+	if maps.Equal(bd.Annotations, next.Annotations) && equality.Semantic.DeepEqual(bd.Spec, next.Spec) {
+		return nil
+	}
+	before, errBefore := json.Marshal(&old)
+	after, errAfter := json.Marshal(next)
+	patch, err := jsonpatch.CreateMergePatch(before, after)
+	if err = errors.Join(errBefore, errAfter, err); err == nil {
+		_, err = r.Deployments.Patch(bd.Namespace, bd.Name, types.MergePatchType, patch)
+	}
+	return err
+}
+
+func (r *reconciler) isTerminating(name string) bool {
+	namespace := r.Namespaces.Cached("", name)
+	return namespace != nil && namespace.DeletionTimestamp != nil
+}
