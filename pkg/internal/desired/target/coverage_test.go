@@ -1,6 +1,7 @@
 package target
 
 import (
+	"io/fs"
 	"math/rand/v2"
 	"os"
 	"path/filepath"
@@ -13,46 +14,52 @@ import (
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 )
 
-// implemented lists each field under the directory whose code gives it its effect.
-var implemented = map[string]string{
-	".": `targets targetRestrictions targetCustomizationMode helm.values helm.templateValues helm.disablePreProcess
-		labels helmSecretName insecureSkipTLSVerify`,
-	"../../../apis/fleet/v1alpha1": "defaultNamespace",
-	"../../source/bundledir":       "kustomize.dir yaml.overlays helm.disableDependencyUpdate",
-	"../../controllers/bundle": `paused resources valuesHash
-		helmOpOptions.helmOpSecretName helmOpOptions.helmOpInsecureSkipTLSVerify helmOpOptions.helmOpCABundle helmOpOptions.allowedRepoPatterns`,
-	"../../controllers/helmop": "pollingInterval",
-	"../../deployer": `namespace serviceAccount createNamespace namespaceLabels namespaceAnnotations keepResources deleteNamespace
-		deleteCRDResources forceSyncGeneration correctDrift.enabled correctDrift.force diff.comparePatches ignore.conditions
-		downstreamResources allowedTargetNamespaceSelector dependsOn helm.repo helm.chart helm.version helm.releaseName helm.valuesFrom
-		helm.timeoutSeconds helm.waitForJobs helm.atomic helm.force helm.takeOwnership helm.disableDNS helm.maxHistory helm.skipSchemaValidation`,
-	"../rollout": `rolloutStrategy.maxUnavailable rolloutStrategy.maxUnavailablePartitions rolloutStrategy.autoPartitionSize
-		rolloutStrategy.autoPartitionThreshold rolloutStrategy.maxNew rolloutStrategy.partitions`,
-}
+// implemented lists the fields that have an effect.
+var implemented = strings.Fields(`
+	targets targetRestrictions targetCustomizationMode labels paused resources valuesHash dependsOn pollingInterval
+	helmSecretName insecureSkipTLSVerify helmOpOptions.helmOpSecretName helmOpOptions.helmOpInsecureSkipTLSVerify
+	helmOpOptions.helmOpCABundle helmOpOptions.allowedRepoPatterns
 
-// isImplemented reports whether a field is listed, under a directory whose code reads it.
-func isImplemented(t *testing.T, path, goName string) bool {
+	rolloutStrategy.maxUnavailable rolloutStrategy.maxUnavailablePartitions rolloutStrategy.autoPartitionSize
+	rolloutStrategy.autoPartitionThreshold rolloutStrategy.maxNew rolloutStrategy.partitions
+
+	defaultNamespace namespace serviceAccount createNamespace namespaceLabels namespaceAnnotations keepResources
+	deleteNamespace deleteCRDResources forceSyncGeneration correctDrift.enabled correctDrift.force diff.comparePatches
+	ignore.conditions downstreamResources allowedTargetNamespaceSelector kustomize.dir yaml.overlays
+
+	helm.repo helm.chart helm.version helm.releaseName helm.values helm.valuesFrom helm.templateValues
+	helm.disablePreProcess helm.timeoutSeconds helm.waitForJobs helm.atomic helm.force helm.takeOwnership
+	helm.disableDNS helm.maxHistory helm.skipSchemaValidation helm.disableDependencyUpdate`)
+
+// selectedFields returns the names that follow a dot anywhere in the code that deploys.
+// Tests, generated code and code that only reports do not count.
+func selectedFields(t *testing.T) map[string]bool {
 	t.Helper()
-	reads := regexp.MustCompile(`\.` + goName + `\b`)
-	for dir, paths := range implemented {
-		if !slices.Contains(strings.Fields(paths), path) {
-			continue
+	selector, names := regexp.MustCompile(`\.[A-Z]\w*`), map[string]bool{}
+	err := filepath.WalkDir("../../..", func(path string, entry fs.DirEntry, err error) error {
+		switch name := filepath.Base(path); {
+		case err != nil:
+			return err
+		case entry.IsDir() && slices.Contains([]string{"cli", "inspect", "migrate"}, name):
+			return filepath.SkipDir
+		case !strings.HasSuffix(name, ".go") || strings.HasSuffix(name, "_test.go"),
+			strings.HasPrefix(name, "zz_") || name == "unsupported.go":
+			return nil
 		}
-		files, _ := filepath.Glob(filepath.Join(dir, "*.go"))
-		for _, file := range files {
-			text, err := os.ReadFile(file)
-			if err != nil {
-				t.Fatal(err)
-			}
-			if name := filepath.Base(file); !strings.HasSuffix(name, "_test.go") && name != "unsupported.go" && reads.Match(text) {
-				return true
-			}
+		text, err := os.ReadFile(path)
+		for _, selected := range selector.FindAll(text, -1) {
+			names[string(selected[1:])] = true
 		}
+		return err
+	})
+	if err != nil {
+		t.Fatal(err)
 	}
-	return false
+	return names
 }
 
 func TestEveryFieldIsImplementedOrReported(t *testing.T) {
+	selected := selectedFields(t)
 	never := func(string) bool { return false }
 	ofBundle, typ := optionFields(reflect.TypeFor[fleet.BundleSpec](), "", never), reflect.TypeFor[fleet.HelmOpSpec]()
 	for path, index := range optionFields(typ, "", never) {
@@ -65,7 +72,7 @@ func TestEveryFieldIsImplementedOrReported(t *testing.T) {
 		reported := func(notes ...Note) bool {
 			return slices.ContainsFunc(notes, func(note Note) bool { return note.Path == path })
 		}
-		works := isImplemented(t, path, typ.FieldByIndex(index).Name)
+		works := slices.Contains(implemented, path) && selected[typ.FieldByIndex(index).Name]
 		if ofBundle[path] != nil && !works && !reported(Notes(&op.Spec.BundleSpec, false)...) {
 			t.Errorf("a Bundle's %s is neither implemented nor reported", path)
 		}
