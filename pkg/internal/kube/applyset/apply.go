@@ -2,153 +2,175 @@ package applyset
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"reflect"
 	"slices"
-	"sync"
 
-	"github.com/rancher/wrangler/v3/pkg/apply"
+	"github.com/sirupsen/logrus"
+	"golang.org/x/sync/errgroup"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/drover-io/drover/pkg/internal/kube/work"
 )
 
-// pass is the state of one Apply.
-type pass struct {
-	*Client
-	ctx                 context.Context
-	set                 Set
-	labels, annotations map[string]string
+const (
+	// parallelWrites bounds the requests of one Apply.
+	parallelWrites = 8
+	// batchSize is how many members are written together with those that they come after. A reader of
+	// both sees them disagree for one batch, and not for as long as a large set takes.
+	batchSize = 16
+)
 
-	live     map[Key]Object
-	declared map[Key]Member
-	// shown is what Wrangler finds when it lists the set.
-	shown []Key
-	// ordered holds what Wrangler has asked for, until it is carried out.
-	ordered []order
-
-	// mu guards result while writes are under way.
-	mu     sync.Mutex
-	result Result
+// Apply writes the members that differ, then prunes what the set holds beyond
+// them. One member's failure does not hold up the others; it is in the Result.
+// The error is for a set that could not be read, in which case nothing was done.
+// With nothing to change, Apply makes no request.
+//
+// Callers serialize calls for one set.
+func (c *Client) Apply(ctx context.Context, set Set, members []Member) (Result, error) {
+	return c.apply(ctx, set, members, true)
 }
 
-func (p *pass) note(edit func(*Result)) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	edit(&p.result)
+// Write is Apply without the pruning, for callers that must see the new members in place before the old ones go.
+func (c *Client) Write(ctx context.Context, set Set, members []Member) (Result, error) {
+	return c.apply(ctx, set, members, false)
 }
 
-func (c *Client) newPass(ctx context.Context, set Set) (*pass, error) {
+func (c *Client) apply(ctx context.Context, set Set, members []Member, prune bool) (Result, error) {
 	live, err := c.Members(ctx, set)
 	if err != nil {
-		return nil, err
+		return Result{}, err
 	}
-	p := &pass{
-		Client: c, ctx: ctx, set: set, live: live,
-		declared: map[Key]Member{},
-		result:   Result{Live: map[Key]Object{}, Failed: map[Key]error{}},
+	keys, declared, err := c.index(members)
+	if err != nil {
+		return Result{}, err
 	}
-	p.labels, p.annotations = set.marks()
-	p.labels[LabelSet] = set.Purpose
-	return p, nil
-}
+	plan, err := c.plan(set, live, declared)
+	if err != nil {
+		return Result{}, err
+	}
 
-func inSet(obj Object, hash string) bool {
-	return obj.GetLabels()[apply.LabelHash] == hash && !IsClone(obj)
-}
-
-func (p *pass) owns(obj Object) bool {
-	return inSet(obj, p.labels[apply.LabelHash])
-}
-
-// declare records a member, and reports whether it needs a write. Wrangler is
-// spared the others, so that a set's cost follows its changes and not its size.
-func (p *pass) declare(member Member) (key Key, differs bool, err error) {
-	key = KeyOf(member.Object)
-	v := p.byType[reflect.TypeOf(member.Object)]
-	if v == nil {
-		return key, false, fmt.Errorf("a set cannot hold %s", key)
-	}
-	p.declared[key] = member
-	if member.Hold {
-		return key, false, nil
-	}
-	live := p.live[key]
-	if live == nil {
-		if live, err = v.get(p.ctx, key.Namespace, key.Name); err != nil {
-			p.result.Failed[key] = err
-			return key, false, nil
+	result := Result{Live: make(map[Key]Object, len(keys)), Failed: map[Key]error{}}
+	var toWrite []Key
+	for _, key := range keys {
+		switch {
+		case plan.write.Has(key):
+			toWrite = append(toWrite, key)
+		case !declared[key].Hold:
+			result.add(key, outcome{live: live[key], err: c.history.stillAltered(key)})
 		}
 	}
-	if live == nil {
-		return key, true, nil
+	marks := set.marks()
+	writerOf := func(key Key) writer {
+		return writer{key: key, kind: c.caches[key.Kind], marks: marks, history: c.history, metrics: c.metrics}
 	}
-	if p.owns(live) && live.GetDeletionTimestamp() == nil && p.inSync(key, live, member) {
-		p.result.Live[key] = live
-		if err := v.unproven(key); err != nil {
-			p.result.Failed[key] = err
-		}
-		return key, false, nil
+	for _, step := range inSteps(toWrite, declared) {
+		inParallel(dropBlocked(step, declared, result.Failed), &result, func(key Key) outcome {
+			return writerOf(key).write(ctx, declared[key], live[key])
+		})
 	}
-	p.live[key] = live
-	return key, true, nil
+	if prune {
+		c.history.forgetReplaced(func(key Key, old Object) bool { return marks.owns(old) && declared[key].Object == nil })
+		inParallel(plan.prune, &result, func(key Key) outcome {
+			return outcome{err: writerOf(key).prune(ctx, live[key])}
+		})
+	}
+	return result, nil
 }
 
-// batchSize is how many members are written together with those that they come after. Whoever
-// reads both sees them disagree for one batch, and not for as long as a large set takes.
-const batchSize = 16
-
-// writeInOrder writes the members in free, and those in bound, which come after others.
-func (p *pass) writeInOrder(free, bound []Key) error {
-	unwritten, awaited := map[Key]bool{}, map[Key]bool{}
-	for _, key := range free {
-		unwritten[key] = true
+// index returns the members' keys in the order given, and the members by key.
+func (c *Client) index(members []Member) ([]Key, map[Key]Member, error) {
+	keys, byKey := make([]Key, 0, len(members)), make(map[Key]Member, len(members))
+	for _, member := range members {
+		key := KeyOf(member.Object)
+		kind := c.caches[key.Kind]
+		if kind == nil || reflect.TypeOf(member.Object) != reflect.TypeOf(kind.Example) {
+			return nil, nil, fmt.Errorf("a set cannot hold %s", key)
+		}
+		// Wrangler would add or drop the namespace, and plan for an object that nobody declared.
+		if !member.Hold && kind.Namespaced != (key.Namespace != "") {
+			return nil, nil, fmt.Errorf("the namespace of %s does not suit its kind", key)
+		}
+		if _, repeated := byKey[key]; !repeated {
+			keys = append(keys, key)
+		}
+		byKey[key] = member
 	}
-	for _, key := range bound {
-		for _, before := range p.declared[key].After {
-			awaited[before] = true
+	return keys, byKey, nil
+}
+
+// inSteps orders writes into steps that run one after the other, so that each member follows those in its After.
+func inSteps(keys []Key, declared map[Key]Member) [][]Key {
+	var independent, dependent []Key
+	awaited := sets.New[Key]()
+	for _, key := range keys {
+		if after := declared[key].After; len(after) > 0 {
+			dependent = append(dependent, key)
+			awaited.Insert(after...)
+		} else {
+			independent = append(independent, key)
 		}
 	}
-	errs := []error{p.run(slices.DeleteFunc(free, func(key Key) bool { return awaited[key] }), nil)}
-	for batch := range slices.Chunk(bound, batchSize) {
-		var due []Key
+	unwritten := sets.New(independent...)
+	steps := [][]Key{slices.DeleteFunc(independent, awaited.Has)}
+	for batch := range slices.Chunk(dependent, batchSize) {
+		var prerequisites []Key
 		for _, key := range batch {
-			for _, before := range p.declared[key].After {
-				if unwritten[before] {
-					due, unwritten[before] = append(due, before), false
+			for _, before := range declared[key].After {
+				if unwritten.Has(before) {
+					prerequisites = append(prerequisites, before)
+					unwritten.Delete(before)
 				}
 			}
 		}
-		errs = append(errs, p.run(due, nil), p.run(p.unblocked(batch), nil))
+		steps = append(steps, prerequisites, batch)
 	}
-	return errors.Join(errs...)
+	return steps
 }
 
-func (p *pass) unblocked(keys []Key) (ready []Key) {
+// dropBlocked returns the keys whose prerequisites have not failed, and gives each other key its prerequisite's error.
+func dropBlocked(keys []Key, declared map[Key]Member, failed map[Key]error) (ready []Key) {
 	for _, key := range keys {
-		for _, before := range p.declared[key].After {
-			if err := p.result.Failed[before]; err != nil {
-				p.result.Failed[key] = err
+		for _, before := range declared[key].After {
+			if err := failed[before]; err != nil {
+				failed[key] = err
 			}
 		}
-		if p.result.Failed[key] == nil {
+		if failed[key] == nil {
 			ready = append(ready, key)
 		}
 	}
 	return ready
 }
 
-func (p *pass) undeclared() (keys []Key) {
-	for _, v := range p.views {
-		v.forgetReplaced(func(key Key, old Object) bool { return p.owns(old) && p.declared[key].Object == nil })
-	}
-	for key, live := range p.live {
-		if _, declared := p.declared[key]; declared {
-			continue
-		}
-		if live.GetDeletionTimestamp() != nil {
-			p.result.Leaving = append(p.result.Leaving, key)
-		} else {
-			keys = append(keys, key)
+// inParallel runs do for each key and adds the outcomes to result. It finishes one kind before
+// it starts the next, in the order in which the kinds first appear.
+func inParallel(keys []Key, result *Result, do func(Key) outcome) {
+	var kinds []string
+	for _, key := range keys {
+		if !slices.Contains(kinds, key.Kind) {
+			kinds = append(kinds, key.Kind)
 		}
 	}
-	return keys
+	outcomes := make([]outcome, len(keys))
+	for _, kind := range kinds {
+		var group errgroup.Group
+		group.SetLimit(parallelWrites)
+		for i, key := range keys {
+			if key.Kind != kind {
+				continue
+			}
+			group.Go(func() error {
+				outcomes[i].err = work.Guard(logrus.WithField("object", key.String()), func() error {
+					outcomes[i] = do(key)
+					return outcomes[i].err
+				})
+				return nil
+			})
+		}
+		_ = group.Wait()
+	}
+	for i, key := range keys {
+		result.add(key, outcomes[i])
+	}
 }

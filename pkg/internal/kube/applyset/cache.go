@@ -6,7 +6,6 @@ import (
 	"reflect"
 	"strconv"
 	"sync"
-	"time"
 
 	"github.com/rancher/wrangler/v3/pkg/apply"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -17,8 +16,8 @@ import (
 
 const indexBySet = "drover.io/by-set"
 
-// view is a kind's cache, corrected by the writes that it has not shown yet.
-type view struct {
+// kindCache is a kind's cache, corrected by the writes that it has not shown yet.
+type kindCache struct {
 	Kind
 
 	mu sync.Mutex
@@ -26,15 +25,10 @@ type view struct {
 	ahead map[string]Object
 	// gone holds the objects that were deleted and are still cached.
 	gone map[string]types.UID
-	// writes holds each member's recent writes, and tidied is when old ones were last dropped.
-	writes map[Key]lastWrite
-	tidied time.Time
-	// replaced holds the metadata of members that were deleted to be recreated, until they are.
-	replaced map[Key]Object
 }
 
-func newView(kind Kind) (*view, error) {
-	v := &view{Kind: kind, ahead: map[string]Object{}, gone: map[string]types.UID{}, writes: map[Key]lastWrite{}, replaced: map[Key]Object{}}
+func newKindCache(kind Kind) (*kindCache, error) {
+	c := &kindCache{Kind: kind, ahead: map[string]Object{}, gone: map[string]types.UID{}}
 	if _, indexed := kind.Informer.GetIndexer().GetIndexers()[indexBySet]; !indexed {
 		err := kind.Informer.AddIndexers(cache.Indexers{indexBySet: func(obj any) ([]string, error) {
 			if labels := obj.(Object).GetLabels(); labels[LabelSet] != "" && !IsClone(obj.(Object)) {
@@ -47,30 +41,30 @@ func newView(kind Kind) (*view, error) {
 		}
 	}
 	_, err := kind.Informer.AddEventHandler(cache.ResourceEventHandlerFuncs{
-		AddFunc:    v.settle,
-		UpdateFunc: func(_, obj any) { v.settle(obj) },
-		DeleteFunc: v.settle,
+		AddFunc:    c.dropCorrections,
+		UpdateFunc: func(_, obj any) { c.dropCorrections(obj) },
+		DeleteFunc: c.dropCorrections,
 	})
-	return v, err
+	return c, err
 }
 
-func (v *view) blank() Object {
-	return reflect.New(reflect.TypeOf(v.Example).Elem()).Interface().(Object)
+func (c *kindCache) blank() Object {
+	return reflect.New(reflect.TypeOf(c.Example).Elem()).Interface().(Object)
 }
 
 func cacheKey(namespace, name string) string {
 	return cache.NewObjectName(namespace, name).String()
 }
 
-func (v *view) cached(key string) Object {
-	if obj, exists, _ := v.Informer.GetIndexer().GetByKey(key); exists {
+func (c *kindCache) cached(key string) Object {
+	if obj, exists, _ := c.Informer.GetIndexer().GetByKey(key); exists {
 		return obj.(Object)
 	}
 	return nil
 }
 
-// settle forgets the corrections that the cache has caught up with.
-func (v *view) settle(event any) {
+// dropCorrections forgets the corrections that the cache has caught up with.
+func (c *kindCache) dropCorrections(event any) {
 	if tombstone, ok := event.(cache.DeletedFinalStateUnknown); ok {
 		event = tombstone.Obj
 	}
@@ -79,13 +73,13 @@ func (v *view) settle(event any) {
 		return
 	}
 	key := cacheKey(seen.GetNamespace(), seen.GetName())
-	v.mu.Lock()
-	defer v.mu.Unlock()
-	if ahead := v.ahead[key]; ahead != nil && !Newer(ahead, seen) {
-		delete(v.ahead, key)
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if ahead := c.ahead[key]; ahead != nil && !Newer(ahead, seen) {
+		delete(c.ahead, key)
 	}
-	if cached := v.cached(key); cached == nil || cached.GetUID() != v.gone[key] {
-		delete(v.gone, key)
+	if cached := c.cached(key); cached == nil || cached.GetUID() != c.gone[key] {
+		delete(c.gone, key)
 	}
 }
 
@@ -96,37 +90,37 @@ func Newer(a, b metav1.Object) bool {
 	return x > y
 }
 
-func (v *view) saw(obj Object) {
+func (c *kindCache) recordSeen(obj Object) {
 	key := cacheKey(obj.GetNamespace(), obj.GetName())
-	v.mu.Lock()
-	defer v.mu.Unlock()
-	if cached := v.cached(key); cached == nil || Newer(obj, cached) {
-		v.ahead[key] = obj
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if cached := c.cached(key); cached == nil || Newer(obj, cached) {
+		c.ahead[key] = obj
 	} else {
-		delete(v.ahead, key)
+		delete(c.ahead, key)
 	}
 }
 
-func (v *view) sawGone(namespace, name string, uid types.UID) {
+func (c *kindCache) recordGone(namespace, name string, uid types.UID) {
 	key := cacheKey(namespace, name)
-	v.mu.Lock()
-	defer v.mu.Unlock()
-	delete(v.ahead, key)
-	if cached := v.cached(key); cached != nil && cached.GetUID() == uid {
-		v.gone[key] = uid
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	delete(c.ahead, key)
+	if cached := c.cached(key); cached != nil && cached.GetUID() == uid {
+		c.gone[key] = uid
 	}
 }
 
 // get returns the newest known version of an object, or nil.
-func (v *view) get(ctx context.Context, namespace, name string) (Object, error) {
+func (c *kindCache) get(ctx context.Context, namespace, name string) (Object, error) {
 	key := cacheKey(namespace, name)
-	v.mu.Lock()
-	cached, ahead, gone := v.cached(key), v.ahead[key], v.gone[key]
-	v.mu.Unlock()
+	c.mu.Lock()
+	cached, ahead, gone := c.cached(key), c.ahead[key], c.gone[key]
+	c.mu.Unlock()
 	switch {
 	case ahead != nil && cached == nil:
 		// Either the cache has not shown it yet, or it never will: the object is foreign, or deleted again.
-		return v.fetch(ctx, namespace, name)
+		return c.fetch(ctx, namespace, name)
 	case ahead != nil && Newer(ahead, cached):
 		return ahead, nil
 	case cached == nil || cached.GetUID() == gone:
@@ -136,34 +130,34 @@ func (v *view) get(ctx context.Context, namespace, name string) (Object, error) 
 }
 
 // fetch asks the API server, and returns nil for an object that does not exist.
-func (v *view) fetch(ctx context.Context, namespace, name string) (Object, error) {
-	live := v.blank()
-	err := v.API.Get(ctx, namespace, name, live, metav1.GetOptions{})
+func (c *kindCache) fetch(ctx context.Context, namespace, name string) (Object, error) {
+	live := c.blank()
+	err := c.API.Get(ctx, namespace, name, live, metav1.GetOptions{})
 	if apierrors.IsNotFound(err) {
-		v.sawGone(namespace, name, "")
+		c.recordGone(namespace, name, "")
 		return nil, nil
 	}
 	if err != nil {
-		return nil, fmt.Errorf("reading %s: %w", Key{v.GVK.Kind, namespace, name}, err)
+		return nil, fmt.Errorf("reading %s: %w", Key{c.GVK.Kind, namespace, name}, err)
 	}
-	v.saw(live)
+	c.recordSeen(live)
 	return live, nil
 }
 
-func (v *view) members(ctx context.Context, hash string, into map[Key]Object) error {
-	if !v.Informer.HasSynced() {
-		return fmt.Errorf("the %s cache is not filled yet", v.GVK.Kind)
+func (c *kindCache) members(ctx context.Context, m marks, into map[Key]Object) error {
+	if !c.Informer.HasSynced() {
+		return fmt.Errorf("the %s cache is not filled yet", c.GVK.Kind)
 	}
-	// Corrections come first: one that is settled in between is in the cache by then.
+	// Corrections come first: one that is dropped in between is in the cache by then.
 	var keys []string
-	v.mu.Lock()
-	for key, obj := range v.ahead {
-		if inSet(obj, hash) {
+	c.mu.Lock()
+	for key, obj := range c.ahead {
+		if m.owns(obj) {
 			keys = append(keys, key)
 		}
 	}
-	v.mu.Unlock()
-	cached, err := v.Informer.GetIndexer().IndexKeys(indexBySet, hash)
+	c.mu.Unlock()
+	cached, err := c.Informer.GetIndexer().IndexKeys(indexBySet, m.hash())
 	if err != nil {
 		return err
 	}
@@ -172,20 +166,20 @@ func (v *view) members(ctx context.Context, hash string, into map[Key]Object) er
 		if err != nil {
 			return err
 		}
-		obj, err := v.get(ctx, name.Namespace, name.Name)
+		obj, err := c.get(ctx, name.Namespace, name.Name)
 		if err != nil {
 			return err
 		}
-		if obj != nil && inSet(obj, hash) {
+		if obj != nil && m.owns(obj) {
 			into[KeyOf(obj)] = obj
 		}
 	}
 	return nil
 }
 
-func (v *view) oneOfEachSet() []Object {
+func (c *kindCache) oneOfEachSet() []Object {
 	var objects []Object
-	indexer := v.Informer.GetIndexer()
+	indexer := c.Informer.GetIndexer()
 	for _, hash := range indexer.ListIndexFuncValues(indexBySet) {
 		if members, _ := indexer.ByIndex(indexBySet, hash); len(members) > 0 {
 			objects = append(objects, members[0].(Object))

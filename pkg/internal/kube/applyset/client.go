@@ -4,8 +4,10 @@ import (
 	"context"
 	"fmt"
 	"reflect"
+	"slices"
+	"strings"
+	"sync"
 
-	"github.com/rancher/wrangler/v3/pkg/apply"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -35,23 +37,28 @@ type Kind struct {
 
 // Client applies sets on one cluster.
 type Client struct {
-	wrangler apply.Apply
-	metrics  *metrics.Metrics
-	views    map[string]*view
-	byType   map[reflect.Type]*view
+	// kinds is in the order of pruning, which is Wrangler's.
+	kinds   []Kind
+	caches  map[string]*kindCache
+	history *history
+	metrics *metrics.Metrics
+	// lastPlans holds a rememberedPlan for each Set that has desired members.
+	lastPlans sync.Map
 }
 
 // New returns a Client for sets of the given kinds.
 func New(m *metrics.Metrics, kinds ...Kind) (*Client, error) {
-	c := &Client{metrics: m, views: map[string]*view{}, byType: map[reflect.Type]*view{}}
+	byGVK := func(a, b Kind) int { return strings.Compare(a.GVK.String(), b.GVK.String()) }
+	c := &Client{kinds: slices.SortedFunc(slices.Values(kinds), byGVK), caches: map[string]*kindCache{}, metrics: m}
 	for _, kind := range kinds {
-		v, err := newView(kind)
-		if err != nil {
+		var err error
+		if c.caches[kind.GVK.Kind], err = newKindCache(kind); err != nil {
 			return nil, fmt.Errorf("indexing %s by set: %w", kind.GVK.Kind, err)
 		}
-		c.views[kind.GVK.Kind], c.byType[reflect.TypeOf(kind.Example)] = v, v
 	}
-	c.wrangler = newWrangler(kinds)
+	c.history = &history{writes: map[Key]lastWrite{}, replaced: map[Key]Object{}, isCached: func(key Key) bool {
+		return c.caches[key.Kind].cached(cacheKey(key.Namespace, key.Name)) != nil
+	}}
 	return c, nil
 }
 
@@ -63,10 +70,9 @@ func KeyOf(obj Object) Key {
 // Members returns the live objects of a set. Unlike a cache, it never lacks this client's own writes.
 // The objects are shared: copy one before changing it.
 func (c *Client) Members(ctx context.Context, set Set) (map[Key]Object, error) {
-	labels, _ := set.marks()
-	members := map[Key]Object{}
-	for _, v := range c.views {
-		if err := v.members(ctx, labels[apply.LabelHash], members); err != nil {
+	marks, members := set.marks(), map[Key]Object{}
+	for _, kind := range c.caches {
+		if err := kind.members(ctx, marks, members); err != nil {
 			return nil, err
 		}
 	}
@@ -77,8 +83,8 @@ func (c *Client) Members(ctx context.Context, set Set) (map[Key]Object, error) {
 func (c *Client) Sets(purpose string) []Set {
 	var sets []Set
 	seen := map[Set]bool{}
-	for _, v := range c.views {
-		for _, obj := range v.oneOfEachSet() {
+	for _, kind := range c.caches {
+		for _, obj := range kind.oneOfEachSet() {
 			if set, ok := SetOf(obj); ok && set.Purpose == purpose && !seen[set] {
 				seen[set] = true
 				sets = append(sets, set)

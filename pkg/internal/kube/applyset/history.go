@@ -1,30 +1,25 @@
 package applyset
 
 import (
-	"crypto/sha256"
-	"encoding/json"
 	"fmt"
 	"maps"
-	"reflect"
-	"slices"
+	"sync"
 	"time"
-
-	corev1 "k8s.io/api/core/v1"
-	"k8s.io/utils/ptr"
 
 	"github.com/drover-io/drover/pkg/internal/base/fault"
 )
 
 // A member that differs again after each write would be written in a loop, since each write brings an event.
 const (
-	// calm is how long a write has to last for a later change to count as a new one.
-	calm = 5 * time.Second
-	// freeRewrites is how often in a row a member is put back before that slows down.
-	freeRewrites             = 10
-	firstPause, longestPause = 2 * time.Second, 30 * time.Second
+	// stableAfter is how long a write has to last for a later change to count as a new one.
+	stableAfter = 5 * time.Second
+	// freeRewrites is how often in a row a member is written again before rewriteBackoff applies.
+	freeRewrites = 10
 	// forgetWritesAfter bounds the memory of writes.
 	forgetWritesAfter = 2 * time.Minute
 )
+
+var rewriteBackoff = fault.Backoff{First: 2 * time.Second, Max: 30 * time.Second}
 
 // AlteredError reports a member that does not stay as it is written. It is written again after a growing pause.
 type AlteredError struct {
@@ -35,20 +30,11 @@ type AlteredError struct {
 
 func (e *AlteredError) Error() string {
 	if e.ByAdmission {
-		return fmt.Sprintf("%s is changed on every write by a mutating webhook or admission policy, so it differs from what is declared: "+
-			"exempt objects with the label %s from that mutation", e.Key, LabelSet)
+		return fmt.Sprintf("%s is changed on every write by a mutating webhook or admission policy, "+
+			"so it differs from what is declared: exempt objects with the label %s from that mutation", e.Key, LabelSet)
 	}
 	return fmt.Sprintf("%s is changed or deleted right after every write, so it is rewritten only now and then: "+
 		"stop the controller that does so, which its managedFields name", e.Key)
-}
-
-type digest [sha256.Size]byte
-
-func digestOf(parts ...any) digest {
-	hash := sha256.New()
-	// Typed objects always encode.
-	_ = json.NewEncoder(hash).Encode(parts)
-	return digest(hash.Sum(nil))
 }
 
 // lastWrite is what is remembered of the writes of one declaration.
@@ -78,100 +64,65 @@ func (w lastWrite) failure(key Key) (due time.Time, err error) {
 	if excess < 0 {
 		return w.at, nil
 	}
-	due = w.at.Add(min(firstPause<<min(excess, 8), longestPause))
+	due = w.at.Add(rewriteBackoff.Delay(excess))
 	return due, fault.After(&AlteredError{Key: key, ByAdmission: byAdmission}, max(time.Until(due), time.Second))
 }
 
-// deviation digests those parts of live that differ from the member. It is zero if there are none.
-func (p *pass) deviation(live Object, member Member) digest {
-	if p.matches(live, member) {
-		return digest{}
-	}
-	labels, annotations, finalizers := p.metadata(live, member)
-	parts := []any{differing(live.GetLabels(), labels), differing(live.GetAnnotations(), annotations), slices.Equal(live.GetFinalizers(), finalizers)}
-	contentFields(live, member.Object, func(field, _ reflect.Value) { parts = append(parts, field.Interface()) })
-	return digestOf(parts...)
+// history remembers a client's recent writes, to slow down write loops and to finish interrupted recreations.
+type history struct {
+	// isCached reports whether an object is in its kind's cache.
+	isCached func(Key) bool
+
+	mu     sync.Mutex
+	writes map[Key]lastWrite
+	// expired is when old writes were last dropped.
+	expired time.Time
+	// replaced holds the metadata of members that were deleted to be recreated, until they are.
+	replaced map[Key]Object
 }
 
-// differing returns live's value, or nil, for each key in which it differs from want.
-func differing(live, want map[string]string) map[string]*string {
-	result := map[string]*string{}
-	for key := range want {
-		if _, found := live[key]; !found {
-			result[key] = nil
-		}
-	}
-	for key, value := range live {
-		if wanted, found := want[key]; !found || wanted != value {
-			result[key] = &value
-		}
-	}
-	return result
+func (h *history) last(key Key) lastWrite {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return h.writes[key]
 }
 
-func (v *view) lastWriteOf(key Key) lastWrite {
-	v.mu.Lock()
-	defer v.mu.Unlock()
-	return v.writes[key]
-}
-
-// inSync reports whether live is as a write of the member would leave it.
-func (p *pass) inSync(key Key, live Object, member Member) bool {
-	if p.matches(live, member) {
-		return true
-	}
-	last := p.views[key.Kind].lastWriteOf(key)
-	return last.accepted && last.declared == digestOf(member.Object) && last.deviation == p.deviation(live, member)
-}
-
-// unproven keeps reporting a member that is in sync only because it was just put back once more, or because no write can do better.
-func (v *view) unproven(key Key) error {
-	last := v.lastWriteOf(key)
-	if _, err := last.failure(key); time.Since(last.at) < calm || last.accepted && last.inexact {
+// stillAltered returns the error of a member that needs no write only because it has
+// just been written once more, or because no write can do better.
+func (h *history) stillAltered(key Key) error {
+	last := h.last(key)
+	if _, err := last.failure(key); time.Since(last.at) < stableAfter || last.accepted && last.inexact {
 		return err
 	}
 	return nil
 }
 
-// mayWrite is called for a member that needs a write, and fails while that has to wait.
-func (v *view) mayWrite(key Key, member Member) error {
-	last := v.lastWriteOf(key)
-	if last.at.IsZero() || !last.undone && time.Since(last.at) >= calm || last.declared != digestOf(member.Object) {
+// allowWrite is called for a member that needs a write, and fails while that has to wait.
+func (h *history) allowWrite(key Key, declared digest) error {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	last := h.writes[key]
+	if last.at.IsZero() || !last.undone && time.Since(last.at) >= stableAfter || last.declared != declared {
 		return nil
 	}
 	last.undone = true
-	v.mu.Lock()
-	v.writes[key] = last
-	v.mu.Unlock()
+	h.writes[key] = last
 	if due, err := last.failure(key); time.Now().Before(due) {
 		return err
 	}
 	return nil
 }
 
-// compareData reports whether a stored Secret or ConfigMap has other data than the declared one, and whether it is immutable.
-func compareData(stored, declared Object) (differs, immutable bool) {
-	same := sameContent.DeepEqual
-	switch stored := stored.(type) {
-	case *corev1.Secret:
-		return !same(stored.Data, declared.(*corev1.Secret).Data), ptr.Deref(stored.Immutable, false)
-	case *corev1.ConfigMap:
-		declared := declared.(*corev1.ConfigMap)
-		return !same(stored.Data, declared.Data) || !same(stored.BinaryData, declared.BinaryData), ptr.Deref(stored.Immutable, false)
-	}
-	return false, false
-}
-
-// noteWrite remembers a write, and fails if it is one of too many.
-func (v *view) noteWrite(key Key, member Member, written Object, deviation digest) error {
-	next := lastWrite{at: time.Now(), declared: digestOf(member.Object), deviation: deviation}
+// recordWrite remembers a write, and fails if it is one of too many.
+func (h *history) recordWrite(key Key, member Member, written Object, deviation digest) error {
+	next := lastWrite{at: time.Now(), declared: declarationDigest(member), deviation: deviation}
 	var immutable bool
 	if member.Exact {
-		next.inexact, immutable = compareData(written, member.Object)
+		next.inexact, immutable = !sameData(written, member.Object), isImmutable(written)
 	}
-	v.mu.Lock()
-	defer v.mu.Unlock()
-	if last := v.writes[key]; last.declared == next.declared {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if last := h.writes[key]; last.declared == next.declared {
 		// Further writes find out when the mutation has ended, unless each would be a recreation.
 		next.accepted = deviation != digest{} && deviation == last.deviation && (!next.inexact || immutable)
 		if last.undone {
@@ -179,13 +130,34 @@ func (v *view) noteWrite(key Key, member Member, written Object, deviation diges
 		}
 	}
 	next.undone = deviation != digest{} && !next.accepted
-	v.writes[key] = next
-	if time.Since(v.tidied) > forgetWritesAfter {
-		v.tidied = next.at
-		maps.DeleteFunc(v.writes, func(key Key, w lastWrite) bool {
-			return time.Since(w.at) > forgetWritesAfter && (!w.accepted || v.cached(cacheKey(key.Namespace, key.Name)) == nil)
+	h.writes[key] = next
+	if time.Since(h.expired) > forgetWritesAfter {
+		h.expired = next.at
+		maps.DeleteFunc(h.writes, func(key Key, w lastWrite) bool {
+			return time.Since(w.at) > forgetWritesAfter && (!w.accepted || !h.isCached(key))
 		})
 	}
 	_, err := next.failure(key)
 	return err
+}
+
+// recordReplaced remembers what the replacement of a deleted member inherits,
+// since a finalizer or a quota may delay its creation.
+func (h *history) recordReplaced(key Key, inherited Object) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.replaced[key] = inherited
+}
+
+// inherited returns what recordReplaced was given, or nil.
+func (h *history) inherited(key Key) Object {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return h.replaced[key]
+}
+
+func (h *history) forgetReplaced(done func(Key, Object) bool) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	maps.DeleteFunc(h.replaced, done)
 }

@@ -2,146 +2,168 @@ package applyset
 
 import (
 	"context"
+	"encoding/hex"
+	"fmt"
+	"maps"
 	"math"
 
 	"github.com/rancher/wrangler/v3/pkg/apply"
-	"github.com/sirupsen/logrus"
-	"golang.org/x/sync/errgroup"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/discovery"
 	"k8s.io/client-go/dynamic"
-
-	"github.com/drover-io/drover/pkg/internal/kube/work"
 )
 
-type passKey struct{}
+// annotationDigest holds a member's digest on the stub that Wrangler sees. It is never stored.
+const annotationDigest = "drover.io/digest"
 
-func newWrangler(kinds []Kind) apply.Apply {
-	factory := func(resource schema.GroupVersionResource) (dynamic.NamespaceableResourceInterface, error) {
-		return standIns{kind: resource.Resource}, nil
-	}
-	// Without a rate from the first call on, a set is held to one call a second.
-	return apply.New(knownKinds{kinds: kinds}, factory).WithDynamicLookup().WithRateLimiting(math.MaxInt32)
+// plan is Wrangler's decision about a set.
+type plan struct {
+	// write holds the members to create or update.
+	write sets.Set[Key]
+	prune []Key
 }
 
-// run has Wrangler apply the members in write, over a set that also holds those in prune.
-func (p *pass) run(write, prune []Key) error {
-	if len(write)+len(prune) == 0 {
-		return nil
+// planInputs is all that Wrangler is told about a set.
+type planInputs struct {
+	// live holds the set's objects. The digest of one that is held or not declared is zero, since nothing is compared.
+	live    map[Key]digest
+	desired map[Key]digest
+	// held lists the live objects that must not be pruned, although they are not among the desired ones.
+	held sets.Set[Key]
+}
+
+// rememberedPlan is the last plan of a set, with the inputs that gave it.
+type rememberedPlan struct {
+	inputs planInputs
+	plan   plan
+}
+
+// plan asks Wrangler what turns the live objects into the declared ones. Wrangler spends a gzip and a three-way
+// merge on each member, so it is not asked again while the inputs stay the same.
+func (c *Client) plan(set Set, live map[Key]Object, declared map[Key]Member) (plan, error) {
+	inputs := c.planInputs(set.marks(), live, declared)
+	if last, found := c.lastPlans.Load(set); found && last.(rememberedPlan).inputs.equal(inputs) {
+		return last.(rememberedPlan).plan, nil
 	}
-	p.shown = prune
-	var desired []runtime.Object
-	for _, key := range write {
-		desired = append(desired, p.standIn(key))
-		if p.live[key] != nil {
-			p.shown = append(p.shown, key)
+	decided, err := dryRun(set, c.kinds, inputs)
+	if err == nil && len(inputs.desired) > 0 {
+		c.lastPlans.Store(set, rememberedPlan{inputs, decided})
+	} else {
+		c.lastPlans.Delete(set)
+	}
+	return decided, err
+}
+
+func (c *Client) planInputs(m marks, live map[Key]Object, declared map[Key]Member) planInputs {
+	in := planInputs{live: make(map[Key]digest, len(live)), desired: make(map[Key]digest, len(declared)), held: sets.Set[Key]{}}
+	for key := range live {
+		in.live[key] = digest{}
+	}
+	for key, member := range declared {
+		switch obj := live[key]; {
+		case member.Hold:
+			in.held.Insert(key)
+		case obj == nil:
+			in.desired[key] = m.desiredDigest(c.caches[key.Kind].blank(), member)
+		default:
+			in.live[key], in.desired[key] = m.digests(obj, member, c.history.last(key))
 		}
 	}
-	applier := p.wrangler.WithContext(context.WithValue(p.ctx, passKey{}, p)).
-		WithSetID(p.set.id()).
-		WithOwnerKey(p.set.Namespace+"/"+p.set.Name, p.set.Owner)
-	var kinds []schema.GroupVersionKind
-	for _, v := range p.views {
-		kinds = append(kinds, v.GVK)
-		applier = applier.WithReconciler(v.GVK, func(_, desired runtime.Object) (bool, error) {
-			obj := desired.(*unstructured.Unstructured)
-			p.order(p.write, Key{obj.GetKind(), obj.GetNamespace(), obj.GetName()})
-			return true, nil
-		})
+	return in
+}
+
+func (in planInputs) equal(other planInputs) bool {
+	return maps.Equal(in.live, other.live) && maps.Equal(in.desired, other.desired) && in.held.Equal(other.held)
+}
+
+// dryRun runs Wrangler's apply on stubs of the members. It makes no request.
+func dryRun(set Set, kinds []Kind, in planInputs) (plan, error) {
+	var gvks []schema.GroupVersionKind
+	apiVersions := map[string]string{}
+	for _, kind := range kinds {
+		gvks = append(gvks, kind.GVK)
+		apiVersions[kind.GVK.Kind] = kind.GVK.GroupVersion().String()
 	}
-	defer p.carryOut()
-	return applier.WithGVK(kinds...).ApplyObjects(desired...)
-}
-
-// order is one write or deletion that Wrangler has asked for.
-type order struct {
-	key Key
-	do  func(Key)
-}
-
-// order gathers the calls for one kind, which Wrangler would wait for one by one.
-func (p *pass) order(do func(Key), key Key) {
-	if len(p.ordered) > 0 && p.ordered[0].key.Kind != key.Kind {
-		p.carryOut()
+	var desired []runtime.Object
+	for key, digest := range in.desired {
+		desired = append(desired, stub(apiVersions[key.Kind], key, digest))
 	}
-	p.ordered = append(p.ordered, order{key, do})
-}
-
-// parallelWrites bounds the requests of one Apply.
-const parallelWrites = 8
-
-func (p *pass) carryOut() {
-	var group errgroup.Group
-	group.SetLimit(parallelWrites)
-	for _, o := range p.ordered {
-		group.Go(func() error {
-			if err := work.Guard(logrus.WithField("object", o.key.String()), func() error { o.do(o.key); return nil }); err != nil {
-				p.note(func(r *Result) { r.Failed[o.key] = err })
-			}
-			return nil
-		})
+	live, hash := map[string][]unstructured.Unstructured{}, set.marks().hash()
+	for key, digest := range in.live {
+		obj, labels := stub(apiVersions[key.Kind], key, digest), map[string]string{apply.LabelHash: hash}
+		if in.held.Has(key) {
+			labels[apply.LabelPrune] = "false"
+		}
+		obj.SetLabels(labels)
+		live[key.Kind] = append(live[key.Kind], *obj)
 	}
-	_ = group.Wait()
-	p.ordered = nil
+
+	clientFor := func(resource schema.GroupVersionResource) (dynamic.NamespaceableResourceInterface, error) {
+		return stubClient{live: live[resource.Resource]}, nil
+	}
+	decided, err := apply.New(stubDiscovery{kinds: kinds}, clientFor).
+		WithDynamicLookup().
+		WithRateLimiting(math.MaxInt32). // The default is one call a second for each set.
+		WithSetID(set.id()).
+		WithOwner(set.owner()).
+		WithGVK(gvks...).
+		DryRun(desired...)
+	if err != nil {
+		return plan{}, fmt.Errorf("planning the set %s: %w", set.id(), err)
+	}
+
+	p := plan{write: sets.New[Key]()}
+	for _, gvk := range gvks {
+		for _, obj := range decided.Create[gvk] {
+			p.write.Insert(Key{gvk.Kind, obj.Namespace, obj.Name})
+		}
+		for obj := range decided.Update[gvk] {
+			p.write.Insert(Key{gvk.Kind, obj.Namespace, obj.Name})
+		}
+		for _, obj := range decided.Delete[gvk] {
+			p.prune = append(p.prune, Key{gvk.Kind, obj.Namespace, obj.Name})
+		}
+	}
+	return p, nil
 }
 
-func (p *pass) standIn(key Key) *unstructured.Unstructured {
+// stub returns an object that has only a name and a digest.
+func stub(apiVersion string, key Key, d digest) *unstructured.Unstructured {
 	obj := &unstructured.Unstructured{}
-	obj.SetGroupVersionKind(p.views[key.Kind].GVK)
+	obj.SetAPIVersion(apiVersion)
+	obj.SetKind(key.Kind)
 	obj.SetNamespace(key.Namespace)
 	obj.SetName(key.Name)
+	obj.SetAnnotations(map[string]string{annotationDigest: hex.EncodeToString(d[:])})
 	return obj
 }
 
-// standIns is Wrangler's client for one kind. It trades in objects that have only
-// a name, and turns each call into a write of the real one. Failures go to the
-// pass's result, by member, where Wrangler would flatten them into one text.
-type standIns struct {
+// stubClient is Wrangler's client for one kind. A dry run only lists.
+type stubClient struct {
 	dynamic.NamespaceableResourceInterface
-	kind, namespace string
+	live []unstructured.Unstructured
 }
 
-func (s standIns) Namespace(namespace string) dynamic.ResourceInterface {
-	s.namespace = namespace
-	return s
+func (c stubClient) List(context.Context, metav1.ListOptions) (*unstructured.UnstructuredList, error) {
+	return &unstructured.UnstructuredList{Items: c.live}, nil
 }
 
-func (s standIns) List(ctx context.Context, _ metav1.ListOptions) (*unstructured.UnstructuredList, error) {
-	p, list := ctx.Value(passKey{}).(*pass), &unstructured.UnstructuredList{}
-	for _, key := range p.shown {
-		if key.Kind == s.kind {
-			list.Items = append(list.Items, *p.standIn(key))
-		}
-	}
-	return list, nil
-}
-
-func (s standIns) Create(ctx context.Context, obj *unstructured.Unstructured, _ metav1.CreateOptions, _ ...string) (*unstructured.Unstructured, error) {
-	p := ctx.Value(passKey{}).(*pass)
-	p.order(p.write, Key{s.kind, s.namespace, obj.GetName()})
-	return obj, nil
-}
-
-func (s standIns) Delete(ctx context.Context, name string, _ metav1.DeleteOptions, _ ...string) error {
-	p := ctx.Value(passKey{}).(*pass)
-	p.order(p.prune, Key{s.kind, s.namespace, name})
-	return nil
-}
-
-// knownKinds answers Wrangler's one discovery call without a request. Each resource is named after its kind.
-type knownKinds struct {
+// stubDiscovery answers Wrangler's one discovery call. Each resource is named after its kind.
+type stubDiscovery struct {
 	discovery.DiscoveryInterface
 	kinds []Kind
 }
 
-func (k knownKinds) ServerResourcesForGroupVersion(groupVersion string) (*metav1.APIResourceList, error) {
+func (d stubDiscovery) ServerResourcesForGroupVersion(groupVersion string) (*metav1.APIResourceList, error) {
 	list := &metav1.APIResourceList{GroupVersion: groupVersion}
-	for _, kind := range k.kinds {
+	for _, kind := range d.kinds {
 		if kind.GVK.GroupVersion().String() == groupVersion {
-			list.APIResources = append(list.APIResources, metav1.APIResource{Name: kind.GVK.Kind, Kind: kind.GVK.Kind, Namespaced: kind.Namespaced})
+			resource := metav1.APIResource{Name: kind.GVK.Kind, Kind: kind.GVK.Kind, Namespaced: kind.Namespaced}
+			list.APIResources = append(list.APIResources, resource)
 		}
 	}
 	return list, nil

@@ -12,7 +12,7 @@ import (
 func TestStoredMarks(t *testing.T) {
 	set := Set{Purpose: "deployments", Owner: schema.FromAPIVersionAndKind("fleet.cattle.io/v1alpha1", "Bundle"), Namespace: "fleet-default", Name: "web", Scope: "scope"}
 	stored := metav1.ObjectMeta{
-		Labels: map[string]string{"objectset.rio.cattle.io/hash": "e7aa993449d842af3bb85f02cea6ad09c36e7c4f"},
+		Labels: map[string]string{"objectset.rio.cattle.io/hash": "e7aa993449d842af3bb85f02cea6ad09c36e7c4f", LabelSet: "deployments"},
 		Annotations: map[string]string{
 			"objectset.rio.cattle.io/id":              "drover.v1/deployments/fleet-default/web/scope",
 			"objectset.rio.cattle.io/owner-gvk":       "fleet.cattle.io/v1alpha1, Kind=Bundle",
@@ -20,8 +20,8 @@ func TestStoredMarks(t *testing.T) {
 			"objectset.rio.cattle.io/owner-namespace": "fleet-default",
 		},
 	}
-	if labels, annotations := set.marks(); !maps.Equal(labels, stored.Labels) || !maps.Equal(annotations, stored.Annotations) {
-		t.Errorf("got %v and %v", labels, annotations)
+	if got := set.marks(); !maps.Equal(got.labels, stored.Labels) || !maps.Equal(got.annotations, stored.Annotations) {
+		t.Errorf("got %v", got)
 	}
 	if got, ok := SetOf(&stored); !ok || got != set {
 		t.Errorf("the marks read as %+v", got)

@@ -1,6 +1,7 @@
 package applyset
 
 import (
+	"context"
 	"errors"
 	"fmt"
 
@@ -10,15 +11,68 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/drover-io/drover/pkg/internal/base/fault"
+	"github.com/drover-io/drover/pkg/internal/base/metrics"
 	"github.com/drover-io/drover/pkg/internal/base/redact"
 )
 
 // attempts bounds how often a write is repeated because the object changed meanwhile.
 const attempts = 4
 
-// untilFresh runs step on the best known version of an object, and again on a fresh one while that proves stale.
-func (p *pass) untilFresh(key Key, step func(live Object) error) error {
-	live := p.live[key]
+// writer carries out the plan for one object.
+type writer struct {
+	key     Key
+	kind    *kindCache
+	marks   marks
+	history *history
+	metrics *metrics.Metrics
+}
+
+// action is the write that was made.
+type action int
+
+const (
+	created action = iota + 1
+	updated
+	recreated
+)
+
+// outcome is what happened to one object. A write that does not last gives both an object and an error.
+type outcome struct {
+	action action
+	live   Object
+	err    error
+}
+
+// write creates or updates a member. planned is the live object that the plan was made for, or nil if the set had none.
+func (w writer) write(ctx context.Context, member Member, planned Object) outcome {
+	live := planned
+	if live == nil {
+		// An object outside the set may have the name.
+		var err error
+		if live, err = w.kind.get(ctx, w.key.Namespace, w.key.Name); err != nil {
+			return outcome{err: err}
+		}
+	}
+	var result outcome
+	result.err = w.retryIfStale(ctx, live, func(live Object) error {
+		if live != nil && live != planned && w.marks.owns(live) {
+			// The plan knows nothing of this version, which may need no write.
+			if current, desired := w.marks.digests(live, member, w.history.last(w.key)); current == desired {
+				result = outcome{live: live}
+				return nil
+			}
+		}
+		result = w.writeOnce(ctx, member, live)
+		return result.err
+	})
+	if secret, ok := member.Object.(*corev1.Secret); ok && result.err != nil && !errors.As(result.err, new(*AlteredError)) {
+		result.err = redact.FromData(secret.Data).ReplyError(result.err, w.key.String())
+	}
+	return result
+}
+
+// retryIfStale runs step on live, and again on a freshly read version for as long as that proves stale.
+func (w writer) retryIfStale(ctx context.Context, live Object, step func(live Object) error) error {
 	for attempt := 1; ; attempt++ {
 		err := step(live)
 		stale := apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) || live != nil && apierrors.IsNotFound(err)
@@ -29,125 +83,107 @@ func (p *pass) untilFresh(key Key, step func(live Object) error) error {
 		if !stale || attempt == attempts {
 			return err
 		}
-		if live, err = p.views[key.Kind].fetch(p.ctx, key.Namespace, key.Name); err != nil {
+		if live, err = w.kind.fetch(ctx, w.key.Namespace, w.key.Name); err != nil {
 			return err
 		}
 	}
 }
 
-func (p *pass) write(key Key) {
-	member := p.declared[key]
-	err := p.untilFresh(key, func(live Object) error { return p.converge(key, member, live) })
-	if secret, ok := member.Object.(*corev1.Secret); ok && !errors.As(err, new(*AlteredError)) {
-		err = redact.FromData(secret.Data).ReplyError(err, key.String())
-	}
-	if err != nil {
-		p.note(func(r *Result) { r.Failed[key] = err })
-	}
-}
-
-func (p *pass) converge(key Key, member Member, live Object) error {
-	v := p.views[key.Kind]
-	if live != nil && !p.owns(live) {
-		if err := fault.CheckVersionMark("the apply set of "+key.String(), live.GetAnnotations()[apply.LabelID], 1); err != nil {
-			return err
+func (w writer) writeOnce(ctx context.Context, member Member, live Object) outcome {
+	if live != nil {
+		if err := w.checkOwner(member, live); err != nil {
+			return outcome{err: err}
 		}
-		if member.Adopt == nil || !member.Adopt(live) {
-			return &ForeignError{Key: key, Live: live}
+		if live.GetDeletionTimestamp() != nil {
+			// Its recreation may have begun before a restart, and others may still be labelling it.
+			if cannotUpdate(live, member.Object) {
+				w.history.recordReplaced(w.key, w.inheritedFrom(live))
+			}
+			return outcome{err: stillDeleting(w.key, live)}
 		}
 	}
-	switch {
+	switch err := w.history.allowWrite(w.key, declarationDigest(member)); {
+	case err != nil:
+		return outcome{err: err}
 	case live == nil:
-	case live.GetDeletionTimestamp() != nil:
-		// Its recreation may have begun before a restart, and others may still be labelling it.
-		if cannotUpdate(live, member.Object) {
-			v.noteReplaced(key, live)
-		}
-		return stillDeleting(key, live)
-	case p.owns(live) && p.inSync(key, live, member):
-		p.note(func(r *Result) { r.Live[key] = live })
+		return w.create(ctx, member)
+	case cannotUpdate(live, member.Object):
+		return w.recreate(ctx, member, live)
+	}
+	obj, written := w.marks.merged(live, member), w.kind.blank()
+	if err := w.kind.API.Update(ctx, w.key.Namespace, obj, written, metav1.UpdateOptions{}); err != nil {
+		return outcome{err: fmt.Errorf("updating %s: %w", w.key, err)}
+	}
+	return w.record(updated, member, written)
+}
+
+// checkOwner fails unless live is in the set, or the member adopts it.
+func (w writer) checkOwner(member Member, live Object) error {
+	if w.marks.owns(live) {
 		return nil
 	}
-	switch err := v.mayWrite(key, member); {
-	case err != nil:
+	setID := live.GetAnnotations()[apply.LabelID]
+	if err := fault.CheckVersionMark("the apply set of "+w.key.String(), setID, 1); err != nil {
 		return err
-	case live == nil:
-		return p.create(key, member)
-	case cannotUpdate(live, member.Object):
-		return p.recreate(key, member, live)
 	}
-	written := v.blank()
-	if err := v.API.Update(p.ctx, key.Namespace, p.merged(live, member), written, metav1.UpdateOptions{}); err != nil {
-		return fmt.Errorf("updating %s: %w", key, err)
-	}
-	return p.wrote(key, member, written, &p.result.Updated)
-}
-
-// create writes a member that does not exist, which finishes its recreation if one is under way.
-func (p *pass) create(key Key, member Member) error {
-	v := p.views[key.Kind]
-	base, log := v.blank(), &p.result.Created
-	old := v.replacedAt(key)
-	if old != nil {
-		base, log = old, &p.result.Recreated
-	}
-	obj, written := p.merged(base, member), v.blank()
-	obj.SetManagedFields(member.Object.GetManagedFields())
-	if err := v.API.Create(p.ctx, key.Namespace, obj, written, metav1.CreateOptions{}); err != nil {
-		return fmt.Errorf("creating %s: %w", key, err)
-	}
-	if old != nil {
-		v.forgetReplaced(func(other Key, _ Object) bool { return other == key })
-		p.metrics.Recreated(key.Kind)
-	}
-	return p.wrote(key, member, written, log)
-}
-
-func (p *pass) wrote(key Key, member Member, obj Object, log *[]Key) error {
-	v := p.views[key.Kind]
-	obj.SetManagedFields(nil)
-	v.saw(obj)
-	p.note(func(r *Result) { r.Live[key], *log = obj, append(*log, key) })
-	return v.noteWrite(key, member, obj, p.deviation(obj, member))
-}
-
-// remove deletes the very version of the object that the decision was made on.
-func (p *pass) remove(key Key, live Object) error {
-	v := p.views[key.Kind]
-	uid, version, background := live.GetUID(), live.GetResourceVersion(), metav1.DeletePropagationBackground
-	err := v.API.Delete(p.ctx, key.Namespace, key.Name, metav1.DeleteOptions{
-		Preconditions:     &metav1.Preconditions{UID: &uid, ResourceVersion: &version},
-		PropagationPolicy: &background,
-	})
-	if err != nil {
-		return fmt.Errorf("deleting %s: %w", key, err)
-	}
-	if len(live.GetFinalizers()) == 0 {
-		v.sawGone(key.Namespace, key.Name, uid)
+	if member.Adopt == nil || !member.Adopt(live) {
+		return &ForeignError{Key: w.key, Live: live}
 	}
 	return nil
 }
 
-var errLeft = errors.New("no longer in the set")
-
-func (p *pass) prune(key Key) {
-	err := p.untilFresh(key, func(live Object) error {
-		if live == nil || !p.owns(live) {
-			return errLeft
-		}
-		if len(live.GetFinalizers()) > 0 {
-			p.note(func(r *Result) { r.Leaving = append(r.Leaving, key) })
-		}
-		if live.GetDeletionTimestamp() != nil {
-			return errLeft
-		}
-		return p.remove(key, live)
-	})
-	switch {
-	case err == nil:
-		p.note(func(r *Result) { r.Pruned = append(r.Pruned, key) })
-		p.metrics.Pruned(key.Kind)
-	case !errors.Is(err, errLeft):
-		p.note(func(r *Result) { r.Failed[key] = err })
+// create writes a member that does not exist, which finishes its recreation if one is under way.
+func (w writer) create(ctx context.Context, member Member) outcome {
+	base, done := w.kind.blank(), created
+	if inherited := w.history.inherited(w.key); inherited != nil {
+		base, done = inherited, recreated
 	}
+	obj, written := w.marks.merged(base, member), w.kind.blank()
+	obj.SetManagedFields(member.Object.GetManagedFields())
+	if err := w.kind.API.Create(ctx, w.key.Namespace, obj, written, metav1.CreateOptions{}); err != nil {
+		return outcome{err: fmt.Errorf("creating %s: %w", w.key, err)}
+	}
+	if done == recreated {
+		w.history.forgetReplaced(func(key Key, _ Object) bool { return key == w.key })
+		w.metrics.Recreated(w.key.Kind)
+	}
+	return w.record(done, member, written)
+}
+
+// record tells the cache and the history of a write.
+func (w writer) record(done action, member Member, written Object) outcome {
+	written.SetManagedFields(nil)
+	w.kind.recordSeen(written)
+	err := w.history.recordWrite(w.key, member, written, w.marks.deviation(written, member))
+	return outcome{action: done, live: written, err: err}
+}
+
+// prune deletes an object, unless it has left the set or is being deleted already.
+func (w writer) prune(ctx context.Context, planned Object) error {
+	return w.retryIfStale(ctx, planned, func(live Object) error {
+		if live == nil || !w.marks.owns(live) || live.GetDeletionTimestamp() != nil {
+			return nil
+		}
+		err := w.delete(ctx, live)
+		if err == nil {
+			w.metrics.Pruned(w.key.Kind)
+		}
+		return err
+	})
+}
+
+// delete deletes the very version of the object that the decision was made on.
+func (w writer) delete(ctx context.Context, live Object) error {
+	uid, version, background := live.GetUID(), live.GetResourceVersion(), metav1.DeletePropagationBackground
+	err := w.kind.API.Delete(ctx, w.key.Namespace, w.key.Name, metav1.DeleteOptions{
+		Preconditions:     &metav1.Preconditions{UID: &uid, ResourceVersion: &version},
+		PropagationPolicy: &background,
+	})
+	if err != nil {
+		return fmt.Errorf("deleting %s: %w", w.key, err)
+	}
+	if len(live.GetFinalizers()) == 0 {
+		w.kind.recordGone(w.key.Namespace, w.key.Name, uid)
+	}
+	return nil
 }
