@@ -1,10 +1,12 @@
 package applyset
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"reflect"
 	"slices"
+	"strings"
 
 	"github.com/sirupsen/logrus"
 	"golang.org/x/sync/errgroup"
@@ -51,10 +53,11 @@ func (c *Client) apply(ctx context.Context, set Set, members []Member, prune boo
 	}
 
 	result := Result{Live: make(map[Key]Object, len(keys)), Failed: map[Key]error{}}
+	planned := sets.New(plan.write...)
 	var toWrite []Key
 	for _, key := range keys {
 		switch {
-		case plan.write.Has(key):
+		case planned.Has(key):
 			toWrite = append(toWrite, key)
 		case !declared[key].Hold:
 			result.add(key, outcome{live: live[key], err: c.history.stillAltered(key)})
@@ -71,6 +74,9 @@ func (c *Client) apply(ctx context.Context, set Set, members []Member, prune boo
 	}
 	if prune {
 		c.history.forgetReplaced(func(key Key, old Object) bool { return marks.owns(old) && declared[key].Object == nil })
+		slices.SortFunc(plan.prune, func(a, b Key) int {
+			return cmp.Or(strings.Compare(c.caches[a.Kind].GVK.Group, c.caches[b.Kind].GVK.Group), a.compare(b))
+		})
 		inParallel(plan.prune, &result, func(key Key) outcome {
 			return outcome{err: writerOf(key).prune(ctx, live[key])}
 		})

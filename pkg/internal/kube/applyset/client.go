@@ -4,8 +4,6 @@ import (
 	"context"
 	"fmt"
 	"reflect"
-	"slices"
-	"strings"
 	"sync"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -37,19 +35,17 @@ type Kind struct {
 
 // Client applies sets on one cluster.
 type Client struct {
-	// kinds is in the order of pruning, which is Wrangler's.
 	kinds   []Kind
 	caches  map[string]*kindCache
 	history *history
 	metrics *metrics.Metrics
-	// lastPlans holds a rememberedPlan for each Set that has desired members.
+	// lastPlans holds the last plans of each Set that has members, as a map[string]namespacePlan.
 	lastPlans sync.Map
 }
 
 // New returns a Client for sets of the given kinds.
 func New(m *metrics.Metrics, kinds ...Kind) (*Client, error) {
-	byGVK := func(a, b Kind) int { return strings.Compare(a.GVK.String(), b.GVK.String()) }
-	c := &Client{kinds: slices.SortedFunc(slices.Values(kinds), byGVK), caches: map[string]*kindCache{}, metrics: m}
+	c := &Client{kinds: kinds, caches: map[string]*kindCache{}, metrics: m}
 	for _, kind := range kinds {
 		var err error
 		if c.caches[kind.GVK.Kind], err = newKindCache(kind); err != nil {

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 )
 
 // Member is one declared object.
@@ -42,8 +41,7 @@ type Result struct {
 // Err joins the errors of Failed.
 func (r Result) Err() error {
 	var errs []error
-	byName := func(a, b Key) int { return strings.Compare(a.String(), b.String()) }
-	for _, key := range slices.SortedFunc(maps.Keys(r.Failed), byName) {
+	for _, key := range slices.SortedFunc(maps.Keys(r.Failed), Key.compare) {
 		errs = append(errs, r.Failed[key])
 	}
 	return errors.Join(errs...)

@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"maps"
 	"math"
+	"slices"
+	"strconv"
 
 	"github.com/rancher/wrangler/v3/pkg/apply"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -20,86 +22,91 @@ import (
 // annotationDigest holds a member's digest on the stub that Wrangler sees. It is never stored.
 const annotationDigest = "drover.io/digest"
 
-// plan is Wrangler's decision about a set.
-type plan struct {
-	// write holds the members to create or update.
-	write sets.Set[Key]
-	prune []Key
+// plan is Wrangler's decision: the members to create or update, and the objects to prune.
+type plan struct{ write, prune []Key }
+
+// summary is all that Wrangler is told about one object.
+type summary struct {
+	key Key
+	// exists says that the object is in the live set, and held that it must be left as it is.
+	exists, held bool
+	// desired is zero for an object that is held or not declared. So is live then, since nothing is compared.
+	live, desired digest
 }
 
-// planInputs is all that Wrangler is told about a set.
-type planInputs struct {
-	// live holds the set's objects. The digest of one that is held or not declared is zero, since nothing is compared.
-	live    map[Key]digest
-	desired map[Key]digest
-	// held lists the live objects that must not be pruned, although they are not among the desired ones.
-	held sets.Set[Key]
-}
-
-// rememberedPlan is the last plan of a set, with the inputs that gave it.
-type rememberedPlan struct {
-	inputs planInputs
+// namespacePlan is the plan for one namespace of a set, with the inputs that gave it.
+type namespacePlan struct {
+	inputs []summary
 	plan   plan
 }
 
-// plan asks Wrangler what turns the live objects into the declared ones. Wrangler spends a gzip and a three-way
-// merge on each member, so it is not asked again while the inputs stay the same.
+// plan asks Wrangler what turns the live objects into the declared ones.
+//
+// Wrangler spends a gzip and a three-way merge on each member, and a Bundle's set has members in the namespaces of a
+// thousand clusters. So each namespace has its own dry run, which is not repeated while its inputs stay the same.
 func (c *Client) plan(set Set, live map[Key]Object, declared map[Key]Member) (plan, error) {
-	inputs := c.planInputs(set.marks(), live, declared)
-	if last, found := c.lastPlans.Load(set); found && last.(rememberedPlan).inputs.equal(inputs) {
-		return last.(rememberedPlan).plan, nil
+	stored, _ := c.lastPlans.LoadAndDelete(set)
+	last, _ := stored.(map[string]namespacePlan)
+	next := make(map[string]namespacePlan, len(last))
+	var whole plan
+	for namespace, inputs := range c.summarize(set.marks(), live, declared) {
+		part := last[namespace]
+		if !slices.Equal(part.inputs, inputs) {
+			decided, err := dryRun(set, c.kinds, inputs)
+			if err != nil {
+				return plan{}, fmt.Errorf("planning the set %s: %w", set.id(), err)
+			}
+			part = namespacePlan{inputs, decided}
+		}
+		next[namespace] = part
+		whole.write, whole.prune = append(whole.write, part.plan.write...), append(whole.prune, part.plan.prune...)
 	}
-	decided, err := dryRun(set, c.kinds, inputs)
-	if err == nil && len(inputs.desired) > 0 {
-		c.lastPlans.Store(set, rememberedPlan{inputs, decided})
-	} else {
-		c.lastPlans.Delete(set)
+	// An emptied set may never be applied again, so nothing is kept for it.
+	if len(declared) > 0 {
+		c.lastPlans.Store(set, next)
 	}
-	return decided, err
+	return whole, nil
 }
 
-func (c *Client) planInputs(m marks, live map[Key]Object, declared map[Key]Member) planInputs {
-	in := planInputs{live: make(map[Key]digest, len(live)), desired: make(map[Key]digest, len(declared)), held: sets.Set[Key]{}}
-	for key := range live {
-		in.live[key] = digest{}
-	}
-	for key, member := range declared {
-		switch obj := live[key]; {
-		case member.Hold:
-			in.held.Insert(key)
+// summarize returns a summary of every live and every declared object, by namespace and in a fixed order.
+func (c *Client) summarize(m marks, live map[Key]Object, declared map[Key]Member) map[string][]summary {
+	byNamespace := map[string][]summary{}
+	for key := range sets.KeySet(live).Union(sets.KeySet(declared)) {
+		obj, member := live[key], declared[key]
+		s := summary{key: key, exists: obj != nil, held: member.Hold}
+		switch {
+		case member.Object == nil || member.Hold:
 		case obj == nil:
-			in.desired[key] = m.desiredDigest(c.caches[key.Kind].blank(), member)
+			s.desired = m.desiredDigest(c.caches[key.Kind].blank(), member)
 		default:
-			in.live[key], in.desired[key] = m.digests(obj, member, c.history.last(key))
+			s.live, s.desired = m.digests(obj, member, c.history.last(key))
 		}
+		byNamespace[key.Namespace] = append(byNamespace[key.Namespace], s)
 	}
-	return in
+	for _, summaries := range byNamespace {
+		slices.SortFunc(summaries, func(a, b summary) int { return a.key.compare(b.key) })
+	}
+	return byNamespace
 }
 
-func (in planInputs) equal(other planInputs) bool {
-	return maps.Equal(in.live, other.live) && maps.Equal(in.desired, other.desired) && in.held.Equal(other.held)
-}
-
-// dryRun runs Wrangler's apply on stubs of the members. It makes no request.
-func dryRun(set Set, kinds []Kind, in planInputs) (plan, error) {
-	var gvks []schema.GroupVersionKind
-	apiVersions := map[string]string{}
-	for _, kind := range kinds {
-		gvks = append(gvks, kind.GVK)
-		apiVersions[kind.GVK.Kind] = kind.GVK.GroupVersion().String()
-	}
+// dryRun runs Wrangler's apply on stubs of the objects. It makes no request.
+func dryRun(set Set, kinds []Kind, inputs []summary) (plan, error) {
 	var desired []runtime.Object
-	for key, digest := range in.desired {
-		desired = append(desired, stub(apiVersions[key.Kind], key, digest))
-	}
 	live, hash := map[string][]unstructured.Unstructured{}, set.marks().hash()
-	for key, digest := range in.live {
-		obj, labels := stub(apiVersions[key.Kind], key, digest), map[string]string{apply.LabelHash: hash}
-		if in.held.Has(key) {
-			labels[apply.LabelPrune] = "false"
+	gvks := map[string]schema.GroupVersionKind{}
+	for _, kind := range kinds {
+		gvks[kind.GVK.Kind] = kind.GVK
+	}
+	for _, s := range inputs {
+		gvk := gvks[s.key.Kind]
+		if s.desired != (digest{}) {
+			desired = append(desired, stub(gvk, s.key, s.desired))
 		}
-		obj.SetLabels(labels)
-		live[key.Kind] = append(live[key.Kind], *obj)
+		if s.exists {
+			obj := stub(gvk, s.key, s.live)
+			obj.SetLabels(map[string]string{apply.LabelHash: hash, apply.LabelPrune: strconv.FormatBool(!s.held)})
+			live[gvk.Kind] = append(live[gvk.Kind], *obj)
+		}
 	}
 
 	clientFor := func(resource schema.GroupVersionResource) (dynamic.NamespaceableResourceInterface, error) {
@@ -110,19 +117,19 @@ func dryRun(set Set, kinds []Kind, in planInputs) (plan, error) {
 		WithRateLimiting(math.MaxInt32). // The default is one call a second for each set.
 		WithSetID(set.id()).
 		WithOwner(set.owner()).
-		WithGVK(gvks...).
+		WithGVK(slices.Collect(maps.Values(gvks))...).
 		DryRun(desired...)
 	if err != nil {
-		return plan{}, fmt.Errorf("planning the set %s: %w", set.id(), err)
+		return plan{}, err
 	}
 
-	p := plan{write: sets.New[Key]()}
+	var p plan
 	for _, gvk := range gvks {
 		for _, obj := range decided.Create[gvk] {
-			p.write.Insert(Key{gvk.Kind, obj.Namespace, obj.Name})
+			p.write = append(p.write, Key{gvk.Kind, obj.Namespace, obj.Name})
 		}
 		for obj := range decided.Update[gvk] {
-			p.write.Insert(Key{gvk.Kind, obj.Namespace, obj.Name})
+			p.write = append(p.write, Key{gvk.Kind, obj.Namespace, obj.Name})
 		}
 		for _, obj := range decided.Delete[gvk] {
 			p.prune = append(p.prune, Key{gvk.Kind, obj.Namespace, obj.Name})
@@ -132,10 +139,9 @@ func dryRun(set Set, kinds []Kind, in planInputs) (plan, error) {
 }
 
 // stub returns an object that has only a name and a digest.
-func stub(apiVersion string, key Key, d digest) *unstructured.Unstructured {
+func stub(gvk schema.GroupVersionKind, key Key, d digest) *unstructured.Unstructured {
 	obj := &unstructured.Unstructured{}
-	obj.SetAPIVersion(apiVersion)
-	obj.SetKind(key.Kind)
+	obj.SetGroupVersionKind(gvk)
 	obj.SetNamespace(key.Namespace)
 	obj.SetName(key.Name)
 	obj.SetAnnotations(map[string]string{annotationDigest: hex.EncodeToString(d[:])})

@@ -45,6 +45,8 @@ func (k Key) String() string {
 	return k.Kind + " " + strings.TrimPrefix(k.Namespace+"/"+k.Name, "/")
 }
 
+func (k Key) compare(other Key) int { return strings.Compare(k.String(), other.String()) }
+
 // Set identifies a set of objects. It needs no live owner, so a set can be emptied after its owner is gone.
 type Set struct {
 	// Purpose tells apart the sets of one owner. It is a label value, such as "deployments".
