@@ -65,7 +65,8 @@ func CRDs(apis ...API) ([]*apiextensionsv1.CustomResourceDefinition, error) {
 	return crds.List(names...)
 }
 
-// AddToScheme registers Drover's Go types for both APIs. A host that binds its own types to either group must not use its scheme here.
+// AddToScheme registers Drover's Go types for both APIs.
+// A host that binds its own types to either group must not use its scheme here.
 func AddToScheme(scheme *runtime.Scheme) error {
 	return errors.Join(fleet.AddToScheme(scheme), helmv1.AddToScheme(scheme))
 }
@@ -86,15 +87,17 @@ func checkFactory(factory controller.SharedControllerFactory, apis []API) error 
 		groups[Fleet]: serves(apis, Fleet), groups[HelmChart]: serves(apis, HelmChart),
 	}
 	types := own.AllKnownTypes()
-	for _, kind := range slices.SortedFunc(maps.Keys(types), func(a, b schema.GroupVersionKind) int { return strings.Compare(a.String(), b.String()) }) {
+	byName := func(a, b schema.GroupVersionKind) int { return strings.Compare(a.String(), b.String()) }
+	for _, kind := range slices.SortedFunc(maps.Keys(types), byName) {
 		listType := types[kind.GroupVersion().WithKind(kind.Kind+"List")]
 		if !needed[kind.Group] || listType == nil || listType.PkgPath() == reflect.TypeFor[metav1.List]().PkgPath() {
 			continue
 		}
 		object, list, err := factory.SharedCacheFactory().SharedClientFactory().NewObjects(kind)
-		if err != nil || reflect.TypeOf(object) != reflect.PointerTo(types[kind]) || reflect.TypeOf(list) != reflect.PointerTo(listType) {
-			return fmt.Errorf("the Factory's scheme does not bind %s and its list to the types of %s: give Drover a factory of its own, from NewFactory",
-				kind.GroupKind(), listType.PkgPath())
+		if err != nil || reflect.TypeOf(object) != reflect.PointerTo(types[kind]) ||
+			reflect.TypeOf(list) != reflect.PointerTo(listType) {
+			return fmt.Errorf("the Factory's scheme does not bind %s and its list to the types of %s: "+
+				"give Drover a factory of its own, from NewFactory", kind.GroupKind(), listType.PkgPath())
 		}
 	}
 	return nil

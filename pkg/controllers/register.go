@@ -68,7 +68,8 @@ type HelmChartOptions struct {
 	Namespace string
 	// JobClusterRole, unless it is empty or cluster-admin, limits what Helm may do.
 	JobClusterRole string
-	// Standalone has Drover hold off while the helm-controller inside k3s or RKE2 runs. A host that replaces it leaves this unset.
+	// Standalone has Drover hold off while the helm-controller inside k3s or RKE2 runs.
+	// A host that replaces it leaves this unset.
 	Standalone bool
 }
 

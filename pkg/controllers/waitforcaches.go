@@ -97,7 +97,8 @@ func (c *cacheWaiter) findStale(ctx context.Context) (stale []staleObject, err e
 		}
 		for _, item := range cached {
 			object := item.(metav1.Object)
-			if now := live[object.GetUID()]; now == nil || now.Generation != object.GetGeneration() || !maps.Equal(now.Labels, object.GetLabels()) {
+			now := live[object.GetUID()]
+			if now == nil || now.Generation != object.GetGeneration() || !maps.Equal(now.Labels, object.GetLabels()) {
 				stale = append(stale, staleObject{informer.GetStore(), object})
 			}
 		}

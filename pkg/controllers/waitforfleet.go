@@ -3,7 +3,6 @@ package controllers
 import (
 	"context"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
@@ -16,7 +15,6 @@ import (
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	"github.com/drover-io/drover/pkg/internal/deployer/connection"
 	"github.com/drover-io/drover/pkg/internal/desired/status"
-	"github.com/drover-io/drover/pkg/internal/kube/applyset"
 	"github.com/drover-io/drover/pkg/internal/kube/clients"
 	"github.com/drover-io/drover/pkg/internal/kube/controller"
 )
@@ -87,18 +85,16 @@ func (w *fleetWaiter) wait(ctx context.Context) {
 	}
 }
 
-// watchedKind is what showCondition needs of a clients.Kind.
-type watchedKind[T any] interface {
-	controller.Client[T]
-	Informer() cache.SharedIndexInformer
-	AddGenericHandler(ctx context.Context, name string, handler generic.Handler)
-	Enqueue(namespace, name string)
+type pointerTo[T any] interface {
+	*T
+	generic.RuntimeMetaObject
 }
 
 // showCondition keeps the condition on the objects of one kind while Fleet runs.
 // An object's state is the time when the condition was last written to it.
-func showCondition[T any](ctx context.Context, w *fleetWaiter, kind watchedKind[T], conditionsOf func(*T) *[]fleet.Condition) {
-	asObject := func(obj *T) applyset.Object { return any(obj).(applyset.Object) }
+func showCondition[T any, Object pointerTo[T], List runtime.Object](
+	ctx context.Context, w *fleetWaiter, kind *clients.Kind[Object, List], conditionsOf func(*T) *[]fleet.Condition,
+) {
 	var c *controller.Controller[T, []fleet.Condition, time.Time]
 	reconcile := func(ctx context.Context, obj *T, written *time.Time) (*[]fleet.Condition, error) {
 		reason, conditions := w.check(ctx), slices.Clone(*conditionsOf(obj))
@@ -106,7 +102,7 @@ func showCondition[T any](ctx context.Context, w *fleetWaiter, kind watchedKind[
 			*written = time.Time{}
 		}
 		shown := status.IsTrue(conditions, conditionFleetRunning)
-		if shown == (reason != "") || !c.Due(cache.MetaObjectToName(asObject(obj)), written.Add(rewriteEvery)) {
+		if shown == (reason != "") || !c.Due(cache.MetaObjectToName(Object(obj)), written.Add(rewriteEvery)) {
 			return nil, nil
 		}
 		status.SetWhile(&conditions, fleet.Condition{
@@ -116,25 +112,18 @@ func showCondition[T any](ctx context.Context, w *fleetWaiter, kind watchedKind[
 	}
 	recordEvent := func(_, obj *T) {
 		if shown := status.Find(*conditionsOf(obj), conditionFleetRunning); shown != nil {
-			*c.State(cache.MetaObjectToName(asObject(obj))) = time.Now()
-			w.Recorder.Event(asObject(obj), corev1.EventTypeWarning, conditionFleetRunning, shown.Message)
+			*c.State(cache.MetaObjectToName(Object(obj))) = time.Now()
+			w.Recorder.Event(Object(obj), corev1.EventTypeWarning, conditionFleetRunning, shown.Message)
 		}
 	}
 	c = controller.New(ctx, controller.Config[T, []fleet.Condition, time.Time]{
-		Client: kind,
+		// Object is *T, which the compiler does not conclude from its constraint.
+		Client: any(kind).(controller.Client[T]),
 		// This queue must not wait at the gate.
 		Queue:     w.Core.QueueOptions("wait-for-fleet", 2),
 		Status:    controller.StatusConfig[T, []fleet.Condition]{Of: conditionsOf, Written: recordEvent},
 		Reconcile: reconcile,
 	})
-	kind.AddGenericHandler(ctx, "drover-wait-for-fleet", func(key string, obj runtime.Object) (runtime.Object, error) {
-		_, err := c.OnChange(key, nil)
-		return obj, err
-	})
-	w.enqueuers = append(w.enqueuers, func() {
-		for _, key := range kind.Informer().GetStore().ListKeys() {
-			namespace, name, _ := strings.Cut(key, "/")
-			kind.Enqueue(namespace, name)
-		}
-	})
+	kind.OnChange(ctx, "drover-wait-for-fleet", func(key string, obj Object) (Object, error) { return c.OnChange(key, obj) })
+	w.enqueuers = append(w.enqueuers, func() { kind.EnqueueAll("") })
 }

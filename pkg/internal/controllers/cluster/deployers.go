@@ -147,7 +147,9 @@ func (d *deployers) start(cluster *fleet.Cluster, kubeconfig []byte, installatio
 		releaseConnection()
 		return err
 	}
-	d.running[clusterNamespace] = &running{Deployer: started, settings: settings, connectionKey: key, releaseConnection: releaseConnection}
+	d.running[clusterNamespace] = &running{
+		Deployer: started, settings: settings, connectionKey: key, releaseConnection: releaseConnection,
+	}
 	return nil
 }
 

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 
-	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -27,16 +26,11 @@ func isLocal(cluster *fleet.Cluster) bool {
 
 // createLocal creates what is missing of the workspace for the management cluster itself.
 func createLocal(ctx context.Context, m *clients.Management, agentNamespace string) error {
-	var errs []error
+	errs := []error{m.ProvideNamespace(ctx, localNamespace)}
 	collect := func(err error) {
 		if !apierrors.IsAlreadyExists(err) {
 			errs = append(errs, err)
 		}
-	}
-	if m.Namespaces.Cached("", localNamespace) == nil {
-		namespace := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: localNamespace}}
-		_, err := m.K8s.CoreV1().Namespaces().Create(ctx, namespace, metav1.CreateOptions{})
-		collect(err)
 	}
 	labels := map[string]string{"name": localName}
 	if m.Clusters.Cached(localNamespace, localName) == nil {

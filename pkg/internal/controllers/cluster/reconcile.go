@@ -14,7 +14,8 @@ import (
 
 // reconcile provides the cluster namespace, runs the deployer or listens for the agent, and returns the Cluster's status.
 func (r *reconciler) reconcile(ctx context.Context, cluster *fleet.Cluster, last *heartbeat) (*fleet.ClusterStatus, error) {
-	seen := observed{namespace: naming.ClusterNamespace(cluster.Namespace, cluster.Name), schedule: scheduleFor(r.Management, cluster)}
+	seen := observed{namespace: naming.ClusterNamespace(cluster.Namespace, cluster.Name)}
+	seen.schedule = scheduleFor(r.Management, cluster)
 	seen.identity, seen.namespaceErr = r.namespaces.provide(ctx, cluster)
 	// Deployments are stamped with the identity in the cache, and the deployer and the stager read it there too.
 	cached := r.Clusters.Cached(cluster.Namespace, cluster.Name)
@@ -54,7 +55,7 @@ func (r *reconciler) reconcile(ctx context.Context, cluster *fleet.Cluster, last
 }
 
 // finalize deletes the cluster namespace of a Cluster that is being deleted. Its workloads stay as they are.
-func (r *reconciler) finalize(ctx context.Context, cluster *fleet.Cluster, _ *heartbeat) (_ *fleet.ClusterStatus, done bool, _ error) {
+func (r *reconciler) finalize(ctx context.Context, cluster *fleet.Cluster, _ *heartbeat) (*fleet.ClusterStatus, bool, error) {
 	clusterNamespace := naming.ClusterNamespace(cluster.Namespace, cluster.Name)
 	r.stopServing(clusterNamespace)
 	return nil, true, r.namespaces.delete(ctx, r.Namespaces.Cached("", clusterNamespace), keyOf(cluster))

@@ -60,7 +60,7 @@ func registerSchedules(ctx context.Context, m *clients.Management) {
 	})
 	m.Schedules.OnChange(ctx, "drover-schedule", func(key string, schedule *fleet.Schedule) (*fleet.Schedule, error) {
 		namespace, _, _ := strings.Cut(key, "/")
-		enqueueClusters(m, m.Clusters.In(namespace))
+		m.Clusters.EnqueueAll(namespace)
 		return schedules.OnChange(key, schedule)
 	})
 }

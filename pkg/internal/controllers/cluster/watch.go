@@ -45,19 +45,15 @@ func (r *reconciler) watch(ctx context.Context) error {
 		r.Deployments.Observe(ctx, r.onDeployment),
 		r.Secrets.Observe(ctx, func(old, now *corev1.Secret) {
 			secret := clients.Either(old, now)
-			enqueueClusters(r.Management, r.ClustersUsing(secret.Namespace, secret.Name))
+			for _, cluster := range r.ClustersUsing(secret.Namespace, secret.Name) {
+				r.Clusters.Enqueue(cluster.Namespace, cluster.Name)
+			}
 			r.onInput(secret)
 		}),
 		r.ConfigMaps.Observe(ctx, func(old, now *corev1.ConfigMap) { r.onInput(clients.Either(old, now)) }),
 		r.Clusters.Observe(ctx, r.onCluster),
 		r.Groups.Observe(ctx, r.onGroup),
 	)
-}
-
-func enqueueClusters(m *clients.Management, clusters []*fleet.Cluster) {
-	for _, cluster := range clusters {
-		m.Clusters.Enqueue(cluster.Namespace, cluster.Name)
-	}
 }
 
 func (r *reconciler) onCluster(old, now *fleet.Cluster) {
@@ -83,7 +79,7 @@ func (r *reconciler) onCluster(old, now *fleet.Cluster) {
 func (r *reconciler) onGroup(old, now *fleet.ClusterGroup) {
 	namespace := clients.Either(old, now).Namespace
 	if len(r.Schedules.In(namespace)) > 0 && (old == nil || now == nil || old.Generation != now.Generation) {
-		enqueueClusters(r.Management, r.Clusters.In(namespace))
+		r.Clusters.EnqueueAll(namespace)
 	}
 }
 

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/tools/cache"
 
@@ -61,15 +62,11 @@ func (r *reconciler) claim(chart *helmv1.HelmChart) (*helmv1.HelmChart, error) {
 		finalizers = append(finalizers, finalizer)
 	}
 	if chart.Annotations[helmchart.AnnotationManagedBy] != r.options.Name || !slices.Equal(finalizers, chart.Finalizers) {
-		var patch struct {
-			Metadata struct {
-				ResourceVersion string            `json:"resourceVersion"`
-				Annotations     map[string]string `json:"annotations"`
-				Finalizers      []string          `json:"finalizers"`
-			} `json:"metadata"`
-		}
-		patch.Metadata.ResourceVersion, patch.Metadata.Finalizers = chart.ResourceVersion, finalizers
-		patch.Metadata.Annotations = map[string]string{helmchart.AnnotationManagedBy: r.options.Name}
+		patch := metav1.PartialObjectMetadata{ObjectMeta: metav1.ObjectMeta{
+			ResourceVersion: chart.ResourceVersion,
+			Annotations:     map[string]string{helmchart.AnnotationManagedBy: r.options.Name},
+			Finalizers:      finalizers,
+		}}
 		data, _ := json.Marshal(patch) // This type always encodes.
 		claimed, err := r.charts.Patch(chart.Namespace, chart.Name, types.MergePatchType, data)
 		if err != nil {

@@ -112,7 +112,8 @@ func Register(ctx context.Context, core *clients.Core, local *connection.Shared,
 		sources: sources,
 		local:   local,
 		helmControllers: sync.OnceValue(func() *connection.HelmControllers {
-			return connection.WatchHelmControllers(ctx, local.Connection, options.Name, options.Standalone, objects.enqueueAll)
+			changed := func() { objects.charts.EnqueueAll(options.Namespace) }
+			return connection.WatchHelmControllers(ctx, local.Connection, options.Name, options.Standalone, changed)
 		}),
 	}
 	r.controller = controller.New(ctx, controller.Config[helmv1.HelmChart, helmv1.HelmChartStatus, state]{
@@ -146,7 +147,7 @@ func (r *reconciler) handle(key cache.ObjectName, s *state) *release.Handle {
 	return s.handle
 }
 
-// requeue keeps an error that only time can mend out of the queue's back-off, and runs the key again when it says.
+// requeue runs the key again after the delay that a permanent or waiting error names, without the queue's back-off.
 func (r *reconciler) requeue(key cache.ObjectName, err error) error {
 	if delay := fault.Delay(err); delay > 0 && (fault.IsPermanent(err) || fault.IsWaiting(err)) {
 		r.controller.AddAfter(key, delay)

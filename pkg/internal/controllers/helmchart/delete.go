@@ -27,7 +27,7 @@ const reasonKept = "ReleaseKept"
 var errCacheBehind = fault.Permanent("the HelmChart exists, and is not in the cache yet")
 
 // finalize uninstalls the release of a chart that is being deleted, unless the deletion orphans it.
-func (r *reconciler) finalize(ctx context.Context, chart *helmv1.HelmChart, s *state) (_ *helmv1.HelmChartStatus, done bool, err error) {
+func (r *reconciler) finalize(ctx context.Context, chart *helmv1.HelmChart, s *state) (*helmv1.HelmChartStatus, bool, error) {
 	if !hasFinalizer(chart) {
 		// Someone else's finalizer holds it. If ours was forced off, gone deals with that.
 		return nil, true, nil
@@ -50,7 +50,7 @@ func (r *reconciler) finalize(ctx context.Context, chart *helmv1.HelmChart, s *s
 		}
 		s.served, s.removed = false, true
 	}
-	_, err = r.charts.SetFinalizers(chart, "", finalizer, legacyFinalizer)
+	_, err := r.charts.SetFinalizers(chart, "", finalizer, legacyFinalizer)
 	return nil, true, err
 }
 

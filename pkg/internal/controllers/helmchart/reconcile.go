@@ -72,7 +72,9 @@ func (r *reconciler) deploy(ctx context.Context, in helmchart.Inputs, s *state) 
 }
 
 // ensureRelease hands the release to the engine, which gives up if the inputs change while it works.
-func (r *reconciler) ensureRelease(ctx context.Context, in helmchart.Inputs, declared helmchart.Release, s *state) (_ *release.Result, err error) {
+func (r *reconciler) ensureRelease(
+	ctx context.Context, in helmchart.Inputs, declared helmchart.Release, s *state,
+) (_ *release.Result, err error) {
 	key, want := keyOf(in.Chart), declared.Desired(r.sources)
 	if want.User, err = r.user.name(ctx); err != nil {
 		return nil, err

@@ -48,8 +48,7 @@ func watch(ctx context.Context, core *clients.Core, o objects, queue *chartContr
 
 func addIndexes(o objects) {
 	o.charts.Cache().AddIndexer(indexBySecret, func(chart *helmv1.HelmChart) ([]string, error) {
-		names := append(helmchart.WatchedSecrets(chart.Name, chart.Spec.ValuesSources), helmchart.LoginSecrets(chart)...)
-		return indexKeys(chart.Namespace, names...), nil
+		return indexKeys(chart.Namespace, helmchart.Inputs{Chart: chart}.WatchedSecrets()...), nil
 	})
 	o.charts.Cache().AddIndexer(indexByConfigMap, func(chart *helmv1.HelmChart) ([]string, error) {
 		if chart.Spec.RepoCAConfigMap == nil {
@@ -61,7 +60,8 @@ func addIndexes(o objects) {
 		return []string{helmchart.Namespace(chart)}, nil
 	})
 	o.configs.Cache().AddIndexer(indexBySecret, func(config *helmv1.HelmChartConfig) ([]string, error) {
-		return indexKeys(config.Namespace, helmchart.WatchedSecrets(config.Name, config.Spec.ValuesSources)...), nil
+		in := helmchart.Inputs{Chart: &helmv1.HelmChart{ObjectMeta: config.ObjectMeta}, Config: config}
+		return indexKeys(config.Namespace, in.WatchedSecrets()...), nil
 	})
 }
 
@@ -85,8 +85,6 @@ func (o objects) onSecret(secret *corev1.Secret) {
 		o.charts.Enqueue(secret.Namespace, name)
 	}
 }
-
-func (o objects) enqueueAll() { o.enqueue(o.charts.In(o.options.Namespace)) }
 
 func (o objects) enqueue(charts []*helmv1.HelmChart) {
 	for _, chart := range charts {

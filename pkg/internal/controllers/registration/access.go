@@ -97,7 +97,7 @@ func (r accessReconciler) provideAccess(ctx context.Context, c *fleet.Cluster) e
 	if claimOf(c) == "" {
 		return r.apply(ctx, set, rights)
 	}
-	if err := r.provideNamespace(ctx, accountNamespace); err != nil {
+	if err := r.ProvideNamespace(ctx, accountNamespace); err != nil {
 		return err
 	}
 	if err := r.apply(ctx, set, append(agentAccount(c).members(live), rights...)); err != nil {

@@ -78,7 +78,7 @@ func (r *answerReconciler) publish(ctx context.Context, owner cache.ObjectName, 
 	if len(outcomes) == 0 {
 		return r.apply(ctx, setOf(purposeAnswer, owner), nil)
 	}
-	if err := r.provideNamespace(ctx, AnswerNamespace); err != nil {
+	if err := r.ProvideNamespace(ctx, AnswerNamespace); err != nil {
 		return err
 	}
 	name := AnswerName(outcomes[0].request.Spec)
@@ -99,7 +99,7 @@ func (r *answerReconciler) isOpen(request *fleet.ClusterRegistration) (bool, err
 		return false, nil
 	}
 	if uid, answered := request.Annotations[fleet.AnnotationAnswered]; answered && uid != string(request.UID) {
-		// It would pass for a new one, and make a duplicate of a Cluster that is yet to be restored, or take its name.
+		// It would be taken for a new one, and make a duplicate of a Cluster that is yet to be restored, or take its name.
 		return false, controller.IgnoreStale(r.requests.Delete(request.Namespace, request.Name, ifUnchanged(request)))
 	}
 	expired := time.Since(request.CreationTimestamp.Time) >= requestLifetime

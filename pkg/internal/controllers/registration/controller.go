@@ -9,7 +9,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/cache"
@@ -112,18 +111,6 @@ func setOf(purpose string, owner cache.ObjectName) applyset.Set {
 func (m management) apply(ctx context.Context, set applyset.Set, members []applyset.Member) error {
 	result, err := m.sets.Apply(ctx, set, members)
 	return errors.Join(err, result.Err())
-}
-
-func (m management) provideNamespace(ctx context.Context, name string) error {
-	if m.Namespaces.Cached("", name) != nil {
-		return nil
-	}
-	namespace := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name}}
-	_, err := m.K8s.CoreV1().Namespaces().Create(ctx, namespace, metav1.CreateOptions{})
-	if err != nil && !apierrors.IsAlreadyExists(err) {
-		return fmt.Errorf("creating the namespace %s: %w", name, err)
-	}
-	return nil
 }
 
 // ifUnchanged lets a deletion fail if the object was edited or replaced since it was read.

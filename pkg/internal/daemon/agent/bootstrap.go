@@ -12,15 +12,15 @@ import (
 	"github.com/drover-io/drover/pkg/internal/controllers/registration"
 )
 
-// secretSpent holds a digest of the bootstrap Secret whose values have worked, where that Secret has to stay.
+// secretUsed holds a digest of the bootstrap Secret whose values have worked, where that Secret has to stay.
 const (
-	secretSpent = "drover-agent-spent-values"
-	keyDigest   = "digest"
+	secretUsed = "drover-agent-spent-values"
+	keyDigest  = "digest"
 )
 
-// bootstrap returns the values in the bootstrap Secret. They are nil if there is none, or if it is spent.
+// bootstrap returns the values in the bootstrap Secret. They are nil if there is none, or if they were used already.
 func (s store) bootstrap(ctx context.Context) (*registration.Values, error) {
-	secret, err := s.unspentBootstrap(ctx)
+	secret, err := s.unusedBootstrap(ctx)
 	if secret == nil {
 		return nil, err
 	}
@@ -31,29 +31,29 @@ func (s store) bootstrap(ctx context.Context) (*registration.Values, error) {
 	return values, nil
 }
 
-func (s store) unspentBootstrap(ctx context.Context) (*corev1.Secret, error) {
+func (s store) unusedBootstrap(ctx context.Context) (*corev1.Secret, error) {
 	secret, err := s.read(ctx, secretBootstrap)
 	if secret == nil {
 		return nil, err
 	}
-	spent, err := s.read(ctx, secretSpent)
-	if err != nil || spent != nil && string(spent.Data[keyDigest]) == digestOf(secret) {
+	used, err := s.read(ctx, secretUsed)
+	if err != nil || used != nil && string(used.Data[keyDigest]) == digestOf(secret) {
 		return nil, err
 	}
 	return secret, nil
 }
 
-// spendBootstrap sees to it that the bootstrap Secret's values are not used again. A Secret that
+// markBootstrapUsed ensures that the bootstrap Secret's values are not used again. A Secret that
 // a chart has made stays: Helm waits for it, and a GitOps tool would put it back.
-func (s store) spendBootstrap(ctx context.Context) error {
-	secret, err := s.unspentBootstrap(ctx)
+func (s store) markBootstrapUsed(ctx context.Context) error {
+	secret, err := s.unusedBootstrap(ctx)
 	if secret == nil {
 		return err
 	}
 	if secret.Labels["app.kubernetes.io/managed-by"] == "" {
 		return s.drop(ctx, secretBootstrap)
 	}
-	return s.write(ctx, secretSpent, map[string][]byte{keyDigest: []byte(digestOf(secret))})
+	return s.write(ctx, secretUsed, map[string][]byte{keyDigest: []byte(digestOf(secret))})
 }
 
 func digestOf(secret *corev1.Secret) string {

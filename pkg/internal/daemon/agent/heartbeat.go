@@ -140,7 +140,7 @@ func (s *session) sendHeartbeat(ctx context.Context, contact deployer.Contact) e
 	}
 	if downstream.Version(cluster) < s.version {
 		// The watches would wait for versions that have yet to come.
-		s.end(errors.New("the management cluster has gone back to an etcd snapshot: starting afresh"))
+		s.end(errors.New("the management cluster has gone back to an etcd snapshot: starting again"))
 	}
 	s.version = downstream.Version(cluster)
 	return nil

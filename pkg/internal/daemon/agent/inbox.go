@@ -2,6 +2,7 @@ package agent
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"time"
 
@@ -95,7 +96,8 @@ func (i *inbox) Content(ctx context.Context, name string) (*fleet.Content, error
 func (i *inbox) UpdateStatus(ctx context.Context, bd *fleet.BundleDeployment) (*fleet.BundleDeployment, error) {
 	written := &fleet.BundleDeployment{}
 	// Encoding sets the kind on the object, parts of which are the cache's.
-	request := i.up.fleet.Put().Namespace(i.namespace).Resource("bundledeployments").Name(bd.Name).SubResource("status").Body(bd.DeepCopy())
+	request := i.up.fleet.Put().Namespace(i.namespace).Resource("bundledeployments").Name(bd.Name).
+		SubResource("status").Body(bd.DeepCopy())
 	err := do(ctx, transferTimeout, request, written)
 	i.refused.record(bd, err)
 	return written, err
@@ -110,6 +112,32 @@ func (i *inbox) ClusterWith(scope string) *fleet.Cluster {
 		return c
 	}
 	return nil
+}
+
+// AskFor puts the question into the Cluster's status, where the server answers it: an agent may read no other Cluster.
+func (i *inbox) AskFor(ctx context.Context, scope string) (cluster string, answered bool, err error) {
+	var answer string
+	var asked bool
+	if c := i.Cluster(); c != nil {
+		answer, asked = c.Status.OtherClusters[scope]
+	}
+	switch {
+	case answer == fleet.NoCluster:
+		return "", true, nil
+	case asked:
+		return answer, answer != "", nil
+	}
+	var patch struct {
+		Status struct {
+			OtherClusters map[string]string `json:"otherClusters"`
+		} `json:"status"`
+	}
+	patch.Status.OtherClusters = map[string]string{scope: ""}
+	body, err := json.Marshal(patch)
+	if err != nil {
+		return "", false, err
+	}
+	return "", false, i.PatchClusterStatus(ctx, body)
 }
 
 func (i *inbox) PatchClusterStatus(ctx context.Context, patch []byte) error {

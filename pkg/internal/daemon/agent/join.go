@@ -70,7 +70,7 @@ func (j *joiner) renew(ctx context.Context, current *credential) (*credential, e
 // dropValues forgets values that have worked, which must not bring back a Cluster that is deleted later.
 func (j *joiner) dropValues(ctx context.Context) error {
 	j.values = nil
-	return errors.Join(j.store.drop(ctx, secretRequest), j.store.spendBootstrap(ctx))
+	return errors.Join(j.store.drop(ctx, secretRequest), j.store.markBootstrapUsed(ctx))
 }
 
 // move returns the same credential for another address or CA, once it is seen to work there.

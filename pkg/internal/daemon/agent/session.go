@@ -36,6 +36,25 @@ type session struct {
 	end  context.CancelCauseFunc
 }
 
+// errReplaced ends a session because another cluster answers at the address of the agent's own.
+var errReplaced = errors.New("the agent's own cluster has been replaced")
+
+// serve runs a session, and another whenever an agent that runs outside its cluster finds that rebuilt.
+func (a *agent) serve(ctx context.Context, current *credential, pending bool) error {
+	for {
+		if a.connection.Replaced() {
+			fresh, err := a.connection.Reopen()
+			if err != nil {
+				return err
+			}
+			a.connection = fresh
+		}
+		if err := a.runSession(ctx, current, pending); !errors.Is(err, errReplaced) {
+			return err
+		}
+	}
+}
+
 // runSession runs one session, and says why it ended. With pending, the agent has values that have not worked yet.
 func (a *agent) runSession(ctx context.Context, current *credential, pending bool) error {
 	up, err := connect(current)
@@ -91,7 +110,7 @@ func (s *session) keepRenewing(ctx context.Context, current *credential) {
 		}
 		s.joinLog.warn(s.Log, err)
 		if next != current {
-			s.end(errors.New("the agent's new values work now: starting afresh"))
+			s.end(errors.New("the agent's new values work now: starting again"))
 		}
 		if err == nil {
 			return
@@ -110,7 +129,7 @@ func (s *session) check(c *fleet.Cluster) error {
 	case c.Identity() == "":
 		return fmt.Errorf("waiting for Drover's server to prepare Cluster %s", s.name)
 	case deployer.SettingsOf(c) != s.settings:
-		return fmt.Errorf("the Cluster %s has changed: starting afresh", s.name)
+		return fmt.Errorf("the Cluster %s has changed: starting again", s.name)
 	}
 	return nil
 }

@@ -106,6 +106,17 @@ func (s store) credential(ctx context.Context) (*credential, error) {
 	return c, nil
 }
 
+// restoreCredential stores the credential on a cluster that has lost it by being rebuilt. It never replaces another agent's.
+func (s store) restoreCredential(ctx context.Context, current *credential) error {
+	if secret, err := s.read(ctx, secretCredential); secret != nil || err != nil {
+		return err
+	}
+	if err := s.provideNamespace(ctx); err != nil {
+		return err
+	}
+	return s.write(ctx, secretCredential, current.data)
+}
+
 func (s store) clientID(ctx context.Context) (string, error) {
 	system, err := s.core.Namespaces().Get(ctx, metav1.NamespaceSystem, metav1.GetOptions{})
 	if err != nil {

@@ -95,7 +95,8 @@ func (u *upstream) clusterOf(ctx context.Context, c *credential) (types.Namespac
 	defer cancel()
 	name := c.namespace()
 	if name == "" {
-		self, err := u.k8s.AuthenticationV1().SelfSubjectReviews().Create(ctx, &authenticationv1.SelfSubjectReview{}, metav1.CreateOptions{})
+		review := &authenticationv1.SelfSubjectReview{}
+		self, err := u.k8s.AuthenticationV1().SelfSubjectReviews().Create(ctx, review, metav1.CreateOptions{})
 		if err != nil {
 			return c.cluster, err
 		}

@@ -52,7 +52,9 @@ func Listen(address string, profiling bool, log *logrus.Entry) (*Listener, error
 		l.Mux.Handle("GET /debug/", http.NotFoundHandler())
 	}
 
-	l.server = &http.Server{Handler: l.Mux, ReadHeaderTimeout: 10 * time.Second, ReadTimeout: time.Minute, IdleTimeout: 2 * time.Minute}
+	l.server = &http.Server{
+		Handler: l.Mux, ReadHeaderTimeout: 10 * time.Second, ReadTimeout: time.Minute, IdleTimeout: 2 * time.Minute,
+	}
 	go func() {
 		if err := l.server.Serve(socket); !errors.Is(err, http.ErrServerClosed) {
 			log.Errorf("The listener has stopped: %v", err)

@@ -63,7 +63,8 @@ func provideCRD(
 	case apierrors.IsNotFound(err):
 		_, err = client.Create(ctx, want, metav1.CreateOptions{})
 	case err != nil:
-	case onlyWait || equality.Semantic.DeepEqual(live.Spec, want.Spec) && live.Annotations[kube.ResourcePolicyAnno] == kube.KeepPolicy:
+	case onlyWait ||
+		equality.Semantic.DeepEqual(live.Spec, want.Spec) && live.Annotations[kube.ResourcePolicyAnno] == kube.KeepPolicy:
 		return apihelpers.IsCRDConditionTrue(live, apiextensionsv1.Established), nil
 	default:
 		live.Spec = want.Spec

@@ -9,7 +9,6 @@ import (
 	"slices"
 
 	"github.com/prometheus/client_golang/prometheus"
-	"github.com/sirupsen/logrus"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/drover-io/drover/pkg/controllers"
@@ -87,11 +86,11 @@ func Run(ctx context.Context, options Options) error {
 	return process.Lead(ctx, options.Config, leases, options.Election, log, func(stop, lease context.Context) error {
 		leading.Set(1)
 		defer leading.Set(0)
-		return runControllers(stop, lease, options.Options, listener, log)
+		return runControllers(stop, lease, options.Options, listener)
 	})
 }
 
-func runControllers(stop, lease context.Context, options controllers.Options, listener *process.Listener, log *logrus.Entry) (err error) {
+func runControllers(stop, lease context.Context, options controllers.Options, listener *process.Listener) (err error) {
 	ctx, cancel := context.WithCancel(lease)
 	defer cancel()
 	listener.SetReady("filling the caches: if this lasts, see the log")
@@ -108,9 +107,9 @@ func runControllers(stop, lease context.Context, options controllers.Options, li
 		return unlessStopped(stop, fmt.Errorf("filling the caches: %w", err))
 	}
 	listener.SetReady("")
-	log.Info("Running")
+	options.Log.Info("Running")
 	process.Shutdown(stop, lease, cancel, options.Tasks.Finish)
-	log.Info("Stopped")
+	options.Log.Info("Stopped")
 	return nil
 }
 

@@ -52,22 +52,25 @@ func Read(r desired.Reader, cluster Cluster, chart *helmv1.HelmChart, config *he
 }
 
 // secretRef is a Secret's name, and the field that gives it.
-type secretRef struct{ field, name string }
+type secretRef struct {
+	field, name   string
+	ignoreUpdates bool
+}
 
 func (in Inputs) secretRefs() (refs []secretRef) {
 	for _, owner := range in.valuesOwners() {
 		for _, spec := range owner.ValuesSecrets {
 			if !skipped(in.Chart.Name, spec) {
-				refs = append(refs, secretRef{owner.kind + " valuesSecrets", spec.Name})
+				refs = append(refs, secretRef{owner.kind + " valuesSecrets", spec.Name, spec.IgnoreUpdates})
 			}
 		}
 	}
 	spec := in.Chart.Spec
 	if name := nameOf(spec.AuthSecret); name != "" && usesAuthSecret(spec) {
-		refs = append(refs, secretRef{"authSecret", name})
+		refs = append(refs, secretRef{field: "authSecret", name: name})
 	}
 	if name := nameOf(spec.DockerRegistrySecret); name != "" && usesRegistrySecret(spec) {
-		refs = append(refs, secretRef{"dockerRegistrySecret", name})
+		refs = append(refs, secretRef{field: "dockerRegistrySecret", name: name})
 	}
 	return refs
 }
@@ -98,23 +101,11 @@ func (in Inputs) notFound(field, kind, name string) error {
 	return fault.Waiting("%s: %s %q not found in namespace %q; create it there", field, kind, name, in.Chart.Namespace)
 }
 
-// WatchedSecrets names the Secrets of values whose change starts an upgrade.
-func WatchedSecrets(chartName string, sources helmv1.ValuesSources) []string {
-	var names []string
-	for _, spec := range sources.ValuesSecrets {
-		if !skipped(chartName, spec) && !spec.IgnoreUpdates {
-			names = append(names, spec.Name)
-		}
-	}
-	return names
-}
-
-// LoginSecrets names the Secrets that a HelmChart gives as logins.
-func LoginSecrets(chart *helmv1.HelmChart) []string {
-	var names []string
-	for _, ref := range []*corev1.LocalObjectReference{chart.Spec.AuthSecret, chart.Spec.DockerRegistrySecret} {
-		if name := nameOf(ref); name != "" {
-			names = append(names, name)
+// WatchedSecrets names the Secrets whose change can change the outcome. Of in, it needs only Chart and Config.
+func (in Inputs) WatchedSecrets() (names []string) {
+	for _, ref := range in.secretRefs() {
+		if !ref.ignoreUpdates {
+			names = append(names, ref.name)
 		}
 	}
 	return names

@@ -67,7 +67,8 @@ func (in Inputs) Options() (Options, error) {
 	}
 	if spec.TargetNamespace != "" && len(validation.IsDNS1123Label(spec.TargetNamespace)) > 0 {
 		return invalid("targetNamespace",
-			"targetNamespace %q is not a namespace's name: use up to 63 lower-case letters, digits and dashes", spec.TargetNamespace)
+			"targetNamespace %q is not a namespace's name: use up to 63 lower-case letters, digits and dashes",
+			spec.TargetNamespace)
 	}
 	if spec.Timeout != "" {
 		timeout, err := time.ParseDuration(strings.TrimSpace(spec.Timeout))
