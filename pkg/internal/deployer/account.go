@@ -1,123 +1,118 @@
 package deployer
 
 import (
+	"cmp"
 	"context"
 	"fmt"
-	"strings"
 	"sync"
+	"sync/atomic"
 
 	authorizationv1 "k8s.io/api/authorization/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/util/validation"
 	authorizationclient "k8s.io/client-go/kubernetes/typed/authorization/v1"
 
+	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	"github.com/drover-io/drover/pkg/internal/base/fault"
 	"github.com/drover-io/drover/pkg/internal/base/naming"
+	"github.com/drover-io/drover/pkg/internal/deployer/connection"
+	"github.com/drover-io/drover/pkg/internal/deployer/copies"
 	"github.com/drover-io/drover/pkg/internal/kube/downstream"
 )
 
-// defaultAccount limits deployments that name no account, on clusters where it exists.
-const defaultAccount = "fleet-default"
-
-// accounts remembers which ServiceAccounts of the agent namespace exist, until a watch says otherwise.
+// accounts remembers which ServiceAccounts of the agent namespace exist, until a watch says that one has changed.
 type accounts struct {
-	mu    sync.Mutex
-	known map[string]*account
+	*Options
+	// ctx is the deployer's, and ends the watches.
+	ctx     context.Context
+	enqueue func(deployment string)
+	// watched holds a *watchedAccount for each name that has been asked about.
+	watched sync.Map
 }
 
-type account struct {
-	stop func()
-	// changes counts what the watch has announced, and readAt is that count when exists was read.
-	changes, readAt int
-	exists          bool
+type watchedAccount struct {
+	start sync.Once
+	// changes counts the watch's events.
+	changes  atomic.Int64
+	lastRead atomic.Pointer[accountRead]
 }
 
-func (a *accounts) close() {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	for _, known := range a.known {
-		known.stop()
-	}
+// accountRead is good for as long as the count of changes stays the same.
+type accountRead struct {
+	changes int64
+	exists  bool
 }
 
-func (d *Deployer) accountExists(ctx context.Context, name string) (bool, error) {
-	a := &d.accounts
-	a.mu.Lock()
-	known := a.known[name]
-	if known == nil {
-		if a.known == nil {
-			a.known = map[string]*account{}
-		}
-		known = &account{changes: 1}
-		a.known[name] = known
-		known.stop = d.Connection.WatchObject(coreRef("ServiceAccount", d.AgentNamespace(), name), func() {
-			a.mu.Lock()
-			known.changes++
-			a.mu.Unlock()
-			for _, bd := range d.Inbox.Deployments() {
-				if named := bd.Spec.Options.ServiceAccount; named == name || named == "" && name == defaultAccount {
-					d.releases.Add(bd.Name)
+func (a *accounts) exists(ctx context.Context, name string) (bool, error) {
+	value, _ := a.watched.LoadOrStore(name, &watchedAccount{})
+	w := value.(*watchedAccount)
+	w.start.Do(func() {
+		stop := a.Connection.WatchObject(coreRef("ServiceAccount", a.AgentNamespace(), name), func() {
+			w.changes.Add(1)
+			for _, bd := range a.Inbox.Deployments() {
+				if cmp.Or(bd.Spec.Options.ServiceAccount, defaultAccount) == name {
+					a.enqueue(bd.Name)
 				}
 			}
 		})
+		context.AfterFunc(a.ctx, stop)
+	})
+	changes := w.changes.Load()
+	if last := w.lastRead.Load(); last != nil && last.changes == changes {
+		return last.exists, nil
 	}
-	snapshot := *known
-	a.mu.Unlock()
-	if snapshot.readAt == snapshot.changes {
-		return snapshot.exists, nil
-	}
-
-	_, err := d.Connection.Own.Core.ServiceAccounts(d.AgentNamespace()).Get(ctx, name, metav1.GetOptions{})
+	_, err := a.Connection.Own.Core.ServiceAccounts(a.AgentNamespace()).Get(ctx, name, metav1.GetOptions{})
 	if err != nil && !apierrors.IsNotFound(err) {
-		return false, fmt.Errorf("reading ServiceAccount %s/%s: %w", d.AgentNamespace(), name, err)
+		return false, fmt.Errorf("reading ServiceAccount %s/%s: %w", a.AgentNamespace(), name, err)
 	}
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	known.exists, known.readAt = err == nil, snapshot.changes
+	w.lastRead.Store(&accountRead{changes: changes, exists: err == nil})
 	return err == nil, nil
 }
 
-// chooseAccount settles whom the deployment acts as.
-func (p *pass) chooseAccount() error {
-	named := p.bd.Spec.Options.ServiceAccount
-	name := named
-	if name == "" {
-		name = defaultAccount
-	}
-	if problems := validation.IsDNS1123Subdomain(name); len(problems) > 0 {
-		if !p.bd.Spec.Remove {
-			return fault.Permanent("serviceAccount %q is not a name: %s", name, strings.Join(problems, "; "))
+// choose returns the account that a deployment acts as.
+func (a *accounts) choose(ctx context.Context, bd *fleet.BundleDeployment) (account, error) {
+	name, err := accountName(bd.Spec.Options)
+	if err != nil {
+		if !bd.Spec.Remove {
+			return account{}, err
 		}
 		// An account that cannot exist has no rights. Removing nothing needs none, and this one can be given some.
 		name = "invalid-name-" + naming.KeyHash(name)
 	}
-	exists, err := p.accountExists(p.ctx, name)
-	switch {
+	exists, err := a.exists(ctx, name)
+	switch named := bd.Spec.Options.ServiceAccount != ""; {
 	case err != nil:
-		return err
-	case exists || named != "" && p.bd.Spec.Remove:
+		return account{}, err
+	case exists || named && bd.Spec.Remove:
 		// A deleted account's bindings may still allow the uninstall.
-		p.desired.User = "system:serviceaccount:" + p.AgentNamespace() + ":" + name
-	case named != "":
-		return fault.Waiting("ServiceAccount %s/%s not found on the downstream cluster: create it there", p.AgentNamespace(), name)
+		return account{connection: a.Connection, user: "system:serviceaccount:" + a.AgentNamespace() + ":" + name}, nil
+	case named:
+		return account{}, fault.Waiting("ServiceAccount %s/%s not found on the downstream cluster: create it there",
+			a.AgentNamespace(), name)
 	}
-	return nil
+	return account{connection: a.Connection}, nil
 }
 
-func (p *pass) caller() (*downstream.Caller, error) {
-	if p.desired.User == "" {
-		return p.Connection.Own, nil
-	}
-	return p.Connection.As(p.ctx, p.desired.User)
+// account is whom a deployment acts as downstream.
+type account struct {
+	connection *connection.Shared
+	// user is impersonated. Empty means Drover itself.
+	user string
 }
 
-// mayWrite fails unless the deployment's account could write a copy by itself.
-func (p *pass) mayWrite(id copyID) error {
-	if p.desired.User == "" {
+func (a account) caller(ctx context.Context) (*downstream.Caller, error) {
+	if a.user == "" {
+		return a.connection.Own, nil
+	}
+	return a.connection.As(ctx, a.user)
+}
+
+// mayWrite fails unless the account could write the copies by itself.
+func (a account) mayWrite(ctx context.Context, namespace string, ids []copies.ID) error {
+	if a.user == "" || len(ids) == 0 {
 		return nil
 	}
-	caller, err := p.caller()
+	caller, err := a.caller(ctx)
 	if err != nil {
 		return err
 	}
@@ -125,16 +120,20 @@ func (p *pass) mayWrite(id copyID) error {
 	if err != nil {
 		return err
 	}
-	for _, attributes := range []authorizationv1.ResourceAttributes{{Verb: "create"}, {Verb: "update", Name: id.name}} {
-		attributes.Resource, attributes.Namespace = resourceOf(id.kind), p.desired.Namespace
-		review, err := client.SelfSubjectAccessReviews().Create(p.ctx,
-			&authorizationv1.SelfSubjectAccessReview{Spec: authorizationv1.SelfSubjectAccessReviewSpec{ResourceAttributes: &attributes}}, metav1.CreateOptions{})
-		if err != nil {
-			return fmt.Errorf("checking the rights of %s: %w", p.desired.User, err)
-		}
-		if !review.Status.Allowed {
-			return fmt.Errorf("copying %s %s/%s is forbidden: %s cannot %s %s there; grant it that, or take the entry out of downstreamResources",
-				id.kind, p.desired.Namespace, id.name, p.desired.User, attributes.Verb, attributes.Resource)
+	for _, id := range ids {
+		for _, action := range []authorizationv1.ResourceAttributes{{Verb: "create"}, {Verb: "update", Name: id.Name}} {
+			action.Resource, action.Namespace = id.Resource().Resource, namespace
+			review, err := client.SelfSubjectAccessReviews().Create(ctx, &authorizationv1.SelfSubjectAccessReview{
+				Spec: authorizationv1.SelfSubjectAccessReviewSpec{ResourceAttributes: &action},
+			}, metav1.CreateOptions{})
+			if err != nil {
+				return fmt.Errorf("checking the rights of %s: %w", a.user, err)
+			}
+			if !review.Status.Allowed {
+				return fmt.Errorf("copying %s %s/%s is forbidden: %s cannot %s %s there; "+
+					"grant it that, or take the entry out of downstreamResources",
+					id.Kind, namespace, id.Name, a.user, action.Verb, action.Resource)
+			}
 		}
 	}
 	return nil

@@ -3,15 +3,17 @@ package deployer
 import (
 	"context"
 	"fmt"
+	"sync"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/types"
 
+	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
+	"github.com/drover-io/drover/pkg/internal/deployer/copies"
+	"github.com/drover-io/drover/pkg/internal/kube/work"
 	"github.com/drover-io/drover/pkg/internal/release"
 )
-
-// sweepGrace gives a deployment that is about to be created again the time to appear.
-const sweepGrace = 3 * time.Second
 
 // An agent reports its Contact every HeartbeatEvery. After SilentAfter without a report, its cluster is unreachable.
 const (
@@ -31,78 +33,131 @@ type Contact struct {
 	Swept bool
 	// ClusterUID says which cluster the deployer has accepted as its own, once it has.
 	ClusterUID string
-	// Replaced says that the site is, and that the deployer has to be started again on a new one.
+	// Replaced says that the connection is to a cluster that is gone, and that the deployer needs a new one.
 	Replaced bool
 }
 
-// Contact returns the present state.
-func (d *Deployer) Contact() Contact {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	return d.contact
+// contactState holds the Contact, and whether deployments may be acted on.
+type contactState struct {
+	changed func()
+
+	mu                 sync.Mutex
+	contact            Contact
+	working, suspended bool
 }
 
-func (d *Deployer) editContact(edit func(*Contact)) {
-	d.mu.Lock()
-	before := d.contact
-	edit(&d.contact)
-	changed := d.contact != before
-	d.mu.Unlock()
+func (s *contactState) get() Contact {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.contact
+}
+
+func (s *contactState) isWorking() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.working
+}
+
+// update runs edit under the lock, and reports a change of the Contact.
+func (s *contactState) update(edit func(*contactState)) {
+	s.mu.Lock()
+	before := s.contact
+	edit(s)
+	changed := s.contact != before
+	s.mu.Unlock()
 	if changed {
-		d.OnContact()
+		s.changed()
 	}
 }
 
+// Contact returns the present state.
+func (d *Deployer) Contact() Contact { return d.contact.get() }
+
 // CheckContact has the deployer find out again whether it may work. Call it when the Cluster's annotation
 // fleet.AnnotationConfirmCluster has changed.
-func (d *Deployer) CheckContact() { d.chores.Add(chore{do: checkContact}) }
+func (d *Deployer) CheckContact() { d.tasks.Add(checkContactTask) }
+
+// Suspend stops or resumes all work on the cluster. An operation that is under way still ends.
+func (d *Deployer) Suspend(suspended bool) {
+	var changed bool
+	d.contact.update(func(s *contactState) {
+		changed = s.suspended != suspended
+		s.suspended, s.working = suspended, s.working && !suspended
+	})
+	if changed {
+		d.CheckContact()
+	}
+}
 
 // checkContact starts or stops work, by whether the right cluster answers and nobody else is at work on it.
 func (d *Deployer) checkContact(ctx context.Context) error {
 	probed, unreachable := d.Connection.Reachable()
 	if d.Connection.Replaced() {
-		d.editContact(func(c *Contact) { c.Replaced, d.working = true, false })
+		d.contact.update(func(s *contactState) { s.contact.Replaced, s.working = true, false })
 		return nil
 	}
 	if !probed {
 		return nil
 	}
-	var found finding
+	var found obstacle
 	var retry error
 	if unreachable == nil {
-		found, retry = d.lookAround(ctx)
+		found, retry = d.check.run(ctx)
 		unreachable = retry
 	}
 	if ctx.Err() != nil {
 		return nil
 	}
-	var resumed bool
-	d.editContact(func(c *Contact) {
-		free := unreachable == nil && found.held == "" && !found.undecided
-		d.working = d.working && free
-		resumed = !d.working && free && !d.suspended
+	free := unreachable == nil && found.held == "" && !found.undecided
+	var resume bool
+	d.contact.update(func(s *contactState) {
+		s.working = s.working && free
+		resume = !s.working && free && !s.suspended
 		if found.undecided {
 			return
 		}
+		c := &s.contact
 		c.Probed, c.Unreachable, c.Held = true, "", found.held
 		switch {
 		case unreachable != nil:
 			c.Unreachable = unreachable.Error()
 		case found.wrongCluster:
-			// What the deployments report is of a cluster that is out of sight.
+			// What the deployments report is of a cluster that cannot be reached.
 			c.Unreachable = found.held
 		case free:
 			c.ClusterUID = d.Connection.ClusterUID()
 		}
 	})
-	if !resumed {
+	if !resume {
 		return retry
 	}
-	return d.resume(ctx)
+
+	if !d.copiesLoaded {
+		if err := d.copies.Load(ctx); err != nil {
+			return fmt.Errorf("reading the cluster's copies: %w", err)
+		}
+		d.copiesLoaded = true
+	}
+	d.contact.update(func(s *contactState) { s.working = !s.suspended })
+	d.tasks.Add(checkOwnersTask)
+	d.requeue()
+	return nil
 }
 
-// finding is what stands in the way of work on a cluster that answers.
-type finding struct {
+// clusterCheck finds out whether the deployer may work on a cluster that answers. Only one check runs at a time.
+type clusterCheck struct {
+	*Options
+	tasks   *work.Queue[task]
+	contact *contactState
+	copies  *copies.Watch
+	// otherHolder follows another installation that holds this identity's Lease.
+	otherHolder livenessCheck
+	// reset holds the deployments whose status has been reset for a new cluster, as they were written.
+	reset map[types.UID]*fleet.BundleDeployment
+}
+
+// obstacle is what stands in the way of work on a cluster that answers. The zero value is none.
+type obstacle struct {
 	held string
 	// wrongCluster says that the cluster is not the one that the Cluster remembers.
 	wrongCluster bool
@@ -110,75 +165,40 @@ type finding struct {
 	undecided bool
 }
 
-// lookAround waits for the watches that all work rests on, and takes the Cluster's Lease if nothing holds the cluster.
-func (d *Deployer) lookAround(ctx context.Context) (finding, error) {
-	leases := d.Connection.FleetLeases()
+// run waits for the watches that all work depends on, and takes the Cluster's Lease if nothing stands in the way.
+func (c *clusterCheck) run(ctx context.Context) (obstacle, error) {
+	fleetLeases := c.Connection.FleetLeases()
 	// Credentials that may not read Leases can still deploy.
-	if err := leases.Wait(ctx); err != nil && !apierrors.IsForbidden(err) {
-		return finding{}, err
+	if err := fleetLeases.Wait(ctx); err != nil && !apierrors.IsForbidden(err) {
+		return obstacle{}, err
 	}
-	if err := d.Connection.Releases.Watch(ctx, release.Secrets); err != nil {
-		return finding{}, err
+	if err := c.Connection.Releases.Watch(ctx, release.Secrets); err != nil {
+		return obstacle{}, err
 	}
-	if err := d.copies.delivered.Wait(ctx); err != nil {
-		return finding{}, err
+	if err := c.copies.Wait(ctx); err != nil {
+		return obstacle{}, err
 	}
-	movedFrom := d.movedFrom()
-	if held, err := d.checkMove(ctx, movedFrom); held != "" || err != nil {
-		return finding{held: held, wrongCluster: true}, err
+	movedFrom := c.movedFrom()
+	if held, err := c.checkMove(ctx, movedFrom); held != "" || err != nil {
+		return obstacle{held: held, wrongCluster: true}, err
 	}
-	if held := leases.Active(d.AgentNamespace()); held != "" {
-		return finding{held: held}, nil
+	if held := fleetLeases.Active(c.AgentNamespace()); held != "" {
+		return obstacle{held: held}, nil
 	}
-	rival, err := d.holdLease(ctx, movedFrom)
+	other, err := c.holdLease(ctx, movedFrom)
 	switch {
 	case err != nil:
-		return finding{}, err
-	case rival != stopped:
-		d.chores.AddAfter(chore{do: checkContact}, readLeaseEvery)
-		if rival == undecided {
-			return finding{undecided: true}, nil
+		return obstacle{}, err
+	case other != stopped:
+		c.tasks.AddAfter(checkContactTask, readLeaseEvery)
+		if other == undecided {
+			return obstacle{undecided: true}, nil
 		}
-		return finding{held: fmt.Sprintf("another Drover installation that is still running serves this same Cluster, as when a management cluster "+
-			"is restored beside its original: it renews Lease kube-system/%s. Nothing is done here until it has stopped", leaseName(ScopeOf(d.Identity)))}, nil
+		return obstacle{held: fmt.Sprintf("another Drover installation that is still running serves this same Cluster, "+
+			"as when a management cluster is restored beside its original: it renews Lease kube-system/%s. "+
+			"Nothing is done here until it has stopped", leaseName(ScopeOf(c.Identity)))}, nil
 	case movedFrom != "":
-		return finding{}, d.resetStatuses(ctx)
+		return obstacle{}, c.resetStatuses(ctx)
 	}
-	return finding{}, nil
-}
-
-func (d *Deployer) resume(ctx context.Context) error {
-	if !d.surveyed {
-		if err := d.copies.survey(ctx); err != nil {
-			return fmt.Errorf("taking stock of the cluster: %w", err)
-		}
-		d.surveyed = true
-	}
-	d.mu.Lock()
-	d.working = !d.suspended
-	d.mu.Unlock()
-	d.chores.Add(chore{do: checkOwners})
-	d.requeue()
-	return nil
-}
-
-// requeue has every deployment and every copy looked at again.
-func (d *Deployer) requeue() {
-	d.mu.Lock()
-	var names []string
-	for name := range d.deployments {
-		names = append(names, name)
-	}
-	d.mu.Unlock()
-
-	for _, bd := range d.Inbox.Deployments() {
-		names = append(names, bd.Name)
-	}
-	for _, name := range names {
-		d.releases.Add(name)
-	}
-	for _, namespace := range d.copies.namespaces() {
-		d.syncCopiesIn(namespace)
-	}
-	d.chores.AddAfter(chore{do: sweep}, sweepGrace)
+	return obstacle{}, nil
 }

@@ -12,45 +12,41 @@ import (
 	"github.com/drover-io/drover/pkg/internal/desired/target"
 )
 
-// dependencyLag is how long a dependency may be absent from a cluster before that is a failure. One that is there reports its own.
-const dependencyLag = 2 * time.Minute
+// dependencyGrace is how long a dependency may be absent from a cluster before that is a failure.
+// One that is there reports its own failures.
+const dependencyGrace = 2 * time.Minute
 
 // dependencyError is a wait that is part of a normal rollout, and no failure.
 type dependencyError struct{ error }
 
 func (e dependencyError) Unwrap() error { return e.error }
 
-// awaitDependencies holds a new revision back until what it depends on is in an accepted state.
-// One that is applied stays looked after, whatever becomes of its dependencies.
-func (p *pass) awaitDependencies() (err error) {
-	waits := func(waiting bool) {
-		p.mu.Lock()
-		defer p.mu.Unlock()
-		if delete(p.dependents, p.bd.Name); waiting {
-			p.dependents[p.bd.Name] = true
-		}
-	}
-	if len(p.bd.Spec.DependsOn) == 0 || p.bd.Status.AppliedDeploymentID == p.bd.Spec.DeploymentID {
-		waits(false)
+// checkDependencies holds a new revision back until what it depends on is in an accepted state.
+// A revision that is applied stays managed, whatever becomes of its dependencies.
+func (r *reconciler) checkDependencies(bd *fleet.BundleDeployment, state *deploymentState) error {
+	if len(bd.Spec.DependsOn) == 0 || isApplied(bd) {
+		r.dependents.Delete(bd.Name)
 		return nil
 	}
 	// It is listed before the others are read, so that no change falls in between.
-	waits(true)
-	defer func() { waits(err != nil) }()
-
-	all := p.Inbox.Deployments()
+	r.dependents.Store(bd.Name, true)
+	all := r.Inbox.Deployments()
 	slices.SortFunc(all, func(a, b *fleet.BundleDeployment) int { return strings.Compare(a.Name, b.Name) })
-	blockers, reasons, err := blockersOf(p.bd, all)
+	blockers, reasons, err := blockersOf(bd, all)
 	switch {
-	case err != nil || len(reasons) == 0:
+	case err != nil:
 		return err
+	case len(reasons) == 0:
+		r.dependents.Delete(bd.Name)
+		return nil
 	case len(blockers) > 0:
-		if cycle := cycleFrom(p.bd, all, nil, map[string]bool{}); cycle != nil {
+		if cycle := cycleFrom(bd, all, nil, map[string]bool{}); cycle != nil {
 			return fault.Waiting("dependsOn has a cycle: %s; remove one of these dependencies", strings.Join(cycle, " -> "))
 		}
 	}
 	err = fault.Waiting("waiting for dependsOn: %s", strings.Join(reasons, ", "))
-	if since := waitingSince(p.bd); len(reasons) > len(blockers) && !p.stillEarly(&since, dependencyLag) {
+	someAbsent := len(reasons) > len(blockers)
+	if since := waitingSince(bd); someAbsent && !state.withinGrace(&since, dependencyGrace) {
 		return fault.Waiting("%w: deploy it there, or take it out of dependsOn", err)
 	}
 	return dependencyError{err}
@@ -84,7 +80,8 @@ func blockersOf(bd *fleet.BundleDeployment, all []*fleet.BundleDeployment) (bloc
 				state = fleet.Pending
 			}
 			if !slices.Contains(ref.AcceptedStates, state) && (len(ref.AcceptedStates) > 0 || state != fleet.Ready) {
-				blockers, reasons = append(blockers, other), append(reasons, fmt.Sprintf("Bundle %s is %s", bundleOf(other).Name, state))
+				blockers = append(blockers, other)
+				reasons = append(reasons, fmt.Sprintf("Bundle %s is %s", bundleOf(other).Name, state))
 			}
 		}
 		if !found {
@@ -100,7 +97,7 @@ func cycleFrom(bd *fleet.BundleDeployment, all []*fleet.BundleDeployment, path [
 	if len(path) > 1 && path[0] == bundleOf(bd).Name {
 		return path
 	}
-	if visited[bd.Name] || bd.Status.AppliedDeploymentID == bd.Spec.DeploymentID {
+	if visited[bd.Name] || isApplied(bd) {
 		return nil
 	}
 	visited[bd.Name] = true

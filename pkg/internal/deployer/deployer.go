@@ -1,21 +1,23 @@
 // Package deployer keeps one cluster's releases and copies as its BundleDeployments declare them.
 //
-// It sees only its cluster namespace, through an Inbox, and its downstream
-// cluster, so the same code runs in the server and in an agent.
+// It sees only its cluster namespace, through an Inbox, and its downstream cluster, so the same code runs in the server
+// and in an agent. Start with reconcile.go, which takes one deployment to its release by way of ReleaseFor.
+// Three tasks concern the cluster as a whole: checking that work on it is allowed (contact.go), watching the Clusters
+// that something is to be adopted from (owners.go), and removing what has no deployment (sweep.go).
 package deployer
 
 import (
 	"cmp"
 	"context"
-	"sync"
 
 	"github.com/sirupsen/logrus"
-	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/wait"
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	"github.com/drover-io/drover/pkg/internal/base/metrics"
 	"github.com/drover-io/drover/pkg/internal/deployer/connection"
+	"github.com/drover-io/drover/pkg/internal/deployer/copies"
 	"github.com/drover-io/drover/pkg/internal/kube/work"
 	"github.com/drover-io/drover/pkg/internal/source"
 )
@@ -26,10 +28,7 @@ const DefaultAgentNamespace = "cattle-fleet-system"
 // Inbox is the cluster namespace on the management cluster. Its reads come from
 // caches that have synced, return nil for what is absent, and return shared objects.
 type Inbox interface {
-	Deployment(name string) *fleet.BundleDeployment
-	Deployments() []*fleet.BundleDeployment
-	Secret(name string) *corev1.Secret
-	ConfigMap(name string) *corev1.ConfigMap
+	copies.Inbox
 	Content(ctx context.Context, name string) (*fleet.Content, error)
 	UpdateStatus(ctx context.Context, bd *fleet.BundleDeployment) (*fleet.BundleDeployment, error)
 	// Cluster returns the deployer's own Cluster.
@@ -92,112 +91,99 @@ type Options struct {
 // Deployer works on one cluster.
 type Deployer struct {
 	Options
-	// lifetime ends with cancel.
-	lifetime    context.Context
 	cancel      context.CancelFunc
 	unsubscribe []func()
 
-	releases *work.Queue[string]
-	// chores are quick, so they have slots of their own, and no Helm operation holds up a rotation.
-	chores *work.Queue[chore]
-
-	copies   *copies
-	accounts accounts
-	owners   otherOwners
-
-	// Only checkContact touches these: its inquiry about this identity's Lease, and the statuses that it has reset.
-	rival inquiry
-	reset map[types.UID]*fleet.BundleDeployment
-
-	mu          sync.Mutex
-	deployments map[string]*deployment
-	// dependents are the deployments that wait for others.
-	dependents map[string]bool
-	contact    Contact
-	// surveyed is set once the cluster's state has been taken in, and working while deployments may be acted on.
-	surveyed, working, suspended bool
+	tasks       *work.Queue[task]
+	contact     *contactState
+	check       *clusterCheck
+	owners      *otherOwners
+	sweeper     *sweeper
+	copies      *copies.Manager
+	deployments *reconciler
+	// copiesLoaded is set once the claims on copies have been rebuilt. Only checkContact touches it.
+	copiesLoaded bool
 }
 
-// chore is a task other than a deployment's. The zero namespace stands for the whole cluster.
-type chore struct {
-	do        choreKind
-	namespace string
-}
-
-type choreKind int
+// task is work on the cluster as a whole.
+type task string
 
 const (
-	checkContact choreKind = iota
-	checkOwners
-	sweep
-	syncCopies
+	checkContactTask task = "check contact"
+	checkOwnersTask  task = "check other owners"
+	sweepTask        task = "sweep"
 )
 
 // Start returns a Deployer that works until Stop is called or ctx ends. It does not block.
 func Start(ctx context.Context, options Options) (*Deployer, error) {
-	delivered, err := options.Connection.Copies()
+	watch, err := options.Connection.Copies()
 	if err != nil {
 		return nil, err
 	}
 	ctx, cancel := context.WithCancel(ctx)
-	d := &Deployer{
-		Options: options, lifetime: ctx, cancel: cancel, suspended: options.Suspended,
-		deployments: map[string]*deployment{},
-		dependents:  map[string]bool{},
-		owners:      otherOwners{watched: map[string]*watchedOwner{}},
-		reset:       map[types.UID]*fleet.BundleDeployment{},
+	d := &Deployer{Options: options, cancel: cancel}
+	o := &d.Options
+	quick := o.queueOptions("copies", o.Connection.QuickSlots)
+	d.tasks = work.New(ctx, quick, d.runTask)
+	d.contact = &contactState{changed: o.OnContact, suspended: o.Suspended}
+	d.check = &clusterCheck{
+		Options: o, tasks: d.tasks, contact: d.contact, copies: watch, reset: map[types.UID]*fleet.BundleDeployment{},
 	}
-	d.copies = newCopies(d, delivered)
-	d.releases = work.New(ctx, work.Options{Slots: d.Connection.Slots, Log: d.Log, Depth: d.Metrics.QueueDepth("releases"), Running: d.Running, Gate: d.Gate}, d.reconcile)
-	d.chores = work.New(ctx, work.Options{Slots: d.Connection.ChoreSlots, Log: d.Log, Depth: d.Metrics.QueueDepth("copies"), Running: d.Running, Gate: d.Gate}, d.doChore)
+	d.owners = &otherOwners{Options: o, ctx: ctx, tasks: d.tasks, requeue: d.requeue, watched: map[string]*watchedOwner{}}
+	d.copies = copies.Start(ctx, copies.Options{
+		Cluster: o.Cluster, Identity: o.Identity, Inbox: o.Inbox, Watch: watch, Queue: quick,
+		Working:       d.contact.isWorking,
+		Changed:       func(name string) { d.deployments.enqueue(name) },
+		HasDeployment: o.hasDeployment,
+		MayTake:       d.owners.mayTakeCopy,
+	})
+	d.sweeper = &sweeper{Options: o, copies: d.copies, contact: d.contact}
+	d.deployments = &reconciler{Options: o, tasks: d.tasks, contact: d.contact, owners: d.owners, copies: d.copies}
+	d.deployments.start(ctx)
 	d.unsubscribe = []func(){
-		d.Connection.Subscribe(d.CheckContact),
-		d.Connection.WatchLease(leaseName(ScopeOf(d.Identity)), d.CheckContact),
-		delivered.Subscribe(d.Identity, d.syncCopiesIn),
+		o.Connection.Subscribe(d.CheckContact),
+		o.Connection.WatchLease(leaseName(ScopeOf(o.Identity)), d.CheckContact),
 	}
 	d.CheckContact()
 	return d, nil
 }
 
+func (o *Options) queueOptions(name string, slots []*work.Slots) work.Options {
+	return work.Options{Slots: slots, Log: o.Log, Depth: o.Metrics.QueueDepth(name), Running: o.Running, Gate: o.Gate}
+}
+
 // Stop cancels what is under way, and returns when it has ended. It removes nothing.
 func (d *Deployer) Stop() {
 	d.cancel()
-	d.releases.Wait()
-	d.chores.Wait()
+	d.deployments.controller.Wait()
+	d.tasks.Wait()
+	d.copies.Close()
 	for _, unsubscribe := range d.unsubscribe {
 		unsubscribe()
 	}
-	d.accounts.close()
-	d.mu.Lock()
-	deployments := d.deployments
-	d.deployments, d.working = map[string]*deployment{}, false
-	d.mu.Unlock()
-	for _, state := range deployments {
-		state.close()
-	}
+	// The releases are closed last, since a sweep takes one that is closed for abandoned.
+	d.deployments.controller.Close()
 }
 
-func (d *Deployer) doChore(ctx context.Context, c chore) error {
+func (d *Deployer) runTask(ctx context.Context, t task) error {
 	switch {
-	case c.do == checkContact:
+	case t == checkContactTask:
 		return d.checkContact(ctx)
-	case !d.isWorking():
+	case !d.contact.isWorking():
 		// Everything is queued again when work resumes.
 		return nil
-	case c.do == checkOwners:
-		return d.checkOwners(ctx)
-	case c.do == sweep:
-		return d.sweep(ctx)
+	case t == checkOwnersTask:
+		return d.owners.check(ctx)
 	}
-	return d.copies.refresh(ctx, c.namespace)
+	d.tasks.AddAfter(sweepTask, wait.Jitter(sweepEvery, 0.5))
+	return d.sweeper.sweep(ctx)
 }
 
-func (d *Deployer) syncCopiesIn(namespace string) {
-	d.chores.Add(chore{do: syncCopies, namespace: namespace})
-}
-
-func (d *Deployer) isWorking() bool {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	return d.working
+// requeue queues every deployment, every namespace with copies, and a sweep.
+func (d *Deployer) requeue() {
+	for _, bd := range d.Inbox.Deployments() {
+		d.deployments.enqueue(bd.Name)
+	}
+	d.copies.SyncAll()
+	d.tasks.AddAfter(sweepTask, sweepGrace)
 }

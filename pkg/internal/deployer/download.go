@@ -9,44 +9,56 @@ import (
 	"maps"
 	"slices"
 
+	"helm.sh/helm/v3/pkg/chart"
+
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
-	"github.com/drover-io/drover/pkg/internal/desired"
+	"github.com/drover-io/drover/pkg/internal/desired/chartref"
 	"github.com/drover-io/drover/pkg/internal/kube/work"
 	"github.com/drover-io/drover/pkg/internal/release"
 	"github.com/drover-io/drover/pkg/internal/source"
 )
 
-// chartDownload is what became of one reconcile's download of a chart.
+// chartDownload gets one deployment's chart from its repository.
 type chartDownload struct {
-	// cancelled means that an edit or a deletion ended it. That event also starts the next reconcile.
+	inbox  Inbox
+	charts *source.Charts
+	bd     *fleet.BundleDeployment
+	// cancelled means that an edit or a deletion ended the download. That event also starts the next reconcile.
 	cancelled bool
-	notices   []release.Notice
+	// notices are the source's warnings.
+	notices []release.Notice
 }
 
-// watch makes the release's download end when its deployment or its login changes, and collects the source's warnings.
-func (d *chartDownload) watch(inbox Inbox, bd *fleet.BundleDeployment, want *release.Desired) {
-	if desired.FilesOf(bd.Spec.DeploymentID).Content != "" {
-		// Files from Git are not downloaded here, and their post-renderer keeps using the context that they were loaded with.
-		return
-	}
-	login := func() map[string][]byte {
-		if options := bd.Spec.HelmChartOptions; options != nil {
-			if secret := inbox.Secret(options.SecretName); secret != nil {
-				return secret.Data
-			}
+// login returns the data of the Secret with the repository's credentials, or nil.
+func (d *chartDownload) login() map[string][]byte {
+	if options := d.bd.Spec.HelmChartOptions; options != nil {
+		if secret := d.inbox.Secret(options.SecretName); secret != nil {
+			return secret.Data
 		}
-		return nil
 	}
-	load, used := want.Load, login()
+	return nil
+}
+
+func (d *chartDownload) load(ctx context.Context, ref chartref.Ref) (*chart.Chart, error) {
+	access, err := ChartAccess(d.bd.Spec.HelmChartOptions, d.login(), ref)
+	if err != nil {
+		return nil, err
+	}
+	return d.charts.Load(ctx, ref, access)
+}
+
+// loadUntilEdited is load, which ends when the deployment or its login changes.
+func (d *chartDownload) loadUntilEdited(ctx context.Context, ref chartref.Ref) (*chart.Chart, error) {
+	login := d.login()
 	edited := func() bool {
-		now := inbox.Deployment(bd.Name)
-		return now == nil || now.UID != bd.UID || now.Generation > bd.Generation || !maps.EqualFunc(used, login(), bytes.Equal)
+		now := d.inbox.Deployment(d.bd.Name)
+		return now == nil || now.UID != d.bd.UID || now.Generation > d.bd.Generation || !maps.EqualFunc(login, d.login(), bytes.Equal)
 	}
-	want.Load = func(ctx context.Context) (release.Chart, error) {
-		chart, err := work.Until(source.WithWarnings(ctx, d.warn), edited, load)
-		d.cancelled = d.cancelled || errors.Is(err, work.ErrObsolete)
-		return chart, err
-	}
+	loaded, err := work.Until(source.WithWarnings(ctx, d.warn), edited, func(ctx context.Context) (*chart.Chart, error) {
+		return d.load(ctx, ref)
+	})
+	d.cancelled = d.cancelled || errors.Is(err, work.ErrObsolete)
+	return loaded, err
 }
 
 func (d *chartDownload) warn(message string) {
@@ -56,7 +68,7 @@ func (d *chartDownload) warn(message string) {
 }
 
 // ChartAccess returns how a deployment's chart is downloaded. login is the data of the Secret that the options name.
-func ChartAccess(options *fleet.BundleHelmOptions, login map[string][]byte, ref source.Ref) (source.Access, error) {
+func ChartAccess(options *fleet.BundleHelmOptions, login map[string][]byte, ref chartref.Ref) (source.Access, error) {
 	options = cmp.Or(options, &fleet.BundleHelmOptions{})
 	access, err := source.AccessFromSecret(login)
 	if err != nil {

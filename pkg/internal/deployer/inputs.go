@@ -1,218 +1,196 @@
 package deployer
 
 import (
-	"cmp"
 	"context"
-	"encoding/json"
+	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	"github.com/drover-io/drover/pkg/internal/base/fault"
 	"github.com/drover-io/drover/pkg/internal/base/naming"
-	"github.com/drover-io/drover/pkg/internal/base/redact"
+	"github.com/drover-io/drover/pkg/internal/deployer/copies"
 	"github.com/drover-io/drover/pkg/internal/desired"
-	"github.com/drover-io/drover/pkg/internal/desired/chartref"
 	"github.com/drover-io/drover/pkg/internal/desired/values"
-	"github.com/drover-io/drover/pkg/internal/kube/downstream"
 	"github.com/drover-io/drover/pkg/internal/release"
-	"github.com/drover-io/drover/pkg/internal/source"
 	"github.com/drover-io/drover/pkg/internal/source/bundledir"
 )
 
-// An input and its deployment are written one after the other, and arrive by different watches. These say
-// how long a staged copy, and the values or login, may be out of step before that is worth a word.
+// An input and its deployment are written one after the other, and arrive by different watches.
+// These say how long the two may be out of step before the status reports it.
 const (
-	stagingLag = 5 * time.Second
+	stagedCopyGrace = 5 * time.Second
 	// The Bundle reports a write that fails, so this one only has to outlast a busy server.
-	valuesLag = 30 * time.Second
+	secretGrace = 30 * time.Second
 )
 
-// stillEarly reports whether less than limit has passed since a wait began, and then has the deployment looked at again.
-func (p *pass) stillEarly(since *time.Time, limit time.Duration) bool {
-	if since.IsZero() {
-		*since = time.Now()
-	}
-	left := limit - time.Since(*since)
-	if left > 0 {
-		p.releases.AddAfter(p.bd.Name, left)
-	}
-	return left > 0
+// baseInputs returns the inputs that take no request and cannot be missing.
+func (o *Options) baseInputs(bd *fleet.BundleDeployment) ReleaseInputs {
+	return ReleaseInputs{DeploymentName: o.releasedAs(bd), AgentScope: o.AgentScope}
 }
 
-// readValues takes the values from the inbox, once they, the secret files and the chart's login are those that the deployment names.
-func (p *pass) readValues() error {
-	spec := p.bd.Spec
-	if err := desired.CheckDeploymentFormat(&spec); err != nil {
-		return err
+// prepared is what an upgrade starts from.
+type prepared struct {
+	inputs    ReleaseInputs
+	namespace *releaseNamespace
+	delivery  copies.Delivery
+}
+
+// prepare reads the release's inputs, checks that it may be deployed, and delivers its copies, which valuesFrom may read.
+// After an error the inputs hold what was read until then, so that those secrets can still be masked.
+func (r *reconciler) prepare(
+	ctx context.Context, bd *fleet.BundleDeployment, state *deploymentState, base ReleaseInputs,
+) (p prepared, err error) {
+	if p.inputs, err = readSecrets(r.Inbox, bd, state, base); err != nil {
+		return p, err
 	}
-	_, lacking := readSecretFiles(p.Inbox, p.bd)
-	if access := spec.HelmChartOptions; access != nil && access.SecretName != "" && p.Inbox.Secret(access.SecretName) == nil {
-		lacking = access.SecretName
+	if err := r.checkDependencies(bd, state); err != nil {
+		return p, err
+	}
+	as, err := r.accounts.choose(ctx, bd)
+	if err != nil {
+		return p, err
+	}
+	p.inputs.User, p.namespace = as.user, namespaceOf(bd, state, as)
+	if err := p.namespace.checkAllowed(ctx); err != nil {
+		return p, err
+	}
+	ref := releaseRef(p.inputs.DeploymentName, bd.Spec.Options)
+	p.delivery, err = deliverCopies(ctx, r.copies.For(bd, state.watch), p.namespace, ref)
+	p.inputs.Copies = p.delivery.Copies
+	if errors.As(err, new(copies.NotStagedError)) && state.withinGrace(&state.unstagedSince, stagedCopyGrace) {
+		return p, errNotYet
+	}
+	if err != nil {
+		return p, err
+	}
+	state.unstagedSince = time.Time{}
+	p.inputs.ValuesFrom, err = readValuesFrom(ctx, bd, state, as)
+	return p, err
+}
+
+// deliverCopies writes the copies that a deployment lists, if its account could write them by itself.
+func deliverCopies(ctx context.Context, holder copies.Holder, namespace *releaseNamespace, ref release.Ref) (copies.Delivery, error) {
+	bd := namespace.bd
+	if err := copies.Validate(bd.Spec.Options.DownstreamResources); err != nil {
+		return copies.Delivery{}, err
+	}
+	if listed := copies.Listed(bd); len(listed) > 0 {
+		held := holder.Held()
+		// The rights to a copy are checked once for each revision.
+		unchecked := slices.DeleteFunc(listed, func(id copies.ID) bool {
+			return isApplied(bd) && slices.ContainsFunc(held, func(h fleet.HeldCopy) bool {
+				return h.Namespace == namespace.name && h.Kind == id.Kind && h.Name == id.Name
+			})
+		})
+		if err := namespace.as.mayWrite(ctx, namespace.name, unchecked); err != nil {
+			return copies.Delivery{}, err
+		}
+		if deployed, _ := deployedRef(bd); deployed.Namespace != namespace.name && len(held) == 0 {
+			if err := namespace.create(ctx); err != nil {
+				return copies.Delivery{}, err
+			}
+		}
+	}
+	return holder.Deliver(ctx, ref, func() error { return namespace.create(ctx) })
+}
+
+// declaredRelease returns the release with its values and chart, and delivers nothing. A record is verified against it.
+func (r *reconciler) declaredRelease(
+	ctx context.Context, bd *fleet.BundleDeployment, state *deploymentState, base ReleaseInputs,
+) (release.Desired, error) {
+	in, err := readSecrets(r.Inbox, bd, state, base)
+	if err != nil {
+		return release.Desired{}, err
+	}
+	as, err := r.accounts.choose(ctx, bd)
+	if err != nil {
+		return release.Desired{}, err
+	}
+	if in.ValuesFrom, err = readValuesFrom(ctx, bd, state, as); err != nil {
+		return release.Desired{}, err
+	}
+	in.User, in.Download = as.user, (&chartDownload{inbox: r.Inbox, charts: r.Charts, bd: bd}).load
+	want, err := ReleaseFor(bd, in)
+	want.Waiting = r.waitReporter(ctx, bd, state)
+	return want, err
+}
+
+// readSecrets adds the values and the files to in. It waits until the Secrets that hold them, and the chart's login,
+// are those that the deployment names.
+func readSecrets(inbox Inbox, bd *fleet.BundleDeployment, state *deploymentState, in ReleaseInputs) (ReleaseInputs, error) {
+	spec := &bd.Spec
+	if err := desired.CheckDeploymentFormat(spec); err != nil {
+		return in, err
+	}
+	secretFiles, stale := readSecretFiles(inbox, bd)
+	if access := spec.HelmChartOptions; access != nil && access.SecretName != "" && inbox.Secret(access.SecretName) == nil {
+		stale = access.SecretName
 	}
 	var data []byte
 	if spec.ValuesHash != "" {
-		name := naming.ValuesSecret(p.bd.Name)
-		if secret := p.Inbox.Secret(name); secret != nil && naming.KeyedDigest(secret.Data[fleet.KeySalt], secret.Data[fleet.KeyValues]) == spec.ValuesHash {
+		name := naming.ValuesSecret(bd.Name)
+		secret := inbox.Secret(name)
+		if secret != nil && naming.KeyedDigest(secret.Data[fleet.KeySalt], secret.Data[fleet.KeyValues]) == spec.ValuesHash {
 			data = secret.Data[fleet.KeyValues]
 		} else {
-			lacking = name
+			stale = name
 		}
 	}
-	if lacking != "" {
-		if p.stillEarly(&p.state.mismatchSince, valuesLag) {
-			return errNotYet
+	if stale != "" {
+		if state.withinGrace(&state.secretStaleSince, secretGrace) {
+			return in, errNotYet
 		}
-		return fault.Waiting("waiting for the server to write Secret %s/%s", p.bd.Namespace, lacking)
+		return in, fault.Waiting("waiting for the server to write Secret %s/%s", bd.Namespace, stale)
 	}
-	p.state.mismatchSince = time.Time{}
-	if data == nil {
-		return nil
+	state.secretStaleSince = time.Time{}
+
+	in.SecretFiles = secretFiles
+	in.Files = func(ctx context.Context) ([]fleet.BundleResource, error) {
+		return readFiles(ctx, inbox, spec.DeploymentID, secretFiles)
 	}
 	var err error
-	p.desired.Values, err = values.FromJSON(&apiextensionsv1.JSON{Raw: data})
-	return err
+	if data != nil {
+		in.Values, err = values.FromJSON(&apiextensionsv1.JSON{Raw: data})
+	}
+	return in, err
 }
 
-// readValuesFrom merges the values that are kept on the downstream cluster, read as the deployment's account.
-func (p *pass) readValuesFrom() error {
-	helm := p.bd.Spec.Options.Helm
-	if helm == nil || len(helm.ValuesFrom) == 0 {
-		return nil
+// readSecretFiles returns a deployment's files with Secret data, packed, or else the name of the Secret that lacks them.
+func readSecretFiles(inbox Inbox, bd *fleet.BundleDeployment) (packed []byte, stale string) {
+	digest := desired.FilesOf(bd.Spec.DeploymentID).SecretFiles
+	if digest == "" {
+		return nil, ""
 	}
-	caller, err := p.caller()
+	name := naming.FilesSecret(bd.Name, digest)
+	secret := inbox.Secret(name)
+	if secret == nil {
+		return nil, name
+	}
+	packed = secret.Data[fleet.KeySecretFiles]
+	plain, err := bundledir.PlainSecretFiles(packed)
+	if err != nil || naming.FilesDigest(secret.Data[fleet.KeySalt], plain) != digest {
+		return nil, name
+	}
+	return packed, ""
+}
+
+// readFiles returns all the files that a deployment renders.
+func readFiles(ctx context.Context, inbox Inbox, deploymentID string, secretFiles []byte) ([]fleet.BundleResource, error) {
+	name := desired.ContentOf(deploymentID)
+	content, err := inbox.Content(ctx, name)
 	if err != nil {
-		return err
+		return nil, fmt.Errorf("reading Content %s: %w", name, err)
 	}
-	for _, from := range helm.ValuesFrom {
-		if err := p.mergeFrom(caller, "ConfigMap", from.ConfigMapKeyRef); err != nil {
-			return err
-		}
-		if err := p.mergeFrom(caller, "Secret", from.SecretKeyRef); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func (p *pass) mergeFrom(caller *downstream.Caller, kind string, ref *fleet.KeyReference) error {
-	if ref == nil {
-		return nil
-	}
-	namespace, key := cmp.Or(ref.Namespace, p.desired.Namespace), cmp.Or(ref.Key, "values.yaml")
-	if slices.ContainsFunc(p.bd.Spec.Options.DownstreamResources, func(entry fleet.DownstreamResource) bool {
-		return strings.EqualFold(entry.Kind, kind) && entry.Name == ref.Name
-	}) {
-		namespace = p.desired.Namespace
-	}
-	what := fmt.Sprintf("%s %s/%s", kind, namespace, ref.Name)
-	if ref.Name == "" {
-		return fault.Permanent("valuesFrom has a %s reference without a name", kind)
-	}
-	p.watch(coreRef(kind, namespace, ref.Name))
-
-	data, err := readKeys(p.ctx, caller, kind, namespace, ref.Name)
-	switch {
-	case apierrors.IsNotFound(err):
-		return fault.Waiting("valuesFrom: %s not found on the downstream cluster: create it there, or list it in downstreamResources", what)
-	case err != nil:
-		return fmt.Errorf("valuesFrom: reading %s: %w", what, err)
-	}
-	content, found := data[key]
-	if !found {
-		return fault.Waiting("valuesFrom: %s has no key %q", what, key)
-	}
-	layer, err := values.Parse(fmt.Sprintf("key %s of %s", key, what), content)
-	if err != nil {
-		return fault.Waiting("valuesFrom: %w", err)
-	}
-	if kind == "Secret" {
-		p.desired.Secrets = append(p.desired.Secrets, redact.FromTree(layer)...)
-		slices.Sort(p.desired.Secrets)
-	}
-	p.desired.Values = values.Merge(p.desired.Values, layer)
-	return nil
-}
-
-func readKeys(ctx context.Context, caller *downstream.Caller, kind, namespace, name string) (map[string][]byte, error) {
-	if kind == "Secret" {
-		secret, err := caller.Core.Secrets(namespace).Get(ctx, name, metav1.GetOptions{})
-		if err != nil {
-			return nil, err
-		}
-		return secret.Data, nil
-	}
-	configMap, err := caller.Core.ConfigMaps(namespace).Get(ctx, name, metav1.GetOptions{})
+	resources, err := bundledir.Unpack(content)
 	if err != nil {
 		return nil, err
 	}
-	return dataOf(configMap), nil
-}
-
-func resourceOf(kind string) string { return strings.ToLower(kind) + "s" }
-
-func coreRef(kind, namespace, name string) downstream.ObjectRef {
-	return downstream.ObjectRef{Resource: corev1.SchemeGroupVersion.WithResource(resourceOf(kind)), Namespace: namespace, Name: name}
-}
-
-// chooseChart says where the chart comes from. Nothing is fetched unless the release has to change.
-func (p *pass) chooseChart() error {
-	spec := p.bd.Spec
-	helm := *cmp.Or(spec.Options.Helm, &fleet.HelmOptions{})
-	files := desired.FilesOf(spec.DeploymentID)
-	secret, lacking := readSecretFiles(p.Inbox, p.bd)
-	switch {
-	case spec.OCIContents:
-		return fault.Permanent("content in an OCI registry is unsupported")
-	case lacking != "":
-		// It was there when the values were read, and its going starts the next reconcile.
-		return errNotYet
-	case files.Content == "":
-		ref, err := chartref.FleetRef(helm.Repo, helm.Chart, helm.Version)
-		p.desired.ChartID = naming.Hash(strings.TrimRight(ref.Repo, "/"), ref.Chart, ref.Version)
-		p.desired.Load = func(ctx context.Context) (release.Chart, error) { return p.download(ctx, ref) }
-		return err
+	if desired.FromFirstRelease(deploymentID) {
+		resources = bundledir.InFirstFormat(resources)
 	}
-	p.desired.Secrets = append(p.desired.Secrets, bundledir.SecretValues(secret.packed)...)
-	slices.Sort(p.desired.Secrets)
-	style, err := json.Marshal(struct {
-		Kustomize *fleet.KustomizeOptions `json:"kustomize,omitempty"`
-		YAML      *fleet.YAMLOptions      `json:"yaml,omitempty"`
-	}{spec.Options.Kustomize, spec.Options.YAML})
-	p.desired.ChartID = naming.Hash(filesID(files, secret), helm.Repo, helm.Chart, helm.Version, string(style))
-	p.desired.Load = func(ctx context.Context) (release.Chart, error) { return p.unpack(ctx, secret) }
-	return err
-}
-
-func (p *pass) download(ctx context.Context, ref source.Ref) (release.Chart, error) {
-	options := *cmp.Or(p.bd.Spec.HelmChartOptions, &fleet.BundleHelmOptions{})
-	var data map[string][]byte
-	if secret := p.Inbox.Secret(options.SecretName); secret != nil {
-		data = secret.Data
-	}
-	access, err := source.AccessFromSecret(data)
-	if err != nil {
-		return release.Chart{}, fmt.Errorf("helmSecretName: %w", err)
-	}
-	access.InsecureSkipTLSVerify = options.InsecureSkipTLSVerify
-	access.CA = source.JoinPEM(access.CA, options.CABundle)
-	access.Addresses = source.ChartRule(options.AllowedRepoPatterns, ref)
-	chart, err := p.Charts.Load(ctx, ref, access)
-	return release.Chart{Chart: chart}, err
-}
-
-func (p *pass) unpack(ctx context.Context, secret secretFiles) (release.Chart, error) {
-	resources, err := readFiles(ctx, p.Inbox, p.bd.Spec.DeploymentID, secret)
-	if err != nil {
-		return release.Chart{}, err
-	}
-	rendering, err := bundledir.Load(ctx, bundleOf(p.bd).Name, p.bd.Labels[fleet.LabelCommit], resources, p.bd.Spec.Options)
-	return release.Chart{Chart: rendering.Chart, PostRender: rendering.PostRender, PostRenderHooks: rendering.PostRenderHooks}, err
+	return bundledir.WithSecretFiles(resources, secretFiles)
 }

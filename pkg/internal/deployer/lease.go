@@ -9,6 +9,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/rand"
+	coordinationclient "k8s.io/client-go/kubernetes/typed/coordination/v1"
 	"k8s.io/utils/ptr"
 
 	"github.com/drover-io/drover/pkg/internal/deployer/connection"
@@ -31,10 +32,11 @@ const (
 	answerWithin = 15 * time.Second
 	// One that has answered before gets the time that a restart takes.
 	answerAgainWithin = 45 * time.Second
-	// requestEvery is the pause after an answer, and readLeaseEvery that between two looks for one.
+	// requestEvery is the pause after an answer, and readLeaseEvery that between two checks for one.
 	requestEvery   = 5 * time.Second
 	readLeaseEvery = 2 * time.Second
-	// longestGap is how long the cluster may be out of sight before the wait starts again: the holder may have lost it too.
+	// longestGap is how long the cluster may be unreachable before the wait starts again:
+	// the holder may have lost it too.
 	longestGap = 10 * time.Second
 )
 
@@ -53,25 +55,25 @@ const (
 	alive
 )
 
-// inquiry finds out, over several looks at one Lease, whether its holder still runs.
-type inquiry struct {
+// livenessCheck finds out, over several reads of one Lease, whether its holder still runs.
+type livenessCheck struct {
 	// request is the one that stands, and since is when it was first seen.
-	request                 string
-	since, looked, answered time.Time
-	timedOut                bool
+	request                   string
+	since, lastRead, answered time.Time
+	timedOut                  bool
 }
 
 // observe takes in the Lease's present request, which is empty if there is none. With ask, the caller makes a new one.
-func (q *inquiry) observe(request string, now time.Time) (state liveness, ask bool) {
+func (q *livenessCheck) observe(request string, now time.Time) (state liveness, ask bool) {
 	if request != q.request {
 		if q.request != "" {
 			q.answered = now
 		}
 		q.request, q.since, q.timedOut = request, now, false
-	} else if now.Sub(q.looked) > longestGap {
+	} else if now.Sub(q.lastRead) > longestGap {
 		q.since = now
 	}
-	q.looked = now
+	q.lastRead = now
 	state, limit := undecided, answerWithin
 	if !q.answered.IsZero() {
 		state, limit = alive, answerAgainWithin
@@ -83,8 +85,8 @@ func (q *inquiry) observe(request string, now time.Time) (state liveness, ask bo
 }
 
 // readLease returns nil if the identity has no Lease, or if Drover may not read it.
-func (d *Deployer) readLease(ctx context.Context, scope string) (*coordinationv1.Lease, error) {
-	lease, err := d.Connection.Leases.Get(ctx, leaseName(scope), metav1.GetOptions{})
+func readLease(ctx context.Context, leases coordinationclient.LeaseInterface, scope string) (*coordinationv1.Lease, error) {
+	lease, err := leases.Get(ctx, leaseName(scope), metav1.GetOptions{})
 	if apierrors.IsNotFound(err) || apierrors.IsForbidden(err) {
 		return nil, nil
 	}
@@ -94,69 +96,71 @@ func (d *Deployer) readLease(ctx context.Context, scope string) (*coordinationv1
 	return lease, nil
 }
 
-// inquire takes the next step in asking another installation whether it still runs.
-func (d *Deployer) inquire(ctx context.Context, q *inquiry, lease *coordinationv1.Lease) (liveness, error) {
+// step takes the next step in asking another installation whether it still runs.
+func (q *livenessCheck) step(ctx context.Context, leases coordinationclient.LeaseInterface, lease *coordinationv1.Lease) (liveness, error) {
 	state, ask := q.observe(lease.Annotations[annotationRenewalRequest], time.Now())
 	if !ask {
 		return state, nil
 	}
 	request := rand.String(10)
 	metav1.SetMetaDataAnnotation(&lease.ObjectMeta, annotationRenewalRequest, request)
-	_, err := d.Connection.Leases.Update(ctx, lease, metav1.UpdateOptions{})
+	_, err := leases.Update(ctx, lease, metav1.UpdateOptions{})
 	switch {
 	case err == nil:
 		q.request, q.since = request, time.Now()
 	case !apierrors.IsConflict(err):
-		return state, fmt.Errorf("asking whether the holder of Lease %s/%s still runs (delete the Lease if it does not): %w", lease.Namespace, lease.Name, err)
+		return state, fmt.Errorf("asking whether the holder of Lease %s/%s still runs (delete the Lease if it does not): %w",
+			lease.Namespace, lease.Name, err)
 	}
 	return state, nil
 }
 
-// holdLease takes this identity's Lease, or answers a request on it. It returns stopped unless a rival has the
-// Lease: a management cluster that is restored from an etcd snapshot has the identities of the original.
-func (d *Deployer) holdLease(ctx context.Context, movedFrom string) (rival liveness, err error) {
-	lease, err := d.readLease(ctx, ScopeOf(d.Identity))
+// holdLease takes this identity's Lease, or answers a request on it. It returns stopped unless another installation has
+// the Lease: a management cluster that is restored from an etcd snapshot has the identities of the original.
+func (c *clusterCheck) holdLease(ctx context.Context, movedFrom string) (other liveness, err error) {
+	leases := c.Connection.Leases
+	lease, err := readLease(ctx, leases, ScopeOf(c.Identity))
 	if err != nil {
 		return stopped, err
 	}
 	switch {
 	case lease == nil:
 		lease = &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{
-			Name:        leaseName(ScopeOf(d.Identity)),
+			Name:        leaseName(ScopeOf(c.Identity)),
 			Labels:      map[string]string{connection.LabelClusterLease: "true"},
-			Annotations: map[string]string{annotationLeaseCluster: d.Cluster.String()},
+			Annotations: map[string]string{annotationLeaseCluster: c.Cluster.String()},
 		}}
-	case holderOf(lease) != d.Installation && !d.Local:
-		if rival, err = d.inquire(ctx, &d.rival, lease); rival != stopped || err != nil {
-			return rival, err
+	case holderOf(lease) != c.Installation && !c.Local:
+		if other, err = c.otherHolder.step(ctx, leases, lease); other != stopped || err != nil {
+			return other, err
 		}
-	case holderOf(lease) != d.Installation || movedFrom != "":
+	case holderOf(lease) != c.Installation || movedFrom != "":
 	case lease.Annotations[annotationRenewalRequest] == "":
 		return stopped, nil
-	case d.Connected != nil && !d.Connected():
+	case c.Connected != nil && !c.Connected():
 		// An agent that has lost its management cluster must not keep a restored one waiting.
-		d.chores.AddAfter(chore{do: checkContact}, readLeaseEvery)
+		c.tasks.AddAfter(checkContactTask, readLeaseEvery)
 		return stopped, nil
 	}
-	d.rival = inquiry{}
-	lease.Spec.HolderIdentity, lease.Spec.RenewTime = &d.Installation, new(metav1.NowMicro())
+	c.otherHolder = livenessCheck{}
+	lease.Spec.HolderIdentity, lease.Spec.RenewTime = &c.Installation, new(metav1.NowMicro())
 	delete(lease.Annotations, annotationRenewalRequest)
 	if movedFrom != "" {
 		metav1.SetMetaDataAnnotation(&lease.ObjectMeta, annotationMovedFrom, movedFrom)
 	}
 	if lease.UID == "" {
-		_, err = d.Connection.Leases.Create(ctx, lease, metav1.CreateOptions{})
+		_, err = leases.Create(ctx, lease, metav1.CreateOptions{})
 	} else {
-		_, err = d.Connection.Leases.Update(ctx, lease, metav1.UpdateOptions{})
+		_, err = leases.Update(ctx, lease, metav1.UpdateOptions{})
 	}
 	switch {
 	case apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err):
 		return undecided, nil
 	case err != nil:
 		// Rights or an admission policy may keep Drover out of kube-system, and it can still deploy.
-		d.Log.Debugf("Writing Lease %s/%s: %v", metav1.NamespaceSystem, lease.Name, err)
+		c.Log.Debugf("Writing Lease %s/%s: %v", metav1.NamespaceSystem, lease.Name, err)
 		if !apierrors.IsForbidden(err) && !apierrors.IsInvalid(err) && !apierrors.IsBadRequest(err) {
-			d.chores.AddAfter(chore{do: checkContact}, requestEvery)
+			c.tasks.AddAfter(checkContactTask, requestEvery)
 		}
 	}
 	return stopped, nil

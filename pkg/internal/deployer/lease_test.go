@@ -5,24 +5,24 @@ import (
 	"time"
 )
 
-func TestInquiry(t *testing.T) {
-	// A look is repeated every second, from the one before it up to its own time, unless it comes after a gap.
-	type look struct {
+func TestLivenessCheck(t *testing.T) {
+	// A read is repeated every second, from the one before it up to its own time, unless it comes after a gap.
+	type read struct {
 		second  int
 		request string
 		gap     bool
 		want    liveness
 	}
-	for name, looks := range map[string][]look{
+	for name, reads := range map[string][]read{
 		"silence":            {{0, "a", false, undecided}, {14, "a", false, undecided}, {15, "a", false, stopped}, {900, "a", true, stopped}},
 		"an answer":          {{0, "a", false, undecided}, {1, "", false, alive}, {200, "", false, alive}},
 		"answer, then death": {{0, "a", false, undecided}, {1, "b", false, alive}, {45, "b", false, alive}, {46, "b", false, stopped}},
 		"an outage":          {{0, "a", false, undecided}, {60, "a", true, undecided}, {74, "a", false, undecided}, {75, "a", false, stopped}},
 		"a late answer":      {{0, "a", false, undecided}, {20, "a", false, stopped}, {21, "", false, alive}},
 	} {
-		var q inquiry
+		var q livenessCheck
 		start, second := time.Now(), 0
-		for _, l := range looks {
+		for _, l := range reads {
 			if l.gap {
 				second = l.second
 			}

@@ -6,7 +6,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/drover-io/drover/pkg/internal/deployer/connection"
 	"github.com/drover-io/drover/pkg/internal/kube/applyset"
 	"github.com/drover-io/drover/pkg/internal/release"
 )
@@ -19,7 +18,7 @@ type leftover struct {
 	// text names it, with the command that removes it.
 	text string
 	// near marks one of this Cluster's workspace, or in a namespace that it deploys to.
-	// That is likelier an earlier Cluster's than another installation's, and is named first.
+	// That is more likely an earlier Cluster's than another installation's, and is named first.
 	near bool
 }
 
@@ -29,35 +28,27 @@ func releaseLeftover(r release.Found, near bool) leftover {
 }
 
 func copyLeftover(key applyset.Key, near bool) leftover {
-	return leftover{fmt.Sprintf("%s (kubectl delete -n %s %s %s)", key, key.Namespace, strings.ToLower(key.Kind), key.Name), near}
+	text := fmt.Sprintf("%s (kubectl delete -n %s %s %s)", key, key.Namespace, strings.ToLower(key.Kind), key.Name)
+	return leftover{text, near}
 }
 
-// isNeighbour reports whether a scope is that of a Cluster of this installation that stands for the same cluster.
-func (d *Deployer) isNeighbour(scope string) bool {
-	cluster := d.Inbox.ClusterWith(scope)
-	return cluster != nil && (cluster.Status.ClusterUID == "" || cluster.Status.ClusterUID == d.Connection.ClusterUID())
+// sharesCluster reports whether a scope is that of a Cluster of this installation that stands for the same cluster.
+func (s *sweeper) sharesCluster(scope string) bool {
+	cluster := s.Inbox.ClusterWith(scope)
+	return cluster != nil && (cluster.Status.ClusterUID == "" || cluster.Status.ClusterUID == s.Connection.ClusterUID())
 }
 
-// strangeCopies names the copies that some other Cluster delivered, and that no deployer here looks after.
+// copyLeftovers names the copies that some other Cluster delivered, and that no deployer here looks after.
 // used holds the namespaces that this Cluster deploys to.
-func (d *Deployer) strangeCopies(ctx context.Context, used map[string]bool) (found []leftover) {
-	sets := d.copies.delivered.Sets
-	for _, set := range sets.Sets(connection.PurposeDelivered) {
-		if identity := connection.IdentityOf(set); d.copies.delivered.Serves(identity) || d.isNeighbour(ScopeOf(identity)) {
-			continue
-		}
-		members, _ := sets.Members(ctx, set)
-		for key, live := range members {
-			// One that a deployment lists is that deployment's to adopt or to report.
-			if len(keepersOf(live)) == 0 && !slices.Contains(d.copies.declaredIn(key.Namespace), copyID{key.Kind, key.Name}) {
-				found = append(found, copyLeftover(key, used[key.Namespace] || set.Namespace == d.Cluster.Namespace))
-			}
-		}
+func (s *sweeper) copyLeftovers(ctx context.Context, used map[string]bool) (found []leftover) {
+	inUse := func(identity string) bool { return s.sharesCluster(ScopeOf(identity)) }
+	for key, workspace := range s.copies.Leftovers(ctx, inUse) {
+		found = append(found, copyLeftover(key, used[key.Namespace] || workspace == s.Cluster.Namespace))
 	}
 	return found
 }
 
-func (d *Deployer) reportLeftovers(found []leftover, sweepErr error) {
+func (s *sweeper) reportLeftovers(found []leftover, sweepErr error) {
 	var near, far, parts []string
 	for _, l := range found {
 		if l.near {
@@ -72,11 +63,12 @@ func (d *Deployer) reportLeftovers(found []leftover, sweepErr error) {
 		if extra := len(names) - maxLeftovers; extra > 0 {
 			names = append(names[:maxLeftovers], fmt.Sprintf("and %d more", extra))
 		}
-		parts = append(parts, "Left untouched, since another Drover installation or an earlier Cluster deployed them, or they are newer than "+
-			"a restored backup. Declare them under the same names to adopt them, or review and remove them on that cluster: "+strings.Join(names, ", "))
+		parts = append(parts, "Left untouched, since another Drover installation or an earlier Cluster deployed them, "+
+			"or they are newer than a restored backup. Declare them under the same names to adopt them, "+
+			"or review and remove them on that cluster: "+strings.Join(names, ", "))
 	}
 	if sweepErr != nil {
 		parts = append(parts, "Removing what no deployment declares failed: "+sweepErr.Error())
 	}
-	d.editContact(func(c *Contact) { c.Leftovers, c.Swept = strings.Join(parts, ". "), true })
+	s.contact.update(func(c *contactState) { c.contact.Leftovers, c.contact.Swept = strings.Join(parts, ". "), true })
 }

@@ -7,9 +7,10 @@ import (
 	"sync"
 	"time"
 
-	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	"github.com/drover-io/drover/pkg/internal/base/fault"
+	"github.com/drover-io/drover/pkg/internal/deployer/copies"
 	"github.com/drover-io/drover/pkg/internal/desired"
+	"github.com/drover-io/drover/pkg/internal/kube/work"
 	"github.com/drover-io/drover/pkg/internal/release"
 )
 
@@ -34,115 +35,126 @@ func (o otherOwner) isGone() bool {
 
 // otherOwners holds the other identities from which something was to be adopted, by scope.
 type otherOwners struct {
+	*Options
+	// ctx is the deployer's, since the release engine and the apply sets ask without one.
+	ctx   context.Context
+	tasks *work.Queue[task]
+	// requeue queues all the cluster's work again.
+	requeue func()
+
 	mu      sync.Mutex
 	watched map[string]*watchedOwner
 }
 
 type watchedOwner struct {
-	inquiry
-	last otherOwner
+	liveness livenessCheck
+	last     otherOwner
 	// refused is when an adoption was last refused, and is zero if none waits.
 	refused time.Time
 }
 
-func (d *Deployer) findOwner(ctx context.Context, scope string, q *inquiry) (otherOwner, error) {
-	if cluster, answered, err := d.Inbox.AskFor(ctx, scope); cluster != "" || !answered {
+func (o *otherOwners) read(ctx context.Context, scope string, check *livenessCheck) (otherOwner, error) {
+	if cluster, answered, err := o.Inbox.AskFor(ctx, scope); cluster != "" || !answered {
 		return otherOwner{cluster: cluster, unanswered: !answered}, err
 	}
-	lease, err := d.readLease(ctx, scope)
+	lease, err := readLease(ctx, o.Connection.Leases, scope)
 	switch {
 	case err != nil:
 		return otherOwner{installation: undecided}, err
 	case lease == nil:
 		return otherOwner{}, nil
-	case holderOf(lease) == d.Installation:
+	case holderOf(lease) == o.Installation:
 		return otherOwner{deleted: true}, nil
 	}
-	state, err := d.inquire(ctx, q, lease)
+	state, err := check.step(ctx, o.Connection.Leases, lease)
 	return otherOwner{installation: state}, err
 }
 
-// ownerBehind looks up another identity. Unless that is gone, all work is queued again when the answer changes.
-func (d *Deployer) ownerBehind(scope string) (otherOwner, error) {
-	d.owners.mu.Lock()
-	defer d.owners.mu.Unlock()
-	if d.owners.watched[scope] == nil {
-		d.owners.watched[scope] = &watchedOwner{}
+// lookUp looks up another identity. Unless that is gone, all work is queued again when the answer changes.
+func (o *otherOwners) lookUp(scope string) (otherOwner, error) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if o.watched[scope] == nil {
+		o.watched[scope] = &watchedOwner{}
 	}
-	w := d.owners.watched[scope]
-	owner, err := d.findOwner(d.lifetime, scope, &w.inquiry)
+	w := o.watched[scope]
+	owner, err := o.read(o.ctx, scope, &w.liveness)
 	if !w.refused.IsZero() && owner != w.last {
-		d.requeue()
+		o.requeue()
 	}
 	if w.last, w.refused = owner, (time.Time{}); !owner.isGone() {
 		w.refused = time.Now()
-		d.chores.AddAfter(chore{do: checkOwners}, readLeaseEvery)
+		o.tasks.AddAfter(checkOwnersTask, readLeaseEvery)
 	}
 	return owner, err
 }
 
-// checkOwners looks again at the identities for whose end something waits.
-func (d *Deployer) checkOwners(ctx context.Context) error {
-	d.owners.mu.Lock()
-	defer d.owners.mu.Unlock()
+// check reads the identities again whose end an adoption is waiting for.
+func (o *otherOwners) check(ctx context.Context) error {
+	o.mu.Lock()
+	defer o.mu.Unlock()
 	var errs []error
-	for scope, w := range d.owners.watched {
+	for scope, w := range o.watched {
 		if w.refused.IsZero() {
 			continue
 		}
-		switch owner, err := d.findOwner(ctx, scope, &w.inquiry); {
+		switch owner, err := o.read(ctx, scope, &w.liveness); {
 		case err != nil:
 			errs = append(errs, err)
 		case owner != w.last || time.Since(w.refused) > waitForOwner:
 			w.last, w.refused = owner, time.Time{}
-			d.requeue()
+			o.requeue()
 		default:
-			d.chores.AddAfter(chore{do: checkOwners}, readLeaseEvery)
+			o.tasks.AddAfter(checkOwnersTask, readLeaseEvery)
 		}
 	}
 	return errors.Join(errs...)
 }
 
 // mayTakeRelease decides about a release of another identity, as release.Handle.MayTake.
-func (d *Deployer) mayTakeRelease(bd *fleet.BundleDeployment, theirs release.Marks, ownerName string) (inherit bool, err error) {
+func (o *otherOwners) mayTakeRelease(deployment string, theirs release.Marks, ownerName string) (inherit bool, err error) {
+	bd := o.Inbox.Deployment(deployment)
 	if bd == nil {
 		return false, errNotYet
 	}
-	helm := desired.WithEffectiveOptions(bd).Spec.Options.Helm
+	bd = desired.WithEffectiveOptions(bd)
+	helm := bd.Spec.Options.Helm
 	sameName := strings.HasPrefix(ownerName, ownerKind+" ") && strings.HasSuffix(ownerName, "/"+bundleOf(bd).Name)
-	if theirs.Owner != d.ownerOf(bd).Marks().Owner && !sameName && (helm == nil || !helm.TakeOwnership) {
+	if theirs.Owner != o.ownerOf(bd).Marks().Owner && !sameName && (helm == nil || !helm.TakeOwnership) {
 		return false, nil
 	}
-	ref := d.describe(desired.WithEffectiveOptions(bd)).Ref
-	switch owner, err := d.ownerBehind(theirs.Scope); {
+	ref := releaseRef(o.releasedAs(bd), bd.Spec.Options)
+	switch owner, err := o.lookUp(theirs.Scope); {
 	case err != nil:
 		return false, err
 	case owner.cluster != "":
 		return false, fault.Waiting("release %s belongs to Cluster %s, which still exists: check this Cluster's kubeconfig, "+
 			"choose another release name, or delete that Cluster, which leaves its workloads to be adopted", ref, owner.cluster)
 	case owner.unanswered:
-		return false, fault.Waiting("release %s belongs to another Cluster: waiting for Drover's server to say whether that still exists", ref)
+		return false, fault.Waiting("release %s belongs to another Cluster: "+
+			"waiting for Drover's server to say whether that still exists", ref)
 	case owner.installation == alive:
 		return false, fault.Waiting("release %s belongs to another Drover installation, which is still running: "+
 			"it is adopted once that has stopped, or has deleted its Cluster", ref)
 	case owner.installation == undecided:
-		return false, fault.Waiting("release %s belongs to another Drover installation: it is adopted unless that answers within %s", ref, answerWithin)
+		return false, fault.Waiting("release %s belongs to another Drover installation: "+
+			"it is adopted unless that answers within %s", ref, answerWithin)
 	default:
 		// Moving a Cluster to another workspace deletes it, and makes one there.
 		return sameName && owner.deleted, nil
 	}
 }
 
-// mayTakeCopy decides about a copy of another identity. madeForUs says that it was delivered for a deployment whose name this Cluster has.
-func (d *Deployer) mayTakeCopy(identity string, madeForUs, sameSource, takeOwnership bool) bool {
-	if !madeForUs && !takeOwnership {
+// mayTakeCopy decides about a copy of another identity.
+func (o *otherOwners) mayTakeCopy(c copies.ForeignCopy) bool {
+	if !c.MadeForUs && !c.TakeOwnership {
 		return false
 	}
-	owner, err := d.ownerBehind(ScopeOf(identity))
-	if !madeForUs {
+	owner, err := o.lookUp(ScopeOf(c.Identity))
+	if !c.MadeForUs {
 		// Someone asks for this very copy, whereas a second management cluster has takeOwnership only because the first has.
 		return err == nil && owner.cluster == "" && !owner.unanswered
 	}
 	// Installations share workspace names, so the source alone does not show a restored backup.
-	return err == nil && owner.isGone() && (takeOwnership || sameSource || owner.deleted)
+	return err == nil && owner.isGone() && (c.TakeOwnership || c.SameSource || owner.deleted)
 }

@@ -3,246 +3,141 @@ package deployer
 import (
 	"context"
 	"errors"
-	"fmt"
-	"time"
+	"slices"
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	"github.com/drover-io/drover/pkg/internal/base/fault"
+	"github.com/drover-io/drover/pkg/internal/deployer/copies"
 	"github.com/drover-io/drover/pkg/internal/desired"
-	"github.com/drover-io/drover/pkg/internal/kube/applyset"
-	"github.com/drover-io/drover/pkg/internal/kube/downstream"
 	"github.com/drover-io/drover/pkg/internal/kube/work"
 	"github.com/drover-io/drover/pkg/internal/release"
-	"github.com/drover-io/drover/pkg/internal/release/monitor"
 )
 
-// errNotYet ends a pass without a word: what it lacks is on its way, and its arrival starts the next.
+// errNotYet ends a reconcile without a status: what it lacks is on its way, and its arrival starts the next one.
 var errNotYet = errors.New("not yet")
 
-// pass is one look at one deployment.
-type pass struct {
-	*Deployer
-	ctx   context.Context
-	bd    *fleet.BundleDeployment
-	state *deployment
-	// status is what the pass will write.
-	status  fleet.BundleDeploymentStatus
-	desired release.Desired
-	watched map[downstream.ObjectRef]func()
-	// namespaceReady is set once the release's namespace is known to exist.
-	namespaceReady bool
-	handover       handover
-	// altered names the copies that do not stay as they are written. They are there, so the release goes ahead.
-	altered error
-}
-
-func (d *Deployer) reconcile(ctx context.Context, name string) error {
-	if !d.isWorking() {
-		return nil
+// reconcile brings about what one deployment declares, and returns its status.
+func (r *reconciler) reconcile(
+	ctx context.Context, bd *fleet.BundleDeployment, state *deploymentState,
+) (*fleet.BundleDeploymentStatus, error) {
+	if state.release == nil {
+		r.open(bd, state)
 	}
-	bd := d.Inbox.Deployment(name)
-	if bd == nil {
-		d.forget(name)
-		if !d.copies.wasRemoved(name) {
-			d.chores.AddAfter(chore{do: sweep}, sweepGrace)
-		}
-		return nil
-	}
-	if !bd.Spec.Remove && (bd.DeletionTimestamp != nil || bd.Annotations[fleet.AnnotationClusterIdentity] != d.Identity) {
-		// The server has yet to say what becomes of it.
-		return nil
-	}
-
-	state := d.stateOf(bd)
-	d.mu.Lock()
-	if state.written != nil && applyset.Newer(state.written, bd) {
-		bd = state.written
-	}
-	d.mu.Unlock()
+	defer state.stopUnusedWatches()
 	bd = desired.WithEffectiveOptions(bd)
-	p := &pass{Deployer: d, ctx: ctx, bd: bd, state: state, status: bd.Status, desired: d.describe(bd), watched: map[downstream.ObjectRef]func(){}}
-	p.handover.pass, p.desired.Waiting = p, p.reportWaiting
-	defer p.dropUnusedWatches()
+	report := newReport(bd, state)
 
 	var err error
 	switch spec := bd.Spec; {
 	case spec.Remove:
-		err = p.remove()
+		err = r.remove(ctx, bd, state, report)
 	case spec.Paused || spec.OffSchedule || spec.WaitingForValues || spec.DeploymentID == "" || isRetiring(bd):
-		err = p.standBy()
+		err = r.standBy(ctx, bd, state, report)
 	default:
-		err = p.deploy()
+		err = r.deploy(ctx, bd, state, report)
 	}
 	if errors.Is(err, errNotYet) || ctx.Err() != nil {
-		return nil
-	}
-	if writeErr := p.writeStatus(); writeErr != nil {
-		return writeErr
+		return nil, nil
 	}
 	if fault.IsWaiting(err) && fault.Delay(err) == 0 {
-		// What it waits for is watched.
-		return nil
+		// What it waits for is watched, so it needs no retry.
+		err = nil
 	}
-	return err
+	state.addNotices(r.copies.TakeNotices(bd.Name)...)
+	return report.summarize(state, r.copies.For(bd, state.watch).Held()), err
 }
 
-// deploy delivers the copies, ensures the release, drops what it no longer needs, and judges it.
-func (p *pass) deploy() error {
-	var result release.Result
-	var tried bool
-	var download chartDownload
-	err := work.Guard(p.Log, func() (err error) {
-		if err := p.prepare(); err != nil {
+// deploy reads the release's inputs, builds the release, applies it, prunes what it no longer needs, and checks its objects.
+func (r *reconciler) deploy(ctx context.Context, bd *fleet.BundleDeployment, state *deploymentState, report *report) error {
+	download := &chartDownload{inbox: r.Inbox, charts: r.Charts, bd: bd}
+	p := prepared{inputs: r.baseInputs(bd)}
+	var want release.Desired
+	// A panic is turned into an error here, so that it reaches the status.
+	err := work.Guard(r.Log, func() (err error) {
+		if p, err = r.prepare(ctx, bd, state, p.inputs); err != nil {
 			return err
 		}
-		tried = true
-		defer p.handover.end()
-		download.watch(p.Inbox, p.bd, &p.desired)
-		result, err = p.state.handle.Ensure(p.ctx, p.desired)
-		return err
+		p.inputs.Download = download.loadUntilEdited
+		if want, err = ReleaseFor(bd, p.inputs); err != nil {
+			return err
+		}
+		want.BeforeInstall = func(context.Context) error { return p.namespace.create(ctx) }
+		want.Obsolete = func() bool { return isObsolete(r.Inbox, bd) }
+		want.Waiting = r.waitReporter(ctx, bd, state)
+		want.Succeeds = r.predecessorsOf(bd)
+		deployed, isDeployed := deployedRef(bd)
+		if want.Deployed = deployed; !isDeployed || isApplied(bd) {
+			state.monitor.Track(want.Ref)
+		}
+		return p.namespace.mark(ctx, &report.status)
 	})
-	p.notice(download.notices...)
-	p.notice(result.Notices...)
-	p.reportUnverified(result)
-	if errors.Is(err, errNotYet) || download.cancelled || tried && p.obsolete() && err != nil {
+	if errors.Is(err, errNotYet) {
+		return err
+	}
+	if err != nil {
+		state.attemptedID = bd.Spec.DeploymentID
+		report.setDeployed(err)
+		return errors.Join(err, r.observe(ctx, bd, state, report, p.inputs))
+	}
+
+	result, err := ensure(ctx, state, want, p.delivery.Handover)
+	state.addNotices(slices.Concat(download.notices, result.Notices)...)
+	if slices.ContainsFunc(result.Notices, func(n release.Notice) bool { return n.Reason == release.ReasonUnverified }) {
+		// A release that was left for lack of a signature belongs among the Cluster's Leftovers.
+		r.tasks.Add(sweepTask)
+	}
+	if errors.Is(err, errNotYet) || download.cancelled || err != nil && isObsolete(r.Inbox, bd) {
 		return errNotYet
 	}
+	gaveUp := fault.IsPermanent(err)
+	if err == nil {
+		// Where no upgrade was needed, the engine has rendered nothing.
+		err = p.delivery.Handover.Rendered(result.Objects)
+	}
+	if err == nil {
+		err = r.prune(ctx, bd, state, want.Ref)
+	}
+	state.attemptedID = bd.Spec.DeploymentID
+	report.setAttempt(err, gaveUp, p.delivery.Altered)
 
-	gaveUp := tried && fault.IsPermanent(err)
-	if err == nil {
-		// Where no upgrade was needed, nothing was rendered.
-		err = p.handover.Rendered(result.Objects)
-	}
-	if err == nil {
-		err = p.finish()
-	}
-	p.reportDeploy(err, gaveUp)
-	if !tried {
-		return errors.Join(err, p.observe())
-	}
 	// What a failed upgrade wrote differs from the revision that runs. That is nobody's edit, and its values are not shown.
 	result.LooksUp = result.LooksUp || err != nil
-	return errors.Join(err, p.altered, p.judge(result, err == nil))
+	return errors.Join(err, p.delivery.Altered, checkObjects(ctx, state, report, want, result, err == nil))
 }
 
-// prepare gathers the release's inputs, and provides what must be there before Helm runs.
-func (p *pass) prepare() error {
-	for _, step := range []func() error{
-		p.readValues, p.awaitDependencies, p.chooseAccount, p.checkNamespace, p.deliverCopies, p.readValuesFrom, p.chooseChart,
-	} {
-		if err := step(); err != nil {
-			return err
-		}
-	}
-	p.desired.BeforeInstall = func(context.Context) error { return p.provideNamespace() }
-	p.desired.Obsolete, p.desired.Copies = p.obsolete, &p.handover
-	p.desired.Deployed, _ = deployedRef(p.bd)
-	p.desired.Succeeds = p.predecessorsOf(p.bd)
-	if _, deployed := deployedRef(p.bd); !deployed || p.bd.Status.AppliedDeploymentID == p.bd.Spec.DeploymentID {
-		p.state.watcher.Track(p.desired.Ref)
-	}
-	return p.markNamespace()
+// ensure has the release engine install or upgrade the release. Only then may the chart take copies over.
+func ensure(
+	ctx context.Context, state *deploymentState, want release.Desired, handover *copies.Handover,
+) (result release.Result, err error) {
+	defer handover.End()
+	want.Copies = handover
+	err = work.Guard(state.log, func() error {
+		result, err = state.release.Ensure(ctx, want)
+		return err
+	})
+	return result, err
 }
 
-// finish drops what only the previous release needed.
-func (p *pass) finish() error {
-	if p.bd.Status.AppliedDeploymentID != p.bd.Spec.DeploymentID && p.Contact().Leftovers != "" {
-		p.chores.AddAfter(chore{do: sweep}, sweepGrace)
+// prune drops the copies that only the previous revision needed.
+func (r *reconciler) prune(ctx context.Context, bd *fleet.BundleDeployment, state *deploymentState, ref release.Ref) error {
+	if !isApplied(bd) && r.contact.get().Leftovers != "" {
+		// The new revision may have adopted some of them.
+		r.tasks.AddAfter(sweepTask, sweepGrace)
 	}
-	if err := p.copies.settle(p.ctx, p.bd, p.bd.Spec.Options.DownstreamResources); err != nil || !p.mayHaveFleetCopies() {
+	if err := r.copies.For(bd, state.watch).Narrow(ctx); err != nil || !mayHaveFleetCopies(bd) {
 		return err
 	}
-	return p.pruneFleetCopies()
+	return pruneFleetCopies(ctx, r.Options, bd, ref)
 }
 
-// obsolete reports whether the deployment has since been given another revision, or is to be removed.
-func (p *pass) obsolete() bool {
-	now := p.Inbox.Deployment(p.bd.Name)
-	return now != nil && now.Generation > p.bd.Generation && (now.Spec.Remove || now.Spec.DeploymentID != p.bd.Spec.DeploymentID && !now.Spec.Paused)
+// isApplied reports whether the status says that the deployment's present revision has been applied.
+func isApplied(bd *fleet.BundleDeployment) bool {
+	return bd.Status.AppliedDeploymentID == bd.Spec.DeploymentID
 }
 
-// observe judges the release that runs, and changes nothing.
-func (p *pass) observe() error {
-	ref, deployed := deployedRef(p.bd)
-	if !deployed {
-		return nil
-	}
-	return p.observeAt(ref)
-}
-
-func (p *pass) observeAt(ref release.Ref) error {
-	p.state.watcher.Track(ref)
-	result, err := p.state.handle.Observe(p.ctx, ref)
-	if err != nil {
-		p.reportMonitor(monitor.Report{}, err)
-		return err
-	}
-	p.verifyRecord(result)
-	// The values are not at hand to be masked, so none is shown.
-	result.LooksUp = true
-	return p.judge(result, false)
-}
-
-// judge reports the readiness and drift of what runs, and corrects drift if it may.
-func (p *pass) judge(result release.Result, mayCorrect bool) error {
-	p.reportRelease(result)
-	if result.Revision == 0 {
-		return nil
-	}
-	options := p.bd.Spec.Options
-	rules := monitor.Rules{Secrets: p.desired.Secrets}
-	if options.Ignore != nil {
-		rules.IgnoreConditions = options.Ignore.Conditions
-	}
-	if options.Diff != nil {
-		rules.ComparePatches = options.Diff.ComparePatches
-	}
-	p.state.watcher.Recall(p.bd.Status.NonReadyStatus)
-	report, err := p.state.watcher.Check(p.ctx, result, rules)
-	if correction := p.correction(); err == nil && mayCorrect && correction.Enabled && len(report.Drifted) > 0 && p.correctionIsDue() {
-		corrected, correctErr := p.state.handle.Correct(p.ctx, p.desired, report.Drifted, correction.Force)
-		p.notice(corrected.Notices...)
-		result.Written = corrected.Written
-		if report, err = p.state.watcher.Check(p.ctx, result, rules); correctErr != nil {
-			p.reportMonitor(report, nil)
-			p.setCondition(fleet.ConditionMonitored, correctErr)
-			return fmt.Errorf("%s", correctErr.Error())
-		}
-	}
-	p.reportMonitor(report, err)
-	if report.Recheck > 0 {
-		p.releases.AddAfter(p.bd.Name, report.Recheck)
-	}
-	return err
-}
-
-func (p *pass) correction() fleet.CorrectDrift {
-	for _, correction := range []*fleet.CorrectDrift{p.bd.Spec.CorrectDrift, p.bd.Spec.Options.CorrectDrift} {
-		if correction != nil {
-			return *correction
-		}
-	}
-	return fleet.CorrectDrift{}
-}
-
-// Drift that keeps coming back is another controller's work. Correcting it ever more slowly keeps the two from racing.
-const (
-	freeCorrections = 5
-	slowestPace     = time.Minute
-	calmAfter       = 2 * slowestPace
-)
-
-func (p *pass) correctionIsDue() bool {
-	s, since := p.state, time.Since(p.state.corrected)
-	if since > calmAfter {
-		s.corrections = 0
-	}
-	if extra := s.corrections - freeCorrections; extra >= 0 {
-		if pause := min(time.Second<<min(extra, 10), slowestPace); since < pause {
-			p.releases.AddAfter(p.bd.Name, pause-since)
-			return false
-		}
-	}
-	s.corrections, s.corrected = s.corrections+1, time.Now()
-	return true
+// isObsolete reports whether the deployment has since been given another revision, or is to be removed.
+func isObsolete(inbox Inbox, bd *fleet.BundleDeployment) bool {
+	now := inbox.Deployment(bd.Name)
+	return now != nil && now.Generation > bd.Generation &&
+		(now.Spec.Remove || now.Spec.DeploymentID != bd.Spec.DeploymentID && !now.Spec.Paused)
 }

@@ -3,10 +3,15 @@ package deployer
 import (
 	"cmp"
 	"context"
+	"crypto/sha1"
+	"encoding/hex"
 	"encoding/json"
 	"slices"
+	"strconv"
 	"strings"
+	"time"
 
+	"github.com/rancher/wrangler/v3/pkg/name"
 	"helm.sh/helm/v3/pkg/chart"
 	"k8s.io/apimachinery/pkg/util/validation"
 
@@ -14,11 +19,28 @@ import (
 	"github.com/drover-io/drover/pkg/internal/base/fault"
 	"github.com/drover-io/drover/pkg/internal/base/naming"
 	"github.com/drover-io/drover/pkg/internal/base/redact"
+	"github.com/drover-io/drover/pkg/internal/deployer/copies"
 	"github.com/drover-io/drover/pkg/internal/desired"
 	"github.com/drover-io/drover/pkg/internal/desired/chartref"
 	"github.com/drover-io/drover/pkg/internal/desired/values"
 	"github.com/drover-io/drover/pkg/internal/release"
 	"github.com/drover-io/drover/pkg/internal/source/bundledir"
+)
+
+// defaultAccount limits deployments that name no account, on clusters where it exists.
+const defaultAccount = "fleet-default"
+
+const defaultMaxHistory = 2
+
+// The marks by which Fleet, and whoever goes back to it, knows a release and its objects.
+const (
+	annotationBundleID       = "fleet.cattle.io/bundle-id"
+	annotationAgentNamespace = "fleet.cattle.io/agent-namespace"
+	annotationServiceAccount = "fleet.cattle.io/service-account"
+	annotationKeepResources  = "fleet.cattle.io/keep-resources"
+	annotationCommit         = "fleet.cattle.io/commit"
+	annotationSetID          = "objectset.rio.cattle.io/id"
+	labelSetHash             = "objectset.rio.cattle.io/hash"
 )
 
 // ReleaseInputs is what a release is made from, besides its BundleDeployment. Every field may be empty.
@@ -34,6 +56,8 @@ type ReleaseInputs struct {
 	ValuesFrom []values.Layer
 	// SecretFiles are the Bundle's files with Secret data, packed as their Secret holds them.
 	SecretFiles []byte
+	// Copies are the delivered downstreamResources, which the chart may look up.
+	Copies []copies.Copy
 	// Download gets a chart from a repository, and Files gets all the files of a Bundle that brings its own.
 	// The release engine calls them only when the release has to change.
 	Download func(context.Context, chartref.Ref) (*chart.Chart, error)
@@ -42,22 +66,7 @@ type ReleaseInputs struct {
 
 // ReleaseFor returns the release that a deployment stands for. It reads nothing, so the CLI calls it too.
 func ReleaseFor(bd *fleet.BundleDeployment, in ReleaseInputs) (release.Desired, error) {
-	want := Describe(cmp.Or(in.DeploymentName, bd.Name), bd.Spec.Options, in.AgentScope)
-	if commit := bd.Labels[fleet.LabelCommit]; commit != "" {
-		want.ChartAnnotations[annotationCommit] = commit
-	}
-	want.Recreate = bd.Annotations[fleet.AnnotationRecreate] == "true"
-	want.CRDs = release.CRDPolicyOf(bd.Annotations)
-	want.User, want.Values = in.User, in.Values
-	for _, layer := range in.ValuesFrom {
-		want.Values = values.Merge(want.Values, layer.Values)
-		if layer.Secret {
-			want.Secrets = append(want.Secrets, redact.FromTree(layer.Values)...)
-		}
-	}
-	want.Secrets = append(want.Secrets, bundledir.SecretValues(in.SecretFiles)...)
-	slices.Sort(want.Secrets)
-
+	want := releaseWithoutChart(bd, in)
 	if _, err := accountName(bd.Spec.Options); err != nil && !bd.Spec.Remove {
 		return want, err
 	}
@@ -71,6 +80,76 @@ func ReleaseFor(bd *fleet.BundleDeployment, in ReleaseInputs) (release.Desired, 
 		want.ChartID, want.Load, err = bundledChart(bd, in)
 	}
 	return want, err
+}
+
+// releaseWithoutChart is ReleaseFor for where nothing is rendered, so that a bad chart reference is no obstacle.
+func releaseWithoutChart(bd *fleet.BundleDeployment, in ReleaseInputs) release.Desired {
+	deployment, options := cmp.Or(in.DeploymentName, bd.Name), bd.Spec.Options
+	helm := cmp.Or(options.Helm, &fleet.HelmOptions{})
+	setID := name.SafeConcatName("default", deployment)
+	if in.AgentScope != "" {
+		setID = name.SafeConcatName("default", deployment, in.AgentScope)
+	}
+	setHash := sha1.Sum([]byte(setID))
+	timeout := time.Duration(min(max(helm.TimeoutSeconds, 0), 1<<30)) * time.Second
+	want := release.Desired{
+		Ref: releaseRef(deployment, options),
+		Inputs: release.Inputs{
+			Values:            in.Values,
+			ForceNamespace:    options.TargetNamespace != "",
+			ObjectLabels:      map[string]string{labelSetHash: hex.EncodeToString(setHash[:])},
+			ObjectAnnotations: map[string]string{annotationSetID: setID},
+			AnnotateCRDs:      !options.DeleteCRDResources,
+			EnableDNS:         !helm.DisableDNS,
+		},
+		Options: release.Options{
+			User:                 in.User,
+			Timeout:              timeout,
+			Wait:                 helm.TimeoutSeconds > 0,
+			WaitForJobs:          helm.WaitForJobs,
+			Atomic:               helm.Atomic,
+			Force:                helm.Force,
+			Recreate:             bd.Annotations[fleet.AnnotationRecreate] == "true",
+			TakeOwnership:        helm.TakeOwnership,
+			SkipSchemaValidation: helm.SkipSchemaValidation,
+			CRDs:                 release.CRDPolicyOf(bd.Annotations),
+		},
+		Secrets:    bundledir.SecretValues(in.SecretFiles),
+		Lookups:    map[string]string{},
+		MaxHistory: cmp.Or(max(helm.MaxHistory, 0), defaultMaxHistory),
+		Removal:    release.Removal{Keep: options.KeepResources, DeleteCRDs: options.DeleteCRDResources, Timeout: timeout},
+		Adopt:      func(existing release.Unmanaged) release.Adoption { return adoptionOf(existing, bd.Name) },
+		ChartAnnotations: map[string]string{
+			annotationBundleID:       deployment,
+			annotationAgentNamespace: cmp.Or(in.AgentScope, DefaultAgentNamespace),
+			annotationServiceAccount: options.ServiceAccount,
+			annotationKeepResources:  strconv.FormatBool(options.KeepResources),
+		},
+	}
+	if commit := bd.Labels[fleet.LabelCommit]; commit != "" {
+		want.ChartAnnotations[annotationCommit] = commit
+	}
+	if options.ForceSyncGeneration != 0 {
+		want.Nonce = strconv.FormatInt(options.ForceSyncGeneration, 10)
+	}
+	for _, c := range in.Copies {
+		want.Lookups[release.LookupKey(c.Resource().Resource, want.Namespace, c.Name)] = c.Digest
+		want.Secrets = append(want.Secrets, c.Secrets...)
+	}
+	for _, layer := range in.ValuesFrom {
+		want.Values = values.Merge(want.Values, layer.Values)
+		if layer.Secret {
+			want.Secrets = append(want.Secrets, redact.FromTree(layer.Values)...)
+		}
+	}
+	slices.Sort(want.Secrets)
+	return want
+}
+
+// releaseRef returns the namespace and name of a deployment's release.
+func releaseRef(deployment string, options fleet.BundleDeploymentOptions) release.Ref {
+	helm := cmp.Or(options.Helm, &fleet.HelmOptions{})
+	return release.Ref{Namespace: options.ReleaseNamespace(), Name: cmp.Or(helm.ReleaseName, naming.ReleaseName(deployment))}
 }
 
 type chartLoader = func(context.Context) (release.Chart, error)

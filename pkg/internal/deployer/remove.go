@@ -1,7 +1,9 @@
 package deployer
 
 import (
-	"fmt"
+	"context"
+	"errors"
+	"slices"
 
 	"k8s.io/apimachinery/pkg/util/validation"
 
@@ -10,61 +12,84 @@ import (
 	"github.com/drover-io/drover/pkg/internal/release"
 )
 
-// remove is the deployer's half of the handshake: it uninstalls, prunes, and says so.
-func (p *pass) remove() error {
-	if p.status.Removed {
+// remove is the deployer's half of a removal: it uninstalls, prunes, and sets status.removed.
+// The server then drops the deployment's finalizer.
+func (r *reconciler) remove(ctx context.Context, bd *fleet.BundleDeployment, state *deploymentState, report *report) error {
+	if bd.Status.Removed {
 		return nil
 	}
-	err := p.uninstall()
-	p.status.Removed = err == nil
+	err := r.uninstall(ctx, bd, state, &report.status)
 	if err != nil {
-		err = fmt.Errorf("removing the release: %s", err.Error())
+		// Only the text is kept, so that the removal is retried whatever kind of error this is.
+		err = errors.New("removing the release: " + err.Error())
 	} else {
-		// Until now it told a retry that the deployment has used its namespace.
-		p.status.Release = ""
+		// The release's name stays until now, since it tells a retry that the deployment has used its namespace.
+		report.status.Removed, report.status.Release = true, ""
 	}
-	p.setCondition(fleet.ConditionDeployed, err)
+	report.setDeployed(err)
 	return err
 }
 
-func (p *pass) uninstall() error {
-	if status.IsFleetAgent(bundleOf(p.bd).Name, p.bd.Labels) {
+func (r *reconciler) uninstall(
+	ctx context.Context, bd *fleet.BundleDeployment, state *deploymentState, next *fleet.BundleDeploymentStatus,
+) error {
+	if status.IsFleetAgent(bundleOf(bd).Name, bd.Labels) {
 		return nil
 	}
-	if err := p.chooseAccount(); err != nil {
+	as, err := r.accounts.choose(ctx, bd)
+	if err != nil {
 		return err
 	}
-	if err := p.noteOccupancy(); err != nil {
-		return err
-	}
-	p.desired.Removal.User = p.desired.User
-	p.desired.Complete = p.completeRelease
-	p.desired.Deployed, _ = deployedRef(p.bd)
-	p.state.watcher.Close()
-	refs := []release.Ref{p.desired.Ref}
-	if ref, deployed := deployedRef(p.bd); deployed && ref != p.desired.Ref {
-		refs = append(refs, ref)
-	}
-	for _, ref := range refs {
-		desired := p.desired
-		desired.Ref = ref
-		if err := p.state.handle.Remove(p.ctx, desired); err != nil {
+	in, options := r.baseInputs(bd), bd.Spec.Options
+	in.User = as.user
+	namespace, holder := namespaceOf(bd, state, as), r.copies.For(bd, state.watch)
+	if options.DeleteNamespace {
+		// This has to be known before the removal takes the evidence away.
+		if err := namespace.noteUse(ctx, r.ownerOf(bd), holder.Held()); err != nil {
 			return err
 		}
 	}
 
-	if err := p.copies.leave(p.ctx, p.bd); err != nil {
+	want := releaseWithoutChart(bd, in)
+	want.Removal.User = as.user
+	want.Waiting = r.waitReporter(ctx, bd, state)
+	want.Complete = func() (release.Desired, error) { return r.declaredRelease(ctx, bd, state, in) }
+	deployed, isDeployed := deployedRef(bd)
+	want.Deployed = deployed
+	state.monitor.Close()
+	if err := state.release.Remove(ctx, want); err != nil {
 		return err
 	}
-	options := p.bd.Spec.Options
-	if options.KeepResources || validation.IsDNS1123Label(p.desired.Namespace) != nil {
+	if isDeployed && deployed != want.Ref {
+		previous := want
+		previous.Ref = deployed
+		if err := state.release.Remove(ctx, previous); err != nil {
+			return err
+		}
+	}
+	if err := holder.Leave(ctx); err != nil {
+		return err
+	}
+	state.uninstalled = true
+
+	if options.KeepResources || validation.IsDNS1123Label(namespace.name) != nil {
 		return nil
 	}
-	if err := p.pruneFleetCopies(); err != nil {
+	if err := pruneFleetCopies(ctx, r.Options, bd, want.Ref); err != nil {
 		return err
 	}
-	if err := p.unmarkNamespace(); err != nil || !options.DeleteNamespace {
+	if err := namespace.unmarkAllBut(ctx, "", next); err != nil || !options.DeleteNamespace {
 		return err
 	}
-	return p.deleteNamespace()
+	return namespace.delete(ctx, r.AgentNamespace(), func() bool {
+		return r.copies.AnyKept(ctx, namespace.name) || othersUseNamespace(r.Inbox, bd)
+	})
+}
+
+// othersUseNamespace reports whether another deployment has a release, or leaves its objects, in bd's release namespace.
+func othersUseNamespace(inbox Inbox, bd *fleet.BundleDeployment) bool {
+	return slices.ContainsFunc(inbox.Deployments(), func(other *fleet.BundleDeployment) bool {
+		stays := !other.Spec.Remove || other.Spec.Options.KeepResources
+		return other.Name != bd.Name && stays && other.Spec.Options.ReleaseNamespace() == bd.Spec.Options.ReleaseNamespace()
+	})
 }

@@ -1,7 +1,6 @@
 package deployer
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -10,15 +9,25 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/wait"
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
-	"github.com/drover-io/drover/pkg/internal/kube/applyset"
+	"github.com/drover-io/drover/pkg/internal/deployer/copies"
 	"github.com/drover-io/drover/pkg/internal/release"
 )
 
-// sweepEvery costs no request while there is nothing to remove.
-const sweepEvery = 2 * time.Minute
+const (
+	// sweepEvery costs no request while there is nothing to remove.
+	sweepEvery = 2 * time.Minute
+	// sweepGrace gives a deployment that is about to be created again the time to appear.
+	sweepGrace = 3 * time.Second
+)
+
+// sweeper deals with the releases and copies that have no deployment.
+type sweeper struct {
+	*Options
+	copies  *copies.Manager
+	contact *contactState
+}
 
 // BundleKey returns a deployment's key in its Cluster's status.knownBundles.
 func BundleKey(bd *fleet.BundleDeployment) string { return bundleOf(bd).String() }
@@ -40,23 +49,24 @@ func removedBundles(cluster *fleet.Cluster, deployments []*fleet.BundleDeploymen
 	return removed
 }
 
-// sweep removes the releases and copies whose deployments were removed without an uninstall, and reports what else has no deployment.
-func (d *Deployer) sweep(ctx context.Context) error {
-	d.chores.AddAfter(chore{do: sweep}, wait.Jitter(sweepEvery, 0.5))
-	found, err := d.Connection.Releases.Releases(ctx, release.Secrets)
+// sweep removes the releases and copies whose deployments were removed without an uninstall,
+// and reports what else has no deployment.
+func (s *sweeper) sweep(ctx context.Context) error {
+	found, err := s.Connection.Releases.Releases(ctx, release.Secrets)
 	if err != nil {
 		return err
 	}
-	deployments := d.Inbox.Deployments()
+	deployments := s.Inbox.Deployments()
+	// These hold the deployments' owner marks, their names, and their release namespaces.
 	declared, present, used := map[string]bool{}, map[string]bool{}, map[string]bool{}
 	for _, bd := range deployments {
 		used[bd.Spec.Options.ReleaseNamespace()] = true
-		declared[d.ownerOf(bd).Marks().Owner], present[bd.Name] = true, true
+		declared[s.ownerOf(bd).Marks().Owner], present[bd.Name] = true, true
 	}
 	var orphans []release.Found
 	var leftovers []leftover
 	unverified := map[string]bool{}
-	scope := ScopeOf(d.Identity)
+	scope := ScopeOf(s.Identity)
 	for _, r := range found {
 		switch {
 		case r.Unverified && r.Marks.Scope == scope:
@@ -65,31 +75,33 @@ func (d *Deployer) sweep(ctx context.Context) error {
 		case !r.Marks.OfKind(ownerKind) || declared[r.Marks.Owner]:
 		case r.Marks.Scope == scope:
 			orphans = append(orphans, r)
-		case !r.Open && !d.isNeighbour(r.Marks.Scope):
-			near := used[r.Namespace] || strings.HasPrefix(r.OwnerName, ownerKind+" "+d.Cluster.Namespace+"/")
+		case !r.Open && !s.sharesCluster(r.Marks.Scope):
+			near := used[r.Namespace] || strings.HasPrefix(r.OwnerName, ownerKind+" "+s.Cluster.Namespace+"/")
 			leftovers = append(leftovers, releaseLeftover(r, near))
 		}
 	}
-	if len(orphans) > 0 || len(d.copies.holdersBeyond(present)) > 0 || len(removedBundles(d.Inbox.Cluster(), deployments)) > 0 {
+	if len(orphans) > 0 || len(s.copies.Orphans(present)) > 0 || len(removedBundles(s.Inbox.Cluster(), deployments)) > 0 {
 		var unknown []leftover
-		unknown, err = d.removeOrphans(ctx, orphans, present, unverified)
+		unknown, err = s.removeOrphans(ctx, orphans, present, unverified)
 		leftovers = append(leftovers, unknown...)
 	}
-	d.reportLeftovers(append(leftovers, d.strangeCopies(ctx, used)...), err)
+	s.reportLeftovers(append(leftovers, s.copyLeftovers(ctx, used)...), err)
 	return err
 }
 
 // removeOrphans deals with what has this identity and no deployment. That a deployment is absent does not show that
-// someone removed it: a restored etcd snapshot lacks all later ones. So what the Cluster has never known is returned, and stays.
+// someone removed it: a restored etcd snapshot lacks all later ones. So what the Cluster has never known stays, and is returned.
 // present holds the names of deployments, and unverified the namespaces with a release that cannot be uninstalled.
-func (d *Deployer) removeOrphans(ctx context.Context, orphans []release.Found, present, unverified map[string]bool) (unknown []leftover, err error) {
-	cluster, confirmed, err := d.Inbox.Confirm(ctx, d.Identity)
+func (s *sweeper) removeOrphans(
+	ctx context.Context, orphans []release.Found, present, unverified map[string]bool,
+) (unknown []leftover, err error) {
+	cluster, confirmed, err := s.Inbox.Confirm(ctx, s.Identity)
 	if err != nil {
 		return nil, err
 	}
 	declared, removed := map[string]bool{}, maps.Clone(cluster.Status.KnownBundles)
 	for _, bd := range confirmed {
-		declared[d.ownerOf(&bd).Marks().Owner], present[bd.Name] = true, true
+		declared[s.ownerOf(&bd).Marks().Owner], present[bd.Name] = true, true
 		delete(removed, BundleKey(&bd))
 	}
 	keys, removedNames := map[string]string{}, map[string]bool{}
@@ -106,22 +118,24 @@ func (d *Deployer) removeOrphans(ctx context.Context, orphans []release.Found, p
 		case key == "":
 			unknown, occupied[orphan.Namespace] = append(unknown, releaseLeftover(orphan, true)), true
 		case orphan.Open:
-			// Its deployment's last task has not ended, and starts another sweep when it does.
+			// Its deployment's last reconcile has not ended, and starts another sweep when it does.
 			uninstalling[orphan.Namespace] = true
 		default:
-			d.Log.WithField("release", orphan.String()).Infof("Removing a release whose deployment is gone: it was of %s", orphan.OwnerName)
-			if err := d.Connection.Releases.Sweep(ctx, orphan); err != nil {
+			s.Log.WithField("release", orphan.String()).
+				Infof("Removing a release whose deployment is gone: it was of %s", orphan.OwnerName)
+			if err := s.Connection.Releases.Sweep(ctx, orphan); err != nil {
 				errs, uninstalling[orphan.Namespace] = append(errs, err), true
 			}
 		}
 	}
-	for _, h := range d.copies.holdersBeyond(present) {
-		if uninstalling[h.namespace] {
+	for _, claim := range s.copies.Orphans(present) {
+		if uninstalling[claim.Namespace] {
 			continue
 		}
-		kept, err := d.copies.abandonCopies(ctx, h, func(deployment string) bool {
+		kept, err := s.copies.Abandon(ctx, claim, func(deployment string) bool {
 			// A deployment that is still there no longer lists the copy, but a release that stays may use it.
-			return !unverified[h.namespace] && (removedNames[deployment] || d.hasDeployment(deployment) && !occupied[h.namespace])
+			return !unverified[claim.Namespace] &&
+				(removedNames[deployment] || s.hasDeployment(deployment) && !occupied[claim.Namespace])
 		})
 		for _, key := range kept {
 			unknown = append(unknown, copyLeftover(key, true))
@@ -131,7 +145,7 @@ func (d *Deployer) removeOrphans(ctx context.Context, orphans []release.Found, p
 	if err := errors.Join(errs...); err != nil || len(uninstalling) > 0 || len(removed) == 0 {
 		return unknown, err
 	}
-	return unknown, d.Inbox.PatchClusterStatus(ctx, forgetBundles(cluster, removed))
+	return unknown, s.Inbox.PatchClusterStatus(ctx, forgetBundles(cluster, removed))
 }
 
 // forgetBundles returns the merge patch that takes Bundles out of status.knownBundles.
@@ -151,29 +165,4 @@ func forgetBundles(cluster *fleet.Cluster, bundles map[string]string) []byte {
 	// Strings always encode.
 	body, _ := json.Marshal(patch)
 	return body
-}
-
-// abandonCopies ends the claim of a deployment that is gone, on each copy whose deployment mayPrune approves,
-// and returns the others. What the deployment had marked as kept is not pruned in any case.
-func (c *copies) abandonCopies(ctx context.Context, h holder, mayPrune func(deployment string) bool) (kept []applyset.Key, err error) {
-	members, err := c.delivered.Sets.Members(ctx, c.setFor(h.namespace))
-	if err != nil {
-		return nil, err
-	}
-	var dropped []copyID
-	for _, id := range c.claimsOf(h.deployment)[h.namespace] {
-		key := applyset.Key{Kind: id.kind, Namespace: h.namespace, Name: id.name}
-		if live := members[key]; live == nil || len(keepersOf(live)) > 0 || mayPrune(cmp.Or(h.deployment, live.GetLabels()[fleet.LabelFleetCopy])) {
-			dropped = append(dropped, id)
-		} else {
-			kept = append(kept, key)
-		}
-	}
-	if len(kept) == 0 {
-		return nil, c.abandon(ctx, h)
-	}
-	if c.unclaim(h, dropped); len(dropped) > 0 {
-		c.deployer.syncCopiesIn(h.namespace)
-	}
-	return kept, nil
 }

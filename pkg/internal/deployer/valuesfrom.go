@@ -2,16 +2,18 @@ package deployer
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"slices"
 	"strings"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	"github.com/drover-io/drover/pkg/internal/base/fault"
+	"github.com/drover-io/drover/pkg/internal/deployer/copies"
 	"github.com/drover-io/drover/pkg/internal/desired/values"
-	"github.com/drover-io/drover/pkg/internal/kube/applyset"
 )
 
 // ValuesSource is one reference of helm.valuesFrom: a key of a Secret or ConfigMap on the downstream cluster.
@@ -52,7 +54,7 @@ func (s ValuesSource) String() string { return fmt.Sprintf("%s %s/%s", s.Kind, s
 
 // Layer parses the values in the Secret or ConfigMap that s refers to.
 func (s ValuesSource) Layer(obj metav1.Object) (values.Layer, error) {
-	content, found := dataOf(obj.(applyset.Object))[s.Key]
+	content, found := copies.Data(obj)[s.Key]
 	if !found {
 		return values.Layer{}, fault.Waiting("valuesFrom: %s has no key %q", s, s.Key)
 	}
@@ -62,4 +64,39 @@ func (s ValuesSource) Layer(obj metav1.Object) (values.Layer, error) {
 	}
 	name := fmt.Sprintf("valuesFrom (%s %s, key %s)", s.Kind, s.Name, s.Key)
 	return values.Layer{Name: name, Values: tree, Secret: s.Kind == "Secret"}, nil
+}
+
+// readValuesFrom reads the values that are kept on the downstream cluster, as the deployment's account, and watches them.
+func readValuesFrom(ctx context.Context, bd *fleet.BundleDeployment, state *deploymentState, as account) ([]values.Layer, error) {
+	sources, invalid := ValuesSources(bd.Spec.Options)
+	if len(sources) == 0 {
+		return nil, invalid
+	}
+	caller, err := as.caller(ctx)
+	if err != nil {
+		return nil, err
+	}
+	var layers []values.Layer
+	for _, s := range sources {
+		state.watch(coreRef(s.Kind, s.Namespace, s.Name))
+		var obj metav1.Object
+		if s.Kind == "Secret" {
+			obj, err = caller.Core.Secrets(s.Namespace).Get(ctx, s.Name, metav1.GetOptions{})
+		} else {
+			obj, err = caller.Core.ConfigMaps(s.Namespace).Get(ctx, s.Name, metav1.GetOptions{})
+		}
+		switch {
+		case apierrors.IsNotFound(err):
+			return layers, fault.Waiting("valuesFrom: %s not found on the downstream cluster: "+
+				"create it there, or list it in downstreamResources", s)
+		case err != nil:
+			return layers, fmt.Errorf("valuesFrom: reading %s: %w", s, err)
+		}
+		layer, err := s.Layer(obj)
+		if err != nil {
+			return layers, err
+		}
+		layers = append(layers, layer)
+	}
+	return layers, invalid
 }

@@ -3,7 +3,6 @@ package connection
 import (
 	"sync"
 
-	coordinationv1 "k8s.io/api/coordination/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/drover-io/drover/pkg/internal/kube/downstream"
@@ -12,7 +11,7 @@ import (
 // LabelClusterLease marks the Leases, in kube-system, that say which installation serves a Cluster.
 const LabelClusterLease = "drover.io/cluster-lease"
 
-// clusterLeases shares one watch on those Leases between the site's deployers.
+// clusterLeases shares one watch on those Leases between the connection's deployers.
 type clusterLeases struct {
 	start     sync.Once
 	listeners sync.Map
@@ -24,7 +23,7 @@ func (s *Shared) WatchLease(name string, changed func()) (stop func()) {
 	l.listeners.Store(name, &changed)
 	l.start.Do(func() {
 		s.Mirror(s.Context(), downstream.Query{
-			Resource:  coordinationv1.SchemeGroupVersion.WithResource("leases"),
+			Resource:  leasesResource,
 			Namespace: metav1.NamespaceSystem, Labels: LabelClusterLease, MetadataOnly: true,
 		}, l)
 	})

@@ -1,9 +1,11 @@
-// Package connection shares one cluster's connection, release engine, monitor and watches between all who work on it.
+// Package connection shares what belongs to one API server between all who work on it: the transport, the release engine,
+// the monitor, the health probe, and the watches on copies and Leases.
 package connection
 
 import (
 	"context"
 	"sync"
+	"sync/atomic"
 
 	"github.com/sirupsen/logrus"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -11,6 +13,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/drover-io/drover/pkg/internal/base/metrics"
+	"github.com/drover-io/drover/pkg/internal/deployer/copies"
 	"github.com/drover-io/drover/pkg/internal/kube/downstream"
 	"github.com/drover-io/drover/pkg/internal/kube/work"
 	"github.com/drover-io/drover/pkg/internal/release"
@@ -19,8 +22,8 @@ import (
 
 // How many releases are worked on at once.
 const (
-	perSite    = 8
-	perProcess = 32
+	perConnection = 8
+	perProcess    = 32
 )
 
 // Local is the key of the cluster that the process itself is configured for.
@@ -31,27 +34,30 @@ type Shared struct {
 	*downstream.Connection
 	Releases *release.Engine
 	Monitor  *monitor.Monitor
-	// FleetLeases are those of kube-system.
+	// Leases are those of kube-system.
 	Leases coordinationclient.LeaseInterface
 	// Slots go into the options of each queue that runs Helm here.
 	Slots []*work.Slots
-	// ChoreSlots go into those of queues with quicker tasks.
-	ChoreSlots []*work.Slots
+	// QuickSlots go into those of the other queues, so that no Helm operation holds up the rotation of a Secret.
+	QuickSlots []*work.Slots
+	// Copies and FleetLeases start their watches when they are first called.
+	Copies      func() (*copies.Watch, error)
+	FleetLeases func() *FleetLeases
 
-	metrics *metrics.Metrics
-	close   context.CancelFunc
-	users   int
-	// reopen returns a new site for the same address and credentials.
+	close context.CancelFunc
+	// users is guarded by the pool's lock.
+	users int
+	// reopen returns a new connection for the same address and credentials.
 	reopen func() (*Shared, error)
 
-	leases func() *FleetLeases
-	copies func() (*Copies, error)
-	health health
-
+	startProbes sync.Once
+	health      atomic.Pointer[health]
+	// subscribers is a set of *func().
+	subscribers   sync.Map
 	clusterLeases clusterLeases
 }
 
-// Pool holds the sites that are in use.
+// Pool holds the connections that are in use.
 type Pool struct {
 	ctx     context.Context
 	log     *logrus.Entry
@@ -59,20 +65,20 @@ type Pool struct {
 	slots   *work.Slots
 
 	mu    sync.Mutex
-	sites map[string]*Shared
+	byKey map[string]*Shared
 }
 
-// NewPool returns a pool whose sites close when ctx ends, at the latest.
+// NewPool returns a pool whose connections close when ctx ends, at the latest.
 func NewPool(ctx context.Context, log *logrus.Entry, m *metrics.Metrics) *Pool {
-	return &Pool{ctx: ctx, log: log, metrics: m, slots: work.NewSlots(perProcess), sites: map[string]*Shared{}}
+	return &Pool{ctx: ctx, log: log, metrics: m, slots: work.NewSlots(perProcess), byKey: map[string]*Shared{}}
 }
 
-// Acquire returns the site for key, which must stand for all of config. It makes no request.
-// The site closes once everyone has called done. One that is Replaced is not handed out again.
+// Acquire returns the connection for key, which must stand for all of config. It makes no request.
+// The connection closes once everyone has called done. One that is Replaced is not handed out again.
 func (p *Pool) Acquire(key string, config *rest.Config) (s *Shared, done func(), err error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if s = p.sites[key]; s == nil || s.Replaced() {
+	if s = p.byKey[key]; s == nil || s.Replaced() {
 		if s, err = p.open(config); err != nil {
 			return nil, nil, err
 		}
@@ -80,15 +86,15 @@ func (p *Pool) Acquire(key string, config *rest.Config) (s *Shared, done func(),
 			fresh, _, err := p.Acquire(key, config)
 			return fresh, err
 		}
-		p.sites[key] = s
+		p.byKey[key] = s
 	}
 	s.users++
 	return s, sync.OnceFunc(func() {
 		p.mu.Lock()
 		defer p.mu.Unlock()
 		if s.users--; s.users == 0 {
-			if s.close(); p.sites[key] == s {
-				delete(p.sites, key)
+			if s.close(); p.byKey[key] == s {
+				delete(p.byKey, key)
 			}
 		}
 	}), nil
@@ -107,29 +113,24 @@ func (p *Pool) open(config *rest.Config) (*Shared, error) {
 		return nil, err
 	}
 	s := &Shared{
-		Leases:     coordination.Leases(metav1.NamespaceSystem),
 		Connection: connection,
 		Releases:   release.NewEngine(connection, p.metrics),
 		Monitor:    monitor.New(connection),
-		Slots:      []*work.Slots{work.NewSlots(perSite), p.slots},
-		ChoreSlots: []*work.Slots{work.NewSlots(2 * perSite)},
-		metrics:    p.metrics,
+		Leases:     coordination.Leases(metav1.NamespaceSystem),
+		Slots:      []*work.Slots{work.NewSlots(perConnection), p.slots},
+		QuickSlots: []*work.Slots{work.NewSlots(2 * perConnection)},
 		close:      cancel,
-		health:     health{listeners: map[*func()]bool{}},
 	}
-	s.leases = sync.OnceValue(func() *FleetLeases { return watchFleetLeases(connection, s.announce) })
-	s.copies = sync.OnceValues(s.watchCopies)
+	s.health.Store(&health{})
+	s.FleetLeases = sync.OnceValue(func() *FleetLeases { return watchFleetLeases(connection, s.notify) })
+	s.Copies = sync.OnceValues(func() (*copies.Watch, error) {
+		return copies.NewWatch(connection.Context(), connection.Own.Core.RESTClient(), p.metrics)
+	})
 	return s, nil
 }
 
-// Reopen closes a site that is Replaced and has one user, and returns its successor, which stays open as long as the pool.
+// Reopen closes a connection that is Replaced and has one user. It returns a new one, which stays open as long as the pool.
 func (s *Shared) Reopen() (*Shared, error) {
 	s.close()
 	return s.reopen()
 }
-
-// FleetLeases starts watching Fleet's Leases, if nobody has yet. Subscribers hear of their changes.
-func (s *Shared) FleetLeases() *FleetLeases { return s.leases() }
-
-// Copies starts watching delivered copies, if nobody has yet.
-func (s *Shared) Copies() (*Copies, error) { return s.copies() }

@@ -3,79 +3,58 @@ package connection
 import (
 	"context"
 	"errors"
-	"maps"
 	"net"
 	"net/url"
-	"slices"
-	"sync"
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/wait"
 
+	"github.com/drover-io/drover/pkg/internal/base/fault"
 	"github.com/drover-io/drover/pkg/internal/kube/downstream"
 )
 
-// A cluster is out of reach after three failed probes in a row, or sooner if the second gets no answer. That takes 35 seconds at most.
-// The pause after a failure doubles from probeAgain to probeEvery.
+// A cluster is unreachable after three failed probes in a row, or sooner if the second gets no answer.
+// That takes 35 seconds at most.
 const (
 	probeEvery   = 10 * time.Second
 	probeAgain   = time.Second
 	probeTimeout = 10 * time.Second
 )
 
-type health struct {
-	start sync.Once
+var probeBackoff = fault.Backoff{First: probeAgain, Max: probeEvery}
 
-	mu        sync.Mutex
-	probed    bool
-	err       error
-	state     downstream.ClusterState
-	replaced  bool
-	listeners map[*func()]bool
+// health is what the probes have found so far. Only the probing goroutine replaces it.
+type health struct {
+	probed   bool
+	err      error
+	state    downstream.ClusterState
+	replaced bool
 }
 
-// Subscribe calls changed, which must not block, when Reachable, Replaced or Fleet's Leases change. The first call starts the probes.
+// Subscribe calls changed, which must not block, when Reachable, Replaced or Fleet's Leases change.
+// The first call starts the probes.
 func (s *Shared) Subscribe(changed func()) (stop func()) {
-	h := &s.health
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	h.listeners[&changed] = true
-	h.start.Do(func() { go s.probe() })
-	return func() {
-		h.mu.Lock()
-		defer h.mu.Unlock()
-		delete(h.listeners, &changed)
-	}
+	s.subscribers.Store(&changed, true)
+	s.startProbes.Do(func() { go s.probe() })
+	return func() { s.subscribers.Delete(&changed) }
 }
 
 // Reachable returns why the API server does not answer, or nil. probed is false until the first probe has ended.
 func (s *Shared) Reachable() (probed bool, err error) {
-	s.health.mu.Lock()
-	defer s.health.mu.Unlock()
-	return s.health.probed, s.health.err
+	h := s.health.Load()
+	return h.probed, h.err
 }
 
 // ClusterUID returns the UID of the cluster's namespace kube-system. It is empty until a probe has read that.
-func (s *Shared) ClusterUID() string {
-	s.health.mu.Lock()
-	defer s.health.mu.Unlock()
-	return string(s.health.state.UID)
-}
+func (s *Shared) ClusterUID() string { return string(s.health.Load().state.UID) }
 
-// Replaced reports whether another cluster, or an earlier state of this one, has answered since the site was opened.
-// Its watches and caches are then those of a cluster that is gone, and its users need a new site.
-func (s *Shared) Replaced() bool {
-	s.health.mu.Lock()
-	defer s.health.mu.Unlock()
-	return s.health.replaced
-}
+// Replaced reports whether another cluster, or an earlier state of this one, has answered since the connection was opened.
+// Its watches and caches are then those of a cluster that is gone, and its users need a new connection.
+func (s *Shared) Replaced() bool { return s.health.Load().replaced }
 
-func (s *Shared) announce() {
-	s.health.mu.Lock()
-	listeners := slices.Collect(maps.Keys(s.health.listeners))
-	s.health.mu.Unlock()
-	for _, listener := range listeners {
-		(*listener)()
+func (s *Shared) notify() {
+	for changed := range s.subscribers.Range {
+		(*changed.(*func()))()
 	}
 }
 
@@ -92,13 +71,14 @@ func (s *Shared) probe() {
 		if failures++; err == nil {
 			failures = 0
 		} else {
-			pause, early = min(probeAgain<<min(failures-1, 4), probeEvery), nil
+			pause, early = probeBackoff.Delay(failures-1), nil
 		}
 		// Asking early must not make a short break count as an outage.
 		if failures == 0 || failures > 2 || failures == 2 && errors.Is(err, context.DeadlineExceeded) {
 			s.FailRequests(connectionFailure(err))
-			if s.health.record(state, steady(err)) {
-				s.announce()
+			next, changed := s.health.Load().after(state, stableError(err))
+			if s.health.Store(&next); changed {
+				s.notify()
 			}
 		}
 		if !sleep(s.Context(), probeAgain, nil) || !sleep(s.Context(), wait.Jitter(pause, 0.2)-probeAgain, early) {
@@ -107,10 +87,8 @@ func (s *Shared) probe() {
 	}
 }
 
-// record takes in a probe's outcome, and reports whether that is news.
-func (h *health) record(state downstream.ClusterState, err error) (changed bool) {
-	h.mu.Lock()
-	defer h.mu.Unlock()
+// after returns the health that follows a probe, and whether subscribers need to hear of it.
+func (h health) after(state downstream.ClusterState, err error) (next health, changed bool) {
 	// The first cause of an outage stands, so that its symptoms do not rewrite every status.
 	if changed = !h.probed || (err == nil) != (h.err == nil); changed {
 		h.probed, h.err = true, err
@@ -122,7 +100,7 @@ func (h *health) record(state downstream.ClusterState, err error) (changed bool)
 	default:
 		h.replaced, changed = true, true
 	}
-	return changed
+	return h, changed
 }
 
 // sleep ends early if wake yields, and reports false if ctx ends.
@@ -145,8 +123,8 @@ func connectionFailure(err error) error {
 	return errors.New("the cluster is unreachable")
 }
 
-// steady drops the request and the local port from an error.
-func steady(err error) error {
+// stableError drops the request and the local port from an error, since they differ between probes.
+func stableError(err error) error {
 	if errors.Is(err, context.DeadlineExceeded) {
 		return errors.New("no answer within " + probeTimeout.String())
 	}

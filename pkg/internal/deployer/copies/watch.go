@@ -1,4 +1,4 @@
-package connection
+package copies
 
 import (
 	"context"
@@ -17,55 +17,58 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/cache"
 
+	"github.com/drover-io/drover/pkg/internal/base/metrics"
 	"github.com/drover-io/drover/pkg/internal/kube/applyset"
 	"github.com/drover-io/drover/pkg/internal/kube/clients"
 )
 
-// PurposeDelivered is the purpose of the sets of delivered copies. Such a set's scope is "<identity>/<namespace>".
-const PurposeDelivered = "delivered-copies"
+// purpose is that of the apply sets of delivered copies. Such a set's scope is "<identity>/<namespace>".
+const purpose = "delivered-copies"
 
-// Copies watches the Secrets and ConfigMaps that any Drover has delivered to a cluster.
-type Copies struct {
-	Sets      *applyset.Client
-	informers []cache.SharedIndexInformer
-
-	mu        sync.Mutex
-	listeners map[string]func(namespace string)
-}
-
-// IdentityOf returns the identity of the Cluster that a set of delivered copies is for.
-func IdentityOf(set applyset.Set) string {
+// identityOf returns the identity of the Cluster that a set of delivered copies is for.
+func identityOf(set applyset.Set) string {
 	identity, _, _ := strings.Cut(set.Scope, "/")
 	return identity
 }
 
-func (s *Shared) watchCopies() (*Copies, error) {
-	c := &Copies{listeners: map[string]func(string){}}
+// Watch caches the Secrets and ConfigMaps that any Drover has delivered to a cluster.
+type Watch struct {
+	sets      *applyset.Client
+	informers []cache.SharedIndexInformer
+	// managers holds the *Manager of each identity that this process serves on the cluster.
+	managers sync.Map
+}
+
+// NewWatch watches until ctx ends. core is a client for the core API group.
+func NewWatch(ctx context.Context, core rest.Interface, m *metrics.Metrics) (*Watch, error) {
+	w := &Watch{}
 	var kinds []applyset.Kind
-	for resource, example := range map[string]applyset.Object{"secrets": &corev1.Secret{}, "configmaps": &corev1.ConfigMap{}} {
-		api := coreAPI{client: s.Own.Core.RESTClient(), resource: resource}
+	for _, example := range []applyset.Object{&corev1.Secret{}, &corev1.ConfigMap{}} {
+		kind := applyset.KeyOf(example).Kind
+		api := coreAPI{client: core, resource: ID{Kind: kind}.Resource().Resource}
 		informer := cache.NewSharedIndexInformer(api.listWatch(), example, 0, cache.Indexers{})
-		gvk := schema.GroupVersionKind{Version: "v1", Kind: applyset.KeyOf(example).Kind}
+		gvk := corev1.SchemeGroupVersion.WithKind(kind)
 		kinds = append(kinds, applyset.Kind{GVK: gvk, Namespaced: true, Example: example, API: api, Informer: informer})
-		c.informers = append(c.informers, informer)
-		if err := errors.Join(informer.SetTransform(clients.DropManagedFields), clients.Observe(s.Context(), informer, c.changed)); err != nil {
+		w.informers = append(w.informers, informer)
+		err := errors.Join(informer.SetTransform(clients.DropManagedFields), clients.Observe(ctx, informer, w.changed))
+		if err != nil {
 			return nil, err
 		}
 	}
 	var err error
-	if c.Sets, err = applyset.New(s.metrics, kinds...); err != nil {
+	if w.sets, err = applyset.New(m, kinds...); err != nil {
 		return nil, err
 	}
-	for _, informer := range c.informers {
-		go informer.RunWithContext(s.Context())
+	for _, informer := range w.informers {
+		go informer.RunWithContext(ctx)
 	}
-	return c, nil
+	return w, nil
 }
 
 // Wait returns once the copies are known.
-func (c *Copies) Wait(ctx context.Context) error {
+func (w *Watch) Wait(ctx context.Context) error {
 	err := wait.PollUntilContextTimeout(ctx, 10*time.Millisecond, 15*time.Second, true, func(context.Context) (bool, error) {
-		return c.informers[0].HasSynced() && c.informers[1].HasSynced(), nil
+		return w.informers[0].HasSynced() && w.informers[1].HasSynced(), nil
 	})
 	if err != nil {
 		return errors.New("its Secrets and ConfigMaps cannot be listed: Drover needs to list and watch them in all namespaces")
@@ -73,36 +76,20 @@ func (c *Copies) Wait(ctx context.Context) error {
 	return nil
 }
 
-// Subscribe calls changed, which must not block, with the namespace of each copy of one identity that changes.
-func (c *Copies) Subscribe(identity string, changed func(namespace string)) (stop func()) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.listeners[identity] = changed
-	return func() {
-		c.mu.Lock()
-		defer c.mu.Unlock()
-		delete(c.listeners, identity)
-	}
+// isServed reports whether a deployer of this process works on the cluster under an identity.
+func (w *Watch) isServed(identity string) bool {
+	_, found := w.managers.Load(identity)
+	return found
 }
 
-// Serves reports whether a deployer of this process works here under an identity.
-func (c *Copies) Serves(identity string) bool {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return c.listeners[identity] != nil
-}
-
-func (c *Copies) changed(old, now applyset.Object) {
+func (w *Watch) changed(old, now applyset.Object) {
 	for _, obj := range []applyset.Object{old, now} {
 		if obj == nil {
 			continue
 		}
 		set, _ := applyset.SetOf(obj)
-		c.mu.Lock()
-		listener := c.listeners[IdentityOf(set)]
-		c.mu.Unlock()
-		if listener != nil {
-			listener(obj.GetNamespace())
+		if manager, found := w.managers.Load(identityOf(set)); found {
+			manager.(*Manager).queue.Add(obj.GetNamespace())
 		}
 	}
 }
@@ -133,9 +120,18 @@ func (a coreAPI) Delete(ctx context.Context, namespace, name string, options met
 	return a.client.Delete().Namespace(namespace).Resource(a.resource).Name(name).Body(&options).Do(ctx).Error()
 }
 
+var _ applyset.Quotas = coreAPI{}
+
+// Quotas lets a copy be recreated in a namespace whose quota is exactly full.
+func (a coreAPI) Quotas(ctx context.Context, namespace string) (schema.GroupResource, []corev1.ResourceQuota, error) {
+	var list corev1.ResourceQuotaList
+	err := a.client.Get().Namespace(namespace).Resource("resourcequotas").Do(ctx).Into(&list)
+	return corev1.Resource(a.resource), list.Items, err
+}
+
 func (a coreAPI) listWatch() cache.ListerWatcher {
 	inner := cache.NewFilteredListWatchFromClient(a.client, a.resource, "", func(options *metav1.ListOptions) {
-		options.LabelSelector = applyset.LabelSet + "=" + PurposeDelivered
+		options.LabelSelector = applyset.LabelSet + "=" + purpose
 	})
 	return &cache.ListWatch{
 		ListWithContextFunc:  clients.Persistently[runtime.Object](inner.ListWithContextFunc),

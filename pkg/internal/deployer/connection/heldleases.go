@@ -1,0 +1,115 @@
+package connection
+
+import (
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	coordinationv1 "k8s.io/api/coordination/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/ptr"
+)
+
+var leasesResource = coordinationv1.SchemeGroupVersion.WithResource("leases")
+
+// defaultLeaseSeconds stands in for a Lease that does not say how long it lasts.
+const defaultLeaseSeconds = 30
+
+// heldLeases tracks which of some Leases are held. It calls changed when one is taken, released or runs out.
+type heldLeases struct {
+	changed func()
+
+	mu     sync.Mutex
+	expiry map[types.NamespacedName]time.Time
+	timer  *time.Timer
+}
+
+func newHeldLeases(changed func()) *heldLeases {
+	return &heldLeases{changed: changed, expiry: map[types.NamespacedName]time.Time{}}
+}
+
+// names returns the Leases that are held.
+func (l *heldLeases) names() (names []types.NamespacedName) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for name, expiry := range l.expiry {
+		if time.Now().Before(expiry) {
+			names = append(names, name)
+		}
+	}
+	return names
+}
+
+// set takes in a Lease from a mirror, or nil for one that is gone.
+func (l *heldLeases) set(name types.NamespacedName, obj metav1.Object) {
+	var lease coordinationv1.Lease
+	if obj != nil && runtime.DefaultUnstructuredConverter.FromUnstructured(obj.(*unstructured.Unstructured).Object, &lease) != nil {
+		return
+	}
+	var expiry time.Time
+	if spec := lease.Spec; ptr.Deref(spec.HolderIdentity, "") != "" && spec.RenewTime != nil {
+		expiry = spec.RenewTime.Add(time.Duration(ptr.Deref(spec.LeaseDurationSeconds, defaultLeaseSeconds)) * time.Second)
+	}
+	l.update(func() { l.expiry[name] = expiry })
+}
+
+// update makes an edit, drops the Leases that have run out, and runs again when the next one does.
+func (l *heldLeases) update(edit func()) {
+	l.mu.Lock()
+	before := maps.Clone(l.expiry)
+	edit()
+	maps.DeleteFunc(l.expiry, func(_ types.NamespacedName, expiry time.Time) bool { return !time.Now().Before(expiry) })
+	if l.timer != nil {
+		l.timer.Stop()
+	}
+	if len(l.expiry) > 0 {
+		first := slices.MinFunc(slices.Collect(maps.Values(l.expiry)), time.Time.Compare)
+		l.timer = time.AfterFunc(time.Until(first), func() { l.update(func() {}) })
+	}
+	sameNames := maps.EqualFunc(before, l.expiry, func(_, _ time.Time) bool { return true })
+	l.mu.Unlock()
+	if !sameNames {
+		l.changed()
+	}
+}
+
+// funcSink is a downstream.Sink that passes each object to set, and nil for one that is gone.
+type funcSink struct {
+	set func(types.NamespacedName, metav1.Object)
+	// known holds the objects that exist. Those that the list under way has not shown yet are false.
+	known map[types.NamespacedName]bool
+}
+
+func sinkFor(set func(types.NamespacedName, metav1.Object)) *funcSink {
+	return &funcSink{set: set, known: map[types.NamespacedName]bool{}}
+}
+
+func (s *funcSink) BeginList() {
+	for name := range s.known {
+		s.known[name] = false
+	}
+}
+
+func (s *funcSink) Put(obj metav1.Object) {
+	name := types.NamespacedName{Namespace: obj.GetNamespace(), Name: obj.GetName()}
+	s.known[name] = true
+	s.set(name, obj)
+}
+
+func (s *funcSink) EndList(uint64) {
+	for name, listed := range s.known {
+		if !listed {
+			s.Delete(&metav1.ObjectMeta{Namespace: name.Namespace, Name: name.Name})
+		}
+	}
+}
+
+func (s *funcSink) Delete(obj metav1.Object) {
+	name := types.NamespacedName{Namespace: obj.GetNamespace(), Name: obj.GetName()}
+	delete(s.known, name)
+	s.set(name, nil)
+}

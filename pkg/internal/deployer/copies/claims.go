@@ -1,0 +1,298 @@
+package copies
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+
+	"k8s.io/apimachinery/pkg/types"
+
+	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
+	"github.com/drover-io/drover/pkg/internal/base/naming"
+	"github.com/drover-io/drover/pkg/internal/kube/applyset"
+	"github.com/drover-io/drover/pkg/internal/release"
+)
+
+// nobody is the deployment name under which copies are claimed that no status accounted for at the start.
+// That keeps them until the deployer has found out whether a release still uses them.
+const nobody = ""
+
+// Claim names what one deployment claims in one namespace.
+type Claim struct{ Namespace, Deployment string }
+
+// claim is what a deployment needs in a namespace: what it lists, and what its running release was deployed with.
+type claim struct {
+	sourceNamespace string
+	keepResources   bool
+	// takeOwnership holds the copies that the option of that name applies to: those that are listed beside it.
+	takeOwnership []ID
+	// yielded holds the copies that the deployment's chart is taking over.
+	yielded []ID
+	// uids holds each claimed copy's UID, which is empty until the copy is delivered.
+	uids map[ID]types.UID
+}
+
+// claimant is one deployment's claim on one copy, as a sync sees it.
+type claimant struct {
+	deployment, sourceNamespace           string
+	uid                                   types.UID
+	keepResources, takeOwnership, yielded bool
+}
+
+// ledger holds all the claims on one cluster. Its methods make no request.
+type ledger struct {
+	mu         sync.Mutex
+	namespaces map[string]*namespaceState
+	// namespacesOf holds the namespaces in which each deployment has a claim.
+	namespacesOf map[string][]string
+	// notices wait for each deployment's next status.
+	notices map[string][]release.Notice
+}
+
+// namespaceState is what is known of one namespace.
+type namespaceState struct {
+	// claims, by deployment, are guarded by the ledger's lock.
+	claims map[string]*claim
+
+	// syncing is held for a whole sync, and guards outcomes, which are those of the last one.
+	syncing  sync.Mutex
+	outcomes map[ID]outcome
+}
+
+// lockNamespace waits until no sync works on a namespace. The caller must unlock syncing.
+func (l *ledger) lockNamespace(namespace string) *namespaceState {
+	for {
+		l.mu.Lock()
+		state := l.namespaceLocked(namespace)
+		l.mu.Unlock()
+		state.syncing.Lock()
+		// The sync before this one drops the state if it leaves no claim.
+		l.mu.Lock()
+		current := l.namespaces[namespace] == state
+		l.mu.Unlock()
+		if current {
+			return state
+		}
+		state.syncing.Unlock()
+	}
+}
+
+func (l *ledger) namespaceLocked(namespace string) *namespaceState {
+	if l.namespaces[namespace] == nil {
+		l.namespaces[namespace] = &namespaceState{claims: map[string]*claim{}}
+	}
+	return l.namespaces[namespace]
+}
+
+// add adds copies to a deployment's claim, and brings the claim's options up to date. bd is nil for nobody.
+// An empty uid leaves a known one as it is.
+func (l *ledger) add(namespace string, bd *fleet.BundleDeployment, uid types.UID, ids ...ID) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	name, claims := nobody, l.namespaceLocked(namespace).claims
+	if bd != nil {
+		name = bd.Name
+	}
+	if claims[name] == nil {
+		claims[name] = &claim{uids: map[ID]types.UID{}}
+		l.namespacesOf[name] = append(l.namespacesOf[name], namespace)
+	}
+	c := claims[name]
+	for _, id := range ids {
+		c.uids[id] = cmp.Or(uid, c.uids[id])
+	}
+	if bd != nil {
+		options := bd.Spec.Options
+		c.sourceNamespace, c.keepResources, c.takeOwnership = sourceNamespaceOf(bd), options.KeepResources, nil
+		if options.Helm != nil && options.Helm.TakeOwnership && namespace == options.ReleaseNamespace() {
+			c.takeOwnership = Listed(bd)
+		}
+	}
+}
+
+// remove takes copies out of a claim, if there is one.
+func (l *ledger) remove(from Claim, ids []ID) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if state := l.namespaces[from.Namespace]; state != nil && state.claims[from.Deployment] != nil {
+		for _, id := range ids {
+			delete(state.claims[from.Deployment].uids, id)
+		}
+	}
+}
+
+// end drops a whole claim.
+func (l *ledger) end(c Claim) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.endLocked(c)
+}
+
+func (l *ledger) endLocked(c Claim) {
+	delete(l.namespaceLocked(c.Namespace).claims, c.Deployment)
+	rest := slices.DeleteFunc(l.namespacesOf[c.Deployment], func(namespace string) bool { return namespace == c.Namespace })
+	if l.namespacesOf[c.Deployment] = rest; len(rest) == 0 {
+		delete(l.namespacesOf, c.Deployment)
+	}
+}
+
+// claimants returns who claims each copy of a namespace once req is carried out, ordered by name.
+func (l *ledger) claimants(state *namespaceState, req request) map[ID][]claimant {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	claimants := map[ID][]claimant{}
+	for _, name := range slices.Sorted(maps.Keys(state.claims)) {
+		c := state.claims[name]
+		for id, uid := range c.uids {
+			if name != req.deployment || !slices.Contains(req.drop, id) {
+				claimants[id] = append(claimants[id], claimant{
+					deployment: name, sourceNamespace: c.sourceNamespace, uid: uid, keepResources: c.keepResources,
+					takeOwnership: slices.Contains(c.takeOwnership, id), yielded: slices.Contains(c.yielded, id),
+				})
+			}
+		}
+	}
+	return claimants
+}
+
+// record takes a sync's outcomes into the claims. It returns the other deployments whose copies have changed.
+func (l *ledger) record(namespace string, req request, outcomes map[ID]outcome, recreated []applyset.Key) (changed []string) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	state := l.namespaces[namespace]
+	if c := state.claims[req.deployment]; c != nil && len(req.drop) > 0 {
+		for _, id := range req.drop {
+			delete(c.uids, id)
+		}
+		if len(c.uids) == 0 {
+			l.endLocked(Claim{namespace, req.deployment})
+		}
+	}
+	for name, c := range state.claims {
+		for id := range c.uids {
+			o, synced := outcomes[id]
+			if !synced || name == nobody {
+				continue
+			}
+			if o.uid != "" && o.sourceNamespace == c.sourceNamespace {
+				c.uids[id] = o.uid
+			}
+			if key := id.in(namespace); slices.Contains(recreated, key) {
+				message := fmt.Sprintf("Recreated the copy %s, because its type or its immutable content changed", key)
+				l.notices[name] = append(l.notices[name], release.Notice{Reason: release.ReasonRecreated, Message: message})
+			}
+			if name != req.deployment && !o.sameAs(state.outcomes[id]) {
+				changed = append(changed, name)
+			}
+		}
+	}
+	state.outcomes = outcomes
+	if len(state.claims) == 0 {
+		delete(l.namespaces, namespace)
+	}
+	return changed
+}
+
+// yield marks a copy as one that a chart takes over. It reports false unless that deployment alone claims the copy.
+func (l *ledger) yield(by Claim, id ID) bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	state := l.namespaces[by.Namespace]
+	if state == nil || state.claims[by.Deployment] == nil {
+		return false
+	}
+	for name, c := range state.claims {
+		if _, claimed := c.uids[id]; name != nobody && claimed != (name == by.Deployment) {
+			return false
+		}
+	}
+	c := state.claims[by.Deployment]
+	c.yielded = append(c.yielded, id)
+	return true
+}
+
+// endYield clears a deployment's marks of yield, and returns the namespaces that had any.
+func (l *ledger) endYield(deployment string) (namespaces []string) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for _, namespace := range l.namespacesOf[deployment] {
+		if c := l.namespaces[namespace].claims[deployment]; len(c.yielded) > 0 {
+			c.yielded, namespaces = nil, append(namespaces, namespace)
+		}
+	}
+	return namespaces
+}
+
+// claimedBy returns what a deployment claims, delivered or not, by namespace.
+func (l *ledger) claimedBy(deployment string) map[string][]ID {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	ids := map[string][]ID{}
+	for _, namespace := range l.namespacesOf[deployment] {
+		ids[namespace] = slices.SortedFunc(maps.Keys(l.namespaces[namespace].claims[deployment].uids), ID.compare)
+	}
+	return ids
+}
+
+// heldBy returns the delivered copies that a deployment claims.
+func (l *ledger) heldBy(deployment string) (held []fleet.HeldCopy) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for _, namespace := range l.namespacesOf[deployment] {
+		for id, uid := range l.namespaces[namespace].claims[deployment].uids {
+			if uid != "" {
+				held = append(held, fleet.HeldCopy{Kind: id.Kind, Namespace: namespace, Name: id.Name, UID: uid})
+			}
+		}
+	}
+	slices.SortFunc(held, func(a, b fleet.HeldCopy) int {
+		return cmp.Or(strings.Compare(a.Namespace, b.Namespace), ID{a.Kind, a.Name}.compare(ID{b.Kind, b.Name}))
+	})
+	return held
+}
+
+// all returns every claim.
+func (l *ledger) all() (claims []Claim) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for deployment, namespaces := range l.namespacesOf {
+		for _, namespace := range namespaces {
+			claims = append(claims, Claim{namespace, deployment})
+		}
+	}
+	return claims
+}
+
+// known returns the namespaces that have a claim, or have had one since their last sync.
+func (l *ledger) known() []string {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return slices.Collect(maps.Keys(l.namespaces))
+}
+
+// namespacesUsing returns the namespaces in which a staged copy is claimed.
+func (l *ledger) namespacesUsing(staged string) (namespaces []string) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for namespace, state := range l.namespaces {
+		for _, c := range state.claims {
+			for id := range c.uids {
+				if naming.StagedCopy(id.Kind, c.sourceNamespace, id.Name) == staged {
+					namespaces = append(namespaces, namespace)
+				}
+			}
+		}
+	}
+	return namespaces
+}
+
+func (l *ledger) takeNotices(deployment string) []release.Notice {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	notices := l.notices[deployment]
+	delete(l.notices, deployment)
+	return notices
+}

@@ -1,0 +1,98 @@
+package copies
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
+	"github.com/drover-io/drover/pkg/internal/base/fault"
+	"github.com/drover-io/drover/pkg/internal/base/naming"
+	"github.com/drover-io/drover/pkg/internal/kube/applyset"
+	"github.com/drover-io/drover/pkg/internal/kube/staging"
+)
+
+// ID names a copy within its namespace.
+type ID struct{ Kind, Name string }
+
+// Resource returns the copy's API resource.
+func (id ID) Resource() schema.GroupVersionResource {
+	return corev1.SchemeGroupVersion.WithResource(strings.ToLower(id.Kind) + "s")
+}
+
+func (id ID) in(namespace string) applyset.Key {
+	return applyset.Key{Kind: id.Kind, Namespace: namespace, Name: id.Name}
+}
+
+func (id ID) compare(other ID) int {
+	return cmp.Or(strings.Compare(id.Kind, other.Kind), strings.Compare(id.Name, other.Name))
+}
+
+// Validate refuses entries of a kind that cannot be copied.
+func Validate(entries []fleet.DownstreamResource) error {
+	for _, entry := range entries {
+		if _, known := staging.Kind(entry.Kind); !known {
+			return fault.Permanent("downstreamResources lists %q of kind %q: only Secrets and ConfigMaps can be copied",
+				entry.Name, entry.Kind)
+		}
+	}
+	return nil
+}
+
+// Listed returns the copies that a deployment lists, without the entries that Validate refuses.
+func Listed(bd *fleet.BundleDeployment) (ids []ID) {
+	for _, entry := range bd.Spec.Options.DownstreamResources {
+		if kind, known := staging.Kind(entry.Kind); known {
+			ids = append(ids, ID{kind, entry.Name})
+		}
+	}
+	return ids
+}
+
+// IsListed reports whether any deployment lists a copy for a namespace, whether or not it has claimed it yet.
+func IsListed(inbox Inbox, namespace string, id ID) bool {
+	return slices.ContainsFunc(inbox.Deployments(), func(bd *fleet.BundleDeployment) bool {
+		return !bd.Spec.Remove && bd.Spec.Options.ReleaseNamespace() == namespace && slices.Contains(Listed(bd), id)
+	})
+}
+
+// sourceNamespaceOf returns the namespace that holds the sources of a deployment's copies, which is its Bundle's.
+func sourceNamespaceOf(bd *fleet.BundleDeployment) string {
+	return bd.Labels[fleet.LabelBundleNamespace]
+}
+
+// sourceOf returns the source of a delivered copy as namespace/name.
+func sourceOf(obj metav1.Object) string { return obj.GetAnnotations()[staging.AnnotationSource] }
+
+func inAnySet(obj metav1.Object) bool { return obj.GetLabels()[applyset.LabelSet] != "" }
+
+// Data returns the content of a Secret or ConfigMap.
+func Data(obj metav1.Object) map[string][]byte {
+	configMap, ok := obj.(*corev1.ConfigMap)
+	if !ok {
+		return obj.(*corev1.Secret).Data
+	}
+	data := map[string][]byte{}
+	maps.Copy(data, configMap.BinaryData)
+	for key, value := range configMap.Data {
+		data[key] = []byte(value)
+	}
+	return data
+}
+
+func digestOf(obj applyset.Object) string {
+	var parts []string
+	if secret, ok := obj.(*corev1.Secret); ok {
+		parts = append(parts, string(secret.Type))
+	}
+	data := Data(obj)
+	for _, key := range slices.Sorted(maps.Keys(data)) {
+		parts = append(parts, key, string(data[key]))
+	}
+	return naming.Hash(parts...)
+}

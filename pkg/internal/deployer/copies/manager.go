@@ -1,0 +1,152 @@
+package copies
+
+import (
+	"context"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
+	"github.com/drover-io/drover/pkg/internal/desired"
+	"github.com/drover-io/drover/pkg/internal/desired/status"
+	"github.com/drover-io/drover/pkg/internal/kube/applyset"
+	"github.com/drover-io/drover/pkg/internal/kube/work"
+	"github.com/drover-io/drover/pkg/internal/release"
+)
+
+// Inbox is the cluster namespace on the management cluster. Its reads come from caches that have synced,
+// return nil for what is absent, and return shared objects.
+type Inbox interface {
+	Deployment(name string) *fleet.BundleDeployment
+	Deployments() []*fleet.BundleDeployment
+	Secret(name string) *corev1.Secret
+	ConfigMap(name string) *corev1.ConfigMap
+}
+
+// Options configure a Manager.
+type Options struct {
+	Cluster  types.NamespacedName
+	Identity string
+	Inbox    Inbox
+	Watch    *Watch
+	Queue    work.Options
+	// Working reports whether anything may be written. Call SyncAll when that becomes true.
+	Working func() bool
+	// Changed, which must not block, is called with each deployment whose copies have changed.
+	Changed func(deployment string)
+	// HasDeployment reports whether the Cluster has a deployment that has, or may have had, this name.
+	HasDeployment func(name string) bool
+	// MayTake decides whether a copy that another Cluster delivered is adopted.
+	MayTake func(ForeignCopy) bool
+}
+
+// Manager keeps the copies of one Cluster: in each namespace, the union of the claims there.
+type Manager struct {
+	options Options
+	// queue holds the namespaces to sync.
+	queue  *work.Queue[string]
+	ledger ledger
+}
+
+// Start returns a Manager that works until ctx ends.
+func Start(ctx context.Context, options Options) *Manager {
+	m := &Manager{options: options, ledger: ledger{
+		namespaces:   map[string]*namespaceState{},
+		namespacesOf: map[string][]string{},
+		notices:      map[string][]release.Notice{},
+	}}
+	m.queue = work.New(ctx, options.Queue, func(ctx context.Context, namespace string) error {
+		if !options.Working() {
+			return nil
+		}
+		return m.refresh(ctx, namespace)
+	})
+	options.Watch.managers.Store(options.Identity, m)
+	return m
+}
+
+// Close waits for the syncs under way. Call it after the Manager's context has ended.
+func (m *Manager) Close() {
+	m.queue.Wait()
+	m.options.Watch.managers.CompareAndDelete(m.options.Identity, m)
+}
+
+// Load rebuilds the claims from the deployments' statuses and the live copies. Call it once, before any work.
+func (m *Manager) Load(ctx context.Context) error {
+	deployments, sets := m.options.Inbox.Deployments(), m.options.Watch.sets
+	unaccounted := map[applyset.Key]bool{}
+	for _, set := range sets.Sets(purpose) {
+		if identityOf(set) != m.options.Identity {
+			continue
+		}
+		members, err := sets.Members(ctx, set)
+		if err != nil {
+			return err
+		}
+		for key := range members {
+			unaccounted[key] = true
+		}
+	}
+	for _, bd := range deployments {
+		if bd.Annotations[fleet.AnnotationClusterIdentity] != m.options.Identity || bd.Status.Removed {
+			continue
+		}
+		for _, held := range bd.Status.Copies {
+			id := ID{held.Kind, held.Name}
+			m.ledger.add(held.Namespace, desired.WithEffectiveOptions(bd), held.UID, id)
+			delete(unaccounted, id.in(held.Namespace))
+		}
+	}
+	for key := range unaccounted {
+		id := ID{key.Kind, key.Name}
+		m.ledger.add(key.Namespace, nil, "", id)
+		// A deployment that was cut off before it wrote its status may be running on the copy.
+		for _, bd := range deployments {
+			if bd.Spec.Options.ReleaseNamespace() == key.Namespace && status.State(bd) == fleet.WaitApplied {
+				m.ledger.add(key.Namespace, bd, "", id)
+			}
+		}
+	}
+	return nil
+}
+
+// SyncAll queues every namespace that has copies.
+func (m *Manager) SyncAll() {
+	for _, namespace := range m.ledger.known() {
+		m.queue.Add(namespace)
+	}
+}
+
+// StagedCopyChanged queues the namespaces to which the staged copy of that name is delivered.
+func (m *Manager) StagedCopyChanged(name string) {
+	for _, namespace := range m.ledger.namespacesUsing(name) {
+		m.queue.Add(namespace)
+	}
+}
+
+// SpecChanged queues the namespace that a change of a deployment's spec affects.
+// For an addition old is nil, and for a deletion now is.
+func (m *Manager) SpecChanged(old, now *fleet.BundleDeployment) {
+	switch {
+	case old != nil && len(old.Spec.Options.DownstreamResources) > 0:
+		// A copy may have stayed only because this deployment was about to claim it.
+		m.queue.Add(old.Spec.Options.ReleaseNamespace())
+	case old == nil && slices.Contains(m.ledger.known(), now.Spec.Options.ReleaseNamespace()):
+		// A copy that others wait for may be labelled with this deployment's name, and can be adopted now.
+		m.queue.Add(now.Spec.Options.ReleaseNamespace())
+	}
+}
+
+// TakeNotices returns, once, what was done to a deployment's copies that deserves an Event.
+func (m *Manager) TakeNotices(deployment string) []release.Notice {
+	return m.ledger.takeNotices(deployment)
+}
+
+// setFor returns the apply set of the Cluster's copies in a namespace.
+func (m *Manager) setFor(namespace string) applyset.Set {
+	return applyset.Set{
+		Purpose: purpose, Owner: fleet.GroupVersion.WithKind("Cluster"),
+		Namespace: m.options.Cluster.Namespace, Name: m.options.Cluster.Name, Scope: m.options.Identity + "/" + namespace,
+	}
+}

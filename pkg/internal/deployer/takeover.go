@@ -1,0 +1,82 @@
+package deployer
+
+import (
+	"context"
+	"fmt"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
+	"github.com/drover-io/drover/pkg/internal/deployer/copies"
+	"github.com/drover-io/drover/pkg/internal/desired"
+	"github.com/drover-io/drover/pkg/internal/kube/applyset"
+	"github.com/drover-io/drover/pkg/internal/release"
+)
+
+// adoptionOf decides about a release of the deployment's name that Fleet or the Helm CLI installed.
+func adoptionOf(existing release.Unmanaged, deployment string) release.Adoption {
+	switch existing.Chart.Annotations[annotationBundleID] {
+	case deployment:
+		return release.AdoptAlways
+	case "":
+		return release.AdoptIfSame
+	}
+	return release.AdoptNever
+}
+
+// mayHaveFleetCopies reports whether the upgrade that has just succeeded may be the first since Fleet's last.
+// An upgrade that failed for good has replaced Fleet's deployment ID all the same.
+func mayHaveFleetCopies(bd *fleet.BundleDeployment) bool {
+	_, deployed := deployedRef(bd)
+	return desired.IsFleetID(bd.Status.AppliedDeploymentID) || deployed && isFalse(&bd.Status, fleet.ConditionInstalled)
+}
+
+// pruneFleetCopies deletes the copies that Fleet made for a deployment and that no apply set has adopted,
+// both where its release ref is to be and where that last was.
+func pruneFleetCopies(ctx context.Context, o *Options, bd *fleet.BundleDeployment, ref release.Ref) error {
+	if validation.IsValidLabelValue(bd.Name) != nil {
+		return nil
+	}
+	if deployed, isDeployed := deployedRef(bd); isDeployed && deployed.Namespace != ref.Namespace {
+		if err := pruneFleetCopiesIn(ctx, o, bd, ref, deployed.Namespace); err != nil {
+			return err
+		}
+	}
+	return pruneFleetCopiesIn(ctx, o, bd, ref, ref.Namespace)
+}
+
+func pruneFleetCopiesIn(ctx context.Context, o *Options, bd *fleet.BundleDeployment, ref release.Ref, namespace string) error {
+	if validation.IsDNS1123Label(namespace) != nil {
+		return nil
+	}
+	selector := labels.Set{fleet.LabelFleetCopy: bd.Name}.String() + ",!" + applyset.LabelSet
+	for _, kind := range []string{"Secret", "ConfigMap"} {
+		client := o.Connection.Metadata.Resource(coreRef(kind, "", "").Resource).Namespace(namespace)
+		list, err := client.List(ctx, metav1.ListOptions{LabelSelector: selector})
+		if err != nil {
+			return fmt.Errorf("looking for Fleet's copies: %w", err)
+		}
+		for _, item := range list.Items {
+			inChart := item.Annotations["meta.helm.sh/release-name"] == ref.Name &&
+				item.Annotations["meta.helm.sh/release-namespace"] == ref.Namespace
+			if inChart || copies.IsListed(o.Inbox, namespace, copies.ID{Kind: kind, Name: item.Name}) {
+				continue
+			}
+			if namespace == bundleOf(bd).Namespace {
+				// On the management cluster, which alone has the cluster namespace, Fleet has labelled the sources themselves.
+				if clusterNamespace, err := readNamespace(ctx, o.Connection, bd.Namespace); clusterNamespace != nil || err != nil {
+					return err
+				}
+			}
+			err := client.Delete(ctx, item.Name, *metav1.NewPreconditionDeleteOptions(string(item.UID)))
+			if err != nil && !apierrors.IsNotFound(err) {
+				return fmt.Errorf("deleting %s %s/%s: %w", kind, namespace, item.Name, err)
+			}
+			o.Metrics.Pruned(kind)
+		}
+	}
+	return nil
+}
