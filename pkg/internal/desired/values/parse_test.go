@@ -2,6 +2,7 @@ package values
 
 import (
 	"encoding/binary"
+	"errors"
 	"fmt"
 	"strings"
 	"testing"
@@ -41,26 +42,39 @@ func TestSavedFormsReadAsTheCleanFile(t *testing.T) {
 	want := Tree{"image": Tree{"tag": "é😀/", "pull": true}, "note": "one\ntwo\n"}
 	crlf := strings.ReplaceAll(clean, "\n", "\r\n")
 	for name, text := range map[string]string{
-		"clean":                 clean,
-		"byte-order mark":       byteOrderMark + clean,
-		"CRLF":                  crlf,
-		"CR":                    strings.ReplaceAll(clean, "\n", "\r"),
-		"UTF-16LE":              asUTF16(byteOrderMark+crlf, binary.LittleEndian),
-		"UTF-16BE":              asUTF16(byteOrderMark+clean, binary.BigEndian),
-		"UTF-16LE without mark": asUTF16(clean, binary.LittleEndian),
-		"UTF-16BE without mark": asUTF16(clean, binary.BigEndian),
-		"UTF-32LE":              asUTF32(byteOrderMark+clean, binary.LittleEndian),
-		"UTF-32BE":              asUTF32(byteOrderMark+clean, binary.BigEndian),
-		"document markers":      "# head\n---\n" + clean + "...\n---\n",
-		"joined files":          byteOrderMark + "image: {tag: old}\n---\n" + byteOrderMark + clean,
-		"merge key":             "image:\n  <<: &base {tag: old, pull: yes}\n  tag: é😀/\nnote: \"one\\ntwo\\n\"\n",
-		"JSON":                  "\t{\n\t\"image\": {\"tag\": \"\\u00e9\\ud83d\\ude00\\/\", \"pull\": true}, \"note\": \"one\\ntwo\\n\"}",
+		"clean":            clean,
+		"byte-order mark":  byteOrderMark + clean,
+		"CRLF":             crlf,
+		"CR":               strings.ReplaceAll(clean, "\n", "\r"),
+		"UTF-16LE":         asUTF16(byteOrderMark+crlf, binary.LittleEndian),
+		"UTF-16BE":         asUTF16(byteOrderMark+clean, binary.BigEndian),
+		"document markers": "# head\n---\n" + clean + "...\n---\n",
+		"joined files":     byteOrderMark + "image: {tag: old}\n---\n" + byteOrderMark + clean,
+		"merge key":        "image:\n  <<: &base {tag: old, pull: yes}\n  tag: é😀/\nnote: \"one\\ntwo\\n\"\n",
+		"JSON":             "\t{\n\t\"image\": {\"tag\": \"\\u00e9\\ud83d\\ude00\\/\", \"pull\": true}, \"note\": \"one\\ntwo\\n\"}",
 	} {
 		t.Run(name, func(t *testing.T) {
 			if diff := cmp.Diff(want, mustParse(t, text)); diff != "" {
 				t.Error(diff)
 			}
 		})
+	}
+}
+
+func TestOtherEncodingsAreRefused(t *testing.T) {
+	const text = "a: é😀\n"
+	marked := asUTF16(byteOrderMark+text, binary.LittleEndian)
+	for name, data := range map[string]string{
+		"UTF-16LE without mark": asUTF16(text, binary.LittleEndian),
+		"UTF-16BE without mark": asUTF16(text, binary.BigEndian),
+		"UTF-32LE":              asUTF32(byteOrderMark+text, binary.LittleEndian),
+		"UTF-32BE":              asUTF32(byteOrderMark+text, binary.BigEndian),
+		"half a code unit":      marked[:len(marked)-1],
+		"half a surrogate pair": marked[:len(marked)-4],
+	} {
+		if _, err := Parse("values", []byte(data)); !errors.Is(err, errEncoding) {
+			t.Errorf("%s: got %v", name, err)
+		}
 	}
 }
 

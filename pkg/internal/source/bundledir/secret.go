@@ -1,6 +1,7 @@
 package bundledir
 
 import (
+	"bytes"
 	"encoding/json"
 	"fmt"
 	"maps"
@@ -33,12 +34,13 @@ var (
 	literalData = regexp.MustCompile(`(?m)^(data|stringData):\s*\n(?:[ \t{].*\n)*? {1,4}[\w.-]+: +[^\s{|>][^{\n]*$`)
 )
 
-// textOf returns a file as UTF-8 where it can be read as text, and as it is otherwise.
+// textOf returns a file as UTF-8 where it can be read as text. Otherwise it drops the zero bytes, which leaves
+// the ASCII of a file in UTF-32: Drover refuses to deploy that, and must still keep its Secret data out of a Bundle.
 func textOf(data []byte) []byte {
 	if text, err := values.Normalize(data); err == nil {
 		return text
 	}
-	return data
+	return bytes.ReplaceAll(data, []byte{0}, nil)
 }
 
 // declaresSecret goes by the text, so that it also holds for a template, a patch, a manifest within a
