@@ -83,9 +83,9 @@ func (f *checkFlags) report(cmd *cobra.Command, paths []string) (report console.
 		f.namespace = ""
 	}
 	view := live.NewView(cmd.Context(), client)
-	surveyed, err := preflight.Take(preview.New(view, view), f.namespace)
+	checked, err := preflight.Check(preview.New(view, view), f.namespace)
 	if err != nil {
 		return nil, 0, err
 	}
-	return surveyed, surveyed.Findings(), nil
+	return checked, checked.Findings(), nil
 }

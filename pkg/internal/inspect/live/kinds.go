@@ -124,3 +124,6 @@ func (r Ref) String() string {
 	}
 	return r.Kind + " " + r.Namespace + "/" + r.Name
 }
+
+// Compare orders Refs as their text is ordered.
+func (r Ref) Compare(other Ref) int { return strings.Compare(r.String(), other.String()) }

@@ -13,6 +13,7 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
+	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	"github.com/drover-io/drover/pkg/internal/desired/values"
 	"github.com/drover-io/drover/pkg/internal/inspect/live"
 )
@@ -167,6 +168,18 @@ func Disclose(objects, listed []Object) []Object {
 			metadata["namespace"] = id.Namespace
 		}
 		objects[i].shown = values.Merge(object.shown, values.Tree{"metadata": metadata})
+	}
+	return objects
+}
+
+// Reported returns the objects in the status of a deployment, which may be nil. They have only their names.
+func Reported(bd *fleet.BundleDeployment) (objects []Object) {
+	if bd == nil {
+		return nil
+	}
+	for _, r := range bd.Status.Resources {
+		tree := values.Tree{"apiVersion": r.APIVersion, "kind": r.Kind, "metadata": values.Tree{"name": r.Name}}
+		objects = append(objects, New(tree, r.Namespace))
 	}
 	return objects
 }

@@ -197,7 +197,7 @@ func (c *comparer) objects(p *pair, k keys) Outcome {
 	rules.Keep = moved && p.before != nil && p.before.Rules.Keep
 	rules.Uninstall = o.Action == Remove
 	o.Unknown = slices.Clip(after.Unknown)
-	known := knownObjects(p.bd)
+	known := manifest.Reported(p.bd)
 	wanted := manifest.Disclose(after.Objects, known)
 	byName := err != nil || p.blind
 	if byName {

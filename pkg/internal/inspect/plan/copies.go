@@ -7,7 +7,6 @@ import (
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	"github.com/drover-io/drover/pkg/internal/base/fault"
 	"github.com/drover-io/drover/pkg/internal/desired/status"
-	"github.com/drover-io/drover/pkg/internal/desired/values"
 	"github.com/drover-io/drover/pkg/internal/inspect/live"
 	"github.com/drover-io/drover/pkg/internal/inspect/manifest"
 	"github.com/drover-io/drover/pkg/internal/inspect/preview"
@@ -102,13 +101,4 @@ func (m *planner) copyChanges(p *pair, h holders) ([]manifest.Change, error) {
 		changes[i].Copy = true
 	}
 	return changes, nil
-}
-
-// knownObjects stands in for a rendering of what runs, by the names in its status.
-func knownObjects(bd *fleet.BundleDeployment) (objects []manifest.Object) {
-	for i := 0; bd != nil && i < len(bd.Status.Resources); i++ {
-		r := bd.Status.Resources[i]
-		objects = append(objects, manifest.New(values.Tree{"apiVersion": r.APIVersion, "kind": r.Kind, "metadata": values.Tree{"name": r.Name}}, r.Namespace))
-	}
-	return objects
 }

@@ -2,15 +2,12 @@ package detach
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
-	"slices"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
@@ -26,12 +23,9 @@ const (
 type client struct {
 	dynamic dynamic.Interface
 	k8s     kubernetes.Interface
-	// warn takes what only shows while a step runs.
-	warn func(string)
 }
 
-func connect(config *rest.Config, warn func(string)) (c client, err error) {
-	c.warn = warn
+func connect(config *rest.Config) (c client, err error) {
 	config = rest.CopyConfig(config)
 	config.QPS, config.Timeout = -1, requestTimeout
 	if c.dynamic, err = dynamic.NewForConfig(config); err == nil {
@@ -69,102 +63,4 @@ func each[T any](ctx context.Context, c client, kind live.Kind, selector string,
 			return nil
 		}
 	}
-}
-
-// fields are those that a merge patch sets. Nil removes one.
-type fields map[string]*string
-
-type mergePatch struct {
-	Metadata struct {
-		ResourceVersion string   `json:"resourceVersion,omitempty"`
-		Finalizers      []string `json:"finalizers,omitzero"`
-		Labels          fields   `json:"labels,omitempty"`
-		Annotations     fields   `json:"annotations,omitempty"`
-	} `json:"metadata"`
-	Spec   fields `json:"spec,omitempty"`
-	Status fields `json:"status,omitempty"`
-}
-
-// An edit collects the changes to one object.
-type edit struct {
-	client client
-	kind   live.Kind
-	object metav1.Object
-	does   []string
-
-	main, status mergePatch
-	// before, if set, runs ahead of the patches.
-	before func(context.Context) error
-}
-
-func (c client) edit(kind live.Kind, object metav1.Object) *edit {
-	// Only metadata is kept, since a fleet's Bundles and deployments together are large.
-	meta := &metav1.ObjectMeta{
-		Namespace: object.GetNamespace(), Name: object.GetName(), UID: object.GetUID(), ResourceVersion: object.GetResourceVersion(),
-		Finalizers: object.GetFinalizers(), DeletionTimestamp: object.GetDeletionTimestamp(),
-	}
-	e := &edit{client: c, kind: kind, object: meta}
-	e.main.Metadata.Labels, e.main.Metadata.Annotations, e.main.Spec, e.status.Status = fields{}, fields{}, fields{}, fields{}
-	return e
-}
-
-func (e *edit) ref() live.Ref {
-	return live.Ref{Kind: e.kind.Kind, Namespace: e.object.GetNamespace(), Name: e.object.GetName()}
-}
-
-// dropFinalizers reports whether the object has any of them.
-func (e *edit) dropFinalizers(ours func(string) bool) bool {
-	if !slices.ContainsFunc(e.object.GetFinalizers(), ours) {
-		return false
-	}
-	e.main.Metadata.Finalizers = slices.DeleteFunc(slices.Clone(e.object.GetFinalizers()), ours)
-	e.does = append(e.does, "clear the finalizer")
-	return true
-}
-
-func (e *edit) clearStatus(what string, names ...string) {
-	for _, name := range names {
-		e.status.Status[name] = nil
-	}
-	e.does = append(e.does, what)
-}
-
-// addTo appends the edit, unless it changes nothing.
-func (e *edit) addTo(steps *[]step) {
-	if len(e.does) > 0 {
-		*steps = append(*steps, step{object: e.ref(), does: e.does, run: e.run})
-	}
-}
-
-// run fails with a conflict if the object has changed since it was read. The
-// finalizer goes last, since an object that is being deleted goes with it.
-func (e *edit) run(ctx context.Context) (err error) {
-	if e.before != nil {
-		if err := e.before(ctx); err != nil {
-			return err
-		}
-	}
-	version := e.object.GetResourceVersion()
-	if len(e.status.Status) > 0 {
-		if version, err = e.send(ctx, e.status, version, "status"); err != nil {
-			return err
-		}
-	}
-	if meta := e.main.Metadata; meta.Finalizers != nil || len(meta.Labels)+len(meta.Annotations)+len(e.main.Spec) > 0 {
-		_, err = e.send(ctx, e.main, version)
-	}
-	return err
-}
-
-func (e *edit) send(ctx context.Context, patch mergePatch, version string, subresource ...string) (newVersion string, err error) {
-	patch.Metadata.ResourceVersion = version
-	data, err := json.Marshal(patch)
-	if err != nil {
-		return "", err
-	}
-	patched, err := e.client.resource(e.kind, e.object.GetNamespace()).Patch(ctx, e.object.GetName(), types.MergePatchType, data, metav1.PatchOptions{}, subresource...)
-	if err != nil {
-		return "", err
-	}
-	return patched.GetResourceVersion(), nil
 }

@@ -63,7 +63,7 @@ func (e *edit) moveValues(ctx context.Context) error {
 	name, secrets := e.object.GetName(), e.client.k8s.CoreV1().Secrets(e.object.GetNamespace())
 	ours, err := secrets.Get(ctx, naming.ValuesSecret(name), metav1.GetOptions{})
 	if apierrors.IsNotFound(err) {
-		e.client.warn(fmt.Sprintf("%s has lost its values Secret, so Fleet cannot read it until you delete it, with Fleet's agent stopped", e.ref()))
+		e.warning = fmt.Sprintf("%s has lost its values Secret, so Fleet cannot read it until you delete it, with Fleet's agent stopped", e.ref())
 		return nil
 	}
 	if err != nil {
@@ -86,7 +86,7 @@ func (e *edit) moveValues(ctx context.Context) error {
 	case readErr != nil:
 		return readErr
 	case stored.Type != theirs.Type:
-		e.client.warn(fmt.Sprintf("%s keeps Drover's values hash, since another Secret has the name that Fleet keeps its values under", e.ref()))
+		e.warning = fmt.Sprintf("%s keeps Drover's values hash, since another Secret has the name that Fleet keeps its values under", e.ref())
 		return nil
 	default:
 		stored.Data = theirs.Data

@@ -1,4 +1,5 @@
-// Package detach takes Drover's hold off a management cluster's objects, and leaves every release running.
+// Package detach removes Drover's finalizers and marks from a management cluster's objects,
+// and leaves every release running.
 //
 // Afterwards no deletion waits for Drover, Fleet and helm-controller find the
 // objects as they keep them, and a Drover that starts again adopts what is
@@ -8,16 +9,13 @@ package detach
 import (
 	"context"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
-	"sync"
 
 	"golang.org/x/sync/errgroup"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/client-go/rest"
 
-	"github.com/drover-io/drover/pkg/internal/inspect/console"
 	"github.com/drover-io/drover/pkg/internal/inspect/live"
 )
 
@@ -33,23 +31,16 @@ type Options struct {
 	Fleet, HelmChart bool
 	// DryRun only reads.
 	DryRun bool
-	// Force goes ahead although a server seems to be at work, or a folder move is unfinished.
+	// Force goes ahead although a server seems to be running, or a folder move is unfinished.
 	Force bool
 	// Progress is told what Run waits for.
 	Progress func(string)
 }
 
-// A step is what is done to one object.
-type step struct {
-	object live.Ref
-	does   []string
-	run    func(context.Context) error
-}
-
 // A plan is what is left to do.
 type plan struct {
 	// first stops the agents, which would take a deployment that vanishes for one that was removed.
-	first, rest []step
+	first, rest []*edit
 	// probes are objects whose finalizer a server would put back at once, one for each API.
 	probes             []probe
 	warnings, blockers []string
@@ -58,11 +49,11 @@ type plan struct {
 // Run detaches. The report covers what was done, also when there is an error. A run that failed can be repeated.
 func Run(ctx context.Context, config *rest.Config, options Options) (*Report, error) {
 	report := &Report{DryRun: options.DryRun, changes: map[live.Ref][]string{}}
-	c, err := connect(config, report.warn)
+	c, err := connect(config)
 	if err != nil {
 		return report, err
 	}
-	p, err := survey(ctx, c, options)
+	p, err := readPlan(ctx, c, options)
 	if err != nil {
 		return report, err
 	}
@@ -80,8 +71,8 @@ func Run(ctx context.Context, config *rest.Config, options Options) (*Report, er
 		return report, refusal(p.blockers...)
 	}
 	if options.DryRun {
-		for _, s := range slices.Concat(p.first, p.rest) {
-			report.note(s)
+		for _, e := range slices.Concat(p.first, p.rest) {
+			report.addChanges(e)
 		}
 		return report, nil
 	}
@@ -97,7 +88,7 @@ func refusal(reasons ...string) error {
 	return fmt.Errorf("nothing was detached, since %s; --force goes ahead regardless", strings.Join(reasons, ", and "))
 }
 
-func survey(ctx context.Context, c client, options Options) (*plan, error) {
+func readPlan(ctx context.Context, c client, options Options) (*plan, error) {
 	p := &plan{}
 	if options.Fleet {
 		if err := p.addFleet(ctx, c); err != nil {
@@ -110,91 +101,51 @@ func survey(ctx context.Context, c client, options Options) (*plan, error) {
 	return p, nil
 }
 
-// finish works until a fresh look finds nothing to do.
+// finish works until reading the objects again finds nothing to do.
 func finish(ctx context.Context, c client, options Options, report *Report) error {
 	for round := 0; ; round++ {
-		p, err := survey(ctx, c, options)
+		p, err := readPlan(ctx, c, options)
 		if err != nil {
 			return err
 		}
-		steps := p.first
-		if len(steps) == 0 {
-			steps = p.rest
+		edits := p.first
+		if len(edits) == 0 {
+			edits = p.rest
 		}
-		if len(steps) == 0 {
+		if len(edits) == 0 {
 			return nil
 		}
 		if round > maxRounds {
-			return fmt.Errorf("%s keeps changing, so a controller is still at work: stop it, and detach again", steps[0].object)
+			return fmt.Errorf("%s keeps changing, so a controller is still at work: stop it, and detach again", edits[0].ref())
 		}
-		if err := runSteps(ctx, steps, report); err != nil {
+		if err := runEdits(ctx, edits, report); err != nil {
 			return fmt.Errorf("%w; no release was touched, and detaching again takes up the rest", err)
 		}
 	}
 }
 
-func runSteps(ctx context.Context, steps []step, report *Report) error {
+func runEdits(ctx context.Context, edits []*edit, report *Report) error {
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(parallelWrites)
-	for _, s := range steps {
+	done := make([]bool, len(edits))
+	for i, e := range edits {
 		group.Go(func() error {
-			switch err := s.run(ctx); {
-			case err == nil:
-				report.note(s)
-			case !apierrors.IsConflict(err) && !apierrors.IsNotFound(err):
-				return fmt.Errorf("detaching %s: %w", s.object, err)
+			err := e.run(ctx)
+			done[i] = err == nil
+			if err != nil && !apierrors.IsConflict(err) && !apierrors.IsNotFound(err) {
+				return fmt.Errorf("detaching %s: %w", e.ref(), err)
 			}
 			return nil
 		})
 	}
-	return group.Wait()
-}
-
-// Report says what was done, or would be.
-type Report struct {
-	DryRun bool
-
-	mu       sync.Mutex
-	changes  map[live.Ref][]string
-	warnings []string
-}
-
-func (r *Report) warn(warning string) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if !slices.Contains(r.warnings, warning) {
-		r.warnings = append(r.warnings, warning)
-	}
-}
-
-func (r *Report) note(s step) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	for _, change := range s.does {
-		if !slices.Contains(r.changes[s.object], change) {
-			r.changes[s.object] = append(r.changes[s.object], change)
+	err := group.Wait()
+	for i, e := range edits {
+		if done[i] {
+			report.addChanges(e)
+		}
+		if e.warning != "" && !slices.Contains(report.warnings, e.warning) {
+			report.warnings = append(report.warnings, e.warning)
 		}
 	}
-}
-
-// Print lists the objects, and then what the user should know before starting another controller.
-func (r *Report) Print(p *console.Printer) {
-	for _, object := range slices.SortedFunc(maps.Keys(r.changes), func(a, b live.Ref) int { return strings.Compare(a.String(), b.String()) }) {
-		p.Line(console.Plain, "%s: %s", object, strings.Join(r.changes[object], ", "))
-	}
-	for _, warning := range r.warnings {
-		p.Line(console.Yellow, "Warning: %s", warning)
-	}
-}
-
-// Summary is the last line of a run that succeeded.
-func (r *Report) Summary() string {
-	count := console.Count(len(r.changes), "object")
-	switch {
-	case len(r.changes) == 0:
-		return "Nothing to detach."
-	case r.DryRun:
-		return "Would detach " + count + ". Nothing was changed."
-	}
-	return "Detached " + count + ". Every release keeps running."
+	return err
 }

@@ -24,8 +24,8 @@ const probeTime = 3 * time.Second
 // heldLeases describes the Leases that a server of the chosen APIs holds and still renews. It waits for the
 // others to run out: a server cannot free its Leases once "helm uninstall" has taken its rights away.
 func heldLeases(ctx context.Context, c client, options Options) (reasons []string, err error) {
-	type sighting struct{ renewed, at time.Time }
-	first := map[types.UID]sighting{}
+	type observation struct{ renewed, at time.Time }
+	first := map[types.UID]observation{}
 	err = wait.PollUntilContextCancel(ctx, time.Second, true, func(ctx context.Context) (bool, error) {
 		waiting := false
 		err := each(ctx, c, live.KindFor[coordinationv1.Lease](), "", func(lease *coordinationv1.Lease) {
@@ -36,7 +36,7 @@ func heldLeases(ctx context.Context, c client, options Options) (reasons []strin
 			}
 			seen, known := first[lease.UID]
 			if !known {
-				seen = sighting{renewed: lease.Spec.RenewTime.Time, at: time.Now()}
+				seen = observation{renewed: lease.Spec.RenewTime.Time, at: time.Now()}
 				first[lease.UID] = seen
 				options.Progress(fmt.Sprintf("Waiting up to %s to see whether the Lease %s/%s is still renewed", lasts, lease.Namespace, lease.Name))
 			}
@@ -78,7 +78,7 @@ func probeForServer(ctx context.Context, probes []probe, report *Report) (err er
 	defer func() {
 		for _, p := range sent {
 			if err == nil {
-				report.note(step{object: p.ref(), does: p.does})
+				report.addChanges(p.edit)
 			} else {
 				err = errors.Join(err, p.restore(context.WithoutCancel(ctx)))
 			}

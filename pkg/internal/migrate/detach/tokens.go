@@ -22,11 +22,12 @@ func (p *plan) addTokens(ctx context.Context, c client) error {
 			return
 		}
 		ours[secret.Namespace+"/"+secret.Name] = true
-		ref, exactly := c.edit(secretKind, secret).ref(), metav1.NewPreconditionDeleteOptions(string(secret.UID))
-		p.rest = append(p.rest, step{object: ref, does: []string{"delete the token's values, for the next controller to write"},
-			run: func(ctx context.Context) error {
-				return c.k8s.CoreV1().Secrets(ref.Namespace).Delete(ctx, ref.Name, *exactly)
-			}})
+		e := c.edit(secretKind, secret)
+		e.does = []string{"delete the token's values, for the next controller to write"}
+		e.before = func(ctx context.Context) error {
+			return c.k8s.CoreV1().Secrets(secret.Namespace).Delete(ctx, secret.Name, *metav1.NewPreconditionDeleteOptions(string(secret.UID)))
+		}
+		e.addTo(&p.rest)
 	})
 	if err != nil {
 		return err

@@ -11,16 +11,17 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
-	helmv1 "github.com/drover-io/drover/pkg/apis/helm/v1"
 	"github.com/drover-io/drover/pkg/internal/desired/status"
 	"github.com/drover-io/drover/pkg/internal/desired/target"
 	"github.com/drover-io/drover/pkg/internal/inspect/console"
+	"github.com/drover-io/drover/pkg/internal/inspect/lint"
 	"github.com/drover-io/drover/pkg/internal/inspect/live"
 	"github.com/drover-io/drover/pkg/internal/inspect/preview"
-	"github.com/drover-io/drover/pkg/internal/release/helmchart"
 )
 
-func ours(object metav1.Object) bool { return slices.Contains(object.GetFinalizers(), fleet.Finalizer) }
+func isDrovers(object metav1.Object) bool {
+	return slices.Contains(object.GetFinalizers(), fleet.Finalizer)
+}
 
 // ignoredLabels are those that Fleet acts on and Drover does not, with what follows from that.
 var ignoredLabels = map[string]string{
@@ -28,31 +29,31 @@ var ignoredLabels = map[string]string{
 	"fleet.cattle.io/cluster-management": "Drover manages no agent, and deploys to this Cluster as to any other",
 }
 
-func (s *surveyor) labels(object metav1.Object) {
+func checkLabels(f *findings, object metav1.Object) {
 	for label, consequence := range ignoredLabels {
 		if object.GetLabels()[label] != "" {
-			s.add(&s.report.Differences, object, "the label %s has no effect: %s", label, consequence)
+			f.add(&f.Differences, object, "the label %s has no effect: %s", label, consequence)
 		}
 	}
 }
 
-// bundle compares the clusters that Drover would target with those that have a deployment.
-func (s *surveyor) bundle(object metav1.Object, bundle *preview.Bundle, refusal error) {
+// checkBundle compares the clusters that Drover would target with those that have a deployment.
+func checkBundle(f *findings, view *live.View, object metav1.Object, bundle *preview.Bundle, refusal error) {
 	if refusal != nil {
-		s.add(&s.report.Differences, object, "Drover refuses it, and leaves its releases as they are: %v", refusal)
+		f.add(&f.Differences, object, "Drover refuses it, and leaves its releases as they are: %v", refusal)
 		return
 	}
 	for _, err := range bundle.TryDownloads() {
-		s.add(&s.report.Unreachable, object, "%v", err)
+		f.add(&f.Unreachable, object, "%v", err)
 	}
-	if ours(object) {
+	if isDrovers(object) {
 		return
 	}
-	s.differences(object, &bundle.Spec)
+	checkOptions(f, object, &bundle.Spec)
 	clusters, err := bundle.Candidates()
-	s.failed(err)
-	deployments, err := s.View.Deployments(bundle.Namespace, bundle.Name)
-	s.failed(err)
+	f.readFailed(err)
+	deployments, err := view.Deployments(bundle.Namespace, bundle.Name)
+	f.readFailed(err)
 	deployed := map[string]bool{}
 	for _, bd := range deployments {
 		deployed[status.ClusterID(bd)] = true
@@ -65,7 +66,7 @@ func (s *surveyor) bundle(object metav1.Object, bundle *preview.Bundle, refusal 
 		}
 	}
 	for _, text := range slices.Sorted(maps.Keys(affected)) {
-		s.add(&s.report.Differences, object, "on %s: %s", console.Clusters(affected[text], bundle.Namespace, 10), text)
+		f.add(&f.Differences, object, "on %s: %s", console.Clusters(affected[text], bundle.Namespace, 10), text)
 	}
 }
 
@@ -97,14 +98,14 @@ func changesOn(bundle *preview.Bundle, d preview.Decision, deployed bool) (chang
 	return changes
 }
 
-// differences lists the options that mean something else to Drover.
-func (s *surveyor) differences(object metav1.Object, spec *fleet.BundleSpec) {
-	if ours(object) {
+// checkOptions lists the options that mean something else to Drover.
+func checkOptions(f *findings, object metav1.Object, spec *fleet.BundleSpec) {
+	if isDrovers(object) {
 		return
 	}
 	note := func(applies bool, format string, args ...any) {
 		if applies {
-			s.add(&s.report.Differences, object, format, args...)
+			f.add(&f.Differences, object, format, args...)
 		}
 	}
 	all := []*fleet.BundleDeploymentOptions{&spec.BundleDeploymentOptions}
@@ -145,46 +146,17 @@ func droppedByFleet(o *fleet.BundleDeploymentOptions) (fields []string) {
 	return fields
 }
 
-func (s *surveyor) helmOpLogin(op *fleet.HelmOp) {
-	secret, _ := live.Get[corev1.Secret](s.View, op.Namespace, op.Spec.HelmSecretName)
-	if !ours(op) && secret != nil && secret.Data[corev1.DockerConfigJsonKey] != nil && secret.Data["username"] == nil {
-		s.add(&s.report.Differences, op, "Drover logs in with the .dockerconfigjson of Secret %s; Fleet pulls anonymously", secret.Name)
+func checkHelmOpLogin(f *findings, view *live.View, op *fleet.HelmOp) {
+	secret, _ := live.Get[corev1.Secret](view, op.Namespace, op.Spec.HelmSecretName)
+	if !isDrovers(op) && secret != nil && secret.Data[corev1.DockerConfigJsonKey] != nil && secret.Data["username"] == nil {
+		f.add(&f.Differences, op, "Drover logs in with the .dockerconfigjson of Secret %s; Fleet pulls anonymously", secret.Name)
 	}
 }
 
-func (s *surveyor) helmChart(chart *helmv1.HelmChart) {
-	if preview.Ignored(chart) != "" {
-		return
-	}
-	if owner := preview.OtherManager(chart, ""); owner != "" {
-		s.add(&s.report.Differences, chart, "is managed by %q; Drover serves it only when it runs under that controller name", owner)
-		return
-	}
-	r, err := s.RunningHelmChart(chart)
-	if err != nil {
-		s.add(&s.report.Differences, chart, "Drover reports an error, and leaves its release as it is: %v", err)
-	} else if _, err = r.Defaults(s.View.Context()); err != nil {
-		s.add(&s.report.Unreachable, chart, "%v", err)
-	}
-	release := helmchart.Namespace(chart) + "/" + chart.Name
-	if chart.Status.ObservedGeneration > 0 {
-		s.add(&s.report.Adopt, chart, "is Drover's already, with release %s", release)
-		return
-	}
-	if err == nil {
-		s.mu.Lock()
-		s.helmCharts = append(s.helmCharts, chart)
-		s.mu.Unlock()
-	}
-	s.jobEnvironment(chart)
-	s.add(&s.report.Adopt, chart, "release %s, with no new revision if chart and values are the same", release)
-	config, err := preview.ConfigOf(s.View, chart)
-	s.failed(err)
-	if config != nil {
-		s.lint(config)
-	}
-	in := helmchart.Inputs{Chart: chart, Config: config}
-	if options, err := in.Options(); err == nil && options.FailurePolicy == helmv1.FailurePolicyReinstall {
-		s.add(&s.report.Differences, chart, "failurePolicy reinstall applies only while the release has never deployed; a failed upgrade leaves it running")
+func checkUnsupported(f *findings, object metav1.Object) {
+	for _, fault := range lint.Object(object) {
+		if fault.Unsupported {
+			f.add(&f.Unsupported, object, "%s", fault.Message)
+		}
 	}
 }

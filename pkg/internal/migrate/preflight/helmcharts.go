@@ -11,37 +11,72 @@ import (
 	"github.com/drover-io/drover/pkg/internal/release/helmchart"
 )
 
+func checkHelmChart(f *findings, p *preview.Previewer, chart *helmv1.HelmChart, namespace string) {
+	if preview.Ignored(chart) != "" {
+		return
+	}
+	if owner := preview.OtherManager(chart, ""); owner != "" {
+		f.add(&f.Differences, chart, "is managed by %q; Drover serves it only when it runs under that controller name", owner)
+		return
+	}
+	r, err := p.RunningHelmChart(chart)
+	if err != nil {
+		f.add(&f.Differences, chart, "Drover reports an error, and leaves its release as it is: %v", err)
+	} else if _, err = r.Defaults(p.View.Context()); err != nil {
+		f.add(&f.Unreachable, chart, "%v", err)
+	}
+	release := helmchart.Namespace(chart) + "/" + chart.Name
+	if chart.Status.ObservedGeneration > 0 {
+		f.add(&f.Adopt, chart, "is Drover's already, with release %s", release)
+		return
+	}
+	if err == nil {
+		f.helmCharts = append(f.helmCharts, chart)
+	}
+	checkJobEnvironment(f, p.View, chart, namespace)
+	f.add(&f.Adopt, chart, "release %s, with no new revision if chart and values are the same", release)
+	config, err := preview.ConfigOf(p.View, chart)
+	f.readFailed(err)
+	if config != nil {
+		checkUnsupported(f, config)
+	}
+	in := helmchart.Inputs{Chart: chart, Config: config}
+	if options, err := in.Options(); err == nil && options.FailurePolicy == helmv1.FailurePolicyReinstall {
+		f.add(&f.Differences, chart, "failurePolicy reinstall applies only while the release has never deployed; a failed upgrade leaves it running")
+	}
+}
+
 // compareHelmChart compares a HelmChart that Drover would take over with Helm's record of its release.
-func (s *surveyor) compareHelmChart(chart *helmv1.HelmChart) {
-	changes, unknown, err := s.helmChartChanges(chart)
+func compareHelmChart(f *findings, p *preview.Previewer, chart *helmv1.HelmChart) {
+	changes, unknown, err := helmChartChanges(p, chart)
 	if err != nil {
 		unknown = []string{fmt.Sprintf("its objects cannot be compared: %v", err)}
 	}
 	if len(changes) > 0 || err != nil {
-		s.report.Changes = append(s.report.Changes, ReleaseChanges{
+		f.Changes = append(f.Changes, ReleaseChanges{
 			Ref: live.RefOf(chart), Release: helmchart.Namespace(chart) + "/" + chart.Name, Objects: objectChanges(changes), Unknown: unknown,
 		})
 	}
 }
 
-func (s *surveyor) helmChartChanges(chart *helmv1.HelmChart) (changes []manifest.Change, unknown []string, err error) {
-	if chart, err = preview.AsDeployed(s.View, chart); err != nil {
+func helmChartChanges(p *preview.Previewer, chart *helmv1.HelmChart) (changes []manifest.Change, unknown []string, err error) {
+	if chart, err = preview.AsDeployed(p.View, chart); err != nil {
 		return nil, nil, err
 	}
-	declared, err := s.RunningHelmChart(chart)
+	declared, err := p.RunningHelmChart(chart)
 	if err != nil {
 		return nil, nil, err
 	}
 	var recorded []manifest.Object
 	if chart.Status.Revision > 0 {
-		if adopted, err := preview.IsAdopted(s.View, chart, declared); adopted || err != nil {
+		if adopted, err := preview.IsAdopted(p.View, chart, declared); adopted || err != nil {
 			return nil, nil, err
 		}
-		if recorded, err = preview.Recorded(s.View, chart); err != nil {
+		if recorded, err = preview.Recorded(p.View, chart); err != nil {
 			return nil, nil, err
 		}
 	}
-	wanted, err := declared.Render(s.View.Context(), "")
+	wanted, err := declared.Render(p.View.Context(), "")
 	if err != nil {
 		return nil, nil, err
 	}

@@ -12,21 +12,21 @@ import (
 	"github.com/drover-io/drover/pkg/internal/release/helmchart"
 )
 
-// jobEnvironment reports what a HelmChart got from the environment of helm-controller's Job, which Drover does not have.
-func (s *surveyor) jobEnvironment(chart *helmv1.HelmChart) {
+// checkJobEnvironment reports what a HelmChart got from the environment of helm-controller's Job, which Drover does not have.
+func checkJobEnvironment(f *findings, view *live.View, chart *helmv1.HelmChart, namespace string) {
 	for _, variable := range helmchart.SetVariables(chart) {
-		s.add(&s.report.Differences, chart, "the entry %q of set holds %s, which Kubernetes replaces if helm-controller's Job has "+
+		f.add(&f.Differences, chart, "the entry %q of set holds %s, which Kubernetes replaces if helm-controller's Job has "+
 			"that variable, and Drover leaves as it is: write the value itself, or $%[2]s to keep the text", variable.Key, variable.Reference)
 	}
-	jobs, err := s.View.Objects(live.Query{Kind: live.KindFor[batchv1.Job](), Namespace: s.namespace, Labels: labelJobChart})
-	s.failed(err)
+	jobs, err := view.Objects(live.Query{Kind: live.KindFor[batchv1.Job](), Namespace: namespace, Labels: labelJobChart})
+	f.readFailed(err)
 	for _, object := range jobs {
 		job := object.(*batchv1.Job)
 		if job.Namespace != chart.Namespace || job.Labels[labelJobChart] != chart.Name {
 			continue
 		}
 		if settings := proxyOf(job); len(settings) > 0 {
-			s.add(&s.report.Differences, chart, "helm-controller's Job downloads through a proxy (%s): give Drover the same "+
+			f.add(&f.Differences, chart, "helm-controller's Job downloads through a proxy (%s): give Drover the same "+
 				"in HTTP_PROXY, HTTPS_PROXY and NO_PROXY, or in its chart's values proxy and noProxy", strings.Join(settings, " "))
 		}
 	}

@@ -2,6 +2,7 @@ package preflight
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"slices"
@@ -11,7 +12,6 @@ import (
 	helmv1 "github.com/drover-io/drover/pkg/apis/helm/v1"
 	"github.com/drover-io/drover/pkg/internal/desired"
 	"github.com/drover-io/drover/pkg/internal/desired/status"
-	"github.com/drover-io/drover/pkg/internal/desired/values"
 	"github.com/drover-io/drover/pkg/internal/inspect/console"
 	"github.com/drover-io/drover/pkg/internal/inspect/live"
 	"github.com/drover-io/drover/pkg/internal/inspect/manifest"
@@ -57,41 +57,37 @@ type comparison struct {
 	holds []live.Ref
 }
 
-// takesOver pairs an object's Bundles by name.
-func (s *surveyor) takesOver(stored, wanted map[string]*preview.Bundle) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
+// addTakeovers pairs an object's Bundles by name.
+func addTakeovers(f *findings, stored, wanted map[string]*preview.Bundle) {
 	for name, bundle := range wanted {
 		if bundle != nil {
-			s.takeovers = append(s.takeovers, takeover{ref: bundle.Ref, stored: stored[name], wanted: bundle})
+			f.takeovers = append(f.takeovers, takeover{ref: bundle.Ref, stored: stored[name], wanted: bundle})
 		}
 	}
 	for name, bundle := range stored {
 		if wanted[name] == nil {
-			s.takeovers = append(s.takeovers, takeover{ref: bundle.Ref, stored: bundle})
+			f.takeovers = append(f.takeovers, takeover{ref: bundle.Ref, stored: bundle})
 		}
 	}
 }
 
 // compareReleases runs after the downloads, and one Bundle at a time, so that few renderings are in memory at once.
-func (s *surveyor) compareReleases() {
-	slices.SortFunc(s.takeovers, func(a, b takeover) int { return strings.Compare(a.ref.String(), b.ref.String()) })
+func compareReleases(f *findings, p *preview.Previewer) {
+	slices.SortFunc(f.takeovers, func(a, b takeover) int { return a.ref.Compare(b.ref) })
 	holders := map[placedObject][]live.Ref{}
-	for _, t := range s.takeovers {
-		s.report.Changes = append(s.report.Changes, s.compareBundle(t, holders)...)
+	for _, t := range f.takeovers {
+		f.Changes = append(f.Changes, compareBundle(f, p, t, holders)...)
 	}
-	s.sharedObjects(holders)
-	slices.SortFunc(s.helmCharts, func(a, b *helmv1.HelmChart) int {
-		return strings.Compare(live.RefOf(a).String(), live.RefOf(b).String())
-	})
-	for _, chart := range s.helmCharts {
-		s.compareHelmChart(chart)
+	checkSharedObjects(f, holders)
+	slices.SortFunc(f.helmCharts, func(a, b *helmv1.HelmChart) int { return live.RefOf(a).Compare(live.RefOf(b)) })
+	for _, chart := range f.helmCharts {
+		compareHelmChart(f, p, chart)
 	}
 }
 
-func (s *surveyor) compareBundle(t takeover, holders map[placedObject][]live.Ref) (all []ReleaseChanges) {
-	found, err := s.View.Deployments(t.ref.Namespace, t.ref.Name)
-	s.failed(err)
+func compareBundle(f *findings, p *preview.Previewer, t takeover, holders map[placedObject][]live.Ref) (all []ReleaseChanges) {
+	found, err := p.View.Deployments(t.ref.Namespace, t.ref.Name)
+	f.readFailed(err)
 	deployments := map[string]*fleet.BundleDeployment{}
 	for _, bd := range found {
 		if bd.DeletionTimestamp == nil && bd.Spec.DeploymentID != "" {
@@ -99,7 +95,7 @@ func (s *surveyor) compareBundle(t takeover, holders map[placedObject][]live.Ref
 		}
 	}
 	clusters, err := cmp.Or(t.wanted, t.stored).Candidates()
-	s.failed(err)
+	f.readFailed(err)
 	compared, failing := map[string]comparison{}, map[string][]string{}
 	for _, cluster := range clusters {
 		id := cluster.Namespace + "/" + cluster.Name
@@ -120,12 +116,12 @@ func (s *surveyor) compareBundle(t takeover, holders map[placedObject][]live.Ref
 			// The deployment names no chart, so only the objects in its status can be compared.
 			before = after.Release
 		case bd != nil:
-			before = s.deployedBy(bd, t.stored, cluster, after.Release)
+			before = deployedBy(p, bd, t.stored, cluster, after.Release)
 		}
-		listed := listedObjects(bd)
+		listed := manifest.Reported(bd)
 		key := fmt.Sprint(before.Key(), after.Release.Key(), bd == nil, refsOf(listed))
 		if _, done := compared[key]; !done {
-			compared[key] = s.compare(bd, before, after.Release, listed)
+			compared[key] = compareObjects(p.View.Context(), bd, before, after.Release, listed)
 		}
 		c := compared[key]
 		for _, ref := range c.holds {
@@ -144,7 +140,7 @@ func (s *surveyor) compareBundle(t takeover, holders map[placedObject][]live.Ref
 		all[at].Clusters = append(all[at].Clusters, id)
 	}
 	for failure, ids := range failing {
-		s.report.Differences = append(s.report.Differences, Entry{Ref: t.ref, Message: fmt.Sprintf(
+		f.Differences = append(f.Differences, Entry{Ref: t.ref, Message: fmt.Sprintf(
 			"on %s: Drover reports an error, and changes nothing: %s", console.Clusters(ids, t.ref.Namespace, 10), failure)})
 	}
 	return all
@@ -159,9 +155,9 @@ func releaseOf(bd *fleet.BundleDeployment, r *preview.Release) string {
 }
 
 // deployedBy returns the release that Fleet gave a cluster. Where the deployment's own inputs are gone, the stored Bundle stands in.
-func (s *surveyor) deployedBy(bd *fleet.BundleDeployment, stored *preview.Bundle, cluster *fleet.Cluster, next *preview.Release) *preview.Release {
-	running, err := s.Running(bd)
-	if err == nil && hasContent(s.View, bd) {
+func deployedBy(p *preview.Previewer, bd *fleet.BundleDeployment, stored *preview.Bundle, cluster *fleet.Cluster, next *preview.Release) *preview.Release {
+	running, err := p.Running(bd)
+	if err == nil && hasContent(p.View, bd) {
 		running.Reveal(next)
 		return running
 	}
@@ -169,15 +165,6 @@ func (s *surveyor) deployedBy(bd *fleet.BundleDeployment, stored *preview.Bundle
 		return nil
 	}
 	return stored.Decide(cluster).Release
-}
-
-// listedObjects returns the objects that Fleet's agent reported, with their names alone.
-func listedObjects(bd *fleet.BundleDeployment) (objects []manifest.Object) {
-	for i := 0; bd != nil && i < len(bd.Status.Resources); i++ {
-		r := bd.Status.Resources[i]
-		objects = append(objects, manifest.New(values.Tree{"apiVersion": r.APIVersion, "kind": r.Kind, "metadata": values.Tree{"name": r.Name}}, r.Namespace))
-	}
-	return objects
 }
 
 func refsOf(objects []manifest.Object) (refs []live.Ref) {
@@ -191,12 +178,12 @@ func refsOf(objects []manifest.Object) (refs []live.Ref) {
 
 var errNoInputs = errors.New("its files or values are gone")
 
-func (s *surveyor) compare(bd *fleet.BundleDeployment, before, after *preview.Release, listed []manifest.Object) (c comparison) {
+func compareObjects(ctx context.Context, bd *fleet.BundleDeployment, before, after *preview.Release, listed []manifest.Object) (c comparison) {
 	same := before != nil && after != nil && before.Revision() == after.Revision()
 	wanted := &preview.Rendering{}
 	if after != nil {
 		var err error
-		if wanted, err = after.Render(s.View.Context(), ""); err != nil {
+		if wanted, err = after.Render(ctx, ""); err != nil {
 			// A chart that cannot be downloaded is among the sources that cannot be reached.
 			if !same && bd != nil {
 				c.unknown = []string{fmt.Sprintf("its objects cannot be compared, since it does not render here: %v", err)}
@@ -217,7 +204,7 @@ func (s *surveyor) compare(bd *fleet.BundleDeployment, before, after *preview.Re
 	case !same:
 		had, err := &preview.Rendering{}, errNoInputs
 		if before != nil {
-			had, err = before.Render(s.View.Context(), "")
+			had, err = before.Render(ctx, "")
 		}
 		if err == nil {
 			changes = manifest.Compare(manifest.Disclose(had.Objects, listed), objects, rules)
@@ -268,8 +255,8 @@ func unrendered(listed, wanted []manifest.Object, known []manifest.Change, rules
 	}), nil, rules)
 }
 
-// sharedObjects reports the objects that two releases hold on one cluster, which Fleet lets take turns.
-func (s *surveyor) sharedObjects(holders map[placedObject][]live.Ref) {
+// checkSharedObjects reports the objects that two releases hold on one cluster, which Fleet lets take turns.
+func checkSharedObjects(f *findings, holders map[placedObject][]live.Ref) {
 	type clash struct{ holder, other, object live.Ref }
 	clusters := map[clash][]string{}
 	for placed, refs := range holders {
@@ -284,7 +271,7 @@ func (s *surveyor) sharedObjects(holders map[placedObject][]live.Ref) {
 	}
 	for c := range clusters {
 		slices.Sort(clusters[c])
-		s.report.Differences = append(s.report.Differences, Entry{Ref: c.holder, Message: fmt.Sprintf(
+		f.Differences = append(f.Differences, Entry{Ref: c.holder, Message: fmt.Sprintf(
 			"on %s: %s is also in %s. Fleet lets both write it under takeOwnership; Drover gives an object to one release, "+
 				"and blocks the other: remove it from one of them first, with helm.sh/resource-policy: keep on it so that Fleet leaves it",
 			console.Clusters(clusters[c], c.holder.Namespace, 10), c.object, c.other)})

@@ -18,62 +18,62 @@ import (
 
 const labelJobChart = "helmcharts.helm.cattle.io/chart"
 
-func (s *surveyor) clusters() {
-	for _, cluster := range list[fleet.Cluster](s, s.namespace) {
-		s.labels(cluster)
+func checkClusters(f *findings, view *live.View, namespace string) {
+	for _, cluster := range list[fleet.Cluster](f, view, namespace) {
+		checkLabels(f, cluster)
 		if cluster.Identity() != "" {
 			if held := cluster.Held(); held != "" {
-				s.add(&s.report.StopFirst, cluster, "%s", held)
+				f.add(&f.StopFirst, cluster, "%s", held)
 			}
 			continue
 		}
 		local := cluster.Namespace == "fleet-local" && cluster.Name == "local"
 		switch {
 		case local:
-			s.add(&s.report.Adopt, cluster, "is the management cluster")
+			f.add(&f.Adopt, cluster, "is the management cluster")
 		case cluster.Spec.KubeConfigSecret != "":
-			s.add(&s.report.Adopt, cluster, "is deployed to by the server, with Secret %s, and needs no agent", cluster.Spec.KubeConfigSecret)
+			f.add(&f.Adopt, cluster, "is deployed to by the server, with Secret %s, and needs no agent", cluster.Spec.KubeConfigSecret)
 			// The charts of a GitRepo are downloaded on the management cluster by Fleet too.
-			if len(list[fleet.HelmOp](s, s.namespace)) > 0 {
-				s.add(&s.report.Differences, cluster, "its charts are downloaded by the server; a mirror that only this cluster reaches needs \"drover agent\"")
+			if len(list[fleet.HelmOp](f, view, namespace)) > 0 {
+				f.add(&f.Differences, cluster, "its charts are downloaded by the server; a mirror that only this cluster reaches needs \"drover agent\"")
 			}
 		default:
-			s.add(&s.report.Adopt, cluster, "joined by token")
-			s.add(&s.report.Differences, cluster, "has no kubeConfigSecret, so nothing is deployed until \"drover agent\" runs on it")
+			f.add(&f.Adopt, cluster, "joined by token")
+			f.add(&f.Differences, cluster, "has no kubeConfigSecret, so nothing is deployed until \"drover agent\" runs on it")
 		}
 		if seen := cluster.Status.Agent.LastSeen; seen != nil {
-			s.add(&s.report.StopFirst, cluster, "Fleet's agent last reported at %s: scale fleet-agent to 0 on that cluster", seen.UTC().Format(time.RFC3339))
+			f.add(&f.StopFirst, cluster, "Fleet's agent last reported at %s: scale fleet-agent to 0 on that cluster", seen.UTC().Format(time.RFC3339))
 		}
 	}
 }
 
-// incumbents looks everywhere, whatever namespace is surveyed: one Fleet serves them all.
-func (s *surveyor) incumbents() {
-	leases, err := s.View.Objects(live.Query{Kind: live.KindFor[coordinationv1.Lease](), Fields: "metadata.namespace!=kube-node-lease"})
-	s.failed(err)
+// checkRunningControllers looks everywhere, whatever namespace is checked: one Fleet serves them all.
+func checkRunningControllers(f *findings, view *live.View, namespace string) {
+	leases, err := view.Objects(live.Query{Kind: live.KindFor[coordinationv1.Lease](), Fields: "metadata.namespace!=kube-node-lease"})
+	f.readFailed(err)
 	for _, object := range leases {
-		if lease := object.(*coordinationv1.Lease); fresh(lease) {
-			s.lease(lease)
+		if lease := object.(*coordinationv1.Lease); isRenewed(lease) {
+			checkLease(f, view, lease)
 		}
 	}
-	for _, d := range list[appsv1.Deployment](s, "") {
-		if ptr.Deref(d.Spec.Replicas, 1) > 0 && isIncumbent(d) {
-			s.add(&s.report.StopFirst, d, "run: kubectl scale -n %s deployment/%s --replicas=0", d.Namespace, d.Name)
+	for _, d := range list[appsv1.Deployment](f, view, "") {
+		if ptr.Deref(d.Spec.Replicas, 1) > 0 && isOtherController(d) {
+			f.add(&f.StopFirst, d, "run: kubectl scale -n %s deployment/%s --replicas=0", d.Namespace, d.Name)
 		}
 	}
-	jobs, err := s.View.Objects(live.Query{Kind: live.KindFor[batchv1.Job](), Namespace: s.namespace, Labels: labelJobChart})
-	s.failed(err)
+	jobs, err := view.Objects(live.Query{Kind: live.KindFor[batchv1.Job](), Namespace: namespace, Labels: labelJobChart})
+	f.readFailed(err)
 	for _, object := range jobs {
 		job := object.(*batchv1.Job)
 		if !slices.ContainsFunc(job.Status.Conditions, func(c batchv1.JobCondition) bool {
 			return c.Status == corev1.ConditionTrue && (c.Type == batchv1.JobComplete || c.Type == batchv1.JobFailed)
 		}) {
-			s.add(&s.report.StopFirst, job, "helm-controller's Job has not finished: let it, or delete it; Drover waits for its pod")
+			f.add(&f.StopFirst, job, "helm-controller's Job has not finished: let it, or delete it; Drover waits for its pod")
 		}
 	}
 }
 
-func fresh(lease *coordinationv1.Lease) bool {
+func isRenewed(lease *coordinationv1.Lease) bool {
 	lasts := time.Duration(ptr.Deref(lease.Spec.LeaseDurationSeconds, 30)) * time.Second
 	return ptr.Deref(lease.Spec.HolderIdentity, "") != "" && lease.Spec.RenewTime != nil && time.Since(lease.Spec.RenewTime.Time) < lasts
 }
@@ -85,21 +85,21 @@ var builtInController = map[string]string{
 		"and annotate the HelmCharts that it is to serve",
 }
 
-func (s *surveyor) lease(lease *coordinationv1.Lease) {
+func checkLease(f *findings, view *live.View, lease *coordinationv1.Lease) {
 	switch {
 	case strings.HasPrefix(lease.Name, "fleet-") || strings.HasPrefix(lease.Name, "gitjob-"):
-		s.add(&s.report.StopFirst, lease, "Fleet is running, as %s; Drover holds off until it is stopped", *lease.Spec.HolderIdentity)
+		f.add(&f.StopFirst, lease, "Fleet is running, as %s; Drover holds off until it is stopped", *lease.Spec.HolderIdentity)
 	case lease.Name == "helm-controller-lock":
-		s.add(&s.report.StopFirst, lease, "helm-controller is running, as %s; Drover holds off from its HelmCharts until it is stopped",
+		f.add(&f.StopFirst, lease, "helm-controller is running, as %s; Drover holds off from its HelmCharts until it is stopped",
 			*lease.Spec.HolderIdentity)
 	case builtInController[lease.Name] != "":
-		if slices.ContainsFunc(list[helmv1.HelmChart](s, ""), func(c *helmv1.HelmChart) bool { return c.Status.JobName != "" }) {
-			s.add(&s.report.StopFirst, lease, "%s", builtInController[lease.Name])
+		if slices.ContainsFunc(list[helmv1.HelmChart](f, view, ""), func(c *helmv1.HelmChart) bool { return c.Status.JobName != "" }) {
+			f.add(&f.StopFirst, lease, "%s", builtInController[lease.Name])
 		}
 	}
 }
 
-func isIncumbent(d *appsv1.Deployment) bool {
+func isOtherController(d *appsv1.Deployment) bool {
 	inFleet := strings.HasPrefix(d.Namespace, "cattle-fleet-") || d.Namespace == "fleet-system"
 	named := slices.ContainsFunc([]string{"fleet-controller", "fleet-agent", "gitjob", "helmops"}, func(name string) bool { return strings.HasPrefix(d.Name, name) })
 	return inFleet && named || slices.ContainsFunc(d.Spec.Template.Spec.Containers, func(c corev1.Container) bool {

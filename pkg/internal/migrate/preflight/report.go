@@ -1,0 +1,84 @@
+package preflight
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	"github.com/drover-io/drover/pkg/internal/inspect/console"
+	"github.com/drover-io/drover/pkg/internal/inspect/live"
+)
+
+// Report is what was found, by what the user has to do about it.
+type Report struct {
+	Adopt       []Entry `json:"adopt"`
+	Differences []Entry `json:"differences"`
+	Unsupported []Entry `json:"unsupported"`
+	Unreachable []Entry `json:"unreachable"`
+	StopFirst   []Entry `json:"stopFirst"`
+	// Changes are the releases whose objects would not stay as they are.
+	Changes []ReleaseChanges `json:"changes,omitempty"`
+	// Unread says what the user has no right to list.
+	Unread []string `json:"unread,omitempty"`
+}
+
+// Entry is one statement about one object.
+type Entry struct {
+	live.Ref
+	Message string `json:"message"`
+}
+
+// Findings counts the entries that call for a decision. What could not be read may hide any of them.
+func (r *Report) Findings() int {
+	return len(r.Differences) + len(r.Unsupported) + len(r.Unreachable) + len(r.StopFirst) + len(r.Changes) + len(r.Unread)
+}
+
+// Print writes the sections in the order in which a migration meets them.
+func (r *Report) Print(p *console.Printer) {
+	for _, section := range []struct {
+		heading string
+		colour  console.Colour
+		entries []Entry
+	}{
+		{"Drover would adopt", console.Green, r.Adopt},
+		{"Would behave differently", console.Yellow, r.Differences},
+		{"Unsupported", console.Red, r.Unsupported},
+		{"Chart and Git sources that cannot be reached from here", console.Red, r.Unreachable},
+		{"Must be stopped first", console.Red, r.StopFirst},
+	} {
+		p.Line(console.Bold, "%s", section.heading)
+		for _, entry := range section.entries {
+			p.Line(section.colour, "  %s: %s", entry.Ref, entry.Message)
+		}
+		if len(section.entries) == 0 {
+			p.Line(console.Plain, "  nothing")
+		}
+		p.Blank()
+	}
+	if len(r.Changes) > 0 {
+		p.Line(console.Bold, "Objects that would not stay as they are")
+		for _, changes := range r.Changes {
+			changes.print(p)
+		}
+		p.Blank()
+	}
+	for _, unread := range r.Unread {
+		p.Line(console.Yellow, "Not checked: %s", unread)
+	}
+	p.Line(console.Bold, "%s. Nothing was changed.", console.Count(r.Findings(), "finding"))
+}
+
+// sections are the lists of entries.
+func (r *Report) sections() []*[]Entry {
+	return []*[]Entry{&r.Adopt, &r.Differences, &r.Unsupported, &r.Unreachable, &r.StopFirst}
+}
+
+// sort orders the report and drops repetitions. An empty section is a list, so that its JSON is not null.
+func (r *Report) sort() {
+	for _, section := range r.sections() {
+		slices.SortFunc(*section, func(a, b Entry) int { return cmp.Or(a.Compare(b.Ref), strings.Compare(a.Message, b.Message)) })
+		*section = append([]Entry{}, slices.Compact(*section)...)
+	}
+	slices.Sort(r.Unread)
+	r.Unread = slices.Compact(r.Unread)
+}
