@@ -58,11 +58,12 @@ no values after that. Both Secrets are in cattle-fleet-system, or in $` + agentN
 			if options.Config, options.Log, err = daemon.start(cmd); err != nil {
 				return err
 			}
-			return daemon.ended(options.Log, agent.Run(cmd.Context(), options))
+			return daemon.logExit(options.Log, agent.Run(cmd.Context(), options))
 		},
 	}
 	daemon.add(cmd)
-	cmd.Flags().StringVar(&valuesFile, "values", "", "a file with a ClusterRegistrationToken's values (default: the bootstrap Secret)")
+	cmd.Flags().StringVar(&valuesFile, "values", "",
+		"a file with a ClusterRegistrationToken's values (default: the bootstrap Secret)")
 	cmd.Flags().StringSliceVar(&labels, "label", nil, "key=value, for the Cluster that joining creates; may be repeated")
 	return cmd
 }

@@ -73,7 +73,7 @@ func runApply(cmd *cobra.Command, flags *applyFlags, name string, paths []string
 	case len(result.Bundles) == 0:
 		return result.Err()
 	}
-	config, err := loadKubeconfig(flags.kubeconfig, flags.context)
+	config, err := flags.restConfig()
 	if err != nil {
 		return err
 	}
@@ -114,7 +114,10 @@ func printBundles(built []bundledir.Built, output string, stdout io.Writer) erro
 	return os.WriteFile(output, text.Bytes(), 0o600)
 }
 
-func writeBundles(ctx context.Context, config *rest.Config, o bundledir.Options, built []bundledir.Built, extent bundleset.Extent, out *console.Printer) error {
+func writeBundles(
+	ctx context.Context, config *rest.Config,
+	o bundledir.Options, built []bundledir.Built, extent bundleset.Extent, out *console.Printer,
+) error {
 	var names []string
 	for _, b := range built {
 		names = append(names, b.Bundle.Name)

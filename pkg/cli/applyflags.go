@@ -20,7 +20,7 @@ type applyFlags struct {
 	build        bundledir.Options
 	correctDrift fleet.CorrectDrift
 
-	kubeconfig, context                                            string
+	clusterFlags
 	output, rawBundle, targetsFile, ociSecret, separator           string
 	driven                                                         bool
 	passwordFile, caFile, sshKeyFile, knownHostsFile, loginsByPath string
@@ -33,7 +33,8 @@ func (a *applyFlags) bind(f *pflag.FlagSet) {
 	f.StringVarP(&o.Namespace, "namespace", "n", "fleet-local", "namespace of the Bundles")
 	f.StringVarP(&a.output, "output", "o", "", "write the Bundles to this file, or - for standard output, and not to the cluster")
 	f.StringVarP(&o.OptionsFile, "bundle-file", "b", "", "file to read in place of each directory's fleet.yaml")
-	f.StringVarP(&a.rawBundle, "file", "f", "", "read finished Bundles from this file, or - for standard input, and remove no other")
+	f.StringVarP(&a.rawBundle, "file", "f", "",
+		"read finished Bundles from this file, or - for standard input, and remove no other")
 	f.StringVar(&a.targetsFile, "targets-file", "", "YAML file with targets and targetRestrictions to add")
 	f.StringToStringVarP(&o.Labels, "label", "l", nil, "label for the Bundles, as key=value")
 	f.StringVar(&o.Commit, "commit", "", "commit to label the Bundles with (default: HEAD of the working directory)")
@@ -58,7 +59,8 @@ func (a *applyFlags) bind(f *pflag.FlagSet) {
 	f.StringVar(&a.sshKeyFile, "ssh-privatekey-file", "", "file with the SSH key for charts in Git")
 	f.StringVar(&a.knownHostsFile, "ssh-known-hosts-file", "", "file with the host keys for charts in Git")
 	f.StringVar(&a.loginsByPath, "helm-credentials-by-path-file", "", "YAML file with a login for each directory")
-	f.StringVar(&d.URLRegex, "helm-repo-url-regex", "", "URLs that may get the login, matched from the start; without it, none does")
+	f.StringVar(&d.URLRegex, "helm-repo-url-regex", "",
+		"URLs that may get the login, matched from the start; without it, none does")
 	f.BoolVar(&d.Defaults.PlainHTTP, "helm-basic-http", false, "reach OCI registries over plain HTTP")
 	f.BoolVar(&d.Defaults.InsecureSkipTLSVerify, "helm-insecure-skip-tls", false, "accept any certificate for chart downloads")
 }
@@ -70,7 +72,8 @@ func (a *applyFlags) options(name string, paths []string) (bundledir.Options, []
 	case a.ociSecret != "":
 		return o, nil, errors.New("--oci-registry-secret is unsupported: leave it out, and the Bundles are stored in the cluster")
 	case name == "" || len(validation.IsValidLabelValue(name)) > 0:
-		return o, nil, fmt.Errorf("the NAME %q must be at most 63 letters, digits, dashes, dots and underscores; paths come after it", name)
+		return o, nil, fmt.Errorf(
+			"the NAME %q must be at most 63 letters, digits, dashes, dots and underscores; paths come after it", name)
 	case a.rawBundle != "" && len(paths) > 0:
 		return o, nil, errors.New("--file takes no PATH; to read another file in place of fleet.yaml, use --bundle-file")
 	case a.driven && a.separator == "":

@@ -13,7 +13,7 @@ import (
 
 func detachCommand() *cobra.Command {
 	var options detach.Options
-	var cluster readFlags
+	var cluster clusterFlags
 	var apis []string
 	cmd := &cobra.Command{
 		Use:   "detach",
@@ -44,7 +44,8 @@ Starting the server again undoes it.`,
 			if len(apis) == 0 {
 				return fmt.Errorf("--controllers is empty: choose from %s and %s", controllers.Fleet, controllers.HelmChart)
 			}
-			options.Fleet, options.HelmChart = slices.Contains(chosen.APIs, controllers.Fleet), slices.Contains(chosen.APIs, controllers.HelmChart)
+			options.Fleet = slices.Contains(chosen.APIs, controllers.Fleet)
+			options.HelmChart = slices.Contains(chosen.APIs, controllers.HelmChart)
 			client, err := cluster.connect()
 			if err != nil {
 				return err
@@ -63,9 +64,9 @@ Starting the server again undoes it.`,
 		},
 	}
 	flags := cmd.Flags()
-	flags.StringVar(&cluster.kubeconfig, "kubeconfig", "", "the kubeconfig file (default: $KUBECONFIG, ~/.kube/config, or the pod's own account)")
-	flags.StringVar(&cluster.context, "context", "", "the kubeconfig's context (default: the current one)")
-	flags.StringSliceVar(&apis, "controllers", []string{string(controllers.Fleet), string(controllers.HelmChart)}, "the APIs to detach from: fleet, helmchart or both")
+	cluster.add(cmd)
+	flags.StringSliceVar(&apis, "controllers", []string{string(controllers.Fleet), string(controllers.HelmChart)},
+		"the APIs to detach from: fleet, helmchart or both")
 	flags.BoolVar(&options.DryRun, "dry-run", false, "list what would be done, and change nothing")
 	flags.BoolVar(&options.Force, "force", false, "go ahead although a server seems to be at work, or a folder move is unfinished")
 	return cmd

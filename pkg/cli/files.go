@@ -68,7 +68,8 @@ func (f *fileFlags) read(cmd *cobra.Command, args []string, flags *readFlags) (g
 			problems = append(problems, place(&d, flags))
 			g.documents = append(g.documents, d)
 		case d.Kind == "" && len(d.Findings) == 0 && !slices.Contains(set.FleetFiles, d.File):
-			problems = append(problems, errors.New(d.At("", "this document has no apiVersion and kind; for a fleet.yaml, give its folder as PATH").String()))
+			problems = append(problems, errors.New(d.At("",
+				"this document has no apiVersion and kind; for a fleet.yaml, give its folder as PATH").String()))
 		}
 	}
 	if len(g.documents)+len(g.folders) == 0 && errors.Join(problems...) == nil {
@@ -85,7 +86,8 @@ func place(d *input.Document, flags *readFlags) error {
 	case namespace == "":
 		d.Object.SetNamespace(flags.defaultNamespace())
 	case flags.namespace != "" && flags.namespace != namespace:
-		return errors.New(d.At("metadata.namespace", "this %s is in namespace %s, and -n says %s: leave -n out", d.Kind, namespace, flags.namespace).String())
+		return errors.New(d.At("metadata.namespace",
+			"this %s is in namespace %s, and -n says %s: leave -n out", d.Kind, namespace, flags.namespace).String())
 	}
 	return nil
 }

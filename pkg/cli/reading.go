@@ -3,29 +3,22 @@ package cli
 import (
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/spf13/cobra"
-	"k8s.io/client-go/tools/clientcmd"
 
-	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	"github.com/drover-io/drover/pkg/internal/inspect/console"
 	"github.com/drover-io/drover/pkg/internal/inspect/live"
 	"github.com/drover-io/drover/pkg/internal/release"
 )
 
-// completionTimeout keeps a cluster that is down from hanging the user's shell.
-const completionTimeout = 3 * time.Second
-
 // readFlags are kubectl's flags, for the commands that only read.
 type readFlags struct {
-	kubeconfig, context string
-	namespace           string
-	allNamespaces       bool
-	output              format
+	clusterFlags
+	namespace     string
+	allNamespaces bool
+	output        format
 }
 
 // format is the value of -o.
@@ -44,8 +37,7 @@ func (f *format) Set(value string) error {
 
 func (f *readFlags) add(cmd *cobra.Command) {
 	flags := cmd.Flags()
-	flags.StringVar(&f.kubeconfig, "kubeconfig", "", "the kubeconfig file (default: $KUBECONFIG, ~/.kube/config, or the pod's own account)")
-	flags.StringVar(&f.context, "context", "", "the kubeconfig's context (default: the current one)")
+	f.clusterFlags.add(cmd)
 	flags.StringVarP(&f.namespace, "namespace", "n", "", "the namespace (default: the context's)")
 	flags.BoolVarP(&f.allNamespaces, "all-namespaces", "A", false, "look in every namespace")
 	flags.VarP(&f.output, "output", "o", "print json or yaml instead of text")
@@ -60,26 +52,6 @@ func (f *readFlags) add(cmd *cobra.Command) {
 		slices.Sort(names)
 		return names, cobra.ShellCompDirectiveNoFileComp
 	})
-}
-
-func (f *readFlags) loader() clientcmd.ClientConfig {
-	rules := clientcmd.NewDefaultClientConfigLoadingRules()
-	rules.ExplicitPath = f.kubeconfig
-	return clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, &clientcmd.ConfigOverrides{CurrentContext: f.context})
-}
-
-var errNoCluster = errors.New("no cluster is configured: pass --kubeconfig, or set KUBECONFIG")
-
-func (f *readFlags) connect() (*live.Client, error) {
-	config, err := f.loader().ClientConfig()
-	if clientcmd.IsEmptyConfig(err) {
-		return nil, errNoCluster
-	}
-	if err != nil {
-		return nil, fmt.Errorf("reading the kubeconfig: %w; check --kubeconfig and --context", err)
-	}
-	config.UserAgent = "drover-cli"
-	return live.Connect(config)
 }
 
 // defaultNamespace is -n, or else the context's.
@@ -121,57 +93,6 @@ func kubeVersion(ctx context.Context, chosen string, client *live.Client) (strin
 		return release.DefaultKubeVersion, nil
 	}
 	return client.Version(ctx)
-}
-
-// complete asks the cluster for the words that a shell offers. Errors give none.
-func (f *readFlags) complete(words func(view *live.View, typed string) []string) cobra.CompletionFunc {
-	return func(cmd *cobra.Command, _ []string, typed string) ([]string, cobra.ShellCompDirective) {
-		client, err := f.connect()
-		if err != nil {
-			return nil, cobra.ShellCompDirectiveNoFileComp
-		}
-		ctx, cancel := context.WithTimeout(cmd.Context(), completionTimeout)
-		defer cancel()
-		offered := slices.DeleteFunc(words(live.NewView(ctx, client), typed), func(word string) bool { return !strings.HasPrefix(word, typed) })
-		slices.Sort(offered)
-		return slices.Compact(offered), cobra.ShellCompDirectiveNoFileComp
-	}
-}
-
-func (f *readFlags) completeKind(name string) cobra.CompletionFunc {
-	return f.complete(func(view *live.View, _ string) (names []string) {
-		kind, _ := live.KindNamed(name)
-		query := live.Query{Kind: kind}
-		if kind == live.KindFor[fleet.Cluster]() {
-			query.Namespace = f.namespace
-		}
-		objects, _ := view.Objects(query)
-		for _, object := range objects {
-			names = append(names, object.GetName())
-		}
-		return names
-	})
-}
-
-// completeName offers KIND/NAME for the first argument, and with bare also NAME.
-func (f *readFlags) completeName(bare bool) cobra.CompletionFunc {
-	offer := f.complete(func(view *live.View, typed string) (names []string) {
-		objects, _, _ := view.Declared(f.scope())
-		for _, object := range objects {
-			if bare && !strings.Contains(typed, "/") {
-				names = append(names, object.GetName())
-			} else {
-				names = append(names, strings.ToLower(live.KindOf(object).Kind)+"/"+object.GetName())
-			}
-		}
-		return names
-	})
-	return func(cmd *cobra.Command, args []string, typed string) ([]string, cobra.ShellCompDirective) {
-		if len(args) > 0 {
-			return nil, cobra.ShellCompDirectiveNoFileComp
-		}
-		return offer(cmd, args, typed)
-	}
 }
 
 // objectName accepts NAME, KIND/NAME and, as kubectl does, KIND NAME.

@@ -54,8 +54,10 @@ cluster: Secrets, ClusterGroups and Policies then count only if -f gives them.`,
 }
 
 func addBuildFlags(cmd *cobra.Command, name, kubeVersion *string) {
-	cmd.Flags().StringVar(name, "name", "", `for PATH: the GitRepo, or the NAME of "drover apply" (default: the one that deploys PATH now)`)
-	cmd.Flags().StringVar(kubeVersion, "kube-version", "", "the Kubernetes version that charts see (default: the management cluster's)")
+	cmd.Flags().StringVar(name, "name", "",
+		`for PATH: the GitRepo, or the NAME of "drover apply" (default: the one that deploys PATH now)`)
+	cmd.Flags().StringVar(kubeVersion, "kube-version", "",
+		"the Kubernetes version that charts see (default: the management cluster's)")
 }
 
 func (f *renderFlags) run(cmd *cobra.Command, args []string) error {

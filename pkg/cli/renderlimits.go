@@ -11,7 +11,8 @@ import (
 
 // withRenderLimits gives a command that renders charts the flags that limit that.
 func withRenderLimits(cmd *cobra.Command) *cobra.Command {
-	timeout := cmd.Flags().Duration("render-timeout", isolate.DefaultTimeout, "how long loading or rendering one chart, or one kustomize build, may take")
+	timeout := cmd.Flags().Duration("render-timeout", isolate.DefaultTimeout,
+		"how long loading or rendering one chart, or one kustomize build, may take")
 	memory := cmd.Flags().String("render-memory", resource.NewQuantity(isolate.DefaultMemory, resource.BinarySI).String(),
 		"how much memory loading or rendering one chart, or one kustomize build, may take")
 	run := cmd.RunE
@@ -21,7 +22,8 @@ func withRenderLimits(cmd *cobra.Command) *cobra.Command {
 		}
 		size, err := resource.ParseQuantity(*memory)
 		if err != nil || size.CmpInt64(isolate.MinMemory) < 0 || size.CmpInt64(1<<50) > 0 {
-			return fmt.Errorf("--render-memory is %q: give a quantity of at least %dMi, such as 512Mi or 1Gi", *memory, isolate.MinMemory>>20)
+			return fmt.Errorf("--render-memory is %q: give a quantity of at least %dMi, such as 512Mi or 1Gi",
+				*memory, isolate.MinMemory>>20)
 		}
 		if cmd.Flags().Changed("render-timeout") || cmd.Flags().Changed("render-memory") {
 			isolate.SetLimits(isolate.Limits{Timeout: *timeout, Memory: size.Value()})

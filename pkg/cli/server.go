@@ -55,25 +55,36 @@ and deploys to every Cluster that has a kubeconfig. It stops on SIGTERM.`,
 			}
 			options.Listen, options.Profiling, options.LeaderElect = daemon.listen, daemon.pprof, daemon.leaderElect
 			options.Election = daemon.election
-			return daemon.ended(options.Log, server.Run(cmd.Context(), options))
+			return daemon.logExit(options.Log, server.Run(cmd.Context(), options))
 		},
 	}
 	daemon.add(cmd)
 	flags := cmd.Flags()
-	flags.StringSliceVar(&apis, "controllers", []string{string(controllers.Fleet), string(controllers.HelmChart)}, "the APIs to serve: fleet, helmchart or both")
-	flags.StringVar(&options.Namespace, "system-namespace", deployer.DefaultAgentNamespace, "the namespace of installation-wide objects, such as known SSH hosts")
+	flags.StringSliceVar(&apis, "controllers", []string{string(controllers.Fleet), string(controllers.HelmChart)},
+		"the APIs to serve: fleet, helmchart or both")
+	flags.StringVar(&options.Namespace, "system-namespace", deployer.DefaultAgentNamespace,
+		"the namespace of installation-wide objects, such as known SSH hosts")
 	flags.StringVar(&options.LeaseNamespace, "leader-elect-namespace", "kube-system", "the namespace of the Leases")
 	flags.BoolVar(&options.SkipCRDs, "skip-crds", false, "wait for the CRDs instead of installing them")
-	flags.BoolVar(&options.Fleet.SkipLocalCluster, "skip-local-cluster", false, "do not create fleet-local, its Cluster and its ClusterGroup")
-	flags.StringVar(&options.Fleet.LocalAgentNamespace, "local-agent-namespace", "", "the agentNamespace that the Cluster \"local\" is created with, where its service accounts are")
+	flags.BoolVar(&options.Fleet.SkipLocalCluster, "skip-local-cluster", false,
+		"do not create fleet-local, its Cluster and its ClusterGroup")
+	flags.StringVar(&options.Fleet.LocalAgentNamespace, "local-agent-namespace", "",
+		"the agentNamespace that the Cluster \"local\" is created with, where its service accounts are")
 	flags.BoolVar(&options.Fleet.SkipGitRepos, "skip-gitrepos", false, "do not serve GitRepos")
-	flags.StringVar(&options.Fleet.MaxRemovals, "max-removals", "", "how many clusters, or what percentage, one retargeting may take a release off without confirmation (default: any)")
-	flags.StringVar(&options.Fleet.APIServerURL, "api-server-url", "", "where agents reach this cluster's API server (default: where the server does)")
-	flags.StringVar(&apiServerCA, "api-server-ca", "", "the CA that agents trust there, as a PEM file or PEM text; \"\" for the system's (default: the server's own)")
-	flags.BoolVar(&options.Fleet.InsecureSkipHostKeyChecks, "insecure-skip-host-key-checks", false, "accept any SSH host key of a Git server")
-	flags.StringVar(&options.HelmChart.ControllerName, "controller-name", os.Getenv("CONTROLLER_NAME"), "serve the HelmCharts whose managed-by annotation has this name or is absent (default: $CONTROLLER_NAME, or helm-controller)")
+	flags.StringVar(&options.Fleet.MaxRemovals, "max-removals", "",
+		"how many clusters, or what percentage, one retargeting may take a release off without confirmation (default: any)")
+	flags.StringVar(&options.Fleet.APIServerURL, "api-server-url", "",
+		"where agents reach this cluster's API server (default: where the server does)")
+	flags.StringVar(&apiServerCA, "api-server-ca", "",
+		"the CA that agents trust there, as a PEM file or PEM text; \"\" for the system's (default: the server's own)")
+	flags.BoolVar(&options.Fleet.InsecureSkipHostKeyChecks, "insecure-skip-host-key-checks", false,
+		"accept any SSH host key of a Git server")
+	flags.StringVar(&options.HelmChart.ControllerName, "controller-name", os.Getenv("CONTROLLER_NAME"),
+		"serve the HelmCharts whose managed-by annotation has this name or is absent "+
+			"(default: $CONTROLLER_NAME, or helm-controller)")
 	flags.StringVar(&options.HelmChart.Namespace, "namespace", "", "serve the HelmCharts of this namespace only")
-	flags.StringVar(&options.HelmChart.JobClusterRole, "job-cluster-role", os.Getenv("JOB_CLUSTER_ROLE"), "a ClusterRole that limits what HelmCharts may do (default: $JOB_CLUSTER_ROLE, or cluster-admin)")
+	flags.StringVar(&options.HelmChart.JobClusterRole, "job-cluster-role", os.Getenv("JOB_CLUSTER_ROLE"),
+		"a ClusterRole that limits what HelmCharts may do (default: $JOB_CLUSTER_ROLE, or cluster-admin)")
 	return cmd
 }
 

@@ -38,7 +38,8 @@ With --wait it exits 0 once the current generation is Ready, and 1 if it is not 
 	f.add(cmd)
 	cmd.Flags().BoolVarP(&f.watch, "watch", "w", false, "keep showing changes")
 	cmd.Flags().BoolVar(&f.wait, "wait", false, "wait until the current generation is Ready")
-	cmd.Flags().DurationVar(&f.timeout, "timeout", 5*time.Minute, "how long --wait waits, where 0 looks once; if it is given, it also ends --watch")
+	cmd.Flags().DurationVar(&f.timeout, "timeout", 5*time.Minute,
+		"how long --wait waits, where 0 looks once; if it is given, it also ends --watch")
 	return cmd
 }
 
@@ -51,16 +52,16 @@ func (f *statusFlags) run(cmd *cobra.Command, args []string) error {
 	if err != nil {
 		return err
 	}
-	ctx, firstLook := cmd.Context(), cmd.Context()
+	ctx, firstRead := cmd.Context(), cmd.Context()
 	if f.timeout > 0 && (f.wait || cmd.Flags().Changed("timeout")) {
 		var cancel context.CancelFunc
 		// However short the wait, there must be one reading to report on.
-		firstLook, cancel = context.WithTimeout(ctx, max(f.timeout, 10*time.Second))
+		firstRead, cancel = context.WithTimeout(ctx, max(f.timeout, 10*time.Second))
 		defer cancel()
 		ctx, cancel = context.WithTimeout(ctx, f.timeout)
 		defer cancel()
 	}
-	report, err := overview.Read(live.NewView(firstLook, client), overview.Request{Namespace: f.scope(), Name: name})
+	report, err := overview.Read(live.NewView(firstRead, client), overview.Request{Namespace: f.scope(), Name: name})
 	if err != nil {
 		return err
 	}
@@ -95,7 +96,9 @@ func (f *statusFlags) run(cmd *cobra.Command, args []string) error {
 	}
 }
 
-func (f *statusFlags) follow(ctx context.Context, cmd *cobra.Command, client *live.Client, first *overview.Report) (*overview.Report, error) {
+func (f *statusFlags) follow(
+	ctx context.Context, cmd *cobra.Command, client *live.Client, first *overview.Report,
+) (*overview.Report, error) {
 	out := console.New(cmd.OutOrStdout())
 	var errWrite error
 	last, err := overview.Follow(ctx, client, first, func(report *overview.Report) bool {

@@ -86,7 +86,8 @@ func CheckCopyable(secret *corev1.Secret, isKubeconfig bool) error {
 }
 
 func neverCopied(namespace, name string, secretType corev1.SecretType) error {
-	return fault.Permanent("refusing to copy Secret %s/%s: type %s is never copied; take it off the list", namespace, name, secretType)
+	return fault.Permanent("refusing to copy Secret %s/%s: type %s is never copied; take it off the list",
+		namespace, name, secretType)
 }
 
 func notFound(kind, namespace, name string) error {

@@ -59,7 +59,8 @@ func ReadGitRepo(r Reader, repo *fleet.GitRepo, systemNamespace string) (GitRepo
 		return GitRepoInputs{}, fmt.Errorf("pollingInterval: %w", err)
 	}
 	if interval < 0 {
-		return GitRepoInputs{}, fmt.Errorf("pollingInterval %s is negative: to stop polling, set disablePolling", spec.PollingInterval)
+		return GitRepoInputs{}, fmt.Errorf("pollingInterval %s is negative: to stop polling, set disablePolling",
+			spec.PollingInterval)
 	}
 
 	in := GitRepoInputs{
@@ -88,7 +89,8 @@ func readLogin(r Reader, field, namespace, name string) Login {
 		return Login{Field: field, Err: fmt.Errorf("%s: %w", field, err)}
 	}
 	if secret == nil {
-		return Login{Field: field, Err: fmt.Errorf("%s: Secret %q not found in namespace %q: create it there", field, name, namespace)}
+		return Login{Field: field, Err: fmt.Errorf("%s: Secret %q not found in namespace %q: create it there",
+			field, name, namespace)}
 	}
 	return Login{Field: field, Secret: secret}
 }

@@ -35,7 +35,8 @@ func FleetRef(repo, chart, version string) (Ref, error) {
 	}
 	if at.Form == FormArchive {
 		if !strings.HasSuffix(at.URL.Path, ".tgz") && !strings.HasSuffix(at.URL.Path, ".tar.gz") {
-			return Ref{}, fault.Permanent("helm.chart %s is not the URL of a .tgz archive: for a repository, put its URL in helm.repo and the chart's name in helm.chart", Display(at.URL))
+			return Ref{}, fault.Permanent("helm.chart %s is not the URL of a .tgz archive: "+
+				"for a repository, put its URL in helm.repo and the chart's name in helm.chart", Display(at.URL))
 		}
 		if ref.Version != "" {
 			return Ref{}, fault.Permanent("helm.version cannot be used with an archive URL in helm.chart: remove it")
@@ -121,7 +122,8 @@ func (r Ref) Locate() (Location, error) {
 	r = r.trimmed()
 	switch {
 	case r.Repo == "" && r.Chart == "":
-		return Location{}, fault.Permanent("no chart is named: give a repository and a chart, an archive URL or an oci:// reference")
+		return Location{}, fault.Permanent(
+			"no chart is named: give a repository and a chart, an archive URL or an oci:// reference")
 	case IsOCI(r.Repo):
 		return r.locateOCI()
 	case r.Repo == "":
@@ -137,9 +139,11 @@ func (r Ref) Locate() (Location, error) {
 	case r.Chart == "":
 		return Location{}, fault.Permanent("repo %s needs the name of a chart", Display(u))
 	case strings.Contains(r.Chart, "://"):
-		return Location{}, fault.Permanent("chart %q is a URL, but with a repo it must be a name from that repository's index: remove repo, or name the chart", redact.URLs(r.Chart))
+		return Location{}, fault.Permanent("chart %q is a URL, but with a repo it must be a name from that "+
+			"repository's index: remove repo, or name the chart", redact.URLs(r.Chart))
 	case strings.HasPrefix(r.Chart, "/") || strings.HasPrefix(r.Chart, "."):
-		return Location{}, fault.Permanent("chart %q is a path, and charts are never read from the server's disk: use a name from the repository's index", r.Chart)
+		return Location{}, fault.Permanent("chart %q is a path, and charts are never read from the server's disk: "+
+			"use a name from the repository's index", r.Chart)
 	}
 	if _, err := ParseConstraint(r.Version); err != nil {
 		return Location{}, err
@@ -157,10 +161,12 @@ func (r Ref) Locate() (Location, error) {
 func parseWebURL(field, raw string) (*url.URL, *url.Userinfo, error) {
 	u, err := url.Parse(raw)
 	if err != nil {
-		return nil, nil, fault.Permanent("%s is not a valid URL: check its host and port, and percent-encode special characters", field)
+		return nil, nil, fault.Permanent(
+			"%s is not a valid URL: check its host and port, and percent-encode special characters", field)
 	}
 	if (u.Scheme != "http" && u.Scheme != "https") || u.Hostname() == "" {
-		return nil, nil, fault.Permanent("%s %q is refused: charts come from an https://, http:// or oci:// address, never from a path or file:// URL on the server's disk; a chart's name needs a repo", field, redact.URLs(raw))
+		return nil, nil, fault.Permanent("%s %q is refused: charts come from an https://, http:// or oci:// address, "+
+			"never from a path or file:// URL on the server's disk; a chart's name needs a repo", field, redact.URLs(raw))
 	}
 	user := u.User
 	u.User, u.Fragment, u.RawFragment, u.Host = nil, "", "", strings.ToLower(u.Host)
@@ -174,7 +180,8 @@ func IsTag(s string) bool { return ociTag.MatchString(s) }
 
 func (r Ref) locateOCI() (Location, error) {
 	if r.Chart != "" {
-		return Location{}, fault.Permanent("an oci:// repo names the chart itself, as oci://host/path/chart: add the chart's name to it and leave chart empty")
+		return Location{}, fault.Permanent("an oci:// repo names the chart itself, as oci://host/path/chart: " +
+			"add the chart's name to it and leave chart empty")
 	}
 	u, err := url.Parse(r.Repo)
 	if err != nil {
@@ -185,7 +192,8 @@ func (r Ref) locateOCI() (Location, error) {
 	path, tag, hasTag := strings.Cut(path, ":")
 	at.URL = &url.URL{Scheme: "oci", Host: strings.ToLower(u.Host), Path: "/" + path}
 	if err := at.Reference().Validate(); err != nil || u.RawQuery != "" || (hasTag && !IsTag(tag)) {
-		return Location{}, fault.Permanent("%s is not a valid OCI reference: write it as oci://host/path/chart, in lower case", redact.URLs(r.Repo))
+		return Location{}, fault.Permanent(
+			"%s is not a valid OCI reference: write it as oci://host/path/chart, in lower case", redact.URLs(r.Repo))
 	}
 
 	if version, inVersion, ok := strings.Cut(r.Version, "sha256:"); ok && !hasSum {
@@ -199,7 +207,8 @@ func (r Ref) locateOCI() (Location, error) {
 	at.Version = VersionOfTag(at.Version)
 	if hasTag {
 		if at.Version != "" && at.Version != VersionOfTag(tag) {
-			return Location{}, fault.Permanent("%s has the tag %q but the version %q: give only one", Display(at.URL), tag, r.Version)
+			return Location{}, fault.Permanent("%s has the tag %q but the version %q: give only one",
+				Display(at.URL), tag, r.Version)
 		}
 		at.Version, at.Tagged = VersionOfTag(tag), true
 	}
@@ -247,7 +256,8 @@ func ParseConstraint(s string) (*semver.Constraints, error) {
 	}
 	constraint, err := semver.NewConstraint(s)
 	if err != nil {
-		return nil, fault.Permanent("version %q is neither a version such as 1.2.3 nor a constraint such as \">=1.2 <2\"; leave it empty for the latest stable version", s)
+		return nil, fault.Permanent("version %q is neither a version such as 1.2.3 nor a constraint such as \">=1.2 <2\"; "+
+			"leave it empty for the latest stable version", s)
 	}
 	return constraint, nil
 }

@@ -75,9 +75,12 @@ func (p patterns) allows(value string) bool {
 	plain := strings.TrimSuffix(Requested(value), "/")
 	equal := func(entry string) bool {
 		// A question mark in a pattern need not start a query, so only a pattern without one is read as a URL.
-		return entry == value || plain != "" && !strings.ContainsAny(entry, "?#") && strings.TrimSuffix(Requested(entry), "/") == plain
+		return entry == value ||
+			plain != "" && !strings.ContainsAny(entry, "?#") && strings.TrimSuffix(Requested(entry), "/") == plain
 	}
-	return slices.ContainsFunc(p.entries, equal) || slices.ContainsFunc(p.compiled, func(c Pattern) bool { return c.Matches(value) })
+	return slices.ContainsFunc(p.entries, equal) || slices.ContainsFunc(p.compiled, func(c Pattern) bool {
+		return c.Matches(value)
+	})
 }
 
 // check accepts value if it, or something that stands for it, is allowed.

@@ -91,7 +91,8 @@ func (r Rules) account(allowed names, account string) error {
 
 func (r Rules) targetNamespace(namespace string) error {
 	if namespace == "" && (len(r.targetNamespaces.entries) > 0 || r.namespaceSelector != nil) {
-		return fault.Permanent("%s limits target namespaces: set targetNamespace", cmp.Or(strings.Join(r.targetNamespaces.from, ", "), "a GitRepoRestriction"))
+		return fault.Permanent("%s limits target namespaces: set targetNamespace",
+			cmp.Or(strings.Join(r.targetNamespaces.from, ", "), "a GitRepoRestriction"))
 	}
 	return r.targetNamespaces.check("targetNamespace", namespace)
 }

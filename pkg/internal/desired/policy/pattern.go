@@ -98,7 +98,8 @@ func Requested(address string) string {
 func spellings(address string, withUser bool) []string {
 	address = strings.TrimSpace(address)
 	if !strings.Contains(address, "://") {
-		if user, rest, found := strings.Cut(address, "@"); found && !withUser && strings.Contains(user, ".") && !strings.ContainsAny(user, "/:") {
+		if user, rest, found := strings.Cut(address, "@"); found && !withUser && strings.Contains(user, ".") &&
+			!strings.ContainsAny(user, "/:") {
 			return []string{rest}
 		}
 		return []string{address}

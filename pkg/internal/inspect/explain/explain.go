@@ -69,8 +69,8 @@ type Copy struct {
 type explainer struct {
 	*preview.Previewer
 	report *Report
-	// places finds a Case by its content, and defaults a chart's values by its name.
-	places   map[string]int
+	// indexOf finds a Case by its content, and defaults a chart's values by its name.
+	indexOf  map[string]int
 	defaults map[string]chartDefaults
 	// everywhere lists all deployments at once, which is cheaper than cluster by cluster.
 	everywhere  bool
@@ -86,7 +86,7 @@ type chartDefaults struct {
 func Object(p *preview.Previewer, object metav1.Object, cluster string) (*Report, error) {
 	e := explainer{
 		Previewer: p, report: &Report{Item: overview.ItemOf(object), Cases: []Case{}},
-		places: map[string]int{}, defaults: map[string]chartDefaults{}, everywhere: cluster == "",
+		indexOf: map[string]int{}, defaults: map[string]chartDefaults{}, everywhere: cluster == "",
 	}
 	if chart, isChart := object.(*helmv1.HelmChart); isChart {
 		if err := e.report.AwaitConfig(p.View, chart); err != nil && !apierrors.IsForbidden(err) {
@@ -166,10 +166,10 @@ func (e *explainer) bundle(stored *fleet.Bundle, only string) error {
 			return err
 		}
 		key, _ := json.Marshal(c)
-		if _, known := e.places[string(key)]; !known {
-			e.places[string(key)], e.report.Cases = len(e.report.Cases), append(e.report.Cases, c)
+		if _, known := e.indexOf[string(key)]; !known {
+			e.indexOf[string(key)], e.report.Cases = len(e.report.Cases), append(e.report.Cases, c)
 		}
-		shared := &e.report.Cases[e.places[string(key)]]
+		shared := &e.report.Cases[e.indexOf[string(key)]]
 		shared.Clusters = append(shared.Clusters, id)
 	}
 	return nil
@@ -179,27 +179,30 @@ func (e *explainer) cluster(bundle *preview.Bundle, cluster *fleet.Cluster, bd *
 	d := bundle.Decide(cluster)
 	c := Case{Bundle: bundle.Name, Targeted: d.Deploy}
 	for _, step := range d.Steps {
-		t := Target{Role: step.Role, Index: step.Index, Name: step.Name, Matched: step.Matched(), Applied: slices.Contains(d.Applied, step), Reason: step.Why(cluster, d.Groups)}
+		t := Target{
+			Role: step.Role, Index: step.Index, Name: step.Name,
+			Matched: step.Matched(), Applied: slices.Contains(d.Applied, step), Reason: step.Why(cluster, d.Groups),
+		}
 		if step.Matched() && step.DoNotDeploy {
 			t.Reason = "doNotDeploy leaves the cluster out"
 		}
 		c.Targets = append(c.Targets, t)
 	}
-	var neighbours []*fleet.BundleDeployment
+	var onCluster []*fleet.BundleDeployment
 	if d.Deploy && len(d.Options.DownstreamResources)+len(bundle.Spec.DependsOn) > 0 {
 		var err error
-		if neighbours, err = e.deploymentsOn(cluster); err != nil {
+		if onCluster, err = e.deploymentsOn(cluster); err != nil {
 			return c, err
 		}
 	}
 	if d.Release != nil {
 		e.release(&c, d.Release)
-		c.Copies = copies(d.Release, bd, neighbours)
+		c.Copies = copies(d.Release, bd, onCluster)
 	} else if d.Deploy {
 		c.Values = values.Origins(d.Layers)
 	}
 	if d.Deploy || bd != nil || d.Err != nil {
-		c.State, c.WaitingFor = waiting(bundle, d, bd, neighbours)
+		c.State, c.WaitingFor = waiting(bundle, d, bd, onCluster)
 	}
 	return c, nil
 }
@@ -237,25 +240,32 @@ func (e *explainer) release(c *Case, r *preview.Release) {
 	c.Values = values.OriginsOver(values.Layer{Name: "chart default", Values: defaults.values}, r.Layers)
 }
 
-func copies(r *preview.Release, bd *fleet.BundleDeployment, neighbours []*fleet.BundleDeployment) (out []Copy) {
+func copies(r *preview.Release, bd *fleet.BundleDeployment, onCluster []*fleet.BundleDeployment) (out []Copy) {
 	for _, entry := range r.Copies {
 		c := Copy{Ref: entry.Ref, Source: live.Ref{Kind: entry.Kind, Namespace: entry.From, Name: entry.Name}}
 		if entry.Err != nil {
 			c.Problem = entry.Err.Error()
 		}
-		for _, other := range neighbours {
+		for _, other := range onCluster {
 			switch {
 			case !slices.Contains(preview.DeliveredCopies(other), entry.Ref):
 			case bd != nil && other.Name == bd.Name:
 				// DeliveredCopies goes by the spec until a deployer has reported. Only one of Fleet's has applied by then.
 				c.Delivered = bd.Status.ObservedGeneration != 0 || bd.Status.AppliedDeploymentID != ""
-			case other.Labels[fleet.LabelHelmOp] != "":
-				c.AlsoHeldBy = append(c.AlsoHeldBy, live.Ref{Kind: "HelmOp", Namespace: other.Labels[fleet.LabelBundleNamespace], Name: other.Labels[fleet.LabelHelmOp]})
 			default:
-				c.AlsoHeldBy = append(c.AlsoHeldBy, live.Ref{Kind: "Bundle", Namespace: other.Labels[fleet.LabelBundleNamespace], Name: other.Labels[fleet.LabelBundleName]})
+				c.AlsoHeldBy = append(c.AlsoHeldBy, ownerOf(other))
 			}
 		}
 		out = append(out, c)
 	}
 	return out
+}
+
+// ownerOf returns a deployment's HelmOp, or else its Bundle.
+func ownerOf(bd *fleet.BundleDeployment) live.Ref {
+	namespace := bd.Labels[fleet.LabelBundleNamespace]
+	if name := bd.Labels[fleet.LabelHelmOp]; name != "" {
+		return live.Ref{Kind: "HelmOp", Namespace: namespace, Name: name}
+	}
+	return live.Ref{Kind: "Bundle", Namespace: namespace, Name: bd.Labels[fleet.LabelBundleName]}
 }

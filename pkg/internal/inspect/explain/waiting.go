@@ -14,13 +14,15 @@ import (
 )
 
 // waiting returns a deployment's state, and all that stands between it and Ready.
-func waiting(bundle *preview.Bundle, d preview.Decision, bd *fleet.BundleDeployment, neighbours []*fleet.BundleDeployment) (state string, causes []string) {
+func waiting(
+	bundle *preview.Bundle, d preview.Decision, bd *fleet.BundleDeployment, onCluster []*fleet.BundleDeployment,
+) (state string, causes []string) {
 	add := func(applies bool, format string, args ...any) {
 		if text := fmt.Sprintf(format, args...); applies && !slices.Contains(causes, text) {
 			causes = append(causes, text)
 		}
 	}
-	held := func(conditionType string) {
+	addCondition := func(conditionType string) {
 		if c := status.Find(bundle.Status.Conditions, conditionType); c != nil {
 			add(true, "%s", c.Message)
 		}
@@ -34,15 +36,15 @@ func waiting(bundle *preview.Bundle, d preview.Decision, bd *fleet.BundleDeploym
 		seen.State = fleet.ErrApplied
 	} else if !d.Deploy {
 		add(true, "its release to be removed")
-		held(fleet.ConditionRemovalHeld)
-		held(fleet.ConditionLeftovers)
+		addCondition(fleet.ConditionRemovalHeld)
+		addCondition(fleet.ConditionLeftovers)
 	}
 	if unreleased := bd == nil || bd.Spec.DeploymentID != bd.Spec.StagedDeploymentID; unreleased && d.Deploy {
 		add(bundle.Spec.Paused, "spec.paused to be turned off")
 		add(d.Cluster.Spec.Paused, "spec.paused of the Cluster to be turned off")
 		add(d.Cluster.Identity() == "", "the server to set the Cluster up")
-		held(fleet.ConditionRolledBack)
-		held(fleet.ConditionRolloutHeld)
+		addCondition(fleet.ConditionRolledBack)
+		addCondition(fleet.ConditionRolloutHeld)
 	}
 	if d.Release != nil {
 		for _, c := range d.Release.Copies {
@@ -54,7 +56,7 @@ func waiting(bundle *preview.Bundle, d preview.Decision, bd *fleet.BundleDeploym
 	}
 	if seen.State != fleet.Ready && d.Deploy && (bd == nil || bd.Status.AppliedDeploymentID != bd.Spec.DeploymentID) {
 		for _, ref := range bundle.Spec.DependsOn {
-			causes = append(causes, unmet(ref, bundle.Namespace, neighbours)...)
+			causes = append(causes, unmetDependency(ref, bundle.Namespace, onCluster)...)
 		}
 	}
 	add(seen.Message != "", "%s", seen.Message)
@@ -68,7 +70,7 @@ func waiting(bundle *preview.Bundle, d preview.Decision, bd *fleet.BundleDeploym
 	return string(seen.State), causes
 }
 
-func unmet(ref fleet.BundleRef, namespace string, neighbours []*fleet.BundleDeployment) (causes []string) {
+func unmetDependency(ref fleet.BundleRef, namespace string, onCluster []*fleet.BundleDeployment) (causes []string) {
 	if ref.Name == "" && ref.Selector == nil {
 		return nil
 	}
@@ -81,9 +83,10 @@ func unmet(ref fleet.BundleRef, namespace string, neighbours []*fleet.BundleDepl
 		accepted = []fleet.BundleState{fleet.Ready}
 	}
 	found := false
-	for _, other := range neighbours {
+	for _, other := range onCluster {
 		name := other.Labels[fleet.LabelBundleName]
-		if !selector.Matches(labels.Set(other.Labels)) || ref.Name != "" && (name != ref.Name || other.Labels[fleet.LabelBundleNamespace] != namespace) {
+		if !selector.Matches(labels.Set(other.Labels)) ||
+			ref.Name != "" && (name != ref.Name || other.Labels[fleet.LabelBundleNamespace] != namespace) {
 			continue
 		}
 		found = true
@@ -92,7 +95,8 @@ func unmet(ref fleet.BundleRef, namespace string, neighbours []*fleet.BundleDepl
 		}
 	}
 	if !found {
-		return []string{fmt.Sprintf("its dependency %s, which is not deployed to this cluster", cmp.Or(ref.Name, selector.String()))}
+		return []string{fmt.Sprintf("its dependency %s, which is not deployed to this cluster",
+			cmp.Or(ref.Name, selector.String()))}
 	}
 	return causes
 }

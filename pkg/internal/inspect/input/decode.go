@@ -69,7 +69,7 @@ func (d *Document) kind() (live.Kind, bool) {
 		}
 	}
 	switch {
-	case sameName != nil && (len(inGroup) > 0 || d.Kind == "HelmOp" || group == "v1" || slip(group, sameName.Group)):
+	case sameName != nil && (len(inGroup) > 0 || d.Kind == "HelmOp" || group == "v1" || isTypoOf(group, sameName.Group)):
 		d.fail(d.At("apiVersion", "the apiVersion of a %s is %s", d.Kind, sameName.GroupVersion()))
 	case len(inGroup) > 0:
 		message := fmt.Sprintf("%s has no kind %q", group, d.Kind)
@@ -81,7 +81,7 @@ func (d *Document) kind() (live.Kind, bool) {
 	return live.Kind{}, false
 }
 
-func slip(word, of string) bool { return keycheck.Closest(word, []string{of}) != "" }
+func isTypoOf(word, of string) bool { return keycheck.Closest(word, []string{of}) != "" }
 
 func (d *Document) decodeAs(kind live.Kind) {
 	for _, f := range keycheck.Check(d.Node, kind.Type) {
@@ -94,7 +94,8 @@ func (d *Document) decodeAs(kind live.Kind) {
 	object := kind.New()
 	// Case matters to the API server, and so to this decoder. Its errors can quote values.
 	if kubejson.Unmarshal(d.JSON, object) != nil {
-		d.fail(d.At("", "a field of this %s has a value of the wrong type; kubectl explain %s lists the types", kind.Kind, strings.ToLower(kind.Kind)))
+		d.fail(d.At("", "a field of this %s has a value of the wrong type; kubectl explain %s lists the types",
+			kind.Kind, strings.ToLower(kind.Kind)))
 		return
 	}
 	if object.GetName() == "" && object.GetGenerateName() == "" {

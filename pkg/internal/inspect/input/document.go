@@ -131,7 +131,9 @@ func child(node *yaml.Node, name string) (key, value *yaml.Node) {
 // At returns a finding on the line of a field, such as spec.targets[1].name, or of
 // the nearest field above it that the document has.
 func (d *Document) At(path, format string, args ...any) Finding {
-	return d.at(strings.FieldsFunc(path, func(r rune) bool { return r == '.' || r == '[' || r == ']' }), fmt.Sprintf(format, args...))
+	return d.at(strings.FieldsFunc(path, func(r rune) bool {
+		return r == '.' || r == '[' || r == ']'
+	}), fmt.Sprintf(format, args...))
 }
 
 func (d *Document) at(path []string, message string) Finding {

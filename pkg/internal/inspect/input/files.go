@@ -96,7 +96,7 @@ func (r *reader) folder(path string, descend, objects bool) error {
 			if descend {
 				err = r.folder(name, descend, objects && !isChart(name))
 			}
-		case isFleetFile(entry.Name()), objects && slices.Contains([]string{".yaml", ".yml", ".json"}, strings.ToLower(filepath.Ext(name))):
+		case isFleetFile(entry.Name()), objects && isManifestFile(name):
 			err = r.file(name)
 		}
 		if err != nil {
@@ -110,6 +110,10 @@ func (r *reader) folder(path string, descend, objects bool) error {
 func isChart(folder string) bool {
 	_, err := os.Stat(filepath.Join(folder, "Chart.yaml"))
 	return err == nil
+}
+
+func isManifestFile(name string) bool {
+	return slices.Contains([]string{".yaml", ".yml", ".json"}, strings.ToLower(filepath.Ext(name)))
 }
 
 func isFleetFile(name string) bool { return name == "fleet.yaml" || name == "fleet.yml" }
@@ -130,7 +134,9 @@ func (r *reader) file(path string) error {
 		return err
 	}
 	// People also give this name to a file of Fleet's objects.
-	if isFleetFile(filepath.Base(path)) && !slices.ContainsFunc(r.set.Documents[before:], func(d Document) bool { return d.Kind != "" }) {
+	if isFleetFile(filepath.Base(path)) && !slices.ContainsFunc(r.set.Documents[before:], func(d Document) bool {
+		return d.Kind != ""
+	}) {
 		r.set.FleetFiles = append(r.set.FleetFiles, path)
 	}
 	return nil

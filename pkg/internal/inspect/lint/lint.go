@@ -52,7 +52,8 @@ func Check(set *input.Set) *Report {
 			findings = append(findings, locate(d, Object(d.Object))...)
 			ref := live.RefOf(d.Object)
 			if first := seen[ref]; first != nil && ref.Name != "" {
-				findings = append(findings, d.At("", "%s is also declared at %s:%d; the later one wins", ref, first.File, first.Node.Line))
+				findings = append(findings, d.At("",
+					"%s is also declared at %s:%d; the later one wins", ref, first.File, first.Node.Line))
 			}
 			seen[ref] = d
 		case d.Kind == "" && len(findings) == 0:

@@ -47,8 +47,8 @@ func (c *checker) add(path, format string, args ...any) {
 	c.faults = append(c.faults, Fault{Path: c.prefix + path, Message: fmt.Sprintf(format, args...)})
 }
 
-// say starts the message with the path.
-func (c *checker) say(path, format string, args ...any) {
+// addWithPath starts the message with the path.
+func (c *checker) addWithPath(path, format string, args ...any) {
 	c.add(path, "%s %s", c.prefix+path, fmt.Sprintf(format, args...))
 }
 
@@ -59,7 +59,7 @@ func (c *checker) check(path string, err error) {
 }
 
 func (c *checker) unsupported(path, text string) {
-	c.say(path, "%s", text)
+	c.addWithPath(path, "%s", text)
 	c.faults[len(c.faults)-1].Unsupported = true
 }
 
@@ -71,7 +71,7 @@ func (c *checker) oneOf(path, value string, allowed ...string) {
 	if near := keycheck.Closest(value, allowed); near != "" {
 		hint = fmt.Sprintf("did you mean %q?", near)
 	}
-	c.say(path, "cannot be %q; %s", value, hint)
+	c.addWithPath(path, "cannot be %q; %s", value, hint)
 }
 
 // Object returns the faults of one object.
@@ -87,15 +87,15 @@ func Object(object metav1.Object) []Fault {
 	case *fleet.Bundle:
 		c.spec(&o.Spec, false)
 		if len(o.Spec.Targets) == 0 {
-			c.say("targets", "is empty, so this Bundle is deployed nowhere")
+			c.addWithPath("targets", "is empty, so this Bundle is deployed nowhere")
 		}
 	case *fleet.GitRepo:
 		c.gitRepo(o)
 	case *fleet.ClusterGroup:
 		if o.Spec.Selector == nil {
-			c.say("selector", "is not set, so this group has no members; {} takes every cluster")
+			c.addWithPath("selector", "is not set, so this group has no members; {} takes every cluster")
 		} else if why := impossible(o.Spec.Selector); why != "" {
-			c.say("selector", "can never match: it %s", why)
+			c.addWithPath("selector", "can never match: it %s", why)
 		}
 	case *helmv1.HelmChart:
 		c.helmChart(o)
@@ -103,7 +103,11 @@ func Object(object metav1.Object) []Fault {
 		c.oneOf("failurePolicy", string(o.Spec.FailurePolicy), "reinstall", "abort", "retry")
 		c.chartValues(helmchart.Inputs{Chart: &helmv1.HelmChart{}, Config: o}, o.Spec.ValuesSources)
 	case *fleet.Schedule:
-		c.faults = append(c.faults, Fault{Path: "kind", Unsupported: true, Message: "Schedules are unsupported: Drover opens no window, and holds every cluster that one covers until it is deleted"})
+		c.faults = append(c.faults, Fault{
+			Path: "kind", Unsupported: true,
+			Message: "Schedules are unsupported: " +
+				"Drover opens no window, and holds every cluster that one covers until it is deleted",
+		})
 	case *live.ImageScan:
 		c.faults = append(c.faults, Fault{Path: "kind", Unsupported: true, Message: "image scans are unsupported: " + noImageScans})
 	}
@@ -199,7 +203,7 @@ func (c *checker) chartValues(in helmchart.Inputs, sources helmv1.ValuesSources)
 		c.faults[len(c.faults)-1].Line = positionOf(err).Line
 	}
 	if _, err := values.FromJSON(sources.Values); err != nil {
-		c.say("values", "must be a map of keys and values; text goes in valuesContent")
+		c.addWithPath("values", "must be a map of keys and values; text goes in valuesContent")
 	}
 	for _, found := range in.Unsupported() {
 		c.faults = append(c.faults, Fault{Path: c.prefix + found.Field, Message: found.Error(), Unsupported: true})

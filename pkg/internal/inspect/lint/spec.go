@@ -45,10 +45,11 @@ func (c *checker) spec(spec *fleet.BundleSpec, fromHelmOp bool) {
 	for i, ref := range spec.DependsOn {
 		path := fmt.Sprintf("dependsOn[%d]", i)
 		if why := impossible(ref.Selector); why != "" {
-			c.say(path+".selector", "can never match: it %s", why)
+			c.addWithPath(path+".selector", "can never match: it %s", why)
 		}
 		for _, state := range ref.AcceptedStates {
-			c.oneOf(path+".acceptedStates", string(state), "Ready", "NotReady", "Pending", "OutOfSync", "Modified", "WaitApplied", "ErrApplied")
+			c.oneOf(path+".acceptedStates", string(state),
+				"Ready", "NotReady", "Pending", "OutOfSync", "Modified", "WaitApplied", "ErrApplied")
 		}
 	}
 	if strategy := spec.RolloutStrategy; strategy != nil {
@@ -67,10 +68,10 @@ func (c *checker) options(prefix string, o *fleet.BundleDeploymentOptions, verba
 	for i, resource := range o.DownstreamResources {
 		path := fmt.Sprintf("%sdownstreamResources[%d]", prefix, i)
 		if !slices.Contains([]string{"secret", "configmap"}, strings.ToLower(resource.Kind)) {
-			c.say(path, "has kind %q: only a Secret or a ConfigMap can be copied", resource.Kind)
+			c.addWithPath(path, "has kind %q: only a Secret or a ConfigMap can be copied", resource.Kind)
 		}
 		if resource.Name == "" {
-			c.say(path, "has no name")
+			c.addWithPath(path, "has no name")
 		}
 	}
 	helm := o.Helm
@@ -78,16 +79,16 @@ func (c *checker) options(prefix string, o *fleet.BundleDeploymentOptions, verba
 		return
 	}
 	if helm.ReleaseName != "" && chartutil.ValidateReleaseName(helm.ReleaseName) != nil {
-		c.say(prefix+"helm.releaseName", "must be at most 53 lower-case letters, digits, dashes and dots")
+		c.addWithPath(prefix+"helm.releaseName", "must be at most 53 lower-case letters, digits, dashes and dots")
 	}
 	for i, from := range helm.ValuesFrom {
 		if from == (fleet.ValuesFrom{}) {
-			c.say(fmt.Sprintf("%shelm.valuesFrom[%d]", prefix, i), "needs configMapKeyRef or secretKeyRef")
+			c.addWithPath(fmt.Sprintf("%shelm.valuesFrom[%d]", prefix, i), "needs configMapKeyRef or secretKeyRef")
 		}
 	}
 	tree, err := values.FromJSON(helm.Values)
 	if err != nil {
-		c.say(prefix+"helm.values", "must be a map of keys and values")
+		c.addWithPath(prefix+"helm.values", "must be a map of keys and values")
 	}
 	if verbatim || helm.DisablePreProcess {
 		return
@@ -100,6 +101,6 @@ func (c *checker) options(prefix string, o *fleet.BundleDeploymentOptions, verba
 
 func (c *checker) namespace(path, name string) {
 	if name != "" && len(validation.IsDNS1123Label(name)) > 0 {
-		c.say(path, "cannot be %q: a namespace has up to 63 lower-case letters, digits and dashes, and is not templated", name)
+		c.addWithPath(path, "cannot be %q: a namespace has up to 63 lower-case letters, digits and dashes, and is not templated", name)
 	}
 }

@@ -40,17 +40,19 @@ func (c *checker) targets(spec *fleet.BundleSpec) {
 		if !c.matcher(c.target(i), entry.Name, entry.ClusterMatcher) {
 			continue
 		}
-		shadow := slices.IndexFunc(reachable, func(earlier int) bool { return covers(spec.Targets[earlier].ClusterMatcher, entry.ClusterMatcher) })
+		shadow := slices.IndexFunc(reachable, func(earlier int) bool {
+			return covers(spec.Targets[earlier].ClusterMatcher, entry.ClusterMatcher)
+		})
 		admitted := len(spec.TargetRestrictions) == 0 || slices.ContainsFunc(spec.TargetRestrictions, func(r fleet.Selection) bool {
 			return impossible(target.BothSelectors(r.ClusterSelector, entry.ClusterSelector)) == ""
 		})
 		switch {
 		case shadow >= 0 && (i >= split || spec.TargetCustomizationMode != fleet.AllMatches):
 			earlier := reachable[shadow]
-			c.say(c.target(i), "%scan never match: %s %scomes first and takes every cluster that it would; move it up",
+			c.addWithPath(c.target(i), "%scan never match: %s %scomes first and takes every cluster that it would; move it up",
 				named(entry.Name), c.target(earlier), named(spec.Targets[earlier].Name))
 		case !admitted:
-			c.say(c.target(i), "%scan never match: no cluster with those labels is among the selected ones", named(entry.Name))
+			c.addWithPath(c.target(i), "%scan never match: no cluster with those labels is among the selected ones", named(entry.Name))
 		default:
 			reachable = append(reachable, i)
 		}
@@ -62,7 +64,8 @@ func (c *checker) matcher(path, name string, m fleet.ClusterMatcher) bool {
 	var why string
 	switch {
 	case m == fleet.ClusterMatcher{}:
-		why = "it has no clusterName, clusterSelector, clusterGroup or clusterGroupSelector; clusterSelector: {} takes every cluster"
+		why = "it has no clusterName, clusterSelector, clusterGroup or clusterGroupSelector; clusterSelector: " +
+			"{} takes every cluster"
 	case len(validation.IsDNS1123Subdomain(m.ClusterName)) > 0 && len(validation.IsValidLabelValue(m.ClusterName)) > 0:
 		why = fmt.Sprintf("no Cluster can be named %q; clusterName takes one name, and no pattern", m.ClusterName)
 	case m.ClusterGroup != "" && len(validation.IsDNS1123Subdomain(m.ClusterGroup)) > 0:
@@ -74,7 +77,7 @@ func (c *checker) matcher(path, name string, m fleet.ClusterMatcher) bool {
 	default:
 		return true
 	}
-	c.say(path, "%scan never match: %s", named(name), why)
+	c.addWithPath(path, "%scan never match: %s", named(name), why)
 	return false
 }
 
@@ -129,7 +132,9 @@ func impossible(selector *metav1.LabelSelector) string {
 func implies(narrow, wide *metav1.LabelSelector) bool {
 	have := requirementsOf(narrow)
 	for _, wanted := range requirementsOf(wide) {
-		if slices.ContainsFunc(possible(wanted.Key(), have, wanted.ValuesUnsorted()...), func(state labels.Set) bool { return !wanted.Matches(state) }) {
+		if slices.ContainsFunc(possible(wanted.Key(), have, wanted.ValuesUnsorted()...), func(state labels.Set) bool {
+			return !wanted.Matches(state)
+		}) {
 			return false
 		}
 	}

@@ -26,7 +26,7 @@ func (v *View) Apply(object metav1.Object, document []byte) (metav1.Object, erro
 		return nil, err
 	}
 	if stored != nil {
-		if object, err = over(kind, stored, object, document); err != nil {
+		if object, err = applyOver(kind, stored, object, document); err != nil {
 			return nil, err
 		}
 	}
@@ -37,7 +37,7 @@ func (v *View) Apply(object metav1.Object, document []byte) (metav1.Object, erro
 	return object, nil
 }
 
-func over(kind Kind, stored []byte, object metav1.Object, document []byte) (metav1.Object, error) {
+func applyOver(kind Kind, stored []byte, object metav1.Object, document []byte) (metav1.Object, error) {
 	old, err := decode(kind, stored)
 	if err != nil {
 		return nil, err
@@ -66,7 +66,8 @@ func over(kind Kind, stored []byte, object metav1.Object, document []byte) (meta
 
 func threeWay(last, document, stored []byte) ([]byte, error) {
 	// kubectl adds its annotation first, so a file without any removes only those that it had.
-	document, err := jsonpatch.MergePatch(document, []byte(`{"metadata":{"annotations":{"`+corev1.LastAppliedConfigAnnotation+`":""}}}`))
+	const annotate = `{"metadata":{"annotations":{"` + corev1.LastAppliedConfigAnnotation + `":""}}}`
+	document, err := jsonpatch.MergePatch(document, []byte(annotate))
 	if err != nil {
 		return nil, err
 	}

@@ -16,7 +16,7 @@ func TestAFileRemovesOnlyTheAnnotationsThatItHad(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		merged, err := over(KindFor[corev1.ConfigMap](), stored, &corev1.ConfigMap{}, []byte(`{"metadata":{"name":"a"}}`))
+		merged, err := applyOver(KindFor[corev1.ConfigMap](), stored, &corev1.ConfigMap{}, []byte(`{"metadata":{"name":"a"}}`))
 		if err != nil {
 			t.Fatal(err)
 		}

@@ -84,7 +84,8 @@ func (c *Client) read(ctx context.Context, what string, request *rest.Request) (
 	case apierrors.ReasonForError(err) != metav1.StatusReasonUnknown || request.Error() != nil:
 		return nil, fmt.Errorf("reading %s: %w", what, err)
 	default:
-		return nil, fmt.Errorf("cannot reach the cluster at %s: %w; check that it runs, and --kubeconfig and --context", c.Config.Host, cause(err))
+		return nil, fmt.Errorf("cannot reach the cluster at %s: %w; check that it runs, and --kubeconfig and --context",
+			c.Config.Host, cause(err))
 	}
 }
 

@@ -31,7 +31,8 @@ func (v *View) Standalone(bundle *fleet.Bundle) (bool, error) {
 
 // IsFleetAgent reports whether a Bundle is one with which Fleet maintains an agent.
 func IsFleetAgent(bundle *fleet.Bundle) bool {
-	return strings.HasPrefix(bundle.Name, "fleet-agent-") && bundle.Labels[fleet.LabelHelmOp] == "" && bundle.Labels[fleet.LabelRepo] == ""
+	return strings.HasPrefix(bundle.Name, "fleet-agent-") && bundle.Labels[fleet.LabelHelmOp] == "" &&
+		bundle.Labels[fleet.LabelRepo] == ""
 }
 
 // Declared returns the objects of the Declaring kinds in a namespace, or in all.
@@ -110,7 +111,8 @@ func parseName(argument string) ([]Kind, string, error) {
 		kind = KindFor[helmv1.HelmChart]()
 	}
 	if !slices.Contains(Declaring(), kind) || name == "" || strings.Contains(name, "/") {
-		return nil, "", fmt.Errorf("%q is not KIND/NAME: the kind is helmop, gitrepo, helmchart or bundle, and the namespace goes in -n", argument)
+		return nil, "", fmt.Errorf(
+			"%q is not KIND/NAME: the kind is helmop, gitrepo, helmchart or bundle, and the namespace goes in -n", argument)
 	}
 	return []Kind{kind}, name, nil
 }
@@ -128,7 +130,7 @@ func (v *View) named(kind Kind, namespace, name string) ([]metav1.Object, error)
 }
 
 func (v *View) hint(searched []Kind, namespace, name string) string {
-	var neighbours []string
+	var names []string
 	for _, kind := range searched {
 		objects, _ := v.Objects(Query{Kind: kind})
 		for _, object := range objects {
@@ -136,11 +138,11 @@ func (v *View) hint(searched []Kind, namespace, name string) string {
 				return fmt.Sprintf("there is one in %s: add -n %[1]s", object.GetNamespace())
 			}
 			if namespace == "" || object.GetNamespace() == namespace {
-				neighbours = append(neighbours, object.GetName())
+				names = append(names, object.GetName())
 			}
 		}
 	}
-	if near := keycheck.Closest(name, neighbours); near != "" {
+	if near := keycheck.Closest(name, names); near != "" {
 		return fmt.Sprintf("did you mean %q?", near)
 	}
 	return `"drover status -A" lists what there is`

@@ -111,7 +111,8 @@ func (v *View) Objects(q Query) ([]metav1.Object, error) {
 		return overlaid
 	})
 	for ref, object := range v.overlay {
-		if object != nil && ref.Kind == q.Kind.Kind && (q.Namespace == "" || q.Namespace == ref.Namespace) && selector.Matches(labels.Set(object.GetLabels())) {
+		if object != nil && ref.Kind == q.Kind.Kind && (q.Namespace == "" || q.Namespace == ref.Namespace) &&
+			selector.Matches(labels.Set(object.GetLabels())) {
 			objects = append(objects, object)
 		}
 	}

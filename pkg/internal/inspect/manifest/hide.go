@@ -40,7 +40,7 @@ func unmark(text string) string { return markText.ReplaceAllString(text, Hidden)
 // first decoy. Of the second only single values count: a switch that adds a block
 // does not make that block's text a secret.
 func Hide(objects, sameTruth, otherTruth []Object) {
-	strict, lenient := partners(objects, sameTruth), partners(objects, otherTruth)
+	strict, lenient := counterparts(objects, sameTruth), counterparts(objects, otherTruth)
 	for i, object := range objects {
 		shown := hideAll(object.real)
 		if strict[i] != nil {
@@ -53,9 +53,9 @@ func Hide(objects, sameTruth, otherTruth []Object) {
 	}
 }
 
-// partners finds each object's other rendering: by name, or, if its name is made
+// counterparts finds each object's other rendering: by name, or, if its name is made
 // from a secret, by its place among the unmatched ones of its kind.
-func partners(objects, others []Object) []values.Tree {
+func counterparts(objects, others []Object) []values.Tree {
 	free := map[identity]values.Tree{}
 	for _, other := range others {
 		free[other.identity()] = other.real
@@ -232,7 +232,8 @@ func overlayText(first, second string) string {
 	for i := 0; i < len(lines) && len(lines) == len(others); i++ {
 		shows := word.FindAllString(unmark(lines[i]), -1)
 		// The second is taken only if it shows no word that the first hides.
-		if !slices.ContainsFunc(word.FindAllString(unmark(others[i]), -1), func(w string) bool { return w != Hidden && !slices.Contains(shows, w) }) {
+		reveals := func(w string) bool { return w != Hidden && !slices.Contains(shows, w) }
+		if !slices.ContainsFunc(word.FindAllString(unmark(others[i]), -1), reveals) {
 			lines[i] = others[i]
 		}
 	}

@@ -57,7 +57,8 @@ func howToChange(before, after values.Tree, rules Rules) (Action, string) {
 		case rule == release.RecreateAlways || rule == release.RecreateOnRequest && rules.Recreate:
 			return Recreate, field + " is immutable"
 		case rule == release.RecreateOnRequest:
-			return Refuse, field + " is immutable, so the upgrade fails; the annotation drover.io/recreate: \"true\" allows recreating it"
+			return Refuse, field + " is immutable, so the upgrade fails; the annotation drover.io/recreate: " +
+				"\"true\" allows recreating it"
 		}
 		return Refuse, field + " is immutable, so the upgrade fails; an object that holds data is never recreated"
 	}

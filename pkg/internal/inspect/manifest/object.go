@@ -72,7 +72,8 @@ func ClusterScoped(kind string) bool {
 }
 
 func refOf(tree values.Tree, namespace string) live.Ref {
-	ref := live.Ref{Kind: textAt(tree, "kind"), Name: cmp.Or(textAt(tree, "metadata", "name"), textAt(tree, "metadata", "generateName"))}
+	ref := live.Ref{Kind: textAt(tree, "kind")}
+	ref.Name = cmp.Or(textAt(tree, "metadata", "name"), textAt(tree, "metadata", "generateName"))
 	if !ClusterScoped(ref.Kind) {
 		ref.Namespace = cmp.Or(textAt(tree, "metadata", "namespace"), namespace)
 	}

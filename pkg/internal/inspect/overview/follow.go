@@ -9,13 +9,15 @@ import (
 	"github.com/drover-io/drover/pkg/internal/inspect/live"
 )
 
-// pace keeps a rollout to a thousand clusters from causing a thousand readings.
-const pace = 200 * time.Millisecond
+// minInterval keeps a rollout to a thousand clusters from causing a thousand readings.
+const minInterval = 200 * time.Millisecond
 
 // Follow calls show with first, and again each time the report changes, until
 // show returns true or ctx ends. A failed reading goes to warn and is tried again,
 // since a rollout can outlast a restart of the API server. It returns the last report.
-func Follow(ctx context.Context, client *live.Client, first *Report, show func(*Report) (done bool), warn func(error)) (*Report, error) {
+func Follow(
+	ctx context.Context, client *live.Client, first *Report, show func(*Report) (done bool), warn func(error),
+) (*Report, error) {
 	last := first
 	if show(last) {
 		return last, nil
@@ -52,7 +54,7 @@ func Follow(ctx context.Context, client *live.Client, first *Report, show func(*
 		}
 		select {
 		case <-ctx.Done():
-		case <-time.After(max(pace, time.Since(started))):
+		case <-time.After(max(minInterval, time.Since(started))):
 		}
 	}
 }

@@ -18,7 +18,7 @@ import (
 	"github.com/drover-io/drover/pkg/internal/release/helmchart"
 )
 
-// Group is the clusters on which one Bundle fares alike.
+// Group is the clusters on which one Bundle has the same status.
 type Group struct {
 	Bundle string `json:"bundle,omitempty"`
 	// Clusters are namespace/name. A HelmChart has none: it is for its own cluster.
@@ -39,7 +39,7 @@ type Release struct {
 	Revisions []int  `json:"revisions"`
 }
 
-// Groups reads the deployments of an object, and groups like ones, worst first.
+// Groups reads the deployments of an object, and groups those with the same status, worst first.
 func Groups(view *live.View, object metav1.Object) ([]Group, error) {
 	if chart, isChart := object.(*helmv1.HelmChart); isChart {
 		item := ItemOf(chart)
@@ -73,8 +73,8 @@ func groupsOf(view *live.View, bundle *fleet.Bundle) ([]Group, error) {
 		return nil, err
 	}
 	// The Bundle alone knows of clusters that it could write no deployment for.
-	alone := slices.Clone(bundle.Status.Summary.NonReadyResources)
-	g := grouper{bundle: bundle.Name, places: map[string]int{}}
+	withoutDeployment := slices.Clone(bundle.Status.Summary.NonReadyResources)
+	g := grouper{bundle: bundle.Name, indexOf: map[string]int{}}
 	clusters := map[string]*fleet.Cluster{}
 	listed := map[string]bool{}
 	slices.SortFunc(deployments, func(a, b *fleet.BundleDeployment) int {
@@ -94,11 +94,15 @@ func groupsOf(view *live.View, bundle *fleet.Bundle) ([]Group, error) {
 	}
 	status.AddCauses(described, bundle.Status.Summary)
 	for i, d := range described {
-		alone = slices.DeleteFunc(alone, func(entry fleet.NonReadyResource) bool { return entry.Name == d.Cluster })
+		withoutDeployment = slices.DeleteFunc(withoutDeployment, func(entry fleet.NonReadyResource) bool {
+			return entry.Name == d.Cluster
+		})
 		g.add(d, deployments[i])
 	}
-	for _, entry := range alone {
-		g.add(status.Deployment{Cluster: entry.Name, State: entry.State, Message: entry.Message, Failed: entry.State == fleet.ErrApplied}, &fleet.BundleDeployment{})
+	for _, entry := range withoutDeployment {
+		d := status.Deployment{Cluster: entry.Name, State: entry.State, Message: entry.Message}
+		d.Failed = entry.State == fleet.ErrApplied
+		g.add(d, &fleet.BundleDeployment{})
 	}
 	slices.SortStableFunc(g.groups, func(a, b Group) int { return cmp.Compare(b.urgency(), a.urgency()) })
 	return g.groups, nil
@@ -115,15 +119,16 @@ func (g Group) urgency() int {
 }
 
 type grouper struct {
-	bundle string
-	groups []Group
-	places map[string]int
+	bundle  string
+	groups  []Group
+	indexOf map[string]int
 }
 
 var address = regexp.MustCompile(`https?://[^\s"]+|\d+(\.\d+){3}(:\d+)?`)
 
 func (g *grouper) add(d status.Deployment, bd *fleet.BundleDeployment) {
-	group := Group{Bundle: g.bundle, State: string(d.State), Message: cmp.Or(d.Message, status.ObjectsMessage(d.Modified, d.NonReady)), failed: d.Failed}
+	group := Group{Bundle: g.bundle, State: string(d.State), failed: d.Failed}
+	group.Message = cmp.Or(d.Message, status.ObjectsMessage(d.Modified, d.NonReady))
 	if bd.DeletionTimestamp != nil {
 		group.State = "Removing"
 	}
@@ -131,16 +136,18 @@ func (g *grouper) add(d status.Deployment, bd *fleet.BundleDeployment) {
 		group.Copies = append(group.Copies, live.Ref{Kind: held.Kind, Namespace: held.Namespace, Name: held.Name})
 	}
 	_, name, _ := strings.Cut(d.Cluster, "/")
-	words := strings.FieldsFunc(address.ReplaceAllString(group.Message, ""), func(r rune) bool { return strings.ContainsRune(` "/:,`, r) })
+	// Messages that differ only in a cluster's name or address are shown once.
+	isSeparator := func(r rune) bool { return strings.ContainsRune(` "/:,`, r) }
+	words := strings.FieldsFunc(address.ReplaceAllString(group.Message, ""), isSeparator)
 	words = slices.DeleteFunc(words, func(word string) bool { return word == name || word == bd.Namespace })
 	key := fmt.Sprint(group.State, words, group.Copies)
-	place, known := g.places[key]
+	i, known := g.indexOf[key]
 	if !known {
-		place, g.places[key] = len(g.groups), len(g.groups)
+		i, g.indexOf[key] = len(g.groups), len(g.groups)
 		g.groups = append(g.groups, group)
 	}
-	g.groups[place].Clusters = append(g.groups[place].Clusters, d.Cluster)
-	g.groups[place].addRelease(bd.Status.Release)
+	g.groups[i].Clusters = append(g.groups[i].Clusters, d.Cluster)
+	g.groups[i].addRelease(bd.Status.Release)
 }
 
 func (g *Group) addRelease(release string) {

@@ -44,7 +44,7 @@ type Note struct {
 	Message string `json:"message"`
 }
 
-const unseen = "the server has not yet handled this generation; is \"drover server\" running?"
+const notObserved = "the server has not yet handled this generation; is \"drover server\" running?"
 
 // ItemOf sums up an object from its own status.
 func ItemOf(object metav1.Object) Item {
@@ -54,9 +54,11 @@ func ItemOf(object metav1.Object) Item {
 	var observed int64
 	switch o := object.(type) {
 	case *fleet.HelmOp:
-		conditions, summary, observed, item.Version = o.Status.Conditions, o.Status.Summary, o.Status.ObservedGeneration, o.Status.Version
+		conditions, summary, observed = o.Status.Conditions, o.Status.Summary, o.Status.ObservedGeneration
+		item.Version = o.Status.Version
 	case *fleet.GitRepo:
-		conditions, summary, observed, item.Version = o.Status.Conditions, o.Status.Summary, o.Status.ObservedGeneration, o.Status.Commit[:min(7, len(o.Status.Commit))]
+		conditions, summary, observed = o.Status.Conditions, o.Status.Summary, o.Status.ObservedGeneration
+		item.Version = o.Status.Commit[:min(7, len(o.Status.Commit))]
 	case *fleet.Bundle:
 		conditions, summary, observed = o.Status.Conditions, o.Status.Summary, o.Status.ObservedGeneration
 	case *helmv1.HelmChart:
@@ -75,8 +77,9 @@ func ItemOf(object metav1.Object) Item {
 	case object.GetDeletionTimestamp() != nil:
 		item.State, item.Message = "Deleting", ready.Message
 	case !current:
-		item.State, item.Message = string(fleet.Pending), unseen
-		if failure := status.Find(conditions, "Failed"); failure != nil && failure.Status == corev1.ConditionTrue && ready.Type == "" {
+		item.State, item.Message = string(fleet.Pending), notObserved
+		if failure := status.Find(conditions, "Failed"); failure != nil && failure.Status == corev1.ConditionTrue &&
+			ready.Type == "" {
 			item.State, item.Message = "Failed", failure.Message
 		}
 	case item.Ready:
@@ -96,7 +99,9 @@ func ItemOf(object metav1.Object) Item {
 func chartConditions(chart *helmv1.HelmChart) []fleet.Condition {
 	var conditions []fleet.Condition
 	for _, c := range chart.Status.Conditions {
-		conditions = append(conditions, fleet.Condition{Type: c.Type, Status: c.Status, Reason: c.Reason, Message: c.Message, ObservedGeneration: c.ObservedGeneration})
+		conditions = append(conditions, fleet.Condition{
+			Type: c.Type, Status: c.Status, Reason: c.Reason, Message: c.Message, ObservedGeneration: c.ObservedGeneration,
+		})
 	}
 	return conditions
 }
@@ -121,10 +126,12 @@ func firstCause(ready *fleet.Condition, summary fleet.BundleSummary, notes []Not
 		}
 	}
 	for _, entry := range summary.NonReadyResources {
-		if cause := cmp.Or(entry.Message, status.ObjectsMessage(entry.ModifiedStatus, entry.NonReadyStatus)); strings.Contains(cause, ": ") {
-			if _, shared, found := strings.Cut(cause, ": "); found && strings.HasPrefix(cause, "cluster ") && summary.DesiredReady-summary.Ready > 1 {
-				return fmt.Sprintf("%s (%s, and %d more not Ready)", shared, strings.TrimSuffix(cause, ": "+shared), summary.DesiredReady-summary.Ready-1)
-			}
+		cause := cmp.Or(entry.Message, status.ObjectsMessage(entry.ModifiedStatus, entry.NonReadyStatus))
+		where, what, hasDetail := strings.Cut(cause, ": ")
+		switch others := summary.DesiredReady - summary.Ready - 1; {
+		case hasDetail && others > 0 && strings.HasPrefix(where, "cluster "):
+			return fmt.Sprintf("%s (%s, and %d more not Ready)", what, where, others)
+		case hasDetail:
 			return cause
 		}
 	}

@@ -79,7 +79,8 @@ func (r Request) Watched() []live.Query {
 		queries = append(queries, live.Query{Kind: kind, Namespace: r.Namespace})
 	}
 	if r.Name != "" && r.Namespace != "" {
-		queries = append(queries, live.Query{Kind: live.KindFor[fleet.BundleDeployment](), Labels: fleet.LabelBundleNamespace + "=" + r.Namespace})
+		selector := fleet.LabelBundleNamespace + "=" + r.Namespace
+		queries = append(queries, live.Query{Kind: live.KindFor[fleet.BundleDeployment](), Labels: selector})
 	}
 	return queries
 }
@@ -114,9 +115,10 @@ func (r *Report) Print(p *console.Printer) {
 	}
 	rows := []console.Row{{Colour: console.Bold, Cells: []string{"NAMESPACE", "KIND", "NAME", "READY", "STATE", "VERSION", "MESSAGE"}}}
 	for _, item := range r.Items {
+		version, message := cmp.Or(item.Version, "-"), status.Clip(item.Message, 400)
 		rows = append(rows, console.Row{
 			Colour: colourOf(item.Ready, item.failed),
-			Cells:  []string{item.Namespace, item.Kind, item.Name, item.Deployments, item.State, cmp.Or(item.Version, "-"), status.Clip(item.Message, 400)},
+			Cells:  []string{item.Namespace, item.Kind, item.Name, item.Deployments, item.State, version, message},
 		})
 	}
 	for i := 0; i < len(rows) && r.request.Namespace != ""; i++ {
@@ -136,21 +138,22 @@ func colourOf(ready, failed bool) console.Colour {
 }
 
 func (item Item) tree() console.Node {
-	root := console.Node{Colour: colourOf(item.Ready, item.failed), Text: fmt.Sprintf("%s: %s, %s", item.Ref, item.State, item.Deployments)}
+	root := console.Node{Colour: colourOf(item.Ready, item.failed)}
+	root.Text = fmt.Sprintf("%s: %s, %s", item.Ref, item.State, item.Deployments)
 	if item.Version != "" {
 		root.Text += ", at " + item.Version
 	}
 	if item.ConfigGeneration != 0 {
 		root.Text += fmt.Sprintf(", with generation %d of its HelmChartConfig", item.ConfigGeneration)
 	}
-	said := item.Message == "" || slices.ContainsFunc(item.Groups, func(g Group) bool {
+	shown := item.Message == "" || slices.ContainsFunc(item.Groups, func(g Group) bool {
 		return g.Message != "" && strings.Contains(item.Message, g.Message[:min(len(g.Message), 100)])
 	})
 	for _, note := range item.Notes {
 		root.Add(console.Yellow, "%s: %s", note.Type, note.Message)
-		said = said || note.Message == item.Message
+		shown = shown || note.Message == item.Message
 	}
-	if !said {
+	if !shown {
 		root.Add(root.Colour, "%s", item.Message)
 	}
 	for i, group := range item.Groups {

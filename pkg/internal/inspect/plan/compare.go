@@ -20,7 +20,8 @@ import (
 
 // comparer renders each distinct release once, and compares each distinct pair once.
 type comparer struct {
-	*planner
+	// before sees the management cluster as it is.
+	before      *preview.Previewer
 	holders     holders
 	kubeVersion string
 	// uses counts the comparisons that still need a rendering, so that a thousand
@@ -37,15 +38,16 @@ type rendered struct {
 	err error
 }
 
-func (m *planner) compare(kubeVersion string) (*Plan, error) {
-	h, err := m.holders()
+// compare turns the releases of a request into a Plan.
+func compare(before *preview.Previewer, subjects []*subject, kubeVersion string) (*Plan, error) {
+	holders, err := readHolders(before.View, subjects)
 	if err != nil {
 		return nil, err
 	}
-	plan := &Plan{Releases: []Release{}, Warnings: m.warnings}
-	for _, s := range m.subjects {
+	plan := &Plan{Releases: []Release{}}
+	for _, s := range subjects {
 		c := comparer{
-			planner: m, holders: h, kubeVersion: kubeVersion,
+			before: before, holders: holders, kubeVersion: kubeVersion,
 			uses: map[string]int{}, renderings: map[string]rendered{}, outcomes: map[string]Outcome{}, lookups: map[string]bool{},
 		}
 		r, err := c.release(s)
@@ -73,7 +75,7 @@ func keysOf(p *pair) keys {
 			parts = append(parts, fmt.Sprint(r.Rules, r.Unknown, r.Chart), string(r.Settings))
 		}
 	}
-	if p.blind {
+	if p.beforeUnknown {
 		parts = append(parts, p.cluster, "blind")
 	}
 	k.both = naming.Hash(parts...)
@@ -94,7 +96,7 @@ func (c *comparer) release(s *subject) (Release, error) {
 			c.uses[all[i].after]++
 		}
 	}
-	places := map[string]int{}
+	indexOf := map[string]int{}
 	for i, p := range s.pairs {
 		o, err := c.outcome(p, all[i])
 		if err != nil {
@@ -111,10 +113,10 @@ func (c *comparer) release(s *subject) (Release, error) {
 		}
 		content, _ := json.Marshal(o)
 		key := naming.Hash(string(content))
-		if _, known := places[key]; !known {
-			places[key], r.Outcomes = len(r.Outcomes), append(r.Outcomes, o)
+		if _, known := indexOf[key]; !known {
+			indexOf[key], r.Outcomes = len(r.Outcomes), append(r.Outcomes, o)
 		}
-		group := &r.Outcomes[places[key]]
+		group := &r.Outcomes[indexOf[key]]
 		group.Clusters = append(group.Clusters, cmp.Or(p.cluster, thisCluster))
 	}
 	slices.SortStableFunc(r.Outcomes, func(a, b Outcome) int { return cmp.Compare(a.urgency(), b.urgency()) })
@@ -134,21 +136,22 @@ func (c *comparer) outcome(p *pair, k keys) (Outcome, error) {
 	if o.Action == Fail {
 		return o, nil
 	}
-	copies, err := c.copyChanges(p, c.holders)
+	copies, err := copyChanges(c.before, p, c.holders)
 	if o.Action == "" && len(copies) > 0 {
 		o.Action = Update
 	}
-	if o.Action == Update && len(copies) > 0 && c.looksUp(p.after) {
-		o.Unknown = append(slices.Clip(o.Unknown), "the chart calls lookup, so a changed copy that it reads also upgrades the release")
+	if o.Action == Update && len(copies) > 0 && c.callsLookup(p.after) {
+		o.Unknown = append(slices.Clip(o.Unknown),
+			"the chart calls lookup, so a changed copy that it reads also upgrades the release")
 	}
 	o.Changes, o.Notes = withCopies(o.Changes, copies), slices.Concat(o.Notes, p.notes)
 	manifest.Sort(o.Changes)
 	return o, err
 }
 
-func (c *comparer) looksUp(r *preview.Release) bool {
+func (c *comparer) callsLookup(r *preview.Release) bool {
 	if _, known := c.lookups[r.ChartID()]; !known {
-		c.lookups[r.ChartID()] = r.CallsLookup(c.View.Context())
+		c.lookups[r.ChartID()] = r.CallsLookup(c.before.View.Context())
 	}
 	return c.lookups[r.ChartID()]
 }
@@ -160,7 +163,7 @@ func (c *comparer) render(r *preview.Release, key string) (*preview.Rendering, e
 	result, known := c.renderings[key]
 	if !known {
 		c.renders++
-		result.Rendering, result.err = r.Render(c.View.Context(), c.kubeVersion)
+		result.Rendering, result.err = r.Render(c.before.View.Context(), c.kubeVersion)
 		c.renderings[key] = result
 	}
 	if c.uses[key]--; c.uses[key] <= 0 {
@@ -169,6 +172,7 @@ func (c *comparer) render(r *preview.Release, key string) (*preview.Rendering, e
 	return result.Rendering, result.err
 }
 
+// objects compares the charts' objects, which leaves out the copies.
 func (c *comparer) objects(p *pair, k keys) Outcome {
 	o := describe(p)
 	if o.Action == "" || o.Action == Update {
@@ -178,7 +182,8 @@ func (c *comparer) objects(p *pair, k keys) Outcome {
 	}
 	after, err := c.render(p.after, k.after)
 	if uncertain, is := errors.AsType[*preview.UncertainError](err); is {
-		o.Unknown = append(slices.Clip(uncertain.Unknown), fmt.Sprintf("its objects, since the chart does not render here; if the cluster lacks what it needs too, the release fails: %v", uncertain.Cause))
+		o.Unknown = append(slices.Clip(uncertain.Unknown), fmt.Sprintf("its objects, since the chart does not render "+
+			"here; if the cluster lacks what it needs too, the release fails: %v", uncertain.Cause))
 		return o
 	}
 	if err != nil {
@@ -199,10 +204,10 @@ func (c *comparer) objects(p *pair, k keys) Outcome {
 	o.Unknown = slices.Clip(after.Unknown)
 	known := manifest.Reported(p.bd)
 	wanted := manifest.Disclose(after.Objects, known)
-	byName := err != nil || p.blind
+	byName := err != nil || p.beforeUnknown
 	if byName {
 		if p.chart != nil {
-			if known, err = preview.Recorded(c.Base, p.chart); err != nil {
+			if known, err = preview.Recorded(c.before.View, p.chart); err != nil {
 				o.Unknown = append(o.Unknown, fmt.Sprintf("which objects are created, changed or pruned: %v", err))
 				return o
 			}
@@ -220,24 +225,30 @@ func (c *comparer) objects(p *pair, k keys) Outcome {
 	if o.Action == Remove && p.before != nil && p.before.DeleteNamespace {
 		o.Changes = append(o.Changes, manifest.Change{
 			Action: manifest.Prune, Ref: live.Ref{Kind: "Namespace", Name: p.before.Namespace},
-			Reason: "deleteNamespace is set; it goes with all that is in it, unless it is a system namespace or another release uses it",
+			Reason: "deleteNamespace is set; " +
+				"it goes with all that is in it, unless it is a system namespace or another release uses it",
 		})
 	}
-	var hooks []string
-	for _, object := range after.Objects {
-		if object.Hook {
-			hooks = append(hooks, object.Ref().Kind+" "+object.Ref().Name)
-		}
-	}
-	if len(hooks) > 0 {
-		o.Notes = append(o.Notes, "the chart has hooks, which are not compared: "+strings.Join(hooks, ", "))
-	}
+	o.Notes = append(o.Notes, hookNotes(after.Objects)...)
 	if len(o.Changes) == 0 && o.Action == Upgrade && byName {
 		o.Unknown = append(o.Unknown, "whether the release gets a new revision; none of its objects changes")
 	} else if len(o.Changes) == 0 && o.Action == Upgrade {
 		o.Notes = append(o.Notes, "the release gets a new revision, and none of its objects changes")
 	}
 	return o
+}
+
+func hookNotes(objects []manifest.Object) []string {
+	var hooks []string
+	for _, object := range objects {
+		if object.Hook {
+			hooks = append(hooks, object.Ref().Kind+" "+object.Ref().Name)
+		}
+	}
+	if len(hooks) == 0 {
+		return nil
+	}
+	return []string{"the chart has hooks, which are not compared: " + strings.Join(hooks, ", ")}
 }
 
 // refused is the outcome of changes that cannot all be made. A failed upgrade prunes nothing.
@@ -274,13 +285,13 @@ func describe(p *pair) (o Outcome) {
 	if p.after != nil {
 		o.Release, o.Chart = p.after.Namespace+"/"+p.after.Name, p.after.Chart
 	}
-	switch existed := p.before != nil || p.blind; {
+	switch existed := p.before != nil || p.beforeUnknown; {
 	case !existed && p.after == nil:
 	case !existed:
 		o.Action = Install
 	case p.after == nil:
 		o.Action = Remove
-	case p.blind:
+	case p.beforeUnknown:
 		o.Action = Upgrade
 	case o.Release != o.WasRelease:
 		o.Action = Move

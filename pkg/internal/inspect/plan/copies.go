@@ -12,39 +12,39 @@ import (
 	"github.com/drover-io/drover/pkg/internal/inspect/preview"
 )
 
-// place is a copy on one cluster.
-type place struct {
+// clusterCopy is a copy on one cluster.
+type clusterCopy struct {
 	cluster string
 	copy    live.Ref
 }
 
 // holders says which Bundles hold each copy, since a copy stays while any does.
-type holders struct{ before, after map[place][]string }
+type holders struct{ before, after map[clusterCopy][]string }
 
-func (m *planner) holders() (holders, error) {
-	h := holders{before: map[place][]string{}, after: map[place][]string{}}
+func readHolders(base *live.View, subjects []*subject) (holders, error) {
+	h := holders{before: map[clusterCopy][]string{}, after: map[clusterCopy][]string{}}
 	planned := map[string]bool{}
-	for _, s := range m.subjects {
+	for _, s := range subjects {
 		for _, p := range s.pairs {
 			if p.err != nil {
 				continue
 			}
-			if p.bd != nil && !p.waits {
+			if p.bd != nil && !p.awaitsSource {
 				planned[p.bd.Namespace+"/"+p.bd.Name] = true
 			}
 			for _, c := range copiesOf(p.after) {
-				at := place{p.cluster, c.Ref}
+				at := clusterCopy{p.cluster, c.Ref}
 				h.after[at] = append(h.after[at], s.ref.Name)
 			}
 		}
 	}
-	if !slices.ContainsFunc(m.subjects, (*subject).hasCopies) {
+	if !slices.ContainsFunc(subjects, (*subject).hasCopies) {
 		return h, nil
 	}
-	all, err := live.List[fleet.BundleDeployment](m.Base, "")
+	all, err := live.List[fleet.BundleDeployment](base, "")
 	for _, bd := range all {
 		for _, ref := range preview.DeliveredCopies(bd) {
-			at, bundle := place{status.ClusterID(bd), ref}, bd.Labels[fleet.LabelBundleName]
+			at, bundle := clusterCopy{status.ClusterID(bd), ref}, bd.Labels[fleet.LabelBundleName]
 			h.before[at] = append(h.before[at], bundle)
 			if !planned[bd.Namespace+"/"+bd.Name] && bd.DeletionTimestamp == nil {
 				h.after[at] = append(h.after[at], bundle)
@@ -66,7 +66,7 @@ func copiesOf(r *preview.Release) []preview.Copy {
 }
 
 // copyChanges compares one cluster's copies.
-func (m *planner) copyChanges(p *pair, h holders) ([]manifest.Change, error) {
+func copyChanges(current *preview.Previewer, p *pair, h holders) ([]manifest.Change, error) {
 	var before, after []manifest.Object
 	var changes []manifest.Change
 	for _, c := range copiesOf(p.after) {
@@ -75,28 +75,33 @@ func (m *planner) copyChanges(p *pair, h holders) ([]manifest.Change, error) {
 			continue
 		}
 		after = append(after, c.Object())
-		if len(h.before[place{p.cluster, c.Ref}]) == 0 {
+		if len(h.before[clusterCopy{p.cluster, c.Ref}]) == 0 {
 			continue
 		}
-		if was := m.Before().ReadCopy(c); was.Source != nil {
+		if was := current.ReadCopy(c); was.Source != nil {
 			before = append(before, was.Object())
 		} else if !fault.IsWaiting(was.Err) && !fault.IsPermanent(was.Err) {
 			return nil, was.Err
 		}
 	}
+	keep := func(c preview.Copy, reason string) {
+		changes = append(changes, manifest.Change{Action: manifest.Keep, Ref: c.Ref, Reason: reason})
+	}
 	for _, c := range copiesOf(p.before) {
-		at := place{p.cluster, c.Ref}
+		at := clusterCopy{p.cluster, c.Ref}
+		stillListed := slices.ContainsFunc(copiesOf(p.after), func(kept preview.Copy) bool { return kept.Ref == c.Ref })
 		switch {
-		case len(h.before[at]) == 0 || slices.ContainsFunc(copiesOf(p.after), func(kept preview.Copy) bool { return kept.Ref == c.Ref }):
-		case p.waits:
-			changes = append(changes, manifest.Change{Action: manifest.Keep, Ref: c.Ref, Reason: "it goes only once the missing source is there"})
+		case len(h.before[at]) == 0 || stillListed:
+		case p.awaitsSource:
+			keep(c, "it goes only once the missing source is there")
 		case len(h.after[at]) > 0:
-			changes = append(changes, manifest.Change{Action: manifest.Keep, Ref: c.Ref, Reason: "it is still held by " + strings.Join(slices.Compact(slices.Sorted(slices.Values(h.after[at]))), ", ")})
+			keep(c, "it is still held by "+strings.Join(slices.Compact(slices.Sorted(slices.Values(h.after[at]))), ", "))
 		default:
 			before = append(before, c.Object())
 		}
 	}
-	changes = append(changes, manifest.Compare(before, after, manifest.Rules{Keep: p.after == nil && p.before != nil && p.before.Rules.Keep})...)
+	rules := manifest.Rules{Keep: p.after == nil && p.before != nil && p.before.Rules.Keep}
+	changes = append(changes, manifest.Compare(before, after, rules)...)
 	for i := range changes {
 		changes[i].Copy = true
 	}

@@ -46,8 +46,8 @@ func decide(p *preview.Previewer, s *subject) (t targeted, err error) {
 	return t, err
 }
 
-// fleet pairs what each cluster was last given with what it would get.
-func (m *planner) fleet(s *subject) {
+// pairDeployments pairs what each cluster was last given with what it would get.
+func (m *planner) pairDeployments(s *subject) {
 	if s == nil {
 		return
 	}
@@ -77,18 +77,19 @@ func (m *planner) fleet(s *subject) {
 	for _, id := range slices.Compact(ids) {
 		d, bd := after.decisions[id], deployments[id]
 		was := before.decisions[id]
-		if bd == nil && !d.Deploy && d.Err == nil || s.indirect && alike(was.Release, was.Err, d.Release, d.Err) {
+		if bd == nil && !d.Deploy && d.Err == nil || s.indirect && sameResult(was.Release, was.Err, d.Release, d.Err) {
 			continue
 		}
-		if bd != nil && d.Cluster == nil && m.departs(bd) {
+		if bd != nil && d.Cluster == nil && m.clusterIsGone(bd) {
 			s.notes = append(s.notes, fmt.Sprintf("Cluster %s goes, and its release stays as it is, unmanaged", id))
 			continue
 		}
 		if missing := missingGroups(after.bundle, d, bd); len(missing) > 0 {
-			s.notes = append(s.notes, fmt.Sprintf("Cluster %s stays as it is while the targets name a ClusterGroup that does not exist: %s", id, strings.Join(missing, ", ")))
+			s.notes = append(s.notes, fmt.Sprintf("Cluster %s stays as it is while the targets name a ClusterGroup "+
+				"that does not exist: %s", id, strings.Join(missing, ", ")))
 			continue
 		}
-		s.pairs = append(s.pairs, m.pair(id, bd, d, after.bundle))
+		s.pairs = append(s.pairs, m.pairDeployment(id, bd, d, after.bundle))
 		s.noteStale(d.Release)
 	}
 	if after.bundle != nil {
@@ -111,8 +112,8 @@ func missingGroups(bundle *preview.Bundle, d preview.Decision, bd *fleet.BundleD
 	return missing
 }
 
-// departs reports whether a deployment's Cluster is gone, or would be.
-func (m *planner) departs(bd *fleet.BundleDeployment) bool {
+// clusterIsGone reports whether a deployment's Cluster is gone, or would be.
+func (m *planner) clusterIsGone(bd *fleet.BundleDeployment) bool {
 	namespace := bd.Labels[fleet.LabelClusterNamespace]
 	if m.remaining[namespace] == nil {
 		clusters, err := live.List[fleet.Cluster](m.View, namespace)
@@ -127,11 +128,11 @@ func (m *planner) departs(bd *fleet.BundleDeployment) bool {
 	return !m.remaining[namespace][bd.Labels[fleet.LabelCluster]]
 }
 
-func (m *planner) pair(id string, bd *fleet.BundleDeployment, d preview.Decision, bundle *preview.Bundle) *pair {
+func (m *planner) pairDeployment(id string, bd *fleet.BundleDeployment, d preview.Decision, bundle *preview.Bundle) *pair {
 	p := &pair{cluster: id, bd: bd, after: d.Release, err: d.Err}
 	var err error
 	if p.before, err = m.Running(bd); err != nil {
-		p.cannotSee(err)
+		p.setBeforeUnknown(err)
 	}
 	if p.before != nil && bundle != nil {
 		// The namespace goes only with the Bundle, and not with a target.
@@ -139,7 +140,8 @@ func (m *planner) pair(id string, bd *fleet.BundleDeployment, d preview.Decision
 	}
 	p.before.Reveal(p.after)
 	if p.before != nil && bd.Status.AppliedDeploymentID != bd.Spec.DeploymentID {
-		p.notes = append(p.notes, "the last change has not been applied there yet; this is compared with that change, not with what runs")
+		p.notes = append(p.notes,
+			"the last change has not been applied there yet; this is compared with that change, not with what runs")
 	}
 	if p.after == nil {
 		return p
@@ -148,7 +150,8 @@ func (m *planner) pair(id string, bd *fleet.BundleDeployment, d preview.Decision
 	case bundle.Spec.Paused:
 		p.notes = append(p.notes, "it is paused, so the change is staged and not released; only new content of copies goes through")
 	case d.Cluster.Spec.Paused:
-		p.notes = append(p.notes, "the Cluster is paused, so the change is staged and not released; only new content of copies goes through")
+		p.notes = append(p.notes,
+			"the Cluster is paused, so the change is staged and not released; only new content of copies goes through")
 	case d.Cluster.Unreachable() != "":
 		p.notes = append(p.notes, "the cluster is unreachable, so the change waits for it")
 	case d.Cluster.Held() != "":
@@ -160,7 +163,7 @@ func (m *planner) pair(id string, bd *fleet.BundleDeployment, d preview.Decision
 		case fault.IsPermanent(c.Err):
 			p.err = c.Err
 		default:
-			p.waits = p.waits || fault.IsWaiting(c.Err)
+			p.awaitsSource = p.awaitsSource || fault.IsWaiting(c.Err)
 			p.notes = append(p.notes, fmt.Sprintf("the release waits for a source: %v", c.Err))
 		}
 	}
@@ -173,7 +176,8 @@ func (s *subject) noteStale(r *preview.Release) {
 		if c.Err == nil || c.Source == nil {
 			continue
 		}
-		if note := fmt.Sprintf("the copies of %s %s stay as they are, and the server reports: %v", c.Kind, c.Name, c.Err); !slices.Contains(s.notes, note) {
+		note := fmt.Sprintf("the copies of %s %s stay as they are, and the server reports: %v", c.Kind, c.Name, c.Err)
+		if !slices.Contains(s.notes, note) {
 			s.notes = append(s.notes, note)
 		}
 	}
@@ -190,7 +194,8 @@ func (s *subject) noteBrake(bundle *preview.Bundle, deployed int) {
 	}
 	brake, _ := rollout.ParseBrake(bundle.Annotations[fleet.AnnotationMaxRemovals])
 	if brake.Holds(uids, deployed, bundle.Annotations[fleet.AnnotationConfirmRemoval]) {
-		s.notes = append(s.notes, fmt.Sprintf("the removal brake holds the removals: %s allows %d, and these are %d; the annotation %s=%s confirms them",
+		s.notes = append(s.notes, fmt.Sprintf(
+			"the removal brake holds the removals: %s allows %d, and these are %d; the annotation %s=%s confirms them",
 			fleet.AnnotationMaxRemovals, brake.Allowed(deployed), len(uids), fleet.AnnotationConfirmRemoval, rollout.Token(uids)))
 	}
 }

@@ -56,7 +56,7 @@ type Release struct {
 	Unknown   []string `json:"unknown,omitempty"`
 }
 
-// Outcome is what happens alike on some clusters.
+// Outcome is what happens on the clusters that have the same result.
 type Outcome struct {
 	Action   Action   `json:"action"`
 	Clusters []string `json:"clusters"`
@@ -75,7 +75,9 @@ type Outcome struct {
 }
 
 func (o Outcome) urgency() int {
-	loses := slices.ContainsFunc(o.Changes, func(c manifest.Change) bool { return c.Action == manifest.Prune || c.Action == manifest.Recreate })
+	loses := slices.ContainsFunc(o.Changes, func(c manifest.Change) bool {
+		return c.Action == manifest.Prune || c.Action == manifest.Recreate
+	})
 	if o.Action != Remove && !loses {
 		return len(actions) + slices.Index(actions, o.Action)
 	}
@@ -115,7 +117,7 @@ func (p *Plan) Print(out *console.Printer) {
 		if r.Error != "" {
 			out.Line(console.Red, "  error: %s", r.Error)
 		}
-		remarks(out, "  ", r.Notes, r.Unknown)
+		printNotes(out, "  ", r.Notes, r.Unknown)
 		if len(r.Unchanged) > 0 && r.Unchanged[0] != thisCluster {
 			out.Line(console.Plain, "  unchanged on %s", console.Count(len(r.Unchanged), "cluster"))
 		}
@@ -140,7 +142,7 @@ func (p *Plan) Print(out *console.Printer) {
 	}
 }
 
-func remarks(out *console.Printer, indent string, notes, unknown []string) {
+func printNotes(out *console.Printer, indent string, notes, unknown []string) {
 	for _, note := range notes {
 		out.Line(console.Yellow, "%snote: %s", indent, note)
 	}
@@ -149,7 +151,7 @@ func remarks(out *console.Printer, indent string, notes, unknown []string) {
 	}
 }
 
-var looks = map[manifest.Action]struct {
+var changeStyles = map[manifest.Action]struct {
 	sign   string
 	colour console.Colour
 }{
@@ -179,13 +181,13 @@ func (o Outcome) print(out *console.Printer, namespace string, brief bool) (with
 		out.Line(console.Plain, "    release %s from %s", release, transition(o.WasChart, o.Chart))
 	}
 	for _, change := range o.Changes {
-		text := fmt.Sprintf("%s %s %s", looks[change.Action].sign, change.Action, change.Ref)
+		text := fmt.Sprintf("%s %s %s", changeStyles[change.Action].sign, change.Action, change.Ref)
 		if change.Copy {
 			text += " (copy)"
 		}
-		out.Line(looks[change.Action].colour, "    %s", strings.TrimSuffix(text+": "+change.Reason, ": "))
+		out.Line(changeStyles[change.Action].colour, "    %s", strings.TrimSuffix(text+": "+change.Reason, ": "))
 	}
-	remarks(out, "    ", o.Notes, o.Unknown)
+	printNotes(out, "    ", o.Notes, o.Unknown)
 	// Of a release that goes, the names say all.
 	if brief || o.Action == Remove {
 		return false

@@ -41,7 +41,8 @@ func (p *Previewer) Folders(f Folders) (*Build, error) {
 			}
 		}
 	}
-	options := bundledir.Options{Name: f.Name, Namespace: f.Namespace, Paths: f.Paths, Downloads: bundledir.Downloads{Charts: p.charts, Repos: p.repos}}
+	options := bundledir.Options{Name: f.Name, Namespace: f.Namespace, Paths: f.Paths}
+	options.Downloads = bundledir.Downloads{Charts: p.charts, Repos: p.repos}
 	guessed, err := identify(p.View, &options, f.Cluster)
 	if err != nil {
 		return nil, err
@@ -64,12 +65,14 @@ func (p *Previewer) Folders(f Folders) (*Build, error) {
 		}
 	} else if f.AnyCluster {
 		all := fleet.Selection{Name: "all", ClusterMatcher: fleet.ClusterMatcher{ClusterSelector: &metav1.LabelSelector{}}}
-		options.Targets, options.TargetRestrictions = []fleet.BundleTarget{{Name: all.Name, ClusterMatcher: all.ClusterMatcher}}, []fleet.Selection{all}
+		options.Targets = []fleet.BundleTarget{{Name: all.Name, ClusterMatcher: all.ClusterMatcher}}
+		options.TargetRestrictions = []fleet.Selection{all}
 	}
 	build, err := newBuild(p.Base, options, bundledir.BuildLocal(p.View.Context(), options), whole)
 	if guessed && !f.AnyCluster {
 		build.Warnings = append(build.Warnings, fmt.Sprintf(
-			"no Bundle on the cluster comes from these paths, so they are planned as \"drover apply -n %s %s\" would write them; run from the repository's root, or name the GitRepo with --name",
+			"no Bundle on the cluster comes from these paths, so they are planned as \"drover apply -n %s %s\" would "+
+				"write them; run from the repository's root, or name the GitRepo with --name",
 			options.Namespace, options.Name))
 	}
 	return build, err
@@ -104,7 +107,8 @@ func identify(view *live.View, options *bundledir.Options, cluster string) (gues
 			}
 		}
 		here, _ := os.Getwd()
-		options.Namespace, options.Name = cmp.Or(options.Namespace, folderNamespace), cmp.Or(options.Name, naming.ReleaseName(filepath.Base(here)))
+		options.Namespace = cmp.Or(options.Namespace, folderNamespace)
+		options.Name = cmp.Or(options.Name, naming.ReleaseName(filepath.Base(here)))
 	case 1:
 		options.Namespace, options.Name = owners[0].namespace, owners[0].name
 	default:

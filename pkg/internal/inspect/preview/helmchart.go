@@ -70,7 +70,8 @@ func (p *Previewer) helmChart(chart *helmv1.HelmChart, version string) (*Release
 	if version != "" && !from.Ref.Pinned() && from.Ref.Admits(version) {
 		from.Ref.Version = version
 	}
-	r.Name, r.Namespace, r.Layers, r.tracked = declared.Ref.Name, declared.Ref.Namespace, declared.Values.Layers, declared.Values.Tracked
+	r.Name, r.Namespace = declared.Ref.Name, declared.Ref.Namespace
+	r.Layers, r.tracked = declared.Values.Layers, declared.Values.Tracked
 	r.Chart, r.resolved = from.Ref.String(), from.Ref.Version
 	if from.Content != nil {
 		r.Chart = "chartContent"
@@ -95,7 +96,8 @@ func leaveOutMissing(in *helmchart.Inputs) (unknown []string) {
 	prune := func(sources *helmv1.ValuesSources) {
 		sources.ValuesSecrets = slices.DeleteFunc(sources.ValuesSecrets, func(spec helmv1.SecretSpec) bool {
 			if missing(spec.Name) && len(spec.Keys) > 0 {
-				unknown = append(unknown, fmt.Sprintf("valuesSecrets names Secret %s, which is not among the files; its values are left out here", spec.Name))
+				unknown = append(unknown, fmt.Sprintf(
+					"valuesSecrets names Secret %s, which is not among the files; its values are left out here", spec.Name))
 			}
 			return missing(spec.Name)
 		})

@@ -67,7 +67,9 @@ func chartLogin(view *live.View, namespace, name string) (map[string][]byte, err
 }
 
 // download fetches a chart as the deployers of a Bundle in that namespace would.
-func (p *Previewer) download(ctx context.Context, namespace string, options fleet.BundleHelmOptions, ref chartref.Ref) (*chart.Chart, error) {
+func (p *Previewer) download(
+	ctx context.Context, namespace string, options fleet.BundleHelmOptions, ref chartref.Ref,
+) (*chart.Chart, error) {
 	login, err := chartLogin(p.View, namespace, options.SecretName)
 	if err != nil {
 		return nil, err

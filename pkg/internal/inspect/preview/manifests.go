@@ -93,7 +93,8 @@ func Render(p *Previewer, objects []metav1.Object, build *Build, choice ClusterC
 		}
 	}
 	if len(m.sections) == 0 {
-		return nil, errors.New(cmp.Or(strings.Join(m.Notes, "\n"), "nothing to render: the files hold no HelmOp, HelmChart, GitRepo or Bundle"))
+		return nil, errors.New(cmp.Or(strings.Join(m.Notes, "\n"),
+			"nothing to render: the files hold no HelmOp, HelmChart, GitRepo or Bundle"))
 	}
 	return m, nil
 }
@@ -117,7 +118,8 @@ func (m *Manifests) addBundle(view *live.View, b *Bundle, choice ClusterChoice) 
 	}
 	d := b.Decide(cluster)
 	if d.Err == nil && !d.Deploy && !choice.given() {
-		m.Notes = append(m.Notes, fmt.Sprintf("%s: no target's options are applied; choose a cluster with --cluster or --cluster-label", b.Ref))
+		m.Notes = append(m.Notes, fmt.Sprintf(
+			"%s: no target's options are applied; choose a cluster with --cluster or --cluster-label", b.Ref))
 		d = b.decideTopLevel(cluster)
 	}
 	switch {
@@ -150,9 +152,11 @@ func (c ClusterChoice) cluster(view *live.View, b *Bundle) (*fleet.Cluster, erro
 			return nil, fmt.Errorf("%w (the namespace is %s)", err, b.Namespace)
 		}
 		cluster = cluster.DeepCopy()
-	} else if group, _ := live.Get[fleet.ClusterGroup](view, b.Namespace, "default"); group == nil && len(b.Spec.Targets) == 1 && b.Spec.Targets[0].ClusterGroup == "default" {
-		// This is the target of an object that names none, and nothing here defines it.
-		groups = append(slices.Clip(groups), "default")
+	} else if len(b.Spec.Targets) == 1 && b.Spec.Targets[0].ClusterGroup == "default" {
+		// This is the target of an object that names none, and the files need not define it.
+		if group, _ := live.Get[fleet.ClusterGroup](view, b.Namespace, "default"); group == nil {
+			groups = append(slices.Clip(groups), "default")
+		}
 	}
 	if cluster.Labels == nil {
 		cluster.Labels = map[string]string{}

@@ -59,7 +59,8 @@ func Recorded(view *live.View, chart *helmv1.HelmChart) ([]manifest.Object, erro
 	namespace := helmchart.Namespace(chart)
 	recorded, err := release.Recorded(data)
 	if _, newer := errors.AsType[*fault.FormatError](err); newer {
-		return nil, fmt.Errorf("the record of revision %d in namespace %s cannot be read: %w", chart.Status.Revision, namespace, err)
+		return nil, fmt.Errorf("the record of revision %d in namespace %s cannot be read: %w",
+			chart.Status.Revision, namespace, err)
 	}
 	if err != nil {
 		// The cause can quote the manifest.

@@ -43,7 +43,8 @@ func (r *Release) Key() string {
 	}
 	inputs, _ := json.Marshal(r.desired.Inputs)
 	secret, _ := json.Marshal(values.SecretPart(r.Layers))
-	return naming.Hash(r.Namespace, r.Name, r.resolved, string(inputs), string(secret), strconv.FormatBool(r.desired.SkipSchemaValidation))
+	skipSchema := strconv.FormatBool(r.desired.SkipSchemaValidation)
+	return naming.Hash(r.Namespace, r.Name, r.resolved, string(inputs), string(secret), skipSchema)
 }
 
 // Revision is equal for releases between which Helm does not run.
@@ -57,9 +58,9 @@ func (r *Release) Revision() string {
 	return naming.Hash(r.Namespace, r.Name, string(data))
 }
 
-// Reveal stops hiding the values that next sets alike in the open.
+// Reveal stops hiding the values that next sets to the same, and not from a Secret.
 func (r *Release) Reveal(next *Release) {
-	// The values of a HelmOp are in the open, but for random ones that have the seed of Drover's first release.
+	// The values of a HelmOp are not secret, except for random ones that have the seed of Drover's first release.
 	if r == nil || next == nil || !r.Layers[0].Secret && !slices.ContainsFunc(next.Layers, target.IsRandom) {
 		return
 	}

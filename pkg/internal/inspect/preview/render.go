@@ -74,13 +74,15 @@ func (r *Rendering) checkNamespaced() error {
 		switch ref := object.Ref(); {
 		case object.Hook || object.FromCRDs && ref.Kind == "CustomResourceDefinition" || !manifest.ClusterScoped(ref.Kind):
 		case object.BuiltIn():
-			return fmt.Errorf("%s %s is cluster-scoped, and a forced namespace allows no such object: use defaultNamespace instead", ref.Kind, ref.Name)
+			return fmt.Errorf("%s %s is cluster-scoped, and a forced namespace allows no such object: "+
+				"use defaultNamespace instead", ref.Kind, ref.Name)
 		default:
 			suspect = ref.Kind
 		}
 	}
 	if suspect != "" {
-		r.Unknown = append(r.Unknown, fmt.Sprintf("a %s seems to be cluster-scoped, which fails the deployment while namespace is set; use defaultNamespace", suspect))
+		r.Unknown = append(r.Unknown, fmt.Sprintf("a %s seems to be cluster-scoped, "+
+			"which fails the deployment while namespace is set; use defaultNamespace", suspect))
 	}
 	return nil
 }
@@ -132,7 +134,8 @@ var (
 // uses also searches the values, which charts pass through tpl.
 func uses(c *chart.Chart, given values.Tree, pattern *regexp.Regexp) bool {
 	inValues, _ := json.Marshal(given)
-	return pattern.Match(inValues) || slices.ContainsFunc(c.Templates, func(file *chart.File) bool { return pattern.Match(file.Data) }) ||
+	return pattern.Match(inValues) ||
+		slices.ContainsFunc(c.Templates, func(file *chart.File) bool { return pattern.Match(file.Data) }) ||
 		slices.ContainsFunc(c.Dependencies(), func(below *chart.Chart) bool { return uses(below, nil, pattern) })
 }
 
@@ -143,7 +146,8 @@ func clusterDependencies(c *chart.Chart, given values.Tree, kubeVersion string) 
 		note    string
 	}{
 		{callsLookup, lookupNote},
-		{readsCapabilities, "the chart reads .Capabilities: here Kubernetes " + kubeVersion + " with its built-in APIs only; see --kube-version"},
+		{readsCapabilities, "the chart reads .Capabilities: here Kubernetes " + kubeVersion +
+			" with its built-in APIs only; see --kube-version"},
 		{readsRevision, "the chart reads the release's revision: here that of a first install"},
 	} {
 		if uses(c, given, use.pattern) {

@@ -44,6 +44,12 @@ func (p *plan) addDeployments(ctx context.Context, c client) error {
 	})
 }
 
+// droverAnnotations are those that only Drover writes on a deployment.
+var droverAnnotations = []string{
+	fleet.AnnotationClusterIdentity, fleet.AnnotationLastReady, fleet.AnnotationReleasedAt,
+	rollout.AnnotationAddedWhileBraking, rollout.AnnotationStandingError,
+}
+
 func unmark(e *edit, bd *fleet.BundleDeployment) {
 	e.does = append(e.does, "drop Drover's marks")
 	for key, value := range bd.Labels {
@@ -52,7 +58,7 @@ func unmark(e *edit, bd *fleet.BundleDeployment) {
 		}
 	}
 	for key, value := range bd.Annotations {
-		if applyset.IsMark(key, value) || slices.Contains([]string{fleet.AnnotationClusterIdentity, fleet.AnnotationLastReady, fleet.AnnotationReleasedAt, rollout.AnnotationAddedWhileBraking, rollout.AnnotationStandingError}, key) {
+		if applyset.IsMark(key, value) || slices.Contains(droverAnnotations, key) {
 			e.main.Metadata.Annotations[key] = nil
 		}
 	}
@@ -63,7 +69,8 @@ func (e *edit) moveValues(ctx context.Context) error {
 	name, secrets := e.object.GetName(), e.client.k8s.CoreV1().Secrets(e.object.GetNamespace())
 	ours, err := secrets.Get(ctx, naming.ValuesSecret(name), metav1.GetOptions{})
 	if apierrors.IsNotFound(err) {
-		e.warning = fmt.Sprintf("%s has lost its values Secret, so Fleet cannot read it until you delete it, with Fleet's agent stopped", e.ref())
+		e.warning = fmt.Sprintf("%s has lost its values Secret, so Fleet cannot read it until you delete it, "+
+			"with Fleet's agent stopped", e.ref())
 		return nil
 	}
 	if err != nil {
@@ -86,7 +93,8 @@ func (e *edit) moveValues(ctx context.Context) error {
 	case readErr != nil:
 		return readErr
 	case stored.Type != theirs.Type:
-		e.warning = fmt.Sprintf("%s keeps Drover's values hash, since another Secret has the name that Fleet keeps its values under", e.ref())
+		e.warning = fmt.Sprintf(
+			"%s keeps Drover's values hash, since another Secret has the name that Fleet keeps its values under", e.ref())
 		return nil
 	default:
 		stored.Data = theirs.Data

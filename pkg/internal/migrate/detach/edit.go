@@ -104,7 +104,8 @@ func (e *edit) send(ctx context.Context, patch mergePatch, version string, subre
 	if err != nil {
 		return "", err
 	}
-	patched, err := e.client.resource(e.kind, e.object.GetNamespace()).Patch(ctx, e.object.GetName(), types.MergePatchType, data, metav1.PatchOptions{}, subresource...)
+	resource := e.client.resource(e.kind, e.object.GetNamespace())
+	patched, err := resource.Patch(ctx, e.object.GetName(), types.MergePatchType, data, metav1.PatchOptions{}, subresource...)
 	if err != nil {
 		return "", err
 	}

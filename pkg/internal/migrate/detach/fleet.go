@@ -29,21 +29,24 @@ func (p *plan) addFleet(ctx context.Context, c client) error {
 		p.addDeployments(ctx, c),
 		p.addTokens(ctx, c),
 	}
-	for _, kind := range []live.Kind{live.KindFor[fleet.HelmOp](), live.KindFor[fleet.ClusterRegistration](), live.KindFor[fleet.ClusterRegistrationToken]()} {
+	for _, kind := range []live.Kind{
+		live.KindFor[fleet.HelmOp](), live.KindFor[fleet.ClusterRegistration](), live.KindFor[fleet.ClusterRegistrationToken](),
+	} {
 		errs = append(errs, each(ctx, c, kind, "", func(object *metav1.PartialObjectMetadata) {
-			p.release(c.edit(kind, object)).addTo(&p.rest)
+			p.dropFinalizers(c.edit(kind, object)).addTo(&p.rest)
 		}))
 	}
 	return errors.Join(errs...)
 }
 
-// release drops Drover's finalizers from an object that the user wrote.
-func (p *plan) release(e *edit) *edit {
+// dropFinalizers drops Drover's finalizers from an object that the user wrote.
+func (p *plan) dropFinalizers(e *edit) *edit {
 	if e.kind == live.KindFor[fleet.Cluster]() || e.kind == live.KindFor[fleet.HelmOp]() {
 		p.offerProbe(e, isDrovers)
 	}
 	if e.dropFinalizers(isDrovers) && e.object.GetDeletionTimestamp() != nil && e.kind != live.KindFor[fleet.Cluster]() {
-		p.warnings = append(p.warnings, fmt.Sprintf("%s was being deleted: it goes now, and what it had yet to uninstall stays", e.ref()))
+		p.warnings = append(p.warnings, fmt.Sprintf(
+			"%s was being deleted: it goes now, and what it had yet to uninstall stays", e.ref()))
 	}
 	return e
 }
@@ -56,7 +59,8 @@ func (p *plan) addCluster(c client, cluster *fleet.Cluster) {
 		e := c.edit(kind, cluster)
 		// Fleet takes agentDeployedGeneration for a sign that it has installed an agent.
 		e.clearStatus("end the identity", "identity", "agentDeployedGeneration")
-		namespace := c.edit(live.KindFor[corev1.Namespace](), &metav1.ObjectMeta{Name: naming.ClusterNamespace(cluster.Namespace, cluster.Name)})
+		name := naming.ClusterNamespace(cluster.Namespace, cluster.Name)
+		namespace := c.edit(live.KindFor[corev1.Namespace](), &metav1.ObjectMeta{Name: name})
 		namespace.main.Metadata.Annotations[fleet.AnnotationEndedIdentity] = &identity
 		e.before = func(ctx context.Context) error {
 			// A namespace that is made anew gives another identity anyway.
@@ -67,12 +71,12 @@ func (p *plan) addCluster(c client, cluster *fleet.Cluster) {
 		}
 		e.addTo(&p.first)
 	}
-	p.release(c.edit(kind, cluster)).addTo(&p.rest)
+	p.dropFinalizers(c.edit(kind, cluster)).addTo(&p.rest)
 }
 
 func (p *plan) addGitRepo(c client, repo *fleet.GitRepo) {
 	e := c.edit(live.KindOf(repo), repo)
-	if len(p.release(e).does) > 0 && repo.Status.Commit != "" {
+	if len(p.dropFinalizers(e).does) > 0 && repo.Status.Commit != "" {
 		// Fleet reads the repository only for a commit that is new to it, and has to write the Bundles in its own way.
 		e.clearStatus("have the repository read anew", "commit", "handled")
 	}
@@ -82,7 +86,7 @@ func (p *plan) addGitRepo(c client, repo *fleet.GitRepo) {
 func (p *plan) addBundle(c client, bundle *fleet.Bundle) {
 	e := c.edit(live.KindOf(bundle), bundle)
 	if bundle.Labels[fleet.LabelHelmOp] == "" && bundle.Labels[fleet.LabelRepo] == "" {
-		p.release(e)
+		p.dropFinalizers(e)
 	} else {
 		e.dropFinalizers(isDrovers)
 	}
@@ -95,7 +99,8 @@ func (p *plan) addBundle(c client, bundle *fleet.Bundle) {
 	e.addTo(&p.rest)
 	if bundle.Annotations[fleet.AnnotationRetiring] != "" {
 		p.blockers = append(p.blockers, fmt.Sprintf(
-			"%s is handing its objects over to a moved folder, and Fleet would uninstall them (let Drover finish that first)", e.ref()))
+			"%s is handing its objects over to a moved folder, "+
+				"and Fleet would uninstall them (let Drover finish that first)", e.ref()))
 	}
 	for _, held := range []string{fleet.ConditionRemovalHeld, fleet.ConditionLeftovers} {
 		if status.IsTrue(bundle.Status.Conditions, held) {

@@ -41,7 +41,8 @@ func (p *plan) addHelmCharts(ctx context.Context, c client) error {
 		manager := chart.Annotations[helmchart.AnnotationManagedBy]
 		name, hasSecret := servedAs[types.NamespacedName{Namespace: chart.Namespace, Name: chart.Name}]
 		// A chart that has never got as far as its Secret still has the condition that helm-controller does not write.
-		if manager == "" || hasSecret && name != manager || !hasSecret && !slices.ContainsFunc(chart.Status.Conditions, isReadyCondition) {
+		if manager == "" || hasSecret && name != manager ||
+			!hasSecret && !slices.ContainsFunc(chart.Status.Conditions, isReadyCondition) {
 			return
 		}
 		e := c.edit(charts, chart)

@@ -29,8 +29,10 @@ func heldLeases(ctx context.Context, c client, options Options) (reasons []strin
 	err = wait.PollUntilContextCancel(ctx, time.Second, true, func(ctx context.Context) (bool, error) {
 		waiting := false
 		err := each(ctx, c, live.KindFor[coordinationv1.Lease](), "", func(lease *coordinationv1.Lease) {
-			chosen := options.Fleet && lease.Name == "drover-fleet" || options.HelmChart && strings.HasPrefix(lease.Name, "drover-helmchart")
-			holder, lasts := ptr.Deref(lease.Spec.HolderIdentity, ""), time.Duration(ptr.Deref(lease.Spec.LeaseDurationSeconds, 0))*time.Second
+			chosen := options.Fleet && lease.Name == "drover-fleet" ||
+				options.HelmChart && strings.HasPrefix(lease.Name, "drover-helmchart")
+			holder := ptr.Deref(lease.Spec.HolderIdentity, "")
+			lasts := time.Duration(ptr.Deref(lease.Spec.LeaseDurationSeconds, 0)) * time.Second
 			if !chosen || holder == "" || lease.Spec.RenewTime == nil || time.Since(lease.Spec.RenewTime.Time) >= lasts {
 				return
 			}
@@ -38,10 +40,12 @@ func heldLeases(ctx context.Context, c client, options Options) (reasons []strin
 			if !known {
 				seen = observation{renewed: lease.Spec.RenewTime.Time, at: time.Now()}
 				first[lease.UID] = seen
-				options.Progress(fmt.Sprintf("Waiting up to %s to see whether the Lease %s/%s is still renewed", lasts, lease.Namespace, lease.Name))
+				options.Progress(fmt.Sprintf("Waiting up to %s to see whether the Lease %s/%s is still renewed",
+					lasts, lease.Namespace, lease.Name))
 			}
 			if !seen.renewed.Equal(lease.Spec.RenewTime.Time) {
-				reasons = append(reasons, fmt.Sprintf("a Drover server is still at work: %s holds the Lease %s/%s (stop every replica)",
+				reasons = append(reasons, fmt.Sprintf(
+					"a Drover server is still at work: %s holds the Lease %s/%s (stop every replica)",
 					holder, lease.Namespace, lease.Name))
 			}
 			// The server's clock may be ahead of this one.
@@ -60,7 +64,9 @@ type probe struct {
 
 // offerProbe takes the first object of each API that can lose its finalizer for a moment without harm.
 func (p *plan) offerProbe(e *edit, finalizer func(string) bool) {
-	if e.object.GetDeletionTimestamp() != nil || slices.ContainsFunc(p.probes, func(other probe) bool { return other.kind.Group == e.kind.Group }) {
+	if e.object.GetDeletionTimestamp() != nil || slices.ContainsFunc(p.probes, func(other probe) bool {
+		return other.kind.Group == e.kind.Group
+	}) {
 		return
 	}
 	if alone := e.client.edit(e.kind, e.object); alone.dropFinalizers(finalizer) {
@@ -86,7 +92,8 @@ func probeForServer(ctx context.Context, probes []probe, report *Report) (err er
 	}()
 	for _, p := range probes {
 		if err := p.run(ctx); apierrors.IsConflict(err) {
-			return refusal(fmt.Sprintf("%s has just been written, so a controller may still be at work (stop it, and detach again)", p.ref()))
+			return refusal(fmt.Sprintf(
+				"%s has just been written, so a controller may still be at work (stop it, and detach again)", p.ref()))
 		} else if err != nil {
 			return fmt.Errorf("detaching %s: %w", p.ref(), err)
 		}
@@ -101,7 +108,8 @@ func probeForServer(ctx context.Context, probes []probe, report *Report) (err er
 				return false, fmt.Errorf("reading %s: %w", p.ref(), err)
 			}
 			if slices.ContainsFunc(stored.GetFinalizers(), p.finalizer) {
-				return false, refusal(fmt.Sprintf("a Drover server is still at work: it put the finalizer of %s back (stop it, or the host that embeds it)", p.ref()))
+				return false, refusal(fmt.Sprintf("a Drover server is still at work: "+
+					"it put the finalizer of %s back (stop it, or the host that embeds it)", p.ref()))
 			}
 		}
 		return over, nil

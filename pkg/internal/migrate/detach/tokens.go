@@ -25,7 +25,8 @@ func (p *plan) addTokens(ctx context.Context, c client) error {
 		e := c.edit(secretKind, secret)
 		e.does = []string{"delete the token's values, for the next controller to write"}
 		e.before = func(ctx context.Context) error {
-			return c.k8s.CoreV1().Secrets(secret.Namespace).Delete(ctx, secret.Name, *metav1.NewPreconditionDeleteOptions(string(secret.UID)))
+			sameUID := metav1.NewPreconditionDeleteOptions(string(secret.UID))
+			return c.k8s.CoreV1().Secrets(secret.Namespace).Delete(ctx, secret.Name, *sameUID)
 		}
 		e.addTo(&p.rest)
 	})

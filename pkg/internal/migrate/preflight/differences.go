@@ -81,7 +81,8 @@ func changesOn(bundle *preview.Bundle, d preview.Decision, deployed bool) (chang
 	case !deployed:
 		changes = append(changes, "there is no deployment yet, so Drover installs the release")
 	}
-	if strategy := bundle.Spec.RolloutStrategy; strategy != nil && len(strategy.Partitions) > 0 && !slices.ContainsFunc(strategy.Partitions, func(p fleet.Partition) bool {
+	partitions := cmp.Or(bundle.Spec.RolloutStrategy, &fleet.RolloutStrategy{}).Partitions
+	if len(partitions) > 0 && !slices.ContainsFunc(partitions, func(p fleet.Partition) bool {
 		matches, _ := target.Matches(p.ClusterMatcher, d.Cluster, d.Groups)
 		return matches
 	}) {
@@ -116,14 +117,19 @@ func checkOptions(f *findings, object metav1.Object, spec *fleet.BundleSpec) {
 		dropped := droppedByFleet(&t.BundleDeploymentOptions)
 		note(len(dropped) > 0, "target %s sets %s, which Fleet drops and Drover applies", name, strings.Join(dropped, ", "))
 		note(len(t.NamespaceLabels)+len(t.NamespaceAnnotations) > 0 && len(spec.Targets) > 1,
-			"Fleet gives the namespaceLabels and namespaceAnnotations of target %s to every cluster, and Drover only to those that it matches", name)
+			"Fleet gives the namespaceLabels and namespaceAnnotations of target %s to every cluster, "+
+				"and Drover only to those that it matches", name)
 		note(len(t.DownstreamResources) > 0, "target %s lists downstreamResources, which Fleet 0.14 drops and Drover copies", name)
 	}
 	for _, o := range all {
-		note(o.DeleteNamespace, "deleteNamespace deletes the namespace on the downstream cluster; Fleet deletes the one on the management cluster")
-		note(len(o.NamespaceLabels)+len(o.NamespaceAnnotations) > 0, "labels and annotations of the namespace that are not declared stay; Fleet deletes them")
-		note(o.CorrectDrift != nil && o.CorrectDrift.Enabled, "correctDrift writes the drifted object alone, and adds no revision; Fleet rolls the release back")
-		note(len(o.DownstreamResources) > 0, "a copy is pruned when its entry goes, and an object that is not a copy is never overwritten; Fleet leaves the first and overwrites the second")
+		note(o.DeleteNamespace, "deleteNamespace deletes the namespace on the downstream cluster; "+
+			"Fleet deletes the one on the management cluster")
+		note(len(o.NamespaceLabels)+len(o.NamespaceAnnotations) > 0,
+			"labels and annotations of the namespace that are not declared stay; Fleet deletes them")
+		note(o.CorrectDrift != nil && o.CorrectDrift.Enabled,
+			"correctDrift writes the drifted object alone, and adds no revision; Fleet rolls the release back")
+		note(len(o.DownstreamResources) > 0, "a copy is pruned when its entry goes, "+
+			"and an object that is not a copy is never overwritten; Fleet leaves the first and overwrites the second")
 	}
 }
 

@@ -42,7 +42,8 @@ func checkHelmChart(f *findings, p *preview.Previewer, chart *helmv1.HelmChart, 
 	}
 	in := helmchart.Inputs{Chart: chart, Config: config}
 	if options, err := in.Options(); err == nil && options.FailurePolicy == helmv1.FailurePolicyReinstall {
-		f.add(&f.Differences, chart, "failurePolicy reinstall applies only while the release has never deployed; a failed upgrade leaves it running")
+		f.add(&f.Differences, chart,
+			"failurePolicy reinstall applies only while the release has never deployed; a failed upgrade leaves it running")
 	}
 }
 
@@ -54,7 +55,8 @@ func compareHelmChart(f *findings, p *preview.Previewer, chart *helmv1.HelmChart
 	}
 	if len(changes) > 0 || err != nil {
 		f.Changes = append(f.Changes, ReleaseChanges{
-			Ref: live.RefOf(chart), Release: helmchart.Namespace(chart) + "/" + chart.Name, Objects: objectChanges(changes), Unknown: unknown,
+			Ref: live.RefOf(chart), Release: helmchart.Namespace(chart) + "/" + chart.Name,
+			Objects: objectChanges(changes), Unknown: unknown,
 		})
 	}
 }
@@ -81,6 +83,8 @@ func helmChartChanges(p *preview.Previewer, chart *helmv1.HelmChart) (changes []
 		return nil, nil, err
 	}
 	// A record does not list what the crds directories hold.
-	objects := slices.DeleteFunc(slices.Clone(wanted.Objects), func(object manifest.Object) bool { return object.FromCRDs && chart.Status.Revision > 0 })
+	objects := slices.DeleteFunc(slices.Clone(wanted.Objects), func(object manifest.Object) bool {
+		return object.FromCRDs && chart.Status.Revision > 0
+	})
 	return manifest.Compare(recorded, objects, declared.Rules), wanted.Unknown, nil
 }

@@ -16,7 +16,8 @@ import (
 func checkJobEnvironment(f *findings, view *live.View, chart *helmv1.HelmChart, namespace string) {
 	for _, variable := range helmchart.SetVariables(chart) {
 		f.add(&f.Differences, chart, "the entry %q of set holds %s, which Kubernetes replaces if helm-controller's Job has "+
-			"that variable, and Drover leaves as it is: write the value itself, or $%[2]s to keep the text", variable.Key, variable.Reference)
+			"that variable, and Drover leaves as it is: write the value itself, or $%[2]s to keep the text",
+			variable.Key, variable.Reference)
 	}
 	jobs, err := view.Objects(live.Query{Kind: live.KindFor[batchv1.Job](), Namespace: namespace, Labels: labelJobChart})
 	f.readFailed(err)

@@ -18,7 +18,7 @@ import (
 	"github.com/drover-io/drover/pkg/internal/inspect/preview"
 )
 
-// ReleaseChanges are what a takeover would do to the objects of one release, alike on some clusters.
+// ReleaseChanges are what a takeover would do to the objects of one release, on the clusters with the same result.
 type ReleaseChanges struct {
 	// Ref is the HelmOp, the Bundle or the HelmChart, which has no Clusters.
 	live.Ref
@@ -130,9 +130,11 @@ func compareBundle(f *findings, p *preview.Previewer, t takeover, holders map[pl
 		if len(c.objects)+len(c.unknown) == 0 {
 			continue
 		}
-		changes := ReleaseChanges{Ref: t.ref, Release: releaseOf(bd, cmp.Or(after.Release, before)), Objects: c.objects, Unknown: c.unknown}
+		release := releaseOf(bd, cmp.Or(after.Release, before))
+		changes := ReleaseChanges{Ref: t.ref, Release: release, Objects: c.objects, Unknown: c.unknown}
 		at := slices.IndexFunc(all, func(other ReleaseChanges) bool {
-			return other.Release == changes.Release && slices.Equal(other.Objects, c.objects) && slices.Equal(other.Unknown, c.unknown)
+			return other.Release == changes.Release && slices.Equal(other.Objects, c.objects) &&
+				slices.Equal(other.Unknown, c.unknown)
 		})
 		if at < 0 {
 			at, all = len(all), append(all, changes)
@@ -155,7 +157,9 @@ func releaseOf(bd *fleet.BundleDeployment, r *preview.Release) string {
 }
 
 // deployedBy returns the release that Fleet gave a cluster. Where the deployment's own inputs are gone, the stored Bundle stands in.
-func deployedBy(p *preview.Previewer, bd *fleet.BundleDeployment, stored *preview.Bundle, cluster *fleet.Cluster, next *preview.Release) *preview.Release {
+func deployedBy(
+	p *preview.Previewer, bd *fleet.BundleDeployment, stored *preview.Bundle, cluster *fleet.Cluster, next *preview.Release,
+) *preview.Release {
 	running, err := p.Running(bd)
 	if err == nil && hasContent(p.View, bd) {
 		running.Reveal(next)
@@ -178,7 +182,9 @@ func refsOf(objects []manifest.Object) (refs []live.Ref) {
 
 var errNoInputs = errors.New("its files or values are gone")
 
-func compareObjects(ctx context.Context, bd *fleet.BundleDeployment, before, after *preview.Release, listed []manifest.Object) (c comparison) {
+func compareObjects(
+	ctx context.Context, bd *fleet.BundleDeployment, before, after *preview.Release, listed []manifest.Object,
+) (c comparison) {
 	same := before != nil && after != nil && before.Revision() == after.Revision()
 	wanted := &preview.Rendering{}
 	if after != nil {
@@ -209,7 +215,8 @@ func compareObjects(ctx context.Context, bd *fleet.BundleDeployment, before, aft
 		if err == nil {
 			changes = manifest.Compare(manifest.Disclose(had.Objects, listed), objects, rules)
 		} else {
-			c.unknown = []string{fmt.Sprintf("objects are compared by name only, since what Fleet deployed cannot be rendered: %v", err)}
+			c.unknown = []string{fmt.Sprintf(
+				"objects are compared by name only, since what Fleet deployed cannot be rendered: %v", err)}
 			changes = slices.DeleteFunc(manifest.Compare(listed, objects, rules), func(change manifest.Change) bool {
 				return slices.Contains(refsOf(listed), change.Ref) && slices.Contains(refsOf(objects), change.Ref)
 			})
@@ -273,7 +280,8 @@ func checkSharedObjects(f *findings, holders map[placedObject][]live.Ref) {
 		slices.Sort(clusters[c])
 		f.Differences = append(f.Differences, Entry{Ref: c.holder, Message: fmt.Sprintf(
 			"on %s: %s is also in %s. Fleet lets both write it under takeOwnership; Drover gives an object to one release, "+
-				"and blocks the other: remove it from one of them first, with helm.sh/resource-policy: keep on it so that Fleet leaves it",
+				"and blocks the other: remove it from one of them first, with helm.sh/resource-policy: "+
+				"keep on it so that Fleet leaves it",
 			console.Clusters(clusters[c], c.holder.Namespace, 10), c.object, c.other)})
 	}
 }

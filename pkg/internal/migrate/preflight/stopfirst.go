@@ -32,17 +32,20 @@ func checkClusters(f *findings, view *live.View, namespace string) {
 		case local:
 			f.add(&f.Adopt, cluster, "is the management cluster")
 		case cluster.Spec.KubeConfigSecret != "":
-			f.add(&f.Adopt, cluster, "is deployed to by the server, with Secret %s, and needs no agent", cluster.Spec.KubeConfigSecret)
+			f.add(&f.Adopt, cluster,
+				"is deployed to by the server, with Secret %s, and needs no agent", cluster.Spec.KubeConfigSecret)
 			// The charts of a GitRepo are downloaded on the management cluster by Fleet too.
 			if len(list[fleet.HelmOp](f, view, namespace)) > 0 {
-				f.add(&f.Differences, cluster, "its charts are downloaded by the server; a mirror that only this cluster reaches needs \"drover agent\"")
+				f.add(&f.Differences, cluster, "its charts are downloaded by the server; "+
+					"a mirror that only this cluster reaches needs \"drover agent\"")
 			}
 		default:
 			f.add(&f.Adopt, cluster, "joined by token")
 			f.add(&f.Differences, cluster, "has no kubeConfigSecret, so nothing is deployed until \"drover agent\" runs on it")
 		}
 		if seen := cluster.Status.Agent.LastSeen; seen != nil {
-			f.add(&f.StopFirst, cluster, "Fleet's agent last reported at %s: scale fleet-agent to 0 on that cluster", seen.UTC().Format(time.RFC3339))
+			f.add(&f.StopFirst, cluster,
+				"Fleet's agent last reported at %s: scale fleet-agent to 0 on that cluster", seen.UTC().Format(time.RFC3339))
 		}
 	}
 }
@@ -75,7 +78,8 @@ func checkRunningControllers(f *findings, view *live.View, namespace string) {
 
 func isRenewed(lease *coordinationv1.Lease) bool {
 	lasts := time.Duration(ptr.Deref(lease.Spec.LeaseDurationSeconds, 30)) * time.Second
-	return ptr.Deref(lease.Spec.HolderIdentity, "") != "" && lease.Spec.RenewTime != nil && time.Since(lease.Spec.RenewTime.Time) < lasts
+	return ptr.Deref(lease.Spec.HolderIdentity, "") != "" && lease.Spec.RenewTime != nil &&
+		time.Since(lease.Spec.RenewTime.Time) < lasts
 }
 
 // builtInController says, by the name of a distribution's Lease, how to deal with the helm-controller within it.
@@ -93,7 +97,9 @@ func checkLease(f *findings, view *live.View, lease *coordinationv1.Lease) {
 		f.add(&f.StopFirst, lease, "helm-controller is running, as %s; Drover holds off from its HelmCharts until it is stopped",
 			*lease.Spec.HolderIdentity)
 	case builtInController[lease.Name] != "":
-		if slices.ContainsFunc(list[helmv1.HelmChart](f, view, ""), func(c *helmv1.HelmChart) bool { return c.Status.JobName != "" }) {
+		if slices.ContainsFunc(list[helmv1.HelmChart](f, view, ""), func(c *helmv1.HelmChart) bool {
+			return c.Status.JobName != ""
+		}) {
 			f.add(&f.StopFirst, lease, "%s", builtInController[lease.Name])
 		}
 	}
@@ -101,8 +107,11 @@ func checkLease(f *findings, view *live.View, lease *coordinationv1.Lease) {
 
 func isOtherController(d *appsv1.Deployment) bool {
 	inFleet := strings.HasPrefix(d.Namespace, "cattle-fleet-") || d.Namespace == "fleet-system"
-	named := slices.ContainsFunc([]string{"fleet-controller", "fleet-agent", "gitjob", "helmops"}, func(name string) bool { return strings.HasPrefix(d.Name, name) })
+	named := slices.ContainsFunc([]string{"fleet-controller", "fleet-agent", "gitjob", "helmops"}, func(name string) bool {
+		return strings.HasPrefix(d.Name, name)
+	})
 	return inFleet && named || slices.ContainsFunc(d.Spec.Template.Spec.Containers, func(c corev1.Container) bool {
-		return strings.Contains(c.Image, "rancher/helm-controller") || strings.Contains(c.Image, "rancher/fleet:") || strings.Contains(c.Image, "rancher/fleet-agent:")
+		return strings.Contains(c.Image, "rancher/helm-controller") || strings.Contains(c.Image, "rancher/fleet:") ||
+			strings.Contains(c.Image, "rancher/fleet-agent:")
 	})
 }
