@@ -22,14 +22,14 @@ func (h *Handle) Correct(ctx context.Context, d Desired, drifted []Object, repla
 		if err != nil {
 			return cached, false, err
 		}
-		err = op.correct(drifted, replace)
-		result.Written, result.Notices = op.written, op.notices
+		err = correct(op, drifted, replace)
+		result.Written, result.Notices = op.journal.written, op.journal.notices
 		return cached, false, d.Secrets.OwnError(err)
 	})
 	return result, err
 }
 
-func (op *operation) correct(drifted []Object, replace bool) error {
+func correct(op *operation, drifted []Object, replace bool) error {
 	var items []item
 	for _, object := range drifted {
 		decoded, err := object.Decode()
@@ -38,14 +38,15 @@ func (op *operation) correct(drifted []Object, replace bool) error {
 		}
 		i := item{Unstructured: decoded, resource: object.Resource}
 		i.SetGroupVersionKind(object.Resource.GroupVersionKind)
-		i.markFor(op.ref)
+		i.markFor(op.desired.Ref)
 		items = append(items, i)
 	}
-	return op.byKind(items, func(i item) error {
-		if err := op.converge(i, replace); err != nil {
+	writer := op.writer(emptyInventory(op.history, op.resolver))
+	return op.objects.byKind(items, func(i item) error {
+		if err := writer.apply(i, replace); err != nil {
 			return fmt.Errorf("correcting drift: %w", err)
 		}
-		op.notice(ReasonCorrected, "Corrected %s, which was changed outside Drover", i.id())
+		op.journal.notice(ReasonCorrected, "Corrected %s, which was changed outside Drover", i.id())
 		return nil
 	})
 }

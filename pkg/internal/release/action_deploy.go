@@ -1,189 +1,121 @@
 package release
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
-	"time"
 
-	"helm.sh/helm/v3/pkg/action"
-	helmchart "helm.sh/helm/v3/pkg/chart"
 	helm "helm.sh/helm/v3/pkg/release"
-	"helm.sh/helm/v3/pkg/storage"
-	"helm.sh/helm/v3/pkg/storage/driver"
 
-	"github.com/drover-io/drover/pkg/internal/kube/work"
+	"github.com/drover-io/drover/pkg/internal/base/fault"
 )
 
-// deploy installs or upgrades. With redo, the attempt takes the place of the latest revision.
-func (op *operation) deploy(chart Chart, crds []item, redo bool) error {
-	fresh := !op.history.everDeployed()
-	if op.history.latest() == nil && op.desired.BeforeInstall != nil {
-		if err := op.desired.BeforeInstall(op.ctx); err != nil {
-			return err
+// attempt says how far an install or upgrade, and the undoing of it, have come.
+type attempt struct {
+	// resumed is set if it continues one that was interrupted.
+	resumed bool
+	// crdObjects are the objects of the chart's crds directories, which are never pruned.
+	crdObjects []item
+	// recorded is set if Helm's last action has written a new revision, and undone if an atomic attempt was undone.
+	recorded, undone bool
+}
+
+// deploy makes a new revision of the chart, with a stamp that starts from base. It installs a release that never
+// deployed, and upgrades any other.
+func deploy(op *operation, chart Chart, crds []item, base stamp) (tried attempt, err error) {
+	d, latest := op.desired, op.history.latest()
+	if latest == nil && d.BeforeInstall != nil {
+		if err := d.BeforeInstall(op.ctx); err != nil {
+			return tried, err
 		}
 	}
-	if err := op.recall(); err != nil {
-		return err
+	inv, err := readInventory(op.history, op.resolver)
+	if err != nil {
+		return tried, err
 	}
-	if err := op.applyCRDs(crds); err != nil {
-		return err
+	if base.CRDs, tried.crdObjects, err = op.crdInstaller(inv).apply(crds); err != nil {
+		return tried, err
 	}
-	op.stamp.Fresh = fresh
-	if redo {
-		op.driver.redo = op.history.latest()
+	base.Fresh, base.Strays = !op.history.everDeployed(), inv.strays
+
+	// An attempt with the same inputs takes the place of the last one, so that retries do not pile up.
+	var redo *record
+	if latest != nil && latest.isUnfinishedAttemptAt(base.Inputs) {
+		redo, tried.resumed = latest, latest.stored.IsPending() && latest.verified
 	}
-	shown, _ := op.driver.List(func(*helm.Release) bool { return true })
-	if len(shown) > 0 {
-		if err := op.settle(op.history.find(recordKey(op.ref.Name, shown[len(shown)-1].Version))); err != nil {
-			return err
+	run := newDeployRun(op, inv, tried, base, redo)
+	last, hasLast := run.driver.lastVersion()
+	// Helm refuses to build on a pending revision.
+	if r := op.history.find(recordKey(d.Name, last)); hasLast && r != nil && r.stored.IsPending() {
+		if err := op.history.unlock(r); err != nil {
+			return tried, err
 		}
 	}
 
-	name, run := "upgrade", op.upgrade
-	if fresh || len(shown) == 0 {
-		name, run = "install", op.install
+	name, helmAction, number := "upgrade", upgrade, last+1
+	if base.Fresh || !hasLast {
+		// Helm tells an install's templates that it is revision 1, also where it replaces a failed one.
+		name, helmAction, number = "install", install, 1
 	}
-	start := time.Now()
-	err := op.explain(work.Guard(op.engine.connection.Log, func() error { return run(chart) }))
-	op.objects.memory.turn(false)
-	op.engine.metrics.HelmOperation(name, start, err)
-	if err != nil {
-		return op.fail(name, err)
-	}
-	op.engine.connection.Log.WithField("release", op.ref.String()).Infof("Finished the %s: revision %d of chart %s %s", name, op.begun.Version, chart.Name(), chart.Metadata.Version)
-	return op.supersede()
-}
-
-// settle readies the revision that Helm builds on: it refuses one that is pending.
-func (op *operation) settle(base *record) error {
-	if base == nil || !base.stored.IsPending() {
-		return nil
-	}
-	return op.unlock(base)
-}
-
-// unlock marks a pending revision as failed.
-func (op *operation) unlock(r *record) error {
-	// An upgrade that was cut off counts as no failure, whatever the policy.
-	if r.Stamp != nil || r.stored == helm.StatusPendingUpgrade {
-		if r.Stamp == nil {
-			r.Stamp = &stamp{}
+	err = run.do(name, func() error {
+		revision, err := prepare(op, inv, chart, number, name == "upgrade")
+		if err != nil {
+			return run.client.keepFirst(err)
 		}
-		r.Stamp.Unlocked = true
+		run.driver.stamp.Lookups = op.renderer.lookups.seen()
+		run.driver.stamp.LookupDigest = d.lookupDigest(run.driver.stamp.Lookups)
+		return helmAction(run, d, revision)
+	})
+	created := run.driver.created
+	if tried.recorded = created != nil; err != nil {
+		return recordFailure(op, tried, created, fmt.Errorf("%s failed: %w", name, err))
 	}
-	r.SetStatus(helm.StatusFailed, fmt.Sprintf("Interrupted while %s", r.stored))
-	return op.history.save(r)
+	op.log().Infof("Finished the %s: revision %d of chart %s %s",
+		name, created.Version, chart.Name(), chart.Metadata.Version)
+	return tried, op.history.supersedeOlder()
 }
 
-func (op *operation) install(chart Chart) error {
-	config := op.helm()
-	// Helm tells an install's templates that it is revision 1, also where it replaces a failed one.
-	standIn, err := op.prepare(config, chart, 1, false)
+// prepare renders a revision and checks it. It comes before Helm writes a record, so what it refuses costs no revision.
+func prepare(op *operation, inv *inventory, chart Chart, number int, isUpgrade bool) (rendered, error) {
+	r, err := op.renderer.render(chart, number, isUpgrade)
 	if err != nil {
-		return err
+		return r, err
 	}
-	d, install := op.desired, action.NewInstall(config)
-	install.ReleaseName, install.Namespace = d.Name, d.Namespace
-	install.Timeout, install.Wait, install.WaitForJobs = d.timeout(), d.Wait || d.Atomic, d.WaitForJobs
-	install.PostRenderer = standIn
-	// These are all done here, and not by Helm.
-	install.SkipCRDs, install.SkipSchemaValidation, install.DisableOpenAPIValidation, install.TakeOwnership = true, true, true, true
-	// A release that never deployed is installed again, so that its install hooks run.
-	install.Replace = true
-	_, err = install.Run(standIn.emptyChart(), nil)
-	if err == nil && len(op.manifests[op.begun.Manifest]) == 0 {
-		// With nothing to apply Helm never calls the client, which also prunes.
-		err = op.pruneDropped(nil)
+	if err := op.crdInstaller(inv).applyTemplatedFirst(r.items); err != nil {
+		return r, err
 	}
-	return err
+	if err := op.resolver.resolveInScope(r.items); err != nil {
+		return r, err
+	}
+	op.resolver.manifests[r.manifest] = r.items
+	op.objects.cache.enable()
+	if err := op.ownership(inv).checkManifest(r.items); err != nil {
+		return r, err
+	}
+	return r, checkDeleteHooks(op.resolver, r.hooks)
 }
 
-func (op *operation) upgrade(chart Chart) error {
-	d, config := op.desired, op.helm()
-	last, err := config.Releases.Last(d.Name)
-	if err != nil {
-		return err
-	}
-	standIn, err := op.prepare(config, chart, last.Version+1, true)
-	if err != nil {
-		return err
-	}
-	upgrade := action.NewUpgrade(config)
-	upgrade.Namespace, upgrade.Force, upgrade.ResetValues = d.Namespace, d.Force, true
-	upgrade.Timeout, upgrade.Wait, upgrade.WaitForJobs = d.timeout(), d.Wait || d.Atomic, d.WaitForJobs
-	upgrade.PostRenderer = standIn
-	upgrade.SkipSchemaValidation, upgrade.DisableOpenAPIValidation, upgrade.TakeOwnership = true, true, true
-	_, err = upgrade.Run(d.Name, standIn.emptyChart(), nil)
-	return err
-}
+// maxFailure bounds the message that a record keeps.
+const maxFailure = 4096
 
-// prepare renders a revision, and sets an action's configuration up to store it.
-// It comes before Helm writes a record, so what it refuses costs no revision.
-func (op *operation) prepare(config *action.Configuration, chart Chart, revision int, upgrade bool) (_ *prerendered, err error) {
-	defer func() { op.cause = err }()
-	r, err := op.render(chart, config.Capabilities, revision, upgrade)
-	if err != nil {
-		return nil, err
+// recordFailure writes into an attempt's record why it failed, and undoes the attempt if it was to be atomic.
+func recordFailure(op *operation, tried attempt, r *record, cause error) (attempt, error) {
+	cause = op.desired.Secrets.OwnError(cause)
+	if r == nil || op.ctx.Err() != nil {
+		// If this is a shutdown, the record stays pending, and the next start finishes the job.
+		return tried, cause
 	}
-	if err := op.defineFirst(r.items); err != nil {
-		return nil, err
+	s := r.Stamp
+	s.Failure = truncate(cause.Error(), maxFailure)
+	s.Unlocked = errors.Is(cause, errObsolete)
+	s.Undo = op.desired.Atomic && !s.Unlocked
+	// Each atomic retry costs two revisions, which only an outage is worth.
+	s.Transient = !fault.IsPermanent(cause) && (!s.Undo || !isRejection(cause))
+	r.SetStatus(helm.StatusFailed, s.Failure)
+	if err := op.history.save(r); err != nil {
+		return tried, fmt.Errorf("%s; then: %w", cause.Error(), err)
 	}
-	if err := op.confine(r.items); err != nil {
-		return nil, err
+	if !s.Undo {
+		return tried, cause
 	}
-	op.manifests[r.manifest], op.rendered = r.items, true
-	op.objects.memory.turn(true)
-	standIn := &prerendered{Driver: op.driver, revision: r, values: op.desired.helmValues()}
-	config.Releases = storage.Init(standIn)
-	return standIn, op.checkOwnership(r.items)
-}
-
-// prerendered gives a Helm action a revision that was rendered elsewhere. The action renders an empty chart, gets
-// the manifest from its post-renderer, and has the rest filled in as it creates the record, before any hook runs.
-type prerendered struct {
-	driver.Driver
-	revision rendered
-	values   map[string]any
-}
-
-func (p *prerendered) emptyChart() *helmchart.Chart {
-	return &helmchart.Chart{Metadata: &helmchart.Metadata{Name: p.revision.chart.Name()}}
-}
-
-func (p *prerendered) Run(*bytes.Buffer) (*bytes.Buffer, error) {
-	return bytes.NewBufferString(p.revision.manifest), nil
-}
-
-func (p *prerendered) Create(key string, release *helm.Release) error {
-	release.Chart, release.Config = p.revision.chart, p.values
-	release.Hooks, release.Info.Notes = p.revision.hooks, p.revision.notes
-	return p.Driver.Create(key, release)
-}
-
-// explain returns the typed cause behind an action's error.
-func (op *operation) explain(err error) error {
-	switch {
-	case err == nil && op.begun != nil && op.begun.stored != helm.StatusDeployed:
-		return firstError(op.driver.err, errors.New("the release's record was not written"))
-	case err == nil:
-		return nil
-	case op.cause != nil || op.driver.err != nil:
-		return firstError(op.cause, op.driver.err)
-	}
-	// These are Helm's words.
-	return op.desired.Secrets.Error(err)
-}
-
-// supersede leaves one deployed revision. Helm only logs a failure to do so.
-func (op *operation) supersede() error {
-	for _, r := range op.history.records {
-		if r != op.history.latest() && r.stored == helm.StatusDeployed {
-			r.Info.Status = helm.StatusSuperseded
-			if err := op.history.save(r); err != nil {
-				return err
-			}
-		}
-	}
-	return nil
+	return undo(op, tried)
 }

@@ -3,115 +3,107 @@ package release
 import (
 	"errors"
 	"fmt"
-	"net/http"
+	"slices"
 	"strings"
-	"time"
 
-	"helm.sh/helm/v3/pkg/action"
+	helmaction "helm.sh/helm/v3/pkg/action"
 	helm "helm.sh/helm/v3/pkg/release"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/drover-io/drover/pkg/internal/base/fault"
 )
 
-// maxFailure bounds the message that a record keeps.
-const maxFailure = 4096
-
-// fail records why an attempt failed, and undoes it if it was to be atomic.
-func (op *operation) fail(name string, cause error) error {
-	cause = op.desired.Secrets.OwnError(fmt.Errorf("%s failed: %w", name, cause))
-	attempt := op.begun
-	if attempt == nil || op.ctx.Err() != nil {
-		// If this is a shutdown, the record stays pending, and the next start finishes the job.
-		return cause
-	}
-	message, s := cause.Error(), attempt.Stamp
-	s.Failure = strings.ToValidUTF8(message[:min(len(message), maxFailure)], "")
-	s.Unlocked = errors.Is(cause, errObsolete)
-	s.Undo = op.desired.Atomic && !s.Unlocked
-	// Each atomic retry costs two revisions, which only an outage is worth.
-	s.Transient = !fault.IsPermanent(cause) && (!s.Undo || !isRejection(cause))
-	attempt.SetStatus(helm.StatusFailed, s.Failure)
-	if err := op.history.save(attempt); err != nil {
-		return fmt.Errorf("%s; then: %w", message, err)
-	}
-	if !s.Undo {
-		return cause
-	}
-	return op.undo()
-}
-
-// isRejection reports whether the API server has looked at a request and said no.
-func isRejection(err error) bool {
-	status, answered := errors.AsType[*apierrors.StatusError](err)
-	if !answered {
-		return false
-	}
-	code := status.ErrStatus.Code
-	return code == http.StatusBadRequest || code == http.StatusForbidden || code == http.StatusUnprocessableEntity
-}
-
 // undo uninstalls a failed install, or rolls a failed upgrade back. It returns the failure even when that succeeds.
-// The latest revision is the attempt, or a rollback that did not finish.
-func (op *operation) undo() error {
-	latest := op.history.latest()
-	op.stamp = *latest.Stamp
-	failure := op.stamp.Failure
+// The latest revision is the failed attempt, or a rollback that did not finish.
+func undo(op *operation, tried attempt) (attempt, error) {
+	failed := *op.history.latest().Stamp
+	message := failed.Failure
 	var err error
-	if op.stamp.Fresh {
-		op.stamp.Failure += "; the release was uninstalled, since atomic is set"
-		err = op.uninstall(op.ownNamespace())
+	if failed.Fresh {
+		message += "; the release was uninstalled, since atomic is set"
+		err = uninstall(op, uninstallOptions{keepNamespace: true, resumed: tried.resumed})
 	} else {
-		err = op.rollBack(latest)
+		message, err = rollBack(op, &tried)
 	}
 	if err != nil {
-		return op.desired.Secrets.OwnError(fmt.Errorf("%s; undoing it failed too: %w", failure, err))
+		return tried, op.desired.Secrets.OwnError(fmt.Errorf("%s; undoing it failed too: %w", failed.Failure, err))
 	}
-	op.undone = true
-	if op.stamp.Transient {
-		return errors.New(op.stamp.Failure)
+	if tried.undone = true; failed.Transient {
+		return tried, errors.New(message)
 	}
-	return fault.Permanent("%s", op.stamp.Failure)
+	return tried, fault.Permanent("%s", message)
 }
 
-func (op *operation) rollBack(latest *record) error {
-	running := op.history.running()
+// rollBack restores the running revision as a new one, and returns the failure that the new record reports.
+func rollBack(op *operation, tried *attempt) (failure string, err error) {
+	d, latest, running := op.desired, op.history.latest(), op.history.running()
 	if running == nil {
-		return op.giveUp(latest, fault.Permanent("there is no revision to roll back to"))
+		return "", giveUpUndo(op, fault.Permanent("there is no revision to roll back to"))
 	}
 	if !running.verified {
-		return op.giveUp(latest, fault.Permanent("the record of revision %d has no valid signature", running.Version))
+		return "", giveUpUndo(op, fault.Permanent("the record of revision %d has no valid signature", running.Version))
 	}
-	if op.driver.redo = nil; op.stamp.RollbackTo != 0 {
-		op.driver.redo, op.resuming = latest, latest.stored.IsPending()
+	inv, err := readInventory(op.history, op.resolver)
+	if err != nil {
+		return "", err
+	}
+	next := *latest.Stamp
+	var redo *record
+	if next.Strays = inv.strays; next.RollbackTo != 0 {
+		redo, tried.resumed = latest, latest.stored.IsPending()
 	} else {
-		op.stamp.RollbackTo = running.Version
-		op.stamp.Failure += fmt.Sprintf("; the release was rolled back to revision %d, since atomic is set", running.Version)
+		next.RollbackTo = running.Version
+		next.Failure += rollbackNote(running.Version)
 	}
-	if err := op.recall(); err != nil {
-		return err
-	}
-	rollback := action.NewRollback(op.helm())
-	rollback.Version, rollback.Force, rollback.Timeout = running.Version, op.desired.Force, op.desired.timeout()
-	start := time.Now()
-	op.begun, op.rendered = nil, true
-	err := op.explain(rollback.Run(op.ref.Name))
-	op.engine.metrics.HelmOperation("rollback", start, err)
-	switch {
+	run := newDeployRun(op, inv, *tried, next, redo)
+	rollback := helmaction.NewRollback(run.config)
+	rollback.Version, rollback.Force, rollback.Timeout = running.Version, d.Force, d.timeout()
+	err = run.do("rollback", func() error { return rollback.Run(d.Name) })
+	switch tried.recorded = run.driver.created != nil; {
 	case err == nil:
-		return op.supersede()
+		return next.Failure, op.history.supersedeOlder()
 	case fault.IsPermanent(err):
-		return op.giveUp(op.history.latest(), err)
+		return "", giveUpUndo(op, err)
 	}
-	// The record stays as it is, and the next look at the release takes the rollback up again.
-	return err
+	// The record stays as it is, and the next reconcile resumes the rollback.
+	return "", err
 }
 
-// giveUp records that a failure cannot be undone.
-func (op *operation) giveUp(r *record, cause error) error {
-	failure, _, _ := strings.Cut(r.Stamp.Failure, "; the release was rolled back")
+func rollbackNote(revision int) string {
+	return fmt.Sprintf("; the release was rolled back to revision %d, since atomic is set", revision)
+}
+
+// giveUpUndo writes into the latest record that its failure cannot be undone, and returns the cause.
+func giveUpUndo(op *operation, cause error) error {
+	r := op.history.latest()
+	failure := strings.TrimSuffix(r.Stamp.Failure, rollbackNote(r.Stamp.RollbackTo))
 	r.Stamp.Failure = fmt.Sprintf("%s; undoing it failed too: %v", failure, op.desired.Secrets.OwnError(cause))
 	r.Stamp.Undo, r.Stamp.Transient = false, false
 	r.SetStatus(helm.StatusFailed, r.Stamp.Failure)
 	return firstError(op.history.save(r), cause)
+}
+
+// verifyRollbackTarget lets an atomic upgrade go back to a revision that Drover did not sign. That
+// has to be checked first, while the live objects are still that revision's.
+func verifyRollbackTarget(op *operation) error {
+	running := op.history.running()
+	if !op.desired.Atomic || running == nil || running.verified {
+		return nil
+	}
+	recorded := running.Hooks
+	// The revision is of other inputs, so a difference is not worth a notice.
+	_, _, err := op.verifier().verify(running)
+	if fault.IsPermanent(err) {
+		// The upgrade renders the same chart, and reports this in its own way.
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+	// The rendered hooks are those of the upgrade, and may be what makes it fail. A rollback runs only those that both
+	// revisions have alike. A delete hook that has changed runs in its declared form, which is better than not at all.
+	running.Hooks = slices.DeleteFunc(running.Hooks, func(hook *helm.Hook) bool {
+		n := counterpart(hook, recorded)
+		return n < 0 || recorded[n].Manifest != hook.Manifest && !isDeleteHook(hook)
+	})
+	return op.history.save(running)
 }

@@ -1,55 +1,74 @@
 package release
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
-	"maps"
 	"time"
 
-	"helm.sh/helm/v3/pkg/action"
+	helmaction "helm.sh/helm/v3/pkg/action"
 	helm "helm.sh/helm/v3/pkg/release"
 
 	"github.com/drover-io/drover/pkg/internal/base/fault"
 )
 
-// uninstall deletes the release's objects but for the spared ones, and its records only once that has succeeded.
-func (op *operation) uninstall(spared map[objectID]bool) error {
-	latest := op.history.latest()
-	if latest == nil {
+type uninstallOptions struct {
+	// keepNamespace spares the release's namespace even if the chart declares it, since the release is still wanted.
+	keepNamespace bool
+	// resumed is set if the uninstall undoes an attempt that had been interrupted.
+	resumed bool
+}
+
+// uninstall deletes the release's objects, and its records only once that has succeeded.
+func uninstall(op *operation, options uninstallOptions) error {
+	if op.history.latest() == nil {
 		return nil
 	}
-	op.uninstalling, op.spared = true, spared
-	defer func() { op.uninstalling, op.spared = false, nil }()
 	start := time.Now()
-	err := op.deleteObjects(latest)
+	run := newHelmRun(op, op.hookRunner(options.resumed, true))
+	err := deleteObjects(op, run, options.keepNamespace)
 	if err == nil {
 		err = op.history.purge()
 	}
 	op.engine.metrics.HelmOperation("uninstall", start, err)
 	if err != nil {
-		// A failed hook is worth another try here: nothing else would end the removal.
-		return op.desired.Secrets.OwnError(fmt.Errorf("uninstalling release %s failed: %s", op.ref, err.Error()))
+		// The cause is not wrapped, so that even a failed hook is retried: nothing else would end the removal.
+		err = fmt.Errorf("uninstalling release %s failed: %s", op.desired.Ref, err.Error())
+		return uninstallError{error: op.desired.Secrets.OwnError(err), clientErr: run.client.err}
 	}
-	op.engine.connection.Log.WithField("release", op.ref.String()).Info("Uninstalled the release")
+	op.log().Info("Uninstalled the release")
 	return nil
 }
 
-func (op *operation) deleteObjects(latest *record) error {
+// uninstallError is never permanent. clientErr is the failure of a hook or a deletion behind it, if there was one.
+type uninstallError struct {
+	error
+	clientErr error
+}
+
+func deleteObjects(op *operation, run *helmRun, keepNamespace bool) error {
+	d, latest := op.desired, op.history.latest()
 	if latest.stored == helm.StatusUninstalled {
 		return nil
 	}
-	if err := op.recall(); err != nil {
+	inv, err := readInventory(op.history, op.resolver)
+	if err != nil {
 		return err
 	}
-	defer func() { op.heirs = nil }()
-	if err := op.findHeirs(); err != nil {
+	pruner := op.pruner(inv)
+	var kept map[objectID]bool
+	if pruner.handOver, kept, err = objectsOfRelatives(op); err != nil {
 		return err
 	}
+	if keepNamespace {
+		kept[d.namespaceID()] = true
+	}
+	// A removal is not over while finalizers hold its objects. If the namespace is kept, an install follows.
+	pruner.awaitFinalizers = !kept[d.namespaceID()]
+
 	// The stamp tells the next start that this uninstall is its to finish, and what the record's new status hides.
-	if latest.Stamp == nil {
-		latest.Stamp = &stamp{}
-	}
-	latest.Stamp.Strays, latest.Stamp.Removal = op.stamp.Strays, op.desired.Removal
+	latest.Stamp = cmp.Or(latest.Stamp, &stamp{})
+	latest.Stamp.Strays, latest.Stamp.Removal = inv.strays, d.Removal
 	if !latest.verified {
 		latest.Hooks = nil
 	}
@@ -57,53 +76,76 @@ func (op *operation) deleteObjects(latest *record) error {
 		latest.dropPreDelete()
 	}
 
-	op.driver.redo, op.pruned = nil, false
-	uninstall := action.NewUninstall(op.helm())
-	uninstall.Timeout = op.desired.timeout()
-	if _, err := uninstall.Run(op.ref.Name); err != nil {
-		return firstError(op.cause, err)
+	var pruned bool
+	run.client.deleteAll = func() error {
+		pruned = true
+		// A hook that is also post-delete is about to lose the note of its first run.
+		latest.dropPreDelete()
+		return pruner.prune(kept, d.Removal)
 	}
-	if !op.pruned {
-		if err := op.prune(op.spared, op.desired.Removal); err != nil {
+	uninstall := helmaction.NewUninstall(run.config)
+	uninstall.Timeout = d.timeout()
+	if _, err := uninstall.Run(d.Name); err != nil {
+		return firstError(run.client.err, err)
+	}
+	// Helm does not call the client for an empty manifest, but earlier revisions may have left objects.
+	if !pruned {
+		if err := pruner.prune(kept, d.Removal); err != nil {
 			return err
 		}
 	}
-	if op.desired.Removal.DeleteCRDs {
-		return op.deleteCRDs()
+	if d.Removal.DeleteCRDs {
+		return op.crdInstaller(inv).deleteAll()
 	}
 	return nil
 }
 
-// abandon deletes the release's records, and leaves its objects. Those that a relative runs on are handed to it.
-func (op *operation) abandon() error {
+// uninstallForReinstall uninstalls a release that is to be installed anew. The old revision's hooks may be
+// as broken as the rest of it, so one that fails must not keep a fixed chart out for ever.
+func uninstallForReinstall(op *operation) error {
+	err := uninstall(op, uninstallOptions{keepNamespace: true})
+	failure, _ := errors.AsType[uninstallError](err)
+	if !fault.IsPermanent(failure.clientErr) {
+		return err
+	}
+	op.journal.notice(ReasonNotUninstalled, "Installing over release %s, since it could not be uninstalled first: %v",
+		op.desired.Ref, op.desired.Secrets.OwnError(failure.clientErr))
+	return op.history.unlock(op.history.latest())
+}
+
+// deleteRecordsOnly removes a release and leaves its objects. Those that a relative runs on are handed over to it.
+func deleteRecordsOnly(op *operation) error {
 	if len(op.relatives) > 0 {
-		if err := firstError(op.recall(), op.findHeirs()); err != nil {
+		inv, err := readInventory(op.history, op.resolver)
+		handOver, kept, relativesErr := objectsOfRelatives(op)
+		if err := firstError(err, relativesErr); err != nil {
 			return err
 		}
-		for id := range op.earlier {
-			if _, inherited := op.heirs[id]; !inherited {
-				op.spared[id] = true
+		for id := range inv.declared {
+			if _, handedOver := handOver[id]; !handedOver {
+				kept[id] = true
 			}
 		}
-		if err := op.prune(op.spared, Removal{}); err != nil {
+		pruner := op.pruner(inv)
+		pruner.handOver = handOver
+		if err := pruner.prune(kept, Removal{}); err != nil {
 			return err
 		}
 	}
 	return op.history.purge()
 }
 
-// findHeirs reads what the relatives run on. A release that fails half-way through a move has taken some of that over.
-func (op *operation) findHeirs() error {
-	spared := map[objectID]bool{}
-	maps.Copy(spared, op.spared)
-	op.heirs, op.spared = map[objectID]item{}, spared
+// objectsOfRelatives reads what the relatives run on, of which a release that failed half-way through a move has taken
+// some over. A verified record gets its objects back as it declares them. Any other can only have them kept.
+func objectsOfRelatives(op *operation) (handOver map[objectID]item, kept map[objectID]bool, err error) {
+	handOver, kept = map[objectID]item{}, map[objectID]bool{}
 	for _, ref := range op.relatives {
 		theirs, err := op.engine.records.read(op.ctx, ref)
 		if errors.As(err, new(unreadableError)) {
 			continue
 		}
 		if err != nil {
-			return err
+			return nil, nil, err
 		}
 		running := theirs.running()
 		if running == nil || theirs.latest().stored == helm.StatusUninstalling {
@@ -111,33 +153,20 @@ func (op *operation) findHeirs() error {
 		}
 		items, err := parseManifest(running.Manifest)
 		if err == nil {
-			err = place(items, op.apis, ref.Namespace)
+			err = op.resolver.resolve(items, ref.Namespace)
 		}
 		if err != nil {
-			return err
+			return nil, nil, err
 		}
 		for _, i := range items {
 			if !running.verified {
-				// Such a record may keep an object from being deleted, but not say what is written.
-				op.spared[i.id()] = true
+				kept[i.id()] = true
 			} else if i.resource != nil {
 				i.SetGroupVersionKind(i.resource.GroupVersionKind)
 				i.markFor(ref)
-				op.heirs[i.id()] = i
+				handOver[i.id()] = i
 			}
 		}
 	}
-	return nil
-}
-
-// makeWay uninstalls a release that is to be installed anew. The old revision's hooks may be
-// as broken as the rest of it, so one that fails must not keep a mended chart out for ever.
-func (op *operation) makeWay() error {
-	op.cause = nil
-	err := op.uninstall(op.ownNamespace())
-	if err == nil || !fault.IsPermanent(op.cause) {
-		return err
-	}
-	op.notice(ReasonNotUninstalled, "Installing over release %s, since it could not be uninstalled first: %v", op.ref, op.desired.Secrets.OwnError(op.cause))
-	return op.unlock(op.history.latest())
+	return handOver, kept, nil
 }

@@ -40,11 +40,11 @@ func (b *backoff) pending(key string) error {
 }
 
 // note records how an attempt ended, and returns its error with the delay before the next.
-func (b *backoff) note(key string, op *operation, err error) error {
+func (b *backoff) note(key, records string, policy FailurePolicy, tried attempt, err error) error {
 	if b.key != key || err == nil {
 		*b = backoff{}
 	}
-	if err == nil {
+	if b.records = records; err == nil {
 		return nil
 	}
 	b.key, b.err = key, nil
@@ -55,7 +55,7 @@ func (b *backoff) note(key string, op *operation, err error) error {
 	if errors.Is(err, errObsolete) {
 		return err
 	}
-	policy, recorded := op.desired.OnFailure, op.begun != nil || op.undone
+	recorded := tried.recorded || tried.undone
 	if recorded && policy == Abort {
 		return fault.Permanent("%w%s", err, abortRemedy)
 	}
@@ -65,7 +65,7 @@ func (b *backoff) note(key string, op *operation, err error) error {
 	if recorded && fault.IsPermanent(err) && policy == AwaitChange {
 		return err
 	}
-	if recorded && fault.IsPermanent(err) || op.undone {
+	if recorded && fault.IsPermanent(err) || tried.undone {
 		pace = slowRetry
 	}
 	delay := pace.Delay(b.failures)

@@ -9,7 +9,7 @@ import (
 
 // claimant decides whether an owner may act on a release. It makes no request.
 type claimant struct {
-	owner Owner
+	Owner
 	// held is the release that was last seen to be the owner's.
 	held    Ref
 	mayTake func(theirs Marks, ownerName string) (inherit bool, err error)
@@ -18,7 +18,7 @@ type claimant struct {
 
 // claim goes by the release's latest revision. With AdoptNever it also says why the owner may not have the release.
 func (c claimant) claim(d *Desired, latest *revision) (Adoption, error) {
-	ours, theirs := c.owner.Marks(), latest.marks
+	ours, theirs := c.Marks(), latest.marks
 	holder := cmp.Or(latest.ownerName, unnamedOwner)
 	switch {
 	case theirs == ours:
@@ -37,7 +37,7 @@ func (c claimant) claim(d *Desired, latest *revision) (Adoption, error) {
 		return adoption, nil
 	case slices.ContainsFunc(d.Succeeds, func(old Owner) bool { return old.Marks() == theirs }):
 		return AdoptAlways, nil
-	case theirs.Scope == ours.Scope || !theirs.OfKind(c.owner.Kind) || c.index.isOpen(theirs):
+	case theirs.Scope == ours.Scope || !theirs.OfKind(c.Kind) || c.index.isOpen(theirs):
 		return AdoptNever, errAlreadyOwned(d.Ref, holder)
 	case c.held == d.Ref:
 		// Taking it back would only make two installations take turns.
@@ -61,7 +61,7 @@ func (c claimant) claim(d *Desired, latest *revision) (Adoption, error) {
 // checkOtherDriver refuses a release whose name someone else has under the other driver.
 func (c claimant) checkOtherDriver(ref Ref) error {
 	marks, name := c.index.ownerOf(ref.otherDriver())
-	return checkNoOtherOwner(ref, c.owner, marks, name)
+	return checkNoOtherOwner(ref, c.Owner, marks, name)
 }
 
 func checkNoOtherOwner(ref Ref, owner Owner, holder Marks, holderName string) error {

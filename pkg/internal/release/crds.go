@@ -24,11 +24,28 @@ const (
 	crdInherited = "inherited"
 )
 
-// applyCRDs brings what a chart's crds directories hold up to date, which Helm does only at install.
-func (op *operation) applyCRDs(items []item) error {
-	if err := op.desired.CRDs.Check(); err != nil || len(items) == 0 || op.desired.CRDs == SkipCRDs {
-		op.carryCRDs()
-		return err
+// crdInstaller keeps what a chart's crds directories hold up to date, which Helm does only at install.
+type crdInstaller struct {
+	desired   *Desired
+	history   *history
+	ownership ownership
+	writer    writer
+	objects   *objectClient
+	resolver  *resolver
+	journal   *journal
+}
+
+// apply writes the objects of the crds directories. It returns stamp.CRDs for the new revision, and the objects.
+func (c crdInstaller) apply(items []item) (states map[string]string, applied []item, err error) {
+	if c.desired.CRDs == SkipCRDs {
+		// The CRDs of the running revision stay on record while the directories are skipped.
+		if running := c.history.running(); running != nil && running.Stamp != nil {
+			states = running.Stamp.CRDs
+		}
+		return states, nil, nil
+	}
+	if err := c.desired.CRDs.Check(); err != nil || len(items) == 0 {
+		return nil, nil, err
 	}
 	var crds, others []item
 	for _, i := range items {
@@ -38,47 +55,37 @@ func (op *operation) applyCRDs(items []item) error {
 			others = append(others, i)
 		}
 	}
-	if err := op.placeStrictly(crds); err != nil {
-		return err
+	if err := c.resolver.resolveStrictly(crds); err != nil {
+		return nil, nil, err
 	}
-	op.stamp.CRDs = map[string]string{}
-	var changed []item
-	err := op.each(crds, func(crd item) error {
-		data, err := json.Marshal(crd.Object)
-		if err != nil {
-			return err
-		}
-		state, wrote, err := op.applyCRD(crd, naming.Hash(string(data)))
-		op.mu.Lock()
-		defer op.mu.Unlock()
-		if op.stamp.CRDs[crd.GetName()] = state; wrote {
-			changed = append(changed, crd)
+	state, wrote := make([]string, len(crds)), make([]bool, len(crds))
+	errs := c.objects.inParallel(crds, func(n int) error {
+		data, err := json.Marshal(crds[n].Object)
+		if err == nil {
+			state[n], wrote[n], err = c.applyCRD(crds[n], naming.Hash(string(data)))
 		}
 		return err
 	})
-	if err != nil {
-		return err
+	if len(errs) > 0 {
+		return nil, nil, errs[0]
 	}
-	if err := op.awaitServed(changed); err != nil {
-		return err
+	states = map[string]string{}
+	var changed []item
+	for n, crd := range crds {
+		if states[crd.GetName()] = state[n]; wrote[n] {
+			changed = append(changed, crd)
+		}
 	}
-	if err := op.applyBesideCRDs(others); err != nil {
-		return err
+	if err := c.awaitServed(changed); err != nil {
+		return nil, nil, err
 	}
-	op.fromCRDs = slices.Concat(crds, others)
-	return nil
+	err = c.applyOtherKinds(others, states)
+	return states, slices.Concat(crds, others), err
 }
 
-// carryCRDs keeps the definitions of the running revision on record while the directories are skipped.
-func (op *operation) carryCRDs() {
-	if running := op.history.running(); op.desired.CRDs == SkipCRDs && running != nil && running.Stamp != nil {
-		op.stamp.CRDs = running.Stamp.CRDs
-	}
-}
-
-// recordedCRD returns what the running revision's stamp has on an object of the crds directories.
-func (op *operation) recordedCRD(key string) string {
-	switch running := op.history.running(); {
+// recordedState returns what the running revision's stamp has on an object of the crds directories.
+func (c crdInstaller) recordedState(key string) string {
+	switch running := c.history.running(); {
 	case running == nil:
 		return ""
 	case running.Stamp == nil || running.Stamp.Adopted:
@@ -89,62 +96,62 @@ func (op *operation) recordedCRD(key string) string {
 }
 
 // applyCRD returns what the stamp is to have on the definition: its digest, unless a later upgrade has to look at it again.
-func (op *operation) applyCRD(crd item, digest string) (state string, wrote bool, err error) {
-	live, err := op.objects.get(crd)
+func (c crdInstaller) applyCRD(crd item, digest string) (state string, wrote bool, err error) {
+	live, err := c.objects.get(crd)
 	if err != nil {
 		return "", false, err
 	}
 	if live == nil {
-		crd.mark(nil, map[string]string{annotationCRDOf: op.ref.String()})
-		if _, err := op.objects.create(crd); err != nil && !apierrors.IsAlreadyExists(err) {
-			return "", false, op.objects.refusal("creating", crd, err)
+		crd.mark(nil, map[string]string{annotationCRDOf: c.desired.String()})
+		if _, err := c.objects.create(crd); err != nil && !apierrors.IsAlreadyExists(err) {
+			return "", false, c.objects.explain("creating", crd, err)
 		}
 		return digest, true, nil
 	}
 
-	recorded, running := op.recordedCRD(crd.GetName()), op.history.running()
-	if op.desired.CRDs == CreateCRDs {
+	recorded, running := c.recordedState(crd.GetName()), c.history.running()
+	if c.desired.CRDs == CreateCRDs {
 		return recorded, false, nil
 	}
-	if recorded == digest && op.history.latest() == running {
+	if recorded == digest && c.history.latest() == running {
 		return digest, false, nil
 	}
 	next, stored := redefine(live, crd)
 	holder, lost := live.GetAnnotations()[annotationCRDOf], lostBy(live, crd.Unstructured)
-	own := op.isOwnOrRelative(holder) || op.ref.owns(live)
+	own := c.ownership.family.includes(holder) || c.desired.owns(live)
 	switch {
 	case own && !isShared(live):
 		dropConversion(next, crd, live)
 	case lost != "":
-		op.notice(ReasonCRDSkipped, "Left %s as it is: others have written it, and the chart's would lose its %s; "+
+		c.journal.notice(ReasonCRDSkipped, "Left %s as it is: others have written it, and the chart's would lose its %s; "+
 			"apply the chart's definition yourself if nothing needs that", crd.id(), lost)
 		return recorded, false, nil
-	case own, op.desired.TakeOwnership, recorded == crdInherited:
+	case own, c.desired.TakeOwnership, recorded == crdInherited:
 	case holder != "" && (running != nil || lostBy(crd.Unstructured, live) != ""):
 		// Releases share it, and it follows the one that changes it. An install that adds nothing could be of an older chart.
 	default:
 		if !covers(live.Object["spec"], next.Object["spec"]) {
-			op.notice(ReasonCRDSkipped, "Left %s as it is, since this release did not create it; "+
+			c.journal.notice(ReasonCRDSkipped, "Left %s as it is, since this release did not create it; "+
 				"takeOwnership lets the chart add to it", crd.id())
 		}
 		return digest, false, nil
 	}
 	if holder == "" || own {
-		next.mark(nil, map[string]string{annotationCRDOf: op.ref.String()})
+		next.mark(nil, map[string]string{annotationCRDOf: c.desired.String()})
 	} else if lostBy(crd.Unstructured, live) != "" {
 		next.mark(nil, map[string]string{annotationCRDShared: "true"})
 	}
 	if reflect.DeepEqual(next.Object, live.Object) {
 		return digest, false, nil
 	}
-	written, err := op.objects.send(http.MethodPut, next)
+	written, err := c.objects.send(http.MethodPut, next)
 	if err != nil {
-		return "", false, op.objects.refusal("updating", crd, err)
+		return "", false, c.objects.explain("updating", crd, err)
 	}
 	if written.GetGeneration() != live.GetGeneration() {
-		op.noteStoredVersions(crd, stored)
+		c.journal.noticeStoredVersions(crd, stored)
 	}
-	op.noteRedefined(crd)
+	c.journal.addRedefined(crd)
 	return digest, true, nil
 }
 
@@ -176,49 +183,49 @@ func isShared(crd *unstructured.Unstructured) bool {
 	return crd.GetAnnotations()[annotationCRDShared] != "" || writtenByOthers(crd, time.Time{}).at("f:spec", "f:versions") != nil
 }
 
-// applyBesideCRDs writes the other kinds of the crds directories, under the manifest's rules. As with Helm, they are never deleted.
-func (op *operation) applyBesideCRDs(items []item) error {
+// applyOtherKinds writes the other kinds of the crds directories, under the manifest's rules. As with Helm, they are never deleted.
+func (c crdInstaller) applyOtherKinds(items []item, states map[string]string) error {
 	for _, i := range items {
-		if i.mark(nil, map[string]string{annotationCRDOf: op.ref.String()}); op.desired.ForceNamespace {
-			i.SetNamespace(op.ref.Namespace)
+		if i.mark(nil, map[string]string{annotationCRDOf: c.desired.String()}); c.desired.ForceNamespace {
+			i.SetNamespace(c.desired.Namespace)
 		}
 	}
-	if err := op.confine(items); err != nil {
+	if err := c.resolver.resolveInScope(items); err != nil {
 		return err
 	}
 	var due []item
 	for _, i := range items {
-		live, err := op.objects.get(i)
+		live, err := c.objects.get(i)
 		if err != nil {
 			return err
 		}
-		if live != nil && op.desired.CRDs == CreateCRDs {
+		if live != nil && c.desired.CRDs == CreateCRDs {
 			continue
 		}
 		if live != nil {
-			err = op.mayAdopt(i, live)
+			err = c.ownership.checkAdoptable(i, live)
 		}
 		switch key := i.id().String(); {
 		case err == nil:
 			due = append(due, i)
-		case op.recordedCRD(key) == crdInherited:
+		case c.recordedState(key) == crdInherited:
 			// Helm marks none of these, so the release that was adopted may or may not have created it.
-			op.stamp.CRDs[key] = crdInherited
-			op.notice(ReasonCRDSkipped, "Left an object of the crds directory as it is: %v", err)
+			states[key] = crdInherited
+			c.journal.notice(ReasonCRDSkipped, "Left an object of the crds directory as it is: %v", err)
 		default:
 			return err
 		}
 	}
-	return op.byKind(due, func(i item) error {
-		_, err := op.write(i, false)
+	return c.objects.byKind(due, func(i item) error {
+		_, err := c.writer.write(i, false)
 		return err
 	})
 }
 
-// deleteCRDs deletes the definitions from crds directories that this release created or adopted, unless another release has added to them.
-func (op *operation) deleteCRDs() error {
+// deleteAll deletes the definitions from crds directories that this release created or adopted, unless another release has added to them.
+func (c crdInstaller) deleteAll() error {
 	names := map[string]bool{}
-	for _, r := range op.history.records {
+	for _, r := range c.history.records {
 		if r.Stamp != nil {
 			for name, state := range r.Stamp.CRDs {
 				if state != crdInherited {
@@ -228,12 +235,12 @@ func (op *operation) deleteCRDs() error {
 		}
 	}
 	for name := range names {
-		crd := item{Unstructured: &unstructured.Unstructured{}, resource: op.apis.Exact(kindCRD.WithVersion("v1"))}
+		crd := item{Unstructured: &unstructured.Unstructured{}, resource: c.resolver.apis.Exact(kindCRD.WithVersion("v1"))}
 		crd.SetName(name)
 		if crd.resource == nil {
 			return fault.Permanent("the cluster serves no CustomResourceDefinitions")
 		}
-		live, err := op.objects.get(crd)
+		live, err := c.objects.get(crd)
 		if err != nil {
 			return err
 		}
@@ -241,12 +248,12 @@ func (op *operation) deleteCRDs() error {
 			continue
 		}
 		annotations := live.GetAnnotations()
-		if _, held := HolderOf(annotations); held && !op.ref.owns(live) {
+		if _, held := HolderOf(annotations); held && !c.desired.owns(live) {
 			// Another release's templates have taken it over.
 			continue
 		}
-		if annotations[annotationCRDOf] == op.ref.String() && annotations[annotationCRDShared] == "" {
-			if err := op.objects.delete(crd, live.GetUID(), metav1.DeletePropagationBackground); err != nil {
+		if annotations[annotationCRDOf] == c.desired.String() && annotations[annotationCRDShared] == "" {
+			if err := c.objects.delete(crd, live.GetUID(), metav1.DeletePropagationBackground); err != nil {
 				return err
 			}
 		}

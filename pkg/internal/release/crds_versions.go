@@ -35,9 +35,9 @@ func KeepStoredVersions(declared, live *unstructured.Unstructured) (kept []strin
 	return kept
 }
 
-func (op *operation) noteStoredVersions(crd item, kept []string) {
+func (j *journal) noticeStoredVersions(crd item, kept []string) {
 	if len(kept) > 0 {
-		op.notice(ReasonCRDVersionKept, "%s keeps version %s, which the chart lacks, since objects may be stored in it; "+
+		j.notice(ReasonCRDVersionKept, "%s keeps version %s, which the chart lacks, since objects may be stored in it; "+
 			"to drop it, migrate them and take it out of status.storedVersions", crd.id(), strings.Join(kept, " and "))
 	}
 }

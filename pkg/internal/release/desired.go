@@ -1,9 +1,3 @@
-// Package release keeps Helm releases as they are declared. It is the only caller
-// of Helm's actions, and knows neither of Drover's APIs.
-//
-// It observes a release, names its state, and takes the one action that the table
-// in state.go gives. Helm renders, runs hooks and keeps history; the writes to the
-// cluster and to the release's records go through this package's own clients.
 package release
 
 import (
@@ -15,7 +9,9 @@ import (
 	"time"
 
 	"helm.sh/helm/v3/pkg/chart"
+	"helm.sh/helm/v3/pkg/chartutil"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/drover-io/drover/pkg/internal/base/fault"
 	"github.com/drover-io/drover/pkg/internal/base/naming"
@@ -42,6 +38,16 @@ type Ref struct {
 }
 
 func (r Ref) String() string { return r.Namespace + "/" + r.Name }
+
+func (r Ref) validate() error {
+	if chartutil.ValidateReleaseName(r.Name) != nil {
+		return fault.Permanent("%q cannot name a release: use at most 53 lower-case letters, digits, dashes and dots", r.Name)
+	}
+	if problems := validation.IsDNS1123Label(r.Namespace); len(problems) > 0 {
+		return fault.Permanent("%q cannot name a namespace: %s", r.Namespace, strings.Join(problems, "; "))
+	}
+	return nil
+}
 
 func (r Ref) compare(other Ref) int {
 	return cmp.Or(cmp.Compare(r.Namespace, other.Namespace), cmp.Compare(r.Name, other.Name), cmp.Compare(r.Driver, other.Driver))
@@ -170,13 +176,27 @@ func (d *Desired) helmValues() map[string]any {
 	return values.ForHelm(d.Values)
 }
 
-// trackedDigest is the digest of the inputs, with Tracked in place of their values.
-func (d *Desired) trackedDigest() (string, error) {
+func (d *Desired) isObsolete() bool { return d.Obsolete != nil && d.Obsolete() }
+
+// digests identifies what is desired, in the terms that a stamp records.
+type digests struct {
+	inputs, options string
+	// lookups returns the digest of the objects that a chart looked up at the given paths.
+	lookups func(paths []string) string
+	// key changes with any of those, and with the release's name. A back-off holds for one key.
+	key     string
+	timeout time.Duration
+}
+
+func (d *Desired) digests() (digests, error) {
 	inputs := d.Inputs
 	if d.Tracked != nil {
 		inputs.Values = d.Tracked
 	}
-	return inputs.digest()
+	digest, err := inputs.digest()
+	want := digests{inputs: digest, options: d.Options.digest(), lookups: d.lookupDigest, timeout: d.timeout()}
+	want.key = d.String() + want.inputs + want.options + d.lookupDigest([]string{anyPath})
+	return want, err
 }
 
 // Chart is what gets rendered.
@@ -267,6 +287,8 @@ type Removal struct {
 	// Timeout bounds each delete hook, and the wait. Zero is the default.
 	Timeout time.Duration `json:"timeout,omitempty"`
 }
+
+func (r Removal) options() Options { return Options{User: r.User, Timeout: r.Timeout} }
 
 // LookupKey returns the key of a core object in Desired.Lookups. The resource is a plural, such as "secrets".
 func LookupKey(resource, namespace, name string) string {

@@ -39,7 +39,7 @@ func (h *Handle) Close() {
 }
 
 func (h *Handle) claimant() claimant {
-	return claimant{owner: h.owner, held: h.held, mayTake: h.MayTake, index: h.engine.index}
+	return claimant{Owner: h.owner, held: h.held, mayTake: h.MayTake, index: h.engine.index}
 }
 
 // relatives lists the other releases that are known to be the owner's, or of the owners that it succeeds.

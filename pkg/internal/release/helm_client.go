@@ -16,40 +16,58 @@ import (
 	"github.com/drover-io/drover/pkg/internal/kube/work"
 )
 
-// kubeClient is the cluster as Helm's actions see it. Helm's own client flattens
-// errors to text, ignores failed deletions, deletes what other releases have taken
-// over, and cannot be cancelled.
-type kubeClient struct{ op *operation }
+// helmClient is the cluster as Helm's actions see it. Helm's own client flattens errors to text, ignores failed
+// deletions, deletes what other releases have taken over, and cannot be cancelled.
+type helmClient struct {
+	history  *history
+	objects  *objectClient
+	resolver *resolver
+	wait     *waiter
+	hooks    hookRunner
+	// apply writes a manifest and prunes what it lacks. An uninstall has deleteAll in its place.
+	apply     func(manifest []item, force bool) error
+	deleteAll func() error
+
+	// isHook tells the objects that Helm has built from hooks from those of the manifest.
+	isHook map[*resource.Info]bool
+	// err is the first failure, before Helm has flattened it.
+	err error
+}
 
 var _ interface {
 	kube.Interface
 	kube.InterfaceExt
 	kube.InterfaceThreeWayMerge
 	kube.InterfaceDeletionPropagation
-} = kubeClient{}
+} = (*helmClient)(nil)
 
-// run keeps the cause of a failure, which Helm would flatten. Helm calls from goroutines of its own, where a panic would end the process.
-func (k kubeClient) run(do func() error) error {
-	err := work.Guard(k.op.engine.connection.Log, do)
-	if k.op.cause == nil {
-		k.op.cause = err
-	}
+func (c *helmClient) keepFirst(err error) error {
+	c.err = firstError(c.err, err)
 	return err
 }
 
-func (k kubeClient) IsReachable() error { return nil }
+// guard runs one of Helm's calls. Helm makes them from goroutines of its own, where a panic would end the process.
+func (c *helmClient) guard(do func() error) error {
+	return c.keepFirst(work.Guard(c.objects.connection.Log, do))
+}
 
-func (k kubeClient) Build(reader io.Reader, _ bool) (list kube.ResourceList, err error) {
-	err = k.run(func() error {
+func (c *helmClient) IsReachable() error { return nil }
+
+func (c *helmClient) Build(reader io.Reader, _ bool) (list kube.ResourceList, err error) {
+	err = c.guard(func() error {
 		manifest, err := io.ReadAll(reader)
 		if err != nil {
 			return err
 		}
-		read, isHook := k.op.itemsOf, k.isHook(string(manifest))
+		// Helm runs only the latest revision's hooks. Annotations would not tell, since the items of a list have none.
+		latest := c.history.latest()
+		isHook := latest != nil &&
+			slices.ContainsFunc(latest.Hooks, func(hook *helm.Hook) bool { return hook.Manifest == string(manifest) })
+		parse := c.resolver.parseStored
 		if isHook {
-			read = k.op.hookItems
+			parse = c.hooks.parse
 		}
-		items, err := read(string(manifest))
+		items, err := parse(string(manifest))
 		if err != nil {
 			return err
 		}
@@ -57,96 +75,81 @@ func (k kubeClient) Build(reader io.Reader, _ bool) (list kube.ResourceList, err
 			if i.resource == nil {
 				continue
 			}
-			client, err := k.op.objects.rest(i.resource.Resource.GroupVersion())
-			if err != nil {
+			info := &resource.Info{
+				Mapping: &i.resource.RESTMapping, Namespace: i.GetNamespace(), Name: i.GetName(), Object: i.DeepCopy(),
+			}
+			if info.Client, err = c.objects.restClient(i); err != nil {
 				return err
 			}
-			info := &resource.Info{Client: client, Mapping: &i.resource.RESTMapping, Namespace: i.GetNamespace(), Name: i.GetName(), Object: i.DeepCopy()}
-			if list = append(list, info); isHook {
-				k.op.hooks[info] = true
-			}
+			list, c.isHook[info] = append(list, info), isHook
 		}
 		return nil
 	})
 	return list, err
 }
 
-// isHook goes by the record, since the items of a list bear no annotation. Helm runs only the latest revision's hooks.
-func (k kubeClient) isHook(manifest string) bool {
-	latest := k.op.history.latest()
-	return latest != nil && slices.ContainsFunc(latest.Hooks, func(hook *helm.Hook) bool { return hook.Manifest == manifest })
-}
-
-func (k kubeClient) items(list kube.ResourceList) []item {
+func (c *helmClient) items(list kube.ResourceList) []item {
 	items := make([]item, len(list))
 	for n, info := range list {
-		items[n] = item{Unstructured: info.Object.(*unstructured.Unstructured), resource: k.op.apis.Exact(info.Mapping.GroupVersionKind)}
-		items[n].SetGroupVersionKind(info.Mapping.GroupVersionKind)
+		kind := info.Mapping.GroupVersionKind
+		items[n] = item{Unstructured: info.Object.(*unstructured.Unstructured), resource: c.resolver.apis.Exact(kind)}
+		items[n].SetGroupVersionKind(kind)
 	}
 	return items
 }
 
-func (k kubeClient) Create(list kube.ResourceList) (*kube.Result, error) {
-	if len(list) > 0 && !k.op.hooks[list[0]] {
-		return k.Update(nil, list, false)
+func (c *helmClient) Create(list kube.ResourceList) (*kube.Result, error) {
+	if len(list) > 0 && !c.isHook[list[0]] {
+		return c.Update(nil, list, false)
 	}
-	k.op.objects.memory.turn(false)
-	return &kube.Result{}, k.run(func() error { return k.op.byKind(k.items(list), k.op.createHook) })
+	c.objects.cache.disable()
+	return &kube.Result{}, c.guard(func() error { return c.objects.byKind(c.items(list), c.hooks.create) })
 }
 
-// Update disregards what Helm takes for the original. That is one revision, and failed ones leave objects too.
-func (k kubeClient) Update(_, target kube.ResourceList, force bool) (*kube.Result, error) {
-	defer k.op.objects.memory.turn(false)
-	return &kube.Result{}, k.run(func() error {
-		items := k.items(target)
-		if err := k.op.byKind(items, func(i item) error { return k.op.converge(i, force) }); err != nil {
-			return err
-		}
-		return k.op.pruneDropped(items)
-	})
+// Update disregards what Helm takes for the original, in favour of the inventory.
+func (c *helmClient) Update(_, target kube.ResourceList, force bool) (*kube.Result, error) {
+	defer c.objects.cache.disable()
+	return &kube.Result{}, c.guard(func() error { return c.apply(c.items(target), force) })
 }
 
-func (k kubeClient) UpdateThreeWayMerge(original, target kube.ResourceList, force bool) (*kube.Result, error) {
-	return k.Update(original, target, force)
+func (c *helmClient) UpdateThreeWayMerge(original, target kube.ResourceList, force bool) (*kube.Result, error) {
+	return c.Update(original, target, force)
 }
 
 // Delete is called for hooks only.
-func (k kubeClient) Delete(list kube.ResourceList) (*kube.Result, []error) {
-	k.op.objects.memory.turn(false)
-	return deleted(k.run(func() error { return k.op.each(k.items(list), k.op.deleteHook) }))
+func (c *helmClient) Delete(list kube.ResourceList) (*kube.Result, []error) {
+	c.objects.cache.disable()
+	return deletion(c.guard(func() error { return c.objects.forEach(c.items(list), c.hooks.delete) }))
 }
 
 // DeleteWithPropagationPolicy is called for an uninstall only.
-func (k kubeClient) DeleteWithPropagationPolicy(kube.ResourceList, metav1.DeletionPropagation) (*kube.Result, []error) {
-	k.op.pruned = true
-	// A hook that is also post-delete is about to lose the note of its first run.
-	k.op.history.latest().dropPreDelete()
-	return deleted(k.run(func() error { return k.op.prune(k.op.spared, k.op.desired.Removal) }))
+func (c *helmClient) DeleteWithPropagationPolicy(kube.ResourceList, metav1.DeletionPropagation) (*kube.Result, []error) {
+	return deletion(c.guard(c.deleteAll))
 }
 
-func deleted(err error) (*kube.Result, []error) {
+func deletion(err error) (*kube.Result, []error) {
 	if err != nil {
 		return nil, []error{err}
 	}
 	return &kube.Result{}, nil
 }
 
-func (k kubeClient) WaitForDelete(list kube.ResourceList, _ time.Duration) error {
-	return k.run(func() error { return k.op.each(k.items(list), k.op.awaitHookGone) })
+func (c *helmClient) WaitForDelete(list kube.ResourceList, _ time.Duration) error {
+	return c.guard(func() error { return c.objects.forEach(c.items(list), c.hooks.awaitGone) })
 }
 
-func (k kubeClient) Wait(list kube.ResourceList, _ time.Duration) error {
-	return k.run(func() error { return k.op.awaitReady(list, false) })
+func (c *helmClient) Wait(list kube.ResourceList, _ time.Duration) error {
+	return c.guard(func() error { return c.wait.untilReady(list, c.items(list), false, c.hooks.pods) })
 }
 
-func (k kubeClient) WaitWithJobs(list kube.ResourceList, _ time.Duration) error {
-	return k.run(func() error { return k.op.awaitReady(list, true) })
+func (c *helmClient) WaitWithJobs(list kube.ResourceList, _ time.Duration) error {
+	return c.guard(func() error { return c.wait.untilReady(list, c.items(list), true, c.hooks.pods) })
 }
 
-func (k kubeClient) WatchUntilReady(list kube.ResourceList, _ time.Duration) error {
-	return k.run(func() error {
-		for _, hook := range k.items(list) {
-			if err := k.op.awaitHook(hook); err != nil {
+func (c *helmClient) WatchUntilReady(list kube.ResourceList, _ time.Duration) error {
+	return c.guard(func() error {
+		for _, hook := range c.items(list) {
+			if err := c.hooks.await(hook); err != nil {
 				return err
 			}
 		}
@@ -154,6 +157,6 @@ func (k kubeClient) WatchUntilReady(list kube.ResourceList, _ time.Duration) err
 	})
 }
 
-func (k kubeClient) WaitAndGetCompletedPodPhase(string, time.Duration) (corev1.PodPhase, error) {
+func (c *helmClient) WaitAndGetCompletedPodPhase(string, time.Duration) (corev1.PodPhase, error) {
 	return corev1.PodUnknown, errors.New("chart tests are not run")
 }

@@ -7,9 +7,14 @@ import (
 
 // helmDriver shows a history to Helm. It answers reads from memory, and stamps what Helm writes.
 type helmDriver struct {
-	op *operation
+	history *history
+	owner   Owner
+	// stamp goes on the record that Helm creates.
+	stamp stamp
 	// redo is a revision that Helm is not shown, so that the new attempt takes its number.
 	redo *record
+	// created is the record that Helm has created, if any.
+	created *record
 	// err is why the last write failed. Helm only logs some of those.
 	err error
 }
@@ -19,7 +24,7 @@ var _ driver.Driver = (*helmDriver)(nil)
 func (d *helmDriver) Name() string { return "Drover" }
 
 func (d *helmDriver) Get(key string) (*helm.Release, error) {
-	if r := d.op.history.find(key); r != nil && r != d.redo {
+	if r := d.history.find(key); r != nil && r != d.redo {
 		return r.Release, nil
 	}
 	return nil, driver.ErrReleaseNotFound
@@ -27,10 +32,10 @@ func (d *helmDriver) Get(key string) (*helm.Release, error) {
 
 func (d *helmDriver) List(filter func(*helm.Release) bool) ([]*helm.Release, error) {
 	var releases []*helm.Release
-	for _, r := range d.op.history.records {
+	for _, r := range d.history.records {
 		release := r.Release
 		if r == d.redo {
-			release = d.standIn()
+			release = d.placeholder()
 		}
 		if release != nil && filter(release) {
 			releases = append(releases, release)
@@ -39,10 +44,19 @@ func (d *helmDriver) List(filter func(*helm.Release) bool) ([]*helm.Release, err
 	return releases, nil
 }
 
-// standIn takes the place of the revision before redo, if that was trimmed. Helm would otherwise count on from an older one.
-func (d *helmDriver) standIn() *helm.Release {
+// lastVersion returns the number of the last revision that Helm is shown, if there is one.
+func (d *helmDriver) lastVersion() (version int, found bool) {
+	shown, _ := d.List(func(*helm.Release) bool { return true })
+	if len(shown) == 0 {
+		return 0, false
+	}
+	return shown[len(shown)-1].Version, true
+}
+
+// placeholder takes the place of the revision before redo, if that was trimmed. Helm would otherwise count on from an older one.
+func (d *helmDriver) placeholder() *helm.Release {
 	version := d.redo.Version - 1
-	if version < 1 || d.op.history.find(recordKey(d.redo.Name, version)) != nil {
+	if version < 1 || d.history.find(recordKey(d.redo.Name, version)) != nil {
 		return nil
 	}
 	release, info := *d.redo.Release, *d.redo.Info
@@ -61,34 +75,30 @@ func (d *helmDriver) Query(labels map[string]string) ([]*helm.Release, error) {
 }
 
 func (d *helmDriver) Create(key string, release *helm.Release) error {
-	// This is the first sight of the hooks, and what is refused here costs no revision.
-	if d.err = d.op.checkDeleteHooks(release.Hooks); d.err != nil {
-		return d.err
-	}
 	r := &record{key: key}
 	if d.redo != nil && d.redo.key == key {
 		r = d.redo
 	}
 	before := *r
-	r.payload, r.verified = payload{Release: release, Stamp: d.op.newStamp()}, true
-	r.setOwner(d.op.owner)
-	if d.err = d.op.history.save(r); d.err != nil {
+	r.payload, r.verified = payload{Release: release, Stamp: new(d.stamp)}, true
+	r.setOwner(d.owner)
+	if d.err = d.history.save(r); d.err != nil {
 		*r = before
 		return d.err
 	}
-	d.redo, d.op.begun = nil, r
+	d.redo, d.created = nil, r
 	return nil
 }
 
 func (d *helmDriver) Update(key string, release *helm.Release) error {
-	r := d.op.history.find(key)
+	r := d.history.find(key)
 	if r == nil {
 		return driver.ErrReleaseNotFound
 	}
 	r.Release = release
 	switch status := release.Info.Status; {
-	case status == helm.StatusFailed && r == d.op.begun:
-		// The operation records this itself, with the cause.
+	case status == helm.StatusFailed && r == d.created:
+		// recordFailure writes this, with the cause.
 		return nil
 	case status == helm.StatusSuperseded && r.stored != helm.StatusDeployed:
 		// Helm supersedes failed and uninstalled revisions too, which would then pass for ones that ran.
@@ -97,7 +107,7 @@ func (d *helmDriver) Update(key string, release *helm.Release) error {
 	case status == r.stored && !status.IsPending() && status != helm.StatusUninstalling:
 		return nil
 	}
-	d.err = d.op.history.save(r)
+	d.err = d.history.save(r)
 	return d.err
 }
 

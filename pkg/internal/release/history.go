@@ -260,3 +260,27 @@ func (h *history) trim(limit int) error {
 	}
 	return nil
 }
+
+// unlock marks a pending revision as failed.
+func (h *history) unlock(r *record) error {
+	// An upgrade that was cut off counts as no failure, whatever the policy.
+	if r.Stamp != nil || r.stored == helm.StatusPendingUpgrade {
+		r.Stamp = cmp.Or(r.Stamp, &stamp{})
+		r.Stamp.Unlocked = true
+	}
+	r.SetStatus(helm.StatusFailed, fmt.Sprintf("Interrupted while %s", r.stored))
+	return h.save(r)
+}
+
+// supersedeOlder leaves one deployed revision. Helm only logs a failure to do so.
+func (h *history) supersedeOlder() error {
+	for _, r := range h.records {
+		if r != h.latest() && r.stored == helm.StatusDeployed {
+			r.Info.Status = helm.StatusSuperseded
+			if err := h.save(r); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}

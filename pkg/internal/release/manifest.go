@@ -83,12 +83,25 @@ func (id objectID) String() string {
 	return id.Kind + " " + strings.TrimPrefix(id.Namespace+"/"+id.Name, "/")
 }
 
-// item is one object of a manifest, placed on a cluster.
+// namespaceID identifies the namespace that holds a release's records.
+func (r Ref) namespaceID() objectID { return objectID{Kind: kindNamespace.Kind, Name: r.Namespace} }
+
+// item is one object of a manifest. Its resource is set once it is resolved on a cluster that serves its kind.
 type item struct {
 	*unstructured.Unstructured
 	// source is the comment that names the template.
 	source   string
 	resource *downstream.Resource
+}
+
+// namedItem returns an item that has nothing but a name.
+func namedItem(apiVersion, kind, namespace, name string) item {
+	i := item{Unstructured: &unstructured.Unstructured{}}
+	i.SetAPIVersion(apiVersion)
+	i.SetKind(kind)
+	i.SetNamespace(namespace)
+	i.SetName(name)
+	return i
 }
 
 func (i item) kind() schema.GroupKind {
@@ -253,23 +266,4 @@ func formatManifest(items []item) (string, error) {
 		out.Write(data)
 	}
 	return out.String(), nil
-}
-
-// place finds each item's resource and settles its namespace. An item of a kind that is gone has no resource.
-func place(items []item, apis *downstream.APIs, namespace string) error {
-	for n := range items {
-		i := &items[n]
-		var err error
-		if i.resource, err = apis.Nearest(i.GroupVersionKind()); err != nil {
-			return err
-		}
-		switch {
-		case i.resource == nil:
-		case !i.resource.Namespaced():
-			i.SetNamespace("")
-		case i.GetNamespace() == "":
-			i.SetNamespace(namespace)
-		}
-	}
-	return nil
 }

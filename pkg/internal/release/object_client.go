@@ -1,22 +1,18 @@
 package release
 
 import (
-	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"net/http"
 	"slices"
 	"strings"
-	"sync"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	kjson "k8s.io/apimachinery/pkg/util/json"
 	"k8s.io/apimachinery/pkg/util/wait"
@@ -47,46 +43,37 @@ func RetryQuotaConflicts[T any](send func() (T, error)) (result T, err error) {
 	return result, err
 }
 
-// objectClient reads and writes a release's objects during one operation.
+// objectClient reads and writes a release's objects as the release's user, and keeps secrets out of its errors.
 type objectClient struct {
-	ctx     context.Context
-	caller  *downstream.Caller
-	memory  *readMemory
-	secrets redact.Values
-	// hasSecretInput reports whether the objects may hold something from a Secret. It may be nil.
+	ctx        context.Context
+	connection *downstream.Connection
+	caller     *downstream.Caller
+	cache      *readCache
+	// secrets returns the values to mask, and hasSecretInput whether the objects may hold anything from a Secret.
+	secrets        func() redact.Values
 	hasSecretInput func() bool
-
-	mu      sync.Mutex
-	clients map[schema.GroupVersion]*rest.RESTClient
 }
 
-func newObjectClient(ctx context.Context, caller *downstream.Caller, secrets redact.Values) *objectClient {
-	return &objectClient{
-		ctx: ctx, caller: caller, secrets: secrets,
-		memory:  &readMemory{next: caller.HTTP.Transport},
-		clients: map[schema.GroupVersion]*rest.RESTClient{},
+// actAs makes the client impersonate a user. Empty means Drover itself.
+func (c *objectClient) actAs(user string) (err error) {
+	if c.caller, err = c.connection.As(c.ctx, user); err == nil {
+		c.cache = &readCache{next: c.caller.HTTP.Transport}
 	}
+	return err
 }
 
-func (c *objectClient) rest(groupVersion schema.GroupVersion) (*rest.RESTClient, error) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if client := c.clients[groupVersion]; client != nil {
-		return client, nil
-	}
+func (c *objectClient) restClient(i item) (*rest.RESTClient, error) {
 	config := dynamic.ConfigFor(c.caller.Config)
-	config.GroupVersion, config.APIPath = &groupVersion, "/apis"
-	if groupVersion.Group == "" {
+	config.GroupVersion, config.APIPath = new(i.resource.Resource.GroupVersion()), "/apis"
+	if config.GroupVersion.Group == "" {
 		config.APIPath = "/api"
 	}
-	client, err := rest.RESTClientForConfigAndClient(config, &http.Client{Transport: c.memory})
-	c.clients[groupVersion] = client
-	return client, err
+	return rest.RESTClientForConfigAndClient(config, &http.Client{Transport: c.cache})
 }
 
 // do sends one request about an item, and decodes the object that comes back.
 func (c *objectClient) do(verb string, i item, prepare func(*rest.Request)) (*unstructured.Unstructured, error) {
-	client, err := c.rest(i.resource.Resource.GroupVersion())
+	client, err := c.restClient(i)
 	if err != nil {
 		return nil, err
 	}
@@ -145,9 +132,9 @@ func (c *objectClient) send(verb string, i item, parameters ...string) (*unstruc
 	})
 }
 
-// try asks whether the API server would take an object as a new one. Validation
+// dryRunCreate asks whether the API server would take an object as a new one. Validation
 // and admission come before the check for the name, so "already exists" means yes.
-func (c *objectClient) try(i item, fieldValidation string) error {
+func (c *objectClient) dryRunCreate(i item, fieldValidation string) error {
 	i = i.clone()
 	i.SetResourceVersion("")
 	_, err := c.send(http.MethodPost, i, "dryRun", metav1.DryRunAll, "fieldValidation", fieldValidation)
@@ -182,8 +169,8 @@ func (c *objectClient) delete(i item, uid types.UID, propagation metav1.Deletion
 	return nil
 }
 
-// refusal explains a failed write. It is permanent if the object itself is at fault, and not a policy or a webhook, which may change.
-func (c *objectClient) refusal(doing string, i item, err error) error {
+// explain describes a failed write. It is permanent if the object itself is at fault, and not a policy or a webhook, which may change.
+func (c *objectClient) explain(doing string, i item, err error) error {
 	var problems []string
 	for _, cause := range causesOf(err) {
 		switch {
@@ -209,8 +196,8 @@ func isFromWebhook(err error) bool { return strings.Contains(err.Error(), "admis
 
 // masked hides the release's secret values, and the item's own, in what the cluster said of the item.
 func (c *objectClient) masked(i item, err error) error {
-	secrets := slices.Concat(c.secrets, secretsOf(i))
-	if c.hasSecretInput != nil && c.hasSecretInput() {
+	secrets := slices.Concat(c.secrets(), secretsOf(i))
+	if c.hasSecretInput() {
 		return secrets.RefusalError(err, i.id().String(), i.Object)
 	}
 	return secrets.ReplyError(err, i.id().String())
@@ -233,55 +220,4 @@ func secretsOf(i item) redact.Values {
 		secrets = append(secrets, redact.FromData(decoded.Data)...)
 	}
 	return secrets
-}
-
-// readMemory answers a repeated GET from memory while it is on. Between rendering and
-// the first write, the check of ownership, Helm and the update all read the same objects.
-type readMemory struct {
-	next http.RoundTripper
-
-	mu      sync.Mutex
-	answers map[string]answer
-}
-
-type answer struct {
-	code   int
-	header http.Header
-	body   []byte
-}
-
-func (m *readMemory) turn(on bool) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	m.answers = nil
-	if on {
-		m.answers = map[string]answer{}
-	}
-}
-
-func (m *readMemory) RoundTrip(request *http.Request) (*http.Response, error) {
-	m.mu.Lock()
-	known, remembered := m.answers[request.URL.Path]
-	on := m.answers != nil
-	m.mu.Unlock()
-	if !on || request.Method != http.MethodGet {
-		return m.next.RoundTrip(request)
-	}
-	if !remembered {
-		response, err := m.next.RoundTrip(request)
-		if err != nil || response.StatusCode != http.StatusOK && response.StatusCode != http.StatusNotFound {
-			return response, err
-		}
-		body, err := io.ReadAll(response.Body)
-		if err := errors.Join(err, response.Body.Close()); err != nil {
-			return nil, err
-		}
-		known = answer{code: response.StatusCode, header: response.Header, body: body}
-		m.mu.Lock()
-		if m.answers != nil {
-			m.answers[request.URL.Path] = known
-		}
-		m.mu.Unlock()
-	}
-	return &http.Response{StatusCode: known.code, Header: known.header, Body: io.NopCloser(bytes.NewReader(known.body)), Request: request}, nil
 }

@@ -15,7 +15,7 @@ func (h *Handle) Observe(ctx context.Context, ref Ref) (Result, error) {
 			}
 		}
 		if s.latest != nil && (s.latest.marks == ours || s.latest.marks.Owner == "") {
-			result = s.result(ref)
+			s.describe(&result)
 		}
 		return s, false, nil
 	})
@@ -36,5 +36,5 @@ func (h *Handle) readAndClaim(ctx context.Context, d *Desired) (*summary, error)
 			h.held = d.Ref
 		}
 	}
-	return summarizeWithObjects(op.history, op)
+	return summarizeWithObjects(op.history, op.resolver)
 }

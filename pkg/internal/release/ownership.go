@@ -1,16 +1,12 @@
 package release
 
 import (
-	"encoding/json"
 	"fmt"
 	"slices"
 	"sync"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/drover-io/drover/pkg/internal/kube/applyset"
 )
@@ -18,36 +14,74 @@ import (
 // annotationLeftBy names the release that no longer declares a templated definition, and left it for its objects' sake.
 const annotationLeftBy = "drover.io/left-by"
 
-// checkOwnership refuses a manifest with an object that exists and is someone else's.
-func (op *operation) checkOwnership(items []item) error {
-	if err := op.checkOwners(items); err != nil || op.desired.Copies == nil {
+// AnnotationCreatedNamespace marks a namespace that Drover created for a release, whose chart may then declare it too.
+const AnnotationCreatedNamespace = "drover.io/created"
+
+// family is a release and its relatives, between which objects may pass.
+type family []Ref
+
+// includes takes a release as namespace/name.
+func (f family) includes(release string) bool {
+	return slices.ContainsFunc(f, func(ref Ref) bool { return ref.String() == release })
+}
+
+// ownership decides whether a release may have the objects that exist already.
+type ownership struct {
+	desired   *Desired
+	owner     Owner
+	family    family
+	inventory *inventory
+	objects   *objectClient
+	records   *recordStore
+}
+
+// checkManifest is check for a whole manifest, which it then shows to the owner's copies.
+func (o ownership) checkManifest(items []item) error {
+	if err := o.check(items); err != nil || o.desired.Copies == nil {
 		return err
 	}
 	manifest := make([]Object, len(items))
 	for n, i := range items {
-		manifest[n] = Object{GVK: i.GroupVersionKind(), Namespace: i.GetNamespace(), Name: i.GetName()}
+		manifest[n] = i.object()
 	}
-	return op.desired.Copies.Rendered(manifest)
+	return o.desired.Copies.Rendered(manifest)
 }
 
-func (op *operation) checkOwners(items []item) error {
-	checkTwin := sync.OnceValue(op.checkTwin)
-	return op.each(items, func(i item) error {
-		live, err := op.objects.get(i)
+// check refuses items of which one exists and is someone else's.
+func (o ownership) check(items []item) error {
+	checkOtherDriver := sync.OnceValue(o.checkOtherDriver)
+	return o.objects.forEach(items, func(i item) error {
+		live, err := o.objects.get(i)
 		if err != nil || live == nil {
 			return err
 		}
-		if op.ref.owns(live) {
-			return checkTwin()
+		if o.desired.owns(live) {
+			return checkOtherDriver()
 		}
-		return op.mayAdopt(i, live)
+		return o.checkAdoptable(i, live)
 	})
 }
 
-// mayAdopt says why the release may not have an existing object that lacks its marks.
-func (op *operation) mayAdopt(i item, live *unstructured.Unstructured) error {
+// checkOtherDriver is for an object that has the release's marks. Before the first record it may belong to the release
+// of this name under the other driver, which the index does not show until someone has asked about that driver.
+func (o ownership) checkOtherDriver() error {
+	if o.inventory.history.latest() != nil {
+		return nil
+	}
+	other, err := o.records.read(o.objects.ctx, o.desired.otherDriver())
+	if apierrors.IsForbidden(err) {
+		return nil
+	}
+	if err != nil || other.latest() == nil {
+		return err
+	}
+	return checkNoOtherOwner(o.desired.Ref, o.owner, other.latest().marks(), other.latest().ownerName)
+}
+
+// checkAdoptable says why the release may not have an existing object that lacks its marks.
+func (o ownership) checkAdoptable(i item, live *unstructured.Unstructured) error {
 	if live.GetLabels()[applyset.LabelSet] != "" && !applyset.IsClone(live) {
-		if op.desired.Copies != nil && op.desired.Copies.Yields(live, i.GetKind()) {
+		if o.desired.Copies != nil && o.desired.Copies.Yields(live, i.GetKind()) {
 			return nil
 		}
 		// Adopting it would give it two writers, and its set would later prune it from under the release.
@@ -57,17 +91,17 @@ func (op *operation) mayAdopt(i item, live *unstructured.Unstructured) error {
 	annotations := live.GetAnnotations()
 	holder, held := HolderOf(annotations)
 	switch {
-	case held && op.isOwnOrRelative(holder.String()):
+	case held && o.family.includes(holder.String()):
 		return nil
 	case held:
-	case op.ranWith[i.id()]:
+	case o.inventory.running[i.id()]:
 		// Someone stripped the marks from an object that the release runs on.
 		return nil
-	case i.kind() == kindNamespace && i.GetName() == op.ref.Namespace && annotations[AnnotationCreatedNamespace] != "":
+	case i.kind() == kindNamespace && i.GetName() == o.desired.Namespace && annotations[AnnotationCreatedNamespace] != "":
 		return nil
-	case op.wasHook(i.id(), annotations):
+	case o.wasHook(i.id(), annotations):
 		return nil
-	case op.isOwnOrRelative(annotations[annotationCRDOf]):
+	case o.family.includes(annotations[annotationCRDOf]):
 		// It is, or was, in the chart's crds directories.
 		if i.kind() != kindCRD || !isShared(live) {
 			return nil
@@ -75,10 +109,10 @@ func (op *operation) mayAdopt(i item, live *unstructured.Unstructured) error {
 		return checkNothingLost(i, live)
 	}
 
-	adoptable := op.desired.TakeOwnership
+	adoptable := o.desired.TakeOwnership
 	if !adoptable && held && i.kind() == kindCRD {
 		var err error
-		if adoptable, err = op.leftBehind(live, holder); err != nil {
+		if adoptable, err = o.isLeftBehind(live, holder); err != nil {
 			return err
 		}
 	}
@@ -92,9 +126,17 @@ func (op *operation) mayAdopt(i item, live *unstructured.Unstructured) error {
 	return fmt.Errorf("%s exists and is not part of this release: remove it, or set takeOwnership to adopt it", i.id())
 }
 
-// isOwnOrRelative takes a release as namespace/name.
-func (op *operation) isOwnOrRelative(release string) bool {
-	return release == op.ref.String() || slices.ContainsFunc(op.relatives, func(old Ref) bool { return old.String() == release })
+// wasHook reports whether an object, by its annotations, was made as one of this release's hooks.
+func (o ownership) wasHook(id objectID, annotations map[string]string) bool {
+	if annotations[annotationHook] == "" {
+		return false
+	}
+	if release := annotations[annotationHookOf]; release != "" {
+		return o.family.includes(release)
+	}
+	// Helm itself does not mark hooks.
+	_, found := o.inventory.formerHook(id)
+	return found
 }
 
 // checkNothingLost guards the objects of a definition that others have written.
@@ -109,8 +151,8 @@ func checkNothingLost(i item, live *unstructured.Unstructured) error {
 	return nil
 }
 
-// leftBehind reports whether Drover has left a definition of a release that no longer declares it.
-func (op *operation) leftBehind(live *unstructured.Unstructured, holder Ref) (bool, error) {
+// isLeftBehind reports whether Drover has left a definition of a release that no longer declares it.
+func (o ownership) isLeftBehind(live *unstructured.Unstructured, holder Ref) (bool, error) {
 	annotations := live.GetAnnotations()
 	if annotations[annotationLeftBy] == holder.String() {
 		return true, nil
@@ -119,48 +161,6 @@ func (op *operation) leftBehind(live *unstructured.Unstructured, holder Ref) (bo
 		return false, nil
 	}
 	// Drover deployed it, and a removal that keeps everything writes no mark.
-	selector := labels.Set{"owner": "helm", "name": holder.Name}.String()
-	for _, driver := range []Driver{Secrets, ConfigMaps} {
-		client := op.engine.connection.Metadata.Resource(driver.resource()).Namespace(holder.Namespace)
-		records, err := client.List(op.ctx, metav1.ListOptions{LabelSelector: selector})
-		if err != nil {
-			return false, fmt.Errorf("looking for release %s: %w", holder, err)
-		}
-		if len(records.Items) > 0 {
-			return false, nil
-		}
-	}
-	return true, nil
-}
-
-// leave marks a definition that the release gives up, so that another may adopt it.
-func (op *operation) leave(crd item, live *unstructured.Unstructured) error {
-	if live.GetAnnotations()[annotationLeftBy] == op.ref.String() {
-		return nil
-	}
-	patch, err := json.Marshal(map[string]metav1.ObjectMeta{
-		"metadata": {Annotations: map[string]string{annotationLeftBy: op.ref.String()}},
-	})
-	if err != nil {
-		return err
-	}
-	// The mark only spares the next release a takeOwnership, so a refusal must not hold up a removal.
-	if _, err := op.objects.patch(crd, types.MergePatchType, patch); err != nil && !isRejection(err) && !apierrors.IsNotFound(err) {
-		return op.objects.refusal("giving up", crd, err)
-	}
-	return nil
-}
-
-func (op *operation) checkTwin() error {
-	if op.history.latest() != nil {
-		return nil
-	}
-	other, err := op.engine.records.read(op.ctx, op.ref.otherDriver())
-	if apierrors.IsForbidden(err) {
-		return nil
-	}
-	if err != nil || other.latest() == nil {
-		return err
-	}
-	return checkNoOtherOwner(op.ref, op.owner, other.latest().marks(), other.latest().ownerName)
+	exists, err := o.records.exists(o.objects.ctx, holder)
+	return err == nil && !exists, err
 }

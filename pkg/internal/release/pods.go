@@ -1,6 +1,7 @@
 package release
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -51,7 +52,7 @@ func selectorOf(workload *unstructured.Unstructured) (*metav1.LabelSelector, err
 	return selector, runtime.DefaultUnstructuredConverter.FromUnstructured(fields, selector)
 }
 
-// PodProblem says what keeps the first troubled pod from running, and is empty if none is. The text stays the same while the
+// PodProblem says what keeps the first pod with a problem from running, and is empty if there is none. The text stays the same while the
 // kubelet retries, so that it costs one status write. With discreet it quotes no part of the pod, which may come from a Secret.
 func PodProblem(pods []corev1.Pod, discreet bool) string {
 	// A pod that has failed may have been replaced long ago, so those that have not come first.
@@ -60,20 +61,20 @@ func PodProblem(pods []corev1.Pod, discreet bool) string {
 			if pod.DeletionTimestamp != nil || failed != (pod.Status.Phase == corev1.PodFailed) {
 				continue
 			}
-			if trouble := troubleOf(pod, discreet); trouble != "" {
-				return "pod " + pod.Name + ": " + trouble
+			if problem := problemOf(pod, discreet); problem != "" {
+				return "pod " + pod.Name + ": " + problem
 			}
 		}
 	}
 	return ""
 }
 
-func troubleOf(pod corev1.Pod, discreet bool) string {
+func problemOf(pod corev1.Pod, discreet bool) string {
 	detail := func(text string) string {
 		if text == "" || discreet {
 			return ""
 		}
-		return " (" + strings.ToValidUTF8(text[:min(len(text), maxPodDetail)], "") + ")"
+		return " (" + truncate(text, maxPodDetail) + ")"
 	}
 	for _, condition := range pod.Status.Conditions {
 		if condition.Type == corev1.PodScheduled && condition.Status == corev1.ConditionFalse {
@@ -118,4 +119,34 @@ func isWorking(pod corev1.Pod) bool {
 	containers := slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses)
 	return pod.Status.Phase == corev1.PodRunning && len(containers) == 0 ||
 		slices.ContainsFunc(containers, func(c corev1.ContainerStatus) bool { return c.State.Running != nil })
+}
+
+// podInspector says what is wrong with a workload's pods, as a text to go after the workload's name in a message.
+type podInspector struct {
+	objects  *objectClient
+	resolver *resolver
+	// discreet quotes nothing of a pod even without a known secret input, which an uninstall cannot know.
+	discreet bool
+}
+
+// problemOf returns nothing if the pods cannot be read, since the message can do without.
+func (p podInspector) problemOf(workload *unstructured.Unstructured) string {
+	if workload == nil {
+		return ""
+	}
+	if workload.GetKind() == "Pod" {
+		pod := item{Unstructured: workload, resource: p.resolver.apis.Exact(workload.GroupVersionKind())}
+		if live, err := p.objects.get(pod); err == nil {
+			workload = cmp.Or(live, workload)
+		}
+	}
+	pods, _ := PodsOf(p.objects.ctx, p.objects.caller.Core, workload)
+	return p.problemIn(pods)
+}
+
+func (p podInspector) problemIn(pods []corev1.Pod) string {
+	if problem := PodProblem(pods, p.discreet || p.objects.hasSecretInput()); problem != "" {
+		return " [" + problem + "]"
+	}
+	return ""
 }

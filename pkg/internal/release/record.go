@@ -92,6 +92,10 @@ type revision struct {
 	unmanaged Unmanaged
 }
 
+func (r *revision) inProgress() bool {
+	return r.status.IsPending() || r.status == helm.StatusUninstalling
+}
+
 // record is one stored revision.
 type record struct {
 	payload
@@ -112,6 +116,11 @@ func recordKey(name string, version int) string {
 
 func (r *record) marks() Marks {
 	return Marks{Scope: r.Labels[labelScope], Owner: r.Labels[labelOwner]}
+}
+
+// isUnfinishedAttemptAt reports whether Drover tried these inputs in this revision, and failed or was interrupted.
+func (r *record) isUnfinishedAttemptAt(inputs string) bool {
+	return r.Stamp != nil && r.Stamp.Inputs == inputs && (r.stored == helm.StatusFailed || r.stored.IsPending())
 }
 
 func (r *record) revision() *revision {

@@ -34,8 +34,8 @@ func TestStoredDigests(t *testing.T) {
 		"every input":         {Desired{Inputs: full}, most},
 		"tracked values":      {tracked, most},
 	} {
-		if got, err := c.desired.trackedDigest(); got != c.want || err != nil {
-			t.Errorf("%s: got %s, %v", name, got, err)
+		if got, err := c.desired.digests(); got.inputs != c.want || err != nil {
+			t.Errorf("%s: got %s, %v", name, got.inputs, err)
 		}
 	}
 	d := Desired{Lookups: map[string]string{LookupKey("secrets", "n", "a"): "1", LookupKey("configmaps", "n", "b"): "2"}}

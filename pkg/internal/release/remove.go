@@ -3,6 +3,7 @@ package release
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 
 	helm "helm.sh/helm/v3/pkg/release"
@@ -17,12 +18,11 @@ func (h *Handle) Remove(ctx context.Context, d Desired) error {
 		return err
 	}
 	refs := h.subscription.others(d.Ref)
-	if validRef(d.Ref) == nil {
+	if d.validate() == nil {
 		h.subscription.declare(d.Ref)
 		refs = append(refs, d.Ref)
 	}
-	for _, ref := range refs {
-		d.Ref = ref
+	for _, d.Ref = range refs {
 		if err := h.removeOwn(ctx, d); errors.As(err, new(UnverifiedError)) {
 			h.engine.connection.Log.Warn(err)
 		} else if err != nil {
@@ -52,19 +52,20 @@ func (h *Handle) removeOthers(ctx context.Context, d Desired, result *Result) er
 	return nil
 }
 
-// removeOwn removes a release if it is the owner's. What the successors run on is handed to them.
+// removeOwn removes a release if it is the owner's. What the successors run on is handed over to them.
 func (h *Handle) removeOwn(ctx context.Context, d Desired, successors ...Ref) error {
-	d.Options = Options{User: d.Removal.User, Timeout: d.Removal.Timeout}
+	d.Options = d.Removal.options()
 	declared := h.subscription.declared[d.Ref] || d.Ref == d.Deployed
-	err := h.remove(ctx, &d, declared, func(op *operation) (bool, error) {
+	err := h.remove(ctx, &d, declared, func(op *operation, latest *record) (bool, error) {
 		op.relatives = successors
-		latest := op.history.latest()
 		if len(successors) > 0 && latest.Stamp != nil && latest.Stamp.Removal.Keep {
 			// The edit that moved the release may also have turned the option off.
 			d.Removal.Keep = true
 		}
-		marks := latest.marks()
-		return marks == h.owner.Marks() || marks.Owner == "" && d.Adopt != nil && d.Adopt(latest.unmanaged()) == AdoptAlways, nil
+		if latest.marks().Owner == "" {
+			return d.Adopt != nil && d.Adopt(latest.unmanaged()) == AdoptAlways, nil
+		}
+		return latest.marks() == h.owner.Marks(), nil
 	})
 	if err == nil {
 		h.subscription.unfollow(d.Ref)
@@ -77,79 +78,124 @@ func (h *Handle) removeOwn(ctx context.Context, d Desired, successors ...Ref) er
 func (e *Engine) Sweep(ctx context.Context, orphan Found) error {
 	h := e.Open(Owner{}, func() {})
 	defer h.Close()
-	return h.remove(ctx, &Desired{Ref: orphan.Ref}, false, func(op *operation) (bool, error) {
-		latest := op.history.latest()
+	d := &Desired{Ref: orphan.Ref}
+	return h.remove(ctx, d, false, func(op *operation, latest *record) (bool, error) {
 		if latest.marks() != orphan.Marks {
 			return false, nil
 		}
-		return true, op.removeAs(latest.Stamp.Removal)
+		d.Removal, d.Options = latest.Stamp.Removal, latest.Stamp.Removal.options()
+		return true, op.objects.actAs(d.User)
 	})
 }
 
-// removeAs makes the operation that of the owner who stamped the release.
-func (op *operation) removeAs(removal Removal) error {
-	op.desired.Removal, op.desired.User, op.desired.Timeout = removal, removal.User, removal.Timeout
-	caller, err := op.engine.connection.As(op.ctx, removal.User)
-	if err != nil {
-		return err
+// removalCheck says by its latest record whether a release is to be removed, and may adjust the operation to the
+// record. For a release that is not declared, it is asked only about a verified record.
+type removalCheck func(op *operation, latest *record) (bool, error)
+
+// remove removes a release under its lock, if check says so.
+func (h *Handle) remove(ctx context.Context, d *Desired, declared bool, check removalCheck) error {
+	index, errUnverified := h.engine.index, fault.Permanent("%w", UnverifiedError{d.Ref})
+	return h.subscription.withLock(ctx, d.Ref, func(*summary) (_ *summary, wrote bool, _ error) {
+		var unverified bool
+		if index.withEntry(d.Ref, false, func(e *entry) { unverified = e.unverified }); unverified && !declared {
+			return nil, false, errUnverified
+		}
+		op, err := h.engine.newOperation(ctx, h.owner, d)
+		if err != nil {
+			return nil, false, err
+		}
+		// Drover reads as itself: an account that may not even read here has installed nothing here.
+		op.history, err = h.engine.records.read(ctx, d.Ref)
+		if !declared && isUnproven(op.history, err) {
+			index.withEntry(d.Ref, false, func(e *entry) { e.unverified = true })
+			return nil, false, errUnverified
+		}
+		if err != nil {
+			return nil, false, err
+		}
+		if due, err := prepareRemoval(op, declared, check); err != nil || !due {
+			return nil, false, err
+		}
+
+		op.history.core = op.objects.caller.Core
+		if d.Removal.Keep {
+			return nil, true, deleteRecordsOnly(op)
+		}
+		// Without the revision that ran, the records do not name all of the release's objects.
+		complete := op.history.running() != nil || !op.history.everDeployed()
+		if err = uninstall(op, uninstallOptions{}); err == nil && complete {
+			h.uninstalled = d.Ref
+		}
+		return nil, true, err
+	})
+}
+
+// isUnproven reports whether a release's records name an owner without a valid signature. Anyone can make such a
+// record, or one that cannot be read, and that must neither delete anything nor hold up the owner whom it names.
+func isUnproven(h *history, readErr error) bool {
+	if readErr != nil {
+		return errors.As(readErr, new(unreadableError))
 	}
-	op.caller, op.objects = caller, newObjectClient(op.ctx, caller, op.desired.Secrets)
+	if latest := h.latest(); latest != nil {
+		return !latest.verified && latest.marks().Owner != ""
+	}
+	return h.misnamed
+}
+
+// prepareRemoval reports whether the release is to be removed now, and makes its delete hooks safe to run.
+func prepareRemoval(op *operation, declared bool, check removalCheck) (due bool, err error) {
+	latest := op.history.latest()
+	if latest == nil || !declared && !latest.verified {
+		return false, nil
+	}
+	if due, err := check(op, latest); err != nil || !due {
+		return false, err
+	}
+	if revision := latest.revision(); latest.Stamp == nil && revision.inProgress() {
+		if err := checkNotLocked(op.desired.Ref, revision, DefaultTimeout); err != nil {
+			return false, err
+		}
+	}
+	if op.desired.Removal.Keep {
+		return true, nil
+	}
+	return true, verifyDeleteHooks(op, latest)
+}
+
+// verifyDeleteHooks readies the unsigned record of a declared release for an uninstall. Its
+// manifest needs no check, since only objects that have the release's marks are deleted.
+func verifyDeleteHooks(op *operation, latest *record) error {
+	// Where a signature was broken, a hook may also have been taken out.
+	hasHooks := slices.ContainsFunc(latest.Hooks, isDeleteHook)
+	if latest.verified || latest.stored == helm.StatusUninstalled || !hasHooks && !latest.wasSigned {
+		return nil
+	}
+	if err := verifyAsDeclared(op, latest); err != nil && hasHooks {
+		return fmt.Errorf("release %s has delete hooks in a record that Drover did not sign, "+
+			"and checking them against the chart failed (%s): restore the chart and its values, "+
+			"or review the hooks with helm get hooks and run helm uninstall", op.desired.Ref, err.Error())
+	}
 	return nil
 }
 
-func (h *Handle) remove(ctx context.Context, d *Desired, declared bool, ours func(*operation) (bool, error)) error {
-	return h.subscription.withLock(ctx, d.Ref, func(*summary) (_ *summary, wrote bool, err error) {
-		var left bool
-		h.engine.index.withEntry(d.Ref, false, func(e *entry) { left = e.unverified && !declared })
-		if !left {
-			left, err = h.removeInTurn(ctx, d, declared, &wrote, ours)
-		}
-		if left {
-			h.engine.index.withEntry(d.Ref, false, func(e *entry) { e.unverified = true })
-			err = fault.Permanent("%w", UnverifiedError{d.Ref})
-		}
-		return nil, wrote, err
-	})
-}
-
-func (h *Handle) removeInTurn(ctx context.Context, d *Desired, declared bool, wrote *bool, ours func(*operation) (bool, error)) (left bool, err error) {
-	op, err := h.engine.newOperation(ctx, h.owner, d)
+// verifyAsDeclared verifies a record during a removal, whose Desired lacks the chart and the values.
+func verifyAsDeclared(op *operation, r *record) error {
+	if op.desired.Complete == nil {
+		return errors.New("no chart is declared")
+	}
+	declared, err := op.desired.Complete()
 	if err != nil {
-		return false, err
+		return err
 	}
-	// Drover looks for itself: an account that may not even read here has installed nothing here.
-	if op.history, err = h.engine.records.read(ctx, d.Ref); err != nil {
-		// Anyone can make a record that cannot be read, and that must not hold up the owner whom it names.
-		return !declared && errors.As(err, new(unreadableError)), err
+	declared.Ref, declared.User, declared.Removal = op.desired.Ref, op.desired.User, op.desired.Removal
+	complete, err := op.engine.newOperation(op.ctx, op.owner, &declared)
+	if err != nil {
+		return err
 	}
-	latest := op.history.latest()
-	switch {
-	case latest == nil:
-		return !declared && op.history.misnamed, nil
-	case !declared && !latest.verified:
-		return latest.marks().Owner != "", nil
+	complete.history = op.history
+	_, correction, err := complete.verifier().verify(r)
+	if correction != "" {
+		op.engine.connection.Log.Warn(correction)
 	}
-	if doomed, err := ours(op); err != nil || !doomed {
-		return false, err
-	}
-	if latest.Stamp == nil && (latest.stored.IsPending() || latest.stored == helm.StatusUninstalling) {
-		if err := busyError(d.Ref, latest.revision(), DefaultTimeout); err != nil {
-			return false, err
-		}
-	}
-	if !d.Removal.Keep {
-		if err := op.verifyDeleteHooks(latest); err != nil {
-			return false, err
-		}
-	}
-	op.history.core, *wrote = op.caller.Core, true
-	if d.Removal.Keep {
-		return false, op.abandon()
-	}
-	// Without the revision that ran, the records do not name all of the release's objects.
-	whole := op.history.running() != nil || !op.history.everDeployed()
-	if err = op.uninstall(nil); err == nil && whole {
-		h.uninstalled = d.Ref
-	}
-	return false, err
+	return declared.Secrets.OwnError(err)
 }

@@ -8,7 +8,6 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/kubernetes/scheme"
 	"k8s.io/client-go/metadata"
@@ -20,54 +19,54 @@ import (
 // It finds them by Helm's marks, which takes one list for each kind. It does nothing while the release has a record,
 // or if Remove has just uninstalled it.
 func (h *Handle) RemoveRemains(ctx context.Context, d Desired) error {
-	if validRef(d.Ref) != nil || h.uninstalled == d.Ref {
+	if d.validate() != nil || h.uninstalled == d.Ref {
 		return nil
 	}
-	d.Options = Options{User: d.Removal.User, Timeout: d.Removal.Timeout}
+	d.Options = d.Removal.options()
 	return h.subscription.withLock(ctx, d.Ref, func(*summary) (*summary, bool, error) {
 		op, err := h.engine.newOperation(ctx, h.owner, &d)
 		if err != nil {
 			return nil, false, err
 		}
-		return nil, false, op.removeRemains()
+		return nil, false, pruneByMarks(op)
 	})
 }
 
-func (op *operation) removeRemains() (err error) {
-	for _, ref := range []Ref{op.ref.otherDriver(), op.ref} {
-		if op.history, err = op.engine.records.read(op.ctx, ref); err != nil || op.history.latest() != nil {
+func pruneByMarks(op *operation) error {
+	d := op.desired
+	for _, ref := range []Ref{d.otherDriver(), d.Ref} {
+		if h, err := op.engine.records.read(op.ctx, ref); err != nil || h.latest() != nil {
 			return err
 		}
 	}
-	client, err := metadata.NewForConfigAndClient(op.caller.Config, op.caller.HTTP)
+	client, err := metadata.NewForConfigAndClient(op.objects.caller.Config, op.objects.caller.HTTP)
 	if err != nil {
 		return err
 	}
-	op.earlier = map[objectID][]item{}
-	for _, resource := range listableKinds(op.apis) {
-		list, err := client.Resource(resource.Resource).List(op.ctx, metav1.ListOptions{LabelSelector: LabelManagedBy + "=Helm"})
+	inv, options := emptyInventory(op.history, op.resolver), metav1.ListOptions{LabelSelector: LabelManagedBy + "=Helm"}
+	for _, resource := range listableKinds(op.resolver.apis) {
+		kind := resource.GroupVersionKind
+		list, err := client.Resource(resource.Resource).List(op.ctx, options)
 		switch {
 		case apierrors.IsForbidden(err), apierrors.IsNotFound(err), apierrors.IsMethodNotSupported(err):
 			continue
-		case err != nil && op.ctx.Err() == nil && !scheme.Scheme.Recognizes(resource.GroupVersionKind):
+		case err != nil && op.ctx.Err() == nil && !scheme.Scheme.Recognizes(kind):
 			// A conversion webhook or an API server of its own may have gone with the namespace, and would never answer.
-			op.engine.connection.Log.Warnf("Objects of kind %s that release %s had may stay: %v", resource.GroupVersionKind.Kind, op.ref, err)
+			op.engine.connection.Log.Warnf("Objects of kind %s that release %s had may stay: %v", kind.Kind, d.Ref, err)
 			continue
 		case err != nil:
-			return fmt.Errorf("looking for the objects of release %s, whose records are gone: %w", op.ref, err)
+			return fmt.Errorf("looking for the objects of release %s, whose records are gone: %w", d.Ref, err)
 		}
 		for _, found := range list.Items {
-			if !op.ref.wrote(&found) {
+			if !d.wrote(&found) {
 				continue
 			}
-			i := item{Unstructured: &unstructured.Unstructured{}, resource: resource}
-			i.SetGroupVersionKind(resource.GroupVersionKind)
-			i.SetNamespace(found.Namespace)
-			i.SetName(found.Name)
-			op.earlier[i.id()] = []item{i}
+			i := namedItem(kind.GroupVersion().String(), kind.Kind, found.Namespace, found.Name)
+			i.resource = resource
+			inv.declared[i.id()] = []item{i}
 		}
 	}
-	return op.prune(nil, op.desired.Removal)
+	return op.pruner(inv).prune(nil, d.Removal)
 }
 
 // wrote reports whether Helm itself put the release's marks on an object. They also get copied: by a Deployment

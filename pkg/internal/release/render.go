@@ -5,10 +5,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 
-	"helm.sh/helm/v3/pkg/action"
 	helmchart "helm.sh/helm/v3/pkg/chart"
 	"helm.sh/helm/v3/pkg/chartutil"
 	helm "helm.sh/helm/v3/pkg/release"
@@ -28,12 +26,29 @@ type rendered struct {
 	hooks           []*helm.Hook
 }
 
-// render renders a revision with the cluster's capabilities and lookups.
-func (op *operation) render(chart Chart, capabilities *chartutil.Capabilities, revision int, upgrade bool) (rendered, error) {
-	r, err := op.desired.render(op.ctx, chart, capabilities, op.lookups, revision, upgrade)
-	// The cluster may quote what the chart has made of a Secret that it read.
-	op.objects.secrets = slices.Concat(op.desired.Secrets, op.lookups.secrets)
-	return r, err
+// renderer renders a release's revisions with its cluster's capabilities and lookups.
+type renderer struct {
+	ctx      context.Context
+	desired  *Desired
+	resolver *resolver
+	lookups  *lookups
+}
+
+func (r renderer) render(chart Chart, revision int, upgrade bool) (rendered, error) {
+	return r.desired.render(r.ctx, chart, r.resolver.capabilities(), r.lookups, revision, upgrade)
+}
+
+// renderLike renders the chart as the revision that a record holds.
+func (r renderer) renderLike(like *record, chart Chart) (rendered, error) {
+	revision, upgrade := 1, like.Version > 1 && (like.Stamp == nil || !like.Stamp.Fresh)
+	if upgrade {
+		revision = like.Version
+	}
+	made, err := r.render(chart, revision, upgrade)
+	if err != nil {
+		return made, err
+	}
+	return made, r.resolver.resolve(made.items, r.desired.Namespace)
 }
 
 // render makes a revision of a chart. With nil for cluster, lookup finds nothing.
@@ -112,82 +127,6 @@ func checkManifestSize(size int) error {
 	return nil
 }
 
-// loadChart returns the chart, with its values checked, and the objects in its crds directories.
-func (d *Desired) loadChart(ctx context.Context) (Chart, []item, error) {
-	chart, err := d.Load(ctx)
-	if err != nil {
-		return chart, nil, &loadError{err}
-	}
-	if chart.Metadata.Type == "library" {
-		return chart, nil, fault.Permanent("%s is a library chart, which cannot be installed", chart.Name())
-	}
-	if err := d.checkDependencies(ctx, chart.Chart); err != nil {
-		return chart, nil, err
-	}
-	if len(d.ChartAnnotations) > 0 {
-		annotations := map[string]string{}
-		maps.Copy(annotations, chart.Metadata.Annotations)
-		maps.Copy(annotations, d.ChartAnnotations)
-		chart.Metadata.Annotations = annotations
-	}
-	validate := !d.SkipSchemaValidation && hasSchema(chart.Chart)
-	if !validate && len(chart.CRDObjects()) == 0 {
-		return chart, nil, nil
-	}
-
-	shared, given := d.split(chart.Chart)
-	objects, err := checking.Call(ctx, shared, checkInput{Given: given, Validate: validate}, nil)
-	var crds []item
-	for _, object := range objects {
-		crds = append(crds, item{Unstructured: &unstructured.Unstructured{Object: object.Content}, source: object.Source})
-	}
-	return chart, crds, err
-}
-
-// checkDependencies refuses a chart that lacks a subchart, unless the values disable that one.
-func (d *Desired) checkDependencies(ctx context.Context, c *helmchart.Chart) error {
-	if action.CheckDependencies(c, c.Metadata.Dependencies) == nil {
-		return nil
-	}
-	shared, given := d.split(c)
-	changes, err := enabling.Call(ctx, shared, given, nil)
-	if err != nil {
-		return err
-	}
-	enabled := changes.apply(c)
-	if err := action.CheckDependencies(enabled, enabled.Metadata.Dependencies); err != nil {
-		return fault.Permanent("the chart lacks dependencies: %w", err)
-	}
-	return nil
-}
-
-// loadEnabled returns the chart as Helm records it: with the defaults of the subcharts that the values
-// enable among its own. Of those subcharts it has only the names.
-func (d *Desired) loadEnabled(ctx context.Context, values map[string]any) (Chart, error) {
-	chart, err := d.Load(ctx)
-	if err != nil {
-		return chart, &loadError{err}
-	}
-	shared, given := d.split(chart.Chart)
-	given.Values = values
-	enabled, err := enabling.Call(ctx, shared, given, nil)
-	chart.Chart = enabled.apply(chart.Chart)
-	return chart, err
-}
-
-// loadError is a chart that could not be had. Whatever the cause, the source may mend it, so it is never permanent.
-type loadError struct{ cause error }
-
-func (e *loadError) Error() string { return e.cause.Error() }
-
-// declined is a permanent error of a chart that is well formed, and cannot be rendered for this release.
-type declined struct{ error }
-
-func (e declined) Unwrap() error { return e.error }
-
-// IsDeclined reports whether a template failed, or made an object that a forced namespace does not allow.
-func IsDeclined(err error) bool { return errors.As(err, new(declined)) }
-
 // Rendering is what a release would consist of.
 type Rendering struct {
 	// Objects are those of the manifest, in the order that they are applied. One that names no namespace has none here.
@@ -240,15 +179,3 @@ func objectsOf(items []item) []*unstructured.Unstructured {
 	}
 	return objects
 }
-
-func firstError(errs ...error) error {
-	for _, err := range errs {
-		if err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// discard is Helm's log. Its lines quote errors that may hold values, and those errors are returned anyway.
-func discard(string, ...any) {}

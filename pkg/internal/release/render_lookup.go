@@ -14,9 +14,7 @@ import (
 	"sync"
 
 	"helm.sh/helm/v3/pkg/chart"
-	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/client-go/discovery"
 	"k8s.io/client-go/rest"
 
 	"github.com/drover-io/drover/pkg/internal/base/isolate"
@@ -120,17 +118,13 @@ func (get lookupTransport) RoundTrip(request *http.Request) (*http.Response, err
 	}, nil
 }
 
-// Helm's actions get no templates, so these only fill the place of a connection.
-
-var errPreset = errors.New("discovery is not Helm's to do")
-
-func (l *lookups) ToRESTConfig() (*rest.Config, error) { return l.config, nil }
-
-func (l *lookups) ToDiscoveryClient() (discovery.CachedDiscoveryInterface, error) {
-	return nil, errPreset
+func (l *lookups) secretValues() redact.Values {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.secrets
 }
-func (l *lookups) ToRESTMapper() (meta.RESTMapper, error) { return nil, errPreset }
 
+// seen returns the paths that were looked up, below that of the core API.
 func (l *lookups) seen() []string {
 	l.mu.Lock()
 	defer l.mu.Unlock()

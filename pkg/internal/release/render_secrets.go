@@ -34,14 +34,12 @@ func (d *Desired) plainValues() []string {
 }
 
 // hasSecretInput reports whether the release's objects may hold something from a Secret, in whatever form.
-func (op *operation) hasSecretInput() bool {
-	paths := op.lookups.seen()
-	if op.history != nil {
-		if running := op.history.running(); running != nil && running.Stamp != nil {
-			paths = append(paths, running.Stamp.Lookups...)
-		}
+// lookups are the paths that the chart has just looked up, and running may be nil.
+func hasSecretInput(d *Desired, lookups []string, running *record) bool {
+	if running != nil && running.Stamp != nil {
+		lookups = append(lookups, running.Stamp.Lookups...)
 	}
-	return op.desired.hasSecretValues() || slices.ContainsFunc(paths, readsSecrets)
+	return d.hasSecretValues() || slices.ContainsFunc(lookups, readsSecrets)
 }
 
 // readsSecrets reports whether a lookup's path, below that of the core API, may lead to Secrets.

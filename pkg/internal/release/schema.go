@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"crypto/sha256"
 	"errors"
-	"fmt"
 	"slices"
 	"strings"
 
@@ -22,11 +21,7 @@ import (
 // Values are checked here and not by Helm, whose validator follows a $ref to the
 // server's files and network, and quotes the values that it refuses.
 
-const (
-	schemaURL = "file:///values.schema.json"
-	// maxViolations is how many an error lists.
-	maxViolations = 10
-)
+const schemaURL = "file:///values.schema.json"
 
 var compiledSchemas = lru.New(32)
 
@@ -44,11 +39,8 @@ func validateValues(c *chart.Chart, given map[string]any) error {
 		return err
 	}
 	slices.Sort(violations)
-	violations = slices.Compact(violations)
-	if extra := len(violations) - maxViolations; extra > 0 {
-		violations = append(violations[:maxViolations], fmt.Sprintf("and %d more", extra))
-	}
-	return fault.Permanent("the values do not meet the schema of chart %s: %s", c.Name(), strings.Join(violations, "; "))
+	return fault.Permanent("the values do not meet the schema of chart %s: %s",
+		c.Name(), joinSome(slices.Compact(violations), maxListedErrors, "; "))
 }
 
 func violationsIn(c *chart.Chart, values map[string]any, path []string) (violations []string, err error) {

@@ -73,8 +73,8 @@ func TestStateOf(t *testing.T) {
 
 func TestStateTable(t *testing.T) {
 	// The columns are AwaitChange, Retry, Reinstall once deployed, Reinstall before that, and Abort.
-	always := func(s step) [5]step { return [5]step{s, s, s, s, s} }
-	table := map[state][5]step{
+	always := func(s action) [5]action { return [5]action{s, s, s, s, s} }
+	table := map[state][5]action{
 		absent:                always(actionDeploy),
 		inSync:                always(actionTidy),
 		outdated:              always(actionDeploy),
@@ -90,7 +90,7 @@ func TestStateTable(t *testing.T) {
 		notOwned:              always(actionReport),
 	}
 	for s := absent; s <= notOwned; s++ {
-		got := [5]step{actionFor(s, AwaitChange, true), actionFor(s, Retry, true), actionFor(s, Reinstall, true), actionFor(s, Reinstall, false), actionFor(s, Abort, true)}
+		got := [5]action{actionFor(s, AwaitChange, true), actionFor(s, Retry, true), actionFor(s, Reinstall, true), actionFor(s, Reinstall, false), actionFor(s, Abort, true)}
 		if want, listed := table[s]; !listed || got != want {
 			t.Errorf("state %d: got steps %v, want %v", s, got, want)
 		}
@@ -135,7 +135,7 @@ func TestOnlyAReleaseThatNeverDeployedMayBeReinstalled(t *testing.T) {
 func TestRetryKeepsItsNumberWhenHistoryHasAGap(t *testing.T) {
 	h := historyOf(1, helm.StatusDeployed, helm.StatusFailed, helm.StatusFailed)
 	h.records = []*record{h.records[0], h.records[2]}
-	shown, err := (&helmDriver{op: &operation{history: h}, redo: h.latest()}).Query(nil)
+	shown, err := (&helmDriver{history: h, redo: h.latest()}).Query(nil)
 	if err != nil || len(shown) != 2 || shown[1].Version != 2 || shown[1].Info.Status != helm.StatusFailed || h.latest().Version != 3 {
 		t.Errorf("Helm is shown %+v, %v", shown, err)
 	}
@@ -144,23 +144,22 @@ func TestRetryKeepsItsNumberWhenHistoryHasAGap(t *testing.T) {
 func TestBackoff(t *testing.T) {
 	passing, lasting := errors.New("x"), fault.Permanent("x")
 	for name, c := range map[string]struct {
-		op          *operation
+		tried       attempt
 		policy      FailurePolicy
 		err         error
 		first, last time.Duration
 	}{
-		"may pass":             {&operation{begun: &record{}}, AwaitChange, passing, fastRetry.First, fastRetry.Max},
-		"cost no revision":     {&operation{}, AwaitChange, lasting, fastRetry.First, fastRetry.Max},
-		"lasts":                {&operation{begun: &record{}}, AwaitChange, lasting, 0, 0},
-		"lasts, under retry":   {&operation{begun: &record{}}, Retry, lasting, slowRetry.First, slowRetry.Max},
-		"may pass, but undone": {&operation{undone: true}, AwaitChange, passing, slowRetry.First, slowRetry.Max},
+		"may pass":             {attempt{recorded: true}, AwaitChange, passing, fastRetry.First, fastRetry.Max},
+		"cost no revision":     {attempt{}, AwaitChange, lasting, fastRetry.First, fastRetry.Max},
+		"lasts":                {attempt{recorded: true}, AwaitChange, lasting, 0, 0},
+		"lasts, under retry":   {attempt{recorded: true}, Retry, lasting, slowRetry.First, slowRetry.Max},
+		"may pass, but undone": {attempt{undone: true}, AwaitChange, passing, slowRetry.First, slowRetry.Max},
 	} {
 		var b backoff
-		c.op.desired = &Desired{Options: Options{OnFailure: c.policy}}
-		first := fault.Delay(b.note("key", c.op, c.err))
+		first := fault.Delay(b.note("key", "", c.policy, c.tried, c.err))
 		var last time.Duration
 		for range 100 {
-			last = fault.Delay(b.note("key", c.op, c.err))
+			last = fault.Delay(b.note("key", "", c.policy, c.tried, c.err))
 		}
 		if first != c.first || last != c.last {
 			t.Errorf("%s: the delays go from %s to %s", name, first, last)

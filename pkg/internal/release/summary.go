@@ -38,12 +38,12 @@ func summarize(h *history) *summary {
 	return s
 }
 
-func summarizeWithObjects(h *history, resolver *operation) (*summary, error) {
+func summarizeWithObjects(h *history, resolver *resolver) (*summary, error) {
 	s := summarize(h)
 	if s.running == nil {
 		return s, nil
 	}
-	items, err := resolver.itemsOf(h.running().Manifest)
+	items, err := resolver.parseStored(h.running().Manifest)
 	if err != nil {
 		return nil, err
 	}
@@ -85,12 +85,11 @@ func (s *summary) isMarked(marks Marks) bool {
 	return s != nil && s.latest != nil && s.latest.marks == marks
 }
 
-func (s *summary) result(ref Ref) Result {
-	result := Result{Ref: ref}
+// describe fills in what a result says of the running revision.
+func (s *summary) describe(result *Result) {
 	if s.running != nil {
 		result.Revision, result.ChartVersion, result.Objects = s.running.number, s.running.chartVersion, s.objects
 		result.Unverified = !s.running.verified
 		result.LooksUp = s.running.stamp == nil || len(s.running.stamp.Lookups) > 0
 	}
-	return result
 }

@@ -1,16 +1,95 @@
 package release
 
 import (
+	"bytes"
+	"context"
+	"encoding/json"
 	"reflect"
+	"slices"
+	"strings"
 
+	"helm.sh/helm/v3/pkg/chart"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 )
 
+// hasDesiredChart reports whether a revision that another Helm wrote may be stamped as the desired one.
+func hasDesiredChart(ctx context.Context, d *Desired, r *record) (bool, error) {
+	enabled, err := d.loadEnabled(ctx)
+	return err == nil && r.madeFrom(enabled, d.Values), err
+}
+
+// madeFrom reports whether a revision came from this chart, as loadEnabled returns it, and these values.
+//
+// A record lacks the templates of subcharts, and what was done after rendering. A takeover has to
+// go by the rest. A release that was Drover's is deployed again wherever those may differ.
+func (r *record) madeFrom(c Chart, values map[string]any) bool {
+	// Only Helm's description tells a rollback from an upgrade.
+	wasOurs, rolledBack := r.marks().Owner != "", strings.HasPrefix(r.Info.Description, "Rollback to ")
+	if c.PostRender != nil || wasOurs && (rolledBack || len(c.Dependencies()) > 0) {
+		return false
+	}
+	stored := r.unmanaged().Chart
+	return stored.Name == c.Name() && stored.Version == c.Metadata.Version && stored.AppVersion == c.Metadata.AppVersion &&
+		slices.EqualFunc(stored.Dependencies, c.Metadata.Dependencies, sameDependency) &&
+		len(r.Chart.Templates) == len(c.Templates) && hasFiles(r.Chart.Templates, c.Templates) &&
+		hasFiles(r.Chart.Files, c.Files) && (len(r.Chart.Files) == len(c.Files) || !readsFiles(c.Chart)) &&
+		sameValues(withoutBlanks(r.Chart.Values), withoutBlanks(c.Values)) && sameValues(r.Config, values)
+}
+
+func sameDependency(a, b *chart.Dependency) bool {
+	return a != nil && b != nil && a.Name == b.Name && a.Version == b.Version
+}
+
+// withoutBlanks leaves out nulls and empty maps, which Helm's versions merge into a chart's defaults differently.
+func withoutBlanks(defaults map[string]any) map[string]any {
+	kept := map[string]any{}
+	for key, value := range defaults {
+		if inner, isMap := value.(map[string]any); isMap {
+			if inner = withoutBlanks(inner); len(inner) > 0 {
+				kept[key] = inner
+			}
+		} else if value != nil {
+			kept[key] = value
+		}
+	}
+	return kept
+}
+
+// readsFiles reports whether a template could tell that a file is missing. A Content leaves out those that none can read.
+func readsFiles(c *chart.Chart) bool {
+	return slices.ContainsFunc(c.Templates, func(file *chart.File) bool { return bytes.Contains(file.Data, []byte("Files")) })
+}
+
+// hasFiles reports whether a has every file of b.
+func hasFiles(a, b []*chart.File) bool {
+	content := map[string][]byte{}
+	for _, file := range a {
+		if file != nil {
+			content[file.Name] = file.Data
+		}
+	}
+	return !slices.ContainsFunc(b, func(file *chart.File) bool {
+		data, found := content[file.Name]
+		return !found || !bytes.Equal(data, file.Data)
+	})
+}
+
+// sameValues compares values as a record holds them.
+func sameValues(stored, values map[string]any) bool {
+	var decoded map[string]any
+	data, err := json.Marshal(values)
+	if err != nil || json.Unmarshal(data, &decoded) != nil {
+		return false
+	}
+	return len(stored)+len(decoded) == 0 || reflect.DeepEqual(stored, decoded)
+}
+
 // hasObjects reports whether a record's manifest holds exactly the rendered objects, in any order. That is
 // the only way to compare raw manifests and kustomize's output, of which a record keeps no source.
-func (op *operation) hasObjects(r *record, rendered []item) bool {
-	recorded, err := op.itemsOf(r.Manifest)
-	return err == nil && reflect.DeepEqual(op.desired.withoutMarks(recorded), op.desired.withoutMarks(rendered))
+func hasObjects(resolver *resolver, r *record, rendered []item) bool {
+	recorded, err := resolver.parseStored(r.Manifest)
+	d := resolver.desired
+	return err == nil && reflect.DeepEqual(d.withoutMarks(recorded), d.withoutMarks(rendered))
 }
 
 // withoutMarks returns objects without what a deployer adds to each, which is not worth a revision.
@@ -34,4 +113,29 @@ func (d *Desired) withoutMarks(items []item) map[objectID]map[string]any {
 		objects[i.id()] = i.Object
 	}
 	return objects
+}
+
+// RecordedWith reports whether the data of one of Helm's records holds these values.
+func RecordedWith(data []byte, values map[string]any) bool {
+	p, err := decodePayload(data)
+	return err == nil && sameValues(p.Config, values)
+}
+
+// RecordedChart returns the chart's name and version in the data of one of Helm's records, or nothing.
+func RecordedChart(data []byte) (name, version string) {
+	p, err := decodePayload(data)
+	if err != nil || p.Chart == nil || p.Chart.Metadata == nil {
+		return "", ""
+	}
+	return p.Chart.Metadata.Name, p.Chart.Metadata.Version
+}
+
+// Recorded returns the objects in the data of one of Helm's records.
+func Recorded(data []byte) ([]*unstructured.Unstructured, error) {
+	p, err := decodePayload(data)
+	if err != nil {
+		return nil, err
+	}
+	items, err := parseManifest(p.Manifest)
+	return objectsOf(items), err
 }

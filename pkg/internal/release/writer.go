@@ -4,50 +4,94 @@ import (
 	"net/http"
 	"slices"
 	"strings"
-	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/drover-io/drover/pkg/internal/base/fault"
+	"github.com/drover-io/drover/pkg/internal/base/metrics"
 	"github.com/drover-io/drover/pkg/internal/kube/applyset"
 )
 
+// writer makes single objects as they are declared: it creates, patches, replaces or recreates them.
+type writer struct {
+	desired   *Desired
+	inventory *inventory
+	objects   *objectClient
+	wait      *waiter
+	journal   *journal
+	metrics   *metrics.Metrics
+}
+
+// apply writes one object of the manifest, and notes the result for the release's monitor.
+func (w writer) apply(want item, replace bool) error {
+	written, err := w.write(want, replace)
+	if err == nil {
+		w.journal.addWritten(written)
+	}
+	return err
+}
+
+func (w writer) write(want item, replace bool) (written *unstructured.Unstructured, err error) {
+	w.wait.untilSchemaIsCurrent(want)
+	live, err := w.objects.get(want)
+	if err != nil {
+		return nil, err
+	}
+	if live != nil && live.GetDeletionTimestamp() != nil {
+		w.objects.cache.disable()
+		if err := w.wait.untilGone(want); err != nil {
+			return nil, err
+		}
+		live = nil
+	}
+	if live == nil {
+		if written, err = w.objects.create(want); err != nil {
+			return nil, w.objects.explain("creating", want, err)
+		}
+	} else if written, err = w.update(want, live, replace); err != nil {
+		return nil, err
+	} else if written.GetGeneration() != live.GetGeneration() {
+		w.journal.addRedefined(want)
+	}
+	return written, w.replaceOrphans(want, live)
+}
+
 // update makes an existing object as it is declared, and recreates it if it must and may.
-func (op *operation) update(want item, live *unstructured.Unstructured, replace bool) (written *unstructured.Unstructured, err error) {
+func (w writer) update(want item, live *unstructured.Unstructured, replace bool) (written *unstructured.Unstructured, err error) {
 	// A copy is only ever written whole, which drops the marks of its set and its source's keys, and keeps the UID.
-	wasCopy := live.GetLabels()[applyset.LabelSet] != "" && op.desired.Copies != nil && op.desired.Copies.Yields(live, want.GetKind())
+	wasCopy := live.GetLabels()[applyset.LabelSet] != "" && w.desired.Copies != nil && w.desired.Copies.Yields(live, want.GetKind())
 	declared := want
 	want = want.clone()
-	keepInjectedCAs(want, op.earlier[want.id()], live)
+	keepInjectedCAs(want, w.inventory.declared[want.id()], live)
 	stored := KeepStoredVersions(want.Unstructured, live)
 
 	if replace || wasCopy {
 		whole := want.clone()
 		whole.SetResourceVersion(live.GetResourceVersion())
-		written, err = op.objects.send(http.MethodPut, whole)
+		written, err = w.objects.send(http.MethodPut, whole)
 	}
 	// A whole object lacks what the cluster filled in, such as a claim's volume, and that is no reason to recreate it.
 	if !wasCopy && (!replace || apierrors.IsInvalid(err) || apierrors.IsConflict(err)) {
-		written, err = op.merge(want, live)
+		written, err = w.merge(want, live)
 	}
 	switch {
 	case apierrors.IsInvalid(err):
-		return op.recreate(declared, live, err)
+		return w.recreate(declared, live, err)
 	case err != nil:
-		return nil, op.objects.refusal("updating", want, err)
+		return nil, w.objects.explain("updating", want, err)
 	case written.GetGeneration() != live.GetGeneration():
-		op.noteStoredVersions(want, stored)
+		w.journal.noticeStoredVersions(want, stored)
 	}
 	return written, nil
 }
 
 // merge patches an object. A patch that is refused as invalid may only be at odds
 // with the object's past, so other patches are tried before that counts.
-func (op *operation) merge(want item, live *unstructured.Unstructured) (*unstructured.Unstructured, error) {
-	revisions, former := op.earlier[want.id()], op.formerRole(want, live)
-	yielding := keepOthersFields(want, revisions, live, op.firstDeployed())
+func (w writer) merge(want item, live *unstructured.Unstructured) (*unstructured.Unstructured, error) {
+	revisions, former := w.inventory.declared[want.id()], w.formerRole(want, live)
+	yielding := keepOthersFields(want, revisions, live, w.inventory.firstDeployed())
 	threeWay := func(revisions []item) (*unstructured.Unstructured, error) {
 		patchType, patch, err := patchFor(yielding, slices.Concat(former, revisions), live)
 		if err != nil {
@@ -56,11 +100,11 @@ func (op *operation) merge(want item, live *unstructured.Unstructured) (*unstruc
 		if patch == nil {
 			return live, nil
 		}
-		return op.objects.patch(want, patchType, patch)
+		return w.objects.patch(want, patchType, patch)
 	}
 	written, err := threeWay(revisions)
 
-	if apierrors.IsInvalid(err) && len(revisions) > 1 && op.ranWith[want.id()] {
+	if apierrors.IsInvalid(err) && len(revisions) > 1 && w.inventory.running[want.id()] {
 		// A failed revision may have declared an immutable field, which it never got to set, and which is not its to take away.
 		if again, retryErr := threeWay(revisions[:1]); !apierrors.IsInvalid(retryErr) {
 			return again, retryErr
@@ -73,7 +117,7 @@ func (op *operation) merge(want item, live *unstructured.Unstructured) (*unstruc
 			spec["replicas"] = mapAt(yielding.Object, []string{"spec"})["replicas"]
 		}
 		if patch := displacingPatch(displacing, slices.Concat(former, revisions), live, refusedFields(err)); patch != nil {
-			if again, retryErr := op.objects.patch(want, types.MergePatchType, patch); !apierrors.IsInvalid(retryErr) {
+			if again, retryErr := w.objects.patch(want, types.MergePatchType, patch); !apierrors.IsInvalid(retryErr) {
 				return again, retryErr
 			}
 		}
@@ -81,17 +125,9 @@ func (op *operation) merge(want item, live *unstructured.Unstructured) (*unstruc
 	return written, err
 }
 
-// firstDeployed is when the release began to run. It is zero if it does not, and during a correction of drift.
-func (op *operation) firstDeployed() time.Time {
-	if op.history == nil || op.history.running() == nil {
-		return time.Time{}
-	}
-	return op.history.running().Info.FirstDeployed.Time
-}
-
 // formerRole returns what an object was given as a hook, or as a definition that was left behind. It passes
 // for an earlier declaration, so that the patch takes it away.
-func (op *operation) formerRole(want item, live *unstructured.Unstructured) (declarations []item) {
+func (w writer) formerRole(want item, live *unstructured.Unstructured) (declarations []item) {
 	marks := map[string]any{}
 	for key, value := range live.GetAnnotations() {
 		if strings.HasPrefix(key, annotationHook) || key == annotationHookOf || key == annotationLeftBy {
@@ -101,7 +137,7 @@ func (op *operation) formerRole(want item, live *unstructured.Unstructured) (dec
 	if len(marks) == 0 {
 		return nil
 	}
-	if hook, found := op.formerHook(want.id()); found {
+	if hook, found := w.inventory.formerHook(want.id()); found {
 		declarations = append(declarations, hook)
 	}
 	marked := map[string]any{"kind": want.GetKind(), "metadata": map[string]any{"annotations": marks}}

@@ -45,35 +45,35 @@ func RecreationOf(kind schema.GroupKind) Recreation {
 
 // recreate handles an update that the API server called invalid. If the object would be
 // valid as a new one, an immutable field is the cause, and the kind's rule applies.
-func (op *operation) recreate(want item, live *unstructured.Unstructured, refused error) (*unstructured.Unstructured, error) {
+func (w writer) recreate(want item, live *unstructured.Unstructured, refused error) (*unstructured.Unstructured, error) {
 	fields := refusedFields(refused)
 	isService := want.kind() == kindService
 	if len(fields) == 0 || isService && !slices.ContainsFunc(fields, isImmutableInService) {
-		return nil, op.objects.refusal("updating", want, refused)
+		return nil, w.objects.explain("updating", want, refused)
 	}
 	changed := strings.Join(fields, ", ")
 
-	err := op.objects.try(withoutAllocations(want, live), metav1.FieldValidationIgnore)
-	inItsPlace := op.fitsInPlace(want, err)
+	err := w.objects.dryRunCreate(withoutAllocations(want, live), metav1.FieldValidationIgnore)
+	inItsPlace := w.fitsInPlace(want, err)
 	if inItsPlace {
 		err = nil
 	}
 	if err == nil && isService {
-		err = op.checkAllocations(want, live)
+		err = w.checkAllocations(want, live)
 	}
 	if err != nil {
-		return nil, op.objects.refusal("leaving the old object in place, since the API server refuses the new", want, err)
+		return nil, w.objects.explain("leaving the old object in place, since the API server refuses the new", want, err)
 	}
 	switch rule := RecreationOf(want.kind()); {
 	case rule == RecreateNever:
 		return nil, fault.Permanent("%s has an immutable change (%s), and is never recreated, since that would destroy data: "+
 			"revert the change, or migrate the object yourself", want.id(), changed)
-	case op.desired.Recreate:
+	case w.desired.Recreate:
 	case !builtIn.Recognizes(want.GroupVersionKind()) && want.kind() != kindAPIService, isFromWebhook(refused):
 		// A custom resource may stand for a database, and a webhook may forbid the change so as to protect the object.
 		return nil, fmt.Errorf("%w; the field is immutable or may not change that way: revert the change, or, if the object may be deleted "+
-			"with all that it holds, set the annotation drover.io/recreate: \"true\"", op.objects.refusal("updating", want, refused))
-	case rule == RecreateOnRequest && !op.desired.Force:
+			"with all that it holds, set the annotation drover.io/recreate: \"true\"", w.objects.explain("updating", want, refused))
+	case rule == RecreateOnRequest && !w.desired.Force:
 		return nil, fault.Permanent("%s has an immutable change (%s): revert it, "+
 			"or allow recreating the object with the annotation drover.io/recreate: \"true\" or with helm.force", want.id(), changed)
 	}
@@ -82,47 +82,47 @@ func (op *operation) recreate(want item, live *unstructured.Unstructured, refuse
 	if want.kind() == kindStatefulSet {
 		propagation = metav1.DeletePropagationOrphan
 	}
-	op.objects.memory.turn(false)
-	if err := op.objects.delete(want, live.GetUID(), propagation); err != nil {
+	w.objects.cache.disable()
+	if err := w.objects.delete(want, live.GetUID(), propagation); err != nil {
 		return nil, err
 	}
-	if err := op.awaitGone(want); err != nil {
+	if err := w.wait.untilGone(want); err != nil {
 		return nil, err
 	}
-	created, err := op.objects.create(want)
+	created, err := w.objects.create(want)
 	if inItsPlace && apierrors.IsForbidden(err) {
 		// The poll's own error only says that the time is up, and err says why.
-		_ = op.poll(quotaLag, func() (bool, error) {
-			created, err = op.objects.create(want)
+		_ = poll(w.objects.ctx, quotaLag, func() (bool, error) {
+			created, err = w.objects.create(want)
 			return !apierrors.IsForbidden(err), nil
 		})
 	}
 	if err != nil {
-		return nil, op.restore(item{Unstructured: live, resource: want.resource}, op.objects.refusal("recreating", want, err), err)
+		return nil, w.restore(item{Unstructured: live, resource: want.resource}, w.objects.explain("recreating", want, err), err)
 	}
-	op.engine.metrics.Recreated(want.GetKind())
-	op.notice(ReasonRecreated, "Recreated %s, because an immutable field changed (%s)", want.id(), changed)
+	w.metrics.Recreated(want.GetKind())
+	w.journal.notice(ReasonRecreated, "Recreated %s, because an immutable field changed (%s)", want.id(), changed)
 	return created, nil
 }
 
 // fitsInPlace reports whether a trial was refused only because a full quota counts the old object too.
-func (op *operation) fitsInPlace(want item, refused error) bool {
+func (w writer) fitsInPlace(want item, refused error) bool {
 	if !apierrors.IsForbidden(refused) || !want.resource.Namespaced() {
 		return false
 	}
-	quotas, err := op.engine.connection.Own.Core.ResourceQuotas(want.GetNamespace()).List(op.ctx, metav1.ListOptions{})
+	quotas, err := w.objects.connection.Own.Core.ResourceQuotas(want.GetNamespace()).List(w.objects.ctx, metav1.ListOptions{})
 	return err == nil && applyset.FitsInPlace(refused, quotas.Items, want.resource.Resource.GroupResource())
 }
 
 // restore puts a deleted object back if its replacement was refused for what no dry run shows, and returns the failure.
 // A Job or Pod would run again, and stays away.
-func (op *operation) restore(old item, failure, cause error) error {
+func (w writer) restore(old item, failure, cause error) error {
 	if !isRejection(cause) || old.kind() == kindJob || old.kind().String() == "Pod" {
 		return failure
 	}
 	old.Unstructured = &unstructured.Unstructured{Object: declaration(old, old)}
-	if _, err := op.objects.create(old); err != nil {
-		return fmt.Errorf("%w; %s", failure, op.objects.refusal("putting back the old", old, err).Error())
+	if _, err := w.objects.create(old); err != nil {
+		return fmt.Errorf("%w; %s", failure, w.objects.explain("putting back the old", old, err).Error())
 	}
 	// Each further attempt would delete it again.
 	return fault.Permanent("%w; the old object was put back", failure)

@@ -26,7 +26,7 @@ func isImmutableInService(field string) bool {
 }
 
 // checkAllocations says why the cluster would not give a new Service the addresses and the health check port that it asks for.
-func (op *operation) checkAllocations(want item, live *unstructured.Unstructured) error {
+func (w writer) checkAllocations(want item, live *unstructured.Unstructured) error {
 	var service corev1.Service
 	if err := runtime.DefaultUnstructuredConverter.FromUnstructured(withoutAllocations(want, live).Object, &service); err != nil {
 		return fault.Permanent("%w", err)
@@ -36,7 +36,7 @@ func (op *operation) checkAllocations(want item, live *unstructured.Unstructured
 		// An update allocates node ports before it is validated, and then fails over the immutable field. So this changes nothing.
 		probe := fmt.Appendf(nil, `[{"op":"add","path":"/spec/healthCheckNodePort","value":%d},`+
 			`{"op":"add","path":"/spec/ports/0/nodePort","value":%[1]d}]`, port)
-		_, err := op.objects.patch(want, types.JSONPatchType, probe)
+		_, err := w.objects.patch(want, types.JSONPatchType, probe)
 		if !apierrors.IsInvalid(err) {
 			return err
 		}
@@ -54,7 +54,7 @@ func (op *operation) checkAllocations(want item, live *unstructured.Unstructured
 		return nil
 	}
 	// The release's account may see only its own namespace. It learns no more than a real create would tell it.
-	others, err := op.engine.connection.Own.Core.Services("").List(op.ctx, metav1.ListOptions{})
+	others, err := w.objects.connection.Own.Core.Services("").List(w.objects.ctx, metav1.ListOptions{})
 	if err != nil {
 		return fmt.Errorf("checking that its address is free: %w", err)
 	}

@@ -15,14 +15,14 @@ import (
 
 // replaceOrphans deletes the pods that a recreated StatefulSet has left and cannot adopt, which would hold its pods' names
 // for good. Their claims stay. It goes by earlier revisions too, since the attempt that recreated the set may have been cut off.
-func (op *operation) replaceOrphans(want item, was *unstructured.Unstructured) error {
+func (w writer) replaceOrphans(want item, was *unstructured.Unstructured) error {
 	if want.kind() != kindStatefulSet {
 		return nil
 	}
 	selector := func(set *unstructured.Unstructured) map[string]any {
 		return mapAt(set.Object, []string{"spec", "selector"})
 	}
-	predecessors := objectsOf(op.earlier[want.id()])
+	predecessors := objectsOf(w.inventory.declared[want.id()])
 	if was != nil {
 		predecessors = append(predecessors, was)
 	}
@@ -32,14 +32,14 @@ func (op *operation) replaceOrphans(want item, was *unstructured.Unstructured) e
 			continue
 		}
 		searched = append(searched, selector(old))
-		if err := op.deleteOrphans(want, old); err != nil {
-			return op.objects.masked(want, fmt.Errorf("replacing the pods that %s cannot adopt: %w", want.id(), err))
+		if err := w.deleteOrphans(want, old); err != nil {
+			return w.objects.masked(want, fmt.Errorf("replacing the pods that %s cannot adopt: %w", want.id(), err))
 		}
 	}
 	return nil
 }
 
-func (op *operation) deleteOrphans(want item, old *unstructured.Unstructured) error {
+func (w writer) deleteOrphans(want item, old *unstructured.Unstructured) error {
 	declared, err := selectorOf(want.Unstructured)
 	if err != nil {
 		return err
@@ -48,7 +48,7 @@ func (op *operation) deleteOrphans(want item, old *unstructured.Unstructured) er
 	if err != nil {
 		return err
 	}
-	pods, err := PodsOf(op.ctx, op.caller.Core, old)
+	pods, err := PodsOf(w.objects.ctx, w.objects.caller.Core, old)
 	if err != nil {
 		return err
 	}
@@ -60,11 +60,11 @@ func (op *operation) deleteOrphans(want item, old *unstructured.Unstructured) er
 		if metav1.GetControllerOf(&pod) != nil || pod.DeletionTimestamp != nil || adopts.Matches(labels.Set(pod.Labels)) {
 			continue
 		}
-		err := op.caller.Core.Pods(pod.Namespace).Delete(op.ctx, pod.Name, *metav1.NewPreconditionDeleteOptions(string(pod.UID)))
+		err := w.objects.caller.Core.Pods(pod.Namespace).Delete(w.objects.ctx, pod.Name, *metav1.NewPreconditionDeleteOptions(string(pod.UID)))
 		if err != nil && !apierrors.IsNotFound(err) {
 			return err
 		}
-		op.notice(ReasonRecreated, "Deleted pod %s, which the new selector of %s does not match; its claims stay", pod.Name, want.id())
+		w.journal.notice(ReasonRecreated, "Deleted pod %s, which the new selector of %s does not match; its claims stay", pod.Name, want.id())
 	}
 	return nil
 }

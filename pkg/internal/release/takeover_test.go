@@ -47,7 +47,7 @@ func TestWhatIsAdoptedAsItIs(t *testing.T) {
 		"ours, rolled back":           {ours: true, description: "Rollback to 1"},
 		"ours, with a subchart":       {ours: true, stored: subchart("1.0.0", 1), declared: subchart("1.0.0", 1)},
 	} {
-		installed, err := desired(c.stored).loadEnabled(t.Context(), nil)
+		installed, err := desired(c.stored).loadEnabled(t.Context())
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -62,8 +62,7 @@ func TestWhatIsAdoptedAsItIs(t *testing.T) {
 		if c.ours {
 			r.setOwner(webOwner)
 		}
-		op := &operation{ctx: t.Context(), desired: desired(c.declared), history: &history{records: []*record{r}}}
-		if got, err := op.isAsDesired(); got != c.want || err != nil {
+		if got, err := hasDesiredChart(t.Context(), desired(c.declared), r); got != c.want || err != nil {
 			t.Errorf("%s: got %t, %v", name, got, err)
 		}
 	}

@@ -1,0 +1,59 @@
+package release
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"net/http"
+	"strings"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+)
+
+// maxListedObjects is how many objects a message names.
+const maxListedObjects = 5
+
+func firstError(errs ...error) error { return cmp.Or(errs...) }
+
+// joinSome joins the first texts, and counts the rest.
+func joinSome(texts []string, limit int, separator string) string {
+	if len(texts) > limit {
+		texts = append(texts[:limit:limit], fmt.Sprintf("and %d more", len(texts)-limit))
+	}
+	return strings.Join(texts, separator)
+}
+
+func truncate(text string, size int) string {
+	return strings.ToValidUTF8(text[:min(len(text), size)], "")
+}
+
+// isRejection reports whether the API server has considered a request and refused it.
+func isRejection(err error) bool {
+	status, answered := errors.AsType[*apierrors.StatusError](err)
+	if !answered {
+		return false
+	}
+	code := status.ErrStatus.Code
+	return code == http.StatusBadRequest || code == http.StatusForbidden || code == http.StatusUnprocessableEntity
+}
+
+// UnverifiedError reports a release that only the labels of its records tie to an owner. Nothing was done to it.
+type UnverifiedError struct{ Ref Ref }
+
+func (e UnverifiedError) Error() string {
+	return fmt.Sprintf("release %s is left as it is: it is not declared, and its record has Drover's labels but no valid signature. "+
+		"Delete the record if it is a copy, or review it with helm get all and run helm uninstall", e.Ref)
+}
+
+// loadError is a chart that could not be had. Whatever the cause, the source may mend it, so it is never permanent.
+type loadError struct{ cause error }
+
+func (e *loadError) Error() string { return e.cause.Error() }
+
+// declined is a permanent error of a chart that is well formed, and cannot be rendered for this release.
+type declined struct{ error }
+
+func (e declined) Unwrap() error { return e.error }
+
+// IsDeclined reports whether a template failed, or made an object that a forced namespace does not allow.
+func IsDeclined(err error) bool { return errors.As(err, new(declined)) }
