@@ -15,3 +15,7 @@ spec:
           image: {{ .Values.image | quote }}
           env:
             - {name: CLUSTER, value: {{ .Values.cluster | quote }}}
+          {{- with .Values.envSecret }}
+          envFrom:
+            - secretRef: {name: {{ . | quote }}}
+          {{- end }}
