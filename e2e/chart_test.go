@@ -172,7 +172,7 @@ func showsEveryMetric(w *framework.Workspace) {
 	)
 	page, err := w.Server.Fetch(w.T.Context(), "/metrics")
 	framework.NoError(w.T, err)
-	for _, file := range []string{"../charts/drover/files/alerts.yaml", "../docs/operations.md"} {
+	for _, file := range []string{"../charts/drover/files/alerts.yaml", "../docs/guides/production.md"} {
 		text, err := os.ReadFile(file)
 		framework.NoError(w.T, err)
 		for _, name := range regexp.MustCompile(`drover_[a-z_]+`).FindAllString(string(text), -1) {
@@ -279,7 +279,7 @@ func TestChartShipsAlertRules(t *testing.T) {
 	}
 	result := renderChart(t, "drover", "metrics: {prometheusRule: {enabled: true, labels: {release: prometheus}}, serviceMonitor: {enabled: true}}")
 	object := rendered[prometheusRule](t, result, "PrometheusRule")[0]
-	manual, err := os.ReadFile("../docs/operations.md")
+	manual, err := os.ReadFile("../docs/guides/production.md")
 	framework.NoError(t, err)
 	framework.NoError(t, framework.Expect(object.Labels["release"] == "prometheus" && strings.Contains(result.Stdout, "kind: ServiceMonitor"), "not as asked:\n%s", result.Stdout))
 	for _, rule := range object.Spec.Groups[0].Rules {
@@ -309,11 +309,11 @@ func TestEveryCommandHasHelpWithExamples(t *testing.T) {
 			t.Errorf("%s is not listed, or has no examples:\n%s", name, text)
 		}
 	}
-	manual, err := os.ReadFile("../docs/operations.md")
+	manual, err := os.ReadFile("../docs/reference/cli.md")
 	framework.NoError(t, err)
 	for _, flag := range regexp.MustCompile(`(?m)^ {6}(--[a-z-]+)`).FindAllStringSubmatch(framework.DroverCommand(t, "server", "--help").Output(), -1) {
 		if !strings.Contains(string(manual), "`"+flag[1]+"`") {
-			t.Errorf("docs/operations.md lacks %s", flag[1])
+			t.Errorf("docs/reference/cli.md lacks %s", flag[1])
 		}
 	}
 	if version := framework.DroverCommand(t, "version").Output(); !regexp.MustCompile(`^drover \S+ \(go.*\)\n$`).MatchString(version) {

@@ -14,8 +14,9 @@ import (
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 )
 
-// TestManualLeadsFromFleetAndBack runs the commands of docs/from-fleet.md. The cluster manages itself, so one kubeconfig
-// serves for all of them. No pod runs here, so the test starts and stops the server when its chart comes and goes.
+// TestManualLeadsFromFleetAndBack runs the commands for Fleet in docs/guides/migrating.md. The cluster manages
+// itself, so one kubeconfig serves for all of them. No pod runs here, so the test starts and stops the server when
+// its chart comes and goes.
 func TestManualLeadsFromFleetAndBack(t *testing.T) {
 	t.Parallel()
 	w := framework.NewInstallation(t, framework.NewCluster(t), "--max-removals=0").Workspace(t)
@@ -34,7 +35,8 @@ func TestManualLeadsFromFleetAndBack(t *testing.T) {
 		return framework.AllOf(system.Field("Deployment", "fleet-controller", ".spec.replicas", want), system.Field("Deployment", "fleet-agent", ".spec.replicas", want))
 	}
 	follow := func(blocks ...string) { framework.FollowManual(w.Client, framework.Binary(t), blocks...) }
-	steps, back := framework.ManualCommands(t, "from-fleet.md", "Steps"), framework.ManualCommands(t, "from-fleet.md", "Going back")
+	const guide = "guides/migrating.md"
+	steps, back := framework.ManualCommands(t, guide, "Move from Fleet"), framework.ManualCommands(t, guide, "Go back to Fleet")
 	move := func() {
 		follow(steps[1 : len(steps)-1]...)
 		w.StartServer()
@@ -52,7 +54,7 @@ func TestManualLeadsFromFleetAndBack(t *testing.T) {
 		w.In(one.ClusterNS).Field("Secret", "web", ".type", string(fleet.SecretTypeDeployment)))
 
 	move()
-	follow(framework.ManualCommands(t, "from-fleet.md", "Retiring Fleet")...)
+	follow(framework.ManualCommands(t, guide, "Retire Fleet")...)
 	w.Eventually(w.Absent("CustomResourceDefinition", "imagescans.fleet.cattle.io"), system.Absent("Deployment", "fleet-controller"))
 	w.Now(system.NoRelease("fleet-crd"), w.Field("CustomResourceDefinition", "helmops.fleet.cattle.io", ".metadata.deletionTimestamp", ""), func() error {
 		keys, err := system.ReadData("ConfigMap", "drover-known-hosts")

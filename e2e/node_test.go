@@ -178,7 +178,7 @@ func (n *nodeCluster) isLeft(t *testing.T) {
 	w := n.workspace(t, localWorkspace)
 	web := w.In("web")
 	samePod := web.Survives("Pod", framework.List[corev1.Pod](web)[0].Name)
-	framework.FollowManual(w.Client, n.binary(), framework.ManualCommands(t, "operations.md", "Detaching")...)
+	framework.FollowManual(w.Client, n.binary(), framework.ManualCommands(t, "guides/production.md", "Remove Drover")...)
 	w.Delete("HelmOp", "web")
 	w.Delete("HelmChart", "chart")
 	w.Eventually(w.Absent("HelmOp", "web"), w.Absent("HelmChart", "chart"), holdsOnly(n.system(t), "Pod", "", nil))

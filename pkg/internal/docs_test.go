@@ -36,11 +36,15 @@ func anchors(text string) (names []string) {
 }
 
 func TestLinksResolve(t *testing.T) {
-	pages, err := filepath.Glob("../../docs/*.md")
-	if err != nil || len(pages) == 0 {
-		t.Fatalf("%d pages, and the error %v", len(pages), err)
+	var pages []string
+	for _, pattern := range []string{"*.md", "docs/*.md", "docs/*/*.md", "e2e/*.md"} {
+		found, err := filepath.Glob("../../" + pattern)
+		if err != nil || len(found) == 0 {
+			t.Fatalf("%s matches %d pages, with the error %v", pattern, len(found), err)
+		}
+		pages = append(pages, found...)
 	}
-	for _, page := range append(pages, "../../README.md", "../../e2e/README.md") {
+	for _, page := range pages {
 		for _, match := range link.FindAllStringSubmatch(codeSpan.ReplaceAllString(prose(t, page), ""), -1) {
 			if strings.Contains(match[1], "://") {
 				continue
