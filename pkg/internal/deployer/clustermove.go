@@ -80,7 +80,8 @@ func (c *clusterCheck) resetStatuses(ctx context.Context) error {
 		}
 		s.Display.State = string(status.State(next))
 		status.SetCondition(&s.Conditions, fleet.Condition{
-			Type: fleet.ConditionReady, Status: corev1.ConditionFalse, Message: s.Display.State, ObservedGeneration: bd.Generation,
+			Type: fleet.ConditionReady, Status: corev1.ConditionFalse, Message: s.Display.State,
+			ObservedGeneration: bd.Generation,
 		})
 		written, err := c.Inbox.UpdateStatus(ctx, next)
 		if err == nil {

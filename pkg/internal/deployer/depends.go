@@ -62,7 +62,9 @@ func waitingSince(bd *fleet.BundleDeployment) (since time.Time) {
 }
 
 // blockersOf returns the deployments that bd waits for, and every reason for the wait in words.
-func blockersOf(bd *fleet.BundleDeployment, all []*fleet.BundleDeployment) (blockers []*fleet.BundleDeployment, reasons []string, err error) {
+func blockersOf(
+	bd *fleet.BundleDeployment, all []*fleet.BundleDeployment,
+) (blockers []*fleet.BundleDeployment, reasons []string, err error) {
 	dependencies, err := target.Dependencies(bd)
 	for _, ref := range dependencies {
 		found := false

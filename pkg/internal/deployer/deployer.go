@@ -161,7 +161,6 @@ func (d *Deployer) Stop() {
 	for _, unsubscribe := range d.unsubscribe {
 		unsubscribe()
 	}
-	// The releases are closed last, since a sweep takes one that is closed for abandoned.
 	d.deployments.controller.Close()
 }
 

@@ -52,7 +52,8 @@ func (d *chartDownload) loadUntilEdited(ctx context.Context, ref chartref.Ref) (
 	login := d.login()
 	edited := func() bool {
 		now := d.inbox.Deployment(d.bd.Name)
-		return now == nil || now.UID != d.bd.UID || now.Generation > d.bd.Generation || !maps.EqualFunc(login, d.login(), bytes.Equal)
+		return now == nil || now.UID != d.bd.UID || now.Generation > d.bd.Generation ||
+			!maps.EqualFunc(login, d.login(), bytes.Equal)
 	}
 	loaded, err := work.Until(source.WithWarnings(ctx, d.warn), edited, func(ctx context.Context) (*chart.Chart, error) {
 		return d.load(ctx, ref)

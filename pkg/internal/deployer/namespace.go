@@ -19,7 +19,8 @@ import (
 )
 
 var systemNamespaces = []string{
-	"default", "fleet-local", "fleet-default", "cattle-fleet-system", "cattle-fleet-local-system", "cattle-fleet-clusters-system",
+	"default", "fleet-local", "fleet-default",
+	"cattle-fleet-system", "cattle-fleet-local-system", "cattle-fleet-clusters-system",
 }
 
 // releaseNamespace checks, creates, labels and deletes the namespace of a deployment's release.

@@ -92,11 +92,13 @@ func (n *releaseNamespace) applyMetadata(ctx context.Context, name string, label
 	// With the UID, the apply cannot create a namespace that has just gone.
 	declared := corev1apply.Namespace(name).WithUID(live.UID).WithLabels(labels).WithAnnotations(annotations)
 	_, err = caller.Core.Namespaces().Apply(ctx, declared, metav1.ApplyOptions{FieldManager: manager})
-	if conflict, ok := errors.AsType[*apierrors.StatusError](err); ok && apierrors.IsConflict(err) && conflict.ErrStatus.Details != nil {
+	conflict, ok := errors.AsType[*apierrors.StatusError](err)
+	if ok && apierrors.IsConflict(err) && conflict.ErrStatus.Details != nil {
 		for _, cause := range conflict.ErrStatus.Details.Causes {
 			// The API server names the other field manager nowhere but in this text.
 			if strings.Contains(cause.Message, managerPrefix) {
-				return fault.Waiting("another deployment gives %s of namespace %s another value: make the two agree", cause.Field, name)
+				return fault.Waiting("another deployment gives %s of namespace %s another value: make the two agree",
+					cause.Field, name)
 			}
 		}
 		_, err = caller.Core.Namespaces().Apply(ctx, declared, metav1.ApplyOptions{FieldManager: manager, Force: true})

@@ -62,7 +62,9 @@ func (r *reconciler) observe(
 	return nil
 }
 
-func (r *reconciler) observeRelease(ctx context.Context, ref release.Ref, state *deploymentState, report *report, in ReleaseInputs) error {
+func (r *reconciler) observeRelease(
+	ctx context.Context, ref release.Ref, state *deploymentState, report *report, in ReleaseInputs,
+) error {
 	state.monitor.Track(ref)
 	running, err := state.release.Observe(ctx, ref)
 	if err != nil {

@@ -54,7 +54,8 @@ func newReport(bd *fleet.BundleDeployment, state *deploymentState) *report {
 }
 
 func newNotice(reason, message string) fleet.Notice {
-	return fleet.Notice{ID: rand.String(10), Time: metav1.Now().Rfc3339Copy(), Reason: reason, Message: status.Clip(message, maxMessage)}
+	message = status.Clip(message, maxMessage)
+	return fleet.Notice{ID: rand.String(10), Time: metav1.Now().Rfc3339Copy(), Reason: reason, Message: message}
 }
 
 func isFalse(s *fleet.BundleDeploymentStatus, conditionType string) bool {

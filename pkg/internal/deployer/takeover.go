@@ -66,8 +66,9 @@ func pruneFleetCopiesIn(ctx context.Context, o *Options, bd *fleet.BundleDeploym
 				continue
 			}
 			if namespace == bundleOf(bd).Namespace {
-				// On the management cluster, which alone has the cluster namespace, Fleet has labelled the sources themselves.
-				if clusterNamespace, err := readNamespace(ctx, o.Connection, bd.Namespace); clusterNamespace != nil || err != nil {
+				// Only the management cluster has the cluster namespace. There Fleet has labelled the sources themselves.
+				clusterNamespace, err := readNamespace(ctx, o.Connection, bd.Namespace)
+				if clusterNamespace != nil || err != nil {
 					return err
 				}
 			}

@@ -50,11 +50,10 @@ type Shared struct {
 	// reopen returns a new connection for the same address and credentials.
 	reopen func() (*Shared, error)
 
-	startProbes sync.Once
-	health      atomic.Pointer[health]
-	// subscribers is a set of *func().
-	subscribers   sync.Map
-	clusterLeases clusterLeases
+	startProbes, startLeaseWatch sync.Once
+	health                       atomic.Pointer[health]
+	// subscribers is a set of *func(), and leaseSubscribers holds one for each Lease's name.
+	subscribers, leaseSubscribers sync.Map
 }
 
 // Pool holds the connections that are in use.

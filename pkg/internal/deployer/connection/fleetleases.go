@@ -21,7 +21,9 @@ type FleetLeases struct {
 func watchFleetLeases(connection *downstream.Connection, changed func()) *FleetLeases {
 	held := newHeldLeases(changed)
 	// These two namespaces hold nearly all of a cluster's heartbeats.
-	query := downstream.Query{Resource: leasesResource, Fields: "metadata.namespace!=kube-node-lease,metadata.namespace!=kube-system"}
+	query := downstream.Query{
+		Resource: leasesResource, Fields: "metadata.namespace!=kube-node-lease,metadata.namespace!=kube-system",
+	}
 	mirror := connection.Mirror(connection.Context(), query, sinkFor(func(name types.NamespacedName, obj metav1.Object) {
 		if strings.HasPrefix(name.Name, "fleet-") {
 			held.set(name, obj)
@@ -38,7 +40,8 @@ func (l *FleetLeases) Wait(ctx context.Context) error { return l.mirror.Wait(ctx
 func (l *FleetLeases) Active(namespace string) string {
 	var names []string
 	for _, name := range l.held.names() {
-		if name.Namespace == namespace || name.Namespace == "fleet-system" || strings.HasPrefix(name.Namespace, "cattle-fleet-") {
+		if name.Namespace == namespace || name.Namespace == "fleet-system" ||
+			strings.HasPrefix(name.Namespace, "cattle-fleet-") {
 			names = append(names, name.String())
 		}
 	}

@@ -47,7 +47,8 @@ func (l *heldLeases) names() (names []types.NamespacedName) {
 // set takes in a Lease from a mirror, or nil for one that is gone.
 func (l *heldLeases) set(name types.NamespacedName, obj metav1.Object) {
 	var lease coordinationv1.Lease
-	if obj != nil && runtime.DefaultUnstructuredConverter.FromUnstructured(obj.(*unstructured.Unstructured).Object, &lease) != nil {
+	if obj != nil &&
+		runtime.DefaultUnstructuredConverter.FromUnstructured(obj.(*unstructured.Unstructured).Object, &lease) != nil {
 		return
 	}
 	var expiry time.Time

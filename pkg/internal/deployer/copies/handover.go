@@ -44,9 +44,10 @@ func (h *Handover) Rendered(manifest []release.Object) error {
 	}
 	m, namespace, name := h.holder.manager, h.holder.namespace, h.holder.bd.Name
 	for _, object := range manifest {
-		if object.GVK.Group == "" && object.Namespace == namespace && slices.Contains(h.fromChart, ID{object.GVK.Kind, object.Name}) {
+		id := ID{object.GVK.Kind, object.Name}
+		if object.GVK.Group == "" && object.Namespace == namespace && slices.Contains(h.fromChart, id) {
 			return fault.Waiting("%s %s/%s is both in the chart and in downstreamResources: take it out of one of them",
-				object.GVK.Kind, namespace, object.Name)
+				id.Kind, namespace, id.Name)
 		}
 	}
 	outcomes, _, err := m.sync(h.ctx, namespace, request{deployment: name, fromChart: h.fromChart})
