@@ -79,6 +79,26 @@ func TestCopySurvivesWhatHelmDoesToAChart(t *testing.T) {
 	}
 }
 
+func TestCopyKeepsNullAndEmptyValues(t *testing.T) {
+	original, err := LoadArchive(appWith(t, map[string]string{
+		"values.yaml": "{a: null, b: [], c: {}, d: [null, [], {e: null}, [1, null]], f: '', g: false, h: 0}",
+		"Chart.yaml":  "{apiVersion: v2, name: app, version: 1.0.0, dependencies: []}",
+		"Chart.lock":  "{generated: '2024-01-02T03:04:05Z', digest: x, dependencies: [null]}",
+	}))
+	must(t, err)
+	want := map[string]any{
+		"a": nil, "b": []any{}, "c": map[string]any{}, "f": "", "g": false, "h": 0.0,
+		"d": []any{nil, []any{}, map[string]any{"e": nil}, []any{1.0, nil}},
+	}
+	copied := Copy(original)
+	if !reflect.DeepEqual(copied.Values, want) {
+		t.Errorf("the values are %#v", copied.Values)
+	}
+	if copied.Metadata.Dependencies == nil || copied.Lock.Generated.Year() != 2024 || len(copied.Lock.Dependencies) != 1 {
+		t.Errorf("the metadata is %+v, and the lock %+v", copied.Metadata, copied.Lock)
+	}
+}
+
 func FuzzLoadArchive(f *testing.F) {
 	f.Add("charts/sub.tgz", appChart(f, "1.0.0", ""))
 	f.Add("Chart.yaml", []byte("name: a\nversion: 1.0.0\ndependencies: [null]"))

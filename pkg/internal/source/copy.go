@@ -1,9 +1,9 @@
 package source
 
 import (
-	"maps"
 	"slices"
 
+	"github.com/mitchellh/copystructure"
 	"helm.sh/helm/v3/pkg/chart"
 )
 
@@ -32,27 +32,15 @@ func ToPortable(c *chart.Chart) Portable {
 func (p Portable) Restore() *chart.Chart {
 	c := p.Chart
 	copied := &chart.Chart{
-		Templates: copyEach(c.Templates),
-		Files:     copyEach(c.Files),
+		Templates: copyFiles(c.Templates),
+		Files:     copyFiles(c.Files),
 		Schema:    c.Schema,
-		Values:    copyTable(c.Values),
+		Values:    deepCopy(c.Values),
+		Metadata:  deepCopy(c.Metadata),
+		Lock:      deepCopy(c.Lock),
 	}
-	if c.Metadata != nil {
-		metadata := *c.Metadata
-		metadata.Sources = slices.Clone(metadata.Sources)
-		metadata.Keywords = slices.Clone(metadata.Keywords)
-		metadata.Annotations = maps.Clone(metadata.Annotations)
-		metadata.Maintainers = copyEach(metadata.Maintainers)
-		metadata.Dependencies = copyDependencies(metadata.Dependencies)
-		if p.ListsDependencies && metadata.Dependencies == nil {
-			metadata.Dependencies = []*chart.Dependency{}
-		}
-		copied.Metadata = &metadata
-	}
-	if c.Lock != nil {
-		lock := *c.Lock
-		lock.Dependencies = copyDependencies(lock.Dependencies)
-		copied.Lock = &lock
+	if p.ListsDependencies && copied.Metadata.Dependencies == nil {
+		copied.Metadata.Dependencies = []*chart.Dependency{}
 	}
 	for _, subchart := range p.Subcharts {
 		copied.AddDependency(subchart.Restore())
@@ -60,49 +48,15 @@ func (p Portable) Restore() *chart.Chart {
 	return copied
 }
 
-func copyEach[T any](items []*T) []*T {
-	copied, backing := slices.Clone(items), make([]T, len(items))
-	for i, item := range items {
-		if item != nil {
-			backing[i] = *item
-			copied[i] = &backing[i]
-		}
-	}
-	return copied
-}
+// deepCopy cannot fail, since a chart holds only what YAML decodes to.
+func deepCopy[T any](value T) T { return copystructure.Must(copystructure.Copy(value)).(T) }
 
-func copyDependencies(dependencies []*chart.Dependency) []*chart.Dependency {
-	copied := copyEach(dependencies)
-	for _, dependency := range copied {
-		if dependency != nil {
-			dependency.Tags = slices.Clone(dependency.Tags)
-			dependency.ImportValues = copyList(dependency.ImportValues)
-		}
-	}
-	return copied
-}
-
-func copyTable(table map[string]any) map[string]any {
-	copied := maps.Clone(table)
-	for key, value := range copied {
-		switch value := value.(type) {
-		case map[string]any:
-			copied[key] = copyTable(value)
-		case []any:
-			copied[key] = copyList(value)
-		}
-	}
-	return copied
-}
-
-func copyList(list []any) []any {
-	copied := slices.Clone(list)
-	for i, value := range copied {
-		switch value := value.(type) {
-		case map[string]any:
-			copied[i] = copyTable(value)
-		case []any:
-			copied[i] = copyList(value)
+// copyFiles shares the files' bytes, which copystructure would copy one at a time.
+func copyFiles(files []*chart.File) []*chart.File {
+	copied := slices.Clone(files)
+	for i, file := range files {
+		if file != nil {
+			copied[i] = new(*file)
 		}
 	}
 	return copied
