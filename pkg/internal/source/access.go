@@ -97,15 +97,15 @@ func (a Access) Validate() error {
 	if _, err := parseDockerConfig(a.DockerConfig); err != nil {
 		return err
 	}
-	if err := a.addCA(x509.NewCertPool()); err != nil {
+	if err := addCA(x509.NewCertPool(), a.CA); err != nil {
 		return err
 	}
 	_, err := a.clientCertificates()
 	return err
 }
 
-func (a Access) addCA(pool *x509.CertPool) error {
-	if len(a.CA) > 0 && !pool.AppendCertsFromPEM(plainText(a.CA)) {
+func addCA(pool *x509.CertPool, ca []byte) error {
+	if len(ca) > 0 && !pool.AppendCertsFromPEM(plainText(ca)) {
 		return fault.Permanent("the CA bundle holds no certificate: it must be PEM, starting with -----BEGIN CERTIFICATE-----")
 	}
 	return nil

@@ -12,12 +12,11 @@ import (
 	"github.com/drover-io/drover/pkg/internal/base/fault"
 )
 
-const (
-	firstDelay    = time.Second
-	delayGrowth   = 1.5
-	maxDelay      = time.Minute
-	maxRetryAfter = time.Hour
-)
+// maxRetryAfter bounds the delay that a server can ask for.
+const maxRetryAfter = time.Hour
+
+// fetchBackoff starts at up to a second, and ends at up to a minute.
+var fetchBackoff = fault.Backoff{First: 750 * time.Millisecond, Max: 45 * time.Second, Factor: 1.5, Jitter: 1.0 / 3}
 
 // backoffs remembers what failed, and until when it is not to be tried again.
 type backoffs struct {
@@ -54,7 +53,7 @@ func (b *backoffs) fail(key string, failed *failure) error {
 	s, _ := b.streaks.get(key)
 	// Callers that fail together count once.
 	if !s.until.After(now) {
-		s.until = now.Add(jitter(delayAfter(s.failures)))
+		s.until = now.Add(fetchBackoff.Delay(s.failures))
 		s.failures++
 	}
 	if asked := now.Add(failed.retryAfter); asked.After(s.until) {
@@ -74,16 +73,9 @@ func (b *backoffs) succeed(key string) {
 	}
 }
 
-func delayAfter(failures int) time.Duration {
-	return time.Duration(math.Min(float64(firstDelay)*math.Pow(delayGrowth, float64(failures)), float64(maxDelay)))
-}
-
-func jitter(d time.Duration) time.Duration {
-	return d*3/4 + rand.N(d/4+1)
-}
-
-// parseRetryAfter reads seconds or a date. A date counts from the server's own clock, where it gives one.
-func parseRetryAfter(header http.Header, now time.Time) time.Duration {
+// RetryAfter reads the header of that name, as seconds or a date.
+// A date counts from the server's own clock, where it gives one.
+func RetryAfter(header http.Header, now time.Time) time.Duration {
 	text := strings.TrimSpace(header.Get("Retry-After"))
 	if seconds, err := strconv.ParseFloat(text, 64); err == nil && seconds > 0 {
 		return time.Duration(math.Min(seconds, maxRetryAfter.Seconds()) * float64(time.Second))

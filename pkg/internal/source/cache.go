@@ -11,12 +11,12 @@ import (
 )
 
 // lateGrace is how long an answer that a server was slow to start counts as new. Its callers
-// may have been told of the silence meanwhile, and must find it when they try again.
+// may have got an error for the stall meanwhile, and must find it when they try again.
 const lateGrace = time.Minute
 
-// memo caches one kind of fetched thing. It runs one fetch per key at a time,
+// fetchCache caches one kind of fetched thing. It runs one fetch per key at a time,
 // and none while the key is backing off.
-type memo[V any] struct {
+type fetchCache[V any] struct {
 	charts  *Charts
 	cache   *lru[dated[V]]
 	cost    func(V) int64
@@ -28,7 +28,7 @@ type dated[V any] struct {
 	at    time.Time
 }
 
-// freshness says which cached values will do. Its zero value takes any.
+// freshness says which cached values are acceptable. Its zero value takes any.
 type freshness struct {
 	since time.Time
 	// staleInOutage takes an older value while its server is down. A refused login is no outage.
@@ -46,18 +46,18 @@ type request[V any] struct {
 	fetch func(ctx context.Context, old V) (V, error)
 }
 
-func newMemo[V any](charts *Charts, budget int64, cost func(V) int64) *memo[V] {
-	return &memo[V]{charts: charts, cache: newLRU[dated[V]](budget), cost: cost}
+func newFetchCache[V any](charts *Charts, budget int64, cost func(V) int64) *fetchCache[V] {
+	return &fetchCache[V]{charts: charts, cache: newLRU[dated[V]](budget), cost: cost}
 }
 
-func (m *memo[V]) get(ctx context.Context, s *session, fresh freshness, r request[V]) (V, error) {
+func (m *fetchCache[V]) get(ctx context.Context, s *session, fresh freshness, r request[V]) (V, error) {
 	key := s.key(r.kind, r.name)
 	old, cached := m.cache.get(key)
 	if cached && !old.at.Before(fresh.since) {
 		return old.value, nil
 	}
 	flight := m.flights.Join(ctx, key, func(ctx context.Context, flight *work.Flight[V]) (V, error) {
-		// Another flight may have landed since the look above.
+		// Another fetch may have ended since the check above.
 		latest, ok := m.cache.get(key)
 		if ok && !latest.at.Before(fresh.since) {
 			return latest.value, nil
@@ -68,11 +68,11 @@ func (m *memo[V]) get(ctx context.Context, s *session, fresh freshness, r reques
 	})
 
 	var none V
-	stall, staleWillDo := s.charts.options.StallTimeout, cached && fresh.staleInOutage
-	patience := stall * 3 / 2
-	timer := time.NewTimer(patience)
+	stall, acceptStale := s.charts.options.StallTimeout, cached && fresh.staleInOutage
+	answerTimeout := stall * 3 / 2
+	timer := time.NewTimer(answerTimeout)
 	defer timer.Stop()
-	if staleWillDo {
+	if acceptStale {
 		timer.Reset(stall - time.Since(flight.Began))
 	}
 	for !flight.Wait(ctx, timer.C) {
@@ -80,18 +80,18 @@ func (m *memo[V]) get(ctx context.Context, s *session, fresh freshness, r reques
 		case ctx.Err() != nil:
 			flight.Abandon()
 			return none, fmt.Errorf("%s: no answer in time: %w", r.what, context.Cause(ctx))
-		case staleWillDo:
+		case acceptStale:
 			flight.Detach()
 			return old.value, nil
 		case flight.Stalled.Load() && !s.charts.options.Patient:
 			// The caller can then say why nothing happens. Its retry joins the same request.
 			flight.Detach()
 			return none, &failure{outage: true, message: fmt.Sprintf(
-				"%s: timed out: the server has not started its answer in %s; the request stays open for up to %s", r.what, patience, fetchTimeout)}
+				"%s: timed out: the server has not started its answer in %s; the request stays open for up to %s", r.what, answerTimeout, fetchTimeout)}
 		}
-		timer.Reset(patience)
+		timer.Reset(answerTimeout)
 	}
-	if failed, ok := errors.AsType[*failure](flight.Err); ok && staleWillDo && failed.outage {
+	if failed, ok := errors.AsType[*failure](flight.Err); ok && acceptStale && failed.outage {
 		return old.value, nil
 	}
 	if flight.Err != nil {
@@ -100,7 +100,7 @@ func (m *memo[V]) get(ctx context.Context, s *session, fresh freshness, r reques
 	return flight.Value, nil
 }
 
-func (m *memo[V]) refresh(ctx context.Context, s *session, r request[V], old V, stalled *atomic.Bool) (V, error) {
+func (m *fetchCache[V]) refresh(ctx context.Context, s *session, r request[V], old V, stalled *atomic.Bool) (V, error) {
 	c, key := m.charts, s.key(r.kind, r.name)
 	// A server that asks for a pause is not asked for the chart's other parts either.
 	throttle := s.key("throttle", s.Chart)
@@ -117,7 +117,7 @@ func (m *memo[V]) refresh(ctx context.Context, s *session, r request[V], old V, 
 		late.CompareAndSwap(false, now)
 	}), old)
 	if err != nil && errors.Is(ctx.Err(), context.Canceled) {
-		// Nobody wants it any more, which is no fault of the server's.
+		// All callers have left, which is no fault of the server's.
 		return old, err
 	}
 	if err != nil {

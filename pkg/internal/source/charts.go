@@ -16,7 +16,6 @@ import (
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 	"github.com/sirupsen/logrus"
 	"helm.sh/helm/v3/pkg/chart"
-	"oras.land/oras-go/v2/registry/remote/auth"
 
 	"github.com/drover-io/drover/pkg/internal/desired/chartref"
 )
@@ -53,7 +52,7 @@ type Options struct {
 	CacheBytes int64
 	// StallTimeout is how long a server may stay silent once its answer has begun.
 	StallTimeout time.Duration
-	// Patient is for callers that never retry. They wait for a late answer, where others are told of the silence.
+	// Patient is for callers that never retry. They wait for a late answer, where others get an error for the stall.
 	Patient bool
 	// Proxy defaults to the HTTPS_PROXY, HTTP_PROXY and NO_PROXY variables.
 	Proxy func(*http.Request) (*url.URL, error)
@@ -66,10 +65,10 @@ type Charts struct {
 
 	backoffs   *backoffs
 	transports *lru[*transports]
-	tokens     *lru[auth.Cache]
-	listings   *memo[*listing]
-	layers     *memo[ocispec.Descriptor]
-	archives   *memo[*archive]
+	tokens     *lru[*tokenCache]
+	listings   *fetchCache[*listing]
+	layers     *fetchCache[ocispec.Descriptor]
+	archives   *fetchCache[*archive]
 	// parsing admits one large YAML tree at a time, which bounds the memory that parsing takes.
 	parsing chan struct{}
 }
@@ -93,13 +92,13 @@ func NewCharts(options Options) *Charts {
 		options:    options,
 		now:        time.Now,
 		transports: newLRU[*transports](256),
-		tokens:     newLRU[auth.Cache](1024),
+		tokens:     newLRU[*tokenCache](1024),
 		parsing:    make(chan struct{}, 1),
 	}
 	c.backoffs = newBackoffs(func() time.Time { return c.now() })
-	c.listings = newMemo(c, options.CacheBytes/2, (*listing).size)
-	c.layers = newMemo(c, 8192, func(ocispec.Descriptor) int64 { return 1 })
-	c.archives = newMemo(c, options.CacheBytes, (*archive).size)
+	c.listings = newFetchCache(c, options.CacheBytes/2, (*listing).size)
+	c.layers = newFetchCache(c, 8192, func(ocispec.Descriptor) int64 { return 1 })
+	c.archives = newFetchCache(c, options.CacheBytes, (*archive).size)
 	return c
 }
 
@@ -143,11 +142,11 @@ func (c *Charts) fetch(ctx context.Context, ref Ref, access Access) (*archive, e
 	fresh := freshness{since: c.now().Add(-s.maxAge()), staleInOutage: s.Pinned()}
 	switch s.Form {
 	case chartref.FormOCI:
-		return s.fromRegistry(ctx, fresh)
+		return ociRegistry{s}.chart(ctx, fresh)
 	case chartref.FormRepository:
-		return s.fromRepository(ctx, fresh)
+		return webServer{s}.fromRepository(ctx, fresh)
 	default:
-		return s.download(ctx, s.URL, "", fresh)
+		return webServer{s}.download(ctx, s.URL, "", fresh)
 	}
 }
 
@@ -159,7 +158,7 @@ func (s *session) maxAge() time.Duration {
 	case s.Tagged && chartref.ExactVersion(s.Version) == nil:
 		return movingMaxAge
 	case s.Form == chartref.FormArchive:
-		// Without a validator, each look would be a whole download.
+		// Without a validator, each check would be a whole download.
 		if known, ok := s.charts.archives.cache.get(s.key(KindChart, s.URL.String())); ok && known.value.etag+known.value.lastModified != "" {
 			return movingMaxAge
 		}

@@ -9,7 +9,7 @@ import (
 
 // fromLinkedRegistry follows an index that gives an oci:// reference in place of an archive, as Bitnami's does.
 // The registry's manifest vouches for the chart. The index's digest is not used, since nothing says what it is of.
-func (s *session) fromLinkedRegistry(ctx context.Context, what string, listed release, fresh freshness) (*archive, error) {
+func (s webServer) fromLinkedRegistry(ctx context.Context, what string, listed release, fresh freshness) (*archive, error) {
 	ref := Ref{Repo: listed.url}
 	at, err := ref.Locate()
 	if err != nil {
@@ -22,11 +22,11 @@ func (s *session) fromLinkedRegistry(ctx context.Context, what string, listed re
 	if err != nil {
 		return nil, err
 	}
-	return linked.fromRegistry(ctx, fresh)
+	return ociRegistry{linked}.chart(ctx, fresh)
 }
 
 // accessTo returns the part of a repository's access that a registry named by its index may see.
-func (s *session) accessTo(registry chartref.Location) Access {
+func (s webServer) accessTo(registry chartref.Location) Access {
 	access, target := s.access, *registry.URL
 	if target.Scheme = "https"; access.PlainHTTP {
 		target.Scheme = "http"

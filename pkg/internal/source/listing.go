@@ -86,9 +86,9 @@ func (l *listing) match(chart, version string) (release, bool) {
 // find chooses the session's version. What a cached listing lacks may have been
 // published since, so a miss asks the source again, with a back-off of its own.
 func (s *session) find(ctx context.Context, fresh freshness) (release, error) {
-	list := s.index
+	list := webServer{s}.index
 	if s.Form == chartref.FormOCI {
-		list = s.tags
+		list = ociRegistry{s}.tags
 	}
 	backoffs, miss, start := s.charts.backoffs, s.key("miss", s.Chart+" "+s.Version), s.charts.now()
 

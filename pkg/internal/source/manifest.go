@@ -26,8 +26,8 @@ const (
 
 // layerAt returns the layer that holds the chart under a tag. The tag is looked up with HEAD,
 // since Docker Hub counts each GET of a manifest as a pull.
-func (s *session) layerAt(ctx context.Context, tag string, fresh freshness) (ocispec.Descriptor, error) {
-	manifest, err := s.charts.layers.get(ctx, s, fresh, request[ocispec.Descriptor]{
+func (s ociRegistry) layerAt(ctx context.Context, tag string, fresh freshness) (ocispec.Descriptor, error) {
+	manifest, err := s.charts.layers.get(ctx, s.session, fresh, request[ocispec.Descriptor]{
 		kind: KindManifest,
 		name: ":" + tag,
 		what: "chart " + chartref.Display(s.URL) + ":" + tag,
@@ -55,15 +55,15 @@ func (s *session) layerAt(ctx context.Context, tag string, fresh freshness) (oci
 }
 
 // mayLackHead reports whether a GET could succeed where a HEAD failed with err. Some proxies refuse HEAD, or answer it with no digest.
-func (s *session) mayLackHead(err error) bool {
+func (s ociRegistry) mayLackHead(err error) bool {
 	failed := s.explain("", err)
 	return failed.status == http.StatusNotImplemented || !failed.outage && failed.status != http.StatusUnauthorized
 }
 
 // layerOf returns the layer that holds the chart of a manifest. Each digest is read once, also one that has no chart.
-func (s *session) layerOf(ctx context.Context, manifest digest.Digest, shown string) (ocispec.Descriptor, error) {
+func (s ociRegistry) layerOf(ctx context.Context, manifest digest.Digest, shown string) (ocispec.Descriptor, error) {
 	what := "chart " + chartref.Display(s.URL) + shown
-	layer, err := s.charts.layers.get(ctx, s, freshness{}, request[ocispec.Descriptor]{
+	layer, err := s.charts.layers.get(ctx, s.session, freshness{}, request[ocispec.Descriptor]{
 		kind: KindManifest,
 		name: manifest.String(),
 		what: what,

@@ -23,15 +23,17 @@ const (
 
 var manifestLimit = sizeLimit{what: "an OCI manifest", bytes: 4 << 20}
 
+// ociRegistry fetches from an OCI registry.
+type ociRegistry struct{ *session }
+
 // repository builds on ORAS directly. Helm's registry client reads the process's own
 // logins, and falls back from HTTPS to HTTP.
-func (s *session) repository() (*remote.Repository, error) {
+func (s ociRegistry) repository() (*remote.Repository, error) {
 	client, err := s.client()
 	if err != nil {
 		return nil, err
 	}
-	cache, _ := s.charts.tokens.get(s.scope)
-	tokens, ok := cache.(*tokenCache)
+	tokens, ok := s.charts.tokens.get(s.scope)
 	if !ok {
 		tokens = newTokenCache(s.charts.now)
 		s.charts.tokens.put(s.scope, tokens, 1)
@@ -50,8 +52,8 @@ func (s *session) repository() (*remote.Repository, error) {
 	}, nil
 }
 
-func (s *session) tags(ctx context.Context, fresh freshness) (*listing, error) {
-	return s.charts.listings.get(ctx, s, fresh, request[*listing]{
+func (s ociRegistry) tags(ctx context.Context, fresh freshness) (*listing, error) {
+	return s.charts.listings.get(ctx, s.session, fresh, request[*listing]{
 		kind: KindTags,
 		what: "tags of " + chartref.Display(s.URL),
 		fetch: func(ctx context.Context, _ *listing) (*listing, error) {
@@ -84,12 +86,12 @@ func (s *session) tags(ctx context.Context, fresh freshness) (*listing, error) {
 	})
 }
 
-func (s *session) fromRegistry(ctx context.Context, fresh freshness) (*archive, error) {
+func (s ociRegistry) chart(ctx context.Context, fresh freshness) (*archive, error) {
 	layer, err := s.findLayer(ctx, fresh)
 	if err != nil {
 		return nil, err
 	}
-	return s.charts.archives.get(ctx, s, freshness{}, request[*archive]{
+	return s.charts.archives.get(ctx, s.session, freshness{}, request[*archive]{
 		kind: KindChart,
 		name: layer.Digest.String(),
 		what: "chart " + chartref.Display(s.URL),
@@ -119,7 +121,7 @@ func (s *session) fromRegistry(ctx context.Context, fresh freshness) (*archive, 
 	})
 }
 
-func (s *session) findLayer(ctx context.Context, fresh freshness) (ocispec.Descriptor, error) {
+func (s ociRegistry) findLayer(ctx context.Context, fresh freshness) (ocispec.Descriptor, error) {
 	if s.Digest != "" {
 		return s.layerOf(ctx, s.Digest, "@"+s.Digest.String())
 	}

@@ -1,16 +1,16 @@
 package source
 
 import (
-	"crypto/sha256"
 	"fmt"
 	"net/url"
 
 	"oras.land/oras-go/v2/registry/remote/auth"
 
+	"github.com/drover-io/drover/pkg/internal/base/naming"
 	"github.com/drover-io/drover/pkg/internal/desired/chartref"
 )
 
-// session is one call's source together with the credentials for it.
+// session is one call's source together with the credentials for it. It never changes once it is opened.
 type session struct {
 	chartref.Location
 	charts *Charts
@@ -49,8 +49,10 @@ func (c *Charts) openAs(role Role, ref Ref, access Access) (*session, error) {
 			return nil, err
 		}
 	}
-	s.trust = fingerprint(string(access.CA), string(access.ClientCert), string(access.ClientKey), fmt.Sprint(access.OnlyCA, access.InsecureSkipTLSVerify))
-	s.scope = fingerprint(at.URL.String(), s.trust, s.login.Username, s.login.Password, s.login.RefreshToken, s.login.AccessToken,
+	s.trust = naming.Hash(string(access.CA), string(access.ClientCert), string(access.ClientKey),
+		fmt.Sprint(access.OnlyCA, access.InsecureSkipTLSVerify))
+	s.scope = naming.Hash(at.URL.String(), s.trust,
+		s.login.Username, s.login.Password, s.login.RefreshToken, s.login.AccessToken,
 		fmt.Sprint(access.PlainHTTP, access.PassCredentials, access.LinkedHosts), access.Addresses.ID, access.Logins.ID)
 	return s, nil
 }
@@ -69,12 +71,4 @@ func (s *session) origin() *url.URL {
 
 func (s *session) key(kind, name string) string {
 	return s.scope + kind + " " + name
-}
-
-func fingerprint(parts ...string) string {
-	hash := sha256.New()
-	for _, part := range parts {
-		_, _ = fmt.Fprintf(hash, "%d:%s", len(part), part)
-	}
-	return string(hash.Sum(nil))
 }

@@ -11,12 +11,12 @@ var errStalled = errors.New("the server is silent")
 
 type stallReportKey struct{}
 
-// withStallReport has report told when a server is slow to start an answer, and again when it starts.
+// withStallReport has report called when a server is slow to start an answer, and again when it starts.
 func withStallReport(ctx context.Context, report func(stalled bool)) context.Context {
 	return context.WithValue(ctx, stallReportKey{}, report)
 }
 
-// watchedBody cancels its request when an answer that has begun falls silent. Before its first byte, silence
+// watchedBody cancels its request when an answer that has begun stalls. Before its first byte, a stall
 // is only reported: a proxy that fills its cache says nothing until it has the whole file.
 type watchedBody struct {
 	body    io.ReadCloser

@@ -1,6 +1,7 @@
 package source
 
 import (
+	"cmp"
 	"crypto/tls"
 	"crypto/x509"
 	"errors"
@@ -36,25 +37,18 @@ func (s *session) client() (*http.Client, error) {
 		}
 		s.charts.transports.put(s.trust, pools, 1)
 	}
-	return &http.Client{Transport: &guard{session: s, pools: pools}, CheckRedirect: checkRedirect}, nil
+	return &http.Client{Transport: &sessionTransport{session: s, pools: pools}, CheckRedirect: checkRedirect}, nil
 }
 
 func newTransports(access Access, options Options) (*transports, error) {
-	config := &tls.Config{MinVersion: tls.VersionTLS12, InsecureSkipVerify: access.InsecureSkipTLSVerify}
-	proxyCA, err := ProxyCA()
-	if err != nil {
+	if _, err := ProxyCA(); err != nil {
 		options.Log.Warn(err)
 	}
-	if len(access.CA)+len(proxyCA) > 0 {
-		config.RootCAs = x509.NewCertPool()
-		if system, err := x509.SystemCertPool(); err == nil && (!access.OnlyCA || len(access.CA) == 0) {
-			config.RootCAs = system
-		}
-		config.RootCAs.AppendCertsFromPEM(proxyCA)
-		if err := access.addCA(config.RootCAs); err != nil {
-			return nil, err
-		}
+	roots, err := TrustedRoots(access.CA, access.OnlyCA)
+	if err != nil {
+		return nil, err
 	}
+	config := &tls.Config{MinVersion: tls.VersionTLS12, RootCAs: roots, InsecureSkipVerify: access.InsecureSkipTLSVerify}
 	certificates, err := access.clientCertificates()
 	if err != nil {
 		return nil, err
@@ -79,6 +73,21 @@ func newTransports(access Access, options Options) (*transports, error) {
 		pools.identified = build(certificates)
 	}
 	return pools, nil
+}
+
+// TrustedRoots returns ca and ProxyCA, beside the system's roots unless onlyCA is set and there is a ca.
+// It returns nil, which means the system's roots, if there is nothing to add.
+func TrustedRoots(ca []byte, onlyCA bool) (*x509.CertPool, error) {
+	proxyCA, _ := ProxyCA() // callers report a bad one where that matters
+	if len(ca)+len(proxyCA) == 0 {
+		return nil, nil
+	}
+	roots, err := x509.SystemCertPool()
+	if err != nil || onlyCA && len(ca) > 0 {
+		roots = x509.NewCertPool()
+	}
+	roots.AppendCertsFromPEM(proxyCA)
+	return roots, addCA(roots, ca)
 }
 
 // ProxyCA returns the PEM in the variable PROXY_CA_BUNDLE, which is Fleet's way to trust a proxy that
@@ -115,25 +124,17 @@ func sameOrigin(a, b *url.URL) bool {
 	return a.Scheme == b.Scheme && strings.EqualFold(a.Hostname(), b.Hostname()) && portOf(a) == portOf(b)
 }
 
-func portOf(u *url.URL) string {
-	switch {
-	case u.Port() != "":
-		return u.Port()
-	case u.Scheme == "https":
-		return "443"
-	}
-	return "80"
-}
+func portOf(u *url.URL) string { return cmp.Or(u.Port(), defaultPorts[u.Scheme]) }
 
-// guard sees every request, redirects included. It adds credentials where they belong,
-// watches for silence, and turns a busy one's answer into an error with its Retry-After.
-type guard struct {
+// sessionTransport sees every request, redirects included. It adds credentials where they belong,
+// watches for a stall, and turns a busy server's answer into an error with its Retry-After.
+type sessionTransport struct {
 	session *session
 	pools   *transports
 }
 
-func (g *guard) RoundTrip(request *http.Request) (*http.Response, error) {
-	s, timeout := g.session, g.session.charts.options.StallTimeout
+func (t *sessionTransport) RoundTrip(request *http.Request) (*http.Response, error) {
+	s, timeout := t.session, t.session.charts.options.StallTimeout
 	role := s.roleOf(request)
 	if role == Redirected {
 		if err := s.access.Addresses.Judge(role, request.URL); err != nil {
@@ -143,9 +144,9 @@ func (g *guard) RoundTrip(request *http.Request) (*http.Response, error) {
 	watch := newWatch(request.Context(), timeout)
 	request = request.Clone(watch.ctx)
 	request.Header.Set("User-Agent", userAgent)
-	pool := g.pools.anonymous
+	pool := t.pools.anonymous
 	if s.withholds(s.loginRole(request), request.URL) == nil {
-		pool = g.pools.identified
+		pool = t.pools.identified
 		// A registry says how it wants to be logged in to, and ORAS answers it.
 		if s.Form != chartref.FormOCI && (s.login.Username != "" || s.login.Password != "") {
 			request.SetBasicAuth(s.login.Username, s.login.Password)
@@ -160,7 +161,7 @@ func (g *guard) RoundTrip(request *http.Request) (*http.Response, error) {
 	watch.body, response.Body = response.Body, watch
 	if isBusy(response.StatusCode) {
 		_ = response.Body.Close()
-		return nil, &statusError{code: response.StatusCode, retryAfter: parseRetryAfter(response.Header, s.charts.now())}
+		return nil, &statusError{code: response.StatusCode, retryAfter: RetryAfter(response.Header, s.charts.now())}
 	}
 	return response, nil
 }

@@ -16,6 +16,9 @@ import (
 	"github.com/drover-io/drover/pkg/internal/desired/chartref"
 )
 
+// webServer fetches from a chart repository or an archive's URL.
+type webServer struct{ *session }
+
 // revision identifies one state of a file on a web server.
 type revision struct {
 	etag, lastModified string
@@ -24,7 +27,7 @@ type revision struct {
 }
 
 // get downloads target. It returns no data if the content is still that of old.
-func (s *session) get(ctx context.Context, target *url.URL, old revision, limit sizeLimit) ([]byte, revision, error) {
+func (s webServer) get(ctx context.Context, target *url.URL, old revision, limit sizeLimit) ([]byte, revision, error) {
 	client, err := s.client()
 	if err != nil {
 		return nil, old, err
@@ -55,7 +58,7 @@ func (s *session) get(ctx context.Context, target *url.URL, old revision, limit 
 	if response.StatusCode != http.StatusOK {
 		return nil, old, &statusError{
 			code:       response.StatusCode,
-			retryAfter: parseRetryAfter(response.Header, s.charts.now()),
+			retryAfter: RetryAfter(response.Header, s.charts.now()),
 			withheld:   s.withholds(s.loginRole(response.Request), response.Request.URL),
 		}
 	}
@@ -64,15 +67,15 @@ func (s *session) get(ctx context.Context, target *url.URL, old revision, limit 
 		return nil, old, err
 	}
 	sum := sha256.Sum256(data)
-	current := revision{etag: response.Header.Get("ETag"), lastModified: settledDate(response.Header), sum: hex.EncodeToString(sum[:])}
+	current := revision{etag: response.Header.Get("ETag"), lastModified: reliableDate(response.Header), sum: hex.EncodeToString(sum[:])}
 	if current.sum == old.sum {
 		return nil, current, nil
 	}
 	return data, current, nil
 }
 
-// settledDate returns Last-Modified unless the file could change again within that same second.
-func settledDate(header http.Header) string {
+// reliableDate returns Last-Modified unless the file could change again within that same second.
+func reliableDate(header http.Header) string {
 	modified, err := http.ParseTime(header.Get("Last-Modified"))
 	if err != nil {
 		return ""
@@ -113,7 +116,7 @@ func (l sizeLimit) read(body io.Reader, announced int64) ([]byte, error) {
 //
 // Well-known repositories have published wrong sums, which Helm never checks. So where TLS vouches
 // for the archive, another sum is only a warning.
-func (s *session) download(ctx context.Context, target *url.URL, sum string, fresh freshness) (*archive, error) {
+func (s webServer) download(ctx context.Context, target *url.URL, sum string, fresh freshness) (*archive, error) {
 	name := target.String()
 	if sum != "" {
 		name += " " + sum
@@ -122,7 +125,7 @@ func (s *session) download(ctx context.Context, target *url.URL, sum string, fre
 		}
 	}
 	authentic := s.URL.Scheme == "https" && target.Scheme == "https"
-	return s.charts.archives.get(ctx, s, fresh, request[*archive]{
+	return s.charts.archives.get(ctx, s.session, fresh, request[*archive]{
 		kind: KindChart,
 		name: name,
 		what: "chart " + chartref.Display(target),
@@ -149,9 +152,9 @@ func (s *session) download(ctx context.Context, target *url.URL, sum string, fre
 	})
 }
 
-func (s *session) index(ctx context.Context, fresh freshness) (*listing, error) {
+func (s webServer) index(ctx context.Context, fresh freshness) (*listing, error) {
 	target := s.URL.JoinPath("index.yaml")
-	return s.charts.listings.get(ctx, s, fresh, request[*listing]{
+	return s.charts.listings.get(ctx, s.session, fresh, request[*listing]{
 		kind: KindIndex,
 		what: "index " + chartref.Display(target),
 		fetch: func(ctx context.Context, old *listing) (*listing, error) {
@@ -177,7 +180,7 @@ func (s *session) index(ctx context.Context, fresh freshness) (*listing, error) 
 	})
 }
 
-func (s *session) fromRepository(ctx context.Context, fresh freshness) (*archive, error) {
+func (s webServer) fromRepository(ctx context.Context, fresh freshness) (*archive, error) {
 	listed, err := s.find(ctx, fresh)
 	if err != nil {
 		return nil, err
@@ -204,7 +207,7 @@ func (s *session) fromRepository(ctx context.Context, fresh freshness) (*archive
 	return found, err
 }
 
-func (s *session) downloadListed(ctx context.Context, listed release, fresh freshness) (*archive, error) {
+func (s webServer) downloadListed(ctx context.Context, listed release, fresh freshness) (*archive, error) {
 	what := fmt.Sprintf("the index of %s lists %s %s", chartref.Display(s.URL), s.Chart, listed.version)
 	if chartref.IsOCI(listed.url) {
 		return s.fromLinkedRegistry(ctx, what, listed, fresh)

@@ -223,7 +223,7 @@ func TestBackoffGrowsToItsCap(t *testing.T) {
 		delays = append(delays, fault.Delay(err))
 		advance(fault.Delay(err))
 	}
-	if delays[0] > firstDelay || delays[4] <= delays[1] || delays[15] > maxDelay || delays[15] < maxDelay/2 || delays[14] == delays[15] {
+	if delays[0] > time.Second || delays[4] <= delays[1] || delays[15] > time.Minute || delays[15] < time.Minute/2 || delays[14] == delays[15] {
 		t.Errorf("delays are %v", delays)
 	}
 }
@@ -234,7 +234,7 @@ func TestParseRetryAfter(t *testing.T) {
 		"": 0, "soon": 0, "-5": 0, "NaN": 0, "7": 7 * time.Second, "99999999999999999999": maxRetryAfter,
 		now.Add(time.Minute).Format(http.TimeFormat): time.Minute, now.Add(-time.Minute).Format(http.TimeFormat): 0,
 	} {
-		if got := parseRetryAfter(http.Header{"Retry-After": {text}}, now); got != want {
+		if got := RetryAfter(http.Header{"Retry-After": {text}}, now); got != want {
 			t.Errorf("%q gives %s, want %s", text, got, want)
 		}
 	}

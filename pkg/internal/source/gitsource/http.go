@@ -11,7 +11,6 @@ import (
 	"net"
 	"net/http"
 	"net/url"
-	"strconv"
 	"strings"
 	"time"
 
@@ -28,20 +27,15 @@ type httpConn struct {
 
 func tlsConfig(a Access) (*tls.Config, error) {
 	config := &tls.Config{InsecureSkipVerify: a.InsecureSkipTLSVerify, MinVersion: tls.VersionTLS12}
-	proxyCA, _ := source.ProxyCA() // requestError tells of a bad one, where that matters
-	if len(a.CA)+len(proxyCA) == 0 || a.InsecureSkipTLSVerify {
+	if a.InsecureSkipTLSVerify {
 		return config, nil
 	}
-	roots, err := x509.SystemCertPool()
-	if err != nil {
-		roots = x509.NewCertPool()
+	if len(a.CA) > 0 {
+		a.CA = pemText(a.CA)
 	}
-	roots.AppendCertsFromPEM(proxyCA)
-	if len(a.CA) > 0 && !roots.AppendCertsFromPEM(pemText(a.CA)) {
-		return nil, fault.Permanent("the CA bundle holds no certificate in PEM form")
-	}
-	config.RootCAs = roots
-	return config, nil
+	var err error
+	config.RootCAs, err = source.TrustedRoots(a.CA, false)
+	return config, err
 }
 
 func (r *Repos) dialHTTP(ctx context.Context, u URL, a Access) (conn, error) {
@@ -63,8 +57,10 @@ func (r *Repos) dialHTTP(ctx context.Context, u URL, a Access) (conn, error) {
 	auth := &originAuth{next: client.Transport, origin: u, withholds: a.withholds, user: u.user, password: u.password}
 	switch {
 	case a.App != GitHubApp{}:
-		token, _, err := r.tokens.get(ctx, a.key(URL{Scheme: u.Scheme, Host: u.Host, Port: u.Port}), time.Now().Add(-tokenReuse),
-			func(ctx context.Context) (string, error) { return a.App.token(ctx, client, u) })
+		key := a.key(URL{Scheme: u.Scheme, Host: u.Host, Port: u.Port})
+		token, _, err := r.tokens.get(ctx, key, time.Now().Add(-tokenReuse), func(ctx context.Context) (string, error) {
+			return a.App.token(ctx, client, u)
+		})
 		if err != nil {
 			return nil, err
 		}
@@ -215,14 +211,7 @@ func statusError(resp *http.Response) error {
 		(code == http.StatusBadRequest || code == http.StatusNotFound || code == http.StatusUnprocessableEntity) {
 		return refusal{err}
 	}
-	after := resp.Header.Get("Retry-After")
-	if seconds, bad := strconv.ParseUint(after, 10, 31); bad == nil {
-		return fault.After(err, time.Duration(seconds)*time.Second)
-	}
-	if at, bad := http.ParseTime(after); bad == nil {
-		return fault.After(err, time.Until(at))
-	}
-	return err
+	return fault.After(err, source.RetryAfter(resp.Header, time.Now()))
 }
 
 func (c *httpConn) close() { c.client.CloseIdleConnections() }

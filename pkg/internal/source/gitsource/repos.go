@@ -14,6 +14,8 @@ import (
 	"sync"
 	"time"
 
+	utilcache "k8s.io/apimachinery/pkg/util/cache"
+
 	"github.com/drover-io/drover/pkg/internal/base/fault"
 )
 
@@ -46,7 +48,7 @@ type Limits struct {
 // Options configure Repos. The zero value works.
 type Options struct {
 	Limits Limits
-	// OnFetch is told of each conversation with a server: "git-refs" or "git".
+	// OnFetch is called after each exchange with a server, with the kind "git-refs" or "git".
 	OnFetch func(kind string, err error)
 	// Proxy defaults to the HTTPS_PROXY, HTTP_PROXY and NO_PROXY variables. SSH goes as HTTPS does.
 	Proxy func(*http.Request) (*url.URL, error)
@@ -89,8 +91,8 @@ func New(o Options) *Repos {
 		limits:    limits,
 		onFetch:   o.OnFetch,
 		proxy:     o.Proxy,
-		listings:  shared[listing]{timeout: limits.Time, keep: 10 * time.Minute},
-		tokens:    shared[string]{timeout: limits.Time, keep: tokenReuse},
+		listings:  shared[listing]{timeout: limits.Time, keep: 10 * time.Minute, results: utilcache.NewExpiring()},
+		tokens:    shared[string]{timeout: limits.Time, keep: tokenReuse, results: utilcache.NewExpiring()},
 		space:     space{diskLimit: limits.Disk},
 		keep:      time.Minute,
 		snapshots: map[string]*snapshot{},

@@ -4,8 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"sync"
 	"time"
+
+	utilcache "k8s.io/apimachinery/pkg/util/cache"
 
 	"github.com/drover-io/drover/pkg/internal/kube/work"
 )
@@ -17,14 +18,12 @@ type shared[T any] struct {
 	keep time.Duration
 
 	flights work.Flights[result[T]]
-	mu      sync.Mutex
-	results map[string]result[T]
+	results *utilcache.Expiring
 }
 
 type result[T any] struct {
-	value  T
-	began  time.Time
-	expiry *time.Timer
+	value T
+	began time.Time
 }
 
 // get returns the result of work that began no earlier than since, and when it began. The work ends with its last caller.
@@ -34,11 +33,8 @@ func (s *shared[T]) get(ctx context.Context, key string, since time.Time, do fun
 	}
 	for {
 		flight := s.flights.Join(ctx, key, func(ctx context.Context, flight *work.Flight[result[T]]) (result[T], error) {
-			s.mu.Lock()
-			known, ok := s.results[key]
-			s.mu.Unlock()
-			if ok && !known.began.Before(since) {
-				return known, nil
+			if known, ok := s.results.Get(key); ok && !known.(result[T]).began.Before(since) {
+				return known.(result[T]), nil
 			}
 			fresh := result[T]{began: flight.Began}
 			err := withinLimit(ctx, s.timeout, func(ctx context.Context) (err error) {
@@ -46,7 +42,7 @@ func (s *shared[T]) get(ctx context.Context, key string, since time.Time, do fun
 				return err
 			})
 			if err == nil {
-				s.remember(key, fresh)
+				s.results.Set(key, fresh, s.keep)
 			}
 			return fresh, err
 		})
@@ -60,25 +56,6 @@ func (s *shared[T]) get(ctx context.Context, key string, since time.Time, do fun
 			return got.value, got.began, flight.Err
 		}
 	}
-}
-
-func (s *shared[T]) remember(key string, r result[T]) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if old, ok := s.results[key]; ok {
-		old.expiry.Stop()
-	}
-	r.expiry = time.AfterFunc(s.keep, func() {
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		if s.results[key].began.Equal(r.began) {
-			delete(s.results, key)
-		}
-	})
-	if s.results == nil {
-		s.results = map[string]result[T]{}
-	}
-	s.results[key] = r
 }
 
 // withinLimit runs do for at most limit, and keeps a panic over a server's bytes from ending the process.
@@ -107,7 +84,7 @@ func explainTimeout(ctx context.Context, err error) error {
 	return err
 }
 
-// report tells of a conversation with a server, unless its caller has left.
+// report calls Options.OnFetch, unless its caller has left.
 func (r *Repos) report(ctx context.Context, kind string, err error) {
 	if !errors.Is(ctx.Err(), context.Canceled) {
 		r.onFetch(kind, err)

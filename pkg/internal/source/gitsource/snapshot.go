@@ -21,8 +21,9 @@ type snapshot struct {
 	users  int
 	expiry *time.Timer
 
-	// turn guards the rest. Whoever has it downloads under its own context, so a download ends with the caller that needs it.
-	turn chan struct{}
+	// lock guards the rest, and is a channel so that waiting for it can be cancelled. Its holder downloads
+	// under its own context, so a download ends with the caller that needs it.
+	lock chan struct{}
 	// commit is abbreviated, if it was given so, until root is known.
 	commit string
 	root   plumbing.Hash
@@ -45,7 +46,7 @@ func (r *Repos) snapshotOf(ctx context.Context, u URL, commit string, a Access) 
 	defer r.mu.Unlock()
 	s := r.snapshots[key]
 	if s == nil {
-		s = &snapshot{repos: r, url: u, access: a, commit: commit, turn: make(chan struct{}, 1), prefetched: map[plumbing.Hash]bool{}}
+		s = &snapshot{repos: r, url: u, access: a, commit: commit, lock: make(chan struct{}, 1), prefetched: map[plumbing.Hash]bool{}}
 		r.snapshots[key] = s
 	}
 	if s.users++; s.expiry != nil {
@@ -69,18 +70,18 @@ func (r *Repos) expire(key string, s *snapshot) {
 	}
 	r.mu.Unlock()
 	if unused {
-		s.turn <- struct{}{} // for good: every user's context has ended
+		s.lock <- struct{}{} // for good: every user's context has ended
 		for _, p := range s.packs {
 			p.spool.close()
 		}
 	}
 }
 
-// use runs do in its turn, and within the time limit.
+// use runs do under the lock, and within the time limit.
 func (s *snapshot) use(ctx context.Context, do func(context.Context) error) error {
 	select {
-	case s.turn <- struct{}{}:
-		defer func() { <-s.turn }()
+	case s.lock <- struct{}{}:
+		defer func() { <-s.lock }()
 	case <-ctx.Done():
 		return context.Cause(ctx)
 	}
