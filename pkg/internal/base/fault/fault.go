@@ -1,4 +1,4 @@
-// Package fault sorts errors by what a caller should do about them.
+// Package fault says whether and when a failure is worth a retry.
 //
 // An error is transient, and worth a retry, unless it is marked otherwise.
 package fault
@@ -24,7 +24,7 @@ type delayed struct {
 
 func (e delayed) Unwrap() error { return e.error }
 
-// Permanent returns an error that only a changed input can mend.
+// Permanent returns an error that only a changed input can fix.
 func Permanent(format string, args ...any) error {
 	return permanent{fmt.Errorf(format, args...)}
 }

@@ -24,8 +24,8 @@ type job struct {
 	caller           caller
 	// failFast is set for a caller that holds up others while it waits.
 	failFast bool
-	// asked is set once the outcome may depend on the caller's cluster.
-	asked bool
+	// readCluster is set once the outcome may depend on the caller's cluster.
+	readCluster bool
 }
 
 // child is the parent's side of a child process.
@@ -92,15 +92,15 @@ var errLookupCutOff = errors.New("a lookup was cut off")
 
 // call returns the frame that ends the job. After an error the child is of no more use.
 func (c *child) call(ctx context.Context, j *job, onUsage func(usage)) (frame, error) {
-	spare := context.AfterFunc(ctx, c.kill)
-	last, err := c.converse(ctx, j, onUsage)
-	if !spare() && err == nil {
+	cancelKill := context.AfterFunc(ctx, c.kill)
+	last, err := c.exchange(ctx, j, onUsage)
+	if !cancelKill() && err == nil {
 		err = ctx.Err()
 	}
 	return last, err
 }
 
-func (c *child) converse(ctx context.Context, j *job, onUsage func(usage)) (frame, error) {
+func (c *child) exchange(ctx context.Context, j *job, onUsage func(usage)) (frame, error) {
 	err := writeValue(c.writer, kindRequest, request{Name: j.name, SharedSum: j.sharedSum, In: j.in, Limits: c.limits})
 	for err == nil {
 		var f frame
@@ -124,7 +124,7 @@ func (c *child) converse(ctx context.Context, j *job, onUsage func(usage)) (fram
 }
 
 func (c *child) answer(ctx context.Context, j *job, path string) error {
-	j.asked = true
+	j.readCluster = true
 	response, err := j.get(ctx, path)
 	switch {
 	case ctx.Err() != nil:
@@ -137,9 +137,9 @@ func (c *child) answer(ctx context.Context, j *job, path string) error {
 
 // failure explains why a child that has ended gave no result, where its parent did not stop it.
 func (c *child) failure(name string, err error) error {
-	said := func(text string) bool { return bytes.Contains(c.stderr, []byte(text)) }
+	printed := func(text string) bool { return bytes.Contains(c.stderr, []byte(text)) }
 	switch code := c.cmd.ProcessState.ExitCode(); {
-	case code == exitMemory, said("stack overflow"), said("out of memory"), said("cannot allocate memory"):
+	case code == exitMemory, printed("stack overflow"), printed("out of memory"), printed("cannot allocate memory"):
 		return c.limits.memoryExceeded(name)
 	case code == exitTime:
 		return c.limits.timeExceeded(name)

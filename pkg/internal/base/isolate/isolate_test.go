@@ -129,12 +129,12 @@ func TestFailures(t *testing.T) {
 		if !fault.IsPermanent(err) || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "hunter2") {
 			t.Fatalf("%s: %v", do, err)
 		}
-		if limit := strings.Contains(want, "limit"); IsStopped(err) != limit || limit && fault.Delay(err) != firstPause {
+		if limit := strings.Contains(want, "limit"); IsStopped(err) != limit || limit && fault.Delay(err) != limitBackoff.First {
 			t.Errorf("%s: %v has the delay %s", do, err, fault.Delay(err))
 		} else if limit {
 			// A second failure would have doubled the pause.
 			_, err = testFunc.Call(t.Context(), &testShared{Text: "hunter2"}, testInput{Do: do}, nil)
-			if !IsStopped(err) || fault.Delay(err) > firstPause {
+			if !IsStopped(err) || fault.Delay(err) > limitBackoff.First {
 				t.Errorf("%s was run again: %v, with the delay %s", do, err, fault.Delay(err))
 			}
 		}
@@ -195,7 +195,7 @@ func TestTheLargestCallMakesRoomInMemory(t *testing.T) {
 	p := newPool(Limits{}.withDefaults())
 	large, small := &slot{}, &slot{}
 	for _, each := range []*slot{large, small} {
-		if _, err := p.await(t.Context(), each, false); err != nil {
+		if _, err := p.acquire(t.Context(), each, false); err != nil {
 			t.Fatal(err)
 		}
 	}

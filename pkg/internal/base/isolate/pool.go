@@ -17,18 +17,19 @@ import (
 const (
 	// idleFor is how long a child waits for another call.
 	idleFor = time.Minute
-	// A call that passed a limit is not run again for firstPause, and then ever more seldom.
-	firstPause, lastPause = 10 * time.Second, 6 * time.Minute
 	// busyRetry is when a call that found no slot should be made again.
 	busyRetry = 5 * time.Second
 )
+
+// limitBackoff delays the next run of a call that passed a limit.
+var limitBackoff = fault.Backoff{First: 10 * time.Second, Max: 6 * time.Minute}
 
 // pool starts children as they are needed, and keeps a few.
 type pool struct {
 	// quickSlots is how many calls run at once, besides the slow ones, and how many children are kept.
 	quickSlots int
-	// past holds a history for each pastKey that was slow or was stopped.
-	past *lru.Cache
+	// histories holds a history for each historyKey that was slow or was stopped.
+	histories *lru.Cache
 
 	mu      sync.Mutex
 	limits  Limits
@@ -40,7 +41,7 @@ type pool struct {
 }
 
 func newPool(limits Limits) *pool {
-	return &pool{limits: limits, quickSlots: min(max(runtime.GOMAXPROCS(0)/4, 2), 8), past: lru.New(4096)}
+	return &pool{limits: limits, quickSlots: min(max(runtime.GOMAXPROCS(0)/4, 2), 8), histories: lru.New(4096)}
 }
 
 func (p *pool) setLimits(limits Limits) {
@@ -49,14 +50,14 @@ func (p *pool) setLimits(limits Limits) {
 	p.limits = limits
 }
 
-// pastKey stands for a job's input. It has a cluster only if the job read from that.
-type pastKey struct {
+// historyKey stands for a job's input. It has a cluster only if the job read from that.
+type historyKey struct {
 	name, tenant, cluster string
 	sharedSum, inSum      digest
 }
 
-func (j *job) key(withCluster bool) pastKey {
-	key := pastKey{name: j.name, tenant: j.caller.tenant, sharedSum: j.sharedSum, inSum: j.inSum}
+func (j *job) key(withCluster bool) historyKey {
+	key := historyKey{name: j.name, tenant: j.caller.tenant, sharedSum: j.sharedSum, inSum: j.inSum}
 	if withCluster {
 		key.cluster = j.caller.cluster
 	}
@@ -73,7 +74,7 @@ type history struct {
 
 func (p *pool) historyOf(j *job) history {
 	for _, withCluster := range []bool{true, false} {
-		if found, known := p.past.Get(j.key(withCluster)); known {
+		if found, known := p.histories.Get(j.key(withCluster)); known {
 			return found.(history)
 		}
 	}
@@ -82,32 +83,32 @@ func (p *pool) historyOf(j *job) history {
 
 // run returns a job's encoded result.
 func (p *pool) run(ctx context.Context, j *job) ([]byte, error) {
-	for displaced := 0; ; displaced++ {
+	for preempted := 0; ; preempted++ {
 		past := p.historyOf(j)
 		if left := time.Until(past.until); left > 0 {
 			return nil, fault.After(past.err, left)
 		}
 		t := &slot{tenant: j.caller.tenant, slow: past.slow, failedBefore: past.err != nil}
-		limits, err := p.await(ctx, t, j.failFast)
+		limits, err := p.acquire(ctx, t, j.failFast)
 		var last frame
 		if err == nil {
 			last, err = p.attempt(ctx, t, j, limits)
-			p.leave(t)
+			p.release(t)
 		}
 
 		switch {
 		case err == nil:
-			p.past.Remove(j.key(true))
-			p.past.Remove(j.key(false))
+			p.histories.Remove(j.key(true))
+			p.histories.Remove(j.key(false))
 			if last.kind == kindError {
 				return nil, fault.Permanent("%s", last.data)
 			}
 			return last.data, nil
-		case errors.Is(err, errDisplaced), errors.Is(err, errNoSlot):
-			if errors.Is(err, errDisplaced) {
+		case errors.Is(err, errPreempted), errors.Is(err, errNoSlot):
+			if errors.Is(err, errPreempted) {
 				past.slow = true
-				p.past.Add(j.key(j.asked), past)
-				if displaced < 2 || !j.failFast {
+				p.histories.Add(j.key(j.readCluster), past)
+				if preempted < 2 || !j.failFast {
 					continue
 				}
 			}
@@ -116,19 +117,19 @@ func (p *pool) run(ctx context.Context, j *job) ([]byte, error) {
 			}
 			return nil, limits.busy(j.name)
 		case IsStopped(err):
-			pause := min(firstPause<<min(past.failures, 10), lastPause)
+			pause := limitBackoff.Delay(past.failures)
 			if !fault.IsPermanent(err) {
 				// The input may not be at fault.
 				pause = min(pause, busyRetry)
 			}
-			p.past.Add(j.key(j.asked), history{slow: t.slow, err: err, failures: past.failures + 1, until: time.Now().Add(pause)})
+			p.histories.Add(j.key(j.readCluster), history{slow: t.slow, err: err, failures: past.failures + 1, until: time.Now().Add(pause)})
 			return nil, fault.After(err, pause)
 		}
 		return nil, err
 	}
 }
 
-var errTimeUp = errors.New("the time is up")
+var errTimeLimit = errors.New("the time limit has passed")
 
 // attempt runs a job in a child.
 func (p *pool) attempt(ctx context.Context, t *slot, j *job, limits Limits) (frame, error) {
@@ -140,11 +141,11 @@ func (p *pool) attempt(ctx context.Context, t *slot, j *job, limits Limits) (fra
 		}
 		warm = false
 	}
-	running, cancel := context.WithTimeoutCause(t.ctx, limits.Timeout, errTimeUp)
+	running, cancel := context.WithTimeoutCause(t.ctx, limits.Timeout, errTimeLimit)
 	defer cancel()
 	// A call that waits for a cluster takes no CPU, and holds its slot all the same.
-	patience := time.AfterFunc(slowAfter, func() { p.report(t, usage{}, true) })
-	defer patience.Stop()
+	slowTimer := time.AfterFunc(slowAfter, func() { p.report(t, usage{}, true) })
+	defer slowTimer.Stop()
 	var used usage
 	last, err := c.call(running, j, func(now usage) {
 		used = now
@@ -159,9 +160,9 @@ func (p *pool) attempt(ctx context.Context, t *slot, j *job, limits Limits) (fra
 	switch cause := context.Cause(running); {
 	case ctx.Err() != nil:
 		return last, ctx.Err()
-	case errors.Is(cause, errTimeUp) && errors.Is(err, errLookupCutOff):
+	case errors.Is(cause, errTimeLimit) && errors.Is(err, errLookupCutOff):
 		return last, limits.lookupTimedOut(j.name)
-	case errors.Is(cause, errTimeUp):
+	case errors.Is(cause, errTimeLimit):
 		return last, limits.timeExceeded(j.name)
 	case cause != nil:
 		return last, cause
@@ -186,11 +187,11 @@ func (p *pool) takeIdle() *child {
 	return c
 }
 
-// keep lets a child wait for the next call, if it is fit for one and needed.
-func (p *pool) keep(c *child, fit bool) {
+// keep lets a child wait for the next call, if it is reusable and needed.
+func (p *pool) keep(c *child, reusable bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if !fit || len(p.idle) >= p.quickSlots || c.limits != p.limits {
+	if !reusable || len(p.idle) >= p.quickSlots || c.limits != p.limits {
 		go c.end()
 		return
 	}

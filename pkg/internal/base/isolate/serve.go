@@ -26,7 +26,7 @@ const (
 )
 
 const (
-	// watchEvery is how often a child looks at its own usage during a call.
+	// watchEvery is how often a child checks its own usage during a call.
 	watchEvery = 10 * time.Millisecond
 	// A call that has had yieldAfter of CPU goes on at a low priority.
 	yieldAfter = 2 * time.Second
@@ -62,7 +62,7 @@ func serve() int {
 	signal.Ignore(os.Interrupt, syscall.SIGTERM)
 	log.SetOutput(io.Discard)
 	debug.SetTraceback("none")
-	// One thread is for the call, and one keeps watch.
+	// One thread is for the call, and one is for the watchdog.
 	runtime.GOMAXPROCS(2)
 
 	w := &worker{frames: make(chan frame), out: bufio.NewWriter(out)}

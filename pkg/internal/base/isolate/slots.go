@@ -24,7 +24,7 @@ const (
 )
 
 var (
-	errDisplaced = errors.New("stopped to make room for another call")
+	errPreempted = errors.New("stopped to make room for another call")
 	errNoSlot    = errors.New("every slow slot is taken")
 )
 
@@ -32,10 +32,10 @@ var (
 type slot struct {
 	tenant       string
 	failedBefore bool
-	// ctx ends when the call is displaced.
-	ctx      context.Context
-	displace context.CancelCauseFunc
-	granted  chan struct{}
+	// ctx ends when the call is preempted.
+	ctx     context.Context
+	preempt context.CancelCauseFunc
+	granted chan struct{}
 
 	// slow says which kind of slot this is. overdue marks a quick one whose call has proved slow.
 	slow, overdue bool
@@ -43,9 +43,9 @@ type slot struct {
 	memory        int64
 }
 
-// await returns once the call may run. After that it must leave.
-func (p *pool) await(ctx context.Context, t *slot, failFast bool) (Limits, error) {
-	t.ctx, t.displace = context.WithCancelCause(ctx)
+// acquire returns once the call may run. After that it must release the slot.
+func (p *pool) acquire(ctx context.Context, t *slot, failFast bool) (Limits, error) {
+	t.ctx, t.preempt = context.WithCancelCause(ctx)
 	t.granted = make(chan struct{})
 	p.mu.Lock()
 	limits, wantsSlow := p.limits, t.slow
@@ -59,7 +59,7 @@ func (p *pool) await(ctx context.Context, t *slot, failFast bool) (Limits, error
 		var recheck <-chan time.Time
 		if failFast && wantsSlow {
 			if p.blocked(t) {
-				p.leave(t)
+				p.release(t)
 				return limits, errNoSlot
 			}
 			recheck = time.After(stuckAfter / 10)
@@ -68,7 +68,7 @@ func (p *pool) await(ctx context.Context, t *slot, failFast bool) (Limits, error
 		case <-t.granted:
 			return limits, nil
 		case <-ctx.Done():
-			p.leave(t)
+			p.release(t)
 			return limits, ctx.Err()
 		case <-recheck:
 		case <-widen.C:
@@ -95,8 +95,8 @@ func (p *pool) blocked(t *slot) bool {
 		!slices.ContainsFunc(p.running, func(other *slot) bool { return other.slow && time.Since(other.since) < stuckAfter })
 }
 
-func (p *pool) leave(t *slot) {
-	t.displace(nil)
+func (p *pool) release(t *slot) {
+	t.preempt(nil)
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	same := func(other *slot) bool { return other == t }
@@ -116,7 +116,7 @@ func (p *pool) report(t *slot, used usage, provedSlow bool) {
 	}
 }
 
-// shareMemory keeps all calls together within one and a half times the limit of one, by displacing the largest.
+// shareMemory keeps all calls together within one and a half times the limit of one, by preempting the largest.
 // Several that each stay within the limit could otherwise have the whole container killed.
 func (p *pool) shareMemory() {
 	var total int64
@@ -130,7 +130,7 @@ func (p *pool) shareMemory() {
 		}
 	}
 	if total > max(p.limits.Memory, DefaultMemory/2)*3/2 {
-		largest.displace(errDisplaced)
+		largest.preempt(errPreempted)
 	}
 }
 
@@ -193,7 +193,7 @@ func (p *pool) schedule() {
 	})
 	for _, t := range p.running {
 		if t.overdue && unserved > 0 {
-			t.displace(errDisplaced)
+			t.preempt(errPreempted)
 			unserved--
 		}
 	}

@@ -12,30 +12,43 @@ import (
 	authorizationv1 "k8s.io/api/authorization/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	utilcache "k8s.io/apimachinery/pkg/util/cache"
 	"k8s.io/apimachinery/pkg/util/rand"
 	authenticationclient "k8s.io/client-go/kubernetes/typed/authentication/v1"
 	authorizationclient "k8s.io/client-go/kubernetes/typed/authorization/v1"
+	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/transport"
 )
 
 const (
-	// impersonationLife is how long impersonation is relied on after it was seen to work.
-	impersonationLife = time.Minute
-	// tokenSeconds is the shortest life that the API server grants a token, and tokenLife how long one is used.
+	// impersonationTTL is how long impersonation is relied on after it was seen to work.
+	impersonationTTL = time.Minute
+	// tokenSeconds is the shortest life that the API server grants a token, and tokenTTL how long one is used.
 	tokenSeconds = 600
-	tokenLife    = 8 * time.Minute
+	tokenTTL     = 8 * time.Minute
 )
+
+// accounts finds out how requests can be made as another user.
+type accounts struct {
+	host string
+	// own has Drover's credentials, and anonymous has none of them.
+	own       http.RoundTripper
+	anonymous func() (http.RoundTripper, error)
+	core      corev1client.CoreV1Interface
+	// verified holds, by user, a transport that has been seen to act as that user.
+	verified *utilcache.Expiring
+}
 
 // accountTransport makes requests as a user, in a way that has been seen to work. A proxy may drop
 // the headers that ask for impersonation, as Rancher's does, and the request would then be Drover's own.
 type accountTransport struct {
-	connection *Connection
-	user       string
+	accounts *accounts
+	user     string
 }
 
 func (t accountTransport) RoundTrip(request *http.Request) (*http.Response, error) {
-	next, err := t.connection.transportFor(request.Context(), t.user)
+	next, err := t.accounts.transportFor(request.Context(), t.user)
 	if err != nil {
 		if request.Body != nil {
 			_ = request.Body.Close()
@@ -46,25 +59,25 @@ func (t accountTransport) RoundTrip(request *http.Request) (*http.Response, erro
 	response, err := next.RoundTrip(request)
 	if err == nil && response.StatusCode == http.StatusUnauthorized {
 		// A token ends with its account.
-		t.connection.accounts.Delete(t.user)
+		t.accounts.verified.Delete(t.user)
 	}
 	return response, err
 }
 
-func (c *Connection) transportFor(ctx context.Context, user string) (http.RoundTripper, error) {
-	if known, found := c.accounts.Get(user); found {
+func (a *accounts) transportFor(ctx context.Context, user string) (http.RoundTripper, error) {
+	if known, found := a.verified.Get(user); found {
 		return known.(http.RoundTripper), nil
 	}
-	impersonating := c.impersonating(user)
-	err := c.checkUser(ctx, impersonating, user, c.checkImpersonation)
+	impersonating := a.impersonating(user)
+	err := a.checkUser(ctx, impersonating, user, a.checkImpersonation)
 	if err == nil {
-		c.accounts.Set(user, impersonating, impersonationLife)
+		a.verified.Set(user, impersonating, impersonationTTL)
 		return impersonating, nil
 	}
 	if !errors.Is(err, errOtherUser) && !apierrors.IsForbidden(err) && !apierrors.IsUnauthorized(err) {
 		return nil, err
 	}
-	bearing, tokenErr := c.withToken(ctx, user)
+	withToken, tokenErr := a.tokenTransport(ctx, user)
 	if apierrors.IsNotFound(tokenErr) {
 		return nil, fmt.Errorf("impersonation does not work on the way to this cluster, and the account does not exist: create it again (%w)", tokenErr)
 	}
@@ -72,50 +85,50 @@ func (c *Connection) transportFor(ctx context.Context, user string) (http.RoundT
 		return nil, fmt.Errorf("impersonation does not work on the way to this cluster (%w), nor does the account's own token (%w): "+
 			"let the kubeconfig impersonate the account, or create serviceaccounts/token for it", err, tokenErr)
 	}
-	c.accounts.Set(user, bearing, tokenLife)
-	return bearing, nil
+	a.verified.Set(user, withToken, tokenTTL)
+	return withToken, nil
 }
 
-func (c *Connection) impersonating(user string) http.RoundTripper {
-	return transport.NewImpersonatingRoundTripper(transport.ImpersonationConfig{UserName: user}, c.transport)
+func (a *accounts) impersonating(user string) http.RoundTripper {
+	return transport.NewImpersonatingRoundTripper(transport.ImpersonationConfig{UserName: user}, a.own)
 }
 
-// withToken returns a transport with a ServiceAccount's token and none of Drover's credentials.
-func (c *Connection) withToken(ctx context.Context, user string) (http.RoundTripper, error) {
+// tokenTransport returns a transport with a ServiceAccount's token and none of Drover's credentials.
+func (a *accounts) tokenTransport(ctx context.Context, user string) (http.RoundTripper, error) {
 	account, isAccount := strings.CutPrefix(user, "system:serviceaccount:")
 	namespace, name, _ := strings.Cut(account, ":")
 	if !isAccount {
 		return nil, errors.New("only a ServiceAccount has one")
 	}
 	request := &authenticationv1.TokenRequest{Spec: authenticationv1.TokenRequestSpec{ExpirationSeconds: new(int64(tokenSeconds))}}
-	request, err := c.Own.Core.ServiceAccounts(namespace).CreateToken(ctx, name, request, metav1.CreateOptions{})
+	request, err := a.core.ServiceAccounts(namespace).CreateToken(ctx, name, request, metav1.CreateOptions{})
 	if err != nil {
 		return nil, err
 	}
-	anonymous, err := c.anonymous()
+	anonymous, err := a.anonymous()
 	if err != nil {
 		return nil, err
 	}
-	bearing := transport.NewBearerAuthRoundTripper(request.Status.Token, anonymous)
-	return bearing, c.checkUser(ctx, bearing, user, func(ctx context.Context) error { return c.checkTokens(ctx, anonymous) })
+	withToken := transport.NewBearerAuthRoundTripper(request.Status.Token, anonymous)
+	return withToken, a.checkUser(ctx, withToken, user, func(ctx context.Context) error { return a.checkTokens(ctx, anonymous) })
 }
 
 var errOtherUser = errors.New("the API server sees another user")
 
-func (c *Connection) clientFor(next http.RoundTripper) (*rest.Config, *http.Client) {
-	return &rest.Config{Host: c.host, UserAgent: "drover", QPS: -1, WarningHandler: rest.NoWarnings{}}, &http.Client{Transport: next}
+func (a *accounts) clientFor(next http.RoundTripper) (*rest.Config, *http.Client) {
+	return &rest.Config{Host: a.host, UserAgent: "drover", QPS: -1, WarningHandler: rest.NoWarnings{}}, &http.Client{Transport: next}
 }
 
-// checkUser asks the API server whom it takes a transport's requests to be from. Before Kubernetes 1.28, instead decides.
-func (c *Connection) checkUser(ctx context.Context, next http.RoundTripper, user string, instead func(context.Context) error) error {
-	client, err := authenticationclient.NewForConfigAndClient(c.clientFor(next))
+// checkUser asks the API server whom it takes a transport's requests to be from. Before Kubernetes 1.28, fallback decides.
+func (a *accounts) checkUser(ctx context.Context, next http.RoundTripper, user string, fallback func(context.Context) error) error {
+	client, err := authenticationclient.NewForConfigAndClient(a.clientFor(next))
 	if err != nil {
 		return err
 	}
 	review, err := client.SelfSubjectReviews().Create(ctx, &authenticationv1.SelfSubjectReview{}, metav1.CreateOptions{})
 	switch {
 	case apierrors.IsNotFound(err):
-		return instead(ctx)
+		return fallback(ctx)
 	case err == nil && review.Status.UserInfo.Username != user:
 		return fmt.Errorf("%w, %s", errOtherUser, review.Status.UserInfo.Username)
 	}
@@ -123,8 +136,8 @@ func (c *Connection) checkUser(ctx context.Context, next http.RoundTripper, user
 }
 
 // checkImpersonation fails if a user that nobody knows gets Drover's rights.
-func (c *Connection) checkImpersonation(ctx context.Context) error {
-	allowed, err := c.mayListSecrets(ctx, c.impersonating("drover-nobody-"+rand.String(10)))
+func (a *accounts) checkImpersonation(ctx context.Context) error {
+	allowed, err := a.mayListSecrets(ctx, a.impersonating("drover-nobody-"+rand.String(10)))
 	if allowed {
 		return errOtherUser
 	}
@@ -132,8 +145,8 @@ func (c *Connection) checkImpersonation(ctx context.Context) error {
 }
 
 // checkTokens fails if a token that nobody knows gets Drover's rights.
-func (c *Connection) checkTokens(ctx context.Context, anonymous http.RoundTripper) error {
-	allowed, err := c.mayListSecrets(ctx, transport.NewBearerAuthRoundTripper(rand.String(32), anonymous))
+func (a *accounts) checkTokens(ctx context.Context, anonymous http.RoundTripper) error {
+	allowed, err := a.mayListSecrets(ctx, transport.NewBearerAuthRoundTripper(rand.String(32), anonymous))
 	switch {
 	case allowed:
 		return errOtherUser
@@ -144,8 +157,8 @@ func (c *Connection) checkTokens(ctx context.Context, anonymous http.RoundTrippe
 }
 
 // mayListSecrets asks about a right that Drover's own credentials always have.
-func (c *Connection) mayListSecrets(ctx context.Context, next http.RoundTripper) (bool, error) {
-	client, err := authorizationclient.NewForConfigAndClient(c.clientFor(next))
+func (a *accounts) mayListSecrets(ctx context.Context, next http.RoundTripper) (bool, error) {
+	client, err := authorizationclient.NewForConfigAndClient(a.clientFor(next))
 	if err != nil {
 		return false, err
 	}

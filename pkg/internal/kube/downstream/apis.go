@@ -21,8 +21,8 @@ const (
 	discoveryLag = 2 * time.Second
 	// discoveryPause spares the API server when many callers ask during that time.
 	discoveryPause = 200 * time.Millisecond
-	// discoveryLife bounds how long a change that no watch shows, such as an upgrade behind a load balancer, goes unseen.
-	discoveryLife = time.Minute
+	// discoveryTTL bounds how long a change that no watch shows, such as an upgrade behind a load balancer, goes unseen.
+	discoveryTTL = time.Minute
 )
 
 // Resource is how one kind is reached.
@@ -88,11 +88,11 @@ func (c *Connection) APIs() (*APIs, error) {
 	changed := time.Unix(0, c.apis.changed.Load())
 	return c.apisIf(func(taken time.Time) bool {
 		age := time.Since(taken)
-		return taken.After(changed) && age < discoveryPause || taken.After(changed.Add(discoveryLag)) && age < discoveryLife
+		return taken.After(changed) && age < discoveryPause || taken.After(changed.Add(discoveryLag)) && age < discoveryTTL
 	})
 }
 
-// watchAPIs returns once the watches have begun, so that no change falls between them and the first reading.
+// watchAPIs returns once the watches have begun, so that no change falls between them and the first discovery.
 func (c *Connection) watchAPIs() {
 	var mirrors []*Mirror
 	for _, resource := range []schema.GroupVersionResource{
@@ -103,7 +103,7 @@ func (c *Connection) watchAPIs() {
 		mirrors = append(mirrors, c.Mirror(c.ctx, Query{Resource: resource, MetadataOnly: true}, sink))
 	}
 	for _, mirror := range mirrors {
-		// An account that may not list these still gets readings, of limited life.
+		// An account that may not list these still gets discovery results, which expire.
 		_ = mirror.Wait(c.ctx)
 	}
 }
@@ -113,7 +113,7 @@ func (c *Connection) FreshAPIs() (*APIs, error) {
 	return c.apisIf(func(time.Time) bool { return false })
 }
 
-// apisIf returns the last reading if it is fresh by the time it was taken, and makes another otherwise.
+// apisIf returns the last discovery if it is fresh by the time it was made, and makes another otherwise.
 func (c *Connection) apisIf(fresh func(taken time.Time) bool) (*APIs, error) {
 	asked := time.Now()
 	c.apis.mu.Lock()
@@ -122,7 +122,7 @@ func (c *Connection) apisIf(fresh func(taken time.Time) bool) (*APIs, error) {
 		return known, nil
 	}
 	if c.apis.failed.After(asked) {
-		// Those who queued up behind a reading that hung do not each wait as long again.
+		// Those who queued up behind a discovery that hung do not each wait as long again.
 		return nil, c.apis.err
 	}
 	apis, err := c.discover()

@@ -32,12 +32,9 @@ type Connection struct {
 	ctx       context.Context
 	host      string
 	transport outageTransport
-	// anonymous has none of Drover's credentials.
-	anonymous func() (http.RoundTripper, error)
-	// accounts holds, by user, a transport that has been seen to act as that user.
-	accounts *utilcache.Expiring
-	apis     apiCache
-	objects  objectWatches
+	accounts  accounts
+	apis      apiCache
+	objects   objectWatches
 }
 
 // Connect makes no request yet. The connection's requests and watches end with ctx.
@@ -48,19 +45,22 @@ func Connect(ctx context.Context, config *rest.Config, log *logrus.Entry) (*Conn
 	if err != nil {
 		return nil, fmt.Errorf("the kubeconfig's certificates are not usable: %w", err)
 	}
-	// This settles the scheme, which otherwise depends on TLS settings that callers' configs lack.
+	// This fixes the scheme, which otherwise depends on TLS settings that callers' configs lack.
 	host, _, err := rest.DefaultServerUrlFor(config)
 	if err != nil {
 		return nil, err
 	}
-	c := &Connection{ctx: ctx, host: host.String(), accounts: utilcache.NewExpiring(), Log: log}
+	c := &Connection{ctx: ctx, host: host.String(), Log: log}
 	c.transport = outageTransport{&outage{interrupted: make(chan struct{}, 1)}, base}
-	c.anonymous = sync.OnceValues(func() (http.RoundTripper, error) {
+	anonymous := sync.OnceValues(func() (http.RoundTripper, error) {
 		next, err := rest.TransportFor(rest.AnonymousClientConfig(config))
 		return outageTransport{c.transport.outage, next}, err
 	})
 	if c.Own, err = c.As(ctx, ""); err != nil {
 		return nil, err
+	}
+	c.accounts = accounts{
+		host: c.host, own: c.transport, anonymous: anonymous, core: c.Own.Core, verified: utilcache.NewExpiring(),
 	}
 	if c.Dynamic, err = dynamic.NewForConfigAndClient(c.Own.Config, c.Own.HTTP); err != nil {
 		return nil, err
@@ -84,7 +84,7 @@ type Caller struct {
 func (c *Connection) As(ctx context.Context, user string) (*Caller, error) {
 	var next http.RoundTripper = c.transport
 	if user != "" {
-		next = accountTransport{c, user}
+		next = accountTransport{&c.accounts, user}
 	}
 	bound := boundTransport{ctx: ctx, next: next}
 	caller := &Caller{

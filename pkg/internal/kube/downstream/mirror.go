@@ -4,7 +4,7 @@ import (
 	"context"
 	"fmt"
 	"strconv"
-	"sync"
+	"sync/atomic"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -15,14 +15,16 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/utils/ptr"
+
+	"github.com/drover-io/drover/pkg/internal/base/fault"
 )
 
 const (
 	pageSize     = 250
 	watchTimeout = 10 * time.Minute
-	firstPause   = 250 * time.Millisecond
-	longestPause = 5 * time.Second
 )
+
+var watchBackoff = fault.Backoff{First: 250 * time.Millisecond, Max: 5 * time.Second, Jitter: 0.3}
 
 // Query selects the objects to mirror.
 type Query struct {
@@ -57,16 +59,15 @@ type Mirror struct {
 	query      Query
 	sink       Sink
 
-	mu sync.Mutex
-	// settled is closed once the first list has succeeded or failed.
-	settled chan struct{}
-	synced  bool
-	err     error
+	// attempted is closed once the first list has succeeded or failed.
+	attempted chan struct{}
+	// listErr is the error of the last list, until one succeeds.
+	listErr atomic.Pointer[error]
 }
 
 // Mirror feeds sink until ctx ends.
 func (c *Connection) Mirror(ctx context.Context, query Query, sink Sink) *Mirror {
-	m := &Mirror{connection: c, query: query, sink: sink, settled: make(chan struct{})}
+	m := &Mirror{connection: c, query: query, sink: sink, attempted: make(chan struct{})}
 	go m.run(ctx)
 	return m
 }
@@ -74,46 +75,46 @@ func (c *Connection) Mirror(ctx context.Context, query Query, sink Sink) *Mirror
 // Wait returns nil once the sink has had a complete list, or the reason why it has not.
 func (m *Mirror) Wait(ctx context.Context) error {
 	select {
-	case <-m.settled:
+	case <-m.attempted:
 	case <-ctx.Done():
 		return ctx.Err()
 	}
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	if m.synced {
-		return nil
+	if err := *m.listErr.Load(); err != nil {
+		return fmt.Errorf("listing %s: %w", m.query.Resource.GroupResource(), err)
 	}
-	return fmt.Errorf("listing %s: %w", m.query.Resource.GroupResource(), m.err)
+	return nil
 }
 
-func (m *Mirror) settle(err error) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	if !m.synced && m.err == nil {
-		close(m.settled)
+// recordList keeps the result of a list for Wait. Only run calls it.
+func (m *Mirror) recordList(err error) {
+	last := m.listErr.Load()
+	if last == nil || *last != nil {
+		m.listErr.Store(&err)
 	}
-	m.synced, m.err = m.synced || err == nil, err
+	if last == nil {
+		close(m.attempted)
+	}
 }
 
 func (m *Mirror) run(ctx context.Context) {
 	var version string
-	for pause := firstPause; ; pause = min(2*pause, longestPause) {
+	for retries := 0; ; retries++ {
 		var err error
 		if version == "" {
 			version, err = m.list(ctx)
-			m.settle(err)
+			m.recordList(err)
 		}
 		if err == nil {
 			began := time.Now()
 			version, err = m.watch(ctx, version)
-			if time.Since(began) > longestPause {
-				pause = firstPause
+			if time.Since(began) > watchBackoff.Max {
+				retries = 0
 			}
 		}
 		select {
 		case <-ctx.Done():
 			return
-		case <-time.After(wait.Jitter(pause, 0.3)):
+		case <-time.After(watchBackoff.Delay(retries)):
 		}
 		if err != nil {
 			m.connection.Log.Debugf("Watching %s again after: %v", m.query.Resource.GroupResource(), err)
@@ -190,7 +191,7 @@ func (m *Mirror) watch(ctx context.Context, version string) (string, error) {
 	return version, nil
 }
 
-// changeSink keeps nothing, and only tells that something may have changed.
+// changeSink keeps nothing, and only reports that something may have changed.
 type changeSink struct {
 	changed            func()
 	skipFirst, listing bool

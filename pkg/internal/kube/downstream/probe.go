@@ -58,7 +58,7 @@ func (c *Connection) probeVersion(ctx context.Context) error {
 	if err := json.Unmarshal(body, &info); err != nil {
 		return fmt.Errorf("the answer to /version is not that of an API server: %w", err)
 	}
-	// A reading that is under way is fresh enough, and must not hold the probe up.
+	// A discovery that is under way is fresh enough, and must not hold the probe up.
 	if c.apis.mu.TryLock() {
 		defer c.apis.mu.Unlock()
 		if known := c.apis.current; known != nil && (known.Version.GitVersion != info.GitVersion || len(known.unanswered) > 0) {
