@@ -2,6 +2,7 @@ package release
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 
 	"github.com/drover-io/drover/pkg/internal/base/fault"
@@ -41,8 +42,8 @@ func (c claimant) claim(d *Desired, latest *revision) (Adoption, error) {
 		return AdoptNever, errAlreadyOwned(d.Ref, holder)
 	case c.held == d.Ref:
 		// Taking it back would only make two installations take turns.
-		return AdoptNever, fault.Waiting("release %s was taken over by another Drover installation or Cluster, "+
-			"for %s: remove it from one of the two", d.Ref, holder)
+		return AdoptNever, errNameTaken(d.Ref,
+			"was taken over by another Drover installation or Cluster, for %s: remove it from one of the two", holder)
 	}
 	var inherit bool
 	if c.mayTake != nil {
@@ -54,8 +55,8 @@ func (c claimant) claim(d *Desired, latest *revision) (Adoption, error) {
 	if theirs.Owner == ours.Owner || d.TakeOwnership || inherit {
 		return AdoptAlways, nil
 	}
-	return AdoptNever, fault.Waiting("release %s belongs to %s of another Drover installation or an earlier Cluster: "+
-		"choose another release name, or set takeOwnership to adopt it", d.Ref, holder)
+	return AdoptNever, errNameTaken(d.Ref, "belongs to %s of another Drover installation or an earlier Cluster: "+
+		"choose another release name, or set takeOwnership to adopt it", holder)
 }
 
 // checkOtherDriver refuses a release whose name someone else has under the other driver.
@@ -74,12 +75,16 @@ func checkNoOtherOwner(ref Ref, owner Owner, holder Marks, holderName string) er
 // unnamedOwner stands for an owner whose name another Helm has dropped from the record.
 const unnamedOwner = "another object"
 
+// errNameTaken says that a release is someone else's. The format continues after the release's name.
+func errNameTaken(ref Ref, format string, args ...any) error {
+	return blockedError{error: fault.Waiting("release %s %s", ref, fmt.Sprintf(format, args...)), by: ref}
+}
+
 func errAlreadyOwned(ref Ref, holder string) error {
-	return fault.Waiting("release %s already belongs to %s: give one of them another release name or namespace",
-		ref, holder)
+	return errNameTaken(ref, "already belongs to %s: give one of them another release name or namespace", holder)
 }
 
 func errNotOurs(ref Ref) error {
-	return fault.Waiting("release %s exists and was not installed for this object: "+
-		"uninstall it, choose another release name, or set takeOwnership to adopt it", ref)
+	return errNameTaken(ref, "exists and was not installed for this object: "+
+		"uninstall it, choose another release name, or set takeOwnership to adopt it")
 }

@@ -57,3 +57,19 @@ func (e declined) Unwrap() error { return e.error }
 
 // IsDeclined reports whether a template failed, or made an object that a forced namespace does not allow.
 func IsDeclined(err error) bool { return errors.As(err, new(declined)) }
+
+// blockedError is a failure because a release, or one of its objects, is in the way.
+type blockedError struct {
+	error
+	by Ref
+}
+
+func (e blockedError) Unwrap() error { return e.error }
+
+// BlockedBy returns the namespace/name of the release that holds the name or the object that err is about, or "".
+func BlockedBy(err error) string {
+	if blocked, found := errors.AsType[blockedError](err); found {
+		return blocked.by.String()
+	}
+	return ""
+}

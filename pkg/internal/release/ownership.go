@@ -120,8 +120,8 @@ func (o ownership) checkAdoptable(i item, live *unstructured.Unstructured) error
 	case adoptable:
 		return checkNothingLost(i, live)
 	case held:
-		return fmt.Errorf("%s exists and belongs to release %s: rename or remove one of them, or set takeOwnership to adopt it",
-			i.id(), holder)
+		return blockedError{by: holder, error: fmt.Errorf("%s exists and belongs to release %s: "+
+			"rename or remove one of them, or set takeOwnership to adopt it", i.id(), holder)}
 	}
 	return fmt.Errorf("%s exists and is not part of this release: remove it, or set takeOwnership to adopt it", i.id())
 }

@@ -3,8 +3,9 @@ package release
 import (
 	"net/url"
 	"slices"
-	"strconv"
 	"strings"
+
+	"github.com/go-openapi/jsonpointer"
 )
 
 // dropRemoteRefs leaves unchecked what a schema elsewhere describes. Charts point at
@@ -108,25 +109,13 @@ func reachesRemote(document, node any, followed map[string]bool) (reaches bool) 
 }
 
 // pointedAt follows a reference of the form #/a/b.
-func pointedAt(node any, ref string) (any, bool) {
-	pointer, err := url.PathUnescape(ref)
-	steps := strings.Split(pointer, "/")
-	if err != nil || steps[0] != "#" {
+func pointedAt(document any, ref string) (any, bool) {
+	unescaped, err := url.PathUnescape(ref)
+	fragment, isLocal := strings.CutPrefix(unescaped, "#")
+	pointer, pointerErr := jsonpointer.New(fragment)
+	if err != nil || !isLocal || pointerErr != nil {
 		return nil, false
 	}
-	for _, step := range steps[1:] {
-		switch parent := node.(type) {
-		case map[string]any:
-			node = parent[strings.NewReplacer("~1", "/", "~0", "~").Replace(step)]
-		case []any:
-			n, err := strconv.Atoi(step)
-			if err != nil || n < 0 || n >= len(parent) {
-				return nil, false
-			}
-			node = parent[n]
-		default:
-			return nil, false
-		}
-	}
-	return node, node != nil
+	node, _, err := pointer.Get(document)
+	return node, err == nil && node != nil
 }

@@ -191,7 +191,7 @@ func checkNotLocked(ref Ref, latest *revision, timeout time.Duration) error {
 	if time.Now().After(until) {
 		return nil
 	}
-	err := fault.Waiting("release %s is %s by another Helm, and is left alone until that ends or times out at %s",
-		ref, latest.status, until.UTC().Format(time.RFC3339))
+	err := errNameTaken(ref, "is %s by another Helm, and is left alone until that ends or times out at %s",
+		latest.status, until.UTC().Format(time.RFC3339))
 	return fault.After(err, min(time.Until(until), time.Minute))
 }

@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/go-openapi/jsonpointer"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
@@ -73,14 +74,11 @@ func ignoredPaths(patches []fleet.ComparePatch, key fleet.ResourceKey) (paths []
 	return paths
 }
 
-var unescape = strings.NewReplacer("~1", "/", "~0", "~")
-
-func splitPointer(pointer string) []string {
-	parts := strings.Split(strings.TrimPrefix(pointer, "/"), "/")
-	for n, part := range parts {
-		parts[n] = unescape.Replace(part)
-	}
-	return parts
+// splitPointer returns the steps of a JSON pointer, whose leading slash is optional.
+func splitPointer(text string) []string {
+	// Only a missing slash can be an error.
+	pointer, _ := jsonpointer.New("/" + strings.TrimPrefix(text, "/"))
+	return pointer.DecodedTokens()
 }
 
 // filledInByOthers returns the paths that controllers are meant to overwrite.
