@@ -41,7 +41,7 @@ type BundleDeploymentOptions struct {
 	YAML *YAMLOptions `json:"yaml,omitempty"`
 	// The chart, its values, and how Helm runs.
 	Helm *HelmOptions `json:"helm,omitempty"`
-	// Objects that this deployment may take over from another release of the same GitRepo.
+	// No effect: objects that move between the Bundles of one GitRepo are taken over without it.
 	Overwrites []OverwrittenResource `json:"overwrites,omitempty"`
 	// Labels that the release namespace must already have downstream. Set from a GitRepoRestriction.
 	AllowedTargetNamespaceSelector *metav1.LabelSelector `json:"allowedTargetNamespaceSelector,omitempty"`
@@ -73,7 +73,7 @@ type ComparePatch struct {
 	Namespace string `json:"namespace,omitempty"`
 	// The name to match, exactly or as a regular expression. Empty matches any.
 	Name string `json:"name,omitempty"`
-	// JSON Patch operations, applied to both sides before they are compared.
+	// Operations in the form of a JSON Patch. Each takes its path out of the comparison.
 	Operations []Operation `json:"operations,omitempty"`
 	// Paths to drop from both sides, such as /spec/replicas.
 	JSONPointers []string `json:"jsonPointers,omitempty"`
@@ -85,7 +85,7 @@ type Operation struct {
 	Op string `json:"op,omitempty"`
 	// The JSON Pointer that the operation acts on.
 	Path string `json:"path,omitempty"`
-	// The operation's value.
+	// The operation's value. No effect.
 	Value string `json:"value,omitempty"`
 }
 
@@ -150,7 +150,7 @@ type HelmOptions struct {
 	ValuesFrom []ValuesFrom `json:"valuesFrom,omitempty"`
 	// How long Helm waits for the objects to become ready. With zero it waits for hooks only.
 	TimeoutSeconds int `json:"timeoutSeconds,omitempty"`
-	// Also wait for Jobs to complete. Needs timeoutSeconds.
+	// Also wait for Jobs to complete. Needs timeoutSeconds or atomic.
 	WaitForJobs bool `json:"waitForJobs,omitempty"`
 	// Undo an install or upgrade that fails.
 	Atomic bool `json:"atomic,omitempty"`

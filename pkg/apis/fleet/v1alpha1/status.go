@@ -110,7 +110,7 @@ type ModifiedStatus struct {
 	Missing bool `json:"missing,omitempty"`
 	// With missing: an object of that name exists, and is someone else's.
 	Exist bool `json:"exist,omitempty"`
-	// The object is left over from an earlier revision.
+	// Fleet's note that the object is left over from an earlier revision. Drover never sets it.
 	Delete bool `json:"delete,omitempty"`
 	// What would bring the object back in line. For a Secret it names keys only.
 	Patch string `json:"patch,omitempty"`
