@@ -17,9 +17,7 @@ const maxGroups = 3
 // Message says what in a summary is not ready, and is empty if all is. kind is
 // what the entries are named after: Cluster or Bundle.
 func Message(summary fleet.BundleSummary, kind string) string {
-	return message(summary, summary.NonReadyResources, func(first fleet.NonReadyResource, names string) string {
-		return bracket(kind+" "+names, first.Message)
-	})
+	return message(summary, kind, summary.NonReadyResources, nil)
 }
 
 func bracket(subject, text string) string {
@@ -29,9 +27,10 @@ func bracket(subject, text string) string {
 	return "[" + subject + ": " + text + "]"
 }
 
-func message(summary fleet.BundleSummary, entries []fleet.NonReadyResource, describe func(first fleet.NonReadyResource, names string) string) string {
+// message is Message for any entries. If they come from several Bundles, bundles has the Bundle of each.
+func message(summary fleet.BundleSummary, kind string, entries []fleet.NonReadyResource, bundles []string) string {
 	var parts []string
-	groups := alike(entries)
+	groups := alike(entries, bundles)
 	for _, state := range bestToWorst[1:] {
 		count := *counter(&summary, state)
 		if count == 0 {
@@ -43,7 +42,11 @@ func message(summary fleet.BundleSummary, entries []fleet.NonReadyResource, desc
 			if first.State != state || shown == maxGroups {
 				continue
 			}
-			part += " " + describe(first, groupNames(entries, group))
+			subject := kind + " " + groupNames(entries, group)
+			if bundles != nil {
+				subject = "Bundle " + bundles[group[0]] + ": " + subject
+			}
+			part += " " + bracket(subject, first.Message)
 			if shown++; shown == 1 {
 				parts = append(parts, objectParts(first)...)
 			}

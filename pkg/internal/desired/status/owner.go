@@ -70,6 +70,7 @@ func (o *Owned) current(b *fleet.Bundle) bool {
 // summary adds up the Bundles' summaries, which know of clusters that have no deployment yet.
 func (o *Owned) summary() (summary fleet.BundleSummary, text string, failed bool) {
 	var byCluster, byBundle []fleet.NonReadyResource
+	var bundles []string
 	for _, b := range o.Bundles {
 		if !o.current(b) {
 			// Rancher reads equal counts, even zero, as success.
@@ -88,20 +89,13 @@ func (o *Owned) summary() (summary fleet.BundleSummary, text string, failed bool
 			if e.State == fleet.WaitApplied && staged[e.Name] {
 				e.State = fleet.OutOfSync
 			}
-			grouped := e
-			// The Bundle's name keeps the errors of different Bundles apart, and leads the description.
-			grouped.Message = b.Name + "\x00" + e.Message
-			byCluster = append(byCluster, grouped)
+			byCluster, bundles = append(byCluster, e), append(bundles, b.Name)
 			e.Name, e.Message = b.Name, strings.TrimSuffix("cluster "+e.Name+": "+e.Message, ": ")
 			byBundle = append(byBundle, e)
 		}
 	}
 	summary.NonReadyResources = choose(byBundle)
-	text = message(summary, byCluster, func(first fleet.NonReadyResource, clusters string) string {
-		bundle, cause, _ := strings.Cut(first.Message, "\x00")
-		return bracket("Bundle "+bundle+": cluster "+clusters, cause)
-	})
-	return summary, text, failed
+	return summary, message(summary, "cluster", byCluster, bundles), failed
 }
 
 // unwritten is the summary of a spec that has not reached its Bundle. Rancher reads

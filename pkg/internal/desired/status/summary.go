@@ -105,7 +105,7 @@ func silent(e fleet.NonReadyResource) int {
 }
 
 func sample(entries []fleet.NonReadyResource) (kept []fleet.NonReadyResource) {
-	groups := alike(entries)
+	groups := alike(entries, nil)
 	chosen := map[int]bool{}
 	take := func(i int) {
 		if len(chosen) < maxEntries {
@@ -138,14 +138,25 @@ func sample(entries []fleet.NonReadyResource) (kept []fleet.NonReadyResource) {
 	return kept
 }
 
-// alike groups the indexes of entries that have one state and like messages, in order of appearance.
-func alike(entries []fleet.NonReadyResource) (groups [][]int) {
-	index, keys := map[string]int{}, map[string]string{}
+// groupSimilar groups the indexes of entries that have one state and similar messages, in order of appearance.
+// If bundles is not nil, it has each entry's Bundle, and those of different Bundles stay apart.
+func alike(entries []fleet.NonReadyResource, bundles []string) (groups [][]int) {
+	type groupKey struct {
+		state           fleet.BundleState
+		bundle, message string
+	}
+	index, keys := map[groupKey]int{}, map[groupKey]groupKey{}
 	for i, e := range entries {
-		// Equal messages are alike, even if one of their words happens to be a cluster's name.
-		exact := string(e.State) + e.Message
-		key := cmp.Or(keys[exact], string(e.State)+likeness(e))
-		keys[exact] = key
+		exact := groupKey{state: e.State, message: e.Message}
+		if bundles != nil {
+			exact.bundle = bundles[i]
+		}
+		// Equal messages belong together, even if one of their words happens to be a cluster's name.
+		key, seen := keys[exact]
+		if !seen {
+			key = groupKey{exact.state, exact.bundle, likeness(e)}
+			keys[exact] = key
+		}
 		if _, ok := index[key]; !ok {
 			index[key] = len(groups)
 			groups = append(groups, nil)
