@@ -62,7 +62,9 @@ type Deployment struct {
 
 // DeploymentFor builds one cluster's deployment, and returns nil for a cluster that is known not to be targeted.
 // The outcome says how it came about, and has the final options with their values.
-func DeploymentFor(b *fleet.Bundle, in *BundleInputs, files FileSelector, c ClusterInputs) (*Deployment, target.Outcome) {
+func DeploymentFor(b *fleet.Bundle, in *BundleInputs, files FileSelector, c ClusterInputs) (
+	*Deployment, target.Outcome,
+) {
 	outcome, err := in.Resolver.Resolve(c.Cluster, c.Groups)
 	if err == nil && !outcome.Deploy {
 		return nil, outcome
@@ -141,7 +143,8 @@ func enforce(rules policy.Rules, download *fleet.BundleHelmOptions, options *fle
 	}
 	if name := options.ServiceAccount; name != "" && len(validation.IsDNS1123Subdomain(name)) > 0 {
 		// The deployment keeps the account that it has, which can still uninstall it.
-		return fault.Permanent("serviceAccount %.300q is not a name: use lower-case letters, digits, dashes and dots", name)
+		return fault.Permanent("serviceAccount %.300q is not a name: "+
+			"use lower-case letters, digits, dashes and dots", name)
 	}
 	if download == nil {
 		return nil

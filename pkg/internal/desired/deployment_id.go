@@ -11,7 +11,8 @@ import (
 // filesVersion follows the digest in the ID of a deployment that is given only the files that it renders.
 const filesVersion = "v1-files"
 
-// RevisionFiles says which files a deployment renders. It is part of the deployment's ID, so that it goes wherever that does.
+// RevisionFiles says which files a deployment renders.
+// It is part of the deployment's ID, so that it goes wherever that does.
 type RevisionFiles struct {
 	// Content names the Content. It is empty for a chart that is downloaded.
 	Content string
@@ -62,7 +63,8 @@ func (r Revision) With(files RevisionFiles) Revision {
 	return r
 }
 
-// FromFirstRelease reports whether a deployment has the files that Drover's first release gave it, which must render as they did there.
+// FromFirstRelease reports whether a deployment has the files that Drover's first release gave it,
+// which must render as they did there.
 func FromFirstRelease(id string) bool {
 	files := FilesOf(id)
 	return !IsFleetID(id) && (!files.Selected || files.SameAs != "")

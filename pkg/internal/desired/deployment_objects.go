@@ -1,6 +1,7 @@
 package desired
 
 import (
+	"maps"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -44,7 +45,9 @@ type RolloutStep struct {
 
 // Objects returns the cluster's BundleDeployment, and the Secrets that have to be written before it.
 // A Secret of a revision that merely goes on running is not among them, and has to be left as it is.
-func (d *Deployment) Objects(b *fleet.Bundle, in *BundleInputs, step RolloutStep) (*fleet.BundleDeployment, []*corev1.Secret) {
+func (d *Deployment) Objects(b *fleet.Bundle, in *BundleInputs, step RolloutStep) (
+	*fleet.BundleDeployment, []*corev1.Secret,
+) {
 	identity := step.Cluster.Identity()
 	var secrets []*corev1.Secret
 	addSecret := func(name string, secretType corev1.SecretType, labels map[string]string, data map[string][]byte) {
@@ -70,7 +73,8 @@ func (d *Deployment) Objects(b *fleet.Bundle, in *BundleInputs, step RolloutStep
 
 	if runs := d.running(step); runs != nil {
 		spec.Options, spec.DeploymentID, spec.ValuesHash = runs.Options, runs.ID, runs.ValuesHash
-		addSecret(naming.ValuesSecret(step.Name), fleet.SecretTypeDeployment, nil, valuesData(runs, step.EncodedFallback))
+		data := valuesData(runs, step.EncodedFallback)
+		addSecret(naming.ValuesSecret(step.Name), fleet.SecretTypeDeployment, nil, data)
 		if digest := FilesOf(runs.ID).SecretFiles; d.Files != nil && d.Files.SecretFiles == digest {
 			addSecret(naming.FilesSecret(step.Name, digest), fleet.SecretTypeFiles, nil, d.Files.SecretData)
 		}
@@ -80,7 +84,9 @@ func (d *Deployment) Objects(b *fleet.Bundle, in *BundleInputs, step RolloutStep
 		spec.HelmChartOptions = nil
 		if o := access.Download; o != nil {
 			name := naming.AccessSecret(step.Name)
-			spec.HelmChartOptions = &fleet.BundleHelmOptions{InsecureSkipTLSVerify: o.InsecureSkipTLSVerify, CABundle: o.CABundle}
+			spec.HelmChartOptions = &fleet.BundleHelmOptions{
+				InsecureSkipTLSVerify: o.InsecureSkipTLSVerify, CABundle: o.CABundle,
+			}
 			if len(access.Login) > 0 {
 				spec.HelmChartOptions.SecretName = name
 			}
@@ -126,12 +132,8 @@ func (d *Deployment) access(spec *fleet.BundleDeploymentSpec, step RolloutStep) 
 }
 
 func valuesData(r *Revision, fallback []byte) map[string][]byte {
-	data := map[string][]byte{}
-	for key, value := range map[string][]byte{fleet.KeyValues: r.Values, fleet.KeySalt: r.Salt, fleet.KeyLastReady: fallback} {
-		if len(value) > 0 {
-			data[key] = value
-		}
-	}
+	data := map[string][]byte{fleet.KeyValues: r.Values, fleet.KeySalt: r.Salt, fleet.KeyLastReady: fallback}
+	maps.DeleteFunc(data, func(_ string, value []byte) bool { return len(value) == 0 })
 	return data
 }
 
@@ -157,7 +159,9 @@ func deploymentAnnotations(b *fleet.Bundle, identity string) map[string]string {
 	if identity != "" {
 		annotations[fleet.AnnotationClusterIdentity] = identity
 	}
-	for _, key := range []string{fleet.AnnotationRecreate, fleet.AnnotationCRDs, fleet.AnnotationRetiring, fleet.AnnotationSuccessors} {
+	for _, key := range []string{
+		fleet.AnnotationRecreate, fleet.AnnotationCRDs, fleet.AnnotationRetiring, fleet.AnnotationSuccessors,
+	} {
 		if value := b.Annotations[key]; value != "" {
 			annotations[key] = value
 		}

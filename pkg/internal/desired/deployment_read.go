@@ -62,7 +62,7 @@ func ReadBundle(r Reader, b *fleet.Bundle, last *BundleInputs) (*BundleInputs, e
 	spec.Resources = nil
 	in := &BundleInputs{Spec: &spec, Rules: policy.Combine(policies, restrictions).For(b), version: version}
 	if b.Spec.ValuesHash != "" {
-		if in.Salt, err = BundleSalt(b, secret); err != nil {
+		if in.Salt, err = bundleSalt(b, secret); err != nil {
 			return nil, err
 		}
 		if in.Spec, err = target.WithValues(in.Spec, secret.Data); err != nil {

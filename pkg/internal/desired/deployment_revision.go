@@ -72,9 +72,9 @@ func BundleValuesHash(data map[string][]byte) string {
 	return naming.KeyedDigest(data[fleet.KeySalt], []byte(naming.Hash(parts...)))
 }
 
-// BundleSalt checks that secret, which may be nil, holds the values that the
+// bundleSalt checks that secret, which may be nil, holds the values that the
 // Bundle's valuesHash stands for, and returns the key for digests of them.
-func BundleSalt(b *fleet.Bundle, secret *corev1.Secret) ([]byte, error) {
+func bundleSalt(b *fleet.Bundle, secret *corev1.Secret) ([]byte, error) {
 	const remedy = "its GitRepo, or \"drover apply\", writes it"
 	if err := fault.CheckVersionMark("the Bundle's valuesHash", b.Spec.ValuesHash, 1); err != nil {
 		return nil, err
@@ -84,12 +84,14 @@ func BundleSalt(b *fleet.Bundle, secret *corev1.Secret) ([]byte, error) {
 		return nil, fault.Waiting("waiting for Secret %s/%s with the Bundle's values: %s", b.Namespace, b.Name, remedy)
 	case secret.Type != fleet.SecretTypeBundleValues:
 		// Otherwise a Bundle could pass any Secret of its name to a chart.
-		return nil, fault.Permanent("the Bundle has a valuesHash, but Secret %s/%s is not of type %s", b.Namespace, b.Name, fleet.SecretTypeBundleValues)
+		return nil, fault.Permanent("the Bundle has a valuesHash, but Secret %s/%s is not of type %s",
+			b.Namespace, b.Name, fleet.SecretTypeBundleValues)
 	case len(secret.Data[fleet.KeySalt]) == 0 && !strings.HasPrefix(b.Spec.ValuesHash, digestVersion):
 		// Fleet wrote both.
 		return []byte(secret.UID), nil
 	case BundleValuesHash(secret.Data) != b.Spec.ValuesHash:
-		return nil, fault.Waiting("waiting for Secret %s/%s to match the Bundle's valuesHash: %s", b.Namespace, b.Name, remedy)
+		return nil, fault.Waiting("waiting for Secret %s/%s to match the Bundle's valuesHash: %s",
+			b.Namespace, b.Name, remedy)
 	}
 	return secret.Data[fleet.KeySalt], nil
 }

@@ -53,7 +53,7 @@ func TestBundleSalt(t *testing.T) {
 		"missing":      {"v1:0123", nil, ""},
 		"another type": {BundleValuesHash(data), &corev1.Secret{Data: data}, ""},
 	} {
-		salt, err := BundleSalt(&fleet.Bundle{Spec: fleet.BundleSpec{ValuesHash: c.hash}}, c.secret)
+		salt, err := bundleSalt(&fleet.Bundle{Spec: fleet.BundleSpec{ValuesHash: c.hash}}, c.secret)
 		if string(salt) != c.want || (err != nil) != (c.want == "") {
 			t.Errorf("%s: got %q, %v", name, salt, err)
 		}

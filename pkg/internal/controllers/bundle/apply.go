@@ -23,7 +23,8 @@ const purpose = "deployments"
 
 // setOf returns the apply set of a Bundle's deployments and their Secrets.
 func setOf(key cache.ObjectName) applyset.Set {
-	return applyset.Set{Purpose: purpose, Owner: fleet.GroupVersion.WithKind("Bundle"), Namespace: key.Namespace, Name: key.Name}
+	owner := fleet.GroupVersion.WithKind("Bundle")
+	return applyset.Set{Purpose: purpose, Owner: owner, Namespace: key.Namespace, Name: key.Name}
 }
 
 func belongsTo(obj metav1.Object, bundle cache.ObjectName) bool {
@@ -46,8 +47,9 @@ func apply(ctx context.Context, m *clients.Management, key cache.ObjectName, pla
 		case keep, release, restore:
 			bd, secrets = declare(p)
 		case claim:
-			bd = &fleet.BundleDeployment{Spec: p.bd.Spec}
-			bd.Namespace, bd.Name, bd.Labels, bd.Finalizers = p.namespace, p.bd.Name, p.bd.Labels, []string{fleet.Finalizer}
+			bd = &fleet.BundleDeployment{Spec: p.bd.Spec, ObjectMeta: metav1.ObjectMeta{
+				Namespace: p.namespace, Name: p.bd.Name, Labels: p.bd.Labels, Finalizers: []string{fleet.Finalizer},
+			}}
 		}
 		var after []applyset.Key
 		for _, secret := range secrets {
@@ -60,7 +62,8 @@ func apply(ctx context.Context, m *clients.Management, key cache.ObjectName, pla
 			})
 		}
 		for _, obj := range p.members {
-			if member := applyset.KeyOf(obj); member != deployments[i] && !slices.Contains(after, member) && stays(p, obj) {
+			member := applyset.KeyOf(obj)
+			if member != deployments[i] && !slices.Contains(after, member) && stays(p, obj) {
 				members = append(members, applyset.Member{Object: obj, Hold: true})
 			}
 		}
@@ -84,7 +87,7 @@ func apply(ctx context.Context, m *clients.Management, key cache.ObjectName, pla
 		}
 	}
 	if len(result.Failed) > 0 {
-		// The errors are not wrapped, since a permanent one among them would stop the retry, and nothing else brings one.
+		// They are not wrapped, since a permanent one would stop the retry, and nothing else brings one.
 		return errors.New(result.Err().Error())
 	}
 	return nil
@@ -104,7 +107,8 @@ func stays(p *placement, obj applyset.Object) bool {
 	}
 	// The write that ends the stored deployment's use of a Secret may fail, so the Secret goes one reconcile later.
 	for _, id := range []string{p.bd.Spec.DeploymentID, p.bd.Annotations[fleet.AnnotationLastReady]} {
-		if digest := desired.FilesOf(id).SecretFiles; digest != "" && secret.Name == naming.FilesSecret(p.bd.Name, digest) {
+		digest := desired.FilesOf(id).SecretFiles
+		if digest != "" && secret.Name == naming.FilesSecret(p.bd.Name, digest) {
 			return true
 		}
 	}

@@ -30,7 +30,8 @@ func contentsOfDeployment(bd *fleet.BundleDeployment) (names []string, _ error) 
 	if bd == nil {
 		return nil, nil
 	}
-	for _, id := range []string{bd.Spec.DeploymentID, bd.Spec.StagedDeploymentID, bd.Annotations[fleet.AnnotationLastReady]} {
+	lastReady := bd.Annotations[fleet.AnnotationLastReady]
+	for _, id := range []string{bd.Spec.DeploymentID, bd.Spec.StagedDeploymentID, lastReady} {
 		if name := desired.ContentOf(id); name != "" {
 			names = append(names, name)
 		}

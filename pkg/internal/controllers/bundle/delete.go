@@ -15,8 +15,8 @@ import (
 	"github.com/drover-io/drover/pkg/internal/kube/clients"
 )
 
-// finalize empties the set of a Bundle that is being deleted.
-func (r *reconciler) finalize(ctx context.Context, b *fleet.Bundle, st *state) (_ *fleet.BundleStatus, done bool, err error) {
+// finalize empties the set of a Bundle that is being deleted, and reports whether that is done.
+func (r *reconciler) finalize(ctx context.Context, b *fleet.Bundle, st *state) (*fleet.BundleStatus, bool, error) {
 	m, key := r.Management, cache.MetaObjectToName(b)
 	if isFleetAgent(b) {
 		return nil, true, deleteFleetAgentDeployments(m, b)

@@ -19,8 +19,8 @@ import (
 // Drover's first release gave every cluster the Content of the whole Bundle. Later ones give each only the files
 // that it renders. This file makes that change without an upgrade, and keeps from old agents what they cannot read.
 
-var errOldAgent = errors.New("the Bundle has files with Secret data, or in a newer format, which this cluster's agent " +
-	"is too old to read: upgrade the agent; until then the cluster stays as it is")
+var errOldAgent = errors.New("the Bundle has files with Secret data, or in a newer format, " +
+	"which this cluster's agent is too old to read: upgrade the agent; until then the cluster stays as it is")
 
 // readsCurrentFormat reports whether a cluster's deployer knows the present format.
 // An agent that has not reported yet is assumed to.
@@ -36,9 +36,9 @@ func needsNewerAgent(p *placement) bool {
 
 // continueFirstRelease returns what a cluster is to be given, in the light of what it has. A release that was made from
 // a whole Bundle's Content knows its files by that Content's name, and must do so for as long as they stay the same.
-func (f *bundleFiles) continueFirstRelease(m *clients.Management, b *fleet.Bundle, p *placement, want *cachedDeployment) (
-	*cachedDeployment, error,
-) {
+func (f *bundleFiles) continueFirstRelease(m *clients.Management, b *fleet.Bundle, p *placement,
+	want *cachedDeployment,
+) (*cachedDeployment, error) {
 	if want.Files == nil || p.bd == nil {
 		return want, nil
 	}

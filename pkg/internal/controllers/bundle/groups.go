@@ -18,11 +18,12 @@ const maxKnownGroups = 500
 const missingGroupRemedy = "create the group, or take it out of the targets"
 
 // checkGroups holds the clusters whose ClusterGroup has gone, and returns the groups for the status.
-func checkGroups(m *clients.Management, b *fleet.Bundle, namespaces []string, targeted []*placement) []fleet.KnownClusterGroup {
+func checkGroups(m *clients.Management, b *fleet.Bundle, namespaces []string, targeted []*placement) (
+	known []fleet.KnownClusterGroup,
+) {
 	if len(target.NamedGroups(&b.Spec)) == 0 {
 		return nil
 	}
-	var known []fleet.KnownClusterGroup
 	for _, namespace := range namespaces {
 		groups := m.Groups.In(namespace)
 		known = append(known, target.KnownGroups(b, namespace, groups)...)
@@ -32,7 +33,8 @@ func checkGroups(m *clients.Management, b *fleet.Bundle, namespaces []string, ta
 				continue
 			}
 			if lost := target.LostGroups(b, p.cluster, groups); len(lost) > 0 {
-				p.held, p.failure = true, fmt.Errorf("it stays as it is, since its ClusterGroup %s no longer exists: %s",
+				p.held = true
+				p.failure = fmt.Errorf("it stays as it is, since its ClusterGroup %s no longer exists: %s",
 					rollout.List(lost, 10), missingGroupRemedy)
 			} else if p.want.groupsVersion != version {
 				// The groups have changed since the cluster was targeted, perhaps while one was being made again.
@@ -53,7 +55,8 @@ func certainlyUntargeted(m *clients.Management, b *fleet.Bundle, namespaces []st
 		if p.clusterGone() || !slices.Contains(namespaces, p.cluster.Namespace) {
 			return false
 		}
-		// If no group is missing, it is targeted by a change that has just reached the cache. Another reconcile follows.
+		// If no group is missing, it is targeted by a change that has just reached the cache.
+		// Another reconcile follows.
 		missing, mayBeTargeted := target.RemovalAwaits(b, p.cluster, m.Groups.In(p.cluster.Namespace))
 		if len(missing) > 0 {
 			clusters, groups = append(clusters, p.id()), append(groups, missing...)

@@ -16,8 +16,6 @@ import (
 	"github.com/drover-io/drover/pkg/internal/kube/staging"
 )
 
-const waitingForCluster = "waiting for the Cluster to be set up"
-
 // checkInputs finds, for each targeted cluster, what holds it or keeps it from being Ready.
 // It returns what the chart is downloaded with, or nil if that cannot be read.
 func checkInputs(m *clients.Management, b *fleet.Bundle, targeted []*placement) *desired.ChartAccess {
@@ -44,15 +42,15 @@ func checkInputs(m *clients.Management, b *fleet.Bundle, targeted []*placement) 
 		}
 		switch {
 		case p.identity == "":
-			p.held, p.waiting = true, waitingForCluster
+			p.held, p.waiting = true, "waiting for the Cluster to be set up"
 		case p.deleting():
 			p.held, p.waiting = true, "waiting for the removal of its earlier deployment to finish"
 		case p.bd != nil && p.fromBackup() && !p.current():
 			if missing := missingGroups(m, b, p.cluster.Namespace); len(missing) > 0 {
 				// The group may be on its way from the backup, and would change what the cluster gets.
 				p.held, p.failure = true, fmt.Errorf("its deployment was restored from a backup, and stays as it is "+
-					"while the targets name a ClusterGroup that does not exist (%s): create the group, or remove the target",
-					strings.Join(missing, ", "))
+					"while the targets name a ClusterGroup that does not exist (%s): "+
+					"create the group, or remove the target", strings.Join(missing, ", "))
 			}
 		}
 	}

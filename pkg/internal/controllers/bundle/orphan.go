@@ -27,9 +27,9 @@ func OrphanedBy[T metav1.Object](owner metav1.Object, dependents ...T) bool {
 
 // Orphan marks dependents to outlive their owner. The owner may go once it reports done: by then the
 // cache, from which abandoned objects are collected, shows every mark. Each mark brings an event.
-func Orphan[T generic.RuntimeMetaObject, L runtime.Object](kind *clients.Kind[T, L], owner metav1.Object, dependents ...T) (
-	done bool, _ error,
-) {
+func Orphan[T generic.RuntimeMetaObject, L runtime.Object](kind *clients.Kind[T, L], owner metav1.Object,
+	dependents ...T,
+) (done bool, _ error) {
 	var errs []error
 	for _, obj := range dependents {
 		cached, err := kind.Cache().Get(obj.GetNamespace(), obj.GetName())
@@ -63,7 +63,8 @@ func orphanDeployments(m *clients.Management, b *fleet.Bundle, placements []*pla
 			return false, err
 		}
 	}
-	hasFinalizer := slices.Contains(b.Finalizers, fleet.Finalizer) || slices.Contains(b.Finalizers, fleet.FleetFinalizerBundle)
+	hasFinalizer := slices.Contains(b.Finalizers, fleet.Finalizer) ||
+		slices.Contains(b.Finalizers, fleet.FleetFinalizerBundle)
 	if done, err := Orphan(m.Deployments, b, deployments...); !done || !hasFinalizer {
 		return true, err
 	}

@@ -50,10 +50,12 @@ func ensureRandomKey(m *clients.Management, c *fleet.Cluster) (*corev1.Secret, e
 		}
 	}
 	if err == nil && !annotated {
-		_, err = m.Clusters.Patch(c.Namespace, c.Name, types.MergePatchType, annotate(c, fleet.AnnotationRandomKey, name))
+		patch := annotate(c, fleet.AnnotationRandomKey, name)
+		_, err = m.Clusters.Patch(c.Namespace, c.Name, types.MergePatchType, patch)
 	}
 	if err != nil {
-		return nil, keyError{fmt.Errorf("providing Secret %s/%s, the key of its random values: %w", c.Namespace, name, err)}
+		err = fmt.Errorf("providing Secret %s/%s, the key of its random values: %w", c.Namespace, name, err)
+		return nil, keyError{err}
 	}
 	return secret, nil
 }

@@ -55,7 +55,8 @@ func (r *reconciler) decideRemovals(b *fleet.Bundle, st *state, placements []*pl
 	limit, err := rollout.ParseBrake(cmp.Or(b.Annotations[fleet.AnnotationMaxRemovals], r.options.MaxRemovals))
 	if err != nil {
 		out.notes[fleet.ConditionProcessed] = status.Note{Reason: fleet.ReasonError, Message: fmt.Sprintf(
-			"annotation %s: %v; until it is mended, every removal has to be confirmed", fleet.AnnotationMaxRemovals, err)}
+			"annotation %s: %v; until it is mended, every removal has to be confirmed",
+			fleet.AnnotationMaxRemovals, err)}
 	}
 	if braking = st.brake.holds(limit, b, ownerOf(r.Management, b), placements, candidates, out); !braking {
 		for _, p := range candidates {
@@ -80,7 +81,9 @@ func removalAction(p *placement) action {
 }
 
 // holds reports whether the removal of the candidates has to wait.
-func (k *brake) holds(limit rollout.Brake, b *fleet.Bundle, owner desired.Object, all, candidates []*placement, out *report) bool {
+func (k *brake) holds(limit rollout.Brake, b *fleet.Bundle, owner desired.Object, all, candidates []*placement,
+	out *report,
+) bool {
 	if !limit.On() || len(candidates) == 0 {
 		k.token = ""
 		return false
@@ -91,7 +94,8 @@ func (k *brake) holds(limit rollout.Brake, b *fleet.Bundle, owner desired.Object
 	}
 	deployed := 0
 	for _, p := range all {
-		if p.bd != nil && !p.deleting() && !p.clusterGone() && (p.want == nil || !rollout.AddedWhileBraking(p.bd.Annotations)) {
+		running := p.bd != nil && !p.deleting() && !p.clusterGone()
+		if running && (p.want == nil || !rollout.AddedWhileBraking(p.bd.Annotations)) {
 			deployed++
 		}
 	}
@@ -103,7 +107,8 @@ func (k *brake) holds(limit rollout.Brake, b *fleet.Bundle, owner desired.Object
 			"the release would be removed from %d of %d clusters, and %s allows %d, so it stays on %s. "+
 				"To remove it from exactly these, run: kubectl annotate --overwrite -n %s %s %s=%s",
 			len(candidates), deployed, fleet.AnnotationMaxRemovals, limit.Allowed(deployed),
-			rollout.List(clusters, listedClusters), b.Namespace, kubectlName(b, owner), fleet.AnnotationConfirmRemoval, k.token)}
+			rollout.List(clusters, listedClusters),
+			b.Namespace, kubectlName(b, owner), fleet.AnnotationConfirmRemoval, k.token)}
 		return true
 	}
 	left := brakeWindow - out.now.Sub(k.since)

@@ -77,9 +77,10 @@ func wasFrozen(bd *fleet.BundleDeployment) bool {
 
 // runningUpdates returns the updates that have been released and whose deadline is running.
 // It also returns since when each has had a failed workload, given the same from the last call.
-func (r rollback) runningUpdates(targeted []*placement, before map[string]time.Time) ([]rollout.Update, map[string]time.Time) {
-	var updates []rollout.Update
-	failingSince := map[string]time.Time{}
+func (r rollback) runningUpdates(targeted []*placement, before map[string]time.Time) (
+	updates []rollout.Update, failingSince map[string]time.Time,
+) {
+	failingSince = map[string]time.Time{}
 	for _, p := range targeted {
 		// One that is about to get a newer revision is judged by that.
 		if !p.updating() || !p.current() || p.ready() || p.frozen(r.bundle) || wasFrozen(p.bd) || p.fromBackup() {
@@ -114,7 +115,8 @@ func (r rollback) impossibleUpdates(targeted []*placement) (updates []rollout.Up
 			continue
 		}
 		if !p.paused(r.bundle) && r.lastReady(p) != nil {
-			updates = append(updates, rollout.Update{Cluster: p.id(), Since: r.now, Failed: true, Message: p.want.Err.Error()})
+			failed := rollout.Update{Cluster: p.id(), Since: r.now, Failed: true, Message: p.want.Err.Error()}
+			updates = append(updates, failed)
 		}
 	}
 	return updates
@@ -145,8 +147,9 @@ func updateOf(p *placement, failingSince time.Time) rollout.Update {
 		u.Failed = applied || c.ObservedGeneration != 0
 	}
 	// It may have been Ready in between, while later partitions were updated.
-	if c := status.Failing(p.bd, fleet.ConditionReady); applied && c != nil && parseTime(c.LastTransitionTime).After(u.Since) {
-		u.Since = parseTime(c.LastTransitionTime)
+	notReady := status.Failing(p.bd, fleet.ConditionReady)
+	if applied && notReady != nil && parseTime(notReady.LastTransitionTime).After(u.Since) {
+		u.Since = parseTime(notReady.LastTransitionTime)
 	}
 	if c := status.Failing(p.bd, fleet.ConditionDeployed); c != nil && c.Reason == fleet.ReasonError {
 		u.RetryingSince = parseTime(c.LastTransitionTime)
@@ -230,9 +233,10 @@ func (r rollback) lastReady(p *placement) *desired.Fallback {
 	case p.fromFleet():
 		return fleetRevision(p.bd, r.secret)
 	}
+	login := p.secretData(naming.AccessSecret(p.bd.Name))
 	running := &desired.Fallback{
 		Revision:    desired.Revision{ID: spec.DeploymentID, Options: spec.Options, ValuesHash: spec.ValuesHash},
-		ChartAccess: desired.ChartAccess{Download: spec.HelmChartOptions, Login: p.secretData(naming.AccessSecret(p.bd.Name))},
+		ChartAccess: desired.ChartAccess{Download: spec.HelmChartOptions, Login: login},
 	}
 	if running.ValuesHash == "" {
 		return running

@@ -104,7 +104,8 @@ func stoppedStatus(b *fleet.Bundle, st *state, placements []*placement, err erro
 		}
 	}
 	notes := status.Notes{fleet.ConditionProcessed: note}
-	if c := status.Find(b.Status.Conditions, fleet.ConditionRolledBack); c != nil && c.ObservedGeneration == b.Generation {
+	c := status.Find(b.Status.Conditions, fleet.ConditionRolledBack)
+	if c != nil && c.ObservedGeneration == b.Generation {
 		// Forgetting it would release the failed revision again.
 		notes[c.Type] = status.Note{Reason: c.Reason, Message: c.Message}
 	}

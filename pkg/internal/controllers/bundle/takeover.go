@@ -34,7 +34,8 @@ func fleetAgentStatus(b *fleet.Bundle) *fleet.BundleStatus {
 	next := b.Status
 	status.SetCondition(&next.Conditions, fleet.Condition{
 		Type: fleet.ConditionUnsupported, Status: corev1.ConditionTrue, Reason: fleet.ReasonIgnored,
-		Message:            "this is the Bundle of Fleet's own agent, which Drover neither deploys nor uninstalls; it can be deleted",
+		Message: "this is the Bundle of Fleet's own agent, which Drover neither deploys nor uninstalls; " +
+			"it can be deleted",
 		ObservedGeneration: b.Generation,
 	})
 	return &next
@@ -43,7 +44,8 @@ func fleetAgentStatus(b *fleet.Bundle) *fleet.BundleStatus {
 // deleteFleetAgentDeployments removes the finalizers first, so that no deployer uninstalls anything.
 func deleteFleetAgentDeployments(m *clients.Management, b *fleet.Bundle) error {
 	for _, bd := range m.DeploymentsOf(b.Namespace, b.Name) {
-		if _, err := m.Deployments.SetFinalizers(bd, "", fleet.Finalizer, fleet.FleetFinalizerBundleDeployment); err != nil {
+		_, err := m.Deployments.SetFinalizers(bd, "", fleet.Finalizer, fleet.FleetFinalizerBundleDeployment)
+		if err != nil {
 			return err
 		}
 		if err := ignoreGone(m.Deployments.Delete(bd.Namespace, bd.Name, exactly(bd))); err != nil {
@@ -113,10 +115,12 @@ func namesInFleet(bd *fleet.BundleDeployment, download *fleet.BundleHelmOptions)
 func superseded(m *clients.Management, obj metav1.Object, secretType corev1.SecretType) bool {
 	isDeployment := func(owner metav1.OwnerReference) bool { return owner.Kind == "BundleDeployment" }
 	byFleet := secretType == fleet.SecretTypeDeployment || secretType == fleet.SecretTypeAccess ||
-		obj.GetLabels()[desired.LabelFleetInternalSecret] == "true" || slices.ContainsFunc(obj.GetOwnerReferences(), isDeployment)
+		obj.GetLabels()[desired.LabelFleetInternalSecret] == "true" ||
+		slices.ContainsFunc(obj.GetOwnerReferences(), isDeployment)
 	refers := func(bd *fleet.BundleDeployment) bool {
 		return bd.Annotations[fleet.AnnotationClusterIdentity] == "" &&
 			slices.Contains(namesInFleet(bd, bd.Spec.HelmChartOptions), obj.GetName())
 	}
-	return byFleet && obj.GetLabels()[applyset.LabelSet] == "" && !slices.ContainsFunc(m.Deployments.In(obj.GetNamespace()), refers)
+	return byFleet && obj.GetLabels()[applyset.LabelSet] == "" &&
+		!slices.ContainsFunc(m.Deployments.In(obj.GetNamespace()), refers)
 }

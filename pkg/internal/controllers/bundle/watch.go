@@ -65,7 +65,9 @@ type watcher struct {
 	stateOf func(cache.ObjectName) *state
 }
 
-func watch(ctx context.Context, m *clients.Management, topology *atomic.Uint64, stateOf func(cache.ObjectName) *state) error {
+func watch(ctx context.Context, m *clients.Management, topology *atomic.Uint64,
+	stateOf func(cache.ObjectName) *state,
+) error {
 	w := &watcher{Management: m, topology: topology, stateOf: stateOf}
 	w.fanOut = work.New(ctx, m.QueueOptions("retargeting", 1), w.touchCandidates)
 	m.Bundles.Cache().AddIndexer(indexByInput, inputsOf)
@@ -157,7 +159,8 @@ func (w *watcher) touchReaders(kind string, obj metav1.Object) {
 	w.touchAll(w.Bundles.Indexed(indexByInput, inputKey(kind, obj.GetNamespace(), obj.GetName())))
 }
 
-// bundleOf returns the Bundle that obj belongs to. It goes by the apply set first, since someone may have edited the labels.
+// bundleOf returns the Bundle that obj belongs to.
+// It goes by the apply set first, since someone may have edited the labels.
 func bundleOf(obj metav1.Object) (cache.ObjectName, bool) {
 	if set, ok := applyset.SetOf(obj); ok {
 		return cache.NewObjectName(set.Namespace, set.Name), set.Purpose == purpose

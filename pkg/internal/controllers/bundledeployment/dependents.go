@@ -66,7 +66,9 @@ func isLeaving(m *clients.Management, bd *fleet.BundleDeployment, cluster *fleet
 	op := m.HelmOps.Cached(namespace, bd.Labels[fleet.LabelHelmOp])
 	repo := m.GitRepos.Cached(namespace, bd.Labels[fleet.LabelRepo])
 	switch {
-	case bd.DeletionTimestamp != nil || op != nil && op.DeletionTimestamp != nil || repo != nil && repo.DeletionTimestamp != nil:
+	case bd.DeletionTimestamp != nil,
+		op != nil && op.DeletionTimestamp != nil,
+		repo != nil && repo.DeletionTimestamp != nil:
 		return true
 	case bundle == nil || bd.Annotations[fleet.AnnotationClusterIdentity] != cluster.Identity():
 		return false

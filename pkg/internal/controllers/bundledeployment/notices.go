@@ -26,7 +26,8 @@ func recordNotices(m *clients.Management, started time.Time, old, now *fleet.Bun
 	}
 	for _, notice := range now.Status.Notices {
 		same := func(seen fleet.Notice) bool { return seen.ID == notice.ID }
-		if old == nil && notice.Time.Time.Before(started) || old != nil && slices.ContainsFunc(old.Status.Notices, same) {
+		if old == nil && notice.Time.Time.Before(started) ||
+			old != nil && slices.ContainsFunc(old.Status.Notices, same) {
 			continue
 		}
 		// An agent can write its status, but not its labels, so it reaches no other tenant's objects.

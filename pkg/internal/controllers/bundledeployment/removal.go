@@ -47,13 +47,14 @@ func (r *reconciler) askForRemoval(bd *fleet.BundleDeployment, cluster *fleet.Cl
 	if !bd.Spec.Remove {
 		// The Bundle may have a keepResources that was never released, because a pause or a rollout
 		// held it, or because it came together with the deletion or the retargeting.
-		if bundle != nil && target.Keeps(&bundle.Spec, cluster, r.Groups.In(cluster.Namespace)) {
+		if bundle != nil && target.KeepsResources(&bundle.Spec, cluster, r.Groups.In(cluster.Namespace)) {
 			next.Spec.Options.KeepResources = true
 		}
 		delete(next.Annotations, fleet.AnnotationAwaitsDependents)
 		dependents, again := awaitedDependents(r.Management, bd, cluster)
 		if len(dependents) > 0 && !next.Spec.Options.KeepResources {
-			metav1.SetMetaDataAnnotation(&next.ObjectMeta, fleet.AnnotationAwaitsDependents, rollout.List(dependents, 10))
+			names := rollout.List(dependents, 10)
+			metav1.SetMetaDataAnnotation(&next.ObjectMeta, fleet.AnnotationAwaitsDependents, names)
 			r.queue.AddAfter(cache.MetaObjectToName(bd), again)
 		} else {
 			next.Spec.Remove = true

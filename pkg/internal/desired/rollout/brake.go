@@ -10,7 +10,7 @@ import (
 // Brake bounds how many clusters one retargeting may take a release off.
 // The zero Brake is off.
 type Brake struct {
-	limit share
+	limit countOrPercent
 	on    bool
 }
 
@@ -30,7 +30,7 @@ func ParseBrake(s string) (Brake, error) {
 	if s = strings.TrimSpace(s); s == "" || strings.EqualFold(s, "off") {
 		return Brake{}, nil
 	}
-	limit, err := parseShare(s)
+	limit, err := parseCountOrPercent(s)
 	return Brake{limit: limit, on: true}, err
 }
 

@@ -70,13 +70,13 @@ func Decide(strategy *fleet.RolloutStrategy, members []Member, waves bool) (Deci
 	if err := s.prepare(strategy); err != nil {
 		return Decision{}, err
 	}
-	gate := ""
+	blocker := ""
 	for i := range s.Partitions {
 		p := &s.Partitions[i]
 		behind := s.lagging(p, func(m Member) bool { return m.Available })
 		p.Unavailable = len(behind)
-		if gate != "" {
-			s.holdBack(p, gate)
+		if blocker != "" {
+			s.holdBack(p, blocker)
 			continue
 		}
 		s.advance(p)
@@ -86,10 +86,11 @@ func Decide(strategy *fleet.RolloutStrategy, members []Member, waves bool) (Deci
 		}
 		if waves {
 			if notReady := s.lagging(p, func(m Member) bool { return m.Ready }); len(notReady) > 0 {
-				gate = fmt.Sprintf("partition %q is not wholly Ready yet: %s", p.Name, List(notReady, 5))
+				blocker = fmt.Sprintf("partition %q is not wholly Ready yet: %s", p.Name, List(notReady, 5))
 			}
 		} else if exceeded && s.UnavailablePartitions > s.MaxUnavailablePartitions {
-			gate = fmt.Sprintf("partition %q has more than %d unavailable or outdated clusters: %s", p.Name, p.MaxUnavailable, List(behind, 5))
+			blocker = fmt.Sprintf("partition %q has more than %d unavailable or outdated clusters: %s",
+				p.Name, p.MaxUnavailable, List(behind, 5))
 		}
 	}
 	return s.Decision, nil
@@ -113,7 +114,9 @@ func (s *step) prepare(strategy *fleet.RolloutStrategy) (err error) {
 	if s.Partitions, err = partition(strategy, s.members); err != nil {
 		return err
 	}
-	if s.MaxUnavailablePartitions, err = limit("maxUnavailablePartitions", strategy.MaxUnavailablePartitions, "0", len(s.Partitions)); err != nil {
+	s.MaxUnavailablePartitions, err = limit("maxUnavailablePartitions",
+		strategy.MaxUnavailablePartitions, "0", len(s.Partitions))
+	if err != nil {
 		return err
 	}
 	s.Actions = make([]Action, len(s.members))
@@ -134,10 +137,10 @@ func (s *step) lagging(p *Partition, good func(Member) bool) (clusters []string)
 	return clusters
 }
 
-func (s *step) holdBack(p *Partition, gate string) {
+func (s *step) holdBack(p *Partition, blocker string) {
 	for _, i := range p.Members {
 		if m := s.members[i]; !m.Current && !m.Paused && !m.Held {
-			s.wait("partition %q waits, because %s", p.Name, gate)
+			s.wait("partition %q waits, because %s", p.Name, blocker)
 			return
 		}
 	}
@@ -158,11 +161,13 @@ func (s *step) advance(p *Partition) {
 		case !m.Available:
 			s.Actions[i] = Release
 		case s.MaxUnavailable == 0 || p.MaxUnavailable == 0:
-			s.wait("maxUnavailable is 0 for partition %q, so no healthy cluster may be updated; set it to 1 or more", p.Name)
+			s.wait("maxUnavailable is 0 for partition %q, so no healthy cluster may be updated; "+
+				"set it to 1 or more", p.Name)
 		case s.Unavailable >= s.MaxUnavailable:
 			s.wait("%d clusters are unavailable, and maxUnavailable is %d", s.Unavailable, s.MaxUnavailable)
 		case down >= p.MaxUnavailable:
-			s.wait("%d clusters of partition %q are unavailable, and its maxUnavailable is %d", down, p.Name, p.MaxUnavailable)
+			s.wait("%d clusters of partition %q are unavailable, and its maxUnavailable is %d",
+				down, p.Name, p.MaxUnavailable)
 		default:
 			s.Actions[i] = Release
 			s.Unavailable++

@@ -11,24 +11,24 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 )
 
-// share is a count, or a percentage of a total that is known later.
-type share struct {
+// countOrPercent is a count, or a percentage of a total that is known later.
+type countOrPercent struct {
 	value   float64
 	percent bool
 }
 
-func parseShare(s string) (share, error) {
+func parseCountOrPercent(s string) (countOrPercent, error) {
 	number, percent := strings.CutSuffix(strings.TrimSpace(s), "%")
 	value, err := strconv.ParseFloat(strings.TrimSpace(number), 64)
 	whole := value == math.Trunc(value)
 	if err != nil || !(value >= 0 && value <= math.MaxInt32) || (!percent && !whole) {
-		return share{}, fmt.Errorf("%.40q is neither a count, such as 2, nor a percentage, such as 25%%", s)
+		return countOrPercent{}, fmt.Errorf("%.40q is neither a count, such as 2, nor a percentage, such as 25%%", s)
 	}
-	return share{value: value, percent: percent}, nil
+	return countOrPercent{value: value, percent: percent}, nil
 }
 
 // of rounds down.
-func (s share) of(total int) int {
+func (s countOrPercent) of(total int) int {
 	if s.percent {
 		return int(float64(total) * s.value / 100)
 	}
@@ -41,7 +41,7 @@ func limit(field string, value *intstr.IntOrString, fallback string, total int) 
 	if value != nil {
 		text = value.String()
 	}
-	s, err := parseShare(text)
+	s, err := parseCountOrPercent(text)
 	if err != nil {
 		return 0, fmt.Errorf("rolloutStrategy.%s: %w", field, err)
 	}

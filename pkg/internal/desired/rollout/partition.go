@@ -43,7 +43,8 @@ func partition(strategy *fleet.RolloutStrategy, members []Member) ([]Partition, 
 		parts = append(parts, Partition{Name: fmt.Sprintf("Partition %d - %d", from, to), Members: span(from, to)})
 	}
 	for i := range parts {
-		if parts[i].MaxUnavailable, err = limit("maxUnavailable", strategy.MaxUnavailable, "100%", len(parts[i].Members)); err != nil {
+		parts[i].MaxUnavailable, err = limit("maxUnavailable", strategy.MaxUnavailable, "100%", len(parts[i].Members))
+		if err != nil {
 			return nil, err
 		}
 	}

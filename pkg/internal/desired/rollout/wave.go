@@ -33,12 +33,14 @@ func ParseWaves(annotations map[string]string) (Waves, error) {
 	var err error
 	if s, ok := annotations[fleet.AnnotationRollbackOnFailure]; ok {
 		if waves.On, err = strconv.ParseBool(strings.TrimSpace(s)); err != nil {
-			return waves, fmt.Errorf(`annotation %s is %.40q; set it to "true" or "false"`, fleet.AnnotationRollbackOnFailure, s)
+			return waves, fmt.Errorf(`annotation %s is %.40q; set it to "true" or "false"`,
+				fleet.AnnotationRollbackOnFailure, s)
 		}
 	}
 	if s, ok := annotations[fleet.AnnotationProgressDeadline]; ok && waves.On {
 		if waves.Deadline, err = time.ParseDuration(strings.TrimSpace(s)); err != nil || waves.Deadline <= 0 {
-			return waves, fmt.Errorf("annotation %s is %.40q; set it to a positive duration, such as 10m", fleet.AnnotationProgressDeadline, s)
+			return waves, fmt.Errorf("annotation %s is %.40q; set it to a positive duration, such as 10m",
+				fleet.AnnotationProgressDeadline, s)
 		}
 	}
 	return waves, nil
@@ -90,7 +92,9 @@ func (w Waves) Judge(updates []Update, now time.Time) Verdict {
 			soonest(left)
 		} else if !verdict.Late {
 			verdict.Late = true
-			verdict.Cause = strings.TrimSuffix(fmt.Sprintf("cluster %s was not Ready within the progress deadline of %s: %s", u.Cluster, w.Deadline, u.Message), ": ")
+			cause := fmt.Sprintf("cluster %s was not Ready within the progress deadline of %s: %s",
+				u.Cluster, w.Deadline, u.Message)
+			verdict.Cause = strings.TrimSuffix(cause, ": ")
 		}
 	}
 	if verdict.Late {

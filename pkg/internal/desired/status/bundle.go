@@ -6,9 +6,9 @@ import (
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 )
 
-// notes are the conditions that a Bundle has only while there is cause, and
+// noteKinds are the conditions that a Bundle has only while there is cause, and
 // that its owner repeats. Those that block keep both from being Ready.
-var notes = []struct {
+var noteKinds = []struct {
 	conditionType string
 	status        corev1.ConditionStatus
 	blocks        bool
@@ -32,12 +32,15 @@ type Notes map[string]Note
 
 // apply sets and removes conditions, and returns the messages that stand in the way of Ready.
 func (n Notes) apply(conditions *[]fleet.Condition, generation int64) (blocking []string, failed bool) {
-	for _, kind := range notes {
+	for _, kind := range noteKinds {
 		note := n[kind.conditionType]
-		c := fleet.Condition{Type: kind.conditionType, Status: kind.status, Reason: note.Reason, Message: note.Message, ObservedGeneration: generation}
+		c := fleet.Condition{
+			Type: kind.conditionType, Status: kind.status, ObservedGeneration: generation,
+			Reason: note.Reason, Message: note.Message,
+		}
 		SetWhile(conditions, c)
 		if kind.blocks && note.Message != "" {
-			blocking, failed = append(blocking, note.Message), failed || troubled(c)
+			blocking, failed = append(blocking, note.Message), failed || reportsProblem(c)
 		}
 	}
 	return blocking, failed
@@ -49,7 +52,8 @@ func Bundle(s *fleet.BundleStatus, generation int64, deployments []Deployment, n
 	s.Summary = Summarize(deployments)
 	s.Display = fleet.BundleDisplay{ReadyClusters: Ratio(s.Summary), State: Worst(s.Summary)}
 	blocking, failed := n.apply(&s.Conditions, generation)
-	setReady(&s.Conditions, generation, s.Display.State, failed || anyFailed(deployments), append([]string{Message(s.Summary, "Cluster")}, blocking...)...)
+	messages := append([]string{Message(s.Summary, "Cluster")}, blocking...)
+	setReady(&s.Conditions, generation, s.Display.State, failed || anyFailed(deployments), messages...)
 }
 
 // PartitionSummary is a summary small enough to be one of many.

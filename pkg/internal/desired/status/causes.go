@@ -19,15 +19,16 @@ func AddCauses(deployments []Deployment, summary fleet.BundleSummary) {
 		if !named {
 			continue
 		}
-		said, cause := d.Message, ""
-		if entry.Message != "" && (said == "" || entry.State == fleet.ErrApplied && entry.Message != Clip(said, maxEntryMessage)) {
+		reported, cause := d.Message, ""
+		otherError := entry.State == fleet.ErrApplied && entry.Message != Clip(reported, maxEntryMessage)
+		if entry.Message != "" && (reported == "" || otherError) {
 			cause = entry.Message
 			d.State, d.Message, d.Failed = entry.State, cause, entry.State == fleet.ErrApplied
 		}
-		if earlier, seen := causes[said]; seen && earlier != cause {
+		if earlier, seen := causes[reported]; seen && earlier != cause {
 			cause = ""
 		}
-		causes[said] = cause
+		causes[reported] = cause
 	}
 	for i := range deployments {
 		d := &deployments[i]

@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 )
 
@@ -22,7 +24,7 @@ const (
 func Cluster(c *fleet.Cluster, bds []*fleet.BundleDeployment) {
 	s := &c.Status
 	deployments := make([]Deployment, 0, len(bds))
-	helmOps, repos := tally{}, tally{}
+	helmOps, repos := readyByOwner{}, readyByOwner{}
 	s.ResourceCounts = fleet.ResourceCounts{}
 	for _, bd := range bds {
 		if IsFleetAgent(bd.Labels[fleet.LabelBundleName], bd.Labels) {
@@ -39,27 +41,27 @@ func Cluster(c *fleet.Cluster, bds []*fleet.BundleDeployment) {
 	s.Summary = summarize(deployments, func(d *Deployment) string { return d.Bundle })
 	s.Display = fleet.ClusterDisplay{ReadyBundles: Ratio(s.Summary), State: Worst(s.Summary)}
 
-	trouble := ""
-	if processed := Find(s.Conditions, fleet.ConditionProcessed); processed != nil && troubled(*processed) {
-		trouble = processed.Message
+	problem := ""
+	if processed := Find(s.Conditions, fleet.ConditionProcessed); processed != nil && reportsProblem(*processed) {
+		problem = processed.Message
 	}
-	setFailure(c, fleet.ConditionReconciled, trouble)
-	trouble = cmp.Or(trouble, c.Unreachable())
+	setFailure(c, fleet.ConditionReconciled, problem)
+	problem = cmp.Or(problem, c.Unreachable())
 	switch {
 	case s.Agent.LastSeen != nil:
 		setFailure(c, fleet.ConditionImported, "")
-	case trouble != "":
-		setFailure(c, fleet.ConditionImported, trouble)
+	case problem != "":
+		setFailure(c, fleet.ConditionImported, problem)
 	default:
 		RemoveCondition(&s.Conditions, fleet.ConditionImported)
 	}
-	failed := trouble != "" || anyFailed(deployments)
+	failed := problem != "" || anyFailed(deployments)
 	if s.Agent.LastSeen == nil {
-		s.Display.State, trouble = stateWaitCheckIn, cmp.Or(trouble, "waiting for the cluster to check in")
-	} else if trouble != "" {
+		s.Display.State, problem = stateWaitCheckIn, cmp.Or(problem, "waiting for the cluster to check in")
+	} else if problem != "" {
 		s.Display.State = cmp.Or(s.Display.State, string(fleet.NotReady))
 	}
-	setReady(&s.Conditions, c.Generation, s.Display.State, failed, trouble, Message(s.Summary, "Bundle"))
+	setReady(&s.Conditions, c.Generation, s.Display.State, failed, problem, Message(s.Summary, "Bundle"))
 }
 
 func setFailure(c *fleet.Cluster, conditionType, failure string) {
@@ -76,10 +78,10 @@ func IsFleetAgent(bundle string, labels map[string]string) bool {
 	return strings.HasPrefix(bundle, "fleet-agent-") && labels[fleet.LabelHelmOp] == "" && labels[fleet.LabelRepo] == ""
 }
 
-// tally holds, for each owner, whether all its deployments are ready.
-type tally map[string]bool
+// readyByOwner holds, for each owner, whether all its deployments are ready.
+type readyByOwner map[string]bool
 
-func (t tally) add(bd *fleet.BundleDeployment, label string, state fleet.BundleState) {
+func (t readyByOwner) add(bd *fleet.BundleDeployment, label string, state fleet.BundleState) {
 	if name := bd.Labels[label]; name != "" {
 		key := bd.Labels[fleet.LabelBundleNamespace] + "/" + name
 		ready, seen := t[key]
@@ -87,7 +89,7 @@ func (t tally) add(bd *fleet.BundleDeployment, label string, state fleet.BundleS
 	}
 }
 
-func (t tally) ready() (n int) {
+func (t readyByOwner) ready() (n int) {
 	for _, ready := range t {
 		if ready {
 			n++
@@ -96,23 +98,27 @@ func (t tally) ready() (n int) {
 	return n
 }
 
+func sortedByName[T metav1.Object](objects []T) []T {
+	return slices.SortedFunc(slices.Values(objects), func(a, b T) int { return cmp.Compare(a.GetName(), b.GetName()) })
+}
+
 // Group fills in a ClusterGroup's status from its members, or from the error in its selector.
 func Group(s *fleet.ClusterGroupStatus, generation int64, members []*fleet.Cluster, selectorErr error) {
 	*s = fleet.ClusterGroupStatus{Conditions: s.Conditions, ClusterCount: len(members)}
 	var entries []fleet.NonReadyResource
 	var lagging []string
 	failed := selectorErr != nil
-	for _, c := range slices.SortedFunc(slices.Values(members), func(a, b *fleet.Cluster) int { return strings.Compare(a.Name, b.Name) }) {
+	for _, c := range sortedByName(members) {
 		addCounts(&s.Summary, c.Status.Summary)
 		s.ResourceCounts = addResources(s.ResourceCounts, c.Status.ResourceCounts)
 		entries = append(entries, c.Status.Summary.NonReadyResources...)
 		if !IsTrue(c.Status.Conditions, fleet.ConditionReady) {
 			lagging = append(lagging, c.Name)
 			ready := Find(c.Status.Conditions, fleet.ConditionReady)
-			failed = failed || (ready != nil && troubled(*ready))
+			failed = failed || (ready != nil && reportsProblem(*ready))
 		}
 	}
-	s.Summary.NonReadyResources = choose(entries)
+	s.Summary.NonReadyResources = chooseEntries(entries)
 	s.NonReadyClusterCount, s.NonReadyClusters = len(lagging), lagging[:min(len(lagging), maxNonReadyClusters)]
 	s.Display = fleet.ClusterGroupDisplay{
 		ReadyClusters: fmt.Sprintf("%d/%d", len(members)-len(lagging), len(members)),

@@ -49,8 +49,9 @@ func SetCondition(conditions *[]fleet.Condition, c fleet.Condition) {
 
 // RemoveCondition drops the condition of that type. Like SetCondition, it replaces the slice.
 func RemoveCondition(conditions *[]fleet.Condition, conditionType string) {
-	if Find(*conditions, conditionType) != nil {
-		*conditions = slices.DeleteFunc(slices.Clone(*conditions), func(c fleet.Condition) bool { return c.Type == conditionType })
+	hasType := func(c fleet.Condition) bool { return c.Type == conditionType }
+	if slices.ContainsFunc(*conditions, hasType) {
+		*conditions = slices.DeleteFunc(slices.Clone(*conditions), hasType)
 	}
 }
 
@@ -92,7 +93,8 @@ func Clip(text string, limit int) string {
 	return text[:head] + gap + text[tail:]
 }
 
-// Warnings returns the conditions that report a trouble which before did not: each deserves an Event.
+// Warnings returns the conditions that report a problem which they did not report before.
+// Each gets an Event.
 // A Ready message that only repeats another such condition is left out.
 func Warnings(before, after []fleet.Condition) (warnings []fleet.Condition) {
 	for _, c := range after {
@@ -101,14 +103,16 @@ func Warnings(before, after []fleet.Condition) (warnings []fleet.Condition) {
 			// They only repeat Reachable and Processed, under Fleet's names.
 			continue
 		}
-		if !troubled(c) || (old != nil && troubled(*old) && old.Message == c.Message) {
+		if !reportsProblem(c) || (old != nil && reportsProblem(*old) && old.Message == c.Message) {
 			continue
 		}
 		repeats := func(other fleet.Condition) bool {
 			// Ready repeats Stalled, and not the reverse, or neither would be reported.
-			return other.Type != c.Type && other.Type != fleet.ConditionReady && troubled(other) && other.Message == c.Message
+			return other.Type != c.Type && other.Type != fleet.ConditionReady &&
+				reportsProblem(other) && other.Message == c.Message
 		}
-		if (c.Type != fleet.ConditionReady && c.Type != fleet.ConditionStalled) || !slices.ContainsFunc(after, repeats) {
+		isSummary := c.Type == fleet.ConditionReady || c.Type == fleet.ConditionStalled
+		if !isSummary || !slices.ContainsFunc(after, repeats) {
 			warnings = append(warnings, c)
 		}
 	}
@@ -126,9 +130,10 @@ func EventReason(c fleet.Condition) string {
 	return c.Type
 }
 
-func troubled(c fleet.Condition) bool {
+func reportsProblem(c fleet.Condition) bool {
 	switch c.Type {
-	case fleet.ConditionUnsupported, fleet.ConditionWarnings, fleet.ConditionLeftovers, fleet.ConditionRemovalHeld, fleet.ConditionRolledBack, fleet.ConditionTargetsMatched:
+	case fleet.ConditionUnsupported, fleet.ConditionWarnings, fleet.ConditionLeftovers,
+		fleet.ConditionRemovalHeld, fleet.ConditionRolledBack, fleet.ConditionTargetsMatched:
 		return true
 	}
 	return c.Reason == fleet.ReasonError

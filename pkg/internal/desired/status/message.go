@@ -30,7 +30,7 @@ func bracket(subject, text string) string {
 // message is Message for any entries. If they come from several Bundles, bundles has the Bundle of each.
 func message(summary fleet.BundleSummary, kind string, entries []fleet.NonReadyResource, bundles []string) string {
 	var parts []string
-	groups := alike(entries, bundles)
+	groups := groupSimilar(entries, bundles)
 	for _, state := range bestToWorst[1:] {
 		count := *counter(&summary, state)
 		if count == 0 {
@@ -79,7 +79,8 @@ func groupNames(entries []fleet.NonReadyResource, group []int) string {
 
 // ObjectsMessage describes the first few objects that are modified or not ready.
 func ObjectsMessage(modified []fleet.ModifiedStatus, nonReady []fleet.NonReadyStatus) string {
-	return strings.Join(objectParts(trim(fleet.NonReadyResource{ModifiedStatus: modified, NonReadyStatus: nonReady})), "; ")
+	entry := trim(fleet.NonReadyResource{ModifiedStatus: modified, NonReadyStatus: nonReady})
+	return strings.Join(objectParts(entry), "; ")
 }
 
 func objectParts(e fleet.NonReadyResource) (parts []string) {
@@ -96,7 +97,8 @@ func objectParts(e fleet.NonReadyResource) (parts []string) {
 		parts = append(parts, objectName(m.ResourceKey)+" "+ending)
 	}
 	for _, n := range e.NonReadyStatus {
-		text := objectName(n.ResourceKey) + " [" + cmp.Or(n.Summary.State, "not ready") + "] " + strings.Join(n.Summary.Message, ", ")
+		text := objectName(n.ResourceKey) + " [" + cmp.Or(n.Summary.State, "not ready") + "] " +
+			strings.Join(n.Summary.Message, ", ")
 		parts = append(parts, strings.TrimSpace(text))
 	}
 	return parts

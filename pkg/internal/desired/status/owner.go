@@ -35,7 +35,7 @@ type Owned struct {
 // StatusBase, with Ready and the conditions repeated from Bundles. Other
 // conditions are left as they are. Nothing that s refers to is written to.
 func Owner(s *fleet.StatusBase, o Owned) {
-	o.Bundles = slices.SortedFunc(slices.Values(o.Bundles), func(a, b *fleet.Bundle) int { return strings.Compare(a.Name, b.Name) })
+	o.Bundles = sortedByName(o.Bundles)
 	s.ObservedGeneration = o.Generation
 	var failed bool
 	var text string
@@ -54,16 +54,18 @@ func Owner(s *fleet.StatusBase, o Owned) {
 	s.Display.Message = Clip(cmp.Or(o.Failure, s.Display.Message, join(blocking)), maxEntryMessage)
 
 	waiting := o.Waiting
-	if waiting == "" && text == "" && o.Failure == "" && slices.ContainsFunc(o.Bundles, func(b *fleet.Bundle) bool { return !o.current(b) }) {
+	outdated := func(b *fleet.Bundle) bool { return !o.current(b) }
+	if waiting == "" && text == "" && o.Failure == "" && slices.ContainsFunc(o.Bundles, outdated) {
 		waiting = "waiting for the clusters to be targeted"
 	}
-	setReady(&s.Conditions, o.Generation, s.Display.State, failed, append([]string{o.Failure, waiting, text}, blocking...)...)
+	messages := append([]string{o.Failure, waiting, text}, blocking...)
+	setReady(&s.Conditions, o.Generation, s.Display.State, failed, messages...)
 }
 
 // current reports whether the Bundle's status is about what the owner asks for now.
 func (o *Owned) current(b *fleet.Bundle) bool {
 	ready := Find(b.Status.Conditions, fleet.ConditionReady)
-	// Fleet's conditions carry no generation, so what it left is not taken at its word.
+	// Fleet's conditions carry no generation, so what it left is not trusted.
 	return o.Waiting == "" && ready != nil && ready.ObservedGeneration == b.Generation
 }
 
@@ -94,7 +96,7 @@ func (o *Owned) summary() (summary fleet.BundleSummary, text string, failed bool
 			byBundle = append(byBundle, e)
 		}
 	}
-	summary.NonReadyResources = choose(byBundle)
+	summary.NonReadyResources = chooseEntries(byBundle)
 	return summary, message(summary, "cluster", byCluster, bundles), failed
 }
 
@@ -131,7 +133,7 @@ func (o *Owned) deploymentsOf(b *fleet.Bundle) (n int) {
 
 func (o *Owned) notes() Notes {
 	merged := Notes{}
-	for _, kind := range notes {
+	for _, kind := range noteKinds {
 		var note Note
 		var messages []string
 		if kind.conditionType == fleet.ConditionUnsupported && len(o.Unsupported) > 0 {
@@ -176,7 +178,7 @@ func (o *Owned) clusters(s *fleet.StatusBase) {
 		}
 		view := viewOf(bd, cluster)
 		views = append(views, view)
-		if view.blanket != "" || State(bd) != fleet.Ready || !trusted[bd.Labels[fleet.LabelBundleName]] {
+		if view.override != "" || State(bd) != fleet.Ready || !trusted[bd.Labels[fleet.LabelBundleName]] {
 			lagging[view.cluster] = true
 		}
 		ready[view.cluster] = true

@@ -10,14 +10,14 @@ import (
 )
 
 const (
-	// A passing state is written only if it lasts this long.
-	passingDelay = time.Second
+	// A transient state is written only if it lasts this long.
+	transientDelay = time.Second
 	// Counts and lists that change within one state are gathered for this long.
 	progressDelay = 3 * time.Second
 	// Both grow by their own length for every so many objects that are changing, up to a limit:
 	// a busy server takes longer over each step, and can least afford the writes.
-	crowd    = 8
-	maxDelay = 15 * time.Second
+	delayedPerStep = 8
+	maxDelay       = 15 * time.Second
 )
 
 // Pacer coalesces status writes. An outcome is written at once, and the steps
@@ -61,7 +61,7 @@ func (p *Pacer) Forget(key string) {
 // WriteDelay returns how long the write of a changed status may be put off, while so many others are.
 // An outcome is written at once, and the steps towards it only if they last.
 func WriteDelay(stored, computed []fleet.Condition, delayed int) time.Duration {
-	return min(baseDelay(stored, computed)*time.Duration(1+delayed/crowd), maxDelay)
+	return min(baseDelay(stored, computed)*time.Duration(1+delayed/delayedPerStep), maxDelay)
 }
 
 func baseDelay(stored, computed []fleet.Condition) time.Duration {
@@ -69,22 +69,22 @@ func baseDelay(stored, computed []fleet.Condition) time.Duration {
 	for _, c := range computed {
 		old := Find(stored, c.Type)
 		if old != nil && old.Status == c.Status && old.Reason == c.Reason && old.ObservedGeneration == c.ObservedGeneration {
-			if troubled(c) && old.Message != c.Message {
-				delay = passingDelay
+			if reportsProblem(c) && old.Message != c.Message {
+				delay = transientDelay
 			}
 			continue
 		}
 		ready := c.Type == fleet.ConditionReady
-		news := ready || old == nil || old.Status != c.Status || old.Message != c.Message
-		if (troubled(c) && news) || (ready && c.Status == corev1.ConditionTrue) {
+		changed := ready || old == nil || old.Status != c.Status || old.Message != c.Message
+		if (reportsProblem(c) && changed) || (ready && c.Status == corev1.ConditionTrue) {
 			return 0
 		}
-		if old == nil || old.Status != c.Status || old.ObservedGeneration != c.ObservedGeneration || troubled(*old) {
-			delay = passingDelay
+		if old == nil || old.Status != c.Status || old.ObservedGeneration != c.ObservedGeneration || reportsProblem(*old) {
+			delay = transientDelay
 		}
 	}
 	for _, c := range stored {
-		if troubled(c) && Find(computed, c.Type) == nil {
+		if reportsProblem(c) && Find(computed, c.Type) == nil {
 			return 0
 		}
 	}

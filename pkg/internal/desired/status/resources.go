@@ -31,23 +31,23 @@ const (
 type resourceView struct {
 	bd      *fleet.BundleDeployment
 	cluster string
-	// blanket is the state of every object, if the report is out of date.
-	blanket string
+	// override is the state of every object, if the report is out of date.
+	override string
 }
 
 func viewOf(bd *fleet.BundleDeployment, cluster *fleet.Cluster) resourceView {
 	v := resourceView{bd: bd, cluster: ClusterID(bd)}
 	if cluster != nil && cluster.Unreachable() != "" {
-		v.blanket = stateUnknown
+		v.override = stateUnknown
 	} else if bd.Status.AppliedDeploymentID != bd.Spec.DeploymentID || bd.DeletionTimestamp != nil {
-		v.blanket = string(fleet.WaitApplied)
+		v.override = string(fleet.WaitApplied)
 	}
 	return v
 }
 
 func (v resourceView) counts() fleet.ResourceCounts {
 	counts := v.bd.Status.ResourceCounts
-	switch v.blanket {
+	switch v.override {
 	case stateUnknown:
 		return fleet.ResourceCounts{DesiredReady: counts.DesiredReady, Unknown: counts.DesiredReady}
 	case string(fleet.WaitApplied):
@@ -58,8 +58,9 @@ func (v resourceView) counts() fleet.ResourceCounts {
 
 func addResources(a, b fleet.ResourceCounts) fleet.ResourceCounts {
 	return fleet.ResourceCounts{
-		Ready: a.Ready + b.Ready, DesiredReady: a.DesiredReady + b.DesiredReady, WaitApplied: a.WaitApplied + b.WaitApplied,
-		Modified: a.Modified + b.Modified, Orphaned: a.Orphaned + b.Orphaned, Missing: a.Missing + b.Missing,
+		Ready: a.Ready + b.Ready, DesiredReady: a.DesiredReady + b.DesiredReady,
+		WaitApplied: a.WaitApplied + b.WaitApplied, Modified: a.Modified + b.Modified,
+		Orphaned: a.Orphaned + b.Orphaned, Missing: a.Missing + b.Missing,
 		Unknown: a.Unknown + b.Unknown, NotReady: a.NotReady + b.NotReady,
 	}
 }
@@ -96,13 +97,16 @@ type objectState struct {
 // each visits every object of the deployment once.
 func (v resourceView) each(visit func(fleet.ResourceKey, objectState)) {
 	s := &v.bd.Status
-	rest := objectState{state: cmp.Or(v.blanket, string(fleet.Ready))}
+	rest := objectState{state: cmp.Or(v.override, string(fleet.Ready))}
 	var special map[fleet.ResourceKey]objectState
 	var order []fleet.ResourceKey
-	if v.blanket == "" && len(s.ModifiedStatus)+len(s.NonReadyStatus) > 0 {
+	if v.override == "" && len(s.ModifiedStatus)+len(s.NonReadyStatus) > 0 {
 		special = map[fleet.ResourceKey]objectState{}
 		for _, n := range s.NonReadyStatus {
-			special[n.ResourceKey] = objectState{string(fleet.NotReady), strings.Join(n.Summary.Message, "; "), n.Summary.Error, n.Summary.Transitioning}
+			special[n.ResourceKey] = objectState{
+				state: string(fleet.NotReady), message: strings.Join(n.Summary.Message, "; "),
+				error: n.Summary.Error, transitioning: n.Summary.Transitioning,
+			}
 			order = append(order, n.ResourceKey)
 		}
 		for _, m := range s.ModifiedStatus {
@@ -138,7 +142,9 @@ func listResources(views []resourceView) []fleet.Resource {
 			i, ok := index[key]
 			if !ok {
 				i, index[key] = len(resources), len(resources)
-				resources = append(resources, fleet.Resource{ResourceKey: key, Type: objectType(key), ID: objectID(key), State: string(fleet.Ready)})
+				resources = append(resources, fleet.Resource{
+					ResourceKey: key, Type: objectType(key), ID: objectID(key), State: string(fleet.Ready),
+				})
 			}
 			r := &resources[i]
 			if r.State == string(fleet.Ready) {
@@ -152,7 +158,7 @@ func listResources(views []resourceView) []fleet.Resource {
 		})
 	}
 	slices.SortFunc(resources, func(a, b fleet.Resource) int {
-		return cmp.Or(strings.Compare(a.Type, b.Type), strings.Compare(a.ID, b.ID), strings.Compare(a.APIVersion, b.APIVersion))
+		return cmp.Or(cmp.Compare(a.Type, b.Type), cmp.Compare(a.ID, b.ID), cmp.Compare(a.APIVersion, b.APIVersion))
 	})
 	return boundClusters(boundObjects(resources))
 }
@@ -200,11 +206,14 @@ func boundObjects(resources []fleet.Resource) []fleet.Resource {
 	return resources
 }
 
-// boundClusters shortens the lists of clusters. The states that tell most go
+// boundClusters shortens the lists of clusters. The most informative states go
 // first, and within one, every object gets an equal share of what is left.
 func boundClusters(resources []fleet.Resource) []fleet.Resource {
 	budget := clusterIDsBudget
-	for _, state := range []string{stateMissing, string(fleet.NotReady), string(fleet.Modified), stateOrphaned, stateUnknown, string(fleet.WaitApplied), string(fleet.Ready)} {
+	for _, state := range []string{
+		stateMissing, string(fleet.NotReady), string(fleet.Modified), stateOrphaned, stateUnknown,
+		string(fleet.WaitApplied), string(fleet.Ready),
+	} {
 		depth := 0
 		for ; ; depth++ {
 			cost := 0

@@ -49,7 +49,8 @@ func State(bd *fleet.BundleDeployment) fleet.BundleState {
 
 // Available reports whether what was released is applied and ready. Drift does not count.
 func Available(bd *fleet.BundleDeployment) bool {
-	return bd != nil && bd.Spec.DeploymentID != "" && bd.Status.AppliedDeploymentID == bd.Spec.DeploymentID && bd.Status.Ready
+	return bd != nil && bd.Spec.DeploymentID != "" &&
+		bd.Status.AppliedDeploymentID == bd.Spec.DeploymentID && bd.Status.Ready
 }
 
 // Failing returns the deployment's condition of that type if it is False and is about the present spec.

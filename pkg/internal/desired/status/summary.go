@@ -14,8 +14,8 @@ const (
 	maxEntryMessage = 1500
 	maxEntryObjects = 4
 	maxObjectText   = 300
-	// Long errors that begin with this many equal words are taken to be alike.
-	likeWords = 60
+	// Long errors that begin with this many equal words are taken to be similar.
+	comparedWords = 60
 )
 
 // Summarize counts deployments, and names those that are not ready by cluster.
@@ -36,7 +36,7 @@ func summarize(deployments []Deployment, name func(*Deployment) string) fleet.Bu
 			})
 		}
 	}
-	summary.NonReadyResources = choose(entries)
+	summary.NonReadyResources = chooseEntries(entries)
 	return summary
 }
 
@@ -81,12 +81,12 @@ func Ratio(summary fleet.BundleSummary) string {
 	return fmt.Sprintf("%d/%d", summary.Ready, summary.DesiredReady)
 }
 
-// choose picks the entries that tell most: one for each state, then one for
+// chooseEntries picks the entries that tell most: one for each state, then one for
 // each kind of error, then the rest. The worst comes first, because Rancher
 // reads entry 0 for the error.
-func choose(entries []fleet.NonReadyResource) []fleet.NonReadyResource {
+func chooseEntries(entries []fleet.NonReadyResource) []fleet.NonReadyResource {
 	slices.SortStableFunc(entries, func(a, b fleet.NonReadyResource) int {
-		return cmp.Or(rank(b.State)-rank(a.State), silent(a)-silent(b), strings.Compare(a.Name, b.Name))
+		return cmp.Or(rank(b.State)-rank(a.State), emptyLast(a)-emptyLast(b), strings.Compare(a.Name, b.Name))
 	})
 	if len(entries) > maxEntries {
 		entries = sample(entries)
@@ -97,7 +97,7 @@ func choose(entries []fleet.NonReadyResource) []fleet.NonReadyResource {
 	return entries
 }
 
-func silent(e fleet.NonReadyResource) int {
+func emptyLast(e fleet.NonReadyResource) int {
 	if e.Message == "" {
 		return 1
 	}
@@ -105,7 +105,7 @@ func silent(e fleet.NonReadyResource) int {
 }
 
 func sample(entries []fleet.NonReadyResource) (kept []fleet.NonReadyResource) {
-	groups := alike(entries, nil)
+	groups := groupSimilar(entries, nil)
 	chosen := map[int]bool{}
 	take := func(i int) {
 		if len(chosen) < maxEntries {
@@ -140,7 +140,7 @@ func sample(entries []fleet.NonReadyResource) (kept []fleet.NonReadyResource) {
 
 // groupSimilar groups the indexes of entries that have one state and similar messages, in order of appearance.
 // If bundles is not nil, it has each entry's Bundle, and those of different Bundles stay apart.
-func alike(entries []fleet.NonReadyResource, bundles []string) (groups [][]int) {
+func groupSimilar(entries []fleet.NonReadyResource, bundles []string) (groups [][]int) {
 	type groupKey struct {
 		state           fleet.BundleState
 		bundle, message string
@@ -154,7 +154,7 @@ func alike(entries []fleet.NonReadyResource, bundles []string) (groups [][]int) 
 		// Equal messages belong together, even if one of their words happens to be a cluster's name.
 		key, seen := keys[exact]
 		if !seen {
-			key = groupKey{exact.state, exact.bundle, likeness(e)}
+			key = groupKey{exact.state, exact.bundle, normalizedMessage(e)}
 			keys[exact] = key
 		}
 		if _, ok := index[key]; !ok {
@@ -166,15 +166,16 @@ func alike(entries []fleet.NonReadyResource, bundles []string) (groups [][]int) 
 	return groups
 }
 
-// likeness is a message without what differs between clusters that fail in
+// normalizedMessage is a message without what differs between clusters that fail in
 // one way: the cluster's name, and the numbers in addresses, ports and times.
-func likeness(e fleet.NonReadyResource) string {
+func normalizedMessage(e fleet.NonReadyResource) string {
 	own := e.Name[strings.LastIndexByte(e.Name, '/')+1:]
-	words := strings.FieldsFunc(e.Message[:min(len(e.Message), maxEntryMessage)], func(r rune) bool { return strings.ContainsRune(" \"'/:,.()[]", r) })
+	isSeparator := func(r rune) bool { return strings.ContainsRune(" \"'/:,.()[]", r) }
+	words := strings.FieldsFunc(e.Message[:min(len(e.Message), maxEntryMessage)], isSeparator)
 	words = slices.DeleteFunc(words, func(word string) bool {
 		return word == own || (len(own) > 3 && strings.Contains(word, own)) || (word[0] >= '0' && word[0] <= '9')
 	})
-	return strings.Join(words[:min(len(words), likeWords)], " ")
+	return strings.Join(words[:min(len(words), comparedWords)], " ")
 }
 
 func trim(e fleet.NonReadyResource) fleet.NonReadyResource {

@@ -28,7 +28,7 @@ type Step struct {
 	Matcher     fleet.ClusterMatcher
 	DoNotDeploy bool
 
-	result miss
+	result mismatch
 }
 
 // Matched reports whether the cluster met the entry.
@@ -37,7 +37,7 @@ func (s Step) Matched() bool { return s.result == matched }
 // Why says what the cluster lacks, and is empty if it matched. It takes the
 // arguments that Resolve took, so that the server never pays for the wording.
 func (s Step) Why(c *fleet.Cluster, groups []*fleet.ClusterGroup) string {
-	return describeMiss(s.result, s.Matcher, c, groups)
+	return describeMismatch(s.result, s.Matcher, c, groups)
 }
 
 // String names the entry for a message.
@@ -56,8 +56,8 @@ func Customizations(spec *fleet.BundleSpec) int {
 	return max(0, len(spec.Targets)-len(spec.TargetRestrictions))
 }
 
-// choice walks a Bundle's entries for one cluster.
-type choice struct {
+// chooser walks a Bundle's entries for one cluster.
+type chooser struct {
 	spec    *fleet.BundleSpec
 	cluster *fleet.Cluster
 	groups  []*fleet.ClusterGroup
@@ -66,8 +66,9 @@ type choice struct {
 
 // applied returns the targets whose options apply, lowest first. It returns none
 // for a cluster that is not selected, or is excluded.
-func (c *choice) applied() ([]Step, error) {
-	if admitted, err := c.try(RoleRestriction, 0, len(c.spec.TargetRestrictions), false); err != nil || len(admitted) == 0 && len(c.spec.TargetRestrictions) > 0 {
+func (c *chooser) applied() ([]Step, error) {
+	admitted, err := c.try(RoleRestriction, 0, len(c.spec.TargetRestrictions), false)
+	if err != nil || len(admitted) == 0 && len(c.spec.TargetRestrictions) > 0 {
 		return nil, err
 	}
 	split := Customizations(c.spec)
@@ -91,7 +92,7 @@ func (c *choice) applied() ([]Step, error) {
 	return append(selected, customizations...), nil
 }
 
-func (c *choice) try(role Role, from, to int, all bool) (matches []Step, err error) {
+func (c *chooser) try(role Role, from, to int, all bool) (matches []Step, err error) {
 	for i := from; i < to && (all || len(matches) == 0); i++ {
 		step := Step{Role: role, Index: i}
 		if role == RoleRestriction {

@@ -33,11 +33,15 @@ func findGroup(groups []*fleet.ClusterGroup, name string) *fleet.ClusterGroup {
 // one's selector as it is now, or as it was known before if the group is missing.
 func KnownGroups(b *fleet.Bundle, namespace string, groups []*fleet.ClusterGroup) (known []fleet.KnownClusterGroup) {
 	for _, name := range NamedGroups(&b.Spec) {
-		if group := findGroup(groups, name); group == nil {
+		group := findGroup(groups, name)
+		if group == nil {
 			if last, found := lastKnown(b, namespace, name); found {
 				known = append(known, last)
 			}
-		} else if selector, err := metav1.LabelSelectorAsSelector(group.Spec.Selector); err == nil && group.Spec.Selector != nil {
+			continue
+		}
+		selector, err := metav1.LabelSelectorAsSelector(group.Spec.Selector)
+		if err == nil && group.Spec.Selector != nil {
 			known = append(known, fleet.KnownClusterGroup{Namespace: namespace, Name: name, Selector: selector.String()})
 		}
 	}
@@ -70,7 +74,9 @@ func LostGroups(b *fleet.Bundle, c *fleet.Cluster, groups []*fleet.ClusterGroup)
 
 // RemovalAwaits is about a cluster that a Bundle was deployed to. It returns the missing groups
 // without which nobody can tell that the cluster is no longer targeted, and whether it may still be.
-func RemovalAwaits(b *fleet.Bundle, c *fleet.Cluster, groups []*fleet.ClusterGroup) (missing []string, mayBeTargeted bool) {
+func RemovalAwaits(b *fleet.Bundle, c *fleet.Cluster, groups []*fleet.ClusterGroup) (
+	missing []string, mayBeTargeted bool,
+) {
 	if lost := LostGroups(b, c, groups); len(lost) > 0 {
 		return lost, true
 	}
@@ -80,7 +86,8 @@ func RemovalAwaits(b *fleet.Bundle, c *fleet.Cluster, groups []*fleet.ClusterGro
 	assume := func(m *fleet.ClusterMatcher) {
 		if m.ClusterGroup != "" && findGroup(groups, m.ClusterGroup) == nil {
 			missing = append(missing, m.ClusterGroup)
-			*m = fleet.ClusterMatcher{ClusterName: m.ClusterName, ClusterSelector: cmp.Or(m.ClusterSelector, &metav1.LabelSelector{})}
+			selector := cmp.Or(m.ClusterSelector, &metav1.LabelSelector{})
+			*m = fleet.ClusterMatcher{ClusterName: m.ClusterName, ClusterSelector: selector}
 		}
 	}
 	for i := range spec.TargetRestrictions {
@@ -91,7 +98,7 @@ func RemovalAwaits(b *fleet.Bundle, c *fleet.Cluster, groups []*fleet.ClusterGro
 			assume(&spec.Targets[i].ClusterMatcher)
 		}
 	}
-	walk := choice{spec: &spec, cluster: c, groups: groups}
+	walk := chooser{spec: &spec, cluster: c, groups: groups}
 	if applied, err := walk.applied(); err == nil && len(applied) == 0 {
 		return nil, false
 	}

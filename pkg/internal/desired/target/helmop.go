@@ -14,7 +14,9 @@ import (
 	"github.com/drover-io/drover/pkg/internal/base/fault"
 )
 
-var setByDrover = []string{fleet.AnnotationRetiring, fleet.AnnotationClusterIdentity, fleet.AnnotationOwnerGeneration, fleet.AnnotationVersions}
+var setByDrover = []string{
+	fleet.AnnotationRetiring, fleet.AnnotationClusterIdentity, fleet.AnnotationOwnerGeneration, fleet.AnnotationVersions,
+}
 
 // BundleOf returns the Bundle that a HelmOp declares. Its versions are still the
 // HelmOp's constraints: see Charts and Pin.
@@ -34,7 +36,9 @@ func BundleOf(op *fleet.HelmOp) *fleet.Bundle {
 	}
 	spec := &bundle.Spec
 	spec.Resources, spec.ContentsID, spec.ValuesHash = nil, "", ""
-	spec.HelmOpOptions = &fleet.BundleHelmOptions{SecretName: op.Spec.HelmSecretName, InsecureSkipTLSVerify: op.Spec.InsecureSkipTLSVerify}
+	spec.HelmOpOptions = &fleet.BundleHelmOptions{
+		SecretName: op.Spec.HelmSecretName, InsecureSkipTLSVerify: op.Spec.InsecureSkipTLSVerify,
+	}
 	if len(spec.Targets) == 0 {
 		spec.Targets = []fleet.BundleTarget{{Name: "default", ClusterMatcher: fleet.ClusterMatcher{ClusterGroup: "default"}}}
 	}
@@ -56,7 +60,9 @@ func ChartOf(options *fleet.BundleDeploymentOptions) ChartUse {
 }
 
 func (u ChartUse) over(base ChartUse) ChartUse {
-	return ChartUse{Repo: cmp.Or(u.Repo, base.Repo), Chart: cmp.Or(u.Chart, base.Chart), Version: cmp.Or(u.Version, base.Version)}
+	return ChartUse{
+		Repo: cmp.Or(u.Repo, base.Repo), Chart: cmp.Or(u.Chart, base.Chart), Version: cmp.Or(u.Version, base.Version),
+	}
 }
 
 // ChartAt returns the chart that the target with that index asks for.
@@ -109,7 +115,8 @@ func Refusals(op *fleet.HelmOp) (refusals []Refusal) {
 		refusals = append(refusals, Refusal{path, fault.Permanent(format, args...)})
 	}
 	if len(op.Name) > validation.LabelValueMaxLength {
-		refuse("metadata.name", "the name has %d characters, and labels that hold it allow %d: give the HelmOp a shorter one", len(op.Name), validation.LabelValueMaxLength)
+		refuse("metadata.name", "the name has %d characters, and labels that hold it allow %d: "+
+			"give the HelmOp a shorter one", len(op.Name), validation.LabelValueMaxLength)
 	}
 	if interval, err := op.Spec.PollingInterval.Parse(); err != nil {
 		refuse("spec.pollingInterval", "spec.pollingInterval: %w", err)

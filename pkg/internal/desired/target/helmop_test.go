@@ -115,7 +115,7 @@ func TestKeeps(t *testing.T) {
 		`{helm: {values: {a: "${ broken"}}, targets: [{clusterName: a, keepResources: true}]}`:                     true,
 		`{targets: [{clusterSelector: {matchExpressions: [{key: a, operator: Sometimes}]}, keepResources: true}]}`: true,
 	} {
-		if got := Keeps(decode[fleet.BundleSpec](t, spec), cluster, nil); got != want {
+		if got := KeepsResources(decode[fleet.BundleSpec](t, spec), cluster, nil); got != want {
 			t.Errorf("%s: got %v", spec, got)
 		}
 	}

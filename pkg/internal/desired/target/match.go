@@ -13,11 +13,11 @@ import (
 	"github.com/drover-io/drover/pkg/internal/base/fault"
 )
 
-// miss is the first part of a matcher that a cluster fails.
-type miss int
+// mismatch is the first part of a matcher that a cluster fails.
+type mismatch int
 
 const (
-	matched miss = iota
+	matched mismatch = iota
 	noMatcher
 	wrongName
 	wrongLabels
@@ -31,7 +31,7 @@ func Matches(m fleet.ClusterMatcher, c *fleet.Cluster, groups []*fleet.ClusterGr
 	return err == nil && result == matched, err
 }
 
-func match(m fleet.ClusterMatcher, c *fleet.Cluster, groups []*fleet.ClusterGroup) (miss, error) {
+func match(m fleet.ClusterMatcher, c *fleet.Cluster, groups []*fleet.ClusterGroup) (mismatch, error) {
 	if m == (fleet.ClusterMatcher{}) {
 		return noMatcher, nil
 	}
@@ -120,7 +120,9 @@ func compile(what string, selector *metav1.LabelSelector) (labels.Selector, erro
 
 // Namespaces returns, sorted, the namespaces whose Clusters a Bundle may target:
 // its own, and those that a BundleNamespaceMapping beside it adds.
-func Namespaces(b *fleet.Bundle, mappings []*fleet.BundleNamespaceMapping, namespaces []*corev1.Namespace) ([]string, error) {
+func Namespaces(b *fleet.Bundle, mappings []*fleet.BundleNamespaceMapping, namespaces []*corev1.Namespace) (
+	[]string, error,
+) {
 	out := []string{b.Namespace}
 	byName := func(a, b *fleet.BundleNamespaceMapping) int { return strings.Compare(a.Name, b.Name) }
 	for _, mapping := range slices.SortedFunc(slices.Values(mappings), byName) {
@@ -148,8 +150,8 @@ func Namespaces(b *fleet.Bundle, mappings []*fleet.BundleNamespaceMapping, names
 	return slices.Compact(out), nil
 }
 
-// describeMiss says why a cluster fails a matcher.
-func describeMiss(result miss, m fleet.ClusterMatcher, c *fleet.Cluster, groups []*fleet.ClusterGroup) string {
+// describeMismatch says why a cluster fails a matcher.
+func describeMismatch(result mismatch, m fleet.ClusterMatcher, c *fleet.Cluster, groups []*fleet.ClusterGroup) string {
 	switch result {
 	case noMatcher:
 		return "it has no clusterName, clusterSelector, clusterGroup or clusterGroupSelector, so it matches nothing"
@@ -158,12 +160,12 @@ func describeMiss(result miss, m fleet.ClusterMatcher, c *fleet.Cluster, groups 
 	case wrongLabels:
 		return "clusterSelector " + unmet(m.ClusterSelector, c.Labels, "the cluster")
 	case wrongGroup:
-		return describeGroupMiss(m, c, groups)
+		return describeGroupMismatch(m, c, groups)
 	}
 	return ""
 }
 
-func describeGroupMiss(m fleet.ClusterMatcher, c *fleet.Cluster, groups []*fleet.ClusterGroup) string {
+func describeGroupMismatch(m fleet.ClusterMatcher, c *fleet.Cluster, groups []*fleet.ClusterGroup) string {
 	var memberOf []string
 	for _, group := range groups {
 		member, _ := InGroup(c, group)
@@ -186,7 +188,8 @@ func describeGroupMiss(m fleet.ClusterMatcher, c *fleet.Cluster, groups []*fleet
 		return fmt.Sprintf("clusterGroupSelector needs %s, and the cluster is in no group", wanted)
 	}
 	slices.Sort(memberOf)
-	return fmt.Sprintf("clusterGroupSelector needs %s, which none of the cluster's groups (%s) has", wanted, strings.Join(memberOf, ", "))
+	return fmt.Sprintf("clusterGroupSelector needs %s, which none of the cluster's groups (%s) has",
+		wanted, strings.Join(memberOf, ", "))
 }
 
 func unmet(selector *metav1.LabelSelector, set map[string]string, holder string) string {

@@ -67,7 +67,7 @@ var rules = map[string]rule{
 }
 
 // Merge lays a target's options over base. An empty option changes nothing, so a
-// target can turn a switch on but not off. The result shares nothing with the inputs.
+// target can set a boolean but not clear it. The result shares nothing with the inputs.
 func Merge(base, over fleet.BundleDeploymentOptions) (fleet.BundleDeploymentOptions, error) {
 	out := base.DeepCopy()
 	if err := mergeFields("", reflect.ValueOf(out).Elem(), reflect.ValueOf(over.DeepCopy()).Elem()); err != nil {
@@ -196,11 +196,14 @@ func BothSelectors(a, b *metav1.LabelSelector) *metav1.LabelSelector {
 	more := b.DeepCopy().MatchExpressions
 	for _, key := range slices.Sorted(maps.Keys(b.MatchLabels)) {
 		if value, found := a.MatchLabels[key]; !found || value != b.MatchLabels[key] {
-			more = append(more, metav1.LabelSelectorRequirement{Key: key, Operator: metav1.LabelSelectorOpIn, Values: []string{b.MatchLabels[key]}})
+			more = append(more, metav1.LabelSelectorRequirement{
+				Key: key, Operator: metav1.LabelSelectorOpIn, Values: []string{b.MatchLabels[key]},
+			})
 		}
 	}
 	for _, requirement := range more {
-		if !slices.ContainsFunc(out.MatchExpressions, func(have metav1.LabelSelectorRequirement) bool { return reflect.DeepEqual(have, requirement) }) {
+		same := func(have metav1.LabelSelectorRequirement) bool { return reflect.DeepEqual(have, requirement) }
+		if !slices.ContainsFunc(out.MatchExpressions, same) {
 			out.MatchExpressions = append(out.MatchExpressions, requirement)
 		}
 	}

@@ -29,7 +29,7 @@ const randomLayer = "random functions"
 // IsRandom reports the layer with the values that depend on the seed.
 func IsRandom(layer values.Layer) bool { return layer.Secret && layer.Name == randomLayer }
 
-// Seed decides what the functions of chance and time return for one release on one cluster.
+// Seed decides what the random and time functions return for one release on one cluster.
 type Seed struct {
 	Text string
 	Now  time.Time
@@ -62,10 +62,12 @@ func NewRandomKey(c *fleet.Cluster) *corev1.Secret {
 // MissingKey is the error for a Cluster that has had a key, and has none now.
 func MissingKey(c *fleet.Cluster) error {
 	return fault.Waiting("Secret %s/%s, the key of this cluster's random values, is missing: restore it, or remove "+
-		"the Cluster's annotation %s to get new values", c.Namespace, naming.RandomKeySecret(c.Name), fleet.AnnotationRandomKey)
+		"the Cluster's annotation %s to get new values",
+		c.Namespace, naming.RandomKeySecret(c.Name), fleet.AnnotationRandomKey)
 }
 
-// releaseKey tells the releases on a cluster apart. It leaves the chart out, so that values outlast a move to another repository.
+// releaseKey tells the releases on a cluster apart.
+// It leaves the chart out, so that values outlast a move to another repository.
 func releaseKey(b *fleet.Bundle, options *fleet.BundleDeploymentOptions) string {
 	name := cmp.Or(cmp.Or(options.Helm, &fleet.HelmOptions{}).ReleaseName, naming.ReleaseName(b.Name))
 	return naming.Hash(b.Namespace, options.ReleaseNamespace(), name)
@@ -76,7 +78,8 @@ func SeedOf(secret *corev1.Secret, b *fleet.Bundle, options *fleet.BundleDeploym
 	now, err := time.Parse(time.RFC3339, string(secret.Data[keyTime]))
 	if secret.Type != fleet.SecretTypeRandomKey || len(secret.Data[keyRandom]) < minKeyLength || err != nil {
 		return Seed{}, fault.Waiting("Secret %s/%s is not a key for random values: restore it from a backup, "+
-			"or delete it and the Cluster's annotation %s to get new values", secret.Namespace, secret.Name, fleet.AnnotationRandomKey)
+			"or delete it and the Cluster's annotation %s to get new values",
+			secret.Namespace, secret.Name, fleet.AnnotationRandomKey)
 	}
 	release, renewal := releaseKey(b, options), b.Annotations[fleet.AnnotationRenewRandom]
 	if earlier := secret.Data[keyFirstReleaseSeed+release]; len(earlier) > 0 && renewal == "" {

@@ -23,7 +23,7 @@ type Outcome struct {
 	Applied []Step
 	// Layers flatten to Helm.Values. Outcomes share them: do not write to them.
 	Layers []values.Layer
-	// Seeded says that a template called a function of chance or time. Resolve's values
+	// Seeded says that a template called a random or time function. Resolve's values
 	// are then only a trial, and ResolveWith gives those that the cluster gets.
 	Seeded bool
 	// Random are the values that depend on the seed. Only a secret layer has them.
@@ -39,15 +39,16 @@ func Resolve(spec *fleet.BundleSpec, c *fleet.Cluster, groups []*fleet.ClusterGr
 	return NewResolver(spec).Resolve(c, groups)
 }
 
-// Keeps reports whether spec asks for keepResources on a cluster, which it need not target.
-func Keeps(spec *fleet.BundleSpec, c *fleet.Cluster, groups []*fleet.ClusterGroup) bool {
-	if spec.KeepResources || !slices.ContainsFunc(spec.Targets, func(t fleet.BundleTarget) bool { return t.KeepResources }) {
+// KeepsResources reports whether spec asks for keepResources on a cluster, which it need not target.
+func KeepsResources(spec *fleet.BundleSpec, c *fleet.Cluster, groups []*fleet.ClusterGroup) bool {
+	keeps := func(t fleet.BundleTarget) bool { return t.KeepResources }
+	if spec.KeepResources || !slices.ContainsFunc(spec.Targets, keeps) {
 		return spec.KeepResources
 	}
-	walk := choice{spec: spec, cluster: c, groups: groups}
+	walk := chooser{spec: spec, cluster: c, groups: groups}
 	applied, err := walk.applied()
 	// Where a broken selector leaves the targets unknown, keeping is the side that loses nothing.
-	return err != nil || slices.ContainsFunc(applied, func(step Step) bool { return spec.Targets[step.Index].KeepResources })
+	return err != nil || slices.ContainsFunc(applied, func(step Step) bool { return keeps(spec.Targets[step.Index]) })
 }
 
 // Resolver is Resolve for many clusters: it merges each combination of targets
@@ -98,7 +99,7 @@ func (r *Resolver) ResolveWith(c *fleet.Cluster, groups []*fleet.ClusterGroup, s
 }
 
 func (r *Resolver) resolve(c *fleet.Cluster, groups []*fleet.ClusterGroup, seed Seed) (Outcome, error) {
-	walk := choice{spec: r.spec, cluster: c, groups: groups}
+	walk := chooser{spec: r.spec, cluster: c, groups: groups}
 	applied, err := walk.applied()
 	out := Outcome{Deploy: len(applied) > 0, Steps: walk.steps, Applied: applied}
 	if !out.Deploy {
@@ -223,8 +224,10 @@ func (m *merged) template(out *Outcome, c *fleet.Cluster, seed Seed) error {
 func visible(in map[string]string, keepPrefixes ...string) map[string]string {
 	out := make(map[string]string, len(in))
 	for key, value := range in {
-		internal := strings.Contains(key, "cattle.io/") || strings.HasPrefix(key, "kubectl.kubernetes.io/") || key == fleet.AnnotationRandomKey
-		if !internal || slices.ContainsFunc(keepPrefixes, func(prefix string) bool { return strings.HasPrefix(key, prefix) }) {
+		internal := strings.Contains(key, "cattle.io/") || strings.HasPrefix(key, "kubectl.kubernetes.io/") ||
+			key == fleet.AnnotationRandomKey
+		hasPrefix := func(prefix string) bool { return strings.HasPrefix(key, prefix) }
+		if !internal || slices.ContainsFunc(keepPrefixes, hasPrefix) {
 			out[key] = value
 		}
 	}

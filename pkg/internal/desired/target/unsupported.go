@@ -37,8 +37,8 @@ func Notes(spec *fleet.BundleSpec, fromHelmOp bool) []Note {
 	if fromHelmOp {
 		n.add(len(spec.Resources) > 0, "resources", "has no effect on a HelmOp: put files in a GitRepo or a Bundle")
 		n.add(spec.ValuesHash != "", "valuesHash", "has no effect on a HelmOp: its values are inline")
-		n.add(spec.HelmOpOptions != nil && len(spec.HelmOpOptions.CABundle) > 0,
-			"helmOpOptions.helmOpCABundle", "has no effect on a HelmOp: put the certificates under cacerts in the Secret that helmSecretName names")
+		n.add(spec.HelmOpOptions != nil && len(spec.HelmOpOptions.CABundle) > 0, "helmOpOptions.helmOpCABundle",
+			"has no effect on a HelmOp: put the certificates under cacerts in the Secret that helmSecretName names")
 	}
 	n.options("", &spec.BundleDeploymentOptions)
 	for i := range spec.Targets {
@@ -54,7 +54,8 @@ func Overwritten(spec *fleet.HelmOpSpec) []Note {
 	if download := spec.HelmOpOptions; download != nil {
 		n.add(download.SecretName != "" && download.SecretName != spec.HelmSecretName,
 			"helmOpOptions.helmOpSecretName", "has no effect on a HelmOp: use helmSecretName")
-		n.add(len(download.AllowedRepoPatterns) > 0, "helmOpOptions.allowedRepoPatterns", "has no effect on a HelmOp: use a Policy")
+		n.add(len(download.AllowedRepoPatterns) > 0,
+			"helmOpOptions.allowedRepoPatterns", "has no effect on a HelmOp: use a Policy")
 		n.add(download.InsecureSkipTLSVerify && !spec.InsecureSkipTLSVerify,
 			"helmOpOptions.helmOpInsecureSkipTLSVerify", "has no effect on a HelmOp: use insecureSkipTLSVerify")
 	}
@@ -78,7 +79,8 @@ func (n *notes) options(prefix string, o *fleet.BundleDeploymentOptions) {
 	n.add(o.CorrectDrift != nil && o.CorrectDrift.KeepFailHistory && n.correctsDrift(),
 		prefix+"correctDrift.keepFailHistory", "has no effect: correcting drift adds no Helm revision")
 	n.add(len(o.Overwrites) > 0 && !takesOwnership(o) && !takesOwnership(&n.spec.BundleDeploymentOptions),
-		prefix+"overwrites", "has no effect: objects that move between the Bundles of one GitRepo are taken over without it, and others with helm.takeOwnership")
+		prefix+"overwrites", "has no effect: objects that move between the Bundles of one GitRepo "+
+			"are taken over without it, and others with helm.takeOwnership")
 	n.add(n.fromHelmOp && o.Kustomize != nil && o.Kustomize.Dir != "", prefix+"kustomize.dir", gitOnly)
 	n.add(n.fromHelmOp && o.YAML != nil && len(o.YAML.Overlays) > 0, prefix+"yaml.overlays", gitOnly)
 	helm := o.Helm
@@ -86,25 +88,26 @@ func (n *notes) options(prefix string, o *fleet.BundleDeploymentOptions) {
 		return
 	}
 	neverRead := n.fromHelmOp || n.spec.ValuesHash == "" && helm.Values == nil
-	n.add(len(helm.ValuesFiles) > 0 && neverRead,
-		prefix+"helm.valuesFiles", "has no effect here: the files are read only beside a fleet.yaml; use helm.values or helm.valuesFrom")
+	n.add(len(helm.ValuesFiles) > 0 && neverRead, prefix+"helm.valuesFiles",
+		"has no effect here: the files are read only beside a fleet.yaml; use helm.values or helm.valuesFrom")
 	n.add(helm.WaitForJobs && !n.anyHelm(func(h *fleet.HelmOptions) bool { return h.TimeoutSeconds > 0 || h.Atomic }),
 		prefix+"helm.waitForJobs", "has no effect without helm.timeoutSeconds")
 	if helm.DisablePreProcess || n.spec.Helm != nil && n.spec.Helm.DisablePreProcess {
-		n.add(len(helm.TemplateValues) > 0, prefix+"helm.templateValues", "has no effect while helm.disablePreProcess is set")
+		n.add(len(helm.TemplateValues) > 0,
+			prefix+"helm.templateValues", "has no effect while helm.disablePreProcess is set")
 		return
 	}
 	// Values that do not parse are reported by Resolve.
 	tree, _ := values.FromJSON(helm.Values)
-	n.steady(prefix+"helm.values", tree)
+	n.clockCalls(prefix+"helm.values", tree)
 	var templates []any
 	for _, text := range helm.TemplateValues {
 		templates = append(templates, text)
 	}
-	n.steady(prefix+"helm.templateValues", templates)
+	n.clockCalls(prefix+"helm.templateValues", templates)
 }
 
-func (n *notes) steady(path string, templates any) {
+func (n *notes) clockCalls(path string, templates any) {
 	calls := values.ClockCalls(templates)
 	n.add(len(calls) > 0, path, "calls "+strings.Join(calls, ", ")+
 		": the time stays that of the Cluster's creation, or the release would be upgraded without end")

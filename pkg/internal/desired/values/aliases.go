@@ -27,7 +27,8 @@ func CheckAliases(texts ...string) error {
 		}
 		for _, document := range documentStart.Split(text, -1) {
 			var tree any
-			if !anchor.MatchString(document) || !alias.MatchString(document) || yamlv2.Unmarshal([]byte(document), &tree) != nil {
+			if !anchor.MatchString(document) || !alias.MatchString(document) ||
+				yamlv2.Unmarshal([]byte(document), &tree) != nil {
 				continue
 			}
 			if size += SizeOf(tree, maxExpanded); size > maxExpanded {

@@ -31,20 +31,20 @@ var (
 type run struct {
 	output      bytes.Buffer
 	steps, work int
-	chance      chance
-	// drawing says that the text names a function of chance or time, and seeded that one was called.
-	drawing, seeded bool
+	random      randomSource
+	// namesRandom says that the text names a random or time function, and seeded that one was called.
+	namesRandom, seeded bool
 }
 
 func (r *run) compile(name, text string, cluster Cluster) (*template.Template, error) {
 	// Registering only the functions that the text names saves most of the cost of
 	// a short template.
-	r.chance.seed = cluster.Seed + "\x00" + name
-	steady := steadyFunctions(&r.chance, cluster.Now)
+	r.random.seed = cluster.Seed + "\x00" + name
+	seeded := seededFunctions(&r.random, cluster.Now)
 	functions := template.FuncMap{}
 	for _, word := range identifier.FindAllString(text, -1) {
-		if function := lookupFunction(word, steady); function != nil && functions[word] == nil {
-			functions[word] = r.metered(word, function, steady[word] != nil)
+		if function := lookupFunction(word, seeded); function != nil && functions[word] == nil {
+			functions[word] = r.metered(word, function, seeded[word] != nil)
 		}
 	}
 	return template.New("t").Delims(openAction, closeAction).Option("missingkey=error").Funcs(functions).Parse(text)
@@ -59,8 +59,8 @@ func execute(name, text string, cluster Cluster) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	if name == valuesName && !cluster.OneSequence && r.drawing {
-		if err := r.chance.followKeys(parsed, text); err != nil {
+	if name == valuesName && !cluster.OneSequence && r.namesRandom {
+		if err := r.random.followKeys(parsed, text); err != nil {
 			return nil, err
 		}
 	}
@@ -127,18 +127,18 @@ func countRounds(list *parse.ListNode, repeats bool) {
 
 // metered charges a function's result to the run. It panics past the limit, which
 // text/template turns into an error.
-func (r *run) metered(name string, function any, steady bool) any {
-	r.drawing = r.drawing || steady
+func (r *run) metered(name string, function any, seeded bool) any {
+	r.namesRandom = r.namesRandom || seeded
 	original := reflect.ValueOf(function)
 	call := original.Call
 	if original.Type().IsVariadic() {
 		call = original.CallSlice
 	}
 	return reflect.MakeFunc(original.Type(), func(args []reflect.Value) []reflect.Value {
-		if forecast(name, args) > float64(maxWork-r.work) {
+		if predictSize(name, args) > float64(maxWork-r.work) {
 			panic(errTooCostly)
 		}
-		r.seeded = r.seeded || steady
+		r.seeded = r.seeded || seeded
 		results := call(args)
 		r.charge(results[0], 0)
 		return results
@@ -174,9 +174,9 @@ func (r *run) charge(value reflect.Value, depth int) {
 	}
 }
 
-// forecast bounds the result of the functions that can make far more than they
+// predictSize bounds the result of the functions that can make far more than they
 // are given, so that they are refused before they allocate it.
-func forecast(name string, args []reflect.Value) float64 {
+func predictSize(name string, args []reflect.Value) float64 {
 	count := func(i int) float64 { return float64(args[i].Int()) }
 	length := func(i int) float64 { return float64(args[i].Len()) }
 	span := func(from, to, step float64) float64 { return 16 * max(to-from, from-to) / max(step, -step, 1) }

@@ -29,7 +29,8 @@ var sharedFunctions = sync.OnceValue(func() template.FuncMap {
 	}
 	for _, name := range unrepeatable {
 		functions[name] = func(...any) (string, error) {
-			return "", errors.New("its result differs on every call, which would upgrade the release without end; put the result in a Secret and use helm.valuesFrom")
+			return "", errors.New("its result differs on every call, which would upgrade the release without end; " +
+				"put the result in a Secret and use helm.valuesFrom")
 		}
 	}
 	// Sprig returns these in the order of a Go map.
@@ -55,8 +56,8 @@ var sharedFunctions = sync.OnceValue(func() template.FuncMap {
 	return functions
 })
 
-func lookupFunction(name string, steady template.FuncMap) any {
-	if function, found := steady[name]; found {
+func lookupFunction(name string, seeded template.FuncMap) any {
+	if function, found := seeded[name]; found {
 		return function
 	}
 	return sharedFunctions()[name]
@@ -67,9 +68,9 @@ const (
 	digits  = "0123456789"
 )
 
-// steadyFunctions are Sprig's functions of chance and time, made to give the same
+// seededFunctions are Sprig's random and time functions, made to give the same
 // results each time for one seed.
-func steadyFunctions(c *chance, now time.Time) template.FuncMap {
+func seededFunctions(c *randomSource, now time.Time) template.FuncMap {
 	random := rand.New(c)
 	draw := func(count int) []byte {
 		out := make([]byte, max(count, 0))

@@ -22,9 +22,10 @@ const (
 )
 
 var (
-	errTooLarge  = fmt.Errorf("larger than the limit of %d MiB", MaxSize>>20)
-	errTooDeep   = fmt.Errorf("nested deeper than the limit of %d levels", MaxDepth)
-	errBadKey    = errors.New("a key is null, a list or a map; quote it if it is meant as text, as an unrendered {{ template }} must be")
+	errTooLarge = fmt.Errorf("larger than the limit of %d MiB", MaxSize>>20)
+	errTooDeep  = fmt.Errorf("nested deeper than the limit of %d levels", MaxDepth)
+	errBadKey   = errors.New("a key is null, a list or a map; " +
+		"quote it if it is meant as text, as an unrendered {{ template }} must be")
 	errNotFinite = errors.New("a number is infinite or not a number, which JSON cannot hold; quote it")
 )
 
@@ -88,8 +89,9 @@ func Documents(name string, data []byte) ([]any, error) {
 		if documents, err = decodeYAML(data); err != nil {
 			return nil, describe(name, data, err)
 		}
-		if line := gluedKey(data); line > 0 {
-			err := fmt.Errorf("line %d has a no-break space after its key: replace it with a plain one, or quote the text", line)
+		if line := keyWithNoBreakSpace(data); line > 0 {
+			err := fmt.Errorf("line %d has a no-break space after its key: "+
+				"replace it with a plain one, or quote the text", line)
 			return nil, &InputError{Name: name, Err: err}
 		}
 	}

@@ -8,8 +8,9 @@ import (
 	"strings"
 )
 
-var errSOPS = errors.New("it is encrypted with SOPS, which Drover does not decrypt, so the ciphertext would be deployed: " +
-	"keep the data in a Secret, and name that in downstreamResources, valuesFrom or valuesSecrets")
+var errSOPS = errors.New("it is encrypted with SOPS, which Drover does not decrypt, " +
+	"so the ciphertext would be deployed: keep the data in a Secret, " +
+	"and name that in downstreamResources, valuesFrom or valuesSecrets")
 
 // flatSOPS finds SOPS's metadata in its dotenv and INI formats.
 var flatSOPS = regexp.MustCompile(`(?m)^sops_mac=ENC\[|^\[sops\]\r?\n(?:[^\[\n].*\n)*?mac\s*=\s*ENC\[`)

@@ -18,10 +18,11 @@ var (
 	anchorError = regexp.MustCompile(`^(?:unknown anchor|anchor) '(.*)' (?:referenced|value contains itself)$`)
 	// syntaxProblem matches the scanner's and parser's messages, which are
 	// constants. The library's other messages can quote the input.
-	syntaxProblem = regexp.MustCompile(`^(did not find|could not find|found |mapping (values|keys) are not|block sequence entries|exceeded max depth)`)
-	slashComment  = regexp.MustCompile(`(?m)^\s*//`)
-	gluedLine     = regexp.MustCompile(`^[ -]*([\w./-]+:\x{A0})`)
-	notFinite     = regexp.MustCompile(`^[-+]?\.(?i:inf|nan)$`)
+	syntaxProblem = regexp.MustCompile(`^(did not find|could not find|found |mapping (values|keys) are not|` +
+		`block sequence entries|exceeded max depth)`)
+	slashComment     = regexp.MustCompile(`(?m)^\s*//`)
+	noBreakSpaceLine = regexp.MustCompile(`^[ -]*([\w./-]+:\x{A0})`)
+	notFinite        = regexp.MustCompile(`^[-+]?\.(?i:inf|nan)$`)
 )
 
 // parserProblems are those for which the library counts lines from zero.
@@ -61,7 +62,9 @@ func describe(name string, data []byte, err error) error {
 		line, problem = lineOf(data, errBadKey), errBadKey.Error()
 	case problem == "control characters are not allowed":
 		line = firstLine(data, func(text []byte) bool {
-			return bytes.ContainsFunc(text, func(r rune) bool { return unicode.IsControl(r) && !strings.ContainsRune("\t\n\u0085", r) })
+			return bytes.ContainsFunc(text, func(r rune) bool {
+				return unicode.IsControl(r) && !strings.ContainsRune("\t\n\u0085", r)
+			})
 		})
 	case problem == "document contains excessive aliasing":
 		problem = "aliases expand past the parser's limit"
@@ -87,20 +90,21 @@ func hint(data []byte, line int) string {
 		return "; comments start with #, not //"
 	}
 	// A key that lacks its space reads as text, and the parser stumbles only on a later line.
-	if at := firstLine(data, func(text []byte) bool { return bytes.Contains(text, []byte(":\u00A0")) }); 0 < at && at < line {
+	at := firstLine(data, func(text []byte) bool { return bytes.Contains(text, []byte(":\u00A0")) })
+	if 0 < at && at < line {
 		return fmt.Sprintf("; line %d has a no-break space, replace it with a plain one", at)
 	}
 	return ""
 }
 
-// gluedKey returns the line of a key that a no-break space has turned into text without any syntax error, or 0.
-func gluedKey(data []byte) int {
+// keyWithNoBreakSpace returns the line of a key that a no-break space has turned into text without any syntax error, or 0.
+func keyWithNoBreakSpace(data []byte) int {
 	if !bytes.Contains(data, []byte(":\u00A0")) {
 		return 0
 	}
 	keys := map[int]string{}
 	for i, text := range bytes.Split(data, []byte("\n")) {
-		if m := gluedLine.FindSubmatch(text); m != nil {
+		if m := noBreakSpaceLine.FindSubmatch(text); m != nil {
 			keys[i+1] = string(m[1])
 		}
 	}
@@ -121,7 +125,8 @@ func lineOf(data []byte, fault error) int {
 		}
 		for i, child := range node.Content {
 			isKey := node.Kind == yamlv3.MappingNode && i%2 == 0
-			if errors.Is(fault, errBadKey) && isKey && slices.Contains([]string{"!!map", "!!seq", "!!null"}, child.ShortTag()) {
+			if errors.Is(fault, errBadKey) && isKey &&
+				slices.Contains([]string{"!!map", "!!seq", "!!null"}, child.ShortTag()) {
 				return child.Line
 			}
 			if line := find(child); line > 0 {

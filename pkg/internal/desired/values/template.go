@@ -20,9 +20,9 @@ const (
 	valuesName  = "helm.values"
 	// LabelPrefix starts a value that stands for a label of the cluster.
 	LabelPrefix = "global.fleet.clusterLabels."
-	// standInPrefix starts the word that replaces a value without templates while
+	// placeholderPrefix starts the word that replaces a value without templates while
 	// the rest is rendered.
-	standInPrefix = "drover-stand-in-"
+	placeholderPrefix = "drover-stand-in-"
 )
 
 // Cluster is what a template knows of the cluster that it is rendered for.
@@ -87,7 +87,7 @@ func Template(tree Tree, cluster Cluster) (Tree, error) {
 	if !Templated(tree) {
 		return tree, nil
 	}
-	var kept standIns
+	var kept placeholders
 	text, err := kept.skeleton(tree)
 	if err != nil {
 		return nil, err
@@ -108,7 +108,7 @@ func Template(tree Tree, cluster Cluster) (Tree, error) {
 
 // CheckTemplates reports the first template that no cluster could run.
 func CheckTemplates(tree Tree, templateValues map[string]string) error {
-	text, err := new(standIns).skeleton(tree)
+	text, err := new(placeholders).skeleton(tree)
 	if err != nil {
 		return err
 	}
@@ -150,12 +150,12 @@ func TemplateValues(templates map[string]string, cluster Cluster) (Tree, error) 
 	return out, nil
 }
 
-// standIns holds the values that a template cannot change. Leaving them out makes
+// placeholders holds the values that a template cannot change. Leaving them out makes
 // the cost per cluster follow the size of the templates, not of the values.
-type standIns []any
+type placeholders []any
 
-// skeleton writes tree as YAML, with stand-ins.
-func (s *standIns) skeleton(tree Tree) ([]byte, error) {
+// skeleton writes tree as YAML, with placeholders.
+func (s *placeholders) skeleton(tree Tree) ([]byte, error) {
 	var text bytes.Buffer
 	encoder := yamlv3.NewEncoder(&text)
 	encoder.SetIndent(2)
@@ -166,10 +166,10 @@ func (s *standIns) skeleton(tree Tree) ([]byte, error) {
 	return text.Bytes(), nil
 }
 
-func (s *standIns) hide(value any) any {
+func (s *placeholders) hide(value any) any {
 	if !Templated(value) {
 		*s = append(*s, value)
-		return standInPrefix + strconv.Itoa(len(*s)-1)
+		return placeholderPrefix + strconv.Itoa(len(*s)-1)
 	}
 	switch v := value.(type) {
 	case Tree:
@@ -188,17 +188,18 @@ func (s *standIns) hide(value any) any {
 	return value
 }
 
-func (s standIns) restore(tree Tree) error {
+func (s placeholders) restore(tree Tree) error {
 	var err error
 	used := make([]bool, len(s))
 	maps.Copy(tree, mapTree(tree, func(scalar any) any {
 		text, _ := scalar.(string)
-		if !strings.Contains(text, standInPrefix) {
+		if !strings.Contains(text, placeholderPrefix) {
 			return scalar
 		}
-		i, parseErr := strconv.Atoi(strings.TrimPrefix(text, standInPrefix))
+		i, parseErr := strconv.Atoi(strings.TrimPrefix(text, placeholderPrefix))
 		if parseErr != nil || i < 0 || i >= len(s) || used[i] {
-			err = errors.New("helm.values: a template repeats or swallows the keys around it; keep each range and each open quote within one value, or use helm.templateValues")
+			err = errors.New("helm.values: a template repeats or swallows the keys around it; " +
+				"keep each range and each open quote within one value, or use helm.templateValues")
 			return nil
 		}
 		used[i] = true

@@ -11,14 +11,14 @@ import (
 	"text/template/parse"
 )
 
-// chance is the source of a template's random functions. It has a sequence for each key of the
+// randomSource is the source of a template's random functions. It has a sequence for each key of the
 // values, so that a call which is added under one key does not change what another has drawn.
-type chance struct {
+type randomSource struct {
 	seed, key string
 	sequences map[string]*rand.ChaCha8
 }
 
-func (c *chance) source() *rand.ChaCha8 {
+func (c *randomSource) source() *rand.ChaCha8 {
 	if c.sequences[c.key] == nil {
 		if c.sequences == nil {
 			c.sequences = map[string]*rand.ChaCha8{}
@@ -28,11 +28,11 @@ func (c *chance) source() *rand.ChaCha8 {
 	return c.sequences[c.key]
 }
 
-// Uint64 makes a chance a rand.Source.
-func (c *chance) Uint64() uint64 { return c.source().Uint64() }
+// Uint64 makes it a rand.Source.
+func (c *randomSource) Uint64() uint64 { return c.source().Uint64() }
 
 // followKeys makes a template of YAML tell c which key it is at, before each of its actions.
-func (c *chance) followKeys(parsed *template.Template, text string) error {
+func (c *randomSource) followKeys(parsed *template.Template, text string) error {
 	const atKey = "atKey"
 	var keys []string
 	functions := template.FuncMap{atKey: func(i int) string { c.key = keys[i]; return "" }}
