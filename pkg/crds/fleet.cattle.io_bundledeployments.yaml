@@ -243,7 +243,8 @@ spec:
                     type: boolean
                   deleteNamespace:
                     description: Delete the release namespace from the downstream
-                      cluster when the deployment is removed.
+                      cluster when its Bundle is deleted, but not when a cluster stops
+                      being targeted.
                     type: boolean
                   diff:
                     description: What to leave out when live objects are compared
@@ -593,7 +594,8 @@ spec:
                     type: boolean
                   deleteNamespace:
                     description: Delete the release namespace from the downstream
-                      cluster when the deployment is removed.
+                      cluster when its Bundle is deleted, but not when a cluster stops
+                      being targeted.
                     type: boolean
                   diff:
                     description: What to leave out when live objects are compared
@@ -866,6 +868,11 @@ spec:
               appliedDeploymentID:
                 description: The deploymentID that was last applied.
                 type: string
+              blockedBy:
+                description: |-
+                  The release, as namespace/name, that has the name or an object that this deployment needs.
+                  It is empty if deploying fails for another reason. Older agents never write it.
+                type: string
               conditions:
                 description: Deployed, Installed, Monitored and Ready.
                 items:
@@ -918,6 +925,17 @@ spec:
                       type: string
                   type: object
                 type: array
+              deployErrors:
+                description: The parts of the condition Deployed, while it reports
+                  copies that cannot be written.
+                properties:
+                  copies:
+                    description: Why copies cannot be written.
+                    type: string
+                  other:
+                    description: What else has failed.
+                    type: string
+                type: object
               display:
                 description: Text for tables and dashboards.
                 properties:

@@ -127,7 +127,7 @@ spec:
                 type: boolean
               deleteNamespace:
                 description: Delete the release namespace from the downstream cluster
-                  when the deployment is removed.
+                  when its Bundle is deleted, but not when a cluster stops being targeted.
                 type: boolean
               dependsOn:
                 description: Bundles that must be ready on a cluster before this one
@@ -936,7 +936,8 @@ spec:
                       type: boolean
                     deleteNamespace:
                       description: Delete the release namespace from the downstream
-                        cluster when the deployment is removed.
+                        cluster when its Bundle is deleted, but not when a cluster
+                        stops being targeted.
                       type: boolean
                     diff:
                       description: What to leave out when live objects are compared
@@ -1335,6 +1336,11 @@ spec:
                             description: NonReadyResource describes one deployment
                               that is not ready.
                             properties:
+                              blockedBy:
+                                description: |-
+                                  The release, as namespace/name, that has the name or an object that the deployment needs.
+                                  It is "*" if the deployment fails and its agent is too old to say.
+                                type: string
                               bundleState:
                                 description: The deployment's state.
                                 type: string
@@ -1493,6 +1499,11 @@ spec:
                       description: NonReadyResource describes one deployment that
                         is not ready.
                       properties:
+                        blockedBy:
+                          description: |-
+                            The release, as namespace/name, that has the name or an object that the deployment needs.
+                            It is "*" if the deployment fails and its agent is too old to say.
+                          type: string
                         bundleState:
                           description: The deployment's state.
                           type: string

@@ -204,6 +204,11 @@ spec:
                       description: NonReadyResource describes one deployment that
                         is not ready.
                       properties:
+                        blockedBy:
+                          description: |-
+                            The release, as namespace/name, that has the name or an object that the deployment needs.
+                            It is "*" if the deployment fails and its agent is too old to say.
+                          type: string
                         bundleState:
                           description: The deployment's state.
                           type: string

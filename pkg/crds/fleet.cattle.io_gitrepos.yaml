@@ -98,7 +98,7 @@ spec:
                 type: object
               deleteNamespace:
                 description: Delete the release namespace from the downstream cluster
-                  when a deployment is removed.
+                  when its Bundle is deleted, but not when a cluster stops being targeted.
                 type: boolean
               disablePolling:
                 description: Fetch only on a webhook or a change of this spec.
@@ -563,6 +563,11 @@ spec:
                       description: NonReadyResource describes one deployment that
                         is not ready.
                       properties:
+                        blockedBy:
+                          description: |-
+                            The release, as namespace/name, that has the name or an object that the deployment needs.
+                            It is "*" if the deployment fails and its agent is too old to say.
+                          type: string
                         bundleState:
                           description: The deployment's state.
                           type: string
