@@ -1,22 +1,11 @@
 package clients
 
 import (
-	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
-	"github.com/drover-io/drover/pkg/internal/desired/status"
 	"github.com/drover-io/drover/pkg/internal/kube/applyset"
 )
-
-const maxEventMessage = 2 << 10
-
-// Warn records an Event on obj for each trouble that its conditions have come to report.
-func (c *Core) Warn(obj runtime.Object, before, after []fleet.Condition) {
-	for _, condition := range status.Warnings(before, after) {
-		c.Recorder.Event(obj, corev1.EventTypeWarning, status.EventReason(condition), status.Clip(condition.Message, maxEventMessage))
-	}
-}
 
 // DeclaredBy returns the HelmOp, GitRepo or Bundle that the user wrote and that led to obj, or else obj itself.
 func (m *Management) DeclaredBy(obj applyset.Object) runtime.Object {

@@ -19,8 +19,11 @@ import (
 	"github.com/drover-io/drover/pkg/internal/desired/status"
 )
 
-// warnEvery is how often the log repeats a refusal of one kind in one namespace.
-const warnEvery = time.Minute
+const (
+	// warnEvery is how often the log repeats a refusal of one kind in one namespace.
+	warnEvery       = time.Minute
+	maxEventMessage = 2 << 10
+)
 
 // Refusals reports the writes that the management cluster refuses, as an admission policy, a quota or
 // a full etcd does. The status that would say so is often the very thing that cannot be written.

@@ -92,11 +92,7 @@ func (c *Controller[Object, Status, State]) run(ctx context.Context, key cache.O
 		return c.gone(ctx, key)
 	}
 	e := c.entryFor(key, cached)
-	obj := e.latest(cached)
-	if obj == cached {
-		// The cache has caught up, so a second copy would only take memory.
-		e.written.Store(nil)
-	}
+	obj := c.read(key, e, cached)
 	if c.config.Skip != nil {
 		if skip, err := c.config.Skip(ctx, obj, e.state); skip || err != nil {
 			return err
@@ -146,7 +142,7 @@ func (c *Controller[Object, Status, State]) addFinalizer(e *entry[Object, State]
 	}
 	written, err := c.config.SetFinalizers(obj, fleet.Finalizer, c.config.FleetFinalizer)
 	if err == nil && written != obj {
-		e.written.Store(written)
+		e.wrote(written)
 	}
 	return written, err
 }

@@ -6,11 +6,15 @@ import (
 	"sync/atomic"
 	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/tools/cache"
 
 	"github.com/drover-io/drover/pkg/internal/kube/applyset"
 )
+
+// maxCacheLag is how long our own write is preferred to a cache that does not show it.
+const maxCacheLag = time.Minute
 
 // entry is what is kept for one object between runs.
 type entry[Object, State any] struct {
@@ -20,9 +24,29 @@ type entry[Object, State any] struct {
 	//
 	// client-go's MutationCache compares resource versions alone, so after a restore of etcd it would prefer our write to
 	// another object of that name. It also evicts by count, and needs a cache.Store, which a deployer does not have.
-	written atomic.Pointer[Object]
+	written   atomic.Pointer[Object]
+	writtenAt time.Time
+	// cachedVersion is the resource version that the cache had at the last run.
+	cachedVersion string
 	// delayedSince is when the status write was first put off, and is zero while none is.
 	delayedSince time.Time
+}
+
+func (e *entry[Object, State]) wrote(obj *Object) {
+	e.written.Store(obj)
+	e.writtenAt = time.Now()
+}
+
+// read returns the object that a run starts from: our last write, while the cache has yet to show it.
+// A restore of etcd can lose that write, so it stops counting when the cache goes back or does not catch up.
+func (c *Controller[Object, Status, State]) read(key cache.ObjectName, e *entry[Object, State], cached *Object) *Object {
+	wentBack := applyset.Newer(&metav1.ObjectMeta{ResourceVersion: e.cachedVersion}, meta(cached))
+	e.cachedVersion = meta(cached).GetResourceVersion()
+	if obj := e.latest(cached); obj != cached && !wentBack && !c.Due(key, e.writtenAt.Add(maxCacheLag)) {
+		return obj
+	}
+	e.written.Store(nil)
+	return cached
 }
 
 // latest returns the newer of obj and our last write.
@@ -115,6 +139,6 @@ func (c *Controller[Object, Status, State]) Latest(key cache.ObjectName) *Object
 // Wrote takes the result of a write that a run made to its own object, so that what follows starts from it.
 func (c *Controller[Object, Status, State]) Wrote(obj *Object) {
 	if e := c.entry(cache.MetaObjectToName(meta(obj))); e != nil && e.uid == meta(obj).GetUID() {
-		e.written.Store(obj)
+		e.wrote(obj)
 	}
 }
