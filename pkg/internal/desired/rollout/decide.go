@@ -1,3 +1,5 @@
+// Package rollout decides which clusters may receive a change now: partitions
+// and their caps, the removal brake, and when a wave is rolled back.
 package rollout
 
 import (

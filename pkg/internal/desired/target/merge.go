@@ -1,6 +1,3 @@
-// Package target decides which clusters a Bundle goes to, and with which options.
-//
-// It is pure, so the command line predicts with the code that the server runs.
 package target
 
 import (
