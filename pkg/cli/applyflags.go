@@ -129,7 +129,7 @@ func (a *applyFlags) readLogins(d *bundledir.Downloads) error {
 			return err
 		}
 	}
-	d.Login.Password = strings.TrimPrefix(source.Line(password), "\ufeff")
+	d.Login.Password = source.Line(password)
 	if a.loginsByPath == "" {
 		return nil
 	}

@@ -16,6 +16,7 @@ import (
 	"k8s.io/utils/lru"
 
 	"github.com/drover-io/drover/pkg/internal/base/fault"
+	"github.com/drover-io/drover/pkg/internal/desired/values"
 )
 
 // Values are checked here and not by Helm, whose validator follows a $ref to the
@@ -70,7 +71,7 @@ func compileSchema(text []byte) (*jsonschema.Schema, error) {
 	if cached, ok := compiledSchemas.Get(key); ok {
 		return cached.(*jsonschema.Schema), nil
 	}
-	document, err := jsonschema.UnmarshalJSON(bytes.NewReader(bytes.TrimPrefix(text, []byte("\xef\xbb\xbf"))))
+	document, err := jsonschema.UnmarshalJSON(bytes.NewReader(values.DecodeText(text)))
 	if err != nil {
 		return nil, err
 	}

@@ -8,10 +8,8 @@ import (
 	"strconv"
 	"strings"
 
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
-
 	"github.com/drover-io/drover/pkg/internal/base/fault"
+	"github.com/drover-io/drover/pkg/internal/desired/values"
 )
 
 // Access is all that a download may use to prove and check identities.
@@ -105,7 +103,7 @@ func (a Access) Validate() error {
 }
 
 func addCA(pool *x509.CertPool, ca []byte) error {
-	if len(ca) > 0 && !pool.AppendCertsFromPEM(plainText(ca)) {
+	if len(ca) > 0 && !pool.AppendCertsFromPEM(values.DecodeText(ca)) {
 		return fault.Permanent("the CA bundle holds no certificate: it must be PEM, starting with -----BEGIN CERTIFICATE-----")
 	}
 	return nil
@@ -115,7 +113,7 @@ func (a Access) clientCertificates() ([]tls.Certificate, error) {
 	if len(a.ClientCert) == 0 && len(a.ClientKey) == 0 {
 		return nil, nil
 	}
-	pair, err := tls.X509KeyPair(plainText(a.ClientCert), plainText(a.ClientKey))
+	pair, err := tls.X509KeyPair(values.DecodeText(a.ClientCert), values.DecodeText(a.ClientKey))
 	if err != nil {
 		return nil, fault.Permanent("tls.crt and tls.key are not a PEM certificate and its key: %w", err)
 	}
@@ -136,27 +134,16 @@ func boolKey(data map[string][]byte, key string) (bool, error) {
 
 // Line reads a one-line value of a Secret, without the line end that echo and editors add.
 func Line(data []byte) string {
-	return strings.TrimRight(string(plainText(data)), "\r\n")
+	return strings.TrimRight(string(values.DecodeText(data)), "\r\n")
 }
 
 // JoinPEM concatenates bundles, whether or not each ends its last line. It is nil if all are blank.
 func JoinPEM(bundles ...[]byte) []byte {
 	var joined []byte
 	for _, bundle := range bundles {
-		if bundle = bytes.TrimSpace(plainText(bundle)); len(bundle) > 0 {
+		if bundle = bytes.TrimSpace(values.DecodeText(bundle)); len(bundle) > 0 {
 			joined = append(append(joined, bundle...), '\n')
 		}
 	}
 	return joined
-}
-
-// plainText decodes text that starts with a byte-order mark, and returns any other as it is,
-// without a copy: it may be a large index, or a password that is not UTF-8.
-func plainText(data []byte) []byte {
-	if bytes.HasPrefix(data, []byte("\xff\xfe")) || bytes.HasPrefix(data, []byte("\xfe\xff")) {
-		if decoded, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data); err == nil {
-			return decoded
-		}
-	}
-	return bytes.TrimPrefix(data, []byte("\xef\xbb\xbf"))
 }

@@ -13,6 +13,7 @@ import (
 	"oras.land/oras-go/v2/registry/remote/auth"
 
 	"github.com/drover-io/drover/pkg/internal/base/fault"
+	"github.com/drover-io/drover/pkg/internal/desired/values"
 )
 
 // dockerConfig maps a registry, as its user spelled it, to a login.
@@ -28,7 +29,7 @@ type dockerLogin struct {
 }
 
 func parseDockerConfig(data []byte) (dockerConfig, error) {
-	data = bytes.TrimSpace(plainText(data))
+	data = bytes.TrimSpace(values.DecodeText(data))
 	if len(data) == 0 {
 		return nil, nil
 	}

@@ -2,7 +2,6 @@ package values
 
 import (
 	"encoding/binary"
-	"errors"
 	"fmt"
 	"strings"
 	"testing"
@@ -64,16 +63,17 @@ func TestSavedFormsReadAsTheCleanFile(t *testing.T) {
 func TestOtherEncodingsAreRefused(t *testing.T) {
 	const text = "a: é😀\n"
 	marked := asUTF16(byteOrderMark+text, binary.LittleEndian)
-	for name, data := range map[string]string{
-		"UTF-16LE without mark": asUTF16(text, binary.LittleEndian),
-		"UTF-16BE without mark": asUTF16(text, binary.BigEndian),
-		"UTF-32LE":              asUTF32(byteOrderMark+text, binary.LittleEndian),
-		"UTF-32BE":              asUTF32(byteOrderMark+text, binary.BigEndian),
-		"half a code unit":      marked[:len(marked)-1],
-		"half a surrogate pair": marked[:len(marked)-4],
+	for data, cause := range map[string]string{
+		asUTF16(text, binary.LittleEndian):               "UTF-16 text with no byte-order mark",
+		asUTF16(text, binary.BigEndian):                  "UTF-16 text with no byte-order mark",
+		asUTF32(text, binary.LittleEndian):               "UTF-32",
+		asUTF32(byteOrderMark+text, binary.LittleEndian): "UTF-32",
+		asUTF32(byteOrderMark+text, binary.BigEndian):    "UTF-32",
+		marked[:len(marked)-1]:                           "cut short",
+		marked[:len(marked)-4]:                           "cut short",
 	} {
-		if _, err := Parse("values", []byte(data)); !errors.Is(err, errEncoding) {
-			t.Errorf("%s: got %v", name, err)
+		if _, err := Parse("values", []byte(data)); err == nil || !strings.Contains(err.Error(), cause) {
+			t.Errorf("%q: got %v, want %q", data, err, cause)
 		}
 	}
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/drover-io/drover/pkg/internal/base/fault"
 	"github.com/drover-io/drover/pkg/internal/base/naming"
 	"github.com/drover-io/drover/pkg/internal/desired/chartref"
+	"github.com/drover-io/drover/pkg/internal/desired/values"
 	"github.com/drover-io/drover/pkg/internal/source"
 )
 
@@ -51,7 +52,8 @@ func (in Inputs) Source() (Source, error) {
 	spec := in.Chart.Spec
 	if spec.ChartContent != "" {
 		// Line breaks, folding and padding depend on the tool that wrote it.
-		text := strings.TrimRight(strings.Join(strings.Fields(strings.TrimPrefix(spec.ChartContent, "\ufeff")), ""), "=")
+		lines := strings.Fields(string(values.DecodeText([]byte(spec.ChartContent))))
+		text := strings.TrimRight(strings.Join(lines, ""), "=")
 		content, err := base64.RawStdEncoding.DecodeString(text)
 		if err != nil {
 			return Source{}, fault.Permanent("chartContent is not base64 (%w): fill it with the output of base64 chart.tgz", err)

@@ -185,7 +185,7 @@ func loadChart(f files, dir string) (*chart.Chart, error) {
 	zipper, _ := gzip.NewWriterLevel(&packed, gzip.BestSpeed) // the level is valid
 	archive := tar.NewWriter(zipper)
 	for _, name := range f.names() {
-		data := widenedOnly(name, f[name])
+		data := decodeTemplate(name, f[name])
 		if err := archive.WriteHeader(&tar.Header{Name: "chart/" + name, Mode: 0o644, Size: int64(len(data))}); err != nil {
 			return nil, fmt.Errorf("%s: %w", path.Join(dir, name), err)
 		}
@@ -208,14 +208,12 @@ func loadChart(f files, dir string) (*chart.Chart, error) {
 	return nil, fmt.Errorf("%s: %w", path.Join(dir, chartFile), err)
 }
 
-// widenedOnly decodes a template that was saved as UTF-16, which Helm cannot
+// decodeTemplate decodes a template that was saved as UTF-16, which Helm cannot
 // read. Everything else stays byte for byte what Helm would get.
-func widenedOnly(name string, data []byte) []byte {
+func decodeTemplate(name string, data []byte) []byte {
 	wide := bytes.HasPrefix(data, []byte("\xff\xfe")) || bytes.HasPrefix(data, []byte("\xfe\xff"))
 	if wide && strings.Contains("/"+name, "/templates/") {
-		if text, err := values.Normalize(data); err == nil {
-			return text
-		}
+		return textOf(data)
 	}
 	return data
 }

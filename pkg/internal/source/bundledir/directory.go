@@ -17,8 +17,7 @@ func (l location) ownFiles(spec *fleet.BundleSpec) (files, error) {
 		return nil, err
 	}
 	f, err := l.collect(l.dir, inherited, charts...)
-	deploys := func(name string) bool { return isManifest(name) && !isFleetFile(name) }
-	if err == nil && len(inherited) > 0 && !slices.ContainsFunc(f.names(), deploys) {
+	if err == nil && len(inherited) > 0 && !slices.ContainsFunc(f.names(), deployable) {
 		// Such a rule is there for the enclosing Bundle. Obeyed here, it would uninstall this one.
 		f, err = l.collect(l.dir, nil, charts...)
 	}

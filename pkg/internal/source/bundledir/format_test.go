@@ -5,6 +5,10 @@ import (
 	"strings"
 	"testing"
 
+	"golang.org/x/text/encoding"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/encoding/unicode/utf32"
+
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 )
 
@@ -133,4 +137,27 @@ func TestOnlyCiphertextThatWouldBeDeployedIsRefused(t *testing.T) {
 	repo{"kustomization.yaml": "secretGenerator: [{name: a, files: [a=a.ini]}]", "a.ini": "[a]\nb = ENC[x]\n\n[sops]\nversion = 3.9.0\nmac = ENC[y]\n"}.
 		refuses(t, "", "a.ini: it is encrypted with SOPS")
 	_ = repo{"fleet.yaml": encrypted, "a.yaml": configMap("a")}.mustFail(t, Options{}, "fleet.yaml: it is encrypted with SOPS")
+}
+
+func TestStoredManifestsDeployInEveryUnicodeEncoding(t *testing.T) {
+	const manifest = "{apiVersion: v1, kind: Secret, metadata: {name: a}, stringData: {a: é😀\uFFFD}}\n"
+	for _, in := range []encoding.Encoding{
+		unicode.UTF16(unicode.LittleEndian, unicode.IgnoreBOM), unicode.UTF16(unicode.BigEndian, unicode.IgnoreBOM),
+		utf32.UTF32(utf32.LittleEndian, utf32.IgnoreBOM), utf32.UTF32(utf32.BigEndian, utf32.IgnoreBOM),
+	} {
+		for _, text := range []string{manifest, "\uFEFF" + manifest} {
+			saved, _ := in.NewEncoder().String(text)
+			for _, r := range []repo{
+				{"a.yaml": saved}, {"templates/a.yaml": saved}, {"a.yaml": saved, "kustomization.yaml": "resources: [a.yaml]"},
+			} {
+				objects, err := render(r.resources(), fleet.BundleDeploymentOptions{})
+				if err != nil || len(objects) != 1 || !strings.Contains(objects[0], "é😀") {
+					t.Errorf("%s: got %q, %v", in, objects, err)
+				}
+			}
+			if !declaresSecret([]byte(saved)) {
+				t.Errorf("%s: the Secret is not found", in)
+			}
+		}
+	}
 }

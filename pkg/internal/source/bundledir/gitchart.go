@@ -10,7 +10,6 @@ import (
 	"regexp"
 	"strings"
 
-	"github.com/drover-io/drover/pkg/internal/desired/values"
 	"github.com/drover-io/drover/pkg/internal/source"
 	"github.com/drover-io/drover/pkg/internal/source/gitsource"
 )
@@ -86,10 +85,7 @@ func withoutSSHKeys(name string, data []byte) []byte {
 	if !isManifest(name) {
 		return data
 	}
-	text, err := values.Normalize(data)
-	if err != nil {
-		text = data
-	}
+	text := textOf(data)
 	if !bytes.Contains(text, []byte("sshkey=")) {
 		return data
 	}

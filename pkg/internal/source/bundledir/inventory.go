@@ -55,7 +55,7 @@ func Inventory(spec *fleet.BundleSpec) map[string]Item {
 
 func inOtherBundle(f files, name string) bool {
 	for dir := path.Dir(name); dir != "." && !strings.HasPrefix(name, downloads+"/"); dir = path.Dir(dir) {
-		if f.has(dir+"/"+fleetFiles[0]) || f.has(dir+"/"+fleetFiles[1]) {
+		if f.hasFleetFileIn(dir) {
 			return true
 		}
 	}

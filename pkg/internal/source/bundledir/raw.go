@@ -42,7 +42,7 @@ func renderRaw(all files, overlays []string, dir string, version format) (Render
 		}
 		switch {
 		case templated:
-			text, err := values.Normalize(f[name])
+			text, err := values.Normalize(asUTF8(f[name]))
 			if err != nil {
 				return Rendering{}, fmt.Errorf("%s: %w", path.Join(dir, name), err)
 			}
@@ -66,10 +66,14 @@ func isManifest(name string) bool {
 
 func isFleetFile(name string) bool { return slices.Contains(fleetFiles, name) }
 
+func (f files) hasFleetFileIn(dir string) bool {
+	return f.has(dir+"/"+fleetFiles[0]) || f.has(dir+"/"+fleetFiles[1])
+}
+
 // belongsElsewhere reports a file below a subdirectory that is a Bundle or a chart of its own.
 func belongsElsewhere(f files, name string) bool {
 	for dir := path.Dir(name); dir != "."; dir = path.Dir(dir) {
-		if f.has(dir+"/"+chartFile) || f.has(dir+"/"+fleetFiles[0]) || f.has(dir+"/"+fleetFiles[1]) {
+		if f.has(dir+"/"+chartFile) || f.hasFleetFileIn(dir) {
 			return true
 		}
 	}
@@ -138,7 +142,7 @@ func typedItems(items []any, apiVersion, listKind string) []any {
 
 // filledDocuments returns the documents of a file that are not empty.
 func filledDocuments(name string, data []byte) ([]any, error) {
-	documents, err := values.Documents(name, data)
+	documents, err := values.Documents(name, asUTF8(data))
 	return slices.DeleteFunc(documents, func(d any) bool { return d == nil }), err
 }
 

@@ -1,7 +1,6 @@
 package bundledir
 
 import (
-	"bytes"
 	"encoding/json"
 	"fmt"
 	"maps"
@@ -12,7 +11,6 @@ import (
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	"github.com/drover-io/drover/pkg/internal/base/fault"
-	"github.com/drover-io/drover/pkg/internal/desired/values"
 )
 
 // A secret file travels in a Secret, and leaves a placeholder in the Bundle and in the Content. A program
@@ -33,15 +31,6 @@ var (
 	// literalData matches an entry of a template's data whose value is written out.
 	literalData = regexp.MustCompile(`(?m)^(data|stringData):\s*\n(?:[ \t{].*\n)*? {1,4}[\w.-]+: +[^\s{|>][^{\n]*$`)
 )
-
-// textOf returns a file as UTF-8 where it can be read as text. Otherwise it drops the zero bytes, which leaves
-// the ASCII of a file in UTF-32: Drover refuses to deploy that, and must still keep its Secret data out of a Bundle.
-func textOf(data []byte) []byte {
-	if text, err := values.Normalize(data); err == nil {
-		return text
-	}
-	return bytes.ReplaceAll(data, []byte{0}, nil)
-}
 
 // declaresSecret goes by the text, so that it also holds for a template, a patch, a manifest within a
 // string, and a file with a syntax error. A file that is taken for secret by mistake deploys all the same.

@@ -16,7 +16,7 @@ func SecretValues(packed []byte) (found redact.Values) {
 	f, _ := decode(resources)
 	for _, name := range f.names() {
 		if isManifest(name) || path.Base(name) == "Kustomization" {
-			documents, _ := values.Documents(name, f[name]) // a template's data comes from elsewhere
+			documents, _ := values.Documents(name, asUTF8(f[name])) // a template's data comes from elsewhere
 			found = append(found, dataIn(documents)...)
 			continue
 		}

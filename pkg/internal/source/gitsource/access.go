@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/drover-io/drover/pkg/internal/base/fault"
+	"github.com/drover-io/drover/pkg/internal/desired/values"
 	"github.com/drover-io/drover/pkg/internal/source"
 )
 
@@ -75,6 +76,6 @@ func (a Access) key(u URL) string {
 
 // pemText undoes what editors do to a pasted key.
 func pemText(key []byte) []byte {
-	text := strings.TrimPrefix(string(key), "\ufeff")
+	text := string(values.DecodeText(key))
 	return []byte(strings.TrimSpace(strings.ReplaceAll(text, "\r\n", "\n")) + "\n")
 }
