@@ -16,11 +16,12 @@ import (
 )
 
 const (
-	// annotationCRDOf names the release that created or adopted a definition from a crds directory.
+	// annotationCRDOf names the release that created or adopted a CRD from a crds directory.
 	annotationCRDOf = "drover.io/crd-of"
-	// annotationCRDShared marks such a definition once another release has added to it.
+	// annotationCRDShared marks such a CRD once another release has added to it.
 	annotationCRDShared = "drover.io/crd-shared"
-	// crdInherited stands in a stamp, in place of a digest, for what came with an adopted release and is not yet written.
+	// crdInherited stands in a stamp, in place of a digest, for what came with an adopted release and is not yet
+	// written.
 	crdInherited = "inherited"
 )
 
@@ -95,7 +96,7 @@ func (c crdInstaller) recordedState(key string) string {
 	}
 }
 
-// applyCRD returns what the stamp is to have on the definition: its digest, unless a later upgrade has to look at it again.
+// applyCRD returns what the stamp is to have on the CRD: its digest, unless a later upgrade has to check it again.
 func (c crdInstaller) applyCRD(crd item, digest string) (state string, wrote bool, err error) {
 	live, err := c.objects.get(crd)
 	if err != nil {
@@ -123,12 +124,14 @@ func (c crdInstaller) applyCRD(crd item, digest string) (state string, wrote boo
 	case own && !isShared(live):
 		dropConversion(next, crd, live)
 	case lost != "":
-		c.journal.notice(ReasonCRDSkipped, "Left %s as it is: others have written it, and the chart's would lose its %s; "+
+		c.journal.notice(ReasonCRDSkipped, "Left %s as it is: others have written it, "+
+			"and the chart's would lose its %s; "+
 			"apply the chart's definition yourself if nothing needs that", crd.id(), lost)
 		return recorded, false, nil
 	case own, c.desired.TakeOwnership, recorded == crdInherited:
 	case holder != "" && (running != nil || lostBy(crd.Unstructured, live) != ""):
-		// Releases share it, and it follows the one that changes it. An install that adds nothing could be of an older chart.
+		// Releases share it, and it follows the one that changes it. An install that adds nothing could be of an older
+		// chart.
 	default:
 		if !covers(live.Object["spec"], next.Object["spec"]) {
 			c.journal.notice(ReasonCRDSkipped, "Left %s as it is, since this release did not create it; "+
@@ -155,14 +158,14 @@ func (c crdInstaller) applyCRD(crd item, digest string) (state string, wrote boo
 	return digest, true, nil
 }
 
-// redefine returns a live definition with what the chart declares, and the stored versions that it keeps besides.
+// redefine returns a live CRD with what the chart declares, and the stored versions that it keeps besides.
 func redefine(live *unstructured.Unstructured, crd item) (next item, stored []string) {
-	declared := item{Unstructured: &unstructured.Unstructured{Object: declaration(crd, crd)}}
+	declared := newItem(declaration(crd, crd), "")
 	keepInjectedCAs(declared, nil, live)
 	stored = KeepStoredVersions(declared.Unstructured, live)
 	next = item{Unstructured: live.DeepCopy(), resource: crd.resource}
 	overlayFields(next.Object, declared.Object)
-	if conversion := mapAt(next.Object, []string{"spec", "conversion"}); conversion["strategy"] == "None" {
+	if conversion := mapAt(next.Object, "spec", "conversion"); conversion["strategy"] == "None" {
 		delete(conversion, "webhook")
 	}
 	return next, stored
@@ -170,7 +173,7 @@ func redefine(live *unstructured.Unstructured, crd item) (next item, stored []st
 
 // dropConversion takes away the conversion webhook of an earlier chart, whose server goes with that chart.
 func dropConversion(next, crd item, live *unstructured.Unstructured) {
-	declared, conversion := mapAt(crd.Object, []string{"spec", "conversion"}), mapAt(next.Object, []string{"spec", "conversion"})
+	declared, conversion := mapAt(crd.Object, "spec", "conversion"), mapAt(next.Object, "spec", "conversion")
 	setByOthers := writtenByOthers(live, time.Time{}).at("f:spec", "f:conversion", "f:strategy") != nil
 	if declared == nil && conversion["webhook"] != nil && !setByOthers {
 		conversion["strategy"] = "None"
@@ -178,12 +181,14 @@ func dropConversion(next, crd item, live *unstructured.Unstructured) {
 	}
 }
 
-// isShared reports whether a definition has versions or fields from someone other than the release that created it.
+// isShared reports whether a CRD has versions or fields from someone other than the release that created it.
 func isShared(crd *unstructured.Unstructured) bool {
-	return crd.GetAnnotations()[annotationCRDShared] != "" || writtenByOthers(crd, time.Time{}).at("f:spec", "f:versions") != nil
+	return crd.GetAnnotations()[annotationCRDShared] != "" ||
+		writtenByOthers(crd, time.Time{}).at("f:spec", "f:versions") != nil
 }
 
-// applyOtherKinds writes the other kinds of the crds directories, under the manifest's rules. As with Helm, they are never deleted.
+// applyOtherKinds writes the other kinds of the crds directories, under the manifest's rules. As with Helm, they are
+// never deleted.
 func (c crdInstaller) applyOtherKinds(items []item, states map[string]string) error {
 	for _, i := range items {
 		if i.mark(nil, map[string]string{annotationCRDOf: c.desired.String()}); c.desired.ForceNamespace {
@@ -222,7 +227,8 @@ func (c crdInstaller) applyOtherKinds(items []item, states map[string]string) er
 	})
 }
 
-// deleteAll deletes the definitions from crds directories that this release created or adopted, unless another release has added to them.
+// deleteAll deletes the CRDs from crds directories that this release created or adopted, unless another release has
+// added to them.
 func (c crdInstaller) deleteAll() error {
 	names := map[string]bool{}
 	for _, r := range c.history.records {
@@ -235,9 +241,8 @@ func (c crdInstaller) deleteAll() error {
 		}
 	}
 	for name := range names {
-		crd := item{Unstructured: &unstructured.Unstructured{}, resource: c.resolver.apis.Exact(kindCRD.WithVersion("v1"))}
-		crd.SetName(name)
-		if crd.resource == nil {
+		crd := namedItem(kindCRD.Group+"/v1", kindCRD.Kind, "", name)
+		if crd.resource = c.resolver.apis.Exact(crd.GroupVersionKind()); crd.resource == nil {
 			return fault.Permanent("the cluster serves no CustomResourceDefinitions")
 		}
 		live, err := c.objects.get(crd)

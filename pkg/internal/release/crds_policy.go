@@ -24,7 +24,8 @@ func CRDPolicyOf(annotations map[string]string) CRDPolicy {
 // Check refuses an unknown policy. Taking a misspelt one for the default would write what the user meant to protect.
 func (p CRDPolicy) Check() error {
 	if p != "" && p != CreateCRDs && p != SkipCRDs {
-		return fault.Permanent("the annotation %s is %q: set it to %q or %q, or remove it", AnnotationCRDs, p, CreateCRDs, SkipCRDs)
+		return fault.Permanent("the annotation %s is %q: set it to %q or %q, or remove it",
+			AnnotationCRDs, p, CreateCRDs, SkipCRDs)
 	}
 	return nil
 }

@@ -12,7 +12,7 @@ import (
 // crdTimeout is how long a CRD gets to be served.
 const crdTimeout = time.Minute
 
-// definedKinds returns the kinds that a definition serves.
+// definedKinds returns the kinds that a CRD serves.
 func definedKinds(crd item) (kinds []schema.GroupVersionKind) {
 	if crd.kind() != kindCRD {
 		return nil
@@ -30,7 +30,7 @@ func definedKinds(crd item) (kinds []schema.GroupVersionKind) {
 	return kinds
 }
 
-// awaitServed waits until discovery shows the definitions' kinds, which the chart's capabilities then hold.
+// awaitServed waits until discovery shows the CRDs' kinds, which the chart's capabilities then hold.
 func (c crdInstaller) awaitServed(crds []item) error {
 	if len(crds) == 0 {
 		return nil
@@ -55,7 +55,8 @@ func (c crdInstaller) awaitServed(crds []item) error {
 	return err
 }
 
-// awaitsCA reports whether a definition is not served until its placeholder CA is replaced, which may take the rest of the chart.
+// awaitsCA reports whether a CRD is not served until its placeholder CA is replaced, which may take the rest of the
+// chart.
 func (c crdInstaller) awaitsCA(crd item) bool {
 	if caHolders(crd.Unstructured)[""]["caBundle"] == nil {
 		return false
@@ -68,7 +69,8 @@ func (c crdInstaller) awaitsCA(crd item) bool {
 	return reason == "InvalidCABundle"
 }
 
-// applyTemplatedFirst applies the templated definitions that other objects of the manifest need, which Helm would refuse together.
+// applyTemplatedFirst applies the templated CRDs that other objects of the manifest need, which Helm would refuse
+// together.
 func (c crdInstaller) applyTemplatedFirst(items []item) error {
 	unknown := map[schema.GroupVersionKind]bool{}
 	for _, i := range items {

@@ -12,20 +12,20 @@ import (
 	"k8s.io/utils/ptr"
 )
 
-// ReasonCRDVersionKept is the reason of the notice that a definition keeps a version which its chart lacks.
+// ReasonCRDVersionKept is the reason of the notice that a CRD keeps a version which its chart lacks.
 const ReasonCRDVersionKept = "CRDVersionKept"
 
-// KeepStoredVersions adds to a declared definition the versions that it lacks and that objects may be stored in, and
-// returns their names. The API server lets none of them go, which would bar the way back to an older chart.
+// KeepStoredVersions adds to a declared CRD the versions that it lacks and that objects may be stored in, and returns
+// their names. The API server lets none of them go, which would bar the way back to an older chart.
 func KeepStoredVersions(declared, live *unstructured.Unstructured) (kept []string) {
-	spec := mapAt(declared.Object, []string{"spec"})
+	spec := mapAt(declared.Object, "spec")
 	if declared.GroupVersionKind().GroupKind() != kindCRD || len(listAt(spec, "versions")) == 0 {
 		return nil
 	}
 	stored, _, _ := unstructured.NestedStringSlice(live.Object, "status", "storedVersions")
 	for _, name := range stored {
 		keys := map[string]any{"name": name}
-		version := entryWith(listAt(mapAt(live.Object, []string{"spec"}), "versions"), keys)
+		version := entryWith(listAt(mapAt(live.Object, "spec"), "versions"), keys)
 		if version != nil && entryWith(listAt(spec, "versions"), keys) == nil {
 			version = runtime.DeepCopyJSON(version)
 			version["storage"] = false
@@ -37,17 +37,18 @@ func KeepStoredVersions(declared, live *unstructured.Unstructured) (kept []strin
 
 func (j *journal) noticeStoredVersions(crd item, kept []string) {
 	if len(kept) > 0 {
-		j.notice(ReasonCRDVersionKept, "%s keeps version %s, which the chart lacks, since objects may be stored in it; "+
-			"to drop it, migrate them and take it out of status.storedVersions", crd.id(), strings.Join(kept, " and "))
+		j.notice(ReasonCRDVersionKept, "%s keeps version %s, which the chart lacks, since objects may be stored "+
+			"in it; to drop it, migrate them and take it out of status.storedVersions",
+			crd.id(), strings.Join(kept, " and "))
 	}
 }
 
-// lostBy names a served version, or a field of one, that the definition from has and to lacks. It is empty if there is none.
+// lostBy names a served version, or a field of one, that one CRD has and the other lacks. It is empty if there is none.
 func lostBy(from, to *unstructured.Unstructured) string {
 	var before, after apiextensions.CustomResourceDefinition
 	if runtime.DefaultUnstructuredConverter.FromUnstructured(from.Object, &before) != nil ||
 		runtime.DefaultUnstructuredConverter.FromUnstructured(to.Object, &after) != nil {
-		// The API server refuses such a definition, and says why.
+		// The API server refuses such a CRD, and says why.
 		return ""
 	}
 	for _, version := range before.Spec.Versions {

@@ -1,17 +1,12 @@
 package release
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
-	"strings"
 	"time"
 
 	"helm.sh/helm/v3/pkg/chart"
-	"helm.sh/helm/v3/pkg/chartutil"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/drover-io/drover/pkg/internal/base/fault"
 	"github.com/drover-io/drover/pkg/internal/base/naming"
@@ -22,79 +17,12 @@ import (
 // DefaultTimeout bounds hooks and waits where no timeout is given.
 const DefaultTimeout = 5 * time.Minute
 
-// Driver is where Helm keeps a release's records.
-type Driver string
-
-// The drivers. The zero value is the usual one.
-const (
-	Secrets    Driver = ""
-	ConfigMaps Driver = "configmap"
-)
-
-// Ref names a release.
-type Ref struct {
-	Namespace, Name string
-	Driver          Driver
-}
-
-func (r Ref) String() string { return r.Namespace + "/" + r.Name }
-
-func (r Ref) validate() error {
-	if chartutil.ValidateReleaseName(r.Name) != nil {
-		return fault.Permanent("%q cannot name a release: use at most 53 lower-case letters, digits, dashes and dots", r.Name)
-	}
-	if problems := validation.IsDNS1123Label(r.Namespace); len(problems) > 0 {
-		return fault.Permanent("%q cannot name a namespace: %s", r.Namespace, strings.Join(problems, "; "))
-	}
-	return nil
-}
-
-func (r Ref) compare(other Ref) int {
-	return cmp.Or(cmp.Compare(r.Namespace, other.Namespace), cmp.Compare(r.Name, other.Name), cmp.Compare(r.Driver, other.Driver))
-}
-
-// otherDriver is the release of the same name under the other driver. The marks on objects cannot tell the two apart.
-func (r Ref) otherDriver() Ref {
-	if r.Driver == Secrets {
-		return Ref{Namespace: r.Namespace, Name: r.Name, Driver: ConfigMaps}
-	}
-	return Ref{Namespace: r.Namespace, Name: r.Name}
-}
-
-// Owner is the object that declares a release.
-type Owner struct {
-	// Scope tells installations, and incarnations of a Cluster, apart. Only releases of one's own scope are ever removed.
-	Scope                 string
-	Kind, Namespace, Name string
-}
-
-func (o Owner) String() string { return o.Kind + " " + o.Namespace + "/" + o.Name }
-
-// Marks are an Owner as the labels of a record hold it.
-type Marks struct {
-	Scope string `json:"scope,omitempty"`
-	Owner string `json:"owner,omitempty"`
-}
-
-// Marks returns the owner's marks.
-func (o Owner) Marks() Marks {
-	return Marks{Scope: "v1-" + naming.Hash(o.Scope), Owner: "v1-" + strings.ToLower(o.Kind) + "-" + naming.Hash(o.Namespace, o.Name)}
-}
-
-// inOtherScope reports whether the marks are those of the same owner in another installation or Cluster.
-func (m Marks) inOtherScope(ours Marks) bool { return m.Owner == ours.Owner && m != ours }
-
-// OfKind reports whether the marks are those of some owner of the given kind.
-func (m Marks) OfKind(kind string) bool {
-	return strings.HasPrefix(m.Owner, "v1-"+strings.ToLower(kind)+"-")
-}
-
 // FailurePolicy says what follows a failed install or upgrade.
 type FailurePolicy int
 
 // The policies. Under each, a retry reuses the failed revision's number.
 const (
-	// AwaitChange retries what may pass by itself, and otherwise waits for a changed input.
+	// AwaitChange retries transient failures, and otherwise waits for a changed input.
 	AwaitChange FailurePolicy = iota
 	// Retry retries every failure.
 	Retry
@@ -111,7 +39,7 @@ type Unmanaged struct {
 	Labels map[string]string
 }
 
-// Adoption says whether an Incumbent is taken over.
+// Adoption says whether an Unmanaged release is taken over.
 type Adoption int
 
 // The answers. One with the same chart and values gets no new revision.
@@ -127,11 +55,14 @@ type Desired struct {
 	Inputs
 	Options
 
-	// Load returns a private copy of the chart. It is called only when there is something to do, and maybe several times.
+	// Load returns a private copy of the chart. It is called only when there is something to do, and maybe several
+	// times.
 	Load func(context.Context) (Chart, error)
-	// LoadDeployed, if set, is used in place of Load to verify a record that names this chart. Nothing is deployed from it.
+	// LoadDeployed, if set, is used in place of Load to verify a record that names this chart. Nothing is deployed from
+	// it.
 	LoadDeployed func(context.Context, *chart.Metadata) (Chart, error)
-	// Complete returns the declaration with its chart and values, for a removal that has to verify a record's delete hooks.
+	// Complete returns the declaration with its chart and values, for a removal that has to verify a record's delete
+	// hooks.
 	Complete func() (Desired, error)
 	// Deployed is the release that the owner's status names, if any. Like Ref, it is known to be declared.
 	Deployed Ref
@@ -141,7 +72,8 @@ type Desired struct {
 	Tracked map[string]any
 	// Secrets are the values that came from Secrets. They are masked in every error.
 	Secrets redact.Values
-	// Lookups holds a digest of each object whose change should upgrade the release if the chart looks it up. LookupKey makes the keys.
+	// Lookups holds a digest of each object whose change should upgrade the release if the chart looks it up. LookupKey
+	// makes the keys.
 	Lookups map[string]string
 	// ChartAnnotations are added to the chart's metadata in the record.
 	ChartAnnotations map[string]string
@@ -210,7 +142,8 @@ type Chart struct {
 
 // Inputs decide what is rendered. A release is in sync while their digest matches its record's.
 //
-// The digest is of this struct's JSON: a new field must be omitted while it is empty, or an upgrade of Drover would upgrade every release.
+// The digest is of this struct's JSON: a new field must be omitted while it is empty, or an upgrade of Drover would
+// upgrade every release.
 type Inputs struct {
 	// ChartID stands for the chart and its PostRender, without credentials.
 	ChartID string `json:"chart"`
@@ -260,7 +193,8 @@ type Options struct {
 func (o Options) digest() string {
 	text := fmt.Sprintf("{User:%s Timeout:%s Wait:%t WaitForJobs:%t Atomic:%t Force:%t Recreate:%t TakeOwnership:%t "+
 		"SkipSchemaValidation:%t OnFailure:%d}",
-		o.User, o.Timeout, o.Wait, o.WaitForJobs, o.Atomic, o.Force, o.Recreate, o.TakeOwnership, o.SkipSchemaValidation, o.OnFailure)
+		o.User, o.Timeout, o.Wait, o.WaitForJobs, o.Atomic, o.Force, o.Recreate,
+		o.TakeOwnership, o.SkipSchemaValidation, o.OnFailure)
 	if o.CRDs != "" {
 		text += " CRDs:" + string(o.CRDs)
 	}
@@ -294,37 +228,3 @@ func (r Removal) options() Options { return Options{User: r.User, Timeout: r.Tim
 func LookupKey(resource, namespace, name string) string {
 	return "namespaces/" + namespace + "/" + resource + "/" + name
 }
-
-// Result describes the revision that runs. It is filled in after a failure too, if one runs.
-type Result struct {
-	Ref
-	// Revision is zero if nothing is deployed.
-	Revision     int
-	ChartVersion string
-	// Objects are those of the manifest, without hooks.
-	Objects []Object
-	// LooksUp reports that the manifest may hold what the chart read from the cluster.
-	LooksUp bool
-	// Unverified reports that the revision's record has no valid signature, so that its drift is not corrected.
-	Unverified bool
-	// Left lists other releases that claim the same owner without a valid signature, and were not removed.
-	Left []UnverifiedError
-	// Written holds the objects as the API server returned them during this call.
-	Written []*unstructured.Unstructured
-	// Notices tell what this call did that deserves an Event.
-	Notices []Notice
-}
-
-// Notice is something worth telling the user once.
-type Notice struct{ Reason, Message string }
-
-// The reasons of notices.
-const (
-	ReasonRecreated      = "Recreated"
-	ReasonAdopted        = "Adopted"
-	ReasonCorrected      = "DriftCorrected"
-	ReasonCRDSkipped     = "CRDSkipped"
-	ReasonRestored       = "ReleaseRestored"
-	ReasonNotUninstalled = "NotUninstalled"
-	ReasonUnverified     = "UnverifiedRecord"
-)

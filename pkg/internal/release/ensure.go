@@ -100,7 +100,9 @@ func (h *Handle) act(op *operation, want digests) (err error) {
 	case actionUndo:
 		tried, err = undo(op, attempt{})
 	case actionAdopt, actionReinstall, actionDeploy:
-		tampered := h.held == d.Ref && (next.state == deployedByOtherHelm || next.state == absent && h.backoff.key == "")
+		// A release may also be absent because Drover has undone a failed install, which leaves a back-off.
+		uninstalledByOthers := next.state == absent && h.backoff.key == ""
+		tampered := h.held == d.Ref && (next.state == deployedByOtherHelm || uninstalledByOthers)
 		if tried, err = applyChart(op, want, next); err == nil && tried.recorded && tampered {
 			op.journal.notice(ReasonRestored,
 				"Deployed release %s again, after another Helm changed or uninstalled it", d.Ref)

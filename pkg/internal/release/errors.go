@@ -41,11 +41,12 @@ func isRejection(err error) bool {
 type UnverifiedError struct{ Ref Ref }
 
 func (e UnverifiedError) Error() string {
-	return fmt.Sprintf("release %s is left as it is: it is not declared, and its record has Drover's labels but no valid signature. "+
-		"Delete the record if it is a copy, or review it with helm get all and run helm uninstall", e.Ref)
+	return fmt.Sprintf("release %s is left as it is: it is not declared, and its record has Drover's labels "+
+		"but no valid signature. Delete the record if it is a copy, "+
+		"or review it with helm get all and run helm uninstall", e.Ref)
 }
 
-// loadError is a chart that could not be had. Whatever the cause, the source may mend it, so it is never permanent.
+// loadError is a chart that could not be had. Whatever the cause, the source may recover, so it is never permanent.
 type loadError struct{ cause error }
 
 func (e *loadError) Error() string { return e.cause.Error() }

@@ -53,7 +53,8 @@ func (d *helmDriver) lastVersion() (version int, found bool) {
 	return shown[len(shown)-1].Version, true
 }
 
-// placeholder takes the place of the revision before redo, if that was trimmed. Helm would otherwise count on from an older one.
+// placeholder takes the place of the revision before redo, if that was trimmed. Helm would otherwise count on from an
+// older one.
 func (d *helmDriver) placeholder() *helm.Release {
 	version := d.redo.Version - 1
 	if version < 1 || d.history.find(recordKey(d.redo.Name, version)) != nil {
@@ -101,7 +102,7 @@ func (d *helmDriver) Update(key string, release *helm.Release) error {
 		// recordFailure writes this, with the cause.
 		return nil
 	case status == helm.StatusSuperseded && r.stored != helm.StatusDeployed:
-		// Helm supersedes failed and uninstalled revisions too, which would then pass for ones that ran.
+		// Helm supersedes failed and uninstalled revisions too, which would then be taken for ones that ran.
 		release.Info.Status = r.stored
 		return nil
 	case status == r.stored && !status.IsPending() && status != helm.StatusUninstalling:

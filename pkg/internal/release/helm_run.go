@@ -38,7 +38,9 @@ func newHelmRun(op *operation, hooks hookRunner) *helmRun {
 	config := &helmaction.Configuration{
 		Releases: storage.Init(driver), KubeClient: client, Capabilities: op.resolver.capabilities(), Log: discard,
 	}
-	return &helmRun{config: config, client: client, driver: driver, secrets: op.desired.Secrets, metrics: op.engine.metrics}
+	return &helmRun{
+		config: config, client: client, driver: driver, secrets: op.desired.Secrets, metrics: op.engine.metrics,
+	}
 }
 
 // newDeployRun returns a run for an action that writes a new revision with the given stamp, in place of redo if set.

@@ -28,7 +28,7 @@ type history struct {
 	key  signingKey
 	// records are in order of revision.
 	records []*record
-	// seen holds each resourceVersion that was read or written, to tell watch events about those from news.
+	// seen holds each resourceVersion that was read or written, so that the watch events for them can be dropped.
 	seen map[string]bool
 	// writeFailed is set once a write has failed, since it may have taken effect all the same.
 	writeFailed bool
@@ -50,7 +50,8 @@ func (h *history) add(meta metav1.ObjectMeta, data []byte) error {
 		fault.CheckVersionMark("its label "+labelOwner, meta.Labels[labelOwner], marksFormat),
 		fault.CheckVersionMark("its label "+labelScope, meta.Labels[labelScope], marksFormat), err)
 	if _, newer := errors.AsType[*fault.FormatError](err); newer {
-		return unreadableError{fmt.Errorf("the record %s/%s of release %s cannot be read: %w", meta.Namespace, meta.Name, h.ref.Name, err)}
+		return unreadableError{fmt.Errorf("the record %s/%s of release %s cannot be read: %w",
+			meta.Namespace, meta.Name, h.ref.Name, err)}
 	}
 	if err != nil {
 		return unreadableError{fmt.Errorf("the record %s/%s of release %s is damaged (%w): restore or delete it",
@@ -64,7 +65,8 @@ func (h *history) add(meta metav1.ObjectMeta, data []byte) error {
 	// Helm goes by these two when it upgrades or uninstalls, and not by where the record is.
 	p.Name, p.Namespace, p.Labels = h.ref.Name, h.ref.Namespace, meta.Labels
 	h.records = append(h.records, &record{
-		payload: p, key: meta.Name, resourceVersion: meta.ResourceVersion, ownerName: meta.Annotations[annotationOwner], stored: p.Info.Status,
+		payload: p, key: meta.Name, resourceVersion: meta.ResourceVersion,
+		ownerName: meta.Annotations[annotationOwner], stored: p.Info.Status,
 		verified:  p.Stamp != nil && h.key.verifies(h.ref, meta.Name, data, signature),
 		wasSigned: signature != "" || p.Stamp != nil && p.Stamp.Marks != Marks{},
 	})
@@ -84,7 +86,8 @@ func (h *history) inheritMarks() {
 			return
 		}
 		if r.Labels[labelOwner] != "" {
-			latest.Labels[labelScope], latest.Labels[labelOwner], latest.ownerName = r.Labels[labelScope], r.Labels[labelOwner], r.ownerName
+			latest.Labels[labelScope], latest.Labels[labelOwner] = r.Labels[labelScope], r.Labels[labelOwner]
+			latest.ownerName = r.ownerName
 			return
 		}
 	}
@@ -205,21 +208,25 @@ func (h *history) save(r *record) error {
 
 func (h *history) write(meta metav1.ObjectMeta, data []byte) (metav1.Object, error) {
 	if h.ref.Driver == ConfigMaps {
-		client, obj := h.core.ConfigMaps(h.ref.Namespace), &corev1.ConfigMap{ObjectMeta: meta, Data: map[string]string{"release": string(data)}}
-		if meta.ResourceVersion == "" {
-			return RetryQuotaConflicts(func() (metav1.Object, error) {
-				return client.Create(h.ctx, obj, metav1.CreateOptions{FieldManager: fieldManager})
-			})
-		}
-		return client.Update(h.ctx, obj, metav1.UpdateOptions{FieldManager: fieldManager})
+		obj := &corev1.ConfigMap{ObjectMeta: meta, Data: map[string]string{recordField: string(data)}}
+		return createOrUpdate(h.ctx, h.core.ConfigMaps(h.ref.Namespace), obj)
 	}
-	client, obj := h.core.Secrets(h.ref.Namespace), &corev1.Secret{ObjectMeta: meta, Type: "helm.sh/release.v1", Data: map[string][]byte{"release": data}}
-	if meta.ResourceVersion == "" {
-		return RetryQuotaConflicts(func() (metav1.Object, error) {
-			return client.Create(h.ctx, obj, metav1.CreateOptions{FieldManager: fieldManager})
-		})
+	obj := &corev1.Secret{ObjectMeta: meta, Type: "helm.sh/release.v1", Data: map[string][]byte{recordField: data}}
+	return createOrUpdate(h.ctx, h.core.Secrets(h.ref.Namespace), obj)
+}
+
+type recordClient[T any] interface {
+	Create(context.Context, T, metav1.CreateOptions) (T, error)
+	Update(context.Context, T, metav1.UpdateOptions) (T, error)
+}
+
+func createOrUpdate[T metav1.Object](ctx context.Context, client recordClient[T], obj T) (T, error) {
+	if obj.GetResourceVersion() != "" {
+		return client.Update(ctx, obj, metav1.UpdateOptions{FieldManager: fieldManager})
 	}
-	return client.Update(h.ctx, obj, metav1.UpdateOptions{FieldManager: fieldManager})
+	return RetryQuotaConflicts(func() (T, error) {
+		return client.Create(ctx, obj, metav1.CreateOptions{FieldManager: fieldManager})
+	})
 }
 
 func (h *history) delete(r *record) error {

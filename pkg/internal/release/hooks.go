@@ -13,7 +13,8 @@ import (
 	"github.com/drover-io/drover/pkg/internal/base/naming"
 )
 
-// annotationHookOf names the release that made an object as a hook, so that a later chart may declare it as a plain one.
+// annotationHookOf names the release that made an object as a hook, so that a later chart may declare it as a plain
+// one.
 const annotationHookOf = "drover.io/hook-of"
 
 // hookRunner creates, awaits and deletes the objects of hooks, when Helm says so.
@@ -131,7 +132,8 @@ func (h hookRunner) delete(hook item) error {
 	holder, _ := HolderOf(live.GetAnnotations())
 	switch {
 	case wasPlain && !h.family.includes(holder.String()) && !h.desired.TakeOwnership:
-		return fmt.Errorf("%s exists and is not a hook of this release: remove it, or set takeOwnership to replace it", hook.id())
+		return fmt.Errorf("%s exists and is not a hook of this release: remove it, or set takeOwnership to replace it",
+			hook.id())
 	case wasPlain && RecreationOf(hook.kind()) == RecreateNever:
 		// A claim that a new chart makes a hook of holds data from before.
 		return nil
@@ -172,13 +174,14 @@ func isPreDelete(hook *helm.Hook) bool { return slices.Contains(hook.Events, hel
 // of that they all run again, since Helm deletes those that succeeded when a later one fails.
 func (r *record) ranPreDelete() bool {
 	return r.stored == helm.StatusUninstalling && !slices.ContainsFunc(r.Hooks, func(hook *helm.Hook) bool {
-		return isPreDelete(hook) && (hook.LastRun.Phase != helm.HookPhaseSucceeded || hook.LastRun.StartedAt.Before(r.Info.Deleted))
+		return isPreDelete(hook) &&
+			(hook.LastRun.Phase != helm.HookPhaseSucceeded || hook.LastRun.StartedAt.Before(r.Info.Deleted))
 	})
 }
 
 // dropPreDelete keeps the pre-delete hooks from running again, when what they need may be deleted.
 func (r *record) dropPreDelete() {
 	for _, hook := range r.Hooks {
-		hook.Events = slices.DeleteFunc(hook.Events, func(event helm.HookEvent) bool { return event == helm.HookPreDelete })
+		hook.Events = slices.DeleteFunc(hook.Events, func(e helm.HookEvent) bool { return e == helm.HookPreDelete })
 	}
 }

@@ -40,7 +40,8 @@ func (h hookRunner) await(hook item) error {
 		done, err := job.check()
 		switch {
 		case job.last != nil && isSkipped(job.last):
-			h.journal.notice(ReasonHookSkipped, "Went on without the hook %s, which has the annotation %s", hook.id(), annotationSkipHook)
+			h.journal.notice(ReasonHookSkipped, "Went on without the hook %s, which has the annotation %s",
+				hook.id(), annotationSkipHook)
 			return true, h.objects.delete(hook, job.last.GetUID(), metav1.DeletePropagationBackground)
 		case fault.IsPermanent(err) && h.desired.isObsolete():
 			return true, errObsolete
@@ -50,7 +51,8 @@ func (h hookRunner) await(hook item) error {
 		pods, listErr := PodsOf(ctx, h.objects.caller.Core, job.last)
 		if h.desired.isObsolete() && listErr == nil && !slices.ContainsFunc(pods, isWorking) {
 			// Left in place, it could still start beside whatever comes next.
-			return true, firstError(h.objects.delete(hook, job.last.GetUID(), metav1.DeletePropagationBackground), errObsolete)
+			err := h.objects.delete(hook, job.last.GetUID(), metav1.DeletePropagationBackground)
+			return true, firstError(err, errObsolete)
 		}
 		progress.report(fmt.Sprintf("waiting up to %s for the %s hook %s to finish%s; %s", h.desired.timeout(),
 			hook.annotation(annotationHook), hook.id(), h.pods.problemIn(pods), h.skipAdvice(hook)))
@@ -76,11 +78,13 @@ func (h hookRunner) await(hook item) error {
 // skipAdvice says how to get past a hook that does not end.
 func (h hookRunner) skipAdvice(hook item) string {
 	object := fmt.Sprintf("%s %s -n %s", strings.ToLower(hook.GetKind()), hook.GetName(), hook.GetNamespace())
+	giveUp := "to give it up, run on its cluster: kubectl delete " + object
 	switch {
 	case h.uninstalling:
-		return fmt.Sprintf("to go on without it, run on its cluster: kubectl annotate %s %s=true", object, annotationSkipHook)
+		return fmt.Sprintf("to go on without it, run on its cluster: kubectl annotate %s %s=true",
+			object, annotationSkipHook)
 	case h.desired.isObsolete():
-		return "a later edit or deletion waits for it, since its pod is running; to give it up, run on its cluster: kubectl delete " + object
+		return "a later edit or deletion waits for it, since its pod is running; " + giveUp
 	}
-	return "an edit or a deletion ends the wait unless its pod is running; to give it up, run on its cluster: kubectl delete " + object
+	return "an edit or a deletion ends the wait unless its pod is running; " + giveUp
 }

@@ -34,7 +34,8 @@ type entry struct {
 	events []recordEvent
 	// cached saves a request while nothing has changed. It is nil when the release has to be read.
 	cached *summary
-	// unverified is set when a removal has left the release for want of a signature, until its records change.
+	// unverified is set when a removal has left the release because it has no valid signature, until its records
+	// change.
 	unverified bool
 }
 

@@ -51,7 +51,8 @@ func (j *jobTracker) check() (bool, error) {
 	if j.last != nil {
 		switch succeeded, failure := OutcomeOf(j.last); {
 		case failure != "":
-			return false, fault.Permanent("%s failed (%s)%s: see its logs", j.job.id(), failure, j.pods.problemOf(j.last))
+			return false, fault.Permanent("%s failed (%s)%s: see its logs",
+				j.job.id(), failure, j.pods.problemOf(j.last))
 		case succeeded:
 			return true, nil
 		}
@@ -78,10 +79,11 @@ func (j *jobTracker) watch() {
 	j.deleted = make(chan *unstructured.Unstructured, 1)
 	from := j.last
 	client := j.objects.connection.Dynamic.Resource(j.job.resource.Resource).Namespace(j.job.GetNamespace())
-	source := &cache.ListWatch{WatchFuncWithContext: func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
+	start := func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
 		options.FieldSelector = fields.OneTermEqualSelector("metadata.name", from.GetName()).String()
 		return client.Watch(ctx, options)
-	}}
+	}
+	source := &cache.ListWatch{WatchFuncWithContext: start}
 	go func() {
 		defer close(j.deleted)
 		event, err := watchtools.Until(j.ctx, from.GetResourceVersion(), source, func(event watch.Event) (bool, error) {
@@ -98,10 +100,11 @@ func (j *jobTracker) watch() {
 
 // HasTTL reports whether an object is a Job that its cluster deletes once it has finished.
 func HasTTL(obj *unstructured.Unstructured) bool {
-	return obj.GroupVersionKind().GroupKind() == kindJob && mapAt(obj.Object, []string{"spec"})["ttlSecondsAfterFinished"] != nil
+	return obj.GroupVersionKind().GroupKind() == kindJob && mapAt(obj.Object, "spec")["ttlSecondsAfterFinished"] != nil
 }
 
-// OutcomeOf says whether a Job or Pod has succeeded, or why it has failed. It says neither of one that has not finished.
+// OutcomeOf says whether a Job or Pod has succeeded, or why it has failed. It says neither of one that has not
+// finished.
 func OutcomeOf(job *unstructured.Unstructured) (succeeded bool, failure string) {
 	phase, _, _ := unstructured.NestedString(job.Object, "status", "phase")
 	if reason, failed := trueCondition(job, "Failed"); failed || phase == "Failed" {
@@ -113,7 +116,7 @@ func OutcomeOf(job *unstructured.Unstructured) (succeeded bool, failure string) 
 
 // trueCondition returns a condition's reason, whatever its status, and whether that is True.
 func trueCondition(obj *unstructured.Unstructured, conditionType string) (reason string, isTrue bool) {
-	condition := entryWith(listAt(mapAt(obj.Object, []string{"status"}), "conditions"), map[string]any{"type": conditionType})
+	condition := entryWith(listAt(mapAt(obj.Object, "status"), "conditions"), map[string]any{"type": conditionType})
 	reason, _ = condition["reason"].(string)
 	return reason, condition["status"] == "True"
 }

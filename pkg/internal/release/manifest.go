@@ -94,9 +94,13 @@ type item struct {
 	resource *downstream.Resource
 }
 
+func newItem(content map[string]any, source string) item {
+	return item{Unstructured: &unstructured.Unstructured{Object: content}, source: source}
+}
+
 // namedItem returns an item that has nothing but a name.
 func namedItem(apiVersion, kind, namespace, name string) item {
-	i := item{Unstructured: &unstructured.Unstructured{}}
+	i := newItem(nil, "")
 	i.SetAPIVersion(apiVersion)
 	i.SetKind(kind)
 	i.SetNamespace(namespace)
@@ -145,7 +149,8 @@ func (i item) mark(labels, annotations map[string]string) {
 
 // markFor adds Helm's marks of ownership.
 func (i item) markFor(ref Ref) {
-	i.mark(map[string]string{LabelManagedBy: "Helm"}, map[string]string{annotationReleaseName: ref.Name, annotationReleaseNamespace: ref.Namespace})
+	i.mark(map[string]string{LabelManagedBy: "Helm"},
+		map[string]string{annotationReleaseName: ref.Name, annotationReleaseNamespace: ref.Namespace})
 }
 
 func (i item) annotation(key string) string {
@@ -156,10 +161,12 @@ func (i item) annotation(key string) string {
 // AsksToBeKept disregards the policy that Drover gave a CRD, which yields to the option that deletes them.
 func AsksToBeKept(obj *unstructured.Unstructured) bool {
 	i := item{Unstructured: obj}
-	return strings.EqualFold(strings.TrimSpace(i.annotation(annotationPolicy)), "keep") && i.annotation(annotationAddedPolicy) == ""
+	return strings.EqualFold(strings.TrimSpace(i.annotation(annotationPolicy)), "keep") &&
+		i.annotation(annotationAddedPolicy) == ""
 }
 
-// checkMetadata refuses what Helm's accessors would drop in silence: one label that is no string takes all the others with it.
+// checkMetadata refuses what Helm's accessors would drop in silence: one label that is no string takes all the others
+// with it.
 func (i item) checkMetadata() error {
 	metadata, _ := i.Object["metadata"].(map[string]any)
 	if name, _ := metadata["name"].(string); name == "" && !i.isGeneratedHook() {

@@ -30,7 +30,8 @@ const fieldManager = "helm"
 
 var conflictBackoff = wait.Backoff{Steps: 8, Duration: 10 * time.Millisecond, Factor: 1.7, Jitter: 0.5}
 
-// RetryQuotaConflicts repeats a request that names no resource version while it meets a 409, as when two race for a quota's counter.
+// RetryQuotaConflicts repeats a request that names no resource version while it meets a 409, as when two race for a
+// quota's counter.
 func RetryQuotaConflicts[T any](send func() (T, error)) (result T, err error) {
 	raced := func(err error) bool {
 		// The client takes a proxy's bare 409 to a POST for "already exists", which only the API server can say.
@@ -77,7 +78,8 @@ func (c *objectClient) do(verb string, i item, prepare func(*rest.Request)) (*un
 	if err != nil {
 		return nil, err
 	}
-	request := client.Verb(verb).NamespaceIfScoped(i.GetNamespace(), i.resource.Namespaced()).Resource(i.resource.Resource.Resource)
+	request := client.Verb(verb).Resource(i.resource.Resource.Resource)
+	request.NamespaceIfScoped(i.GetNamespace(), i.resource.Namespaced())
 	if verb != http.MethodPost {
 		request.Name(i.GetName())
 	}
@@ -158,18 +160,22 @@ func (c *objectClient) patch(i item, patchType types.PatchType, patch []byte) (*
 
 // delete deletes the object with the given UID, and no other of its name.
 func (c *objectClient) delete(i item, uid types.UID, propagation metav1.DeletionPropagation) error {
-	body, err := json.Marshal(metav1.DeleteOptions{PropagationPolicy: &propagation, Preconditions: &metav1.Preconditions{UID: &uid}})
+	options := metav1.DeleteOptions{PropagationPolicy: &propagation, Preconditions: &metav1.Preconditions{UID: &uid}}
+	body, err := json.Marshal(options)
 	if err != nil {
 		return err
 	}
-	_, err = c.do(http.MethodDelete, i, func(request *rest.Request) { request.SetHeader("Content-Type", "application/json").Body(body) })
+	_, err = c.do(http.MethodDelete, i, func(request *rest.Request) {
+		request.SetHeader("Content-Type", "application/json").Body(body)
+	})
 	if err != nil && !apierrors.IsNotFound(err) {
 		return c.masked(i, fmt.Errorf("deleting %s: %w", i.id(), err))
 	}
 	return nil
 }
 
-// explain describes a failed write. It is permanent if the object itself is at fault, and not a policy or a webhook, which may change.
+// explain describes a failed write. It is permanent if the object itself is at fault, and not a policy or a webhook,
+// which may change.
 func (c *objectClient) explain(doing string, i item, err error) error {
 	var problems []string
 	for _, cause := range causesOf(err) {
@@ -216,7 +222,8 @@ func secretsOf(i item) redact.Values {
 	}
 	secrets := append(redact.FromTree(i.Object["data"]), redact.FromTree(i.Object["stringData"])...)
 	var decoded struct{ Data map[string][]byte }
-	if data, err := json.Marshal(map[string]any{"Data": i.Object["data"]}); err == nil && json.Unmarshal(data, &decoded) == nil {
+	data, err := json.Marshal(map[string]any{"Data": i.Object["data"]})
+	if err == nil && json.Unmarshal(data, &decoded) == nil {
 		secrets = append(secrets, redact.FromData(decoded.Data)...)
 	}
 	return secrets

@@ -95,7 +95,7 @@ func (op *operation) hookRunner(resumed, uninstalling bool) hookRunner {
 	return hookRunner{
 		desired: op.desired, family: op.family(), resumed: resumed, uninstalling: uninstalling,
 		objects: op.objects, resolver: op.resolver, wait: op.wait, journal: op.journal, log: op.log(),
-		pods: podInspector{objects: op.objects, resolver: op.resolver, discreet: uninstalling},
+		pods: podInspector{objects: op.objects, resolver: op.resolver, hideDetails: uninstalling},
 	}
 }
 

@@ -11,7 +11,7 @@ import (
 	"github.com/drover-io/drover/pkg/internal/kube/applyset"
 )
 
-// annotationLeftBy names the release that no longer declares a templated definition, and left it for its objects' sake.
+// annotationLeftBy names the release that no longer declares a templated CRD, and left it for its objects' sake.
 const annotationLeftBy = "drover.io/left-by"
 
 // AnnotationCreatedNamespace marks a namespace that Drover created for a release, whose chart may then declare it too.
@@ -97,7 +97,7 @@ func (o ownership) checkAdoptable(i item, live *unstructured.Unstructured) error
 	case o.inventory.running[i.id()]:
 		// Someone stripped the marks from an object that the release runs on.
 		return nil
-	case i.kind() == kindNamespace && i.GetName() == o.desired.Namespace && annotations[AnnotationCreatedNamespace] != "":
+	case i.id() == o.desired.namespaceID() && annotations[AnnotationCreatedNamespace] != "":
 		return nil
 	case o.wasHook(i.id(), annotations):
 		return nil
@@ -139,7 +139,7 @@ func (o ownership) wasHook(id objectID, annotations map[string]string) bool {
 	return found
 }
 
-// checkNothingLost guards the objects of a definition that others have written.
+// checkNothingLost guards the objects of a CRD that others have written.
 func checkNothingLost(i item, live *unstructured.Unstructured) error {
 	if i.kind() != kindCRD {
 		return nil
@@ -151,7 +151,7 @@ func checkNothingLost(i item, live *unstructured.Unstructured) error {
 	return nil
 }
 
-// isLeftBehind reports whether Drover has left a definition of a release that no longer declares it.
+// isLeftBehind reports whether Drover has left a CRD of a release that no longer declares it.
 func (o ownership) isLeftBehind(live *unstructured.Unstructured, holder Ref) (bool, error) {
 	annotations := live.GetAnnotations()
 	if annotations[annotationLeftBy] == holder.String() {

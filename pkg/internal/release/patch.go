@@ -58,7 +58,8 @@ func FoldStringData(obj *unstructured.Unstructured) {
 // what only the earlier declarations had. It is nil if there is nothing to change.
 func patchFor(want item, earlier []item, live *unstructured.Unstructured) (types.PatchType, []byte, error) {
 	if typed := NewBuiltIn(want.GroupVersionKind()); typed != nil {
-		// This fails on fields that are newer than the libraries, and on lists that lack their keys. The API server is the judge of those.
+		// This fails on fields that are newer than the libraries, and on lists that lack their keys. The API server
+		// validates those.
 		if patchType, patch, err := strategicPatch(typed, want, earlier, live); err == nil {
 			return patchType, patch, nil
 		}
@@ -92,12 +93,13 @@ func displacingPatch(want item, earlier []item, live *unstructured.Unstructured,
 		if strings.Contains(field, "[") || path[0] == "metadata" {
 			continue
 		}
-		if mapAt(declared, path) == nil {
+		if mapAt(declared, path...) == nil {
 			path = path[:len(path)-1]
 		}
-		for key := range mapAt(live.Object, path) {
-			if _, isDeclared := mapAt(declared, path)[key]; !isDeclared && len(path) > 0 && key != "replicas" {
-				// What passes for declared once is taken away. This fails only below a field that was no map, where nothing is.
+		for key := range mapAt(live.Object, path...) {
+			if _, isDeclared := mapAt(declared, path...)[key]; !isDeclared && len(path) > 0 && key != "replicas" {
+				// A field that seems to have been declared once is removed. This fails only below a field that was no
+				// map, where nothing is.
 				_ = unstructured.SetNestedField(original, true, append(slices.Clone(path), key)...)
 			}
 		}
@@ -110,14 +112,16 @@ func displacingPatch(want item, earlier []item, live *unstructured.Unstructured,
 	return data
 }
 
-func mapAt(tree map[string]any, path []string) map[string]any {
+func mapAt(tree map[string]any, path ...string) map[string]any {
 	for _, key := range path {
 		tree, _ = tree[key].(map[string]any)
 	}
 	return tree
 }
 
-func strategicPatch(typed runtime.Object, want item, earlier []item, live *unstructured.Unstructured) (types.PatchType, []byte, error) {
+func strategicPatch(
+	typed runtime.Object, want item, earlier []item, live *unstructured.Unstructured,
+) (types.PatchType, []byte, error) {
 	meta, err := strategicpatch.NewPatchMetaFromStruct(typed)
 	if err != nil {
 		return "", nil, err
@@ -131,7 +135,8 @@ func strategicPatch(typed runtime.Object, want item, earlier []item, live *unstr
 	original := map[string]any{}
 	for n, declared := range declarations {
 		if n > 0 {
-			if both, err := strategicpatch.StrategicMergeMapPatchUsingLookupPatchMeta(original, runtime.DeepCopyJSON(declared), meta); err == nil {
+			next := runtime.DeepCopyJSON(declared)
+			if both, err := strategicpatch.StrategicMergeMapPatchUsingLookupPatchMeta(original, next, meta); err == nil {
 				declared = both
 			}
 		}
@@ -151,7 +156,8 @@ func strategicPatch(typed runtime.Object, want item, earlier []item, live *unstr
 		return types.StrategicMergePatchType, patch, nil
 	}
 
-	// Only a JSON merge patch writes a list exactly. It is made from the merged object, so that others' entries in other lists stay.
+	// Only a JSON merge patch writes a list exactly. It is made from the merged object, so that others' entries in
+	// other lists stay.
 	data, err := strategicpatch.StrategicMergePatchUsingLookupPatchMeta(documents[2], patch, meta)
 	if err != nil {
 		return "", nil, err

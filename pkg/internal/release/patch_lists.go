@@ -16,7 +16,9 @@ const wholeList = "whole list: "
 
 // setRepeatsAside takes each declared list that repeats a merge key, in any of the documents, out of want and earlier.
 // It reports whether one of them has to be written, which restoreRepeats then puts into the merged object.
-func setRepeatsAside(meta strategicpatch.LookupPatchMeta, want, live map[string]any, earlier []map[string]any) (changed bool) {
+func setRepeatsAside(
+	meta strategicpatch.LookupPatchMeta, want, live map[string]any, earlier []map[string]any,
+) (changed bool) {
 	for _, field := range slices.Collect(maps.Keys(want)) {
 		switch value := want[field].(type) {
 		case map[string]any:
@@ -26,9 +28,9 @@ func setRepeatsAside(meta strategicpatch.LookupPatchMeta, want, live map[string]
 			}
 			before := make([]map[string]any, len(earlier))
 			for n := range earlier {
-				before[n] = mapAt(earlier[n], []string{field})
+				before[n] = mapAt(earlier[n], field)
 			}
-			changed = setRepeatsAside(inner, value, mapAt(live, []string{field}), before) || changed
+			changed = setRepeatsAside(inner, value, mapAt(live, field), before) || changed
 		case []any:
 			inner, patchMeta, err := meta.LookupPatchMetadataForSlice(field)
 			if key := patchMeta.GetPatchMergeKey(); err == nil && key != "" {
@@ -124,7 +126,8 @@ func listAt(parent map[string]any, field string) []any {
 	return list
 }
 
-// entryWith returns the entry that has the given keys. Failing that it takes one that leaves some of them to their defaults.
+// entryWith returns the entry that has the given keys. Failing that it takes one that leaves some of them to their
+// defaults.
 func entryWith(list []any, keys map[string]any) (found map[string]any) {
 	for _, element := range list {
 		entry, _ := element.(map[string]any)

@@ -12,11 +12,11 @@ import (
 	kjson "k8s.io/apimachinery/pkg/util/json"
 )
 
-// fieldSet is a node of managedFields. Its keys are "f:" and a field, "k:" and an entry's keys, "v:" and a set's member,
-// or "." for the node itself. A nil one is not owned, and an empty one is owned whole.
+// fieldSet is a node of managedFields. Its keys are "f:" and a field, "k:" and an entry's keys, "v:" and a set's
+// member, or "." for the node itself. A nil one is not owned, and an empty one is owned whole.
 type fieldSet map[string]any
 
-func (s fieldSet) at(path ...string) fieldSet { return mapAt(s, path) }
+func (s fieldSet) at(path ...string) fieldSet { return mapAt(s, path...) }
 
 // writtenByOthers returns the fields that someone other than a release has written since the given time.
 func writtenByOthers(live *unstructured.Unstructured, since time.Time) fieldSet {
@@ -27,7 +27,8 @@ func writtenByOthers(live *unstructured.Unstructured, since time.Time) fieldSet 
 			entry.FieldsV1 == nil || kjson.Unmarshal(entry.FieldsV1.GetRawBytes(), &fields) != nil {
 			continue
 		}
-		// Whoever wrote the release's marks was an earlier Helm under another name, or restored the object from a backup.
+		// Whoever wrote the release's marks was an earlier Helm under another name, or restored the object from a
+		// backup.
 		marks := fieldSet(fields).at("f:metadata", "f:annotations")
 		wasRelease := marks.at("f:"+annotationReleaseName) != nil || marks.at("f:"+annotationCRDOf) != nil
 		before := entry.Subresource == "" && entry.Time != nil && entry.Time.Time.Before(since.Truncate(time.Second))
@@ -70,7 +71,7 @@ func keepFields(want, original, live map[string]any, others fieldSet) {
 				want[key] = map[string]any{}
 			}
 			if inner, ok := want[key].(map[string]any); ok {
-				keepFields(inner, wasMap, mapAt(live, []string{key}), owned)
+				keepFields(inner, wasMap, mapAt(live, key), owned)
 			}
 		case isList && len(owned) > 0:
 			if entries := keepEntries(listAt(want, key), wasList, listAt(live, key), owned); len(entries) > 0 {
@@ -91,11 +92,13 @@ func keepEntries(want, original, live []any, others fieldSet) []any {
 		var member any
 		switch prefix, text, _ := strings.Cut(name, ":"); {
 		case prefix == "v" && kjson.Unmarshal([]byte(text), &member) == nil:
-			if value, isText := member.(string); isText && !slices.Contains(want, any(value)) && slices.Contains(live, any(value)) {
+			value, isText := member.(string)
+			if isText && !slices.Contains(want, any(value)) && slices.Contains(live, any(value)) {
 				want = append(want, value)
 			}
 		case prefix == "k" && kjson.Unmarshal([]byte(text), &keys) == nil:
-			declared, was, actual, owned := entryWith(want, keys), entryWith(original, keys), entryWith(live, keys), others.at(name)
+			declared, was, actual := entryWith(want, keys), entryWith(original, keys), entryWith(live, keys)
+			owned := others.at(name)
 			if declared != nil {
 				keepFields(declared, was, actual, owned)
 			} else if actual != nil && owned.at(".") != nil && (was != nil || dropped) {
@@ -106,8 +109,8 @@ func keepEntries(want, original, live []any, others fieldSet) []any {
 	return want
 }
 
-// keepInjectedCAs gives want the CA bundles that a controller has injected into live, in place of the chart's placeholders.
-// A certificate that the chart itself has just changed is no placeholder.
+// keepInjectedCAs gives want the CA bundles that a controller has injected into live, in place of the chart's
+// placeholders. A certificate that the chart itself has just changed is no placeholder.
 func keepInjectedCAs(want item, earlier []item, live *unstructured.Unstructured) {
 	for name, config := range caHolders(want.Unstructured) {
 		declared, _ := config["caBundle"].(string)
@@ -116,7 +119,9 @@ func keepInjectedCAs(want item, earlier []item, live *unstructured.Unstructured)
 			continue
 		}
 		declares := func(bundle string) bool {
-			return slices.ContainsFunc(earlier, func(i item) bool { return caHolders(i.Unstructured)[name]["caBundle"] == bundle })
+			return slices.ContainsFunc(earlier, func(i item) bool {
+				return caHolders(i.Unstructured)[name]["caBundle"] == bundle
+			})
 		}
 		renewed := isPEM(declared) && len(earlier) > 0 && !declares(declared)
 		injected := ownsCA(writtenByOthers(live, time.Time{})) || isPEM(actual) && !isPEM(declared)
@@ -131,16 +136,17 @@ func caHolders(obj *unstructured.Unstructured) map[string]map[string]any {
 	holders := map[string]map[string]any{}
 	switch obj.GroupVersionKind().GroupKind().String() {
 	case kindCRD.String():
-		holders[""] = mapAt(obj.Object, []string{"spec", "conversion", "webhook", "clientConfig"})
+		holders[""] = mapAt(obj.Object, "spec", "conversion", "webhook", "clientConfig")
 	case kindAPIService.String():
-		if spec := mapAt(obj.Object, []string{"spec"}); spec["service"] != nil && spec["insecureSkipTLSVerify"] != true {
+		if spec := mapAt(obj.Object, "spec"); spec["service"] != nil && spec["insecureSkipTLSVerify"] != true {
 			holders[""] = spec
 		}
-	case "MutatingWebhookConfiguration.admissionregistration.k8s.io", "ValidatingWebhookConfiguration.admissionregistration.k8s.io":
+	case "MutatingWebhookConfiguration.admissionregistration.k8s.io",
+		"ValidatingWebhookConfiguration.admissionregistration.k8s.io":
 		for _, element := range listAt(obj.Object, "webhooks") {
 			webhook, _ := element.(map[string]any)
 			name, _ := webhook["name"].(string)
-			holders[name] = mapAt(webhook, []string{"clientConfig"})
+			holders[name] = mapAt(webhook, "clientConfig")
 		}
 	}
 	maps.DeleteFunc(holders, func(_ string, holder map[string]any) bool { return holder == nil })

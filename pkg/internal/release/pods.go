@@ -20,7 +20,8 @@ const maxPodDetail = 200
 // HasPods reports whether PodsOf knows an object's kind.
 func HasPods(obj *unstructured.Unstructured) bool {
 	return slices.Contains([]string{
-		"Pod", "ReplicationController", "Deployment.apps", "StatefulSet.apps", "DaemonSet.apps", "ReplicaSet.apps", "Job.batch",
+		"Pod", "ReplicationController", "Deployment.apps", "StatefulSet.apps", "DaemonSet.apps",
+		"ReplicaSet.apps", "Job.batch",
 	}, obj.GroupVersionKind().GroupKind().String())
 }
 
@@ -37,7 +38,8 @@ func PodsOf(ctx context.Context, core typedcore.PodsGetter, workload *unstructur
 	if err != nil || len(selector.MatchLabels)+len(selector.MatchExpressions) == 0 {
 		return nil, err
 	}
-	list, err := core.Pods(workload.GetNamespace()).List(ctx, metav1.ListOptions{LabelSelector: metav1.FormatLabelSelector(selector)})
+	options := metav1.ListOptions{LabelSelector: metav1.FormatLabelSelector(selector)}
+	list, err := core.Pods(workload.GetNamespace()).List(ctx, options)
 	if err != nil {
 		return nil, err
 	}
@@ -45,23 +47,24 @@ func PodsOf(ctx context.Context, core typedcore.PodsGetter, workload *unstructur
 }
 
 func selectorOf(workload *unstructured.Unstructured) (*metav1.LabelSelector, error) {
-	selector, fields := &metav1.LabelSelector{}, mapAt(workload.Object, []string{"spec", "selector"})
+	selector, fields := &metav1.LabelSelector{}, mapAt(workload.Object, "spec", "selector")
 	if workload.GetKind() == "ReplicationController" {
 		fields = map[string]any{"matchLabels": fields}
 	}
 	return selector, runtime.DefaultUnstructuredConverter.FromUnstructured(fields, selector)
 }
 
-// PodProblem says what keeps the first pod with a problem from running, and is empty if there is none. The text stays the same while the
-// kubelet retries, so that it costs one status write. With discreet it quotes no part of the pod, which may come from a Secret.
-func PodProblem(pods []corev1.Pod, discreet bool) string {
+// PodProblem says what keeps the first pod with a problem from running, and is empty if there is none. The text stays
+// the same while the kubelet retries, so that it costs one status write. With hideDetails it quotes no part of the pod,
+// which may come from a Secret.
+func PodProblem(pods []corev1.Pod, hideDetails bool) string {
 	// A pod that has failed may have been replaced long ago, so those that have not come first.
 	for _, failed := range []bool{false, true} {
 		for _, pod := range pods {
 			if pod.DeletionTimestamp != nil || failed != (pod.Status.Phase == corev1.PodFailed) {
 				continue
 			}
-			if problem := problemOf(pod, discreet); problem != "" {
+			if problem := problemOf(pod, hideDetails); problem != "" {
 				return "pod " + pod.Name + ": " + problem
 			}
 		}
@@ -69,9 +72,9 @@ func PodProblem(pods []corev1.Pod, discreet bool) string {
 	return ""
 }
 
-func problemOf(pod corev1.Pod, discreet bool) string {
+func problemOf(pod corev1.Pod, hideDetails bool) string {
 	detail := func(text string) string {
-		if text == "" || discreet {
+		if text == "" || hideDetails {
 			return ""
 		}
 		return " (" + truncate(text, maxPodDetail) + ")"
@@ -125,8 +128,8 @@ func isWorking(pod corev1.Pod) bool {
 type podInspector struct {
 	objects  *objectClient
 	resolver *resolver
-	// discreet quotes nothing of a pod even without a known secret input, which an uninstall cannot know.
-	discreet bool
+	// hideDetails quotes nothing of a pod even without a known secret input, which an uninstall cannot know.
+	hideDetails bool
 }
 
 // problemOf returns nothing if the pods cannot be read, since the message can do without.
@@ -145,7 +148,7 @@ func (p podInspector) problemOf(workload *unstructured.Unstructured) string {
 }
 
 func (p podInspector) problemIn(pods []corev1.Pod) string {
-	if problem := PodProblem(pods, p.discreet || p.objects.hasSecretInput()); problem != "" {
+	if problem := PodProblem(pods, p.hideDetails || p.objects.hasSecretInput()); problem != "" {
 		return " [" + problem + "]"
 	}
 	return ""

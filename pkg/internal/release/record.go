@@ -55,14 +55,15 @@ type stamp struct {
 	Transient bool `json:"passing,omitempty"`
 	// Unlocked marks a revision that was given up, which is no failure under any policy.
 	Unlocked bool `json:"unlocked,omitempty"`
-	// Undo marks an atomic attempt that has failed, and its rollback. RollbackTo is the revision that a rollback restores.
+	// Undo marks an atomic attempt that has failed, and its rollback. RollbackTo is the revision that a rollback
+	// restores.
 	Undo       bool `json:"undo,omitempty"`
 	RollbackTo int  `json:"rollbackTo,omitempty"`
 	// Fresh marks a release that had never deployed when this revision began.
 	Fresh bool `json:"fresh,omitempty"`
 	// Adopted marks a revision that someone else's Helm made.
 	Adopted bool `json:"adopted,omitempty"`
-	// CRDs holds a digest of each definition in the chart's crds directories.
+	// CRDs holds a digest of each CRD in the chart's crds directories.
 	CRDs map[string]string `json:"crds,omitempty"`
 	// Strays are objects of earlier revisions that may still exist. They outlast those revisions' records.
 	Strays  []objectID `json:"strays,omitempty"`
@@ -75,6 +76,14 @@ type stamp struct {
 type payload struct {
 	*helm.Release
 	Stamp *stamp `json:"drover,omitempty"`
+}
+
+// chartMetadata is empty, and not nil, for a record that has none.
+func (p payload) chartMetadata() *chart.Metadata {
+	if p.Chart == nil || p.Chart.Metadata == nil {
+		return &chart.Metadata{}
+	}
+	return p.Chart.Metadata
 }
 
 // revision is what decisions need of a record.
@@ -125,25 +134,22 @@ func (r *record) isUnfinishedAttemptAt(inputs string) bool {
 
 func (r *record) revision() *revision {
 	rev := &revision{
-		number:    r.Version,
-		status:    r.stored,
-		touched:   r.Info.LastDeployed.Time,
-		marks:     r.marks(),
-		ownerName: r.ownerName,
-		verified:  r.verified,
+		number:       r.Version,
+		status:       r.stored,
+		touched:      r.Info.LastDeployed.Time,
+		marks:        r.marks(),
+		ownerName:    r.ownerName,
+		verified:     r.verified,
+		chartVersion: r.chartMetadata().Version,
 	}
 	if r.Info.Deleted.After(r.Info.LastDeployed) {
 		rev.touched = r.Info.Deleted.Time
-	}
-	if r.Chart != nil && r.Chart.Metadata != nil {
-		rev.chartVersion = r.Chart.Metadata.Version
 	}
 	if rev.marks.Owner == "" {
 		rev.unmanaged = r.unmanaged()
 	}
 	if r.Stamp != nil {
-		copied := *r.Stamp
-		rev.stamp = &copied
+		rev.stamp = new(*r.Stamp)
 	}
 	return rev
 }
@@ -167,7 +173,8 @@ func (p payload) encode() ([]byte, error) {
 		data, err = pack(best, plain)
 	}
 	if len(data) > maxRecord {
-		return nil, fault.Permanent("the release's record would take %d bytes, and Kubernetes' limit is 1 MiB: split the chart, or shrink its files or values", len(data))
+		return nil, fault.Permanent("the release's record would take %d bytes, and Kubernetes' limit is 1 MiB: "+
+			"split the chart, or shrink its files or values", len(data))
 	}
 	return data, err
 }
@@ -196,7 +203,8 @@ func decodePayload(data []byte) (payload, error) {
 		}
 	}
 	err = json.Unmarshal(plain, &p)
-	// A field of another type does not stop the decoder, so the format is known even if a later one has changed a field.
+	// A field of another type does not stop the decoder, so the format is known even if a later one has changed a
+	// field.
 	if p.Stamp != nil {
 		if err := firstError(fault.CheckFormat("its stamp", p.Stamp.Format, stampFormat),
 			fault.CheckVersionMark("its digest of the inputs", p.Stamp.Inputs, inputsFormat)); err != nil {
@@ -214,11 +222,7 @@ func decodePayload(data []byte) (payload, error) {
 }
 
 func (r *record) unmanaged() Unmanaged {
-	incumbent := Unmanaged{Chart: &chart.Metadata{}, Labels: r.Labels}
-	if r.Chart != nil && r.Chart.Metadata != nil {
-		incumbent.Chart = r.Chart.Metadata
-	}
-	return incumbent
+	return Unmanaged{Chart: r.chartMetadata(), Labels: r.Labels}
 }
 
 // setOwner marks a record as an owner's.

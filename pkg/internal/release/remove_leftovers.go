@@ -51,7 +51,8 @@ func pruneByMarks(op *operation) error {
 		case apierrors.IsForbidden(err), apierrors.IsNotFound(err), apierrors.IsMethodNotSupported(err):
 			continue
 		case err != nil && op.ctx.Err() == nil && !scheme.Scheme.Recognizes(kind):
-			// A conversion webhook or an API server of its own may have gone with the namespace, and would never answer.
+			// A conversion webhook or an API server of its own may have gone with the namespace, and would never
+			// answer.
 			op.engine.connection.Log.Warnf("Objects of kind %s that release %s had may stay: %v", kind.Kind, d.Ref, err)
 			continue
 		case err != nil:
@@ -80,9 +81,8 @@ func (r Ref) wrote(obj metav1.Object) bool {
 		return true
 	}
 	// Velero restores the managed fields too.
-	return obj.GetLabels()["velero.io/restore-name"] == "" && slices.ContainsFunc(obj.GetManagedFields(), func(entry metav1.ManagedFieldsEntry) bool {
-		return entry.Manager == fieldManager
-	})
+	byHelm := func(entry metav1.ManagedFieldsEntry) bool { return entry.Manager == fieldManager }
+	return obj.GetLabels()["velero.io/restore-name"] == "" && slices.ContainsFunc(obj.GetManagedFields(), byHelm)
 }
 
 // listableKinds returns one version of each kind that the cluster stores, but for those whose deletion loses data.

@@ -52,7 +52,9 @@ func (r renderer) renderLike(like *record, chart Chart) (rendered, error) {
 }
 
 // render makes a revision of a chart. With nil for cluster, lookup finds nothing.
-func (d *Desired) render(ctx context.Context, chart Chart, capabilities *chartutil.Capabilities, cluster *lookups, revision int, upgrade bool) (rendered, error) {
+func (d *Desired) render(
+	ctx context.Context, chart Chart, capabilities *chartutil.Capabilities, cluster *lookups, revision int, upgrade bool,
+) (rendered, error) {
 	shared, given := d.split(chart.Chart)
 	var get isolate.Get
 	if cluster != nil {
@@ -62,7 +64,9 @@ func (d *Desired) render(ctx context.Context, chart Chart, capabilities *chartut
 	}
 	out, err := rendering.Call(ctx, shared, renderInput{
 		Given: given, Capabilities: capabilities, EnableDNS: d.EnableDNS, Lookup: get != nil,
-		Release: chartutil.ReleaseOptions{Name: d.Name, Namespace: d.Namespace, Revision: revision, IsInstall: !upgrade, IsUpgrade: upgrade},
+		Release: chartutil.ReleaseOptions{
+			Name: d.Name, Namespace: d.Namespace, Revision: revision, IsInstall: !upgrade, IsUpgrade: upgrade,
+		},
 	}, get)
 	if err != nil {
 		return rendered{}, err
@@ -131,7 +135,7 @@ func checkManifestSize(size int) error {
 type Rendering struct {
 	// Objects are those of the manifest, in the order that they are applied. One that names no namespace has none here.
 	Objects []*unstructured.Unstructured
-	// Hooks and CRDs are the chart's hooks, and the definitions in its crds directories.
+	// Hooks and CRDs are the chart's hooks, and the CRDs in its crds directories.
 	Hooks, CRDs  []*unstructured.Unstructured
 	ChartVersion string
 }

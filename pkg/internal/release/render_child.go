@@ -88,7 +88,9 @@ func (e enabledChart) apply(c *chart.Chart) *chart.Chart {
 	if e.Metadata == nil {
 		return c
 	}
-	enabled := &chart.Chart{Metadata: e.Metadata, Values: e.Values, Lock: c.Lock, Templates: c.Templates, Schema: c.Schema, Files: c.Files}
+	enabled := &chart.Chart{
+		Metadata: e.Metadata, Values: e.Values, Lock: c.Lock, Templates: c.Templates, Schema: c.Schema, Files: c.Files,
+	}
 	for _, name := range e.Subcharts {
 		enabled.AddDependency(&chart.Chart{Metadata: &chart.Metadata{Name: name}})
 	}
@@ -141,7 +143,8 @@ func checkChart(shared *sharedChart, in checkInput, _ isolate.Get) ([]crdObject,
 		}
 		for _, object := range found {
 			if size += values.SizeOf(object.Content, maxCRDs); size > maxCRDs {
-				return nil, fmt.Errorf("the objects in the crds directories are larger than the limit of %d MiB", maxCRDs>>20)
+				return nil, fmt.Errorf("the objects in the crds directories are larger than the limit of %d MiB",
+					maxCRDs>>20)
 			}
 		}
 		objects = append(objects, found...)
@@ -175,7 +178,8 @@ func renderChart(shared *sharedChart, in renderInput, get isolate.Get) (out rend
 	if err != nil {
 		return out, err
 	}
-	if wanted, have := c.Metadata.KubeVersion, in.Capabilities.KubeVersion.String(); wanted != "" && !chartutil.IsCompatibleRange(wanted, have) {
+	wanted, have := c.Metadata.KubeVersion, in.Capabilities.KubeVersion.String()
+	if wanted != "" && !chartutil.IsCompatibleRange(wanted, have) {
 		return out, fmt.Errorf("chart requires kubeVersion: %s which is incompatible with Kubernetes %s", wanted, have)
 	}
 	scope, err := chartutil.ToRenderValuesWithSchemaValidation(c, in.Given.Values, in.Release, in.Capabilities, true)
@@ -184,7 +188,9 @@ func renderChart(shared *sharedChart, in renderInput, get isolate.Get) (out rend
 	}
 	var renderer engine.Engine
 	if in.Lookup {
-		renderer = engine.New(&rest.Config{Host: "http://cluster", QPS: -1, Transport: lookupTransport(get), WarningHandler: rest.NoWarnings{}})
+		renderer = engine.New(&rest.Config{
+			Host: "http://cluster", QPS: -1, Transport: lookupTransport(get), WarningHandler: rest.NoWarnings{},
+		})
 	}
 	renderer.EnableDNS = in.EnableDNS
 	files, err := renderer.Render(c, scope)

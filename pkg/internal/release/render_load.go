@@ -6,7 +6,6 @@ import (
 
 	helmaction "helm.sh/helm/v3/pkg/action"
 	helmchart "helm.sh/helm/v3/pkg/chart"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/drover-io/drover/pkg/internal/base/fault"
 )
@@ -35,7 +34,7 @@ func (d *Desired) loadChart(ctx context.Context) (Chart, []item, error) {
 	objects, err := checking.Call(ctx, shared, checkInput{Given: given, Validate: validate}, nil)
 	var crds []item
 	for _, object := range objects {
-		crds = append(crds, item{Unstructured: &unstructured.Unstructured{Object: object.Content}, source: object.Source})
+		crds = append(crds, newItem(object.Content, object.Source))
 	}
 	return chart, crds, err
 }

@@ -56,7 +56,8 @@ func (l *lookups) get(ctx context.Context, path string) (isolate.Response, error
 	case err != nil:
 		l.failure = "a lookup could not be read from the cluster"
 	case response.Status != http.StatusOK && response.Status != http.StatusNotFound:
-		l.failure = fmt.Sprintf("the cluster answered a lookup with %d %s", response.Status, http.StatusText(response.Status))
+		l.failure = fmt.Sprintf("the cluster answered a lookup with %d %s",
+			response.Status, http.StatusText(response.Status))
 	}
 	return response, err
 }
@@ -85,7 +86,8 @@ func (l *lookups) read(ctx context.Context, path string) (isolate.Response, erro
 		return isolate.Response{}, err
 	}
 	if len(body) > maxLookup {
-		return isolate.Response{}, fmt.Errorf("the answer is larger than the limit of %d MiB: look up one namespace or one name", maxLookup>>20)
+		return isolate.Response{}, fmt.Errorf("the answer is larger than the limit of %d MiB: "+
+			"look up one namespace or one name", maxLookup>>20)
 	}
 	return isolate.Response{Status: response.StatusCode, Body: body}, nil
 }
@@ -137,7 +139,8 @@ func (d *Desired) lookupDigest(paths []string) string {
 	for _, key := range slices.Sorted(maps.Keys(d.Lookups)) {
 		resource := strings.Split(key, "/")[2]
 		if slices.ContainsFunc(paths, func(path string) bool {
-			return path == anyPath || path == key || path == resource || strings.HasSuffix(path, "/"+resource) && strings.HasPrefix(key, path+"/")
+			return path == anyPath || path == key || path == resource ||
+				strings.HasSuffix(path, "/"+resource) && strings.HasPrefix(key, path+"/")
 		}) {
 			parts = append(parts, key, d.Lookups[key])
 		}
@@ -149,6 +152,5 @@ func (d *Desired) lookupDigest(paths []string) string {
 }
 
 func mentionsLookup(c *chart.Chart) bool {
-	return slices.ContainsFunc(c.Dependencies(), mentionsLookup) ||
-		slices.ContainsFunc(c.Templates, func(file *chart.File) bool { return bytes.Contains(file.Data, []byte("lookup")) })
+	return slices.ContainsFunc(c.Dependencies(), mentionsLookup) || templatesMention(c, "lookup")
 }

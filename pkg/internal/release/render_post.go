@@ -14,7 +14,8 @@ import (
 	"github.com/drover-io/drover/pkg/internal/base/redact"
 )
 
-// postRender passes Helm's output through the chart's PostRender. secret says whether the output may hold text from a Secret.
+// postRender passes Helm's output through the chart's PostRender. secret says whether the output may hold text from a
+// Secret.
 func postRender(chart Chart, manifest string, hooks []*helm.Hook, secret func() bool) (string, []*helm.Hook, error) {
 	var input strings.Builder
 	input.WriteString(manifest)
@@ -55,9 +56,11 @@ func takeHooks(manifest, chartName string) (string, []*helm.Hook, error) {
 			if source != "" {
 				_, content, _ = strings.Cut(document, "\n")
 			}
-			found, plain, err := releaseutil.SortManifests(map[string]string{"document": content}, nil, releaseutil.InstallOrder)
+			files := map[string]string{"document": content}
+			found, plain, err := releaseutil.SortManifests(files, nil, releaseutil.InstallOrder)
 			if err != nil {
-				return "", nil, fault.Permanent("%s has a kind, name or annotations that are not strings: quote them", describeSource(source))
+				return "", nil, fault.Permanent("%s has a kind, name or annotations that are not strings: quote them",
+					describeSource(source))
 			}
 			if len(plain) == 0 {
 				for _, hook := range found {

@@ -20,7 +20,9 @@ func (d *Desired) hasSecretValues() bool {
 func (d *Desired) hasSecretFiles(c *chart.Chart) bool {
 	return slices.ContainsFunc(c.Dependencies(), d.hasSecretFiles) ||
 		slices.ContainsFunc(slices.Concat(c.Templates, c.Files), func(file *chart.File) bool {
-			return slices.ContainsFunc(d.Secrets, func(value string) bool { return value != "" && bytes.Contains(file.Data, []byte(value)) })
+			return slices.ContainsFunc(d.Secrets, func(value string) bool {
+				return value != "" && bytes.Contains(file.Data, []byte(value))
+			})
 		})
 }
 

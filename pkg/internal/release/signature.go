@@ -80,10 +80,11 @@ func (s *recordStore) provideKey(ctx context.Context) (signingKey, error) {
 	case err == nil:
 		err = fmt.Errorf("its field %q has fewer than %d bytes", keyField, keyLength)
 	case !isRejection(err):
-		return nil, fmt.Errorf("reading or creating Secret %s/%s, the key that signs Helm's records: %w", keyNamespace, keySecret, err)
+		return nil, fmt.Errorf("reading or creating Secret %s/%s, the key that signs Helm's records: %w",
+			keyNamespace, keySecret, err)
 	}
-	s.connection.Log.Warnf("Secret %s/%s cannot be used (%v). Helm's records are signed with a temporary key, and verified again "+
-		"after each restart: create the Secret with %d random bytes under %q, and let Drover read it",
-		keyNamespace, keySecret, err, keyLength, keyField)
+	s.connection.Log.Warnf("Secret %s/%s cannot be used (%v). Helm's records are signed with a temporary key, "+
+		"and verified again after each restart: create the Secret with %d random bytes under %q, "+
+		"and let Drover read it", keyNamespace, keySecret, err, keyLength, keyField)
 	return newSigningKey(), nil
 }

@@ -28,11 +28,13 @@ func (r *record) madeFrom(c Chart, values map[string]any) bool {
 	if c.PostRender != nil || wasOurs && (rolledBack || len(c.Dependencies()) > 0) {
 		return false
 	}
-	stored := r.unmanaged().Chart
-	return stored.Name == c.Name() && stored.Version == c.Metadata.Version && stored.AppVersion == c.Metadata.AppVersion &&
+	// A Content leaves out the files that no template can read, so a missing one counts only if a template could tell.
+	stored := r.chartMetadata()
+	return stored.Name == c.Name() && stored.Version == c.Metadata.Version &&
+		stored.AppVersion == c.Metadata.AppVersion &&
 		slices.EqualFunc(stored.Dependencies, c.Metadata.Dependencies, sameDependency) &&
 		len(r.Chart.Templates) == len(c.Templates) && hasFiles(r.Chart.Templates, c.Templates) &&
-		hasFiles(r.Chart.Files, c.Files) && (len(r.Chart.Files) == len(c.Files) || !readsFiles(c.Chart)) &&
+		hasFiles(r.Chart.Files, c.Files) && (len(r.Chart.Files) == len(c.Files) || !templatesMention(c.Chart, "Files")) &&
 		sameValues(withoutBlanks(r.Chart.Values), withoutBlanks(c.Values)) && sameValues(r.Config, values)
 }
 
@@ -55,9 +57,8 @@ func withoutBlanks(defaults map[string]any) map[string]any {
 	return kept
 }
 
-// readsFiles reports whether a template could tell that a file is missing. A Content leaves out those that none can read.
-func readsFiles(c *chart.Chart) bool {
-	return slices.ContainsFunc(c.Templates, func(file *chart.File) bool { return bytes.Contains(file.Data, []byte("Files")) })
+func templatesMention(c *chart.Chart, word string) bool {
+	return slices.ContainsFunc(c.Templates, func(f *chart.File) bool { return bytes.Contains(f.Data, []byte(word)) })
 }
 
 // hasFiles reports whether a has every file of b.
@@ -124,10 +125,10 @@ func RecordedWith(data []byte, values map[string]any) bool {
 // RecordedChart returns the chart's name and version in the data of one of Helm's records, or nothing.
 func RecordedChart(data []byte) (name, version string) {
 	p, err := decodePayload(data)
-	if err != nil || p.Chart == nil || p.Chart.Metadata == nil {
+	if err != nil {
 		return "", ""
 	}
-	return p.Chart.Metadata.Name, p.Chart.Metadata.Version
+	return p.chartMetadata().Name, p.chartMetadata().Version
 }
 
 // Recorded returns the objects in the data of one of Helm's records.

@@ -27,7 +27,7 @@ type verifier struct {
 func (v verifier) verify(r *record) (made rendered, correction string, err error) {
 	var chart Chart
 	if v.desired.LoadDeployed != nil {
-		chart, err = v.desired.LoadDeployed(v.renderer.ctx, r.unmanaged().Chart)
+		chart, err = v.desired.LoadDeployed(v.renderer.ctx, r.chartMetadata())
 	} else {
 		chart, err = v.desired.Load(v.renderer.ctx)
 	}
@@ -105,7 +105,7 @@ func (v verifier) confirmManifest(manifest string, rendered []item) (_ string, c
 			corrected = append(corrected, i.id().String())
 		}
 		if fields != nil {
-			kept = append(kept, item{Unstructured: &unstructured.Unstructured{Object: fields}, source: i.source})
+			kept = append(kept, newItem(fields, i.source))
 		}
 	}
 	for _, i := range rendered {
@@ -127,7 +127,8 @@ func (v verifier) confirmManifest(manifest string, rendered []item) (_ string, c
 	return manifest, nil, nil
 }
 
-// confirmObject returns what can be believed of one recorded object, or nil. rendered is empty if the chart does not render it.
+// confirmObject returns what can be believed of one recorded object, or nil. rendered is empty if the chart does not
+// render it.
 func (v verifier) confirmObject(recorded, rendered item) (map[string]any, error) {
 	if rendered.Unstructured != nil && reflect.DeepEqual(recorded.Object, rendered.Object) {
 		return recorded.Object, nil

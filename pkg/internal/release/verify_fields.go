@@ -60,7 +60,8 @@ func confirmedFields(recorded, rendered, live map[string]any) map[string]any {
 	return fields
 }
 
-// asLive stands in for the rendering of an object that the chart does not render now: the recorded fields, with their live values.
+// asLive stands in for the rendering of an object that the chart does not render now: the recorded fields, with their
+// live values.
 func asLive(recorded, live any) any {
 	if agrees(recorded, live) {
 		return recorded

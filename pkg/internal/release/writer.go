@@ -59,14 +59,17 @@ func (w writer) write(want item, replace bool) (written *unstructured.Unstructur
 }
 
 // update makes an existing object as it is declared, and recreates it if it must and may.
-func (w writer) update(want item, live *unstructured.Unstructured, replace bool) (written *unstructured.Unstructured, err error) {
+func (w writer) update(want item, live *unstructured.Unstructured, replace bool) (*unstructured.Unstructured, error) {
 	// A copy is only ever written whole, which drops the marks of its set and its source's keys, and keeps the UID.
-	wasCopy := live.GetLabels()[applyset.LabelSet] != "" && w.desired.Copies != nil && w.desired.Copies.Yields(live, want.GetKind())
+	wasCopy := live.GetLabels()[applyset.LabelSet] != "" &&
+		w.desired.Copies != nil && w.desired.Copies.Yields(live, want.GetKind())
 	declared := want
 	want = want.clone()
 	keepInjectedCAs(want, w.inventory.declared[want.id()], live)
 	stored := KeepStoredVersions(want.Unstructured, live)
 
+	var written *unstructured.Unstructured
+	var err error
 	if replace || wasCopy {
 		whole := want.clone()
 		whole.SetResourceVersion(live.GetResourceVersion())
@@ -105,7 +108,8 @@ func (w writer) merge(want item, live *unstructured.Unstructured) (*unstructured
 	written, err := threeWay(revisions)
 
 	if apierrors.IsInvalid(err) && len(revisions) > 1 && w.inventory.running[want.id()] {
-		// A failed revision may have declared an immutable field, which it never got to set, and which is not its to take away.
+		// A failed revision may have declared an immutable field, which it never got to set, and which is not its to
+		// take away.
 		if again, retryErr := threeWay(revisions[:1]); !apierrors.IsInvalid(retryErr) {
 			return again, retryErr
 		}
@@ -113,10 +117,11 @@ func (w writer) merge(want item, live *unstructured.Unstructured) (*unstructured
 	if apierrors.IsInvalid(err) && RecreationOf(want.kind()) == RecreateOnRequest {
 		// What someone else has set may exclude a declared field, and that is no immutable change.
 		displacing := want.clone()
-		if spec := mapAt(displacing.Object, []string{"spec"}); spec != nil {
-			spec["replicas"] = mapAt(yielding.Object, []string{"spec"})["replicas"]
+		if spec := mapAt(displacing.Object, "spec"); spec != nil {
+			spec["replicas"] = mapAt(yielding.Object, "spec")["replicas"]
 		}
-		if patch := displacingPatch(displacing, slices.Concat(former, revisions), live, refusedFields(err)); patch != nil {
+		patch := displacingPatch(displacing, slices.Concat(former, revisions), live, refusedFields(err))
+		if patch != nil {
 			if again, retryErr := w.objects.patch(want, types.MergePatchType, patch); !apierrors.IsInvalid(retryErr) {
 				return again, retryErr
 			}
@@ -125,8 +130,8 @@ func (w writer) merge(want item, live *unstructured.Unstructured) (*unstructured
 	return written, err
 }
 
-// formerRole returns what an object was given as a hook, or as a definition that was left behind. It passes
-// for an earlier declaration, so that the patch takes it away.
+// formerRole returns what an object was given as a hook, or as a CRD that was left behind. It is treated as an earlier
+// declaration, so that the patch takes it away.
 func (w writer) formerRole(want item, live *unstructured.Unstructured) (declarations []item) {
 	marks := map[string]any{}
 	for key, value := range live.GetAnnotations() {
@@ -141,5 +146,5 @@ func (w writer) formerRole(want item, live *unstructured.Unstructured) (declarat
 		declarations = append(declarations, hook)
 	}
 	marked := map[string]any{"kind": want.GetKind(), "metadata": map[string]any{"annotations": marks}}
-	return append(declarations, item{Unstructured: &unstructured.Unstructured{Object: marked}})
+	return append(declarations, newItem(marked, ""))
 }

@@ -34,7 +34,8 @@ const (
 // RecreationOf returns the rule for a kind.
 func RecreationOf(kind schema.GroupKind) Recreation {
 	switch kind.String() {
-	case "Secret", "ConfigMap", "Job.batch", "RoleBinding.rbac.authorization.k8s.io", "ClusterRoleBinding.rbac.authorization.k8s.io":
+	case "Secret", "ConfigMap", "Job.batch",
+		"RoleBinding.rbac.authorization.k8s.io", "ClusterRoleBinding.rbac.authorization.k8s.io":
 		return RecreateAlways
 	case "PersistentVolumeClaim", "PersistentVolume", "Namespace", kindCRD.String(),
 		"VolumeSnapshot.snapshot.storage.k8s.io", "VolumeSnapshotContent.snapshot.storage.k8s.io":
@@ -54,28 +55,30 @@ func (w writer) recreate(want item, live *unstructured.Unstructured, refused err
 	changed := strings.Join(fields, ", ")
 
 	err := w.objects.dryRunCreate(withoutAllocations(want, live), metav1.FieldValidationIgnore)
-	inItsPlace := w.fitsInPlace(want, err)
-	if inItsPlace {
+	fitsInPlace := w.fitsInPlace(want, err)
+	if fitsInPlace {
 		err = nil
 	}
 	if err == nil && isService {
 		err = w.checkAllocations(want, live)
 	}
 	if err != nil {
-		return nil, w.objects.explain("leaving the old object in place, since the API server refuses the new", want, err)
+		return nil, w.objects.explain("leaving the old object in place, since the API server refuses the new",
+			want, err)
 	}
 	switch rule := RecreationOf(want.kind()); {
 	case rule == RecreateNever:
-		return nil, fault.Permanent("%s has an immutable change (%s), and is never recreated, since that would destroy data: "+
-			"revert the change, or migrate the object yourself", want.id(), changed)
+		return nil, fault.Permanent("%s has an immutable change (%s), and is never recreated, "+
+			"since that would destroy data: revert the change, or migrate the object yourself", want.id(), changed)
 	case w.desired.Recreate:
 	case !builtIn.Recognizes(want.GroupVersionKind()) && want.kind() != kindAPIService, isFromWebhook(refused):
 		// A custom resource may stand for a database, and a webhook may forbid the change so as to protect the object.
-		return nil, fmt.Errorf("%w; the field is immutable or may not change that way: revert the change, or, if the object may be deleted "+
-			"with all that it holds, set the annotation drover.io/recreate: \"true\"", w.objects.explain("updating", want, refused))
+		return nil, fmt.Errorf("%w; the field is immutable or may not change that way: revert the change, "+
+			"or, if the object may be deleted with all that it holds, set the annotation drover.io/recreate: \"true\"",
+			w.objects.explain("updating", want, refused))
 	case rule == RecreateOnRequest && !w.desired.Force:
-		return nil, fault.Permanent("%s has an immutable change (%s): revert it, "+
-			"or allow recreating the object with the annotation drover.io/recreate: \"true\" or with helm.force", want.id(), changed)
+		return nil, fault.Permanent("%s has an immutable change (%s): revert it, or allow recreating the object "+
+			"with the annotation drover.io/recreate: \"true\" or with helm.force", want.id(), changed)
 	}
 
 	propagation := metav1.DeletePropagationBackground
@@ -90,7 +93,7 @@ func (w writer) recreate(want item, live *unstructured.Unstructured, refused err
 		return nil, err
 	}
 	created, err := w.objects.create(want)
-	if inItsPlace && apierrors.IsForbidden(err) {
+	if fitsInPlace && apierrors.IsForbidden(err) {
 		// The poll's own error only says that the time is up, and err says why.
 		_ = poll(w.objects.ctx, quotaLag, func() (bool, error) {
 			created, err = w.objects.create(want)
@@ -98,19 +101,21 @@ func (w writer) recreate(want item, live *unstructured.Unstructured, refused err
 		})
 	}
 	if err != nil {
-		return nil, w.restore(item{Unstructured: live, resource: want.resource}, w.objects.explain("recreating", want, err), err)
+		old := item{Unstructured: live, resource: want.resource}
+		return nil, w.restore(old, w.objects.explain("recreating", want, err), err)
 	}
 	w.metrics.Recreated(want.GetKind())
 	w.journal.notice(ReasonRecreated, "Recreated %s, because an immutable field changed (%s)", want.id(), changed)
 	return created, nil
 }
 
-// fitsInPlace reports whether a trial was refused only because a full quota counts the old object too.
+// fitsInPlace reports whether a dry run was refused only because a full quota counts the old object too.
 func (w writer) fitsInPlace(want item, refused error) bool {
 	if !apierrors.IsForbidden(refused) || !want.resource.Namespaced() {
 		return false
 	}
-	quotas, err := w.objects.connection.Own.Core.ResourceQuotas(want.GetNamespace()).List(w.objects.ctx, metav1.ListOptions{})
+	client := w.objects.connection.Own.Core.ResourceQuotas(want.GetNamespace())
+	quotas, err := client.List(w.objects.ctx, metav1.ListOptions{})
 	return err == nil && applyset.FitsInPlace(refused, quotas.Items, want.resource.Resource.GroupResource())
 }
 

@@ -25,15 +25,18 @@ func isImmutableInService(field string) bool {
 	}, name)
 }
 
-// checkAllocations says why the cluster would not give a new Service the addresses and the health check port that it asks for.
+// checkAllocations says why the cluster would not give a new Service the addresses and the health check port that it
+// asks for.
 func (w writer) checkAllocations(want item, live *unstructured.Unstructured) error {
 	var service corev1.Service
-	if err := runtime.DefaultUnstructuredConverter.FromUnstructured(withoutAllocations(want, live).Object, &service); err != nil {
+	asked := withoutAllocations(want, live)
+	if err := runtime.DefaultUnstructuredConverter.FromUnstructured(asked.Object, &service); err != nil {
 		return fault.Permanent("%w", err)
 	}
 	held, _, _ := unstructured.NestedInt64(live.Object, "spec", "healthCheckNodePort")
 	if port := int64(service.Spec.HealthCheckNodePort); port != 0 && held != 0 && port != held {
-		// An update allocates node ports before it is validated, and then fails over the immutable field. So this changes nothing.
+		// An update allocates node ports before it is validated, and then fails over the immutable field. So this
+		// changes nothing.
 		probe := fmt.Appendf(nil, `[{"op":"add","path":"/spec/healthCheckNodePort","value":%d},`+
 			`{"op":"add","path":"/spec/ports/0/nodePort","value":%[1]d}]`, port)
 		_, err := w.objects.patch(want, types.JSONPatchType, probe)
@@ -68,13 +71,14 @@ func (w writer) checkAllocations(want item, live *unstructured.Unstructured) err
 	return nil
 }
 
-// withoutAllocations leaves out the address and ports that the old Service holds, for which a trial of the new one would be refused.
+// withoutAllocations leaves out the address and ports that the old Service holds, for which a dry run of the new one
+// would be refused.
 func withoutAllocations(want item, live *unstructured.Unstructured) item {
-	trial := want.clone()
+	probe := want.clone()
 	if want.kind() != kindService {
-		return trial
+		return probe
 	}
-	spec, liveSpec := mapAt(trial.Object, []string{"spec"}), mapAt(live.Object, []string{"spec"})
+	spec, liveSpec := mapAt(probe.Object, "spec"), mapAt(live.Object, "spec")
 	if address, _ := spec["clusterIP"].(string); address != corev1.ClusterIPNone && address == liveSpec["clusterIP"] {
 		delete(spec, "clusterIP")
 		delete(spec, "clusterIPs")
@@ -84,9 +88,10 @@ func withoutAllocations(want item, live *unstructured.Unstructured) item {
 	}
 	for _, element := range listAt(spec, "ports") {
 		port, _ := element.(map[string]any)
-		if number, ok := port["nodePort"].(int64); ok && entryWith(listAt(liveSpec, "ports"), map[string]any{"nodePort": number}) != nil {
+		number, ok := port["nodePort"].(int64)
+		if ok && entryWith(listAt(liveSpec, "ports"), map[string]any{"nodePort": number}) != nil {
 			delete(port, "nodePort")
 		}
 	}
-	return trial
+	return probe
 }

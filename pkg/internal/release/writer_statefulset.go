@@ -13,14 +13,15 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 )
 
-// replaceOrphans deletes the pods that a recreated StatefulSet has left and cannot adopt, which would hold its pods' names
-// for good. Their claims stay. It goes by earlier revisions too, since the attempt that recreated the set may have been cut off.
+// replaceOrphans deletes the pods that a recreated StatefulSet has left and cannot adopt, which would hold its pods'
+// names for ever. Their claims stay. It goes by earlier revisions too, since the attempt that recreated the set may
+// have been cut off.
 func (w writer) replaceOrphans(want item, was *unstructured.Unstructured) error {
 	if want.kind() != kindStatefulSet {
 		return nil
 	}
 	selector := func(set *unstructured.Unstructured) map[string]any {
-		return mapAt(set.Object, []string{"spec", "selector"})
+		return mapAt(set.Object, "spec", "selector")
 	}
 	predecessors := objectsOf(w.inventory.declared[want.id()])
 	if was != nil {
@@ -57,14 +58,17 @@ func (w writer) deleteOrphans(want item, old *unstructured.Unstructured) error {
 		if _, err := strconv.ParseUint(ordinal, 10, 32); err != nil || !named {
 			continue
 		}
-		if metav1.GetControllerOf(&pod) != nil || pod.DeletionTimestamp != nil || adopts.Matches(labels.Set(pod.Labels)) {
+		if metav1.GetControllerOf(&pod) != nil || pod.DeletionTimestamp != nil ||
+			adopts.Matches(labels.Set(pod.Labels)) {
 			continue
 		}
-		err := w.objects.caller.Core.Pods(pod.Namespace).Delete(w.objects.ctx, pod.Name, *metav1.NewPreconditionDeleteOptions(string(pod.UID)))
+		options := metav1.NewPreconditionDeleteOptions(string(pod.UID))
+		err := w.objects.caller.Core.Pods(pod.Namespace).Delete(w.objects.ctx, pod.Name, *options)
 		if err != nil && !apierrors.IsNotFound(err) {
 			return err
 		}
-		w.journal.notice(ReasonRecreated, "Deleted pod %s, which the new selector of %s does not match; its claims stay", pod.Name, want.id())
+		w.journal.notice(ReasonRecreated, "Deleted pod %s, which the new selector of %s does not match; its claims stay",
+			pod.Name, want.id())
 	}
 	return nil
 }

@@ -17,58 +17,62 @@ import (
 
 // No watch shows pods, which would cost a cache of a whole cluster's. A workload's are listed once
 // it has been unready for longer than a healthy start takes, and then ever less often.
-const firstLook, slowestLook = 5 * time.Second, 30 * time.Second
+const firstDiagnosis, slowestDiagnosis = 5 * time.Second, 30 * time.Second
 
-// inquiry is what other objects have shown about one that is not ready.
-type inquiry struct {
+// diagnosis is what other objects have shown about one that is not ready.
+type diagnosis struct {
 	since, next time.Time
-	// cause is the trouble of one of its pods.
+	// cause is the problem of one of its pods.
 	cause string
-	// onPurpose marks a claim that waits for its first pod.
-	onPurpose bool
+	// waitsForConsumer marks a claim that waits for its first pod.
+	waitsForConsumer bool
 }
 
-// inquire returns why an object is not ready, as far as its pods or its storage class tell. It returns nil for other kinds.
-func (w *Watcher) inquire(ctx context.Context, j *judge, known *inquiry, v *verdict, live *liveObject) *inquiry {
+// diagnose returns why an object is not ready, as far as its pods or its storage class tell. It returns nil for other
+// kinds.
+func (w *Watcher) diagnose(
+	ctx context.Context, ev *evaluator, known *diagnosis, v *evaluation, live *liveObject,
+) *diagnosis {
 	if v.notReady == nil || live == nil || !v.hasPods && v.unboundClass == "" {
 		return nil
 	}
 	now := time.Now()
 	if known == nil {
-		if known = (&inquiry{since: now}); v.hasPods && v.notReady.Kind != "Pod" {
-			known.next = now.Add(firstLook)
+		if known = (&diagnosis{since: now}); v.hasPods && v.notReady.Kind != "Pod" {
+			known.next = now.Add(firstDiagnosis)
 		}
 	}
-	if now.Before(known.next) || known.onPurpose {
+	if now.Before(known.next) || known.waitsForConsumer {
 		return known
 	}
-	known.next = now.Add(min(max(now.Sub(known.since)/4, firstLook), slowestLook))
+	known.next = now.Add(min(max(now.Sub(known.since)/4, firstDiagnosis), slowestDiagnosis))
 
 	// A request that fails leaves what was known, and the object is reported as not ready all the same.
 	if v.unboundClass != "" {
 		classes := w.monitor.connection.Dynamic.Resource(storagev1.SchemeGroupVersion.WithResource("storageclasses"))
 		if class, err := classes.Get(ctx, v.unboundClass, metav1.GetOptions{}); err == nil {
-			known.onPurpose = class.Object["volumeBindingMode"] == string(storagev1.VolumeBindingWaitForFirstConsumer)
+			mode := class.Object["volumeBindingMode"]
+			known.waitsForConsumer = mode == string(storagev1.VolumeBindingWaitForFirstConsumer)
 		}
 	} else if workload, err := live.decode(); err == nil {
 		if pods, err := release.PodsOf(ctx, w.monitor.connection.Own.Core, workload); err == nil {
-			known.cause = j.Secrets.Reply(release.PodProblem(pods, len(j.Secrets) > 0 || j.result.LooksUp))
+			known.cause = ev.Secrets.Reply(release.PodProblem(pods, len(ev.Secrets) > 0 || ev.result.LooksUp))
 		}
 	}
 	return known
 }
 
-// explain returns a verdict's status with what an inquiry has found, or nil if the object counts as ready.
-func (q *inquiry) explain(status *fleet.NonReadyStatus) *fleet.NonReadyStatus {
-	if q == nil || q.cause == "" && !q.onPurpose {
+// explain returns an evaluation's status with what a diagnosis has found, or nil if the object counts as ready.
+func (d *diagnosis) explain(status *fleet.NonReadyStatus) *fleet.NonReadyStatus {
+	if d == nil || d.cause == "" && !d.waitsForConsumer {
 		return status
 	}
-	if q.onPurpose {
+	if d.waitsForConsumer {
 		return nil
 	}
 	explained := *status
 	// It comes first, since long messages are cut.
-	explained.Summary.Message = slices.Concat([]string{q.cause}, status.Summary.Message)
+	explained.Summary.Message = slices.Concat([]string{d.cause}, status.Summary.Message)
 	return &explained
 }
 

@@ -1,6 +1,7 @@
 package monitor
 
 import (
+	"bytes"
 	"cmp"
 	"reflect"
 	"regexp"
@@ -24,7 +25,8 @@ type comparison struct {
 	stored  any
 	builtIn bool
 	meta    strategicpatch.LookupPatchMeta
-	// quantities is set below the keys under which custom resources usually hold quantities, where a bare number is one too.
+	// quantities is set below the keys under which custom resources usually hold quantities, where a bare number is one
+	// too.
 	quantities bool
 }
 
@@ -40,7 +42,8 @@ func difference(wanted, actual *unstructured.Unstructured) map[string]any {
 	declared["metadata"] = map[string]any{"labels": metadata["labels"], "annotations": metadata["annotations"]}
 
 	var c comparison
-	if typed := release.NewBuiltIn(wanted.GroupVersionKind()); typed != nil && runtime.DefaultUnstructuredConverter.FromUnstructured(declared, typed) == nil {
+	typed := release.NewBuiltIn(wanted.GroupVersionKind())
+	if typed != nil && runtime.DefaultUnstructuredConverter.FromUnstructured(declared, typed) == nil {
 		stored, err := runtime.DefaultUnstructuredConverter.ToUnstructured(typed)
 		meta, metaErr := strategicpatch.NewPatchMetaFromStruct(typed)
 		if err == nil && metaErr == nil {
@@ -101,7 +104,7 @@ func (c comparison) elements(wanted, actual []any, mergeKey string) (drift []any
 	}
 	if mergeKey != "" && release.RepeatsKey(wanted, mergeKey) {
 		// One live entry may have all that two declared ones say, and cannot stand for both.
-		if pairsUp(len(wanted), len(actual), func(n, m int) bool { return at(n).same(wanted[n], actual[m]) }) {
+		if hasMatching(len(wanted), len(actual), func(n, m int) bool { return at(n).same(wanted[n], actual[m]) }) {
 			return nil
 		}
 		return wanted
@@ -129,8 +132,8 @@ func (c comparison) elements(wanted, actual []any, mergeKey string) (drift []any
 	return drift
 }
 
-// pairsUp reports whether each declared entry can be given a live one of its own that fits it.
-func pairsUp(declared, live int, fits func(declared, live int) bool) bool {
+// hasMatching reports whether each declared entry can be given a live one of its own that fits it.
+func hasMatching(declared, live int, fits func(declared, live int) bool) bool {
 	takenBy := map[int]int{}
 	var place func(n int, tried map[int]bool) bool
 	place = func(n int, tried map[int]bool) bool {
@@ -201,7 +204,8 @@ func (c comparison) sameScalar(wanted, actual any) bool {
 var withUnit = regexp.MustCompile(`^[+-]?[0-9.]+([KMGTPE]i|[numkMGTPE])$`)
 
 func holdsQuantities(key string) bool {
-	return slices.Contains([]string{"limits", "requests", "cpu", "memory", "hard", "capacity", "minAllowed", "maxAllowed"}, key)
+	return slices.Contains([]string{"limits", "requests", "cpu", "memory", "hard", "capacity",
+		"minAllowed", "maxAllowed"}, key)
 }
 
 // longUnit matches the days and weeks that Prometheus and others add to Go's durations.
@@ -230,7 +234,7 @@ const maxQuantity = 24
 
 func quantityOf(value any) (quantity resource.Quantity, ok bool) {
 	data, err := kjson.Marshal(value)
-	if value == nil || err != nil || len(data) > maxQuantity || slices.ContainsFunc(data[:max(len(data)-4, 0)], func(b byte) bool { return b == 'e' || b == 'E' }) {
+	if value == nil || err != nil || len(data) > maxQuantity || bytes.ContainsAny(data[:max(len(data)-4, 0)], "eE") {
 		return quantity, false
 	}
 	return quantity, quantity.UnmarshalJSON(data) == nil

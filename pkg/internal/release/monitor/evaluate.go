@@ -21,29 +21,30 @@ const maxPatch = 1024
 type Rules struct {
 	IgnoreConditions []map[string]string
 	ComparePatches   []fleet.ComparePatch
-	// Secrets are masked in messages. If there are any, a patch shows no values at all, since a chart may have reshaped them.
+	// Secrets are masked in messages. If there are any, a patch shows no values at all, since a chart may have reshaped
+	// them.
 	Secrets redact.Values
 }
 
-// judge holds what the verdicts on one release's objects have in common.
-type judge struct {
+// evaluator holds what the evaluations of one release's objects have in common.
+type evaluator struct {
 	Rules
 	result release.Result
 	// key changes with the rules, and with whether values may be shown.
 	key string
-	// ends holds what is known of the Jobs that are gone.
-	ends map[fleet.ResourceKey]jobEnd
+	// goneJobs holds what is known of the Jobs that are gone.
+	goneJobs map[fleet.ResourceKey]jobOutcome
 }
 
-func newJudge(result release.Result, rules Rules) *judge {
-	return &judge{Rules: rules, result: result, key: naming.Hash(fmt.Sprint(rules, result.LooksUp))}
+func newEvaluator(result release.Result, rules Rules) *evaluator {
+	return &evaluator{Rules: rules, result: result, key: naming.Hash(fmt.Sprint(rules, result.LooksUp))}
 }
 
-func (j *judge) verdict(object release.Object, live *liveObject) (*verdict, error) {
+func (ev *evaluator) evaluate(object release.Object, live *liveObject) (*evaluation, error) {
 	key := keyOfObject(object)
-	v := &verdict{declared: &object.JSON[0], rules: j.key}
+	v := &evaluation{declared: &object.JSON[0], rules: ev.key}
 	if live == nil {
-		return v, j.absence(v, object)
+		return v, ev.evaluateAbsent(v, object)
 	}
 
 	actual, err := live.decode()
@@ -51,7 +52,7 @@ func (j *judge) verdict(object release.Object, live *liveObject) (*verdict, erro
 		return nil, err
 	}
 	v.version, v.created = live.version, ptr.To(actual.GetCreationTimestamp())
-	if live.holder.String() != j.result.String() {
+	if live.holder.String() != ev.result.String() {
 		v.modified = &fleet.ModifiedStatus{ResourceKey: key, Missing: true, Exist: true}
 		if live.holder.Name == "" {
 			// Nobody else claims it: its marks were stripped, as "kubectl replace" does.
@@ -64,15 +65,15 @@ func (j *judge) verdict(object release.Object, live *liveObject) (*verdict, erro
 	if err != nil {
 		return nil, err
 	}
-	if drift := j.drift(key, wanted, actual, live.autoscaled); len(drift) > 0 {
-		v.modified = &fleet.ModifiedStatus{ResourceKey: key, Patch: j.describe(key, drift)}
+	if drift := ev.drift(key, wanted, actual, live.autoscaled); len(drift) > 0 {
+		v.modified = &fleet.ModifiedStatus{ResourceKey: key, Patch: ev.describe(key, drift)}
 		if v.wanted, err = json.Marshal(wanted.Object); err != nil {
 			return nil, err
 		}
 	}
-	if summary, ready := readiness(actual, j.IgnoreConditions); !ready {
+	if summary, ready := readiness(actual, ev.IgnoreConditions); !ready {
 		for n, message := range summary.Message {
-			summary.Message[n] = j.Secrets.Reply(message)
+			summary.Message[n] = ev.Secrets.Reply(message)
 		}
 		v.notReady = &fleet.NonReadyStatus{ResourceKey: key, UID: actual.GetUID(), Summary: summary}
 		v.hasPods, v.unboundClass = release.HasPods(actual), unboundClass(actual)
@@ -80,21 +81,23 @@ func (j *judge) verdict(object release.Object, live *liveObject) (*verdict, erro
 	return v, nil
 }
 
-// absence judges an object that does not exist. One that Kubernetes has removed by design is not missing.
-func (j *judge) absence(v *verdict, object release.Object) error {
+// evaluateAbsent evaluates an object that does not exist. One that Kubernetes has removed by design is not missing.
+func (ev *evaluator) evaluateAbsent(v *evaluation, object release.Object) error {
 	key := keyOfObject(object)
-	if mayBeMissing(j.ComparePatches, key) {
+	if mayBeMissing(ev.ComparePatches, key) {
 		return nil
 	}
 	declared, err := object.Decode()
 	if err != nil || expires(declared) {
 		return err
 	}
-	// A Job that went unseen, as while Drover was down, is taken to have finished. Running it again is the greater harm.
-	if end := j.ends[key]; (release.HasTTL(declared) || end.hadTTL) && !end.unfinished {
+	// A Job that went unseen, as while Drover was down, is taken to have finished. Running it again is the greater
+	// harm.
+	if end := ev.goneJobs[key]; (release.HasTTL(declared) || end.hadTTL) && !end.unfinished {
 		if end.failure != "" {
 			v.notReady = &fleet.NonReadyStatus{ResourceKey: key, Summary: fleet.ObjectSummary{
-				State: "failed", Error: true, Message: []string{"the Job failed, and its TTL has removed it: an upgrade runs it again"},
+				State: "failed", Error: true,
+				Message: []string{"the Job failed, and its TTL has removed it: an upgrade runs it again"},
 			}}
 		}
 		return nil
@@ -108,15 +111,15 @@ func (j *judge) absence(v *verdict, object release.Object) error {
 
 // drift returns the declared fields that actual lacks or has otherwise. It first
 // gives wanted the actual values of the fields that do not count, so that a correction keeps them.
-func (j *judge) drift(key fleet.ResourceKey, wanted, actual *unstructured.Unstructured, autoscaled bool) map[string]any {
+func (ev *evaluator) drift(key fleet.ResourceKey, wanted, actual *unstructured.Unstructured, autoscaled bool) map[string]any {
 	wanted.SetGroupVersionKind(actual.GroupVersionKind())
 	release.FoldStringData(wanted)
 	release.KeepStoredVersions(wanted, actual)
-	if err := unstructured.SetNestedField(wanted.Object, "Helm", "metadata", "labels", release.LabelManagedBy); err != nil {
+	if unstructured.SetNestedField(wanted.Object, "Helm", "metadata", "labels", release.LabelManagedBy) != nil {
 		wanted.SetLabels(map[string]string{release.LabelManagedBy: "Helm"})
 	}
-	ignored := append(ignoredPaths(j.ComparePatches, key), filledInByOthers(wanted)...)
-	if autoscaled || j.withinAutoscaler(actual) {
+	ignored := append(ignoredPaths(ev.ComparePatches, key), filledInByOthers(wanted)...)
+	if autoscaled || ev.withinAutoscaler(actual) {
 		ignored = append(ignored, []string{"spec", "replicas"})
 	}
 	for _, path := range ignored {
@@ -126,9 +129,9 @@ func (j *judge) drift(key fleet.ResourceKey, wanted, actual *unstructured.Unstru
 }
 
 // withinAutoscaler reports whether the release's own autoscaler allows the replicas that a workload has.
-func (j *judge) withinAutoscaler(workload *unstructured.Unstructured) bool {
+func (ev *evaluator) withinAutoscaler(workload *unstructured.Unstructured) bool {
 	replicas, found, _ := unstructured.NestedInt64(workload.Object, "spec", "replicas")
-	for _, object := range j.result.Objects {
+	for _, object := range ev.result.Objects {
 		if !found || object.Namespace != workload.GetNamespace() {
 			continue
 		}
@@ -138,11 +141,12 @@ func (j *judge) withinAutoscaler(workload *unstructured.Unstructured) bool {
 				MinReplicas, MaxReplicas *int64
 			}
 		}
-		if kind := object.GVK.Kind; kind != "HorizontalPodAutoscaler" && kind != "ScaledObject" || json.Unmarshal(object.JSON, &scaler) != nil {
+		isScaler := object.GVK.Kind == "HorizontalPodAutoscaler" || object.GVK.Kind == "ScaledObject"
+		if !isScaler || json.Unmarshal(object.JSON, &scaler) != nil {
 			continue
 		}
-		spec := scaler.Spec
-		if spec.ScaleTargetRef.Name == workload.GetName() && (spec.ScaleTargetRef.Kind == workload.GetKind() || spec.ScaleTargetRef.Kind == "") &&
+		spec, target := scaler.Spec, scaler.Spec.ScaleTargetRef
+		if target.Name == workload.GetName() && (target.Kind == workload.GetKind() || target.Kind == "") &&
 			(spec.MaxReplicas == nil || ptr.Deref(spec.MinReplicas, 1) <= replicas && replicas <= *spec.MaxReplicas) {
 			return true
 		}
@@ -150,9 +154,9 @@ func (j *judge) withinAutoscaler(workload *unstructured.Unstructured) bool {
 	return false
 }
 
-func (j *judge) describe(key fleet.ResourceKey, drift map[string]any) string {
+func (ev *evaluator) describe(key fleet.ResourceKey, drift map[string]any) string {
 	var shown any = drift
-	if key.Kind == "Secret" || len(j.Secrets) > 0 || j.result.LooksUp {
+	if key.Kind == "Secret" || len(ev.Secrets) > 0 || ev.result.LooksUp {
 		shown = withoutValues(drift)
 	}
 	// What was decoded from JSON can be encoded again.

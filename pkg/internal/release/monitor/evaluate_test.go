@@ -55,9 +55,9 @@ func heldBy(obj *unstructured.Unstructured, ref release.Ref) *unstructured.Unstr
 }
 
 // patchOf returns the drift that a status would show.
-func patchOf(t *testing.T, j *judge, wanted, actual string) string {
+func patchOf(t *testing.T, j *evaluator, wanted, actual string) string {
 	t.Helper()
-	v, err := j.verdict(declared(t, wanted), newLiveObject(heldBy(decode(t, actual), web)))
+	v, err := j.evaluate(declared(t, wanted), newLiveObject(heldBy(decode(t, actual), web)))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -94,16 +94,16 @@ func TestDrift(t *testing.T) {
 		"custom, a version":   {widget, "spec: {version: '1.10'}", "spec: {version: '1.1'}", `{"spec":{"version":"1.10"}}`},
 		"custom, large":       {widget, "spec: {a: 9007199254740993}", "spec: {a: 9007199254740992}", `{"spec":{"a":9007199254740993}}`},
 	} {
-		if got := patchOf(t, newJudge(release.Result{Ref: web}, Rules{}), c.kind+c.wanted, c.kind+c.actual); got != c.patch {
+		if got := patchOf(t, newEvaluator(release.Result{Ref: web}, Rules{}), c.kind+c.wanted, c.kind+c.actual); got != c.patch {
 			t.Errorf("%s: got %s, want %s", name, got, c.patch)
 		}
 	}
 }
 
 func TestDriftShowsNoValuesThatMayBeSecret(t *testing.T) {
-	for name, j := range map[string]*judge{
-		"values from a Secret": newJudge(release.Result{Ref: web}, Rules{Secrets: []string{"other"}}),
-		"a lookup":             newJudge(release.Result{Ref: web, LooksUp: true}, Rules{}),
+	for name, j := range map[string]*evaluator{
+		"values from a Secret": newEvaluator(release.Result{Ref: web}, Rules{Secrets: []string{"other"}}),
+		"a lookup":             newEvaluator(release.Result{Ref: web, LooksUp: true}, Rules{}),
 	} {
 		if got := patchOf(t, j, configMap+"data: {a: hunter2}", configMap); got != `{"data":{"a":"[redacted]"}}` {
 			t.Errorf("%s: got %s", name, got)
@@ -113,7 +113,7 @@ func TestDriftShowsNoValuesThatMayBeSecret(t *testing.T) {
 
 func TestReplicasWithinAnAutoscalersRangeAreNotDrift(t *testing.T) {
 	scaler := declared(t, "{apiVersion: autoscaling/v2, kind: HorizontalPodAutoscaler, spec: {minReplicas: 2, maxReplicas: 4, scaleTargetRef: {kind: Deployment, name: x}}}")
-	j := newJudge(release.Result{Ref: web, Objects: []release.Object{scaler}}, Rules{})
+	j := newEvaluator(release.Result{Ref: web, Objects: []release.Object{scaler}}, Rules{})
 	for actual, drifts := range map[string]bool{
 		"spec: {replicas: 1}": true, "spec: {replicas: 2}": false, "spec: {replicas: 4}": false, "spec: {replicas: 5}": true,
 		"spec: {replicas: 5}\nmetadata: {managedFields: [{manager: kube-controller-manager, subresource: scale}]}": false,
@@ -147,7 +147,7 @@ func TestComparePatches(t *testing.T) {
 		if err := yaml.Unmarshal([]byte(c.patch), &patch); err != nil {
 			t.Fatal(err)
 		}
-		if got := patchOf(t, newJudge(release.Result{Ref: web}, Rules{ComparePatches: []fleet.ComparePatch{patch}}), wanted, widget+c.actual); (got != "") != c.drifts {
+		if got := patchOf(t, newEvaluator(release.Result{Ref: web}, Rules{ComparePatches: []fleet.ComparePatch{patch}}), wanted, widget+c.actual); (got != "") != c.drifts {
 			t.Errorf("%s, on %q: got %q", c.patch, c.actual, got)
 		}
 	}
@@ -166,7 +166,7 @@ func TestComparePatchNames(t *testing.T) {
 
 func TestObjectOfAnotherReleaseIsNotCorrected(t *testing.T) {
 	live := newLiveObject(heldBy(decode(t, configMap), release.Ref{Namespace: "n", Name: "other"}))
-	v, err := newJudge(release.Result{Ref: web}, Rules{}).verdict(declared(t, configMap), live)
+	v, err := newEvaluator(release.Result{Ref: web}, Rules{}).evaluate(declared(t, configMap), live)
 	if err != nil || v.modified == nil || !v.modified.Missing || !v.modified.Exist || v.wanted != nil {
 		t.Errorf("got %+v, %v", v, err)
 	}
@@ -198,7 +198,7 @@ func TestReadiness(t *testing.T) {
 }
 
 func TestLongPatchIsCut(t *testing.T) {
-	if got := patchOf(t, newJudge(release.Result{Ref: web}, Rules{}), configMap+"data: {a: "+strings.Repeat("x", 5000)+"}", configMap); len(got) > maxPatch || !strings.Contains(got, `"a"`) {
+	if got := patchOf(t, newEvaluator(release.Result{Ref: web}, Rules{}), configMap+"data: {a: "+strings.Repeat("x", 5000)+"}", configMap); len(got) > maxPatch || !strings.Contains(got, `"a"`) {
 		t.Errorf("got %s", got)
 	}
 }

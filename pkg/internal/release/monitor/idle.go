@@ -14,15 +14,15 @@ import (
 	"github.com/drover-io/drover/pkg/internal/release"
 )
 
-// notTrouble lists conditions that say how an object is meant to be, and that Wrangler's summary would count.
-var notTrouble = []map[string]string{
+// benignConditions lists conditions that say how an object is meant to be, and that Wrangler's summary would count.
+var benignConditions = []map[string]string{
 	{"type": "Paused"},
-	// An autoscaler rests while its target is scaled to zero.
+	// An autoscaler is idle while its target is scaled to zero.
 	{"type": "ScalingActive", "reason": "ScalingDisabled"},
 }
 
-// atRest reports whether an object waits on purpose, has finished, or is ready by its operator's word.
-func atRest(obj *unstructured.Unstructured) bool {
+// isIdle reports whether an object waits on purpose, has finished, or is ready by its operator's word.
+func isIdle(obj *unstructured.Unstructured) bool {
 	flag := func(path ...string) bool {
 		value, _, _ := unstructured.NestedBool(obj.Object, path...)
 		return value
@@ -61,7 +61,8 @@ func atRest(obj *unstructured.Unstructured) bool {
 	})
 }
 
-// expires reports whether Kubernetes itself removes an object of this declaration when its time is up. Jobs have a rule of their own.
+// expires reports whether Kubernetes itself removes an object of this declaration when its time is up. Jobs have a rule
+// of their own.
 func expires(declared *unstructured.Unstructured) bool {
 	switch declared.GroupVersionKind().GroupKind().String() {
 	case "CertificateSigningRequest.certificates.k8s.io", "Event", "Event.events.k8s.io":
@@ -71,13 +72,14 @@ func expires(declared *unstructured.Unstructured) bool {
 		encoded, _, _ := unstructured.NestedString(declared.Object, "data", "expiration")
 		text, _ := base64.StdEncoding.DecodeString(encoded)
 		expiration, err := time.Parse(time.RFC3339, string(text))
-		return declared.Object["type"] == string(corev1.SecretTypeBootstrapToken) && err == nil && time.Now().After(expiration)
+		return declared.Object["type"] == string(corev1.SecretTypeBootstrapToken) &&
+			err == nil && time.Now().After(expiration)
 	}
 	return false
 }
 
-// jobEnd is what is known of a Job that is gone.
-type jobEnd struct {
+// jobOutcome is what is known of a Job that is gone.
+type jobOutcome struct {
 	uid types.UID
 	// unfinished marks one that someone deleted while it ran, and hadTTL one that its cluster would remove.
 	unfinished, hadTTL bool
@@ -85,7 +87,9 @@ type jobEnd struct {
 	failure string
 }
 
-func endOf(job *unstructured.Unstructured) jobEnd {
+func outcomeOf(job *unstructured.Unstructured) jobOutcome {
 	succeeded, failure := release.OutcomeOf(job)
-	return jobEnd{uid: job.GetUID(), unfinished: !succeeded && failure == "", hadTTL: release.HasTTL(job), failure: failure}
+	return jobOutcome{
+		uid: job.GetUID(), unfinished: !succeeded && failure == "", hadTTL: release.HasTTL(job), failure: failure,
+	}
 }

@@ -38,7 +38,7 @@ func TestObjectsThatKubernetesRemoves(t *testing.T) {
 		token + "'2000-01-01T00:00:00Z'}":                                      false,
 		token + "'2200-01-01T00:00:00Z'}":                                      true,
 	} {
-		v, err := newJudge(release.Result{Ref: web}, Rules{}).verdict(declared(t, object), nil)
+		v, err := newEvaluator(release.Result{Ref: web}, Rules{}).evaluate(declared(t, object), nil)
 		if err != nil || (v.modified != nil) != missing {
 			t.Errorf("%s: got %+v, %v", object, v, err)
 		}
@@ -49,9 +49,9 @@ func TestFailedJobStaysFailedAfterARestart(t *testing.T) {
 	job := declared(t, "apiVersion: batch/v1\nkind: Job\nspec: {ttlSecondsAfterFinished: 60}")
 	result, watcher := release.Result{Ref: web, Objects: []release.Object{job}}, New(nil).Open(func() {})
 	watcher.Recall([]fleet.NonReadyStatus{{ResourceKey: keyOfObject(job), Summary: fleet.ObjectSummary{Error: true}}})
-	j := newJudge(result, Rules{})
-	j.ends = watcher.endsOf(result)
-	if v, err := j.verdict(job, nil); err != nil || v.notReady == nil || v.wanted != nil {
+	j := newEvaluator(result, Rules{})
+	j.goneJobs = watcher.currentGoneJobs(result)
+	if v, err := j.evaluate(job, nil); err != nil || v.notReady == nil || v.wanted != nil {
 		t.Errorf("got %+v, %v", v, err)
 	}
 }
@@ -65,7 +65,7 @@ func TestSpellingsOfOneValue(t *testing.T) {
 		{"1024Mi", "1Gi", false}, {"0.5", "500m", false}, {"1073741824", "1Gi", false}, {"1G", "1Gi", true},
 		{"'1.10'", "'1.1'", true}, {"'010'", "'10'", true}, {"''", "0s", true},
 	} {
-		got := patchOf(t, newJudge(release.Result{Ref: web}, Rules{}), widget+"spec: {a: "+c.wanted+"}", widget+"spec: {a: "+c.actual+"}")
+		got := patchOf(t, newEvaluator(release.Result{Ref: web}, Rules{}), widget+"spec: {a: "+c.wanted+"}", widget+"spec: {a: "+c.actual+"}")
 		if (got != "") != c.drifts {
 			t.Errorf("%s against %s: got %q", c.wanted, c.actual, got)
 		}

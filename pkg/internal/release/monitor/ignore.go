@@ -28,7 +28,8 @@ func applies(patch fleet.ComparePatch, key fleet.ResourceKey) bool {
 		return matched
 	}
 	group := func(apiVersion string) string { return schema.FromAPIVersionAndKind(apiVersion, "").Group }
-	if patch.Kind != "" && !glob(patch.Kind, key.Kind) || patch.Namespace != "" && patch.Namespace != key.Namespace && key.Namespace != "" ||
+	if patch.Kind != "" && !glob(patch.Kind, key.Kind) ||
+		patch.Namespace != "" && patch.Namespace != key.Namespace && key.Namespace != "" ||
 		patch.APIVersion != "" && patch.APIVersion != "*" && !glob(group(patch.APIVersion), group(key.APIVersion)) {
 		return false
 	}
@@ -102,7 +103,8 @@ func filledInByOthers(obj *unstructured.Unstructured) [][]string {
 	return nil
 }
 
-// takeActual gives wanted what actual has at a path, or nothing if actual has nothing there. It returns wanted, which a list needs.
+// takeActual gives wanted what actual has at a path, or nothing if actual has nothing there. It returns wanted, which a
+// list needs.
 func takeActual(wanted, actual any, path []string) any {
 	step, last := path[0], len(path) == 1
 	switch wanted := wanted.(type) {

@@ -17,18 +17,22 @@ const (
 	maxMessage  = 512
 )
 
-// readiness judges an object by Wrangler's summarizers and by kstatus. It may change the object.
+// readiness evaluates an object by Wrangler's summarizers and by kstatus. It may change the object.
 func readiness(obj *unstructured.Unstructured, ignore []map[string]string) (result fleet.ObjectSummary, ready bool) {
-	if kind := obj.GroupVersionKind(); kind.Group == "" && (kind.Kind == "Secret" || kind.Kind == "ConfigMap") && obj.GetDeletionTimestamp() == nil {
+	kind := obj.GroupVersionKind()
+	if kind.Group == "" && (kind.Kind == "Secret" || kind.Kind == "ConfigMap") && obj.GetDeletionTimestamp() == nil {
 		return result, true
 	}
-	dropConditions(obj, slices.Concat(ignore, notTrouble))
-	if atRest(obj) {
+	dropConditions(obj, slices.Concat(ignore, benignConditions))
+	if isIdle(obj) {
 		return result, true
 	}
 
 	summarized := summary.Summarize(obj)
-	result = fleet.ObjectSummary{State: summarized.State, Error: summarized.Error, Transitioning: summarized.Transitioning, Message: summarized.Message}
+	result = fleet.ObjectSummary{
+		State: summarized.State, Message: summarized.Message,
+		Error: summarized.Error, Transitioning: summarized.Transitioning,
+	}
 	if computed, err := kstatus.Compute(obj); err == nil && computed.Status != kstatus.CurrentStatus {
 		if !result.Error && !result.Transitioning {
 			result.State = strings.ToLower(computed.Status.String())

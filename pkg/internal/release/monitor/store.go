@@ -1,4 +1,4 @@
-// Package monitor judges the readiness and drift of releases' objects, from watches.
+// Package monitor evaluates the readiness and drift of releases' objects, from watches.
 //
 // It watches each kind that some release has, and keeps only those releases' objects.
 package monitor
@@ -60,7 +60,8 @@ func isAutoscaled(obj *unstructured.Unstructured) bool {
 	entries, _ := field.([]any)
 	for _, e := range entries {
 		entry, _ := e.(map[string]any)
-		if entry["subresource"] == "scale" && (entry["manager"] == "kube-controller-manager" || entry["manager"] == "k3s") {
+		if entry["subresource"] == "scale" &&
+			(entry["manager"] == "kube-controller-manager" || entry["manager"] == "k3s") {
 			return true
 		}
 	}
@@ -84,19 +85,20 @@ func keyOf(obj metav1.Object) types.NamespacedName {
 	return types.NamespacedName{Namespace: obj.GetNamespace(), Name: obj.GetName()}
 }
 
-func (m *Monitor) use(resource schema.GroupVersionResource) *kindStore {
+func (m *Monitor) retainStore(resource schema.GroupVersionResource) *kindStore {
 	store := m.kinds[resource]
 	if store == nil {
 		ctx, cancel := context.WithCancel(m.connection.Context())
 		store = &kindStore{monitor: m, stop: cancel, objects: map[types.NamespacedName]*liveObject{}}
-		store.mirror = m.connection.Mirror(ctx, downstream.Query{Resource: resource, Labels: release.LabelManagedBy + "=Helm"}, store)
+		query := downstream.Query{Resource: resource, Labels: release.LabelManagedBy + "=Helm"}
+		store.mirror = m.connection.Mirror(ctx, query, store)
 		m.kinds[resource] = store
 	}
 	store.users++
 	return store
 }
 
-func (m *Monitor) unuse(resource schema.GroupVersionResource) {
+func (m *Monitor) releaseStore(resource schema.GroupVersionResource) {
 	store := m.kinds[resource]
 	if store.users--; store.users == 0 {
 		store.stop()
@@ -104,7 +106,7 @@ func (m *Monitor) unuse(resource schema.GroupVersionResource) {
 	}
 }
 
-func (m *Monitor) tell(holder release.Ref) {
+func (m *Monitor) notify(holder release.Ref) {
 	for watcher := range m.tracked[holder] {
 		watcher.changed()
 	}
@@ -129,12 +131,12 @@ func (s *kindStore) Put(obj metav1.Object) {
 	}
 	delete(s.objects, key)
 	if before != nil && before.holder != holder {
-		m.tell(before.holder)
+		m.notify(before.holder)
 	}
 	if len(m.tracked[holder]) > 0 {
 		s.objects[key] = newLiveObject(obj.(*unstructured.Unstructured))
 		s.objects[key].list = s.list
-		m.tell(holder)
+		m.notify(holder)
 	}
 }
 
@@ -146,15 +148,16 @@ func (s *kindStore) Delete(obj metav1.Object) {
 	s.deletions++
 	if before := s.objects[key]; before != nil && before.version <= version {
 		delete(s.objects, key)
-		m.tell(before.holder)
+		m.notify(before.holder)
 	}
 	// Only this event says how a Job ended that its TTL removed at once.
 	if job, ok := obj.(*unstructured.Unstructured); ok && job.GroupVersionKind() == kindJob {
 		holder, _ := release.HolderOf(job.GetAnnotations())
+		jobKey := keyOfObject(release.Object{GVK: kindJob, Namespace: key.Namespace, Name: key.Name})
 		for watcher := range m.tracked[holder] {
-			watcher.ends[keyOfObject(release.Object{GVK: kindJob, Namespace: key.Namespace, Name: key.Name})] = endOf(job)
+			watcher.goneJobs[jobKey] = outcomeOf(job)
 		}
-		m.tell(holder)
+		m.notify(holder)
 	}
 }
 
@@ -171,13 +174,13 @@ func (s *kindStore) EndList(version uint64) {
 	for key, live := range s.objects {
 		if restored || live.list != s.list && live.version <= version {
 			delete(s.objects, key)
-			m.tell(live.holder)
+			m.notify(live.holder)
 		}
 	}
 }
 
-// offer takes an object from the response to a write, unless the watch has already come past it.
-func (s *kindStore) offer(obj *unstructured.Unstructured) {
+// putWritten takes an object from the response to a write, unless the watch has already come past it.
+func (s *kindStore) putWritten(obj *unstructured.Unstructured) {
 	key, version := keyOf(obj), downstream.Version(obj)
 	if before := s.objects[key]; version > s.version && (before == nil || before.version < version) {
 		s.objects[key] = newLiveObject(obj)

@@ -46,7 +46,7 @@ func TestWatchThatLagsUndoesNoWrite(t *testing.T) {
 	store, _, _ := trackedStore()
 	key := types.NamespacedName{Namespace: "n", Name: "x"}
 	store.BeginList()
-	store.offer(versioned(t, web, "x", 5))
+	store.putWritten(versioned(t, web, "x", 5))
 	store.EndList(2)
 	store.Put(versioned(t, web, "x", 3))
 	store.Delete(versioned(t, web, "x", 4))
@@ -54,7 +54,7 @@ func TestWatchThatLagsUndoesNoWrite(t *testing.T) {
 		t.Fatalf("got %+v", live)
 	}
 	store.Delete(versioned(t, web, "x", 6))
-	if store.offer(versioned(t, web, "x", 5)); store.objects[key] != nil {
+	if store.putWritten(versioned(t, web, "x", 5)); store.objects[key] != nil {
 		t.Error("an old answer brought a deleted object back")
 	}
 }

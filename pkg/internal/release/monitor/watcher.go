@@ -23,21 +23,22 @@ const unwatchedRecheck = 30 * time.Second
 
 // Watcher follows one release. Its methods must not be called concurrently.
 type Watcher struct {
-	monitor   *Monitor
-	changed   func()
-	holder    release.Ref
-	stores    map[schema.GroupVersionResource]*kindStore
-	verdicts  map[fleet.ResourceKey]*verdict
-	inquiries map[fleet.ResourceKey]*inquiry
-	// ends holds what is known of the release's Jobs that are gone. It is under the monitor's lock.
-	ends map[fleet.ResourceKey]jobEnd
+	monitor     *Monitor
+	changed     func()
+	holder      release.Ref
+	stores      map[schema.GroupVersionResource]*kindStore
+	evaluations map[fleet.ResourceKey]*evaluation
+	diagnoses   map[fleet.ResourceKey]*diagnosis
+	// goneJobs holds what is known of the release's Jobs that are gone. It is under the monitor's lock.
+	goneJobs map[fleet.ResourceKey]jobOutcome
 }
 
-// Open returns a Watcher. changed, which must not block or call the monitor, is called when an object of the tracked release changes.
+// Open returns a Watcher. changed, which must not block or call the monitor, is called when an object of the tracked
+// release changes.
 func (m *Monitor) Open(changed func()) *Watcher {
 	return &Watcher{
 		monitor: m, changed: changed,
-		stores: map[schema.GroupVersionResource]*kindStore{}, ends: map[fleet.ResourceKey]jobEnd{},
+		stores: map[schema.GroupVersionResource]*kindStore{}, goneJobs: map[fleet.ResourceKey]jobOutcome{},
 	}
 }
 
@@ -46,23 +47,27 @@ func (w *Watcher) Recall(reported []fleet.NonReadyStatus) {
 	w.monitor.mu.Lock()
 	defer w.monitor.mu.Unlock()
 	for _, status := range reported {
-		if _, known := w.ends[status.ResourceKey]; w.verdicts == nil && !known && status.Kind == kindJob.Kind && status.Summary.Error {
-			w.ends[status.ResourceKey] = jobEnd{failure: "Failed"}
+		_, known := w.goneJobs[status.ResourceKey]
+		if w.evaluations == nil && !known && status.Kind == kindJob.Kind && status.Summary.Error {
+			w.goneJobs[status.ResourceKey] = jobOutcome{failure: "Failed"}
 		}
 	}
 }
 
-// endsOf returns what is known of the release's Jobs that are gone, and forgets those that were since made again or dropped.
-func (w *Watcher) endsOf(result release.Result) map[fleet.ResourceKey]jobEnd {
+// currentGoneJobs returns what is known of the release's Jobs that are gone, and forgets those that were since made
+// again or dropped.
+func (w *Watcher) currentGoneJobs(result release.Result) map[fleet.ResourceKey]jobOutcome {
 	w.monitor.mu.Lock()
 	defer w.monitor.mu.Unlock()
-	maps.DeleteFunc(w.ends, func(key fleet.ResourceKey, end jobEnd) bool {
+	maps.DeleteFunc(w.goneJobs, func(key fleet.ResourceKey, end jobOutcome) bool {
 		remade := slices.ContainsFunc(result.Written, func(obj *unstructured.Unstructured) bool {
-			return obj.GroupVersionKind() == kindJob && obj.GetNamespace() == key.Namespace && obj.GetName() == key.Name && obj.GetUID() != end.uid
+			return obj.GroupVersionKind() == kindJob &&
+				obj.GetNamespace() == key.Namespace && obj.GetName() == key.Name && obj.GetUID() != end.uid
 		})
-		return remade || !slices.ContainsFunc(result.Objects, func(object release.Object) bool { return keyOfObject(object) == key })
+		isJob := func(object release.Object) bool { return keyOfObject(object) == key }
+		return remade || !slices.ContainsFunc(result.Objects, isJob)
 	})
-	return maps.Clone(w.ends)
+	return maps.Clone(w.goneJobs)
 }
 
 // Track says which release to follow. Calling it before the release is deployed saves reading its objects.
@@ -111,15 +116,15 @@ func (w *Watcher) watchKinds(result release.Result) {
 	defer m.mu.Unlock()
 	stores := map[schema.GroupVersionResource]*kindStore{}
 	for _, resource := range needed {
-		stores[resource] = m.use(resource)
+		stores[resource] = m.retainStore(resource)
 	}
 	for resource := range w.stores {
-		m.unuse(resource)
+		m.releaseStore(resource)
 	}
 	w.stores = stores
 	for _, obj := range result.Written {
 		if store := stores[needed[obj.GroupVersionKind()]]; store != nil {
-			store.offer(obj)
+			store.putWritten(obj)
 		}
 	}
 }
@@ -135,8 +140,8 @@ type Report struct {
 	Recheck time.Duration
 }
 
-// verdict is kept until the object, its declaration or the rules change.
-type verdict struct {
+// evaluation is kept until the object, its declaration or the rules change.
+type evaluation struct {
 	version  uint64
 	declared *byte
 	rules    string
@@ -150,7 +155,7 @@ type verdict struct {
 	unboundClass string
 }
 
-// Check judges the objects of a release. It makes a request only for an object
+// Check evaluates the objects of a release. It makes a request only for an object
 // that the watches do not show, to confirm drift, or to find out why an object stays unready.
 func (w *Watcher) Check(ctx context.Context, result release.Result, rules Rules) (Report, error) {
 	w.Track(result.Ref)
@@ -161,9 +166,9 @@ func (w *Watcher) Check(ctx context.Context, result release.Result, rules Rules)
 		}
 	}
 	var report Report
-	judge, verdicts := newJudge(result, rules), map[fleet.ResourceKey]*verdict{}
-	inquiries := map[fleet.ResourceKey]*inquiry{}
-	judge.ends = w.endsOf(result)
+	evaluator, evaluations := newEvaluator(result, rules), map[fleet.ResourceKey]*evaluation{}
+	diagnoses := map[fleet.ResourceKey]*diagnosis{}
+	evaluator.goneJobs = w.currentGoneJobs(result)
 	for _, object := range result.Objects {
 		key := keyOfObject(object)
 		live, watched, err := w.find(ctx, object)
@@ -173,44 +178,49 @@ func (w *Watcher) Check(ctx context.Context, result release.Result, rules Rules)
 		if !watched {
 			report.recheckIn(unwatchedRecheck)
 		}
-		v := w.verdicts[key]
-		if v == nil || live == nil || v.version != live.version || v.declared != &object.JSON[0] || v.rules != judge.key {
-			if v, err = w.judge(ctx, judge, object, live); err != nil {
+		v := w.evaluations[key]
+		if v == nil || live == nil || v.version != live.version ||
+			v.declared != &object.JSON[0] || v.rules != evaluator.key {
+			if v, err = w.evaluate(ctx, evaluator, object, live); err != nil {
 				return Report{}, fmt.Errorf("checking %s %s: %w", key.Kind, key.Name, err)
 			}
 		}
-		verdicts[key] = v
-		found := w.inquire(ctx, judge, w.inquiries[key], v, live)
+		evaluations[key] = v
+		found := w.diagnose(ctx, evaluator, w.diagnoses[key], v, live)
 		if found != nil {
-			if inquiries[key] = found; !found.onPurpose {
+			if diagnoses[key] = found; !found.waitsForConsumer {
 				report.recheckIn(max(time.Until(found.next), time.Millisecond))
 			}
 		}
 		report.add(key, object, v, found.explain(v.notReady))
 	}
-	w.verdicts, w.inquiries = verdicts, inquiries
+	w.evaluations, w.diagnoses = evaluations, diagnoses
 	return report, nil
 }
 
-// judge reads a custom object again before it calls it drifted. Just after an upgrade
-// of its definition, a watch still shows it without the fields that the old schema lacked.
-func (w *Watcher) judge(ctx context.Context, j *judge, object release.Object, live *liveObject) (*verdict, error) {
-	v, err := j.verdict(object, live)
-	if err != nil || v.modified == nil || v.modified.Missing || release.NewBuiltIn(object.Resource.GroupVersionKind) != nil {
+// evaluate reads a custom object again before it calls it drifted. Just after an upgrade of its CRD, a watch still
+// shows it without the fields that the old schema lacked.
+func (w *Watcher) evaluate(
+	ctx context.Context, ev *evaluator, object release.Object, live *liveObject,
+) (*evaluation, error) {
+	v, err := ev.evaluate(object, live)
+	if err != nil || v.modified == nil || v.modified.Missing ||
+		release.NewBuiltIn(object.Resource.GroupVersionKind) != nil {
 		return v, err
 	}
 	obj, err := w.read(ctx, object)
 	if apierrors.IsNotFound(err) {
-		return j.verdict(object, nil)
+		return ev.evaluate(object, nil)
 	}
 	if err != nil {
 		return nil, err
 	}
-	return j.verdict(object, newLiveObject(obj))
+	return ev.evaluate(object, newLiveObject(obj))
 }
 
 func (w *Watcher) read(ctx context.Context, object release.Object) (*unstructured.Unstructured, error) {
-	return w.monitor.connection.Dynamic.Resource(object.Resource.Resource).Namespace(object.Namespace).Get(ctx, object.Name, metav1.GetOptions{})
+	client := w.monitor.connection.Dynamic.Resource(object.Resource.Resource).Namespace(object.Namespace)
+	return client.Get(ctx, object.Name, metav1.GetOptions{})
 }
 
 func keyOfObject(object release.Object) fleet.ResourceKey {
@@ -225,7 +235,7 @@ func (r *Report) recheckIn(delay time.Duration) {
 	}
 }
 
-func (r *Report) add(key fleet.ResourceKey, object release.Object, v *verdict, notReady *fleet.NonReadyStatus) {
+func (r *Report) add(key fleet.ResourceKey, object release.Object, v *evaluation, notReady *fleet.NonReadyStatus) {
 	r.Resources = append(r.Resources, fleet.BundleDeploymentResource{ResourceKey: key, CreatedAt: v.created})
 	if notReady != nil {
 		r.NotReady = append(r.NotReady, *notReady)
@@ -244,7 +254,8 @@ func (w *Watcher) find(ctx context.Context, object release.Object) (live *liveOb
 	if object.Resource == nil {
 		return nil, false, nil
 	}
-	m, store, key := w.monitor, w.stores[object.Resource.Resource], types.NamespacedName{Namespace: object.Namespace, Name: object.Name}
+	m, store := w.monitor, w.stores[object.Resource.Resource]
+	key := types.NamespacedName{Namespace: object.Namespace, Name: object.Name}
 	var deletions int
 	if store != nil {
 		m.mu.Lock()
