@@ -8,10 +8,10 @@ import (
 	"k8s.io/utils/ptr"
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
+	"github.com/drover-io/drover/pkg/internal/desired"
 	"github.com/drover-io/drover/pkg/internal/desired/status"
 	"github.com/drover-io/drover/pkg/internal/kube/applyset"
 	"github.com/drover-io/drover/pkg/internal/kube/clients"
-	"github.com/drover-io/drover/pkg/internal/kube/staging"
 )
 
 // DeploymentChanged tells the deployer of a change in its inbox. For an addition old is nil, and for a deletion now is.
@@ -48,7 +48,7 @@ func isOwnWrite(bd *fleet.BundleDeployment, state *deploymentState) bool {
 
 // InputChanged tells the deployer that a Secret or ConfigMap of its inbox has changed, come or gone.
 func (d *Deployer) InputChanged(obj applyset.Object) {
-	if _, isStaged := staging.SourceOf(obj); isStaged {
+	if desired.IsStagedCopy(obj) {
 		d.copies.StagedCopyChanged(obj.GetName())
 		return
 	}

@@ -13,7 +13,6 @@ import (
 	"github.com/drover-io/drover/pkg/internal/base/fault"
 	"github.com/drover-io/drover/pkg/internal/desired"
 	"github.com/drover-io/drover/pkg/internal/kube/clients"
-	"github.com/drover-io/drover/pkg/internal/kube/staging"
 )
 
 // checkInputs finds, for each targeted cluster, what holds it or keeps it from being Ready.
@@ -67,7 +66,7 @@ func checkSources(m *clients.Management, namespace string, entries []fleet.Downs
 ) error {
 	var missing, problems []string
 	for _, entry := range entries {
-		entry.Kind, _ = staging.Kind(entry.Kind)
+		entry.Kind, _ = desired.CopyKind(entry.Kind)
 		err, known := checked[entry]
 		if !known {
 			err = checkSource(m, namespace, entry)

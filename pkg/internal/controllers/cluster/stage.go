@@ -11,7 +11,6 @@ import (
 	"github.com/drover-io/drover/pkg/internal/desired"
 	"github.com/drover-io/drover/pkg/internal/kube/applyset"
 	"github.com/drover-io/drover/pkg/internal/kube/clients"
-	"github.com/drover-io/drover/pkg/internal/kube/staging"
 	"github.com/drover-io/drover/pkg/internal/kube/work"
 )
 
@@ -58,12 +57,12 @@ func sourcesOf(bd *fleet.BundleDeployment) (uses []use) {
 		return nil
 	}
 	add := func(kind, name string, listed bool) {
-		if kind, known := staging.Kind(kind); known {
+		if kind, known := desired.CopyKind(kind); known {
 			source := applyset.Key{Kind: kind, Namespace: bd.Labels[fleet.LabelBundleNamespace], Name: name}
 			uses = append(uses, use{source, listed})
 		}
 	}
-	for _, entry := range staging.Entries(bd) {
+	for _, entry := range desired.StagedEntries(bd) {
 		add(entry.Kind, entry.Name, true)
 	}
 	for _, held := range bd.Status.Copies {
@@ -96,7 +95,7 @@ func (s *stager) stage(ctx context.Context, clusterNamespace string) error {
 	var members []applyset.Member
 	sources := map[applyset.Key]applyset.Key{}
 	for key, isListed := range listed {
-		blank := staging.Blank(key.Kind, clusterNamespace, naming.StagedCopy(key.Kind, key.Namespace, key.Name))
+		blank := desired.BlankCopy(key.Kind, clusterNamespace, naming.StagedCopy(key.Kind, key.Namespace, key.Name))
 		sources[applyset.KeyOf(blank)] = key
 		staged := live[applyset.KeyOf(blank)]
 		// The Bundle reports a source that is missing or refused.
@@ -104,10 +103,10 @@ func (s *stager) stage(ctx context.Context, clusterNamespace string) error {
 		case staged == nil && (err != nil || !isListed):
 			members = append(members, applyset.Member{Object: blank, Hold: true})
 		case err != nil:
-			members = append(members, applyset.Member{Object: staging.Withdrawn(staged)})
+			members = append(members, applyset.Member{Object: desired.WithdrawnCopy(staged)})
 		default:
 			always := func(applyset.Object) bool { return true }
-			members = append(members, applyset.Member{Object: staging.Staged(source, clusterNamespace), Exact: true, Adopt: always})
+			members = append(members, applyset.Member{Object: desired.StagedCopy(source, clusterNamespace), Exact: true, Adopt: always})
 		}
 	}
 	result, err := s.Sets.Apply(ctx, set, members)

@@ -11,9 +11,9 @@ import (
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	"github.com/drover-io/drover/pkg/internal/base/naming"
+	"github.com/drover-io/drover/pkg/internal/desired"
 	"github.com/drover-io/drover/pkg/internal/kube/applyset"
 	"github.com/drover-io/drover/pkg/internal/kube/clients"
-	"github.com/drover-io/drover/pkg/internal/kube/staging"
 )
 
 // batchFor is how long the changes of a cluster's deployments are collected for one write of its status.
@@ -110,7 +110,7 @@ func (r *reconciler) onInput(obj applyset.Object) {
 	if d := r.deployers.get(obj.GetNamespace()); d != nil {
 		d.InputChanged(obj)
 	}
-	if _, isStaged := staging.SourceOf(obj); isStaged {
+	if desired.IsStagedCopy(obj) {
 		r.stager.enqueue(obj.GetNamespace())
 	}
 	r.stager.sourceChanged(applyset.KeyOf(obj))

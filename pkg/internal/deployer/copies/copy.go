@@ -13,8 +13,8 @@ import (
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	"github.com/drover-io/drover/pkg/internal/base/fault"
 	"github.com/drover-io/drover/pkg/internal/base/naming"
+	"github.com/drover-io/drover/pkg/internal/desired"
 	"github.com/drover-io/drover/pkg/internal/kube/applyset"
-	"github.com/drover-io/drover/pkg/internal/kube/staging"
 )
 
 // ID names a copy within its namespace.
@@ -36,7 +36,7 @@ func (id ID) compare(other ID) int {
 // Validate refuses entries of a kind that cannot be copied.
 func Validate(entries []fleet.DownstreamResource) error {
 	for _, entry := range entries {
-		if _, known := staging.Kind(entry.Kind); !known {
+		if _, known := desired.CopyKind(entry.Kind); !known {
 			return fault.Permanent("downstreamResources lists %q of kind %q: only Secrets and ConfigMaps can be copied",
 				entry.Name, entry.Kind)
 		}
@@ -47,7 +47,7 @@ func Validate(entries []fleet.DownstreamResource) error {
 // Listed returns the copies that a deployment lists, without the entries that Validate refuses.
 func Listed(bd *fleet.BundleDeployment) (ids []ID) {
 	for _, entry := range bd.Spec.Options.DownstreamResources {
-		if kind, known := staging.Kind(entry.Kind); known {
+		if kind, known := desired.CopyKind(entry.Kind); known {
 			ids = append(ids, ID{kind, entry.Name})
 		}
 	}
@@ -67,7 +67,7 @@ func sourceNamespaceOf(bd *fleet.BundleDeployment) string {
 }
 
 // sourceOf returns the source of a delivered copy as namespace/name.
-func sourceOf(obj metav1.Object) string { return obj.GetAnnotations()[staging.AnnotationSource] }
+func sourceOf(obj metav1.Object) string { return obj.GetAnnotations()[desired.AnnotationCopySource] }
 
 func inAnySet(obj metav1.Object) bool { return obj.GetLabels()[applyset.LabelSet] != "" }
 

@@ -9,8 +9,8 @@ import (
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	"github.com/drover-io/drover/pkg/internal/base/naming"
+	"github.com/drover-io/drover/pkg/internal/desired"
 	"github.com/drover-io/drover/pkg/internal/kube/applyset"
-	"github.com/drover-io/drover/pkg/internal/kube/staging"
 	"github.com/drover-io/drover/pkg/internal/release"
 )
 
@@ -32,7 +32,7 @@ type destination struct {
 // declare returns a copy's member of the apply set, and what is known of its outcome before the apply.
 // Without a member the copy is pruned, or not created.
 func declare(options *Options, req request, d destination) (*applyset.Member, outcome) {
-	untouched := &applyset.Member{Object: staging.Blank(d.Kind, d.namespace, d.Name), Hold: true}
+	untouched := &applyset.Member{Object: desired.BlankCopy(d.Kind, d.namespace, d.Name), Hold: true}
 	if slices.ContainsFunc(d.claimants, func(c claimant) bool { return c.yielded }) {
 		return untouched, d.last
 	}
@@ -52,10 +52,10 @@ func declare(options *Options, req request, d destination) (*applyset.Member, ou
 
 	var obj applyset.Object
 	if staged := stagedCopy(options.Inbox, d.ID, o.sourceNamespace); staged != nil {
-		o.sourceUID = staging.SourceUID(staged)
+		o.sourceUID = desired.CopySourceUID(staged)
 		deliveredBefore := d.live != nil || slices.ContainsFunc(holders, func(c claimant) bool { return c.uid != "" })
-		if deliveredBefore || !staging.IsWithdrawn(staged) {
-			obj = staging.Delivered(staged, d.namespace, d.Name)
+		if deliveredBefore || !desired.IsWithdrawnCopy(staged) {
+			obj = desired.DeliveredCopy(staged, d.namespace, d.Name)
 		}
 	}
 	if o.sourceUID != "" && slices.ContainsFunc(holders, func(c claimant) bool { return c.uid == o.sourceUID }) {
@@ -72,9 +72,9 @@ func declare(options *Options, req request, d destination) (*applyset.Member, ou
 			return nil, o
 		}
 		// The content stays as it is, and only the labels and annotations may change.
-		obj = staging.SameContent(d.live)
+		obj = desired.SameContent(d.live)
 	}
-	annotations := map[string]string{staging.AnnotationSource: o.sourceNamespace + "/" + d.Name}
+	annotations := map[string]string{desired.AnnotationCopySource: o.sourceNamespace + "/" + d.Name}
 	if len(keepers) > 0 {
 		annotations[annotationKeptBy] = strings.Join(keepers, ",")
 	}

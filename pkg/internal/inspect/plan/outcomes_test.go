@@ -10,10 +10,10 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
+	"github.com/drover-io/drover/pkg/internal/desired"
 	"github.com/drover-io/drover/pkg/internal/inspect/console"
 	"github.com/drover-io/drover/pkg/internal/inspect/live"
 	"github.com/drover-io/drover/pkg/internal/inspect/preview"
-	"github.com/drover-io/drover/pkg/internal/kube/staging"
 	"github.com/drover-io/drover/pkg/internal/source/bundledir"
 )
 
@@ -45,7 +45,7 @@ func (s scene) plan(t *testing.T) *Plan {
 	base := live.NewView(t.Context(), nil)
 	base.Put(&fleet.Cluster{ObjectMeta: metav1.ObjectMeta{Namespace: "ws", Name: "one"}, Status: fleet.ClusterStatus{Namespace: "inbox"}})
 	base.Put(&corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: "ws", Name: "token"}, Type: corev1.SecretTypeServiceAccountToken})
-	base.Put(staging.Staged(secret, "inbox"))
+	base.Put(desired.StagedCopy(secret, "inbox"))
 	if !s.lost {
 		base.Put(secret)
 	}

@@ -12,7 +12,6 @@ import (
 	"github.com/drover-io/drover/pkg/internal/inspect/live"
 	"github.com/drover-io/drover/pkg/internal/inspect/manifest"
 	"github.com/drover-io/drover/pkg/internal/kube/applyset"
-	"github.com/drover-io/drover/pkg/internal/kube/staging"
 )
 
 // Copy is one entry of downstreamResources.
@@ -33,7 +32,7 @@ type Copy struct {
 func (p *Previewer) ReadCopy(c Copy) Copy {
 	var copyable bool
 	c.Source, c.Err = desired.ReadCopySource(p.View.Reader(), c.Kind, c.From, c.Name)
-	if c.Kind, copyable = staging.Kind(c.Kind); !copyable {
+	if c.Kind, copyable = desired.CopyKind(c.Kind); !copyable {
 		return c
 	}
 	if fault.IsWaiting(c.Err) && p.View.Offline() {
@@ -44,7 +43,7 @@ func (p *Previewer) ReadCopy(c Copy) Copy {
 		kind, _ := live.KindNamed(c.Kind)
 		staged, _ := p.Base.Object(kind, c.clusterNamespace, naming.StagedCopy(c.Kind, c.From, c.Name))
 		if staged, found := staged.(applyset.Object); found {
-			c.Source = staging.Delivered(staged, c.From, c.Name)
+			c.Source = desired.DeliveredCopy(staged, c.From, c.Name)
 		}
 	}
 	return c

@@ -6,7 +6,7 @@ import (
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	"github.com/drover-io/drover/pkg/internal/base/naming"
-	"github.com/drover-io/drover/pkg/internal/kube/staging"
+	"github.com/drover-io/drover/pkg/internal/desired"
 )
 
 const (
@@ -49,7 +49,7 @@ func (m *Management) addIndexes() {
 }
 
 func sourceKeys(bd *fleet.BundleDeployment) (keys []string) {
-	for _, entry := range staging.Entries(bd) {
+	for _, entry := range desired.StagedEntries(bd) {
 		keys = append(keys, sourceKey(entry.Kind, bd.Labels[fleet.LabelBundleNamespace], entry.Name))
 	}
 	for _, held := range bd.Status.Copies {
