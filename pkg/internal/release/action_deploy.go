@@ -51,13 +51,14 @@ func deploy(op *operation, chart Chart, crds []item, base stamp) (tried attempt,
 		}
 	}
 
+	isUpgrade := hasLast && !base.Fresh
 	name, helmAction, number := "upgrade", upgrade, last+1
-	if base.Fresh || !hasLast {
+	if !isUpgrade {
 		// Helm tells an install's templates that it is revision 1, also where it replaces a failed one.
 		name, helmAction, number = "install", install, 1
 	}
 	err = run.do(name, func() error {
-		revision, err := prepare(op, inv, chart, number, name == "upgrade")
+		revision, err := prepare(op, inv, chart, number, isUpgrade)
 		if err != nil {
 			return run.client.keepFirst(err)
 		}

@@ -92,7 +92,8 @@ func compileSchema(text []byte) (*jsonschema.Schema, error) {
 type refusingLoader struct{}
 
 func (refusingLoader) Load(string) (any, error) {
-	return nil, errors.New("a $ref to another file is refused, since the server's disk is never read: inline it, or skip schema validation")
+	return nil, errors.New("a $ref to another file is refused, since the server's disk is never read: " +
+		"inline it, or skip schema validation")
 }
 
 func describeViolations(invalid *jsonschema.ValidationError, path []string) (violations []string) {
