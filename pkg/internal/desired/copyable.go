@@ -12,7 +12,8 @@ import (
 )
 
 const (
-	secretTypeHelmRelease corev1.SecretType = "helm.sh/release.v1"
+	// SecretTypeHelmRelease is the type of the records that Helm keeps of a release.
+	SecretTypeHelmRelease corev1.SecretType = "helm.sh/release.v1"
 	// labelRancherKubeconfig is on the kubeconfig Secrets that Rancher writes, before a Cluster names them.
 	labelRancherKubeconfig = "cluster.x-k8s.io/cluster-name"
 )
@@ -53,7 +54,7 @@ func readCopyableSecret(r Reader, namespace, name string) (*corev1.Secret, error
 		return nil, err
 	case secret == nil && strings.HasPrefix(name, "sh.helm.release.v1."):
 		// The server's cache leaves Helm's records out.
-		return nil, neverCopied(namespace, name, secretTypeHelmRelease)
+		return nil, neverCopied(namespace, name, SecretTypeHelmRelease)
 	case secret == nil:
 		return nil, notFound("Secret", namespace, name)
 	}
@@ -68,7 +69,7 @@ func readCopyableSecret(r Reader, namespace, name string) (*corev1.Secret, error
 func CheckCopyable(secret *corev1.Secret, isKubeconfig bool) error {
 	var what string
 	switch {
-	case secret.Type == corev1.SecretTypeServiceAccountToken || secret.Type == secretTypeHelmRelease:
+	case secret.Type == corev1.SecretTypeServiceAccountToken || secret.Type == SecretTypeHelmRelease:
 		return neverCopied(secret.Namespace, secret.Name, secret.Type)
 	case secret.Annotations[fleet.AnnotationAllowCopy] == "true":
 		return nil

@@ -16,6 +16,7 @@ import (
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	helmv1 "github.com/drover-io/drover/pkg/apis/helm/v1"
+	"github.com/drover-io/drover/pkg/internal/desired"
 	"github.com/drover-io/drover/pkg/internal/kube/applyset"
 )
 
@@ -49,7 +50,7 @@ func NewFactory(config *rest.Config, namespace string) (controller.SharedControl
 	tweaks := map[schema.GroupVersionKind]cache.TweakListOptionsFunc{
 		// Helm's records are large, and the release engine watches them by itself.
 		corev1.SchemeGroupVersion.WithKind("Secret"): func(options *metav1.ListOptions) {
-			options.FieldSelector = "type!=" + string(secretTypeHelmRelease)
+			options.FieldSelector = "type!=" + string(desired.SecretTypeHelmRelease)
 		},
 		corev1.SchemeGroupVersion.WithKind("ConfigMap"): func(options *metav1.ListOptions) {
 			options.LabelSelector = "owner!=helm"

@@ -77,8 +77,7 @@ type Management struct {
 	Schedules    *Kind[*fleet.Schedule, *fleet.ScheduleList]
 
 	// Sets applies sets of Secrets, ConfigMaps, Bundles and BundleDeployments.
-	Sets    *applyset.Client
-	Sources Sources
+	Sets *applyset.Client
 	// Unstaged is written by the Cluster controller, and reported by the Bundle controller.
 	Unstaged *Unstaged
 	// Gate, if set before the controllers are registered, blocks while they must not work.
@@ -112,7 +111,6 @@ func NewManagement(core *Core, systemNamespace string) (*Management, error) {
 		Schedules:    NewKind[*fleet.Schedule, *fleet.ScheduleList](factory, group, "schedules", true),
 	}
 	core.declaredBy = m.DeclaredBy
-	m.Sources = Sources{m}
 	m.Unstaged = &Unstaged{m: m, failures: map[string]map[applyset.Key]string{}}
 	m.addIndexes()
 
