@@ -87,7 +87,8 @@ func (m *fetchCache[V]) get(ctx context.Context, s *session, fresh freshness, r 
 			// The caller can then say why nothing happens. Its retry joins the same request.
 			flight.Detach()
 			return none, &failure{outage: true, message: fmt.Sprintf(
-				"%s: timed out: the server has not started its answer in %s; the request stays open for up to %s", r.what, answerTimeout, fetchTimeout)}
+				"%s: timed out: the server has not started its answer in %s; "+
+					"the request stays open for up to %s", r.what, answerTimeout, fetchTimeout)}
 		}
 		timer.Reset(answerTimeout)
 	}

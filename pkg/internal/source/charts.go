@@ -159,7 +159,8 @@ func (s *session) maxAge() time.Duration {
 		return movingMaxAge
 	case s.Form == chartref.FormArchive:
 		// Without a validator, each check would be a whole download.
-		if known, ok := s.charts.archives.cache.get(s.key(KindChart, s.URL.String())); ok && known.value.etag+known.value.lastModified != "" {
+		known, ok := s.charts.archives.cache.get(s.key(KindChart, s.URL.String()))
+		if ok && known.value.etag+known.value.lastModified != "" {
 			return movingMaxAge
 		}
 	}

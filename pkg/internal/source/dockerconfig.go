@@ -38,7 +38,8 @@ func parseDockerConfig(data []byte) (dockerConfig, error) {
 	}
 	// The decoder's own errors quote the input.
 	if json.Unmarshal(data, &file) != nil {
-		return nil, fault.Permanent(`.dockerconfigjson is not JSON of the form {"auths":{"HOST":{"username":"...","password":"..."}}}: make it with kubectl create secret docker-registry`)
+		return nil, fault.Permanent(".dockerconfigjson is not JSON of the form " +
+			`{"auths":{"HOST":{"username":"...","password":"..."}}}: make it with kubectl create secret docker-registry`)
 	}
 	if file.Auths != nil {
 		return file.Auths, nil
@@ -63,7 +64,12 @@ func (c dockerConfig) credential(target *url.URL) (auth.Credential, error) {
 		return auth.EmptyCredential, nil
 	}
 	login := c[best]
-	credential := auth.Credential{Username: login.Username, Password: login.Password, RefreshToken: login.IdentityToken, AccessToken: login.RegistryToken}
+	credential := auth.Credential{
+		Username:     login.Username,
+		Password:     login.Password,
+		RefreshToken: login.IdentityToken,
+		AccessToken:  login.RegistryToken,
+	}
 	if encoded := strings.TrimRight(strings.Join(strings.Fields(login.Auth), ""), "="); encoded != "" {
 		// As for Docker and the kubelet, auth wins over the other two.
 		decoded, err := base64.RawStdEncoding.DecodeString(encoded)
@@ -72,7 +78,8 @@ func (c dockerConfig) credential(target *url.URL) (auth.Credential, error) {
 		case err == nil && ok:
 			credential.Username, credential.Password = username, password
 		case credential == auth.EmptyCredential:
-			return credential, fault.Permanent("in .dockerconfigjson, the auth field for %s is not the base64 of username:password", target.Host)
+			return credential, fault.Permanent("in .dockerconfigjson, "+
+				"the auth field for %s is not the base64 of username:password", target.Host)
 		}
 	}
 	return credential, nil

@@ -84,7 +84,8 @@ func (s *session) explain(what string, err error) *failure {
 	case errors.As(err, &verify):
 		text += "; supply the CA that signed the server's certificate, or set insecureSkipTLSVerify"
 	case errors.Is(err, http.ErrSchemeMismatch) && s.Form == chartref.FormOCI:
-		text = "the registry speaks plain HTTP, not HTTPS; to allow that, set plainHTTP on a HelmChart, or the key basicHTTP in the Secret that helmSecretName names"
+		text = "the registry speaks plain HTTP, not HTTPS; " +
+			"to allow that, set plainHTTP on a HelmChart, or the key basicHTTP in the Secret that helmSecretName names"
 	case errors.Is(err, http.ErrSchemeMismatch):
 		text = "the server speaks plain HTTP, not HTTPS; to allow that, write its URL with http://"
 	case errors.Is(err, errStalled):

@@ -15,7 +15,8 @@ import (
 // readAsHelm4 mends what Helm 3's loader passes over in silence, in a chart that is written for Helm 4.
 func readAsHelm4(c *chart.Chart) error {
 	if c.Metadata.APIVersion == "v3" {
-		return fmt.Errorf("chart %s has apiVersion: v3 in its Chart.yaml, a format that Drover does not support: use a chart with apiVersion: v2", c.Name())
+		return fmt.Errorf("chart %s has apiVersion: v3 in its Chart.yaml, a format that Drover does not support: "+
+			"use a chart with apiVersion: v2", c.Name())
 	}
 	for _, file := range c.Raw {
 		if file.Name == "values.yaml" && hasLaterDocument(file.Data) {

@@ -49,7 +49,8 @@ func GitRule(rules policy.Rules, repository string) Rule {
 }
 
 func liesIn(location, address string) bool {
-	return !policy.Climbs(address) && (strings.HasPrefix(address+"/", location+"/") || strings.HasPrefix(address+"/", overTLS(location)+"/"))
+	return !policy.Climbs(address) &&
+		(strings.HasPrefix(address+"/", location+"/") || strings.HasPrefix(address+"/", overTLS(location)+"/"))
 }
 
 // overTLS is where the usual redirect from HTTP leads.

@@ -139,7 +139,8 @@ func (s webServer) download(ctx context.Context, target *url.URL, sum string, fr
 				return nil, err
 			}
 			if sum != "" && rev.sum != sum && !authentic {
-				return nil, fmt.Errorf("%w: the index gives %.64s but the archive has sha256 %s; rebuild the repository's index", errDigest, sum, rev.sum)
+				return nil, fmt.Errorf("%w: the index gives %.64s but the archive has sha256 %s; "+
+					"rebuild the repository's index", errDigest, sum, rev.sum)
 			}
 			if data != nil {
 				if current, err = unpack(data); err != nil {
@@ -194,7 +195,8 @@ func (s webServer) fromRepository(ctx context.Context, fresh freshness) (*archiv
 			since = failed.at
 		}
 		// The version may have been published again since the index was read.
-		if relisted, listErr := s.find(ctx, freshness{since: since}); listErr == nil && (relisted.url != listed.url || relisted.sum != listed.sum) {
+		relisted, listErr := s.find(ctx, freshness{since: since})
+		if listErr == nil && (relisted.url != listed.url || relisted.sum != listed.sum) {
 			listed = relisted
 			found, err = s.downloadListed(ctx, listed, fresh)
 		}
@@ -224,7 +226,8 @@ func (s webServer) downloadListed(ctx context.Context, listed release, fresh fre
 	}
 	switch {
 	case target.Scheme != "https" && target.Scheme != "http":
-		return nil, fmt.Errorf("%s at a %s: URL, which is refused: an archive comes over https, http or oci, never from the server's disk", what, target.Scheme)
+		return nil, fmt.Errorf("%s at a %s: URL, which is refused: "+
+			"an archive comes over https, http or oci, never from the server's disk", what, target.Scheme)
 	case target.Scheme == "http" && s.URL.Scheme == "https" && listed.sum == "":
 		return nil, fmt.Errorf("%s at a plain HTTP URL and with no digest to check it by, which is refused; correct the index", what)
 	}

@@ -13,7 +13,8 @@ import (
 
 var muting sync.Mutex
 
-// muteHelm keeps what the functions log in this process out of the host's log. It is called each time, since a host may set its output late.
+// muteHelm keeps what the functions log in this process out of the host's log.
+// It is called each time, since a host may set its output late.
 func muteHelm() {
 	muting.Lock()
 	defer muting.Unlock()

@@ -43,7 +43,8 @@ func (l Limits) timeExceeded(name string) error {
 }
 
 func (l Limits) lookupTimedOut(name string) error {
-	return stopped{fmt.Errorf("%s was waiting for the cluster to answer a lookup at the time limit of %s (--render-timeout)", name, l.Timeout)}
+	return stopped{fmt.Errorf("%s was waiting for the cluster to answer a lookup "+
+		"at the time limit of %s (--render-timeout)", name, l.Timeout)}
 }
 
 func (l Limits) memoryExceeded(name string) error {

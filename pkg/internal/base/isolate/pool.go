@@ -122,7 +122,9 @@ func (p *pool) run(ctx context.Context, j *job) ([]byte, error) {
 				// The input may not be at fault.
 				pause = min(pause, busyRetry)
 			}
-			p.histories.Add(j.key(j.readCluster), history{slow: t.slow, err: err, failures: past.failures + 1, until: time.Now().Add(pause)})
+			p.histories.Add(j.key(j.readCluster), history{
+				slow: t.slow, err: err, failures: past.failures + 1, until: time.Now().Add(pause),
+			})
 			return nil, fault.After(err, pause)
 		}
 		return nil, err

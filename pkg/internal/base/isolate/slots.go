@@ -91,8 +91,8 @@ func (p *pool) widen() {
 func (p *pool) blocked(t *slot) bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return slices.Contains(p.waiting, t) &&
-		!slices.ContainsFunc(p.running, func(other *slot) bool { return other.slow && time.Since(other.since) < stuckAfter })
+	startedLately := func(other *slot) bool { return other.slow && time.Since(other.since) < stuckAfter }
+	return slices.Contains(p.waiting, t) && !slices.ContainsFunc(p.running, startedLately)
 }
 
 func (p *pool) release(t *slot) {

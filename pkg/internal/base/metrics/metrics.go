@@ -40,7 +40,10 @@ func New(registerer prometheus.Registerer) (*Metrics, error) {
 			Help:    "How long Helm operations took.",
 			Buckets: prometheus.ExponentialBuckets(0.025, 3, 10),
 		}, []string{"operation"}),
-		queued: prometheus.NewGaugeVec(prometheus.GaugeOpts{Name: "drover_queue_depth", Help: "Work that waits for a worker."}, []string{"queue"}),
+		queued: prometheus.NewGaugeVec(prometheus.GaugeOpts{
+			Name: "drover_queue_depth",
+			Help: "Work that waits for a worker.",
+		}, []string{"queue"}),
 	}
 	if err := errors.Join(
 		share(registerer, &m.helm), share(registerer, &m.duration), share(registerer, &m.pruned),
@@ -79,7 +82,9 @@ func (m *Metrics) startAtZero() {
 		m.pruned.WithLabelValues(kind)
 		m.recreated.WithLabelValues(kind)
 	}
-	for _, kind := range []string{"HelmOp", "GitRepo", "Bundle", "BundleDeployment", "Content", "Cluster", "HelmChart", "Secret", "ConfigMap"} {
+	for _, kind := range []string{
+		"HelmOp", "GitRepo", "Bundle", "BundleDeployment", "Content", "Cluster", "HelmChart", "Secret", "ConfigMap",
+	} {
 		m.refused.WithLabelValues(kind)
 	}
 }

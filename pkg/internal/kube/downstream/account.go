@@ -79,7 +79,8 @@ func (a *accounts) transportFor(ctx context.Context, user string) (http.RoundTri
 	}
 	withToken, tokenErr := a.tokenTransport(ctx, user)
 	if apierrors.IsNotFound(tokenErr) {
-		return nil, fmt.Errorf("impersonation does not work on the way to this cluster, and the account does not exist: create it again (%w)", tokenErr)
+		return nil, fmt.Errorf("impersonation does not work on the way to this cluster, "+
+			"and the account does not exist: create it again (%w)", tokenErr)
 	}
 	if tokenErr != nil {
 		return nil, fmt.Errorf("impersonation does not work on the way to this cluster (%w), nor does the account's own token (%w): "+

@@ -183,8 +183,10 @@ func (a *APIs) add(groupVersion string, served metav1.APIResource, preferred boo
 	}
 	gvk := schema.FromAPIVersionAndKind(groupVersion, served.Kind)
 	resource := &Resource{
-		RESTMapping: meta.RESTMapping{Resource: gvk.GroupVersion().WithResource(served.Name), GroupVersionKind: gvk, Scope: meta.RESTScopeRoot},
-		Watchable:   slices.Contains(served.Verbs, "watch"),
+		RESTMapping: meta.RESTMapping{
+			Resource: gvk.GroupVersion().WithResource(served.Name), GroupVersionKind: gvk, Scope: meta.RESTScopeRoot,
+		},
+		Watchable: slices.Contains(served.Verbs, "watch"),
 	}
 	if served.Namespaced {
 		resource.Scope = meta.RESTScopeNamespace

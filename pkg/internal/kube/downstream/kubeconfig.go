@@ -47,7 +47,8 @@ func ParseKubeconfig(data []byte) (*rest.Config, error) {
 	}
 	for _, u := range uses {
 		if u.set {
-			return nil, fmt.Errorf("it uses %s, which would run a program or read a file on the server: give a token, or the certificates inline in the -data fields", u.field)
+			return nil, fmt.Errorf("it uses %s, which would run a program or read a file on the server: "+
+				"give a token, or the certificates inline in the -data fields", u.field)
 		}
 	}
 

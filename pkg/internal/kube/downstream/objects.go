@@ -40,7 +40,12 @@ func (c *Connection) WatchObject(ref ObjectRef, changed func()) (stop func()) {
 		ctx, cancel := context.WithCancel(c.ctx)
 		shared = &objectWatch{stop: cancel, listeners: map[*func()]bool{}}
 		w.active[ref] = shared
-		query := Query{Resource: ref.Resource, Namespace: ref.Namespace, MetadataOnly: true, Fields: fields.OneTermEqualSelector("metadata.name", ref.Name).String()}
+		query := Query{
+			Resource:     ref.Resource,
+			Namespace:    ref.Namespace,
+			MetadataOnly: true,
+			Fields:       fields.OneTermEqualSelector("metadata.name", ref.Name).String(),
+		}
 		c.Mirror(ctx, query, &changeSink{changed: func() {
 			w.mu.Lock()
 			listeners := slices.Collect(maps.Keys(shared.listeners))

@@ -34,7 +34,8 @@ func (c *Connection) Probe(ctx context.Context) (ClusterState, error) {
 	}
 	client := c.Own.Core.RESTClient()
 	var list corev1.NamespaceList
-	err := client.Get().Resource("namespaces").Param("fieldSelector", "metadata.name="+metav1.NamespaceSystem).MaxRetries(0).Do(ctx).Into(&list)
+	err := client.Get().Resource("namespaces").Param("fieldSelector", "metadata.name="+metav1.NamespaceSystem).
+		MaxRetries(0).Do(ctx).Into(&list)
 	if err == nil && len(list.Items) > 0 {
 		return ClusterState{UID: list.Items[0].UID, Version: Version(&list)}, nil
 	}

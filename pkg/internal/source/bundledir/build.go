@@ -129,7 +129,7 @@ func localTree(name string) (tree, string, error) {
 	if err != nil {
 		return tree{}, "", err
 	}
-	if matches, _ := filepath.Glob(filepath.Join(cwd, name)); len(matches) > 0 && name != "/" || !filepath.IsAbs(name) || name == "/" {
+	if matches, _ := filepath.Glob(filepath.Join(cwd, name)); len(matches) > 0 || !filepath.IsAbs(name) || name == "/" {
 		// As in a GitRepo, a leading slash can mean the root of the repository.
 		name = filepath.Join(".", name)
 	}
@@ -281,7 +281,8 @@ func (b *builder) dropClashes() {
 	}
 	for _, name := range slices.Sorted(maps.Keys(sources)) {
 		if len(sources[name]) > 1 {
-			b.fail(fmt.Errorf("%s give the same Bundle name %q: set another name in one fleet.yaml", strings.Join(sources[name], " and "), name))
+			b.fail(fmt.Errorf("%s give the same Bundle name %q: set another name in one fleet.yaml",
+				strings.Join(sources[name], " and "), name))
 		}
 	}
 	b.result.Bundles = slices.DeleteFunc(b.result.Bundles, func(built Built) bool { return len(sources[built.Bundle.Name]) > 1 })

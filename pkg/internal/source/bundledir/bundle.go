@@ -89,7 +89,8 @@ func (b *builder) readOptions(l location) (*FleetFile, error) {
 // a repository, it would let that repository pose as another owner.
 func Reserved(key, _ string) bool {
 	return strings.HasPrefix(key, "objectset.rio.cattle.io/") || slices.Contains([]string{
-		fleet.LabelRepo, fleet.LabelHelmOp, fleet.AnnotationRetiring, fleet.AnnotationSuccessors, fleet.AnnotationClusterIdentity, fleet.AnnotationOwnerGeneration, fleet.AnnotationVersions,
+		fleet.LabelRepo, fleet.LabelHelmOp, fleet.AnnotationRetiring, fleet.AnnotationSuccessors,
+		fleet.AnnotationClusterIdentity, fleet.AnnotationOwnerGeneration, fleet.AnnotationVersions,
 	}, key)
 }
 
@@ -129,10 +130,18 @@ func (b *builder) spec(file *FleetFile, source string) fleet.BundleSpec {
 		t := &spec.Targets[i]
 		t.Name = cmp.Or(t.Name, fmt.Sprintf("target%03d", i))
 		if t.ClusterMatcher == (fleet.ClusterMatcher{}) {
-			b.warn(Warning{File: source, Message: fmt.Sprintf("target %q matches no cluster: give it a matcher, such as clusterSelector: {} for all", t.Name)})
+			b.warn(Warning{
+				File: source,
+				Message: fmt.Sprintf("target %q matches no cluster: "+
+					"give it a matcher, such as clusterSelector: {} for all", t.Name),
+			})
 		}
 		if t.Helm != nil && t.Helm.DisableDependencyUpdate && (spec.Helm == nil || !spec.Helm.DisableDependencyUpdate) {
-			b.warn(Warning{File: source, Message: fmt.Sprintf("helm.disableDependencyUpdate has no effect on target %q, since all targets share the Bundle's charts: set it at the top level", t.Name)})
+			b.warn(Warning{
+				File: source,
+				Message: fmt.Sprintf("helm.disableDependencyUpdate has no effect on target %q, "+
+					"since all targets share the Bundle's charts: set it at the top level", t.Name),
+			})
 		}
 	}
 	if file.OverrideTargets != nil {
@@ -238,7 +247,9 @@ func (b *builder) store(bundle *fleet.Bundle, f files) error {
 	for _, r := range largest[:min(5, len(largest))] {
 		names = append(names, fmt.Sprintf("%s (%s)", r.Name, sizeText(len(r.Content))))
 	}
-	return fmt.Errorf("the Bundle %s is too large: %s (%d bytes) once compressed, and the limit is %s. Its largest files are %s. List what is not deployed in %s, split the directory, or deploy a large chart with a HelmOp",
+	return fmt.Errorf("the Bundle %s is too large: %s (%d bytes) once compressed, and the limit is %s. "+
+		"Its largest files are %s. List what is not deployed in %s, "+
+		"split the directory, or deploy a large chart with a HelmOp",
 		bundle.Name, sizeText(size), size, sizeText(maxStored), strings.Join(names, ", "), ignoreFile)
 }
 

@@ -102,7 +102,8 @@ func styleOf(f files, options fleet.BundleDeploymentOptions) (style, error) {
 	switch {
 	case options.Kustomize != nil && within(options.Kustomize.Dir) != ".":
 		if s.kustomizeDir = within(options.Kustomize.Dir); kustomizationIn(f, s.kustomizeDir) == "" {
-			return style{}, fmt.Errorf("kustomize.dir %q holds no kustomization.yaml: it must be a directory within the Bundle", options.Kustomize.Dir)
+			return style{}, fmt.Errorf("kustomize.dir %q holds no kustomization.yaml: "+
+				"it must be a directory within the Bundle", options.Kustomize.Dir)
 		}
 	case f.has(fleetKustomization), formatOf(f) == formatCurrent && kustomizationIn(f, ".") != "":
 		s.kustomizeDir = "."
@@ -143,7 +144,9 @@ func findChart(f files, ref source.Ref) (string, error) {
 	case ref.Repo == "" && !strings.Contains(ref.Chart, ":"):
 		return "", fmt.Errorf("helm.chart %q holds no %s: name a chart's directory, or add helm.repo", ref.Chart, chartFile)
 	}
-	return "", fmt.Errorf("the chart %s is not among the Bundle's resources: a GitRepo or drover apply downloads it for each target that names it, and a HelmOp deploys one without resources", ref)
+	return "", fmt.Errorf("the chart %s is not among the Bundle's resources: "+
+		"a GitRepo or drover apply downloads it for each target that names it, "+
+		"and a HelmOp deploys one without resources", ref)
 }
 
 // render leaves a synthetic chart without metadata. Errors name files under dir.

@@ -70,7 +70,8 @@ func (c *collector) directory(real, as string, in scope) (err error) {
 			continue
 		}
 		if c.entries++; c.entries > maxFiles {
-			return fmt.Errorf("%s: more than the limit of %d files: list those that are not deployed in .fleetignore", c.show(c.root), maxFiles)
+			return fmt.Errorf("%s: more than the limit of %d files: list those that are not deployed in .fleetignore",
+				c.show(c.root), maxFiles)
 		}
 		if err := c.entry(real, entry, name, in); err != nil {
 			return err
@@ -125,7 +126,8 @@ func (c *collector) entry(parent string, entry fs.DirEntry, as string, in scope)
 		real, info, err = c.resolve(real)
 		switch {
 		case errors.Is(err, errOutside):
-			return fmt.Errorf("%s: a symbolic link that leaves the repository is refused: copy the file, or list the link in .fleetignore", shown)
+			return fmt.Errorf("%s: a symbolic link that leaves the repository is refused: "+
+				"copy the file, or list the link in .fleetignore", shown)
 		case errors.Is(err, errGitDir):
 			return fmt.Errorf("%s: a symbolic link into .git is refused", shown)
 		case err != nil:

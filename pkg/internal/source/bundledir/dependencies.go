@@ -60,7 +60,8 @@ func (d *downloader) addDependencies(ctx context.Context, c chartFiles, login Lo
 		size += len(data)
 	}
 	if size > maxUnpacked || len(c.files) > maxFiles {
-		return fmt.Errorf("chart %s with its dependencies exceeds the limit of %d MiB or of %d files", metadata.Name, maxUnpacked>>20, maxFiles)
+		return fmt.Errorf("chart %s with its dependencies exceeds the limit of %d MiB or of %d files",
+			metadata.Name, maxUnpacked>>20, maxFiles)
 	}
 	return nil
 }
@@ -118,8 +119,8 @@ func (d *downloader) missing(f files, metadata chart.Metadata, present []subchar
 		return s.name == dependency.Name && (!s.packed || dependency.Repository == "" || satisfies(s.version, dependency.Version))
 	}
 	for _, s := range present {
-		declared := slices.ContainsFunc(wanted, func(dependency *chart.Dependency) bool { return dependency.Name == s.name })
-		if declared && !slices.ContainsFunc(wanted, func(dependency *chart.Dependency) bool { return serves(s, dependency) }) {
+		declared := slices.ContainsFunc(wanted, func(d *chart.Dependency) bool { return d.Name == s.name })
+		if declared && !slices.ContainsFunc(wanted, func(d *chart.Dependency) bool { return serves(s, d) }) {
 			delete(f, s.path)
 		}
 	}

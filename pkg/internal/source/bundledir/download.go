@@ -113,7 +113,8 @@ func (d *downloader) embed(ctx context.Context, l location, spec *fleet.BundleSp
 	for i, helm := range helmBlocks(spec) {
 		if i != TopLevel && chartOf(helm) != (source.Ref{}) {
 			// Written out, so that no mix of several customizations names a chart that was not fetched.
-			helm.Repo, helm.Chart, helm.Version = cmp.Or(helm.Repo, top.Repo), cmp.Or(helm.Chart, top.Chart), cmp.Or(helm.Version, top.Version)
+			helm.Repo, helm.Chart = cmp.Or(helm.Repo, top.Repo), cmp.Or(helm.Chart, top.Chart)
+			helm.Version = cmp.Or(helm.Version, top.Version)
 			if !spec.Targets[i].DoNotDeploy && !slices.Contains(refs, chartOf(helm)) {
 				refs = append(refs, chartOf(helm))
 			}
@@ -183,7 +184,8 @@ func (d *downloader) chart(ctx context.Context, l location, ref source.Ref, f fi
 		return chartFiles{}, ".", nil // the targets name the chart
 	}
 	if ref.Repo == "" && !strings.Contains(ref.Chart, ":") {
-		return chartFiles{}, "", fmt.Errorf("helm.chart %q is not in the repository: name a chart's directory, or add helm.repo. The server's disk is never read", ref.Chart)
+		return chartFiles{}, "", fmt.Errorf("helm.chart %q is not in the repository: "+
+			"name a chart's directory, or add helm.repo. The server's disk is never read", ref.Chart)
 	}
 	archive, err := d.archive(ctx, ref, login)
 	if err != nil {

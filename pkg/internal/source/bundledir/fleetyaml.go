@@ -74,7 +74,9 @@ func Decode[T any](name string, data []byte, into *T) ([]Warning, error) {
 		data = quoteTexts(data, keycheck.Texts(nodes[0], reflect.TypeFor[T]()))
 	}
 	if len(nodes) > 1 {
-		warnings = append(warnings, Warning{File: name, Line: nodes[1].Line, Message: "only the first document is read; this one is ignored"})
+		warnings = append(warnings, Warning{
+			File: name, Line: nodes[1].Line, Message: "only the first document is read; this one is ignored",
+		})
 	}
 
 	documents, err := values.Documents(name, data)
@@ -139,7 +141,9 @@ func quoteTexts(data []byte, texts []*yaml.Node) []byte {
 	return []byte(strings.Join(lines, ""))
 }
 
-var states = []fleet.BundleState{fleet.Ready, fleet.NotReady, fleet.Pending, fleet.OutOfSync, fleet.Modified, fleet.WaitApplied, fleet.ErrApplied}
+var states = []fleet.BundleState{
+	fleet.Ready, fleet.NotReady, fleet.Pending, fleet.OutOfSync, fleet.Modified, fleet.WaitApplied, fleet.ErrApplied,
+}
 
 // Validate refuses what the API server would refuse later, without naming the file.
 func (f *FleetFile) Validate() error {

@@ -32,7 +32,8 @@ func (v format) check() error {
 	if slices.Contains([]format{formatUnmarked, formatFirst, formatCurrent}, v) {
 		return nil
 	}
-	return fmt.Errorf("the Bundle has format %.20q in %s, and this Drover knows formats up to %s: upgrade Drover", v, formatFile, formatCurrent)
+	return fmt.Errorf("the Bundle has format %.20q in %s, and this Drover knows formats up to %s: upgrade Drover",
+		v, formatFile, formatCurrent)
 }
 
 // InFirstFormat marks the resources of a deployment that Drover's first release made, so that they render as they did there.
@@ -67,7 +68,8 @@ func markFormat(f files, spec *fleet.BundleSpec) {
 			return false
 		}
 		return slices.ContainsFunc(f.names(), func(name string) bool {
-			return bytes.Contains(f[name], []byte("helm.sh/hook")) || s.raw() && isManifest(name) && (hidden(name) || hasUntypedItems(f[name]))
+			return bytes.Contains(f[name], []byte("helm.sh/hook")) ||
+				s.raw() && isManifest(name) && (hidden(name) || hasUntypedItems(f[name]))
 		})
 	})
 	if !matters {

@@ -13,7 +13,10 @@ import (
 )
 
 // Load is Chart, with the parsing and PostRender done in child processes. PostRender runs under ctx.
-func Load(ctx context.Context, bundleName, commit string, resources []fleet.BundleResource, options fleet.BundleDeploymentOptions) (Rendering, error) {
+func Load(
+	ctx context.Context, bundleName, commit string,
+	resources []fleet.BundleResource, options fleet.BundleDeploymentOptions,
+) (Rendering, error) {
 	encoded, err := encodeOptions(options)
 	if err != nil {
 		return Rendering{}, err
@@ -86,17 +89,18 @@ type postRendered struct {
 	SafeError string
 }
 
-var postRendering = isolate.Define("building the Bundle's manifests", func(b *sharedBundle, manifests []byte, _ isolate.Get) (postRendered, error) {
-	r, err := b.rendering()
-	if err != nil {
-		return postRendered{}, err
-	}
-	output, err := r.PostRender(manifests)
-	if redact.IsSafe(err) {
-		return postRendered{SafeError: err.Error()}, nil
-	} else if err != nil {
-		return postRendered{}, err
-	}
-	// The parent parses this.
-	return postRendered{Manifests: output}, values.CheckAliases(string(output))
-})
+var postRendering = isolate.Define("building the Bundle's manifests",
+	func(b *sharedBundle, manifests []byte, _ isolate.Get) (postRendered, error) {
+		r, err := b.rendering()
+		if err != nil {
+			return postRendered{}, err
+		}
+		output, err := r.PostRender(manifests)
+		if redact.IsSafe(err) {
+			return postRendered{SafeError: err.Error()}, nil
+		} else if err != nil {
+			return postRendered{}, err
+		}
+		// The parent parses this.
+		return postRendered{Manifests: output}, values.CheckAliases(string(output))
+	})

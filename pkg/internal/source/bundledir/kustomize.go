@@ -48,7 +48,8 @@ func newKustomizer(f files, dir, shownUnder string, afterHelm bool) (*kustomizer
 		if err != nil {
 			return nil, err
 		}
-		k.Resources = slices.Concat([]string{helmOutput}, slices.DeleteFunc(k.Resources, func(r string) bool { return path.Clean(r) == helmOutput }))
+		k.Resources = slices.Concat([]string{helmOutput},
+			slices.DeleteFunc(k.Resources, func(r string) bool { return path.Clean(r) == helmOutput }))
 		if g.files[name], err = json.Marshal(k); err != nil {
 			return nil, err
 		}

@@ -55,7 +55,8 @@ func (g *guard) local(from, reference string) error {
 	}
 	// The address is cut short of any password or token.
 	address, _, _ := strings.Cut(reference[strings.LastIndex(reference, "@")+1:], "?")
-	return fmt.Errorf("%s: the remote reference %q is unsupported: copy the files into the repository, or add them as a submodule", g.show(from), address)
+	return fmt.Errorf("%s: the remote reference %q is unsupported: "+
+		"copy the files into the repository, or add them as a submodule", g.show(from), address)
 }
 
 // reference checks that a reference is local, and that a file which it names is what it seems.
@@ -112,7 +113,8 @@ func (g *guard) kustomization(dir string, plugins bool) error {
 	}
 	// A link to a directory above lets a kustomization refer to itself under ever longer names.
 	if g.seen[visit] = true; strings.Count(dir, "/") > maxKustomizeDepth {
-		return fmt.Errorf("%.200s: kustomizations form a loop, or lie deeper than the limit of %d directories", g.show(dir), maxKustomizeDepth)
+		return fmt.Errorf("%.200s: kustomizations form a loop, or lie deeper than the limit of %d directories",
+			g.show(dir), maxKustomizeDepth)
 	}
 	if len(g.seen) > maxFiles {
 		return fmt.Errorf("%s: more than the limit of %d kustomizations", g.show(dir), maxFiles)
@@ -126,7 +128,8 @@ func (g *guard) kustomization(dir string, plugins bool) error {
 	g.ownSchema = g.ownSchema || len(k.OpenAPI) > 0
 
 	if len(k.HelmCharts) > 0 {
-		return fmt.Errorf("%s: helmCharts is unsupported: name the chart under helm in fleet.yaml, and its output reaches this kustomization", g.show(name))
+		return fmt.Errorf("%s: helmCharts is unsupported: "+
+			"name the chart under helm in fleet.yaml, and its output reaches this kustomization", g.show(name))
 	}
 	// A patch could write a URL into a plugin's configuration after it has been checked.
 	if plugins && !reflect.DeepEqual(k, &types.Kustomization{TypeMeta: k.TypeMeta, MetaData: k.MetaData, Resources: k.Resources}) {
@@ -246,8 +249,10 @@ func (g *guard) pluginConfigs(from string, data []byte) error {
 		return fmt.Errorf("%s: %w", g.show(from), err)
 	}
 	for _, config := range configs {
-		if gvk := config.GetGvk(); gvk.Group != "" || gvk.Version != "builtin" || gvk.Kind == "HelmChartInflationGenerator" {
-			return fmt.Errorf("%s: the plugin %s is unsupported: only kustomize's built-in generators and transformers run", g.show(from), gvk.Kind)
+		gvk := config.GetGvk()
+		if gvk.Group != "" || gvk.Version != "builtin" || gvk.Kind == "HelmChartInflationGenerator" {
+			return fmt.Errorf("%s: the plugin %s is unsupported: "+
+				"only kustomize's built-in generators and transformers run", g.show(from), gvk.Kind)
 		}
 		fields, err := config.Map()
 		if err != nil {

@@ -57,7 +57,8 @@ func markHooks(rendered []byte) ([]byte, error) {
 func unmarkedYAML(object *resource.Resource) ([]byte, error) {
 	if mark := hookMark.FindStringSubmatch(object.GetName()); mark != nil && mark[1] == "generated" {
 		prefix := kyaml.NewStringRNode(object.GetName())
-		if err := object.PipeE(kyaml.Lookup("metadata"), kyaml.Tee(kyaml.Clear("name")), kyaml.SetField("generateName", prefix)); err != nil {
+		if err := object.PipeE(kyaml.Lookup("metadata"), kyaml.Tee(kyaml.Clear("name")),
+			kyaml.SetField("generateName", prefix)); err != nil {
 			return nil, err
 		}
 	}

@@ -96,7 +96,8 @@ func (i *inputFinder) addFile(at, name string) error {
 		return err
 	}
 	if known && !bytes.Equal(had, i.files[name]) {
-		return fmt.Errorf("%s is reached through a symbolic link under the name of another file, %s: refer to its directory without the link",
+		return fmt.Errorf("%s is reached through a symbolic link under the name of another file, %s: "+
+			"refer to its directory without the link",
 			i.show(real), i.shown(name))
 	}
 	return nil

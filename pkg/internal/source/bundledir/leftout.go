@@ -57,12 +57,15 @@ func (l location) warnBesideChart(f files, styles []style) {
 		}
 	}
 	for _, name := range f.names() {
-		if !isManifest(name) || read[name] || hidden(name) || belongsElsewhere(f, name) || kustomizationIn(f, path.Dir(name)) != "" && len(read) > 0 {
+		if !isManifest(name) || read[name] || hidden(name) || belongsElsewhere(f, name) ||
+			kustomizationIn(f, path.Dir(name)) != "" && len(read) > 0 {
 			continue
 		}
 		if isObject(name, f[name]) {
-			l.warn(Warning{File: l.show(path.Join(l.dir, name)), Message: "this manifest is not deployed, since the Bundle deploys a chart, " +
-				"as in Fleet: move it to a directory with a fleet.yaml of its own, or list it in a kustomization.yaml beside the chart's fleet.yaml"})
+			l.warn(Warning{File: l.show(path.Join(l.dir, name)),
+				Message: "this manifest is not deployed, since the Bundle deploys a chart, " +
+					"as in Fleet: move it to a directory with a fleet.yaml of its own, " +
+					"or list it in a kustomization.yaml beside the chart's fleet.yaml"})
 		}
 	}
 }
@@ -76,7 +79,8 @@ func (l location) warnLeftOutOfRaw(f files, styles []style) {
 	for _, s := range styles {
 		for _, patched := range patchedInPart(f, s.overlayNames()) {
 			l.warn(Warning{File: l.show(path.Join(l.dir, patched)),
-				Message: "only its first document is deployed where an overlay patches it, as in Fleet: give the others a file of their own"})
+				Message: "only its first document is deployed where an overlay patches it, as in Fleet: " +
+					"give the others a file of their own"})
 		}
 	}
 	dirs := map[string]bool{".": true}
@@ -94,7 +98,10 @@ func (l location) warnLeftOutOfRaw(f files, styles []style) {
 				continue
 			}
 			if data, _ := l.read(path.Join(l.dir, name)); isObject(name, data) {
-				l.warn(Warning{File: l.show(path.Join(l.dir, name)), Message: "this manifest is not deployed, since its name starts with a dot, as in Fleet"})
+				l.warn(Warning{
+					File:    l.show(path.Join(l.dir, name)),
+					Message: "this manifest is not deployed, since its name starts with a dot, as in Fleet",
+				})
 			}
 		}
 	}

@@ -58,7 +58,8 @@ func ParseLoginsByPath(name string, data []byte) (map[string]Login, error) {
 		return nil, err
 	}
 	if _, err := Decode(name, data, &entries); err != nil {
-		return nil, fmt.Errorf("%s: each directory must map to username, password, insecureSkipVerify, basicHTTP, and in base64 caBundle, sshPrivateKey and sshKnownHosts", name)
+		return nil, fmt.Errorf("%s: each directory must map to username, password, insecureSkipVerify, "+
+			"basicHTTP, and in base64 caBundle, sshPrivateKey and sshKnownHosts", name)
 	}
 	logins := map[string]Login{}
 	for dir, e := range entries {
@@ -102,5 +103,8 @@ func (l Login) identifies() bool {
 
 // anonymous keeps what verifies a server and drops what identifies the client.
 func (l Login) anonymous() Login {
-	return Login{KnownHosts: l.KnownHosts, Access: source.Access{CA: l.CA, InsecureSkipTLSVerify: l.InsecureSkipTLSVerify, PlainHTTP: l.PlainHTTP}}
+	return Login{
+		KnownHosts: l.KnownHosts,
+		Access:     source.Access{CA: l.CA, InsecureSkipTLSVerify: l.InsecureSkipTLSVerify, PlainHTTP: l.PlainHTTP},
+	}
 }

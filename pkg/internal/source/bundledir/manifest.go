@@ -69,7 +69,8 @@ func (b *builder) manifest(name string, data []byte) (*fleet.Bundle, error) {
 		return nil, fmt.Errorf("%s is not a Bundle with spec.resources; a file in the format of fleet.yaml goes to --bundle-file", name)
 	}
 	if given.Spec.ValuesHash != "" {
-		return nil, fmt.Errorf("%s has a spec.valuesHash, so its values are in a Secret and not in the file: put them under helm.values, and remove the hash", name)
+		return nil, fmt.Errorf("%s has a spec.valuesHash, so its values are in a Secret and not in the file: "+
+			"put them under helm.values, and remove the hash", name)
 	}
 	if _, err := decode(given.Spec.Resources); err != nil {
 		return nil, fmt.Errorf("%s: %w", name, err)

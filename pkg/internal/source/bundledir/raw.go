@@ -116,7 +116,8 @@ func documentsIn(name string, data []byte) (found []manifest, skipped []string, 
 			}
 		}
 		if metadata["name"] == nil && metadata["generateName"] == nil {
-			return nil, nil, fmt.Errorf("%s: a %s has no metadata.name: give it one, or list the file in %s if it is no manifest", name, kind, ignoreFile)
+			return nil, nil, fmt.Errorf("%s: a %s has no metadata.name: "+
+				"give it one, or list the file in %s if it is no manifest", name, kind, ignoreFile)
 		}
 		text, err := yaml.Marshal(object)
 		if err != nil {

@@ -56,7 +56,8 @@ func lostBySkipping(beforeFiles, nowFiles files, overlays []string) error {
 			// The file may have been renamed in the same commit.
 			if name == held && len(skipped) > len(before.skipped[name]) ||
 				slices.Contains(skipped, object[1]) && !slices.Contains(before.skipped[name], object[1]) {
-				faults = append(faults, fmt.Sprintf("%s holds a document that is skipped, so %s %s would be pruned", name, object[0], object[1]))
+				faults = append(faults, fmt.Sprintf("%s holds a document that is skipped, so %s %s would be pruned",
+					name, object[0], object[1]))
 			}
 		}
 	}

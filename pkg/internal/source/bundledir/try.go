@@ -47,7 +47,10 @@ func (b *builder) tryRendering(l location, built Built, f files) error {
 		if first == nil {
 			first = err
 		}
-		failures = append(failures, Warning{File: built.Source, Message: fmt.Sprintf("the clusters of target %q cannot be deployed to: %v", t.Name, err)})
+		failures = append(failures, Warning{
+			File:    built.Source,
+			Message: fmt.Sprintf("the clusters of target %q cannot be deployed to: %v", t.Name, err),
+		})
 	}
 	if !works {
 		return first
@@ -98,7 +101,11 @@ func (b *builder) checkOverlays(source string, f files, s style, options fleet.B
 	}
 	for _, name := range options.YAML.Overlays {
 		if !s.raw() {
-			b.warn(Warning{File: source, Message: fmt.Sprintf("the overlay %q has no effect: yaml.overlays apply to raw manifests, not to a chart or a kustomization", name)})
+			b.warn(Warning{
+				File: source,
+				Message: fmt.Sprintf("the overlay %q has no effect: "+
+					"yaml.overlays apply to raw manifests, not to a chart or a kustomization", name),
+			})
 		} else if dir := path.Join(overlaysDir, name); len(f.below(dir)) == 0 {
 			b.warn(Warning{File: source, Message: fmt.Sprintf("the overlay %q has no effect: there is no file in %s/", name, dir)})
 		}

@@ -47,10 +47,12 @@ func AccessFromSecret(data map[string][]byte) (Access, error) {
 		},
 	}
 	if a.App != (GitHubApp{}) && (a.App.ID == "" || a.App.InstallationID == "" || a.App.PrivateKey == "") {
-		return Access{}, fault.Permanent("a GitHub App needs all of the keys github_app_id, github_app_installation_id and github_app_private_key")
+		return Access{}, fault.Permanent("a GitHub App needs all of the keys github_app_id, " +
+			"github_app_installation_id and github_app_private_key")
 	}
 	if a.Username == "" && a.Password == "" && len(a.SSHKey) == 0 && a.App == (GitHubApp{}) {
-		return Access{}, fault.Permanent("it holds no Git credentials: set the keys username and password, or ssh-privatekey, or those of a GitHub App")
+		return Access{}, fault.Permanent("it holds no Git credentials: " +
+			"set the keys username and password, or ssh-privatekey, or those of a GitHub App")
 	}
 	return a, nil
 }

@@ -59,8 +59,10 @@ func (app GitHubApp) token(ctx context.Context, client *http.Client, u URL) (str
 	var answer struct {
 		Token string `json:"token"`
 	}
-	if resp.StatusCode/100 != 2 || json.NewDecoder(io.LimitReader(resp.Body, 8<<20)).Decode(&answer) != nil || answer.Token == "" {
-		return "", fmt.Errorf("%s gave no GitHub App token (HTTP %d): check github_app_id, github_app_installation_id and github_app_private_key",
+	if resp.StatusCode/100 != 2 ||
+		json.NewDecoder(io.LimitReader(resp.Body, 8<<20)).Decode(&answer) != nil || answer.Token == "" {
+		return "", fmt.Errorf("%s gave no GitHub App token (HTTP %d): "+
+			"check github_app_id, github_app_installation_id and github_app_private_key",
 			apiRoot(u), resp.StatusCode)
 	}
 	return answer.Token, nil

@@ -106,6 +106,8 @@ func (h hostKeys) check(address string, remote net.Addr, key ssh.PublicKey) erro
 	case len(h.keys) > 0:
 		return fmt.Errorf("%s does not match known_hosts: update the entry only if the server's key has really changed", shown)
 	}
-	return fmt.Errorf("%s is unknown: verify the output of `ssh-keyscan -p %s %s` and put it under known_hosts in the Secret or in the ConfigMap known-hosts",
+	return fmt.Errorf("%s is unknown: "+
+		"verify the output of `ssh-keyscan -p %s %s` and put it under "+
+		"known_hosts in the Secret or in the ConfigMap known-hosts",
 		shown, h.url.Port, h.url.Host)
 }

@@ -64,7 +64,8 @@ func indexPack(ctx context.Context, data *spool, unpackedLimit int64) (*pack, er
 		return nil, err
 	}
 	if count > maxObjects {
-		return nil, fault.Permanent("the download has more than the limit of %d Git objects: name a branch, a tag or a whole commit ID", maxObjects)
+		return nil, fault.Permanent("the download has more than the limit of %d Git objects: "+
+			"name a branch, a tag or a whole commit ID", maxObjects)
 	}
 	left := unpackedLimit
 	charge := func(size int64) error {
@@ -113,7 +114,8 @@ func (p *pack) indexNext(ctx context.Context, charge func(size int64) error) err
 	if header.Type == plumbing.REFDeltaObject {
 		p.baseIDs[index] = header.Reference
 	} else {
-		base, ok := slices.BinarySearchFunc(p.objects, header.OffsetReference, func(o packed, at int64) int { return cmp.Compare(o.offset, at) })
+		base, ok := slices.BinarySearchFunc(p.objects, header.OffsetReference,
+			func(o packed, at int64) int { return cmp.Compare(o.offset, at) })
 		if !ok {
 			return errDelta
 		}

@@ -32,7 +32,8 @@ func (r *Repos) connect(ctx context.Context, u URL, a Access) (net.Conn, error) 
 		socket, err = throughCONNECT(ctx, dialer, via, u.address(), a)
 	}
 	if err != nil {
-		return nil, fmt.Errorf("reaching %s through the proxy %s: %w; to go there directly, add %s to NO_PROXY", u.address(), via.Host, err, u.Host)
+		return nil, fmt.Errorf("reaching %s through the proxy %s: %w; to go there directly, add %s to NO_PROXY",
+			u.address(), via.Host, err, u.Host)
 	}
 	return socket, nil
 }

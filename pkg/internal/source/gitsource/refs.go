@@ -45,7 +45,8 @@ func (r Ref) prefixes() []string {
 	}
 	// No reference has such a name, and it could break the request or match every pull request's.
 	return slices.DeleteFunc(prefixes, func(prefix string) bool {
-		return len(prefix) > 4096 || strings.ContainsFunc(prefix, unicode.IsControl) || prefix != "HEAD" && !strings.HasPrefix(prefix, "refs/")
+		return len(prefix) > 4096 || strings.ContainsFunc(prefix, unicode.IsControl) ||
+			prefix != "HEAD" && !strings.HasPrefix(prefix, "refs/")
 	})
 }
 

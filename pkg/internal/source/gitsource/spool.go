@@ -54,11 +54,13 @@ func (s *spool) Write(p []byte) (int, error) {
 		return int(n), nil
 	}
 	if s.space.disk.Add(int64(len(p))) > s.space.diskLimit {
-		return 0, fmt.Errorf("all Git downloads together exceed the limit of %s in temporary files; this one is tried again", sizeText(s.space.diskLimit))
+		return 0, fmt.Errorf("all Git downloads together exceed the limit of %s in temporary files; "+
+			"this one is tried again", sizeText(s.space.diskLimit))
 	}
 	if _, err := s.file.Write(p); err != nil {
 		// The file's name differs on each attempt, and would make each a new status.
-		return 0, fmt.Errorf("writing a temporary file in %s: %w; give that directory more room, or set TMPDIR", os.TempDir(), withoutPath(err))
+		return 0, fmt.Errorf("writing a temporary file in %s: %w; give that directory more room, or set TMPDIR",
+			os.TempDir(), withoutPath(err))
 	}
 	return int(n), nil
 }
