@@ -1,7 +1,6 @@
 package status
 
 import (
-	"sync"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -19,44 +18,6 @@ const (
 	delayedPerStep = 8
 	maxDelay       = 15 * time.Second
 )
-
-// Pacer coalesces status writes. An outcome is written at once, and the steps
-// on the way to it only if they last. The zero Pacer is ready to use.
-type Pacer struct {
-	// Lead shortens every delay, for a status that another one is computed from.
-	Lead time.Duration
-
-	mu    sync.Mutex
-	since map[string]time.Time
-}
-
-// Wait is called when the status of key differs from the stored one. It returns
-// how long to put the write off; zero means now. Call Forget when they are equal.
-func (p *Pacer) Wait(key string, stored, computed []fleet.Condition, now time.Time) time.Duration {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	since, ok := p.since[key]
-	if !ok {
-		since = now
-	}
-	delay := WriteDelay(stored, computed, len(p.since))
-	if left := since.Sub(now) + delay - p.Lead; left > 0 {
-		if p.since == nil {
-			p.since = map[string]time.Time{}
-		}
-		p.since[key] = since
-		return left
-	}
-	delete(p.since, key)
-	return 0
-}
-
-// Forget drops what is remembered of key.
-func (p *Pacer) Forget(key string) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	delete(p.since, key)
-}
 
 // WriteDelay returns how long the write of a changed status may be put off, while so many others are.
 // An outcome is written at once, and the steps towards it only if they last.

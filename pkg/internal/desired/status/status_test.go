@@ -262,26 +262,25 @@ func TestSetCondition(t *testing.T) {
 	}
 }
 
-func TestPacer(t *testing.T) {
+func TestWriteDelay(t *testing.T) {
 	ready := func(generation int64, reason, message string) (c []fleet.Condition) {
 		setReady(&c, generation, reason, reason == fleet.ReasonError, message)
 		return c
 	}
-	var p Pacer
-	start := time.Unix(0, 0)
 	for i, c := range []struct {
 		stored, computed []fleet.Condition
-		at, want         time.Duration
+		delayed          int
+		want             time.Duration
 	}{
 		{ready(1, "", ""), ready(2, "WaitApplied", "3"), 0, time.Second},
-		{ready(1, "", ""), ready(2, "NotReady", "2"), time.Second / 2, time.Second / 2},
-		{ready(1, "", ""), ready(2, "NotReady", "2"), time.Second, 0},
-		{ready(2, "NotReady", "2"), ready(2, "NotReady", "1"), time.Second, 3 * time.Second},
-		{ready(2, "NotReady", "2"), ready(2, "", ""), time.Second, 0},
-		{ready(2, "", ""), ready(3, "Error", "bad"), time.Second, 0},
+		{ready(1, "", ""), ready(2, "NotReady", "2"), delayedPerStep, 2 * time.Second},
+		{ready(2, "NotReady", "2"), ready(2, "NotReady", "1"), 0, 3 * time.Second},
+		{ready(2, "NotReady", "2"), ready(2, "NotReady", "1"), 1000, maxDelay},
+		{ready(2, "NotReady", "2"), ready(2, "", ""), 1000, 0},
+		{ready(2, "", ""), ready(3, "Error", "bad"), 1000, 0},
 	} {
-		if got := p.Wait("key", c.stored, c.computed, start.Add(c.at)); got != c.want {
-			t.Errorf("step %d: got %s, want %s", i, got, c.want)
+		if got := WriteDelay(c.stored, c.computed, c.delayed); got != c.want {
+			t.Errorf("case %d: got %s, want %s", i, got, c.want)
 		}
 	}
 }
