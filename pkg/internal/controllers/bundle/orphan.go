@@ -18,29 +18,34 @@ import (
 // After a deletion with --cascade=orphan, the owner's Bundles, or the Bundle's deployments, stay and go on
 // working. An annotation tells them from what a forced deletion has left behind, which is removed.
 
-// OrphanedBy reports whether one of an owner's dependents has been marked to outlive it.
-func OrphanedBy[T metav1.Object](owner metav1.Object, dependents ...T) bool {
+// orphanedBy reports whether one of an owner's dependents has been marked to outlive it.
+func orphanedBy[T metav1.Object](owner metav1.Object, dependents ...T) bool {
 	return slices.ContainsFunc(dependents, func(obj T) bool {
 		return obj.GetAnnotations()[fleet.AnnotationOrphaned] == string(owner.GetUID())
 	})
 }
 
-// Orphan marks dependents to outlive their owner. The owner may go once it reports done: by then the
-// cache, from which abandoned objects are collected, shows every mark. Each mark brings an event.
-func Orphan[T generic.RuntimeMetaObject, L runtime.Object](kind *clients.Kind[T, L], owner metav1.Object,
-	dependents ...T,
-) (done bool, _ error) {
+// Orphan marks dependents to outlive their owner, if its deletion asks for that. The owner may go once that is done:
+// by then the cache, from which abandoned objects are collected, shows every mark. Each mark brings an event.
+func Orphan[O, T generic.RuntimeMetaObject, OList, TList runtime.Object](
+	owners *clients.Kind[O, OList], owner O, kind *clients.Kind[T, TList], dependents ...T,
+) (orphaning, done bool, err error) {
+	if !orphanedBy(owner, dependents...) {
+		if orphaning, err = owners.Orphaned(owner); !orphaning {
+			return false, false, err
+		}
+	}
 	var errs []error
 	for _, obj := range dependents {
 		cached, err := kind.Cache().Get(obj.GetNamespace(), obj.GetName())
-		if obj.GetDeletionTimestamp() != nil || err == nil && OrphanedBy(owner, cached) {
+		if obj.GetDeletionTimestamp() != nil || err == nil && orphanedBy(owner, cached) {
 			continue
 		}
 		patch := annotate(obj, fleet.AnnotationOrphaned, string(owner.GetUID()))
 		_, err = kind.Patch(obj.GetNamespace(), obj.GetName(), types.MergePatchType, patch)
 		errs = append(errs, ignoreGone(err))
 	}
-	return len(errs) == 0, errors.Join(errs...)
+	return true, len(errs) == 0, errors.Join(errs...)
 }
 
 func isOrphaned(obj metav1.Object) bool { return obj.GetAnnotations()[fleet.AnnotationOrphaned] != "" }
@@ -58,15 +63,10 @@ func orphanDeployments(m *clients.Management, b *fleet.Bundle, placements []*pla
 			deployments = append(deployments, p.bd)
 		}
 	}
-	if !OrphanedBy(b, deployments...) {
-		if orphaning, err = m.Bundles.Orphaned(b); !orphaning {
-			return false, err
-		}
-	}
 	hasFinalizer := slices.Contains(b.Finalizers, fleet.Finalizer) ||
 		slices.Contains(b.Finalizers, fleet.FleetFinalizerBundle)
-	if done, err := Orphan(m.Deployments, b, deployments...); !done || !hasFinalizer {
-		return true, err
+	if orphaning, done, err := Orphan(m.Bundles, b, m.Deployments, deployments...); !done || !hasFinalizer {
+		return orphaning, err
 	}
 	_, err = m.Bundles.SetFinalizers(b, "", fleet.Finalizer, fleet.FleetFinalizerBundle)
 	if err == nil && len(deployments) > 0 {
@@ -79,7 +79,7 @@ func orphanDeployments(m *clients.Management, b *fleet.Bundle, placements []*pla
 // endOrphaning takes the annotation off the Bundle, if it has a new owner, and off its deployments.
 func (r *reconciler) endOrphaning(b *fleet.Bundle, placements []*placement) (_ *fleet.Bundle, err error) {
 	owner := ownerOf(r.Management, b)
-	if isOrphaned(b) && owner != nil && owner.GetDeletionTimestamp() == nil && !OrphanedBy(owner, b) {
+	if isOrphaned(b) && owner != nil && owner.GetDeletionTimestamp() == nil && !orphanedBy(owner, b) {
 		if b, err = r.Bundles.Patch(b.Namespace, b.Name, types.MergePatchType, unorphanPatch(b)); err != nil {
 			return nil, err
 		}

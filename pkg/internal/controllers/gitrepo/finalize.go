@@ -28,14 +28,7 @@ func (r *reconciler) finalize(ctx context.Context, repo *fleet.GitRepo, s *state
 	if err != nil {
 		return nil, false, err
 	}
-	orphaning := bundle.OrphanedBy(repo, live.Sorted()...)
-	if !orphaning {
-		if orphaning, err = r.GitRepos.Orphaned(repo); err != nil {
-			return nil, false, err
-		}
-	}
-	if orphaning {
-		done, err = bundle.Orphan(r.Bundles, repo, live.Sorted()...)
+	if orphaning, done, err := bundle.Orphan(r.GitRepos, repo, r.Bundles, live.Sorted()...); orphaning || err != nil {
 		return nil, done, err
 	}
 

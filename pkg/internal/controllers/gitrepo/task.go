@@ -8,9 +8,11 @@ import (
 	"time"
 
 	"github.com/sirupsen/logrus"
+	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/tools/cache"
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
+	"github.com/drover-io/drover/pkg/internal/base/fault"
 	"github.com/drover-io/drover/pkg/internal/kube/clients"
 	"github.com/drover-io/drover/pkg/internal/kube/work"
 	"github.com/drover-io/drover/pkg/internal/source/gitsource"
@@ -119,3 +121,24 @@ func (q *hostQueues) add(ctx context.Context, u gitsource.URL, run func()) {
 	}
 	q.queues[host].Add(&run)
 }
+
+// maxRetryAfter bounds the delay that a Git host or a chart repository can ask for.
+const maxRetryAfter = time.Hour
+
+// retry says when to repeat a step that has failed. Its zero value has nothing to repeat.
+type retry struct {
+	failures int
+	at       time.Time
+}
+
+func (r *retry) failed(limit time.Duration, errs ...error) {
+	var asked time.Duration
+	for _, err := range errs {
+		asked = max(asked, min(fault.Delay(err), maxRetryAfter))
+	}
+	backoff := fault.Backoff{First: time.Second, Max: limit}
+	r.at = time.Now().Add(wait.Jitter(max(backoff.Delay(r.failures), asked), 0.1))
+	r.failures++
+}
+
+func (r *retry) due() bool { return !r.at.IsZero() && !time.Now().Before(r.at) }

@@ -29,14 +29,11 @@ func (r *reconciler) finalize(ctx context.Context, op *fleet.HelmOp, s *state) (
 		s.createdBundle = ""
 		return nil, true, nil
 	}
-	orphaning, err := r.HelmOps.Orphaned(op)
-	if err != nil {
-		return nil, false, err
-	}
-	if orphaning || bundle.OrphanedBy(op, b) {
+	if orphaning, done, err := bundle.Orphan(r.HelmOps, op, r.Bundles, b); orphaning {
 		s.createdBundle = ""
-		done, err = bundle.Orphan(r.Bundles, op, b)
 		return nil, done, err
+	} else if err != nil {
+		return nil, false, err
 	}
 
 	out := outcome{bundle: b}

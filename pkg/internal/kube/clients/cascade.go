@@ -4,9 +4,7 @@ import (
 	"encoding/json"
 	"slices"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 )
 
 // A deletion with --cascade=orphan shows only as the finalizer "orphan", which the garbage collector
@@ -83,44 +81,4 @@ func (k *Kind[T, TList]) Orphaned(obj T) (bool, error) {
 	}
 	found, intact := readCascadeEntry(live)
 	return found && !intact, nil
-}
-
-// patchOperation is one step of a JSON patch.
-type patchOperation struct {
-	Op    string `json:"op"`
-	Path  string `json:"path"`
-	Value any    `json:"value"`
-}
-
-// AddFinalizer is SetFinalizers for an object whose deletion may be asked to orphan. The same write prepares for Orphaned.
-func (k *Kind[T, TList]) AddFinalizer(obj T, add string, remove ...string) (T, error) {
-	if _, intact := readCascadeEntry(obj); intact || obj.GetDeletionTimestamp() != nil {
-		return k.SetFinalizers(obj, add, remove...)
-	}
-	finalizers := slices.DeleteFunc(slices.Clone(obj.GetFinalizers()), func(f string) bool { return slices.Contains(remove, f) })
-	if !slices.Contains(finalizers, add) {
-		finalizers = append(finalizers, add)
-	}
-	patch := func(entry patchOperation) (T, error) {
-		data, err := json.Marshal([]patchOperation{
-			{"replace", "/metadata/resourceVersion", obj.GetResourceVersion()},
-			{"add", "/metadata/finalizers", finalizers},
-			entry,
-		})
-		if err != nil {
-			return obj, err
-		}
-		return k.Patch(obj.GetNamespace(), obj.GetName(), types.JSONPatchType, data)
-	}
-	// Of two entries of one manager the API server keeps the later.
-	entries := CascadeEntry(k.settable.GVK.GroupVersion().String())
-	patched, err := patch(patchOperation{"add", "/metadata/managedFields/-", entries[0]})
-	if apierrors.IsInvalid(err) {
-		// The object has no list to add to.
-		patched, err = patch(patchOperation{"add", "/metadata/managedFields", entries})
-	}
-	if err != nil {
-		return obj, err
-	}
-	return patched, nil
 }

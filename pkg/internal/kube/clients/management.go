@@ -3,10 +3,13 @@ package clients
 
 import (
 	"context"
+	"fmt"
 
 	"github.com/rancher/lasso/pkg/controller"
 	"github.com/sirupsen/logrus"
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
@@ -118,4 +121,17 @@ func NewManagement(core *Core, systemNamespace string) (*Management, error) {
 	m.Sets, err = applyset.New(core.Metrics,
 		m.Secrets.Settable(), m.ConfigMaps.Settable(), m.Bundles.Settable(), m.Deployments.Settable())
 	return m, err
+}
+
+// ProvideNamespace creates a namespace, unless it exists.
+func (c *Core) ProvideNamespace(ctx context.Context, name string) error {
+	if c.Namespaces.Cached("", name) != nil {
+		return nil
+	}
+	namespace := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name}}
+	_, err := c.K8s.CoreV1().Namespaces().Create(ctx, namespace, metav1.CreateOptions{})
+	if err != nil && !apierrors.IsAlreadyExists(err) {
+		return fmt.Errorf("creating the namespace %s: %w", name, err)
+	}
+	return nil
 }

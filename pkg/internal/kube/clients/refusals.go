@@ -12,11 +12,14 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 	utilcache "k8s.io/apimachinery/pkg/util/cache"
 	"k8s.io/client-go/tools/cache"
 
+	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	"github.com/drover-io/drover/pkg/internal/base/metrics"
 	"github.com/drover-io/drover/pkg/internal/desired/status"
+	"github.com/drover-io/drover/pkg/internal/kube/applyset"
 )
 
 const (
@@ -72,4 +75,26 @@ func isRoutine(err *apierrors.StatusError) bool {
 	return details != nil && slices.ContainsFunc(details.Causes, func(cause metav1.StatusCause) bool {
 		return cause.Field == "metadata.uid" || strings.HasPrefix(cause.Field, "metadata.finalizers")
 	})
+}
+
+// DeclaredBy returns the HelmOp, GitRepo or Bundle that the user wrote and that led to obj, or else obj itself.
+func (m *Management) DeclaredBy(obj applyset.Object) runtime.Object {
+	namespace, labels := obj.GetNamespace(), obj.GetLabels()
+	switch obj.(type) {
+	case *fleet.Bundle:
+	case *fleet.BundleDeployment:
+		namespace = labels[fleet.LabelBundleNamespace]
+	default:
+		return obj
+	}
+	if op := m.HelmOps.Cached(namespace, labels[fleet.LabelHelmOp]); op != nil {
+		return op
+	}
+	if repo := m.GitRepos.Cached(namespace, labels[fleet.LabelRepo]); repo != nil {
+		return repo
+	}
+	if bundle := m.Bundles.Cached(namespace, labels[fleet.LabelBundleName]); bundle != nil {
+		return bundle
+	}
+	return obj
 }
