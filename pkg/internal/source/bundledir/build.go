@@ -1,3 +1,5 @@
+// Package bundledir turns directories into Bundles, as fleet.yaml describes
+// them, and a Bundle's files into the chart that is deployed.
 package bundledir
 
 import (

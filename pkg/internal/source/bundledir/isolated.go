@@ -3,11 +3,14 @@ package bundledir
 import (
 	"context"
 	"encoding/json"
+	"fmt"
+	"path"
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	"github.com/drover-io/drover/pkg/internal/base/fault"
 	"github.com/drover-io/drover/pkg/internal/base/isolate"
 	"github.com/drover-io/drover/pkg/internal/base/redact"
+	"github.com/drover-io/drover/pkg/internal/desired/target"
 	"github.com/drover-io/drover/pkg/internal/desired/values"
 	"github.com/drover-io/drover/pkg/internal/source"
 )
@@ -104,3 +107,103 @@ var postRendering = isolate.Define("building the Bundle's manifests",
 		// The parent parses this.
 		return postRendered{Manifests: output}, values.CheckAliases(string(output))
 	})
+
+// tryRendering renders the Bundle in the style of each target, as far as that
+// takes no cluster. A Bundle that no target could deploy is an error, so that a
+// broken commit stops here. One that fails for some targets goes out with a
+// warning: the others should not wait for a target that may match no cluster.
+func (b *builder) tryRendering(l location, built Built, f files) error {
+	spec := &built.Bundle.Spec
+	tried := map[style]error{}
+	var failures []Warning
+	var first error
+	works := false
+	for _, t := range spec.Targets {
+		if t.DoNotDeploy {
+			continue
+		}
+		options, err := target.Merge(spec.BundleDeploymentOptions, t.BundleDeploymentOptions)
+		if err != nil {
+			return fmt.Errorf("%s: target %q: %w", built.Source, t.Name, err)
+		}
+		s, err := styleOf(f, options)
+		if err != nil {
+			err = fmt.Errorf("%s: %w", built.Source, err)
+		} else {
+			if _, done := tried[s]; !done {
+				tried[s] = try(context.Background(), f, options, l.show(l.dir))
+			}
+			err = tried[s]
+			b.checkOverlays(built.Source, f, s, options)
+		}
+		if err == nil {
+			works = true
+			continue
+		}
+		if first == nil {
+			first = err
+		}
+		failures = append(failures, Warning{
+			File:    built.Source,
+			Message: fmt.Sprintf("the clusters of target %q cannot be deployed to: %v", t.Name, err),
+		})
+	}
+	if !works {
+		return first
+	}
+	for _, w := range failures {
+		b.warn(w)
+	}
+	return nil
+}
+
+// try loads a Bundle's chart, or builds its kustomization, in a child process. Errors name files under dir.
+func try(ctx context.Context, f files, options fleet.BundleDeploymentOptions, dir string) error {
+	encoded, err := encodeOptions(options)
+	if err != nil {
+		return err
+	}
+	if _, err = trying.Call(ctx, &trial{Files: f, Dir: dir}, encoded, nil); isolate.IsStopped(err) {
+		// A busy machine can cause this too, so it is tried again, as a failed download is.
+		return downloadError{fault.After(fmt.Errorf("%s: %s", dir, err.Error()), fault.Delay(err))}
+	}
+	return err
+}
+
+type trial struct {
+	Files files
+	Dir   string
+}
+
+var trying = isolate.Define("building the directory", func(t *trial, encoded []byte, _ isolate.Get) (nothing struct{}, err error) {
+	var options fleet.BundleDeploymentOptions
+	if err := json.Unmarshal(encoded, &options); err != nil {
+		return nothing, err
+	}
+	s, err := styleOf(t.Files, options)
+	if err != nil {
+		return nothing, err
+	}
+	r, err := s.render(t.Files, t.Dir)
+	if err == nil && s.chartDir == "" && s.kustomizeDir != "" {
+		_, err = r.PostRender(nil)
+	}
+	return nothing, err
+})
+
+func (b *builder) checkOverlays(source string, f files, s style, options fleet.BundleDeploymentOptions) {
+	if options.YAML == nil {
+		return
+	}
+	for _, name := range options.YAML.Overlays {
+		if !s.raw() {
+			b.warn(Warning{
+				File: source,
+				Message: fmt.Sprintf("the overlay %q has no effect: "+
+					"yaml.overlays apply to raw manifests, not to a chart or a kustomization", name),
+			})
+		} else if dir := path.Join(overlaysDir, name); len(f.below(dir)) == 0 {
+			b.warn(Warning{File: source, Message: fmt.Sprintf("the overlay %q has no effect: there is no file in %s/", name, dir)})
+		}
+	}
+}

@@ -3,7 +3,10 @@ package bundledir
 import (
 	"bytes"
 	"compress/gzip"
+	"crypto/sha256"
 	"encoding/base64"
+	"encoding/hex"
+	"encoding/json"
 	"fmt"
 	"io"
 	"io/fs"
@@ -14,7 +17,14 @@ import (
 	"sync"
 	"unicode/utf8"
 
+	"golang.org/x/text/encoding"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/encoding/unicode/utf32"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
+	"github.com/drover-io/drover/pkg/internal/base/fault"
+	"github.com/drover-io/drover/pkg/internal/desired/values"
 )
 
 const (
@@ -147,4 +157,106 @@ func encode(f files, compress bool) []fleet.BundleResource {
 		resources = append(resources, r)
 	}
 	return resources
+}
+
+// contentDocument is what a Content holds, gzipped.
+type contentDocument struct {
+	Resources []fleet.BundleResource `json:"resources,omitempty"`
+}
+
+func contentJSON(resources []fleet.BundleResource) []byte {
+	plain, _ := json.Marshal(contentDocument{resources}) // strings always marshal
+	return append(plain, '\n')
+}
+
+func digestOf(plain []byte) (name, digest string) {
+	sum := sha256.Sum256(plain)
+	digest = hex.EncodeToString(sum[:])
+	return ("s-" + digest)[:63], digest
+}
+
+// Digest returns the name and the SHA-256 of the Content that Pack makes,
+// without the cost of compressing it.
+func Digest(resources []fleet.BundleResource) (name, sha256sum string) {
+	return digestOf(contentJSON(resources))
+}
+
+// Pack returns the Content for resources. Equal resources give an equal name.
+func Pack(resources []fleet.BundleResource) (*fleet.Content, error) {
+	plain := contentJSON(resources)
+	if len(plain) > maxUnpacked {
+		return nil, fault.Permanent("%w", errUnpackedSize)
+	}
+	name, digest := digestOf(plain)
+	return &fleet.Content{
+		TypeMeta:   metav1.TypeMeta{APIVersion: fleet.GroupVersion.String(), Kind: "Content"},
+		ObjectMeta: metav1.ObjectMeta{Name: name},
+		Content:    gzipped(plain),
+		SHA256Sum:  digest,
+	}, nil
+}
+
+// Rendered returns the files that a deployment renders, of its Content and its packed secret files.
+func Rendered(content *fleet.Content, packed []byte, selection Selection) (Files, error) {
+	resources, err := Unpack(content)
+	if err != nil {
+		return Files{}, err
+	}
+	f, err := Open(resources, packed)
+	if err != nil {
+		return Files{}, err
+	}
+	return f.Select(selection)
+}
+
+// Unpack is the reverse of Pack. It checks the files against the Content's name,
+// which is what a deployment asks for and the one field that cannot be edited.
+func Unpack(content *fleet.Content) ([]fleet.BundleResource, error) {
+	plain, err := gunzip(content.Content, maxUnpacked)
+	if err != nil {
+		return nil, fault.Permanent("the Content %s is damaged: %w", content.Name, err)
+	}
+	if name, digest := digestOf(plain); name != content.Name || content.SHA256Sum != "" && content.SHA256Sum != digest {
+		return nil, fault.Permanent("the Content %s does not match its digest: delete it, and it is written again", content.Name)
+	}
+	var document contentDocument
+	if err := json.Unmarshal(plain, &document); err != nil {
+		return nil, fault.Permanent("the Content %s is damaged: %w", content.Name, err)
+	}
+	return document.Resources, nil
+}
+
+// asUTF8 decodes a file in UTF-32, or in UTF-16 with no byte-order mark, and returns any other as it is.
+// Values in those encodings are refused, but a stored Bundle that holds such a manifest must go on deploying it.
+func asUTF8(data []byte) []byte {
+	var decoder encoding.Encoding
+	// As the YAML specification does, this goes by the mark, or by the zero bytes around a first ASCII character.
+	switch b := data; {
+	case len(b) < 4:
+		return data
+	case b[0] == 0 && b[1] == 0:
+		decoder = utf32.UTF32(utf32.BigEndian, utf32.IgnoreBOM)
+	case b[2] == 0 && b[3] == 0 && (b[1] == 0 || b[0] == 0xFF && b[1] == 0xFE):
+		decoder = utf32.UTF32(utf32.LittleEndian, utf32.IgnoreBOM)
+	case b[0] == 0:
+		decoder = unicode.UTF16(unicode.BigEndian, unicode.IgnoreBOM)
+	case b[1] == 0:
+		decoder = unicode.UTF16(unicode.LittleEndian, unicode.IgnoreBOM)
+	default:
+		return data
+	}
+	// A binary file decodes to zeros, or to replacement characters that do not encode to the same bytes again.
+	text, _ := decoder.NewDecoder().Bytes(data)
+	if again, _ := decoder.NewEncoder().Bytes(text); !bytes.Equal(again, data) || bytes.IndexByte(text, 0) >= 0 {
+		return data
+	}
+	return text
+}
+
+// textOf returns a file as UTF-8 where it can be read as text, and as it is otherwise.
+func textOf(data []byte) []byte {
+	if text, err := values.Normalize(asUTF8(data)); err == nil {
+		return text
+	}
+	return data
 }

@@ -6,11 +6,14 @@ import (
 	"encoding/base64"
 	"path"
 	"regexp"
+	"slices"
 	"strings"
 	"unicode/utf8"
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	"github.com/drover-io/drover/pkg/internal/base/fault"
+	"github.com/drover-io/drover/pkg/internal/base/naming"
+	"github.com/drover-io/drover/pkg/internal/desired"
 	"github.com/drover-io/drover/pkg/internal/source"
 )
 
@@ -123,4 +126,157 @@ func encodeUncompressed(f files) []fleet.BundleResource {
 		resources = append(resources, r)
 	}
 	return resources
+}
+
+// Selector works out which files of one version of a Bundle each cluster is given, once for each Selection.
+// It is not safe for concurrent use.
+type Selector struct {
+	// packed are the secret files from the Bundle's Secret, and salt is the key for digests of any secret files.
+	packed, salt []byte
+	described    map[Selection]description
+	opened       *Files
+}
+
+type description struct {
+	files *desired.Files
+	err   error
+}
+
+// NewSelector returns the Selector of a Bundle.
+func NewSelector(b *fleet.Bundle, in *desired.BundleInputs) *Selector {
+	s := &Selector{packed: in.SecretFiles, salt: in.Salt, described: map[Selection]description{}}
+	if s.salt == nil {
+		// Whoever can learn this key can read the Bundle, which then has the files in plain.
+		s.salt = []byte(naming.Hash(string(b.UID)))
+	}
+	return s
+}
+
+// Select returns the files themselves.
+func (s *Selector) Select(b *fleet.Bundle, selection Selection) (Files, error) {
+	if s.opened == nil {
+		opened, err := Open(b.Spec.Resources, s.packed)
+		if err != nil {
+			return Files{}, err
+		}
+		s.opened = &opened
+	}
+	return s.opened.Select(selection)
+}
+
+// DropFiles frees the decoded files, so that a Selector that is kept does not hold the Bundle in memory a second time.
+func (s *Selector) DropFiles() { s.opened = nil }
+
+// FilesFor describes the files of a cluster with these options.
+func (s *Selector) FilesFor(b *fleet.Bundle, options fleet.BundleDeploymentOptions) (*desired.Files, error) {
+	selection := SelectionOf(options)
+	d, known := s.described[selection]
+	if !known {
+		d.files, d.err = s.describe(b, selection)
+		s.described[selection] = d
+	}
+	return d.files, d.err
+}
+
+func (s *Selector) describe(b *fleet.Bundle, selection Selection) (*desired.Files, error) {
+	chosen, err := s.Select(b, selection)
+	if err != nil {
+		return nil, err
+	}
+	resources, packed := chosen.Split()
+	described := &desired.Files{Digest: chosen.Digest(), NewFormat: chosen.Marked()}
+	described.Content, _ = Digest(resources)
+	described.Selected = true
+	if packed == nil {
+		return described, nil
+	}
+	if len(packed)+len(s.salt) > MaxSecretFiles {
+		return nil, fault.Permanent("the files with Secret data take %d bytes once compressed, and a Secret holds 1 MiB: "+
+			"split the Bundle", len(packed))
+	}
+	plain, err := PlainSecretFiles(packed)
+	if err != nil {
+		return nil, err
+	}
+	described.SecretFiles = naming.FilesDigest(s.salt, plain)
+	described.SecretData = map[string][]byte{fleet.KeySecretFiles: packed, fleet.KeySalt: s.salt}
+	return described, nil
+}
+
+// maxPackedSubchart bounds how much of a packed subchart is searched. A larger one is taken to read any file.
+const maxPackedSubchart = 16 << 20
+
+var (
+	// filesUse matches a use of .Files, with the name or pattern that it asks for if that is a plain string.
+	filesUse = regexp.MustCompile(`[."]Files\b(?:\.(?:Get|GetBytes|GetString|Lines|Glob)\s+"([^"\\]*)")?`)
+	callsTpl = regexp.MustCompile(`\btpl\b`)
+)
+
+// isChartSource reports a file that Helm reads by itself. Templates reach the others through .Files alone.
+func isChartSource(name string) bool {
+	top, _, nested := strings.Cut(name, "/")
+	if nested {
+		return top == "templates" || top == "charts" || top == "crds"
+	}
+	return slices.Contains([]string{
+		chartFile, "Chart.lock", "values.yaml", "values.schema.json", "requirements.yaml", "requirements.lock", ".helmignore",
+	}, name)
+}
+
+// filePrefixes returns how the names of the files that text reads begin. A name that is computed can be any.
+func filePrefixes(text string) (prefixes []string) {
+	if !strings.Contains(text, "Files") {
+		return nil
+	}
+	for _, use := range filesUse.FindAllStringSubmatch(text, -1) {
+		name := use[1]
+		if wildcard := strings.IndexAny(name, "*?[{"); wildcard >= 0 {
+			name = name[:wildcard]
+		}
+		prefixes = append(prefixes, name)
+	}
+	return prefixes
+}
+
+func hasAnyPrefix(name string, prefixes []string) bool {
+	return slices.ContainsFunc(prefixes, func(prefix string) bool { return strings.HasPrefix(name, prefix) })
+}
+
+// selectChart keeps a chart without the files that no template can read, such as a README
+// or another target's kustomization. A downloaded chart stays as it was published.
+func selectChart(all files, dir string, selection Selection, keep map[string]bool) {
+	var prefixes []string
+	if selection.valuesReadFiles || strings.HasPrefix(dir, downloads+"/") {
+		prefixes = append(prefixes, "")
+	}
+	rest := all.below(dir)
+	// A file that is read may be passed through tpl, and read others in turn.
+	for found := true; found; {
+		found = false
+		for name, data := range rest {
+			if isOwn(name) || !isChartSource(name) && !hasAnyPrefix(name, prefixes) {
+				continue
+			}
+			delete(rest, name)
+			keep[path.Join(dir, name)], found = true, true
+			if slices.Contains(prefixes, "") {
+				continue
+			}
+			text, readable := searchable(name, data)
+			if !readable || selection.unknownValues && callsTpl.MatchString(text) {
+				prefixes = append(prefixes, "")
+			}
+			prefixes = append(prefixes, filePrefixes(text)...)
+		}
+	}
+}
+
+// searchable returns the text in a chart's file. A subchart's named templates can run with its parent's files.
+func searchable(name string, data []byte) (text string, readable bool) {
+	if !strings.HasPrefix(name, "charts/") || path.Ext(name) != ".tgz" {
+		return string(textOf(data)), true
+	}
+	archive, err := gunzip(data, maxPackedSubchart)
+	// The name in a tar header ends with a zero byte, and an archive within this one cannot be searched.
+	return string(archive), err == nil && !bytes.Contains(archive, []byte(".tgz\x00"))
 }

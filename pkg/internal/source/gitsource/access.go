@@ -1,9 +1,20 @@
 package gitsource
 
 import (
+	"context"
+	"crypto"
+	"crypto/rsa"
 	"crypto/sha256"
+	"encoding/base64"
+	"encoding/json"
 	"fmt"
+	"io"
+	"net/http"
+	"net/url"
 	"strings"
+	"time"
+
+	"golang.org/x/crypto/ssh"
 
 	"github.com/drover-io/drover/pkg/internal/base/fault"
 	"github.com/drover-io/drover/pkg/internal/desired/values"
@@ -80,4 +91,78 @@ func (a Access) key(u URL) string {
 func pemText(key []byte) []byte {
 	text := string(values.DecodeText(key))
 	return []byte(strings.TrimSpace(strings.ReplaceAll(text, "\r\n", "\n")) + "\n")
+}
+
+// GitHubApp identifies one installation of a GitHub App.
+type GitHubApp struct {
+	ID, InstallationID, PrivateKey string
+}
+
+// tokenReuse is well within the hour for which GitHub honours a token.
+const tokenReuse = 30 * time.Minute
+
+// apiRoot derives the API's address from the repository's, so that the App's
+// signature goes to the GitHub that hosts the repository and to no other.
+func apiRoot(u URL) string {
+	if u.Host == "github.com" || strings.HasSuffix(u.Host, ".ghe.com") {
+		return "https://api." + u.Host
+	}
+	u.Path = "/api/v3"
+	return u.String()
+}
+
+// token exchanges the App's signature for an installation token.
+func (app GitHubApp) token(ctx context.Context, client *http.Client, u URL) (string, error) {
+	assertion, err := app.assertion(time.Now())
+	if err != nil {
+		return "", err
+	}
+	endpoint := apiRoot(u) + "/app/installations/" + url.PathEscape(app.InstallationID) + "/access_tokens"
+	req, err := http.NewRequestWithContext(ctx, http.MethodPost, endpoint, nil)
+	if err != nil {
+		return "", err
+	}
+	req.Header.Set("Authorization", "Bearer "+assertion)
+	req.Header.Set("Accept", "application/vnd.github+json")
+	resp, err := client.Transport.RoundTrip(req) // follows no redirect
+	if err != nil {
+		return "", fmt.Errorf("asking for a GitHub App token: %w", err)
+	}
+	defer func() { _ = resp.Body.Close() }()
+
+	var answer struct {
+		Token string `json:"token"`
+	}
+	if resp.StatusCode/100 != 2 ||
+		json.NewDecoder(io.LimitReader(resp.Body, 8<<20)).Decode(&answer) != nil || answer.Token == "" {
+		return "", fmt.Errorf("%s gave no GitHub App token (HTTP %d): "+
+			"check github_app_id, github_app_installation_id and github_app_private_key",
+			apiRoot(u), resp.StatusCode)
+	}
+	return answer.Token, nil
+}
+
+// assertion is the RS256 JSON Web Token that GitHub asks of an App.
+func (app GitHubApp) assertion(now time.Time) (string, error) {
+	parsed, _ := ssh.ParseRawPrivateKey(pemText([]byte(app.PrivateKey)))
+	key, ok := parsed.(*rsa.PrivateKey)
+	if !ok {
+		return "", fault.Permanent("github_app_private_key is not an RSA private key in PEM form")
+	}
+	claims, err := json.Marshal(struct {
+		Issuer  string `json:"iss"`
+		Issued  int64  `json:"iat"`
+		Expires int64  `json:"exp"`
+	}{app.ID, now.Add(-time.Minute).Unix(), now.Add(8 * time.Minute).Unix()}) // both allow for clock skew
+	if err != nil {
+		return "", err
+	}
+	encode := base64.RawURLEncoding.EncodeToString
+	signed := encode([]byte(`{"alg":"RS256","typ":"JWT"}`)) + "." + encode(claims)
+	digest := sha256.Sum256([]byte(signed))
+	signature, err := rsa.SignPKCS1v15(nil, key, crypto.SHA256, digest[:])
+	if err != nil {
+		return "", fault.Permanent("signing with github_app_private_key: %w", err)
+	}
+	return signed + "." + encode(signature), nil
 }
