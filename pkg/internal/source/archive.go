@@ -219,7 +219,7 @@ func (m *meter) Read(p []byte) (int, error) {
 	return n, err
 }
 
-// readAsHelm4 mends what Helm 3's loader passes over in silence, in a chart that is written for Helm 4.
+// readAsHelm4 handles what Helm 3's loader silently ignores, in a chart that is written for Helm 4.
 func readAsHelm4(c *chart.Chart) error {
 	if c.Metadata.APIVersion == "v3" {
 		return fmt.Errorf("chart %s has apiVersion: v3 in its Chart.yaml, a format that Drover does not support: "+

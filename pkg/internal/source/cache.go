@@ -26,12 +26,12 @@ const lateGrace = time.Minute
 // and none while the key is backing off.
 type fetchCache[V any] struct {
 	charts  *Charts
-	cache   *lru[dated[V]]
+	cache   *lru[cacheEntry[V]]
 	cost    func(V) int64
 	flights work.Flights[V]
 }
 
-type dated[V any] struct {
+type cacheEntry[V any] struct {
 	value V
 	at    time.Time
 }
@@ -46,7 +46,7 @@ type freshness struct {
 // request is one thing to fetch.
 type request[V any] struct {
 	kind string
-	// name tells it from the source's other things of that kind.
+	// name distinguishes it from the source's other things of that kind.
 	name string
 	// what describes it in a message.
 	what string
@@ -55,7 +55,7 @@ type request[V any] struct {
 }
 
 func newFetchCache[V any](charts *Charts, budget int64, cost func(V) int64) *fetchCache[V] {
-	return &fetchCache[V]{charts: charts, cache: newLRU[dated[V]](budget), cost: cost}
+	return &fetchCache[V]{charts: charts, cache: newLRU[cacheEntry[V]](budget), cost: cost}
 }
 
 func (m *fetchCache[V]) get(ctx context.Context, s *session, fresh freshness, r request[V]) (V, error) {
@@ -150,7 +150,7 @@ func (m *fetchCache[V]) refresh(ctx context.Context, s *session, r request[V], o
 		// One huge index must not push all others out, nor be pushed out by the next small one.
 		cost = min(cost, m.cache.budget/2)
 	}
-	m.cache.put(key, dated[V]{value: value, at: at}, cost)
+	m.cache.put(key, cacheEntry[V]{value: value, at: at}, cost)
 	return value, nil
 }
 

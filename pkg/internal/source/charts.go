@@ -25,7 +25,7 @@ import (
 // Ref names the chart to fetch.
 type Ref = chartref.Ref
 
-// The kinds of fetch that Options.OnFetch is told of.
+// The kinds of fetch that Options.OnFetch is called with.
 const (
 	KindIndex    = "index"
 	KindTags     = "tags"

@@ -49,9 +49,9 @@ func (l *listing) add(chart string, entry indexEntry) {
 // smallIndex is the size up to which even a YAML tree takes little memory.
 const smallIndex = 1 << 20
 
-// parseIndex takes a turn only for a large YAML tree. The other forms take little memory beside
+// parseIndex takes the semaphore only for a large YAML tree. The other forms take little memory beside
 // their text, so any number are read at once, and no repository waits for another's.
-func parseIndex(ctx context.Context, data []byte, turns chan struct{}) (listing, error) {
+func parseIndex(ctx context.Context, data []byte, semaphore chan struct{}) (listing, error) {
 	data = values.DecodeText(data)
 	index, ok := parseJSONIndex(data)
 	if !ok {
@@ -63,8 +63,8 @@ func parseIndex(ctx context.Context, data []byte, turns chan struct{}) (listing,
 	if !ok {
 		if size := int64(len(data)); size > smallIndex && size <= treeIndexLimit.bytes {
 			select {
-			case turns <- struct{}{}:
-				defer func() { <-turns }()
+			case semaphore <- struct{}{}:
+				defer func() { <-semaphore }()
 			case <-ctx.Done():
 				return listing{}, ctx.Err()
 			}

@@ -43,7 +43,7 @@ func (s ociRegistry) layerAt(ctx context.Context, tag string, fresh freshness) (
 			search := manifestSearch{repository: repository, name: path.Base(s.URL.Path)}
 			manifest, layer, err := search.read(ctx, tag)
 			if err == nil {
-				s.charts.layers.cache.put(s.key(KindManifest, manifest.Digest.String()), dated[ocispec.Descriptor]{value: layer}, 1)
+				s.charts.layers.cache.put(s.key(KindManifest, manifest.Digest.String()), cacheEntry[ocispec.Descriptor]{value: layer}, 1)
 			}
 			return manifest, err
 		},

@@ -24,17 +24,17 @@ const (
 	Redirected
 )
 
-// Rule judges addresses. The zero value has no objection.
+// Rule checks addresses. The zero value allows all.
 type Rule struct {
-	// ID differs between rules that judge differently. What was fetched under one ID is never served under another.
+	// ID differs between rules that decide differently. What was fetched under one ID is never served under another.
 	ID string
 	// Check gets an address as it is requested, but without login, query, fragment and default port.
 	// Its error is shown to the user.
 	Check func(role Role, address string) error
 }
 
-// Judge accepts an address if Check does, with or without its default port, since both lead to the same place.
-func (r Rule) Judge(role Role, u *url.URL) error {
+// Allow accepts an address if Check does, with or without its default port, since both lead to the same place.
+func (r Rule) Allow(role Role, u *url.URL) error {
 	if r.Check == nil {
 		return nil
 	}

@@ -33,7 +33,7 @@ func (c *Charts) openAs(role Role, ref Ref, access Access) (*session, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := access.Addresses.Judge(role, at.URL); err != nil {
+	if err := access.Addresses.Allow(role, at.URL); err != nil {
 		return nil, err
 	}
 	s := &session{Location: at, charts: c, access: access}
@@ -93,7 +93,7 @@ func (s *session) withholds(role Role, target *url.URL) error {
 	case origin.Scheme == "https" && target.Scheme != "https":
 		return fmt.Errorf("%s, which the index links to over plain HTTP", elsewhere)
 	case s.access.Logins.Check != nil:
-		if err := s.access.Logins.Judge(role, target); err != nil {
+		if err := s.access.Logins.Allow(role, target); err != nil {
 			return fmt.Errorf("%s: %w", elsewhere, err)
 		}
 		return nil
@@ -117,7 +117,7 @@ func (s *session) outOfScope(role Role, target *url.URL) error {
 	if s.Form == chartref.FormOCI || strings.HasPrefix(cleanPath(target.Path)+"/", strings.TrimSuffix(s.URL.Path, "/")+"/") {
 		return nil
 	}
-	if err := s.access.Logins.Judge(role, target); err != nil {
+	if err := s.access.Logins.Allow(role, target); err != nil {
 		return fmt.Errorf("the login was not sent to %s: %w", chartref.Display(target), err)
 	}
 	return nil

@@ -139,7 +139,7 @@ func (t *sessionTransport) RoundTrip(request *http.Request) (*http.Response, err
 	s, timeout := t.session, t.session.charts.options.StallTimeout
 	role := s.roleOf(request)
 	if role == Redirected {
-		if err := s.access.Addresses.Judge(role, request.URL); err != nil {
+		if err := s.access.Addresses.Allow(role, request.URL); err != nil {
 			return nil, fmt.Errorf("the server leads on to %s: %w", chartref.Display(request.URL), err)
 		}
 	}
@@ -168,7 +168,7 @@ func (t *sessionTransport) RoundTrip(request *http.Request) (*http.Response, err
 	return response, nil
 }
 
-// roleOf tells the requests that Drover chose, whose addresses have been judged, from those that a server asked for.
+// roleOf tells the requests that Drover chose, whose addresses have been checked, from those that a server asked for.
 func (s *session) roleOf(request *http.Request) Role {
 	switch {
 	case s.Form == chartref.FormOCI && sameOrigin(request.URL, s.origin()) && request.Response == nil:

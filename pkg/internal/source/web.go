@@ -231,7 +231,7 @@ func (s webServer) downloadListed(ctx context.Context, listed release, fresh fre
 	case target.Scheme == "http" && s.URL.Scheme == "https" && listed.sum == "":
 		return nil, fmt.Errorf("%s at a plain HTTP URL and with no digest to check it by, which is refused; correct the index", what)
 	}
-	if err := s.access.Addresses.Judge(Linked, target); err != nil {
+	if err := s.access.Addresses.Allow(Linked, target); err != nil {
 		return nil, fmt.Errorf("%s at %s: %w", what, chartref.Display(target), err)
 	}
 	return s.download(ctx, target, listed.sum, fresh)
@@ -261,7 +261,7 @@ func (s webServer) accessTo(registry chartref.Location) Access {
 	if target.Scheme = "https"; access.PlainHTTP {
 		target.Scheme = "http"
 	}
-	if s.withholds(Linked, &target) != nil && (access.Logins.Check == nil || access.Logins.Judge(Linked, registry.URL) != nil) {
+	if s.withholds(Linked, &target) != nil && (access.Logins.Check == nil || access.Logins.Allow(Linked, registry.URL) != nil) {
 		access.Username, access.Password, access.ClientCert, access.ClientKey = "", "", nil, nil
 	}
 	if s.outOfScope(Linked, &target) != nil && s.outOfScope(Linked, registry.URL) != nil {

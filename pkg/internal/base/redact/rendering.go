@@ -13,10 +13,10 @@ const Withheld = Mask + "; the cause may quote a value from a Secret: check thos
 
 // The starts of Helm's errors. What they match comes from the chart's own files.
 var (
-	parseError    = regexp.MustCompile(`^parse error (?:at|in) \(`)
-	chartsVerdict = regexp.MustCompile(`^execution error at \([^\n]*?\): `)
-	templateStep  = regexp.MustCompile(`^template: [^\n]+?:\d+(?::\d+)?: executing "[^"\n]*" at <(?s:.*?)>: (?:error calling (\w+): )?`)
-	yamlError     = regexp.MustCompile(`^YAML parse error on [^\n]+?: (?:error converting YAML to JSON: (?:yaml: (?:line \d+: )?)?)?`)
+	parseError     = regexp.MustCompile(`^parse error (?:at|in) \(`)
+	executionError = regexp.MustCompile(`^execution error at \([^\n]*?\): `)
+	templateStep   = regexp.MustCompile(`^template: [^\n]+?:\d+(?::\d+)?: executing "[^"\n]*" at <(?s:.*?)>: (?:error calling (\w+): )?`)
+	yamlError      = regexp.MustCompile(`^YAML parse error on [^\n]+?: (?:error converting YAML to JSON: (?:yaml: (?:line \d+: )?)?)?`)
 )
 
 // fixedReason matches the reasons that name only types, fields of the template's text, and rules of YAML.
@@ -51,8 +51,8 @@ func Rendering(message string, c *chart.Chart, plain []string) string {
 		// No input has been looked at by then.
 		return message
 	}
-	if where := chartsVerdict.FindString(message); where != "" {
-		return where + chartsWords(message[len(where):], append(literalsOf(c), literalsIn(plain...)...))
+	if where := executionError.FindString(message); where != "" {
+		return where + chartMessage(message[len(where):], append(literalsOf(c), literalsIn(plain...)...))
 	}
 	where := yamlError.FindString(message)
 	for nested := where == ""; nested; {
@@ -78,9 +78,9 @@ var (
 	formatVerb    = regexp.MustCompile(`%[-+# 0-9.]*[a-zA-Z]`)
 )
 
-// chartsWords returns the message of a fail or a required, if it is one of the literals. Of one that
+// chartMessage returns the message of a fail or a required, if it is one of the literals. Of one that
 // print or printf made, it returns the literal that explains most of it.
-func chartsWords(message string, literals []string) string {
+func chartMessage(message string, literals []string) string {
 	shown, known := Withheld, 0
 	for _, format := range literals {
 		if format == message {

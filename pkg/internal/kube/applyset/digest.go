@@ -93,7 +93,7 @@ func digestOf(parts ...any) digest {
 func encode(w *bufio.Writer, v reflect.Value) {
 	number := func(n int64) { _, _ = w.Write(binary.AppendVarint(w.AvailableBuffer(), n)) }
 	switch kind := v.Kind(); {
-	case v.IsZero() && kind != reflect.Struct:
+	case kind != reflect.Struct && v.IsZero():
 		number(0)
 	case kind == reflect.Bool:
 		number(1)

@@ -88,7 +88,7 @@ type Built struct {
 // TopLevel is the key in Built.Layers of the options outside any target.
 const TopLevel = -1
 
-// Result is the outcome of a build. A directory that fails spoils no other.
+// Result is the outcome of a build. A directory that fails does not affect the others.
 type Result struct {
 	Bundles  []Built
 	Warnings []Warning

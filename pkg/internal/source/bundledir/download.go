@@ -30,7 +30,7 @@ import (
 	"github.com/drover-io/drover/pkg/internal/source/gitsource"
 )
 
-// downloadError marks the one kind of failure that a retry may mend.
+// downloadError marks the one kind of failure that a retry may fix.
 type downloadError struct{ error }
 
 func (e downloadError) Unwrap() error { return e.error }
@@ -94,7 +94,7 @@ func (d *downloader) with(login Login, address string, fetch func(Login) error) 
 	return retryable(err)
 }
 
-// retryable drops a source's verdict that err is permanent: a chart may yet be published, or a login be granted.
+// retryable makes err transient, even if its source calls it permanent: a chart may yet be published, or a login be granted.
 func retryable(err error) error {
 	return downloadError{fault.After(errors.New(err.Error()), fault.Delay(err))}
 }

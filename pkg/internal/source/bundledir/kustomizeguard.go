@@ -28,7 +28,7 @@ type guard struct {
 	ownSchema bool
 	// runner is the kustomization whose plugins are being checked. Their paths are relative to it.
 	runner string
-	// onReference, if set, is told of each local reference before the guard looks for the file.
+	// onReference, if set, is called with each local reference before the guard looks for the file.
 	onReference func(from, reference string) error
 }
 
@@ -239,8 +239,11 @@ func (g *guard) fileSource(from, reference string) error {
 	return g.reference(from, reference)
 }
 
-// pathKeys are the fields through which built-in plugins load files.
-var pathKeys = []string{"path", "paths", "files", "env", "envs", "targetFilePath"}
+// isPathKey reports a field through which built-in plugins load files.
+func isPathKey(key string) bool {
+	keys := []string{"path", "paths", "files", "env", "envs", "targetFilePath"}
+	return slices.ContainsFunc(keys, func(k string) bool { return strings.EqualFold(k, key) })
+}
 
 // pluginConfigs reads with kustomize's own parser, so that both see the same fields.
 func (g *guard) pluginConfigs(from string, data []byte) error {
@@ -279,8 +282,7 @@ func (g *guard) pluginField(from string, value any, isPath bool) error {
 		}
 	case map[string]any:
 		for key, item := range v {
-			isPath := slices.ContainsFunc(pathKeys, func(k string) bool { return strings.EqualFold(k, key) })
-			if err := g.pluginField(from, item, isPath); err != nil {
+			if err := g.pluginField(from, item, isPathKey(key)); err != nil {
 				return err
 			}
 		}

@@ -31,9 +31,8 @@ func renderRaw(all files, overlays []string, dir string, version format) (Render
 	synthetic := &chart.Chart{}
 	var literal []manifest
 	for _, name := range f.names() {
-		templated := strings.HasPrefix(name, "templates/")
-		partial := templated && strings.HasPrefix(path.Base(name), "_")
-		if !isManifest(name) && !partial || isFleetFile(name) || belongsElsewhere(f, name) {
+		rendered, templated := rawUse(f, name)
+		if !rendered {
 			continue
 		}
 		// An encrypted file without an object, such as another tool's values, is skipped like any other.
@@ -58,6 +57,13 @@ func renderRaw(all files, overlays []string, dir string, version format) (Render
 	return Rendering{Chart: synthetic, PostRender: func(rendered []byte) ([]byte, error) {
 		return join(slices.Concat(literal, splitRendered(rendered))), nil
 	}}, nil
+}
+
+// rawUse reports whether raw rendering reads a file, and whether Helm runs it as a template.
+func rawUse(f files, name string) (rendered, templated bool) {
+	templated = strings.HasPrefix(name, "templates/")
+	partial := templated && strings.HasPrefix(path.Base(name), "_")
+	return (isManifest(name) || partial) && !isFleetFile(name) && !belongsElsewhere(f, name), templated
 }
 
 func isManifest(name string) bool {

@@ -71,10 +71,7 @@ func (f files) put(dir string, other files) {
 func decode(resources []fleet.BundleResource) (files, error) {
 	out, left := files{}, maxUnpacked
 	for i, r := range resources {
-		name := path.Clean(strings.TrimLeft(r.Name, "/"))
-		if r.Name == "" {
-			name = fmt.Sprintf("manifests/file%03d.yaml", i)
-		}
+		name := resourceName(r, i)
 		switch {
 		case name == "." || !fs.ValidPath(name):
 			return nil, fmt.Errorf("resource %q: its name must be a path within the Bundle", r.Name)
@@ -145,12 +142,24 @@ func gzipped(data []byte) []byte {
 	return out.Bytes()
 }
 
+// encode compresses binary files, and with compress all others too.
 func encode(f files, compress bool) []fleet.BundleResource {
+	resources := encodeUncompressed(f)
+	for i, r := range resources {
+		if compress || r.Encoding != "" {
+			resources[i].Encoding, resources[i].Content = encodingGzip, base64.StdEncoding.EncodeToString(gzipped(f[r.Name]))
+		}
+	}
+	return resources
+}
+
+// encodeUncompressed does without gzip, whose output is not the same in every version of Go.
+func encodeUncompressed(f files) []fleet.BundleResource {
 	resources := make([]fleet.BundleResource, 0, len(f))
 	for _, name := range f.names() {
 		r := fleet.BundleResource{Name: name}
-		if data := f[name]; compress || !utf8.Valid(data) || bytes.IndexByte(data, 0) >= 0 {
-			r.Encoding, r.Content = encodingGzip, base64.StdEncoding.EncodeToString(gzipped(data))
+		if data := f[name]; !utf8.Valid(data) || bytes.IndexByte(data, 0) >= 0 {
+			r.Encoding, r.Content = encodingBase64, base64.StdEncoding.EncodeToString(data)
 		} else {
 			r.Content = string(data)
 		}

@@ -3,12 +3,10 @@ package bundledir
 import (
 	"bytes"
 	"cmp"
-	"encoding/base64"
 	"path"
 	"regexp"
 	"slices"
 	"strings"
-	"unicode/utf8"
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	"github.com/drover-io/drover/pkg/internal/base/fault"
@@ -89,12 +87,8 @@ func selectRaw(all files, overlays []string, keep map[string]bool) {
 		}
 	}
 	for name, data := range laid {
-		templated := strings.HasPrefix(name, "templates/")
-		partial := templated && strings.HasPrefix(path.Base(name), "_")
-		if !isManifest(name) && !partial || isFleetFile(name) || belongsElsewhere(laid, name) {
-			continue
-		}
-		if templated || len(parts[name]) > 1 || mayHoldObjects(name, data) {
+		rendered, templated := rawUse(laid, name)
+		if rendered && (templated || len(parts[name]) > 1 || mayHoldObjects(name, data)) {
 			for _, part := range parts[name] {
 				keep[part] = true
 			}
@@ -111,21 +105,6 @@ func mayHoldObjects(name string, data []byte) bool {
 	}
 	found, err := manifestsIn(name, data)
 	return err != nil || len(found) > 0
-}
-
-// encodeUncompressed is encode without gzip, whose output is not the same in every version of Go.
-func encodeUncompressed(f files) []fleet.BundleResource {
-	resources := make([]fleet.BundleResource, 0, len(f))
-	for _, name := range f.names() {
-		r := fleet.BundleResource{Name: name}
-		if data := f[name]; !utf8.Valid(data) || bytes.IndexByte(data, 0) >= 0 {
-			r.Encoding, r.Content = encodingBase64, base64.StdEncoding.EncodeToString(data)
-		} else {
-			r.Content = string(data)
-		}
-		resources = append(resources, r)
-	}
-	return resources
 }
 
 // Selector works out which files of one version of a Bundle each cluster is given, once for each Selection.

@@ -50,8 +50,7 @@ func loadedFiles(f files, from string, value any, isPath bool) (names []string) 
 		}
 	case values.Tree:
 		for key, item := range v {
-			isPath := slices.ContainsFunc(pathKeys, func(k string) bool { return strings.EqualFold(k, key) })
-			names = append(names, loadedFiles(f, from, item, isPath)...)
+			names = append(names, loadedFiles(f, from, item, isPathKey(key))...)
 		}
 	}
 	return names
@@ -65,11 +64,7 @@ func pluginInputs(f files, from string, data []byte) []string {
 
 // selectKustomization keeps the kustomization in dir, and all that it refers to.
 func selectKustomization(f files, dir string, keep map[string]bool) {
-	w := kustomizeWalk{files: f, reached: map[string]bool{}, seen: map[[2]string]bool{}}
-	w.visit(dir, "")
-	for name := range w.reached {
-		keep[name] = true
-	}
+	kustomizeWalk{files: f, reached: keep, seen: map[[2]string]bool{}}.visit(dir, "")
 }
 
 type kustomizeWalk struct {

@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"path"
 	"slices"
-	"strings"
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	"github.com/drover-io/drover/pkg/internal/base/fault"
@@ -75,7 +74,7 @@ func readRaw(all files, overlays []string) rawFiles {
 		return read // such a target is not deployed to
 	}
 	for _, name := range f.names() {
-		if !isManifest(name) || isFleetFile(name) || strings.HasPrefix(name, "templates/") || belongsElsewhere(f, name) {
+		if rendered, templated := rawUse(f, name); !rendered || templated {
 			continue
 		}
 		found, skipped, _ := documentsIn(name, f[name])

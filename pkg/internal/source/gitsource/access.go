@@ -70,7 +70,7 @@ func AccessFromSecret(data map[string][]byte) (Access, error) {
 
 // withholds returns why another repository on the same host does not get the credentials, or nil if it does.
 func (a Access) withholds(u URL) error {
-	return u.judge(a.Logins, source.Linked)
+	return u.allow(a.Logins, source.Linked)
 }
 
 // anonymous keeps what verifies a server and drops what identifies the client.

@@ -76,13 +76,13 @@ func (r *Repos) dialHTTP(ctx context.Context, u URL, a Access) (conn, error) {
 	return &httpConn{base: u.String(), client: &http.Client{Transport: auth, CheckRedirect: a.checkRedirect}}, nil
 }
 
-// checkRedirect also judges the repository that a redirect leads to.
+// checkRedirect also checks the repository that a redirect leads to.
 func (a Access) checkRedirect(req *http.Request, via []*http.Request) error {
 	if err := checkRedirect(req, via); err != nil {
 		return err
 	}
 	to := url.URL{Scheme: req.URL.Scheme, Host: req.URL.Host, Path: repositoryPath(req.URL.Path)}
-	if err := a.Addresses.Judge(source.Redirected, &to); err != nil {
+	if err := a.Addresses.Allow(source.Redirected, &to); err != nil {
 		return fmt.Errorf("the server redirects to %s: %w", &to, err)
 	}
 	return nil

@@ -46,7 +46,7 @@ type session struct {
 var errEmpty = errors.New("the repository is empty: push a first commit")
 
 func (r *Repos) open(ctx context.Context, u URL, a Access) (*session, error) {
-	if err := u.judge(a.Addresses, source.Named); err != nil {
+	if err := u.allow(a.Addresses, source.Named); err != nil {
 		return nil, err
 	}
 	dial := r.dialHTTP

@@ -141,7 +141,7 @@ func hostKeysFor(knownHosts []byte, u URL) hostKeys {
 	h := hostKeys{url: u}
 	name := knownhosts.Normalize(u.address())
 	for line := range bytes.Lines(pemText(knownHosts)) {
-		// As in OpenSSH, a line that does not parse spoils no other.
+		// As in OpenSSH, a line that does not parse does not affect the others.
 		marker, patterns, key, _, _, err := ssh.ParseKnownHosts(line)
 		switch {
 		case err != nil:

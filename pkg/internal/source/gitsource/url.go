@@ -82,9 +82,9 @@ func (u URL) String() string {
 	return (&url.URL{Scheme: u.Scheme, Host: host, Path: u.Path}).String()
 }
 
-// judge applies a rule to each way in which the address is commonly written.
-func (u URL) judge(rule source.Rule, role source.Role) error {
-	err := rule.Judge(role, &url.URL{Scheme: u.Scheme, Host: u.address(), Path: u.Path})
+// allow applies a rule to each way in which the address is commonly written.
+func (u URL) allow(rule source.Rule, role source.Role) error {
+	err := rule.Allow(role, &url.URL{Scheme: u.Scheme, Host: u.address(), Path: u.Path})
 	if err == nil || u.Scheme != "ssh" {
 		return err
 	}
