@@ -18,7 +18,6 @@ import (
 // Colour is an ANSI attribute.
 type Colour string
 
-// The colours in use.
 const (
 	Plain  Colour = ""
 	Bold   Colour = "1"
@@ -88,12 +87,10 @@ func (p *Printer) Raw(text string) {
 	}
 }
 
-// Line prints one line.
 func (p *Printer) Line(colour Colour, format string, args ...any) {
 	p.Raw(p.paint(colour, Clean(fmt.Sprintf(format, args...))) + "\n")
 }
 
-// Blank prints an empty line.
 func (p *Printer) Blank() { p.Raw("\n") }
 
 func (p *Printer) paint(colour Colour, text string) string {
@@ -155,7 +152,6 @@ func (n *Node) Add(colour Colour, format string, args ...any) {
 	n.Children = append(n.Children, Node{Colour: colour, Text: fmt.Sprintf(format, args...)})
 }
 
-// Tree prints a tree.
 func (p *Printer) Tree(root Node) { p.branch(root, "", "") }
 
 func (p *Printer) branch(node Node, first, rest string) {

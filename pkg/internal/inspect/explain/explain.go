@@ -3,7 +3,6 @@
 package explain
 
 import (
-	"cmp"
 	"encoding/json"
 	"fmt"
 	"slices"
@@ -13,7 +12,6 @@ import (
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	helmv1 "github.com/drover-io/drover/pkg/apis/helm/v1"
-	"github.com/drover-io/drover/pkg/internal/desired/status"
 	"github.com/drover-io/drover/pkg/internal/desired/target"
 	"github.com/drover-io/drover/pkg/internal/desired/values"
 	"github.com/drover-io/drover/pkg/internal/inspect/live"
@@ -108,15 +106,9 @@ func Object(p *preview.Previewer, object metav1.Object, cluster string) (*Report
 			return nil, err
 		}
 	}
-	slices.SortStableFunc(e.report.Cases, func(a, b Case) int { return cmp.Compare(rank(b.Targeted), rank(a.Targeted)) })
+	rank := map[bool]int{true: 0, false: 1}
+	slices.SortStableFunc(e.report.Cases, func(a, b Case) int { return rank[a.Targeted] - rank[b.Targeted] })
 	return e.report, nil
-}
-
-func rank(b bool) int {
-	if b {
-		return 1
-	}
-	return 0
 }
 
 func (e *explainer) helmChart(chart *helmv1.HelmChart) {
@@ -151,13 +143,9 @@ func (e *explainer) bundle(stored *fleet.Bundle, only string) error {
 	if err != nil {
 		return err
 	}
-	found, err := e.View.Deployments(stored.Namespace, stored.Name)
+	deployments, err := e.View.Deployments(stored.Namespace, stored.Name)
 	if err != nil {
 		return err
-	}
-	deployments := map[string]*fleet.BundleDeployment{}
-	for _, bd := range found {
-		deployments[status.ClusterID(bd)] = bd
 	}
 	for _, cluster := range clusters {
 		id := cluster.Namespace + "/" + cluster.Name

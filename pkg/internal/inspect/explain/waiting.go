@@ -6,10 +6,10 @@ import (
 	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/labels"
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	"github.com/drover-io/drover/pkg/internal/desired/status"
+	"github.com/drover-io/drover/pkg/internal/desired/target"
 	"github.com/drover-io/drover/pkg/internal/inspect/preview"
 )
 
@@ -55,9 +55,7 @@ func waiting(
 		}
 	}
 	if seen.State != fleet.Ready && d.Deploy && (bd == nil || bd.Status.AppliedDeploymentID != bd.Spec.DeploymentID) {
-		for _, ref := range bundle.Spec.DependsOn {
-			causes = append(causes, unmetDependency(ref, bundle.Namespace, onCluster)...)
-		}
+		causes = append(causes, unmetDependencies(bundle.Bundle, bd, onCluster)...)
 	}
 	add(seen.Message != "", "%s", seen.Message)
 	objects := status.ObjectsMessage(seen.Modified, seen.NonReady)
@@ -70,33 +68,27 @@ func waiting(
 	return string(seen.State), causes
 }
 
-func unmetDependency(ref fleet.BundleRef, namespace string, onCluster []*fleet.BundleDeployment) (causes []string) {
-	if ref.Name == "" && ref.Selector == nil {
-		return nil
-	}
-	selector, err := metav1.LabelSelectorAsSelector(cmp.Or(ref.Selector, &metav1.LabelSelector{}))
+// unmetDependencies describes what dependsOn waits for. bd is nil for a deployment that is not written yet.
+func unmetDependencies(bundle *fleet.Bundle, bd *fleet.BundleDeployment, onCluster []*fleet.BundleDeployment) (causes []string) {
+	dependent := &fleet.BundleDeployment{Spec: fleet.BundleDeploymentSpec{DependsOn: bundle.Spec.DependsOn}}
+	dependent.Name, dependent.Labels = cmp.Or(bd, dependent).Name, map[string]string{fleet.LabelBundleNamespace: bundle.Namespace}
+	dependencies, err := target.Dependencies(dependent)
 	if err != nil {
-		return []string{fmt.Sprintf("dependsOn has an invalid selector: %v", err)}
+		return []string{err.Error()}
 	}
-	accepted := ref.AcceptedStates
-	if len(accepted) == 0 {
-		accepted = []fleet.BundleState{fleet.Ready}
-	}
-	found := false
-	for _, other := range onCluster {
-		name := other.Labels[fleet.LabelBundleName]
-		if !selector.Matches(labels.Set(other.Labels)) ||
-			ref.Name != "" && (name != ref.Name || other.Labels[fleet.LabelBundleNamespace] != namespace) {
-			continue
+	for _, dependency := range dependencies {
+		if !slices.ContainsFunc(onCluster, dependency.Matches) {
+			name := cmp.Or(dependency.Name, metav1.FormatLabelSelector(dependency.Selector))
+			causes = append(causes, fmt.Sprintf("its dependency %s, which is not deployed to this cluster", name))
 		}
-		found = true
-		if state := status.State(other); !slices.Contains(accepted, state) {
-			causes = append(causes, fmt.Sprintf("its dependency %s, which is %s on this cluster", name, state))
+		for _, other := range onCluster {
+			state := status.State(other)
+			accepted := slices.Contains(dependency.AcceptedStates, state) || len(dependency.AcceptedStates) == 0 && state == fleet.Ready
+			if dependency.Matches(other) && !accepted {
+				name := other.Labels[fleet.LabelBundleName]
+				causes = append(causes, fmt.Sprintf("its dependency %s, which is %s on this cluster", name, state))
+			}
 		}
-	}
-	if !found {
-		return []string{fmt.Sprintf("its dependency %s, which is not deployed to this cluster",
-			cmp.Or(ref.Name, selector.String()))}
 	}
 	return causes
 }

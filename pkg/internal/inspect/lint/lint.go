@@ -20,7 +20,6 @@ import (
 	"github.com/drover-io/drover/pkg/internal/source/keycheck"
 )
 
-// Report is what was found.
 type Report struct {
 	// Checked counts the documents that Drover reads; Skipped, those of other APIs.
 	Checked  int             `json:"checked"`
@@ -36,7 +35,6 @@ func positionOf(err error) *values.InputError {
 	return &values.InputError{Err: err}
 }
 
-// Check checks every document of a set.
 func Check(set *input.Set) *Report {
 	report := &Report{Findings: []input.Finding{}}
 	for _, err := range set.Broken {

@@ -74,7 +74,6 @@ func (c *checker) oneOf(path, value string, allowed ...string) {
 	c.addWithPath(path, "cannot be %q; %s", value, hint)
 }
 
-// Object returns the faults of one object.
 func Object(object metav1.Object) []Fault {
 	c := &checker{}
 	if live.KindOf(object).Served() {

@@ -3,8 +3,10 @@
 package live
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"time"
@@ -84,17 +86,10 @@ func (c *Client) read(ctx context.Context, what string, request *rest.Request) (
 	case apierrors.ReasonForError(err) != metav1.StatusReasonUnknown || request.Error() != nil:
 		return nil, fmt.Errorf("reading %s: %w", what, err)
 	default:
+		// Unwrapping drops the URL that net/http puts in its errors.
 		return nil, fmt.Errorf("cannot reach the cluster at %s: %w; check that it runs, and --kubeconfig and --context",
-			c.Config.Host, cause(err))
+			c.Config.Host, cmp.Or(errors.Unwrap(err), err))
 	}
-}
-
-// cause drops the URL that net/http wraps around its errors.
-func cause(err error) error {
-	if wrapper, ok := err.(interface{ Unwrap() error }); ok && wrapper.Unwrap() != nil {
-		return wrapper.Unwrap()
-	}
-	return err
 }
 
 func (c *Client) get(ctx context.Context, kind Kind, namespace, name string) ([]byte, error) {

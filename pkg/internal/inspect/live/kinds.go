@@ -16,7 +16,6 @@ import (
 	helmv1 "github.com/drover-io/drover/pkg/apis/helm/v1"
 )
 
-// Kind is one kind of object.
 type Kind struct {
 	schema.GroupVersionKind
 	Resource   string
@@ -80,7 +79,6 @@ func (k Kind) Served() bool {
 	return k.Group == fleet.GroupVersion.Group || k.Group == helmv1.GroupVersion.Group
 }
 
-// Kinds returns every kind.
 func Kinds() []Kind { return slices.Clone(allKinds) }
 
 // KindFor returns the kind of a Go type, which must be one of allKinds.
@@ -113,7 +111,6 @@ type Ref struct {
 	Name      string `json:"name"`
 }
 
-// RefOf returns the Ref of an object.
 func RefOf(object metav1.Object) Ref {
 	return Ref{Kind: KindOf(object).Kind, Namespace: object.GetNamespace(), Name: object.GetName()}
 }

@@ -10,6 +10,7 @@ import (
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	helmv1 "github.com/drover-io/drover/pkg/apis/helm/v1"
+	"github.com/drover-io/drover/pkg/internal/desired/status"
 	"github.com/drover-io/drover/pkg/internal/source/keycheck"
 )
 
@@ -161,9 +162,17 @@ func (v *View) Bundles(owner metav1.Object) ([]*fleet.Bundle, error) {
 	return nil, nil
 }
 
-// Deployments returns the BundleDeployments of a Bundle, which need not exist.
-func (v *View) Deployments(namespace, bundle string) ([]*fleet.BundleDeployment, error) {
-	return List[fleet.BundleDeployment](v, "", fleet.LabelBundleNamespace, namespace, fleet.LabelBundleName, bundle)
+// Deployments returns the BundleDeployments of a Bundle, which need not exist, by namespace/name of their Cluster.
+func (v *View) Deployments(namespace, bundle string) (map[string]*fleet.BundleDeployment, error) {
+	found, err := List[fleet.BundleDeployment](v, "", fleet.LabelBundleNamespace, namespace, fleet.LabelBundleName, bundle)
+	byCluster := map[string]*fleet.BundleDeployment{}
+	for _, bd := range found {
+		// One that is being deleted does not hide its successor under another name.
+		if id := status.ClusterID(bd); byCluster[id] == nil || bd.DeletionTimestamp == nil {
+			byCluster[id] = bd
+		}
+	}
+	return byCluster, err
 }
 
 // Cluster finds a Cluster by NAME, NAMESPACE/NAME or Rancher's display name among

@@ -31,7 +31,6 @@ func NewView(ctx context.Context, client *Client) *View {
 	return &View{ctx: ctx, Client: client, reads: &sync.Map{}, overlay: map[Ref]metav1.Object{}}
 }
 
-// Context is the command's context.
 func (v *View) Context() context.Context { return v.ctx }
 
 // Offline reports whether the View holds files alone.
@@ -136,7 +135,13 @@ func List[T any](v *View, namespace string, withLabels ...string) ([]*T, error) 
 	for pair := range slices.Chunk(withLabels, 2) {
 		set[pair[0]] = pair[1]
 	}
-	objects, err := v.Objects(Query{Kind: KindFor[T](), Namespace: namespace, Labels: set.String()})
+	return Select[T](v, Query{Namespace: namespace, Labels: set.String()})
+}
+
+// Select is Objects for the kind of T.
+func Select[T any](v *View, q Query) ([]*T, error) {
+	q.Kind = KindFor[T]()
+	objects, err := v.Objects(q)
 	typed := make([]*T, len(objects))
 	for i, object := range objects {
 		typed[i] = any(object).(*T)

@@ -12,13 +12,13 @@ import (
 	"strings"
 
 	"go.yaml.in/yaml/v3"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	"github.com/drover-io/drover/pkg/internal/desired/values"
 	"github.com/drover-io/drover/pkg/internal/inspect/live"
 )
 
-// Object is one rendered object.
 type Object struct {
 	// Hook says that Helm runs the object around an operation instead of keeping it.
 	Hook bool
@@ -38,11 +38,8 @@ func New(tree values.Tree, namespace string) Object {
 	return Object{Hook: hook, real: tree, shown: hideSecretData(tree, tree), namespace: namespace}
 }
 
-func at(tree values.Tree, path ...string) (value any) {
-	for _, key := range path {
-		value = tree[key]
-		tree, _ = value.(values.Tree)
-	}
+func at(tree values.Tree, path ...string) any {
+	value, _, _ := unstructured.NestedFieldNoCopy(tree, path...) // what is not a map has no fields
 	return value
 }
 

@@ -68,7 +68,8 @@ func Groups(view *live.View, object metav1.Object) ([]Group, error) {
 }
 
 func groupsOf(view *live.View, bundle *fleet.Bundle) ([]Group, error) {
-	deployments, err := view.Deployments(bundle.Namespace, bundle.Name)
+	deployments, err := live.List[fleet.BundleDeployment](view, "",
+		fleet.LabelBundleNamespace, bundle.Namespace, fleet.LabelBundleName, bundle.Name)
 	if err != nil {
 		return nil, err
 	}

@@ -33,7 +33,6 @@ type Report struct {
 	request Request
 }
 
-// Read builds the report.
 func Read(view *live.View, request Request) (*Report, error) {
 	report := &Report{Items: []Item{}, request: request}
 	var objects []metav1.Object

@@ -9,7 +9,6 @@ import (
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	"github.com/drover-io/drover/pkg/internal/base/fault"
 	"github.com/drover-io/drover/pkg/internal/desired/rollout"
-	"github.com/drover-io/drover/pkg/internal/desired/status"
 	"github.com/drover-io/drover/pkg/internal/desired/target"
 	"github.com/drover-io/drover/pkg/internal/inspect/live"
 	"github.com/drover-io/drover/pkg/internal/inspect/preview"
@@ -51,16 +50,11 @@ func (m *planner) pairDeployments(s *subject) {
 	if s == nil {
 		return
 	}
-	found, err := m.Base.Deployments(s.ref.Namespace, s.ref.Name)
+	deployments, err := m.Base.Deployments(s.ref.Namespace, s.ref.Name)
 	if s.err = err; err != nil {
 		return
 	}
-	deployments := map[string]*fleet.BundleDeployment{}
-	for _, bd := range found {
-		if bd.DeletionTimestamp == nil {
-			deployments[status.ClusterID(bd)] = bd
-		}
-	}
+	maps.DeleteFunc(deployments, func(_ string, bd *fleet.BundleDeployment) bool { return bd.DeletionTimestamp != nil })
 	after, err := decide(m.Previewer, s)
 	var before targeted
 	if s.indirect {

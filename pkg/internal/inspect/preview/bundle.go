@@ -90,7 +90,6 @@ type Decision struct {
 	Err error
 }
 
-// Decide decides for one cluster.
 func (b *Bundle) Decide(cluster *fleet.Cluster) Decision { return b.decide(b.inputs, cluster) }
 
 // decideTopLevel is Decide with the options of no target applied.
@@ -105,9 +104,20 @@ func (b *Bundle) decide(inputs *desired.BundleInputs, cluster *fleet.Cluster) De
 	if err != nil {
 		return Decision{Cluster: cluster, Err: err}
 	}
-	key := randomKey{view: b.p.View, cluster: cluster}
+	var unknown []string
+	// A cluster's first deployment makes its key, so any seed serves as an example for one that has none yet.
+	randomKey := func() (*corev1.Secret, error) {
+		name := naming.RandomKeySecret(cluster.Name)
+		secret, err := b.p.View.Reader().Secret(cluster.Namespace, name)
+		if err != nil {
+			unknown = []string{fmt.Sprintf("its random values may seem to change, since their key cannot be read: %v", err)}
+		} else if secret == nil && cluster.Annotations[fleet.AnnotationRandomKey] == name && !b.p.View.Offline() {
+			return nil, target.MissingKey(cluster)
+		}
+		return secret, nil
+	}
 	deployment, outcome := desired.DeploymentFor(b.Bundle, inputs, b.selector, desired.ClusterInputs{
-		Cluster: cluster, Groups: groups, RandomKey: key.read,
+		Cluster: cluster, Groups: groups, RandomKey: randomKey,
 	})
 	d := Decision{Outcome: outcome, Cluster: cluster, Groups: groups}
 	if b.Spec.ValuesHash != "" {
@@ -123,26 +133,30 @@ func (b *Bundle) decide(inputs *desired.BundleInputs, cluster *fleet.Cluster) De
 	if d.Err = b.heldBy(deployment); d.Err != nil {
 		return d
 	}
+	d.Release, d.Err = b.releaseFor(d, deployment.Files, unknown)
+	return d
+}
 
+// releaseFor returns the release of a targeted cluster. files is nil for a chart that is downloaded.
+func (b *Bundle) releaseFor(d Decision, files *desired.Files, unknown []string) (*Release, error) {
 	bd := &fleet.BundleDeployment{
 		ObjectMeta: metav1.ObjectMeta{
-			Namespace:   cluster.Status.Namespace,
-			Name:        b.deploymentName(cluster),
+			Namespace:   d.Cluster.Status.Namespace,
+			Name:        b.deploymentName(d.Cluster),
 			Labels:      labels.Merge(b.Labels, labels.Set{fleet.LabelBundleNamespace: b.Namespace, fleet.LabelBundleName: b.Name}),
 			Annotations: b.Annotations,
 		},
 		Spec: fleet.BundleDeploymentSpec{Options: d.Options, HelmChartOptions: b.Spec.HelmOpOptions},
 	}
-	in := deploymentInputs{layers: d.Layers, unknown: key.unknown}
-	if deployment.Files != nil {
-		bd.Spec.DeploymentID = deployment.Files.Digest
+	in := deploymentInputs{layers: d.Layers, unknown: unknown}
+	if files != nil {
+		bd.Spec.DeploymentID = files.Digest
 		in.files = func(context.Context) ([]fleet.BundleResource, error) {
-			files, err := b.selector.Select(b.Bundle, bundledir.SelectionOf(outcome.Options))
-			return files.Resources(), err
+			selected, err := b.selector.Select(b.Bundle, bundledir.SelectionOf(d.Options))
+			return selected.Resources(), err
 		}
 	}
-	d.Release, d.Err = b.p.releaseOf(bd, in)
-	return d
+	return b.p.releaseOf(bd, in)
 }
 
 // heldBy returns the error for which the server would not write a cluster's deployment, or nil.
@@ -159,27 +173,6 @@ func (b *Bundle) heldBy(deployment *desired.Deployment) error {
 		return err
 	}
 	return nil
-}
-
-// randomKey reads the key of a cluster's random values.
-type randomKey struct {
-	view    *live.View
-	cluster *fleet.Cluster
-	// unknown says so if the key was needed, and could not be read.
-	unknown []string
-}
-
-// read returns nil for a cluster that has no key yet. Its first deployment makes one, so any seed serves as an example.
-func (k *randomKey) read() (*corev1.Secret, error) {
-	name := naming.RandomKeySecret(k.cluster.Name)
-	secret, err := k.view.Reader().Secret(k.cluster.Namespace, name)
-	switch {
-	case err != nil:
-		k.unknown = []string{fmt.Sprintf("its random values may seem to change, since their key cannot be read: %v", err)}
-	case secret == nil && k.cluster.Annotations[fleet.AnnotationRandomKey] == name && !k.view.Offline():
-		return nil, target.MissingKey(k.cluster)
-	}
-	return secret, nil
 }
 
 // deploymentName is the name that the server has given, or would give, the Bundle's deployment on a cluster.

@@ -4,6 +4,8 @@
 package preview
 
 import (
+	corev1 "k8s.io/api/core/v1"
+
 	"github.com/drover-io/drover/pkg/internal/inspect/live"
 	"github.com/drover-io/drover/pkg/internal/source"
 	"github.com/drover-io/drover/pkg/internal/source/gitsource"
@@ -26,7 +28,7 @@ func New(view, base *live.View) *Previewer {
 		Base:   base,
 		charts: source.NewCharts(source.Options{Patient: true}),
 		repos:  gitsource.New(gitsource.Options{}),
-		stored: newStoredInputs(base),
+		stored: &storedInputs{view: base, values: map[string]*corev1.Secret{}, files: map[filesKey]storedFiles{}},
 	}
 }
 

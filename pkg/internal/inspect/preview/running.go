@@ -73,10 +73,6 @@ type storedFiles struct {
 	err       error
 }
 
-func newStoredInputs(view *live.View) *storedInputs {
-	return &storedInputs{view: view, values: map[string]*corev1.Secret{}, files: map[filesKey]storedFiles{}}
-}
-
 // valuesOf reads a deployment's values, which are secret unless its Bundle had them inline.
 func (s *storedInputs) valuesOf(bd *fleet.BundleDeployment) (layer values.Layer, err error) {
 	layer.Name = "the deployment's values"

@@ -12,8 +12,10 @@ import (
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	"github.com/drover-io/drover/pkg/internal/base/naming"
+	"github.com/drover-io/drover/pkg/internal/controllers/registration"
 	"github.com/drover-io/drover/pkg/internal/desired/status"
 	"github.com/drover-io/drover/pkg/internal/inspect/live"
+	"github.com/drover-io/drover/pkg/internal/kube/applyset"
 )
 
 func isDrovers(finalizer string) bool { return strings.HasPrefix(finalizer, "drover.io/") }
@@ -108,4 +110,35 @@ func (p *plan) addBundle(c client, bundle *fleet.Bundle) {
 				"%s runs on clusters that it does not target (condition %s): Fleet would uninstall it there", e.ref(), held))
 		}
 	}
+}
+
+// addTokens deletes the values that Drover wrote for registration tokens. Their account may not read Fleet's
+// answers, so Fleet's agent could not register with them. The next controller writes its own.
+func (p *plan) addTokens(ctx context.Context, c client) error {
+	secretKind, tokenKind := live.KindFor[corev1.Secret](), live.KindFor[fleet.ClusterRegistrationToken]()
+	ours := map[string]bool{}
+	err := each(ctx, c, secretKind, applyset.LabelSet+"="+registration.PurposeToken, func(secret *corev1.Secret) {
+		if secret.Type != fleet.SecretTypeRegistrationValues || secret.DeletionTimestamp != nil {
+			return
+		}
+		ours[secret.Namespace+"/"+secret.Name] = true
+		e := c.edit(secretKind, secret)
+		e.does = []string{"delete the token's values, for the next controller to write"}
+		e.before = func(ctx context.Context) error {
+			sameUID := metav1.NewPreconditionDeleteOptions(string(secret.UID))
+			return c.k8s.CoreV1().Secrets(secret.Namespace).Delete(ctx, secret.Name, *sameUID)
+		}
+		e.addTo(&p.rest)
+	})
+	if err != nil {
+		return err
+	}
+	return each(ctx, c, tokenKind, "", func(token *fleet.ClusterRegistrationToken) {
+		if token.Status.SecretName != "" && ours[token.Namespace+"/"+token.Name] {
+			e := c.edit(tokenKind, token)
+			// Fleet reads the Secret as soon as the status names it.
+			e.clearStatus("forget its values", "secretName", "conditions")
+			e.addTo(&p.first)
+		}
+	})
 }

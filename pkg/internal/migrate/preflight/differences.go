@@ -11,7 +11,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
-	"github.com/drover-io/drover/pkg/internal/desired/status"
 	"github.com/drover-io/drover/pkg/internal/desired/target"
 	"github.com/drover-io/drover/pkg/internal/inspect/console"
 	"github.com/drover-io/drover/pkg/internal/inspect/lint"
@@ -54,14 +53,10 @@ func checkBundle(f *findings, view *live.View, object metav1.Object, bundle *pre
 	f.readFailed(err)
 	deployments, err := view.Deployments(bundle.Namespace, bundle.Name)
 	f.readFailed(err)
-	deployed := map[string]bool{}
-	for _, bd := range deployments {
-		deployed[status.ClusterID(bd)] = true
-	}
 	affected := map[string][]string{}
 	for _, cluster := range clusters {
 		id := cluster.Namespace + "/" + cluster.Name
-		for _, text := range changesOn(bundle, bundle.Decide(cluster), deployed[id]) {
+		for _, text := range changesOn(bundle, bundle.Decide(cluster), deployments[id] != nil) {
 			affected[text] = append(affected[text], id)
 		}
 	}

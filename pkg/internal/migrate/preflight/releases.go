@@ -5,13 +5,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	helmv1 "github.com/drover-io/drover/pkg/apis/helm/v1"
 	"github.com/drover-io/drover/pkg/internal/desired"
-	"github.com/drover-io/drover/pkg/internal/desired/status"
 	"github.com/drover-io/drover/pkg/internal/inspect/console"
 	"github.com/drover-io/drover/pkg/internal/inspect/live"
 	"github.com/drover-io/drover/pkg/internal/inspect/manifest"
@@ -86,14 +86,11 @@ func compareReleases(f *findings, p *preview.Previewer) {
 }
 
 func compareBundle(f *findings, p *preview.Previewer, t takeover, holders map[placedObject][]live.Ref) (all []ReleaseChanges) {
-	found, err := p.View.Deployments(t.ref.Namespace, t.ref.Name)
+	deployments, err := p.View.Deployments(t.ref.Namespace, t.ref.Name)
 	f.readFailed(err)
-	deployments := map[string]*fleet.BundleDeployment{}
-	for _, bd := range found {
-		if bd.DeletionTimestamp == nil && bd.Spec.DeploymentID != "" {
-			deployments[status.ClusterID(bd)] = bd
-		}
-	}
+	maps.DeleteFunc(deployments, func(_ string, bd *fleet.BundleDeployment) bool {
+		return bd.DeletionTimestamp != nil || bd.Spec.DeploymentID == ""
+	})
 	clusters, err := cmp.Or(t.wanted, t.stored).Candidates()
 	f.readFailed(err)
 	compared, failing := map[string]comparison{}, map[string][]string{}

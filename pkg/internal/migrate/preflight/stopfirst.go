@@ -52,10 +52,10 @@ func checkClusters(f *findings, view *live.View, namespace string) {
 
 // checkRunningControllers looks everywhere, whatever namespace is checked: one Fleet serves them all.
 func checkRunningControllers(f *findings, view *live.View, namespace string) {
-	leases, err := view.Objects(live.Query{Kind: live.KindFor[coordinationv1.Lease](), Fields: "metadata.namespace!=kube-node-lease"})
+	leases, err := live.Select[coordinationv1.Lease](view, live.Query{Fields: "metadata.namespace!=kube-node-lease"})
 	f.readFailed(err)
-	for _, object := range leases {
-		if lease := object.(*coordinationv1.Lease); isRenewed(lease) {
+	for _, lease := range leases {
+		if isRenewed(lease) {
 			checkLease(f, view, lease)
 		}
 	}
@@ -64,16 +64,19 @@ func checkRunningControllers(f *findings, view *live.View, namespace string) {
 			f.add(&f.StopFirst, d, "run: kubectl scale -n %s deployment/%s --replicas=0", d.Namespace, d.Name)
 		}
 	}
-	jobs, err := view.Objects(live.Query{Kind: live.KindFor[batchv1.Job](), Namespace: namespace, Labels: labelJobChart})
-	f.readFailed(err)
-	for _, object := range jobs {
-		job := object.(*batchv1.Job)
+	for _, job := range helmControllerJobs(f, view, namespace) {
 		if !slices.ContainsFunc(job.Status.Conditions, func(c batchv1.JobCondition) bool {
 			return c.Status == corev1.ConditionTrue && (c.Type == batchv1.JobComplete || c.Type == batchv1.JobFailed)
 		}) {
 			f.add(&f.StopFirst, job, "helm-controller's Job has not finished: let it, or delete it; Drover waits for its pod")
 		}
 	}
+}
+
+func helmControllerJobs(f *findings, view *live.View, namespace string) []*batchv1.Job {
+	jobs, err := live.Select[batchv1.Job](view, live.Query{Namespace: namespace, Labels: labelJobChart})
+	f.readFailed(err)
+	return jobs
 }
 
 func isRenewed(lease *coordinationv1.Lease) bool {
