@@ -5,12 +5,13 @@ import (
 	"errors"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
+	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	"github.com/drover-io/drover/pkg/internal/inspect/console"
 	"github.com/drover-io/drover/pkg/internal/inspect/live"
-	"github.com/drover-io/drover/pkg/internal/release"
 )
 
 // readFlags are kubectl's flags, for the commands that only read.
@@ -83,22 +84,65 @@ func warn(cmd *cobra.Command, label string, lines ...string) {
 	}
 }
 
-// kubeVersion is the user's choice, or else the management cluster's version,
-// which is a HelmChart's own and the best guess at the others'.
-func kubeVersion(ctx context.Context, chosen string, client *live.Client) (string, error) {
-	switch {
-	case chosen != "":
-		return chosen, nil
-	case client == nil:
-		return release.DefaultKubeVersion, nil
-	}
-	return client.Version(ctx)
-}
-
 // objectName accepts NAME, KIND/NAME and, as kubectl does, KIND NAME.
 func objectName(args []string) (string, error) {
 	if len(args) > 2 || len(args) == 2 && strings.Contains(args[0]+args[1], "/") {
 		return "", errors.New("give one object, as NAME or KIND/NAME")
 	}
 	return strings.Join(args, "/"), nil
+}
+
+// completionTimeout keeps a cluster that is down from hanging the user's shell.
+const completionTimeout = 3 * time.Second
+
+// complete asks the cluster for the words that a shell offers. Errors give none.
+func (f *readFlags) complete(words func(view *live.View, typed string) []string) cobra.CompletionFunc {
+	return func(cmd *cobra.Command, _ []string, typed string) ([]string, cobra.ShellCompDirective) {
+		client, err := f.connect()
+		if err != nil {
+			return nil, cobra.ShellCompDirectiveNoFileComp
+		}
+		ctx, cancel := context.WithTimeout(cmd.Context(), completionTimeout)
+		defer cancel()
+		offered := words(live.NewView(ctx, client), typed)
+		offered = slices.DeleteFunc(offered, func(word string) bool { return !strings.HasPrefix(word, typed) })
+		slices.Sort(offered)
+		return slices.Compact(offered), cobra.ShellCompDirectiveNoFileComp
+	}
+}
+
+func (f *readFlags) completeKind(name string) cobra.CompletionFunc {
+	return f.complete(func(view *live.View, _ string) (names []string) {
+		kind, _ := live.KindNamed(name)
+		query := live.Query{Kind: kind}
+		if kind == live.KindFor[fleet.Cluster]() {
+			query.Namespace = f.namespace
+		}
+		objects, _ := view.Objects(query)
+		for _, object := range objects {
+			names = append(names, object.GetName())
+		}
+		return names
+	})
+}
+
+// completeName offers KIND/NAME for the first argument, and with bare also NAME.
+func (f *readFlags) completeName(bare bool) cobra.CompletionFunc {
+	offer := f.complete(func(view *live.View, typed string) (names []string) {
+		objects, _, _ := view.Declared(f.scope())
+		for _, object := range objects {
+			if bare && !strings.Contains(typed, "/") {
+				names = append(names, object.GetName())
+			} else {
+				names = append(names, strings.ToLower(live.KindOf(object).Kind)+"/"+object.GetName())
+			}
+		}
+		return names
+	})
+	return func(cmd *cobra.Command, args []string, typed string) ([]string, cobra.ShellCompDirective) {
+		if len(args) > 0 {
+			return nil, cobra.ShellCompDirectiveNoFileComp
+		}
+		return offer(cmd, args, typed)
+	}
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/drover-io/drover/pkg/internal/inspect/live"
 	"github.com/drover-io/drover/pkg/internal/inspect/preview"
+	"github.com/drover-io/drover/pkg/internal/release"
 )
 
 // probeTimeout is how long render waits for a cluster that it can do without.
@@ -127,4 +128,16 @@ func (f *renderFlags) clusterIfUseful(cmd *cobra.Command, g given) (*live.Client
 		warn(cmd, "Note", fmt.Sprintf("rendering from the files alone: %v", err))
 	}
 	return nil, nil
+}
+
+// kubeVersion is the user's choice, or else the management cluster's version,
+// which is a HelmChart's own and the best guess at the others'.
+func kubeVersion(ctx context.Context, chosen string, client *live.Client) (string, error) {
+	switch {
+	case chosen != "":
+		return chosen, nil
+	case client == nil:
+		return release.DefaultKubeVersion, nil
+	}
+	return client.Version(ctx)
 }

@@ -37,7 +37,7 @@ func (c *randomSource) followKeys(parsed *template.Template, text string) error 
 	var keys []string
 	functions := template.FuncMap{atKey: func(i int) string { c.key = keys[i]; return "" }}
 	parsed.Funcs(functions)
-	roots := syntaxTrees([]byte(text))
+	roots := SyntaxTrees([]byte(text))
 	var nodes []parse.Node
 	line, counted := 1, 0
 	for _, node := range parsed.Root.Nodes {

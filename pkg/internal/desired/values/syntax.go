@@ -108,7 +108,7 @@ func keyWithNoBreakSpace(data []byte) int {
 			keys[i+1] = string(m[1])
 		}
 	}
-	for nodes := syntaxTrees(data); len(nodes) > 0; nodes = append(nodes[1:], nodes[0].Content...) {
+	for nodes := SyntaxTrees(data); len(nodes) > 0; nodes = append(nodes[1:], nodes[0].Content...) {
 		if n := nodes[0]; n.Style == 0 && keys[n.Line] != "" && strings.HasPrefix(n.Value, keys[n.Line]) {
 			return n.Line
 		}
@@ -138,20 +138,20 @@ func lineOf(data []byte, fault error) int {
 	if !errors.Is(fault, errNotFinite) && !errors.Is(fault, errBadKey) {
 		return 0
 	}
-	return find(&yamlv3.Node{Content: syntaxTrees(data)})
+	return find(&yamlv3.Node{Content: SyntaxTrees(data)})
 }
 
 // documentLine returns the line on which a document's content starts, or 0.
 func documentLine(data []byte, index int) int {
 	data, _ = Normalize(data)
-	if trees := syntaxTrees(data); index < len(trees) {
+	if trees := SyntaxTrees(data); index < len(trees) {
 		return trees[index].Line
 	}
 	return 0
 }
 
-// syntaxTrees returns the root of each document up to the first syntax error.
-func syntaxTrees(data []byte) []*yamlv3.Node {
+// SyntaxTrees returns the root of each document up to the first syntax error.
+func SyntaxTrees(data []byte) []*yamlv3.Node {
 	var roots []*yamlv3.Node
 	decoder := yamlv3.NewDecoder(bytes.NewReader(data))
 	for {

@@ -228,7 +228,7 @@ func explainFailure(name string, source []byte, err error) error {
 	if source == nil {
 		return &InputError{Name: name, Line: line, Err: errors.New(problem)}
 	}
-	for _, root := range syntaxTrees(source) {
+	for _, root := range SyntaxTrees(source) {
 		name += pathAt(root, line)
 	}
 	return &InputError{Name: name, Err: errors.New(problem)}

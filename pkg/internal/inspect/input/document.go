@@ -1,7 +1,6 @@
 package input
 
 import (
-	"bytes"
 	"encoding/json"
 	"fmt"
 	"regexp"
@@ -98,15 +97,7 @@ func syntaxTrees(data []byte) []*yaml.Node {
 			return []byte(`\u00`)
 		})
 	}
-	var roots []*yaml.Node
-	decoder := yaml.NewDecoder(bytes.NewReader(data))
-	for {
-		var document yaml.Node
-		if decoder.Decode(&document) != nil || len(document.Content) == 0 {
-			return roots
-		}
-		roots = append(roots, document.Content[0])
-	}
+	return values.SyntaxTrees(data)
 }
 
 // child returns a map's key and value, or a list's item twice.

@@ -1,11 +1,21 @@
 package preview
 
 import (
+	"context"
 	"encoding/json"
+	"errors"
+	"fmt"
+	"regexp"
 	"slices"
 	"strconv"
+	"strings"
 
+	"helm.sh/helm/v3/pkg/chart"
+	"helm.sh/helm/v3/pkg/chartutil"
+
+	"github.com/drover-io/drover/pkg/internal/base/isolate"
 	"github.com/drover-io/drover/pkg/internal/base/naming"
+	"github.com/drover-io/drover/pkg/internal/base/redact"
 	"github.com/drover-io/drover/pkg/internal/desired/target"
 	"github.com/drover-io/drover/pkg/internal/desired/values"
 	"github.com/drover-io/drover/pkg/internal/inspect/manifest"
@@ -71,3 +81,197 @@ func (r *Release) Reveal(next *Release) {
 
 // ChartID is equal for releases of the same chart.
 func (r *Release) ChartID() string { return r.desired.ChartID }
+
+// Rendering is a release's objects, with whatever came from a Secret hidden.
+type Rendering struct {
+	// Chart is the release's, with the version that a constraint came to.
+	Chart        string
+	ChartVersion string
+	// Objects are the CRDs, the manifest and the hooks, in that order.
+	Objects []manifest.Object
+	// Unknown says where the real objects can differ.
+	Unknown []string
+}
+
+// Render renders the release for a cluster of that Kubernetes version.
+func (r *Release) Render(ctx context.Context, kubeVersion string) (*Rendering, error) {
+	if err := r.desired.CRDs.Check(); err != nil {
+		return nil, err
+	}
+	secret := values.SecretPart(r.Layers)
+	d := r.desired
+	// Errors are compared as they are, and masked after that.
+	d.Secrets = nil
+	var loaded *chart.Chart
+	d.Load = func(ctx context.Context) (release.Chart, error) {
+		c, err := r.desired.Load(ctx)
+		loaded = c.Chart
+		return c, err
+	}
+	rendering, err := render(ctx, d, kubeVersion)
+	if err != nil && loaded == nil {
+		return nil, err
+	}
+	if err != nil {
+		return nil, r.describeFailure(ctx, err, d, kubeVersion, loaded)
+	}
+	if rendering.Chart = r.Chart; r.unversioned != "" {
+		rendering.Chart = r.unversioned + " " + rendering.ChartVersion
+	}
+	rendering.Unknown = append(slices.Clip(r.Unknown), clusterDependencies(loaded, r.desired.Values, kubeVersion)...)
+	if len(secret) > 0 {
+		// A decoy that the chart refuses matches nothing, and so hides everything.
+		sameTruth, otherTruth := manifest.Decoys(secret)
+		same := renderDecoy(ctx, d, kubeVersion, sameTruth)
+		other := renderDecoy(ctx, d, kubeVersion, otherTruth)
+		manifest.Hide(rendering.Objects, same, other)
+	}
+	if d.ForceNamespace {
+		if err := rendering.checkNamespaced(); err != nil {
+			return nil, err
+		}
+	}
+	return rendering, nil
+}
+
+// checkNamespaced refuses what the server refuses while namespace is set.
+func (r *Rendering) checkNamespaced() error {
+	var suspect string
+	for _, object := range r.Objects {
+		switch ref := object.Ref(); {
+		case object.Hook || object.FromCRDs && ref.Kind == "CustomResourceDefinition" || !manifest.ClusterScoped(ref.Kind):
+		case object.BuiltIn():
+			return fmt.Errorf("%s %s is cluster-scoped, and a forced namespace allows no such object: "+
+				"use defaultNamespace instead", ref.Kind, ref.Name)
+		default:
+			suspect = ref.Kind
+		}
+	}
+	if suspect != "" {
+		r.Unknown = append(r.Unknown, fmt.Sprintf("a %s seems to be cluster-scoped, "+
+			"which fails the deployment while namespace is set; use defaultNamespace", suspect))
+	}
+	return nil
+}
+
+func renderDecoy(ctx context.Context, d release.Desired, kubeVersion string, decoy values.Tree) []manifest.Object {
+	d.Values, d.SkipSchemaValidation = values.Merge(d.Values, decoy), true
+	rendering, err := render(ctx, d, kubeVersion)
+	if err != nil {
+		return nil
+	}
+	return rendering.Objects
+}
+
+// CallsLookup reports whether the release's chart calls lookup, and so may read its copies.
+func (r *Release) CallsLookup(ctx context.Context) bool {
+	loaded, err := r.desired.Load(ctx)
+	return err == nil && uses(loaded.Chart, r.desired.Values, callsLookup)
+}
+
+func render(ctx context.Context, d release.Desired, kubeVersion string) (*Rendering, error) {
+	rendered, err := release.Render(ctx, d, kubeVersion)
+	if err != nil {
+		return nil, err
+	}
+	if d.CRDs == release.SkipCRDs {
+		rendered.CRDs = nil
+	}
+	out := &Rendering{ChartVersion: rendered.ChartVersion}
+	for n, object := range slices.Concat(rendered.CRDs, rendered.Objects, rendered.Hooks) {
+		fromCRDs := n < len(rendered.CRDs)
+		if fromCRDs && d.ForceNamespace && !manifest.ClusterScoped(object.GetKind()) {
+			object.SetNamespace(d.Namespace)
+		}
+		shown := manifest.New(object.Object, d.Namespace)
+		shown.FromCRDs, shown.CreateOnly = fromCRDs, fromCRDs && d.CRDs == release.CreateCRDs
+		out.Objects = append(out.Objects, shown)
+	}
+	return out, nil
+}
+
+const lookupNote = "the chart calls lookup, which finds nothing here and reads the target cluster there"
+
+var (
+	callsLookup       = regexp.MustCompile(`\{\{[^}]*\blookup\s`)
+	readsCapabilities = regexp.MustCompile(`\.Capabilities\b`)
+	readsRevision     = regexp.MustCompile(`\.Release\.(Revision|IsUpgrade|IsInstall)\b`)
+)
+
+// uses also searches the values, which charts pass through tpl.
+func uses(c *chart.Chart, given values.Tree, pattern *regexp.Regexp) bool {
+	inValues, _ := json.Marshal(given)
+	return pattern.Match(inValues) ||
+		slices.ContainsFunc(c.Templates, func(file *chart.File) bool { return pattern.Match(file.Data) }) ||
+		slices.ContainsFunc(c.Dependencies(), func(below *chart.Chart) bool { return uses(below, nil, pattern) })
+}
+
+// clusterDependencies names what a chart asks of the cluster that it is installed on.
+func clusterDependencies(c *chart.Chart, given values.Tree, kubeVersion string) (notes []string) {
+	for _, use := range []struct {
+		pattern *regexp.Regexp
+		note    string
+	}{
+		{callsLookup, lookupNote},
+		{readsCapabilities, "the chart reads .Capabilities: here Kubernetes " + kubeVersion +
+			" with its built-in APIs only; see --kube-version"},
+		{readsRevision, "the chart reads the release's revision: here that of a first install"},
+	} {
+		if uses(c, given, use.pattern) {
+			notes = append(notes, use.note)
+		}
+	}
+	return notes
+}
+
+// Defaults returns the chart's own values, with those of its subcharts.
+func (r *Release) Defaults(ctx context.Context) (values.Tree, error) {
+	loaded, err := r.desired.Load(ctx)
+	if err != nil {
+		return nil, err
+	}
+	defaults, err := chartutil.CoalesceValues(loaded.Chart, nil)
+	if err != nil {
+		return nil, err
+	}
+	data, err := json.Marshal(defaults)
+	if err != nil {
+		return nil, err
+	}
+	return values.Parse("the chart's values", data)
+}
+
+// UncertainError is a failure to render that the target cluster may not have, since
+// inputs that only it has were left out.
+type UncertainError struct {
+	Cause   error
+	Unknown []string
+}
+
+func (e *UncertainError) Error() string {
+	return e.Cause.Error() + "\nIt may render on the cluster: " + strings.Join(e.Unknown, "; ")
+}
+
+// describeFailure returns what may be said of a chart that was loaded and did not render.
+func (r *Release) describeFailure(ctx context.Context, err error, d release.Desired, kubeVersion string, loaded *chart.Chart) error {
+	// Helm has no type for a template that does not parse, which no input mends.
+	malformed := strings.HasPrefix(err.Error(), "parse error ")
+	if isolate.IsStopped(err) {
+		return err
+	}
+	if d.Secrets = redact.FromTree(values.SecretPart(r.Layers)); len(d.Secrets) > 0 {
+		// Told of the secret values, the engine words the failure as it does for a condition.
+		if _, err = render(ctx, d, kubeVersion); err == nil {
+			err = errors.New("the chart does not always render: " + redact.Withheld)
+		}
+		err = errors.New(strings.ReplaceAll(err.Error(), redact.Mask, manifest.Hidden))
+	}
+	unknown := slices.Clip(r.Unknown)
+	if uses(loaded, d.Values, callsLookup) {
+		unknown = append(unknown, lookupNote)
+	}
+	if malformed || len(unknown) == 0 {
+		return err
+	}
+	return &UncertainError{Cause: err, Unknown: unknown}
+}
