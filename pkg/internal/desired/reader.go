@@ -6,7 +6,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
-	helmv1 "github.com/drover-io/drover/pkg/apis/helm/v1"
 	"github.com/drover-io/drover/pkg/internal/desired/policy"
 )
 
@@ -17,18 +16,13 @@ import (
 type Reader interface {
 	Secret(namespace, name string) (*corev1.Secret, error)
 	ConfigMap(namespace, name string) (*corev1.ConfigMap, error)
-	Namespace(name string) (*corev1.Namespace, error)
 	Namespaces() ([]*corev1.Namespace, error)
 
 	Policies(namespace string) ([]*fleet.Policy, error)
 	Restrictions(namespace string) ([]*fleet.GitRepoRestriction, error)
 	Mappings(namespace string) ([]*fleet.BundleNamespaceMapping, error)
-	ClusterGroups(namespace string) ([]*fleet.ClusterGroup, error)
-	Clusters(namespace string) ([]*fleet.Cluster, error)
 	// IsKubeconfig reports whether a Cluster, in any namespace, names the Secret as its kubeconfig.
 	IsKubeconfig(namespace, name string) (bool, error)
-
-	HelmChartConfig(namespace, name string) (*helmv1.HelmChartConfig, error)
 }
 
 // ReadRules returns the sum of a namespace's Policies and GitRepoRestrictions.

@@ -39,7 +39,7 @@ func newObjects(core *clients.Core, options Options) (o objects, err error) {
 		charts:  clients.NewKind[*helmv1.HelmChart, *helmv1.HelmChartList](factory, group, "helmcharts", true),
 		configs: clients.NewKind[*helmv1.HelmChartConfig, *helmv1.HelmChartConfigList](factory, group, "helmchartconfigs", true),
 	}
-	o.reader = core.HelmChartReader(o.configs)
+	o.reader = core.Reader()
 	o.cluster, err = helmchart.ClusterOf(core.Config)
 	return o, err
 }

@@ -8,7 +8,6 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
-	helmv1 "github.com/drover-io/drover/pkg/apis/helm/v1"
 	"github.com/drover-io/drover/pkg/internal/desired"
 )
 
@@ -25,10 +24,6 @@ func (r reader) ConfigMap(namespace, name string) (*corev1.ConfigMap, error) {
 	return Get[corev1.ConfigMap](r.view, namespace, name)
 }
 
-func (r reader) Namespace(name string) (*corev1.Namespace, error) {
-	return Get[corev1.Namespace](r.view, "", name)
-}
-
 func (r reader) Namespaces() ([]*corev1.Namespace, error) { return List[corev1.Namespace](r.view, "") }
 
 func (r reader) Policies(namespace string) ([]*fleet.Policy, error) {
@@ -43,27 +38,15 @@ func (r reader) Mappings(namespace string) ([]*fleet.BundleNamespaceMapping, err
 	return List[fleet.BundleNamespaceMapping](r.view, namespace)
 }
 
-func (r reader) ClusterGroups(namespace string) ([]*fleet.ClusterGroup, error) {
-	return List[fleet.ClusterGroup](r.view, namespace)
-}
-
-func (r reader) Clusters(namespace string) ([]*fleet.Cluster, error) {
-	return List[fleet.Cluster](r.view, namespace)
-}
-
 // IsKubeconfig looks at the Clusters that the user may list. The server, which sees all, still refuses the rest.
 func (r reader) IsKubeconfig(namespace, name string) (bool, error) {
-	clusters, err := r.Clusters("")
+	clusters, err := List[fleet.Cluster](r.view, "")
 	if apierrors.IsForbidden(err) {
-		if clusters, err = r.Clusters(namespace); apierrors.IsForbidden(err) {
+		if clusters, err = List[fleet.Cluster](r.view, namespace); apierrors.IsForbidden(err) {
 			return false, nil
 		}
 	}
 	return slices.ContainsFunc(clusters, func(c *fleet.Cluster) bool {
 		return c.Spec.KubeConfigSecret == name && cmp.Or(c.Spec.KubeConfigSecretNamespace, c.Namespace) == namespace
 	}), err
-}
-
-func (r reader) HelmChartConfig(namespace, name string) (*helmv1.HelmChartConfig, error) {
-	return Get[helmv1.HelmChartConfig](r.view, namespace, name)
 }

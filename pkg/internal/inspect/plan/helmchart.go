@@ -79,7 +79,7 @@ func checkNamespace(view *live.View, chart *helmv1.HelmChart) error {
 		return nil
 	}
 	// A user who may not read namespaces is not told that it is missing.
-	if namespace, err := view.Reader().Namespace(helmchart.Namespace(chart)); namespace == nil && err == nil {
+	if namespace, err := live.Get[corev1.Namespace](view, "", helmchart.Namespace(chart)); namespace == nil && err == nil {
 		return missing
 	}
 	return nil

@@ -61,8 +61,7 @@ func (b *Bundle) TryDownloads() (failures []error) {
 
 // Candidates returns the Clusters that the Bundle may target.
 func (b *Bundle) Candidates() ([]*fleet.Cluster, error) {
-	reader := b.p.View.Reader()
-	namespaces, err := desired.ReadClusterNamespaces(reader, b.Bundle)
+	namespaces, err := desired.ReadClusterNamespaces(b.p.View.Reader(), b.Bundle)
 	if err != nil {
 		return nil, err
 	}
@@ -70,7 +69,7 @@ func (b *Bundle) Candidates() ([]*fleet.Cluster, error) {
 	others := slices.DeleteFunc(namespaces, func(namespace string) bool { return namespace == b.Namespace })
 	var candidates []*fleet.Cluster
 	for _, namespace := range append([]string{b.Namespace}, others...) {
-		clusters, err := reader.Clusters(namespace)
+		clusters, err := live.List[fleet.Cluster](b.p.View, namespace)
 		if err != nil {
 			return nil, err
 		}
@@ -100,7 +99,7 @@ func (b *Bundle) decideTopLevel(cluster *fleet.Cluster) Decision {
 }
 
 func (b *Bundle) decide(inputs *desired.BundleInputs, cluster *fleet.Cluster) Decision {
-	groups, err := b.p.View.Reader().ClusterGroups(cluster.Namespace)
+	groups, err := live.List[fleet.ClusterGroup](b.p.View, cluster.Namespace)
 	if err != nil {
 		return Decision{Cluster: cluster, Err: err}
 	}

@@ -19,7 +19,7 @@ import (
 
 // ConfigOf returns the Config that applies to a HelmChart, or nil.
 func ConfigOf(view *live.View, chart *helmv1.HelmChart) (*helmv1.HelmChartConfig, error) {
-	config, err := view.Reader().HelmChartConfig(chart.Namespace, chart.Name)
+	config, err := live.Get[helmv1.HelmChartConfig](view, chart.Namespace, chart.Name)
 	if config != nil && config.DeletionTimestamp != nil {
 		config = nil
 	}

@@ -8,7 +8,6 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
-	helmv1 "github.com/drover-io/drover/pkg/apis/helm/v1"
 	"github.com/drover-io/drover/pkg/internal/desired"
 )
 
@@ -23,17 +22,12 @@ func cachedIn[T generic.RuntimeMetaObject, TList runtime.Object](kind *Kind[T, T
 }
 
 // Reader reads the caches of the core kinds and of Fleet's kinds.
-func (m *Management) Reader() desired.Reader { return cacheReader{m: m} }
+func (m *Management) Reader() desired.Reader { return cacheReader{m} }
 
-// HelmChartReader reads the caches of the core kinds and of HelmChartConfigs.
-func (c *Core) HelmChartReader(configs *Kind[*helmv1.HelmChartConfig, *helmv1.HelmChartConfigList]) desired.Reader {
-	return cacheReader{m: &Management{Core: c}, configs: configs}
-}
+// Reader reads the caches of the core kinds alone, for a server without Fleet's API.
+func (c *Core) Reader() desired.Reader { return cacheReader{&Management{Core: c}} }
 
-type cacheReader struct {
-	m       *Management
-	configs *Kind[*helmv1.HelmChartConfig, *helmv1.HelmChartConfigList]
-}
+type cacheReader struct{ m *Management }
 
 func (r cacheReader) Secret(namespace, name string) (*corev1.Secret, error) {
 	return r.m.Secrets.Cached(namespace, name), nil
@@ -41,10 +35,6 @@ func (r cacheReader) Secret(namespace, name string) (*corev1.Secret, error) {
 
 func (r cacheReader) ConfigMap(namespace, name string) (*corev1.ConfigMap, error) {
 	return r.m.ConfigMaps.Cached(namespace, name), nil
-}
-
-func (r cacheReader) Namespace(name string) (*corev1.Namespace, error) {
-	return r.m.Namespaces.Cached("", name), nil
 }
 
 func (r cacheReader) Namespaces() ([]*corev1.Namespace, error) { return r.m.Namespaces.In(""), nil }
@@ -61,24 +51,9 @@ func (r cacheReader) Mappings(namespace string) ([]*fleet.BundleNamespaceMapping
 	return cachedIn(r.m.Mappings, namespace)
 }
 
-func (r cacheReader) ClusterGroups(namespace string) ([]*fleet.ClusterGroup, error) {
-	return cachedIn(r.m.Groups, namespace)
-}
-
-func (r cacheReader) Clusters(namespace string) ([]*fleet.Cluster, error) {
-	return cachedIn(r.m.Clusters, namespace)
-}
-
 func (r cacheReader) IsKubeconfig(namespace, name string) (bool, error) {
 	if r.m.Clusters == nil {
 		return false, errNotServed
 	}
 	return len(r.m.ClustersUsing(namespace, name)) > 0, nil
-}
-
-func (r cacheReader) HelmChartConfig(namespace, name string) (*helmv1.HelmChartConfig, error) {
-	if r.configs == nil {
-		return nil, errNotServed
-	}
-	return r.configs.Cached(namespace, name), nil
 }
