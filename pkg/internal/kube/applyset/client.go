@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/tools/cache"
 
 	"github.com/drover-io/drover/pkg/internal/base/metrics"
@@ -81,17 +82,18 @@ func (c *Client) Members(ctx context.Context, set Set) (map[Key]Object, error) {
 
 // Sets returns every set of one purpose that has a member in the caches.
 func (c *Client) Sets(purpose string) []Set {
-	var sets []Set
-	seen := map[Set]bool{}
+	found := sets.New[Set]()
 	for _, kind := range c.caches {
-		for _, obj := range kind.oneOfEachSet() {
-			if set, ok := SetOf(obj); ok && set.Purpose == purpose && !seen[set] {
-				seen[set] = true
-				sets = append(sets, set)
+		indexer := kind.Informer.GetIndexer()
+		for _, hash := range indexer.ListIndexFuncValues(indexBySet) {
+			if members, _ := indexer.ByIndex(indexBySet, hash); len(members) > 0 {
+				if set, ok := SetOf(members[0].(Object)); ok && set.Purpose == purpose {
+					found.Insert(set)
+				}
 			}
 		}
 	}
-	return sets
+	return found.UnsortedList()
 }
 
 const indexBySet = "drover.io/by-set"
@@ -255,15 +257,4 @@ func (c *kindCache) members(ctx context.Context, m marks, into map[Key]Object) e
 		}
 	}
 	return nil
-}
-
-func (c *kindCache) oneOfEachSet() []Object {
-	var objects []Object
-	indexer := c.Informer.GetIndexer()
-	for _, hash := range indexer.ListIndexFuncValues(indexBySet) {
-		if members, _ := indexer.ByIndex(indexBySet, hash); len(members) > 0 {
-			objects = append(objects, members[0].(Object))
-		}
-	}
-	return objects
 }

@@ -2,6 +2,7 @@ package gitsource
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -60,7 +61,7 @@ func (s *spool) Write(p []byte) (int, error) {
 	if _, err := s.file.Write(p); err != nil {
 		// The file's name differs on each attempt, and would make each a new status.
 		return 0, fmt.Errorf("writing a temporary file in %s: %w; give that directory more room, or set TMPDIR",
-			os.TempDir(), withoutPath(err))
+			os.TempDir(), cmp.Or(errors.Unwrap(err), err))
 	}
 	return int(n), nil
 }
@@ -82,11 +83,4 @@ func (s *spool) close() {
 	if s.named {
 		_ = os.Remove(s.file.Name())
 	}
-}
-
-func withoutPath(err error) error {
-	if wrapped, ok := errors.AsType[*os.PathError](err); ok {
-		return wrapped.Err
-	}
-	return err
 }

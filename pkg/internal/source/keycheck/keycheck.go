@@ -1,12 +1,13 @@
 // Package keycheck compares a YAML document with the Go type that it is decoded
-// into, and reports by line what a lenient decoder would drop in silence.
+// into, and reports by line what a lenient decoder would silently drop.
 package keycheck
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"reflect"
-	"sort"
+	"slices"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
@@ -44,7 +45,7 @@ type Finding struct {
 func Check(node *yaml.Node, t reflect.Type) []Finding {
 	c := checker{seen: map[visit]bool{}}
 	c.value(node, t, "", nil)
-	sort.SliceStable(c.findings, func(i, j int) bool { return c.findings[i].Line < c.findings[j].Line })
+	slices.SortStableFunc(c.findings, func(a, b Finding) int { return a.Line - b.Line })
 	return c.findings
 }
 
@@ -95,12 +96,8 @@ func (c *checker) value(n *yaml.Node, t reflect.Type, path string, outer *scope)
 	c.seen[visit{n, t}] = true
 
 	if want := mismatch(n, t); want != "" {
-		subject := path
-		if subject == "" {
-			subject = "the document"
-		}
 		c.findings = append(c.findings, Finding{Kind: WrongType, Line: n.Line, Path: path,
-			Message: fmt.Sprintf("%s must be %s", subject, want)})
+			Message: fmt.Sprintf("%s must be %s", cmp.Or(path, "the document"), want)})
 		return
 	}
 	switch n.Kind {
@@ -223,11 +220,8 @@ func fields(t reflect.Type) []field {
 		case name == "-":
 		case name == "" && f.Anonymous && deref(f.Type).Kind() == reflect.Struct:
 			out = append(out, fields(deref(f.Type))...)
-		case !f.IsExported():
-		case name == "":
-			out = append(out, field{f.Name, f.Type})
-		default:
-			out = append(out, field{name, f.Type})
+		case f.IsExported():
+			out = append(out, field{cmp.Or(name, f.Name), f.Type})
 		}
 	}
 	return out
