@@ -102,7 +102,7 @@ func deployErrorsOf(err error) (parts fleet.DeployErrors) {
 // setDeployed sets the condition Deployed, and leaves the applied revision as it is.
 func (r *report) setDeployed(err error) {
 	r.setCondition(fleet.ConditionDeployed, err)
-	r.status.BlockedBy = blockedBy(err)
+	r.status.BlockedBy = new(release.BlockedBy(err))
 }
 
 // setAttempt says how an install or upgrade ended. With gaveUp, the revision cannot work as it is.
@@ -119,7 +119,7 @@ func (r *report) setAttempt(err error, gaveUp bool, altered error) {
 	r.setCondition(fleet.ConditionDeployed, altered)
 	r.setCondition(fleet.ConditionInstalled, err)
 	spec := &r.bd.Spec
-	r.status.BlockedBy = blockedBy(err)
+	r.status.BlockedBy = new(release.BlockedBy(err))
 	r.status.AppliedDeploymentID = spec.DeploymentID
 	r.status.SyncGeneration = new(spec.Options.ForceSyncGeneration)
 	r.status.DownstreamResourcesGeneration = spec.DownstreamResourcesGeneration
@@ -268,6 +268,3 @@ func (r *reconciler) waitReporter(ctx context.Context, bd *fleet.BundleDeploymen
 		}
 	}
 }
-
-// blockedBy returns nil, which stands for a release that is not known.
-func blockedBy(error) *string { return nil }
