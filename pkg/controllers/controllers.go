@@ -12,6 +12,7 @@ import (
 	"reflect"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/rancher/lasso/pkg/controller"
 	corev1 "k8s.io/api/core/v1"
@@ -25,6 +26,7 @@ import (
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	helmv1 "github.com/drover-io/drover/pkg/apis/helm/v1"
 	"github.com/drover-io/drover/pkg/crds"
+	"github.com/drover-io/drover/pkg/internal/base/isolate"
 	"github.com/drover-io/drover/pkg/internal/kube/clients"
 	"github.com/drover-io/drover/pkg/internal/kube/work"
 )
@@ -112,3 +114,18 @@ func (t *Tasks) Finish(ctx context.Context) {
 	t.tracker.Close()
 	t.tracker.Wait(ctx)
 }
+
+// RenderLimits bound the loading or rendering of one chart, and one kustomize build.
+type RenderLimits struct {
+	// Timeout is 30 seconds if it is zero.
+	Timeout time.Duration
+	// Memory is in bytes: 512 MiB if it is zero, and at least 64 MiB.
+	Memory int64
+}
+
+// IsolateRendering has charts and kustomizations loaded and rendered in child processes, which are
+// stopped at the limits. Without it they run in the host's process, where one bad chart can hang or end it.
+//
+// Call it first in main, before flags are parsed. A child is the host's own binary, started with
+// the argument render-worker, and in a child this call never returns.
+func IsolateRendering(limits RenderLimits) { isolate.Enable(isolate.Limits(limits)) }

@@ -4,10 +4,13 @@ package cluster
 import (
 	"context"
 	"errors"
+	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/client-go/tools/cache"
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
+	"github.com/drover-io/drover/pkg/internal/base/naming"
 	"github.com/drover-io/drover/pkg/internal/deployer"
 	"github.com/drover-io/drover/pkg/internal/deployer/connection"
 	"github.com/drover-io/drover/pkg/internal/kube/clients"
@@ -78,3 +81,75 @@ func Register(ctx context.Context, m *clients.Management, options Options) error
 }
 
 func keyOf(cluster *fleet.Cluster) cache.ObjectName { return cache.MetaObjectToName(cluster) }
+
+// reconcile provides the cluster namespace, runs the deployer or listens for the agent, and returns the Cluster's status.
+func (r *reconciler) reconcile(ctx context.Context, cluster *fleet.Cluster, last *heartbeat) (*fleet.ClusterStatus, error) {
+	seen := observed{namespace: naming.ClusterNamespace(cluster.Namespace, cluster.Name)}
+	seen.schedule = scheduleFor(r.Management, cluster)
+	seen.identity, seen.namespaceErr = r.namespaces.provide(ctx, cluster)
+	// Deployments are stamped with the identity in the cache, and the deployer and the stager read it there too.
+	cached := r.Clusters.Cached(cluster.Namespace, cluster.Name)
+	identityStored := cluster.Identity() == seen.identity && cached != nil && cached.Identity() == seen.identity
+
+	if IsPushed(cluster) {
+		installation, err := r.deployers.installation(ctx)
+		if err != nil {
+			return nil, err
+		}
+		if identityStored && seen.identity != "" {
+			seen.contact = r.deployers.run(cluster, installation, seen.schedule != "")
+		} else {
+			r.deployers.stop(seen.namespace)
+		}
+	} else {
+		r.deployers.stop(seen.namespace)
+		var silentIn time.Duration
+		if seen.contact, silentIn = last.contact(cluster.Status.Agent); silentIn > 0 {
+			r.controller.AddAfter(keyOf(cluster), silentIn)
+		}
+		seen.otherClusters = lookUpOtherClusters(r.Management, cluster)
+	}
+	if identityStored {
+		r.stager.queue.Add(seen.namespace)
+	}
+
+	// These are read first, so that none of them is among the deployments.
+	seen.uninstalled = r.uninstalled.in(seen.namespace)
+	seen.deployments = r.Deployments.In(seen.namespace)
+	next := statusFor(cluster, seen, time.Now())
+	r.uninstalled.forgetHandled(seen.uninstalled, cluster.Status.KnownBundles, next.KnownBundles)
+	if IsPushed(cluster) && answers(seen.contact) {
+		r.controller.AddAfter(keyOf(cluster), time.Until(next.Agent.LastSeen.Add(lastSeenEvery)))
+	}
+	return next, seen.namespaceErr
+}
+
+// finalize deletes the cluster namespace of a Cluster that is being deleted. Its workloads stay as they are.
+func (r *reconciler) finalize(ctx context.Context, cluster *fleet.Cluster, _ *heartbeat) (*fleet.ClusterStatus, bool, error) {
+	clusterNamespace := naming.ClusterNamespace(cluster.Namespace, cluster.Name)
+	r.stopServing(clusterNamespace)
+	return nil, true, r.namespaces.delete(ctx, r.Namespaces.Cached("", clusterNamespace), keyOf(cluster))
+}
+
+func (r *reconciler) gone(_ context.Context, key cache.ObjectName, _ *heartbeat) error {
+	r.stopServing(naming.ClusterNamespace(key.Namespace, key.Name))
+	return nil
+}
+
+func (r *reconciler) stopServing(clusterNamespace string) {
+	r.deployers.stop(clusterNamespace)
+	r.Unstaged.Set(clusterNamespace, nil)
+	r.uninstalled.forgetHandled(r.uninstalled.in(clusterNamespace), nil, nil)
+}
+
+// recordChanges records the Events that no failing condition stands for.
+func (r *reconciler) recordChanges(old, now *fleet.Cluster) {
+	if was, is := old.Status.ClusterUID, now.Status.ClusterUID; was != "" && was != is {
+		r.Recorder.Eventf(now, corev1.EventTypeWarning, deployer.ReasonClusterReplaced,
+			"The cluster has been rebuilt or replaced (the UID of kube-system is %s, and was %s): "+
+				"its releases and copies are deployed again", is, was)
+	}
+	if held := now.Held(); held != "" && held != old.Held() && !now.Status.Scheduled {
+		r.Recorder.Event(now, corev1.EventTypeWarning, fleet.ConditionHeld, held)
+	}
+}

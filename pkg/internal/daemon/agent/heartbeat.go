@@ -4,6 +4,9 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"maps"
+	"slices"
+	"sync"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -14,6 +17,7 @@ import (
 	"github.com/drover-io/drover/pkg/internal/base/version"
 	"github.com/drover-io/drover/pkg/internal/deployer"
 	"github.com/drover-io/drover/pkg/internal/desired/status"
+	"github.com/drover-io/drover/pkg/internal/kube/clients"
 	"github.com/drover-io/drover/pkg/internal/kube/downstream"
 )
 
@@ -144,4 +148,37 @@ func (s *session) sendHeartbeat(ctx context.Context, contact deployer.Contact) e
 	}
 	s.version = downstream.Version(cluster)
 	return nil
+}
+
+// refusedStatuses remembers the deployments whose status the management cluster refuses.
+// An agent may record no Event, so it reports them in its heartbeat.
+type refusedStatuses struct {
+	*clients.Refusals
+	changed func()
+
+	mu       sync.Mutex
+	messages map[string]string
+}
+
+// record takes the outcome of a status write. A nil error also stands for a deployment that is gone.
+func (r *refusedStatuses) record(bd *fleet.BundleDeployment, err error) {
+	message := r.Report("update the status of", "BundleDeployment", cache.MetaObjectToName(bd), err)
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.messages[bd.Name] == message || message == "" && err != nil {
+		return
+	}
+	if r.messages[bd.Name] = message; message == "" {
+		delete(r.messages, bd.Name)
+	}
+	r.changed()
+}
+
+func (r *refusedStatuses) first() string {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if len(r.messages) == 0 {
+		return ""
+	}
+	return r.messages[slices.Min(slices.Collect(maps.Keys(r.messages)))]
 }
