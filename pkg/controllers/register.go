@@ -145,11 +145,7 @@ func Register(ctx context.Context, options Options) error {
 	if !serves(options.APIs, HelmChart) {
 		return nil
 	}
-	chosen := options.HelmChart
-	return helmchart.Register(ctx, s.core, s.local, s.charts, helmchart.Options{
-		Name: chosen.ControllerName, Namespace: chosen.Namespace,
-		JobClusterRole: chosen.JobClusterRole, Standalone: chosen.Standalone,
-	})
+	return helmchart.Register(ctx, s.core, s.local, s.charts, helmchart.Options(options.HelmChart))
 }
 
 func newShared(ctx context.Context, options Options) (s shared, err error) {

@@ -20,6 +20,7 @@ import (
 	"github.com/drover-io/drover/pkg/internal/kube/clients"
 	"github.com/drover-io/drover/pkg/internal/kube/controller"
 	"github.com/drover-io/drover/pkg/internal/release"
+	"github.com/drover-io/drover/pkg/internal/release/helmchart"
 	"github.com/drover-io/drover/pkg/internal/source"
 )
 
@@ -33,16 +34,10 @@ const (
 
 var chartKind = helmv1.GroupVersion.WithKind("HelmChart")
 
-// Options choose which HelmCharts are served, and with what rights. The zero value serves all, as Drover itself.
+// Options choose which HelmCharts are served, and with what rights. See controllers.HelmChartOptions.
 type Options struct {
-	// Name is the value of the managed-by annotation that this controller answers to.
-	Name string
-	// Namespace, if set, is the only one whose HelmCharts are served.
-	Namespace string
-	// JobClusterRole, unless empty or cluster-admin, limits what Helm may do.
-	JobClusterRole string
-	// Standalone says that this process is not k3s or RKE2, so it has to wait while their own helm-controller runs.
-	Standalone bool
+	ControllerName, Namespace, JobClusterRole string
+	Standalone                                bool
 }
 
 type chartController = controller.Controller[helmv1.HelmChart, helmv1.HelmChartStatus, state]
@@ -95,10 +90,16 @@ func (s *state) close() {
 
 // Register requests the caches and adds the handlers. Nothing runs until core's factory starts.
 func Register(ctx context.Context, core *clients.Core, local *connection.Shared, sources *source.Charts, options Options) error {
-	options.Name = cmp.Or(options.Name, DefaultName)
-	objects, err := newObjects(core, options)
+	options.ControllerName = cmp.Or(options.ControllerName, DefaultName)
+	cluster, err := helmchart.ClusterOf(core.Config)
 	if err != nil {
 		return err
+	}
+	factory, group := core.Factory, helmv1.GroupVersion
+	objects := objects{
+		options: options, reader: core.Reader(), cluster: cluster,
+		charts:  clients.NewKind[*helmv1.HelmChart, *helmv1.HelmChartList](factory, group, "helmcharts", true),
+		configs: clients.NewKind[*helmv1.HelmChartConfig, *helmv1.HelmChartConfigList](factory, group, "helmchartconfigs", true),
 	}
 	sets, err := applyset.New(core.Metrics, core.Secrets.Settable())
 	if err != nil {
@@ -107,13 +108,13 @@ func Register(ctx context.Context, core *clients.Core, local *connection.Shared,
 	r := &reconciler{
 		Core:    core,
 		objects: objects,
-		values:  valuesSecrets{sets: sets, scope: options.Name},
+		values:  valuesSecrets{sets: sets, scope: options.ControllerName},
 		user:    &helmUser{k8s: core.K8s, role: options.JobClusterRole},
 		sources: sources,
 		local:   local,
 		helmControllers: sync.OnceValue(func() *connection.HelmControllers {
 			changed := func() { objects.charts.EnqueueAll(options.Namespace) }
-			return connection.WatchHelmControllers(ctx, local.Connection, options.Name, options.Standalone, changed)
+			return connection.WatchHelmControllers(ctx, local.Connection, options.ControllerName, options.Standalone, changed)
 		}),
 	}
 	r.controller = controller.New(ctx, controller.Config[helmv1.HelmChart, helmv1.HelmChartStatus, state]{

@@ -21,7 +21,7 @@ type helmUser struct {
 	bound atomic.Bool
 }
 
-// name returns whom Helm impersonates, or "" if it is not limited.
+// name returns whom Helm impersonates, or "" if it is not limited. It first binds that user to the role.
 func (u *helmUser) name(ctx context.Context) (string, error) {
 	if u.role == "" || u.role == "cluster-admin" {
 		return "", nil
@@ -32,10 +32,6 @@ func (u *helmUser) name(ctx context.Context) (string, error) {
 	if u.bound.Load() {
 		return user, nil
 	}
-	return user, u.bind(ctx, user)
-}
-
-func (u *helmUser) bind(ctx context.Context, user string) error {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 	want := &rbacv1.ClusterRoleBinding{
@@ -52,11 +48,11 @@ func (u *helmUser) bind(ctx context.Context, user string) error {
 	}
 	switch {
 	case err != nil:
-		return fmt.Errorf("binding the ClusterRole %q of --job-cluster-role: %w", u.role, err)
+		return "", fmt.Errorf("binding the ClusterRole %q of --job-cluster-role: %w", u.role, err)
 	case live.RoleRef != want.RoleRef || !slices.Contains(live.Subjects, want.Subjects[0]):
-		return fmt.Errorf("the ClusterRoleBinding %s does not bind the role of --job-cluster-role to %s; delete it, and it is made anew",
+		return "", fmt.Errorf("the ClusterRoleBinding %s does not bind the role of --job-cluster-role to %s; delete it, and it is made anew",
 			want.Name, user)
 	}
 	u.bound.Store(true)
-	return nil
+	return user, nil
 }

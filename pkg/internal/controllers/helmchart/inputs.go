@@ -32,21 +32,9 @@ type objects struct {
 	cluster helmchart.Cluster
 }
 
-func newObjects(core *clients.Core, options Options) (o objects, err error) {
-	factory, group := core.Factory, helmv1.GroupVersion
-	o = objects{
-		options: options,
-		charts:  clients.NewKind[*helmv1.HelmChart, *helmv1.HelmChartList](factory, group, "helmcharts", true),
-		configs: clients.NewKind[*helmv1.HelmChartConfig, *helmv1.HelmChartConfigList](factory, group, "helmchartconfigs", true),
-	}
-	o.reader = core.Reader()
-	o.cluster, err = helmchart.ClusterOf(core.Config)
-	return o, err
-}
-
 // claimedByOther reports whether another controller has claimed a chart.
 func (o objects) claimedByOther(chart *helmv1.HelmChart) bool {
-	return helmchart.OtherManager(chart, o.options.Name) != ""
+	return helmchart.OtherManager(chart, o.options.ControllerName) != ""
 }
 
 func (o objects) ignores(chart *helmv1.HelmChart) bool {

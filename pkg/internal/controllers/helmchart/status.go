@@ -12,6 +12,7 @@ import (
 	helmv1 "github.com/drover-io/drover/pkg/apis/helm/v1"
 	"github.com/drover-io/drover/pkg/internal/base/fault"
 	"github.com/drover-io/drover/pkg/internal/base/metrics"
+	"github.com/drover-io/drover/pkg/internal/desired/status"
 	"github.com/drover-io/drover/pkg/internal/release"
 	"github.com/drover-io/drover/pkg/internal/release/helmchart"
 )
@@ -52,42 +53,42 @@ type outcome struct {
 
 // statusOf is the status that an outcome gives a chart.
 func statusOf(chart *helmv1.HelmChart, o outcome) helmv1.HelmChartStatus {
-	status := chart.Status
-	status.ObservedGeneration = chart.Generation
+	next := chart.Status
+	next.ObservedGeneration = chart.Generation
 	if o.release != nil {
-		status.Version, status.Revision = o.release.ChartVersion, o.release.Revision
+		next.Version, next.Revision = o.release.ChartVersion, o.release.Revision
 	}
-	if status.Revision > 0 {
+	if next.Revision > 0 {
 		// Until the release is adopted, this is the only sign that it was helm-controller's.
-		status.JobName = ""
+		next.JobName = ""
 	}
 
 	ready := helmv1.Condition{Type: conditionReady, Status: corev1.ConditionFalse}
 	failed := helmv1.Condition{Type: conditionFailed, Status: corev1.ConditionFalse}
 	switch {
 	case o.deploying:
-		ready.Reason, ready.Message = reasonDeploying, cmp.Or(shorten(o.waiting), "Helm is at work")
+		ready.Reason, ready.Message = reasonDeploying, cmp.Or(status.Clip(o.waiting, maxMessage), "Helm is at work")
 	case o.err == nil:
 		deployed := generationsOf(chart, o.config)
-		status.ConfigUID, status.ConfigGeneration = deployed.config, deployed.configGeneration
+		next.ConfigUID, next.ConfigGeneration = deployed.config, deployed.configGeneration
 		ready.Status, ready.Reason = corev1.ConditionTrue, reasonDeployed
 		ready.Message = fmt.Sprintf("release %s is at revision %d, with chart version %s",
-			helmchart.ReleaseRef(chart), status.Revision, status.Version)
+			helmchart.ReleaseRef(chart), next.Revision, next.Version)
 	default:
-		ready.Reason, ready.Message = reasonOf(chart, o), shorten(o.err.Error())
+		ready.Reason, ready.Message = reasonOf(chart, o), status.Clip(o.err.Error(), maxMessage)
 		if ready.Reason != reasonTakeover {
 			failed.Status, failed.Reason, failed.Message = corev1.ConditionTrue, ready.Reason, ready.Message
 		}
 	}
-	status.Conditions = []helmv1.Condition{ready, failed}
-	status.Conditions = appendFindings(status.Conditions, conditionUnsupported, reasonNoEffect, o.unsupported, "; ")
+	next.Conditions = []helmv1.Condition{ready, failed}
+	next.Conditions = appendFindings(next.Conditions, conditionUnsupported, reasonNoEffect, o.unsupported, "; ")
 	if o.release != nil {
-		status.Conditions = appendFindings(status.Conditions, conditionLeftovers, release.ReasonUnverified, o.release.Left, ". ")
+		next.Conditions = appendFindings(next.Conditions, conditionLeftovers, release.ReasonUnverified, o.release.Left, ". ")
 	}
-	for i := range status.Conditions {
-		status.Conditions[i].ObservedGeneration = chart.Generation
+	for i := range next.Conditions {
+		next.Conditions[i].ObservedGeneration = chart.Generation
 	}
-	return status
+	return next
 }
 
 // appendFindings adds a condition that lists the findings, if there are any.
@@ -99,7 +100,7 @@ func appendFindings[E error](to []helmv1.Condition, conditionType, reason string
 	for _, finding := range findings {
 		sentences = append(sentences, finding.Error())
 	}
-	message := shorten(strings.Join(sentences, separator))
+	message := status.Clip(strings.Join(sentences, separator), maxMessage)
 	return append(to, helmv1.Condition{Type: conditionType, Status: corev1.ConditionTrue, Reason: reason, Message: message})
 }
 
@@ -117,14 +118,6 @@ func reasonOf(chart *helmv1.HelmChart, o outcome) string {
 		return reasonInvalid
 	}
 	return reasonDeployFailed
-}
-
-func shorten(message string) string {
-	if len(message) > maxMessage {
-		message = message[:maxMessage] + "..."
-	}
-	// The API server would replace broken text, and the status would then never match.
-	return strings.ToValidUTF8(message, "")
 }
 
 func conditionOf(status helmv1.HelmChartStatus, conditionType string) helmv1.Condition {

@@ -165,14 +165,14 @@ const (
 
 // holdOff reports whether a helm-controller serves the chart. Drover then writes nothing but the reason.
 func (r *reconciler) holdOff(ctx context.Context, chart *helmv1.HelmChart, s *state) (bool, error) {
-	if r.options.Name != DefaultName && chart.Annotations[helmchart.AnnotationManagedBy] == "" &&
+	if r.options.ControllerName != DefaultName && chart.Annotations[helmchart.AnnotationManagedBy] == "" &&
 		(chart.Namespace == metav1.NamespaceSystem || chart.Spec.Bootstrap) {
 		// Side by side, a new chart goes to whoever is first. The cluster's own charts must stay with its own controller.
 		if reason, err := r.helmControllers().Serving(ctx, DefaultName, chart.Namespace); reason != "" || err != nil {
 			return true, err
 		}
 	}
-	reason, err := r.helmControllers().Serving(ctx, r.options.Name, chart.Namespace)
+	reason, err := r.helmControllers().Serving(ctx, r.options.ControllerName, chart.Namespace)
 	switch {
 	case reason == "":
 		s.heldFor = ""

@@ -255,7 +255,7 @@ func TestHostPort(t *testing.T) {
 
 func TestOptions(t *testing.T) {
 	options, err := inputs(t, "{failurePolicy: abort, timeout: 90s}", "valuesContent: 'a: 1'", nil).Options()
-	if want := (Options{CRDs: release.CRDPolicyOf(nil), Timeout: 90 * time.Second, FailurePolicy: "abort"}); err != nil || options != want {
+	if err != nil || options.Timeout != 90*time.Second || options.FailurePolicy != "abort" || options.OnFailure != release.Abort {
 		t.Errorf("got %+v, %v", options, err)
 	}
 	if options, _ = inputs(t, "failurePolicy: abort", "failurePolicy: retry", nil).Options(); options.FailurePolicy != "retry" {

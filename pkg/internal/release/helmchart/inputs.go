@@ -6,12 +6,12 @@ package helmchart
 
 import (
 	"fmt"
-	"net"
 	"net/url"
 	"os"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/third_party/forked/golang/netutil"
 	"k8s.io/client-go/rest"
 
 	helmv1 "github.com/drover-io/drover/pkg/apis/helm/v1"
@@ -143,13 +143,8 @@ func hostPort(server string) string {
 		server = "https://" + server
 	}
 	u, err := url.Parse(server)
-	switch {
-	case err != nil || u.Host == "":
+	if err != nil || u.Host == "" {
 		return ""
-	case u.Port() != "":
-		return u.Host
-	case u.Scheme == "http":
-		return net.JoinHostPort(u.Hostname(), "80")
 	}
-	return net.JoinHostPort(u.Hostname(), "443")
+	return netutil.CanonicalAddr(u)
 }

@@ -28,12 +28,9 @@ var ErrHelmVersion = errors.New("only v3 charts are supported")
 
 // Options say how Helm runs.
 type Options struct {
-	Timeout         time.Duration
+	release.Options
 	FailurePolicy   helmv1.FailurePolicy
 	CreateNamespace bool
-	TakeOwnership   bool
-	Recreate        bool
-	CRDs            release.CRDPolicy
 }
 
 // FieldError is a finding about one field of a HelmChart's or a Config's spec.
@@ -52,14 +49,14 @@ func invalid(field, format string, args ...any) (Options, error) {
 // Options checks the HelmChart's options, and lets the Config override those that it sets. Its error is a FieldError.
 func (in Inputs) Options() (Options, error) {
 	spec := in.Chart.Spec
-	options := Options{
-		Timeout:         defaultTimeout,
-		FailurePolicy:   cmp.Or(in.configSpec().FailurePolicy, spec.FailurePolicy, helmv1.FailurePolicyReinstall),
-		CreateNamespace: spec.CreateNamespace,
-		TakeOwnership:   spec.TakeOwnership,
-		Recreate:        in.Chart.Annotations[fleet.AnnotationRecreate] == "true",
-		CRDs:            release.CRDPolicyOf(in.Chart.Annotations),
-	}
+	policy := cmp.Or(in.configSpec().FailurePolicy, spec.FailurePolicy, helmv1.FailurePolicyReinstall)
+	options := Options{FailurePolicy: policy, CreateNamespace: spec.CreateNamespace, Options: release.Options{
+		Timeout:       defaultTimeout,
+		OnFailure:     failurePolicies[policy],
+		TakeOwnership: spec.TakeOwnership,
+		Recreate:      in.Chart.Annotations[fleet.AnnotationRecreate] == "true",
+		CRDs:          release.CRDPolicyOf(in.Chart.Annotations),
+	}}
 	if !SupportedVersion(in.Chart) {
 		return invalid("helmVersion", "unsupported helmVersion %q: %w; remove the field", spec.HelmVersion, ErrHelmVersion)
 	}

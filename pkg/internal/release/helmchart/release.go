@@ -62,15 +62,9 @@ func (r Release) Desired(charts *source.Charts) release.Desired {
 		Inputs:      release.Inputs{ChartID: r.Source.ID, Values: r.Values.Final},
 		TypedValues: true,
 		Tracked:     r.Values.Tracked,
-		Options: release.Options{
-			Timeout:       r.Options.Timeout,
-			TakeOwnership: r.Options.TakeOwnership,
-			OnFailure:     failurePolicies[r.Options.FailurePolicy],
-			Recreate:      r.Options.Recreate,
-			CRDs:          r.Options.CRDs,
-		},
-		Load:  declared.load,
-		Adopt: declared.adopt,
+		Options:     r.Options.Options,
+		Load:        declared.load,
+		Adopt:       declared.adopt,
 		LoadDeployed: func(ctx context.Context, deployed *chart.Metadata) (release.Chart, error) {
 			return (&loader{charts: charts, source: r.Source, running: deployed}).load(ctx)
 		},
