@@ -49,7 +49,7 @@ func (c claimant) claim(d *Desired, latest *revision) (Adoption, error) {
 	if c.mayTake != nil {
 		var err error
 		if inherit, err = c.mayTake(theirs, latest.ownerName); err != nil {
-			return AdoptNever, err
+			return AdoptNever, blockedError{err, d.Ref}
 		}
 	}
 	if theirs.Owner == ours.Owner || d.TakeOwnership || inherit {
