@@ -80,6 +80,11 @@ func declare(options *Options, req request, d destination) (*applyset.Member, ou
 	}
 	obj.SetAnnotations(annotations)
 	obj.SetLabels(fleetLabel(d.live, holders))
+	unaccounted := slices.ContainsFunc(d.claimants, func(c claimant) bool { return c.deployment == nobody })
+	if unaccounted && d.live != nil && !IsListed(options.Inbox, d.namespace, d.ID) {
+		// Its holders claim it only as a precaution, and the sweep needs the label to tell whose copy it was.
+		obj.SetLabels(fleetLabel(d.live, []claimant{{deployment: d.live.GetLabels()[fleet.LabelFleetCopy]}}))
+	}
 	adopt := func(found applyset.Object) bool {
 		if found.GetUID() == o.sourceUID || takenByChart(options.Inbox, d.ID, found) {
 			return false
