@@ -51,6 +51,7 @@ func (r *reconciler) reconcile(
 func (r *reconciler) deploy(ctx context.Context, bd *fleet.BundleDeployment, state *deploymentState, report *report) error {
 	download := &chartDownload{inbox: r.Inbox, charts: r.Charts, bd: bd}
 	p := prepared{inputs: r.baseInputs(bd)}
+	deployed, isDeployed := deployedRef(bd)
 	var want release.Desired
 	// A panic is turned into an error here, so that it reaches the status.
 	err := work.Guard(r.Log, func() (err error) {
@@ -65,7 +66,6 @@ func (r *reconciler) deploy(ctx context.Context, bd *fleet.BundleDeployment, sta
 		want.Obsolete = func() bool { return isObsolete(r.Inbox, bd) }
 		want.Waiting = r.waitReporter(ctx, bd, state)
 		want.Succeeds = r.predecessorsOf(bd)
-		deployed, isDeployed := deployedRef(bd)
 		if want.Deployed = deployed; !isDeployed || isApplied(bd) {
 			state.monitor.Track(want.Ref)
 		}
@@ -77,7 +77,7 @@ func (r *reconciler) deploy(ctx context.Context, bd *fleet.BundleDeployment, sta
 	if err != nil {
 		state.attemptedID = bd.Spec.DeploymentID
 		report.setDeployed(err)
-		return errors.Join(err, r.observe(ctx, bd, state, report, p.inputs))
+		return errors.Join(err, r.observe(ctx, deployed, state, report, p.inputs))
 	}
 
 	result, err := ensure(ctx, state, want, p.delivery.Handover)

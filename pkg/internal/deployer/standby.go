@@ -16,23 +16,23 @@ import (
 // an earlier Cluster deployed for it, keeps its copies current, and reports on what runs.
 func (r *reconciler) standBy(ctx context.Context, bd *fleet.BundleDeployment, state *deploymentState, report *report) error {
 	in := r.baseInputs(bd)
+	ref, deployed := deployedRef(bd)
 	if bd.Spec.DeploymentID == "" && !bd.Spec.Paused {
-		return r.observe(ctx, bd, state, report, in)
+		return r.observe(ctx, ref, state, report, in)
 	}
 	holder := r.copies.For(bd, state.watch)
 	copiesErr := errors.Join(r.claimDelivered(ctx, bd, holder), holder.Refresh(ctx))
 	report.setCopiesError(copiesErr)
-	if _, deployed := deployedRef(bd); deployed {
-		return cmp.Or(r.observe(ctx, bd, state, report, in), copiesErr)
+	if !deployed {
+		// A deployment that was restored without its status may have a release all the same.
+		found, err := r.Connection.Releases.Releases(ctx, release.Secrets)
+		ref = releaseRef(in.DeploymentName, bd.Spec.Options)
+		owner := r.ownerOf(bd).Marks().Owner
+		if !slices.ContainsFunc(found, func(f release.Found) bool { return f.Ref == ref && f.Marks.Owner == owner }) {
+			return cmp.Or(err, copiesErr)
+		}
 	}
-
-	// A deployment that was restored without its status may have a release all the same.
-	found, err := r.Connection.Releases.Releases(ctx, release.Secrets)
-	ref, owner := releaseRef(in.DeploymentName, bd.Spec.Options), r.ownerOf(bd).Marks().Owner
-	if slices.ContainsFunc(found, func(f release.Found) bool { return f.Ref == ref && f.Marks.Owner == owner }) {
-		err = r.observeRelease(ctx, ref, state, report, in)
-	}
-	return cmp.Or(err, copiesErr)
+	return cmp.Or(r.observe(ctx, ref, state, report, in), copiesErr)
 }
 
 // claimDelivered claims the listed copies that are there already, if the deployment's account may write them.
@@ -52,19 +52,11 @@ func (r *reconciler) claimDelivered(ctx context.Context, bd *fleet.BundleDeploym
 	return nil
 }
 
-// observe reports on the release that the status names, if there is one, and does not change it.
-func (r *reconciler) observe(
-	ctx context.Context, bd *fleet.BundleDeployment, state *deploymentState, report *report, in ReleaseInputs,
-) error {
-	if ref, deployed := deployedRef(bd); deployed {
-		return r.observeRelease(ctx, ref, state, report, in)
+// observe reports on a release, if ref names one, and does not change it.
+func (r *reconciler) observe(ctx context.Context, ref release.Ref, state *deploymentState, report *report, in ReleaseInputs) error {
+	if ref.Name == "" {
+		return nil
 	}
-	return nil
-}
-
-func (r *reconciler) observeRelease(
-	ctx context.Context, ref release.Ref, state *deploymentState, report *report, in ReleaseInputs,
-) error {
 	state.monitor.Track(ref)
 	running, err := state.release.Observe(ctx, ref)
 	if err != nil {

@@ -5,13 +5,11 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 	"sync"
 
 	"k8s.io/apimachinery/pkg/types"
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
-	"github.com/drover-io/drover/pkg/internal/base/naming"
 	"github.com/drover-io/drover/pkg/internal/kube/applyset"
 	"github.com/drover-io/drover/pkg/internal/release"
 )
@@ -46,8 +44,6 @@ type claimant struct {
 type ledger struct {
 	mu         sync.Mutex
 	namespaces map[string]*namespaceState
-	// namespacesOf holds the namespaces in which each deployment has a claim.
-	namespacesOf map[string][]string
 	// notices wait for each deployment's next status.
 	notices map[string][]release.Notice
 }
@@ -98,7 +94,6 @@ func (l *ledger) add(namespace string, bd *fleet.BundleDeployment, uid types.UID
 	}
 	if claims[name] == nil {
 		claims[name] = &claim{uids: map[ID]types.UID{}}
-		l.namespacesOf[name] = append(l.namespacesOf[name], namespace)
 	}
 	c := claims[name]
 	for _, id := range ids {
@@ -128,15 +123,7 @@ func (l *ledger) remove(from Claim, ids []ID) {
 func (l *ledger) end(c Claim) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.endLocked(c)
-}
-
-func (l *ledger) endLocked(c Claim) {
 	delete(l.namespaceLocked(c.Namespace).claims, c.Deployment)
-	rest := slices.DeleteFunc(l.namespacesOf[c.Deployment], func(namespace string) bool { return namespace == c.Namespace })
-	if l.namespacesOf[c.Deployment] = rest; len(rest) == 0 {
-		delete(l.namespacesOf, c.Deployment)
-	}
 }
 
 // claimants returns who claims each copy of a namespace once req is carried out, ordered by name.
@@ -168,7 +155,7 @@ func (l *ledger) record(namespace string, req request, outcomes map[ID]outcome, 
 			delete(c.uids, id)
 		}
 		if len(c.uids) == 0 {
-			l.endLocked(Claim{namespace, req.deployment})
+			delete(state.claims, req.deployment)
 		}
 	}
 	for name, c := range state.claims {
@@ -214,53 +201,33 @@ func (l *ledger) yield(by Claim, id ID) bool {
 	return true
 }
 
-// endYield clears a deployment's marks of yield, and returns the namespaces that had any.
-func (l *ledger) endYield(deployment string) (namespaces []string) {
+// each calls visit, under the lock, for the claims of one deployment.
+func (l *ledger) each(deployment string, visit func(namespace string, c *claim)) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	for _, namespace := range l.namespacesOf[deployment] {
-		if c := l.namespaces[namespace].claims[deployment]; len(c.yielded) > 0 {
-			c.yielded, namespaces = nil, append(namespaces, namespace)
+	for namespace, state := range l.namespaces {
+		if c := state.claims[deployment]; c != nil {
+			visit(namespace, c)
 		}
 	}
-	return namespaces
 }
 
 // claimedBy returns what a deployment claims, delivered or not, by namespace.
 func (l *ledger) claimedBy(deployment string) map[string][]ID {
-	l.mu.Lock()
-	defer l.mu.Unlock()
 	ids := map[string][]ID{}
-	for _, namespace := range l.namespacesOf[deployment] {
-		ids[namespace] = slices.SortedFunc(maps.Keys(l.namespaces[namespace].claims[deployment].uids), ID.compare)
-	}
+	l.each(deployment, func(namespace string, c *claim) { ids[namespace] = slices.SortedFunc(maps.Keys(c.uids), ID.compare) })
 	return ids
 }
 
-// heldBy returns the delivered copies that a deployment claims.
-func (l *ledger) heldBy(deployment string) (held []fleet.HeldCopy) {
+// find returns the claims that match, which is called under the lock.
+func (l *ledger) find(match func(deployment string, c *claim) bool) (claims []Claim) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	for _, namespace := range l.namespacesOf[deployment] {
-		for id, uid := range l.namespaces[namespace].claims[deployment].uids {
-			if uid != "" {
-				held = append(held, fleet.HeldCopy{Kind: id.Kind, Namespace: namespace, Name: id.Name, UID: uid})
+	for namespace, state := range l.namespaces {
+		for deployment, c := range state.claims {
+			if match(deployment, c) {
+				claims = append(claims, Claim{namespace, deployment})
 			}
-		}
-	}
-	slices.SortFunc(held, func(a, b fleet.HeldCopy) int {
-		return cmp.Or(strings.Compare(a.Namespace, b.Namespace), ID{a.Kind, a.Name}.compare(ID{b.Kind, b.Name}))
-	})
-	return held
-}
-
-// all returns every claim.
-func (l *ledger) all() (claims []Claim) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	for deployment, namespaces := range l.namespacesOf {
-		for _, namespace := range namespaces {
-			claims = append(claims, Claim{namespace, deployment})
 		}
 	}
 	return claims
@@ -273,26 +240,11 @@ func (l *ledger) known() []string {
 	return slices.Collect(maps.Keys(l.namespaces))
 }
 
-// namespacesUsing returns the namespaces in which a staged copy is claimed.
-func (l *ledger) namespacesUsing(staged string) (namespaces []string) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	for namespace, state := range l.namespaces {
-		for _, c := range state.claims {
-			for id := range c.uids {
-				if naming.StagedCopy(id.Kind, c.sourceNamespace, id.Name) == staged {
-					namespaces = append(namespaces, namespace)
-				}
-			}
-		}
-	}
-	return namespaces
-}
-
-func (l *ledger) takeNotices(deployment string) []release.Notice {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	notices := l.notices[deployment]
-	delete(l.notices, deployment)
+// TakeNotices returns, once, what was done to a deployment's copies that deserves an Event.
+func (m *Manager) TakeNotices(deployment string) []release.Notice {
+	m.ledger.mu.Lock()
+	defer m.ledger.mu.Unlock()
+	notices := m.ledger.notices[deployment]
+	delete(m.ledger.notices, deployment)
 	return notices
 }

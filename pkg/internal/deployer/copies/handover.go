@@ -81,7 +81,11 @@ func (h *Handover) Yields(live metav1.Object, kind string) bool {
 
 // End follows the upgrade. A copy that the chart did not take after all is kept in sync again.
 func (h *Handover) End() {
-	for _, namespace := range h.holder.manager.ledger.endYield(h.holder.bd.Name) {
-		h.holder.manager.queue.Add(namespace)
-	}
+	m := h.holder.manager
+	m.ledger.each(h.holder.bd.Name, func(namespace string, c *claim) {
+		if len(c.yielded) > 0 {
+			c.yielded = nil
+			m.queue.Add(namespace)
+		}
+	})
 }

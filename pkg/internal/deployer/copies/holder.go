@@ -1,6 +1,7 @@
 package copies
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"maps"
@@ -147,7 +148,19 @@ func (h Holder) failureOf(key applyset.Key, o outcome) error {
 func (h Holder) Claim(ids []ID) { h.manager.ledger.add(h.namespace, h.bd, "", ids...) }
 
 // Held returns the delivered copies that the deployment claims, for its status.
-func (h Holder) Held() []fleet.HeldCopy { return h.manager.ledger.heldBy(h.bd.Name) }
+func (h Holder) Held() (held []fleet.HeldCopy) {
+	h.manager.ledger.each(h.bd.Name, func(namespace string, c *claim) {
+		for id, uid := range c.uids {
+			if uid != "" {
+				held = append(held, fleet.HeldCopy{Kind: id.Kind, Namespace: namespace, Name: id.Name, UID: uid})
+			}
+		}
+	})
+	slices.SortFunc(held, func(a, b fleet.HeldCopy) int {
+		return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), ID{a.Kind, a.Name}.compare(ID{b.Kind, b.Name}))
+	})
+	return held
+}
 
 // Unclaimed returns the listed copies that the deployment does not claim, although they have been delivered
 // under this identity or another.

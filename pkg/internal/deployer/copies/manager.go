@@ -8,6 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
+	"github.com/drover-io/drover/pkg/internal/base/naming"
 	"github.com/drover-io/drover/pkg/internal/desired"
 	"github.com/drover-io/drover/pkg/internal/desired/status"
 	"github.com/drover-io/drover/pkg/internal/kube/applyset"
@@ -51,11 +52,8 @@ type Manager struct {
 
 // Start returns a Manager that works until ctx ends.
 func Start(ctx context.Context, options Options) *Manager {
-	m := &Manager{options: options, ledger: ledger{
-		namespaces:   map[string]*namespaceState{},
-		namespacesOf: map[string][]string{},
-		notices:      map[string][]release.Notice{},
-	}}
+	m := &Manager{options: options}
+	m.ledger.namespaces, m.ledger.notices = map[string]*namespaceState{}, map[string][]release.Notice{}
 	m.queue = work.New(ctx, options.Queue, func(ctx context.Context, namespace string) error {
 		if !options.Working() {
 			return nil
@@ -120,8 +118,16 @@ func (m *Manager) SyncAll() {
 
 // StagedCopyChanged queues the namespaces to which the staged copy of that name is delivered.
 func (m *Manager) StagedCopyChanged(name string) {
-	for _, namespace := range m.ledger.namespacesUsing(name) {
-		m.queue.Add(namespace)
+	uses := func(_ string, c *claim) bool {
+		for id := range c.uids {
+			if naming.StagedCopy(id.Kind, c.sourceNamespace, id.Name) == name {
+				return true
+			}
+		}
+		return false
+	}
+	for _, c := range m.ledger.find(uses) {
+		m.queue.Add(c.Namespace)
 	}
 }
 
@@ -136,11 +142,6 @@ func (m *Manager) SpecChanged(old, now *fleet.BundleDeployment) {
 		// A copy that others wait for may be labelled with this deployment's name, and can be adopted now.
 		m.queue.Add(now.Spec.Options.ReleaseNamespace())
 	}
-}
-
-// TakeNotices returns, once, what was done to a deployment's copies that deserves an Event.
-func (m *Manager) TakeNotices(deployment string) []release.Notice {
-	return m.ledger.takeNotices(deployment)
 }
 
 // setFor returns the apply set of the Cluster's copies in a namespace.

@@ -3,7 +3,6 @@ package copies
 import (
 	"cmp"
 	"context"
-	"slices"
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	"github.com/drover-io/drover/pkg/internal/kube/applyset"
@@ -12,8 +11,8 @@ import (
 // Orphans returns the claims of deployments that are neither in present nor in the inbox.
 // The claim on copies that no status accounted for at the start is among them, with an empty name.
 func (m *Manager) Orphans(present map[string]bool) []Claim {
-	return slices.DeleteFunc(m.ledger.all(), func(c Claim) bool {
-		return present[c.Deployment] || c.Deployment != nobody && m.options.Inbox.Deployment(c.Deployment) != nil
+	return m.ledger.find(func(deployment string, _ *claim) bool {
+		return !present[deployment] && (deployment == nobody || m.options.Inbox.Deployment(deployment) == nil)
 	})
 }
 
