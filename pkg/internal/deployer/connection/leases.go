@@ -1,8 +1,11 @@
 package connection
 
 import (
+	"context"
+	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -12,6 +15,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/ptr"
+
+	"github.com/drover-io/drover/pkg/internal/kube/downstream"
 )
 
 var leasesResource = coordinationv1.SchemeGroupVersion.WithResource("leases")
@@ -113,4 +118,63 @@ func (s *funcSink) Delete(obj metav1.Object) {
 	name := types.NamespacedName{Namespace: obj.GetNamespace(), Name: obj.GetName()}
 	delete(s.known, name)
 	s.set(name, nil)
+}
+
+// FleetLeases tells, by their Leases, whether Fleet's controllers or agent still run on a cluster.
+type FleetLeases struct {
+	mirror *downstream.Mirror
+	held   *heldLeases
+}
+
+func watchFleetLeases(connection *downstream.Connection, changed func()) *FleetLeases {
+	held := newHeldLeases(changed)
+	// These two namespaces hold nearly all of a cluster's heartbeats.
+	query := downstream.Query{
+		Resource: leasesResource, Fields: "metadata.namespace!=kube-node-lease,metadata.namespace!=kube-system",
+	}
+	mirror := connection.Mirror(connection.Context(), query, sinkFor(func(name types.NamespacedName, obj metav1.Object) {
+		if strings.HasPrefix(name.Name, "fleet-") {
+			held.set(name, obj)
+		}
+	}))
+	return &FleetLeases{mirror: mirror, held: held}
+}
+
+// Wait returns once the Leases are known, or with the reason why they are not.
+func (l *FleetLeases) Wait(ctx context.Context) error { return l.mirror.Wait(ctx) }
+
+// Active says which Lease shows that Fleet still runs, and is empty if none does.
+// Only Fleet's own namespaces and the given one count, so that no tenant can hold a cluster up.
+func (l *FleetLeases) Active(namespace string) string {
+	var names []string
+	for _, name := range l.held.names() {
+		if name.Namespace == namespace || name.Namespace == "fleet-system" ||
+			strings.HasPrefix(name.Namespace, "cattle-fleet-") {
+			names = append(names, name.String())
+		}
+	}
+	if len(names) == 0 {
+		return ""
+	}
+	return fmt.Sprintf("Fleet is still running: its Lease %s is fresh. "+
+		"Drover holds off until Fleet's controllers and agent are stopped", slices.Min(names))
+}
+
+// LabelClusterLease marks the Leases, in kube-system, that say which installation serves a Cluster.
+const LabelClusterLease = "drover.io/cluster-lease"
+
+// WatchLease calls changed, which must not block, when the Cluster's Lease of that name may have changed.
+// The connection's deployers share one watch.
+func (s *Shared) WatchLease(name string, changed func()) (stop func()) {
+	s.leaseSubscribers.Store(name, &changed)
+	s.startLeaseWatch.Do(func() {
+		s.Mirror(s.Context(), downstream.Query{
+			Resource: leasesResource, Namespace: metav1.NamespaceSystem, Labels: LabelClusterLease, MetadataOnly: true,
+		}, sinkFor(func(lease types.NamespacedName, _ metav1.Object) {
+			if changed, found := s.leaseSubscribers.Load(lease.Name); found {
+				(*changed.(*func()))()
+			}
+		}))
+	})
+	return func() { s.leaseSubscribers.CompareAndDelete(name, &changed) }
 }
