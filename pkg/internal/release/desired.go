@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"helm.sh/helm/v3/pkg/chart"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/drover-io/drover/pkg/internal/base/fault"
 	"github.com/drover-io/drover/pkg/internal/base/naming"
@@ -228,3 +230,82 @@ func (r Removal) options() Options { return Options{User: r.User, Timeout: r.Tim
 func LookupKey(resource, namespace, name string) string {
 	return "namespaces/" + namespace + "/" + resource + "/" + name
 }
+
+// AnnotationCRDs holds a CRDPolicy on a HelmOp, GitRepo, Bundle or HelmChart.
+const AnnotationCRDs = "drover.io/crds"
+
+// CRDPolicy says what becomes of a chart's crds directories. The zero value creates and upgrades what they hold.
+type CRDPolicy string
+
+// The policies besides the default.
+const (
+	// CreateCRDs is Helm's rule: what exists is never changed.
+	CreateCRDs CRDPolicy = "create"
+	// SkipCRDs leaves the directories out.
+	SkipCRDs CRDPolicy = "skip"
+)
+
+// CRDPolicyOf returns the policy that an object's annotations ask for, which may be invalid.
+func CRDPolicyOf(annotations map[string]string) CRDPolicy {
+	return CRDPolicy(annotations[AnnotationCRDs])
+}
+
+// Check refuses an unknown policy. Taking a misspelt one for the default would write what the user meant to protect.
+func (p CRDPolicy) Check() error {
+	if p != "" && p != CreateCRDs && p != SkipCRDs {
+		return fault.Permanent("the annotation %s is %q: set it to %q or %q, or remove it",
+			AnnotationCRDs, p, CreateCRDs, SkipCRDs)
+	}
+	return nil
+}
+
+// Copies lets a Secret or ConfigMap pass, in one upgrade, from the owner's copies to the chart or the other way.
+type Copies interface {
+	// Yields reports whether the chart may take over a live copy.
+	// The copy is then replaced whole, which takes it out of its apply set.
+	Yields(live metav1.Object, kind string) bool
+	// Rendered is called with the manifest's objects once they have passed the check of ownership, and
+	// before any hook runs. The owner takes over, as copies, objects that only the running revision has.
+	Rendered(manifest []Object) error
+}
+
+// IsHelmMark reports whether a label or annotation is one by which Helm knows a release's objects.
+// It suits maps.DeleteFunc.
+func IsHelmMark(key, value string) bool {
+	return key == annotationReleaseName || key == annotationReleaseNamespace ||
+		key == LabelManagedBy && value == "Helm"
+}
+
+// Result describes the revision that runs. It is filled in after a failure too, if one runs.
+type Result struct {
+	Ref
+	// Revision is zero if nothing is deployed.
+	Revision     int
+	ChartVersion string
+	// Objects are those of the manifest, without hooks.
+	Objects []Object
+	// LooksUp reports that the manifest may hold what the chart read from the cluster.
+	LooksUp bool
+	// Unverified reports that the revision's record has no valid signature, so that its drift is not corrected.
+	Unverified bool
+	// Left lists other releases that claim the same owner without a valid signature, and were not removed.
+	Left []UnverifiedError
+	// Written holds the objects as the API server returned them during this call.
+	Written []*unstructured.Unstructured
+	// Notices say what this call did that deserves an Event.
+	Notices []Notice
+}
+
+// Notice is something worth telling the user once.
+type Notice struct{ Reason, Message string }
+
+// The reasons of notices.
+const (
+	ReasonRecreated      = "Recreated"
+	ReasonAdopted        = "Adopted"
+	ReasonCorrected      = "DriftCorrected"
+	ReasonCRDSkipped     = "CRDSkipped"
+	ReasonRestored       = "ReleaseRestored"
+	ReasonNotUninstalled = "NotUninstalled"
+	ReasonUnverified     = "UnverifiedRecord"
+)
