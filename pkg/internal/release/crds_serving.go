@@ -3,6 +3,7 @@ package release
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -19,9 +20,7 @@ func definedKinds(crd item) (kinds []schema.GroupVersionKind) {
 	}
 	group, _, _ := unstructured.NestedString(crd.Object, "spec", "group")
 	kind, _, _ := unstructured.NestedString(crd.Object, "spec", "names", "kind")
-	field, _, _ := unstructured.NestedFieldNoCopy(crd.Object, "spec", "versions")
-	versions, _ := field.([]any)
-	for _, entry := range versions {
+	for _, entry := range listAt(mapAt(crd.Object, "spec"), "versions") {
 		version, _ := entry.(map[string]any)
 		if name, ok := version["name"].(string); ok && version["served"] == true {
 			kinds = append(kinds, schema.GroupVersionKind{Group: group, Version: name, Kind: kind})
@@ -72,19 +71,16 @@ func (c crdInstaller) awaitsCA(crd item) bool {
 // applyTemplatedFirst applies the templated CRDs that other objects of the manifest need, which Helm would refuse
 // together.
 func (c crdInstaller) applyTemplatedFirst(items []item) error {
-	unknown := map[schema.GroupVersionKind]bool{}
+	unserved := map[schema.GroupVersionKind]bool{}
 	for _, i := range items {
-		unknown[i.GroupVersionKind()] = c.resolver.apis.Exact(i.GroupVersionKind()) == nil
+		unserved[i.GroupVersionKind()] = c.resolver.unserved(i)
 	}
 	var needed []item
 	for _, i := range items {
-		for _, kind := range definedKinds(i) {
-			if unknown[kind] {
-				crd := i.clone()
-				crd.markFor(c.desired.Ref)
-				needed = append(needed, crd)
-				break
-			}
+		if slices.ContainsFunc(definedKinds(i), func(kind schema.GroupVersionKind) bool { return unserved[kind] }) {
+			crd := i.clone()
+			crd.markFor(c.desired.Ref)
+			needed = append(needed, crd)
 		}
 	}
 	if err := c.resolver.resolveInScope(needed); err != nil {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"slices"
 	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -30,11 +31,8 @@ func truncate(text string, size int) string {
 // isRejection reports whether the API server has considered a request and refused it.
 func isRejection(err error) bool {
 	status, answered := errors.AsType[*apierrors.StatusError](err)
-	if !answered {
-		return false
-	}
-	code := status.ErrStatus.Code
-	return code == http.StatusBadRequest || code == http.StatusForbidden || code == http.StatusUnprocessableEntity
+	codes := []int32{http.StatusBadRequest, http.StatusForbidden, http.StatusUnprocessableEntity}
+	return answered && slices.Contains(codes, status.ErrStatus.Code)
 }
 
 // UnverifiedError reports a release that only the labels of its records tie to an owner. Nothing was done to it.

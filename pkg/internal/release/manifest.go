@@ -244,11 +244,10 @@ const sourceComment = "# Source: "
 
 func sourceOf(document string) string {
 	line, _, _ := strings.Cut(strings.TrimPrefix(document, "---\n"), "\n")
-	source, _ := strings.CutPrefix(line, sourceComment)
-	if source == line {
-		return ""
+	if source, found := strings.CutPrefix(line, sourceComment); found {
+		return source
 	}
-	return source
+	return ""
 }
 
 func describeSource(source string) string {

@@ -17,6 +17,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 	kjson "k8s.io/apimachinery/pkg/util/json"
 	"k8s.io/apimachinery/pkg/util/wait"
@@ -77,7 +78,10 @@ func (c *objectClient) restClient(i item) (*rest.RESTClient, error) {
 }
 
 // do sends one request about an item, and decodes the object that comes back.
-func (c *objectClient) do(verb string, i item, prepare func(*rest.Request)) (*unstructured.Unstructured, error) {
+// The parameters are pairs of names and values.
+func (c *objectClient) do(
+	verb string, i item, contentType string, body []byte, parameters ...string,
+) (*unstructured.Unstructured, error) {
 	client, err := c.restClient(i)
 	if err != nil {
 		return nil, err
@@ -90,8 +94,11 @@ func (c *objectClient) do(verb string, i item, prepare func(*rest.Request)) (*un
 	if verb != http.MethodGet && verb != http.MethodDelete {
 		request.Param("fieldManager", fieldManager)
 	}
-	if prepare != nil {
-		prepare(request)
+	if body != nil {
+		request.SetHeader("Content-Type", contentType).Body(body)
+	}
+	for pair := range slices.Chunk(parameters, 2) {
+		request.Param(pair[0], pair[1])
 	}
 	send := func() (rest.Result, error) {
 		result := request.Do(c.ctx)
@@ -114,7 +121,7 @@ func (c *objectClient) do(verb string, i item, prepare func(*rest.Request)) (*un
 
 // get returns nil for an object that does not exist.
 func (c *objectClient) get(i item) (*unstructured.Unstructured, error) {
-	live, err := c.do(http.MethodGet, i, nil)
+	live, err := c.do(http.MethodGet, i, "", nil)
 	if apierrors.IsNotFound(err) {
 		return nil, nil
 	}
@@ -124,18 +131,13 @@ func (c *objectClient) get(i item) (*unstructured.Unstructured, error) {
 	return live, nil
 }
 
-// send writes a whole object. The parameters are pairs of names and values.
+// send writes a whole object.
 func (c *objectClient) send(verb string, i item, parameters ...string) (*unstructured.Unstructured, error) {
 	body, err := json.Marshal(i.Object)
 	if err != nil {
 		return nil, err
 	}
-	return c.do(verb, i, func(request *rest.Request) {
-		request.SetHeader("Content-Type", "application/json").Body(body)
-		for pair := range slices.Chunk(parameters, 2) {
-			request.Param(pair[0], pair[1])
-		}
-	})
+	return c.do(verb, i, runtime.ContentTypeJSON, body, parameters...)
 }
 
 // dryRunCreate asks whether the API server would take an object as a new one. Validation
@@ -157,9 +159,7 @@ func (c *objectClient) create(i item) (*unstructured.Unstructured, error) {
 }
 
 func (c *objectClient) patch(i item, patchType types.PatchType, patch []byte) (*unstructured.Unstructured, error) {
-	return c.do(http.MethodPatch, i, func(request *rest.Request) {
-		request.SetHeader("Content-Type", string(patchType)).Body(patch)
-	})
+	return c.do(http.MethodPatch, i, string(patchType), patch)
 }
 
 // delete deletes the object with the given UID, and no other of its name.
@@ -169,9 +169,7 @@ func (c *objectClient) delete(i item, uid types.UID, propagation metav1.Deletion
 	if err != nil {
 		return err
 	}
-	_, err = c.do(http.MethodDelete, i, func(request *rest.Request) {
-		request.SetHeader("Content-Type", "application/json").Body(body)
-	})
+	_, err = c.do(http.MethodDelete, i, runtime.ContentTypeJSON, body)
 	if err != nil && !apierrors.IsNotFound(err) {
 		return c.masked(i, fmt.Errorf("deleting %s: %w", i.id(), err))
 	}

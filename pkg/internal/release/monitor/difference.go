@@ -3,6 +3,7 @@ package monitor
 import (
 	"bytes"
 	"cmp"
+	"maps"
 	"reflect"
 	"regexp"
 	"slices"
@@ -32,12 +33,8 @@ type comparison struct {
 
 // difference returns the declared fields that actual lacks or has otherwise.
 func difference(wanted, actual *unstructured.Unstructured) map[string]any {
-	declared := map[string]any{}
-	for key, value := range wanted.Object {
-		if key != "status" && key != "metadata" {
-			declared[key] = value
-		}
-	}
+	declared := maps.Clone(wanted.Object)
+	delete(declared, "status")
 	metadata, _ := wanted.Object["metadata"].(map[string]any)
 	declared["metadata"] = map[string]any{"labels": metadata["labels"], "annotations": metadata["annotations"]}
 

@@ -46,14 +46,10 @@ func applies(patch fleet.ComparePatch, key fleet.ResourceKey) bool {
 }
 
 func mayBeMissing(patches []fleet.ComparePatch, key fleet.ResourceKey) bool {
-	for _, patch := range patches {
-		for _, operation := range patch.Operations {
-			if operation.Op == opIgnore && applies(patch, key) {
-				return true
-			}
-		}
-	}
-	return false
+	return slices.ContainsFunc(patches, func(patch fleet.ComparePatch) bool {
+		return slices.ContainsFunc(patch.Operations, func(o fleet.Operation) bool { return o.Op == opIgnore }) &&
+			applies(patch, key)
+	})
 }
 
 // ignoredPaths returns the paths that the patches take out of an object's comparison.
