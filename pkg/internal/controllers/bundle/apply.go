@@ -147,15 +147,13 @@ type declarer struct {
 	// braking says that removals wait at the brake.
 	braking  bool
 	rollback rollback
-	// finished says that the fallbacks of wave rollback may go.
-	finished bool
 	// deployment reads the cache.
 	deployment func(namespace, name string) *fleet.BundleDeployment
 }
 
 // declare returns the deployment and the Secrets of a targeted cluster.
 func (d declarer) declare(p *placement) (*fleet.BundleDeployment, []*corev1.Secret) {
-	record := d.rollback.record(p, d.finished)
+	record := d.rollback.record(p)
 	step := desired.RolloutStep{
 		Cluster: p.cluster, Name: d.name(p), Stored: p.bd,
 		Release: p.action == release || p.current(), EncodedFallback: record.fallback, Access: d.access,

@@ -78,10 +78,10 @@ func (r *reconciler) reconcile(ctx context.Context, b *fleet.Bundle, st *state) 
 
 	// Apply. Wave rollback keeps its records on the deployments, so for it a status is a change too.
 	if changed || retargeted || waves.On || slices.ContainsFunc(placements, (*placement).needsWrite) {
-		err = apply(ctx, m, key, placements, declarer{
-			bundle: b, inputs: t.inputs, access: access, braking: braking,
-			rollback: back, finished: access != nil && back.finished(targeted), deployment: m.Deployments.Cached,
-		}.declare)
+		// A login that cannot be read holds every cluster, and the fallbacks are still needed afterwards.
+		back.finished = access != nil && back.allUpdated(targeted)
+		d := declarer{bundle: b, inputs: t.inputs, access: access, braking: braking, rollback: back, deployment: m.Deployments.Cached}
+		err = apply(ctx, m, key, placements, d.declare)
 	}
 	err = errors.Join(err, deleteFleetLeftovers(m, b, targeted))
 

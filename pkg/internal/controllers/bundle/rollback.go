@@ -28,8 +28,8 @@ type rollback struct {
 	now    time.Time
 	// secret reads the cache, for the Secrets that Fleet wrote.
 	secret func(namespace, name string) *corev1.Secret
-	// stopped is the result of judge.
-	stopped bool
+	// stopped is the result of judge, and finished says that the fallbacks may go.
+	stopped, finished bool
 }
 
 // storedStop returns the Bundle's condition RolledBack if it stops this generation.
@@ -162,8 +162,8 @@ func parseTime(text string) time.Time {
 	return t
 }
 
-// finished says that every update has become Ready, and no further one can be released.
-func (r rollback) finished(targeted []*placement) bool {
+// allUpdated says that every update has become Ready, and no further one can be released.
+func (r rollback) allUpdated(targeted []*placement) bool {
 	// A pause or a stop holds every cluster, and the fallbacks are still needed afterwards.
 	return r.On && !r.bundle.Spec.Paused && !r.stopped && !slices.ContainsFunc(targeted, func(p *placement) bool {
 		return p.updating() && !p.ready() || !p.current() && !p.held && !p.paused(r.bundle)
@@ -176,7 +176,7 @@ type rollbackRecord struct {
 	fallback                             []byte
 }
 
-func (r rollback) record(p *placement, finished bool) rollbackRecord {
+func (r rollback) record(p *placement) rollbackRecord {
 	if !r.On || p.bd == nil {
 		return rollbackRecord{}
 	}
@@ -198,7 +198,7 @@ func (r rollback) record(p *placement, finished bool) rollbackRecord {
 	case p.action == restore:
 		// The fallback stays, in case the Secret is written and the deployment is not.
 		record.fallback = storedFallback(p)
-	case p.updating() && !finished:
+	case p.updating() && !r.finished:
 		record.releasedAt, record.fallback = p.bd.Annotations[fleet.AnnotationReleasedAt], storedFallback(p)
 		if p.fromBackup() || wasFrozen(p.bd) && !p.frozen(r.bundle) {
 			record.releasedAt = now

@@ -47,11 +47,11 @@ func TestTheDeadlineStartsAgainAfterAMoveOfObjects(t *testing.T) {
 	p := updatedPlacement()
 	r := newRollback()
 	r.bundle.Annotations, p.bd.Annotations[fleet.AnnotationRetiring] = map[string]string{fleet.AnnotationRetiring: "partly"}, "partly"
-	if got, _ := r.runningUpdates([]*placement{p}, nil); len(got) > 0 || parseTime(r.record(p, false).releasedAt).Equal(noon) {
+	if got, _ := r.runningUpdates([]*placement{p}, nil); len(got) > 0 || parseTime(r.record(p).releasedAt).Equal(noon) {
 		t.Errorf("a frozen deployment is judged or rewritten: %v", got)
 	}
 	r.bundle.Annotations = nil
-	if got, _ := r.runningUpdates([]*placement{p}, nil); len(got) > 0 || !parseTime(r.record(p, false).releasedAt).Equal(noon) {
+	if got, _ := r.runningUpdates([]*placement{p}, nil); len(got) > 0 || !parseTime(r.record(p).releasedAt).Equal(noon) {
 		t.Errorf("the deadline does not start again: %v", got)
 	}
 }
@@ -79,14 +79,14 @@ func TestOnlyAnErrorThatTheSpecBroughtStopsARollout(t *testing.T) {
 	if len(r.impossibleUpdates(targeted)) > 0 {
 		t.Error("it counts although the spec has not changed")
 	}
-	mark := r.record(broken, false).standingError
+	mark := r.record(broken).standingError
 
 	r.bundle.Generation++
 	if len(r.impossibleUpdates(targeted)) != 1 {
 		t.Error("it does not count although it came with the spec")
 	}
 	r.stopped = true
-	if r.record(broken, false).standingError != "" {
+	if r.record(broken).standingError != "" {
 		t.Error("the next spec would get past the error that stopped this one")
 	}
 

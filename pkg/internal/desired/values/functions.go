@@ -140,14 +140,11 @@ var clockCall = regexp.MustCompile(`\$\{(?:[^}"]*[^}".$\w])?(now|ago)\b`)
 // call, so that their author can be told that these do not vary.
 func ClockCalls(value any) []string {
 	var names []string
-	mapValue(value, func(scalar any) any {
-		if text, isText := scalar.(string); isText && Templated(text) {
-			for _, m := range clockCall.FindAllStringSubmatch(text, -1) {
-				names = append(names, m[1])
-			}
+	for _, text := range stringsIn(value) {
+		for _, m := range clockCall.FindAllStringSubmatch(text, -1) {
+			names = append(names, m[1])
 		}
-		return nil
-	})
+	}
 	slices.Sort(names)
 	return slices.Compact(names)
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
+	"slices"
 	"strings"
 )
 
@@ -45,25 +46,5 @@ func encryptedWithSOPS(document Tree) bool {
 	if kind, _ := document["kind"].(string); kind == "SopsSecret" {
 		return false
 	}
-	return holdsCiphertext(document)
-}
-
-func holdsCiphertext(value any) bool {
-	switch v := value.(type) {
-	case string:
-		return strings.HasPrefix(v, "ENC[")
-	case []any:
-		for _, item := range v {
-			if holdsCiphertext(item) {
-				return true
-			}
-		}
-	case Tree:
-		for _, item := range v {
-			if holdsCiphertext(item) {
-				return true
-			}
-		}
-	}
-	return false
+	return slices.ContainsFunc(stringsIn(document), func(text string) bool { return strings.HasPrefix(text, "ENC[") })
 }

@@ -90,6 +90,17 @@ func ForHelm(tree Tree) Tree {
 	})
 }
 
+// stringsIn returns the strings at any depth of value, without the keys.
+func stringsIn(value any) (texts []string) {
+	mapValue(value, func(scalar any) any {
+		if text, isText := scalar.(string); isText {
+			texts = append(texts, text)
+		}
+		return nil
+	})
+	return texts
+}
+
 func mapTree(tree Tree, convert func(scalar any) any) Tree {
 	out := make(Tree, len(tree))
 	for key, value := range tree {
