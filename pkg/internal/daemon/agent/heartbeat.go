@@ -35,7 +35,7 @@ type heartbeat struct {
 	Registration string      `json:"registration"`
 	ClusterUID   string      `json:"clusterUID,omitempty"`
 	Unreachable  string      `json:"unreachable"`
-	Held         string      `json:"current"`
+	Held         string      `json:"held"`
 	Refused      string      `json:"refused"`
 	Leftovers    *string     `json:"leftovers,omitempty"`
 }
