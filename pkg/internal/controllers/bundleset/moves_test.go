@@ -39,7 +39,7 @@ func (f folders) bundles() map[string]*fleet.Bundle {
 				b.Status.Summary.NonReadyResources = []fleet.NonReadyResource{{BlockedBy: fleet.AnyRelease}}
 				continue
 			case word[0] == '>':
-				b.Annotations = map[string]string{fleet.AnnotationRetiring: markDonating, fleet.AnnotationSuccessors: word[1:]}
+				b.Annotations = map[string]string{fleet.AnnotationRetiring: "partly", fleet.AnnotationSuccessors: word[1:]}
 				continue
 			case strings.HasPrefix(file, "templates/"):
 				r.Content = "{{ " + base + version + " }}"

@@ -15,7 +15,7 @@ import (
 )
 
 // The values of the annotation drover.io/retiring. Either freezes the release, and lets others take from it.
-const markRetiring, markDonating = "true", "markDonating"
+const markRetiring, markDonating = "true", "partly"
 
 // Retiring reports a Bundle that is no longer in the repository, and stays only
 // until the Bundles that may have received its objects are deployed.
