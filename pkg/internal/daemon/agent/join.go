@@ -34,8 +34,8 @@ type joiner struct {
 	warned sets.Set[string]
 }
 
-// renew returns the credential to work with, which is current unless a token's values call for another.
-// If they do and that fails, it returns current with the error.
+// renew returns the credential to work with, which is the current one unless a token's values call for another.
+// If they do and that fails, it returns the current one with the error.
 func (j *joiner) renew(ctx context.Context, current *credential) (*credential, error) {
 	values := j.values
 	var err error
