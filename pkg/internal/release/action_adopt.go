@@ -19,11 +19,9 @@ func adoptIfSame(op *operation, chart Chart, adopted stamp) (bool, error) {
 	case err != nil:
 		return false, err
 	default:
-		correction, err := op.verifier().verifyAgainst(latest, made)
-		if err != nil {
+		if err := op.verifier().verifyAgainst(latest, made); err != nil {
 			return false, err
 		}
-		op.journal.noticeCorrection(correction)
 	}
 
 	if adopted.Adopted = true; mentionsLookup(chart.Chart) {

@@ -91,7 +91,9 @@ func verifyRollbackTarget(op *operation) error {
 	}
 	recorded := running.Hooks
 	// The revision is of other inputs, so a difference is not worth a notice.
-	_, _, err := op.verifier().verify(running)
+	verifier := op.verifier()
+	verifier.journal = newJournal()
+	_, err := verifier.verify(running)
 	if fault.IsPermanent(err) {
 		// The upgrade renders the same chart, and reports this in its own way.
 		return nil

@@ -35,9 +35,8 @@ func tidy(op *operation, retry *verifyRetry) error {
 // keeps running while its chart cannot be had, and is tried again later.
 func verifyRunning(op *operation, latest *record, retry *verifyRetry) error {
 	d := op.desired
-	made, correction, err := op.verifier().verify(latest)
+	made, err := op.verifier().verify(latest)
 	if err == nil {
-		op.journal.noticeCorrection(correction)
 		if latest.wasSigned {
 			// Nothing is run from these two, but status and helm get show them.
 			latest.Chart, latest.Config = d.annotated(made.chart), d.helmValues()

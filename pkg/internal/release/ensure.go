@@ -74,8 +74,8 @@ func (h *Handle) reconcile(
 	}
 	result.Written, result.Notices = op.journal.written, op.journal.notices
 	wrote = len(op.history.seen) > read
-	if op.history.writeFailed || ctx.Err() != nil {
-		return nil, wrote, firstError(err, ctx.Err())
+	if op.history.writeErr != nil || ctx.Err() != nil {
+		return nil, wrote, firstError(err, op.history.writeErr, ctx.Err())
 	}
 	after, summaryErr := summarizeWithObjects(op.history, op.resolver)
 	return after, wrote, firstError(err, summaryErr)

@@ -15,8 +15,6 @@ type helmDriver struct {
 	redo *record
 	// created is the record that Helm has created, if any.
 	created *record
-	// err is why the last write failed. Helm only logs some of those.
-	err error
 }
 
 var _ driver.Driver = (*helmDriver)(nil)
@@ -83,9 +81,9 @@ func (d *helmDriver) Create(key string, release *helm.Release) error {
 	before := *r
 	r.payload, r.verified = payload{Release: release, Stamp: new(d.stamp)}, true
 	r.setOwner(d.owner)
-	if d.err = d.history.save(r); d.err != nil {
+	if err := d.history.save(r); err != nil {
 		*r = before
-		return d.err
+		return err
 	}
 	d.redo, d.created = nil, r
 	return nil
@@ -108,8 +106,7 @@ func (d *helmDriver) Update(key string, release *helm.Release) error {
 	case status == r.stored && !status.IsPending() && status != helm.StatusUninstalling:
 		return nil
 	}
-	d.err = d.history.save(r)
-	return d.err
+	return d.history.save(r)
 }
 
 // Delete deletes nothing. Helm purges a release even when its uninstall has failed, and then nobody retries.

@@ -13,8 +13,6 @@ import (
 	"helm.sh/helm/v3/pkg/storage/driver"
 	"k8s.io/cli-runtime/pkg/resource"
 
-	"github.com/drover-io/drover/pkg/internal/base/metrics"
-	"github.com/drover-io/drover/pkg/internal/base/redact"
 	"github.com/drover-io/drover/pkg/internal/kube/work"
 )
 
@@ -24,8 +22,7 @@ type helmRun struct {
 	client *helmClient
 	driver *helmDriver
 
-	secrets redact.Values
-	metrics *metrics.Metrics
+	op *operation
 }
 
 func newHelmRun(op *operation, hooks hookRunner) *helmRun {
@@ -38,9 +35,7 @@ func newHelmRun(op *operation, hooks hookRunner) *helmRun {
 	config := &helmaction.Configuration{
 		Releases: storage.Init(driver), KubeClient: client, Capabilities: op.resolver.capabilities(), Log: discard,
 	}
-	return &helmRun{
-		config: config, client: client, driver: driver, secrets: op.desired.Secrets, metrics: op.engine.metrics,
-	}
+	return &helmRun{config: config, client: client, driver: driver, op: op}
 }
 
 // newDeployRun returns a run for an action that writes a new revision with the given stamp, in place of redo if set.
@@ -61,14 +56,14 @@ func newDeployRun(op *operation, inv *inventory, tried attempt, stamp stamp, red
 // do runs an action that writes a new revision. It returns the typed cause behind Helm's error, which is only text.
 func (r *helmRun) do(name string, action func() error) error {
 	start := time.Now()
-	err := work.Guard(r.client.objects.connection.Log, action)
-	r.client.objects.cache.disable()
+	err := work.Guard(r.op.objects.connection.Log, action)
+	r.op.objects.cache.disable()
 	if created := r.driver.created; err == nil && created != nil && created.stored != helm.StatusDeployed {
-		err = firstError(r.driver.err, errors.New("the release's record was not written"))
+		err = firstError(r.op.history.writeErr, errors.New("the release's record was not written"))
 	} else if err != nil {
-		err = firstError(r.client.err, r.driver.err, r.secrets.Error(err))
+		err = firstError(r.client.err, r.op.history.writeErr, r.op.desired.Secrets.Error(err))
 	}
-	r.metrics.HelmOperation(name, start, err)
+	r.op.engine.metrics.HelmOperation(name, start, err)
 	return err
 }
 

@@ -30,8 +30,8 @@ type history struct {
 	records []*record
 	// seen holds each resourceVersion that was read or written, so that the watch events for them can be dropped.
 	seen map[string]bool
-	// writeFailed is set once a write has failed, since it may have taken effect all the same.
-	writeFailed bool
+	// writeErr is the last write that failed. It may have taken effect all the same.
+	writeErr error
 	// misnamed is set if an object has the labels of a record, and not its name. It is not among the records.
 	misnamed bool
 }
@@ -124,12 +124,9 @@ func (h *history) latest() *record {
 
 // running returns the last revision that deployed, unless the release was uninstalled since.
 func (h *history) running() *record {
-	for _, r := range slices.Backward(h.records) {
-		switch r.stored {
-		case helm.StatusUninstalled:
-			return nil
-		case helm.StatusDeployed, helm.StatusSuperseded:
-			return r
+	if since := h.sinceRunning(); len(since) > 0 {
+		if first := since[0]; first.stored == helm.StatusDeployed || first.stored == helm.StatusSuperseded {
+			return first
 		}
 	}
 	return nil
@@ -194,8 +191,8 @@ func (h *history) save(r *record) error {
 	}
 	written, err := h.write(meta, data)
 	if err != nil {
-		h.writeFailed = true
-		return fmt.Errorf("writing revision %d of release %s: %w", r.Version, h.ref, err)
+		h.writeErr = fmt.Errorf("writing revision %d of release %s: %w", r.Version, h.ref, err)
+		return h.writeErr
 	}
 	r.resourceVersion, r.stored = written.GetResourceVersion(), r.Info.Status
 	h.seen[r.resourceVersion] = true
@@ -235,8 +232,8 @@ func (h *history) delete(r *record) error {
 		remove = h.core.ConfigMaps(h.ref.Namespace).Delete
 	}
 	if err := remove(h.ctx, r.key, metav1.DeleteOptions{}); err != nil && !apierrors.IsNotFound(err) {
-		h.writeFailed = true
-		return fmt.Errorf("deleting revision %d of release %s: %w", r.Version, h.ref, err)
+		h.writeErr = fmt.Errorf("deleting revision %d of release %s: %w", r.Version, h.ref, err)
+		return h.writeErr
 	}
 	h.records = slices.DeleteFunc(slices.Clone(h.records), func(other *record) bool { return other == r })
 	return nil

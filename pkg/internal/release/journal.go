@@ -31,13 +31,6 @@ func (j *journal) notice(reason, format string, args ...any) {
 	j.notices = append(j.notices, Notice{Reason: reason, Message: fmt.Sprintf(format, args...)})
 }
 
-// noticeCorrection passes on what a verifier says that it has corrected, if anything.
-func (j *journal) noticeCorrection(message string) {
-	if message != "" {
-		j.notice(ReasonUnverified, "%s", message)
-	}
-}
-
 func (j *journal) addWritten(obj *unstructured.Unstructured) {
 	j.mu.Lock()
 	defer j.mu.Unlock()

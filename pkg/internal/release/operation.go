@@ -65,7 +65,7 @@ func (op *operation) log() *logrus.Entry {
 }
 
 func (op *operation) verifier() verifier {
-	return verifier{desired: op.desired, objects: op.objects, resolver: op.resolver, renderer: op.renderer}
+	return verifier{op.desired, op.objects, op.resolver, op.renderer, op.journal}
 }
 
 func (op *operation) family() family { return append(family{op.desired.Ref}, op.relatives...) }
@@ -84,12 +84,7 @@ func (op *operation) writer(inv *inventory) writer {
 	}
 }
 
-func (op *operation) pruner(inv *inventory) pruner {
-	return pruner{
-		ref: op.desired.Ref, inventory: inv,
-		objects: op.objects, writer: op.writer(inv), wait: op.wait, metrics: op.engine.metrics,
-	}
-}
+func (op *operation) pruner(inv *inventory) pruner { return pruner{writer: op.writer(inv)} }
 
 func (op *operation) hookRunner(resumed, uninstalling bool) hookRunner {
 	return hookRunner{

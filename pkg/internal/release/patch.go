@@ -104,12 +104,11 @@ func displacingPatch(want item, earlier []item, live *unstructured.Unstructured,
 			}
 		}
 	}
-	patch := mergePatch(original, declared, live.Object)
-	data, err := json.Marshal(patch)
-	if err != nil || len(patch) == 0 || len(refused) == 0 {
+	_, patch, err := encodeMergePatch(mergePatch(original, declared, live.Object))
+	if err != nil || len(refused) == 0 {
 		return nil
 	}
-	return data
+	return patch
 }
 
 func mapAt(tree map[string]any, path ...string) map[string]any {

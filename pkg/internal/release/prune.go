@@ -11,19 +11,12 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
-
-	"github.com/drover-io/drover/pkg/internal/base/metrics"
 )
 
 // pruner deletes the objects of an inventory that are not to be kept. It spares what another release has taken over,
 // what asks to be kept, and CRDs, whose objects would go with them.
 type pruner struct {
-	ref       Ref
-	inventory *inventory
-	objects   *objectClient
-	writer    writer
-	wait      *waiter
-	metrics   *metrics.Metrics
+	writer
 	// handOver holds the objects that a relative runs on, as it declares them. They are written, and not deleted.
 	handOver map[objectID]item
 	// awaitFinalizers makes it a failure if finalizers hold a deleted object for long.
@@ -81,11 +74,11 @@ func (p pruner) deleteOwned(i item, deleteCRDs bool) (*unstructured.Unstructured
 	if spared && apierrors.IsForbidden(err) {
 		return nil, nil
 	}
-	if err != nil || live == nil || !p.ref.owns(live) {
+	if err != nil || live == nil || !p.desired.owns(live) {
 		return nil, err
 	}
 	if handedOver {
-		return nil, p.writer.apply(theirs, false)
+		return nil, p.apply(theirs, false)
 	}
 	if spared || AsksToBeKept(i.Unstructured) || AsksToBeKept(live) {
 		if i.kind() == kindCRD {
@@ -104,11 +97,11 @@ func (p pruner) deleteOwned(i item, deleteCRDs bool) (*unstructured.Unstructured
 
 // markLeftBehind marks a CRD that the release gives up, so that another may adopt it.
 func (p pruner) markLeftBehind(crd item, live *unstructured.Unstructured) error {
-	if live.GetAnnotations()[annotationLeftBy] == p.ref.String() {
+	if live.GetAnnotations()[annotationLeftBy] == p.desired.String() {
 		return nil
 	}
 	patch, err := json.Marshal(map[string]metav1.ObjectMeta{
-		"metadata": {Annotations: map[string]string{annotationLeftBy: p.ref.String()}},
+		"metadata": {Annotations: map[string]string{annotationLeftBy: p.desired.String()}},
 	})
 	if err != nil {
 		return err

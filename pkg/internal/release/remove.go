@@ -193,9 +193,9 @@ func verifyAsDeclared(op *operation, r *record) error {
 		return err
 	}
 	complete.history = op.history
-	_, correction, err := complete.verifier().verify(r)
-	if correction != "" {
-		op.engine.connection.Log.Warn(correction)
+	_, err = complete.verifier().verify(r)
+	for _, notice := range complete.journal.notices {
+		op.engine.connection.Log.Warn(notice.Message)
 	}
 	return declared.Secrets.OwnError(err)
 }

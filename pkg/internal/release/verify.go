@@ -5,11 +5,11 @@ import (
 	"fmt"
 	"reflect"
 	"slices"
-	"strings"
 
 	helm "helm.sh/helm/v3/pkg/release"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/client-go/rest"
 
 	"github.com/drover-io/drover/pkg/internal/base/fault"
 )
@@ -21,10 +21,11 @@ type verifier struct {
 	objects  *objectClient
 	resolver *resolver
 	renderer renderer
+	journal  *journal
 }
 
 // verify loads and renders the chart for verifyAgainst, and also returns that rendering.
-func (v verifier) verify(r *record) (made rendered, correction string, err error) {
+func (v verifier) verify(r *record) (made rendered, err error) {
 	var chart Chart
 	if v.desired.LoadDeployed != nil {
 		chart, err = v.desired.LoadDeployed(v.renderer.ctx, r.chartMetadata())
@@ -32,20 +33,20 @@ func (v verifier) verify(r *record) (made rendered, correction string, err error
 		chart, err = v.desired.Load(v.renderer.ctx)
 	}
 	if err != nil {
-		return made, "", &loadError{err}
+		return made, &loadError{err}
 	}
 	if made, err = v.renderer.renderLike(r, chart); err == nil {
-		correction, err = v.verifyAgainst(r, made)
+		err = v.verifyAgainst(r, made)
 	}
-	return made, correction, err
+	return made, err
 }
 
 // verifyAgainst gives a record the rendered hooks, and keeps of its manifest what the rendering or the cluster
-// confirms. It returns a message about what it has corrected, if anything.
-func (v verifier) verifyAgainst(r *record, made rendered) (correction string, err error) {
+// confirms. A notice says what it has corrected, if anything.
+func (v verifier) verifyAgainst(r *record, made rendered) error {
 	manifest, corrected, err := v.confirmManifest(r.Manifest, made.items)
 	if err != nil {
-		return "", err
+		return err
 	}
 	unpaired := slices.Clone(made.hooks)
 	for _, old := range r.Hooks {
@@ -60,13 +61,13 @@ func (v verifier) verifyAgainst(r *record, made rendered) (correction string, er
 		}
 	}
 	if len(corrected) > 0 {
-		correction = fmt.Sprintf("Revision %d of release %s had no valid signature, and differed from the declared "+
-			"chart in %s. Drover has corrected the record, and acted on none of that",
+		v.journal.notice(ReasonUnverified, "Revision %d of release %s had no valid signature, and differed from "+
+			"the declared chart in %s. Drover has corrected the record, and acted on none of that",
 			r.Version, v.desired.Ref, v.desired.Secrets.Reply(joinSome(corrected, maxListedObjects, ", ")))
 	}
 	r.Stamp = cmp.Or(r.Stamp, &stamp{Adopted: true})
 	r.Manifest, r.Hooks, r.Stamp.Removal, r.verified = manifest, made.hooks, v.desired.Removal, true
-	return correction, nil
+	return nil
 }
 
 // counterpart finds a hook among those of another rendering. Its name may have a random part, or be generated.
@@ -150,7 +151,7 @@ func (v verifier) confirmObject(recorded, rendered item) (map[string]any, error)
 
 // ownedObject returns the live object if Helm's marks on it name this release, and nil otherwise.
 func (v verifier) ownedObject(i item) (*unstructured.Unstructured, error) {
-	if i.resource == nil || !addressable(i) {
+	if i.resource == nil || i.GetName() == "" || !addressable(i.GetName()) || !addressable(i.GetNamespace()) {
 		return nil, nil
 	}
 	live, err := v.objects.get(i)
@@ -160,8 +161,5 @@ func (v verifier) ownedObject(i item) (*unstructured.Unstructured, error) {
 	return live, err
 }
 
-// addressable reports whether an object's name and namespace can be part of a request's path.
-func addressable(i item) bool {
-	bad := func(name string) bool { return name == "." || name == ".." || strings.ContainsAny(name, "/%") }
-	return i.GetName() != "" && !bad(i.GetName()) && !bad(i.GetNamespace())
-}
+// addressable reports whether a name can be part of a request's path.
+func addressable(name string) bool { return len(rest.IsValidPathSegmentName(name)) == 0 }
