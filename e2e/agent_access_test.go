@@ -16,7 +16,7 @@ import (
 func TestAgentReachesOnlyItsOwnCluster(t *testing.T) {
 	w := pulledWorkspace(t)
 	one, two := w.Cluster("one"), w.Cluster("two")
-	// bundle deploys files to one site, and returns the request for their Content.
+	// bundle deploys files to one cluster, and returns the request for their Content.
 	bundle := func(s *framework.Cluster, value string) string {
 		w.Apply(fmt.Sprintf(`
 apiVersion: fleet.cattle.io/v1alpha1

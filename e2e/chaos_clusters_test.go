@@ -53,7 +53,7 @@ func (c *chaos) addBystander() {
 func (c *chaos) restoreSnapshot() func() {
 	c.healAll()
 	// What was half-way through its removal would be left running too, which no model can predict.
-	c.settle()
+	c.converge()
 	snapshot, err := c.w.API.Snapshot(c.w.T.Context())
 	framework.NoError(c.w.T, err)
 	before := slices.Clone(c.releases)
@@ -63,7 +63,7 @@ func (c *chaos) restoreSnapshot() func() {
 	c.w.HelmOp(later, "defaultNamespace: $NS-later")
 	c.w.Within(chaosPatience, c.w.Ready("HelmOp", later))
 	var listed []framework.Check
-	for _, s := range c.sites {
+	for _, s := range c.targets {
 		at := s.In("$NS-later")
 		c.foreign[s.API] = append(c.foreign[s.API], at.Deployed(later, 1), at.Untouched("ConfigMap", later))
 		listed = append(listed, c.w.Condition(framework.FleetCluster, s.Name, fleet.ConditionLeftovers, corev1.ConditionTrue, "$NS-later/"))
@@ -82,7 +82,7 @@ func (c *chaos) restoreSnapshot() func() {
 		c.declare(r)
 	}
 	c.w.Within(chaosPatience, listed...)
-	c.settle()
+	c.converge()
 	return nil
 }
 

@@ -111,7 +111,7 @@ func (c *chaos) outage(begin func(*sandbox.Cluster)) func() {
 // anyAPI picks one of the ways by which the server or the agent reaches an API server.
 func (c *chaos) anyAPI() *sandbox.Proxy {
 	apis := []*sandbox.Proxy{c.w.Server.API}
-	for _, s := range c.sites {
+	for _, s := range c.targets {
 		if apis = append(apis, s.Proxy); s.Link != s.Proxy {
 			apis = append(apis, s.Link)
 		}

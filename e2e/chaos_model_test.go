@@ -17,8 +17,8 @@ import (
 // A chaosRelease is one HelmOp or HelmChart, as it is declared now.
 type chaosRelease struct {
 	kind, name string
-	// sites has a bit for each Cluster that a HelmOp targets.
-	sites, version, round                int
+	// targets has a bit for each Cluster that a HelmOp targets.
+	targets, version, round              int
 	oci, atomic, endless                 bool
 	workload, hook, login, moved, broken bool
 }
@@ -33,7 +33,7 @@ func (o chaosObject) String() string { return o.at.Title(o.kind, o.name) }
 
 func (c *chaos) newRelease(slot int) *chaosRelease {
 	c.created++
-	r := &chaosRelease{kind: "HelmOp", name: fmt.Sprintf("r%d", c.created), sites: 1<<len(c.sites) - 1, version: 1, oci: slot%2 == 1, atomic: slot%4 == 0}
+	r := &chaosRelease{kind: "HelmOp", name: fmt.Sprintf("r%d", c.created), targets: 1<<len(c.targets) - 1, version: 1, oci: slot%2 == 1, atomic: slot%4 == 0}
 	if r.workload, r.hook, r.login = c.random.Intn(2) == 0, c.random.Intn(2) == 0, c.random.Intn(2) == 0; slot%3 == 2 {
 		r.kind = "HelmChart"
 	}
@@ -46,8 +46,8 @@ func (c *chaos) places(r *chaosRelease) (places []framework.Client) {
 	if r.kind == "HelmChart" {
 		return []framework.Client{c.w.In("$NS-chart" + suffix)}
 	}
-	for n, s := range c.sites {
-		if r.sites&(1<<n) != 0 {
+	for n, s := range c.targets {
+		if r.targets&(1<<n) != 0 {
 			places = append(places, s.In("$NS-"+s.Name+suffix))
 		}
 	}
@@ -57,7 +57,7 @@ func (c *chaos) places(r *chaosRelease) (places []framework.Client) {
 func (c *chaos) allPlaces() (places []framework.Client) {
 	for _, kind := range []string{"HelmOp", "HelmChart"} {
 		for _, moved := range []bool{false, true} {
-			places = append(places, c.places(&chaosRelease{kind: kind, sites: -1, moved: moved})...)
+			places = append(places, c.places(&chaosRelease{kind: kind, targets: -1, moved: moved})...)
 		}
 	}
 	return places
@@ -94,13 +94,13 @@ func (c *chaos) declare(r *chaosRelease) {
 	if r.oci {
 		version += ", chart: null, repo: " + framework.ToJSON(c.registry.Ref("app"))
 	}
-	var targets []string
+	var entries []string
 	for _, at := range c.places(r) {
 		cluster := strings.TrimPrefix(at.NS[:len(at.NS)-len("-a")], c.w.NS+"-")
-		targets = append(targets, fmt.Sprintf("{clusterName: %s, defaultNamespace: %s}", cluster, at.NS))
+		entries = append(entries, fmt.Sprintf("{clusterName: %s, defaultNamespace: %s}", cluster, at.NS))
 	}
 	c.w.HelmOp(r.name, fmt.Sprintf("{helm: {%s, atomic: %t, values: %s}, targets: [%s], downstreamResources: [%s], insecureSkipTLSVerify: true, correctDrift: {enabled: true}}",
-		version, r.atomic, c.values(r), strings.Join(targets, ", "), map[bool]string{true: "{kind: Secret, name: login}"}[r.login]))
+		version, r.atomic, c.values(r), strings.Join(entries, ", "), map[bool]string{true: "{kind: Secret, name: login}"}[r.login]))
 }
 
 // edit makes one random change to what is declared.
@@ -114,7 +114,7 @@ func (c *chaos) edit() {
 		r = c.newRelease(slot)
 		c.releases[slot] = r
 	case 1:
-		r.sites = 1 + c.random.Intn(1<<len(c.sites)-1)
+		r.targets = 1 + c.random.Intn(1<<len(c.targets)-1)
 	case 2:
 		r.moved = !r.moved
 	case 3:

@@ -37,7 +37,7 @@ type chaos struct {
 	clusters []*sandbox.Cluster
 	// abandoned are clusters that rebuilt ones have replaced. They run until all is in order again.
 	abandoned      []*sandbox.Cluster
-	sites          []*framework.Cluster
+	targets        []*framework.Cluster
 	pushed, pulled *framework.Cluster
 	registry       *sandbox.Registry
 
@@ -58,7 +58,7 @@ func TestChaos(t *testing.T) {
 	t.Parallel()
 	c := startChaos(t)
 	t.Logf("seed %d", *chaosSeed)
-	c.settle()
+	c.converge()
 
 	made, faults := map[string]int{}, c.drawFaults(*chaosCount)
 	for round := range slices.Chunk(faults, faultsPerRound) {
@@ -71,7 +71,7 @@ func TestChaos(t *testing.T) {
 		t.Logf("faults: %s", strings.Join(names, ", "))
 		c.healAll()
 		healed := time.Now()
-		c.settle()
+		c.converge()
 		t.Logf("in order again after %s; %d edits and %d spoilt requests so far", time.Since(healed).Round(time.Second/10), c.edits, c.spoilt.Load())
 	}
 	t.Logf("%d faults: %v", len(faults), made)
@@ -81,7 +81,7 @@ func TestChaos(t *testing.T) {
 		c.w.Delete(r.kind, r.name)
 	}
 	c.releases, c.survivors = nil, nil
-	c.settle()
+	c.converge()
 	c.w.Eventually(holdsOnly(c.w.In(""), "Secret", "drover.io/set in (deployments, staged-copies, chart-values)", nil))
 }
 
@@ -94,7 +94,7 @@ func startChaos(t *testing.T) *chaos {
 	c.pushed = w.ClusterOn(clusters[1], "pushed")
 	w.Placement = framework.Pulled
 	c.pulled = w.ClusterOn(clusters[2], "pulled")
-	c.sites = []*framework.Cluster{c.pushed, c.pulled}
+	c.targets = []*framework.Cluster{c.pushed, c.pulled}
 	c.pulled.Agent.Args = append(c.pulled.Agent.Args, renderTimeout)
 	c.pulled.Agent.Launch()
 	t.Cleanup(c.healAll)
@@ -124,7 +124,7 @@ func (c *chaos) strike(fault chaosFault) {
 }
 
 func (c *chaos) agents() (agents []*sandbox.Daemon) {
-	for _, s := range c.sites {
+	for _, s := range c.targets {
 		if s.Agent != nil {
 			agents = append(agents, s.Agent.Daemon)
 		}
@@ -143,8 +143,8 @@ func (c *chaos) running() error {
 	return nil
 }
 
-// settle mends the specs that cannot work, and then touches nothing until all is in order.
-func (c *chaos) settle() {
+// converge mends the specs that cannot work, and then touches nothing until all is in order.
+func (c *chaos) converge() {
 	c.w.T.Helper()
 	for _, r := range c.releases {
 		if r.broken {
@@ -200,7 +200,7 @@ func (c *chaos) checkLeaks() {
 			c.w.T.Logf("%s: %d after the faults, and %d after a restart", name, used[name], fresh[name])
 		}
 	}
-	c.settle()
+	c.converge()
 }
 
 // usage counts each process's goroutines, and each API server's open watches, in all and by resource.

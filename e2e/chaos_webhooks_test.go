@@ -18,7 +18,7 @@ import (
 // mutateCopies has a webhook give the copied Secret another password at every write.
 func (c *chaos) mutateCopies() func() {
 	const rules = `[{apiGroups: [""], apiVersions: [v1], resources: [secrets], operations: [CREATE, UPDATE]}]`
-	s := c.sites[c.random.Intn(len(c.sites))]
+	s := c.targets[c.random.Intn(len(c.targets))]
 	heal := c.addWebhook(s.API, "MutatingWebhookConfiguration", rules, `request.name == "login"`, func(response *admissionv1.AdmissionResponse) {
 		response.Allowed, response.PatchType = true, new(admissionv1.PatchTypeJSONPatch)
 		response.Patch = fmt.Appendf(nil, `[{"op": "add", "path": "/data", "value": {"password": %q}}]`, rand.Text()[:24])

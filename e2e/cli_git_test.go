@@ -20,10 +20,10 @@ func TestDiffPredictsAGitRepo(t *testing.T) {
 	options := w.Expand("defaultNamespace: $NS\ntargetCustomizations: [{name: dev, clusterSelector: {matchLabels: {env: dev}}, downstreamResources: [{kind: Secret, name: login}]}]\n")
 	repo.Commit(gitserver.Files{"web/fleet.yaml": options, "web/a.yaml": "{apiVersion: v1, kind: ConfigMap, metadata: {name: web}, data: {version: a}}"})
 	file := "apiVersion: fleet.cattle.io/v1alpha1\nkind: GitRepo\nmetadata: {name: apps}\nspec: {repo: " + repo.URL + ", clientSecretName: git, pollingInterval: 1s, targets: [{clusterSelector: {}}]}\n"
-	settle := func() { c.Run(0, "", "status", "gitrepo/apps", "--wait", "--timeout", "1m") }
+	awaitReady := func() { c.Run(0, "", "status", "gitrepo/apps", "--wait", "--timeout", "1m") }
 
 	c.Run(0, file, "render", "-f", "-", "--cluster", "one").MustSay(t, "name: login", "version: a")
-	predict(c, "a new GitRepo", places, func() { w.Apply(file); settle() }, file, "-f", "-")
+	predict(c, "a new GitRepo", places, func() { w.Apply(file); awaitReady() }, file, "-f", "-")
 	c.Run(0, "", "status", "apps").MustSay(t, "Bundle apps-web", "copy Secret")
 	c.Run(0, "", "explain", "gitrepo/apps", "--cluster", "two").
 		MustSay(t, "customization dev", "clusterSelector needs env=dev, and the cluster has env=prod")
@@ -33,7 +33,7 @@ func TestDiffPredictsAGitRepo(t *testing.T) {
 	edit := gitserver.Files{"web/a.yaml": "{apiVersion: v1, kind: ConfigMap, metadata: {name: web}, data: {version: b}}"}
 	framework.NoError(t, edit.Write(repo.Dir))
 	predict(c, "an edited folder", places, func() { repo.Commit(edit) }, "", "web")
-	settle()
+	awaitReady()
 
 	relabelled := "apiVersion: fleet.cattle.io/v1alpha1\nkind: Cluster\nmetadata: {name: two, labels: {env: dev}}\nspec: {kubeConfigSecret: two-kubeconfig}\n"
 	predict(c, "a relabelled Cluster", places, func() { w.Label(two, "env=dev") }, relabelled, "-f", "-")

@@ -170,7 +170,7 @@ func TestExplainSaysWhatADeploymentWaitsFor(t *testing.T) {
 	c.Run(0, "", "explain", "helmop/second").MustSay(t, "its dependency paused, which is", "its dependency absent, which is not deployed")
 }
 
-func TestCheckSurveysAnInstallation(t *testing.T) {
+func TestCheckReportsOnAnInstallation(t *testing.T) {
 	t.Parallel()
 	w := framework.NewInstallation(t, framework.NewCluster(t)).Workspace(t)
 	w.StopServer()

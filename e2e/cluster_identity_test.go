@@ -73,7 +73,7 @@ func TestRebuiltClusterIsDeployedAgain(t *testing.T) {
 	// The two Clusters also show that those who share a cluster move together.
 	rebuilt := framework.NewCluster(t)
 	var before, after []framework.Check
-	var sites []*framework.Cluster
+	var clusters []*framework.Cluster
 	for _, p := range framework.Placements {
 		w := first.Another()
 		w.Placement = p
@@ -82,7 +82,7 @@ func TestRebuiltClusterIsDeployedAgain(t *testing.T) {
 		w.HelmOp("next", "dependsOn: [{name: web}]")
 		w.Eventually(w.Ready("HelmOp", "next"))
 		there := w.On(rebuilt)
-		sites = append(sites, one)
+		clusters = append(clusters, one)
 		before = append(before, w.NotReady("HelmOp", "web"), w.NotReady("HelmOp", "next"), there.NoRelease("next"))
 		after = append(after, w.Ready("HelmOp", "web"), w.Ready("HelmOp", "next"), there.Deployed("web", 1), there.Deployed("next", 1),
 			there.Data("Secret", "login", "password", "first"), w.Event("HelmOp", "web", "rebuilt"), w.Event(framework.FleetCluster, "one", "rebuilt"))
@@ -91,7 +91,7 @@ func TestRebuiltClusterIsDeployedAgain(t *testing.T) {
 		}
 	}
 	var proceed []func()
-	for _, s := range sites {
+	for _, s := range clusters {
 		proceed = append(proceed, s.Proxy.Inject(sandbox.Fault{Method: "POST", Path: "/namespaces/" + s.NS + "/secrets", Hang: true}))
 		s.Proxy.PointAt(rebuilt)
 	}

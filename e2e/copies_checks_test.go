@@ -27,7 +27,7 @@ func copying(sources ...string) string {
 	return "downstreamResources: [" + strings.Join(entries, ", ") + "]\n"
 }
 
-// stagedCopies checks how many objects in a site's cluster namespace hold a value. Going
+// stagedCopies checks how many objects in a cluster's cluster namespace hold a value. Going
 // by content, it finds a leftover whatever it is called.
 func stagedCopies(w *framework.Workspace, s *framework.Cluster, value string, want int) framework.Check {
 	return func() error {

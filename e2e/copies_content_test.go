@@ -233,30 +233,30 @@ func TestCopyThatSomeoneReplacesAtTheLastMomentIsNotDeleted(t *testing.T) {
 
 func TestRotationReachesEveryCopyWithoutARevision(t *testing.T) {
 	framework.InEachPlacement(t, func(t *testing.T, w *framework.Workspace) {
-		sites := []*framework.Cluster{w.Cluster("one"), w.Cluster("two")}
+		clusters := []*framework.Cluster{w.Cluster("one"), w.Cluster("two")}
 		w.Secret("login", "password", "first")
 		var installed, rotated []framework.Check
 		for i := range 10 {
 			name, namespace := fmt.Sprint("web", i), fmt.Sprint("$NS-", i/2)
 			w.HelmOp(name, copying("login")+"defaultNamespace: "+namespace)
 			installed = append(installed, w.Ready("HelmOp", name))
-			for _, s := range sites {
+			for _, s := range clusters {
 				installed = append(installed, s.In(namespace).Deployed(name, 1))
 				rotated = append(rotated, s.In(namespace).Data("Secret", "login", "password", "second"))
 			}
 		}
 		w.Eventually(installed...)
-		staging := len(w.Server.API.Writes(sites[0].ClusterNS + "/secrets"))
-		sites[0].Proxy.Forget()
+		staging := len(w.Server.API.Writes(clusters[0].ClusterNS + "/secrets"))
+		clusters[0].Proxy.Forget()
 
 		w.Secret("login", "password", "second")
 		w.Eventually(rotated...)
 		w.Barrier()
 		w.Now(installed...)
-		if writes := w.Server.API.Writes(sites[0].ClusterNS + "/secrets")[staging:]; len(writes) != 1 {
+		if writes := w.Server.API.Writes(clusters[0].ClusterNS + "/secrets")[staging:]; len(writes) != 1 {
 			t.Errorf("staging took %v, want one write", writes)
 		}
-		if writes := sites[0].Proxy.Writes("/namespaces/" + w.NS); len(writes) != 5 {
+		if writes := clusters[0].Proxy.Writes("/namespaces/" + w.NS); len(writes) != 5 {
 			t.Errorf("delivery took %v, want one write for each of 5 namespaces", writes)
 		}
 	})

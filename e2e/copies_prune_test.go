@@ -113,12 +113,12 @@ func TestCopiesFollowRetargetingsMadeWhileDown(t *testing.T) {
 	w.Eventually(after...)
 }
 
-// deliverLogin deploys HelmOp "web", with further spec, and a copy of Secret "login" to every site.
-func deliverLogin(w *framework.Workspace, spec string, sites ...*framework.Cluster) {
+// deliverLogin deploys HelmOp "web", with further spec, and a copy of Secret "login" to every cluster.
+func deliverLogin(w *framework.Workspace, spec string, clusters ...*framework.Cluster) {
 	w.T.Helper()
 	w.Secret("login", "password", "first")
 	w.HelmOp("web", copying("login")+spec)
-	for _, s := range sites {
+	for _, s := range clusters {
 		w.Eventually(s.Deployed("web", 1), s.Data("Secret", "login", "password", "first"))
 	}
 	w.Eventually(w.Ready("HelmOp", "web"))

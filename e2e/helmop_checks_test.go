@@ -7,27 +7,27 @@ import (
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 )
 
-// eachSite joins one check for every site.
-func eachSite(of func(*framework.Cluster) framework.Check, sites ...*framework.Cluster) framework.Check {
+// eachCluster joins one check for every cluster.
+func eachCluster(of func(*framework.Cluster) framework.Check, clusters ...*framework.Cluster) framework.Check {
 	return func() error {
 		var errs []error
-		for _, s := range sites {
+		for _, s := range clusters {
 			errs = append(errs, of(s)())
 		}
 		return errors.Join(errs...)
 	}
 }
 
-// haveValues checks the final values of a release on every site.
-func haveValues(release, want string, sites ...*framework.Cluster) framework.Check {
-	return eachSite(func(s *framework.Cluster) framework.Check { return s.Values(release, want) }, sites...)
+// haveValues checks the final values of a release on every cluster.
+func haveValues(release, want string, clusters ...*framework.Cluster) framework.Check {
+	return eachCluster(func(s *framework.Cluster) framework.Check { return s.Values(release, want) }, clusters...)
 }
 
-// runVersion checks the chart version of a release of sandbox.App on every site.
-func runVersion(release, want string, sites ...*framework.Cluster) framework.Check {
-	return eachSite(func(s *framework.Cluster) framework.Check {
+// runVersion checks the chart version of a release of sandbox.App on every cluster.
+func runVersion(release, want string, clusters ...*framework.Cluster) framework.Check {
+	return eachCluster(func(s *framework.Cluster) framework.Check {
 		return s.Field("ConfigMap", release, ".data.version", want)
-	}, sites...)
+	}, clusters...)
 }
 
 // helmOpSays checks a HelmOp's status, once that is about the present spec.

@@ -98,7 +98,7 @@ func leakThroughCopies(w *framework.Workspace, one *framework.Cluster) {
 
 // leakThroughValues feeds the marker to releases of both APIs that work, drift and fail.
 func leakThroughValues(w *framework.Workspace, one *framework.Cluster) {
-	var settled []framework.Check
+	var reported []framework.Check
 	for name, values := range map[string]string{
 		"works": "password: $MARKER", "fails": "fail: $MARKER", "named": "name: $MARKER", "schema": "pin: $MARKER",
 		"syntax": "syntax: $MARKER", "unencoded": "unencoded: $MARKER",
@@ -108,12 +108,12 @@ func leakThroughValues(w *framework.Workspace, one *framework.Cluster) {
 		w.HelmOp(name, copying(name)+"helm: {chart: leaky, valuesFrom: [{secretKeyRef: {name: "+name+"}}]}")
 		w.HelmChart(name, "{chart: leaky, valuesSecrets: [{name: "+name+", keys: [values.yaml]}]}")
 		if name == "works" {
-			settled = append(settled, w.Ready("HelmOp", name), w.Ready("HelmChart", name))
+			reported = append(reported, w.Ready("HelmOp", name), w.Ready("HelmChart", name))
 		} else {
-			settled = append(settled, w.Event("HelmOp", name, "Warning"), w.Event("HelmChart", name, "Warning"))
+			reported = append(reported, w.Event("HelmOp", name, "Warning"), w.Event("HelmChart", name, "Warning"))
 		}
 	}
-	w.Eventually(settled...)
+	w.Eventually(reported...)
 	one.Patch("Secret", "works-own", "stringData: {password: $MARKER-drifted}")
 	w.Eventually(w.NotReady("HelmOp", "works", "works-own"))
 }

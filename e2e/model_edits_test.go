@@ -28,7 +28,7 @@ func (m *model) note(format string, args ...any) {
 }
 
 func (m *model) edit() {
-	slot, source, s := m.random.IntN(len(m.ops)), pickOne(m, modelSources), pickOne(m, m.sites)
+	slot, source, s := m.random.IntN(len(m.ops)), pickOne(m, modelSources), pickOne(m, m.clusters)
 	pickOne(m, []func(){
 		func() { m.writeSource(source, false) },
 		func() { m.writeSource(source, false) },
@@ -214,7 +214,7 @@ func (m *model) mend() {
 }
 
 func (m *model) reconnect() {
-	for _, s := range m.sites {
+	for _, s := range m.clusters {
 		s.Link.Restore()
 	}
 	m.w.StartServer()

@@ -17,9 +17,9 @@ import (
 
 // A model is what has been declared in one workspace.
 type model struct {
-	w      *framework.Workspace
-	sites  []*framework.Cluster
-	random *rand.Rand
+	w        *framework.Workspace
+	clusters []*framework.Cluster
+	random   *rand.Rand
 
 	sources                   map[string]modelObject // by "Kind/name"
 	ops                       [3]*modelOp
@@ -49,9 +49,9 @@ type modelOp struct {
 
 func newModel(w *framework.Workspace, random *rand.Rand) *model {
 	m := &model{w: w, random: random, sources: map[string]modelObject{}, envs: map[*framework.Cluster]string{}, touched: map[string]bool{}}
-	m.sites = []*framework.Cluster{w.Cluster("one"), w.Cluster("two")}
+	m.clusters = []*framework.Cluster{w.Cluster("one"), w.Cluster("two")}
 	w.Secret("taken", "key", "ours")
-	for _, s := range m.sites {
+	for _, s := range m.clusters {
 		m.relabel(s)
 		for _, namespace := range modelNamespaces {
 			s.Namespace(namespace)
@@ -67,7 +67,7 @@ func newModel(w *framework.Workspace, random *rand.Rand) *model {
 	for slot := range m.ops {
 		m.editOp(slot, func(*modelOp) {})
 	}
-	m.settle(nil)
+	m.converge(nil)
 	return m
 }
 
@@ -81,11 +81,11 @@ func (m *model) opsOn(s *framework.Cluster) []*modelOp {
 
 func (op *modelOp) sources() []string { return slices.Concat(op.entries, op.targetEntries) }
 
-// settle waits until what exists is what the model says, and then checks what was to stay as it was.
-func (m *model) settle(stable func() []framework.Check) {
+// converge waits until what exists is what the model says, and then checks what was to stay as it was.
+func (m *model) converge(stable func() []framework.Check) {
 	m.w.T.Helper()
 	checks := []framework.Check{m.chartAsDeclared, m.opsAsDeclared}
-	for _, s := range m.sites {
+	for _, s := range m.clusters {
 		checks = append(checks, func() error { return m.stagedAsDeclared(s) })
 		for _, namespace := range modelNamespaces {
 			checks = append(checks, func() error { return m.deliveredAsDeclared(s, namespace) })
@@ -97,7 +97,7 @@ func (m *model) settle(stable func() []framework.Check) {
 		m.w.Now(stable()...)
 	}
 	clear(m.touched)
-	m.note("settled")
+	m.note("converged")
 }
 
 // stableChecks notes the present releases and copies. What it returns checks those that the burst has no business with.
@@ -107,7 +107,7 @@ func (m *model) stableChecks() func() []framework.Check {
 		check  framework.Check
 	}
 	var candidates []candidate
-	for _, s := range m.sites {
+	for _, s := range m.clusters {
 		for _, op := range m.opsOn(s) {
 			at, reasons := s.In(op.namespace), []string{op.name, s.Name, "group"}
 			candidates = append(candidates,

@@ -37,13 +37,13 @@ func TestModel(t *testing.T) {
 					steps++
 				}
 				m.mend()
-				m.settle(stable)
+				m.converge(stable)
 			}
 
 			for slot := range m.ops {
 				m.deleteOp(slot)
 			}
-			m.settle(nil)
+			m.converge(nil)
 		})
 	}
 }

@@ -46,9 +46,9 @@ func TestEditOrDeletionCancelsASlowDownload(t *testing.T) {
 	framework.InEachPlacement(t, func(t *testing.T, w *framework.Workspace) {
 		one, slow := w.Cluster("one"), newTricklingServer(t)
 		w.Set("SLOW", slow.URL)
-		for _, fate := range []string{"edited", "deleted"} {
-			w.HelmOp(fate, "helm: {repo: $SLOW/pinned-"+fate+"}")
-			w.HelmOp("lookup-"+fate, "helm: {repo: $SLOW/lookup-"+fate+", version: 1.x}")
+		for _, change := range []string{"edited", "deleted"} {
+			w.HelmOp(change, "helm: {repo: $SLOW/pinned-"+change+"}")
+			w.HelmOp("lookup-"+change, "helm: {repo: $SLOW/lookup-"+change+", version: 1.x}")
 		}
 		w.Eventually(slow.downloads(4))
 		for _, prefix := range []string{"", "lookup-"} {
@@ -65,10 +65,10 @@ func TestEditOrDeletionCancelsASlowHelmChartOrGitRepo(t *testing.T) {
 	git, slow := w.Git(), newTricklingServer(t)
 	commit := git.Push(framework.GitFiles{"cm.yaml": framework.GitConfigMap("a", "1")})
 	w.Set("SLOW", slow.URL)
-	for _, fate := range []string{"edited", "deleted"} {
-		w.HelmChart(fate, "repo: $SLOW/chart-"+fate)
-		w.GitRepo("poll-"+fate, "repo: $SLOW/poll-"+fate)
-		w.GitRepo("fetch-"+fate, fmt.Sprintf("{repo: $SLOW/fetch-%s, revision: %q}", fate, commit))
+	for _, change := range []string{"edited", "deleted"} {
+		w.HelmChart(change, "repo: $SLOW/chart-"+change)
+		w.GitRepo("poll-"+change, "repo: $SLOW/poll-"+change)
+		w.GitRepo("fetch-"+change, fmt.Sprintf("{repo: $SLOW/fetch-%s, revision: %q}", change, commit))
 	}
 	w.Eventually(slow.downloads(6))
 	w.Patch("HelmChart", "edited", "spec: {repo: $REPO}")

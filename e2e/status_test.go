@@ -72,7 +72,7 @@ func TestManagementWritesAreFewAndNoneAtRest(t *testing.T) {
 	w := framework.SerialWorkspace(t)
 	a, b, c := threeClusters(w)
 	w.ClusterGroup("all", "{}")
-	settled := func() {
+	awaitReady := func() {
 		t.Helper()
 		w.Eventually(w.Ready("HelmOp", "web"), w.Field("ClusterGroup", "all", ".status.display.readyBundles", "3/3"),
 			w.Field("ClusterGroup", "all", ".status.resourceCounts.ready", "3"), w.Ready("ClusterGroup", "all"))
@@ -89,15 +89,15 @@ func TestManagementWritesAreFewAndNoneAtRest(t *testing.T) {
 	w.Eventually(w.Ready("ClusterGroup", "all"), w.Field("ClusterGroup", "all", ".status.clusterCount", "3"))
 	w.Server.API.Forget()
 	w.HelmOp("web", targetsOfThree+withValues("{round: 1}"))
-	settled()
+	awaitReady()
 	w.Now(writes(20))
 
 	w.Server.API.Forget()
 	w.HelmOp("web", targetsOfThree+withValues("{round: 2}"))
-	settled()
+	awaitReady()
 	w.Now(writes(14), haveValues("web", "{round: 2}", a, b, c))
 
-	settled()
+	awaitReady()
 	w.StopServer()
 	w.Server.API.Forget()
 	w.StartServer()

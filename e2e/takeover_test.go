@@ -16,8 +16,8 @@ import (
 
 const fleetValues = `{"workload":"ready"}`
 
-// asFleetLeftIt writes a HelmOp, its Bundle, and for each site a deployment and a release, as Fleet does.
-func asFleetLeftIt(w *framework.Workspace, name, extraSpec string, sites ...*framework.Cluster) {
+// asFleetLeftIt writes a HelmOp, its Bundle, and for each cluster a deployment and a release, as Fleet does.
+func asFleetLeftIt(w *framework.Workspace, name, extraSpec string, clusters ...*framework.Cluster) {
 	w.T.Helper()
 	w.Set("NAME", name)
 	w.Apply(`
@@ -46,7 +46,7 @@ spec:
 	for _, kind := range []string{"HelmOp", "Bundle"} {
 		w.Patch(kind, name, `status: {conditions: [{type: Ready, status: "True"}], summary: {ready: 2, desiredReady: 2}}`, "status")
 	}
-	for _, s := range sites {
+	for _, s := range clusters {
 		fleetDeployment(w, s, name, "fleet.cattle.io/fleet-helm-name: $NAME")
 		s.Apply("{apiVersion: v1, kind: Secret, metadata: {name: copied-$NAME, labels: {fleet.cattle.io/bundledeployment: $NAME}}, stringData: {key: value}}")
 	}

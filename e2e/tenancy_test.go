@@ -7,8 +7,8 @@ import (
 )
 
 // tenantAccount makes a service account named $NS that may do anything with ConfigMaps and Secrets in namespace $NS, and nothing else.
-func tenantAccount(sites ...*framework.Cluster) {
-	for _, s := range sites {
+func tenantAccount(clusters ...*framework.Cluster) {
+	for _, s := range clusters {
 		s.T.Helper()
 		s.Namespace("$NS")
 		s.Namespace("cattle-fleet-system")
@@ -58,7 +58,7 @@ func serviceAccountLimitsTheDeployment(_ *testing.T, w *framework.Workspace) {
 	for name := range refused {
 		w.Eventually(w.NotReady("HelmOp", name, "$NS/one", "$NS/two", "cattle-fleet-system"), w.Event("HelmOp", name, "Warning"))
 	}
-	w.Now(eachSite(func(s *framework.Cluster) framework.Check { return s.Absent("Deployment", "helm") }, one, two),
+	w.Now(eachCluster(func(s *framework.Cluster) framework.Check { return s.Absent("Deployment", "helm") }, one, two),
 		one.Absent("ConfigMap", "lookup"), one.Absent("ConfigMap", "values"), one.Absent("ConfigMap", "missing"), one.Absent("Namespace", "$NS-new"),
 		one.Field("Namespace", "$NS", ".metadata.labels.tenant", ""), one.Absent("Secret", "$NS-closed/login"))
 
