@@ -9,7 +9,6 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/tools/cache"
 
@@ -123,14 +122,6 @@ func stays(p *placement, obj applyset.Object) bool {
 // exactly keeps a deletion from hitting another object that has taken the name.
 func exactly(obj metav1.Object) *metav1.DeleteOptions {
 	return metav1.NewPreconditionDeleteOptions(string(obj.GetUID()))
-}
-
-// ignoreGone also ignores a failed precondition, which means that the object is gone or has changed.
-func ignoreGone(err error) error {
-	if apierrors.IsNotFound(err) || apierrors.IsConflict(err) {
-		return nil
-	}
-	return err
 }
 
 // annotate returns a merge patch that sets an annotation, unless another object has taken the name.

@@ -13,6 +13,7 @@ import (
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	"github.com/drover-io/drover/pkg/internal/desired"
 	"github.com/drover-io/drover/pkg/internal/kube/clients"
+	"github.com/drover-io/drover/pkg/internal/kube/controller"
 	"github.com/drover-io/drover/pkg/internal/source/bundledir"
 )
 
@@ -112,17 +113,13 @@ func registerContents(ctx context.Context, m *clients.Management) error {
 	return m.Deployments.Observe(ctx, func(old, now *fleet.BundleDeployment) {
 		before, _ := contentsOfDeployment(old)
 		after, _ := contentsOfDeployment(now)
-		c.drop(before, after)
-	})
-}
-
-func (c *contents) drop(before, after []string) {
-	for _, name := range before {
-		if !slices.Contains(after, name) {
-			c.dropped.Store(name, true)
-			c.Contents.Enqueue("", name)
+		for _, name := range before {
+			if !slices.Contains(after, name) {
+				c.dropped.Store(name, true)
+				c.Contents.Enqueue("", name)
+			}
 		}
-	}
+	})
 }
 
 func (c *contents) onChange(name string, content *fleet.Content) (*fleet.Content, error) {
@@ -145,7 +142,7 @@ func (c *contents) onChange(name string, content *fleet.Content) (*fleet.Content
 			c.Contents.EnqueueAfter("", name, left)
 			return content, nil
 		}
-		return content, ignoreGone(c.Contents.Delete("", name, exactly(content)))
+		return content, controller.IgnoreStale(c.Contents.Delete("", name, exactly(content)))
 	}
 	// Fleet counted a Content's users in finalizers: its own, or one named after each deployment.
 	fleetFinalizers := slices.DeleteFunc(slices.Clone(content.Finalizers), func(f string) bool {

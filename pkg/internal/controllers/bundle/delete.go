@@ -19,6 +19,7 @@ import (
 	"github.com/drover-io/drover/pkg/internal/desired/status"
 	"github.com/drover-io/drover/pkg/internal/kube/applyset"
 	"github.com/drover-io/drover/pkg/internal/kube/clients"
+	"github.com/drover-io/drover/pkg/internal/kube/controller"
 )
 
 // finalize empties the set of a Bundle that is being deleted, and reports whether that is done.
@@ -73,7 +74,7 @@ func deleteValues(m *clients.Management, b *fleet.Bundle) error {
 	if _, inSet := applyset.SetOf(secret); inSet && repo != nil && repo.DeletionTimestamp == nil {
 		return nil
 	}
-	return ignoreGone(m.Secrets.Delete(secret.Namespace, secret.Name, exactly(secret)))
+	return controller.IgnoreStale(m.Secrets.Delete(secret.Namespace, secret.Name, exactly(secret)))
 }
 
 // pruneLeftBehind empties the set of a Bundle that does not exist, as when its finalizer was forced off.
@@ -139,7 +140,7 @@ func (r *reconciler) deleteIfAbandoned(_ context.Context, b *fleet.Bundle, st *s
 	// With the resource version, an annotation that orphans it cannot come in between.
 	options := exactly(b)
 	options.Preconditions.ResourceVersion = &b.ResourceVersion
-	return true, ignoreGone(r.Bundles.Delete(b.Namespace, b.Name, options))
+	return true, controller.IgnoreStale(r.Bundles.Delete(b.Namespace, b.Name, options))
 }
 
 // After a deletion with --cascade=orphan, the owner's Bundles, or the Bundle's deployments, stay and go on
@@ -170,7 +171,7 @@ func Orphan[O, T generic.RuntimeMetaObject, OList, TList runtime.Object](
 		}
 		patch := annotate(obj, fleet.AnnotationOrphaned, string(owner.GetUID()))
 		_, err = kind.Patch(obj.GetNamespace(), obj.GetName(), types.MergePatchType, patch)
-		errs = append(errs, ignoreGone(err))
+		errs = append(errs, controller.IgnoreStale(err))
 	}
 	return true, len(errs) == 0, errors.Join(errs...)
 }
@@ -217,7 +218,7 @@ func (r *reconciler) endOrphaning(b *fleet.Bundle, placements []*placement) (_ *
 		if p.bd != nil && isOrphaned(p.bd) {
 			_, err := r.Deployments.Patch(p.bd.Namespace, p.bd.Name, types.MergePatchType, unorphanPatch(p.bd))
 			// A change that got in between brings another reconcile.
-			errs = append(errs, ignoreGone(err))
+			errs = append(errs, controller.IgnoreStale(err))
 		}
 	}
 	return b, errors.Join(errs...)

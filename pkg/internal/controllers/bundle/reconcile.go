@@ -32,7 +32,6 @@ func (r *reconciler) reconcile(ctx context.Context, b *fleet.Bundle, st *state) 
 		}
 	}()
 
-	// Read what exists.
 	placements, err := readPlacements(ctx, m, key)
 	if err != nil {
 		return nil, err
@@ -80,7 +79,10 @@ func (r *reconciler) reconcile(ctx context.Context, b *fleet.Bundle, st *state) 
 	if changed || retargeted || waves.On || slices.ContainsFunc(placements, (*placement).needsWrite) {
 		// A login that cannot be read holds every cluster, and the fallbacks are still needed afterwards.
 		back.finished = access != nil && back.allUpdated(targeted)
-		d := declarer{bundle: b, inputs: t.inputs, access: access, braking: braking, rollback: back, deployment: m.Deployments.Cached}
+		d := declarer{
+			bundle: b, inputs: t.inputs, access: access, braking: braking,
+			rollback: back, deployment: m.Deployments.Cached,
+		}
 		err = apply(ctx, m, key, placements, d.declare)
 	}
 	err = errors.Join(err, deleteFleetLeftovers(m, b, targeted))

@@ -46,9 +46,7 @@ func Register(ctx context.Context, m *clients.Management) error {
 		m.Deployments.Observe(ctx, r.queueDependencies),
 		m.Clusters.Observe(ctx, func(old, now *fleet.Cluster) {
 			if old != nil && (now == nil || old.Identity() != now.Identity() || now.DeletionTimestamp != nil) {
-				for _, bd := range m.Deployments.In(naming.ClusterNamespace(old.Namespace, old.Name)) {
-					m.Deployments.Enqueue(bd.Namespace, bd.Name)
-				}
+				m.Deployments.EnqueueAll(naming.ClusterNamespace(old.Namespace, old.Name))
 			}
 		}),
 	)

@@ -57,10 +57,7 @@ func (r *reconciler) deleteBundle(ctx context.Context, op *fleet.HelmOp, b *flee
 		return errors.Join(err, result.Err())
 	}
 	err := r.Bundles.Delete(b.Namespace, b.Name, metav1.NewPreconditionDeleteOptions(string(b.UID)))
-	if !apierrors.IsNotFound(err) {
-		return err
-	}
-	return nil
+	return controller.IgnoreStale(err)
 }
 
 // addKeep sets keepResources where it is declared. Targets may share a name, so their matchers count too.
