@@ -105,7 +105,8 @@ func TestHelmOpAndHelmChartClaimOneRelease(t *testing.T) {
 	w.HelmChart("web", "valuesContent: 'from: chart'")
 	w.Eventually(w.Ready("HelmChart", "web"))
 	w.HelmOp("web", "helm: {values: {from: op}}")
-	w.Eventually(w.NotReady("HelmOp", "web", "already belongs to HelmChart $NS/web"))
+	w.Eventually(w.NotReady("HelmOp", "web", "already belongs to HelmChart $NS/web"),
+		w.Field("Bundle", "web", ".status.summary.nonReadyResources[0].blockedBy", w.NS+"/web"))
 	w.Delete("HelmOp", "web")
 	w.Eventually(w.Absent("HelmOp", "web"))
 	w.Now(w.Deployed("web", 1), w.Values("web", "from: chart"))
@@ -120,7 +121,8 @@ func TestReleaseThatWasRefusedLendsNoObjects(t *testing.T) {
 	w.HelmOp("web", "helm: {releaseName: theirs, values: "+values+"}")
 	w.Eventually(w.NotReady("HelmOp", "web", "was not installed for this object"))
 	w.HelmOp("web", "helm: {releaseName: ours, values: "+values+"}")
-	w.Eventually(w.NotReady("HelmOp", "web", "belongs to release $NS/theirs"))
+	w.Eventually(w.NotReady("HelmOp", "web", "belongs to release $NS/theirs"),
+		w.Field("Bundle", "web", ".status.summary.nonReadyResources[0].blockedBy", w.NS+"/theirs"))
 	w.Delete("HelmOp", "web")
 	w.Eventually(w.Absent("HelmOp", "web"), untouched, one.Deployed("theirs", 1))
 }
