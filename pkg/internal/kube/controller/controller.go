@@ -92,7 +92,7 @@ func (c *Controller[Object, Status, State]) run(ctx context.Context, key cache.O
 		return c.gone(ctx, key)
 	}
 	e := c.entryFor(key, cached)
-	obj := c.read(key, e, cached)
+	obj := e.read(cached)
 	if c.config.Skip != nil {
 		if skip, err := c.config.Skip(ctx, obj, e.state); skip || err != nil {
 			return err
@@ -108,7 +108,7 @@ func (c *Controller[Object, Status, State]) run(ctx context.Context, key cache.O
 			return c.removeFinalizer(e.current(obj))
 		}
 	case c.config.Reconcile != nil:
-		if obj, err = c.addFinalizer(e, obj); err != nil {
+		if obj, err = c.addFinalizer(obj); err != nil {
 			return err
 		}
 		status, err = c.config.Reconcile(ctx, obj, e.state)
@@ -136,13 +136,13 @@ func (c *Controller[Object, Status, State]) gone(ctx context.Context, key cache.
 	return nil
 }
 
-func (c *Controller[Object, Status, State]) addFinalizer(e *entry[Object, State], obj *Object) (*Object, error) {
+func (c *Controller[Object, Status, State]) addFinalizer(obj *Object) (*Object, error) {
 	if c.config.SetFinalizers == nil {
 		return obj, nil
 	}
 	written, err := c.config.SetFinalizers(obj, fleet.Finalizer, c.config.FleetFinalizer)
 	if err == nil && written != obj {
-		e.wrote(written)
+		c.Wrote(written)
 	}
 	return written, err
 }

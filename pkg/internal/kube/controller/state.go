@@ -24,44 +24,57 @@ type entry[Object, State any] struct {
 	//
 	// client-go's MutationCache compares resource versions alone, so after a restore of etcd it would prefer our write to
 	// another object of that name. It also evicts by count, and needs a cache.Store, which a deployer does not have.
-	written   atomic.Pointer[Object]
-	writtenAt time.Time
+	written atomic.Pointer[Object]
 	// cachedVersion is the resource version that the cache had at the last run.
 	cachedVersion string
 	// delayedSince is when the status write was first put off, and is zero while none is.
 	delayedSince time.Time
 }
 
-func (e *entry[Object, State]) wrote(obj *Object) {
+// Wrote takes the result of a write that a run made to its own object, so that what follows starts from it.
+//
+// A restore of etcd can lose that write, and no event says so. If the cache never shows it, the object is run again.
+func (c *Controller[Object, Status, State]) Wrote(obj *Object) {
+	key, version := cache.MetaObjectToName(meta(obj)), meta(obj).GetResourceVersion()
+	e := c.entry(key)
+	if e == nil || e.uid != meta(obj).GetUID() {
+		return
+	}
 	e.written.Store(obj)
-	e.writtenAt = time.Now()
+	time.AfterFunc(maxCacheLag, func() {
+		written := e.written.Load()
+		if written == nil || meta(written).GetResourceVersion() != version || !e.written.CompareAndSwap(written, nil) {
+			return
+		}
+		if cached := c.config.Client.Cached(key.Namespace, key.Name); cached != nil && isAhead(written, cached) {
+			c.Add(key)
+		}
+	})
 }
 
-// read returns the object that a run starts from: our last write, while the cache has yet to show it.
-// A restore of etcd can lose that write, so it stops counting when the cache goes back or does not catch up.
-func (c *Controller[Object, Status, State]) read(key cache.ObjectName, e *entry[Object, State], cached *Object) *Object {
+// isAhead reports whether a cache that has cached has yet to show written. One that shows a later edit under
+// an earlier resource version has been restored, and never will.
+func isAhead[Object any](written, cached *Object) bool {
+	return written != nil && meta(written).GetUID() == meta(cached).GetUID() &&
+		meta(written).GetGeneration() >= meta(cached).GetGeneration() && applyset.Newer(meta(written), meta(cached))
+}
+
+// read returns the object that a run starts from: our last write, unless the cache has shown it or has gone back.
+func (e *entry[Object, State]) read(cached *Object) *Object {
 	wentBack := applyset.Newer(&metav1.ObjectMeta{ResourceVersion: e.cachedVersion}, meta(cached))
 	e.cachedVersion = meta(cached).GetResourceVersion()
-	if obj := e.latest(cached); obj != cached && !wentBack && !c.Due(key, e.writtenAt.Add(maxCacheLag)) {
-		return obj
+	if written := e.written.Load(); isAhead(written, cached) && !wentBack {
+		return written
 	}
 	e.written.Store(nil)
 	return cached
 }
 
-// latest returns the newer of obj and our last write.
-func (e *entry[Object, State]) latest(obj *Object) *Object {
-	if written := e.written.Load(); written != nil && applyset.Newer(meta(written), meta(obj)) {
-		return written
-	}
-	return obj
-}
-
-// current is latest for the end of a run on obj. A write made during the run must not cause a conflict.
-// An edit must, because the run's result says nothing about it.
+// current returns obj as our last write left it, for the end of a run on obj. A write made during the run
+// must not cause a conflict. An edit must, because the run's result says nothing about it.
 func (e *entry[Object, State]) current(obj *Object) *Object {
-	if latest := e.latest(obj); meta(latest).GetGeneration() == meta(obj).GetGeneration() {
-		return latest
+	if written := e.written.Load(); isAhead(written, obj) && meta(written).GetGeneration() == meta(obj).GetGeneration() {
+		return written
 	}
 	return obj
 }
@@ -130,15 +143,8 @@ func (c *Controller[Object, Status, State]) Latest(key cache.ObjectName) *Object
 		written = e.written.Load()
 	}
 	obj := c.config.Client.Cached(key.Namespace, key.Name)
-	if obj != nil && written != nil && meta(written).GetUID() == meta(obj).GetUID() && applyset.Newer(meta(written), meta(obj)) {
+	if obj != nil && isAhead(written, obj) {
 		return written
 	}
 	return obj
-}
-
-// Wrote takes the result of a write that a run made to its own object, so that what follows starts from it.
-func (c *Controller[Object, Status, State]) Wrote(obj *Object) {
-	if e := c.entry(cache.MetaObjectToName(meta(obj))); e != nil && e.uid == meta(obj).GetUID() {
-		e.wrote(obj)
-	}
 }

@@ -89,7 +89,7 @@ func (c *Controller[Object, Status, State]) writeStatus(
 	case err != nil:
 		return fmt.Errorf("writing the status of %s: %w", key, err)
 	}
-	e.wrote(written)
+	c.Wrote(written)
 	if config.Recorder != nil {
 		RecordWarnings(config.Recorder, any(written).(runtime.Object), before, after)
 	}
