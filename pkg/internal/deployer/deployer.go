@@ -98,7 +98,6 @@ type Deployer struct {
 	contact     *contactState
 	check       *clusterCheck
 	owners      *otherOwners
-	sweeper     *sweeper
 	copies      *copies.Manager
 	deployments *reconciler
 	// copiesLoaded is set once the claims on copies have been rebuilt. Only checkContact touches it.
@@ -137,7 +136,6 @@ func Start(ctx context.Context, options Options) (*Deployer, error) {
 		HasDeployment: o.hasDeployment,
 		MayTake:       d.owners.mayTakeCopy,
 	})
-	d.sweeper = &sweeper{Options: o, copies: d.copies, contact: d.contact}
 	d.deployments = &reconciler{Options: o, tasks: d.tasks, contact: d.contact, owners: d.owners, copies: d.copies}
 	d.deployments.start(ctx)
 	d.unsubscribe = []func(){
@@ -175,7 +173,7 @@ func (d *Deployer) runTask(ctx context.Context, t task) error {
 		return d.owners.check(ctx)
 	}
 	d.tasks.AddAfter(sweepTask, wait.Jitter(sweepEvery, 0.5))
-	return d.sweeper.sweep(ctx)
+	return d.sweep(ctx)
 }
 
 // requeue queues every deployment, every namespace with copies, and a sweep.

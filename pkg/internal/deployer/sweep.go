@@ -13,7 +13,6 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
-	"github.com/drover-io/drover/pkg/internal/deployer/copies"
 	"github.com/drover-io/drover/pkg/internal/kube/applyset"
 	"github.com/drover-io/drover/pkg/internal/release"
 )
@@ -24,13 +23,6 @@ const (
 	// sweepGrace gives a deployment that is about to be created again the time to appear.
 	sweepGrace = 3 * time.Second
 )
-
-// sweeper deals with the releases and copies that have no deployment.
-type sweeper struct {
-	*Options
-	copies  *copies.Manager
-	contact *contactState
-}
 
 // BundleKey returns a deployment's key in its Cluster's status.knownBundles.
 func BundleKey(bd *fleet.BundleDeployment) string { return bundleOf(bd).String() }
@@ -54,22 +46,22 @@ func removedBundles(cluster *fleet.Cluster, deployments []*fleet.BundleDeploymen
 
 // sweep removes the releases and copies whose deployments were removed without an uninstall,
 // and reports what else has no deployment.
-func (s *sweeper) sweep(ctx context.Context) error {
-	found, err := s.Connection.Releases.Releases(ctx, release.Secrets)
+func (d *Deployer) sweep(ctx context.Context) error {
+	found, err := d.Connection.Releases.Releases(ctx, release.Secrets)
 	if err != nil {
 		return err
 	}
-	deployments := s.Inbox.Deployments()
+	deployments := d.Inbox.Deployments()
 	// These hold the deployments' owner marks, their names, and their release namespaces.
 	declared, present, used := map[string]bool{}, map[string]bool{}, map[string]bool{}
 	for _, bd := range deployments {
 		used[bd.Spec.Options.ReleaseNamespace()] = true
-		declared[s.ownerOf(bd).Marks().Owner], present[bd.Name] = true, true
+		declared[d.ownerOf(bd).Marks().Owner], present[bd.Name] = true, true
 	}
 	var orphans []release.Found
 	var leftovers []leftover
 	unverified := map[string]bool{}
-	scope := ScopeOf(s.Identity)
+	scope := ScopeOf(d.Identity)
 	for _, r := range found {
 		switch {
 		case r.Unverified && r.Marks.Scope == scope:
@@ -78,33 +70,33 @@ func (s *sweeper) sweep(ctx context.Context) error {
 		case !r.Marks.OfKind(ownerKind) || declared[r.Marks.Owner]:
 		case r.Marks.Scope == scope:
 			orphans = append(orphans, r)
-		case !r.Open && !s.sharesCluster(r.Marks.Scope):
-			near := used[r.Namespace] || strings.HasPrefix(r.OwnerName, ownerKind+" "+s.Cluster.Namespace+"/")
+		case !r.Open && !d.sharesCluster(r.Marks.Scope):
+			near := used[r.Namespace] || strings.HasPrefix(r.OwnerName, ownerKind+" "+d.Cluster.Namespace+"/")
 			leftovers = append(leftovers, releaseLeftover(r, near))
 		}
 	}
-	if len(orphans) > 0 || len(s.copies.Orphans(present)) > 0 || len(removedBundles(s.Inbox.Cluster(), deployments)) > 0 {
+	if len(orphans) > 0 || len(d.copies.Orphans(present)) > 0 || len(removedBundles(d.Inbox.Cluster(), deployments)) > 0 {
 		var unknown []leftover
-		unknown, err = s.removeOrphans(ctx, orphans, present, unverified)
+		unknown, err = d.removeOrphans(ctx, orphans, present, unverified)
 		leftovers = append(leftovers, unknown...)
 	}
-	s.reportLeftovers(append(leftovers, s.copyLeftovers(ctx, used)...), err)
+	d.reportLeftovers(append(leftovers, d.copyLeftovers(ctx, used)...), err)
 	return err
 }
 
 // removeOrphans deals with what has this identity and no deployment. That a deployment is absent does not show that
 // someone removed it: a restored etcd snapshot lacks all later ones. So what the Cluster has never known stays, and is returned.
 // present holds the names of deployments, and unverified the namespaces with a release that cannot be uninstalled.
-func (s *sweeper) removeOrphans(
+func (d *Deployer) removeOrphans(
 	ctx context.Context, orphans []release.Found, present, unverified map[string]bool,
 ) (unknown []leftover, err error) {
-	cluster, confirmed, err := s.Inbox.Confirm(ctx, s.Identity)
+	cluster, confirmed, err := d.Inbox.Confirm(ctx, d.Identity)
 	if err != nil {
 		return nil, err
 	}
 	declared, removed := map[string]bool{}, maps.Clone(cluster.Status.KnownBundles)
 	for _, bd := range confirmed {
-		declared[s.ownerOf(&bd).Marks().Owner], present[bd.Name] = true, true
+		declared[d.ownerOf(&bd).Marks().Owner], present[bd.Name] = true, true
 		delete(removed, BundleKey(&bd))
 	}
 	keys, removedNames := map[string]string{}, map[string]bool{}
@@ -124,21 +116,21 @@ func (s *sweeper) removeOrphans(
 			// Its deployment's last reconcile has not ended, and starts another sweep when it does.
 			uninstalling[orphan.Namespace] = true
 		default:
-			s.Log.WithField("release", orphan.String()).
+			d.Log.WithField("release", orphan.String()).
 				Infof("Removing a release whose deployment is gone: it was of %s", orphan.OwnerName)
-			if err := s.Connection.Releases.Sweep(ctx, orphan); err != nil {
+			if err := d.Connection.Releases.Sweep(ctx, orphan); err != nil {
 				errs, uninstalling[orphan.Namespace] = append(errs, err), true
 			}
 		}
 	}
-	for _, claim := range s.copies.Orphans(present) {
+	for _, claim := range d.copies.Orphans(present) {
 		if uninstalling[claim.Namespace] {
 			continue
 		}
-		kept, err := s.copies.Abandon(ctx, claim, func(deployment string) bool {
+		kept, err := d.copies.Abandon(ctx, claim, func(deployment string) bool {
 			// A deployment that is still there no longer lists the copy, but a release that stays may use it.
 			return !unverified[claim.Namespace] &&
-				(removedNames[deployment] || s.hasDeployment(deployment) && !occupied[claim.Namespace])
+				(removedNames[deployment] || d.hasDeployment(deployment) && !occupied[claim.Namespace])
 		})
 		for _, key := range kept {
 			unknown = append(unknown, copyLeftover(key, true))
@@ -148,7 +140,7 @@ func (s *sweeper) removeOrphans(
 	if err := errors.Join(errs...); err != nil || len(uninstalling) > 0 || len(removed) == 0 {
 		return unknown, err
 	}
-	return unknown, s.Inbox.PatchClusterStatus(ctx, forgetBundles(cluster, removed))
+	return unknown, d.Inbox.PatchClusterStatus(ctx, forgetBundles(cluster, removed))
 }
 
 // forgetBundles returns the merge patch that takes Bundles out of status.knownBundles.
@@ -193,22 +185,22 @@ func copyLeftover(key applyset.Key, near bool) leftover {
 }
 
 // sharesCluster reports whether a scope is that of a Cluster of this installation that stands for the same cluster.
-func (s *sweeper) sharesCluster(scope string) bool {
-	cluster := s.Inbox.ClusterWith(scope)
-	return cluster != nil && (cluster.Status.ClusterUID == "" || cluster.Status.ClusterUID == s.Connection.ClusterUID())
+func (d *Deployer) sharesCluster(scope string) bool {
+	cluster := d.Inbox.ClusterWith(scope)
+	return cluster != nil && (cluster.Status.ClusterUID == "" || cluster.Status.ClusterUID == d.Connection.ClusterUID())
 }
 
 // copyLeftovers names the copies that some other Cluster delivered, and that no deployer here looks after.
 // used holds the namespaces that this Cluster deploys to.
-func (s *sweeper) copyLeftovers(ctx context.Context, used map[string]bool) (found []leftover) {
-	inUse := func(identity string) bool { return s.sharesCluster(ScopeOf(identity)) }
-	for key, workspace := range s.copies.Leftovers(ctx, inUse) {
-		found = append(found, copyLeftover(key, used[key.Namespace] || workspace == s.Cluster.Namespace))
+func (d *Deployer) copyLeftovers(ctx context.Context, used map[string]bool) (found []leftover) {
+	inUse := func(identity string) bool { return d.sharesCluster(ScopeOf(identity)) }
+	for key, workspace := range d.copies.Leftovers(ctx, inUse) {
+		found = append(found, copyLeftover(key, used[key.Namespace] || workspace == d.Cluster.Namespace))
 	}
 	return found
 }
 
-func (s *sweeper) reportLeftovers(found []leftover, sweepErr error) {
+func (d *Deployer) reportLeftovers(found []leftover, sweepErr error) {
 	var near, far, parts []string
 	for _, l := range found {
 		if l.near {
@@ -230,5 +222,5 @@ func (s *sweeper) reportLeftovers(found []leftover, sweepErr error) {
 	if sweepErr != nil {
 		parts = append(parts, "Removing what no deployment declares failed: "+sweepErr.Error())
 	}
-	s.contact.update(func(c *contactState) { c.contact.Leftovers, c.contact.Swept = strings.Join(parts, ". "), true })
+	d.contact.update(func(c *contactState) { c.contact.Leftovers, c.contact.Swept = strings.Join(parts, ". "), true })
 }
