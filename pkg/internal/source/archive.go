@@ -85,32 +85,14 @@ var loading = isolate.Define("loading the chart", func(_ *struct{}, data []byte,
 	}
 	loaded, err := loader.LoadArchive(bytes.NewReader(data))
 	if err == nil {
-		err = errors.Join(readAsHelm4(loaded), refuseEncrypted(loaded))
+		err = checkLoaded(loaded)
 	}
 	if err != nil {
 		return loadedChart{}, fmt.Errorf("not a valid chart: %w", err)
 	}
-	sortSubcharts(loaded)
 	parsed, err := ParsedSize(loaded)
 	return loadedChart{Chart: ToPortable(loaded), Size: measured.bytes + parsed/2}, err
 })
-
-// refuseEncrypted refuses default values that are ciphertext, which would be deployed as they are.
-func refuseEncrypted(c *chart.Chart) error {
-	for _, file := range c.Raw {
-		if file.Name == "values.yaml" {
-			if err := values.RefuseSOPS(c.ChartFullPath()+"/"+file.Name, file.Data); err != nil {
-				return err
-			}
-		}
-	}
-	for _, subchart := range c.Dependencies() {
-		if err := refuseEncrypted(subchart); err != nil {
-			return err
-		}
-	}
-	return nil
-}
 
 // ParsedSize estimates the memory that the values and metadata of a chart and its subcharts take, and refuses
 // more than the limit. Aliases let a small file stand for much, and the chart's caller has to hold it all.
@@ -129,16 +111,6 @@ func ParsedSize(c *chart.Chart) (int64, error) {
 		return 0, fmt.Errorf("the values and metadata of chart %.100s are %w", c.Name(), parsedLimit.exceeded())
 	}
 	return size, nil
-}
-
-// sortSubcharts gives equal archives equal charts; Helm loads subcharts in map order.
-func sortSubcharts(c *chart.Chart) {
-	slices.SortFunc(c.Dependencies(), func(a, b *chart.Chart) int {
-		return strings.Compare(a.Name()+" "+a.Metadata.Version, b.Name()+" "+b.Metadata.Version)
-	})
-	for _, subchart := range c.Dependencies() {
-		sortSubcharts(subchart)
-	}
 }
 
 // measure adds up an archive and those inside it, without keeping any. Helm's limits
@@ -219,23 +191,34 @@ func (m *meter) Read(p []byte) (int, error) {
 	return n, err
 }
 
-// readAsHelm4 handles what Helm 3's loader silently ignores, in a chart that is written for Helm 4.
-func readAsHelm4(c *chart.Chart) error {
+// checkLoaded handles what Helm 3's loader silently ignores: a chart that is written for Helm 4, and default
+// values that are ciphertext. It also sorts the subcharts, which Helm loads in map order.
+func checkLoaded(c *chart.Chart) error {
 	if c.Metadata.APIVersion == "v3" {
 		return fmt.Errorf("chart %s has apiVersion: v3 in its Chart.yaml, a format that Drover does not support: "+
 			"use a chart with apiVersion: v2", c.Name())
 	}
 	for _, file := range c.Raw {
-		if file.Name == "values.yaml" && hasLaterDocument(file.Data) {
-			merged, err := values.Parse(c.ChartFullPath()+"/"+file.Name, file.Data)
+		if file.Name != "values.yaml" {
+			continue
+		}
+		name := c.ChartFullPath() + "/" + file.Name
+		if err := values.RefuseSOPS(name, file.Data); err != nil {
+			return err
+		}
+		if hasLaterDocument(file.Data) {
+			merged, err := values.Parse(name, file.Data)
 			if err != nil {
 				return err
 			}
 			c.Values = values.ForHelm(merged)
 		}
 	}
+	slices.SortFunc(c.Dependencies(), func(a, b *chart.Chart) int {
+		return strings.Compare(a.Name()+" "+a.Metadata.Version, b.Name()+" "+b.Metadata.Version)
+	})
 	for _, subchart := range c.Dependencies() {
-		if err := readAsHelm4(subchart); err != nil {
+		if err := checkLoaded(subchart); err != nil {
 			return err
 		}
 	}

@@ -10,8 +10,6 @@ import (
 
 	"github.com/Masterminds/semver/v3"
 	"go.yaml.in/yaml/v3"
-
-	"github.com/drover-io/drover/pkg/internal/desired/values"
 )
 
 var (
@@ -52,7 +50,6 @@ const smallIndex = 1 << 20
 // parseIndex takes the semaphore only for a large YAML tree. The other forms take little memory beside
 // their text, so any number are read at once, and no repository waits for another's.
 func parseIndex(ctx context.Context, data []byte, semaphore chan struct{}) (listing, error) {
-	data = values.DecodeText(data)
 	index, ok := parseJSONIndex(data)
 	if !ok {
 		index, ok = scanIndex(ctx, data)

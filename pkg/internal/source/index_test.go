@@ -11,6 +11,8 @@ import (
 	"testing"
 
 	"sigs.k8s.io/yaml"
+
+	"github.com/drover-io/drover/pkg/internal/desired/values"
 )
 
 const blockIndex = `apiVersion: v1
@@ -87,7 +89,9 @@ func TestIndexForms(t *testing.T) {
 		"scalar chart": strings.Replace(blockIndex, "empty: []", "empty: oops", 1),
 		"bad syntax":   strings.Replace(blockIndex, "version: not a version", `version: "3.1.0`, 1),
 	} {
-		index, err := parseIndex(context.Background(), []byte(text), make(chan struct{}, 1))
+		data, err := indexLimit.read(values.TextReader(strings.NewReader(text)), int64(len(text)))
+		must(t, err)
+		index, err := parseIndex(context.Background(), data, make(chan struct{}, 1))
 		if got := describe(index); err != nil || got != blockIndexReads {
 			t.Errorf("%s reads as %q, %v", name, got, err)
 		}

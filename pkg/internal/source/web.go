@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/drover-io/drover/pkg/internal/desired/chartref"
+	"github.com/drover-io/drover/pkg/internal/desired/values"
 )
 
 // webServer fetches from a chart repository or an archive's URL.
@@ -62,7 +63,12 @@ func (s webServer) get(ctx context.Context, target *url.URL, old revision, limit
 			withheld:   s.withholds(s.loginRole(response.Request), response.Request.URL),
 		}
 	}
-	data, err := limit.read(response.Body, response.ContentLength)
+	var body io.Reader = response.Body
+	if limit == indexLimit {
+		// Decoding an index as it arrives spares a second copy of it.
+		body = values.TextReader(body)
+	}
+	data, err := limit.read(body, response.ContentLength)
 	if err != nil {
 		return nil, old, err
 	}
@@ -100,12 +106,17 @@ func (l sizeLimit) read(body io.Reader, announced int64) ([]byte, error) {
 	if announced > l.bytes {
 		return nil, l.exceeded()
 	}
+	// Decoded text can be longer than was announced.
+	body = io.LimitReader(body, l.bytes+1)
+	var data []byte
+	var err error
 	if announced >= 0 {
 		buffer := bytes.NewBuffer(make([]byte, 0, announced+bytes.MinRead))
-		_, err := buffer.ReadFrom(io.LimitReader(body, announced))
-		return buffer.Bytes(), err
+		_, err = buffer.ReadFrom(body)
+		data = buffer.Bytes()
+	} else {
+		data, err = io.ReadAll(body)
 	}
-	data, err := io.ReadAll(io.LimitReader(body, l.bytes+1))
 	if int64(len(data)) > l.bytes {
 		return nil, l.exceeded()
 	}

@@ -2,7 +2,9 @@ package values
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
+	"io"
 	"unicode/utf8"
 
 	"golang.org/x/text/encoding/unicode"
@@ -11,29 +13,30 @@ import (
 
 const byteOrderMark = "\uFEFF"
 
-// DecodeText returns text that starts with a byte-order mark as UTF-8 without one. It returns any
-// other as it is, without a copy: it may be a large index, or a password that is not UTF-8.
+// TextReader turns text that starts with a byte-order mark into UTF-8 without one. It passes on any other
+// bytes as they are, since they may be a password that is not UTF-8.
+func TextReader(r io.Reader) io.Reader {
+	return transform.NewReader(r, unicode.BOMOverride(transform.Nop))
+}
+
+// DecodeText is TextReader for what is in memory.
 func DecodeText(data []byte) []byte {
-	if !isUTF16(data) {
-		return bytes.TrimPrefix(data, []byte(byteOrderMark))
-	}
 	// The decoder does not fail: it replaces what it cannot read.
 	text, _, _ := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
 	return text
 }
 
-func isUTF16(data []byte) bool {
-	return bytes.HasPrefix(data, []byte("\xff\xfe")) || bytes.HasPrefix(data, []byte("\xfe\xff"))
-}
-
 // Normalize turns text as editors save it into UTF-8 with LF line ends. It decodes UTF-16, and drops byte-order
-// marks, also those that joining files leaves at the start of a line. Clean input is returned as it is.
-func Normalize(data []byte) ([]byte, error) {
-	text := DecodeText(data)
-	if cause := unreadable(data, text); cause != "" {
-		return nil, fmt.Errorf("the data is binary, or %s; save it as UTF-8 text", cause)
+// marks, also those that joining files leaves at the start of a line.
+func Normalize(saved []byte) ([]byte, error) {
+	data := DecodeText(saved)
+	if bytes.IndexByte(data, 0) >= 0 {
+		return nil, errors.New("the data has zero bytes, so it is binary, UTF-32, " +
+			"or UTF-16 text with no byte-order mark; save it as UTF-8 text")
 	}
-	data = text
+	if replaced := []byte("\uFFFD"); bytes.HasSuffix(data, replaced) && !bytes.HasSuffix(saved, replaced) {
+		return nil, errors.New("the data is binary, or UTF-16 text that is cut short; save it as UTF-8 text")
+	}
 	if bytes.IndexByte(data, '\r') >= 0 {
 		data = bytes.ReplaceAll(data, []byte("\r\n"), []byte("\n"))
 		data = bytes.ReplaceAll(data, []byte("\r"), []byte("\n"))
@@ -50,22 +53,6 @@ func Normalize(data []byte) ([]byte, error) {
 		return nil, fmt.Errorf("line %d: the text is neither UTF-8 nor UTF-16; save it as UTF-8", line)
 	}
 	return data, nil
-}
-
-// unreadable names the encoding of data if DecodeText, which made text of it, cannot read it.
-// In UTF-16 and UTF-32, a first ASCII character comes with zero bytes.
-func unreadable(data, text []byte) string {
-	replaced := isUTF16(data) && bytes.ContainsRune(text, utf8.RuneError) &&
-		!bytes.Contains(data, []byte("\xff\xfd")) && !bytes.Contains(data, []byte("\xfd\xff"))
-	switch {
-	case bytes.Contains(data[:min(len(data), 4)], []byte{0, 0}):
-		return "UTF-32 text, which is not supported"
-	case bytes.Contains(data[:min(len(data), 2)], []byte{0}):
-		return "UTF-16 text with no byte-order mark"
-	case replaced, isUTF16(data) && bytes.IndexByte(text, 0) >= 0:
-		return "UTF-16 text that is cut short"
-	}
-	return ""
 }
 
 // firstLine returns the number of the first line that matches, or 0.

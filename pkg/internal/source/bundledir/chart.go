@@ -11,6 +11,7 @@ import (
 	"path"
 	"regexp"
 	"strings"
+	"unicode/utf8"
 
 	"helm.sh/helm/v3/pkg/chart"
 
@@ -214,8 +215,7 @@ func loadChart(f files, dir string) (*chart.Chart, error) {
 // decodeTemplate decodes a template that was saved as UTF-16, which Helm cannot
 // read. Everything else stays byte for byte what Helm would get.
 func decodeTemplate(name string, data []byte) []byte {
-	wide := bytes.HasPrefix(data, []byte("\xff\xfe")) || bytes.HasPrefix(data, []byte("\xfe\xff"))
-	if wide && strings.Contains("/"+name, "/templates/") {
+	if !utf8.Valid(data) && strings.Contains("/"+name, "/templates/") {
 		return textOf(data)
 	}
 	return data

@@ -102,16 +102,7 @@ func Decode[T any](name string, data []byte, into *T) ([]Warning, error) {
 
 // documentNodes returns the root of each document that is not empty.
 func documentNodes(data []byte) []*yaml.Node {
-	var roots []*yaml.Node
-	for decoder := yaml.NewDecoder(bytes.NewReader(data)); ; {
-		var document yaml.Node
-		if decoder.Decode(&document) != nil {
-			return roots
-		}
-		if len(document.Content) > 0 && document.Content[0].ShortTag() != "!!null" {
-			roots = append(roots, document.Content[0])
-		}
-	}
+	return slices.DeleteFunc(values.SyntaxTrees(data), func(root *yaml.Node) bool { return root.ShortTag() == "!!null" })
 }
 
 var yaml11Bool = regexp.MustCompile(`^(?i:y|yes|n|no|on|off)$`)

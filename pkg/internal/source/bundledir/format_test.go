@@ -139,25 +139,24 @@ func TestOnlyCiphertextThatWouldBeDeployedIsRefused(t *testing.T) {
 	_ = repo{"fleet.yaml": encrypted, "a.yaml": configMap("a")}.mustFail(t, Options{}, "fleet.yaml: it is encrypted with SOPS")
 }
 
-func TestStoredManifestsDeployInEveryUnicodeEncoding(t *testing.T) {
+func TestManifestsInOtherEncodingsAreRefused(t *testing.T) {
 	const manifest = "{apiVersion: v1, kind: Secret, metadata: {name: a}, stringData: {a: é😀\uFFFD}}\n"
 	for _, in := range []encoding.Encoding{
 		unicode.UTF16(unicode.LittleEndian, unicode.IgnoreBOM), unicode.UTF16(unicode.BigEndian, unicode.IgnoreBOM),
 		utf32.UTF32(utf32.LittleEndian, utf32.IgnoreBOM), utf32.UTF32(utf32.BigEndian, utf32.IgnoreBOM),
+		utf32.UTF32(utf32.LittleEndian, utf32.UseBOM), utf32.UTF32(utf32.BigEndian, utf32.UseBOM),
 	} {
-		for _, text := range []string{manifest, "\uFEFF" + manifest} {
-			saved, _ := in.NewEncoder().String(text)
-			for _, r := range []repo{
-				{"a.yaml": saved}, {"templates/a.yaml": saved}, {"a.yaml": saved, "kustomization.yaml": "resources: [a.yaml]"},
-			} {
-				objects, err := render(r.resources(), fleet.BundleDeploymentOptions{})
-				if err != nil || len(objects) != 1 || !strings.Contains(objects[0], "é😀") {
-					t.Errorf("%s: got %q, %v", in, objects, err)
-				}
+		saved, _ := in.NewEncoder().String(manifest)
+		for _, r := range []repo{
+			{"a.yaml": saved}, {"templates/a.yaml": saved}, {"a.yaml": saved, "kustomization.yaml": "resources: [a.yaml]"},
+		} {
+			objects, err := render(r.resources(), fleet.BundleDeploymentOptions{})
+			if err == nil || !strings.Contains(err.Error(), "a.yaml: the data has zero bytes") {
+				t.Errorf("%s: got %q, %v", in, objects, err)
 			}
-			if !declaresSecret([]byte(saved)) {
-				t.Errorf("%s: the Secret is not found", in)
-			}
+		}
+		if !declaresSecret([]byte(saved)) {
+			t.Errorf("%s: the Secret is not found", in)
 		}
 	}
 }

@@ -83,7 +83,7 @@ func resolve(from, reference string) string {
 
 // clean normalises a YAML file in place, and refuses one that is broken or expands without bound.
 func (g *guard) clean(name string) error {
-	if _, err := values.Documents(g.show(name), asUTF8(g.files[name])); err != nil {
+	if _, err := values.Documents(g.show(name), g.files[name]); err != nil {
 		return err
 	}
 	g.files[name] = textOf(g.files[name])

@@ -41,7 +41,7 @@ func renderRaw(all files, overlays []string, dir string, version format) (Render
 		}
 		switch {
 		case templated:
-			text, err := values.Normalize(asUTF8(f[name]))
+			text, err := values.Normalize(f[name])
 			if err != nil {
 				return Rendering{}, fmt.Errorf("%s: %w", path.Join(dir, name), err)
 			}
@@ -149,7 +149,7 @@ func typedItems(items []any, apiVersion, listKind string) []any {
 
 // filledDocuments returns the documents of a file that are not empty.
 func filledDocuments(name string, data []byte) ([]any, error) {
-	documents, err := values.Documents(name, asUTF8(data))
+	documents, err := values.Documents(name, data)
 	return slices.DeleteFunc(documents, func(d any) bool { return d == nil }), err
 }
 

@@ -1,6 +1,7 @@
 package bundledir
 
 import (
+	"bytes"
 	"encoding/base64"
 	"encoding/json"
 	"fmt"
@@ -38,7 +39,8 @@ var (
 // declaresSecret goes by the text, so that it also holds for a template, a patch, a manifest within a
 // string, and a file with a syntax error. A file that is taken for secret by mistake deploys all the same.
 func declaresSecret(data []byte) bool {
-	text := textOf(data)
+	// Zero bytes come with an encoding that is refused, but perhaps only once the file has been stored.
+	text := bytes.ReplaceAll(textOf(data), []byte{0}, nil)
 	return secretKind.Match(text) && secretData.Match(text)
 }
 
@@ -246,7 +248,7 @@ func SecretValues(packed []byte) (found redact.Values) {
 	f, _ := decode(resources)
 	for _, name := range f.names() {
 		if isManifest(name) || path.Base(name) == "Kustomization" {
-			documents, _ := values.Documents(name, asUTF8(f[name])) // a template's data comes from elsewhere
+			documents, _ := values.Documents(name, f[name]) // a template's data comes from elsewhere
 			found = append(found, dataIn(documents)...)
 			continue
 		}

@@ -19,7 +19,7 @@ var (
 // fieldsOf returns a kustomization's fields under lower-case keys. A broken one has none, and is reported where it is built.
 func fieldsOf(f files, name string) map[string][]any {
 	fields := map[string][]any{}
-	documents, _ := values.Documents(name, asUTF8(f[name]))
+	documents, _ := values.Documents(name, f[name])
 	for _, document := range documents {
 		tree, _ := document.(values.Tree)
 		for key, value := range tree {
@@ -58,7 +58,7 @@ func loadedFiles(f files, from string, value any, isPath bool) (names []string) 
 
 // pluginInputs returns the files that the plugins configured in data load for the kustomization from.
 func pluginInputs(f files, from string, data []byte) []string {
-	documents, _ := values.Documents(from, asUTF8(data)) // an entry that is no YAML is a path
+	documents, _ := values.Documents(from, data) // an entry that is no YAML is a path
 	return loadedFiles(f, from, documents, false)
 }
 

@@ -26,7 +26,7 @@ func checkUsable(name string, data []byte) error {
 	if isPointer(data) {
 		return fmt.Errorf("%s is a Git LFS pointer, and Drover does not fetch from Git LFS: commit the file itself", name)
 	}
-	return values.RefuseSOPS(name, asUTF8(data))
+	return values.RefuseSOPS(name, data)
 }
 
 // readByHelm reports a file of a chart that Helm reads by itself. Templates reach the others through .Files.
