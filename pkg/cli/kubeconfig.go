@@ -28,7 +28,7 @@ func (f *clusterFlags) loader() clientcmd.ClientConfig {
 
 var errNoCluster = errors.New("no cluster is configured: pass --kubeconfig, or set KUBECONFIG")
 
-func (f *clusterFlags) connect() (*live.Client, error) {
+func (f *clusterFlags) restConfig() (*rest.Config, error) {
 	config, err := f.loader().ClientConfig()
 	if clientcmd.IsEmptyConfig(err) {
 		return nil, errNoCluster
@@ -36,19 +36,15 @@ func (f *clusterFlags) connect() (*live.Client, error) {
 	if err != nil {
 		return nil, fmt.Errorf("reading the kubeconfig: %w; check --kubeconfig and --context", err)
 	}
-	config.UserAgent = "drover-cli"
-	return live.Connect(config)
-}
-
-// restConfig is for the commands that write.
-func (f *clusterFlags) restConfig() (*rest.Config, error) {
-	config, err := f.loader().ClientConfig()
-	if clientcmd.IsEmptyConfig(err) {
-		return nil, errors.New("no cluster is configured: pass --kubeconfig, set KUBECONFIG, or run in a pod")
-	}
-	if err != nil {
-		return nil, fmt.Errorf("reading the kubeconfig: %w", err)
-	}
 	config.UserAgent, config.WarningHandler = "drover", rest.NoWarnings{}
 	return config, nil
+}
+
+func (f *clusterFlags) connect() (*live.Client, error) {
+	config, err := f.restConfig()
+	if err != nil {
+		return nil, err
+	}
+	config.UserAgent = "drover-cli"
+	return live.Connect(config)
 }

@@ -133,7 +133,7 @@ func Lead(ctx context.Context, config *rest.Config, leases []types.NamespacedNam
 
 var errNotItsTurn = errors.New("another Lease comes first")
 
-// A candidate stands for one Lease. Leases are taken in turn, so that two processes never hold one
+// A candidate competes for one Lease. Leases are taken in turn, so that two processes never hold one
 // each. But all are read from the start: an elector counts a Lease's duration from when it first
 // saw it, and would otherwise wait out a dead leader's Leases one after the other.
 type candidate struct {

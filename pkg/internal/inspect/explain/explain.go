@@ -82,14 +82,15 @@ type chartDefaults struct {
 
 // Object explains an object for one cluster, or for all that it may target.
 func Object(p *preview.Previewer, object metav1.Object, cluster string) (*Report, error) {
+	item, err := overview.ReadItem(p.View, object)
+	if err != nil && !apierrors.IsForbidden(err) {
+		return nil, err
+	}
 	e := explainer{
-		Previewer: p, report: &Report{Item: overview.ItemOf(object), Cases: []Case{}},
+		Previewer: p, report: &Report{Item: item, Cases: []Case{}},
 		indexOf: map[string]int{}, defaults: map[string]chartDefaults{}, everywhere: cluster == "",
 	}
 	if chart, isChart := object.(*helmv1.HelmChart); isChart {
-		if err := e.report.AwaitConfig(p.View, chart); err != nil && !apierrors.IsForbidden(err) {
-			return nil, err
-		}
 		e.helmChart(chart)
 		return e.report, nil
 	}

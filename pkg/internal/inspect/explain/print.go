@@ -92,14 +92,10 @@ func (c Case) printValues(p *console.Printer) {
 		}
 	}
 	for i, origin := range c.Values {
-		from := "from " + origin.Layer
-		for n, lost := range origin.Overrode {
-			if n == 0 {
-				from += "; overrides"
-			} else {
-				from += ","
-			}
-			from += fmt.Sprintf(" %s (%s)", show(lost), lost.Layer)
+		from, separator := "from "+origin.Layer, "; overrides"
+		for _, lost := range origin.Overrode {
+			from += fmt.Sprintf("%s %s (%s)", separator, show(lost), lost.Layer)
+			separator = ","
 		}
 		p.Line(console.Plain, "  %-*s   %s", width, lines[i], from)
 	}

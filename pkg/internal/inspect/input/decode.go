@@ -48,7 +48,7 @@ func (d *Document) fail(finding Finding) {
 	d.Findings = append(d.Findings, finding)
 }
 
-// kind lets other APIs' objects pass in silence, unless they look like a slip.
+// kind lets other APIs' objects pass in silence, unless they look like a typo.
 func (d *Document) kind() (live.Kind, bool) {
 	if (d.APIVersion == "") != (d.Kind == "") {
 		d.fail(d.At("", "an object needs both apiVersion and kind"))

@@ -73,10 +73,8 @@ func locate(d *input.Document, faults []Fault) []input.Finding {
 	var findings []input.Finding
 	for _, fault := range faults {
 		finding := d.At(fault.Path, "%s", fault.Message)
-		if fault.Line > 0 {
-			// The text of a block scalar starts on the line after its key.
-			finding.Line += fault.Line
-		}
+		// The text of a block scalar starts on the line after its key.
+		finding.Line += fault.Line
 		findings = append(findings, finding)
 	}
 	return findings

@@ -4,14 +4,13 @@ import (
 	"cmp"
 	"fmt"
 	"regexp"
-	"slices"
 	"strconv"
-	"strings"
 
 	"helm.sh/helm/v3/pkg/chartutil"
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
+	"github.com/drover-io/drover/pkg/internal/desired"
 	"github.com/drover-io/drover/pkg/internal/desired/rollout"
 	"github.com/drover-io/drover/pkg/internal/desired/target"
 	"github.com/drover-io/drover/pkg/internal/desired/values"
@@ -67,7 +66,7 @@ func (c *checker) options(prefix string, o *fleet.BundleDeploymentOptions, verba
 	c.namespace(prefix+"defaultNamespace", o.DefaultNamespace)
 	for i, resource := range o.DownstreamResources {
 		path := fmt.Sprintf("%sdownstreamResources[%d]", prefix, i)
-		if !slices.Contains([]string{"secret", "configmap"}, strings.ToLower(resource.Kind)) {
+		if _, copyable := desired.CopyKind(resource.Kind); !copyable {
 			c.addWithPath(path, "has kind %q: only a Secret or a ConfigMap can be copied", resource.Kind)
 		}
 		if resource.Name == "" {

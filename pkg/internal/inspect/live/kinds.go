@@ -1,6 +1,7 @@
 package live
 
 import (
+	"cmp"
 	"reflect"
 	"slices"
 	"strings"
@@ -21,7 +22,6 @@ type Kind struct {
 	Resource   string
 	Namespaced bool
 	Type       reflect.Type
-	shortName  string
 }
 
 // ImageScan is Fleet's kind of that name. Drover does not serve it, and reads
@@ -46,8 +46,8 @@ var allKinds = []Kind{
 	defineKind[fleet.Policy](fleet.GroupVersion, "policies"),
 	defineKind[fleet.Schedule](fleet.GroupVersion, "schedules"),
 	defineKind[ImageScan](fleet.GroupVersion, "imagescans"),
-	defineKind[helmv1.HelmChart](helmv1.GroupVersion, "helmcharts").short("hc"),
-	defineKind[helmv1.HelmChartConfig](helmv1.GroupVersion, "helmchartconfigs").short("hcc"),
+	defineKind[helmv1.HelmChart](helmv1.GroupVersion, "helmcharts"),
+	defineKind[helmv1.HelmChartConfig](helmv1.GroupVersion, "helmchartconfigs"),
 	defineKind[corev1.Secret](corev1.SchemeGroupVersion, "secrets"),
 	defineKind[corev1.ConfigMap](corev1.SchemeGroupVersion, "configmaps"),
 	defineKind[corev1.Namespace](corev1.SchemeGroupVersion, "namespaces").clusterScoped(),
@@ -56,6 +56,8 @@ var allKinds = []Kind{
 	defineKind[coordinationv1.Lease](coordinationv1.SchemeGroupVersion, "leases"),
 }
 
+var shortNames = map[string]string{"hc": "helmcharts", "hcc": "helmchartconfigs"}
+
 func defineKind[T any](version schema.GroupVersion, resource string) Kind {
 	typ := reflect.TypeFor[T]()
 	return Kind{GroupVersionKind: version.WithKind(typ.Name()), Resource: resource, Namespaced: true, Type: typ}
@@ -63,11 +65,6 @@ func defineKind[T any](version schema.GroupVersion, resource string) Kind {
 
 func (k Kind) clusterScoped() Kind {
 	k.Namespaced = false
-	return k
-}
-
-func (k Kind) short(name string) Kind {
-	k.shortName = name
 	return k
 }
 
@@ -95,8 +92,9 @@ func kindOfType(typ reflect.Type) Kind {
 // case, with or without its group.
 func KindNamed(word string) (Kind, bool) {
 	word, group, _ := strings.Cut(strings.ToLower(word), ".")
+	word = cmp.Or(shortNames[word], word)
 	for _, k := range allKinds {
-		named := word == strings.ToLower(k.Kind) || word == k.Resource || word != "" && word == k.shortName
+		named := word == strings.ToLower(k.Kind) || word == k.Resource
 		if named && (group == "" || group == k.Group || group == k.Version+"."+k.Group) {
 			return k, true
 		}

@@ -72,10 +72,7 @@ func Compare(before, after []Object, rules Rules) []Change {
 		delete(old, object.identity())
 		change := Change{Action: Create, Ref: object.Ref()}
 		if existed {
-			if reflect.DeepEqual(was.real, object.real) {
-				continue
-			}
-			if object.CreateOnly {
+			if reflect.DeepEqual(was.real, object.real) || object.CreateOnly {
 				continue
 			}
 			change.Action, change.Reason = howToChange(was.real, object.real, rules)

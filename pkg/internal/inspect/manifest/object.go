@@ -103,26 +103,24 @@ func groupOf(tree values.Tree) string {
 func (o Object) YAML() string { return unmark(encode(o.shown)) }
 
 // Tree is YAML, decoded.
-func (o Object) Tree() values.Tree {
-	return rewrite(o.shown, unmark).(values.Tree)
-}
+func (o Object) Tree() values.Tree { return unmarkTree(o.shown).(values.Tree) }
 
-func rewrite(value any, change func(string) string) any {
+func unmarkTree(value any) any {
 	switch v := value.(type) {
 	case values.Tree:
 		out := make(values.Tree, len(v))
 		for _, key := range slices.Sorted(maps.Keys(v)) {
-			out[change(key)] = rewrite(v[key], change)
+			out[unmark(key)] = unmarkTree(v[key])
 		}
 		return out
 	case []any:
 		out := make([]any, len(v))
 		for i, item := range v {
-			out[i] = rewrite(item, change)
+			out[i] = unmarkTree(item)
 		}
 		return out
 	case string:
-		return change(v)
+		return unmark(v)
 	}
 	return value
 }

@@ -8,7 +8,6 @@ import (
 	"strconv"
 	"strings"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
@@ -39,13 +38,9 @@ type Release struct {
 	Revisions []int  `json:"revisions"`
 }
 
-// Groups reads the deployments of an object, and groups those with the same status, worst first.
-func Groups(view *live.View, object metav1.Object) ([]Group, error) {
+// readGroups reads the deployments of an object, and groups those with the same status, worst first.
+func readGroups(view *live.View, object metav1.Object, item Item) ([]Group, error) {
 	if chart, isChart := object.(*helmv1.HelmChart); isChart {
-		item := ItemOf(chart)
-		if err := item.AwaitConfig(view, chart); err != nil && !apierrors.IsForbidden(err) {
-			return nil, err
-		}
 		group := Group{State: item.State, failed: item.failed}
 		if chart.Status.Revision > 0 {
 			group.Releases = []Release{{Name: helmchart.Namespace(chart) + "/" + chart.Name, Revisions: []int{chart.Status.Revision}}}

@@ -46,8 +46,16 @@ type Note struct {
 
 const notObserved = "the server has not yet handled this generation; is \"drover server\" running?"
 
-// ItemOf sums up an object from its own status.
-func ItemOf(object metav1.Object) Item {
+// ReadItem sums up an object. With an error, the item goes by the object's own status alone.
+func ReadItem(view *live.View, object metav1.Object) (item Item, err error) {
+	item = itemOf(object)
+	if chart, isChart := object.(*helmv1.HelmChart); isChart && item.Ready {
+		err = item.awaitConfig(view, chart)
+	}
+	return item, err
+}
+
+func itemOf(object metav1.Object) Item {
 	item := Item{Ref: live.RefOf(object)}
 	var conditions []fleet.Condition
 	var summary fleet.BundleSummary
@@ -138,12 +146,9 @@ func firstCause(ready *fleet.Condition, summary fleet.BundleSummary, notes []Not
 	return ready.Message
 }
 
-// AwaitConfig withdraws Ready from a HelmChart's item while its status is not about the present HelmChartConfig.
+// awaitConfig withdraws Ready from a HelmChart's item while its status is not about the present HelmChartConfig.
 // An edit of the Config changes nothing in the HelmChart until the server has seen it.
-func (item *Item) AwaitConfig(view *live.View, chart *helmv1.HelmChart) error {
-	if !item.Ready {
-		return nil
-	}
+func (item *Item) awaitConfig(view *live.View, chart *helmv1.HelmChart) error {
 	config, err := live.Get[helmv1.HelmChartConfig](view, chart.Namespace, chart.Name)
 	switch exists := config != nil && config.DeletionTimestamp == nil; {
 	case err != nil:

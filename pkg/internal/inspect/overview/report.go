@@ -14,7 +14,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
-	helmv1 "github.com/drover-io/drover/pkg/apis/helm/v1"
 	"github.com/drover-io/drover/pkg/internal/desired/status"
 	"github.com/drover-io/drover/pkg/internal/inspect/console"
 	"github.com/drover-io/drover/pkg/internal/inspect/live"
@@ -51,20 +50,15 @@ func Read(view *live.View, request Request) (*Report, error) {
 		return nil, err
 	}
 	for _, object := range objects {
-		item := ItemOf(object)
-		if chart, isChart := object.(*helmv1.HelmChart); isChart {
-			if err := item.AwaitConfig(view, chart); apierrors.IsForbidden(err) {
-				skipped = append(skipped, err)
-			} else if err != nil {
-				return nil, err
-			}
-		}
+		item, err := ReadItem(view, object)
+		var errGroups error
 		if request.Name != "" {
-			if item.Groups, err = Groups(view, object); apierrors.IsForbidden(err) {
-				skipped = append(skipped, err)
-			} else if err != nil {
-				return nil, err
-			}
+			item.Groups, errGroups = readGroups(view, object, item)
+		}
+		if err = cmp.Or(err, errGroups); apierrors.IsForbidden(err) {
+			skipped = append(skipped, err)
+		} else if err != nil {
+			return nil, err
 		}
 		report.Items = append(report.Items, item)
 	}

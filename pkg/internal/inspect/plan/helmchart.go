@@ -33,8 +33,10 @@ func (m *planner) pairHelmChart(s *subject) {
 		return
 	}
 	p := &pair{chart: stored}
-	if stored != nil && waitingReason(stored) != "" {
-		p.notes = append(p.notes, "this is what Drover would do, but "+waitingReason(stored))
+	for _, c := range cmp.Or(stored, &helmv1.HelmChart{}).Status.Conditions {
+		if c.Type == controller.ConditionHeld && c.Status == corev1.ConditionTrue {
+			p.notes = append(p.notes, "this is what Drover would do, but "+c.Message)
+		}
 	}
 	var errBefore error
 	if stored != nil && !helmchart.IsUnmanaged(stored) {
@@ -83,14 +85,4 @@ func checkNamespace(view *live.View, chart *helmv1.HelmChart) error {
 		return missing
 	}
 	return nil
-}
-
-// waitingReason says why the server waits for helm-controller before it serves a HelmChart, and is empty if it does not.
-func waitingReason(chart *helmv1.HelmChart) string {
-	for _, condition := range chart.Status.Conditions {
-		if condition.Type == controller.ConditionHeld && condition.Status == corev1.ConditionTrue {
-			return condition.Message
-		}
-	}
-	return ""
 }

@@ -81,7 +81,8 @@ func Make(p *preview.Previewer, request Request) (*Plan, error) {
 			return nil, err
 		}
 		if !handled {
-			namespaces = append(namespaces, affectedNamespace(object))
+			// A Namespace has none of its own, and can change the releases of any.
+			namespaces = append(namespaces, object.GetNamespace())
 		}
 	}
 	if slices.Sort(namespaces); len(namespaces) > 0 && namespaces[0] == "" {
@@ -98,14 +99,6 @@ func Make(p *preview.Previewer, request Request) (*Plan, error) {
 	}
 	plan.Warnings = m.warnings
 	return plan, nil
-}
-
-// affectedNamespace is the namespace whose releases an object can change, or "" for any.
-func affectedNamespace(object metav1.Object) string {
-	if _, isNamespace := object.(*corev1.Namespace); isNamespace {
-		return ""
-	}
-	return object.GetNamespace()
 }
 
 // newSubject returns nil for a release that is planned already.

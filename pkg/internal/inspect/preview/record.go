@@ -7,7 +7,6 @@ import (
 	"strconv"
 
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	helmv1 "github.com/drover-io/drover/pkg/apis/helm/v1"
 	"github.com/drover-io/drover/pkg/internal/base/fault"
@@ -17,19 +16,23 @@ import (
 	"github.com/drover-io/drover/pkg/internal/release/helmchart"
 )
 
+// recordKind is the kind in which Helm keeps a HelmChart's revisions.
+func recordKind(chart *helmv1.HelmChart) live.Kind {
+	if helmchart.Driver(chart) == "configmap" {
+		return live.KindFor[corev1.ConfigMap]()
+	}
+	return live.KindFor[corev1.Secret]()
+}
+
 // readRecord returns the data of Helm's record of a stored HelmChart's deployed revision.
 func readRecord(view *live.View, chart *helmv1.HelmChart) (data []byte, err error) {
 	namespace, name := helmchart.Namespace(chart), fmt.Sprintf("sh.helm.release.v1.%s.v%d", chart.Name, chart.Status.Revision)
-	if helmchart.Driver(chart) == "configmap" {
-		var record *corev1.ConfigMap
-		if record, err = live.Get[corev1.ConfigMap](view, namespace, name); record != nil {
-			data = []byte(record.Data["release"])
-		}
-	} else {
-		var record *corev1.Secret
-		if record, err = live.Get[corev1.Secret](view, namespace, name); record != nil {
-			data = record.Data["release"]
-		}
+	record, err := view.Object(recordKind(chart), namespace, name)
+	switch record := record.(type) {
+	case *corev1.ConfigMap:
+		data = []byte(record.Data["release"])
+	case *corev1.Secret:
+		data = record.Data["release"]
 	}
 	if data == nil {
 		return nil, cmp.Or(err, fmt.Errorf("no record of its deployed revision was found in namespace %s", namespace))
@@ -82,30 +85,21 @@ func Recorded(view *live.View, chart *helmv1.HelmChart) ([]manifest.Object, erro
 // AsDeployed returns a copy of a HelmChart that Drover has not served, with the revision and the version of its
 // release in the status, where helm-controller does not put them. The revision is zero if nothing is deployed.
 func AsDeployed(view *live.View, chart *helmv1.HelmChart) (*helmv1.HelmChart, error) {
-	latest := latestRevision[corev1.Secret]
-	if helmchart.Driver(chart) == "configmap" {
-		latest = latestRevision[corev1.ConfigMap]
-	}
+	records, err := view.Objects(live.Query{
+		Kind: recordKind(chart), Namespace: helmchart.Namespace(chart), Labels: "owner=helm,status=deployed,name=" + chart.Name,
+	})
 	chart = chart.DeepCopy()
-	var err error
-	if chart.Status.Revision, err = latest(view, chart); err != nil || chart.Status.Revision == 0 {
+	chart.Status.Revision = 0
+	for _, record := range records {
+		number, _ := strconv.Atoi(record.GetLabels()["version"]) // What has no number is no record.
+		chart.Status.Revision = max(chart.Status.Revision, number)
+	}
+	if chart.Status.Revision == 0 {
 		return chart, err
 	}
 	data, err := readRecord(view, chart)
 	_, chart.Status.Version = release.RecordedChart(data)
 	return chart, err
-}
-
-func latestRevision[T any, PT interface {
-	*T
-	metav1.Object
-}](view *live.View, chart *helmv1.HelmChart) (latest int, err error) {
-	records, err := live.List[T](view, helmchart.Namespace(chart), "owner", "helm", "name", chart.Name, "status", "deployed")
-	for _, record := range records {
-		number, _ := strconv.Atoi(PT(record).GetLabels()["version"]) // What has no number is no record.
-		latest = max(latest, number)
-	}
-	return latest, err
 }
 
 // IsAdopted reports whether the release that AsDeployed found has the declared chart and values, and so gets no new revision.

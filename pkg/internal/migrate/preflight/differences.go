@@ -96,11 +96,8 @@ func changesOn(bundle *preview.Bundle, d preview.Decision, deployed bool) (chang
 
 // checkOptions lists the options that mean something else to Drover.
 func checkOptions(f *findings, object metav1.Object, spec *fleet.BundleSpec) {
-	if isDrovers(object) {
-		return
-	}
 	note := func(applies bool, format string, args ...any) {
-		if applies {
+		if applies && !isDrovers(object) {
 			f.add(&f.Differences, object, format, args...)
 		}
 	}
