@@ -23,6 +23,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/rest"
 
+	drover "github.com/drover-io/drover/pkg/apis/drover/v1alpha1"
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	helmv1 "github.com/drover-io/drover/pkg/apis/helm/v1"
 	"github.com/drover-io/drover/pkg/crds"
@@ -36,7 +37,7 @@ type API string
 
 // The APIs.
 const (
-	// Fleet is fleet.cattle.io/v1alpha1.
+	// Fleet is fleet.cattle.io/v1alpha1, with the Rotations of drover.io/v1alpha1.
 	Fleet API = "fleet"
 	// HelmChart is helm.cattle.io/v1.
 	HelmChart API = "helmchart"
@@ -62,7 +63,9 @@ func CRDs(apis ...API) ([]*apiextensionsv1.CustomResourceDefinition, error) {
 	}
 	var names []string
 	for _, api := range apis {
-		names = append(names, groups[api])
+		if names = append(names, groups[api]); api == Fleet {
+			names = append(names, drover.GroupVersion.Group)
+		}
 	}
 	return crds.List(names...)
 }
@@ -70,7 +73,7 @@ func CRDs(apis ...API) ([]*apiextensionsv1.CustomResourceDefinition, error) {
 // AddToScheme registers Drover's Go types for both APIs.
 // A host that binds its own types to either group must not use its scheme here.
 func AddToScheme(scheme *runtime.Scheme) error {
-	return errors.Join(fleet.AddToScheme(scheme), helmv1.AddToScheme(scheme))
+	return errors.Join(fleet.AddToScheme(scheme), helmv1.AddToScheme(scheme), drover.AddToScheme(scheme))
 }
 
 // NewFactory returns a factory for Register, on a scheme of its own. It serves one call of Register.

@@ -1,6 +1,6 @@
 {{- /* These are templates, not files in crds/, because Helm never upgrades those. */}}
 {{- /* They outlive the release, since deleting a CRD deletes every object of its kind. */}}
-{{- range $api, $group := dict "fleet" "fleet.cattle.io" "helmchart" "helm.cattle.io" }}
+{{- range $group, $api := dict "drover.io" "fleet" "fleet.cattle.io" "fleet" "helm.cattle.io" "helmchart" }}
 {{- if index $.Values.controllers $api }}
 {{- range $path, $_ := $.Files.Glob (printf "files/%s_*.yaml" $group) }}
 {{ $.Files.Get $path | replace "\n  annotations:\n" "\n  annotations:\n    helm.sh/resource-policy: keep\n" }}

@@ -33,7 +33,9 @@ rules:
     resourceNames:
       {{- if $v.controllers.fleet }}{{ range $fleetKinds }}
       - {{ . }}.fleet.cattle.io
-      {{- end }}{{ end }}
+      {{- end }}
+      - rotations.drover.io
+      {{- end }}
       {{- if $v.controllers.helmchart }}{{ range $chartKinds }}
       - {{ . }}.helm.cattle.io
       {{- end }}{{ end }}
@@ -62,6 +64,12 @@ rules:
       - {{ . }}/status
       {{- end }}
     verbs: [get, update, patch]
+  - apiGroups: [drover.io]
+    resources: [rotations]
+    verbs: [get, list, watch]
+  - apiGroups: [drover.io]
+    resources: [rotations/status]
+    verbs: [update]
   # Cluster namespaces, and the copies that are staged in them.
   - apiGroups: [""]
     resources: [configmaps, namespaces]

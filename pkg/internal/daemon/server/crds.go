@@ -15,6 +15,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/wait"
 
+	drover "github.com/drover-io/drover/pkg/apis/drover/v1alpha1"
 	"github.com/drover-io/drover/pkg/controllers"
 	"github.com/drover-io/drover/pkg/internal/kube/clients"
 )
@@ -39,11 +40,16 @@ func provideCRDs(ctx context.Context, options Options) error {
 	for _, definition := range definitions {
 		apiextensionsv1.SetObjectDefaults_CustomResourceDefinition(definition)
 		metav1.SetMetaDataAnnotation(&definition.ObjectMeta, kube.ResourcePolicyAnno, kube.KeepPolicy)
+		// The server runs without Drover's own kinds, where older CRDs or rights lack them. Their controller says so.
+		optional := definition.Spec.Group == drover.GroupVersion.Group
+		if optional && options.SkipCRDs {
+			continue
+		}
 		group.Go(func() error {
 			err := wait.PollUntilContextTimeout(ctx, 100*time.Millisecond, crdTimeout, true, func(ctx context.Context) (bool, error) {
 				return provideCRD(ctx, client.CustomResourceDefinitions(), definition, options.SkipCRDs)
 			})
-			if err != nil {
+			if err != nil && (!optional || !apierrors.IsForbidden(err)) {
 				return fmt.Errorf("installing the CRD %s on %s: %w", definition.Name, config.Host, err)
 			}
 			return nil

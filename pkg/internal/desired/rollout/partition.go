@@ -1,6 +1,7 @@
 package rollout
 
 import (
+	"errors"
 	"fmt"
 	"math"
 	"strconv"
@@ -150,4 +151,16 @@ func limit(field string, value *intstr.IntOrString, fallback string, total int) 
 		return max(1, s.of(total)), nil
 	}
 	return s.of(total), nil
+}
+
+// CheckMaxUnavailable says why a limit is no count or percentage, or would let no cluster be updated. Nil is no limit.
+func CheckMaxUnavailable(value *intstr.IntOrString) error {
+	if value == nil {
+		return nil
+	}
+	s, err := parseCountOrPercent(value.String())
+	if err == nil && s.value == 0 && !s.percent {
+		return errors.New("0 would let no cluster be updated: set it to 1 or more")
+	}
+	return err
 }

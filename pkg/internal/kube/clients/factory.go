@@ -14,6 +14,7 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/util/workqueue"
 
+	drover "github.com/drover-io/drover/pkg/apis/drover/v1alpha1"
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	helmv1 "github.com/drover-io/drover/pkg/apis/helm/v1"
 	"github.com/drover-io/drover/pkg/internal/desired"
@@ -26,7 +27,7 @@ const requestTimeout = time.Minute
 // AddToScheme registers every kind that the controllers use.
 func AddToScheme(scheme *runtime.Scheme) error {
 	return errors.Join(corev1.AddToScheme(scheme), rbacv1.AddToScheme(scheme),
-		fleet.AddToScheme(scheme), helmv1.AddToScheme(scheme))
+		fleet.AddToScheme(scheme), helmv1.AddToScheme(scheme), drover.AddToScheme(scheme))
 }
 
 // Unthrottled returns a copy of config without a client-side rate limit. Drover
