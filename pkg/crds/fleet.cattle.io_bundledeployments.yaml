@@ -276,8 +276,8 @@ spec:
                               description: The namespace to match. Empty matches any.
                               type: string
                             operations:
-                              description: JSON Patch operations, applied to both
-                                sides before they are compared.
+                              description: Operations in the form of a JSON Patch.
+                                Each takes its path out of the comparison.
                               items:
                                 description: Operation is one step of a JSON Patch.
                                 properties:
@@ -290,7 +290,7 @@ spec:
                                       acts on.
                                     type: string
                                   value:
-                                    description: The operation's value.
+                                    description: The operation's value. No effect.
                                     type: string
                                 type: object
                               type: array
@@ -427,7 +427,8 @@ spec:
                           the latest stable version.
                         type: string
                       waitForJobs:
-                        description: Also wait for Jobs to complete. Needs timeoutSeconds.
+                        description: Also wait for Jobs to complete. Needs timeoutSeconds
+                          or atomic.
                         type: boolean
                     type: object
                   ignore:
@@ -471,8 +472,8 @@ spec:
                       stay.
                     type: object
                   overwrites:
-                    description: Objects that this deployment may take over from another
-                      release of the same GitRepo.
+                    description: 'No effect: objects that move between the Bundles
+                      of one GitRepo are taken over without it.'
                     items:
                       description: OverwrittenResource names an object that may be
                         taken over.
@@ -627,8 +628,8 @@ spec:
                               description: The namespace to match. Empty matches any.
                               type: string
                             operations:
-                              description: JSON Patch operations, applied to both
-                                sides before they are compared.
+                              description: Operations in the form of a JSON Patch.
+                                Each takes its path out of the comparison.
                               items:
                                 description: Operation is one step of a JSON Patch.
                                 properties:
@@ -641,7 +642,7 @@ spec:
                                       acts on.
                                     type: string
                                   value:
-                                    description: The operation's value.
+                                    description: The operation's value. No effect.
                                     type: string
                                 type: object
                               type: array
@@ -778,7 +779,8 @@ spec:
                           the latest stable version.
                         type: string
                       waitForJobs:
-                        description: Also wait for Jobs to complete. Needs timeoutSeconds.
+                        description: Also wait for Jobs to complete. Needs timeoutSeconds
+                          or atomic.
                         type: boolean
                     type: object
                   ignore:
@@ -822,8 +824,8 @@ spec:
                       stay.
                     type: object
                   overwrites:
-                    description: Objects that this deployment may take over from another
-                      release of the same GitRepo.
+                    description: 'No effect: objects that move between the Bundles
+                      of one GitRepo are taken over without it.'
                     items:
                       description: OverwrittenResource names an object that may be
                         taken over.
@@ -910,6 +912,14 @@ spec:
                   description: HeldCopy is a Secret or ConfigMap that was delivered
                     downstream.
                   properties:
+                    appliedVersion:
+                      description: The same version, once every restart and upgrade
+                        that it calls for has been started.
+                      type: string
+                    failure:
+                      description: 'What has failed with this version: a restart,
+                        a workload''s rollout or an upgrade.'
+                      type: string
                     kind:
                       description: Secret or ConfigMap.
                       type: string
@@ -919,9 +929,21 @@ spec:
                     namespace:
                       description: The namespace of the copy.
                       type: string
+                    readyVersion:
+                      description: The same version, while everything that uses the
+                        copy has rolled out with it and is ready.
+                      type: string
                     uid:
                       description: The copy's UID, by which it is known even if someone
                         strips its labels.
+                      type: string
+                    version:
+                      description: The version that the copy has. It is empty while
+                        the copy cannot be written.
+                      type: string
+                    waiting:
+                      description: What keeps the version from being ready, if that
+                        may still come.
                       type: string
                   type: object
                 type: array
@@ -973,7 +995,8 @@ spec:
                       description: The object's API version.
                       type: string
                     delete:
-                      description: The object is left over from an earlier revision.
+                      description: Fleet's note that the object is left over from
+                        an earlier revision. Drover never sets it.
                       type: boolean
                     exist:
                       description: 'With missing: an object of that name exists, and

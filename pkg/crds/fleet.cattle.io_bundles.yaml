@@ -221,8 +221,8 @@ spec:
                           description: The namespace to match. Empty matches any.
                           type: string
                         operations:
-                          description: JSON Patch operations, applied to both sides
-                            before they are compared.
+                          description: Operations in the form of a JSON Patch. Each
+                            takes its path out of the comparison.
                           items:
                             description: Operation is one step of a JSON Patch.
                             properties:
@@ -235,7 +235,7 @@ spec:
                                   on.
                                 type: string
                               value:
-                                description: The operation's value.
+                                description: The operation's value. No effect.
                                 type: string
                             type: object
                           type: array
@@ -370,7 +370,8 @@ spec:
                       latest stable version.
                     type: string
                   waitForJobs:
-                    description: Also wait for Jobs to complete. Needs timeoutSeconds.
+                    description: Also wait for Jobs to complete. Needs timeoutSeconds
+                      or atomic.
                     type: boolean
                 type: object
               helmOpOptions:
@@ -434,8 +435,8 @@ spec:
                   stay.
                 type: object
               overwrites:
-                description: Objects that this deployment may take over from another
-                  release of the same GitRepo.
+                description: 'No effect: objects that move between the Bundles of
+                  one GitRepo are taken over without it.'
                 items:
                   description: OverwrittenResource names an object that may be taken
                     over.
@@ -970,8 +971,8 @@ spec:
                                   any.
                                 type: string
                               operations:
-                                description: JSON Patch operations, applied to both
-                                  sides before they are compared.
+                                description: Operations in the form of a JSON Patch.
+                                  Each takes its path out of the comparison.
                                 items:
                                   description: Operation is one step of a JSON Patch.
                                   properties:
@@ -984,7 +985,7 @@ spec:
                                         acts on.
                                       type: string
                                     value:
-                                      description: The operation's value.
+                                      description: The operation's value. No effect.
                                       type: string
                                   type: object
                                 type: array
@@ -1125,7 +1126,8 @@ spec:
                             the latest stable version.
                           type: string
                         waitForJobs:
-                          description: Also wait for Jobs to complete. Needs timeoutSeconds.
+                          description: Also wait for Jobs to complete. Needs timeoutSeconds
+                            or atomic.
                           type: boolean
                       type: object
                     ignore:
@@ -1172,8 +1174,8 @@ spec:
                         labels stay.
                       type: object
                     overwrites:
-                      description: Objects that this deployment may take over from
-                        another release of the same GitRepo.
+                      description: 'No effect: objects that move between the Bundles
+                        of one GitRepo are taken over without it.'
                       items:
                         description: OverwrittenResource names an object that may
                           be taken over.
@@ -1357,8 +1359,9 @@ spec:
                                       description: The object's API version.
                                       type: string
                                     delete:
-                                      description: The object is left over from an
-                                        earlier revision.
+                                      description: Fleet's note that the object is
+                                        left over from an earlier revision. Drover
+                                        never sets it.
                                       type: boolean
                                     exist:
                                       description: 'With missing: an object of that
@@ -1520,8 +1523,9 @@ spec:
                                 description: The object's API version.
                                 type: string
                               delete:
-                                description: The object is left over from an earlier
-                                  revision.
+                                description: Fleet's note that the object is left
+                                  over from an earlier revision. Drover never sets
+                                  it.
                                 type: boolean
                               exist:
                                 description: 'With missing: an object of that name

@@ -584,8 +584,9 @@ spec:
                                 description: The object's API version.
                                 type: string
                               delete:
-                                description: The object is left over from an earlier
-                                  revision.
+                                description: Fleet's note that the object is left
+                                  over from an earlier revision. Drover never sets
+                                  it.
                                 type: boolean
                               exist:
                                 description: 'With missing: an object of that name

@@ -232,8 +232,8 @@ spec:
                           description: The namespace to match. Empty matches any.
                           type: string
                         operations:
-                          description: JSON Patch operations, applied to both sides
-                            before they are compared.
+                          description: Operations in the form of a JSON Patch. Each
+                            takes its path out of the comparison.
                           items:
                             description: Operation is one step of a JSON Patch.
                             properties:
@@ -246,7 +246,7 @@ spec:
                                   on.
                                 type: string
                               value:
-                                description: The operation's value.
+                                description: The operation's value. No effect.
                                 type: string
                             type: object
                           type: array
@@ -381,7 +381,8 @@ spec:
                       latest stable version.
                     type: string
                   waitForJobs:
-                    description: Also wait for Jobs to complete. Needs timeoutSeconds.
+                    description: Also wait for Jobs to complete. Needs timeoutSeconds
+                      or atomic.
                     type: boolean
                 type: object
               helmOpOptions:
@@ -457,8 +458,8 @@ spec:
                   stay.
                 type: object
               overwrites:
-                description: Objects that this deployment may take over from another
-                  release of the same GitRepo.
+                description: 'No effect: objects that move between the Bundles of
+                  one GitRepo are taken over without it.'
                 items:
                   description: OverwrittenResource names an object that may be taken
                     over.
@@ -1004,8 +1005,8 @@ spec:
                                   any.
                                 type: string
                               operations:
-                                description: JSON Patch operations, applied to both
-                                  sides before they are compared.
+                                description: Operations in the form of a JSON Patch.
+                                  Each takes its path out of the comparison.
                                 items:
                                   description: Operation is one step of a JSON Patch.
                                   properties:
@@ -1018,7 +1019,7 @@ spec:
                                         acts on.
                                       type: string
                                     value:
-                                      description: The operation's value.
+                                      description: The operation's value. No effect.
                                       type: string
                                   type: object
                                 type: array
@@ -1159,7 +1160,8 @@ spec:
                             the latest stable version.
                           type: string
                         waitForJobs:
-                          description: Also wait for Jobs to complete. Needs timeoutSeconds.
+                          description: Also wait for Jobs to complete. Needs timeoutSeconds
+                            or atomic.
                           type: boolean
                       type: object
                     ignore:
@@ -1206,8 +1208,8 @@ spec:
                         labels stay.
                       type: object
                     overwrites:
-                      description: Objects that this deployment may take over from
-                        another release of the same GitRepo.
+                      description: 'No effect: objects that move between the Bundles
+                        of one GitRepo are taken over without it.'
                       items:
                         description: OverwrittenResource names an object that may
                           be taken over.
@@ -1504,8 +1506,9 @@ spec:
                                 description: The object's API version.
                                 type: string
                               delete:
-                                description: The object is left over from an earlier
-                                  revision.
+                                description: Fleet's note that the object is left
+                                  over from an earlier revision. Drover never sets
+                                  it.
                                 type: boolean
                               exist:
                                 description: 'With missing: an object of that name

@@ -160,7 +160,8 @@ func deploymentAnnotations(b *fleet.Bundle, identity string) map[string]string {
 		annotations[fleet.AnnotationClusterIdentity] = identity
 	}
 	for _, key := range []string{
-		fleet.AnnotationRecreate, fleet.AnnotationCRDs, fleet.AnnotationRetiring, fleet.AnnotationSuccessors,
+		fleet.AnnotationRecreate, fleet.AnnotationCRDs, fleet.AnnotationRestartOnChange,
+		fleet.AnnotationRetiring, fleet.AnnotationSuccessors,
 	} {
 		if value := b.Annotations[key]; value != "" {
 			annotations[key] = value

@@ -11,6 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	typedcore "k8s.io/client-go/kubernetes/typed/core/v1"
 )
 
@@ -23,6 +24,11 @@ func HasPods(obj *unstructured.Unstructured) bool {
 		"Pod", "ReplicationController", "Deployment.apps", "StatefulSet.apps", "DaemonSet.apps",
 		"ReplicaSet.apps", "Job.batch",
 	}, obj.GroupVersionKind().GroupKind().String())
+}
+
+// IsWorkload reports whether a kind replaces its pods when its template changes.
+func IsWorkload(kind schema.GroupVersionKind) bool {
+	return kind.Group == "apps" && slices.Contains([]string{"Deployment", "StatefulSet", "DaemonSet"}, kind.Kind)
 }
 
 // PodsOf lists the pods that a workload selects. A Pod is its own, and costs no request.

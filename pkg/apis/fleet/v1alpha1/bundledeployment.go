@@ -135,6 +135,22 @@ type HeldCopy struct {
 	Name string `json:"name"`
 	// The copy's UID, by which it is known even if someone strips its labels.
 	UID types.UID `json:"uid,omitempty"`
+	// How far the content that a Rotation has released has come. It is empty for a source without a Rotation.
+	CopyProgress `json:",inline"`
+}
+
+// CopyProgress is what a deployer reports to a Rotation. Its versions are keyed, and stand for a source's content.
+type CopyProgress struct {
+	// The version that the copy has. It is empty while the copy cannot be written.
+	Version string `json:"version,omitempty"`
+	// The same version, once every restart and upgrade that it calls for has been started.
+	AppliedVersion string `json:"appliedVersion,omitempty"`
+	// The same version, while everything that uses the copy has rolled out with it and is ready.
+	ReadyVersion string `json:"readyVersion,omitempty"`
+	// What keeps the version from being ready, if that may still come.
+	Waiting string `json:"waiting,omitempty"`
+	// What has failed with this version: a restart, a workload's rollout or an upgrade.
+	Failure string `json:"failure,omitempty"`
 }
 
 // Notice is something that the deployer did, for the server to record as an Event.

@@ -30,6 +30,9 @@ const (
 	AnnotationRecreate = "drover.io/recreate"
 	// AnnotationCRDs says what becomes of the crds directories of a chart: "create", "skip", or empty to upgrade too.
 	AnnotationCRDs = "drover.io/crds"
+	// AnnotationRestartOnChange restarts the workloads that use a copy when that gets new content.
+	// A Rotation with spec.restart sets it on the staged copies of its source.
+	AnnotationRestartOnChange = "drover.io/restart-on-change"
 	// AnnotationMaxRemovals is a count or percentage of clusters that one retargeting may lose.
 	AnnotationMaxRemovals = "drover.io/max-removals"
 	// AnnotationConfirmRemoval holds the token that releases the removal brake once.
@@ -58,6 +61,8 @@ const (
 	AnnotationOwnerGeneration = "drover.io/owner-generation"
 	// AnnotationVersions records, on a HelmOp's Bundle, what each version constraint resolved to.
 	AnnotationVersions = "drover.io/versions"
+	// AnnotationContentVersion is, on a copy that a Rotation has staged, a keyed version of the source's content.
+	AnnotationContentVersion = "drover.io/content-version"
 	// AnnotationLastReady is the deploymentID that wave rollback returns a BundleDeployment to.
 	AnnotationLastReady = "drover.io/last-ready"
 	// AnnotationReleasedAt is when an unfinished rollout with wave rollback updated a BundleDeployment.
