@@ -304,12 +304,21 @@ spec:
                       description: DownstreamResource names an object to copy to the
                         downstream cluster.
                       properties:
+                        as:
+                          description: The name of the copy. Defaults to the source's.
+                          type: string
+                        keys:
+                          description: The keys to copy, each of which must exist.
+                            The others do not leave this namespace. Defaults to all.
+                          items:
+                            type: string
+                          type: array
                         kind:
                           description: Secret or ConfigMap, in any letter case.
                           type: string
                         name:
-                          description: The name of the source, which the copy has
-                            too.
+                          description: The name of the source. It may be a template
+                            as in Helm values, such as db-${ .ClusterName }.
                           type: string
                       type: object
                     type: array
@@ -656,12 +665,21 @@ spec:
                       description: DownstreamResource names an object to copy to the
                         downstream cluster.
                       properties:
+                        as:
+                          description: The name of the copy. Defaults to the source's.
+                          type: string
+                        keys:
+                          description: The keys to copy, each of which must exist.
+                            The others do not leave this namespace. Defaults to all.
+                          items:
+                            type: string
+                          type: array
                         kind:
                           description: Secret or ConfigMap, in any letter case.
                           type: string
                         name:
-                          description: The name of the source, which the copy has
-                            too.
+                          description: The name of the source. It may be a template
+                            as in Helm values, such as db-${ .ClusterName }.
                           type: string
                       type: object
                     type: array
@@ -920,11 +938,17 @@ spec:
                       description: 'What has failed with this version: a restart,
                         a workload''s rollout or an upgrade.'
                       type: string
+                    keys:
+                      description: The keys of the source that the copy is limited
+                        to. Empty means all.
+                      items:
+                        type: string
+                      type: array
                     kind:
                       description: Secret or ConfigMap.
                       type: string
                     name:
-                      description: The name of the copy and of its source.
+                      description: The name of the copy.
                       type: string
                     namespace:
                       description: The namespace of the copy.
@@ -932,6 +956,9 @@ spec:
                     readyVersion:
                       description: The same version, while everything that uses the
                         copy has rolled out with it and is ready.
+                      type: string
+                    source:
+                      description: The name of the source, if that is another.
                       type: string
                     uid:
                       description: The copy's UID, by which it is known even if someone

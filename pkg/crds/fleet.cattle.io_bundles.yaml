@@ -249,11 +249,21 @@ spec:
                   description: DownstreamResource names an object to copy to the downstream
                     cluster.
                   properties:
+                    as:
+                      description: The name of the copy. Defaults to the source's.
+                      type: string
+                    keys:
+                      description: The keys to copy, each of which must exist. The
+                        others do not leave this namespace. Defaults to all.
+                      items:
+                        type: string
+                      type: array
                     kind:
                       description: Secret or ConfigMap, in any letter case.
                       type: string
                     name:
-                      description: The name of the source, which the copy has too.
+                      description: The name of the source. It may be a template as
+                        in Helm values, such as db-${ .ClusterName }.
                       type: string
                   type: object
                 type: array
@@ -1002,12 +1012,22 @@ spec:
                         description: DownstreamResource names an object to copy to
                           the downstream cluster.
                         properties:
+                          as:
+                            description: The name of the copy. Defaults to the source's.
+                            type: string
+                          keys:
+                            description: The keys to copy, each of which must exist.
+                              The others do not leave this namespace. Defaults to
+                              all.
+                            items:
+                              type: string
+                            type: array
                           kind:
                             description: Secret or ConfigMap, in any letter case.
                             type: string
                           name:
-                            description: The name of the source, which the copy has
-                              too.
+                            description: The name of the source. It may be a template
+                              as in Helm values, such as db-${ .ClusterName }.
                             type: string
                         type: object
                       type: array

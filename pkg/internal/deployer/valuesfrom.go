@@ -39,7 +39,7 @@ func ValuesSources(options fleet.BundleDeploymentOptions) (sources []ValuesSourc
 			}
 			s := ValuesSource{Kind: kind, Namespace: ref.Namespace, Name: ref.Name, Key: cmp.Or(ref.Key, "values.yaml")}
 			s.Copied = slices.ContainsFunc(options.DownstreamResources, func(entry fleet.DownstreamResource) bool {
-				return strings.EqualFold(entry.Kind, kind) && entry.Name == ref.Name
+				return strings.EqualFold(entry.Kind, kind) && entry.CopyName() == ref.Name
 			})
 			if s.Copied || s.Namespace == "" {
 				s.Namespace = options.ReleaseNamespace()

@@ -11,14 +11,10 @@ import (
 	"k8s.io/utils/ptr"
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
-	"github.com/drover-io/drover/pkg/internal/base/naming"
 )
 
 // A source has two copies: the staged one in a cluster namespace, and the delivered one on the cluster.
 // Both have the source's data, type and immutability, and none of its labels or annotations.
-
-// AnnotationCopySource names a copy's source as namespace/name.
-const AnnotationCopySource = "drover.io/source"
 
 // A staged copy only notes the type and the immutability, so it never has to be recreated, and the deployer never finds it missing.
 const (
@@ -71,10 +67,10 @@ func SameContent(obj Object) Object {
 	return &corev1.ConfigMap{ObjectMeta: meta, Data: configMap.Data, BinaryData: configMap.BinaryData, Immutable: configMap.Immutable}
 }
 
-// StagedCopy returns a source's copy in a cluster namespace.
-func StagedCopy(source Object, clusterNamespace string) Object {
-	namespace, name, staged := source.GetNamespace(), source.GetName(), SameContent(source)
-	annotations := map[string]string{AnnotationCopySource: namespace + "/" + name, annotationSourceUID: string(source.GetUID())}
+// StagedCopy returns a source's copy in a cluster namespace. content is the result of the source's Read or Select.
+func StagedCopy(source CopySource, content Object, clusterNamespace string) Object {
+	staged, annotations := SameContent(content), source.Annotations()
+	annotations[annotationSourceUID] = string(content.GetUID())
 	var immutable *bool
 	switch staged := staged.(type) {
 	case *corev1.Secret:
@@ -87,7 +83,7 @@ func StagedCopy(source Object, clusterNamespace string) Object {
 		annotations[annotationSourceImmutable] = "true"
 	}
 	staged.SetNamespace(clusterNamespace)
-	staged.SetName(naming.StagedCopy(kindOf(source), namespace, name))
+	staged.SetName(source.StagedName())
 	staged.SetAnnotations(annotations)
 	return staged
 }
@@ -95,7 +91,10 @@ func StagedCopy(source Object, clusterNamespace string) Object {
 // WithdrawnCopy returns a staged copy as it stays once its source is missing or refused: good only for where it has been delivered.
 func WithdrawnCopy(staged Object) Object {
 	annotations := map[string]string{annotationSourceWithdrawn: "true"}
-	for _, key := range []string{AnnotationCopySource, annotationSourceUID, annotationSourceType, annotationSourceImmutable} {
+	for _, key := range []string{
+		AnnotationCopySource, annotationCopyKeys, annotationSourceUID, annotationSourceType, annotationSourceImmutable,
+		fleet.AnnotationContentVersion, fleet.AnnotationRestartOnChange,
+	} {
 		if value, found := staged.GetAnnotations()[key]; found {
 			annotations[key] = value
 		}
@@ -117,8 +116,8 @@ func CopySourceUID(staged Object) types.UID {
 
 // IsStagedCopy reports whether a Secret or ConfigMap is the staged copy of the source that it names.
 func IsStagedCopy(obj Object) bool {
-	namespace, name, _ := strings.Cut(obj.GetAnnotations()[AnnotationCopySource], "/")
-	return name != "" && obj.GetName() == naming.StagedCopy(kindOf(obj), namespace, name)
+	source := SourceOfCopy(obj)
+	return source.Name != "" && obj.GetName() == source.StagedName()
 }
 
 func kindOf(obj Object) string { return reflect.TypeOf(obj).Elem().Name() }

@@ -16,7 +16,12 @@ import (
 	"github.com/drover-io/drover/pkg/internal/base/naming"
 )
 
-const digestVersion = "v1:"
+const (
+	digestVersion = "v1:"
+	// shapedVersion takes its place in the ID of a revision with shaped copies. An agent that would ignore
+	// as and keys refuses it, also if it has replaced a newer agent.
+	shapedVersion = "v2:"
+)
 
 // Revision is what one cluster runs, or is to run.
 type Revision struct {
@@ -47,8 +52,17 @@ func NewRevision(content string, options fleet.BundleDeploymentOptions, salt []b
 	if err != nil {
 		return Revision{}, fmt.Errorf("encoding the options: %w", err)
 	}
-	r.ID = RevisionFiles{Content: content}.id(naming.Hash(string(data), r.ValuesHash))
+	version := digestVersion
+	if HasShapedCopies(&options) {
+		version = shapedVersion
+	}
+	r.ID = RevisionFiles{Content: content}.id(version + naming.Hash(string(data), r.ValuesHash))
 	return r, nil
+}
+
+// HasShapedCopies reports whether resolved options take a deployer of fleet.AgentFormatCopies.
+func HasShapedCopies(options *fleet.BundleDeploymentOptions) bool {
+	return slices.ContainsFunc(options.DownstreamResources, fleet.DownstreamResource.IsShaped)
 }
 
 // ContentOf returns the name of the Content in a deployment ID, Drover's or Fleet's.
@@ -132,14 +146,15 @@ func CheckDeploymentFormat(spec *fleet.BundleDeploymentSpec) error {
 		files = parts[3]
 	}
 	return cmp.Or(
-		fault.CheckVersionMark("the deployment ID", digest, 1),
+		fault.CheckVersionMark("the deployment ID", digest, 2),
 		fault.CheckVersionMark("the deployment ID", files, 1),
 		fault.CheckVersionMark("the deployment's valuesHash", spec.ValuesHash, 1),
 	)
 }
 
+// id takes a digest with its version.
 func (f RevisionFiles) id(digest string) string {
-	id := f.Content + ":" + digestVersion + digest
+	id := f.Content + ":" + digest
 	if f.Selected {
 		id = strings.Join([]string{id, filesVersion, f.SecretFiles, f.SameAs}, ":")
 	}
@@ -148,7 +163,7 @@ func (f RevisionFiles) id(digest string) string {
 
 // With returns the revision with other files.
 func (r Revision) With(files RevisionFiles) Revision {
-	r.ID = files.id(strings.Split(r.ID, ":")[2])
+	r.ID = files.id(strings.Join(strings.Split(r.ID, ":")[1:3], ":"))
 	return r
 }
 

@@ -131,8 +131,12 @@ type HeldCopy struct {
 	Kind string `json:"kind"`
 	// The namespace of the copy.
 	Namespace string `json:"namespace"`
-	// The name of the copy and of its source.
+	// The name of the copy.
 	Name string `json:"name"`
+	// The name of the source, if that is another.
+	Source string `json:"source,omitempty"`
+	// The keys of the source that the copy is limited to. Empty means all.
+	Keys []string `json:"keys,omitempty"`
 	// The copy's UID, by which it is known even if someone strips its labels.
 	UID types.UID `json:"uid,omitempty"`
 	// How far the content that a Rotation has released has come. It is empty for a source without a Rotation.

@@ -175,8 +175,15 @@ type ClusterDisplay struct {
 	State string `json:"state,omitempty"`
 }
 
-// AgentFormat is the status.agent.format of this version's agent. From 1, it reads files that come in a Secret.
-const AgentFormat = 1
+// The values of status.agent.format. Each includes those before it.
+const (
+	// AgentFormatFiles reads files that come in a Secret.
+	AgentFormatFiles = 1
+	// AgentFormatCopies reads as and keys in downstreamResources, restarts workloads, and reports versions of copies.
+	AgentFormatCopies = 2
+	// AgentFormat is that of this version's agent.
+	AgentFormat = AgentFormatCopies
+)
 
 // AgentStatus is the last sign of life from a cluster.
 type AgentStatus struct {

@@ -1,6 +1,8 @@
 package v1alpha1
 
 import (
+	"cmp"
+
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
@@ -99,9 +101,20 @@ type IgnoreOptions struct {
 type DownstreamResource struct {
 	// Secret or ConfigMap, in any letter case.
 	Kind string `json:"kind,omitempty"`
-	// The name of the source, which the copy has too.
+	// The name of the source. It may be a template as in Helm values, such as db-${ .ClusterName }.
 	Name string `json:"name,omitempty"`
+	// The name of the copy. Defaults to the source's.
+	As string `json:"as,omitempty"`
+	// The keys to copy, each of which must exist. The others do not leave this namespace. Defaults to all.
+	// +optional
+	Keys []string `json:"keys,omitzero"`
 }
+
+// CopyName returns the name of the copy.
+func (r DownstreamResource) CopyName() string { return cmp.Or(r.As, r.Name) }
+
+// IsShaped reports whether the copy has another name than its source, or only some of its keys.
+func (r DownstreamResource) IsShaped() bool { return r.CopyName() != r.Name || r.Keys != nil }
 
 // KustomizeOptions locate a kustomization.
 type KustomizeOptions struct {

@@ -83,9 +83,9 @@ func AccessSecret(deployment string) string {
 	return purposed("access", deployment, deployment)
 }
 
-// StagedCopy names the copy of a source in a cluster namespace.
-func StagedCopy(kind, namespace, name string) string {
-	return purposed("copy", name, strings.ToLower(kind), namespace, name)
+// StagedCopy names the copy of a source in a cluster namespace. keys, which are sorted, are those that it is limited to.
+func StagedCopy(kind, namespace, name string, keys ...string) string {
+	return purposed("copy", name, append([]string{strings.ToLower(kind), namespace, name}, keys...)...)
 }
 
 func purposed(purpose, readable string, identity ...string) string {

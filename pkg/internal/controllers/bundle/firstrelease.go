@@ -22,16 +22,17 @@ import (
 var errOldAgent = errors.New("the Bundle has files with Secret data, or in a newer format, " +
 	"which this cluster's agent is too old to read: upgrade the agent; until then the cluster stays as it is")
 
-// readsCurrentFormat reports whether a cluster's deployer knows the present format.
+// readsSelectedFiles reports whether a cluster's deployer knows the present format of files.
 // An agent that has not reported yet is assumed to.
-func readsCurrentFormat(c *fleet.Cluster) bool {
-	return cluster.IsPushed(c) || c.Status.Agent.Version == "" || c.Status.Agent.Format >= fleet.AgentFormat
+func readsSelectedFiles(c *fleet.Cluster) bool {
+	format, known := cluster.DeployerFormat(c)
+	return !known || format >= fleet.AgentFormatFiles
 }
 
 // needsNewerAgent reports whether a cluster's agent cannot deploy what the cluster should have.
 func needsNewerAgent(p *placement) bool {
 	files := desired.FilesOf(p.want.Revision.ID)
-	return files.Selected && (files.SecretFiles != "" || p.want.Files.NewFormat) && !readsCurrentFormat(p.cluster)
+	return files.Selected && (files.SecretFiles != "" || p.want.Files.NewFormat) && !readsSelectedFiles(p.cluster)
 }
 
 // continueFirstRelease returns what a cluster is to be given, in the light of what it has. A release that was made from
@@ -60,7 +61,7 @@ func (f *bundleFiles) continueFirstRelease(m *clients.Management, b *fleet.Bundl
 		files.SameAs = cmp.Or(has.SameAs, has.Content)
 		// A new ID goes through the rollout, so it waits for a change of the Bundle, and for a cluster that is at rest.
 		stays := has.Content == f.whole || !p.ready() || p.updating() || p.frozen(b)
-		if !has.Selected && (stays && want.Revision.With(has).ID == id || !readsCurrentFormat(p.cluster)) {
+		if !has.Selected && (stays && want.Revision.With(has).ID == id || !readsSelectedFiles(p.cluster)) {
 			files = has
 		}
 		continued := *want

@@ -1,16 +1,12 @@
 package bundle
 
 import (
-	"cmp"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
-	"github.com/drover-io/drover/pkg/internal/base/fault"
+	"github.com/drover-io/drover/pkg/internal/controllers/cluster"
 	"github.com/drover-io/drover/pkg/internal/desired"
 	"github.com/drover-io/drover/pkg/internal/desired/rollout"
 	"github.com/drover-io/drover/pkg/internal/desired/status"
@@ -26,8 +22,10 @@ func checkInputs(m *clients.Management, b *fleet.Bundle, targeted []*placement) 
 	if access.Download != nil {
 		access.Login, loginErr = desired.ReadChartLogin(m.Reader(), b.Namespace, access.Download.SecretName)
 	}
-	checked := map[fleet.DownstreamResource]error{}
+	sources := sourceCheck{m: m, namespace: b.Namespace, checked: map[desired.CopySource]error{}}
 	for _, p := range targeted {
+		format, reported := cluster.DeployerFormat(p.cluster)
+		tooOld := desired.HasShapedCopies(&p.want.Revision.Options) && format < fleet.AgentFormatCopies
 		switch {
 		case p.want.Err != nil:
 			p.held, p.failure = true, p.want.Err
@@ -35,9 +33,14 @@ func checkInputs(m *clients.Management, b *fleet.Bundle, targeted []*placement) 
 			p.held, p.failure = true, loginErr
 		case needsNewerAgent(p):
 			p.held, p.failure = true, errOldAgent
+		case tooOld && reported:
+			p.held, p.failure = true, errAgentIgnoresShapes
+		case tooOld:
+			// The agent that comes may be of Drover's first release, which refuses no format.
+			p.held, p.waiting = true, "waiting for the cluster's agent to report, since downstreamResources uses as or keys"
 		default:
 			// The deployer waits for a source by itself, so the deployment is written regardless.
-			p.failure = checkSources(m, b.Namespace, p.want.Revision.Options.DownstreamResources, checked)
+			p.failure = sources.check(p.want.Revision.Options.DownstreamResources)
 			if p.failure == nil && p.bd != nil {
 				p.failure = m.Unstaged.Of(p.bd)
 			}
@@ -60,50 +63,6 @@ func checkInputs(m *clients.Management, b *fleet.Bundle, targeted []*placement) 
 		return nil
 	}
 	return access
-}
-
-// checkSources says why entries of downstreamResources cannot be copied, with one sentence for all that are missing.
-// checked holds the answers for earlier clusters.
-func checkSources(m *clients.Management, namespace string, entries []fleet.DownstreamResource,
-	checked map[fleet.DownstreamResource]error,
-) error {
-	var missing, problems []string
-	for _, entry := range entries {
-		entry.Kind, _ = desired.CopyKind(entry.Kind)
-		err, known := checked[entry]
-		if !known {
-			err = checkSource(m, namespace, entry)
-			checked[entry] = err
-		}
-		if fault.IsWaiting(err) {
-			if name := fmt.Sprintf("%s %q", entry.Kind, entry.Name); !slices.Contains(missing, name) {
-				missing = append(missing, name)
-			}
-		} else if err != nil && !slices.Contains(problems, err.Error()) {
-			problems = append(problems, err.Error())
-		}
-	}
-	if last := len(missing) - 1; last == 0 {
-		problems = append(problems, fmt.Sprintf("%s not found in namespace %q: create it there", missing[0], namespace))
-	} else if last > 0 {
-		problems = append(problems, fmt.Sprintf("%s and %s not found in namespace %q: create them there",
-			strings.Join(missing[:last], ", "), missing[last], namespace))
-	}
-	if len(problems) == 0 {
-		return nil
-	}
-	return errors.New("downstreamResources: " + strings.Join(problems, "; "))
-}
-
-func checkSource(m *clients.Management, namespace string, entry fleet.DownstreamResource) error {
-	_, err := desired.ReadCopySource(m.Reader(), entry.Kind, namespace, entry.Name)
-	if fault.IsWaiting(err) && strings.EqualFold(entry.Kind, "Secret") {
-		// The cache leaves Helm's records out, so only the API server can tell one of those from a missing Secret.
-		if secret, getErr := m.Secrets.Get(namespace, entry.Name, metav1.GetOptions{}); getErr == nil {
-			return cmp.Or(desired.CheckCopyable(secret, false), err)
-		}
-	}
-	return err
 }
 
 // maxKnownGroups bounds the status of a Bundle that is mapped to many namespaces.

@@ -15,7 +15,9 @@ import (
 	"k8s.io/client-go/tools/cache"
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
+	"github.com/drover-io/drover/pkg/internal/controllers/cluster"
 	"github.com/drover-io/drover/pkg/internal/desired"
+	"github.com/drover-io/drover/pkg/internal/desired/values"
 	"github.com/drover-io/drover/pkg/internal/kube/applyset"
 	"github.com/drover-io/drover/pkg/internal/kube/clients"
 	"github.com/drover-io/drover/pkg/internal/kube/work"
@@ -24,8 +26,10 @@ import (
 const (
 	indexByInput = "drover.io/bundle-by-input"
 	// inputData marks a Secret whose data a Bundle reads.
-	// Of a Secret in downstreamResources, it only needs to know that it may be copied.
+	// Of a Secret in downstreamResources, it only needs to know that it may be copied, and which keys it has.
 	inputData = "data"
+	// anyName stands for the name of a source that is a template.
+	anyName = "*"
 
 	// fanOutDelay gathers the events of one command that changes many Clusters.
 	fanOutDelay = 20 * time.Millisecond
@@ -49,6 +53,9 @@ func inputsOf(b *fleet.Bundle) (keys []string, _ error) {
 		entries = append(entries, b.Spec.Targets[i].DownstreamResources...)
 	}
 	for _, entry := range entries {
+		if values.Templated(entry.Name) {
+			entry.Name = anyName
+		}
 		keys = append(keys, inputKey(entry.Kind, b.Namespace, entry.Name))
 	}
 	return keys, nil
@@ -76,8 +83,8 @@ func watch(ctx context.Context, m *clients.Management, topology *atomic.Uint64,
 		w.Clusters.Observe(ctx, w.clusterChanged),
 		w.Secrets.Observe(ctx, w.secretChanged),
 		w.ConfigMaps.Observe(ctx, func(old, now *corev1.ConfigMap) {
-			if c := clients.Either(old, now); old == nil || now == nil {
-				w.touchReaders("ConfigMap", c)
+			if c := clients.Either(old, now); old == nil || now == nil || !sameKeys(old, now) {
+				w.touchCopiers("ConfigMap", c)
 			}
 		}),
 		w.Namespaces.Observe(ctx, func(old, now *corev1.Namespace) {
@@ -159,6 +166,14 @@ func (w *watcher) touchReaders(kind string, obj metav1.Object) {
 	w.touchAll(w.Bundles.Indexed(indexByInput, inputKey(kind, obj.GetNamespace(), obj.GetName())))
 }
 
+// touchCopiers touches the Bundles that may list obj in downstreamResources.
+func (w *watcher) touchCopiers(kind string, obj metav1.Object) {
+	w.touchReaders(kind, obj)
+	w.touchReaders(kind, &metav1.ObjectMeta{Namespace: obj.GetNamespace(), Name: anyName})
+}
+
+func sameKeys(a, b metav1.Object) bool { return slices.Equal(desired.KeysOf(a), desired.KeysOf(b)) }
+
 // bundleOf returns the Bundle that obj belongs to.
 // It goes by the apply set first, since someone may have edited the labels.
 func bundleOf(obj metav1.Object) (cache.ObjectName, bool) {
@@ -188,7 +203,7 @@ func (w *watcher) clusterChanged(old, now *fleet.Cluster) {
 	switch {
 	case old == nil || now == nil || !sameForTargeting(old, now):
 		w.retarget(clients.Either(old, now).Namespace)
-	case old.Identity() != now.Identity() || readsCurrentFormat(old) != readsCurrentFormat(now):
+	case old.Identity() != now.Identity() || !sameDeployerFormat(old, now):
 		w.fanOut.AddAfter(now.Namespace, fanOutDelay)
 	case old.Unreachable() == now.Unreachable() && old.Held() == now.Held():
 		return
@@ -200,6 +215,12 @@ func (w *watcher) clusterChanged(old, now *fleet.Cluster) {
 			}
 		}
 	}
+}
+
+func sameDeployerFormat(a, b *fleet.Cluster) bool {
+	formatA, knownA := cluster.DeployerFormat(a)
+	formatB, knownB := cluster.DeployerFormat(b)
+	return formatA == formatB && knownA == knownB
 }
 
 func (w *watcher) secretChanged(old, now *corev1.Secret) {
@@ -218,7 +239,7 @@ func (w *watcher) secretChanged(old, now *corev1.Secret) {
 	if desired.IsRancherCA(secret) {
 		w.touchAll(w.Bundles.In(""))
 	}
-	if w.touchReaders(inputData, secret); metadataChanged {
-		w.touchReaders("Secret", secret)
+	if w.touchReaders(inputData, secret); metadataChanged || !sameKeys(old, now) {
+		w.touchCopiers("Secret", secret)
 	}
 }

@@ -7,7 +7,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
-	"github.com/drover-io/drover/pkg/internal/base/naming"
 	"github.com/drover-io/drover/pkg/internal/desired"
 	"github.com/drover-io/drover/pkg/internal/kube/applyset"
 	"github.com/drover-io/drover/pkg/internal/kube/clients"
@@ -44,34 +43,7 @@ func (s *stager) sourceChanged(source applyset.Key) {
 	}
 }
 
-// use is one deployment's need of a source.
-type use struct {
-	source applyset.Key
-	// listed is false for a source that only the deployment's status names. An agent
-	// writes that, so it can keep a copy staged, but never have a new one staged.
-	listed bool
-}
-
-func sourcesOf(bd *fleet.BundleDeployment) (uses []use) {
-	if bd == nil {
-		return nil
-	}
-	add := func(kind, name string, listed bool) {
-		if kind, known := desired.CopyKind(kind); known {
-			source := applyset.Key{Kind: kind, Namespace: bd.Labels[fleet.LabelBundleNamespace], Name: name}
-			uses = append(uses, use{source, listed})
-		}
-	}
-	for _, entry := range desired.StagedEntries(bd) {
-		add(entry.Kind, entry.Name, true)
-	}
-	for _, held := range bd.Status.Copies {
-		add(held.Kind, held.Name, false)
-	}
-	return uses
-}
-
-// stage applies the set that holds one copy of each source that the cluster's deployments need.
+// stage applies the set that holds one copy of each source and set of keys that the cluster's deployments need.
 func (s *stager) stage(ctx context.Context, clusterNamespace string) error {
 	cluster := s.ClusterOf(clusterNamespace)
 	if cluster == nil || cluster.Identity() == "" {
@@ -85,28 +57,30 @@ func (s *stager) stage(ctx context.Context, clusterNamespace string) error {
 	if err != nil {
 		return err
 	}
-	listed := map[applyset.Key]bool{}
-	for _, bd := range s.Deployments.In(clusterNamespace) {
-		for _, u := range sourcesOf(bd) {
-			listed[u.source] = listed[u.source] || u.listed
-		}
+	keyOf := func(source desired.CopySource) applyset.Key {
+		return applyset.Key{Kind: source.Kind, Namespace: clusterNamespace, Name: source.StagedName()}
 	}
+	needed := desired.SourcesToStage(s.Deployments.In(clusterNamespace), func(source desired.CopySource) bool {
+		staged := live[keyOf(source)]
+		return staged != nil && !desired.IsWithdrawnCopy(staged)
+	})
 
 	var members []applyset.Member
-	sources := map[applyset.Key]applyset.Key{}
-	for key, isListed := range listed {
-		blank := desired.BlankCopy(key.Kind, clusterNamespace, naming.StagedCopy(key.Kind, key.Namespace, key.Name))
-		sources[applyset.KeyOf(blank)] = key
-		staged := live[applyset.KeyOf(blank)]
-		// The Bundle reports a source that is missing or refused.
-		switch source, err := desired.ReadCopySource(s.Reader(), key.Kind, key.Namespace, key.Name); {
+	sources := map[applyset.Key]desired.CopySource{}
+	for source, isListed := range needed {
+		key := keyOf(source)
+		sources[key] = source
+		staged := live[key]
+		// The Bundle reports a source that is missing or refused, or lacks a key.
+		switch content, err := source.Read(s.Reader()); {
 		case staged == nil && (err != nil || !isListed):
-			members = append(members, applyset.Member{Object: blank, Hold: true})
+			members = append(members, applyset.Member{Object: desired.BlankCopy(key.Kind, key.Namespace, key.Name), Hold: true})
 		case err != nil:
 			members = append(members, applyset.Member{Object: desired.WithdrawnCopy(staged)})
 		default:
 			always := func(applyset.Object) bool { return true }
-			members = append(members, applyset.Member{Object: desired.StagedCopy(source, clusterNamespace), Exact: true, Adopt: always})
+			obj := desired.StagedCopy(source, content, clusterNamespace)
+			members = append(members, applyset.Member{Object: obj, Exact: true, Adopt: always})
 		}
 	}
 	result, err := s.Sets.Apply(ctx, set, members)
@@ -114,9 +88,9 @@ func (s *stager) stage(ctx context.Context, clusterNamespace string) error {
 		err = result.Err()
 	}
 	if ctx.Err() == nil {
-		failures := map[applyset.Key]string{}
+		failures := map[desired.CopySource]string{}
 		for key, failure := range result.Failed {
-			if source, needed := sources[key]; needed {
+			if source, found := sources[key]; found {
 				failures[source] = failure.Error()
 			}
 		}

@@ -88,7 +88,7 @@ func (r *reconciler) onDeployment(old, now *fleet.BundleDeployment) {
 	if d := r.deployers.get(namespace); d != nil {
 		d.DeploymentChanged(old, now)
 	}
-	if !slices.Equal(sourcesOf(old), sourcesOf(now)) {
+	if !slices.Equal(desired.CopyUses(old), desired.CopyUses(now)) {
 		r.stager.enqueue(namespace)
 	}
 	cluster := r.ClusterOf(namespace)

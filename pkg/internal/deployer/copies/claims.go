@@ -1,7 +1,6 @@
 package copies
 
 import (
-	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -10,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
+	"github.com/drover-io/drover/pkg/internal/desired"
 	"github.com/drover-io/drover/pkg/internal/kube/applyset"
 	"github.com/drover-io/drover/pkg/internal/release"
 )
@@ -23,20 +23,35 @@ type Claim struct{ Namespace, Deployment string }
 
 // claim is what a deployment needs in a namespace: what it lists, and what its running release was deployed with.
 type claim struct {
-	sourceNamespace string
-	keepResources   bool
+	keepResources bool
 	// takeOwnership holds the copies that the option of that name applies to: those that are listed beside it.
 	takeOwnership []ID
 	// yielded holds the copies that the deployment's chart is taking over.
 	yielded []ID
-	// uids holds each claimed copy's UID, which is empty until the copy is delivered.
-	uids map[ID]types.UID
+	copies  map[ID]claimedCopy
+}
+
+// claimedCopy is what a claim says of one copy.
+type claimedCopy struct {
+	// wanted is the source that the deployment asks for.
+	wanted desired.CopySource
+	// delivered is the source that it has got, and uid is the copy's. Both are zero until the copy is delivered.
+	// The two sources differ from the edit of an entry until the copy can follow it.
+	delivered desired.CopySource
+	uid       types.UID
+	// inPlace is nil unless the last sync found the copy there.
+	inPlace *Copy
+}
+
+// uses reports whether the deployment asks for a source, or still runs on it.
+func (c claimedCopy) uses(source desired.CopySource) bool {
+	return c.wanted == source || c.uid != "" && c.delivered == source
 }
 
 // claimant is one deployment's claim on one copy, as a sync sees it.
 type claimant struct {
-	deployment, sourceNamespace           string
-	uid                                   types.UID
+	claimedCopy
+	deployment                            string
 	keepResources, takeOwnership, yielded bool
 }
 
@@ -84,8 +99,8 @@ func (l *ledger) namespaceLocked(namespace string) *namespaceState {
 }
 
 // add adds copies to a deployment's claim, and brings the claim's options up to date. bd is nil for nobody.
-// An empty uid leaves a known one as it is.
-func (l *ledger) add(namespace string, bd *fleet.BundleDeployment, uid types.UID, ids ...ID) {
+// What is known of a copy's delivery stays, unless more is given.
+func (l *ledger) add(namespace string, bd *fleet.BundleDeployment, copies map[ID]claimedCopy) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	name, claims := nobody, l.namespaceLocked(namespace).claims
@@ -93,15 +108,19 @@ func (l *ledger) add(namespace string, bd *fleet.BundleDeployment, uid types.UID
 		name = bd.Name
 	}
 	if claims[name] == nil {
-		claims[name] = &claim{uids: map[ID]types.UID{}}
+		claims[name] = &claim{copies: map[ID]claimedCopy{}}
 	}
 	c := claims[name]
-	for _, id := range ids {
-		c.uids[id] = cmp.Or(uid, c.uids[id])
+	for id, added := range copies {
+		if added.uid == "" {
+			known := c.copies[id]
+			added.delivered, added.uid, added.inPlace = known.delivered, known.uid, known.inPlace
+		}
+		c.copies[id] = added
 	}
 	if bd != nil {
 		options := bd.Spec.Options
-		c.sourceNamespace, c.keepResources, c.takeOwnership = sourceNamespaceOf(bd), options.KeepResources, nil
+		c.keepResources, c.takeOwnership = options.KeepResources, nil
 		if options.Helm != nil && options.Helm.TakeOwnership && namespace == options.ReleaseNamespace() {
 			c.takeOwnership = Listed(bd)
 		}
@@ -114,7 +133,7 @@ func (l *ledger) remove(from Claim, ids []ID) {
 	defer l.mu.Unlock()
 	if state := l.namespaces[from.Namespace]; state != nil && state.claims[from.Deployment] != nil {
 		for _, id := range ids {
-			delete(state.claims[from.Deployment].uids, id)
+			delete(state.claims[from.Deployment].copies, id)
 		}
 	}
 }
@@ -133,10 +152,10 @@ func (l *ledger) claimants(state *namespaceState, req request) map[ID][]claimant
 	claimants := map[ID][]claimant{}
 	for _, name := range slices.Sorted(maps.Keys(state.claims)) {
 		c := state.claims[name]
-		for id, uid := range c.uids {
+		for id, claimed := range c.copies {
 			if name != req.deployment || !slices.Contains(req.drop, id) {
 				claimants[id] = append(claimants[id], claimant{
-					deployment: name, sourceNamespace: c.sourceNamespace, uid: uid, keepResources: c.keepResources,
+					claimedCopy: claimed, deployment: name, keepResources: c.keepResources,
 					takeOwnership: slices.Contains(c.takeOwnership, id), yielded: slices.Contains(c.yielded, id),
 				})
 			}
@@ -152,21 +171,22 @@ func (l *ledger) record(namespace string, req request, outcomes map[ID]outcome, 
 	state := l.namespaces[namespace]
 	if c := state.claims[req.deployment]; c != nil && len(req.drop) > 0 {
 		for _, id := range req.drop {
-			delete(c.uids, id)
+			delete(c.copies, id)
 		}
-		if len(c.uids) == 0 {
+		if len(c.copies) == 0 {
 			delete(state.claims, req.deployment)
 		}
 	}
 	for name, c := range state.claims {
-		for id := range c.uids {
+		for id, claimed := range c.copies {
 			o, synced := outcomes[id]
 			if !synced || name == nobody {
 				continue
 			}
-			if o.uid != "" && o.sourceNamespace == c.sourceNamespace {
-				c.uids[id] = o.uid
+			if claimed.inPlace = nil; o.uid != "" && claimed.uses(o.delivered) {
+				claimed.delivered, claimed.uid, claimed.inPlace = o.delivered, o.uid, new(o.asCopy(namespace, id))
 			}
+			c.copies[id] = claimed
 			if key := id.in(namespace); slices.Contains(recreated, key) {
 				message := fmt.Sprintf("Recreated the copy %s, because its type or its immutable content changed", key)
 				l.notices[name] = append(l.notices[name], release.Notice{Reason: release.ReasonRecreated, Message: message})
@@ -192,7 +212,7 @@ func (l *ledger) yield(by Claim, id ID) bool {
 		return false
 	}
 	for name, c := range state.claims {
-		if _, claimed := c.uids[id]; name != nobody && claimed != (name == by.Deployment) {
+		if _, claimed := c.copies[id]; name != nobody && claimed != (name == by.Deployment) {
 			return false
 		}
 	}
@@ -215,7 +235,7 @@ func (l *ledger) each(deployment string, visit func(namespace string, c *claim))
 // claimedBy returns what a deployment claims, delivered or not, by namespace.
 func (l *ledger) claimedBy(deployment string) map[string][]ID {
 	ids := map[string][]ID{}
-	l.each(deployment, func(namespace string, c *claim) { ids[namespace] = slices.SortedFunc(maps.Keys(c.uids), ID.compare) })
+	l.each(deployment, func(namespace string, c *claim) { ids[namespace] = slices.SortedFunc(maps.Keys(c.copies), ID.compare) })
 	return ids
 }
 

@@ -2,6 +2,7 @@
 //
 // A copy is declared by an entry of a BundleDeployment's downstreamResources. The server puts the source's content
 // beside the deployment, in the cluster namespace. That is the staged copy, and all that this package sees of the source.
+// Staging goes by the source and its keys. Claims, sharing and pruning go by the copy's name, which may be another.
 //
 // A copy is claimed by each deployment that needs it (claims.go). A claim covers what the deployment lists, and also
 // what its running release was deployed with, so a failed upgrade loses nothing. Claims are held in memory.
@@ -67,10 +68,20 @@ func Validate(entries []fleet.DownstreamResource) error {
 func Listed(bd *fleet.BundleDeployment) (ids []ID) {
 	for _, entry := range bd.Spec.Options.DownstreamResources {
 		if kind, known := desired.CopyKind(entry.Kind); known {
-			ids = append(ids, ID{kind, entry.Name})
+			ids = append(ids, ID{kind, entry.CopyName()})
 		}
 	}
 	return ids
+}
+
+// listedSources returns the source of each copy that a deployment lists.
+func listedSources(bd *fleet.BundleDeployment) map[ID]desired.CopySource {
+	sources := map[ID]desired.CopySource{}
+	for _, entry := range bd.Spec.Options.DownstreamResources {
+		source := desired.SourceOfEntry(sourceNamespaceOf(bd), entry)
+		sources[ID{source.Kind, entry.CopyName()}] = source
+	}
+	return sources
 }
 
 // IsListed reports whether any deployment lists a copy for a namespace, whether or not it has claimed it yet.

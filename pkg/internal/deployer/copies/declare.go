@@ -8,7 +8,6 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
-	"github.com/drover-io/drover/pkg/internal/base/naming"
 	"github.com/drover-io/drover/pkg/internal/desired"
 	"github.com/drover-io/drover/pkg/internal/kube/applyset"
 	"github.com/drover-io/drover/pkg/internal/release"
@@ -36,12 +35,23 @@ func declare(options *Options, req request, d destination) (*applyset.Member, ou
 	if slices.ContainsFunc(d.claimants, func(c claimant) bool { return c.yielded }) {
 		return untouched, d.last
 	}
-	o := outcome{sourceNamespace: d.sourceNamespace(), everHeld: d.last.everHeld || d.live != nil}
+	o := outcome{source: d.source(options.Inbox), everHeld: d.last.everHeld || d.live != nil}
+	if o.firstDigest, o.synced = d.last.firstDigest, true; !d.last.synced && d.live != nil {
+		o.firstDigest = digestOf(d.live)
+	}
 	// It is remembered, since a source that is deleted or replaced goes before its staged copy says so.
-	o.isSource = d.last.isSource && o.sourceNamespace == d.namespace
+	o.isSource = d.last.isSource && d.hasNameOf(o.source)
 	holders := slices.DeleteFunc(slices.Clone(d.claimants), func(c claimant) bool {
-		return c.deployment == nobody || c.sourceNamespace != o.sourceNamespace
+		return c.deployment == nobody || !c.uses(o.source)
 	})
+	for _, c := range holders {
+		o.holders = append(o.holders, c.deployment)
+	}
+	for _, c := range d.claimants {
+		if c.deployment != nobody && c.wanted != o.source && canDeliver(options.Inbox, c.claimedCopy) {
+			o.clashing = append(o.clashing, c.deployment)
+		}
+	}
 	keepers := d.keepersAfter(req, holders)
 	if len(holders) == 0 && len(keepers) == 0 {
 		if len(d.claimants) > 0 || d.live != nil && IsListed(options.Inbox, d.namespace, d.ID) {
@@ -51,11 +61,13 @@ func declare(options *Options, req request, d destination) (*applyset.Member, ou
 	}
 
 	var obj applyset.Object
-	if staged := stagedCopy(options.Inbox, d.ID, o.sourceNamespace); staged != nil {
+	if staged := stagedCopy(options.Inbox, o.source); staged != nil {
 		o.sourceUID = desired.CopySourceUID(staged)
 		deliveredBefore := d.live != nil || slices.ContainsFunc(holders, func(c claimant) bool { return c.uid != "" })
 		if deliveredBefore || !desired.IsWithdrawnCopy(staged) {
 			obj = desired.DeliveredCopy(staged, d.namespace, d.Name)
+			o.version = staged.GetAnnotations()[fleet.AnnotationContentVersion]
+			o.restart = staged.GetAnnotations()[fleet.AnnotationRestartOnChange] == "true"
 		}
 	}
 	if o.sourceUID != "" && slices.ContainsFunc(holders, func(c claimant) bool { return c.uid == o.sourceUID }) {
@@ -74,7 +86,7 @@ func declare(options *Options, req request, d destination) (*applyset.Member, ou
 		// The content stays as it is, and only the labels and annotations may change.
 		obj = desired.SameContent(d.live)
 	}
-	annotations := map[string]string{desired.AnnotationCopySource: o.sourceNamespace + "/" + d.Name}
+	annotations := o.source.Annotations()
 	if len(keepers) > 0 {
 		annotations[annotationKeptBy] = strings.Join(keepers, ",")
 	}
@@ -86,36 +98,13 @@ func declare(options *Options, req request, d destination) (*applyset.Member, ou
 		obj.SetLabels(fleetLabel(d.live, []claimant{{deployment: d.live.GetLabels()[fleet.LabelFleetCopy]}}))
 	}
 	adopt := func(found applyset.Object) bool {
-		if found.GetUID() == o.sourceUID || takenByChart(options.Inbox, d.ID, found) {
+		if found.GetUID() == o.sourceUID || d.wasSource(found, o.source) || takenByChart(options.Inbox, d.ID, found) {
 			return false
 		}
 		return slices.Contains(req.fromChart, d.ID) && !inAnySet(found) || mayAdopt(options, found, obj, holders, d.last)
 	}
 	// With Helm's marks on the copy, the release that it was taken from would prune it.
 	return &applyset.Member{Object: obj, Exact: true, Adopt: adopt, FormerOwner: release.IsHelmMark}, o
-}
-
-// sourceNamespace says whose source the destination gets. The first to have claimed it keeps it.
-func (d destination) sourceNamespace() string {
-	if d.live != nil {
-		present, _, _ := strings.Cut(sourceOf(d.live), "/")
-		stillClaimed := slices.ContainsFunc(d.claimants, func(c claimant) bool {
-			return c.deployment == nobody || c.sourceNamespace == present
-		})
-		if present != "" && (stillClaimed || len(d.claimants) == 0 || len(keepersOf(d.live)) > 0) {
-			return present
-		}
-	}
-	first := ""
-	for _, c := range slices.Backward(d.claimants) {
-		if c.uid != "" {
-			return c.sourceNamespace
-		}
-		if c.deployment != nobody {
-			first = c.sourceNamespace
-		}
-	}
-	return first
 }
 
 // keepersAfter returns who keeps the copy once req is carried out. Only a deployment itself takes its name off the list.
@@ -159,9 +148,9 @@ func fleetLabel(live applyset.Object, holders []claimant) map[string]string {
 }
 
 // stagedCopy returns a source's staged copy, or nil.
-func stagedCopy(inbox Inbox, id ID, sourceNamespace string) applyset.Object {
-	name := naming.StagedCopy(id.Kind, sourceNamespace, id.Name)
-	if id.Kind == "Secret" {
+func stagedCopy(inbox Inbox, source desired.CopySource) applyset.Object {
+	name := source.StagedName()
+	if source.Kind == "Secret" {
 		if secret := inbox.Secret(name); secret != nil {
 			return secret
 		}

@@ -18,13 +18,17 @@ func (deployments) Deployment(string) *fleet.BundleDeployment { return nil }
 func (deployments) Secret(string) *corev1.Secret              { return nil }
 func (deployments) ConfigMap(string) *corev1.ConfigMap        { return nil }
 
+func secret(name string, keys ...string) desired.CopySource {
+	return desired.SourceOfEntry("team", fleet.DownstreamResource{Kind: "Secret", Name: name, Keys: keys})
+}
+
 func TestAnOrphansCopyKeepsItsLabelUntilADeploymentListsIt(t *testing.T) {
 	for listed, want := range map[string]string{"other": "orphan", "login": "neighbour"} {
 		neighbour := &fleet.BundleDeployment{}
 		neighbour.Spec.Options.DownstreamResources = []fleet.DownstreamResource{{Kind: "Secret", Name: listed}}
 		member, _ := declare(&Options{Inbox: deployments{neighbour}}, request{}, destination{
 			ID: ID{"Secret", "login"}, namespace: neighbour.Spec.Options.ReleaseNamespace(),
-			claimants: []claimant{{deployment: nobody}, {deployment: "neighbour", sourceNamespace: "team"}},
+			claimants: []claimant{{deployment: nobody}, {deployment: "neighbour", claimedCopy: claimedCopy{wanted: secret("login")}}},
 			live: &corev1.Secret{ObjectMeta: metav1.ObjectMeta{
 				Labels:      map[string]string{fleet.LabelFleetCopy: "orphan"},
 				Annotations: map[string]string{desired.AnnotationCopySource: "team/login"},

@@ -12,6 +12,7 @@ import (
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	"github.com/drover-io/drover/pkg/internal/base/fault"
 	"github.com/drover-io/drover/pkg/internal/base/redact"
+	"github.com/drover-io/drover/pkg/internal/desired"
 	"github.com/drover-io/drover/pkg/internal/kube/applyset"
 	"github.com/drover-io/drover/pkg/internal/kube/downstream"
 	"github.com/drover-io/drover/pkg/internal/release"
@@ -34,9 +35,17 @@ func (m *Manager) For(bd *fleet.BundleDeployment, watch func(downstream.ObjectRe
 // Copy is a copy that is in place.
 type Copy struct {
 	ID
+	Namespace string
 	// Digest stands for the content, and Secrets holds the values that must not be shown.
 	Digest  string
 	Secrets redact.Values
+	// FirstDigest is of the content that this deployer first found there, and is empty if the copy was absent then.
+	FirstDigest string
+	// Version and Restart are what a Rotation has noted on the staged copy.
+	Version string
+	Restart bool
+	// Stale says that the last write failed, so the copy may lack the staged content.
+	Stale bool
 }
 
 // Delivery is the result of Deliver.
@@ -87,6 +96,7 @@ func (h Holder) Deliver(ctx context.Context, ref release.Ref, createNamespace fu
 	}
 
 	var waits, unwritten, altered []error
+	sources := listedSources(h.bd)
 	for _, id := range ids {
 		o := outcomes[id]
 		switch err := h.failureOf(id.in(h.namespace), o); {
@@ -100,10 +110,10 @@ func (h Holder) Deliver(ctx context.Context, ref release.Ref, createNamespace fu
 			unwritten = append(unwritten, err)
 			continue
 		}
-		if err := h.waitFor(id, o); err != nil {
+		if err := h.waitFor(id, sources[id], o); err != nil {
 			waits = append(waits, err)
 		} else {
-			delivery.Copies = append(delivery.Copies, Copy{ID: id, Digest: o.digest, Secrets: o.secrets})
+			delivery.Copies = append(delivery.Copies, o.asCopy(h.namespace, id))
 		}
 	}
 	delivery.Altered = WriteFailure(altered...)
@@ -111,17 +121,20 @@ func (h Holder) Deliver(ctx context.Context, ref release.Ref, createNamespace fu
 }
 
 // waitFor says why the deployment has to wait for a copy although no write has failed.
-func (h Holder) waitFor(id ID, o outcome) error {
-	switch sources := sourceNamespaceOf(h.bd); {
-	case o.sourceNamespace != sources:
-		return fault.Waiting("%s %s/%s is already a copy of %s/%s, which clashes with %s/%s: "+
-			"rename one source, or use another namespace",
-			id.Kind, h.namespace, id.Name, o.sourceNamespace, id.Name, sources, id.Name)
-	case o.uid == "":
-		return NotStagedError{fault.Waiting("waiting for %s %q of namespace %q, which is missing there or may not be copied",
-			id.Kind, id.Name, sources)}
+func (h Holder) waitFor(id ID, wanted desired.CopySource, o outcome) error {
+	switch {
+	case o.source == wanted && o.uid != "":
+		return nil
+	case slices.Contains(o.clashing, h.bd.Name):
+		return fault.Waiting("%s %s/%s is already a copy of %s, which clashes with %s: "+
+			"rename one source, give one copy another name with as, or use another namespace",
+			id.Kind, h.namespace, id.Name, o.source, wanted)
+	case wanted.Keys != "":
+		return NotStagedError{fault.Waiting("waiting for %s %q of namespace %q, which is missing there, "+
+			"may not be copied, or lacks one of the keys %s", id.Kind, wanted.Name, wanted.Namespace, wanted.Keys)}
 	}
-	return nil
+	return NotStagedError{fault.Waiting("waiting for %s %q of namespace %q, which is missing there or may not be copied",
+		id.Kind, wanted.Name, wanted.Namespace)}
 }
 
 // failureOf says why a copy could not be written. It watches an object in the copy's place that is someone else's.
@@ -137,29 +150,53 @@ func (h Holder) failureOf(key applyset.Key, o outcome) error {
 	case isForeign:
 		return fault.Waiting("%s exists and was not created by Drover, so it is left untouched: "+
 			"remove it, rename the source, or set helm.takeOwnership to adopt it", key)
-	case o.err == nil || o.sourceNamespace != sourceNamespaceOf(h.bd):
+	case o.err == nil || !slices.Contains(o.holders, h.bd.Name):
 		return nil
 	}
 	// Only the text is kept, so that the deployment is retried whatever kind of error this is.
 	return errors.New(o.err.Error())
 }
 
-// Claim adds copies to the deployment's claim in its release's namespace. The next sync writes them.
-func (h Holder) Claim(ids []ID) { h.manager.ledger.add(h.namespace, h.bd, "", ids...) }
+// Claim adds listed copies to the deployment's claim in its release's namespace. The next sync writes them.
+func (h Holder) Claim(ids []ID) {
+	sources, claimed := listedSources(h.bd), map[ID]claimedCopy{}
+	for _, id := range ids {
+		claimed[id] = claimedCopy{wanted: sources[id]}
+	}
+	h.manager.ledger.add(h.namespace, h.bd, claimed)
+}
 
 // Held returns the delivered copies that the deployment claims, for its status.
 func (h Holder) Held() (held []fleet.HeldCopy) {
 	h.manager.ledger.each(h.bd.Name, func(namespace string, c *claim) {
-		for id, uid := range c.uids {
-			if uid != "" {
-				held = append(held, fleet.HeldCopy{Kind: id.Kind, Namespace: namespace, Name: id.Name, UID: uid})
+		for id, claimed := range c.copies {
+			if claimed.uid == "" {
+				continue
 			}
+			entry := fleet.HeldCopy{Kind: id.Kind, Namespace: namespace, Name: id.Name, UID: claimed.uid}
+			if entry.Keys = claimed.delivered.KeyList(); claimed.delivered.Name != id.Name {
+				entry.Source = claimed.delivered.Name
+			}
+			held = append(held, entry)
 		}
 	})
 	slices.SortFunc(held, func(a, b fleet.HeldCopy) int {
 		return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), ID{a.Kind, a.Name}.compare(ID{b.Kind, b.Name}))
 	})
 	return held
+}
+
+// InPlace returns the copies that the deployment has been given, as the last sync left them. It waits for none.
+func (h Holder) InPlace() (copies []Copy) {
+	h.manager.ledger.each(h.bd.Name, func(_ string, c *claim) {
+		for _, claimed := range c.copies {
+			if claimed.inPlace != nil {
+				copies = append(copies, *claimed.inPlace)
+			}
+		}
+	})
+	slices.SortFunc(copies, func(a, b Copy) int { return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), a.compare(b.ID)) })
+	return copies
 }
 
 // Unclaimed returns the listed copies that the deployment does not claim, although they have been delivered
@@ -170,7 +207,7 @@ func (h Holder) Unclaimed(ctx context.Context) (ids []ID, err error) {
 	if len(unclaimed) == 0 {
 		return nil, nil
 	}
-	sets := h.manager.options.Watch.sets
+	sets, sources := h.manager.options.Watch.sets, listedSources(h.bd)
 	for _, set := range sets.Sets(purpose) {
 		if set.Scope != identityOf(set)+"/"+h.namespace {
 			continue
@@ -180,7 +217,7 @@ func (h Holder) Unclaimed(ctx context.Context) (ids []ID, err error) {
 			return nil, err
 		}
 		for _, id := range unclaimed {
-			if live := members[id.in(h.namespace)]; live != nil && sourceOf(live) == sourceNamespaceOf(h.bd)+"/"+id.Name {
+			if live := members[id.in(h.namespace)]; live != nil && desired.SourceOfCopy(live) == sources[id] {
 				ids = append(ids, id)
 			}
 		}
@@ -222,7 +259,7 @@ func (h Holder) dropAllBut(ctx context.Context, listed []ID, markKept bool) erro
 	claims := h.manager.ledger.claimedBy(h.bd.Name)
 	for _, namespace := range slices.Sorted(maps.Keys(claims)) {
 		// The claim takes on the deployment's present options.
-		h.manager.ledger.add(namespace, h.bd, "")
+		h.manager.ledger.add(namespace, h.bd, nil)
 		moved := namespace != h.namespace
 		req := request{
 			deployment: h.bd.Name,

@@ -3,13 +3,13 @@ package copies
 import (
 	"cmp"
 	"context"
+	"maps"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
-	"github.com/drover-io/drover/pkg/internal/base/naming"
 	"github.com/drover-io/drover/pkg/internal/desired"
 	"github.com/drover-io/drover/pkg/internal/desired/status"
 	"github.com/drover-io/drover/pkg/internal/kube/applyset"
@@ -74,7 +74,7 @@ func (m *Manager) Close() {
 // Load rebuilds the claims from the deployments' statuses and the live copies. Call it once, before any work.
 func (m *Manager) Load(ctx context.Context) error {
 	deployments, sets := m.options.Inbox.Deployments(), m.options.Watch.sets
-	unaccounted := map[applyset.Key]bool{}
+	live := map[applyset.Key]desired.CopySource{}
 	for _, set := range sets.Sets(purpose) {
 		if identityOf(set) != m.options.Identity {
 			continue
@@ -83,27 +83,36 @@ func (m *Manager) Load(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		for key := range members {
-			unaccounted[key] = true
+		for key, obj := range members {
+			live[key] = desired.SourceOfCopy(obj)
 		}
 	}
+	unaccounted := maps.Clone(live)
 	for _, bd := range deployments {
 		if bd.Annotations[fleet.AnnotationClusterIdentity] != m.options.Identity || bd.Status.Removed {
 			continue
 		}
+		bd = desired.WithEffectiveOptions(bd)
+		listed := listedSources(bd)
 		for _, held := range bd.Status.Copies {
-			id := ID{held.Kind, held.Name}
-			m.ledger.add(held.Namespace, desired.WithEffectiveOptions(bd), held.UID, id)
+			id, source := ID{held.Kind, held.Name}, desired.SourceOfHeld(sourceNamespaceOf(bd), held)
+			if has, exists := live[id.in(held.Namespace)]; exists && has.Name != "" && has == listed[id] {
+				// The copy may have followed an edit after the status was last written, and must not go back.
+				source = has
+			}
+			m.ledger.add(held.Namespace, bd, map[ID]claimedCopy{id: {wanted: source, delivered: source, uid: held.UID}})
 			delete(unaccounted, id.in(held.Namespace))
 		}
 	}
-	for key := range unaccounted {
+	for key, source := range unaccounted {
 		id := ID{key.Kind, key.Name}
-		m.ledger.add(key.Namespace, nil, "", id)
+		m.ledger.add(key.Namespace, nil, map[ID]claimedCopy{id: {}})
+		source.Kind, source.Name = id.Kind, cmp.Or(source.Name, id.Name)
 		// A deployment that was cut off before it wrote its status may be running on the copy.
 		for _, bd := range deployments {
 			if bd.Spec.Options.ReleaseNamespace() == key.Namespace && status.State(bd) == fleet.WaitApplied {
-				m.ledger.add(key.Namespace, bd, "", id)
+				source.Namespace = sourceNamespaceOf(bd)
+				m.ledger.add(key.Namespace, bd, map[ID]claimedCopy{id: {wanted: source}})
 			}
 		}
 	}
@@ -120,8 +129,8 @@ func (m *Manager) SyncAll() {
 // StagedCopyChanged queues the namespaces to which the staged copy of that name is delivered.
 func (m *Manager) StagedCopyChanged(name string) {
 	uses := func(_ string, c *claim) bool {
-		for id := range c.uids {
-			if naming.StagedCopy(id.Kind, c.sourceNamespace, id.Name) == name {
+		for _, claimed := range c.copies {
+			if claimed.wanted.StagedName() == name || claimed.delivered != claimed.wanted && claimed.delivered.StagedName() == name {
 				return true
 			}
 		}

@@ -1,15 +1,18 @@
 package copies
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/drover-io/drover/pkg/internal/base/redact"
+	"github.com/drover-io/drover/pkg/internal/desired"
 	"github.com/drover-io/drover/pkg/internal/kube/applyset"
 )
 
@@ -25,8 +28,11 @@ type request struct {
 
 // outcome is the state of one claimed copy after a sync.
 type outcome struct {
-	// sourceNamespace says whose source the copy has, where sources of several namespaces ask for the same name.
-	sourceNamespace string
+	// source is the one that the copy is to have, of those that are asked for under its name.
+	// delivered is the one that it has, which is another only after a write has failed.
+	source, delivered desired.CopySource
+	// holders are the deployments that use source, and clashing are those that ask for another, which is staged.
+	holders, clashing []string
 	// sourceUID is that of the source as it was staged.
 	sourceUID types.UID
 	// uid is empty if the copy is not there.
@@ -34,6 +40,12 @@ type outcome struct {
 	// digest is of the content. It stays in memory, and in the data of release records.
 	digest  string
 	secrets redact.Values
+	// firstDigest is that of the live copy at its first sync, which synced says there has been.
+	firstDigest string
+	synced      bool
+	// version and restart are those of the staged copy whose content is declared.
+	version string
+	restart bool
 	// borrowed marks an equal copy that is in another Cluster's set.
 	borrowed bool
 	// isSource marks a destination that is the source itself, on the management cluster. Nothing is ever written there.
@@ -111,8 +123,17 @@ func (m *Manager) refresh(ctx context.Context, namespace string) error {
 
 // sameAs reports whether a deployment would see no difference between two outcomes.
 func (o outcome) sameAs(other outcome) bool {
-	return o.sourceNamespace == other.sourceNamespace && o.uid == other.uid && o.digest == other.digest &&
-		fmt.Sprint(o.err) == fmt.Sprint(other.err)
+	return o.source == other.source && o.delivered == other.delivered && o.uid == other.uid &&
+		o.digest == other.digest && o.version == other.version && o.restart == other.restart &&
+		slices.Equal(o.clashing, other.clashing) && fmt.Sprint(o.err) == fmt.Sprint(other.err)
+}
+
+// asCopy describes a copy that is there.
+func (o outcome) asCopy(namespace string, id ID) Copy {
+	return Copy{
+		ID: id, Namespace: namespace, Digest: o.digest, Secrets: o.secrets, FirstDigest: o.firstDigest,
+		Version: o.version, Restart: o.restart, Stale: o.err != nil && !errors.As(o.err, new(*applyset.AlteredError)),
+	}
 }
 
 // afterApply fills in what the apply made of a declared copy. before and written are nil if it was not in the set then.
@@ -126,11 +147,11 @@ func (o outcome) afterApply(declared, before, written applyset.Object, err error
 			written, o.borrowed, o.err = foreign.Live, true, nil
 		}
 	}
-	if written == nil {
-		written = before
+	if written == nil && before == nil {
+		return o
 	}
 	if written == nil {
-		return o
+		written, o.delivered = before, cmp.Or(desired.SourceOfCopy(before), o.source)
 	}
 	if errors.As(err, new(*applyset.AlteredError)) {
 		// Its content changes with each write, and a chart that looks it up must not be upgraded each time.
@@ -141,7 +162,7 @@ func (o outcome) afterApply(declared, before, written applyset.Object, err error
 
 // withContent returns the outcome of a copy that is there with obj's content.
 func (o outcome) withContent(obj applyset.Object, uid types.UID) outcome {
-	o.uid, o.digest = uid, digestOf(obj)
+	o.uid, o.digest, o.delivered = uid, digestOf(obj), cmp.Or(o.delivered, o.source)
 	if secret, ok := obj.(*corev1.Secret); ok {
 		o.secrets = redact.FromData(secret.Data)
 	}

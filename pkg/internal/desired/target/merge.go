@@ -34,10 +34,8 @@ var rules = map[string]rule{
 	"diff.comparePatches": keyed(func(p fleet.ComparePatch) [4]string {
 		return [4]string{p.APIVersion, p.Kind, p.Namespace, p.Name}
 	}),
-	"ignore.conditions": keyed(func(condition map[string]string) string { return fmt.Sprintf("%q", condition) }),
-	"downstreamResources": keyed(func(r fleet.DownstreamResource) [2]string {
-		return [2]string{strings.ToLower(r.Kind), r.Name}
-	}),
+	"ignore.conditions":              keyed(func(condition map[string]string) string { return fmt.Sprintf("%q", condition) }),
+	"downstreamResources":            typed(mergeCopies),
 	"kustomize.dir":                  replace,
 	"yaml.overlays":                  appendAll,
 	"overwrites":                     keyed(func(r fleet.OverwrittenResource) fleet.OverwrittenResource { return r }),
@@ -135,25 +133,27 @@ func perKey(base, over map[string]string) map[string]string {
 	return base
 }
 
-// keyed replaces entries with an equal key in place and appends the others.
 func keyed[T any, K comparable](key func(T) K) rule {
-	return typed(func(base, over []T) []T {
-		places := map[K][]int{}
-		for i, entry := range base {
-			places[key(entry)] = append(places[key(entry)], i)
+	return typed(func(base, over []T) []T { return mergeByKey(base, over, key) })
+}
+
+// mergeByKey replaces entries with an equal key in place and appends the others.
+func mergeByKey[T any, K comparable](base, over []T, key func(T) K) []T {
+	places := map[K][]int{}
+	for i, entry := range base {
+		places[key(entry)] = append(places[key(entry)], i)
+	}
+	for _, entry := range over {
+		k := key(entry)
+		if len(places[k]) == 0 {
+			places[k] = []int{len(base)}
+			base = append(base, entry)
 		}
-		for _, entry := range over {
-			k := key(entry)
-			if len(places[k]) == 0 {
-				places[k] = []int{len(base)}
-				base = append(base, entry)
-			}
-			for _, i := range places[k] {
-				base[i] = entry
-			}
+		for _, i := range places[k] {
+			base[i] = entry
 		}
-		return base
-	})
+	}
+	return base
 }
 
 func valuesFromKey(from fleet.ValuesFrom) (key [2]fleet.KeyReference) {

@@ -122,6 +122,9 @@ func (r *Resolver) resolve(c *fleet.Cluster, groups []*fleet.ClusterGroup, seed 
 	if err == nil && (m.hasLabels || m.templated || len(m.templates) > 0) {
 		err = m.template(&out, c, seed)
 	}
+	if err == nil {
+		err = resolveCopies(out.Options.DownstreamResources, c)
+	}
 	if err != nil {
 		return out, fault.Permanent("%w", err)
 	}
@@ -187,20 +190,15 @@ func (m *merged) takeValues(name string, options fleet.BundleDeploymentOptions) 
 
 func (m *merged) template(out *Outcome, c *fleet.Cluster, seed Seed) error {
 	helm := out.Options.Helm
-	tree, labels := m.tree, visible(c.Labels, "fleet.cattle.io/", "management.cattle.io/")
+	cluster, err := templateInputs(c)
+	if err != nil {
+		return err
+	}
+	cluster.Seed, cluster.Now, cluster.OneSequence, cluster.Seeded = seed.Text, seed.Now, seed.FirstRelease, &out.Seeded
+	tree := m.tree
 	if m.hasLabels {
 		tree = values.Copy(tree)
-		values.SubstituteLabels(tree, labels)
-	}
-	cluster := values.Cluster{
-		Name: c.Name, Namespace: c.Namespace, Labels: labels, Annotations: visible(c.Annotations),
-		Seed: seed.Text, Now: seed.Now, OneSequence: seed.FirstRelease, Seeded: &out.Seeded,
-	}
-	var err error
-	if c.Spec.TemplateValues != nil {
-		if cluster.Values, err = values.Parse("the Cluster's templateValues", c.Spec.TemplateValues.Raw); err != nil {
-			return err
-		}
+		values.SubstituteLabels(tree, cluster.Labels)
 	}
 	if m.templated {
 		if tree, err = values.Template(tree, cluster); err != nil {
@@ -220,6 +218,18 @@ func (m *merged) template(out *Outcome, c *fleet.Cluster, seed Seed) error {
 	}
 	helm.Values, err = values.ToJSON(tree)
 	return err
+}
+
+// templateInputs returns what a template knows of a cluster, apart from the seed.
+func templateInputs(c *fleet.Cluster) (cluster values.Cluster, err error) {
+	cluster = values.Cluster{
+		Name: c.Name, Namespace: c.Namespace,
+		Labels: visible(c.Labels, "fleet.cattle.io/", "management.cattle.io/"), Annotations: visible(c.Annotations),
+	}
+	if c.Spec.TemplateValues != nil {
+		cluster.Values, err = values.Parse("the Cluster's templateValues", c.Spec.TemplateValues.Raw)
+	}
+	return cluster, err
 }
 
 // visible drops the keys that tools write for themselves. They change often, and

@@ -123,6 +123,26 @@ func CheckTemplates(tree Tree, templateValues map[string]string) error {
 	return nil
 }
 
+// Text renders one string, without the space around it. Errors call it by name.
+func Text(name, template string, cluster Cluster) (string, error) {
+	rendered, err := execute(name, template, cluster)
+	if err != nil {
+		return "", explainFailure(name, nil, err)
+	}
+	return strings.TrimSpace(string(rendered)), nil
+}
+
+// CheckText is CheckTemplates for a string that Text renders.
+func CheckText(name, template string) error {
+	if !Templated(template) {
+		return nil
+	}
+	if _, err := new(run).compile("", template, Cluster{}); err != nil {
+		return explainFailure(name, nil, err)
+	}
+	return nil
+}
+
 // TemplateValues renders each string and reads it as YAML.
 func TemplateValues(templates map[string]string, cluster Cluster) (Tree, error) {
 	out := make(Tree, len(templates))

@@ -45,7 +45,7 @@ func (s scene) plan(t *testing.T) *Plan {
 	base := live.NewView(t.Context(), nil)
 	base.Put(&fleet.Cluster{ObjectMeta: metav1.ObjectMeta{Namespace: "ws", Name: "one"}, Status: fleet.ClusterStatus{Namespace: "inbox"}})
 	base.Put(&corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: "ws", Name: "token"}, Type: corev1.SecretTypeServiceAccountToken})
-	base.Put(desired.StagedCopy(secret, "inbox"))
+	base.Put(desired.StagedCopy(desired.CopySource{Kind: "Secret", Namespace: secret.Namespace, Name: secret.Name}, secret, "inbox"))
 	if !s.lost {
 		base.Put(secret)
 	}

@@ -49,11 +49,8 @@ func (m *Management) addIndexes() {
 }
 
 func sourceKeys(bd *fleet.BundleDeployment) (keys []string) {
-	for _, entry := range desired.StagedEntries(bd) {
-		keys = append(keys, sourceKey(entry.Kind, bd.Labels[fleet.LabelBundleNamespace], entry.Name))
-	}
-	for _, held := range bd.Status.Copies {
-		keys = append(keys, sourceKey(held.Kind, bd.Labels[fleet.LabelBundleNamespace], held.Name))
+	for _, use := range desired.CopyUses(bd) {
+		keys = append(keys, sourceKey(use.Source.Kind, use.Source.Namespace, use.Source.Name))
 	}
 	return keys
 }

@@ -17,6 +17,7 @@ import (
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	"github.com/drover-io/drover/pkg/internal/base/metrics"
+	"github.com/drover-io/drover/pkg/internal/desired"
 	"github.com/drover-io/drover/pkg/internal/kube/applyset"
 	"github.com/drover-io/drover/pkg/internal/kube/work"
 )
@@ -114,7 +115,7 @@ func NewManagement(core *Core, systemNamespace string) (*Management, error) {
 		Schedules:    NewKind[*fleet.Schedule, *fleet.ScheduleList](factory, group, "schedules", true),
 	}
 	core.declaredBy = m.DeclaredBy
-	m.Unstaged = &Unstaged{m: m, failures: map[string]map[applyset.Key]string{}}
+	m.Unstaged = &Unstaged{m: m, failures: map[string]map[desired.CopySource]string{}}
 	m.addIndexes()
 
 	var err error

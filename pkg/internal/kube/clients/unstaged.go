@@ -9,7 +9,7 @@ import (
 	"sync"
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
-	"github.com/drover-io/drover/pkg/internal/kube/applyset"
+	"github.com/drover-io/drover/pkg/internal/desired"
 )
 
 // Unstaged holds why sources could not be written to cluster namespaces. A deployer
@@ -19,11 +19,11 @@ type Unstaged struct {
 
 	mu sync.Mutex
 	// failures are by cluster namespace and source.
-	failures map[string]map[applyset.Key]string
+	failures map[string]map[desired.CopySource]string
 }
 
 // Set replaces the failures of a cluster namespace, and queues the Bundles that a change concerns.
-func (u *Unstaged) Set(clusterNamespace string, failures map[applyset.Key]string) {
+func (u *Unstaged) Set(clusterNamespace string, failures map[desired.CopySource]string) {
 	u.mu.Lock()
 	before := u.failures[clusterNamespace]
 	if u.failures[clusterNamespace] = failures; len(failures) == 0 {
@@ -51,11 +51,11 @@ func (u *Unstaged) Of(bd *fleet.BundleDeployment) error {
 	return nil
 }
 
-func problemsOf(bd *fleet.BundleDeployment, failures map[applyset.Key]string) (problems []string) {
+func problemsOf(bd *fleet.BundleDeployment, failures map[desired.CopySource]string) (problems []string) {
 	for source, failure := range failures {
-		if slices.Contains(sourceKeys(bd), sourceKey(source.Kind, source.Namespace, source.Name)) {
+		if slices.ContainsFunc(desired.CopyUses(bd), func(use desired.CopyUse) bool { return use.Source == source }) {
 			problems = append(problems,
-				fmt.Sprintf("%s cannot be staged on the management cluster, which is retried: %s", source, failure))
+				fmt.Sprintf("%s %s cannot be staged on the management cluster, which is retried: %s", source.Kind, source, failure))
 		}
 	}
 	slices.Sort(problems)
