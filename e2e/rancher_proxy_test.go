@@ -10,7 +10,7 @@ import (
 
 // behindRancher is the placement of a pushed cluster whose kubeconfig leads through Rancher's proxy.
 func behindRancher(mode sandbox.Impersonation) framework.Placement {
-	return framework.Placement{"pushed", func(w *framework.Workspace, s *framework.Cluster, labels map[string]string) {
+	return framework.Placement{Name: "pushed", Join: func(w *framework.Workspace, s *framework.Cluster, labels map[string]string) {
 		s.Proxy = w.NewProxy(s.API, "/k8s/clusters/c-"+s.Name)
 		s.Proxy.SetImpersonation(mode)
 		framework.JoinPushed(w, s, labels)

@@ -32,11 +32,11 @@ func TestIndexLinksToARegistry(t *testing.T) {
 
 	charts := NewCharts(Options{})
 	for asked, want := range map[string]string{"": "1.1.0+up1", "1.0.0": "1.0.0", "0.9.0": "0.9.0"} {
-		wantChart(t, charts, Ref{url, "app", asked}, plainHTTP, want, "")
+		wantChart(t, charts, Ref{Repo: url, Chart: "app", Version: asked}, plainHTTP, want, "")
 	}
-	_, err := charts.Load(t.Context(), Ref{url, "app", "1.0.0"}, Access{})
+	_, err := charts.Load(t.Context(), Ref{Repo: url, Chart: "app", Version: "1.0.0"}, Access{})
 	wantError(t, err, "plain HTTP")
-	_, err = charts.Load(t.Context(), Ref{url, "app", "0.1.0"}, plainHTTP)
+	_, err = charts.Load(t.Context(), Ref{Repo: url, Chart: "app", Version: "0.1.0"}, plainHTTP)
 	if wantError(t, err, "invalid OCI reference"); fault.IsPermanent(err) {
 		t.Error("an index can be corrected, but the error is permanent")
 	}

@@ -97,7 +97,7 @@ func TestWrongDigestWarnsOverHTTPSOnly(t *testing.T) {
 	var warnings []string
 	ctx := WithWarnings(t.Context(), func(message string) { warnings = append(warnings, message) })
 	for range 2 {
-		_, err := charts.Load(ctx, Ref{secure.URL, "app", "1.0.0"}, Access{CA: ca})
+		_, err := charts.Load(ctx, Ref{Repo: secure.URL, Chart: "app", Version: "1.0.0"}, Access{CA: ca})
 		must(t, err)
 		advance(time.Hour)
 	}
@@ -107,7 +107,7 @@ func TestWrongDigestWarnsOverHTTPSOnly(t *testing.T) {
 
 	secureIndex, _ := serveTLS(t, linkingTo(plain+"/app.tgz", wrong))
 	for _, address := range []string{plain, secureIndex.URL} {
-		_, err := charts.Load(ctx, Ref{address, "app", "1.0.0"}, Access{CA: ca})
+		_, err := charts.Load(ctx, Ref{Repo: address, Chart: "app", Version: "1.0.0"}, Access{CA: ca})
 		wantError(t, err, "digest mismatch")
 	}
 }

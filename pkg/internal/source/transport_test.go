@@ -22,7 +22,7 @@ func TestTenantsDoNotShareCharts(t *testing.T) {
 	repo := newSite().publish(t, "1.0.0", "")
 	base := serve(t, withLogin(reader.Username, reader.Password, repo)).URL
 	charts := NewCharts(Options{})
-	for _, ref := range []Ref{{base, "app", "1.0.0"}, {Chart: base + "/app-1.0.0.tgz"}} {
+	for _, ref := range []Ref{{Repo: base, Chart: "app", Version: "1.0.0"}, {Chart: base + "/app-1.0.0.tgz"}} {
 		_, err := charts.Load(t.Context(), ref, Access{Username: "reader", Password: "before rotation"})
 		wantError(t, err, "401", "check the login")
 		wantChart(t, charts, ref, reader, "1.0.0", "")

@@ -98,13 +98,13 @@ func TestMissingVersionAsksAgainAndBacksOff(t *testing.T) {
 	repo := newSite().publish(t, "1.0.0", "")
 	url := serve(t, repo).URL
 	charts, advance := newCharts(Options{})
-	wantChart(t, charts, Ref{url, "app", "1.0.0"}, Access{}, "1.0.0", "")
+	wantChart(t, charts, Ref{Repo: url, Chart: "app", Version: "1.0.0"}, Access{}, "1.0.0", "")
 	repo.publish(t, "1.1.0", "")
-	wantChart(t, charts, Ref{url, "app", "1.1.0"}, Access{}, "1.1.0", "")
+	wantChart(t, charts, Ref{Repo: url, Chart: "app", Version: "1.1.0"}, Access{}, "1.1.0", "")
 
 	var err error
 	for range 20 {
-		_, err = charts.Load(t.Context(), Ref{url, "app", "1.2.0"}, Access{})
+		_, err = charts.Load(t.Context(), Ref{Repo: url, Chart: "app", Version: "1.2.0"}, Access{})
 		wantError(t, err, "not found")
 	}
 	if fault.IsPermanent(err) || fault.Delay(err) <= 0 {
@@ -113,7 +113,7 @@ func TestMissingVersionAsksAgainAndBacksOff(t *testing.T) {
 	repo.wantCounts(t, "/index.yaml", 3, 2)
 	repo.publish(t, "1.2.0", "")
 	advance(fault.Delay(err))
-	wantChart(t, charts, Ref{url, "app", "1.2.0"}, Access{}, "1.2.0", "")
+	wantChart(t, charts, Ref{Repo: url, Chart: "app", Version: "1.2.0"}, Access{}, "1.2.0", "")
 }
 
 func TestIndexDigestIsVerified(t *testing.T) {
@@ -121,11 +121,11 @@ func TestIndexDigestIsVerified(t *testing.T) {
 	url := serve(t, repo).URL
 	charts := NewCharts(Options{})
 	repo.put("/app-1.0.0.tgz", appChart(t, "1.0.0", "swapped"))
-	_, err := charts.Load(t.Context(), Ref{url, "app", "1.0.0"}, Access{})
+	_, err := charts.Load(t.Context(), Ref{Repo: url, Chart: "app", Version: "1.0.0"}, Access{})
 	wantError(t, err, "digest mismatch")
 
 	repo.publish(t, "2.0.0", "published again")
-	wantChart(t, charts, Ref{url, "app", "2.0.0"}, Access{}, "2.0.0", "published again")
+	wantChart(t, charts, Ref{Repo: url, Chart: "app", Version: "2.0.0"}, Access{}, "2.0.0", "published again")
 }
 
 func TestIndexLinks(t *testing.T) {
@@ -242,7 +242,7 @@ func TestParseRetryAfter(t *testing.T) {
 
 func TestCachedChartOutlivesAnOutageButNotARefusal(t *testing.T) {
 	repo := newSite().publish(t, "1.0.0", "")
-	ref := Ref{serve(t, repo).URL, "app", "1.0.0"}
+	ref := Ref{Repo: serve(t, repo).URL, Chart: "app", Version: "1.0.0"}
 	charts, advance := newCharts(Options{})
 	wantChart(t, charts, ref, Access{}, "1.0.0", "")
 
@@ -300,16 +300,16 @@ func TestCacheIsBounded(t *testing.T) {
 	for i := range 30 {
 		version := fmt.Sprintf("1.%d.0", i)
 		repo.publish(t, version, "")
-		wantChart(t, charts, Ref{url, "app", version}, Access{}, version, "")
-		wantChart(t, charts, Ref{url, "app", "1.0.0"}, Access{}, "1.0.0", "")
+		wantChart(t, charts, Ref{Repo: url, Chart: "app", Version: version}, Access{}, version, "")
+		wantChart(t, charts, Ref{Repo: url, Chart: "app", Version: "1.0.0"}, Access{}, "1.0.0", "")
 	}
-	wantChart(t, charts, Ref{url, "app", "1.1.0"}, Access{}, "1.1.0", "")
+	wantChart(t, charts, Ref{Repo: url, Chart: "app", Version: "1.1.0"}, Access{}, "1.1.0", "")
 	repo.wantCounts(t, "/app-1.0.0.tgz", 1, 1)
 	repo.wantCounts(t, "/app-1.1.0.tgz", 2, 2)
 }
 
 func BenchmarkCachedLoad(b *testing.B) {
-	ref := Ref{serve(b, newSite().publish(b, "1.0.0", "")).URL, "app", "1.0.0"}
+	ref := Ref{Repo: serve(b, newSite().publish(b, "1.0.0", "")).URL, Chart: "app", Version: "1.0.0"}
 	charts := NewCharts(Options{})
 	b.ReportAllocs()
 	for b.Loop() {

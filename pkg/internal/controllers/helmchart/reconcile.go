@@ -133,7 +133,7 @@ func (r *reconciler) namespaceCreator(chart *helmv1.HelmChart, user string) (fun
 		return nil, err
 	}
 	return func(ctx context.Context) error {
-		caller, err := r.local.Connection.As(ctx, user)
+		caller, err := r.local.As(ctx, user)
 		if err != nil {
 			return err
 		}
