@@ -4,7 +4,10 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"slices"
 	"time"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	"github.com/drover-io/drover/pkg/internal/base/fault"
@@ -12,46 +15,63 @@ import (
 	"github.com/drover-io/drover/pkg/internal/release/monitor"
 )
 
-// checkObjects reports the readiness and the drift of the revision that runs, and corrects the drift if it may.
-func checkObjects(
-	ctx context.Context, state *deploymentState, report *report, want release.Desired, running release.Result, mayCorrect bool,
-) error {
-	report.setRelease(running)
-	if running.Revision == 0 {
+// checkObjects reports the readiness and the drift of the revision that runs. It corrects the drift if it may,
+// and restarts the workloads that are due.
+func (r *reconciler) checkObjects(ctx context.Context, state *deploymentState, report *report, run *running) error {
+	defer r.reportProgress(ctx, state, report, run)
+	report.setRelease(run.Result)
+	if run.Revision == 0 {
 		return nil
 	}
 	spec := &report.bd.Spec
-	rules := monitor.Rules{Secrets: want.Secrets}
+	rules := monitor.Rules{Secrets: run.want.Secrets}
 	if spec.Options.Ignore != nil {
 		rules.IgnoreConditions = spec.Options.Ignore.Conditions
 	}
 	if spec.Options.Diff != nil {
 		rules.ComparePatches = spec.Options.Diff.ComparePatches
 	}
+	// The monitor is given what was just written, so that it never reports the readiness from before.
+	check := func(written []*unstructured.Unstructured) {
+		run.Written = written
+		run.objects, run.checkErr = state.monitor.Check(ctx, run.Result, rules)
+	}
 	state.monitor.Recall(report.bd.Status.NonReadyStatus)
-	objects, err := state.monitor.Check(ctx, running, rules)
+	check(run.Written)
 
+	var correctErr error
 	correction := cmp.Or(spec.CorrectDrift, spec.Options.CorrectDrift, &fleet.CorrectDrift{})
-	if err == nil && mayCorrect && correction.Enabled && len(objects.Drifted) > 0 {
+	if run.checkErr == nil && run.attempted && run.err == nil && correction.Enabled && len(run.objects.Drifted) > 0 {
 		if delay := state.corrections.reserve(time.Now()); delay > 0 {
 			state.enqueueAfter(delay)
 		} else {
-			corrected, correctErr := state.release.Correct(ctx, want, objects.Drifted, correction.Force)
-			state.addNotices(corrected.Notices...)
-			running.Written = corrected.Written
-			if objects, err = state.monitor.Check(ctx, running, rules); correctErr != nil {
-				report.setObjects(objects, nil)
-				report.setCondition(fleet.ConditionMonitored, correctErr)
-				// Only the text is kept, so that the correction is retried whatever kind of error this is.
-				return errors.New(correctErr.Error())
-			}
+			var corrected release.Result
+			corrected, correctErr = state.release.Correct(ctx, run.want, run.objects.Drifted, correction.Force)
+			state.addNotices(slices.Concat(corrected.Notices, run.plan.Notices(corrected.Written))...)
+			check(corrected.Written)
 		}
 	}
-	report.setObjects(objects, err)
-	if objects.Recheck > 0 {
-		state.enqueueAfter(objects.Recheck)
+	if run.checkErr == nil {
+		run.restarts = r.restartWorkloads(ctx, report.bd, state, run)
+		if len(run.restarts.Written) > 0 {
+			check(run.restarts.Written)
+		}
 	}
-	return err
+
+	report.setObjects(run.objects, run.checkErr)
+	if run.objects.Recheck > 0 {
+		state.enqueueAfter(run.objects.Recheck)
+	}
+	restartErr := errors.Join(run.plan.Invalid, run.restarts.Err())
+	if err := errors.Join(correctErr, restartErr); err != nil {
+		report.setCondition(fleet.ConditionMonitored, err)
+		report.status.Ready = report.status.Ready && restartErr == nil
+	}
+	if err := errors.Join(correctErr, run.restarts.Err()); err != nil {
+		// Only the text is kept, so that the write is retried whatever kind of error this is.
+		return errors.New(err.Error())
+	}
+	return run.checkErr
 }
 
 const (

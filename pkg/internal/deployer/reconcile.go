@@ -8,6 +8,7 @@ import (
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	"github.com/drover-io/drover/pkg/internal/base/fault"
 	"github.com/drover-io/drover/pkg/internal/deployer/copies"
+	"github.com/drover-io/drover/pkg/internal/deployer/restart"
 	"github.com/drover-io/drover/pkg/internal/desired"
 	"github.com/drover-io/drover/pkg/internal/kube/work"
 	"github.com/drover-io/drover/pkg/internal/release"
@@ -53,6 +54,7 @@ func (r *reconciler) deploy(ctx context.Context, bd *fleet.BundleDeployment, sta
 	p := prepared{inputs: r.baseInputs(bd)}
 	deployed, isDeployed := deployedRef(bd)
 	var want release.Desired
+	var plan restart.Plan
 	// A panic is turned into an error here, so that it reaches the status.
 	err := work.Guard(r.Log, func() (err error) {
 		if p, err = r.prepare(ctx, bd, state, p.inputs); err != nil {
@@ -62,6 +64,10 @@ func (r *reconciler) deploy(ctx context.Context, bd *fleet.BundleDeployment, sta
 		if want, err = ReleaseFor(bd, p.inputs); err != nil {
 			return err
 		}
+		if plan, err = r.planRestarts(ctx, bd, state, p.delivery.Copies); err != nil {
+			return err
+		}
+		want.AmendWorkload = plan.Amend
 		want.BeforeInstall = func(context.Context) error { return p.namespace.create(ctx) }
 		want.Obsolete = func() bool { return isObsolete(r.Inbox, bd) }
 		want.Waiting = r.waitReporter(ctx, bd, state)
@@ -77,11 +83,11 @@ func (r *reconciler) deploy(ctx context.Context, bd *fleet.BundleDeployment, sta
 	if err != nil {
 		state.attemptedID = bd.Spec.DeploymentID
 		report.setDeployed(err)
-		return errors.Join(err, r.observe(ctx, deployed, state, report, p.inputs))
+		return errors.Join(err, r.observe(ctx, deployed, state, report, p.inputs, err))
 	}
 
 	result, err := ensure(ctx, state, want, p.delivery.Handover)
-	state.addNotices(slices.Concat(download.notices, result.Notices)...)
+	state.addNotices(slices.Concat(download.notices, result.Notices, plan.Notices(result.Written))...)
 	if slices.ContainsFunc(result.Notices, func(n release.Notice) bool { return n.Reason == release.ReasonUnverified }) {
 		// A release that was left for lack of a signature belongs among the Cluster's Leftovers.
 		r.tasks.Add(sweepTask)
@@ -102,7 +108,8 @@ func (r *reconciler) deploy(ctx context.Context, bd *fleet.BundleDeployment, sta
 
 	// What a failed upgrade wrote differs from the revision that runs. That is nobody's edit, and its values are not shown.
 	result.LooksUp = result.LooksUp || err != nil
-	return errors.Join(err, p.delivery.Altered, checkObjects(ctx, state, report, want, result, err == nil))
+	run := &running{Result: result, plan: plan, want: want, attempted: true, err: err}
+	return errors.Join(err, p.delivery.Altered, r.checkObjects(ctx, state, report, run))
 }
 
 // ensure has the release engine install or upgrade the release. Only then may the chart take copies over.

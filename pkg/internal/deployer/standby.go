@@ -18,7 +18,7 @@ func (r *reconciler) standBy(ctx context.Context, bd *fleet.BundleDeployment, st
 	in := r.baseInputs(bd)
 	ref, deployed := deployedRef(bd)
 	if bd.Spec.DeploymentID == "" && !bd.Spec.Paused {
-		return r.observe(ctx, ref, state, report, in)
+		return r.observe(ctx, ref, state, report, in, nil)
 	}
 	holder := r.copies.For(bd, state.watch)
 	copiesErr := errors.Join(r.claimDelivered(ctx, bd, holder), holder.Refresh(ctx))
@@ -29,10 +29,10 @@ func (r *reconciler) standBy(ctx context.Context, bd *fleet.BundleDeployment, st
 		ref = releaseRef(in.DeploymentName, bd.Spec.Options)
 		owner := r.ownerOf(bd).Marks().Owner
 		if !slices.ContainsFunc(found, func(f release.Found) bool { return f.Ref == ref && f.Marks.Owner == owner }) {
-			return cmp.Or(err, copiesErr)
+			return cmp.Or(err, r.observe(ctx, release.Ref{}, state, report, in, nil), copiesErr)
 		}
 	}
-	return cmp.Or(r.observe(ctx, ref, state, report, in), copiesErr)
+	return cmp.Or(r.observe(ctx, ref, state, report, in, nil), copiesErr)
 }
 
 // claimDelivered claims the listed copies that are there already, if the deployment's account may write them.
@@ -52,19 +52,28 @@ func (r *reconciler) claimDelivered(ctx context.Context, bd *fleet.BundleDeploym
 	return nil
 }
 
-// observe reports on a release, if ref names one, and does not change it.
-func (r *reconciler) observe(ctx context.Context, ref release.Ref, state *deploymentState, report *report, in ReleaseInputs) error {
-	if ref.Name == "" {
-		return nil
-	}
-	state.monitor.Track(ref)
-	running, err := state.release.Observe(ctx, ref)
+// observe reports on a release, if ref names one, and does not upgrade it. cause is the failure that keeps it from that,
+// if there is one.
+func (r *reconciler) observe(
+	ctx context.Context, ref release.Ref, state *deploymentState, report *report, in ReleaseInputs, cause error,
+) error {
+	plan, err := r.planRestarts(ctx, report.bd, state, nil)
 	if err != nil {
 		report.setObjects(monitor.Report{}, err)
 		return err
 	}
-	want := releaseWithoutChart(report.bd, in)
-	if running.Unverified && report.bd.Spec.DeploymentID != "" && running.Ref == want.Ref {
+	run := &running{plan: plan, want: releaseWithoutChart(report.bd, in), err: cause}
+	if ref.Name != "" {
+		state.monitor.Track(ref)
+		if run.Result, run.checkErr = state.release.Observe(ctx, ref); run.checkErr != nil {
+			report.setObjects(monitor.Report{}, run.checkErr)
+		}
+	}
+	if ref.Name == "" || run.checkErr != nil {
+		r.reportProgress(ctx, state, report, run)
+		return run.checkErr
+	}
+	if run.Unverified && report.bd.Spec.DeploymentID != "" && run.Ref == run.want.Ref {
 		// The record is checked against its declaration, and signed. A failure changes nothing,
 		// since the check is made again before anything relies on the record.
 		declared, err := r.declaredRelease(ctx, report.bd, state, in)
@@ -74,10 +83,10 @@ func (r *reconciler) observe(ctx context.Context, ref release.Ref, state *deploy
 			state.addNotices(verified.Notices...)
 		}
 		if err != nil {
-			state.logger().Warnf("Verifying the record of release %s: %v", running.Ref, err)
+			state.logger().Warnf("Verifying the record of release %s: %v", run.Ref, err)
 		}
 	}
 	// The values are not at hand to be masked, so none is shown.
-	running.LooksUp = true
-	return checkObjects(ctx, state, report, want, running, false)
+	run.LooksUp = true
+	return r.checkObjects(ctx, state, report, run)
 }

@@ -10,6 +10,7 @@ import (
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	"github.com/drover-io/drover/pkg/internal/deployer/connection"
+	"github.com/drover-io/drover/pkg/internal/deployer/restart"
 	"github.com/drover-io/drover/pkg/internal/kube/downstream"
 	"github.com/drover-io/drover/pkg/internal/kube/work"
 	"github.com/drover-io/drover/pkg/internal/release"
@@ -48,6 +49,7 @@ type deploymentState struct {
 
 	// These say since when a Secret has not matched the deployment, and since when a listed copy has not been staged.
 	secretStaleSince, unstagedSince time.Time
+	restarter                       restart.Restarter
 	corrections                     correctionLimiter
 }
 

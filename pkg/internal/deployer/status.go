@@ -45,6 +45,8 @@ func statusDelay(stored, next *fleet.BundleDeployment, _ time.Duration) time.Dur
 type report struct {
 	bd     *fleet.BundleDeployment
 	status fleet.BundleDeploymentStatus
+	// progress has an entry for each copy whose content is known.
+	progress []fleet.HeldCopy
 }
 
 func newReport(bd *fleet.BundleDeployment, state *deploymentState) *report {
@@ -202,6 +204,14 @@ func (r *report) summarize(state *deploymentState, held []fleet.HeldCopy) *fleet
 	status.RemoveCondition(&s.Conditions, fleet.ConditionReconciling)
 	notices := slices.Concat(s.Notices, state.notices)
 	s.Notices = notices[max(len(notices)-maxListed, 0):]
+	for n, c := range held {
+		// What was stored stays for a copy that has not been synced since the deployer started.
+		for _, known := range slices.Concat(s.Copies, r.progress) {
+			if known.Kind == c.Kind && known.Namespace == c.Namespace && known.Name == c.Name {
+				held[n].CopyProgress = known.CopyProgress
+			}
+		}
+	}
 	s.Copies, s.ObservedGeneration = held, next.Generation
 	s.MarkedNamespace = cmp.Or(state.markedNamespace, s.MarkedNamespace)
 	aboutOtherRevision := state.attemptedID != "" && state.attemptedID != spec.DeploymentID

@@ -88,6 +88,9 @@ type Desired struct {
 	Succeeds []Owner
 	// Copies, if set, lets objects change hands between the owner's copies and the chart.
 	Copies Copies
+	// AmendWorkload, if set, may add to a workload that is about to be written. live is nil if there is none.
+	// What it adds is in no record, and is no drift. It is called for several workloads at once.
+	AmendWorkload func(want, live *unstructured.Unstructured)
 	// BeforeInstall runs when there is no release yet, to provide its namespace.
 	BeforeInstall func(context.Context) error
 	// Obsolete is asked while Helm waits for readiness or for a hook. If it says true, the wait ends as a failure.
@@ -294,7 +297,20 @@ type Result struct {
 	Written []*unstructured.Unstructured
 	// Notices say what this call did that deserves an Event.
 	Notices []Notice
+
+	// stamp is the revision's, if it has one.
+	stamp *stamp
 }
+
+// DeployedFrom reports whether the revision that runs was made from d's inputs.
+func (r Result) DeployedFrom(d Desired) bool {
+	want, err := d.digests()
+	// A rollback has the inputs of the attempt that failed.
+	return err == nil && r.Ref == d.Ref && r.stamp.isOf(want) && r.stamp.Failure == ""
+}
+
+// LookedUp reports whether the revision's chart has read the object with this LookupKey.
+func (r Result) LookedUp(key string) bool { return r.stamp != nil && leadsTo(r.stamp.Lookups, key) }
 
 // Notice is something worth telling the user once.
 type Notice struct{ Reason, Message string }

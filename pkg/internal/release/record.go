@@ -72,6 +72,11 @@ type stamp struct {
 	Marks Marks `json:"marks,omitzero"`
 }
 
+// isOf reports whether there is a stamp, and it is of an attempt at the desired inputs.
+func (s *stamp) isOf(want digests) bool {
+	return s != nil && s.Inputs == want.inputs && s.LookupDigest == want.lookups(s.Lookups)
+}
+
 // payload is the JSON of a record: Helm's, with one more key.
 type payload struct {
 	*helm.Release

@@ -174,6 +174,12 @@ func (s *recordStore) signingKey(ctx context.Context) (signingKey, error) {
 	}
 }
 
+// Key returns a secret key for one purpose. It derives from the one that signs the cluster's records, and lasts as long.
+func (e *Engine) Key(ctx context.Context, purpose string) ([]byte, error) {
+	key, err := e.records.signingKey(ctx)
+	return []byte(naming.KeyedDigest(key, []byte(purpose))), err
+}
+
 // provideKey reads the key, or creates it. Where it may not, it makes one that lasts as long as the connection.
 func (s *recordStore) provideKey(ctx context.Context) (signingKey, error) {
 	secrets := s.connection.Own.Core.Secrets(keyNamespace)

@@ -137,11 +137,7 @@ func (l *lookups) seen() []string {
 func (d *Desired) lookupDigest(paths []string) string {
 	var parts []string
 	for _, key := range slices.Sorted(maps.Keys(d.Lookups)) {
-		resource := strings.Split(key, "/")[2]
-		if slices.ContainsFunc(paths, func(path string) bool {
-			return path == anyPath || path == key || path == resource ||
-				strings.HasSuffix(path, "/"+resource) && strings.HasPrefix(key, path+"/")
-		}) {
+		if leadsTo(paths, key) {
 			parts = append(parts, key, d.Lookups[key])
 		}
 	}
@@ -149,6 +145,15 @@ func (d *Desired) lookupDigest(paths []string) string {
 		return ""
 	}
 	return naming.Hash(parts...)
+}
+
+// leadsTo reports whether the object with a LookupKey is at or below one of the paths.
+func leadsTo(paths []string, key string) bool {
+	resource := strings.Split(key, "/")[2]
+	return slices.ContainsFunc(paths, func(path string) bool {
+		return path == anyPath || path == key || path == resource ||
+			strings.HasSuffix(path, "/"+resource) && strings.HasPrefix(key, path+"/")
+	})
 }
 
 func mentionsLookup(c *chart.Chart) bool {

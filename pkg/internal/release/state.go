@@ -109,7 +109,7 @@ func stateOf(latest *revision, want digests, now time.Time) state {
 		return absent
 	}
 	stamp, deployed := latest.stamp, latest.status == helm.StatusDeployed
-	same := stamp != nil && stamp.Inputs == want.inputs && stamp.LookupDigest == want.lookups(stamp.Lookups)
+	same := stamp.isOf(want)
 	switch {
 	case latest.inProgress() && stamp == nil && now.Sub(latest.touched) < want.timeout:
 		return lockedByOtherHelm

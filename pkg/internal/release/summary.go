@@ -89,7 +89,7 @@ func (s *summary) isMarked(marks Marks) bool {
 func (s *summary) describe(result *Result) {
 	if s.running != nil {
 		result.Revision, result.ChartVersion, result.Objects = s.running.number, s.running.chartVersion, s.objects
-		result.Unverified = !s.running.verified
+		result.Unverified, result.stamp = !s.running.verified, s.running.stamp
 		result.LooksUp = s.running.stamp == nil || len(s.running.stamp.Lookups) > 0
 	}
 }

@@ -46,6 +46,10 @@ func (w writer) write(want item, replace bool) (written *unstructured.Unstructur
 		}
 		live = nil
 	}
+	if w.desired.AmendWorkload != nil && IsWorkload(want.GroupVersionKind()) {
+		want = want.clone()
+		w.desired.AmendWorkload(want.Unstructured, live)
+	}
 	if live == nil {
 		if written, err = w.objects.create(want); err != nil {
 			return nil, w.objects.explain("creating", want, err)

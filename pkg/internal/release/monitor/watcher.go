@@ -136,6 +136,8 @@ type Report struct {
 	Modified  []fleet.ModifiedStatus
 	// Drifted holds what to write in order to correct the modified objects.
 	Drifted []release.Object
+	// Workloads holds the release's Deployments, StatefulSets and DaemonSets as they are, and not as they are declared.
+	Workloads []release.Object
 	// Recheck, unless it is zero, says when to check again although no change was announced.
 	Recheck time.Duration
 }
@@ -193,6 +195,10 @@ func (w *Watcher) Check(ctx context.Context, result release.Result, rules Rules)
 			}
 		}
 		report.add(key, object, v, found.explain(v.notReady))
+		if live != nil && live.holder == w.holder && release.IsWorkload(object.GVK) {
+			object.JSON = live.json
+			report.Workloads = append(report.Workloads, object)
+		}
 	}
 	w.evaluations, w.diagnoses = evaluations, diagnoses
 	return report, nil
