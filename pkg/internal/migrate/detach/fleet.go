@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -14,6 +15,7 @@ import (
 	"github.com/drover-io/drover/pkg/internal/base/naming"
 	"github.com/drover-io/drover/pkg/internal/controllers/registration"
 	"github.com/drover-io/drover/pkg/internal/desired/status"
+	"github.com/drover-io/drover/pkg/internal/desired/values"
 	"github.com/drover-io/drover/pkg/internal/inspect/live"
 	"github.com/drover-io/drover/pkg/internal/kube/applyset"
 )
@@ -104,12 +106,26 @@ func (p *plan) addBundle(c client, bundle *fleet.Bundle) {
 			"%s is handing its objects over to a moved folder, "+
 				"and Fleet would uninstall them (let Drover finish that first)", e.ref()))
 	}
+	if shapesCopies(&bundle.Spec) {
+		p.warnings = append(p.warnings, fmt.Sprintf("%s has a template, as or keys in downstreamResources: "+
+			"Fleet resolves no template, and would copy each source whole and under its own name", e.ref()))
+	}
 	for _, held := range []string{fleet.ConditionRemovalHeld, fleet.ConditionLeftovers} {
 		if status.IsTrue(bundle.Status.Conditions, held) {
 			p.warnings = append(p.warnings, fmt.Sprintf(
 				"%s runs on clusters that it does not target (condition %s): Fleet would uninstall it there", e.ref(), held))
 		}
 	}
+}
+
+func shapesCopies(spec *fleet.BundleSpec) bool {
+	entries := slices.Clone(spec.DownstreamResources)
+	for i := range spec.Targets {
+		entries = append(entries, spec.Targets[i].DownstreamResources...)
+	}
+	return slices.ContainsFunc(entries, func(entry fleet.DownstreamResource) bool {
+		return entry.IsShaped() || values.Templated(entry.Name)
+	})
 }
 
 // addTokens deletes the values that Drover wrote for registration tokens. Their account may not read Fleet's
