@@ -52,8 +52,8 @@ func (r *reconciler) claimDelivered(ctx context.Context, bd *fleet.BundleDeploym
 	return nil
 }
 
-// observe reports on a release, if ref names one, and does not upgrade it. cause is the failure that keeps it from that,
-// if there is one.
+// observe reports on a release, if ref names one, and does not upgrade it.
+// cause is the failure that keeps it from being upgraded, if there is one.
 func (r *reconciler) observe(
 	ctx context.Context, ref release.Ref, state *deploymentState, report *report, in ReleaseInputs, cause error,
 ) error {

@@ -174,7 +174,7 @@ func (s *recordStore) signingKey(ctx context.Context) (signingKey, error) {
 	}
 }
 
-// Key returns a secret key for one purpose. It derives from the one that signs the cluster's records, and lasts as long.
+// Key returns a secret key for one purpose. It is derived from the one that signs the cluster's records.
 func (e *Engine) Key(ctx context.Context, purpose string) ([]byte, error) {
 	key, err := e.records.signingKey(ctx)
 	return []byte(naming.KeyedDigest(key, []byte(purpose))), err

@@ -3,6 +3,7 @@ package bundle
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -11,6 +12,7 @@ import (
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	"github.com/drover-io/drover/pkg/internal/base/fault"
+	"github.com/drover-io/drover/pkg/internal/controllers/cluster"
 	"github.com/drover-io/drover/pkg/internal/desired"
 	"github.com/drover-io/drover/pkg/internal/desired/rollout"
 	"github.com/drover-io/drover/pkg/internal/desired/status"
@@ -56,10 +58,28 @@ func rolloutStatus(b *fleet.Bundle, st *state, targeted []*placement, decision r
 			MaxUnavailable: partition.MaxUnavailable, Unavailable: partition.Unavailable,
 		})
 	}
-	unsupported := strings.Join(st.targeting.unsupported, "; ")
+	unsupported := strings.Join(slices.Concat(st.targeting.unsupported, ignoredRestarts(b, targeted)), "; ")
 	out.notes[fleet.ConditionUnsupported] = status.Note{Reason: fleet.ReasonIgnored, Message: unsupported}
 	out.notes[fleet.ConditionProgressDeadlineExceeded] = overdueNote(b, st, deployments, out)
 	return completeStatus(b, st, next, deployments, out.notes)
+}
+
+// ignoredRestarts names the clusters whose agents are too old for restarts. They deploy all the same.
+func ignoredRestarts(b *fleet.Bundle, targeted []*placement) []string {
+	if b.Annotations[fleet.AnnotationRestartOnChange] != "true" {
+		return nil
+	}
+	var tooOld []string
+	for _, p := range targeted {
+		if format, known := cluster.DeployerFormat(p.cluster); known && format < fleet.AgentFormatCopies {
+			tooOld = append(tooOld, p.id())
+		}
+	}
+	if len(tooOld) == 0 {
+		return nil
+	}
+	return []string{fmt.Sprintf("%s restarts nothing on %s: upgrade the agent there",
+		fleet.AnnotationRestartOnChange, rollout.List(tooOld, 10))}
 }
 
 // describe judges a targeted cluster against the desired revision, whatever has been released to it.

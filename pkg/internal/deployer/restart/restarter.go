@@ -125,7 +125,8 @@ func (r *Restarter) Sync(ctx context.Context, p Plan, workloads []release.Object
 		case err == nil:
 			outcome.Written = append(outcome.Written, written)
 			if len(changed) > 0 {
-				outcome.Notices = append(outcome.Notices, notice(written, "because of new content in "+describe(changed)))
+				why := "because of new content in " + describe(changed)
+				outcome.Notices = append(outcome.Notices, notice(written, why))
 			}
 		case apierrors.IsNotFound(err):
 		case now:
