@@ -70,13 +70,8 @@ spec:
                 description: How long a cluster may take to become Ready with new
                   content. Defaults to 10m.
                 maxLength: 64
+                pattern: ^(0|(([0-9]+[.]?[0-9]*|[.][0-9]+)(ns|us|ms|s|m|h))+)$
                 type: string
-                x-kubernetes-validations:
-                - message: must be a duration such as 90s, 15m or 1h30m; the largest
-                    unit is h, so write a day as 24h
-                  optionalOldSelf: true
-                  rule: (oldSelf.hasValue() && oldSelf.value() == self) || (self.matches('^[-+]?(0|(([0-9]+[.]?[0-9]*|[.][0-9]+)(ns|us|µs|μs|ms|s|m|h))+)$')
-                    && duration(self) <= duration('2562047h'))
               restart:
                 description: Restart the workloads that use a copy, in every release
                   that lists the source.
@@ -226,13 +221,8 @@ spec:
                       description: How long all of these clusters must stay Ready
                         before the wave is done.
                       maxLength: 64
+                      pattern: ^(0|(([0-9]+[.]?[0-9]*|[.][0-9]+)(ns|us|ms|s|m|h))+)$
                       type: string
-                      x-kubernetes-validations:
-                      - message: must be a duration such as 90s, 15m or 1h30m; the
-                          largest unit is h, so write a day as 24h
-                        optionalOldSelf: true
-                        rule: (oldSelf.hasValue() && oldSelf.value() == self) || (self.matches('^[-+]?(0|(([0-9]+[.]?[0-9]*|[.][0-9]+)(ns|us|µs|μs|ms|s|m|h))+)$')
-                          && duration(self) <= duration('2562047h'))
                   type: object
                 maxItems: 100
                 type: array
@@ -295,6 +285,10 @@ spec:
                 description: The generation that this status describes.
                 format: int64
                 type: integer
+              observedRetry:
+                description: The value of the annotation drover.io/retry that this
+                  status describes.
+                type: string
               outdatedClusters:
                 description: The clusters on which a copy has, or may have, older
                   content.

@@ -1,6 +1,8 @@
 package v1alpha1
 
 import (
+	"time"
+
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -59,7 +61,7 @@ type RotationSpec struct {
 	// Halt, the default, leaves the updated clusters as they are. Rollback returns them to the last complete content.
 	OnFailure FailurePolicy `json:"onFailure,omitempty"`
 	// How long a cluster may take to become Ready with new content. Defaults to 10m.
-	ProgressDeadline fleet.Duration `json:"progressDeadline,omitempty"`
+	ProgressDeadline Duration `json:"progressDeadline,omitempty"`
 }
 
 // RotationSource names a Secret or ConfigMap.
@@ -86,10 +88,18 @@ type Wave struct {
 	// How many of these clusters may be updating at once, as a count or a percentage. Defaults to all.
 	MaxUnavailable *intstr.IntOrString `json:"maxUnavailable,omitempty"`
 	// How long all of these clusters must stay Ready before the wave is done.
-	Soak fleet.Duration `json:"soak,omitempty"`
+	Soak Duration `json:"soak,omitempty"`
 	// Start only after "drover approve".
 	Approval bool `json:"approval,omitempty"`
 }
+
+// Duration is a span of time, such as 90s, 15m or 1h30m.
+// +kubebuilder:validation:MaxLength=64
+// +kubebuilder:validation:Pattern=`^(0|(([0-9]+[.]?[0-9]*|[.][0-9]+)(ns|us|ms|s|m|h))+)$`
+type Duration string
+
+// Parse returns the span, which is zero for an empty Duration.
+func (d Duration) Parse() (time.Duration, error) { return fleet.Duration(d).Parse() }
 
 // FailurePolicy says what a failed rotation does.
 // +kubebuilder:validation:Enum=Halt;Rollback
@@ -123,6 +133,8 @@ const (
 type RotationStatus struct {
 	// The generation that this status describes.
 	ObservedGeneration int64 `json:"observedGeneration,omitempty"`
+	// The value of the annotation drover.io/retry that this status describes.
+	ObservedRetry string `json:"observedRetry,omitempty"`
 	// The UID of the source that this status describes. It is empty while the source is missing.
 	SourceUID types.UID `json:"sourceUID,omitempty"`
 	// The resource version of the source that this status describes.
