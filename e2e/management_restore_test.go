@@ -1,11 +1,13 @@
 package e2e
 
 import (
+	"net/http"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/drover-io/drover/e2e/framework"
+	"github.com/drover-io/drover/e2e/sandbox"
 )
 
 // TestEtcdSnapshots holds the cases that restore a management cluster's etcd, so that they share one.
@@ -108,4 +110,27 @@ func restoreBesideTheOriginal(t *testing.T, original *framework.Installation) {
 	clone.Within(3**framework.WaitLimit, one.Data("Secret", "login", "password", "trial"), two.Data("Secret", "login", "password", "trial"),
 		one.NoRelease("doomed"), clone.Ready("HelmOp", "web"), namesake.Ready("HelmOp", "web"))
 	clone.Now(one.Deployed("web", 1), two.Deployed("web", 1))
+}
+
+// After a restore, the server's caches can hold objects that the API server has lost.
+func TestNothingIsCreatedForAnOwnerThatOnlyACacheHas(t *testing.T) {
+	w := framework.NewWorkspace(t)
+	one := w.Cluster("one")
+	lose := func(object string) (restore func()) {
+		return w.Server.API.Inject(sandbox.Fault{Method: http.MethodGet, Path: "/namespaces/" + w.NS + object, Status: http.StatusNotFound})
+	}
+	restoreHelmOp, restoreBundle, restoreGitRepo := lose("/helmops/web"), lose("/bundles/web"), lose("/gitrepos/apps")
+	w.Git().Push(framework.GitFiles{"map.yaml": framework.GitConfigMap("from-git", "1")})
+	w.HelmOp("web", "")
+	w.GitRepo("apps", "targets: [{clusterName: none}]")
+	w.Eventually(w.Reports("HelmOp", "web", "confirming that HelmOp $NS/web exists"), w.Reports("GitRepo", "apps", "confirming that GitRepo"))
+	w.Now(w.Absent("Bundle", "web"), w.Absent("Bundle", "apps"))
+
+	restoreHelmOp()
+	restoreGitRepo()
+	w.Eventually(w.Reports("HelmOp", "web", "confirming that Bundle $NS/web exists"), w.Exists("Bundle", "apps"))
+	w.Now(w.In(one.ClusterNS).Absent("BundleDeployment", "web"))
+
+	restoreBundle()
+	w.Eventually(w.Ready("HelmOp", "web"), one.Deployed("web", 1))
 }

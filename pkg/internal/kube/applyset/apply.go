@@ -14,6 +14,7 @@ import (
 	"reflect"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/sirupsen/logrus"
 	"golang.org/x/sync/errgroup"
@@ -70,9 +71,16 @@ func (c *Client) apply(ctx context.Context, set Set, members []Member, prune boo
 			result.add(key, outcome{live: live[key], err: c.history.stillAltered(key)})
 		}
 	}
-	marks := set.marks()
+	marks, mayCreate := set.marks(), map[string]func() error{}
+	for _, kind := range c.kinds {
+		if kind.BeforeCreate != nil {
+			mayCreate[kind.GVK.Kind] = sync.OnceValue(func() error { return kind.BeforeCreate(ctx, set) })
+		}
+	}
 	writerOf := func(key Key) writer {
-		return writer{key: key, kind: c.caches[key.Kind], marks: marks, history: c.history, metrics: c.metrics}
+		return writer{
+			key: key, kind: c.caches[key.Kind], marks: marks, history: c.history, metrics: c.metrics, mayCreate: mayCreate[key.Kind],
+		}
 	}
 	for _, step := range inSteps(toWrite, declared) {
 		inParallel(dropBlocked(step, declared, result.Failed), &result, func(key Key) outcome {

@@ -36,6 +36,8 @@ type Kind struct {
 	API     API
 	// Informer must hold at least every object that has LabelSet.
 	Informer cache.SharedIndexInformer
+	// BeforeCreate, if set, can refuse the creation of a set's objects of this kind. One Apply calls it once at most.
+	BeforeCreate func(context.Context, Set) error
 }
 
 // Client applies sets on one cluster.

@@ -25,6 +25,8 @@ type writer struct {
 	marks   marks
 	history *history
 	metrics *metrics.Metrics
+	// mayCreate is the kind's BeforeCreate, or nil.
+	mayCreate func() error
 }
 
 // action is the write that was made.
@@ -134,6 +136,11 @@ func (w writer) checkOwner(member Member, live Object) error {
 
 // create writes a member that does not exist, which finishes its recreation if one is under way.
 func (w writer) create(ctx context.Context, member Member) outcome {
+	if w.mayCreate != nil {
+		if err := w.mayCreate(); err != nil {
+			return outcome{err: fmt.Errorf("creating %s: %w", w.key, err)}
+		}
+	}
 	base, done := w.kind.blank(), created
 	if inherited := w.history.inherited(w.key); inherited != nil {
 		base, done = inherited, recreated

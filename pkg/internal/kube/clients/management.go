@@ -117,10 +117,30 @@ func NewManagement(core *Core, systemNamespace string) (*Management, error) {
 	m.Unstaged = &Unstaged{m: m, failures: map[string]map[applyset.Key]string{}}
 	m.addIndexes()
 
+	bundles, deployments := m.Bundles.Settable(), m.Deployments.Settable()
+	bundles.BeforeCreate, deployments.BeforeCreate = m.confirmOwner, m.confirmOwner
 	var err error
-	m.Sets, err = applyset.New(core.Metrics,
-		m.Secrets.Settable(), m.ConfigMaps.Settable(), m.Bundles.Settable(), m.Deployments.Settable())
+	m.Sets, err = applyset.New(core.Metrics, m.Secrets.Settable(), m.ConfigMaps.Settable(), bundles, deployments)
 	return m, err
+}
+
+// confirmOwner asks the API server whether the owner of a set exists.
+//
+// After a restore of etcd, a cache can still hold an owner that is newer than the snapshot. Its Bundle or deployments
+// would be created again, and deleted as abandoned once the cache has caught up, which would uninstall the release.
+func (m *Management) confirmOwner(_ context.Context, set applyset.Set) (err error) {
+	switch set.Owner.Kind {
+	case "HelmOp":
+		_, err = m.HelmOps.Get(set.Namespace, set.Name, metav1.GetOptions{})
+	case "GitRepo":
+		_, err = m.GitRepos.Get(set.Namespace, set.Name, metav1.GetOptions{})
+	case "Bundle":
+		_, err = m.Bundles.Get(set.Namespace, set.Name, metav1.GetOptions{})
+	}
+	if err != nil {
+		return fmt.Errorf("confirming that %s %s/%s exists: %w", set.Owner.Kind, set.Namespace, set.Name, err)
+	}
+	return nil
 }
 
 // ProvideNamespace creates a namespace, unless it exists.
