@@ -29,7 +29,8 @@ func run() error {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
 	finders := []func(context.Context, io.Writer) (string, error){
-		sandbox.Etcd.Find, sandbox.APIServer.Find, sandbox.ControllerManager.Find, sandbox.Kubectl.Find, sandbox.Helm3.Find, sandbox.Helm4.Find,
+		sandbox.Etcd.Find, sandbox.APIServer.Find, sandbox.ControllerManager.Find, sandbox.Kubectl.Find,
+		sandbox.Helm3.Find, sandbox.Helm4.Find, sandbox.SOPS.Find,
 	}
 	if *node {
 		finders = append(finders, sandbox.Kubelet.Find, sandbox.Scheduler.Find, sandbox.ContainerRuntime)

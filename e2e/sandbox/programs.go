@@ -52,6 +52,8 @@ var (
 		pkg: "helm.sh/helm/v4/cmd/helm", source: "helm-v4.2.4",
 		stamp: "-X helm.sh/helm/v4/internal/version.version=v4.2.4", cold: "several minutes",
 	}
+	// SOPS is never built from source, which would compile the clients of every cloud.
+	SOPS = Program{name: "sops", assets: true, conda: "go-sops=3.13.1", source: "sops-v3.13.1"}
 )
 
 func kubernetesProgram(name, conda string) Program {

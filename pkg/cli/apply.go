@@ -16,6 +16,7 @@ import (
 	"github.com/drover-io/drover/pkg/internal/desired/values"
 	"github.com/drover-io/drover/pkg/internal/inspect/console"
 	"github.com/drover-io/drover/pkg/internal/source/bundledir"
+	"github.com/drover-io/drover/pkg/internal/source/sops"
 )
 
 func applyCommand() *cobra.Command {
@@ -26,6 +27,9 @@ func applyCommand() *cobra.Command {
 		Long: `Builds a Bundle from each directory with a fleet.yaml, as a GitRepo called NAME would, and
 writes them to the management cluster. Bundles of NAME that are no longer found are removed,
 unless a directory fails to build. PATH defaults to the working directory.
+
+Files that SOPS has encrypted are decrypted with the age keys in the file that
+SOPS_AGE_KEY_FILE names. --output refuses them, since it would show their plain text.
 
 The flags are those of "fleet apply".`,
 		Example: `  drover apply -n fleet-default shop apps/web apps/db
@@ -49,6 +53,10 @@ func runApply(cmd *cobra.Command, flags *applyFlags, name string, paths []string
 	options, warnings, err := flags.options(name, paths)
 	if err != nil {
 		return err
+	}
+	if options.Keys = sops.KeysFromEnvironment(); options.Keys != nil && flags.output != "" {
+		options.Keys = sops.Refusing(errors.New("--output would show its plain text: " +
+			"write the Bundles to a cluster, or look at them with \"drover render\""))
 	}
 	var result bundledir.Result
 	if flags.rawBundle == "" {

@@ -14,6 +14,7 @@ import (
 	"github.com/drover-io/drover/pkg/internal/inspect/preview"
 	"github.com/drover-io/drover/pkg/internal/migrate/preflight"
 	"github.com/drover-io/drover/pkg/internal/source/bundledir"
+	"github.com/drover-io/drover/pkg/internal/source/sops"
 )
 
 type checkFlags struct {
@@ -28,7 +29,8 @@ func checkCommand() *cobra.Command {
 		Short: "Check files, or a running Fleet or helm-controller before moving to Drover",
 		Long: `With files it needs no cluster, and reports by line: unknown and misplaced keys with their
 likely spelling, fields that are unsupported, and targets that can never match. It reads
-Fleet's and helm-controller's objects, and fleet.yaml.
+Fleet's and helm-controller's objects, and fleet.yaml. If SOPS_AGE_KEY_FILE is set, it also
+reports encrypted files beside a fleet.yaml that do not decrypt.
 
 Without files it reads a running installation, in every namespace unless -n names one, and
 reports what Drover would adopt, what would behave differently, what is unsupported, which
@@ -69,7 +71,7 @@ func (f *checkFlags) report(cmd *cobra.Command, paths []string) (report console.
 		}
 		checked := lint.Check(set)
 		for _, name := range set.FleetFiles {
-			for _, w := range bundledir.LeftOut(name) {
+			for _, w := range bundledir.LeftOut(name, sops.KeysFromEnvironment()) {
 				checked.Findings = append(checked.Findings, input.Finding{File: w.File, Message: w.Message})
 			}
 		}

@@ -142,6 +142,8 @@ func releaseWithoutChart(bd *fleet.BundleDeployment, in ReleaseInputs) release.D
 			want.Secrets = append(want.Secrets, redact.FromTree(layer.Values)...)
 		}
 	}
+	decrypted := bundledir.DecryptedInPacked(in.SecretFiles)
+	want.Secrets, want.Decrypted = append(want.Secrets, decrypted.Secrets(in.Values)...), decrypted.HasFiles()
 	slices.Sort(want.Secrets)
 	return want
 }

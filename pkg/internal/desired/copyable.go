@@ -58,6 +58,9 @@ func readCopyableSecret(r Reader, namespace, name string) (*corev1.Secret, error
 	case secret == nil:
 		return nil, notFound("Secret", namespace, name)
 	}
+	if err := checkNotDecryptionSecret(r, secret); err != nil {
+		return nil, err
+	}
 	isKubeconfig, err := r.IsKubeconfig(namespace, name)
 	if err != nil {
 		return nil, err

@@ -32,6 +32,8 @@ type ClusterInputs struct {
 // FileSelector picks the files of a Bundle that a cluster with these options renders. bundledir.Selector is one.
 type FileSelector interface {
 	FilesFor(b *fleet.Bundle, options fleet.BundleDeploymentOptions) (*Files, error)
+	// DecryptedValues returns the paths of the Helm values that SOPS had encrypted.
+	DecryptedValues(b *fleet.Bundle) [][]string
 }
 
 // Files describes the files that a cluster renders. Clusters with the same files share one.
@@ -78,6 +80,9 @@ func DeploymentFor(b *fleet.Bundle, in *BundleInputs, files FileSelector, c Clus
 			// Without a key, the digest of the values would let its readers test guesses at them.
 			salt = []byte(naming.Hash("salt", seed.Text))
 		}
+	}
+	if err != nil && b.Spec.HelmOpOptions == nil {
+		err = withoutDecrypted(err, outcome.Layers, files.DecryptedValues(b))
 	}
 	d.Partition, d.Err = partitionOf(b.Spec.RolloutStrategy, c)
 	if d.Err = cmp.Or(err, d.Err); d.Err == nil {

@@ -21,6 +21,7 @@ type Reader interface {
 	Policies(namespace string) ([]*fleet.Policy, error)
 	Restrictions(namespace string) ([]*fleet.GitRepoRestriction, error)
 	Mappings(namespace string) ([]*fleet.BundleNamespaceMapping, error)
+	GitRepos(namespace string) ([]*fleet.GitRepo, error)
 	// IsKubeconfig reports whether a Cluster, in any namespace, names the Secret as its kubeconfig.
 	IsKubeconfig(namespace, name string) (bool, error)
 }

@@ -74,6 +74,8 @@ type Desired struct {
 	Tracked map[string]any
 	// Secrets are the values that came from Secrets. They are masked in every error.
 	Secrets redact.Values
+	// Decrypted says that some of the chart's own files or defaults were encrypted at their source.
+	Decrypted bool
 	// Lookups holds a digest of each object whose change should upgrade the release if the chart looks it up. LookupKey
 	// makes the keys.
 	Lookups map[string]string

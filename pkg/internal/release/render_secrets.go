@@ -13,7 +13,7 @@ import (
 // hasSecretValues reports whether the templates are given any of Secrets. Those also hold the
 // data of copies, which a chart sees only if it looks them up.
 func (d *Desired) hasSecretValues() bool {
-	return len(d.Secrets) > 0 && len(d.plainValues()) < len(redact.FromTree(d.Values))
+	return d.Decrypted || len(d.Secrets) > 0 && len(d.plainValues()) < len(redact.FromTree(d.Values))
 }
 
 // hasSecretFiles reports whether a chart's own files hold any of Secrets, as a Secret's manifest in Git does.

@@ -17,3 +17,7 @@ const (
 	// AnnotationRenewRandom is set by users on a HelmOp, GitRepo or Bundle. Each value of it gives other random values.
 	AnnotationRenewRandom = "drover.io/renew-random"
 )
+
+// AnnotationDecryptionSecret is set by users on a GitRepo. It names a Secret of the GitRepo's namespace, whose keys
+// that end in .agekey decrypt the files that SOPS has encrypted.
+const AnnotationDecryptionSecret = "drover.io/decryption-secret"

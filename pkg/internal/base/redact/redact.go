@@ -151,6 +151,7 @@ var (
 		regexp.MustCompile(`(\banchor ')[^'\n]*(')`),
 		regexp.MustCompile("(cannot (?:decode|unmarshal) \\S+ `)(?s:.*?)(` (?:as|into) )"),
 		regexp.MustCompile(`(invalid map key: ).*()`),
+		regexp.MustCompile(`(line )\[[\d ]*\]( has invalid utf8 bytes)`),
 		regexp.MustCompile(`(invalid URL escape ")[^"\n]*(")`),
 	}
 	quotations = []*regexp.Regexp{

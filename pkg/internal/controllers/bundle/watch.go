@@ -104,6 +104,11 @@ func watch(ctx context.Context, m *clients.Management, topology *atomic.Uint64,
 				w.Bundles.Enqueue(op.Namespace, op.Name)
 			}
 		}),
+		w.ObserveDecryptionSecrets(ctx, func(namespace, name string) {
+			secret := &metav1.ObjectMeta{Namespace: namespace, Name: name}
+			w.touchReaders(inputData, secret)
+			w.touchCopiers("Secret", secret)
+		}),
 		w.GitRepos.Observe(ctx, func(old, now *fleet.GitRepo) {
 			if repo := clients.Either(old, now); old == nil || now == nil {
 				w.touchAll(w.BundlesOf(fleet.LabelRepo, repo.Namespace, repo.Name))

@@ -53,6 +53,9 @@ func (r *reconciler) watch(ctx context.Context) error {
 		r.ConfigMaps.Observe(ctx, func(old, now *corev1.ConfigMap) { r.onInput(clients.Either(old, now)) }),
 		r.Clusters.Observe(ctx, r.onCluster),
 		r.Groups.Observe(ctx, r.onGroup),
+		r.ObserveDecryptionSecrets(ctx, func(namespace, name string) {
+			r.stager.sourceChanged(applyset.Key{Kind: "Secret", Namespace: namespace, Name: name})
+		}),
 	)
 }
 

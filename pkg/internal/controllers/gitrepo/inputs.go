@@ -1,6 +1,7 @@
 package gitrepo
 
 import (
+	"fmt"
 	"time"
 
 	"k8s.io/apimachinery/pkg/labels"
@@ -9,6 +10,7 @@ import (
 	"github.com/drover-io/drover/pkg/internal/base/naming"
 	"github.com/drover-io/drover/pkg/internal/desired"
 	"github.com/drover-io/drover/pkg/internal/source/bundledir"
+	"github.com/drover-io/drover/pkg/internal/source/sops"
 )
 
 // inputs are everything that a poll or a build uses.
@@ -53,6 +55,17 @@ func (r *reconciler) read(repo *fleet.GitRepo) (*inputs, error) {
 	in.build.Downloads.InsecureSkipHostKeys = r.options.InsecureSkipHostKeyChecks
 	in.settings = naming.Hash(requestOf(in.repo).spec, in.repo.Spec.ServiceAccount, read.ChartLogin.Digest(),
 		labels.Set(in.build.Labels).String(), labels.Set(in.build.Annotations).String())
+
+	keys := desired.ReadDecryptionSecret(r.Reader(), repo)
+	if keys.Err != nil {
+		return nil, keys.Err
+	}
+	if keys.Secret != nil {
+		if in.build.Keys, err = sops.KeysFromSecret(keys.Secret.Name, keys.Secret.Data); err != nil {
+			return nil, fmt.Errorf("%s: %w", keys.Field, err)
+		}
+		in.settings = naming.Hash(in.settings, keys.Digest())
+	}
 	return in, nil
 }
 

@@ -54,7 +54,10 @@ func enqueueUsersOf(m *clients.Management, secret *corev1.Secret) {
 	default:
 		for _, repo := range m.GitRepos.In(secret.Namespace) {
 			// Without a name of its own, a GitRepo uses a Policy's default or the namespace's.
-			named := []string{repo.Spec.ClientSecretName, repo.Spec.HelmSecretName, repo.Spec.HelmSecretNameForPaths}
+			named := []string{
+				repo.Spec.ClientSecretName, repo.Spec.HelmSecretName, repo.Spec.HelmSecretNameForPaths,
+				desired.DecryptionSecretOf(repo),
+			}
 			if repo.Spec.ClientSecretName == "" || slices.Contains(named, secret.Name) {
 				m.GitRepos.Enqueue(repo.Namespace, repo.Name)
 			}

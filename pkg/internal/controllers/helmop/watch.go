@@ -38,6 +38,7 @@ func watch(ctx context.Context, m *clients.Management) error {
 			}
 		}),
 		m.Policies.Observe(ctx, func(old, now *fleet.Policy) { m.HelmOps.EnqueueAll(clients.Either(old, now).Namespace) }),
+		m.ObserveDecryptionSecrets(ctx, func(namespace, _ string) { m.HelmOps.EnqueueAll(namespace) }),
 		m.Secrets.Observe(ctx, func(old, now *corev1.Secret) { secretChanged(m, old, now) }),
 	)
 }

@@ -177,3 +177,44 @@ func OriginsOver(base Layer, layers []Layer) []Origin {
 	}
 	return out
 }
+
+// Split takes the values that paths lead to out of a copy of tree. A path that meets a list takes all of it.
+func Split(tree Tree, paths [][]string) (rest, taken Tree) {
+	rest, taken = Copy(tree), Tree{}
+	for _, path := range paths {
+		move(rest, taken, path)
+	}
+	return rest, taken
+}
+
+func move(from, to Tree, path []string) {
+	if len(path) == 0 {
+		return
+	}
+	key := path[0]
+	value, found := from[key]
+	if below, isMap := value.(Tree); isMap && len(path) > 1 {
+		part := Tree{}
+		move(below, part, path[1:])
+		if len(part) > 0 {
+			mergeInto(to, Tree{key: part})
+		}
+	} else if found {
+		mergeInto(to, Tree{key: value})
+		delete(from, key)
+	}
+}
+
+// MarkSecret returns layers that flatten to the same, and in which the values that paths lead to are a Secret's.
+func MarkSecret(layers []Layer, paths [][]string) (marked []Layer) {
+	for _, layer := range layers {
+		rest, taken := Split(layer.Values, paths)
+		if layer.Secret || len(taken) == 0 {
+			marked = append(marked, layer)
+			continue
+		}
+		layer.Values = rest
+		marked = append(marked, layer, Layer{Name: layer.Name, Values: taken, Secret: true})
+	}
+	return marked
+}

@@ -9,31 +9,37 @@ import (
 	"strings"
 )
 
-var errSOPS = errors.New("it is encrypted with SOPS, which Drover does not decrypt, " +
-	"so the ciphertext would be deployed: keep the data in a Secret, " +
-	"and name that in downstreamResources, valuesFrom or valuesSecrets")
+var errSOPS = errors.New("it is encrypted with SOPS, so the ciphertext would be deployed. Drover decrypts the files " +
+	"of a GitRepo that has the annotation drover.io/decryption-secret, and on the command line with " +
+	"SOPS_AGE_KEY_FILE; keep other data in a Secret, and name that in downstreamResources, valuesFrom or valuesSecrets")
 
 // flatSOPS finds SOPS's metadata in its dotenv and INI formats.
 var flatSOPS = regexp.MustCompile(`(?m)^sops_mac=ENC\[|^\[sops\]\r?\n(?:[^\[\n].*\n)*?mac\s*=\s*ENC\[`)
 
-// RefuseSOPS returns an error that begins with name if data is a file that SOPS has encrypted, in any of its formats.
+// RefuseSOPS returns an error that begins with name if IsSOPS holds for data.
 func RefuseSOPS(name string, data []byte) error {
+	if IsSOPS(data) {
+		return fmt.Errorf("%s: %w", name, errSOPS)
+	}
+	return nil
+}
+
+// IsSOPS reports a file that SOPS has encrypted, in any of its formats.
+func IsSOPS(data []byte) bool {
 	if text, err := Normalize(data); err == nil {
 		data = text
 	}
 	if !bytes.Contains(data, []byte("ENC[")) || !bytes.Contains(data, []byte("sops")) {
-		return nil
+		return false
 	}
 	if flatSOPS.Match(data) {
-		return fmt.Errorf("%s: %w", name, errSOPS)
+		return true
 	}
-	documents, _ := Documents(name, data) // what SOPS writes is well formed
-	for _, document := range documents {
-		if tree, _ := document.(Tree); encryptedWithSOPS(tree) {
-			return fmt.Errorf("%s: %w", name, errSOPS)
-		}
-	}
-	return nil
+	documents, _ := Documents("", data) // what SOPS writes is well formed
+	return slices.ContainsFunc(documents, func(document any) bool {
+		tree, _ := document.(Tree)
+		return encryptedWithSOPS(tree)
+	})
 }
 
 // encryptedWithSOPS reports a document with SOPS's metadata and a ciphertext. A SopsSecret is

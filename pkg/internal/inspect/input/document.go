@@ -24,6 +24,8 @@ type Document struct {
 	JSON     []byte
 	Node     *yaml.Node
 	Findings []Finding
+	// Encrypted says that SOPS has encrypted the document, which is then not read as an object.
+	Encrypted bool
 }
 
 // Finding is a fault in a file. It never quotes a value.

@@ -46,6 +46,9 @@ func Check(set *input.Set) *Report {
 		d := &set.Documents[i]
 		findings := d.Findings
 		switch {
+		case d.Encrypted && !slices.Contains(set.FleetFiles, d.File):
+			report.Skipped++
+			continue
 		case d.Object != nil:
 			findings = append(findings, locate(d, Object(d.Object))...)
 			ref := live.RefOf(d.Object)
@@ -86,6 +89,9 @@ func fleetFile(d *input.Document, named bool) (findings []input.Finding) {
 	_ = json.Unmarshal(d.JSON, &keys)
 	unknown := 0
 	for _, f := range keycheck.Check(d.Node, reflect.TypeFor[bundledir.FleetFile]()) {
+		if d.Encrypted && f.Path == "sops" {
+			continue
+		}
 		findings = append(findings, input.Finding{File: d.File, Line: f.Line, Message: f.Message})
 		if _, top := keys[f.Path]; top && f.Kind == keycheck.Unknown && f.Suggestion == "" {
 			unknown++

@@ -38,6 +38,15 @@ func (r reader) Mappings(namespace string) ([]*fleet.BundleNamespaceMapping, err
 	return List[fleet.BundleNamespaceMapping](r.view, namespace)
 }
 
+// GitRepos are none for a user who may not list them. The server still refuses to copy their keys.
+func (r reader) GitRepos(namespace string) ([]*fleet.GitRepo, error) {
+	repos, err := List[fleet.GitRepo](r.view, namespace)
+	if apierrors.IsForbidden(err) {
+		return nil, nil
+	}
+	return repos, err
+}
+
 // IsKubeconfig looks at the Clusters that the user may list. The server, which sees all, still refuses the rest.
 func (r reader) IsKubeconfig(namespace, name string) (bool, error) {
 	clusters, err := List[fleet.Cluster](r.view, "")

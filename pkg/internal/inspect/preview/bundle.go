@@ -16,6 +16,7 @@ import (
 	"github.com/drover-io/drover/pkg/internal/desired"
 	"github.com/drover-io/drover/pkg/internal/desired/chartref"
 	"github.com/drover-io/drover/pkg/internal/desired/target"
+	"github.com/drover-io/drover/pkg/internal/desired/values"
 	"github.com/drover-io/drover/pkg/internal/inspect/live"
 	"github.com/drover-io/drover/pkg/internal/source/bundledir"
 )
@@ -125,6 +126,8 @@ func (b *Bundle) decide(inputs *desired.BundleInputs, cluster *fleet.Cluster) De
 		for i := range d.Layers {
 			d.Layers[i].Secret = true
 		}
+	} else if paths := b.selector.DecryptedValues(b.Bundle); len(paths) > 0 {
+		d.Layers = values.MarkSecret(d.Layers, paths)
 	}
 	if deployment == nil {
 		return d

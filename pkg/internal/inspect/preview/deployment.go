@@ -77,7 +77,7 @@ func (p *Previewer) releaseOf(bd *fleet.BundleDeployment, in deploymentInputs) (
 		r.Chart = chartref.Ref{Repo: helm.Repo, Chart: helm.Chart, Version: helm.Version}.String()
 		helm.Repo, helm.Chart, helm.Version = "", "", ""
 	} else {
-		r.Chart = "the Bundle's files"
+		r.Chart, r.files = "the Bundle's files", bundleFiles{bd: bd, read: in.files}
 		helm.Repo, helm.Chart = redact.URLs(helm.Repo), redact.URLs(helm.Chart)
 	}
 	r.Settings, err = json.Marshal(options)

@@ -14,6 +14,7 @@ import (
 	"github.com/drover-io/drover/pkg/internal/base/naming"
 	"github.com/drover-io/drover/pkg/internal/inspect/live"
 	"github.com/drover-io/drover/pkg/internal/source/bundledir"
+	"github.com/drover-io/drover/pkg/internal/source/sops"
 )
 
 // folderNamespace is where "drover apply" writes unless it is told otherwise.
@@ -41,7 +42,7 @@ func (p *Previewer) Folders(f Folders) (*Build, error) {
 			}
 		}
 	}
-	options := bundledir.Options{Name: f.Name, Namespace: f.Namespace, Paths: f.Paths}
+	options := bundledir.Options{Name: f.Name, Namespace: f.Namespace, Paths: f.Paths, Keys: sops.KeysFromEnvironment()}
 	options.Downloads = bundledir.Downloads{Charts: p.charts, Repos: p.repos}
 	guessed, err := identify(p.View, &options, f.Cluster)
 	if err != nil {

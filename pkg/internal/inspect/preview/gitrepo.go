@@ -1,6 +1,7 @@
 package preview
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"time"
@@ -11,6 +12,7 @@ import (
 	"github.com/drover-io/drover/pkg/internal/desired"
 	"github.com/drover-io/drover/pkg/internal/inspect/live"
 	"github.com/drover-io/drover/pkg/internal/source/bundledir"
+	"github.com/drover-io/drover/pkg/internal/source/sops"
 )
 
 // systemNamespace is where the server looks for known SSH hosts, unless it is told otherwise.
@@ -36,6 +38,10 @@ func (p *Previewer) readGitRepo(repo *fleet.GitRepo) (desired.GitRepoInputs, bun
 	options, err := bundledir.OptionsFor(in, p.charts, p.repos)
 	if err != nil {
 		return in, options, RefusedError{err}
+	}
+	// The keys in the GitRepo's Secret stay on the server. Without that Secret it decrypts nothing, so neither does this.
+	if desired.DecryptionSecretOf(repo) != "" {
+		options.Keys = cmp.Or(sops.KeysFromEnvironment(), sops.Refusing(sops.ErrNoKeyFile))
 	}
 	return in, options, nil
 }

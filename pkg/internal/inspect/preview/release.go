@@ -38,6 +38,7 @@ type Release struct {
 	Unknown []string
 
 	desired release.Desired
+	files   bundleFiles
 	// tracked changes when the server upgrades for the values.
 	tracked values.Tree
 	// resolved is the version to load, where the chart's ID holds only a constraint.
@@ -98,7 +99,7 @@ func (r *Release) Render(ctx context.Context, kubeVersion string) (*Rendering, e
 	if err := r.desired.CRDs.Check(); err != nil {
 		return nil, err
 	}
-	secret := values.SecretPart(r.Layers)
+	secret, decrypted := values.SecretPart(r.Layers), r.files.decrypted(ctx)
 	d := r.desired
 	// Errors are compared as they are, and masked after that.
 	d.Secrets = nil
@@ -110,7 +111,7 @@ func (r *Release) Render(ctx context.Context, kubeVersion string) (*Rendering, e
 	}
 	rendering, err := render(ctx, d, kubeVersion)
 	if err != nil && loaded == nil {
-		return nil, err
+		return nil, hideIn(err, decrypted)
 	}
 	if err != nil {
 		return nil, r.describeFailure(ctx, err, d, kubeVersion, loaded)
@@ -119,11 +120,11 @@ func (r *Release) Render(ctx context.Context, kubeVersion string) (*Rendering, e
 		rendering.Chart = r.unversioned + " " + rendering.ChartVersion
 	}
 	rendering.Unknown = append(slices.Clip(r.Unknown), clusterDependencies(loaded, r.desired.Values, kubeVersion)...)
-	if len(secret) > 0 {
+	if len(secret) > 0 || decrypted.HasFiles() {
 		// A decoy that the chart refuses matches nothing, and so hides everything.
 		sameTruth, otherTruth := manifest.Decoys(secret)
-		same := renderDecoy(ctx, d, kubeVersion, sameTruth)
-		other := renderDecoy(ctx, d, kubeVersion, otherTruth)
+		same := renderDecoy(ctx, r.files.replacing(d, decrypted, sameTruthDecoy), kubeVersion, sameTruth)
+		other := renderDecoy(ctx, r.files.replacing(d, decrypted, otherTruthDecoy), kubeVersion, otherTruth)
 		manifest.Hide(rendering.Objects, same, other)
 	}
 	if d.ForceNamespace {
@@ -224,9 +225,10 @@ func clusterDependencies(c *chart.Chart, given values.Tree, kubeVersion string) 
 	return notes
 }
 
-// Defaults returns the chart's own values, with those of its subcharts.
+// Defaults returns the chart's own values, with those of its subcharts. Any that were encrypted are hidden.
 func (r *Release) Defaults(ctx context.Context) (values.Tree, error) {
-	loaded, err := r.desired.Load(ctx)
+	hidden := r.files.replacing(r.desired, r.files.decrypted(ctx), func(any) any { return manifest.Hidden })
+	loaded, err := hidden.Load(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -259,7 +261,9 @@ func (r *Release) describeFailure(ctx context.Context, err error, d release.Desi
 	if isolate.IsStopped(err) {
 		return err
 	}
-	if d.Secrets = redact.FromTree(values.SecretPart(r.Layers)); len(d.Secrets) > 0 {
+	decrypted := r.files.decrypted(ctx)
+	d.Secrets = append(redact.FromTree(values.SecretPart(r.Layers)), decrypted.Secrets(nil)...)
+	if d.Decrypted = decrypted.HasFiles(); d.Decrypted || len(d.Secrets) > 0 {
 		// Told of the secret values, the engine words the failure as it does for a condition.
 		if _, err = render(ctx, d, kubeVersion); err == nil {
 			err = errors.New("the chart does not always render: " + redact.Withheld)

@@ -4,6 +4,7 @@ package preflight
 
 import (
 	"errors"
+	"fmt"
 
 	"golang.org/x/sync/errgroup"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -15,6 +16,7 @@ import (
 	"github.com/drover-io/drover/pkg/internal/inspect/live"
 	"github.com/drover-io/drover/pkg/internal/inspect/preview"
 	"github.com/drover-io/drover/pkg/internal/source/bundledir"
+	"github.com/drover-io/drover/pkg/internal/source/sops"
 )
 
 // downloads is how many sources are tried at once.
@@ -124,7 +126,9 @@ func checkGitRepo(f *findings, p *preview.Previewer, repo *fleet.GitRepo) map[st
 		failures = joined.Unwrap()
 	}
 	for _, failure := range failures {
-		if fault.IsPermanent(failure) {
+		if errors.Is(failure, sops.ErrNoKeyFile) {
+			f.Unread = append(f.Unread, fmt.Sprintf("%s: %v", live.RefOf(repo), failure))
+		} else if fault.IsPermanent(failure) {
 			f.add(&f.Differences, repo, "Drover cannot build it: %v", failure)
 		} else if failure != nil {
 			f.add(&f.Unreachable, repo, "%v", failure)

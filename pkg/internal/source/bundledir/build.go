@@ -20,6 +20,7 @@ import (
 	"github.com/drover-io/drover/pkg/internal/base/isolate"
 	"github.com/drover-io/drover/pkg/internal/desired/values"
 	"github.com/drover-io/drover/pkg/internal/source/gitsource"
+	"github.com/drover-io/drover/pkg/internal/source/sops"
 )
 
 // maxBundles bounds one build.
@@ -53,9 +54,11 @@ type Options struct {
 	Compress                               bool
 
 	Downloads Downloads
+	// Keys decrypt the files that SOPS has encrypted. With nil, such files are refused.
+	Keys *sops.Keys
 }
 
-// ForGitRepo returns the Options that a GitRepo stands for, but for Commit and Downloads.
+// ForGitRepo returns the Options that a GitRepo stands for, but for Commit, Downloads and Keys.
 func ForGitRepo(repo *fleet.GitRepo) Options {
 	spec := repo.Spec
 	selections := spec.Targets

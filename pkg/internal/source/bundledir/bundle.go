@@ -31,6 +31,7 @@ var defaultSelection = fleet.Selection{Name: "default", ClusterMatcher: fleet.Cl
 // bundle builds one directory.
 func (b *builder) bundle(ctx context.Context, l location) (Built, error) {
 	built := Built{Source: l.show(path.Join(l.dir, l.optionsFile()))}
+	l.decryption = newDecryption(b.Keys)
 	file, err := b.readOptions(l)
 	if err != nil {
 		return built, err
@@ -50,11 +51,14 @@ func (b *builder) bundle(ctx context.Context, l location) (Built, error) {
 		return built, fmt.Errorf("%s: %w", built.Source, err)
 	}
 	if err := b.download.embed(ctx, l, spec, f); err != nil {
-		return built, fmt.Errorf("%s: %w", built.Source, err)
+		return built, fmt.Errorf("%s: %w", built.Source, l.decryption.mask(err))
 	}
 	dropOtherBundles(f, l, spec, b.Options)
 	if len(f) == 0 && chartOf(spec.Helm).Chart == "" {
 		return built, nil
+	}
+	if err := l.decryption.finish(f, spec, b.warn); err != nil {
+		return built, err
 	}
 	if err := b.store(built.Bundle, f); err != nil {
 		return built, fmt.Errorf("%s: %w", built.Source, err)
@@ -68,7 +72,7 @@ func (b *builder) readOptions(l location) (*FleetFile, error) {
 		return file, nil
 	}
 	name := path.Join(l.dir, l.optionsFile())
-	data, err := l.read(name)
+	data, err := l.readOptionsFile(name)
 	if err != nil {
 		return nil, err
 	}
@@ -207,11 +211,7 @@ func foldValues(l location, spec *fleet.BundleSpec) (map[int][]values.Layer, err
 		all[i] = []values.Layer{{Name: l.show(path.Join(l.dir, l.optionsFile())), Values: inline}}
 		for _, name := range helm.ValuesFiles {
 			name = path.Join(l.dir, name)
-			data, err := l.read(name)
-			if err != nil {
-				return nil, fmt.Errorf("valuesFiles: %w", err)
-			}
-			parsed, err := values.Parse(l.show(name), data)
+			parsed, err := l.readValues(name)
 			if err != nil {
 				return nil, fmt.Errorf("valuesFiles: %w", err)
 			}

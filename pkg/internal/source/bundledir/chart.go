@@ -10,6 +10,7 @@ import (
 	"maps"
 	"path"
 	"regexp"
+	"slices"
 	"strings"
 	"unicode/utf8"
 
@@ -69,7 +70,12 @@ func syntheticVersion(commit string, resources []fleet.BundleResource) string {
 	if short := commit[:min(12, len(commit))]; buildMetadata.MatchString(short) {
 		return "v0.0.0+git-" + short
 	}
-	name, _ := Digest(resources)
+	// The version is shown, and would let its readers test guesses at what was encrypted.
+	decrypted := DecryptedIn(resources).records
+	name, _ := Digest(slices.DeleteFunc(slices.Clone(resources), func(r fleet.BundleResource) bool {
+		_, secret := decrypted[r.Name]
+		return secret
+	}))
 	return "v0.0.0+" + name
 }
 

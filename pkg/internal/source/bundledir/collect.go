@@ -157,7 +157,7 @@ func (c *collector) file(real, as, shown string, info fs.FileInfo) (err error) {
 	if c.files[as], err = fs.ReadFile(c.fsys, real); err != nil {
 		return fmt.Errorf("%s: %w", shown, bare(err))
 	}
-	c.files[as] = withoutSSHKeys(as, c.files[as])
+	c.files[as] = c.decryption.file(as, shown, c.files[as])
 	return nil
 }
 

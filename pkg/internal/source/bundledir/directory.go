@@ -89,19 +89,24 @@ func (l location) complete(spec *fleet.BundleSpec, f files) error {
 // dropUnreadHidden takes out the hidden files that no chart's template can read. A chart at the
 // root of a checkout has those of every tool beside it, which can be large, or hold a token.
 func dropUnreadHidden(f files, spec *fleet.BundleSpec) {
-	// Targets combine their options, so any chart may meet any values.
-	var reader Selection
-	for _, options := range targetOptions(spec) {
-		s := SelectionOf(options)
-		reader.valuesReadFiles, reader.unknownValues = reader.valuesReadFiles || s.valuesReadFiles, reader.unknownValues || s.unknownValues
-	}
-	read := map[string]bool{}
+	read, reader := map[string]bool{}, anyTargetsValues(spec)
 	for _, dir := range localCharts(spec) {
 		if f.has(path.Join(dir, chartFile)) {
 			selectChart(f, dir, reader, read)
 		}
 	}
 	maps.DeleteFunc(f, func(name string, _ []byte) bool { return hidden(name) && !isOwn(name) && !read[name] })
+}
+
+// anyTargetsValues returns what the values of all targets together let a chart read.
+// Targets combine their options, so any chart may meet any values.
+func anyTargetsValues(spec *fleet.BundleSpec) (reader Selection) {
+	for _, options := range targetOptions(spec) {
+		s := SelectionOf(options)
+		reader.valuesReadFiles = reader.valuesReadFiles || s.valuesReadFiles
+		reader.unknownValues = reader.unknownValues || s.unknownValues
+	}
+	return reader
 }
 
 // localCharts returns the directories of a Bundle in which its options may look for a chart.

@@ -131,7 +131,7 @@ func (b *builder) tryRendering(l location, built Built, f files) error {
 			err = fmt.Errorf("%s: %w", built.Source, err)
 		} else {
 			if _, done := tried[s]; !done {
-				tried[s] = try(context.Background(), f, options, l.show(l.dir))
+				tried[s] = l.decryption.mask(try(context.Background(), f, options, l.show(l.dir)))
 			}
 			err = tried[s]
 			b.checkOverlays(built.Source, f, s, options)

@@ -1,6 +1,7 @@
 package bundledir
 
 import (
+	"errors"
 	"io/fs"
 	"maps"
 	"path"
@@ -8,20 +9,22 @@ import (
 	"slices"
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
+	"github.com/drover-io/drover/pkg/internal/source/sops"
 )
 
-// LeftOut names the manifests beside a fleet.yaml on this machine that its Bundle does not deploy. It downloads nothing.
-func LeftOut(fleetFile string) []Warning {
+// LeftOut names the manifests beside a fleet.yaml on this machine that its Bundle does not deploy. With keys,
+// it also names a file that they do not decrypt. It downloads nothing.
+func LeftOut(fleetFile string, keys *sops.Keys) []Warning {
 	t, dir, err := localTree(filepath.Dir(fleetFile))
 	if err != nil {
 		return nil
 	}
 	// Whatever else is wrong with the directory is for its build to report.
-	t.warn = func(Warning) {}
+	t.warn, t.decryption = func(Warning) {}, newDecryption(keys)
 	l, b := location{tree: t, dir: dir}, &builder{warned: map[Warning]bool{}}
 	file, err := b.readOptions(l)
 	if err != nil {
-		return nil
+		return undecrypted(err)
 	}
 	spec := b.spec(file, "")
 	spec.Targets = append(spec.Targets, asTargets([]fleet.Selection{defaultSelection})...)
@@ -38,7 +41,16 @@ func LeftOut(fleetFile string) []Warning {
 	var warnings []Warning
 	l.warn = func(w Warning) { warnings = append(warnings, w) }
 	l.warnBesideChart(f, stylesOf(f, &spec))
-	return warnings
+	_, err = foldValues(l, &spec)
+	return slices.Concat(warnings, undecrypted(err), undecrypted(l.decryption.finish(f, &spec, func(Warning) {})))
+}
+
+// undecrypted returns a warning if err is about a file that does not decrypt.
+func undecrypted(err error) []Warning {
+	if failure, ok := errors.AsType[decryptError](err); ok {
+		return []Warning{{File: failure.file, Message: failure.reason()}}
+	}
+	return nil
 }
 
 // warnBesideChart names the manifests that no target deploys, because each has a chart from elsewhere and no kustomization.

@@ -5,7 +5,6 @@ import (
 	"encoding/base64"
 	"encoding/json"
 	"fmt"
-	"maps"
 	"path"
 	"regexp"
 	"slices"
@@ -60,6 +59,9 @@ func secretFiles(f files) map[string]bool {
 		}
 	}
 	for name := range f {
+		if isRecord(name) || f.has(recordName(name)) {
+			secret[name] = true
+		}
 		if base, isPatch := patchTarget(withoutOverlay(name)); isPatch && patchable[base] {
 			secret[name] = true
 		}
@@ -234,10 +236,16 @@ func WithSecretFiles(resources []fleet.BundleResource, packed []byte) ([]fleet.B
 	return whole, nil
 }
 
-// only returns the named files.
+// only returns the named files, with the records of those that were decrypted.
 func (f Files) only(keep map[string]bool) Files {
-	all := maps.Clone(f.all)
-	maps.DeleteFunc(all, func(name string, _ []byte) bool { return !keep[name] })
+	all := files{}
+	for name := range keep {
+		for _, kept := range []string{name, recordName(name)} {
+			if f.all.has(kept) {
+				all[kept] = f.all[kept]
+			}
+		}
+	}
 	return Files{all: all, secret: f.secret}
 }
 
@@ -252,7 +260,7 @@ func SecretValues(packed []byte) (found redact.Values) {
 			found = append(found, dataIn(documents)...)
 			continue
 		}
-		if isTemplate(name, f[name]) {
+		if isTemplate(name, f[name]) || isRecord(name) {
 			continue
 		}
 		text := string(f[name])

@@ -47,7 +47,7 @@ func (f Files) Select(selection Selection) (Files, error) {
 	if err != nil {
 		return Files{}, fault.Permanent("%w", err)
 	}
-	keep := map[string]bool{formatFile: true}
+	keep := map[string]bool{formatFile: true, valuesRecord: true}
 	if s.raw() {
 		selectRaw(withoutHidden(f.all), s.overlayNames(), keep)
 	}
@@ -114,6 +114,8 @@ type Selector struct {
 	packed, salt []byte
 	described    map[Selection]description
 	opened       *Files
+	// decryptedValues is nil until it is asked for.
+	decryptedValues *[][]string
 }
 
 type description struct {
@@ -141,6 +143,16 @@ func (s *Selector) Select(b *fleet.Bundle, selection Selection) (Files, error) {
 		s.opened = &opened
 	}
 	return s.opened.Select(selection)
+}
+
+// DecryptedValues returns the paths of the values that were encrypted, in a Bundle as it is built or as it is stored.
+func (s *Selector) DecryptedValues(b *fleet.Bundle) [][]string {
+	if s.decryptedValues == nil {
+		// Files that cannot be read are reported for each cluster.
+		whole, _ := WithSecretFiles(b.Spec.Resources, s.packed)
+		s.decryptedValues = new(DecryptedIn(whole).ValuePaths)
+	}
+	return *s.decryptedValues
 }
 
 // DropFiles frees the decoded files, so that a Selector that is kept does not hold the Bundle in memory a second time.

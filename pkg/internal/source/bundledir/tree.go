@@ -22,6 +22,8 @@ type tree struct {
 	warn func(Warning)
 	// firstFormat reads the tree by the rules of Drover's first release.
 	firstFormat bool
+	// decryption is nil where nothing is decrypted.
+	decryption *decryption
 }
 
 var (
@@ -75,8 +77,16 @@ func bare(err error) error {
 	return err
 }
 
-// read returns a file of options or values, from anywhere in the repository.
+// read returns a file from anywhere in the repository, unless it only stands for its content.
 func (t tree) read(name string) ([]byte, error) {
+	data, err := t.readAsIs(name)
+	if err != nil {
+		return nil, err
+	}
+	return data, checkUsable(t.show(name), data)
+}
+
+func (t tree) readAsIs(name string) ([]byte, error) {
 	real, info, err := t.resolve(name)
 	var data []byte
 	switch {
@@ -91,7 +101,7 @@ func (t tree) read(name string) ([]byte, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", t.show(name), bare(err))
 	}
-	return data, checkUsable(t.show(name), data)
+	return data, nil
 }
 
 // holds reports whether dir has a file of that name.
