@@ -21,6 +21,7 @@ import (
 type Program struct {
 	name   string // of the executable
 	assets bool   // whether KUBEBUILDER_ASSETS may supply it
+	onPath bool   // whether PATH may supply it, as a last resort
 	conda  string // conda-forge package and version, if that build is usable
 	module string // folder of the Go module that builds it, from the repository's root
 	pkg    string // its main package
@@ -53,7 +54,7 @@ var (
 		stamp: "-X helm.sh/helm/v4/internal/version.version=v4.2.4", cold: "several minutes",
 	}
 	// SOPS is never built from source, which would compile the clients of every cloud.
-	SOPS = Program{name: "sops", assets: true, conda: "go-sops=3.13.1", source: "sops-v3.13.1"}
+	SOPS = Program{name: "sops", assets: true, onPath: true, conda: "go-sops=3.13.1", source: "sops-v3.13.1"}
 )
 
 func kubernetesProgram(name, conda string) Program {
@@ -112,6 +113,9 @@ func (p Program) Find(ctx context.Context, progress io.Writer) (string, error) {
 		}
 		// conda-forge lacks some packages on some platforms.
 		_, _ = fmt.Fprintf(progress, "%v\n", err)
+	}
+	if path, err := exec.LookPath(p.name); err == nil && p.onPath {
+		return path, nil
 	}
 	if p.pkg == "" {
 		return "", fmt.Errorf("%s was not found: put micromamba on PATH, or the program in the folder KUBEBUILDER_ASSETS", p.name)

@@ -181,6 +181,8 @@ const (
 	AgentFormatFiles = 1
 	// AgentFormatCopies reads as and keys in downstreamResources, restarts workloads, and reports versions of copies.
 	AgentFormatCopies = 2
+	// AgentFormatDecrypted keeps what SOPS had encrypted out of its messages.
+	AgentFormatDecrypted = 2
 	// AgentFormat is that of this version's agent.
 	AgentFormat = AgentFormatCopies
 )

@@ -32,6 +32,9 @@ func readsSelectedFiles(c *fleet.Cluster) bool {
 // needsNewerAgent reports whether a cluster's agent cannot deploy what the cluster should have.
 func needsNewerAgent(p *placement) bool {
 	files := desired.FilesOf(p.want.Revision.ID)
+	if format, known := cluster.DeployerFormat(p.cluster); known && files.Selected && p.want.Files.Decrypted {
+		return format < fleet.AgentFormatDecrypted
+	}
 	return files.Selected && (files.SecretFiles != "" || p.want.Files.NewFormat) && !readsSelectedFiles(p.cluster)
 }
 

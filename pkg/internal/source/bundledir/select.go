@@ -177,7 +177,7 @@ func (s *Selector) describe(b *fleet.Bundle, selection Selection) (*desired.File
 	resources, packed := chosen.Split()
 	described := &desired.Files{Digest: chosen.Digest(), NewFormat: chosen.Marked()}
 	described.Content, _ = Digest(resources)
-	described.Selected = true
+	described.Selected, described.Decrypted = true, slices.ContainsFunc(chosen.all.names(), isRecord)
 	if packed == nil {
 		return described, nil
 	}
