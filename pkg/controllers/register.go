@@ -26,6 +26,7 @@ import (
 	"github.com/drover-io/drover/pkg/internal/controllers/helmchart"
 	"github.com/drover-io/drover/pkg/internal/controllers/helmop"
 	"github.com/drover-io/drover/pkg/internal/controllers/registration"
+	"github.com/drover-io/drover/pkg/internal/controllers/rotation"
 	"github.com/drover-io/drover/pkg/internal/controllers/webhook"
 	"github.com/drover-io/drover/pkg/internal/deployer"
 	"github.com/drover-io/drover/pkg/internal/deployer/connection"
@@ -203,9 +204,13 @@ func registerFleet(ctx context.Context, s shared, options Options) error {
 			return err
 		}
 	}
+	rotations, err := rotation.Register(ctx, m)
+	if err != nil {
+		return err
+	}
 	return errors.Join(
 		cluster.Register(ctx, m, cluster.Options{
-			Connections: s.connections, Charts: s.charts,
+			Connections: s.connections, Charts: s.charts, Rotations: rotations,
 			SkipLocal: options.Fleet.SkipLocalCluster, LocalAgentNamespace: options.Fleet.LocalAgentNamespace,
 		}),
 		clustergroup.Register(ctx, m),

@@ -92,6 +92,9 @@ func readLogin(r Reader, field, namespace, name string) Login {
 		return Login{Field: field, Err: fmt.Errorf("%s: Secret %q not found in namespace %q: create it there",
 			field, name, namespace)}
 	}
+	if IsRotationSecret(secret) {
+		return Login{Field: field, Err: fmt.Errorf("%s: Secret %q is a Rotation's own: name its source instead", field, name)}
+	}
 	return Login{Field: field, Secret: secret}
 }
 

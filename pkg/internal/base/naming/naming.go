@@ -109,3 +109,11 @@ func FilesSecret(deployment, digest string) string {
 
 // RandomKeySecret names the Secret, beside a Cluster, that holds the key of its random values.
 func RandomKeySecret(cluster string) string { return purposed("random-key", cluster, cluster) }
+
+// RotationState names the Secret, beside a source, that holds the state of its Rotation.
+func RotationState(kind, source string) string { return purposed("rotation", source, kind, source) }
+
+// RotationContent names the Secret, beside a source, that holds one version of its content.
+func RotationContent(source, version string) string {
+	return purposed("rotation-content", source, source, version)
+}

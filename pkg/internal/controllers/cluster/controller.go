@@ -11,6 +11,7 @@ import (
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	"github.com/drover-io/drover/pkg/internal/base/naming"
+	"github.com/drover-io/drover/pkg/internal/controllers/rotation"
 	"github.com/drover-io/drover/pkg/internal/deployer"
 	"github.com/drover-io/drover/pkg/internal/deployer/connection"
 	"github.com/drover-io/drover/pkg/internal/kube/clients"
@@ -27,6 +28,7 @@ const indexByScope = "drover.io/by-scope"
 type Options struct {
 	Connections *connection.Pool
 	Charts      *source.Charts
+	Rotations   *rotation.Gate
 	// SkipLocal leaves creating the local Cluster to the host.
 	SkipLocal bool
 	// LocalAgentNamespace is the agentNamespace that the local Cluster is created with.
@@ -55,7 +57,7 @@ func Register(ctx context.Context, m *clients.Management, options Options) error
 	r := &reconciler{
 		Management:  m,
 		namespaces:  newNamespaces(ctx, m, options),
-		stager:      newStager(ctx, m),
+		stager:      newStager(ctx, m, options.Rotations),
 		uninstalled: newUninstalled(),
 	}
 	r.controller = controller.New(ctx, controller.Config[fleet.Cluster, fleet.ClusterStatus, heartbeat]{
@@ -77,7 +79,7 @@ func Register(ctx context.Context, m *clients.Management, options Options) error
 	})
 	r.deployers = &deployers{Management: m, options: options, ctx: ctx, onContact: r.controller.Add, running: map[string]*running{}}
 	registerSchedules(ctx, m)
-	return errors.Join(r.watch(ctx), addMetrics(m))
+	return errors.Join(r.watch(ctx), options.Rotations.Watch(ctx, r.stager.enqueue), addMetrics(m))
 }
 
 func keyOf(cluster *fleet.Cluster) cache.ObjectName { return cache.MetaObjectToName(cluster) }

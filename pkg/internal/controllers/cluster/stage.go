@@ -7,6 +7,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
+	"github.com/drover-io/drover/pkg/internal/controllers/rotation"
 	"github.com/drover-io/drover/pkg/internal/desired"
 	"github.com/drover-io/drover/pkg/internal/kube/applyset"
 	"github.com/drover-io/drover/pkg/internal/kube/clients"
@@ -18,14 +19,15 @@ const purposeStaged = "staged-copies"
 // stager copies the Secrets and ConfigMaps that a cluster's deployments list into its cluster namespace.
 type stager struct {
 	*clients.Management
+	rotations *rotation.Gate
 	// queue is keyed by cluster namespace.
 	queue *work.Queue[string]
 	// synced is set once every cache has been filled.
 	synced atomic.Bool
 }
 
-func newStager(ctx context.Context, m *clients.Management) *stager {
-	s := &stager{Management: m}
+func newStager(ctx context.Context, m *clients.Management, rotations *rotation.Gate) *stager {
+	s := &stager{Management: m, rotations: rotations}
 	s.queue = work.New(ctx, m.QueueOptions("staging", workers), s.stage)
 	return s
 }
@@ -66,21 +68,32 @@ func (s *stager) stage(ctx context.Context, clusterNamespace string) error {
 	})
 
 	var members []applyset.Member
-	sources := map[applyset.Key]desired.CopySource{}
+	sources, failures := map[applyset.Key]desired.CopySource{}, map[desired.CopySource]string{}
 	for source, isListed := range needed {
 		key := keyOf(source)
 		sources[key] = source
 		staged := live[key]
+		hold := applyset.Member{Object: desired.BlankCopy(key.Kind, key.Namespace, key.Name), Hold: true}
+		if staged == nil && !isListed {
+			members = append(members, hold)
+			continue
+		}
+		staging, err := s.rotations.Stage(source, clusterNamespace, staged)
+		if staging.Problem != nil {
+			failures[source] = staging.Problem.Error()
+		}
+		if staging.Recheck > 0 {
+			s.queue.AddAfter(clusterNamespace, staging.Recheck)
+		}
 		// The Bundle reports a source that is missing or refused, or lacks a key.
-		switch content, err := source.Read(s.Reader()); {
-		case staged == nil && (err != nil || !isListed):
-			members = append(members, applyset.Member{Object: desired.BlankCopy(key.Kind, key.Namespace, key.Name), Hold: true})
-		case err != nil:
+		switch {
+		case err != nil && staged != nil:
 			members = append(members, applyset.Member{Object: desired.WithdrawnCopy(staged)})
+		case staging.Copy == nil:
+			members = append(members, hold)
 		default:
 			always := func(applyset.Object) bool { return true }
-			obj := desired.StagedCopy(source, content, clusterNamespace)
-			members = append(members, applyset.Member{Object: obj, Exact: true, Adopt: always})
+			members = append(members, applyset.Member{Object: staging.Copy, Exact: true, Adopt: always})
 		}
 	}
 	result, err := s.Sets.Apply(ctx, set, members)
@@ -88,7 +101,6 @@ func (s *stager) stage(ctx context.Context, clusterNamespace string) error {
 		err = result.Err()
 	}
 	if ctx.Err() == nil {
-		failures := map[desired.CopySource]string{}
 		for key, failure := range result.Failed {
 			if source, found := sources[key]; found {
 				failures[source] = failure.Error()

@@ -1,11 +1,13 @@
 // Package rollout decides which clusters may receive a change now: partitions
-// and their caps, the removal brake, and when a wave is rolled back.
+// with their caps and gates, the removal brake, and when a wave is rolled back.
 package rollout
 
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strings"
+	"time"
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 )
@@ -62,21 +64,42 @@ type Decision struct {
 	Waiting string
 }
 
-// Decide takes one step. Members are in the order of their clusters' names.
-// With waves, a partition starts only when all before it are wholly Ready.
+// Plan is the order and the pace in which clusters get a change, for a Bundle's partitions or a Rotation's waves.
+type Plan struct {
+	// Strategy may be nil.
+	Strategy *fleet.RolloutStrategy
+	// WhollyReady lets a partition start only when all before it are wholly Ready.
+	WhollyReady bool
+	// Gates belong to the listed partitions, in order. Those at the end may be left out.
+	Gates []Gate
+	// Now matters only to a gate with a soak.
+	Now time.Time
+}
+
+// Decide takes one step of a plan without gates. With waves, a partition starts only when all before it are wholly Ready.
 func Decide(strategy *fleet.RolloutStrategy, members []Member, waves bool) (Decision, error) {
-	if strategy == nil {
-		strategy = &fleet.RolloutStrategy{}
-	}
+	return Plan{Strategy: strategy, WhollyReady: waves}.Decide(members)
+}
+
+// Decide takes one step. Members are in the order of their clusters' names.
+func (plan Plan) Decide(members []Member) (Decision, error) {
 	s := step{members: members, maxNew: defaultMaxNew}
-	if err := s.prepare(strategy); err != nil {
+	if err := s.prepare(cmp.Or(plan.Strategy, &fleet.RolloutStrategy{})); err != nil {
 		return Decision{}, err
 	}
 	blocker := ""
 	for i := range s.Partitions {
 		p := &s.Partitions[i]
+		var gate Gate
+		if i < len(plan.Gates) {
+			gate = plan.Gates[i]
+		}
 		behind := s.lagging(p, func(m Member) bool { return m.Available })
 		p.Unavailable = len(behind)
+		// A gate stays shut even if its own partition is empty, or a mistyped selector would let the change past it.
+		if blocker == "" && gate.shut() && s.anyOutdated(s.Partitions[i:]) {
+			blocker = gate.stop(p)
+		}
 		if blocker != "" {
 			s.holdBack(p, blocker)
 			continue
@@ -86,11 +109,13 @@ func Decide(strategy *fleet.RolloutStrategy, members []Member, waves bool) (Deci
 		if exceeded {
 			s.UnavailablePartitions++
 		}
-		if waves {
-			if notReady := s.lagging(p, func(m Member) bool { return m.Ready }); len(notReady) > 0 {
-				blocker = fmt.Sprintf("partition %q is not wholly Ready yet: %s", p.Name, List(notReady, 5))
-			}
-		} else if exceeded && s.UnavailablePartitions > s.MaxUnavailablePartitions {
+		notReady := s.lagging(p, func(m Member) bool { return m.Ready })
+		switch {
+		case len(notReady) == 0:
+			blocker = gate.soak(p, plan.Now)
+		case plan.WhollyReady || gate.Soak > 0:
+			blocker = fmt.Sprintf("partition %q is not wholly Ready yet: %s", p.Name, List(notReady, 5))
+		case exceeded && s.UnavailablePartitions > s.MaxUnavailablePartitions:
 			blocker = fmt.Sprintf("partition %q has more than %d unavailable or outdated clusters: %s",
 				p.Name, p.MaxUnavailable, List(behind, 5))
 		}
@@ -139,6 +164,12 @@ func (s *step) lagging(p *Partition, good func(Member) bool) (clusters []string)
 	return clusters
 }
 
+func (s *step) anyOutdated(partitions []Partition) bool {
+	return slices.ContainsFunc(partitions, func(p Partition) bool {
+		return slices.ContainsFunc(p.Members, func(i int) bool { return !s.members[i].Current })
+	})
+}
+
 func (s *step) holdBack(p *Partition, blocker string) {
 	for _, i := range p.Members {
 		if m := s.members[i]; !m.Current && !m.Paused && !m.Held {
@@ -149,6 +180,7 @@ func (s *step) holdBack(p *Partition, blocker string) {
 }
 
 func (s *step) advance(p *Partition) {
+	p.Progress = Updating
 	down := 0
 	// New deployments come first: they are unavailable, and so use up the caps.
 	for _, i := range p.Members {

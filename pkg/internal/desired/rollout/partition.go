@@ -6,6 +6,7 @@ import (
 	"math"
 	"strconv"
 	"strings"
+	"time"
 
 	"k8s.io/apimachinery/pkg/util/intstr"
 
@@ -28,6 +29,9 @@ type Partition struct {
 	MaxUnavailable int
 	// Unavailable counts the members that are unavailable or outdated once the decision is carried out.
 	Unavailable int
+	Progress    Progress
+	// ReadySince is what the partition's Gate has to be given for the next step.
+	ReadySince time.Time
 }
 
 func partition(strategy *fleet.RolloutStrategy, members []Member) ([]Partition, error) {

@@ -1,0 +1,148 @@
+package rotation
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"maps"
+	"sync"
+	"time"
+
+	lasso "github.com/rancher/lasso/pkg/controller"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	drover "github.com/drover-io/drover/pkg/apis/drover/v1alpha1"
+	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
+	"github.com/drover-io/drover/pkg/internal/base/naming"
+	"github.com/drover-io/drover/pkg/internal/desired"
+	"github.com/drover-io/drover/pkg/internal/desired/rotation"
+	"github.com/drover-io/drover/pkg/internal/kube/clients"
+)
+
+const (
+	// batchFor gathers the reports of many clusters, since a reconcile reads them all.
+	batchFor = 100 * time.Millisecond
+	// probeEvery is how often a server that cannot read Rotations tries again.
+	probeEvery = 10 * time.Second
+)
+
+// startWhenServed starts the controller once the host's caches are filled, and Rotations can be read.
+func startWhenServed(ctx context.Context, factory lasso.SharedControllerFactory, g *Gate) {
+	start := sync.OnceFunc(func() {
+		go func() {
+			if !g.waitUntilServed(ctx) {
+				return
+			}
+			if err := factory.Start(ctx, workers); err != nil && ctx.Err() == nil {
+				g.Log.Errorf("Starting the Rotation controller: %v", err)
+			}
+		}()
+	})
+	g.Namespaces.OnChange(ctx, "drover-rotation", func(_ string, namespace *corev1.Namespace) (*corev1.Namespace, error) {
+		start()
+		return namespace, nil
+	})
+}
+
+// waitUntilServed returns false if ctx ends first.
+func (g *Gate) waitUntilServed(ctx context.Context) bool {
+	for {
+		_, err := g.rotations.List("", metav1.ListOptions{Limit: 1})
+		if err == nil {
+			if g.setUnserved(false) {
+				g.Log.Info("Rotations can be read now, and are served")
+			}
+			return true
+		}
+		pause := time.Second
+		if isUnserved(err) {
+			pause = probeEvery
+			if g.setUnserved(true) {
+				g.Log.Warnf("Rotations are not served: install the CRD rotations.drover.io, "+
+					"and let the server watch them and update their status: %v", err)
+			}
+		}
+		select {
+		case <-ctx.Done():
+			return false
+		case <-time.After(pause):
+		}
+	}
+}
+
+// isUnserved reports whether a list of Rotations failed for lack of their CRD, or of the right to read them.
+func isUnserved(err error) bool { return apierrors.IsNotFound(err) || apierrors.IsForbidden(err) }
+
+// watch queues Rotations when something that they read changes.
+func (r *reconciler) watch(ctx context.Context) error {
+	r.rotations.OnChange(ctx, "drover-rotation", r.queue.OnChange)
+	return errors.Join(
+		r.rotations.Observe(ctx, func(old, now *drover.Rotation) {
+			if old != nil && (now == nil || old.Generation != now.Generation) {
+				r.enqueueFor(rotation.SourceOf(old), 0)
+			}
+		}),
+		r.Secrets.Observe(ctx, func(old, now *corev1.Secret) {
+			secret := clients.Either(old, now)
+			r.enqueueFor(desired.CopySource{Kind: "Secret", Namespace: secret.Namespace, Name: secret.Name}, 0)
+			// At a start, this also finds the Secrets of a Rotation that was deleted while the server was down.
+			if owner := ownerOf(secret); owner.Name != "" {
+				r.rotations.Enqueue(owner.Namespace, owner.Name)
+			}
+			if secret.Type == drover.SecretTypeRotationState && (old == nil || now == nil) {
+				r.rotations.EnqueueAll(secret.Namespace)
+			}
+		}),
+		r.ConfigMaps.Observe(ctx, func(old, now *corev1.ConfigMap) {
+			c := clients.Either(old, now)
+			r.enqueueFor(desired.CopySource{Kind: "ConfigMap", Namespace: c.Namespace, Name: c.Name}, 0)
+		}),
+		r.Deployments.Observe(ctx, func(old, now *fleet.BundleDeployment) { r.enqueueForUsers(old, now) }),
+		r.Clusters.Observe(ctx, r.clusterChanged),
+		r.ObserveDecryptionSecrets(ctx, func(namespace, name string) {
+			r.enqueueFor(desired.CopySource{Kind: "Secret", Namespace: namespace, Name: name}, 0)
+		}),
+		r.Groups.Observe(ctx, func(old, now *fleet.ClusterGroup) {
+			if old == nil || now == nil || old.Generation != now.Generation || !maps.Equal(old.Labels, now.Labels) {
+				// Through a mapping, a Rotation of any namespace may have clusters in this one.
+				r.rotations.EnqueueAll("")
+			}
+		}),
+	)
+}
+
+const indexBySource = "drover.io/by-source"
+
+func sourceKey(source desired.CopySource) string { return source.Kind + "/" + source.Whole().String() }
+
+func (r *reconciler) enqueueFor(source desired.CopySource, delay time.Duration) {
+	for _, rot := range r.rotations.Indexed(indexBySource, sourceKey(source)) {
+		r.rotations.EnqueueAfter(rot.Namespace, rot.Name, delay)
+	}
+}
+
+func (r *reconciler) enqueueForUsers(deployments ...*fleet.BundleDeployment) {
+	for _, bd := range deployments {
+		for _, use := range desired.CopyUses(bd) {
+			r.enqueueFor(use.Source, batchFor)
+		}
+	}
+}
+
+func (r *reconciler) clusterChanged(old, now *fleet.Cluster) {
+	if old != nil && now != nil && old.Generation == now.Generation && maps.Equal(old.Labels, now.Labels) &&
+		old.Unreachable() == now.Unreachable() && old.Held() == now.Held() && old.Status.Agent.Format == now.Status.Agent.Format {
+		return
+	}
+	c := clients.Either(old, now)
+	r.enqueueForUsers(r.Deployments.In(naming.ClusterNamespace(c.Namespace, c.Name))...)
+	// A Secret that is a kubeconfig may not be copied.
+	for _, c := range []*fleet.Cluster{old, now} {
+		if c != nil && c.Spec.KubeConfigSecret != "" {
+			namespace := cmp.Or(c.Spec.KubeConfigSecretNamespace, c.Namespace)
+			r.enqueueFor(desired.CopySource{Kind: "Secret", Namespace: namespace, Name: c.Spec.KubeConfigSecret}, 0)
+		}
+	}
+}
