@@ -9,6 +9,7 @@ import (
 
 	"github.com/drover-io/drover/e2e/framework"
 	"github.com/drover-io/drover/e2e/sandbox"
+	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 )
 
 // workloadWith returns a workload's manifest, with further fields for its container and for its pod.
@@ -145,4 +146,52 @@ func TestKillNeitherLosesNorRepeatsARestart(t *testing.T) {
 	w.Secret("db", "password", "third")
 	w.Eventually(w.NotReady("HelmOp", "web", "restarting Deployment $NS/a", "forbidden"))
 	w.Now(once)
+}
+
+// reportsProgress checks what a deployment tells a Rotation of its only copy: whether the version that the copy has is
+// ready, and what the messages hold.
+func reportsProgress(w *framework.Workspace, at *framework.Cluster, name string, ready bool, texts ...string) framework.Check {
+	return framework.Matches(w.In(at.ClusterNS), name, func(bd *fleet.BundleDeployment) error {
+		if len(bd.Status.Copies) != 1 {
+			return fmt.Errorf("%s holds %+v", name, bd.Status.Copies)
+		}
+		c := bd.Status.Copies[0]
+		holds := c.Version != "" && (c.ReadyVersion == c.Version) == ready && w.Mentions(c.Waiting+c.Failure, texts)
+		return framework.Expect(holds, "%s reports %+v", name, c.CopyProgress)
+	})
+}
+
+func TestRotationIsToldWhatHoldsItsContentUp(t *testing.T) {
+	w := framework.NewWorkspace(t)
+	one := w.Cluster("one")
+	const usesDB = "envFrom: [{secretRef: {name: db}}]"
+	w.Secret("db", "values.yaml", "tag: 1")
+	for name, helm := range map[string]string{
+		"values": "valuesFrom: [{secretKeyRef: {name: db}}], ",
+		"paused": "valuesFrom: [{secretKeyRef: {name: db}}], ",
+		"slow":   "",
+	} {
+		values := framework.ValuesWith(w, "", workloadWith("Deployment", name, usesDB, ""))
+		w.HelmOp(name, copying("db")+"helm: {"+helm+"values: "+values+"}")
+		w.Eventually(w.Ready("HelmOp", name))
+	}
+	w.Patch("HelmOp", "paused", "spec: {paused: true}")
+	w.Eventually(w.In(one.ClusterNS).Field("BundleDeployment", "paused", ".spec.paused", "true"))
+	w.Now(w.In(one.ClusterNS).Field("BundleDeployment", "slow", ".status.copies[0].version", ""))
+
+	w.Apply("{apiVersion: drover.io/v1alpha1, kind: Rotation, metadata: {name: db}, " +
+		"spec: {source: {kind: Secret, name: db}, restart: true}}")
+	w.Eventually(reportsProgress(w, one, "values", true), reportsProgress(w, one, "paused", true),
+		reportsProgress(w, one, "slow", true), w.Ready("Rotation", "db"))
+
+	// The sandbox no longer reports on this one, so its status stays that of before the restart.
+	one.API.SetWorkloads(w.NS, "slow", sandbox.Manual)
+	w.Secret("db", "values.yaml", "tag: 2")
+	w.Eventually(one.Deployed("values", 2), reportsProgress(w, one, "values", true),
+		reportsProgress(w, one, "paused", false, "upgraded", "paused"),
+		reportsProgress(w, one, "slow", false, "Deployment $NS/slow is not ready"))
+	w.Now(generations(one, map[string]int{"Deployment/values": 2, "Deployment/slow": 2}), one.Deployed("paused", 1))
+
+	one.API.SetWorkloads(w.NS, "slow", sandbox.Failed)
+	w.Eventually(reportsProgress(w, one, "slow", false, "Deployment $NS/slow has failed"))
 }
