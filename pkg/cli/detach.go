@@ -22,7 +22,10 @@ func detachCommand() *cobra.Command {
 
 Stop the server first. Afterwards Fleet or helm-controller can take the objects back, and
 deleting them neither hangs nor uninstalls anything. No downstream cluster is contacted.
-Starting the server again undoes it.`,
+Starting the server again undoes it.
+
+It warns of what Fleet cannot serve: Rotations, restarts, shaped copies and SOPS. The Secrets in
+which a Rotation keeps content are deleted, unless that Rotation is unfinished.`,
 		Example: `  # See what would be done
   drover detach --dry-run
 

@@ -25,6 +25,8 @@ func diffCommand() *cobra.Command {
 gain or lose a release, and which objects and copies are created, changed, recreated or pruned.
 Clusters with the same outcome are shown once, and removals come first. Clusters, ClusterGroups,
 Policies, Secrets and ConfigMaps among the files count for every release that they affect.
+For new content in a Secret or ConfigMap, and for a Rotation, it shows the waves and the workloads
+that would restart.
 
 It reads only the management cluster, and says what it cannot know from there.
 

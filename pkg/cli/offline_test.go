@@ -39,6 +39,7 @@ func TestGoldenOutputWithoutACluster(t *testing.T) {
 	for name, commands := range map[string][]string{
 		"check": {
 			"check -f mistakes.yaml",
+			"check -f rotations.yaml",
 			"check -f web -f ../../../examples/scenarios -o json",
 			"check -f web/templates/objects.yaml",
 		},
@@ -59,6 +60,8 @@ func TestGoldenOutputWithoutACluster(t *testing.T) {
 			"render -f ../../../examples/scenarios -n other",
 			"explain",
 			"status a/b c",
+			"approve",
+			"approve helmop/web",
 		},
 	} {
 		var got strings.Builder

@@ -9,7 +9,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	"github.com/drover-io/drover/pkg/internal/inspect/console"
 	"github.com/drover-io/drover/pkg/internal/inspect/live"
 )
@@ -115,7 +114,7 @@ func (f *readFlags) completeKind(name string) cobra.CompletionFunc {
 	return f.complete(func(view *live.View, _ string) (names []string) {
 		kind, _ := live.KindNamed(name)
 		query := live.Query{Kind: kind}
-		if kind == live.KindFor[fleet.Cluster]() {
+		if kind.Namespaced {
 			query.Namespace = f.namespace
 		}
 		objects, _ := view.Objects(query)
@@ -129,7 +128,7 @@ func (f *readFlags) completeKind(name string) cobra.CompletionFunc {
 // completeName offers KIND/NAME for the first argument, and with bare also NAME.
 func (f *readFlags) completeName(bare bool) cobra.CompletionFunc {
 	offer := f.complete(func(view *live.View, typed string) (names []string) {
-		objects, _, _ := view.Declared(f.scope())
+		objects, _, _ := view.Listed(f.scope())
 		for _, object := range objects {
 			if bare && !strings.Contains(typed, "/") {
 				names = append(names, object.GetName())

@@ -33,7 +33,8 @@ func renderCommand() *cobra.Command {
 		Short: "Print the manifests that a cluster would get",
 		Long: `Renders a HelmOp, a HelmChart with its HelmChartConfig, a GitRepo, a Bundle, or the folders of
 PATH with their fleet.yaml. Copies come first, then CRDs, objects and hooks. The data of Secrets,
-and whatever is made from a Secret's values, is shown as (hidden).
+and whatever is made from a Secret's values, is shown as (hidden). A comment gives the source and
+keys of a shaped copy, its Rotation and wave, and the workloads that new content restarts.
 
 --cluster renders for a Cluster of the management cluster. --cluster-label alone contacts no
 cluster: Secrets, ClusterGroups and Policies then count only if -f gives them.`,
@@ -99,6 +100,9 @@ func (f *renderFlags) run(cmd *cobra.Command, args []string) error {
 		return err
 	}
 	warn(cmd, "Note", manifests.Notes...)
+	if f.output != "" {
+		warn(cmd, "Note", manifests.Copies...)
+	}
 	return f.print(cmd, manifests)
 }
 

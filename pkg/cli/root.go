@@ -64,6 +64,7 @@ It serves the APIs of Rancher Fleet (fleet.cattle.io) and of k3s helm-controller
 		withRenderLimits(serverCommand()),
 		withRenderLimits(agentCommand()),
 		statusCommand(),
+		approveCommand(),
 		withRenderLimits(renderCommand()),
 		withRenderLimits(diffCommand()),
 		withRenderLimits(explainCommand()),

@@ -24,14 +24,18 @@ func statusCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "status [NAME | KIND/NAME]",
 		Short: "Show what is declared, and how far it has come",
-		Long: `Lists HelmOps, GitRepos, HelmCharts and Bundles of their own, each with its ready count and
-the first cause of trouble. With a name it shows that object's clusters, releases and copies,
-with like errors grouped.
+		Long: `Lists HelmOps, GitRepos, HelmCharts, Bundles of their own and Rotations, each with its ready
+count and the first cause of trouble. With a name it shows that object's clusters, releases and
+copies, with like errors grouped; or a Rotation's waves, and the clusters that hold it up.
 
-With --wait it exits 0 once the current generation is Ready, and 1 if it is not in time.`,
+With --wait it exits 0 once the current generation is Ready, and 1 if it is not in time. For a
+Rotation that is when the content that its source has now is on every cluster, so that the old one
+can be revoked; it exits 1 at once if that content is Halted or RolledBack. This needs the right
+to get the source, of which only the metadata is read.`,
 		Example: `  drover status -A
   drover status -n fleet-default kafka --watch
-  kubectl apply -f kafka.yaml && drover status -n fleet-default kafka --wait --timeout 5m`,
+  kubectl apply -f kafka.yaml && drover status -n fleet-default kafka --wait --timeout 5m
+  kubectl apply -f db-secret.yaml && drover status -n fleet-default rotation/db --wait --timeout 1h`,
 		ValidArgsFunction: f.completeName(true),
 		RunE:              f.run,
 	}
@@ -89,6 +93,8 @@ func (f *statusFlags) run(cmd *cobra.Command, args []string) error {
 	switch unready := report.Unready(); {
 	case !f.wait || unready == nil:
 		return nil
+	case report.Failure() != nil:
+		return report.Failure()
 	case cmd.Context().Err() != nil:
 		return fmt.Errorf("interrupted: %w", unready)
 	default:
@@ -106,7 +112,7 @@ func (f *statusFlags) follow(
 			out.Next(string(f.output), report == first)
 			errWrite = out.Write(report, string(f.output))
 		}
-		return errWrite != nil || f.wait && len(report.Items) > 0 && report.Unready() == nil
+		return errWrite != nil || f.wait && len(report.Items) > 0 && (report.Unready() == nil || report.Failure() != nil)
 	}, func(err error) { warn(cmd, "Warning", err.Error()) })
 	return last, errors.Join(err, errWrite)
 }

@@ -3,6 +3,7 @@
 package explain
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"slices"
@@ -10,6 +11,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	drover "github.com/drover-io/drover/pkg/apis/drover/v1alpha1"
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	helmv1 "github.com/drover-io/drover/pkg/apis/helm/v1"
 	"github.com/drover-io/drover/pkg/internal/desired/target"
@@ -57,9 +59,12 @@ type Target struct {
 // Copy is one entry of downstreamResources.
 type Copy struct {
 	live.Ref
-	Source    live.Ref `json:"source"`
-	Delivered bool     `json:"delivered"`
-	Problem   string   `json:"problem,omitempty"`
+	Source live.Ref `json:"source"`
+	preview.CopyDetails
+	// Outdated says that the copy does not have the content that its Rotation rolls out.
+	Outdated  bool   `json:"outdated,omitempty"`
+	Delivered bool   `json:"delivered"`
+	Problem   string `json:"problem,omitempty"`
 	// AlsoHeldBy are the other releases on the cluster that keep the copy there.
 	AlsoHeldBy []live.Ref `json:"alsoHeldBy,omitempty"`
 }
@@ -186,7 +191,15 @@ func (e *explainer) cluster(bundle *preview.Bundle, cluster *fleet.Cluster, bd *
 	}
 	if d.Release != nil {
 		e.release(&c, d.Release)
-		c.Copies = copies(d.Release, bd, onCluster)
+		for _, entry := range d.Release.Copies {
+			restarts, err := e.Restarts(d.Release, entry, bd, "")
+			described := describeCopy(entry, bd, onCluster)
+			if described.CopyDetails = entry.Details(restarts); err != nil {
+				described.Restart = false
+				c.Unknown = append(c.Unknown, fmt.Sprintf("which workloads new content in %s restarts: %v", entry.Ref, err))
+			}
+			c.Copies = append(c.Copies, described)
+		}
 	} else if d.Deploy {
 		c.Values = values.Origins(d.Layers)
 	}
@@ -229,25 +242,36 @@ func (e *explainer) release(c *Case, r *preview.Release) {
 	c.Values = values.OriginsOver(values.Layer{Name: "chart default", Values: defaults.values}, r.Layers)
 }
 
-func copies(r *preview.Release, bd *fleet.BundleDeployment, onCluster []*fleet.BundleDeployment) (out []Copy) {
-	for _, entry := range r.Copies {
-		c := Copy{Ref: entry.Ref, Source: live.Ref{Kind: entry.Kind, Namespace: entry.From, Name: entry.Name}}
-		if entry.Err != nil {
-			c.Problem = entry.Err.Error()
-		}
-		for _, other := range onCluster {
-			switch {
-			case !slices.Contains(preview.DeliveredCopies(other), entry.Ref):
-			case bd != nil && other.Name == bd.Name:
-				// DeliveredCopies goes by the spec until a deployer has reported. Only one of Fleet's has applied by then.
-				c.Delivered = bd.Status.ObservedGeneration != 0 || bd.Status.AppliedDeploymentID != ""
-			default:
-				c.AlsoHeldBy = append(c.AlsoHeldBy, ownerOf(other))
-			}
-		}
-		out = append(out, c)
+func describeCopy(entry preview.Copy, bd *fleet.BundleDeployment, onCluster []*fleet.BundleDeployment) Copy {
+	c := Copy{Ref: entry.Ref, Source: entry.SourceRef()}
+	if entry.Rotation != nil && bd != nil {
+		c.Outdated, c.Problem = progress(entry, bd)
 	}
-	return out
+	if entry.Err != nil {
+		c.Problem = entry.Err.Error()
+	}
+	for _, other := range onCluster {
+		switch {
+		case !slices.ContainsFunc(preview.DeliveredCopies(other), func(held preview.Copy) bool { return held.Ref == c.Ref }):
+		case bd != nil && other.Name == bd.Name:
+			// DeliveredCopies goes by the spec until a deployer has reported. Only one of Fleet's has applied by then.
+			c.Delivered = bd.Status.ObservedGeneration != 0 || bd.Status.AppliedDeploymentID != ""
+		default:
+			c.AlsoHeldBy = append(c.AlsoHeldBy, ownerOf(other))
+		}
+	}
+	return c
+}
+
+// progress returns what a deployer has reported to a copy's Rotation.
+func progress(c preview.Copy, bd *fleet.BundleDeployment) (outdated bool, problem string) {
+	for _, held := range bd.Status.Copies {
+		if (live.Ref{Kind: held.Kind, Namespace: held.Namespace, Name: held.Name}) == c.Ref {
+			rotating := c.Rotation.Status.Version != "" && c.Rotation.Status.Phase != drover.Complete
+			return rotating && held.Version != c.Rotation.Status.Version, cmp.Or(held.Failure, held.Waiting)
+		}
+	}
+	return false, ""
 }
 
 // ownerOf returns a deployment's HelmOp, or else its Bundle.

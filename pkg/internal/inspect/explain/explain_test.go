@@ -9,7 +9,7 @@ import (
 )
 
 func TestCopyIsDeliveredOnlyOnceADeployerSaysSo(t *testing.T) {
-	release := &preview.Release{Copies: []preview.Copy{{Ref: live.Ref{Kind: "Secret", Namespace: "shop", Name: "db"}, From: "apps"}}}
+	entry := preview.Copy{Ref: live.Ref{Kind: "Secret", Namespace: "shop", Name: "db"}}
 	for name, test := range map[string]struct {
 		status    fleet.BundleDeploymentStatus
 		delivered bool
@@ -24,7 +24,7 @@ func TestCopyIsDeliveredOnlyOnceADeployerSaysSo(t *testing.T) {
 		bd := &fleet.BundleDeployment{Status: test.status}
 		bd.Spec.Options.DefaultNamespace = "shop"
 		bd.Spec.Options.DownstreamResources = []fleet.DownstreamResource{{Kind: "Secret", Name: "db"}}
-		if got := copies(release, bd, []*fleet.BundleDeployment{bd}); len(got) != 1 || got[0].Delivered != test.delivered {
+		if got := describeCopy(entry, bd, []*fleet.BundleDeployment{bd}); got.Delivered != test.delivered {
 			t.Errorf("%s: got %+v, want delivered=%t", name, got, test.delivered)
 		}
 	}

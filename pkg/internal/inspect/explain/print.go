@@ -117,6 +117,11 @@ func (c Case) printCopies(p *console.Printer) {
 	var lines []string
 	for _, entry := range c.Copies {
 		parts := []string{fmt.Sprintf("%s from %s/%s", entry.Ref, entry.Source.Namespace, entry.Source.Name)}
+		parts = append(parts, entry.Text()...)
+		details := len(parts)
+		if entry.Outdated {
+			parts = append(parts, "it has the old content")
+		}
 		if !entry.Delivered {
 			parts = append(parts, "not delivered yet")
 		}
@@ -126,7 +131,7 @@ func (c Case) printCopies(p *console.Printer) {
 		for _, holder := range entry.AlsoHeldBy {
 			parts = append(parts, "also held by "+holder.String())
 		}
-		if len(parts) == 1 {
+		if len(parts) == details {
 			parts = append(parts, "no other release holds it")
 		}
 		lines = append(lines, strings.Join(parts, "; "))

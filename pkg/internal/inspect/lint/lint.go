@@ -66,6 +66,7 @@ func Check(set *input.Set) *Report {
 		report.Checked++
 		report.Findings = append(report.Findings, findings...)
 	}
+	report.Findings = append(report.Findings, rotationsAmong(set.Documents)...)
 	slices.SortStableFunc(report.Findings, func(a, b input.Finding) int {
 		return cmp.Or(strings.Compare(a.File, b.File), cmp.Compare(a.Line, b.Line))
 	})

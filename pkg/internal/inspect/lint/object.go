@@ -9,9 +9,11 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	drover "github.com/drover-io/drover/pkg/apis/drover/v1alpha1"
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	helmv1 "github.com/drover-io/drover/pkg/apis/helm/v1"
 	"github.com/drover-io/drover/pkg/internal/base/fault"
+	"github.com/drover-io/drover/pkg/internal/deployer/restart"
 	"github.com/drover-io/drover/pkg/internal/desired/chartref"
 	"github.com/drover-io/drover/pkg/internal/desired/rollout"
 	"github.com/drover-io/drover/pkg/internal/desired/target"
@@ -33,6 +35,8 @@ type Fault struct {
 	Message string
 	// Unsupported tells a field that Drover ignores from a mistake.
 	Unsupported bool
+	// Copies marks a mistake in what is copied, restarted or rotated.
+	Copies bool
 }
 
 type checker struct {
@@ -79,8 +83,11 @@ func Object(object metav1.Object) []Fault {
 	if live.KindOf(object).Served() {
 		c.annotations("metadata.annotations", object.GetAnnotations())
 	}
+	c.misplacedRestart(object)
 	c.prefix = "spec."
 	switch o := object.(type) {
+	case *drover.Rotation:
+		c.aboutCopies(func() { c.rotation(&o.Spec) })
 	case *fleet.HelmOp:
 		c.helmOp(o)
 	case *fleet.Bundle:
@@ -116,6 +123,7 @@ func Object(object metav1.Object) []Fault {
 var knownAnnotations = []string{
 	fleet.AnnotationAllowCopy, fleet.AnnotationRecreate, fleet.AnnotationMaxRemovals, fleet.AnnotationConfirmRemoval,
 	fleet.AnnotationRollbackOnFailure, fleet.AnnotationProgressDeadline, release.AnnotationCRDs,
+	fleet.AnnotationRestartOnChange, fleet.AnnotationDecryptionSecret, drover.AnnotationApprove, drover.AnnotationRetry,
 }
 
 func (c *checker) annotations(path string, annotations map[string]string) {
@@ -129,6 +137,9 @@ func (c *checker) annotations(path string, annotations map[string]string) {
 	}
 	if err := release.CRDPolicyOf(annotations).Check(); err != nil {
 		c.add(path, "%v", err)
+	}
+	if _, err := restart.Enabled(annotations); err != nil {
+		c.aboutCopies(func() { c.add(path, "%v", err) })
 	}
 	if _, err := rollout.ParseWaves(annotations); err != nil {
 		c.add(path, "%v", err)

@@ -10,7 +10,6 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
-	"github.com/drover-io/drover/pkg/internal/desired"
 	"github.com/drover-io/drover/pkg/internal/desired/rollout"
 	"github.com/drover-io/drover/pkg/internal/desired/target"
 	"github.com/drover-io/drover/pkg/internal/desired/values"
@@ -64,15 +63,7 @@ func (c *checker) spec(spec *fleet.BundleSpec, fromHelmOp bool) {
 func (c *checker) options(prefix string, o *fleet.BundleDeploymentOptions, verbatim bool) {
 	c.namespace(prefix+"namespace", o.TargetNamespace)
 	c.namespace(prefix+"defaultNamespace", o.DefaultNamespace)
-	for i, resource := range o.DownstreamResources {
-		path := fmt.Sprintf("%sdownstreamResources[%d]", prefix, i)
-		if _, copyable := desired.CopyKind(resource.Kind); !copyable {
-			c.addWithPath(path, "has kind %q: only a Secret or a ConfigMap can be copied", resource.Kind)
-		}
-		if resource.Name == "" {
-			c.addWithPath(path, "has no name")
-		}
-	}
+	c.aboutCopies(func() { c.copies(prefix, o.DownstreamResources) })
 	helm := o.Helm
 	if helm == nil {
 		return

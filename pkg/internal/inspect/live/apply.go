@@ -10,6 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/jsonmergepatch"
 
+	drover "github.com/drover-io/drover/pkg/apis/drover/v1alpha1"
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	helmv1 "github.com/drover-io/drover/pkg/apis/helm/v1"
 )
@@ -32,6 +33,10 @@ func (v *View) Apply(object metav1.Object, document []byte) (metav1.Object, erro
 	}
 	if secret, isSecret := object.(*corev1.Secret); isSecret {
 		object = asStored(secret)
+	}
+	if rotation, isRotation := object.(*drover.Rotation); isRotation && stored == nil {
+		// Of two on one source, the older acts.
+		rotation.CreationTimestamp, rotation.Status = metav1.Now(), drover.RotationStatus{}
 	}
 	v.Put(object)
 	return object, nil
@@ -60,6 +65,11 @@ func applyOver(kind Kind, stored []byte, object metav1.Object, document []byte) 
 		now.Status = old.(*fleet.Cluster).Status
 	case *helmv1.HelmChart:
 		now.Status = old.(*helmv1.HelmChart).Status
+	case *drover.Rotation:
+		now.Generation, now.Status = old.GetGeneration(), old.(*drover.Rotation).Status
+		if now.Spec.Source != old.(*drover.Rotation).Spec.Source {
+			now.Status = drover.RotationStatus{}
+		}
 	}
 	return object, nil
 }

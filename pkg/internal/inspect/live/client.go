@@ -96,6 +96,25 @@ func (c *Client) get(ctx context.Context, kind Kind, namespace, name string) ([]
 	return c.read(ctx, kind.Kind+" "+name, c.request(Query{Kind: kind, Namespace: namespace}).Name(name))
 }
 
+// Metadata returns the metadata of an object, or nil if there is none. The rest does not leave the API server.
+func (c *Client) Metadata(ctx context.Context, ref Ref) (*metav1.PartialObjectMetadata, error) {
+	kind, known := KindNamed(ref.Kind)
+	if !known || ref.Name == "" {
+		return nil, nil
+	}
+	request := c.request(Query{Kind: kind, Namespace: ref.Namespace}).Name(ref.Name).
+		SetHeader("Accept", "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1")
+	body, err := c.read(ctx, ref.String(), request)
+	if body == nil {
+		return nil, err
+	}
+	object := &metav1.PartialObjectMetadata{}
+	if json.Unmarshal(body, object) != nil {
+		return nil, c.notKubernetes()
+	}
+	return object, nil
+}
+
 func (c *Client) list(ctx context.Context, q Query) ([]json.RawMessage, error) {
 	var items []json.RawMessage
 	for next := ""; ; {

@@ -13,6 +13,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	drover "github.com/drover-io/drover/pkg/apis/drover/v1alpha1"
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	helmv1 "github.com/drover-io/drover/pkg/apis/helm/v1"
 )
@@ -46,6 +47,7 @@ var allKinds = []Kind{
 	defineKind[fleet.Policy](fleet.GroupVersion, "policies"),
 	defineKind[fleet.Schedule](fleet.GroupVersion, "schedules"),
 	defineKind[ImageScan](fleet.GroupVersion, "imagescans"),
+	defineKind[drover.Rotation](drover.GroupVersion, "rotations"),
 	defineKind[helmv1.HelmChart](helmv1.GroupVersion, "helmcharts"),
 	defineKind[helmv1.HelmChartConfig](helmv1.GroupVersion, "helmchartconfigs"),
 	defineKind[corev1.Secret](corev1.SchemeGroupVersion, "secrets"),
@@ -71,9 +73,9 @@ func (k Kind) clusterScoped() Kind {
 // New returns an empty object of the kind.
 func (k Kind) New() metav1.Object { return reflect.New(k.Type).Interface().(metav1.Object) }
 
-// Served reports whether the kind belongs to one of the two APIs that Drover serves.
+// Served reports whether the kind belongs to one of the APIs that Drover serves.
 func (k Kind) Served() bool {
-	return k.Group == fleet.GroupVersion.Group || k.Group == helmv1.GroupVersion.Group
+	return slices.Contains([]string{fleet.GroupVersion.Group, helmv1.GroupVersion.Group, drover.GroupVersion.Group}, k.Group)
 }
 
 func Kinds() []Kind { return slices.Clone(allKinds) }

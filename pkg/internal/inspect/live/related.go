@@ -8,6 +8,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	drover "github.com/drover-io/drover/pkg/apis/drover/v1alpha1"
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	helmv1 "github.com/drover-io/drover/pkg/apis/helm/v1"
 	"github.com/drover-io/drover/pkg/internal/desired/status"
@@ -58,6 +59,32 @@ func (v *View) Declared(namespace string) (objects []metav1.Object, skipped []er
 	return objects, skipped, nil
 }
 
+// Rotations returns those of a namespace, or of all. A user who may not list them sees none.
+func (v *View) Rotations(namespace string) ([]*drover.Rotation, error) {
+	rotations, err := List[drover.Rotation](v, namespace)
+	if apierrors.IsForbidden(err) {
+		return nil, nil
+	}
+	return rotations, err
+}
+
+// Listed is Declared, with the Rotations.
+func (v *View) Listed(namespace string) (objects []metav1.Object, skipped []error, err error) {
+	if objects, skipped, err = v.Declared(namespace); err != nil {
+		return nil, nil, err
+	}
+	rotations, err := v.Rotations(namespace)
+	for _, rotation := range rotations {
+		objects = append(objects, rotation)
+	}
+	return objects, skipped, err
+}
+
+// SourceOf returns the Secret or ConfigMap that a Rotation rolls out.
+func SourceOf(r *drover.Rotation) Ref {
+	return Ref{Kind: r.Spec.Source.Kind, Namespace: r.Namespace, Name: r.Spec.Source.Name}
+}
+
 // NotFoundError says that no object has the name that a user gave.
 type NotFoundError struct{ message string }
 
@@ -73,15 +100,17 @@ func (v *View) Find(namespace, argument string) ([]metav1.Object, error) {
 	var found []metav1.Object
 	var refused error
 	for _, kind := range searched {
-		// A bare name means a Bundle only if it means nothing else.
+		// A bare name means a Bundle only if no other release has it.
 		if kind.Kind == "Bundle" && len(found) > 0 {
-			break
+			continue
 		}
 		objects, err := v.named(kind, namespace, name)
-		if apierrors.IsForbidden(err) {
-			refused = err
-		} else if err != nil {
+		switch {
+		case err != nil && !apierrors.IsForbidden(err):
 			return nil, err
+		case err != nil && (kind.Kind != "Rotation" || len(searched) == 1):
+			// A user who has no right on Rotations is told so only after asking for one.
+			refused = err
 		}
 		found = append(found, objects...)
 	}
@@ -104,16 +133,17 @@ func (v *View) Find(namespace, argument string) ([]metav1.Object, error) {
 
 func parseName(argument string) ([]Kind, string, error) {
 	word, name, qualified := strings.Cut(argument, "/")
+	kinds := append(Declaring(), KindFor[drover.Rotation]())
 	if !qualified {
-		return Declaring(), argument, nil
+		return kinds, argument, nil
 	}
 	kind, _ := KindNamed(word)
 	if kind.Kind == "HelmChartConfig" {
 		kind = KindFor[helmv1.HelmChart]()
 	}
-	if !slices.Contains(Declaring(), kind) || name == "" || strings.Contains(name, "/") {
-		return nil, "", fmt.Errorf(
-			"%q is not KIND/NAME: the kind is helmop, gitrepo, helmchart or bundle, and the namespace goes in -n", argument)
+	if !slices.Contains(kinds, kind) || name == "" || strings.Contains(name, "/") {
+		return nil, "", fmt.Errorf("%q is not KIND/NAME: the kind is helmop, gitrepo, helmchart, bundle or rotation, "+
+			"and the namespace goes in -n", argument)
 	}
 	return []Kind{kind}, name, nil
 }

@@ -15,8 +15,11 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
+	"github.com/drover-io/drover/pkg/internal/deployer/copies"
+	"github.com/drover-io/drover/pkg/internal/deployer/restart"
 	"github.com/drover-io/drover/pkg/internal/desired/values"
 	"github.com/drover-io/drover/pkg/internal/inspect/live"
+	"github.com/drover-io/drover/pkg/internal/release"
 )
 
 type Object struct {
@@ -145,6 +148,17 @@ func (o Object) Fingerprint() string { return mark(o.real) }
 func (o Object) BuiltIn() bool {
 	group := groupOf(o.real)
 	return !strings.Contains(group, ".") || strings.HasSuffix(group, ".k8s.io")
+}
+
+// IsWorkload reports whether the object is a workload that the release keeps.
+func (o Object) IsWorkload() bool {
+	return !o.Hook && release.IsWorkload((&unstructured.Unstructured{Object: o.real}).GroupVersionKind())
+}
+
+// Uses reports whether the object is a workload whose pods get a copy through env, envFrom or a volume.
+func (o Object) Uses(copy live.Ref) bool {
+	objects := []*unstructured.Unstructured{{Object: o.real}}
+	return o.IsWorkload() && len(restart.Users(objects, copy.Namespace, copies.ID{Kind: copy.Kind, Name: copy.Name})) > 0
 }
 
 // Disclose returns objects with the names shown that are among listed, and so no secret.

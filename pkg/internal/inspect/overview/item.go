@@ -10,18 +10,19 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	drover "github.com/drover-io/drover/pkg/apis/drover/v1alpha1"
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	helmv1 "github.com/drover-io/drover/pkg/apis/helm/v1"
 	"github.com/drover-io/drover/pkg/internal/desired/status"
 	"github.com/drover-io/drover/pkg/internal/inspect/live"
 )
 
-// Item is one HelmOp, GitRepo, HelmChart or Bundle.
+// Item is one HelmOp, GitRepo, HelmChart, Bundle or Rotation.
 type Item struct {
 	live.Ref
-	// Ready is true only if the status is about the present generation.
+	// Ready is true only if the status is about the present generation, and a Rotation's present content.
 	Ready bool `json:"ready"`
-	// Deployments counts ready and desired deployments, as 2/3.
+	// Deployments counts ready and desired deployments, or a Rotation's updated and all clusters, as 2/3.
 	Deployments string `json:"deployments"`
 	State       string `json:"state"`
 	// Version is the chart's, or a GitRepo's commit.
@@ -34,8 +35,12 @@ type Item struct {
 	Notes []Note `json:"notes,omitempty"`
 	// Groups are filled in only for an object that was asked for by name.
 	Groups []Group `json:"groups,omitempty"`
+	// Rotation is nil for other kinds, and while the status is about earlier content.
+	Rotation *Rotation `json:"rotation,omitempty"`
 
 	failed bool
+	// final says that waiting cannot make it Ready.
+	final bool
 }
 
 // Note is a condition's message.
@@ -48,6 +53,9 @@ const notObserved = "the server has not yet handled this generation; is \"drover
 
 // ReadItem sums up an object. With an error, the item goes by the object's own status alone.
 func ReadItem(view *live.View, object metav1.Object) (item Item, err error) {
+	if rotation, isRotation := object.(*drover.Rotation); isRotation {
+		return readRotation(view, rotation)
+	}
 	item = itemOf(object)
 	if chart, isChart := object.(*helmv1.HelmChart); isChart && item.Ready {
 		err = item.awaitConfig(view, chart)

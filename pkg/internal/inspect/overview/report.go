@@ -13,6 +13,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	drover "github.com/drover-io/drover/pkg/apis/drover/v1alpha1"
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	"github.com/drover-io/drover/pkg/internal/desired/status"
 	"github.com/drover-io/drover/pkg/internal/inspect/console"
@@ -42,7 +43,7 @@ func Read(view *live.View, request Request) (*Report, error) {
 	var skipped []error
 	var err error
 	if request.Name == "" {
-		objects, skipped, err = view.Declared(request.Namespace)
+		objects, skipped, err = view.Listed(request.Namespace)
 	} else {
 		objects, err = view.Find(request.Namespace, request.Name)
 	}
@@ -69,14 +70,18 @@ func Read(view *live.View, request Request) (*Report, error) {
 	return report, nil
 }
 
-// Watched lists what the report is made from.
-func (r Request) Watched() []live.Query {
-	var queries []live.Query
-	for _, kind := range live.Declaring() {
-		queries = append(queries, live.Query{Kind: kind, Namespace: r.Namespace})
+// watched lists what the report is made from. A change of a Rotation's source soon shows in its status.
+func (r *Report) watched() []live.Query {
+	kinds, namespace := live.Declaring(), r.request.Namespace
+	if r.request.Name == "" || slices.ContainsFunc(r.Items, func(item Item) bool { return item.Kind == "Rotation" }) {
+		kinds = append(kinds, live.KindFor[drover.Rotation]())
 	}
-	if r.Name != "" && r.Namespace != "" {
-		selector := fleet.LabelBundleNamespace + "=" + r.Namespace
+	var queries []live.Query
+	for _, kind := range kinds {
+		queries = append(queries, live.Query{Kind: kind, Namespace: namespace})
+	}
+	if r.request.Name != "" && namespace != "" {
+		selector := fleet.LabelBundleNamespace + "=" + namespace
 		queries = append(queries, live.Query{Kind: live.KindFor[fleet.BundleDeployment](), Labels: selector})
 	}
 	return queries
@@ -88,12 +93,25 @@ func (r *Report) Unready() error {
 	if len(unready) == 0 {
 		return nil
 	}
-	first := unready[0]
-	text := fmt.Sprintf("%s is %s (%s)", first.Ref, first.State, first.Deployments)
 	if len(unready) > 1 {
-		text = fmt.Sprintf("%d objects are not Ready; %s", len(unready), text)
+		return fmt.Errorf("%d objects are not Ready; %w", len(unready), unready[0].err())
 	}
-	return fmt.Errorf("%s: %s", text, console.Clean(cmp.Or(first.Message, "no cause is given yet")))
+	return unready[0].err()
+}
+
+// Failure says why there is no use in waiting, and is nil while there is.
+func (r *Report) Failure() error {
+	for _, item := range r.Items {
+		if item.final {
+			return item.err()
+		}
+	}
+	return nil
+}
+
+func (item Item) err() error {
+	cause := console.Clean(cmp.Or(item.Message, "no cause is given yet"))
+	return fmt.Errorf("%s is %s (%s): %s", item.Ref, item.State, item.Deployments, cause)
 }
 
 // Print shows a table, or a tree for each object that was asked for by name.
@@ -153,6 +171,9 @@ func (item Item) tree() console.Node {
 	if !shown {
 		root.Add(root.Colour, "%s", item.Message)
 	}
+	if item.Rotation != nil {
+		root.Children = append(root.Children, item.Rotation.tree(item.Ref)...)
+	}
 	for i, group := range item.Groups {
 		parent := &root
 		if item.Kind == "GitRepo" {
@@ -207,7 +228,7 @@ func Follow(
 	}
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
-	changed := client.Changes(ctx, first.request.Watched()...)
+	changed := client.Changes(ctx, first.watched()...)
 	// An object deleted before its watch opened sends no event.
 	tick := time.NewTicker(10 * time.Second)
 	defer tick.Stop()

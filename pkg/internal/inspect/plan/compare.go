@@ -119,7 +119,9 @@ func (c *comparer) release(s *subject) (Release, error) {
 		group := &r.Outcomes[indexOf[key]]
 		group.Clusters = append(group.Clusters, cmp.Or(p.cluster, thisCluster))
 	}
-	slices.SortStableFunc(r.Outcomes, func(a, b Outcome) int { return cmp.Compare(a.urgency(), b.urgency()) })
+	slices.SortStableFunc(r.Outcomes, func(a, b Outcome) int {
+		return cmp.Or(cmp.Compare(a.urgency(), b.urgency()), cmp.Compare(a.wave, b.wave))
+	})
 	return r, nil
 }
 
@@ -136,13 +138,16 @@ func (c *comparer) outcome(p *pair, k keys) (Outcome, error) {
 	if o.Action == Fail {
 		return o, nil
 	}
-	copies, err := copyChanges(c.before, p, c.holders)
+	copies, renewed, err := copyChanges(c.before, p, c.holders)
 	if o.Action == "" && len(copies) > 0 {
 		o.Action = Update
 	}
 	if o.Action == Update && len(copies) > 0 && c.callsLookup(p.after) {
 		o.Unknown = append(slices.Clip(o.Unknown),
 			"the chart calls lookup, so a changed copy that it reads also upgrades the release")
+	}
+	if o.Action == Update || o.Action == Upgrade {
+		c.addRenewals(&o, p, renewed)
 	}
 	o.Changes, o.Notes = withCopies(o.Changes, copies), slices.Concat(o.Notes, p.notes)
 	manifest.Sort(o.Changes)

@@ -1,11 +1,13 @@
 package plan
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	"github.com/drover-io/drover/pkg/internal/base/fault"
+	"github.com/drover-io/drover/pkg/internal/desired"
 	"github.com/drover-io/drover/pkg/internal/desired/status"
 	"github.com/drover-io/drover/pkg/internal/inspect/live"
 	"github.com/drover-io/drover/pkg/internal/inspect/manifest"
@@ -19,10 +21,24 @@ type clusterCopy struct {
 }
 
 // holders says which Bundles hold each copy, since a copy stays while any does.
-type holders struct{ before, after map[clusterCopy][]string }
+type holders struct{ before, after map[clusterCopy][]holder }
+
+type holder struct {
+	bundle string
+	source desired.CopySource
+}
+
+func bundlesOf(holders []holder) string {
+	var names []string
+	for _, h := range holders {
+		names = append(names, h.bundle)
+	}
+	slices.Sort(names)
+	return strings.Join(slices.Compact(names), ", ")
+}
 
 func readHolders(base *live.View, subjects []*subject) (holders, error) {
-	h := holders{before: map[clusterCopy][]string{}, after: map[clusterCopy][]string{}}
+	h := holders{before: map[clusterCopy][]holder{}, after: map[clusterCopy][]holder{}}
 	planned := map[string]bool{}
 	for _, s := range subjects {
 		for _, p := range s.pairs {
@@ -34,7 +50,7 @@ func readHolders(base *live.View, subjects []*subject) (holders, error) {
 			}
 			for _, c := range copiesOf(p.after) {
 				at := clusterCopy{p.cluster, c.Ref}
-				h.after[at] = append(h.after[at], s.ref.Name)
+				h.after[at] = append(h.after[at], holder{s.ref.Name, c.From})
 			}
 		}
 	}
@@ -43,8 +59,8 @@ func readHolders(base *live.View, subjects []*subject) (holders, error) {
 	}
 	all, err := live.List[fleet.BundleDeployment](base, "")
 	for _, bd := range all {
-		for _, ref := range preview.DeliveredCopies(bd) {
-			at, bundle := clusterCopy{status.ClusterID(bd), ref}, bd.Labels[fleet.LabelBundleName]
+		for _, c := range preview.DeliveredCopies(bd) {
+			at, bundle := clusterCopy{status.ClusterID(bd), c.Ref}, holder{bd.Labels[fleet.LabelBundleName], c.From}
 			h.before[at] = append(h.before[at], bundle)
 			if !planned[bd.Namespace+"/"+bd.Name] && bd.DeletionTimestamp == nil {
 				h.after[at] = append(h.after[at], bundle)
@@ -65,27 +81,41 @@ func copiesOf(r *preview.Release) []preview.Copy {
 	return r.Copies
 }
 
-// copyChanges compares one cluster's copies.
-func copyChanges(current *preview.Previewer, p *pair, h holders) ([]manifest.Change, error) {
+// copyChanges compares one cluster's copies. renewed are those that exist, and get other data.
+func copyChanges(current *preview.Previewer, p *pair, h holders) (changes []manifest.Change, renewed []preview.Copy, err error) {
 	var before, after []manifest.Object
-	var changes []manifest.Change
+	keep := func(c preview.Copy, reason string) {
+		changes = append(changes, manifest.Change{Action: manifest.Keep, Ref: c.Ref, Reason: reason})
+	}
 	for _, c := range copiesOf(p.after) {
 		if c.Source == nil {
 			// The copy stays as it is, or stays away.
 			continue
 		}
-		after = append(after, c.Object())
-		if len(h.before[clusterCopy{p.cluster, c.Ref}]) == 0 {
+		at, was := clusterCopy{p.cluster, c.Ref}, c
+		delivered := len(h.before[at]) > 0
+		if delivered {
+			was.From = h.before[at][0].source
+		}
+		others := slices.DeleteFunc(slices.Clone(h.after[at]), func(other holder) bool { return other.source == c.From })
+		if len(others) > 0 && (!delivered || was.From != c.From) {
+			if !slices.ContainsFunc(copiesOf(p.before), func(old preview.Copy) bool { return old.Ref == c.Ref && old.From == c.From }) {
+				keep(c, fmt.Sprintf("it clashes with the copy of %s that %s lists, so one release waits; "+
+					"give one of them another name with as", others[0].source, bundlesOf(others)))
+			}
 			continue
 		}
-		if was := current.ReadCopy(c); was.Source != nil {
+		if after = append(after, c.Object()); !delivered {
+			continue
+		}
+		if was = current.ReadCopy(was); was.Source != nil {
 			before = append(before, was.Object())
 		} else if !fault.IsWaiting(was.Err) && !fault.IsPermanent(was.Err) {
-			return nil, was.Err
+			return nil, nil, was.Err
 		}
-	}
-	keep := func(c preview.Copy, reason string) {
-		changes = append(changes, manifest.Change{Action: manifest.Keep, Ref: c.Ref, Reason: reason})
+		if c.Renews(was) {
+			renewed = append(renewed, c)
+		}
 	}
 	for _, c := range copiesOf(p.before) {
 		at := clusterCopy{p.cluster, c.Ref}
@@ -95,7 +125,7 @@ func copyChanges(current *preview.Previewer, p *pair, h holders) ([]manifest.Cha
 		case p.awaitsSource:
 			keep(c, "it goes only once the missing source is there")
 		case len(h.after[at]) > 0:
-			keep(c, "it is still held by "+strings.Join(slices.Compact(slices.Sorted(slices.Values(h.after[at]))), ", "))
+			keep(c, "it is still held by "+bundlesOf(h.after[at]))
 		default:
 			before = append(before, c.Object())
 		}
@@ -105,7 +135,7 @@ func copyChanges(current *preview.Previewer, p *pair, h holders) ([]manifest.Cha
 	for i := range changes {
 		changes[i].Copy = true
 	}
-	return changes, nil
+	return changes, renewed, nil
 }
 
 // withCopies returns the chart's changes and those of the copies. An object that one of them
@@ -128,4 +158,27 @@ func withCopies(chart, copies []manifest.Change) []manifest.Change {
 		i--
 	}
 	return changes
+}
+
+// addRenewals says in which waves copies get their new content, and which workloads that restarts.
+func (c *comparer) addRenewals(o *Outcome, p *pair, renewed []preview.Copy) {
+	for _, entry := range renewed {
+		if entry.Rotating {
+			o.wave = max(o.wave, entry.Wave)
+			if wave := (RotationWave{entry.Rotation.Name, entry.WaveName()}); !slices.Contains(o.Waves, wave) {
+				o.Waves = append(o.Waves, wave)
+			}
+		}
+		restarts, err := c.before.Restarts(p.after, entry, p.bd, c.kubeVersion)
+		if err != nil {
+			o.Unknown = append(slices.Clip(o.Unknown), fmt.Sprintf("which workloads restart for %s: %v", entry.Ref, err))
+		}
+		o.Restarts = append(o.Restarts, restarts...)
+	}
+	o.Restarts = distinct(o.Restarts)
+}
+
+func distinct(refs []live.Ref) []live.Ref {
+	slices.SortFunc(refs, live.Ref.Compare)
+	return slices.Compact(refs)
 }

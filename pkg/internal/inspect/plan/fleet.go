@@ -70,6 +70,7 @@ func (m *planner) pairDeployments(s *subject) {
 	slices.Sort(ids)
 	for _, id := range slices.Compact(ids) {
 		d, bd := after.decisions[id], deployments[id]
+		m.addRotated(id, d.Release, bd)
 		was := before.decisions[id]
 		if bd == nil && !d.Deploy && d.Err == nil || s.indirect && sameResult(was.Release, was.Err, d.Release, d.Err) {
 			continue
@@ -170,7 +171,7 @@ func (s *subject) noteStale(r *preview.Release) {
 		if c.Err == nil || c.Source == nil {
 			continue
 		}
-		note := fmt.Sprintf("the copies of %s %s stay as they are, and the server reports: %v", c.Kind, c.Name, c.Err)
+		note := fmt.Sprintf("the copies of %s %s stay as they are, and the server reports: %v", c.Kind, c.From.Name, c.Err)
 		if !slices.Contains(s.notes, note) {
 			s.notes = append(s.notes, note)
 		}

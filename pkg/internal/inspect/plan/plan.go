@@ -63,12 +63,17 @@ type planner struct {
 	warnings       []string
 	// remaining holds, by namespace and name, the Clusters that there will be.
 	remaining map[string]map[string]bool
+	// rotated holds, by source, the copies that will have a Rotation.
+	rotated map[live.Ref][]rotatedCopy
 }
 
 // Make plans a request. An error that concerns one release or one cluster is in
 // the Plan, and does not hide the others.
 func Make(p *preview.Previewer, request Request) (*Plan, error) {
-	m := &planner{Previewer: p, controllerName: request.ControllerName, remaining: map[string]map[string]bool{}}
+	m := &planner{
+		Previewer: p, controllerName: request.ControllerName,
+		remaining: map[string]map[string]bool{}, rotated: map[live.Ref][]rotatedCopy{},
+	}
 	if request.Build != nil {
 		if err := m.addBuild(request.Build, request.Delete); err != nil {
 			return nil, err
@@ -97,6 +102,10 @@ func Make(p *preview.Previewer, request Request) (*Plan, error) {
 	if err != nil {
 		return nil, err
 	}
+	if plan.Rotations, err = m.rotations(request); err != nil {
+		return nil, err
+	}
+	plan.Changes = plan.Changes || slices.ContainsFunc(plan.Rotations, func(r Rotation) bool { return r.Action != "" })
 	plan.Warnings = m.warnings
 	return plan, nil
 }
@@ -186,7 +195,7 @@ func (m *planner) addBuild(build *preview.Build, deleting bool) error {
 	return nil
 }
 
-// addAffectedIn adds the releases that a changed Secret, Cluster, group or Policy in
+// addAffectedIn adds the releases that a changed Secret, Cluster, group, Policy or Rotation in
 // a namespace may change.
 func (m *planner) addAffectedIn(namespace string) error {
 	namespaces := []string{namespace}
@@ -237,7 +246,7 @@ func fingerprint(r *preview.Release) string {
 	}
 	parts := []string{r.Revision(), string(r.Settings)}
 	for _, c := range r.Copies {
-		parts = append(parts, c.Object().Fingerprint(), fmt.Sprint(c.Err))
+		parts = append(parts, c.Object().Fingerprint(), fmt.Sprint(c.From, c.Err))
 	}
 	return strings.Join(parts, "\n")
 }

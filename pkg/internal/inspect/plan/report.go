@@ -34,10 +34,12 @@ var actions = []Action{Remove, Fail, Move, Upgrade, Update, Install}
 
 // Plan is the report of "drover diff".
 type Plan struct {
-	// Changes is false if no cluster would notice.
+	// Changes is false if no cluster would notice, and no Rotation changes.
 	Changes  bool      `json:"changes"`
 	Releases []Release `json:"releases"`
-	Warnings []string  `json:"warnings,omitempty"`
+	// Rotations are those that the request changes or starts.
+	Rotations []Rotation `json:"rotations,omitempty"`
+	Warnings  []string   `json:"warnings,omitempty"`
 	// Renders counts the distinct releases that were rendered.
 	Renders int `json:"renders"`
 	// Brief leaves the diffs out of the text.
@@ -69,9 +71,22 @@ type Outcome struct {
 	// Options is a unified diff of the merged options.
 	Options string            `json:"options,omitempty"`
 	Changes []manifest.Change `json:"changes,omitempty"`
-	Notes   []string          `json:"notes,omitempty"`
+	// Waves are those in which copies get their new content.
+	Waves []RotationWave `json:"waves,omitempty"`
+	// Restarts are the workloads that new content in a copy restarts.
+	Restarts []live.Ref `json:"restarts,omitempty"`
+	Notes    []string   `json:"notes,omitempty"`
 	// Unknown lists what cannot be known from the management cluster.
 	Unknown []string `json:"unknown,omitempty"`
+
+	// wave is the index of the last of Waves.
+	wave int
+}
+
+// RotationWave names a wave of a Rotation in the release's namespace.
+type RotationWave struct {
+	Rotation string `json:"rotation"`
+	Wave     string `json:"wave"`
 }
 
 func (o Outcome) urgency() int {
@@ -93,6 +108,11 @@ func (r Release) urgency() int {
 
 // Err is the first error in the plan, or nil.
 func (p *Plan) Err() error {
+	for _, r := range p.Rotations {
+		if r.Error != "" {
+			return fmt.Errorf("%s: %s", r.Ref, r.Error)
+		}
+	}
 	for _, r := range p.Releases {
 		if r.Error != "" {
 			return fmt.Errorf("%s: %s", r.Ref, r.Error)
@@ -108,6 +128,12 @@ func (p *Plan) Err() error {
 
 // Print shows what happens by name, and below each outcome its diffs.
 func (p *Plan) Print(out *console.Printer) {
+	rotations := 0
+	for _, r := range p.Rotations {
+		if r.print(out); r.Action != "" {
+			rotations++
+		}
+	}
 	counts := map[Action]int{}
 	for _, r := range p.Releases {
 		if len(r.Outcomes)+len(r.Notes)+len(r.Unknown) == 0 && r.Error == "" {
@@ -134,6 +160,9 @@ func (p *Plan) Print(out *console.Printer) {
 		if counts[action] > 0 {
 			parts = append(parts, fmt.Sprintf("%d to %s", counts[action], action))
 		}
+	}
+	if rotations > 0 {
+		parts = append(parts, console.Count(rotations, "Rotation")+" to write")
 	}
 	if len(parts) > 0 {
 		out.Line(console.Bold, "Plan: %s.", strings.Join(parts, ", "))
@@ -187,6 +216,10 @@ func (o Outcome) print(out *console.Printer, namespace string, brief bool) (with
 		}
 		out.Line(changeStyles[change.Action].colour, "    %s", strings.TrimSuffix(text+": "+change.Reason, ": "))
 	}
+	for _, wave := range o.Waves {
+		out.Line(console.Plain, "    in wave %s of Rotation %s", wave.Wave, wave.Rotation)
+	}
+	printRestarts(out, o.Restarts)
 	printNotes(out, "    ", o.Notes, o.Unknown)
 	// Of a release that goes, the names say all.
 	if brief || o.Action == Remove {
@@ -200,6 +233,16 @@ func (o Outcome) print(out *console.Printer, namespace string, brief bool) (with
 		printDiff(out, diff)
 	}
 	return strings.Join(diffs, "") != ""
+}
+
+func printRestarts(out *console.Printer, workloads []live.Ref) {
+	const few = 20
+	for _, workload := range workloads[:min(len(workloads), few)] {
+		out.Line(console.Yellow, "    ~ restart %s", workload)
+	}
+	if len(workloads) > few {
+		out.Line(console.Yellow, "    ~ restart %d more", len(workloads)-few)
+	}
 }
 
 func transition(was, now string) string {

@@ -13,8 +13,10 @@ import (
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	"github.com/drover-io/drover/pkg/internal/base/fault"
 	"github.com/drover-io/drover/pkg/internal/base/naming"
+	"github.com/drover-io/drover/pkg/internal/deployer/restart"
 	"github.com/drover-io/drover/pkg/internal/desired"
 	"github.com/drover-io/drover/pkg/internal/desired/chartref"
+	"github.com/drover-io/drover/pkg/internal/desired/rotation"
 	"github.com/drover-io/drover/pkg/internal/desired/target"
 	"github.com/drover-io/drover/pkg/internal/desired/values"
 	"github.com/drover-io/drover/pkg/internal/inspect/live"
@@ -158,7 +160,20 @@ func (b *Bundle) releaseFor(d Decision, files *desired.Files, unknown []string) 
 			return selected.Resources(), err
 		}
 	}
-	return b.p.releaseOf(bd, in)
+	if _, err := restart.Enabled(b.Annotations); err != nil {
+		return nil, err
+	}
+	r, err := b.p.releaseOf(bd, in)
+	if err != nil {
+		return nil, err
+	}
+	for i, c := range r.Copies {
+		if c.Rotation != nil {
+			// An invalid selector is reported for the Rotation.
+			r.Copies[i].Wave, _ = rotation.WaveOf(&c.Rotation.Spec, d.Cluster, d.Groups)
+		}
+	}
+	return r, nil
 }
 
 // heldBy returns the error for which the server would not write a cluster's deployment, or nil.

@@ -2,7 +2,6 @@ package preview
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"fmt"
 	"maps"
@@ -43,6 +42,8 @@ type Manifests struct {
 	Items      []values.Tree `json:"items"`
 	// Notes are for the user, and not part of the manifests.
 	Notes []string `json:"-"`
+	// Copies describe those that are more than a plain copy of a source. The text has them as comments.
+	Copies []string `json:"-"`
 
 	sections []section
 }
@@ -50,6 +51,8 @@ type Manifests struct {
 type section struct {
 	heading string
 	objects []manifest.Object
+	// comments go above the objects with their index.
+	comments map[int]string
 }
 
 // Render renders what the objects and the build, which may be nil, give one cluster.
@@ -108,7 +111,7 @@ func (m *Manifests) addHelmChart(p *Previewer, ref live.Ref, choice ClusterChoic
 	if err != nil {
 		return err
 	}
-	return m.add(p.View.Context(), ref, "", r, choice.KubeVersion)
+	return m.add(p, ref, "", r, choice.KubeVersion)
 }
 
 func (m *Manifests) addBundle(view *live.View, b *Bundle, choice ClusterChoice) error {
@@ -136,7 +139,7 @@ func (m *Manifests) addBundle(view *live.View, b *Bundle, choice ClusterChoice) 
 		m.Notes = append(m.Notes, note)
 		return nil
 	}
-	return m.add(view.Context(), b.Ref, cluster.Name, d.Release, choice.KubeVersion)
+	return m.add(b.p, b.Ref, cluster.Name, d.Release, choice.KubeVersion)
 }
 
 // cluster finds or makes up the cluster, and the groups that it is said to be in.
@@ -174,8 +177,8 @@ func (c ClusterChoice) cluster(view *live.View, b *Bundle) (*fleet.Cluster, erro
 	return cluster, nil
 }
 
-func (m *Manifests) add(ctx context.Context, ref live.Ref, cluster string, r *Release, kubeVersion string) error {
-	rendering, err := r.Render(ctx, kubeVersion)
+func (m *Manifests) add(p *Previewer, ref live.Ref, cluster string, r *Release, kubeVersion string) error {
+	rendering, err := r.Render(p.View.Context(), kubeVersion)
 	if err != nil {
 		return err
 	}
@@ -184,12 +187,18 @@ func (m *Manifests) add(ctx context.Context, ref live.Ref, cluster string, r *Re
 		heading += ", on cluster " + cluster
 	}
 	var objects []manifest.Object
+	comments := map[int]string{}
 	for _, c := range r.Copies {
 		if c.Source == nil {
-			m.Notes = append(m.Notes, fmt.Sprintf("%s: the copy of %s %s is left out: %v", ref, c.Kind, c.Name, c.Err))
-		} else {
-			objects = append(objects, c.Object())
+			m.Notes = append(m.Notes, fmt.Sprintf("%s: the copy of %s %s is left out: %v", ref, c.Kind, c.From.Name, c.Err))
+			continue
 		}
+		if details := c.Details(usersOf(c, rendering.Objects)).Text(); len(details) > 0 || c.From.Name != c.Name {
+			from := fmt.Sprintf("%s from %s", c.Ref, c.From.Whole())
+			comments[len(objects)] = strings.Join(append([]string{from}, details...), "; ")
+			m.Copies = append(m.Copies, comments[len(objects)])
+		}
+		objects = append(objects, c.Object())
 	}
 	objects = append(objects, rendering.Objects...)
 	for _, object := range objects {
@@ -198,7 +207,7 @@ func (m *Manifests) add(ctx context.Context, ref live.Ref, cluster string, r *Re
 	for _, note := range rendering.Unknown {
 		m.Notes = append(m.Notes, ref.String()+": "+note)
 	}
-	m.sections = append(m.sections, section{heading: heading, objects: objects})
+	m.sections = append(m.sections, section{heading: heading, objects: objects, comments: comments})
 	return nil
 }
 
@@ -212,6 +221,9 @@ func (m *Manifests) Print(p *console.Printer) {
 			p.Raw("---\n")
 			if i == 0 {
 				p.Line(console.Cyan, "# %s", s.heading)
+			}
+			if comment := s.comments[i]; comment != "" {
+				p.Line(console.Cyan, "# %s", comment)
 			}
 			p.Raw(object.YAML())
 		}

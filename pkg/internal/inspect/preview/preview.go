@@ -19,6 +19,8 @@ type Previewer struct {
 	charts *source.Charts
 	repos  *gitsource.Repos
 	stored *storedInputs
+	// workloads are those of each Release that Restarts has rendered, by its Key.
+	workloads map[string]workloads
 }
 
 // New returns a Previewer of view, which is base or a fork of it.
@@ -29,6 +31,8 @@ func New(view, base *live.View) *Previewer {
 		charts: source.NewCharts(source.Options{Patient: true}),
 		repos:  gitsource.New(gitsource.Options{}),
 		stored: &storedInputs{view: base, values: map[string]*corev1.Secret{}, files: map[filesKey]storedFiles{}},
+
+		workloads: map[string]workloads{},
 	}
 }
 

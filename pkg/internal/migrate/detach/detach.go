@@ -95,6 +95,9 @@ func readPlan(ctx context.Context, c client, options Options) (*plan, error) {
 		if err := p.addFleet(ctx, c); err != nil {
 			return nil, err
 		}
+		if err := p.addRotations(ctx, c); err != nil {
+			return nil, err
+		}
 	}
 	if options.HelmChart {
 		return p, p.addHelmCharts(ctx, c)

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -104,6 +105,17 @@ func (c client) edit(kind live.Kind, object metav1.Object) *edit {
 	}
 	e := &edit{client: c, kind: kind, object: meta}
 	e.main.Metadata.Labels, e.main.Metadata.Annotations, e.main.Spec, e.status.Status = fields{}, fields{}, fields{}, fields{}
+	return e
+}
+
+// deleteSecret returns an edit that deletes this very Secret, and no later one of its name.
+func (c client) deleteSecret(secret metav1.Object, does string) *edit {
+	e := c.edit(live.KindFor[corev1.Secret](), secret)
+	e.does = []string{does}
+	e.before = func(ctx context.Context) error {
+		sameUID := metav1.NewPreconditionDeleteOptions(string(e.object.GetUID()))
+		return c.k8s.CoreV1().Secrets(e.object.GetNamespace()).Delete(ctx, e.object.GetName(), *sameUID)
+	}
 	return e
 }
 

@@ -80,6 +80,10 @@ func (p *plan) addCluster(c client, cluster *fleet.Cluster) {
 
 func (p *plan) addGitRepo(c client, repo *fleet.GitRepo) {
 	e := c.edit(live.KindOf(repo), repo)
+	if repo.Annotations[fleet.AnnotationDecryptionSecret] != "" {
+		p.warnings = append(p.warnings, fmt.Sprintf("%s has the annotation %s: Fleet does not decrypt, "+
+			"and would deploy the files as they are in Git", e.ref(), fleet.AnnotationDecryptionSecret))
+	}
 	if len(p.dropFinalizers(e).does) > 0 && repo.Status.Commit != "" {
 		// Fleet reads the repository only for a commit that is new to it, and has to write the Bundles in its own way.
 		e.clearStatus("have the repository read anew", "commit", "handled")
@@ -93,6 +97,10 @@ func (p *plan) addBundle(c client, bundle *fleet.Bundle) {
 		p.dropFinalizers(e)
 	} else {
 		e.dropFinalizers(isDrovers)
+	}
+	if bundle.Annotations[fleet.AnnotationRestartOnChange] == "true" {
+		p.warnings = append(p.warnings, fmt.Sprintf("%s has the annotation %s: Fleet restarts nothing when a copy changes",
+			e.ref(), fleet.AnnotationRestartOnChange))
 	}
 	if bundle.Status.BoundUID != "" {
 		e.clearStatus("unbind from its owner", "boundUID")
@@ -138,13 +146,7 @@ func (p *plan) addTokens(ctx context.Context, c client) error {
 			return
 		}
 		ours[secret.Namespace+"/"+secret.Name] = true
-		e := c.edit(secretKind, secret)
-		e.does = []string{"delete the token's values, for the next controller to write"}
-		e.before = func(ctx context.Context) error {
-			sameUID := metav1.NewPreconditionDeleteOptions(string(secret.UID))
-			return c.k8s.CoreV1().Secrets(secret.Namespace).Delete(ctx, secret.Name, *sameUID)
-		}
-		e.addTo(&p.rest)
+		c.deleteSecret(secret, "delete the token's values, for the next controller to write").addTo(&p.rest)
 	})
 	if err != nil {
 		return err

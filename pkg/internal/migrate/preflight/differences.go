@@ -155,6 +155,8 @@ func checkUnsupported(f *findings, object metav1.Object) {
 	for _, fault := range lint.Object(object) {
 		if fault.Unsupported {
 			f.add(&f.Unsupported, object, "%s", fault.Message)
+		} else if fault.Copies {
+			f.add(&f.Mistakes, object, "%s", fault.Message)
 		}
 	}
 }

@@ -21,6 +21,8 @@ type Report struct {
 	Unsupported []Entry `json:"unsupported"`
 	Unreachable []Entry `json:"unreachable"`
 	StopFirst   []Entry `json:"stopFirst"`
+	// Mistakes are those in copies, restarts and Rotations.
+	Mistakes []Entry `json:"mistakes,omitempty"`
 	// Changes are the releases whose objects would not stay as they are.
 	Changes []ReleaseChanges `json:"changes,omitempty"`
 	// Unread says what the user has no right to list.
@@ -35,7 +37,8 @@ type Entry struct {
 
 // Findings counts the entries that call for a decision. What could not be read may hide any of them.
 func (r *Report) Findings() int {
-	return len(r.Differences) + len(r.Unsupported) + len(r.Unreachable) + len(r.StopFirst) + len(r.Changes) + len(r.Unread)
+	entries := slices.Concat(r.Differences, r.Unsupported, r.Unreachable, r.StopFirst, r.Mistakes)
+	return len(entries) + len(r.Changes) + len(r.Unread)
 }
 
 // Print writes the sections in the order in which a migration meets them.
@@ -60,6 +63,13 @@ func (r *Report) Print(p *console.Printer) {
 		}
 		p.Blank()
 	}
+	if len(r.Mistakes) > 0 {
+		p.Line(console.Bold, "Copies and Rotations that cannot work as written")
+		for _, entry := range r.Mistakes {
+			p.Line(console.Red, "  %s: %s", entry.Ref, entry.Message)
+		}
+		p.Blank()
+	}
 	if len(r.Changes) > 0 {
 		p.Line(console.Bold, "Objects that would not stay as they are")
 		for _, changes := range r.Changes {
@@ -75,7 +85,7 @@ func (r *Report) Print(p *console.Printer) {
 
 // sections are the lists of entries.
 func (r *Report) sections() []*[]Entry {
-	return []*[]Entry{&r.Adopt, &r.Differences, &r.Unsupported, &r.Unreachable, &r.StopFirst}
+	return []*[]Entry{&r.Adopt, &r.Differences, &r.Unsupported, &r.Unreachable, &r.StopFirst, &r.Mistakes}
 }
 
 // sort orders the report and drops repetitions. An empty section is a list, so that its JSON is not null.
