@@ -113,13 +113,19 @@ func judge(s *State, in Inputs) (recheck time.Time) {
 		if cluster.Version != s.Target || cluster.Passed {
 			continue
 		}
-		health := m.health(cluster, s.Target)
-		if cluster.Since.IsZero() {
-			cluster.Since = in.Now
+		if offline := m.Cluster.Unreachable() != ""; cluster.Since.IsZero() || cluster.Offline && !offline {
+			cluster.Since, cluster.Offline = in.Now, offline
 		}
-		if health.ready() {
+		health := m.health(cluster, s.Target)
+		switch late := cluster.Since.Add(in.deadline()); {
+		case health.ready():
 			cluster.WasReady = true
-		} else {
+		case !health.counts:
+			// It is reported as late all the same.
+			if late.After(in.Now) {
+				recheck = earlier(recheck, late)
+			}
+		default:
 			if cluster.WasReady && !cluster.Relapsed {
 				cluster.Since, cluster.Relapsed = in.Now, true
 			}
@@ -181,8 +187,10 @@ func release(s *State, in Inputs) (recheck time.Time) {
 
 	for i, m := range known {
 		if decision.Actions[i] == rollout.Release {
-			checked := m.withReadyDeployments(s.Clusters[m.Namespace].Checked)
-			s.Clusters[m.Namespace] = ClusterState{Version: s.Target, Checked: checked, Since: in.Now}
+			s.Clusters[m.Namespace] = ClusterState{
+				Version: s.Target, Checked: m.withReadyDeployments(s.Clusters[m.Namespace].Checked),
+				Since: in.Now, Offline: m.Cluster.Unreachable() != "",
+			}
 			recheck = in.Now.Add(in.deadline())
 		}
 	}

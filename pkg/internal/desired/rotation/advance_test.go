@@ -271,3 +271,23 @@ func TestWhatHoldsARotationIsNamed(t *testing.T) {
 
 	newWorld(t, "").expect(drover.Complete, "", "nothing lists")
 }
+
+func TestClusterThatWasOfflineHoldsItsWaveWithoutFailingIt(t *testing.T) {
+	w := newWorld(t, "onFailure: Rollback", "c1", "c2")
+	unreachable := []fleet.Condition{{Type: fleet.ConditionReachable, Status: corev1.ConditionFalse, Message: "down"}}
+	w.silent["c1"], w.clusters["c1"].Status.Conditions = true, unreachable
+	w.change("v2")
+	w.wait(time.Hour)
+	w.expect(drover.Progressing, "v2 v2", "ns/c1 (the cluster is unreachable)", "1 of 2")
+	if ready := status.Find(w.rotation.Status.Conditions, fleet.ConditionReady); ready.Reason != fleet.ReasonError {
+		t.Errorf("after the deadline, Ready has the reason %s", ready.Reason)
+	}
+
+	// Its deadline begins when it is back.
+	w.clusters["c1"].Status.Conditions = nil
+	w.run()
+	w.expect(drover.Progressing, "v2 v2")
+	w.clusters["c1"].Status.Conditions = unreachable
+	w.wait(10 * time.Minute)
+	w.expect(drover.RolledBack, "v1 v1", "unreachable")
+}

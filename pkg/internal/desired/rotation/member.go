@@ -140,6 +140,8 @@ type health struct {
 	// message says what is missing, and is empty if nothing is.
 	message string
 	failed  bool
+	// counts is false if only what was broken beforehand is missing. That holds a wave up, and never fails it.
+	counts bool
 }
 
 func (h health) ready() bool { return h.message == "" }
@@ -154,8 +156,8 @@ func (m Member) health(cluster ClusterState, target string) (h health) {
 		if u.Unfit != nil && cluster.Version == target && !u.has(target) {
 			own = health{message: u.Unfit.Error(), failed: checked}
 		}
-		if !own.ready() && (h.ready() || own.failed && !h.failed) {
-			h = health{message: u.Labels[fleet.LabelBundleName] + ": " + own.message, failed: own.failed}
+		if !own.ready() && (h.ready() || checked && !h.counts || own.failed && !h.failed) {
+			h = health{message: u.Labels[fleet.LabelBundleName] + ": " + own.message, failed: own.failed, counts: checked}
 		}
 	}
 	agent := m.Cluster.Status.Agent
@@ -163,7 +165,7 @@ func (m Member) health(cluster ClusterState, target string) (h health) {
 	case h.failed:
 	case m.Cluster.Unreachable() != "":
 		// Its last report may be out of date. The cause is left out, since it changes with every attempt.
-		h.message = "the cluster is unreachable"
+		h.message, h.counts = "the cluster is unreachable", len(cluster.Checked) > 0 && !cluster.Offline
 	case h.ready():
 	case m.Cluster.Held() != "":
 		h.message = "the cluster is held: " + m.Cluster.Held()

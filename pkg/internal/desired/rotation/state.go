@@ -75,6 +75,8 @@ type ClusterState struct {
 	// An evicted pod then fails nothing, and one that keeps crashing does.
 	WasReady bool `json:"wasReady,omitempty"`
 	Relapsed bool `json:"relapsed,omitempty"`
+	// Offline says that the cluster was unreachable before its turn came, and has been since. It has no deadline then.
+	Offline bool `json:"offline,omitempty"`
 	// Passed says that its wave was done, after which its health is not this rotation's concern.
 	Passed bool `json:"passed,omitempty"`
 }

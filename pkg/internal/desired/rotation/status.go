@@ -101,7 +101,7 @@ func lostContents(s *State, in Inputs) string {
 func refusalText(err error) string { return strings.ReplaceAll(err.Error(), "\n", "; ") }
 
 // count fills in the counts, the waves and the clusters that hold things up.
-// It reports whether one of those has failed, or is late, in returning to the complete content.
+// It reports whether one of those has failed or is late where that stops nothing, as on the way back.
 func count(next *drover.RotationStatus, s *State, in Inputs) (troubled bool) {
 	names, listed := WaveNames(&in.Rotation.Spec), in.Rotation.Spec.Waves
 	waves := make([]drover.WaveStatus, len(names))
@@ -122,7 +122,9 @@ func count(next *drover.RotationStatus, s *State, in Inputs) (troubled bool) {
 		if h.ready() {
 			continue
 		}
-		troubled = troubled || tracked && s.returning() && (h.failed || in.Now.Sub(cluster.Since) >= in.deadline())
+		if updating && (s.returning() || s.Stop == nil && !h.counts) {
+			troubled = troubled || h.failed || in.Now.Sub(cluster.Since) >= in.deadline()
+		}
 		waiting := drover.WaitingCluster{Cluster: m.ID(), Message: h.message}
 		if h.failed {
 			next.WaitingFor = slices.Insert(next.WaitingFor, 0, waiting)
