@@ -30,7 +30,8 @@ func inPhase(w *framework.Workspace, name string, phase drover.Phase) framework.
 
 func approveNextWave(w *framework.Workspace, name string) {
 	w.T.Helper()
-	w.Annotate("Rotation", name, drover.AnnotationApprove, framework.Get[drover.Rotation](w, name).Status.NextApproval.Token)
+	next := framework.Get[drover.Rotation](w, name).Status.NextApproval
+	w.Annotate("Rotation", name, drover.AnnotationApprove, next.Token)
 }
 
 func rotationSecrets(w *framework.Workspace) []corev1.Secret {
@@ -68,7 +69,8 @@ func TestRotationGoesInWavesAndRollsBack(t *testing.T) {
 		w.Secret("db", "password", "second")
 		w.Eventually(inPhase(w, "db", drover.AwaitingApproval), w.Event("Rotation", "db", "AwaitingApproval", "prod"))
 		w.Now(has(one, "second", 2), has(two, "first", 1), keepsSecrets(w, 3),
-			w.Field("Rotation", "db", ".status.updatedClusters", "1"), w.Field("Rotation", "db", ".status.outdatedClusters", "1"))
+			w.Field("Rotation", "db", ".status.updatedClusters", "1"),
+			w.Field("Rotation", "db", ".status.outdatedClusters", "1"))
 		approveNextWave(w, "db")
 		w.Eventually(inPhase(w, "db", drover.Complete), w.Ready("Rotation", "db"), w.Event("Rotation", "db", "Approved"))
 		w.Now(has(two, "second", 2), keepsSecrets(w, 2))

@@ -72,7 +72,8 @@ func readCopyableSecret(r Reader, namespace, name string) (*corev1.Secret, error
 func CheckCopyable(secret *corev1.Secret, isKubeconfig bool) error {
 	var what string
 	switch {
-	case secret.Type == corev1.SecretTypeServiceAccountToken || secret.Type == SecretTypeHelmRelease || IsRotationSecret(secret):
+	case secret.Type == corev1.SecretTypeServiceAccountToken || secret.Type == SecretTypeHelmRelease,
+		IsRotationSecret(secret):
 		return neverCopied(secret.Namespace, secret.Name, secret.Type)
 	case secret.Annotations[fleet.AnnotationAllowCopy] == "true":
 		return nil

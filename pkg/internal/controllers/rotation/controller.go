@@ -117,7 +117,9 @@ func (r *reconciler) reconcile(ctx context.Context, rot *drover.Rotation, mem *m
 		return rotation.Stalled(rot, fleet.ReasonError, "storing its progress failed, and is retried: "+err.Error()), err
 	}
 	needed := next.Versions()
-	maps.DeleteFunc(in.Contents, func(version string, _ rotation.Content) bool { return !slices.Contains(needed, version) })
+	maps.DeleteFunc(in.Contents, func(version string, _ rotation.Content) bool {
+		return !slices.Contains(needed, version)
+	})
 	mem.state, mem.contents = next, in.Contents
 	return rotation.StatusFor(next, in, source), nil
 }

@@ -94,9 +94,9 @@ func (g *Gate) Stage(source desired.CopySource, clusterNamespace string, staged 
 func isLive(rot *drover.Rotation) bool { return rot.DeletionTimestamp == nil }
 
 // released returns the copy with the content that a Rotation has released to a cluster namespace.
-func (g *Gate) released(secret *corev1.Secret, source desired.CopySource, live desired.Object, clusterNamespace string) (
-	Staging, error,
-) {
+func (g *Gate) released(
+	secret *corev1.Secret, source desired.CopySource, live desired.Object, clusterNamespace string,
+) (Staging, error) {
 	state, err := g.read(secret)
 	if err != nil {
 		return Staging{Problem: err}, nil

@@ -40,7 +40,8 @@ func (r *reconciler) recordEvents(old, now *drover.Rotation) {
 			was = before.Waves[i]
 		}
 		if wave.Approved && !was.Approved {
-			r.Recorder.Eventf(now, corev1.EventTypeNormal, "Approved", "Wave %q is approved for version %s", wave.Name, after.Version)
+			r.Recorder.Eventf(now, corev1.EventTypeNormal, "Approved",
+				"Wave %q is approved for version %s", wave.Name, after.Version)
 		}
 		if wave.Phase == drover.Complete && was.Phase != wave.Phase && wave.Clusters > 0 && after.Phase != drover.Complete {
 			r.Recorder.Eventf(now, corev1.EventTypeNormal, "WaveComplete", "Wave %q has version %s", wave.Name, after.Version)

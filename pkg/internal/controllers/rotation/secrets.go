@@ -91,7 +91,9 @@ func (r *reconciler) load(ctx context.Context, rot *drover.Rotation, mem *memory
 
 // awaitsRestore reports whether a state has come from a backup ahead of some of its clusters.
 // Going on would find their waves empty, and so done.
-func (r *reconciler) awaitsRestore(state *rotation.State, stored map[string]*corev1.Secret, members []rotation.Member) bool {
+func (r *reconciler) awaitsRestore(
+	state *rotation.State, stored map[string]*corev1.Secret, members []rotation.Member,
+) bool {
 	if state == nil {
 		return false
 	}
@@ -124,7 +126,9 @@ func collectContents(state *rotation.State, known rotation.Contents, stored map[
 }
 
 // store writes the contents that a state needs, and then the state. Only after that are the other contents pruned.
-func (r *reconciler) store(ctx context.Context, key cache.ObjectName, state *rotation.State, contents rotation.Contents) error {
+func (r *reconciler) store(
+	ctx context.Context, key cache.ObjectName, state *rotation.State, contents rotation.Contents,
+) error {
 	var members []applyset.Member
 	var written []applyset.Key
 	for _, version := range state.Versions() {
@@ -133,7 +137,8 @@ func (r *reconciler) store(ctx context.Context, key cache.ObjectName, state *rot
 		members = append(members, applyset.Member{Object: secret, Exact: true, Hold: !found})
 		written = append(written, applyset.KeyOf(secret))
 	}
-	members = append(members, applyset.Member{Object: rotation.StateSecret(key.Namespace, state), Exact: true, After: written})
+	stateSecret := rotation.StateSecret(key.Namespace, state)
+	members = append(members, applyset.Member{Object: stateSecret, Exact: true, After: written})
 	for _, member := range members {
 		metav1.SetMetaDataAnnotation(&member.Object.(*corev1.Secret).ObjectMeta,
 			annotationNamespaceUID, namespaceUID(r.Management, key.Namespace))
@@ -152,7 +157,9 @@ func (r *reconciler) prune(ctx context.Context, key cache.ObjectName) error {
 }
 
 // finalize is for a Rotation that someone else's finalizer holds. It has none of its own, since gone does the same.
-func (r *reconciler) finalize(ctx context.Context, rot *drover.Rotation, _ *memory) (*drover.RotationStatus, bool, error) {
+func (r *reconciler) finalize(ctx context.Context, rot *drover.Rotation, _ *memory) (
+	_ *drover.RotationStatus, done bool, _ error,
+) {
 	return nil, true, r.prune(ctx, cache.MetaObjectToName(rot))
 }
 

@@ -133,7 +133,8 @@ func (r *reconciler) enqueueForUsers(deployments ...*fleet.BundleDeployment) {
 
 func (r *reconciler) clusterChanged(old, now *fleet.Cluster) {
 	if old != nil && now != nil && old.Generation == now.Generation && maps.Equal(old.Labels, now.Labels) &&
-		old.Unreachable() == now.Unreachable() && old.Held() == now.Held() && old.Status.Agent.Format == now.Status.Agent.Format {
+		old.Unreachable() == now.Unreachable() && old.Held() == now.Held() &&
+		old.Status.Agent.Format == now.Status.Agent.Format {
 		return
 	}
 	c := clients.Either(old, now)

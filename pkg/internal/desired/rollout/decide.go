@@ -76,7 +76,8 @@ type Plan struct {
 	Now time.Time
 }
 
-// Decide takes one step of a plan without gates. With waves, a partition starts only when all before it are wholly Ready.
+// Decide takes one step of a plan without gates.
+// With waves, a partition starts only when all before it are wholly Ready.
 func Decide(strategy *fleet.RolloutStrategy, members []Member, waves bool) (Decision, error) {
 	return Plan{Strategy: strategy, WhollyReady: waves}.Decide(members)
 }

@@ -20,7 +20,7 @@ func TestGates(t *testing.T) {
 		{"a soak ends", "r0 o1", []Gate{soaked(time.Minute)}, []Progress{Done, Updating}},
 		{"a soak needs every member", "r0 u0 o1", []Gate{soaked(time.Hour)}, []Progress{Updating, Blocked}},
 		{"an empty partition does not soak", "o1", []Gate{{Soak: time.Minute}}, []Progress{Done, Updating}},
-		{"approval waits its turn", "u0 o1", []Gate{{Soak: time.Minute}, {NeedsApproval: true}}, []Progress{Updating, Blocked}},
+		{"not its turn", "u0 o1", []Gate{{Soak: time.Minute}, {NeedsApproval: true}}, []Progress{Updating, Blocked}},
 		{"approval", "r0 o1", []Gate{{}, {NeedsApproval: true}}, []Progress{Done, AwaitingApproval}},
 		{"an empty partition still gates", "o1", []Gate{{NeedsApproval: true}}, []Progress{AwaitingApproval, Blocked}},
 		{"nothing is left to approve", "r0 r1", []Gate{{}, {NeedsApproval: true}}, []Progress{Done, Done}},

@@ -196,7 +196,9 @@ func release(s *State, in Inputs) (recheck time.Time) {
 	}
 	waves, done := map[string]WaveState{}, true
 	for i, p := range decision.Partitions {
-		waves[names[i]] = WaveState{Phase: wavePhases[p.Progress], Approved: s.Waves[names[i]].Approved, ReadySince: p.ReadySince}
+		waves[names[i]] = WaveState{
+			Phase: wavePhases[p.Progress], Approved: s.Waves[names[i]].Approved, ReadySince: p.ReadySince,
+		}
 		if done = done && p.Progress == rollout.Done; p.Progress == rollout.Soaking {
 			recheck = earlier(recheck, p.ReadySince.Add(plan.Gates[i].Soak))
 		}
@@ -218,7 +220,8 @@ func planOf(s *State, in Inputs, members []Member) rollout.Plan {
 	plan := rollout.Plan{Strategy: strategy, WhollyReady: true, Now: in.Now}
 	names := WaveNames(&in.Rotation.Spec)
 	for i, wave := range in.Rotation.Spec.Waves {
-		strategy.Partitions = append(strategy.Partitions, fleet.Partition{Name: names[i], MaxUnavailable: wave.MaxUnavailable})
+		partition := fleet.Partition{Name: names[i], MaxUnavailable: wave.MaxUnavailable}
+		strategy.Partitions = append(strategy.Partitions, partition)
 		state := s.Waves[names[i]]
 		gate := rollout.Gate{Hold: in.Holds[i], NeedsApproval: wave.Approval && !state.Approved, ReadySince: state.ReadySince}
 		// A wave soaks once, and again only for a cluster that has moved into it.

@@ -74,8 +74,9 @@ func (w *world) report(name string) {
 		progress.Failure = "Deployment app has failed"
 	}
 	bd.Status = fleet.BundleDeploymentStatus{
-		AppliedDeploymentID: "id", Ready: progress.ReadyVersion != "", Conditions: []fleet.Condition{{Type: fleet.ConditionReady}},
-		Copies: []fleet.HeldCopy{{Kind: "Secret", Name: "db", CopyProgress: progress}},
+		AppliedDeploymentID: "id", Ready: progress.ReadyVersion != "",
+		Conditions: []fleet.Condition{{Type: fleet.ConditionReady}},
+		Copies:     []fleet.HeldCopy{{Kind: "Secret", Name: "db", CopyProgress: progress}},
 	}
 }
 

@@ -117,5 +117,6 @@ func ReadContent(secret *corev1.Secret, key []byte, version string) (c Content, 
 // SourceOfSecret returns the source that one of a Rotation's Secrets is for.
 func SourceOfSecret(secret *corev1.Secret) (_ desired.CopySource, found bool) {
 	kind, name, found := strings.Cut(secret.Annotations[annotationSource], "/")
-	return desired.CopySource{Kind: kind, Namespace: secret.Namespace, Name: name}, found && desired.IsRotationSecret(secret)
+	source := desired.CopySource{Kind: kind, Namespace: secret.Namespace, Name: name}
+	return source, found && desired.IsRotationSecret(secret)
 }

@@ -14,12 +14,15 @@ func TestContentSurvivesItsSecret(t *testing.T) {
 	key := []byte("key")
 	for _, source := range []desired.Object{
 		&corev1.Secret{Type: corev1.SecretTypeTLS, Immutable: new(true), Data: map[string][]byte{"a": {0xff}}},
-		&corev1.ConfigMap{Immutable: new(false), Data: map[string]string{"a": "1"}, BinaryData: map[string][]byte{"b": {'2'}}},
+		&corev1.ConfigMap{
+			Immutable: new(false), Data: map[string]string{"a": "1"}, BinaryData: map[string][]byte{"b": {'2'}},
+		},
 	} {
 		content := ContentOf(source)
 		version := content.Version(key)
 		secret := ContentSecret("ns", drover.RotationSource{}, version, content)
-		if read, intact := ReadContent(secret, key, version); !intact || !equality.Semantic.DeepEqual(read.In(source), source) {
+		read, intact := ReadContent(secret, key, version)
+		if !intact || !equality.Semantic.DeepEqual(read.In(source), source) {
 			t.Errorf("%v comes back as %v", source, read.In(source))
 		}
 		if version == content.Version([]byte("another")) {

@@ -61,7 +61,9 @@ func StatusFor(s *State, in Inputs, source metav1.Object) *drover.RotationStatus
 	default:
 		ready.Reason = cmp.Or(ready.Reason, string(next.Phase))
 	}
-	accepted := fleet.Condition{Type: fleet.ConditionAccepted, Status: corev1.ConditionTrue, ObservedGeneration: r.Generation}
+	accepted := fleet.Condition{
+		Type: fleet.ConditionAccepted, Status: corev1.ConditionTrue, ObservedGeneration: r.Generation,
+	}
 	if in.Refusal != nil {
 		accepted.Status, accepted.Reason, accepted.Message = corev1.ConditionFalse, fleet.ReasonError, ready.Message
 	}
@@ -178,7 +180,8 @@ func wavePhase(s *State, name string) drover.Phase {
 	return drover.Halted
 }
 
-// phaseOf sets next.Wave, and returns the phase with the message of Ready. The reason is empty unless there is an error.
+// phaseOf sets next.Wave, and returns the phase with the message of Ready.
+// The reason is empty unless there is an error.
 func phaseOf(next *drover.RotationStatus, s *State, in Inputs) (phase drover.Phase, message, reason string) {
 	r := in.Rotation
 	retry := fmt.Sprintf("change the %s, or set the annotation %s to a new value to try this content again",
