@@ -30,7 +30,8 @@ func encryptedFiles(w *framework.Workspace, key framework.AgeKey, password strin
 		"chart/values.yaml":  w.Encrypt(key, "a.yaml", "byDefault: sops-default4"),
 		"chart/secrets.yaml": w.Encrypt(key, "a.yaml", "given: sops-given5"),
 		"chart/templates/a.yaml": "{apiVersion: v1, kind: ConfigMap, metadata: {name: values}, data: {" +
-			"open: {{ .Values.open }}, given: {{ .Values.given | b64enc }}, byDefault: {{ .Values.byDefault | upper }} } }",
+			"open: {{ .Values.open }}, given: {{ .Values.given | b64enc }}, " +
+			"byDefault: {{ .Values.byDefault | upper }} } }",
 	}
 }
 
@@ -55,7 +56,8 @@ func TestSOPSFilesAreDecrypted(t *testing.T) {
 		w.Secret("age", "first.agekey", key.Identity)
 		given := base64.StdEncoding.EncodeToString([]byte("sops-given5"))
 		running := framework.AllOf(
-			one.Data("Secret", "login", "password", "sops-first0"), one.Data("ConfigMap", "settings", "v", "sops-setting1"),
+			one.Data("Secret", "login", "password", "sops-first0"),
+			one.Data("ConfigMap", "settings", "v", "sops-setting1"),
 			one.Data("ConfigMap", "generated", "TOKEN", "sops-token2", "key.pem", "sops-pem3"),
 			one.Data("ConfigMap", "values", "open", "visible", "given", given, "byDefault", "SOPS-DEFAULT4"),
 			one.Deployed("apps-raw", 1), one.Deployed("apps-generator", 1), one.Deployed("apps-chart", 1))
@@ -69,7 +71,8 @@ func TestSOPSFilesAreDecrypted(t *testing.T) {
 		w.Secret("age", "first.agekey", key.Identity, "next.agekey", strings.ReplaceAll(next.Identity, "\n", "\r\n"))
 		w.Eventually(w.Synced("apps", commit))
 
-		git.Push(framework.GitFiles{"raw/login.yaml": strings.Replace(files["raw/login.yaml"], "name: login", "name: other", 1)})
+		edited := strings.Replace(files["raw/login.yaml"], "name: login", "name: other", 1)
+		git.Push(framework.GitFiles{"raw/login.yaml": edited})
 		w.Eventually(w.NotReady("GitRepo", "apps", "raw/login.yaml", "MAC"))
 		w.Consistently(running, one.Absent("Secret", "other"))
 
@@ -84,7 +87,12 @@ func TestSOPSFilesAreDecrypted(t *testing.T) {
 				"{apiVersion: v1, kind: ConfigMap, metadata: {name: refused, labels: {a: 'sops-label6!'}}}"),
 		})
 		w.Eventually(one.Data("Secret", "login", "password", "sops-second0"), one.Deployed("apps-raw", 2),
-			w.NotReady("Bundle", "apps-chart", "templates/b.yaml"), w.NotReady("Bundle", "apps-refused", "metadata.labels"))
+			w.NotReady("Bundle", "apps-chart", "templates/b.yaml"),
+			w.NotReady("Bundle", "apps-refused", "metadata.labels"))
+		mustHideDecrypted(t, "the server's log", strings.Join(w.Log(), "\n"))
+		if one.Agent != nil {
+			mustHideDecrypted(t, "the agent's log", one.Agent.Log())
+		}
 		for where, text := range publicTexts(w, one) {
 			if !strings.Contains(strings.ToLower(where), "configmap") {
 				mustHideDecrypted(t, where, text)
@@ -148,7 +156,8 @@ func TestDecryptionSecretStaysOnTheServer(t *testing.T) {
 	one, git := w.Cluster("one"), w.Git()
 	w.Secret("age", "a.agekey", framework.NewAgeKey(t).Identity)
 	w.DecryptingGitRepo("apps", "age", "")
-	w.Eventually(w.Synced("apps", git.Push(framework.GitFiles{"fleet.yaml": inNS, "a.yaml": framework.GitConfigMap("a", "1")})))
+	commit := git.Push(framework.GitFiles{"fleet.yaml": inNS, "a.yaml": framework.GitConfigMap("a", "1")})
+	w.Eventually(w.Synced("apps", commit))
 
 	w.HelmOp("copy", "downstreamResources: [{kind: Secret, name: age}]")
 	w.HelmOp("login", "helmSecretName: age")

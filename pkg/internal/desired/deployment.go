@@ -43,7 +43,7 @@ type Files struct {
 	Digest string
 	// NewFormat says that an agent of Drover's first release would render them wrongly.
 	NewFormat bool
-	// Decrypted says that SOPS had encrypted some of the files or values, which older agents would not hide in messages.
+	// Decrypted says that SOPS had encrypted some of the files or values, which older agents would not hide.
 	Decrypted bool
 	// SecretData is the data of the Secret beside each deployment, if some files have Secret data.
 	SecretData map[string][]byte

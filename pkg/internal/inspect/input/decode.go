@@ -37,7 +37,8 @@ func decode(file string, tree any, node *yaml.Node) Document {
 	d.Encrypted = values.IsSOPS(d.JSON)
 	if kind, known := d.kind(); known && d.Encrypted {
 		d.Findings = append(d.Findings, d.At("", "this %s is left out, since it is encrypted with SOPS, "+
-			"and only a Bundle's files are decrypted: give its folder as PATH, or pipe \"sops decrypt\" to -f -", d.Kind))
+			"and only a Bundle's files are decrypted: "+
+			"give its folder as PATH, or pipe \"sops decrypt\" to -f -", d.Kind))
 	} else if known && kind.Kind == "ImageScan" {
 		d.Object = &live.ImageScan{}
 		_ = kubejson.Unmarshal(d.JSON, d.Object)

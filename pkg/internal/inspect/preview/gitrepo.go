@@ -39,7 +39,8 @@ func (p *Previewer) readGitRepo(repo *fleet.GitRepo) (desired.GitRepoInputs, bun
 	if err != nil {
 		return in, options, RefusedError{err}
 	}
-	// The keys in the GitRepo's Secret stay on the server. Without that Secret it decrypts nothing, so neither does this.
+	// The keys in the GitRepo's Secret stay on the server.
+	// Without that Secret it decrypts nothing, so neither does this.
 	if desired.DecryptionSecretOf(repo) != "" {
 		options.Keys = cmp.Or(sops.KeysFromEnvironment(), sops.Refusing(sops.ErrNoKeyFile))
 	}
