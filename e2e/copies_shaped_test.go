@@ -104,16 +104,17 @@ func TestShapedCopiesWaitForAnAgentThatReadsThem(t *testing.T) {
 	w.HelmOp("named", `downstreamResources: [{kind: Secret, name: "db-${ .ClusterName }"}]`)
 	w.Eventually(w.NotReady("HelmOp", "shaped", "agent to report"))
 	inbox := w.In(framework.Get[fleet.Cluster](w, "edge").Status.Namespace)
-	released := func(name string, want bool) framework.Check {
+	released := func(name string) framework.Check {
 		return framework.Matches(inbox, name, func(bd *fleet.BundleDeployment) error {
-			return framework.Expect(bd.Spec.DeploymentID != "" == want, "%s has the ID %q", name, bd.Spec.DeploymentID)
+			return framework.Expect(bd.Spec.DeploymentID != "", "%s has no revision", name)
 		})
 	}
 
 	w.Patch(framework.FleetCluster, "edge", "status: {agent: {version: earlier, format: 1}}", "status")
-	w.Eventually(w.NotReady("HelmOp", "shaped", "edge", "upgrade the agent"), released("named", true), released("shaped", false))
+	w.Eventually(w.NotReady("HelmOp", "shaped", "edge", "upgrade the agent"), released("named"))
+	w.Now(inbox.Absent("BundleDeployment", "shaped"))
 	w.Patch(framework.FleetCluster, "edge", "status: {agent: {format: 2}}", "status")
-	w.Eventually(released("shaped", true))
+	w.Eventually(released("shaped"))
 }
 
 func TestShapedCopyLeavesTheSourceInItsPlaceAlone(t *testing.T) {
