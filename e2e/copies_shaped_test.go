@@ -77,7 +77,8 @@ func TestShapedCopiesFollowEditsAndClashByName(t *testing.T) {
 
 		w.HelmOp("sharer", entry("name: db, as: db, keys: [values, values]"))
 		w.HelmOp("a-rival", entry("name: next, as: db"))
-		w.Eventually(w.Ready("HelmOp", "sharer"), w.NotReady("HelmOp", "a-rival", "$NS/db (keys values)", "clashes with $NS/next"))
+		w.Eventually(w.Ready("HelmOp", "sharer"),
+			w.NotReady("HelmOp", "a-rival", "$NS/db (keys values)", "clashes with $NS/next"))
 		untouched := one.Untouched("Secret", "db")
 		w.HelmOp("web", entry("name: next, as: db")+readsIt)
 		w.Eventually(w.NotReady("HelmOp", "web", "clashes with $NS/next"))
@@ -123,7 +124,8 @@ func TestShapedCopyLeavesTheSourceInItsPlaceAlone(t *testing.T) {
 	w.Secret("db", "user", "first", "root", "root-1")
 	w.Secret("next", "user", "next")
 	source := w.Untouched("Secret", "db")
-	w.HelmOp("web", "downstreamResources: [{kind: Secret, name: db, keys: [user]}, {kind: Secret, name: db, as: user, keys: [user]}]")
+	w.HelmOp("web", "downstreamResources: [{kind: Secret, name: db, keys: [user]}, "+
+		"{kind: Secret, name: db, as: user, keys: [user]}]")
 	w.Eventually(w.Ready("HelmOp", "web"), w.Data("Secret", "user", "user", "first"))
 	w.HelmOp("web", "downstreamResources: [{kind: Secret, name: next, as: db}]")
 	w.Eventually(w.NotReady("HelmOp", "web", "$NS/db", "not created by Drover"))

@@ -50,7 +50,8 @@ func SourceOfCopy(obj Object) CopySource {
 	if name == "" {
 		return CopySource{}
 	}
-	return CopySource{Kind: kindOf(obj), Namespace: namespace, Name: name, Keys: obj.GetAnnotations()[annotationCopyKeys]}
+	keys := obj.GetAnnotations()[annotationCopyKeys]
+	return CopySource{Kind: kindOf(obj), Namespace: namespace, Name: name, Keys: keys}
 }
 
 // Annotations returns those by which a copy names its source.
@@ -88,7 +89,8 @@ func (s CopySource) Whole() CopySource {
 func (s CopySource) Covers(other CopySource) bool {
 	keys := s.KeyList()
 	lacks := func(key string) bool { return !slices.Contains(keys, key) }
-	return s.Whole() == other.Whole() && (s.Keys == "" || other.Keys != "" && !slices.ContainsFunc(other.KeyList(), lacks))
+	return s.Whole() == other.Whole() &&
+		(s.Keys == "" || other.Keys != "" && !slices.ContainsFunc(other.KeyList(), lacks))
 }
 
 // StagedName returns the name of the staged copy.
@@ -136,7 +138,8 @@ func (s CopySource) Select(whole Object) (Object, error) {
 		selected.Data, selected.BinaryData = only(keys, selected.Data), only(keys, selected.BinaryData)
 	}
 	found := KeysOf(selected)
-	if missing := slices.DeleteFunc(keys, func(key string) bool { return slices.Contains(found, key) }); len(missing) > 0 {
+	missing := slices.DeleteFunc(keys, func(key string) bool { return slices.Contains(found, key) })
+	if len(missing) > 0 {
 		return nil, fault.Waiting("%w", MissingKeysError{Source: s, Missing: missing})
 	}
 	return selected, nil

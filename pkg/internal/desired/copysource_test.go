@@ -53,7 +53,8 @@ func TestASecretKeepsItsTypeOnlyWithTheKeysThatItRequires(t *testing.T) {
 			secretType: required, corev1.SecretTypeOpaque: append([]string{"ca.crt"}, required[1:]...),
 		} {
 			got, err := loginWith(keys...).Select(whole)
-			if err != nil || got.(*corev1.Secret).Type != want || !slices.Equal(KeysOf(got), keys) || got.GetUID() != "uid" {
+			if err != nil || got.(*corev1.Secret).Type != want ||
+				!slices.Equal(KeysOf(got), keys) || got.GetUID() != "uid" {
 				t.Errorf("%v of a %s: got %+v, %v", keys, secretType, got, err)
 			}
 		}
@@ -64,7 +65,9 @@ func TestASecretKeepsItsTypeOnlyWithTheKeysThatItRequires(t *testing.T) {
 }
 
 func TestKeysOfAConfigMapMayBeBinary(t *testing.T) {
-	whole := &corev1.ConfigMap{Data: map[string]string{"a": "", "b": "2"}, BinaryData: map[string][]byte{"c": {0}, "d": {1}}}
+	whole := &corev1.ConfigMap{
+		Data: map[string]string{"a": "", "b": "2"}, BinaryData: map[string][]byte{"c": {0}, "d": {1}},
+	}
 	got, err := CopySource{Keys: "a,c"}.Select(whole)
 	if err != nil || !slices.Equal(KeysOf(got), []string{"a", "c"}) || len(got.(*corev1.ConfigMap).BinaryData) != 1 {
 		t.Errorf("got %+v, %v", got, err)
@@ -100,7 +103,8 @@ func TestSourcesToStage(t *testing.T) {
 		if c.keepsHeld {
 			want[c.held] = false
 		}
-		got := SourcesToStage([]*fleet.BundleDeployment{bd}, func(source CopySource) bool { return source != c.unstaged })
+		isStaged := func(source CopySource) bool { return source != c.unstaged }
+		got := SourcesToStage([]*fleet.BundleDeployment{bd}, isStaged)
 		if !maps.Equal(got, want) {
 			t.Errorf("%s: got %v, want %v", name, got, want)
 		}
@@ -113,9 +117,11 @@ func TestOnlyShapedCopiesChangeTheFormatOfTheID(t *testing.T) {
 		"s-1:v2:a90927e17bcc29532dfee1d9e9be3ec0:v1-files::": {Kind: "Secret", Name: "db", As: "login"},
 		"s-1:v2:23bb32794b68416d66be53876990d9cd:v1-files::": {Kind: "Secret", Name: "db", Keys: []string{"a"}},
 	} {
-		r, err := NewRevision("", fleet.BundleDeploymentOptions{DownstreamResources: []fleet.DownstreamResource{entry}}, nil)
+		options := fleet.BundleDeploymentOptions{DownstreamResources: []fleet.DownstreamResource{entry}}
+		r, err := NewRevision("", options, nil)
 		id := r.With(RevisionFiles{Content: "s-1", Selected: true}).ID
-		if err = errors.Join(err, CheckDeploymentFormat(&fleet.BundleDeploymentSpec{DeploymentID: id})); err != nil || id != want {
+		err = errors.Join(err, CheckDeploymentFormat(&fleet.BundleDeploymentSpec{DeploymentID: id}))
+		if err != nil || id != want {
 			t.Errorf("%+v: got %s, %v", entry, id, err)
 		}
 	}

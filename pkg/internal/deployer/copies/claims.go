@@ -235,7 +235,9 @@ func (l *ledger) each(deployment string, visit func(namespace string, c *claim))
 // claimedBy returns what a deployment claims, delivered or not, by namespace.
 func (l *ledger) claimedBy(deployment string) map[string][]ID {
 	ids := map[string][]ID{}
-	l.each(deployment, func(namespace string, c *claim) { ids[namespace] = slices.SortedFunc(maps.Keys(c.copies), ID.compare) })
+	l.each(deployment, func(namespace string, c *claim) {
+		ids[namespace] = slices.SortedFunc(maps.Keys(c.copies), ID.compare)
+	})
 	return ids
 }
 

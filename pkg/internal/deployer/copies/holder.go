@@ -195,7 +195,9 @@ func (h Holder) InPlace() (copies []Copy) {
 			}
 		}
 	})
-	slices.SortFunc(copies, func(a, b Copy) int { return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), a.compare(b.ID)) })
+	slices.SortFunc(copies, func(a, b Copy) int {
+		return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), a.compare(b.ID))
+	})
 	return copies
 }
 

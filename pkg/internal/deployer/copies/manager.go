@@ -130,7 +130,8 @@ func (m *Manager) SyncAll() {
 func (m *Manager) StagedCopyChanged(name string) {
 	uses := func(_ string, c *claim) bool {
 		for _, claimed := range c.copies {
-			if claimed.wanted.StagedName() == name || claimed.delivered != claimed.wanted && claimed.delivered.StagedName() == name {
+			if claimed.wanted.StagedName() == name ||
+				claimed.delivered != claimed.wanted && claimed.delivered.StagedName() == name {
 				return true
 			}
 		}

@@ -57,7 +57,8 @@ func (d destination) mustKeep(present desired.CopySource) bool {
 	return d.live != nil && unaccounted || slices.ContainsFunc(keepersOf(d.live), isGone)
 }
 
-// canDeliver reports whether the wanted source is staged. One that is withdrawn is good only where it has been delivered.
+// canDeliver reports whether the wanted source is staged.
+// One that is withdrawn is good only where it has been delivered.
 func canDeliver(inbox Inbox, c claimedCopy) bool {
 	staged := stagedCopy(inbox, c.wanted)
 	return staged != nil && (!desired.IsWithdrawnCopy(staged) || c.delivered == c.wanted)

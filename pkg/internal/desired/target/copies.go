@@ -27,7 +27,8 @@ func CheckCopy(entry fleet.DownstreamResource) error {
 	}
 	for _, key := range entry.Keys {
 		if len(validation.IsConfigMapKey(key)) > 0 {
-			return fmt.Errorf("keys has %.300q, which is not a key: use letters, digits, dashes, dots and underscores", key)
+			return fmt.Errorf("keys has %.300q, which is not a key: "+
+				"use letters, digits, dashes, dots and underscores", key)
 		}
 	}
 	return values.CheckText("name", entry.Name)
@@ -44,8 +45,9 @@ func resolveCopies(entries []fleet.DownstreamResource, c *fleet.Cluster) error {
 		entries[i] = entry
 		for _, other := range entries[:i] {
 			if copyKey(other) == copyKey(entry) && !sameSource(other, entry) {
-				return fmt.Errorf("downstreamResources: two entries clash over the copy %s %q, with different sources or keys: "+
-					"give one of them another name with as", entry.Kind, entry.CopyName())
+				return fmt.Errorf("downstreamResources: two entries clash over the copy %s %q, "+
+					"with different sources or keys: give one of them another name with as",
+					entry.Kind, entry.CopyName())
 			}
 		}
 	}

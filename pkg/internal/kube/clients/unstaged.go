@@ -54,8 +54,8 @@ func (u *Unstaged) Of(bd *fleet.BundleDeployment) error {
 func problemsOf(bd *fleet.BundleDeployment, failures map[desired.CopySource]string) (problems []string) {
 	for source, failure := range failures {
 		if slices.ContainsFunc(desired.CopyUses(bd), func(use desired.CopyUse) bool { return use.Source == source }) {
-			problems = append(problems,
-				fmt.Sprintf("%s %s cannot be staged on the management cluster, which is retried: %s", source.Kind, source, failure))
+			problems = append(problems, fmt.Sprintf(
+				"%s %s cannot be staged on the management cluster, which is retried: %s", source.Kind, source, failure))
 		}
 	}
 	slices.Sort(problems)
