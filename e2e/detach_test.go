@@ -49,6 +49,14 @@ func TestWaysOut(t *testing.T) {
 		one.SameUID("Secret", "login", one.UID("Secret", "login")), one.SameUID("Secret", "other", one.UID("Secret", "other")), deletedNothing(one.Proxy),
 	}
 
+	for _, name := range []string{"login", "other"} {
+		w.Apply("{apiVersion: drover.io/v1alpha1, kind: Rotation, metadata: {name: " + name + "}, spec: {source: {kind: Secret, name: " + name + "}, " +
+			"waves: [{name: all, clusterSelector: {}, approval: true}]}}")
+		w.Eventually(w.Ready("Rotation", name))
+	}
+	w.Secret("other", "password", "unapproved")
+	w.Eventually(w.Field("Rotation", "other", ".status.phase", "AwaitingApproval"))
+
 	// This server holds no Lease.
 	if result := w.Drover("detach").Run(); result.Code == 0 || !strings.Contains(result.Stderr, "still") {
 		t.Fatalf("detach did not refuse: %+v", result)
@@ -57,6 +65,7 @@ func TestWaysOut(t *testing.T) {
 	w.StopServer()
 	w.Delete("HelmOp", "ownerless")
 	detachAndCheck(w, one)
+	detachRotations(w)
 
 	// Nothing waits for Drover any more, and a Drover that returns does not make up for it.
 	deleted := map[string]string{"HelmOp": "gone", "Bundle": "gone", "BundleDeployment": one.ClusterNS + "/gone", "HelmChart": "dropped"}
@@ -66,7 +75,10 @@ func TestWaysOut(t *testing.T) {
 	}
 	w.StartServer()
 	w.Eventually(append(served, w.Condition("Cluster.fleet.cattle.io", "one", "Leftovers", corev1.ConditionTrue, "gone"), w.Finalizers("HelmChart", "addon", chartFinalizer))...)
+	w.Eventually(w.Ready("Rotation", "login"), func() error { return framework.Expect(keptByRotations(w) > 0, "the Rotation keeps nothing") })
 	w.Consistently(running...)
+	w.Delete("Rotation", "login")
+	w.Eventually(func() error { return framework.Expect(keptByRotations(w) == 0, "the Rotation's Secrets are left") })
 
 	w.Patch("HelmOp", "web", "metadata: {finalizers: [drover.io/cleanup]}")
 	loseAndRestore(w, one)
@@ -79,6 +91,27 @@ func TestWaysOut(t *testing.T) {
 	w.Delete("HelmOp", "web")
 	w.Delete("HelmChart", "addon")
 	w.Eventually(one.NoRelease("web"), one.Absent("Secret", "login"), apps.NoRelease("addon"), w.Absent("HelmOp", "web"))
+}
+
+func keptByRotations(w *framework.Workspace) (count int) {
+	for _, secret := range framework.List[corev1.Secret](w) {
+		if secret.Labels["drover.io/set"] == "rotation" {
+			count++
+		}
+	}
+	return count
+}
+
+// detachRotations checks that a detached, unfinished Rotation keeps its Secrets for as long as it exists, and no other does.
+func detachRotations(w *framework.Workspace) {
+	w.T.Helper()
+	w.Drover("detach").Run().MustSay(w.T, "/login: Fleet does not serve it", "/other at once. That content is not Complete")
+	w.Now(func() error { return framework.Expect(keptByRotations(w) > 0, "the way back is deleted") })
+	w.Delete("Rotation", "other")
+	result := w.Drover("detach").Run()
+	result.MustSay(w.T, "delete what Rotation other kept")
+	result.MustNotSay(w.T, "delete what Rotation login kept")
+	w.Now(func() error { return framework.Expect(keptByRotations(w) == 0, "a Rotation's Secrets are left") })
 }
 
 func detachAndCheck(w *framework.Workspace, one *framework.Cluster) {

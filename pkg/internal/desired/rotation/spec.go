@@ -17,6 +17,7 @@ import (
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	"github.com/drover-io/drover/pkg/internal/desired/rollout"
 	"github.com/drover-io/drover/pkg/internal/desired/target"
+	"github.com/drover-io/drover/pkg/internal/desired/values"
 )
 
 // SetPurpose is the value of the label drover.io/set on a Rotation's Secrets.
@@ -27,7 +28,7 @@ func Validate(spec *drover.RotationSpec) error {
 	var errs []error
 	check := func(field string, err error) {
 		if err != nil {
-			errs = append(errs, fmt.Errorf("spec.%s: %w", field, err))
+			errs = append(errs, &values.InputError{Name: "spec." + field, Err: err})
 		}
 	}
 	if kind := spec.Source.Kind; kind != "Secret" && kind != "ConfigMap" {

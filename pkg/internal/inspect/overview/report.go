@@ -172,7 +172,7 @@ func (item Item) tree() console.Node {
 		root.Add(root.Colour, "%s", item.Message)
 	}
 	if item.Rotation != nil {
-		root.Children = append(root.Children, item.Rotation.tree(item.Ref)...)
+		root.Children = append(root.Children, item.Rotation.tree()...)
 	}
 	for i, group := range item.Groups {
 		parent := &root

@@ -101,15 +101,13 @@ func rotationItem(r *drover.Rotation, behind string) Item {
 
 func hasFailed(phase drover.Phase) bool { return phase == drover.Halted || phase == drover.RolledBack }
 
-func (r *Rotation) tree(ref live.Ref) []console.Node {
+func (r *Rotation) tree() []console.Node {
 	var root console.Node
 	root.Add(console.Plain, "%s: %s on the new content, %d on the old",
 		r.Source, console.Count(r.UpdatedClusters, "cluster"), r.OutdatedClusters)
 	for _, wave := range r.Waves {
 		text := fmt.Sprintf("wave %s: %s, %d/%d", wave.Name, wave.Phase, wave.UpdatedClusters, wave.Clusters)
 		switch {
-		case wave.Phase == drover.AwaitingApproval:
-			text += fmt.Sprintf("; start it with: drover approve -n %s rotation/%s", ref.Namespace, ref.Name)
 		case wave.SoakUntil != nil && wave.Phase == drover.Soaking:
 			text += ", until " + wave.SoakUntil.UTC().Format(time.RFC3339)
 		case wave.Approved && wave.Phase == drover.Pending:
@@ -126,7 +124,7 @@ func (r *Rotation) tree(ref live.Ref) []console.Node {
 		clusters[waiting.Message] = append(clusters[waiting.Message], waiting.Cluster)
 	}
 	for _, message := range messages {
-		names := console.Clusters(clusters[message], ref.Namespace, len(r.WaitingFor))
+		names := console.Clusters(clusters[message], r.Source.Namespace, len(r.WaitingFor))
 		root.Add(colourOf(false, hasFailed(r.Phase)), "held up by %s: %s", names, message)
 	}
 	return root.Children

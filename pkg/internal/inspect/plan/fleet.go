@@ -8,6 +8,7 @@ import (
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	"github.com/drover-io/drover/pkg/internal/base/fault"
+	"github.com/drover-io/drover/pkg/internal/deployer/restart"
 	"github.com/drover-io/drover/pkg/internal/desired/rollout"
 	"github.com/drover-io/drover/pkg/internal/desired/target"
 	"github.com/drover-io/drover/pkg/internal/inspect/live"
@@ -89,6 +90,9 @@ func (m *planner) pairDeployments(s *subject) {
 	}
 	if after.bundle != nil {
 		s.noteBrake(after.bundle, len(deployments))
+		if _, err := restart.Enabled(after.bundle.Annotations); err != nil && len(s.pairs) > 0 {
+			s.notes = append(s.notes, fmt.Sprintf("it is deployed and never Ready, since %v", err))
+		}
 		if len(s.pairs) == 0 && !s.indirect {
 			s.notes = append(s.notes, "no cluster matches its targets")
 		}

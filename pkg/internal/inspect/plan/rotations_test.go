@@ -90,7 +90,7 @@ func TestWavesAndRestarts(t *testing.T) {
 		"another source":   {annotations: annotated, changed: bundleCopying(t, "web", "next", annotated), say: []string{"change Secret app/login", restart}},
 		"turning it on":    {changed: bundleCopying(t, "web", "db", annotated), say: []string{"No changes."}},
 		"a clash":          {changed: bundleCopying(t, "jobs", "next", nil), say: []string{"clashes with the copy of ws/db (keys password) that web lists"}},
-		"a bad annotation": {changed: bundleCopying(t, "web", "db", map[string]string{fleet.AnnotationRestartOnChange: "yes"}), say: []string{"fail on"}},
+		"a bad annotation": {changed: bundleCopying(t, "web", "db", map[string]string{fleet.AnnotationRestartOnChange: "yes"}), say: []string{"never Ready"}},
 		"a Rotation": {stored: rotationOf("db", drover.Complete), say: []string{
 			"the new content of Secret ws/db rolls out in 2 waves", "wave canary on 1 cluster: two; soaks for 1m\n    ~ " + restart,
 			"in wave canary of Rotation db",

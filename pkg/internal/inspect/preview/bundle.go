@@ -13,7 +13,6 @@ import (
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	"github.com/drover-io/drover/pkg/internal/base/fault"
 	"github.com/drover-io/drover/pkg/internal/base/naming"
-	"github.com/drover-io/drover/pkg/internal/deployer/restart"
 	"github.com/drover-io/drover/pkg/internal/desired"
 	"github.com/drover-io/drover/pkg/internal/desired/chartref"
 	"github.com/drover-io/drover/pkg/internal/desired/rotation"
@@ -159,9 +158,6 @@ func (b *Bundle) releaseFor(d Decision, files *desired.Files, unknown []string) 
 			selected, err := b.selector.Select(b.Bundle, bundledir.SelectionOf(d.Options))
 			return selected.Resources(), err
 		}
-	}
-	if _, err := restart.Enabled(b.Annotations); err != nil {
-		return nil, err
 	}
 	r, err := b.p.releaseOf(bd, in)
 	if err != nil {

@@ -32,7 +32,7 @@ type deploymentInputs struct {
 func (p *Previewer) releaseOf(bd *fleet.BundleDeployment, in deploymentInputs) (*Release, error) {
 	options, bundleNamespace := bd.Spec.Options, bd.Labels[fleet.LabelBundleNamespace]
 	r := &Release{DeleteNamespace: options.DeleteNamespace && !options.KeepResources}
-	// A bad value is reported for what is declared, and must not keep what runs from being compared.
+	// With a bad value the release is deployed all the same, and restarts nothing.
 	restarts, _ := restart.Enabled(bd.Annotations)
 	for _, c := range listedCopies(bd) {
 		if c.annotated = restarts; !slices.ContainsFunc(r.Copies, func(have Copy) bool { return have.Ref == c.Ref }) {
