@@ -88,7 +88,7 @@ func applySpecInputs(w *framework.Workspace, random *rand.Rand) *sandbox.Reposit
 	private := w.NewRepository(sandbox.Access{Username: "reader", Password: "chart-password", TLS: true},
 		sandbox.App("app", "1.0.0"), sandbox.App("app", "1.1.0"))
 	w.Set("PRIVATE", private.URL)
-	w.Set("ENCODED_CA", base64.StdEncoding.EncodeToString([]byte(private.CA().PEM)))
+	w.Set("ENCODED_CA", base64.StdEncoding.EncodeToString(private.CA().PEM))
 	w.Set("CA", strconv.Quote(string(private.CA().PEM)))
 	w.Set("OTHER_CA", strconv.Quote(string(w.NewRepository(sandbox.Access{TLS: true}).CA().PEM)))
 	w.Set("DEFAULT_ACCOUNT", []string{"", w.NS}[random.IntN(2)])

@@ -113,7 +113,7 @@ func restoreBesideTheOriginal(t *testing.T, original *framework.Installation) {
 }
 
 // After a restore, the server's caches can hold objects that the API server has lost.
-func TestNothingIsCreatedForAnOwnerThatOnlyACacheHas(t *testing.T) {
+func TestNothingIsRecordedForWhatOnlyACacheHas(t *testing.T) {
 	w := framework.NewWorkspace(t)
 	one := w.Cluster("one")
 	lose := func(object string) (restore func()) {
@@ -131,6 +131,16 @@ func TestNothingIsCreatedForAnOwnerThatOnlyACacheHas(t *testing.T) {
 	w.Eventually(w.Reports("HelmOp", "web", "confirming that Bundle $NS/web exists"), w.Exists("Bundle", "apps"))
 	w.Now(w.In(one.ClusterNS).Absent("BundleDeployment", "web"))
 
+	restoreDeployments := w.Server.API.Inject(sandbox.Fault{
+		Method: http.MethodGet, Path: "/namespaces/" + one.ClusterNS + "/bundledeployments", Status: http.StatusInternalServerError,
+	})
 	restoreBundle()
-	w.Eventually(w.Ready("HelmOp", "web"), one.Deployed("web", 1))
+	known := func(name string) framework.Check {
+		return w.Field(framework.FleetCluster, "one", ".status.knownBundles."+w.NS+"/web", name)
+	}
+	w.Eventually(w.Ready("HelmOp", "web"), one.Deployed("web", 1), w.Field(framework.FleetCluster, "one", ".status.readyHelmOps", "1"))
+	w.Now(known(""))
+
+	restoreDeployments()
+	w.Eventually(known("web"))
 }

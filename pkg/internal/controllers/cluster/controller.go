@@ -2,11 +2,13 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/tools/cache"
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
@@ -42,6 +44,7 @@ type reconciler struct {
 	deployers   *deployers
 	stager      *stager
 	uninstalled uninstalled
+	metadata    metadata.Interface
 }
 
 // Register adds the Cluster and Schedule controllers.
@@ -52,8 +55,13 @@ func Register(ctx context.Context, m *clients.Management, options Options) error
 		}
 		return []string{deployer.ScopeOf(cluster.Identity())}, nil
 	})
+	metadataClient, err := metadata.NewForConfig(m.Config)
+	if err != nil {
+		return err
+	}
 	r := &reconciler{
 		Management:  m,
+		metadata:    metadataClient,
 		namespaces:  newNamespaces(ctx, m, options),
 		stager:      newStager(ctx, m),
 		uninstalled: newUninstalled(),
@@ -116,12 +124,14 @@ func (r *reconciler) reconcile(ctx context.Context, cluster *fleet.Cluster, last
 	// These are read first, so that none of them is among the deployments.
 	seen.uninstalled = r.uninstalled.in(seen.namespace)
 	seen.deployments = r.Deployments.In(seen.namespace)
+	var confirmErr error
+	seen.unconfirmed, confirmErr = findUnconfirmed(ctx, r.metadata, cluster, seen)
 	next := statusFor(cluster, seen, time.Now())
 	r.uninstalled.forgetHandled(seen.uninstalled, cluster.Status.KnownBundles, next.KnownBundles)
 	if IsPushed(cluster) && answers(seen.contact) {
 		r.controller.AddAfter(keyOf(cluster), time.Until(next.Agent.LastSeen.Add(lastSeenEvery)))
 	}
-	return next, seen.namespaceErr
+	return next, cmp.Or(confirmErr, seen.namespaceErr)
 }
 
 // finalize deletes the cluster namespace of a Cluster that is being deleted. Its workloads stay as they are.

@@ -1,9 +1,16 @@
 package cluster
 
 import (
+	"context"
+	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/tools/cache"
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
@@ -23,9 +30,43 @@ func knownBundles(cluster *fleet.Cluster, seen observed) map[string]string {
 		delete(known, deployer.BundleKey(bd))
 	}
 	for _, bd := range seen.deployments {
-		known[deployer.BundleKey(bd)] = bd.Name
+		if !seen.unconfirmed.Has(bd.UID) {
+			known[deployer.BundleKey(bd)] = bd.Name
+		}
 	}
 	return known
+}
+
+// namesPerRequest keeps a label selector within what proxies accept in an address.
+const namesPerRequest = 50
+
+// findUnconfirmed returns the deployments that status.knownBundles lacks, and that the API server has not shown to exist.
+//
+// After a restore of etcd, the cache can still hold a deployment that is newer than the snapshot. With an entry,
+// it would pass for one that was removed, and its release would be uninstalled.
+func findUnconfirmed(ctx context.Context, client metadata.Interface, cluster *fleet.Cluster, seen observed) (
+	sets.Set[types.UID], error,
+) {
+	unconfirmed := sets.New[types.UID]()
+	var names []string
+	for _, bd := range seen.deployments {
+		if name := bd.Labels[fleet.LabelBundleName]; name != "" && cluster.Status.KnownBundles[deployer.BundleKey(bd)] == "" {
+			unconfirmed.Insert(bd.UID)
+			names = append(names, name)
+		}
+	}
+	deployments := client.Resource(fleet.GroupVersion.WithResource("bundledeployments")).Namespace(seen.namespace)
+	for names := range slices.Chunk(names, namesPerRequest) {
+		selector := fmt.Sprintf("%s in (%s)", fleet.LabelBundleName, strings.Join(names, ","))
+		list, err := deployments.List(ctx, metav1.ListOptions{LabelSelector: selector})
+		if err != nil {
+			return unconfirmed, fmt.Errorf("confirming the Cluster's new deployments: %w", err)
+		}
+		for _, live := range list.Items {
+			unconfirmed.Delete(live.UID)
+		}
+	}
+	return unconfirmed, nil
 }
 
 // uninstalled holds the deployments that have gone after their uninstall, until status.knownBundles has dropped them.

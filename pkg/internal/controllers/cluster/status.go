@@ -10,6 +10,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/utils/ptr"
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
@@ -36,6 +38,8 @@ type observed struct {
 	contact                  deployer.Contact
 	otherClusters            map[string]string
 	deployments, uninstalled []*fleet.BundleDeployment
+	// unconfirmed are the deployments that may exist in the cache alone.
+	unconfirmed sets.Set[types.UID]
 }
 
 // statusFor builds a Cluster's status.
