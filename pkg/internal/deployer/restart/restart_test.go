@@ -117,9 +117,10 @@ func TestRestartWaitsForFurtherChanges(t *testing.T) {
 	start := time.Now()
 	for _, step := range []struct {
 		digest   string
-		at, want time.Duration
+		at, want int
 	}{{"a", 0, 2}, {"a", 1, 1}, {"b", 1, 2}, {"b", 3, 0}, {"c", 9, 1}, {"d", 10, 0}} {
-		if got := r.delay(planWith(step.digest), start.Add(step.at*time.Second)); got != step.want*time.Second {
+		now := start.Add(time.Duration(step.at) * time.Second)
+		if got := r.delay(planWith(step.digest), now); got != time.Duration(step.want)*time.Second {
 			t.Errorf("%+v: waits for %s", step, got)
 		}
 	}

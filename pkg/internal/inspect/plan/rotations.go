@@ -183,7 +183,7 @@ func (m *planner) addWaves(r *Rotation, spec *drover.RotationSpec, kubeVersion s
 }
 
 func (r Rotation) print(out *console.Printer) {
-	out.Line(console.Bold, "%s", strings.TrimSuffix(r.Ref.String()+": "+r.Action, ": "))
+	out.Line(console.Bold, "%s", strings.TrimSuffix(r.String()+": "+r.Action, ": "))
 	if r.Error != "" {
 		out.Line(console.Red, "  error: %s", r.Error)
 	}
