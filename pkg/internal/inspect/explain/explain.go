@@ -196,7 +196,8 @@ func (e *explainer) cluster(bundle *preview.Bundle, cluster *fleet.Cluster, bd *
 			described := describeCopy(entry, bd, onCluster)
 			if described.CopyDetails = entry.Details(restarts); err != nil {
 				described.Restart = false
-				c.Unknown = append(c.Unknown, fmt.Sprintf("which workloads new content in %s restarts: %v", entry.Ref, err))
+				c.Unknown = append(c.Unknown,
+					fmt.Sprintf("which workloads new content in %s restarts: %v", entry.Ref, err))
 			}
 			c.Copies = append(c.Copies, described)
 		}
@@ -250,9 +251,10 @@ func describeCopy(entry preview.Copy, bd *fleet.BundleDeployment, onCluster []*f
 	if entry.Err != nil {
 		c.Problem = entry.Err.Error()
 	}
+	isThis := func(held preview.Copy) bool { return held.Ref == c.Ref }
 	for _, other := range onCluster {
 		switch {
-		case !slices.ContainsFunc(preview.DeliveredCopies(other), func(held preview.Copy) bool { return held.Ref == c.Ref }):
+		case !slices.ContainsFunc(preview.DeliveredCopies(other), isThis):
 		case bd != nil && other.Name == bd.Name:
 			// DeliveredCopies goes by the spec until a deployer has reported. Only one of Fleet's has applied by then.
 			c.Delivered = bd.Status.ObservedGeneration != 0 || bd.Status.AppliedDeploymentID != ""

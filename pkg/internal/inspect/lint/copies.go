@@ -53,10 +53,12 @@ func (c *checker) copies(prefix string, entries []fleet.DownstreamResource) {
 // misplacedRestart finds the annotation where other tools want it, such as on the Secret.
 func (c *checker) misplacedRestart(object metav1.Object) {
 	_, annotated := object.GetAnnotations()[fleet.AnnotationRestartOnChange]
-	if annotated && slices.Contains([]string{"Secret", "ConfigMap", "HelmChart", "HelmChartConfig", "Rotation"}, live.KindOf(object).Kind) {
+	ignoring := []string{"Secret", "ConfigMap", "HelmChart", "HelmChartConfig", "Rotation"}
+	if annotated && slices.Contains(ignoring, live.KindOf(object).Kind) {
 		c.aboutCopies(func() {
 			c.add("metadata.annotations", "the annotation %s has no effect here: "+
-				"put it on a HelmOp, GitRepo or Bundle, or set spec.restart in a Rotation", fleet.AnnotationRestartOnChange)
+				"put it on a HelmOp, GitRepo or Bundle, or set spec.restart in a Rotation",
+				fleet.AnnotationRestartOnChange)
 		})
 	}
 }
@@ -77,7 +79,8 @@ func (c *checker) rotation(spec *drover.RotationSpec) {
 			return other.ClusterMatcher != fleet.ClusterMatcher{} && covers(other.ClusterMatcher, wave.ClusterMatcher)
 		})
 		if c.matcher(path, wave.Name, wave.ClusterMatcher) && earlier >= 0 {
-			c.addWithPath(path, "%scan never match: waves[%d] %scomes first and takes every cluster that it would; move it up",
+			c.addWithPath(path,
+				"%scan never match: waves[%d] %scomes first and takes every cluster that it would; move it up",
 				named(wave.Name), earlier, named(spec.Waves[earlier].Name))
 		}
 	}
@@ -111,10 +114,12 @@ func rotationsAmong(documents []input.Document) (findings []input.Finding) {
 		case first[source] == nil:
 			first[source] = &documents[i]
 			if isUnlisted(r, documents) {
-				findings = append(findings, d.At("spec.source", "no release in these files lists %s in downstreamResources", source))
+				findings = append(findings, d.At("spec.source",
+					"no release in these files lists %s in downstreamResources", source))
 			}
 		case first[source].Object.GetName() != r.Name:
-			findings = append(findings, d.At("spec.source", "%s also has Rotation %s, at %s:%d, and a source can have only one",
+			findings = append(findings, d.At("spec.source",
+				"%s also has Rotation %s, at %s:%d, and a source can have only one",
 				source, first[source].Object.GetName(), first[source].File, first[source].Node.Line))
 		}
 	}

@@ -75,7 +75,8 @@ func (k Kind) New() metav1.Object { return reflect.New(k.Type).Interface().(meta
 
 // Served reports whether the kind belongs to one of the APIs that Drover serves.
 func (k Kind) Served() bool {
-	return slices.Contains([]string{fleet.GroupVersion.Group, helmv1.GroupVersion.Group, drover.GroupVersion.Group}, k.Group)
+	groups := []string{fleet.GroupVersion.Group, helmv1.GroupVersion.Group, drover.GroupVersion.Group}
+	return slices.Contains(groups, k.Group)
 }
 
 func Kinds() []Kind { return slices.Clone(allKinds) }

@@ -82,7 +82,9 @@ func copiesOf(r *preview.Release) []preview.Copy {
 }
 
 // copyChanges compares one cluster's copies. renewed are those that exist, and get other data.
-func copyChanges(current *preview.Previewer, p *pair, h holders) (changes []manifest.Change, renewed []preview.Copy, err error) {
+func copyChanges(
+	current *preview.Previewer, p *pair, h holders,
+) (changes []manifest.Change, renewed []preview.Copy, err error) {
 	var before, after []manifest.Object
 	keep := func(c preview.Copy, reason string) {
 		changes = append(changes, manifest.Change{Action: manifest.Keep, Ref: c.Ref, Reason: reason})
@@ -97,9 +99,12 @@ func copyChanges(current *preview.Previewer, p *pair, h holders) (changes []mani
 		if delivered {
 			was.From = h.before[at][0].source
 		}
-		others := slices.DeleteFunc(slices.Clone(h.after[at]), func(other holder) bool { return other.source == c.From })
+		others := slices.DeleteFunc(slices.Clone(h.after[at]), func(other holder) bool {
+			return other.source == c.From
+		})
 		if len(others) > 0 && (!delivered || was.From != c.From) {
-			if !slices.ContainsFunc(copiesOf(p.before), func(old preview.Copy) bool { return old.Ref == c.Ref && old.From == c.From }) {
+			same := func(old preview.Copy) bool { return old.Ref == c.Ref && old.From == c.From }
+			if !slices.ContainsFunc(copiesOf(p.before), same) {
 				keep(c, fmt.Sprintf("it clashes with the copy of %s that %s lists, so one release waits; "+
 					"give one of them another name with as", others[0].source, bundlesOf(others)))
 			}
@@ -171,7 +176,8 @@ func (c *comparer) addRenewals(o *Outcome, p *pair, renewed []preview.Copy) {
 		}
 		restarts, err := c.before.Restarts(p.after, entry, p.bd, c.kubeVersion)
 		if err != nil {
-			o.Unknown = append(slices.Clip(o.Unknown), fmt.Sprintf("which workloads restart for %s: %v", entry.Ref, err))
+			o.Unknown = append(slices.Clip(o.Unknown),
+				fmt.Sprintf("which workloads restart for %s: %v", entry.Ref, err))
 		}
 		o.Restarts = append(o.Restarts, restarts...)
 	}

@@ -98,7 +98,8 @@ func (m *planner) rotation(ref live.Ref, kubeVersion string) (Rotation, error) {
 	}
 	r.Action, r.Source = rotationAction(stored, wanted), live.SourceOf(cmp.Or(wanted, stored))
 	if r.Action != "" && stored != nil && rotation.Acting(all, stored.Spec.Source) == nil {
-		r.Notes = []string{fmt.Sprintf("without a Rotation, every cluster gets the content of %s at once", live.SourceOf(stored))}
+		r.Notes = []string{fmt.Sprintf("without a Rotation, every cluster gets the content of %s at once",
+			live.SourceOf(stored))}
 	}
 	if wanted == nil {
 		return r, nil
@@ -164,7 +165,8 @@ func (m *planner) addWaves(r *Rotation, spec *drover.RotationSpec, kubeVersion s
 		}
 		renews = true
 		restarts, err := m.Restarts(c.release, c.Copy, c.bd, kubeVersion)
-		if unknown := fmt.Sprintf("which workloads restart for %s: %v", c.Ref, err); err != nil && !slices.Contains(r.Unknown, unknown) {
+		unknown := fmt.Sprintf("which workloads restart for %s: %v", c.Ref, err)
+		if err != nil && !slices.Contains(r.Unknown, unknown) {
 			r.Unknown = append(r.Unknown, unknown)
 		}
 		wave.Restarts = append(wave.Restarts, restarts...)
@@ -192,7 +194,8 @@ func (r Rotation) print(out *console.Printer) {
 		if r.Starts {
 			content = "the new content of %s rolls out"
 		}
-		out.Line(console.Plain, "  "+content+" in %s; on failure: %s", r.Source, console.Count(len(r.Waves), "wave"), r.OnFailure)
+		out.Line(console.Plain, "  "+content+" in %s; on failure: %s",
+			r.Source, console.Count(len(r.Waves), "wave"), r.OnFailure)
 	}
 	printNotes(out, "  ", r.Notes, r.Unknown)
 	for _, wave := range r.Waves {

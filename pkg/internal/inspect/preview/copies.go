@@ -107,7 +107,8 @@ func (p *Previewer) ChangesContent(source live.Ref) bool {
 	if was == nil || now == nil {
 		return now != nil
 	}
-	return !equality.Semantic.DeepEqual(desired.SameContent(was.(desired.Object)), desired.SameContent(now.(desired.Object)))
+	before, after := desired.SameContent(was.(desired.Object)), desired.SameContent(now.(desired.Object))
+	return !equality.Semantic.DeepEqual(before, after)
 }
 
 // SourceRef names the Secret or ConfigMap on the management cluster.
@@ -117,7 +118,8 @@ func (c Copy) SourceRef() live.Ref {
 
 // Renews reports whether c has other data than was, which is what restarts a workload.
 func (c Copy) Renews(was Copy) bool {
-	return c.Source != nil && was.Source != nil && !equality.Semantic.DeepEqual(copies.Data(c.Source), copies.Data(was.Source))
+	return c.Source != nil && was.Source != nil &&
+		!equality.Semantic.DeepEqual(copies.Data(c.Source), copies.Data(was.Source))
 }
 
 // WaveName is empty for a copy without a Rotation.
@@ -160,7 +162,9 @@ func (p *Previewer) Restarts(r *Release, c Copy, bd *fleet.BundleDeployment, kub
 	if !known {
 		var rendering *Rendering
 		if rendering, found.err = r.Render(p.View.Context(), kubeVersion); found.err == nil {
-			found.objects = slices.DeleteFunc(rendering.Objects, func(o manifest.Object) bool { return !o.IsWorkload() })
+			found.objects = slices.DeleteFunc(rendering.Objects, func(o manifest.Object) bool {
+				return !o.IsWorkload()
+			})
 		}
 		p.workloads[key] = found
 	}

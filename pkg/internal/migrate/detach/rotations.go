@@ -19,9 +19,12 @@ import (
 // an unfinished Rotation stay: they are the only way back to the content that some clusters still need.
 func (p *plan) addRotations(ctx context.Context, c client) error {
 	var rotations []*drover.Rotation
-	err := each(ctx, c, live.KindFor[drover.Rotation](), "", func(r *drover.Rotation) { rotations = append(rotations, r) })
+	err := each(ctx, c, live.KindFor[drover.Rotation](), "", func(r *drover.Rotation) {
+		rotations = append(rotations, r)
+	})
 	if apierrors.IsForbidden(err) {
-		p.warnings = append(p.warnings, fmt.Sprintf("any Rotations, which Fleet does not serve, are left as they are: %v", err))
+		p.warnings = append(p.warnings,
+			fmt.Sprintf("any Rotations, which Fleet does not serve, are left as they are: %v", err))
 		return nil
 	}
 	if err != nil {
@@ -37,15 +40,16 @@ func (p *plan) addRotations(ctx context.Context, c client) error {
 		warning := fmt.Sprintf("%s: Fleet does not serve it, and gives every cluster the content of %s at once",
 			live.RefOf(r), live.SourceOf(r))
 		if !complete {
-			warning += ". That content is not Complete, so check it first. The Secrets with the earlier content stay, " +
-				"until you delete the Rotation and detach again"
+			warning += ". That content is not Complete, so check it first. " +
+				"The Secrets with the earlier content stay, until you delete the Rotation and detach again"
 		}
 		p.warnings = append(p.warnings, warning)
 	}
 	kind := live.KindFor[corev1.Secret]()
 	return each(ctx, c, kind, applyset.LabelSet+"="+rotation.SetPurpose, func(secret *metav1.PartialObjectMetadata) {
 		set, ours := applyset.SetOf(secret)
-		if ours && secret.DeletionTimestamp == nil && !unfinished[types.NamespacedName{Namespace: set.Namespace, Name: set.Name}] {
+		owner := types.NamespacedName{Namespace: set.Namespace, Name: set.Name}
+		if ours && secret.DeletionTimestamp == nil && !unfinished[owner] {
 			c.deleteSecret(secret, "delete what Rotation "+set.Name+" kept").addTo(&p.rest)
 		}
 	})

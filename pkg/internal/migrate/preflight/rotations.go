@@ -17,7 +17,9 @@ func checkRotations(f *findings, view *live.View, namespace string) {
 	for _, r := range rotations {
 		checkUnsupported(f, r)
 		source := live.SourceOf(r)
-		beside := slices.DeleteFunc(slices.Clone(rotations), func(other *drover.Rotation) bool { return other.Namespace != r.Namespace })
+		beside := slices.DeleteFunc(slices.Clone(rotations), func(other *drover.Rotation) bool {
+			return other.Namespace != r.Namespace
+		})
 		if acting := rotation.Acting(beside, r.Spec.Source); acting != nil && acting.Name != r.Name {
 			f.add(&f.Mistakes, r, "Rotation %s acts on %s already, and a source can have only one", acting.Name, source)
 		}
