@@ -53,10 +53,11 @@ func run(ctx context.Context, out io.Writer, keep bool) error {
 	d.secretPerTarget()
 	d.oneSecretTwoUses()
 	d.configDeleted()
+	d.badRotation()
 	if d.err != nil {
 		return d.err
 	}
-	d.printf("\nAll three scenarios came out right.\n")
+	d.printf("\nAll four scenarios came out right.\n")
 	if keep {
 		d.invite()
 		<-ctx.Done()

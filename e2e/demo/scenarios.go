@@ -6,6 +6,7 @@ const (
 	perTargetFile = "1-secret-per-target.yaml"
 	twoUsesFile   = "2-one-secret-two-uses.yaml"
 	configFile    = "3-config-deleted.yaml"
+	rotationFile  = "4-bad-rotation.yaml"
 )
 
 // changesFound is the exit status of a `drover diff` that has something to show.

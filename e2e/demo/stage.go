@@ -22,6 +22,7 @@ func (d *demo) start() error {
 
 	d.repository, err = sandbox.NewRepository(sandbox.Access{},
 		sandbox.App("democratic-csi", "0.15.1"),
+		sandbox.App("orders", "1.0.0").With("templates/deployment.yaml", ordersDeployment),
 		sandbox.App("traefik", "34.0.0").With("values.yaml", "logs: {general: {level: INFO}}"))
 	if err != nil {
 		return err
@@ -86,6 +87,7 @@ func (d *demo) example(name string) (string, error) {
 	return strings.NewReplacer(
 		"https://democratic-csi.github.io/charts/", d.repository.URL,
 		"https://traefik.github.io/charts", d.repository.URL,
+		"https://charts.example.com", d.repository.URL,
 		"registry.example.com", d.registry.Host,
 	).Replace(string(data)), err
 }

@@ -35,6 +35,12 @@ const StateAnnotation = "sandbox.drover.io/state"
 // Jobs, Pods, claims and load balancers of one name, present or future, without
 // editing them. An empty name stands for the whole namespace; an empty state ends the override.
 func (c *Cluster) SetWorkloads(namespace, name string, state State) {
+	c.SetWorkloadsFunc(namespace, name, func() State { return state })
+}
+
+// SetWorkloadsFunc is SetWorkloads with a State that is worked out whenever a workload changes.
+// It can stand in for a pod that reads something as it starts.
+func (c *Cluster) SetWorkloadsFunc(namespace, name string, state func() State) {
 	w := c.workloads
 	w.overrides.Store(cache.NewObjectName(namespace, name), state)
 	for _, kind := range w.kinds {
@@ -135,8 +141,10 @@ func (w *workloads) mark(ctx context.Context, item workload) error {
 
 func (w *workloads) stateOf(object metav1.Object) State {
 	for _, name := range []string{object.GetName(), ""} {
-		if state, ok := w.overrides.Load(cache.NewObjectName(object.GetNamespace(), name)); ok && state != State("") {
-			return state.(State)
+		if override, ok := w.overrides.Load(cache.NewObjectName(object.GetNamespace(), name)); ok {
+			if state := override.(func() State)(); state != "" {
+				return state
+			}
 		}
 	}
 	if state := object.GetAnnotations()[StateAnnotation]; state != "" {
