@@ -56,10 +56,15 @@ func TestSecretValuesStayInSecrets(t *testing.T) {
 		leakThroughCopies(w, one)
 		leakThroughValues(w, one)
 		leakThroughGit(w, one)
-		texts := commandOutputs(w)
+		leakThroughRotation(w, one)
+		key := leakThroughSOPS(w, one)
+		texts := commandOutputs(w, key)
 		leakThroughLogins(w)
 
 		forms := leakForms(leakMarker)
+		_, secretKey, _ := strings.Cut(key.Identity, "AGE-SECRET-KEY-1")
+		forms["the age key"] = secretKey[:16]
+		w.Now(noSecretHolds(w.In(one.ClusterNS), secretKey[:16]), noSecretHolds(one.Client, secretKey[:16]))
 		maps.Copy(texts, publicTexts(w, one))
 		texts["the server's log"] = w.Server.Log()
 		if one.Agent != nil {
@@ -147,12 +152,89 @@ func leakThroughGit(w *framework.Workspace, one *framework.Cluster) {
 	w.Eventually(w.Event("GitRepo", "private", "Warning"))
 }
 
+// leakThroughRotation has the marker as the old and the new content of a Rotation that is rolled back and then waits
+// for approval, and in a key that a shaped copy leaves out.
+func leakThroughRotation(w *framework.Workspace, one *framework.Cluster) {
+	rotation := func(approval bool) {
+		w.Apply(fmt.Sprintf(`{apiVersion: drover.io/v1alpha1, kind: Rotation, metadata: {name: rotated}, spec: {
+source: {kind: Secret, name: db-one}, waves: [{clusterName: one, approval: %t}], restart: true, onFailure: Rollback}}`, approval))
+	}
+	w.Secret("db-one", "password", "$MARKER", "root", "$MARKER-root")
+	w.HelmOp("rotated", `downstreamResources: [{kind: Secret, name: "db-${ .ClusterName }", as: db, keys: [password]}]
+helm: {values: `+framework.ValuesWith(w, "", `{apiVersion: apps/v1, kind: Deployment, metadata: {name: rotated}, spec: {
+selector: {matchLabels: {app: rotated}}, template: {metadata: {labels: {app: rotated}},
+spec: {containers: [{name: app, image: app, envFrom: [{secretRef: {name: db}}]}]}}}}`)+"}")
+	w.HelmOp("keyless", "downstreamResources: [{kind: Secret, name: db-one, as: keyless, keys: [absent]}]")
+	w.Eventually(w.Ready("HelmOp", "rotated"), w.NotReady("HelmOp", "keyless", "absent"))
+	w.Delete("HelmOp", "keyless")
+	rotation(false)
+	w.Eventually(w.Absent("HelmOp", "keyless"), w.Ready("Rotation", "rotated"))
+
+	one.API.SetWorkloadsFunc(w.NS, "rotated", func() sandbox.State {
+		if one.Data("Secret", "db", "password", "$MARKER")() != nil {
+			return sandbox.Failed
+		}
+		return sandbox.Ready
+	})
+	w.Secret("db-one", "password", "$MARKER-wrong", "root", "$MARKER-root")
+	w.Eventually(w.Field("Rotation", "rotated", ".status.phase", "RolledBack"), one.Data("Secret", "db", "password", "$MARKER"))
+	rotation(true)
+	w.Eventually(w.NotReady("Rotation", "rotated"))
+	w.Secret("db-one", "password", "$MARKER-next", "root", "$MARKER-root")
+	w.Eventually(w.Field("Rotation", "rotated", ".status.phase", "AwaitingApproval"))
+	rootKey := w.Expand("$MARKER-root")
+	w.Now(noSecretHolds(w.In(one.ClusterNS), rootKey), noSecretHolds(one.Client, rootKey))
+}
+
+// leakThroughSOPS has the marker encrypted in a manifest, a values file and a generator's input, in values that
+// a chart quotes as it fails, and in a file whose MAC is wrong. It returns the key.
+func leakThroughSOPS(w *framework.Workspace, one *framework.Cluster) framework.AgeKey {
+	key := framework.NewAgeKey(w.T)
+	w.Secret("age", "key.agekey", key.Identity)
+	secret := w.Encrypt(key, "secret.yaml", "apiVersion: v1\nkind: Secret\nmetadata: {name: sealed}\nstringData: {password: $MARKER}\n",
+		"--encrypted-regex=^stringData$")
+	const leaky = inNS + "helm: {repo: $REPO, chart: leaky, version: 1.0.0, valuesFiles: [values.yaml]}"
+	commit := w.Git().Push(framework.GitFiles{
+		"raw/fleet.yaml": inNS, "raw/secret.yaml": secret,
+		"values/fleet.yaml": leaky, "values/values.yaml": w.Encrypt(key, "values.yaml", "password: $MARKER\n"),
+
+		"generated/fleet.yaml": inNS, "generated/login.env": w.Encrypt(key, "login.env", "password=$MARKER\n"),
+		"generated/kustomization.yaml": "secretGenerator: [{name: unsealed, envs: [login.env], options: {disableNameSuffixHash: true}}]",
+
+		"fails/fleet.yaml": leaky, "fails/values.yaml": w.Encrypt(key, "values.yaml", "fail: $MARKER\n"),
+		"edited/fleet.yaml": inNS, "edited/secret.yaml": strings.Replace(secret, "name: sealed", "name: edited", 1),
+	})
+	w.DecryptingGitRepo("sealed", "age", "paths: [raw, values, generated]")
+	w.DecryptingGitRepo("quoted", "age", "paths: [fails]")
+	w.DecryptingGitRepo("edited", "age", "paths: [edited]")
+	w.Eventually(w.Synced("sealed", commit), w.Event("GitRepo", "quoted", "Warning"), w.Reports("GitRepo", "edited", "MAC"))
+	for _, name := range []string{"sealed", "unsealed", "sealed-values-own"} {
+		w.Now(one.Data("Secret", name, "password", "$MARKER"))
+	}
+	return key
+}
+
+// noSecretHolds checks the data of a namespace's Secrets, also what is packed there.
+func noSecretHolds(at framework.Client, text string) framework.Check {
+	return func() error {
+		for _, secret := range framework.List[corev1.Secret](at) {
+			for key, data := range secret.Data {
+				unpacked := withUnpacked(string(data) + "\n" + base64.StdEncoding.EncodeToString(data))
+				if strings.Contains(unpacked, text) {
+					return fmt.Errorf("%s holds %q under %s", at.Title("Secret", secret.Name), text, key)
+				}
+			}
+		}
+		return nil
+	}
+}
+
 // commandOutputs returns what each command that reads prints of the workspace, by command line.
-func commandOutputs(w *framework.Workspace) map[string]string {
+func commandOutputs(w *framework.Workspace, key framework.AgeKey) map[string]string {
 	outputs := map[string]string{}
 	run := func(stdin string, args ...string) {
 		command := w.Drover(append(args, "-n", w.NS)...)
-		command.Stdin = stdin
+		command.Stdin, command.Env = stdin, append(command.Env, key.Env())
 		result := command.Run()
 		if result.Stdout+result.Stderr == "" || strings.Contains(result.Stderr, "unknown ") {
 			w.T.Errorf("drover %q did not get to its work: %+v", args, result)
@@ -162,6 +244,9 @@ func commandOutputs(w *framework.Workspace) map[string]string {
 	run("", "status")
 	run("", "status", "-o", "json")
 	run("", "check")
+	run("", "status", "rotation/rotated")
+	run("", "status", "rotation/rotated", "-o", "json")
+	run(w.Expand("{apiVersion: v1, kind: Secret, metadata: {name: db-one}, stringData: {password: $MARKER-planned}}"), "diff", "-f", "-")
 	var everything []string
 	for _, object := range backUp(w.Client, "HelmOp", "GitRepo", "HelmChart") {
 		kind, name := object.GetKind(), object.GetName()
@@ -169,7 +254,7 @@ func commandOutputs(w *framework.Workspace) map[string]string {
 		field := map[string]string{"HelmOp": "defaultNamespace", "GitRepo": "targetNamespace", "HelmChart": "targetNamespace"}[kind]
 		framework.NoError(w.T, unstructured.SetNestedField(object.Object, w.NS+"-moved", "spec", field))
 		everything = append(everything, framework.ToJSON(object.Object))
-		if slices.Contains([]string{"works", "fails", "unparsed", "shop"}, name) {
+		if slices.Contains([]string{"works", "fails", "unparsed", "shop", "rotated", "sealed", "quoted"}, name) {
 			run("", "status", kind+"/"+name)
 			run("", "explain", kind+"/"+name, "-o", "json")
 			run(framework.ToJSON(object.Object), "render", "-f", "-", "--cluster", "one")
@@ -224,7 +309,7 @@ func publicTexts(w *framework.Workspace, one *framework.Cluster) map[string]stri
 			}
 		}
 	}
-	collect(w.Client, "HelmOp", "GitRepo", "Bundle", "Cluster", "HelmChart", "Event", "Secret", "ConfigMap")
+	collect(w.Client, "HelmOp", "GitRepo", "Bundle", "Cluster", "HelmChart", "Rotation", "Event", "Secret", "ConfigMap")
 	for _, bd := range framework.List[fleet.BundleDeployment](w.In(one.ClusterNS)) {
 		if name := bd.Labels[fleet.LabelContent]; name != "" {
 			texts["Content "+name] = withUnpacked(framework.ToJSON(framework.Get[fleet.Content](w, name)))
@@ -237,7 +322,7 @@ func publicTexts(w *framework.Workspace, one *framework.Cluster) map[string]stri
 		}
 	}
 	collect(w.In(one.ClusterNS), "BundleDeployment", "Event", "Secret", "ConfigMap")
-	collect(one.Client, "Event", "Secret", "ConfigMap")
+	collect(one.Client, "Event", "Secret", "ConfigMap", "Deployment")
 	return texts
 }
 
@@ -278,7 +363,9 @@ func TestDigestsOfSecretsCannotBeReproduced(t *testing.T) {
 		w.Secret("settings", "values.yaml", "password: "+password, "username", "u", "password", password)
 		w.HelmOp("web", copying("settings")+"helmSecretName: settings\nhelm: {chart: leaky, valuesFrom: [{secretKeyRef: {name: settings}}]}")
 		w.HelmChart("web", "{chart: leaky, valuesSecrets: [{name: settings, keys: [values.yaml]}]}")
-		w.Eventually(w.Ready("HelmOp", "web"), w.Ready("HelmChart", "web"), one.Data("Secret", "web-own", "password", password))
+		w.Apply(`{apiVersion: drover.io/v1alpha1, kind: Rotation, metadata: {name: web},
+spec: {source: {kind: Secret, name: settings}, restart: true}}`)
+		w.Eventually(w.Ready("HelmOp", "web"), w.Ready("HelmChart", "web"), w.Ready("Rotation", "web"), one.Data("Secret", "web-own", "password", password))
 		digests := map[string]string{}
 		for where, text := range publicTexts(w, one) {
 			// Whoever reads a Secret's metadata can read its data.
@@ -288,11 +375,11 @@ func TestDigestsOfSecretsCannotBeReproduced(t *testing.T) {
 				}
 			}
 		}
-		for _, kind := range []string{"HelmOp", "HelmChart"} {
+		for _, kind := range []string{"HelmOp", "HelmChart", "Rotation"} {
 			w.Delete(kind, "web")
 		}
 		w.Delete("Secret", "settings")
-		w.Eventually(w.Absent("HelmOp", "web"), w.Absent("HelmChart", "web"), nothingLeft(w, one))
+		w.Eventually(w.Absent("HelmOp", "web"), w.Absent("HelmChart", "web"), nothingLeft(w, one), noSecretHolds(w.Client, password))
 		return digests
 	}
 

@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -14,7 +15,9 @@ var (
 	modelEnvs       = []string{"dev", "prod"}
 	modelNamespaces = []string{"$NS-a", "$NS-b"}
 	// A Secret and a ConfigMap share a name, to catch a key that leaves out the kind.
-	modelSources = []string{"Secret/red", "Secret/green", "Secret/blue", "ConfigMap/red", "ConfigMap/grey"}
+	modelWhole   = []string{"Secret/red", "Secret/green", "Secret/blue", "ConfigMap/red", "ConfigMap/grey"}
+	modelSources = append(slices.Clone(modelWhole), "Secret/own-one", "Secret/own-two")
+	modelCopies  = slices.Concat(modelWhole, slices.Sorted(maps.Keys(modelShaped)))
 	modelTargets = []string{"clusterSelector: {}", "clusterName: one", "clusterGroup: group", "clusterSelector: {matchLabels: {env: dev}}"}
 )
 
@@ -34,8 +37,11 @@ func (m *model) edit() {
 		func() { m.writeSource(source, false) },
 		func() { m.writeSource(source, true) },
 		func() { m.deleteSource(source) },
-		func() { m.editOp(slot, func(op *modelOp) { op.entries = m.someSources() }) },
-		func() { m.editOp(slot, func(op *modelOp) { op.targetEntries = m.someSources() }) },
+		func() { m.writeSource(pickOne(m, modelRotated), false) },
+		func() { m.writeSource(pickOne(m, modelRotated), false) },
+		func() { m.editRotation(pickOne(m, modelRotated)) },
+		func() { m.editOp(slot, func(op *modelOp) { op.entries = m.someCopies() }) },
+		func() { m.editOp(slot, func(op *modelOp) { op.targetEntries = m.someCopies() }) },
 		func() { m.editOp(slot, func(op *modelOp) { op.entries = append(op.entries, modelTaken) }) },
 		func() { m.editOp(slot, func(op *modelOp) { op.target = pickOne(m, modelTargets) }) },
 		func() { m.editOp(slot, func(op *modelOp) { op.namespace = pickOne(m, modelNamespaces) }) },
@@ -47,7 +53,9 @@ func (m *model) edit() {
 		m.regroup,
 		m.editChart,
 		m.editConfig,
-		func() { m.tamper(s, source) },
+		m.commitPassword,
+		m.breakDecryption,
+		func() { m.tamper(s, pickOne(m, modelCopies)) },
 		func() { m.disturb(s) },
 		func() { m.disturb(s) },
 		m.pause,
@@ -60,8 +68,8 @@ func (m *model) next() int {
 	return m.counter
 }
 
-func (m *model) someSources() []string {
-	return slices.DeleteFunc(slices.Clone(modelSources), func(string) bool { return m.random.IntN(3) > 0 })
+func (m *model) someCopies() []string {
+	return slices.DeleteFunc(slices.Clone(modelCopies), func(string) bool { return m.random.IntN(3) > 0 })
 }
 
 // writeSource gives a source new content and, if reshaped, a new type and mutability.
@@ -104,7 +112,7 @@ func (m *model) editOp(slot int, change func(*modelOp)) {
 	op := m.ops[slot]
 	if op == nil {
 		// A new name each time, since the last HelmOp in this slot may still be deleting.
-		op = &modelOp{name: fmt.Sprint("op", m.next()), target: pickOne(m, modelTargets), namespace: pickOne(m, modelNamespaces), entries: m.someSources()}
+		op = &modelOp{name: fmt.Sprint("op", m.next()), target: pickOne(m, modelTargets), namespace: pickOne(m, modelNamespaces), entries: m.someCopies()}
 		m.ops[slot] = op
 	}
 	change(op)
@@ -114,8 +122,8 @@ func (m *model) editOp(slot int, change func(*modelOp)) {
 	}
 	m.note("apply HelmOp %+v", *op)
 	m.touched[op.name] = true
-	m.w.HelmOp(op.name, fmt.Sprintf("%sdefaultNamespace: %s\npaused: %t\nhelm: {values: {value: %d%s}}\ntargets: [{%s, %s}]",
-		copying(op.entries...), op.namespace, op.paused, op.value, objects, op.target, strings.TrimSpace(copying(op.targetEntries...))))
+	m.w.HelmOp(op.name, fmt.Sprintf("%s\ndefaultNamespace: %s\npaused: %t\nhelm: {values: {value: %d%s}}\ntargets: [{%s, %s}]",
+		entriesYAML(op.entries), op.namespace, op.paused, op.value, objects, op.target, entriesYAML(op.targetEntries)))
 }
 
 func (m *model) deleteOp(slot int) {
@@ -210,6 +218,7 @@ func (m *model) mend() {
 			})
 		}
 	}
+	m.mendDecryption()
 	m.reconnect()
 }
 

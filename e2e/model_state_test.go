@@ -21,15 +21,17 @@ type model struct {
 	clusters []*framework.Cluster
 	random   *rand.Rand
 
-	sources                   map[string]modelObject // by "Kind/name"
+	sources                   map[string]modelObject   // by "Kind/name"
+	rotations                 map[string]modelRotation // by their source
 	ops                       [3]*modelOp
 	envs                      map[*framework.Cluster]string
 	group                     string
 	chartValues, configValues string
+	git                       modelGitRepo
 
 	counter int
 	story   []string
-	// touched holds the sources, HelmOps and Clusters that this burst gave a reason to change.
+	// touched holds the sources, copies, Rotations, HelmOps and Clusters that this burst gave a reason to change.
 	touched map[string]bool
 	foreign []framework.Check
 }
@@ -49,6 +51,7 @@ type modelOp struct {
 
 func newModel(w *framework.Workspace, random *rand.Rand) *model {
 	m := &model{w: w, random: random, sources: map[string]modelObject{}, envs: map[*framework.Cluster]string{}, touched: map[string]bool{}}
+	m.rotations = map[string]modelRotation{}
 	m.clusters = []*framework.Cluster{w.Cluster("one"), w.Cluster("two")}
 	w.Secret("taken", "key", "ours")
 	for _, s := range m.clusters {
@@ -63,10 +66,12 @@ func newModel(w *framework.Workspace, random *rand.Rand) *model {
 	}
 	m.regroup()
 	m.editChart()
+	m.startGitRepo()
 	m.mend()
 	for slot := range m.ops {
 		m.editOp(slot, func(*modelOp) {})
 	}
+	m.writeRotation("Secret/red", modelRotation{approval: true})
 	m.converge(nil)
 	return m
 }
@@ -79,12 +84,12 @@ func (m *model) opsOn(s *framework.Cluster) []*modelOp {
 	})
 }
 
-func (op *modelOp) sources() []string { return slices.Concat(op.entries, op.targetEntries) }
+func (op *modelOp) copies() []string { return slices.Concat(op.entries, op.targetEntries) }
 
 // converge waits until what exists is what the model says, and then checks what was to stay as it was.
 func (m *model) converge(stable func() []framework.Check) {
 	m.w.T.Helper()
-	checks := []framework.Check{m.chartAsDeclared, m.opsAsDeclared}
+	checks := []framework.Check{m.approveAll, m.oldContentIsPruned, m.chartAsDeclared, m.opsAsDeclared, m.gitRepoAsDeclared}
 	for _, s := range m.clusters {
 		checks = append(checks, func() error { return m.stagedAsDeclared(s) })
 		for _, namespace := range modelNamespaces {
@@ -108,13 +113,16 @@ func (m *model) stableChecks() func() []framework.Check {
 	}
 	var candidates []candidate
 	for _, s := range m.clusters {
+		sealed := s.In(modelSOPSNamespace)
+		candidates = append(candidates, candidate{nil, sealed.Survives("Secret", "sealed")},
+			candidate{[]string{modelSOPSRelease}, sealed.Deployed(modelSOPSRelease, sealed.Revision(modelSOPSRelease))})
 		for _, op := range m.opsOn(s) {
 			at, reasons := s.In(op.namespace), []string{op.name, s.Name, "group"}
 			candidates = append(candidates,
 				candidate{reasons, at.Deployed(op.name, at.Revision(op.name))}, candidate{reasons, at.Untouched("ConfigMap", op.name)})
-			for _, key := range op.sources() {
+			for _, key := range op.copies() {
 				kind, name, _ := strings.Cut(key, "/")
-				candidates = append(candidates, candidate{append(slices.Clone(reasons), key), at.SameUID(kind, name, at.UID(kind, name))})
+				candidates = append(candidates, candidate{append(slices.Clone(reasons), key, entryOf(key).sourceOn(s)), at.SameUID(kind, name, at.UID(kind, name))})
 			}
 		}
 	}
@@ -145,8 +153,8 @@ func (m *model) deliveredAsDeclared(s *framework.Cluster, namespace string) erro
 		}
 		want["release/"+op.name] = modelObject{}
 		want["ConfigMap/"+op.name] = modelObject{Data: map[string]string{"version": "1.0.0", "values": fmt.Sprintf(`{"value":%d}`, op.value)}}
-		for _, key := range op.sources() {
-			want[key] = m.sources[key]
+		for _, key := range op.copies() {
+			want[key] = entryOf(key).copyOf(m.sources[entryOf(key).sourceOn(s)])
 		}
 	}
 	for _, secret := range framework.List[corev1.Secret](at) {
@@ -168,14 +176,15 @@ func (m *model) deliveredAsDeclared(s *framework.Cluster, namespace string) erro
 	return modelDiff(at.NS+" on "+s.Name, want, got)
 }
 
-// stagedAsDeclared counts the cluster namespace: a deployment and its values for each HelmOp, and one object for each source.
+// stagedAsDeclared counts the cluster namespace: a deployment and its values for each HelmOp, a deployment and its
+// decrypted files for the GitRepo, and one object for each source and set of keys.
 func (m *model) stagedAsDeclared(s *framework.Cluster) error {
 	at := m.w.In(s.ClusterNS)
-	want, got, sources := map[string]bool{}, map[string]bool{}, map[string]bool{}
+	want, got, sources := map[string]bool{modelSOPSRelease: true}, map[string]bool{}, map[string]bool{}
 	for _, op := range m.opsOn(s) {
 		want[op.name] = true
-		for _, key := range op.sources() {
-			sources[key] = true
+		for _, key := range op.copies() {
+			sources[fmt.Sprint(entryOf(key).sourceOn(s), entryOf(key).Keys)] = true
 		}
 	}
 	for _, deployment := range framework.List[fleet.BundleDeployment](at) {
@@ -193,7 +202,7 @@ func (m *model) stagedAsDeclared(s *framework.Cluster) error {
 }
 
 func (m *model) opsAsDeclared() error {
-	want, got := map[string]bool{}, map[string]bool{}
+	want, got := map[string]bool{"Bundle/" + modelSOPSRelease: true}, map[string]bool{}
 	for _, op := range m.ops {
 		if op != nil {
 			if err := m.w.Ready("HelmOp", op.name)(); err != nil {

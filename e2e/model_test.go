@@ -31,17 +31,21 @@ func TestModel(t *testing.T) {
 				m.reconnect()
 			}()
 			for steps := 0; steps < *modelSteps; {
-				stable := m.stableChecks()
+				stable, held := m.stableChecks(), m.heldChecks()
 				for burst := 1 + m.random.IntN(6); burst > 0; burst-- {
 					m.edit()
 					steps++
 				}
 				m.mend()
+				m.w.Eventually(held()...)
 				m.converge(stable)
 			}
 
 			for slot := range m.ops {
 				m.deleteOp(slot)
+			}
+			for _, source := range modelRotated {
+				m.deleteRotation(source)
 			}
 			m.converge(nil)
 		})
