@@ -28,6 +28,7 @@ func TestNode(t *testing.T) {
 			t.Run("failing pods", n.namesFailingPods)
 			t.Run("agent", n.agentJoins)
 		}},
+		{"rotates a password", n.rotatesAPassword},
 		{"upgrades", n.upgrades},
 		{"loses its leader", n.losesItsLeader},
 		{"is left", n.isLeft},

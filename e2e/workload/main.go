@@ -3,7 +3,9 @@ package main
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
+	"net/http"
 	"os"
 	"os/signal"
 	"syscall"
@@ -13,6 +15,7 @@ import (
 const usage = `Usage:
   workload               run until SIGTERM
   workload follow FILE   the same, and print the file whenever it has changed
+  workload login URL     log in with $PASSWORD and then listen on port 8080, or exit with 3 if that is refused
   workload say TEXT      print the text and succeed
   workload fail TEXT     print the text and exit with 3`
 
@@ -24,6 +27,13 @@ func main() {
 		<-stop
 	case len(args) == 2 && args[0] == "follow":
 		follow(args[1], stop)
+	case len(args) == 2 && args[0] == "login":
+		if err := login(args[1], os.Getenv("PASSWORD")); err != nil {
+			fmt.Println(err)
+			os.Exit(3)
+		}
+		go func() { fmt.Println(http.ListenAndServe(":8080", nil)) }()
+		<-stop
 	case len(args) == 2 && args[0] == "say":
 		fmt.Println(args[1])
 	case len(args) == 2 && args[0] == "fail":
@@ -33,6 +43,22 @@ func main() {
 		fmt.Fprintln(os.Stderr, usage)
 		os.Exit(2)
 	}
+}
+
+func login(url, password string) error {
+	request, err := http.NewRequest(http.MethodGet, url, nil)
+	if err != nil {
+		return err
+	}
+	request.SetBasicAuth("workload", password)
+	response, err := http.DefaultClient.Do(request)
+	if err != nil {
+		return err
+	}
+	if response.StatusCode != http.StatusOK {
+		err = fmt.Errorf("the login was refused: %s", response.Status)
+	}
+	return errors.Join(err, response.Body.Close())
 }
 
 func follow(path string, stop <-chan os.Signal) {
