@@ -120,6 +120,16 @@ func guideClone(t *testing.T, examplesPort string) string {
 	return dir
 }
 
+// provideSOPS adds the real sops to the shell, and a stand-in for age-keygen that has one key.
+func (s *guideShell) provideSOPS() {
+	s.t.Helper()
+	path, err := sandbox.SOPS.Find(s.t.Context(), os.Stderr)
+	framework.NoError(s.t, err)
+	framework.NoError(s.t, os.Symlink(path, filepath.Join(s.dir, "bin", "sops")))
+	key := framework.NewAgeKey(s.t)
+	s.run(fmt.Sprintf(`age-keygen() { if [[ $1 == -o ]]; then cp %q "$2"; else echo %s; fi; }`, key.File, key.Recipient))
+}
+
 // follow runs the "sh" blocks under these headings of a page in docs. Each line of a "text" block must
 // appear in the output of the block before it.
 func (s *guideShell) follow(page string, headings ...string) {

@@ -35,8 +35,25 @@ func TestGuidesInOrder(t *testing.T) {
 	shell.follow("guides/git.md", "Lay out the repository", "Deploy it", "Commit a change")
 	shell.expect(replicas(prod, "shop/web", "4"), prod.Exists("Secret", "shop/payment-key"), dev.In("shop").Deployed("web", 1))
 
+	shell.provideSOPS()
+	shell.follow("guides/git.md", "Commit an encrypted Secret")
+	shell.expect(prod.Data("Secret", "shop/mail", "password", "example"))
+
 	shell.follow("guides/secrets.md", "Copy a Secret", "Rotate it")
 	shell.expect(dev.Data("Secret", "db", "PASSWORD", "second"), dev.Deployed("web", 2))
+	password := func(at framework.Client, want string) framework.Check {
+		return at.Data("Secret", "db", "PASSWORD", want)
+	}
+	shell.follow("guides/secrets.md", "Rotate it in waves", "Change a password, wait, and revoke the old one")
+	shell.expect(password(dev, "third"), password(prod, "third"))
+	notRestarted := prod.Untouched("Deployment", "web")
+	shell.follow("guides/secrets.md", "Require an approval")
+	shell.expect(password(dev, "fourth"), password(prod, "third"), notRestarted)
+	shell.follow("guides/secrets.md", "Approve it")
+	shell.expect(password(prod, "fourth"), prod.Deployed("web", 2),
+		func() error { return framework.Expect(notRestarted() != nil, "production was not restarted") })
+	shell.follow("guides/secrets.md", "Give each cluster its own Secret")
+	shell.expect(dev.Data("Secret", "api", "token", "for-dev"), prod.Data("Secret", "api", "token", "for-prod"))
 	shell.follow("guides/secrets.md", "Give one cluster secret values", "Remove a copy")
 	shell.expect(dev.Absent("Secret", "db"), dev.Absent("Secret", "prod-values"),
 		prod.Field("Deployment", "web", ".spec.template.spec.containers[0].env[0].value", "confidential"))
