@@ -65,7 +65,10 @@ func (m *model) heldChecks() func() []framework.Check {
 			for _, key := range op.copies() {
 				entry := entryOf(key)
 				source := entry.sourceOn(two)
-				reasons := []string{op.name, two.Name, "group", rotationName(source)}
+				reasons := []string{op.name, rotationName(source)}
+				if op.target != modelTargets[0] {
+					reasons = append(reasons, two.Name, "group")
+				}
 				if !rotations[source].approval || slices.ContainsFunc(reasons, func(r string) bool { return m.touched[r] }) {
 					continue
 				}

@@ -96,7 +96,8 @@ func (m *model) converge(stable func() []framework.Check) {
 			checks = append(checks, func() error { return m.deliveredAsDeclared(s, namespace) })
 		}
 	}
-	m.w.Eventually(checks...)
+	// Eventually would repeat only a check that fails, and approvals must go on meanwhile.
+	m.w.Eventually(framework.AllOf(checks...))
 	m.w.Now(m.foreign...)
 	if stable != nil {
 		m.w.Now(stable()...)
