@@ -15,7 +15,7 @@ func (w *Workspace) describe() string {
 	defer cancel()
 	var out strings.Builder
 	fmt.Fprintf(&out, "workspace %s\n", w.NS)
-	for _, kind := range []string{"HelmOp", "GitRepo", "HelmChart", "Bundle", "Cluster.fleet.cattle.io"} {
+	for _, kind := range []string{"HelmOp", "GitRepo", "HelmChart", "Bundle", "Rotation", "Cluster.fleet.cattle.io"} {
 		w.describeKind(ctx, &out, kind, w.NS, "")
 	}
 	w.describeKind(ctx, &out, "BundleDeployment", "", "fleet.cattle.io/bundle-namespace="+w.NS)
