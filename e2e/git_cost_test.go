@@ -40,6 +40,9 @@ func TestGitLargeFileCostsNoMemory(t *testing.T) {
 	if runtime.GOOS != "linux" {
 		t.Skip("it reads the server's peak memory from /proc")
 	}
+	if os.Getenv("GORACE") != "" {
+		t.Skip("the race detector multiplies the server's memory")
+	}
 	t.Parallel()
 	w := framework.NewInstallation(t, framework.NewCluster(t)).Workspace(t)
 	w.Cluster("one")

@@ -3,6 +3,7 @@ package clients
 import (
 	"context"
 	"reflect"
+	"sync/atomic"
 
 	"github.com/rancher/lasso/pkg/controller"
 	"github.com/rancher/wrangler/v3/pkg/generic"
@@ -57,6 +58,22 @@ func DropManagedFields(obj any) (any, error) {
 
 // Settable describes the kind to applyset.New.
 func (k *Kind[T, TList]) Settable() applyset.Kind { return k.settable }
+
+// OnChange runs handler for each change until ctx ends.
+//
+// The handler stays registered and does nothing from then on, because lasso
+// removes a handler by editing a list that its workers read without a lock.
+func (k *Kind[T, TList]) OnChange(ctx context.Context, name string, handler generic.ObjectHandler[T]) {
+	var active atomic.Pointer[generic.ObjectHandler[T]]
+	active.Store(&handler)
+	context.AfterFunc(ctx, func() { active.Store(nil) })
+	k.Controller.OnChange(context.WithoutCancel(ctx), name, func(key string, obj T) (T, error) {
+		if handler := active.Load(); handler != nil {
+			return (*handler)(key, obj)
+		}
+		return obj, nil
+	})
+}
 
 // Enqueue runs the kind's handlers for one object at once. Lasso's own Enqueue counts as a failure, and backs off.
 func (k *Kind[T, TList]) Enqueue(namespace, name string) { k.EnqueueAfter(namespace, name, 0) }
