@@ -42,7 +42,9 @@ func TestManualLeadsFromFleetAndBack(t *testing.T) {
 		w.StartServer()
 		w.Eventually(w.Finalizers("HelmOp", "web", `["drover.io/cleanup"]`), w.Condition("HelmOp", "web", fleet.ConditionAccepted, "True"))
 		follow(steps[len(steps)-1])
-		w.Now(running, replicas("0"), w.Ready("HelmOp", "web"))
+		// On the second move, the status that the first one left can pass for Ready before the deployment is claimed.
+		w.Eventually(w.Ready("HelmOp", "web"))
+		w.Now(running, replicas("0"))
 	}
 	// Fleet still runs, which is a finding.
 	follow("(", steps[0], ") || [[ $? == 1 ]]\n")
