@@ -22,6 +22,8 @@ type View struct {
 	// Client is nil for a View of files alone.
 	Client *Client
 	reads  *sync.Map
+	// cache is nil unless the View is one of a Cache.
+	cache *Cache
 	// overlay holds the objects that differ from the cluster's; nil is a deletion.
 	overlay map[Ref]metav1.Object
 }
@@ -68,6 +70,9 @@ func (v *View) Object(kind Kind, namespace, name string) (metav1.Object, error) 
 	if object, overlaid := v.overlay[Ref{Kind: kind.Kind, Namespace: namespace, Name: name}]; overlaid {
 		return object, nil
 	}
+	if s := v.cache.storeFor(kind, namespace); s != nil {
+		return s.object(namespace, name)
+	}
 	data, err := v.raw(kind, namespace, name)
 	if data == nil {
 		return nil, err
@@ -91,6 +96,9 @@ func (v *View) Objects(q Query) ([]metav1.Object, error) {
 		return nil, nil
 	}
 	stored, err := once(v, q, func() (objects []metav1.Object, err error) {
+		if s := v.cache.storeFor(q.Kind, q.Namespace); s != nil && q.Fields == "" {
+			return s.objects(q.Namespace, selector)
+		}
 		if v.Client == nil {
 			return nil, nil
 		}
