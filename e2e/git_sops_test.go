@@ -20,8 +20,8 @@ func encryptedFiles(w *framework.Workspace, key framework.AgeKey, password strin
 		"raw/settings.yaml": w.Encrypt(key, "a.yaml", framework.GitConfigMap("settings", "sops-setting1")),
 
 		"generator/fleet.yaml": inNS,
-		"generator/kustomization.yaml": "generatorOptions: {disableNameSuffixHash: true}\n" +
-			"configMapGenerator: [{name: generated, envs: [a.env], files: [key.pem]}]",
+		"generator/kustomization.yaml": "secretGenerator: [{name: hashed, envs: [a.env]}]\nconfigMapGenerator: " +
+			"[{name: generated, envs: [a.env], files: [key.pem], options: {disableNameSuffixHash: true}}]",
 		"generator/a.env":   w.Encrypt(key, "a.env", "TOKEN=sops-token2\n"),
 		"generator/key.pem": w.Encrypt(key, "key.pem", "sops-pem3"),
 
@@ -35,7 +35,7 @@ func encryptedFiles(w *framework.Workspace, key framework.AgeKey, password strin
 	}
 }
 
-var decryptedText = regexp.MustCompile(`(?i)sops-[a-z]+\d|c29wcy[01]|AGE-SECRET-KEY-1`)
+var decryptedText = regexp.MustCompile(`(?i)sops-[a-z]+\d|c29wcy[01]|AGE-SECRET-KEY-1|hashed-\w{10}`)
 
 func mustHideDecrypted(t *testing.T, where, text string) {
 	t.Helper()
@@ -61,7 +61,9 @@ func TestSOPSFilesAreDecrypted(t *testing.T) {
 			one.Data("ConfigMap", "generated", "TOKEN", "sops-token2", "key.pem", "sops-pem3"),
 			one.Data("ConfigMap", "values", "open", "visible", "given", given, "byDefault", "SOPS-DEFAULT4"),
 			one.Deployed("apps-raw", 1), one.Deployed("apps-generator", 1), one.Deployed("apps-chart", 1))
-		w.Eventually(w.Synced("apps", commit), running)
+		// kustomize gives the Secret this name.
+		const hashed = "hashed-hdf2cf25fb"
+		w.Eventually(w.Synced("apps", commit), running, one.Data("Secret", hashed, "TOKEN", "sops-token2"))
 
 		// The same plain text for a key that the server does not have yet.
 		files = encryptedFiles(w, next, "sops-first0")
@@ -78,7 +80,8 @@ func TestSOPSFilesAreDecrypted(t *testing.T) {
 
 		// The cluster and a template quote what they refuse, and drift has the values of its fields.
 		one.Patch("ConfigMap", "generated", "{data: {TOKEN: edited}}")
-		w.Eventually(w.NotReady("Bundle", "apps-generator", "generated"))
+		one.Delete("Secret", hashed)
+		w.Eventually(w.NotReady("Bundle", "apps-generator", "generated", "hashed-[redacted]"))
 		git.Push(framework.GitFiles{
 			"raw/login.yaml":         encryptedFiles(w, key, "sops-second0")["raw/login.yaml"],
 			"chart/templates/b.yaml": `{{ fail (.Values.given | b64enc) }}`,
@@ -94,7 +97,7 @@ func TestSOPSFilesAreDecrypted(t *testing.T) {
 			mustHideDecrypted(t, "the agent's log", one.Agent.Log())
 		}
 		for where, text := range publicTexts(w, one) {
-			if !strings.Contains(strings.ToLower(where), "configmap") {
+			if !strings.Contains(strings.ToLower(where), "configmap") && !strings.Contains(where, hashed) {
 				mustHideDecrypted(t, where, text)
 			}
 		}

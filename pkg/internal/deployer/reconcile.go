@@ -7,6 +7,7 @@ import (
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	"github.com/drover-io/drover/pkg/internal/base/fault"
+	"github.com/drover-io/drover/pkg/internal/base/redact"
 	"github.com/drover-io/drover/pkg/internal/deployer/copies"
 	"github.com/drover-io/drover/pkg/internal/deployer/restart"
 	"github.com/drover-io/drover/pkg/internal/desired"
@@ -26,6 +27,7 @@ func (r *reconciler) reconcile(
 	}
 	defer state.stopUnusedWatches()
 	bd = desired.WithEffectiveOptions(bd)
+	state.noteDecrypted(r.Inbox, bd)
 	report := newReport(bd, state)
 
 	var err error
@@ -45,7 +47,11 @@ func (r *reconciler) reconcile(
 		err = nil
 	}
 	state.addNotices(r.copies.TakeNotices(bd.Name)...)
-	return report.summarize(state, r.copies.For(bd, state.watch).Held()), err
+	next := report.summarize(state, r.copies.For(bd, state.watch).Held())
+	if state.hideNameHashes {
+		return withoutNameHashes(next), redact.NameHashesError(err)
+	}
+	return next, err
 }
 
 // deploy reads the release's inputs, builds the release, applies it, prunes what it no longer needs, and checks its objects.

@@ -9,6 +9,7 @@ import (
 	"k8s.io/client-go/tools/cache"
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
+	"github.com/drover-io/drover/pkg/internal/base/redact"
 	"github.com/drover-io/drover/pkg/internal/deployer/connection"
 	"github.com/drover-io/drover/pkg/internal/deployer/restart"
 	"github.com/drover-io/drover/pkg/internal/kube/downstream"
@@ -46,6 +47,10 @@ type deploymentState struct {
 	usedNamespace string
 	// uninstalled is set once a removal has dealt with the release and the copies, so that no sweep has to.
 	uninstalled bool
+	// decrypted says that a revision up to decryptedID had files that SOPS had encrypted.
+	// hideNameHashes is also set while that is not known.
+	decryptedID               string
+	decrypted, hideNameHashes bool
 
 	// These say since when a Secret has not matched the deployment, and since when a listed copy has not been staged.
 	secretStaleSince, unstagedSince time.Time
@@ -91,6 +96,9 @@ func (s *deploymentState) stopUnusedWatches() {
 // addNotices logs what was done, and keeps it for the status, from which the server records Events.
 func (s *deploymentState) addNotices(notices ...release.Notice) {
 	for _, n := range notices {
+		if s.hideNameHashes {
+			n.Message = redact.NameHashes(n.Message)
+		}
 		s.logger().Info(n.Message)
 		s.notices = append(s.notices, newNotice(n.Reason, n.Message))
 	}
