@@ -42,9 +42,8 @@ func TestManualLeadsFromFleetAndBack(t *testing.T) {
 		w.StartServer()
 		w.Eventually(w.Finalizers("HelmOp", "web", `["drover.io/cleanup"]`), w.Condition("HelmOp", "web", fleet.ConditionAccepted, "True"))
 		follow(steps[len(steps)-1])
-		// On the second move, the status that the first one left can pass for Ready before the deployment is claimed.
-		w.Eventually(w.Ready("HelmOp", "web"))
-		w.Now(running, replicas("0"))
+		// On the second move too, "status --wait" passes only once the deployment is claimed.
+		w.Now(running, replicas("0"), w.Ready("HelmOp", "web"))
 	}
 	// Fleet still runs, which is a finding.
 	follow("(", steps[0], ") || [[ $? == 1 ]]\n")

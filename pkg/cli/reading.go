@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/drover-io/drover/pkg/internal/inspect/console"
 	"github.com/drover-io/drover/pkg/internal/inspect/live"
@@ -80,6 +81,13 @@ func (f *readFlags) print(cmd *cobra.Command, report console.Report) error {
 func warn(cmd *cobra.Command, label string, lines ...string) {
 	for _, line := range lines {
 		console.New(cmd.ErrOrStderr()).Line(console.Yellow, "%s: %s", label, line)
+	}
+}
+
+// warnIfNoServer warns if no server runs for the objects or, without objects, if none runs at all.
+func warnIfNoServer(cmd *cobra.Command, view *live.View, objects ...metav1.Object) {
+	if missing := view.NoServer(objects...); missing != nil {
+		warn(cmd, "Warning", missing.Message)
 	}
 }
 

@@ -56,7 +56,9 @@ It serves the APIs of Rancher Fleet (fleet.cattle.io) and of k3s helm-controller
   drover status -n fleet-default my-app --wait`,
 		SilenceUsage:  true,
 		SilenceErrors: true,
+		Version:       versionLine(),
 	}
+	root.SetVersionTemplate("{{.Version}}\n")
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("%w; see '%s --help'", err, cmd.CommandPath())
 	})

@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"regexp"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -17,6 +19,8 @@ type statusFlags struct {
 	readFlags
 	watch, wait bool
 	timeout     time.Duration
+	commit      string
+	minClusters int
 }
 
 func statusCommand() *cobra.Command {
@@ -28,13 +32,18 @@ func statusCommand() *cobra.Command {
 count and the first cause of trouble. With a name it shows that object's clusters, releases and
 copies, with like errors grouped; or a Rotation's waves, and the clusters that hold it up.
 
-With --wait it exits 0 once the current generation is Ready, and 1 if it is not in time. For a
-Rotation that is when the content that its source has now is on every cluster, so that the old one
-can be revoked; it exits 1 at once if that content is Halted or RolledBack. This needs the right
+With --wait it exits 0 once the current generation is Ready, and 1 if it is not in time. It exits 1
+at once on what waiting cannot mend: a rollback, a refused spec, a commit that does not build. Status
+that a stopped server left does not pass. Just after a push, give --commit, or the previous commit
+is judged. Without --wait, --commit and --min-clusters look once.
+
+A Rotation is Ready when the content that its source has now is on every cluster, so that the old one
+can be revoked, and fails at once if that content is Halted or RolledBack. This needs the right
 to get the source, of which only the metadata is read.`,
 		Example: `  drover status -A
   drover status -n fleet-default kafka --watch
   kubectl apply -f kafka.yaml && drover status -n fleet-default kafka --wait --timeout 5m
+  git push && drover status -n fleet-default gitrepo/apps --wait --commit $(git rev-parse HEAD) --min-clusters 1
   kubectl apply -f db-secret.yaml && drover status -n fleet-default rotation/db --wait --timeout 1h`,
 		ValidArgsFunction: f.completeName(true),
 		RunE:              f.run,
@@ -44,12 +53,17 @@ to get the source, of which only the metadata is read.`,
 	cmd.Flags().BoolVar(&f.wait, "wait", false, "wait until the current generation is Ready")
 	cmd.Flags().DurationVar(&f.timeout, "timeout", 5*time.Minute,
 		"how long --wait waits, where 0 looks once; if it is given, it also ends --watch")
+	cmd.Flags().StringVar(&f.commit, "commit", "", "count a GitRepo as Ready only at the commit with this `SHA`")
+	cmd.Flags().IntVar(&f.minClusters, "min-clusters", 0, "count an object as Ready only on at least `N` clusters")
 	return cmd
 }
 
 func (f *statusFlags) run(cmd *cobra.Command, args []string) error {
 	name, err := objectName(args)
 	if err != nil {
+		return err
+	}
+	if err := f.checkConditions(cmd); err != nil {
 		return err
 	}
 	client, err := f.connect()
@@ -65,11 +79,16 @@ func (f *statusFlags) run(cmd *cobra.Command, args []string) error {
 		ctx, cancel = context.WithTimeout(ctx, f.timeout)
 		defer cancel()
 	}
-	report, err := overview.Read(live.NewView(firstRead, client), overview.Request{Namespace: f.scope(), Name: name})
+	report, err := overview.Read(live.NewView(firstRead, client), overview.Request{
+		Namespace: f.scope(), Name: name, Commit: strings.ToLower(f.commit), MinClusters: f.minClusters,
+	})
 	if err != nil {
 		return err
 	}
 	warn(cmd, "Warning", report.Warnings...)
+	if report.NoServer != nil {
+		warn(cmd, "Warning", report.NoServer.Message)
+	}
 	if len(report.Items) == 0 {
 		nothing := "no HelmOp, GitRepo or HelmChart is in any namespace"
 		if !f.allNamespaces {
@@ -91,15 +110,37 @@ func (f *statusFlags) run(cmd *cobra.Command, args []string) error {
 		}
 	}
 	switch unready := report.Unready(); {
-	case !f.wait || unready == nil:
+	case !f.wait:
+		return nil
+	case unready == nil:
+		warn(cmd, "Warning", report.Nowhere()...)
 		return nil
 	case report.Failure() != nil:
 		return report.Failure()
 	case cmd.Context().Err() != nil:
 		return fmt.Errorf("interrupted: %w", unready)
+	case f.timeout == 0:
+		return unready
 	default:
 		return fmt.Errorf("timed out after %s: %w", f.timeout, unready)
 	}
+}
+
+var commitPattern = regexp.MustCompile(`^[0-9a-fA-F]{4,64}$`)
+
+// checkConditions checks --commit and --min-clusters, and makes them count without --wait too.
+func (f *statusFlags) checkConditions(cmd *cobra.Command) error {
+	// An empty one is most likely a pipeline's variable that was not set, and must not pass.
+	if cmd.Flags().Changed("commit") && !commitPattern.MatchString(f.commit) {
+		return fmt.Errorf("--commit is %q: give the commit's SHA, or at least its first 4 digits", f.commit)
+	}
+	if f.minClusters < 0 {
+		return errors.New("--min-clusters cannot be negative")
+	}
+	if !f.wait && !f.watch && (f.commit != "" || f.minClusters > 0) {
+		f.wait, f.timeout = true, 0
+	}
+	return nil
 }
 
 func (f *statusFlags) follow(
@@ -107,7 +148,12 @@ func (f *statusFlags) follow(
 ) (*overview.Report, error) {
 	out := console.New(cmd.OutOrStdout())
 	var errWrite error
+	noServer := first.NoServer
 	last, err := overview.Follow(ctx, client, first, func(report *overview.Report) bool {
+		if report.NoServer != nil && noServer == nil {
+			warn(cmd, "Warning", report.NoServer.Message)
+		}
+		noServer = report.NoServer
 		if f.watch {
 			out.Next(string(f.output), report == first)
 			errWrite = out.Write(report, string(f.output))

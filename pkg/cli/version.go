@@ -9,6 +9,10 @@ import (
 	"github.com/drover-io/drover/pkg/internal/base/version"
 )
 
+func versionLine() string {
+	return fmt.Sprintf("drover %s (%s, %s/%s)", version.String(), runtime.Version(), runtime.GOOS, runtime.GOARCH)
+}
+
 func versionCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:     "version",
@@ -16,8 +20,7 @@ func versionCommand() *cobra.Command {
 		Example: "  drover version",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			_, err := fmt.Fprintf(cmd.OutOrStdout(), "drover %s (%s, %s/%s)\n",
-				version.String(), runtime.Version(), runtime.GOOS, runtime.GOARCH)
+			_, err := fmt.Fprintln(cmd.OutOrStdout(), versionLine())
 			return err
 		},
 	}

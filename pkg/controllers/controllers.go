@@ -12,6 +12,7 @@ import (
 	"reflect"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/rancher/lasso/pkg/controller"
@@ -29,6 +30,7 @@ import (
 	"github.com/drover-io/drover/pkg/crds"
 	"github.com/drover-io/drover/pkg/internal/base/isolate"
 	"github.com/drover-io/drover/pkg/internal/kube/clients"
+	"github.com/drover-io/drover/pkg/internal/kube/heartbeat"
 	"github.com/drover-io/drover/pkg/internal/kube/work"
 )
 
@@ -109,13 +111,20 @@ func checkFactory(factory controller.SharedControllerFactory, apis []API) error 
 }
 
 // Tasks lets a host stop gently. Its zero value is ready to use.
-type Tasks struct{ tracker work.Tracker }
+type Tasks struct {
+	tracker   work.Tracker
+	heartbeat atomic.Pointer[heartbeat.Sender]
+}
 
 // Finish starts no more work, and returns when what is under way has ended, or ctx has.
 // Cancelling Register's context then cuts off the rest, which the next start takes up.
+// It also ends the heartbeat, so that commands see the stop at once.
 func (t *Tasks) Finish(ctx context.Context) {
 	t.tracker.Close()
 	t.tracker.Wait(ctx)
+	if sender := t.heartbeat.Load(); sender != nil {
+		sender.Stop(ctx)
+	}
 }
 
 // RenderLimits bound the loading or rendering of one chart, and one kustomize build.

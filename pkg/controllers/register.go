@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/rancher/lasso/pkg/controller"
@@ -56,6 +57,9 @@ type Options struct {
 	Metrics prometheus.Registerer
 	// Tasks, if set, follows the work under way.
 	Tasks *Tasks
+	// HeartbeatLifetime is how long after its death commands still take this server to be running.
+	// It defaults to 30 seconds. The heartbeat is a Lease in kube-public for each API.
+	HeartbeatLifetime time.Duration
 
 	Fleet     FleetOptions
 	HelmChart HelmChartOptions
@@ -138,6 +142,7 @@ func Register(ctx context.Context, options Options) error {
 	if err != nil {
 		return err
 	}
+	registerHeartbeat(ctx, s.core, options)
 	if serves(options.APIs, Fleet) {
 		if err := registerFleet(ctx, s, options); err != nil {
 			return err

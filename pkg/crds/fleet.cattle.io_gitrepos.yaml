@@ -366,6 +366,10 @@ spec:
                 description: What the last fetch and build were for, so that a restart
                   repeats neither.
                 properties:
+                  brokenCommit:
+                    description: The latest commit, if its files have a fault that
+                      another try would not mend.
+                    type: string
                   bundles:
                     description: The Bundles that it left.
                     type: string

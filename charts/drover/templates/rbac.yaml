@@ -183,5 +183,32 @@ roleRef:
   kind: Role
   name: {{ include "drover.clusterName" . }}
 {{ include "drover.subjects" . }}
+---
+# The heartbeat, and the Role that lets commands read it.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: {{ include "drover.clusterName" . }}
+  namespace: kube-public
+  labels: {{- include "drover.labels" . | nindent 4 }}
+rules:
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [list, create, patch]
+  - apiGroups: [rbac.authorization.k8s.io]
+    resources: [rolebindings, roles]
+    verbs: [get, create]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: {{ include "drover.clusterName" . }}
+  namespace: kube-public
+  labels: {{- include "drover.labels" . | nindent 4 }}
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: {{ include "drover.clusterName" . }}
+{{ include "drover.subjects" . }}
 {{- end }}
 {{- end }}

@@ -126,6 +126,8 @@ type GitRepoHandled struct {
 	Inputs string `json:"inputs,omitempty"`
 	// The Bundles that it left.
 	Bundles string `json:"bundles,omitempty"`
+	// The latest commit, if its files have a fault that another try would not mend.
+	BrokenCommit string `json:"brokenCommit,omitempty"`
 }
 
 // GitRepoList is a list of GitRepo objects.

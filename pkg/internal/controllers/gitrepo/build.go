@@ -45,6 +45,8 @@ type buildState struct {
 
 	failure, warnings      string
 	buildRetry, writeRetry retry
+	// broken is the commit of the last build, if that has a permanent error.
+	broken string
 }
 
 // buildProgress says how far the Bundles have come after one run.
@@ -126,7 +128,10 @@ func (b *buildState) takeResult() {
 		}
 		b.warnings = joinLines(lines)
 	}
-	b.buildRetry.at = time.Time{}
+	b.buildRetry.at, b.broken = time.Time{}, ""
+	if slices.ContainsFunc(result.Errors, fault.IsPermanent) {
+		b.broken = b.pending.purpose.head
+	}
 	// A chart that is missing now may be published soon, so only faults in the files wait for a commit.
 	if slices.ContainsFunc(result.Errors, func(err error) bool { return !fault.IsPermanent(err) }) {
 		b.buildRetry.failed(maxBuildRetry, result.Errors...)

@@ -142,6 +142,7 @@ func restoreState(repo *fleet.GitRepo, _ *state) *state {
 			forceSync: stored.UpdateGeneration,
 		}},
 	}
+	s.build.broken = stored.Handled.BrokenCommit
 	s.build.warnings, _ = condition(fleet.ConditionWarnings, corev1.ConditionTrue)
 	// Stalled shows a refusal, or else the build's failure, or else the poll's. A build that fails clears handled.inputs.
 	if !refused && (!pollFailed || stored.Handled.Inputs == "") {

@@ -50,6 +50,9 @@ func statusOf(repo *fleet.GitRepo, s *state, outcome outcome, owned status.Owned
 	poll, written := &s.poll, s.build.written
 	next.Commit, next.PollingCommit, next.UpdateGeneration = written.commit, poll.head, written.forceSync
 	next.Handled = fleet.GitRepoHandled{Inputs: written.inputs, Bundles: written.bundles}
+	if s.build.failure != "" && s.build.broken == poll.head {
+		next.Handled.BrokenCommit = poll.head
+	}
 	if poll.answered != (request{}) {
 		version := "v2:"
 		if first := bundledir.FirstFormatCommit(&repo.Status); first != "" && first == poll.head {

@@ -82,7 +82,7 @@ func Run(ctx context.Context, options Options) error {
 		// A replica that stands by is ready, or a rolling update would wait for it for ever.
 		listener.SetReady("")
 	}
-	options.Metrics = listener.Registry
+	options.Metrics, options.HeartbeatLifetime = listener.Registry, options.Election.LeaseDuration
 	return process.Lead(ctx, options.Config, leases, options.Election, log, func(stop, lease context.Context) error {
 		leading.Set(1)
 		defer leading.Set(0)

@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net/http"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -27,6 +28,7 @@ const (
 type Client struct {
 	Config    *rest.Config
 	discovery *discovery.DiscoveryClient
+	http      *http.Client
 }
 
 // Connect prepares a Client. It sends no request.
@@ -42,7 +44,7 @@ func Connect(config *rest.Config) (*Client, error) {
 	if err != nil {
 		return nil, fmt.Errorf("the kubeconfig cannot be used: %w", err)
 	}
-	return &Client{Config: config, discovery: client}, nil
+	return &Client{Config: config, discovery: client, http: transport}, nil
 }
 
 // Query picks objects of one kind. An empty Namespace means all.

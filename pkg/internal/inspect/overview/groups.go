@@ -28,8 +28,8 @@ type Group struct {
 	// Releases are the distinct ones, as namespace/name, with their revisions.
 	Releases []Release  `json:"releases,omitempty"`
 	Copies   []live.Ref `json:"copies,omitempty"`
-
-	failed bool
+	// Failed tells a failure from mere progress.
+	Failed bool `json:"failed,omitempty"`
 }
 
 // Release is a Helm release on one or more clusters.
@@ -41,7 +41,7 @@ type Release struct {
 // readGroups reads the deployments of an object, and groups those with the same status, worst first.
 func readGroups(view *live.View, object metav1.Object, item Item) ([]Group, error) {
 	if chart, isChart := object.(*helmv1.HelmChart); isChart {
-		group := Group{State: item.State, failed: item.failed}
+		group := Group{State: item.State, Failed: item.Failed}
 		if chart.Status.Revision > 0 {
 			group.Releases = []Release{{Name: helmchart.Namespace(chart) + "/" + chart.Name, Revisions: []int{chart.Status.Revision}}}
 		}
@@ -106,7 +106,7 @@ func groupsOf(view *live.View, bundle *fleet.Bundle) ([]Group, error) {
 
 func (g Group) urgency() int {
 	switch {
-	case g.failed:
+	case g.Failed:
 		return 2
 	case g.State != string(fleet.Ready):
 		return 1
@@ -123,7 +123,7 @@ type grouper struct {
 var address = regexp.MustCompile(`https?://[^\s"]+|\d+(\.\d+){3}(:\d+)?`)
 
 func (g *grouper) add(d status.Deployment, bd *fleet.BundleDeployment) {
-	group := Group{Bundle: g.bundle, State: string(d.State), failed: d.Failed}
+	group := Group{Bundle: g.bundle, State: string(d.State), Failed: d.Failed}
 	group.Message = cmp.Or(d.Message, status.ObjectsMessage(d.Modified, d.NonReady))
 	if bd.DeletionTimestamp != nil {
 		group.State = "Removing"

@@ -37,10 +37,15 @@ type Item struct {
 	Groups []Group `json:"groups,omitempty"`
 	// Rotation is nil for other kinds, and while the status is about earlier content.
 	Rotation *Rotation `json:"rotation,omitempty"`
+	// Failed tells a failure from mere progress.
+	Failed bool `json:"failed,omitempty"`
 
-	failed bool
+	// clusters counts those that it is deployed to, or is to be.
+	clusters int
 	// final says that waiting cannot make it Ready.
 	final bool
+	// atCommit says that it has the commit that was asked for.
+	atCommit bool
 }
 
 // Note is a condition's message.
@@ -56,35 +61,40 @@ func ReadItem(view *live.View, object metav1.Object) (item Item, err error) {
 	if rotation, isRotation := object.(*drover.Rotation); isRotation {
 		return readRotation(view, rotation)
 	}
-	item = itemOf(object)
+	item = ItemOf(object)
 	if chart, isChart := object.(*helmv1.HelmChart); isChart && item.Ready {
 		err = item.awaitConfig(view, chart)
 	}
 	return item, err
 }
 
-func itemOf(object metav1.Object) Item {
+// ItemOf is ReadItem by the object's own status alone: it knows of no newer HelmChartConfig, or source of a Rotation.
+func ItemOf(object metav1.Object) Item {
 	item := Item{Ref: live.RefOf(object)}
 	var conditions []fleet.Condition
 	var summary fleet.BundleSummary
-	var observed int64
 	switch o := object.(type) {
+	case *drover.Rotation:
+		seen := metav1.ObjectMeta{UID: o.Status.SourceUID, ResourceVersion: o.Status.SourceResourceVersion}
+		return rotationItem(o, Behind(o, &metav1.PartialObjectMetadata{ObjectMeta: seen}))
 	case *fleet.HelmOp:
-		conditions, summary, observed = o.Status.Conditions, o.Status.Summary, o.Status.ObservedGeneration
-		item.Version = o.Status.Version
+		conditions, summary = o.Status.Conditions, o.Status.Summary
+		item.Version, item.clusters = o.Status.Version, o.Status.DesiredReadyClusters
 	case *fleet.GitRepo:
-		conditions, summary, observed = o.Status.Conditions, o.Status.Summary, o.Status.ObservedGeneration
-		item.Version = o.Status.Commit[:min(7, len(o.Status.Commit))]
+		conditions, summary = o.Status.Conditions, o.Status.Summary
+		item.Version, item.clusters = shortCommit(o.Status.Commit), o.Status.DesiredReadyClusters
 	case *fleet.Bundle:
-		conditions, summary, observed = o.Status.Conditions, o.Status.Summary, o.Status.ObservedGeneration
+		conditions, summary = o.Status.Conditions, o.Status.Summary
+		item.clusters = summary.DesiredReady
 	case *helmv1.HelmChart:
-		conditions, observed, item.Version, summary.DesiredReady = chartConditions(o), o.Status.ObservedGeneration, o.Status.Version, 1
-		item.ConfigGeneration = o.Status.ConfigGeneration
+		conditions, item.Version, summary.DesiredReady = chartConditions(o), o.Status.Version, 1
+		item.ConfigGeneration, item.clusters = o.Status.ConfigGeneration, 1
 	}
 	ready := cmp.Or(status.Find(conditions, fleet.ConditionReady), &fleet.Condition{})
-	current := cmp.Or(ready.ObservedGeneration, observed) == object.GetGeneration() && ready.Type != ""
+	// Fleet's conditions carry no generation, so what it left does not count.
+	current := ready.ObservedGeneration == object.GetGeneration() && ready.Type != ""
 	item.Ready = current && ready.Status == corev1.ConditionTrue && object.GetDeletionTimestamp() == nil
-	item.failed = current && !item.Ready && (ready.Reason == fleet.ReasonError || status.IsTrue(conditions, "Failed"))
+	item.Failed = current && !item.Ready && (ready.Reason == fleet.ReasonError || status.IsTrue(conditions, "Failed"))
 	if item.Kind == "HelmChart" && item.Ready {
 		summary.Ready = 1
 	}
@@ -105,12 +115,18 @@ func itemOf(object metav1.Object) Item {
 		}
 	default:
 		item.State, item.Message = cmp.Or(status.Worst(summary), string(fleet.NotReady)), firstCause(ready, summary, item.Notes)
-		if item.failed && status.Worst(summary) == "" {
+		if item.Failed && status.Worst(summary) == "" {
 			item.State = "Failed"
+		}
+		item.final = isFinal(object, conditions)
+		if c := status.Find(conditions, fleet.ConditionRolledBack); c != nil && item.final {
+			item.State, item.Message = c.Type, c.Message
 		}
 	}
 	return item
 }
+
+func shortCommit(commit string) string { return commit[:min(7, len(commit))] }
 
 func chartConditions(chart *helmv1.HelmChart) []fleet.Condition {
 	var conditions []fleet.Condition

@@ -26,6 +26,10 @@ type Request struct {
 	Namespace string
 	// Name is NAME or KIND/NAME, or empty for a table of everything.
 	Name string
+	// Commit, if set, is what GitRepos and their Bundles must be at to count as Ready. It may be abbreviated.
+	Commit string
+	// MinClusters is how many clusters each object must have to count as Ready.
+	MinClusters int
 }
 
 // Report is the status of some objects.
@@ -33,6 +37,8 @@ type Report struct {
 	Items []Item `json:"items"`
 	// Warnings say what could not be read.
 	Warnings []string `json:"warnings,omitempty"`
+	// NoServer is nil while a server keeps the items' status.
+	NoServer *live.NoServer `json:"noServer,omitempty"`
 
 	request Request
 }
@@ -50,8 +56,13 @@ func Read(view *live.View, request Request) (*Report, error) {
 	if err != nil {
 		return nil, err
 	}
+	if request.Commit != "" && len(objects) > 0 && !slices.ContainsFunc(objects, hasCommit) {
+		return nil, errors.New("--commit needs a GitRepo, or a Bundle that has a commit")
+	}
+	report.NoServer = view.NoServer(objects...)
 	for _, object := range objects {
 		item, err := ReadItem(view, object)
+		item.require(request, object)
 		var errGroups error
 		if request.Name != "" {
 			item.Groups, errGroups = readGroups(view, object, item)
@@ -87,9 +98,12 @@ func (r *Report) watched() []live.Query {
 	return queries
 }
 
-// Unready says which object is not Ready and why, and is nil if all are.
+// Unready says which object is not Ready and why, and is nil if all are. What a stopped server left does not count.
 func (r *Report) Unready() error {
 	unready := slices.DeleteFunc(slices.Clone(r.Items), func(item Item) bool { return item.Ready })
+	if r.NoServer != nil && r.NoServer.Stopped {
+		return errors.New(r.NoServer.Message)
+	}
 	if len(unready) == 0 {
 		return nil
 	}
@@ -132,7 +146,7 @@ func (r *Report) Print(p *console.Printer) {
 	for _, item := range r.Items {
 		version, message := cmp.Or(item.Version, "-"), status.Clip(item.Message, 400)
 		rows = append(rows, console.Row{
-			Colour: colourOf(item.Ready, item.failed),
+			Colour: colourOf(item.Ready, item.Failed),
 			Cells:  []string{item.Namespace, item.Kind, item.Name, item.Deployments, item.State, version, message},
 		})
 	}
@@ -153,7 +167,7 @@ func colourOf(ready, failed bool) console.Colour {
 }
 
 func (item Item) tree() console.Node {
-	root := console.Node{Colour: colourOf(item.Ready, item.failed)}
+	root := console.Node{Colour: colourOf(item.Ready, item.Failed)}
 	root.Text = fmt.Sprintf("%s: %s, %s", item.Ref, item.State, item.Deployments)
 	if item.Version != "" {
 		root.Text += ", at " + item.Version
@@ -193,7 +207,7 @@ func (g Group) tree(namespace string) console.Node {
 	if len(g.Clusters) > 0 {
 		where = console.Count(len(g.Clusters), "cluster") + ": " + console.Clusters(g.Clusters, namespace, few)
 	}
-	node := console.Node{Colour: colourOf(g.State == string(fleet.Ready), g.failed), Text: g.State + " on " + where}
+	node := console.Node{Colour: colourOf(g.State == string(fleet.Ready), g.Failed), Text: g.State + " on " + where}
 	if g.Message != "" {
 		node.Add(node.Colour, "%s", g.Message)
 	}
@@ -230,10 +244,16 @@ func Follow(
 	defer stop()
 	changed := client.Changes(ctx, first.watched()...)
 	// An object deleted before its watch opened sends no event.
+	// Neither does a server that starts, so while there is none the readings come sooner.
 	tick := time.NewTicker(10 * time.Second)
 	defer tick.Stop()
 	warned := ""
 	for {
+		if last.NoServer != nil && last.NoServer.Stopped {
+			tick.Reset(time.Second)
+		} else {
+			tick.Reset(10 * time.Second)
+		}
 		select {
 		case <-ctx.Done():
 			return last, ctx.Err()
@@ -252,6 +272,7 @@ func Follow(
 				warn(err)
 			}
 		case !reflect.DeepEqual(report, last):
+			report.noteSuperseded(last)
 			if last, warned = report, ""; show(last) {
 				return last, nil
 			}

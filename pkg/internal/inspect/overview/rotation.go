@@ -67,6 +67,7 @@ func Behind(r *drover.Rotation, source *metav1.PartialObjectMetadata) string {
 func rotationItem(r *drover.Rotation, behind string) Item {
 	s := r.Status
 	item := Item{Ref: live.RefOf(r), Deployments: fmt.Sprintf("%d/%d", s.UpdatedClusters, s.Clusters)}
+	item.clusters = s.Clusters
 	ready := cmp.Or(status.Find(s.Conditions, fleet.ConditionReady), &fleet.Condition{})
 	switch {
 	case r.DeletionTimestamp != nil:
@@ -78,13 +79,13 @@ func rotationItem(r *drover.Rotation, behind string) Item {
 	}
 	item.Ready = s.Phase == drover.Complete && ready.Status == corev1.ConditionTrue
 	item.final = hasFailed(s.Phase)
-	item.failed = item.final || ready.Reason == fleet.ReasonError
+	item.Failed = item.final || ready.Reason == fleet.ReasonError
 	item.State, item.Message, item.Notes = string(s.Phase), ready.Message, notesOf(s.Conditions)
 	switch {
 	case item.Ready && len(item.Notes) > 0:
 		item.Message = item.Notes[0].Message
 	case item.Ready:
-	case item.failed && !item.final:
+	case item.Failed && !item.final:
 		item.State = "Failed"
 	case s.Phase == "" || s.Phase == drover.Complete:
 		item.State = string(fleet.NotReady)

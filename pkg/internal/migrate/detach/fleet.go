@@ -30,11 +30,16 @@ func (p *plan) addFleet(ctx context.Context, c client) error {
 	errs := []error{
 		each(ctx, c, live.KindFor[fleet.GitRepo](), "", func(repo *fleet.GitRepo) { p.addGitRepo(c, repo) }),
 		each(ctx, c, live.KindFor[fleet.Bundle](), "", func(bundle *fleet.Bundle) { p.addBundle(c, bundle) }),
+		each(ctx, c, live.KindFor[fleet.HelmOp](), "", func(op *fleet.HelmOp) {
+			e := p.dropFinalizers(c.edit(live.KindOf(op), op))
+			e.withdrawReady(op.Status.Conditions)
+			e.addTo(&p.rest)
+		}),
 		p.addDeployments(ctx, c),
 		p.addTokens(ctx, c),
 	}
 	for _, kind := range []live.Kind{
-		live.KindFor[fleet.HelmOp](), live.KindFor[fleet.ClusterRegistration](), live.KindFor[fleet.ClusterRegistrationToken](),
+		live.KindFor[fleet.ClusterRegistration](), live.KindFor[fleet.ClusterRegistrationToken](),
 	} {
 		errs = append(errs, each(ctx, c, kind, "", func(object *metav1.PartialObjectMetadata) {
 			p.dropFinalizers(c.edit(kind, object)).addTo(&p.rest)
@@ -53,6 +58,16 @@ func (p *plan) dropFinalizers(e *edit) *edit {
 			"%s was being deleted: it goes now, and what it had yet to uninstall stays", e.ref()))
 	}
 	return e
+}
+
+// withdrawReady clears the conditions in which Drover has called an object Ready, since a server that starts
+// later would seem to have said so. Those of a failure stay: one of them keeps a rolled back change from being released.
+func (e *edit) withdrawReady(conditions []fleet.Condition) {
+	// Fleet's conditions have no generation.
+	ready := status.Find(conditions, fleet.ConditionReady)
+	if ready != nil && ready.Status == corev1.ConditionTrue && ready.ObservedGeneration != 0 {
+		e.clearStatus("withdraw Ready", "conditions")
+	}
 }
 
 // addCluster ends the Cluster's identity. An agent then removes nothing, and a
@@ -88,6 +103,7 @@ func (p *plan) addGitRepo(c client, repo *fleet.GitRepo) {
 		// Fleet reads the repository only for a commit that is new to it, and has to write the Bundles in its own way.
 		e.clearStatus("have the repository read anew", "commit", "handled")
 	}
+	e.withdrawReady(repo.Status.Conditions)
 	e.addTo(&p.rest)
 }
 
@@ -105,6 +121,7 @@ func (p *plan) addBundle(c client, bundle *fleet.Bundle) {
 	if bundle.Status.BoundUID != "" {
 		e.clearStatus("unbind from its owner", "boundUID")
 	}
+	e.withdrawReady(bundle.Status.Conditions)
 	if len(e.does) == 0 {
 		return
 	}
