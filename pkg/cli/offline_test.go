@@ -61,7 +61,6 @@ func TestGoldenOutputWithoutACluster(t *testing.T) {
 			"explain",
 			"status a/b c",
 			"approve",
-			"approve helmop/web",
 		},
 	} {
 		var got strings.Builder

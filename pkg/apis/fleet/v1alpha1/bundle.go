@@ -180,6 +180,20 @@ type BundleStatus struct {
 	BoundUID types.UID `json:"boundUID,omitempty"`
 	// The ClusterGroups that the targets name. While one of them is missing, the clusters that it held stay as they are.
 	ClusterGroups []KnownClusterGroup `json:"clusterGroups,omitempty"`
+	// The removals that wait for a confirmation.
+	HeldRemoval *HeldRemoval `json:"heldRemoval,omitempty"`
+	// What the clusters run. Clusters with the same version and state share an entry; there are at most 100.
+	Running []RunningGroup `json:"running,omitempty"`
+}
+
+// HeldRemoval is a set of removals that drover.io/max-removals holds.
+type HeldRemoval struct {
+	// The value of the annotation drover.io/confirm-removal that lets exactly these through.
+	Token string `json:"token"`
+	// How many clusters would lose the release.
+	Count int `json:"count"`
+	// Up to 50 of them, as namespace/name.
+	Clusters []string `json:"clusters,omitempty"`
 }
 
 // BundleDisplay is text for tables and dashboards.

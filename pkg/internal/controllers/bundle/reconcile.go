@@ -120,6 +120,8 @@ func retryable(err error) error {
 type report struct {
 	now   time.Time
 	notes status.Notes
+	// heldRemoval is set while the brake holds.
+	heldRemoval *fleet.HeldRemoval
 	// recheckAt is when time alone can change the outcome, or is zero.
 	recheckAt time.Time
 }

@@ -109,6 +109,9 @@ func (k *brake) holds(limit rollout.Brake, b *fleet.Bundle, owner desired.Object
 			len(candidates), deployed, fleet.AnnotationMaxRemovals, limit.Allowed(deployed),
 			rollout.List(clusters, listedClusters),
 			b.Namespace, kubectlName(b, owner), fleet.AnnotationConfirmRemoval, k.token)}
+		out.heldRemoval = &fleet.HeldRemoval{
+			Token: k.token, Count: len(clusters), Clusters: clusters[:min(len(clusters), listedClusters)],
+		}
 		return true
 	}
 	left := brakeWindow - out.now.Sub(k.since)

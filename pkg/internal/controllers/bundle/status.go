@@ -39,6 +39,7 @@ func rolloutStatus(b *fleet.Bundle, st *state, targeted []*placement, decision r
 		Conditions:               b.Status.Conditions,
 		BoundUID:                 b.Status.BoundUID,
 		ClusterGroups:            groups,
+		HeldRemoval:              out.heldRemoval,
 		NewlyCreated:             decision.NewlyCreated,
 		Unavailable:              decision.Unavailable,
 		MaxUnavailable:           decision.MaxUnavailable,
