@@ -317,6 +317,28 @@ spec:
                     cluster:
                       description: The Cluster, as namespace/name.
                       type: string
+                    hold:
+                      description: The freeze or the Schedule that it waits for, if
+                        it does.
+                      properties:
+                        by:
+                          description: The object that is frozen or paused, or the
+                            Schedule whose window opens next, as Kind namespace/name.
+                          type: string
+                        message:
+                          description: The reason given for a freeze, or the details
+                            of another wait.
+                          type: string
+                        reason:
+                          description: |-
+                            Frozen or OffSchedule. In a list of what waits, also Paused, AwaitingApproval, Soaking, Waiting, TooManyRemovals
+                            or ClusterGroupMissing.
+                          type: string
+                        until:
+                          description: When the next window opens, or the soak ends.
+                          format: date-time
+                          type: string
+                      type: object
                     message:
                       description: What it has yet to do, or what has failed there.
                       type: string

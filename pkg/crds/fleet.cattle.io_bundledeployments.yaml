@@ -157,11 +157,35 @@ spec:
                     description: The Secret with the login.
                     type: string
                 type: object
+              hold:
+                description: 'Why nothing may be written for this deployment: a freeze,
+                  or a Schedule.'
+                properties:
+                  by:
+                    description: The object that is frozen or paused, or the Schedule
+                      whose window opens next, as Kind namespace/name.
+                    type: string
+                  message:
+                    description: The reason given for a freeze, or the details of
+                      another wait.
+                    type: string
+                  reason:
+                    description: |-
+                      Frozen or OffSchedule. In a list of what waits, also Paused, AwaitingApproval, Soaking, Waiting, TooManyRemovals
+                      or ClusterGroupMissing.
+                    type: string
+                  until:
+                    description: When the next window opens, or the soak ends.
+                    pattern: ^[0-9-]{10}T[0-9:]{8}([.][0-9]+)?(Z|[+-]([01][0-9]|2[0-3]):[0-5][0-9])$
+                    format: date-time
+                    type: string
+                type: object
               ociContents:
                 description: The content is in an OCI registry. Unsupported.
                 type: boolean
               offSchedule:
-                description: A Schedule covers the cluster, so nothing is deployed.
+                description: The cluster is outside its windows. It is also set during
+                  a freeze, for an agent that is too old to read hold.
                 type: boolean
               options:
                 description: The options to deploy.
@@ -520,6 +544,10 @@ spec:
                 description: Uninstall the release and prune its copies. Deletion
                   alone does not ask for that.
                 type: boolean
+              rollback:
+                description: The rollback that released deploymentID. It passes a
+                  hold until the status repeats it.
+                type: string
               stagedDeploymentID:
                 description: A digest of the newest content and options.
                 type: string
@@ -1177,10 +1205,52 @@ spec:
                       type: string
                   type: object
                 type: array
+              rollback:
+                description: The spec's rollback, once it has been deployed.
+                type: string
               syncGeneration:
                 description: The forceSyncGeneration that was last applied.
                 format: int64
                 type: integer
+              waiting:
+                description: Up to ten writes that a hold keeps back, which may be
+                  that of a release with which a copy is shared.
+                items:
+                  description: WaitingWrite is a change to a cluster that waits.
+                  properties:
+                    bundle:
+                      description: The Bundle's name.
+                      type: string
+                    by:
+                      description: The object that is frozen or paused, or the Schedule
+                        whose window opens next, as Kind namespace/name.
+                      type: string
+                    cluster:
+                      description: The Cluster, as namespace/name.
+                      type: string
+                    message:
+                      description: The reason given for a freeze, or the details of
+                        another wait.
+                      type: string
+                    object:
+                      description: The copy or the workload, as Kind namespace/name.
+                      type: string
+                    reason:
+                      description: |-
+                        Frozen or OffSchedule. In a list of what waits, also Paused, AwaitingApproval, Soaking, Waiting, TooManyRemovals
+                        or ClusterGroupMissing.
+                      type: string
+                    until:
+                      description: When the next window opens, or the soak ends.
+                      pattern: ^[0-9-]{10}T[0-9:]{8}([.][0-9]+)?(Z|[+-]([01][0-9]|2[0-3]):[0-5][0-9])$
+                      format: date-time
+                      type: string
+                    write:
+                      description: Install, Update, Removal, DriftCorrection, Restart
+                        or CopyContent.
+                      type: string
+                  type: object
+                type: array
             type: object
         type: object
     served: true

@@ -527,6 +527,10 @@ spec:
                     items:
                       description: Partition is one wave of a rollout.
                       properties:
+                        approval:
+                          description: Start only after "drover approve", and when
+                            the partitions before it are Ready.
+                          type: boolean
                         clusterGroup:
                           description: The name of a ClusterGroup that holds the cluster.
                           type: string
@@ -637,6 +641,13 @@ spec:
                           x-kubernetes-int-or-string: true
                         name:
                           description: A name for status.
+                          type: string
+                        soak:
+                          description: |-
+                            How long all of these clusters must stay Ready before the next partition starts, such as 30m.
+                            With it, this partition waits until those before it are Ready.
+                          maxLength: 64
+                          pattern: ^(0|(([0-9]+[.]?[0-9]*|[.][0-9]+)(ns|us|ms|s|m|h))+)$
                           type: string
                       type: object
                     type: array
@@ -1309,6 +1320,36 @@ spec:
                       ready.
                     type: string
                 type: object
+              gatedChange:
+                description: The change that the partitions' soaks and approvals are
+                  about.
+                properties:
+                  digest:
+                    description: A digest of the Bundle's spec, without paused and
+                      rolloutStrategy.
+                    type: string
+                  number:
+                    description: Counts the changes of the digest, so that a return
+                      to an earlier spec is a new change.
+                    format: int64
+                    type: integer
+                type: object
+              heldRemoval:
+                description: The removals that wait for a confirmation.
+                properties:
+                  clusters:
+                    description: Up to 50 of them, as namespace/name.
+                    items:
+                      type: string
+                    type: array
+                  count:
+                    description: How many clusters would lose the release.
+                    type: integer
+                  token:
+                    description: The value of the annotation drover.io/confirm-removal
+                      that lets exactly these through.
+                    type: string
+                type: object
               maxUnavailable:
                 description: How many clusters may be unavailable.
                 type: integer
@@ -1330,6 +1371,9 @@ spec:
                 items:
                   description: PartitionStatus describes one wave of a rollout.
                   properties:
+                    approved:
+                      description: The partition has been approved for this change.
+                      type: boolean
                     count:
                       description: The clusters in it.
                       type: integer
@@ -1338,6 +1382,27 @@ spec:
                       type: integer
                     name:
                       description: The partition's name.
+                      type: string
+                    phase:
+                      description: Pending, AwaitingApproval, Progressing, Soaking
+                        or Complete. It is empty unless some partition has a gate.
+                      type: string
+                    readySince:
+                      description: Since when all its clusters have been Ready with
+                        this change.
+                      format: date-time
+                      type: string
+                    released:
+                      description: The change has been released to this partition
+                        and all later ones, so a cluster that joins needs no approval.
+                      type: boolean
+                    round:
+                      description: How often their clusters have become outdated since,
+                        as by an edit of a Cluster. Each time needs an approval.
+                      type: integer
+                    soakUntil:
+                      description: When the soak ends, if they stay Ready.
+                      format: date-time
                       type: string
                     summary:
                       description: Its deployments by state.
@@ -1504,6 +1569,46 @@ spec:
               resourcesSha256Sum:
                 description: The digest of spec.resources.
                 type: string
+              running:
+                description: What the clusters run. Clusters with the same version
+                  and state share an entry; there are at most 100.
+                items:
+                  description: RunningGroup is the clusters on which a Bundle has
+                    the same version and state.
+                  properties:
+                    behind:
+                      description: 'They lag: their chart, files, values or options
+                        are not the ones that they are to have.'
+                      type: boolean
+                    clusters:
+                      description: Their names, with the namespace if that is not
+                        the Bundle's. Past 256 KiB in all entries, the rest are left
+                        out.
+                      items:
+                        type: string
+                      type: array
+                    commit:
+                      description: The commit, for a Bundle from Git.
+                      type: string
+                    count:
+                      description: How many they are.
+                      type: integer
+                    leaving:
+                      description: They are no longer targeted, and still have the
+                        release.
+                      type: boolean
+                    notInstalled:
+                      description: No release is installed there yet.
+                      type: boolean
+                    state:
+                      description: The state of their deployments.
+                      type: string
+                    version:
+                      description: The chart's version. Plain manifests and kustomizations
+                        have none.
+                      type: string
+                  type: object
+                type: array
               summary:
                 description: Deployments by state.
                 properties:
@@ -1645,6 +1750,109 @@ spec:
               unavailablePartitions:
                 description: Partitions that are unavailable.
                 type: integer
+              waits:
+                description: What waits, and why.
+                properties:
+                  approvals:
+                    description: For each Bundle, the next partition that needs approval,
+                      whether or not its turn has come. At most 500.
+                    items:
+                      description: Approval lets one partition of one Bundle start
+                        with one change.
+                      properties:
+                        after:
+                          description: An earlier partition that has been approved
+                            for this change, and is not done.
+                          type: string
+                        bundle:
+                          description: The Bundle's name.
+                          type: string
+                        due:
+                          description: The partitions before it are done, so it waits
+                            for nothing else.
+                          type: boolean
+                        partition:
+                          description: The partition's name.
+                          type: string
+                        token:
+                          description: The value for the annotation drover.io/approve.
+                          type: string
+                      type: object
+                    type: array
+                  freeze:
+                    description: The freeze of this object, or of a Bundle's owner.
+                    properties:
+                      by:
+                        description: The object that is frozen or paused, or the Schedule
+                          whose window opens next, as Kind namespace/name.
+                        type: string
+                      message:
+                        description: The reason given for a freeze, or the details
+                          of another wait.
+                        type: string
+                      reason:
+                        description: |-
+                          Frozen or OffSchedule. In a list of what waits, also Paused, AwaitingApproval, Soaking, Waiting, TooManyRemovals
+                          or ClusterGroupMissing.
+                        type: string
+                      until:
+                        description: When the next window opens, or the soak ends.
+                        format: date-time
+                        type: string
+                    type: object
+                  frozen:
+                    description: Deployments that are frozen, whatever object has
+                      the freeze.
+                    type: integer
+                  nextWindow:
+                    description: When the first of those gets its next window.
+                    format: date-time
+                    type: string
+                  offSchedule:
+                    description: Deployments that are outside their windows, and not
+                      frozen.
+                    type: integer
+                  waiting:
+                    description: The first 20 writes that wait.
+                    items:
+                      description: WaitingWrite is a change to a cluster that waits.
+                      properties:
+                        bundle:
+                          description: The Bundle's name.
+                          type: string
+                        by:
+                          description: The object that is frozen or paused, or the
+                            Schedule whose window opens next, as Kind namespace/name.
+                          type: string
+                        cluster:
+                          description: The Cluster, as namespace/name.
+                          type: string
+                        message:
+                          description: The reason given for a freeze, or the details
+                            of another wait.
+                          type: string
+                        object:
+                          description: The copy or the workload, as Kind namespace/name.
+                          type: string
+                        reason:
+                          description: |-
+                            Frozen or OffSchedule. In a list of what waits, also Paused, AwaitingApproval, Soaking, Waiting, TooManyRemovals
+                            or ClusterGroupMissing.
+                          type: string
+                        until:
+                          description: When the next window opens, or the soak ends.
+                          format: date-time
+                          type: string
+                        write:
+                          description: Install, Update, Removal, DriftCorrection,
+                            Restart or CopyContent.
+                          type: string
+                      type: object
+                    type: array
+                  waitingCount:
+                    description: All writes that wait.
+                    type: integer
+                type: object
             type: object
         type: object
     served: true

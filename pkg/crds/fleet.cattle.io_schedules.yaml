@@ -14,11 +14,24 @@ spec:
     singular: schedule
   scope: Namespaced
   versions:
-  - name: v1alpha1
+  - additionalPrinterColumns:
+    - jsonPath: .spec.schedule
+      name: Schedule
+      type: string
+    - jsonPath: .spec.duration
+      name: Duration
+      type: string
+    - jsonPath: .status.active
+      name: Active
+      type: boolean
+    - jsonPath: .status.nextStartTime
+      name: NextStart
+      type: string
+    name: v1alpha1
     schema:
       openAPIV3Schema:
-        description: 'Schedule limits deployments to windows of time. Drover opens
-          no window: it holds every cluster that a Schedule covers.'
+        description: Schedule limits all writes to some clusters to windows of time.
+          Any open window opens a cluster.
         properties:
           apiVersion:
             description: |-
@@ -41,7 +54,8 @@ spec:
             description: The windows, and the clusters that they are for.
             properties:
               duration:
-                description: How long a window stays open. Unsupported.
+                description: How long a window stays open. It must be shorter than
+                  the gap between two openings.
                 maxLength: 64
                 type: string
                 x-kubernetes-validations:
@@ -51,11 +65,12 @@ spec:
                   rule: (oldSelf.hasValue() && oldSelf.value() == self) || (self.matches('^[-+]?(0|(([0-9]+[.]?[0-9]*|[.][0-9]+)(ns|us|µs|μs|ms|s|m|h))+)$')
                     && duration(self) <= duration('2562047h'))
               location:
-                description: The time zone. Unsupported.
+                description: An IANA time zone, such as Europe/Berlin. Defaults to
+                  the server's own.
                 type: string
               schedule:
-                description: When a window opens, as a cron expression with seconds.
-                  Unsupported.
+                description: 'When a window opens, in Quartz''s cron: second, minute,
+                  hour, day of month, month, day of week, and optional year.'
                 type: string
               targets:
                 description: What the Schedule covers.
@@ -172,13 +187,14 @@ spec:
                 type: object
             type: object
           status:
-            description: What Drover makes of the Schedule.
+            description: Whether a window is open, and when the next one opens.
             properties:
               active:
-                description: Fleet's note that a window is open.
+                description: A window is open.
                 type: boolean
               conditions:
-                description: Unsupported, with the remedy.
+                description: Ready, which is False with the remedy if the spec is
+                  invalid.
                 items:
                   description: Condition is one aspect of an object's state.
                   properties:
@@ -208,12 +224,12 @@ spec:
                   type: object
                 type: array
               matchingClusters:
-                description: Fleet's list of the clusters that are covered.
+                description: The names of the Clusters that are covered, up to 5,000.
                 items:
                   type: string
                 type: array
               nextStartTime:
-                description: Fleet's note of when the next window opens.
+                description: When the next window opens.
                 format: date-time
                 type: string
             type: object

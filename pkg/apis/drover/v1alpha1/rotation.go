@@ -14,7 +14,7 @@ import (
 // Annotations that users set on a Rotation.
 const (
 	// AnnotationApprove holds the token of status.nextApproval, and lets that wave start with that content.
-	AnnotationApprove = "drover.io/approve"
+	AnnotationApprove = fleet.AnnotationApprove
 	// AnnotationRetry starts a halted or rolled back rotation again from the first wave, whenever its value changes.
 	AnnotationRetry = "drover.io/retry"
 )
@@ -193,6 +193,8 @@ type WaitingCluster struct {
 	Cluster string `json:"cluster"`
 	// What it has yet to do, or what has failed there.
 	Message string `json:"message"`
+	// The freeze or the Schedule that it waits for, if it does.
+	Hold *fleet.Hold `json:"hold,omitempty"`
 }
 
 // RotationList is a list of Rotation objects.

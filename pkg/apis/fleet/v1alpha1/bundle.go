@@ -146,6 +146,13 @@ type Partition struct {
 
 	// How many of these clusters may be unavailable. Defaults to the strategy's limit.
 	MaxUnavailable *intstr.IntOrString `json:"maxUnavailable,omitempty"`
+	// How long all of these clusters must stay Ready before the next partition starts, such as 30m.
+	// With it, this partition waits until those before it are Ready.
+	// +kubebuilder:validation:MaxLength=64
+	// +kubebuilder:validation:Pattern=`^(0|(([0-9]+[.]?[0-9]*|[.][0-9]+)(ns|us|ms|s|m|h))+)$`
+	Soak string `json:"soak,omitempty"`
+	// Start only after "drover approve", and when the partitions before it are Ready.
+	Approval bool `json:"approval,omitempty"`
 }
 
 // BundleStatus says how far a Bundle's deployments have come.
@@ -170,6 +177,10 @@ type BundleStatus struct {
 	MaxUnavailablePartitions int `json:"maxUnavailablePartitions"`
 	// The waves of the rollout.
 	Partitions []PartitionStatus `json:"partitions,omitempty"`
+	// The change that the partitions' soaks and approvals are about.
+	GatedChange GatedChange `json:"gatedChange,omitzero"`
+	// What waits, and why.
+	Waits WaitStatus `json:"waits,omitzero"`
 	// Always empty.
 	ResourceKey []ResourceKey `json:"resourceKey,omitempty"`
 	// Where content is in an OCI registry. Unsupported.
@@ -216,6 +227,8 @@ type PartitionStatus struct {
 	Unavailable int `json:"unavailable,omitempty"`
 	// Its deployments by state.
 	Summary BundleSummary `json:"summary"`
+
+	GateStatus `json:",inline"`
 }
 
 // BundleNamespaceMapping lets Bundles of its namespace target the Clusters of other namespaces.

@@ -45,8 +45,12 @@ type BundleDeploymentSpec struct {
 	ValuesHash string `json:"valuesHash,omitempty"`
 	// Kept for objects that Fleet wrote. Drover watches the copies themselves.
 	DownstreamResourcesGeneration int64 `json:"downstreamResourcesGeneration,omitempty"`
-	// A Schedule covers the cluster, so nothing is deployed.
+	// The cluster is outside its windows. It is also set during a freeze, for an agent that is too old to read hold.
 	OffSchedule bool `json:"offSchedule,omitempty"`
+	// Why nothing may be written for this deployment: a freeze, or a Schedule.
+	Hold *Hold `json:"hold,omitempty"`
+	// The rollback that released deploymentID. It passes a hold until the status repeats it.
+	Rollback string `json:"rollback,omitempty"`
 	// The values are not written yet, so nothing is deployed.
 	WaitingForValues bool `json:"waitingForValues,omitempty"`
 	// Uninstall the release and prune its copies. Deletion alone does not ask for that.
@@ -94,6 +98,10 @@ type BundleDeploymentStatus struct {
 	MarkedNamespace string `json:"markedNamespace,omitempty"`
 	// The labels on that namespace include those for Pod Security.
 	MarkedPodSecurity bool `json:"markedPodSecurity,omitempty"`
+	// Up to ten writes that a hold keeps back, which may be that of a release with which a copy is shared.
+	Waiting []WaitingWrite `json:"waiting,omitempty"`
+	// The spec's rollback, once it has been deployed.
+	Rollback string `json:"rollback,omitempty"`
 	// The last few things done that deserve an Event.
 	Notices []Notice `json:"notices,omitempty"`
 	// The removal that the spec asks for is complete.

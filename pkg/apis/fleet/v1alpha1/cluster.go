@@ -122,6 +122,14 @@ type ClusterStatus struct {
 	Agent AgentStatus `json:"agent,omitzero"`
 	// A Schedule covers this cluster.
 	Scheduled bool `json:"scheduled,omitempty"`
+	// A window of one of its Schedules is open.
+	ActiveSchedule bool `json:"activeSchedule,omitempty"`
+	// When the open window closes. An agent stops then, even if it cannot reach the server.
+	WindowCloses *metav1.Time `json:"windowCloses,omitempty"`
+	// Why nothing may be written to this cluster: its own freeze, that of a ClusterGroup, or a Schedule.
+	Hold *Hold `json:"hold,omitempty"`
+	// What a freeze or a Schedule keeps from this cluster, and when its next window opens.
+	Waits WaitStatus `json:"waits,omitzero"`
 	// The redeployAgentGeneration that was last handled.
 	AgentDeployedGeneration *int64 `json:"agentDeployedGeneration,omitempty"`
 
@@ -133,8 +141,6 @@ const NoCluster = "none"
 
 // FleetAgentRecord is what Fleet noted about the agent that it installed. Drover leaves it as it is.
 type FleetAgentRecord struct {
-	// Fleet's note that a Schedule's window is open.
-	ActiveSchedule bool `json:"activeSchedule,omitempty"`
 	// Fleet's digest of the agent's affinity.
 	AgentAffinityHash string `json:"agentAffinityHash,omitempty"`
 	// Fleet's note that the agent's settings changed.
@@ -183,8 +189,10 @@ const (
 	AgentFormatCopies = 2
 	// AgentFormatDecrypted keeps what SOPS had encrypted out of its messages.
 	AgentFormatDecrypted = 2
+	// AgentFormatHolds reads a deployment's hold, and deploys inside a Schedule's windows.
+	AgentFormatHolds = 3
 	// AgentFormat is that of this version's agent.
-	AgentFormat = AgentFormatCopies
+	AgentFormat = AgentFormatHolds
 )
 
 // AgentStatus is the last sign of life from a cluster.

@@ -2,26 +2,30 @@ package v1alpha1
 
 import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-// Schedule limits deployments to windows of time. Drover opens no window: it holds every cluster that a Schedule covers.
+// Schedule limits all writes to some clusters to windows of time. Any open window opens a cluster.
 // +kubebuilder:object:root=true
 // +kubebuilder:subresource:status
+// +kubebuilder:printcolumn:name="Schedule",type=string,JSONPath=`.spec.schedule`
+// +kubebuilder:printcolumn:name="Duration",type=string,JSONPath=`.spec.duration`
+// +kubebuilder:printcolumn:name="Active",type=boolean,JSONPath=`.status.active`
+// +kubebuilder:printcolumn:name="NextStart",type=string,JSONPath=`.status.nextStartTime`
 type Schedule struct {
 	metav1.TypeMeta   `json:",inline"`
 	metav1.ObjectMeta `json:"metadata,omitempty"`
 
 	// The windows, and the clusters that they are for.
 	Spec ScheduleSpec `json:"spec"`
-	// What Drover makes of the Schedule.
+	// Whether a window is open, and when the next one opens.
 	Status ScheduleStatus `json:"status,omitzero"`
 }
 
 // ScheduleSpec describes windows of time.
 type ScheduleSpec struct {
-	// When a window opens, as a cron expression with seconds. Unsupported.
+	// When a window opens, in Quartz's cron: second, minute, hour, day of month, month, day of week, and optional year.
 	Schedule string `json:"schedule,omitempty"`
-	// How long a window stays open. Unsupported.
+	// How long a window stays open. It must be shorter than the gap between two openings.
 	Duration Duration `json:"duration,omitempty"`
-	// The time zone. Unsupported.
+	// An IANA time zone, such as Europe/Berlin. Defaults to the server's own.
 	Location string `json:"location,omitempty"`
 	// What the Schedule covers.
 	Targets ScheduleTargets `json:"targets,omitzero"`
@@ -33,15 +37,16 @@ type ScheduleTargets struct {
 	Clusters []Selection `json:"clusters,omitempty"`
 }
 
-// ScheduleStatus says what Drover makes of a Schedule.
+// ScheduleStatus says whether a window is open, and when the next one opens.
 type ScheduleStatus struct {
-	// Fleet's note that a window is open.
-	Active bool `json:"active,omitempty"`
-	// Fleet's note of when the next window opens.
+	// A window is open.
+	// +optional
+	Active bool `json:"active"`
+	// When the next window opens.
 	NextStartTime *metav1.Time `json:"nextStartTime,omitempty"`
-	// Fleet's list of the clusters that are covered.
+	// The names of the Clusters that are covered, up to 5,000.
 	MatchingClusters []string `json:"matchingClusters,omitempty"`
-	// Unsupported, with the remedy.
+	// Ready, which is False with the remedy if the spec is invalid.
 	Conditions []Condition `json:"conditions,omitempty"`
 }
 

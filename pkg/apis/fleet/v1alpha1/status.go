@@ -171,6 +171,8 @@ type StatusBase struct {
 	Display StatusDisplay `json:"display,omitzero"`
 	// Ready, and whatever stands in its way.
 	Conditions []Condition `json:"conditions,omitempty"`
+	// What waits, and why.
+	Waits WaitStatus `json:"waits,omitzero"`
 	// Objects on all clusters, by state.
 	ResourceCounts ResourceCounts `json:"resourceCounts"`
 	// Objects by state, for each cluster as namespace/name.
