@@ -1,12 +1,16 @@
 package cli
 
 import (
+	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"slices"
+	"sync"
 
 	"github.com/spf13/cobra"
 
+	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	"github.com/drover-io/drover/pkg/internal/inspect/console"
 	"github.com/drover-io/drover/pkg/internal/inspect/input"
 	"github.com/drover-io/drover/pkg/internal/inspect/lint"
@@ -28,9 +32,10 @@ func checkCommand() *cobra.Command {
 		Use:   "check [-f FILE]",
 		Short: "Check files, or a running Fleet or helm-controller before moving to Drover",
 		Long: `With files it needs no cluster, and reports by line: unknown and misplaced keys with their
-likely spelling, fields that are unsupported, and targets that can never match. It reads
-Fleet's and helm-controller's objects, Rotations, and fleet.yaml. If SOPS_AGE_KEY_FILE is set, it also
-reports encrypted files beside a fleet.yaml that do not decrypt.
+likely spelling, fields that are unsupported, targets that can never match, and a dependsOn that
+names nothing. Only for a dependency that is not among the files does it ask the cluster, if there is
+one. It reads Fleet's and helm-controller's objects, Rotations, and fleet.yaml.
+If SOPS_AGE_KEY_FILE is set, it also reports encrypted files beside a fleet.yaml that do not decrypt.
 
 Without files it reads a running installation, in every namespace unless -n names one, and
 reports what Drover would adopt, what would behave differently, what is unsupported, which
@@ -70,7 +75,7 @@ func (f *checkFlags) report(cmd *cobra.Command, paths []string) (report console.
 		if len(set.Documents)+len(set.Broken)+len(set.FleetFiles) == 0 {
 			return nil, 0, errors.New("the files are empty, so nothing was checked: check what wrote them")
 		}
-		checked := lint.Check(set)
+		checked := lint.Check(set, f.storedBundles(cmd))
 		for _, name := range set.FleetFiles {
 			for _, w := range bundledir.LeftOut(name, sops.KeysFromEnvironment()) {
 				checked.Findings = append(checked.Findings, input.Finding{File: w.File, Message: w.Message})
@@ -90,5 +95,33 @@ func (f *checkFlags) report(cmd *cobra.Command, paths []string) (report console.
 	if err != nil {
 		return nil, 0, err
 	}
+	// Before a move from Fleet no server has run, which is no news.
+	if missing := view.NoServer(); missing != nil && missing.Stopped {
+		warn(cmd, "Warning", missing.Message)
+	}
 	return checked, checked.Findings(), nil
+}
+
+// storedBundles connects only when it is called, and gives up on a cluster that does not answer soon.
+func (f *checkFlags) storedBundles(cmd *cobra.Command) lint.Stored {
+	connect := sync.OnceValue(func() *live.View {
+		client, err := f.connect()
+		if err != nil {
+			return nil
+		}
+		ctx, cancel := context.WithTimeout(cmd.Context(), probeTimeout)
+		defer cancel()
+		if _, err := client.Version(ctx); err != nil {
+			return nil
+		}
+		return live.NewView(cmd.Context(), client)
+	})
+	return func(namespace string) ([]*fleet.Bundle, bool) {
+		view := connect()
+		if view == nil {
+			return nil, false
+		}
+		bundles, err := view.DependableFrom(cmp.Or(namespace, f.defaultNamespace()))
+		return bundles, err == nil
+	}
 }

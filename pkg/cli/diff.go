@@ -1,8 +1,12 @@
 package cli
 
 import (
+	"errors"
+	"io"
+
 	"github.com/spf13/cobra"
 
+	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	"github.com/drover-io/drover/pkg/internal/inspect/live"
 	"github.com/drover-io/drover/pkg/internal/inspect/plan"
 	"github.com/drover-io/drover/pkg/internal/inspect/preview"
@@ -28,10 +32,14 @@ Policies, Secrets and ConfigMaps among the files count for every release that th
 For new content in a Secret or ConfigMap, and for a Rotation, it shows the waves and the workloads
 that would restart.
 
-It reads only the management cluster, and says what it cannot know from there.
+It reads only the management cluster, and says what it cannot know from there, or may not read.
+A release of which it cannot tell counts as changed.
+
+-o markdown prints a comment for a pull request. With -o, an error is printed in that format too.
 
 Exit status: 0 for no change, 1 for changes, 2 for an error.`,
 		Example: `  drover diff -f kafka.yaml
+  drover diff -f kafka.yaml -o markdown > comment.md
   drover diff --delete -f traefik-config.yaml
   drover diff apps/web                      # from the root of the Git checkout`,
 		RunE: f.run,
@@ -42,21 +50,71 @@ Exit status: 0 for no change, 1 for changes, 2 for an error.`,
 	cmd.Flags().BoolVar(&f.brief, "brief", false, "name the objects, and leave the diffs out")
 	cmd.Flags().StringVar(&f.controllerName, "controller-name", "", "the server's --controller-name, if it has one")
 	addBuildFlags(cmd, &f.name, &f.kubeVersion)
-	return errorsExitTwo(cmd)
+	output := cmd.Flags().Lookup("output")
+	output.Value, output.Usage = diffFormat{&f.output}, "print json, yaml or markdown instead of text"
+	usageError := errorsExitTwo(cmd).FlagErrorFunc()
+	cmd.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error { return usageError(cmd, f.printFailure(cmd, err)) })
+	return cmd
+}
+
+const markdown format = "markdown"
+
+// diffFormat is format, with markdown.
+type diffFormat struct{ *format }
+
+func (f diffFormat) Set(value string) error {
+	if value == string(markdown) {
+		*f.format = markdown
+	} else if f.format.Set(value) != nil {
+		return errors.New("use json, yaml or markdown")
+	}
+	return nil
+}
+
+func (f *diffFlags) printPlan(cmd *cobra.Command, result *plan.Plan) error {
+	if f.output == markdown {
+		_, err := io.WriteString(cmd.OutOrStdout(), result.Markdown())
+		return err
+	}
+	return f.print(cmd, result)
+}
+
+// printFailure gives whatever reads the output an error in the format that it expects, and returns that error.
+func (f *diffFlags) printFailure(cmd *cobra.Command, err error) error {
+	if f.output == "" {
+		return err
+	}
+	return errors.Join(err, f.printPlan(cmd, &plan.Plan{Error: err.Error(), Releases: []plan.Release{}}))
 }
 
 func (f *diffFlags) run(cmd *cobra.Command, args []string) error {
+	result, err := f.plan(cmd, args)
+	if err != nil {
+		return f.printFailure(cmd, err)
+	}
+	warn(cmd, "Warning", result.Warnings...)
+	result.Brief = f.brief
+	if err := f.printPlan(cmd, result); err != nil {
+		return err
+	}
+	if result.Err() == nil && result.Changes {
+		return errFound
+	}
+	return result.Err()
+}
+
+func (f *diffFlags) plan(cmd *cobra.Command, args []string) (*plan.Plan, error) {
 	given, err := f.files.read(cmd, args, &f.readFlags)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	client, err := f.connect()
 	if err != nil {
-		return err
+		return nil, err
 	}
 	version, err := kubeVersion(cmd.Context(), f.kubeVersion, client)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	base := live.NewView(cmd.Context(), client)
 	p := preview.New(base.Fork(), base)
@@ -67,24 +125,27 @@ func (f *diffFlags) run(cmd *cobra.Command, args []string) error {
 			request.Objects = append(request.Objects, d.Object)
 		}
 	} else if request.Objects, err = given.applyTo(p.View); err != nil {
-		return err
+		return nil, err
 	}
 	if len(given.folders) > 0 {
-		if request.Build, err = p.Folders(preview.Folders{Paths: given.folders, Namespace: f.namespace, Name: f.name}); err != nil {
-			return err
+		folders := preview.Folders{Paths: given.folders, Namespace: f.namespace, Name: f.name}
+		if _, err := live.List[fleet.Bundle](base, f.namespace); live.IsUnread(err) {
+			// Someone who may not search all namespaces means their own.
+			folders.Namespace = f.defaultNamespace()
+		}
+		if request.Build, err = p.Folders(folders); err != nil {
+			if request.Build != nil {
+				warn(cmd, "Warning", request.Build.Warnings...)
+			}
+			return nil, err
 		}
 	}
 	result, err := plan.Make(p, request)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	warn(cmd, "Warning", result.Warnings...)
-	result.Brief = f.brief
-	if err := f.print(cmd, result); err != nil {
-		return err
+	if missing := base.NoServer(request.Objects...); missing != nil {
+		result.Warnings = append(result.Warnings, missing.Message)
 	}
-	if result.Err() == nil && result.Changes {
-		return errFound
-	}
-	return result.Err()
+	return result, nil
 }

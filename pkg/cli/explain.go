@@ -17,6 +17,8 @@ import (
 type explainFlags struct {
 	readFlags
 	cluster string
+	all     bool
+	keys    []string
 }
 
 func explainCommand() *cobra.Command {
@@ -25,18 +27,22 @@ func explainCommand() *cobra.Command {
 		Use:   "explain KIND/NAME",
 		Short: "Say why a cluster gets what it gets, and what it waits for",
 		Long: `Explains a HelmOp, GitRepo, Bundle or HelmChart: which target matched and why each earlier one
-did not; every final value, with the layer that set it and those it overrode; every copy, with
+did not; the values that override the chart's, with the layer that set it and those it overrode; every copy, with
 its source, its keys, its Rotation and wave, what it restarts and who else holds it; and what the
-deployment is waiting for.
+deployment is waiting for. --all adds the chart's defaults, which JSON and YAML always have.
+What you may not read is named, and left out.
 
 Without --cluster it covers every Cluster that could be targeted, and shows like answers once.`,
 		Example: `  drover explain -n fleet-default helmop/kafka --cluster edge-1
+  drover explain -n fleet-default helmop/kafka --key controller.resources
   drover explain -n kube-system helmchart/traefik`,
 		ValidArgsFunction: f.completeName(false),
 		RunE:              f.run,
 	}
 	f.add(cmd)
 	cmd.Flags().StringVar(&f.cluster, "cluster", "", "the Cluster to explain")
+	cmd.Flags().BoolVar(&f.all, "all", false, "also show the values that are the chart's defaults")
+	cmd.Flags().StringArrayVar(&f.keys, "key", nil, "show only the values at or below this `PATH`, such as image.tag; can be repeated")
 	_ = cmd.RegisterFlagCompletionFunc("cluster", f.completeKind("Cluster"))
 	return cmd
 }
@@ -58,6 +64,7 @@ func (f *explainFlags) run(cmd *cobra.Command, args []string) error {
 	if err != nil {
 		return err
 	}
+	warnIfNoServer(cmd, view, objects...)
 	// A Rotation often has the name of a release, and its status says all that there is to explain.
 	objects = slices.DeleteFunc(objects, func(o metav1.Object) bool { return live.KindOf(o).Kind == "Rotation" })
 	if len(objects) == 0 {
@@ -71,6 +78,13 @@ func (f *explainFlags) run(cmd *cobra.Command, args []string) error {
 		return fmt.Errorf("%q is both %s and %s: give KIND/NAME, and -n", name, live.RefOf(objects[0]), live.RefOf(objects[1]))
 	}
 	report, err := explain.Object(preview.New(view, view), objects[0], f.cluster)
+	switch {
+	case err != nil:
+	case len(f.keys) > 0:
+		err = report.KeepKeys(f.keys)
+	case !f.all && f.output == "":
+		report.DropDefaults()
+	}
 	if err != nil {
 		return err
 	}

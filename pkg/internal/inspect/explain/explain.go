@@ -26,6 +26,8 @@ type Report struct {
 	overview.Item
 	// Cases are the distinct answers, those of targeted clusters first.
 	Cases []Case `json:"cases"`
+	// Unread says what the user has no right to read, and what is missing for that.
+	Unread []string `json:"unread,omitempty"`
 }
 
 // Case is the answer for the clusters that share it.
@@ -43,6 +45,9 @@ type Case struct {
 	State      string          `json:"state,omitempty"`
 	WaitingFor []string        `json:"waitingFor,omitempty"`
 	Unknown    []string        `json:"unknown,omitempty"`
+
+	// droppedDefaults counts the values that DropDefaults has left out.
+	droppedDefaults int
 }
 
 // Target is one entry that was tried.
@@ -67,6 +72,9 @@ type Copy struct {
 	Problem   string `json:"problem,omitempty"`
 	// AlsoHeldBy are the other releases on the cluster that keep the copy there.
 	AlsoHeldBy []live.Ref `json:"alsoHeldBy,omitempty"`
+
+	// deliveryUnknown says that Delivered and AlsoHeldBy tell nothing, since the deployments could not be read.
+	deliveryUnknown bool
 }
 
 type explainer struct {
@@ -78,6 +86,10 @@ type explainer struct {
 	// everywhere lists all deployments at once, which is cheaper than cluster by cluster.
 	everywhere  bool
 	byNamespace map[string][]*fleet.BundleDeployment
+	// inSecrets holds the paths of the values that a chart puts into Secrets, by the chart and the values' keys.
+	inSecrets map[string][][]string
+	// noDeployments says that the user may not read them.
+	noDeployments bool
 }
 
 type chartDefaults struct {
@@ -94,6 +106,7 @@ func Object(p *preview.Previewer, object metav1.Object, cluster string) (*Report
 	e := explainer{
 		Previewer: p, report: &Report{Item: item, Cases: []Case{}},
 		indexOf: map[string]int{}, defaults: map[string]chartDefaults{}, everywhere: cluster == "",
+		inSecrets: map[string][][]string{},
 	}
 	if chart, isChart := object.(*helmv1.HelmChart); isChart {
 		e.helmChart(chart)
@@ -121,7 +134,11 @@ func (e *explainer) helmChart(chart *helmv1.HelmChart) {
 	c := Case{Targeted: true, State: e.report.State}
 	r, err := e.RunningHelmChart(chart)
 	if err != nil {
-		c.WaitingFor = append(c.WaitingFor, err.Error())
+		if e.unread("some of its values", err) != nil {
+			c.WaitingFor = append(c.WaitingFor, err.Error())
+		} else if !e.report.Ready {
+			c.WaitingFor = append(c.WaitingFor, e.report.Message)
+		}
 		// A chart that cannot be had leaves its values to be explained.
 		in, _ := e.HelmChartInputs(chart)
 		given, _ := in.Values()
@@ -135,12 +152,27 @@ func (e *explainer) helmChart(chart *helmv1.HelmChart) {
 	e.report.Cases = []Case{c}
 }
 
+// unread notes what is missing for lack of a right, and returns any other error.
+func (e *explainer) unread(what string, err error) error {
+	if !live.IsUnread(err) {
+		return err
+	}
+	if note := fmt.Sprintf("%s: %v", what, err); !slices.Contains(e.report.Unread, note) {
+		e.report.Unread = append(e.report.Unread, note)
+	}
+	return nil
+}
+
 func (e *explainer) bundle(stored *fleet.Bundle, only string) error {
-	bundle, err := e.Bundle(stored)
+	bundle, err := e.BundleAsReadable(stored)
 	if err != nil {
-		return fmt.Errorf("%s: %w", live.RefOf(stored), err)
+		return e.unread("its inputs", fmt.Errorf("%s: %w", live.RefOf(stored), err))
 	}
 	clusters, err := bundle.Candidates()
+	if live.IsUnread(err) && len(clusters) == 0 {
+		return e.unread("its Clusters", err)
+	}
+	err = e.unread("the Clusters of other namespaces", err)
 	if err == nil && only != "" {
 		var cluster *fleet.Cluster
 		cluster, err = live.Cluster(clusters, only)
@@ -150,7 +182,8 @@ func (e *explainer) bundle(stored *fleet.Bundle, only string) error {
 		return err
 	}
 	deployments, err := e.View.Deployments(stored.Namespace, stored.Name)
-	if err != nil {
+	e.noDeployments = live.IsUnread(err)
+	if err := e.unread("its deployments, so state is from the Bundle's status", err); err != nil {
 		return err
 	}
 	for _, cluster := range clusters {
@@ -183,13 +216,16 @@ func (e *explainer) cluster(bundle *preview.Bundle, cluster *fleet.Cluster, bd *
 		c.Targets = append(c.Targets, t)
 	}
 	var onCluster []*fleet.BundleDeployment
-	if d.Deploy && len(d.Options.DownstreamResources)+len(bundle.Spec.DependsOn) > 0 {
+	if d.Deploy && !e.noDeployments && len(d.Options.DownstreamResources)+len(bundle.Spec.DependsOn) > 0 {
 		var err error
 		if onCluster, err = e.deploymentsOn(cluster); err != nil {
 			return c, err
 		}
 	}
 	if d.Release != nil {
+		if bundle.Spec.ValuesHash != "" && bundle.FromGit() {
+			e.hideSecretData(d.Release)
+		}
 		e.release(&c, d.Release)
 		for _, entry := range d.Release.Copies {
 			restarts, err := e.Restarts(d.Release, entry, bd, "")
@@ -199,15 +235,35 @@ func (e *explainer) cluster(bundle *preview.Bundle, cluster *fleet.Cluster, bd *
 				c.Unknown = append(c.Unknown,
 					fmt.Sprintf("which workloads new content in %s restarts: %v", entry.Ref, err))
 			}
+			described.deliveryUnknown = e.noDeployments
 			c.Copies = append(c.Copies, described)
 		}
 	} else if d.Deploy {
 		c.Values = values.Origins(d.Layers)
 	}
-	if d.Deploy || bd != nil || d.Err != nil {
+	if bundle.Unread != nil && d.Deploy {
+		c.Unknown = append(c.Unknown, bundle.Unread.Error())
+		c.Values = slices.DeleteFunc(c.Values, func(origin values.Origin) bool { return origin.Layer == DefaultsLayer })
+	}
+	if e.noDeployments {
+		c.State, c.WaitingFor = reportedWaiting(bundle, d)
+	} else if d.Deploy || bd != nil || d.Err != nil {
 		c.State, c.WaitingFor = waiting(bundle, d, bd, onCluster)
 	}
 	return c, nil
+}
+
+// hideSecretData hides the values that are plain in Git and yet become a Secret's data.
+func (e *explainer) hideSecretData(r *preview.Release) {
+	// Clusters whose values have the same keys share one rendering.
+	key := r.ChartID()
+	for _, origin := range values.Origins(r.Layers) {
+		key += "\n" + origin.Layer + origin.Path
+	}
+	if _, known := e.inSecrets[key]; !known {
+		e.inSecrets[key] = r.PathsInSecrets(e.View.Context())
+	}
+	r.Layers = values.MarkSecret(r.Layers, e.inSecrets[key])
 }
 
 func (e *explainer) deploymentsOn(cluster *fleet.Cluster) ([]*fleet.BundleDeployment, error) {
@@ -240,7 +296,7 @@ func (e *explainer) release(c *Case, r *preview.Release) {
 	if defaults.err != nil {
 		c.Unknown = append(c.Unknown, fmt.Sprintf("the chart's defaults are left out: %v", defaults.err))
 	}
-	c.Values = values.OriginsOver(values.Layer{Name: "chart default", Values: defaults.values}, r.Layers)
+	c.Values = values.OriginsOver(values.Layer{Name: DefaultsLayer, Values: defaults.values}, r.Layers)
 }
 
 func describeCopy(entry preview.Copy, bd *fleet.BundleDeployment, onCluster []*fleet.BundleDeployment) Copy {

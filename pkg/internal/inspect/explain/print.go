@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/drover-io/drover/pkg/internal/desired/values"
 	"github.com/drover-io/drover/pkg/internal/inspect/console"
@@ -17,7 +18,10 @@ func (r *Report) Print(p *console.Printer) {
 	for _, note := range r.Notes {
 		p.Line(console.Yellow, "  %s: %s", note.Type, note.Message)
 	}
-	if len(r.Cases) == 0 {
+	for _, unread := range r.Unread {
+		p.Line(console.Yellow, "  Could not read %s", unread)
+	}
+	if len(r.Cases) == 0 && len(r.Unread) == 0 {
 		p.Line(console.Plain, "  %s", cmp.Or(r.Message, "There is no Cluster that it could target."))
 	}
 	for _, c := range r.Cases {
@@ -78,17 +82,18 @@ func (c Case) printTargets(p *console.Printer) {
 }
 
 func (c Case) printValues(p *console.Printer) {
-	if len(c.Values) == 0 {
+	if len(c.Values)+c.droppedDefaults == 0 {
 		return
 	}
 	p.Line(console.Cyan, "Values")
-	// A few long values would push the other columns off the screen.
-	const widest = 48
+	// A long value would push the other column off the screen, so it gets a line to itself.
+	const widest = 72
 	width := 0
 	lines := make([]string, len(c.Values))
 	for i, origin := range c.Values {
-		if lines[i] = origin.Path + " = " + show(origin.Setting); len(lines[i]) <= widest {
-			width = max(width, len(lines[i]))
+		lines[i] = origin.Path + " = " + show(origin.Setting)
+		if length := utf8.RuneCountInString(lines[i]); length <= widest {
+			width = max(width, length)
 		}
 	}
 	for i, origin := range c.Values {
@@ -97,7 +102,18 @@ func (c Case) printValues(p *console.Printer) {
 			from += fmt.Sprintf("%s %s (%s)", separator, show(lost), lost.Layer)
 			separator = ","
 		}
+		if utf8.RuneCountInString(lines[i]) > widest {
+			p.Line(console.Plain, "  %s", lines[i])
+			lines[i] = ""
+		}
 		p.Line(console.Plain, "  %-*s   %s", width, lines[i], from)
+	}
+	if c.droppedDefaults > 0 {
+		text := console.Count(c.droppedDefaults, DefaultsLayer)
+		if len(c.Values) > 0 {
+			text = "and " + text
+		}
+		p.Line(console.Plain, "  %s, which --all or --key PATH shows", text)
 	}
 }
 
@@ -122,7 +138,7 @@ func (c Case) printCopies(p *console.Printer) {
 		if entry.Outdated {
 			parts = append(parts, "it has the old content")
 		}
-		if !entry.Delivered {
+		if !entry.Delivered && !entry.deliveryUnknown {
 			parts = append(parts, "not delivered yet")
 		}
 		if entry.Problem != "" {
@@ -131,7 +147,7 @@ func (c Case) printCopies(p *console.Printer) {
 		for _, holder := range entry.AlsoHeldBy {
 			parts = append(parts, "also held by "+holder.String())
 		}
-		if len(parts) == details {
+		if len(parts) == details && !entry.deliveryUnknown {
 			parts = append(parts, "no other release holds it")
 		}
 		lines = append(lines, strings.Join(parts, "; "))

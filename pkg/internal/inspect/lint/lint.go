@@ -35,7 +35,8 @@ func positionOf(err error) *values.InputError {
 	return &values.InputError{Err: err}
 }
 
-func Check(set *input.Set) *Report {
+// Check checks the files. stored, which may be nil, is asked for a dependency that they lack.
+func Check(set *input.Set, stored Stored) *Report {
 	report := &Report{Findings: []input.Finding{}}
 	for _, err := range set.Broken {
 		at := positionOf(err)
@@ -67,6 +68,7 @@ func Check(set *input.Set) *Report {
 		report.Findings = append(report.Findings, findings...)
 	}
 	report.Findings = append(report.Findings, rotationsAmong(set.Documents)...)
+	report.Findings = append(report.Findings, dependencies(set, stored)...)
 	slices.SortStableFunc(report.Findings, func(a, b input.Finding) int {
 		return cmp.Or(strings.Compare(a.File, b.File), cmp.Compare(a.Line, b.Line))
 	})

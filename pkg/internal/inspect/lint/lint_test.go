@@ -69,7 +69,7 @@ func FuzzCheck(f *testing.F) {
 		if err != nil {
 			set.Broken = []error{err}
 		}
-		for _, finding := range Check(set).Findings {
+		for _, finding := range Check(set, nil).Findings {
 			if finding.File != "f" || finding.Message == "" {
 				t.Errorf("a finding lacks its file or text: %+v", finding)
 			}

@@ -42,6 +42,9 @@ func (c *checker) spec(spec *fleet.BundleSpec, fromHelmOp bool) {
 	c.targets(spec)
 	for i, ref := range spec.DependsOn {
 		path := fmt.Sprintf("dependsOn[%d]", i)
+		if ref.Name == "" && ref.Selector == nil {
+			c.addWithPath(path, "names nothing, so it is ignored: give it a name or a selector")
+		}
 		if why := impossible(ref.Selector); why != "" {
 			c.addWithPath(path+".selector", "can never match: it %s", why)
 		}

@@ -23,7 +23,8 @@ import (
 func (v *View) Apply(object metav1.Object, document []byte) (metav1.Object, error) {
 	kind := KindOf(object)
 	stored, err := v.raw(kind, object.GetNamespace(), object.GetName())
-	if err != nil {
+	// Whoever compares it with the stored object meets the same refusal, and says so.
+	if err != nil && !IsUnread(err) {
 		return nil, err
 	}
 	if stored != nil {

@@ -70,6 +70,9 @@ func (c *Client) request(q Query) *rest.Request {
 	return request
 }
 
+// IsUnread reports whether an error comes of a right that the user lacks, which narrows a report and does not fail it.
+func IsUnread(err error) bool { return apierrors.IsForbidden(err) }
+
 // read returns nil for an object, or a whole kind, that the cluster lacks.
 func (c *Client) read(ctx context.Context, what string, request *rest.Request) ([]byte, error) {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)

@@ -55,12 +55,12 @@ func compare(before *preview.Previewer, subjects []*subject, kubeVersion string)
 			return nil, err
 		}
 		plan.Renders += c.renders
-		if !s.indirect || len(r.Outcomes)+len(r.Notes) > 0 || r.Error != "" {
+		if !s.indirect || len(r.Outcomes)+len(r.Notes) > 0 || r.Error != "" || r.unread {
 			plan.Releases = append(plan.Releases, r)
 		}
 	}
 	slices.SortStableFunc(plan.Releases, func(a, b Release) int { return cmp.Compare(a.urgency(), b.urgency()) })
-	plan.Changes = slices.ContainsFunc(plan.Releases, func(r Release) bool { return len(r.Outcomes) > 0 })
+	plan.Changes = slices.ContainsFunc(plan.Releases, func(r Release) bool { return len(r.Outcomes) > 0 || r.unread })
 	return plan, nil
 }
 
@@ -83,8 +83,10 @@ func keysOf(p *pair) keys {
 }
 
 func (c *comparer) release(s *subject) (Release, error) {
-	r := Release{Ref: s.ref, Notes: s.notes}
-	if s.err != nil {
+	r := Release{Ref: s.ref, Notes: s.notes, Unknown: s.unknown, unread: live.IsUnread(s.err)}
+	if r.unread {
+		r.Unknown = append(r.Unknown, fmt.Sprintf("what would change, since an input could not be read: %v", s.err))
+	} else if s.err != nil {
 		r.Error = s.err.Error()
 	}
 	all := make([]keys, len(s.pairs))
@@ -127,6 +129,9 @@ func (c *comparer) release(s *subject) (Release, error) {
 
 // outcome has no Action if nothing happens on the cluster.
 func (c *comparer) outcome(p *pair, k keys) (Outcome, error) {
+	if live.IsUnread(p.err) {
+		return Outcome{Action: Unknown, Notes: p.notes, Unknown: []string{"an input could not be read: " + p.err.Error()}}, nil
+	}
 	if p.err != nil {
 		return Outcome{Action: Fail, Error: p.err.Error()}, nil
 	}
@@ -191,6 +196,10 @@ func (c *comparer) objects(p *pair, k keys) Outcome {
 			"here; if the cluster lacks what it needs too, the release fails: %v", uncertain.Cause))
 		return o
 	}
+	if live.IsUnread(err) {
+		o.Unknown = append(slices.Clip(p.after.Unknown), fmt.Sprintf("its objects, since the chart could not be read: %v", err))
+		return o
+	}
 	if err != nil {
 		return Outcome{Action: Fail, Error: err.Error()}
 	}
@@ -210,6 +219,10 @@ func (c *comparer) objects(p *pair, k keys) Outcome {
 	known := manifest.Reported(p.bd)
 	wanted := manifest.Disclose(after.Objects, known)
 	byName := err != nil || p.beforeUnknown
+	if byName && p.bd == nil && p.chart == nil {
+		o.Unknown = append(o.Unknown, "which objects are created, changed or pruned")
+		return o
+	}
 	if byName {
 		if p.chart != nil {
 			if known, err = preview.Recorded(c.before.View, p.chart); err != nil {

@@ -48,6 +48,12 @@ func readHolders(base *live.View, subjects []*subject) (holders, error) {
 			if p.bd != nil && !p.awaitsSource {
 				planned[p.bd.Namespace+"/"+p.bd.Name] = true
 			}
+			if s.declaredOnly {
+				for _, c := range copiesOf(p.before) {
+					at := clusterCopy{p.cluster, c.Ref}
+					h.before[at] = append(h.before[at], holder{s.ref.Name, c.From})
+				}
+			}
 			for _, c := range copiesOf(p.after) {
 				at := clusterCopy{p.cluster, c.Ref}
 				h.after[at] = append(h.after[at], holder{s.ref.Name, c.From})
@@ -58,6 +64,10 @@ func readHolders(base *live.View, subjects []*subject) (holders, error) {
 		return h, nil
 	}
 	all, err := live.List[fleet.BundleDeployment](base, "")
+	if live.IsUnread(err) {
+		// Each subject says so.
+		return h, nil
+	}
 	for _, bd := range all {
 		for _, c := range preview.DeliveredCopies(bd) {
 			at, bundle := clusterCopy{status.ClusterID(bd), c.Ref}, holder{bd.Labels[fleet.LabelBundleName], c.From}
@@ -90,7 +100,7 @@ func copyChanges(
 		changes = append(changes, manifest.Change{Action: manifest.Keep, Ref: c.Ref, Reason: reason})
 	}
 	for _, c := range copiesOf(p.after) {
-		if c.Source == nil {
+		if c.Source == nil && c.Unread == nil {
 			// The copy stays as it is, or stays away.
 			continue
 		}
@@ -110,10 +120,19 @@ func copyChanges(
 			}
 			continue
 		}
-		if after = append(after, c.Object()); !delivered {
+		if !delivered {
+			after = append(after, c.Object())
 			continue
 		}
-		if was = current.ReadCopy(was); was.Source != nil {
+		if was = current.ReadCopy(was); was.Unread != nil || c.Unread != nil {
+			if c.Unread == nil || was.From != c.From {
+				changes = append(changes, manifest.Change{
+					Action: manifest.Update, Ref: c.Ref, Reason: "it may be the same, since its source could not be read",
+				})
+			}
+			continue
+		}
+		if after = append(after, c.Object()); was.Source != nil {
 			before = append(before, was.Object())
 		} else if !fault.IsWaiting(was.Err) && !fault.IsPermanent(was.Err) {
 			return nil, nil, was.Err

@@ -20,6 +20,8 @@ type targeted struct {
 	// bundle is nil if there is none.
 	bundle    *preview.Bundle
 	decisions map[string]preview.Decision
+	// unlisted is why there may be more clusters.
+	unlisted error
 }
 
 func decide(p *preview.Previewer, s *subject) (t targeted, err error) {
@@ -31,13 +33,16 @@ func decide(p *preview.Previewer, s *subject) (t targeted, err error) {
 	} else {
 		var bundle *fleet.Bundle
 		if bundle, err = live.Get[fleet.Bundle](p.View, s.ref.Namespace, s.ref.Name); bundle != nil {
-			t.bundle, err = p.Bundle(bundle)
+			t.bundle, err = p.BundleAsReadable(bundle)
 		}
 	}
 	if t.bundle == nil {
 		return t, err
 	}
 	clusters, err := t.bundle.Candidates()
+	if live.IsUnread(err) && len(clusters) > 0 {
+		t.unlisted, err = err, nil
+	}
 	t.decisions = map[string]preview.Decision{}
 	for _, cluster := range clusters {
 		id := cluster.Namespace + "/" + cluster.Name
@@ -52,31 +57,46 @@ func (m *planner) pairDeployments(s *subject) {
 		return
 	}
 	deployments, err := m.Base.Deployments(s.ref.Namespace, s.ref.Name)
-	if s.err = err; err != nil {
+	if s.declaredOnly = live.IsUnread(err); s.declaredOnly {
+		s.unknown = append(s.unknown, fmt.Sprintf("what the clusters run, and which copies other releases hold, "+
+			"so this is compared with what is declared now: the deployments could not be read: %v", err))
+	} else if s.err = err; err != nil {
 		return
 	}
 	maps.DeleteFunc(deployments, func(_ string, bd *fleet.BundleDeployment) bool { return bd.DeletionTimestamp != nil })
 	after, err := decide(m.Previewer, s)
 	var before targeted
-	if s.indirect {
-		var errBefore error
-		if before, errBefore = decide(m.Before(), s); err != nil && fmt.Sprint(errBefore) == err.Error() {
-			return
-		}
+	var errBefore error
+	// A stored Bundle also tells which of the deployments' values are plain.
+	if s.indirect || s.declaredOnly || s.ref.Kind == "Bundle" {
+		before, errBefore = decide(m.Before(), s)
+	}
+	if s.indirect && err != nil && fmt.Sprint(errBefore) == err.Error() {
+		return
+	}
+	if s.declaredOnly && err == nil && live.IsUnread(errBefore) {
+		err = errBefore
 	}
 	if s.err = err; err != nil {
 		return
 	}
+	if after.unlisted != nil {
+		s.unknown = append(s.unknown, fmt.Sprintf("the Clusters of other namespaces could not be read: %v", after.unlisted))
+	}
 	ids := slices.AppendSeq(slices.Collect(maps.Keys(deployments)), maps.Keys(after.decisions))
+	if s.declaredOnly {
+		ids = slices.AppendSeq(ids, maps.Keys(before.decisions))
+	}
 	slices.Sort(ids)
 	for _, id := range slices.Compact(ids) {
 		d, bd := after.decisions[id], deployments[id]
 		m.addRotated(id, d.Release, bd)
 		was := before.decisions[id]
-		if bd == nil && !d.Deploy && d.Err == nil || s.indirect && sameResult(was.Release, was.Err, d.Release, d.Err) {
+		deployed := bd != nil || s.declaredOnly && was.Deploy
+		if !deployed && !d.Deploy && d.Err == nil || s.indirect && sameResult(was.Release, was.Err, d.Release, d.Err) {
 			continue
 		}
-		if bd != nil && d.Cluster == nil && m.clusterIsGone(bd) {
+		if deployed && d.Cluster == nil && m.clusterIsGone(id) {
 			s.notes = append(s.notes, fmt.Sprintf("Cluster %s goes, and its release stays as it is, unmanaged", id))
 			continue
 		}
@@ -85,7 +105,14 @@ func (m *planner) pairDeployments(s *subject) {
 				"that does not exist: %s", id, strings.Join(missing, ", ")))
 			continue
 		}
-		s.pairs = append(s.pairs, m.pairDeployment(id, bd, d, after.bundle))
+		p := &pair{cluster: id, bd: bd, after: d.Release, err: d.Err}
+		if s.declaredOnly {
+			p.startFromDeclared(was, before.bundle)
+		} else {
+			m.startFromRunning(p, was.Release)
+		}
+		p.complete(d, after.bundle)
+		s.pairs = append(s.pairs, p)
 		s.noteStale(d.Release)
 	}
 	if after.bundle != nil {
@@ -111,9 +138,9 @@ func missingGroups(bundle *preview.Bundle, d preview.Decision, bd *fleet.BundleD
 	return missing
 }
 
-// clusterIsGone reports whether a deployment's Cluster is gone, or would be.
-func (m *planner) clusterIsGone(bd *fleet.BundleDeployment) bool {
-	namespace := bd.Labels[fleet.LabelClusterNamespace]
+// clusterIsGone reports whether a Cluster is gone, or would be.
+func (m *planner) clusterIsGone(id string) bool {
+	namespace, name, _ := strings.Cut(id, "/")
 	if m.remaining[namespace] == nil {
 		clusters, err := live.List[fleet.Cluster](m.View, namespace)
 		if err != nil {
@@ -124,26 +151,44 @@ func (m *planner) clusterIsGone(bd *fleet.BundleDeployment) bool {
 			m.remaining[namespace][c.Name] = c.DeletionTimestamp == nil
 		}
 	}
-	return !m.remaining[namespace][bd.Labels[fleet.LabelCluster]]
+	return !m.remaining[namespace][name]
 }
 
-func (m *planner) pairDeployment(id string, bd *fleet.BundleDeployment, d preview.Decision, bundle *preview.Bundle) *pair {
-	p := &pair{cluster: id, bd: bd, after: d.Release, err: d.Err}
+// startFromRunning takes what the cluster was last given. declared, which may be nil, is what its stored Bundle asks for.
+func (m *planner) startFromRunning(p *pair, declared *preview.Release) {
 	var err error
-	if p.before, err = m.Running(bd); err != nil {
+	if p.before, err = m.Running(p.bd); err != nil {
 		p.setBeforeUnknown(err)
 	}
+	p.before.Reveal(p.after, declared)
+	if p.before != nil && p.bd.Status.AppliedDeploymentID != p.bd.Spec.DeploymentID {
+		p.notes = append(p.notes,
+			"the last change has not been applied there yet; this is compared with that change, not with what runs")
+	}
+}
+
+// startFromDeclared takes what the stored Bundle, which may be nil, asks of the cluster.
+func (p *pair) startFromDeclared(was preview.Decision, stored *preview.Bundle) {
+	switch p.before = was.Release; {
+	case !was.Deploy:
+	case was.Err != nil:
+		p.setBeforeUnknown(was.Err)
+	case stored.Unread != nil && p.after != nil:
+		p.err = stored.Unread
+	}
+}
+
+// complete adds what stands in the way of a change. bundle is nil if it is deleted.
+func (p *pair) complete(d preview.Decision, bundle *preview.Bundle) {
 	if p.before != nil && bundle != nil {
 		// The namespace goes only with the Bundle, and not with a target.
 		p.before.DeleteNamespace = false
 	}
-	p.before.Reveal(p.after)
-	if p.before != nil && bd.Status.AppliedDeploymentID != bd.Spec.DeploymentID {
-		p.notes = append(p.notes,
-			"the last change has not been applied there yet; this is compared with that change, not with what runs")
-	}
 	if p.after == nil {
-		return p
+		return
+	}
+	if bundle.Unread != nil {
+		p.err = bundle.Unread
 	}
 	switch {
 	case bundle.Spec.Paused:
@@ -158,7 +203,7 @@ func (m *planner) pairDeployment(id string, bd *fleet.BundleDeployment, d previe
 	}
 	for _, c := range p.after.Copies {
 		switch {
-		case c.Source != nil:
+		case c.Source != nil || c.Unread != nil:
 		case fault.IsPermanent(c.Err):
 			p.err = c.Err
 		default:
@@ -166,7 +211,6 @@ func (m *planner) pairDeployment(id string, bd *fleet.BundleDeployment, d previe
 			p.notes = append(p.notes, fmt.Sprintf("the release waits for a source: %v", c.Err))
 		}
 	}
-	return p
 }
 
 // noteStale names the copies that have lost their source, which changes nothing on a cluster.

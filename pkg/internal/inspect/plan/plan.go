@@ -36,7 +36,11 @@ type subject struct {
 	indirect bool
 	pairs    []*pair
 	notes    []string
-	err      error
+	// unknown says what the user may not read.
+	unknown []string
+	// declaredOnly says that the pairs start from what is declared, since the deployments could not be read.
+	declaredOnly bool
+	err          error
 }
 
 // pair is one cluster's release before and after. Either may be nil.
@@ -94,7 +98,9 @@ func Make(p *preview.Previewer, request Request) (*Plan, error) {
 		namespaces = namespaces[:1]
 	}
 	for _, namespace := range slices.Compact(namespaces) {
-		if err := m.addAffectedIn(namespace); err != nil {
+		if err := m.addAffectedIn(namespace); live.IsUnread(err) {
+			m.warnings = append(m.warnings, fmt.Sprintf("more releases may be affected: %v", err))
+		} else if err != nil {
 			return nil, err
 		}
 	}
@@ -107,6 +113,9 @@ func Make(p *preview.Previewer, request Request) (*Plan, error) {
 	}
 	plan.Changes = plan.Changes || slices.ContainsFunc(plan.Rotations, func(r Rotation) bool { return r.Action != "" })
 	plan.Warnings = m.warnings
+	if err := plan.Err(); err != nil {
+		plan.Error = err.Error()
+	}
 	return plan, nil
 }
 
@@ -125,6 +134,10 @@ func (m *planner) addObject(object metav1.Object, request Request) (handled bool
 		stored, err := m.Base.Object(live.KindOf(object), ref.Namespace, ref.Name)
 		if stored == nil && err == nil {
 			m.warnings = append(m.warnings, ref.String()+" does not exist, so there is nothing to delete")
+		}
+		if live.IsUnread(err) {
+			m.subjects = append(m.subjects, &subject{ref: ref, err: err})
+			return true, nil
 		}
 		if stored == nil {
 			return true, err

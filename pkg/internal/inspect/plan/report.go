@@ -28,13 +28,17 @@ const (
 	// Update changes copies or options, and adds no Helm revision.
 	Update  Action = "update"
 	Install Action = "install"
+	// Unknown means that the user may not read what it takes to tell.
+	Unknown Action = "unknown"
 )
 
-var actions = []Action{Remove, Fail, Move, Upgrade, Update, Install}
+var actions = []Action{Remove, Fail, Move, Upgrade, Update, Install, Unknown}
 
 // Plan is the report of "drover diff".
 type Plan struct {
-	// Changes is false if no cluster would notice, and no Rotation changes.
+	// Error is the first error. With one that ends the command, there is no plan beside it.
+	Error string `json:"error,omitempty"`
+	// Changes is false if no cluster would notice, and no Rotation changes. What cannot be told counts as a change.
 	Changes  bool      `json:"changes"`
 	Releases []Release `json:"releases"`
 	// Rotations are those that the request changes or starts.
@@ -56,6 +60,9 @@ type Release struct {
 	// Unchanged are the clusters that keep what they have, as far as Unknown lets one tell.
 	Unchanged []string `json:"unchanged,omitempty"`
 	Unknown   []string `json:"unknown,omitempty"`
+
+	// unread says that nothing could be planned, for lack of a right.
+	unread bool
 }
 
 // Outcome is what happens on the clusters that have the same result.
@@ -128,47 +135,68 @@ func (p *Plan) Err() error {
 
 // Print shows what happens by name, and below each outcome its diffs.
 func (p *Plan) Print(out *console.Printer) {
-	rotations := 0
 	for _, r := range p.Rotations {
-		if r.print(out); r.Action != "" {
-			rotations++
-		}
+		r.print(out)
 	}
-	counts := map[Action]int{}
 	for _, r := range p.Releases {
-		if len(r.Outcomes)+len(r.Notes)+len(r.Unknown) == 0 && r.Error == "" {
-			continue
-		}
-		out.Line(console.Bold, "%s", r.Ref)
-		if r.Error != "" {
-			out.Line(console.Red, "  error: %s", r.Error)
-		}
-		printNotes(out, "  ", r.Notes, r.Unknown)
-		if len(r.Unchanged) > 0 && r.Unchanged[0] != thisCluster {
-			out.Line(console.Plain, "  unchanged on %s", console.Count(len(r.Unchanged), "cluster"))
-		}
-		for i, o := range r.Outcomes {
-			counts[o.Action] += len(o.Clusters)
-			if o.print(out, r.Namespace, p.Brief) && i < len(r.Outcomes)-1 {
-				out.Blank()
-			}
-		}
-		out.Blank()
-	}
-	var parts []string
-	for _, action := range actions {
-		if counts[action] > 0 {
-			parts = append(parts, fmt.Sprintf("%d to %s", counts[action], action))
+		if !r.isQuiet() {
+			r.print(out, p.Brief)
 		}
 	}
-	if rotations > 0 {
-		parts = append(parts, console.Count(rotations, "Rotation")+" to write")
-	}
-	if len(parts) > 0 {
-		out.Line(console.Bold, "Plan: %s.", strings.Join(parts, ", "))
+	if summary := p.summary(); summary != "" {
+		out.Line(console.Bold, "Plan: %s.", summary)
 	} else if p.Err() == nil {
 		out.Line(console.Green, "No changes.")
 	}
+}
+
+// summary counts what happens, and is empty if nothing does.
+func (p *Plan) summary() string {
+	counts := map[Action]int{}
+	for _, r := range p.Releases {
+		for _, o := range r.Outcomes {
+			counts[o.Action] += len(o.Clusters)
+		}
+		if r.unread {
+			counts[Unknown]++
+		}
+	}
+	var parts []string
+	for _, action := range actions {
+		switch {
+		case counts[action] == 0:
+		case action == Unknown:
+			parts = append(parts, fmt.Sprintf("%d unknown", counts[action]))
+		default:
+			parts = append(parts, fmt.Sprintf("%d to %s", counts[action], action))
+		}
+	}
+	written := slices.DeleteFunc(slices.Clone(p.Rotations), func(r Rotation) bool { return r.Action == "" })
+	if len(written) > 0 {
+		parts = append(parts, console.Count(len(written), "Rotation")+" to write")
+	}
+	return strings.Join(parts, ", ")
+}
+
+func (r Release) isQuiet() bool {
+	return len(r.Outcomes)+len(r.Notes)+len(r.Unknown) == 0 && r.Error == ""
+}
+
+func (r Release) print(out *console.Printer, brief bool) {
+	out.Line(console.Bold, "%s", r.Ref)
+	if r.Error != "" {
+		out.Line(console.Red, "  error: %s", r.Error)
+	}
+	printNotes(out, "  ", r.Notes, r.Unknown)
+	if len(r.Unchanged) > 0 && r.Unchanged[0] != thisCluster {
+		out.Line(console.Plain, "  unchanged on %s", console.Count(len(r.Unchanged), "cluster"))
+	}
+	for i, o := range r.Outcomes {
+		if o.print(out, r.Namespace, brief) && i < len(r.Outcomes)-1 {
+			out.Blank()
+		}
+	}
+	out.Blank()
 }
 
 func printNotes(out *console.Printer, indent string, notes, unknown []string) {

@@ -17,7 +17,6 @@ import (
 	"github.com/drover-io/drover/pkg/internal/desired/chartref"
 	"github.com/drover-io/drover/pkg/internal/desired/rotation"
 	"github.com/drover-io/drover/pkg/internal/desired/target"
-	"github.com/drover-io/drover/pkg/internal/desired/values"
 	"github.com/drover-io/drover/pkg/internal/inspect/live"
 	"github.com/drover-io/drover/pkg/internal/source/bundledir"
 )
@@ -27,6 +26,8 @@ type Bundle struct {
 	*fleet.Bundle
 	// Ref is what the user wrote: the HelmOp, or else the Bundle.
 	Ref live.Ref
+	// Unread is why its values and secret files are not known, if they are not.
+	Unread error
 
 	p        *Previewer
 	inputs   *desired.BundleInputs
@@ -62,9 +63,10 @@ func (b *Bundle) TryDownloads() (failures []error) {
 }
 
 // Candidates returns the Clusters that the Bundle may target.
+// With an error for which live.IsUnread holds, it still returns those that the user may list.
 func (b *Bundle) Candidates() ([]*fleet.Cluster, error) {
-	namespaces, err := desired.ReadClusterNamespaces(b.p.View.Reader(), b.Bundle)
-	if err != nil {
+	namespaces, unread := desired.ReadClusterNamespaces(b.p.View.Reader(), b.Bundle)
+	if err := unread; err != nil && !live.IsUnread(err) {
 		return nil, err
 	}
 	// The Bundle's own namespace comes first, so that a bare name means a Cluster there.
@@ -72,12 +74,14 @@ func (b *Bundle) Candidates() ([]*fleet.Cluster, error) {
 	var candidates []*fleet.Cluster
 	for _, namespace := range append([]string{b.Namespace}, others...) {
 		clusters, err := live.List[fleet.Cluster](b.p.View, namespace)
-		if err != nil {
+		if live.IsUnread(err) {
+			unread = err
+		} else if err != nil {
 			return nil, err
 		}
 		candidates = append(candidates, clusters...)
 	}
-	return slices.DeleteFunc(candidates, func(c *fleet.Cluster) bool { return c.DeletionTimestamp != nil }), nil
+	return slices.DeleteFunc(candidates, func(c *fleet.Cluster) bool { return c.DeletionTimestamp != nil }), unread
 }
 
 // Decision is what a Bundle means for one cluster.
@@ -117,19 +121,15 @@ func (b *Bundle) decide(inputs *desired.BundleInputs, cluster *fleet.Cluster) De
 		}
 		return secret, nil
 	}
-	deployment, outcome := desired.DeploymentFor(b.Bundle, inputs, b.selector, desired.ClusterInputs{
+	var files desired.FileSelector = b.selector
+	if b.Unread != nil {
+		files = unreadFiles{}
+	}
+	deployment, outcome := desired.DeploymentFor(b.Bundle, inputs, files, desired.ClusterInputs{
 		Cluster: cluster, Groups: groups, RandomKey: randomKey,
 	})
 	d := Decision{Outcome: outcome, Cluster: cluster, Groups: groups}
-	if b.Spec.ValuesHash != "" {
-		// The values were read from the Bundle's Secret.
-		d.Layers = slices.Clone(d.Layers)
-		for i := range d.Layers {
-			d.Layers[i].Secret = true
-		}
-	} else if paths := b.selector.DecryptedValues(b.Bundle); len(paths) > 0 {
-		d.Layers = values.MarkSecret(d.Layers, paths)
-	}
+	d.Layers = b.markSecret(d.Layers)
 	if deployment == nil {
 		return d
 	}
@@ -156,6 +156,9 @@ func (b *Bundle) releaseFor(d Decision, files *desired.Files, unknown []string) 
 		bd.Spec.DeploymentID = files.Digest
 		in.files = func(context.Context) ([]fleet.BundleResource, error) {
 			selected, err := b.selector.Select(b.Bundle, bundledir.SelectionOf(d.Options))
+			if err != nil && b.Unread != nil {
+				err = b.Unread
+			}
 			return selected.Resources(), err
 		}
 	}

@@ -29,6 +29,8 @@ type Copy struct {
 	// the server has staged for the cluster. It is nil after an error if nothing is staged.
 	Source metav1.Object
 	Err    error
+	// Unread is why the user cannot know the source. Source and Err are then nil.
+	Unread error
 	// Rotation is the one that acts on the source, or nil. Wave is an index into its rotation.WaveNames.
 	Rotation *drover.Rotation
 	Wave     int
@@ -68,6 +70,9 @@ func DeliveredCopies(bd *fleet.BundleDeployment) (delivered []Copy) {
 // ReadCopy returns c with its source and Rotation as this Previewer sees them. Its Err is that of CopySource.Read.
 func (p *Previewer) ReadCopy(c Copy) Copy {
 	c.Source, c.Err = c.From.Read(p.View.Reader())
+	if c.Unread = nil; live.IsUnread(c.Err) {
+		c.Source, c.Err, c.Unread = nil, nil, c.Err
+	}
 	if _, copyable := desired.CopyKind(c.Kind); !copyable {
 		return c
 	}

@@ -58,6 +58,11 @@ func (p *Previewer) releaseOf(bd *fleet.BundleDeployment, in deploymentInputs) (
 	r.desired.ObjectLabels, r.desired.ObjectAnnotations = nil, nil
 	r.Name, r.Namespace, r.tracked = r.desired.Name, r.desired.Namespace, r.desired.Values
 	r.Layers, r.Unknown = slices.Concat(in.layers, valuesFrom), slices.Concat(in.unknown, unknown)
+	for _, c := range r.Copies {
+		if c.Unread != nil {
+			r.Unknown = append(r.Unknown, fmt.Sprintf("%s could not be read: %v", c.SourceRef(), c.Unread))
+		}
+	}
 	r.Rules = manifest.Rules{
 		Keep:       options.KeepResources,
 		DeleteCRDs: options.DeleteCRDResources,

@@ -12,6 +12,7 @@ import (
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	"github.com/drover-io/drover/pkg/internal/base/naming"
+	"github.com/drover-io/drover/pkg/internal/desired"
 	"github.com/drover-io/drover/pkg/internal/inspect/live"
 	"github.com/drover-io/drover/pkg/internal/source/bundledir"
 	"github.com/drover-io/drover/pkg/internal/source/sops"
@@ -55,8 +56,9 @@ func (p *Previewer) Folders(f Folders) (*Build, error) {
 	// With a name, it is that run of "drover apply". Without, PATH may be a part of what was applied.
 	root := len(f.Paths) == 1 && filepath.Clean(f.Paths[0]) == "."
 	whole := f.Name != "" || root && !guessed
+	var in desired.GitRepoInputs
 	if repo != nil {
-		if _, options, err = p.readGitRepo(repo); err != nil {
+		if in, options, err = p.readGitRepo(repo); err != nil {
 			return nil, err
 		}
 		// Raw manifests become a chart whose version holds the commit, which is not known yet.
@@ -70,6 +72,9 @@ func (p *Previewer) Folders(f Folders) (*Build, error) {
 		options.TargetRestrictions = []fleet.Selection{all}
 	}
 	build, err := newBuild(p.Base, options, bundledir.BuildLocal(p.View.Context(), options), whole)
+	if in.ChartLogin.Err != nil {
+		build.Warnings = append(build.Warnings, fmt.Sprintf("charts are downloaded without a login: %v", in.ChartLogin.Err))
+	}
 	if guessed && !f.AnyCluster {
 		build.Warnings = append(build.Warnings, fmt.Sprintf(
 			"no Bundle on the cluster comes from these paths, so they are planned as \"drover apply -n %s %s\" would "+

@@ -2,6 +2,7 @@ package preview
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -30,12 +31,19 @@ type Build struct {
 // RefusedError is why the server would not accept a GitRepo, and so not fetch it.
 type RefusedError struct{ error }
 
+func (e RefusedError) Unwrap() error { return e.error }
+
+// readGitRepo leaves out a chart login that the user may not read, since many charts need none. Its Err stays in the inputs.
 func (p *Previewer) readGitRepo(repo *fleet.GitRepo) (desired.GitRepoInputs, bundledir.Options, error) {
 	in, err := desired.ReadGitRepo(p.View.Reader(), repo, systemNamespace)
 	if err != nil {
 		return in, bundledir.Options{}, RefusedError{err}
 	}
-	options, err := bundledir.OptionsFor(in, p.charts, p.repos)
+	usable := in
+	if live.IsUnread(in.ChartLogin.Err) {
+		usable.ChartLogin.Err = nil
+	}
+	options, err := bundledir.OptionsFor(usable, p.charts, p.repos)
 	if err != nil {
 		return in, options, RefusedError{err}
 	}
@@ -66,7 +74,12 @@ func (p *Previewer) GitRepo(repo *fleet.GitRepo) (*Build, error) {
 	if err != nil {
 		return nil, err
 	}
-	return newBuild(p.Base, options, result, true)
+	build, err := newBuild(p.Base, options, result, true)
+	if err != nil && in.ChartLogin.Err != nil {
+		// The login that the build went without is the likely cause.
+		err = errors.Join(err, in.ChartLogin.Err)
+	}
+	return build, err
 }
 
 func newBuild(base *live.View, options bundledir.Options, result bundledir.Result, whole bool) (*Build, error) {

@@ -22,6 +22,8 @@ const indexAge = time.Hour
 // SourceError is a failure to ask a chart repository or a Git server.
 type SourceError struct{ error }
 
+func (e SourceError) Unwrap() error { return e.error }
+
 // HelmOp returns the Bundle that the server writes for op.
 func (p *Previewer) HelmOp(op *fleet.HelmOp) (*Bundle, error) {
 	stored, err := live.Get[fleet.Bundle](p.Base, op.Namespace, op.Name)

@@ -69,15 +69,20 @@ func (r *Release) Revision() string {
 	return naming.Hash(r.Namespace, r.Name, string(data))
 }
 
-// Reveal stops hiding the values that next sets to the same, and not from a Secret.
-func (r *Release) Reveal(next *Release) {
+// Reveal stops hiding the values that one of the others, which may be nil, sets to the same, and not from a Secret.
+func (r *Release) Reveal(others ...*Release) {
+	others = slices.DeleteFunc(others, func(other *Release) bool { return other == nil })
+	hasRandom := func(other *Release) bool { return slices.ContainsFunc(other.Layers, target.IsRandom) }
 	// The values of a HelmOp are not secret, except for random ones that have the seed of Drover's first release.
-	if r == nil || next == nil || !r.Layers[0].Secret && !slices.ContainsFunc(next.Layers, target.IsRandom) {
+	if r == nil || len(others) == 0 || !r.Layers[0].Secret && !slices.ContainsFunc(others, hasRandom) {
 		return
 	}
-	open := values.Flatten(slices.DeleteFunc(slices.Clone(next.Layers), func(layer values.Layer) bool { return layer.Secret }))
-	stored := r.Layers[0].Values
-	r.Layers = slices.Concat([]values.Layer{{Values: stored}, {Values: values.Changes(open, stored), Secret: true}}, r.Layers[1:])
+	stored, secret := r.Layers[0].Values, r.Layers[0].Values
+	for _, other := range others {
+		open := slices.DeleteFunc(slices.Clone(other.Layers), func(layer values.Layer) bool { return layer.Secret })
+		secret = values.Changes(values.Flatten(open), secret)
+	}
+	r.Layers = slices.Concat([]values.Layer{{Values: stored}, {Values: secret, Secret: true}}, r.Layers[1:])
 }
 
 // ChartID is equal for releases of the same chart.

@@ -1,0 +1,76 @@
+package preview
+
+import (
+	"context"
+	"slices"
+	"strings"
+
+	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
+	"github.com/drover-io/drover/pkg/internal/base/redact"
+	"github.com/drover-io/drover/pkg/internal/desired/values"
+	"github.com/drover-io/drover/pkg/internal/inspect/live"
+	"github.com/drover-io/drover/pkg/internal/inspect/manifest"
+	"github.com/drover-io/drover/pkg/internal/release"
+)
+
+// FromGit reports whether a GitRepo has built the Bundle, so that its values can be read in Git.
+// What "drover apply" or a user has put into a Bundle's Secret may come from anywhere.
+func (b *Bundle) FromGit() bool {
+	repo, _ := live.Get[fleet.GitRepo](b.p.Base, b.Namespace, b.Labels[fleet.LabelRepo])
+	return repo != nil
+}
+
+// markSecret returns the layers of a cluster's values, with those marked that must not be shown.
+func (b *Bundle) markSecret(layers []values.Layer) []values.Layer {
+	paths := b.selector.DecryptedValues(b.Bundle)
+	all := b.Spec.ValuesHash != "" && !b.FromGit()
+	shortened := make([][]string, len(paths))
+	for i, path := range paths {
+		// Templating renames such a key, so all of the map that has it is hidden.
+		if at := slices.IndexFunc(path, func(key string) bool { return values.Templated(key) }); at >= 0 {
+			path, all = path[:at], all || at == 0
+		}
+		shortened[i] = path
+	}
+	if !all && len(paths) == 0 {
+		return layers
+	}
+	if !all {
+		return values.MarkSecret(layers, shortened)
+	}
+	layers = slices.Clone(layers)
+	for i := range layers {
+		layers[i].Secret = true
+	}
+	return layers
+}
+
+// minContained keeps a word such as "info" from counting as secret because a Secret has a file with it.
+const minContained = 8
+
+// PathsInSecrets returns the paths of the given values that the chart writes into a Secret's data.
+// There are none for a chart that does not render.
+func (r *Release) PathsInSecrets(ctx context.Context) (paths [][]string) {
+	rendering, err := render(ctx, r.desired, release.DefaultKubeVersion)
+	if err != nil {
+		return nil
+	}
+	inSecret := func(text string) bool {
+		return text != "" && manifest.SecretHas(rendering.Objects, func(data string) bool {
+			return strings.TrimSpace(data) == text || len(text) >= minContained && strings.Contains(data, text)
+		})
+	}
+	var walk func(path []string, tree values.Tree)
+	walk = func(path []string, tree values.Tree) {
+		for key, value := range tree {
+			path := append(slices.Clip(path), key)
+			if below, isMap := value.(values.Tree); isMap {
+				walk(path, below)
+			} else if slices.ContainsFunc(redact.FromTree(value), inSecret) {
+				paths = append(paths, path)
+			}
+		}
+	}
+	walk(nil, values.Flatten(r.Layers))
+	return paths
+}
