@@ -321,6 +321,10 @@ spec:
                     description: Templates whose output, read as YAML, replaces the
                       top-level value of that key.
                     type: object
+                  test:
+                    description: Run the chart's test hooks after each install and
+                      upgrade, once its objects are ready. A failure fails the update.
+                    type: boolean
                   timeoutSeconds:
                     description: How long Helm waits for the objects to become ready.
                       With zero it waits for hooks only.
@@ -462,10 +466,73 @@ spec:
                       type: string
                   type: object
                 type: array
+              patches:
+                description: Patches for the rendered objects and hooks, applied in
+                  order. A target's come after the top level's.
+                items:
+                  description: Patch changes objects after the chart has rendered
+                    them. It has the form of an entry of kustomize's patches.
+                  properties:
+                    patch:
+                      description: A strategic merge patch or a JSON patch, as YAML
+                        or JSON text.
+                      type: string
+                    target:
+                      description: The objects to patch. A JSON patch needs it. Without
+                        it, a strategic merge patch goes to the object that it names.
+                      properties:
+                        annotationSelector:
+                          description: A selector of annotations, in the same form.
+                          type: string
+                        group:
+                          description: The API group, as a regular expression that
+                            must match all of it.
+                          type: string
+                        kind:
+                          description: The kind, likewise.
+                          type: string
+                        labelSelector:
+                          description: A selector of labels, such as app=web,tier!=cache.
+                          type: string
+                        name:
+                          description: The name, likewise.
+                          type: string
+                        namespace:
+                          description: The namespace, likewise.
+                          type: string
+                        version:
+                          description: The version within the API group, likewise.
+                          type: string
+                      type: object
+                  type: object
+                type: array
               paused:
                 description: Stage changes without releasing them. Removals and new
                   content of copies still go ahead.
                 type: boolean
+              readiness:
+                description: Rules of readiness, each in place of the built-in one
+                  for its kind. A target's replace those for the same kind.
+                items:
+                  description: ReadinessRule replaces the built-in rule of readiness
+                    for one kind.
+                  properties:
+                    apiVersion:
+                      description: The API version of the kind, such as cert-manager.io/v1.
+                      type: string
+                    failed:
+                      description: A CEL expression over self that is true for an
+                        object that has failed. It is asked first, and is optional.
+                      type: string
+                    kind:
+                      description: The kind.
+                      type: string
+                    ready:
+                      description: A CEL expression over self that is true for a ready
+                        object. A field that is not there yet means not ready.
+                      type: string
+                  type: object
+                type: array
               resources:
                 description: 'The files to deploy: a chart, a kustomization or plain
                   manifests.'
@@ -1097,6 +1164,11 @@ spec:
                           description: Templates whose output, read as YAML, replaces
                             the top-level value of that key.
                           type: object
+                        test:
+                          description: Run the chart's test hooks after each install
+                            and upgrade, once its objects are ready. A failure fails
+                            the update.
+                          type: boolean
                         timeoutSeconds:
                           description: How long Helm waits for the objects to become
                             ready. With zero it waits for hooks only.
@@ -1219,6 +1291,73 @@ spec:
                             type: string
                           namespace:
                             description: The object's namespace.
+                            type: string
+                        type: object
+                      type: array
+                    patches:
+                      description: Patches for the rendered objects and hooks, applied
+                        in order. A target's come after the top level's.
+                      items:
+                        description: Patch changes objects after the chart has rendered
+                          them. It has the form of an entry of kustomize's patches.
+                        properties:
+                          patch:
+                            description: A strategic merge patch or a JSON patch,
+                              as YAML or JSON text.
+                            type: string
+                          target:
+                            description: The objects to patch. A JSON patch needs
+                              it. Without it, a strategic merge patch goes to the
+                              object that it names.
+                            properties:
+                              annotationSelector:
+                                description: A selector of annotations, in the same
+                                  form.
+                                type: string
+                              group:
+                                description: The API group, as a regular expression
+                                  that must match all of it.
+                                type: string
+                              kind:
+                                description: The kind, likewise.
+                                type: string
+                              labelSelector:
+                                description: A selector of labels, such as app=web,tier!=cache.
+                                type: string
+                              name:
+                                description: The name, likewise.
+                                type: string
+                              namespace:
+                                description: The namespace, likewise.
+                                type: string
+                              version:
+                                description: The version within the API group, likewise.
+                                type: string
+                            type: object
+                        type: object
+                      type: array
+                    readiness:
+                      description: Rules of readiness, each in place of the built-in
+                        one for its kind. A target's replace those for the same kind.
+                      items:
+                        description: ReadinessRule replaces the built-in rule of readiness
+                          for one kind.
+                        properties:
+                          apiVersion:
+                            description: The API version of the kind, such as cert-manager.io/v1.
+                            type: string
+                          failed:
+                            description: A CEL expression over self that is true for
+                              an object that has failed. It is asked first, and is
+                              optional.
+                            type: string
+                          kind:
+                            description: The kind.
+                            type: string
+                          ready:
+                            description: A CEL expression over self that is true for
+                              a ready object. A field that is not there yet means
+                              not ready.
                             type: string
                         type: object
                       type: array
@@ -1497,6 +1636,10 @@ spec:
                                     summary:
                                       description: What the object says of itself.
                                       properties:
+                                        byRule:
+                                          description: A rule of spec.readiness says
+                                            so, and not the built-in one.
+                                          type: boolean
                                         error:
                                           description: The object has failed.
                                           type: boolean
@@ -1699,6 +1842,10 @@ spec:
                               summary:
                                 description: What the object says of itself.
                                 properties:
+                                  byRule:
+                                    description: A rule of spec.readiness says so,
+                                      and not the built-in one.
+                                    type: boolean
                                   error:
                                     description: The object has failed.
                                     type: boolean

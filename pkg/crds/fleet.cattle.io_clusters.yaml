@@ -1626,6 +1626,10 @@ spec:
                               summary:
                                 description: What the object says of itself.
                                 properties:
+                                  byRule:
+                                    description: A rule of spec.readiness says so,
+                                      and not the built-in one.
+                                    type: boolean
                                   error:
                                     description: The object has failed.
                                     type: boolean

@@ -53,6 +53,45 @@ spec:
                 description: Replaces the HelmChart's forceConflicts, if it is set.
                 nullable: true
                 type: boolean
+              patches:
+                description: Patches that are applied after the HelmChart's.
+                items:
+                  description: Patch changes objects after the chart has rendered
+                    them. It has the form of an entry of kustomize's patches.
+                  properties:
+                    patch:
+                      description: A strategic merge patch or a JSON patch, as YAML
+                        or JSON text.
+                      type: string
+                    target:
+                      description: The objects to patch. A JSON patch needs it. Without
+                        it, a strategic merge patch goes to the object that it names.
+                      properties:
+                        annotationSelector:
+                          description: A selector of annotations, in the same form.
+                          type: string
+                        group:
+                          description: The API group, as a regular expression that
+                            must match all of it.
+                          type: string
+                        kind:
+                          description: The kind, likewise.
+                          type: string
+                        labelSelector:
+                          description: A selector of labels, such as app=web,tier!=cache.
+                          type: string
+                        name:
+                          description: The name, likewise.
+                          type: string
+                        namespace:
+                          description: The namespace, likewise.
+                          type: string
+                        version:
+                          description: The version within the API group, likewise.
+                          type: string
+                      type: object
+                  type: object
+                type: array
               serverSide:
                 description: Replaces the HelmChart's serverSide, if it is set.
                 enum:

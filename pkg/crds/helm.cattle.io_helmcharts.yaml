@@ -153,6 +153,15 @@ spec:
                 description: 'Win the conflicts of a server-side apply. No effect:
                   Drover patches from the client.'
                 type: boolean
+              helm:
+                description: Options that have the same name in a HelmOp.
+                properties:
+                  test:
+                    description: Run the chart's test hooks after each install and
+                      upgrade, once its objects are ready. Ready waits for them to
+                      pass.
+                    type: boolean
+                type: object
               helmVersion:
                 description: Deprecated. It must be empty or v3.
                 type: string
@@ -162,6 +171,46 @@ spec:
               jobImage:
                 description: 'The image of the Job. No effect: Drover runs no Job.'
                 type: string
+              patches:
+                description: Patches for the rendered objects and hooks, applied in
+                  order.
+                items:
+                  description: Patch changes objects after the chart has rendered
+                    them. It has the form of an entry of kustomize's patches.
+                  properties:
+                    patch:
+                      description: A strategic merge patch or a JSON patch, as YAML
+                        or JSON text.
+                      type: string
+                    target:
+                      description: The objects to patch. A JSON patch needs it. Without
+                        it, a strategic merge patch goes to the object that it names.
+                      properties:
+                        annotationSelector:
+                          description: A selector of annotations, in the same form.
+                          type: string
+                        group:
+                          description: The API group, as a regular expression that
+                            must match all of it.
+                          type: string
+                        kind:
+                          description: The kind, likewise.
+                          type: string
+                        labelSelector:
+                          description: A selector of labels, such as app=web,tier!=cache.
+                          type: string
+                        name:
+                          description: The name, likewise.
+                          type: string
+                        namespace:
+                          description: The namespace, likewise.
+                          type: string
+                        version:
+                          description: The version within the API group, likewise.
+                          type: string
+                      type: object
+                  type: object
+                type: array
               plainHTTP:
                 description: Speak to the OCI registry without TLS.
                 type: boolean
@@ -395,6 +444,29 @@ spec:
                         type: string
                     type: object
                 type: object
+              readiness:
+                description: Rules of readiness. The HelmChart is Ready only while
+                  the objects of their kinds are.
+                items:
+                  description: ReadinessRule replaces the built-in rule of readiness
+                    for one kind.
+                  properties:
+                    apiVersion:
+                      description: The API version of the kind, such as cert-manager.io/v1.
+                      type: string
+                    failed:
+                      description: A CEL expression over self that is true for an
+                        object that has failed. It is asked first, and is optional.
+                      type: string
+                    kind:
+                      description: The kind.
+                      type: string
+                    ready:
+                      description: A CEL expression over self that is true for a ready
+                        object. A field that is not there yet means not ready.
+                      type: string
+                  type: object
+                type: array
               repo:
                 description: The URL of an HTTP(S) chart repository.
                 type: string

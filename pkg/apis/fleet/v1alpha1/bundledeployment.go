@@ -80,6 +80,8 @@ type BundleDeploymentStatus struct {
 	NonReadyStatus []NonReadyStatus `json:"nonReadyStatus,omitempty"`
 	// Up to ten objects that differ from the release.
 	ModifiedStatus []ModifiedStatus `json:"modifiedStatus,omitempty"`
+	// Up to ten patches that match no object of the release.
+	UnmatchedPatches []string `json:"unmatchedPatches,omitempty"`
 	// One of the lists of objects is cut short.
 	IncompleteState bool `json:"incompleteState,omitempty"`
 	// Text for tables and dashboards.

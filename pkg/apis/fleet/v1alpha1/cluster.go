@@ -191,6 +191,8 @@ const (
 	AgentFormatDecrypted = 2
 	// AgentFormatHolds reads a deployment's hold, and deploys inside a Schedule's windows.
 	AgentFormatHolds = 3
+	// AgentFormatPatches applies patches, goes by rules of readiness, and runs a chart's tests.
+	AgentFormatPatches = 3
 	// AgentFormat is that of this version's agent.
 	AgentFormat = AgentFormatHolds
 )

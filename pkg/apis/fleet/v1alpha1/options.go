@@ -35,6 +35,10 @@ type BundleDeploymentOptions struct {
 	Diff *DiffOptions `json:"diff,omitempty"`
 	// What to leave out when readiness is judged.
 	Ignore *IgnoreOptions `json:"ignore,omitempty"`
+	// Rules of readiness, each in place of the built-in one for its kind. A target's replace those for the same kind.
+	Readiness []ReadinessRule `json:"readiness,omitempty"`
+	// Patches for the rendered objects and hooks, applied in order. A target's come after the top level's.
+	Patches []Patch `json:"patches,omitempty"`
 	// Secrets and ConfigMaps of this namespace to copy into the release namespace before Helm runs.
 	DownstreamResources []DownstreamResource `json:"downstreamResources,omitempty"`
 	// Options for content that is built with kustomize.
@@ -167,6 +171,8 @@ type HelmOptions struct {
 	WaitForJobs bool `json:"waitForJobs,omitempty"`
 	// Undo an install or upgrade that fails.
 	Atomic bool `json:"atomic,omitempty"`
+	// Run the chart's test hooks after each install and upgrade, once its objects are ready. A failure fails the update.
+	Test bool `json:"test,omitempty"`
 	// Replace objects instead of patching them, and recreate workloads whose immutable fields change.
 	Force bool `json:"force,omitempty"`
 	// Adopt objects, copies and a release that exist already and are someone else's.

@@ -133,6 +133,8 @@ type ObjectSummary struct {
 	Error bool `json:"error,omitempty"`
 	// The object is on its way to its desired state.
 	Transitioning bool `json:"transitioning,omitempty"`
+	// A rule of spec.readiness says so, and not the built-in one.
+	ByRule bool `json:"byRule,omitempty"`
 	// The details.
 	Message []string `json:"message,omitempty"`
 }

@@ -5,6 +5,8 @@ import (
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+
+	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 )
 
 // HelmChart installs a chart on this cluster, as a release of the same name.
@@ -50,6 +52,13 @@ type HelmChartSpec struct {
 
 	// Single values by path, as for "helm --set". They beat every other source.
 	Set map[string]SetValue `json:"set,omitempty"`
+	// Patches for the rendered objects and hooks, applied in order.
+	// +optional
+	Patches []fleet.Patch `json:"patches,omitzero"`
+	// Rules of readiness. The HelmChart is Ready only while the objects of their kinds are.
+	Readiness []fleet.ReadinessRule `json:"readiness,omitempty"`
+	// Options that have the same name in a HelmOp.
+	Helm HelmOptions `json:"helm,omitzero"`
 	// A Secret with the login for repo: username and password, or tls.crt and tls.key.
 	AuthSecret *corev1.LocalObjectReference `json:"authSecret,omitempty"`
 	// Send that login to other hosts too, such as one that the index points at.
@@ -93,6 +102,12 @@ type HelmChartSpec struct {
 	PodSecurityContext *corev1.PodSecurityContext `json:"podSecurityContext,omitempty"`
 	// The security context of the Job's container. No effect: Drover runs no Job.
 	SecurityContext *corev1.SecurityContext `json:"securityContext,omitempty"`
+}
+
+// HelmOptions are the options that a HelmChart shares with the field helm of a HelmOp.
+type HelmOptions struct {
+	// Run the chart's test hooks after each install and upgrade, once its objects are ready. Ready waits for them to pass.
+	Test bool `json:"test,omitempty"`
 }
 
 // FailurePolicy says what follows a failed install or upgrade.

@@ -1,6 +1,10 @@
 package v1
 
-import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+import (
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
+)
 
 // HelmChartConfig adds values to the HelmChart of the same name and namespace. Deleting it takes them away.
 // +kubebuilder:object:root=true
@@ -17,6 +21,9 @@ type HelmChartConfig struct {
 type HelmChartConfigSpec struct {
 	ValuesSources `json:",inline"`
 
+	// Patches that are applied after the HelmChart's.
+	// +optional
+	Patches []fleet.Patch `json:"patches,omitzero"`
 	// Replaces the HelmChart's failurePolicy, if it is set.
 	FailurePolicy FailurePolicy `json:"failurePolicy,omitempty"`
 	// Replaces the HelmChart's serverSide, if it is set.

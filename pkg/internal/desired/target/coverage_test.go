@@ -25,11 +25,11 @@ var implemented = strings.Fields(`
 
 	defaultNamespace namespace serviceAccount createNamespace namespaceLabels namespaceAnnotations keepResources
 	deleteNamespace deleteCRDResources forceSyncGeneration correctDrift.enabled correctDrift.force diff.comparePatches
-	ignore.conditions downstreamResources allowedTargetNamespaceSelector kustomize.dir yaml.overlays
+	ignore.conditions downstreamResources allowedTargetNamespaceSelector kustomize.dir yaml.overlays patches readiness
 
 	helm.repo helm.chart helm.version helm.releaseName helm.values helm.valuesFrom helm.templateValues
 	helm.disablePreProcess helm.timeoutSeconds helm.waitForJobs helm.atomic helm.force helm.takeOwnership
-	helm.disableDNS helm.maxHistory helm.skipSchemaValidation helm.disableDependencyUpdate`)
+	helm.disableDNS helm.maxHistory helm.skipSchemaValidation helm.disableDependencyUpdate helm.test`)
 
 // selectedFields returns the names that follow a dot anywhere in the code that deploys.
 // Tests, generated code and code that only reports do not count.

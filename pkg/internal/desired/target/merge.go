@@ -35,6 +35,8 @@ var rules = map[string]rule{
 		return [4]string{p.APIVersion, p.Kind, p.Namespace, p.Name}
 	}),
 	"ignore.conditions":              keyed(func(condition map[string]string) string { return fmt.Sprintf("%q", condition) }),
+	"readiness":                      keyed(func(r fleet.ReadinessRule) [2]string { return [2]string{r.APIVersion, r.Kind} }),
+	"patches":                        appendAll,
 	"downstreamResources":            typed(mergeCopies),
 	"kustomize.dir":                  replace,
 	"yaml.overlays":                  appendAll,
@@ -52,6 +54,7 @@ var rules = map[string]rule{
 	"helm.timeoutSeconds":          typed(func(_, over int) int { return max(over, 0) }),
 	"helm.waitForJobs":             replace,
 	"helm.atomic":                  replace,
+	"helm.test":                    replace,
 	"helm.force":                   replace,
 	"helm.takeOwnership":           replace,
 	"helm.disableDNS":              replace,
