@@ -86,7 +86,7 @@ func DeploymentFor(b *fleet.Bundle, in *BundleInputs, files FileSelector, c Clus
 	if err != nil && b.Spec.HelmOpOptions == nil {
 		err = withoutDecrypted(err, outcome.Layers, files.DecryptedValues(b))
 	}
-	d.Partition, d.Err = partitionOf(b.Spec.RolloutStrategy, c)
+	d.Partition, d.Err = PartitionOf(b.Spec.RolloutStrategy, c)
 	if d.Err = cmp.Or(err, d.Err); d.Err == nil {
 		d.Err = enforce(in.Rules, b.Spec.HelmOpOptions, &outcome.Options)
 	}
@@ -167,7 +167,8 @@ func enforce(rules policy.Rules, download *fleet.BundleHelmOptions, options *fle
 	return rules.HelmSecret(download.SecretName)
 }
 
-func partitionOf(strategy *fleet.RolloutStrategy, c ClusterInputs) (int, error) {
+// PartitionOf returns the index of the first partition that matches a cluster, or rollout.Unlisted.
+func PartitionOf(strategy *fleet.RolloutStrategy, c ClusterInputs) (int, error) {
 	for i := 0; strategy != nil && i < len(strategy.Partitions); i++ {
 		matches, err := target.Matches(strategy.Partitions[i].ClusterMatcher, c.Cluster, c.Groups)
 		if err != nil {

@@ -91,7 +91,7 @@ func (c Case) printValues(p *console.Printer) {
 	width := 0
 	lines := make([]string, len(c.Values))
 	for i, origin := range c.Values {
-		lines[i] = origin.Path + " = " + show(origin.Setting)
+		lines[i] = origin.Path + " = " + Show(origin.Setting)
 		if length := utf8.RuneCountInString(lines[i]); length <= widest {
 			width = max(width, length)
 		}
@@ -99,7 +99,7 @@ func (c Case) printValues(p *console.Printer) {
 	for i, origin := range c.Values {
 		from, separator := "from "+origin.Layer, "; overrides"
 		for _, lost := range origin.Overrode {
-			from += fmt.Sprintf("%s %s (%s)", separator, show(lost), lost.Layer)
+			from += fmt.Sprintf("%s %s (%s)", separator, Show(lost), lost.Layer)
 			separator = ","
 		}
 		if utf8.RuneCountInString(lines[i]) > widest {
@@ -117,7 +117,8 @@ func (c Case) printValues(p *console.Printer) {
 	}
 }
 
-func show(setting values.Setting) string {
+// Show returns a value as JSON, unless it is secret.
+func Show(setting values.Setting) string {
 	if setting.Secret {
 		return manifest.Hidden
 	}

@@ -52,6 +52,7 @@ var allKinds = []Kind{
 	defineKind[helmv1.HelmChartConfig](helmv1.GroupVersion, "helmchartconfigs"),
 	defineKind[corev1.Secret](corev1.SchemeGroupVersion, "secrets"),
 	defineKind[corev1.ConfigMap](corev1.SchemeGroupVersion, "configmaps"),
+	defineKind[corev1.Event](corev1.SchemeGroupVersion, "events"),
 	defineKind[corev1.Namespace](corev1.SchemeGroupVersion, "namespaces").clusterScoped(),
 	defineKind[appsv1.Deployment](appsv1.SchemeGroupVersion, "deployments"),
 	defineKind[batchv1.Job](batchv1.SchemeGroupVersion, "jobs"),

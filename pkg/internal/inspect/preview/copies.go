@@ -176,6 +176,12 @@ func (p *Previewer) Restarts(r *Release, c Copy, bd *fleet.BundleDeployment, kub
 	return usersOf(c, manifest.Disclose(found.objects, manifest.Reported(bd))), found.err
 }
 
+// Users is Restarts for any copy: the workloads that use it, whether or not new content restarts them.
+func (p *Previewer) Users(r *Release, c Copy, bd *fleet.BundleDeployment) ([]live.Ref, error) {
+	c.annotated = true
+	return p.Restarts(r, c, bd, "")
+}
+
 func usersOf(c Copy, objects []manifest.Object) (users []live.Ref) {
 	for _, object := range objects {
 		if c.restarts() && object.Uses(c.Ref) {
