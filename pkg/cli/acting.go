@@ -37,6 +37,9 @@ func (f *readFlags) resolve(cmd *cobra.Command, args []string, kinds ...string) 
 	}
 	view := live.NewView(cmd.Context(), client)
 	object, err := action.Resolve(view, f.defaultNamespace(), name, kinds...)
+	if err == nil {
+		warnIfNoServer(cmd, view, object)
+	}
 	return view, object, err
 }
 

@@ -19,6 +19,7 @@ type statusFlags struct {
 	readFlags
 	watch, wait bool
 	timeout     time.Duration
+	cluster     string
 	commit      string
 	minClusters int
 }
@@ -31,6 +32,7 @@ func statusCommand() *cobra.Command {
 		Long: `Lists HelmOps, GitRepos, HelmCharts, Bundles of their own and Rotations, each with its ready
 count and the first cause of trouble. With a name it shows that object's clusters, releases and
 copies, with like errors grouped; or a Rotation's waves, and the clusters that hold it up.
+With --cluster it lists what one cluster runs.
 
 With --wait it exits 0 once the current generation is Ready, and 1 if it is not in time. It exits 1
 at once on what waiting cannot mend: a rollback, a refused spec, a commit that does not build. Status
@@ -42,6 +44,7 @@ can be revoked, and fails at once if that content is Halted or RolledBack. This 
 to get the source, of which only the metadata is read.`,
 		Example: `  drover status -A
   drover status -n fleet-default kafka --watch
+  drover status -n fleet-default --cluster edge-7
   kubectl apply -f kafka.yaml && drover status -n fleet-default kafka --wait --timeout 5m
   git push && drover status -n fleet-default gitrepo/apps --wait --commit $(git rev-parse HEAD) --min-clusters 1
   kubectl apply -f db-secret.yaml && drover status -n fleet-default rotation/db --wait --timeout 1h`,
@@ -55,10 +58,19 @@ to get the source, of which only the metadata is read.`,
 		"how long --wait waits, where 0 looks once; if it is given, it also ends --watch")
 	cmd.Flags().StringVar(&f.commit, "commit", "", "count a GitRepo as Ready only at the commit with this `SHA`")
 	cmd.Flags().IntVar(&f.minClusters, "min-clusters", 0, "count an object as Ready only on at least `N` clusters")
+	cmd.Flags().StringVar(&f.cluster, "cluster", "", "list what the Cluster with this `NAME` runs")
+	for _, other := range []string{"watch", "wait", "commit", "min-clusters"} {
+		cmd.MarkFlagsMutuallyExclusive("cluster", other)
+	}
+	// This fails only for a flag that does not exist.
+	_ = cmd.RegisterFlagCompletionFunc("cluster", f.completeKind("Cluster"))
 	return cmd
 }
 
 func (f *statusFlags) run(cmd *cobra.Command, args []string) error {
+	if cmd.Flags().Changed("cluster") {
+		return f.showCluster(cmd, args, f.cluster)
+	}
 	name, err := objectName(args)
 	if err != nil {
 		return err

@@ -1063,6 +1063,9 @@ spec:
                   The release, as namespace/name, that has the name or an object that this deployment needs.
                   It is empty if deploying fails for another reason. Older agents never write it.
                 type: string
+              chartVersion:
+                description: The chart's version in the revision that runs.
+                type: string
               conditions:
                 description: Deployed, Installed, Monitored and Ready.
                 items:
@@ -1175,6 +1178,10 @@ spec:
               incompleteState:
                 description: One of the lists of objects is cut short.
                 type: boolean
+              lastInstalledID:
+                description: The deploymentID that was last applied with success,
+                  while a later one has failed.
+                type: string
               markedNamespace:
                 description: The namespace on which this deployment has set labels
                   or annotations.

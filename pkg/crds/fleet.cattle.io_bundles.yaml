@@ -1720,8 +1720,8 @@ spec:
                     the same version and state.
                   properties:
                     behind:
-                      description: 'They lag: their chart, files, values or options
-                        are not the ones that they are to have.'
+                      description: 'It lags: its chart, files, values or options are
+                        not the ones that it is to have.'
                       type: boolean
                     clusters:
                       description: Their names, with the namespace if that is not
@@ -1737,11 +1737,10 @@ spec:
                       description: How many they are.
                       type: integer
                     leaving:
-                      description: They are no longer targeted, and still have the
-                        release.
+                      description: It is no longer targeted, and still has its deployment.
                       type: boolean
                     notInstalled:
-                      description: No release is installed there yet.
+                      description: No release is installed there.
                       type: boolean
                     state:
                       description: The state of their deployments.

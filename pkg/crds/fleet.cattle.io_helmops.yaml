@@ -1487,6 +1487,10 @@ spec:
                 description: The generation that this status describes.
                 format: int64
                 type: integer
+              observedSync:
+                description: The value of the annotation drover.io/sync that was last
+                  handled.
+                type: string
               perClusterResourceCounts:
                 additionalProperties:
                   description: ResourceCounts count deployed objects by state.

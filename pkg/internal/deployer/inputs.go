@@ -228,7 +228,7 @@ func (d *chartDownload) load(ctx context.Context, ref chartref.Ref) (*chart.Char
 	if err != nil {
 		return nil, err
 	}
-	return d.charts.Load(ctx, ref, access)
+	return d.charts.Load(source.WithRetry(ctx, d.bd.Annotations[fleet.AnnotationSync]), ref, access)
 }
 
 // loadUntilEdited is load, which ends when the deployment or its login changes.

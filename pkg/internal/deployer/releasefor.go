@@ -113,6 +113,7 @@ func releaseWithoutChart(bd *fleet.BundleDeployment, in ReleaseInputs) release.D
 			TakeOwnership:        helm.TakeOwnership,
 			SkipSchemaValidation: helm.SkipSchemaValidation,
 			CRDs:                 release.CRDPolicyOf(bd.Annotations),
+			Retry:                bd.Annotations[fleet.AnnotationSync],
 		},
 		Secrets:    bundledir.SecretValues(in.SecretFiles),
 		Lookups:    map[string]string{},

@@ -110,6 +110,9 @@ func (r *report) setDeployed(err error) {
 // setAttempt says how an install or upgrade ended. With gaveUp, the revision cannot work as it is.
 // altered is about copies that are in place but do not stay as they are written.
 func (r *report) setAttempt(err error, gaveUp bool, altered error) {
+	if r.status.LastInstalledID = ""; err != nil {
+		r.status.LastInstalledID = status.RunningID(r.bd)
+	}
 	// Fleet does not count a chart whose templates fail as applied, and Rancher shows only the errors of ErrApplied.
 	if err != nil && (!gaveUp || release.IsDeclined(err)) {
 		r.setDeployed(err)
@@ -153,6 +156,7 @@ func (r *report) setCopiesError(err error) {
 }
 
 func (r *report) setRelease(running release.Result) {
+	r.status.ChartVersion = running.ChartVersion
 	if running.Revision > 0 {
 		r.status.Release = fmt.Sprintf("%s:%d", running.Ref, running.Revision)
 		return

@@ -103,6 +103,9 @@ func (d *Deployment) Objects(b *fleet.Bundle, in *BundleInputs, step RolloutStep
 		Namespace: d.Namespace, Name: step.Name, Finalizers: []string{fleet.Finalizer},
 		Labels: deploymentLabels(b, step.Cluster, spec.DeploymentID), Annotations: deploymentAnnotations(b, identity),
 	}
+	if syncs := b.Annotations[fleet.AnnotationSync] + "," + step.Cluster.Annotations[fleet.AnnotationSync]; syncs != "," {
+		meta.Annotations[fleet.AnnotationSync] = strings.Trim(syncs, ",")
+	}
 	return &fleet.BundleDeployment{ObjectMeta: meta, Spec: spec}, secrets
 }
 

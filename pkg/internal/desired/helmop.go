@@ -11,6 +11,7 @@ import (
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	"github.com/drover-io/drover/pkg/internal/base/fault"
+	"github.com/drover-io/drover/pkg/internal/base/naming"
 	"github.com/drover-io/drover/pkg/internal/desired/chartref"
 	"github.com/drover-io/drover/pkg/internal/desired/policy"
 	"github.com/drover-io/drover/pkg/internal/desired/target"
@@ -64,6 +65,10 @@ func ReadHelmOp(r Reader, op *fleet.HelmOp, stored *fleet.Bundle) (HelmOpInputs,
 	if len(in.Ranges) > 0 {
 		in.Login, in.LoginErr = ReadChartLogin(r, op.Namespace, op.Spec.HelmSecretName)
 		in.SpecDigest = specDigest(op.Spec)
+		if request := op.Annotations[fleet.AnnotationSync]; request != "" {
+			// A request to sync has the ranges looked up again, as an edit does.
+			in.SpecDigest += ":" + naming.Hash(request)[:12]
+		}
 		in.Pins = storedPins(stored, declared, in.Ranges, in.SpecDigest)
 	}
 	return in, nil

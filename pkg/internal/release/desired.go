@@ -193,6 +193,8 @@ type Options struct {
 	OnFailure            FailurePolicy
 	// CRDs says what becomes of the chart's crds directories.
 	CRDs CRDPolicy
+	// Retry has no effect but that of changing.
+	Retry string
 }
 
 // digest is stored in records. A new option must add nothing to it while it has its zero value,
@@ -204,6 +206,9 @@ func (o Options) digest() string {
 		o.TakeOwnership, o.SkipSchemaValidation, o.OnFailure)
 	if o.CRDs != "" {
 		text += " CRDs:" + string(o.CRDs)
+	}
+	if o.Retry != "" {
+		text += " Retry:" + o.Retry
 	}
 	return naming.Hash(text)
 }

@@ -113,7 +113,7 @@ func (m *fetchCache[V]) refresh(ctx context.Context, s *session, r request[V], o
 	c, key := m.charts, s.key(r.kind, r.name)
 	// A server that asks for a pause is not asked for the chart's other parts either.
 	throttle := s.key("throttle", s.Chart)
-	if err := c.backoffs.check(key); err != nil {
+	if err := c.backoffs.check(key); err != nil && !c.backoffs.retryAsked(ctx, key) {
 		return old, err
 	}
 	if err := c.backoffs.check(throttle); err != nil {
@@ -140,6 +140,9 @@ func (m *fetchCache[V]) refresh(ctx context.Context, s *session, r request[V], o
 	}
 	c.options.OnFetch(r.kind, nil)
 	c.options.Log.Debugf("Fetched %s", r.what)
+	if c.backoffs.retryAsked(ctx, key) {
+		c.backoffs.streaks.remove(key)
+	}
 	c.backoffs.succeed(key)
 	c.backoffs.succeed(throttle)
 	at, cost := c.now(), m.cost(value)

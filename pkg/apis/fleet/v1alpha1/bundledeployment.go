@@ -65,6 +65,10 @@ type BundleDeploymentStatus struct {
 	Conditions []Condition `json:"conditions,omitempty"`
 	// The deploymentID that was last applied.
 	AppliedDeploymentID string `json:"appliedDeploymentID,omitempty"`
+	// The deploymentID that was last applied with success, while a later one has failed.
+	LastInstalledID string `json:"lastInstalledID,omitempty"`
+	// The chart's version in the revision that runs.
+	ChartVersion string `json:"chartVersion,omitempty"`
 	// The Helm release, as namespace/name:revision.
 	Release string `json:"release,omitempty"`
 	// The release, as namespace/name, that has the name or an object that this deployment needs.

@@ -8,18 +8,24 @@ type RunningVersion struct {
 	Commit string `json:"commit,omitempty"`
 }
 
+// Running says what one cluster has of a Bundle.
+type Running struct {
+	RunningVersion `json:",inline"`
+
+	// No release is installed there.
+	NotInstalled bool `json:"notInstalled,omitempty"`
+	// It lags: its chart, files, values or options are not the ones that it is to have.
+	Behind bool `json:"behind,omitempty"`
+	// It is no longer targeted, and still has its deployment.
+	Leaving bool `json:"leaving,omitempty"`
+}
+
 // RunningGroup is the clusters on which a Bundle has the same version and state.
 type RunningGroup struct {
-	RunningVersion `json:",inline"`
+	Running `json:",inline"`
 
 	// The state of their deployments.
 	State BundleState `json:"state"`
-	// No release is installed there yet.
-	NotInstalled bool `json:"notInstalled,omitempty"`
-	// They lag: their chart, files, values or options are not the ones that they are to have.
-	Behind bool `json:"behind,omitempty"`
-	// They are no longer targeted, and still have the release.
-	Leaving bool `json:"leaving,omitempty"`
 	// How many they are.
 	Count int `json:"count"`
 	// Their names, with the namespace if that is not the Bundle's. Past 256 KiB in all entries, the rest are left out.

@@ -163,6 +163,8 @@ type ResourceCounts struct {
 type StatusBase struct {
 	// The generation that this status describes.
 	ObservedGeneration int64 `json:"observedGeneration,omitempty"`
+	// The value of the annotation drover.io/sync that was last handled.
+	ObservedSync string `json:"observedSync,omitempty"`
 	// Clusters on which every deployment is ready.
 	ReadyClusters int `json:"readyClusters"`
 	// Clusters that have a deployment.

@@ -16,6 +16,7 @@ import (
 	"github.com/drover-io/drover/pkg/internal/base/naming"
 	"github.com/drover-io/drover/pkg/internal/desired"
 	"github.com/drover-io/drover/pkg/internal/desired/rollout"
+	"github.com/drover-io/drover/pkg/internal/desired/status"
 	"github.com/drover-io/drover/pkg/internal/kube/applyset"
 	"github.com/drover-io/drover/pkg/internal/kube/clients"
 )
@@ -160,6 +161,7 @@ func (d declarer) declare(p *placement) (*fleet.BundleDeployment, []*corev1.Secr
 		fleet.AnnotationLastReady:       record.lastReady,
 		fleet.AnnotationReleasedAt:      record.releasedAt,
 		rollout.AnnotationStandingError: record.standingError,
+		status.AnnotationEarlierCommits: status.EarlierCommits(p.bd, p.wantedID(), bd.Labels[fleet.LabelCommit]),
 	} {
 		if value != "" {
 			bd.Annotations[key] = value

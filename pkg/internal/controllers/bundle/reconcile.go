@@ -87,6 +87,7 @@ func (r *reconciler) reconcile(ctx context.Context, b *fleet.Bundle, st *state) 
 	}
 	err = errors.Join(err, deleteFleetLeftovers(m, b, targeted))
 
+	out.leaving = leavingClusters(b, placements)
 	out.notes[fleet.ConditionRemoving] = removalNote(b, placements)
 	out.notes[fleet.ConditionTargetsMatched] = noMatchNote(m, b, t.namespaces, targeted)
 	return rolloutStatus(b, st, targeted, decision, groups, out), err
@@ -120,6 +121,8 @@ func retryable(err error) error {
 type report struct {
 	now   time.Time
 	notes status.Notes
+	// leaving is what the clusters that are no longer targeted still have.
+	leaving []status.RunningOn
 	// heldRemoval is set while the brake holds.
 	heldRemoval *fleet.HeldRemoval
 	// recheckAt is when time alone can change the outcome, or is zero.

@@ -38,6 +38,9 @@ func (r *reconciler) decideRemovals(b *fleet.Bundle, st *state, placements []*pl
 	for _, p := range placements {
 		switch {
 		case p.want != nil || p.deleting() || p.identity == "":
+		case p.bd != nil && p.cluster.IsDrained():
+			// Whoever drained the cluster has seen the list, so no brake applies.
+			p.action = removalAction(p)
 		case p.fromBackup() || p.fromFleet() && len(missingGroups(r.Management, b, p.cluster.Namespace)) > 0:
 			// What would target it may not have arrived yet.
 			if p.bd != nil {

@@ -32,14 +32,17 @@ func rolloutStatus(b *fleet.Bundle, st *state, targeted []*placement, decision r
 	groups []fleet.KnownClusterGroup, out *report,
 ) *fleet.BundleStatus {
 	deployments := make([]status.Deployment, len(targeted))
+	running := make([]status.RunningOn, len(targeted))
 	for i, p := range targeted {
 		deployments[i] = describe(p)
+		running[i] = runningOn(b, p, deployments[i].State)
 	}
 	next := fleet.BundleStatus{
 		Conditions:               b.Status.Conditions,
 		BoundUID:                 b.Status.BoundUID,
 		ClusterGroups:            groups,
 		HeldRemoval:              out.heldRemoval,
+		Running:                  status.GroupRunning(append(running, out.leaving...)),
 		NewlyCreated:             decision.NewlyCreated,
 		Unavailable:              decision.Unavailable,
 		MaxUnavailable:           decision.MaxUnavailable,
@@ -131,13 +134,16 @@ func stoppedStatus(b *fleet.Bundle, st *state, placements []*placement, err erro
 		notes[c.Type] = status.Note{Reason: c.Reason, Message: c.Message}
 	}
 	var deployments []status.Deployment
+	var running []status.RunningOn
 	for _, p := range placements {
 		if (p.bd != nil || p.want != nil) && !p.clusterGone() {
 			each.Cluster = p.id()
-			deployments = append(deployments, each)
+			deployments, running = append(deployments, each), append(running, runningOn(b, p, each.State))
 		}
 	}
-	return completeStatus(b, st, b.Status, deployments, notes)
+	next := b.Status
+	next.Running = status.GroupRunning(running)
+	return completeStatus(b, st, next, deployments, notes)
 }
 
 // completeStatus adds the summary and the conditions to next.

@@ -60,6 +60,7 @@ func statusFor(cluster *fleet.Cluster, seen observed, now time.Time) *fleet.Clus
 	setContact(next, contact)
 	s.ClusterUID = cmp.Or(contact.ClusterUID, s.ClusterUID)
 	s.KnownBundles = knownBundles(cluster, seen)
+	setDrained(next, seen.deployments)
 	status.Cluster(next, seen.deployments)
 	return s
 }

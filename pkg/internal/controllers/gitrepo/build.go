@@ -6,9 +6,11 @@ import (
 	"slices"
 	"time"
 
+	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	"github.com/drover-io/drover/pkg/internal/base/fault"
 	"github.com/drover-io/drover/pkg/internal/controllers/bundleset"
 	"github.com/drover-io/drover/pkg/internal/desired/status"
+	"github.com/drover-io/drover/pkg/internal/source"
 	"github.com/drover-io/drover/pkg/internal/source/bundledir"
 )
 
@@ -111,6 +113,7 @@ func (b *buildState) start(tasks *taskRunner, in *inputs, purpose buildPurpose) 
 		tooLong := fmt.Errorf("the build took longer than the limit of %s", buildTimeout)
 		ctx, cancel := context.WithTimeoutCause(ctx, buildTimeout, tooLong)
 		defer cancel()
+		ctx = source.WithRetry(ctx, in.repo.Annotations[fleet.AnnotationSync])
 		built.commit, built.Result, err = bundledir.BuildCommit(ctx, in.remote.URL, purpose.head, in.remote.Access, in.build)
 		return built, err
 	})

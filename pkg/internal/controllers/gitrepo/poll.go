@@ -25,6 +25,10 @@ type request struct{ spec, webhook string }
 func requestOf(repo *fleet.GitRepo) request {
 	// The UID tells a GitRepo from one that was restored from a backup, whose generation starts again.
 	r := request{spec: naming.Hash(string(repo.UID), strconv.FormatInt(repo.Generation, 10))}
+	if sync := repo.Annotations[fleet.AnnotationSync]; sync != "" {
+		// A request to sync has the repository polled and built again, as an edit does.
+		r.spec = naming.Hash(r.spec, sync)
+	}
 	if at := repo.Status.LastWebhookTime; at != nil {
 		r.webhook = naming.Hash(strconv.FormatInt(at.Unix(), 10), repo.Status.WebhookCommit)
 	}

@@ -64,6 +64,8 @@ func statusOf(repo *fleet.GitRepo, s *state, outcome outcome, owned status.Owned
 		next.LastPollingTriggered = new(metav1.NewTime(poll.last).Rfc3339Copy())
 	}
 
+	// Until the poll that it asks for is answered, the status says that it is waiting.
+	next.ObservedSync = repo.Annotations[fleet.AnnotationSync]
 	answered := poll.answers(repo)
 	owned.Failure = cmp.Or(s.build.failure, poll.failure)
 	status.SetError(&next.Conditions, fleet.ConditionAccepted, generation, outcome.refusal)

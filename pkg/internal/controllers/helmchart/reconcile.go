@@ -12,6 +12,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	helmv1 "github.com/drover-io/drover/pkg/apis/helm/v1"
 	"github.com/drover-io/drover/pkg/internal/base/fault"
 	"github.com/drover-io/drover/pkg/internal/kube/work"
@@ -82,6 +83,7 @@ func (r *reconciler) ensureRelease(
 	if want.BeforeInstall, err = r.namespaceCreator(in.Chart, want.User); err != nil {
 		return nil, err
 	}
+	want.Retry = in.Chart.Annotations[fleet.AnnotationSync]
 	want.Obsolete = func() bool { return r.outdated(in) }
 	want.Waiting = r.status.showWaiting(in.Chart, s, in.Unsupported())
 
@@ -96,7 +98,7 @@ func (r *reconciler) ensureRelease(
 		ctx = source.WithWarnings(ctx, func(message string) {
 			r.Recorder.Event(in.Chart, corev1.EventTypeWarning, source.ReasonDigestMismatch, message)
 		})
-		chart, err := r.download(ctx, in, declared.Source.Access, load)
+		chart, err := r.download(source.WithRetry(ctx, want.Retry), in, declared.Source.Access, load)
 		if errors.Is(err, errOutdated) {
 			unconfirmed = err
 		}

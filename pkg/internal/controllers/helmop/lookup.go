@@ -124,6 +124,7 @@ func (v *versionResolver) run(ctx context.Context, key cache.ObjectName) error {
 	defer cancel()
 	defer context.AfterFunc(l.ctx, cancel)()
 
+	ctx = source.WithRetry(ctx, l.in.Op.Annotations[fleet.AnnotationSync])
 	got := &answer{versions: map[string]string{}}
 	maps.Copy(got.versions, l.kept)
 	got.err = work.Guard(v.log, func() error { return v.charts.ResolveRanges(ctx, l.in, l.asked.Add(-l.maxAge), got.versions) })

@@ -39,6 +39,9 @@ func (r *reconciler) statusOf(op *fleet.HelmOp, out outcome) *fleet.HelmOpStatus
 		if out.versions.known {
 			setPolling(&next, op, out.versions)
 		}
+		if out.versions.known || out.err != nil {
+			next.ObservedSync = op.Annotations[fleet.AnnotationSync]
+		}
 	}
 	status.Owner(&next.StatusBase, owned)
 	return &next

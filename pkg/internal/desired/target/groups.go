@@ -77,6 +77,9 @@ func LostGroups(b *fleet.Bundle, c *fleet.Cluster, groups []*fleet.ClusterGroup)
 func RemovalAwaits(b *fleet.Bundle, c *fleet.Cluster, groups []*fleet.ClusterGroup) (
 	missing []string, mayBeTargeted bool,
 ) {
+	if c.IsDrained() {
+		return nil, false
+	}
 	if lost := LostGroups(b, c, groups); len(lost) > 0 {
 		return lost, true
 	}

@@ -22,6 +22,7 @@ const (
 	wrongName
 	wrongLabels
 	wrongGroup
+	drained
 )
 
 // Matches reports whether a cluster meets every part of m. groups are the
@@ -155,6 +156,8 @@ func describeMismatch(result mismatch, m fleet.ClusterMatcher, c *fleet.Cluster,
 	switch result {
 	case noMatcher:
 		return "it has no clusterName, clusterSelector, clusterGroup or clusterGroupSelector, so it matches nothing"
+	case drained:
+		return `the Cluster is drained, and gets nothing until "drover resume"`
 	case wrongName:
 		return fmt.Sprintf("clusterName is %s", m.ClusterName)
 	case wrongLabels:

@@ -102,6 +102,9 @@ func (r *Resolver) ResolveWith(c *fleet.Cluster, groups []*fleet.ClusterGroup, s
 }
 
 func (r *Resolver) resolve(c *fleet.Cluster, groups []*fleet.ClusterGroup, seed Seed) (Outcome, error) {
+	if c.IsDrained() {
+		return Outcome{Steps: []Step{{Role: RoleRestriction, Name: fleet.AnnotationDrain, result: drained}}}, nil
+	}
 	walk := chooser{spec: r.spec, cluster: c, groups: groups}
 	applied, err := walk.applied()
 	out := Outcome{Deploy: len(applied) > 0, Steps: walk.steps, Applied: applied}
@@ -232,13 +235,17 @@ func templateInputs(c *fleet.Cluster) (cluster values.Cluster, err error) {
 	return cluster, err
 }
 
+var hiddenFromTemplates = []string{
+	fleet.AnnotationRandomKey, fleet.AnnotationSync, fleet.AnnotationDrain, fleet.AnnotationFreeze,
+}
+
 // visible drops the keys that tools write for themselves. They change often, and
 // each change would reach a template that ranges over the map.
 func visible(in map[string]string, keepPrefixes ...string) map[string]string {
 	out := make(map[string]string, len(in))
 	for key, value := range in {
 		internal := strings.Contains(key, "cattle.io/") || strings.HasPrefix(key, "kubectl.kubernetes.io/") ||
-			key == fleet.AnnotationRandomKey
+			slices.Contains(hiddenFromTemplates, key)
 		hasPrefix := func(prefix string) bool { return strings.HasPrefix(key, prefix) }
 		if !internal || slices.ContainsFunc(keepPrefixes, hasPrefix) {
 			out[key] = value

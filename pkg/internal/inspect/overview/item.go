@@ -92,7 +92,7 @@ func ItemOf(object metav1.Object) Item {
 	}
 	ready := cmp.Or(status.Find(conditions, fleet.ConditionReady), &fleet.Condition{})
 	// Fleet's conditions carry no generation, so what it left does not count.
-	current := ready.ObservedGeneration == object.GetGeneration() && ready.Type != ""
+	current := ready.ObservedGeneration == object.GetGeneration() && ready.Type != "" && !awaitsSync(object)
 	item.Ready = current && ready.Status == corev1.ConditionTrue && object.GetDeletionTimestamp() == nil
 	item.Failed = current && !item.Ready && (ready.Reason == fleet.ReasonError || status.IsTrue(conditions, "Failed"))
 	if item.Kind == "HelmChart" && item.Ready {
@@ -124,6 +124,18 @@ func ItemOf(object metav1.Object) Item {
 		}
 	}
 	return item
+}
+
+// awaitsSync reports whether the status is from before the poll that "drover sync" has asked for.
+func awaitsSync(object metav1.Object) bool {
+	asked := object.GetAnnotations()[fleet.AnnotationSync]
+	switch o := object.(type) {
+	case *fleet.HelmOp:
+		return asked != "" && asked != o.Status.ObservedSync
+	case *fleet.GitRepo:
+		return asked != "" && asked != o.Status.ObservedSync
+	}
+	return false
 }
 
 func shortCommit(commit string) string { return commit[:min(7, len(commit))] }

@@ -1,0 +1,92 @@
+package action
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+
+	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
+	"github.com/drover-io/drover/pkg/internal/desired/target"
+	"github.com/drover-io/drover/pkg/internal/inspect/console"
+	"github.com/drover-io/drover/pkg/internal/inspect/inventory"
+	"github.com/drover-io/drover/pkg/internal/inspect/live"
+)
+
+// Drain has everything uninstalled from a cluster. Its details list the releases, dependants first.
+func Drain(view *live.View, cluster *fleet.Cluster) (*Action, error) {
+	bundles, err := inventory.ReadBundles(view, cluster)
+	if err != nil {
+		return nil, err
+	}
+	groups, err := live.List[fleet.ClusterGroup](view, cluster.Namespace)
+	if err != nil {
+		return nil, err
+	}
+	bundleOf := map[live.Ref]*fleet.Bundle{}
+	for _, b := range bundles {
+		bundleOf[live.RefOf(b)] = b
+	}
+	report := inventory.ClusterOf(cluster, bundles)
+
+	a := newAction("drain", "DrainRequested", cluster)
+	for _, release := range dependantsFirst(report.Releases, bundleOf) {
+		detail := release.Bundle.String()
+		if b := bundleOf[release.Bundle]; b != nil {
+			detail += ", running " + inventory.Describe(release.Running)
+			if target.KeepsResources(&b.Spec, cluster, groups) {
+				detail += "; its objects stay, since it has keepResources"
+			}
+			if b.Annotations[fleet.AnnotationFreeze] != "" {
+				detail += "; it is frozen, and stays until that ends"
+			}
+		}
+		a.Details = append(a.Details, detail)
+	}
+	for _, mark := range report.Marks {
+		if mark != inventory.Drained && mark != inventory.Paused {
+			a.Warnings = append(a.Warnings, fmt.Sprintf("the cluster is %s, so the removals wait until that ends", mark))
+		}
+	}
+	releases := console.Count(len(a.Details), "release")
+	a.Summary = fmt.Sprintf(`Uninstall %s from %s, which then gets nothing until "drover resume".`, releases, a.Object)
+	if a.Result = "drained already, with " + releases + " left"; !cluster.IsDrained() {
+		a.annotate(fleet.AnnotationDrain, time.Now().UTC().Format(time.RFC3339))
+		a.Result = fmt.Sprintf("draining %s; its condition %s says when all are gone", releases, fleet.ConditionDrained)
+	}
+	return a, nil
+}
+
+// dependantsFirst puts each release after those that depend on it. Within a cycle the order is arbitrary.
+func dependantsFirst(releases []inventory.Installed, bundleOf map[live.Ref]*fleet.Bundle) (sorted []inventory.Installed) {
+	visited := map[live.Ref]bool{}
+	var visit func(inventory.Installed)
+	visit = func(release inventory.Installed) {
+		if visited[release.Bundle] {
+			return
+		}
+		visited[release.Bundle] = true
+		for _, other := range releases {
+			if dependsOn(bundleOf[other.Bundle], bundleOf[release.Bundle]) {
+				visit(other)
+			}
+		}
+		sorted = append(sorted, release)
+	}
+	for _, release := range releases {
+		visit(release)
+	}
+	return sorted
+}
+
+func dependsOn(dependant, b *fleet.Bundle) bool {
+	if dependant == nil || b == nil || dependant.Namespace != b.Namespace {
+		return false
+	}
+	return slices.ContainsFunc(dependant.Spec.DependsOn, func(ref fleet.BundleRef) bool {
+		selector, err := metav1.LabelSelectorAsSelector(ref.Selector)
+		return ref.Name == b.Name || ref.Name == "" && err == nil && selector.Matches(labels.Set(b.Labels))
+	})
+}
