@@ -24,13 +24,7 @@ func (r *reconciler) checkObjects(ctx context.Context, state *deploymentState, r
 		return nil
 	}
 	spec := &report.bd.Spec
-	rules := monitor.Rules{Secrets: run.want.Secrets}
-	if spec.Options.Ignore != nil {
-		rules.IgnoreConditions = spec.Options.Ignore.Conditions
-	}
-	if spec.Options.Diff != nil {
-		rules.ComparePatches = spec.Options.Diff.ComparePatches
-	}
+	rules := monitorRules(report.bd, run.want)
 	// The monitor is given what was just written, so that it never reports the readiness from before.
 	check := func(written []*unstructured.Unstructured) {
 		run.Written = written
@@ -59,6 +53,9 @@ func (r *reconciler) checkObjects(ctx context.Context, state *deploymentState, r
 	}
 
 	report.setObjects(run.objects, run.checkErr)
+	if report.status.Ready && run.AwaitsTests(run.want) {
+		report.setAwaitsTests()
+	}
 	if run.objects.Recheck > 0 {
 		state.enqueueAfter(run.objects.Recheck)
 	}
@@ -72,6 +69,17 @@ func (r *reconciler) checkObjects(ctx context.Context, state *deploymentState, r
 		return errors.New(err.Error())
 	}
 	return run.checkErr
+}
+
+func monitorRules(bd *fleet.BundleDeployment, want release.Desired) monitor.Rules {
+	options, rules := &bd.Spec.Options, monitor.Rules{Readiness: want.Readiness, Secrets: want.Secrets}
+	if options.Ignore != nil {
+		rules.IgnoreConditions = options.Ignore.Conditions
+	}
+	if options.Diff != nil {
+		rules.ComparePatches = options.Diff.ComparePatches
+	}
+	return rules
 }
 
 const (

@@ -93,6 +93,9 @@ func (r *reconciler) deploy(ctx context.Context, bd *fleet.BundleDeployment, sta
 	}
 
 	result, err := ensure(ctx, state, want, p.delivery.Handover)
+	if err == nil && result.AwaitsTests(want) {
+		result, err = testWhenReady(ctx, bd, state, want, result)
+	}
 	state.addNotices(slices.Concat(download.notices, result.Notices, plan.Notices(result.Written))...)
 	if slices.ContainsFunc(result.Notices, func(n release.Notice) bool { return n.Reason == release.ReasonUnverified }) {
 		// A release that was left for lack of a signature belongs among the Cluster's Leftovers.

@@ -22,6 +22,7 @@ import (
 	"github.com/drover-io/drover/pkg/internal/deployer/copies"
 	"github.com/drover-io/drover/pkg/internal/desired"
 	"github.com/drover-io/drover/pkg/internal/desired/chartref"
+	"github.com/drover-io/drover/pkg/internal/desired/patch"
 	"github.com/drover-io/drover/pkg/internal/desired/values"
 	"github.com/drover-io/drover/pkg/internal/release"
 	"github.com/drover-io/drover/pkg/internal/source/bundledir"
@@ -66,7 +67,14 @@ type ReleaseInputs struct {
 
 // ReleaseFor returns the release that a deployment stands for. It reads nothing, so the CLI calls it too.
 func ReleaseFor(bd *fleet.BundleDeployment, in ReleaseInputs) (release.Desired, error) {
+	patches, given, patchErr := patch.RestoreFromValues(bd.Spec.Options.Patches, in.Values)
+	in.Values = given
 	want := releaseWithoutChart(bd, in)
+	want.Patches, want.Secrets = patches, append(want.Secrets, patch.SecretValues(patches)...)
+	slices.Sort(want.Secrets)
+	if patchErr != nil {
+		return want, patchErr
+	}
 	if _, err := accountName(bd.Spec.Options); err != nil && !bd.Spec.Remove {
 		return want, err
 	}
@@ -113,6 +121,8 @@ func releaseWithoutChart(bd *fleet.BundleDeployment, in ReleaseInputs) release.D
 			TakeOwnership:        helm.TakeOwnership,
 			SkipSchemaValidation: helm.SkipSchemaValidation,
 			CRDs:                 release.CRDPolicyOf(bd.Annotations),
+			Readiness:            options.Readiness,
+			Test:                 helm.Test,
 			Retry:                bd.Annotations[fleet.AnnotationSync],
 		},
 		Secrets:    bundledir.SecretValues(in.SecretFiles),

@@ -1,6 +1,7 @@
 package deployer
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -134,6 +135,8 @@ func (r *reconciler) checkUpgraded(
 		}
 	}
 	switch {
+	case run.DeployedFrom(want) && run.AwaitsTests(want):
+		return cmp.Or(cause, release.ErrAwaitsTests)
 	case run.DeployedFrom(want):
 		return nil
 	case cause != nil:

@@ -157,6 +157,7 @@ func (r *report) setCopiesError(err error) {
 
 func (r *report) setRelease(running release.Result) {
 	r.status.ChartVersion = running.ChartVersion
+	r.status.UnmatchedPatches = running.UnmatchedPatches[:min(len(running.UnmatchedPatches), maxListed)]
 	if running.Revision > 0 {
 		r.status.Release = fmt.Sprintf("%s:%d", running.Ref, running.Revision)
 		return

@@ -14,6 +14,8 @@ import (
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	"github.com/drover-io/drover/pkg/internal/base/fault"
 	"github.com/drover-io/drover/pkg/internal/base/naming"
+	"github.com/drover-io/drover/pkg/internal/desired/patch"
+	"github.com/drover-io/drover/pkg/internal/desired/values"
 )
 
 const (
@@ -21,6 +23,8 @@ const (
 	// shapedVersion takes its place in the ID of a revision with shaped copies. An agent that would ignore
 	// as and keys refuses it, also if it has replaced a newer agent.
 	shapedVersion = "v2:"
+	// patchedVersion does the same for the options that take a deployer of format 3.
+	patchedVersion = "v3:"
 )
 
 // Revision is what one cluster runs, or is to run.
@@ -36,6 +40,10 @@ type Revision struct {
 // NewRevision takes merged and templated options, which it does not change. content is
 // the name of a whole Bundle's Content, or empty: With gives a revision one cluster's files.
 func NewRevision(content string, options fleet.BundleDeploymentOptions, salt []byte) (Revision, error) {
+	options, err := hideSecretPatches(options)
+	if err != nil {
+		return Revision{}, err
+	}
 	r := Revision{Options: options}
 	if options.Helm != nil {
 		helm := *options.Helm
@@ -56,6 +64,9 @@ func NewRevision(content string, options fleet.BundleDeploymentOptions, salt []b
 	if HasShapedCopies(&options) {
 		version = shapedVersion
 	}
+	if len(PatchFormatFields(&options)) > 0 {
+		version = patchedVersion
+	}
 	r.ID = RevisionFiles{Content: content}.id(version + naming.Hash(string(data), r.ValuesHash))
 	return r, nil
 }
@@ -63,6 +74,36 @@ func NewRevision(content string, options fleet.BundleDeploymentOptions, salt []b
 // HasShapedCopies reports whether resolved options take a deployer of fleet.AgentFormatCopies.
 func HasShapedCopies(options *fleet.BundleDeploymentOptions) bool {
 	return slices.ContainsFunc(options.DownstreamResources, fleet.DownstreamResource.IsShaped)
+}
+
+// PatchFormatFields names the resolved options that take a deployer of fleet.AgentFormatPatches.
+func PatchFormatFields(options *fleet.BundleDeploymentOptions) (fields []string) {
+	if len(options.Patches) > 0 {
+		fields = append(fields, "patches")
+	}
+	if len(options.Readiness) > 0 {
+		fields = append(fields, "readiness")
+	}
+	if options.Helm != nil && options.Helm.Test {
+		fields = append(fields, "helm.test")
+	}
+	return fields
+}
+
+// hideSecretPatches moves the text of patches with Secret data among the values, which a deployment has in a Secret.
+func hideSecretPatches(options fleet.BundleDeploymentOptions) (fleet.BundleDeploymentOptions, error) {
+	if !slices.ContainsFunc(options.Patches, patch.HasSecretData) {
+		return options, nil
+	}
+	helm := *cmp.Or(options.Helm, &fleet.HelmOptions{})
+	tree, err := values.FromJSON(helm.Values)
+	if err != nil {
+		return options, err
+	}
+	options.Patches, tree = patch.HideInValues(options.Patches, tree)
+	helm.Values, err = values.ToJSON(tree)
+	options.Helm = &helm
+	return options, err
 }
 
 // ContentOf returns the name of the Content in a deployment ID, Drover's or Fleet's.
@@ -146,7 +187,7 @@ func CheckDeploymentFormat(spec *fleet.BundleDeploymentSpec) error {
 		files = parts[3]
 	}
 	return cmp.Or(
-		fault.CheckVersionMark("the deployment ID", digest, 2),
+		fault.CheckVersionMark("the deployment ID", digest, 3),
 		fault.CheckVersionMark("the deployment ID", files, 1),
 		fault.CheckVersionMark("the deployment's valuesHash", spec.ValuesHash, 1),
 	)

@@ -7,7 +7,9 @@ import "github.com/drover-io/drover/pkg/internal/base/fault"
 func adoptIfSame(op *operation, chart Chart, adopted stamp) (bool, error) {
 	d, latest := op.desired, op.history.latest()
 	same, err := hasDesiredChart(op.ctx, d, latest)
-	if err != nil || !same && chart.PostRender == nil {
+	// A record's chart and values do not show whether it was patched.
+	patched := len(d.Patches) > 0
+	if same = same && !patched; err != nil || !same && chart.PostRender == nil && !patched {
 		return false, err
 	}
 	made, err := op.renderer.renderLike(latest, chart)
@@ -24,6 +26,7 @@ func adoptIfSame(op *operation, chart Chart, adopted stamp) (bool, error) {
 		}
 	}
 
+	adopted.Unmatched = made.unmatched
 	if adopted.Adopted = true; mentionsLookup(chart.Chart) {
 		adopted.Lookups = []string{anyPath}
 		adopted.LookupDigest = d.lookupDigest(adopted.Lookups)

@@ -36,6 +36,7 @@ func deploy(op *operation, chart Chart, crds []item, base stamp) (tried attempt,
 		return tried, err
 	}
 	base.Fresh, base.Strays = !op.history.everDeployed(), inv.strays
+	base.Tests.Atomic = d.Test && d.Atomic
 
 	// An attempt with the same inputs takes the place of the last one, so that retries do not pile up.
 	var redo *record
@@ -62,6 +63,7 @@ func deploy(op *operation, chart Chart, crds []item, base stamp) (tried attempt,
 		if err != nil {
 			return run.client.keepFirst(err)
 		}
+		run.driver.stamp.Unmatched = revision.unmatched
 		run.driver.stamp.Lookups = op.renderer.lookups.seen()
 		run.driver.stamp.LookupDigest = d.lookupDigest(run.driver.stamp.Lookups)
 		return helmAction(run, d, revision)

@@ -52,6 +52,7 @@ func rollBack(op *operation, tried *attempt) (failure string, err error) {
 		redo, tried.resumed = latest, latest.stored.IsPending()
 	} else {
 		next.RollbackTo = running.Version
+		next.Patches, next.Unmatched, next.Tests = running.Stamp.Patches, running.Stamp.Unmatched, running.Stamp.Tests
 		next.Failure += rollbackNote(running.Version)
 	}
 	run := newDeployRun(op, inv, *tried, next, redo)

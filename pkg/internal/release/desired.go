@@ -10,6 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	"github.com/drover-io/drover/pkg/internal/base/fault"
 	"github.com/drover-io/drover/pkg/internal/base/naming"
 	"github.com/drover-io/drover/pkg/internal/base/redact"
@@ -95,6 +96,9 @@ type Desired struct {
 	AmendWorkload func(want, live *unstructured.Unstructured)
 	// BeforeInstall runs when there is no release yet, to provide its namespace.
 	BeforeInstall func(context.Context) error
+	// FewerPatches, if set, is asked before the running revision is replaced by one with fewer patches. An error
+	// keeps it.
+	FewerPatches func(context.Context) error
 	// Obsolete is asked while Helm waits for readiness or for a hook. If it says true, the wait ends as a failure.
 	Obsolete func() bool
 	// Waiting is told what Helm waits for, once a wait has lasted a few seconds and whenever that changes.
@@ -105,6 +109,8 @@ type Desired struct {
 
 	// verifyOnly keeps a release that is not in sync as it is.
 	verifyOnly bool
+	// testNow says that the objects are ready for the tests.
+	testNow bool
 }
 
 // helmValues returns a copy of the values for Helm, which changes them.
@@ -166,6 +172,8 @@ type Inputs struct {
 	// AnnotateCRDs gives templated CRDs Helm's keep policy, so that the Helm CLI spares them too.
 	AnnotateCRDs bool `json:"annotateCRDs,omitempty"`
 	EnableDNS    bool `json:"dns,omitempty"`
+	// Patches change the manifest and the hooks, after PostRender.
+	Patches []fleet.Patch `json:"patches,omitempty"`
 }
 
 func (i Inputs) digest() (string, error) {
@@ -193,6 +201,10 @@ type Options struct {
 	OnFailure            FailurePolicy
 	// CRDs says what becomes of the chart's crds directories.
 	CRDs CRDPolicy
+	// Readiness replaces Helm's rules for some kinds while it waits.
+	Readiness []fleet.ReadinessRule
+	// Test asks for the chart's test hooks to be run once for each revision. See Handle.Test.
+	Test bool
 	// Retry has no effect but that of changing.
 	Retry string
 }
@@ -209,6 +221,9 @@ func (o Options) digest() string {
 	}
 	if o.Retry != "" {
 		text += " Retry:" + o.Retry
+	}
+	if len(o.Readiness) > 0 || o.Test {
+		text += fmt.Sprintf(" Readiness:%q Test:%t", o.Readiness, o.Test)
 	}
 	return naming.Hash(text)
 }
@@ -298,6 +313,8 @@ type Result struct {
 	LooksUp bool
 	// Unverified reports that the revision's record has no valid signature, so that its drift is not corrected.
 	Unverified bool
+	// UnmatchedPatches has a sentence for each patch that matched nothing in the revision.
+	UnmatchedPatches []string
 	// Left lists other releases that claim the same owner without a valid signature, and were not removed.
 	Left []UnverifiedError
 	// Written holds the objects as the API server returned them during this call.
@@ -306,7 +323,8 @@ type Result struct {
 	Notices []Notice
 
 	// stamp is the revision's, if it has one.
-	stamp *stamp
+	stamp    *stamp
+	hasTests bool
 }
 
 // DeployedFrom reports whether the revision that runs was made from d's inputs.
@@ -331,4 +349,5 @@ const (
 	ReasonRestored       = "ReleaseRestored"
 	ReasonNotUninstalled = "NotUninstalled"
 	ReasonUnverified     = "UnverifiedRecord"
+	ReasonTestsPassed    = "TestsPassed"
 )

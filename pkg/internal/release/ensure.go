@@ -19,6 +19,10 @@ func (h *Handle) Ensure(ctx context.Context, d Desired) (Result, error) {
 			return result, err
 		}
 	}
+	if d.Atomic && d.Test && d.MaxHistory == 1 {
+		// A failed test is undone by the revision before.
+		d.MaxHistory = 2
+	}
 	d.Removal.User = d.User
 	h.subscription.declare(d.Ref)
 	h.uninstalled = Ref{}
@@ -31,6 +35,9 @@ func (h *Handle) Ensure(ctx context.Context, d Desired) (Result, error) {
 		}
 		return after, wrote, err
 	})
+	if err == nil && !d.verifyOnly {
+		err = result.testFailure(&d, want)
+	}
 	if err != nil || d.verifyOnly {
 		return result, d.Secrets.OwnError(err)
 	}
@@ -99,13 +106,21 @@ func (h *Handle) act(op *operation, want digests) (err error) {
 		err = tidy(op, &h.verifyRetry)
 	case actionUndo:
 		tried, err = undo(op, attempt{})
+	case actionTest:
+		tried, err = runTests(op, want, attempt{})
 	case actionAdopt, actionReinstall, actionDeploy:
+		if err := checkFewerPatches(op); err != nil {
+			return err
+		}
 		// A release may also be absent because Drover has undone a failed install, which leaves a back-off.
 		uninstalledByOthers := next.state == absent && h.backoff.key == ""
 		tampered := h.held == d.Ref && (next.state == deployedByOtherHelm || uninstalledByOthers)
 		if tried, err = applyChart(op, want, next); err == nil && tried.recorded && tampered {
 			op.journal.notice(ReasonRestored,
 				"Deployed release %s again, after another Helm changed or uninstalled it", d.Ref)
+		}
+		if err == nil && d.isDueForTests(op.history.latest().revision(), want) {
+			tried, err = runTests(op, want, tried)
 		}
 	}
 	if tried.recorded && op.ctx.Err() == nil {
@@ -122,7 +137,7 @@ func applyChart(op *operation, want digests, next decision) (attempt, error) {
 	if err != nil {
 		return attempt{}, err
 	}
-	base := stamp{Inputs: want.inputs, Options: want.options, Removal: d.Removal}
+	base := stamp{Inputs: want.inputs, Options: want.options, Removal: d.Removal, Patches: len(d.Patches)}
 	if next.action == actionAdopt {
 		if adopted, err := adoptIfSame(op, chart, base); err != nil || adopted {
 			return attempt{}, err

@@ -158,5 +158,5 @@ func (c *helmClient) WatchUntilReady(list kube.ResourceList, _ time.Duration) er
 }
 
 func (c *helmClient) WaitAndGetCompletedPodPhase(string, time.Duration) (corev1.PodPhase, error) {
-	return corev1.PodUnknown, errors.New("chart tests are not run")
+	return corev1.PodUnknown, errors.New("none of Helm's actions calls this")
 }

@@ -27,6 +27,8 @@ type hookRunner struct {
 	family  family
 	// resumed is set for an attempt that follows an interrupted one, and uninstalling for delete hooks.
 	resumed, uninstalling bool
+	// testing is set for test hooks, which are safe to end half-way.
+	testing bool
 
 	objects  *objectClient
 	resolver *resolver
@@ -226,7 +228,7 @@ func (h hookRunner) await(hook item) error {
 			return done, err
 		}
 		pods, listErr := PodsOf(ctx, h.objects.caller.Core, job.last)
-		if h.desired.isObsolete() && listErr == nil && !slices.ContainsFunc(pods, isWorking) {
+		if h.desired.isObsolete() && (h.testing || listErr == nil && !slices.ContainsFunc(pods, isWorking)) {
 			// Left in place, it could still start beside whatever comes next.
 			err := h.objects.delete(hook, job.last.GetUID(), metav1.DeletePropagationBackground)
 			return true, firstError(err, errObsolete)
@@ -260,6 +262,8 @@ func (h hookRunner) skipAdvice(hook item) string {
 	case h.uninstalling:
 		return fmt.Sprintf("to go on without it, run on its cluster: kubectl annotate %s %s=true",
 			object, annotationSkipHook)
+	case h.testing:
+		return "an edit or a deletion ends the wait; " + giveUp
 	case h.desired.isObsolete():
 		return "a later edit or deletion waits for it, since its pod is running; " + giveUp
 	}

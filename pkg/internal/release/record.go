@@ -65,6 +65,10 @@ type stamp struct {
 	Adopted bool `json:"adopted,omitempty"`
 	// CRDs holds a digest of each CRD in the chart's crds directories.
 	CRDs map[string]string `json:"crds,omitempty"`
+	// Patches counts the patches, and Unmatched describes those that matched nothing.
+	Patches   int      `json:"patches,omitempty"`
+	Unmatched []string `json:"unmatched,omitempty"`
+	Tests     testRun  `json:"tests,omitzero"`
 	// Strays are objects of earlier revisions that may still exist. They outlast those revisions' records.
 	Strays  []objectID `json:"strays,omitempty"`
 	Removal Removal    `json:"removal,omitzero"`
@@ -102,6 +106,7 @@ type revision struct {
 	chartVersion string
 	stamp        *stamp
 	verified     bool
+	hasTests     bool
 	// unmanaged is set if the revision has no owner.
 	unmanaged Unmanaged
 }
@@ -145,6 +150,7 @@ func (r *record) revision() *revision {
 		marks:        r.marks(),
 		ownerName:    r.ownerName,
 		verified:     r.verified,
+		hasTests:     slices.ContainsFunc(r.Hooks, isTest),
 		chartVersion: r.chartMetadata().Version,
 	}
 	if r.Info.Deleted.After(r.Info.LastDeployed) {

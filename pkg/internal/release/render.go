@@ -26,6 +26,8 @@ type rendered struct {
 	manifest, notes string
 	items           []item
 	hooks           []*helm.Hook
+	// unmatched describes the patches that matched nothing.
+	unmatched []string
 }
 
 // renderer renders a release's revisions with its cluster's capabilities and lookups.
@@ -86,6 +88,11 @@ func (d *Desired) render(
 			return rendered{}, d.Secrets.Error(err)
 		}
 	}
+	if len(d.Patches) > 0 {
+		if err := d.applyPatches(ctx, &r, secret()); err != nil {
+			return rendered{}, slices.Concat(d.Secrets, cluster.secrets).OwnError(err)
+		}
+	}
 	r.manifest, r.items, err = d.shape(r.manifest)
 	return r, err
 }
@@ -140,6 +147,8 @@ type Rendering struct {
 	// Hooks and CRDs are the chart's hooks, and the CRDs in its crds directories.
 	Hooks, CRDs  []*unstructured.Unstructured
 	ChartVersion string
+	// UnmatchedPatches has a sentence for each patch that matches nothing.
+	UnmatchedPatches []string
 }
 
 // Render renders a release as Ensure would install it, but without a cluster: lookup
@@ -165,6 +174,7 @@ func Render(ctx context.Context, d Desired, kubeVersion string) (rendering Rende
 		return rendering, err
 	}
 	rendering = Rendering{Objects: objectsOf(r.items), CRDs: objectsOf(crds), ChartVersion: chart.Metadata.Version}
+	rendering.UnmatchedPatches = r.unmatched
 	for _, hook := range r.hooks {
 		items, err := parseManifest(hook.Manifest)
 		if err != nil {

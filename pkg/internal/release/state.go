@@ -55,6 +55,8 @@ const (
 	actionReinstall
 	// actionUndo rolls a failed upgrade back, or uninstalls a failed install.
 	actionUndo
+	// actionTest runs the test hooks of a revision that is in sync.
+	actionTest
 	// actionUnlock marks the pending revision as failed, and decides again.
 	actionUnlock
 	// actionReport changes nothing, and says why.
@@ -92,8 +94,10 @@ func decide(d *Desired, want digests, s *summary, owner claimant) decision {
 	// The failed revision and the running one always stay.
 	next.trim = next.state == failedPermanently && d.MaxHistory > 0 && s.revisions > max(d.MaxHistory, 2)
 	switch {
-	case d.verifyOnly && next.action != actionTidy:
+	case d.verifyOnly && next.action != actionTidy, d.testNow && next.state != inSync:
 		next.action, next.reason = actionReport, nil
+	case next.state == inSync && !d.verifyOnly && d.isDueForTests(s.latest, want):
+		next.action = actionTest
 	case next.action != actionReport || next.state == notOwned:
 	case next.state == lockedByOtherHelm:
 		next.reason = firstError(checkNotLocked(d.Ref, s.latest, want.timeout), errJustTimedOut)

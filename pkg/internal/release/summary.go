@@ -90,6 +90,9 @@ func (s *summary) describe(result *Result) {
 	if s.running != nil {
 		result.Revision, result.ChartVersion, result.Objects = s.running.number, s.running.chartVersion, s.objects
 		result.Unverified, result.stamp = !s.running.verified, s.running.stamp
+		if result.hasTests = s.running.hasTests; s.running.stamp != nil {
+			result.UnmatchedPatches = s.running.stamp.Unmatched
+		}
 		result.LooksUp = s.running.stamp == nil || len(s.running.stamp.Lookups) > 0
 	}
 }

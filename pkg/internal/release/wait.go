@@ -15,6 +15,7 @@ import (
 	"k8s.io/client-go/kubernetes"
 
 	"github.com/drover-io/drover/pkg/internal/base/fault"
+	"github.com/drover-io/drover/pkg/internal/desired/readiness"
 )
 
 const (
@@ -81,8 +82,15 @@ func (w *waiter) untilReady(list kube.ResourceList, pending []item, withJobs boo
 			if w.desired.isObsolete() {
 				return true, errObsolete
 			}
-			ready, err := checker.IsReady(ctx, list[0])
-			if job := jobs[pending[0].id()]; job != nil && err != nil {
+			var ready bool
+			var err error
+			rule, hasRule := readiness.RuleFor(w.desired.Readiness, pending[0].GroupVersionKind())
+			if hasRule {
+				ready, err = w.readyByRule(ctx, rule, pending[0])
+			} else {
+				ready, err = checker.IsReady(ctx, list[0])
+			}
+			if job := jobs[pending[0].id()]; job != nil && err != nil && !hasRule {
 				// Helm reports a Job that has failed, or that its TTL has removed, as it reports a failed request.
 				done, outcome := job.check()
 				if ready, err = done, firstError(outcome, err); done {

@@ -26,6 +26,10 @@ func checkInputs(m *clients.Management, b *fleet.Bundle, targeted []*placement) 
 	for _, p := range targeted {
 		format, reported := cluster.DeployerFormat(p.cluster)
 		tooOld := desired.HasShapedCopies(&p.want.Revision.Options) && format < fleet.AgentFormatCopies
+		var unread []string
+		if format < fleet.AgentFormatPatches {
+			unread = desired.PatchFormatFields(&p.want.Revision.Options)
+		}
 		switch {
 		case p.want.Err != nil:
 			p.held, p.failure = true, p.want.Err
@@ -33,6 +37,12 @@ func checkInputs(m *clients.Management, b *fleet.Bundle, targeted []*placement) 
 			p.held, p.failure = true, loginErr
 		case needsNewerAgent(p):
 			p.held, p.failure = true, errOldAgent
+		case len(unread) > 0 && reported:
+			p.held, p.failure = true, fmt.Errorf("this cluster's agent is too old for %s: upgrade the agent; "+
+				"until then the cluster stays as it is", strings.Join(unread, " and "))
+		case len(unread) > 0:
+			p.held = true
+			p.waiting = "waiting for the cluster's agent to report, since an old one ignores " + strings.Join(unread, " and ")
 		case tooOld && reported:
 			p.held, p.failure = true, errAgentIgnoresShapes
 		case tooOld:

@@ -95,9 +95,10 @@ func (r rollback) runningUpdates(targeted []*placement, before map[string]time.T
 }
 
 // hasFailedWorkload ignores the kinds that report errors while they start up, so that those get the whole deadline.
+// A user's own rule is believed for any kind.
 func hasFailedWorkload(bd *fleet.BundleDeployment) bool {
 	return slices.ContainsFunc(status.Of(bd, nil).NonReady, func(n fleet.NonReadyStatus) bool {
-		return n.Summary.Error && (n.Kind == "Deployment" || n.Kind == "Job")
+		return n.Summary.Error && (n.Summary.ByRule || n.Kind == "Deployment" || n.Kind == "Job")
 	})
 }
 

@@ -62,7 +62,8 @@ func rolloutStatus(b *fleet.Bundle, st *state, targeted []*placement, decision r
 			MaxUnavailable: partition.MaxUnavailable, Unavailable: partition.Unavailable,
 		})
 	}
-	unsupported := strings.Join(slices.Concat(st.targeting.unsupported, ignoredRestarts(b, targeted)), "; ")
+	noEffect := slices.Concat(st.targeting.unsupported, ignoredRestarts(b, targeted), unmatchedPatches(targeted))
+	unsupported := strings.Join(noEffect, "; ")
 	out.notes[fleet.ConditionUnsupported] = status.Note{Reason: fleet.ReasonIgnored, Message: unsupported}
 	out.notes[fleet.ConditionProgressDeadlineExceeded] = overdueNote(b, st, deployments, out)
 	return completeStatus(b, st, next, deployments, out.notes)

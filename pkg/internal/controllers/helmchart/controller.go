@@ -21,6 +21,7 @@ import (
 	"github.com/drover-io/drover/pkg/internal/kube/controller"
 	"github.com/drover-io/drover/pkg/internal/release"
 	"github.com/drover-io/drover/pkg/internal/release/helmchart"
+	"github.com/drover-io/drover/pkg/internal/release/monitor"
 	"github.com/drover-io/drover/pkg/internal/source"
 )
 
@@ -58,7 +59,9 @@ type reconciler struct {
 type state struct {
 	uid types.UID
 	// handle is nil until the release is first needed.
-	handle   *release.Handle
+	handle *release.Handle
+	// monitor is nil unless tests or rules of readiness need it.
+	monitor  *monitor.Watcher
 	debounce debounce
 	// sent is the last status that was written, and stored is what the API server made of it.
 	sent, stored helmv1.HelmChartStatus
@@ -86,6 +89,7 @@ func (s *state) close() {
 	if s.handle != nil {
 		s.handle.Close()
 	}
+	s.stopMonitor()
 }
 
 // Register requests the caches and adds the handlers. Nothing runs until core's factory starts.

@@ -85,6 +85,7 @@ func (r *reconciler) ensureRelease(
 	}
 	want.Retry = in.Chart.Annotations[fleet.AnnotationSync]
 	want.Obsolete = func() bool { return r.outdated(in) }
+	want.FewerPatches = func(ctx context.Context) error { return r.checkPatchesRemoved(ctx, in) }
 	want.Waiting = r.status.showWaiting(in.Chart, s, in.Unsupported())
 
 	// The engine asks for the chart only when it is about to act. The download comes
@@ -111,6 +112,9 @@ func (r *reconciler) ensureRelease(
 
 	result, err := r.handle(key, s).Ensure(ctx, want)
 	s.installed = s.installed || r.local.Releases.MarksOf(want.Ref) == ownerOf(key).Marks()
+	if err == nil {
+		err = r.checkHealth(ctx, in, s, want, &result)
+	}
 	switch {
 	case unconfirmed != nil:
 		return nil, unconfirmed

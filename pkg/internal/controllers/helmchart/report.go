@@ -109,6 +109,7 @@ func (r statusReporter) showDeploying(chart *helmv1.HelmChart, s *state, waiting
 func (r statusReporter) recordChanges(chart *helmv1.HelmChart, before helmv1.HelmChartStatus) {
 	switch ready := conditionOf(chart.Status, conditionReady); {
 	case ready.Message == conditionOf(before, conditionReady).Message || ready.Reason == reasonDeploying:
+	case ready.Reason == reasonNotReady:
 	case ready.Status == corev1.ConditionTrue || ready.Reason == reasonTakeover:
 		r.Recorder.Event(chart, corev1.EventTypeNormal, ready.Reason, ready.Message)
 	default:

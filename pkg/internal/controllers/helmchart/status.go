@@ -30,6 +30,9 @@ const (
 	reasonInvalid         = "InvalidSpec"
 	reasonDeployFailed    = "DeployFailed"
 	reasonUninstallFailed = "UninstallFailed"
+	reasonNotReady        = "NotReady"
+	reasonObjectFailed    = "ObjectFailed"
+	reasonPatchesDropped  = "PatchesDropped"
 	reasonNoEffect        = "NoEffect"
 	// helm-controller's spellings, for its condition and its Event.
 	reasonHelmVersion = "Unsupported version"
@@ -76,12 +79,16 @@ func statusOf(chart *helmv1.HelmChart, o outcome) helmv1.HelmChartStatus {
 			helmchart.ReleaseRef(chart), next.Revision, next.Version)
 	default:
 		ready.Reason, ready.Message = reasonOf(chart, o), status.Clip(o.err.Error(), maxMessage)
-		if ready.Reason != reasonTakeover {
+		if ready.Reason != reasonTakeover && ready.Reason != reasonNotReady {
 			failed.Status, failed.Reason, failed.Message = corev1.ConditionTrue, ready.Reason, ready.Message
 		}
 	}
 	next.Conditions = []helmv1.Condition{ready, failed}
-	next.Conditions = appendFindings(next.Conditions, conditionUnsupported, reasonNoEffect, o.unsupported, "; ")
+	noEffect := slices.Clip(o.unsupported)
+	for _, sentence := range cmp.Or(o.release, &release.Result{}).UnmatchedPatches {
+		noEffect = append(noEffect, helmchart.UnmatchedPatch(sentence))
+	}
+	next.Conditions = appendFindings(next.Conditions, conditionUnsupported, reasonNoEffect, noEffect, "; ")
 	if o.release != nil {
 		next.Conditions = appendFindings(next.Conditions, conditionLeftovers, release.ReasonUnverified, o.release.Left, ". ")
 	}
@@ -112,6 +119,12 @@ func reasonOf(chart *helmv1.HelmChart, o outcome) string {
 		return reasonHelmVersion
 	case chart.DeletionTimestamp != nil:
 		return reasonUninstallFailed
+	case errors.Is(o.err, errPatchesDropped):
+		return reasonPatchesDropped
+	case isProgressing(o.err):
+		return reasonNotReady
+	case errors.As(o.err, new(notReadyError)):
+		return reasonObjectFailed
 	case fault.IsWaiting(o.err):
 		return reasonWaiting
 	case o.release == nil && fault.IsPermanent(o.err):

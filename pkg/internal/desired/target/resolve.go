@@ -5,12 +5,14 @@ package target
 
 import (
 	"bytes"
+	"fmt"
 	"slices"
 	"strconv"
 	"strings"
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	"github.com/drover-io/drover/pkg/internal/base/fault"
+	"github.com/drover-io/drover/pkg/internal/desired/patch"
 	"github.com/drover-io/drover/pkg/internal/desired/values"
 )
 
@@ -149,6 +151,7 @@ func (m *merged) fill(spec *fleet.BundleSpec, applied []Step) error {
 		return err
 	}
 	m.options = *top.DeepCopy()
+	refusals := CheckPatchesAndRules("", top.Patches, top.Readiness)
 	for _, step := range applied {
 		over, err := m.takeValues(step.String(), spec.Targets[step.Index].BundleDeploymentOptions)
 		if err != nil {
@@ -157,6 +160,13 @@ func (m *merged) fill(spec *fleet.BundleSpec, applied []Step) error {
 		if m.options, err = Merge(m.options, over); err != nil {
 			return err
 		}
+		refusals = append(refusals, CheckPatchesAndRules(step.String()+": ", over.Patches, over.Readiness)...)
+	}
+	if err := FirstRefusal(refusals); err != nil {
+		return err
+	}
+	if err := patch.CheckLimits(m.options.Patches); err != nil {
+		return fmt.Errorf("patches, with those of the targets: %w", err)
 	}
 	helm := m.options.Helm
 	if helm == nil {

@@ -1,6 +1,7 @@
 package target
 
 import (
+	"encoding/json"
 	"fmt"
 	"strconv"
 	"strings"
@@ -8,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
+	"github.com/drover-io/drover/pkg/internal/desired/patch"
 	"github.com/drover-io/drover/pkg/internal/desired/values"
 )
 
@@ -19,7 +21,7 @@ const (
 // SplitValues moves helm.values out of spec, and returns them as the data of a
 // Bundle's values Secret. A target's values are stored under its name, as Fleet
 // stores them, or under its index where the name is shared or cannot be a key.
-// After an error spec is unchanged.
+// The text of patches with Secret data goes along. After an error spec is unchanged.
 func SplitValues(spec *fleet.BundleSpec) (map[string][]byte, error) {
 	uses := map[string]int{}
 	for i := range spec.Targets {
@@ -56,6 +58,14 @@ func SplitValues(spec *fleet.BundleSpec) (map[string][]byte, error) {
 			helm.Values = nil
 		}
 	}
+	var texts []string
+	for _, options := range allOptions(spec) {
+		hidden, own := patch.Hide(options.Patches)
+		options.Patches, texts = hidden, append(texts, own...)
+	}
+	if len(texts) > 0 {
+		data[patch.Key], _ = json.Marshal(texts) // Strings always encode.
+	}
 	return data, nil
 }
 
@@ -74,7 +84,27 @@ func WithValues(spec *fleet.BundleSpec, data map[string][]byte) (*fleet.BundleSp
 			return nil, err
 		}
 	}
-	return out, nil
+	return out, restorePatches(out, data[patch.Key])
+}
+
+// allOptions returns the options of the top level, and then those of each target.
+func allOptions(spec *fleet.BundleSpec) []*fleet.BundleDeploymentOptions {
+	all := []*fleet.BundleDeploymentOptions{&spec.BundleDeploymentOptions}
+	for i := range spec.Targets {
+		all = append(all, &spec.Targets[i].BundleDeploymentOptions)
+	}
+	return all
+}
+
+func restorePatches(spec *fleet.BundleSpec, stored []byte) (err error) {
+	var texts []string
+	_ = json.Unmarshal(stored, &texts) // Restore reports a text that is missing.
+	for _, options := range allOptions(spec) {
+		if options.Patches, texts, err = patch.Restore(options.Patches, texts); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func restoreValues(options *fleet.BundleDeploymentOptions, key string, data map[string][]byte) error {
@@ -92,6 +122,6 @@ func restoreValues(options *fleet.BundleDeploymentOptions, key string, data map[
 func indexKey(i int) string { return indexKeyPrefix + strconv.Itoa(i) }
 
 func usableAsKey(name string) bool {
-	return name != topLevelKey && name != fleet.KeySalt && name != fleet.KeySecretFiles &&
+	return name != topLevelKey && name != fleet.KeySalt && name != fleet.KeySecretFiles && name != patch.Key &&
 		!strings.HasPrefix(name, indexKeyPrefix) && len(validation.IsConfigMapKey(name)) == 0
 }

@@ -42,6 +42,11 @@ type FieldError struct {
 
 func (e FieldError) Unwrap() error { return e.error }
 
+// UnmatchedPatch turns one of the engine's sentences into a finding.
+func UnmatchedPatch(sentence string) FieldError {
+	return FieldError{"patches", errors.New(sentence + ": correct its target, or remove it")}
+}
+
 func invalid(field, format string, args ...any) (Options, error) {
 	return Options{}, FieldError{field, fault.Permanent(format, args...)}
 }
@@ -56,6 +61,8 @@ func (in Inputs) Options() (Options, error) {
 		TakeOwnership: spec.TakeOwnership,
 		Recreate:      in.Chart.Annotations[fleet.AnnotationRecreate] == "true",
 		CRDs:          release.CRDPolicyOf(in.Chart.Annotations),
+		Readiness:     spec.Readiness,
+		Test:          spec.Helm.Test,
 	}}
 	if !SupportedVersion(in.Chart) {
 		return invalid("helmVersion", "unsupported helmVersion %q: %w; remove the field", spec.HelmVersion, ErrHelmVersion)

@@ -3,13 +3,17 @@ package helmchart
 import (
 	"cmp"
 	"context"
+	"slices"
 
 	"helm.sh/helm/v3/pkg/chart"
 	corev1 "k8s.io/api/core/v1"
 
+	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	helmv1 "github.com/drover-io/drover/pkg/apis/helm/v1"
 	"github.com/drover-io/drover/pkg/internal/base/fault"
 	"github.com/drover-io/drover/pkg/internal/base/redact"
+	"github.com/drover-io/drover/pkg/internal/desired/patch"
+	"github.com/drover-io/drover/pkg/internal/desired/target"
 	"github.com/drover-io/drover/pkg/internal/release"
 	"github.com/drover-io/drover/pkg/internal/source"
 )
@@ -28,6 +32,8 @@ type Release struct {
 	Options      Options
 	Values       Values
 	Source       Source
+	// Patches are the HelmChart's, and then its Config's.
+	Patches []fleet.Patch
 }
 
 // ReleaseFor builds the values Secret and the release. The Secret is set even with an error,
@@ -40,6 +46,10 @@ func ReleaseFor(in Inputs) (r Release, err error) {
 	if r.Options, err = in.Options(); err != nil {
 		return r, err
 	}
+	r.Patches = slices.Concat(in.Chart.Spec.Patches, in.configSpec().Patches)
+	if err := target.FirstRefusal(target.CheckPatchesAndRules("", r.Patches, r.Options.Readiness)); err != nil {
+		return r, err
+	}
 	if r.Values, err = in.Values(); err != nil {
 		return r, err
 	}
@@ -49,7 +59,7 @@ func ReleaseFor(in Inputs) (r Release, err error) {
 
 // Desired returns the release as the engine takes it. The result serves one call of the engine.
 func (r Release) Desired(charts *source.Charts) release.Desired {
-	var secrets redact.Values
+	secrets := patch.SecretValues(r.Patches)
 	for _, layer := range r.Values.Layers {
 		if layer.Secret {
 			secrets = append(secrets, redact.FromTree(layer.Values)...)
@@ -59,7 +69,7 @@ func (r Release) Desired(charts *source.Charts) release.Desired {
 	declared := &loader{charts: charts, source: r.Source}
 	return release.Desired{
 		Ref:         r.Ref,
-		Inputs:      release.Inputs{ChartID: r.Source.ID, Values: r.Values.Final},
+		Inputs:      release.Inputs{ChartID: r.Source.ID, Values: r.Values.Final, Patches: r.Patches},
 		TypedValues: true,
 		Tracked:     r.Values.Tracked,
 		Options:     r.Options.Options,

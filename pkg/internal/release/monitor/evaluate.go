@@ -1,6 +1,7 @@
 package monitor
 
 import (
+	"context"
 	"encoding/json"
 	"fmt"
 
@@ -21,6 +22,8 @@ const maxPatch = 1024
 type Rules struct {
 	IgnoreConditions []map[string]string
 	ComparePatches   []fleet.ComparePatch
+	// Readiness replaces the built-in rules, and IgnoreConditions, for some kinds.
+	Readiness []fleet.ReadinessRule
 	// Secrets are masked in messages. If there are any, a patch shows no values at all, since a chart may have reshaped
 	// them.
 	Secrets redact.Values
@@ -40,7 +43,7 @@ func newEvaluator(result release.Result, rules Rules) *evaluator {
 	return &evaluator{Rules: rules, result: result, key: naming.Hash(fmt.Sprint(rules, result.LooksUp))}
 }
 
-func (ev *evaluator) evaluate(object release.Object, live *liveObject) (*evaluation, error) {
+func (ev *evaluator) evaluate(ctx context.Context, object release.Object, live *liveObject) (*evaluation, error) {
 	key := keyOfObject(object)
 	v := &evaluation{declared: &object.JSON[0], rules: ev.key}
 	if live == nil {
@@ -71,12 +74,20 @@ func (ev *evaluator) evaluate(object release.Object, live *liveObject) (*evaluat
 			return nil, err
 		}
 	}
-	if summary, ready := readiness(actual, ev.IgnoreConditions); !ready {
+	summary, ready, err := ev.readiness(ctx, object.GVK, actual)
+	if err != nil {
+		return nil, err
+	}
+	if !ready {
 		for n, message := range summary.Message {
 			summary.Message[n] = ev.Secrets.Reply(message)
 		}
 		v.notReady = &fleet.NonReadyStatus{ResourceKey: key, UID: actual.GetUID(), Summary: summary}
 		v.hasPods, v.unboundClass = release.HasPods(actual), unboundClass(actual)
+		if summary.ByRule {
+			// A claim that waits for its first consumer is ready only by the built-in rule.
+			v.unboundClass = ""
+		}
 	}
 	return v, nil
 }

@@ -57,7 +57,7 @@ func heldBy(obj *unstructured.Unstructured, ref release.Ref) *unstructured.Unstr
 // patchOf returns the drift that a status would show.
 func patchOf(t *testing.T, j *evaluator, wanted, actual string) string {
 	t.Helper()
-	v, err := j.evaluate(declared(t, wanted), newLiveObject(heldBy(decode(t, actual), web)))
+	v, err := j.evaluate(t.Context(), declared(t, wanted), newLiveObject(heldBy(decode(t, actual), web)))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -166,7 +166,7 @@ func TestComparePatchNames(t *testing.T) {
 
 func TestObjectOfAnotherReleaseIsNotCorrected(t *testing.T) {
 	live := newLiveObject(heldBy(decode(t, configMap), release.Ref{Namespace: "n", Name: "other"}))
-	v, err := newEvaluator(release.Result{Ref: web}, Rules{}).evaluate(declared(t, configMap), live)
+	v, err := newEvaluator(release.Result{Ref: web}, Rules{}).evaluate(t.Context(), declared(t, configMap), live)
 	if err != nil || v.modified == nil || !v.modified.Missing || !v.modified.Exist || v.wanted != nil {
 		t.Errorf("got %+v, %v", v, err)
 	}

@@ -38,7 +38,7 @@ func TestObjectsThatKubernetesRemoves(t *testing.T) {
 		token + "'2000-01-01T00:00:00Z'}":                                      false,
 		token + "'2200-01-01T00:00:00Z'}":                                      true,
 	} {
-		v, err := newEvaluator(release.Result{Ref: web}, Rules{}).evaluate(declared(t, object), nil)
+		v, err := newEvaluator(release.Result{Ref: web}, Rules{}).evaluate(t.Context(), declared(t, object), nil)
 		if err != nil || (v.modified != nil) != missing {
 			t.Errorf("%s: got %+v, %v", object, v, err)
 		}
@@ -51,7 +51,7 @@ func TestFailedJobStaysFailedAfterARestart(t *testing.T) {
 	watcher.Recall([]fleet.NonReadyStatus{{ResourceKey: keyOfObject(job), Summary: fleet.ObjectSummary{Error: true}}})
 	j := newEvaluator(result, Rules{})
 	j.goneJobs = watcher.currentGoneJobs(result)
-	if v, err := j.evaluate(job, nil); err != nil || v.notReady == nil || v.wanted != nil {
+	if v, err := j.evaluate(t.Context(), job, nil); err != nil || v.notReady == nil || v.wanted != nil {
 		t.Errorf("got %+v, %v", v, err)
 	}
 }

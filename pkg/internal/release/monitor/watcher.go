@@ -209,19 +209,19 @@ func (w *Watcher) Check(ctx context.Context, result release.Result, rules Rules)
 func (w *Watcher) evaluate(
 	ctx context.Context, ev *evaluator, object release.Object, live *liveObject,
 ) (*evaluation, error) {
-	v, err := ev.evaluate(object, live)
+	v, err := ev.evaluate(ctx, object, live)
 	if err != nil || v.modified == nil || v.modified.Missing ||
 		release.NewBuiltIn(object.Resource.GroupVersionKind) != nil {
 		return v, err
 	}
 	obj, err := w.read(ctx, object)
 	if apierrors.IsNotFound(err) {
-		return ev.evaluate(object, nil)
+		return ev.evaluate(ctx, object, nil)
 	}
 	if err != nil {
 		return nil, err
 	}
-	return ev.evaluate(object, newLiveObject(obj))
+	return ev.evaluate(ctx, object, newLiveObject(obj))
 }
 
 func (w *Watcher) read(ctx context.Context, object release.Object) (*unstructured.Unstructured, error) {

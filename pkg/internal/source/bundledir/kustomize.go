@@ -9,7 +9,6 @@ import (
 	"regexp"
 	"slices"
 	"strings"
-	"sync"
 
 	"go.yaml.in/yaml/v2"
 	"helm.sh/helm/v3/pkg/release"
@@ -21,15 +20,12 @@ import (
 	kyaml "sigs.k8s.io/kustomize/kyaml/yaml"
 
 	"github.com/drover-io/drover/pkg/internal/base/fault"
+	"github.com/drover-io/drover/pkg/internal/desired/patch"
 	"github.com/drover-io/drover/pkg/internal/desired/values"
 )
 
 // helmOutput is the file under which a kustomization gets what Helm rendered.
 const helmOutput = "fleet-manifests.yaml"
-
-// schemaLock guards kustomize's OpenAPI schema, which is process-wide. A build
-// that brings its own runs alone, and leaves nothing of it behind.
-var schemaLock sync.RWMutex
 
 // kustomizer builds one kustomization that the guard has passed.
 type kustomizer struct {
@@ -96,12 +92,12 @@ func (k *kustomizer) run(rendered []byte) (manifests []manifest, err error) {
 	}
 
 	if k.ownSchema {
-		schemaLock.Lock()
-		defer schemaLock.Unlock()
+		patch.SchemaLock.Lock()
+		defer patch.SchemaLock.Unlock()
 		defer openapi.ResetOpenAPI()
 	} else {
-		schemaLock.RLock()
-		defer schemaLock.RUnlock()
+		patch.SchemaLock.RLock()
+		defer patch.SchemaLock.RUnlock()
 	}
 	// The default options load files below each kustomization only, and run only built-in plugins.
 	built, err := krusty.MakeKustomizer(krusty.MakeDefaultOptions()).Run(memory, memory.path(k.dir))

@@ -1,0 +1,88 @@
+package helmchart
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/dynamic"
+
+	helmv1 "github.com/drover-io/drover/pkg/apis/helm/v1"
+	"github.com/drover-io/drover/pkg/internal/base/fault"
+	"github.com/drover-io/drover/pkg/internal/release/helmchart"
+)
+
+// helm-controller and k3s install their own CRDs at each start. Those lack spec.patches, so the API server drops the
+// field from every object, which looks as if someone had removed it.
+
+var errPatchesDropped = errors.New("the release stays as it is, with its patches")
+
+// checkPatchesRemoved is asked before a release loses patches, and fails unless someone has removed them.
+func (r *reconciler) checkPatchesRemoved(ctx context.Context, in helmchart.Inputs) error {
+	type holder struct{ kind, resource string }
+	var without []holder
+	if in.Chart.Spec.Patches == nil {
+		without = append(without, holder{"HelmChart", "helmcharts"})
+	}
+	if in.Config != nil && in.Config.Spec.Patches == nil {
+		without = append(without, holder{"HelmChartConfig", "helmchartconfigs"})
+	}
+	stored := conditionOf(r.status.latest(in.Chart), conditionReady)
+	for _, h := range without {
+		client := r.local.Dynamic.Resource(helmv1.GroupVersion.WithResource(h.resource)).Namespace(in.Chart.Namespace)
+		dropped, err := hasLostPatches(ctx, client, in.Chart.Name)
+		if err != nil {
+			return fmt.Errorf("finding out whether spec.patches was removed from the %s: %w", h.kind, err)
+		}
+		if dropped {
+			return patchesDropped("the " + h.kind)
+		}
+	}
+	// An object that was created while its CRD lacked the field shows no trace of it once the CRD has it again.
+	declaresNone := in.Chart.Spec.Patches == nil && (in.Config == nil || in.Config.Spec.Patches == nil)
+	if declaresNone && stored.Reason == reasonPatchesDropped {
+		return patchesDropped("the HelmChart or its Config")
+	}
+	return nil
+}
+
+func patchesDropped(from string) error {
+	return fault.Waiting("spec.patches is gone from %s, since another controller has replaced the CRD with one that "+
+		"lacks the field; %w. Install Drover's CRDs again, as a restart of the server does, and then apply the patches "+
+		"again, or set patches: [] to deploy without them", from, errPatchesDropped)
+}
+
+// hasLostPatches reports whether an object without patches is still said to have some, or could not have any.
+func hasLostPatches(ctx context.Context, client dynamic.ResourceInterface, name string) (bool, error) {
+	// The cache has no managedFields. A removal takes a field out of them, and a CRD that drops it does not.
+	live, err := client.Get(ctx, name, metav1.GetOptions{})
+	if err != nil {
+		return false, err
+	}
+	if slices.ContainsFunc(live.GetManagedFields(), managesPatches) {
+		return true, nil
+	}
+	tried, err := client.Patch(ctx, name, types.MergePatchType, []byte(`{"spec":{"patches":[]}}`), metav1.PatchOptions{
+		DryRun: []string{metav1.DryRunAll}, FieldValidation: metav1.FieldValidationIgnore,
+	})
+	if err != nil {
+		return false, err
+	}
+	_, kept, _ := unstructured.NestedFieldNoCopy(tried.Object, "spec", "patches")
+	return !kept, nil
+}
+
+func managesPatches(entry metav1.ManagedFieldsEntry) bool {
+	var fields struct {
+		Spec struct {
+			Patches *struct{} `json:"f:patches"`
+		} `json:"f:spec"`
+	}
+	return entry.FieldsV1 != nil && json.Unmarshal(entry.FieldsV1.GetRawBytes(), &fields) == nil &&
+		fields.Spec.Patches != nil
+}
