@@ -1327,8 +1327,9 @@ spec:
                     description: Why the agent deploys nothing.
                     type: string
                   lastSeen:
-                    description: When the agent last reported, or the server last
-                      reached the cluster.
+                    description: |-
+                      When the agent last reported here, or the server noted that it reached the cluster. It is renewed
+                      seldom: the condition Reachable says whether the cluster is connected.
                     pattern: ^[0-9-]{10}T[0-9:]{8}([.][0-9]+)?(Z|[+-]([01][0-9]|2[0-3]):[0-5][0-9])$
                     format: date-time
                     type: string
@@ -1454,6 +1455,11 @@ spec:
               garbageCollectionInterval:
                 description: The sweep interval that Fleet gave the agent.
                 type: string
+              heartbeatSeconds:
+                description: How often the agent is to renew its Lease in the cluster
+                  namespace. It grows with the number of agents.
+                format: int32
+                type: integer
               hold:
                 description: 'Why nothing may be written to this cluster: its own
                   freeze, that of a ClusterGroup, or a Schedule.'
@@ -1790,6 +1796,8 @@ spec:
                 type: string
             type: object
         type: object
+    selectableFields:
+    - jsonPath: .spec.clientID
     served: true
     storage: true
     subresources:

@@ -14,6 +14,7 @@ const AnnotationConfirmCluster = "drover.io/confirm-cluster"
 // Cluster is a Kubernetes cluster to deploy to. Deleting it leaves its workloads running.
 // +kubebuilder:object:root=true
 // +kubebuilder:subresource:status
+// +kubebuilder:selectablefield:JSONPath=`.spec.clientID`
 // +kubebuilder:printcolumn:name="Bundles-Ready",type=string,JSONPath=`.status.display.readyBundles`
 // +kubebuilder:printcolumn:name="Last-Seen",type=string,JSONPath=`.status.agent.lastSeen`
 // +kubebuilder:printcolumn:name="Status",type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].message`
@@ -120,6 +121,8 @@ type ClusterStatus struct {
 	Display ClusterDisplay `json:"display,omitzero"`
 	// The last sign of life.
 	Agent AgentStatus `json:"agent,omitzero"`
+	// How often the agent is to renew its Lease in the cluster namespace. It grows with the number of agents.
+	HeartbeatSeconds int32 `json:"heartbeatSeconds,omitempty"`
 	// A Schedule covers this cluster.
 	Scheduled bool `json:"scheduled,omitempty"`
 	// A window of one of its Schedules is open.
@@ -199,7 +202,8 @@ const (
 
 // AgentStatus is the last sign of life from a cluster.
 type AgentStatus struct {
-	// When the agent last reported, or the server last reached the cluster.
+	// When the agent last reported here, or the server noted that it reached the cluster. It is renewed
+	// seldom: the condition Reachable says whether the cluster is connected.
 	LastSeen *metav1.Time `json:"lastSeen,omitempty"`
 	// The downstream namespace of the agent.
 	Namespace string `json:"namespace,omitempty"`
