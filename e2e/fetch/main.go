@@ -30,7 +30,7 @@ func run() error {
 	defer stop()
 	finders := []func(context.Context, io.Writer) (string, error){
 		sandbox.Etcd.Find, sandbox.APIServer.Find, sandbox.ControllerManager.Find, sandbox.Kubectl.Find,
-		sandbox.Helm3.Find, sandbox.Helm4.Find, sandbox.SOPS.Find,
+		sandbox.Helm3.Find, sandbox.Helm4.Find, sandbox.SOPS.Find, sandbox.Cosign.Find,
 	}
 	if *node {
 		finders = append(finders, sandbox.Kubelet.Find, sandbox.Scheduler.Find, sandbox.ContainerRuntime)

@@ -55,6 +55,8 @@ var (
 	}
 	// SOPS is never built from source, which would compile the clients of every cloud.
 	SOPS = Program{name: "sops", assets: true, onPath: true, conda: "go-sops=3.13.1", source: "sops-v3.13.1"}
+	// Cosign is never built from source either.
+	Cosign = Program{name: "cosign", assets: true, onPath: true, conda: "cosign=3.0.4", source: "cosign-v3.0.4"}
 )
 
 func kubernetesProgram(name, conda string) Program {

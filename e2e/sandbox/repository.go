@@ -45,11 +45,26 @@ func (r *Repository) Publish(charts ...Chart) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for _, c := range charts {
-		archive := c.Archive()
-		r.files["/"+c.FileName()] = archive
-		others := slices.DeleteFunc(r.entries[c.Name], func(e indexEntry) bool { return e.Version == c.Version })
-		r.entries[c.Name] = append(others, indexEntry{"v2", c.Name, c.Version, digest(archive), []string{c.FileName()}})
+		r.add(c, c.Archive())
 	}
+	r.writeIndex()
+}
+
+// PublishArchive is Publish for an archive that was packed elsewhere, under the chart's name and version.
+func (r *Repository) PublishArchive(c Chart, archive []byte) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.add(c, archive)
+	r.writeIndex()
+}
+
+func (r *Repository) add(c Chart, archive []byte) {
+	r.files["/"+c.FileName()] = archive
+	others := slices.DeleteFunc(r.entries[c.Name], func(e indexEntry) bool { return e.Version == c.Version })
+	r.entries[c.Name] = append(others, indexEntry{"v2", c.Name, c.Version, digest(archive), []string{c.FileName()}})
+}
+
+func (r *Repository) writeIndex() {
 	r.files["/index.yaml"] = must(yaml.Marshal(struct {
 		APIVersion string                  `json:"apiVersion"`
 		Entries    map[string][]indexEntry `json:"entries"`
