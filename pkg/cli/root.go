@@ -67,6 +67,8 @@ It serves the APIs of Rancher Fleet (fleet.cattle.io) and of k3s helm-controller
 		withRenderLimits(agentCommand()),
 		statusCommand(),
 		versionsCommand(),
+		historyCommand(),
+		rollbackCommand(),
 		approveCommand(),
 		pauseCommand(),
 		resumeCommand(),

@@ -1479,6 +1479,77 @@ spec:
                       ready.
                     type: string
                 type: object
+              history:
+                description: The last ten changes, oldest first. The Bundle of a HelmOp
+                  has none of its own.
+                items:
+                  description: HistoryEntry is one change. It names keys, and holds
+                    no value.
+                  properties:
+                    author:
+                      description: The commit's author.
+                      type: string
+                    changes:
+                      description: Up to twenty differences from the entry before.
+                      items:
+                        description: HistoryChange is one difference between two entries.
+                        properties:
+                          action:
+                            description: Added, Changed or Removed.
+                            type: string
+                          bundle:
+                            description: The Bundle that it is in, for a GitRepo.
+                              It is empty for the GitRepo's own fields.
+                            type: string
+                          kind:
+                            description: Bundle, Option, Value or File.
+                            type: string
+                          path:
+                            description: The field, the key of the value, or the file.
+                            type: string
+                          target:
+                            description: The target that it is in, or empty for the
+                              top level.
+                            type: string
+                        type: object
+                      type: array
+                    chart:
+                      description: The chart, if one is downloaded.
+                      type: string
+                    commit:
+                      description: The commit, for content from Git.
+                      type: string
+                    manager:
+                      description: The field manager that wrote the spec, such as
+                        kubectl-edit. Kubernetes records no user in an object.
+                      type: string
+                    moreChanges:
+                      description: How many more there are.
+                      type: integer
+                    number:
+                      description: Counts the object's changes from 1.
+                      format: int64
+                      type: integer
+                    outcome:
+                      description: Progressing, Ready, Failed, NoClusters, Superseded
+                        or RolledBack.
+                      type: string
+                    subject:
+                      description: The first line of the commit's message.
+                      type: string
+                    time:
+                      description: When Drover saw the change.
+                      format: date-time
+                      type: string
+                    unavailable:
+                      description: Why a rollback cannot return to this entry, if
+                        it cannot.
+                      type: string
+                    version:
+                      description: Its exact version.
+                      type: string
+                  type: object
+                type: array
               lastPollingTriggered:
                 description: When a poll last changed something.
                 format: date-time
@@ -1487,6 +1558,10 @@ spec:
                 description: The generation that this status describes.
                 format: int64
                 type: integer
+              observedRollback:
+                description: The request for a rollback that this status describes,
+                  whether it is in force or refused.
+                type: string
               observedSync:
                 description: The value of the annotation drover.io/sync that was last
                   handled.
@@ -1641,6 +1716,25 @@ spec:
                       type: string
                   type: object
                 type: array
+              rollback:
+                description: Set while an earlier entry is deployed in place of the
+                  spec.
+                properties:
+                  commit:
+                    description: The commit of the entry that is deployed.
+                    type: string
+                  from:
+                    description: The latest entry, which the spec asks for.
+                    format: int64
+                    type: integer
+                  to:
+                    description: The entry that is deployed.
+                    format: int64
+                    type: integer
+                  version:
+                    description: The chart version of the entry that is deployed.
+                    type: string
+                type: object
               summary:
                 description: Deployments by state.
                 properties:

@@ -73,7 +73,7 @@ func CheckCopyable(secret *corev1.Secret, isKubeconfig bool) error {
 	var what string
 	switch {
 	case secret.Type == corev1.SecretTypeServiceAccountToken || secret.Type == SecretTypeHelmRelease,
-		IsRotationSecret(secret):
+		IsRotationSecret(secret), secret.Type == fleet.SecretTypeHistory:
 		return neverCopied(secret.Namespace, secret.Name, secret.Type)
 	case secret.Annotations[fleet.AnnotationAllowCopy] == "true":
 		return nil

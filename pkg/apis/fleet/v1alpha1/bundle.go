@@ -157,6 +157,8 @@ type Partition struct {
 
 // BundleStatus says how far a Bundle's deployments have come.
 type BundleStatus struct {
+	HistoryStatus `json:",inline"`
+
 	// The generation that this status describes.
 	ObservedGeneration int64 `json:"observedGeneration"`
 	// Ready, and whatever stands in its way.

@@ -161,6 +161,8 @@ type ResourceCounts struct {
 
 // StatusBase is the status that HelmOp and GitRepo share.
 type StatusBase struct {
+	HistoryStatus `json:",inline"`
+
 	// The generation that this status describes.
 	ObservedGeneration int64 `json:"observedGeneration,omitempty"`
 	// The value of the annotation drover.io/sync that was last handled.

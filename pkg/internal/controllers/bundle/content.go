@@ -8,9 +8,11 @@ import (
 	"sync"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
+	"github.com/drover-io/drover/pkg/internal/controllers/historyset"
 	"github.com/drover-io/drover/pkg/internal/desired"
 	"github.com/drover-io/drover/pkg/internal/kube/clients"
 	"github.com/drover-io/drover/pkg/internal/kube/controller"
@@ -80,10 +82,10 @@ const (
 	contentGrace = 5 * time.Minute
 )
 
-// contents deletes the Contents that no deployment uses.
+// contents deletes the Contents that no deployment and no history uses.
 type contents struct {
 	*clients.Management
-	// dropped holds the names that a deployment has stopped using, which need no grace.
+	// dropped holds the names that a deployment or a history has stopped using, which need no grace.
 	dropped sync.Map
 }
 
@@ -110,6 +112,15 @@ func registerContents(ctx context.Context, m *clients.Management) error {
 		// The wait at the gate may have been long, so the Content is read again.
 		return c.onChange(name, m.Contents.Cached("", name))
 	})
+	err := m.Secrets.Observe(ctx, func(old, now *corev1.Secret) {
+		if name := historyset.ContentOf(old); name != "" && now == nil {
+			c.dropped.Store(name, true)
+			c.Contents.Enqueue("", name)
+		}
+	})
+	if err != nil {
+		return err
+	}
 	return m.Deployments.Observe(ctx, func(old, now *fleet.BundleDeployment) {
 		before, _ := contentsOfDeployment(old)
 		after, _ := contentsOfDeployment(now)
@@ -134,7 +145,7 @@ func (c *contents) onChange(name string, content *fleet.Content) (*fleet.Content
 		return nil, nil
 	}
 	if content.DeletionTimestamp == nil {
-		if len(users) > 0 {
+		if len(users) > 0 || historyset.NeedsContent(c.Management, name) {
 			return content, nil
 		}
 		_, dropped := c.dropped.Load(name)

@@ -15,6 +15,7 @@ import (
 	"k8s.io/client-go/tools/cache"
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
+	"github.com/drover-io/drover/pkg/internal/controllers/historyset"
 	"github.com/drover-io/drover/pkg/internal/desired"
 	"github.com/drover-io/drover/pkg/internal/desired/status"
 	"github.com/drover-io/drover/pkg/internal/kube/applyset"
@@ -27,6 +28,9 @@ func (r *reconciler) finalize(ctx context.Context, b *fleet.Bundle, st *state) (
 	m, key := r.Management, cache.MetaObjectToName(b)
 	if isFleetAgent(b) {
 		return nil, true, deleteFleetAgentDeployments(m, b)
+	}
+	if err := historyset.Prune(ctx, m, b); err != nil {
+		return nil, false, err
 	}
 	changed := st.takeChanges(b)
 	placements, err := readPlacements(ctx, m, key)

@@ -1,8 +1,10 @@
 package bundle
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"maps"
 	"slices"
 	"time"
 
@@ -17,7 +19,7 @@ import (
 )
 
 // reconcile takes a Bundle's rollout one step further.
-func (r *reconciler) reconcile(ctx context.Context, b *fleet.Bundle, st *state) (_ *fleet.BundleStatus, err error) {
+func (r *reconciler) reconcile(ctx context.Context, b *fleet.Bundle, st *state) (next *fleet.BundleStatus, err error) {
 	if isFleetAgent(b) {
 		return fleetAgentStatus(b), nil
 	}
@@ -43,13 +45,21 @@ func (r *reconciler) reconcile(ctx context.Context, b *fleet.Bundle, st *state) 
 	stop := func(err error) (*fleet.BundleStatus, error) {
 		return stoppedStatus(b, st, placements, err, out), retryable(err)
 	}
+	stored := b
+	deployed, readErr := r.readDeployed(ctx, stored, &st.history)
+	defer func() { next, err = deployed.withHistory(stored, next), errors.Join(err, deployed.recordErr) }()
+	if b = deployed.bundle; deployed.history != nil {
+		maps.Copy(out.notes, deployed.history.Notes(deployed.ownRollback()))
+	}
 	waves, err := validate(b, ownerOf(m, b))
-	if err != nil {
+	if err = cmp.Or(err, readErr); err != nil {
 		return stop(err)
 	}
+	// Wave rollback would undo a rollback that is slow to become Ready.
+	waves.On = waves.On && b.RollbackRequest() == ""
 
 	// Build what each cluster should have, and find the clusters that cannot be given it.
-	retargeted, err := r.target(b, st, placements, out)
+	retargeted, err := r.target(b, deployed.inputs, st, placements, out)
 	if err != nil {
 		return stop(err)
 	}

@@ -13,6 +13,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
+	"github.com/drover-io/drover/pkg/internal/controllers/historyset"
 	"github.com/drover-io/drover/pkg/internal/kube/clients"
 	"github.com/drover-io/drover/pkg/internal/kube/controller"
 )
@@ -46,6 +47,7 @@ type state struct {
 
 	// metadata is the Bundle's, as the last reconcile saw it.
 	metadata  metav1.ObjectMeta
+	history   historyState
 	targeting *targeting
 	brake     brake
 	sawOwner  bool
@@ -90,5 +92,5 @@ func Register(ctx context.Context, m *clients.Management, options Options) error
 		},
 	})
 	m.Bundles.OnChange(ctx, "drover-bundle", r.queue.OnChange)
-	return errors.Join(watch(ctx, m, &r.topology, r.queue.State), registerContents(ctx, m))
+	return errors.Join(watch(ctx, m, &r.topology, r.queue.State), historyset.Register(ctx, m), registerContents(ctx, m))
 }

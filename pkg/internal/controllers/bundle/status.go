@@ -154,6 +154,7 @@ func completeStatus(b *fleet.Bundle, st *state, next fleet.BundleStatus, deploym
 	if st.sawOwner {
 		next.BoundUID = b.UID
 	}
+	next.HistoryStatus = b.Status.HistoryStatus
 	status.Bundle(&next, b.Generation, deployments, notes)
 	// NewlyCreated describes one step, and is not worth a write of its own.
 	if stored := b.Status; stored.NewlyCreated != next.NewlyCreated {

@@ -56,14 +56,11 @@ type cachedDeployment struct {
 }
 
 // target brings st.targeting up to date, and reports whether it had to match the clusters again.
-func (r *reconciler) target(b *fleet.Bundle, st *state, existing []*placement, out *report) (bool, error) {
+func (r *reconciler) target(b *fleet.Bundle, inputs *desired.BundleInputs, st *state, existing []*placement,
+	out *report,
+) (bool, error) {
 	topology := r.topology.Load()
 	t := cmp.Or(st.targeting, &targeting{})
-	inputs, err := desired.ReadBundle(r.Reader(), b, t.inputs)
-	if err != nil {
-		st.targeting = nil
-		return false, err
-	}
 	if inputs != t.inputs {
 		download := b.Spec.HelmOpOptions != nil
 		t = &targeting{inputs: inputs, unsupported: target.Unsupported(&b.Spec, download)}

@@ -16,6 +16,7 @@ import (
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	"github.com/drover-io/drover/pkg/internal/controllers/cluster"
+	"github.com/drover-io/drover/pkg/internal/controllers/historyset"
 	"github.com/drover-io/drover/pkg/internal/desired"
 	"github.com/drover-io/drover/pkg/internal/desired/values"
 	"github.com/drover-io/drover/pkg/internal/kube/applyset"
@@ -47,6 +48,12 @@ func inputsOf(b *fleet.Bundle) (keys []string, _ error) {
 	}
 	if o := b.Spec.HelmOpOptions; o != nil && o.SecretName != "" {
 		keys = append(keys, inputKey(inputData, b.Namespace, o.SecretName))
+	}
+	if b.RollbackRequest() != "" {
+		// What an earlier entry reads is not in the spec.
+		for _, kind := range []string{inputData, "Secret", "ConfigMap"} {
+			keys = append(keys, inputKey(kind, b.Namespace, anyName))
+		}
 	}
 	entries := slices.Clone(b.Spec.DownstreamResources)
 	for i := range b.Spec.Targets {
@@ -241,6 +248,10 @@ func (w *watcher) secretChanged(old, now *corev1.Secret) {
 	if secret.Type == fleet.SecretTypeRandomKey {
 		w.retarget(secret.Namespace)
 	}
+	if name := historyset.OwnerOf(secret, "Bundle"); name != "" {
+		w.Bundles.Enqueue(secret.Namespace, name)
+	}
+	w.touchReaders(inputData, &metav1.ObjectMeta{Namespace: secret.Namespace, Name: anyName})
 	if desired.IsRancherCA(secret) {
 		w.touchAll(w.Bundles.In(""))
 	}

@@ -122,7 +122,7 @@ func (l Live) Digest() string {
 		secret := l.Secrets[b.Name]
 		intact := b.Spec.ValuesHash == "" || secret != nil && desired.BundleValuesHash(secret.Data) == b.Spec.ValuesHash
 		parts = append(parts, b.Name, string(b.UID), strconv.FormatInt(b.Generation, 10),
-			labels.Set(b.Labels).String(), strconv.FormatBool(intact))
+			labels.Set(b.Labels).String(), strconv.FormatBool(intact)+b.Annotations[fleet.AnnotationOwnerRollback])
 	}
 	return "v1:" + naming.Hash(parts...)
 }

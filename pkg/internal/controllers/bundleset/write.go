@@ -207,6 +207,10 @@ func redeclared(live *fleet.Bundle) *fleet.Bundle {
 		Labels: copied.Labels, Annotations: map[string]string{},
 	}}
 	maps.Copy(b.Annotations, copied.Annotations)
+	if _, member := applyset.SetOf(live); member {
+		// What others have added, such as a freeze or a rollback, would go with the next build if it were declared.
+		b.Labels, b.Annotations = applyset.Declared(live)
+	}
 	maps.DeleteFunc(b.Labels, applyset.IsMark)
 	maps.DeleteFunc(b.Annotations, applyset.IsMark)
 	return b

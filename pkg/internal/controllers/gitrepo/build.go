@@ -1,6 +1,7 @@
 package gitrepo
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -12,6 +13,7 @@ import (
 	"github.com/drover-io/drover/pkg/internal/desired/status"
 	"github.com/drover-io/drover/pkg/internal/source"
 	"github.com/drover-io/drover/pkg/internal/source/bundledir"
+	"github.com/drover-io/drover/pkg/internal/source/gitsource"
 )
 
 const (
@@ -38,12 +40,22 @@ type writtenBuild struct {
 	forceSync               int64
 }
 
+// storedBuild is a build that the Bundles come from, all of them or some.
+type storedBuild struct {
+	gitsource.Description
+	// head is what the poll found, and commit is its whole ID.
+	head, commit string
+	incomplete   bool
+}
+
 // buildState turns a GitRepo's latest commit into Bundles.
 type buildState struct {
 	running *buildTask
 	// pending is a finished build that is not yet written in full.
 	pending *buildTask
 	written writtenBuild
+	// onlyWhole keeps a build with errors from being written.
+	onlyWhole bool
 
 	failure, warnings      string
 	buildRetry, writeRetry retry
@@ -57,6 +69,8 @@ type buildProgress struct {
 	current bool
 	// blocked says what a build without errors waits for to be written in full.
 	blocked string
+	// stored is set if the Bundles are current, or a build has just been written to them.
+	stored *storedBuild
 }
 
 // discard drops the builds that are not written yet.
@@ -81,8 +95,15 @@ func (b *buildState) advance(
 		b.pending = nil
 	}
 	if b.pending != nil {
+		built := b.pending
 		if progress.blocked, err = b.write(ctx, tasks, set, in); err != nil {
 			return progress, err
+		}
+		if built.result.commit != "" && (!b.onlyWhole || len(built.result.Errors) == 0) {
+			progress.stored = &storedBuild{
+				Description: built.result.Description, head: built.purpose.head, commit: built.result.commit,
+				incomplete: b.pending != nil,
+			}
 		}
 	}
 
@@ -98,6 +119,7 @@ func (b *buildState) advance(
 		b.start(tasks, in, purpose)
 	case b.pending == nil && b.written.inputs == in.digest(head) && b.written.bundles == live.Digest():
 		b.failure, progress.current = "", true
+		progress.stored = cmp.Or(progress.stored, &storedBuild{head: head, commit: b.written.commit})
 	default:
 		if b.pending != nil {
 			b.failure = ""
@@ -145,6 +167,9 @@ func (b *buildState) takeResult() {
 // again on each run, so that its Bundles are restored like any others.
 func (b *buildState) write(ctx context.Context, tasks *taskRunner, set bundleset.Set, in *inputs) (blocked string, _ error) {
 	built := b.pending.result
+	if b.onlyWhole && len(built.Errors) > 0 {
+		built.Bundles = nil
+	}
 	outcome, err := set.Write(ctx, built.Bundles, bundleset.ExtentOf(built.Result))
 	if err != nil {
 		outcome.Errors = append(outcome.Errors, err)

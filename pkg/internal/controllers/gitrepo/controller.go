@@ -14,6 +14,7 @@ import (
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	"github.com/drover-io/drover/pkg/internal/controllers/bundleset"
+	"github.com/drover-io/drover/pkg/internal/controllers/historyset"
 	"github.com/drover-io/drover/pkg/internal/desired/status"
 	"github.com/drover-io/drover/pkg/internal/kube/clients"
 	"github.com/drover-io/drover/pkg/internal/kube/controller"
@@ -72,24 +73,30 @@ func (r *reconciler) reconcile(ctx context.Context, repo *fleet.GitRepo, s *stat
 	set := r.bundlesOf(cache.MetaObjectToName(repo))
 
 	in, refusal := r.read(repo)
-	outcome := outcome{refusal: refusal}
-	var err error
 	if refusal != nil {
 		s.cancelTasks()
-	} else if s.poll.advance(r.tasks, in); !s.poll.answers(repo) {
-		// The commit that is known may be of another branch or repository.
-		s.build.discard()
-	} else if outcome.buildProgress, err = s.build.advance(ctx, r.tasks, set, in, s.poll.head); err != nil {
+	} else {
+		s.poll.advance(r.tasks, in)
+	}
+	past, err := historyset.Read(ctx, r.Management, repo, repo.Status.HistoryStatus, &s.history)
+	if err != nil {
+		return nil, err
+	}
+	outcome := outcome{refusal: refusal, history: past}
+	if err := r.syncBundles(ctx, repo, in, s, &outcome); err != nil {
 		return nil, err
 	}
 
 	var writeErr, moveErr error
-	if outcome.current {
+	switch {
+	case outcome.rolledBack:
+	case outcome.current && !past.Requested():
 		writeErr = set.DropUnusedValues(ctx)
-	} else {
+	default:
 		writeErr = set.PassOnSafeguards(ctx, bundledir.ForGitRepo(repo))
 	}
-	mayRemove := outcome.current || outcome.blocked != "" && s.build.running == nil
+	writeErr = errors.Join(outcome.writeErr, writeErr)
+	mayRemove := !past.Requested() && (outcome.current || outcome.blocked != "" && s.build.running == nil)
 	outcome.moves, moveErr = r.finishMoves(ctx, set, mayRemove)
 
 	live, err := set.Read(ctx)
@@ -119,8 +126,11 @@ func (r *reconciler) bundlesOf(key cache.ObjectName) bundleset.Set {
 
 // state is what is known of one GitRepo between runs. The status trails it, since writes are paced.
 type state struct {
-	poll  pollState
-	build buildState
+	poll    pollState
+	build   buildState
+	history historyset.State
+	// restored stands for the Bundles as a rollback last wrote them.
+	restored string
 }
 
 // restoreState starts from the status. Failures stay reported until they have been tried again, so that a restart writes nothing.

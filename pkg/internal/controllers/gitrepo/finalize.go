@@ -10,6 +10,7 @@ import (
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	"github.com/drover-io/drover/pkg/internal/controllers/bundle"
+	"github.com/drover-io/drover/pkg/internal/controllers/historyset"
 	"github.com/drover-io/drover/pkg/internal/desired/status"
 	"github.com/drover-io/drover/pkg/internal/source/bundledir"
 )
@@ -26,6 +27,9 @@ func (r *reconciler) finalize(ctx context.Context, repo *fleet.GitRepo, s *state
 	set := r.bundlesOf(cache.MetaObjectToName(repo))
 	live, err := set.Read(ctx)
 	if err != nil {
+		return nil, false, err
+	}
+	if err := historyset.Prune(ctx, r.Management, repo); err != nil {
 		return nil, false, err
 	}
 	if orphaning, done, err := bundle.Orphan(r.GitRepos, repo, r.Bundles, live.Sorted()...); orphaning || err != nil {

@@ -13,6 +13,7 @@ import (
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	"github.com/drover-io/drover/pkg/internal/controllers/bundleset"
+	"github.com/drover-io/drover/pkg/internal/controllers/historyset"
 	"github.com/drover-io/drover/pkg/internal/desired/status"
 	"github.com/drover-io/drover/pkg/internal/source/bundledir"
 )
@@ -32,6 +33,13 @@ type outcome struct {
 	refusal error
 	// moves names the moves of objects between Bundles that are under way.
 	moves string
+
+	history *historyset.History
+	// rolledBack says that the Bundles are those of an earlier entry, and seen is the outcome of what they hold.
+	rolledBack bool
+	seen       fleet.HistoryOutcome
+	// writeErr is worth a retry.
+	writeErr error
 }
 
 // owned gathers what the status says of the GitRepo's Bundles.
@@ -101,6 +109,8 @@ func statusOf(repo *fleet.GitRepo, s *state, outcome outcome, owned status.Owned
 		// The Bundles are those of an earlier spec, and their readiness is not this one's.
 		owned.Waiting = "the Bundles do not reflect this spec yet"
 	}
+	next.HistoryStatus = outcome.history.Status(outcome.rolledBack, outcome.seen)
+	owned.Notes = outcome.history.Notes(outcome.rolledBack)
 	status.Owner(&next.StatusBase, owned)
 	if outcome.moves != "" {
 		withdrawReady(next.Conditions, repo.Status.Conditions, outcome.moves)

@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
+	"github.com/drover-io/drover/pkg/internal/controllers/historyset"
 	"github.com/drover-io/drover/pkg/internal/desired"
 	"github.com/drover-io/drover/pkg/internal/kube/clients"
 )
@@ -51,6 +52,10 @@ func enqueueUsersOf(m *clients.Management, secret *corev1.Secret) {
 		m.GitRepos.EnqueueAll("")
 	case secret.Type == fleet.SecretTypeBundleValues && secret.Labels[fleet.LabelRepo] != "":
 		m.GitRepos.Enqueue(secret.Namespace, secret.Labels[fleet.LabelRepo])
+	case secret.Type == fleet.SecretTypeHistory:
+		if name := historyset.OwnerOf(secret, "GitRepo"); name != "" {
+			m.GitRepos.Enqueue(secret.Namespace, name)
+		}
 	default:
 		for _, repo := range m.GitRepos.In(secret.Namespace) {
 			// Without a name of its own, a GitRepo uses a Policy's default or the namespace's.

@@ -10,6 +10,7 @@ import (
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	"github.com/drover-io/drover/pkg/internal/base/fault"
+	"github.com/drover-io/drover/pkg/internal/controllers/historyset"
 	"github.com/drover-io/drover/pkg/internal/desired"
 	"github.com/drover-io/drover/pkg/internal/kube/clients"
 	"github.com/drover-io/drover/pkg/internal/kube/controller"
@@ -21,6 +22,7 @@ const workers = 8
 // state is what is kept for one HelmOp between runs.
 type state struct {
 	lookups lookupState
+	history historyset.State
 	// createdBundle is the Bundle that this process made for it, until that has been removed or orphaned.
 	createdBundle types.UID
 }
@@ -60,39 +62,35 @@ func (r *reconciler) reconcile(ctx context.Context, op *fleet.HelmOp, s *state) 
 	if err != nil {
 		return nil, err
 	}
-	out := r.syncBundle(ctx, op, stored, s)
+	past, err := historyset.Read(ctx, r.Management, op, op.Status.HistoryStatus, &s.history)
+	if err != nil {
+		return nil, err
+	}
+	out := outcome{bundle: stored, history: past}
+	r.writeBundle(ctx, op, r.declare(op, s, &out), s, &out)
 	if out.bundle, err = r.passOnPause(op, out.bundle); err != nil {
 		out.err = errors.Join(out.err, err)
 	} else if !fault.IsPermanent(out.err) && !fault.IsWaiting(out.err) {
 		// Only these need a retry: what mends the other errors is watched.
 		err = out.err
 	}
-	return r.statusOf(op, out), err
+	return r.statusOf(op, out), errors.Join(err, out.recordErr)
 }
 
-// syncBundle reads the inputs, builds the Bundle and applies it. If it fails or has to wait, the stored Bundle stays as it is.
-func (r *reconciler) syncBundle(ctx context.Context, op *fleet.HelmOp, stored *fleet.Bundle, s *state) outcome {
-	in, err := desired.ReadHelmOp(r.Reader(), op, stored)
+// declare reads the inputs and builds the Bundle. If that fails or has to wait, it returns nil and out says why.
+func (r *reconciler) declare(op *fleet.HelmOp, s *state, out *outcome) *fleet.Bundle {
+	in, err := desired.ReadHelmOp(r.Reader(), op, out.bundle)
 	if err != nil {
-		return outcome{bundle: stored, err: err}
+		out.err = err
+		return nil
 	}
-	out := outcome{bundle: stored, versions: r.versions.resolve(&in, &s.lookups)}
-	if out.versions.pending {
+	if out.versions = r.versions.resolve(&in, &s.lookups); out.versions.pending {
 		out.waiting = "looking up the chart's version"
-		return out
+		return nil
 	}
 	bundle, err := desired.BundleFor(in)
-	if err != nil {
-		out.err = err
-		return out
+	if out.err = err; err != nil {
+		return nil
 	}
-	switch applied, err := r.applyBundle(ctx, op, bundle, s); {
-	case fault.IsWaiting(err):
-		out.waiting = err.Error()
-	case err != nil:
-		out.err = err
-	default:
-		out.bundle = applied
-	}
-	return out
+	return bundle
 }

@@ -13,6 +13,7 @@ import (
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	"github.com/drover-io/drover/pkg/internal/controllers/bundle"
+	"github.com/drover-io/drover/pkg/internal/controllers/historyset"
 	"github.com/drover-io/drover/pkg/internal/desired/status"
 	"github.com/drover-io/drover/pkg/internal/desired/target"
 	"github.com/drover-io/drover/pkg/internal/kube/controller"
@@ -21,6 +22,9 @@ import (
 // finalize deletes the Bundle, and is done once that is gone. After --cascade=orphan the Bundle stays.
 func (r *reconciler) finalize(ctx context.Context, op *fleet.HelmOp, s *state) (_ *fleet.HelmOpStatus, done bool, _ error) {
 	s.lookups.replace(nil)
+	if err := historyset.Prune(ctx, r.Management, op); err != nil {
+		return nil, false, err
+	}
 	b, err := r.findBundle(ctx, op)
 	if err != nil {
 		return nil, false, err

@@ -7,6 +7,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
+	"github.com/drover-io/drover/pkg/internal/controllers/historyset"
 	"github.com/drover-io/drover/pkg/internal/desired/status"
 	"github.com/drover-io/drover/pkg/internal/desired/target"
 )
@@ -19,6 +20,13 @@ type outcome struct {
 	// err or waiting says why the Bundle does not reflect the spec.
 	err     error
 	waiting string
+
+	// history is nil during a deletion. recordErr is why it lacks the latest change.
+	history   *historyset.History
+	recordErr error
+	// rolledBack says that the Bundle is that of an earlier entry, and seen is the outcome of what it holds.
+	rolledBack bool
+	seen       fleet.HistoryOutcome
 }
 
 func (r *reconciler) statusOf(op *fleet.HelmOp, out outcome) *fleet.HelmOpStatus {
@@ -34,7 +42,8 @@ func (r *reconciler) statusOf(op *fleet.HelmOp, out outcome) *fleet.HelmOpStatus
 		owned.Failure = out.err.Error()
 	}
 	if op.DeletionTimestamp == nil {
-		owned.Declared = op.Name
+		owned.Declared, owned.Notes = op.Name, out.history.Notes(out.rolledBack)
+		next.HistoryStatus = out.history.Status(out.rolledBack, out.seen)
 		setAccepted(&next, op.Generation, out)
 		if out.versions.known {
 			setPolling(&next, op, out.versions)

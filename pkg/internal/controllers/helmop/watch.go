@@ -10,6 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
+	"github.com/drover-io/drover/pkg/internal/controllers/historyset"
 	"github.com/drover-io/drover/pkg/internal/desired"
 	"github.com/drover-io/drover/pkg/internal/kube/clients"
 )
@@ -50,6 +51,9 @@ func secretChanged(m *clients.Management, old, now *corev1.Secret) {
 		return
 	}
 	secret := clients.Either(old, now)
+	if name := historyset.OwnerOf(secret, "HelmOp"); name != "" {
+		m.HelmOps.Enqueue(secret.Namespace, name)
+	}
 	if desired.IsRancherCA(secret) {
 		m.HelmOps.EnqueueAll("")
 	}

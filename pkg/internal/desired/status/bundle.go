@@ -17,6 +17,8 @@ var noteKinds = []struct {
 	{fleet.ConditionRolledBack, corev1.ConditionTrue, true},
 	{fleet.ConditionRemoving, corev1.ConditionTrue, true},
 	{fleet.ConditionRemovalHeld, corev1.ConditionTrue, true},
+	{fleet.ConditionRollbackActive, corev1.ConditionTrue, false},
+	{fleet.ConditionHistory, corev1.ConditionFalse, false},
 	{fleet.ConditionRolloutHeld, corev1.ConditionTrue, false},
 	{fleet.ConditionProgressDeadlineExceeded, corev1.ConditionTrue, false},
 	{fleet.ConditionTargetsMatched, corev1.ConditionFalse, false},

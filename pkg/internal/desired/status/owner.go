@@ -29,6 +29,8 @@ type Owned struct {
 	Declared string
 	// Unsupported are the owner's own fields that have no effect.
 	Unsupported []string
+	// Notes are the owner's own. Each takes the place of what its Bundles say in that condition.
+	Notes Notes
 }
 
 // Owner fills in the status that HelmOp and GitRepo share: everything in
@@ -66,7 +68,8 @@ func Owner(s *fleet.StatusBase, o Owned) {
 func (o *Owned) current(b *fleet.Bundle) bool {
 	ready := Find(b.Status.Conditions, fleet.ConditionReady)
 	// Fleet's conditions carry no generation, so what it left is not trusted.
-	return o.Waiting == "" && ready != nil && ready.ObservedGeneration == b.Generation
+	return o.Waiting == "" && ready != nil && ready.ObservedGeneration == b.Generation &&
+		b.Status.ObservedRollback == b.RollbackRequest()
 }
 
 // summary adds up the Bundles' summaries, which know of clusters that have no deployment yet.
@@ -155,7 +158,7 @@ func (o *Owned) notes() Notes {
 			}
 		}
 		note.Message = join(messages)
-		merged[kind.conditionType] = note
+		merged[kind.conditionType] = cmp.Or(o.Notes[kind.conditionType], note)
 	}
 	return merged
 }

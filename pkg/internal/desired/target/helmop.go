@@ -16,6 +16,7 @@ import (
 
 var setByDrover = []string{
 	fleet.AnnotationRetiring, fleet.AnnotationClusterIdentity, fleet.AnnotationOwnerGeneration, fleet.AnnotationVersions,
+	fleet.AnnotationRollback, fleet.AnnotationOwnerRollback,
 }
 
 // BundleOf returns the Bundle that a HelmOp declares. Its versions are still the

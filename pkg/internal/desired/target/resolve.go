@@ -61,6 +61,8 @@ func KeepsResources(spec *fleet.BundleSpec, c *fleet.Cluster, groups []*fleet.Cl
 type Resolver struct {
 	spec   *fleet.BundleSpec
 	merged map[string]*merged
+	// otherwise, if set, decides for the clusters that spec does not target.
+	otherwise *Resolver
 }
 
 // merged is the part of an Outcome that is the same for every cluster to which
@@ -110,6 +112,9 @@ func (r *Resolver) resolve(c *fleet.Cluster, groups []*fleet.ClusterGroup, seed 
 	walk := chooser{spec: r.spec, cluster: c, groups: groups}
 	applied, err := walk.applied()
 	out := Outcome{Deploy: len(applied) > 0, Steps: walk.steps, Applied: applied}
+	if !out.Deploy && err == nil && r.otherwise != nil {
+		return r.otherwise.resolve(c, groups, seed)
+	}
 	if !out.Deploy {
 		return out, err
 	}

@@ -32,16 +32,23 @@ func Pause(view *live.View, object metav1.Object) (*Action, error) {
 
 // Resume ends a pause, a rollback and a drain. A freeze stays.
 func Resume(view *live.View, object metav1.Object) (*Action, error) {
-	object, err := writable(view, object, "resume")
-	if err != nil {
+	// A Bundle of a GitRepo can be rolled back by itself, and its pause is still the GitRepo's to end.
+	rollbackOnly := object.GetLabels()[fleet.LabelRepo] != "" && object.GetAnnotations()[fleet.AnnotationRollback] != ""
+	if owner, err := writable(view, object, "resume"); err == nil {
+		object, rollbackOnly = owner, false
+	} else if !rollbackOnly {
 		return nil, err
 	}
 	a := newAction("resume", "Resumed", object)
 	var ended []string
 	end := func(what, effect string) { ended, a.Details = append(ended, what), append(a.Details, effect) }
-	if isPaused(object) {
+	if isPaused(object) && !rollbackOnly {
 		a.change.paused = new(false)
 		end("the pause", "Changes that are staged are released.")
+	}
+	if object.GetAnnotations()[fleet.AnnotationRollback] != "" {
+		a.annotate(fleet.AnnotationRollback, "")
+		end("the rollback", "The latest entry of the history is deployed again, through its gates.")
 	}
 	if object.GetAnnotations()[fleet.AnnotationDrain] != "" {
 		a.annotate(fleet.AnnotationDrain, "")

@@ -98,6 +98,8 @@ type Result struct {
 	// Errors name their file. While there is one, Bundles is not the whole set,
 	// and what it lacks must not be removed.
 	Errors []error
+	// Description is that of the commit, if one was fetched.
+	Description gitsource.Description
 }
 
 // Err joins the errors.
@@ -122,7 +124,19 @@ func BuildCommit(ctx context.Context, u gitsource.URL, commit string, access git
 	if err := tree.Err(); err != nil {
 		return "", Result{}, err
 	}
+	result.Description = tree.Description
+	for _, built := range result.Bundles {
+		Describe(built.Bundle, tree.Description)
+	}
 	return tree.Commit, result, nil
+}
+
+// Describe tells a Bundle's history who made its commit, and why.
+func Describe(b *fleet.Bundle, commit gitsource.Description) {
+	if commit != (gitsource.Description{}) {
+		b.Annotations[fleet.AnnotationCommitAuthor] = commit.Author
+		b.Annotations[fleet.AnnotationCommitSubject] = commit.Subject
+	}
 }
 
 // BuildLocal makes the Bundles of paths on this machine, relative to the working

@@ -95,6 +95,8 @@ func Reserved(key, _ string) bool {
 	return strings.HasPrefix(key, "objectset.rio.cattle.io/") || slices.Contains([]string{
 		fleet.LabelRepo, fleet.LabelHelmOp, fleet.AnnotationRetiring, fleet.AnnotationSuccessors,
 		fleet.AnnotationClusterIdentity, fleet.AnnotationOwnerGeneration, fleet.AnnotationVersions,
+		fleet.AnnotationRollback, fleet.AnnotationOwnerRollback,
+		fleet.AnnotationCommitAuthor, fleet.AnnotationCommitSubject,
 	}, key)
 }
 

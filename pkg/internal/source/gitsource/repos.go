@@ -176,7 +176,7 @@ func (r *Repos) Fetch(ctx context.Context, u URL, commit string, a Access, paths
 	t.root.in = &checkout{snapshot: r.snapshotOf(ctx, u, strings.ToLower(commit), a), top: t.root}
 	var err error
 	if t.Commit, t.root.id, err = t.root.in.load(ctx, narrow); err == nil {
-		err = t.prefetch(patterns)
+		t.Description, err = t.root.in.description, t.prefetch(patterns)
 	}
 	if err != nil {
 		return nil, fetchError(u, commit, err)

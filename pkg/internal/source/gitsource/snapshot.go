@@ -27,7 +27,9 @@ type snapshot struct {
 	// commit is abbreviated, if it was given so, until root is known.
 	commit string
 	root   plumbing.Hash
-	packs  []*pack
+	// description is set along with root, and then never changes.
+	description Description
+	packs       []*pack
 	// filter is what left files out of the commit's download. With none, all are here.
 	filter string
 	// anyObject says that the server takes requests for single directories and files.
@@ -198,6 +200,7 @@ func (s *snapshot) findRoot(ctx context.Context, p *pack) error {
 	if !ok || !plumbing.IsHash(root) || plumbing.NewHash(root).IsZero() {
 		return fault.Permanent("commit %s is malformed", matches[0])
 	}
+	s.description = describeCommit(data)
 	s.commit, s.root = matches[0].String(), plumbing.NewHash(root)
 	return nil
 }

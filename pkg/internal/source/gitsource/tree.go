@@ -21,7 +21,8 @@ import (
 // downloaded, so whoever has read a Tree must ask Err before it trusts what it found or did not find.
 type Tree struct {
 	// Commit is the whole commit ID.
-	Commit string
+	Commit      string
+	Description Description
 
 	// ctx is that of Fetch, since the methods of a file system take none.
 	ctx   context.Context

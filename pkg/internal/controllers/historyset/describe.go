@@ -1,0 +1,119 @@
+package historyset
+
+import (
+	"encoding/json"
+	"fmt"
+	"maps"
+	"path"
+	"slices"
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
+	"github.com/drover-io/drover/pkg/internal/desired/history"
+	"github.com/drover-io/drover/pkg/internal/desired/status"
+	"github.com/drover-io/drover/pkg/internal/desired/target"
+	"github.com/drover-io/drover/pkg/internal/source/bundledir"
+)
+
+// describe adds to a new entry what has changed since the latest, and who wrote the spec.
+func (h *History) describe(entry *history.Entry, versions map[string]version, fields json.RawMessage) error {
+	latest := h.Latest()
+	var changes []history.Change
+	if latest != nil {
+		changes = append(history.FieldChanges(h.index.Fields, fields), h.bundleChanges(latest, entry, versions)...)
+		// A HelmOp's version is among its own fields as a range, and in its Bundle as what that resolved to.
+		seen := map[fleet.HistoryChange]bool{}
+		changes = slices.DeleteFunc(changes, func(c history.Change) bool {
+			defer func() { seen[c.HistoryChange] = true }()
+			return seen[c.HistoryChange]
+		})
+		entry.List(changes)
+	}
+	managed, err := h.managedFields()
+	if err != nil {
+		return fmt.Errorf("reading who wrote the spec: %w", err)
+	}
+	if manager := history.Manager(managed, changes); manager != nil {
+		entry.Manager = status.Clip(manager.Manager, maxText)
+		if latest == nil && entry.Commit == "" {
+			// The object may be much older than its history.
+			entry.Time = *manager.Time
+		}
+	}
+	return nil
+}
+
+func (h *History) bundleChanges(latest, entry *history.Entry, versions map[string]version) (changes []history.Change) {
+	_, ofGitRepo := h.owner.(*fleet.GitRepo)
+	names := slices.AppendSeq(slices.Collect(maps.Keys(latest.Snapshots)), maps.Keys(entry.Snapshots))
+	slices.Sort(names)
+	for _, name := range slices.Compact(names) {
+		was, is := latest.Snapshots[name], entry.Snapshots[name]
+		if was == is {
+			continue
+		}
+		var found []history.Change
+		// What cannot be read any more cannot be compared.
+		if before, err := h.Snapshot(latest, name); err == nil && before != nil && is != "" {
+			v := versions[name]
+			found = append(history.SpecChanges(&before.Spec, &v.Spec), h.fileChanges(before, v)...)
+		}
+		if ofGitRepo && len(found) == 0 {
+			whole := fleet.HistoryChange{Kind: fleet.ChangeOfBundle, Action: history.ActionOf(was != "", is != "")}
+			found = []history.Change{{HistoryChange: whole}}
+		}
+		for _, c := range found {
+			if ofGitRepo {
+				c.Bundle, c.Field = name, nil
+			}
+			changes = append(changes, c)
+		}
+	}
+	return changes
+}
+
+func (h *History) fileChanges(before *history.Snapshot, v version) []history.Change {
+	if before.Spec.ContentsID != v.Spec.ContentsID {
+		// The files are in a registry, which recording does not wait for.
+		return []history.Change{{HistoryChange: fleet.HistoryChange{Kind: fleet.ChangeOfFile, Action: fleet.ChangeChanged}}}
+	}
+	resources, err := h.resources(before)
+	if err != nil || before.Content == "" {
+		return nil
+	}
+	was, errBefore := bundledir.Open(resources, before.SecretFiles)
+	is, errAfter := bundledir.Open(v.files, nil)
+	if errBefore != nil || errAfter != nil {
+		return nil
+	}
+	return history.FileChanges(was.Resources(), is.Resources())
+}
+
+// managedFields asks the API server, since the caches drop them.
+func (h *History) managedFields() (_ []metav1.ManagedFieldsEntry, err error) {
+	var live metav1.Object
+	switch name := h.owner.GetName(); h.owner.(type) {
+	case *fleet.HelmOp:
+		live, err = h.m.HelmOps.Get(h.Namespace, name, metav1.GetOptions{})
+	case *fleet.GitRepo:
+		live, err = h.m.GitRepos.Get(h.Namespace, name, metav1.GetOptions{})
+	default:
+		live, err = h.m.Bundles.Get(h.Namespace, name, metav1.GetOptions{})
+	}
+	if err != nil {
+		return nil, err
+	}
+	return live.GetManagedFields(), nil
+}
+
+// chartName leaves out the address, which may hold a login or a signed query.
+func chartName(use target.ChartUse) string {
+	address := use.Chart
+	if address == "" {
+		address = use.Repo
+	}
+	address, _, _ = strings.Cut(address, "?")
+	return path.Base(address)
+}
