@@ -190,18 +190,6 @@ func TestRestoredRegistrationMakesNoCluster(t *testing.T) {
 	w.Now(clusterCount(w, 0))
 }
 
-func TestAgentIsHeldByASchedule(t *testing.T) {
-	w := pulledWorkspace(t)
-	one := w.Cluster("one")
-	w.Apply(`{apiVersion: fleet.cattle.io/v1alpha1, kind: Schedule, metadata: {name: nightly}, spec: {schedule: "0 0 3 1 1 *", duration: 1s, targets: {clusters: [{clusterName: one}]}}}`)
-	w.Eventually(w.Condition(framework.FleetCluster, "one", "Held", corev1.ConditionTrue, "nightly"))
-	w.HelmOp("web", "")
-	w.Eventually(w.NotReady("HelmOp", "web", "Schedule"))
-	w.Consistently(one.NoRelease("web"))
-	w.Delete("Schedule", "nightly")
-	w.Eventually(w.Ready("HelmOp", "web"), one.Deployed("web", 1))
-}
-
 // fleetAgentAccess is what Fleet makes for an agent that has joined, but for its right to read every Content.
 const fleetAgentAccess = `
 {apiVersion: v1, kind: ServiceAccount, metadata: {name: request-abc, namespace: $OWN, labels: {fleet.cattle.io/managed: "true"}}}

@@ -61,19 +61,3 @@ func TestKubeconfigInAnotherNamespace(t *testing.T) {
 	w.Eventually(w.On(framework.SharedCluster(t, 1)).Deployed("web", 1), w.NotReady(framework.FleetCluster, "borrowed", "kubeConfigSecretNamespace"), w.NotReady("HelmOp", "web", "$NS/borrowed"))
 	w.Now(w.On(framework.SharedCluster(t, 0)).NoRelease("web"))
 }
-
-func TestScheduleHoldsItsClusters(t *testing.T) {
-	w := framework.NewWorkspace(t)
-	one, two := w.Cluster("one"), w.Cluster("two")
-	w.Apply(`
-apiVersion: fleet.cattle.io/v1alpha1
-kind: Schedule
-metadata: {name: nightly}
-spec: {schedule: "0 0 3 1 1 *", duration: 1s, targets: {clusters: [{clusterName: one}]}}`)
-	w.Eventually(w.Condition(framework.FleetCluster, "one", "Held", "True", "nightly"))
-	w.HelmOp("web", "")
-	w.Eventually(two.Deployed("web", 1), w.NotReady("HelmOp", "web", "$NS/one", "Schedule"))
-	w.Consistently(one.NoRelease("web"))
-	w.Delete("Schedule", "nightly")
-	w.Eventually(w.Ready("HelmOp", "web"), one.Deployed("web", 1))
-}

@@ -149,7 +149,7 @@ func (w *Workspace) deployerWorks(s *Cluster) bool {
 		return false
 	}
 	cluster, err := TryGet[fleet.Cluster](w, s.Name)
-	return err == nil && !cluster.Status.Scheduled && cluster.Identity() != "" &&
+	return err == nil && cluster.Identity() != "" &&
 		w.Condition(FleetCluster, s.Name, fleet.ConditionReachable, corev1.ConditionTrue)() == nil &&
 		w.Condition(FleetCluster, s.Name, fleet.ConditionHeld, corev1.ConditionTrue)() != nil
 }

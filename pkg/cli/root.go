@@ -70,6 +70,8 @@ It serves the APIs of Rancher Fleet (fleet.cattle.io) and of k3s helm-controller
 		historyCommand(),
 		rollbackCommand(),
 		approveCommand(),
+		freezeCommand(),
+		unfreezeCommand(),
 		pauseCommand(),
 		resumeCommand(),
 		syncCommand(),

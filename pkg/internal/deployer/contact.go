@@ -46,9 +46,9 @@ type Contact struct {
 type contactState struct {
 	changed func()
 
-	mu                 sync.Mutex
-	contact            Contact
-	working, suspended bool
+	mu      sync.Mutex
+	contact Contact
+	working bool
 }
 
 func (s *contactState) get() Contact {
@@ -82,18 +82,6 @@ func (d *Deployer) Contact() Contact { return d.contact.get() }
 // fleet.AnnotationConfirmCluster has changed.
 func (d *Deployer) CheckContact() { d.tasks.Add(checkContactTask) }
 
-// Suspend stops or resumes all work on the cluster. An operation that is under way still ends.
-func (d *Deployer) Suspend(suspended bool) {
-	var changed bool
-	d.contact.update(func(s *contactState) {
-		changed = s.suspended != suspended
-		s.suspended, s.working = suspended, s.working && !suspended
-	})
-	if changed {
-		d.CheckContact()
-	}
-}
-
 // checkContact starts or stops work, by whether the right cluster answers and nobody else is at work on it.
 func (d *Deployer) checkContact(ctx context.Context) error {
 	probed, unreachable := d.Connection.Reachable()
@@ -117,7 +105,7 @@ func (d *Deployer) checkContact(ctx context.Context) error {
 	var resume bool
 	d.contact.update(func(s *contactState) {
 		s.working = s.working && free
-		resume = !s.working && free && !s.suspended
+		resume = !s.working && free
 		if found.undecided {
 			return
 		}
@@ -143,7 +131,7 @@ func (d *Deployer) checkContact(ctx context.Context) error {
 		}
 		d.copiesLoaded = true
 	}
-	d.contact.update(func(s *contactState) { s.working = !s.suspended })
+	d.contact.update(func(s *contactState) { s.working = true })
 	d.tasks.Add(checkOwnersTask)
 	d.requeue()
 	return nil
@@ -266,7 +254,7 @@ func (c *clusterCheck) resetStatuses(ctx context.Context) error {
 		next := bd.DeepCopy()
 		s := &next.Status
 		s.Ready, s.Resources, s.ResourceCounts = false, nil, fleet.ResourceCounts{}
-		if !bd.Spec.Paused {
+		if !bd.IsSuspended() {
 			s.AppliedDeploymentID, s.Copies = "", nil
 			s.Notices = append(s.Notices, newNotice(ReasonClusterReplaced, message))
 		}

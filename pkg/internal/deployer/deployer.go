@@ -82,8 +82,8 @@ type Options struct {
 	Connected func() bool
 	// Gate, if set, blocks while nothing may be done.
 	Gate func(context.Context)
-	// Suspended starts the deployer as Suspend(true) leaves it.
-	Suspended bool
+	// HoldOf, if set, returns a hold that a deployment's spec may not show yet.
+	HoldOf func(*fleet.BundleDeployment) *fleet.Hold
 	// OnContact, which must not block, is called when Contact has changed.
 	OnContact func()
 }
@@ -124,7 +124,7 @@ func Start(ctx context.Context, options Options) (*Deployer, error) {
 	o := &d.Options
 	quick := o.queueOptions("copies", o.Connection.QuickSlots)
 	d.tasks = work.New(ctx, quick, d.runTask)
-	d.contact = &contactState{changed: o.OnContact, suspended: o.Suspended}
+	d.contact = &contactState{changed: o.OnContact}
 	d.check = &clusterCheck{
 		Options: o, tasks: d.tasks, contact: d.contact, copies: watch, reset: map[types.UID]*fleet.BundleDeployment{},
 	}
@@ -135,6 +135,7 @@ func Start(ctx context.Context, options Options) (*Deployer, error) {
 		Changed:       func(name string) { d.deployments.enqueue(name) },
 		HasDeployment: o.hasDeployment,
 		MayTake:       d.owners.mayTakeCopy,
+		HoldOf:        o.holdOnCopies,
 	})
 	d.deployments = &reconciler{Options: o, tasks: d.tasks, contact: d.contact, owners: d.owners, copies: d.copies}
 	d.deployments.start(ctx)

@@ -35,7 +35,9 @@ func (r *reconciler) checkObjects(ctx context.Context, state *deploymentState, r
 
 	var correctErr error
 	correction := cmp.Or(spec.CorrectDrift, spec.Options.CorrectDrift, &fleet.CorrectDrift{})
-	if run.checkErr == nil && run.attempted && run.err == nil && correction.Enabled && len(run.objects.Drifted) > 0 {
+	// A rollback that passes a hold is deployed, and nothing else is done.
+	mayCorrect := run.attempted && run.err == nil && correction.Enabled && spec.Hold == nil
+	if run.checkErr == nil && mayCorrect && len(run.objects.Drifted) > 0 {
 		if delay := state.corrections.reserve(time.Now()); delay > 0 {
 			state.enqueueAfter(delay)
 		} else {
@@ -45,7 +47,12 @@ func (r *reconciler) checkObjects(ctx context.Context, state *deploymentState, r
 			check(corrected.Written)
 		}
 	}
-	if run.checkErr == nil {
+	if run.checkErr == nil && spec.Hold != nil {
+		for _, workload := range run.plan.Due(run.objects.Workloads) {
+			waiting := fleet.WaitingWrite{Write: fleet.WriteRestart, Object: workload, Hold: *spec.Hold}
+			report.waiting = append(report.waiting, waiting)
+		}
+	} else if run.checkErr == nil {
 		run.restarts = r.restartWorkloads(ctx, report.bd, state, run)
 		if len(run.restarts.Written) > 0 {
 			check(run.restarts.Written)

@@ -26,15 +26,17 @@ func (r *reconciler) reconcile(
 		r.open(bd, state)
 	}
 	defer state.stopUnusedWatches()
-	bd = desired.WithEffectiveOptions(bd)
+	bd = desired.WithEffectiveOptions(r.withHold(bd, state))
 	state.noteDecrypted(r.Inbox, bd)
 	report := newReport(bd, state)
 
 	var err error
 	switch spec := bd.Spec; {
-	case spec.Remove:
+	case spec.Remove && (spec.Hold == nil || bd.Status.Removed):
 		err = r.remove(ctx, bd, state, report)
-	case spec.Paused || spec.OffSchedule || spec.WaitingForValues || spec.DeploymentID == "" || isRetiring(bd):
+	case spec.Remove:
+		// The hold came after the removal was asked for.
+	case bd.IsSuspended() || spec.WaitingForValues || spec.DeploymentID == "" || isRetiring(bd):
 		err = r.standBy(ctx, bd, state, report)
 	default:
 		err = r.deploy(ctx, bd, state, report)
@@ -47,7 +49,9 @@ func (r *reconciler) reconcile(
 		err = nil
 	}
 	state.addNotices(r.copies.TakeNotices(bd.Name)...)
-	next := report.summarize(state, r.copies.For(bd, state.watch).Held())
+	holder := r.copies.For(bd, state.watch)
+	report.waiting = append(holder.Waiting(), report.waiting...)
+	next := report.summarize(state, holder.Held())
 	if state.hideNameHashes {
 		return withoutNameHashes(next), redact.NameHashesError(err)
 	}
@@ -155,5 +159,5 @@ func isApplied(bd *fleet.BundleDeployment) bool {
 func isObsolete(inbox Inbox, bd *fleet.BundleDeployment) bool {
 	now := inbox.Deployment(bd.Name)
 	return now != nil && now.Generation > bd.Generation &&
-		(now.Spec.Remove || now.Spec.DeploymentID != bd.Spec.DeploymentID && !now.Spec.Paused)
+		(now.Spec.Remove && now.Spec.Hold == nil || now.Spec.DeploymentID != bd.Spec.DeploymentID && !now.IsSuspended())
 }

@@ -12,12 +12,12 @@ import (
 	"github.com/drover-io/drover/pkg/internal/release/monitor"
 )
 
-// standBy handles a deployment whose release must not change now, such as a paused one. It still adopts what
-// an earlier Cluster deployed for it, keeps its copies current, and reports on what runs.
+// standBy handles a deployment whose release must not change now, such as a paused or frozen one. It still adopts
+// what an earlier Cluster deployed for it, keeps its copies current unless it has a hold, and reports on what runs.
 func (r *reconciler) standBy(ctx context.Context, bd *fleet.BundleDeployment, state *deploymentState, report *report) error {
 	in := r.baseInputs(bd)
 	ref, deployed := deployedRef(bd)
-	if bd.Spec.DeploymentID == "" && !bd.Spec.Paused {
+	if bd.Spec.DeploymentID == "" && !bd.IsSuspended() {
 		return r.observe(ctx, ref, state, report, in, nil)
 	}
 	holder := r.copies.For(bd, state.watch)

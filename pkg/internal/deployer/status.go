@@ -47,6 +47,8 @@ type report struct {
 	status fleet.BundleDeploymentStatus
 	// progress has an entry for each copy whose content is known.
 	progress []fleet.HeldCopy
+	// waiting are the copies and restarts that a hold keeps back.
+	waiting []fleet.WaitingWrite
 }
 
 func newReport(bd *fleet.BundleDeployment, state *deploymentState) *report {
@@ -125,7 +127,7 @@ func (r *report) setAttempt(err error, gaveUp bool, altered error) {
 	r.setCondition(fleet.ConditionInstalled, err)
 	spec := &r.bd.Spec
 	r.status.BlockedBy = new(release.BlockedBy(err))
-	r.status.AppliedDeploymentID = spec.DeploymentID
+	r.status.AppliedDeploymentID, r.status.Rollback = spec.DeploymentID, spec.Rollback
 	r.status.SyncGeneration = new(spec.Options.ForceSyncGeneration)
 	r.status.DownstreamResourcesGeneration = spec.DownstreamResourcesGeneration
 }
@@ -164,9 +166,13 @@ func (r *report) setRelease(running release.Result) {
 	}
 	r.setObjects(monitor.Report{}, nil)
 	r.status.Ready = false
-	if ref, _ := deployedRef(r.bd); ref == running.Ref && r.bd.Spec.Paused {
+	if ref, _ := deployedRef(r.bd); ref == running.Ref && r.bd.IsSuspended() {
+		until := "paused"
+		if !r.bd.Spec.Paused {
+			until = "frozen or outside its windows"
+		}
 		r.setCondition(fleet.ConditionMonitored,
-			fmt.Errorf("release %s is gone, and is installed again when the deployment is no longer paused", ref))
+			fmt.Errorf("release %s is gone, and is installed again when the deployment is no longer %s", ref, until))
 	}
 }
 
@@ -218,9 +224,10 @@ func (r *report) summarize(state *deploymentState, held []fleet.HeldCopy) *fleet
 		}
 	}
 	s.Copies, s.ObservedGeneration = held, next.Generation
+	s.Waiting = r.waiting[:min(len(r.waiting), maxListed)]
 	s.MarkedNamespace = cmp.Or(state.markedNamespace, s.MarkedNamespace)
 	aboutOtherRevision := state.attemptedID != "" && state.attemptedID != spec.DeploymentID
-	if spec.Paused && !spec.Remove && aboutOtherRevision && isFalse(s, fleet.ConditionDeployed) {
+	if next.IsSuspended() && !spec.Remove && aboutOtherRevision && isFalse(s, fleet.ConditionDeployed) {
 		// During a pause it would count as the failure of a revision that has not been tried.
 		status.RemoveCondition(&s.Conditions, fleet.ConditionDeployed)
 		s.DeployErrors = fleet.DeployErrors{}

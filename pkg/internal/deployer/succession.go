@@ -22,7 +22,7 @@ func (o *Options) predecessorsOf(bd *fleet.BundleDeployment) (owners []release.O
 
 // mayTakeFrom reports whether bd may take over donor's objects and release.
 func mayTakeFrom(donor, bd *fleet.BundleDeployment) bool {
-	if !isRetiring(donor) || !sameRepository(donor, bd) {
+	if !isRetiring(donor) || !sameRepository(donor, bd) || donor.Spec.Hold != nil && !bd.IsRollingBack() {
 		return false
 	}
 	if donor.Annotations[fleet.AnnotationRetiring] == "true" {

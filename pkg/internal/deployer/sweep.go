@@ -75,7 +75,10 @@ func (d *Deployer) sweep(ctx context.Context) error {
 			leftovers = append(leftovers, releaseLeftover(r, near))
 		}
 	}
-	if len(orphans) > 0 || len(d.copies.Orphans(present)) > 0 || len(removedBundles(d.Inbox.Cluster(), deployments)) > 0 {
+	due := len(orphans) > 0 || len(d.copies.Orphans(present)) > 0 || len(removedBundles(d.Inbox.Cluster(), deployments)) > 0
+	if due && d.holdOf(nil) != nil {
+		d.tasks.AddAfter(sweepTask, sweepGrace)
+	} else if due {
 		var unknown []leftover
 		unknown, err = d.removeOrphans(ctx, orphans, present, unverified)
 		leftovers = append(leftovers, unknown...)

@@ -42,7 +42,7 @@ func CopyKind(kind string) (string, bool) {
 // StagedEntries returns the entries that are staged for a deployment. A paused one that was created anew
 // during a restore has been given no revision, and may have copies downstream all the same.
 func StagedEntries(bd *fleet.BundleDeployment) []fleet.DownstreamResource {
-	if bd.Spec.Paused && bd.Spec.DeploymentID == "" {
+	if bd.IsSuspended() && bd.Spec.DeploymentID == "" {
 		return bd.Spec.StagedOptions.DownstreamResources
 	}
 	return bd.Spec.Options.DownstreamResources

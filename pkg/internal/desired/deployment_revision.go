@@ -218,7 +218,7 @@ func FromFirstRelease(id string) bool {
 // WithEffectiveOptions returns a deployment with the options that describe what it has downstream. A restore may create
 // a paused deployment anew, with no revision. It then adopts, and later removes, by its staged options.
 func WithEffectiveOptions(bd *fleet.BundleDeployment) *fleet.BundleDeployment {
-	adopts := bd.Spec.Paused && !bd.Spec.Remove || bd.Status.Release != "" || len(bd.Status.Copies) > 0
+	adopts := bd.IsSuspended() && !bd.Spec.Remove || bd.Status.Release != "" || len(bd.Status.Copies) > 0
 	if bd.Spec.DeploymentID != "" || !adopts {
 		return bd
 	}

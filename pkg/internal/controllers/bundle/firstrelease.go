@@ -63,7 +63,7 @@ func (f *bundleFiles) continueFirstRelease(m *clients.Management, b *fleet.Bundl
 		}
 		files.SameAs = cmp.Or(has.SameAs, has.Content)
 		// A new ID goes through the rollout, so it waits for a change of the Bundle, and for a cluster that is at rest.
-		stays := has.Content == f.whole || !p.ready() || p.updating() || p.frozen(b)
+		stays := has.Content == f.whole || !p.ready() || p.updating() || p.suspended(b)
 		if !has.Selected && (stays && want.Revision.With(has).ID == id || !readsSelectedFiles(p.cluster)) {
 			files = has
 		}

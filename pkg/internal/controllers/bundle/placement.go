@@ -51,6 +51,10 @@ type placement struct {
 	action action
 	// held says that no revision may be released to the cluster.
 	held bool
+	// hold says why nothing may be written to it now.
+	hold *fleet.Hold
+	// updateWaits and removalWaits say why a change that is due is not made.
+	updateWaits, removalWaits *fleet.Hold
 	// failure is an error that only this cluster has, and waiting says what it waits for.
 	failure error
 	waiting string
@@ -164,9 +168,9 @@ func (p *placement) updating() bool {
 
 func (p *placement) paused(b *fleet.Bundle) bool { return b.Spec.Paused || p.cluster.Spec.Paused }
 
-// frozen says that the deployer is not to act, because of a pause or a move of objects to another Bundle.
-func (p *placement) frozen(b *fleet.Bundle) bool {
-	return p.paused(b) || b.Annotations[fleet.AnnotationRetiring] != ""
+// suspended says that the deployer is not to act, because of a pause, a hold or a move of objects to another Bundle.
+func (p *placement) suspended(b *fleet.Bundle) bool {
+	return p.paused(b) || p.hold != nil || b.Annotations[fleet.AnnotationRetiring] != ""
 }
 
 // needsWrite says that the action writes something even if no input has changed.

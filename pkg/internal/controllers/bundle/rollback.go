@@ -70,9 +70,9 @@ func (r rollback) judge(targeted []*placement, st *state, out *report) bool {
 	return true
 }
 
-// wasFrozen is placement.frozen as the stored deployment has it.
-func wasFrozen(bd *fleet.BundleDeployment) bool {
-	return bd.Spec.Paused || bd.Annotations[fleet.AnnotationRetiring] != ""
+// wasSuspended is placement.suspended as the stored deployment has it.
+func wasSuspended(bd *fleet.BundleDeployment) bool {
+	return bd.IsSuspended() || bd.Annotations[fleet.AnnotationRetiring] != ""
 }
 
 // runningUpdates returns the updates that have been released and whose deadline is running.
@@ -83,7 +83,7 @@ func (r rollback) runningUpdates(targeted []*placement, before map[string]time.T
 	failingSince = map[string]time.Time{}
 	for _, p := range targeted {
 		// One that is about to get a newer revision is judged by that.
-		if !p.updating() || !p.current() || p.ready() || p.frozen(r.bundle) || wasFrozen(p.bd) || p.fromBackup() {
+		if !p.updating() || !p.current() || p.ready() || p.suspended(r.bundle) || wasSuspended(p.bd) || p.fromBackup() {
 			continue
 		}
 		if hasFailedWorkload(p.bd) {
@@ -201,7 +201,7 @@ func (r rollback) record(p *placement) rollbackRecord {
 		record.fallback = storedFallback(p)
 	case p.updating() && !r.finished:
 		record.releasedAt, record.fallback = p.bd.Annotations[fleet.AnnotationReleasedAt], storedFallback(p)
-		if p.fromBackup() || wasFrozen(p.bd) && !p.frozen(r.bundle) {
+		if p.fromBackup() || wasSuspended(p.bd) && !p.suspended(r.bundle) {
 			record.releasedAt = now
 		}
 	case p.ready():

@@ -35,6 +35,10 @@ func (r *reconciler) finalize(_ context.Context, bd *fleet.BundleDeployment, _ *
 	case r.isTerminating(bd.Namespace):
 		// Nobody asked for this release to go. Once the identity has ended, no deployer takes it for abandoned.
 		return nil, cluster.Identity() == "", nil
+	case !bd.Spec.Remove && r.Holds.Of(bd) != nil:
+		// The end of a hold changes the spec, unless it ends before the spec has shown it.
+		r.queue.AddAfter(cache.MetaObjectToName(bd), dependentsRecheck)
+		return nil, false, nil
 	}
 	return nil, false, r.askForRemoval(bd, cluster)
 }

@@ -86,8 +86,7 @@ func Register(ctx context.Context, m *clients.Management, options Options) error
 		Gone:           r.gone,
 	})
 	r.deployers = &deployers{Management: m, options: options, ctx: ctx, onContact: r.controller.Add, running: map[string]*running{}}
-	registerSchedules(ctx, m)
-	return errors.Join(r.watch(ctx), options.Rotations.Watch(ctx, r.stager.enqueue), addMetrics(m))
+	return errors.Join(registerSchedules(ctx, m), r.watch(ctx), options.Rotations.Watch(ctx, r.stager.enqueue), addMetrics(m))
 }
 
 func keyOf(cluster *fleet.Cluster) cache.ObjectName { return cache.MetaObjectToName(cluster) }
@@ -95,7 +94,9 @@ func keyOf(cluster *fleet.Cluster) cache.ObjectName { return cache.MetaObjectToN
 // reconcile provides the cluster namespace, runs the deployer or listens for the agent, and returns the Cluster's status.
 func (r *reconciler) reconcile(ctx context.Context, cluster *fleet.Cluster, last *heartbeat) (*fleet.ClusterStatus, error) {
 	seen := observed{namespace: naming.ClusterNamespace(cluster.Namespace, cluster.Name)}
-	seen.schedule = scheduleFor(r.Management, cluster)
+	if seen.hold = r.Holds.OfCluster(cluster, time.Now()); !seen.hold.Recheck.IsZero() {
+		r.controller.AddAfter(keyOf(cluster), untilChange(seen.hold.Recheck))
+	}
 	seen.identity, seen.namespaceErr = r.namespaces.provide(ctx, cluster)
 	// Deployments are stamped with the identity in the cache, and the deployer and the stager read it there too.
 	cached := r.Clusters.Cached(cluster.Namespace, cluster.Name)
@@ -107,7 +108,7 @@ func (r *reconciler) reconcile(ctx context.Context, cluster *fleet.Cluster, last
 			return nil, err
 		}
 		if identityStored && seen.identity != "" {
-			seen.contact = r.deployers.run(cluster, installation, seen.schedule != "")
+			seen.contact = r.deployers.run(cluster, installation)
 		} else {
 			r.deployers.stop(seen.namespace)
 		}
@@ -161,7 +162,7 @@ func (r *reconciler) recordChanges(old, now *fleet.Cluster) {
 			"The cluster has been rebuilt or replaced (the UID of kube-system is %s, and was %s): "+
 				"its releases and copies are deployed again", is, was)
 	}
-	if held := now.Held(); held != "" && held != old.Held() && !now.Status.Scheduled {
+	if held := now.Held(); held != "" && held != old.Held() {
 		r.Recorder.Event(now, corev1.EventTypeWarning, fleet.ConditionHeld, held)
 	}
 }

@@ -89,19 +89,18 @@ func (d *deployers) get(clusterNamespace string) *running {
 }
 
 // run keeps a deployer running for a Cluster that has its identity, and replaces one whose settings or connection are outdated.
-func (d *deployers) run(cluster *fleet.Cluster, installation string, suspended bool) deployer.Contact {
+func (d *deployers) run(cluster *fleet.Cluster, installation string) deployer.Contact {
 	clusterNamespace := naming.ClusterNamespace(cluster.Namespace, cluster.Name)
 	kubeconfig, err := d.kubeconfig(cluster)
 	current := d.get(clusterNamespace)
 	if err == nil && current != nil && current.connectionKey == connectionKey(cluster, kubeconfig) &&
 		current.settings == deployer.SettingsOf(cluster) && !current.Connection.Replaced() {
-		current.Suspend(suspended)
 		return current.Contact()
 	}
 
 	d.stop(clusterNamespace)
 	if err == nil {
-		err = d.start(cluster, kubeconfig, installation, suspended)
+		err = d.start(cluster, kubeconfig, installation)
 	}
 	if err != nil {
 		return unreachable(err.Error())
@@ -117,7 +116,7 @@ func connectionKey(cluster *fleet.Cluster, kubeconfig []byte) string {
 	return naming.Hash(string(kubeconfig), strconv.FormatInt(cluster.Spec.RedeployAgentGeneration, 10))
 }
 
-func (d *deployers) start(cluster *fleet.Cluster, kubeconfig []byte, installation string, suspended bool) (err error) {
+func (d *deployers) start(cluster *fleet.Cluster, kubeconfig []byte, installation string) (err error) {
 	clusterNamespace, key := naming.ClusterNamespace(cluster.Namespace, cluster.Name), connectionKey(cluster, kubeconfig)
 	config := d.Config
 	if kubeconfig != nil {
@@ -144,7 +143,7 @@ func (d *deployers) start(cluster *fleet.Cluster, kubeconfig []byte, installatio
 		Gate:         d.Gate,
 		Installation: installation,
 		Local:        kubeconfig == nil,
-		Suspended:    suspended,
+		HoldOf:       d.Holds.Of,
 		OnContact:    func() { d.onContact(cache.ObjectName(settings.Cluster)) },
 	})
 	if err != nil {

@@ -1,66 +1,156 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
-	"fmt"
+	"errors"
+	"maps"
 	"slices"
-	"strings"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/client-go/tools/cache"
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
+	"github.com/drover-io/drover/pkg/internal/desired/hold"
 	"github.com/drover-io/drover/pkg/internal/desired/status"
-	"github.com/drover-io/drover/pkg/internal/desired/target"
+	"github.com/drover-io/drover/pkg/internal/desired/window"
 	"github.com/drover-io/drover/pkg/internal/kube/clients"
 	"github.com/drover-io/drover/pkg/internal/kube/controller"
 )
 
-// scheduleFor says which Schedule covers a Cluster. Drover opens no window, so such a cluster is held.
-func scheduleFor(m *clients.Management, cluster *fleet.Cluster) string {
-	var names []string
-	for _, schedule := range m.Schedules.In(cluster.Namespace) {
-		for _, selection := range schedule.Spec.Targets.Clusters {
-			// A selector that cannot be read might be meant for this cluster.
-			covers, err := target.Matches(selection.ClusterMatcher, cluster, m.Groups.In(cluster.Namespace))
-			if (covers || err != nil) && schedule.DeletionTimestamp == nil {
-				names = append(names, schedule.Name)
-			}
-		}
-	}
-	if len(names) == 0 {
-		return ""
-	}
-	return fmt.Sprintf("Schedule %s covers this cluster, and Schedules are unsupported, so nothing is deployed to it: "+
-		"delete the Schedule, and use spec.paused for windows", slices.Min(names))
+const (
+	maxMatchingClusters = 5000
+	// matchingDelay gathers the changes of Clusters for one write of a Schedule's status, which decides nothing.
+	matchingDelay = time.Second
+	// maxTimer bounds a wait for the wall clock, which can be set or can run on while a machine sleeps.
+	maxTimer = 10 * time.Minute
+)
+
+// untilChange returns how long to wait for a window to open or close.
+func untilChange(at time.Time) time.Duration { return min(time.Until(at), maxTimer) }
+
+// schedules reports each Schedule's windows and clusters. What they mean for a Cluster is worked out in desired/hold.
+type schedules struct {
+	*clients.Management
+	controller *controller.Controller[fleet.Schedule, fleet.ScheduleStatus, struct{}]
 }
 
-// registerSchedules adds the controller that marks each Schedule as unsupported, and removes Fleet's finalizer from it.
-func registerSchedules(ctx context.Context, m *clients.Management) {
-	schedules := controller.New(ctx, controller.Config[fleet.Schedule, []fleet.Condition, struct{}]{
+func registerSchedules(ctx context.Context, m *clients.Management) error {
+	s := &schedules{Management: m}
+	s.controller = controller.New(ctx, controller.Config[fleet.Schedule, fleet.ScheduleStatus, struct{}]{
 		Client: m.Schedules,
 		Queue:  m.QueueOptions("schedules", 1),
-		Status: controller.StatusConfig[fleet.Schedule, []fleet.Condition]{
-			Of:         func(schedule *fleet.Schedule) *[]fleet.Condition { return &schedule.Status.Conditions },
-			Conditions: func(conditions *[]fleet.Condition) []fleet.Condition { return *conditions },
+		Status: controller.StatusConfig[fleet.Schedule, fleet.ScheduleStatus]{
+			Of:         func(schedule *fleet.Schedule) *fleet.ScheduleStatus { return &schedule.Status },
+			Conditions: func(s *fleet.ScheduleStatus) []fleet.Condition { return s.Conditions },
 			Delay:      controller.NoDelay[fleet.Schedule],
 			Recorder:   m.Recorder,
 		},
-		Reconcile: func(_ context.Context, schedule *fleet.Schedule, _ *struct{}) (*[]fleet.Condition, error) {
-			conditions := slices.Clone(schedule.Status.Conditions)
-			status.SetCondition(&conditions, fleet.Condition{
-				Type: fleet.ConditionUnsupported, Status: corev1.ConditionTrue, Reason: "NoWindows", ObservedGeneration: schedule.Generation,
-				Message: "Schedules are unsupported: no window opens, and the clusters that this one covers are held until it is deleted",
-			})
-			return &conditions, nil
-		},
-		Finalize: func(_ context.Context, schedule *fleet.Schedule, _ *struct{}) (*[]fleet.Condition, bool, error) {
+		Reconcile: s.reconcile,
+		Finalize: func(_ context.Context, schedule *fleet.Schedule, _ *struct{}) (*fleet.ScheduleStatus, bool, error) {
 			_, err := m.Schedules.SetFinalizers(schedule, "", fleet.FleetFinalizerSchedule)
 			return nil, true, err
 		},
 	})
-	m.Schedules.OnChange(ctx, "drover-schedule", func(key string, schedule *fleet.Schedule) (*fleet.Schedule, error) {
-		namespace, _, _ := strings.Cut(key, "/")
-		m.Clusters.EnqueueAll(namespace)
-		return schedules.OnChange(key, schedule)
-	})
+	m.Schedules.OnChange(ctx, "drover-schedule", s.controller.OnChange)
+	return errors.Join(
+		m.Schedules.Observe(ctx, func(old, now *fleet.Schedule) {
+			if old == nil || now == nil || old.Generation != now.Generation {
+				m.Clusters.EnqueueAll(clients.Either(old, now).Namespace)
+			}
+		}),
+		m.Clusters.Observe(ctx, s.clusterChanged),
+		m.Groups.Observe(ctx, s.groupChanged),
+	)
+}
+
+func (s *schedules) reconcile(_ context.Context, schedule *fleet.Schedule, _ *struct{}) (*fleet.ScheduleStatus, error) {
+	state, err := s.Holds.Windows.At(&schedule.Spec, time.Now())
+	if changes := state.Changes(); !changes.IsZero() {
+		s.controller.AddAfter(cache.MetaObjectToName(schedule), untilChange(changes))
+	}
+	next := fleet.ScheduleStatus{Conditions: schedule.Status.Conditions}
+	var unknown string
+	groups := s.Groups.In(schedule.Namespace)
+	for _, cluster := range s.Clusters.In(schedule.Namespace) {
+		covers, matchErr := hold.Covers(schedule, cluster, groups)
+		if covers || matchErr != nil {
+			next.MatchingClusters = append(next.MatchingClusters, cluster.Name)
+		}
+		// Caches list in no fixed order, and the message must not flap.
+		if matchErr != nil && (unknown == "" || matchErr.Error() < unknown) {
+			unknown = matchErr.Error()
+		}
+	}
+	slices.Sort(next.MatchingClusters)
+	next.MatchingClusters = next.MatchingClusters[:min(len(next.MatchingClusters), maxMatchingClusters)]
+	next.Active, next.NextStartTime = state.IsOpen(), hold.Time(state.Opens)
+
+	if err != nil {
+		unknown = err.Error()
+	}
+	ready := fleet.Condition{Type: fleet.ConditionReady, Status: corev1.ConditionTrue, ObservedGeneration: schedule.Generation}
+	if problem := scheduleProblem(state, unknown); problem != "" {
+		ready.Status, ready.Reason, ready.Message = corev1.ConditionFalse, fleet.ReasonError, problem
+	}
+	status.SetCondition(&next.Conditions, ready)
+	// Earlier versions of Drover opened no window, and said so.
+	status.RemoveCondition(&next.Conditions, fleet.ConditionUnsupported)
+	return &next, nil
+}
+
+func scheduleProblem(state window.State, invalid string) string {
+	if invalid == "" && !state.Changes().IsZero() {
+		return ""
+	}
+	return cmp.Or(invalid, "its last window has closed") +
+		"; it holds its clusters and opens no window until it is edited or deleted"
+}
+
+// clusterChanged queues the Schedules that a Cluster has entered or left.
+func (s *schedules) clusterChanged(old, now *fleet.Cluster) {
+	if old != nil && now != nil && maps.Equal(old.Labels, now.Labels) {
+		return
+	}
+	namespace := clients.Either(old, now).Namespace
+	for _, schedule := range s.Schedules.In(namespace) {
+		covers := func(cluster *fleet.Cluster) bool {
+			if cluster == nil {
+				return false
+			}
+			covers, err := hold.Covers(schedule, cluster, s.Groups.In(namespace))
+			return covers || err != nil
+		}
+		if covers(old) != covers(now) {
+			s.Schedules.EnqueueAfter(namespace, schedule.Name, matchingDelay)
+		}
+	}
+}
+
+// groupChanged matters because a ClusterGroup can be frozen, and a Schedule can select clusters by their group.
+func (s *schedules) groupChanged(old, now *fleet.ClusterGroup) {
+	if old != nil && now != nil && old.Generation == now.Generation &&
+		maps.Equal(old.Labels, now.Labels) && maps.Equal(old.Annotations, now.Annotations) {
+		return
+	}
+	frozen := func(g *fleet.ClusterGroup) bool { return g != nil && hold.Freeze("ClusterGroup", g) != nil }
+	if namespace := clients.Either(old, now).Namespace; frozen(old) || frozen(now) || len(s.Schedules.In(namespace)) > 0 {
+		s.Clusters.EnqueueAll(namespace)
+		s.Schedules.EnqueueAll(namespace)
+	}
+}
+
+// setHold notes in a Cluster's status what holds it, and its windows.
+func setHold(s *fleet.ClusterStatus, held hold.Cluster) {
+	s.Hold, s.Scheduled, s.ActiveSchedule = held.Hold, held.Scheduled, held.IsOpen()
+	s.Waits.NextWindow, s.WindowCloses = hold.Time(held.Opens), hold.Time(held.Closes)
+}
+
+// oldAgentIsHeld says why an agent deploys nothing although a window may be open, or is empty.
+func oldAgentIsHeld(cluster *fleet.Cluster, scheduled bool) string {
+	if format, known := DeployerFormat(cluster); !scheduled || !known || format >= fleet.AgentFormatHolds {
+		return ""
+	}
+	return "a Schedule covers this cluster, and its agent is too old for windows, so it deploys nothing: upgrade the agent"
 }

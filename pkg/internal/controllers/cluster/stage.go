@@ -62,7 +62,12 @@ func (s *stager) stage(ctx context.Context, clusterNamespace string) error {
 	keyOf := func(source desired.CopySource) applyset.Key {
 		return applyset.Key{Kind: source.Kind, Namespace: clusterNamespace, Name: source.StagedName()}
 	}
-	needed := desired.SourcesToStage(s.Deployments.In(clusterNamespace), func(source desired.CopySource) bool {
+	deployments := s.Deployments.In(clusterNamespace)
+	withheld, recheck := withheldSources(s.Management, cluster, deployments)
+	if recheck {
+		s.queue.AddAfter(clusterNamespace, unmarkedRecheck)
+	}
+	needed := desired.SourcesToStage(deployments, func(source desired.CopySource) bool {
 		staged := live[keyOf(source)]
 		return staged != nil && !desired.IsWithdrawnCopy(staged)
 	})
@@ -74,7 +79,7 @@ func (s *stager) stage(ctx context.Context, clusterNamespace string) error {
 		sources[key] = source
 		staged := live[key]
 		hold := applyset.Member{Object: desired.BlankCopy(key.Kind, key.Namespace, key.Name), Hold: true}
-		if staged == nil && !isListed {
+		if staged == nil && !isListed || staged != nil && withheld[source] {
 			members = append(members, hold)
 			continue
 		}

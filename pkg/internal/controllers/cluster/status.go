@@ -16,6 +16,7 @@ import (
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	"github.com/drover-io/drover/pkg/internal/deployer"
+	"github.com/drover-io/drover/pkg/internal/desired/hold"
 	"github.com/drover-io/drover/pkg/internal/desired/status"
 	"github.com/drover-io/drover/pkg/internal/kube/clients"
 )
@@ -31,10 +32,9 @@ const (
 
 // observed is what a reconcile found out about a Cluster.
 type observed struct {
-	namespace, identity string
-	namespaceErr        error
-	// schedule says which Schedule holds the Cluster, if one does.
-	schedule                 string
+	namespace, identity      string
+	namespaceErr             error
+	hold                     hold.Cluster
 	contact                  deployer.Contact
 	otherClusters            map[string]string
 	deployments, uninstalled []*fleet.BundleDeployment
@@ -46,7 +46,8 @@ type observed struct {
 func statusFor(cluster *fleet.Cluster, seen observed, now time.Time) *fleet.ClusterStatus {
 	next := cluster.DeepCopy()
 	s, contact := &next.Status, seen.contact
-	s.Namespace, s.Identity, s.Scheduled, s.OtherClusters = seen.namespace, seen.identity, seen.schedule != "", seen.otherClusters
+	s.Namespace, s.Identity, s.OtherClusters = seen.namespace, seen.identity, seen.otherClusters
+	setHold(s, seen.hold)
 	status.SetError(&s.Conditions, fleet.ConditionProcessed, cluster.Generation, seen.namespaceErr)
 	if IsPushed(cluster) {
 		// What an earlier agent reported must not count when the next one comes.
@@ -56,7 +57,7 @@ func statusFor(cluster *fleet.Cluster, seen observed, now time.Time) *fleet.Clus
 			setLastSeen(next, now)
 		}
 	}
-	contact.Held = cmp.Or(seen.schedule, contact.Held)
+	contact.Held = cmp.Or(oldAgentIsHeld(cluster, seen.hold.Scheduled), contact.Held)
 	setContact(next, contact)
 	s.ClusterUID = cmp.Or(contact.ClusterUID, s.ClusterUID)
 	s.KnownBundles = knownBundles(cluster, seen)

@@ -52,7 +52,6 @@ func (r *reconciler) watch(ctx context.Context) error {
 		}),
 		r.ConfigMaps.Observe(ctx, func(old, now *corev1.ConfigMap) { r.onInput(clients.Either(old, now)) }),
 		r.Clusters.Observe(ctx, r.onCluster),
-		r.Groups.Observe(ctx, r.onGroup),
 		r.ObserveDecryptionSecrets(ctx, func(namespace, name string) {
 			r.stager.sourceChanged(applyset.Key{Kind: "Secret", Namespace: namespace, Name: name})
 		}),
@@ -78,20 +77,12 @@ func (r *reconciler) onCluster(old, now *fleet.Cluster) {
 	}
 }
 
-// onGroup matters because a Schedule may select clusters by their group.
-func (r *reconciler) onGroup(old, now *fleet.ClusterGroup) {
-	namespace := clients.Either(old, now).Namespace
-	if len(r.Schedules.In(namespace)) > 0 && (old == nil || now == nil || old.Generation != now.Generation) {
-		r.Clusters.EnqueueAll(namespace)
-	}
-}
-
 func (r *reconciler) onDeployment(old, now *fleet.BundleDeployment) {
 	namespace := clients.Either(old, now).Namespace
 	if d := r.deployers.get(namespace); d != nil {
 		d.DeploymentChanged(old, now)
 	}
-	if !slices.Equal(desired.CopyUses(old), desired.CopyUses(now)) {
+	if !slices.Equal(desired.CopyUses(old), desired.CopyUses(now)) || withholdingChanged(old, now) {
 		r.stager.enqueue(namespace)
 	}
 	cluster := r.ClusterOf(namespace)

@@ -148,6 +148,7 @@ func (r *reconciler) fleetOf(rot *drover.Rotation) rotation.Fleet {
 		Deployments: r.DeploymentsCopying(rot.Spec.Source.Kind, rot.Namespace, rot.Spec.Source.Name),
 		ClusterOf:   r.ClusterOf,
 		Groups:      r.Groups.In,
+		HoldOf:      r.Holds.Of,
 	}
 }
 

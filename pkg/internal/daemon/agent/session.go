@@ -152,7 +152,6 @@ func (s *session) deploy(ctx context.Context) error {
 		Log:        s.Log.WithField("cluster", s.name.String()),
 		Metrics:    s.metrics,
 		Running:    &s.running,
-		Suspended:  c.Status.Scheduled,
 		OnContact:  s.requestHeartbeat,
 		// One agent at a time leads in a namespace, wherever its pod runs.
 		Installation: "agent-" + s.Namespace,
@@ -180,7 +179,6 @@ func (s *session) deploy(ctx context.Context) error {
 				s.end(err)
 				return
 			}
-			d.Suspend(now.Status.Scheduled)
 			if old == nil || old.Annotations[fleet.AnnotationConfirmCluster] != now.Annotations[fleet.AnnotationConfirmCluster] {
 				d.CheckContact()
 			}

@@ -41,6 +41,8 @@ type claimedCopy struct {
 	uid       types.UID
 	// inPlace is nil unless the last sync found the copy there.
 	inPlace *Copy
+	// withheld is as in the last sync's outcome.
+	withheld *fleet.Hold
 }
 
 // uses reports whether the deployment asks for a source, or still runs on it.
@@ -115,6 +117,7 @@ func (l *ledger) add(namespace string, bd *fleet.BundleDeployment, copies map[ID
 		if added.uid == "" {
 			known := c.copies[id]
 			added.delivered, added.uid, added.inPlace = known.delivered, known.uid, known.inPlace
+			added.withheld = known.withheld
 		}
 		c.copies[id] = added
 	}
@@ -186,6 +189,7 @@ func (l *ledger) record(namespace string, req request, outcomes map[ID]outcome, 
 			if claimed.inPlace = nil; o.uid != "" && claimed.uses(o.delivered) {
 				claimed.delivered, claimed.uid, claimed.inPlace = o.delivered, o.uid, new(o.asCopy(namespace, id))
 			}
+			claimed.withheld = o.withheld
 			c.copies[id] = claimed
 			if key := id.in(namespace); slices.Contains(recreated, key) {
 				message := fmt.Sprintf("Recreated the copy %s, because its type or its immutable content changed", key)

@@ -13,6 +13,7 @@ import (
 	"github.com/drover-io/drover/pkg/internal/base/fault"
 	"github.com/drover-io/drover/pkg/internal/base/redact"
 	"github.com/drover-io/drover/pkg/internal/desired"
+	"github.com/drover-io/drover/pkg/internal/desired/hold"
 	"github.com/drover-io/drover/pkg/internal/kube/applyset"
 	"github.com/drover-io/drover/pkg/internal/kube/downstream"
 	"github.com/drover-io/drover/pkg/internal/release"
@@ -123,6 +124,9 @@ func (h Holder) Deliver(ctx context.Context, ref release.Ref, createNamespace fu
 // waitFor says why the deployment has to wait for a copy although no write has failed.
 func (h Holder) waitFor(id ID, wanted desired.CopySource, o outcome) error {
 	switch {
+	case o.withheld != nil && (o.uid == "" || o.delivered != wanted):
+		return fault.Waiting("%s is shared with another release and stays as it is, because %s",
+			id.in(h.namespace), hold.Describe(*o.withheld))
 	case o.source == wanted && o.uid != "":
 		return nil
 	case slices.Contains(o.clashing, h.bd.Name):

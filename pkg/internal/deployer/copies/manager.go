@@ -41,6 +41,8 @@ type Options struct {
 	HasDeployment func(name string) bool
 	// MayTake decides whether a copy that another Cluster delivered is adopted.
 	MayTake func(ForeignCopy) bool
+	// HoldOf returns a deployment's hold, or the cluster's if there is no deployment of that name.
+	HoldOf func(deployment string) Hold
 }
 
 // Manager keeps the copies of one Cluster: in each namespace, the union of the claims there.

@@ -8,9 +8,11 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/types"
 
+	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	"github.com/drover-io/drover/pkg/internal/base/redact"
 	"github.com/drover-io/drover/pkg/internal/desired"
 	"github.com/drover-io/drover/pkg/internal/kube/applyset"
@@ -52,6 +54,8 @@ type outcome struct {
 	isSource bool
 	// everHeld marks a copy that has been in the set since the deployer started.
 	everHeld bool
+	// withheld is the hold because of which the copy lacks the staged content, or nil.
+	withheld *fleet.Hold
 	err      error
 }
 
@@ -75,9 +79,9 @@ func (m *Manager) sync(ctx context.Context, namespace string, req request) (outc
 	outcomes = map[ID]outcome{}
 	var members []applyset.Member
 	for id, all := range claimants {
-		member, o := declare(&m.options, req, destination{
-			ID: id, namespace: namespace, claimants: all, live: live[id.in(namespace)], last: state.outcomes[id],
-		})
+		d := destination{ID: id, namespace: namespace, claimants: all, live: live[id.in(namespace)], last: state.outcomes[id]}
+		member, o := declare(&m.options, req, d)
+		member, o = withhold(&m.options, d, member, o)
 		if member != nil {
 			members = append(members, *member)
 		}
@@ -125,6 +129,7 @@ func (m *Manager) refresh(ctx context.Context, namespace string) error {
 func (o outcome) sameAs(other outcome) bool {
 	return o.source == other.source && o.delivered == other.delivered && o.uid == other.uid &&
 		o.digest == other.digest && o.version == other.version && o.restart == other.restart &&
+		equality.Semantic.DeepEqual(o.withheld, other.withheld) &&
 		slices.Equal(o.clashing, other.clashing) && fmt.Sprint(o.err) == fmt.Sprint(other.err)
 }
 

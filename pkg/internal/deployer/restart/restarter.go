@@ -148,6 +148,20 @@ func (r *Restarter) Sync(ctx context.Context, p Plan, workloads []release.Object
 	return outcome
 }
 
+// Due names the live workloads that Sync would restart.
+func (p Plan) Due(workloads []release.Object) (names []string) {
+	if p.key == nil {
+		return nil
+	}
+	for _, object := range workloads {
+		live, err := object.Decode()
+		if err == nil && live.GetDeletionTimestamp() == nil && len(p.marksFor(live, live.GetLabels()).changed) > 0 {
+			names = append(names, nameOf(live))
+		}
+	}
+	return names
+}
+
 // remember notes the copies' content. After a failure, a workload may still lack its label, so the old content stays.
 func (r *Restarter) remember(p Plan, failed bool) {
 	r.seen = map[place]string{}

@@ -30,6 +30,11 @@ type Member struct {
 	Ready bool
 	// Paused members get a deployment, but nothing is released to it.
 	Paused bool
+	// Empty says that nothing has been released to it. Idle is such a member that waits for a window or the end of
+	// a freeze, which takes up no place in maxUnavailable.
+	Empty, Idle bool
+	// ReadyAt is when it last became Ready, if that is known.
+	ReadyAt time.Time
 	// Held members cannot be written at all, as when their values do not render.
 	Held bool
 }
@@ -88,7 +93,8 @@ func (plan Plan) Decide(members []Member) (Decision, error) {
 	if err := s.prepare(cmp.Or(plan.Strategy, &fleet.RolloutStrategy{})); err != nil {
 		return Decision{}, err
 	}
-	blocker := ""
+	// unready says which partition so far is not wholly Ready.
+	var blocker, unready string
 	for i := range s.Partitions {
 		p := &s.Partitions[i]
 		var gate Gate
@@ -97,6 +103,9 @@ func (plan Plan) Decide(members []Member) (Decision, error) {
 		}
 		behind := s.lagging(p, func(m Member) bool { return m.Available })
 		p.Unavailable = len(behind)
+		if blocker == "" && gate.AfterReady && s.anyOutdated(s.Partitions[i:]) {
+			blocker = unready
+		}
 		// A gate stays shut even if its own partition is empty, or a mistyped selector would let the change past it.
 		if blocker == "" && gate.shut() && s.anyOutdated(s.Partitions[i:]) {
 			blocker = gate.stop(p)
@@ -111,11 +120,14 @@ func (plan Plan) Decide(members []Member) (Decision, error) {
 			s.UnavailablePartitions++
 		}
 		notReady := s.lagging(p, func(m Member) bool { return m.Ready })
+		if len(notReady) > 0 && unready == "" {
+			unready = fmt.Sprintf("partition %q is not wholly Ready yet: %s", p.Name, List(notReady, 5))
+		}
 		switch {
 		case len(notReady) == 0:
 			blocker = gate.soak(p, plan.Now)
 		case plan.WhollyReady || gate.Soak > 0:
-			blocker = fmt.Sprintf("partition %q is not wholly Ready yet: %s", p.Name, List(notReady, 5))
+			blocker = unready
 		case exceeded && s.UnavailablePartitions > s.MaxUnavailablePartitions:
 			blocker = fmt.Sprintf("partition %q has more than %d unavailable or outdated clusters: %s",
 				p.Name, p.MaxUnavailable, List(behind, 5))
@@ -149,7 +161,7 @@ func (s *step) prepare(strategy *fleet.RolloutStrategy) (err error) {
 	}
 	s.Actions = make([]Action, len(s.members))
 	for _, m := range s.members {
-		if m.Exists && !m.Available {
+		if m.Exists && !m.Available && !m.Idle {
 			s.Unavailable++
 		}
 	}
@@ -185,7 +197,7 @@ func (s *step) advance(p *Partition) {
 	down := 0
 	// New deployments come first: they are unavailable, and so use up the caps.
 	for _, i := range p.Members {
-		if m := s.members[i]; (m.Exists && !m.Available) || (!m.Exists && !m.Held && s.create(i)) {
+		if m := s.members[i]; (m.Exists && !m.Available || !m.Exists && !m.Held && s.create(i)) && !m.Idle {
 			down++
 		}
 	}
@@ -220,8 +232,9 @@ func (s *step) create(i int) bool {
 		s.More = true
 		return false
 	}
-	s.NewlyCreated++
-	s.Unavailable++
+	if s.NewlyCreated++; !s.members[i].Idle {
+		s.Unavailable++
+	}
 	if s.Actions[i] = Release; s.members[i].Paused {
 		s.Actions[i] = Stage
 	}

@@ -10,6 +10,8 @@ import (
 type Gate struct {
 	// Hold, if set, says why the partition cannot start.
 	Hold string
+	// AfterReady lets the partition start only when all before it are wholly Ready.
+	AfterReady bool
 	// NeedsApproval says that the partition asks for an approval, and has none for this change.
 	NeedsApproval bool
 	// Soak is how long the partition has to stay wholly Ready.

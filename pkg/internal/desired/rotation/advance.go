@@ -116,6 +116,11 @@ func judge(s *State, in Inputs) (recheck time.Time) {
 		if offline := m.Cluster.Unreachable() != ""; cluster.Since.IsZero() || cluster.Offline && !offline {
 			cluster.Since, cluster.Offline = in.Now, offline
 		}
+		held, _ := m.hold()
+		if cluster.Held && held == nil {
+			cluster.Since = in.Now
+		}
+		cluster.Held = held != nil
 		health := m.health(cluster, s.Target)
 		switch late := cluster.Since.Add(in.deadline()); {
 		case health.ready():
@@ -174,8 +179,10 @@ func release(s *State, in Inputs) (recheck time.Time) {
 		current := cluster.Version == s.Target
 		// What was broken before the rotation touched it takes up no place in maxUnavailable.
 		ready := cluster.Passed || !current && len(cluster.Checked) == 0 || m.health(cluster, s.Target).ready()
+		_, held := m.hold()
 		members[i] = rollout.Member{
 			Cluster: m.ID(), Partition: m.Wave, Exists: true, Current: current, Available: ready, Ready: ready,
+			Paused: held,
 		}
 	}
 	plan := planOf(s, in, known)
@@ -245,7 +252,11 @@ func goBack(s *State, in Inputs) (recheck time.Time) {
 		if cluster.Version != s.Complete || cluster.Since.IsZero() {
 			cluster = ClusterState{Version: s.Complete, Checked: cluster.Checked, Since: in.Now}
 		}
-		if untouched || m.health(cluster, s.Target).ready() {
+		held, _ := m.hold()
+		if cluster.Held && held == nil {
+			cluster.Since = in.Now
+		}
+		if cluster.Held = held != nil; untouched || m.health(cluster, s.Target).ready() {
 			delete(s.Clusters, m.Namespace)
 			continue
 		}

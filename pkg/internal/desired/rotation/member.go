@@ -10,6 +10,7 @@ import (
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	"github.com/drover-io/drover/pkg/internal/base/naming"
 	"github.com/drover-io/drover/pkg/internal/desired"
+	"github.com/drover-io/drover/pkg/internal/desired/hold"
 	"github.com/drover-io/drover/pkg/internal/desired/status"
 )
 
@@ -30,6 +31,17 @@ type User struct {
 	Copies []fleet.HeldCopy
 	// Unfit says why the source's present content cannot be staged for it, as when a key is missing.
 	Unfit error
+	// Hold is its own, or that of a release with which it shares a copy. It is nil if it can be given new content.
+	Hold *fleet.Hold
+}
+
+// hold returns the hold of some user, or nil, and whether every user has one.
+func (m Member) hold() (first *fleet.Hold, all bool) {
+	all = len(m.Users) > 0
+	for _, u := range m.Users {
+		first, all = cmp.Or(first, u.Hold), all && u.Hold != nil
+	}
+	return first, all
 }
 
 // ID names the cluster in a status.
@@ -42,6 +54,8 @@ type Fleet struct {
 	// ClusterOf returns the Cluster of a cluster namespace, or nil. Groups returns a namespace's ClusterGroups.
 	ClusterOf func(clusterNamespace string) *fleet.Cluster
 	Groups    func(namespace string) []*fleet.ClusterGroup
+	// HoldOf, if set, returns a hold that a deployment's spec may not show yet.
+	HoldOf func(*fleet.BundleDeployment) *fleet.Hold
 }
 
 // Members returns a Rotation's clusters, and what keeps waves from starting, for Inputs. source may be nil.
@@ -50,7 +64,11 @@ func (f Fleet) Members(r *drover.Rotation, source desired.Object) (members []Mem
 	for _, bd := range f.Deployments {
 		// The copies of a deployment that goes with keepResources stay behind, and follow no source any more.
 		if bd.DeletionTimestamp == nil || !bd.Spec.Options.KeepResources && !bd.Status.Removed {
-			users[bd.Namespace] = append(users[bd.Namespace], userOf(r, bd, source))
+			u := userOf(r, bd, source)
+			if u.Hold == nil && f.HoldOf != nil {
+				u.Hold = f.HoldOf(bd)
+			}
+			users[bd.Namespace] = append(users[bd.Namespace], u)
 		}
 	}
 	holds = map[int]string{}
@@ -95,10 +113,16 @@ func SourceOf(r *drover.Rotation) desired.CopySource {
 }
 
 func userOf(r *drover.Rotation, bd *fleet.BundleDeployment, source desired.Object) User {
-	u := User{BundleDeployment: bd}
+	u := User{BundleDeployment: bd, Hold: bd.Spec.Hold}
 	for _, held := range bd.Status.Copies {
 		if desired.SourceOfHeld(r.Namespace, held).Whole() == SourceOf(r) {
 			u.Copies = append(u.Copies, held)
+		}
+	}
+	for _, w := range status.WaitingOf(bd) {
+		isCopy := func(c fleet.HeldCopy) bool { return w.Object == c.Kind+" "+c.Namespace+"/"+c.Name }
+		if u.Hold == nil && slices.ContainsFunc(u.Copies, isCopy) {
+			u.Hold = &w.Hold
 		}
 	}
 	for _, entry := range desired.StagedEntries(bd) {
@@ -155,6 +179,9 @@ func (m Member) health(cluster ClusterState, target string) (h health) {
 		own := u.health(cluster.Version, checked)
 		if u.Unfit != nil && cluster.Version == target && !u.has(target) {
 			own = health{message: u.Unfit.Error(), failed: checked}
+		}
+		if !own.ready() && !own.failed && u.Hold != nil {
+			own.message, checked = hold.Describe(*u.Hold), false
 		}
 		if !own.ready() && (h.ready() || checked && !h.counts || own.failed && !h.failed) {
 			h = health{message: u.Labels[fleet.LabelBundleName] + ": " + own.message, failed: own.failed, counts: checked}

@@ -77,6 +77,8 @@ type ClusterState struct {
 	Relapsed bool `json:"relapsed,omitempty"`
 	// Offline says that the cluster was unreachable before its turn came, and has been since. It has no deadline then.
 	Offline bool `json:"offline,omitempty"`
+	// Held says that a freeze or a Schedule has kept the content from it. The deadline starts again afterwards.
+	Held bool `json:"held,omitempty"`
 	// Passed says that its wave was done, after which its health is not this rotation's concern.
 	Passed bool `json:"passed,omitempty"`
 }

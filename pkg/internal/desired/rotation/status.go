@@ -11,6 +11,7 @@ import (
 
 	drover "github.com/drover-io/drover/pkg/apis/drover/v1alpha1"
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
+	"github.com/drover-io/drover/pkg/internal/desired/hold"
 	"github.com/drover-io/drover/pkg/internal/desired/rollout"
 	"github.com/drover-io/drover/pkg/internal/desired/status"
 )
@@ -117,17 +118,21 @@ func count(next *drover.RotationStatus, s *State, in Inputs) (troubled bool) {
 			waves[m.Wave].UpdatedClusters++
 		}
 		updating := tracked && !cluster.Passed && (s.returning() || cluster.Version == s.Target)
-		if !updating && m.has(cluster.Version) {
-			continue
+		held, whollyHeld := m.hold()
+		var h health
+		switch {
+		case updating || !m.has(cluster.Version):
+			h = m.health(cluster, s.Target)
+		case whollyHeld && cluster.Version != s.Target && s.Stop == nil && s.Waves[names[m.Wave]].Phase == drover.Progressing:
+			h.message = hold.Describe(*held)
 		}
-		h := m.health(cluster, s.Target)
 		if h.ready() {
 			continue
 		}
-		if updating && (s.returning() || s.Stop == nil && !h.counts) {
+		if updating && held == nil && (s.returning() || s.Stop == nil && !h.counts) {
 			troubled = troubled || h.failed || in.Now.Sub(cluster.Since) >= in.deadline()
 		}
-		waiting := drover.WaitingCluster{Cluster: m.ID(), Message: h.message}
+		waiting := drover.WaitingCluster{Cluster: m.ID(), Message: h.message, Hold: held}
 		if h.failed {
 			next.WaitingFor = slices.Insert(next.WaitingFor, 0, waiting)
 		} else {

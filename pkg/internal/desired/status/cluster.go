@@ -41,6 +41,8 @@ func Cluster(c *fleet.Cluster, bds []*fleet.BundleDeployment) {
 	s.Summary = summarize(deployments, func(d *Deployment) string { return d.Bundle })
 	s.Display = fleet.ClusterDisplay{ReadyBundles: Ratio(s.Summary), State: Worst(s.Summary)}
 
+	setClusterWaits(c, bds)
+
 	problem := ""
 	if processed := Find(s.Conditions, fleet.ConditionProcessed); processed != nil && reportsProblem(*processed) {
 		problem = processed.Message

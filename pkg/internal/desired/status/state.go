@@ -10,6 +10,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
+	"github.com/drover-io/drover/pkg/internal/desired/hold"
 )
 
 var bestToWorst = []fleet.BundleState{
@@ -40,7 +41,7 @@ func State(bd *fleet.BundleDeployment) fleet.BundleState {
 		return fleet.OutOfSync
 	case !bd.Status.NonModified:
 		return fleet.Modified
-	case behind(bd, bd.Status.ObservedGeneration) && !bd.Spec.Paused:
+	case behind(bd, bd.Status.ObservedGeneration) && !bd.IsSuspended():
 		// Equal IDs are no proof: the spec may have gone to another revision and back.
 		return fleet.WaitApplied
 	}
@@ -54,10 +55,10 @@ func Available(bd *fleet.BundleDeployment) bool {
 }
 
 // Failing returns the deployment's condition of that type if it is False and is about the present spec.
-// Nothing is tried during a pause, so the last attempt's outcome stands until that ends.
+// Nothing is tried during a pause or a hold, so the last attempt's outcome stands until that ends.
 func Failing(bd *fleet.BundleDeployment, conditionType string) *fleet.Condition {
 	c := Find(bd.Status.Conditions, conditionType)
-	stands := bd.Spec.Paused && bd.DeletionTimestamp == nil
+	stands := bd.IsSuspended() && bd.DeletionTimestamp == nil
 	if c == nil || c.Status != corev1.ConditionFalse || (behind(bd, c.ObservedGeneration) && !stands) {
 		return nil
 	}
@@ -113,6 +114,10 @@ func Of(bd *fleet.BundleDeployment, cluster *fleet.Cluster) Deployment {
 	}
 	d.Failed = d.Failed || d.State == fleet.ErrApplied ||
 		slices.ContainsFunc(d.NonReady, func(s fleet.NonReadyStatus) bool { return s.Summary.Error })
+	if h := bd.Spec.Hold; h != nil && !bd.IsRollingBack() && d.Message == "" &&
+		(d.State == fleet.WaitApplied || d.State == fleet.OutOfSync) {
+		d.Message = hold.WithRemedy(*h)
+	}
 	if cluster == nil {
 		return d
 	}

@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/json"
 )
 
@@ -123,6 +124,8 @@ func encode(w *bufio.Writer, v reflect.Value) {
 		}
 	case v.Type() == reflect.TypeFor[apiextensionsv1.JSON]():
 		encode(w, reflect.ValueOf(canonicalJSON(v.Interface().(apiextensionsv1.JSON).Raw)))
+	case v.Type() == reflect.TypeFor[metav1.Time]():
+		number(v.Interface().(metav1.Time).Unix())
 	case kind == reflect.Struct:
 		for i := range v.NumField() {
 			encode(w, v.Field(i))

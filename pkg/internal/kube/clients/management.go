@@ -84,6 +84,7 @@ type Management struct {
 	Sets *applyset.Client
 	// Unstaged is written by the Cluster controller, and reported by the Bundle controller.
 	Unstaged *Unstaged
+	Holds    *Holds
 	// Gate, if set before the controllers are registered, blocks while they must not work.
 	Gate func(context.Context)
 }
@@ -116,6 +117,7 @@ func NewManagement(core *Core, systemNamespace string) (*Management, error) {
 	}
 	core.declaredBy = m.DeclaredBy
 	m.Unstaged = &Unstaged{m: m, failures: map[string]map[desired.CopySource]string{}}
+	m.Holds = &Holds{m: m}
 	m.addIndexes()
 
 	bundles, deployments := m.Bundles.Settable(), m.Deployments.Settable()

@@ -1,0 +1,170 @@
+package bundle
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"time"
+
+	jsonpatch "github.com/evanphx/json-patch/v5"
+	"golang.org/x/sync/errgroup"
+	"k8s.io/apimachinery/pkg/api/equality"
+	"k8s.io/apimachinery/pkg/types"
+
+	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
+	"github.com/drover-io/drover/pkg/internal/controllers/cluster"
+	"github.com/drover-io/drover/pkg/internal/desired/hold"
+	"github.com/drover-io/drover/pkg/internal/desired/rollout"
+	"github.com/drover-io/drover/pkg/internal/desired/status"
+	"github.com/drover-io/drover/pkg/internal/kube/clients"
+	"github.com/drover-io/drover/pkg/internal/kube/controller"
+)
+
+// readHolds finds what keeps each cluster from being written to. freeze is that of the Bundle or its owner, or nil.
+func readHolds(m *clients.Management, freeze *fleet.Hold, placements []*placement, now time.Time) {
+	for _, p := range placements {
+		if !p.clusterGone() {
+			p.hold = m.Holds.OfCluster(p.cluster, now).With(freeze)
+		}
+	}
+}
+
+// waitsForHold reports whether a hold keeps the desired revision from a cluster. rollback names the one in force, if
+// any. That passes once, and only where there is a release to take back.
+func (p *placement) waitsForHold(rollback string) bool {
+	passes := rollback != "" && p.bd != nil && p.bd.Spec.DeploymentID != "" &&
+		p.bd.Annotations[hold.AnnotationRolledBack] != rollback
+	return p.hold != nil && !passes
+}
+
+// declareHold adds the hold to a deployment that is about to be written, and the rollback that may pass it.
+func declareHold(bd *fleet.BundleDeployment, p *placement, rollback string) {
+	reached := p.bd != nil && p.bd.Annotations[hold.AnnotationRolledBack] == rollback
+	if p.action == release || p.action == restore {
+		if bd.Spec.Rollback = ""; rollback != "" && p.bd != nil && !reached {
+			// The same request may be made again later, and must not pass for done then.
+			bd.Spec.Rollback = fmt.Sprintf("%s,generation=%d", rollback, p.bd.Generation)
+		}
+	}
+	if rollback != "" && (reached || p.action == release || p.current()) {
+		bd.Annotations[hold.AnnotationRolledBack] = rollback
+	}
+	var applied string
+	if p.bd != nil {
+		applied = p.bd.Status.AppliedDeploymentID
+	}
+	format, _ := cluster.DeployerFormat(p.cluster)
+	hold.Mark(&bd.Spec, p.hold, format, applied)
+}
+
+// holdRemovals takes back the removals from clusters that may not be written to.
+func holdRemovals(placements []*placement) {
+	for _, p := range placements {
+		if p.hold != nil && p.bd != nil && (p.action == remove || p.action == claim) {
+			p.action, p.removalWaits = leave, p.hold
+		}
+	}
+}
+
+// heldRemovalNote says from which clusters a hold keeps the release from being removed.
+func heldRemovalNote(placements []*placement) status.Note {
+	var clusters []string
+	var first *fleet.Hold
+	for _, p := range placements {
+		if p.hold != nil && p.removalWaits == p.hold {
+			if clusters = append(clusters, p.id()); first == nil {
+				first = p.hold
+			}
+		}
+	}
+	if first == nil {
+		return status.Note{}
+	}
+	return status.Note{Reason: string(first.Reason), Message: fmt.Sprintf("the release stays on %s, because %s",
+		rollout.List(clusters, listedClusters), hold.WithRemedy(*first))}
+}
+
+// parallelPatches bounds the requests of markHolds.
+const parallelPatches = 8
+
+// markHolds brings the hold up to date on the deployments that no apply has written it to. Whatever else is wrong
+// with a Bundle or a cluster, the deployer has to learn that it must correct no drift and deliver no content.
+func markHolds(m *clients.Management, placements []*placement) error {
+	var group errgroup.Group
+	group.SetLimit(parallelPatches)
+	errs := make([]error, len(placements))
+	for i, p := range placements {
+		if patch := holdPatch(p); patch != nil {
+			group.Go(func() error {
+				written, err := m.Deployments.Patch(p.namespace, p.bd.Name, types.MergePatchType, patch)
+				if errs[i] = controller.IgnoreStale(err); err == nil {
+					p.bd = written
+				}
+				return nil
+			})
+		}
+	}
+	return errors.Join(append(errs, group.Wait())...)
+}
+
+// holdPatch returns the merge patch that gives a deployment its hold, or nil if it has that.
+func holdPatch(p *placement) []byte {
+	if p.bd == nil || p.identity == "" || p.clusterGone() || p.fromFleet() || p.fromBackup() && !p.deleting() {
+		return nil
+	}
+	spec, removalWaits := p.bd.Spec, p.hold != nil && p.removalWaits == p.hold
+	format, _ := cluster.DeployerFormat(p.cluster)
+	hold.Mark(&spec, p.hold, format, p.bd.Status.AppliedDeploymentID)
+	if spec.OffSchedule == p.bd.Spec.OffSchedule && equality.Semantic.DeepEqual(spec.Hold, p.bd.Spec.Hold) &&
+		removalWaits == (p.bd.Annotations[hold.AnnotationRemovalWaits] != "") {
+		return nil
+	}
+	before := fleet.BundleDeployment{Spec: fleet.BundleDeploymentSpec{Hold: p.bd.Spec.Hold, OffSchedule: p.bd.Spec.OffSchedule}}
+	after := fleet.BundleDeployment{Spec: fleet.BundleDeploymentSpec{Hold: spec.Hold, OffSchedule: spec.OffSchedule}}
+	before.Annotations, after.Annotations = p.bd.Annotations, maps.Clone(p.bd.Annotations)
+	if delete(after.Annotations, hold.AnnotationRemovalWaits); removalWaits {
+		after.Annotations[hold.AnnotationRemovalWaits] = "true"
+	}
+	after.ResourceVersion = p.bd.ResourceVersion
+	// Typed objects always encode.
+	from, _ := json.Marshal(&before)
+	to, _ := json.Marshal(&after)
+	patch, _ := jsonpatch.CreateMergePatch(from, to)
+	return patch
+}
+
+// waitingWrites returns what waits on one cluster.
+func (p *placement) waitingWrites(bundle string) (writes []fleet.WaitingWrite) {
+	own := fleet.WaitingWrite{Cluster: p.id(), Bundle: bundle}
+	switch {
+	case p.clusterGone():
+		return nil
+	case p.removalWaits != nil:
+		own.Write, own.Hold = fleet.WriteRemoval, *p.removalWaits
+		return []fleet.WaitingWrite{own}
+	case p.updateWaits != nil && p.hold != p.updateWaits:
+		if own.Write, own.Hold = fleet.WriteUpdate, *p.updateWaits; p.bd == nil || p.bd.Spec.DeploymentID == "" {
+			own.Write = fleet.WriteInstall
+		}
+		writes = append(writes, own)
+	}
+	if p.bd == nil {
+		return writes
+	}
+	return append(writes, status.WaitingOf(p.bd)...)
+}
+
+// waitsOf sums up what waits, and adds the conditions that list it.
+func waitsOf(bundle string, freeze *fleet.Hold, placements []*placement, notes status.Notes) fleet.WaitStatus {
+	var waits status.Waits
+	waits.Freeze = freeze
+	for _, p := range placements {
+		if p.bd != nil || p.want != nil {
+			waits.AddHold(p.hold, 1)
+			waits.AddWrites(p.waitingWrites(bundle)...)
+		}
+	}
+	waits.SetNotes(notes, status.OnCluster)
+	return waits.WaitStatus
+}

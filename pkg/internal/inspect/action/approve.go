@@ -1,0 +1,106 @@
+package action
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	drover "github.com/drover-io/drover/pkg/apis/drover/v1alpha1"
+	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
+	"github.com/drover-io/drover/pkg/internal/desired/rollout"
+	"github.com/drover-io/drover/pkg/internal/inspect/live"
+)
+
+// Approvable are the kinds that Approve takes.
+func Approvable() []string { return []string{"HelmOp", "GitRepo", "Bundle", "Rotation"} }
+
+// AwaitsApproval reports whether an object's status names something to approve.
+func AwaitsApproval(object metav1.Object) bool {
+	if rotation, ok := object.(*drover.Rotation); ok {
+		return rotation.Status.NextApproval != nil
+	}
+	return len(waitsOf(object).Approvals) > 0
+}
+
+// Approve approves the next partition or wave that needs it, for the present change and no later one.
+// If partition is set, that must be the one. For a GitRepo it does so in every Bundle.
+func Approve(view *live.View, object metav1.Object, partition string) (*Action, error) {
+	if rotation, ok := object.(*drover.Rotation); ok {
+		return ApproveRotation(view, rotation, partition)
+	}
+	ref := live.RefOf(object)
+	if observedGeneration(object) != object.GetGeneration() {
+		return nil, fmt.Errorf("nothing was approved, since the status of %s is out of date: "+
+			"the server has yet to see its latest edit, so try again in a moment", ref)
+	}
+	chosen, err := chooseApprovals(waitsOf(object).Approvals, partition)
+	if err != nil {
+		return nil, fmt.Errorf("nothing was approved: %s %w", ref, err)
+	}
+	var tokens, names, details []string
+	for _, approval := range chosen {
+		tokens, names = append(tokens, approval.Token), append(names, approval.Partition)
+		details = append(details, fmt.Sprintf("Bundle %s: partition %s", approval.Bundle, approval.Partition))
+	}
+	// A token that the status still lists has been given so recently that the server may not have noted it.
+	for _, approval := range waitsOf(object).Approvals {
+		given := strings.Contains(object.GetAnnotations()[fleet.AnnotationApprove], approval.Token)
+		if given && !slices.Contains(tokens, approval.Token) {
+			tokens = append(tokens, approval.Token)
+		}
+	}
+	slices.Sort(names)
+	var args []string
+	if names = slices.Compact(names); len(names) == 1 {
+		args = []string{"--partition", names[0]}
+	}
+	a := newAction("approve", "ApprovalGiven", object, args...)
+	a.annotate(fleet.AnnotationApprove, strings.Join(tokens, ","))
+	listed := rollout.List(names, 10)
+	a.Summary = fmt.Sprintf("Approve partition %s of %s for the present change, and for no later one.", listed, ref)
+	a.Details, a.Result = details, fmt.Sprintf("partition %s is approved for the present change", listed)
+	if len(chosen) > 1 {
+		a.Result += fmt.Sprintf(" of %d Bundles", len(chosen))
+	}
+	if !chosen[0].Due {
+		a.Result += ", and starts once the partitions before it are done"
+	}
+	return a, nil
+}
+
+func observedGeneration(object metav1.Object) int64 {
+	switch o := object.(type) {
+	case *fleet.HelmOp:
+		return o.Status.ObservedGeneration
+	case *fleet.GitRepo:
+		return o.Status.ObservedGeneration
+	case *fleet.Bundle:
+		return o.Status.ObservedGeneration
+	}
+	return 0
+}
+
+// chooseApprovals returns what is to be approved. Its error continues a sentence about the object.
+func chooseApprovals(next []fleet.Approval, partition string) ([]fleet.Approval, error) {
+	if len(next) == 0 {
+		return nil, errors.New("has no partition that awaits approval")
+	}
+	only := func(keep func(fleet.Approval) bool) []fleet.Approval {
+		return slices.DeleteFunc(slices.Clone(next), func(a fleet.Approval) bool { return !keep(a) })
+	}
+	if partition != "" {
+		if named := only(func(a fleet.Approval) bool { return a.Partition == partition }); len(named) > 0 {
+			return named, nil
+		}
+		return nil, fmt.Errorf("needs approval for partition %s next, and --partition says %s", next[0].Partition, partition)
+	}
+	// Otherwise a command that is run twice would approve two partitions.
+	if safe := only(func(a fleet.Approval) bool { return a.Due || a.After == "" }); len(safe) > 0 {
+		return safe, nil
+	}
+	return nil, fmt.Errorf("has partition %s approved already; to approve partition %s before that is done, "+
+		"add --partition %[2]s", next[0].After, next[0].Partition)
+}
