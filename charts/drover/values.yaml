@@ -58,6 +58,8 @@ rbac:
   create: true
   # Bind cluster-admin although no controller above needs it, for a Cluster fleet-local/local that you made without a kubeconfig.
   forceClusterAdmin: false
+  # With controllers.fleet, create the ClusterRoles drover-view and drover-edit, to bind for people in a workspace.
+  userRoles: true
 serviceAccount:
   create: true
   # Empty means the name of the Deployment.

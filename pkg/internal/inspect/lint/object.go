@@ -121,6 +121,7 @@ func Object(object metav1.Object) []Fault {
 }
 
 var knownAnnotations = []string{
+	fleet.AnnotationSync, fleet.AnnotationDrain,
 	fleet.AnnotationAllowCopy, fleet.AnnotationRecreate, fleet.AnnotationMaxRemovals, fleet.AnnotationConfirmRemoval,
 	fleet.AnnotationRollbackOnFailure, fleet.AnnotationProgressDeadline, release.AnnotationCRDs,
 	fleet.AnnotationRestartOnChange, fleet.AnnotationDecryptionSecret, drover.AnnotationApprove, drover.AnnotationRetry,

@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"strings"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
@@ -65,7 +66,9 @@ func readGroups(view *live.View, object metav1.Object, item Item) ([]Group, erro
 func groupsOf(view *live.View, bundle *fleet.Bundle) ([]Group, error) {
 	deployments, err := live.List[fleet.BundleDeployment](view, "",
 		fleet.LabelBundleNamespace, bundle.Namespace, fleet.LabelBundleName, bundle.Name)
-	if err != nil {
+	if apierrors.IsForbidden(err) {
+		return groupsInStatus(bundle), nil
+	} else if err != nil {
 		return nil, err
 	}
 	// The Bundle alone knows of clusters that it could write no deployment for.
