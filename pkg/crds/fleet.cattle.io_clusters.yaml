@@ -1505,6 +1505,28 @@ spec:
                   The identities, as digests, that the agent has found on something that it would adopt. The
                   server fills in the Cluster that has each, as namespace/name, or "none".
                 type: object
+              push:
+                description: What the replica of the server that pushes to this cluster
+                  has found, unless that is the leader.
+                properties:
+                  clusterUID:
+                    description: The UID of the namespace kube-system on the cluster
+                      that answers.
+                    type: string
+                  held:
+                    description: Why nothing is deployed there.
+                    type: string
+                  leftovers:
+                    description: What is there of another installation, or of an earlier
+                      Cluster.
+                    type: string
+                  swept:
+                    description: The leftovers have been looked for.
+                    type: boolean
+                  unreachable:
+                    description: Why the cluster's API server cannot be reached.
+                    type: string
+                type: object
               readyGitRepos:
                 description: GitRepos that are ready on this cluster.
                 type: integer

@@ -119,6 +119,8 @@ type ClusterStatus struct {
 	DesiredReadyHelmOps int `json:"desiredReadyHelmOps"`
 	// Text for tables and dashboards.
 	Display ClusterDisplay `json:"display,omitzero"`
+	// What the replica of the server that pushes to this cluster has found, unless that is the leader.
+	Push *PushStatus `json:"push,omitempty"`
 	// The last sign of life.
 	Agent AgentStatus `json:"agent,omitzero"`
 	// How often the agent is to renew its Lease in the cluster namespace. It grows with the number of agents.
@@ -137,6 +139,20 @@ type ClusterStatus struct {
 	AgentDeployedGeneration *int64 `json:"agentDeployedGeneration,omitempty"`
 
 	FleetAgentRecord `json:",inline"`
+}
+
+// PushStatus is a replica's report to the leader, which turns it into conditions.
+type PushStatus struct {
+	// The UID of the namespace kube-system on the cluster that answers.
+	ClusterUID string `json:"clusterUID,omitempty"`
+	// Why the cluster's API server cannot be reached.
+	Unreachable string `json:"unreachable,omitempty"`
+	// Why nothing is deployed there.
+	Held string `json:"held,omitempty"`
+	// What is there of another installation, or of an earlier Cluster.
+	Leftovers string `json:"leftovers,omitempty"`
+	// The leftovers have been looked for.
+	Swept bool `json:"swept,omitempty"`
 }
 
 // NoCluster is the value in status.otherClusters for an identity that no Cluster has.
