@@ -1415,6 +1415,45 @@ spec:
                 description: Set by Drover when the values, or files with Secret data,
                   are in the Secret of this Bundle's name.
                 type: string
+              verified:
+                description: Set by Drover on a Bundle whose signatures it has checked.
+                properties:
+                  charts:
+                    description: The charts of a HelmOp, each with the digest of what
+                      was checked.
+                    items:
+                      description: VerifiedChart is a chart whose signature has been
+                        checked.
+                      properties:
+                        archive:
+                          description: The SHA-256 of the chart's archive, in hex.
+                          type: string
+                        chart:
+                          description: The value of helm.chart that names it.
+                          type: string
+                        manifest:
+                          description: The SHA-256 of the manifest that was signed,
+                            in hex, for a chart in an OCI registry.
+                          type: string
+                        repo:
+                          description: The value of helm.repo that names it.
+                          type: string
+                        version:
+                          description: The value of helm.version that names it.
+                          type: string
+                      type: object
+                    type: array
+                  keys:
+                    description: The entries of the Secret of public keys that were
+                      trusted.
+                    items:
+                      type: string
+                    type: array
+                  seal:
+                    description: A keyed digest of the Bundle's name and spec. It
+                      no longer fits once either, or one of those keys, has changed.
+                    type: string
+                type: object
               yaml:
                 description: Options for content that is plain manifests.
                 properties:

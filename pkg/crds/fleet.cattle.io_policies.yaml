@@ -97,6 +97,10 @@ spec:
           requireServiceAccount:
             description: Every deployment must name a serviceAccount.
             type: boolean
+          requireSignatures:
+            description: Every HelmOp, GitRepo and HelmChart must have drover.io/verify-secret,
+              and no other Bundle is deployed.
+            type: boolean
         type: object
     served: true
     storage: true

@@ -46,6 +46,8 @@ type BundleSpec struct {
 	ValuesHash string `json:"valuesHash,omitempty"`
 	// Set by Drover on the Bundle of a HelmOp.
 	HelmOpOptions *BundleHelmOptions `json:"helmOpOptions,omitempty"`
+	// Set by Drover on a Bundle whose signatures it has checked.
+	Verified *Verified `json:"verified,omitempty"`
 }
 
 // TargetCustomizationMode says how many customizations apply to one cluster.

@@ -14,6 +14,8 @@ type Policy struct {
 	AllowedServiceAccounts []string `json:"allowedServiceAccounts,omitempty"`
 	// Release namespaces may be created although an account is required.
 	AllowNamespaceCreation bool `json:"allowNamespaceCreation,omitempty"`
+	// Every HelmOp, GitRepo and HelmChart must have drover.io/verify-secret, and no other Bundle is deployed.
+	RequireSignatures bool `json:"requireSignatures,omitempty"`
 	// Defaults and limits for GitRepos.
 	GitRepo *GitRepoPolicy `json:"gitRepo,omitempty"`
 	// Defaults and limits for HelmOps.
