@@ -64,7 +64,11 @@ func (r *reconciler) checkObjects(
 ) error {
 	key := keyOf(in.Chart)
 	if s.monitor == nil {
-		s.monitor = r.local.Monitor.Open(func() { r.controller.Add(key) })
+		shared, err := r.user.monitorOn(r.local, want.User)
+		if err != nil {
+			return err
+		}
+		s.monitor = shared.Open(func() { r.controller.Add(key) })
 	}
 	report, err := s.monitor.Check(ctx, result, monitor.Rules{Readiness: want.Readiness, Secrets: want.Secrets})
 	if err != nil {

@@ -11,6 +11,10 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes"
+
+	"github.com/drover-io/drover/pkg/internal/deployer/connection"
+	"github.com/drover-io/drover/pkg/internal/kube/downstream"
+	"github.com/drover-io/drover/pkg/internal/release/monitor"
 )
 
 // helmUser limits Helm to a ClusterRole, as helm-controller's Jobs were by their binding.
@@ -19,6 +23,27 @@ type helmUser struct {
 	role string
 	// bound saves asking the API server more than once per process.
 	bound atomic.Bool
+	// monitor watches as that user. It is nil until a HelmChart needs it.
+	monitor atomic.Pointer[monitor.Monitor]
+}
+
+// monitorOn returns the monitor that watches as user. A server whose Helm is limited may not read what charts make.
+func (u *helmUser) monitorOn(local *connection.Shared, user string) (*monitor.Monitor, error) {
+	if user == "" {
+		return local.Monitor, nil
+	}
+	if u.monitor.Load() == nil {
+		caller, err := local.As(local.Context(), user)
+		if err != nil {
+			return nil, err
+		}
+		limited, err := downstream.Connect(local.Context(), caller.Config, local.Log)
+		if err != nil {
+			return nil, err
+		}
+		u.monitor.CompareAndSwap(nil, monitor.New(limited))
+	}
+	return u.monitor.Load(), nil
 }
 
 // name returns whom Helm impersonates, or "" if it is not limited. It first binds that user to the role.

@@ -67,6 +67,9 @@ func Check(p fleet.Patch) error {
 
 func parse(p fleet.Patch) (parsed, error) {
 	text := strings.TrimSpace(p.Patch)
+	if text == Placeholder {
+		return parsed{}, errors.New("its text was moved into a Bundle's Secret, which is not at hand: write it again")
+	}
 	if len(text) > MaxSize {
 		return parsed{}, fmt.Errorf("the patch has %d bytes, and the limit is %d KiB", len(text), MaxSize>>10)
 	}

@@ -74,6 +74,13 @@ func fill(r *rand.Rand, value reflect.Value) {
 	case *apiextensionsv1.JSON:
 		value.Set(reflect.ValueOf(&apiextensionsv1.JSON{Raw: fmt.Appendf(nil, `{%q:{"x":%d}}`, word, r.IntN(3))}))
 		return
+	case fleet.Patch:
+		value.Set(reflect.ValueOf(fleet.Patch{Patch: "[]", Target: &fleet.PatchTarget{Name: word}}))
+		return
+	case fleet.ReadinessRule:
+		rule := fleet.ReadinessRule{APIVersion: "v1", Kind: word, Ready: fmt.Sprint(r.IntN(2) == 0)}
+		value.Set(reflect.ValueOf(rule))
+		return
 	case *metav1.LabelSelector:
 		value.Set(reflect.ValueOf(&metav1.LabelSelector{MatchLabels: map[string]string{word: word}}))
 		return

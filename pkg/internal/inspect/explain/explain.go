@@ -45,6 +45,11 @@ type Case struct {
 	State      string          `json:"state,omitempty"`
 	WaitingFor []string        `json:"waitingFor,omitempty"`
 	Unknown    []string        `json:"unknown,omitempty"`
+	// Patches name what each is aimed at, in the order that they are applied.
+	Patches []string `json:"patches,omitempty"`
+	// Readiness holds the rules that replace built-in ones. Test says that the chart's tests have to pass too.
+	Readiness []fleet.ReadinessRule `json:"readiness,omitempty"`
+	Test      bool                  `json:"test,omitempty"`
 
 	// droppedDefaults counts the values that DropDefaults has left out.
 	droppedDefaults int
@@ -288,6 +293,8 @@ func (e *explainer) deploymentsOn(cluster *fleet.Cluster) ([]*fleet.BundleDeploy
 
 func (e *explainer) release(c *Case, r *preview.Release) {
 	c.Release, c.Chart, c.Unknown = r.Namespace+"/"+r.Name, r.Chart, slices.Clip(r.Unknown)
+	c.Patches = r.Patches()
+	c.Readiness, c.Test = r.Readiness()
 	defaults, known := e.defaults[r.ChartID()]
 	if !known {
 		defaults.values, defaults.err = r.Defaults(e.View.Context())

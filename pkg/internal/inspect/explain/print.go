@@ -39,6 +39,7 @@ func (r *Report) Print(p *console.Printer) {
 			p.Line(console.Plain, "  %s from %s", c.Release, c.Chart)
 		}
 		c.printValues(p)
+		c.printPatchesAndHealth(p)
 		c.printCopies(p)
 		list(p, "Not known from here", console.Yellow, c.Unknown)
 		if c.State != "" && len(c.WaitingFor) == 0 {

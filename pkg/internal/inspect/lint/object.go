@@ -107,6 +107,7 @@ func Object(object metav1.Object) []Fault {
 		c.helmChart(o)
 	case *helmv1.HelmChartConfig:
 		c.oneOf("failurePolicy", string(o.Spec.FailurePolicy), "reinstall", "abort", "retry")
+		c.patchesAndRules("", o.Spec.Patches, nil)
 		c.chartValues(helmchart.Inputs{Chart: &helmv1.HelmChart{}, Config: o}, o.Spec.ValuesSources)
 	case *fleet.Schedule:
 		c.faults = append(c.faults, Fault{
@@ -201,6 +202,7 @@ func (c *checker) helmChart(chart *helmv1.HelmChart) {
 	} else if _, err := in.Source(); err != nil && !fault.IsWaiting(err) {
 		c.add("chart", "%v", err)
 	}
+	c.patchesAndRules("", chart.Spec.Patches, chart.Spec.Readiness)
 	c.chartValues(in, chart.Spec.ValuesSources)
 	withSet := &helmv1.HelmChart{Spec: helmv1.HelmChartSpec{Set: chart.Spec.Set}}
 	if _, err := (helmchart.Inputs{Chart: withSet}).Values(); err != nil {

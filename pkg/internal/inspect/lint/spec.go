@@ -67,6 +67,7 @@ func (c *checker) options(prefix string, o *fleet.BundleDeploymentOptions, verba
 	c.namespace(prefix+"namespace", o.TargetNamespace)
 	c.namespace(prefix+"defaultNamespace", o.DefaultNamespace)
 	c.aboutCopies(func() { c.copies(prefix, o.DownstreamResources) })
+	c.patchesAndRules(prefix, o.Patches, o.Readiness)
 	helm := o.Helm
 	if helm == nil {
 		return

@@ -247,7 +247,7 @@ func (c *comparer) objects(p *pair, k keys) Outcome {
 				"it goes with all that is in it, unless it is a system namespace or another release uses it",
 		})
 	}
-	o.Notes = append(o.Notes, hookNotes(after.Objects)...)
+	o.Notes = slices.Concat(o.Notes, after.Notes, hookNotes(after.Objects))
 	if len(o.Changes) == 0 && o.Action == Upgrade && byName {
 		o.Unknown = append(o.Unknown, "whether the release gets a new revision; none of its objects changes")
 	} else if len(o.Changes) == 0 && o.Action == Upgrade {

@@ -14,6 +14,7 @@ import (
 	"github.com/drover-io/drover/pkg/internal/deployer"
 	"github.com/drover-io/drover/pkg/internal/deployer/restart"
 	"github.com/drover-io/drover/pkg/internal/desired/chartref"
+	"github.com/drover-io/drover/pkg/internal/desired/patch"
 	"github.com/drover-io/drover/pkg/internal/desired/values"
 	"github.com/drover-io/drover/pkg/internal/inspect/manifest"
 )
@@ -71,6 +72,7 @@ func (p *Previewer) releaseOf(bd *fleet.BundleDeployment, in deploymentInputs) (
 
 	helm := *cmp.Or(options.Helm, &fleet.HelmOptions{})
 	helm.Values, options.Helm = nil, &helm
+	options.Patches, _ = patch.Hide(options.Patches)
 	if in.files == nil {
 		// Chart describes it, without any login that a URL holds.
 		r.Chart = chartref.Ref{Repo: helm.Repo, Chart: helm.Chart, Version: helm.Version}.String()

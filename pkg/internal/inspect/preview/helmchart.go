@@ -11,6 +11,7 @@ import (
 
 	helmv1 "github.com/drover-io/drover/pkg/apis/helm/v1"
 	controller "github.com/drover-io/drover/pkg/internal/controllers/helmchart"
+	"github.com/drover-io/drover/pkg/internal/desired/patch"
 	"github.com/drover-io/drover/pkg/internal/inspect/live"
 	"github.com/drover-io/drover/pkg/internal/release"
 	"github.com/drover-io/drover/pkg/internal/release/helmchart"
@@ -83,9 +84,11 @@ func (p *Previewer) helmChart(chart *helmv1.HelmChart, version string) (*Release
 		loaded, err := from.Load(ctx, p.charts)
 		return release.Chart{Chart: loaded}, err
 	}
+	patches, _ := patch.Hide(declared.Patches)
 	r.Settings, err = json.Marshal(helmv1.HelmChartSpec{
 		TargetNamespace: r.Namespace, Timeout: options.Timeout.String(), FailurePolicy: options.FailurePolicy,
 		CreateNamespace: options.CreateNamespace, TakeOwnership: options.TakeOwnership,
+		Patches: patches, Readiness: options.Readiness, Helm: helmv1.HelmOptions{Test: options.Test},
 	})
 	return r, err
 }

@@ -204,7 +204,7 @@ func (m *Manifests) add(p *Previewer, ref live.Ref, cluster string, r *Release, 
 	for _, object := range objects {
 		m.Items = append(m.Items, object.Tree())
 	}
-	for _, note := range rendering.Unknown {
+	for _, note := range slices.Concat(rendering.Notes, rendering.Unknown) {
 		m.Notes = append(m.Notes, ref.String()+": "+note)
 	}
 	m.sections = append(m.sections, section{heading: heading, objects: objects, comments: comments})

@@ -16,6 +16,7 @@ import (
 	"github.com/drover-io/drover/pkg/internal/base/isolate"
 	"github.com/drover-io/drover/pkg/internal/base/naming"
 	"github.com/drover-io/drover/pkg/internal/base/redact"
+	"github.com/drover-io/drover/pkg/internal/desired/patch"
 	"github.com/drover-io/drover/pkg/internal/desired/target"
 	"github.com/drover-io/drover/pkg/internal/desired/values"
 	"github.com/drover-io/drover/pkg/internal/inspect/manifest"
@@ -97,6 +98,8 @@ type Rendering struct {
 	Objects []manifest.Object
 	// Unknown says where the real objects can differ.
 	Unknown []string
+	// Notes say what its patches, rules of readiness and tests come to.
+	Notes []string
 }
 
 // Render renders the release for a cluster of that Kubernetes version.
@@ -183,7 +186,7 @@ func render(ctx context.Context, d release.Desired, kubeVersion string) (*Render
 	if d.CRDs == release.SkipCRDs {
 		rendered.CRDs = nil
 	}
-	out := &Rendering{ChartVersion: rendered.ChartVersion}
+	out := &Rendering{ChartVersion: rendered.ChartVersion, Notes: notesOn(d, rendered)}
 	for n, object := range slices.Concat(rendered.CRDs, rendered.Objects, rendered.Hooks) {
 		fromCRDs := n < len(rendered.CRDs)
 		if fromCRDs && d.ForceNamespace && !manifest.ClusterScoped(object.GetKind()) {
@@ -268,6 +271,7 @@ func (r *Release) describeFailure(ctx context.Context, err error, d release.Desi
 	}
 	decrypted := r.files.decrypted(ctx)
 	d.Secrets = append(redact.FromTree(values.SecretPart(r.Layers)), decrypted.Secrets(nil)...)
+	d.Secrets = append(d.Secrets, patch.SecretValues(d.Patches)...)
 	if d.Decrypted = decrypted.HasFiles(); d.Decrypted || len(d.Secrets) > 0 {
 		// Told of the secret values, the engine words the failure as it does for a condition.
 		if _, err = render(ctx, d, kubeVersion); err == nil {

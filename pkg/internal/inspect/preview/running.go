@@ -11,6 +11,7 @@ import (
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	"github.com/drover-io/drover/pkg/internal/base/naming"
 	"github.com/drover-io/drover/pkg/internal/desired"
+	"github.com/drover-io/drover/pkg/internal/desired/patch"
 	"github.com/drover-io/drover/pkg/internal/desired/values"
 	"github.com/drover-io/drover/pkg/internal/inspect/live"
 	"github.com/drover-io/drover/pkg/internal/source/bundledir"
@@ -25,8 +26,12 @@ func (p *Previewer) Running(stored *fleet.BundleDeployment) (*Release, error) {
 	if err != nil {
 		return nil, err
 	}
-	in := deploymentInputs{layers: []values.Layer{layer}}
 	bd := &fleet.BundleDeployment{ObjectMeta: stored.ObjectMeta, Spec: fleet.BundleDeploymentSpec{Options: stored.Spec.Options}}
+	bd.Spec.Options.Patches, layer.Values, err = patch.RestoreFromValues(stored.Spec.Options.Patches, layer.Values)
+	if err != nil {
+		return nil, err
+	}
+	in := deploymentInputs{layers: []values.Layer{layer}}
 	if stored.Spec.HelmChartOptions != nil {
 		bundle, err := live.Get[fleet.Bundle](p.Base, bd.Labels[fleet.LabelBundleNamespace], bd.Labels[fleet.LabelBundleName])
 		if err != nil {

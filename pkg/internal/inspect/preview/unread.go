@@ -15,7 +15,8 @@ func (p *Previewer) BundleAsReadable(stored *fleet.Bundle) (*Bundle, error) {
 	if !live.IsUnread(unread) || stored.Spec.ValuesHash == "" {
 		return b, unread
 	}
-	bare := *stored
+	bare := *stored.DeepCopy()
+	withoutSecretPatches(&bare.Spec)
 	bare.Spec.ValuesHash = ""
 	b, err := p.Bundle(&bare)
 	if err == nil {

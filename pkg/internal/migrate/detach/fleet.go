@@ -131,6 +131,7 @@ func (p *plan) addBundle(c client, bundle *fleet.Bundle) {
 			"%s is handing its objects over to a moved folder, "+
 				"and Fleet would uninstall them (let Drover finish that first)", e.ref()))
 	}
+	p.warnOfPatches(e, "Fleet", optionsOfBundle(&bundle.Spec)...)
 	if shapesCopies(&bundle.Spec) {
 		p.warnings = append(p.warnings, fmt.Sprintf("%s has a template, as or keys in downstreamResources: "+
 			"Fleet resolves no template, and would copy each source whole and under its own name", e.ref()))

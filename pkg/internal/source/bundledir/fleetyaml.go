@@ -17,6 +17,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
+	"github.com/drover-io/drover/pkg/internal/desired/target"
 	"github.com/drover-io/drover/pkg/internal/desired/values"
 	"github.com/drover-io/drover/pkg/internal/source/keycheck"
 )
@@ -186,6 +187,9 @@ func validateOptions(o *fleet.BundleDeploymentOptions) error {
 		if field[1] != "" && len(validation.IsDNS1123Label(field[1])) > 0 {
 			return fmt.Errorf("%s %q must be at most 63 lower-case letters, digits and dashes", field[0], field[1])
 		}
+	}
+	if err := target.FirstRefusal(target.CheckPatchesAndRules("", o.Patches, o.Readiness)); err != nil {
+		return err
 	}
 	helm := o.Helm
 	if helm == nil {

@@ -1,0 +1,75 @@
+package preview
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	helm "helm.sh/helm/v3/pkg/release"
+
+	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
+	"github.com/drover-io/drover/pkg/internal/desired/patch"
+	"github.com/drover-io/drover/pkg/internal/desired/readiness"
+	"github.com/drover-io/drover/pkg/internal/release"
+)
+
+// Patches names each of the release's patches by what it is aimed at.
+func (r *Release) Patches() (described []string) {
+	for n, p := range r.desired.Patches {
+		described = append(described, patch.Describe(n, p))
+	}
+	return described
+}
+
+// Readiness returns the release's own rules of readiness, and whether it has to pass the chart's tests.
+func (r *Release) Readiness() (rules []fleet.ReadinessRule, test bool) {
+	return r.desired.Readiness, r.desired.Test
+}
+
+// notesOn says what patches, rules of readiness and tests come to for the rendered objects.
+func notesOn(d release.Desired, rendered release.Rendering) (notes []string) {
+	for _, sentence := range rendered.UnmatchedPatches {
+		notes = append(notes, sentence+", so it has no effect")
+	}
+	used := map[fleet.ReadinessRule]int{}
+	for _, object := range rendered.Objects {
+		if rule, found := readiness.RuleFor(d.Readiness, object.GroupVersionKind()); found {
+			used[rule]++
+		}
+	}
+	for _, rule := range d.Readiness {
+		notes = append(notes, fmt.Sprintf("the readiness rule for %s %s decides for %d of the objects",
+			rule.APIVersion, rule.Kind, used[rule]))
+	}
+	if !d.Test {
+		return notes
+	}
+	tests := 0
+	for _, hook := range rendered.Hooks {
+		events := strings.Split(strings.ReplaceAll(hook.GetAnnotations()[helm.HookAnnotation], " ", ""), ",")
+		// The second is Helm 2's name, which Helm still reads.
+		if slices.Contains(events, "test") || slices.Contains(events, "test-success") {
+			tests++
+		}
+	}
+	if tests == 0 {
+		return append(notes, "helm.test is set, and the chart has no test hooks")
+	}
+	return append(notes, fmt.Sprintf("it is Ready only once the chart's test hooks have passed (%d)", tests))
+}
+
+// withoutSecretPatches turns each patch whose text is in a Secret into one that changes nothing.
+func withoutSecretPatches(spec *fleet.BundleSpec) {
+	lists := [][]fleet.Patch{spec.Patches}
+	for i := range spec.Targets {
+		lists = append(lists, spec.Targets[i].Patches)
+	}
+	for _, patches := range lists {
+		for n, p := range patches {
+			if p.Patch == patch.Placeholder {
+				patches[n] = fleet.Patch{Patch: "[]", Target: cmp.Or(p.Target, &fleet.PatchTarget{Kind: "Secret"})}
+			}
+		}
+	}
+}

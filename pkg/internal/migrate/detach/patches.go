@@ -1,0 +1,37 @@
+package detach
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
+	helmv1 "github.com/drover-io/drover/pkg/apis/helm/v1"
+	"github.com/drover-io/drover/pkg/internal/desired"
+)
+
+// warnOfPatches names the patches, rules of readiness and tests that the next controller would drop in silence.
+func (p *plan) warnOfPatches(e *edit, next string, all ...fleet.BundleDeploymentOptions) {
+	var fields []string
+	for _, options := range all {
+		fields = append(fields, desired.PatchFormatFields(&options)...)
+	}
+	if slices.Sort(fields); len(fields) > 0 {
+		p.warnings = append(p.warnings, fmt.Sprintf("%s has %s, which %s would deploy it without",
+			e.ref(), strings.Join(slices.Compact(fields), " and "), next))
+	}
+}
+
+func optionsOfBundle(spec *fleet.BundleSpec) []fleet.BundleDeploymentOptions {
+	all := []fleet.BundleDeploymentOptions{spec.BundleDeploymentOptions}
+	for i := range spec.Targets {
+		all = append(all, spec.Targets[i].BundleDeploymentOptions)
+	}
+	return all
+}
+
+func optionsOfChart(spec *helmv1.HelmChartSpec) fleet.BundleDeploymentOptions {
+	return fleet.BundleDeploymentOptions{
+		Patches: spec.Patches, Readiness: spec.Readiness, Helm: &fleet.HelmOptions{Test: spec.Helm.Test},
+	}
+}
