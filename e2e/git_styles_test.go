@@ -72,7 +72,7 @@ func TestGitStylesWithCustomizations(t *testing.T) {
 			w.Field("Bundle", chart, ".spec.helm.values", ""), w.Field("Secret", chart, ".type", string(fleet.SecretTypeBundleValues)),
 		)
 
-		// A commit upgrades what it changes and nothing else, and an unused Content goes.
+		// A commit upgrades what it changes and nothing else, and the Contents go with the GitRepo.
 		content := "s-" + framework.Get[fleet.Bundle](w, "shop-raw").Status.ResourcesSHA256Sum[:61]
 		w.Now(w.Exists("Content", content))
 		commit = git.Push(framework.GitFiles{"raw/cm.yaml": framework.GitConfigMap("raw", "$NS"), "raw/overlays/prod/more.json": "{}"})

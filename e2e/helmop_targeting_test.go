@@ -121,7 +121,8 @@ spec:
 		return w.In(one.ClusterNS).Meta("BundleDeployment", "files").Labels[fleet.LabelContent]
 	}
 	first, second := bundle("first"), bundle("second")
-	w.Eventually(w.Absent("Content", first), w.Exists("Content", second))
+	// The history needs the first one.
+	w.Now(w.Exists("Content", first), w.Exists("Content", second))
 	uid := w.UID("Content", second)
 	w.Delete("Content", second)
 	w.Eventually(framework.Matches(w, second, func(c *fleet.Content) error {
@@ -140,7 +141,7 @@ spec:
 	w.Consistently(one.Exists("ConfigMap", "map"), w.Exists("Content", second))
 
 	w.Delete("Bundle", "files")
-	w.Eventually(w.Absent("Bundle", "files"), w.Absent("Content", second), nothingLeft(w, one), nothingLeft(w, two))
+	w.Eventually(w.Absent("Bundle", "files"), w.Absent("Content", first), w.Absent("Content", second), nothingLeft(w, one), nothingLeft(w, two))
 }
 
 func TestHelmOpThatIsNotAccepted(t *testing.T) {

@@ -50,6 +50,8 @@ func TestUpgradeFromTheFirstRelease(t *testing.T) {
 	u.Server.Path = framework.Binary(t)
 	u.StartServer()
 	u.Eventually(append(u.asBefore(), u.git.Polled(3))...)
+	u.Eventually(outcomes(u.Workspace, "HelmOp", "web", "1:Ready"), outcomes(u.Workspace, "HelmOp", "failed", "1:Failed"),
+		outcomes(u.Workspace, "GitRepo", "shop", "1:Ready"), outcomes(u.Workspace, "Bundle", "shop-raw", "1:Ready"))
 	u.Consistently(untouched)
 	u.editWithTheOldAgent()
 

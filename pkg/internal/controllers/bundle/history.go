@@ -72,10 +72,14 @@ func (r *reconciler) readDeployed(ctx context.Context, b *fleet.Bundle, st *hist
 		st.earlier, st.inputs, d.inputs = nil, nil, own
 		return d, nil
 	}
-	if request = fmt.Sprint(request, byOwner); st.inputs == nil || st.request != request {
+	annotation := fleet.AnnotationRollback
+	if byOwner {
+		annotation = fleet.AnnotationOwnerRollback
+	}
+	if request = annotation + request; st.inputs == nil || st.request != request {
 		st.request = request
 		if st.earlier, st.inputs, err = historyset.StoreOf(r.Management, b.Namespace).Deployed(b, own); err != nil {
-			return d, historyset.Refusal(fleet.AnnotationRollback, err)
+			return d, historyset.Refusal(annotation, err)
 		}
 	}
 	d.bundle, d.inputs = new(*b), st.inputs

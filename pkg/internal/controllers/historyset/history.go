@@ -20,7 +20,8 @@ import (
 	"github.com/drover-io/drover/pkg/internal/kube/clients"
 )
 
-const purpose = "history"
+// Purpose is that of the apply sets.
+const Purpose = "history"
 
 // State is what a controller keeps of one history between reconciles. Losing it costs some work.
 type State struct {
@@ -48,7 +49,7 @@ type History struct {
 
 func setOf(owner desired.Object) applyset.Set {
 	kind := fleet.GroupVersion.WithKind(reflect.TypeOf(owner).Elem().Name())
-	return applyset.Set{Purpose: purpose, Owner: kind, Namespace: owner.GetNamespace(), Name: owner.GetName()}
+	return applyset.Set{Purpose: Purpose, Owner: kind, Namespace: owner.GetNamespace(), Name: owner.GetName()}
 }
 
 // StoreOf reads the server's caches.

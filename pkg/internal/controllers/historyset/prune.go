@@ -34,7 +34,7 @@ func prune(ctx context.Context, m *clients.Management, set applyset.Set) error {
 
 // OwnerOf returns the name of the object whose history a Secret is part of, if that is of the given kind.
 func OwnerOf(secret *corev1.Secret, kind string) string {
-	if set, ok := applyset.SetOf(secret); ok && set.Purpose == purpose && set.Owner.Kind == kind {
+	if set, ok := applyset.SetOf(secret); ok && set.Purpose == Purpose && set.Owner.Kind == kind {
 		return set.Name
 	}
 	return ""
@@ -80,7 +80,7 @@ func Register(ctx context.Context, m *clients.Management) error {
 			if old != nil || now.Type != fleet.SecretTypeHistory {
 				return
 			}
-			if set, ok := applyset.SetOf(now); ok && set.Purpose == purpose && set.Namespace == now.Namespace {
+			if set, ok := applyset.SetOf(now); ok && set.Purpose == Purpose && set.Namespace == now.Namespace {
 				queue.Add(abandoned{set: set})
 			}
 		}),

@@ -117,6 +117,11 @@ func (m *planner) pairDeployments(s *subject) {
 	}
 	if after.bundle != nil {
 		s.noteBrake(after.bundle, len(deployments))
+		if after.bundle.RolledBack && !s.indirect {
+			s.notes = append(s.notes, `it stays rolled back until its spec or commit changes, or "drover resume"`)
+		} else if after.bundle.EndsRollback {
+			s.notes = append(s.notes, "this ends its rollback")
+		}
 		if _, err := restart.Enabled(after.bundle.Annotations); err != nil && len(s.pairs) > 0 {
 			s.notes = append(s.notes, fmt.Sprintf("it is deployed and never Ready, since %v", err))
 		}

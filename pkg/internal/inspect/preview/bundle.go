@@ -28,6 +28,8 @@ type Bundle struct {
 	Ref live.Ref
 	// Unread is why its values and secret files are not known, if they are not.
 	Unread error
+	// RolledBack says that this is an earlier entry of the history, and EndsRollback that it would replace one.
+	RolledBack, EndsRollback bool
 
 	p        *Previewer
 	inputs   *desired.BundleInputs
@@ -42,7 +44,11 @@ func (p *Previewer) Bundle(bundle *fleet.Bundle) (*Bundle, error) {
 	if err != nil {
 		return nil, err
 	}
-	b := &Bundle{Bundle: bundle, Ref: live.RefOf(bundle), p: p, inputs: inputs, selector: bundledir.NewSelector(bundle, inputs)}
+	b := &Bundle{Bundle: bundle, Ref: live.RefOf(bundle), p: p, inputs: inputs}
+	if err := b.followRollback(); err != nil {
+		return nil, err
+	}
+	b.selector = bundledir.NewSelector(b.Bundle, b.inputs)
 	if bundle.Labels[fleet.LabelHelmOp] == bundle.Name {
 		b.Ref.Kind = "HelmOp"
 	}

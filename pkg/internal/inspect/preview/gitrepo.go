@@ -70,6 +70,9 @@ func (p *Previewer) GitRepo(repo *fleet.GitRepo) (*Build, error) {
 	if err != nil {
 		return nil, SourceError{err}
 	}
+	if earlier, err := p.rolledBackGitRepo(repo, head.Commit); earlier != nil {
+		return earlier, err
+	}
 	_, result, err := bundledir.BuildCommit(p.View.Context(), remote.URL, head.Commit, remote.Access, options)
 	if err != nil {
 		return nil, err

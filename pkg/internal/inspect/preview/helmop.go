@@ -30,6 +30,9 @@ func (p *Previewer) HelmOp(op *fleet.HelmOp) (*Bundle, error) {
 	if err != nil {
 		return nil, err
 	}
+	if earlier := p.rolledBackHelmOp(op, stored); earlier != nil {
+		return p.Bundle(earlier)
+	}
 	in, err := desired.ReadHelmOp(p.View.Reader(), op, stored)
 	if err != nil {
 		return nil, err
