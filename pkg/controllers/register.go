@@ -42,6 +42,9 @@ type Options struct {
 	Config *rest.Config
 	// Factory comes from NewFactory, and has not been started.
 	Factory controller.SharedControllerFactory
+	// PrivateCaches says that the host reads no Secret or ConfigMap from the Factory's caches.
+	// They then leave out the values of large ones, and Drover fetches those that it needs.
+	PrivateCaches bool
 	// APIs are those to serve. Empty means both.
 	APIs []API
 	// Name is the source of Events. It defaults to "drover".
@@ -174,6 +177,11 @@ func newShared(ctx context.Context, options Options) (s shared, err error) {
 		}
 	}
 	core.AddCaches()
+	if options.PrivateCaches {
+		if err := core.DropUnreadData(ctx); err != nil {
+			return s, fmt.Errorf("setting up the caches: %w", err)
+		}
+	}
 	s = shared{
 		core:        core,
 		connections: connection.NewPool(ctx, core.Log, core.Metrics),
@@ -215,7 +223,7 @@ func registerFleet(ctx context.Context, s shared, options Options) error {
 	}
 	return errors.Join(
 		cluster.Register(ctx, m, cluster.Options{
-			Connections: s.connections, Charts: s.charts, Rotations: rotations,
+			Connections: s.connections, Management: s.local, Charts: s.charts, Rotations: rotations,
 			SkipLocal: options.Fleet.SkipLocalCluster, LocalAgentNamespace: options.Fleet.LocalAgentNamespace,
 		}),
 		clustergroup.Register(ctx, m),

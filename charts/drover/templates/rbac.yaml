@@ -84,10 +84,15 @@ rules:
   - apiGroups: [rbac.authorization.k8s.io]
     resources: [clusterrolebindings, clusterroles, rolebindings, roles]
     verbs: [get, list, watch, create, update, delete]
-  # To tell whether Fleet still runs.
+  # To tell whether Fleet still runs, and to follow the agents' heartbeats.
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     verbs: [list, watch]
+  # The server can grant an agent its Lease only if it has that right itself.
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [drover-agent-heartbeat-v1]
+    verbs: [get, create, patch]
   {{- end }}
 
   {{- with include "drover.narrowedRole" . }}

@@ -20,12 +20,6 @@ import (
 	"github.com/drover-io/drover/pkg/internal/release"
 )
 
-// An agent reports its Contact every HeartbeatEvery. After SilentAfter without a report, its cluster is unreachable.
-const (
-	HeartbeatEvery = 15 * time.Second
-	SilentAfter    = 50 * time.Second
-)
-
 // Contact is what a deployer knows of its cluster as a whole.
 type Contact struct {
 	// Probed is false until the cluster has answered, or failed to, for the first time.

@@ -1,6 +1,8 @@
 package cluster
 
 import (
+	"context"
+	"fmt"
 	"maps"
 	"slices"
 	"time"
@@ -11,30 +13,45 @@ import (
 	"github.com/drover-io/drover/pkg/internal/kube/clients"
 )
 
-// heartbeat is the time in an agent's last report, and when the server saw that. The two clocks need not agree.
-type heartbeat struct{ sent, received time.Time }
+// agentState is what the server remembers of a Cluster's agent.
+type agentState struct {
+	// report follows status.agent.lastSeen.
+	report beat
+	// confirmedSilent is set once the API server has shown that there is no later heartbeat.
+	confirmedSilent bool
+}
 
-// contact returns what a Cluster's agent reports, and how long it may now stay silent. That is zero if it is not heard.
-func (last *heartbeat) contact(agent fleet.AgentStatus) (_ deployer.Contact, silentIn time.Duration) {
+// contact returns what a Cluster's agent reports, and when to ask again, which is zero if there is no need.
+// While it is not known whether the agent runs, the Contact is not Probed, and the conditions stay as they are.
+func (h *heartbeats) contact(
+	ctx context.Context, cluster *fleet.Cluster, last *agentState,
+) (_ deployer.Contact, until time.Time, err error) {
+	agent := cluster.Status.Agent
 	if agent.LastSeen == nil {
-		return unreachable("no agent has checked in: install one there, or set spec.kubeConfigSecret"), 0
+		return unreachable("no agent has checked in: install one there, or set spec.kubeConfigSecret"), until, nil
 	}
-	if first := last.received.IsZero(); first || !last.sent.Equal(agent.LastSeen.Time) {
-		*last = heartbeat{sent: agent.LastSeen.Time, received: time.Now()}
-		if first && time.Since(last.sent) > deployer.SilentAfter {
-			// Agents report to the API server, so they went on while this process was down.
-			last.received = last.sent
+	last.report = last.report.afterReport(agent, time.Now())
+	verdict, until := judge(h.leaseOf(cluster), last.report, h.management.AnsweringSince(), time.Now())
+	if verdict == silent && !last.confirmedSilent {
+		if err := h.refresh(ctx, cluster, &last.report); err != nil {
+			return deployer.Contact{}, until, fmt.Errorf("reading the agent's heartbeat: %w", err)
 		}
+		verdict, until = judge(h.leaseOf(cluster), last.report, h.management.AnsweringSince(), time.Now())
 	}
-	if silentIn = deployer.SilentAfter - time.Since(last.received); silentIn <= 0 {
-		since := agent.LastSeen.UTC().Format(time.RFC3339)
-		return unreachable("its agent has been silent since " + since + ": see the agent's log"), 0
+	last.confirmedSilent = verdict == silent
+	switch verdict {
+	case excused:
+		return deployer.Contact{}, until, nil
+	case silent:
+		since := slices.MaxFunc([]time.Time{last.report.sent, h.leaseOf(cluster).sent}, time.Time.Compare)
+		why := "its agent has been silent since " + since.UTC().Format(time.RFC3339) + ": see the agent's log"
+		return unreachable(why), until, nil
 	}
 	clip := func(text string) string { return status.Clip(text, maxAgentMessage) }
 	return deployer.Contact{
 		Probed: true, Swept: true, ClusterUID: status.Clip(agent.ClusterUID, 64),
 		Unreachable: clip(agent.Unreachable), Held: clip(agent.Held), Leftovers: clip(agent.Leftovers),
-	}, silentIn
+	}, until, nil
 }
 
 func unreachable(why string) deployer.Contact {

@@ -29,15 +29,31 @@ const indexByScope = "drover.io/by-scope"
 // Options configure the controller.
 type Options struct {
 	Connections *connection.Pool
-	Charts      *source.Charts
-	Rotations   *rotation.Gate
+	// Management is the connection to the management cluster.
+	Management *connection.Shared
+	Charts     *source.Charts
+	Rotations  *rotation.Gate
 	// SkipLocal leaves creating the local Cluster to the host.
 	SkipLocal bool
 	// LocalAgentNamespace is the agentNamespace that the local Cluster is created with.
 	LocalAgentNamespace string
 }
 
-type clusterController = controller.Controller[fleet.Cluster, fleet.ClusterStatus, heartbeat]
+// state is what is kept of a Cluster between reconciles.
+type state struct {
+	agent agentState
+	// stagedFor is what staging was last asked for with. The stager watches all else that it reads.
+	stagedFor stagingInputs
+}
+
+// stagingInputs is what the stager reads of a Cluster.
+type stagingInputs struct {
+	identity     string
+	pushed, held bool
+	agentFormat  int
+}
+
+type clusterController = controller.Controller[fleet.Cluster, fleet.ClusterStatus, state]
 
 type reconciler struct {
 	*clients.Management
@@ -45,6 +61,7 @@ type reconciler struct {
 	namespaces  *namespaces
 	deployers   *deployers
 	stager      *stager
+	heartbeats  *heartbeats
 	uninstalled uninstalled
 	metadata    metadata.Interface
 }
@@ -61,14 +78,19 @@ func Register(ctx context.Context, m *clients.Management, options Options) error
 	if err != nil {
 		return err
 	}
+	heartbeats, err := newHeartbeats(ctx, m, options.Management)
+	if err != nil {
+		return err
+	}
 	r := &reconciler{
+		heartbeats:  heartbeats,
 		Management:  m,
 		metadata:    metadataClient,
 		namespaces:  newNamespaces(ctx, m, options),
 		stager:      newStager(ctx, m, options.Rotations),
 		uninstalled: newUninstalled(),
 	}
-	r.controller = controller.New(ctx, controller.Config[fleet.Cluster, fleet.ClusterStatus, heartbeat]{
+	r.controller = controller.New(ctx, controller.Config[fleet.Cluster, fleet.ClusterStatus, state]{
 		Client: m.Clusters,
 		Queue:  m.QueueOptions("clusters", workers),
 		Status: controller.StatusConfig[fleet.Cluster, fleet.ClusterStatus]{
@@ -92,7 +114,7 @@ func Register(ctx context.Context, m *clients.Management, options Options) error
 func keyOf(cluster *fleet.Cluster) cache.ObjectName { return cache.MetaObjectToName(cluster) }
 
 // reconcile provides the cluster namespace, runs the deployer or listens for the agent, and returns the Cluster's status.
-func (r *reconciler) reconcile(ctx context.Context, cluster *fleet.Cluster, last *heartbeat) (*fleet.ClusterStatus, error) {
+func (r *reconciler) reconcile(ctx context.Context, cluster *fleet.Cluster, last *state) (*fleet.ClusterStatus, error) {
 	seen := observed{namespace: naming.ClusterNamespace(cluster.Namespace, cluster.Name)}
 	if seen.hold = r.Holds.OfCluster(cluster, time.Now()); !seen.hold.Recheck.IsZero() {
 		r.controller.AddAfter(keyOf(cluster), untilChange(seen.hold.Recheck))
@@ -102,6 +124,7 @@ func (r *reconciler) reconcile(ctx context.Context, cluster *fleet.Cluster, last
 	cached := r.Clusters.Cached(cluster.Namespace, cluster.Name)
 	identityStored := cluster.Identity() == seen.identity && cached != nil && cached.Identity() == seen.identity
 
+	var heartbeatErr error
 	if IsPushed(cluster) {
 		installation, err := r.deployers.installation(ctx)
 		if err != nil {
@@ -114,13 +137,18 @@ func (r *reconciler) reconcile(ctx context.Context, cluster *fleet.Cluster, last
 		}
 	} else {
 		r.deployers.stop(seen.namespace)
-		var silentIn time.Duration
-		if seen.contact, silentIn = last.contact(cluster.Status.Agent); silentIn > 0 {
-			r.controller.AddAfter(keyOf(cluster), silentIn)
+		var until time.Time
+		if seen.contact, until, heartbeatErr = r.heartbeats.contact(ctx, cluster, &last.agent); !until.IsZero() {
+			r.controller.AddAfter(keyOf(cluster), time.Until(until))
 		}
+		seen.heartbeatSeconds = r.heartbeats.secondsFor(cluster)
 		seen.otherClusters = lookUpOtherClusters(r.Management, cluster)
 	}
-	if identityStored {
+	staging := stagingInputs{seen.identity, IsPushed(cluster), cluster.Status.Hold != nil, cluster.Status.Agent.Format}
+	if !identityStored {
+		last.stagedFor = stagingInputs{}
+	} else if seen.identity == "" || last.stagedFor != staging {
+		last.stagedFor = staging
 		r.stager.queue.Add(seen.namespace)
 	}
 
@@ -134,17 +162,17 @@ func (r *reconciler) reconcile(ctx context.Context, cluster *fleet.Cluster, last
 	if IsPushed(cluster) && answers(seen.contact) {
 		r.controller.AddAfter(keyOf(cluster), time.Until(next.Agent.LastSeen.Add(lastSeenEvery)))
 	}
-	return next, cmp.Or(confirmErr, seen.namespaceErr)
+	return next, cmp.Or(confirmErr, heartbeatErr, seen.namespaceErr)
 }
 
 // finalize deletes the cluster namespace of a Cluster that is being deleted. Its workloads stay as they are.
-func (r *reconciler) finalize(ctx context.Context, cluster *fleet.Cluster, _ *heartbeat) (*fleet.ClusterStatus, bool, error) {
+func (r *reconciler) finalize(ctx context.Context, cluster *fleet.Cluster, _ *state) (*fleet.ClusterStatus, bool, error) {
 	clusterNamespace := naming.ClusterNamespace(cluster.Namespace, cluster.Name)
 	r.stopServing(clusterNamespace)
 	return nil, true, r.namespaces.delete(ctx, r.Namespaces.Cached("", clusterNamespace), keyOf(cluster))
 }
 
-func (r *reconciler) gone(_ context.Context, key cache.ObjectName, _ *heartbeat) error {
+func (r *reconciler) gone(_ context.Context, key cache.ObjectName, _ *state) error {
 	r.stopServing(naming.ClusterNamespace(key.Namespace, key.Name))
 	return nil
 }

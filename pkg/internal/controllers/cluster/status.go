@@ -36,6 +36,7 @@ type observed struct {
 	namespaceErr             error
 	hold                     hold.Cluster
 	contact                  deployer.Contact
+	heartbeatSeconds         int32
 	otherClusters            map[string]string
 	deployments, uninstalled []*fleet.BundleDeployment
 	// unconfirmed are the deployments that may exist in the cache alone.
@@ -48,6 +49,7 @@ func statusFor(cluster *fleet.Cluster, seen observed, now time.Time) *fleet.Clus
 	s, contact := &next.Status, seen.contact
 	s.Namespace, s.Identity, s.OtherClusters = seen.namespace, seen.identity, seen.otherClusters
 	setHold(s, seen.hold)
+	s.HeartbeatSeconds = seen.heartbeatSeconds
 	status.SetError(&s.Conditions, fleet.ConditionProcessed, cluster.Generation, seen.namespaceErr)
 	if IsPushed(cluster) {
 		// What an earlier agent reported must not count when the next one comes.

@@ -24,6 +24,7 @@ func (r *reconciler) watch(ctx context.Context) error {
 	synced := func() {
 		r.stager.synced.Store(true)
 		r.namespaces.createLocalOnce()
+		r.heartbeats.start()
 	}
 	r.Clusters.OnChange(ctx, "drover-cluster", func(key string, cluster *fleet.Cluster) (*fleet.Cluster, error) {
 		synced()

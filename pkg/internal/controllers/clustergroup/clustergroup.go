@@ -4,6 +4,7 @@ package clustergroup
 import (
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
@@ -20,6 +21,8 @@ const (
 	workers = 4
 	// batchFor is how long changes to Clusters are collected, since a reconcile reads them all.
 	batchFor = 500 * time.Millisecond
+	// batchPerMember keeps the share of time that a large group takes the same as a small one's.
+	batchPerMember = 2 * time.Millisecond
 )
 
 type reconciler struct{ *clients.Management }
@@ -39,10 +42,26 @@ func Register(ctx context.Context, m *clients.Management) error {
 	})
 	m.Groups.OnChange(ctx, "drover-clustergroup", groups.OnChange)
 	return m.Clusters.Observe(ctx, func(old, now *fleet.Cluster) {
+		sameStatus := old != nil && now != nil && status.SameForGroup(old, now)
+		if sameStatus && maps.Equal(old.Labels, now.Labels) {
+			return
+		}
 		for _, group := range m.Groups.In(clients.Either(old, now).Namespace) {
-			m.Groups.EnqueueAfter(group.Namespace, group.Name, batchFor)
+			if was, is := isMember(group, old), isMember(group, now); was != is || is && !sameStatus {
+				delay := batchFor + time.Duration(group.Status.ClusterCount)*batchPerMember
+				m.Groups.EnqueueAfter(group.Namespace, group.Name, delay)
+			}
 		}
 	})
+}
+
+// isMember takes nil for a Cluster that does not exist. A group with an invalid selector has no members.
+func isMember(group *fleet.ClusterGroup, cluster *fleet.Cluster) bool {
+	if cluster == nil {
+		return false
+	}
+	members, _ := membersOf(group, []*fleet.Cluster{cluster})
+	return len(members) > 0
 }
 
 func (r reconciler) reconcile(_ context.Context, group *fleet.ClusterGroup, _ *struct{}) (*fleet.ClusterGroupStatus, error) {

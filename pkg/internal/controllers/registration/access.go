@@ -5,6 +5,7 @@ import (
 	"errors"
 	"slices"
 
+	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -17,6 +18,7 @@ import (
 	"github.com/drover-io/drover/pkg/internal/desired"
 	"github.com/drover-io/drover/pkg/internal/kube/applyset"
 	"github.com/drover-io/drover/pkg/internal/kube/controller"
+	"github.com/drover-io/drover/pkg/internal/kube/heartbeat"
 	"github.com/drover-io/drover/pkg/internal/kube/work"
 )
 
@@ -132,7 +134,8 @@ func rightsOf(c *fleet.Cluster, own *corev1.Namespace, deployments []*fleet.Bund
 	members := slices.Concat(
 		grant(own.Name, name, subjects,
 			rule(read, group, "bundledeployments"), rule([]string{"update", "patch"}, group, "bundledeployments/status"),
-			rule(read, "", "secrets"), rule(read, "", "configmaps"), rule(get, "", "namespaces", own.Name)),
+			rule(read, "", "secrets"), rule(read, "", "configmaps"), rule(get, "", "namespaces", own.Name),
+			rule([]string{"create", "patch"}, coordinationv1.GroupName, "leases", heartbeat.AgentLease)),
 		grant(c.Namespace, name, subjects,
 			rule(read, group, "clusters", c.Name), rule([]string{"patch"}, group, "clusters/status", c.Name)),
 	)

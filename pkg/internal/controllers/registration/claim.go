@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/fields"
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	"github.com/drover-io/drover/pkg/internal/base/naming"
@@ -86,19 +87,23 @@ func (r claimer) claim(ctx context.Context, request *fleet.ClusterRegistration) 
 // withClientID asks the API server before it reports none,
 // since a Cluster that was prepared a moment ago must not get a duplicate.
 func (r claimer) withClientID(request *fleet.ClusterRegistration) ([]*fleet.Cluster, error) {
-	other := func(c *fleet.Cluster) bool { return c.Spec.ClientID != request.Spec.ClientID }
-	found := slices.DeleteFunc(r.Clusters.In(request.Namespace), other)
+	found := r.Clusters.Indexed(indexByClient, request.Namespace+"/"+request.Spec.ClientID)
 	if len(found) > 0 {
 		return found, nil
 	}
-	list, err := r.Clusters.List(request.Namespace, metav1.ListOptions{})
+	selector := fields.OneTermEqualSelector("spec.clientID", request.Spec.ClientID).String()
+	list, err := r.Clusters.List(request.Namespace, metav1.ListOptions{FieldSelector: selector})
+	if apierrors.IsBadRequest(err) {
+		// Kubernetes before 1.31 selects by no field of a custom resource, and neither does an older CRD.
+		list, err = r.Clusters.List(request.Namespace, metav1.ListOptions{})
+	}
 	if err != nil {
 		return nil, err
 	}
 	for i := range list.Items {
 		found = append(found, &list.Items[i])
 	}
-	return slices.DeleteFunc(found, other), nil
+	return slices.DeleteFunc(found, func(c *fleet.Cluster) bool { return c.Spec.ClientID != request.Spec.ClientID }), nil
 }
 
 func (r claimer) createCluster(request *fleet.ClusterRegistration) (*fleet.Cluster, error) {

@@ -44,6 +44,9 @@ func (w *watcher) watch(ctx context.Context, kinds []applyset.Kind) error {
 	w.requests.Cache().AddIndexer(indexByClient, func(request *fleet.ClusterRegistration) ([]string, error) {
 		return []string{request.Namespace + "/" + request.Spec.ClientID}, nil
 	})
+	w.Clusters.Cache().AddIndexer(indexByClient, func(c *fleet.Cluster) ([]string, error) {
+		return []string{c.Namespace + "/" + c.Spec.ClientID}, nil
+	})
 	w.Namespaces.OnChange(ctx, "drover-registration", func(name string, namespace *corev1.Namespace) (*corev1.Namespace, error) {
 		w.start()
 		if c := w.ClusterOf(name); c != nil {
@@ -117,7 +120,7 @@ func (w *watcher) enqueueRequestsFor(c *fleet.Cluster) {
 }
 
 func (w *watcher) onCluster(old, now *fleet.Cluster) {
-	// Nearly every change of a Cluster is a heartbeat.
+	// Nearly every change of a Cluster is one of its status.
 	if old != nil && now != nil && old.UID == now.UID && old.Generation == now.Generation &&
 		claimOf(old) == claimOf(now) && collected(old) == collected(now) &&
 		old.Annotations[fleet.AnnotationAllowRejoin] == now.Annotations[fleet.AnnotationAllowRejoin] {

@@ -100,14 +100,14 @@ func (a *agent) lead(stop, lease context.Context) (err error) {
 
 // retry repeats try until it succeeds, and reports false if ctx ends first.
 func (a *agent) retry(ctx context.Context, try func(context.Context) error) bool {
-	for retries := 0; ; retries++ {
+	for failed := new(failures); ; {
 		err := try(ctx)
 		if err == nil || ctx.Err() != nil {
 			return ctx.Err() == nil
 		}
 		a.stateLog.warn(a.Log, err)
 		a.listener.SetReady(err.Error())
-		if !sleep(ctx, retryBackoff.Delay(retries)) {
+		if !sleep(ctx, failed.delayAfter(err)) {
 			return false
 		}
 	}

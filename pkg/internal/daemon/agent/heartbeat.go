@@ -2,43 +2,23 @@ package agent
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"maps"
 	"slices"
 	"sync"
 	"time"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/tools/cache"
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
-	"github.com/drover-io/drover/pkg/internal/base/version"
 	"github.com/drover-io/drover/pkg/internal/deployer"
-	"github.com/drover-io/drover/pkg/internal/desired/status"
 	"github.com/drover-io/drover/pkg/internal/kube/clients"
-	"github.com/drover-io/drover/pkg/internal/kube/downstream"
+	"github.com/drover-io/drover/pkg/internal/kube/heartbeat"
 )
 
-const (
-	heartbeatRetry = 2 * time.Second
-	maxMessage     = 2048
-)
-
-// heartbeat is a merge patch of fleet.AgentStatus: an empty text clears a field, and a missing one leaves it.
-type heartbeat struct {
-	LastSeen     metav1.Time `json:"lastSeen"`
-	Namespace    string      `json:"namespace"`
-	Version      string      `json:"version"`
-	Format       int         `json:"format"`
-	Registration string      `json:"registration"`
-	ClusterUID   string      `json:"clusterUID,omitempty"`
-	Unreachable  string      `json:"unreachable"`
-	Held         string      `json:"held"`
-	Refused      string      `json:"refused"`
-	Leftovers    *string     `json:"leftovers,omitempty"`
-}
+// heartbeatRetry is how often a failed heartbeat is offered again. The transport decides when one is sent.
+const heartbeatRetry = 2 * time.Second
 
 func (s *session) requestHeartbeat() {
 	select {
@@ -56,7 +36,8 @@ func (s *session) contact() deployer.Contact {
 
 // sendHeartbeats reports to the management cluster until ctx ends. It ends the session when access is denied.
 func (s *session) sendHeartbeats(ctx context.Context, current *credential) {
-	timer := time.NewTimer(deployer.HeartbeatEvery)
+	reporter := &reporter{session: s, every: heartbeat.AgentEvery}
+	timer := time.NewTimer(reporter.every)
 	defer timer.Stop()
 	for failing, stored, lastSuccess := false, false, time.Now(); ; {
 		select {
@@ -78,7 +59,7 @@ func (s *session) sendHeartbeats(ctx context.Context, current *credential) {
 			s.credentialLog.warn(s.Log, err)
 			stored = err == nil
 		}
-		err := s.sendHeartbeat(ctx, contact)
+		err := reporter.send(ctx, contact)
 		switch {
 		case ctx.Err() != nil:
 			return
@@ -98,12 +79,12 @@ func (s *session) sendHeartbeats(ctx context.Context, current *credential) {
 				s.Log.Info("The management cluster answers again")
 				s.reconcileAll()
 			}
-			timer.Reset(deployer.HeartbeatEvery)
+			timer.Reset(wait.Jitter(reporter.every, heartbeat.AgentJitter))
 		}
 		if failing = err != nil; !failing {
 			lastSuccess = time.Now()
 		}
-		s.disconnected.Store(time.Since(lastSuccess) > deployer.SilentAfter)
+		s.disconnected.Store(time.Since(lastSuccess) > heartbeat.SilentAfter(reporter.every))
 	}
 }
 
@@ -114,40 +95,6 @@ func (s *session) reconcileAll() {
 			d.DeploymentChanged(nil, bd)
 		}
 	}
-}
-
-func (s *session) sendHeartbeat(ctx context.Context, contact deployer.Contact) error {
-	if !contact.Probed {
-		contact.Unreachable = "its agent is still starting: see the agent's log"
-	}
-	var patch struct {
-		Status struct {
-			Agent heartbeat `json:"agent"`
-		} `json:"status"`
-	}
-	patch.Status.Agent = heartbeat{
-		LastSeen: metav1.Now(), Namespace: s.Namespace, Version: version.String(), Format: fleet.AgentFormat,
-		Registration: s.registration, ClusterUID: contact.ClusterUID, Refused: s.refused.first(),
-		Unreachable: status.Clip(contact.Unreachable, maxMessage), Held: status.Clip(contact.Held, maxMessage),
-	}
-	if contact.Swept {
-		patch.Status.Agent.Leftovers = new(status.Clip(contact.Leftovers, maxMessage))
-	}
-	body, err := json.Marshal(patch)
-	if err != nil {
-		return err
-	}
-	cluster, err := s.up.patchStatus(ctx, s.name, body)
-	if err != nil {
-		s.refused.Report("update the status of", "Cluster", cache.ObjectName(s.name), err)
-		return err
-	}
-	if downstream.Version(cluster) < s.version {
-		// The watches would wait for versions that have yet to come.
-		s.end(errors.New("the management cluster has gone back to an etcd snapshot: starting again"))
-	}
-	s.version = downstream.Version(cluster)
-	return nil
 }
 
 // refusedStatuses remembers the deployments whose status the management cluster refuses.

@@ -29,8 +29,6 @@ type session struct {
 	refused  *refusedStatuses
 	// disconnected is set once heartbeats have failed for as long as it takes the server to call the agent silent.
 	disconnected atomic.Bool
-	// version is the Cluster's resource version after the last heartbeat.
-	version uint64
 	// wake asks for a heartbeat before the next is due.
 	wake chan struct{}
 	end  context.CancelCauseFunc
@@ -100,7 +98,7 @@ func (a *agent) runSession(ctx context.Context, current *credential, pending boo
 
 // keepRenewing tries the values until they work, and ends the session if they have brought another credential.
 func (s *session) keepRenewing(ctx context.Context, current *credential) {
-	for retries := 0; sleep(ctx, retryBackoff.Delay(retries)); retries++ {
+	for failed, delay := new(failures), retryBackoff.First; sleep(ctx, delay); {
 		next, err := s.joiner.renew(ctx, current)
 		if err == nil && next == current {
 			err = s.joiner.dropValues(ctx)
@@ -115,6 +113,7 @@ func (s *session) keepRenewing(ctx context.Context, current *credential) {
 		if err == nil {
 			return
 		}
+		delay = failed.delayAfter(err)
 	}
 }
 

@@ -142,6 +142,8 @@ func (u *upstream) explain(err error) error {
 	return u.unreachable(err)
 }
 
+var errUnreachable = errors.New("cannot reach the management cluster")
+
 // unreachable leaves out the request, whose path may name an answer, and the local port, which differs each time.
 func (u *upstream) unreachable(err error) error {
 	if request := new(url.Error); errors.As(err, &request) {
@@ -150,5 +152,5 @@ func (u *upstream) unreachable(err error) error {
 	if network := new(net.OpError); errors.As(err, &network) {
 		err = network.Err
 	}
-	return fmt.Errorf("cannot reach the management cluster at %s, and keeps trying: %w", u.host, err)
+	return fmt.Errorf("%w at %s, and keeps trying: %w", errUnreachable, u.host, err)
 }

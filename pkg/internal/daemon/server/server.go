@@ -97,7 +97,7 @@ func runControllers(stop, lease context.Context, options controllers.Options, li
 	if options.Factory, err = controllers.NewFactory(options.Config); err != nil {
 		return err
 	}
-	options.Tasks = &controllers.Tasks{}
+	options.Tasks, options.PrivateCaches = &controllers.Tasks{}, true
 	if err := controllers.Register(ctx, options); err != nil {
 		return err
 	}

@@ -6,6 +6,7 @@ import (
 	"context"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/sirupsen/logrus"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -52,6 +53,8 @@ type Shared struct {
 
 	startProbes, startLeaseWatch sync.Once
 	health                       atomic.Pointer[health]
+	// answeringSince is nil until a probe succeeds, and after each that fails.
+	answeringSince atomic.Pointer[time.Time]
 	// subscribers is a set of *func(), and leaseSubscribers holds one for each Lease's name.
 	subscribers, leaseSubscribers sync.Map
 }

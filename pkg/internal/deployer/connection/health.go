@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/utils/ptr"
 
 	"github.com/drover-io/drover/pkg/internal/base/fault"
 	"github.com/drover-io/drover/pkg/internal/kube/downstream"
@@ -45,6 +46,10 @@ func (s *Shared) Reachable() (probed bool, err error) {
 	return h.probed, h.err
 }
 
+// AnsweringSince returns since when every probe has succeeded, and is zero if the last one has not.
+// Unlike Reachable, it notices a break that only one probe met.
+func (s *Shared) AnsweringSince() time.Time { return ptr.Deref(s.answeringSince.Load(), time.Time{}) }
+
 // ClusterUID returns the UID of the cluster's namespace kube-system. It is empty until a probe has read that.
 func (s *Shared) ClusterUID() string { return string(s.health.Load().state.UID) }
 
@@ -70,7 +75,9 @@ func (s *Shared) probe() {
 		pause, early := probeEvery, s.Interrupted()
 		if failures++; err == nil {
 			failures = 0
+			s.answeringSince.CompareAndSwap(nil, new(time.Now()))
 		} else {
+			s.answeringSince.Store(nil)
 			pause, early = probeBackoff.Delay(failures-1), nil
 		}
 		// Asking early must not make a short break count as an outage.

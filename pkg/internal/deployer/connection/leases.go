@@ -17,6 +17,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/drover-io/drover/pkg/internal/kube/downstream"
+	"github.com/drover-io/drover/pkg/internal/kube/heartbeat"
 )
 
 var leasesResource = coordinationv1.SchemeGroupVersion.WithResource("leases")
@@ -128,9 +129,11 @@ type FleetLeases struct {
 
 func watchFleetLeases(connection *downstream.Connection, changed func()) *FleetLeases {
 	held := newHeldLeases(changed)
-	// These two namespaces hold nearly all of a cluster's heartbeats.
+	// These two namespaces and the agents have nearly all of a cluster's heartbeats.
 	query := downstream.Query{
-		Resource: leasesResource, Fields: "metadata.namespace!=kube-node-lease,metadata.namespace!=kube-system",
+		Resource: leasesResource,
+		Fields: "metadata.namespace!=kube-node-lease,metadata.namespace!=kube-system," +
+			"metadata.name!=" + heartbeat.AgentLease,
 	}
 	mirror := connection.Mirror(connection.Context(), query, sinkFor(func(name types.NamespacedName, obj metav1.Object) {
 		if strings.HasPrefix(name.Name, "fleet-") {

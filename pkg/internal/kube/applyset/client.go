@@ -40,6 +40,14 @@ type Kind struct {
 	BeforeCreate func(context.Context, Set) error
 }
 
+// AnnotationPartial marks, in a cache alone, an object whose values were left out.
+const AnnotationPartial = "drover.io/values-not-cached"
+
+// IsPartial reports whether a cache has left out an object's values. It does so for no member of a set.
+func IsPartial(obj metav1.Object) bool {
+	return obj.GetAnnotations()[AnnotationPartial] != "" && obj.GetLabels()[LabelSet] == ""
+}
+
 // Client applies sets on one cluster.
 type Client struct {
 	kinds   []Kind
@@ -209,6 +217,8 @@ func (c *kindCache) get(ctx context.Context, namespace, name string) (Object, er
 		return ahead, nil
 	case cached == nil || cached.GetUID() == gone:
 		return nil, nil
+	case IsPartial(cached):
+		return c.fetch(ctx, namespace, name)
 	}
 	return cached, nil
 }

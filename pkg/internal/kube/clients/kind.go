@@ -21,6 +21,8 @@ type Kind[T generic.RuntimeMetaObject, TList runtime.Object] struct {
 	settable applyset.Kind
 	// core is nil for a Kind whose factory is no Core's.
 	core *Core
+	// whole is set if the cache holds only a part of some objects. See Core.DropUnreadData.
+	whole *wholeObjects[T]
 }
 
 // NewKind requests the kind's cache from factory, so it must be called before the factory starts.
@@ -87,9 +89,20 @@ func (k *Kind[T, TList]) EnqueueAll(namespace string) {
 
 // Cached returns an object from the cache, or nil. It is shared: copy it before changing it.
 func (k *Kind[T, TList]) Cached(namespace, name string) T {
+	obj, found := k.stored(namespace, name)
+	if !found || k.whole == nil || !applyset.IsPartial(obj) {
+		return obj
+	}
+	return k.whole.of(obj, func() bool {
+		now, found := k.stored(namespace, name)
+		return found && versionOf(now) == versionOf(obj)
+	})
+}
+
+func (k *Kind[T, TList]) stored(namespace, name string) (T, bool) {
 	obj, _, _ := k.Informer().GetIndexer().GetByKey(cache.NewObjectName(namespace, name).String())
-	typed, _ := obj.(T)
-	return typed
+	typed, found := obj.(T)
+	return typed, found
 }
 
 // In returns the cached objects of one namespace, or of all for an empty one, in no order.

@@ -1,5 +1,6 @@
-// Package heartbeat lets anyone who may log in to the management cluster see whether a server runs.
+// Package heartbeat holds the Leases that show who runs: a server's, and each agent's.
 //
+// Anyone who may log in to the management cluster can see whether a server runs.
 // The Leases of the election cannot tell: a host or --leader-elect=false has none, and a tenant may not read them.
 // So whatever runs the controllers renews one Lease for each API in kube-public.
 package heartbeat

@@ -1,0 +1,122 @@
+package cluster
+
+import (
+	"context"
+	"strconv"
+	"sync"
+	"time"
+
+	coordinationv1 "k8s.io/api/coordination/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/watch"
+	"k8s.io/client-go/tools/cache"
+
+	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
+	"github.com/drover-io/drover/pkg/internal/base/naming"
+	"github.com/drover-io/drover/pkg/internal/deployer/connection"
+	"github.com/drover-io/drover/pkg/internal/kube/clients"
+	"github.com/drover-io/drover/pkg/internal/kube/heartbeat"
+)
+
+// heartbeats follows the agents' Leases. One that is renewed in time causes no other work.
+type heartbeats struct {
+	*clients.Management
+	management *connection.Shared
+	// start runs the watch. Nothing may run before the host has started its factory.
+	start func()
+
+	mu sync.Mutex
+	// leases is keyed by cluster namespace.
+	leases map[string]beat
+	// agents is how many Clusters were not pushed to at the time counted.
+	agents  int
+	counted time.Time
+}
+
+const (
+	indexPulled = "drover.io/pulled"
+	// countEvery keeps counting the agents from costing each reconcile time for the whole fleet.
+	countEvery = 5 * time.Second
+)
+
+func newHeartbeats(ctx context.Context, m *clients.Management, management *connection.Shared) (*heartbeats, error) {
+	m.Clusters.Cache().AddIndexer(indexPulled, func(cluster *fleet.Cluster) ([]string, error) {
+		return []string{strconv.FormatBool(!IsPushed(cluster))}, nil
+	})
+	client := m.K8s.CoordinationV1().RESTClient()
+	named := cache.NewFilteredListWatchFromClient(client, "leases", "", func(options *metav1.ListOptions) {
+		options.FieldSelector = "metadata.name=" + heartbeat.AgentLease
+	})
+	informer := cache.NewSharedIndexInformer(&cache.ListWatch{
+		ListWithContextFunc:  clients.Persistently[runtime.Object](named.ListWithContextFunc),
+		WatchFuncWithContext: clients.Persistently[watch.Interface](named.WatchFuncWithContext),
+	}, &coordinationv1.Lease{}, 0, cache.Indexers{})
+	if err := informer.SetTransform(clients.DropManagedFields); err != nil {
+		return nil, err
+	}
+	h := &heartbeats{Management: m, management: management, leases: map[string]beat{}}
+	h.start = sync.OnceFunc(func() { go informer.RunWithContext(ctx) })
+	return h, clients.Observe(ctx, informer, h.onLease)
+}
+
+func (h *heartbeats) onLease(old, now *coordinationv1.Lease) {
+	if now == nil {
+		h.mu.Lock()
+		defer h.mu.Unlock()
+		delete(h.leases, old.Namespace)
+		return
+	}
+	wasOverdue := h.record(now)
+	cluster := h.ClusterOf(now.Namespace)
+	if cluster != nil && (wasOverdue || len(cluster.Status.OtherClusters) > 0) {
+		h.Clusters.Enqueue(cluster.Namespace, cluster.Name)
+	}
+}
+
+func (h *heartbeats) record(lease *coordinationv1.Lease) (wasOverdue bool) {
+	if lease.Spec.RenewTime == nil || lease.Spec.LeaseDurationSeconds == nil {
+		return false
+	}
+	lifetime := time.Duration(*lease.Spec.LeaseDurationSeconds) * time.Second
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	last, now := h.leases[lease.Namespace], time.Now()
+	h.leases[lease.Namespace] = last.after(lease.Spec.RenewTime.Time, lifetime, now)
+	return !now.Before(last.expiry())
+}
+
+func (h *heartbeats) leaseOf(cluster *fleet.Cluster) beat {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return h.leases[naming.ClusterNamespace(cluster.Namespace, cluster.Name)]
+}
+
+// secondsFor returns a pulled Cluster's status.heartbeatSeconds.
+func (h *heartbeats) secondsFor(cluster *fleet.Cluster) int32 {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if time.Since(h.counted) > countEvery {
+		h.agents, h.counted = len(h.Clusters.Indexed(indexPulled, "true")), time.Now()
+	}
+	current := time.Duration(cluster.Status.HeartbeatSeconds) * time.Second
+	return int32(heartbeat.AgentInterval(h.agents, current).Seconds())
+}
+
+// refresh reads an agent's heartbeats from the API server, since the watches may lag.
+func (h *heartbeats) refresh(ctx context.Context, cluster *fleet.Cluster, reported *beat) error {
+	leases := h.K8s.CoordinationV1().Leases(naming.ClusterNamespace(cluster.Namespace, cluster.Name))
+	lease, err := leases.Get(ctx, heartbeat.AgentLease, metav1.GetOptions{})
+	// A server without rights to the Lease has given its agents none, and they report on the Cluster.
+	if err == nil {
+		h.record(lease)
+	} else if !apierrors.IsNotFound(err) && !apierrors.IsForbidden(err) {
+		return err
+	}
+	live, err := h.Clusters.Get(cluster.Namespace, cluster.Name, metav1.GetOptions{})
+	if err == nil {
+		*reported = reported.afterReport(live.Status.Agent, time.Now())
+	}
+	return err
+}
