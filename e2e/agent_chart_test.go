@@ -1,7 +1,6 @@
 package e2e
 
 import (
-	"fmt"
 	"strings"
 	"testing"
 
@@ -29,9 +28,6 @@ func runAgentPod(w *framework.Workspace, at framework.Client) *framework.Agent {
 	daemon, err := framework.Sandbox(t).Daemon("agent", framework.Binary(t), at.API.KubeconfigFor(at.API.URL, token), container.Args...)
 	framework.NoError(t, err)
 	for _, variable := range container.Env {
-		if variable.ValueFrom != nil {
-			variable.Value = fmt.Sprint(container.Resources.Limits.Memory().Value())
-		}
 		daemon.Env = append(daemon.Env, variable.Name+"="+variable.Value)
 	}
 	t.Cleanup(func() {

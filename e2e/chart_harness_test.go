@@ -9,7 +9,6 @@ import (
 	"path/filepath"
 	"runtime"
 	"slices"
-	"strings"
 	"testing"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -87,10 +86,6 @@ func (s shipment) replica(t *testing.T) *framework.Installation {
 	in.Daemon, err = framework.Sandbox(t).Daemon("replica", s.binary(), s.cluster.KubeconfigFor(in.API.URL, token), container.Args...)
 	framework.NoError(t, err)
 	for _, variable := range container.Env {
-		if variable.ValueFrom != nil {
-			limit := container.Resources.Limits[corev1.ResourceName(strings.TrimPrefix(variable.ValueFrom.ResourceFieldRef.Resource, "limits."))]
-			variable.Value = fmt.Sprint(limit.Value())
-		}
 		in.Env = append(in.Env, variable.Name+"="+variable.Value)
 	}
 	t.Cleanup(func() {

@@ -85,11 +85,9 @@ spec:
             {{- end }}
           env:
             - {name: DROVER_AGENT_NAMESPACE, value: {{ quote .Release.Namespace }}}
-            {{- if dig "resources" "limits" "memory" "" $v.AsMap }}
-            # Go collects garbage more often as it nears this, instead of being killed at the limit.
-            - name: GOMEMLIMIT
-              valueFrom:
-                resourceFieldRef: {resource: limits.memory, divisor: "1"}
+            {{- with dig "resources" "limits" "memory" "" $v.AsMap }}
+            # Go collects garbage more often as it nears this. The rest is left to the processes that render.
+            - {name: GOMEMLIMIT, value: {{ include "agent.goMemoryLimit" . | quote }}}
             {{- end }}
             {{- with $v.proxy }}
             - {name: HTTP_PROXY, value: {{ quote . }}}

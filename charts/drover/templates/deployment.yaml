@@ -84,11 +84,9 @@ spec:
           imagePullPolicy: {{ $v.image.imagePullPolicy | default $v.image.pullPolicy | default "IfNotPresent" }}
           args: {{- include "drover.args" . | nindent 12 }}
           env:
-            {{- if dig "resources" "limits" "memory" "" $v.AsMap }}
-            # Go collects garbage more often as it nears this, instead of being killed at the limit.
-            - name: GOMEMLIMIT
-              valueFrom:
-                resourceFieldRef: {resource: limits.memory, divisor: "1"}
+            {{- with dig "resources" "limits" "memory" "" $v.AsMap }}
+            # Go collects garbage more often as it nears this. The rest is left to the processes that render.
+            - {name: GOMEMLIMIT, value: {{ include "drover.goMemoryLimit" . | quote }}}
             {{- end }}
             {{- with $v.proxy }}
             - {name: HTTP_PROXY, value: {{ quote . }}}
