@@ -167,6 +167,7 @@ func (d declarer) declare(p *placement) (*fleet.BundleDeployment, []*corev1.Secr
 			bd.Annotations[key] = value
 		}
 	}
+	declareHold(bd, p, d.bundle.RollbackRequest())
 	if d.braking && (p.bd == nil || rollout.AddedWhileBraking(p.bd.Annotations)) {
 		bd.Annotations[rollout.AnnotationAddedWhileBraking] = "true"
 	}

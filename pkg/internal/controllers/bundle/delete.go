@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/rancher/wrangler/v3/pkg/generic"
 	corev1 "k8s.io/api/core/v1"
@@ -51,9 +52,13 @@ func (r *reconciler) finalize(ctx context.Context, b *fleet.Bundle, st *state) (
 			p.action = removalAction(p)
 		}
 	}
+	freeze := m.Holds.FreezeOf(b.Namespace, b.Name, b.Labels)
+	readHolds(m, freeze, placements, time.Now())
+	holdRemovals(placements)
 	if changed || slices.ContainsFunc(placements, (*placement).needsWrite) {
 		err = apply(ctx, m, key, placements, nil)
 	}
+	err = errors.Join(err, markHolds(m, placements))
 	var remaining []status.Deployment
 	for _, p := range placements {
 		if p.bd != nil || p.action != remove || p.failure != nil {
@@ -61,8 +66,12 @@ func (r *reconciler) finalize(ctx context.Context, b *fleet.Bundle, st *state) (
 		}
 	}
 	if err != nil || len(remaining) > 0 {
-		notes := status.Notes{fleet.ConditionRemoving: removalNote(b, placements)}
-		return completeStatus(b, st, b.Status, remaining, notes), false, err
+		notes := status.Notes{
+			fleet.ConditionRemoving: removalNote(b, placements), fleet.ConditionRemovalHeld: heldRemovalNote(placements),
+		}
+		next := b.Status
+		next.Waits = waitsOf(b.Name, freeze, placements, notes)
+		return completeStatus(b, st, next, remaining, notes), false, err
 	}
 	return nil, true, deleteValues(m, b)
 }
@@ -89,6 +98,9 @@ func (r *reconciler) pruneLeftBehind(ctx context.Context, key cache.ObjectName, 
 	}
 	op := r.HelmOps.Cached(key.Namespace, key.Name)
 	for _, p := range placements {
+		if p.bd != nil && !p.clusterGone() {
+			p.hold = r.Holds.Of(p.bd)
+		}
 		// What was restored from a backup stays, since its Bundle may be yet to come.
 		if len(p.members) == 0 || p.identity == "" || p.fromBackup() || p.deleting() {
 			continue
@@ -99,8 +111,9 @@ func (r *reconciler) pruneLeftBehind(ctx context.Context, key cache.ObjectName, 
 			p.action = remove
 		}
 	}
-	if !slices.ContainsFunc(placements, (*placement).needsWrite) {
-		return nil
+	holdRemovals(placements)
+	if err := markHolds(r.Management, placements); err != nil || !slices.ContainsFunc(placements, (*placement).needsWrite) {
+		return err
 	}
 	if _, err := r.Bundles.Get(key.Namespace, key.Name, metav1.GetOptions{}); !apierrors.IsNotFound(err) {
 		return err

@@ -143,7 +143,7 @@ func (p *placement) waitingWrites(bundle string) (writes []fleet.WaitingWrite) {
 	case p.removalWaits != nil:
 		own.Write, own.Hold = fleet.WriteRemoval, *p.removalWaits
 		return []fleet.WaitingWrite{own}
-	case p.updateWaits != nil && p.hold != p.updateWaits:
+	case p.updateWaits != nil && (p.bd == nil || p.bd.Spec.Hold == nil):
 		if own.Write, own.Hold = fleet.WriteUpdate, *p.updateWaits; p.bd == nil || p.bd.Spec.DeploymentID == "" {
 			own.Write = fleet.WriteInstall
 		}

@@ -123,6 +123,8 @@ func certainlyUntargeted(m *clients.Management, b *fleet.Bundle, namespaces []st
 		missing, mayBeTargeted := target.RemovalAwaits(b, p.cluster, m.Groups.In(p.cluster.Namespace))
 		if len(missing) > 0 {
 			clusters, groups = append(clusters, p.id()), append(groups, missing...)
+			message := fmt.Sprintf("ClusterGroup %s does not exist: %s", rollout.List(missing, 10), missingGroupRemedy)
+			p.removalWaits = &fleet.Hold{Reason: fleet.HoldMissingGroup, Message: message}
 		}
 		return mayBeTargeted
 	})

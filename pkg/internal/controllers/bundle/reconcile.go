@@ -42,8 +42,12 @@ func (r *reconciler) reconcile(ctx context.Context, b *fleet.Bundle, st *state) 
 		return nil, err
 	}
 	// After an error of the whole Bundle, nothing may be written or removed.
+	freeze := m.Holds.FreezeOf(b.Namespace, b.Name, b.Labels)
 	stop := func(err error) (*fleet.BundleStatus, error) {
-		return stoppedStatus(b, st, placements, err, out), retryable(err)
+		readHolds(m, freeze, placements, out.now)
+		// A failure to mark them is returned alone, since a permanent error beside it would stop the retry.
+		markErr := markHolds(m, placements)
+		return stoppedStatus(b, st, freeze, placements, err, out), cmp.Or(markErr, retryable(err))
 	}
 	stored := b
 	deployed, readErr := r.readDeployed(ctx, stored, &st.history)
@@ -72,13 +76,14 @@ func (r *reconciler) reconcile(ctx context.Context, b *fleet.Bundle, st *state) 
 	if err := ensureContents(m, b, t.files, targeted); err != nil {
 		return stop(err)
 	}
+	readHolds(m, freeze, placements, out.now)
 	access := checkInputs(m, b, targeted)
 	groups := checkGroups(m, b, t.namespaces, targeted)
 
 	// Decide who is updated, rolled back or removed.
 	back := rollback{Waves: waves, bundle: b, now: out.now, secret: m.Secrets.Cached}
 	back.stopped = back.judge(targeted, st, out)
-	decision, err := decideRollout(b, targeted, back, out)
+	decision, err := decideRollout(b, ownerOf(m, b), st, targeted, back, out)
 	if err != nil {
 		return stop(err)
 	}
@@ -95,9 +100,10 @@ func (r *reconciler) reconcile(ctx context.Context, b *fleet.Bundle, st *state) 
 		}
 		err = apply(ctx, m, key, placements, d.declare)
 	}
-	err = errors.Join(err, deleteFleetLeftovers(m, b, targeted))
+	err = errors.Join(err, markHolds(m, placements), deleteFleetLeftovers(m, b, targeted))
 
 	out.leaving = leavingClusters(b, placements)
+	out.waits = waitsOf(b.Name, freeze, placements, out.notes)
 	out.notes[fleet.ConditionRemoving] = removalNote(b, placements)
 	out.notes[fleet.ConditionTargetsMatched] = noMatchNote(m, b, t.namespaces, targeted)
 	return rolloutStatus(b, st, targeted, decision, groups, out), err
@@ -135,6 +141,9 @@ type report struct {
 	leaving []status.RunningOn
 	// heldRemoval is set while the brake holds.
 	heldRemoval *fleet.HeldRemoval
+	waits       fleet.WaitStatus
+	// approvals has the next one that the change needs, if it needs one.
+	approvals []fleet.Approval
 	// recheckAt is when time alone can change the outcome, or is zero.
 	recheckAt time.Time
 }

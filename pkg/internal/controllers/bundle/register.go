@@ -14,6 +14,7 @@ import (
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	"github.com/drover-io/drover/pkg/internal/controllers/historyset"
+	"github.com/drover-io/drover/pkg/internal/desired/rollout"
 	"github.com/drover-io/drover/pkg/internal/kube/clients"
 	"github.com/drover-io/drover/pkg/internal/kube/controller"
 )
@@ -50,7 +51,9 @@ type state struct {
 	history   historyState
 	targeting *targeting
 	brake     brake
-	sawOwner  bool
+	// gates is nil until the first rollout step has taken it from the status, which is written with a delay.
+	gates    *rollout.Gates
+	sawOwner bool
 	// waitingSince is when an input of the whole Bundle was first found missing.
 	waitingSince time.Time
 	// failingSince is when each updated cluster was first seen with a failed workload.

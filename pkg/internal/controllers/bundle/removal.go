@@ -9,6 +9,7 @@ import (
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	"github.com/drover-io/drover/pkg/internal/desired"
+	"github.com/drover-io/drover/pkg/internal/desired/hold"
 	"github.com/drover-io/drover/pkg/internal/desired/rollout"
 	"github.com/drover-io/drover/pkg/internal/desired/status"
 )
@@ -67,6 +68,8 @@ func (r *reconciler) decideRemovals(b *fleet.Bundle, st *state, placements []*pl
 		}
 	}
 	st.brake.approved = approved
+	holdRemovals(placements)
+	out.notes[fleet.ConditionRemovalHeld] = cmp.Or(out.notes[fleet.ConditionRemovalHeld], heldRemovalNote(placements))
 	if len(leftovers) > 0 {
 		out.notes[fleet.ConditionLeftovers] = status.Note{Reason: "NotTargeted", Message: fmt.Sprintf(
 			"deployments from a backup, or from Fleet, are not targeted and are left as they are, on clusters %s: "+
@@ -112,6 +115,9 @@ func (k *brake) holds(limit rollout.Brake, b *fleet.Bundle, owner desired.Object
 			len(candidates), deployed, fleet.AnnotationMaxRemovals, limit.Allowed(deployed),
 			rollout.List(clusters, listedClusters),
 			b.Namespace, kubectlName(b, owner), fleet.AnnotationConfirmRemoval, k.token)}
+		for _, p := range candidates {
+			p.removalWaits = &fleet.Hold{Reason: fleet.HoldRemovalLimit, Message: "the removal has to be confirmed"}
+		}
 		out.heldRemoval = &fleet.HeldRemoval{
 			Token: k.token, Count: len(clusters), Clusters: clusters[:min(len(clusters), listedClusters)],
 		}
@@ -168,6 +174,8 @@ func describeRemoval(p *placement) status.Deployment {
 	switch {
 	case p.failure != nil:
 		d.State, d.Failed, d.Message = fleet.ErrApplied, true, p.failure.Error()
+	case p.hold != nil:
+		d.Message = hold.WithRemedy(*p.hold)
 	case p.deleting():
 		if seen := status.Of(p.bd, p.cluster); seen.Failed {
 			d.State, d.Failed, d.Message = seen.State, true, seen.Message

@@ -2,30 +2,28 @@ package bundle
 
 import (
 	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	"github.com/drover-io/drover/pkg/internal/base/fault"
+	"github.com/drover-io/drover/pkg/internal/desired"
+	"github.com/drover-io/drover/pkg/internal/desired/hold"
 	"github.com/drover-io/drover/pkg/internal/desired/rollout"
 	"github.com/drover-io/drover/pkg/internal/desired/status"
 )
 
 // decideRollout sets the action of each targeted cluster.
-func decideRollout(b *fleet.Bundle, targeted []*placement, back rollback, out *report) (rollout.Decision, error) {
+func decideRollout(b *fleet.Bundle, owner desired.Object, st *state, targeted []*placement, back rollback, out *report) (
+	rollout.Decision, error,
+) {
 	members := make([]rollout.Member, len(targeted))
 	for i, p := range targeted {
-		reachable := p.cluster.Unreachable() == ""
-		members[i] = rollout.Member{
-			Cluster:   p.id(),
-			Partition: p.want.Partition,
-			Exists:    p.bd != nil,
-			Current:   p.current(),
-			Available: reachable && status.Available(p.bd),
-			Ready:     reachable && p.ready(),
-			Paused:    p.paused(b),
-			Held:      p.held || back.stopped,
-		}
+		members[i] = memberOf(b, p, back.stopped)
 	}
-	decision, err := rollout.Decide(b.Spec.RolloutStrategy, members, back.On)
+	decision, err := decideWithGates(b, owner, st, members, back, out)
 	if err != nil {
 		return decision, fault.Permanent("%w", err)
 	}
@@ -33,18 +31,92 @@ func decideRollout(b *fleet.Bundle, targeted []*placement, back rollback, out *r
 		out.recheckIn(0)
 	}
 	restoring := back.storedStop() != nil
-	for i, p := range targeted {
-		p.action = actionFor(p, decision.Actions[i], restoring)
-		if m := members[i]; !m.Current && !m.Held && p.action != release {
-			note := delayNote(b, p, decision.Waiting)
-			p.waiting = note.Message
-			out.notes[fleet.ConditionRolloutHeld] = cmp.Or(out.notes[fleet.ConditionRolloutHeld], note)
-		} else if back.stopped && !p.held && (p.bd == nil || p.bd.Spec.DeploymentID == "") {
-			p.waiting = "the rollout is stopped, and this cluster has no earlier revision: " +
-				"it gets the release when the spec changes"
+	for i, partition := range decision.Partitions {
+		strategy := strategyWait(b, owner, st.gates.Partitions, i, decision.Waiting)
+		for _, member := range partition.Members {
+			p := targeted[member]
+			p.action = actionFor(p, decision.Actions[member], restoring)
+			if m := members[member]; !m.Current && !m.Held && p.action != release {
+				p.updateWaits = cmp.Or(holdOrPause(b, p), strategy)
+				p.waiting = hold.WithRemedy(*p.updateWaits)
+			} else if back.stopped && !p.held && (p.bd == nil || p.bd.Spec.DeploymentID == "") {
+				p.waiting = "the rollout is stopped, and this cluster has no earlier revision: " +
+					"it gets the release when the spec changes"
+			}
 		}
 	}
+	if i := slices.IndexFunc(targeted, func(p *placement) bool { return p.updateWaits != nil }); i >= 0 {
+		p := targeted[i]
+		out.notes[fleet.ConditionRolloutHeld] = status.Note{Reason: string(p.updateWaits.Reason), Message: p.waiting}
+	}
 	return decision, nil
+}
+
+// memberOf describes a targeted cluster to the rollout. stopped says that wave rollback has stopped that.
+func memberOf(b *fleet.Bundle, p *placement, stopped bool) rollout.Member {
+	reachable, waits := p.cluster.Unreachable() == "", p.waitsForHold(b.RollbackRequest())
+	m := rollout.Member{
+		Cluster:   p.id(),
+		Partition: p.want.Partition,
+		Exists:    p.bd != nil,
+		Empty:     p.bd == nil || p.bd.Spec.DeploymentID == "",
+		Current:   p.current(),
+		Available: reachable && status.Available(p.bd),
+		Ready:     reachable && p.ready(),
+		Paused:    p.paused(b) || waits,
+		Held:      p.held || stopped,
+	}
+	if m.Idle = m.Empty && waits; m.Ready && rollout.HasGates(b.Spec.RolloutStrategy) {
+		m.ReadyAt = readyAt(p.bd)
+	}
+	return m
+}
+
+// readyAt returns when a deployment last became Ready, by its deployer's clock.
+func readyAt(bd *fleet.BundleDeployment) (at time.Time) {
+	if c := status.Find(bd.Status.Conditions, fleet.ConditionReady); c != nil {
+		at = parseTime(c.LastTransitionTime)
+	}
+	return at
+}
+
+// decideWithGates takes one step of the rollout, through the soaks and approvals if there are any. A rollback passes them.
+func decideWithGates(b *fleet.Bundle, owner desired.Object, st *state, members []rollout.Member, back rollback,
+	out *report,
+) (rollout.Decision, error) {
+	strategy := b.Spec.RolloutStrategy
+	if err := rollout.CheckGates(strategy); err != nil {
+		return rollout.Decision{}, err
+	}
+	if st.gates == nil {
+		st.gates = &rollout.Gates{Change: b.Status.GatedChange, Partitions: b.Status.Partitions}
+	}
+	// Changes are counted also after the gates are gone, or an old approval would fit when they return.
+	if rollout.HasGates(strategy) || st.gates.Change.Number > 0 {
+		if st.targeting.change == "" {
+			st.targeting.change = rollout.ChangeDigest(b.Spec)
+		}
+		st.gates.Follow(st.targeting.change)
+	}
+	if !rollout.HasGates(strategy) || b.RollbackRequest() != "" {
+		st.gates.Partitions = nil
+		return rollout.Decide(strategy, members, back.On)
+	}
+
+	in := rollout.GateInputs{Bundle: b, Approved: b.Annotations[fleet.AnnotationApprove], Now: out.now}
+	if owner != nil {
+		in.Approved += "," + owner.GetAnnotations()[fleet.AnnotationApprove]
+	}
+	decision, approval, err := st.gates.Decide(in, members, back.On)
+	if approval != nil && !back.stopped {
+		out.approvals = []fleet.Approval{*approval}
+	}
+	for _, partition := range st.gates.Partitions {
+		if partition.SoakUntil != nil {
+			out.recheckIn(partition.SoakUntil.Sub(out.now))
+		}
+	}
+	return decision, err
 }
 
 func actionFor(p *placement, decided rollout.Action, restoring bool) action {
@@ -55,20 +127,44 @@ func actionFor(p *placement, decided rollout.Action, restoring bool) action {
 		return keep
 	case p.bd == nil || p.deleting() || p.identity == "" || p.fromFleet() || p.fromBackup() && p.held:
 		return leave
-	case restoring && p.updating():
+	case restoring && p.updating() && p.hold == nil:
 		return restore
 	}
 	return keep
 }
 
-// delayNote says why a change is not released to a cluster. strategy is what the rollout strategy waits for.
-func delayNote(b *fleet.Bundle, p *placement, strategy string) status.Note {
+// holdOrPause says why a change is not released to a cluster whatever the strategy says, or is nil.
+func holdOrPause(b *fleet.Bundle, p *placement) *fleet.Hold {
 	switch {
+	case p.waitsForHold(b.RollbackRequest()):
+		return p.hold
 	case b.Spec.Paused:
-		return status.Note{Reason: "Paused", Message: "paused: set spec.paused to false to release the change"}
+		message := "paused: set spec.paused to false to release the change"
+		return &fleet.Hold{Reason: fleet.HoldPaused, By: "Bundle " + b.Namespace + "/" + b.Name, Message: message}
 	case p.cluster.Spec.Paused:
 		message := "Cluster " + p.id() + " is paused: set its spec.paused to false to release the change"
-		return status.Note{Reason: "Paused", Message: message}
+		return &fleet.Hold{Reason: fleet.HoldPaused, By: "Cluster " + p.id(), Message: message}
 	}
-	return status.Note{Reason: "Waiting", Message: strategy}
+	return nil
+}
+
+// strategyWait says what the clusters of one partition wait for: a gate up to theirs, or else what the decision names.
+func strategyWait(b *fleet.Bundle, owner desired.Object, gates []fleet.PartitionStatus, partition int,
+	decided string,
+) *fleet.Hold {
+	for i, gate := range gates[:min(len(gates), partition+1)] {
+		switch {
+		case gate.Phase == fleet.PartitionAwaitingApproval:
+			name := "bundle/" + b.Name
+			if owner != nil {
+				name = strings.Replace(kubectlName(b, owner), " ", "/", 1)
+			}
+			return &fleet.Hold{Reason: fleet.HoldApproval, Message: fmt.Sprintf(
+				"partition %q needs approval: run drover approve -n %s %s", gate.Name, b.Namespace, name)}
+		case gate.Phase == fleet.PartitionSoaking && i < partition:
+			return &fleet.Hold{Reason: fleet.HoldSoak, Until: gate.SoakUntil, Message: fmt.Sprintf(
+				"partition %q has to stay Ready until %s", gate.Name, hold.FormatTime(gate.SoakUntil))}
+		}
+	}
+	return &fleet.Hold{Reason: fleet.HoldRollout, Message: decided}
 }

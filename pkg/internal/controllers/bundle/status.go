@@ -21,7 +21,6 @@ import (
 )
 
 const (
-	maxPartitions   = 100
 	maxEventMessage = 2 << 10
 	// waitingGrace is how long an input that is written just before the Bundle may be missing without being an error.
 	waitingGrace = 10 * time.Second
@@ -41,6 +40,8 @@ func rolloutStatus(b *fleet.Bundle, st *state, targeted []*placement, decision r
 		Conditions:               b.Status.Conditions,
 		BoundUID:                 b.Status.BoundUID,
 		ClusterGroups:            groups,
+		GatedChange:              st.gates.Change,
+		Waits:                    out.waits,
 		HeldRemoval:              out.heldRemoval,
 		Running:                  status.GroupRunning(append(running, out.leaving...)),
 		NewlyCreated:             decision.NewlyCreated,
@@ -52,7 +53,8 @@ func rolloutStatus(b *fleet.Bundle, st *state, targeted []*placement, decision r
 	if files := st.targeting.files; files != nil {
 		next.ResourcesSHA256Sum = files.sha256sum
 	}
-	for _, partition := range decision.Partitions[:min(len(decision.Partitions), maxPartitions)] {
+	next.Waits.Approvals = out.approvals
+	for n, partition := range decision.Partitions[:min(len(decision.Partitions), rollout.MaxListed)] {
 		members := make([]status.Deployment, len(partition.Members))
 		for i, member := range partition.Members {
 			members[i] = deployments[member]
@@ -61,8 +63,12 @@ func rolloutStatus(b *fleet.Bundle, st *state, targeted []*placement, decision r
 			Name: partition.Name, Count: len(members), Summary: status.PartitionSummary(members),
 			MaxUnavailable: partition.MaxUnavailable, Unavailable: partition.Unavailable,
 		})
+		if n < len(st.gates.Partitions) {
+			next.Partitions[n].GateStatus = st.gates.Partitions[n].GateStatus
+		}
 	}
-	noEffect := slices.Concat(st.targeting.unsupported, ignoredRestarts(b, targeted), unmatchedPatches(targeted))
+	noEffect := slices.Concat(st.targeting.unsupported, ignoredRestarts(b, targeted), partlyFrozen(targeted),
+		unmatchedPatches(targeted))
 	unsupported := strings.Join(noEffect, "; ")
 	out.notes[fleet.ConditionUnsupported] = status.Note{Reason: fleet.ReasonIgnored, Message: unsupported}
 	out.notes[fleet.ConditionProgressDeadlineExceeded] = overdueNote(b, st, deployments, out)
@@ -85,6 +91,22 @@ func ignoredRestarts(b *fleet.Bundle, targeted []*placement) []string {
 	}
 	return []string{fmt.Sprintf("%s restarts nothing on %s: upgrade the agent there",
 		fleet.AnnotationRestartOnChange, rollout.List(tooOld, 10))}
+}
+
+// partlyFrozen names the frozen clusters whose agents are too old to leave copies alone.
+func partlyFrozen(targeted []*placement) []string {
+	var tooOld []string
+	for _, p := range targeted {
+		format, known := cluster.DeployerFormat(p.cluster)
+		if p.hold != nil && p.hold.Reason == fleet.HoldFrozen && known && format < fleet.AgentFormatHolds {
+			tooOld = append(tooOld, p.id())
+		}
+	}
+	if len(tooOld) == 0 {
+		return nil
+	}
+	return []string{fmt.Sprintf("the agent on %s is too old for a full freeze: it deploys nothing and gets no new "+
+		"content, but still repairs a copy that someone changes there; upgrade the agent", rollout.List(tooOld, 10))}
 }
 
 // describe judges a targeted cluster against the desired revision, whatever has been released to it.
@@ -118,7 +140,9 @@ func noMatchNote(m *clients.Management, b *fleet.Bundle, namespaces []string, ta
 }
 
 // stoppedStatus is the status of a Bundle for which nothing could be decided.
-func stoppedStatus(b *fleet.Bundle, st *state, placements []*placement, err error, out *report) *fleet.BundleStatus {
+func stoppedStatus(b *fleet.Bundle, st *state, freeze *fleet.Hold, placements []*placement, err error,
+	out *report,
+) *fleet.BundleStatus {
 	note := status.Note{Reason: fleet.ReasonError, Message: err.Error()}
 	each := status.Deployment{State: fleet.ErrApplied, Message: note.Message}
 	if fault.IsWaiting(err) {
@@ -143,7 +167,7 @@ func stoppedStatus(b *fleet.Bundle, st *state, placements []*placement, err erro
 		}
 	}
 	next := b.Status
-	next.Running = status.GroupRunning(running)
+	next.Running, next.Waits = status.GroupRunning(running), waitsOf(b.Name, freeze, placements, notes)
 	return completeStatus(b, st, next, deployments, notes)
 }
 

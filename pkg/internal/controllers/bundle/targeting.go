@@ -31,6 +31,8 @@ type targeting struct {
 	// files is nil for a chart that is downloaded.
 	files       *bundleFiles
 	unsupported []string
+	// change is the rollout.ChangeDigest, once a gate has needed it.
+	change string
 
 	// topology and labels are what the deployments were last checked against.
 	topology uint64

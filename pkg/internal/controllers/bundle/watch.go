@@ -11,6 +11,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/tools/cache"
 
@@ -18,6 +19,7 @@ import (
 	"github.com/drover-io/drover/pkg/internal/controllers/cluster"
 	"github.com/drover-io/drover/pkg/internal/controllers/historyset"
 	"github.com/drover-io/drover/pkg/internal/desired"
+	"github.com/drover-io/drover/pkg/internal/desired/hold"
 	"github.com/drover-io/drover/pkg/internal/desired/values"
 	"github.com/drover-io/drover/pkg/internal/kube/applyset"
 	"github.com/drover-io/drover/pkg/internal/kube/clients"
@@ -103,11 +105,12 @@ func watch(ctx context.Context, m *clients.Management, topology *atomic.Uint64,
 			}
 		}),
 		w.Groups.Observe(ctx, retargetOnChange[*fleet.ClusterGroup](w)),
+		w.Schedules.Observe(ctx, retargetOnChange[*fleet.Schedule](w)),
 		w.Mappings.Observe(ctx, retargetOnChange[*fleet.BundleNamespaceMapping](w)),
 		w.Policies.Observe(ctx, retargetOnChange[*fleet.Policy](w)),
 		w.Restrictions.Observe(ctx, retargetOnChange[*fleet.GitRepoRestriction](w)),
 		w.HelmOps.Observe(ctx, func(old, now *fleet.HelmOp) {
-			if op := clients.Either(old, now); old == nil || now == nil {
+			if op := clients.Either(old, now); old == nil || now == nil || gatesChanged(old, now) {
 				w.Bundles.Enqueue(op.Namespace, op.Name)
 			}
 		}),
@@ -117,7 +120,7 @@ func watch(ctx context.Context, m *clients.Management, topology *atomic.Uint64,
 			w.touchCopiers("Secret", secret)
 		}),
 		w.GitRepos.Observe(ctx, func(old, now *fleet.GitRepo) {
-			if repo := clients.Either(old, now); old == nil || now == nil {
+			if repo := clients.Either(old, now); old == nil || now == nil || gatesChanged(old, now) {
 				w.touchAll(w.BundlesOf(fleet.LabelRepo, repo.Namespace, repo.Name))
 			}
 		}),
@@ -129,6 +132,12 @@ func declarationChanged(old, now metav1.Object) bool {
 	return old.GetUID() != now.GetUID() || old.GetGeneration() != now.GetGeneration() ||
 		!maps.Equal(old.GetLabels(), now.GetLabels()) || !maps.Equal(old.GetAnnotations(), now.GetAnnotations()) ||
 		!slices.Equal(old.GetFinalizers(), now.GetFinalizers())
+}
+
+// gatesChanged reports a change of the annotations that are read from a Bundle's owner itself.
+func gatesChanged(old, now metav1.Object) bool {
+	return !equality.Semantic.DeepEqual(hold.Freeze("", old), hold.Freeze("", now)) ||
+		old.GetAnnotations()[fleet.AnnotationApprove] != now.GetAnnotations()[fleet.AnnotationApprove]
 }
 
 func retargetOnChange[T interface {
@@ -217,7 +226,8 @@ func (w *watcher) clusterChanged(old, now *fleet.Cluster) {
 		w.retarget(clients.Either(old, now).Namespace)
 	case old.Identity() != now.Identity() || !sameDeployerFormat(old, now):
 		w.fanOut.AddAfter(now.Namespace, fanOutDelay)
-	case old.Unreachable() == now.Unreachable() && old.Held() == now.Held():
+	case old.Unreachable() == now.Unreachable() && old.Held() == now.Held() &&
+		equality.Semantic.DeepEqual(old.Status.Hold, now.Status.Hold) && old.Status.WindowCloses.Equal(now.Status.WindowCloses):
 		return
 	}
 	if namespace := clients.Either(old, now).Status.Namespace; namespace != "" && old != nil {

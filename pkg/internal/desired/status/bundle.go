@@ -19,6 +19,8 @@ var noteKinds = []struct {
 	{fleet.ConditionRemovalHeld, corev1.ConditionTrue, true},
 	{fleet.ConditionRollbackActive, corev1.ConditionTrue, false},
 	{fleet.ConditionHistory, corev1.ConditionFalse, false},
+	{fleet.ConditionFrozen, corev1.ConditionTrue, false},
+	{fleet.ConditionOffSchedule, corev1.ConditionTrue, false},
 	{fleet.ConditionRolloutHeld, corev1.ConditionTrue, false},
 	{fleet.ConditionProgressDeadlineExceeded, corev1.ConditionTrue, false},
 	{fleet.ConditionTargetsMatched, corev1.ConditionFalse, false},

@@ -46,6 +46,11 @@ func Owner(s *fleet.StatusBase, o Owned) {
 		s.Summary = o.unwritten(max(1, s.Summary.DesiredReady))
 	}
 	o.clusters(s)
+	var waits Waits
+	for _, b := range o.Bundles {
+		waits.addBundle(b, o.current(b))
+	}
+	s.Waits = waits.WaitStatus
 
 	blocking, blockedByFailure := o.notes().apply(&s.Conditions, o.Generation)
 	failed = failed || blockedByFailure || o.Failure != ""

@@ -19,6 +19,11 @@ var setByDrover = []string{
 	fleet.AnnotationRollback, fleet.AnnotationOwnerRollback,
 }
 
+// IsReadFromOwner reports an annotation of a HelmOp or GitRepo that acts on its Bundles without being copied to them.
+func IsReadFromOwner(key string) bool {
+	return key == fleet.AnnotationFreeze || key == fleet.AnnotationApprove
+}
+
 // BundleOf returns the Bundle that a HelmOp declares. Its versions are still the
 // HelmOp's constraints: see Charts and Pin.
 func BundleOf(op *fleet.HelmOp) *fleet.Bundle {
@@ -31,7 +36,7 @@ func BundleOf(op *fleet.HelmOp) *fleet.Bundle {
 	delete(bundle.Labels, fleet.LabelRepo)
 	metav1.SetMetaDataLabel(&bundle.ObjectMeta, fleet.LabelHelmOp, op.Name)
 	for key, value := range op.Annotations {
-		if strings.HasPrefix(key, "drover.io/") && !slices.Contains(setByDrover, key) {
+		if strings.HasPrefix(key, "drover.io/") && !slices.Contains(setByDrover, key) && !IsReadFromOwner(key) {
 			metav1.SetMetaDataAnnotation(&bundle.ObjectMeta, key, value)
 		}
 	}

@@ -18,6 +18,7 @@ import (
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	"github.com/drover-io/drover/pkg/internal/base/fault"
 	"github.com/drover-io/drover/pkg/internal/base/isolate"
+	"github.com/drover-io/drover/pkg/internal/desired/target"
 	"github.com/drover-io/drover/pkg/internal/desired/values"
 	"github.com/drover-io/drover/pkg/internal/source/gitsource"
 	"github.com/drover-io/drover/pkg/internal/source/sops"
@@ -66,7 +67,9 @@ func ForGitRepo(repo *fleet.GitRepo) Options {
 		selections = []fleet.Selection{defaultSelection}
 	}
 	annotations := maps.Clone(repo.Annotations)
-	maps.DeleteFunc(annotations, func(key, value string) bool { return !strings.HasPrefix(key, "drover.io/") || Reserved(key, value) })
+	maps.DeleteFunc(annotations, func(key, value string) bool {
+		return !strings.HasPrefix(key, "drover.io/") || Reserved(key, value) || target.IsReadFromOwner(key)
+	})
 	return Options{
 		Name: repo.Name, Namespace: repo.Namespace, FirstFormatCommit: FirstFormatCommit(&repo.Status),
 		Paths: spec.Paths, Bundles: spec.Bundles,
