@@ -113,6 +113,7 @@ func (m *model) editOp(slot int, change func(*modelOp)) {
 	if op == nil {
 		// A new name each time, since the last HelmOp in this slot may still be deleting.
 		op = &modelOp{name: fmt.Sprint("op", m.next()), target: pickOne(m, modelTargets), namespace: pickOne(m, modelNamespaces), entries: m.someCopies()}
+		op.gated = m.random.IntN(3) == 0
 		m.ops[slot] = op
 	}
 	change(op)
@@ -122,8 +123,8 @@ func (m *model) editOp(slot int, change func(*modelOp)) {
 	}
 	m.note("apply HelmOp %+v", *op)
 	m.touched[op.name] = true
-	m.w.HelmOp(op.name, fmt.Sprintf("%s\ndefaultNamespace: %s\npaused: %t\nhelm: {values: {value: %d%s}}\ntargets: [{%s, %s}]",
-		entriesYAML(op.entries), op.namespace, op.paused, op.value, objects, op.target, entriesYAML(op.targetEntries)))
+	m.w.HelmOp(op.name, fmt.Sprintf("%s\n%s\ndefaultNamespace: %s\npaused: %t\nhelm: {values: {value: %d%s}}\ntargets: [{%s, %s}]",
+		op.gatesYAML(), entriesYAML(op.entries), op.namespace, op.paused, op.value, objects, op.target, entriesYAML(op.targetEntries)))
 }
 
 func (m *model) deleteOp(slot int) {
@@ -167,6 +168,7 @@ func (m *model) editConfig() {
 func (m *model) tamper(s *framework.Cluster, key string) {
 	kind, name, _ := strings.Cut(key, "/")
 	namespace, ctx := m.w.Expand(pickOne(m, modelNamespaces)), m.w.T.Context()
+	m.touched["tampered "+key] = true
 	if m.random.IntN(2) == 0 {
 		m.touched[key] = true
 		m.note("delete copy %s in %s on %s: %v", key, namespace, s.Name, s.API.Delete(ctx, kind, namespace, name))

@@ -46,16 +46,17 @@ type modelOp struct {
 	name, target, namespace string
 	entries, targetEntries  []string
 	value                   int
-	paused, broken          bool
+	paused, broken, gated   bool
 }
 
 func newModel(w *framework.Workspace, random *rand.Rand) *model {
 	m := &model{w: w, random: random, sources: map[string]modelObject{}, envs: map[*framework.Cluster]string{}, touched: map[string]bool{}}
 	m.rotations = map[string]modelRotation{}
-	m.clusters = []*framework.Cluster{w.Cluster("one"), w.Cluster("two")}
+	m.clusters = []*framework.Cluster{w.Cluster("one", "name=one"), w.Cluster("two", "name=two")}
 	w.Secret("taken", "key", "ours")
 	for _, s := range m.clusters {
 		m.relabel(s)
+		w.ClusterGroup("only-"+s.Name, "{matchLabels: {name: "+s.Name+"}}")
 		for _, namespace := range modelNamespaces {
 			s.Namespace(namespace)
 			at := s.In(namespace)
@@ -68,6 +69,7 @@ func newModel(w *framework.Workspace, random *rand.Rand) *model {
 	m.editChart()
 	m.startGitRepo()
 	m.mend()
+	m.ops[0] = &modelOp{name: "gated", target: modelTargets[0], namespace: modelNamespaces[0], entries: m.someCopies(), gated: true}
 	for slot := range m.ops {
 		m.editOp(slot, func(*modelOp) {})
 	}
@@ -89,7 +91,7 @@ func (op *modelOp) copies() []string { return slices.Concat(op.entries, op.targe
 // converge waits until what exists is what the model says, and then checks what was to stay as it was.
 func (m *model) converge(stable func() []framework.Check) {
 	m.w.T.Helper()
-	checks := []framework.Check{m.approveAll, m.oldContentIsPruned, m.chartAsDeclared, m.opsAsDeclared, m.gitRepoAsDeclared}
+	checks := []framework.Check{m.approveOps, m.approveAll, m.oldContentIsPruned, m.chartAsDeclared, m.opsAsDeclared, m.gitRepoAsDeclared}
 	for _, s := range m.clusters {
 		checks = append(checks, func() error { return m.stagedAsDeclared(s) })
 		for _, namespace := range modelNamespaces {

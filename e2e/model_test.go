@@ -17,7 +17,7 @@ var (
 )
 
 // TestModel makes random edits in bursts that race each other, and after each
-// burst compares what exists with what a simple model says.
+// burst compares what exists with what a simple model says. Some bursts meet a freeze or a closed window.
 func TestModel(t *testing.T) {
 	t.Parallel()
 	in := framework.NewInstallation(t, framework.NewCluster(t))
@@ -30,14 +30,27 @@ func TestModel(t *testing.T) {
 				}
 				m.reconnect()
 			}()
+			m.rollBack(0)
 			for steps := 0; steps < *modelSteps; {
-				stable, held := m.stableChecks(), m.heldChecks()
+				stable, held, gated := m.stableChecks(), m.heldChecks(), m.gatedChecks()
+				var hold modelHold
+				if m.random.IntN(3) == 0 {
+					// A hold also keeps a Rotation from getting as far as its approval.
+					hold = m.placeHold(pickOne(m, m.ops[:]))
+					held = m.frozenChecks(hold)
+				}
 				for burst := 1 + m.random.IntN(6); burst > 0; burst-- {
 					m.edit()
 					steps++
 				}
 				m.mend()
-				m.w.Eventually(held()...)
+				if hold.lift == nil {
+					m.w.Eventually(held()...)
+				} else {
+					m.w.Consistently(held()...)
+					hold.lift()
+				}
+				m.w.Now(gated...)
 				m.converge(stable)
 			}
 
