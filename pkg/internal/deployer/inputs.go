@@ -228,6 +228,7 @@ func (d *chartDownload) load(ctx context.Context, ref chartref.Ref) (*chart.Char
 	if err != nil {
 		return nil, err
 	}
+	access.Digests = desired.DigestsOf(d.bd.Spec.DeploymentID)
 	return d.charts.Load(source.WithRetry(ctx, d.bd.Annotations[fleet.AnnotationSync]), ref, access)
 }
 

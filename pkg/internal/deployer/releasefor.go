@@ -175,7 +175,9 @@ func downloadedChart(bd *fleet.BundleDeployment, in ReleaseInputs) (string, char
 		downloaded, err := in.Download(ctx, ref)
 		return release.Chart{Chart: downloaded}, err
 	}
-	return naming.Hash(strings.TrimRight(ref.Repo, "/"), ref.Chart, ref.Version), load, err
+	id := naming.Hash(strings.TrimRight(ref.Repo, "/"), ref.Chart, ref.Version)
+	// With the digest, a release that was made from other bytes of this version is upgraded.
+	return id + desired.DigestsOf(bd.Spec.DeploymentID).Archive, load, err
 }
 
 // bundledChart returns the ID and the loader of a chart that is made from a Bundle's files.

@@ -87,11 +87,14 @@ func DeploymentFor(b *fleet.Bundle, in *BundleInputs, files FileSelector, c Clus
 		err = withoutDecrypted(err, outcome.Layers, files.DecryptedValues(b))
 	}
 	d.Partition, d.Err = PartitionOf(b.Spec.RolloutStrategy, c)
-	if d.Err = cmp.Or(err, d.Err); d.Err == nil {
+	if d.Err = cmp.Or(in.Unverified, err, d.Err); d.Err == nil {
 		d.Err = enforce(in.Rules, b.Spec.HelmOpOptions, &outcome.Options)
 	}
 	if d.Err == nil {
 		d.Revision, d.Err = NewRevision("", outcome.Options, salt)
+	}
+	if d.Err == nil && in.NeedsSignatures && b.Spec.Verified != nil {
+		d.Revision, d.Err = d.Revision.verified(&b.Spec)
 	}
 	if d.Err == nil && b.Spec.HelmOpOptions == nil {
 		if d.Files, d.Err = files.FilesFor(b, outcome.Options); d.Err == nil {

@@ -80,6 +80,11 @@ func (d *Deployment) Objects(b *fleet.Bundle, in *BundleInputs, step RolloutStep
 		}
 	}
 
+	if in.NeedsSignatures && spec.DeploymentID != "" && !IsVerified(spec.DeploymentID) {
+		// The deployer would otherwise apply it late, or download its chart again, as when a valuesFrom changes.
+		spec.Paused = true
+	}
+
 	if access := d.access(&spec, step); access != nil {
 		spec.HelmChartOptions = nil
 		if o := access.Download; o != nil {

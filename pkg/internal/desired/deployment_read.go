@@ -11,6 +11,7 @@ import (
 	"github.com/drover-io/drover/pkg/internal/base/fault"
 	"github.com/drover-io/drover/pkg/internal/base/naming"
 	"github.com/drover-io/drover/pkg/internal/desired/policy"
+	"github.com/drover-io/drover/pkg/internal/desired/signature"
 	"github.com/drover-io/drover/pkg/internal/desired/target"
 )
 
@@ -23,6 +24,10 @@ type BundleInputs struct {
 	// Salt is the key for digests of the values, and SecretFiles are the packed files with Secret data.
 	// Both come from the Bundle's values Secret, if it has one.
 	Salt, SecretFiles []byte
+	// NeedsSignatures says that only what was signed may be deployed, and Unverified why the Bundle is not known to be.
+	NeedsSignatures bool
+	Unverified      error
+	keys            *signature.Keys
 
 	// version changes with anything that the inputs were made from.
 	version string
@@ -46,6 +51,8 @@ func ReadBundle(r Reader, b *fleet.Bundle, last *BundleInputs) (*BundleInputs, e
 	}
 	version := fmt.Sprint(b.Generation, b.Labels[fleet.LabelRepo] != "", VersionOf(policies), VersionOf(restrictions)) +
 		naming.Hash(b.Annotations[fleet.AnnotationRenewRandom])
+	verification := ReadVerification(r, b)
+	version += verification.version()
 	var secret *corev1.Secret
 	if b.Spec.ValuesHash != "" {
 		if secret, err = r.Secret(b.Namespace, b.Name); err != nil {
@@ -61,6 +68,8 @@ func ReadBundle(r Reader, b *fleet.Bundle, last *BundleInputs) (*BundleInputs, e
 	spec := b.Spec
 	spec.Resources = nil
 	in := &BundleInputs{Spec: &spec, Rules: policy.Combine(policies, restrictions).For(b), version: version}
+	in.NeedsSignatures, in.Unverified = checkVerified(b, in.Rules, verification)
+	in.keys = verification.Keys
 	if b.Spec.ValuesHash != "" {
 		if in.Salt, err = bundleSalt(b, secret); err != nil {
 			return nil, err

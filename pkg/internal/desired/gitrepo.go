@@ -31,6 +31,8 @@ type GitRepoInputs struct {
 	PollingInterval time.Duration
 	// GitLogin is for the repository, and ChartLogin for the charts that its fleet.yaml files name.
 	GitLogin, ChartLogin Login
+	// Verification has the keys that must have signed the commit, and the charts that it names.
+	Verification Verification
 	// CA and KnownHosts are what the whole installation trusts.
 	CA, KnownHosts []byte
 }
@@ -68,6 +70,7 @@ func ReadGitRepo(r Reader, repo *fleet.GitRepo, systemNamespace string) (GitRepo
 		Rules:           rules,
 		PollingInterval: max(cmp.Or(interval, defaultGitInterval), minGitInterval),
 		GitLogin:        readLogin(r, "clientSecretName", repo.Namespace, cmp.Or(spec.ClientSecretName, defaultGitSecret)),
+		Verification:    ReadVerification(r, repo),
 		CA:              ReadRancherCA(r),
 		KnownHosts:      readKnownHosts(r, systemNamespace),
 	}

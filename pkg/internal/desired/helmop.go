@@ -23,8 +23,11 @@ type HelmOpInputs struct {
 	Op    *fleet.HelmOp
 	Rules policy.Rules
 
-	// Ranges are the charts whose version is left open. The caller asks their repositories, and adds the
-	// answers to Pins. The fields below are empty if there are none.
+	// Verification has the keys that must have signed each chart.
+	Verification Verification
+
+	// Ranges are the charts whose version is left open, and with keys all charts. The caller asks their repositories,
+	// and adds the answers to Pins. The fields below are empty if there are none.
 	Ranges []target.ChartUse
 	// Login is the data of the Secret to ask with. LoginErr fails a lookup, but leaves the stored versions in use.
 	Login    map[string][]byte
@@ -33,6 +36,9 @@ type HelmOpInputs struct {
 	SpecDigest string
 	// Pins start as the versions that the stored Bundle has for Ranges.
 	Pins Pins
+	// Unchecked are the stored pins that these keys are not known to have signed. A lookup tries them first,
+	// so that a change of keys, or a restore from a backup, moves no version.
+	Unchecked map[string]Pin
 	// LookupErr is why the latest lookup failed.
 	LookupErr error
 }
@@ -55,12 +61,13 @@ func ReadHelmOp(r Reader, op *fleet.HelmOp, stored *fleet.Bundle) (HelmOpInputs,
 		return HelmOpInputs{}, err
 	}
 
-	in := HelmOpInputs{Op: op, Rules: rules}
+	in := HelmOpInputs{Op: op, Rules: rules, Verification: ReadVerification(r, op)}
+	keys := in.Verification.Keys
 	declared := &target.BundleOf(op).Spec
 	// An invalid override is left for the Bundle to report, for the clusters that it concerns.
 	in.Ranges = slices.DeleteFunc(target.Charts(declared), func(use target.ChartUse) bool {
 		ref, err := chartref.FleetRef(use.Repo, use.Chart, use.Version)
-		return err != nil || ref.Pinned()
+		return err != nil || ref.Pinned() && keys == nil
 	})
 	if len(in.Ranges) > 0 {
 		in.Login, in.LoginErr = ReadChartLogin(r, op.Namespace, op.Spec.HelmSecretName)
@@ -70,6 +77,9 @@ func ReadHelmOp(r Reader, op *fleet.HelmOp, stored *fleet.Bundle) (HelmOpInputs,
 			in.SpecDigest += ":" + naming.Hash(request)[:12]
 		}
 		in.Pins = storedPins(stored, declared, in.Ranges, in.SpecDigest)
+		if keys != nil && stored != nil {
+			in.Unchecked = in.Pins.keepVerified(stored, keys.Sealed(stored), in.Ranges, in.SpecDigest)
+		}
 	}
 	return in, nil
 }
@@ -77,6 +87,9 @@ func ReadHelmOp(r Reader, op *fleet.HelmOp, stored *fleet.Bundle) (HelmOpInputs,
 // BundleFor returns a HelmOp's Bundle, with exact versions in place of its ranges.
 // The error is a fault.Waiting while the top-level chart has no version.
 func BundleFor(in HelmOpInputs) (*fleet.Bundle, error) {
+	if in.Verification.Err != nil {
+		return nil, in.Verification.Err
+	}
 	bundle := target.BundleOf(in.Op)
 	bundle.Finalizers = []string{fleet.Finalizer}
 	// With it, a cached Bundle of an earlier generation never passes for this one's, whatever its spec.
@@ -87,15 +100,27 @@ func BundleFor(in HelmOpInputs) (*fleet.Bundle, error) {
 
 	top := target.ChartOf(&bundle.Spec.BundleDeploymentOptions)
 	versions := map[target.ChartUse]string{}
+	var verified []fleet.VerifiedChart
 	for _, use := range in.Ranges {
-		pinned := in.Pins.Versions[PinKey(use)]
-		if use == top && pinned == "" {
+		pin, found := in.Pins.Versions[PinKey(use)]
+		if use == top && !found {
 			return nil, fault.Waiting("%w", cmp.Or(in.LookupErr, errors.New("the chart's version is not resolved")))
 		}
-		// A target's unresolved range holds that target's clusters, and no others.
-		versions[use] = cmp.Or(pinned, use.Version, "*")
+		if !chartref.Ref(use).Pinned() {
+			// A target's unresolved range holds that target's clusters, and no others.
+			versions[use] = cmp.Or(pin.Version, use.Version, "*")
+		}
+		if found {
+			exact := pin.applyTo(use)
+			verified = append(verified, fleet.VerifiedChart{
+				Repo: exact.Repo, Chart: exact.Chart, Version: exact.Version, ChartDigests: pin.Digests,
+			})
+		}
 	}
 	target.Pin(&bundle.Spec, versions)
+	if keys := in.Verification.Keys; keys != nil {
+		keys.Seal(bundle, verified)
+	}
 	pins, err := json.Marshal(in.Pins)
 	metav1.SetMetaDataAnnotation(&bundle.ObjectMeta, fleet.AnnotationVersions, string(pins))
 	return bundle, err

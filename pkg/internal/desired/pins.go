@@ -19,7 +19,51 @@ type Pins struct {
 	// Spec is a digest of the spec that all of Versions were looked up for.
 	Spec string `json:"spec"`
 	// Versions are by PinKey.
-	Versions map[string]string `json:"versions"`
+	Versions map[string]Pin `json:"versions"`
+}
+
+// Pin is the chart that was chosen for a range.
+type Pin struct {
+	Version string
+	// Digests are set if its signature was checked.
+	Digests fleet.ChartDigests
+}
+
+// MarshalText gives the version alone. The digests are stored in the Bundle's spec, where its seal covers them.
+func (p Pin) MarshalText() ([]byte, error) { return []byte(p.Version), nil }
+
+// UnmarshalText is the reverse of MarshalText.
+func (p *Pin) UnmarshalText(text []byte) error {
+	p.Version = string(text)
+	return nil
+}
+
+// applyTo returns the chart as the Bundle names it.
+func (p Pin) applyTo(use target.ChartUse) target.ChartUse {
+	if !chartref.Ref(use).Pinned() {
+		use.Version = p.Version
+	}
+	return use
+}
+
+// keepVerified gives the pins their digests from the Bundle that they were read from. It takes out those
+// for which that does not vouch, and returns the ones among them that still answer the spec with that digest.
+func (p *Pins) keepVerified(b *fleet.Bundle, sealed bool, ranges []target.ChartUse, specDigest string) map[string]Pin {
+	unchecked := map[string]Pin{}
+	for _, use := range ranges {
+		key, ref := PinKey(use), chartref.Ref(use)
+		pin, stored := p.Versions[key]
+		delete(p.Versions, key)
+		var found bool
+		switch pin.Digests, found = VerifiedChart(b.Spec.Verified, pin.applyTo(use)); {
+		case !stored || !ref.Pinned() && !ref.Admits(pin.Version):
+		case sealed && found:
+			p.Versions[key] = pin
+		case p.Spec == specDigest:
+			unchecked[key] = pin
+		}
+	}
+	return unchecked
 }
 
 // PinKey is the key under which a range's version is stored.
@@ -27,7 +71,7 @@ func PinKey(use target.ChartUse) string { return naming.Hash(use.Repo, use.Chart
 
 // Add takes the versions that a lookup found for the spec with that digest, and reports whether any has changed.
 // A range that the lookup failed for keeps the version that it has.
-func (p *Pins) Add(specDigest string, found map[string]string) (changed bool) {
+func (p *Pins) Add(specDigest string, found map[string]Pin) (changed bool) {
 	before := maps.Clone(p.Versions)
 	maps.Copy(p.Versions, found)
 	// A range that failed and has no version is looked up again by itself.
@@ -46,7 +90,7 @@ func specDigest(spec fleet.HelmOpSpec) string {
 
 // storedPins reads a Bundle's pins for the ranges that are still in use.
 func storedPins(bundle *fleet.Bundle, declared *fleet.BundleSpec, ranges []target.ChartUse, digest string) Pins {
-	pins := Pins{Versions: map[string]string{}}
+	pins := Pins{Versions: map[string]Pin{}}
 	if bundle == nil {
 		return pins
 	}
@@ -58,8 +102,8 @@ func storedPins(bundle *fleet.Bundle, declared *fleet.BundleSpec, ranges []targe
 	}
 	pins.Spec = stored.Spec
 	for _, use := range ranges {
-		if version := stored.Versions[PinKey(use)]; version != "" {
-			pins.Versions[PinKey(use)] = version
+		if pin, found := stored.Versions[PinKey(use)]; found {
+			pins.Versions[PinKey(use)] = pin
 		}
 	}
 	return pins
@@ -68,13 +112,13 @@ func storedPins(bundle *fleet.Bundle, declared *fleet.BundleSpec, ranges []targe
 // fleetPins keeps the versions in a Bundle that Fleet wrote, so that taking over changes none. Each counts for its
 // own place only: a target may run a later version than the top level, which would satisfy its constraint too.
 func fleetPins(written, declared *fleet.BundleSpec, digest string) Pins {
-	found := Pins{Spec: digest, Versions: map[string]string{}}
+	found := Pins{Spec: digest, Versions: map[string]Pin{}}
 	keep := func(old, use target.ChartUse) {
 		constraint, constraintErr := semver.NewConstraint(cmp.Or(use.Version, "*"))
 		version, err := semver.NewVersion(old.Version)
 		sameChart := old.Repo == use.Repo && old.Chart == use.Chart
 		if constraintErr == nil && err == nil && sameChart && chartref.Ref(old).Pinned() && constraint.Check(version) {
-			found.Versions[PinKey(use)] = cmp.Or(found.Versions[PinKey(use)], old.Version)
+			found.Versions[PinKey(use)] = cmp.Or(found.Versions[PinKey(use)], Pin{Version: old.Version})
 		}
 	}
 	keep(target.ChartOf(&written.BundleDeploymentOptions), target.ChartOf(&declared.BundleDeploymentOptions))

@@ -22,7 +22,7 @@ func TestFleetsPinsCountForTheirOwnPlace(t *testing.T) {
 		return PinKey(target.ChartUse{Repo: repo, Chart: "app", Version: version})
 	}
 	got := fleetPins(spec("1.0.0", ">=1", "1.5.0", ""), spec("1.x", ">=1", "^1", "", "<9"), "").Versions
-	if want := map[string]string{key("1.x"): "1.0.0", key("^1"): "1.5.0"}; !maps.Equal(got, want) {
+	if want := map[string]Pin{key("1.x"): {Version: "1.0.0"}, key("^1"): {Version: "1.5.0"}}; !maps.Equal(got, want) {
 		t.Errorf("got %v, want %v", got, want)
 	}
 }

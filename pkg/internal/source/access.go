@@ -8,7 +8,9 @@ import (
 	"strconv"
 	"strings"
 
+	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	"github.com/drover-io/drover/pkg/internal/base/fault"
+	"github.com/drover-io/drover/pkg/internal/desired/signature"
 	"github.com/drover-io/drover/pkg/internal/desired/values"
 )
 
@@ -37,6 +39,11 @@ type Access struct {
 	LinkedHosts []string
 	// FromSecretKeys says that AccessFromSecret made this, so that a message names a key and not a HelmChart's field.
 	FromSecretKeys bool
+
+	// Keys, if set, must have signed the chart.
+	Keys *signature.Keys
+	// Digests, if set, are those that the chart must have, wherever its tag has moved.
+	Digests fleet.ChartDigests
 
 	// Addresses is asked before every request. What it refuses is not fetched.
 	Addresses Rule

@@ -27,10 +27,11 @@ type Ref = chartref.Ref
 
 // The kinds of fetch that Options.OnFetch is called with.
 const (
-	KindIndex    = "index"
-	KindTags     = "tags"
-	KindManifest = "manifest"
-	KindChart    = "chart"
+	KindIndex     = "index"
+	KindTags      = "tags"
+	KindManifest  = "manifest"
+	KindChart     = "chart"
+	KindSignature = "signature"
 )
 
 const (
@@ -71,6 +72,7 @@ type Charts struct {
 	listings   *fetchCache[*listing]
 	layers     *fetchCache[ocispec.Descriptor]
 	archives   *fetchCache[*archive]
+	signed     *fetchCache[struct{}]
 	// parsing admits one large YAML tree at a time, which bounds the memory that parsing takes.
 	parsing chan struct{}
 }
@@ -101,6 +103,7 @@ func NewCharts(options Options) *Charts {
 	c.listings = newFetchCache(c, options.CacheBytes/2, (*listing).size)
 	c.layers = newFetchCache(c, 8192, func(ocispec.Descriptor) int64 { return 1 })
 	c.archives = newFetchCache(c, options.CacheBytes, (*archive).size)
+	c.signed = newFetchCache(c, 8192, func(struct{}) int64 { return 1 })
 	return c
 }
 
@@ -136,12 +139,15 @@ func (c *Charts) Archive(ctx context.Context, ref Ref, access Access) ([]byte, e
 	return bytes.Clone(found.data), nil
 }
 
-func (c *Charts) fetch(ctx context.Context, ref Ref, access Access) (*archive, error) {
+func (c *Charts) fetch(ctx context.Context, ref Ref, access Access) (*located, error) {
 	s, err := c.open(ref, access)
 	if err != nil {
 		return nil, err
 	}
-	fresh := freshness{since: c.now().Add(-s.maxAge()), staleInOutage: s.Pinned()}
+	return s.checkedChart(ctx, freshness{since: c.now().Add(-s.maxAge()), staleInOutage: s.Pinned()})
+}
+
+func (s *session) chart(ctx context.Context, fresh freshness) (*located, error) {
 	switch s.Form {
 	case chartref.FormOCI:
 		return ociRegistry{s}.chart(ctx, fresh)
@@ -178,29 +184,45 @@ func helmOpAccess(in desired.HelmOpInputs) (Access, error) {
 	if err != nil {
 		return Access{}, fmt.Errorf("helmSecretName %s/%s: %w", in.Op.Namespace, in.Op.Spec.HelmSecretName, err)
 	}
-	access.InsecureSkipTLSVerify = in.Op.Spec.InsecureSkipTLSVerify
+	access.InsecureSkipTLSVerify, access.Keys = in.Op.Spec.InsecureSkipTLSVerify, in.Verification.Keys
 	return access, nil
 }
 
 // ResolveRanges asks for the version of each of a HelmOp's ranges that versions lacks, and adds it under its
-// desired.PinKey. An index may date from since or later. It goes on after a failure, and returns the first.
-func (c *Charts) ResolveRanges(ctx context.Context, in desired.HelmOpInputs, since time.Time, versions map[string]string) error {
+// desired.PinKey. With keys, a version counts only if it is signed. An index may date from since or later.
+// It goes on after a failure, and returns the first.
+func (c *Charts) ResolveRanges(
+	ctx context.Context, in desired.HelmOpInputs, since time.Time, versions map[string]desired.Pin,
+) error {
 	access, first := helmOpAccess(in)
 	if first != nil {
 		return first
 	}
 	for _, use := range in.Ranges {
-		if versions[desired.PinKey(use)] != "" {
+		key, ref := desired.PinKey(use), Ref(use)
+		if _, known := versions[key]; known {
 			continue
 		}
-		ref := Ref(use)
 		access.Addresses = ChartRule(in.Rules.ChartRepoPatterns(), ref)
+		if earlier, found := in.Unchecked[key]; found {
+			if pin, err := c.verify(ctx, ref, access, since, earlier); err == nil {
+				versions[key] = pin
+				continue
+			}
+		}
 		version, err := c.Resolve(ctx, ref, access, time.Since(since))
 		if err != nil {
 			first = cmp.Or(first, fmt.Errorf("finding the version of %s: %w", ref, err))
 			continue
 		}
-		versions[desired.PinKey(use)] = version
+		pin := desired.Pin{Version: version}
+		if access.Keys != nil {
+			if pin, err = c.verify(ctx, ref, access, since, pin); err != nil {
+				first = cmp.Or(first, err)
+				continue
+			}
+		}
+		versions[key] = pin
 	}
 	return first
 }

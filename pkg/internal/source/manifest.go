@@ -24,9 +24,9 @@ const (
 	maxManifests = 32
 )
 
-// layerAt returns the layer that holds the chart under a tag. The tag is looked up with HEAD,
+// manifestAt returns the digest that a tag points to. The tag is looked up with HEAD,
 // since Docker Hub counts each GET of a manifest as a pull.
-func (s ociRegistry) layerAt(ctx context.Context, tag string, fresh freshness) (ocispec.Descriptor, error) {
+func (s ociRegistry) manifestAt(ctx context.Context, tag string, fresh freshness) (_ digest.Digest, shown string, _ error) {
 	manifest, err := s.charts.layers.get(ctx, s.session, fresh, request[ocispec.Descriptor]{
 		kind: KindManifest,
 		name: ":" + tag,
@@ -48,10 +48,7 @@ func (s ociRegistry) layerAt(ctx context.Context, tag string, fresh freshness) (
 			return manifest, err
 		},
 	})
-	if err != nil {
-		return manifest, err
-	}
-	return s.layerOf(ctx, manifest.Digest, ":"+tag)
+	return manifest.Digest, ":" + tag, err
 }
 
 // mayLackHead reports whether a GET could succeed where a HEAD failed with err. Some proxies refuse HEAD, or answer it with no digest.

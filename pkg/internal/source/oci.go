@@ -11,7 +11,6 @@ import (
 	"time"
 
 	"github.com/opencontainers/go-digest"
-	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 	"oras.land/oras-go/v2/errdef"
 	"oras.land/oras-go/v2/registry/remote"
 	"oras.land/oras-go/v2/registry/remote/auth"
@@ -92,12 +91,16 @@ func (s ociRegistry) tags(ctx context.Context, fresh freshness) (*listing, error
 	})
 }
 
-func (s ociRegistry) chart(ctx context.Context, fresh freshness) (*archive, error) {
-	layer, err := s.findLayer(ctx, fresh)
+func (s ociRegistry) chart(ctx context.Context, fresh freshness) (*located, error) {
+	manifest, shown, err := s.findManifest(ctx, fresh)
 	if err != nil {
 		return nil, err
 	}
-	return s.charts.archives.get(ctx, s.session, freshness{}, request[*archive]{
+	layer, err := s.layerOf(ctx, manifest, shown)
+	if err != nil {
+		return nil, err
+	}
+	found, err := s.charts.archives.get(ctx, s.session, freshness{}, request[*archive]{
 		kind: KindChart,
 		name: layer.Digest.String(),
 		what: "chart " + chartref.Display(s.URL),
@@ -125,31 +128,36 @@ func (s ociRegistry) chart(ctx context.Context, fresh freshness) (*archive, erro
 			return &found, err
 		},
 	})
+	return &located{archive: found, from: s.session, shown: chartref.Display(s.URL) + shown, manifest: manifest.Encoded()}, err
 }
 
-func (s ociRegistry) findLayer(ctx context.Context, fresh freshness) (ocispec.Descriptor, error) {
-	if s.Digest != "" {
-		return s.layerOf(ctx, s.Digest, "@"+s.Digest.String())
+// findManifest also returns the tag or digest by which it was found, as it follows the chart's address in a message.
+func (s ociRegistry) findManifest(ctx context.Context, fresh freshness) (_ digest.Digest, shown string, _ error) {
+	switch checked := digest.NewDigestFromEncoded(digest.SHA256, s.access.Digests.Manifest); {
+	case s.Digest != "":
+		return s.Digest, "@" + s.Digest.String(), nil
+	case checked.Validate() == nil:
+		return checked, "@" + checked.String(), nil
 	}
 	if !s.Pinned() {
 		listed, err := s.find(ctx, fresh)
 		if err != nil {
-			return ocispec.Descriptor{}, err
+			return "", "", err
 		}
-		return s.layerAt(ctx, chartref.TagOfVersion(listed.version), fresh)
+		return s.manifestAt(ctx, chartref.TagOfVersion(listed.version), fresh)
 	}
 
-	layer, err := s.layerAt(ctx, chartref.TagOfVersion(s.Version), fresh)
+	manifest, shown, err := s.manifestAt(ctx, chartref.TagOfVersion(s.Version), fresh)
 	var failed *failure
 	if errors.As(err, &failed) && failed.gone && !s.Tagged {
 		// As in an index, 1.2.3 also means v1.2.3 or 1.2.3+build.
 		if tags, listErr := s.tags(ctx, fresh); listErr == nil {
 			if listed, ok := tags.match(s.Chart, s.Version); ok && listed.version != s.Version {
-				return s.layerAt(ctx, chartref.TagOfVersion(listed.version), fresh)
+				return s.manifestAt(ctx, chartref.TagOfVersion(listed.version), fresh)
 			}
 		}
 	}
-	return layer, err
+	return manifest, shown, err
 }
 
 func verify(data []byte, want digest.Digest) error {

@@ -127,7 +127,7 @@ func (l sizeLimit) read(body io.Reader, announced int64) ([]byte, error) {
 //
 // Well-known repositories have published wrong sums, which Helm never checks. So where TLS vouches
 // for the archive, another sum is only a warning.
-func (s webServer) download(ctx context.Context, target *url.URL, sum string, fresh freshness) (*archive, error) {
+func (s webServer) download(ctx context.Context, target *url.URL, sum string, fresh freshness) (*located, error) {
 	name := target.String()
 	if sum != "" {
 		name += " " + sum
@@ -136,7 +136,7 @@ func (s webServer) download(ctx context.Context, target *url.URL, sum string, fr
 		}
 	}
 	authentic := s.URL.Scheme == "https" && target.Scheme == "https"
-	return s.charts.archives.get(ctx, s.session, fresh, request[*archive]{
+	found, err := s.charts.archives.get(ctx, s.session, fresh, request[*archive]{
 		kind: KindChart,
 		name: name,
 		what: "chart " + chartref.Display(target),
@@ -162,6 +162,7 @@ func (s webServer) download(ctx context.Context, target *url.URL, sum string, fr
 			return &current, nil
 		},
 	})
+	return &located{archive: found, from: s.session, shown: chartref.Display(target), url: target}, err
 }
 
 func (s webServer) index(ctx context.Context, fresh freshness) (*listing, error) {
@@ -192,7 +193,7 @@ func (s webServer) index(ctx context.Context, fresh freshness) (*listing, error)
 	})
 }
 
-func (s webServer) fromRepository(ctx context.Context, fresh freshness) (*archive, error) {
+func (s webServer) fromRepository(ctx context.Context, fresh freshness) (*located, error) {
 	listed, err := s.find(ctx, fresh)
 	if err != nil {
 		return nil, err
@@ -220,7 +221,7 @@ func (s webServer) fromRepository(ctx context.Context, fresh freshness) (*archiv
 	return found, err
 }
 
-func (s webServer) downloadListed(ctx context.Context, listed release, fresh freshness) (*archive, error) {
+func (s webServer) downloadListed(ctx context.Context, listed release, fresh freshness) (*located, error) {
 	what := fmt.Sprintf("the index of %s lists %s %s", chartref.Display(s.URL), s.Chart, listed.version)
 	if chartref.IsOCI(listed.url) {
 		return s.fromLinkedRegistry(ctx, what, listed, fresh)
@@ -250,7 +251,7 @@ func (s webServer) downloadListed(ctx context.Context, listed release, fresh fre
 
 // fromLinkedRegistry follows an index that gives an oci:// reference in place of an archive, as Bitnami's does.
 // The registry's manifest vouches for the chart. The index's digest is not used, since nothing says what it is of.
-func (s webServer) fromLinkedRegistry(ctx context.Context, what string, listed release, fresh freshness) (*archive, error) {
+func (s webServer) fromLinkedRegistry(ctx context.Context, what string, listed release, fresh freshness) (*located, error) {
 	ref := Ref{Repo: listed.url}
 	at, err := ref.Locate()
 	if err != nil {

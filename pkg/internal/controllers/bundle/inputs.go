@@ -29,6 +29,9 @@ func checkInputs(m *clients.Management, b *fleet.Bundle, targeted []*placement) 
 		var unread []string
 		if format < fleet.AgentFormatPatches {
 			unread = desired.PatchFormatFields(&p.want.Revision.Options)
+			if desired.DigestsOf(p.want.Revision.ID).Archive != "" {
+				unread = append(unread, fleet.AnnotationVerifySecret)
+			}
 		}
 		switch {
 		case p.want.Err != nil:

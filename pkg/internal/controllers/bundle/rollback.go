@@ -231,6 +231,9 @@ func (r rollback) lastReady(p *placement) *desired.Fallback {
 		return decodeFallback(p)
 	case !status.Available(p.bd) && !wasReady:
 		return nil
+	case p.want != nil && desired.IsVerified(p.want.Revision.ID) && !desired.IsVerified(spec.DeploymentID):
+		// Going back would deploy what nobody has checked.
+		return nil
 	case p.fromFleet():
 		return fleetRevision(p.bd, r.secret)
 	}

@@ -57,6 +57,9 @@ func inputsOf(b *fleet.Bundle) (keys []string, _ error) {
 			keys = append(keys, inputKey(kind, b.Namespace, anyName))
 		}
 	}
+	if name := desired.VerifySecretOf(b); name != "" {
+		keys = append(keys, inputKey(inputData, b.Namespace, name))
+	}
 	entries := slices.Clone(b.Spec.DownstreamResources)
 	for i := range b.Spec.Targets {
 		entries = append(entries, b.Spec.Targets[i].DownstreamResources...)

@@ -66,6 +66,9 @@ func (s Set) Write(ctx context.Context, built []bundledir.Built, extent Extent) 
 			out.Errors, extent = append(out.Errors, fmt.Errorf("%s: %w", b.Source, err)), Broken
 			continue
 		}
+		if b.VerifiedWith != nil {
+			b.VerifiedWith.Seal(bundle, nil)
+		}
 		declarations = append(declarations, declaration{b.Source, bundle, members})
 		bundles[bundle.Name], files[bundle] = bundle, b.Bundle.Spec.Resources
 	}

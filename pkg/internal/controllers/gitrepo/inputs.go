@@ -56,6 +56,10 @@ func (r *reconciler) read(repo *fleet.GitRepo) (*inputs, error) {
 	in.settings = naming.Hash(requestOf(in.repo).spec, in.repo.Spec.ServiceAccount, read.ChartLogin.Digest(),
 		labels.Set(in.build.Labels).String(), labels.Set(in.build.Annotations).String())
 
+	if read.Verification.Keys != nil {
+		in.settings = naming.Hash(in.settings, read.Verification.Keys.ID())
+	}
+
 	keys := desired.ReadDecryptionSecret(r.Reader(), repo)
 	if keys.Err != nil {
 		return nil, keys.Err

@@ -61,7 +61,7 @@ func enqueueUsersOf(m *clients.Management, secret *corev1.Secret) {
 			// Without a name of its own, a GitRepo uses a Policy's default or the namespace's.
 			named := []string{
 				repo.Spec.ClientSecretName, repo.Spec.HelmSecretName, repo.Spec.HelmSecretNameForPaths,
-				desired.DecryptionSecretOf(repo),
+				desired.DecryptionSecretOf(repo), desired.VerifySecretOf(repo),
 			}
 			if repo.Spec.ClientSecretName == "" || slices.Contains(named, secret.Name) {
 				m.GitRepos.Enqueue(repo.Namespace, repo.Name)

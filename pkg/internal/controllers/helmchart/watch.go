@@ -7,6 +7,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	helmv1 "github.com/drover-io/drover/pkg/apis/helm/v1"
 	"github.com/drover-io/drover/pkg/internal/kube/clients"
 	"github.com/drover-io/drover/pkg/internal/release/helmchart"
@@ -27,6 +28,12 @@ func watch(ctx context.Context, core *clients.Core, o objects, queue *chartContr
 		}
 		return queue.OnChange(key, chart)
 	})
+	if core.Policies != nil {
+		changed := func(old, now *fleet.Policy) { o.charts.EnqueueAll(clients.Either(old, now).Namespace) }
+		if err := core.Policies.Observe(ctx, changed); err != nil {
+			return err
+		}
+	}
 	return errors.Join(
 		// A Config is matched by name alone, so a missed deletion counts like any other.
 		o.configs.Observe(ctx, func(old, now *helmv1.HelmChartConfig) {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
@@ -67,4 +68,29 @@ func (r *reconciler) passOnPause(op *fleet.HelmOp, bundle *fleet.Bundle) (*fleet
 		return bundle, fmt.Errorf("pausing Bundle %s/%s: %w", op.Namespace, op.Name, err)
 	}
 	return paused, nil
+}
+
+// passOnVerifySecret keeps an earlier, unchecked Bundle from reaching further clusters while it cannot be replaced.
+func (r *reconciler) passOnVerifySecret(
+	ctx context.Context, op *fleet.HelmOp, bundle *fleet.Bundle, s *state,
+) (*fleet.Bundle, error) {
+	const key = fleet.AnnotationVerifySecret
+	name, wanted := op.Annotations[key]
+	if !wanted || bundle == nil || bundle.DeletionTimestamp != nil {
+		return bundle, nil
+	}
+	if has, found := bundle.Annotations[key]; found && has == name {
+		return bundle, nil
+	}
+	// It is declared, and not patched in, so that the set takes it away again.
+	marked := &fleet.Bundle{Spec: *bundle.Spec.DeepCopy()}
+	marked.Namespace, marked.Name, marked.Finalizers = bundle.Namespace, bundle.Name, []string{fleet.Finalizer}
+	marked.Labels, marked.Annotations = applyset.Declared(bundle)
+	metav1.SetMetaDataLabel(&marked.ObjectMeta, fleet.LabelHelmOp, op.Name)
+	metav1.SetMetaDataAnnotation(&marked.ObjectMeta, key, name)
+	marked, err := r.applyBundle(ctx, op, marked, s)
+	if err != nil {
+		return bundle, fmt.Errorf("annotating Bundle %s/%s: %w", op.Namespace, op.Name, err)
+	}
+	return marked, nil
 }

@@ -3,6 +3,7 @@
 package helmop
 
 import (
+	"cmp"
 	"context"
 	"errors"
 
@@ -68,7 +69,10 @@ func (r *reconciler) reconcile(ctx context.Context, op *fleet.HelmOp, s *state) 
 	}
 	out := outcome{bundle: stored, history: past}
 	r.writeBundle(ctx, op, r.declare(op, s, &out), s, &out)
-	if out.bundle, err = r.passOnPause(op, out.bundle); err != nil {
+	if out.bundle, err = r.passOnPause(op, out.bundle); err == nil && out.err != nil {
+		out.bundle, err = r.passOnVerifySecret(ctx, op, out.bundle, s)
+	}
+	if err != nil {
 		out.err = errors.Join(out.err, err)
 	} else if !fault.IsPermanent(out.err) && !fault.IsWaiting(out.err) {
 		// Only these need a retry: what mends the other errors is watched.
@@ -80,7 +84,7 @@ func (r *reconciler) reconcile(ctx context.Context, op *fleet.HelmOp, s *state) 
 // declare reads the inputs and builds the Bundle. If that fails or has to wait, it returns nil and out says why.
 func (r *reconciler) declare(op *fleet.HelmOp, s *state, out *outcome) *fleet.Bundle {
 	in, err := desired.ReadHelmOp(r.Reader(), op, out.bundle)
-	if err != nil {
+	if err = cmp.Or(err, in.Verification.Err); err != nil {
 		out.err = err
 		return nil
 	}

@@ -31,7 +31,7 @@ type lookup struct {
 	// maxAge is how much older than the question an index may be.
 	maxAge time.Duration
 	// kept are the versions that are not asked for, since only an edit or a poll may change them.
-	kept map[string]string
+	kept map[string]desired.Pin
 
 	// previousErr is the error of the last lookup for the same spec, and failures counts the errors in a row.
 	previousErr error
@@ -47,7 +47,7 @@ type lookup struct {
 
 type answer struct {
 	// versions lacks the ranges that failed, and err is the first such failure.
-	versions    map[string]string
+	versions    map[string]desired.Pin
 	err         error
 	at, retryAt time.Time
 }
@@ -125,7 +125,7 @@ func (v *versionResolver) run(ctx context.Context, key cache.ObjectName) error {
 	defer context.AfterFunc(l.ctx, cancel)()
 
 	ctx = source.WithRetry(ctx, l.in.Op.Annotations[fleet.AnnotationSync])
-	got := &answer{versions: map[string]string{}}
+	got := &answer{versions: map[string]desired.Pin{}}
 	maps.Copy(got.versions, l.kept)
 	got.err = work.Guard(v.log, func() error { return v.charts.ResolveRanges(ctx, l.in, l.asked.Add(-l.maxAge), got.versions) })
 	if l.ctx.Err() != nil {

@@ -24,7 +24,7 @@ const (
 // watch queues HelmOps when something that they read changes.
 func watch(ctx context.Context, m *clients.Management) error {
 	m.HelmOps.Cache().AddIndexer(indexBySecret, func(op *fleet.HelmOp) ([]string, error) {
-		return []string{op.Namespace + "/" + op.Spec.HelmSecretName}, nil
+		return []string{op.Namespace + "/" + op.Spec.HelmSecretName, op.Namespace + "/" + desired.VerifySecretOf(op)}, nil
 	})
 	return errors.Join(
 		m.Bundles.Observe(ctx, func(old, now *fleet.Bundle) {
@@ -44,7 +44,7 @@ func watch(ctx context.Context, m *clients.Management) error {
 	)
 }
 
-// secretChanged gives a failed lookup another try with the new login.
+// secretChanged gives a failed lookup another try with the new login or keys.
 func secretChanged(m *clients.Management, old, now *corev1.Secret) {
 	if old != nil && now != nil &&
 		maps.EqualFunc(old.Data, now.Data, bytes.Equal) && maps.Equal(old.Annotations, now.Annotations) {

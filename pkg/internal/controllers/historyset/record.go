@@ -51,6 +51,7 @@ type Change struct {
 func SnapshotOf(b *fleet.Bundle, in *desired.BundleInputs) history.Snapshot {
 	snapshot := history.Snapshot{Spec: *in.Spec, Salt: in.Salt}
 	snapshot.Spec.Paused, snapshot.Spec.Resources = false, b.Spec.Resources
+	snapshot.Spec.Verified = in.Receipt()
 	// A placeholder that is left makes the entry one that cannot be returned to.
 	if whole, err := bundledir.WithSecretFiles(b.Spec.Resources, in.SecretFiles); err == nil {
 		snapshot.Spec.Resources = whole

@@ -90,6 +90,10 @@ func (s Store) Deployed(b *fleet.Bundle, in *desired.BundleInputs) (*fleet.Bundl
 			return nil, nil, err
 		} else if latest != nil {
 			present, salt = &latest.Spec, latest.Salt
+			if kind == "GitRepo" {
+				// A target that is new there brings its own options.
+				inputs.Unverified = cmp.Or(in.Unverified, in.CheckRestored(present))
+			}
 		}
 	} else {
 		earlier, err := s.Snapshot(to, b.Name)
@@ -97,6 +101,7 @@ func (s Store) Deployed(b *fleet.Bundle, in *desired.BundleInputs) (*fleet.Bundl
 			return nil, nil, cmp.Or(err, fault.Permanent("entry %d is of another Bundle", to.Number))
 		}
 		inputs.Spec, inputs.SecretFiles = &earlier.Spec, earlier.SecretFiles
+		inputs.Unverified = cmp.Or(in.Unverified, in.CheckRestored(&earlier.Spec))
 		if earlier.Salt != nil {
 			inputs.Salt = earlier.Salt
 		}
@@ -126,6 +131,10 @@ func (s Store) GitBundles(to, latest *history.Entry, request string, o bundledir
 		names = map[string]string{}
 	}
 	maps.Copy(names, to.Snapshots)
+	verification := desired.VerificationOf(s.Secret, s.Namespace, o.Annotations)
+	if verification.Err != nil {
+		return nil, verification.Err
+	}
 	var built []bundledir.Built
 	for _, name := range slices.Sorted(maps.Keys(names)) {
 		entry, mark := to, request
@@ -158,7 +167,11 @@ func (s Store) GitBundles(to, latest *history.Entry, request string, o bundledir
 		bundledir.Describe(b, gitsource.Description{Author: entry.Author, Subject: entry.Subject})
 		maps.Copy(b.Annotations, present.Annotations)
 		maps.Copy(b.Annotations, o.Annotations)
-		built = append(built, bundledir.Built{Bundle: b, Source: fmt.Sprintf("Bundle %s of entry %d", name, entry.Number)})
+		restored := bundledir.Built{Bundle: b, Source: fmt.Sprintf("Bundle %s of entry %d", name, entry.Number)}
+		if b.Spec.Verified = nil; verification.Keys.Honors(snapshot.Spec.Verified) {
+			restored.VerifiedWith = verification.Keys
+		}
+		built = append(built, restored)
 	}
 	return built, nil
 }

@@ -13,6 +13,9 @@ import (
 // HelmOp returns a copy of op with defaults filled in, or why op is not allowed.
 // Each target's overrides are checked too.
 func (r Rules) HelmOp(op *fleet.HelmOp) (*fleet.HelmOp, error) {
+	if err := r.Signatures(op.Annotations); err != nil {
+		return nil, err
+	}
 	op = op.DeepCopy()
 	spec := &op.Spec
 	spec.ServiceAccount = cmp.Or(spec.ServiceAccount, r.helmAccounts.fallback)
@@ -39,6 +42,18 @@ func (r Rules) HelmOp(op *fleet.HelmOp) (*fleet.HelmOp, error) {
 	return op, nil
 }
 
+// SignaturesRequiredBy names a Policy that requires signatures, or is empty.
+func (r Rules) SignaturesRequiredBy() string { return r.signaturesBy }
+
+// Signatures says whether a HelmOp, GitRepo or HelmChart may have these annotations.
+func (r Rules) Signatures(annotations map[string]string) error {
+	if r.signaturesBy == "" || annotations[fleet.AnnotationVerifySecret] != "" {
+		return nil
+	}
+	return fault.Permanent("%s requires signatures (requireSignatures): name a Secret of public keys in the annotation %s",
+		r.signaturesBy, fleet.AnnotationVerifySecret)
+}
+
 // HelmSecret says whether a chart may be downloaded with the login of this name.
 func (r Rules) HelmSecret(name string) error {
 	return r.helmSecrets.check("helmSecretName", name)
@@ -52,6 +67,7 @@ func (r Rules) GitRepo(repo *fleet.GitRepo) (*fleet.GitRepo, error) {
 	spec.ServiceAccount = cmp.Or(spec.ServiceAccount, r.gitAccounts.fallback)
 	spec.ClientSecretName = cmp.Or(spec.ClientSecretName, r.gitSecrets.fallback)
 	if err := cmp.Or(
+		r.Signatures(repo.Annotations),
 		r.account(r.gitAccounts, spec.ServiceAccount),
 		r.gitSecrets.check("clientSecretName", spec.ClientSecretName),
 		r.Git("repo", spec.Repo),

@@ -21,6 +21,8 @@ type Rules struct {
 	// requiredBy names a Policy that requires a service account.
 	requiredBy             string
 	allowNamespaceCreation bool
+	// signaturesBy names a Policy that requires signatures.
+	signaturesBy string
 
 	// The accounts of HelmOps, of GitRepos, and of Bundles that have neither as owner.
 	helmAccounts, gitAccounts, bundleAccounts names
@@ -46,6 +48,9 @@ func Combine(policies []*fleet.Policy, restrictions []*fleet.GitRepoRestriction)
 		from := "Policy " + policy.Name
 		if policy.RequireServiceAccount {
 			r.requiredBy = cmp.Or(r.requiredBy, from)
+		}
+		if policy.RequireSignatures {
+			r.signaturesBy = cmp.Or(r.signaturesBy, from)
 		}
 		r.allowNamespaceCreation = r.allowNamespaceCreation || policy.AllowNamespaceCreation
 		git, helm := cmp.Or(policy.GitRepo, &fleet.GitRepoPolicy{}), cmp.Or(policy.HelmOp, &fleet.HelmOpPolicy{})

@@ -41,7 +41,7 @@ func BundleOf(op *fleet.HelmOp) *fleet.Bundle {
 		}
 	}
 	spec := &bundle.Spec
-	spec.Resources, spec.ContentsID, spec.ValuesHash = nil, "", ""
+	spec.Resources, spec.ContentsID, spec.ValuesHash, spec.Verified = nil, "", "", nil
 	spec.HelmOpOptions = &fleet.BundleHelmOptions{
 		SecretName: op.Spec.HelmSecretName, InsecureSkipTLSVerify: op.Spec.InsecureSkipTLSVerify,
 	}

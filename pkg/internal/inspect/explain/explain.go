@@ -39,6 +39,8 @@ type Case struct {
 	Targets  []Target `json:"targets,omitempty"`
 	Release  string   `json:"release,omitempty"`
 	Chart    string   `json:"chart,omitempty"`
+	// Signature says whose signature the chart or the commit needs.
+	Signature string `json:"signature,omitempty"`
 	// Values are final. One that is null removes the chart's default.
 	Values     []values.Origin `json:"values,omitempty"`
 	Copies     []Copy          `json:"copies,omitempty"`
@@ -295,6 +297,7 @@ func (e *explainer) release(c *Case, r *preview.Release) {
 	c.Release, c.Chart, c.Unknown = r.Namespace+"/"+r.Name, r.Chart, slices.Clip(r.Unknown)
 	c.Patches = r.Patches()
 	c.Readiness, c.Test = r.Readiness()
+	c.Signature = r.Signature
 	defaults, known := e.defaults[r.ChartID()]
 	if !known {
 		defaults.values, defaults.err = r.Defaults(e.View.Context())

@@ -38,6 +38,9 @@ func (r *Report) Print(p *console.Printer) {
 			p.Line(console.Cyan, "Release")
 			p.Line(console.Plain, "  %s from %s", c.Release, c.Chart)
 		}
+		if c.Signature != "" {
+			p.Line(console.Plain, "  %s", c.Signature)
+		}
 		c.printValues(p)
 		c.printPatchesAndHealth(p)
 		c.printCopies(p)

@@ -136,6 +136,10 @@ func fleetFile(d *input.Document, named bool) (findings []input.Finding) {
 	}
 	c.spec(spec, false)
 	c.annotations("annotations", file.Annotations)
+	if _, found := file.Annotations[fleet.AnnotationVerifySecret]; found {
+		c.add("annotations", "%s belongs on the GitRepo: a commit cannot say who must have signed it",
+			fleet.AnnotationVerifySecret)
+	}
 	if len(file.ImageScans) > 0 {
 		c.unsupported("imageScans", "is unsupported: "+noImageScans)
 	} else if err := file.Validate(); err != nil && len(c.faults) == 0 {

@@ -84,6 +84,7 @@ func Object(object metav1.Object) []Fault {
 		c.annotations("metadata.annotations", object.GetAnnotations())
 	}
 	c.misplacedRestart(object)
+	c.verifySecret(object)
 	c.prefix = "spec."
 	switch o := object.(type) {
 	case *drover.Rotation:
@@ -122,6 +123,7 @@ func Object(object metav1.Object) []Fault {
 }
 
 var knownAnnotations = []string{
+	fleet.AnnotationVerifySecret,
 	fleet.AnnotationSync, fleet.AnnotationDrain,
 	fleet.AnnotationAllowCopy, fleet.AnnotationRecreate, fleet.AnnotationMaxRemovals, fleet.AnnotationConfirmRemoval,
 	fleet.AnnotationRollbackOnFailure, fleet.AnnotationProgressDeadline, release.AnnotationCRDs,

@@ -1,6 +1,7 @@
 package preview
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -36,6 +37,8 @@ type Bundle struct {
 	selector *bundledir.Selector
 	// lookupErr is why a target's version range has no version.
 	lookupErr error
+	// signatures says what becomes of the Bundle's signatures.
+	signatures signatureNote
 }
 
 // Bundle prepares a Bundle as it is stored, or as a build gives it.
@@ -49,6 +52,9 @@ func (p *Previewer) Bundle(bundle *fleet.Bundle) (*Bundle, error) {
 		return nil, err
 	}
 	b.selector = bundledir.NewSelector(b.Bundle, b.inputs)
+	if b.signatures = p.describe(desired.ReadVerification(p.View.Reader(), bundle)); b.signatures.unknown != nil {
+		inputs.Unverified = nil
+	}
 	if bundle.Labels[fleet.LabelHelmOp] == bundle.Name {
 		b.Ref.Kind = "HelmOp"
 	}
@@ -61,7 +67,12 @@ func (b *Bundle) TryDownloads() (failures []error) {
 		return nil
 	}
 	for _, use := range target.Charts(&b.Spec) {
-		if _, err := b.p.download(b.p.View.Context(), b.Namespace, *b.Spec.HelmOpOptions, chartref.Ref(use)); err != nil {
+		digests, verified := desired.VerifiedChart(b.Spec.Verified, use)
+		_, err := b.p.download(b.p.View.Context(), b.Namespace, *b.Spec.HelmOpOptions, chartref.Ref(use), digests)
+		if err == nil && b.Spec.Verified != nil && !verified {
+			err = cmp.Or[error](b.lookupErr, desired.UnverifiedError{Chart: chartref.Ref(use)})
+		}
+		if err != nil {
 			failures = append(failures, err)
 		}
 	}
@@ -142,12 +153,12 @@ func (b *Bundle) decide(inputs *desired.BundleInputs, cluster *fleet.Cluster) De
 	if d.Err = b.heldBy(deployment); d.Err != nil {
 		return d
 	}
-	d.Release, d.Err = b.releaseFor(d, deployment.Files, unknown)
+	d.Release, d.Err = b.releaseFor(d, deployment, append(unknown, b.signatures.unknown...))
 	return d
 }
 
-// releaseFor returns the release of a targeted cluster. files is nil for a chart that is downloaded.
-func (b *Bundle) releaseFor(d Decision, files *desired.Files, unknown []string) (*Release, error) {
+// releaseFor returns the release of a targeted cluster.
+func (b *Bundle) releaseFor(d Decision, deployment *desired.Deployment, unknown []string) (*Release, error) {
 	bd := &fleet.BundleDeployment{
 		ObjectMeta: metav1.ObjectMeta{
 			Namespace:   d.Cluster.Status.Namespace,
@@ -158,8 +169,8 @@ func (b *Bundle) releaseFor(d Decision, files *desired.Files, unknown []string) 
 		Spec: fleet.BundleDeploymentSpec{Options: d.Options, HelmChartOptions: b.Spec.HelmOpOptions},
 	}
 	in := deploymentInputs{layers: d.Layers, unknown: unknown}
-	if files != nil {
-		bd.Spec.DeploymentID = files.Digest
+	if bd.Spec.DeploymentID = deployment.Revision.ID; deployment.Files != nil {
+		bd.Spec.DeploymentID = deployment.Files.Digest
 		in.files = func(context.Context) ([]fleet.BundleResource, error) {
 			selected, err := b.selector.Select(b.Bundle, bundledir.SelectionOf(d.Options))
 			if err != nil && b.Unread != nil {
@@ -172,6 +183,7 @@ func (b *Bundle) releaseFor(d Decision, files *desired.Files, unknown []string) 
 	if err != nil {
 		return nil, err
 	}
+	r.Signature = b.signatures.checked
 	for i, c := range r.Copies {
 		if c.Rotation != nil {
 			// An invalid selector is reported for the Rotation.
@@ -183,7 +195,9 @@ func (b *Bundle) releaseFor(d Decision, files *desired.Files, unknown []string) 
 
 // heldBy returns the error for which the server would not write a cluster's deployment, or nil.
 func (b *Bundle) heldBy(deployment *desired.Deployment) error {
-	if b.lookupErr != nil && errors.As(deployment.Err, new(desired.UnpinnedError)) {
+	unresolved := errors.As(deployment.Err, new(desired.UnpinnedError)) ||
+		errors.As(deployment.Err, new(desired.UnverifiedError))
+	if b.lookupErr != nil && unresolved {
 		return fmt.Errorf("%w; %w", deployment.Err, b.lookupErr)
 	}
 	if deployment.Err != nil || b.Spec.HelmOpOptions == nil {

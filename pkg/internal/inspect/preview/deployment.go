@@ -13,6 +13,7 @@ import (
 	"github.com/drover-io/drover/pkg/internal/base/redact"
 	"github.com/drover-io/drover/pkg/internal/deployer"
 	"github.com/drover-io/drover/pkg/internal/deployer/restart"
+	"github.com/drover-io/drover/pkg/internal/desired"
 	"github.com/drover-io/drover/pkg/internal/desired/chartref"
 	"github.com/drover-io/drover/pkg/internal/desired/patch"
 	"github.com/drover-io/drover/pkg/internal/desired/values"
@@ -29,7 +30,7 @@ type deploymentInputs struct {
 }
 
 // releaseOf returns the release that a deployer makes of bd. Two things differ from a stored deployment, so that
-// what runs can be compared with what would: HelmChartOptions are the Bundle's, and the ID is a digest of the files alone.
+// what runs can be compared with what would: HelmChartOptions are the Bundle's, and the ID of files is their digest alone.
 func (p *Previewer) releaseOf(bd *fleet.BundleDeployment, in deploymentInputs) (*Release, error) {
 	options, bundleNamespace := bd.Spec.Options, bd.Labels[fleet.LabelBundleNamespace]
 	r := &Release{DeleteNamespace: options.DeleteNamespace && !options.KeepResources}
@@ -44,12 +45,14 @@ func (p *Previewer) releaseOf(bd *fleet.BundleDeployment, in deploymentInputs) (
 	if err != nil {
 		return nil, err
 	}
+	digests := desired.DigestsOf(bd.Spec.DeploymentID)
 	r.desired, err = deployer.ReleaseFor(bd, deployer.ReleaseInputs{
 		Values:     values.Flatten(in.layers),
 		ValuesFrom: valuesFrom,
 		Files:      in.files,
 		Download: func(ctx context.Context, ref chartref.Ref) (*chart.Chart, error) {
-			return p.download(ctx, bundleNamespace, *cmp.Or(bd.Spec.HelmChartOptions, &fleet.BundleHelmOptions{}), ref)
+			download := cmp.Or(bd.Spec.HelmChartOptions, &fleet.BundleHelmOptions{})
+			return p.download(ctx, bundleNamespace, *download, ref, digests)
 		},
 	})
 	if err != nil {
@@ -76,6 +79,9 @@ func (p *Previewer) releaseOf(bd *fleet.BundleDeployment, in deploymentInputs) (
 	if in.files == nil {
 		// Chart describes it, without any login that a URL holds.
 		r.Chart = chartref.Ref{Repo: helm.Repo, Chart: helm.Chart, Version: helm.Version}.String()
+		if digests.Archive != "" {
+			r.Chart += fmt.Sprintf(" (signed, sha256 %.12s)", digests.Archive)
+		}
 		helm.Repo, helm.Chart, helm.Version = "", "", ""
 	} else {
 		r.Chart, r.files = "the Bundle's files", bundleFiles{bd: bd, read: in.files}

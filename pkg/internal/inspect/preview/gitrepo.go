@@ -43,6 +43,9 @@ func (p *Previewer) readGitRepo(repo *fleet.GitRepo) (desired.GitRepoInputs, bun
 	if live.IsUnread(in.ChartLogin.Err) {
 		usable.ChartLogin.Err = nil
 	}
+	if p.cannotRead(in.Verification) {
+		in.Verification = desired.Verification{}
+	}
 	options, err := bundledir.OptionsFor(usable, p.charts, p.repos)
 	if err != nil {
 		return in, options, RefusedError{err}
@@ -91,6 +94,10 @@ func newBuild(base *live.View, options bundledir.Options, result bundledir.Resul
 		if err := b.CheckSkipped(replacedFiles(base, b.Bundle)); err != nil {
 			result.Errors = append(result.Errors, fmt.Errorf("%s: %w", b.Source, err))
 			continue
+		}
+		if keys := options.Downloads.Keys; keys != nil {
+			// Local files have no signature yet, and are shown as they will be once they are in a signed commit.
+			keys.Seal(b.Bundle, nil)
 		}
 		build.Bundles = append(build.Bundles, b.Bundle)
 	}

@@ -11,6 +11,7 @@ import (
 
 	helmv1 "github.com/drover-io/drover/pkg/apis/helm/v1"
 	controller "github.com/drover-io/drover/pkg/internal/controllers/helmchart"
+	"github.com/drover-io/drover/pkg/internal/desired"
 	"github.com/drover-io/drover/pkg/internal/desired/patch"
 	"github.com/drover-io/drover/pkg/internal/inspect/live"
 	"github.com/drover-io/drover/pkg/internal/release"
@@ -60,6 +61,10 @@ func (p *Previewer) helmChart(chart *helmv1.HelmChart, version string) (*Release
 	r := &Release{}
 	if p.View.Offline() {
 		r.Unknown = leaveOutMissing(&in)
+	}
+	signatures := p.describe(in.Verification)
+	if r.Signature, r.Unknown = signatures.checked, append(r.Unknown, signatures.unknown...); signatures.unknown != nil {
+		in.Verification = desired.Verification{}
 	}
 	in.LiteralSet = version != "" && runsLiteralSet(p.Base, in)
 	declared, err := helmchart.ReleaseFor(in)

@@ -1,6 +1,7 @@
 package preview
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -34,7 +35,10 @@ func (p *Previewer) HelmOp(op *fleet.HelmOp) (*Bundle, error) {
 		return p.Bundle(earlier)
 	}
 	in, err := desired.ReadHelmOp(p.View.Reader(), op, stored)
-	if err != nil {
+	if p.cannotRead(in.Verification) {
+		in.Verification = desired.Verification{}
+	}
+	if err = cmp.Or(err, in.Verification.Err); err != nil {
 		return nil, err
 	}
 	if stored != nil && stored.Spec.HelmOpOptions == nil {
@@ -42,7 +46,7 @@ func (p *Previewer) HelmOp(op *fleet.HelmOp) (*Bundle, error) {
 	}
 	if len(in.Ranges) > 0 {
 		in.Login, in.LoginErr = chartLogin(p.View, op.Namespace, in.Op.Spec.HelmSecretName)
-		versions := map[string]string{}
+		versions := map[string]desired.Pin{}
 		if in.Pins.Spec == in.SpecDigest {
 			// Until the spec is edited, the server asks only for the versions that it lacks.
 			maps.Copy(versions, in.Pins.Versions)
@@ -74,6 +78,7 @@ func chartLogin(view *live.View, namespace, name string) (map[string][]byte, err
 // download fetches a chart as the deployers of a Bundle in that namespace would.
 func (p *Previewer) download(
 	ctx context.Context, namespace string, options fleet.BundleHelmOptions, ref chartref.Ref,
+	digests fleet.ChartDigests,
 ) (*chart.Chart, error) {
 	login, err := chartLogin(p.View, namespace, options.SecretName)
 	if err != nil {
@@ -88,6 +93,7 @@ func (p *Previewer) download(
 	if err != nil {
 		return nil, err
 	}
+	access.Digests = digests
 	loaded, err := p.charts.Load(ctx, ref, access)
 	if err != nil && p.View.Offline() && options.SecretName != "" {
 		err = fmt.Errorf("%w; without a cluster, Secret %s is used only if -f gives it", err, options.SecretName)

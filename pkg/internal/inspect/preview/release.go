@@ -28,6 +28,8 @@ type Release struct {
 	Name, Namespace string
 	// Chart describes the chart and its version.
 	Chart string
+	// Signature says whose signature the chart or the commit needs, if it needs one.
+	Signature string
 	// Settings are the options, without values or credentials, as JSON.
 	Settings []byte
 	Layers   []values.Layer

@@ -40,6 +40,9 @@ func (p *Previewer) Running(stored *fleet.BundleDeployment) (*Release, error) {
 		if bundle != nil {
 			bd.Spec.HelmChartOptions = bundle.Spec.HelmOpOptions
 		}
+		if desired.IsVerified(stored.Spec.DeploymentID) {
+			bd.Spec.DeploymentID = stored.Spec.DeploymentID
+		}
 		return p.Before().releaseOf(bd, in)
 	}
 

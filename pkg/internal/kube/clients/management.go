@@ -36,6 +36,8 @@ type Core struct {
 	Refusals *Refusals
 	// declaredBy returns the object that the user wrote, and that led to obj. That is often obj itself.
 	declaredBy func(obj applyset.Object) runtime.Object
+	// Policies is nil unless Fleet's API is served. They bind HelmCharts too.
+	Policies *Kind[*fleet.Policy, *fleet.PolicyList]
 
 	Secrets    *Kind[*corev1.Secret, *corev1.SecretList]
 	ConfigMaps *Kind[*corev1.ConfigMap, *corev1.ConfigMapList]
@@ -76,7 +78,6 @@ type Management struct {
 	Clusters     *Kind[*fleet.Cluster, *fleet.ClusterList]
 	Groups       *Kind[*fleet.ClusterGroup, *fleet.ClusterGroupList]
 	Mappings     *Kind[*fleet.BundleNamespaceMapping, *fleet.BundleNamespaceMappingList]
-	Policies     *Kind[*fleet.Policy, *fleet.PolicyList]
 	Restrictions *Kind[*fleet.GitRepoRestriction, *fleet.GitRepoRestrictionList]
 	Schedules    *Kind[*fleet.Schedule, *fleet.ScheduleList]
 
@@ -111,11 +112,11 @@ func NewManagement(core *Core, systemNamespace string) (*Management, error) {
 		Clusters:     NewKind[*fleet.Cluster, *fleet.ClusterList](factory, group, "clusters", true),
 		Groups:       NewKind[*fleet.ClusterGroup, *fleet.ClusterGroupList](factory, group, "clustergroups", true),
 		Mappings:     NewKind[*fleet.BundleNamespaceMapping, *fleet.BundleNamespaceMappingList](factory, group, "bundlenamespacemappings", true),
-		Policies:     NewKind[*fleet.Policy, *fleet.PolicyList](factory, group, "policies", true),
 		Restrictions: NewKind[*fleet.GitRepoRestriction, *fleet.GitRepoRestrictionList](factory, group, "gitreporestrictions", true),
 		Schedules:    NewKind[*fleet.Schedule, *fleet.ScheduleList](factory, group, "schedules", true),
 	}
 	core.declaredBy = m.DeclaredBy
+	core.Policies = NewKind[*fleet.Policy, *fleet.PolicyList](factory, group, "policies", true)
 	m.Unstaged = &Unstaged{m: m, failures: map[string]map[desired.CopySource]string{}}
 	m.Holds = &Holds{m: m}
 	m.addIndexes()

@@ -53,6 +53,10 @@ func (p *plan) dropFinalizers(e *edit) *edit {
 	if e.kind == live.KindFor[fleet.Cluster]() || e.kind == live.KindFor[fleet.HelmOp]() {
 		p.offerProbe(e, isDrovers)
 	}
+	if e.object.GetAnnotations()[fleet.AnnotationVerifySecret] != "" && e.kind != live.KindFor[fleet.Bundle]() {
+		p.warnings = append(p.warnings, fmt.Sprintf("%s has the annotation %s: only Drover checks signatures",
+			e.ref(), fleet.AnnotationVerifySecret))
+	}
 	if e.dropFinalizers(isDrovers) && e.object.GetDeletionTimestamp() != nil && e.kind != live.KindFor[fleet.Cluster]() {
 		p.warnings = append(p.warnings, fmt.Sprintf(
 			"%s was being deleted: it goes now, and what it had yet to uninstall stays", e.ref()))

@@ -17,6 +17,7 @@ import (
 	helmv1 "github.com/drover-io/drover/pkg/apis/helm/v1"
 	"github.com/drover-io/drover/pkg/internal/base/fault"
 	"github.com/drover-io/drover/pkg/internal/desired"
+	"github.com/drover-io/drover/pkg/internal/desired/policy"
 )
 
 // Inputs are everything that decides a HelmChart's release.
@@ -29,6 +30,9 @@ type Inputs struct {
 	// CAConfigMap is the one that repoCAConfigMap names, or nil.
 	CAConfigMap *corev1.ConfigMap
 	Cluster     Cluster
+	// Verification has the keys that must have signed the chart, and Rules say whether it needs any.
+	Verification desired.Verification
+	Rules        policy.Rules
 	// LiteralSet leaves $$ in set as it is. It describes a revision that Drover's first release deployed.
 	LiteralSet bool
 }
@@ -37,6 +41,9 @@ type Inputs struct {
 // not an error yet, since some are optional. With an error, the result holds what was read before it.
 func Read(r desired.Reader, cluster Cluster, chart *helmv1.HelmChart, config *helmv1.HelmChartConfig) (Inputs, error) {
 	in := Inputs{Chart: chart, Config: config, Cluster: cluster, Secrets: map[string]*corev1.Secret{}}
+	// A server without Fleet's API has no Policies, and a user of the command line need not be able to read them.
+	policies, _ := r.Policies(chart.Namespace)
+	in.Rules, in.Verification = policy.Combine(policies, nil), desired.ReadVerification(r, chart)
 	var err error
 	for _, ref := range in.secretRefs() {
 		if in.Secrets[ref.name], err = r.Secret(chart.Namespace, ref.name); err != nil {
@@ -107,6 +114,9 @@ func (in Inputs) WatchedSecrets() (names []string) {
 		if !ref.ignoreUpdates {
 			names = append(names, ref.name)
 		}
+	}
+	if name := desired.VerifySecretOf(in.Chart); name != "" {
+		names = append(names, name)
 	}
 	return names
 }

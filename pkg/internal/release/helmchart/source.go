@@ -1,6 +1,7 @@
 package helmchart
 
 import (
+	"cmp"
 	"context"
 	"encoding/base64"
 	"fmt"
@@ -12,9 +13,11 @@ import (
 	"helm.sh/helm/v3/pkg/chart"
 	corev1 "k8s.io/api/core/v1"
 
+	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	helmv1 "github.com/drover-io/drover/pkg/apis/helm/v1"
 	"github.com/drover-io/drover/pkg/internal/base/fault"
 	"github.com/drover-io/drover/pkg/internal/base/naming"
+	"github.com/drover-io/drover/pkg/internal/desired"
 	"github.com/drover-io/drover/pkg/internal/desired/chartref"
 	"github.com/drover-io/drover/pkg/internal/desired/values"
 	"github.com/drover-io/drover/pkg/internal/source"
@@ -50,6 +53,14 @@ func (s Source) Load(ctx context.Context, charts *source.Charts) (*chart.Chart, 
 // Source checks the chart's address and reads the credentials for it.
 func (in Inputs) Source() (Source, error) {
 	spec := in.Chart.Spec
+	if spec.ChartContent != "" && desired.VerifySecretOf(in.Chart)+in.Rules.SignaturesRequiredBy() != "" {
+		return Source{}, fault.Permanent("chartContent is unsigned, and %s requires a signature: "+
+			"publish the chart in a repository or a registry, and name it in chart",
+			cmp.Or(in.Rules.SignaturesRequiredBy(), "the annotation "+fleet.AnnotationVerifySecret))
+	}
+	if err := cmp.Or(in.Rules.Signatures(in.Chart.Annotations), in.Verification.Err); err != nil {
+		return Source{}, err
+	}
 	if spec.ChartContent != "" {
 		// Line breaks, folding and padding depend on the tool that wrote it.
 		lines := strings.Fields(string(values.DecodeText([]byte(spec.ChartContent))))
@@ -82,6 +93,10 @@ func (in Inputs) Source() (Source, error) {
 		return Source{}, err
 	}
 	id := naming.Hash(strings.TrimRight(declared.Repo, "/"), declared.Chart, declared.Version)
+	if access.Keys = in.Verification.Keys; access.Keys != nil {
+		// A release from before the annotation is upgraded, since nobody has checked what it was made from.
+		id = naming.Hash(id, "signed")
+	}
 	return Source{ID: id, Ref: ref, Access: access}, nil
 }
 

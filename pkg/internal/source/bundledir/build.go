@@ -18,6 +18,7 @@ import (
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	"github.com/drover-io/drover/pkg/internal/base/fault"
 	"github.com/drover-io/drover/pkg/internal/base/isolate"
+	"github.com/drover-io/drover/pkg/internal/desired/signature"
 	"github.com/drover-io/drover/pkg/internal/desired/target"
 	"github.com/drover-io/drover/pkg/internal/desired/values"
 	"github.com/drover-io/drover/pkg/internal/source/gitsource"
@@ -33,6 +34,8 @@ type Options struct {
 	Name      string
 	Namespace string
 	Commit    string
+	// Revision is what the commit was found by, if not by a branch. A tag's signature stands in for the commit's.
+	Revision string
 	// FirstFormatCommit is a commit that Drover's first release has built, and that is built by its rules again.
 	FirstFormatCommit string
 
@@ -89,6 +92,8 @@ type Built struct {
 	// Layers are the parts of each helm.values that had valuesFiles, lowest
 	// first, by index in spec.targets. The top level's are under TopLevel.
 	Layers map[int][]values.Layer
+	// VerifiedWith is set if the commit's signature was checked.
+	VerifiedWith *signature.Keys
 }
 
 // TopLevel is the key in Built.Layers of the options outside any target.
@@ -119,11 +124,17 @@ func Build(ctx context.Context, fsys fs.FS, o Options) Result {
 // With an error there is no result, since a file that could not be downloaded must not pass for one that is absent.
 func BuildCommit(ctx context.Context, u gitsource.URL, commit string, access gitsource.Access, o Options) (string, Result, error) {
 	tree, err := o.Downloads.Repos.Fetch(ctx, u, commit, access, o.searched()...)
+	if err == nil && o.Downloads.Keys != nil {
+		err = tree.Verify(o.Revision, o.Downloads.Keys)
+	}
 	if err != nil {
 		return "", Result{}, err
 	}
 	o.Commit = tree.Commit
 	result := Build(ctx, tree, o)
+	for i := range result.Bundles {
+		result.Bundles[i].VerifiedWith = o.Downloads.Keys
+	}
 	if err := tree.Err(); err != nil {
 		return "", Result{}, err
 	}

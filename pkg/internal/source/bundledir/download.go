@@ -250,6 +250,9 @@ func (d *downloader) archive(ctx context.Context, ref source.Ref, login Login) (
 	var archive []byte
 	err := d.with(login, cmp.Or(ref.Repo, ref.Chart), func(login Login) (err error) {
 		login.Addresses = source.ChartRule(d.Policy.ChartRepoPatterns(), ref)
+		if !namesContent(ref, checksum) {
+			login.Keys = d.Keys
+		}
 		if ref.Version, err = d.Charts.Resolve(ctx, ref, login.Access, time.Since(d.began)); err == nil {
 			archive, err = d.Charts.Archive(ctx, ref, login.Access)
 		}
@@ -262,6 +265,13 @@ func (d *downloader) archive(ctx context.Context, ref source.Ref, login Login) (
 		return nil, fmt.Errorf("%s: %w", ref, err)
 	}
 	return archive, nil
+}
+
+// namesContent reports whether a chart is named by a digest for which nobody can make other content.
+func namesContent(ref source.Ref, checksum string) bool {
+	at, _ := ref.Locate() // The caller has validated it.
+	// verify refuses a type that does not fit the length, and those of MD5 and SHA-1 are shorter.
+	return at.Digest != "" || len(checksum) >= hex.EncodedLen(sha256.Size)
 }
 
 // takeQuery removes parameters from an address. The rest keeps its order and

@@ -115,9 +115,13 @@ func (d *downloader) fromGit(ctx context.Context, g gitChart, login Login) (char
 		if len(g.sshKey) > 0 {
 			access.SSHKey = g.sshKey
 		}
-		head, err := d.Repos.Resolve(ctx, g.url, gitsource.Ref{Revision: g.ref}, access, d.began)
+		ref := gitsource.Ref{Revision: g.ref}
+		head, err := d.Repos.Resolve(ctx, g.url, ref, access, d.began)
 		if err == nil {
 			fetched, err = d.Repos.Fetch(ctx, g.url, head.Commit, access, g.dir)
+		}
+		if err == nil && d.Keys != nil && !ref.Fixed() {
+			err = fetched.Verify(g.ref, d.Keys)
 		}
 		return err
 	})

@@ -54,12 +54,13 @@ func RemoteFor(in desired.GitRepoInputs) (Remote, error) {
 func OptionsFor(in desired.GitRepoInputs, charts *source.Charts, repos *gitsource.Repos) (Options, error) {
 	spec := &in.Repo.Spec
 	_, err := CompileURLRegex(spec.HelmRepoURLRegex)
-	if err = cmp.Or(err, in.ChartLogin.Err); err != nil {
+	if err = cmp.Or(err, in.ChartLogin.Err, in.Verification.Err); err != nil {
 		return Options{}, err
 	}
 	options := ForGitRepo(in.Repo)
+	options.Revision = strings.TrimSpace(spec.Revision)
 	options.Downloads = Downloads{
-		Charts: charts, Repos: repos, Policy: in.Rules, URLRegex: spec.HelmRepoURLRegex,
+		Charts: charts, Repos: repos, Policy: in.Rules, Keys: in.Verification.Keys, URLRegex: spec.HelmRepoURLRegex,
 		Defaults: Login{Access: source.Access{CA: source.JoinPEM(spec.CABundle, in.CA)}, KnownHosts: in.KnownHosts},
 	}
 	secret := in.ChartLogin.Secret

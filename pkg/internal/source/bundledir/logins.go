@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/drover-io/drover/pkg/internal/desired/policy"
+	"github.com/drover-io/drover/pkg/internal/desired/signature"
 	"github.com/drover-io/drover/pkg/internal/desired/values"
 	"github.com/drover-io/drover/pkg/internal/source"
 	"github.com/drover-io/drover/pkg/internal/source/gitsource"
@@ -25,6 +26,8 @@ type Downloads struct {
 	URLRegex string
 	// Policy holds every address to the workspace's patterns.
 	Policy policy.Rules
+	// Keys, if set, must have signed whatever is fetched, unless the files that name it also give its digest.
+	Keys *signature.Keys
 
 	// Defaults fills in the CA and the known hosts that a login lacks, and can turn checks off.
 	Defaults             Login
