@@ -66,7 +66,10 @@ func (f *explainFlags) run(cmd *cobra.Command, args []string) error {
 	}
 	warnIfNoServer(cmd, view, objects...)
 	// A Rotation often has the name of a release, and its status says all that there is to explain.
-	objects = slices.DeleteFunc(objects, func(o metav1.Object) bool { return live.KindOf(o).Kind == "Rotation" })
+	// So does a Notifier's.
+	objects = slices.DeleteFunc(objects, func(o metav1.Object) bool {
+		return live.KindOf(o).Kind == "Rotation" || live.KindOf(o).Kind == "Notifier"
+	})
 	if len(objects) == 0 {
 		report, err := overview.Read(view, overview.Request{Namespace: f.scope(), Name: name})
 		if err != nil {

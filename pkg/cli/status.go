@@ -29,8 +29,9 @@ func statusCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "status [NAME | KIND/NAME]",
 		Short: "Show what is declared, and how far it has come",
-		Long: `Lists HelmOps, GitRepos, HelmCharts, Bundles of their own and Rotations, each with its ready
-count and the first cause of trouble. With a name it shows that object's clusters, releases and
+		Long: `Lists HelmOps, GitRepos, HelmCharts, Bundles of their own, Rotations and Notifiers, each with its
+ready count, the version that runs, what is paused, held or frozen, and the first cause of trouble.
+With a name it shows that object's clusters, releases and
 copies, with like errors grouped; or a Rotation's waves, and the clusters that hold it up.
 With --cluster it lists what one cluster runs.
 
@@ -101,7 +102,7 @@ func (f *statusFlags) run(cmd *cobra.Command, args []string) error {
 	if report.NoServer != nil {
 		warn(cmd, "Warning", report.NoServer.Message)
 	}
-	if len(report.Items) == 0 {
+	if len(report.Items) == 0 || f.wait && len(report.Awaited()) == 0 {
 		nothing := "no HelmOp, GitRepo or HelmChart is in any namespace"
 		if !f.allNamespaces {
 			nothing = "no HelmOp, GitRepo or HelmChart is in namespace " + f.scope() + "; -n chooses another, and -A looks in all"
@@ -170,7 +171,7 @@ func (f *statusFlags) follow(
 			out.Next(string(f.output), report == first)
 			errWrite = out.Write(report, string(f.output))
 		}
-		return errWrite != nil || f.wait && len(report.Items) > 0 && (report.Unready() == nil || report.Failure() != nil)
+		return errWrite != nil || f.wait && len(report.Awaited()) > 0 && (report.Unready() == nil || report.Failure() != nil)
 	}, func(err error) { warn(cmd, "Warning", err.Error()) })
 	return last, errors.Join(err, errWrite)
 }

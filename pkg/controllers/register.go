@@ -26,6 +26,7 @@ import (
 	"github.com/drover-io/drover/pkg/internal/controllers/gitrepo"
 	"github.com/drover-io/drover/pkg/internal/controllers/helmchart"
 	"github.com/drover-io/drover/pkg/internal/controllers/helmop"
+	"github.com/drover-io/drover/pkg/internal/controllers/notifier"
 	"github.com/drover-io/drover/pkg/internal/controllers/registration"
 	"github.com/drover-io/drover/pkg/internal/controllers/rotation"
 	"github.com/drover-io/drover/pkg/internal/controllers/webhook"
@@ -230,6 +231,7 @@ func registerFleet(ctx context.Context, s shared, options Options) error {
 		helmop.Register(ctx, m, s.charts),
 		bundle.Register(ctx, m, bundle.Options{MaxRemovals: options.Fleet.MaxRemovals}),
 		bundledeployment.Register(ctx, m),
+		notifier.Register(ctx, m),
 		registration.Register(ctx, m, registration.Options{
 			APIServerURL: options.Fleet.APIServerURL, APIServerCA: options.Fleet.APIServerCA,
 		}),

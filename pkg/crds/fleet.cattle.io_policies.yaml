@@ -94,6 +94,16 @@ spec:
             type: string
           metadata:
             type: object
+          notifier:
+            description: Limits for Notifiers.
+            properties:
+              allowedURLPatterns:
+                description: Regular expressions, one of which the url in a Notifier's
+                  Secret must match whole, without its query. Empty allows any.
+                items:
+                  type: string
+                type: array
+            type: object
           requireServiceAccount:
             description: Every deployment must name a serviceAccount.
             type: boolean

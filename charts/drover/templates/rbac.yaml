@@ -34,6 +34,7 @@ rules:
       {{- if $v.controllers.fleet }}{{ range $fleetKinds }}
       - {{ . }}.fleet.cattle.io
       {{- end }}
+      - notifiers.drover.io
       - rotations.drover.io
       {{- end }}
       {{- if $v.controllers.helmchart }}{{ range $chartKinds }}
@@ -65,11 +66,15 @@ rules:
       {{- end }}
     verbs: [get, update, patch]
   - apiGroups: [drover.io]
-    resources: [rotations]
+    resources: [notifiers, rotations]
     verbs: [get, list, watch]
   - apiGroups: [drover.io]
-    resources: [rotations/status]
+    resources: [notifiers/status, rotations/status]
     verbs: [update]
+  # Notifiers report on HelmCharts too, whichever server deploys them.
+  - apiGroups: [helm.cattle.io]
+    resources: [helmcharts]
+    verbs: [list, watch]
   # Cluster namespaces, and the copies that are staged in them.
   - apiGroups: [""]
     resources: [configmaps, namespaces]

@@ -18,7 +18,7 @@ var GroupVersion = schema.GroupVersion{Group: "drover.io", Version: "v1alpha1"}
 
 // AddToScheme registers this package's kinds.
 func AddToScheme(scheme *runtime.Scheme) error {
-	scheme.AddKnownTypes(GroupVersion, &Rotation{}, &RotationList{})
+	scheme.AddKnownTypes(GroupVersion, &Rotation{}, &RotationList{}, &Notifier{}, &NotifierList{})
 	metav1.AddToGroupVersion(scheme, GroupVersion)
 	return nil
 }

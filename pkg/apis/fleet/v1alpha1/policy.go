@@ -20,6 +20,8 @@ type Policy struct {
 	GitRepo *GitRepoPolicy `json:"gitRepo,omitempty"`
 	// Defaults and limits for HelmOps.
 	HelmOp *HelmOpPolicy `json:"helmOp,omitempty"`
+	// Limits for Notifiers.
+	Notifier *NotifierPolicy `json:"notifier,omitempty"`
 }
 
 // GitRepoPolicy holds defaults and limits for GitRepos.
@@ -46,6 +48,12 @@ type HelmOpPolicy struct {
 	AllowedHelmRepoPatterns []string `json:"allowedHelmRepoPatterns,omitempty"`
 	// Regular expressions, one of which helm.chart must match whole. Empty allows any.
 	AllowedChartPatterns []string `json:"allowedChartPatterns,omitempty"`
+}
+
+// NotifierPolicy holds limits for Notifiers.
+type NotifierPolicy struct {
+	// Regular expressions, one of which the url in a Notifier's Secret must match whole, without its query. Empty allows any.
+	AllowedURLPatterns []string `json:"allowedURLPatterns,omitempty"`
 }
 
 // GitRepoRestriction is the older way to limit the GitRepos of a namespace. Prefer Policy.

@@ -27,7 +27,7 @@ type Rules struct {
 	// The accounts of HelmOps, of GitRepos, and of Bundles that have neither as owner.
 	helmAccounts, gitAccounts, bundleAccounts names
 	helmSecrets, gitSecrets                   names
-	helmRepos, charts, gitRepos               patterns
+	helmRepos, charts, gitRepos, receivers    patterns
 	targetNamespaces                          names
 	namespaceSelector                         *metav1.LabelSelector
 }
@@ -62,6 +62,7 @@ func Combine(policies []*fleet.Policy, restrictions []*fleet.GitRepoRestriction)
 		r.helmSecrets.add(from, helm.DefaultHelmSecretName, helm.AllowedHelmSecretNames)
 		r.helmRepos.add(from, helm.AllowedHelmRepoPatterns, Whole)
 		r.charts.add(from, helm.AllowedChartPatterns, Whole)
+		r.receivers.add(from, cmp.Or(policy.Notifier, &fleet.NotifierPolicy{}).AllowedURLPatterns, Whole)
 	}
 	return r
 }

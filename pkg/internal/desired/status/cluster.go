@@ -42,6 +42,7 @@ func Cluster(c *fleet.Cluster, bds []*fleet.BundleDeployment) {
 	s.Display = fleet.ClusterDisplay{ReadyBundles: Ratio(s.Summary), State: Worst(s.Summary)}
 
 	setClusterWaits(c, bds)
+	s.Display.HeldBy = strings.Join(Marks(c), ", ")
 
 	problem := ""
 	if processed := Find(s.Conditions, fleet.ConditionProcessed); processed != nil && reportsProblem(*processed) {

@@ -42,8 +42,8 @@ const stateUnknown = "Unknown"
 
 // The marks that hold up no removal.
 const (
-	Drained = "drained"
-	Paused  = "paused"
+	Drained = status.MarkDrained
+	Paused  = status.MarkPaused
 )
 
 // ReadCluster is ClusterOf with the Bundles that the user may read.
@@ -75,7 +75,7 @@ func ReadBundles(view *live.View, cluster *fleet.Cluster) ([]*fleet.Bundle, erro
 
 // ClusterOf lists what a cluster has of the given Bundles, and by name what it has of any other.
 func ClusterOf(cluster *fleet.Cluster, bundles []*fleet.Bundle) *Cluster {
-	report := &Cluster{Ref: live.RefOf(cluster), Marks: marksOf(cluster), Releases: []Installed{}}
+	report := &Cluster{Ref: live.RefOf(cluster), Marks: status.Marks(cluster), Releases: []Installed{}}
 	for _, c := range cluster.Status.Conditions {
 		if c.Message != "" && c.Type != fleet.ConditionReady && !slices.Contains(report.Notes, c.Message) {
 			report.Notes = append(report.Notes, c.Message)
@@ -128,26 +128,6 @@ func ownerOf(b *fleet.Bundle) live.Ref {
 		return live.Ref{Kind: "GitRepo", Namespace: b.Namespace, Name: name}
 	}
 	return live.RefOf(b)
-}
-
-func marksOf(cluster *fleet.Cluster) (marks []string) {
-	hold := cmp.Or(cluster.Status.Hold, &fleet.Hold{}).Reason
-	for _, mark := range []struct {
-		word    string
-		applies bool
-	}{
-		{Drained, cluster.IsDrained()},
-		{"frozen", hold == fleet.HoldFrozen},
-		{"off schedule", hold == fleet.HoldOffSchedule},
-		{Paused, cluster.Spec.Paused},
-		{"held", cluster.Held() != ""},
-		{"unreachable", cluster.Unreachable() != ""},
-	} {
-		if mark.applies {
-			marks = append(marks, mark.word)
-		}
-	}
-	return marks
 }
 
 // Print shows a line on the cluster, and a table of its releases.

@@ -9,6 +9,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
+	"github.com/drover-io/drover/pkg/internal/desired/status"
 	"github.com/drover-io/drover/pkg/internal/inspect/console"
 	"github.com/drover-io/drover/pkg/internal/inspect/live"
 )
@@ -115,7 +116,7 @@ func groupClusters(bundles []*fleet.Bundle, clusters []*fleet.Cluster) ([]Column
 	classOf, marks, byMarks := map[place]int{}, map[place][]string{}, map[string]int{"": 0}
 	for _, c := range clusters {
 		at := place{c.Namespace, c.Name}
-		marks[at] = marksOf(c)
+		marks[at] = status.Marks(c)
 		key := strings.Join(marks[at], ",")
 		if _, known := byMarks[key]; !known {
 			byMarks[key] = len(byMarks)

@@ -47,6 +47,7 @@ var allKinds = []Kind{
 	defineKind[fleet.Policy](fleet.GroupVersion, "policies"),
 	defineKind[fleet.Schedule](fleet.GroupVersion, "schedules"),
 	defineKind[ImageScan](fleet.GroupVersion, "imagescans"),
+	defineKind[drover.Notifier](drover.GroupVersion, "notifiers"),
 	defineKind[drover.Rotation](drover.GroupVersion, "rotations"),
 	defineKind[helmv1.HelmChart](helmv1.GroupVersion, "helmcharts"),
 	defineKind[helmv1.HelmChartConfig](helmv1.GroupVersion, "helmchartconfigs"),

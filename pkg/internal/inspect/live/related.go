@@ -68,6 +68,15 @@ func (v *View) Rotations(namespace string) ([]*drover.Rotation, error) {
 	return rotations, err
 }
 
+// Notifiers returns those of a namespace, or of all. A user who may not list them sees none.
+func (v *View) Notifiers(namespace string) ([]*drover.Notifier, error) {
+	notifiers, err := List[drover.Notifier](v, namespace)
+	if apierrors.IsForbidden(err) {
+		return nil, nil
+	}
+	return notifiers, err
+}
+
 // Listed is Declared, with the Rotations.
 func (v *View) Listed(namespace string) (objects []metav1.Object, skipped []error, err error) {
 	if objects, skipped, err = v.Declared(namespace); err != nil {
@@ -100,16 +109,16 @@ func (v *View) Find(namespace, argument string) ([]metav1.Object, error) {
 	var found []metav1.Object
 	var refused error
 	for _, kind := range searched {
-		// A bare name means a Bundle only if no other release has it.
-		if kind.Kind == "Bundle" && len(found) > 0 {
+		// A bare name means a Bundle or a Notifier only if nothing before it has it.
+		if (kind.Kind == "Bundle" || kind.Kind == "Notifier") && len(found) > 0 {
 			continue
 		}
 		objects, err := v.named(kind, namespace, name)
 		switch {
 		case err != nil && !apierrors.IsForbidden(err):
 			return nil, err
-		case err != nil && (kind.Kind != "Rotation" || len(searched) == 1):
-			// A user who has no right on Rotations is told so only after asking for one.
+		case err != nil && (kind.Group != drover.GroupVersion.Group || len(searched) == 1):
+			// A user who has no right on Drover's own kinds is told so only after asking for one.
 			refused = err
 		}
 		found = append(found, objects...)
@@ -133,7 +142,7 @@ func (v *View) Find(namespace, argument string) ([]metav1.Object, error) {
 
 func parseName(argument string) ([]Kind, string, error) {
 	word, name, qualified := strings.Cut(argument, "/")
-	kinds := append(Declaring(), KindFor[drover.Rotation]())
+	kinds := append(Declaring(), KindFor[drover.Rotation](), KindFor[drover.Notifier]())
 	if !qualified {
 		return kinds, argument, nil
 	}
@@ -142,7 +151,7 @@ func parseName(argument string) ([]Kind, string, error) {
 		kind = KindFor[helmv1.HelmChart]()
 	}
 	if !slices.Contains(kinds, kind) || name == "" || strings.Contains(name, "/") {
-		return nil, "", fmt.Errorf("%q is not KIND/NAME: the kind is helmop, gitrepo, helmchart, bundle or rotation, "+
+		return nil, "", fmt.Errorf("%q is not KIND/NAME: the kind is helmop, gitrepo, helmchart, bundle, rotation or notifier, "+
 			"and the namespace goes in -n", argument)
 	}
 	return []Kind{kind}, name, nil

@@ -57,7 +57,7 @@ func (v *View) NoServer(objects ...metav1.Object) *NoServer {
 // scopeOf leaves empty what any server will do for.
 func scopeOf(object metav1.Object) heartbeat.Scope {
 	switch kind := KindOf(object); {
-	case !kind.Served() || kind.Kind == "Notifier":
+	case !kind.Served():
 		return heartbeat.Scope{}
 	case kind.Group != helmv1.GroupVersion.Group:
 		return heartbeat.Scope{Group: fleet.GroupVersion.Group}

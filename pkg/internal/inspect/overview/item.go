@@ -17,7 +17,7 @@ import (
 	"github.com/drover-io/drover/pkg/internal/inspect/live"
 )
 
-// Item is one HelmOp, GitRepo, HelmChart, Bundle or Rotation.
+// Item is one HelmOp, GitRepo, HelmChart, Bundle, Rotation or Notifier.
 type Item struct {
 	live.Ref
 	// Ready is true only if the status is about the present generation, and a Rotation's present content.
@@ -25,8 +25,12 @@ type Item struct {
 	// Deployments counts ready and desired deployments, or a Rotation's updated and all clusters, as 2/3.
 	Deployments string `json:"deployments"`
 	State       string `json:"state"`
-	// Version is the chart's, or a GitRepo's commit.
+	// Marks say what is paused, held, frozen or rolled back.
+	Marks []Mark `json:"marks,omitempty"`
+	// Version is the chart's, or a GitRepo's commit. In a Report it is what runs, with commas if that differs by cluster.
 	Version string `json:"version,omitempty"`
+	// DeclaredVersion is what the spec asks for, if that is not Version.
+	DeclaredVersion string `json:"declaredVersion,omitempty"`
 	// ConfigGeneration is the generation of a HelmChart's Config that is deployed.
 	ConfigGeneration int64 `json:"configGeneration,omitempty"`
 	// Message is the first cause of trouble.
@@ -47,6 +51,9 @@ type Item struct {
 	// atCommit says that it has the commit that was asked for.
 	atCommit bool
 }
+
+// notDeployed is the number of clusters of a kind that has none.
+const notDeployed = -1
 
 // Note is a condition's message.
 type Note struct {
@@ -74,6 +81,8 @@ func ItemOf(object metav1.Object) Item {
 	var conditions []fleet.Condition
 	var summary fleet.BundleSummary
 	switch o := object.(type) {
+	case *drover.Notifier:
+		return notifierItem(o)
 	case *drover.Rotation:
 		seen := metav1.ObjectMeta{UID: o.Status.SourceUID, ResourceVersion: o.Status.SourceResourceVersion}
 		return rotationItem(o, Behind(o, &metav1.PartialObjectMetadata{ObjectMeta: seen}))
@@ -92,7 +101,8 @@ func ItemOf(object metav1.Object) Item {
 	}
 	ready := cmp.Or(status.Find(conditions, fleet.ConditionReady), &fleet.Condition{})
 	// Fleet's conditions carry no generation, so what it left does not count.
-	current := ready.ObservedGeneration == object.GetGeneration() && ready.Type != "" && !awaitsSync(object)
+	current := ready.ObservedGeneration == object.GetGeneration() && ready.Type != "" && !awaitsSync(object) &&
+		holdsOf(object).request == holdsOf(object).ObservedRollback
 	item.Ready = current && ready.Status == corev1.ConditionTrue && object.GetDeletionTimestamp() == nil
 	item.Failed = current && !item.Ready && (ready.Reason == fleet.ReasonError || status.IsTrue(conditions, "Failed"))
 	if item.Kind == "HelmChart" && item.Ready {
@@ -123,6 +133,7 @@ func ItemOf(object metav1.Object) Item {
 			item.State, item.Message = c.Type, c.Message
 		}
 	}
+	item.addHolds(object, conditions)
 	return item
 }
 

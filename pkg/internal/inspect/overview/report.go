@@ -50,6 +50,11 @@ func Read(view *live.View, request Request) (*Report, error) {
 	var err error
 	if request.Name == "" {
 		objects, skipped, err = view.Listed(request.Namespace)
+		notifiers, errNotifiers := view.Notifiers(request.Namespace)
+		for _, n := range notifiers {
+			objects = append(objects, n)
+		}
+		err = cmp.Or(err, errNotifiers)
 	} else {
 		objects, err = view.Find(request.Namespace, request.Name)
 	}
@@ -74,6 +79,7 @@ func Read(view *live.View, request Request) (*Report, error) {
 		}
 		report.Items = append(report.Items, item)
 	}
+	report.addRunning(view, objects)
 	for _, err := range skipped {
 		report.Warnings = append(report.Warnings, err.Error())
 	}
@@ -87,6 +93,9 @@ func (r *Report) watched() []live.Query {
 	if r.request.Name == "" || slices.ContainsFunc(r.Items, func(item Item) bool { return item.Kind == "Rotation" }) {
 		kinds = append(kinds, live.KindFor[drover.Rotation]())
 	}
+	if slices.ContainsFunc(r.Items, func(item Item) bool { return item.Kind == "Notifier" }) {
+		kinds = append(kinds, live.KindFor[drover.Notifier]())
+	}
 	var queries []live.Query
 	for _, kind := range kinds {
 		queries = append(queries, live.Query{Kind: kind, Namespace: namespace})
@@ -98,9 +107,16 @@ func (r *Report) watched() []live.Query {
 	return queries
 }
 
+// Awaited returns the items that a wait is for. A Notifier is one only by name, since its receiver holds up no release.
+func (r *Report) Awaited() []Item {
+	return slices.DeleteFunc(slices.Clone(r.Items), func(item Item) bool {
+		return item.Kind == "Notifier" && r.request.Name == ""
+	})
+}
+
 // Unready says which object is not Ready and why, and is nil if all are. What a stopped server left does not count.
 func (r *Report) Unready() error {
-	unready := slices.DeleteFunc(slices.Clone(r.Items), func(item Item) bool { return item.Ready })
+	unready := slices.DeleteFunc(r.Awaited(), func(item Item) bool { return item.Ready })
 	if r.NoServer != nil && r.NoServer.Stopped {
 		return errors.New(r.NoServer.Message)
 	}
@@ -125,7 +141,7 @@ func (r *Report) Failure() error {
 
 func (item Item) err() error {
 	cause := console.Clean(cmp.Or(item.Message, "no cause is given yet"))
-	return fmt.Errorf("%s is %s (%s): %s", item.Ref, item.State, item.Deployments, cause)
+	return fmt.Errorf("%s is %s (%s): %s", item.Ref, item.markedState(), item.Deployments, cause)
 }
 
 // Print shows a table, or a tree for each object that was asked for by name.
@@ -146,14 +162,18 @@ func (r *Report) Print(p *console.Printer) {
 	for _, item := range r.Items {
 		version, message := cmp.Or(item.Version, "-"), status.Clip(item.Message, 400)
 		rows = append(rows, console.Row{
-			Colour: colourOf(item.Ready, item.Failed),
-			Cells:  []string{item.Namespace, item.Kind, item.Name, item.Deployments, item.State, version, message},
+			Colour: item.colour(),
+			Cells:  []string{item.Namespace, item.Kind, item.Name, item.Deployments, item.markedState(), version, message},
 		})
 	}
 	for i := 0; i < len(rows) && r.request.Namespace != ""; i++ {
 		rows[i].Cells = rows[i].Cells[1:]
 	}
 	p.Table("", rows)
+}
+
+func (item Item) colour() console.Colour {
+	return colourOf(item.Ready && len(item.Marks) == 0, item.Failed)
 }
 
 func colourOf(ready, failed bool) console.Colour {
@@ -167,8 +187,8 @@ func colourOf(ready, failed bool) console.Colour {
 }
 
 func (item Item) tree() console.Node {
-	root := console.Node{Colour: colourOf(item.Ready, item.Failed)}
-	root.Text = fmt.Sprintf("%s: %s, %s", item.Ref, item.State, item.Deployments)
+	root := console.Node{Colour: item.colour()}
+	root.Text = fmt.Sprintf("%s: %s, %s", item.Ref, item.markedState(), item.Deployments)
 	if item.Version != "" {
 		root.Text += ", at " + item.Version
 	}
@@ -184,6 +204,11 @@ func (item Item) tree() console.Node {
 	}
 	if !shown {
 		root.Add(root.Colour, "%s", item.Message)
+	}
+	for _, mark := range item.Marks {
+		if len(mark.Clusters) > 0 {
+			root.Add(console.Yellow, "%s: %s", mark.Text, console.Clusters(mark.Clusters, item.Namespace, 20))
+		}
 	}
 	if item.Rotation != nil {
 		root.Children = append(root.Children, item.Rotation.tree()...)

@@ -58,7 +58,13 @@ func (item *Item) require(request Request, object metav1.Object) {
 	if commit, fromGit := commitOf(object); fromGit && request.Commit != "" {
 		item.atCommit = strings.HasPrefix(commit, request.Commit)
 		repo, isRepo := object.(*fleet.GitRepo)
+		back := holdsOf(object).Rollback
 		switch {
+		case back != nil && strings.HasPrefix(back.Commit, request.Commit):
+			item.atCommit = true
+		case back != nil && item.atCommit && (!isRepo || repo.Status.Commit == commit):
+			item.Ready, item.final, item.State = false, true, fleet.ConditionRolledBack
+			item.Message = fmt.Sprintf("a rollback to commit %s is in force", shortCommit(back.Commit))
 		case item.atCommit && isRepo && repo.Status.GitJobStatus != jobCurrent:
 			// Its Bundles are still those of an earlier commit, and so is any rollback.
 			item.final = item.Failed && repo.Status.Handled.BrokenCommit == commit
@@ -73,7 +79,7 @@ func (item *Item) require(request Request, object metav1.Object) {
 				shortCommit(request.Commit), cmp.Or(shortCommit(commit), "none"))
 		}
 	}
-	if item.Ready && item.clusters < request.MinClusters {
+	if item.Ready && item.clusters != notDeployed && item.clusters < request.MinClusters {
 		text := fmt.Sprintf("it is on %s, and --min-clusters asks for %d",
 			console.Count(item.clusters, "cluster"), request.MinClusters)
 		item.Ready, item.State = false, string(fleet.Pending)

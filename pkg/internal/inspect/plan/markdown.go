@@ -42,6 +42,9 @@ func (p *Plan) Markdown() string {
 	for _, r := range p.Rotations {
 		overviews = append(overviews, fenced("text", printed(r.print))+"\n")
 	}
+	for _, n := range p.Notifiers {
+		overviews = append(overviews, fenced("text", printed(n.print))+"\n")
+	}
 	for _, r := range p.Releases {
 		if r.isQuiet() {
 			continue

@@ -11,6 +11,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	drover "github.com/drover-io/drover/pkg/apis/drover/v1alpha1"
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	helmv1 "github.com/drover-io/drover/pkg/apis/helm/v1"
 	"github.com/drover-io/drover/pkg/internal/inspect/live"
@@ -65,6 +66,7 @@ type planner struct {
 	controllerName string
 	subjects       []*subject
 	warnings       []string
+	notifiers      []Notifier
 	// remaining holds, by namespace and name, the Clusters that there will be.
 	remaining map[string]map[string]bool
 	// rotated holds, by source, the copies that will have a Rotation.
@@ -112,7 +114,8 @@ func Make(p *preview.Previewer, request Request) (*Plan, error) {
 		return nil, err
 	}
 	plan.Changes = plan.Changes || slices.ContainsFunc(plan.Rotations, func(r Rotation) bool { return r.Action != "" })
-	plan.Warnings = m.warnings
+	plan.Changes = plan.Changes || len(m.notifiers) > 0
+	plan.Warnings, plan.Notifiers = m.warnings, m.notifiers
 	if err := plan.Err(); err != nil {
 		plan.Error = err.Error()
 	}
@@ -149,6 +152,8 @@ func (m *planner) addObject(object metav1.Object, request Request) (handled bool
 	switch o := object.(type) {
 	case *fleet.HelmOp, *fleet.Bundle:
 		m.pairDeployments(m.newSubject(ref, false))
+	case *drover.Notifier:
+		return true, m.addNotifier(ref)
 	case *fleet.GitRepo:
 		return true, m.addGitRepo(o, request)
 	case *helmv1.HelmChart, *helmv1.HelmChartConfig:

@@ -38,11 +38,13 @@ var actions = []Action{Remove, Fail, Move, Upgrade, Update, Install, Unknown}
 type Plan struct {
 	// Error is the first error. With one that ends the command, there is no plan beside it.
 	Error string `json:"error,omitempty"`
-	// Changes is false if no cluster would notice, and no Rotation changes. What cannot be told counts as a change.
+	// Changes is false if no cluster would notice, and no Rotation or Notifier changes.
+	// What cannot be told counts as a change.
 	Changes  bool      `json:"changes"`
 	Releases []Release `json:"releases"`
 	// Rotations are those that the request changes or starts.
 	Rotations []Rotation `json:"rotations,omitempty"`
+	Notifiers []Notifier `json:"notifiers,omitempty"`
 	Warnings  []string   `json:"warnings,omitempty"`
 	// Renders counts the distinct releases that were rendered.
 	Renders int `json:"renders"`
@@ -138,6 +140,9 @@ func (p *Plan) Print(out *console.Printer) {
 	for _, r := range p.Rotations {
 		r.print(out)
 	}
+	for _, n := range p.Notifiers {
+		n.print(out)
+	}
 	for _, r := range p.Releases {
 		if !r.isQuiet() {
 			r.print(out, p.Brief)
@@ -174,6 +179,9 @@ func (p *Plan) summary() string {
 	written := slices.DeleteFunc(slices.Clone(p.Rotations), func(r Rotation) bool { return r.Action == "" })
 	if len(written) > 0 {
 		parts = append(parts, console.Count(len(written), "Rotation")+" to write")
+	}
+	if len(p.Notifiers) > 0 {
+		parts = append(parts, console.Count(len(p.Notifiers), "Notifier")+" to write")
 	}
 	return strings.Join(parts, ", ")
 }

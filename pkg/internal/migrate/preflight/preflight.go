@@ -43,6 +43,7 @@ func Check(p *preview.Previewer, namespace string) (*Report, error) {
 	}
 	checkUnservedObjects(all, p.View, namespace)
 	checkRotations(all, p.View, namespace)
+	checkNotifiers(all, p.View, namespace)
 	checkDependencies(all, p.View, namespace)
 	checkClusters(all, p.View, namespace)
 	checkRunningControllers(all, p.View, namespace)

@@ -21,7 +21,7 @@ type Report struct {
 	Unsupported []Entry `json:"unsupported"`
 	Unreachable []Entry `json:"unreachable"`
 	StopFirst   []Entry `json:"stopFirst"`
-	// Mistakes are those in copies, restarts, Rotations and dependencies.
+	// Mistakes are those in copies, restarts, Rotations, Notifiers and dependencies.
 	Mistakes []Entry `json:"mistakes,omitempty"`
 	// Changes are the releases whose objects would not stay as they are.
 	Changes []ReleaseChanges `json:"changes,omitempty"`
@@ -64,7 +64,7 @@ func (r *Report) Print(p *console.Printer) {
 		p.Blank()
 	}
 	if len(r.Mistakes) > 0 {
-		p.Line(console.Bold, "Copies, Rotations and dependencies that cannot work as written")
+		p.Line(console.Bold, "Copies, Rotations, Notifiers and dependencies that cannot work as written")
 		for _, entry := range r.Mistakes {
 			p.Line(console.Red, "  %s: %s", entry.Ref, entry.Message)
 		}

@@ -1,0 +1,133 @@
+// Package notifier runs Notifiers: it notes what changes in their namespaces, and delivers the messages.
+//
+// A message is stored before it is sent, and forgotten once it is delivered, so a restart repeats
+// only the one that was under way. Nothing else waits for a delivery.
+package notifier
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/client-go/tools/cache"
+
+	drover "github.com/drover-io/drover/pkg/apis/drover/v1alpha1"
+	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
+	helmv1 "github.com/drover-io/drover/pkg/apis/helm/v1"
+	"github.com/drover-io/drover/pkg/internal/base/fault"
+	"github.com/drover-io/drover/pkg/internal/controllers/notifier/receiver"
+	"github.com/drover-io/drover/pkg/internal/desired"
+	"github.com/drover-io/drover/pkg/internal/desired/notification"
+	"github.com/drover-io/drover/pkg/internal/kube/clients"
+	"github.com/drover-io/drover/pkg/internal/kube/controller"
+)
+
+const workers = 4
+
+type reconciler struct {
+	*clients.Management
+	notifiers *optional[*drover.Notifier, *drover.NotifierList]
+	rotations *optional[*drover.Rotation, *drover.RotationList]
+	charts    *optional[*helmv1.HelmChart, *helmv1.HelmChartList]
+	queue     *controller.Controller[drover.Notifier, drover.NotifierStatus, memory]
+}
+
+// memory is kept between the reconciles of one Notifier.
+type memory struct {
+	// state is as it is stored in secret. Both are nil until they have been read.
+	state  *notification.State
+	secret *corev1.Secret
+
+	pending  notification.Pending
+	subjects subjectCache
+	sender   sender
+}
+
+// Register adds the Notifier controller. It starts once Notifiers can be listed.
+func Register(ctx context.Context, m *clients.Management) error {
+	r := &reconciler{Management: m}
+	var errs [3]error
+	r.notifiers, errs[0] = newOptional[*drover.Notifier, *drover.NotifierList](ctx, m, drover.GroupVersion, "notifiers")
+	r.rotations, errs[1] = newOptional[*drover.Rotation, *drover.RotationList](ctx, m, drover.GroupVersion, "rotations")
+	r.charts, errs[2] = newOptional[*helmv1.HelmChart, *helmv1.HelmChartList](ctx, m, helmv1.GroupVersion, "helmcharts")
+	if err := errors.Join(errs[:]...); err != nil {
+		return err
+	}
+	r.queue = controller.New(ctx, controller.Config[drover.Notifier, drover.NotifierStatus, memory]{
+		Client: r.notifiers,
+		Queue:  m.QueueOptions("notifiers", workers),
+		NewState: func(n *drover.Notifier, _ *memory) *memory {
+			return &memory{sender: newSender(ctx, n, func() { r.queue.Add(cache.MetaObjectToName(n)) })}
+		},
+		CloseState: func(mem *memory) { mem.sender.stop() },
+		Reconcile:  r.reconcile,
+		Status: controller.StatusConfig[drover.Notifier, drover.NotifierStatus]{
+			Of:         func(n *drover.Notifier) *drover.NotifierStatus { return &n.Status },
+			Conditions: func(s *drover.NotifierStatus) []fleet.Condition { return s.Conditions },
+			Delay:      statusDelay,
+			Recorder:   m.Recorder,
+			Written:    r.recordDrops,
+		},
+	})
+	return r.watch(ctx)
+}
+
+// reconcile notes changes even while nothing can be sent, so that a Secret that is mended later loses nothing.
+func (r *reconciler) reconcile(ctx context.Context, n *drover.Notifier, mem *memory) (*drover.NotifierStatus, error) {
+	key := cache.MetaObjectToName(n)
+	// Only a server that has a Notifier needs these caches. Each queues all Notifiers once it is settled.
+	r.rotations.start()
+	r.charts.start()
+	if !r.rotations.settled.Load() || !r.charts.settled.Load() || n.DeletionTimestamp != nil {
+		return nil, nil
+	}
+	if err := r.load(ctx, n, mem); fault.IsPermanent(err) {
+		return statusOf(n, mem, err, nil), nil
+	} else if err != nil {
+		return nil, err
+	}
+
+	filter, errFilter := notification.FilterOf(&n.Spec)
+	to, version, errReceiver := r.receiverOf(n)
+	refusal := errors.Join(errFilter, errReceiver)
+	next := mem.state.Clone()
+	mem.sender.collect(next, version)
+	pending := mem.pending
+	if errFilter == nil {
+		in := notification.Inputs{Filter: filter, Now: time.Now(), NewID: rand.Text}
+		in.Subjects, in.Unlisted = r.subjectsOf(n.Namespace, filter, &mem.subjects)
+		var recheck time.Time
+		if pending, recheck = next.Advance(in, mem.pending); !recheck.IsZero() {
+			r.queue.AddAfter(key, time.Until(recheck))
+		}
+	}
+	if err := r.store(ctx, n, mem, next); err != nil {
+		return statusOf(n, mem, refusal, err), err
+	}
+	mem.pending, mem.sender.outcome = pending, nil
+
+	if request := n.Annotations[drover.AnnotationTest]; request != "" && request != mem.sender.test.Request {
+		mem.sender.sendTest(to, request, r.testMessage(n, filter, request), refusal)
+	} else if refusal == nil {
+		if retry := mem.sender.sendNext(to, mem.state); !retry.IsZero() {
+			r.queue.AddAfter(key, time.Until(retry))
+		}
+	}
+	return statusOf(n, mem, refusal, nil), nil
+}
+
+// receiverOf also returns a version that changes with whatever may mend a failing delivery.
+func (r *reconciler) receiverOf(n *drover.Notifier) (_ *receiver.Receiver, version string, _ error) {
+	rules, err := desired.ReadRules(r.Reader(), n.Namespace)
+	if err != nil {
+		return nil, "", err
+	}
+	secret := r.Secrets.Cached(n.Namespace, n.Spec.SecretName)
+	if version = string(n.Spec.Type); secret != nil {
+		version += string(secret.UID) + secret.ResourceVersion
+	}
+	to, err := receiver.New(n, secret, rules)
+	return to, version, err
+}

@@ -1,0 +1,75 @@
+package receiver
+
+import (
+	"errors"
+	"net/url"
+	"slices"
+	"strings"
+
+	drover "github.com/drover-io/drover/pkg/apis/drover/v1alpha1"
+	"github.com/drover-io/drover/pkg/internal/desired/notification"
+	"github.com/drover-io/drover/pkg/internal/desired/policy"
+)
+
+// maxDescription is GitHub's limit. GitLab's is higher.
+const maxDescription = 140
+
+// commitStatus is what both GitHub and GitLab take.
+type commitStatus struct {
+	State       string `json:"state"`
+	Context     string `json:"context"`
+	Description string `json:"description"`
+}
+
+// toCommitStatus turns req into the request that sets the status of a message's commit.
+// The url is the API's, or that of one repository in it.
+func (r *Receiver) toCommitStatus(req *request, m notification.Message) error {
+	// Whoever writes a GitRepo chooses the path, and must not lead the token elsewhere in the API.
+	if m.Commit == "" || m.Repository == "" || policy.Climbs(m.Repository) {
+		return errors.New("there is no commit of a GitRepo to set a status on")
+	}
+	// The context names the object, and the description is short.
+	description := strings.TrimPrefix(m.Message, m.Kind+" "+m.Namespace+"/"+m.Name+" ")
+	status := commitStatus{
+		State: "success", Context: "drover/" + m.Namespace + "/" + m.Name,
+		Description: shorten(strings.Map(withinBasicPlane, inert(description)), maxDescription),
+	}
+	switch m.Event {
+	case drover.EventFailed, drover.EventRolledBack:
+		status.State = map[drover.NotifierType]string{drover.GitHub: "failure", drover.GitLab: "failed"}[r.kind]
+	case drover.EventAwaitingApproval, drover.EventRemovalHeld:
+		status.State = "pending"
+	case drover.EventTest:
+		status.Context = "drover/test"
+	}
+
+	base := strings.Split(r.url.EscapedPath(), "/")
+	var path []string
+	switch {
+	case r.kind == drover.GitHub && !slices.Contains(base, "repos"):
+		names := strings.Split(m.Repository, "/")
+		path = append(path, "repos")
+		for _, name := range names[max(0, len(names)-2):] {
+			path = append(path, url.PathEscape(name))
+		}
+	case r.kind == drover.GitLab && !slices.Contains(base, "projects"):
+		if !slices.Contains(base, "v4") {
+			path = append(path, "api", "v4")
+		}
+		path = append(path, "projects", url.PathEscape(m.Repository))
+	}
+	if r.kind == drover.GitLab && r.token != "" {
+		req.header.Del("Authorization")
+		req.header.Set("PRIVATE-TOKEN", r.token)
+	}
+	req.url, req.body = r.url.JoinPath(append(path, "statuses", url.PathEscape(m.Commit))...).String(), status
+	return nil
+}
+
+// withinBasicPlane replaces the characters for which GitHub refuses a description.
+func withinBasicPlane(r rune) rune {
+	if r > 0xFFFF {
+		return '?'
+	}
+	return r
+}

@@ -1,0 +1,70 @@
+package notifier
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"time"
+
+	"github.com/rancher/wrangler/v3/pkg/generic"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+
+	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
+	"github.com/drover-io/drover/pkg/internal/desired/status"
+	"github.com/drover-io/drover/pkg/internal/kube/clients"
+)
+
+// batchFor gathers the changes of many objects, since a reconcile looks at all of its namespace.
+const batchFor = 250 * time.Millisecond
+
+// watch queues Notifiers when something that they read changes.
+func (r *reconciler) watch(ctx context.Context) error {
+	r.notifiers.OnChange(ctx, "drover-notifier", r.queue.OnChange)
+	r.notifiers.onSettled = func(missing error) {
+		if missing != nil {
+			r.Log.Warnf("Notifiers are not served: install the CRD notifiers.drover.io, "+
+				"and let the server watch them and update their status: %v", missing)
+		}
+	}
+	r.rotations.onSettled = func(error) { r.notifiers.EnqueueAll("") }
+	r.charts.onSettled = r.rotations.onSettled
+	// No handler runs before the host's caches are filled.
+	r.Namespaces.OnChange(ctx, "drover-notifier", func(_ string, namespace *corev1.Namespace) (*corev1.Namespace, error) {
+		r.notifiers.start()
+		return namespace, nil
+	})
+	return errors.Join(
+		enqueueBeside(ctx, r, r.HelmOps), enqueueBeside(ctx, r, r.GitRepos), enqueueBeside(ctx, r, r.Bundles),
+		enqueueBeside(ctx, r, r.Policies), enqueueBeside(ctx, r, r.rotations.Kind), enqueueBeside(ctx, r, r.charts.Kind),
+		r.Clusters.Observe(ctx, func(old, now *fleet.Cluster) {
+			reachable := func(c *fleet.Cluster) bool { return status.IsTrue(c.Status.Conditions, fleet.ConditionReachable) }
+			if old == nil || now == nil || old.Unreachable() != now.Unreachable() || reachable(old) != reachable(now) ||
+				!maps.Equal(old.Labels, now.Labels) {
+				r.enqueueIn(clients.Either(old, now).Namespace)
+			}
+		}),
+		r.Secrets.Observe(ctx, func(old, now *corev1.Secret) {
+			secret := clients.Either(old, now)
+			for _, n := range r.notifiers.In(secret.Namespace) {
+				if secret.Name == n.Spec.SecretName || now == nil && secret.Name == stateName(n) {
+					r.notifiers.Enqueue(n.Namespace, n.Name)
+				}
+			}
+		}),
+	)
+}
+
+// enqueueBeside queues the Notifiers in the namespace of each object of a kind that changes.
+func enqueueBeside[T interface {
+	comparable
+	generic.RuntimeMetaObject
+}, List runtime.Object](ctx context.Context, r *reconciler, kind *clients.Kind[T, List]) error {
+	return kind.Observe(ctx, func(old, now T) { r.enqueueIn(clients.Either(old, now).GetNamespace()) })
+}
+
+func (r *reconciler) enqueueIn(namespace string) {
+	for _, n := range r.notifiers.In(namespace) {
+		r.notifiers.EnqueueAfter(n.Namespace, n.Name, batchFor)
+	}
+}

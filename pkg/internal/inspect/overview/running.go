@@ -1,0 +1,179 @@
+package overview
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
+	"github.com/drover-io/drover/pkg/internal/desired/status"
+	"github.com/drover-io/drover/pkg/internal/inspect/live"
+)
+
+// Mark is something that keeps changes from an object, or from some of its clusters, even while it is Ready.
+type Mark struct {
+	// Text is such as "frozen" or "rolled back to 3".
+	Text string `json:"text"`
+	// Clusters are namespace/name. There are none for a mark of the object itself.
+	Clusters []string `json:"clusters,omitempty"`
+}
+
+func (m Mark) String() string {
+	if len(m.Clusters) == 0 {
+		return m.Text
+	}
+	return fmt.Sprintf("%d %s", len(m.Clusters), m.Text)
+}
+
+// markedState is such as "Ready (paused, 2 frozen)".
+func (item Item) markedState() string {
+	if len(item.Marks) == 0 {
+		return item.State
+	}
+	texts := make([]string, len(item.Marks))
+	for i, mark := range item.Marks {
+		texts[i] = mark.String()
+	}
+	return item.State + " (" + strings.Join(texts, ", ") + ")"
+}
+
+// holds is what may keep a HelmOp, a GitRepo or a Bundle from its spec.
+type holds struct {
+	fleet.HistoryStatus
+	paused bool
+	waits  fleet.WaitStatus
+	// request is the rollback that is asked for.
+	request string
+}
+
+func holdsOf(object metav1.Object) holds {
+	request := object.GetAnnotations()[fleet.AnnotationRollback]
+	switch o := object.(type) {
+	case *fleet.HelmOp:
+		return holds{o.Status.HistoryStatus, o.Spec.Paused, o.Status.Waits, request}
+	case *fleet.GitRepo:
+		return holds{o.Status.HistoryStatus, o.Spec.Paused, o.Status.Waits, request}
+	case *fleet.Bundle:
+		return holds{o.Status.HistoryStatus, o.Spec.Paused, o.Status.Waits, o.RollbackRequest()}
+	}
+	return holds{}
+}
+
+// addHolds marks the item, and fails it for a rollback that was asked for and refused.
+func (item *Item) addHolds(object metav1.Object, conditions []fleet.Condition) {
+	h := holdsOf(object)
+	if h.Rollback != nil {
+		item.Marks = append(item.Marks, Mark{Text: fmt.Sprintf("rolled back to %d", h.Rollback.To)})
+		item.setRunning(cmp.Or(shortCommit(h.Rollback.Commit), h.Rollback.Version, item.Version))
+	}
+	if h.waits.Freeze != nil {
+		item.Marks = append(item.Marks, Mark{Text: status.MarkFrozen})
+	}
+	if h.paused {
+		item.Marks = append(item.Marks, Mark{Text: status.MarkPaused})
+	}
+	refusal := status.Find(conditions, fleet.ConditionHistory)
+	if refusal != nil && h.request != "" && h.request == h.ObservedRollback && h.Rollback == nil {
+		item.Ready, item.Failed, item.final, item.State, item.Message = false, true, true, "Failed", refusal.Message
+	}
+}
+
+func (item *Item) setRunning(version string) {
+	if version != item.Version {
+		item.DeclaredVersion, item.Version = cmp.Or(item.DeclaredVersion, item.Version), version
+	}
+}
+
+// workspace has what the items of one namespace are completed from.
+type workspace struct {
+	// bundles are by the object that the user wrote.
+	bundles map[live.Ref][]*fleet.Bundle
+	// marks are those of the Clusters, by name.
+	marks map[string][]string
+}
+
+// readWorkspace goes without what the user may not list. With an owner it reads only that one's Bundles.
+func readWorkspace(view *live.View, namespace string, owner metav1.Object) workspace {
+	w := workspace{bundles: map[live.Ref][]*fleet.Bundle{}, marks: map[string][]string{}}
+	if owner != nil {
+		w.bundles[live.RefOf(owner)], _ = view.Bundles(owner)
+	} else {
+		bundles, _ := live.List[fleet.Bundle](view, namespace)
+		for _, b := range bundles {
+			for _, ref := range []live.Ref{
+				live.RefOf(b),
+				{Kind: "HelmOp", Namespace: namespace, Name: b.Labels[fleet.LabelHelmOp]},
+				{Kind: "GitRepo", Namespace: namespace, Name: b.Labels[fleet.LabelRepo]},
+			} {
+				w.bundles[ref] = append(w.bundles[ref], b)
+			}
+		}
+	}
+	clusters, _ := live.List[fleet.Cluster](view, namespace)
+	for _, c := range clusters {
+		w.marks[c.Name] = status.Marks(c)
+	}
+	return w
+}
+
+// complete gives an item the versions that its clusters run, and their marks.
+func (w workspace) complete(item *Item, marksIn func(namespace string) map[string][]string) {
+	var versions []string
+	marked := map[string][]string{}
+	for _, b := range w.bundles[item.Ref] {
+		for _, group := range b.Status.Running {
+			if version := cmp.Or(shortCommit(group.Commit), group.Version); !group.NotInstalled && version != "" {
+				versions = append(versions, version)
+			}
+			for _, name := range group.Clusters {
+				namespace, marks := item.Namespace, w.marks
+				if other, bare, mapped := strings.Cut(name, "/"); mapped {
+					namespace, name, marks = other, bare, marksIn(other)
+				}
+				for _, mark := range marks[name] {
+					marked[mark] = append(marked[mark], namespace+"/"+name)
+				}
+			}
+		}
+	}
+	for _, mark := range status.AllMarks {
+		// An unreachable cluster shows as a failure.
+		if slices.Sort(marked[mark]); len(marked[mark]) > 0 && mark != status.MarkUnreachable {
+			item.Marks = append(item.Marks, Mark{Text: mark, Clusters: slices.Compact(marked[mark])})
+		}
+	}
+	// While nothing is installed yet, the declared version says more than none.
+	if item.Ready || len(versions) == 0 && item.State != fleet.ConditionRolledBack {
+		return
+	}
+	const few = 3
+	slices.Sort(versions)
+	if versions = slices.Compact(versions); len(versions) > few {
+		versions = append(versions[:few], "...")
+	}
+	item.setRunning(strings.Join(versions, ","))
+}
+
+// addRunning completes the items, which are those of objects.
+func (r *Report) addRunning(view *live.View, objects []metav1.Object) {
+	known := map[string]workspace{}
+	in := func(namespace string) workspace {
+		if _, read := known[namespace]; !read {
+			known[namespace] = readWorkspace(view, namespace, nil)
+		}
+		return known[namespace]
+	}
+	marksIn := func(namespace string) map[string][]string { return in(namespace).marks }
+	for i, object := range objects {
+		switch item := &r.Items[i]; {
+		case live.KindOf(object).Group != fleet.GroupVersion.Group:
+		case r.request.Name != "":
+			readWorkspace(view, item.Namespace, object).complete(item, marksIn)
+		default:
+			in(item.Namespace).complete(item, marksIn)
+		}
+	}
+}
