@@ -8,6 +8,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
+	"github.com/drover-io/drover/pkg/internal/desired/hold"
 	"github.com/drover-io/drover/pkg/internal/desired/status"
 	"github.com/drover-io/drover/pkg/internal/desired/target"
 	"github.com/drover-io/drover/pkg/internal/inspect/preview"
@@ -38,6 +39,14 @@ func waiting(
 		add(true, "its release to be removed")
 		addCondition(fleet.ConditionRemovalHeld)
 		addCondition(fleet.ConditionLeftovers)
+	}
+	if held := bundle.Hold(d.Cluster); held != nil {
+		add(true, "writes to be allowed again: %s", hold.WithRemedy(*held))
+	}
+	if bd != nil {
+		for _, w := range status.WaitingOf(bd) {
+			add(true, "%s is held back, because %s", hold.DescribeWrite(w), hold.Describe(w.Hold))
+		}
 	}
 	if unreleased := bd == nil || bd.Spec.DeploymentID != bd.Spec.StagedDeploymentID; unreleased && d.Deploy {
 		add(bundle.Spec.Paused, "spec.paused to be turned off")

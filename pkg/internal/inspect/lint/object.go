@@ -84,6 +84,7 @@ func Object(object metav1.Object) []Fault {
 		c.annotations("metadata.annotations", object.GetAnnotations())
 	}
 	c.misplacedRestart(object)
+	c.misplacedFreeze(object)
 	c.verifySecret(object)
 	c.prefix = "spec."
 	switch o := object.(type) {
@@ -111,11 +112,7 @@ func Object(object metav1.Object) []Fault {
 		c.patchesAndRules("", o.Spec.Patches, nil)
 		c.chartValues(helmchart.Inputs{Chart: &helmv1.HelmChart{}, Config: o}, o.Spec.ValuesSources)
 	case *fleet.Schedule:
-		c.faults = append(c.faults, Fault{
-			Path: "kind", Unsupported: true,
-			Message: "Schedules are unsupported: " +
-				"Drover opens no window, and holds every cluster that one covers until it is deleted",
-		})
+		c.schedule(&o.Spec)
 	case *live.ImageScan:
 		c.faults = append(c.faults, Fault{Path: "kind", Unsupported: true, Message: "image scans are unsupported: " + noImageScans})
 	}
@@ -124,7 +121,7 @@ func Object(object metav1.Object) []Fault {
 
 var knownAnnotations = []string{
 	fleet.AnnotationVerifySecret,
-	fleet.AnnotationSync, fleet.AnnotationDrain,
+	fleet.AnnotationSync, fleet.AnnotationDrain, fleet.AnnotationFreeze,
 	fleet.AnnotationAllowCopy, fleet.AnnotationRecreate, fleet.AnnotationMaxRemovals, fleet.AnnotationConfirmRemoval,
 	fleet.AnnotationRollbackOnFailure, fleet.AnnotationProgressDeadline, release.AnnotationCRDs,
 	fleet.AnnotationRestartOnChange, fleet.AnnotationDecryptionSecret, drover.AnnotationApprove, drover.AnnotationRetry,

@@ -57,6 +57,9 @@ func (c *checker) spec(spec *fleet.BundleSpec, fromHelmOp bool) {
 		if _, err := rollout.Decide(strategy, []rollout.Member{{Partition: rollout.Unlisted}}, false); err != nil {
 			c.add("rolloutStrategy", "%v", err)
 		}
+		if err := rollout.CheckGates(strategy); err != nil {
+			c.add("rolloutStrategy", "%v", err)
+		}
 		for i, partition := range strategy.Partitions {
 			c.matcher(fmt.Sprintf("rolloutStrategy.partitions[%d]", i), partition.Name, partition.ClusterMatcher)
 		}

@@ -9,6 +9,7 @@ import (
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	"github.com/drover-io/drover/pkg/internal/base/fault"
 	"github.com/drover-io/drover/pkg/internal/deployer/restart"
+	"github.com/drover-io/drover/pkg/internal/desired/hold"
 	"github.com/drover-io/drover/pkg/internal/desired/rollout"
 	"github.com/drover-io/drover/pkg/internal/desired/target"
 	"github.com/drover-io/drover/pkg/internal/inspect/live"
@@ -111,6 +112,9 @@ func (m *planner) pairDeployments(s *subject) {
 		} else {
 			m.startFromRunning(p, was.Release)
 		}
+		if h := holdOn(after.bundle, d, bd); h != nil {
+			p.notes = append(p.notes, "nothing is written there for now, because "+hold.WithRemedy(*h))
+		}
 		p.complete(d, after.bundle)
 		s.pairs = append(s.pairs, p)
 		s.noteStale(d.Release)
@@ -129,6 +133,17 @@ func (m *planner) pairDeployments(s *subject) {
 			s.notes = append(s.notes, "no cluster matches its targets")
 		}
 	}
+}
+
+// holdOn returns what keeps a change or a removal from a cluster, or nil. bundle is nil if it is deleted.
+func holdOn(bundle *preview.Bundle, d preview.Decision, bd *fleet.BundleDeployment) *fleet.Hold {
+	switch {
+	case bundle != nil && d.Cluster != nil:
+		return bundle.Hold(d.Cluster)
+	case bd != nil:
+		return bd.Spec.Hold
+	}
+	return nil
 }
 
 // missingGroups returns the ClusterGroups for whose lack the server would keep a change or a removal from a cluster.
@@ -205,6 +220,9 @@ func (p *pair) complete(d preview.Decision, bundle *preview.Bundle) {
 		p.notes = append(p.notes, "the cluster is unreachable, so the change waits for it")
 	case d.Cluster.Held() != "":
 		p.notes = append(p.notes, "the cluster is held: "+d.Cluster.Held())
+	}
+	if gates := bundle.Gates(d); len(gates) > 0 {
+		p.notes = append(p.notes, "a change waits for "+strings.Join(gates, ", then "))
 	}
 	for _, c := range p.after.Copies {
 		switch {
