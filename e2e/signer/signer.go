@@ -160,7 +160,8 @@ func NewOpenPGP(t *testing.T) OpenPGP {
 	check(t, os.WriteFile(filepath.Join(w.dir, "gpg.txt"), []byte(script), 0o600))
 	// A file that this process has had open for writing may be busy, if another test forked meanwhile.
 	w.run("install", "gpg.txt", "gpg.sh")
-	return OpenPGP{GitKey{w, w.run("gpg", "--export", "--armor"), []string{"-c", "gpg.program=" + w.dir + "/gpg.sh"}}}
+	config := []string{"-c", "gpg.program=" + w.dir + "/gpg.sh", "-c", "user.signingKey=test@example.com"}
+	return OpenPGP{GitKey{w, w.run("gpg", "--export", "--armor"), config}}
 }
 
 // Package returns what helm package --sign makes of a chart.

@@ -89,7 +89,7 @@ func TestCosignSignatures(t *testing.T) {
 
 		tampered := noError(registry.Publish(sandbox.App("app", "1.0.0").With("templates/extra.yaml", "")))
 		copyManifest(t, registry, tagOf(signed), tagOf(tampered))
-		expectVerdict(t, NewCharts(Options{}), at("1.0.0"), access, "wrongly signed: its cosign signature is for other content")
+		expectVerdict(t, NewCharts(Options{}), at("1.0.0"), access, "it is wrongly signed")
 		archive := noError(NewCharts(Options{}).Archive(t.Context(), at("1.0.0"), Access{PlainHTTP: true, Digests: pin.Digests}))
 		if !bytes.Equal(archive, sandbox.App("app", "1.0.0").Archive()) {
 			t.Errorf("%s: after the tag has moved, the digests lead to other bytes", format)
@@ -148,7 +148,7 @@ func TestProvenance(t *testing.T) {
 		"5.0.0": "wrongly signed: the signature in its .prov file is for other content",
 		"6.0.0": "wrongly signed: its OpenPGP signature does not match",
 	} {
-		expectVerdict(t, charts, at(version), access, refusal)
+		expectVerdict(t, NewCharts(Options{}), at(version), access, refusal)
 	}
 	expectVerdict(t, charts, Ref{Chart: repository.ArchiveURL(first)}, access, "")
 	expectVerdict(t, charts, at("2.0.0"), login(trusting("both.asc", ours.Public+theirs.Public)), "")

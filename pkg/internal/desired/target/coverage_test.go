@@ -18,7 +18,7 @@ import (
 var implemented = strings.Fields(`
 	targets targetRestrictions targetCustomizationMode labels paused resources valuesHash dependsOn pollingInterval
 	helmSecretName insecureSkipTLSVerify helmOpOptions.helmOpSecretName helmOpOptions.helmOpInsecureSkipTLSVerify
-	helmOpOptions.helmOpCABundle helmOpOptions.allowedRepoPatterns
+	helmOpOptions.helmOpCABundle helmOpOptions.allowedRepoPatterns verified
 
 	rolloutStrategy.maxUnavailable rolloutStrategy.maxUnavailablePartitions rolloutStrategy.autoPartitionSize
 	rolloutStrategy.autoPartitionThreshold rolloutStrategy.maxNew rolloutStrategy.partitions
@@ -60,9 +60,9 @@ func selectedFields(t *testing.T) map[string]bool {
 
 func TestEveryFieldIsImplementedOrReported(t *testing.T) {
 	selected := selectedFields(t)
-	never := func(string) bool { return false }
-	ofBundle, typ := optionFields(reflect.TypeFor[fleet.BundleSpec](), "", never), reflect.TypeFor[fleet.HelmOpSpec]()
-	for path, index := range optionFields(typ, "", never) {
+	whole := func(path string) bool { return path == "verified" }
+	ofBundle, typ := optionFields(reflect.TypeFor[fleet.BundleSpec](), "", whole), reflect.TypeFor[fleet.HelmOpSpec]()
+	for path, index := range optionFields(typ, "", whole) {
 		var op fleet.HelmOp
 		fill(rand.New(rand.NewPCG(1, 1)), fieldAt(reflect.ValueOf(&op.Spec), index))
 		if op.Spec.CorrectDrift != nil {
