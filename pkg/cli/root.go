@@ -66,6 +66,7 @@ It serves the APIs of Rancher Fleet (fleet.cattle.io) and of k3s helm-controller
 		withRenderLimits(serverCommand()),
 		withRenderLimits(agentCommand()),
 		statusCommand(),
+		withRenderLimits(uiCommand()),
 		versionsCommand(),
 		historyCommand(),
 		rollbackCommand(),

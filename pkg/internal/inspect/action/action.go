@@ -67,10 +67,13 @@ func (a *Action) annotate(key, value string) {
 func (a *Action) Changes() bool { return len(a.change.annotations) > 0 || a.change.paused != nil }
 
 // Access is the right that Run needs, as a SelfSubjectAccessReview asks for it.
-func (a *Action) Access() authorizationv1.ResourceAttributes {
-	kind := live.KindOf(a.planned)
+func (a *Action) Access() authorizationv1.ResourceAttributes { return AccessTo(a.Object) }
+
+// AccessTo is the right that any action on an object needs, as a SelfSubjectAccessReview asks for it.
+func AccessTo(ref live.Ref) authorizationv1.ResourceAttributes {
+	kind, _ := live.KindNamed(ref.Kind)
 	return authorizationv1.ResourceAttributes{
-		Verb: "patch", Group: kind.Group, Resource: kind.Resource, Namespace: a.Object.Namespace, Name: a.Object.Name,
+		Verb: "patch", Group: kind.Group, Resource: kind.Resource, Namespace: ref.Namespace, Name: ref.Name,
 	}
 }
 

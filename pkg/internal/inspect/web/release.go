@@ -1,0 +1,141 @@
+package web
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
+	helmv1 "github.com/drover-io/drover/pkg/apis/helm/v1"
+	"github.com/drover-io/drover/pkg/internal/desired/status"
+	"github.com/drover-io/drover/pkg/internal/inspect/live"
+	"github.com/drover-io/drover/pkg/internal/inspect/overview"
+)
+
+// release is a HelmOp, GitRepo, HelmChart or Bundle, as every view describes it.
+type release struct {
+	overview.Item
+	Link link
+	// Status is what it is doing, and Holds are what a user has put in its way.
+	Status state
+	Holds  []state
+	Tally  tally
+	Waits  fleet.WaitStatus
+	// Rollback is nil unless one is in force.
+	Rollback *fleet.RollbackStatus
+
+	object     metav1.Object
+	bundles    []*fleet.Bundle
+	conditions []fleet.Condition
+	paused     bool
+}
+
+// stateForeign is that of a HelmChart which another controller, or none, looks after.
+var stateForeign = state{toneIdle, "Not handled"}
+
+func readRelease(view *live.View, object metav1.Object) *release {
+	r := &release{Item: overview.ItemOf(object), object: object}
+	r.Link = linkTo(r.Ref)
+	// Without the right to list Bundles, the object's own status still says how it is.
+	r.bundles, _ = view.Bundles(object)
+	var summary fleet.BundleSummary
+	switch o := object.(type) {
+	case *fleet.HelmOp:
+		summary, r.conditions, r.Waits, r.paused = o.Status.Summary, o.Status.Conditions, o.Status.Waits, o.Spec.Paused
+		r.Rollback = o.Status.Rollback
+	case *fleet.GitRepo:
+		summary, r.conditions, r.Waits, r.paused = o.Status.Summary, o.Status.Conditions, o.Status.Waits, o.Spec.Paused
+		r.Rollback = o.Status.Rollback
+	case *fleet.Bundle:
+		summary, r.conditions, r.Waits, r.paused = o.Status.Summary, o.Status.Conditions, o.Status.Waits, o.Spec.Paused
+		r.Rollback = o.Status.Rollback
+	}
+	if isFrozen(object) || r.Waits.Freeze != nil {
+		r.Holds = append(r.Holds, stateFrozen)
+	}
+	if r.paused {
+		r.Holds = append(r.Holds, statePaused)
+	}
+	if r.Rollback != nil {
+		r.Holds = append(r.Holds, state{toneHeld, fmt.Sprintf("Rolled back to %d", r.Rollback.To)})
+	}
+	r.Status, r.Tally = r.state(summary), tallyOf(summary, r.Failed)
+	if r.Kind == "HelmChart" {
+		r.Tally.add(r.Status, 1)
+	}
+	return r
+}
+
+func readReleases(view *live.View, namespace string) (releases []*release, warnings []string, err error) {
+	objects, skipped, err := view.Declared(namespace)
+	for _, object := range objects {
+		releases = append(releases, readRelease(view, object))
+	}
+	for _, err := range skipped {
+		warnings = append(warnings, err.Error())
+	}
+	slices.SortStableFunc(releases, func(a, b *release) int {
+		return cmp.Or(cmp.Compare(a.Name, b.Name), cmp.Compare(a.Namespace, b.Namespace))
+	})
+	return releases, warnings, err
+}
+
+func (r *release) state(summary fleet.BundleSummary) state {
+	// A server takes a HelmChart up well within this time, if it serves it at all.
+	const pickUp = time.Minute
+	chart, isChart := r.object.(*helmv1.HelmChart)
+	underWay := summary.NotReady + max(0, summary.WaitApplied+summary.OutOfSync+summary.Pending-r.Waits.WaitingCount)
+	switch {
+	case r.Ready && summary.DesiredReady == 0 && !isChart:
+		return stateNoClusters
+	case r.Ready:
+		return stateReady
+	case status.IsTrue(r.conditions, fleet.ConditionRolledBack):
+		return stateRolledBack
+	case r.heldRemovals() > 0 && summary.ErrApplied == 0:
+		return stateRemovalHeld
+	case r.Failed:
+		return stateFailed
+	case r.object.GetDeletionTimestamp() != nil:
+		return stateRemoving
+	case isChart && chart.Status.ObservedGeneration == 0 && time.Since(chart.CreationTimestamp.Time) > pickUp:
+		return stateForeign
+	case len(r.dueApprovals()) > 0:
+		return stateApproval
+	case status.IsTrue(r.conditions, fleet.ConditionRemovalHeld):
+		return stateRemovalHeld
+	case summary.Modified > 0 && summary.Ready+summary.Modified == summary.DesiredReady:
+		return stateDrifted
+	case underWay == 0 && len(r.Waits.Waiting) > 0 && !slices.ContainsFunc(r.Waits.Waiting, endsByItself):
+		return stateWaiting
+	}
+	return stateRollingOut
+}
+
+// endsByItself reports whether a wait is a normal part of a rollout.
+func endsByItself(w fleet.WaitingWrite) bool {
+	return w.Reason == fleet.HoldSoak || w.Reason == fleet.HoldRollout
+}
+
+// isFrozen goes by the object's own annotation.
+func isFrozen(object metav1.Object) bool {
+	_, annotated := object.GetAnnotations()[fleet.AnnotationFreeze]
+	return annotated
+}
+
+func (r *release) dueApprovals() []fleet.Approval {
+	return slices.DeleteFunc(slices.Clone(r.Waits.Approvals), func(a fleet.Approval) bool { return !a.Due })
+}
+
+// heldRemovals counts those that wait for a confirmation.
+func (r *release) heldRemovals() (n int) {
+	for _, bundle := range r.bundles {
+		if held := bundle.Status.HeldRemoval; held != nil {
+			n += held.Count
+		}
+	}
+	return n
+}
