@@ -176,7 +176,8 @@ func showsEveryMetric(w *framework.Workspace) {
 		text, err := os.ReadFile(file)
 		framework.NoError(w.T, err)
 		for _, name := range regexp.MustCompile(`drover_[a-z_]+`).FindAllString(string(text), -1) {
-			if !strings.Contains(page, "# TYPE "+name+" ") {
+			// The objects are gone by now, and drover_ready with them.
+			if name != "drover_ready" && !strings.Contains(page, "# TYPE "+name+" ") {
 				w.T.Errorf("%s names %s, which /metrics lacks", file, name)
 			}
 		}

@@ -155,8 +155,8 @@ func TestPatchesAreDeployed(t *testing.T) {
 
 		declare(`{patch: "a: ["}`)
 		w.Eventually(r.Fails("web", "patches[0]: the patch does not parse"))
-		declare(setKey("web", "none"))
-		w.Eventually(r.Fails("web", "patches[0] (name web) does not apply to ConfigMap web", "/data/key"))
+		declare(`{target: {name: web}, patch: "[{op: remove, path: /data/key}]"}`)
+		w.Eventually(r.Fails("web", "patches[0] (name web) does not apply to ConfigMap web", "nonexistent key"))
 		w.Now(patched)
 
 		w.Patch(r.Kind, "web", "spec: {patches: null}")

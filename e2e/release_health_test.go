@@ -62,7 +62,7 @@ func TestChartTestsAgreeWithHelmTest(t *testing.T) {
 		asHook(configMapYAML("script", "a"), "helm.sh/hook: test, helm.sh/hook-weight: '-1', "+policy+"hook-succeeded"),
 		`{apiVersion: v1, kind: Pod, metadata: {name: a-pod, annotations: {helm.sh/hook: test-success}},
 spec: {restartPolicy: Never, containers: [{name: test, image: test}]}}`,
-		testHook("b-kept", sandbox.Ready, policy+"hook-failed"),
+		testHook("b-kept", sandbox.Ready, policy+"'before-hook-creation,hook-failed'"),
 		testHook("c-fails", sandbox.Failed, policy+"hook-failed"),
 		testHook("a-never", sandbox.Ready, "helm.sh/hook-weight: '1'"),
 	}

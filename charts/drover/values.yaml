@@ -89,6 +89,14 @@ metrics:
   prometheusRule:
     enabled: false
     labels: {}
+  # A ConfigMap with the Grafana dashboard, and the label by which Grafana's sidecar finds it.
+  dashboard:
+    enabled: false
+    # Defaults to the release's. Rancher's monitoring reads cattle-dashboards.
+    namespace: ""
+    labels: {grafana_dashboard: "1"}
+  # Also serve Fleet's metrics, such as fleet_bundle_state. They add seven series for each deployment.
+  fleetNames: false
 
 # Each chart is loaded and rendered in a child process, which is stopped at these limits.
 render:

@@ -71,6 +71,8 @@ and deploys to every Cluster that has a kubeconfig. It stops on SIGTERM.`,
 	flags.StringVar(&options.Fleet.LocalAgentNamespace, "local-agent-namespace", "",
 		"the agentNamespace that the Cluster \"local\" is created with, where its service accounts are")
 	flags.BoolVar(&options.Fleet.SkipGitRepos, "skip-gitrepos", false, "do not serve GitRepos")
+	flags.BoolVar(&options.Fleet.FleetMetrics, "fleet-metrics", false,
+		"also serve Fleet's metrics, such as fleet_bundle_state, for its dashboards and alerts")
 	flags.StringVar(&options.Fleet.MaxRemovals, "max-removals", "",
 		"how many clusters, or what percentage, one retargeting may take a release off without confirmation (default: any)")
 	flags.StringVar(&options.Fleet.APIServerURL, "api-server-url", "",

@@ -23,6 +23,7 @@ import (
 	"github.com/drover-io/drover/pkg/internal/controllers/bundledeployment"
 	"github.com/drover-io/drover/pkg/internal/controllers/cluster"
 	"github.com/drover-io/drover/pkg/internal/controllers/clustergroup"
+	"github.com/drover-io/drover/pkg/internal/controllers/fleetmetrics"
 	"github.com/drover-io/drover/pkg/internal/controllers/gitrepo"
 	"github.com/drover-io/drover/pkg/internal/controllers/helmchart"
 	"github.com/drover-io/drover/pkg/internal/controllers/helmop"
@@ -100,6 +101,8 @@ type FleetOptions struct {
 	LocalAgentNamespace string
 	// SkipGitRepos leaves GitRepos unserved.
 	SkipGitRepos bool
+	// FleetMetrics also gives Options.Metrics the gauges that Fleet has, under Fleet's names.
+	FleetMetrics bool
 	// MaxRemovals is the removal brake, as a count or a percentage, for objects that set none.
 	MaxRemovals string
 	// InsecureSkipHostKeyChecks accepts any SSH host key of a Git server.
@@ -231,6 +234,9 @@ func registerFleet(ctx context.Context, s shared, options Options) error {
 		helmop.Register(ctx, m, s.charts),
 		bundle.Register(ctx, m, bundle.Options{MaxRemovals: options.Fleet.MaxRemovals}),
 		bundledeployment.Register(ctx, m),
+		fleetmetrics.Register(m, fleetmetrics.Options{
+			FleetNames: options.Fleet.FleetMetrics, SkipGitRepos: options.Fleet.SkipGitRepos,
+		}),
 		notifier.Register(ctx, m),
 		registration.Register(ctx, m, registration.Options{
 			APIServerURL: options.Fleet.APIServerURL, APIServerCA: options.Fleet.APIServerCA,

@@ -17,26 +17,40 @@ groups:
           summary: Cluster {{ $labels.namespace }}/{{ $labels.cluster }} is out of reach.
           description: The Cluster's condition Reachable says why.
       - alert: DroverDeploymentsFailing
-        expr: sum(drover_deployments{state="ErrApplied"}) > 0
+        expr: max by (kind, namespace, name) (drover_ready{kind=~"HelmOp|GitRepo", state="Failed"}) == 0
         for: 15m
         labels: {severity: warning}
         annotations:
-          summary: "{{ $value }} deployments cannot be applied."
-          description: drover status -A names them, with the cause.
+          summary: "{{ $labels.kind }} {{ $labels.namespace }}/{{ $labels.name }} is failing."
+          description: drover status {{ $labels.kind }}/{{ $labels.name }} -n {{ $labels.namespace }} names the clusters and the cause.
       - alert: DroverDeploymentsNotReady
-        expr: sum by (state) (drover_deployments{state=~"NotReady|WaitApplied|Modified"}) > 0
+        expr: max by (kind, namespace, name) (drover_ready{kind=~"HelmOp|GitRepo"}) == 0
         for: 1h
         labels: {severity: info}
         annotations:
-          summary: "{{ $value }} deployments are {{ $labels.state }}."
-          description: drover status -A names them, with the cause.
+          summary: "{{ $labels.kind }} {{ $labels.namespace }}/{{ $labels.name }} has not been Ready for an hour."
+          description: drover status {{ $labels.kind }}/{{ $labels.name }} -n {{ $labels.namespace }} says what it waits for.
       - alert: DroverHelmChartsNotReady
-        expr: sum(drover_helmcharts{state="NotReady"}) > 0
+        expr: max by (kind, namespace, name) (drover_ready{kind="HelmChart"}) == 0
         for: 15m
         labels: {severity: warning}
         annotations:
-          summary: "{{ $value }} HelmCharts are not Ready."
-          description: drover status -A names them, with the cause.
+          summary: "{{ $labels.kind }} {{ $labels.namespace }}/{{ $labels.name }} is not Ready."
+          description: drover status {{ $labels.kind }}/{{ $labels.name }} -n {{ $labels.namespace }} gives the cause.
+      - alert: DroverRotationFailed
+        expr: max by (kind, namespace, name) (drover_ready{kind="Rotation", state="Failed"}) == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.kind }} {{ $labels.namespace }}/{{ $labels.name }} has failed."
+          description: drover status {{ $labels.kind }}/{{ $labels.name }} -n {{ $labels.namespace }} gives the cause, and the clusters that have the old content.
+      - alert: DroverRotationNotComplete
+        expr: max by (kind, namespace, name) (drover_ready{kind="Rotation"}) == 0
+        for: 1d
+        labels: {severity: info}
+        annotations:
+          summary: "{{ $labels.kind }} {{ $labels.namespace }}/{{ $labels.name }} has not been complete for a day."
+          description: drover status {{ $labels.kind }}/{{ $labels.name }} -n {{ $labels.namespace }} says what it waits for.
       - alert: DroverHelmOperationsFailing
         expr: sum by (operation) (increase(drover_helm_operations_total{result="error"}[15m])) > 0
         for: 30m

@@ -95,6 +95,7 @@ drover-helmchart
 {{- $_ = set $texts "local-agent-namespace" (ternary $v.bootstrap.agentNamespace "" (not (not $v.bootstrap.enabled))) -}}
 {{- if hasKey $v "maxRemovals" }}{{ $_ = set $texts "max-removals" (toString $v.maxRemovals) }}{{ end -}}
 {{- $_ = set $switches "skip-local-cluster" (not $v.bootstrap.enabled) -}}
+{{- $_ = set $switches "fleet-metrics" $v.metrics.fleetNames -}}
 {{- $_ = set $switches "skip-gitrepos" (not $v.gitops.enabled) -}}
 {{- $_ = set $switches "insecure-skip-host-key-checks" $v.insecureSkipHostKeyChecks -}}
 {{- end -}}

@@ -12,7 +12,7 @@ spec:
   endpoints:
     - port: http
       interval: {{ $metrics.serviceMonitor.interval | default "30s" }}
-      # The label "namespace" of drover_cluster_reachable is the Cluster's, not the pod's.
+      # The label "namespace" of a series is that of its object, and not the pod's.
       honorLabels: true
 {{- end }}
 {{- if dig "prometheusRule" "enabled" false $metrics }}
@@ -24,4 +24,15 @@ metadata:
   namespace: {{ .Release.Namespace | quote }}
   labels: {{- merge (include "drover.labels" . | fromYaml) ($metrics.prometheusRule.labels | default dict) | toYaml | nindent 4 }}
 spec: {{- .Files.Get "files/alerts.yaml" | nindent 2 }}
+{{- end }}
+{{- if dig "dashboard" "enabled" false $metrics }}
+---
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: {{ include "drover.name" . }}-dashboard
+  namespace: {{ $metrics.dashboard.namespace | default .Release.Namespace | quote }}
+  labels: {{- merge (include "drover.labels" . | fromYaml) ($metrics.dashboard.labels | default dict) | toYaml | nindent 4 }}
+data:
+  drover.json: {{ .Files.Get "files/dashboard.json" | toJson }}
 {{- end }}

@@ -70,7 +70,7 @@ func share[C prometheus.Collector](registerer prometheus.Registerer, collector *
 // startAtZero creates the usual series, since an alert on an increase misses a series' first count.
 func (m *Metrics) startAtZero() {
 	for _, outcome := range []string{"success", "error"} {
-		for _, operation := range []string{"install", "upgrade", "rollback", "uninstall"} {
+		for _, operation := range []string{"install", "upgrade", "rollback", "uninstall", "test"} {
 			m.helm.WithLabelValues(operation, outcome)
 			m.duration.WithLabelValues(operation)
 		}
@@ -89,7 +89,7 @@ func (m *Metrics) startAtZero() {
 	}
 }
 
-// HelmOperation records an install, upgrade, rollback or uninstall that began at start.
+// HelmOperation records an install, upgrade, rollback, uninstall or test that began at start.
 func (m *Metrics) HelmOperation(operation string, start time.Time, err error) {
 	m.helm.WithLabelValues(operation, result(err)).Inc()
 	m.duration.WithLabelValues(operation).Observe(time.Since(start).Seconds())
@@ -114,7 +114,10 @@ func (m *Metrics) QueueDepth(queue string) prometheus.Gauge { return m.queued.Wi
 
 // Gauge registers a gauge that is read from caches at each scrape. read calls report once per series.
 func (m *Metrics) Gauge(name, help string, labels []string, read func(report func(value float64, labelValues ...string))) error {
-	gauge := scraped{prometheus.NewDesc(name, help, labels, nil), read}
+	return m.register(scraped{prometheus.NewDesc(name, help, labels, nil), read})
+}
+
+func (m *Metrics) register(gauge scraped) error {
 	// An earlier registration's would read caches that no longer run.
 	m.registerer.Unregister(gauge)
 	return m.registerer.Register(gauge)

@@ -11,7 +11,6 @@ import (
 
 	helmv1 "github.com/drover-io/drover/pkg/apis/helm/v1"
 	"github.com/drover-io/drover/pkg/internal/base/fault"
-	"github.com/drover-io/drover/pkg/internal/base/metrics"
 	"github.com/drover-io/drover/pkg/internal/desired/status"
 	"github.com/drover-io/drover/pkg/internal/release"
 	"github.com/drover-io/drover/pkg/internal/release/helmchart"
@@ -138,17 +137,4 @@ func conditionOf(status helmv1.HelmChartStatus, conditionType string) helmv1.Con
 		return status.Conditions[i]
 	}
 	return helmv1.Condition{}
-}
-
-func addMetrics(m *metrics.Metrics, o objects) error {
-	return m.Gauge("drover_helmcharts", "Served HelmCharts by state.", []string{"state"}, func(report func(float64, ...string)) {
-		counts := map[corev1.ConditionStatus]float64{}
-		for _, chart := range o.charts.In(o.options.Namespace) {
-			if !o.ignores(chart) {
-				counts[conditionOf(chart.Status, conditionReady).Status]++
-			}
-		}
-		report(counts[corev1.ConditionTrue], "Ready")
-		report(counts[corev1.ConditionFalse]+counts[corev1.ConditionUnknown], "NotReady")
-	})
 }

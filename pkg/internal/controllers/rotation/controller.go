@@ -72,7 +72,7 @@ func Register(ctx context.Context, m *clients.Management) (*Gate, error) {
 	})
 	gate := newGate(m, r.rotations)
 	startWhenServed(ctx, factory, gate)
-	return gate, r.watch(ctx)
+	return gate, errors.Join(r.watch(ctx), addMetrics(m.Metrics, r.rotations))
 }
 
 // reconcile takes a Rotation one step further. It reports that step only once it is stored.
