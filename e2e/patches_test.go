@@ -228,6 +228,7 @@ rules: [{apiGroups: ["", batch], resources: [secrets, configmaps, pods, jobs], v
 	const patches = `patches: [{target: {name: web}, patch: "[{op: replace, path: /data, value: {%s: patched}}]"}]`
 	w.HelmChart("web", fmt.Sprintf(patches, "chart"))
 	w.HelmChart("packaged", "")
+	w.HelmChart("ruled", `{helm: {test: false}, readiness: [{apiVersion: v1, kind: ConfigMap, ready: "true"}]}`)
 	w.Apply(`{apiVersion: helm.cattle.io/v1, kind: HelmChartConfig, metadata: {name: packaged}, spec: {` +
 		strings.Replace(fmt.Sprintf(patches, "config"), "web", "packaged", 1) + "}}")
 	declareWith(r, "failed", "", "test: true", "", hookYAML("fails", "test", sandbox.Failed))
@@ -236,12 +237,17 @@ rules: [{apiGroups: ["", batch], resources: [secrets, configmaps, pods, jobs], v
 	w.Eventually(r.Running("web", 1), w.Ready("HelmChart", "packaged"), patched, r.Fails("failed", "tests failed"), w.Exists("Job", "b-slow"))
 	sameJobs := framework.AllOf(w.Survives("Job", "fails"), w.Survives("Job", "a-done"), w.Survives("Job", "b-slow"))
 
-	// These are the CRDs as helm-controller has them, as far as patches go.
+	// These are the CRDs as helm-controller has them, as far as these fields go.
 	for _, resource := range []string{"helmcharts", "helmchartconfigs"} {
 		w.Kubectl("patch", "crd", resource+".helm.cattle.io", "--type=json",
 			`--patch=[{"op": "remove", "path": "/spec/versions/0/schema/openAPIV3Schema/properties/spec/properties/patches"}]`).Output()
 	}
-	w.Eventually(w.Field("HelmChart", "web", ".spec.patches", ""), w.Field("HelmChartConfig", "packaged", ".spec.patches", ""))
+	w.Kubectl("patch", "crd", "helmcharts.helm.cattle.io", "--type=json",
+		`--patch=[{"op": "remove", "path": "/spec/versions/0/schema/openAPIV3Schema/properties/spec/properties/readiness"}]`).Output()
+	w.Eventually(w.Field("HelmChart", "ruled", ".spec.readiness", ""))
+	w.Patch("HelmChart", "ruled", "spec: {values: {edited: true}}")
+	w.Eventually(w.Reports("HelmChart", "ruled", "spec.readiness is gone"), w.Silent("HelmChart", "ruled", "helm.test"),
+		w.Field("HelmChart", "web", ".spec.patches", ""), w.Field("HelmChartConfig", "packaged", ".spec.patches", ""))
 	w.Patch("HelmChart", "web", "spec: {values: {edited: true}}")
 	w.Eventually(w.NotReady("HelmChart", "web", "spec.patches is gone from the HelmChart,"), w.Event("HelmChart", "web", "PatchesDropped"))
 

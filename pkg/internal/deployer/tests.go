@@ -19,7 +19,8 @@ const withdrawalPause = 250 * time.Millisecond
 // testWhenReady runs the chart's tests if the objects of the deployed revision are ready. Until then it does not
 // wait, since their next change starts another reconcile.
 func testWhenReady(
-	ctx context.Context, bd *fleet.BundleDeployment, state *deploymentState, want release.Desired, deployed release.Result,
+	ctx context.Context, bd *fleet.BundleDeployment, state *deploymentState,
+	want release.Desired, deployed release.Result,
 ) (result release.Result, err error) {
 	if status.Available(bd) {
 		// An upgrade for a copy or for valuesFrom keeps the deployment's ID, so Ready has to be withdrawn first.

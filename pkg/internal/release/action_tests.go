@@ -108,7 +108,7 @@ func beginTests(r *record, tests []*helm.Hook, want digests) error {
 		case current && last.Phase == helm.HookPhaseRunning && time.Since(last.StartedAt.Time) < want.timeout:
 			return fault.Waiting("waiting for helm test, which is running the hook %s %s", hook.Kind, hook.Name)
 		case current && last.Phase == helm.HookPhaseFailed:
-			r.Stamp.Tests.Failure = fmt.Sprintf("%s: helm test failed at the hook %s %s", testsFailed, hook.Kind, hook.Name)
+			r.Stamp.Tests.Failure = fmt.Sprintf("%s in helm test, at %s %s", testsFailed, hook.Kind, hook.Name)
 		case !current || last.Phase != helm.HookPhaseSucceeded:
 			hook.LastRun = helm.HookExecution{}
 		}

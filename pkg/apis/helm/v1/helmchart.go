@@ -56,7 +56,8 @@ type HelmChartSpec struct {
 	// +optional
 	Patches []fleet.Patch `json:"patches,omitzero"`
 	// Rules of readiness. The HelmChart is Ready only while the objects of their kinds are.
-	Readiness []fleet.ReadinessRule `json:"readiness,omitempty"`
+	// +optional
+	Readiness []fleet.ReadinessRule `json:"readiness,omitzero"`
 	// Options that have the same name in a HelmOp.
 	Helm HelmOptions `json:"helm,omitzero"`
 	// A Secret with the login for repo: username and password, or tls.crt and tls.key.
@@ -107,7 +108,7 @@ type HelmChartSpec struct {
 // HelmOptions are the options that a HelmChart shares with the field helm of a HelmOp.
 type HelmOptions struct {
 	// Run the chart's test hooks after each install and upgrade, once its objects are ready. Ready waits for them to pass.
-	Test bool `json:"test,omitempty"`
+	Test *bool `json:"test,omitempty"`
 }
 
 // FailurePolicy says what follows a failed install or upgrade.

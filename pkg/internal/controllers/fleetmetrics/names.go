@@ -69,7 +69,8 @@ func gitRepos(m *clients.Management) family[*fleet.GitRepo] {
 		kind: "GitRepo", list: m.GitRepos.In,
 		labels: []string{"name", "namespace", "repo", "branch", "paths"},
 		values: func(r *fleet.GitRepo) []string {
-			return []string{r.Name, r.Namespace, withoutLogin(r.Spec.Repo), r.Spec.Branch, strings.Join(r.Spec.Paths, ";")}
+			paths := strings.Join(r.Spec.Paths, ";")
+			return []string{r.Name, r.Namespace, withoutLogin(r.Spec.Repo), r.Spec.Branch, paths}
 		},
 		counts: ownerCounts(func(r *fleet.GitRepo) *fleet.StatusBase { return &r.Status.StatusBase }),
 	}

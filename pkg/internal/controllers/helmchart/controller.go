@@ -105,6 +105,8 @@ func Register(ctx context.Context, core *clients.Core, local *connection.Shared,
 		charts:  clients.NewKind[*helmv1.HelmChart, *helmv1.HelmChartList](factory, group, "helmcharts", true),
 		configs: clients.NewKind[*helmv1.HelmChartConfig, *helmv1.HelmChartConfigList](factory, group, "helmchartconfigs", true),
 	}
+	// This fails only if the cache runs already, and that then has all of managedFields.
+	_ = objects.charts.Informer().SetTransform(keepOwnFields)
 	sets, err := applyset.New(core.Metrics, core.Secrets.Settable())
 	if err != nil {
 		return err

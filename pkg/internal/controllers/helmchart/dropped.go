@@ -2,10 +2,8 @@ package helmchart
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -14,6 +12,7 @@ import (
 
 	helmv1 "github.com/drover-io/drover/pkg/apis/helm/v1"
 	"github.com/drover-io/drover/pkg/internal/base/fault"
+	"github.com/drover-io/drover/pkg/internal/kube/clients"
 	"github.com/drover-io/drover/pkg/internal/release/helmchart"
 )
 
@@ -53,18 +52,18 @@ func (r *reconciler) checkPatchesRemoved(ctx context.Context, in helmchart.Input
 
 func patchesDropped(from string) error {
 	return fault.Waiting("spec.patches is gone from %s, since another controller has replaced the CRD with one that "+
-		"lacks the field; %w. Install Drover's CRDs again, as a restart of the server does, and then apply the patches "+
-		"again, or set patches: [] to deploy without them", from, errPatchesDropped)
+		"lacks the field; %w. Install Drover's CRDs again, as a restart of the server does, and then apply the "+
+		"patches again, or set patches: [] to deploy without them", from, errPatchesDropped)
 }
 
 // hasLostPatches reports whether an object without patches is still said to have some, or could not have any.
 func hasLostPatches(ctx context.Context, client dynamic.ResourceInterface, name string) (bool, error) {
-	// The cache has no managedFields. A removal takes a field out of them, and a CRD that drops it does not.
+	// The cache lacks most of managedFields.
 	live, err := client.Get(ctx, name, metav1.GetOptions{})
 	if err != nil {
 		return false, err
 	}
-	if slices.ContainsFunc(live.GetManagedFields(), managesPatches) {
+	if helmchart.OwnFieldsIn(live.GetManagedFields()...).Patches {
 		return true, nil
 	}
 	tried, err := client.Patch(ctx, name, types.MergePatchType, []byte(`{"spec":{"patches":[]}}`), metav1.PatchOptions{
@@ -77,12 +76,17 @@ func hasLostPatches(ctx context.Context, client dynamic.ResourceInterface, name 
 	return !kept, nil
 }
 
-func managesPatches(entry metav1.ManagedFieldsEntry) bool {
-	var fields struct {
-		Spec struct {
-			Patches *struct{} `json:"f:patches"`
-		} `json:"f:spec"`
+// keepOwnFields is the cache's transform. Unlike the usual one it keeps the entries of managedFields that show when
+// rules of readiness or tests have been dropped.
+func keepOwnFields(obj any) (any, error) {
+	if chart, isChart := obj.(*helmv1.HelmChart); isChart {
+		kept := clients.OnlyCascadeEntry(chart.ManagedFields)
+		for _, entry := range chart.ManagedFields {
+			if written := helmchart.OwnFieldsIn(entry); written.Readiness || written.Test {
+				kept = append(kept, entry)
+			}
+		}
+		chart.ManagedFields = kept
 	}
-	return entry.FieldsV1 != nil && json.Unmarshal(entry.FieldsV1.GetRawBytes(), &fields) == nil &&
-		fields.Spec.Patches != nil
+	return obj, nil
 }

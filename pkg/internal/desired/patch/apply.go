@@ -81,7 +81,7 @@ func Apply(patches []fleet.Patch, rendered []values.Tree, release Release) (Resu
 		}
 		tree, err := o.tree()
 		if err != nil {
-			return Result{}, fmt.Errorf("the patches leave %s %s with content that is not valid", o.GetKind(), o.GetName())
+			return Result{}, fmt.Errorf("%s %s is not valid after the patches", o.GetKind(), o.GetName())
 		}
 		result.Changed[n] = tree
 	}

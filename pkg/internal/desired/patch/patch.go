@@ -115,7 +115,8 @@ func checkOperations(operations []any) error {
 		case "move", "copy":
 			pointers = append(pointers, "from")
 		default:
-			return fmt.Errorf("operation %d of the JSON patch needs an op: add, remove, replace, move, copy or test", n+1)
+			return fmt.Errorf("operation %d of the JSON patch needs an op: "+
+				"add, remove, replace, move, copy or test", n+1)
 		}
 		for _, key := range pointers {
 			if pointer, isText := operation[key].(string); !isText || pointer != "" && pointer[0] != '/' {

@@ -118,8 +118,8 @@ func dataIn(node any) (found redact.Values) {
 		if path, _ := node["path"].(string); namesData.MatchString(path) {
 			return redact.FromTree(node["value"])
 		}
-		return slices.Concat(
-			redact.FromTree(node["data"]), redact.FromTree(node["stringData"]), dataIn(node["value"]), dataIn(node["items"]))
+		return slices.Concat(redact.FromTree(node["data"]), redact.FromTree(node["stringData"]),
+			dataIn(node["value"]), dataIn(node["items"]))
 	}
 	return found
 }

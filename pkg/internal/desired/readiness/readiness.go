@@ -50,8 +50,12 @@ func Check(rule fleet.ReadinessRule) error {
 	}
 	outcome, known := compiled.Get(rule)
 	if !known {
-		_, err := compiling.Call(context.Background(), &expressions{Ready: rule.Ready, Failed: rule.Failed}, struct{}{}, nil)
-		if isolate.IsStopped(err) || err != nil && !fault.IsPermanent(err) {
+		_, err := compiling.Call(context.Background(), expressionsOf(rule), struct{}{}, nil)
+		switch {
+		case err != nil && !fault.IsPermanent(err):
+			// That is not the rule's fault. If it has one, Evaluate reports it.
+			return nil
+		case isolate.IsStopped(err):
 			return err
 		}
 		outcome = err
@@ -59,6 +63,10 @@ func Check(rule fleet.ReadinessRule) error {
 	}
 	err, _ = outcome.(error)
 	return err
+}
+
+func expressionsOf(rule fleet.ReadinessRule) *expressions {
+	return &expressions{Ready: rule.Ready, Failed: rule.Failed}
 }
 
 // RuleFor returns the rule for a kind: the one for its very version, or else one for another version in its group.
@@ -85,7 +93,7 @@ type Verdict struct {
 
 // Evaluate asks a rule about an object. An error means that it has to be asked again.
 func Evaluate(ctx context.Context, rule fleet.ReadinessRule, obj *unstructured.Unstructured) (Verdict, error) {
-	verdict, err := evaluating.Call(ctx, &expressions{Ready: rule.Ready, Failed: rule.Failed}, obj.Object, nil)
+	verdict, err := evaluating.Call(ctx, expressionsOf(rule), obj.Object, nil)
 	if fault.IsPermanent(err) {
 		return Verdict{Failed: true, Message: "its readiness rule cannot be used: " + err.Error()}, nil
 	}

@@ -90,10 +90,14 @@ func (p *Previewer) helmChart(chart *helmv1.HelmChart, version string) (*Release
 		return release.Chart{Chart: loaded}, err
 	}
 	patches, _ := patch.Hide(declared.Patches)
+	var helm helmv1.HelmOptions
+	if options.Test {
+		helm.Test = &options.Test
+	}
 	r.Settings, err = json.Marshal(helmv1.HelmChartSpec{
 		TargetNamespace: r.Namespace, Timeout: options.Timeout.String(), FailurePolicy: options.FailurePolicy,
 		CreateNamespace: options.CreateNamespace, TakeOwnership: options.TakeOwnership,
-		Patches: patches, Readiness: options.Readiness, Helm: helmv1.HelmOptions{Test: options.Test},
+		Patches: patches, Readiness: options.Readiness, Helm: helm,
 	})
 	return r, err
 }

@@ -105,7 +105,7 @@ func AsDeployed(view *live.View, chart *helmv1.HelmChart) (*helmv1.HelmChart, er
 // IsAdopted reports whether the release that AsDeployed found has the declared chart and values, and so gets no new revision.
 func IsAdopted(view *live.View, deployed *helmv1.HelmChart, declared *Release) (bool, error) {
 	data, err := readRecord(view, deployed)
-	if err != nil {
+	if err != nil || len(declared.desired.Patches) > 0 {
 		return false, err
 	}
 	chart, err := declared.desired.Load(view.Context())

@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strings"
 
+	"k8s.io/utils/ptr"
+
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	helmv1 "github.com/drover-io/drover/pkg/apis/helm/v1"
 	"github.com/drover-io/drover/pkg/internal/desired"
@@ -31,7 +33,6 @@ func optionsOfBundle(spec *fleet.BundleSpec) []fleet.BundleDeploymentOptions {
 }
 
 func optionsOfChart(spec *helmv1.HelmChartSpec) fleet.BundleDeploymentOptions {
-	return fleet.BundleDeploymentOptions{
-		Patches: spec.Patches, Readiness: spec.Readiness, Helm: &fleet.HelmOptions{Test: spec.Helm.Test},
-	}
+	helm := &fleet.HelmOptions{Test: ptr.Deref(spec.Helm.Test, false)}
+	return fleet.BundleDeploymentOptions{Patches: spec.Patches, Readiness: spec.Readiness, Helm: helm}
 }

@@ -9,6 +9,7 @@ import (
 
 	"helm.sh/helm/v3/pkg/chartutil"
 	"k8s.io/apimachinery/pkg/util/validation"
+	"k8s.io/utils/ptr"
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	helmv1 "github.com/drover-io/drover/pkg/apis/helm/v1"
@@ -62,7 +63,7 @@ func (in Inputs) Options() (Options, error) {
 		Recreate:      in.Chart.Annotations[fleet.AnnotationRecreate] == "true",
 		CRDs:          release.CRDPolicyOf(in.Chart.Annotations),
 		Readiness:     spec.Readiness,
-		Test:          spec.Helm.Test,
+		Test:          ptr.Deref(spec.Helm.Test, false),
 	}}
 	if !SupportedVersion(in.Chart) {
 		return invalid("helmVersion", "unsupported helmVersion %q: %w; remove the field", spec.HelmVersion, ErrHelmVersion)
@@ -138,5 +139,5 @@ func (in Inputs) Unsupported() (found []FieldError) {
 			}
 		}
 	}
-	return found
+	return append(found, droppedChecks(in.Chart)...)
 }
