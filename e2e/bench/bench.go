@@ -2,8 +2,10 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
+	"os"
 	"runtime"
 	"strings"
 	"sync/atomic"
@@ -31,29 +33,67 @@ type bench struct {
 	servers    []*sandbox.Cluster
 	repository *sandbox.Repository
 	server     *sandbox.Daemon
+	// walls holds the time of each phase.
+	walls      map[string]time.Duration
 	peakMiB    int64
 	sampledMiB atomic.Int64
 }
 
-func run(ctx context.Context, out io.Writer, o options) error {
-	binary, err := sandbox.BuildDrover(ctx, out)
-	if err != nil {
-		return err
+// newBench builds Drover, and starts etcd and the chart repository.
+func newBench(ctx context.Context, out io.Writer, o options) (b *bench, binary string, err error) {
+	if binary, err = sandbox.BuildDrover(ctx, out); err != nil {
+		return nil, "", err
 	}
-	b := &bench{options: o, ctx: ctx, out: out}
-	if b.box, err = sandbox.Start(ctx, out); err != nil {
-		return err
+	if o.profiles != "" {
+		if err := os.MkdirAll(o.profiles, 0o750); err != nil {
+			return nil, "", err
+		}
 	}
-	defer b.box.Close()
-	clusters, err := b.box.StartClusters(ctx, "management", "one", "two", "three")
-	if err != nil {
-		return err
-	}
-	b.management, b.servers = clusters[0], clusters[1:]
+	b = &bench{options: o, ctx: ctx, out: out, walls: map[string]time.Duration{}}
 	if b.repository, err = sandbox.NewRepository(sandbox.Access{}, o.chart); err != nil {
+		return nil, "", err
+	}
+	if b.box, err = sandbox.Start(ctx, out); err != nil {
+		b.repository.Close()
+		return nil, "", err
+	}
+	return b, binary, nil
+}
+
+func (b *bench) close() {
+	b.box.Close()
+	b.repository.Close()
+}
+
+// startDownstream starts the downstream API servers, a few at once, since many would not be ready in time.
+func (b *bench) startDownstream(count int) error {
+	b.servers = make([]*sandbox.Cluster, count)
+	return b.times(count, func(i int) (err error) {
+		b.servers[i], err = b.box.StartCluster(b.ctx, fmt.Sprint("downstream", i))
+		return err
+	})
+}
+
+func (b *bench) withServerLog(err error) error {
+	if err == nil {
+		return nil
+	}
+	lines := strings.Split(b.server.Log(), "\n")
+	return fmt.Errorf("%w\nThe server's last lines:\n%s", err, strings.Join(lines[max(len(lines)-10, 0):], "\n"))
+}
+
+func runPushed(ctx context.Context, out io.Writer, o options) error {
+	b, binary, err := newBench(ctx, out, o)
+	if err != nil {
 		return err
 	}
-	defer b.repository.Close()
+	defer b.close()
+	if b.management, err = b.box.StartCluster(ctx, "management"); err != nil {
+		return err
+	}
+	if err := b.startDownstream(o.apiServers); err != nil {
+		return err
+	}
 	if b.server, err = b.box.Daemon("server", binary, b.management.Kubeconfig(), "server", "--leader-elect=false", "--pprof"); err != nil {
 		return err
 	}
@@ -63,24 +103,32 @@ func run(ctx context.Context, out io.Writer, o options) error {
 	sampling, stop := context.WithCancel(ctx)
 	defer stop()
 	go b.sampleMemory(sampling)
-	if err := b.register(); err != nil {
+	if err := errors.Join(b.printMemory("With no Cluster"), b.register(), b.printMemory("With the Clusters reached")); err != nil {
 		return err
 	}
 
 	b.printf("%d HelmOps on %d Clusters, which are on %d API servers: %d deployments. %d cores, %s/%s.\n\n",
 		o.helmOps, o.clusters, min(o.clusters, len(b.servers)), o.deployments(), runtime.NumCPU(), runtime.GOOS, runtime.GOARCH)
 	if err := b.drover(); err != nil {
-		lines := strings.Split(b.server.Log(), "\n")
-		return fmt.Errorf("%w\nThe server's last lines:\n%s", err, strings.Join(lines[max(len(lines)-10, 0):], "\n"))
+		return b.withServerLog(err)
 	}
-	if !o.compare {
-		return nil
+	if o.floors {
+		if err := b.measureFloors(); err != nil {
+			return err
+		}
 	}
-	b.printf("\n")
-	if err := b.floor(); err != nil {
-		return err
+	if o.helm {
+		return b.helmCLI()
 	}
-	return b.helmCLI()
+	return nil
+}
+
+func (b *bench) printMemory(when string) error {
+	now, err := b.memory()
+	if err == nil {
+		b.printf("%s, the server has %s.\n", when, now)
+	}
+	return err
 }
 
 func (b *bench) printf(format string, args ...any) { _, _ = fmt.Fprintf(b.out, format, args...) }

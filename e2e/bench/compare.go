@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"crypto/rand"
 	"fmt"
 	"os"
 	"os/exec"
@@ -15,21 +14,22 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/drover-io/drover/e2e/sandbox"
+	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 )
 
 // recordSize is about that of the small chart's release record.
 const recordSize = 2048
 
-// eachDeployment runs do for every deployment of the load, and prints how long that took.
-func (b *bench) eachDeployment(title string, do func(cluster *sandbox.Cluster, i int) error) error {
+// eachDeployment runs do for every deployment of the load, and prints how long that took, also against a phase of Drover's.
+func (b *bench) eachDeployment(title, phase string, do func(cluster *sandbox.Cluster, i int) error) error {
 	start := time.Now()
 	if err := b.times(b.deployments(), func(n int) error { return do(b.serverOf(n%b.clusters), n) }); err != nil {
 		return fmt.Errorf("%s: %w", title, err)
 	}
-	b.printf("%s: %.1f s\n", title, time.Since(start).Seconds())
+	took := time.Since(start).Seconds()
+	b.printf("%s: %.1f s. Drover took %.2f times that.\n", title, took, b.walls[phase].Seconds()/took)
 	return nil
 }
 
@@ -43,10 +43,21 @@ func provide(ctx context.Context, cluster *sandbox.Cluster, namespace string) er
 	return err
 }
 
-// floor sends the fewest writes that the installs need, with no reads, no rendering and no server.
+// measureFloors sends the fewest writes that each phase needs.
+func (b *bench) measureFloors() error {
+	if err := b.installFloor(); err != nil {
+		return err
+	}
+	if err := b.eachDeployment("The floor of the upgrades", "upgrade", b.upgradeFloor); err != nil {
+		return err
+	}
+	return b.eachDeployment("The floor of the deletions", "delete", b.deleteFloor)
+}
+
+// installFloor sends the fewest writes that the installs need, with no reads, no rendering and no server.
 // Downstream those are a namespace, the copy, three objects, and a record that is written twice. On the
 // management cluster they are a deployment and its status, and for each HelmOp the same of it and of its Bundle.
-func (b *bench) floor() error {
+func (b *bench) installFloor() error {
 	objects, err := sandbox.Decode(strings.NewReplacer("{{ .Release.Name }}", "app", "{{ .Values.message }}", "first").Replace(smallObjects))
 	if err != nil {
 		return err
@@ -59,13 +70,9 @@ func (b *bench) floor() error {
 			return err
 		}
 	}
-	return b.eachDeployment("The floor of the installs", func(cluster *sandbox.Cluster, n int) error {
+	return b.eachDeployment("The floor of the installs", "install", func(cluster *sandbox.Cluster, n int) error {
 		namespace, core, create := fmt.Sprint("floor", n), cluster.Client.CoreV1(), metav1.CreateOptions{}
-		kinds := []string{"BundleDeployment"}
-		if n%b.clusters == 0 {
-			kinds = append(kinds, "HelmOp", "Bundle")
-		}
-		for _, kind := range kinds {
+		for _, kind := range b.floorKinds(n) {
 			if err := b.writeWithStatus(kind, namespace); err != nil {
 				return err
 			}
@@ -73,9 +80,7 @@ func (b *bench) floor() error {
 		if err := provide(b.ctx, cluster, namespace); err != nil {
 			return err
 		}
-		record := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: "record"}, Data: map[string][]byte{"release": make([]byte, recordSize)}}
-		_, _ = rand.Read(record.Data["release"])
-		record, err := core.Secrets(namespace).Create(b.ctx, record, create)
+		record, err := core.Secrets(namespace).Create(b.ctx, newRecord("record"), create)
 		if err == nil {
 			_, err = core.ConfigMaps(namespace).Create(b.ctx, &configMap, create)
 		}
@@ -94,10 +99,9 @@ func (b *bench) floor() error {
 }
 
 func (b *bench) writeWithStatus(kind, name string) error {
-	group := schema.GroupVersion{Group: "fleet.cattle.io", Version: "v1alpha1"}
-	client := b.management.Dynamic.Resource(group.WithResource(strings.ToLower(kind) + "s")).Namespace(workspace)
+	client := b.fleetClient(kind)
 	obj := &unstructured.Unstructured{Object: map[string]any{"spec": map[string]any{"paused": true}}}
-	obj.SetGroupVersionKind(group.WithKind(kind))
+	obj.SetGroupVersionKind(fleet.GroupVersion.WithKind(kind))
 	obj.SetName(name)
 	obj, err := client.Create(b.ctx, obj, metav1.CreateOptions{})
 	if err != nil {
@@ -126,7 +130,7 @@ func (b *bench) helmCLI() error {
 		}
 		return nil
 	}
-	err = b.eachDeployment("The Helm CLI, installs", func(cluster *sandbox.Cluster, n int) error {
+	err = b.eachDeployment("The Helm CLI, installs", "install", func(cluster *sandbox.Cluster, n int) error {
 		if err := provide(b.ctx, cluster, fmt.Sprint("cli", n)); err != nil {
 			return err
 		}
@@ -135,5 +139,5 @@ func (b *bench) helmCLI() error {
 	if err != nil {
 		return err
 	}
-	return b.eachDeployment("The Helm CLI, upgrades", func(cluster *sandbox.Cluster, n int) error { return run(cluster, n, "upgrade", "second") })
+	return b.eachDeployment("The Helm CLI, upgrades", "upgrade", func(cluster *sandbox.Cluster, n int) error { return run(cluster, n, "upgrade", "second") })
 }

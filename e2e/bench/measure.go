@@ -3,11 +3,8 @@ package main
 import (
 	"errors"
 	"fmt"
-	"os"
-	"path/filepath"
 	"runtime"
 	"slices"
-	"strconv"
 	"strings"
 	"syscall"
 	"time"
@@ -39,18 +36,9 @@ type reading struct {
 }
 
 func (b *bench) serverCPU() (time.Duration, error) {
-	metrics, err := b.server.Fetch(b.ctx, "/metrics")
-	if err != nil {
-		return 0, err
-	}
-	for line := range strings.Lines(metrics) {
-		if value, found := strings.CutPrefix(line, "process_cpu_seconds_total "); found {
-			seconds, err := strconv.ParseFloat(strings.TrimSpace(value), 64)
-			children, _ := usageWithChildren(b.server.PID())
-			return time.Duration(seconds*float64(time.Second)) + children, err
-		}
-	}
-	return 0, errors.New("the server's metrics lack its CPU time")
+	seconds, err := b.metric("process_cpu_seconds_total")
+	children, _ := usageWithChildren(b.server.PID())
+	return time.Duration(seconds*float64(time.Second)) + children, err
 }
 
 func (b *bench) read() (r reading, err error) {
@@ -118,6 +106,7 @@ func (b *bench) measure(p phase) error {
 	if b.server.PID() != before.pid {
 		before.cpu, wall = 0, wall-quietSpan
 	}
+	b.walls[p.name] = wall
 	if err := errors.Join(profiled(), b.awaitQuiet()); err != nil {
 		return err
 	}
@@ -161,14 +150,7 @@ func (b *bench) profile(p phase) (finish func() error) {
 	if b.profiles == "" || !p.profiled {
 		return func() error { return nil }
 	}
-	save := func(name, path string) error {
-		data, err := b.server.Fetch(b.ctx, "/debug/pprof/"+path)
-		if err != nil {
-			return err
-		}
-		return os.WriteFile(filepath.Join(b.profiles, p.name+"-"+name+".pprof"), []byte(data), 0o600)
-	}
 	cpu := make(chan error, 1)
-	go func() { cpu <- save("cpu", "profile?seconds=15") }()
-	return func() error { return errors.Join(<-cpu, save("heap", "heap?gc=1")) }
+	go func() { cpu <- b.saveProfile(p.name+"-cpu", "profile?seconds=15") }()
+	return func() error { return errors.Join(<-cpu, b.saveProfile(p.name+"-heap", "heap?gc=1")) }
 }

@@ -23,7 +23,10 @@ func (b *bench) drover() error {
 		{name: "install", run: b.install, ownWrites: b.helmOps, check: b.atRevision(1), profiled: true},
 		{name: "upgrade", run: b.upgrade, ownWrites: b.helmOps, check: b.atRevision(2), profiled: true},
 		{name: "rotate", run: b.rotate, ownWrites: 1, check: b.atRevision(2)},
-		{name: "idle", run: func() error { return b.pause(idleTime) }},
+		{
+			name: "idle", run: func() error { return b.pause(idleTime) },
+			check: func() error { return b.printMemory("At rest") },
+		},
 		{name: "drift", run: b.drift},
 		{name: "restart", run: b.restart, check: b.atRevision(2)},
 	} {

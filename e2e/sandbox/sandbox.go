@@ -27,6 +27,8 @@ type Sandbox struct {
 	Dir string
 	// CA signs the certificates of every API server and proxy.
 	CA *Authority
+	// Etcd holds the data of every cluster.
+	Etcd *Process
 
 	apiServer, controllerManager string
 	etcdURL                      string
@@ -88,7 +90,7 @@ func (s *Sandbox) startEtcd(ctx context.Context, path string) error {
 		"--listen-peer-urls=http://"+peer, "--initial-advertise-peer-urls=http://"+peer,
 		"--initial-cluster=default=http://"+peer,
 		"--unsafe-no-fsync", "--quota-backend-bytes=8589934592", "--log-level=error")
-	etcd.Env = []string{lazyGC}
+	etcd.Env, s.Etcd = []string{lazyGC}, etcd
 	if err := etcd.Start(); err != nil {
 		return err
 	}
