@@ -70,8 +70,12 @@ var chaosFaults = []chaosFault{
 // drawFaults returns each kind once, and then kinds by weight. The last third has
 // no kills, since a new process would hide what the old one had leaked.
 func (c *chaos) drawFaults(count int) []chaosFault {
+	kinds := chaosFaults
+	if len(c.servers) > 1 {
+		kinds = slices.Concat(replicaFaults, chaosFaults[1:])
+	}
 	var weighted []chaosFault
-	for _, fault := range chaosFaults {
+	for _, fault := range kinds {
 		for range fault.weight {
 			weighted = append(weighted, fault)
 		}
@@ -79,8 +83,8 @@ func (c *chaos) drawFaults(count int) []chaosFault {
 	var faults []chaosFault
 	for len(faults) < count {
 		fault := weighted[c.random.Intn(len(weighted))]
-		if len(faults) < len(chaosFaults) {
-			faults = append(faults, chaosFaults[len(faults)])
+		if len(faults) < len(kinds) {
+			faults = append(faults, kinds[len(faults)])
 		} else if !fault.kills || len(faults) < count*2/3 {
 			faults = append(faults, fault)
 		}

@@ -33,6 +33,7 @@ const (
 // chaos is a run of random edits and faults, on an installation of its own.
 type chaos struct {
 	w        *framework.Workspace
+	servers  []*sandbox.Daemon
 	random   *rand.Rand
 	clusters []*sandbox.Cluster
 	// abandoned are clusters that rebuilt ones have replaced. They run until all is in order again.
@@ -88,7 +89,11 @@ func TestChaos(t *testing.T) {
 func startChaos(t *testing.T) *chaos {
 	const renderTimeout = "--render-timeout=5s"
 	clusters := []*sandbox.Cluster{framework.NewCluster(t), framework.NewCluster(t), framework.NewCluster(t)}
-	w := framework.NewInstallation(t, clusters[0], renderTimeout).Workspace(t)
+	args := []string{renderTimeout}
+	if *chaosReplicas > 1 {
+		args = append(args, framework.ElectionArgs(chaosLease)...)
+	}
+	w := framework.NewInstallation(t, clusters[0], args...).Workspace(t)
 	c := &chaos{w: w, random: rand.New(rand.NewSource(*chaosSeed)), clusters: clusters, versions: 1, foreign: map[*sandbox.Cluster][]framework.Check{}}
 	c.registry = w.NewRegistry(sandbox.Access{TLS: true}, sandbox.App("app", "1.0.0"))
 	c.pushed = w.ClusterOn(clusters[1], "pushed")
@@ -97,6 +102,10 @@ func startChaos(t *testing.T) *chaos {
 	c.targets = []*framework.Cluster{c.pushed, c.pulled}
 	c.pulled.Agent.Args = append(c.pulled.Agent.Args, renderTimeout)
 	c.pulled.Agent.Launch()
+	for c.servers = append(c.servers, w.Server.Daemon); len(c.servers) < *chaosReplicas; {
+		c.servers = append(c.servers, w.Server.AddReplica(t))
+	}
+	c.supervise()
 	t.Cleanup(c.healAll)
 	for _, cluster := range clusters {
 		c.plantForeign(cluster)
@@ -132,9 +141,12 @@ func (c *chaos) agents() (agents []*sandbox.Daemon) {
 	return agents
 }
 
-func (c *chaos) daemons() []*sandbox.Daemon { return append(c.agents(), c.w.Server.Daemon) }
+func (c *chaos) daemons() []*sandbox.Daemon { return append(c.agents(), c.servers...) }
 
 func (c *chaos) running() error {
+	if err := c.restartLeaders(); err != nil {
+		return err
+	}
 	for _, daemon := range c.daemons() {
 		if log := daemon.Log(); !daemon.Running() || strings.Contains(log, "Recovered from a panic") {
 			return fmt.Errorf("drover %s has ended or panicked: %s", daemon.Args[0], log[max(len(log)-4000, strings.Index(log, "panic")-200, 0):])
@@ -152,7 +164,11 @@ func (c *chaos) converge() {
 			c.declare(r)
 		}
 	}
-	c.w.Within(chaosPatience, c.converged()...)
+	checks := c.converged()
+	if len(c.servers) > 1 {
+		checks = append(checks, shareTheSlices(c.w.T.Context(), c.servers...))
+	}
+	c.w.Within(chaosPatience, checks...)
 	c.w.Now(slices.Concat(c.always, slices.Collect(maps.Values(c.survivors)), []framework.Check{c.running})...)
 	for _, checks := range c.foreign {
 		c.w.Now(checks...)
@@ -187,7 +203,7 @@ func (c *chaos) checkLeaks() {
 		fresh = c.usage()
 		for name, count := range used {
 			if strings.HasPrefix(name, "goroutines") {
-				count -= spareGoroutines
+				count -= spareGoroutines * len(c.servers)
 			}
 			if count > fresh[name] {
 				return fmt.Errorf("%s: %d after the faults, and %d after a restart", name, used[name], fresh[name])
@@ -210,7 +226,7 @@ func (c *chaos) usage() map[string]int {
 	for _, daemon := range c.daemons() {
 		page, err := daemon.Fetch(c.w.T.Context(), "/metrics")
 		framework.NoError(c.w.T, err)
-		usage["goroutines of the "+daemon.Args[0]] = c.series(page, "go_goroutines ")["go_goroutines"]
+		usage["goroutines of the "+daemon.Args[0]] += c.series(page, "go_goroutines ")["go_goroutines"]
 	}
 	for n, cluster := range c.clusters {
 		page, err := cluster.Client.CoreV1().RESTClient().Get().AbsPath("/metrics").DoRaw(c.w.T.Context())

@@ -3,6 +3,7 @@ package e2e
 import (
 	"encoding/json"
 	"net/http"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"syscall"
@@ -57,7 +58,8 @@ func (s shipment) replacesItsLeader(t *testing.T) {
 		letThrough := old.API.Inject(sandbox.Fault{Method: http.MethodPatch, Path: "/apps/configmaps/web", Hang: true, Do: func(r sandbox.Request) { held.Store(&r) }})
 		upgrade(round)
 		w.Eventually(func() error { return framework.Expect(held.Load() != nil, "no upgrade is under way") }, apps.Release("web", 0, release.StatusPendingUpgrade))
-		if writes := standby.API.Writes(""); len(writes) > 0 {
+		isLease := func(r sandbox.Request) bool { return strings.Contains(r.Path, "/leases") }
+		if writes := slices.DeleteFunc(standby.API.Writes(""), isLease); len(writes) > 0 {
 			t.Errorf("a replica that stands by wrote: %v", writes)
 		}
 

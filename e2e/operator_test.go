@@ -9,7 +9,10 @@ import (
 	"strings"
 	"testing"
 
+	admissionv1 "k8s.io/api/admissionregistration/v1"
+	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/drover-io/drover/e2e/framework"
 	"github.com/drover-io/drover/e2e/sandbox"
@@ -93,6 +96,7 @@ func TestPauseSyncAndInventoryWithOnlyTheRoles(t *testing.T) {
 		args := append(strings.Fields("get "+resource), "--kubeconfig", editor.kubeconfig)
 		w.Kubectl(args...).Run().MustSay(t, "Forbidden")
 	}
+	cannotRedirect(w, editor, "two")
 	editor.runs(0, "explain helmop/web --cluster one", "login").MustNotSay(t, "not-for-people")
 	diff := editor.command("diff -f -")
 	diff.Stdin = w.Expand(`{apiVersion: fleet.cattle.io/v1alpha1, kind: HelmOp, metadata: {name: new},
@@ -139,6 +143,62 @@ func TestPauseSyncAndInventoryWithOnlyTheRoles(t *testing.T) {
 	editor.runs(0, "sync apps")
 	editor.runs(0, "status --wait")
 	w.Now(edge.Data("ConfigMap", "web", "version", "1.0.0"), one.Deployed("web", 3), one.Deployed("apps-a", 3))
+}
+
+// cannotRedirect applies the chart's admission policy to the workspace alone, and tries it on a Cluster.
+func cannotRedirect(w *framework.Workspace, editor person, cluster string) {
+	w.T.Helper()
+	chart := renderChart(w.T, "drover", "")
+	policy := rendered[admissionv1.ValidatingAdmissionPolicy](w.T, chart, "ValidatingAdmissionPolicy")[0]
+	binding := rendered[admissionv1.ValidatingAdmissionPolicyBinding](w.T, chart, "ValidatingAdmissionPolicyBinding")[0]
+	policy.Name, binding.Name, binding.Spec.PolicyName = w.NS, w.NS, w.NS
+	binding.Spec.MatchResources = &admissionv1.MatchResources{
+		NamespaceSelector: &metav1.LabelSelector{MatchLabels: map[string]string{corev1.LabelMetadataName: w.NS}},
+	}
+	w.Apply(framework.ToJSON(policy) + "\n---\n" + framework.ToJSON(binding))
+	patch := []string{
+		"patch", "clusters.fleet.cattle.io", cluster, "--dry-run=server", "--type=merge",
+		`--patch={"spec":{"kubeConfigSecretNamespace":"fleet-default"}}`,
+	}
+	w.Eventually(func() error {
+		result := w.Kubectl(append(patch, "--kubeconfig", editor.kubeconfig)...).Run()
+		return editor.check(result, 1, "patch", []string{"takes the right to create Clusters"})
+	})
+	w.Kubectl(patch...).Output()
+}
+
+func TestIncidentGuideWithOnlyDroverEdit(t *testing.T) {
+	w := framework.NewWorkspace(t)
+	dev := w.Cluster("dev")
+	w.Placement = framework.Pulled
+	prod := w.Cluster("prod")
+	onCall := newPerson(w, "drover-edit")
+	follow := func(heading string, texts ...string) {
+		t.Helper()
+		commands := strings.Join(framework.ManualCommands(t, "guides/incident.md", heading), "")
+		printed := framework.FollowManual(w.Client, framework.Binary(t),
+			"export KUBECONFIG="+onCall.kubeconfig+"\n", strings.ReplaceAll(commands, "-n shop", "-n "+w.NS))
+		framework.NoError(t, onCall.check(framework.CommandResult{Stdout: printed}, 0, heading, texts))
+	}
+	run := func(version string) framework.Check {
+		return framework.AllOf(dev.Data("ConfigMap", "web", "version", version), prod.Data("ConfigMap", "web", "version", version))
+	}
+	w.Repo.Publish(sandbox.App("app", "1.1.0"))
+	w.Repo.Publish(sandbox.App("app", "1.1.1"))
+	w.HelmOp("web", "")
+	w.Eventually(w.Ready("HelmOp", "web"), onCall.says("history web", "Ready"))
+	w.HelmOp("web", "helm: {version: 1.1.0, values: {cache: remote}}")
+	w.Eventually(w.Ready("HelmOp", "web"), run("1.1.0"))
+
+	follow("Find the change", "dev, prod web 1.1.0", "1.0.0", "cache")
+	follow("Freeze")
+	follow("Roll back", "dev, prod web 1.0.0")
+	w.Now(run("1.0.0"), w.Field("HelmOp", "web", ".spec.helm.version", "1.1.0"))
+	follow("Fix")
+	w.Eventually(onCall.says("versions", "1.0.0 (lags)"), onCall.says("status web", "incident 42"))
+	w.Now(run("1.0.0"))
+	follow("Unfreeze", "(by system:serviceaccount:$NS:drover-edit)")
+	w.Now(run("1.1.1"))
 }
 
 func TestDrainUninstallsDependantsFirst(t *testing.T) {

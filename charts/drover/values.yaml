@@ -7,7 +7,7 @@ image:
   pullPolicy: IfNotPresent
 imagePullSecrets: []
 
-# One replica works; the others stand by, and take webhooks.
+# One replica leads. All take webhooks, and up to 16 share the clusters that are pushed to.
 replicas: 1
 
 # The APIs to serve.
@@ -104,7 +104,7 @@ render:
   # The children together may take one and a half times this, so leave room for it in resources.limits.memory.
   memory: 512Mi
 
-# The timings of the election among replicas.
+# The timings of the election among replicas, and of the Leases by which they share the clusters.
 leaderElection:
   leaseDuration: 30s
   renewDeadline: 25s

@@ -35,6 +35,7 @@ import (
 	"github.com/drover-io/drover/pkg/internal/deployer/connection"
 	"github.com/drover-io/drover/pkg/internal/desired/rollout"
 	"github.com/drover-io/drover/pkg/internal/kube/clients"
+	"github.com/drover-io/drover/pkg/internal/kube/fence"
 	"github.com/drover-io/drover/pkg/internal/source"
 )
 
@@ -60,6 +61,11 @@ type Options struct {
 	Recorder record.EventRecorder
 	// Metrics, if set, gets Drover's Prometheus collectors.
 	Metrics prometheus.Registerer
+	// Replica, if set, limits pushing to this process's share of the clusters.
+	Replica *Replica
+	// Fence, if set, is asked before each write to the management cluster that does not go through the Factory.
+	// It should report whether the host's Lease certainly lasts, which keeps a process that was frozen from writing.
+	Fence func() bool
 	// Tasks, if set, follows the work under way.
 	Tasks *Tasks
 	// HeartbeatLifetime is how long after its death commands still take this server to be running.
@@ -163,7 +169,7 @@ func Register(ctx context.Context, options Options) error {
 
 func newShared(ctx context.Context, options Options) (s shared, err error) {
 	core := &clients.Core{
-		Config:   clients.Unthrottled(options.Config),
+		Config:   fence.Fence(options.Fence).Guard(clients.Unthrottled(options.Config)),
 		Factory:  options.Factory,
 		Log:      options.log(),
 		Recorder: options.Recorder,
@@ -191,6 +197,9 @@ func newShared(ctx context.Context, options Options) (s shared, err error) {
 		connections: connection.NewPool(ctx, core.Log, core.Metrics),
 		charts:      source.NewCharts(source.Options{Log: core.Log, OnFetch: core.Metrics.SourceFetch}),
 	}
+	if s.connections.LocalFence = options.Fence; options.Replica != nil {
+		s.connections.Fence = options.Replica.MayPush
+	}
 	s.local, _, err = s.connections.Acquire(connection.Local, core.Config)
 	return s, err
 }
@@ -204,17 +213,22 @@ func newRecorder(ctx context.Context, k8s kubernetes.Interface, name string) (re
 	return broadcaster.NewRecorder(scheme, corev1.EventSource{Component: name}), clients.AddToScheme(scheme)
 }
 
+// setGate comes before the controllers, whose queues take the gate as they are made.
+func setGate(ctx context.Context, m *clients.Management, local *connection.Shared) *fleetWaiter {
+	fleetWait, cacheWait := newFleetWaiter(ctx, m, local), &cacheWaiter{Management: m, local: local}
+	m.Gate = func(ctx context.Context) {
+		fleetWait.wait(ctx)
+		cacheWait.wait(ctx)
+	}
+	return fleetWait
+}
+
 func registerFleet(ctx context.Context, s shared, options Options) error {
 	m, err := clients.NewManagement(s.core, options.systemNamespace())
 	if err != nil {
 		return err
 	}
-	// The controllers' queues take the gate as they are made, so it comes first.
-	fleetWait, cacheWait := newFleetWaiter(ctx, m, s.local), &cacheWaiter{Management: m, local: s.local}
-	m.Gate = func(ctx context.Context) {
-		fleetWait.wait(ctx)
-		cacheWait.wait(ctx)
-	}
+	setGate(ctx, m, s.local).showConditions(ctx)
 	if !options.Fleet.SkipGitRepos {
 		git := gitrepo.Options{Charts: s.charts, InsecureSkipHostKeyChecks: options.Fleet.InsecureSkipHostKeyChecks}
 		if err := gitrepo.Register(ctx, m, git); err != nil {
@@ -229,6 +243,7 @@ func registerFleet(ctx context.Context, s shared, options Options) error {
 		cluster.Register(ctx, m, cluster.Options{
 			Connections: s.connections, Management: s.local, Charts: s.charts, Rotations: rotations,
 			SkipLocal: options.Fleet.SkipLocalCluster, LocalAgentNamespace: options.Fleet.LocalAgentNamespace,
+			Replica: options.Replica.memberOrNil(),
 		}),
 		clustergroup.Register(ctx, m),
 		helmop.Register(ctx, m, s.charts),

@@ -45,10 +45,15 @@ type fleetWaiter struct {
 func newFleetWaiter(ctx context.Context, m *clients.Management, local *connection.Shared) *fleetWaiter {
 	w := &fleetWaiter{Management: m, local: local}
 	w.subscribe = sync.OnceFunc(func() { context.AfterFunc(ctx, local.Subscribe(func() { go w.check(ctx) })) })
+	return w
+}
+
+// showConditions has the wait shown on the objects. Only the leader does that.
+func (w *fleetWaiter) showConditions(ctx context.Context) {
+	m := w.Management
 	showCondition(ctx, w, m.HelmOps, func(op *fleet.HelmOp) *[]fleet.Condition { return &op.Status.Conditions })
 	showCondition(ctx, w, m.GitRepos, func(repo *fleet.GitRepo) *[]fleet.Condition { return &repo.Status.Conditions })
 	showCondition(ctx, w, m.Clusters, func(c *fleet.Cluster) *[]fleet.Condition { return &c.Status.Conditions })
-	return w
 }
 
 // check says why Drover has to hold off, and is empty if it need not.

@@ -176,6 +176,10 @@ rules:
     resourceNames:
       {{- if $v.controllers.fleet }}
       - drover-fleet
+      {{- range until 16 }}
+      - drover-replica-{{ . }}
+      - drover-slice-{{ . }}
+      {{- end }}
       {{- end }}
       {{- if $v.controllers.helmchart }}
       - {{ include "drover.helmchartLease" . }}

@@ -48,4 +48,32 @@ rules:
     verbs: [create]
   {{- end }}
 {{- end }}
+---
+# RBAC cannot limit a patch to some fields. With these, drover-edit could reach the clusters of other workspaces.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: drover-cluster-access
+  labels: {{- include "drover.labels" . | nindent 4 }}
+spec:
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [fleet.cattle.io], apiVersions: ["*"], resources: [clusters], operations: [UPDATE]}
+  validations:
+    - expression: >-
+        object.?spec.?kubeConfigSecret.orValue('') == oldObject.?spec.?kubeConfigSecret.orValue('') &&
+        object.?spec.?kubeConfigSecretNamespace.orValue('') == oldObject.?spec.?kubeConfigSecretNamespace.orValue('') &&
+        object.?spec.?clientID.orValue('') == oldObject.?spec.?clientID.orValue('') ||
+        authorizer.group('fleet.cattle.io').resource('clusters').namespace(request.namespace).check('create').allowed()
+      reason: Forbidden
+      message: changing kubeConfigSecret, kubeConfigSecretNamespace or clientID takes the right to create Clusters
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: drover-cluster-access
+  labels: {{- include "drover.labels" . | nindent 4 }}
+spec:
+  policyName: drover-cluster-access
+  validationActions: [Deny]
 {{- end }}

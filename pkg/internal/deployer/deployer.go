@@ -76,6 +76,8 @@ type Options struct {
 	Running    *work.Tracker
 	// Installation names this server or agent as the holder of the Cluster's Lease downstream.
 	Installation string
+	// IsSibling, if set, reports whether another holder is a replica of the same server.
+	IsSibling func(holder string) bool
 	// Local marks the management cluster itself, which neither a kubeconfig nor a copy of it can be mistaken for.
 	Local bool
 	// Connected, if set, reports whether the management cluster still answers.
@@ -150,6 +152,9 @@ func Start(ctx context.Context, options Options) (*Deployer, error) {
 func (o *Options) queueOptions(name string, slots []*work.Slots) work.Options {
 	return work.Options{Slots: slots, Log: o.Log, Depth: o.Metrics.QueueDepth(name), Running: o.Running, Gate: o.Gate}
 }
+
+// AwaitIdle returns once no deployment is being worked on.
+func (d *Deployer) AwaitIdle() { d.deployments.controller.Wait() }
 
 // Stop cancels what is under way, and returns when it has ended. It removes nothing.
 func (d *Deployer) Stop() {

@@ -130,7 +130,7 @@ func (c *clusterCheck) holdLease(ctx context.Context, movedFrom string) (other l
 			Labels:      map[string]string{connection.LabelClusterLease: "true"},
 			Annotations: map[string]string{annotationLeaseCluster: c.Cluster.String()},
 		}}
-	case holderOf(lease) != c.Installation && !c.Local:
+	case !c.isOurs(lease) && !c.Local:
 		if other, err = c.otherHolder.step(ctx, leases, lease); other != stopped || err != nil {
 			return other, err
 		}
@@ -164,6 +164,12 @@ func (c *clusterCheck) holdLease(ctx context.Context, movedFrom string) (other l
 		}
 	}
 	return stopped, nil
+}
+
+// isOurs reports whether this installation holds a Lease. Its replicas need not ask each other whether they still run,
+// since a Cluster is given to one at a time.
+func (o *Options) isOurs(lease *coordinationv1.Lease) bool {
+	return holderOf(lease) == o.Installation || o.IsSibling != nil && o.IsSibling(holderOf(lease))
 }
 
 func holderOf(lease *coordinationv1.Lease) string { return ptr.Deref(lease.Spec.HolderIdentity, "") }

@@ -63,7 +63,7 @@ func (o *otherOwners) read(ctx context.Context, scope string, check *livenessChe
 		return otherOwner{installation: undecided}, err
 	case lease == nil:
 		return otherOwner{}, nil
-	case holderOf(lease) == o.Installation:
+	case o.isOurs(lease):
 		return otherOwner{deleted: true}, nil
 	}
 	state, err := check.step(ctx, o.Connection.Leases, lease)

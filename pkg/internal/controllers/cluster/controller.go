@@ -18,6 +18,7 @@ import (
 	"github.com/drover-io/drover/pkg/internal/deployer/connection"
 	"github.com/drover-io/drover/pkg/internal/kube/clients"
 	"github.com/drover-io/drover/pkg/internal/kube/controller"
+	"github.com/drover-io/drover/pkg/internal/kube/replicas"
 	"github.com/drover-io/drover/pkg/internal/source"
 )
 
@@ -33,6 +34,8 @@ type Options struct {
 	Management *connection.Shared
 	Charts     *source.Charts
 	Rotations  *rotation.Gate
+	// Replica, if set, says which clusters this process pushes to. Without it, that is all.
+	Replica *replicas.Member
 	// SkipLocal leaves creating the local Cluster to the host.
 	SkipLocal bool
 	// LocalAgentNamespace is the agentNamespace that the local Cluster is created with.
@@ -66,14 +69,18 @@ type reconciler struct {
 	metadata    metadata.Interface
 }
 
-// Register adds the Cluster and Schedule controllers.
-func Register(ctx context.Context, m *clients.Management, options Options) error {
+func addScopeIndex(m *clients.Management) {
 	m.Clusters.Cache().AddIndexer(indexByScope, func(cluster *fleet.Cluster) ([]string, error) {
 		if cluster.Identity() == "" {
 			return nil, nil
 		}
 		return []string{deployer.ScopeOf(cluster.Identity())}, nil
 	})
+}
+
+// Register adds the Cluster and Schedule controllers.
+func Register(ctx context.Context, m *clients.Management, options Options) error {
+	addScopeIndex(m)
 	metadataClient, err := metadata.NewForConfig(m.Config)
 	if err != nil {
 		return err
@@ -130,10 +137,13 @@ func (r *reconciler) reconcile(ctx context.Context, cluster *fleet.Cluster, last
 		if err != nil {
 			return nil, err
 		}
-		if identityStored && seen.identity != "" {
-			seen.contact = r.deployers.run(cluster, installation)
-		} else {
+		switch {
+		case !identityStored || seen.identity == "":
 			r.deployers.stop(seen.namespace)
+		case r.deployers.serves(cluster):
+			seen.contact = r.deployers.run(cluster, installation)
+		default:
+			seen.push, seen.contact = cluster.Status.Push, reportedContact(cluster.Status.Push)
 		}
 	} else {
 		r.deployers.stop(seen.namespace)
@@ -155,6 +165,7 @@ func (r *reconciler) reconcile(ctx context.Context, cluster *fleet.Cluster, last
 	// These are read first, so that none of them is among the deployments.
 	seen.uninstalled = r.uninstalled.in(seen.namespace)
 	seen.deployments = r.Deployments.In(seen.namespace)
+	drainErr := drainStranded(r.Management, cluster, seen.deployments)
 	var confirmErr error
 	seen.unconfirmed, confirmErr = findUnconfirmed(ctx, r.metadata, cluster, seen)
 	next := statusFor(cluster, seen, time.Now())
@@ -162,7 +173,7 @@ func (r *reconciler) reconcile(ctx context.Context, cluster *fleet.Cluster, last
 	if IsPushed(cluster) && answers(seen.contact) {
 		r.controller.AddAfter(keyOf(cluster), time.Until(next.Agent.LastSeen.Add(lastSeenEvery)))
 	}
-	return next, cmp.Or(confirmErr, heartbeatErr, seen.namespaceErr)
+	return next, cmp.Or(confirmErr, drainErr, heartbeatErr, seen.namespaceErr)
 }
 
 // finalize deletes the cluster namespace of a Cluster that is being deleted. Its workloads stay as they are.

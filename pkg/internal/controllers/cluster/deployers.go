@@ -33,6 +33,8 @@ type deployers struct {
 	ctx              context.Context
 	onContact        func(cluster cache.ObjectName)
 	installationName atomic.Pointer[string]
+	// follows says that another replica leads.
+	follows bool
 
 	mu sync.Mutex
 	// running is keyed by cluster namespace.
@@ -42,9 +44,10 @@ type deployers struct {
 // running is a deployer, and what it was started with.
 type running struct {
 	*deployer.Deployer
-	settings          deployer.Settings
-	connectionKey     string
-	releaseConnection func()
+	settings      deployer.Settings
+	connectionKey string
+	// end stops it, and returns when it has stopped. It may be called again.
+	end func()
 }
 
 // IsPushed reports whether the server deploys to a Cluster itself. Any other is left to an agent.
@@ -124,8 +127,13 @@ func (d *deployers) start(cluster *fleet.Cluster, kubeconfig []byte, installatio
 			return fmt.Errorf("the kubeconfig in Secret %s is refused: %w", kubeconfigOf(cluster), err)
 		}
 	}
+	hold, held := d.hold(cluster)
+	if !held {
+		return nil
+	}
 	shared, releaseConnection, err := d.options.Connections.Acquire(key, config)
 	if err != nil {
+		hold.Release()
 		return err
 	}
 	settings := deployer.SettingsOf(cluster)
@@ -140,7 +148,8 @@ func (d *deployers) start(cluster *fleet.Cluster, kubeconfig []byte, installatio
 		Log:          d.Log.WithField("cluster", settings.Cluster.String()),
 		Metrics:      d.Metrics,
 		Running:      d.Running,
-		Gate:         d.Gate,
+		Gate:         d.gateFor(hold),
+		IsSibling:    d.isSibling,
 		Installation: installation,
 		Local:        kubeconfig == nil,
 		HoldOf:       d.Holds.Of,
@@ -148,22 +157,38 @@ func (d *deployers) start(cluster *fleet.Cluster, kubeconfig []byte, installatio
 	})
 	if err != nil {
 		releaseConnection()
+		hold.Release()
 		return err
 	}
-	d.running[clusterNamespace] = &running{
-		Deployer: started, settings: settings, connectionKey: key, releaseConnection: releaseConnection,
-	}
+	r := &running{Deployer: started, settings: settings, connectionKey: key}
+	// Ending this context takes the callbacks below off contexts that live much longer.
+	watching, stopWatching := context.WithCancel(d.ctx)
+	r.end = sync.OnceFunc(func() {
+		stopWatching()
+		started.Stop()
+		releaseConnection()
+		d.mu.Lock()
+		delete(d.running, clusterNamespace)
+		d.mu.Unlock()
+		hold.Release()
+	})
+	ignoreLoss := context.AfterFunc(hold.Lease, r.end)
+	ignoreStop := context.AfterFunc(hold.Stop, func() {
+		started.AwaitIdle()
+		r.end()
+	})
+	context.AfterFunc(watching, func() {
+		ignoreLoss()
+		ignoreStop()
+		r.end()
+	})
+	d.running[clusterNamespace] = r
 	return nil
 }
 
 func (d *deployers) stop(clusterNamespace string) {
-	d.mu.Lock()
-	current := d.running[clusterNamespace]
-	delete(d.running, clusterNamespace)
-	d.mu.Unlock()
-	if current != nil {
-		current.Stop()
-		current.releaseConnection()
+	if current := d.get(clusterNamespace); current != nil {
+		current.end()
 	}
 }
 

@@ -1,15 +1,37 @@
 package cluster
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	"github.com/drover-io/drover/pkg/internal/desired/rollout"
 	"github.com/drover-io/drover/pkg/internal/desired/status"
+	"github.com/drover-io/drover/pkg/internal/kube/clients"
 )
+
+// drainStranded deletes, on a drained cluster, the deployments that no Bundle will: those of a Bundle that was deleted
+// with --cascade=orphan, or that has an error which stops all its writes.
+func drainStranded(m *clients.Management, cluster *fleet.Cluster, deployments []*fleet.BundleDeployment) (err error) {
+	if !cluster.IsDrained() {
+		return nil
+	}
+	for _, bd := range deployments {
+		stranded := bd.Annotations[fleet.AnnotationOrphaned] != ""
+		if b := m.Bundles.Cached(bd.Labels[fleet.LabelBundleNamespace], bd.Labels[fleet.LabelBundleName]); b != nil {
+			processed := status.Find(b.Status.Conditions, fleet.ConditionProcessed)
+			stranded = processed != nil && processed.Reason == fleet.ReasonError
+		}
+		if stranded && bd.DeletionTimestamp == nil && slices.Contains(bd.Finalizers, fleet.Finalizer) {
+			err = errors.Join(err, m.Deployments.Delete(bd.Namespace, bd.Name, metav1.NewPreconditionDeleteOptions(string(bd.UID))))
+		}
+	}
+	return err
+}
 
 // setDrained sets or removes the condition Drained.
 func setDrained(cluster *fleet.Cluster, deployments []*fleet.BundleDeployment) {

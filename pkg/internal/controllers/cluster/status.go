@@ -32,10 +32,12 @@ const (
 
 // observed is what a reconcile found out about a Cluster.
 type observed struct {
-	namespace, identity      string
-	namespaceErr             error
-	hold                     hold.Cluster
-	contact                  deployer.Contact
+	namespace, identity string
+	namespaceErr        error
+	hold                hold.Cluster
+	contact             deployer.Contact
+	// push is the report of another replica that pushes to the cluster.
+	push                     *fleet.PushStatus
 	heartbeatSeconds         int32
 	otherClusters            map[string]string
 	deployments, uninstalled []*fleet.BundleDeployment
@@ -48,6 +50,7 @@ func statusFor(cluster *fleet.Cluster, seen observed, now time.Time) *fleet.Clus
 	next := cluster.DeepCopy()
 	s, contact := &next.Status, seen.contact
 	s.Namespace, s.Identity, s.OtherClusters = seen.namespace, seen.identity, seen.otherClusters
+	s.Push = seen.push
 	setHold(s, seen.hold)
 	s.HeartbeatSeconds = seen.heartbeatSeconds
 	status.SetError(&s.Conditions, fleet.ConditionProcessed, cluster.Generation, seen.namespaceErr)

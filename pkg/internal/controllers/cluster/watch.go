@@ -19,7 +19,7 @@ import (
 // batchFor is how long the changes of a cluster's deployments are collected for one write of its status.
 const batchFor = 2 * time.Second
 
-// watch feeds the queues and the deployers. Handlers run once every cache is filled, and observers from the start.
+// watch feeds the queues. Handlers run once every cache is filled, and observers from the start.
 func (r *reconciler) watch(ctx context.Context) error {
 	synced := func() {
 		r.stager.synced.Store(true)
@@ -44,13 +44,8 @@ func (r *reconciler) watch(ctx context.Context) error {
 	})
 	return errors.Join(
 		r.Deployments.Observe(ctx, r.onDeployment),
-		r.Secrets.Observe(ctx, func(old, now *corev1.Secret) {
-			secret := clients.Either(old, now)
-			for _, cluster := range r.ClustersUsing(secret.Namespace, secret.Name) {
-				r.Clusters.Enqueue(cluster.Namespace, cluster.Name)
-			}
-			r.onInput(secret)
-		}),
+		r.deployers.watch(ctx),
+		r.Secrets.Observe(ctx, func(old, now *corev1.Secret) { r.onInput(clients.Either(old, now)) }),
 		r.ConfigMaps.Observe(ctx, func(old, now *corev1.ConfigMap) { r.onInput(clients.Either(old, now)) }),
 		r.Clusters.Observe(ctx, r.onCluster),
 		r.ObserveDecryptionSecrets(ctx, func(namespace, name string) {
@@ -60,14 +55,8 @@ func (r *reconciler) watch(ctx context.Context) error {
 }
 
 func (r *reconciler) onCluster(old, now *fleet.Cluster) {
-	if old != nil && now != nil {
-		confirmed := old.Annotations[fleet.AnnotationConfirmCluster] != now.Annotations[fleet.AnnotationConfirmCluster]
-		if d := r.deployers.get(now.Status.Namespace); d != nil && confirmed {
-			d.CheckContact()
-		}
-		if kubeconfigOf(old) == kubeconfigOf(now) {
-			return
-		}
+	if old != nil && now != nil && kubeconfigOf(old) == kubeconfigOf(now) {
+		return
 	}
 	// Whether a Secret is a kubeconfig decides whether it may be copied.
 	for _, cluster := range []*fleet.Cluster{old, now} {
@@ -80,9 +69,6 @@ func (r *reconciler) onCluster(old, now *fleet.Cluster) {
 
 func (r *reconciler) onDeployment(old, now *fleet.BundleDeployment) {
 	namespace := clients.Either(old, now).Namespace
-	if d := r.deployers.get(namespace); d != nil {
-		d.DeploymentChanged(old, now)
-	}
 	if !slices.Equal(desired.CopyUses(old), desired.CopyUses(now)) || withholdingChanged(old, now) {
 		r.stager.enqueue(namespace)
 	}
@@ -100,11 +86,8 @@ func (r *reconciler) onDeployment(old, now *fleet.BundleDeployment) {
 	}
 }
 
-// onInput handles a Secret or ConfigMap that may be a source, or something that a deployer reads.
+// onInput handles a Secret or ConfigMap that may be a source, or a staged copy.
 func (r *reconciler) onInput(obj applyset.Object) {
-	if d := r.deployers.get(obj.GetNamespace()); d != nil {
-		d.InputChanged(obj)
-	}
 	if desired.IsStagedCopy(obj) {
 		r.stager.enqueue(obj.GetNamespace())
 	}

@@ -42,6 +42,7 @@ type Options struct {
 
 type agent struct {
 	Options
+	election   *process.Election
 	listener   *process.Listener
 	metrics    *metrics.Metrics
 	connection *connection.Shared
@@ -78,13 +79,16 @@ func Run(ctx context.Context, options Options) error {
 		// A replica that stands by is ready, or a rolling update would wait for it for ever.
 		listener.SetReady("")
 	}
-	return process.Lead(ctx, options.Config, leases, options.Election, options.Log, a.lead)
+	a.election = &process.Election{Config: options.Config, Leases: leases, Timings: options.Election, Log: options.Log}
+	return a.election.Lead(ctx, a.lead)
 }
 
 func (a *agent) lead(stop, lease context.Context) (err error) {
 	ctx, cancel := context.WithCancel(lease)
 	defer cancel()
-	if a.connection, _, err = connection.NewPool(ctx, a.Log, a.metrics).Acquire(connection.Local, a.Config); err != nil {
+	pool := connection.NewPool(ctx, a.Log, a.metrics)
+	pool.LocalFence = a.election.Leads
+	if a.connection, _, err = pool.Acquire(connection.Local, a.Config); err != nil {
 		return err
 	}
 	a.charts = source.NewCharts(source.Options{Log: a.Log, OnFetch: a.metrics.SourceFetch})

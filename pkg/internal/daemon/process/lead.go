@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -17,6 +18,8 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/leaderelection"
 	"k8s.io/client-go/tools/leaderelection/resourcelock"
+
+	"github.com/drover-io/drover/pkg/internal/kube/fence"
 )
 
 // Timings are those of an election.
@@ -47,13 +50,13 @@ func (t Timings) Validate() error {
 	return nil
 }
 
-// poll is the elector's own period: how soon a failed renewal is tried again, and a freed Lease is taken.
+// Poll is the elector's own period: how soon a failed renewal is tried again, and a freed Lease is taken.
 // With RetryPeriod in its place, the third try would come after the Lease has run out.
-func (t Timings) poll() time.Duration { return min(t.RetryPeriod/2, 2*time.Second) }
+func (t Timings) Poll() time.Duration { return min(t.RetryPeriod/2, 2*time.Second) }
 
 // electorDeadline is counted from one poll after the last renewal.
 func (t Timings) electorDeadline() time.Duration {
-	return min(t.RetryPeriod+t.RenewDeadline, t.LeaseDuration-t.LeaseDuration/30) - t.poll()
+	return min(t.RetryPeriod+t.RenewDeadline, t.LeaseDuration-t.LeaseDuration/30) - t.Poll()
 }
 
 // finalWait bounds each step that the process takes as it ends.
@@ -63,19 +66,44 @@ const finalWait = 2 * time.Second
 // lease ends it has to stop at once: everything that writes must run under that context.
 type Work func(stop, lease context.Context) error
 
+// Election is one process's part in choosing a leader.
+type Election struct {
+	Config  *rest.Config
+	Leases  []types.NamespacedName
+	Timings Timings
+	Log     *logrus.Entry
+	// Mark, if set, ends the process's identity, so that others can tell what kind of leader they have.
+	Mark string
+
+	// deadlines has one entry for each Lease.
+	deadlines []fence.Deadline
+}
+
+// Leads reports whether all the Leases certainly last. Only Lead's work may call it.
+func (e *Election) Leads() bool {
+	for i := range e.deadlines {
+		if !e.deadlines[i].Holds() {
+			return false
+		}
+	}
+	return true
+}
+
 // Lead runs work once it holds every one of the Leases, and gives them up after work has returned.
 // With no Lease it just runs work. It returns nil if ctx ends first.
-func Lead(ctx context.Context, config *rest.Config, leases []types.NamespacedName, timings Timings, log *logrus.Entry, work Work) error {
+func (e *Election) Lead(ctx context.Context, work Work) error {
+	timings, log := e.Timings, e.Log
+	e.deadlines = make([]fence.Deadline, len(e.Leases))
 	held, lose := context.WithCancelCause(context.WithoutCancel(ctx))
 	defer lose(nil)
-	config = rest.CopyConfig(config)
+	config := rest.CopyConfig(e.Config)
 	config.Timeout = min(timings.RenewDeadline/2, 5*time.Second)
 	client, err := coordinationclient.NewForConfig(config)
 	if err != nil {
 		return err
 	}
 	host, _ := os.Hostname()
-	identity := host + "_" + rand.String(8)
+	identity := strings.TrimSuffix(host+"_"+rand.String(8)+"_"+e.Mark, "_")
 
 	var candidates []*candidate
 	var electors sync.WaitGroup
@@ -90,15 +118,18 @@ func Lead(ctx context.Context, config *rest.Config, leases []types.NamespacedNam
 			}
 		}
 	}()
-	for _, name := range leases {
+	for i, name := range e.Leases {
 		lock := &resourcelock.LeaseLock{
 			LeaseMeta:  metav1.ObjectMeta{Namespace: name.Namespace, Name: name.Name},
 			Client:     client,
 			LockConfig: resourcelock.ResourceLockConfig{Identity: identity},
 		}
-		c := &candidate{LeaseLock: lock, timings: timings, turn: make(chan struct{}), won: make(chan context.Context, 1)}
+		c := &candidate{
+			LeaseLock: lock, timings: timings, deadline: &e.deadlines[i],
+			turn: make(chan struct{}), won: make(chan context.Context, 1),
+		}
 		elector, err := leaderelection.NewLeaderElector(leaderelection.LeaderElectionConfig{
-			Lock: c, LeaseDuration: timings.LeaseDuration, RenewDeadline: timings.electorDeadline(), RetryPeriod: timings.poll(),
+			Lock: c, LeaseDuration: timings.LeaseDuration, RenewDeadline: timings.electorDeadline(), RetryPeriod: timings.Poll(),
 			Callbacks: leaderelection.LeaderCallbacks{
 				OnStartedLeading: func(lease context.Context) { c.won <- lease },
 				OnStoppedLeading: func() {},
@@ -142,7 +173,8 @@ type candidate struct {
 	won     chan context.Context
 	timings Timings
 	// renewed is when the candidate last wrote the Lease.
-	renewed time.Time
+	renewed  time.Time
+	deadline *fence.Deadline
 }
 
 func (c *candidate) awaitTurn(ctx context.Context) error {
@@ -151,7 +183,7 @@ func (c *candidate) awaitTurn(ctx context.Context) error {
 		return nil
 	case <-ctx.Done():
 		return ctx.Err()
-	case <-time.After(c.timings.poll()):
+	case <-time.After(c.timings.Poll()):
 		return errNotItsTurn
 	}
 }
@@ -180,6 +212,7 @@ func (c *candidate) write(ctx context.Context, record resourcelock.LeaderElectio
 	err := send(ctx, record)
 	if err == nil {
 		c.renewed = record.RenewTime.Time
+		c.deadline.Renewed(c.renewed, c.timings.LeaseDuration)
 	}
 	return err
 }

@@ -17,7 +17,7 @@ func TestALeaderStopsBeforeItsLeaseRunsOut(t *testing.T) {
 					continue
 				}
 				valid++
-				poll, deadline := timings.poll(), timings.electorDeadline()
+				poll, deadline := timings.Poll(), timings.electorDeadline()
 				if stops := poll + deadline; stops >= lease || stops <= retry || float64(deadline) <= leaderelection.JitterFactor*float64(poll) {
 					t.Fatalf("%+v: the elector polls every %s, for %s", timings, poll, deadline)
 				}

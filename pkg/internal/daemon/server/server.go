@@ -16,6 +16,8 @@ import (
 	"github.com/drover-io/drover/pkg/internal/base/version"
 	"github.com/drover-io/drover/pkg/internal/controllers/helmchart"
 	"github.com/drover-io/drover/pkg/internal/daemon/process"
+	"github.com/drover-io/drover/pkg/internal/kube/fence"
+	"github.com/drover-io/drover/pkg/internal/kube/replicas"
 )
 
 // workers is per kind. Handlers only hand work on, so few are needed.
@@ -83,22 +85,48 @@ func Run(ctx context.Context, options Options) error {
 		listener.SetReady("")
 	}
 	options.Metrics, options.HeartbeatLifetime = listener.Registry, options.Election.LeaseDuration
-	return process.Lead(ctx, options.Config, leases, options.Election, log, func(stop, lease context.Context) error {
+	promote, resign := func() {}, func() {}
+	if options.LeaderElect && slices.Contains(options.APIs, controllers.Fleet) {
+		if promote, resign, err = startFollowing(ctx, &options); err != nil {
+			return err
+		}
+		defer resign()
+	}
+	election := &process.Election{
+		Config: options.Config, Leases: leases, Timings: options.Election, Log: log, Mark: replicas.Format,
+	}
+	return election.Lead(ctx, func(stop, lease context.Context) error {
+		promote()
+		// The slices are free before the next leader looks for them.
+		defer resign()
 		leading.Set(1)
 		defer leading.Set(0)
-		return runControllers(stop, lease, options.Options, listener)
+		listener.SetReady("filling the caches: if this lasts, see the log")
+		leader := options.Options
+		leader.Fence = election.Leads
+		err := runControllers(stop, lease, leader, controllers.Register, func() {
+			listener.SetReady("")
+			log.Info("Running")
+		})
+		if err == nil {
+			log.Info("Stopped")
+		}
+		return err
 	})
 }
 
-func runControllers(stop, lease context.Context, options controllers.Options, listener *process.Listener) (err error) {
+// runControllers calls started once the caches are filled, and returns when stop or lease has ended.
+func runControllers(
+	stop, lease context.Context, options controllers.Options,
+	register func(context.Context, controllers.Options) error, started func(),
+) (err error) {
 	ctx, cancel := context.WithCancel(lease)
 	defer cancel()
-	listener.SetReady("filling the caches: if this lasts, see the log")
-	if options.Factory, err = controllers.NewFactory(options.Config); err != nil {
+	if options.Factory, err = controllers.NewFactory(fence.Fence(options.Fence).Guard(options.Config)); err != nil {
 		return err
 	}
 	options.Tasks, options.PrivateCaches = &controllers.Tasks{}, true
-	if err := controllers.Register(ctx, options); err != nil {
+	if err := register(ctx, options); err != nil {
 		return err
 	}
 
@@ -106,10 +134,8 @@ func runControllers(stop, lease context.Context, options controllers.Options, li
 	if err := options.Factory.Start(ctx, workers); err != nil || !starting() {
 		return unlessStopped(stop, fmt.Errorf("filling the caches: %w", err))
 	}
-	listener.SetReady("")
-	options.Log.Info("Running")
+	started()
 	process.Shutdown(stop, lease, cancel, options.Tasks.Finish)
-	options.Log.Info("Stopped")
 	return nil
 }
 

@@ -16,6 +16,7 @@ import (
 	"github.com/drover-io/drover/pkg/internal/base/metrics"
 	"github.com/drover-io/drover/pkg/internal/deployer/copies"
 	"github.com/drover-io/drover/pkg/internal/kube/downstream"
+	"github.com/drover-io/drover/pkg/internal/kube/fence"
 	"github.com/drover-io/drover/pkg/internal/kube/work"
 	"github.com/drover-io/drover/pkg/internal/release"
 	"github.com/drover-io/drover/pkg/internal/release/monitor"
@@ -61,6 +62,9 @@ type Shared struct {
 
 // Pool holds the connections that are in use.
 type Pool struct {
+	// LocalFence guards the writes of the connection Local, and Fence those of all others. Set them before Acquire.
+	LocalFence, Fence fence.Fence
+
 	ctx     context.Context
 	log     *logrus.Entry
 	metrics *metrics.Metrics
@@ -83,6 +87,11 @@ func (p *Pool) Acquire(key string, config *rest.Config) (s *Shared, done func(),
 	if s = p.byKey[key]; s == nil || s.Replaced() {
 		if s, err = p.open(config); err != nil {
 			return nil, nil, err
+		}
+		if key == Local {
+			s.Guard(p.LocalFence)
+		} else {
+			s.Guard(p.Fence)
 		}
 		s.reopen = func() (*Shared, error) {
 			fresh, _, err := p.Acquire(key, config)

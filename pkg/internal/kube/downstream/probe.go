@@ -12,6 +12,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/version"
+
+	"github.com/drover-io/drover/pkg/internal/kube/fence"
 )
 
 // ClusterState says which cluster has answered a probe. A field is zero if the credentials may not read it.
@@ -77,6 +79,7 @@ type outage struct {
 	cause         atomic.Pointer[error]
 	interruptions atomic.Int64
 	interrupted   chan struct{}
+	fence         fence.Fence
 }
 
 type outageTransport struct {
@@ -95,7 +98,7 @@ func (t outageTransport) RoundTrip(request *http.Request) (*http.Response, error
 		}
 		return nil, *cause
 	}
-	response, err := t.next.RoundTrip(request)
+	response, err := t.fence.Wrap(t.next).RoundTrip(request)
 	if err != nil && request.Context().Err() == nil || err == nil && response.StatusCode == http.StatusBadGateway {
 		t.interrupt()
 	}
@@ -109,6 +112,9 @@ func (t *outage) interrupt() {
 	default:
 	}
 }
+
+// Guard has every write pass a fence, whoever it acts as. Call it before the first request.
+func (c *Connection) Guard(f fence.Fence) { c.transport.fence = f }
 
 // FailRequests makes every request but a Probe fail at once with cause, until it is called with nil.
 func (c *Connection) FailRequests(cause error) {
