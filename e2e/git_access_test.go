@@ -40,13 +40,13 @@ func TestGitRevisionsAndCredentials(t *testing.T) {
 	w.GitRepo("tls", "{repo: '"+git.TLSURL+"', caBundle: "+base64.StdEncoding.EncodeToString([]byte(git.Server.CA))+"}")
 	w.GitRepo("untrusted", "repo: '"+git.TLSURL+"'")
 	w.GitRepo("disk", "repo: 'file://"+git.Dir+"'")
-	w.GitRepo("scans", "{imageScanInterval: 5m, ociRegistrySecret: oci}")
+	w.GitRepo("scans", "{imageScanInterval: 5m}")
 	w.Secret("ssh", "ssh-privatekey", git.Server.ClientKey)
 	w.GitRepo("ssh", "{clientSecretName: ssh, repo: '"+git.SSHURL+"'}")
 	w.Eventually(
 		w.Synced("tag", first), w.Field("Bundle", "tag-app-dev", ".metadata.labels.env", "dev"), w.Synced("short", first), w.Synced("tls", second),
 		w.NotReady("GitRepo", "untrusted", "caBundle"), w.NotReady("GitRepo", "disk", "disk is never read"), w.NotReady("GitRepo", "ssh", "host key", "unknown"),
-		w.Condition("GitRepo", "scans", "Unsupported", corev1.ConditionTrue, "image scans are unsupported", "OCI storage is unsupported"),
+		w.Condition("GitRepo", "scans", "Unsupported", corev1.ConditionTrue, "image scans are unsupported"),
 	)
 	w.Namespace("cattle-fleet-system")
 	w.In("cattle-fleet-system").ConfigMap("known-hosts", "known_hosts", git.Server.KnownHosts)

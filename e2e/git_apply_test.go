@@ -54,7 +54,7 @@ func TestApplyPrintsWithoutACluster(t *testing.T) {
 	}
 	for want, args := range map[string][]string{
 		"bad/fleet.yaml: line 2": {"shop"}, "no resource found": {"shop", "absent"}, "a NAME is needed": nil,
-		"unsupported": {"--oci-registry-secret", "x", "shop"}, "--bundle-file": {"-f", "web/prod.yaml", "shop"},
+		"give one of them": {"--oci-registry-secret", "x", "shop"}, "--bundle-file": {"-f", "web/prod.yaml", "shop"},
 	} {
 		if _, result := run("", args...); result.Code == 0 || result.Stdout != "" || !strings.Contains(result.Stderr, want) {
 			t.Errorf("%q gives %+v, want a failure with %q", args, result, want)

@@ -12,9 +12,11 @@ import (
 	"go.yaml.in/yaml/v2"
 	"k8s.io/client-go/rest"
 
+	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	"github.com/drover-io/drover/pkg/internal/controllers/bundleset"
 	"github.com/drover-io/drover/pkg/internal/desired/values"
 	"github.com/drover-io/drover/pkg/internal/inspect/console"
+	"github.com/drover-io/drover/pkg/internal/source"
 	"github.com/drover-io/drover/pkg/internal/source/bundledir"
 	"github.com/drover-io/drover/pkg/internal/source/sops"
 )
@@ -58,6 +60,8 @@ func runApply(cmd *cobra.Command, flags *applyFlags, name string, paths []string
 		options.Keys = sops.Refusing(errors.New("--output would show its plain text: " +
 			"write the Bundles to a cluster, or look at them with \"drover render\""))
 	}
+	storage, storageErr := flags.readStorage(cmd.Context())
+	options.InRegistry = storage != nil || flags.ociSecret != ""
 	var result bundledir.Result
 	if flags.rawBundle == "" {
 		result = bundledir.BuildLocal(cmd.Context(), options)
@@ -85,11 +89,24 @@ func runApply(cmd *cobra.Command, flags *applyFlags, name string, paths []string
 	if err != nil {
 		return err
 	}
+	if storageErr != nil {
+		return errors.Join(result.Err(), storageErr)
+	}
+	charts := source.NewCharts(source.Options{Patient: true})
+	if storage != nil {
+		result.Push(cmd.Context(), charts, storage)
+	}
+	pull := func(ctx context.Context, b *fleet.Bundle) ([]fleet.BundleResource, error) {
+		if storage == nil {
+			return nil, nil
+		}
+		return bundledir.Pull(ctx, charts, storage, b.Spec.ContentsID)
+	}
 	extent := bundleset.ExtentOf(result)
 	if flags.rawBundle != "" {
 		extent = bundleset.Some
 	}
-	err = writeBundles(cmd.Context(), config, options, result.Bundles, extent, console.New(cmd.OutOrStdout()))
+	err = writeBundles(cmd.Context(), config, options, result.Bundles, extent, pull, console.New(cmd.OutOrStdout()))
 	return errors.Join(result.Err(), err)
 }
 
@@ -124,7 +141,8 @@ func printBundles(built []bundledir.Built, output string, stdout io.Writer) erro
 
 func writeBundles(
 	ctx context.Context, config *rest.Config,
-	o bundledir.Options, built []bundledir.Built, extent bundleset.Extent, out *console.Printer,
+	o bundledir.Options, built []bundledir.Built, extent bundleset.Extent,
+	pull func(context.Context, *fleet.Bundle) ([]fleet.BundleResource, error), out *console.Printer,
 ) error {
 	var names []string
 	for _, b := range built {
@@ -134,6 +152,7 @@ func writeBundles(
 	if err != nil {
 		return err
 	}
+	set.Pull = pull
 	outcome, err := set.Write(ctx, built, extent)
 	for _, group := range []struct {
 		names []string

@@ -51,7 +51,8 @@ func (a *applyFlags) bind(f *pflag.FlagSet) {
 	f.BoolVar(&a.correctDrift.Enabled, "correct-drift", false, "undo changes made outside Drover")
 	f.BoolVar(&a.correctDrift.Force, "correct-drift-force", false, "replace a drifted object instead of patching it")
 	f.BoolVar(&a.correctDrift.KeepFailHistory, "correct-drift-keep-fail-history", false, "accepted; a correction adds no history")
-	f.StringVar(&a.ociSecret, "oci-registry-secret", "", "unsupported: Bundles are stored in the cluster")
+	f.StringVar(&a.ociSecret, "oci-registry-secret", "",
+		"Secret that names an OCI registry for the Bundles' files (default: ocistorage, if it exists)")
 
 	f.StringVar(&d.Login.Username, "username", "", "user for chart downloads")
 	f.StringVar(&a.passwordFile, "password-file", "", "file with that user's password")
@@ -69,8 +70,8 @@ func (a *applyFlags) options(name string, paths []string) (bundledir.Options, []
 	o := a.build
 	o.Name, o.CorrectDrift = name, &a.correctDrift
 	switch {
-	case a.ociSecret != "":
-		return o, nil, errors.New("--oci-registry-secret is unsupported: leave it out, and the Bundles are stored in the cluster")
+	case a.ociSecret != "" && a.output != "":
+		return o, nil, errors.New("--oci-registry-secret pushes the files, and --output writes nothing: give one of them")
 	case name == "" || len(validation.IsValidLabelValue(name)) > 0:
 		return o, nil, fmt.Errorf(
 			"the NAME %q must be at most 63 letters, digits, dashes, dots and underscores; paths come after it", name)

@@ -247,7 +247,7 @@ func registerFleet(ctx context.Context, s shared, options Options) error {
 		}),
 		clustergroup.Register(ctx, m),
 		helmop.Register(ctx, m, s.charts),
-		bundle.Register(ctx, m, bundle.Options{MaxRemovals: options.Fleet.MaxRemovals}),
+		bundle.Register(ctx, m, bundle.Options{Charts: s.charts, MaxRemovals: options.Fleet.MaxRemovals}),
 		bundledeployment.Register(ctx, m),
 		fleetmetrics.Register(m, fleetmetrics.Options{
 			FleetNames: options.Fleet.FleetMetrics, SkipGitRepos: options.Fleet.SkipGitRepos,

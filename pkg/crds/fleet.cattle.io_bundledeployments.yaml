@@ -181,7 +181,8 @@ spec:
                     type: string
                 type: object
               ociContents:
-                description: The content is in an OCI registry. Unsupported.
+                description: The files are in an OCI registry, which a Secret beside
+                  this object names.
                 type: boolean
               offSchedule:
                 description: The cluster is outside its windows. It is also set during

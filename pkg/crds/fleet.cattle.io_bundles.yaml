@@ -95,7 +95,12 @@ spec:
                 type: object
                 x-kubernetes-map-type: atomic
               contentsId:
-                description: The name of content in an OCI registry. Unsupported.
+                description: The digest of files that are in an OCI registry, in place
+                  of resources.
+                type: string
+              contentsSecretName:
+                description: The Secret that names that registry. Defaults to the
+                  one named by contentsId, and then to "ocistorage".
                 type: string
               correctDrift:
                 description: Whether and how changes made outside Drover are undone.
@@ -1617,7 +1622,7 @@ spec:
                   whether it is in force or refused.
                 type: string
               ociReference:
-                description: Where content is in an OCI registry. Unsupported.
+                description: Where the files are, if that is an OCI registry.
                 type: string
               partitions:
                 description: The waves of the rollout.

@@ -150,7 +150,8 @@ spec:
                   removed.
                 type: boolean
               ociRegistrySecret:
-                description: A Secret for storing Bundles in an OCI registry. Unsupported.
+                description: A Secret that names an OCI registry for the Bundles'
+                  files. Defaults to "ocistorage", if that exists.
                 type: string
               paths:
                 description: Directories to search for Bundles, as shell patterns.

@@ -106,7 +106,12 @@ spec:
                 type: object
                 x-kubernetes-map-type: atomic
               contentsId:
-                description: The name of content in an OCI registry. Unsupported.
+                description: The digest of files that are in an OCI registry, in place
+                  of resources.
+                type: string
+              contentsSecretName:
+                description: The Secret that names that registry. Defaults to the
+                  one named by contentsId, and then to "ocistorage".
                 type: string
               correctDrift:
                 description: Whether and how changes made outside Drover are undone.

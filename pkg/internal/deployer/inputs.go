@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"helm.sh/helm/v3/pkg/chart"
+	corev1 "k8s.io/api/core/v1"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
@@ -51,7 +52,7 @@ type prepared struct {
 func (r *reconciler) prepare(
 	ctx context.Context, bd *fleet.BundleDeployment, state *deploymentState, base ReleaseInputs,
 ) (p prepared, err error) {
-	if p.inputs, err = readSecrets(r.Inbox, bd, state, base); err != nil {
+	if p.inputs, err = readSecrets(r.Inbox, r.Charts, bd, state, base); err != nil {
 		return p, err
 	}
 	if err := r.checkDependencies(bd, state); err != nil {
@@ -109,7 +110,7 @@ func deliverCopies(ctx context.Context, holder copies.Holder, namespace *release
 func (r *reconciler) declaredRelease(
 	ctx context.Context, bd *fleet.BundleDeployment, state *deploymentState, base ReleaseInputs,
 ) (release.Desired, error) {
-	in, err := readSecrets(r.Inbox, bd, state, base)
+	in, err := readSecrets(r.Inbox, r.Charts, bd, state, base)
 	if err != nil {
 		return release.Desired{}, err
 	}
@@ -128,7 +129,9 @@ func (r *reconciler) declaredRelease(
 
 // readSecrets adds the values and the files to in. It waits until the Secrets that hold them, and the chart's login,
 // are those that the deployment names.
-func readSecrets(inbox Inbox, bd *fleet.BundleDeployment, state *deploymentState, in ReleaseInputs) (ReleaseInputs, error) {
+func readSecrets(
+	inbox Inbox, charts *source.Charts, bd *fleet.BundleDeployment, state *deploymentState, in ReleaseInputs,
+) (ReleaseInputs, error) {
 	spec := &bd.Spec
 	if err := desired.CheckDeploymentFormat(spec); err != nil {
 		return in, err
@@ -136,6 +139,12 @@ func readSecrets(inbox Inbox, bd *fleet.BundleDeployment, state *deploymentState
 	secretFiles, stale := readSecretFiles(inbox, bd)
 	if access := spec.HelmChartOptions; access != nil && access.SecretName != "" && inbox.Secret(access.SecretName) == nil {
 		stale = access.SecretName
+	}
+	var storage *corev1.Secret
+	if files := desired.FilesOf(spec.DeploymentID); files.InRegistry {
+		if storage = storageSecret(inbox, bd); storage == nil {
+			stale = files.Content
+		}
 	}
 	var data []byte
 	if spec.ValuesHash != "" {
@@ -157,6 +166,9 @@ func readSecrets(inbox Inbox, bd *fleet.BundleDeployment, state *deploymentState
 
 	in.SecretFiles = secretFiles
 	in.Files = func(ctx context.Context) ([]fleet.BundleResource, error) {
+		if storage != nil {
+			return pullFiles(ctx, charts, storage, bd, in)
+		}
 		return readFiles(ctx, inbox, spec.DeploymentID, secretFiles)
 	}
 	var err error

@@ -80,8 +80,6 @@ func ReleaseFor(bd *fleet.BundleDeployment, in ReleaseInputs) (release.Desired, 
 	}
 	var err error
 	switch {
-	case bd.Spec.OCIContents:
-		err = fault.Permanent("content in an OCI registry is unsupported")
 	case desired.FilesOf(bd.Spec.DeploymentID).Content == "":
 		want.ChartID, want.Load, err = downloadedChart(bd, in)
 	default:

@@ -81,6 +81,8 @@ func CheckCopyable(secret *corev1.Secret, isKubeconfig bool) error {
 		what = "a Cluster's kubeconfig"
 	case secret.Type == fleet.SecretTypeRegistrationValues || secret.Type == fleet.SecretTypeAgentCredential:
 		what = "a registration token"
+	case secret.Type == fleet.SecretTypeOCIStorage:
+		what = "the login for pushing Bundles to a registry"
 	case secret.Type == fleet.SecretTypeRandomKey:
 		what = "the key of a cluster's random values"
 	default:

@@ -19,6 +19,8 @@ const LabelFleetInternalSecret = "fleet.cattle.io/bundle-internal-secret"
 type ChartAccess struct {
 	Download *fleet.BundleHelmOptions `json:"download,omitempty"`
 	Login    map[string][]byte        `json:"access,omitempty"`
+	// Storage is the registry of a Bundle's files, if they are in one. A fallback's Secret for it simply stays.
+	Storage *Storage `json:"-"`
 }
 
 // Fallback is a revision to roll back to. It has its own access, since the update may have changed that too.
@@ -41,6 +43,8 @@ type RolloutStep struct {
 	EncodedFallback []byte
 	// Access is for the desired chart. It is nil if the login could not be read.
 	Access *ChartAccess
+	// StorageSecret names the Secret with which files in a registry are pulled.
+	StorageSecret string
 }
 
 // Objects returns the cluster's BundleDeployment, and the Secrets that have to be written before it.
@@ -65,7 +69,7 @@ func (d *Deployment) Objects(b *fleet.Bundle, in *BundleInputs, step RolloutStep
 		spec = step.Stored.Spec
 	}
 	spec.Paused, spec.DependsOn = b.Spec.Paused || step.Cluster.Spec.Paused, b.Spec.DependsOn
-	spec.OffSchedule, spec.WaitingForValues, spec.OCIContents, spec.Remove = false, false, false, false
+	spec.OffSchedule, spec.WaitingForValues, spec.Remove = false, false, false
 	if d.Err == nil {
 		spec.StagedOptions, spec.StagedDeploymentID = d.Revision.Options, d.Revision.ID
 		spec.CorrectDrift = d.Revision.Options.CorrectDrift
@@ -78,7 +82,11 @@ func (d *Deployment) Objects(b *fleet.Bundle, in *BundleInputs, step RolloutStep
 		if digest := FilesOf(runs.ID).SecretFiles; d.Files != nil && d.Files.SecretFiles == digest {
 			addSecret(naming.FilesSecret(step.Name, digest), fleet.SecretTypeFiles, nil, d.Files.SecretData)
 		}
+		if step.Restore == nil && step.Access != nil && step.Access.Storage != nil {
+			addSecret(step.StorageSecret, fleet.SecretTypeOCIStorage, nil, step.Access.Storage.ForPulling())
+		}
 	}
+	spec.OCIContents = FilesOf(spec.DeploymentID).InRegistry
 
 	if in.NeedsSignatures && spec.DeploymentID != "" && !IsVerified(spec.DeploymentID) {
 		// The deployer would otherwise apply it late, or download its chart again, as when a valuesFrom changes.

@@ -36,10 +36,8 @@ type BundleInputs struct {
 // ReadBundle reads a Bundle's rules and its values Secret. It returns last, which may be nil, if
 // none of them has changed since last was read, so that a caller can keep what it has built from it.
 func ReadBundle(r Reader, b *fleet.Bundle, last *BundleInputs) (*BundleInputs, error) {
-	if b.Spec.ContentsID != "" && b.Spec.HelmOpOptions == nil {
-		// Its resources are empty, and deploying that would remove everything.
-		return nil, fault.Permanent("the Bundle's content is in an OCI registry (contentsId), which is unsupported: " +
-			"write it again with its resources inline")
+	if err := checkContentsID(&b.Spec); err != nil {
+		return nil, err
 	}
 	policies, err := r.Policies(b.Namespace)
 	if err != nil {

@@ -155,6 +155,9 @@ func bundleSalt(b *fleet.Bundle, secret *corev1.Secret) ([]byte, error) {
 // filesVersion follows the digest in the ID of a deployment that is given only the files that it renders.
 const filesVersion = "v1-files"
 
+// registryVersion takes its place if the files are in a registry. An agent that cannot pull them refuses it.
+const registryVersion = "v2-files"
+
 // RevisionFiles says which files a deployment renders.
 // It is part of the deployment's ID, so that it goes wherever that does.
 type RevisionFiles struct {
@@ -163,6 +166,9 @@ type RevisionFiles struct {
 	// Selected says that the Content has only what the cluster renders. Otherwise it is a whole Bundle, as Fleet
 	// and Drover's first release stored it.
 	Selected bool
+	// InRegistry says that Content is the ID of the whole Bundle's files in a registry, and that no Content exists.
+	// The deployer selects from them by itself.
+	InRegistry bool
 	// SecretFiles is a keyed digest of the files that are in a Secret beside the deployment, or is empty.
 	SecretFiles string
 	// SameAs names a whole Bundle's Content in which the cluster had these very files. Its release
@@ -173,10 +179,12 @@ type RevisionFiles struct {
 // FilesOf reads a deployment ID, Drover's or Fleet's.
 func FilesOf(id string) RevisionFiles {
 	parts := strings.Split(id, ":")
-	if len(parts) != 6 || parts[3] != filesVersion {
+	if len(parts) != 6 || parts[3] != filesVersion && parts[3] != registryVersion {
 		return RevisionFiles{Content: parts[0]}
 	}
-	return RevisionFiles{Content: parts[0], Selected: true, SecretFiles: parts[4], SameAs: parts[5]}
+	return RevisionFiles{
+		Content: parts[0], Selected: true, InRegistry: parts[3] == registryVersion, SecretFiles: parts[4], SameAs: parts[5],
+	}
 }
 
 // CheckDeploymentFormat refuses a deployment that a newer Drover wrote.
@@ -188,7 +196,7 @@ func CheckDeploymentFormat(spec *fleet.BundleDeploymentSpec) error {
 	}
 	return cmp.Or(
 		fault.CheckVersionMark("the deployment ID", digest, 3),
-		fault.CheckVersionMark("the deployment ID", files, 1),
+		fault.CheckVersionMark("the deployment ID", files, 2),
 		fault.CheckVersionMark("the deployment's valuesHash", spec.ValuesHash, 1),
 	)
 }
@@ -196,8 +204,12 @@ func CheckDeploymentFormat(spec *fleet.BundleDeploymentSpec) error {
 // id takes a digest with its version.
 func (f RevisionFiles) id(digest string) string {
 	id := f.Content + ":" + digest
+	version := filesVersion
+	if f.InRegistry {
+		version = registryVersion
+	}
 	if f.Selected {
-		id = strings.Join([]string{id, filesVersion, f.SecretFiles, f.SameAs}, ":")
+		id = strings.Join([]string{id, version, f.SecretFiles, f.SameAs}, ":")
 	}
 	return id
 }

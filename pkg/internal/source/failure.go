@@ -81,6 +81,10 @@ func (s *session) explain(what string, err error) *failure {
 	case status != nil:
 		text, f.status = status.Error()+s.remedy(status), status.code
 		f.outage, f.gone, f.retryAfter = isBusy(status.code), status.code == http.StatusNotFound, status.retryAfter
+	case errors.As(err, &verify) && s.forBundles:
+		text += "; add the CA that signed the registry's certificate as cacerts, or set insecureSkipTLS"
+	case errors.Is(err, http.ErrSchemeMismatch) && s.forBundles:
+		text = "the registry speaks plain HTTP, not HTTPS; to allow that, set basicHTTP in the Secret for OCI storage"
 	case errors.As(err, &verify):
 		text += "; supply the CA that signed the server's certificate, or set insecureSkipTLSVerify"
 	case errors.Is(err, http.ErrSchemeMismatch) && s.Form == chartref.FormOCI:
@@ -117,6 +121,8 @@ func (s *session) remedy(status *statusError) string {
 	case http.StatusUnauthorized, http.StatusForbidden:
 		host := s.URL.Host
 		switch {
+		case s.forBundles:
+			return "; check the logins in the Secret for OCI storage"
 		case s.login == auth.EmptyCredential && len(s.access.DockerConfig) > 0:
 			return fmt.Sprintf("; it was asked anonymously, because .dockerconfigjson has no entry for %s", host)
 		case s.login == auth.EmptyCredential:

@@ -19,6 +19,8 @@ type session struct {
 	charts *Charts
 	access Access
 	login  auth.Credential
+	// forBundles says that the source is a registry for the files of Bundles, whose Secret has other keys.
+	forBundles bool
 	// trust identifies the TLS settings.
 	trust string
 	// scope identifies the source and everything that might change what it lets us see.

@@ -40,8 +40,10 @@ type BundleSpec struct {
 	TargetCustomizationMode TargetCustomizationMode `json:"targetCustomizationMode,omitempty"`
 	// Bundles that must be ready on a cluster before this one is deployed there.
 	DependsOn []BundleRef `json:"dependsOn,omitempty"`
-	// The name of content in an OCI registry. Unsupported.
+	// The digest of files that are in an OCI registry, in place of resources.
 	ContentsID string `json:"contentsId,omitempty"`
+	// The Secret that names that registry. Defaults to the one named by contentsId, and then to "ocistorage".
+	ContentsSecretName string `json:"contentsSecretName,omitempty"`
 	// Set by Drover when the values, or files with Secret data, are in the Secret of this Bundle's name.
 	ValuesHash string `json:"valuesHash,omitempty"`
 	// Set by Drover on the Bundle of a HelmOp.
@@ -187,7 +189,7 @@ type BundleStatus struct {
 	Waits WaitStatus `json:"waits,omitzero"`
 	// Always empty.
 	ResourceKey []ResourceKey `json:"resourceKey,omitempty"`
-	// Where content is in an OCI registry. Unsupported.
+	// Where the files are, if that is an OCI registry.
 	OCIReference string `json:"ociReference,omitempty"`
 	// The digest of spec.resources.
 	ResourcesSHA256Sum string `json:"resourcesSha256Sum,omitempty"`

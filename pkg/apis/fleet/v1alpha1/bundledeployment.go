@@ -37,7 +37,7 @@ type BundleDeploymentSpec struct {
 	DependsOn []BundleRef `json:"dependsOn,omitempty"`
 	// Whether and how changes made outside Drover are undone.
 	CorrectDrift *CorrectDrift `json:"correctDrift,omitempty"`
-	// The content is in an OCI registry. Unsupported.
+	// The files are in an OCI registry, which a Secret beside this object names.
 	OCIContents bool `json:"ociContents,omitempty"`
 	// Set when the chart is downloaded rather than stored: how to download it.
 	HelmChartOptions *BundleHelmOptions `json:"helmChartOptions,omitempty"`

@@ -72,7 +72,7 @@ type GitRepoSpec struct {
 	ImageScanInterval Duration `json:"imageScanInterval,omitempty"`
 	// How image tags are committed. Unsupported.
 	ImageScanCommit *CommitSpec `json:"imageScanCommit,omitempty"`
-	// A Secret for storing Bundles in an OCI registry. Unsupported.
+	// A Secret that names an OCI registry for the Bundles' files. Defaults to "ocistorage", if that exists.
 	OCIRegistrySecret string `json:"ociRegistrySecret,omitempty"`
 }
 

@@ -55,7 +55,8 @@ func apply(ctx context.Context, m *clients.Management, key cache.ObjectName, pla
 		}
 		var after []applyset.Key
 		for _, secret := range secrets {
-			members, after = append(members, applyset.Member{Object: secret}), append(after, applyset.KeyOf(secret))
+			members, after = append(members, applyset.Member{Object: secret, Adopt: isFleetStorageSecret}),
+				append(after, applyset.KeyOf(secret))
 		}
 		if bd != nil {
 			deployments[i] = applyset.KeyOf(bd)
@@ -110,7 +111,7 @@ func stays(p *placement, obj applyset.Object) bool {
 	// The write that ends the stored deployment's use of a Secret may fail, so the Secret goes one reconcile later.
 	for _, id := range []string{p.bd.Spec.DeploymentID, p.bd.Annotations[fleet.AnnotationLastReady]} {
 		digest := desired.FilesOf(id).SecretFiles
-		if digest != "" && secret.Name == naming.FilesSecret(p.bd.Name, digest) {
+		if digest != "" && secret.Name == naming.FilesSecret(p.bd.Name, digest) || pullsWith(p.bd.Name, id, secret) {
 			return true
 		}
 	}
@@ -139,6 +140,7 @@ type declarer struct {
 	// braking says that removals wait at the brake.
 	braking  bool
 	rollback rollback
+	storage  storageSecrets
 	// deployment reads the cache.
 	deployment func(namespace, name string) *fleet.BundleDeployment
 }
@@ -150,6 +152,7 @@ func (d declarer) declare(p *placement) (*fleet.BundleDeployment, []*corev1.Secr
 		Cluster: p.cluster, Name: d.name(p), Stored: p.bd,
 		Release: p.action == release || p.current(), EncodedFallback: record.fallback, Access: d.access,
 	}
+	step.StorageSecret = d.storage.name(p, step.Name)
 	if p.action == restore {
 		step.Restore = decodeFallback(p)
 	}

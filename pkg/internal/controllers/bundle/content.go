@@ -48,7 +48,7 @@ func ensureContents(m *clients.Management, b *fleet.Bundle, f *bundleFiles, targ
 	checked := map[string]bool{}
 	for _, p := range targeted {
 		files := desired.FilesOf(p.want.Revision.ID)
-		if p.want.Err != nil || checked[files.Content] {
+		if p.want.Err != nil || files.InRegistry || checked[files.Content] {
 			continue
 		}
 		checked[files.Content] = true

@@ -43,7 +43,7 @@ func needsNewerAgent(p *placement) bool {
 func (f *bundleFiles) continueFirstRelease(m *clients.Management, b *fleet.Bundle, p *placement,
 	want *cachedDeployment,
 ) (*cachedDeployment, error) {
-	if want.Files == nil || p.bd == nil {
+	if want.Files == nil || want.Files.InRegistry || p.bd == nil {
 		return want, nil
 	}
 	// What the first release staged is deployed as it would have deployed it.

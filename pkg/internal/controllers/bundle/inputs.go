@@ -21,6 +21,8 @@ func checkInputs(m *clients.Management, b *fleet.Bundle, targeted []*placement) 
 	var loginErr error
 	if access.Download != nil {
 		access.Login, loginErr = desired.ReadChartLogin(m.Reader(), b.Namespace, access.Download.SecretName)
+	} else if desired.InRegistry(&b.Spec) {
+		access.Storage, loginErr = desired.ReadBundleStorage(m.Reader(), b)
 	}
 	sources := sourceCheck{m: m, namespace: b.Namespace, checked: map[desired.CopySource]error{}}
 	for _, p := range targeted {
@@ -38,6 +40,8 @@ func checkInputs(m *clients.Management, b *fleet.Bundle, targeted []*placement) 
 			p.held, p.failure = true, p.want.Err
 		case loginErr != nil:
 			p.held, p.failure = true, loginErr
+		case access.Storage != nil && reported && format < fleet.AgentFormatRegistry:
+			p.held, p.failure = true, errAgentCannotPull
 		case needsNewerAgent(p):
 			p.held, p.failure = true, errOldAgent
 		case len(unread) > 0 && reported:

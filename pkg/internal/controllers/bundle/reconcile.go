@@ -63,7 +63,7 @@ func (r *reconciler) reconcile(ctx context.Context, b *fleet.Bundle, st *state) 
 	waves.On = waves.On && b.RollbackRequest() == ""
 
 	// Build what each cluster should have, and find the clusters that cannot be given it.
-	retargeted, err := r.target(b, deployed.inputs, st, placements, out)
+	retargeted, err := r.target(ctx, b, deployed.inputs, st, placements, out)
 	if err != nil {
 		return stop(err)
 	}
@@ -78,6 +78,9 @@ func (r *reconciler) reconcile(ctx context.Context, b *fleet.Bundle, st *state) 
 	}
 	readHolds(m, freeze, placements, out.now)
 	access := checkInputs(m, b, targeted)
+	if access != nil && access.Storage != nil {
+		out.ociReference = access.Storage.Address(b.Spec.ContentsID)
+	}
 	groups := checkGroups(m, b, t.namespaces, targeted)
 
 	// Decide who is updated, rolled back or removed.
@@ -96,7 +99,7 @@ func (r *reconciler) reconcile(ctx context.Context, b *fleet.Bundle, st *state) 
 		back.finished = access != nil && back.allUpdated(targeted)
 		d := declarer{
 			bundle: b, inputs: t.inputs, access: access, braking: braking,
-			rollback: back, deployment: m.Deployments.Cached,
+			rollback: back, deployment: m.Deployments.Cached, storage: newStorageSecrets(m, b),
 		}
 		err = apply(ctx, m, key, placements, d.declare)
 	}
@@ -144,6 +147,8 @@ type report struct {
 	waits       fleet.WaitStatus
 	// approvals has the next one that the change needs, if it needs one.
 	approvals []fleet.Approval
+	// ociReference is where the files are, if that is a registry.
+	ociReference string
 	// recheckAt is when time alone can change the outcome, or is zero.
 	recheckAt time.Time
 }

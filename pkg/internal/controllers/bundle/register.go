@@ -17,6 +17,7 @@ import (
 	"github.com/drover-io/drover/pkg/internal/desired/rollout"
 	"github.com/drover-io/drover/pkg/internal/kube/clients"
 	"github.com/drover-io/drover/pkg/internal/kube/controller"
+	"github.com/drover-io/drover/pkg/internal/source"
 )
 
 const (
@@ -29,6 +30,8 @@ const (
 type Options struct {
 	// MaxRemovals is the removal brake for Bundles without the annotation: a count, a percentage, or empty.
 	MaxRemovals string
+	// Charts is the process's cache of what registries hold.
+	Charts *source.Charts
 }
 
 type reconciler struct {

@@ -50,6 +50,7 @@ func rolloutStatus(b *fleet.Bundle, st *state, targeted []*placement, decision r
 		UnavailablePartitions:    decision.UnavailablePartitions,
 		MaxUnavailablePartitions: decision.MaxUnavailablePartitions,
 	}
+	next.OCIReference = out.ociReference
 	if files := st.targeting.files; files != nil {
 		next.ResourcesSHA256Sum = files.sha256sum
 	}

@@ -72,6 +72,10 @@ func fleetRevision(bd *fleet.BundleDeployment, cached func(namespace, name strin
 	if err != nil {
 		return nil
 	}
+	if bd.Spec.OCIContents {
+		id := desired.ContentOf(bd.Spec.DeploymentID)
+		revision = revision.With(desired.RevisionFiles{Content: id, Selected: true, InRegistry: true})
+	}
 	access := desired.ChartAccess{Download: bd.Spec.HelmChartOptions}
 	if access.Download != nil {
 		if secret := cached(bd.Namespace, access.Download.SecretName); secret != nil {

@@ -2,6 +2,7 @@ package bundle
 
 import (
 	"cmp"
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -58,8 +59,8 @@ type cachedDeployment struct {
 }
 
 // target brings st.targeting up to date, and reports whether it had to match the clusters again.
-func (r *reconciler) target(b *fleet.Bundle, inputs *desired.BundleInputs, st *state, existing []*placement,
-	out *report,
+func (r *reconciler) target(ctx context.Context, b *fleet.Bundle, inputs *desired.BundleInputs, st *state,
+	existing []*placement, out *report,
 ) (bool, error) {
 	topology := r.topology.Load()
 	t := cmp.Or(st.targeting, &targeting{})
@@ -67,7 +68,10 @@ func (r *reconciler) target(b *fleet.Bundle, inputs *desired.BundleInputs, st *s
 		download := b.Spec.HelmOpOptions != nil
 		t = &targeting{inputs: inputs, unsupported: target.Unsupported(&b.Spec, download)}
 		if !download {
-			t.files = newBundleFiles(b, inputs)
+			var err error
+			if t.files, err = r.filesOf(ctx, b, inputs); err != nil {
+				return false, err
+			}
 		}
 		st.targeting = t
 	}

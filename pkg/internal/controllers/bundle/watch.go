@@ -51,6 +51,9 @@ func inputsOf(b *fleet.Bundle) (keys []string, _ error) {
 	if o := b.Spec.HelmOpOptions; o != nil && o.SecretName != "" {
 		keys = append(keys, inputKey(inputData, b.Namespace, o.SecretName))
 	}
+	for _, name := range desired.StorageSecretsOf(&b.Spec) {
+		keys = append(keys, inputKey(inputData, b.Namespace, name))
+	}
 	if b.RollbackRequest() != "" {
 		// What an earlier entry reads is not in the spec.
 		for _, kind := range []string{inputData, "Secret", "ConfigMap"} {

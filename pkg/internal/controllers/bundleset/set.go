@@ -30,6 +30,8 @@ type Set struct {
 	Bundle func(name string) *fleet.Bundle
 	// Deployments returns a Bundle's deployments, as far as they are known.
 	Deployments func(bundle string) []*fleet.BundleDeployment
+	// Pull, if set, returns the resources of a Bundle whose files are in a registry.
+	Pull func(context.Context, *fleet.Bundle) ([]fleet.BundleResource, error)
 	// AdoptsUnlabelled takes over a Bundle that names no owner, as "fleet apply" writes them,
 	// when one of its name is written.
 	AdoptsUnlabelled bool
@@ -95,6 +97,8 @@ type Live struct {
 	// Bundles include those that Fleet made, which are yet to be adopted.
 	Bundles map[string]*fleet.Bundle
 	Secrets map[string]*corev1.Secret
+	// pull is set for a Write. It returns nothing for files that cannot be had.
+	pull func(*fleet.Bundle) []fleet.BundleResource
 }
 
 // Sorted returns the Bundles in the order of their names.
@@ -104,12 +108,16 @@ func (l Live) Sorted() []*fleet.Bundle {
 
 // Files returns a live Bundle's resources, with its secret files in place. If its Secret lacks them, it returns the others.
 func (l Live) Files(b *fleet.Bundle) []fleet.BundleResource {
+	resources := b.Spec.Resources
+	if desired.InRegistry(&b.Spec) && l.pull != nil {
+		resources = l.pull(b)
+	}
 	if secret := l.Secrets[b.Name]; secret != nil {
-		if whole, err := bundledir.WithSecretFiles(b.Spec.Resources, secret.Data[fleet.KeySecretFiles]); err == nil {
+		if whole, err := bundledir.WithSecretFiles(resources, secret.Data[fleet.KeySecretFiles]); err == nil {
 			return whole
 		}
 	}
-	return slices.DeleteFunc(slices.Clone(b.Spec.Resources), bundledir.IsPlaceholder)
+	return slices.DeleteFunc(slices.Clone(resources), bundledir.IsPlaceholder)
 }
 
 // Digest changes when someone deletes, adds or edits a Bundle or its values.

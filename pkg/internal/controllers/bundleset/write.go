@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -19,6 +20,9 @@ import (
 	"github.com/drover-io/drover/pkg/internal/kube/clients"
 	"github.com/drover-io/drover/pkg/internal/source/bundledir"
 )
+
+// pullTimeout bounds what one Write pulls from registries.
+const pullTimeout = 30 * time.Second
 
 // Outcome says what Write did, by Bundle name.
 type Outcome struct {
@@ -56,6 +60,15 @@ func (s Set) Write(ctx context.Context, built []bundledir.Built, extent Extent) 
 	live, err := s.Read(ctx)
 	if err != nil {
 		return Outcome{}, err
+	}
+	if s.Pull != nil {
+		// What a Bundle had tells which objects move. A registry that has lost it must not block what mends that.
+		pullCtx, cancel := context.WithTimeout(ctx, pullTimeout)
+		defer cancel()
+		live.pull = func(b *fleet.Bundle) []fleet.BundleResource {
+			resources, _ := s.Pull(pullCtx, b)
+			return resources
+		}
 	}
 	var out Outcome
 	var declarations []declaration
@@ -144,7 +157,7 @@ func (out *Outcome) add(d declaration, result applyset.Result) bool {
 // declare moves a Bundle's values and secret files into a Secret, and returns both as members.
 func (s Set) declare(built bundledir.Built, live Live) (*fleet.Bundle, []applyset.Member, error) {
 	name := built.Bundle.Name
-	if old := live.Bundles[name]; old != nil && old.DeletionTimestamp == nil {
+	if old := live.Bundles[name]; old != nil && old.DeletionTimestamp == nil && hasNewFiles(built, old) {
 		if err := built.CheckSkipped(live.Files(old)); err != nil {
 			return nil, nil, err
 		}
@@ -167,6 +180,12 @@ func (s Set) declare(built bundledir.Built, live Live) (*fleet.Bundle, []applyse
 	if bundle.Spec.Resources, packed, err = bundledir.SplitBundle(bundle.Spec.Resources); err != nil {
 		return nil, nil, err
 	}
+	if desired.InRegistry(&bundle.Spec) {
+		bundle.Spec.Resources = nil
+	}
+	if built.SecretFiles != nil {
+		packed = built.SecretFiles
+	}
 	if packed != nil {
 		data[fleet.KeySecretFiles] = packed
 	}
@@ -178,6 +197,9 @@ func (s Set) declare(built bundledir.Built, live Live) (*fleet.Bundle, []applyse
 	data[fleet.KeySalt] = []byte(rand.Text())
 	if old := live.Secrets[bundle.Name]; old != nil && len(old.Data[fleet.KeySalt]) > 0 {
 		data[fleet.KeySalt] = old.Data[fleet.KeySalt]
+	}
+	if built.Salt != nil {
+		data[fleet.KeySalt] = built.Salt
 	}
 	size := 0
 	for _, value := range data {
@@ -196,6 +218,12 @@ func (s Set) declare(built bundledir.Built, live Live) (*fleet.Bundle, []applyse
 	member := s.member(bundle)
 	member.After = []applyset.Key{applyset.KeyOf(secret)}
 	return bundle, []applyset.Member{{Object: secret, Adopt: s.adopts}, member}, nil
+}
+
+// hasNewFiles is false where it is plain, without a pull, that a build has none.
+func hasNewFiles(built bundledir.Built, old *fleet.Bundle) bool {
+	spec := &built.Bundle.Spec
+	return spec.ContentsID == "" || spec.ContentsID != old.Spec.ContentsID && spec.Resources != nil
 }
 
 func (s Set) member(b *fleet.Bundle) applyset.Member {

@@ -131,12 +131,21 @@ func (b *buildState) advance(
 }
 
 func (b *buildState) start(tasks *taskRunner, in *inputs, purpose buildPurpose) {
+	options, storage := in.build, in.storageFor(purpose.head)
+	options.InRegistry = storage != nil
 	b.running = startTask(tasks, tasks.builds, in, purpose, func(ctx context.Context) (built buildResult, err error) {
 		tooLong := fmt.Errorf("the build took longer than the limit of %s", buildTimeout)
 		ctx, cancel := context.WithTimeoutCause(ctx, buildTimeout, tooLong)
 		defer cancel()
 		ctx = source.WithRetry(ctx, in.repo.Annotations[fleet.AnnotationSync])
-		built.commit, built.Result, err = bundledir.BuildCommit(ctx, in.remote.URL, purpose.head, in.remote.Access, in.build)
+		built.commit, built.Result, err = bundledir.BuildCommit(ctx, in.remote.URL, purpose.head, in.remote.Access, options)
+		if storage != nil {
+			built.Push(ctx, in.build.Downloads.Charts, storage)
+			if storage.SharesPushLogin() {
+				built.Warnings = append(built.Warnings, bundledir.Warning{File: "Secret " + storage.Secret,
+					Message: "it has no agentUsername, so clusters pull with the login for pushing: add one that only pulls"})
+			}
+		}
 		return built, err
 	})
 }

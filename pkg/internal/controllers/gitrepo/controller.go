@@ -118,8 +118,11 @@ func (r *reconciler) gone(ctx context.Context, key cache.ObjectName, s *state) e
 func (r *reconciler) bundlesOf(key cache.ObjectName) bundleset.Set {
 	return bundleset.Set{
 		Client: r.Sets, Namespace: key.Namespace, Name: key.Name,
-		Labelled:    func() []*fleet.Bundle { return r.BundlesOf(fleet.LabelRepo, key.Namespace, key.Name) },
-		Bundle:      func(name string) *fleet.Bundle { return r.Bundles.Cached(key.Namespace, name) },
+		Labelled: func() []*fleet.Bundle { return r.BundlesOf(fleet.LabelRepo, key.Namespace, key.Name) },
+		Bundle:   func(name string) *fleet.Bundle { return r.Bundles.Cached(key.Namespace, name) },
+		Pull: func(ctx context.Context, b *fleet.Bundle) ([]fleet.BundleResource, error) {
+			return bundledir.PullBundle(ctx, r.options.Charts, r.Reader(), b)
+		},
 		Deployments: func(bundle string) []*fleet.BundleDeployment { return r.DeploymentsOf(key.Namespace, bundle) },
 	}
 }

@@ -19,6 +19,8 @@ type inputs struct {
 	remote   bundledir.Remote
 	build    bundledir.Options
 	interval time.Duration
+	// storage is nil if the Bundles' files stay in the cluster.
+	storage *desired.Storage
 
 	// settings changes when the same commit would give other Bundles.
 	settings string
@@ -29,10 +31,21 @@ type inputs struct {
 // digest stands for a build of head. A Policy's patterns count, so that a changed Policy is applied
 // to what a commit names. They do not for a commit of Drover's first release, which an upgrade must not build again.
 func (in *inputs) digest(head string) string {
+	if storage := in.storageFor(head); storage != nil {
+		return "v1:" + naming.Hash(in.settings, head, in.build.Downloads.Policy.AddressDigest(), storage.Secret, storage.Reference)
+	}
 	if addresses := in.build.Downloads.Policy.AddressDigest(); addresses != "" && head != in.build.FirstFormatCommit {
 		return "v1:" + naming.Hash(in.settings, head, addresses)
 	}
 	return "v1:" + naming.Hash(in.settings, head)
+}
+
+// storageFor leaves a commit of Drover's first release where that stored it, unless the spec asks for a registry.
+func (in *inputs) storageFor(head string) *desired.Storage {
+	if head == in.build.FirstFormatCommit && in.repo.Spec.OCIRegistrySecret == "" {
+		return nil
+	}
+	return in.storage
 }
 
 // polled reports whether the repository is asked again without a request.
@@ -50,6 +63,11 @@ func (r *reconciler) read(repo *fleet.GitRepo) (*inputs, error) {
 	}
 	if in.build, err = bundledir.OptionsFor(read, r.options.Charts, r.tasks.repos); err != nil {
 		return nil, err
+	}
+	if in.storage, err = desired.ReadStorage(r.Reader(), read.Rules, repo.Namespace, repo.Spec.OCIRegistrySecret); err != nil {
+		return nil, err
+	} else if in.storage != nil {
+		in.trust += in.storage.Version
 	}
 	in.remote.Access.InsecureSkipHostKeys = r.options.InsecureSkipHostKeyChecks
 	in.build.Downloads.InsecureSkipHostKeys = r.options.InsecureSkipHostKeyChecks
@@ -84,8 +102,6 @@ func unsupported(spec *fleet.GitRepoSpec) []string {
 	note(spec.ImageScanInterval != "", "imageScanInterval has no effect: image scans are unsupported.")
 	note(spec.ImageScanCommit != nil && *spec.ImageScanCommit != fleet.CommitSpec{},
 		"imageScanCommit has no effect: image scans are unsupported.")
-	note(spec.OCIRegistrySecret != "",
-		"ociRegistrySecret has no effect: OCI storage is unsupported, and Bundles are stored in the cluster.")
 	note(len(spec.Bundles) > 0 && len(spec.Paths) > 0, "paths has no effect while bundles is set.")
 	note(spec.HelmRepoURLRegex == "" && spec.HelmSecretName+spec.HelmSecretNameForPaths != "",
 		"The chart credentials are sent nowhere, because helmRepoURLRegex is empty: set it to the URLs that may get them.")

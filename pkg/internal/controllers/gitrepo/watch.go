@@ -1,6 +1,7 @@
 package gitrepo
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -61,6 +62,7 @@ func enqueueUsersOf(m *clients.Management, secret *corev1.Secret) {
 			// Without a name of its own, a GitRepo uses a Policy's default or the namespace's.
 			named := []string{
 				repo.Spec.ClientSecretName, repo.Spec.HelmSecretName, repo.Spec.HelmSecretNameForPaths,
+				cmp.Or(repo.Spec.OCIRegistrySecret, fleet.DefaultOCIStorageSecret),
 				desired.DecryptionSecretOf(repo), desired.VerifySecretOf(repo),
 			}
 			if repo.Spec.ClientSecretName == "" || slices.Contains(named, secret.Name) {

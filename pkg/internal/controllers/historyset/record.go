@@ -49,7 +49,7 @@ type Change struct {
 
 // SnapshotOf returns a stored Bundle as Change.Bundles wants it.
 func SnapshotOf(b *fleet.Bundle, in *desired.BundleInputs) history.Snapshot {
-	snapshot := history.Snapshot{Spec: *in.Spec, Salt: in.Salt}
+	snapshot := history.Snapshot{Spec: *in.Spec, Salt: in.Salt, SecretFiles: in.SecretFiles}
 	snapshot.Spec.Paused, snapshot.Spec.Resources = false, b.Spec.Resources
 	snapshot.Spec.Verified = in.Receipt()
 	// A placeholder that is left makes the entry one that cannot be returned to.

@@ -167,7 +167,10 @@ func (s Store) GitBundles(to, latest *history.Entry, request string, o bundledir
 		bundledir.Describe(b, gitsource.Description{Author: entry.Author, Subject: entry.Subject})
 		maps.Copy(b.Annotations, present.Annotations)
 		maps.Copy(b.Annotations, o.Annotations)
-		restored := bundledir.Built{Bundle: b, Source: fmt.Sprintf("Bundle %s of entry %d", name, entry.Number)}
+		restored := bundledir.Built{
+			Bundle: b, Source: fmt.Sprintf("Bundle %s of entry %d", name, entry.Number),
+			Salt: snapshot.Salt, SecretFiles: snapshot.SecretFiles,
+		}
 		if b.Spec.Verified = nil; verification.Keys.Honors(snapshot.Spec.Verified) {
 			restored.VerifiedWith = verification.Keys
 		}

@@ -32,7 +32,7 @@ func SpecChanges(before, after *fleet.BundleSpec) []Change {
 		// A HelmOp reports its login under the names of its own fields.
 		spec.Targets, spec.TargetRestrictions, spec.HelmOpOptions = nil, nil, nil
 		tree := treeOf(spec)
-		for _, derived := range []string{"valuesHash", "contentsId", "verified"} {
+		for _, derived := range []string{"valuesHash", "contentsId", "contentsSecretName", "verified"} {
 			delete(tree, derived)
 		}
 		return tree

@@ -42,6 +42,7 @@ func BundleOf(op *fleet.HelmOp) *fleet.Bundle {
 	}
 	spec := &bundle.Spec
 	spec.Resources, spec.ContentsID, spec.ValuesHash, spec.Verified = nil, "", "", nil
+	spec.ContentsSecretName = ""
 	spec.HelmOpOptions = &fleet.BundleHelmOptions{
 		SecretName: op.Spec.HelmSecretName, InsecureSkipTLSVerify: op.Spec.InsecureSkipTLSVerify,
 	}

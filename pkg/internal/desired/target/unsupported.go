@@ -31,7 +31,10 @@ func Unsupported(spec *fleet.BundleSpec, fromHelmOp bool) []string {
 // Notes is Unsupported, with each field's path apart.
 func Notes(spec *fleet.BundleSpec, fromHelmOp bool) []Note {
 	n := notes{spec: spec, fromHelmOp: fromHelmOp}
-	n.add(spec.ContentsID != "", "contentsId", "has no effect: content in an OCI registry is unsupported")
+	n.add(spec.ContentsID != "" && fromHelmOp, "contentsId", "has no effect on a HelmOp: it is for content from Git")
+	n.add(spec.ContentsID != "" && !fromHelmOp && len(spec.Resources) > 0, "resources", "has no effect with contentsId")
+	n.add(spec.ContentsSecretName != "" && (spec.ContentsID == "" || fromHelmOp),
+		"contentsSecretName", "has no effect without the contentsId of a Bundle")
 	n.add(spec.TargetCustomizationMode == fleet.AllMatches && len(spec.TargetRestrictions) == 0 && len(spec.Targets) > 1,
 		"targetCustomizationMode", "has no effect without targetRestrictions: only the first matching target applies")
 	if fromHelmOp {

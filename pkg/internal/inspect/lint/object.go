@@ -183,9 +183,6 @@ func (c *checker) gitRepo(repo *fleet.GitRepo) {
 	if repo.Spec.ImageScanCommit != nil && *repo.Spec.ImageScanCommit != (fleet.CommitSpec{}) {
 		c.unsupported("imageScanCommit", "is unsupported: "+noImageScans)
 	}
-	if repo.Spec.OCIRegistrySecret != "" {
-		c.unsupported("ociRegistrySecret", "is unsupported: Drover stores Bundles in the cluster, not in an OCI registry")
-	}
 }
 
 func (c *checker) helmChart(chart *helmv1.HelmChart) {

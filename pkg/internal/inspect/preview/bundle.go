@@ -52,6 +52,9 @@ func (p *Previewer) Bundle(bundle *fleet.Bundle) (*Bundle, error) {
 		return nil, err
 	}
 	b.selector = bundledir.NewSelector(b.Bundle, b.inputs)
+	if desired.InRegistry(&b.Spec) && b.Unread == nil {
+		b.selector.Pulled, b.Unread = bundledir.PullBundle(p.View.Context(), p.charts, p.View.Reader(), b.Bundle)
+	}
 	if b.signatures = p.describe(desired.ReadVerification(p.View.Reader(), bundle)); b.signatures.unknown != nil {
 		inputs.Unverified = nil
 	}

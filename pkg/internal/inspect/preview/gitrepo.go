@@ -10,6 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
+	"github.com/drover-io/drover/pkg/internal/base/fault"
 	"github.com/drover-io/drover/pkg/internal/desired"
 	"github.com/drover-io/drover/pkg/internal/inspect/live"
 	"github.com/drover-io/drover/pkg/internal/source/bundledir"
@@ -50,6 +51,12 @@ func (p *Previewer) readGitRepo(repo *fleet.GitRepo) (desired.GitRepoInputs, bun
 	if err != nil {
 		return in, options, RefusedError{err}
 	}
+	// Nothing is pushed from here, so a registry only lifts the limit on a Bundle's size.
+	storage, err := desired.ReadStorage(p.View.Reader(), in.Rules, repo.Namespace, repo.Spec.OCIRegistrySecret)
+	if err != nil && !live.IsUnread(err) && (!p.View.Offline() || !fault.IsWaiting(err)) {
+		return in, options, RefusedError{err}
+	}
+	options.InRegistry = storage != nil || err != nil
 	// The keys in the GitRepo's Secret stay on the server.
 	// Without that Secret it decrypts nothing, so neither does this.
 	if desired.DecryptionSecretOf(repo) != "" {

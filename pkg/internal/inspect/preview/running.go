@@ -14,6 +14,7 @@ import (
 	"github.com/drover-io/drover/pkg/internal/desired/patch"
 	"github.com/drover-io/drover/pkg/internal/desired/values"
 	"github.com/drover-io/drover/pkg/internal/inspect/live"
+	"github.com/drover-io/drover/pkg/internal/source"
 	"github.com/drover-io/drover/pkg/internal/source/bundledir"
 )
 
@@ -52,7 +53,7 @@ func (p *Previewer) Running(stored *fleet.BundleDeployment) (*Release, error) {
 	}
 	options.Helm = &helm
 	// Files that cannot be read keep the Content's name, and fail only if they have to be rendered.
-	files := p.stored.filesOf(stored, options)
+	files := p.stored.filesOf(p.charts, stored, options)
 	bd.Spec.DeploymentID = cmp.Or(files.digest, desired.ContentOf(stored.Spec.DeploymentID))
 	if desired.FromFirstRelease(stored.Spec.DeploymentID) {
 		files.resources = bundledir.InFirstFormat(files.resources)
@@ -105,14 +106,14 @@ func (s *storedInputs) valuesOf(bd *fleet.BundleDeployment) (layer values.Layer,
 }
 
 // filesOf returns the files that a deployment renders.
-func (s *storedInputs) filesOf(bd *fleet.BundleDeployment, options fleet.BundleDeploymentOptions) storedFiles {
+func (s *storedInputs) filesOf(charts *source.Charts, bd *fleet.BundleDeployment,
+	options fleet.BundleDeploymentOptions,
+) storedFiles {
 	key := filesKey{desired.FilesOf(bd.Spec.DeploymentID), bundledir.SelectionOf(options)}
+	// Fleet's IDs do not say so.
+	key.files.InRegistry = bd.Spec.OCIContents
 	if known, found := s.files[key]; found {
 		return known
-	}
-	content, err := live.Get[fleet.Content](s.view, "", key.files.Content)
-	if content == nil {
-		return storedFiles{err: cmp.Or(err, fmt.Errorf("the Content %s is gone", key.files.Content))}
 	}
 	var packed []byte
 	if key.files.SecretFiles != "" {
@@ -123,10 +124,40 @@ func (s *storedInputs) filesOf(bd *fleet.BundleDeployment, options fleet.BundleD
 		}
 		packed = secret.Data[fleet.KeySecretFiles]
 	}
-	if files, err := bundledir.Rendered(content, packed, key.selection); err != nil {
+	if files, err := s.rendered(charts, bd, key, packed); err != nil {
 		s.files[key] = storedFiles{err: err}
 	} else {
 		s.files[key] = storedFiles{digest: files.Digest(), resources: files.Resources()}
 	}
 	return s.files[key]
+}
+
+// rendered reads a deployment's files from its Content or its registry.
+func (s *storedInputs) rendered(charts *source.Charts, bd *fleet.BundleDeployment, key filesKey, packed []byte) (
+	bundledir.Files, error,
+) {
+	id := key.files.Content
+	if !key.files.InRegistry {
+		content, err := live.Get[fleet.Content](s.view, "", id)
+		if content == nil {
+			return bundledir.Files{}, cmp.Or(err, fmt.Errorf("the Content %s is gone", id))
+		}
+		return bundledir.Rendered(content, packed, key.selection)
+	}
+	login, err := live.Get[corev1.Secret](s.view, bd.Namespace, naming.StorageSecret(bd.Name, id))
+	if login == nil && err == nil {
+		login, err = live.Get[corev1.Secret](s.view, bd.Namespace, id)
+	}
+	if login == nil {
+		return bundledir.Files{}, cmp.Or(err, fmt.Errorf("the Secret %s/%s with its registry is gone", bd.Namespace, id))
+	}
+	storage, err := desired.NewStorage(login.Data)
+	if err != nil {
+		return bundledir.Files{}, err
+	}
+	resources, err := bundledir.Pull(s.view.Context(), charts, storage, id)
+	if err != nil {
+		return bundledir.Files{}, err
+	}
+	return bundledir.RenderedOfPulled(resources, packed, key.selection)
 }

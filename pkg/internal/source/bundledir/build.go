@@ -56,6 +56,8 @@ type Options struct {
 	CorrectDrift                           *fleet.CorrectDrift
 	ForceSyncGeneration                    int64
 	Compress                               bool
+	// InRegistry says that the files will be pushed to a registry, so that etcd's limit does not apply.
+	InRegistry bool
 
 	Downloads Downloads
 	// Keys decrypt the files that SOPS has encrypted. With nil, such files are refused.
@@ -92,6 +94,8 @@ type Built struct {
 	// Layers are the parts of each helm.values that had valuesFiles, lowest
 	// first, by index in spec.targets. The top level's are under TopLevel.
 	Layers map[int][]values.Layer
+	// Salt and SecretFiles are set for a Bundle from a history, which is stored again exactly as it was.
+	Salt, SecretFiles []byte
 	// VerifiedWith is set if the commit's signature was checked.
 	VerifiedWith *signature.Keys
 }

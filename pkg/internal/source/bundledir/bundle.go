@@ -240,7 +240,7 @@ func (b *builder) store(bundle *fleet.Bundle, f files) error {
 			break
 		}
 	}
-	if size <= maxStored {
+	if size <= maxStored || b.InRegistry {
 		return nil
 	}
 	largest := slices.Clone(bundle.Spec.Resources)

@@ -112,8 +112,10 @@ func mayHoldObjects(name string, data []byte) bool {
 type Selector struct {
 	// packed are the secret files from the Bundle's Secret, and salt is the key for digests of any secret files.
 	packed, salt []byte
-	described    map[Selection]description
-	opened       *Files
+	// Pulled are the resources of a Bundle whose files are in a registry. They are needed only if some are secret.
+	Pulled    []fleet.BundleResource
+	described map[Selection]description
+	opened    *Files
 	// decryptedValues is nil until it is asked for.
 	decryptedValues *[][]string
 }
@@ -133,10 +135,17 @@ func NewSelector(b *fleet.Bundle, in *desired.BundleInputs) *Selector {
 	return s
 }
 
+func (s *Selector) resources(b *fleet.Bundle) []fleet.BundleResource {
+	if desired.InRegistry(&b.Spec) {
+		return s.Pulled
+	}
+	return b.Spec.Resources
+}
+
 // Select returns the files themselves.
 func (s *Selector) Select(b *fleet.Bundle, selection Selection) (Files, error) {
 	if s.opened == nil {
-		opened, err := Open(b.Spec.Resources, s.packed)
+		opened, err := Open(s.resources(b), s.packed)
 		if err != nil {
 			return Files{}, err
 		}
@@ -149,7 +158,7 @@ func (s *Selector) Select(b *fleet.Bundle, selection Selection) (Files, error) {
 func (s *Selector) DecryptedValues(b *fleet.Bundle) [][]string {
 	if s.decryptedValues == nil {
 		// Files that cannot be read are reported for each cluster.
-		whole, _ := WithSecretFiles(b.Spec.Resources, s.packed)
+		whole, _ := WithSecretFiles(s.resources(b), s.packed)
 		s.decryptedValues = new(DecryptedIn(whole).ValuePaths)
 	}
 	return *s.decryptedValues
@@ -170,6 +179,10 @@ func (s *Selector) FilesFor(b *fleet.Bundle, options fleet.BundleDeploymentOptio
 }
 
 func (s *Selector) describe(b *fleet.Bundle, selection Selection) (*desired.Files, error) {
+	inRegistry := desired.RevisionFiles{Content: b.Spec.ContentsID, Selected: true, InRegistry: true}
+	if desired.InRegistry(&b.Spec) && s.Pulled == nil && s.packed == nil {
+		return &desired.Files{RevisionFiles: inRegistry, Digest: b.Spec.ContentsID}, nil
+	}
 	chosen, err := s.Select(b, selection)
 	if err != nil {
 		return nil, err
@@ -178,6 +191,9 @@ func (s *Selector) describe(b *fleet.Bundle, selection Selection) (*desired.File
 	described := &desired.Files{Digest: chosen.Digest(), NewFormat: chosen.Marked()}
 	described.Content, _ = Digest(resources)
 	described.Selected, described.Decrypted = true, slices.ContainsFunc(chosen.all.names(), isRecord)
+	if desired.InRegistry(&b.Spec) {
+		described.RevisionFiles = inRegistry
+	}
 	if packed == nil {
 		return described, nil
 	}

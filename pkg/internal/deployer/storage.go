@@ -1,0 +1,43 @@
+package deployer
+
+import (
+	"cmp"
+	"context"
+
+	corev1 "k8s.io/api/core/v1"
+
+	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
+	"github.com/drover-io/drover/pkg/internal/base/naming"
+	"github.com/drover-io/drover/pkg/internal/desired"
+	"github.com/drover-io/drover/pkg/internal/desired/values"
+	"github.com/drover-io/drover/pkg/internal/source"
+	"github.com/drover-io/drover/pkg/internal/source/bundledir"
+)
+
+// storageSecret returns the Secret with which a deployment pulls its files, or nil.
+func storageSecret(inbox Inbox, bd *fleet.BundleDeployment) *corev1.Secret {
+	id := desired.ContentOf(bd.Spec.DeploymentID)
+	return cmp.Or(inbox.Secret(naming.StorageSecret(bd.Name, id)), inbox.Secret(id))
+}
+
+// pullFiles returns the files that a deployment renders, of those that a registry holds for its whole Bundle.
+func pullFiles(ctx context.Context, charts *source.Charts, login *corev1.Secret, bd *fleet.BundleDeployment,
+	in ReleaseInputs,
+) ([]fleet.BundleResource, error) {
+	storage, err := desired.NewStorage(login.Data)
+	if err != nil {
+		return nil, err
+	}
+	ctx = source.WithRetry(ctx, bd.Annotations[fleet.AnnotationSync])
+	resources, err := bundledir.Pull(ctx, charts, storage, desired.ContentOf(bd.Spec.DeploymentID))
+	if err != nil {
+		return nil, err
+	}
+	options, helm := bd.Spec.Options, *cmp.Or(bd.Spec.Options.Helm, &fleet.HelmOptions{})
+	if helm.Values, err = values.ToJSON(in.Values); err != nil {
+		return nil, err
+	}
+	options.Helm = &helm
+	files, err := bundledir.RenderedOfPulled(resources, in.SecretFiles, bundledir.SelectionOf(options))
+	return files.Resources(), err
+}

@@ -1,0 +1,100 @@
+package bundledir
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"slices"
+
+	"golang.org/x/sync/errgroup"
+
+	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
+	"github.com/drover-io/drover/pkg/internal/base/fault"
+	"github.com/drover-io/drover/pkg/internal/desired"
+	"github.com/drover-io/drover/pkg/internal/source"
+)
+
+const parallelPushes = 4
+
+// Push stores the files of the Bundles in a registry, without those that have Secret data, and gives each Bundle their
+// ID. A Bundle keeps its resources until it is written. One that cannot be pushed becomes an error of the result.
+func (r *Result) Push(ctx context.Context, charts *source.Charts, storage *desired.Storage) {
+	errs := make([]error, len(r.Bundles))
+	var group errgroup.Group
+	group.SetLimit(parallelPushes)
+	for i, built := range r.Bundles {
+		group.Go(func() error {
+			errs[i] = push(ctx, charts, storage, &built.Bundle.Spec)
+			return nil
+		})
+	}
+	_ = group.Wait() // Each Bundle has its own error.
+	var pushed []Built
+	for i, built := range r.Bundles {
+		if errs[i] != nil {
+			r.Errors = append(r.Errors, fmt.Errorf("%s: %w", built.Source, errs[i]))
+		} else {
+			pushed = append(pushed, built)
+		}
+	}
+	r.Bundles = pushed
+}
+
+func push(ctx context.Context, charts *source.Charts, storage *desired.Storage, spec *fleet.BundleSpec) error {
+	if len(spec.Resources) == 0 {
+		return nil
+	}
+	resources, _, err := SplitBundle(spec.Resources)
+	if err != nil {
+		return err
+	}
+	plain := contentJSON(resources)
+	if len(plain) > maxUnpacked {
+		return fault.Permanent("the Bundle takes %s in a registry, and the limit is %d MiB",
+			sizeText(len(plain)), maxUnpacked>>20)
+	}
+	spec.ContentsID, _ = digestOf(plain)
+	spec.ContentsSecretName = storage.Secret
+	return charts.PushBundle(ctx, storage, spec.ContentsID, plain)
+}
+
+// Pull returns the resources that a registry holds under an ID, with placeholders for the files with Secret data.
+func Pull(ctx context.Context, charts *source.Charts, storage *desired.Storage, id string) ([]fleet.BundleResource, error) {
+	plain, err := charts.PullBundle(ctx, storage, id)
+	if err != nil {
+		return nil, err
+	}
+	var document contentDocument
+	if json.Unmarshal(plain, &document) != nil || len(document.Resources) == 0 {
+		// Deploying no files would remove everything.
+		return nil, fault.Permanent("%s holds no list of files", storage.Address(id))
+	}
+	return document.Resources, nil
+}
+
+// PullBundle is Pull for a stored Bundle.
+func PullBundle(ctx context.Context, charts *source.Charts, r desired.Reader, b *fleet.Bundle) (
+	[]fleet.BundleResource, error,
+) {
+	storage, err := desired.ReadBundleStorage(r, b)
+	if err != nil {
+		return nil, err
+	}
+	return Pull(ctx, charts, storage, b.Spec.ContentsID)
+}
+
+// RenderedOfPulled returns the files that one cluster renders of a whole Bundle. packed has the secret
+// files among them, so a placeholder that it lacks stands for a file of other clusters.
+func RenderedOfPulled(resources []fleet.BundleResource, packed []byte, selection Selection) (Files, error) {
+	given, err := unpackSecretFiles(packed)
+	if err != nil {
+		return Files{}, err
+	}
+	files, err := Open(slices.DeleteFunc(slices.Clone(resources), func(r fleet.BundleResource) bool {
+		return IsPlaceholder(r) && !slices.ContainsFunc(given, func(g fleet.BundleResource) bool { return g.Name == r.Name })
+	}), packed)
+	if err != nil {
+		return Files{}, err
+	}
+	return files.Select(selection)
+}

@@ -1,0 +1,181 @@
+package source
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/opencontainers/go-digest"
+	"github.com/opencontainers/image-spec/specs-go"
+	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
+	"oras.land/oras-go/v2/content"
+	"oras.land/oras-go/v2/errdef"
+	"oras.land/oras-go/v2/registry/remote"
+
+	"github.com/drover-io/drover/pkg/internal/desired"
+)
+
+// A Bundle's files are one layer of one manifest, as Fleet stores them.
+const (
+	bundleArtifactType = "application/fleet.manifest"
+	bundleLayerType    = "application/fleet.file"
+	bundleTag          = "latest"
+)
+
+// KindBundle is the kind of fetch of a Bundle's files.
+const KindBundle = "bundle"
+
+var bundleLimit = sizeLimit{what: "the files of a Bundle", bytes: 100 << 20}
+
+// StorageAccess returns the access for pushing to a registry, or for pulling from it.
+func StorageAccess(s *desired.Storage, push bool) (Access, error) {
+	username, password := s.Data[desired.KeyAgentUsername], s.Data[desired.KeyAgentPassword]
+	if push || username == nil {
+		username, password = s.Data[desired.KeyUsername], s.Data[desired.KeyPassword]
+	}
+	access := Access{Username: Line(username), Password: Line(password), CA: JoinPEM(s.Data["cacerts"])}
+	var httpErr, skipErr, insecureErr error
+	var insecure bool
+	access.PlainHTTP, httpErr = boolKey(s.Data, "basicHTTP")
+	access.InsecureSkipTLSVerify, skipErr = boolKey(s.Data, "insecureSkipTLS")
+	insecure, insecureErr = boolKey(s.Data, "insecure")
+	access.InsecureSkipTLSVerify = access.InsecureSkipTLSVerify || insecure && s.Data["insecureSkipTLS"] == nil
+	if err := errors.Join(httpErr, skipErr, insecureErr, access.Validate()); err != nil {
+		return Access{}, fmt.Errorf("the Secret for OCI storage: %w", err)
+	}
+	return access, nil
+}
+
+func (c *Charts) openStorage(storage *desired.Storage, id string, push bool) (ociRegistry, error) {
+	access, err := StorageAccess(storage, push)
+	if err != nil {
+		return ociRegistry{}, err
+	}
+	s, err := c.open(Ref{Repo: storage.Reference + "/" + id}, access)
+	if err == nil {
+		s.forBundles = true
+	}
+	return ociRegistry{s}, err
+}
+
+// PullBundle returns the files with that ID, as they were pushed. The bytes are shared, and must not be changed.
+// The ID is their digest, so neither a moved tag nor a changed layer can pass.
+func (c *Charts) PullBundle(ctx context.Context, storage *desired.Storage, id string) ([]byte, error) {
+	s, err := c.openStorage(storage, id, false)
+	if err != nil {
+		return nil, err
+	}
+	what := "the Bundle's files at " + storage.Address(id)
+	fresh := freshness{since: c.now().Add(-movingMaxAge), staleInOutage: true}
+	layer, err := c.layers.get(ctx, s.session, fresh, request[ocispec.Descriptor]{
+		kind: KindManifest, name: bundleTag, what: what,
+		fetch: func(ctx context.Context, none ocispec.Descriptor) (ocispec.Descriptor, error) {
+			repository, err := s.repository()
+			if err != nil {
+				return none, err
+			}
+			return bundleLayer(ctx, repository, id)
+		},
+	})
+	if err != nil {
+		return nil, err
+	}
+	found, err := c.archives.get(ctx, s.session, freshness{}, request[*archive]{
+		kind: KindBundle, name: layer.Digest.String(), what: what,
+		fetch: func(ctx context.Context, _ *archive) (*archive, error) {
+			repository, err := s.repository()
+			if err != nil {
+				return nil, err
+			}
+			body, err := repository.Blobs().Fetch(ctx, layer)
+			if err != nil {
+				return nil, err
+			}
+			defer func() { _ = body.Close() }()
+			data, err := bundleLimit.read(body, layer.Size)
+			if err == nil && digest.FromBytes(data) != layer.Digest {
+				err = errOtherFiles
+			}
+			return &archive{data: data}, err
+		},
+	})
+	if err != nil {
+		return nil, err
+	}
+	return found.data, nil
+}
+
+var errOtherFiles = errors.New("what the registry holds there does not match the ID, and is not deployed: " +
+	`find out who changed it; "drover sync" of the GitRepo pushes it again`)
+
+// bundleLayer returns the layer whose digest the ID stands for.
+func bundleLayer(ctx context.Context, repository *remote.Repository, id string) (ocispec.Descriptor, error) {
+	search := manifestSearch{repository: repository}
+	_, data, err := search.fetch(ctx, bundleTag)
+	if err != nil {
+		return ocispec.Descriptor{}, err
+	}
+	var manifest ocispec.Manifest
+	// What is no manifest has no layers.
+	_ = json.Unmarshal(data, &manifest)
+	for _, l := range manifest.Layers {
+		if l.Digest.Validate() == nil && l.Size >= 0 && strings.HasPrefix(l.Digest.String(), "sha256:"+id[len("s-"):]) {
+			return ocispec.Descriptor{MediaType: l.MediaType, Digest: l.Digest, Size: l.Size}, nil
+		}
+	}
+	return ocispec.Descriptor{}, errOtherFiles
+}
+
+// PushBundle stores files under their ID, unless they are there.
+func (c *Charts) PushBundle(ctx context.Context, storage *desired.Storage, id string, files []byte) error {
+	s, err := c.openStorage(storage, id, true)
+	if err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(ctx, fetchTimeout)
+	defer cancel()
+	repository, err := s.repository()
+	if err == nil {
+		err = push(ctx, repository, id, files)
+	}
+	if err != nil {
+		return s.explain("pushing the Bundle's files to "+storage.Address(id), err)
+	}
+	return nil
+}
+
+func push(ctx context.Context, repository *remote.Repository, id string, files []byte) error {
+	layer, config := content.NewDescriptorFromBytes(bundleLayerType, files), ocispec.DescriptorEmptyJSON
+	for _, blob := range []struct {
+		ocispec.Descriptor
+		data []byte
+	}{{layer, files}, {config, config.Data}} {
+		exists, err := repository.Blobs().Exists(ctx, blob.Descriptor)
+		if err == nil && !exists {
+			err = repository.Blobs().Push(ctx, blob.Descriptor, bytes.NewReader(blob.data))
+		}
+		if err != nil {
+			return err
+		}
+	}
+	// A registry whose tags are immutable refuses even the same manifest again.
+	stored, err := bundleLayer(ctx, repository, id)
+	if err == nil && stored.Size == layer.Size {
+		return nil
+	} else if err != nil && !errors.Is(err, errdef.ErrNotFound) && !errors.Is(err, errOtherFiles) {
+		return err
+	}
+	layer.Annotations = map[string]string{"id": id}
+	manifest, err := json.Marshal(ocispec.Manifest{
+		Versioned: specs.Versioned{SchemaVersion: 2}, MediaType: ocispec.MediaTypeImageManifest,
+		ArtifactType: bundleArtifactType, Config: config, Layers: []ocispec.Descriptor{layer},
+	})
+	if err != nil {
+		return err
+	}
+	descriptor := content.NewDescriptorFromBytes(ocispec.MediaTypeImageManifest, manifest)
+	return repository.PushReference(ctx, descriptor, bytes.NewReader(manifest), bundleTag)
+}
