@@ -11,6 +11,7 @@ import (
 	"fmt"
 	"io"
 	"maps"
+	"net/http"
 	"regexp"
 	"slices"
 	"strings"
@@ -53,6 +54,7 @@ func TestSecretValuesStayInSecrets(t *testing.T) {
 		w.Set("MARKER", leakMarker)
 		w.Repo.Publish(leakyChart)
 		one := w.Cluster("one")
+		receivers := leakThroughNotifiers(w)
 		leakThroughCopies(w, one)
 		leakThroughValues(w, one)
 		leakThroughGit(w, one)
@@ -65,6 +67,7 @@ func TestSecretValuesStayInSecrets(t *testing.T) {
 		_, secretKey, _ := strings.Cut(key.Identity, "AGE-SECRET-KEY-1")
 		forms["the age key"] = secretKey[:16]
 		w.Now(noSecretHolds(w.In(one.ClusterNS), secretKey[:16]), noSecretHolds(one.Client, secretKey[:16]))
+		maps.Copy(texts, notifications(w, receivers))
 		maps.Copy(texts, publicTexts(w, one))
 		texts["the server's log"] = w.Server.Log()
 		if one.Agent != nil {
@@ -78,6 +81,37 @@ func TestSecretValuesStayInSecrets(t *testing.T) {
 			}
 		}
 	})
+}
+
+// leakThroughNotifiers returns a receiver of each type. One more Notifier has the marker in an address that fails.
+func leakThroughNotifiers(w *framework.Workspace) map[string]*framework.Receiver {
+	receivers := map[string]*framework.Receiver{}
+	for _, kind := range []string{"webhook", "slack", "teams", "github", "gitlab"} {
+		receivers[kind] = w.Notifier("to-"+kind, "{type: "+kind+", "+everyEvent+"}", "token", "$MARKER", "hmac", "$MARKER")
+	}
+	failing := w.Notifier("failing", "")
+	failing.Inject(sandbox.Fault{Status: http.StatusInternalServerError})
+	w.Secret("failing", "url", failing.URL+"/$MARKER?key=$MARKER")
+	return receivers
+}
+
+// notifications returns every message, once the failures that could quote the marker have been reported.
+func notifications(w *framework.Workspace, receivers map[string]*framework.Receiver) map[string]string {
+	reported := []framework.Check{w.NotReady("Notifier", "failing", "500")}
+	for kind, r := range receivers {
+		reported = append(reported, r.Got("$NS/quoted"))
+		for _, name := range []string{"HelmOp $NS/fails", "HelmChart $NS/fails", "HelmOp $NS/wrong", "Rotation", "Cluster $NS/broken"} {
+			if !strings.HasPrefix(kind, "git") {
+				reported = append(reported, r.Got(name))
+			}
+		}
+	}
+	w.Eventually(reported...)
+	texts := map[string]string{}
+	for kind, r := range receivers {
+		texts["the messages to "+kind] = fmt.Sprint(r.Posts())
+	}
+	return texts
 }
 
 // leakThroughCopies has a copy created, repaired, recreated, refused and blocked.
@@ -261,6 +295,7 @@ func commandOutputs(w *framework.Workspace, key framework.AgeKey) map[string]str
 		}
 	}
 	run(strings.Join(everything, "\n---\n"), "diff", "-f", "-")
+	run(strings.Join(everything, "\n---\n"), "diff", "-f", "-", "-o", "markdown")
 	run(strings.Join(everything, "\n---\n"), "check", "-f", "-")
 	return outputs
 }
@@ -309,7 +344,7 @@ func publicTexts(w *framework.Workspace, one *framework.Cluster) map[string]stri
 			}
 		}
 	}
-	collect(w.Client, "HelmOp", "GitRepo", "Bundle", "Cluster", "HelmChart", "Rotation", "Event", "Secret", "ConfigMap")
+	collect(w.Client, "HelmOp", "GitRepo", "Bundle", "Cluster", "HelmChart", "Rotation", "Notifier", "Event", "Secret", "ConfigMap")
 	for _, bd := range framework.List[fleet.BundleDeployment](w.In(one.ClusterNS)) {
 		if name := bd.Labels[fleet.LabelContent]; name != "" {
 			texts["Content "+name] = withUnpacked(framework.ToJSON(framework.Get[fleet.Content](w, name)))

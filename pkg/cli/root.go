@@ -71,6 +71,7 @@ It serves the APIs of Rancher Fleet (fleet.cattle.io) and of k3s helm-controller
 		historyCommand(),
 		rollbackCommand(),
 		approveCommand(),
+		notifyCommand(),
 		freezeCommand(),
 		unfreezeCommand(),
 		pauseCommand(),

@@ -39,7 +39,7 @@ type API string
 
 // The APIs.
 const (
-	// Fleet is fleet.cattle.io/v1alpha1, with the Rotations of drover.io/v1alpha1.
+	// Fleet is fleet.cattle.io/v1alpha1, with the Rotations and Notifiers of drover.io/v1alpha1.
 	Fleet API = "fleet"
 	// HelmChart is helm.cattle.io/v1.
 	HelmChart API = "helmchart"

@@ -90,6 +90,8 @@ func Object(object metav1.Object) []Fault {
 	switch o := object.(type) {
 	case *drover.Rotation:
 		c.aboutCopies(func() { c.rotation(&o.Spec) })
+	case *drover.Notifier:
+		c.notifier(&o.Spec)
 	case *fleet.HelmOp:
 		c.helmOp(o)
 	case *fleet.Bundle:
