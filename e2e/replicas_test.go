@@ -66,6 +66,9 @@ func TestReplicasShareThePushedClusters(t *testing.T) {
 	declare(1)
 	w.Patch("HelmOp", "web", "metadata: {labels: {fleet.cattle.io/shard-ref: east}}")
 	w.Eventually(has(1))
+	check := w.Drover("check", "-f", "-")
+	check.Stdin = w.Kubectl("get", "helmop", "web", "-o", "yaml").Output()
+	check.Run().MustSay(t, "shards are not needed")
 	for _, server := range []*sandbox.Daemon{leader, follower} {
 		page, err := server.Fetch(t.Context(), "/metrics")
 		framework.NoError(t, err)

@@ -8,6 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
+	"github.com/drover-io/drover/pkg/internal/deployer"
 	"github.com/drover-io/drover/pkg/internal/kube/replicas"
 )
 
@@ -35,6 +36,15 @@ func (d *deployers) hold(cluster *fleet.Cluster) (replicas.Hold, bool) {
 		return d.options.Replica.Hold(cluster.Namespace, cluster.Name)
 	}
 	return replicas.Hold{Stop: context.Background(), Lease: context.Background(), Release: func() {}}, true
+}
+
+// contactElsewhere is what the leader knows of a Cluster that it does not push to itself.
+func (d *deployers) contactElsewhere(cluster *fleet.Cluster) deployer.Contact {
+	if d.options.Replica.Refused() {
+		return unreachable("the server may not write the Leases drover-replica-* and drover-slice-*, " +
+			"and pushes nothing without them: give it those rights, as its chart does")
+	}
+	return reportedContact(cluster.Status.Push)
 }
 
 // gateFor returns a deployer's gate, which also keeps new work from starting once its slice is to go.

@@ -36,7 +36,7 @@ type Options struct {
 type Pusher struct {
 	// Installation returns the name under which it holds Leases downstream.
 	Installation func(context.Context) (string, error)
-	// Changed, which must not block, is called when a slice has come or gone.
+	// Changed, which must not block, is called when a slice has come or gone, or Refused has changed.
 	Changed func()
 }
 
@@ -49,6 +49,7 @@ type Member struct {
 	// siblings is the set of the installation names of the replicas that have been seen to renew.
 	siblings sync.Map
 	held     heldSlices
+	refused  atomic.Bool
 
 	// stepping guards the rest, and is held during requests.
 	stepping sync.Mutex
@@ -85,6 +86,9 @@ func (m *Member) IsSibling(installation string) bool {
 	return found
 }
 
+// Refused reports whether the replica lacks the rights to its Leases. No replica then pushes, since they share a role.
+func (m *Member) Refused() bool { return m.refused.Load() }
+
 func (m *Member) stepSoon() {
 	select {
 	case m.wake <- struct{}{}:
@@ -101,6 +105,10 @@ func (m *Member) Run(ctx context.Context) {
 			m.Log.Warnf("Sharing the pushed clusters among the replicas: %v", err)
 		}
 		failing = err != nil && !raced
+		refused := apierrors.IsForbidden(err)
+		if was, pusher := m.refused.Swap(refused), m.pusher.Load(); was != refused && pusher != nil {
+			pusher.Changed()
+		}
 		select {
 		case <-ctx.Done():
 			return

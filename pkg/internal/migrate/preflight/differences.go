@@ -24,8 +24,7 @@ func isDrovers(object metav1.Object) bool {
 
 // ignoredLabels are those that Fleet acts on and Drover does not, with what follows from that.
 var ignoredLabels = map[string]string{
-	"fleet.cattle.io/shard-ref": "shards are not needed, and the object is served like any other: " +
-		"the server's replicas share the clusters by themselves",
+	lint.LabelShardRef:                   lint.NoShards,
 	"fleet.cattle.io/cluster-management": "Drover manages no agent, and deploys to this Cluster as to any other",
 }
 
