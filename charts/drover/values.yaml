@@ -116,6 +116,16 @@ debug: false
 # Serve /debug/pprof on the port above, without a login.
 pprof: false
 
+# Programs that give short-lived logins to managed clusters and registries. Each entry is as in the file for
+# --credential-providers, which docs/guides/clouds.md describes. They are stored in a ConfigMap, so put no secret here.
+credentialProviders: []
+# The image has no such program, and no shell or C library. With credentialProviders, this volume is mounted at /providers.
+credentialPrograms:
+  # Any volume source, such as {image: {reference: ...}}. Empty means an emptyDir.
+  volume: {}
+  # Containers that fill it. Each gets the same mount, and the securityContext of Drover's container.
+  initContainers: []
+
 # A proxy for chart sources, Git hosts and downstream clusters, and the addresses that go without it.
 proxy: ""
 noProxy: 127.0.0.0/8,10.0.0.0/8,172.16.0.0/12,192.168.0.0/16,.svc,.cluster.local

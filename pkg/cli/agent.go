@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/util/validation"
 
+	"github.com/drover-io/drover/pkg/internal/base/credential"
 	"github.com/drover-io/drover/pkg/internal/controllers/registration"
 	"github.com/drover-io/drover/pkg/internal/daemon/agent"
 	"github.com/drover-io/drover/pkg/internal/deployer"
@@ -54,6 +55,11 @@ no values after that. Both Secrets are in cattle-fleet-system, or in $` + agentN
 				if options.Values, err = readAgentValues(valuesFile); err != nil {
 					return fmt.Errorf("--values: %w", err)
 				}
+			}
+			const remedy = "this cluster's agent downloads the chart, so ask the operator to add it to the agent's " +
+				"--credential-providers"
+			if options.Providers, err = credential.Load(daemon.credentialProviders, remedy); err != nil {
+				return err
 			}
 			if options.Config, options.Log, err = daemon.start(cmd); err != nil {
 				return err

@@ -2,12 +2,14 @@ package cli
 
 import (
 	"fmt"
+	"os"
 
 	"github.com/sirupsen/logrus"
 	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/client-go/rest"
 
+	"github.com/drover-io/drover/pkg/internal/base/credential"
 	"github.com/drover-io/drover/pkg/internal/base/isolate"
 	"github.com/drover-io/drover/pkg/internal/daemon/process"
 )
@@ -15,6 +17,7 @@ import (
 // daemonFlags are the flags of the commands that keep running.
 type daemonFlags struct {
 	clusterFlags
+	credentialProviders       string
 	listen, logFormat         string
 	leaderElect, debug, pprof bool
 	election                  process.Timings
@@ -31,6 +34,8 @@ func (f *daemonFlags) add(cmd *cobra.Command) {
 	flags.DurationVar(&election.RenewDeadline, "leader-elect-renew-deadline", usual.RenewDeadline,
 		"how long a leader tries to renew before it stops")
 	flags.DurationVar(&election.RetryPeriod, "leader-elect-retry-period", usual.RetryPeriod, "how often a leader renews its Lease")
+	flags.StringVar(&f.credentialProviders, "credential-providers", os.Getenv(credential.FileVariable),
+		"a file that lists the programs which give short-lived logins (default: $"+credential.FileVariable+")")
 	flags.BoolVar(&f.debug, "debug", false, "log more; no Secret's value is logged at any level")
 	flags.StringVar(&f.logFormat, "log-format", "text", "text or json")
 	flags.BoolVar(&f.pprof, "pprof", false, "serve Go's profiles under /debug/pprof")

@@ -47,6 +47,7 @@ and deploys to every Cluster that has a kubeconfig. It stops on SIGTERM.`,
 					return err
 				}
 			}
+			options.CredentialProviders = daemon.credentialProviders
 			if err := options.Validate(); err != nil {
 				return err
 			}

@@ -18,6 +18,7 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/record"
 
+	"github.com/drover-io/drover/pkg/internal/base/credential"
 	"github.com/drover-io/drover/pkg/internal/base/metrics"
 	"github.com/drover-io/drover/pkg/internal/controllers/bundle"
 	"github.com/drover-io/drover/pkg/internal/controllers/bundledeployment"
@@ -71,6 +72,9 @@ type Options struct {
 	// HeartbeatLifetime is how long after its death commands still take this server to be running.
 	// It defaults to 30 seconds. The heartbeat is a Lease in kube-public for each API.
 	HeartbeatLifetime time.Duration
+
+	// CredentialProviders is the path of a file that lists the programs which Clusters and chart logins may name.
+	CredentialProviders string
 
 	Fleet     FleetOptions
 	HelmChart HelmChartOptions
@@ -127,7 +131,14 @@ func (o Options) Validate() error {
 	if err := registration.CheckAddress(o.Fleet.APIServerURL, o.Fleet.APIServerCA); err != nil {
 		return fmt.Errorf("the address for agents: %w", err)
 	}
+	if _, err := o.providers(); err != nil {
+		return err
+	}
 	return checkAPIs(o.APIs)
+}
+
+func (o Options) providers() (*credential.Providers, error) {
+	return credential.Load(o.CredentialProviders, "ask the operator to add it to the server's --credential-providers")
 }
 
 // shared is what the controllers of both APIs work with.
@@ -136,6 +147,7 @@ type shared struct {
 	connections *connection.Pool
 	local       *connection.Shared
 	charts      *source.Charts
+	providers   *credential.Providers
 }
 
 // Register adds Drover's handlers to the factory. It neither blocks, elects, starts the
@@ -186,6 +198,10 @@ func newShared(ctx context.Context, options Options) (s shared, err error) {
 			return s, err
 		}
 	}
+	providers, err := options.providers()
+	if err != nil {
+		return s, err
+	}
 	core.AddCaches()
 	if options.PrivateCaches {
 		if err := core.DropUnreadData(ctx); err != nil {
@@ -195,7 +211,8 @@ func newShared(ctx context.Context, options Options) (s shared, err error) {
 	s = shared{
 		core:        core,
 		connections: connection.NewPool(ctx, core.Log, core.Metrics),
-		charts:      source.NewCharts(source.Options{Log: core.Log, OnFetch: core.Metrics.SourceFetch}),
+		charts:      source.NewCharts(source.Options{Log: core.Log, OnFetch: core.Metrics.SourceFetch, Providers: providers}),
+		providers:   providers,
 	}
 	if s.connections.LocalFence = options.Fence; options.Replica != nil {
 		s.connections.Fence = options.Replica.MayPush
@@ -242,6 +259,7 @@ func registerFleet(ctx context.Context, s shared, options Options) error {
 	return errors.Join(
 		cluster.Register(ctx, m, cluster.Options{
 			Connections: s.connections, Management: s.local, Charts: s.charts, Rotations: rotations,
+			Providers: s.providers,
 			SkipLocal: options.Fleet.SkipLocalCluster, LocalAgentNamespace: options.Fleet.LocalAgentNamespace,
 			Replica: options.Replica.memberOrNil(),
 		}),

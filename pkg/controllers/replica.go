@@ -87,7 +87,7 @@ func RegisterFollower(ctx context.Context, options Options) error {
 	}
 	setGate(ctx, m, s.local)
 	return cluster.RegisterFollower(ctx, m, cluster.Options{
-		Connections: s.connections, Charts: s.charts, Replica: options.Replica.member,
+		Connections: s.connections, Charts: s.charts, Providers: s.providers, Replica: options.Replica.member,
 	})
 }
 

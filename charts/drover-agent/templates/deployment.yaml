@@ -24,6 +24,10 @@ spec:
       annotations:
         # A connected agent does not look at the bootstrap Secret, so an upgrade that writes one restarts it.
         drover.io/bootstrap-revision: {{ if $v.token }}{{ quote .Release.Revision }}{{ else }}none{{ end }}
+        {{- with $v.credentialProviders }}
+        # The file is read at the start.
+        drover.io/credential-providers: {{ toJson . | sha256sum | quote }}
+        {{- end }}
         {{- with $v.podAnnotations }}
         {{- toYaml . | nindent 8 }}
         {{- end }}
@@ -63,6 +67,9 @@ spec:
       {{- with $v.affinity }}
       affinity: {{- toYaml . | nindent 8 }}
       {{- end }}
+      {{- if $v.credentialProviders }}
+      {{- include "agent.providerInitContainers" . | nindent 6 }}
+      {{- end }}
       containers:
         - name: agent
           image: {{ include "agent.image" . | quote }}
@@ -76,6 +83,9 @@ spec:
             {{- end }}
             {{- range $key, $value := merge dict (dig "agent" "leaderElection" dict $v.AsMap | default dict) ($v.leaderElection | default dict) }}
             - --leader-elect-{{ kebabcase $key }}={{ $value }}
+            {{- end }}
+            {{- if $v.credentialProviders }}
+            - --credential-providers=/etc/drover/providers.yaml
             {{- end }}
             {{- if $v.debug }}
             - --debug
@@ -114,3 +124,13 @@ spec:
           {{- with $v.securityContext }}
           securityContext: {{- toYaml . | nindent 12 }}
           {{- end }}
+      {{- if $v.credentialProviders }}
+          volumeMounts:
+            - {name: credential-providers, mountPath: /etc/drover, readOnly: true}
+            - {name: credential-programs, mountPath: /providers, readOnly: true}
+            # The programs may keep a cache.
+            - {name: drover-tmp, mountPath: /tmp}
+      volumes:
+        - {name: drover-tmp, emptyDir: {sizeLimit: 64Mi}}
+        {{- include "agent.providerVolumes" . | nindent 8 }}
+      {{- end }}

@@ -85,6 +85,7 @@ drover-helmchart
 {{- $texts := dict "system-namespace" .Release.Namespace "log-format" $v.logFormat -}}
 {{- range $key, $value := $v.render }}{{ $_ := set $texts (printf "render-%s" $key) $value }}{{ end -}}
 {{- range $key, $value := $v.leaderElection }}{{ $_ := set $texts (printf "leader-elect-%s" (kebabcase $key)) $value }}{{ end -}}
+{{- if $v.credentialProviders }}{{ $_ := set $texts "credential-providers" "/etc/drover/providers.yaml" }}{{ end -}}
 {{- $switches := dict "skip-crds" (not $v.crds.install) "debug" $v.debug "pprof" $v.pprof -}}
 {{- if $v.controllers.fleet -}}
 {{- $_ := set $texts "api-server-url" $v.apiServerURL -}}

@@ -20,8 +20,15 @@ spec:
   template:
     metadata:
       labels: {{- merge (include "drover.labels" . | fromYaml) ($v.podLabels | default dict) | toYaml | nindent 8 }}
-      {{- with $v.podAnnotations }}
-      annotations: {{- toYaml . | nindent 8 }}
+      {{- if or $v.podAnnotations $v.credentialProviders }}
+      annotations:
+        {{- with $v.credentialProviders }}
+        # The file is read at the start.
+        drover.io/credential-providers: {{ toJson . | sha256sum | quote }}
+        {{- end }}
+        {{- with $v.podAnnotations }}
+        {{- toYaml . | nindent 8 }}
+        {{- end }}
       {{- end }}
     spec:
       serviceAccountName: {{ include "drover.account" . | quote }}
@@ -78,6 +85,9 @@ spec:
             nodeSelectorTerms:
               - matchExpressions: [{key: node-role.kubernetes.io/control-plane, operator: Exists}]
         {{- end }}
+      {{- if $v.credentialProviders }}
+      {{- include "drover.providerInitContainers" . | nindent 6 }}
+      {{- end }}
       containers:
         - name: drover
           image: {{ include "drover.image" . | quote }}
@@ -125,12 +135,19 @@ spec:
             # Large Git packs are kept on disk while they are read.
             - {name: drover-tmp, mountPath: /tmp}
             {{- end }}
+            {{- if $v.credentialProviders }}
+            - {name: credential-providers, mountPath: /etc/drover, readOnly: true}
+            - {name: credential-programs, mountPath: /providers, readOnly: true}
+            {{- end }}
             {{- with $v.extraVolumeMounts }}
             {{- toYaml . | nindent 12 }}
             {{- end }}
       volumes:
         {{- if not $ownTmp }}
         - {name: drover-tmp, emptyDir: {sizeLimit: 5Gi}}
+        {{- end }}
+        {{- if $v.credentialProviders }}
+        {{- include "drover.providerVolumes" . | nindent 8 }}
         {{- end }}
         {{- with $v.extraVolumes }}
         {{- toYaml . | nindent 8 }}

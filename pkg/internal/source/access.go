@@ -19,6 +19,8 @@ import (
 type Access struct {
 	// Username and Password are for the source's own origin. They win over DockerConfig.
 	Username, Password string
+	// Provider names a credential provider, which must be listed for Workspace. Its login goes to its own addresses.
+	Provider, Workspace string
 	// CA is PEM, trusted beside the system's roots.
 	CA []byte
 	// OnlyCA trusts CA in place of the system's roots.
@@ -59,12 +61,13 @@ func (Access) String() string { return "source.Access{...}" }
 func (a Access) GoString() string { return a.String() }
 
 // AccessFromSecret reads the keys username, password, cacerts (or ca.crt), tls.crt, tls.key,
-// basicHTTP, insecureSkipVerify, linkedHosts and .dockerconfigjson (or .dockercfg). Nil data is anonymous.
-// Errors name keys and never values; the caller adds the Secret's name.
+// basicHTTP, insecureSkipVerify, linkedHosts, credentialProvider and .dockerconfigjson (or .dockercfg).
+// Nil data is anonymous. Errors name keys and never values; the caller adds the Secret's name, and the Workspace.
 func AccessFromSecret(data map[string][]byte) (Access, error) {
 	access := Access{
 		Username:     Line(data["username"]),
 		Password:     Line(data["password"]),
+		Provider:     ProviderIn(data),
 		CA:           JoinPEM(data["cacerts"], data["ca.crt"]),
 		ClientCert:   data["tls.crt"],
 		ClientKey:    data["tls.key"],
@@ -84,6 +87,9 @@ func AccessFromSecret(data map[string][]byte) (Access, error) {
 	if hasUsername != hasPassword {
 		return Access{}, fault.Permanent("the keys username and password go together: add the missing one, or remove both")
 	}
+	if access.Provider != "" && (hasUsername || len(access.DockerConfig) > 0) {
+		return Access{}, fault.Permanent("the key %s takes the place of a login: remove one of them", fleet.KeyCredentialProvider)
+	}
 	var err error
 	if access.PlainHTTP, err = boolKey(data, "basicHTTP"); err != nil {
 		return Access{}, err
@@ -95,6 +101,11 @@ func AccessFromSecret(data map[string][]byte) (Access, error) {
 		return Access{}, err
 	}
 	return access, nil
+}
+
+// ProviderIn returns the credential provider that the data of a login's Secret names, or "".
+func ProviderIn(data map[string][]byte) string {
+	return strings.TrimSpace(Line(data[fleet.KeyCredentialProvider]))
 }
 
 // Validate returns a permanent error if a certificate, key or Docker configuration cannot be read.

@@ -18,6 +18,7 @@ import (
 	"github.com/sirupsen/logrus"
 	"helm.sh/helm/v3/pkg/chart"
 
+	"github.com/drover-io/drover/pkg/internal/base/credential"
 	"github.com/drover-io/drover/pkg/internal/desired"
 	"github.com/drover-io/drover/pkg/internal/desired/chartref"
 )
@@ -57,6 +58,8 @@ type Options struct {
 	StallTimeout time.Duration
 	// Patient is for callers that never retry. They wait for a late answer, where others get an error for the stall.
 	Patient bool
+	// Providers are those that an Access may name.
+	Providers *credential.Providers
 	// Proxy defaults to the HTTPS_PROXY, HTTP_PROXY and NO_PROXY variables.
 	Proxy func(*http.Request) (*url.URL, error)
 }
@@ -185,6 +188,7 @@ func helmOpAccess(in desired.HelmOpInputs) (Access, error) {
 		return Access{}, fmt.Errorf("helmSecretName %s/%s: %w", in.Op.Namespace, in.Op.Spec.HelmSecretName, err)
 	}
 	access.InsecureSkipTLSVerify, access.Keys = in.Op.Spec.InsecureSkipTLSVerify, in.Verification.Keys
+	access.Workspace = in.Op.Namespace
 	return access, nil
 }
 

@@ -123,6 +123,11 @@ func (s *session) remedy(status *statusError) string {
 		switch {
 		case s.forBundles:
 			return "; check the logins in the Secret for OCI storage"
+		case s.provider != nil && s.provider.Lists(s.address()):
+			return fmt.Sprintf("; check that the login of credential provider %q may read this chart, "+
+				"and that the provider lists each address that needs it", s.provider.Name())
+		case s.provider != nil && s.login == auth.EmptyCredential:
+			return "; " + s.provider.NotListed(s.address()).Error()
 		case s.login == auth.EmptyCredential && len(s.access.DockerConfig) > 0:
 			return fmt.Sprintf("; it was asked anonymously, because .dockerconfigjson has no entry for %s", host)
 		case s.login == auth.EmptyCredential:

@@ -15,6 +15,7 @@ import (
 	"oras.land/oras-go/v2/registry/remote"
 	"oras.land/oras-go/v2/registry/remote/auth"
 
+	"github.com/drover-io/drover/pkg/internal/base/naming"
 	"github.com/drover-io/drover/pkg/internal/desired/chartref"
 )
 
@@ -38,23 +39,32 @@ func (s ociRegistry) repository() (*remote.Repository, error) {
 	if err != nil {
 		return nil, err
 	}
-	tokens, ok := s.charts.tokens.get(s.scope)
-	if !ok {
-		tokens = newTokenCache(s.charts.now)
-		s.charts.tokens.put(s.scope, tokens, 1)
-	}
 	client.Transport = lifetimeReader{client.Transport}
-	reference := s.Reference()
+	var loggedIn remote.Client = providerClient{s, client}
+	if s.provider == nil || !s.provider.Lists(s.address()) {
+		loggedIn = s.loggedIn(client, s.login)
+	}
 	return &remote.Repository{
-		Reference:        reference,
+		Reference:        s.Reference(),
 		PlainHTTP:        s.access.PlainHTTP,
 		TagListMaxPages:  maxTagPages,
 		MaxMetadataBytes: manifestLimit.bytes,
-		Client: renewingClient{
-			client: &auth.Client{Client: client, Cache: tokens, Credential: auth.StaticCredential(reference.Host(), s.login)},
-			tokens: tokens,
-		},
+		Client:           loggedIn,
 	}, nil
+}
+
+// loggedIn returns a client that answers the registry's challenges with a login, and keeps the tokens that it gets for that.
+func (s ociRegistry) loggedIn(client *http.Client, login auth.Credential) renewingClient {
+	key := naming.Hash(s.scope, login.Username, login.Password, login.RefreshToken)
+	tokens, ok := s.charts.tokens.get(key)
+	if !ok {
+		tokens = newTokenCache(s.charts.now)
+		s.charts.tokens.put(key, tokens, 1)
+	}
+	return renewingClient{
+		client: &auth.Client{Client: client, Cache: tokens, Credential: auth.StaticCredential(s.Reference().Host(), login)},
+		tokens: tokens,
+	}
 }
 
 func (s ociRegistry) tags(ctx context.Context, fresh freshness) (*listing, error) {

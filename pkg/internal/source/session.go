@@ -9,6 +9,7 @@ import (
 
 	"oras.land/oras-go/v2/registry/remote/auth"
 
+	"github.com/drover-io/drover/pkg/internal/base/credential"
 	"github.com/drover-io/drover/pkg/internal/base/naming"
 	"github.com/drover-io/drover/pkg/internal/desired/chartref"
 )
@@ -21,6 +22,8 @@ type session struct {
 	login  auth.Credential
 	// forBundles says that the source is a registry for the files of Bundles, whose Secret has other keys.
 	forBundles bool
+	// provider is nil unless the access names one. It is asked for each request, since its logins are short-lived.
+	provider *credential.Provider
 	// trust identifies the TLS settings.
 	trust string
 	// scope identifies the source and everything that might change what it lets us see.
@@ -39,6 +42,9 @@ func (c *Charts) openAs(role Role, ref Ref, access Access) (*session, error) {
 		return nil, err
 	}
 	s := &session{Location: at, charts: c, access: access}
+	if s.provider, err = c.providerFor(access); err != nil {
+		return nil, err
+	}
 	switch {
 	case access.Username != "" || access.Password != "":
 		s.login = auth.Credential{Username: access.Username, Password: access.Password}
@@ -57,7 +63,7 @@ func (c *Charts) openAs(role Role, ref Ref, access Access) (*session, error) {
 	s.trust = naming.Hash(string(access.CA), string(access.ClientCert), string(access.ClientKey),
 		fmt.Sprint(access.OnlyCA, access.InsecureSkipTLSVerify))
 	s.scope = naming.Hash(at.URL.String(), s.trust,
-		s.login.Username, s.login.Password, s.login.RefreshToken, s.login.AccessToken,
+		s.login.Username, s.login.Password, s.login.RefreshToken, s.login.AccessToken, access.Provider,
 		fmt.Sprint(access.PlainHTTP, access.PassCredentials, access.LinkedHosts), access.Addresses.ID, access.Logins.ID)
 	return s, nil
 }

@@ -155,7 +155,7 @@ func (t *sessionTransport) RoundTrip(request *http.Request) (*http.Response, err
 		}
 	}
 
-	response, err := pool.RoundTrip(request)
+	response, err := s.withProvider(request, pool)
 	if err != nil {
 		defer watch.stop()
 		return nil, watch.cause(err)

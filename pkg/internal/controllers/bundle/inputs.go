@@ -34,6 +34,9 @@ func checkInputs(m *clients.Management, b *fleet.Bundle, targeted []*placement) 
 			if desired.DigestsOf(p.want.Revision.ID).Archive != "" {
 				unread = append(unread, fleet.AnnotationVerifySecret)
 			}
+			if len(access.Login[fleet.KeyCredentialProvider]) > 0 {
+				unread = append(unread, "a login's "+fleet.KeyCredentialProvider)
+			}
 		}
 		switch {
 		case p.want.Err != nil:

@@ -12,6 +12,7 @@ import (
 	"k8s.io/client-go/tools/cache"
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
+	"github.com/drover-io/drover/pkg/internal/base/credential"
 	"github.com/drover-io/drover/pkg/internal/base/naming"
 	"github.com/drover-io/drover/pkg/internal/controllers/rotation"
 	"github.com/drover-io/drover/pkg/internal/deployer"
@@ -36,6 +37,8 @@ type Options struct {
 	Rotations  *rotation.Gate
 	// Replica, if set, says which clusters this process pushes to. Without it, that is all.
 	Replica *replicas.Member
+	// Providers are those that a Cluster may name.
+	Providers *credential.Providers
 	// SkipLocal leaves creating the local Cluster to the host.
 	SkipLocal bool
 	// LocalAgentNamespace is the agentNamespace that the local Cluster is created with.

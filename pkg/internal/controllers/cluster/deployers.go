@@ -15,9 +15,11 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/cache"
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
+	"github.com/drover-io/drover/pkg/internal/base/credential"
 	"github.com/drover-io/drover/pkg/internal/base/naming"
 	"github.com/drover-io/drover/pkg/internal/deployer"
 	"github.com/drover-io/drover/pkg/internal/deployer/connection"
@@ -116,15 +118,32 @@ func connectionKey(cluster *fleet.Cluster, kubeconfig []byte) string {
 	if kubeconfig == nil {
 		return connection.Local
 	}
-	return naming.Hash(string(kubeconfig), strconv.FormatInt(cluster.Spec.RedeployAgentGeneration, 10))
+	return naming.Hash(string(kubeconfig), strconv.FormatInt(cluster.Spec.RedeployAgentGeneration, 10),
+		cluster.Annotations[fleet.AnnotationCredentialProvider])
+}
+
+// restConfig returns the way to a Cluster that has a kubeconfig.
+func restConfig(cluster *fleet.Cluster, kubeconfig []byte, providers *credential.Providers) (*rest.Config, error) {
+	config, err := downstream.ParseKubeconfig(kubeconfig)
+	if name := cluster.Annotations[fleet.AnnotationCredentialProvider]; err == nil && name != "" {
+		var provider *credential.Provider
+		if provider, err = providers.For(name, cluster.Namespace, credential.ExecCredential); err != nil {
+			return nil, fmt.Errorf("%s: %w", fleet.AnnotationCredentialProvider, err)
+		}
+		config, err = downstream.WithProvider(config, provider)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("the kubeconfig in Secret %s is refused: %w", kubeconfigOf(cluster), err)
+	}
+	return config, nil
 }
 
 func (d *deployers) start(cluster *fleet.Cluster, kubeconfig []byte, installation string) (err error) {
 	clusterNamespace, key := naming.ClusterNamespace(cluster.Namespace, cluster.Name), connectionKey(cluster, kubeconfig)
 	config := d.Config
 	if kubeconfig != nil {
-		if config, err = downstream.ParseKubeconfig(kubeconfig); err != nil {
-			return fmt.Errorf("the kubeconfig in Secret %s is refused: %w", kubeconfigOf(cluster), err)
+		if config, err = restConfig(cluster, kubeconfig, d.options.Providers); err != nil {
+			return err
 		}
 	}
 	hold, held := d.hold(cluster)

@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/rest"
 
+	provider "github.com/drover-io/drover/pkg/internal/base/credential"
 	"github.com/drover-io/drover/pkg/internal/base/metrics"
 	"github.com/drover-io/drover/pkg/internal/base/version"
 	"github.com/drover-io/drover/pkg/internal/controllers/registration"
@@ -34,6 +35,8 @@ type Options struct {
 	Values *registration.Values
 	// Labels are for a Cluster that joining creates. They win over those in the values.
 	Labels map[string]string
+	// Providers are those that a chart's login may name. The server's are never asked.
+	Providers *provider.Providers
 
 	Listen                 string
 	Profiling, LeaderElect bool
@@ -91,7 +94,7 @@ func (a *agent) lead(stop, lease context.Context) (err error) {
 	if a.connection, _, err = pool.Acquire(connection.Local, a.Config); err != nil {
 		return err
 	}
-	a.charts = source.NewCharts(source.Options{Log: a.Log, OnFetch: a.metrics.SourceFetch})
+	a.charts = source.NewCharts(source.Options{Log: a.Log, OnFetch: a.metrics.SourceFetch, Providers: a.Providers})
 	a.listener.SetReady("not connected to the management cluster yet")
 	go a.retry(ctx, a.attempt)
 	process.Shutdown(stop, lease, cancel, func(ctx context.Context) {

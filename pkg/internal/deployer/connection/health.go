@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/utils/ptr"
 
+	"github.com/drover-io/drover/pkg/internal/base/credential"
 	"github.com/drover-io/drover/pkg/internal/base/fault"
 	"github.com/drover-io/drover/pkg/internal/kube/downstream"
 )
@@ -132,6 +133,9 @@ func connectionFailure(err error) error {
 
 // stableError drops the request and the local port from an error, since they differ between probes.
 func stableError(err error) error {
+	if provider, ok := errors.AsType[*credential.Error](err); ok {
+		return provider
+	}
 	if errors.Is(err, context.DeadlineExceeded) {
 		return errors.New("no answer within " + probeTimeout.String())
 	}

@@ -90,6 +90,9 @@ func locate(d *input.Document, faults []Fault) []input.Finding {
 func fleetFile(d *input.Document, named bool) (findings []input.Finding) {
 	var keys map[string]json.RawMessage
 	_ = json.Unmarshal(d.JSON, &keys)
+	if keys["credentialProviders"] != nil && len(keys) == 1 && !named {
+		return providersFile(d)
+	}
 	unknown := 0
 	for _, f := range keycheck.Check(d.Node, reflect.TypeFor[bundledir.FleetFile]()) {
 		if d.Encrypted && f.Path == "sops" {

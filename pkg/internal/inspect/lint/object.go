@@ -86,6 +86,7 @@ func Object(object metav1.Object) []Fault {
 	c.misplacedRestart(object)
 	c.misplacedFreeze(object)
 	c.verifySecret(object)
+	c.credentialProvider(object)
 	c.prefix = "spec."
 	switch o := object.(type) {
 	case *drover.Rotation:
@@ -122,7 +123,7 @@ func Object(object metav1.Object) []Fault {
 }
 
 var knownAnnotations = []string{
-	fleet.AnnotationVerifySecret,
+	fleet.AnnotationVerifySecret, fleet.AnnotationCredentialProvider,
 	fleet.AnnotationSync, fleet.AnnotationDrain, fleet.AnnotationFreeze,
 	fleet.AnnotationAllowCopy, fleet.AnnotationRecreate, fleet.AnnotationMaxRemovals, fleet.AnnotationConfirmRemoval,
 	fleet.AnnotationRollbackOnFailure, fleet.AnnotationProgressDeadline, release.AnnotationCRDs,

@@ -93,7 +93,7 @@ func (p *Previewer) download(
 	if err != nil {
 		return nil, err
 	}
-	access.Digests = digests
+	access.Digests, access.Workspace = digests, namespace
 	loaded, err := p.charts.Load(ctx, ref, access)
 	if err != nil && p.View.Offline() && options.SecretName != "" {
 		err = fmt.Errorf("%w; without a cluster, Secret %s is used only if -f gives it", err, options.SecretName)

@@ -6,6 +6,7 @@ package preview
 import (
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/drover-io/drover/pkg/internal/base/credential"
 	"github.com/drover-io/drover/pkg/internal/inspect/live"
 	"github.com/drover-io/drover/pkg/internal/source"
 	"github.com/drover-io/drover/pkg/internal/source/gitsource"
@@ -28,7 +29,7 @@ func New(view, base *live.View) *Previewer {
 	return &Previewer{
 		View:   view,
 		Base:   base,
-		charts: source.NewCharts(source.Options{Patient: true}),
+		charts: source.NewCharts(source.Options{Patient: true, Providers: credential.FromEnvironment()}),
 		repos:  gitsource.New(gitsource.Options{}),
 		stored: &storedInputs{view: base, values: map[string]*corev1.Secret{}, files: map[filesKey]storedFiles{}},
 

@@ -7,6 +7,8 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 
+	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
+	"github.com/drover-io/drover/pkg/internal/base/credential"
 	"github.com/drover-io/drover/pkg/internal/desired/values"
 )
 
@@ -41,8 +43,13 @@ func ParseKubeconfig(data []byte) (*rest.Config, error) {
 	}
 	uses := []use{{"certificate-authority", cluster.CertificateAuthority != ""}}
 	if user := file.AuthInfos[current.AuthInfo]; user != nil {
+		if user.Exec != nil {
+			return nil, fmt.Errorf("it uses exec, which would run a program on the server: remove that, and name one of "+
+				"the operator's credential providers in the Cluster's annotation %s (%s)",
+				fleet.AnnotationCredentialProvider, credential.ManualPage)
+		}
 		uses = append(uses,
-			use{"exec", user.Exec != nil}, use{"auth-provider", user.AuthProvider != nil}, use{"tokenFile", user.TokenFile != ""},
+			use{"auth-provider", user.AuthProvider != nil}, use{"tokenFile", user.TokenFile != ""},
 			use{"client-certificate", user.ClientCertificate != ""}, use{"client-key", user.ClientKey != ""})
 	}
 	for _, u := range uses {

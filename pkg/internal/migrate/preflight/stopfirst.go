@@ -21,13 +21,16 @@ const labelJobChart = "helmcharts.helm.cattle.io/chart"
 func checkClusters(f *findings, view *live.View, namespace string) {
 	for _, cluster := range list[fleet.Cluster](f, view, namespace) {
 		checkLabels(f, cluster)
+		local := cluster.Namespace == "fleet-local" && cluster.Name == "local"
+		if cluster.Spec.KubeConfigSecret != "" && !local {
+			checkKubeconfig(f, view, cluster)
+		}
 		if cluster.Identity() != "" {
 			if held := cluster.Held(); held != "" {
 				f.add(&f.StopFirst, cluster, "%s", held)
 			}
 			continue
 		}
-		local := cluster.Namespace == "fleet-local" && cluster.Name == "local"
 		switch {
 		case local:
 			f.add(&f.Adopt, cluster, "is the management cluster")

@@ -146,16 +146,22 @@ func (in Inputs) access(ref source.Ref) (source.Access, error) {
 		}
 	}
 	if name := nameOf(spec.DockerRegistrySecret); name != "" && usesRegistrySecret(spec) {
-		config, err := in.dockerConfig(name)
+		config, provider, err := in.dockerConfig(name)
 		switch {
 		case err != nil:
 			return source.Access{}, err
+		case provider != "" && access.Provider != "" && provider != access.Provider:
+			return source.Access{}, fault.Permanent("authSecret and dockerRegistrySecret name different credential providers: " +
+				"name one that lists both addresses")
+		case provider != "":
+			access.Provider = provider
 		case chartref.IsOCI(ref.Repo):
 			access.DockerConfig = config
 		default:
 			access.LinkedDockerConfig = config
 		}
 	}
+	access.Workspace = in.Chart.Namespace
 	access.InsecureSkipTLSVerify = spec.InsecureSkipTLSVerify
 	access.PlainHTTP = spec.PlainHTTP
 	access.PassCredentials = spec.AuthPassCredentials && !chartref.IsOCI(ref.Repo)
@@ -177,12 +183,13 @@ func (in Inputs) repositoryLogin(name string) (source.Access, error) {
 	access := source.Access{
 		Username:   source.Line(secret.Data[corev1.BasicAuthUsernameKey]),
 		Password:   source.Line(secret.Data[corev1.BasicAuthPasswordKey]),
+		Provider:   source.ProviderIn(secret.Data),
 		ClientCert: secret.Data[corev1.TLSCertKey],
 		ClientKey:  secret.Data[corev1.TLSPrivateKeyKey],
 	}
 	if access.Username != "" || access.Password != "" {
 		access.ClientCert, access.ClientKey = nil, nil
-	} else if len(access.ClientCert) == 0 {
+	} else if len(access.ClientCert) == 0 && access.Provider == "" {
 		return source.Access{}, fault.Waiting(
 			"authSecret: Secret %q holds no login; give it the keys username and password, or tls.crt and tls.key", name)
 	}
@@ -192,20 +199,24 @@ func (in Inputs) repositoryLogin(name string) (source.Access, error) {
 	return access, nil
 }
 
-func (in Inputs) dockerConfig(name string) ([]byte, error) {
+// dockerConfig returns either a Docker configuration, or the credential provider that takes its place.
+func (in Inputs) dockerConfig(name string) (config []byte, provider string, _ error) {
 	secret, err := in.secret("dockerRegistrySecret", name)
 	if err != nil {
-		return nil, err
+		return nil, "", err
 	}
-	config := secret.Data[corev1.DockerConfigJsonKey]
+	if provider = source.ProviderIn(secret.Data); provider != "" {
+		return nil, provider, nil
+	}
+	config = secret.Data[corev1.DockerConfigJsonKey]
 	if len(config) == 0 {
-		return nil, fault.Waiting("dockerRegistrySecret: Secret %q has no key %s; make it with kubectl create secret docker-registry",
+		return nil, "", fault.Waiting("dockerRegistrySecret: Secret %q has no key %s; make it with kubectl create secret docker-registry",
 			name, corev1.DockerConfigJsonKey)
 	}
 	if err := (source.Access{DockerConfig: config}).Validate(); err != nil {
-		return nil, fmt.Errorf("dockerRegistrySecret: Secret %q: %w", name, err)
+		return nil, "", fmt.Errorf("dockerRegistrySecret: Secret %q: %w", name, err)
 	}
-	return config, nil
+	return config, "", nil
 }
 
 func (in Inputs) suppliedCA() ([]byte, error) {

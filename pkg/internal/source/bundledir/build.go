@@ -235,6 +235,7 @@ func (b *builder) fail(err error) {
 func build(ctx context.Context, o Options, open func(name string) (tree, string, error)) Result {
 	b := &builder{Options: o, warned: map[Warning]bool{}}
 	var err error
+	o.Downloads.Workspace = o.Namespace
 	if b.download, err = newDownloader(o.Downloads); err != nil {
 		b.fail(err)
 		return b.result

@@ -23,6 +23,7 @@ import (
 	"helm.sh/helm/v3/pkg/chart/loader"
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
+	"github.com/drover-io/drover/pkg/internal/base/credential"
 	"github.com/drover-io/drover/pkg/internal/base/fault"
 	"github.com/drover-io/drover/pkg/internal/desired/chartref"
 	"github.com/drover-io/drover/pkg/internal/desired/policy"
@@ -48,7 +49,7 @@ type downloader struct {
 
 func newDownloader(d Downloads) (*downloader, error) {
 	if d.Charts == nil {
-		d.Charts = source.NewCharts(source.Options{Patient: true})
+		d.Charts = source.NewCharts(source.Options{Patient: true, Providers: credential.FromEnvironment()})
 	}
 	if d.Repos == nil {
 		d.Repos = gitsource.New(gitsource.Options{})

@@ -24,6 +24,8 @@ type Downloads struct {
 	LoginsByPath map[string]Login
 	// URLRegex matches, from their start, the URLs that may get a login. Empty allows none.
 	URLRegex string
+	// Workspace is the namespace whose credential providers a login may name.
+	Workspace string
 	// Policy holds every address to the workspace's patterns.
 	Policy policy.Rules
 	// Keys, if set, must have signed whatever is fetched, unless the files that name it also give its digest.
@@ -51,6 +53,7 @@ func ParseLoginsByPath(name string, data []byte) (map[string]Login, error) {
 	var entries map[string]struct {
 		Username           string `json:"username"`
 		Password           string `json:"password"`
+		Provider           string `json:"credentialProvider"`
 		CABundle           []byte `json:"caBundle"`
 		SSHPrivateKey      []byte `json:"sshPrivateKey"`
 		SSHKnownHosts      []byte `json:"sshKnownHosts"`
@@ -61,8 +64,8 @@ func ParseLoginsByPath(name string, data []byte) (map[string]Login, error) {
 		return nil, err
 	}
 	if _, err := Decode(name, data, &entries); err != nil {
-		return nil, fmt.Errorf("%s: each directory must map to username, password, insecureSkipVerify, "+
-			"basicHTTP, and in base64 caBundle, sshPrivateKey and sshKnownHosts", name)
+		return nil, fmt.Errorf("%s: each directory must map to username, password, credentialProvider, "+
+			"insecureSkipVerify, basicHTTP, and in base64 caBundle, sshPrivateKey and sshKnownHosts", name)
 	}
 	logins := map[string]Login{}
 	for dir, e := range entries {
@@ -71,6 +74,7 @@ func ParseLoginsByPath(name string, data []byte) (map[string]Login, error) {
 		}
 		logins[within(dir)] = Login{SSHKey: e.SSHPrivateKey, KnownHosts: e.SSHKnownHosts, Access: source.Access{
 			Username: e.Username, Password: e.Password, CA: e.CABundle, InsecureSkipTLSVerify: e.InsecureSkipVerify, PlainHTTP: e.BasicHTTP,
+			Provider: e.Provider,
 		}}
 	}
 	return logins, nil
@@ -95,13 +99,14 @@ func (d Downloads) loginFor(dir string) Login {
 	if len(login.KnownHosts) == 0 {
 		login.KnownHosts = d.Defaults.KnownHosts
 	}
+	login.Workspace = d.Workspace
 	login.PlainHTTP = login.PlainHTTP || d.Defaults.PlainHTTP
 	login.InsecureSkipTLSVerify = login.InsecureSkipTLSVerify || d.Defaults.InsecureSkipTLSVerify
 	return login
 }
 
 func (l Login) identifies() bool {
-	return l.Username != "" || l.Password != "" || len(l.SSHKey)+len(l.DockerConfig)+len(l.ClientKey) > 0
+	return l.Username+l.Password+l.Provider != "" || len(l.SSHKey)+len(l.DockerConfig)+len(l.ClientKey) > 0
 }
 
 // anonymous keeps what verifies a server and drops what identifies the client.
