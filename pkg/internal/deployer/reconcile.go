@@ -114,7 +114,7 @@ func (r *reconciler) deploy(ctx context.Context, bd *fleet.BundleDeployment, sta
 		err = p.delivery.Handover.Rendered(result.Objects)
 	}
 	if err == nil {
-		err = r.prune(ctx, bd, state, want.Ref)
+		err = r.prune(ctx, bd, state, want.Ref, result)
 	}
 	state.attemptedID = bd.Spec.DeploymentID
 	report.setAttempt(err, gaveUp, p.delivery.Altered)
@@ -139,12 +139,14 @@ func ensure(
 }
 
 // prune drops the copies that only the previous revision needed.
-func (r *reconciler) prune(ctx context.Context, bd *fleet.BundleDeployment, state *deploymentState, ref release.Ref) error {
+func (r *reconciler) prune(
+	ctx context.Context, bd *fleet.BundleDeployment, state *deploymentState, ref release.Ref, result release.Result,
+) error {
 	if !isApplied(bd) && r.contact.get().Leftovers != "" {
 		// The new revision may have adopted some of them.
 		r.tasks.AddAfter(sweepTask, sweepGrace)
 	}
-	if err := r.copies.For(bd, state.watch).Narrow(ctx); err != nil || !mayHaveFleetCopies(bd) {
+	if err := r.copies.For(bd, state.watch).Narrow(ctx); err != nil || !mayHaveFleetCopies(bd) && !tookOver(bd, result) {
 		return err
 	}
 	return pruneFleetCopies(ctx, r.Options, bd, ref)

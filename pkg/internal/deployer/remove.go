@@ -75,8 +75,10 @@ func (r *reconciler) uninstall(
 	if options.KeepResources || validation.IsDNS1123Label(namespace.name) != nil {
 		return nil
 	}
-	if err := pruneFleetCopies(ctx, r.Options, bd, want.Ref); err != nil {
-		return err
+	if mayLeaveFleetCopies(bd) {
+		if err := pruneFleetCopies(ctx, r.Options, bd, want.Ref); err != nil {
+			return err
+		}
 	}
 	if err := namespace.unmarkAllBut(ctx, "", next); err != nil || !options.DeleteNamespace {
 		return err

@@ -3,6 +3,7 @@ package deployer
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -32,6 +33,18 @@ func adoptionOf(existing release.Unmanaged, deployment string) release.Adoption 
 func mayHaveFleetCopies(bd *fleet.BundleDeployment) bool {
 	_, deployed := deployedRef(bd)
 	return desired.IsFleetID(bd.Status.AppliedDeploymentID) || deployed && isFalse(&bd.Status, fleet.ConditionInstalled)
+}
+
+// tookOver reports whether a deployment's first success has found a release there. That may have been Fleet's, although
+// the status does not say so: a backup drops it.
+func tookOver(bd *fleet.BundleDeployment, result release.Result) bool {
+	adopted := slices.ContainsFunc(result.Notices, func(n release.Notice) bool { return n.Reason == release.ReasonAdopted })
+	return adopted || bd.Status.AppliedDeploymentID == "" && result.Revision > 1
+}
+
+// mayLeaveFleetCopies reports whether a removal has to look for Fleet's copies. After Drover's first success, none is left.
+func mayLeaveFleetCopies(bd *fleet.BundleDeployment) bool {
+	return bd.Status.AppliedDeploymentID == "" || mayHaveFleetCopies(bd)
 }
 
 // pruneFleetCopies deletes the copies that Fleet made for a deployment and that no apply set has adopted,
