@@ -68,14 +68,15 @@ func (h *heartbeats) onLease(old, now *coordinationv1.Lease) {
 		delete(h.leases, old.Namespace)
 		return
 	}
-	wasOverdue := h.record(now)
+	matters := h.record(now)
 	cluster := h.ClusterOf(now.Namespace)
-	if cluster != nil && (wasOverdue || len(cluster.Status.OtherClusters) > 0) {
+	if cluster != nil && (matters || len(cluster.Status.OtherClusters) > 0) {
 		h.Clusters.Enqueue(cluster.Namespace, cluster.Name)
 	}
 }
 
-func (h *heartbeats) record(lease *coordinationv1.Lease) (wasOverdue bool) {
+// record reports whether the agent was overdue, or now will be sooner than its Cluster's next reconcile expects.
+func (h *heartbeats) record(lease *coordinationv1.Lease) (matters bool) {
 	if lease.Spec.RenewTime == nil || lease.Spec.LeaseDurationSeconds == nil {
 		return false
 	}
@@ -83,8 +84,9 @@ func (h *heartbeats) record(lease *coordinationv1.Lease) (wasOverdue bool) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	last, now := h.leases[lease.Namespace], time.Now()
-	h.leases[lease.Namespace] = last.after(lease.Spec.RenewTime.Time, lifetime, now)
-	return !now.Before(last.expiry())
+	next := last.after(lease.Spec.RenewTime.Time, lifetime, now)
+	h.leases[lease.Namespace] = next
+	return !now.Before(last.expiry()) || next.expiry().Before(last.expiry())
 }
 
 func (h *heartbeats) leaseOf(cluster *fleet.Cluster) beat {
