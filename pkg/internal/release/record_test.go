@@ -60,6 +60,7 @@ func TestStoredMarks(t *testing.T) {
 
 const storedStamp = `{"format":1,"revision":3,"inputs":"v1:i","options":"o","lookups":["secrets"],"looked":"l","failure":"f",` +
 	`"passing":true,"unlocked":true,"undo":true,"rollbackTo":1,"fresh":true,"adopted":true,"crds":{"a":"b"},` +
+	`"patches":2,"unmatched":["p"],"tests":{"atomic":true,"options":"o","failure":"f","done":true},` +
 	`"strays":[{"group":"apps","kind":"Deployment","namespace":"n","name":"x"}],"removal":{"keep":true,"deleteCRDs":true,"wait":true,"user":"u","timeout":1000000000},` +
 	`"marks":{"scope":"s","owner":"o"}}`
 
