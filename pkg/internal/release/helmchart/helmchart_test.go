@@ -16,6 +16,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/yaml"
 
+	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	helmv1 "github.com/drover-io/drover/pkg/apis/helm/v1"
 	"github.com/drover-io/drover/pkg/internal/base/fault"
 	"github.com/drover-io/drover/pkg/internal/desired"
@@ -31,6 +32,8 @@ type storedSecrets struct {
 	desired.Reader
 	secrets secrets
 }
+
+func (storedSecrets) Policies(string) ([]*fleet.Policy, error) { return nil, nil }
 
 func (s storedSecrets) Secret(_, name string) (*corev1.Secret, error) {
 	if s.secrets[name] == nil {
