@@ -37,6 +37,7 @@ func (p *plan) addFleet(ctx context.Context, c client) error {
 		}),
 		p.addDeployments(ctx, c),
 		p.addTokens(ctx, c),
+		p.addHistories(ctx, c),
 	}
 	for _, kind := range []live.Kind{
 		live.KindFor[fleet.ClusterRegistration](), live.KindFor[fleet.ClusterRegistrationToken](),
@@ -122,6 +123,7 @@ func (p *plan) addBundle(c client, bundle *fleet.Bundle) {
 		p.warnings = append(p.warnings, fmt.Sprintf("%s has the annotation %s: Fleet restarts nothing when a copy changes",
 			e.ref(), fleet.AnnotationRestartOnChange))
 	}
+	p.blockOnRollback(bundle)
 	if bundle.Status.BoundUID != "" {
 		e.clearStatus("unbind from its owner", "boundUID")
 	}

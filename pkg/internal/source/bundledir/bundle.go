@@ -251,7 +251,7 @@ func (b *builder) store(bundle *fleet.Bundle, f files) error {
 	}
 	return fmt.Errorf("the Bundle %s is too large: %s (%d bytes) once compressed, and the limit is %s. "+
 		"Its largest files are %s. List what is not deployed in %s, "+
-		"split the directory, or deploy a large chart with a HelmOp",
+		"split the directory, set ociRegistrySecret, or deploy a large chart with a HelmOp",
 		bundle.Name, sizeText(size), size, sizeText(maxStored), strings.Join(names, ", "), ignoreFile)
 }
 
