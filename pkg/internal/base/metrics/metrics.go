@@ -17,6 +17,7 @@ type Metrics struct {
 	recreated  *prometheus.CounterVec
 	fetches    *prometheus.CounterVec
 	refused    *prometheus.CounterVec
+	steps      *prometheus.CounterVec
 	queued     *prometheus.GaugeVec
 }
 
@@ -35,6 +36,7 @@ func New(registerer prometheus.Registerer) (*Metrics, error) {
 		recreated:  counter("drover_recreated_objects_total", "Objects recreated because an immutable field changed.", "kind"),
 		fetches:    counter("drover_source_fetches_total", "Downloads of indexes, charts and Git repositories.", "kind", "result"),
 		refused:    counter("drover_management_writes_refused_total", "Writes that the management cluster refused.", "kind"),
+		steps:      counter("drover_deployment_steps_total", "Deployments that the server has worked on.", "step"),
 		duration: prometheus.NewHistogramVec(prometheus.HistogramOpts{
 			Name:    "drover_helm_operation_duration_seconds",
 			Help:    "How long Helm operations took.",
@@ -48,6 +50,7 @@ func New(registerer prometheus.Registerer) (*Metrics, error) {
 	if err := errors.Join(
 		share(registerer, &m.helm), share(registerer, &m.duration), share(registerer, &m.pruned),
 		share(registerer, &m.recreated), share(registerer, &m.fetches), share(registerer, &m.refused), share(registerer, &m.queued),
+		share(registerer, &m.steps),
 	); err != nil {
 		return nil, err
 	}
@@ -108,6 +111,23 @@ func (m *Metrics) SourceFetch(kind string, err error) {
 
 // WriteRefused records a write that the management cluster refused.
 func (m *Metrics) WriteRefused(kind string) { m.refused.WithLabelValues(kind).Inc() }
+
+// Step is a piece of work that the server does for one deployment.
+type Step string
+
+// The steps: reading it with its Cluster, building it from its Bundle, comparing it with what is stored,
+// and adding it to its owner's status.
+const (
+	StepRead    Step = "read"
+	StepBuild   Step = "build"
+	StepCompare Step = "compare"
+	StepSum     Step = "sum"
+)
+
+// DeploymentSteps records a step for some deployments.
+func (m *Metrics) DeploymentSteps(step Step, deployments int) {
+	m.steps.WithLabelValues(string(step)).Add(float64(deployments))
+}
 
 // QueueDepth returns the gauge that all queues of one name share.
 func (m *Metrics) QueueDepth(queue string) prometheus.Gauge { return m.queued.WithLabelValues(queue) }

@@ -44,13 +44,11 @@ type outcome struct {
 
 // owned gathers what the status says of the GitRepo's Bundles.
 func (r *reconciler) owned(repo *fleet.GitRepo, live bundleset.Live) status.Owned {
-	owned := status.Owned{
-		Generation: repo.Generation, Bundles: live.Sorted(), Cluster: r.Clusters.Cached, Unsupported: unsupported(&repo.Spec),
+	bundles := live.Sorted()
+	return status.Owned{
+		Generation: repo.Generation, Bundles: bundles, Sums: r.Sums.Of(fleet.LabelRepo, bundles...),
+		Unsupported: unsupported(&repo.Spec),
 	}
-	for _, b := range owned.Bundles {
-		owned.Deployments = append(owned.Deployments, r.DeploymentsOf(b.Namespace, b.Name)...)
-	}
-	return owned
 }
 
 func statusOf(repo *fleet.GitRepo, s *state, outcome outcome, owned status.Owned) *fleet.GitRepoStatus {

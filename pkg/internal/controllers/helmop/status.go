@@ -32,10 +32,10 @@ type outcome struct {
 func (r *reconciler) statusOf(op *fleet.HelmOp, out outcome) *fleet.HelmOpStatus {
 	next := op.Status
 	owned := status.Owned{
-		Generation: op.Generation, Cluster: r.Clusters.Cached, Waiting: out.waiting, Unsupported: unsupported(op, out.bundle),
+		Generation: op.Generation, Waiting: out.waiting, Unsupported: unsupported(op, out.bundle),
 	}
 	if out.bundle != nil {
-		owned.Bundles, owned.Deployments = []*fleet.Bundle{out.bundle}, r.DeploymentsOf(op.Namespace, op.Name)
+		owned.Bundles, owned.Sums = []*fleet.Bundle{out.bundle}, r.Sums.Of(fleet.LabelHelmOp, out.bundle)
 		next.Version = target.ChartOf(&out.bundle.Spec.BundleDeploymentOptions).Version
 	}
 	if out.err != nil {

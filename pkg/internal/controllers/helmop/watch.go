@@ -27,6 +27,7 @@ func watch(ctx context.Context, m *clients.Management) error {
 		return []string{op.Namespace + "/" + op.Spec.HelmSecretName, op.Namespace + "/" + desired.VerifySecretOf(op)}, nil
 	})
 	return errors.Join(
+		m.Sums.Watch(ctx),
 		m.Bundles.Observe(ctx, func(old, now *fleet.Bundle) {
 			// By name, so that the deletion of a foreign Bundle in its way is seen too.
 			if b := clients.Either(old, now); m.HelmOps.Cached(b.Namespace, b.Name) != nil {

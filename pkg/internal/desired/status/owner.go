@@ -19,6 +19,8 @@ type Owned struct {
 	Deployments []*fleet.BundleDeployment
 	// Cluster looks a Cluster up, and returns nil if there is none.
 	Cluster func(namespace, name string) *fleet.Cluster
+	// Sums, if set, takes the place of Deployments and Cluster, for a caller that keeps it between calls.
+	Sums *Sums
 	// Failure is the owner's own error, if it has one.
 	Failure string
 	// Waiting is set while Bundles do not yet reflect this generation, and says
@@ -38,6 +40,9 @@ type Owned struct {
 // conditions are left as they are. Nothing that s refers to is written to.
 func Owner(s *fleet.StatusBase, o Owned) {
 	o.Bundles = sortedByName(o.Bundles)
+	if o.Sums == nil {
+		o.Sums = NewSums(o.Deployments, o.Cluster)
+	}
 	s.ObservedGeneration = o.Generation
 	var failed bool
 	var text string
@@ -84,19 +89,19 @@ func (o *Owned) summary() (summary fleet.BundleSummary, text string, failed bool
 	for _, b := range o.Bundles {
 		if !o.current(b) {
 			// Rancher reads equal counts, even zero, as success.
-			n := max(1, b.Status.Summary.DesiredReady, o.deploymentsOf(b))
+			n := max(1, b.Status.Summary.DesiredReady, o.Sums.ofBundle(b.Name).deployments)
 			addCounts(&summary, fleet.BundleSummary{DesiredReady: n, WaitApplied: n})
 			byBundle = append(byBundle, fleet.NonReadyResource{Name: b.Name, State: fleet.WaitApplied})
 			continue
 		}
 		addCounts(&summary, b.Status.Summary)
 		// A Bundle counts a change that is held back as WaitApplied, and its owner as OutOfSync.
-		staged := o.outOfSync(b)
+		staged := o.Sums.ofBundle(b.Name).outOfSync
 		n := min(len(staged), b.Status.Summary.WaitApplied)
 		summary.WaitApplied, summary.OutOfSync = summary.WaitApplied-n, summary.OutOfSync+n
 		failed = failed || Find(b.Status.Conditions, fleet.ConditionReady).Reason == fleet.ReasonError
 		for _, e := range b.Status.Summary.NonReadyResources {
-			if e.State == fleet.WaitApplied && staged[e.Name] {
+			if e.State == fleet.WaitApplied && staged[e.Name] > 0 {
 				e.State = fleet.OutOfSync
 			}
 			byCluster, bundles = append(byCluster, e), append(bundles, b.Name)
@@ -118,25 +123,6 @@ func (o *Owned) unwritten(desired int) fleet.BundleSummary {
 	summary := fleet.BundleSummary{DesiredReady: desired, NonReadyResources: []fleet.NonReadyResource{trim(entry)}}
 	*counter(&summary, entry.State) = desired
 	return summary
-}
-
-func (o *Owned) outOfSync(b *fleet.Bundle) map[string]bool {
-	clusters := map[string]bool{}
-	for _, bd := range o.Deployments {
-		if bd.Labels[fleet.LabelBundleName] == b.Name && State(bd) == fleet.OutOfSync {
-			clusters[ClusterID(bd)] = true
-		}
-	}
-	return clusters
-}
-
-func (o *Owned) deploymentsOf(b *fleet.Bundle) (n int) {
-	for _, bd := range o.Deployments {
-		if bd.Labels[fleet.LabelBundleName] == b.Name {
-			n++
-		}
-	}
-	return n
 }
 
 func (o *Owned) notes() Notes {
@@ -170,37 +156,21 @@ func (o *Owned) notes() Notes {
 
 // clusters fills in the counts of clusters and everything about resources.
 func (o *Owned) clusters(s *fleet.StatusBase) {
-	trusted, ready := map[string]bool{}, map[string]bool{}
-	lagging := map[string]bool{}
+	outdated, lagging := map[string]bool{}, map[string]bool{}
 	for _, b := range o.Bundles {
-		trusted[b.Name] = o.current(b)
+		if !o.current(b) {
+			outdated[b.Name] = true
+		}
 		for _, e := range b.Status.Summary.NonReadyResources {
 			lagging[e.Name] = true
 		}
 	}
-	views := make([]resourceView, 0, len(o.Deployments))
-	for _, bd := range o.Deployments {
-		var cluster *fleet.Cluster
-		if o.Cluster != nil {
-			cluster = o.Cluster(bd.Labels[fleet.LabelClusterNamespace], bd.Labels[fleet.LabelCluster])
-		}
-		view := viewOf(bd, cluster)
-		views = append(views, view)
-		if view.override != "" || State(bd) != fleet.Ready || !trusted[bd.Labels[fleet.LabelBundleName]] {
-			lagging[view.cluster] = true
-		}
-		ready[view.cluster] = true
+	s.DesiredReadyClusters, s.ReadyClusters = len(o.Sums.clusters), 0
+	if s.Summary.Ready > 0 {
+		s.ReadyClusters = min(o.Sums.readyClusters(lagging, outdated), s.Summary.Ready)
 	}
-	s.DesiredReadyClusters = len(ready)
-	for cluster := range lagging {
-		delete(ready, cluster)
-	}
-	s.ReadyClusters = min(len(ready), s.Summary.Ready)
-	slices.SortStableFunc(views, func(a, b resourceView) int {
-		return cmp.Or(strings.Compare(a.cluster, b.cluster), strings.Compare(a.bd.Name, b.bd.Name))
-	})
-	s.ResourceCounts, s.PerClusterResourceCounts = countResources(views)
-	s.Resources = listResources(views)
+	listed := o.Sums.list()
+	s.ResourceCounts, s.PerClusterResourceCounts, s.Resources = o.Sums.total, listed.perCluster, listed.resources
 }
 
 // IsTrue reports whether the condition exists and is True.

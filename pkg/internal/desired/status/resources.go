@@ -2,7 +2,6 @@ package status
 
 import (
 	"cmp"
-	"maps"
 	"slices"
 	"strings"
 
@@ -65,27 +64,11 @@ func addResources(a, b fleet.ResourceCounts) fleet.ResourceCounts {
 	}
 }
 
-func countResources(views []resourceView) (total fleet.ResourceCounts, perCluster map[string]fleet.ResourceCounts) {
-	if len(views) == 0 {
-		return total, nil
+func scaleResources(a fleet.ResourceCounts, n int) fleet.ResourceCounts {
+	return fleet.ResourceCounts{
+		Ready: a.Ready * n, DesiredReady: a.DesiredReady * n, WaitApplied: a.WaitApplied * n, Modified: a.Modified * n,
+		Orphaned: a.Orphaned * n, Missing: a.Missing * n, Unknown: a.Unknown * n, NotReady: a.NotReady * n,
 	}
-	perCluster = map[string]fleet.ResourceCounts{}
-	for _, v := range views {
-		total = addResources(total, v.counts())
-		perCluster[v.cluster] = addResources(perCluster[v.cluster], v.counts())
-	}
-	ids := slices.Sorted(maps.Keys(perCluster))
-	budget := perClusterBudget
-	for _, healthy := range []bool{false, true} {
-		for _, id := range ids {
-			if c, ok := perCluster[id]; ok && (c.Ready == c.DesiredReady) == healthy {
-				if budget -= len(id) + perClusterOverhead; budget < 0 {
-					delete(perCluster, id)
-				}
-			}
-		}
-	}
-	return total, perCluster
 }
 
 // objectState is one object on one cluster.
@@ -132,35 +115,6 @@ func (v resourceView) each(visit func(fleet.ResourceKey, objectState)) {
 			visit(r.ResourceKey, rest)
 		}
 	}
-}
-
-func listResources(views []resourceView) []fleet.Resource {
-	index := map[fleet.ResourceKey]int{}
-	var resources []fleet.Resource
-	for _, v := range views {
-		v.each(func(key fleet.ResourceKey, o objectState) {
-			i, ok := index[key]
-			if !ok {
-				i, index[key] = len(resources), len(resources)
-				resources = append(resources, fleet.Resource{
-					ResourceKey: key, Type: objectType(key), ID: objectID(key), State: string(fleet.Ready),
-				})
-			}
-			r := &resources[i]
-			if r.State == string(fleet.Ready) {
-				r.State, r.Message = o.state, Clip(o.message, maxObjectText)
-			}
-			r.Error, r.Transitioning = r.Error || o.error, r.Transitioning || o.transitioning
-			r.IncompleteState = r.IncompleteState || v.bd.Status.IncompleteState
-			if list := clustersIn(&r.PerClusterState, o.state); len(*list) == 0 || (*list)[len(*list)-1] != v.cluster {
-				*list = append(*list, v.cluster)
-			}
-		})
-	}
-	slices.SortFunc(resources, func(a, b fleet.Resource) int {
-		return cmp.Or(cmp.Compare(a.Type, b.Type), cmp.Compare(a.ID, b.ID), cmp.Compare(a.APIVersion, b.APIVersion))
-	})
-	return boundClusters(boundObjects(resources))
 }
 
 func objectType(key fleet.ResourceKey) string {
@@ -228,9 +182,10 @@ func boundClusters(resources []fleet.Resource) []fleet.Resource {
 			budget -= cost
 		}
 		for i := range resources {
-			if list := clustersIn(&resources[i].PerClusterState, state); len(*list) > depth {
-				*list, resources[i].IncompleteState = slices.Clone((*list)[:depth]), true
-			}
+			list := clustersIn(&resources[i].PerClusterState, state)
+			resources[i].IncompleteState = resources[i].IncompleteState || len(*list) > depth
+			// Two deployments may have the same object on one cluster.
+			*list = slices.Compact(append([]string(nil), (*list)[:min(len(*list), depth)]...))
 		}
 	}
 	return resources

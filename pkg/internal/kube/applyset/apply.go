@@ -1,7 +1,7 @@
 // Package applyset makes a declared set of objects exist, and removes whatever else is in that set.
 //
-// Wrangler's apply decides what to create, update and prune. It is shown the live set and the desired set, namespace
-// by namespace, each member as its name and one keyed digest, and its dry run returns the plan (plan.go). This package
+// Wrangler's apply decides what to create, update and prune. It is shown the live set and the desired set,
+// each member as its name and one keyed digest, and its dry run returns the plan (plan.go). This package
 // carries the plan out with the real objects (apply.go and write.go). Left to write them itself, Wrangler would copy
 // Secret data into an annotation and its debug log, take over objects that belong to others, delete without a
 // precondition, and leave a replaced object missing until the next apply.
@@ -38,16 +38,29 @@ const (
 //
 // Callers serialize calls for one set.
 func (c *Client) Apply(ctx context.Context, set Set, members []Member) (Result, error) {
-	return c.apply(ctx, set, members, true)
+	return c.apply(ctx, set, nil, members, true)
+}
+
+// ApplyIn is Apply for some namespaces of a set, or for all if namespaces is nil. members is the whole of what is
+// declared in those namespaces. Nothing in any other is read, written or pruned.
+func (c *Client) ApplyIn(ctx context.Context, set Set, namespaces sets.Set[string], members []Member) (Result, error) {
+	for _, member := range members {
+		if namespaces != nil && !namespaces.Has(member.Object.GetNamespace()) {
+			return Result{}, fmt.Errorf("%s is outside the namespaces that are applied", KeyOf(member.Object))
+		}
+	}
+	return c.apply(ctx, set, namespaces, members, true)
 }
 
 // Write is Apply without the pruning, for callers that must see the new members in place before the old ones go.
 func (c *Client) Write(ctx context.Context, set Set, members []Member) (Result, error) {
-	return c.apply(ctx, set, members, false)
+	return c.apply(ctx, set, nil, members, false)
 }
 
-func (c *Client) apply(ctx context.Context, set Set, members []Member, prune bool) (Result, error) {
-	live, err := c.Members(ctx, set)
+func (c *Client) apply(ctx context.Context, set Set, namespaces sets.Set[string], members []Member, prune bool) (
+	Result, error,
+) {
+	live, err := c.MembersIn(ctx, set, namespaces)
 	if err != nil {
 		return Result{}, err
 	}
@@ -55,7 +68,7 @@ func (c *Client) apply(ctx context.Context, set Set, members []Member, prune boo
 	if err != nil {
 		return Result{}, err
 	}
-	plan, err := c.plan(set, live, declared)
+	plan, err := c.plan(set, namespaces, live, declared)
 	if err != nil {
 		return Result{}, err
 	}
@@ -88,7 +101,9 @@ func (c *Client) apply(ctx context.Context, set Set, members []Member, prune boo
 		})
 	}
 	if prune {
-		c.history.forgetReplaced(func(key Key, old Object) bool { return marks.owns(old) && declared[key].Object == nil })
+		c.history.forgetReplaced(func(key Key, old Object) bool {
+			return (namespaces == nil || namespaces.Has(key.Namespace)) && marks.owns(old) && declared[key].Object == nil
+		})
 		slices.SortFunc(plan.prune, func(a, b Key) int {
 			return cmp.Or(strings.Compare(c.caches[a.Kind].GVK.Group, c.caches[b.Kind].GVK.Group), a.compare(b))
 		})

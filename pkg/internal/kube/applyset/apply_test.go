@@ -9,6 +9,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/tools/cache"
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
@@ -27,7 +28,8 @@ func cachedClient(t testing.TB, objects ...Object) *Client {
 		{GVK: fleet.GroupVersion.WithKind("BundleDeployment"), Example: &fleet.BundleDeployment{}},
 	}
 	for i, kind := range kinds {
-		informer := cache.NewSharedIndexInformer(&cache.ListWatch{}, kind.Example, 0, cache.Indexers{})
+		informer := cache.NewSharedIndexInformer(&cache.ListWatch{}, kind.Example, 0,
+			cache.Indexers{cache.NamespaceIndex: cache.MetaNamespaceIndexFunc})
 		kinds[i].Namespaced, kinds[i].Informer = true, filledCache{informer}
 	}
 	c, err := New(nil, kinds...)
@@ -69,6 +71,18 @@ func wideSet(size int) (members []Member, live []Object) {
 		live = append(live, stored(secret), stored(bd))
 	}
 	return members, live
+}
+
+func TestApplyInLeavesOtherNamespacesAlone(t *testing.T) {
+	members, live := wideSet(6)
+	// The client can make no request, so a write or a prune would fail.
+	c, first := cachedClient(t, live...), sets.New(live[0].GetNamespace())
+	if result, err := c.ApplyIn(t.Context(), testSet, first, members[:2]); err != nil || result.Err() != nil || len(result.Live) != 2 {
+		t.Errorf("got %d members, %v and %v", len(result.Live), err, result.Err())
+	}
+	if _, err := c.ApplyIn(t.Context(), testSet, first, members); err == nil {
+		t.Error("a member of another namespace is accepted")
+	}
 }
 
 func BenchmarkApply(b *testing.B) {

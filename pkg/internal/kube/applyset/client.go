@@ -54,8 +54,8 @@ type Client struct {
 	caches  map[string]*kindCache
 	history *history
 	metrics *metrics.Metrics
-	// lastPlans holds the last plans of each Set that has members, as a map[string]namespacePlan.
-	lastPlans sync.Map
+	// settled has an entry of that type for each Set that has members.
+	settled sync.Map
 }
 
 // New returns a Client for sets of the given kinds.
@@ -81,9 +81,15 @@ func KeyOf(obj Object) Key {
 // Members returns the live objects of a set. Unlike a cache, it never lacks this client's own writes.
 // The objects are shared: copy one before changing it.
 func (c *Client) Members(ctx context.Context, set Set) (map[Key]Object, error) {
+	return c.MembersIn(ctx, set, nil)
+}
+
+// MembersIn is Members for some namespaces, or for all if namespaces is nil. Its cost does not grow with the set.
+// The caches need their index by namespace for it.
+func (c *Client) MembersIn(ctx context.Context, set Set, namespaces sets.Set[string]) (map[Key]Object, error) {
 	marks, members := set.marks(), map[Key]Object{}
 	for _, kind := range c.caches {
-		if err := kind.members(ctx, marks, members); err != nil {
+		if err := kind.members(ctx, marks, namespaces, members); err != nil {
 			return nil, err
 		}
 	}
@@ -238,7 +244,27 @@ func (c *kindCache) fetch(ctx context.Context, namespace, name string) (Object, 
 	return live, nil
 }
 
-func (c *kindCache) members(ctx context.Context, m marks, into map[Key]Object) error {
+// cachedKeys returns the keys of a set's cached objects in some namespaces, or in all if namespaces is nil.
+func (c *kindCache) cachedKeys(m marks, namespaces sets.Set[string]) (keys []string, _ error) {
+	indexer := c.Informer.GetIndexer()
+	if namespaces == nil {
+		return indexer.IndexKeys(indexBySet, m.hash())
+	}
+	for namespace := range namespaces {
+		objects, err := indexer.ByIndex(cache.NamespaceIndex, namespace)
+		if err != nil {
+			return nil, err
+		}
+		for _, cached := range objects {
+			if obj := cached.(Object); obj.GetLabels()[LabelSet] != "" && m.owns(obj) {
+				keys = append(keys, cacheKey(namespace, obj.GetName()))
+			}
+		}
+	}
+	return keys, nil
+}
+
+func (c *kindCache) members(ctx context.Context, m marks, namespaces sets.Set[string], into map[Key]Object) error {
 	if !c.Informer.HasSynced() {
 		return fmt.Errorf("the %s cache is not filled yet", c.GVK.Kind)
 	}
@@ -246,12 +272,12 @@ func (c *kindCache) members(ctx context.Context, m marks, into map[Key]Object) e
 	var keys []string
 	c.mu.Lock()
 	for key, obj := range c.ahead {
-		if m.owns(obj) {
+		if (namespaces == nil || namespaces.Has(obj.GetNamespace())) && m.owns(obj) {
 			keys = append(keys, key)
 		}
 	}
 	c.mu.Unlock()
-	cached, err := c.Informer.GetIndexer().IndexKeys(indexBySet, m.hash())
+	cached, err := c.cachedKeys(m, namespaces)
 	if err != nil {
 		return err
 	}

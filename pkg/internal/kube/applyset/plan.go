@@ -2,6 +2,7 @@ package applyset
 
 import (
 	"context"
+	"crypto/sha256"
 	"encoding/hex"
 	"fmt"
 	"maps"
@@ -34,38 +35,62 @@ type summary struct {
 	live, desired digest
 }
 
-// namespacePlan is the plan for one namespace of a set, with the inputs that gave it.
-type namespacePlan struct {
-	inputs []summary
-	plan   plan
-}
+// settled holds, for each namespace of a set, a digest of the inputs with which Wrangler's last plan leaves it.
+type settled map[string]digest
 
-// plan asks Wrangler what turns the live objects into the declared ones.
+// plan asks Wrangler what turns the live objects into the declared ones. namespaces is nil for the whole set.
 //
 // Wrangler spends a gzip and a three-way merge on each member, and a Bundle's set has members in the namespaces of a
-// thousand clusters. So each namespace has its own dry run, which is not repeated while its inputs stay the same.
-func (c *Client) plan(set Set, live map[Key]Object, declared map[Key]Member) (plan, error) {
-	stored, _ := c.lastPlans.LoadAndDelete(set)
-	last, _ := stored.(map[string]namespacePlan)
-	next := make(map[string]namespacePlan, len(last))
-	var whole plan
-	for namespace, inputs := range c.summarize(set.marks(), live, declared) {
-		part := last[namespace]
-		if !slices.Equal(part.inputs, inputs) {
-			decided, err := dryRun(set, c.kinds, inputs)
-			if err != nil {
-				return plan{}, fmt.Errorf("planning the set %s: %w", set.id(), err)
-			}
-			part = namespacePlan{inputs, decided}
+// thousand clusters. So a namespace is left out while it is exactly as Wrangler's last plan for it leaves it.
+func (c *Client) plan(set Set, namespaces sets.Set[string], live map[Key]Object, declared map[Key]Member) (plan, error) {
+	stored, _ := c.settled.LoadOrStore(set, settled{})
+	last, byNamespace := stored.(settled), c.summarize(set.marks(), live, declared)
+	var inputs []summary
+	for namespace, summaries := range byNamespace {
+		if last[namespace] != digestOfInputs(summaries) {
+			inputs = append(inputs, summaries...)
 		}
-		next[namespace] = part
-		whole.write, whole.prune = append(whole.write, part.plan.write...), append(whole.prune, part.plan.prune...)
+	}
+	var decided plan
+	if len(inputs) > 0 {
+		var err error
+		if decided, err = dryRun(set, c.kinds, inputs); err != nil {
+			return plan{}, fmt.Errorf("planning the set %s: %w", set.id(), err)
+		}
+	}
+
+	if namespaces == nil {
+		clear(last)
+	}
+	for namespace := range namespaces {
+		delete(last, namespace)
+	}
+	written, pruned := sets.New(decided.write...), sets.New(decided.prune...)
+	for namespace, summaries := range byNamespace {
+		summaries = slices.DeleteFunc(summaries, func(s summary) bool { return pruned.Has(s.key) })
+		for i, s := range summaries {
+			if written.Has(s.key) {
+				summaries[i].exists, summaries[i].live = true, s.desired
+			}
+		}
+		if len(summaries) > 0 {
+			last[namespace] = digestOfInputs(summaries)
+		}
 	}
 	// An emptied set may never be applied again, so nothing is kept for it.
-	if len(declared) > 0 {
-		c.lastPlans.Store(set, next)
+	if len(last) == 0 {
+		c.settled.Delete(set)
 	}
-	return whole, nil
+	return decided, nil
+}
+
+func digestOfInputs(summaries []summary) digest {
+	var encoded []byte
+	for _, s := range summaries {
+		encoded = fmt.Appendf(encoded, "%s/%s %t %t ", s.key.Kind, s.key.Name, s.exists, s.held)
+		encoded = append(append(encoded, s.live[:]...), s.desired[:]...)
+	}
+	return sha256.Sum256(encoded)
 }
 
 // summarize returns a summary of every live and every declared object, by namespace and in a fixed order.

@@ -19,8 +19,7 @@ const (
 
 func (m *Management) addIndexes() {
 	m.Deployments.Cache().AddIndexer(indexByBundle, func(bd *fleet.BundleDeployment) ([]string, error) {
-		// Whoever can write a BundleDeployment somewhere else must not pass it off as a cluster's.
-		if bd.Namespace != naming.ClusterNamespace(bd.Labels[fleet.LabelClusterNamespace], bd.Labels[fleet.LabelCluster]) {
+		if !IsInItsClusterNamespace(bd) {
 			return nil, nil
 		}
 		return []string{bd.Labels[fleet.LabelBundleNamespace] + "/" + bd.Labels[fleet.LabelBundleName]}, nil

@@ -86,6 +86,7 @@ type Management struct {
 	// Unstaged is written by the Cluster controller, and reported by the Bundle controller.
 	Unstaged *Unstaged
 	Holds    *Holds
+	Sums     *OwnerSums
 	// Gate, if set before the controllers are registered, blocks while they must not work.
 	Gate func(context.Context)
 }
@@ -119,6 +120,9 @@ func NewManagement(core *Core, systemNamespace string) (*Management, error) {
 	core.Policies = NewKind[*fleet.Policy, *fleet.PolicyList](factory, group, "policies", true)
 	m.Unstaged = &Unstaged{m: m, failures: map[string]map[desired.CopySource]string{}}
 	m.Holds = &Holds{m: m}
+	m.Sums = &OwnerSums{m: m, byBundle: map[ownedBundle]*ownerSum{}}
+	// This fails only if the cache runs already, and then costs some memory.
+	_ = m.Deployments.Informer().SetTransform(shareOptions)
 	m.addIndexes()
 
 	bundles, deployments := m.Bundles.Settable(), m.Deployments.Settable()

@@ -53,6 +53,7 @@ func dropData(obj any) (any, error) {
 			dropValues(obj.Data)
 			markPartial(&obj.ObjectMeta)
 		}
+		shareValues(obj)
 	case *corev1.ConfigMap:
 		if isUnread(obj, sizeOf(obj.Data)+sizeOf(obj.BinaryData)) {
 			dropValues(obj.Data)

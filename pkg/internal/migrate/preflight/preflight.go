@@ -12,6 +12,7 @@ import (
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	helmv1 "github.com/drover-io/drover/pkg/apis/helm/v1"
 	"github.com/drover-io/drover/pkg/internal/base/fault"
+	"github.com/drover-io/drover/pkg/internal/desired/window"
 	"github.com/drover-io/drover/pkg/internal/inspect/console"
 	"github.com/drover-io/drover/pkg/internal/inspect/live"
 	"github.com/drover-io/drover/pkg/internal/inspect/preview"
@@ -170,7 +171,9 @@ func checkGitRepo(f *findings, p *preview.Previewer, repo *fleet.GitRepo) map[st
 
 func checkUnservedObjects(f *findings, view *live.View, namespace string) {
 	for _, schedule := range list[fleet.Schedule](f, view, namespace) {
-		checkUnsupported(f, schedule)
+		if _, err := window.Parse(&schedule.Spec); err != nil {
+			f.add(&f.Differences, schedule, "is invalid, so Drover holds its clusters: %v", err)
+		}
 	}
 	for _, scan := range list[live.ImageScan](f, view, namespace) {
 		checkUnsupported(f, scan)
