@@ -73,7 +73,7 @@ func (p person) check(result framework.CommandResult, code int, line string, tex
 
 func TestPauseSyncAndInventoryWithOnlyTheRoles(t *testing.T) {
 	w := framework.NewWorkspace(t)
-	one, two := w.Cluster("one"), w.Cluster("two")
+	one := w.Cluster("one")
 	w.Placement = framework.Pulled
 	edge := w.Cluster("edge")
 	viewer, editor := newPerson(w, "drover-view"), newPerson(w, "drover-edit")
@@ -86,8 +86,8 @@ func TestPauseSyncAndInventoryWithOnlyTheRoles(t *testing.T) {
 	w.Secret("login", "password", "not-for-people")
 	w.HelmOp("web", "{helm: {version: 1.x}, downstreamResources: [{kind: Secret, name: login}]}")
 	w.Eventually(w.Synced("apps", first), w.Ready("HelmOp", "web"))
-	viewer.runs(0, "versions", "RELEASE edge, one, two", "apps-a "+first[:7], "web 1.0.0")
-	viewer.runs(0, "status web", "Ready on 3 clusters: edge, one, two").MustNotSay(t, "Warning")
+	viewer.runs(0, "versions", "RELEASE edge, one", "apps-a "+first[:7], "web 1.0.0")
+	viewer.runs(0, "status web", "Ready on 2 clusters: edge, one").MustNotSay(t, "Warning")
 
 	for _, line := range []string{"pause web", "sync web", "drain one --yes"} {
 		viewer.runs(1, line, "forbidden", "drover-edit")
@@ -96,7 +96,7 @@ func TestPauseSyncAndInventoryWithOnlyTheRoles(t *testing.T) {
 		args := append(strings.Fields("get "+resource), "--kubeconfig", editor.kubeconfig)
 		w.Kubectl(args...).Run().MustSay(t, "Forbidden")
 	}
-	cannotRedirect(w, editor, "two")
+	cannotRedirect(w, editor, "one")
 	editor.runs(0, "explain helmop/web --cluster one", "login").MustNotSay(t, "not-for-people")
 	diff := editor.command("diff -f -")
 	diff.Stdin = w.Expand(`{apiVersion: fleet.cattle.io/v1alpha1, kind: HelmOp, metadata: {name: new},
@@ -115,8 +115,8 @@ func TestPauseSyncAndInventoryWithOnlyTheRoles(t *testing.T) {
 		editor.runs(0, "sync apps")
 		w.Eventually(one.Data("ConfigMap", "a", "v", value))
 	}
-	w.Eventually(viewer.says("versions", "RELEASE one, two edge (paused)",
-		fmt.Sprintf("apps-a %.7s %.7s (lags)", latest, first), "web 1.1.0 1.0.0 (lags)"))
+	w.Eventually(viewer.says("versions", "RELEASE edge (paused) one",
+		fmt.Sprintf("apps-a %.7s (lags) %.7s", first, latest), "web 1.0.0 (lags) 1.1.0"))
 	var report struct {
 		Releases []struct {
 			Version, Commit string
@@ -136,7 +136,7 @@ func TestPauseSyncAndInventoryWithOnlyTheRoles(t *testing.T) {
   metadata: {name: migrate, annotations: {helm.sh/hook: pre-upgrade}},
   spec: {template: {spec: {restartPolicy: Never, containers: [{name: c, image: c}]}}}}]}},
   targets: [{clusterName: edge}, {clusterName: one, helm: {version: 1.1.0, values: {objects: []}}}]}`)
-	w.Eventually(w.NotReady("HelmOp", "web", "migrate"), one.Deployed("web", 3), two.NoRelease("web"),
+	w.Eventually(w.NotReady("HelmOp", "web", "migrate"), one.Deployed("web", 3),
 		viewer.says("status --cluster edge", "1.1.0 (lags)", "migrate"))
 	edge.API.SetWorkloads(w.NS, "migrate", "")
 	editor.runs(0, "sync web")

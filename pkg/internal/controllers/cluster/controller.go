@@ -146,7 +146,7 @@ func (r *reconciler) reconcile(ctx context.Context, cluster *fleet.Cluster, last
 		case r.deployers.serves(cluster):
 			seen.contact = r.deployers.run(cluster, installation)
 		default:
-			seen.push, seen.contact = cluster.Status.Push, reportedContact(cluster.Status.Push)
+			seen.push, seen.contact = cluster.Status.Push, r.deployers.contactElsewhere(cluster)
 		}
 	} else {
 		r.deployers.stop(seen.namespace)

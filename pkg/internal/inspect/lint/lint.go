@@ -51,7 +51,7 @@ func Check(set *input.Set, stored Stored) *Report {
 			report.Skipped++
 			continue
 		case d.Object != nil:
-			findings = append(findings, locate(d, Object(d.Object))...)
+			findings = append(findings, locate(d, append(Object(d.Object), shardRef(d.Object)...))...)
 			ref := live.RefOf(d.Object)
 			if first := seen[ref]; first != nil && ref.Name != "" {
 				findings = append(findings, d.At("",
