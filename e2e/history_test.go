@@ -82,7 +82,7 @@ func TestHelmOpIsRolledBackToItsExactChart(t *testing.T) {
 	w.Patch("HelmOp", "web", "spec: {paused: true}")
 	w.Patch("HelmOp", "web", "spec: {paused: null}")
 	declare("{clusterName: one}, {clusterName: two}", bad)
-	w.Eventually(outcomes(w, "HelmOp", "web", "1:Ready 2:Ready 3:Progressing"), haveValues("web", bad, one, two))
+	w.Eventually(outcomes(w, "HelmOp", "web", "1:Ready 2:Ready 3:Progressing"), haveValues("web", bad, two))
 	table := saysAll(w, 0, "history web", "1.0.0", "options: helm.version", "values: db.password, workload",
 		"targets: +target001", "Progressing (current)")
 	var report struct{ Entries []fleet.HistoryEntry }
@@ -98,7 +98,7 @@ func TestHelmOpIsRolledBackToItsExactChart(t *testing.T) {
 	generation := w.Meta("HelmOp", "web").Generation
 	saysAll(w, 0, "rollback web", "entry 2")
 	w.Eventually(rolledBackTo(w, "HelmOp", "web", 2), w.Event("HelmOp", "web", "rolling back to entry 2"))
-	w.Now(haveValues("web", good, one, two), outcomes(w, "HelmOp", "web", "1:Ready 2:Ready 3:RolledBack"))
+	w.Now(haveValues("web", good, one, two), one.Deployed("web", 2), outcomes(w, "HelmOp", "web", "1:Ready 2:Ready 3:RolledBack"))
 
 	// A second rollback goes further back, past what the range allows now, and polls leave it alone.
 	saysAll(w, 0, "rollback web", "entry 1")

@@ -46,6 +46,8 @@ type storedBuild struct {
 	// head is what the poll found, and commit is its whole ID.
 	head, commit string
 	incomplete   bool
+	// bundles are those that were built, if that has just happened.
+	bundles []bundledir.Built
 }
 
 // buildState turns a GitRepo's latest commit into Bundles.
@@ -102,7 +104,7 @@ func (b *buildState) advance(
 		if built.result.commit != "" && (!b.onlyWhole || len(built.result.Errors) == 0) {
 			progress.stored = &storedBuild{
 				Description: built.result.Description, head: built.purpose.head, commit: built.result.commit,
-				incomplete: b.pending != nil,
+				incomplete: b.pending != nil, bundles: built.result.Bundles,
 			}
 		}
 	}

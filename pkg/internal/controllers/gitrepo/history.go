@@ -65,6 +65,11 @@ func changeOf(r desired.Reader, repo *fleet.GitRepo, built storedBuild, live bun
 	c.Bundles = func() (map[string]history.Snapshot, error) {
 		own, snapshots := bundledir.ForGitRepo(repo), map[string]history.Snapshot{}
 		for _, b := range staying(live) {
+			// The cache may not show yet that a Bundle which has left the repository is being deleted.
+			isThis := func(other bundledir.Built) bool { return other.Bundle.Name == b.Name }
+			if built.bundles != nil && !built.incomplete && !slices.ContainsFunc(built.bundles, isThis) {
+				continue
+			}
 			in, err := desired.ReadBundle(setReader{r, live}, b, nil)
 			if err != nil {
 				return nil, err
@@ -117,7 +122,7 @@ func (r *reconciler) syncBundles(ctx context.Context, repo *fleet.GitRepo, in *i
 	if err != nil {
 		return err
 	}
-	if built := out.stored; built != nil && (built.incomplete || live.Digest() == s.build.written.bundles) {
+	if built := out.stored; built != nil && (built.incomplete || built.bundles != nil || live.Digest() == s.build.written.bundles) {
 		out.writeErr = errors.Join(out.writeErr, h.Record(ctx, changeOf(r.Reader(), repo, *built, live)))
 		out.seen = history.OutcomeOf(staying(live)...)
 	} else if out.rolledBack {

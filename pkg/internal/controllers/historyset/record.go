@@ -83,6 +83,13 @@ func (h *History) Record(ctx context.Context, c Change) error {
 }
 
 func (h *History) record(ctx context.Context, c Change) error {
+	if h.Requested() && c.Source != "" && h.Differs(c.Source) {
+		// The change is deployed, so the rollback must not come back even if the rest fails.
+		h.Latest().Outcome = fleet.OutcomeRolledBack
+		if err := h.endRollback(); err != nil {
+			return err
+		}
+	}
 	bundles, err := c.Bundles()
 	if err != nil {
 		return err
