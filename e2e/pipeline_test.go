@@ -96,7 +96,7 @@ func TestStatusAndCheckSayWhatAPipelineMustKnow(t *testing.T) {
 	w.Eventually(viewer.says("status", "web 0/1 RolledBack 1.0.0"))
 	w.Patch(framework.FleetCluster, "one", "{metadata: {annotations: {drover.io/freeze: audit}}, spec: {paused: true}}")
 	w.Eventually(viewer.says("status", "RolledBack (1 frozen, 1 paused)"),
-		w.Field(framework.FleetCluster, "one", ".status.display.heldBy", "frozen, paused"))
+		w.Field(framework.FleetCluster, "one", ".status.display.readyBundles", "0/1 (frozen, paused)"))
 	w.Patch(framework.FleetCluster, "one", "{metadata: {annotations: null}, spec: {paused: false}}")
 
 	dependent := func(name string) string {

@@ -21,9 +21,6 @@ spec:
     - jsonPath: .status.agent.lastSeen
       name: Last-Seen
       type: string
-    - jsonPath: .status.display.heldBy
-      name: Held-By
-      type: string
     - jsonPath: .status.conditions[?(@.type=="Ready")].message
       name: Status
       type: string
@@ -1447,10 +1444,6 @@ spec:
               display:
                 description: Text for tables and dashboards.
                 properties:
-                  heldBy:
-                    description: 'What keeps changes from the cluster: any of drained,
-                      frozen, off schedule, paused, held and unreachable.'
-                    type: string
                   readyBundles:
                     description: Ready and desired deployments, as 2/3.
                     type: string

@@ -17,7 +17,6 @@ const AnnotationConfirmCluster = "drover.io/confirm-cluster"
 // +kubebuilder:selectablefield:JSONPath=`.spec.clientID`
 // +kubebuilder:printcolumn:name="Bundles-Ready",type=string,JSONPath=`.status.display.readyBundles`
 // +kubebuilder:printcolumn:name="Last-Seen",type=string,JSONPath=`.status.agent.lastSeen`
-// +kubebuilder:printcolumn:name="Held-By",type=string,JSONPath=`.status.display.heldBy`
 // +kubebuilder:printcolumn:name="Status",type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].message`
 type Cluster struct {
 	metav1.TypeMeta   `json:",inline"`
@@ -195,8 +194,6 @@ type FleetAgentRecord struct {
 
 // ClusterDisplay is text for tables and dashboards.
 type ClusterDisplay struct {
-	// What keeps changes from the cluster: any of drained, frozen, off schedule, paused, held and unreachable.
-	HeldBy string `json:"heldBy,omitempty"`
 	// Ready and desired deployments, as 2/3.
 	ReadyBundles string `json:"readyBundles,omitempty"`
 	// The worst state of a deployment, or WaitCheckIn before the first contact. Empty when all is well.

@@ -42,7 +42,10 @@ func Cluster(c *fleet.Cluster, bds []*fleet.BundleDeployment) {
 	s.Display = fleet.ClusterDisplay{ReadyBundles: Ratio(s.Summary), State: Worst(s.Summary)}
 
 	setClusterWaits(c, bds)
-	s.Display.HeldBy = strings.Join(Marks(c), ", ")
+	// The columns are Fleet's, and the one for the status is empty while a Cluster is Ready.
+	if marks := slices.DeleteFunc(Marks(c), func(mark string) bool { return mark == MarkUnreachable }); len(marks) > 0 {
+		s.Display.ReadyBundles += " (" + strings.Join(marks, ", ") + ")"
+	}
 
 	problem := ""
 	if processed := Find(s.Conditions, fleet.ConditionProcessed); processed != nil && reportsProblem(*processed) {
