@@ -161,7 +161,9 @@ func (in Inputs) access(ref source.Ref) (source.Access, error) {
 			access.LinkedDockerConfig = config
 		}
 	}
-	access.Workspace = in.Chart.Namespace
+	if access.Provider != "" {
+		access.Workspace = in.Chart.Namespace
+	}
 	access.InsecureSkipTLSVerify = spec.InsecureSkipTLSVerify
 	access.PlainHTTP = spec.PlainHTTP
 	access.PassCredentials = spec.AuthPassCredentials && !chartref.IsOCI(ref.Repo)
