@@ -10,9 +10,11 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/tools/cache"
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
+	"github.com/drover-io/drover/pkg/internal/base/metrics"
 	"github.com/drover-io/drover/pkg/internal/base/naming"
 	"github.com/drover-io/drover/pkg/internal/desired"
 	"github.com/drover-io/drover/pkg/internal/desired/rollout"
@@ -36,8 +38,11 @@ func belongsTo(obj metav1.Object, bundle cache.ObjectName) bool {
 
 // apply carries out the placements' actions, and updates them with what was written and what failed.
 // declare gives the objects of a targeted cluster, and may be nil if there is none.
-func apply(ctx context.Context, m *clients.Management, key cache.ObjectName, placements []*placement,
-	declare func(*placement) (*fleet.BundleDeployment, []*corev1.Secret),
+//
+// The placements are all that the Bundle has in namespaces, or anywhere if that is nil. Each declares or holds the whole
+// of its namespace, so nothing is pruned for having been left out.
+func apply(ctx context.Context, m *clients.Management, key cache.ObjectName, namespaces sets.Set[string],
+	placements []*placement, declare func(*placement) (*fleet.BundleDeployment, []*corev1.Secret),
 ) error {
 	adopt := func(live applyset.Object) bool { return belongsTo(live, key) }
 	var members []applyset.Member
@@ -72,8 +77,12 @@ func apply(ctx context.Context, m *clients.Management, key cache.ObjectName, pla
 		}
 	}
 
-	result, err := m.Sets.Apply(ctx, setOf(key), members)
+	m.Metrics.DeploymentSteps(metrics.StepCompare, len(placements))
+	result, err := m.Sets.ApplyIn(ctx, setOf(key), namespaces, members)
 	if err != nil {
+		for _, p := range placements {
+			p.retry = true
+		}
 		return err
 	}
 	failures := map[string]error{}
@@ -84,7 +93,7 @@ func apply(ctx context.Context, m *clients.Management, key cache.ObjectName, pla
 		}
 	}
 	for i, p := range placements {
-		p.failure = cmp.Or(failures[p.namespace], p.failure)
+		p.failure, p.retry = cmp.Or(failures[p.namespace], p.failure), p.retry || failures[p.namespace] != nil
 		if bd, ok := result.Live[deployments[i]].(*fleet.BundleDeployment); ok {
 			p.bd = bd
 		}

@@ -10,6 +10,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/client-go/tools/cache"
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	"github.com/drover-io/drover/pkg/internal/controllers/historyset"
@@ -84,7 +85,7 @@ const (
 
 // contents deletes the Contents that no deployment and no history uses.
 type contents struct {
-	*clients.Management
+	*watcher
 	// dropped holds the names that a deployment or a history has stopped using, which need no grace.
 	dropped sync.Map
 }
@@ -102,8 +103,8 @@ func contentsOfDeployment(bd *fleet.BundleDeployment) (names []string, _ error) 
 	return names, nil
 }
 
-func registerContents(ctx context.Context, m *clients.Management) error {
-	c := &contents{Management: m}
+func registerContents(ctx context.Context, m *clients.Management, stateOf func(cache.ObjectName) *state) error {
+	c := &contents{watcher: &watcher{Management: m, stateOf: stateOf}}
 	m.Deployments.Cache().AddIndexer(indexByContent, contentsOfDeployment)
 	m.Contents.OnChange(ctx, "drover-content", func(name string, content *fleet.Content) (*fleet.Content, error) {
 		if m.Gate(ctx); ctx.Err() != nil {
@@ -139,7 +140,7 @@ func (c *contents) onChange(name string, content *fleet.Content) (*fleet.Content
 		c.dropped.Delete(name)
 		for _, bd := range users {
 			if key, ok := bundleOf(bd); ok {
-				c.Bundles.Enqueue(key.Namespace, key.Name)
+				c.touchIn(key, bd.Namespace)
 			}
 		}
 		return nil, nil

@@ -33,8 +33,7 @@ func (r *reconciler) finalize(ctx context.Context, b *fleet.Bundle, st *state) (
 	if err := historyset.Prune(ctx, m, b); err != nil {
 		return nil, false, err
 	}
-	changed := st.takeChanges(b)
-	placements, err := readPlacements(ctx, m, key)
+	placements, err := readPlacements(ctx, m, key, nil)
 	if err != nil {
 		return nil, false, err
 	}
@@ -55,8 +54,8 @@ func (r *reconciler) finalize(ctx context.Context, b *fleet.Bundle, st *state) (
 	freeze := m.Holds.FreezeOf(b.Namespace, b.Name, b.Labels)
 	readHolds(m, freeze, placements, time.Now())
 	holdRemovals(placements)
-	if changed || slices.ContainsFunc(placements, (*placement).needsWrite) {
-		err = apply(ctx, m, key, placements, nil)
+	if slices.ContainsFunc(placements, (*placement).needsWrite) {
+		err = apply(ctx, m, key, nil, placements, nil)
 	}
 	err = errors.Join(err, markHolds(m, placements))
 	var remaining []status.Deployment
@@ -69,8 +68,9 @@ func (r *reconciler) finalize(ctx context.Context, b *fleet.Bundle, st *state) (
 		notes := status.Notes{
 			fleet.ConditionRemoving: removalNote(b, placements), fleet.ConditionRemovalHeld: heldRemovalNote(placements),
 		}
-		next := b.Status
-		next.Waits = waitsOf(b.Name, freeze, placements, notes)
+		next, waits := b.Status, waitsOf(b.Name, freeze, placements)
+		waits.SetNotes(notes, status.OnCluster)
+		next.Waits = waits.WaitStatus
 		return completeStatus(b, st, next, remaining, notes), false, err
 	}
 	return nil, true, deleteValues(m, b)
@@ -92,7 +92,7 @@ func deleteValues(m *clients.Management, b *fleet.Bundle) error {
 
 // pruneLeftBehind empties the set of a Bundle that does not exist, as when its finalizer was forced off.
 func (r *reconciler) pruneLeftBehind(ctx context.Context, key cache.ObjectName, _ *state) error {
-	placements, err := readPlacements(ctx, r.Management, key)
+	placements, err := readPlacements(ctx, r.Management, key, nil)
 	if err != nil {
 		return err
 	}
@@ -118,7 +118,7 @@ func (r *reconciler) pruneLeftBehind(ctx context.Context, key cache.ObjectName, 
 	if _, err := r.Bundles.Get(key.Namespace, key.Name, metav1.GetOptions{}); !apierrors.IsNotFound(err) {
 		return err
 	}
-	return apply(ctx, r.Management, key, placements, nil)
+	return apply(ctx, r.Management, key, nil, placements, nil)
 }
 
 // ownerOf returns the Bundle's HelmOp or GitRepo, or nil.
@@ -221,8 +221,8 @@ func orphanDeployments(m *clients.Management, b *fleet.Bundle, placements []*pla
 	return true, err
 }
 
-// endOrphaning takes the annotation off the Bundle, if it has a new owner, and off its deployments.
-func (r *reconciler) endOrphaning(b *fleet.Bundle, placements []*placement) (_ *fleet.Bundle, err error) {
+// endOrphaning takes the annotation off the Bundle, if it has a new owner.
+func (r *reconciler) endOrphaning(b *fleet.Bundle) (_ *fleet.Bundle, err error) {
 	owner := ownerOf(r.Management, b)
 	if isOrphaned(b) && owner != nil && owner.GetDeletionTimestamp() == nil && !orphanedBy(owner, b) {
 		if b, err = r.Bundles.Patch(b.Namespace, b.Name, types.MergePatchType, unorphanPatch(b)); err != nil {
@@ -230,13 +230,18 @@ func (r *reconciler) endOrphaning(b *fleet.Bundle, placements []*placement) (_ *
 		}
 		r.queue.Wrote(b)
 	}
+	return b, nil
+}
+
+// adoptOrphans takes the annotation off the deployments of a Bundle that exists.
+func adoptOrphans(m *clients.Management, placements []*placement) error {
 	var errs []error
 	for _, p := range placements {
 		if p.bd != nil && isOrphaned(p.bd) {
-			_, err := r.Deployments.Patch(p.bd.Namespace, p.bd.Name, types.MergePatchType, unorphanPatch(p.bd))
+			_, err := m.Deployments.Patch(p.bd.Namespace, p.bd.Name, types.MergePatchType, unorphanPatch(p.bd))
 			// A change that got in between brings another reconcile.
-			errs = append(errs, controller.IgnoreStale(err))
+			errs, p.retry = append(errs, controller.IgnoreStale(err)), controller.IgnoreStale(err) != nil
 		}
 	}
-	return b, errors.Join(errs...)
+	return errors.Join(errs...)
 }

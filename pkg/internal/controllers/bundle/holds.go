@@ -101,6 +101,7 @@ func markHolds(m *clients.Management, placements []*placement) error {
 				if errs[i] = controller.IgnoreStale(err); err == nil {
 					p.bd = written
 				}
+				p.retry = p.retry || errs[i] != nil
 				return nil
 			})
 		}
@@ -134,37 +135,18 @@ func holdPatch(p *placement) []byte {
 	return patch
 }
 
-// waitingWrites returns what waits on one cluster.
-func (p *placement) waitingWrites(bundle string) (writes []fleet.WaitingWrite) {
-	own := fleet.WaitingWrite{Cluster: p.id(), Bundle: bundle}
-	switch {
-	case p.clusterGone():
-		return nil
-	case p.removalWaits != nil:
-		own.Write, own.Hold = fleet.WriteRemoval, *p.removalWaits
-		return []fleet.WaitingWrite{own}
-	case p.updateWaits != nil && (p.bd == nil || p.bd.Spec.Hold == nil):
-		if own.Write, own.Hold = fleet.WriteUpdate, *p.updateWaits; p.bd == nil || p.bd.Spec.DeploymentID == "" {
-			own.Write = fleet.WriteInstall
-		}
-		writes = append(writes, own)
-	}
-	if p.bd == nil {
-		return writes
-	}
-	return append(writes, status.WaitingOf(p.bd)...)
-}
-
-// waitsOf sums up what waits, and adds the conditions that list it.
-func waitsOf(bundle string, freeze *fleet.Hold, placements []*placement, notes status.Notes) fleet.WaitStatus {
-	var waits status.Waits
+// waitsOf counts the holds of some placements, and what waits there other than for a decision of the rollout.
+func waitsOf(bundle string, freeze *fleet.Hold, placements []*placement) (waits status.Waits) {
 	waits.Freeze = freeze
 	for _, p := range placements {
-		if p.bd != nil || p.want != nil {
-			waits.AddHold(p.hold, 1)
-			waits.AddWrites(p.waitingWrites(bundle)...)
+		if p.bd == nil || p.clusterGone() {
+			continue
+		}
+		if waits.AddHold(p.hold, 1); p.removalWaits == nil {
+			waits.AddWrites(status.WaitingOf(p.bd)...)
+		} else {
+			waits.AddWrites(fleet.WaitingWrite{Cluster: p.id(), Bundle: bundle, Write: fleet.WriteRemoval, Hold: *p.removalWaits})
 		}
 	}
-	waits.SetNotes(notes, status.OnCluster)
-	return waits.WaitStatus
+	return waits
 }

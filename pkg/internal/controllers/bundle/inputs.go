@@ -14,16 +14,32 @@ import (
 	"github.com/drover-io/drover/pkg/internal/kube/clients"
 )
 
-// checkInputs finds, for each targeted cluster, what holds it or keeps it from being Ready.
-// It returns what the chart is downloaded with, or nil if that cannot be read.
-func checkInputs(m *clients.Management, b *fleet.Bundle, targeted []*placement) *desired.ChartAccess {
-	access := &desired.ChartAccess{Download: b.Spec.HelmOpOptions}
-	var loginErr error
-	if access.Download != nil {
-		access.Login, loginErr = desired.ReadChartLogin(m.Reader(), b.Namespace, access.Download.SecretName)
+// login is what a Bundle's chart is downloaded, or its files are pulled, with. err says why that cannot be read.
+type login struct {
+	access desired.ChartAccess
+	err    error
+}
+
+func readLogin(m *clients.Management, b *fleet.Bundle) (l login) {
+	if l.access.Download = b.Spec.HelmOpOptions; l.access.Download != nil {
+		l.access.Login, l.err = desired.ReadChartLogin(m.Reader(), b.Namespace, l.access.Download.SecretName)
 	} else if desired.InRegistry(&b.Spec) {
-		access.Storage, loginErr = desired.ReadBundleStorage(m.Reader(), b)
+		l.access.Storage, l.err = desired.ReadBundleStorage(m.Reader(), b)
 	}
+	return l
+}
+
+// usable returns the access, or nil if it could not be read.
+func (l *login) usable() *desired.ChartAccess {
+	if l.err != nil {
+		return nil
+	}
+	return &l.access
+}
+
+// checkInputs finds, for each targeted cluster, what holds it or keeps it from being Ready.
+func checkInputs(m *clients.Management, b *fleet.Bundle, l login, targeted []*placement) {
+	access, loginErr := l.access, l.err
 	sources := sourceCheck{m: m, namespace: b.Namespace, checked: map[desired.CopySource]error{}}
 	for _, p := range targeted {
 		format, reported := cluster.DeployerFormat(p.cluster)
@@ -79,10 +95,6 @@ func checkInputs(m *clients.Management, b *fleet.Bundle, targeted []*placement) 
 			}
 		}
 	}
-	if loginErr != nil {
-		return nil
-	}
-	return access
 }
 
 // maxKnownGroups bounds the status of a Bundle that is mapped to many namespaces.
@@ -90,16 +102,21 @@ const maxKnownGroups = 500
 
 const missingGroupRemedy = "create the group, or take it out of the targets"
 
-// checkGroups holds the clusters whose ClusterGroup has gone, and returns the groups for the status.
-func checkGroups(m *clients.Management, b *fleet.Bundle, namespaces []string, targeted []*placement) (
-	known []fleet.KnownClusterGroup,
-) {
+// knownGroups returns the ClusterGroups for the status.
+func knownGroups(m *clients.Management, b *fleet.Bundle, namespaces []string) (known []fleet.KnownClusterGroup) {
+	for _, namespace := range namespaces {
+		known = append(known, target.KnownGroups(b, namespace, m.Groups.In(namespace))...)
+	}
+	return known[:min(len(known), maxKnownGroups)]
+}
+
+// checkGroups holds the clusters whose ClusterGroup has gone.
+func checkGroups(m *clients.Management, b *fleet.Bundle, namespaces []string, targeted []*placement) {
 	if len(target.NamedGroups(&b.Spec)) == 0 {
-		return nil
+		return
 	}
 	for _, namespace := range namespaces {
 		groups := m.Groups.In(namespace)
-		known = append(known, target.KnownGroups(b, namespace, groups)...)
 		version := desired.VersionOf(groups)
 		for _, p := range targeted {
 			if p.cluster.Namespace != namespace || p.current() {
@@ -116,7 +133,6 @@ func checkGroups(m *clients.Management, b *fleet.Bundle, namespaces []string, ta
 			}
 		}
 	}
-	return known[:min(len(known), maxKnownGroups)]
 }
 
 // certainlyUntargeted leaves out, and reports, the placements that a missing ClusterGroup might still target.

@@ -12,14 +12,11 @@ import (
 const maxUnmatchedPatches = 10
 
 // unmatchedPatches returns a sentence for each patch that has no effect on some of the clusters.
-func unmatchedPatches(targeted []*placement) (sentences []string) {
+func unmatchedPatches(targeted []*summary) (sentences []string) {
 	clusters := map[string][]string{}
-	for _, p := range targeted {
-		if p.bd == nil || len(p.bd.Status.UnmatchedPatches) == 0 || !p.current() {
-			continue
-		}
-		for _, sentence := range p.bd.Status.UnmatchedPatches {
-			clusters[sentence] = append(clusters[sentence], p.id())
+	for _, s := range targeted {
+		for _, sentence := range s.unmatchedPatches {
+			clusters[sentence] = append(clusters[sentence], s.member.Cluster)
 		}
 	}
 	for _, sentence := range slices.Sorted(maps.Keys(clusters)) {

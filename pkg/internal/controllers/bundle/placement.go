@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/tools/cache"
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
@@ -53,13 +54,15 @@ type placement struct {
 	held bool
 	// hold says why nothing may be written to it now.
 	hold *fleet.Hold
-	// updateWaits and removalWaits say why a change that is due is not made.
-	updateWaits, removalWaits *fleet.Hold
+	// removalWaits says why a removal that is due is not made.
+	removalWaits *fleet.Hold
 	// failure is an error that only this cluster has, and waiting says what it waits for.
 	failure error
 	waiting string
 	// aboutToGo says that it is to be removed, after a wait that ends by itself.
 	aboutToGo bool
+	// retry says that a write has failed.
+	retry bool
 }
 
 func newPlacement(namespace string, cluster *fleet.Cluster) *placement {
@@ -70,9 +73,11 @@ func newPlacement(namespace string, cluster *fleet.Cluster) *placement {
 	return p
 }
 
-// readPlacements returns a placement for each namespace in which a Bundle has something.
-func readPlacements(ctx context.Context, m *clients.Management, key cache.ObjectName) ([]*placement, error) {
-	members, err := m.Sets.Members(ctx, setOf(key))
+// readPlacements returns a placement for each of the namespaces, or if that is nil, for each in which the Bundle has something.
+func readPlacements(ctx context.Context, m *clients.Management, key cache.ObjectName, namespaces sets.Set[string]) (
+	[]*placement, error,
+) {
+	members, err := m.Sets.MembersIn(ctx, setOf(key), namespaces)
 	if err != nil {
 		return nil, err
 	}
@@ -90,7 +95,22 @@ func readPlacements(ctx context.Context, m *clients.Management, key cache.Object
 			p.bd, p.owned = bd, true
 		}
 	}
-	for _, bd := range m.DeploymentsOf(key.Namespace, key.Name) {
+	var labelled []*fleet.BundleDeployment
+	if namespaces == nil {
+		labelled = m.DeploymentsOf(key.Namespace, key.Name)
+	}
+	for namespace := range namespaces {
+		if at(namespace).bd != nil {
+			continue
+		}
+		for _, bd := range m.Deployments.In(namespace) {
+			if bd.Labels[fleet.LabelBundleName] == key.Name && bd.Labels[fleet.LabelBundleNamespace] == key.Namespace &&
+				clients.IsInItsClusterNamespace(bd) {
+				labelled = append(labelled, bd)
+			}
+		}
+	}
+	for _, bd := range labelled {
 		if _, inSet := bd.Labels[applyset.LabelSet]; !inSet && at(bd.Namespace).bd == nil {
 			at(bd.Namespace).bd = bd
 		}
@@ -126,6 +146,9 @@ func (p *placement) id() string {
 	}
 	return p.namespace
 }
+
+// isEmpty says that the cluster neither has nor is to get anything.
+func (p *placement) isEmpty() bool { return p.want == nil && p.bd == nil && len(p.members) == 0 }
 
 // clusterGone says that the Cluster is deleted, which takes its namespace along and leaves its workloads.
 func (p *placement) clusterGone() bool { return p.cluster == nil || p.cluster.DeletionTimestamp != nil }

@@ -8,6 +8,8 @@ import (
 	"slices"
 	"time"
 
+	"k8s.io/apimachinery/pkg/api/equality"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/client-go/tools/cache"
 
@@ -23,93 +25,124 @@ func (r *reconciler) reconcile(ctx context.Context, b *fleet.Bundle, st *state) 
 	if isFleetAgent(b) {
 		return fleetAgentStatus(b), nil
 	}
-	m, key, changed := r.Management, cache.MetaObjectToName(b), st.takeChanges(b)
-	out := &report{now: time.Now(), notes: status.Notes{}}
+	m, key := r.Management, cache.MetaObjectToName(b)
+	if b, err = r.endOrphaning(b); err != nil {
+		return nil, err
+	}
+	changed, out := st.takeChanges(b), &report{now: time.Now(), notes: status.Notes{}}
 	defer func() {
-		if err != nil {
-			st.compared.Store(false)
-		}
 		if !out.recheckAt.IsZero() {
 			r.queue.AddAfter(key, time.Until(out.recheckAt))
 		}
 	}()
 
-	placements, err := readPlacements(ctx, m, key)
-	if err != nil {
-		return nil, err
-	}
-	if b, err = r.endOrphaning(b, placements); err != nil {
-		return nil, err
-	}
-	// After an error of the whole Bundle, nothing may be written or removed.
-	freeze := m.Holds.FreezeOf(b.Namespace, b.Name, b.Labels)
-	stop := func(err error) (*fleet.BundleStatus, error) {
-		readHolds(m, freeze, placements, out.now)
-		// A failure to mark them is returned alone, since a permanent error beside it would stop the retry.
-		markErr := markHolds(m, placements)
-		return stoppedStatus(b, st, freeze, placements, err, out), cmp.Or(markErr, retryable(err))
-	}
 	stored := b
 	deployed, readErr := r.readDeployed(ctx, stored, &st.history)
 	defer func() { next, err = deployed.withHistory(stored, next), errors.Join(err, deployed.recordErr) }()
 	if b = deployed.bundle; deployed.history != nil {
 		maps.Copy(out.notes, deployed.history.Notes(deployed.ownRollback()))
 	}
+	clusters := &clusterReader{
+		m: m, bundle: b, state: st, freeze: m.Holds.FreezeOf(b.Namespace, b.Name, b.Labels), now: out.now,
+	}
 	waves, err := validate(b, ownerOf(m, b))
 	if err = cmp.Or(err, readErr); err != nil {
-		return stop(err)
+		return stop(ctx, clusters, err, out)
 	}
 	// Wave rollback would undo a rollback that is slow to become Ready.
 	waves.On = waves.On && b.RollbackRequest() == ""
-
-	// Build what each cluster should have, and find the clusters that cannot be given it.
-	retargeted, err := r.target(ctx, b, deployed.inputs, st, placements, out)
-	if err != nil {
-		return stop(err)
-	}
-	t := st.targeting
-	if placements, err = t.place(m, b, placements); err != nil {
-		return stop(err)
-	}
-	st.size.Store(int64(len(placements)))
-	targeted := slices.DeleteFunc(slices.Clone(placements), func(p *placement) bool { return p.want == nil })
-	if err := ensureContents(m, b, t.files, targeted); err != nil {
-		return stop(err)
-	}
-	readHolds(m, freeze, placements, out.now)
-	access := checkInputs(m, b, targeted)
-	if access != nil && access.Storage != nil {
-		out.ociReference = access.Storage.Address(b.Spec.ContentsID)
-	}
-	groups := checkGroups(m, b, t.namespaces, targeted)
-
-	// Decide who is updated, rolled back or removed.
 	back := rollback{Waves: waves, bundle: b, now: out.now, secret: m.Secrets.Cached}
-	back.stopped = back.judge(targeted, st, out)
-	decision, err := decideRollout(b, ownerOf(m, b), st, targeted, back, out)
+
+	// Build what the changed clusters should have, and find those that cannot be given it.
+	renewed, err := r.renewTargeting(ctx, b, deployed.inputs, st)
 	if err != nil {
-		return stop(err)
+		return stop(ctx, clusters, err, out)
 	}
-	braking := r.decideRemovals(b, st, placements, out)
+	// Wave rollback judges a new spec by what it gives every cluster.
+	if renewed || st.last == nil || waves.On && isNewGeneration(b) {
+		changed = nil
+	} else if changed != nil {
+		changed = changed.Union(st.last.revisit)
+	}
+	clusters.login = readLogin(m, b)
+	if err := clusters.read(ctx, changed); err != nil {
+		return stop(ctx, clusters, err, out)
+	}
 	st.waitingSince = time.Time{}
-
-	// Apply. Wave rollback keeps its records on the deployments, so for it a status is a change too.
-	if changed || retargeted || waves.On || slices.ContainsFunc(placements, (*placement).needsWrite) {
-		// A login that cannot be read holds every cluster, and the fallbacks are still needed afterwards.
-		back.finished = access != nil && back.allUpdated(targeted)
-		d := declarer{
-			bundle: b, inputs: t.inputs, access: access, braking: braking,
-			rollback: back, deployment: m.Deployments.Cached, storage: newStorageSecrets(m, b),
+	if st.last.stands(clusters, back) {
+		if next, err = st.last.repeat(ctx, clusters, back, out); next != nil {
+			st.last.stored = equality.Semantic.DeepEqual(deployed.withHistory(stored, next), &stored.Status)
 		}
-		err = apply(ctx, m, key, placements, d.declare)
+		return next, err
 	}
-	err = errors.Join(err, markHolds(m, placements), deleteFleetLeftovers(m, b, targeted))
+	return r.advance(ctx, clusters, back, out)
+}
 
+// advance decides who is updated, rolled back or removed, writes that, and returns the status.
+func (r *reconciler) advance(ctx context.Context, clusters *clusterReader, back rollback, out *report) (
+	*fleet.BundleStatus, error,
+) {
+	m, b, st := r.Management, clusters.bundle, clusters.state
+	back.stopped = back.judge(targetedOf(clusters.placements), st, out)
+	braking := r.decideRemovals(b, st, clusters.placements, out)
+	decided, err := decideRollout(ctx, clusters, &back, braking, out)
+	if err != nil {
+		return stop(ctx, clusters, err, out)
+	}
+	st.last = &lastStep{version: b.ResourceVersion, stopped: back.stopped, finished: back.finished}
+	err = write(ctx, clusters, back, braking)
+
+	placements := clusters.placements
+	st.size.Store(int64(len(st.summaries.sorted)))
 	out.leaving = leavingClusters(b, placements)
-	out.waits = waitsOf(b.Name, freeze, placements, out.notes)
 	out.notes[fleet.ConditionRemoving] = removalNote(b, placements)
-	out.notes[fleet.ConditionTargetsMatched] = noMatchNote(m, b, t.namespaces, targeted)
-	return rolloutStatus(b, st, targeted, decision, groups, out), err
+	out.notes[fleet.ConditionTargetsMatched] = noMatchNote(m, b, st)
+	next := rolloutStatus(clusters, decided, out)
+	if slices.ContainsFunc(placements, (*placement).lacksKey) {
+		out.recheckIn(keyRetry)
+	}
+	st.last.status, st.last.recheckAt = *next, out.recheckAt
+	return next, err
+}
+
+// write carries out the actions of the clusters that have been read, and notes which of them to read again.
+func write(ctx context.Context, clusters *clusterReader, back rollback, braking bool) error {
+	m, b, st, placements := clusters.m, clusters.bundle, clusters.state, clusters.placements
+	d := declarer{
+		bundle: b, inputs: st.targeting.inputs, access: clusters.login.usable(), braking: braking,
+		rollback: back, deployment: m.Deployments.Cached, storage: newStorageSecrets(m, b),
+	}
+	err := errors.Join(
+		adoptOrphans(m, placements),
+		apply(ctx, m, cache.MetaObjectToName(b), clusters.namespaces, placements, d.declare),
+		markHolds(m, placements),
+		deleteFleetLeftovers(m, b, targetedOf(placements)),
+	)
+	st.summaries.update(b, placements)
+	st.last.revisit = sets.New[string]()
+	for _, p := range placements {
+		if p.needsRevisit(back) {
+			st.last.revisit.Insert(p.namespace)
+		}
+	}
+	return err
+}
+
+// stop reports an error of the whole Bundle, after which nothing may be released or removed.
+func stop(ctx context.Context, clusters *clusterReader, cause error, out *report) (*fleet.BundleStatus, error) {
+	m, b, placements := clusters.m, clusters.bundle, clusters.placements
+	clusters.state.last = nil
+	if clusters.namespaces != nil || len(placements) == 0 {
+		var err error
+		if placements, err = readPlacements(ctx, m, cache.MetaObjectToName(b), nil); err != nil {
+			return nil, err
+		}
+	}
+	clusters.state.size.Store(int64(len(placements)))
+	readHolds(m, clusters.freeze, placements, out.now)
+	// Such a failure is returned alone, since a permanent error beside it would stop the retry.
+	err := errors.Join(adoptOrphans(m, placements), markHolds(m, placements))
+	return stoppedStatus(b, clusters.state, clusters.freeze, placements, cause, out), cmp.Or(err, retryable(cause))
 }
 
 // validate checks what a Bundle needs before any cluster is looked at, and returns its setting for wave rollback.
@@ -144,11 +177,8 @@ type report struct {
 	leaving []status.RunningOn
 	// heldRemoval is set while the brake holds.
 	heldRemoval *fleet.HeldRemoval
-	waits       fleet.WaitStatus
 	// approvals has the next one that the change needs, if it needs one.
 	approvals []fleet.Approval
-	// ociReference is where the files are, if that is a registry.
-	ociReference string
 	// recheckAt is when time alone can change the outcome, or is zero.
 	recheckAt time.Time
 }

@@ -2,6 +2,9 @@
 // cluster, with its Secrets, and reports how far they have come.
 //
 // reconcile.go has the main path, and delete.go the deletion. What a cluster gets is decided by desired.DeploymentFor.
+//
+// The watches note which clusters have changed (changes.go), and a reconcile reads, builds and compares only those
+// (read.go). The rollout and the status are worked out from a summary that is kept of every cluster (summary.go).
 package bundle
 
 import (
@@ -11,6 +14,7 @@ import (
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	"github.com/drover-io/drover/pkg/internal/controllers/historyset"
@@ -38,22 +42,22 @@ type reconciler struct {
 	*clients.Management
 	options Options
 	queue   *controller.Controller[fleet.Bundle, fleet.BundleStatus, state]
-	// topology counts the changes to everything but Bundles that targeting reads.
-	topology atomic.Uint64
 }
 
 // state is kept between the reconciles of one Bundle. Losing it costs some work and restarts some timers.
 type state struct {
-	// compared says that only statuses have changed since the whole set was compared, and size counts
-	// the clusters. The watches use these two, and all other fields belong to the reconcile.
-	compared atomic.Bool
-	size     atomic.Int64
+	// size counts the clusters. The watches use it and changes, and all other fields belong to the reconcile.
+	changes changes
+	size    atomic.Int64
 
 	// metadata is the Bundle's, as the last reconcile saw it.
 	metadata  metav1.ObjectMeta
 	history   historyState
 	targeting *targeting
-	brake     brake
+	summaries summaries
+	// last is nil until a reconcile has got as far as deciding, and after one that has not.
+	last  *lastStep
+	brake brake
 	// gates is nil until the first rollout step has taken it from the status, which is written with a delay.
 	gates    *rollout.Gates
 	sawOwner bool
@@ -65,12 +69,14 @@ type state struct {
 	notReadySince map[string]time.Time
 }
 
-// takeChanges reports whether anything but a status has changed since the last call.
-// Call it before reading the caches, so that a change during the reconcile counts for the next one.
-func (s *state) takeChanges(b *fleet.Bundle) bool {
-	changed := !s.compared.Swap(true) || declarationChanged(&s.metadata, b)
+// takeChanges is changes.take, which also counts an edit of the Bundle itself.
+func (s *state) takeChanges(b *fleet.Bundle) sets.Set[string] {
+	namespaces := s.changes.take()
+	if declarationChanged(&s.metadata, b) {
+		namespaces = nil
+	}
 	s.metadata = b.ObjectMeta
-	return changed
+	return namespaces
 }
 
 // Register adds the Bundle and Content controllers.
@@ -98,5 +104,5 @@ func Register(ctx context.Context, m *clients.Management, options Options) error
 		},
 	})
 	m.Bundles.OnChange(ctx, "drover-bundle", r.queue.OnChange)
-	return errors.Join(watch(ctx, m, &r.topology, r.queue.State), historyset.Register(ctx, m), registerContents(ctx, m))
+	return errors.Join(watch(ctx, m, r.queue.State), historyset.Register(ctx, m), registerContents(ctx, m, r.queue.State))
 }

@@ -62,7 +62,7 @@ func (r *reconciler) decideRemovals(b *fleet.Bundle, st *state, placements []*pl
 			"annotation %s: %v; until it is mended, every removal has to be confirmed",
 			fleet.AnnotationMaxRemovals, err)}
 	}
-	if braking = st.brake.holds(limit, b, ownerOf(r.Management, b), placements, candidates, out); !braking {
+	if braking = st.brake.holds(limit, b, ownerOf(r.Management, b), countDeployed(st, placements), candidates, out); !braking {
 		for _, p := range candidates {
 			approved[p.bd.UID], p.action = true, removalAction(p)
 		}
@@ -86,9 +86,24 @@ func removalAction(p *placement) action {
 	return remove
 }
 
+// countDeployed counts the clusters that have the release. The placements include all that are not targeted.
+func countDeployed(st *state, placements []*placement) (deployed int) {
+	for _, s := range st.summaries.sorted {
+		if s.deployed {
+			deployed++
+		}
+	}
+	for _, p := range placements {
+		if p.want == nil && p.bd != nil && !p.deleting() && !p.clusterGone() {
+			deployed++
+		}
+	}
+	return deployed
+}
+
 // holds reports whether the removal of the candidates has to wait.
-func (k *brake) holds(limit rollout.Brake, b *fleet.Bundle, owner desired.Object, all, candidates []*placement,
-	out *report,
+func (k *brake) holds(limit rollout.Brake, b *fleet.Bundle, owner desired.Object, deployed int,
+	candidates []*placement, out *report,
 ) bool {
 	if !limit.On() || len(candidates) == 0 {
 		k.token = ""
@@ -97,13 +112,6 @@ func (k *brake) holds(limit rollout.Brake, b *fleet.Bundle, owner desired.Object
 	var uids, clusters []string
 	for _, p := range candidates {
 		uids, clusters = append(uids, string(p.bd.UID)), append(clusters, p.id())
-	}
-	deployed := 0
-	for _, p := range all {
-		running := p.bd != nil && !p.deleting() && !p.clusterGone()
-		if running && (p.want == nil || !rollout.AddedWhileBraking(p.bd.Annotations)) {
-			deployed++
-		}
 	}
 	if token := rollout.Token(uids); token != k.token {
 		k.token, k.since = token, out.now

@@ -164,11 +164,10 @@ func parseTime(text string) time.Time {
 }
 
 // allUpdated says that every update has become Ready, and no further one can be released.
-func (r rollback) allUpdated(targeted []*placement) bool {
+func (r rollback) allUpdated(targeted []*summary) bool {
 	// A pause or a stop holds every cluster, and the fallbacks are still needed afterwards.
-	return r.On && !r.bundle.Spec.Paused && !r.stopped && !slices.ContainsFunc(targeted, func(p *placement) bool {
-		return p.updating() && !p.ready() || !p.current() && !p.held && !p.paused(r.bundle)
-	})
+	return r.On && !r.bundle.Spec.Paused && !r.stopped &&
+		!slices.ContainsFunc(targeted, func(s *summary) bool { return s.unfinished })
 }
 
 // rollbackRecord is what wave rollback keeps on one deployment: three annotations, and a key of its values Secret.

@@ -2,10 +2,12 @@ package bundle
 
 import (
 	"cmp"
+	"context"
 	"fmt"
-	"slices"
 	"strings"
 	"time"
+
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	"github.com/drover-io/drover/pkg/internal/base/fault"
@@ -15,45 +17,70 @@ import (
 	"github.com/drover-io/drover/pkg/internal/desired/status"
 )
 
-// decideRollout sets the action of each targeted cluster.
-func decideRollout(b *fleet.Bundle, owner desired.Object, st *state, targeted []*placement, back rollback, out *report) (
-	rollout.Decision, error,
-) {
-	members := make([]rollout.Member, len(targeted))
-	for i, p := range targeted {
-		members[i] = memberOf(b, p, back.stopped)
-	}
-	decision, err := decideWithGates(b, owner, st, members, back, out)
-	if err != nil {
-		return decision, fault.Permanent("%w", err)
-	}
-	if decision.More {
-		out.recheckIn(0)
-	}
-	restoring := back.storedStop() != nil
-	for i, partition := range decision.Partitions {
-		strategy := strategyWait(b, owner, st.gates.Partitions, i, decision.Waiting)
-		for _, member := range partition.Members {
-			p := targeted[member]
-			p.action = actionFor(p, decision.Actions[member], restoring)
-			if m := members[member]; !m.Current && !m.Held && p.action != release {
-				p.updateWaits = cmp.Or(holdOrPause(b, p), strategy)
-				p.waiting = hold.WithRemedy(*p.updateWaits)
-			} else if back.stopped && !p.held && (p.bd == nil || p.bd.Spec.DeploymentID == "") {
-				p.waiting = "the rollout is stopped, and this cluster has no earlier revision: " +
-					"it gets the release when the spec changes"
-			}
-		}
-	}
-	if i := slices.IndexFunc(targeted, func(p *placement) bool { return p.updateWaits != nil }); i >= 0 {
-		p := targeted[i]
-		out.notes[fleet.ConditionRolloutHeld] = status.Note{Reason: string(p.updateWaits.Reason), Message: p.waiting}
-	}
-	return decision, nil
+// decided is one step of a rollout. Its lists are in the order of the summaries.
+type decided struct {
+	rollout.Decision
+	// waits says why the change is not released to a cluster, and is nil if it has it or cannot be given it.
+	waits   []*fleet.Hold
+	stopped bool
 }
 
-// memberOf describes a targeted cluster to the rollout. stopped says that wave rollback has stopped that.
-func memberOf(b *fleet.Bundle, p *placement, stopped bool) rollout.Member {
+// decideRollout sets the action of each targeted cluster that has been read, and reads those that need one.
+func decideRollout(ctx context.Context, clusters *clusterReader, back *rollback, braking bool, out *report) (decided, error) {
+	b, st, owner := clusters.bundle, clusters.state, ownerOf(clusters.m, clusters.bundle)
+	restoring := back.storedStop() != nil
+	for {
+		targeted := st.summaries.sorted
+		members := make([]rollout.Member, len(targeted))
+		for i, s := range targeted {
+			members[i] = s.member
+			members[i].Held = s.member.Held || back.stopped
+		}
+		decision, err := decideWithGates(b, owner, st, members, *back, out)
+		if err != nil {
+			return decided{}, fault.Permanent("%w", err)
+		}
+		// A login that cannot be read holds every cluster, and the fallbacks are still needed afterwards.
+		back.finished, st.summaries.changed = clusters.login.err == nil && back.allUpdated(targeted), false
+
+		// Nothing is written on the strength of a summary. If reading the cluster changes that, the step is made again.
+		unread := sets.New[string]()
+		for i, s := range targeted {
+			written := decision.Actions[i] != rollout.Keep || s.addedWhileBraking && !braking ||
+				s.updating && (back.finished || restoring && s.hold == nil)
+			if written && !clusters.hasRead(s.namespace) {
+				unread.Insert(s.namespace)
+			}
+		}
+		if len(unread) > 0 {
+			if err := clusters.read(ctx, unread); err != nil {
+				return decided{}, err
+			}
+			continue
+		}
+
+		for _, p := range targetedOf(clusters.placements) {
+			i := st.summaries.position(st.summaries.byNamespace[p.namespace])
+			p.action = actionFor(p, decision.Actions[i], restoring)
+		}
+		if decision.More {
+			out.recheckIn(0)
+		}
+		d := decided{Decision: decision, waits: make([]*fleet.Hold, len(targeted)), stopped: back.stopped}
+		for n, partition := range decision.Partitions {
+			strategy := strategyWait(b, owner, st.gates.Partitions, n, decision.Waiting)
+			for _, i := range partition.Members {
+				if m := members[i]; !m.Current && !m.Held && decision.Actions[i] != rollout.Release {
+					d.waits[i] = cmp.Or(targeted[i].blocker, strategy)
+				}
+			}
+		}
+		return d, nil
+	}
+}
+
+// memberOf describes a targeted cluster to the rollout.
+func memberOf(b *fleet.Bundle, p *placement) rollout.Member {
 	reachable, waits := p.cluster.Unreachable() == "", p.waitsForHold(b.RollbackRequest())
 	m := rollout.Member{
 		Cluster:   p.id(),
@@ -64,7 +91,7 @@ func memberOf(b *fleet.Bundle, p *placement, stopped bool) rollout.Member {
 		Available: reachable && status.Available(p.bd),
 		Ready:     reachable && p.ready(),
 		Paused:    p.paused(b) || waits,
-		Held:      p.held || stopped,
+		Held:      p.held,
 	}
 	if m.Idle = m.Empty && waits; m.Ready && rollout.HasGates(b.Spec.RolloutStrategy) {
 		m.ReadyAt = readyAt(p.bd)
@@ -108,7 +135,7 @@ func decideWithGates(b *fleet.Bundle, owner desired.Object, st *state, members [
 		in.Approved += "," + owner.GetAnnotations()[fleet.AnnotationApprove]
 	}
 	decision, approval, err := st.gates.Decide(in, members, back.On)
-	if approval != nil && !back.stopped {
+	if out.approvals = nil; approval != nil && !back.stopped {
 		out.approvals = []fleet.Approval{*approval}
 	}
 	for _, partition := range st.gates.Partitions {

@@ -12,8 +12,8 @@ import (
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	"github.com/drover-io/drover/pkg/internal/base/fault"
-	"github.com/drover-io/drover/pkg/internal/controllers/cluster"
 	"github.com/drover-io/drover/pkg/internal/desired"
+	"github.com/drover-io/drover/pkg/internal/desired/hold"
 	"github.com/drover-io/drover/pkg/internal/desired/rollout"
 	"github.com/drover-io/drover/pkg/internal/desired/status"
 	"github.com/drover-io/drover/pkg/internal/kube/clients"
@@ -27,21 +27,31 @@ const (
 )
 
 // rolloutStatus is the status of a Bundle that could be targeted.
-func rolloutStatus(b *fleet.Bundle, st *state, targeted []*placement, decision rollout.Decision,
-	groups []fleet.KnownClusterGroup, out *report,
-) *fleet.BundleStatus {
+func rolloutStatus(clusters *clusterReader, decision decided, out *report) *fleet.BundleStatus {
+	b, st := clusters.bundle, clusters.state
+	targeted := st.summaries.sorted
+	untargeted := slices.DeleteFunc(slices.Clone(clusters.placements), func(p *placement) bool { return p.want != nil })
+	waits := waitsOf(b.Name, clusters.freeze, untargeted)
 	deployments := make([]status.Deployment, len(targeted))
-	running := make([]status.RunningOn, len(targeted))
-	for i, p := range targeted {
-		deployments[i] = describe(p)
-		running[i] = runningOn(b, p, deployments[i].State)
+	running := make([]status.RunningOn, len(targeted), len(targeted)+len(out.leaving))
+	for i, s := range targeted {
+		deployments[i], running[i] = s.deployment, s.running
+		waits.AddHold(s.hold, 1)
+		waits.AddWrites(s.waiting...)
+		if wait := decision.waits[i]; wait != nil {
+			noteWait(s, *wait, b.Name, &deployments[i], &waits, out.notes)
+		} else if decision.stopped && !s.member.Held && s.member.Empty {
+			deployments[i].Message = cmp.Or(s.deployment.Message,
+				"the rollout is stopped, and this cluster has no earlier revision: it gets the release when the spec changes")
+		}
 	}
+	waits.SetNotes(out.notes, status.OnCluster)
 	next := fleet.BundleStatus{
 		Conditions:               b.Status.Conditions,
 		BoundUID:                 b.Status.BoundUID,
-		ClusterGroups:            groups,
+		ClusterGroups:            knownGroups(clusters.m, b, st.targeting.namespaces),
 		GatedChange:              st.gates.Change,
-		Waits:                    out.waits,
+		Waits:                    waits.WaitStatus,
 		HeldRemoval:              out.heldRemoval,
 		Running:                  status.GroupRunning(append(running, out.leaving...)),
 		NewlyCreated:             decision.NewlyCreated,
@@ -50,7 +60,9 @@ func rolloutStatus(b *fleet.Bundle, st *state, targeted []*placement, decision r
 		UnavailablePartitions:    decision.UnavailablePartitions,
 		MaxUnavailablePartitions: decision.MaxUnavailablePartitions,
 	}
-	next.OCIReference = out.ociReference
+	if access := clusters.login.usable(); access != nil && access.Storage != nil {
+		next.OCIReference = access.Storage.Address(b.Spec.ContentsID)
+	}
 	if files := st.targeting.files; files != nil {
 		next.ResourcesSHA256Sum = files.sha256sum
 	}
@@ -68,7 +80,7 @@ func rolloutStatus(b *fleet.Bundle, st *state, targeted []*placement, decision r
 			next.Partitions[n].GateStatus = st.gates.Partitions[n].GateStatus
 		}
 	}
-	noEffect := slices.Concat(st.targeting.unsupported, ignoredRestarts(b, targeted), partlyFrozen(targeted),
+	noEffect := slices.Concat(st.targeting.unsupported, ignoredRestarts(b, &st.summaries), partlyFrozen(&st.summaries),
 		unmatchedPatches(targeted))
 	unsupported := strings.Join(noEffect, "; ")
 	out.notes[fleet.ConditionUnsupported] = status.Note{Reason: fleet.ReasonIgnored, Message: unsupported}
@@ -76,17 +88,29 @@ func rolloutStatus(b *fleet.Bundle, st *state, targeted []*placement, decision r
 	return completeStatus(b, st, next, deployments, out.notes)
 }
 
+// noteWait reports that the rollout keeps the change from a cluster. The condition RolloutHeld is about the first such.
+func noteWait(s *summary, wait fleet.Hold, bundle string, d *status.Deployment, waits *status.Waits, notes status.Notes) {
+	if d.Message == "" {
+		d.Message = hold.WithRemedy(wait)
+	}
+	if _, noted := notes[fleet.ConditionRolloutHeld]; !noted {
+		notes[fleet.ConditionRolloutHeld] = status.Note{Reason: string(wait.Reason), Message: hold.WithRemedy(wait)}
+	}
+	write := fleet.WaitingWrite{Cluster: s.member.Cluster, Bundle: bundle, Write: fleet.WriteUpdate, Hold: wait}
+	if s.member.Empty {
+		write.Write = fleet.WriteInstall
+	}
+	if !s.marked {
+		waits.AddWrites(write)
+	}
+}
+
 // ignoredRestarts names the clusters whose agents are too old for restarts. They deploy all the same.
-func ignoredRestarts(b *fleet.Bundle, targeted []*placement) []string {
+func ignoredRestarts(b *fleet.Bundle, targeted *summaries) []string {
 	if b.Annotations[fleet.AnnotationRestartOnChange] != "true" {
 		return nil
 	}
-	var tooOld []string
-	for _, p := range targeted {
-		if format, known := cluster.DeployerFormat(p.cluster); known && format < fleet.AgentFormatCopies {
-			tooOld = append(tooOld, p.id())
-		}
-	}
+	tooOld := targeted.clusters(func(s *summary) bool { return s.format < fleet.AgentFormatCopies })
 	if len(tooOld) == 0 {
 		return nil
 	}
@@ -95,14 +119,10 @@ func ignoredRestarts(b *fleet.Bundle, targeted []*placement) []string {
 }
 
 // partlyFrozen names the frozen clusters whose agents are too old to leave copies alone.
-func partlyFrozen(targeted []*placement) []string {
-	var tooOld []string
-	for _, p := range targeted {
-		format, known := cluster.DeployerFormat(p.cluster)
-		if p.hold != nil && p.hold.Reason == fleet.HoldFrozen && known && format < fleet.AgentFormatHolds {
-			tooOld = append(tooOld, p.id())
-		}
-	}
+func partlyFrozen(targeted *summaries) []string {
+	tooOld := targeted.clusters(func(s *summary) bool {
+		return s.hold != nil && s.hold.Reason == fleet.HoldFrozen && s.format < fleet.AgentFormatHolds
+	})
 	if len(tooOld) == 0 {
 		return nil
 	}
@@ -127,11 +147,11 @@ func describe(p *placement) status.Deployment {
 }
 
 // noMatchNote says why no cluster is targeted.
-func noMatchNote(m *clients.Management, b *fleet.Bundle, namespaces []string, targeted []*placement) status.Note {
-	if len(targeted) > 0 {
+func noMatchNote(m *clients.Management, b *fleet.Bundle, st *state) status.Note {
+	if len(st.summaries.sorted) > 0 {
 		return status.Note{}
 	}
-	message := "no cluster in namespace " + rollout.List(namespaces, 10) + " matches the targets"
+	message := "no cluster in namespace " + rollout.List(st.targeting.namespaces, 10) + " matches the targets"
 	if len(b.Spec.Targets) == 0 {
 		message = "no cluster matches, since the Bundle has no targets"
 	} else if missing := missingGroups(m, b, b.Namespace); len(missing) > 0 {
@@ -167,8 +187,9 @@ func stoppedStatus(b *fleet.Bundle, st *state, freeze *fleet.Hold, placements []
 			deployments, running = append(deployments, each), append(running, runningOn(b, p, each.State))
 		}
 	}
-	next := b.Status
-	next.Running, next.Waits = status.GroupRunning(running), waitsOf(b.Name, freeze, placements, notes)
+	next, waits := b.Status, waitsOf(b.Name, freeze, placements)
+	waits.SetNotes(notes, status.OnCluster)
+	next.Running, next.Waits = status.GroupRunning(running), waits.WaitStatus
 	return completeStatus(b, st, next, deployments, notes)
 }
 

@@ -92,6 +92,7 @@ func deleteFleetLeftovers(m *clients.Management, b *fleet.Bundle, targeted []*pl
 		if !p.current() || p.bd.Status.AppliedDeploymentID != p.bd.Spec.DeploymentID {
 			continue
 		}
+		before := len(errs)
 		for _, name := range namesInFleet(p.bd, b.Spec.HelmOpOptions) {
 			if secret := m.Secrets.Cached(p.namespace, name); secret != nil && superseded(m, secret, secret.Type) {
 				errs = append(errs, controller.IgnoreStale(m.Secrets.Delete(p.namespace, name, exactly(secret))))
@@ -100,6 +101,7 @@ func deleteFleetLeftovers(m *clients.Management, b *fleet.Bundle, targeted []*pl
 				errs = append(errs, controller.IgnoreStale(m.ConfigMaps.Delete(p.namespace, name, exactly(configMap))))
 			}
 		}
+		p.retry = p.retry || errors.Join(errs[before:]...) != nil
 	}
 	return errors.Join(errs...)
 }

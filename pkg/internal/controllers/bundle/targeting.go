@@ -1,12 +1,13 @@
 package bundle
 
 import (
-	"cmp"
 	"context"
+	"crypto/sha256"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
+	"reflect"
 	"slices"
 	"time"
 
@@ -14,9 +15,9 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/client-go/tools/cache"
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
+	"github.com/drover-io/drover/pkg/internal/base/metrics"
 	"github.com/drover-io/drover/pkg/internal/base/naming"
 	"github.com/drover-io/drover/pkg/internal/desired"
 	"github.com/drover-io/drover/pkg/internal/desired/target"
@@ -35,14 +36,13 @@ type targeting struct {
 	// change is the rollout.ChangeDigest, once a gate has needed it.
 	change string
 
-	// topology and labels are what the deployments were last checked against.
-	topology uint64
-	labels   map[string]string
-	// namespaces are the Bundle's own, and those mapped to it that have Clusters.
-	namespaces  []string
-	deployments map[cache.ObjectName]*cachedDeployment
-	// retry says that some deployment has to be built again, whether or not anything changes.
-	retry bool
+	// allowed are the namespaces whose Clusters the Bundle may target. namespaces are its own, and those of the
+	// others that have Clusters.
+	allowed, namespaces []string
+	// deployments are by cluster namespace.
+	deployments map[string]*cachedDeployment
+	// revisions are by ID. Clusters that get the same share its options and values.
+	revisions map[string]desired.Revision
 }
 
 // cachedDeployment is one cluster's deployment, with what it was built from.
@@ -51,77 +51,120 @@ type cachedDeployment struct {
 	// selection picks its files from the Bundle's.
 	selection bundledir.Selection
 
-	cluster       *fleet.Cluster
+	cluster       clusterVersion
 	groupsVersion string
 	// usesKey says that the values depend on the Cluster's random key, of which keyVersion was used.
 	usesKey    bool
 	keyVersion string
 }
 
-// target brings st.targeting up to date, and reports whether it had to match the clusters again.
-func (r *reconciler) target(ctx context.Context, b *fleet.Bundle, inputs *desired.BundleInputs, st *state,
-	existing []*placement, out *report,
-) (bool, error) {
-	topology := r.topology.Load()
-	t := cmp.Or(st.targeting, &targeting{})
-	if inputs != t.inputs {
-		download := b.Spec.HelmOpOptions != nil
-		t = &targeting{inputs: inputs, unsupported: target.Unsupported(&b.Spec, download)}
-		if !download {
-			var err error
-			if t.files, err = r.filesOf(ctx, b, inputs); err != nil {
-				return false, err
-			}
-		}
-		st.targeting = t
-	}
-	if t.deployments != nil && !t.retry && t.topology == topology && maps.Equal(t.labels, b.Labels) {
+// clusterVersion changes with everything of a Cluster but its status. Unlike the Cluster, it keeps no memory alive.
+type clusterVersion [sha256.Size]byte
+
+func versionOf(c *fleet.Cluster) clusterVersion {
+	// Maps are printed in the order of their keys.
+	return sha256.Sum256(fmt.Appendf(nil, "%s %d %q %q", c.UID, c.Generation, c.Labels, c.Annotations))
+}
+
+// renewTargeting starts st.targeting again if the Bundle's inputs have changed, and reports whether they have.
+func (r *reconciler) renewTargeting(ctx context.Context, b *fleet.Bundle, inputs *desired.BundleInputs, st *state) (
+	renewed bool, err error,
+) {
+	if st.targeting != nil && st.targeting.inputs == inputs {
 		return false, nil
 	}
-	if err := t.matchClusters(r.Management, b, indexByNamespace(existing)); err != nil {
-		return false, err
+	download := b.Spec.HelmOpOptions != nil
+	t := &targeting{inputs: inputs, unsupported: target.Unsupported(&b.Spec, download)}
+	if !download {
+		if t.files, err = r.filesOf(ctx, b, inputs); err != nil {
+			return false, err
+		}
 	}
-	t.topology, t.labels = topology, b.Labels
-	if t.retry {
-		out.recheckIn(keyRetry)
-	}
+	st.targeting = t
 	return true, nil
 }
 
-// matchClusters matches every candidate, and builds the deployments of those whose own inputs have changed.
-func (t *targeting) matchClusters(m *clients.Management, b *fleet.Bundle, existing map[string]*placement) error {
-	namespaces, err := desired.ReadClusterNamespaces(m.Reader(), b)
-	if err != nil {
-		return err
+// addCandidates adds a placement for every Cluster that the Bundle may target and that has none.
+func (t *targeting) addCandidates(m *clients.Management, b *fleet.Bundle, placements []*placement) (_ []*placement, err error) {
+	if t.allowed, err = desired.ReadClusterNamespaces(m.Reader(), b); err != nil {
+		return nil, err
 	}
-	before := t.deployments
-	t.namespaces, t.deployments, t.retry = nil, make(map[cache.ObjectName]*cachedDeployment, len(before)), false
-	for _, namespace := range namespaces {
-		clusters, groups := m.Clusters.In(namespace), m.Groups.In(namespace)
-		if len(clusters) > 0 || namespace == b.Namespace {
-			t.namespaces = append(t.namespaces, namespace)
+	existing, before := indexByNamespace(placements), t.deployments
+	t.namespaces, t.deployments = []string{b.Namespace}, make(map[string]*cachedDeployment, len(before))
+	for _, workspace := range t.allowed {
+		for _, cluster := range m.Clusters.In(workspace) {
+			namespace := naming.ClusterNamespace(cluster.Namespace, cluster.Name)
+			if existing[namespace] == nil {
+				placements = append(placements, newPlacement(namespace, cluster))
+			}
+			if d := before[namespace]; d != nil {
+				t.deployments[namespace] = d
+			}
 		}
-		groupsVersion := desired.VersionOf(groups)
-		for _, cluster := range clusters {
-			name := cache.MetaObjectToName(cluster)
-			d := before[name]
-			if d == nil || d.groupsVersion != groupsVersion || !sameForTargeting(d.cluster, cluster) ||
-				d.usesKey && (d.keyVersion != keyVersion(m, cluster) || isKeyError(d.Err)) {
-				d = t.build(m, b, cluster, groups, existing)
+	}
+	slices.SortFunc(placements, byClusterName)
+	return placements, nil
+}
+
+// place gives each targeted cluster's placement its deployment. It builds those whose own inputs have changed.
+func (t *targeting) place(m *clients.Management, b *fleet.Bundle, placements []*placement) (err error) {
+	type workspace struct {
+		groups  []*fleet.ClusterGroup
+		version string
+	}
+	workspaces := map[string]workspace{}
+	for _, p := range placements {
+		d := t.deployments[p.namespace]
+		delete(t.deployments, p.namespace)
+		if p.clusterGone() || !slices.Contains(t.allowed, p.cluster.Namespace) {
+			continue
+		}
+		w, known := workspaces[p.cluster.Namespace]
+		if !known {
+			w.groups = m.Groups.In(p.cluster.Namespace)
+			w.version = desired.VersionOf(w.groups)
+			workspaces[p.cluster.Namespace] = w
+			if i, found := slices.BinarySearch(t.namespaces, p.cluster.Namespace); !found {
+				t.namespaces = slices.Insert(t.namespaces, i, p.cluster.Namespace)
 			}
-			if d != nil {
-				d.cluster, d.groupsVersion = cluster, groupsVersion
-				t.deployments[name], t.retry = d, t.retry || isKeyError(d.Err)
+		}
+		version := versionOf(p.cluster)
+		if d == nil || d.groupsVersion != w.version || d.cluster != version ||
+			d.usesKey && (d.keyVersion != keyVersion(m, p.cluster) || isKeyError(d.Err)) {
+			if d = t.build(m, b, p, w.groups); d == nil {
+				continue
 			}
+			d.cluster, d.groupsVersion = version, w.version
+		}
+		t.deployments[p.namespace] = d
+		if p.want, err = t.files.continueFirstRelease(m, b, p, d); err != nil {
+			return err
 		}
 	}
 	return nil
 }
 
+// maxSharedRevisions bounds targeting.revisions, which values that differ for each cluster would fill for nothing.
+const maxSharedRevisions = 64
+
+// share returns an equal revision that another cluster has already, if there is one.
+func (t *targeting) share(revision desired.Revision) desired.Revision {
+	// The ID leaves some options out.
+	if shared, found := t.revisions[revision.ID]; found && reflect.DeepEqual(shared, revision) {
+		return shared
+	}
+	if t.revisions == nil || len(t.revisions) == maxSharedRevisions {
+		t.revisions = map[string]desired.Revision{}
+	}
+	t.revisions[revision.ID] = revision
+	return revision
+}
+
 // build returns nil for a cluster that is known not to be targeted.
-func (t *targeting) build(m *clients.Management, b *fleet.Bundle, cluster *fleet.Cluster, groups []*fleet.ClusterGroup,
-	existing map[string]*placement,
+func (t *targeting) build(m *clients.Management, b *fleet.Bundle, p *placement, groups []*fleet.ClusterGroup,
 ) *cachedDeployment {
+	m.Metrics.DeploymentSteps(metrics.StepBuild, 1)
+	cluster := p.cluster
 	var key *corev1.Secret
 	var usesKey bool
 	var version string
@@ -133,9 +176,7 @@ func (t *targeting) build(m *clients.Management, b *fleet.Bundle, cluster *fleet
 			key, err = ensureRandomKey(m, cluster)
 			return key, err
 		},
-		RunningValues: func() values.Tree {
-			return runningValues(existing[naming.ClusterNamespace(cluster.Namespace, cluster.Name)], cluster)
-		},
+		RunningValues: func() values.Tree { return runningValues(p) },
 	})
 	if d == nil {
 		return nil
@@ -145,35 +186,12 @@ func (t *targeting) build(m *clients.Management, b *fleet.Bundle, cluster *fleet
 			d = &desired.Deployment{Namespace: d.Namespace, Partition: d.Partition, Err: err}
 		}
 	}
+	d.Revision = t.share(d.Revision)
 	cached := &cachedDeployment{Deployment: *d, usesKey: usesKey, keyVersion: version}
 	if d.Files != nil {
 		cached.selection = bundledir.SelectionOf(outcome.Options)
 	}
 	return cached
-}
-
-// place gives each targeted cluster's placement its deployment, and adds the placements that have nothing yet.
-func (t *targeting) place(m *clients.Management, b *fleet.Bundle, placements []*placement) (_ []*placement, err error) {
-	existing := indexByNamespace(placements)
-	for name, d := range t.deployments {
-		p := existing[d.Namespace]
-		if p == nil {
-			p = newPlacement(d.Namespace, m.Clusters.Cached(name.Namespace, name.Name))
-			placements = append(placements, p)
-		}
-		if p.clusterGone() {
-			continue
-		}
-		if p.want, err = t.files.continueFirstRelease(m, b, p, d); err != nil {
-			break
-		}
-		// The cache may show a change before the watch has counted it. The reconcile that follows releases the cluster.
-		p.held = !sameForTargeting(p.cluster, d.cluster)
-	}
-	if len(placements) > len(existing) {
-		slices.SortFunc(placements, byClusterName)
-	}
-	return placements, err
 }
 
 // sameForTargeting reports whether two versions of a Cluster differ in their status at most.
@@ -189,6 +207,8 @@ const keyRetry = 2 * time.Second
 type keyError struct{ error }
 
 func isKeyError(err error) bool { return errors.As(err, new(keyError)) }
+
+func (p *placement) lacksKey() bool { return p.want != nil && isKeyError(p.want.Err) }
 
 // keyVersion changes with a Cluster's random key.
 func keyVersion(m *clients.Management, c *fleet.Cluster) string {
@@ -234,9 +254,9 @@ func storeSeed(m *clients.Management, key *corev1.Secret, seed map[string]string
 	return nil
 }
 
-// runningValues returns the values that a cluster was last given, or nil. p is nil if it was given nothing.
-func runningValues(p *placement, c *fleet.Cluster) values.Tree {
-	if p == nil || p.bd == nil || p.cluster == nil || p.cluster.UID != c.UID || p.bd.Spec.ValuesHash == "" {
+// runningValues returns the values that a cluster was last given, or nil.
+func runningValues(p *placement) values.Tree {
+	if p.bd == nil || p.bd.Spec.ValuesHash == "" {
 		return nil
 	}
 	name := naming.ValuesSecret(p.bd.Name)

@@ -7,7 +7,6 @@ import (
 	"maps"
 	"slices"
 	"strings"
-	"sync/atomic"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -16,6 +15,7 @@ import (
 	"k8s.io/client-go/tools/cache"
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
+	"github.com/drover-io/drover/pkg/internal/base/naming"
 	"github.com/drover-io/drover/pkg/internal/controllers/cluster"
 	"github.com/drover-io/drover/pkg/internal/controllers/historyset"
 	"github.com/drover-io/drover/pkg/internal/desired"
@@ -27,17 +27,18 @@ import (
 )
 
 const (
-	indexByInput = "drover.io/bundle-by-input"
+	indexByInput     = "drover.io/bundle-by-input"
+	indexByRandomKey = "drover.io/by-random-key"
 	// inputData marks a Secret whose data a Bundle reads.
 	// Of a Secret in downstreamResources, it only needs to know that it may be copied, and which keys it has.
 	inputData = "data"
 	// anyName stands for the name of a source that is a template.
 	anyName = "*"
 
-	// fanOutDelay gathers the events of one command that changes many Clusters.
+	// fanOutDelay gathers the events of one command that changes many objects.
 	fanOutDelay = 20 * time.Millisecond
-	// statusDelayPerCluster gathers status changes, since a reconcile costs time for every cluster.
-	statusDelayPerCluster = 300 * time.Microsecond
+	// delayPerCluster gathers the changes of a large Bundle's clusters, since its status has a line for each.
+	delayPerCluster = 300 * time.Microsecond
 )
 
 func inputKey(kind, namespace, name string) string {
@@ -81,18 +82,22 @@ func inputsOf(b *fleet.Bundle) (keys []string, _ error) {
 type watcher struct {
 	*clients.Management
 	// fanOut is keyed by a namespace whose Clusters may have to be targeted again.
-	fanOut   *work.Queue[string]
-	topology *atomic.Uint64
+	fanOut *work.Queue[string]
 	// stateOf returns nil for a Bundle that has not been reconciled.
 	stateOf func(cache.ObjectName) *state
 }
 
-func watch(ctx context.Context, m *clients.Management, topology *atomic.Uint64,
-	stateOf func(cache.ObjectName) *state,
-) error {
-	w := &watcher{Management: m, topology: topology, stateOf: stateOf}
+func watch(ctx context.Context, m *clients.Management, stateOf func(cache.ObjectName) *state) error {
+	w := &watcher{Management: m, stateOf: stateOf}
 	w.fanOut = work.New(ctx, m.QueueOptions("retargeting", 1), w.touchCandidates)
 	m.Bundles.Cache().AddIndexer(indexByInput, inputsOf)
+	m.Clusters.Cache().AddIndexer(indexByRandomKey, func(c *fleet.Cluster) ([]string, error) {
+		if name := c.Annotations[fleet.AnnotationRandomKey]; name != "" {
+			return []string{c.Namespace + "/" + name}, nil
+		}
+		return nil, nil
+	})
+	m.Unstaged.OnChange(func(bd *fleet.BundleDeployment) { w.deploymentChanged(nil, bd) })
 	return errors.Join(
 		w.Deployments.Observe(ctx, w.deploymentChanged),
 		w.Clusters.Observe(ctx, w.clusterChanged),
@@ -117,7 +122,7 @@ func watch(ctx context.Context, m *clients.Management, topology *atomic.Uint64,
 		w.Restrictions.Observe(ctx, retargetOnChange[*fleet.GitRepoRestriction](w)),
 		w.HelmOps.Observe(ctx, func(old, now *fleet.HelmOp) {
 			if op := clients.Either(old, now); old == nil || now == nil || gatesChanged(old, now) {
-				w.Bundles.Enqueue(op.Namespace, op.Name)
+				w.touch(cache.MetaObjectToName(op))
 			}
 		}),
 		w.ObserveDecryptionSecrets(ctx, func(namespace, name string) {
@@ -158,29 +163,57 @@ func retargetOnChange[T interface {
 	}
 }
 
-func (w *watcher) retarget(namespace string) {
-	w.topology.Add(1)
-	w.fanOut.AddAfter(namespace, fanOutDelay)
+func (w *watcher) retarget(namespace string) { w.fanOut.AddAfter(namespace, fanOutDelay) }
+
+func (w *watcher) touchCandidates(_ context.Context, namespace string) error {
+	w.touchAll(w.candidates(namespace))
+	return nil
 }
 
-// touchCandidates touches the Bundles that could target a Cluster in the namespace.
-func (w *watcher) touchCandidates(_ context.Context, namespace string) error {
+// candidates returns the Bundles that could target a Cluster in the namespace.
+func (w *watcher) candidates(namespace string) (bundles []*fleet.Bundle) {
 	namespaces := map[string]bool{namespace: true}
 	for _, mapping := range w.Mappings.In("") {
 		namespaces[mapping.Namespace] = true
 	}
 	for namespace := range namespaces {
-		w.touchAll(w.Bundles.In(namespace))
+		bundles = append(bundles, w.Bundles.In(namespace)...)
 	}
-	return nil
+	return bundles
 }
 
-// touch asks for a reconcile that compares the Bundle's whole set.
+// touch asks for a reconcile that reads and compares all of a Bundle's clusters.
 func (w *watcher) touch(key cache.ObjectName) {
 	if st := w.stateOf(key); st != nil {
-		st.compared.Store(false)
+		st.changes.addAll()
 	}
 	w.Bundles.Enqueue(key.Namespace, key.Name)
+}
+
+// touchIn asks for a reconcile that reads and compares one cluster namespace.
+func (w *watcher) touchIn(key cache.ObjectName, clusterNamespace string) {
+	w.touchInAfter(key, clusterNamespace, 0)
+}
+
+func (w *watcher) touchInAfter(key cache.ObjectName, clusterNamespace string, delay time.Duration) {
+	if st := w.stateOf(key); st != nil {
+		st.changes.add(clusterNamespace)
+		delay += time.Duration(st.size.Load()) * delayPerCluster
+	}
+	w.Bundles.EnqueueAfter(key.Namespace, key.Name, delay)
+}
+
+// touchCluster has a Cluster read again by the Bundles that could target it, and by those that have a deployment there.
+func (w *watcher) touchCluster(c *fleet.Cluster) {
+	namespace := naming.ClusterNamespace(c.Namespace, c.Name)
+	for _, b := range w.candidates(c.Namespace) {
+		w.touchInAfter(cache.MetaObjectToName(b), namespace, fanOutDelay)
+	}
+	for _, bd := range w.Deployments.In(namespace) {
+		if key, ok := bundleOf(bd); ok {
+			w.touchInAfter(key, namespace, fanOutDelay)
+		}
+	}
 }
 
 func (w *watcher) touchAll(bundles []*fleet.Bundle) {
@@ -212,37 +245,32 @@ func bundleOf(obj metav1.Object) (cache.ObjectName, bool) {
 }
 
 func (w *watcher) deploymentChanged(old, now *fleet.BundleDeployment) {
-	key, ok := bundleOf(clients.Either(now, old))
-	switch {
-	case !ok:
-	case old == nil || now == nil || declarationChanged(old, now):
-		w.touch(key)
-	default:
-		var delay time.Duration
-		if st := w.stateOf(key); st != nil {
-			delay = time.Duration(st.size.Load()) * statusDelayPerCluster
+	// Someone may have moved it out of its set, or given it another Bundle's labels.
+	for _, bd := range []*fleet.BundleDeployment{old, now} {
+		if bd == nil {
+			continue
 		}
-		w.Bundles.EnqueueAfter(key.Namespace, key.Name, delay)
+		if key, ok := bundleOf(bd); ok {
+			w.touchIn(key, bd.Namespace)
+		}
 	}
 }
 
 func (w *watcher) clusterChanged(old, now *fleet.Cluster) {
-	switch {
-	case old == nil || now == nil || !sameForTargeting(old, now):
-		w.retarget(clients.Either(old, now).Namespace)
-	case old.Identity() != now.Identity() || !sameDeployerFormat(old, now):
-		w.fanOut.AddAfter(now.Namespace, fanOutDelay)
-	case old.Unreachable() == now.Unreachable() && old.Held() == now.Held() &&
-		equality.Semantic.DeepEqual(old.Status.Hold, now.Status.Hold) && old.Status.WindowCloses.Equal(now.Status.WindowCloses):
-		return
+	if old == nil || now == nil || !sameForTargeting(old, now) || !sameForRollout(old, now) {
+		w.touchCluster(clients.Either(old, now))
 	}
-	if namespace := clients.Either(old, now).Status.Namespace; namespace != "" && old != nil {
-		for _, bd := range w.Deployments.In(namespace) {
-			if key, ok := bundleOf(bd); ok {
-				w.Bundles.EnqueueAfter(key.Namespace, key.Name, fanOutDelay)
-			}
-		}
+	// A Bundle's status names the ClusterGroups of the mapped namespaces that have Clusters.
+	if now == nil && len(w.Mappings.In("")) > 0 && len(w.Clusters.In(old.Namespace)) == 0 {
+		w.retarget(old.Namespace)
 	}
+}
+
+// sameForRollout reports whether two versions of a Cluster have the same status, as far as a Bundle reads it.
+func sameForRollout(a, b *fleet.Cluster) bool {
+	return a.Identity() == b.Identity() && a.DeletionTimestamp.Equal(b.DeletionTimestamp) && sameDeployerFormat(a, b) &&
+		a.Unreachable() == b.Unreachable() && a.Held() == b.Held() &&
+		equality.Semantic.DeepEqual(a.Status.Hold, b.Status.Hold) && a.Status.WindowCloses.Equal(b.Status.WindowCloses)
 }
 
 func sameDeployerFormat(a, b *fleet.Cluster) bool {
@@ -253,8 +281,11 @@ func sameDeployerFormat(a, b *fleet.Cluster) bool {
 
 func (w *watcher) secretChanged(old, now *corev1.Secret) {
 	secret := clients.Either(now, old)
+	if key, ok := bundleOf(clients.Either(old, now)); ok {
+		w.touchIn(key, secret.Namespace)
+	}
 	if key, ok := bundleOf(secret); ok {
-		w.touch(key)
+		w.touchIn(key, secret.Namespace)
 		return
 	}
 	metadataChanged := old == nil || now == nil || declarationChanged(old, now)
@@ -262,10 +293,12 @@ func (w *watcher) secretChanged(old, now *corev1.Secret) {
 		return
 	}
 	if secret.Type == fleet.SecretTypeRandomKey {
-		w.retarget(secret.Namespace)
+		for _, c := range w.Clusters.Indexed(indexByRandomKey, secret.Namespace+"/"+secret.Name) {
+			w.touchCluster(c)
+		}
 	}
 	if name := historyset.OwnerOf(secret, "Bundle"); name != "" {
-		w.Bundles.Enqueue(secret.Namespace, name)
+		w.touch(cache.NewObjectName(secret.Namespace, name))
 	}
 	w.touchReaders(inputData, &metav1.ObjectMeta{Namespace: secret.Namespace, Name: anyName})
 	if desired.IsRancherCA(secret) {

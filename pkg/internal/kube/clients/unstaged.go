@@ -17,25 +17,33 @@ import (
 type Unstaged struct {
 	m *Management
 
-	mu sync.Mutex
+	mu      sync.Mutex
+	changed func(*fleet.BundleDeployment)
 	// failures are by cluster namespace and source.
 	failures map[string]map[desired.CopySource]string
 }
 
-// Set replaces the failures of a cluster namespace, and queues the Bundles that a change concerns.
+// OnChange sets the function that is called with each deployment whose failures have changed.
+func (u *Unstaged) OnChange(changed func(*fleet.BundleDeployment)) {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	u.changed = changed
+}
+
+// Set replaces the failures of a cluster namespace, and reports the deployments that a change concerns.
 func (u *Unstaged) Set(clusterNamespace string, failures map[desired.CopySource]string) {
 	u.mu.Lock()
-	before := u.failures[clusterNamespace]
+	before, changed := u.failures[clusterNamespace], u.changed
 	if u.failures[clusterNamespace] = failures; len(failures) == 0 {
 		delete(u.failures, clusterNamespace)
 	}
 	u.mu.Unlock()
-	if maps.Equal(before, failures) {
+	if changed == nil || maps.Equal(before, failures) {
 		return
 	}
 	for _, bd := range u.m.Deployments.In(clusterNamespace) {
 		if len(problemsOf(bd, before))+len(problemsOf(bd, failures)) > 0 {
-			u.m.Bundles.Enqueue(bd.Labels[fleet.LabelBundleNamespace], bd.Labels[fleet.LabelBundleName])
+			changed(bd)
 		}
 	}
 }
