@@ -69,6 +69,10 @@ func TestSecretValuesStayInSecrets(t *testing.T) {
 		w.Now(noSecretHolds(w.In(one.ClusterNS), secretKey[:16]), noSecretHolds(one.Client, secretKey[:16]))
 		maps.Copy(texts, notifications(w, receivers))
 		maps.Copy(texts, publicTexts(w, one))
+		// What differs with an agent is in the status, which is searched as it is stored.
+		if one.Agent == nil {
+			maps.Copy(texts, everyPage(w))
+		}
 		texts["the server's log"] = w.Server.Log()
 		if one.Agent != nil {
 			texts["the agent's log"] = one.Agent.Log()
@@ -298,6 +302,20 @@ func commandOutputs(w *framework.Workspace, key framework.AgeKey) map[string]str
 	run(strings.Join(everything, "\n---\n"), "diff", "-f", "-", "-o", "markdown")
 	run(strings.Join(everything, "\n---\n"), "check", "-f", "-")
 	return outputs
+}
+
+// everyPage returns all that "drover ui" shows of the workspace to someone who may read its Secrets, by path.
+func everyPage(w *framework.Workspace) map[string]string {
+	pages := w.Page(w.API.Kubeconfig(), "-n", w.NS).Crawl()
+	for path, text := range map[string]string{
+		"/releases/$NS/helmop/works/values": "password", "/releases/$NS/helmchart/works/history": "leaky",
+		"/releases/$NS/helmop/works/objects": "Drifted", "/secrets/$NS/secret/db-one": "Deployment",
+	} {
+		if page := pages[w.Expand(path)]; !strings.Contains(page, text) {
+			w.T.Errorf("the page %s did not get as far as %q:\n%s", path, text, page)
+		}
+	}
+	return pages
 }
 
 // leakThroughLogins has the marker refused as a password, and unreadable as a Docker configuration and a kubeconfig.

@@ -116,6 +116,8 @@ type actionPlan struct {
 	Problem string
 	// Refusal is why the user may not take it.
 	Refusal string
+	// Sent says that the page answers the form.
+	Sent bool
 	// AsksReason says that Plan.Command ends where the reason goes.
 	AsksReason bool
 	Reason     string
@@ -135,7 +137,7 @@ func (r request) planFor(arguments url.Values) (verb, *actionPlan, error) {
 	}
 	p := &actionPlan{
 		Label: v.label, Object: live.RefOf(object), Address: r.URL.RequestURI(), FormToken: r.access.formToken,
-		AsksReason: v.name == freeze.name, Reason: arguments.Get("reason"),
+		AsksReason: v.name == freeze.name, Reason: arguments.Get("reason"), Sent: r.Method == http.MethodPost,
 	}
 	if p.Plan, err = v.plan(r.view, object, arguments); err != nil {
 		p.Problem = sentence(err.Error())

@@ -4,9 +4,8 @@ import (
 	"context"
 	"time"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/utils/ptr"
-
-	"github.com/drover-io/drover/pkg/internal/inspect/live"
 )
 
 const (
@@ -18,7 +17,7 @@ const (
 type alert struct{ Title, Text string }
 
 func (s *server) alerts() []alert {
-	if err := s.cache.Err(); err != nil {
+	if err := s.disconnected(); err != nil {
 		return []alert{{"Disconnected from the management cluster.", "This is what was last seen: " + err.Error()}}
 	}
 	switch missing := s.noServer.Load(); {
@@ -29,6 +28,14 @@ func (s *server) alerts() []alert {
 	default:
 		return []alert{{"No server is seen.", sentence(missing.Message)}}
 	}
+}
+
+// disconnected says why the cache may be out of date. A watch alone can take a minute to notice.
+func (s *server) disconnected() error {
+	if err := s.unanswered.Load(); err != nil {
+		return *err
+	}
+	return s.cache.Err()
 }
 
 // followHeartbeat polls, since a server that dies changes nothing that a watch would report.
@@ -50,11 +57,16 @@ func (s *server) checkHeartbeat() {
 	// Without objects it asks for any server at all.
 	objects, _, _ := view.Listed(s.Namespace)
 	missing := view.NoServer(objects...)
+	var unanswered *error
 	if missing != nil && !missing.Stopped {
 		// Another controller may well serve one of the two APIs, which is no reason for a lasting alert.
 		missing = view.NoServer()
+		if _, err := s.Client.Version(ctx); err != nil && !apierrors.IsForbidden(err) {
+			unanswered = &err
+		}
 	}
-	if before := s.noServer.Swap(missing); !ptr.Equal[live.NoServer](before, missing) {
+	wasMissing, wasUnanswered := s.noServer.Swap(missing), s.unanswered.Swap(unanswered)
+	if !ptr.Equal(wasMissing, missing) || (wasUnanswered == nil) != (unanswered == nil) {
 		s.changes.add()
 	}
 }

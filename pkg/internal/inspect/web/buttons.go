@@ -55,7 +55,7 @@ func (r request) freezeButton(object metav1.Object) button {
 
 // refusal says why the user cannot use a right now, and is empty if they can.
 func (r request) refusal(right authorizationv1.ResourceAttributes) string {
-	if r.cache.Err() != nil {
+	if r.disconnected() != nil {
 		return "The management cluster cannot be reached."
 	}
 	// One question serves a whole namespace, except for a user whose right is limited to some names.

@@ -4,9 +4,6 @@ import (
 	"cmp"
 	"slices"
 
-	corev1 "k8s.io/api/core/v1"
-
-	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	"github.com/drover-io/drover/pkg/internal/desired/status"
 )
 
@@ -75,69 +72,22 @@ func (c *cause) addCluster(id string) {
 // sorted puts failures before drift, and then what affects most first.
 func (c *causes) sorted() []*cause {
 	slices.SortStableFunc(c.list, func(a, b *cause) int {
-		return cmp.Or(cmp.Compare(a.State.Tone, b.State.Tone), b.Count-a.Count)
+		return cmp.Or(a.State.compare(b.State), b.Count-a.Count)
 	})
 	return c.list
 }
 
-// ownFailures are the conditions with which an object reports a failure that is no cluster's.
-var ownFailures = map[string]corev1.ConditionStatus{
-	fleet.ConditionAccepted:   corev1.ConditionFalse,
-	fleet.ConditionPolled:     corev1.ConditionFalse,
-	fleet.ConditionGitPolling: corev1.ConditionFalse,
-	fleet.ConditionProcessed:  corev1.ConditionFalse,
-	fleet.ConditionStalled:    corev1.ConditionTrue,
-	fleet.ConditionRolledBack: corev1.ConditionTrue,
-}
-
 // addRelease adds what is wrong with a release. Unless all is set, it leaves out
-// what follows from an unreachable or held Cluster, which has its own place.
-func (c *causes) addRelease(r *release, clusters *clusterIndex, all bool) {
-	explained := r.Status == stateRemovalHeld
-	for _, condition := range r.conditions {
-		if ownFailures[condition.Type] == condition.Status && condition.Message != "" &&
-			condition.Reason != fleet.ReasonWaiting {
-			c.add(stateFailed, condition.Message, 0, r.Name).addRelease(r.Link)
-			explained = true
+// what follows from a Cluster that is out of reach, which has its own place.
+func (c *causes) addRelease(r *release, all bool) {
+	for _, t := range r.troubles {
+		if t.state.Tone == toneAway && !all {
+			continue
+		}
+		found := c.add(t.state, t.message, t.count, t.cluster, cmp.Or(t.bundle, r.Name))
+		found.addRelease(r.Link)
+		if found.manyBundles = found.manyBundles || len(r.bundles) > 1; t.cluster != "" {
+			found.addCluster(t.cluster)
 		}
 	}
-	for _, bundle := range r.bundles {
-		overdue := status.IsTrue(bundle.Status.Conditions, fleet.ConditionProgressDeadlineExceeded)
-		unnamed := bundle.Status.Summary.ErrApplied
-		for _, entry := range bundle.Status.Summary.NonReadyResources {
-			if entry.State == fleet.ErrApplied {
-				unnamed -= 1 + entry.Unlisted
-			}
-			cluster := clusters.get(entry.Name)
-			away := cluster != nil && cmp.Or(cluster.Unreachable(), cluster.Held()) != ""
-			s, wrong := entryState(entry, overdue || away)
-			if explained = explained || wrong && s != stateDrifted; !wrong || away && !all {
-				continue
-			}
-			message := cmp.Or(entry.Message, status.ObjectsMessage(entry.ModifiedStatus, entry.NonReadyStatus))
-			found := c.add(s, cmp.Or(message, "no cause is given yet"), 1+entry.Unlisted, entry.Name, bundle.Name)
-			found.addRelease(r.Link)
-			found.addCluster(entry.Name)
-			found.manyBundles = found.manyBundles || len(r.bundles) > 1
-		}
-		if unnamed > 0 {
-			c.add(stateFailed, "Further causes, for which a status has no room. Each cluster's page has its own.",
-				unnamed).addRelease(r.Link)
-		}
-	}
-	if r.Failed && !explained {
-		c.add(stateFailed, r.Message, 0, r.Name).addRelease(r.Link)
-	}
-}
-
-// entryState tells trouble from progress. With overdue, not being ready is trouble.
-func entryState(entry fleet.NonReadyResource, overdue bool) (_ state, wrong bool) {
-	failed := func(object fleet.NonReadyStatus) bool { return object.Summary.Error }
-	switch {
-	case entry.State == fleet.ErrApplied, slices.ContainsFunc(entry.NonReadyStatus, failed):
-		return stateFailed, true
-	case entry.State == fleet.Modified:
-		return stateDrifted, true
-	}
-	return stateFailed, overdue && entry.State == fleet.NotReady
 }

@@ -35,7 +35,7 @@ func connection(cluster *fleet.Cluster) (_ state, why string) {
 	case cluster.Unreachable() != "":
 		return stateUnreachable, cluster.Unreachable()
 	case cluster.Held() != "":
-		return state{toneBad, "Held"}, cluster.Held()
+		return stateHeld, cluster.Held()
 	case processed != nil && processed.Reason == fleet.ReasonError:
 		return stateFailed, processed.Message
 	case cluster.Status.Agent.LastSeen == nil:
@@ -214,7 +214,7 @@ func (d *clusterDetails) addReleases(r request, cluster *fleet.Cluster, releases
 		}
 		if bundle, _ := live.Get[fleet.Bundle](r.view, installed.Bundle.Namespace, installed.Bundle.Name); bundle != nil {
 			group := fleet.RunningGroup{Running: installed.Running, State: installed.State}
-			row.State = onCluster(runningState(bundle, group), cluster)
+			row.State = onCluster(runningState(bundle, group, r.clusters), cluster)
 			if freeze := bundle.Status.Waits.Freeze; freeze != nil {
 				d.Freezes = append(d.Freezes, entry{Ref: installed.Owner, Text: freeze.Message})
 			}

@@ -213,7 +213,9 @@ func (g *generated) release(i int) (*fleet.HelmOp, *fleet.Bundle, []*fleet.Bundl
 		if partition.Count++; d.State == fleet.Ready {
 			partition.Summary.Ready++
 		}
-		deployments, described, running = append(deployments, bd), append(described, d), append(running, on)
+		if deployments, running = append(deployments, bd), append(running, on); !on.Leaving {
+			described = append(described, d)
+		}
 		g.deployments[j], g.objects = append(g.deployments[j], bd), append(g.objects, bd)
 	}
 	notes := status.Notes{}

@@ -47,14 +47,14 @@ func (o *fleetOverview) needs() int {
 }
 
 func overviewPage(r request) (page, error) {
-	releases, warnings, err := readReleases(r.view, r.Namespace)
+	releases, warnings, err := r.releases()
 	if err != nil {
 		return page{}, err
 	}
 	o := &fleetOverview{Releases: len(releases), Warnings: warnings, Namespace: cmp.Or(r.Namespace, "fleet-default")}
 	var failures causes
 	for _, release := range releases {
-		failures.addRelease(release, r.clusters, false)
+		failures.addRelease(release, false)
 		o.addRelease(r, release)
 	}
 	rotations, err := r.view.Rotations(r.Namespace)
@@ -90,7 +90,7 @@ func (o *fleetOverview) headline(stale bool) state {
 			s.Word = "One thing needs you"
 		}
 		for _, c := range slices.Concat(o.Failures, o.Unreachable) {
-			if s.Tone != toneBad {
+			if c.State.compare(s) < 0 {
 				s.Tone = c.State.Tone
 			}
 		}
@@ -232,7 +232,7 @@ func (o *fleetOverview) addClusters(r request) error {
 	var away causes
 	for _, cluster := range clusters {
 		id := cluster.Namespace + "/" + cluster.Name
-		if s, why := connection(cluster); s.Tone == toneBad {
+		if s, why := connection(cluster); why != "" {
 			away.add(s, why, 1, id).addCluster(id)
 		}
 		if reason, frozen := cluster.Annotations[fleet.AnnotationFreeze]; frozen {

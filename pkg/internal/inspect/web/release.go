@@ -30,13 +30,14 @@ type release struct {
 	object     metav1.Object
 	bundles    []*fleet.Bundle
 	conditions []fleet.Condition
+	troubles   []trouble
 	paused     bool
 }
 
 // stateForeign is that of a HelmChart which another controller, or none, looks after.
 var stateForeign = state{toneIdle, "Not handled"}
 
-func readRelease(view *live.View, object metav1.Object) *release {
+func readRelease(view *live.View, object metav1.Object, clusters *clusterIndex) *release {
 	r := &release{Item: overview.ItemOf(object), object: object}
 	r.Link = linkTo(r.Ref)
 	// Without the right to list Bundles, the object's own status still says how it is.
@@ -62,17 +63,21 @@ func readRelease(view *live.View, object metav1.Object) *release {
 	if r.Rollback != nil {
 		r.Holds = append(r.Holds, state{toneHeld, fmt.Sprintf("Rolled back to %d", r.Rollback.To)})
 	}
-	r.Status, r.Tally = r.state(summary), tallyOf(summary, r.Failed)
-	if r.Kind == "HelmChart" {
-		r.Tally.add(r.Status, 1)
+	for _, bundle := range r.bundles {
+		r.Tally.addDeployments(bundle, clusters)
 	}
+	if len(r.Tally) == 0 {
+		r.Tally = tallyOf(summary, r.Failed)
+	}
+	r.troubles = troublesOf(r, clusters)
+	r.Status = r.state()
 	return r
 }
 
-func readReleases(view *live.View, namespace string) (releases []*release, warnings []string, err error) {
-	objects, skipped, err := view.Declared(namespace)
+func (r request) releases() (releases []*release, warnings []string, err error) {
+	objects, skipped, err := r.view.Declared(r.Namespace)
 	for _, object := range objects {
-		releases = append(releases, readRelease(view, object))
+		releases = append(releases, readRelease(r.view, object, r.clusters))
 	}
 	for _, err := range skipped {
 		warnings = append(warnings, err.Error())
@@ -83,34 +88,40 @@ func readReleases(view *live.View, namespace string) (releases []*release, warni
 	return releases, warnings, err
 }
 
-func (r *release) state(summary fleet.BundleSummary) state {
+func (r *release) state() state {
 	// A server takes a HelmChart up well within this time, if it serves it at all.
 	const pickUp = time.Minute
 	chart, isChart := r.object.(*helmv1.HelmChart)
-	underWay := summary.NotReady + max(0, summary.WaitApplied+summary.OutOfSync+summary.Pending-r.Waits.WaitingCount)
-	switch {
-	case r.Ready && summary.DesiredReady == 0 && !isChart:
+	has := func(s state) bool {
+		return slices.ContainsFunc(r.troubles, func(t trouble) bool { return t.state == s })
+	}
+	waiting := r.Tally.with(toneIdle) + r.Tally.with(toneHeld) + r.Tally.with(toneFrozen)
+	moving := r.Tally.with(toneBusy) > 0 || slices.ContainsFunc(r.Waits.Waiting, endsByItself)
+	switch away := r.Tally.with(toneAway); {
+	case status.IsTrue(r.conditions, fleet.ConditionRolledBack):
+		return stateRolledBack
+	case has(stateFailed):
+		return stateFailed
+	case r.Ready && len(r.Tally) == 0 && !isChart:
 		return stateNoClusters
 	case r.Ready:
 		return stateReady
-	case status.IsTrue(r.conditions, fleet.ConditionRolledBack):
-		return stateRolledBack
-	case r.heldRemovals() > 0 && summary.ErrApplied == 0:
-		return stateRemovalHeld
-	case r.Failed:
-		return stateFailed
-	case r.object.GetDeletionTimestamp() != nil:
-		return stateRemoving
-	case isChart && chart.Status.ObservedGeneration == 0 && time.Since(chart.CreationTimestamp.Time) > pickUp:
-		return stateForeign
 	case len(r.dueApprovals()) > 0:
 		return stateApproval
 	case status.IsTrue(r.conditions, fleet.ConditionRemovalHeld):
 		return stateRemovalHeld
-	case summary.Modified > 0 && summary.Ready+summary.Modified == summary.DesiredReady:
-		return stateDrifted
-	case underWay == 0 && len(r.Waits.Waiting) > 0 && !slices.ContainsFunc(r.Waits.Waiting, endsByItself):
+	case r.object.GetDeletionTimestamp() != nil:
+		return stateRemoving
+	case isChart && chart.Status.ObservedGeneration == 0 && time.Since(chart.CreationTimestamp.Time) > pickUp:
+		return stateForeign
+	case moving:
+		return stateRollingOut
+	case waiting > 0 && len(r.Waits.Waiting) > 0:
 		return stateWaiting
+	case has(stateDrifted):
+		return stateDrifted
+	case away > 0 && waiting == 0:
+		return state{toneAway, number(away) + " out of reach"}
 	}
 	return stateRollingOut
 }

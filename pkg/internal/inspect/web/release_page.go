@@ -49,7 +49,7 @@ func releasePage(r request) (page, error) {
 	if err != nil {
 		return page{}, err
 	}
-	h := releaseHeader{release: readRelease(r.view, object)}
+	h := releaseHeader{release: readRelease(r.view, object, r.clusters)}
 	// A user who may not read the owner has the Bundle alone.
 	owner, _ := action.Declaring(r.view, object)
 	if h.Source, h.Buttons = h.source(), r.releaseButtons(h.release, owner); owner != object {
@@ -131,7 +131,7 @@ const maxPictures = 3
 func rolloutTab(r request, h releaseHeader) (page, error) {
 	body := releaseRollout{releaseHeader: h, Notices: slices.Concat(r.decisions(h.release))}
 	var failures causes
-	failures.addRelease(h.release, r.clusters, true)
+	failures.addRelease(h.release, true)
 	body.Failures = failures.sorted()
 	for _, c := range body.Failures {
 		c.Releases = nil
@@ -139,7 +139,7 @@ func rolloutTab(r request, h releaseHeader) (page, error) {
 	body.Notices = append(body.Notices, notices(h.release, body.Failures)...)
 	for _, bundle := range h.bundles {
 		if len(h.bundles) > maxPictures {
-			body.Bundles = append(body.Bundles, readRelease(r.view, bundle))
+			body.Bundles = append(body.Bundles, readRelease(r.view, bundle, r.clusters))
 			continue
 		}
 		picture := rolloutPicture{Waves: wavesOf(bundle, r.clusters)}

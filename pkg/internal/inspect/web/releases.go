@@ -9,7 +9,6 @@ import (
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	"github.com/drover-io/drover/pkg/internal/inspect/inventory"
-	"github.com/drover-io/drover/pkg/internal/inspect/live"
 )
 
 // releaseMatrix answers "what runs where?".
@@ -47,22 +46,28 @@ type cell []versionCount
 type versionCount struct {
 	Version string
 	Behind  bool
-	Count   int
-	// State is the most urgent among them.
-	State state
+	Tally   tally
+}
+
+// State is that of most concern. A few clusters that are out of reach do not speak for the rest.
+func (v versionCount) State() state {
+	if worst := v.Tally.worst(); worst.Tone != toneAway || v.Tally.Done() == 0 {
+		return worst
+	}
+	return stateReady
 }
 
 // rowsPerPage is also in the template.
 const rowsPerPage = 40
 
 func releasesPage(r request) (page, error) {
-	releases, warnings, err := readReleases(r.view, r.Namespace)
+	releases, warnings, err := r.releases()
 	if err != nil {
 		return page{}, err
 	}
 	m, search := releaseMatrix{Warnings: warnings}, r.search()
 	var namespaces []string
-	for _, row := range releaseRows(r.view, releases) {
+	for _, row := range r.releaseRows(releases) {
 		m.Counted, namespaces = m.Counted+1, append(namespaces, row.Namespace)
 		found := func(s state) bool {
 			return search.matches(s, row.Behind > 0, row.Name, row.Namespace, row.Kind, row.Version, row.From.Name)
@@ -78,14 +83,14 @@ func releasesPage(r request) (page, error) {
 	return page{Title: "Releases", Section: "releases", template: "releases", Body: m}, nil
 }
 
-func releaseRows(view *live.View, releases []*release) (rows []*releaseRow) {
+func (r request) releaseRows(releases []*release) (rows []*releaseRow) {
 	for _, release := range releases {
 		if release.Kind != "GitRepo" || len(release.bundles) == 0 {
 			rows = append(rows, &releaseRow{release: release})
 			continue
 		}
 		for _, bundle := range release.bundles {
-			rows = append(rows, &releaseRow{release: readRelease(view, bundle), From: release.Link})
+			rows = append(rows, &releaseRow{release: readRelease(r.view, bundle, r.clusters), From: release.Link})
 		}
 	}
 	for _, row := range rows {
@@ -141,12 +146,9 @@ func (c *cell) add(m member) {
 		if i = 0; m.Behind {
 			i = len(*c)
 		}
-		*c = slices.Insert(*c, i, versionCount{Version: m.Version, Behind: m.Behind, State: m.State})
+		*c = slices.Insert(*c, i, versionCount{Version: m.Version, Behind: m.Behind})
 	}
-	if v := &(*c)[i]; v.State != m.State && m.State.compare(v.State) < 0 {
-		v.State = m.State
-	}
-	(*c)[i].Count++
+	(*c)[i].Tally.add(m.State, 1)
 }
 
 // groupColumns returns a column for each name of a ClusterGroup that has some of the clusters, and one for the rest.
@@ -167,6 +169,8 @@ func groupColumns(ids []string, clusters *clusterIndex) (columns []column) {
 		path := "/clusters?" + url.Values{"group": {name}}.Encode()
 		columns = append(columns, column{link: link{name, path}, Clusters: members[name]})
 	}
+	// Changes tend to go from small groups to large ones, and so read from left to right.
+	slices.SortStableFunc(columns, func(a, b column) int { return len(a.Clusters) - len(b.Clusters) })
 	if len(columns) > 0 && len(rest) > 0 {
 		columns = append(columns, column{link: link{Name: "In no group"}, Clusters: rest})
 	}

@@ -15,7 +15,7 @@ type search struct {
 
 // stateFilters are the values of the parameter state, besides "behind".
 var stateFilters = map[string][]tone{
-	"attention": {toneBad, toneWarn, toneAsk},
+	"attention": {toneBad, toneAway, toneWarn, toneAsk},
 	"rolling":   {toneBusy},
 	"held":      {toneFrozen, toneHeld, toneIdle},
 	"ready":     {toneOK},

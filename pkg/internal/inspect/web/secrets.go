@@ -131,6 +131,7 @@ func sourcePage(r request) (page, error) {
 			}
 		}
 	}
+	slices.SortStableFunc(body.Members, func(a, b member) int { return a.State.compare(b.State) })
 	return page{Title: ref.Name, Section: "secrets", template: "source", Body: body}, nil
 }
 

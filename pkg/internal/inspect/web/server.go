@@ -50,6 +50,8 @@ type server struct {
 	changes   changes
 	// noServer is why status may be stale, and nil while a Drover server runs.
 	noServer atomic.Pointer[live.NoServer]
+	// unanswered is why the API server did not answer when it was last asked, or nil.
+	unanswered atomic.Pointer[error]
 	// review asks the API server whether the user has a right.
 	review func(context.Context, authorizationv1.ResourceAttributes) (bool, error)
 

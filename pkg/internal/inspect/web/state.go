@@ -14,6 +14,7 @@ type tone string
 
 const (
 	toneBad    tone = "bad"
+	toneAway   tone = "away"
 	toneWarn   tone = "warn"
 	toneAsk    tone = "ask"
 	toneBusy   tone = "busy"
@@ -23,7 +24,7 @@ const (
 	toneOK     tone = "ok"
 )
 
-var mostUrgentFirst = []tone{toneBad, toneWarn, toneAsk, toneBusy, toneFrozen, toneHeld, toneIdle, toneOK}
+var mostUrgentFirst = []tone{toneBad, toneAway, toneWarn, toneAsk, toneBusy, toneFrozen, toneHeld, toneIdle, toneOK}
 
 // state is how something is, as a word with its shape and colour.
 type state struct {
@@ -34,7 +35,8 @@ type state struct {
 var (
 	stateReady       = state{toneOK, "Ready"}
 	stateFailed      = state{toneBad, "Failed"}
-	stateUnreachable = state{toneBad, "Unreachable"}
+	stateUnreachable = state{toneAway, "Unreachable"}
+	stateHeld        = state{toneAway, "Held"}
 	stateRolledBack  = state{toneBad, "Rolled back"}
 	stateDrifted     = state{toneWarn, "Drifted"}
 	stateApproval    = state{toneAsk, "Awaiting approval"}
@@ -52,6 +54,9 @@ var (
 
 // compare puts the more urgent state first.
 func (s state) compare(other state) int {
+	if s == other {
+		return 0
+	}
 	return cmp.Or(slices.Index(mostUrgentFirst, s.Tone)-slices.Index(mostUrgentFirst, other.Tone),
 		cmp.Compare(s.Word, other.Word))
 }
@@ -151,20 +156,29 @@ func (t tally) Total() (n int) {
 }
 
 // Done counts what is as it should be.
-func (t tally) Done() (n int) {
-	for _, s := range t {
-		if s.Tone == toneOK {
-			n += s.Count
+func (t tally) Done() int { return t.with(toneOK) }
+
+// worst puts clusters that are out of reach after all other trouble, since a large fleet always has some.
+func (t tally) worst() state {
+	for _, s := range slices.Backward(t) {
+		if s.Tone != toneAway && s.Tone != toneOK {
+			return s.state
 		}
 	}
-	return n
-}
-
-func (t tally) worst() state {
 	if len(t) == 0 {
 		return stateNoClusters
 	}
 	return t[len(t)-1].state
+}
+
+// with counts what has a tone.
+func (t tally) with(wanted tone) (n int) {
+	for _, s := range t {
+		if s.Tone == wanted {
+			n += s.Count
+		}
+	}
+	return n
 }
 
 // segment is a part of a bar, in percent of its length.

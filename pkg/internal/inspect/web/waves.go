@@ -10,7 +10,6 @@ import (
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	"github.com/drover-io/drover/pkg/internal/desired"
 	"github.com/drover-io/drover/pkg/internal/desired/rollout"
-	"github.com/drover-io/drover/pkg/internal/desired/status"
 	"github.com/drover-io/drover/pkg/internal/inspect/inventory"
 )
 
@@ -61,33 +60,9 @@ func versionText(running fleet.Running) string {
 	return inventory.Describe(running)
 }
 
-// runningState is the state of a group of a Bundle's deployments, whichever cluster they are on.
-func runningState(bundle *fleet.Bundle, group fleet.RunningGroup) state {
-	if group.Leaving {
-		return state{toneBusy, "Leaving"}
-	}
-	ready := status.Find(bundle.Status.Conditions, fleet.ConditionReady)
-	return deploymentState(group.State, ready != nil && ready.Reason == fleet.ReasonError)
-}
-
-// onCluster lets what holds a Cluster up explain a deployment's state. The Cluster may be nil.
-func onCluster(s state, cluster *fleet.Cluster) state {
-	switch {
-	case cluster == nil:
-	case cluster.Unreachable() != "":
-		return stateUnreachable
-	case s != stateWaiting && s != stateUpdating:
-	case cluster.Status.Hold != nil:
-		return holdState(cluster.Status.Hold.Reason)
-	case cluster.Spec.Paused:
-		return statePaused
-	}
-	return s
-}
-
 func membersOf(bundle *fleet.Bundle, clusters *clusterIndex) (members []member) {
 	for _, group := range bundle.Status.Running {
-		s, version := runningState(bundle, group), versionText(group.Running)
+		s, version := runningState(bundle, group, clusters), versionText(group.Running)
 		for _, name := range group.Clusters {
 			id := clusterID(bundle.Namespace, name)
 			members = append(members, member{
@@ -101,7 +76,7 @@ func membersOf(bundle *fleet.Bundle, clusters *clusterIndex) (members []member) 
 // wavesOf sorts a Bundle's clusters into its partitions, as the server does.
 func wavesOf(bundle *fleet.Bundle, clusters *clusterIndex) []*wave {
 	var members []member
-	leaving := &wave{Name: "No longer targeted", State: stateRemoving}
+	leaving := &wave{Name: "No longer targeted"}
 	for _, m := range membersOf(bundle, clusters) {
 		if m.leaving {
 			leaving.add(m)
@@ -128,10 +103,7 @@ func wavesOf(bundle *fleet.Bundle, clusters *clusterIndex) []*wave {
 	for _, w := range waves {
 		w.State = w.overall()
 	}
-	if bundle.Status.HeldRemoval != nil {
-		leaving.State = stateRemovalHeld
-	}
-	if len(leaving.Members) > 0 {
+	if leaving.State = leaving.Tally.worst(); len(leaving.Members) > 0 {
 		waves = append(waves, leaving)
 	}
 	for _, w := range waves {

@@ -10,7 +10,7 @@ function morph(node, wanted) {
     if (node.nodeValue !== wanted.nodeValue) node.nodeValue = wanted.nodeValue;
     return;
   }
-  if (node.hasAttribute("data-keep") && wanted.hasAttribute("data-keep")) return;
+  if (node.hasAttribute("data-keep")) return;
   for (const name of new Set([...node.getAttributeNames(), ...wanted.getAttributeNames()])) {
     const value = wanted.getAttribute(name);
     if (name === "open" || value === node.getAttribute(name)) continue;
@@ -84,6 +84,11 @@ document.addEventListener("input", ({ target }) => {
       refresh().catch(() => show("lost"));
     }, 150);
   }
+});
+
+// A second click would only be told that there is nothing left to do.
+document.addEventListener("submit", ({ target, submitter }) => {
+  if (target.method === "post" && submitter) submitter.disabled = true;
 });
 
 document.addEventListener("keydown", (event) => {
