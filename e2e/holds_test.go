@@ -77,7 +77,8 @@ func TestNothingIsWrittenToAFrozenRelease(t *testing.T) {
 		w.HelmOp("new", "")
 		w.Eventually(waitsFor(w, "sharing", fleet.HoldFrozen, fleet.WriteRemoval),
 			waitsFor(w, "apart", fleet.HoldFrozen, fleet.WriteRemoval), waitsFor(w, "new", fleet.HoldFrozen, fleet.WriteInstall),
-			w.Field(framework.FleetCluster, "one", ".status.waits.waiting[*].write", "Removal Install Removal"))
+			w.Field(framework.FleetCluster, "one", ".status.waits.waiting[*].write", "Removal Install Removal"),
+			w.Condition("ClusterGroup", "prod", "Frozen", "True", "year end", "the installation for Bundle new"))
 		w.Consistently(one.Deployed("sharing", 1), elsewhere.Deployed("apart", 1), one.NoRelease("new"))
 		w.Patch("ClusterGroup", "prod", "metadata: {annotations: {drover.io/freeze: null}}")
 		w.Eventually(w.Absent("HelmOp", "sharing"), one.NoRelease("sharing"), elsewhere.NoRelease("apart"), one.Deployed("new", 1))

@@ -325,6 +325,110 @@ spec:
                     description: Deployments that are waiting to be applied.
                     type: integer
                 type: object
+              waits:
+                description: The group's own freeze, and what a freeze or a Schedule
+                  keeps from its members.
+                properties:
+                  approvals:
+                    description: For each Bundle, the next partition that needs approval,
+                      whether or not its turn has come. At most 500.
+                    items:
+                      description: Approval lets one partition of one Bundle start
+                        with one change.
+                      properties:
+                        after:
+                          description: An earlier partition that has been approved
+                            for this change, and is not done.
+                          type: string
+                        bundle:
+                          description: The Bundle's name.
+                          type: string
+                        due:
+                          description: The partitions before it are done, so it waits
+                            for nothing else.
+                          type: boolean
+                        partition:
+                          description: The partition's name.
+                          type: string
+                        token:
+                          description: The value for the annotation drover.io/approve.
+                          type: string
+                      type: object
+                    type: array
+                  freeze:
+                    description: The freeze of this object, or of a Bundle's owner.
+                    properties:
+                      by:
+                        description: The object that is frozen or paused, or the Schedule
+                          whose window opens next, as Kind namespace/name.
+                        type: string
+                      message:
+                        description: The reason given for a freeze, or the details
+                          of another wait.
+                        type: string
+                      reason:
+                        description: |-
+                          Frozen or OffSchedule. In a list of what waits, also Paused, AwaitingApproval, Soaking, Waiting, TooManyRemovals
+                          or ClusterGroupMissing.
+                        type: string
+                      until:
+                        description: When the next window opens, or the soak ends.
+                        format: date-time
+                        type: string
+                    type: object
+                  frozen:
+                    description: Deployments that are frozen, whatever object has
+                      the freeze.
+                    type: integer
+                  nextWindow:
+                    description: When the first of those gets its next window.
+                    format: date-time
+                    type: string
+                  offSchedule:
+                    description: Deployments that are outside their windows, and not
+                      frozen.
+                    type: integer
+                  waiting:
+                    description: The first 20 writes that wait.
+                    items:
+                      description: WaitingWrite is a change to a cluster that waits.
+                      properties:
+                        bundle:
+                          description: The Bundle's name.
+                          type: string
+                        by:
+                          description: The object that is frozen or paused, or the
+                            Schedule whose window opens next, as Kind namespace/name.
+                          type: string
+                        cluster:
+                          description: The Cluster, as namespace/name.
+                          type: string
+                        message:
+                          description: The reason given for a freeze, or the details
+                            of another wait.
+                          type: string
+                        object:
+                          description: The copy or the workload, as Kind namespace/name.
+                          type: string
+                        reason:
+                          description: |-
+                            Frozen or OffSchedule. In a list of what waits, also Paused, AwaitingApproval, Soaking, Waiting, TooManyRemovals
+                            or ClusterGroupMissing.
+                          type: string
+                        until:
+                          description: When the next window opens, or the soak ends.
+                          format: date-time
+                          type: string
+                        write:
+                          description: Install, Update, Removal, DriftCorrection,
+                            Restart or CopyContent.
+                          type: string
+                      type: object
+                    type: array
+                  waitingCount:
+                    description: All writes that wait.
+                    type: integer
+                type: object
             type: object
         type: object
     served: true

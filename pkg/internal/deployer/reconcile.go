@@ -118,6 +118,10 @@ func (r *reconciler) deploy(ctx context.Context, bd *fleet.BundleDeployment, sta
 	}
 	state.attemptedID = bd.Spec.DeploymentID
 	report.setAttempt(err, gaveUp, p.delivery.Altered)
+	if gaveUp || err == nil && !result.AwaitsTests(want) {
+		// A rollback passes a hold until its chart's tests have run too, or it would never be Ready.
+		report.status.Rollback = bd.Spec.Rollback
+	}
 
 	// What a failed upgrade wrote differs from the revision that runs. That is nobody's edit, and its values are not shown.
 	result.LooksUp = result.LooksUp || err != nil

@@ -127,7 +127,7 @@ func (r *report) setAttempt(err error, gaveUp bool, altered error) {
 	r.setCondition(fleet.ConditionInstalled, err)
 	spec := &r.bd.Spec
 	r.status.BlockedBy = new(release.BlockedBy(err))
-	r.status.AppliedDeploymentID, r.status.Rollback = spec.DeploymentID, spec.Rollback
+	r.status.AppliedDeploymentID = spec.DeploymentID
 	r.status.SyncGeneration = new(spec.Options.ForceSyncGeneration)
 	r.status.DownstreamResourcesGeneration = spec.DownstreamResourcesGeneration
 }

@@ -306,6 +306,8 @@ type ClusterGroupStatus struct {
 	Summary BundleSummary `json:"summary"`
 	// Text for tables and dashboards.
 	Display ClusterGroupDisplay `json:"display,omitzero"`
+	// The group's own freeze, and what a freeze or a Schedule keeps from its members.
+	Waits WaitStatus `json:"waits,omitzero"`
 	// The members' deployed objects by state.
 	ResourceCounts ResourceCounts `json:"resourceCounts"`
 }

@@ -912,6 +912,7 @@ func (in *ClusterGroupStatus) DeepCopyInto(out *ClusterGroupStatus) {
 	}
 	in.Summary.DeepCopyInto(&out.Summary)
 	out.Display = in.Display
+	in.Waits.DeepCopyInto(&out.Waits)
 	out.ResourceCounts = in.ResourceCounts
 }
 

@@ -71,6 +71,7 @@ func (r reconciler) reconcile(_ context.Context, group *fleet.ClusterGroup, _ *s
 	next := group.Status
 	members, err := membersOf(group, r.Clusters.In(group.Namespace))
 	status.Group(&next, group.Generation, members, err)
+	status.GroupWaits(&next, group, members)
 	return &next, nil
 }
 

@@ -10,6 +10,7 @@ import (
 func SameForGroup(a, b *fleet.Cluster) bool {
 	return a.Status.ResourceCounts == b.Status.ResourceCounts &&
 		equality.Semantic.DeepEqual(a.Status.Summary, b.Status.Summary) &&
+		equality.Semantic.DeepEqual(a.Status.Waits, b.Status.Waits) &&
 		equality.Semantic.DeepEqual(
 			Find(a.Status.Conditions, fleet.ConditionReady), Find(b.Status.Conditions, fleet.ConditionReady))
 }

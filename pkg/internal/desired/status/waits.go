@@ -104,19 +104,42 @@ func compareWrites(a, b fleet.WaitingWrite) int {
 		cmp.Compare(a.Write, b.Write), cmp.Compare(a.Object, b.Object))
 }
 
-// addBundle adds what a Bundle's status says to its owner's.
-func (w *Waits) addBundle(b *fleet.Bundle, current bool) {
-	other := &b.Status.Waits
-	if other.Freeze != nil && !strings.HasPrefix(other.Freeze.By, "Bundle ") {
-		w.Freeze = other.Freeze
-	}
+// add adds the counts and the list of a status that has been summed up before.
+func (w *Waits) add(other *fleet.WaitStatus) {
 	w.Frozen += other.Frozen
 	if other.OffSchedule > 0 {
 		w.AddHold(&fleet.Hold{Reason: fleet.HoldOffSchedule, Until: other.NextWindow}, other.OffSchedule)
 	}
 	w.AddWrites(other.Waiting...)
 	w.WaitingCount += other.WaitingCount - len(other.Waiting)
-	if current && len(w.Approvals) < maxApprovals {
+}
+
+// GroupWaits fills in a ClusterGroup's status.waits, and the condition Frozen if the group itself is.
+func GroupWaits(s *fleet.ClusterGroupStatus, group *fleet.ClusterGroup, members []*fleet.Cluster) {
+	var w Waits
+	for _, c := range members {
+		w.add(&c.Status.Waits)
+	}
+	var note Note
+	if w.Freeze = hold.Freeze("ClusterGroup", group); w.Freeze != nil {
+		note = w.note(fleet.HoldFrozen, w.Freeze, func(w fleet.WaitingWrite) string {
+			return "for Bundle " + w.Bundle + " on " + w.Cluster
+		})
+	}
+	s.Waits = w.WaitStatus
+	SetWhile(&s.Conditions, fleet.Condition{
+		Type: fleet.ConditionFrozen, Status: corev1.ConditionTrue, ObservedGeneration: group.Generation,
+		Reason: note.Reason, Message: note.Message,
+	})
+}
+
+// addBundle adds what a Bundle's status says to its owner's.
+func (w *Waits) addBundle(b *fleet.Bundle, current bool) {
+	other := &b.Status.Waits
+	if other.Freeze != nil && !strings.HasPrefix(other.Freeze.By, "Bundle ") {
+		w.Freeze = other.Freeze
+	}
+	if w.add(other); current && len(w.Approvals) < maxApprovals {
 		w.Approvals = append(w.Approvals, other.Approvals...)
 	}
 }

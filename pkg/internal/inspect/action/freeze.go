@@ -63,7 +63,7 @@ func Unfreeze(_ *live.View, object metav1.Object) (*Action, error) {
 	return a, nil
 }
 
-// waitsOf returns an object's status.waits, which a ClusterGroup does not have.
+// waitsOf returns an object's status.waits, if its kind has one.
 func waitsOf(object metav1.Object) fleet.WaitStatus {
 	switch o := object.(type) {
 	case *fleet.HelmOp:
@@ -71,6 +71,8 @@ func waitsOf(object metav1.Object) fleet.WaitStatus {
 	case *fleet.GitRepo:
 		return o.Status.Waits
 	case *fleet.Bundle:
+		return o.Status.Waits
+	case *fleet.ClusterGroup:
 		return o.Status.Waits
 	case *fleet.Cluster:
 		return o.Status.Waits
