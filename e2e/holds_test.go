@@ -43,7 +43,8 @@ func TestNothingIsWrittenToAFrozenRelease(t *testing.T) {
 		one := w.Cluster("one", "env=prod")
 		elsewhere := one.In("$NS-other")
 		declare := func(tag string) {
-			w.HelmOp("web", copying("db")+"correctDrift: {enabled: true}\nhelm: {values: "+framework.ValuesWith(w, "tag: "+tag,
+			w.HelmOp("web", copying("db")+"correctDrift: {enabled: true}\nhelm: {values: "+framework.ValuesWith(w,
+				"tag: "+tag,
 				workloadWith("Deployment", "user", "envFrom: [{secretRef: {name: db}}]", ""))+"}")
 		}
 		w.Secret("db", "password", "first")
@@ -55,17 +56,21 @@ func TestNothingIsWrittenToAFrozenRelease(t *testing.T) {
 			followsCopies(one, "user", 1))
 
 		w.Drover("freeze", "-n", "$NS", "web", "--reason", "incident 42").Output()
-		w.Eventually(w.Condition("HelmOp", "web", "Frozen", "True", "incident 42"), w.Event("HelmOp", "web", "incident 42"))
+		w.Eventually(w.Condition("HelmOp", "web", "Frozen", "True", "incident 42"),
+			w.Event("HelmOp", "web", "incident 42"))
 		declare("2")
 		w.Secret("db", "password", "second")
 		one.Delete("ConfigMap", "web")
 		w.Eventually(waitsFor(w, "web", fleet.HoldFrozen, fleet.WriteUpdate, fleet.WriteCopy, fleet.WriteCorrection),
-			w.Condition("HelmOp", "sharing", "Frozen", "True", "Secret $NS/db", "HelmOp $NS/web"), w.Ready("HelmOp", "sharing"),
+			w.Condition("HelmOp", "sharing", "Frozen", "True", "Secret $NS/db", "HelmOp $NS/web"),
+			w.Ready("HelmOp", "sharing"),
 			elsewhere.Data("Secret", "db", "password", "second"))
-		w.Consistently(one.Deployed("web", 1), one.Data("Secret", "db", "password", "first"), one.Absent("ConfigMap", "web"),
+		w.Consistently(one.Deployed("web", 1), one.Data("Secret", "db", "password", "first"),
+			one.Absent("ConfigMap", "web"),
 			generations(one, map[string]int{"Deployment/user": 1}))
 		w.Drover("unfreeze", "-n", "$NS", "helmop/web").Output()
-		w.Eventually(w.Ready("HelmOp", "web"), one.Exists("ConfigMap", "web"), one.Data("Secret", "db", "password", "second"),
+		w.Eventually(w.Ready("HelmOp", "web"), one.Exists("ConfigMap", "web"),
+			one.Data("Secret", "db", "password", "second"),
 			w.LacksCondition("HelmOp", "web", "Frozen"), w.LacksCondition("HelmOp", "sharing", "Frozen"))
 
 		// A group's freeze stops an installation, and the removal of what is deleted or no longer targeted.
@@ -76,12 +81,14 @@ func TestNothingIsWrittenToAFrozenRelease(t *testing.T) {
 		w.Patch("HelmOp", "apart", "spec: {targets: [{clusterName: none}]}")
 		w.HelmOp("new", "")
 		w.Eventually(waitsFor(w, "sharing", fleet.HoldFrozen, fleet.WriteRemoval),
-			waitsFor(w, "apart", fleet.HoldFrozen, fleet.WriteRemoval), waitsFor(w, "new", fleet.HoldFrozen, fleet.WriteInstall),
+			waitsFor(w, "apart", fleet.HoldFrozen, fleet.WriteRemoval),
+			waitsFor(w, "new", fleet.HoldFrozen, fleet.WriteInstall),
 			w.Field(framework.FleetCluster, "one", ".status.waits.waiting[*].write", "Removal Install Removal"),
 			w.Condition("ClusterGroup", "prod", "Frozen", "True", "year end", "the installation for Bundle new"))
 		w.Consistently(one.Deployed("sharing", 1), elsewhere.Deployed("apart", 1), one.NoRelease("new"))
 		w.Patch("ClusterGroup", "prod", "metadata: {annotations: {drover.io/freeze: null}}")
-		w.Eventually(w.Absent("HelmOp", "sharing"), one.NoRelease("sharing"), elsewhere.NoRelease("apart"), one.Deployed("new", 1))
+		w.Eventually(w.Absent("HelmOp", "sharing"), one.NoRelease("sharing"), elsewhere.NoRelease("apart"),
+			one.Deployed("new", 1))
 	})
 }
 
@@ -96,7 +103,8 @@ func TestSchedulesOpenTheirClustersByTheClock(t *testing.T) {
 			w.Field(framework.FleetCluster, "one", ".status.scheduled", "true"))
 		w.Secret("db", "password", "first")
 		w.HelmOp("web", copying("db"))
-		w.Eventually(waitsFor(w, "web", fleet.HoldOffSchedule, fleet.WriteInstall), w.NotReady("HelmOp", "web", "$NS/nights"),
+		w.Eventually(waitsFor(w, "web", fleet.HoldOffSchedule, fleet.WriteInstall),
+			w.NotReady("HelmOp", "web", "$NS/nights"),
 			w.Field("HelmOp", "web", ".status.waits.nextWindow", stamp),
 			w.In(one.ClusterNS).Field("BundleDeployment", "web", ".spec.offSchedule", "true"))
 		w.Now(one.NoRelease("web"))
@@ -118,7 +126,8 @@ func TestSchedulesOpenTheirClustersByTheClock(t *testing.T) {
 		w.Eventually(inPhase(w, "db", drover.Complete), one.Data("Secret", "db", "password", "second"))
 
 		w.Patch("Schedule", "days", "spec: {location: Mars/Olympus}")
-		w.Eventually(w.NotReady("Schedule", "days", "spec.location"), w.Condition("HelmOp", "web", "OffSchedule", "True"))
+		w.Eventually(w.NotReady("Schedule", "days", "spec.location"),
+			w.Condition("HelmOp", "web", "OffSchedule", "True"))
 		w.Delete("Schedule", "days")
 		w.Delete("Schedule", "nights")
 		w.Eventually(w.LacksCondition("HelmOp", "web", "OffSchedule"), one.Deployed("web", 1))
@@ -130,7 +139,8 @@ func TestPartitionsWaitForSoakAndApproval(t *testing.T) {
 	one, two := w.Cluster("one"), w.Cluster("two")
 	declare := func(value int, soak string) {
 		w.HelmOp("web", fmt.Sprintf("helm: {values: {value: %d}}\nrolloutStrategy: {partitions: "+
-			"[{name: canary, clusterName: one, soak: %s}, {name: prod, clusterName: two, approval: true}]}", value, soak))
+			"[{name: canary, clusterName: one, soak: %s}, {name: prod, clusterName: two, approval: true}]}", value,
+			soak))
 	}
 	awaitsApproval := func(value int) {
 		w.Eventually(runsValue(one.Client, "web", value), framework.Matches(w, "web", func(op *fleet.HelmOp) error {
@@ -146,7 +156,8 @@ func TestPartitionsWaitForSoakAndApproval(t *testing.T) {
 	awaitsApproval(1)
 	w.Now(two.NoRelease("web"), w.Condition("HelmOp", "web", "RolloutHeld", "True", "drover approve -n $NS helmop/web"))
 	w.Drover("approve", "-n", "$NS", "web").Output()
-	w.Eventually(w.Ready("HelmOp", "web"), runsValue(two.Client, "web", 1), w.Event("HelmOp", "web", "prod is approved"))
+	w.Eventually(w.Ready("HelmOp", "web"), runsValue(two.Client, "web", 1),
+		w.Event("HelmOp", "web", "prod is approved"))
 
 	// The approval stays on the object, and lets no later change pass.
 	declare(2, "1s")

@@ -124,7 +124,8 @@ func (m *model) editOp(slot int, change func(*modelOp)) {
 	m.note("apply HelmOp %+v", *op)
 	m.touched[op.name] = true
 	m.w.HelmOp(op.name, fmt.Sprintf("%s\n%s\ndefaultNamespace: %s\npaused: %t\nhelm: {values: {value: %d%s}}\ntargets: [{%s, %s}]",
-		op.gatesYAML(), entriesYAML(op.entries), op.namespace, op.paused, op.value, objects, op.target, entriesYAML(op.targetEntries)))
+		op.gatesYAML(), entriesYAML(op.entries), op.namespace, op.paused, op.value, objects, op.target,
+		entriesYAML(op.targetEntries)))
 }
 
 func (m *model) deleteOp(slot int) {

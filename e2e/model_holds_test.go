@@ -124,7 +124,8 @@ func (m *model) gatedChecks() (checks []framework.Check) {
 func (m *model) approveOps() error {
 	for _, op := range framework.List[fleet.HelmOp](m.w) {
 		for _, approval := range op.Status.Waits.Approvals {
-			if approval.Due && op.DeletionTimestamp == nil && op.Annotations[fleet.AnnotationApprove] != approval.Token {
+			if approval.Due && op.DeletionTimestamp == nil &&
+				op.Annotations[fleet.AnnotationApprove] != approval.Token {
 				m.w.Annotate("HelmOp", op.Name, fleet.AnnotationApprove, approval.Token)
 			}
 		}
@@ -147,7 +148,8 @@ func (m *model) rollBack(slot int) {
 	m.w.KillServer()
 	m.w.StartServer()
 	op.value = good
-	m.w.Eventually(runsValue(m.clusters[0].In(op.namespace), op.name, good), runsValue(m.clusters[1].In(op.namespace), op.name, good),
+	m.w.Eventually(runsValue(m.clusters[0].In(op.namespace), op.name, good),
+		runsValue(m.clusters[1].In(op.namespace), op.name, good),
 		m.w.Condition("HelmOp", op.name, fleet.ConditionRollbackActive, "True"), m.w.Ready("HelmOp", op.name))
 
 	frozen, gated := m.frozenChecks(h), m.gatedChecks()

@@ -69,7 +69,8 @@ func newModel(w *framework.Workspace, random *rand.Rand) *model {
 	m.editChart()
 	m.startGitRepo()
 	m.mend()
-	m.ops[0] = &modelOp{name: "gated", target: modelTargets[0], namespace: modelNamespaces[0], entries: m.someCopies(), gated: true}
+	m.ops[0] = &modelOp{name: "gated", target: modelTargets[0], namespace: modelNamespaces[0], entries: m.someCopies(),
+		gated: true}
 	for slot := range m.ops {
 		m.editOp(slot, func(*modelOp) {})
 	}
@@ -91,7 +92,8 @@ func (op *modelOp) copies() []string { return slices.Concat(op.entries, op.targe
 // converge waits until what exists is what the model says, and then checks what was to stay as it was.
 func (m *model) converge(stable func() []framework.Check) {
 	m.w.T.Helper()
-	checks := []framework.Check{m.approveOps, m.approveAll, m.oldContentIsPruned, m.chartAsDeclared, m.opsAsDeclared, m.gitRepoAsDeclared}
+	checks := []framework.Check{m.approveOps, m.approveAll, m.oldContentIsPruned, m.chartAsDeclared, m.opsAsDeclared,
+		m.gitRepoAsDeclared}
 	for _, s := range m.clusters {
 		checks = append(checks, func() error { return m.stagedAsDeclared(s) })
 		for _, namespace := range modelNamespaces {

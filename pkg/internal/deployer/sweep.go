@@ -75,7 +75,8 @@ func (d *Deployer) sweep(ctx context.Context) error {
 			leftovers = append(leftovers, releaseLeftover(r, near))
 		}
 	}
-	due := len(orphans) > 0 || len(d.copies.Orphans(present)) > 0 || len(removedBundles(d.Inbox.Cluster(), deployments)) > 0
+	due := len(orphans) > 0 || len(d.copies.Orphans(present)) > 0 ||
+		len(removedBundles(d.Inbox.Cluster(), deployments)) > 0
 	if due && d.holdOf(nil) != nil {
 		d.tasks.AddAfter(sweepTask, sweepGrace)
 	} else if due {

@@ -39,8 +39,8 @@ func belongsTo(obj metav1.Object, bundle cache.ObjectName) bool {
 // apply carries out the placements' actions, and updates them with what was written and what failed.
 // declare gives the objects of a targeted cluster, and may be nil if there is none.
 //
-// The placements are all that the Bundle has in namespaces, or anywhere if that is nil. Each declares or holds the whole
-// of its namespace, so nothing is pruned for having been left out.
+// The placements are all that the Bundle has in namespaces, or anywhere if that is nil. Each declares or holds the
+// whole of its namespace, so nothing is pruned for having been left out.
 func apply(ctx context.Context, m *clients.Management, key cache.ObjectName, namespaces sets.Set[string],
 	placements []*placement, declare func(*placement) (*fleet.BundleDeployment, []*corev1.Secret),
 ) error {

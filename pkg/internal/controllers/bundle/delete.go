@@ -66,7 +66,8 @@ func (r *reconciler) finalize(ctx context.Context, b *fleet.Bundle, st *state) (
 	}
 	if err != nil || len(remaining) > 0 {
 		notes := status.Notes{
-			fleet.ConditionRemoving: removalNote(b, placements), fleet.ConditionRemovalHeld: heldRemovalNote(placements),
+			fleet.ConditionRemoving:    removalNote(b, placements),
+			fleet.ConditionRemovalHeld: heldRemovalNote(placements),
 		}
 		next, waits := b.Status, waitsOf(b.Name, freeze, placements)
 		waits.SetNotes(notes, status.OnCluster)
@@ -112,7 +113,8 @@ func (r *reconciler) pruneLeftBehind(ctx context.Context, key cache.ObjectName, 
 		}
 	}
 	holdRemovals(placements)
-	if err := markHolds(r.Management, placements); err != nil || !slices.ContainsFunc(placements, (*placement).needsWrite) {
+	if err := markHolds(r.Management, placements); err != nil ||
+		!slices.ContainsFunc(placements, (*placement).needsWrite) {
 		return err
 	}
 	if _, err := r.Bundles.Get(key.Namespace, key.Name, metav1.GetOptions{}); !apierrors.IsNotFound(err) {

@@ -121,8 +121,9 @@ func holdPatch(p *placement) []byte {
 		removalWaits == (p.bd.Annotations[hold.AnnotationRemovalWaits] != "") {
 		return nil
 	}
-	before := fleet.BundleDeployment{Spec: fleet.BundleDeploymentSpec{Hold: p.bd.Spec.Hold, OffSchedule: p.bd.Spec.OffSchedule}}
-	after := fleet.BundleDeployment{Spec: fleet.BundleDeploymentSpec{Hold: spec.Hold, OffSchedule: spec.OffSchedule}}
+	var before, after fleet.BundleDeployment
+	before.Spec.Hold, before.Spec.OffSchedule = p.bd.Spec.Hold, p.bd.Spec.OffSchedule
+	after.Spec.Hold, after.Spec.OffSchedule = spec.Hold, spec.OffSchedule
 	before.Annotations, after.Annotations = p.bd.Annotations, maps.Clone(p.bd.Annotations)
 	if delete(after.Annotations, hold.AnnotationRemovalWaits); removalWaits {
 		after.Annotations[hold.AnnotationRemovalWaits] = "true"
@@ -145,7 +146,9 @@ func waitsOf(bundle string, freeze *fleet.Hold, placements []*placement) (waits 
 		if waits.AddHold(p.hold, 1); p.removalWaits == nil {
 			waits.AddWrites(status.WaitingOf(p.bd)...)
 		} else {
-			waits.AddWrites(fleet.WaitingWrite{Cluster: p.id(), Bundle: bundle, Write: fleet.WriteRemoval, Hold: *p.removalWaits})
+			waits.AddWrites(fleet.WaitingWrite{
+				Cluster: p.id(), Bundle: bundle, Write: fleet.WriteRemoval, Hold: *p.removalWaits,
+			})
 		}
 	}
 	return waits

@@ -73,7 +73,8 @@ func newPlacement(namespace string, cluster *fleet.Cluster) *placement {
 	return p
 }
 
-// readPlacements returns a placement for each of the namespaces, or if that is nil, for each in which the Bundle has something.
+// readPlacements returns a placement for each of the namespaces, or if that is nil, for each in which the Bundle has
+// something.
 func readPlacements(ctx context.Context, m *clients.Management, key cache.ObjectName, namespaces sets.Set[string]) (
 	[]*placement, error,
 ) {

@@ -104,5 +104,6 @@ func Register(ctx context.Context, m *clients.Management, options Options) error
 		},
 	})
 	m.Bundles.OnChange(ctx, "drover-bundle", r.queue.OnChange)
-	return errors.Join(watch(ctx, m, r.queue.State), historyset.Register(ctx, m), registerContents(ctx, m, r.queue.State))
+	return errors.Join(watch(ctx, m, r.queue.State), historyset.Register(ctx, m),
+		registerContents(ctx, m, r.queue.State))
 }

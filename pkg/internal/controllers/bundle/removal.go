@@ -62,7 +62,8 @@ func (r *reconciler) decideRemovals(b *fleet.Bundle, st *state, placements []*pl
 			"annotation %s: %v; until it is mended, every removal has to be confirmed",
 			fleet.AnnotationMaxRemovals, err)}
 	}
-	if braking = st.brake.holds(limit, b, ownerOf(r.Management, b), countDeployed(st, placements), candidates, out); !braking {
+	braking = st.brake.holds(limit, b, ownerOf(r.Management, b), countDeployed(st, placements), candidates, out)
+	if !braking {
 		for _, p := range candidates {
 			approved[p.bd.UID], p.action = true, removalAction(p)
 		}

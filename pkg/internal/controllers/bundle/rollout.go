@@ -26,7 +26,9 @@ type decided struct {
 }
 
 // decideRollout sets the action of each targeted cluster that has been read, and reads those that need one.
-func decideRollout(ctx context.Context, clusters *clusterReader, back *rollback, braking bool, out *report) (decided, error) {
+func decideRollout(ctx context.Context, clusters *clusterReader, back *rollback, braking bool, out *report) (
+	decided, error,
+) {
 	b, st, owner := clusters.bundle, clusters.state, ownerOf(clusters.m, clusters.bundle)
 	restoring := back.storedStop() != nil
 	for {
@@ -107,7 +109,7 @@ func readyAt(bd *fleet.BundleDeployment) (at time.Time) {
 	return at
 }
 
-// decideWithGates takes one step of the rollout, through the soaks and approvals if there are any. A rollback passes them.
+// decideWithGates takes one step of the rollout, through any soaks and approvals. A rollback passes them.
 func decideWithGates(b *fleet.Bundle, owner desired.Object, st *state, members []rollout.Member, back rollback,
 	out *report,
 ) (rollout.Decision, error) {

@@ -41,8 +41,8 @@ func rolloutStatus(clusters *clusterReader, decision decided, out *report) *flee
 		if wait := decision.waits[i]; wait != nil {
 			noteWait(s, *wait, b.Name, &deployments[i], &waits, out.notes)
 		} else if decision.stopped && !s.member.Held && s.member.Empty {
-			deployments[i].Message = cmp.Or(s.deployment.Message,
-				"the rollout is stopped, and this cluster has no earlier revision: it gets the release when the spec changes")
+			deployments[i].Message = cmp.Or(s.deployment.Message, "the rollout is stopped, "+
+				"and this cluster has no earlier revision: it gets the release when the spec changes")
 		}
 	}
 	waits.SetNotes(out.notes, status.OnCluster)
@@ -89,7 +89,9 @@ func rolloutStatus(clusters *clusterReader, decision decided, out *report) *flee
 }
 
 // noteWait reports that the rollout keeps the change from a cluster. The condition RolloutHeld is about the first such.
-func noteWait(s *summary, wait fleet.Hold, bundle string, d *status.Deployment, waits *status.Waits, notes status.Notes) {
+func noteWait(s *summary, wait fleet.Hold, bundle string, d *status.Deployment, waits *status.Waits,
+	notes status.Notes,
+) {
 	if d.Message == "" {
 		d.Message = hold.WithRemedy(wait)
 	}

@@ -85,7 +85,9 @@ func (r *reconciler) renewTargeting(ctx context.Context, b *fleet.Bundle, inputs
 }
 
 // addCandidates adds a placement for every Cluster that the Bundle may target and that has none.
-func (t *targeting) addCandidates(m *clients.Management, b *fleet.Bundle, placements []*placement) (_ []*placement, err error) {
+func (t *targeting) addCandidates(m *clients.Management, b *fleet.Bundle, placements []*placement) (
+	_ []*placement, err error,
+) {
 	if t.allowed, err = desired.ReadClusterNamespaces(m.Reader(), b); err != nil {
 		return nil, err
 	}

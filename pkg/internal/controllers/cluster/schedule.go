@@ -90,7 +90,9 @@ func (s *schedules) reconcile(_ context.Context, schedule *fleet.Schedule, _ *st
 	if err != nil {
 		unknown = err.Error()
 	}
-	ready := fleet.Condition{Type: fleet.ConditionReady, Status: corev1.ConditionTrue, ObservedGeneration: schedule.Generation}
+	ready := fleet.Condition{
+		Type: fleet.ConditionReady, Status: corev1.ConditionTrue, ObservedGeneration: schedule.Generation,
+	}
 	if problem := scheduleProblem(state, unknown); problem != "" {
 		ready.Status, ready.Reason, ready.Message = corev1.ConditionFalse, fleet.ReasonError, problem
 	}
@@ -135,7 +137,8 @@ func (s *schedules) groupChanged(old, now *fleet.ClusterGroup) {
 		return
 	}
 	frozen := func(g *fleet.ClusterGroup) bool { return g != nil && hold.Freeze("ClusterGroup", g) != nil }
-	if namespace := clients.Either(old, now).Namespace; frozen(old) || frozen(now) || len(s.Schedules.In(namespace)) > 0 {
+	if namespace := clients.Either(old, now).Namespace; frozen(old) || frozen(now) ||
+		len(s.Schedules.In(namespace)) > 0 {
 		s.Clusters.EnqueueAll(namespace)
 		s.Schedules.EnqueueAll(namespace)
 	}
@@ -152,5 +155,6 @@ func oldAgentIsHeld(cluster *fleet.Cluster, scheduled bool) string {
 	if format, known := DeployerFormat(cluster); !scheduled || !known || format >= fleet.AgentFormatHolds {
 		return ""
 	}
-	return "a Schedule covers this cluster, and its agent is too old for windows, so it deploys nothing: upgrade the agent"
+	return "a Schedule covers this cluster, and its agent is too old for windows, " +
+		"so it deploys nothing: upgrade the agent"
 }

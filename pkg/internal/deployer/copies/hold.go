@@ -76,7 +76,9 @@ func (h Holder) Waiting() (writes []fleet.WaitingWrite) {
 	h.manager.ledger.each(h.bd.Name, func(namespace string, c *claim) {
 		for id, claimed := range c.copies {
 			if claimed.withheld != nil {
-				write := fleet.WaitingWrite{Write: fleet.WriteCopy, Object: id.in(namespace).String(), Hold: *claimed.withheld}
+				write := fleet.WaitingWrite{
+					Write: fleet.WriteCopy, Object: id.in(namespace).String(), Hold: *claimed.withheld,
+				}
 				writes = append(writes, write)
 			}
 		}

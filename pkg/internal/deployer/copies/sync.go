@@ -79,7 +79,9 @@ func (m *Manager) sync(ctx context.Context, namespace string, req request) (outc
 	outcomes = map[ID]outcome{}
 	var members []applyset.Member
 	for id, all := range claimants {
-		d := destination{ID: id, namespace: namespace, claimants: all, live: live[id.in(namespace)], last: state.outcomes[id]}
+		d := destination{
+			ID: id, namespace: namespace, claimants: all, live: live[id.in(namespace)], last: state.outcomes[id],
+		}
 		member, o := declare(&m.options, req, d)
 		member, o = withhold(&m.options, d, member, o)
 		if member != nil {

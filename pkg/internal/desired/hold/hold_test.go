@@ -32,12 +32,14 @@ func TestWhatHoldsACluster(t *testing.T) {
 	}{
 		"another's Schedule": {schedules: []*fleet.Schedule{schedule("a", "20", other)}},
 		"the next to open": {
-			schedules: []*fleet.Schedule{schedule("a", "20", ours), schedule("b", "15", ours), schedule("c", "x", ours)},
-			by:        "Schedule ns/b", recheck: 3 * time.Hour,
+			schedules: []*fleet.Schedule{schedule("a", "20", ours), schedule("b", "15", ours),
+				schedule("c", "x", ours)},
+			by: "Schedule ns/b", recheck: 3 * time.Hour,
 		},
 		"any open window": {
-			schedules: []*fleet.Schedule{schedule("a", "10", ours), schedule("b", "11", ours), schedule("c", "x", ours)},
-			recheck:   time.Hour,
+			schedules: []*fleet.Schedule{schedule("a", "10", ours), schedule("b", "11", ours),
+				schedule("c", "x", ours)},
+			recheck: time.Hour,
 		},
 		"an invalid Schedule":    {schedules: []*fleet.Schedule{schedule("a", "x", ours)}, by: "Schedule ns/a"},
 		"an unreadable selector": {schedules: []*fleet.Schedule{schedule("a", "11", unreadable)}, by: "Schedule ns/a"},
@@ -59,8 +61,10 @@ func TestWhatHoldsACluster(t *testing.T) {
 }
 
 func TestAWindowClosesWithoutTheServer(t *testing.T) {
-	cluster := &fleet.Cluster{Status: fleet.ClusterStatus{Scheduled: true, ActiveSchedule: true, WindowCloses: Time(noon)}}
-	if before, after := Reported(cluster, noon.Add(-time.Second)), Reported(cluster, noon); before != nil || after == nil {
+	cluster := &fleet.Cluster{Status: fleet.ClusterStatus{Scheduled: true, ActiveSchedule: true,
+		WindowCloses: Time(noon)}}
+	if before, after := Reported(cluster, noon.Add(-time.Second)), Reported(cluster, noon); before != nil ||
+		after == nil {
 		t.Errorf("the hold is %v before the window closes, and %v then", before, after)
 	}
 }

@@ -36,7 +36,7 @@ func CheckGates(strategy *fleet.RolloutStrategy) error {
 		case soak < 0:
 			return fmt.Errorf("rolloutStrategy.partitions[%d].soak: it must not be negative", i)
 		case i >= MaxListed && isGated(strategy.Partitions[i]):
-			return fmt.Errorf("rolloutStrategy.partitions[%d]: only the first %d partitions can have a soak or an approval",
+			return fmt.Errorf("rolloutStrategy.partitions[%d]: only the first %d can have a soak or an approval",
 				i, MaxListed)
 		}
 	}
@@ -81,7 +81,9 @@ func (g *Gates) Decide(in GateInputs, members []Member, whollyReady bool) (Decis
 		return Decision{}, nil, err
 	}
 	next := make([]fleet.PartitionStatus, len(partitions))
-	plan := Plan{Strategy: strategy, WhollyReady: whollyReady, Now: in.Now, Gates: make([]Gate, len(strategy.Partitions))}
+	plan := Plan{
+		Strategy: strategy, WhollyReady: whollyReady, Now: in.Now, Gates: make([]Gate, len(strategy.Partitions)),
+	}
 	// onward sums up a partition and all after it.
 	var onward standing
 	for i, p := range slices.Backward(partitions) {

@@ -123,7 +123,8 @@ func count(next *drover.RotationStatus, s *State, in Inputs) (troubled bool) {
 		switch {
 		case updating || !m.has(cluster.Version):
 			h = m.health(cluster, s.Target)
-		case whollyHeld && cluster.Version != s.Target && s.Stop == nil && s.Waves[names[m.Wave]].Phase == drover.Progressing:
+		case whollyHeld && cluster.Version != s.Target && s.Stop == nil &&
+			s.Waves[names[m.Wave]].Phase == drover.Progressing:
 			h.message = hold.Describe(*held)
 		}
 		if h.ready() {

@@ -16,12 +16,14 @@ import (
 func randomDeployment(random *rand.Rand, key types.NamespacedName) *fleet.BundleDeployment {
 	pick := func(from ...string) string { return from[random.IntN(len(from))] }
 	object := func() fleet.ResourceKey { return fleet.ResourceKey{Kind: "Service", Name: pick("a", "b", "c")} }
-	bd := &fleet.BundleDeployment{Spec: fleet.BundleDeploymentSpec{DeploymentID: "1", StagedDeploymentID: pick("1", "1", "2")}}
+	bd := &fleet.BundleDeployment{Spec: fleet.BundleDeploymentSpec{DeploymentID: "1",
+		StagedDeploymentID: pick("1", "1", "2")}}
 	bd.Namespace, bd.Name = key.Namespace, key.Name
 	bd.Labels = map[string]string{fleet.LabelCluster: key.Namespace, fleet.LabelBundleName: key.Name}
 	s := &bd.Status
 	s.AppliedDeploymentID, s.Ready, s.NonModified = pick("1", "1", "1", "0"), true, true
-	s.IncompleteState, s.ResourceCounts = random.IntN(8) == 0, fleet.ResourceCounts{DesiredReady: 2, Ready: random.IntN(3)}
+	s.IncompleteState, s.ResourceCounts = random.IntN(8) == 0,
+		fleet.ResourceCounts{DesiredReady: 2, Ready: random.IntN(3)}
 	s.Resources = []fleet.BundleDeploymentResource{{ResourceKey: object()}, {ResourceKey: object()}}
 	if random.IntN(3) == 0 {
 		summary := fleet.ObjectSummary{Error: random.IntN(2) == 0, Message: []string{key.String()}}

@@ -19,7 +19,8 @@ const (
 	maxReportedWaiting = 10
 )
 
-// WaitingOf returns the writes that a deployment's own hold, or that of a release with which it shares a copy, keeps back.
+// WaitingOf returns the writes that a hold keeps back: the deployment's own, or that of a release with which it
+// shares a copy.
 func WaitingOf(bd *fleet.BundleDeployment) (writes []fleet.WaitingWrite) {
 	add := func(write fleet.Write, object string, h fleet.Hold) {
 		h.Reason = fleet.HoldReason(Clip(string(h.Reason), maxObjectText))
@@ -81,7 +82,7 @@ func opensBefore(a, b *fleet.Hold) bool {
 	return b.Until == nil || a.Until.Before(b.Until)
 }
 
-// AddWrites counts writes that wait, and lists those that come first. The order in which they are added does not matter.
+// AddWrites counts writes that wait, and lists those that come first, in whatever order they are added.
 func (w *Waits) AddWrites(writes ...fleet.WaitingWrite) {
 	for _, write := range writes {
 		w.WaitingCount++

@@ -40,7 +40,8 @@ func Parse(spec *fleet.ScheduleSpec) (*Windows, error) {
 		return invalid("schedule", err)
 	}
 	if w.location, err = time.LoadLocation(cmp.Or(spec.Location, "Local")); err != nil {
-		return invalid("location", fmt.Errorf("%.64q is no IANA time zone, such as Europe/Berlin or UTC", spec.Location))
+		return invalid("location", fmt.Errorf("%.64q is no IANA time zone, such as Europe/Berlin or UTC",
+			spec.Location))
 	}
 	if w.duration, err = spec.Duration.Parse(); err == nil && w.duration <= 0 {
 		err = errors.New("it must be positive, such as 2h")
@@ -120,7 +121,8 @@ func (w *Windows) next(after time.Time) (first time.Time) {
 }
 
 // openingsAt returns the moments at which a window opens for a wall-clock time. A time that the clocks skip is read
-// with the offset from before, so 02:30 becomes 03:30. One that they repeat counts once, unless every hour has openings.
+// with the offset from before, so 02:30 becomes 03:30. One that they repeat counts once, unless every hour has
+// openings.
 func (w *Windows) openingsAt(wall time.Time) []time.Time {
 	offsets := w.offsetsAround(wall)
 	before, after := wall.Add(-offsets[0]), wall.Add(-offsets[1])

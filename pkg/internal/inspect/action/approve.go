@@ -95,7 +95,8 @@ func chooseApprovals(next []fleet.Approval, partition string) ([]fleet.Approval,
 		if named := only(func(a fleet.Approval) bool { return a.Partition == partition }); len(named) > 0 {
 			return named, nil
 		}
-		return nil, fmt.Errorf("needs approval for partition %s next, and --partition says %s", next[0].Partition, partition)
+		return nil, fmt.Errorf("needs approval for partition %s next, and --partition says %s", next[0].Partition,
+			partition)
 	}
 	// Otherwise a command that is run twice would approve two partitions.
 	if safe := only(func(a fleet.Approval) bool { return a.Due || a.After == "" }); len(safe) > 0 {

@@ -57,7 +57,8 @@ func Unfreeze(_ *live.View, object metav1.Object) (*Action, error) {
 	for _, write := range waits.Waiting {
 		if warn(&write.Hold); own != nil && write.By == own.By {
 			a.Details = append(a.Details,
-				fmt.Sprintf("%s: %s for Bundle %s can go ahead.", write.Cluster, hold.DescribeWrite(write), write.Bundle))
+				fmt.Sprintf("%s: %s for Bundle %s can go ahead.", write.Cluster, hold.DescribeWrite(write),
+					write.Bundle))
 		}
 	}
 	return a, nil

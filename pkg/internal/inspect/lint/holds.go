@@ -30,7 +30,8 @@ func (c *checker) misplacedFreeze(object metav1.Object) {
 	case *fleet.HelmOp, *fleet.GitRepo, *fleet.Bundle, *fleet.Cluster, *fleet.ClusterGroup:
 	default:
 		if _, found := object.GetAnnotations()[fleet.AnnotationFreeze]; found {
-			c.add("metadata.annotations", "%s has no effect here: it freezes a HelmOp, GitRepo, Bundle, Cluster or ClusterGroup",
+			c.add("metadata.annotations",
+				"%s has no effect here: it freezes a HelmOp, GitRepo, Bundle, Cluster or ClusterGroup",
 				fleet.AnnotationFreeze)
 		}
 	}

@@ -102,7 +102,8 @@ func (c *Client) apply(ctx context.Context, set Set, namespaces sets.Set[string]
 	}
 	if prune {
 		c.history.forgetReplaced(func(key Key, old Object) bool {
-			return (namespaces == nil || namespaces.Has(key.Namespace)) && marks.owns(old) && declared[key].Object == nil
+			return (namespaces == nil || namespaces.Has(key.Namespace)) && marks.owns(old) &&
+				declared[key].Object == nil
 		})
 		slices.SortFunc(plan.prune, func(a, b Key) int {
 			return cmp.Or(strings.Compare(c.caches[a.Kind].GVK.Group, c.caches[b.Kind].GVK.Group), a.compare(b))

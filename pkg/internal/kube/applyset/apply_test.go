@@ -77,7 +77,8 @@ func TestApplyInLeavesOtherNamespacesAlone(t *testing.T) {
 	members, live := wideSet(6)
 	// The client can make no request, so a write or a prune would fail.
 	c, first := cachedClient(t, live...), sets.New(live[0].GetNamespace())
-	if result, err := c.ApplyIn(t.Context(), testSet, first, members[:2]); err != nil || result.Err() != nil || len(result.Live) != 2 {
+	if result, err := c.ApplyIn(t.Context(), testSet, first, members[:2]); err != nil || result.Err() != nil ||
+		len(result.Live) != 2 {
 		t.Errorf("got %d members, %v and %v", len(result.Live), err, result.Err())
 	}
 	if _, err := c.ApplyIn(t.Context(), testSet, first, members); err == nil {

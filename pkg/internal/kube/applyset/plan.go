@@ -42,7 +42,9 @@ type settled map[string]digest
 //
 // Wrangler spends a gzip and a three-way merge on each member, and a Bundle's set has members in the namespaces of a
 // thousand clusters. So a namespace is left out while it is exactly as Wrangler's last plan for it leaves it.
-func (c *Client) plan(set Set, namespaces sets.Set[string], live map[Key]Object, declared map[Key]Member) (plan, error) {
+func (c *Client) plan(set Set, namespaces sets.Set[string], live map[Key]Object, declared map[Key]Member) (
+	plan, error,
+) {
 	stored, _ := c.settled.LoadOrStore(set, settled{})
 	last, byNamespace := stored.(settled), c.summarize(set.marks(), live, declared)
 	var inputs []summary

@@ -17,7 +17,9 @@ type Holds struct {
 // OfCluster returns what freezes and Schedules mean for a cluster.
 func (h *Holds) OfCluster(cluster *fleet.Cluster, now time.Time) hold.Cluster {
 	namespace := cluster.Namespace
-	workspace := hold.Workspace{Groups: h.m.Groups.In(namespace), Schedules: h.m.Schedules.In(namespace), Windows: &h.Windows}
+	workspace := hold.Workspace{
+		Groups: h.m.Groups.In(namespace), Schedules: h.m.Schedules.In(namespace), Windows: &h.Windows,
+	}
 	return workspace.Of(cluster, now)
 }
 

@@ -41,7 +41,8 @@ func (s *OwnerSums) Watch(ctx context.Context) error {
 	return errors.Join(
 		s.m.Deployments.Observe(ctx, func(old, now *fleet.BundleDeployment) { s.noteChange(old, now) }),
 		s.m.Clusters.Observe(ctx, func(old, now *fleet.Cluster) {
-			if c := Either(old, now); old == nil || now == nil || (old.Unreachable() == "") != (now.Unreachable() == "") {
+			if c := Either(old, now); old == nil || now == nil ||
+				(old.Unreachable() == "") != (now.Unreachable() == "") {
 				s.noteChange(s.m.Deployments.In(naming.ClusterNamespace(c.Namespace, c.Name))...)
 			}
 		}),
@@ -67,7 +68,9 @@ func (s *OwnerSums) noteChange(deployments ...*fleet.BundleDeployment) {
 	for _, bd := range deployments {
 		for _, label := range ownerLabels {
 			if bd != nil && s.byBundle[bundleOf(label, bd)] != nil {
-				s.byBundle[bundleOf(label, bd)].changed.Insert(types.NamespacedName{Namespace: bd.Namespace, Name: bd.Name})
+				s.byBundle[bundleOf(label, bd)].changed.Insert(types.NamespacedName{
+					Namespace: bd.Namespace, Name: bd.Name,
+				})
 			}
 		}
 	}
@@ -124,5 +127,6 @@ func (s *OwnerSums) take(bundles []ownedBundle) (sum *ownerSum, changed sets.Set
 // IsInItsClusterNamespace reports whether a deployment is where its labels say. Whoever can write a BundleDeployment
 // somewhere else must not pass it off as a cluster's.
 func IsInItsClusterNamespace(bd *fleet.BundleDeployment) bool {
-	return bd.Namespace == naming.ClusterNamespace(bd.Labels[fleet.LabelClusterNamespace], bd.Labels[fleet.LabelCluster])
+	return bd.Namespace == naming.ClusterNamespace(bd.Labels[fleet.LabelClusterNamespace],
+		bd.Labels[fleet.LabelCluster])
 }
