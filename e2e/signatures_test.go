@@ -25,6 +25,20 @@ func applySigned(w *framework.Workspace, kind, name, spec string) {
 		apiVersion, kind, name, fleet.AnnotationVerifySecret, spec))
 }
 
+// entryWithCommit returns the number of the latest entry of a history that has a commit.
+func entryWithCommit(w *framework.Workspace, kind, name, commit string) string {
+	w.T.Helper()
+	var object struct{ Status fleet.HistoryStatus }
+	framework.NoError(w.T, w.Read(kind, name, &object))
+	var latest int64
+	for _, entry := range object.Status.History {
+		if entry.Commit == commit {
+			latest = max(latest, entry.Number)
+		}
+	}
+	return fmt.Sprint(latest)
+}
+
 func tamperedApp(version string) sandbox.Chart {
 	return sandbox.App("app", version).With("templates/more.yaml", framework.GitConfigMap("tampered", "yes"))
 }
@@ -76,16 +90,26 @@ func TestSignedChartsInARegistry(t *testing.T) {
 	w.Eventually(w.NotReady("HelmOp", "web", "2.0.0", "it is unsigned"))
 	w.Consistently(pushed.Deployed("web", 1), pulled.Deployed("web", 1))
 	key.Sign(registry.Ref("app"), second, signer.BundleFormat)
-	w.Secret("keys", "newer.pub", key.Public)
+	w.Secret("keys", "new.pub", key.Public, "newer.pub", key.Public)
 	w.Eventually(w.Ready("HelmOp", "web"), runs(pushed, "2.0.0"), runs(pulled, "2.0.0"))
-	w.Consistently(w.Untouched("Bundle", "web"), pushed.Deployed("web", 2))
+	generation := fmt.Sprint(w.Meta("Bundle", "web").Generation)
+	w.Consistently(w.Field("Bundle", "web", ".metadata.generation", generation), pushed.Deployed("web", 2))
 
-	// An agent of the first release would fetch the chart by its tag.
+	// A rollback takes what was checked then, and not what the tag has become.
+	w.Drover("rollback", "-n", "$NS", "web", "--to", "2").Output()
+	w.Eventually(rolledBackTo(w, "HelmOp", "web", 2), runs(pushed, "1.0.0"), runs(pulled, "1.0.0"))
+	w.Drover("resume", "-n", "$NS", "web").Output()
+	w.Eventually(notRolledBack(w, "HelmOp", "web"), w.Ready("HelmOp", "web"), runs(pushed, "2.0.0"), runs(pulled, "2.0.0"))
+
+	// An agent of the first release would fetch the chart by its tag. It leaves the format that the last one reported.
+	revision := pulled.Revision("web")
 	released, err := sandbox.BuildCommit(t.Context(), sandbox.FirstRelease, os.Stderr)
 	framework.NoError(t, err)
 	pulled.Agent.Path = released
 	pulled.Agent.Launch()
-	w.Eventually(w.NotReady("HelmOp", "web", "agent is too old for "+fleet.AnnotationVerifySecret))
+	w.Eventually(w.NotReady("HelmOp", "web", "unsupported"))
+	w.Patch(framework.FleetCluster, "pulled", "status: {agent: {format: null}}", "status")
+	w.Eventually(w.NotReady("HelmOp", "web", "agent is too old for "+fleet.AnnotationVerifySecret), pulled.Deployed("web", revision))
 }
 
 func TestPolicyRequiresSignatures(t *testing.T) {
@@ -168,4 +192,15 @@ func TestPolicyRequiresSignatures(t *testing.T) {
 	pgp.Tag(git.Repo, "v1")
 	w.Patch("GitRepo", "repo", "spec: {revision: v1}")
 	w.Eventually(w.Ready("GitRepo", "repo"), everywhere("files", ".data.v", "by a tag"))
+
+	// A rollback returns only to what was checked, be it the GitRepo's or its Bundle's own.
+	for kind, name := range map[string]string{"GitRepo": "repo", "Bundle": "files"} {
+		w.Drover("rollback", "-n", "$NS", kind+"/"+name, "--to", entryWithCommit(w, kind, name, unsigned)).Output()
+		w.Eventually(w.NotReady(kind, name, "whose signature was not checked"))
+		w.Consistently(everywhere("files", ".data.v", "by a tag"))
+		w.Drover("rollback", "-n", "$NS", kind+"/"+name, "--to", entryWithCommit(w, kind, name, signed)).Output()
+		w.Eventually(w.Ready(kind, name), everywhere("files", ".data.v", "signed"))
+		w.Drover("resume", "-n", "$NS", kind+"/"+name).Output()
+		w.Eventually(notRolledBack(w, kind, name), w.Ready("GitRepo", "repo"), everywhere("files", ".data.v", "by a tag"))
+	}
 }

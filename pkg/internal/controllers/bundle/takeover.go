@@ -72,8 +72,7 @@ func fleetRevision(bd *fleet.BundleDeployment, cached func(namespace, name strin
 	if err != nil {
 		return nil
 	}
-	if bd.Spec.OCIContents {
-		id := desired.ContentOf(bd.Spec.DeploymentID)
+	if id := desired.ContentOf(bd.Spec.DeploymentID); bd.Spec.OCIContents && id != "" {
 		revision = revision.With(desired.RevisionFiles{Content: id, Selected: true, InRegistry: true})
 	}
 	access := desired.ChartAccess{Download: bd.Spec.HelmChartOptions}
