@@ -18,7 +18,7 @@ import (
 var implemented = strings.Fields(`
 	targets targetRestrictions targetCustomizationMode labels paused resources valuesHash dependsOn pollingInterval
 	helmSecretName insecureSkipTLSVerify helmOpOptions.helmOpSecretName helmOpOptions.helmOpInsecureSkipTLSVerify
-	helmOpOptions.helmOpCABundle helmOpOptions.allowedRepoPatterns verified
+	helmOpOptions.helmOpCABundle helmOpOptions.allowedRepoPatterns verified contentsId contentsSecretName
 
 	rolloutStrategy.maxUnavailable rolloutStrategy.maxUnavailablePartitions rolloutStrategy.autoPartitionSize
 	rolloutStrategy.autoPartitionThreshold rolloutStrategy.maxNew rolloutStrategy.partitions

@@ -15,6 +15,7 @@ import (
 	"github.com/drover-io/drover/pkg/internal/base/fault"
 	"github.com/drover-io/drover/pkg/internal/deployer/restart"
 	"github.com/drover-io/drover/pkg/internal/desired/chartref"
+	"github.com/drover-io/drover/pkg/internal/desired/history"
 	"github.com/drover-io/drover/pkg/internal/desired/rollout"
 	"github.com/drover-io/drover/pkg/internal/desired/target"
 	"github.com/drover-io/drover/pkg/internal/desired/values"
@@ -124,7 +125,7 @@ func Object(object metav1.Object) []Fault {
 
 var knownAnnotations = []string{
 	fleet.AnnotationVerifySecret, fleet.AnnotationCredentialProvider,
-	fleet.AnnotationSync, fleet.AnnotationDrain, fleet.AnnotationFreeze,
+	fleet.AnnotationSync, fleet.AnnotationDrain, fleet.AnnotationFreeze, fleet.AnnotationRollback,
 	fleet.AnnotationAllowCopy, fleet.AnnotationRecreate, fleet.AnnotationMaxRemovals, fleet.AnnotationConfirmRemoval,
 	fleet.AnnotationRollbackOnFailure, fleet.AnnotationProgressDeadline, release.AnnotationCRDs,
 	fleet.AnnotationRestartOnChange, fleet.AnnotationDecryptionSecret, drover.AnnotationApprove, drover.AnnotationRetry,
@@ -144,6 +145,11 @@ func (c *checker) annotations(path string, annotations map[string]string) {
 	}
 	if _, err := restart.Enabled(annotations); err != nil {
 		c.aboutCopies(func() { c.add(path, "%v", err) })
+	}
+	if request := annotations[fleet.AnnotationRollback]; request != "" {
+		if _, err := history.ParseRequest(request); err != nil {
+			c.add(path, "%s: %v", fleet.AnnotationRollback, err)
+		}
 	}
 	if _, err := rollout.ParseWaves(annotations); err != nil {
 		c.add(path, "%v", err)
