@@ -21,7 +21,9 @@ func TestNotifierReportsEachChangeOnce(t *testing.T) {
 	w.Placement = framework.Pulled
 	two := w.Cluster("two", "ring=prod")
 	w.HelmOp("old", copying("absent"))
-	w.Eventually(w.NotReady("HelmOp", "old", "absent"), w.Field("HelmOp", "old", ".status.summary.errApplied", "2"))
+	// The deployers report some seconds after the server, so the failure is older than the Notifier's first second.
+	w.Eventually(w.NotReady("HelmOp", "old", "absent"),
+		w.Reports("BundleDeployment", one.ClusterNS+"/old", "absent"), w.Reports("BundleDeployment", two.ClusterNS+"/old", "absent"))
 
 	hook := w.Notifier("hook", everyEvent)
 	shop := w.Notifier("shop", "{events: [Failed], selector: {matchLabels: {team: shop}}}")
@@ -59,6 +61,14 @@ func TestNotifierReportsEachChangeOnce(t *testing.T) {
 	w.Secret("login", "values.yaml", "round: 2")
 	w.Eventually(hook.Got(`"AwaitingApproval"`, `"Rotation"`, "drover approve -n $NS rotation/login"))
 
+	w.Drover("approve", "-n", "$NS", "helmop/gated").Output()
+	w.Eventually(hook.Heard("HelmOp/gated", "AwaitingApproval", "Deployed"))
+	w.Patch("HelmOp", "gated", "spec: {helm: {values: {round: 2}}}")
+	w.Eventually(hook.Heard("HelmOp/gated", "AwaitingApproval", "Deployed", "AwaitingApproval"))
+	w.Drover("rollback", "-n", "$NS", "helmop/gated").Output()
+	w.Eventually(hook.Heard("HelmOp/gated", "AwaitingApproval", "Deployed", "AwaitingApproval", "RolledBack"))
+	w.Drover("status", "-n", "$NS", "helmop/gated", "--wait").Run().MustSay(t, "Ready (rolled back to 1)")
+
 	// The releases of a cluster that is out of reach are not reported one by one.
 	one.Link.Cut()
 	w.Eventually(hook.Heard("Cluster/one", "ClusterUnreachable"))
@@ -86,7 +96,7 @@ func TestNotifierTypesRetriesAndPolicy(t *testing.T) {
 	if tries := busy.Requests(""); len(tries) != 2 || tries[1].Time.Sub(tries[0].Time) < 3*time.Second {
 		t.Errorf("Retry-After is not honoured: %+v", tries)
 	}
-	w.Now(w.Event("Notifier", "busy", "Warning", "429"))
+	w.Eventually(w.Event("Notifier", "busy", "Warning", "429"))
 
 	framework.FollowManual(w.Client, framework.Binary(t), append([]string{"WORKSPACE=" + w.NS + " RECEIVER=" + teams.URL + "\n"},
 		framework.ManualCommands(t, "guides/notifications.md", "Add a Notifier")...)...)
@@ -149,7 +159,7 @@ func TestWhileNoServerRuns(t *testing.T) {
 	w.Now(hook.Heard("HelmOp/web", "Deployed"))
 
 	w.StopServer()
-	viewer.runs(0, "status", warning)
+	w.Eventually(viewer.says("status", warning))
 	w.Delete("CustomResourceDefinition", "notifiers.drover.io")
 	w.Eventually(w.Absent("CustomResourceDefinition", "notifiers.drover.io"))
 	w.Server.Args = append(w.Server.Args, "--skip-crds")

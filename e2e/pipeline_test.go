@@ -99,6 +99,20 @@ func TestStatusAndCheckSayWhatAPipelineMustKnow(t *testing.T) {
 		w.Field(framework.FleetCluster, "one", ".status.display.readyBundles", "0/1 (frozen, paused)"))
 	w.Patch(framework.FleetCluster, "one", "{metadata: {annotations: null}, spec: {paused: false}}")
 
+	w.Secret("login", "password", "not-for-viewers")
+	w.HelmOp("mail", copying("login"))
+	viewer.runs(0, "status mail --wait")
+	mail := func(values string) string {
+		return helmOpFile("mail", "{defaultNamespace: $NS, downstreamResources: [{kind: Secret, name: login}], "+
+			"helm: {repo: $REPO, chart: app, version: 1.0.0, values: {"+values+"}}, targets: [{clusterSelector: {}}]}")
+	}
+	for code, values := range []string{"", "size: 2"} {
+		diff := viewer.command("diff -f -")
+		diff.Stdin = w.Expand(mail(values))
+		framework.NoError(t, viewer.check(diff.Run(), code, "diff",
+			[]string{values[:min(4, len(values))], "the deployments could not be read", "Secret $NS/login could not be read"}))
+	}
+
 	dependent := func(name string) string {
 		return helmOpFile("after", "{helm: {repo: $REPO, chart: app}, dependsOn: [{name: "+name+"}], targets: [{clusterName: one}]}")
 	}

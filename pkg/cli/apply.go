@@ -16,6 +16,7 @@ import (
 	"github.com/drover-io/drover/pkg/internal/controllers/bundleset"
 	"github.com/drover-io/drover/pkg/internal/desired/values"
 	"github.com/drover-io/drover/pkg/internal/inspect/console"
+	"github.com/drover-io/drover/pkg/internal/inspect/live"
 	"github.com/drover-io/drover/pkg/internal/source"
 	"github.com/drover-io/drover/pkg/internal/source/bundledir"
 	"github.com/drover-io/drover/pkg/internal/source/sops"
@@ -105,6 +106,12 @@ func runApply(cmd *cobra.Command, flags *applyFlags, name string, paths []string
 	extent := bundleset.ExtentOf(result)
 	if flags.rawBundle != "" {
 		extent = bundleset.Some
+	}
+	if client, err := live.Connect(config); err == nil {
+		// The Bundles may be for Fleet, so only a server that has stopped is news.
+		if missing := live.NewView(cmd.Context(), client).NoServer(&fleet.Bundle{}); missing != nil && missing.Stopped {
+			warn(cmd, "Warning", missing.Message)
+		}
 	}
 	err = writeBundles(cmd.Context(), config, options, result.Bundles, extent, pull, console.New(cmd.OutOrStdout()))
 	return errors.Join(result.Err(), err)

@@ -42,7 +42,8 @@ Without --cluster it covers every Cluster that could be targeted, and shows like
 	f.add(cmd)
 	cmd.Flags().StringVar(&f.cluster, "cluster", "", "the Cluster to explain")
 	cmd.Flags().BoolVar(&f.all, "all", false, "also show the values that are the chart's defaults")
-	cmd.Flags().StringArrayVar(&f.keys, "key", nil, "show only the values at or below this `PATH`, such as image.tag; can be repeated")
+	cmd.Flags().StringArrayVar(&f.keys, "key", nil,
+		"show only the values at or below this `PATH`, such as image.tag; can be repeated")
 	_ = cmd.RegisterFlagCompletionFunc("cluster", f.completeKind("Cluster"))
 	return cmd
 }

@@ -171,7 +171,8 @@ func (f *statusFlags) follow(
 			out.Next(string(f.output), report == first)
 			errWrite = out.Write(report, string(f.output))
 		}
-		return errWrite != nil || f.wait && len(report.Awaited()) > 0 && (report.Unready() == nil || report.Failure() != nil)
+		decided := report.Unready() == nil || report.Failure() != nil
+		return errWrite != nil || f.wait && len(report.Awaited()) > 0 && decided
 	}, func(err error) { warn(cmd, "Warning", err.Error()) })
 	return last, errors.Join(err, errWrite)
 }

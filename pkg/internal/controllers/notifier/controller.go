@@ -98,6 +98,9 @@ func (r *reconciler) reconcile(ctx context.Context, n *drover.Notifier, mem *mem
 	if errFilter == nil {
 		in := notification.Inputs{Filter: filter, Now: time.Now(), NewID: rand.Text}
 		in.Subjects, in.Unlisted = r.subjectsOf(n.Namespace, filter, &mem.subjects)
+		for _, since := range mem.subjects.returned {
+			r.queue.AddAfter(key, time.Until(since.Add(returnGrace)))
+		}
 		var recheck time.Time
 		if pending, recheck = next.Advance(in, mem.pending); !recheck.IsZero() {
 			r.queue.AddAfter(key, time.Until(recheck))

@@ -70,7 +70,8 @@ func newSender(ctx context.Context, n *drover.Notifier, wake func()) sender {
 	s.ctx, s.stop = context.WithCancel(ctx)
 	s.test = *cmp.Or(n.Status.Test, &drover.NotifierTest{})
 	ready := status.Find(n.Status.Conditions, fleet.ConditionReady)
-	if ready != nil && ready.Reason == fleet.ReasonError && status.IsTrue(n.Status.Conditions, fleet.ConditionAccepted) {
+	accepted := status.IsTrue(n.Status.Conditions, fleet.ConditionAccepted)
+	if accepted && ready != nil && ready.Reason == fleet.ReasonError {
 		s.failure = ready.Message
 	}
 	return s

@@ -31,7 +31,7 @@ func (r *reconciler) load(ctx context.Context, n *drover.Notifier, mem *memory) 
 	case err != nil:
 		return fmt.Errorf("reading the state of Notifier %s: %w", n.Name, err)
 	case secret.Type != drover.SecretTypeNotifierState:
-		return fault.Permanent("Secret %s has the name under which this Notifier keeps its state: delete it", secret.Name)
+		return fault.Permanent("Secret %s has the name that this Notifier needs for its state: delete it", secret.Name)
 	default:
 		stored, err := notification.Decode("Secret "+secret.Name, secret.Data)
 		if err != nil {

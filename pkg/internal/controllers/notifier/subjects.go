@@ -17,9 +17,14 @@ import (
 	"github.com/drover-io/drover/pkg/internal/desired/status"
 )
 
+// returnGrace is how long the deployments of a cluster that is back get to retry what failed while it was away.
+const returnGrace = 30 * time.Second
+
 // subjectCache spares a reconcile the deployments of the releases that have not changed since the last.
 type subjectCache struct {
-	covered  map[string]bool
+	covered map[string]bool
+	// returned holds since when the Clusters that were covered have been reachable, for returnGrace.
+	returned map[string]time.Time
 	subjects map[types.UID]cachedSubject
 }
 
@@ -35,7 +40,7 @@ func (r *reconciler) subjectsOf(
 ) (subjects []*notification.Subject, unlisted []string) {
 	all := notification.Fleet{
 		Deployments: func(b *fleet.Bundle) []*fleet.BundleDeployment { return r.DeploymentsOf(b.Namespace, b.Name) },
-		Cluster:     r.Clusters.Cached, Covered: map[string]bool{},
+		Cluster:     r.Clusters.Cached, Covered: map[string]bool{}, Returned: map[string]time.Time{},
 	}
 	for _, c := range r.Clusters.In(namespace) {
 		subjects = append(subjects, notification.OfCluster(c))
@@ -43,11 +48,21 @@ func (r *reconciler) subjectsOf(
 			all.Covered[namespace+"/"+c.Name] = true
 		}
 	}
+	for id, since := range cache.returned {
+		if time.Since(since) < returnGrace {
+			all.Returned[id] = since
+		}
+	}
+	for id := range cache.covered {
+		if !all.Covered[id] {
+			all.Returned[id] = time.Now()
+		}
+	}
 	last := cache.subjects
-	if !maps.Equal(cache.covered, all.Covered) {
+	if !maps.Equal(cache.covered, all.Covered) || !maps.Equal(cache.returned, all.Returned) {
 		last = nil
 	}
-	*cache = subjectCache{covered: all.Covered, subjects: map[types.UID]cachedSubject{}}
+	*cache = subjectCache{covered: all.Covered, returned: all.Returned, subjects: map[types.UID]cachedSubject{}}
 	add := func(object metav1.Object, bundles []*fleet.Bundle, describe func() *notification.Subject) {
 		versions := []string{object.GetResourceVersion()}
 		for _, b := range bundles {
@@ -94,7 +109,8 @@ func (r *reconciler) subjectsOf(
 // testMessage has, for a Git host, the commit of the first GitRepo that the Notifier selects.
 func (r *reconciler) testMessage(n *drover.Notifier, filter notification.Filter, request string) notification.Message {
 	m := notification.Message{
-		ID: naming.Hash(string(n.UID), request), Event: drover.EventTest, Kind: "Notifier", Namespace: n.Namespace, Name: n.Name,
+		ID: naming.Hash(string(n.UID), request), Event: drover.EventTest,
+		Kind: "Notifier", Namespace: n.Namespace, Name: n.Name,
 		Message:  fmt.Sprintf("Notifier %s/%s sends this test message", n.Namespace, n.Name),
 		Clusters: []string{}, Time: time.Now().UTC().Truncate(time.Second),
 	}

@@ -30,15 +30,15 @@ func (r *reconciler) watch(ctx context.Context) error {
 	r.rotations.onSettled = func(error) { r.notifiers.EnqueueAll("") }
 	r.charts.onSettled = r.rotations.onSettled
 	// No handler runs before the host's caches are filled.
-	r.Namespaces.OnChange(ctx, "drover-notifier", func(_ string, namespace *corev1.Namespace) (*corev1.Namespace, error) {
+	r.Namespaces.OnChange(ctx, "drover-notifier", func(_ string, ns *corev1.Namespace) (*corev1.Namespace, error) {
 		r.notifiers.start()
-		return namespace, nil
+		return ns, nil
 	})
 	return errors.Join(
 		enqueueBeside(ctx, r, r.HelmOps), enqueueBeside(ctx, r, r.GitRepos), enqueueBeside(ctx, r, r.Bundles),
-		enqueueBeside(ctx, r, r.Policies), enqueueBeside(ctx, r, r.rotations.Kind), enqueueBeside(ctx, r, r.charts.Kind),
+		enqueueBeside(ctx, r, r.Policies),
+		enqueueBeside(ctx, r, r.rotations.Kind), enqueueBeside(ctx, r, r.charts.Kind),
 		r.Clusters.Observe(ctx, func(old, now *fleet.Cluster) {
-			reachable := func(c *fleet.Cluster) bool { return status.IsTrue(c.Status.Conditions, fleet.ConditionReachable) }
 			if old == nil || now == nil || old.Unreachable() != now.Unreachable() || reachable(old) != reachable(now) ||
 				!maps.Equal(old.Labels, now.Labels) {
 				r.enqueueIn(clients.Either(old, now).Namespace)
@@ -53,6 +53,10 @@ func (r *reconciler) watch(ctx context.Context) error {
 			}
 		}),
 	)
+}
+
+func reachable(c *fleet.Cluster) bool {
+	return status.IsTrue(c.Status.Conditions, fleet.ConditionReachable)
 }
 
 // enqueueBeside queues the Notifiers in the namespace of each object of a kind that changes.

@@ -21,7 +21,8 @@ func OfCluster(c *fleet.Cluster) *Subject {
 	switch {
 	case c.DeletionTimestamp != nil:
 	case c.Unreachable() != "":
-		f.keys, f.event, f.text = []string{"down"}, drover.EventClusterUnreachable, "is unreachable"+because(c.Unreachable())
+		f.keys, f.event = []string{"down"}, drover.EventClusterUnreachable
+		f.text = "is unreachable" + because(c.Unreachable())
 		s.facts[reachability] = f
 	case status.IsTrue(c.Status.Conditions, fleet.ConditionReachable):
 		f.event, f.text = drover.EventRecovered, "is reachable again"
@@ -41,7 +42,8 @@ func OfHelmChart(chart *helmv1.HelmChart) *Subject {
 		case c.Type == fleet.ConditionReady && chart.DeletionTimestamp == nil:
 			// A revision also stands for new values in a Config or a Secret.
 			s.change = short("revision", strconv.Itoa(chart.Status.Revision))
-			s.succeed(fmt.Sprintf(" at version %s, as revision %d", chart.Status.Version, chart.Status.Revision), fact{})
+			at := fmt.Sprintf(" at version %s, as revision %d", chart.Status.Version, chart.Status.Revision)
+			s.succeed(at, fact{})
 		}
 	}
 	return s
@@ -59,7 +61,8 @@ func OfRotation(r *drover.Rotation) *Subject {
 	for _, waiting := range at.WaitingFor {
 		ids = append(ids, waiting.Cluster)
 	}
-	failure := fact{event: drover.EventFailed, text: "failed" + because(ready.Message), clusters: s.names(ids), count: len(ids)}
+	failure := fact{event: drover.EventFailed, text: "failed" + because(ready.Message)}
+	failure.clusters, failure.count = s.names(ids), len(ids)
 	s.facts[approval] = fact{}
 	switch {
 	case at.Phase == drover.RolledBack:

@@ -37,10 +37,8 @@ type Message struct {
 func (m Message) SameObject(other Message) bool { return m.Kind == other.Kind && m.Name == other.Name }
 
 func (s *State) enqueue(m Message) {
-	like := func(other Message) bool { return other.Kind == "Cluster" && other.Event == m.Event }
-	if n := len(s.Outbox); like(m) && n >= foldAfter && !slices.ContainsFunc(s.Outbox[n-foldAfter:], func(other Message) bool {
-		return !like(other)
-	}) {
+	unlike := func(other Message) bool { return other.Kind != "Cluster" || other.Event != m.Event }
+	if n := len(s.Outbox); !unlike(m) && n >= foldAfter && !slices.ContainsFunc(s.Outbox[n-foldAfter:], unlike) {
 		// When a network fails, a thousand Clusters change at once.
 		s.Outbox[n-1] = fold(s.Outbox[n-1], m)
 		return

@@ -4,8 +4,10 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -23,6 +25,9 @@ type Fleet struct {
 	// Covered holds, as namespace/name, the unreachable Clusters that the Notifier reports as such.
 	// Their releases are not reported to fail as well.
 	Covered map[string]bool
+	// Returned holds since when those that were covered a moment ago have been reachable.
+	// An error from before then is about to be retried.
+	Returned map[string]time.Time
 }
 
 // release is what the three kinds have in common.
@@ -93,7 +98,8 @@ func (f Fleet) describe(r release) *Subject {
 	})
 	r.facts[manualRollback], r.facts[approval], r.facts[removal] = r.rollbackFact(), r.approvalFact(), r.removalFact()
 	if r.rollback != nil {
-		r.version, r.commit, r.change = r.rollback.Version, r.rollback.Commit, short(r.change, fmt.Sprint(r.rollback.To))
+		r.version, r.commit = r.rollback.Version, r.rollback.Commit
+		r.change = short(r.change, fmt.Sprint(r.rollback.To))
 	}
 	if ready.Status == corev1.ConditionTrue && r.GetDeletionTimestamp() == nil {
 		r.addSuccess()
@@ -160,7 +166,8 @@ func (r release) rollbackFact() fact {
 	}
 	to := release{version: r.rollback.Version, commit: r.rollback.Commit}
 	return fact{
-		keys: []string{fmt.Sprint(r.rollback.From, "-", r.rollback.To)}, event: drover.EventRolledBack, commit: r.commit,
+		keys:  []string{fmt.Sprint(r.rollback.From, "-", r.rollback.To)},
+		event: drover.EventRolledBack, commit: r.commit,
 		text: fmt.Sprintf("was rolled back on request, to change %d%s", r.rollback.To, to.at()),
 	}
 }
@@ -227,8 +234,8 @@ func (t *trouble) add(cluster, bundle, cause string, several bool) {
 }
 
 func (r release) troubleFact(event drover.Event, verb string, t trouble) fact {
-	f := fact{keys: []string{string(event)}, event: event, clusters: r.names(t.clusters), growing: t.growing, commit: r.commit}
-	f.text = verb + r.at()
+	f := fact{keys: []string{string(event)}, event: event, growing: t.growing, commit: r.commit}
+	f.text, f.clusters = verb+r.at(), r.names(t.clusters)
 	if f.count = max(t.count, len(f.clusters)); f.count > 0 {
 		f.text += onClusters(f.count, f.clusters)
 	}
@@ -236,27 +243,45 @@ func (r release) troubleFact(event drover.Event, verb string, t trouble) fact {
 	return f
 }
 
+// excused returns the clusters whose trouble is that they are, or just were, out of reach.
+func (f Fleet) excused(deployments []*fleet.BundleDeployment) map[string]bool {
+	excused := map[string]bool{}
+	maps.Copy(excused, f.Covered)
+	for _, bd := range deployments {
+		id := status.ClusterID(bd)
+		fromBefore := func(c fleet.Condition) bool {
+			updated, _ := time.Parse(time.RFC3339, c.LastUpdateTime)
+			return c.Reason == fleet.ReasonError && updated.Before(f.Returned[id])
+		}
+		if slices.ContainsFunc(bd.Status.Conditions, fromBefore) {
+			excused[id] = true
+		}
+	}
+	return excused
+}
+
 // troubles goes through the deployments. With overdue, those whose objects are not ready have had their time.
 func (f Fleet) troubles(r release, overdue bool) (failed, drifted trouble) {
 	several := len(r.bundles) > 1
 	for _, b := range r.bundles {
+		deployments := slices.SortedFunc(slices.Values(f.Deployments(b)), func(a, b *fleet.BundleDeployment) int {
+			return strings.Compare(a.Namespace, b.Namespace)
+		})
+		excused := f.excused(deployments)
 		// The Bundle alone knows of the clusters that it could write no deployment for.
 		refused := 0
 		for _, e := range b.Status.Summary.NonReadyResources {
-			if e.State == fleet.ErrApplied && !f.Covered[e.Name] {
+			if e.State == fleet.ErrApplied && !excused[e.Name] {
 				failed.add(e.Name, b.Name, e.Message, several)
 				refused += 1 + e.Unlisted
 			}
 		}
 		failed.count = max(failed.count, refused)
 		failed.growing = failed.growing || b.Status.Summary.Pending > 0
-		deployments := slices.SortedFunc(slices.Values(f.Deployments(b)), func(a, b *fleet.BundleDeployment) int {
-			return strings.Compare(a.Namespace, b.Namespace)
-		})
 		for _, bd := range deployments {
 			d := status.Of(bd, f.Cluster(bd.Labels[fleet.LabelClusterNamespace], bd.Labels[fleet.LabelCluster]))
 			switch {
-			case f.Covered[d.Cluster]:
+			case excused[d.Cluster]:
 			case d.Failed || overdue && d.State == fleet.NotReady:
 				failed.add(d.Cluster, b.Name, cmp.Or(d.Message, status.ObjectsMessage(d.Modified, d.NonReady)), several)
 			case d.State == fleet.Modified:

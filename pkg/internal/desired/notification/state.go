@@ -27,7 +27,8 @@ type State struct {
 	// What held before them is not news.
 	Since        time.Time `json:"since"`
 	SinceVersion string    `json:"sinceVersion"`
-	// Objects are by Subject.Key. They are all, whatever the Notifier selects, so that a wider selector brings no flood.
+	// Objects are by Subject.Key.
+	// They are all, whatever the Notifier selects, so that a wider selector brings no flood.
 	Objects map[string]record `json:"objects"`
 	// Outbox holds the messages that are not delivered yet, oldest first.
 	Outbox []Message `json:"outbox,omitempty"`

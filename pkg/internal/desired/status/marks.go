@@ -23,8 +23,9 @@ var AllMarks = []string{MarkDrained, MarkFrozen, MarkOffSchedule, MarkPaused, Ma
 func Marks(c *fleet.Cluster) (marks []string) {
 	hold := cmp.Or(c.Status.Hold, &fleet.Hold{}).Reason
 	applies := map[string]bool{
-		MarkDrained: c.IsDrained(), MarkFrozen: hold == fleet.HoldFrozen, MarkOffSchedule: hold == fleet.HoldOffSchedule,
-		MarkPaused: c.Spec.Paused, MarkHeld: c.Held() != "", MarkUnreachable: c.Unreachable() != "",
+		MarkDrained: c.IsDrained(), MarkFrozen: hold == fleet.HoldFrozen,
+		MarkOffSchedule: hold == fleet.HoldOffSchedule,
+		MarkPaused:      c.Spec.Paused, MarkHeld: c.Held() != "", MarkUnreachable: c.Unreachable() != "",
 	}
 	for _, mark := range AllMarks {
 		if applies[mark] {

@@ -25,7 +25,8 @@ func reportedWaiting(bundle *preview.Bundle, d preview.Decision) (state string, 
 		return state, nil
 	}
 	for _, entry := range bundle.Status.Summary.NonReadyResources {
-		if cause := cmp.Or(entry.Message, status.ObjectsMessage(entry.ModifiedStatus, entry.NonReadyStatus)); entry.Name == id {
+		if entry.Name == id {
+			cause := cmp.Or(entry.Message, status.ObjectsMessage(entry.ModifiedStatus, entry.NonReadyStatus))
 			state, causes = cmp.Or(state, string(entry.State)), append(causes, cause)
 		}
 	}

@@ -52,19 +52,21 @@ func Dangling(b *fleet.Bundle, others []*fleet.Bundle, where string) (faults []F
 			text = path + " names this Bundle itself, so it would wait for ever"
 		case ref.Name == "" || slices.Contains(names, ref.Name):
 		case near != "":
-			text = fmt.Sprintf("%s names %q, and there is no such Bundle %s; did you mean %q?", path, ref.Name, where, near)
+			text = fmt.Sprintf("%s names %q, and there is no such Bundle %s; did you mean %q?",
+				path, ref.Name, where, near)
 		default:
-			text = fmt.Sprintf("%s names %q, and there is no such Bundle %s, so it would wait for ever", path, ref.Name, where)
+			text = fmt.Sprintf("%s names %q, and there is no such Bundle %s, so it would wait for ever",
+				path, ref.Name, where)
 		}
 		faults = append(faults, Fault{Path: path, Message: text})
 	}
 	return faults
 }
 
-// Stored returns the Bundles that a cluster has for an object of that namespace, and false if there is no cluster to ask.
+// Stored returns the Bundles that a cluster has for an object of that namespace, and false without a cluster.
 type Stored func(namespace string) ([]*fleet.Bundle, bool)
 
-// dependencies reports the entries of dependsOn that nothing meets. It calls stored only for those that the files do not.
+// dependencies reports the entries of dependsOn that nothing meets. It calls stored only if the files do not.
 func dependencies(set *input.Set, stored Stored) (findings []input.Finding) {
 	declared := map[*input.Document]*fleet.Bundle{}
 	var bundles []*fleet.Bundle

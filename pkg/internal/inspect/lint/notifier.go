@@ -2,7 +2,6 @@ package lint
 
 import (
 	"fmt"
-	"slices"
 
 	drover "github.com/drover-io/drover/pkg/apis/drover/v1alpha1"
 	"github.com/drover-io/drover/pkg/internal/desired/notification"
@@ -16,7 +15,8 @@ var events = []string{
 
 func (c *checker) notifier(spec *drover.NotifierSpec) {
 	c.oneOf("type", string(spec.Type),
-		string(drover.Webhook), string(drover.Slack), string(drover.Teams), string(drover.GitHub), string(drover.GitLab))
+		string(drover.Webhook), string(drover.Slack), string(drover.Teams),
+		string(drover.GitHub), string(drover.GitLab))
 	if spec.Type == "" {
 		c.addWithPath("type", "is required")
 	}
@@ -26,7 +26,7 @@ func (c *checker) notifier(spec *drover.NotifierSpec) {
 	for i, event := range spec.Events {
 		path := fmt.Sprintf("events[%d]", i)
 		c.oneOf(path, string(event), events...)
-		if spec.Type.SetsCommitStatus() && slices.Contains([]drover.Event{drover.EventDrifted, drover.EventClusterUnreachable}, event) {
+		if spec.Type.SetsCommitStatus() && (event == drover.EventDrifted || event == drover.EventClusterUnreachable) {
 			c.unsupported(path, fmt.Sprintf("has no effect: %s says nothing of a commit", event))
 		}
 	}

@@ -151,8 +151,8 @@ func parseName(argument string) ([]Kind, string, error) {
 		kind = KindFor[helmv1.HelmChart]()
 	}
 	if !slices.Contains(kinds, kind) || name == "" || strings.Contains(name, "/") {
-		return nil, "", fmt.Errorf("%q is not KIND/NAME: the kind is helmop, gitrepo, helmchart, bundle, rotation or notifier, "+
-			"and the namespace goes in -n", argument)
+		return nil, "", fmt.Errorf("%q is not KIND/NAME: the kind is helmop, gitrepo, helmchart, bundle, "+
+			"rotation or notifier, and the namespace goes in -n", argument)
 	}
 	return []Kind{kind}, name, nil
 }

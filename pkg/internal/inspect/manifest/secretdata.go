@@ -13,7 +13,8 @@ func SecretHas(objects []Object, match func(data string) bool) bool {
 		if textAt(o.real, "kind") != "Secret" {
 			return false
 		}
-		return slices.ContainsFunc(redact.FromTree([]any{o.real["data"], o.real["stringData"]}), func(text string) bool {
+		texts := redact.FromTree([]any{o.real["data"], o.real["stringData"]})
+		return slices.ContainsFunc(texts, func(text string) bool {
 			decoded, err := base64.StdEncoding.DecodeString(text)
 			return match(text) || err == nil && match(string(decoded))
 		})

@@ -27,7 +27,8 @@ type Item struct {
 	State       string `json:"state"`
 	// Marks say what is paused, held, frozen or rolled back.
 	Marks []Mark `json:"marks,omitempty"`
-	// Version is the chart's, or a GitRepo's commit. In a Report it is what runs, with commas if that differs by cluster.
+	// Version is the chart's, or a GitRepo's commit.
+	// In a Report it is what runs, with commas if that differs by cluster.
 	Version string `json:"version,omitempty"`
 	// DeclaredVersion is what the spec asks for, if that is not Version.
 	DeclaredVersion string `json:"declaredVersion,omitempty"`

@@ -163,7 +163,9 @@ func (r *Report) Print(p *console.Printer) {
 		version, message := cmp.Or(item.Version, "-"), status.Clip(item.Message, 400)
 		rows = append(rows, console.Row{
 			Colour: item.colour(),
-			Cells:  []string{item.Namespace, item.Kind, item.Name, item.Deployments, item.markedState(), version, message},
+			Cells: []string{
+				item.Namespace, item.Kind, item.Name, item.Deployments, item.markedState(), version, message,
+			},
 		})
 	}
 	for i := 0; i < len(rows) && r.request.Namespace != ""; i++ {

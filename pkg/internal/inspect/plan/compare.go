@@ -130,7 +130,8 @@ func (c *comparer) release(s *subject) (Release, error) {
 // outcome has no Action if nothing happens on the cluster.
 func (c *comparer) outcome(p *pair, k keys) (Outcome, error) {
 	if live.IsUnread(p.err) {
-		return Outcome{Action: Unknown, Notes: p.notes, Unknown: []string{"an input could not be read: " + p.err.Error()}}, nil
+		unread := "an input could not be read: " + p.err.Error()
+		return Outcome{Action: Unknown, Notes: p.notes, Unknown: []string{unread}}, nil
 	}
 	if p.err != nil {
 		return Outcome{Action: Fail, Error: p.err.Error()}, nil
@@ -197,7 +198,8 @@ func (c *comparer) objects(p *pair, k keys) Outcome {
 		return o
 	}
 	if live.IsUnread(err) {
-		o.Unknown = append(slices.Clip(p.after.Unknown), fmt.Sprintf("its objects, since the chart could not be read: %v", err))
+		o.Unknown = append(slices.Clip(p.after.Unknown),
+			fmt.Sprintf("its objects, since the chart could not be read: %v", err))
 		return o
 	}
 	if err != nil {

@@ -127,7 +127,8 @@ func copyChanges(
 		if was = current.ReadCopy(was); was.Unread != nil || c.Unread != nil {
 			if c.Unread == nil || was.From != c.From {
 				changes = append(changes, manifest.Change{
-					Action: manifest.Update, Ref: c.Ref, Reason: "it may be the same, since its source could not be read",
+					Action: manifest.Update, Ref: c.Ref,
+					Reason: "it may be the same, since its source could not be read",
 				})
 			}
 			continue

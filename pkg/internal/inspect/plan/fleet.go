@@ -82,7 +82,8 @@ func (m *planner) pairDeployments(s *subject) {
 		return
 	}
 	if after.unlisted != nil {
-		s.unknown = append(s.unknown, fmt.Sprintf("the Clusters of other namespaces could not be read: %v", after.unlisted))
+		s.unknown = append(s.unknown,
+			fmt.Sprintf("the Clusters of other namespaces could not be read: %v", after.unlisted))
 	}
 	ids := slices.AppendSeq(slices.Collect(maps.Keys(deployments)), maps.Keys(after.decisions))
 	if s.declaredOnly {
@@ -174,7 +175,8 @@ func (m *planner) clusterIsGone(id string) bool {
 	return !m.remaining[namespace][name]
 }
 
-// startFromRunning takes what the cluster was last given. declared, which may be nil, is what its stored Bundle asks for.
+// startFromRunning takes what the cluster was last given.
+// declared, which may be nil, is what its stored Bundle asks for.
 func (m *planner) startFromRunning(p *pair, declared *preview.Release) {
 	var err error
 	if p.before, err = m.Running(p.bd); err != nil {

@@ -52,8 +52,9 @@ func (p *Plan) Markdown() string {
 		overviews = append(overviews, r.markdown())
 		if len(r.Outcomes) > 0 {
 			text := printed(func(out *console.Printer) { r.print(out, p.Brief) })
-			// Within an HTML block no code span counts, so the name is left to the fenced text.
-			details = append(details, fmt.Sprintf("%s\n\n<details><summary>Objects and diffs</summary>\n\n%s\n</details>\n\n",
+			// Within an HTML element no code span counts, so the name stays out of the summary.
+			details = append(details, fmt.Sprintf(
+				"%s\n\n<details><summary>Objects and diffs</summary>\n\n%s\n</details>\n\n",
 				span(r.String()), fenced("diff", text)))
 		}
 	}
@@ -86,7 +87,8 @@ func (r Release) markdown() string {
 	for _, o := range r.Outcomes {
 		where := thisCluster
 		if o.Clusters[0] != thisCluster {
-			where = console.Count(len(o.Clusters), "cluster") + ": " + span(console.Clusters(o.Clusters, r.Namespace, 20))
+			names := span(console.Clusters(o.Clusters, r.Namespace, 20))
+			where = console.Count(len(o.Clusters), "cluster") + ": " + names
 		}
 		fmt.Fprintf(&out, "- **%s** on %s\n", o.Action, where)
 		list("  ", "error", o.Error)

@@ -73,7 +73,8 @@ func (p *Previewer) Folders(f Folders) (*Build, error) {
 	}
 	build, err := newBuild(p.Base, options, bundledir.BuildLocal(p.View.Context(), options), whole)
 	if in.ChartLogin.Err != nil {
-		build.Warnings = append(build.Warnings, fmt.Sprintf("charts are downloaded without a login: %v", in.ChartLogin.Err))
+		build.Warnings = append(build.Warnings,
+			fmt.Sprintf("charts are downloaded without a login: %v", in.ChartLogin.Err))
 	}
 	if guessed && !f.AnyCluster {
 		build.Warnings = append(build.Warnings, fmt.Sprintf(

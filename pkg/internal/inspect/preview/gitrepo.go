@@ -34,7 +34,8 @@ type RefusedError struct{ error }
 
 func (e RefusedError) Unwrap() error { return e.error }
 
-// readGitRepo leaves out a chart login that the user may not read, since many charts need none. Its Err stays in the inputs.
+// readGitRepo leaves out a chart login that the user may not read, since many charts need none.
+// Its Err stays in the inputs.
 func (p *Previewer) readGitRepo(repo *fleet.GitRepo) (desired.GitRepoInputs, bundledir.Options, error) {
 	in, err := desired.ReadGitRepo(p.View.Reader(), repo, systemNamespace)
 	if err != nil {

@@ -66,7 +66,8 @@ func (p *plan) dropFinalizers(e *edit) *edit {
 }
 
 // withdrawReady clears the conditions in which Drover has called an object Ready, since a server that starts
-// later would seem to have said so. Those of a failure stay: one of them keeps a rolled back change from being released.
+// later would seem to have said so.
+// Those of a failure stay: one of them keeps a rolled back change from being released.
 func (e *edit) withdrawReady(conditions []fleet.Condition) {
 	// Fleet's conditions have no generation.
 	ready := status.Find(conditions, fleet.ConditionReady)

@@ -48,7 +48,8 @@ const maxSlackText = 3000
 
 func slackMessage(m notification.Message) slackPost {
 	text := shorten(slackEscapes.Replace(inert(string(m.Event)+": "+m.Message)), maxSlackText)
-	return slackPost{Text: text, Blocks: []slackBlock{{Type: "section", Text: slackText{Type: "plain_text", Text: text}}}}
+	section := slackBlock{Type: "section", Text: slackText{Type: "plain_text", Text: text}}
+	return slackPost{Text: text, Blocks: []slackBlock{section}}
 }
 
 type teamsPost struct {

@@ -155,7 +155,7 @@ func (r *Receiver) refusal(response *http.Response) error {
 	case code/100 == 3:
 		return fmt.Errorf("%s, and redirects are not followed: put the final address in the Secret", text)
 	case code == http.StatusNotFound && r.kind.SetsCommitStatus():
-		return RejectedError{fmt.Errorf("%s: check the url, and that the token may set statuses in that repository", text)}
+		return RejectedError{fmt.Errorf("%s: check the url, and that the token may set statuses there", text)}
 	case slices.Contains(ofMessage, code):
 		return RejectedError{fmt.Errorf("%s: check that spec.type fits the url", text)}
 	case code/100 == 4 && code != http.StatusTooManyRequests && code != http.StatusRequestTimeout:
