@@ -47,7 +47,12 @@ func registerFleetNames(m *clients.Management) error {
 // withoutLogin takes the login and the query out of a URL. Whoever can reach the port can read a label.
 func withoutLogin(url string) string {
 	// In a message a space ends a URL, and here it may be part of a password.
-	return redact.URLs(strings.Join(strings.Fields(url), ""))
+	url = strings.Join(strings.Fields(url), "")
+	if _, rest, _ := strings.Cut(url, ":"); strings.HasPrefix(rest, "//") {
+		// At the start of a text, the scheme would be taken for a user name.
+		url = " " + url
+	}
+	return strings.TrimSpace(redact.URLs(url))
 }
 
 func generation(obj metav1.Object) string { return strconv.FormatInt(obj.GetGeneration(), 10) }
