@@ -142,7 +142,7 @@ func TestPauseSyncAndInventoryWithOnlyTheRoles(t *testing.T) {
 	editor.runs(0, "sync web")
 	editor.runs(0, "sync apps")
 	editor.runs(0, "status --wait")
-	w.Now(edge.Data("ConfigMap", "web", "version", "1.0.0"), one.Deployed("web", 3), one.Deployed("apps-a", 3))
+	w.Now(edge.Field("ConfigMap", "web", ".data.version", "1.0.0"), one.Deployed("web", 3), one.Deployed("apps-a", 3))
 }
 
 // cannotRedirect applies the chart's admission policy to the workspace alone, and tries it on a Cluster.
@@ -181,7 +181,8 @@ func TestIncidentGuideWithOnlyDroverEdit(t *testing.T) {
 		framework.NoError(t, onCall.check(framework.CommandResult{Stdout: printed}, 0, heading, texts))
 	}
 	run := func(version string) framework.Check {
-		return framework.AllOf(dev.Data("ConfigMap", "web", "version", version), prod.Data("ConfigMap", "web", "version", version))
+		return framework.AllOf(dev.Field("ConfigMap", "web", ".data.version", version),
+			prod.Field("ConfigMap", "web", ".data.version", version))
 	}
 	w.Repo.Publish(sandbox.App("app", "1.1.0"))
 	w.Repo.Publish(sandbox.App("app", "1.1.1"))

@@ -43,7 +43,7 @@ func shareTheSlices(ctx context.Context, servers ...*sandbox.Daemon) framework.C
 
 func TestReplicasShareThePushedClusters(t *testing.T) {
 	t.Parallel()
-	const lease = 12 * time.Second
+	const lease = 15 * time.Second
 	patience := *framework.WaitLimit + 2*lease
 	management := framework.NewCluster(t)
 	args := append(framework.ElectionArgs(lease), "--controllers=fleet", "--skip-local-cluster")
