@@ -202,7 +202,12 @@ func isPodSecurity(label string) bool { return strings.HasPrefix(label, "pod-sec
 // unmarkAllBut takes the deployment's labels and annotations off every namespace that may have them, except for kept.
 func (n *releaseNamespace) unmarkAllBut(ctx context.Context, kept string, next *fleet.BundleDeploymentStatus) error {
 	names := []string{next.MarkedNamespace, n.state.markedNamespace}
-	if n.bd.Generation > n.bd.Status.ObservedGeneration+1 && validation.IsDNS1123Label(n.name) == nil {
+	unreported := n.bd.Generation - n.bd.Status.ObservedGeneration - 1
+	if n.bd.Spec.Remove && n.bd.DeletionTimestamp != nil {
+		// The deletion made a generation of its own, which declares nothing new.
+		unreported--
+	}
+	if unreported > 0 && validation.IsDNS1123Label(n.name) == nil {
 		// A generation went unreported, and a process that has ended since may have labelled the namespace for it.
 		names = append(names, n.name)
 	}

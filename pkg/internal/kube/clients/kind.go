@@ -34,7 +34,7 @@ func NewKind[T generic.RuntimeMetaObject, TList runtime.Object](
 	gvk := group.WithKind(goType.Name())
 	k := &Kind[T, TList]{Controller: generic.NewController[T, TList](gvk, resource, namespaced, factory)}
 	// This fails only if the cache runs already, and then costs some memory.
-	_ = k.Informer().SetTransform(compact)
+	_ = k.Informer().SetTransform(DropManagedFields)
 	k.settable = applyset.Kind{
 		GVK:        gvk,
 		Namespaced: namespaced,

@@ -122,7 +122,7 @@ func NewManagement(core *Core, systemNamespace string) (*Management, error) {
 	m.Holds = &Holds{m: m}
 	m.Sums = &OwnerSums{m: m, byBundle: map[ownedBundle]*ownerSum{}}
 	// This fails only if the cache runs already, and then costs some memory.
-	_ = m.Deployments.Informer().SetTransform(shareOptions)
+	_ = m.Deployments.Informer().SetTransform(shareDeployment)
 	m.addIndexes()
 
 	bundles, deployments := m.Bundles.Settable(), m.Deployments.Settable()

@@ -3,6 +3,8 @@ package clients
 import (
 	"crypto/sha256"
 	"reflect"
+	"slices"
+	"unique"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/utils/lru"
@@ -18,11 +20,12 @@ const maxShared = 512
 
 var sharedOptions, sharedValues = lru.New(maxShared), lru.New(maxShared)
 
-// shareOptions is the cache transform of BundleDeployments.
-func shareOptions(obj any) (any, error) {
+// shareDeployment is the cache transform of BundleDeployments.
+func shareDeployment(obj any) (any, error) {
 	if bd, ok := obj.(*fleet.BundleDeployment); ok {
 		shareOne(&bd.Spec.DeploymentID, &bd.Spec.Options)
 		shareOne(&bd.Spec.StagedDeploymentID, &bd.Spec.StagedOptions)
+		shareNames(bd)
 	}
 	return DropManagedFields(obj)
 }
@@ -41,6 +44,32 @@ func shareOne(id *string, options *fleet.BundleDeploymentOptions) {
 		}
 	}
 	sharedOptions.Add(*id, &revisionOptions{*id, *options})
+}
+
+// shareNames lets a deployment point to the labels and the names of objects that its Bundle's other deployments have too.
+func shareNames(bd *fleet.BundleDeployment) {
+	bd.Labels, bd.Annotations = sharedTexts(bd.Labels), sharedTexts(bd.Annotations)
+	// Decoding leaves spare capacity.
+	bd.Status.Resources = slices.Clone(bd.Status.Resources)
+	for i := range bd.Status.Resources {
+		key := &bd.Status.Resources[i].ResourceKey
+		key.Kind, key.APIVersion = sharedText(key.Kind), sharedText(key.APIVersion)
+		key.Namespace, key.Name = sharedText(key.Namespace), sharedText(key.Name)
+	}
+}
+
+// sharedText returns one copy of a text to all who ask between two garbage collections.
+func sharedText(text string) string { return unique.Make(text).Value() }
+
+func sharedTexts(texts map[string]string) map[string]string {
+	if texts == nil {
+		return nil
+	}
+	shared := make(map[string]string, len(texts))
+	for key, value := range texts {
+		shared[sharedText(key)] = sharedText(value)
+	}
+	return shared
 }
 
 // shareValues lets the values Secret of a deployment point to the bytes that others have too.
