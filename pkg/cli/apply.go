@@ -95,7 +95,11 @@ func runApply(cmd *cobra.Command, flags *applyFlags, name string, paths []string
 	}
 	charts := source.NewCharts(source.Options{Patient: true})
 	if storage != nil {
+		shown := len(result.Warnings)
 		result.Push(cmd.Context(), charts, storage)
+		for _, w := range result.Warnings[shown:] {
+			warn(cmd, "Warning", w.String())
+		}
 	}
 	pull := func(ctx context.Context, b *fleet.Bundle) ([]fleet.BundleResource, error) {
 		if storage == nil {

@@ -71,7 +71,7 @@ func (a *applyFlags) options(name string, paths []string) (bundledir.Options, []
 	o.Name, o.CorrectDrift = name, &a.correctDrift
 	switch {
 	case a.ociSecret != "" && a.output != "":
-		return o, nil, errors.New("--oci-registry-secret pushes the files, and --output writes nothing: give one of them")
+		return o, nil, errors.New("--oci-registry-secret pushes, and --output writes nothing: give one of them")
 	case name == "" || len(validation.IsValidLabelValue(name)) > 0:
 		return o, nil, fmt.Errorf(
 			"the NAME %q must be at most 63 letters, digits, dashes, dots and underscores; paths come after it", name)

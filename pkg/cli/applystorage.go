@@ -19,7 +19,8 @@ func (a *applyFlags) readStorage(ctx context.Context) (*desired.Storage, error) 
 		// Writing the Bundles reports it, after the faults of the files.
 		return nil, nil
 	}
-	storage, err := desired.ReadStorage(live.NewView(ctx, client).Reader(), policy.Rules{}, a.build.Namespace, a.ociSecret)
+	reader := live.NewView(ctx, client).Reader()
+	storage, err := desired.ReadStorage(reader, policy.Rules{}, a.build.Namespace, a.ociSecret)
 	if err != nil && !fault.IsPermanent(err) && a.ociSecret == "" {
 		// A job that may not read the default Secret is not meant to use it.
 		return nil, nil

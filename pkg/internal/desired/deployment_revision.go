@@ -183,7 +183,8 @@ func FilesOf(id string) RevisionFiles {
 		return RevisionFiles{Content: parts[0]}
 	}
 	return RevisionFiles{
-		Content: parts[0], Selected: true, InRegistry: parts[3] == registryVersion, SecretFiles: parts[4], SameAs: parts[5],
+		Content: parts[0], Selected: true, InRegistry: parts[3] == registryVersion,
+		SecretFiles: parts[4], SameAs: parts[5],
 	}
 }
 

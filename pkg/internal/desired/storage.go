@@ -51,7 +51,8 @@ func NewStorage(data map[string][]byte) (*Storage, error) {
 	switch {
 	case given == "":
 		return nil, fault.Permanent("the key %s is missing: give the registry and a path, as host/path", KeyReference)
-	case err != nil || at.User != nil || !strings.HasSuffix(at.URL.Path, "/id") || strings.Contains(s.Reference[6:], "//"):
+	case err != nil || at.User != nil || !strings.HasSuffix(at.URL.Path, "/id") ||
+		strings.Count(s.Reference, "//") > 1:
 		return nil, fault.Permanent("the key %s must be a registry and a path in lower case, as host/path, "+
 			"with no scheme, login or tag", KeyReference)
 	}

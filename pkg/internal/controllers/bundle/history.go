@@ -101,7 +101,8 @@ func changeOf(b *fleet.Bundle, st *historyState) historyset.Change {
 
 // ownRollback reports whether the Bundle follows a request of its own.
 func (d deployedBundle) ownRollback() bool {
-	return d.inputs != nil && d.bundle.RollbackRequest() != "" && d.bundle.Annotations[fleet.AnnotationOwnerRollback] == ""
+	return d.inputs != nil && d.bundle.RollbackRequest() != "" &&
+		d.bundle.Annotations[fleet.AnnotationOwnerRollback] == ""
 }
 
 // withHistory completes the status of the stored Bundle b.

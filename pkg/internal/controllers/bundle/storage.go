@@ -71,5 +71,6 @@ func isFleetStorageSecret(live applyset.Object) bool {
 // pullsWith reports whether the revision with that ID needs the Secret.
 func pullsWith(deployment, id string, secret *corev1.Secret) bool {
 	files := desired.FilesOf(id)
-	return files.InRegistry && (secret.Name == files.Content || secret.Name == naming.StorageSecret(deployment, files.Content))
+	return files.InRegistry &&
+		(secret.Name == files.Content || secret.Name == naming.StorageSecret(deployment, files.Content))
 }

@@ -140,13 +140,10 @@ func (b *buildState) start(tasks *taskRunner, in *inputs, purpose buildPurpose) 
 		ctx, cancel := context.WithTimeoutCause(ctx, buildTimeout, tooLong)
 		defer cancel()
 		ctx = source.WithRetry(ctx, in.repo.Annotations[fleet.AnnotationSync])
-		built.commit, built.Result, err = bundledir.BuildCommit(ctx, in.remote.URL, purpose.head, in.remote.Access, options)
+		built.commit, built.Result, err = bundledir.BuildCommit(ctx,
+			in.remote.URL, purpose.head, in.remote.Access, options)
 		if storage != nil {
 			built.Push(ctx, in.build.Downloads.Charts, storage)
-			if storage.SharesPushLogin() {
-				built.Warnings = append(built.Warnings, bundledir.Warning{File: "Secret " + storage.Secret,
-					Message: "it has no agentUsername, so clusters pull with the login for pushing: add one that only pulls"})
-			}
 		}
 		return built, err
 	})

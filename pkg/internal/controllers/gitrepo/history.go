@@ -122,7 +122,8 @@ func (r *reconciler) syncBundles(ctx context.Context, repo *fleet.GitRepo, in *i
 	if err != nil {
 		return err
 	}
-	if built := out.stored; built != nil && (built.incomplete || built.bundles != nil || live.Digest() == s.build.written.bundles) {
+	built := out.stored
+	if built != nil && (built.incomplete || built.bundles != nil || live.Digest() == s.build.written.bundles) {
 		out.writeErr = errors.Join(out.writeErr, h.Record(ctx, changeOf(r.Reader(), repo, *built, live)))
 		out.seen = history.OutcomeOf(staying(live)...)
 	} else if out.rolledBack {

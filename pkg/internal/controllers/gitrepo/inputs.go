@@ -32,7 +32,8 @@ type inputs struct {
 // to what a commit names. They do not for a commit of Drover's first release, which an upgrade must not build again.
 func (in *inputs) digest(head string) string {
 	if storage := in.storageFor(head); storage != nil {
-		return "v1:" + naming.Hash(in.settings, head, in.build.Downloads.Policy.AddressDigest(), storage.Secret, storage.Reference)
+		addresses := in.build.Downloads.Policy.AddressDigest()
+		return "v1:" + naming.Hash(in.settings, head, addresses, storage.Secret, storage.Reference)
 	}
 	if addresses := in.build.Downloads.Policy.AddressDigest(); addresses != "" && head != in.build.FirstFormatCommit {
 		return "v1:" + naming.Hash(in.settings, head, addresses)
@@ -64,7 +65,8 @@ func (r *reconciler) read(repo *fleet.GitRepo) (*inputs, error) {
 	if in.build, err = bundledir.OptionsFor(read, r.options.Charts, r.tasks.repos); err != nil {
 		return nil, err
 	}
-	if in.storage, err = desired.ReadStorage(r.Reader(), read.Rules, repo.Namespace, repo.Spec.OCIRegistrySecret); err != nil {
+	in.storage, err = desired.ReadStorage(r.Reader(), read.Rules, repo.Namespace, repo.Spec.OCIRegistrySecret)
+	if err != nil {
 		return nil, err
 	} else if in.storage != nil {
 		in.trust += in.storage.Version

@@ -59,7 +59,9 @@ func earlierBundle(h *historyset.History, op *fleet.HelmOp, declared, stored *fl
 
 // writeBundle applies the declared Bundle and records it, or applies an earlier one while a rollback holds.
 // declared is nil if the spec gives none, and out then says why.
-func (r *reconciler) writeBundle(ctx context.Context, op *fleet.HelmOp, declared *fleet.Bundle, s *state, out *outcome) {
+func (r *reconciler) writeBundle(ctx context.Context, op *fleet.HelmOp, declared *fleet.Bundle, s *state,
+	out *outcome,
+) {
 	var change historyset.Change
 	if declared != nil {
 		change = changeOf(op, declared)

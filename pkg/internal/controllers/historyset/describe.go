@@ -77,7 +77,8 @@ func (h *History) bundleChanges(latest, entry *history.Entry, versions map[strin
 func (h *History) fileChanges(before *history.Snapshot, v version) []history.Change {
 	if before.Spec.ContentsID != v.Spec.ContentsID {
 		// The files are in a registry, which recording does not wait for.
-		return []history.Change{{HistoryChange: fleet.HistoryChange{Kind: fleet.ChangeOfFile, Action: fleet.ChangeChanged}}}
+		some := fleet.HistoryChange{Kind: fleet.ChangeOfFile, Action: fleet.ChangeChanged}
+		return []history.Change{{HistoryChange: some}}
 	}
 	resources, err := h.resources(before)
 	if err != nil || before.Content == "" {

@@ -93,7 +93,7 @@ func Read(ctx context.Context, m *clients.Management, owner desired.Object, repo
 		*s = State{index: index, version: secret.ResourceVersion}
 	}
 	h.index = s.index.WithOutcomes(reported.History)
-	if r, err := history.ParseRequest(h.request); err == nil && h.index.Latest() != nil && r.From < h.index.Latest().Number {
+	if r, err := history.ParseRequest(h.request); err == nil && h.Latest() != nil && r.From < h.Latest().Number {
 		// The server has stopped between recording a change and this, or the request has come too late.
 		return h, h.endRollback()
 	}

@@ -12,7 +12,8 @@ func OutcomeOf(bundles ...*fleet.Bundle) fleet.HistoryOutcome {
 	for _, b := range bundles {
 		conditions := b.Status.Conditions
 		ready := status.Find(conditions, fleet.ConditionReady)
-		if ready == nil || ready.ObservedGeneration != b.Generation || b.Status.ObservedRollback != b.RollbackRequest() {
+		if ready == nil || ready.ObservedGeneration != b.Generation ||
+			b.Status.ObservedRollback != b.RollbackRequest() {
 			return ""
 		}
 		clusters += b.Status.Summary.DesiredReady

@@ -64,7 +64,8 @@ func Restored(earlier, present *fleet.BundleSpec) *fleet.BundleSpec {
 	// A login is for one source. While that is the same, the earlier login may have been replaced.
 	before, now := target.ChartOf(&spec.BundleDeploymentOptions), target.ChartOf(&present.BundleDeploymentOptions)
 	sameSource := before.Repo == now.Repo && (before.Repo != "" || before.Chart == now.Chart)
-	if login := present.HelmOpOptions; sameSource && login != nil && login.SecretName != "" && spec.HelmOpOptions != nil {
+	login := present.HelmOpOptions
+	if sameSource && login != nil && login.SecretName != "" && spec.HelmOpOptions != nil {
 		spec.HelmOpOptions.SecretName = login.SecretName
 	}
 	return spec

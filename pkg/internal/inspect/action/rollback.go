@@ -62,12 +62,14 @@ func Rollback(view *live.View, object metav1.Object, number int64) (*Action, err
 	a.annotate(fleet.AnnotationRollback, entries.Request{To: to.Number, From: latest.Number}.String())
 	current := cmp.Or(report.Find(report.Current), &latest)
 	a.Summary = fmt.Sprintf("Roll back %s from %s to %s.", a.Object, entries.Describe(current), entries.Describe(to))
-	a.Result = "rolling back to " + entries.Describe(to) + `, until the next change of spec or commit, or "drover resume"`
+	a.Result = "rolling back to " + entries.Describe(to) +
+		`, until the next change of spec or commit, or "drover resume"`
 	if !a.Changes() {
 		a.Result = "rolled back to " + entries.Describe(to) + " already"
 	}
 	a.Details = slices.Concat(undone(report, to.Number), placesOf(bundles), []string{
-		"It passes soaks, approvals, windows and freezes, keeps maxUnavailable, and removes the release from no cluster.",
+		"It passes soaks, approvals, windows and freezes, and keeps maxUnavailable.",
+		"It removes the release from no cluster.",
 		`It holds until the next change of spec or commit, or "drover resume".`,
 	})
 	if to.Outcome != fleet.OutcomeReady {
@@ -82,7 +84,8 @@ func Rollback(view *live.View, object metav1.Object, number int64) (*Action, err
 
 // rolledBackByOwner is the error for a Bundle that only its GitRepo can return or resume.
 func rolledBackByOwner(object metav1.Object) error {
-	if repo := object.GetLabels()[fleet.LabelRepo]; repo != "" && object.GetAnnotations()[fleet.AnnotationOwnerRollback] != "" {
+	repo := object.GetLabels()[fleet.LabelRepo]
+	if repo != "" && object.GetAnnotations()[fleet.AnnotationOwnerRollback] != "" {
 		return fmt.Errorf("%s is rolled back with its GitRepo: give gitrepo/%s", live.RefOf(object), repo)
 	}
 	return nil

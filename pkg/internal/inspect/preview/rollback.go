@@ -22,7 +22,8 @@ func (b *Bundle) followRollback() error {
 	requested, byOwner := *b.Bundle, b.Annotations[fleet.AnnotationOwnerRollback] != ""
 	if !byOwner {
 		// A build of a Bundle lacks the annotation, which stays for as long as the build changes nothing.
-		if b.EndsRollback = !b.sameAs(stored) || stored.Annotations[fleet.AnnotationOwnerRollback] != ""; b.EndsRollback {
+		b.EndsRollback = stored.Annotations[fleet.AnnotationOwnerRollback] != "" || !b.sameAs(stored)
+		if b.EndsRollback {
 			return nil
 		}
 		requested.Annotations = stored.Annotations

@@ -149,7 +149,7 @@ func (s *storedInputs) rendered(charts *source.Charts, bd *fleet.BundleDeploymen
 		login, err = live.Get[corev1.Secret](s.view, bd.Namespace, id)
 	}
 	if login == nil {
-		return bundledir.Files{}, cmp.Or(err, fmt.Errorf("the Secret %s/%s with its registry is gone", bd.Namespace, id))
+		return bundledir.Files{}, cmp.Or(err, fmt.Errorf("the Secret %s/%s is gone", bd.Namespace, id))
 	}
 	storage, err := desired.NewStorage(login.Data)
 	if err != nil {

@@ -37,7 +37,12 @@ func (r *Result) Push(ctx context.Context, charts *source.Charts, storage *desir
 			pushed = append(pushed, built)
 		}
 	}
-	r.Bundles = pushed
+	if r.Bundles = pushed; storage.SharesPushLogin() {
+		r.Warnings = append(r.Warnings, Warning{
+			File:    "Secret " + storage.Secret,
+			Message: "it has no agentUsername, so clusters pull with the login for pushing: add one that only pulls",
+		})
+	}
 }
 
 func push(ctx context.Context, charts *source.Charts, storage *desired.Storage, spec *fleet.BundleSpec) error {
@@ -59,7 +64,9 @@ func push(ctx context.Context, charts *source.Charts, storage *desired.Storage, 
 }
 
 // Pull returns the resources that a registry holds under an ID, with placeholders for the files with Secret data.
-func Pull(ctx context.Context, charts *source.Charts, storage *desired.Storage, id string) ([]fleet.BundleResource, error) {
+func Pull(ctx context.Context, charts *source.Charts, storage *desired.Storage, id string) (
+	[]fleet.BundleResource, error,
+) {
 	plain, err := charts.PullBundle(ctx, storage, id)
 	if err != nil {
 		return nil, err
@@ -91,7 +98,8 @@ func RenderedOfPulled(resources []fleet.BundleResource, packed []byte, selection
 		return Files{}, err
 	}
 	files, err := Open(slices.DeleteFunc(slices.Clone(resources), func(r fleet.BundleResource) bool {
-		return IsPlaceholder(r) && !slices.ContainsFunc(given, func(g fleet.BundleResource) bool { return g.Name == r.Name })
+		isThis := func(other fleet.BundleResource) bool { return other.Name == r.Name }
+		return IsPlaceholder(r) && !slices.ContainsFunc(given, isThis)
 	}), packed)
 	if err != nil {
 		return Files{}, err
