@@ -7,7 +7,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/sirupsen/logrus"
 	"golang.org/x/sync/singleflight"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -32,8 +31,8 @@ var wholeBackoff = fault.Backoff{First: 100 * time.Millisecond, Max: 5 * time.Se
 //
 // Call it before the factory starts, and only if nobody else reads its caches: they would take those values as true.
 func (c *Core) DropUnreadData(ctx context.Context) error {
-	c.Secrets.whole = &wholeObjects[*corev1.Secret]{get: c.Secrets.Get, log: c.Log}
-	c.ConfigMaps.whole = &wholeObjects[*corev1.ConfigMap]{get: c.ConfigMaps.Get, log: c.Log}
+	c.Secrets.whole = &wholeObjects[*corev1.Secret]{get: c.Secrets.Get, core: c}
+	c.ConfigMaps.whole = &wholeObjects[*corev1.ConfigMap]{get: c.ConfigMaps.Get, core: c}
 	for _, informer := range []cache.SharedIndexInformer{c.Secrets.Informer(), c.ConfigMaps.Informer()} {
 		if err := informer.SetTransform(dropData); err != nil {
 			return err
@@ -89,9 +88,9 @@ func markPartial(meta *metav1.ObjectMeta) {
 }
 
 // wholeObjects holds the objects that were fetched because the cache has only a part of them.
-type wholeObjects[T metav1.Object] struct {
+type wholeObjects[T applyset.Object] struct {
 	get      func(namespace, name string, options metav1.GetOptions) (T, error)
-	log      *logrus.Entry
+	core     *Core
 	fetching singleflight.Group
 	// byVersion is keyed by versionOf the cached object.
 	byVersion sync.Map
@@ -141,7 +140,9 @@ func (w *wholeObjects[T]) fetch(partial T) (none T, found bool) {
 		case apierrors.IsNotFound(err):
 			return none, false
 		case retries%20 == 3:
-			w.log.Warnf("Work waits for %s, which cannot be read: %v", applyset.KeyOf(any(partial).(applyset.Object)), err)
+			w.core.Log.Warnf("Work waits for %s, which cannot be read: %v", applyset.KeyOf(partial), err)
+			w.core.Recorder.Eventf(partial, corev1.EventTypeWarning, "Unreadable",
+				"What needs this object waits, since Drover cannot read it: %v", err)
 		}
 		time.Sleep(wholeBackoff.Delay(retries))
 	}
