@@ -15,7 +15,8 @@ import (
 )
 
 func main() {
-	keep := flag.Bool("keep", false, "leave the clusters and Drover running afterwards, until Ctrl-C")
+	keep := flag.Bool("keep", false, "leave the clusters and Drover running afterwards with the web page, until Ctrl-C")
+	screenshot := flag.String("screenshot", "", "only write a picture of the web page to this `FILE`")
 	flag.Usage = func() {
 		fmt.Fprint(os.Stderr, "Usage: scripts/demo [--keep]\n\nWalks the scenarios in examples/scenarios on three local clusters.\n\n")
 		flag.PrintDefaults()
@@ -26,7 +27,21 @@ func main() {
 		os.Exit(2)
 	}
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	err := run(ctx, os.Stdout, *keep)
+	err := run(ctx, os.Stdout, func(d *demo) {
+		switch {
+		case *screenshot != "":
+			d.openShop(shop)
+			d.screenshot(*screenshot)
+		case *keep:
+			d.scenarios()
+			if d.invite(); d.err == nil {
+				<-ctx.Done()
+			}
+		default:
+			d.scenarios()
+			d.printf("Run it again with --keep to open the web page, and to try things on the clusters yourself.\n")
+		}
+	})
 	stop()
 	if err != nil {
 		fmt.Fprintln(os.Stderr, "\nThe demo failed:", err)
@@ -34,7 +49,8 @@ func main() {
 	}
 }
 
-func run(ctx context.Context, out io.Writer, keep bool) error {
+// run starts the clusters and Drover, plays something on them, and stops them.
+func run(ctx context.Context, out io.Writer, play func(*demo)) error {
 	binary, err := sandbox.BuildDrover(ctx, out)
 	if err != nil {
 		return err
@@ -49,20 +65,14 @@ func run(ctx context.Context, out io.Writer, keep bool) error {
 		return err
 	}
 	defer d.close()
+	play(d)
+	return d.err
+}
 
+func (d *demo) scenarios() {
 	d.secretPerTarget()
 	d.oneSecretTwoUses()
 	d.configDeleted()
 	d.badRotation()
-	if d.err != nil {
-		return d.err
-	}
 	d.printf("\nAll four scenarios came out right.\n")
-	if keep {
-		d.invite()
-		<-ctx.Done()
-	} else {
-		d.printf("Run it again with --keep to try things on the clusters yourself.\n")
-	}
-	return nil
 }

@@ -7,7 +7,11 @@ import (
 
 func TestDemoComesOutRight(t *testing.T) {
 	var out strings.Builder
-	if err := run(t.Context(), &out, false); err != nil {
-		t.Fatalf("%v\nafter:\n%s", err, out.String())
+	err := run(t.Context(), &out, func(d *demo) {
+		d.scenarios()
+		d.invite()
+	})
+	if err != nil || !strings.Contains(out.String(), "/?token=") {
+		t.Fatalf("it ended with %v, and should print the page's address:\n%s", err, out.String())
 	}
 }

@@ -32,6 +32,7 @@ type demo struct {
 	box                  *sandbox.Sandbox
 	binary               string
 	server               *sandbox.Daemon
+	page                 *sandbox.Page
 	management, one, two *sandbox.Cluster
 	repository           *sandbox.Repository
 	registry             *sandbox.Registry
@@ -132,10 +133,12 @@ func (d *demo) values(c *sandbox.Cluster, namespace, name string) reading {
 	}}
 }
 
-func (d *demo) helmOp(name string) reading {
+func (d *demo) helmOp(name string) reading { return d.helmOpIn(workspace, name) }
+
+func (d *demo) helmOpIn(namespace, name string) reading {
 	return reading{d.management, "HelmOp " + name, func() (string, error) {
 		var op fleet.HelmOp
-		if err := d.management.Get(d.ctx, "HelmOp", workspace, name, &op); err != nil {
+		if err := d.management.Get(d.ctx, "HelmOp", namespace, name, &op); err != nil {
 			return "", err
 		}
 		for _, c := range op.Status.Conditions {

@@ -96,6 +96,9 @@ func (d *demo) example(name string) (string, error) {
 func (d *demo) local(name string) string { return filepath.Join(d.box.Dir, name) }
 
 func (d *demo) invite() {
+	if d.openShop(""); d.err != nil {
+		return
+	}
 	d.printf(`
 Everything keeps running until you press Ctrl-C. In another terminal:
 
@@ -124,5 +127,10 @@ Things to try:
   kubectl --kubeconfig $TWO get secrets -n democratic-nfs
 
 The server's log is %[5]s
-`, d.management.KubeconfigFile, d.one.KubeconfigFile, d.two.KubeconfigFile, d.local(perTargetFile), d.server.LogFile(), d.binary)
+
+The web page has a failure, an approval and a held removal waiting for you:
+
+  %[7]s
+`, d.management.KubeconfigFile, d.one.KubeconfigFile, d.two.KubeconfigFile, d.local(perTargetFile), d.server.LogFile(),
+		d.binary, d.page.Address)
 }

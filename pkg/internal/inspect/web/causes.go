@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/drover-io/drover/pkg/internal/desired/status"
+	"github.com/drover-io/drover/pkg/internal/inspect/live"
 )
 
 // cause is one thing that is wrong, with everything that it affects.
@@ -16,13 +17,11 @@ type cause struct {
 	// Clusters are a sample, since a status names few. Count is of all deployments, or of all clusters.
 	Clusters []link
 	Count    int
-
-	manyBundles bool
 }
 
 // Unit is what Count counts.
 func (c *cause) Unit() string {
-	if len(c.Releases) > 1 || c.manyBundles {
+	if len(c.Releases) > 1 {
 		return "deployment"
 	}
 	return "cluster"
@@ -85,8 +84,12 @@ func (c *causes) addRelease(r *release, all bool) {
 			continue
 		}
 		found := c.add(t.state, t.message, t.count, t.cluster, cmp.Or(t.bundle, r.Name))
-		found.addRelease(r.Link)
-		if found.manyBundles = found.manyBundles || len(r.bundles) > 1; t.cluster != "" {
+		if len(r.bundles) > 1 && t.bundle != "" {
+			found.addRelease(linkTo(live.Ref{Kind: "Bundle", Namespace: r.Namespace, Name: t.bundle}))
+		} else {
+			found.addRelease(r.Link)
+		}
+		if t.cluster != "" {
 			found.addCluster(t.cluster)
 		}
 	}

@@ -53,6 +53,9 @@ func (r request) clusterRow(cluster *fleet.Cluster) clusterRow {
 	}
 	if row.State, _ = connection(cluster); row.State.Tone == toneOK && len(row.Tally) > 0 {
 		row.State = row.Tally.worst()
+	} else if row.State == stateUnreachable {
+		row.Tally = nil
+		row.Tally.add(row.State, cluster.Status.Summary.DesiredReady)
 	}
 	if hold := cluster.Status.Hold; hold != nil {
 		row.Holds = append(row.Holds, holdState(hold.Reason))

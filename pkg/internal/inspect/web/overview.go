@@ -108,6 +108,11 @@ func (o *fleetOverview) headline(stale bool) state {
 func (o *fleetOverview) addRelease(r request, release *release) {
 	approvals, removals := r.decisions(release)
 	o.Approvals, o.Removals = append(o.Approvals, approvals...), append(o.Removals, removals...)
+	for _, bundle := range release.bundles {
+		if freeze := bundle.Status.Waits.Freeze; freeze != nil && !slices.Contains(release.Holds, stateFrozen) {
+			o.OnHold = append(o.OnHold, entry{Ref: live.RefOf(bundle), State: stateFrozen, Text: "Frozen: " + freeze.Message})
+		}
+	}
 	switch {
 	case release.Status.Tone == toneBusy:
 		o.RollingOut = append(o.RollingOut, entry{

@@ -54,6 +54,10 @@ func readRelease(view *live.View, object metav1.Object, clusters *clusterIndex) 
 		summary, r.conditions, r.Waits, r.paused = o.Status.Summary, o.Status.Conditions, o.Status.Waits, o.Spec.Paused
 		r.Rollback = o.Status.Rollback
 	}
+	if r.Kind == "GitRepo" && !isFrozen(object) {
+		// That of one of its Bundles is the Bundle's to show.
+		r.Waits.Freeze = nil
+	}
 	if isFrozen(object) || r.Waits.Freeze != nil {
 		r.Holds = append(r.Holds, stateFrozen)
 	}
@@ -121,7 +125,7 @@ func (r *release) state() state {
 	case has(stateDrifted):
 		return stateDrifted
 	case away > 0 && waiting == 0:
-		return state{toneAway, number(away) + " out of reach"}
+		return stateOutOfReach(away)
 	}
 	return stateRollingOut
 }

@@ -134,7 +134,7 @@ func rolloutTab(r request, h releaseHeader) (page, error) {
 	failures.addRelease(h.release, true)
 	body.Failures = failures.sorted()
 	for _, c := range body.Failures {
-		c.Releases = nil
+		c.Releases = slices.DeleteFunc(c.Releases, func(l link) bool { return l == h.Link })
 	}
 	body.Notices = append(body.Notices, notices(h.release, body.Failures)...)
 	for _, bundle := range h.bundles {
@@ -188,42 +188,45 @@ func notices(release *release, failures []*cause) (list []entry) {
 	return list
 }
 
-// releaseClusters is the tab with a row for each deployment.
+// releaseClusters is the tab with a row for each cluster.
 type releaseClusters struct {
 	releaseHeader
 	Rows []deploymentRow
-	// Counted is the number of deployments, before any search.
+	// Counted is the number of clusters, before any search.
 	Counted int
 }
 
 type deploymentRow struct {
 	member
-	// Bundle is set if the release has several.
+	// Bundle is set if the release has several. It is the one of most concern on the cluster.
 	Bundle link
 }
 
 func clustersTab(r request, h releaseHeader) (page, error) {
-	body, search := releaseClusters{releaseHeader: h}, r.search()
+	rows := map[string]deploymentRow{}
 	for _, bundle := range h.bundles {
-		var row deploymentRow
-		members := membersOf(bundle, r.clusters)
-		if len(h.bundles) > 1 {
-			row.Bundle = linkTo(live.RefOf(bundle))
-		} else {
-			// Each Bundle's own page has its waves, which would take long to work out for many.
-			members = nil
+		if len(h.bundles) == 1 {
 			for _, w := range wavesOf(bundle, r.clusters) {
-				members = append(members, w.Members...)
+				for _, m := range w.Members {
+					rows[m.ID] = deploymentRow{member: m}
+				}
 			}
+			continue
 		}
-		body.Counted += len(members)
-		for _, row.member = range members {
-			if search.matches(row.State, row.Behind, nameOf(row.ID), row.Wave, row.Version, row.Bundle.Name) {
-				body.Rows = append(body.Rows, row)
+		name := linkTo(live.RefOf(bundle))
+		for _, m := range membersOf(bundle, r.clusters) {
+			if have, known := rows[m.ID]; !known || m.State.compare(have.State) < 0 {
+				rows[m.ID] = deploymentRow{m, name}
 			}
 		}
 	}
-	slices.SortStableFunc(body.Rows, func(a, b deploymentRow) int { return a.compare(b.member) })
+	body, search := releaseClusters{releaseHeader: h, Counted: len(rows)}, r.search()
+	for _, row := range rows {
+		if search.matches(row.State, row.Behind, nameOf(row.ID), row.Wave, row.Version, row.Bundle.Name) {
+			body.Rows = append(body.Rows, row)
+		}
+	}
+	slices.SortFunc(body.Rows, func(a, b deploymentRow) int { return a.compare(b.member) })
 	return page{Body: body}, nil
 }
 

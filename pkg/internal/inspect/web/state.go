@@ -52,6 +52,8 @@ var (
 	stateUnknown     = state{toneIdle, "Not known"}
 )
 
+func stateOutOfReach(clusters int) state { return state{toneAway, number(clusters) + " out of reach"} }
+
 // compare puts the more urgent state first.
 func (s state) compare(other state) int {
 	if s == other {
@@ -183,11 +185,11 @@ func (t tally) with(wanted tone) (n int) {
 
 // segment is a part of a bar, in percent of its length.
 type segment struct {
-	Tone tone
-	X    string
+	Tone     tone
+	X, Width string
 }
 
-// Segments fill a bar from the left, each up to its end or the next one's start. What waits comes last.
+// Segments fill a bar from the left. What waits comes last.
 func (t tally) Segments() (segments []segment) {
 	// However few its members, each state stays wide enough to be seen.
 	const least = 1.5
@@ -195,8 +197,9 @@ func (t tally) Segments() (segments []segment) {
 	for _, waits := range []bool{false, true} {
 		for _, s := range t {
 			if (s.Tone == toneIdle || s.Tone == toneHeld) == waits {
-				segments = append(segments, segment{Tone: s.Tone, X: fmt.Sprintf("%.1f%%", x)})
-				x += least + (100-least*float64(len(t)))*float64(s.Count)/float64(t.Total())
+				width := least + (100-least*float64(len(t)))*float64(s.Count)/float64(t.Total())
+				segments = append(segments, segment{s.Tone, fmt.Sprintf("%.1f%%", x), fmt.Sprintf("%.1f%%", width)})
+				x += width
 			}
 		}
 	}

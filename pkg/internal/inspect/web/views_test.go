@@ -30,7 +30,7 @@ func TestViewsOfAFleetInEveryState(t *testing.T) {
 	for path, c := range map[string]struct{ has, lacks []string }{
 		// The cluster sin-17 is unreachable. That is one thing, and hides no other.
 		"/": {[]string{
-			"cert-manager, cert-manager-10 failed on 12 deployments", "Waiting for approval checkout",
+			"cert-manager, cert-manager-10 failed in 12 deployments", "Waiting for approval checkout",
 			"Held removals legacy-search", "Unreachable · sin-17", "Rolling out storefront", "Frozen: end of the quarter",
 		}, []string{"monitoring", "the cluster is unreachable"}},
 		"/releases?state=behind": {

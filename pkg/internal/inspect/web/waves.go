@@ -180,6 +180,8 @@ func (w *wave) overall() state {
 		return w.State
 	case worst.Tone == toneBusy:
 		return stateRollingOut
+	case worst.Tone == toneAway:
+		return stateOutOfReach(w.Tally.with(toneAway))
 	default:
 		return worst
 	}
