@@ -11,6 +11,8 @@ type Access struct {
 	Username, Password string
 	// Bearer makes a registry hand out tokens for the login, where it would otherwise take the login on every request.
 	Bearer bool
+	// Referrers makes a registry serve the API of that name. Clients otherwise keep an index under a tag.
+	Referrers bool
 	// TLS serves HTTPS with a certificate from a new Authority.
 	TLS bool
 	// ClientCert also demands a client certificate from that Authority.

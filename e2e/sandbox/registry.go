@@ -27,7 +27,8 @@ type Registry struct {
 
 // NewRegistry starts a registry that holds the given charts.
 func NewRegistry(access Access, charts ...Chart) (*Registry, error) {
-	r := &Registry{store: registry.New(registry.Logger(log.New(io.Discard, "", 0))), secret: rand.Text()}
+	store := registry.New(registry.Logger(log.New(io.Discard, "", 0)), registry.WithReferrersSupport(access.Referrers))
+	r := &Registry{store: store, secret: rand.Text()}
 	for _, c := range charts {
 		if _, err := r.Publish(c); err != nil {
 			return nil, err

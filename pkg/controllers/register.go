@@ -211,8 +211,10 @@ func newShared(ctx context.Context, options Options) (s shared, err error) {
 	s = shared{
 		core:        core,
 		connections: connection.NewPool(ctx, core.Log, core.Metrics),
-		charts:      source.NewCharts(source.Options{Log: core.Log, OnFetch: core.Metrics.SourceFetch, Providers: providers}),
-		providers:   providers,
+		charts: source.NewCharts(source.Options{
+			Log: core.Log, OnFetch: core.Metrics.SourceFetch, Providers: providers,
+		}),
+		providers: providers,
 	}
 	if s.connections.LocalFence = options.Fence; options.Replica != nil {
 		s.connections.Fence = options.Replica.MayPush

@@ -240,7 +240,8 @@ func (d *chartDownload) load(ctx context.Context, ref chartref.Ref) (*chart.Char
 	if err != nil {
 		return nil, err
 	}
-	access.Digests, access.Workspace = desired.DigestsOf(d.bd.Spec.DeploymentID), d.bd.Labels[fleet.LabelBundleNamespace]
+	access.Digests = desired.DigestsOf(d.bd.Spec.DeploymentID)
+	access.Workspace = d.bd.Labels[fleet.LabelBundleNamespace]
 	return d.charts.Load(source.WithRetry(ctx, d.bd.Annotations[fleet.AnnotationSync]), ref, access)
 }
 

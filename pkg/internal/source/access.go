@@ -88,7 +88,8 @@ func AccessFromSecret(data map[string][]byte) (Access, error) {
 		return Access{}, fault.Permanent("the keys username and password go together: add the missing one, or remove both")
 	}
 	if access.Provider != "" && (hasUsername || len(access.DockerConfig) > 0) {
-		return Access{}, fault.Permanent("the key %s takes the place of a login: remove one of them", fleet.KeyCredentialProvider)
+		return Access{}, fault.Permanent("the key %s takes the place of a login: remove one of them",
+			fleet.KeyCredentialProvider)
 	}
 	var err error
 	if access.PlainHTTP, err = boolKey(data, "basicHTTP"); err != nil {

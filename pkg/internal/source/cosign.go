@@ -29,7 +29,8 @@ func (s ociRegistry) checkCosign(ctx context.Context, manifest string) error {
 	}
 	search := &signatureSearch{
 		repository: repository, keys: s.access.Keys, manifest: manifest,
-		refusal: signature.Unsigned("the registry has no cosign signature for sha256:%s; make one with cosign sign --key",
+		refusal: signature.Unsigned("the registry has no cosign signature for sha256:%s; "+
+			"make one with cosign sign --key",
 			manifest),
 	}
 	// A registry that refuses one way of asking may still have the signature in the other format.
@@ -93,7 +94,8 @@ func (s *signatureSearch) read(ctx context.Context, reference string) error {
 		return nil
 	}
 	for _, layer := range manifest.Layers {
-		known := layer.MediaType == signature.CosignPayloadType || strings.HasPrefix(layer.MediaType, signature.CosignBundlePrefix)
+		known := layer.MediaType == signature.CosignPayloadType ||
+			strings.HasPrefix(layer.MediaType, signature.CosignBundlePrefix)
 		if !known || layer.Size > signatureLimit.bytes || layer.Digest.Validate() != nil {
 			continue
 		}
@@ -104,8 +106,8 @@ func (s *signatureSearch) read(ctx context.Context, reference string) error {
 		if err != nil {
 			return err
 		}
-		err = s.keys.Cosign(signature.CosignLayer{MediaType: layer.MediaType, Annotations: layer.Annotations, Data: data}, s.manifest)
-		if err == nil {
+		found := signature.CosignLayer{MediaType: layer.MediaType, Annotations: layer.Annotations, Data: data}
+		if err = s.keys.Cosign(found, s.manifest); err == nil {
 			return errSignatureFound
 		}
 		if !signature.IsUnsigned(err) {
@@ -117,7 +119,8 @@ func (s *signatureSearch) read(ctx context.Context, reference string) error {
 
 func (s *signatureSearch) count() error {
 	if s.reads++; s.reads > maxSignatureReads {
-		return fmt.Errorf("no good signature within the limit of %d manifests and layers: delete old ones", maxSignatureReads)
+		return fmt.Errorf("no good signature within the limit of %d manifests and layers: delete old ones",
+			maxSignatureReads)
 	}
 	return nil
 }

@@ -26,7 +26,9 @@ const (
 
 // manifestAt returns the digest that a tag points to. The tag is looked up with HEAD,
 // since Docker Hub counts each GET of a manifest as a pull.
-func (s ociRegistry) manifestAt(ctx context.Context, tag string, fresh freshness) (_ digest.Digest, shown string, _ error) {
+func (s ociRegistry) manifestAt(ctx context.Context, tag string, fresh freshness) (
+	_ digest.Digest, shown string, _ error,
+) {
 	manifest, err := s.charts.layers.get(ctx, s.session, fresh, request[ocispec.Descriptor]{
 		kind: KindManifest,
 		name: ":" + tag,

@@ -53,7 +53,7 @@ func (s ociRegistry) repository() (*remote.Repository, error) {
 	}, nil
 }
 
-// loggedIn returns a client that answers the registry's challenges with a login, and keeps the tokens that it gets for that.
+// loggedIn returns a client that answers the registry's challenges with a login, and keeps its tokens.
 func (s ociRegistry) loggedIn(client *http.Client, login auth.Credential) renewingClient {
 	key := naming.Hash(s.scope, login.Username, login.Password, login.RefreshToken)
 	tokens, ok := s.charts.tokens.get(key)
@@ -61,10 +61,8 @@ func (s ociRegistry) loggedIn(client *http.Client, login auth.Credential) renewi
 		tokens = newTokenCache(s.charts.now)
 		s.charts.tokens.put(key, tokens, 1)
 	}
-	return renewingClient{
-		client: &auth.Client{Client: client, Cache: tokens, Credential: auth.StaticCredential(s.Reference().Host(), login)},
-		tokens: tokens,
-	}
+	given := auth.StaticCredential(s.Reference().Host(), login)
+	return renewingClient{client: &auth.Client{Client: client, Cache: tokens, Credential: given}, tokens: tokens}
 }
 
 func (s ociRegistry) tags(ctx context.Context, fresh freshness) (*listing, error) {
@@ -138,7 +136,8 @@ func (s ociRegistry) chart(ctx context.Context, fresh freshness) (*located, erro
 			return &found, err
 		},
 	})
-	return &located{archive: found, from: s.session, shown: chartref.Display(s.URL) + shown, manifest: manifest.Encoded()}, err
+	shown = chartref.Display(s.URL) + shown
+	return &located{archive: found, from: s.session, shown: shown, manifest: manifest.Encoded()}, err
 }
 
 // findManifest also returns the tag or digest by which it was found, as it follows the chart's address in a message.

@@ -32,7 +32,9 @@ type located struct {
 }
 
 // verify checks the chart of a pin, from nothing older than since, and returns the pin with its digests.
-func (c *Charts) verify(ctx context.Context, ref Ref, access Access, since time.Time, pin desired.Pin) (desired.Pin, error) {
+func (c *Charts) verify(ctx context.Context, ref Ref, access Access, since time.Time, pin desired.Pin) (
+	desired.Pin, error,
+) {
 	if access.Digests = pin.Digests; !ref.Pinned() {
 		ref.Version = pin.Version
 	}

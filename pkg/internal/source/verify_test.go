@@ -102,6 +102,7 @@ func TestCosignSignatures(t *testing.T) {
 	expectVerdict(t, NewCharts(Options{}), Ref{Repo: registry.Ref("app")}, trusting("ours.pub", ours.Public), "it is unsigned")
 }
 
+// Its registry serves referrers, which the one above does not.
 func TestCosignKeysOfEachKind(t *testing.T) {
 	t.Parallel()
 	for format, private := range map[signer.Format][]any{
@@ -112,7 +113,8 @@ func TestCosignKeysOfEachKind(t *testing.T) {
 	} {
 		for _, key := range private {
 			block := &pem.Block{Type: "PRIVATE KEY", Bytes: noError(x509.MarshalPKCS8PrivateKey(key))}
-			cosign, registry := signer.NewCosign(t, pem.EncodeToMemory(block)...), noError(sandbox.NewRegistry(sandbox.Access{}))
+			cosign := signer.NewCosign(t, pem.EncodeToMemory(block)...)
+			registry := noError(sandbox.NewRegistry(sandbox.Access{Referrers: true}))
 			defer registry.Close()
 			cosign.Sign(registry.Ref("app"), noError(registry.Publish(sandbox.App("app", "1.0.0"))), format)
 			expectVerdict(t, NewCharts(Options{}), Ref{Repo: registry.Ref("app")}, trusting("a.pub", cosign.Public), "")

@@ -71,7 +71,8 @@ type Providers struct {
 	lacking string
 }
 
-// Load reads a file of providers, and takes an empty path for none. remedy ends the error for a name that is not listed.
+// Load reads a file of providers, and takes an empty path for none.
+// remedy ends the error for a name that is not listed.
 func Load(file, remedy string) (*Providers, error) {
 	var data []byte
 	var err error
@@ -91,7 +92,8 @@ func Load(file, remedy string) (*Providers, error) {
 // FromEnvironment returns the providers of a command that downloads charts.
 // A file that cannot be read matters only to a login that names a provider.
 func FromEnvironment() *Providers {
-	providers, err := Load(os.Getenv(FileVariable), "this command cannot ask the server's, so give it a file of your own in $"+FileVariable)
+	providers, err := Load(os.Getenv(FileVariable),
+		"this command cannot ask the server's, so give it a file of your own in $"+FileVariable)
 	if err != nil {
 		return &Providers{lacking: "$" + FileVariable + ": " + err.Error()}
 	}
@@ -131,7 +133,7 @@ func newProvider(spec Spec) (*Provider, error) {
 	case spec.Command == "":
 		return nil, errors.New("command is missing")
 	case len(spec.Workspaces) == 0 || slices.ContainsFunc(spec.Workspaces, badPattern):
-		return nil, errors.New(`workspaces must list the namespaces that may use it, as names or patterns such as "team-*"`)
+		return nil, errors.New(`workspaces must list the namespaces that may use it, by name or as "team-*"`)
 	case len(spec.Addresses) == 0:
 		return nil, errors.New("addresses must list where its logins may be sent")
 	case spec.Timeout.Duration < 0 || spec.Timeout.Duration > maxTimeout:
@@ -182,8 +184,8 @@ func (p *Provider) Name() string { return p.spec.Name }
 // Lists reports whether a URL is, or lies below, one of the provider's addresses.
 func (p *Provider) Lists(u *url.URL) bool {
 	// Servers differ in how they resolve dot segments, so a path with any lies below nothing.
-	climbs := slices.Contains(strings.FieldsFunc(u.Path, func(r rune) bool { return r == '/' || r == '\\' || r == ';' }), "..")
-	return !climbs && slices.ContainsFunc(p.addresses, func(listed *url.URL) bool {
+	segments := strings.FieldsFunc(u.Path, func(r rune) bool { return r == '/' || r == '\\' || r == ';' })
+	return !slices.Contains(segments, "..") && slices.ContainsFunc(p.addresses, func(listed *url.URL) bool {
 		return origin(listed) == origin(u) && strings.HasPrefix(u.Path+"/", strings.TrimSuffix(listed.Path, "/")+"/")
 	})
 }
@@ -195,7 +197,8 @@ func (p *Provider) ListsHost(u *url.URL) bool {
 
 // NotListed returns the error for a URL that the provider's logins must not go to.
 func (p *Provider) NotListed(u *url.URL) error {
-	return fault.Permanent("credential provider %q does not list %s%s among its addresses, so its login is not sent there",
+	return fault.Permanent("credential provider %q does not list %s%s among its addresses, "+
+		"so its login is not sent there",
 		p.spec.Name, origin(u), u.EscapedPath())
 }
 

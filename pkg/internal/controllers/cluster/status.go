@@ -119,7 +119,8 @@ const labelClusterManagement = "fleet.cattle.io/cluster-management"
 // A pushed Cluster has no agent.
 func unsupported(cluster *fleet.Cluster) string {
 	if cluster.Annotations[fleet.AnnotationCredentialProvider] != "" && (!IsPushed(cluster) || isLocal(cluster)) {
-		return fleet.AnnotationCredentialProvider + " has no effect, since the server uses no kubeconfig for this Cluster"
+		return fleet.AnnotationCredentialProvider +
+			" has no effect, since the server uses no kubeconfig for this Cluster"
 	}
 	if IsPushed(cluster) || cluster.Labels[labelClusterManagement] != "" {
 		return ""

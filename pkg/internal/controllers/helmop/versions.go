@@ -63,7 +63,8 @@ func (v *versionResolver) currentLookup(in desired.HelmOpInputs, s *lookupState,
 	next := &lookup{in: in, access: accessDigest(in), asked: time.Now()}
 
 	last := s.latest.Load()
-	if last == nil || last.in.SpecDigest != in.SpecDigest || last.in.Verification.Keys.ID() != in.Verification.Keys.ID() {
+	if last == nil || last.in.SpecDigest != in.SpecDigest ||
+		last.in.Verification.Keys.ID() != in.Verification.Keys.ID() {
 		s.replace(nil)
 		switch {
 		case in.Pins.Spec != in.SpecDigest, interval > 0 && due(s.firstPoll(in.Op, interval)):

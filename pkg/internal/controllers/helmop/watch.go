@@ -24,7 +24,8 @@ const (
 // watch queues HelmOps when something that they read changes.
 func watch(ctx context.Context, m *clients.Management) error {
 	m.HelmOps.Cache().AddIndexer(indexBySecret, func(op *fleet.HelmOp) ([]string, error) {
-		return []string{op.Namespace + "/" + op.Spec.HelmSecretName, op.Namespace + "/" + desired.VerifySecretOf(op)}, nil
+		prefix := op.Namespace + "/"
+		return []string{prefix + op.Spec.HelmSecretName, prefix + desired.VerifySecretOf(op)}, nil
 	})
 	return errors.Join(
 		m.Sums.Watch(ctx),

@@ -50,7 +50,8 @@ func (r Rules) Signatures(annotations map[string]string) error {
 	if r.signaturesBy == "" || annotations[fleet.AnnotationVerifySecret] != "" {
 		return nil
 	}
-	return fault.Permanent("%s requires signatures (requireSignatures): name a Secret of public keys in the annotation %s",
+	return fault.Permanent("%s requires signatures (requireSignatures): "+
+		"name a Secret of public keys in the annotation %s",
 		r.signaturesBy, fleet.AnnotationVerifySecret)
 }
 

@@ -99,8 +99,10 @@ func (k *Keys) checkSSH(message, armored []byte) error {
 	if err != nil {
 		return err
 	}
-	if !slices.ContainsFunc(ring.ssh, func(key ssh.PublicKey) bool { return bytes.Equal(key.Marshal(), signer.Marshal()) }) {
-		return Wrong("no key in Secret %q made its SSH signature, but the key %s", k.secret, ssh.FingerprintSHA256(signer))
+	isSigner := func(key ssh.PublicKey) bool { return bytes.Equal(key.Marshal(), signer.Marshal()) }
+	if !slices.ContainsFunc(ring.ssh, isSigner) {
+		return Wrong("no key in Secret %q made its SSH signature, which is by %s",
+			k.secret, ssh.FingerprintSHA256(signer))
 	}
 
 	sum256, sum512 := sha256.Sum256(message), sha512.Sum512(message)

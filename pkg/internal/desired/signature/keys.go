@@ -86,8 +86,8 @@ func (k *Keys) parse() (ring keyring, err error) {
 var (
 	errPrivate    = errors.New("holds a private key: store only the public one")
 	errNotOpenPGP = errors.New("is not an OpenPGP public key: fill it with the output of gpg --export --armor")
-	errNotPub     = errors.New("is neither a PEM public key, as in cosign.pub, nor SSH public keys, one on each line; " +
-		"the name of an OpenPGP key ends in .asc")
+	errNotPub     = errors.New("is neither a PEM public key, as in cosign.pub, nor SSH public keys, " +
+		"one on each line; the name of an OpenPGP key ends in .asc")
 )
 
 // addOpenPGP takes any number of armored blocks, or a binary keyring such as Helm reads.
@@ -142,7 +142,7 @@ func (r *keyring) addSSH(text []byte) error {
 		if err != nil {
 			return errNotPub
 		}
-		if slices.ContainsFunc(options, func(o string) bool { return o == "cert-authority" || strings.Contains(o, "=") }) {
+		if slices.Contains(options, "cert-authority") || strings.Contains(strings.Join(options, ","), "=") {
 			return errors.New("has an SSH key with options, which are unsupported: remove them")
 		}
 		r.ssh = append(r.ssh, key)

@@ -28,7 +28,8 @@ func (k *Keys) Provenance(prov []byte, archive string) error {
 		Files map[string]string `json:"files"`
 	}
 	_, document, _ := bytes.Cut(block.Plaintext, []byte("\n...\n"))
-	if yaml.Unmarshal(document, &sums) != nil || !slices.Contains(slices.Collect(maps.Values(sums.Files)), "sha256:"+archive) {
+	if yaml.Unmarshal(document, &sums) != nil ||
+		!slices.Contains(slices.Collect(maps.Values(sums.Files)), "sha256:"+archive) {
 		return Wrong("the signature in its .prov file is for other content than the archive's, sha256 %s", archive)
 	}
 	return nil

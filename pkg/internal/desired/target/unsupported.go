@@ -54,7 +54,8 @@ func Notes(spec *fleet.BundleSpec, fromHelmOp bool) []Note {
 // cannot, since in the HelmOp's Bundle they do count.
 func Overwritten(spec *fleet.HelmOpSpec) []Note {
 	var n notes
-	n.add(spec.Verified != nil, "verified", "has no effect on a HelmOp: use the annotation "+fleet.AnnotationVerifySecret)
+	n.add(spec.Verified != nil, "verified",
+		"has no effect on a HelmOp: use the annotation "+fleet.AnnotationVerifySecret)
 	if download := spec.HelmOpOptions; download != nil {
 		n.add(download.SecretName != "" && download.SecretName != spec.HelmSecretName,
 			"helmOpOptions.helmOpSecretName", "has no effect on a HelmOp: use helmSecretName")

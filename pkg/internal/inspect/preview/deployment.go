@@ -30,7 +30,8 @@ type deploymentInputs struct {
 }
 
 // releaseOf returns the release that a deployer makes of bd. Two things differ from a stored deployment, so that
-// what runs can be compared with what would: HelmChartOptions are the Bundle's, and the ID of files is their digest alone.
+// what runs can be compared with what would: HelmChartOptions are the Bundle's,
+// and the ID of files is their digest alone.
 func (p *Previewer) releaseOf(bd *fleet.BundleDeployment, in deploymentInputs) (*Release, error) {
 	options, bundleNamespace := bd.Spec.Options, bd.Labels[fleet.LabelBundleNamespace]
 	r := &Release{DeleteNamespace: options.DeleteNamespace && !options.KeepResources}

@@ -63,7 +63,8 @@ func (p *Previewer) helmChart(chart *helmv1.HelmChart, version string) (*Release
 		r.Unknown = leaveOutMissing(&in)
 	}
 	signatures := p.describe(in.Verification)
-	if r.Signature, r.Unknown = signatures.checked, append(r.Unknown, signatures.unknown...); signatures.unknown != nil {
+	r.Signature, r.Unknown = signatures.checked, append(r.Unknown, signatures.unknown...)
+	if signatures.unknown != nil {
 		in.Verification = desired.Verification{}
 	}
 	in.LiteralSet = version != "" && runsLiteralSet(p.Base, in)

@@ -21,7 +21,8 @@ func (p *Previewer) cannotRead(v desired.Verification) bool {
 func (p *Previewer) describe(v desired.Verification) signatureNote {
 	switch {
 	case p.cannotRead(v):
-		return signatureNote{unknown: []string{fmt.Sprintf("the server checks signatures, and this does not (%v)", v.Err)}}
+		note := fmt.Sprintf("the server checks signatures, and this does not (%v)", v.Err)
+		return signatureNote{unknown: []string{note}}
 	case v.Keys != nil:
 		return signatureNote{checked: fmt.Sprintf("deployed only if a key in Secret %s has signed it", v.Keys.Secret())}
 	}

@@ -44,8 +44,8 @@ func ParseKubeconfig(data []byte) (*rest.Config, error) {
 	uses := []use{{"certificate-authority", cluster.CertificateAuthority != ""}}
 	if user := file.AuthInfos[current.AuthInfo]; user != nil {
 		if user.Exec != nil {
-			return nil, fmt.Errorf("it uses exec, which would run a program on the server: remove that, and name one of "+
-				"the operator's credential providers in the Cluster's annotation %s (%s)",
+			return nil, fmt.Errorf("it uses exec, which would run a program on the server: remove that, "+
+				"and name one of the operator's credential providers in the Cluster's annotation %s (%s)",
 				fleet.AnnotationCredentialProvider, credential.ManualPage)
 		}
 		uses = append(uses,

@@ -20,7 +20,8 @@ func WithProvider(config *rest.Config, provider *credential.Provider) (*rest.Con
 		return nil, provider.NotListed(server)
 	case config.Proxy != nil || config.Insecure:
 		// Whoever wrote the kubeconfig could read the login on its way.
-		return nil, errors.New("proxy-url and insecure-skip-tls-verify cannot be used with a credential provider: remove them")
+		return nil, errors.New("proxy-url and insecure-skip-tls-verify cannot be used " +
+			"with a credential provider: remove them")
 	case config.BearerToken != "" || config.Username != "" || len(config.CertData) > 0:
 		return nil, errors.New("its user has a login, and the Cluster names a credential provider: remove one of them")
 	}

@@ -54,15 +54,23 @@ func (p *plan) dropFinalizers(e *edit) *edit {
 	if e.kind == live.KindFor[fleet.Cluster]() || e.kind == live.KindFor[fleet.HelmOp]() {
 		p.offerProbe(e, isDrovers)
 	}
-	if e.object.GetAnnotations()[fleet.AnnotationVerifySecret] != "" && e.kind != live.KindFor[fleet.Bundle]() {
-		p.warnings = append(p.warnings, fmt.Sprintf("%s has the annotation %s: only Drover checks signatures",
-			e.ref(), fleet.AnnotationVerifySecret))
+	if e.kind != live.KindFor[fleet.Bundle]() {
+		p.warnOfAnnotations(e)
 	}
 	if e.dropFinalizers(isDrovers) && e.object.GetDeletionTimestamp() != nil && e.kind != live.KindFor[fleet.Cluster]() {
 		p.warnings = append(p.warnings, fmt.Sprintf(
 			"%s was being deleted: it goes now, and what it had yet to uninstall stays", e.ref()))
 	}
 	return e
+}
+
+// warnOfAnnotations names those without which an object is no longer checked, or no longer reached.
+func (p *plan) warnOfAnnotations(e *edit) {
+	for _, key := range []string{fleet.AnnotationVerifySecret, fleet.AnnotationCredentialProvider} {
+		if e.object.GetAnnotations()[key] != "" {
+			p.warnings = append(p.warnings, fmt.Sprintf("%s has the annotation %s, which only Drover reads", e.ref(), key))
+		}
+	}
 }
 
 // withdrawReady clears the conditions in which Drover has called an object Ready, since a server that starts

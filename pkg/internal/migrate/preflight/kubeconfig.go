@@ -13,8 +13,9 @@ import (
 // checkKubeconfig reports one that the server refuses, as it does those that managed clusters hand out.
 func checkKubeconfig(f *findings, view *live.View, cluster *fleet.Cluster) {
 	spec := cluster.Spec
+	namespace := cmp.Or(spec.KubeConfigSecretNamespace, cluster.Namespace)
 	// A user who may not read it learns the same from the Cluster's conditions.
-	secret, _ := live.Get[corev1.Secret](view, cmp.Or(spec.KubeConfigSecretNamespace, cluster.Namespace), spec.KubeConfigSecret)
+	secret, _ := live.Get[corev1.Secret](view, namespace, spec.KubeConfigSecret)
 	if secret == nil {
 		return
 	}

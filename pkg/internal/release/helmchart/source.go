@@ -151,8 +151,8 @@ func (in Inputs) access(ref source.Ref) (source.Access, error) {
 		case err != nil:
 			return source.Access{}, err
 		case provider != "" && access.Provider != "" && provider != access.Provider:
-			return source.Access{}, fault.Permanent("authSecret and dockerRegistrySecret name different credential providers: " +
-				"name one that lists both addresses")
+			return source.Access{}, fault.Permanent("authSecret and dockerRegistrySecret name different " +
+				"credential providers: name one that lists both addresses")
 		case provider != "":
 			access.Provider = provider
 		case chartref.IsOCI(ref.Repo):
@@ -212,7 +212,8 @@ func (in Inputs) dockerConfig(name string) (config []byte, provider string, _ er
 	}
 	config = secret.Data[corev1.DockerConfigJsonKey]
 	if len(config) == 0 {
-		return nil, "", fault.Waiting("dockerRegistrySecret: Secret %q has no key %s; make it with kubectl create secret docker-registry",
+		return nil, "", fault.Waiting("dockerRegistrySecret: Secret %q has no key %s; "+
+			"make it with kubectl create secret docker-registry",
 			name, corev1.DockerConfigJsonKey)
 	}
 	if err := (source.Access{DockerConfig: config}).Validate(); err != nil {

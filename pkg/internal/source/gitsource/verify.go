@@ -15,7 +15,8 @@ import (
 // Every file and submodule is read by an ID that follows from the commit's, so that covers them all.
 func (t *Tree) Verify(revision string, keys *signature.Keys) error {
 	in, ref := t.root.in, Ref{Revision: revision}
-	commit, _, err := in.read(t.ctx, object{id: plumbing.NewHash(t.Commit), kind: plumbing.CommitObject, limit: maxDirectorySize})
+	id := plumbing.NewHash(t.Commit)
+	commit, _, err := in.read(t.ctx, object{id: id, kind: plumbing.CommitObject, limit: maxDirectorySize})
 	if err != nil {
 		return fetchError(in.url, t.Commit, err)
 	}
@@ -71,7 +72,8 @@ func (s *snapshot) readTag(ctx context.Context, ref Ref) (name string, data []by
 		id := refs.References[full]
 		p, index, err := s.locate(ctx, id)
 		if p == nil && err == nil {
-			if _, err = s.fetchMore(ctx, packRequest{wants: []plumbing.Hash{id}, shallow: true, filter: s.filter}); err == nil {
+			request := packRequest{wants: []plumbing.Hash{id}, shallow: true, filter: s.filter}
+			if _, err = s.fetchMore(ctx, request); err == nil {
 				p, index, err = s.locate(ctx, id)
 			}
 		}
