@@ -179,12 +179,20 @@ func (u *upgrade) inventory() map[string]string {
 	return inventory
 }
 
-// editWithTheOldAgent shows that an agent of the first release works under today's server.
+// editWithTheOldAgent shows that an agent of the first release works under today's server, and obeys a freeze.
 func (u *upgrade) editWithTheOldAgent() {
 	u.T.Helper()
+	u.Annotate("HelmOp", "mixed", fleet.AnnotationFreeze, "not now")
+	u.Eventually(u.Condition("HelmOp", "mixed", fleet.ConditionUnsupported, "True", "$NS/b", "too old for a full freeze"))
 	u.Secret("login", "password", "second")
 	u.helmOp("mixed", 2, "", "")
 	u.helmOp("brief", 1, "", "")
+	u.Eventually(waitsFor(u.Workspace, "mixed", fleet.HoldFrozen, fleet.WriteUpdate, fleet.WriteCopy),
+		u.first.Deployed("brief", 1), u.second.Deployed("brief", 1))
+	for _, s := range u.Clusters {
+		u.Now(s.Data("Secret", "login", "password", "first"), s.Deployed("mixed", 1))
+	}
+	u.Patch("HelmOp", "mixed", "metadata: {annotations: {drover.io/freeze: null}}")
 	for _, s := range u.Clusters {
 		u.Eventually(s.Data("Secret", "login", "password", "second"), s.Deployed("mixed", 2), s.Deployed("brief", 1))
 	}
