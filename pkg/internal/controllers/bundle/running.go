@@ -19,6 +19,10 @@ func (p *placement) wantedID() string {
 func runningOn(b *fleet.Bundle, p *placement, state fleet.BundleState) status.RunningOn {
 	running := status.RunningOf(p.bd, p.wantedID(), b.Labels[fleet.LabelCommit])
 	running.Behind = running.Behind || p.want != nil && p.want.Err != nil
+	if state == fleet.WaitApplied && p.wantedID() != "" && !p.current() && status.Available(p.bd) {
+		// The summary counts a change that is held back as Fleet does. Here it is told from one that is being applied.
+		state = fleet.OutOfSync
+	}
 	name := strings.TrimPrefix(p.id(), b.Namespace+"/")
 	return status.RunningOn{Running: running, State: state, Cluster: name}
 }
