@@ -128,5 +128,5 @@ func (f *fleetBench) measureSecrets() error {
 	}
 	f.printf("%d Secrets of 100 KiB that nothing lists: %.1f MiB more heap, %.1f MiB more resident.\n",
 		f.secrets, (now.heap-before.heap)/(1<<20), (now.resident-before.resident)/(1<<20))
-	return f.measureRestart()
+	return errors.Join(f.saveProfile("secrets-heap", "heap"), f.measureRestart())
 }

@@ -35,6 +35,10 @@ func (m memory) String() string {
 }
 
 func (b *bench) memory() (m memory, err error) {
+	// Pooled buffers outlast one collection.
+	if _, err := b.server.Fetch(b.ctx, "/debug/pprof/heap?gc=1"); err != nil {
+		return m, err
+	}
 	// A profile that is read as text ends with the runtime's statistics. /metrics would work out a gauge over all deployments.
 	profile, err := b.server.Fetch(b.ctx, "/debug/pprof/heap?gc=1&debug=1")
 	if err != nil {
