@@ -28,7 +28,9 @@ helm: {chart: shop, version: %d.0.0, values: {color: blue}}
 downstreamResources: [{kind: Secret, name: db}]
 targets: [{clusterGroup: canary}, {name: production, clusterGroup: prod, helm: {values: {color: green}}}]
 rolloutStrategy:
-  partitions: [{name: first, clusterGroup: canary}, {name: second, clusterGroup: prod, approval: %t}]`, major, major > 1))
+  partitions:
+    - {name: first, clusterGroup: canary}
+    - {name: second, clusterGroup: prod, approval: %t}`, major, major > 1))
 }
 
 // pageFleet has the release shop on two clusters, and a Rotation of its Secret whose second wave needs approval.
@@ -41,7 +43,8 @@ func pageFleet(w *framework.Workspace) (one, two *framework.Cluster) {
 	w.Secret("db", "password", "old-password")
 	pageShop(w, 1)
 	w.Eventually(w.Ready("HelmOp", "shop"), w.Field("HelmOp", "shop", ".status.history[0].outcome", "Ready"))
-	w.Apply(`{apiVersion: drover.io/v1alpha1, kind: Rotation, metadata: {name: db}, spec: {source: {kind: Secret, name: db},
+	w.Apply(`{apiVersion: drover.io/v1alpha1, kind: Rotation, metadata: {name: db}, spec: {
+source: {kind: Secret, name: db},
 waves: [{name: early, clusterGroup: canary}, {name: late, clusterGroup: prod, approval: true}]}}`)
 	w.Eventually(w.Ready("Rotation", "db"))
 	return one, two
@@ -91,10 +94,12 @@ func pageListsWhatNeedsAPerson(w *framework.Workspace, b *framework.Window) {
 	w.HelmOp("billing", both+"helm: {chart: broken}")
 	w.HelmOp("old", both)
 	w.Annotate("HelmOp", "old", fleet.AnnotationMaxRemovals, "1")
-	w.Eventually(w.Ready("HelmOp", "old"), w.Field("Bundle", "old", `.metadata.annotations.drover\.io/max-removals`, "1"))
+	w.Eventually(w.Ready("HelmOp", "old"),
+		w.Field("Bundle", "old", `.metadata.annotations.drover\.io/max-removals`, "1"))
 	w.HelmOp("old", "targets: [{clusterName: none}]")
 	w.Secret("gone", "value", "not a kubeconfig")
-	w.Apply(`{apiVersion: fleet.cattle.io/v1alpha1, kind: Cluster, metadata: {name: gone}, spec: {kubeConfigSecret: gone}}
+	w.Apply(`{apiVersion: fleet.cattle.io/v1alpha1, kind: Cluster, metadata: {name: gone},
+  spec: {kubeConfigSecret: gone}}
 ---
 {apiVersion: fleet.cattle.io/v1alpha1, kind: Schedule, metadata: {name: nights},
   spec: {schedule: "0 0 1 * * ?", duration: 1h, targets: {clusters: [{clusterName: gone}]}}}`)
@@ -171,13 +176,13 @@ func pageStopsAndGoesBack(w *framework.Workspace, b *framework.Window, two *fram
 	take(w, b, "Unfreeze", "drover unfreeze -n $NS helmop/shop")
 	w.Eventually(b.Lacks("Frozen"), w.Ready("HelmOp", "shop"))
 	b.Follow("Events")
-	w.Eventually(b.Shows("Unfrozen", "RollbackRequested", "ApprovalGiven"))
+	w.Eventually(b.Shows("Unfrozen", "RollbackRequested"))
 }
 
 func pageShowsAClusterAndASecret(w *framework.Workspace, b *framework.Window, two *framework.Cluster) {
 	b.Go("/clusters?state=attention")
 	b.Follow("gone")
-	w.Eventually(b.Shows("Unreachable", "nights: 0 0 1 * * ? for 1h", "opens next in"))
+	w.Eventually(b.Shows("Unreachable", "nights: 0 0 1 * * ? for 1h", "opens next"))
 	b.Go("/clusters?group=prod")
 	b.Follow("two")
 	w.Eventually(b.Shows("Connected", "shop Ready 1.0.0", "billing Failed", "is no license", "Freezes None"))

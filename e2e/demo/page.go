@@ -16,7 +16,8 @@ const shop = "shop"
 
 // shopClusters share the two downstream API servers, so each deploys to a namespace of its own name.
 var shopClusters = []struct{ name, env string }{
-	{"ams-1", "canary"}, {"fra-1", "staging"}, {"fra-2", "staging"}, {"lon-1", "prod"}, {"nyc-1", "prod"}, {"sin-1", "prod"},
+	{"ams-1", "canary"}, {"fra-1", "staging"}, {"fra-2", "staging"},
+	{"lon-1", "prod"}, {"nyc-1", "prod"}, {"sin-1", "prod"},
 }
 
 // shopRelease is a HelmOp of the shop. Its fields are parts of YAML.
@@ -31,10 +32,12 @@ type shopRelease struct {
 }
 
 func (d *demo) shopHelmOp(r shopRelease) string {
+	deployment := strings.NewReplacer(ordersSecret, "shop-db", orders, r.name).Replace(ordersDeployment)
 	d.repository.Publish(sandbox.App(r.name, r.version).
 		With("values.yaml", "{replicas: 1, logLevel: info}").
-		With("templates/deployment.yaml", strings.NewReplacer("orders-db", "shop-db", "orders", r.name).Replace(ordersDeployment)).
-		With("templates/check.yaml", `{{ if gt (int .Values.replicas) 8 }}{{ fail "the license allows 8 replicas" }}{{ end }}`))
+		With("templates/deployment.yaml", deployment).
+		With("templates/check.yaml",
+			`{{ if gt (int .Values.replicas) 8 }}{{ fail "the license allows 8 replicas" }}{{ end }}`))
 	var targets string
 	for _, c := range shopClusters {
 		values := "{}"
@@ -42,8 +45,8 @@ func (d *demo) shopHelmOp(r shopRelease) string {
 			values = cmp.Or(r.prodValues, "{replicas: 6}")
 		}
 		if c.env == "canary" || !r.onlyCanary {
-			targets += fmt.Sprintf("\n    - {name: %[1]s, clusterName: %[1]s, defaultNamespace: %[1]s, helm: {values: %s}}",
-				c.name, values)
+			targets += fmt.Sprintf(
+				"\n    - {name: %[1]s, clusterName: %[1]s, defaultNamespace: %[1]s, helm: {values: %s}}", c.name, values)
 		}
 	}
 	return fmt.Sprintf(`
@@ -99,12 +102,13 @@ func (d *demo) openShop(namespace string) {
 		manifests += shopCluster(c.name, c.env, []*sandbox.Cluster{d.one, d.two}[i%2])
 	}
 	for _, env := range []string{"canary", "staging", "prod"} {
-		manifests += fmt.Sprintf("\n---\n{apiVersion: fleet.cattle.io/v1alpha1, kind: ClusterGroup, metadata: {name: %[1]s}, "+
-			"spec: {selector: {matchLabels: {env: %[1]s}}}}", env)
+		manifests += fmt.Sprintf("\n---\n{apiVersion: fleet.cattle.io/v1alpha1, kind: ClusterGroup, "+
+			"metadata: {name: %[1]s}, spec: {selector: {matchLabels: {env: %[1]s}}}}", env)
 	}
 	releases := []shopRelease{
-		{name: "checkout", version: "2.4.2"}, {name: "storefront", version: "3.5.2"}, {name: "search", version: "1.8.0"},
-		{name: "payments", version: "5.1.0"}, {name: "wishlist", version: "0.9.1", annotations: shopBrake},
+		{name: "checkout", version: "2.4.2"}, {name: "storefront", version: "3.5.2"},
+		{name: "search", version: "1.8.0"}, {name: "payments", version: "5.1.0"},
+		{name: "wishlist", version: "0.9.1", annotations: shopBrake},
 	}
 	for _, r := range releases {
 		manifests += d.shopHelmOp(r)
@@ -152,7 +156,8 @@ func (d *demo) screenshot(file string) {
 			return err
 		}
 		d.see(reading{d.management, "the page", func() (text string, err error) {
-			err = browser.Evaluate(d.ctx, `[...document.querySelectorAll("h1, h2")].map(h => h.innerText).join(", ")`, &text)
+			const headings = `[...document.querySelectorAll("h1, h2")].map(h => h.innerText).join(", ")`
+			err = browser.Evaluate(d.ctx, headings, &text)
 			return text, err
 		}}, "3 things need you", "Rolling out", "On hold")
 		png, err := browser.Screenshot(d.ctx)

@@ -94,7 +94,8 @@ func (p *Page) Window() *Window {
 		entries, err := browser.ConsoleErrors(context.Background())
 		NoError(t, err)
 		for _, entry := range entries {
-			if entry.Source != "network" || strings.Contains(entry.Message, "/static/") && strings.Contains(entry.Message, "404") {
+			lacksFile := strings.Contains(entry.Message, "/static/") && strings.Contains(entry.Message, "of 404")
+			if entry.Source != "network" || lacksFile {
 				t.Errorf("the browser's console has: %s", entry.Message)
 			}
 		}

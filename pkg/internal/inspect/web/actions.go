@@ -36,9 +36,12 @@ var (
 	releaseKinds = []string{"HelmOp", "GitRepo", "Bundle"}
 
 	approve = verb{name: "approve", label: "Approve", done: "Approved.", kinds: action.Approvable(), plan: planApproval}
-	resume  = verb{name: "resume", label: "Resume", done: "Resumed.", kinds: action.Pausable(), plan: plain(action.Resume)}
-	pause   = verb{
-		name: "pause", label: "Pause", done: "Paused.", kinds: action.Pausable(), plan: plain(action.Pause), stops: true,
+	resume  = verb{
+		name: "resume", label: "Resume", done: "Resumed.", kinds: action.Pausable(), plan: plain(action.Resume),
+	}
+	pause = verb{
+		name: "pause", label: "Pause", done: "Paused.", kinds: action.Pausable(), plan: plain(action.Pause),
+		stops: true,
 	}
 	syncNow = verb{
 		name: "sync", label: "Sync", done: "A sync is requested.", kinds: action.Syncable(), plan: plain(action.Sync),

@@ -76,11 +76,10 @@ func (c *causes) sorted() []*cause {
 	return c.list
 }
 
-// addRelease adds what is wrong with a release. Unless all is set, it leaves out
-// what follows from a Cluster that is out of reach, which has its own place.
-func (c *causes) addRelease(r *release, all bool) {
+// addRelease adds what is wrong with a release, but for the Clusters out of reach that the page lists anyway.
+func (c *causes) addRelease(r *release, listed map[string]bool) {
 	for _, t := range r.troubles {
-		if t.state.Tone == toneAway && !all {
+		if t.state.Tone == toneAway && listed[t.cluster] {
 			continue
 		}
 		found := c.add(t.state, t.message, t.count, t.cluster, cmp.Or(t.bundle, r.Name))

@@ -22,7 +22,9 @@ func (r request) eventsOf(object metav1.Object) answer[[]*corev1.Event] {
 		})
 		// Names end in the time of creation, which orders the Events of one second.
 		slices.Reverse(events)
-		slices.SortStableFunc(events, func(a, b *corev1.Event) int { return b.LastTimestamp.Compare(a.LastTimestamp.Time) })
+		slices.SortStableFunc(events, func(a, b *corev1.Event) int {
+			return b.LastTimestamp.Compare(a.LastTimestamp.Time)
+		})
 		return events, err
 	})
 }

@@ -113,7 +113,9 @@ func (g *generated) generate(repo string) {
 	schedule := &fleet.Schedule{ObjectMeta: g.meta("nights")}
 	schedule.Spec = fleet.ScheduleSpec{Schedule: "0 0 1 * * ?", Duration: "4h", Location: "Europe/Berlin"}
 	schedule.Spec.Targets.Clusters = []fleet.Selection{{ClusterMatcher: g.matcher(2)}}
-	schedule.Status = fleet.ScheduleStatus{Active: true, NextStartTime: new(metav1.NewTime(time.Now().Add(23 * time.Hour)))}
+	schedule.Status = fleet.ScheduleStatus{
+		Active: true, NextStartTime: new(metav1.NewTime(time.Now().Add(23 * time.Hour))),
+	}
 	g.objects = append(g.objects, schedule, g.rotation())
 }
 
@@ -169,8 +171,9 @@ func (g *generated) helmOp(i int) *fleet.HelmOp {
 	}
 	op.Spec.DownstreamResources = []fleet.DownstreamResource{{Kind: "Secret", Name: "registry-login"}}
 	if i%10 == 8 {
-		op.Spec.DownstreamResources = append(op.Spec.DownstreamResources,
-			fleet.DownstreamResource{Kind: "Secret", Name: "db-${ .ClusterLabels.region }", As: "db", Keys: []string{"password"}})
+		op.Spec.DownstreamResources = append(op.Spec.DownstreamResources, fleet.DownstreamResource{
+			Kind: "Secret", Name: "db-${ .ClusterLabels.region }", As: "db", Keys: []string{"password"},
+		})
 	}
 	op.Spec.Targets = []fleet.BundleTarget{
 		{Name: "production", ClusterMatcher: g.matcher(2)},
@@ -254,7 +257,8 @@ func (g *generated) deployment(i, j int) *fleet.BundleDeployment {
 	}
 	fail := func(message string) {
 		bd.Status.AppliedDeploymentID, bd.Status.Conditions = "old", []fleet.Condition{{
-			Type: fleet.ConditionDeployed, Status: corev1.ConditionFalse, Reason: fleet.ReasonError, Message: message + g.text,
+			Type: fleet.ConditionDeployed, Status: corev1.ConditionFalse, Reason: fleet.ReasonError,
+			Message: message + g.text,
 		}}
 	}
 	switch story := g.story(i); {
@@ -273,7 +277,9 @@ func (g *generated) deployment(i, j int) *fleet.BundleDeployment {
 	case story == "kafka" && j == 0:
 		bd.Status.Ready, bd.Status.NonReadyStatus = false, []fleet.NonReadyStatus{{
 			ResourceKey: workload,
-			Summary:     fleet.ObjectSummary{State: "failed", Error: true, Message: []string{"CrashLoopBackOff" + g.text}},
+			Summary: fleet.ObjectSummary{
+				State: "failed", Error: true, Message: []string{"CrashLoopBackOff" + g.text},
+			},
 		}}
 	}
 	return bd
@@ -289,7 +295,9 @@ func (g *generated) history(op *fleet.HelmOp) (entries []fleet.HistoryEntry) {
 		entries = append(entries, fleet.HistoryEntry{
 			Number: int64(i + 1), Time: metav1.NewTime(time.Now().Add(time.Duration(i-3) * 31 * time.Hour)),
 			Chart: op.Spec.Helm.Chart, Version: op.Status.Version, Manager: "kubectl-edit", Outcome: outcome,
-			Changes: []fleet.HistoryChange{{Kind: fleet.ChangeOfValue, Action: fleet.ChangeChanged, Path: "image.tag" + g.text}},
+			Changes: []fleet.HistoryChange{
+				{Kind: fleet.ChangeOfValue, Action: fleet.ChangeChanged, Path: "image.tag" + g.text},
+			},
 		})
 	}
 	return entries
@@ -299,7 +307,9 @@ func (g *generated) history(op *fleet.HelmOp) (entries []fleet.HistoryEntry) {
 func (g *generated) rotation() *drover.Rotation {
 	r := &drover.Rotation{ObjectMeta: g.meta("registry-login")}
 	r.Spec.Source = drover.RotationSource{Kind: "Secret", Name: "registry-login"}
-	r.Status = drover.RotationStatus{ObservedGeneration: 1, Version: "v1-new", Phase: drover.Complete, Clusters: g.clusters}
+	r.Status = drover.RotationStatus{
+		ObservedGeneration: 1, Version: "v1-new", Phase: drover.Complete, Clusters: g.clusters,
+	}
 	r.Status.Conditions = []fleet.Condition{{Type: fleet.ConditionReady, Status: corev1.ConditionTrue}}
 	for i, name := range environments {
 		r.Spec.Waves = append(r.Spec.Waves, drover.Wave{Name: name, ClusterMatcher: g.matcher(i)})

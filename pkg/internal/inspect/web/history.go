@@ -56,7 +56,8 @@ func historyTab(r request, h releaseHeader) (page, error) {
 
 func (r request) historyOf(release *release) answer[*history.Report] {
 	if chart, isChart := release.object.(*helmv1.HelmChart); isChart {
-		return r.histories.get(r.server, release.Ref, chart.ResourceVersion, func(view *live.View) (*history.Report, error) {
+		inputs := chart.ResourceVersion
+		return r.histories.get(r.server, release.Ref, inputs, func(view *live.View) (*history.Report, error) {
 			report, _, err := history.ReadHelmChart(view, chart)
 			return report, err
 		})

@@ -16,7 +16,7 @@ func linkTo(ref live.Ref) link { return link{Name: ref.Name, Path: pathOf(ref)} 
 
 // objectPath is how an address names an object: NAMESPACE/KIND/NAME.
 func objectPath(ref live.Ref) string {
-	return url.PathEscape(ref.Namespace) + "/" + url.PathEscape(strings.ToLower(ref.Kind)) + "/" + url.PathEscape(ref.Name)
+	return url.PathEscape(ref.Namespace) + "/" + strings.ToLower(ref.Kind) + "/" + url.PathEscape(ref.Name)
 }
 
 func pathOf(ref live.Ref) string {

@@ -7,6 +7,9 @@ import (
 	"slices"
 	"strings"
 
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	drover "github.com/drover-io/drover/pkg/apis/drover/v1alpha1"
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	"github.com/drover-io/drover/pkg/internal/desired/status"
@@ -51,11 +54,18 @@ func overviewPage(r request) (page, error) {
 	if err != nil {
 		return page{}, err
 	}
-	o := &fleetOverview{Releases: len(releases), Warnings: warnings, Namespace: cmp.Or(r.Namespace, "fleet-default")}
+	o := &fleetOverview{Warnings: warnings, Namespace: cmp.Or(r.Namespace, "fleet-default")}
+	listed, err := o.addClusters(r)
+	if err != nil {
+		o.Warnings = append(o.Warnings, err.Error())
+	}
 	var failures causes
 	for _, release := range releases {
-		failures.addRelease(release, false)
-		o.addRelease(r, release)
+		if release.Status != stateForeign {
+			o.Releases++
+			failures.addRelease(release, listed)
+			o.addRelease(r, release)
+		}
 	}
 	rotations, err := r.view.Rotations(r.Namespace)
 	if err != nil {
@@ -64,9 +74,7 @@ func overviewPage(r request) (page, error) {
 	for _, rotation := range rotations {
 		o.addRotation(r, rotation, &failures)
 	}
-	if err := o.addClusters(r); err != nil {
-		o.Warnings = append(o.Warnings, err.Error())
-	}
+	r.addBrokenSettings(&failures)
 	o.Failures = failures.sorted()
 	o.Headline = o.headline(len(r.alerts()) > 0)
 	p := page{Title: "Overview", Section: "overview", template: "overview", Body: o}
@@ -110,7 +118,9 @@ func (o *fleetOverview) addRelease(r request, release *release) {
 	o.Approvals, o.Removals = append(o.Approvals, approvals...), append(o.Removals, removals...)
 	for _, bundle := range release.bundles {
 		if freeze := bundle.Status.Waits.Freeze; freeze != nil && !slices.Contains(release.Holds, stateFrozen) {
-			o.OnHold = append(o.OnHold, entry{Ref: live.RefOf(bundle), State: stateFrozen, Text: "Frozen: " + freeze.Message})
+			o.OnHold = append(o.OnHold, entry{
+				Ref: live.RefOf(bundle), State: stateFrozen, Text: "Frozen: " + freeze.Message,
+			})
 		}
 	}
 	switch {
@@ -223,11 +233,35 @@ func (r request) rotationApproval(rotation *drover.Rotation) entry {
 	}
 }
 
-func (o *fleetOverview) addClusters(r request) error {
+// addBrokenSettings adds the Schedules, ClusterGroups and Notifiers that fail. One that may not be listed is left out.
+func (r request) addBrokenSettings(failures *causes) {
+	add := func(object metav1.Object, conditions []fleet.Condition, conditionType string) {
+		if c := status.Find(conditions, conditionType); c != nil && c.Status == corev1.ConditionFalse {
+			failures.add(stateFailed, c.Message, 0, object.GetName()).
+				addRelease(link{Name: live.RefOf(object).String()})
+		}
+	}
+	schedules, _ := live.List[fleet.Schedule](r.view, r.Namespace)
+	for _, schedule := range schedules {
+		add(schedule, schedule.Status.Conditions, fleet.ConditionReady)
+	}
+	groups, _ := live.List[fleet.ClusterGroup](r.view, r.Namespace)
+	for _, group := range groups {
+		add(group, group.Status.Conditions, fleet.ConditionProcessed)
+	}
+	notifiers, _ := live.List[drover.Notifier](r.view, r.Namespace)
+	for _, notifier := range notifiers {
+		add(notifier, notifier.Status.Conditions, fleet.ConditionReady)
+	}
+}
+
+// addClusters returns those that it lists as out of reach.
+func (o *fleetOverview) addClusters(r request) (listed map[string]bool, _ error) {
 	clusters, err := live.List[fleet.Cluster](r.view, r.Namespace)
 	if err != nil {
-		return err
+		return nil, err
 	}
+	listed = map[string]bool{}
 	groups, err := live.List[fleet.ClusterGroup](r.view, r.Namespace)
 	for _, group := range groups {
 		if reason, frozen := group.Annotations[fleet.AnnotationFreeze]; frozen {
@@ -239,6 +273,7 @@ func (o *fleetOverview) addClusters(r request) error {
 		id := cluster.Namespace + "/" + cluster.Name
 		if s, why := connection(cluster); why != "" {
 			away.add(s, why, 1, id).addCluster(id)
+			listed[id] = true
 		}
 		if reason, frozen := cluster.Annotations[fleet.AnnotationFreeze]; frozen {
 			o.OnHold = append(o.OnHold, entry{Ref: live.RefOf(cluster), State: stateFrozen, Text: "Frozen: " + reason})
@@ -247,5 +282,5 @@ func (o *fleetOverview) addClusters(r request) error {
 		}
 	}
 	o.Clusters, o.Unreachable = len(clusters), away.sorted()
-	return err
+	return listed, err
 }

@@ -2,7 +2,6 @@ package web
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
 	"strings"
 
@@ -131,7 +130,7 @@ const maxPictures = 3
 func rolloutTab(r request, h releaseHeader) (page, error) {
 	body := releaseRollout{releaseHeader: h, Notices: slices.Concat(r.decisions(h.release))}
 	var failures causes
-	failures.addRelease(h.release, true)
+	failures.addRelease(h.release, nil)
 	body.Failures = failures.sorted()
 	for _, c := range body.Failures {
 		c.Releases = slices.DeleteFunc(c.Releases, func(l link) bool { return l == h.Link })
@@ -169,7 +168,7 @@ func notices(release *release, failures []*cause) (list []entry) {
 		list = append(list, entry{State: statePaused, Text: "Paused: changes are staged, and not released."})
 	}
 	if n := release.Waits.OffSchedule; n > 0 {
-		list = append(list, entry{State: stateOffSchedule, Text: fmt.Sprintf("No window is open on %s.", count(n, "cluster"))})
+		list = append(list, entry{State: stateOffSchedule, Text: "No window is open on " + count(n, "cluster") + "."})
 	}
 	for _, note := range release.Notes {
 		shade, known := noteStates[note.Type]

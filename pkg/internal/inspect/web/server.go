@@ -10,14 +10,12 @@ import (
 	"io/fs"
 	"net"
 	"net/http"
-	"slices"
 	"sync/atomic"
 	"time"
 
 	authorizationv1 "k8s.io/api/authorization/v1"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	drover "github.com/drover-io/drover/pkg/apis/drover/v1alpha1"
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
@@ -121,7 +119,7 @@ func watched(namespace string) []live.Query {
 	// Deployments are in their clusters' namespaces. The views do without them for a user who may not list them.
 	queries := []live.Query{{Kind: live.KindFor[fleet.BundleDeployment]()}}
 	for _, kind := range append(live.Declaring(), live.KindFor[drover.Rotation](), live.KindFor[fleet.Cluster](),
-		live.KindFor[fleet.ClusterGroup](), live.KindFor[fleet.Schedule]()) {
+		live.KindFor[fleet.ClusterGroup](), live.KindFor[fleet.Schedule](), live.KindFor[drover.Notifier]()) {
 		queries = append(queries, live.Query{Kind: kind, Namespace: namespace})
 	}
 	return queries
@@ -151,41 +149,6 @@ func (s *server) handler() http.Handler {
 	})
 	return s.access.guard(mux)
 }
-
-// request is one request for a page, with the View that all of the page is made from.
-type request struct {
-	*http.Request
-	*server
-	view     *live.View
-	clusters *clusterIndex
-}
-
-func (r request) query(parameter string) string { return r.URL.Query().Get(parameter) }
-
-// object returns the one that the address names, which must be of one of the kinds.
-func (r request) object(kinds ...string) (metav1.Object, error) {
-	kind, _ := live.KindNamed(r.PathValue("kind"))
-	if !slices.Contains(kinds, kind.Kind) {
-		return nil, errNoPage
-	}
-	return r.named(kind)
-}
-
-func (r request) named(kind live.Kind) (metav1.Object, error) {
-	ref := live.Ref{Kind: kind.Kind, Namespace: r.PathValue("ns"), Name: r.PathValue("name")}
-	object, err := r.view.Object(kind, ref.Namespace, ref.Name)
-	if object == nil && err == nil {
-		return nil, notFound(fmt.Sprintf("There is no %s. It may have been deleted.", ref))
-	}
-	return object, err
-}
-
-const errNoPage = notFound("There is no such page.")
-
-// notFound is a sentence that says what does not exist.
-type notFound string
-
-func (e notFound) Error() string { return string(e) }
 
 func (s *server) show(build func(request) (page, error)) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {

@@ -65,7 +65,8 @@ func TestWhoGetsIn(t *testing.T) {
 func TestTheTokenBecomesACookieAndLeavesTheAddress(t *testing.T) {
 	s := serveObjects(t)
 	for path, want := range map[string]string{
-		"/releases?q=a&": "/releases?q=a", "//other.example/?": "/other.example", `/\other.example?`: "/%5Cother.example",
+		"/releases?q=a&": "/releases?q=a", "//other.example/?": "/other.example",
+		`/\other.example?`: "/%5Cother.example",
 	} {
 		r := s.request(http.MethodGet, path+"token="+s.access.token, "")
 		r.Header.Del("Cookie")
@@ -91,7 +92,8 @@ func TestNamesAndMessagesStayText(t *testing.T) {
 	g := generated{releases: 10, clusters: 20, health: mixed, text: markup}
 	s := serve(t, g)
 	op, _ := live.Get[fleet.HelmOp](s.cache.View(t.Context()), workspace, g.releaseName(0))
-	op.Status.History[0].Commit, op.Status.History[0].Subject, op.Status.History[0].Author = "0123456789", markup, markup
+	first := &op.Status.History[0]
+	first.Commit, first.Subject, first.Author = "0123456789", markup, markup
 	foreign := regexp.MustCompile(`(src|href|action)="(//|[^/#])|<script>|style=`)
 	escaped := 0
 	for name, path := range g.views() {

@@ -45,7 +45,7 @@ type explainKey struct {
 
 func valuesTab(r request, h releaseHeader) (page, error) {
 	body := releaseValues{releaseHeader: h, Bundles: choice{Parameter: "bundle"}, Cluster: r.query("cluster")}
-	object, inputs := h.object, fmt.Sprint(h.object.GetUID(), h.object.GetGeneration(), h.Item.ConfigGeneration)
+	object, inputs := h.object, fmt.Sprint(h.object.GetUID(), h.object.GetGeneration(), h.ConfigGeneration)
 	if len(h.bundles) > 0 {
 		named := func(b *fleet.Bundle) bool { return b.Name == r.query("bundle") }
 		bundle := h.bundles[max(0, slices.IndexFunc(h.bundles, named))]

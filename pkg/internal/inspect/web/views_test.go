@@ -5,6 +5,12 @@ import (
 	"regexp"
 	"strings"
 	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+
+	drover "github.com/drover-io/drover/pkg/apis/drover/v1alpha1"
+	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
+	helmv1 "github.com/drover-io/drover/pkg/apis/helm/v1"
 )
 
 var tagPattern = regexp.MustCompile(`<[^>]*>`)
@@ -31,7 +37,8 @@ func TestViewsOfAFleetInEveryState(t *testing.T) {
 		// The cluster sin-17 is unreachable. That is one thing, and hides no other.
 		"/": {[]string{
 			"cert-manager, cert-manager-10 failed in 12 deployments", "Waiting for approval checkout",
-			"Held removals legacy-search", "Unreachable · sin-17", "Rolling out storefront", "Frozen: end of the quarter",
+			"Held removals legacy-search", "Unreachable · sin-17", "Rolling out storefront",
+			"Frozen: end of the quarter",
 		}, []string{"monitoring", "the cluster is unreachable"}},
 		"/releases?state=behind": {
 			[]string{"checkout HelmOp Awaiting approval 2.5.0 2.5.0 2.4.2 behind on 24"}, []string{"kafka"},
@@ -45,7 +52,7 @@ func TestViewsOfAFleetInEveryState(t *testing.T) {
 		releases + "checkout/clusters?q=lon":  {[]string{"lon-14 Waiting 2.4.2 behind prod"}, []string{"ams-00"}},
 		releases + "orders/values?cluster=no": {[]string{`No Cluster "no"`}, nil},
 		"/clusters?group=canary":              {[]string{"ams-00", "Freeze"}, []string{"sin-17"}},
-		"/secrets?q=db-":                      {[]string{"db-ams Secret · " + workspace + " orders, orders-18 6"}, nil},
+		"/secrets?q=db-":                      {[]string{"db-ams Secret · fleet-default orders, orders-18 6"}, nil},
 		"/secrets/" + workspace + "/rotation/registry-login?state=behind": {
 			[]string{"ams-18 Old content prod"}, []string{"ams-12 New content"},
 		},
@@ -61,6 +68,20 @@ func TestViewsOfAFleetInEveryState(t *testing.T) {
 				t.Errorf("%s has %q: %s", path, unwanted, text)
 			}
 		}
+	}
+}
+
+func TestTheOverviewListsWhatNoReleaseWouldShow(t *testing.T) {
+	g := generated{}
+	broken := []fleet.Condition{{Type: fleet.ConditionReady, Status: corev1.ConditionFalse, Message: "it answers 500"}}
+	notifier := &drover.Notifier{ObjectMeta: g.meta("on-call"), Status: drover.NotifierStatus{Conditions: broken}}
+	if text := serveObjects(t, notifier).text(t, "/"); !strings.Contains(text, "on-call failed it answers 500") {
+		t.Errorf("got %s", text)
+	}
+	// Another controller's HelmChart is neither rolling out nor healthy.
+	chart := &helmv1.HelmChart{ObjectMeta: g.meta("traefik")}
+	if text := serveObjects(t, chart).text(t, "/"); !strings.HasPrefix(text, "Nothing is deployed yet") {
+		t.Errorf("got %s", text)
 	}
 }
 

@@ -66,7 +66,8 @@ func membersOf(bundle *fleet.Bundle, clusters *clusterIndex) (members []member) 
 		for _, name := range group.Clusters {
 			id := clusterID(bundle.Namespace, name)
 			members = append(members, member{
-				ID: id, State: onCluster(s, clusters.get(id)), Version: version, Behind: group.Behind, leaving: group.Leaving,
+				ID: id, State: onCluster(s, clusters.get(id)), Version: version,
+				Behind: group.Behind, leaving: group.Leaving,
 			})
 		}
 	}

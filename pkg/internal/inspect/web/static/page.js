@@ -58,7 +58,8 @@ async function follow() {
       continue;
     }
     try {
-      if (connected) await get("/changes?since=" + document.getElementById("page").dataset.version, 25000, hidden.signal);
+      const version = document.getElementById("page").dataset.version;
+      if (connected) await get("/changes?since=" + version, 25000, hidden.signal);
       await refresh();
       connected = true;
       show("live");
