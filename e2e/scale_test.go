@@ -33,21 +33,24 @@ func requestsReach(endpoint interface {
 
 func TestHeartbeatRenewsALeaseAndLeavesTheClusterAlone(t *testing.T) {
 	w := framework.NewWorkspace(t)
-	agent, link := w.NewAgent(framework.SharedCluster(t, 0), framework.SharedCluster(t, 0).Kubeconfig()), w.NewProxy(w.API, "")
+	down := framework.SharedCluster(t, 0)
+	agent, link := w.NewAgent(down, down.Kubeconfig()), w.NewProxy(w.API, "")
 	values := w.Token("join", "")
 	values.URL, values.ClientID = link.URL, "edge"
 	agent.With(&values).Launch()
 	w.Eventually(agent.Serving, clusterCount(w, 1))
 	for _, request := range w.Server.API.Requests("/namespaces/" + w.NS + "/clusters") {
 		isList := request.Method == http.MethodGet && strings.HasSuffix(request.Path, "/clusters")
-		if isList && request.Query.Get("fieldSelector") != "spec.clientID=edge" || request.Status == http.StatusBadRequest {
+		if isList && request.Query.Get("fieldSelector") != "spec.clientID=edge" ||
+			request.Status == http.StatusBadRequest {
 			t.Errorf("the registration caused %s with %v", request, request.Query)
 		}
 	}
 
 	cluster := framework.List[fleet.Cluster](w)[0]
 	own := w.In(cluster.Status.Namespace)
-	w.Eventually(w.Ready(framework.FleetCluster, cluster.Name), own.Field("Lease", agentLease, ".spec.leaseDurationSeconds", "50"))
+	w.Eventually(w.Ready(framework.FleetCluster, cluster.Name),
+		own.Field("Lease", agentLease, ".spec.leaseDurationSeconds", "50"))
 	leases := "/apis/coordination.k8s.io/v1/namespaces/" + own.NS + "/leases/"
 	w.Now(credentialOf(agent).may("PATCH "+leases+agentLease), credentialOf(agent).mayNot("POST "+leases,
 		"PATCH "+leases+"fleet-agent", "PATCH /apis/coordination.k8s.io/v1/namespaces/default/leases/"+agentLease))
@@ -83,7 +86,8 @@ func TestAgentIsCalledSilentOnlyOnTheAPIServersWord(t *testing.T) {
 	own := w.In(framework.Get[fleet.Cluster](w, "edge").Status.Namespace)
 	renew := func(seconds int) {
 		own.Apply(fmt.Sprintf("{apiVersion: coordination.k8s.io/v1, kind: Lease, metadata: {name: %s}, "+
-			"spec: {leaseDurationSeconds: %d, renewTime: %s}}", agentLease, seconds, framework.ToJSON(metav1.NowMicro())))
+			"spec: {leaseDurationSeconds: %d, renewTime: %s}}",
+			agentLease, seconds, framework.ToJSON(metav1.NowMicro())))
 	}
 	reachable := w.Condition(framework.FleetCluster, "edge", "Reachable", corev1.ConditionTrue)
 	renew(400)
@@ -114,19 +118,22 @@ func TestLargeSecretsAreFetchedOnlyWhenListedAndNeverTakenForMissing(t *testing.
 	w.ConfigMap("settings", "key", large("first"))
 	w.HelmOp("web", "downstreamResources: [{kind: Secret, name: login}, {kind: ConfigMap, name: settings}]")
 	w.Eventually(w.Ready("HelmOp", "web"),
-		one.Data("Secret", "login", "password", large("first")), one.Data("ConfigMap", "settings", "key", large("first")))
+		one.Data("Secret", "login", "password", large("first")),
+		one.Data("ConfigMap", "settings", "key", large("first")))
 
 	path := "/namespaces/" + w.NS + "/secrets/"
 	kept := []framework.Check{one.Untouched("Secret", "login"), w.Ready("HelmOp", "web")}
 	reads := len(w.Server.API.Requests(path + "login"))
-	answer := w.Server.API.Inject(sandbox.Fault{Method: http.MethodGet, Path: path + "login", Status: http.StatusInternalServerError})
+	answer := w.Server.API.Inject(sandbox.Fault{Method: http.MethodGet, Path: path + "login",
+		Status: http.StatusInternalServerError})
 	defer answer()
 	w.Secret("login", "password", large("other"))
 	w.Eventually(requestsReach(w.Server.API, path+"login", reads+3))
 	w.Now(kept...)
 	answer()
 	w.ConfigMap("settings", "key", "small")
-	w.Eventually(one.Data("Secret", "login", "password", large("other")), one.Data("ConfigMap", "settings", "key", "small"))
+	w.Eventually(one.Data("Secret", "login", "password", large("other")),
+		one.Data("ConfigMap", "settings", "key", "small"))
 	if fetched := w.Server.API.Requests(path + "unlisted"); len(fetched) > 0 {
 		t.Errorf("the Secret that nothing lists was fetched: %v", fetched)
 	}
@@ -151,7 +158,8 @@ func TestChartLeavesRoomUnderTheMemoryLimitAndQueuesAgentsApart(t *testing.T) {
 		if !slices.Contains(env, corev1.EnvVar{Name: "GOMEMLIMIT", Value: c.want}) {
 			t.Errorf("%s with a limit of %s has %v, want GOMEMLIMIT=%s", c.chart, c.limit, env, c.want)
 		}
-		if schemas := rendered[flowcontrolv1.FlowSchema](t, result, "FlowSchema"); c.chart == "drover" && len(schemas) != 2 {
+		schemas := rendered[flowcontrolv1.FlowSchema](t, result, "FlowSchema")
+		if c.chart == "drover" && len(schemas) != 2 {
 			t.Errorf("the chart has %d FlowSchemas, want one for heartbeats and one for the rest", len(schemas))
 		}
 	}

@@ -35,9 +35,10 @@ var fleetPhases = []string{"join", "rest", "status", "label", "outage", "restart
 
 func (o *fleetOptions) addFlags() {
 	o.steps, o.phases = []int{250, 500, 1000, 2000}, fleetPhases
-	flag.Func("steps", "fleet: the numbers of clusters to grow through (default 250,500,1000,2000)", func(list string) error {
-		return json.Unmarshal([]byte("["+list+"]"), &o.steps)
-	})
+	flag.Func("steps", "fleet: the numbers of clusters to grow through (default 250,500,1000,2000)",
+		func(list string) error {
+			return json.Unmarshal([]byte("["+list+"]"), &o.steps)
+		})
 	flag.Func("phases", "fleet: what to measure (default "+strings.Join(fleetPhases, ",")+")", func(list string) error {
 		o.phases = strings.FieldsFunc(list, func(r rune) bool { return r == ',' })
 		return nil
@@ -110,7 +111,8 @@ func runFleet(ctx context.Context, out io.Writer, o options) error {
 	if err := f.declare(git.URL+"/git", f.releases-f.releases/2); err != nil {
 		return err
 	}
-	f.printf("A pulled fleet with %d releases on each cluster, %d of them from Git. %d agents are real. %d cores, %s/%s.\n",
+	f.printf("A pulled fleet with %d releases on each cluster, %d of them from Git. "+
+		"Real agents: %d. %d cores, %s/%s.\n",
 		f.releases, f.releases/2, f.realAgents, runtime.NumCPU(), runtime.GOOS, runtime.GOARCH)
 	return f.withServerLog(f.run(binary))
 }
@@ -189,7 +191,8 @@ func (f *fleetBench) grow(count int, spacing time.Duration) error {
 	first, added := f.size(), make([]*simAgent, count)
 	for i := range count {
 		group.Go(func() (err error) {
-			if added[i], err = join(f.ctx, f.values, f.recorded, fmt.Sprintf("c%04d", first+i), labelsOf(first+i)); err != nil {
+			id := fmt.Sprintf("c%04d", first+i)
+			if added[i], err = join(f.ctx, f.values, f.recorded, id, labelsOf(first+i)); err != nil {
 				return err
 			}
 			return f.until("a new cluster to be Ready", func() bool { return added[i].isReady(f.releases) })
@@ -233,7 +236,8 @@ func (f *fleetBench) checkRealAgents() error {
 			return err
 		}
 		if len(records) != f.releases {
-			return fmt.Errorf("the real cluster %s has %d Helm revisions for %d releases", cluster.Name, len(records), f.releases)
+			return fmt.Errorf("the real cluster %s has %d Helm revisions for %d releases", cluster.Name, len(records),
+				f.releases)
 		}
 	}
 	f.printf("The real agents are Ready, with one Helm revision for each release.\n")

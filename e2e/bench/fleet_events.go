@@ -73,7 +73,8 @@ func (f *fleetBench) during(name string, run func() error) (c cost, err error) {
 	} else {
 		go func() {
 			seconds := (time.Duration(f.events)*eventSpacing + settleSpan) / time.Second
-			profiled <- f.saveProfile(fmt.Sprintf("%d-%s-cpu", f.size(), name), fmt.Sprint("profile?seconds=", int(seconds)))
+			profiled <- f.saveProfile(fmt.Sprintf("%d-%s-cpu", f.size(), name),
+				fmt.Sprint("profile?seconds=", int(seconds)))
 		}()
 	}
 	start, server, apiServer, etcd := time.Now(), cpuOf(f.server.Process), cpuOf(f.management.APIServer), cpuOf(f.box.Etcd)
@@ -137,7 +138,8 @@ func (f *fleetBench) measureEvents(joins int) (err error) {
 		}
 	}
 	return f.runChosen(map[string]func() error{
-		"status": repeat("status", "status change", f.changeStatus), "label": repeat("label", "label edit", f.editLabel),
+		"status": repeat("status", "status change", f.changeStatus),
+		"label":  repeat("label", "label edit", f.editLabel),
 	})
 }
 
@@ -155,15 +157,19 @@ func (f *fleetBench) measureRest() (cost, error) {
 	}
 	beats := rest.requests.Sum(func(kind sandbox.RequestKind) bool { return isLease(kind) && kind.Verb == "APPLY" })
 	f.printCost(fmt.Sprintf("heartbeat, every %s", newest.interval()), rest, max(1, beats))
-	toClusters := rest.requests.Sum(func(kind sandbox.RequestKind) bool { return kind.IsWrite() && kind.Resource == "clusters" })
-	f.printf("  At rest for %s: %.1f writes a second, of which %d in all to Clusters. Cores: server %.3f, API server %.3f, etcd %.3f.\n",
+	toClusters := rest.requests.Sum(func(kind sandbox.RequestKind) bool {
+		return kind.IsWrite() && kind.Resource == "clusters"
+	})
+	f.printf("  At rest for %s: %.1f writes a second, of which %d in all to Clusters. "+
+		"Cores: server %.3f, API server %.3f, etcd %.3f.\n",
 		f.rest, float64(rest.requests.Sum(sandbox.RequestKind.IsWrite))/rest.wall.Seconds(), toClusters,
 		rest.server.Seconds()/rest.wall.Seconds(), rest.apiServer.Seconds()/rest.wall.Seconds(),
 		rest.etcd.Seconds()/rest.wall.Seconds())
 	return rest, nil
 }
 
-// changeStatus has the first half of the events each report another deployment as modified, and the second half undo that.
+// changeStatus has the first half of the events each report another deployment as modified, and the second half
+// undo that.
 func (f *fleetBench) changeStatus(event int) error {
 	i := event % (f.events / 2)
 	agent := f.agents[i%len(f.agents)]

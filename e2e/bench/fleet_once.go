@@ -40,7 +40,8 @@ func (f *fleetBench) measureOutage() error {
 		}
 		simulatedNow, realNow := f.attempts()
 		seconds := f.outage.Seconds() / 2
-		f.printf("Outage of %s, %s half: %.1f attempts a second from %d simulated agents (%.3f each), and %.3f from each real one.\n",
+		f.printf("Outage of %s, %s half: %.1f attempts a second from %d simulated agents (%.3f each), and %.3f from "+
+			"each real one.\n",
 			f.outage, half, (simulatedNow-simulated)/seconds, len(f.agents),
 			(simulatedNow-simulated)/seconds/float64(len(f.agents)), (realNow-real)/seconds/float64(len(f.proxies)))
 		simulated, real = simulatedNow, realNow
@@ -61,7 +62,8 @@ func (f *fleetBench) measureOutage() error {
 		return err
 	}
 	silent, redeployed := f.harm()
-	f.printf("After it, the server led and every agent had reported in %.0f s. Called silent: %d. Deployed again: %d.\n",
+	f.printf("After it, the server led and every agent had reported in %.0f s. "+
+		"Called silent: %d. Deployed again: %d.\n",
 		back.Seconds(), silent-silentBefore, redeployed-redeployedBefore)
 	return nil
 }
@@ -112,7 +114,8 @@ func (f *fleetBench) measureSecrets() error {
 		return err
 	}
 	if err := f.times(f.secrets, func(i int) error {
-		secret := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: fmt.Sprint("s", i)}, Data: map[string][]byte{"key": make([]byte, size)}}
+		secret := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: fmt.Sprint("s", i)},
+			Data: map[string][]byte{"key": make([]byte, size)}}
 		_, _ = rand.Read(secret.Data["key"])
 		_, err := f.management.Client.CoreV1().Secrets(namespace).Create(f.ctx, secret, metav1.CreateOptions{})
 		return err

@@ -46,7 +46,8 @@ var releaseValues = func() string {
 }()
 
 func labelsOf(cluster int) map[string]string {
-	return map[string]string{"fleet": "bench", "env": []string{"prod", "dev"}[cluster%2], "region": fmt.Sprint("r", cluster%regions)}
+	return map[string]string{"fleet": "bench", "env": []string{"prod", "dev"}[cluster%2],
+		"region": fmt.Sprint("r", cluster%regions)}
 }
 
 // startServer applies the chart, and runs the server as its pod would: with its account, arguments and environment.
@@ -66,7 +67,8 @@ func (f *fleetBench) startServer(binary string) error {
 	if err != nil {
 		return fmt.Errorf("rendering the chart: %w", err)
 	}
-	if err := f.management.Apply(f.ctx, systemNamespace, namespaceNamed(systemNamespace)+string(manifests)); err != nil {
+	if err := f.management.Apply(f.ctx, systemNamespace,
+		namespaceNamed(systemNamespace)+string(manifests)); err != nil {
 		return err
 	}
 	var deployment appsv1.Deployment
@@ -102,7 +104,8 @@ func (f *fleetBench) serveGit(releases int) (*httptest.Server, error) {
 		}
 		files[folder+"Chart.yaml"] = "{apiVersion: v2, name: " + chartName + ", version: 1.0.0}"
 		files[folder+"fleet.yaml"] = fmt.Sprintf("defaultNamespace: git%02d\nhelm: {values: %s}\n"+
-			"targetCustomizations: [{name: prod, clusterGroup: prod, helm: {values: {message: prod}}}]", i, releaseValues)
+			"targetCustomizations: [{name: prod, clusterGroup: prod, helm: {values: {message: prod}}}]",
+			i, releaseValues)
 	}
 	dir := filepath.Join(f.box.Dir, "git")
 	if err := files.Write(dir); err != nil {
@@ -113,7 +116,8 @@ func (f *fleetBench) serveGit(releases int) (*httptest.Server, error) {
 		return nil, err
 	}
 	env := []string{"GIT_CONFIG_GLOBAL=" + os.DevNull, "GIT_CONFIG_NOSYSTEM=1"}
-	for _, args := range []string{"init -b main", "add .", "-c user.name=bench -c user.email=bench@example.com commit -m Releases"} {
+	for _, args := range []string{"init -b main", "add .",
+		"-c user.name=bench -c user.email=bench@example.com commit -m Releases"} {
 		command := exec.CommandContext(f.ctx, git, strings.Fields(args)...)
 		command.Dir, command.Env = dir, env
 		if output, err := command.CombinedOutput(); err != nil {
@@ -121,7 +125,8 @@ func (f *fleetBench) serveGit(releases int) (*httptest.Server, error) {
 		}
 	}
 	return httptest.NewServer(&cgi.Handler{
-		Path: git, Args: []string{"http-backend"}, Env: append(env, "GIT_PROJECT_ROOT="+f.box.Dir, "GIT_HTTP_EXPORT_ALL=1"),
+		Path: git, Args: []string{"http-backend"},
+		Env: append(env, "GIT_PROJECT_ROOT="+f.box.Dir, "GIT_HTTP_EXPORT_ALL=1"),
 	}), nil
 }
 
@@ -131,7 +136,8 @@ func (f *fleetBench) declare(gitURL string, helmOps int) error {
 	documents := []string{login("first")}
 	add := func(kind, name, spec string) {
 		documents = append(documents,
-			fmt.Sprintf("{apiVersion: fleet.cattle.io/v1alpha1, kind: %s, metadata: {name: %s}, spec: %s}", kind, name, spec))
+			fmt.Sprintf("{apiVersion: fleet.cattle.io/v1alpha1, kind: %s, metadata: {name: %s}, spec: %s}", kind, name,
+				spec))
 	}
 	add("ClusterRegistrationToken", "join", "{}")
 	for _, env := range []string{"prod", "dev"} {
@@ -140,21 +146,25 @@ func (f *fleetBench) declare(gitURL string, helmOps int) error {
 	for i := range regions {
 		add("ClusterGroup", fmt.Sprint("r", i), fmt.Sprintf("{selector: {matchLabels: {region: r%d}}}", i))
 	}
-	add("GitRepo", "git", fmt.Sprintf("{repo: %q, branch: main, targets: [{clusterGroup: prod}, {clusterGroup: dev}]}", gitURL))
+	add("GitRepo", "git",
+		fmt.Sprintf("{repo: %q, branch: main, targets: [{clusterGroup: prod}, {clusterGroup: dev}]}", gitURL))
 	for i := range helmOps {
 		targets := []string{
 			"{clusterSelector: {matchLabels: {fleet: bench}}}",
 			"{clusterGroup: prod, helm: {values: {message: prod}}}, {clusterGroup: dev}",
 		}[i%2]
 		name := fmt.Sprintf("app%02d", i)
-		add("HelmOp", name, fmt.Sprintf("{defaultNamespace: %s, helm: {repo: %q, chart: %s, version: 1.0.0, values: %s}, "+
-			"downstreamResources: [{kind: Secret, name: login}], targets: [%s]}",
-			name, f.repository.URL, chartName, releaseValues, targets))
+		add("HelmOp", name,
+			fmt.Sprintf("{defaultNamespace: %s, helm: {repo: %q, chart: %s, version: 1.0.0, values: %s}, "+
+				"downstreamResources: [{kind: Secret, name: login}], targets: [%s]}",
+				name, f.repository.URL, chartName, releaseValues, targets))
 	}
-	if err := f.management.Apply(f.ctx, workspace, namespaceNamed(workspace)+strings.Join(documents, "\n---\n")); err != nil {
+	if err := f.management.Apply(f.ctx, workspace,
+		namespaceNamed(workspace)+strings.Join(documents, "\n---\n")); err != nil {
 		return err
 	}
-	if err := f.await(f.management, query{kind: "Secret", namespace: workspace, fields: "metadata.name=join"}, 1, exists); err != nil {
+	if err := f.await(f.management, query{kind: "Secret", namespace: workspace, fields: "metadata.name=join"}, 1,
+		exists); err != nil {
 		return err
 	}
 	var secret corev1.Secret

@@ -32,7 +32,8 @@ func (b *bench) upgradeFloor(cluster *sandbox.Cluster, n int) error {
 	namespace, core, options := fmt.Sprint("floor", n), cluster.Client.CoreV1(), metav1.PatchOptions{}
 	for _, kind := range b.floorKinds(n) {
 		client := b.fleetClient(kind)
-		if _, err := client.Patch(b.ctx, namespace, types.MergePatchType, []byte(`{"spec":{"paused":false}}`), options); err != nil {
+		if _, err := client.Patch(b.ctx, namespace, types.MergePatchType, []byte(`{"spec":{"paused":false}}`),
+			options); err != nil {
 			return err
 		}
 		status := []byte(`{"status":{"observedGeneration":2}}`)
@@ -42,11 +43,13 @@ func (b *bench) upgradeFloor(cluster *sandbox.Cluster, n int) error {
 	}
 	record, err := core.Secrets(namespace).Create(b.ctx, newRecord("record2"), metav1.CreateOptions{})
 	if err == nil {
-		_, err = core.ConfigMaps(namespace).Patch(b.ctx, "app", types.MergePatchType, []byte(`{"data":{"message":"second"}}`), options)
+		_, err = core.ConfigMaps(namespace).Patch(b.ctx, "app", types.MergePatchType,
+			[]byte(`{"data":{"message":"second"}}`), options)
 	}
 	if err == nil {
 		patch := `{"spec":{"template":{"spec":{"containers":[{"name":"app","env":[{"name":"MESSAGE","value":"second"}]}]}}}}`
-		_, err = cluster.Client.AppsV1().Deployments(namespace).Patch(b.ctx, "app", types.StrategicMergePatchType, []byte(patch), options)
+		_, err = cluster.Client.AppsV1().Deployments(namespace).Patch(b.ctx, "app", types.StrategicMergePatchType,
+			[]byte(patch), options)
 	}
 	if err == nil {
 		superseded := []byte(`{"metadata":{"labels":{"status":"superseded"}}}`)
@@ -83,7 +86,8 @@ func (b *bench) deleteFloor(cluster *sandbox.Cluster, n int) error {
 }
 
 func newRecord(name string) *corev1.Secret {
-	record := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: name}, Data: map[string][]byte{"release": make([]byte, recordSize)}}
+	record := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: name},
+		Data: map[string][]byte{"release": make([]byte, recordSize)}}
 	_, _ = rand.Read(record.Data["release"])
 	return record
 }

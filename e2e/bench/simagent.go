@@ -69,7 +69,9 @@ func poll(ctx context.Context, try func() error) error {
 }
 
 // join registers a cluster with a token, and leaves its agent running until life ends.
-func join(life context.Context, values joinValues, recorded *recording, id string, labels map[string]string) (*simAgent, error) {
+func join(
+	life context.Context, values joinValues, recorded *recording, id string, labels map[string]string,
+) (*simAgent, error) {
 	ctx, cancel := context.WithTimeout(life, patience)
 	defer cancel()
 	token, err := newLink(values, values.Token)
@@ -78,8 +80,9 @@ func join(life context.Context, values joinValues, recorded *recording, id strin
 	}
 	defer token.dialer.CloseAll()
 	request := &fleet.ClusterRegistration{
-		ObjectMeta: metav1.ObjectMeta{Name: id, Labels: map[string]string{fleet.LabelRegistrationToken: values.TokenName}},
-		Spec:       fleet.ClusterRegistrationSpec{ClientID: id, ClientRandom: rand.Text(), ClusterLabels: labels},
+		ObjectMeta: metav1.ObjectMeta{Name: id,
+			Labels: map[string]string{fleet.LabelRegistrationToken: values.TokenName}},
+		Spec: fleet.ClusterRegistrationSpec{ClientID: id, ClientRandom: rand.Text(), ClusterLabels: labels},
 	}
 	if err := token.fleet.Post().Namespace(workspace).Resource("clusterregistrations").Body(request).Do(ctx).Error(); err != nil {
 		return nil, fmt.Errorf("registering %s: %w", id, err)
@@ -137,12 +140,14 @@ func (a *simAgent) watch(ctx context.Context) {
 			a.calledSilent.Add(1)
 		}
 	})
-	a.deployments = follow(a.link.fleet, "bundledeployments", a.namespace, all, &fleet.BundleDeployment{}, func(_, now any) {
-		if bd := now.(*fleet.BundleDeployment); bd.Spec.DeploymentID != "" && bd.Status.ObservedGeneration != bd.Generation {
-			// This fails only when the benchmark ends.
-			_ = poll(ctx, func() error { return a.deploy(ctx, bd) })
-		}
-	})
+	a.deployments = follow(a.link.fleet, "bundledeployments", a.namespace, all, &fleet.BundleDeployment{},
+		func(_, now any) {
+			if bd := now.(*fleet.BundleDeployment); bd.Spec.DeploymentID != "" &&
+				bd.Status.ObservedGeneration != bd.Generation {
+				// This fails only when the benchmark ends.
+				_ = poll(ctx, func() error { return a.deploy(ctx, bd) })
+			}
+		})
 }
 
 // deploy reads a deployment's files, and reports it Ready.
@@ -173,7 +178,8 @@ func (a *simAgent) report(ctx context.Context, bd *fleet.BundleDeployment, modif
 	}
 	if modified {
 		s.NonModified, s.Display.State = false, string(fleet.Modified)
-		s.ModifiedStatus = []fleet.ModifiedStatus{{ResourceKey: s.Resources[0].ResourceKey, Patch: `{"data":{"message":"first"}}`}}
+		s.ModifiedStatus = []fleet.ModifiedStatus{{ResourceKey: s.Resources[0].ResourceKey,
+			Patch: `{"data":{"message":"first"}}`}}
 		s.ResourceCounts.Ready, s.ResourceCounts.Modified = s.ResourceCounts.Ready-1, 1
 	}
 	return a.link.fleet.Put().Namespace(a.namespace).Resource("bundledeployments").Name(bd.Name).SubResource("status").
@@ -224,5 +230,6 @@ func (a *simAgent) checkIn(ctx context.Context) error {
 // isReady reports whether the server has summed up the agent's cluster as Ready with so many releases.
 func (a *simAgent) isReady(releases int) bool {
 	cluster := a.cluster.Load()
-	return cluster.Status.Summary.Ready == releases && cluster.Status.Agent.LastSeen != nil && cluster.Unreachable() == ""
+	return cluster.Status.Summary.Ready == releases && cluster.Status.Agent.LastSeen != nil &&
+		cluster.Unreachable() == ""
 }

@@ -31,7 +31,8 @@ func (b *bench) metric(name string) (float64, error) {
 type memory struct{ heap, resident, peak float64 }
 
 func (m memory) String() string {
-	return fmt.Sprintf("%.1f MiB of live heap, and is %.0f MiB resident (at most %.0f)", m.heap/(1<<20), m.resident/(1<<20), m.peak/(1<<20))
+	return fmt.Sprintf("%.1f MiB of live heap, and is %.0f MiB resident (at most %.0f)", m.heap/(1<<20),
+		m.resident/(1<<20), m.peak/(1<<20))
 }
 
 func (b *bench) memory() (m memory, err error) {
@@ -39,7 +40,8 @@ func (b *bench) memory() (m memory, err error) {
 	if _, err := b.server.Fetch(b.ctx, "/debug/pprof/heap?gc=1"); err != nil {
 		return m, err
 	}
-	// A profile that is read as text ends with the runtime's statistics. /metrics would work out a gauge over all deployments.
+	// A profile that is read as text ends with the runtime's statistics. /metrics would work out a gauge over all
+	// deployments.
 	profile, err := b.server.Fetch(b.ctx, "/debug/pprof/heap?gc=1&debug=1")
 	if err != nil {
 		return m, err

@@ -64,7 +64,9 @@ func isMember(group *fleet.ClusterGroup, cluster *fleet.Cluster) bool {
 	return len(members) > 0
 }
 
-func (r reconciler) reconcile(_ context.Context, group *fleet.ClusterGroup, _ *struct{}) (*fleet.ClusterGroupStatus, error) {
+func (r reconciler) reconcile(
+	_ context.Context, group *fleet.ClusterGroup, _ *struct{},
+) (*fleet.ClusterGroupStatus, error) {
 	if group.DeletionTimestamp != nil {
 		return nil, nil
 	}
@@ -85,7 +87,9 @@ func (r reconciler) recordWarnings(old, now *fleet.ClusterGroup) {
 func membersOf(group *fleet.ClusterGroup, clusters []*fleet.Cluster) ([]*fleet.Cluster, error) {
 	selector, err := metav1.LabelSelectorAsSelector(group.Spec.Selector)
 	if err != nil {
-		return nil, fmt.Errorf("spec.selector is invalid, so the Bundles that name this group leave its clusters as they are: %w", err)
+		return nil, fmt.Errorf("spec.selector is invalid, so the Bundles that name this group leave its clusters as "+
+			"they are: %w", err)
 	}
-	return slices.DeleteFunc(clusters, func(c *fleet.Cluster) bool { return !selector.Matches(labels.Set(c.Labels)) }), nil
+	return slices.DeleteFunc(clusters,
+		func(c *fleet.Cluster) bool { return !selector.Matches(labels.Set(c.Labels)) }), nil
 }

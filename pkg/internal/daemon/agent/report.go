@@ -42,7 +42,8 @@ type report struct {
 // isIn reports whether the report would change nothing in a status but its time.
 func (r report) isIn(s fleet.AgentStatus) bool {
 	return s.LastSeen != nil && r.Namespace == s.Namespace && r.Version == s.Version && r.Format == s.Format &&
-		r.Registration == s.Registration && r.Unreachable == s.Unreachable && r.Held == s.Held && r.Refused == s.Refused &&
+		r.Registration == s.Registration && r.Unreachable == s.Unreachable && r.Held == s.Held &&
+		r.Refused == s.Refused &&
 		(r.ClusterUID == "" || r.ClusterUID == s.ClusterUID) && (r.Leftovers == nil || *r.Leftovers == s.Leftovers)
 }
 

@@ -47,7 +47,8 @@ func (c *Core) DropUnreadData(ctx context.Context) error {
 func dropData(obj any) (any, error) {
 	switch obj := obj.(type) {
 	case *corev1.Secret:
-		own := strings.HasPrefix(string(obj.Type), "fleet.cattle.io/") || strings.HasPrefix(string(obj.Type), "drover.io/")
+		own := strings.HasPrefix(string(obj.Type), "fleet.cattle.io/") ||
+			strings.HasPrefix(string(obj.Type), "drover.io/")
 		if !own && isUnread(obj, sizeOf(obj.Data)) {
 			dropValues(obj.Data)
 			markPartial(&obj.ObjectMeta)

@@ -46,7 +46,8 @@ func shareOne(id *string, options *fleet.BundleDeploymentOptions) {
 	sharedOptions.Add(*id, &revisionOptions{*id, *options})
 }
 
-// shareNames lets a deployment point to the labels and the names of objects that its Bundle's other deployments have too.
+// shareNames lets a deployment point to the labels and the names of objects that its Bundle's other deployments
+// have too.
 func shareNames(bd *fleet.BundleDeployment) {
 	bd.Labels, bd.Annotations = sharedTexts(bd.Labels), sharedTexts(bd.Annotations)
 	// Decoding leaves spare capacity.

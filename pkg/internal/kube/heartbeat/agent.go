@@ -46,5 +46,6 @@ func RenewAgentLease(
 ) (*coordinationv1.Lease, error) {
 	lease := applycoordinationv1.Lease(AgentLease, clusterNamespace).WithSpec(applycoordinationv1.LeaseSpec().
 		WithRenewTime(metav1.NowMicro()).WithLeaseDurationSeconds(int32(SilentAfter(every).Seconds())))
-	return client.Leases(clusterNamespace).Apply(ctx, lease, metav1.ApplyOptions{FieldManager: "drover-agent", Force: true})
+	options := metav1.ApplyOptions{FieldManager: "drover-agent", Force: true}
+	return client.Leases(clusterNamespace).Apply(ctx, lease, options)
 }
