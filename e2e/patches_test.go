@@ -214,7 +214,9 @@ func TestPatchesWaitForAnAgentThatAppliesThem(t *testing.T) {
 	w.Now(inbox.Absent("BundleDeployment", "web"))
 	w.Patch(framework.FleetCluster, "edge", "status: {agent: {format: 3}}", "status")
 	w.Eventually(framework.Matches(inbox, "web", func(bd *fleet.BundleDeployment) error {
-		return framework.Expect(strings.HasPrefix(bd.Spec.DeploymentID, ":v3:"), "an old agent accepts %q", bd.Spec.DeploymentID)
+		// The first release's agent reads no version, and refuses ociContents.
+		refused := strings.HasPrefix(bd.Spec.DeploymentID, ":v3:") && bd.Spec.OCIContents
+		return framework.Expect(refused, "an old agent accepts %s", framework.ToJSON(bd.Spec))
 	}))
 }
 

@@ -87,8 +87,9 @@ func (d *Deployment) Objects(b *fleet.Bundle, in *BundleInputs, step RolloutStep
 		}
 	}
 	// An agent of Drover's first release that replaces a newer one reads no version mark, and would download a signed
-	// chart unchecked. It does refuse ociContents, which no later one reads.
-	spec.OCIContents = FilesOf(spec.DeploymentID).InRegistry || DigestsOf(spec.DeploymentID).Archive != ""
+	// chart unchecked, or deploy without patches. It does refuse ociContents, which no later one reads.
+	spec.OCIContents = FilesOf(spec.DeploymentID).InRegistry || DigestsOf(spec.DeploymentID).Archive != "" ||
+		len(PatchFormatFields(&spec.Options)) > 0
 
 	if in.NeedsSignatures && spec.DeploymentID != "" && !IsVerified(spec.DeploymentID) {
 		// The deployer would otherwise apply it late, or download its chart again, as when a valuesFrom changes.

@@ -110,8 +110,10 @@ func (s *storedInputs) filesOf(charts *source.Charts, bd *fleet.BundleDeployment
 	options fleet.BundleDeploymentOptions,
 ) storedFiles {
 	key := filesKey{desired.FilesOf(bd.Spec.DeploymentID), bundledir.SelectionOf(options)}
-	// Fleet's IDs do not say so.
-	key.files.InRegistry = bd.Spec.OCIContents
+	if desired.IsFleetID(bd.Spec.DeploymentID) {
+		// Fleet's IDs do not say so.
+		key.files.InRegistry = bd.Spec.OCIContents
+	}
 	if known, found := s.files[key]; found {
 		return known
 	}
