@@ -6,7 +6,6 @@ import (
 	"slices"
 	"strings"
 
-	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
@@ -32,31 +31,22 @@ func VerifySecretOf(object metav1.Object) string {
 
 // ReadVerification reads the public keys that an object names.
 func ReadVerification(r Reader, object metav1.Object) Verification {
-	return VerificationOf(r.Secret, object.GetNamespace(), object.GetAnnotations())
-}
-
-// SecretGetter is Reader.Secret.
-type SecretGetter func(namespace, name string) (*corev1.Secret, error)
-
-// VerificationOf is ReadVerification for a caller that has neither a Reader nor the object.
-func VerificationOf(get SecretGetter, namespace string, annotations map[string]string) Verification {
-	name, annotated := annotations[fleet.AnnotationVerifySecret]
-	if !annotated {
+	if _, annotated := object.GetAnnotations()[fleet.AnnotationVerifySecret]; !annotated {
 		return Verification{}
 	}
-	keys, err := readKeys(get, namespace, strings.TrimSpace(name))
+	keys, err := readKeys(r, object.GetNamespace(), VerifySecretOf(object))
 	if err != nil {
 		return Verification{Err: fmt.Errorf("%s: %w", fleet.AnnotationVerifySecret, err)}
 	}
 	return Verification{Keys: keys}
 }
 
-func readKeys(get SecretGetter, namespace, name string) (*signature.Keys, error) {
+func readKeys(r Reader, namespace, name string) (*signature.Keys, error) {
 	if name == "" {
 		// A template that came out empty must not turn the check off.
 		return nil, fault.Permanent("it is empty: name a Secret of public keys, or remove the annotation")
 	}
-	secret, err := get(namespace, name)
+	secret, err := r.Secret(namespace, name)
 	if err != nil {
 		return nil, err
 	}

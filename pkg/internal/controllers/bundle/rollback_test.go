@@ -56,6 +56,17 @@ func TestTheDeadlineStartsAgainAfterAMoveOfObjects(t *testing.T) {
 	}
 }
 
+func TestASignedUpdateFallsBackOnlyToWhatWasSigned(t *testing.T) {
+	p := readyPlacement("a")
+	p.want.Revision.ID = "content:v1:2+v1-signed"
+	for running, fallsBack := range map[string]bool{"content:v1:1": false, "content:v1:1+v1-signed": true} {
+		p.bd.Spec.DeploymentID, p.bd.Spec.StagedDeploymentID, p.bd.Status.AppliedDeploymentID = running, running, running
+		if got := newRollback().lastReady(p); (got != nil) != fallsBack {
+			t.Errorf("from %s: got %v", running, got)
+		}
+	}
+}
+
 func TestTheGraceCountsFromTheError(t *testing.T) {
 	p := updatedPlacement()
 	r, st := newRollback(), &state{}

@@ -95,7 +95,7 @@ func changeOf(r desired.Reader, repo *fleet.GitRepo, built storedBuild, live bun
 func (r *reconciler) syncBundles(ctx context.Context, repo *fleet.GitRepo, in *inputs, s *state, out *outcome) error {
 	h, set := out.history, r.bundlesOf(cache.MetaObjectToName(repo))
 	if !h.Requested() {
-		s.restored, out.writeErr = "", resume(ctx, h, set, repo)
+		s.restored, out.writeErr = "", r.resume(ctx, h, set, repo)
 	}
 	// The commit that is known may be of another branch or repository.
 	answered := in != nil && s.poll.answers(repo)
@@ -112,7 +112,7 @@ func (r *reconciler) syncBundles(ctx context.Context, repo *fleet.GitRepo, in *i
 	}
 
 	if out.stored == nil && h.Requested() {
-		err := restore(ctx, h, set, repo, s)
+		err := r.restore(ctx, h, set, repo, s)
 		out.rolledBack, out.current = err == nil, rolledBack && answered
 		if out.refusal = cmp.Or(out.refusal, err); !fault.IsPermanent(err) {
 			out.writeErr = err
@@ -133,7 +133,9 @@ func (r *reconciler) syncBundles(ctx context.Context, repo *fleet.GitRepo, in *i
 }
 
 // restore writes the Bundles of the entry that a rollback asks for, without Git. Those that were added since stay.
-func restore(ctx context.Context, h *historyset.History, set bundleset.Set, repo *fleet.GitRepo, s *state) error {
+func (r *reconciler) restore(
+	ctx context.Context, h *historyset.History, set bundleset.Set, repo *fleet.GitRepo, s *state,
+) error {
 	to, from, err := h.Rollback()
 	if err != nil {
 		return historyset.Refusal(fleet.AnnotationRollback, err)
@@ -146,7 +148,7 @@ func restore(ctx context.Context, h *historyset.History, set bundleset.Set, repo
 	if now, err := version(); err != nil || now == s.restored {
 		return err
 	}
-	built, err := h.GitBundles(to, from, request, own)
+	built, err := h.GitBundles(to, from, request, own, desired.ReadVerification(r.Reader(), repo))
 	if err != nil {
 		return historyset.Refusal(fleet.AnnotationRollback, err)
 	}
@@ -160,12 +162,13 @@ func restore(ctx context.Context, h *historyset.History, set bundleset.Set, repo
 }
 
 // resume returns the Bundles to the latest entry once a rollback has been withdrawn, since Git may still be away.
-func resume(ctx context.Context, h *historyset.History, set bundleset.Set, repo *fleet.GitRepo) error {
+func (r *reconciler) resume(ctx context.Context, h *historyset.History, set bundleset.Set, repo *fleet.GitRepo) error {
 	live, err := set.Read(ctx)
 	if err != nil || h.Latest() == nil || !slices.ContainsFunc(staying(live), isRolledBack) {
 		return err
 	}
-	built, err := h.GitBundles(h.Latest(), h.Latest(), "", bundledir.ForGitRepo(repo))
+	verification := desired.ReadVerification(r.Reader(), repo)
+	built, err := h.GitBundles(h.Latest(), h.Latest(), "", bundledir.ForGitRepo(repo), verification)
 	if err != nil {
 		// The next build writes them.
 		return nil

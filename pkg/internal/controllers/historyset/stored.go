@@ -124,14 +124,15 @@ func (s Store) Deployed(b *fleet.Bundle, in *desired.BundleInputs) (*fleet.Bundl
 }
 
 // GitBundles returns the Bundles of a GitRepo as they were in the entry to, and those that were added since as they
-// are in the latest. request is empty if to is the latest. o are the GitRepo's present options.
-func (s Store) GitBundles(to, latest *history.Entry, request string, o bundledir.Options) ([]bundledir.Built, error) {
+// are in the latest. request is empty if to is the latest. o and verification are the GitRepo's present ones.
+func (s Store) GitBundles(
+	to, latest *history.Entry, request string, o bundledir.Options, verification desired.Verification,
+) ([]bundledir.Built, error) {
 	names := maps.Clone(latest.Snapshots)
 	if names == nil {
 		names = map[string]string{}
 	}
 	maps.Copy(names, to.Snapshots)
-	verification := desired.VerificationOf(s.Secret, s.Namespace, o.Annotations)
 	if verification.Err != nil {
 		return nil, verification.Err
 	}
