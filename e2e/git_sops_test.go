@@ -134,7 +134,7 @@ func TestSOPSOnTheCommandLine(t *testing.T) {
 	run(0, key.Env(), "apply", "-n", "$NS", "apps")
 	w.Eventually(w.Ready("Bundle", "apps-raw"), w.Ready("Bundle", "apps-chart"), w.Ready("Bundle", "apps-generator"),
 		one.Data("Secret", "login", "password", "sops-first0"))
-	run(0, noKey, "explain", "-n", "$NS", "bundle/apps-chart").MustSay(t, "byDefault", "given")
+	run(0, noKey, "explain", "-n", "$NS", "bundle/apps-chart", "--all").MustSay(t, "byDefault", "given")
 	diff := []string{"diff", "-n", "$NS", "--name", "apps", "."}
 	git.Push(encryptedFiles(w, key, "sops-first0"))
 	run(0, key.Env(), diff...)

@@ -34,14 +34,14 @@ func checkCommand() *cobra.Command {
 		Long: `With files it needs no cluster, and reports by line: unknown and misplaced keys with their
 likely spelling, fields that are unsupported, targets that can never match, and a dependsOn that
 names nothing. Only for a dependency that is not among the files does it ask the cluster, if there is
-one. It reads Fleet's and helm-controller's objects, Rotations, and fleet.yaml.
+one. It reads Fleet's and helm-controller's objects, Rotations, Notifiers and fleet.yaml.
 If SOPS_AGE_KEY_FILE is set, it also reports encrypted files beside a fleet.yaml that do not decrypt.
 
 Without files it reads a running installation, in every namespace unless -n names one, and
 reports what Drover would adopt, what would behave differently, what is unsupported, which
 chart sources it cannot reach, and what must be stopped first. It builds each GitRepo, and
 lists for each release the objects that would be added, changed or pruned. It also reports
-mistakes in copies and Rotations. It changes nothing.
+mistakes in copies, Rotations, Notifiers and dependsOn. It changes nothing.
 
 Exit status: 0 for no findings, 1 for findings, 2 for an error.`,
 		Example: `  drover check -f kafka.yaml
