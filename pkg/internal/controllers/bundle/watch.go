@@ -2,6 +2,7 @@ package bundle
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"maps"
@@ -260,9 +261,33 @@ func (w *watcher) clusterChanged(old, now *fleet.Cluster) {
 	if old == nil || now == nil || !sameForTargeting(old, now) || !sameForRollout(old, now) {
 		w.touchCluster(clients.Either(old, now))
 	}
+	if before, after := kubeconfigOf(old), kubeconfigOf(now); before != after {
+		w.kubeconfigChanged(before)
+		w.kubeconfigChanged(after)
+	}
 	// A Bundle's status names the ClusterGroups of the mapped namespaces that have Clusters.
 	if now == nil && len(w.Mappings.In("")) > 0 && len(w.Clusters.In(old.Namespace)) == 0 {
 		w.retarget(old.Namespace)
+	}
+}
+
+// kubeconfigOf returns the zero value for a Cluster that is nil or names no Secret.
+func kubeconfigOf(c *fleet.Cluster) cache.ObjectName {
+	if c == nil || c.Spec.KubeConfigSecret == "" {
+		return cache.ObjectName{}
+	}
+	return cache.NewObjectName(cmp.Or(c.Spec.KubeConfigSecretNamespace, c.Namespace), c.Spec.KubeConfigSecret)
+}
+
+// kubeconfigChanged touches what reads a Secret that has become a kubeconfig or has stopped being one, since that
+// decides whether it may be copied, to any cluster.
+func (w *watcher) kubeconfigChanged(name cache.ObjectName) {
+	secret := &metav1.ObjectMeta{Namespace: name.Namespace, Name: name.Name}
+	w.touchReaders(inputData, secret)
+	w.touchReaders("Secret", secret)
+	// These may name it through a template.
+	for _, bd := range w.DeploymentsCopying("Secret", name.Namespace, name.Name) {
+		w.deploymentChanged(nil, bd)
 	}
 }
 
