@@ -68,7 +68,8 @@ func TestBundlesAreStoredInARegistry(t *testing.T) {
 		t.Errorf("the Bundle %s has %d resources and is at %q, with %d bytes in %s",
 			id, len(big.Spec.Resources), big.Status.OCIReference, len(files), framework.ToJSON(manifest))
 	}
-	if strings.Contains(withUnpacked(string(files)), "hush") {
+	// With the dash, the base64 of the noise cannot spell it.
+	if strings.Contains(withUnpacked(string(files)), "hush-") {
 		t.Error("the registry holds Secret data")
 	}
 	inbox := w.In(two.ClusterNS)
