@@ -64,7 +64,8 @@ type Options struct {
 	Metrics prometheus.Registerer
 	// Replica, if set, limits pushing to this process's share of the clusters.
 	Replica *Replica
-	// Fence, if set, is asked before each write to the management cluster that does not go through the Factory.
+	// Fence, if set, is asked before each write to the management cluster that does not go through the Factory,
+	// and with a Replica before each write to any other cluster too.
 	// It should report whether the host's Lease certainly lasts, which keeps a process that was frozen from writing.
 	Fence func() bool
 	// Tasks, if set, follows the work under way.
@@ -217,7 +218,7 @@ func newShared(ctx context.Context, options Options) (s shared, err error) {
 		providers: providers,
 	}
 	if s.connections.LocalFence = options.Fence; options.Replica != nil {
-		s.connections.Fence = options.Replica.MayPush
+		s.connections.Fence = func() bool { return options.Replica.MayPush() && (options.Fence == nil || options.Fence()) }
 	}
 	s.local, _, err = s.connections.Acquire(connection.Local, core.Config)
 	return s, err

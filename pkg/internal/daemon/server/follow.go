@@ -13,10 +13,15 @@ import (
 
 	"github.com/drover-io/drover/pkg/controllers"
 	"github.com/drover-io/drover/pkg/internal/daemon/process"
+	"github.com/drover-io/drover/pkg/internal/kube/fence"
 	"github.com/drover-io/drover/pkg/internal/kube/replicas"
 )
 
-const leaveTimeout = 2 * time.Second
+const (
+	leaveTimeout = 2 * time.Second
+	// earlierLeaderWaits is the least time that a leader without slices waits for a follower's answer downstream.
+	earlierLeaderWaits = 15 * time.Second
+)
 
 func leave(replica *controllers.Replica) {
 	ctx, cancel := context.WithTimeout(context.Background(), leaveTimeout)
@@ -63,9 +68,11 @@ func follow(stop context.Context, options Options) error {
 	if err != nil {
 		return err
 	}
-	leader := leaderWatch{client.Leases(options.LeaseNamespace), options.leaseName(controllers.Fleet), options.Election}
+	leader := &leaderWatch{
+		leases: client.Leases(options.LeaseNamespace), name: options.leaseName(controllers.Fleet), timings: options.Election,
+	}
 	shared := options.Options
-	shared.Fence = shared.Replica.MayPush
+	shared.Fence = func() bool { return shared.Replica.MayPush() && leader.noneWithoutSlices.Holds() }
 	for leader.awaitSlices(stop) == nil {
 		allowed, disallow := context.WithCancel(context.WithoutCancel(stop))
 		go func() {
@@ -89,13 +96,15 @@ type leaderWatch struct {
 	leases  coordinationclient.LeaseInterface
 	name    string
 	timings process.Timings
+	// noneWithoutSlices lasts until a leader without slices, elected since the last reading, could have begun to push.
+	noneWithoutSlices fence.Deadline
 }
 
 func hasSlices(holder string) bool { return strings.HasSuffix(holder, "_"+replicas.Format) }
 
 // awaitSlices waits until one leader with slices has been seen to renew. So a server that is alone, and finds the
 // Lease of its dead predecessor or takes the Lease itself, does not fill its caches twice.
-func (w leaderWatch) awaitSlices(ctx context.Context) error {
+func (w *leaderWatch) awaitSlices(ctx context.Context) error {
 	var lastHolder, lastVersion string
 	return w.poll(ctx, func(holder, version string) bool {
 		renewed := holder == lastHolder && version != lastVersion
@@ -104,16 +113,24 @@ func (w leaderWatch) awaitSlices(ctx context.Context) error {
 	})
 }
 
-func (w leaderWatch) awaitNoSlices(ctx context.Context) error {
+func (w *leaderWatch) awaitNoSlices(ctx context.Context) error {
 	return w.poll(ctx, func(holder, _ string) bool { return holder != "" && !hasSlices(holder) })
 }
 
-func (w leaderWatch) poll(ctx context.Context, done func(holder, version string) bool) error {
+func (w *leaderWatch) poll(ctx context.Context, done func(holder, version string) bool) error {
 	return wait.PollUntilContextCancel(ctx, w.timings.Poll(), true, func(ctx context.Context) (bool, error) {
 		ctx, cancel := context.WithTimeout(ctx, w.timings.RetryPeriod)
 		defer cancel()
-		// The election reads the same Lease, and reports what fails.
+		sent := time.Now()
 		lease, err := w.leases.Get(ctx, w.name, metav1.GetOptions{})
-		return err == nil && done(ptr.Deref(lease.Spec.HolderIdentity, ""), lease.ResourceVersion), nil
+		if err != nil {
+			// The election reads the same Lease, and reports what fails.
+			return false, nil
+		}
+		holder := ptr.Deref(lease.Spec.HolderIdentity, "")
+		if holder == "" || hasSlices(holder) {
+			w.noneWithoutSlices.Renewed(sent, earlierLeaderWaits)
+		}
+		return done(holder, lease.ResourceVersion), nil
 	})
 }
