@@ -95,10 +95,6 @@ func (f *checkFlags) report(cmd *cobra.Command, paths []string) (report console.
 	if err != nil {
 		return nil, 0, err
 	}
-	// Before a move from Fleet no server has run, which is no news.
-	if missing := view.NoServer(); missing != nil && missing.Stopped {
-		warn(cmd, "Warning", missing.Message)
-	}
 	return checked, checked.Findings(), nil
 }
 

@@ -71,10 +71,6 @@ rules:
   - apiGroups: [drover.io]
     resources: [notifiers/status, rotations/status]
     verbs: [update]
-  # Notifiers report on HelmCharts too, whichever server deploys them.
-  - apiGroups: [helm.cattle.io]
-    resources: [helmcharts]
-    verbs: [list, watch]
   # Cluster namespaces, and the copies that are staged in them.
   - apiGroups: [""]
     resources: [configmaps, namespaces]
