@@ -24,10 +24,12 @@ rules:
   - apiGroups: [drover.io]
     resources: [notifiers, rotations]
     verbs: [get, list, watch]
+  {{- if $.Values.controllers.helmchart }}
   # Neither role writes these: a HelmChart can install anything on the management cluster.
   - apiGroups: [helm.cattle.io]
     resources: [helmchartconfigs, helmcharts]
     verbs: [get, list, watch]
+  {{- end }}
   - apiGroups: ["", events.k8s.io]
     resources: [events]
     verbs: [get, list, watch]

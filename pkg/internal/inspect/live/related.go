@@ -40,10 +40,13 @@ func IsFleetAgent(bundle *fleet.Bundle) bool {
 // Declared returns the objects of the Declaring kinds in a namespace, or in all.
 // A kind that the user may not list is left out, unless all are.
 func (v *View) Declared(namespace string) (objects []metav1.Object, skipped []error, err error) {
+	refused := 0
 	for _, kind := range Declaring() {
 		found, err := v.Objects(Query{Kind: kind, Namespace: namespace})
-		if apierrors.IsForbidden(err) && len(skipped) < len(Declaring())-1 {
-			skipped = append(skipped, err)
+		if apierrors.IsForbidden(err) && refused < len(Declaring())-1 {
+			if refused++; kind.Kind != "HelmChart" || !v.servesOnlyFleet() {
+				skipped = append(skipped, err)
+			}
 		} else if err != nil {
 			return nil, nil, err
 		}
@@ -57,6 +60,11 @@ func (v *View) Declared(namespace string) (objects []metav1.Object, skipped []er
 		}
 	}
 	return objects, skipped, nil
+}
+
+// servesOnlyFleet reports whether Drover runs without HelmCharts. Its roles for people then have no right to them.
+func (v *View) servesOnlyFleet() bool {
+	return v.NoServer(&fleet.Bundle{}) == nil && v.NoServer(&helmv1.HelmChart{}) != nil
 }
 
 // Rotations returns those of a namespace, or of all. A user who may not list them sees none.
