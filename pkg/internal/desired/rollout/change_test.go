@@ -72,7 +72,7 @@ func TestAnApprovalIsForOneChange(t *testing.T) {
 
 func TestASoakRestartsUntilItHasEnded(t *testing.T) {
 	g := newGatedBundle(t, fleet.Partition{}, fleet.Partition{Soak: "10m"}, fleet.Partition{})
-	wait := func(minutes time.Duration) { g.in.Now = g.in.Now.Add(minutes*time.Minute + time.Second) }
+	wait := func(minutes int) { g.in.Now = g.in.Now.Add(time.Duration(minutes)*time.Minute + time.Second) }
 	g.step(fleetOf("u0 o1 o2"), 0)
 	g.step(fleetOf("r0 o1 o2"), 1)
 	g.step(fleetOf("r0 r1 o2"), 0)
