@@ -177,7 +177,7 @@ func (w *wave) overall() state {
 	switch worst := w.Tally.worst(); {
 	case worst.Tone == toneBad:
 		return worst
-	case w.State != state{} && len(w.Members) > 0:
+	case w.State != state{} && len(w.Members) > 0, w.State == stateApproval:
 		return w.State
 	case worst.Tone == toneBusy:
 		return stateRollingOut
