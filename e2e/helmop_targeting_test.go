@@ -100,6 +100,14 @@ namespaceSelector: {matchLabels: {open-to: $NS}}`)
 	w.Eventually(inbox.Field("BundleDeployment", fmt.Sprintf("web-%.6x", sha256.Sum256([]byte(other.NS))), ".status.release", other.NS+"/web:1"),
 		other.Ready("HelmOp", "web"), w.Ready("HelmOp", "web"))
 
+	// A workspace that has its label from the start gets its first Cluster later.
+	w.Apply("{apiVersion: v1, kind: Namespace, metadata: {name: $NS-late, labels: {open-to: $NS}}}")
+	late := w.In("$NS-late")
+	late.Apply("{apiVersion: fleet.cattle.io/v1alpha1, kind: Cluster, metadata: {name: edge}, spec: {clientID: edge}}")
+	w.Eventually(w.Field("HelmOp", "web", ".status.summary.desiredReady", "3"))
+	late.Delete(framework.FleetCluster, "edge")
+	w.Eventually(late.Absent(framework.FleetCluster, "edge"))
+
 	w.Delete("BundleNamespaceMapping", "share")
 	w.Eventually(one.NoRelease(guest), two.NoRelease(guest))
 	w.Now(one.Deployed("web", 1), two.Deployed("web", 1), other.Ready("HelmOp", "web"))

@@ -108,14 +108,7 @@ func watch(ctx context.Context, m *clients.Management, stateOf func(cache.Object
 				w.touchCopiers("ConfigMap", c)
 			}
 		}),
-		w.Namespaces.Observe(ctx, func(old, now *corev1.Namespace) {
-			if old != nil && now != nil && !maps.Equal(old.Labels, now.Labels) && len(w.Mappings.In("")) > 0 {
-				w.retarget(now.Name)
-			} else if old == nil && len(w.Clusters.In(now.Name)) > 0 {
-				// The cache of Clusters may be ahead of this one.
-				w.retarget(now.Name)
-			}
-		}),
+		w.Namespaces.Observe(ctx, w.namespaceChanged),
 		w.Groups.Observe(ctx, retargetOnChange[*fleet.ClusterGroup](w)),
 		w.Schedules.Observe(ctx, retargetOnChange[*fleet.Schedule](w)),
 		w.Mappings.Observe(ctx, retargetOnChange[*fleet.BundleNamespaceMapping](w)),
@@ -268,6 +261,20 @@ func (w *watcher) clusterChanged(old, now *fleet.Cluster) {
 	// A Bundle's status names the ClusterGroups of the mapped namespaces that have Clusters.
 	if now == nil && len(w.Mappings.In("")) > 0 && len(w.Clusters.In(old.Namespace)) == 0 {
 		w.retarget(old.Namespace)
+	}
+}
+
+// namespaceChanged has the Bundles find out again which namespaces they may target. A Cluster's own change does not.
+func (w *watcher) namespaceChanged(old, now *corev1.Namespace) {
+	if now == nil {
+		return
+	}
+	// A cluster namespace comes with each join, and holds no Clusters.
+	mayBeMapped := len(w.Mappings.In("")) > 0 && w.ClusterOf(now.Name) == nil
+	// The cache of Clusters may be ahead of this one.
+	if old == nil && (mayBeMapped || len(w.Clusters.In(now.Name)) > 0) ||
+		old != nil && mayBeMapped && !maps.Equal(old.Labels, now.Labels) {
+		w.retarget(now.Name)
 	}
 }
 
