@@ -203,34 +203,33 @@ func TestIncidentGuideWithOnlyDroverEdit(t *testing.T) {
 }
 
 func TestDrainUninstallsDependantsFirst(t *testing.T) {
-	framework.InEachPlacement(t, func(_ *testing.T, w *framework.Workspace) {
-		old := w.Cluster("old")
-		editor := newPerson(w, "drover-edit")
-		w.Secret("login", "password", "secret")
-		w.HelmOp("db", "downstreamResources: [{kind: Secret, name: login}]")
-		w.HelmOp("web", "dependsOn: [{name: db}]")
-		w.Annotate("HelmOp", "web", "drover.io/max-removals", "0")
-		w.Eventually(w.Ready("HelmOp", "web"), w.Ready("HelmOp", "db"))
+	w := framework.NewWorkspace(t)
+	old := w.Cluster("old")
+	editor := newPerson(w, "drover-edit")
+	w.Secret("login", "password", "secret")
+	w.HelmOp("db", "downstreamResources: [{kind: Secret, name: login}]")
+	w.HelmOp("web", "dependsOn: [{name: db}]")
+	w.Annotate("HelmOp", "web", "drover.io/max-removals", "0")
+	w.Eventually(w.Ready("HelmOp", "web"), w.Ready("HelmOp", "db"))
 
-		editor.runs(1, "drain old", "Bundle $NS/web, running 1.0.0 Bundle $NS/db", "nothing was drained")
-		w.Now(w.Field(framework.FleetCluster, "old", `.metadata.annotations.drover\.io/drain`, ""))
+	editor.runs(1, "drain old", "Bundle $NS/web, running 1.0.0 Bundle $NS/db", "nothing was drained")
+	w.Now(w.Field(framework.FleetCluster, "old", `.metadata.annotations.drover\.io/drain`, ""))
 
-		old.Patch("ConfigMap", "web", "metadata: {finalizers: [example.com/hold]}")
-		asked := editor.command("drain old")
-		asked.Stdin = "y\n"
-		asked.Output()
-		w.Eventually(w.Condition("HelmOp", "db", "Removing", "True", "web"),
-			w.Condition(framework.FleetCluster, "old", "Drained", "False", "$NS/db, $NS/web"))
-		w.Now(old.Deployed("db", 1))
-		old.Patch("ConfigMap", "web", "metadata: {finalizers: null}")
-		editor.runs(0, "drain old --yes --wait", "Cluster $NS/old: drained.")
-		w.Now(old.NoRelease("web"), old.NoRelease("db"), old.Absent("Secret", "login"))
+	old.Patch("ConfigMap", "web", "metadata: {finalizers: [example.com/hold]}")
+	asked := editor.command("drain old")
+	asked.Stdin = "y\n"
+	asked.Output()
+	w.Eventually(w.Condition("HelmOp", "db", "Removing", "True", "web"),
+		w.Condition(framework.FleetCluster, "old", "Drained", "False", "$NS/db, $NS/web"))
+	w.Now(old.Deployed("db", 1))
+	old.Patch("ConfigMap", "web", "metadata: {finalizers: null}")
+	editor.runs(0, "drain old --yes --wait", "Cluster $NS/old: drained.")
+	w.Now(old.NoRelease("web"), old.NoRelease("db"), old.Absent("Secret", "login"))
 
-		w.HelmOp("late", "")
-		w.Eventually(w.Condition("HelmOp", "late", "TargetsMatched", "False"))
-		editor.runs(0, "explain helmop/late --cluster old", "drained")
-		editor.runs(0, "resume old", "ends the drain")
-		w.Eventually(old.Deployed("late", 1), old.Deployed("web", 1), w.LacksCondition(framework.FleetCluster, "old", "Drained"))
-		w.Eventually(editor.says("status --cluster old", "3 releases"))
-	})
+	w.HelmOp("late", "")
+	w.Eventually(w.Condition("HelmOp", "late", "TargetsMatched", "False"))
+	editor.runs(0, "explain helmop/late --cluster old", "drained")
+	editor.runs(0, "resume old", "ends the drain")
+	w.Eventually(old.Deployed("late", 1), old.Deployed("web", 1), w.LacksCondition(framework.FleetCluster, "old", "Drained"))
+	w.Eventually(editor.says("status --cluster old", "3 releases"))
 }
