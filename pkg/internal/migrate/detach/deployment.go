@@ -14,6 +14,7 @@ import (
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	"github.com/drover-io/drover/pkg/internal/base/naming"
+	"github.com/drover-io/drover/pkg/internal/desired"
 	"github.com/drover-io/drover/pkg/internal/desired/rollout"
 	"github.com/drover-io/drover/pkg/internal/inspect/live"
 	"github.com/drover-io/drover/pkg/internal/kube/applyset"
@@ -52,6 +53,10 @@ var droverAnnotations = []string{
 
 func unmark(e *edit, bd *fleet.BundleDeployment) {
 	e.does = append(e.does, "drop Drover's marks")
+	if id := bd.Spec.DeploymentID; bd.Spec.OCIContents && !desired.IsFleetID(id) && !desired.FilesOf(id).InRegistry {
+		// It only kept an old agent of Drover's away, and would send Fleet's to a registry.
+		e.main.Spec["ociContents"] = nil
+	}
 	for key, value := range bd.Labels {
 		if applyset.IsMark(key, value) {
 			e.main.Metadata.Labels[key] = nil
