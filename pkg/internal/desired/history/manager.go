@@ -31,7 +31,8 @@ func Manager(managed []metav1.ManagedFieldsEntry, changes []Change) *metav1.Mana
 	var ofChanges, ofSpec []metav1.ManagedFieldsEntry
 	for _, entry := range managed {
 		var fields fieldSet
-		if entry.FieldsV1 == nil || entry.Time == nil || json.Unmarshal(entry.FieldsV1.Raw, &fields) != nil {
+		if entry.FieldsV1 == nil || entry.Time == nil ||
+			json.Unmarshal(entry.FieldsV1.GetRawBytes(), &fields) != nil {
 			continue
 		}
 		// A pause is no entry of the history.
