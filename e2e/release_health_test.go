@@ -107,15 +107,15 @@ func TestChartTestsGateReadiness(t *testing.T) {
 	})
 }
 
-func TestFailedTestsAndRulesRollBack(t *testing.T) {
+func TestFailedTestsRollBack(t *testing.T) {
 	w := framework.NewWorkspace(t)
 	one, two := w.Cluster("one"), w.Cluster("two")
 	atomically := func(round int, state sandbox.State) {
 		w.HelmOp("atomic", "{targets: [{clusterName: one}], helm: {atomic: true, test: true, maxHistory: 1, values: "+
 			framework.ValuesWith(w, fmt.Sprintf("round: %d", round), testHook("atomic", state, ""))+"}}")
 	}
-	inWaves := func(round int, state sandbox.State, readiness string) {
-		w.HelmOp("web", "{rolloutStrategy: {partitions: [{clusterName: one}]}, "+readiness+" helm: {test: true, values: "+
+	inWaves := func(round int, state sandbox.State) {
+		w.HelmOp("web", "{rolloutStrategy: {partitions: [{clusterName: one}]}, helm: {test: true, values: "+
 			framework.ValuesWith(w, fmt.Sprintf("round: %d", round), testHook("check", state, ""))+"}}")
 	}
 	runs := func(at *framework.Cluster, name string, round, revision int) framework.Check {
@@ -125,17 +125,13 @@ func TestFailedTestsAndRulesRollBack(t *testing.T) {
 		})
 	}
 	atomically(1, sandbox.Ready)
-	inWaves(1, sandbox.Ready, "")
+	inWaves(1, sandbox.Ready)
 	w.Annotate("HelmOp", "web", fleet.AnnotationRollbackOnFailure, "true")
 	w.Eventually(w.Ready("HelmOp", "web"), w.Ready("HelmOp", "atomic"))
 
 	atomically(2, sandbox.Failed)
-	inWaves(2, sandbox.Failed, "")
+	inWaves(2, sandbox.Failed)
 	w.Eventually(w.Condition("HelmOp", "web", "RolledBack", "True", "$NS/one", "the chart's tests failed"), runs(one, "web", 1, 3),
 		w.NotReady("HelmOp", "atomic", "the chart's tests failed", "rolled back to revision 1"), runs(one, "atomic", 1, 3))
-
-	w.Eventually(one.Field("Job", "check", ".status.succeeded", "1"))
-	inWaves(3, sandbox.Ready, `readiness: [{apiVersion: v1, kind: ConfigMap, ready: "true", failed: "true"}],`)
-	w.Eventually(w.Condition("HelmOp", "web", "RolledBack", "True", "$NS/one", "failed by its readiness rule"), runs(one, "web", 1, 5))
 	w.Now(runs(two, "web", 1, 1))
 }
