@@ -176,7 +176,10 @@ func TestGitRepoIsRolledBackWithoutGit(t *testing.T) {
 	w.Eventually(one.Values("shop-app", "round: 2"), one.Data("Secret", "login", "password", "hush-2"),
 		one.Absent("ConfigMap", "gone"), notRolledBack(w, "GitRepo", "shop"))
 
+	// It passes a freeze, also with the Bundle that was removed.
 	// Neither a poll, a restart nor a commit that does not build undoes it.
+	w.Eventually(w.Absent("Bundle", "shop-gone"))
+	saysAll(w, 0, "freeze shop --reason incident")
 	saysAll(w, 0, "rollback shop --to 1")
 	reachGit(true)
 	w.Eventually(atFirst, rolledBackTo(w, "GitRepo", "shop", 1))
@@ -188,6 +191,7 @@ func TestGitRepoIsRolledBackWithoutGit(t *testing.T) {
 	w.Eventually(w.NotReady("GitRepo", "shop", "same/cm.yaml"))
 	w.Consistently(atFirst, w.Field("GitRepo", "shop", ".status.rollback.to", "1"))
 
+	saysAll(w, 0, "unfreeze shop")
 	third := git.Push(framework.GitFiles{
 		"same/cm.yaml": framework.GitConfigMap("same", "1"), "raw/cm.yaml": framework.GitConfigMap("raw", "$NS-3"),
 	})
@@ -202,6 +206,18 @@ func TestGitRepoIsRolledBackWithoutGit(t *testing.T) {
 	w.Now(one.Values("shop-app", "round: 2"), one.Data("ConfigMap", "raw", "v", "$NS-1"))
 	saysAll(w, 0, "resume shop-raw")
 	w.Eventually(one.Data("ConfigMap", "raw", "v", "$NS-3"), notRolledBack(w, "Bundle", "shop-raw"))
+
+	// A removal that a freeze holds is taken back for good.
+	kept := one.SameUID("ConfigMap", "new", one.UID("ConfigMap", "new"))
+	saysAll(w, 0, "freeze shop --reason incident")
+	w.Eventually(w.In(one.ClusterNS).Field("BundleDeployment", "shop-new", ".spec.hold.reason", string(fleet.HoldFrozen)))
+	git.Push(framework.GitFiles{"new": gitserver.Removed})
+	w.Eventually(w.NotReady("GitRepo", "shop", "shop-new has left the repository", "incident"))
+	saysAll(w, 0, "rollback shop --to 3")
+	w.Eventually(rolledBackTo(w, "GitRepo", "shop", 3))
+	saysAll(w, 0, "unfreeze shop")
+	w.Eventually(w.In(one.ClusterNS).Field("BundleDeployment", "shop-new", ".spec.hold", ""))
+	w.Consistently(kept, untouched)
 
 	w.Delete("GitRepo", "shop")
 	w.Eventually(w.Absent("GitRepo", "shop"))

@@ -60,6 +60,8 @@ type Deployment struct {
 	Partition int
 	// KeptSeed, if set, has to be added to the data of the Cluster's random key before the revision is released.
 	KeptSeed map[string]string
+	// Dropped is as in target.Outcome.
+	Dropped bool
 	// Err says why there is no revision. The cluster then stays as it is.
 	Err error
 }
@@ -73,7 +75,7 @@ func DeploymentFor(b *fleet.Bundle, in *BundleInputs, files FileSelector, c Clus
 	if err == nil && !outcome.Deploy {
 		return nil, outcome
 	}
-	d := &Deployment{Namespace: naming.ClusterNamespace(c.Cluster.Namespace, c.Cluster.Name)}
+	d := &Deployment{Namespace: naming.ClusterNamespace(c.Cluster.Namespace, c.Cluster.Name), Dropped: outcome.Dropped}
 	salt := in.Salt
 	if outcome.Seeded {
 		var seed target.Seed

@@ -1,6 +1,7 @@
 package bundle
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -31,10 +32,10 @@ func readHolds(m *clients.Management, freeze *fleet.Hold, placements []*placemen
 }
 
 // waitsForHold reports whether a hold keeps the desired revision from a cluster. rollback names the one in force, if
-// any. That passes once, and only where there is a release to take back.
+// any. That passes once, and only where there is a release to take back, or one that a later change has removed.
 func (p *placement) waitsForHold(rollback string) bool {
-	passes := rollback != "" && p.bd != nil && p.bd.Spec.DeploymentID != "" &&
-		p.bd.Annotations[hold.AnnotationRolledBack] != rollback
+	hadRelease := p.bd != nil && p.bd.Spec.DeploymentID != "" || p.want != nil && p.want.Dropped
+	passes := rollback != "" && hadRelease && (p.bd == nil || p.bd.Annotations[hold.AnnotationRolledBack] != rollback)
 	return p.hold != nil && !passes
 }
 
@@ -42,9 +43,9 @@ func (p *placement) waitsForHold(rollback string) bool {
 func declareHold(bd *fleet.BundleDeployment, p *placement, rollback string) {
 	reached := p.bd != nil && p.bd.Annotations[hold.AnnotationRolledBack] == rollback
 	if p.action == release || p.action == restore {
-		if bd.Spec.Rollback = ""; rollback != "" && p.bd != nil && !reached {
+		if bd.Spec.Rollback = ""; rollback != "" && !reached {
 			// The same request may be made again later, and must not pass for done then.
-			bd.Spec.Rollback = fmt.Sprintf("%s,generation=%d", rollback, p.bd.Generation)
+			bd.Spec.Rollback = fmt.Sprintf("%s,generation=%d", rollback, cmp.Or(p.bd, bd).Generation)
 		}
 	}
 	if rollback != "" && (reached || p.action == release || p.current()) {

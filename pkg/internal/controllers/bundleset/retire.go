@@ -62,7 +62,7 @@ func (s Set) retire(ctx context.Context, m *moves) (retiring, leaving []string, 
 			continue
 		}
 		awaited := m.ofVanished(b)
-		if len(awaited) == 0 {
+		if len(awaited) == 0 && s.HoldOf(b) == nil {
 			leaving = append(leaving, b.Name)
 			continue
 		}
@@ -71,6 +71,21 @@ func (s Set) retire(ctx context.Context, m *moves) (retiring, leaving []string, 
 		members, retiring = append(members, s.member(marked)), append(retiring, b.Name)
 	}
 	return retiring, leaving, s.write(ctx, members)
+}
+
+// HoldOf returns a freeze or a closed window if a Bundle could be removed from none of its clusters now, or else nil.
+// Such a Bundle is not deleted yet: a deletion cannot be taken back, so after a rollback or a revert
+// the release would still be uninstalled when the hold ends, and then be installed again.
+func (s Set) HoldOf(b *fleet.Bundle) *fleet.Hold {
+	deployments := s.Deployments(b.Name)
+	isFree := func(bd *fleet.BundleDeployment) bool { return bd.Spec.Hold == nil }
+	if len(deployments) == 0 || slices.ContainsFunc(deployments, isFree) {
+		return nil
+	}
+	// The cache has no order, and the status must not change with it.
+	return slices.MinFunc(deployments, func(a, b *fleet.BundleDeployment) int {
+		return strings.Compare(a.Namespace, b.Namespace)
+	}).Spec.Hold
 }
 
 // markDonors marks the desired Bundles that hand objects to others. The mark is written along with

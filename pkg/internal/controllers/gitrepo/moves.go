@@ -10,6 +10,7 @@ import (
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	"github.com/drover-io/drover/pkg/internal/controllers/bundleset"
+	"github.com/drover-io/drover/pkg/internal/desired/hold"
 	"github.com/drover-io/drover/pkg/internal/kube/controller"
 )
 
@@ -28,12 +29,15 @@ func (r *reconciler) finishMoves(ctx context.Context, set bundleset.Set, mayRemo
 		}
 		awaited := set.Awaited(b, live)
 		names := strings.Join(awaited[:min(5, len(awaited))], ", ")
-		switch {
+		switch held := set.HoldOf(b); {
 		case donor && len(awaited) == 0:
 			err = errors.Join(err, r.unmark(b))
 		case donor:
 			lines = append(lines, fmt.Sprintf("Bundle %s is upgraded once %s, which takes over some of its objects, is deployed; "+
 				"remove its annotation %s to upgrade it now, which deletes them", b.Name, names, fleet.AnnotationRetiring))
+		case len(awaited) == 0 && held != nil:
+			lines = append(lines, fmt.Sprintf("Bundle %s has left the repository, and its removal waits because %s",
+				b.Name, hold.WithRemedy(*held)))
 		case len(awaited) == 0:
 			done = append(done, b.Name)
 		default:

@@ -83,12 +83,13 @@ func (s Store) Deployed(b *fleet.Bundle, in *desired.BundleInputs) (*fleet.Bundl
 	}
 	deployed, inputs := *b, *in
 	present, resources, salt := in.Spec, b.Spec.Resources, []byte(nil)
+	var removed bool
 	if byOwner {
 		// The owner has written the earlier spec, so it is the present one that comes from the history.
 		latest, err := s.Snapshot(from, b.Name)
 		if err != nil {
 			return nil, nil, err
-		} else if latest != nil {
+		} else if removed = latest == nil; !removed {
 			present, salt = &latest.Spec, latest.Salt
 			if kind == "GitRepo" {
 				// A target that is new there brings its own options.
@@ -117,7 +118,10 @@ func (s Store) Deployed(b *fleet.Bundle, in *desired.BundleInputs) (*fleet.Bundl
 	inputs.Spec.Paused = b.Spec.Paused
 	deployed.Spec = *inputs.Spec
 	deployed.Spec.Resources = resources
-	inputs.Resolver = target.NewRollbackResolver(inputs.Spec, present)
+	if inputs.Resolver = target.NewRollbackResolver(inputs.Spec, present); removed {
+		// The latest entry lacks the Bundle, and so targets nothing with it.
+		inputs.Resolver = target.NewRollbackResolver(inputs.Spec, &fleet.BundleSpec{})
+	}
 	// What guards against removals, such as the check for a missing ClusterGroup, goes by the present targets.
 	deployed.Spec.Targets, deployed.Spec.TargetRestrictions = present.Targets, present.TargetRestrictions
 	return &deployed, &inputs, nil

@@ -33,6 +33,8 @@ type Outcome struct {
 	Seeded bool
 	// Random are the values that depend on the seed. Only a secret layer has them.
 	Random values.Tree
+	// Dropped says that a rollback targets the cluster, and the present spec no longer does.
+	Dropped bool
 }
 
 // Resolve decides for one cluster. groups are the ClusterGroups of its namespace.
@@ -117,6 +119,10 @@ func (r *Resolver) resolve(c *fleet.Cluster, groups []*fleet.ClusterGroup, seed 
 	}
 	if !out.Deploy {
 		return out, err
+	}
+	if r.otherwise != nil {
+		present, err := (&chooser{spec: r.otherwise.spec, cluster: c, groups: groups}).applied()
+		out.Dropped = err == nil && len(present) == 0
 	}
 	var key []byte
 	for _, step := range applied {

@@ -26,6 +26,9 @@ func TestARollbackTargetsWhatEitherSpecDoes(t *testing.T) {
 		if out.Deploy {
 			got = out.Options.Helm.Version + " " + out.Options.DefaultNamespace
 		}
+		if out.Dropped != (name == "dropped" || name == "before") {
+			t.Errorf("cluster %s counts as dropped: %v", name, out.Dropped)
+		}
 		if err != nil || got != want {
 			t.Errorf("cluster %s gets %q (%v), want %q", name, got, err, want)
 		}
