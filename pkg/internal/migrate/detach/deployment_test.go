@@ -22,3 +22,12 @@ func TestOCIContentsStaysOnlyForFilesInARegistry(t *testing.T) {
 		}
 	}
 }
+
+func TestLosingTheCheckOfSignaturesIsAWarning(t *testing.T) {
+	var p plan
+	repo := &fleet.GitRepo{}
+	repo.Annotations = map[string]string{fleet.AnnotationVerifySecret: "keys"}
+	if p.addGitRepo(client{}, repo); len(p.warnings) != 1 {
+		t.Errorf("got %q", p.warnings)
+	}
+}

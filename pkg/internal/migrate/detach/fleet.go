@@ -32,6 +32,7 @@ func (p *plan) addFleet(ctx context.Context, c client) error {
 		each(ctx, c, live.KindFor[fleet.Bundle](), "", func(bundle *fleet.Bundle) { p.addBundle(c, bundle) }),
 		each(ctx, c, live.KindFor[fleet.HelmOp](), "", func(op *fleet.HelmOp) {
 			e := p.dropFinalizers(c.edit(live.KindOf(op), op))
+			p.warnOfAnnotations(e, op.Annotations)
 			e.withdrawReady(op.Status.Conditions)
 			e.addTo(&p.rest)
 		}),
@@ -54,9 +55,6 @@ func (p *plan) dropFinalizers(e *edit) *edit {
 	if e.kind == live.KindFor[fleet.Cluster]() || e.kind == live.KindFor[fleet.HelmOp]() {
 		p.offerProbe(e, isDrovers)
 	}
-	if e.kind != live.KindFor[fleet.Bundle]() {
-		p.warnOfAnnotations(e)
-	}
 	if e.dropFinalizers(isDrovers) && e.object.GetDeletionTimestamp() != nil && e.kind != live.KindFor[fleet.Cluster]() {
 		p.warnings = append(p.warnings, fmt.Sprintf(
 			"%s was being deleted: it goes now, and what it had yet to uninstall stays", e.ref()))
@@ -65,9 +63,9 @@ func (p *plan) dropFinalizers(e *edit) *edit {
 }
 
 // warnOfAnnotations names those without which an object is no longer checked, or no longer reached.
-func (p *plan) warnOfAnnotations(e *edit) {
+func (p *plan) warnOfAnnotations(e *edit, annotations map[string]string) {
 	for _, key := range []string{fleet.AnnotationVerifySecret, fleet.AnnotationCredentialProvider} {
-		if e.object.GetAnnotations()[key] != "" {
+		if annotations[key] != "" {
 			p.warnings = append(p.warnings, fmt.Sprintf("%s has the annotation %s, which only Drover reads", e.ref(), key))
 		}
 	}
@@ -104,7 +102,9 @@ func (p *plan) addCluster(c client, cluster *fleet.Cluster) {
 		}
 		e.addTo(&p.first)
 	}
-	p.dropFinalizers(c.edit(kind, cluster)).addTo(&p.rest)
+	e := p.dropFinalizers(c.edit(kind, cluster))
+	p.warnOfAnnotations(e, cluster.Annotations)
+	e.addTo(&p.rest)
 }
 
 func (p *plan) addGitRepo(c client, repo *fleet.GitRepo) {
@@ -113,6 +113,7 @@ func (p *plan) addGitRepo(c client, repo *fleet.GitRepo) {
 		p.warnings = append(p.warnings, fmt.Sprintf("%s has the annotation %s: Fleet does not decrypt, "+
 			"and would deploy the files as they are in Git", e.ref(), fleet.AnnotationDecryptionSecret))
 	}
+	p.warnOfAnnotations(e, repo.Annotations)
 	if len(p.dropFinalizers(e).does) > 0 && repo.Status.Commit != "" {
 		// Fleet reads the repository only for a commit that is new to it, and has to write the Bundles in its own way.
 		e.clearStatus("have the repository read anew", "commit", "handled")

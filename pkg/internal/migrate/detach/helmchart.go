@@ -48,7 +48,7 @@ func (p *plan) addHelmCharts(ctx context.Context, c client) error {
 		e := c.edit(charts, chart)
 		p.warnOfPatches(e, "helm-controller", optionsOfChart(&chart.Spec))
 		p.offerProbe(e, controller.IsFinalizer)
-		p.warnOfAnnotations(e)
+		p.warnOfAnnotations(e, chart.Annotations)
 		if e.dropFinalizers(controller.IsFinalizer) && chart.DeletionTimestamp != nil {
 			p.warnings = append(p.warnings, fmt.Sprintf("%s was being deleted: it goes now, and its release stays", e.ref()))
 		}
