@@ -5,6 +5,7 @@ import (
 	"io"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	"github.com/drover-io/drover/pkg/internal/inspect/live"
@@ -53,8 +54,27 @@ Exit status: 0 for no change, 1 for changes, 2 for an error.`,
 	output := cmd.Flags().Lookup("output")
 	output.Value, output.Usage = diffFormat{&f.output}, "print json, yaml or markdown instead of text"
 	usageError := errorsExitTwo(cmd).FlagErrorFunc()
-	cmd.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error { return usageError(cmd, f.printFailure(cmd, err)) })
+	cmd.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
+		readOutputFlag(cmd)
+		return usageError(cmd, f.printFailure(cmd, err))
+	})
 	return cmd
+}
+
+// readOutputFlag sets -o from a command line whose parsing has stopped at an earlier flag.
+func readOutputFlag(cmd *cobra.Command) {
+	args, _ := cmd.Context().Value(argsKey{}).([]string)
+	flags := pflag.NewFlagSet("", pflag.ContinueOnError)
+	flags.SetOutput(io.Discard)
+	flags.AddFlagSet(cmd.Flags())
+	flags.ParseErrorsAllowlist.UnknownFlags = true
+	// The first error is the one that is reported.
+	_ = flags.ParseAll(args, func(flag *pflag.Flag, value string) error {
+		if flag.Name != "output" {
+			return nil
+		}
+		return flag.Value.Set(value)
+	})
 }
 
 const markdown format = "markdown"

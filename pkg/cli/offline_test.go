@@ -19,10 +19,9 @@ func transcript(t *testing.T, args string) string {
 	t.Helper()
 	var stdout, stderr strings.Builder
 	root := NewCommand()
-	root.SetArgs(strings.Fields(args))
 	root.SetOut(&stdout)
 	root.SetErr(&stderr)
-	exit := exitError{cause: root.ExecuteContext(t.Context())}
+	exit := exitError{cause: execute(t.Context(), root, strings.Fields(args))}
 	if exit.cause != nil && !errors.As(exit.cause, &exit) {
 		exit.code = 1
 	}
@@ -98,6 +97,14 @@ func TestFilesThatTheServerWouldRefuse(t *testing.T) {
 		}
 		if got := transcript(t, c.command+" -n shop -f f.yaml"); !strings.Contains(got, c.want) || strings.Contains(got, "exit 0") {
 			t.Errorf("want a failure with %q:\n%s", c.want, got)
+		}
+	}
+}
+
+func TestDiffPrintsJSONForABadFlag(t *testing.T) {
+	for _, flags := range []string{"-o json --bad", "--bad -o json", "--bad x -ojson", "--brief=maybe --output=json"} {
+		if got := transcript(t, "diff "+flags); !strings.Contains(got, `"error": "`) || !strings.Contains(got, "exit 2") {
+			t.Errorf("want the error as JSON:\n%s", got)
 		}
 	}
 }

@@ -28,8 +28,7 @@ func Main(args []string) int {
 	context.AfterFunc(ctx, stop)
 
 	root := NewCommand()
-	root.SetArgs(args)
-	exit := exitError{code: 1, cause: root.ExecuteContext(ctx)}
+	exit := exitError{code: 1, cause: execute(ctx, root, args)}
 	if exit.cause == nil {
 		return 0
 	}
@@ -38,6 +37,14 @@ func Main(args []string) int {
 		_, _ = fmt.Fprintln(root.ErrOrStderr(), "Error:", exit.cause)
 	}
 	return exit.code
+}
+
+// argsKey holds the whole command line in a command's context. Cobra forgets what follows a flag that it refuses.
+type argsKey struct{}
+
+func execute(ctx context.Context, root *cobra.Command, args []string) error {
+	root.SetArgs(args)
+	return root.ExecuteContext(context.WithValue(ctx, argsKey{}, args))
 }
 
 // NewCommand returns the command "drover" with all its subcommands.
