@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
+	helmv1 "github.com/drover-io/drover/pkg/apis/helm/v1"
 	"github.com/drover-io/drover/pkg/internal/inspect/action"
 	"github.com/drover-io/drover/pkg/internal/inspect/inventory"
 	"github.com/drover-io/drover/pkg/internal/inspect/live"
@@ -21,12 +22,13 @@ func versionsCommand() *cobra.Command {
 		Short: "Show which version of each release runs on which clusters",
 		Long: `Shows releases against clusters, with the commit or the chart version that is running. Clusters that
 run the same share a column. "(lags)" marks those that do not have the chart, files, values or options
-that are declared for them. Past six columns, each release gets a list instead.
+that are declared for them. Past six columns, each release gets a list instead. HelmCharts are shown
+on the Cluster fleet-local/local.
 
-With a name it shows the releases of that HelmOp, GitRepo or Bundle.`,
+With a name it shows the releases of that HelmOp, GitRepo, Bundle or HelmChart.`,
 		Example: `  drover versions -n fleet-default
   drover versions -n fleet-default gitrepo/apps -o json`,
-		ValidArgsFunction: f.completeKinds("HelmOp", "GitRepo", "Bundle"),
+		ValidArgsFunction: f.completeKinds("HelmOp", "GitRepo", "Bundle", "HelmChart"),
 		RunE:              f.showVersions,
 	}
 	f.add(cmd)
@@ -43,14 +45,22 @@ func (f *readFlags) showVersions(cmd *cobra.Command, args []string) error {
 	if err != nil {
 		return err
 	}
-	report, err := inventory.ReadVersions(view, f.scope(), bundles)
+	charts, err := f.chartsNamed(view, args, f.scope())
 	if err != nil {
 		return err
 	}
-	warnIfNoServer(cmd, view, &fleet.Bundle{})
+	report, err := inventory.ReadVersions(view, f.scope(), bundles, charts)
+	if err != nil {
+		return err
+	}
+	if len(bundles) == 0 && len(charts) > 0 {
+		warnIfNoServer(cmd, view, charts[0])
+	} else {
+		warnIfNoServer(cmd, view, &fleet.Bundle{})
+	}
 	warn(cmd, "Warning", report.Warnings...)
 	if len(report.Releases) == 0 {
-		warn(cmd, "Note", "no Bundle was found; -n chooses another namespace, and -A looks in all")
+		warn(cmd, "Note", "no Bundle or HelmChart was found; -n chooses another namespace, and -A looks in all")
 	}
 	return f.print(cmd, report)
 }
@@ -76,6 +86,21 @@ func (f *readFlags) bundlesNamed(view *live.View, args []string) (bundles []*fle
 		bundles = append(bundles, found...)
 	}
 	return bundles, nil
+}
+
+// chartsNamed returns the HelmCharts that the arguments name, or those of a namespace if there are none.
+func (f *readFlags) chartsNamed(view *live.View, args []string, namespace string) ([]*helmv1.HelmChart, error) {
+	if len(args) == 0 {
+		return inventory.ReadHelmCharts(view, namespace)
+	}
+	objects, err := view.Find(f.scope(), strings.Join(args, "/"))
+	var charts []*helmv1.HelmChart
+	for _, object := range objects {
+		if chart, isChart := object.(*helmv1.HelmChart); isChart {
+			charts = append(charts, chart)
+		}
+	}
+	return charts, err
 }
 
 // showCluster is "drover status --cluster".
@@ -104,6 +129,13 @@ func (f *readFlags) showCluster(cmd *cobra.Command, args []string, name string) 
 		report.Releases = slices.DeleteFunc(report.Releases, func(r inventory.Installed) bool {
 			return !slices.ContainsFunc(bundles, func(b *fleet.Bundle) bool { return live.RefOf(b) == r.Bundle })
 		})
+	}
+	if inventory.IsLocal(cluster) {
+		charts, err := f.chartsNamed(view, args, cluster.Namespace)
+		if err != nil {
+			return err
+		}
+		report.AddHelmCharts(charts)
 	}
 	warnIfNoServer(cmd, view, cluster)
 	return f.print(cmd, report)

@@ -1,5 +1,5 @@
 // Package inventory says what runs where: "drover status --cluster" and "drover versions". It goes by status.running
-// of the Bundles, and so needs no right outside their workspace.
+// of the Bundles and the status of the HelmCharts, and so needs no right outside their workspace.
 package inventory
 
 import (
@@ -27,8 +27,9 @@ type Cluster struct {
 	Releases []Installed `json:"releases"`
 }
 
-// Installed is one Bundle on one cluster.
+// Installed is one Bundle or HelmChart on one cluster.
 type Installed struct {
+	// Bundle is the HelmChart itself, for one of those.
 	Bundle live.Ref `json:"bundle"`
 	// Owner is the HelmOp or GitRepo, or the Bundle itself.
 	Owner live.Ref `json:"owner"`

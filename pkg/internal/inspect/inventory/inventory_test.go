@@ -8,6 +8,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
+	helmv1 "github.com/drover-io/drover/pkg/apis/helm/v1"
 	"github.com/drover-io/drover/pkg/internal/inspect/console"
 )
 
@@ -74,4 +75,17 @@ func TestWhatIsNotKnownIsSaid(t *testing.T) {
 	if warnings := VersionsOf([]*fleet.Bundle{cut}, nil).Warnings; len(warnings) != 1 {
 		t.Errorf("the warnings are %q", warnings)
 	}
+}
+
+func TestHelmChartsRunOnTheLocalCluster(t *testing.T) {
+	chart := &helmv1.HelmChart{ObjectMeta: metav1.ObjectMeta{Namespace: "kube-system", Name: "dns", Generation: 1}}
+	chart.Status.Version, chart.Status.Revision = "3", 1
+	chart.Status.Conditions = []helmv1.Condition{{Type: fleet.ConditionReady, Status: "True", ObservedGeneration: 1}}
+	report := ClusterOf(cluster("local"), nil)
+	report.AddHelmCharts([]*helmv1.HelmChart{chart})
+	printed(t, report, "1 release", "kube-system/dns helmchart/dns Ready 3")
+
+	chart.Generation++
+	printed(t, VersionsOf([]*fleet.Bundle{bundle("web", on("2", false, "a"))}, nil, chart),
+		"RELEASE fleet-local/local shop/a shop/web - 2 kube-system/dns (HelmChart) 3 (lags) -")
 }

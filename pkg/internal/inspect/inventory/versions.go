@@ -9,6 +9,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
+	helmv1 "github.com/drover-io/drover/pkg/apis/helm/v1"
 	"github.com/drover-io/drover/pkg/internal/desired/status"
 	"github.com/drover-io/drover/pkg/internal/inspect/console"
 	"github.com/drover-io/drover/pkg/internal/inspect/live"
@@ -34,7 +35,7 @@ type Column struct {
 	Marks []string `json:"marks,omitempty"`
 }
 
-// Release is one Bundle's row.
+// Release is the row of one Bundle or HelmChart.
 type Release struct {
 	live.Ref
 	// Owner is the HelmOp or GitRepo, or the Bundle itself.
@@ -50,14 +51,16 @@ type Cell struct {
 	NotReady int `json:"notReady,omitempty"`
 }
 
-// ReadVersions is VersionsOf for the given Bundles, with the Clusters of a namespace, or of all for an empty one.
-func ReadVersions(view *live.View, namespace string, bundles []*fleet.Bundle) (*Versions, error) {
+// ReadVersions is VersionsOf with the Clusters of a namespace, or of all for an empty one.
+func ReadVersions(view *live.View, namespace string, bundles []*fleet.Bundle, charts []*helmv1.HelmChart) (
+	*Versions, error,
+) {
 	// Without the Clusters, only their marks and those that run nothing are missed.
 	clusters, err := live.List[fleet.Cluster](view, namespace)
 	if err != nil && !apierrors.IsForbidden(err) {
 		return nil, err
 	}
-	report := VersionsOf(bundles, clusters)
+	report := VersionsOf(bundles, clusters, charts...)
 	report.namespace = namespace
 	return report, nil
 }
@@ -65,13 +68,20 @@ func ReadVersions(view *live.View, namespace string, bundles []*fleet.Bundle) (*
 // place is a cluster's name as a key that needs no allocation.
 type place struct{ namespace, name string }
 
-// eachCluster calls visit for every cluster that a Bundle names, and returns how many it does not name.
-func eachCluster(b *fleet.Bundle, visit func(place, *fleet.RunningGroup)) (unnamed int) {
-	unnamed = b.Status.Summary.DesiredReady
-	for i := range b.Status.Running {
-		group := &b.Status.Running[i]
+// declared is what a Bundle or a HelmChart says of its clusters, of which it is to have so many.
+type declared struct {
+	ref, owner live.Ref
+	running    []fleet.RunningGroup
+	clusters   int
+}
+
+// eachCluster calls visit for every cluster that a release names, and returns how many it does not name.
+func eachCluster(d declared, visit func(place, *fleet.RunningGroup)) (unnamed int) {
+	unnamed = d.clusters
+	for i := range d.running {
+		group := &d.running[i]
 		for _, name := range group.Clusters {
-			at := place{b.Namespace, name}
+			at := place{d.ref.Namespace, name}
 			if namespace, bare, qualified := strings.Cut(name, "/"); qualified {
 				at = place{namespace, bare}
 			}
@@ -85,15 +95,22 @@ func eachCluster(b *fleet.Bundle, visit func(place, *fleet.RunningGroup)) (unnam
 }
 
 // VersionsOf builds the table. It takes time in proportion to the number of deployments.
-func VersionsOf(bundles []*fleet.Bundle, clusters []*fleet.Cluster) *Versions {
+func VersionsOf(bundles []*fleet.Bundle, clusters []*fleet.Cluster, charts ...*helmv1.HelmChart) *Versions {
 	bundles = slices.DeleteFunc(slices.Clone(bundles), live.IsFleetAgent)
 	slices.SortFunc(bundles, func(a, b *fleet.Bundle) int { return live.RefOf(a).Compare(live.RefOf(b)) })
+	var releases []declared
+	for _, b := range bundles {
+		releases = append(releases, declared{live.RefOf(b), ownerOf(b), b.Status.Running, b.Status.Summary.DesiredReady})
+	}
+	for _, chart := range charts {
+		releases = append(releases, chartRow(chart))
+	}
 	report := &Versions{Releases: []Release{}}
 	var columnOf map[place]int
-	report.Columns, columnOf = groupClusters(bundles, clusters)
-	for _, b := range bundles {
-		row := Release{Ref: live.RefOf(b), Owner: ownerOf(b), Cells: make([]*Cell, len(report.Columns))}
-		unnamed := eachCluster(b, func(at place, group *fleet.RunningGroup) {
+	report.Columns, columnOf = groupClusters(releases, clusters)
+	for _, d := range releases {
+		row := Release{Ref: d.ref, Owner: d.owner, Cells: make([]*Cell, len(report.Columns))}
+		unnamed := eachCluster(d, func(at place, group *fleet.RunningGroup) {
 			column := columnOf[at]
 			if row.Cells[column] == nil {
 				row.Cells[column] = &Cell{Running: group.Running}
@@ -111,8 +128,8 @@ func VersionsOf(bundles []*fleet.Bundle, clusters []*fleet.Cluster) *Versions {
 	return report
 }
 
-// groupClusters starts with one class for each set of marks, and lets each Bundle split the classes further.
-func groupClusters(bundles []*fleet.Bundle, clusters []*fleet.Cluster) ([]Column, map[place]int) {
+// groupClusters starts with one class for each set of marks, and lets each release split the classes further.
+func groupClusters(releases []declared, clusters []*fleet.Cluster) ([]Column, map[place]int) {
 	classOf, marks, byMarks := map[place]int{}, map[place][]string{}, map[string]int{"": 0}
 	for _, c := range clusters {
 		at := place{c.Namespace, c.Name}
@@ -128,9 +145,9 @@ func groupClusters(bundles []*fleet.Bundle, clusters []*fleet.Cluster) ([]Column
 		running fleet.Running
 	}
 	classes := len(byMarks)
-	for _, b := range bundles {
+	for _, d := range releases {
 		splits := map[split]int{}
-		eachCluster(b, func(at place, group *fleet.RunningGroup) {
+		eachCluster(d, func(at place, group *fleet.RunningGroup) {
 			key := split{classOf[at], group.Running}
 			if splits[key] == 0 {
 				splits[key], classes = classes, classes+1
@@ -189,7 +206,7 @@ func (v *Versions) Print(p *console.Printer) {
 		rows[0].Cells = append(rows[0].Cells, v.heading(column, inHeading))
 	}
 	for _, release := range v.Releases {
-		row := console.Row{Cells: []string{nameIn(v.namespace, release.Ref)}}
+		row := console.Row{Cells: []string{v.name(release)}}
 		for _, cell := range release.Cells {
 			if row.Cells = append(row.Cells, cell.String()); cell != nil && (cell.Behind || cell.NotReady > 0) {
 				row.Colour = console.Yellow
@@ -203,6 +220,14 @@ func (v *Versions) Print(p *console.Printer) {
 			p.Line(console.Plain, "Column %d: %s", i+1, v.heading(column, inList))
 		}
 	}
+}
+
+// name tells a HelmChart from a Bundle, which may have the same name.
+func (v *Versions) name(release Release) string {
+	if release.Kind == "HelmChart" {
+		return nameIn(v.namespace, release.Ref) + " (HelmChart)"
+	}
+	return nameIn(v.namespace, release.Ref)
 }
 
 func (v *Versions) heading(column Column, few int) string {
@@ -227,7 +252,7 @@ func (v *Versions) tree(release Release) console.Node {
 		}
 		clusters[cell.Running] = append(clusters[cell.Running], v.Columns[i].Clusters...)
 	}
-	root := console.Node{Colour: console.Bold, Text: nameIn(v.namespace, release.Ref)}
+	root := console.Node{Colour: console.Bold, Text: v.name(release)}
 	for _, cell := range cells {
 		colour, names := console.Plain, slices.Sorted(slices.Values(clusters[cell.Running]))
 		if cell.Behind || cell.NotReady > 0 {
