@@ -145,8 +145,10 @@ func (w workspace) complete(item *Item, marksIn func(namespace string) map[strin
 			item.Marks = append(item.Marks, Mark{Text: mark, Clusters: slices.Compact(marked[mark])})
 		}
 	}
+	// A Ready HelmOp's own version runs nowhere if every target has another.
+	overridden := item.Kind == "HelmOp" && item.Version != "" && !slices.Contains(versions, item.Version)
 	// While nothing is installed yet, the declared version says more than none.
-	if item.Ready || len(versions) == 0 && item.State != fleet.ConditionRolledBack {
+	if item.Ready && !overridden || len(versions) == 0 && item.State != fleet.ConditionRolledBack {
 		return
 	}
 	const few = 3
