@@ -23,14 +23,18 @@ func drainStranded(m *clients.Management, cluster *fleet.Cluster, deployments []
 	for _, bd := range deployments {
 		stranded := bd.Annotations[fleet.AnnotationOrphaned] != ""
 		if b := m.Bundles.Cached(bd.Labels[fleet.LabelBundleNamespace], bd.Labels[fleet.LabelBundleName]); b != nil {
-			processed := status.Find(b.Status.Conditions, fleet.ConditionProcessed)
-			stranded = processed != nil && processed.Reason == fleet.ReasonError
+			stranded = isBroken(b)
 		}
 		if stranded && bd.DeletionTimestamp == nil && slices.Contains(bd.Finalizers, fleet.Finalizer) {
 			err = errors.Join(err, m.Deployments.Delete(bd.Namespace, bd.Name, metav1.NewPreconditionDeleteOptions(string(bd.UID))))
 		}
 	}
 	return err
+}
+
+func isBroken(b *fleet.Bundle) bool {
+	processed := status.Find(b.Status.Conditions, fleet.ConditionProcessed)
+	return processed != nil && processed.Reason == fleet.ReasonError
 }
 
 // setDrained sets or removes the condition Drained.

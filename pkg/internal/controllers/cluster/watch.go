@@ -44,6 +44,7 @@ func (r *reconciler) watch(ctx context.Context) error {
 	})
 	return errors.Join(
 		r.Deployments.Observe(ctx, r.onDeployment),
+		r.Bundles.Observe(ctx, r.onBundle),
 		r.deployers.watch(ctx),
 		r.Secrets.Observe(ctx, func(old, now *corev1.Secret) { r.onInput(clients.Either(old, now)) }),
 		r.ConfigMaps.Observe(ctx, func(old, now *corev1.ConfigMap) { r.onInput(clients.Either(old, now)) }),
@@ -63,6 +64,18 @@ func (r *reconciler) onCluster(old, now *fleet.Cluster) {
 		if cluster != nil && cluster.Spec.KubeConfigSecret != "" {
 			secret := kubeconfigOf(cluster)
 			r.stager.sourceChanged(applyset.Key{Kind: "Secret", Namespace: secret.Namespace, Name: secret.Name})
+		}
+	}
+}
+
+// onBundle lets a drain take over the removals of a Bundle that breaks while it is under way.
+func (r *reconciler) onBundle(old, now *fleet.Bundle) {
+	if old == nil || now == nil || isBroken(old) || !isBroken(now) {
+		return
+	}
+	for _, cluster := range r.Clusters.In("") {
+		if cluster.IsDrained() {
+			r.Clusters.Enqueue(cluster.Namespace, cluster.Name)
 		}
 	}
 }
