@@ -86,6 +86,7 @@ func TestCommandsFollowARotation(t *testing.T) {
 	unprivileged := viewer("status")
 	exits(0, unprivileged, "HelmOp")
 	unprivileged.MustNotSay(t, "otation", "Warning")
+	exits(0, approver("status", "rotation/db"), "Complete, 2/2", "as the server last saw it")
 	exits(1, approver(wait...), "without the right to get Secret")
 
 	const secret = "{apiVersion: v1, kind: Secret, metadata: {name: db}, stringData: {password: %s, admin: %s}}"

@@ -139,10 +139,35 @@ func TestPauseSyncAndInventoryWithOnlyTheRoles(t *testing.T) {
 	w.Eventually(w.NotReady("HelmOp", "web", "migrate"), one.Deployed("web", 3),
 		viewer.says("status --cluster edge", "1.1.0 (lags)", "migrate"))
 	edge.API.SetWorkloads(w.NS, "migrate", "")
+	editor.runs(0, "sync cluster/edge")
+	w.Eventually(edge.Field("ConfigMap", "web", ".data.version", "1.0.0"))
 	editor.runs(0, "sync web")
 	editor.runs(0, "sync apps")
 	editor.runs(0, "status --wait")
 	w.Now(edge.Field("ConfigMap", "web", ".data.version", "1.0.0"), one.Deployed("web", 3), one.Deployed("apps-a", 3))
+}
+
+func TestSyncStartsARolledBackRolloutAgain(t *testing.T) {
+	w := framework.NewWorkspace(t)
+	one := w.Cluster("one")
+	editor := newPerson(w, "drover-edit")
+	w.HelmChart("addon", "")
+	w.HelmOp("web", "")
+	w.Annotate("HelmOp", "web", "drover.io/rollback-on-failure", "true")
+	editor.runs(0, "status --wait")
+	editor.runs(0, "versions", "addon (HelmChart)", "fleet-local/local")
+	editor.runs(1, "sync addon", "forbidden", "ask an administrator")
+
+	one.API.SetWorkloads(w.NS, "migrate", sandbox.Failed)
+	w.HelmOp("web", `helm: {values: {objects: [{apiVersion: batch/v1, kind: Job,
+  metadata: {name: migrate, annotations: {helm.sh/hook: pre-upgrade}},
+  spec: {template: {spec: {restartPolicy: Never, containers: [{name: c, image: c}]}}}}]}}`)
+	editor.runs(1, "status web --wait --timeout 2m", "is RolledBack")
+	w.Eventually(one.Deployed("web", 3))
+	one.API.SetWorkloads(w.NS, "migrate", "")
+	editor.runs(0, "sync web")
+	editor.runs(0, "status web --wait --timeout 2m")
+	w.Now(one.Deployed("web", 4), w.LacksCondition("HelmOp", "web", "RolledBack"))
 }
 
 // cannotRedirect applies the chart's admission policy to the workspace alone, and tries it on a Cluster.
@@ -231,5 +256,11 @@ func TestDrainUninstallsDependantsFirst(t *testing.T) {
 	editor.runs(0, "explain helmop/late --cluster old", "drained")
 	editor.runs(0, "resume old", "ends the drain")
 	w.Eventually(old.Deployed("late", 1), old.Deployed("web", 1), w.LacksCondition(framework.FleetCluster, "old", "Drained"))
-	w.Eventually(editor.says("status --cluster old", "3 releases"))
+	w.Eventually(editor.says("status --cluster old", "3 releases"), old.Deployed("db", 1))
+
+	// A Bundle with an error writes nothing. Its release goes all the same.
+	w.Annotate("HelmOp", "db", "drover.io/rollback-on-failure", "perhaps")
+	w.Eventually(w.Condition("Bundle", "db", "Processed", "False"))
+	editor.runs(0, "drain old --yes --wait --timeout 2m", "Cluster $NS/old: drained.")
+	w.Now(old.NoRelease("db"))
 }

@@ -35,8 +35,10 @@ func syncCommand() *cobra.Command {
 		Use:   "sync (NAME | KIND/NAME)",
 		Short: "Poll the source now, and retry failures",
 		Long: `Has a GitRepo look for a new commit, or a HelmOp for a newer version in its range, and has failed
-installs and upgrades tried again at once. For a Bundle, a HelmChart or a Cluster it only retries.
-A release that is in sync gets no new revision, and no pause, freeze, gate or rollback is lifted.
+installs and upgrades tried again at once. A Bundle stands for its owner; for one without, a
+HelmChart or a Cluster it only retries.
+A rollout that wave rollback has undone starts again, unless only a Cluster is synced.
+A release that is in sync gets no new revision, and no pause, freeze, gate or "drover rollback" is lifted.
 
 It sets the annotation drover.io/sync to the time, and leaves the spec as it is.`,
 		Example: `  git push && drover sync -n fleet-default gitrepo/apps && drover status -n fleet-default apps --wait

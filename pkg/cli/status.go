@@ -41,7 +41,7 @@ that a stopped server left does not pass. Just after a push, give --commit, or t
 is judged. Without --wait, --commit and --min-clusters look once.
 
 A Rotation is Ready when the content that its source has now is on every cluster, so that the old one
-can be revoked, and fails at once if that content is Halted or RolledBack. This needs the right
+can be revoked, and fails at once if that content is Halted or RolledBack. Waiting needs the right
 to get the source, of which only the metadata is read.`,
 		Example: `  drover status -A
   drover status -n fleet-default kafka --watch
@@ -93,7 +93,7 @@ func (f *statusFlags) run(cmd *cobra.Command, args []string) error {
 		defer cancel()
 	}
 	report, err := overview.Read(live.NewView(firstRead, client), overview.Request{
-		Namespace: f.scope(), Name: name, Commit: strings.ToLower(f.commit), MinClusters: f.minClusters,
+		Namespace: f.scope(), Name: name, Commit: strings.ToLower(f.commit), MinClusters: f.minClusters, Wait: f.wait,
 	})
 	if err != nil {
 		return err

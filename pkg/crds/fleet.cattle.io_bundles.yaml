@@ -1621,6 +1621,10 @@ spec:
                 description: The request for a rollback that this status describes,
                   whether it is in force or refused.
                 type: string
+              observedSync:
+                description: The value of the annotation drover.io/sync that was last
+                  handled.
+                type: string
               ociReference:
                 description: Where the files are, if that is an OCI registry.
                 type: string

@@ -197,6 +197,8 @@ type BundleStatus struct {
 	BoundUID types.UID `json:"boundUID,omitempty"`
 	// The ClusterGroups that the targets name. While one of them is missing, the clusters that it held stay as they are.
 	ClusterGroups []KnownClusterGroup `json:"clusterGroups,omitempty"`
+	// The value of the annotation drover.io/sync that was last handled.
+	ObservedSync string `json:"observedSync,omitempty"`
 	// The removals that wait for a confirmation.
 	HeldRemoval *HeldRemoval `json:"heldRemoval,omitempty"`
 	// What the clusters run. Clusters with the same version and state share an entry; there are at most 100.

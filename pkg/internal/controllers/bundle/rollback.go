@@ -21,7 +21,7 @@ import (
 //   - AnnotationReleasedAt marks the deployments that an unfinished rollout has updated.
 //   - Their values Secrets hold that last revision, under KeyLastReady.
 //   - AnnotationStandingError marks those whose error was not caused by a change of the spec.
-//   - The Bundle's condition RolledBack stops its generation. It is written before anything is restored.
+//   - The Bundle's condition RolledBack stops its generation until a sync. It is written before anything is restored.
 type rollback struct {
 	rollout.Waves
 	bundle *fleet.Bundle
@@ -35,10 +35,16 @@ type rollback struct {
 // storedStop returns the Bundle's condition RolledBack if it stops this generation.
 func (r rollback) storedStop() *fleet.Condition {
 	c := status.Find(r.bundle.Status.Conditions, fleet.ConditionRolledBack)
-	if c == nil || c.ObservedGeneration != r.bundle.Generation || !r.On {
+	if c == nil || c.ObservedGeneration != r.bundle.Generation || !r.On || isRetried(r.bundle) {
 		return nil
 	}
 	return c
+}
+
+// isRetried says that "drover sync" has asked for a stopped rollout to start again, and no status has answered yet.
+func isRetried(b *fleet.Bundle) bool {
+	asked := b.Annotations[fleet.AnnotationSync]
+	return asked != "" && asked != b.Status.ObservedSync && status.IsTrue(b.Status.Conditions, fleet.ConditionRolledBack)
 }
 
 // judge reports whether the rollout is stopped.
@@ -61,7 +67,7 @@ func (r rollback) judge(targeted []*placement, st *state, out *report) bool {
 	}
 	note := status.Note{
 		Reason:  "UpdateFailed",
-		Message: "the rollout is stopped and rolled back until the spec changes, because " + verdict.Cause,
+		Message: "the rollout is stopped and rolled back until the spec changes or is synced, because " + verdict.Cause,
 	}
 	if verdict.Late {
 		note.Reason = "ProgressDeadlineExceeded"
@@ -124,10 +130,11 @@ func (r rollback) impossibleUpdates(targeted []*placement) (updates []rollout.Up
 }
 
 // isNewGeneration says that no reconcile has yet planned this spec and reported it. An error that
-// appears later comes from the cluster or from a Policy, and is that cluster's alone.
+// appears later comes from the cluster or from a Policy, and is that cluster's alone. A retry counts as new.
 func isNewGeneration(b *fleet.Bundle) bool {
 	processed := status.Find(b.Status.Conditions, fleet.ConditionProcessed)
-	return b.Status.ObservedGeneration != b.Generation || processed != nil && processed.Status == corev1.ConditionFalse
+	return b.Status.ObservedGeneration != b.Generation || isRetried(b) ||
+		processed != nil && processed.Status == corev1.ConditionFalse
 }
 
 func hasStandingError(bd *fleet.BundleDeployment) bool {

@@ -118,3 +118,24 @@ func TestAChartThatDoesNotRenderStopsARolloutAtOnce(t *testing.T) {
 		}
 	}
 }
+
+func TestASyncStartsAStoppedRolloutOnce(t *testing.T) {
+	r := newRollback()
+	r.bundle.Status.Conditions = []fleet.Condition{{Type: fleet.ConditionRolledBack, Status: "True", Message: "failed"}}
+	for _, c := range []struct {
+		asked, handled string
+		stopped        bool
+	}{{"", "", true}, {"1", "", false}, {"1", "1", true}, {"2", "1", false}, {"", "1", true}} {
+		r.bundle.Annotations, r.bundle.Status.ObservedSync = map[string]string{fleet.AnnotationSync: c.asked}, c.handled
+		if got := stops(r, &state{}, readyPlacement("a")); got != c.stopped {
+			t.Errorf("%+v: got %t", c, got)
+		}
+	}
+
+	r.bundle.Annotations[fleet.AnnotationSync] = "3"
+	broken, changing := readyPlacement("x"), readyPlacement("y")
+	broken.want.Err, changing.want.Revision.ID = errors.New("no such label"), "2"
+	if len(r.impossibleUpdates([]*placement{broken, changing})) != 1 {
+		t.Error("the retry gets past the error that stopped the rollout")
+	}
+}

@@ -52,6 +52,7 @@ func rolloutStatus(clusters *clusterReader, decision decided, out *report) *flee
 		ClusterGroups:            knownGroups(clusters.m, b, st.targeting.namespaces),
 		GatedChange:              st.gates.Change,
 		Waits:                    waits.WaitStatus,
+		ObservedSync:             b.Annotations[fleet.AnnotationSync],
 		HeldRemoval:              out.heldRemoval,
 		Running:                  status.GroupRunning(append(running, out.leaving...)),
 		NewlyCreated:             decision.NewlyCreated,

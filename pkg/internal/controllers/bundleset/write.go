@@ -15,6 +15,7 @@ import (
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	"github.com/drover-io/drover/pkg/internal/base/fault"
 	"github.com/drover-io/drover/pkg/internal/desired"
+	"github.com/drover-io/drover/pkg/internal/desired/status"
 	"github.com/drover-io/drover/pkg/internal/desired/target"
 	"github.com/drover-io/drover/pkg/internal/kube/applyset"
 	"github.com/drover-io/drover/pkg/internal/kube/clients"
@@ -257,13 +258,18 @@ func (s Set) PassOnSafeguards(ctx context.Context, o bundledir.Options) error {
 	var members []applyset.Member
 	for _, b := range live.Sorted() {
 		differs := o.Paused && !b.Spec.Paused || o.KeepResources && !b.Spec.KeepResources
-		for key, value := range o.Annotations {
+		passed := maps.Clone(o.Annotations)
+		if status.IsTrue(b.Status.Conditions, fleet.ConditionRolledBack) {
+			// The sync comes with the build instead, or it would release the failed change just ahead of its fix.
+			delete(passed, fleet.AnnotationSync)
+		}
+		for key, value := range passed {
 			differs = differs || b.Annotations[key] != value
 		}
 		if differs && b.DeletionTimestamp == nil {
 			b = redeclared(b)
 			b.Spec.Paused, b.Spec.KeepResources = b.Spec.Paused || o.Paused, b.Spec.KeepResources || o.KeepResources
-			maps.Copy(b.Annotations, o.Annotations)
+			maps.Copy(b.Annotations, passed)
 			members = append(members, s.member(b))
 		}
 	}

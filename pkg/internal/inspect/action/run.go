@@ -36,7 +36,10 @@ func (a *Action) Run(ctx context.Context, client *live.Client) (warnings []strin
 	}
 	ctx, cancel := context.WithTimeout(ctx, runTimeout)
 	defer cancel()
-	if err := a.write(ctx, client); apierrors.IsForbidden(err) {
+	if err := a.write(ctx, client); apierrors.IsForbidden(err) && a.Object.Kind == "HelmChart" {
+		return nil, fmt.Errorf("%w; drover-edit lacks that right, since whoever may patch a HelmChart "+
+			"can install anything on the management cluster: ask an administrator to run: %s", err, a.Command)
+	} else if apierrors.IsForbidden(err) {
 		return nil, fmt.Errorf("%w; the ClusterRole drover-edit, bound in the namespace, has the rights to %s", err, a.Verb)
 	} else if err != nil {
 		return nil, fmt.Errorf("cannot %s %s: %w", a.Verb, a.Object, err)

@@ -21,6 +21,7 @@ import (
 type Item struct {
 	live.Ref
 	// Ready is true only if the status is about the present generation, and a Rotation's present content.
+	// Outside a wait, a Rotation whose source may not be read goes by its status, with a warning.
 	Ready bool `json:"ready"`
 	// Deployments counts ready and desired deployments, or a Rotation's updated and all clusters, as 2/3.
 	Deployments string `json:"deployments"`
@@ -51,6 +52,8 @@ type Item struct {
 	final bool
 	// atCommit says that it has the commit that was asked for.
 	atCommit bool
+	// unread is a Rotation's source if that could not be compared with its status.
+	unread *live.Ref
 }
 
 // notDeployed is the number of clusters of a kind that has none.
@@ -72,6 +75,9 @@ func ReadItem(view *live.View, object metav1.Object) (item Item, err error) {
 	item = ItemOf(object)
 	if chart, isChart := object.(*helmv1.HelmChart); isChart && item.Ready {
 		err = item.awaitConfig(view, chart)
+	}
+	if item.State == fleet.ConditionRolledBack {
+		err = item.awaitRetry(view, object)
 	}
 	return item, err
 }
@@ -148,6 +154,27 @@ func awaitsSync(object metav1.Object) bool {
 		return asked != "" && asked != o.Status.ObservedSync
 	}
 	return false
+}
+
+// awaitRetry keeps a wave rollback from counting as final while "drover sync" has yet to reach the Bundles.
+func (item *Item) awaitRetry(view *live.View, object metav1.Object) error {
+	asked := object.GetAnnotations()[fleet.AnnotationSync]
+	// What the source or the spec keeps from the Bundles never reaches them.
+	blocked := slices.ContainsFunc(item.Notes, func(n Note) bool {
+		return n.Type == fleet.ConditionPolled || n.Type == fleet.ConditionAccepted
+	})
+	repo, isRepo := object.(*fleet.GitRepo)
+	if asked == "" || blocked || isRepo && repo.Status.GitJobStatus == jobFailed {
+		return nil
+	}
+	bundles, err := view.Bundles(object)
+	if err == nil && !slices.ContainsFunc(bundles, func(b *fleet.Bundle) bool {
+		return b.Status.ObservedSync == asked && status.IsTrue(b.Status.Conditions, fleet.ConditionRolledBack)
+	}) {
+		item.Failed, item.final, item.State = false, false, string(fleet.Pending)
+		item.Message = "the rollout was rolled back, and starts again after a sync"
+	}
+	return err
 }
 
 func shortCommit(commit string) string { return commit[:min(7, len(commit))] }

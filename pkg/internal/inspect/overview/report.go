@@ -30,6 +30,8 @@ type Request struct {
 	Commit string
 	// MinClusters is how many clusters each object must have to count as Ready.
 	MinClusters int
+	// Wait says that the report decides a wait, so that what cannot be shown to be current is not Ready.
+	Wait bool
 }
 
 // Report is the status of some objects.

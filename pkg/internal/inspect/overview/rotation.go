@@ -37,16 +37,19 @@ func readRotation(view *live.View, r *drover.Rotation) (Item, error) {
 	if err == nil {
 		return rotationItem(r, Behind(r, source)), nil
 	}
-	item := rotationItem(r, "")
-	item.Ready, item.final = false, true
-	if r.Status.Phase == drover.Complete {
-		item.State = "Unknown"
-		item.Message = fmt.Sprintf("it was Complete when the server last looked; without the right to get %s, "+
-			"it is not known whether that has changed since", live.SourceOf(r))
-	} else {
-		item.Message += fmt.Sprintf("; waiting for it needs the right to get %s", live.SourceOf(r))
+	item := ItemOf(r)
+	item.unread = new(live.SourceOf(r))
+	return item, fmt.Errorf("%s is as the server last saw it, since its source was not read: %w", item.Ref, err)
+}
+
+// refuseWait ends the wait for a Rotation whose status may be about earlier content, as far as the user can tell.
+func (item *Item) refuseWait() {
+	if item.Ready {
+		item.State, item.Message = "Unknown", "it was Complete when the server last looked"
 	}
-	return item, err
+	item.Ready, item.final = false, true
+	item.Message += fmt.Sprintf("; without the right to get %s, which drover-view and drover-edit lack, "+
+		"a wait cannot tell whether that is about the present content", item.unread)
 }
 
 // Behind says why a Rotation's status is not about its spec and its source as they are, and is empty if it is.

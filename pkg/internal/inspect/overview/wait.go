@@ -21,6 +21,9 @@ const reasonInvalidSpec = "InvalidSpec"
 // jobCurrent is the gitJobStatus of a GitRepo whose Bundles are those of its latest commit.
 const jobCurrent = "Current"
 
+// jobFailed is that of one whose poll or build has failed.
+const jobFailed = "Failed"
+
 // isFinal reports whether an object that is not Ready stays so until its spec or its commit changes.
 func isFinal(object metav1.Object, conditions []fleet.Condition) bool {
 	if status.IsTrue(conditions, fleet.ConditionRolledBack) {
@@ -53,8 +56,12 @@ func hasCommit(object metav1.Object) bool {
 	return fromGit
 }
 
-// require withdraws Ready from an item that lacks the commit or the clusters that were asked for.
+// require withdraws Ready from an item that lacks the commit or the clusters that were asked for,
+// or that cannot be waited for.
 func (item *Item) require(request Request, object metav1.Object) {
+	if request.Wait && item.unread != nil {
+		item.refuseWait()
+	}
 	if commit, fromGit := commitOf(object); fromGit && request.Commit != "" {
 		item.atCommit = strings.HasPrefix(commit, request.Commit)
 		repo, isRepo := object.(*fleet.GitRepo)
