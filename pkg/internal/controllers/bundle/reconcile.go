@@ -34,6 +34,11 @@ func (r *reconciler) reconcile(ctx context.Context, b *fleet.Bundle, st *state) 
 		if !out.recheckAt.IsZero() {
 			r.queue.AddAfter(key, time.Until(out.recheckAt))
 		}
+		if cause := recover(); cause != nil {
+			// The changes have been taken and not dealt with, so the retry must read every cluster.
+			st.last = nil
+			panic(cause)
+		}
 	}()
 
 	stored := b
