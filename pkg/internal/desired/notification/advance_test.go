@@ -127,6 +127,20 @@ func TestOneChangeOfStateIsOneMessageUnderAnEventThatIsAskedFor(t *testing.T) {
 	}
 }
 
+func TestDriftIsNewsAgainThoughTheReleaseWasNeverReady(t *testing.T) {
+	for _, failing := range []int{0, 1} {
+		s := simulate(drover.Webhook, drover.EventDrifted)
+		mended, drifted := repoWith("a", failing, 1, nil), repoWith("a", failing, 1, nil)
+		drifted.facts[drift] = fact{keys: []string{"Drifted"}, event: drover.EventDrifted}
+		for _, subject := range []*Subject{drifted, mended, drifted} {
+			s.show(20, subject)
+		}
+		if s.events() != "Drifted Drifted" {
+			t.Errorf("with %d failing: got %q", failing, s.events())
+		}
+	}
+}
+
 func TestFlappingIsDampedAndEndsInTheTruth(t *testing.T) {
 	states := []*Subject{repoWith("a", 0, 0, nil), repoWith("a", 3, 0, nil)}
 	for seed := range uint64(50) {

@@ -105,6 +105,10 @@ func (f Fleet) describe(r release) *Subject {
 		r.addSuccess()
 		return r.Subject
 	}
+	if r.summary.Modified == 0 && r.summary.WaitApplied == 0 {
+		// The next drift is news, however long something else keeps the release from being Ready.
+		r.facts[drift] = fact{}
+	}
 	overdue := status.IsTrue(r.conditions, fleet.ConditionProgressDeadlineExceeded)
 	if ready.Reason != fleet.ReasonError && !overdue && r.summary.Modified == 0 {
 		return r.Subject
