@@ -14,13 +14,16 @@ const noWidth = "\u200b"
 var (
 	startsMarkup = strings.NewReplacer("@", "@"+noWidth, "://", ":"+noWidth+"//", "](", "]"+noWidth+"(")
 	bareLink     = regexp.MustCompile(`(?i)\b(www|mailto)([.:])`)
+	// A chat also links a host name that has no scheme.
+	domainDot    = regexp.MustCompile(`\.(\pL\pL)`)
 	slackEscapes = strings.NewReplacer("&", "&amp;", "<", "&lt;", ">", "&gt;")
 	// Teams shows an entity as it is written.
 	teamsBrackets = strings.NewReplacer("<", "‹", ">", "›")
 )
 
 func inert(text string) string {
-	return bareLink.ReplaceAllString(startsMarkup.Replace(text), "${1}"+noWidth+"${2}")
+	text = bareLink.ReplaceAllString(startsMarkup.Replace(text), "${1}"+noWidth+"${2}")
+	return domainDot.ReplaceAllString(text, "."+noWidth+"${1}")
 }
 
 type slackPost struct {

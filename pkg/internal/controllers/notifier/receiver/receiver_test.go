@@ -72,7 +72,7 @@ func TestEachTypeGetsItsRequest(t *testing.T) {
 		if !strings.Contains(got, c.want) {
 			t.Errorf("%s: got %s, want %s", c.kind, got, c.want)
 		}
-		for _, markup := range []string{"@here", "](", "https://", "www.", "<!", "<at>"} {
+		for _, markup := range []string{"@here", "](", "https://", "www.", "example.com", "<!", "<at>"} {
 			if chat := c.kind == drover.Slack || c.kind == drover.Teams; chat && strings.Contains(got, markup) {
 				t.Errorf("%s gets %q: %s", c.kind, markup, got)
 			}
