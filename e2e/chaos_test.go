@@ -155,7 +155,7 @@ func (c *chaos) running() error {
 	return nil
 }
 
-// converge mends the specs that cannot work, and then touches nothing until all is in order.
+// converge mends the specs that cannot work, and waits until all is in order.
 func (c *chaos) converge() {
 	c.w.T.Helper()
 	for _, r := range c.releases {
@@ -164,7 +164,7 @@ func (c *chaos) converge() {
 			c.declare(r)
 		}
 	}
-	checks := c.converged()
+	checks := append([]framework.Check{c.syncRefused()}, c.converged()...)
 	if len(c.servers) > 1 {
 		checks = append(checks, shareTheSlices(c.w.T.Context(), c.servers...))
 	}

@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/http"
+	"time"
 
 	admissionv1 "k8s.io/api/admission/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -36,6 +37,25 @@ func (c *chaos) refuseWrites() func() {
 	return c.addWebhook(c.anyCluster(), "ValidatingWebhookConfiguration", rules, `request.name != "foreign"`, func(response *admissionv1.AdmissionResponse) {
 		response.Result = &metav1.Status{Message: "not during the audit"}
 	})
+}
+
+// syncRefused returns a check that never fails. An atomic upgrade that a webhook has refused is not retried by
+// itself, so the check asks for a sync, as an operator would once the webhook is gone.
+func (c *chaos) syncRefused() framework.Check {
+	asked := map[string]time.Time{}
+	return func() error {
+		for _, r := range c.releases {
+			if r.kind != "HelmOp" || !r.atomic || time.Since(asked[r.name]) < 10*time.Second {
+				continue
+			}
+			if c.w.NotReady(r.kind, r.name, "not during the audit", "since atomic is set")() == nil {
+				asked[r.name] = time.Now()
+				c.w.T.Logf("syncing %s, whose atomic upgrade was refused", r.name)
+				c.w.Patch(r.kind, r.name, fmt.Sprintf("{metadata: {annotations: {drover.io/sync: %q}}}", rand.Text()))
+			}
+		}
+		return nil
+	}
 }
 
 func (c *chaos) addWebhook(cluster *sandbox.Cluster, kind, rules, condition string, answer func(*admissionv1.AdmissionResponse)) (remove func()) {
