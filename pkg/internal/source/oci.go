@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/opencontainers/go-digest"
+	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 	"oras.land/oras-go/v2/errdef"
 	"oras.land/oras-go/v2/registry/remote"
 	"oras.land/oras-go/v2/registry/remote/auth"
@@ -99,6 +100,20 @@ func (s ociRegistry) tags(ctx context.Context, fresh freshness) (*listing, error
 	})
 }
 
+// readLayer downloads a layer. The caller checks its digest.
+func (s ociRegistry) readLayer(ctx context.Context, layer ocispec.Descriptor, most sizeLimit) ([]byte, error) {
+	repository, err := s.repository()
+	if err != nil {
+		return nil, err
+	}
+	body, err := repository.Blobs().Fetch(ctx, layer)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = body.Close() }()
+	return most.read(body, layer.Size)
+}
+
 func (s ociRegistry) chart(ctx context.Context, fresh freshness) (*located, error) {
 	manifest, shown, err := s.findManifest(ctx, fresh)
 	if err != nil {
@@ -116,16 +131,7 @@ func (s ociRegistry) chart(ctx context.Context, fresh freshness) (*located, erro
 			if layer.Size > archiveLimit.bytes {
 				return nil, archiveLimit.exceeded()
 			}
-			repository, err := s.repository()
-			if err != nil {
-				return nil, err
-			}
-			body, err := repository.Blobs().Fetch(ctx, layer)
-			if err != nil {
-				return nil, err
-			}
-			defer func() { _ = body.Close() }()
-			data, err := archiveLimit.read(body, layer.Size)
+			data, err := s.readLayer(ctx, layer, archiveLimit)
 			if err != nil {
 				return nil, err
 			}

@@ -86,16 +86,7 @@ func (c *Charts) PullBundle(ctx context.Context, storage *desired.Storage, id st
 	found, err := c.archives.get(ctx, s.session, freshness{}, request[*archive]{
 		kind: KindBundle, name: layer.Digest.String(), what: what,
 		fetch: func(ctx context.Context, _ *archive) (*archive, error) {
-			repository, err := s.repository()
-			if err != nil {
-				return nil, err
-			}
-			body, err := repository.Blobs().Fetch(ctx, layer)
-			if err != nil {
-				return nil, err
-			}
-			defer func() { _ = body.Close() }()
-			data, err := bundleLimit.read(body, layer.Size)
+			data, err := s.readLayer(ctx, layer, bundleLimit)
 			if err == nil && digest.FromBytes(data) != layer.Digest {
 				err = errOtherFiles
 			}
