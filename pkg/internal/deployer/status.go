@@ -15,6 +15,7 @@ import (
 	"k8s.io/client-go/util/retry"
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
+	"github.com/drover-io/drover/pkg/internal/base/redact"
 	"github.com/drover-io/drover/pkg/internal/deployer/copies"
 	"github.com/drover-io/drover/pkg/internal/desired/status"
 	"github.com/drover-io/drover/pkg/internal/release"
@@ -268,6 +269,9 @@ func display(condition *fleet.Condition) string {
 // It writes at once, since the reconcile cannot end before that wait does. The deployment may have been edited meanwhile.
 func (r *reconciler) waitReporter(ctx context.Context, bd *fleet.BundleDeployment, state *deploymentState) func(string) {
 	return func(message string) {
+		if state.hideNameHashes {
+			message = redact.NameHashes(message)
+		}
 		err := retry.RetryOnConflict(retry.DefaultBackoff, func() error {
 			now := r.Inbox.Deployment(bd.Name)
 			if now == nil || now.UID != bd.UID {
