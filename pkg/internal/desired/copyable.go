@@ -7,6 +7,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 
+	drover "github.com/drover-io/drover/pkg/apis/drover/v1alpha1"
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	"github.com/drover-io/drover/pkg/internal/base/fault"
 )
@@ -99,4 +100,10 @@ func neverCopied(namespace, name string, secretType corev1.SecretType) error {
 
 func notFound(kind, namespace, name string) error {
 	return fault.Waiting("%s %q not found in namespace %q: create it there", kind, name, namespace)
+}
+
+// IsRotationSecret reports whether a Secret is one in which a Rotation keeps its state or a content.
+// Those are never copied or used as logins, which would hand out what the Rotation holds back or has withdrawn.
+func IsRotationSecret(secret *corev1.Secret) bool {
+	return secret.Type == drover.SecretTypeRotationState || secret.Type == drover.SecretTypeRotationContent
 }

@@ -8,10 +8,8 @@ import (
 	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/util/validation"
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
-	"github.com/drover-io/drover/pkg/internal/base/fault"
 )
 
 var setByDrover = []string{
@@ -108,36 +106,4 @@ func Pin(spec *fleet.BundleSpec, versions map[ChartUse]string) {
 	if version := versions[top]; version != "" && spec.Helm != nil {
 		spec.Helm.Version = version
 	}
-}
-
-// Refusal is a field for which the server does not accept a HelmOp.
-type Refusal struct {
-	Path string
-	Err  error
-}
-
-// Refusals checks a HelmOp's own fields, which leaves out its chart.
-func Refusals(op *fleet.HelmOp) (refusals []Refusal) {
-	refuse := func(path, format string, args ...any) {
-		refusals = append(refusals, Refusal{path, fault.Permanent(format, args...)})
-	}
-	if len(op.Name) > validation.LabelValueMaxLength {
-		refuse("metadata.name", "the name has %d characters, and labels that hold it allow %d: "+
-			"give the HelmOp a shorter one", len(op.Name), validation.LabelValueMaxLength)
-	}
-	if interval, err := op.Spec.PollingInterval.Parse(); err != nil {
-		refuse("spec.pollingInterval", "spec.pollingInterval: %w", err)
-	} else if interval < 0 {
-		refuse("spec.pollingInterval", "spec.pollingInterval is negative: to turn polling off, remove it")
-	}
-	var problems []string
-	for key, value := range op.Spec.Labels {
-		for _, problem := range append(validation.IsQualifiedName(key), validation.IsValidLabelValue(value)...) {
-			problems = append(problems, fmt.Sprintf("%.80q: %s", key, problem))
-		}
-	}
-	if len(problems) > 0 {
-		refuse("spec.labels", "spec.labels: %s", strings.Join(slices.Sorted(slices.Values(problems)), "; "))
-	}
-	return refusals
 }

@@ -5,7 +5,6 @@ import (
 	"slices"
 	"strings"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	drover "github.com/drover-io/drover/pkg/apis/drover/v1alpha1"
@@ -47,19 +46,6 @@ func (c *checker) copies(prefix string, entries []fleet.DownstreamResource) {
 			c.addWithPath(path, "clashes with entry %d over the copy %s %q: give one of them another name with as",
 				earlier, kind, entry.CopyName())
 		}
-	}
-}
-
-// misplacedRestart finds the annotation where other tools want it, such as on the Secret.
-func (c *checker) misplacedRestart(object metav1.Object) {
-	_, annotated := object.GetAnnotations()[fleet.AnnotationRestartOnChange]
-	ignoring := []string{"Secret", "ConfigMap", "HelmChart", "HelmChartConfig", "Rotation"}
-	if annotated && slices.Contains(ignoring, live.KindOf(object).Kind) {
-		c.aboutCopies(func() {
-			c.add("metadata.annotations", "the annotation %s has no effect here: "+
-				"put it on a HelmOp, GitRepo or Bundle, or set spec.restart in a Rotation",
-				fleet.AnnotationRestartOnChange)
-		})
 	}
 }
 

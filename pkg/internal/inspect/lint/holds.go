@@ -4,8 +4,6 @@ import (
 	"fmt"
 	"time"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	"github.com/drover-io/drover/pkg/internal/desired/window"
 )
@@ -21,18 +19,5 @@ func (c *checker) schedule(spec *fleet.ScheduleSpec) {
 	}
 	for i, selection := range spec.Targets.Clusters {
 		c.matcher(fmt.Sprintf("targets.clusters[%d]", i), selection.Name, selection.ClusterMatcher)
-	}
-}
-
-// misplacedFreeze finds the annotation on a kind that it does not stop.
-func (c *checker) misplacedFreeze(object metav1.Object) {
-	switch object.(type) {
-	case *fleet.HelmOp, *fleet.GitRepo, *fleet.Bundle, *fleet.Cluster, *fleet.ClusterGroup:
-	default:
-		if _, found := object.GetAnnotations()[fleet.AnnotationFreeze]; found {
-			c.add("metadata.annotations",
-				"%s has no effect here: it freezes a HelmOp, GitRepo, Bundle, Cluster or ClusterGroup",
-				fleet.AnnotationFreeze)
-		}
 	}
 }

@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
+	"github.com/drover-io/drover/pkg/internal/base/credential"
 	"github.com/drover-io/drover/pkg/internal/desired/values"
 	"github.com/drover-io/drover/pkg/internal/inspect/console"
 	"github.com/drover-io/drover/pkg/internal/inspect/input"
@@ -165,4 +166,12 @@ func (r *Report) Print(p *console.Printer) {
 		return
 	}
 	p.Line(console.Red, "%s: %s.", summary, console.Count(len(r.Findings), "finding"))
+}
+
+// providersFile checks a file for --credential-providers.
+func providersFile(d *input.Document) []input.Finding {
+	if _, err := credential.Parse(d.JSON); err != nil {
+		return []input.Finding{d.At("credentialProviders", "%v", err)}
+	}
+	return nil
 }

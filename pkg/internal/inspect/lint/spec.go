@@ -101,3 +101,10 @@ func (c *checker) namespace(path, name string) {
 		c.addWithPath(path, "cannot be %q: a namespace has up to 63 lower-case letters, digits and dashes, and is not templated", name)
 	}
 }
+
+// patchesAndRules parses each patch, and compiles each rule of readiness.
+func (c *checker) patchesAndRules(prefix string, patches []fleet.Patch, rules []fleet.ReadinessRule) {
+	for _, refusal := range target.CheckPatchesAndRules(c.prefix+prefix, patches, rules) {
+		c.faults = append(c.faults, Fault{Path: refusal.Path, Message: refusal.Err.Error()})
+	}
+}

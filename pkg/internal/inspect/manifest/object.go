@@ -5,6 +5,7 @@ package manifest
 import (
 	"bytes"
 	"cmp"
+	"encoding/base64"
 	"errors"
 	"fmt"
 	"maps"
@@ -15,6 +16,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
+	"github.com/drover-io/drover/pkg/internal/base/redact"
 	"github.com/drover-io/drover/pkg/internal/deployer/copies"
 	"github.com/drover-io/drover/pkg/internal/deployer/restart"
 	"github.com/drover-io/drover/pkg/internal/desired/values"
@@ -192,4 +194,18 @@ func Reported(bd *fleet.BundleDeployment) (objects []Object) {
 		objects = append(objects, New(tree, r.Namespace))
 	}
 	return objects
+}
+
+// SecretHas reports whether match holds for a value of any Secret among objects, as it is written or decoded.
+func SecretHas(objects []Object, match func(data string) bool) bool {
+	return slices.ContainsFunc(objects, func(o Object) bool {
+		if textAt(o.real, "kind") != "Secret" {
+			return false
+		}
+		texts := redact.FromTree([]any{o.real["data"], o.real["stringData"]})
+		return slices.ContainsFunc(texts, func(text string) bool {
+			decoded, err := base64.StdEncoding.DecodeString(text)
+			return match(text) || err == nil && match(string(decoded))
+		})
+	})
 }

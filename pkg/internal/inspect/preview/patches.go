@@ -1,7 +1,6 @@
 package preview
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -57,19 +56,4 @@ func notesOn(d release.Desired, rendered release.Rendering) (notes []string) {
 		return append(notes, "helm.test is set, and the chart has no test hooks")
 	}
 	return append(notes, fmt.Sprintf("it is Ready only once the chart's test hooks have passed (%d)", tests))
-}
-
-// withoutSecretPatches turns each patch whose text is in a Secret into one that changes nothing.
-func withoutSecretPatches(spec *fleet.BundleSpec) {
-	lists := [][]fleet.Patch{spec.Patches}
-	for i := range spec.Targets {
-		lists = append(lists, spec.Targets[i].Patches)
-	}
-	for _, patches := range lists {
-		for n, p := range patches {
-			if p.Patch == patch.Placeholder {
-				patches[n] = fleet.Patch{Patch: "[]", Target: cmp.Or(p.Target, &fleet.PatchTarget{Kind: "Secret"})}
-			}
-		}
-	}
 }

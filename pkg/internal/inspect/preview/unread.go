@@ -1,10 +1,13 @@
 package preview
 
 import (
+	"cmp"
 	"fmt"
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
+	"github.com/drover-io/drover/pkg/internal/base/fault"
 	"github.com/drover-io/drover/pkg/internal/desired"
+	"github.com/drover-io/drover/pkg/internal/desired/patch"
 	"github.com/drover-io/drover/pkg/internal/inspect/live"
 )
 
@@ -33,3 +36,40 @@ func (unreadFiles) FilesFor(*fleet.Bundle, fleet.BundleDeploymentOptions) (*desi
 }
 
 func (unreadFiles) DecryptedValues(*fleet.Bundle) [][]string { return nil }
+
+// signatureNote is what a report says of signatures. Both fields are empty for an object that asks for none.
+type signatureNote struct {
+	checked string
+	unknown []string
+}
+
+// cannotRead reports whether the server may have keys that this user has not: that is no reason to show nothing.
+func (p *Previewer) cannotRead(v desired.Verification) bool {
+	return v.Err != nil && !fault.IsPermanent(v.Err) && (!fault.IsWaiting(v.Err) || p.View.Offline())
+}
+
+func (p *Previewer) describe(v desired.Verification) signatureNote {
+	switch {
+	case p.cannotRead(v):
+		note := fmt.Sprintf("the server checks signatures, and this does not (%v)", v.Err)
+		return signatureNote{unknown: []string{note}}
+	case v.Keys != nil:
+		return signatureNote{checked: fmt.Sprintf("deployed only if a key in Secret %s has signed it", v.Keys.Secret())}
+	}
+	return signatureNote{}
+}
+
+// withoutSecretPatches turns each patch whose text is in a Secret into one that changes nothing.
+func withoutSecretPatches(spec *fleet.BundleSpec) {
+	lists := [][]fleet.Patch{spec.Patches}
+	for i := range spec.Targets {
+		lists = append(lists, spec.Targets[i].Patches)
+	}
+	for _, patches := range lists {
+		for n, p := range patches {
+			if p.Patch == patch.Placeholder {
+				patches[n] = fleet.Patch{Patch: "[]", Target: cmp.Or(p.Target, &fleet.PatchTarget{Kind: "Secret"})}
+			}
+		}
+	}
+}
