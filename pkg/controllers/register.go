@@ -114,7 +114,7 @@ type FleetOptions struct {
 	SkipGitRepos bool
 	// FleetMetrics also gives Options.Metrics the gauges that Fleet has, under Fleet's names.
 	FleetMetrics bool
-	// MaxRemovals is the removal brake, as a count or a percentage, for objects that set none.
+	// MaxRemovals is the removal limit, as a count or a percentage, for objects that set none.
 	MaxRemovals string
 	// InsecureSkipHostKeyChecks accepts any SSH host key of a Git server.
 	InsecureSkipHostKeyChecks bool
@@ -126,7 +126,7 @@ type FleetOptions struct {
 
 // Validate reports a mistake in the options that need no cluster to be checked.
 func (o Options) Validate() error {
-	if _, err := rollout.ParseBrake(o.Fleet.MaxRemovals); err != nil {
+	if _, err := rollout.ParseRemovalLimit(o.Fleet.MaxRemovals); err != nil {
 		return fmt.Errorf("the default for max-removals: %w", err)
 	}
 	if err := registration.CheckAddress(o.Fleet.APIServerURL, o.Fleet.APIServerCA); err != nil {

@@ -146,10 +146,10 @@ type declarer struct {
 	inputs *desired.BundleInputs
 	// access is nil if the chart's login could not be read.
 	access *desired.ChartAccess
-	// braking says that removals wait at the brake.
-	braking  bool
-	rollback rollback
-	storage  storageSecrets
+	// removalsHeld says that removals wait at the removal limit.
+	removalsHeld bool
+	rollback     rollback
+	storage      storageSecrets
 	// deployment reads the cache.
 	deployment func(namespace, name string) *fleet.BundleDeployment
 }
@@ -180,8 +180,8 @@ func (d declarer) declare(p *placement) (*fleet.BundleDeployment, []*corev1.Secr
 		}
 	}
 	declareHold(bd, p, d.bundle.RollbackRequest())
-	if d.braking && (p.bd == nil || rollout.AddedWhileBraking(p.bd.Annotations)) {
-		bd.Annotations[rollout.AnnotationAddedWhileBraking] = "true"
+	if d.removalsHeld && (p.bd == nil || rollout.AddedWhileHeld(p.bd.Annotations)) {
+		bd.Annotations[rollout.AnnotationAddedWhileHeld] = "true"
 	}
 	return bd, secrets
 }

@@ -89,13 +89,13 @@ func (r *reconciler) advance(ctx context.Context, clusters *clusterReader, back 
 ) {
 	m, b, st := r.Management, clusters.bundle, clusters.state
 	back.stopped = back.judge(targetedOf(clusters.placements), st, out)
-	braking := r.decideRemovals(b, st, clusters.placements, out)
-	decided, err := decideRollout(ctx, clusters, &back, braking, out)
+	removalsHeld := r.decideRemovals(b, st, clusters.placements, out)
+	decided, err := decideRollout(ctx, clusters, &back, removalsHeld, out)
 	if err != nil {
 		return stop(ctx, clusters, err, out)
 	}
 	st.last = &lastStep{version: b.ResourceVersion, stopped: back.stopped, finished: back.finished}
-	err = write(ctx, clusters, back, braking)
+	err = write(ctx, clusters, back, removalsHeld)
 
 	placements := clusters.placements
 	st.size.Store(int64(len(st.summaries.sorted)))
@@ -111,10 +111,10 @@ func (r *reconciler) advance(ctx context.Context, clusters *clusterReader, back 
 }
 
 // write carries out the actions of the clusters that have been read, and notes which of them to read again.
-func write(ctx context.Context, clusters *clusterReader, back rollback, braking bool) error {
+func write(ctx context.Context, clusters *clusterReader, back rollback, removalsHeld bool) error {
 	m, b, st, placements := clusters.m, clusters.bundle, clusters.state, clusters.placements
 	d := declarer{
-		bundle: b, inputs: st.targeting.inputs, access: clusters.login.usable(), braking: braking,
+		bundle: b, inputs: st.targeting.inputs, access: clusters.login.usable(), removalsHeld: removalsHeld,
 		rollback: back, deployment: m.Deployments.Cached, storage: newStorageSecrets(m, b),
 	}
 	err := errors.Join(
@@ -180,7 +180,7 @@ type report struct {
 	notes status.Notes
 	// leaving is what the clusters that are no longer targeted still have.
 	leaving []status.RunningOn
-	// heldRemoval is set while the brake holds.
+	// heldRemoval is set while the removal limit holds.
 	heldRemoval *fleet.HeldRemoval
 	// approvals has the next one that the change needs, if it needs one.
 	approvals []fleet.Approval

@@ -32,7 +32,7 @@ const (
 
 // Options are the installation's settings.
 type Options struct {
-	// MaxRemovals is the removal brake for Bundles without the annotation: a count, a percentage, or empty.
+	// MaxRemovals is the removal limit for Bundles without the annotation: a count, a percentage, or empty.
 	MaxRemovals string
 	// Charts is the process's cache of what registries hold.
 	Charts *source.Charts
@@ -56,8 +56,8 @@ type state struct {
 	targeting *targeting
 	summaries summaries
 	// last is nil until a reconcile has got as far as deciding, and after one that has not.
-	last  *lastStep
-	brake brake
+	last     *lastStep
+	removals removalState
 	// gates is nil until the first rollout step has taken it from the status, which is written with a delay.
 	gates    *rollout.Gates
 	sawOwner bool

@@ -15,24 +15,24 @@ import (
 )
 
 const (
-	// brakeWindow makes the relabelling of many Clusters, which arrives one by one, count as one retargeting.
-	brakeWindow = 2 * time.Second
+	// retargetingWindow makes the relabelling of many Clusters, which arrives one by one, count as one retargeting.
+	retargetingWindow = 2 * time.Second
 	// listedClusters is how many clusters a condition names.
 	listedClusters = 50
 )
 
-// brake is what the removal brake remembers.
-type brake struct {
+// removalState is what the removal limit remembers.
+type removalState struct {
 	// token stands for the removals that are waiting, and since is when they last changed.
 	token string
 	since time.Time
-	// approved are the deployments that have passed the brake. Once some are gone, the rest would have another token.
+	// approved are the deployments that have passed the limit. Once some are gone, the rest would have another token.
 	approved map[types.UID]bool
 }
 
 // decideRemovals sets the action of the clusters that have something and are not targeted.
-// It reports whether removals wait at the brake.
-func (r *reconciler) decideRemovals(b *fleet.Bundle, st *state, placements []*placement, out *report) (braking bool) {
+// It reports whether removals wait at the removal limit.
+func (r *reconciler) decideRemovals(b *fleet.Bundle, st *state, placements []*placement, out *report) bool {
 	var candidates []*placement
 	var leftovers []string
 	approved := map[types.UID]bool{}
@@ -40,7 +40,7 @@ func (r *reconciler) decideRemovals(b *fleet.Bundle, st *state, placements []*pl
 		switch {
 		case p.want != nil || p.deleting() || p.identity == "":
 		case p.bd != nil && p.cluster.IsDrained():
-			// Whoever drained the cluster has seen the list, so no brake applies.
+			// Whoever drained the cluster has seen the list, so no limit applies.
 			p.action = removalAction(p)
 		case p.fromBackup() || p.fromFleet() && len(missingGroups(r.Management, b, p.cluster.Namespace)) > 0:
 			// What would target it may not have arrived yet.
@@ -49,26 +49,26 @@ func (r *reconciler) decideRemovals(b *fleet.Bundle, st *state, placements []*pl
 			}
 		case p.bd == nil:
 			p.action = remove
-		case st.brake.approved[p.bd.UID]:
+		case st.removals.approved[p.bd.UID]:
 			approved[p.bd.UID], p.action = true, removalAction(p)
 		default:
 			candidates = append(candidates, p)
 		}
 	}
 	candidates = certainlyUntargeted(r.Management, b, st.targeting.namespaces, candidates, out)
-	limit, err := rollout.ParseBrake(cmp.Or(b.Annotations[fleet.AnnotationMaxRemovals], r.options.MaxRemovals))
+	limit, err := rollout.ParseRemovalLimit(cmp.Or(b.Annotations[fleet.AnnotationMaxRemovals], r.options.MaxRemovals))
 	if err != nil {
 		out.notes[fleet.ConditionProcessed] = status.Note{Reason: fleet.ReasonError, Message: fmt.Sprintf(
 			"annotation %s: %v; until it is mended, every removal has to be confirmed",
 			fleet.AnnotationMaxRemovals, err)}
 	}
-	braking = st.brake.holds(limit, b, ownerOf(r.Management, b), countDeployed(st, placements), candidates, out)
-	if !braking {
+	held := st.removals.holds(limit, b, ownerOf(r.Management, b), countDeployed(st, placements), candidates, out)
+	if !held {
 		for _, p := range candidates {
 			approved[p.bd.UID], p.action = true, removalAction(p)
 		}
 	}
-	st.brake.approved = approved
+	st.removals.approved = approved
 	holdRemovals(placements)
 	out.notes[fleet.ConditionRemovalHeld] = cmp.Or(out.notes[fleet.ConditionRemovalHeld], heldRemovalNote(placements))
 	if len(leftovers) > 0 {
@@ -77,7 +77,7 @@ func (r *reconciler) decideRemovals(b *fleet.Bundle, st *state, placements []*pl
 				"target those clusters to adopt them; they are removed with this object",
 			rollout.List(leftovers, listedClusters))}
 	}
-	return braking
+	return held
 }
 
 func removalAction(p *placement) action {
@@ -103,19 +103,19 @@ func countDeployed(st *state, placements []*placement) (deployed int) {
 }
 
 // holds reports whether the removal of the candidates has to wait.
-func (k *brake) holds(limit rollout.Brake, b *fleet.Bundle, owner desired.Object, deployed int,
+func (s *removalState) holds(limit rollout.RemovalLimit, b *fleet.Bundle, owner desired.Object, deployed int,
 	candidates []*placement, out *report,
 ) bool {
 	if !limit.On() || len(candidates) == 0 {
-		k.token = ""
+		s.token = ""
 		return false
 	}
 	var uids, clusters []string
 	for _, p := range candidates {
 		uids, clusters = append(uids, string(p.bd.UID)), append(clusters, p.id())
 	}
-	if token := rollout.Token(uids); token != k.token {
-		k.token, k.since = token, out.now
+	if token := rollout.Token(uids); token != s.token {
+		s.token, s.since = token, out.now
 	}
 	if limit.Holds(uids, deployed, b.Annotations[fleet.AnnotationConfirmRemoval]) {
 		out.notes[fleet.ConditionRemovalHeld] = status.Note{Reason: "TooManyRemovals", Message: fmt.Sprintf(
@@ -123,16 +123,16 @@ func (k *brake) holds(limit rollout.Brake, b *fleet.Bundle, owner desired.Object
 				"To remove it from exactly these, run: kubectl annotate --overwrite -n %s %s %s=%s",
 			len(candidates), deployed, fleet.AnnotationMaxRemovals, limit.Allowed(deployed),
 			rollout.List(clusters, listedClusters),
-			b.Namespace, kubectlName(b, owner), fleet.AnnotationConfirmRemoval, k.token)}
+			b.Namespace, kubectlName(b, owner), fleet.AnnotationConfirmRemoval, s.token)}
 		for _, p := range candidates {
 			p.removalWaits = &fleet.Hold{Reason: fleet.HoldRemovalLimit, Message: "the removal has to be confirmed"}
 		}
 		out.heldRemoval = &fleet.HeldRemoval{
-			Token: k.token, Count: len(clusters), Clusters: clusters[:min(len(clusters), listedClusters)],
+			Token: s.token, Count: len(clusters), Clusters: clusters[:min(len(clusters), listedClusters)],
 		}
 		return true
 	}
-	left := brakeWindow - out.now.Sub(k.since)
+	left := retargetingWindow - out.now.Sub(s.since)
 	if left > 0 {
 		for _, p := range candidates {
 			p.aboutToGo = true

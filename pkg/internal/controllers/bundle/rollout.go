@@ -26,7 +26,7 @@ type decided struct {
 }
 
 // decideRollout sets the action of each targeted cluster that has been read, and reads those that need one.
-func decideRollout(ctx context.Context, clusters *clusterReader, back *rollback, braking bool, out *report) (
+func decideRollout(ctx context.Context, clusters *clusterReader, back *rollback, removalsHeld bool, out *report) (
 	decided, error,
 ) {
 	b, st, owner := clusters.bundle, clusters.state, ownerOf(clusters.m, clusters.bundle)
@@ -48,7 +48,7 @@ func decideRollout(ctx context.Context, clusters *clusterReader, back *rollback,
 		// Nothing is written on the strength of a summary. If reading the cluster changes that, the step is made again.
 		unread := sets.New[string]()
 		for i, s := range targeted {
-			written := decision.Actions[i] != rollout.Keep || s.addedWhileBraking && !braking ||
+			written := decision.Actions[i] != rollout.Keep || s.addedWhileHeld && !removalsHeld ||
 				s.updating && (back.finished || restoring && s.hold == nil)
 			if written && !clusters.hasRead(s.namespace) {
 				unread.Insert(s.namespace)

@@ -30,8 +30,8 @@ type summary struct {
 
 	// updating is the placement's, and unfinished says that it keeps a rollout with wave rollback from ending.
 	updating, unfinished bool
-	// deployed says that the removal brake counts it, which it does not if it was added while that held.
-	deployed, addedWhileBraking bool
+	// deployed says that the removal limit counts it, which it does not if it was added while that held.
+	deployed, addedWhileHeld bool
 }
 
 func summarize(b *fleet.Bundle, p *placement) summary {
@@ -46,8 +46,8 @@ func summarize(b *fleet.Bundle, p *placement) summary {
 	}
 	if p.bd != nil {
 		s.marked, s.waiting = p.bd.Spec.Hold != nil, status.WaitingOf(p.bd)
-		s.addedWhileBraking = rollout.AddedWhileBraking(p.bd.Annotations)
-		s.deployed = !p.deleting() && !s.addedWhileBraking
+		s.addedWhileHeld = rollout.AddedWhileHeld(p.bd.Annotations)
+		s.deployed = !p.deleting() && !s.addedWhileHeld
 	}
 	if p.current() {
 		s.unmatchedPatches = p.bd.Status.UnmatchedPatches

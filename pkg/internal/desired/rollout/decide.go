@@ -1,5 +1,5 @@
 // Package rollout decides which clusters may receive a change now: partitions
-// with their caps and gates, the removal brake, and when a wave is rolled back.
+// with their caps and gates, the removal limit, and when a wave is rolled back.
 package rollout
 
 import (

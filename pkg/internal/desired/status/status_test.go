@@ -126,10 +126,10 @@ func TestNotesReachTheOwnerAndGo(t *testing.T) {
 		t.Fatalf("no match: %+v", s.Conditions)
 	}
 	before := s.Conditions
-	Bundle(&b.Status, 1, nil, Notes{fleet.ConditionRemovalHeld: {"Braked", "confirm it"}})
+	Bundle(&b.Status, 1, nil, Notes{fleet.ConditionRemovalHeld: {"TooManyRemovals", "confirm it"}})
 	Owner(&s, Owned{Generation: 7, Bundles: []*fleet.Bundle{b}})
 	if readyMessage(s.Conditions) != "confirm it" || Find(s.Conditions, fleet.ConditionTargetsMatched) != nil {
-		t.Errorf("braked: %+v", s.Conditions)
+		t.Errorf("held: %+v", s.Conditions)
 	}
 	if w := Warnings(before, s.Conditions); len(w) != 1 || EventReason(w[0]) != fleet.ConditionRemovalHeld || len(Warnings(s.Conditions, s.Conditions)) > 0 {
 		t.Errorf("warnings: %+v", w)

@@ -137,7 +137,7 @@ func (c *checker) annotations(path string, annotations map[string]string) {
 			c.add(path, "the annotation %q is ignored; did you mean %q?", key, near)
 		}
 	}
-	if _, err := rollout.ParseBrake(annotations[fleet.AnnotationMaxRemovals]); err != nil {
+	if _, err := rollout.ParseRemovalLimit(annotations[fleet.AnnotationMaxRemovals]); err != nil {
 		c.add(path, "%s: %v", fleet.AnnotationMaxRemovals, err)
 	}
 	if err := release.CRDPolicyOf(annotations).Check(); err != nil {

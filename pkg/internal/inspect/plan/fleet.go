@@ -256,11 +256,11 @@ func (s *subject) noteBrake(bundle *preview.Bundle, deployed int) {
 	for _, p := range s.pairs {
 		if p.bd != nil && p.after == nil && p.err == nil {
 			uids = append(uids, string(p.bd.UID))
-		} else if p.bd != nil && p.bd.DeletionTimestamp == nil && rollout.AddedWhileBraking(p.bd.Annotations) {
+		} else if p.bd != nil && p.bd.DeletionTimestamp == nil && rollout.AddedWhileHeld(p.bd.Annotations) {
 			deployed--
 		}
 	}
-	brake, _ := rollout.ParseBrake(bundle.Annotations[fleet.AnnotationMaxRemovals])
+	brake, _ := rollout.ParseRemovalLimit(bundle.Annotations[fleet.AnnotationMaxRemovals])
 	if brake.Holds(uids, deployed, bundle.Annotations[fleet.AnnotationConfirmRemoval]) {
 		s.notes = append(s.notes, fmt.Sprintf(
 			"the removal brake holds the removals: %s allows %d, and these are %d; the annotation %s=%s confirms them",

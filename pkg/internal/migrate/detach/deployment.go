@@ -48,7 +48,7 @@ func (p *plan) addDeployments(ctx context.Context, c client) error {
 // droverAnnotations are those that only Drover writes on a deployment.
 var droverAnnotations = []string{
 	fleet.AnnotationClusterIdentity, fleet.AnnotationLastReady, fleet.AnnotationReleasedAt,
-	rollout.AnnotationAddedWhileBraking, rollout.AnnotationStandingError,
+	rollout.AnnotationAddedWhileHeld, rollout.AnnotationStandingError,
 }
 
 func unmark(e *edit, bd *fleet.BundleDeployment) {

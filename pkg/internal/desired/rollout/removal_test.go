@@ -5,7 +5,7 @@ import (
 	"testing"
 )
 
-func TestBrake(t *testing.T) {
+func TestRemovalLimit(t *testing.T) {
 	for _, c := range []struct {
 		limit, removals string
 		deployed        int
@@ -27,8 +27,8 @@ func TestBrake(t *testing.T) {
 		{limit: "few", removals: "a", deployed: 9, bad: true, holds: true},
 		{limit: "-1", removals: "a", deployed: 9, bad: true, holds: true},
 	} {
-		brake, err := ParseBrake(c.limit)
-		if holds := brake.Holds(strings.Fields(c.removals), c.deployed, c.confirmed); holds != c.holds || (err != nil) != c.bad {
+		limit, err := ParseRemovalLimit(c.limit)
+		if holds := limit.Holds(strings.Fields(c.removals), c.deployed, c.confirmed); holds != c.holds || (err != nil) != c.bad {
 			t.Errorf("%+v: holds %v, error %v", c, holds, err)
 		}
 	}
