@@ -130,11 +130,6 @@ func stays(p *placement, obj applyset.Object) bool {
 	return secret.Name == naming.ValuesSecret(p.bd.Name) && (p.bd.Spec.ValuesHash != "" || p.updating())
 }
 
-// exactly keeps a deletion from hitting another object that has taken the name.
-func exactly(obj metav1.Object) *metav1.DeleteOptions {
-	return metav1.NewPreconditionDeleteOptions(string(obj.GetUID()))
-}
-
 // annotate returns a merge patch that sets an annotation, unless another object has taken the name.
 func annotate(obj metav1.Object, key, value string) []byte {
 	return fmt.Appendf(nil, `{"metadata":{"uid":%q,"annotations":{%q:%q}}}`, obj.GetUID(), key, value)

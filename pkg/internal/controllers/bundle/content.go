@@ -16,7 +16,6 @@ import (
 	"github.com/drover-io/drover/pkg/internal/controllers/historyset"
 	"github.com/drover-io/drover/pkg/internal/desired"
 	"github.com/drover-io/drover/pkg/internal/kube/clients"
-	"github.com/drover-io/drover/pkg/internal/kube/controller"
 	"github.com/drover-io/drover/pkg/internal/source/bundledir"
 )
 
@@ -154,7 +153,7 @@ func (c *contents) onChange(name string, content *fleet.Content) (*fleet.Content
 			c.Contents.EnqueueAfter("", name, left)
 			return content, nil
 		}
-		return content, controller.IgnoreStale(c.Contents.Delete("", name, exactly(content)))
+		return content, c.Contents.DeleteExactly(content)
 	}
 	// Fleet counted a Content's users in finalizers: its own, or one named after each deployment.
 	fleetFinalizers := slices.DeleteFunc(slices.Clone(content.Finalizers), func(f string) bool {

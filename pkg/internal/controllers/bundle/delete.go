@@ -88,7 +88,7 @@ func deleteValues(m *clients.Management, b *fleet.Bundle) error {
 	if _, inSet := applyset.SetOf(secret); inSet && repo != nil && repo.DeletionTimestamp == nil {
 		return nil
 	}
-	return controller.IgnoreStale(m.Secrets.Delete(secret.Namespace, secret.Name, exactly(secret)))
+	return m.Secrets.DeleteExactly(secret)
 }
 
 // pruneLeftBehind empties the set of a Bundle that does not exist, as when its finalizer was forced off.
@@ -157,8 +157,8 @@ func (r *reconciler) deleteIfAbandoned(_ context.Context, b *fleet.Bundle, st *s
 	}
 	r.Log.WithField("bundle", b.Namespace+"/"+b.Name).Info("Deleting a Bundle whose owner no longer exists")
 	// With the resource version, an annotation that orphans it cannot come in between.
-	options := exactly(b)
-	options.Preconditions.ResourceVersion = &b.ResourceVersion
+	options := metav1.NewRVDeletionPrecondition(b.ResourceVersion)
+	options.Preconditions.UID = &b.UID
 	return true, controller.IgnoreStale(r.Bundles.Delete(b.Namespace, b.Name, options))
 }
 

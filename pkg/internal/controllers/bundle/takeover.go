@@ -15,7 +15,6 @@ import (
 	"github.com/drover-io/drover/pkg/internal/desired/status"
 	"github.com/drover-io/drover/pkg/internal/kube/applyset"
 	"github.com/drover-io/drover/pkg/internal/kube/clients"
-	"github.com/drover-io/drover/pkg/internal/kube/controller"
 )
 
 // waitForHelmOp holds a Bundle that Fleet wrote until its HelmOp has written it again,
@@ -49,7 +48,7 @@ func deleteFleetAgentDeployments(m *clients.Management, b *fleet.Bundle) error {
 		if err != nil {
 			return err
 		}
-		if err := controller.IgnoreStale(m.Deployments.Delete(bd.Namespace, bd.Name, exactly(bd))); err != nil {
+		if err := m.Deployments.DeleteExactly(bd); err != nil {
 			return err
 		}
 	}
@@ -94,10 +93,10 @@ func deleteFleetLeftovers(m *clients.Management, b *fleet.Bundle, targeted []*pl
 		before := len(errs)
 		for _, name := range namesInFleet(p.bd, b.Spec.HelmOpOptions) {
 			if secret := m.Secrets.Cached(p.namespace, name); secret != nil && superseded(m, secret, secret.Type) {
-				errs = append(errs, controller.IgnoreStale(m.Secrets.Delete(p.namespace, name, exactly(secret))))
+				errs = append(errs, m.Secrets.DeleteExactly(secret))
 			}
 			if configMap := m.ConfigMaps.Cached(p.namespace, name); configMap != nil && superseded(m, configMap, "") {
-				errs = append(errs, controller.IgnoreStale(m.ConfigMaps.Delete(p.namespace, name, exactly(configMap))))
+				errs = append(errs, m.ConfigMaps.DeleteExactly(configMap))
 			}
 		}
 		p.retry = p.retry || errors.Join(errs[before:]...) != nil

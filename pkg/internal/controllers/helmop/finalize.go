@@ -60,8 +60,7 @@ func (r *reconciler) deleteBundle(ctx context.Context, op *fleet.HelmOp, b *flee
 		result, err := r.Sets.Apply(ctx, setOf(op), nil)
 		return errors.Join(err, result.Err())
 	}
-	err := r.Bundles.Delete(b.Namespace, b.Name, metav1.NewPreconditionDeleteOptions(string(b.UID)))
-	return controller.IgnoreStale(err)
+	return r.Bundles.DeleteExactly(b)
 }
 
 // addKeep sets keepResources where it is declared. Targets may share a name, so their matchers count too.

@@ -8,8 +8,6 @@ import (
 	"slices"
 	"strings"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	"github.com/drover-io/drover/pkg/internal/desired/history"
 	"github.com/drover-io/drover/pkg/internal/desired/status"
@@ -31,11 +29,12 @@ func (h *History) describe(entry *history.Entry, versions map[string]version, fi
 		})
 		entry.List(changes)
 	}
-	managed, err := h.managedFields()
+	// The caches drop the managed fields.
+	live, err := h.m.GetOwner(setOf(h.owner))
 	if err != nil {
 		return fmt.Errorf("reading who wrote the spec: %w", err)
 	}
-	if manager := history.Manager(managed, changes); manager != nil {
+	if manager := history.Manager(live.GetManagedFields(), changes); manager != nil {
 		entry.Manager = status.Clip(manager.Manager, maxText)
 		if latest == nil && entry.Commit == "" {
 			// The object may be much older than its history.
@@ -90,23 +89,6 @@ func (h *History) fileChanges(before *history.Snapshot, v version) []history.Cha
 		return nil
 	}
 	return history.FileChanges(was.Resources(), is.Resources())
-}
-
-// managedFields asks the API server, since the caches drop them.
-func (h *History) managedFields() (_ []metav1.ManagedFieldsEntry, err error) {
-	var live metav1.Object
-	switch name := h.owner.GetName(); h.owner.(type) {
-	case *fleet.HelmOp:
-		live, err = h.m.HelmOps.Get(h.Namespace, name, metav1.GetOptions{})
-	case *fleet.GitRepo:
-		live, err = h.m.GitRepos.Get(h.Namespace, name, metav1.GetOptions{})
-	default:
-		live, err = h.m.Bundles.Get(h.Namespace, name, metav1.GetOptions{})
-	}
-	if err != nil {
-		return nil, err
-	}
-	return live.GetManagedFields(), nil
 }
 
 // chartName leaves out the address, which may hold a login or a signed query.

@@ -7,7 +7,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	"github.com/drover-io/drover/pkg/internal/desired"
@@ -111,17 +110,13 @@ func pruneIfAbandoned(ctx context.Context, m *clients.Management, key abandoned)
 	}
 	set := key.set
 	var cached bool
-	var get func() error
-	switch options := (metav1.GetOptions{}); set.Owner.Kind {
+	switch set.Owner.Kind {
 	case "HelmOp":
 		cached = m.HelmOps.Cached(set.Namespace, set.Name) != nil
-		get = func() error { _, err := m.HelmOps.Get(set.Namespace, set.Name, options); return err }
 	case "GitRepo":
 		cached = m.GitRepos.Cached(set.Namespace, set.Name) != nil
-		get = func() error { _, err := m.GitRepos.Get(set.Namespace, set.Name, options); return err }
 	default:
 		cached = m.Bundles.Cached(set.Namespace, set.Name) != nil
-		get = func() error { _, err := m.Bundles.Get(set.Namespace, set.Name, options); return err }
 	}
 	if cached {
 		return 0, nil
@@ -136,7 +131,7 @@ func pruneIfAbandoned(ctx context.Context, m *clients.Management, key abandoned)
 	if wait > 0 && !key.deleted {
 		return wait, nil
 	}
-	if err := get(); !apierrors.IsNotFound(err) {
+	if _, err := m.GetOwner(set); !apierrors.IsNotFound(err) {
 		return 0, err
 	}
 	return 0, prune(ctx, m, set)

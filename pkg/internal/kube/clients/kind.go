@@ -7,6 +7,7 @@ import (
 
 	"github.com/rancher/lasso/pkg/controller"
 	"github.com/rancher/wrangler/v3/pkg/generic"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -129,6 +130,15 @@ func typedAll[T any](objects []any) []T {
 		typed[i] = obj.(T)
 	}
 	return typed
+}
+
+// DeleteExactly deletes obj, and never another object that has taken its name. One that is gone is no error.
+func (k *Kind[T, TList]) DeleteExactly(obj T) error {
+	err := k.Delete(obj.GetNamespace(), obj.GetName(), metav1.NewPreconditionDeleteOptions(string(obj.GetUID())))
+	if apierrors.IsNotFound(err) || apierrors.IsConflict(err) {
+		return nil
+	}
+	return err
 }
 
 // Observe calls changed, which must not block, for every change until ctx ends.

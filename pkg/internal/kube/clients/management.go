@@ -132,20 +132,23 @@ func NewManagement(core *Core, systemNamespace string) (*Management, error) {
 	return m, err
 }
 
+// GetOwner reads the owner of a set, which is a HelmOp, a GitRepo or a Bundle, from the API server.
+func (m *Management) GetOwner(set applyset.Set) (metav1.Object, error) {
+	switch set.Owner.Kind {
+	case "HelmOp":
+		return m.HelmOps.Get(set.Namespace, set.Name, metav1.GetOptions{})
+	case "GitRepo":
+		return m.GitRepos.Get(set.Namespace, set.Name, metav1.GetOptions{})
+	}
+	return m.Bundles.Get(set.Namespace, set.Name, metav1.GetOptions{})
+}
+
 // confirmOwner asks the API server whether the owner of a set exists.
 //
 // After a restore of etcd, a cache can still hold an owner that is newer than the snapshot. Its Bundle or deployments
 // would be created again, and deleted as abandoned once the cache has caught up, which would uninstall the release.
-func (m *Management) confirmOwner(_ context.Context, set applyset.Set) (err error) {
-	switch set.Owner.Kind {
-	case "HelmOp":
-		_, err = m.HelmOps.Get(set.Namespace, set.Name, metav1.GetOptions{})
-	case "GitRepo":
-		_, err = m.GitRepos.Get(set.Namespace, set.Name, metav1.GetOptions{})
-	case "Bundle":
-		_, err = m.Bundles.Get(set.Namespace, set.Name, metav1.GetOptions{})
-	}
-	if err != nil {
+func (m *Management) confirmOwner(_ context.Context, set applyset.Set) error {
+	if _, err := m.GetOwner(set); err != nil {
 		return fmt.Errorf("confirming that %s %s/%s exists: %w", set.Owner.Kind, set.Namespace, set.Name, err)
 	}
 	return nil
