@@ -55,15 +55,11 @@ func (r *reconciler) load(ctx context.Context, n *drover.Notifier, mem *memory) 
 }
 
 // store writes next unless it is stored already, and then makes it the state in memory.
-func (r *reconciler) store(ctx context.Context, n *drover.Notifier, mem *memory, next *notification.State) error {
+func (r *reconciler) store(ctx context.Context, n *drover.Notifier, mem *memory, next *notification.State) (err error) {
 	if mem.secret != nil && mem.secret.Data != nil && reflect.DeepEqual(mem.state, next) {
 		return nil
 	}
-	data, err := next.Encode()
-	if err != nil {
-		return err
-	}
-	secret := &corev1.Secret{Type: drover.SecretTypeNotifierState, Data: data, ObjectMeta: metav1.ObjectMeta{
+	secret := &corev1.Secret{Type: drover.SecretTypeNotifierState, Data: next.Encode(), ObjectMeta: metav1.ObjectMeta{
 		Namespace: n.Namespace, Name: stateName(n),
 		OwnerReferences: []metav1.OwnerReference{
 			{APIVersion: drover.GroupVersion.String(), Kind: "Notifier", Name: n.Name, UID: n.UID},

@@ -44,10 +44,8 @@ func (s *simulation) show(seconds int, subjects ...*Subject) {
 
 func (s *simulation) restart(t *testing.T) {
 	t.Helper()
-	data, err := s.Encode()
-	if err == nil {
-		s.State, err = Decode("the state", data)
-	}
+	var err error
+	s.State, err = Decode("the state", s.Encode())
 	if s.pending = nil; err != nil || s.State == nil {
 		t.Fatalf("the state does not come back: %v", err)
 	}

@@ -1,17 +1,13 @@
 package notification
 
 import (
-	"bytes"
-	"compress/gzip"
-	"encoding/json"
-	"errors"
-	"io"
 	"maps"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/drover-io/drover/pkg/internal/base/fault"
+	"github.com/drover-io/drover/pkg/internal/base/naming"
 )
 
 const (
@@ -67,12 +63,7 @@ func (s *State) Clone() *State {
 }
 
 // Encode returns the data of the Secret that holds the State.
-func (s *State) Encode() (map[string][]byte, error) {
-	var packed bytes.Buffer
-	writer := gzip.NewWriter(&packed)
-	err := errors.Join(json.NewEncoder(writer).Encode(s), writer.Close())
-	return map[string][]byte{stateKey: packed.Bytes()}, err
-}
+func (s *State) Encode() map[string][]byte { return map[string][]byte{stateKey: naming.Pack(s)} }
 
 // Decode is the reverse of Encode. It returns nil for data that is damaged, and an error for that of a newer Drover.
 func Decode(what string, data map[string][]byte) (*State, error) {
@@ -82,8 +73,7 @@ func Decode(what string, data map[string][]byte) (*State, error) {
 		}
 	}
 	state := &State{}
-	reader, err := gzip.NewReader(bytes.NewReader(data[stateKey]))
-	if err != nil || json.NewDecoder(io.LimitReader(reader, maxUnpacked)).Decode(state) != nil || state.Objects == nil {
+	if !naming.Unpack(data[stateKey], maxUnpacked, state) || state.Objects == nil {
 		return nil, nil
 	}
 	return state, nil

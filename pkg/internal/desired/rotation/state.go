@@ -1,11 +1,7 @@
 package rotation
 
 import (
-	"bytes"
-	"compress/gzip"
-	"encoding/json"
 	"fmt"
-	"io"
 	"maps"
 	"slices"
 	"time"
@@ -114,29 +110,21 @@ func (s *State) approvalToken(wave string) string {
 // StateSecret returns the Secret that holds a state. Its name depends on the source alone,
 // so that staging finds it, and so that two Rotations cannot both have one.
 func StateSecret(namespace string, s *State) *corev1.Secret {
-	var packed bytes.Buffer
-	writer := gzip.NewWriter(&packed)
-	// This type always encodes, and a buffer takes every write.
-	_ = json.NewEncoder(writer).Encode(s)
-	_ = writer.Close()
 	return &corev1.Secret{
 		ObjectMeta: metav1.ObjectMeta{
 			Namespace: namespace, Name: naming.RotationState(s.Source.Kind, s.Source.Name),
 			Annotations: map[string]string{annotationSource: s.Source.Kind + "/" + s.Source.Name},
 		},
 		Type: drover.SecretTypeRotationState,
-		Data: map[string][]byte{keyState: packed.Bytes()},
+		Data: map[string][]byte{keyState: naming.Pack(s)},
 	}
 }
 
 // ReadState returns what StateSecret has stored.
 func ReadState(secret *corev1.Secret) (*State, error) {
 	var s State
-	reader, err := gzip.NewReader(bytes.NewReader(secret.Data[keyState]))
-	if err == nil {
-		err = json.NewDecoder(io.LimitReader(reader, maxState)).Decode(&s)
-	}
-	if err != nil || s.Complete == "" || secret.Name != naming.RotationState(s.Source.Kind, s.Source.Name) {
+	if !naming.Unpack(secret.Data[keyState], maxState, &s) || s.Complete == "" ||
+		secret.Name != naming.RotationState(s.Source.Kind, s.Source.Name) {
 		return nil, fault.Permanent("Secret %s/%s holds no Rotation's state in the format %s, so it is damaged or "+
 			"from a newer Drover: upgrade, or delete it to start from what the clusters have",
 			secret.Namespace, secret.Name, keyState)

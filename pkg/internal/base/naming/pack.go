@@ -1,0 +1,26 @@
+package naming
+
+import (
+	"bytes"
+	"compress/gzip"
+	"encoding/json"
+	"io"
+)
+
+// Pack returns a document as gzipped JSON, the form in which a controller keeps its state in a Secret.
+// The document has to be of a type that always encodes.
+func Pack(document any) []byte {
+	var packed bytes.Buffer
+	writer := gzip.NewWriter(&packed)
+	// A buffer takes every write.
+	_ = json.NewEncoder(writer).Encode(document)
+	_ = writer.Close()
+	return packed.Bytes()
+}
+
+// Unpack is the reverse of Pack, and reports whether the data is intact. It unpacks no more than limit bytes, since
+// others can write such a Secret too. It returns no error, because the decoder's can quote values.
+func Unpack(packed []byte, limit int64, document any) bool {
+	reader, err := gzip.NewReader(bytes.NewReader(packed))
+	return err == nil && json.NewDecoder(io.LimitReader(reader, limit)).Decode(document) == nil
+}
