@@ -118,8 +118,7 @@ func Register(ctx context.Context, m *clients.Management, options Options) error
 		Gone:           r.gone,
 	})
 	r.deployers = &deployers{Management: m, options: options, ctx: ctx, onContact: r.controller.Add, running: map[string]*running{}}
-	return errors.Join(registerSchedules(ctx, m), r.watch(ctx), options.Rotations.Watch(ctx, r.stager.enqueue),
-		addMetrics(m))
+	return errors.Join(registerSchedules(ctx, m), r.watch(ctx), addMetrics(m))
 }
 
 func keyOf(cluster *fleet.Cluster) cache.ObjectName { return cache.MetaObjectToName(cluster) }

@@ -1,7 +1,6 @@
 package cluster
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -14,7 +13,6 @@ import (
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/cache"
 
@@ -57,17 +55,12 @@ func IsPushed(cluster *fleet.Cluster) bool {
 	return cluster.Spec.KubeConfigSecret != "" || isLocal(cluster)
 }
 
-func kubeconfigOf(cluster *fleet.Cluster) types.NamespacedName {
-	namespace := cmp.Or(cluster.Spec.KubeConfigSecretNamespace, cluster.Namespace)
-	return types.NamespacedName{Namespace: namespace, Name: cluster.Spec.KubeConfigSecret}
-}
-
 // kubeconfig returns a Cluster's kubeconfig, or nil for the local Cluster.
 func (d *deployers) kubeconfig(cluster *fleet.Cluster) ([]byte, error) {
 	if isLocal(cluster) {
 		return nil, nil
 	}
-	name := kubeconfigOf(cluster)
+	name := clients.KubeconfigOf(cluster)
 	shared := []string{
 		cluster.Namespace, d.SystemNamespace, deployer.DefaultAgentNamespace,
 		"cattle-fleet-local-system", "cattle-fleet-clusters-system", localNamespace, "fleet-default",
@@ -133,7 +126,7 @@ func restConfig(cluster *fleet.Cluster, kubeconfig []byte, providers *credential
 		config, err = downstream.WithProvider(config, provider)
 	}
 	if err != nil {
-		return nil, fmt.Errorf("the kubeconfig in Secret %s is refused: %w", kubeconfigOf(cluster), err)
+		return nil, fmt.Errorf("the kubeconfig in Secret %s is refused: %w", clients.KubeconfigOf(cluster), err)
 	}
 	return config, nil
 }

@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"context"
+	"errors"
 	"sync/atomic"
 
 	corev1 "k8s.io/api/core/v1"
@@ -39,10 +40,23 @@ func (s *stager) enqueue(clusterNamespace string) {
 	}
 }
 
-func (s *stager) sourceChanged(source applyset.Key) {
-	for _, bd := range s.DeploymentsCopying(source.Kind, source.Namespace, source.Name) {
-		s.enqueue(bd.Namespace)
+// watch queues a cluster namespace when a source of its deployments, or one of its staged copies, changes.
+func (s *stager) watch(ctx context.Context) error {
+	copyChanged := func(old, now applyset.Object) {
+		if obj := clients.Either(old, now); desired.IsStagedCopy(obj) {
+			s.enqueue(obj.GetNamespace())
+		}
 	}
+	return errors.Join(
+		clients.Observe(ctx, s.Secrets.Informer(), copyChanged),
+		clients.Observe(ctx, s.ConfigMaps.Informer(), copyChanged),
+		s.ObserveCopySources(ctx, func(source desired.CopySource) {
+			for _, bd := range s.DeploymentsCopying(source.Kind, source.Namespace, source.Name) {
+				s.enqueue(bd.Namespace)
+			}
+		}),
+		s.rotations.Watch(ctx, s.enqueue),
+	)
 }
 
 // stage applies the set that holds one copy of each source and set of keys that the cluster's deployments need.

@@ -12,7 +12,6 @@ import (
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	"github.com/drover-io/drover/pkg/internal/base/naming"
 	"github.com/drover-io/drover/pkg/internal/desired"
-	"github.com/drover-io/drover/pkg/internal/kube/applyset"
 	"github.com/drover-io/drover/pkg/internal/kube/clients"
 )
 
@@ -46,26 +45,8 @@ func (r *reconciler) watch(ctx context.Context) error {
 		r.Deployments.Observe(ctx, r.onDeployment),
 		r.Bundles.Observe(ctx, r.onBundle),
 		r.deployers.watch(ctx),
-		r.Secrets.Observe(ctx, func(old, now *corev1.Secret) { r.onInput(clients.Either(old, now)) }),
-		r.ConfigMaps.Observe(ctx, func(old, now *corev1.ConfigMap) { r.onInput(clients.Either(old, now)) }),
-		r.Clusters.Observe(ctx, r.onCluster),
-		r.ObserveDecryptionSecrets(ctx, func(namespace, name string) {
-			r.stager.sourceChanged(applyset.Key{Kind: "Secret", Namespace: namespace, Name: name})
-		}),
+		r.stager.watch(ctx),
 	)
-}
-
-func (r *reconciler) onCluster(old, now *fleet.Cluster) {
-	if old != nil && now != nil && kubeconfigOf(old) == kubeconfigOf(now) {
-		return
-	}
-	// Whether a Secret is a kubeconfig decides whether it may be copied.
-	for _, cluster := range []*fleet.Cluster{old, now} {
-		if cluster != nil && cluster.Spec.KubeConfigSecret != "" {
-			secret := kubeconfigOf(cluster)
-			r.stager.sourceChanged(applyset.Key{Kind: "Secret", Namespace: secret.Namespace, Name: secret.Name})
-		}
-	}
 }
 
 // onBundle lets a drain take over the removals of a Bundle that breaks while it is under way.
@@ -97,12 +78,4 @@ func (r *reconciler) onDeployment(old, now *fleet.BundleDeployment) {
 	} else {
 		r.Clusters.EnqueueAfter(cluster.Namespace, cluster.Name, batchFor)
 	}
-}
-
-// onInput handles a Secret or ConfigMap that may be a source, or a staged copy.
-func (r *reconciler) onInput(obj applyset.Object) {
-	if desired.IsStagedCopy(obj) {
-		r.stager.enqueue(obj.GetNamespace())
-	}
-	r.stager.sourceChanged(applyset.KeyOf(obj))
 }

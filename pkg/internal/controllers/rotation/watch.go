@@ -1,7 +1,6 @@
 package rotation
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"maps"
@@ -86,7 +85,6 @@ func (r *reconciler) watch(ctx context.Context) error {
 		}),
 		r.Secrets.Observe(ctx, func(old, now *corev1.Secret) {
 			secret := clients.Either(old, now)
-			r.enqueueFor(desired.CopySource{Kind: "Secret", Namespace: secret.Namespace, Name: secret.Name}, 0)
 			// At a start, this also finds the Secrets of a Rotation that was deleted while the server was down.
 			if owner := ownerOf(secret); owner.Name != "" {
 				r.rotations.Enqueue(owner.Namespace, owner.Name)
@@ -95,15 +93,9 @@ func (r *reconciler) watch(ctx context.Context) error {
 				r.rotations.EnqueueAll(secret.Namespace)
 			}
 		}),
-		r.ConfigMaps.Observe(ctx, func(old, now *corev1.ConfigMap) {
-			c := clients.Either(old, now)
-			r.enqueueFor(desired.CopySource{Kind: "ConfigMap", Namespace: c.Namespace, Name: c.Name}, 0)
-		}),
+		r.ObserveCopySources(ctx, func(source desired.CopySource) { r.enqueueFor(source, 0) }),
 		r.Deployments.Observe(ctx, func(old, now *fleet.BundleDeployment) { r.enqueueForUsers(old, now) }),
 		r.Clusters.Observe(ctx, r.clusterChanged),
-		r.ObserveDecryptionSecrets(ctx, func(namespace, name string) {
-			r.enqueueFor(desired.CopySource{Kind: "Secret", Namespace: namespace, Name: name}, 0)
-		}),
 		r.Groups.Observe(ctx, func(old, now *fleet.ClusterGroup) {
 			if old == nil || now == nil || old.Generation != now.Generation || !maps.Equal(old.Labels, now.Labels) {
 				// Through a mapping, a Rotation of any namespace may have clusters in this one.
@@ -139,11 +131,4 @@ func (r *reconciler) clusterChanged(old, now *fleet.Cluster) {
 	}
 	c := clients.Either(old, now)
 	r.enqueueForUsers(r.Deployments.In(naming.ClusterNamespace(c.Namespace, c.Name))...)
-	// A Secret that is a kubeconfig may not be copied.
-	for _, c := range []*fleet.Cluster{old, now} {
-		if c != nil && c.Spec.KubeConfigSecret != "" {
-			namespace := cmp.Or(c.Spec.KubeConfigSecretNamespace, c.Namespace)
-			r.enqueueFor(desired.CopySource{Kind: "Secret", Namespace: namespace, Name: c.Spec.KubeConfigSecret}, 0)
-		}
-	}
 }
