@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 
+	helmaction "helm.sh/helm/v3/pkg/action"
 	helm "helm.sh/helm/v3/pkg/release"
 
 	"github.com/drover-io/drover/pkg/internal/base/fault"
@@ -121,4 +122,37 @@ func recordFailure(op *operation, tried attempt, r *record, cause error) (attemp
 		return tried, cause
 	}
 	return undo(op, tried)
+}
+
+// install runs Helm's install on a rendered revision.
+func install(run *helmRun, d *Desired, revision rendered) error {
+	stub := run.prerender(revision, d.helmValues())
+	install := helmaction.NewInstall(run.config)
+	install.ReleaseName, install.Namespace = d.Name, d.Namespace
+	install.Timeout, install.Wait, install.WaitForJobs = d.timeout(), d.Wait || d.Atomic, d.WaitForJobs
+	install.PostRenderer = stub
+	// Drover has done all of these already.
+	install.SkipCRDs, install.TakeOwnership = true, true
+	install.SkipSchemaValidation, install.DisableOpenAPIValidation = true, true
+	// A release that never deployed is installed again, so that its install hooks run.
+	install.Replace = true
+	_, err := install.Run(stub.emptyChart(), nil)
+	if err == nil && len(revision.items) == 0 {
+		// With nothing to apply Helm never calls the client, which also prunes.
+		return run.client.apply(nil, false)
+	}
+	return err
+}
+
+// upgrade runs Helm's upgrade on a rendered revision.
+func upgrade(run *helmRun, d *Desired, revision rendered) error {
+	stub := run.prerender(revision, d.helmValues())
+	upgrade := helmaction.NewUpgrade(run.config)
+	upgrade.Namespace, upgrade.Force, upgrade.ResetValues = d.Namespace, d.Force, true
+	upgrade.Timeout, upgrade.Wait, upgrade.WaitForJobs = d.timeout(), d.Wait || d.Atomic, d.WaitForJobs
+	upgrade.PostRenderer = stub
+	// Drover has done all of these already.
+	upgrade.SkipSchemaValidation, upgrade.DisableOpenAPIValidation, upgrade.TakeOwnership = true, true, true
+	_, err := upgrade.Run(d.Name, stub.emptyChart(), nil)
+	return err
 }

@@ -1,6 +1,7 @@
 package monitor
 
 import (
+	"context"
 	"encoding/base64"
 	"fmt"
 	"slices"
@@ -12,10 +13,12 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	kstatus "sigs.k8s.io/cli-utils/pkg/kstatus/status"
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
+	rules "github.com/drover-io/drover/pkg/internal/desired/readiness"
 	"github.com/drover-io/drover/pkg/internal/release"
 )
 
@@ -154,4 +157,24 @@ func outcomeOf(job *unstructured.Unstructured) jobOutcome {
 	return jobOutcome{
 		uid: job.GetUID(), unfinished: !succeeded && failure == "", hadTTL: release.HasTTL(job), failure: failure,
 	}
+}
+
+// readiness asks the user's rule for the kind, or else the built-in ones.
+func (ev *evaluator) readiness(
+	ctx context.Context, kind schema.GroupVersionKind, obj *unstructured.Unstructured,
+) (summary fleet.ObjectSummary, ready bool, _ error) {
+	rule, hasRule := rules.RuleFor(ev.Readiness, kind)
+	if !hasRule {
+		summary, ready = readiness(obj, ev.IgnoreConditions)
+		return summary, ready, nil
+	}
+	verdict, err := rules.Evaluate(ctx, rule, obj)
+	summary = fleet.ObjectSummary{
+		State: "in-progress", Error: verdict.Failed, Transitioning: !verdict.Failed,
+		ByRule: true, Message: []string{verdict.Message},
+	}
+	if verdict.Failed {
+		summary.State = "failed"
+	}
+	return summary, verdict.Ready, err
 }
