@@ -4,6 +4,7 @@ import (
 	"time"
 
 	helm "helm.sh/helm/v3/pkg/release"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 )
 
 // RecordedRevision is what one of Helm's records says of its revision.
@@ -16,6 +17,8 @@ type RecordedRevision struct {
 	Deployed, Failed bool
 	// RollbackTo is the revision that Drover restored with this one, or zero.
 	RollbackTo int
+
+	manifest string
 }
 
 // ReadRevision takes the data of one of Helm's records.
@@ -25,14 +28,22 @@ func ReadRevision(data []byte) (RecordedRevision, error) {
 		return RecordedRevision{}, err
 	}
 	r := RecordedRevision{
-		Number: p.Version, Chart: p.chartMetadata().Name, Version: p.chartMetadata().Version, Values: p.Config,
-	}
-	if p.Info != nil {
-		r.Time, r.Failed = p.Info.LastDeployed.Time, p.Info.Status == helm.StatusFailed
-		r.Deployed = p.Info.Status == helm.StatusDeployed || p.Info.Status == helm.StatusSuperseded
+		Number: p.Version, Time: p.Info.LastDeployed.Time,
+		Chart: p.chartMetadata().Name, Version: p.chartMetadata().Version, Values: p.Config, manifest: p.Manifest,
+		Deployed: p.Info.Status == helm.StatusDeployed || p.Info.Status == helm.StatusSuperseded,
+		Failed:   p.Info.Status == helm.StatusFailed,
 	}
 	if p.Stamp != nil {
 		r.RollbackTo = p.Stamp.RollbackTo
 	}
 	return r, nil
+}
+
+// HasValues reports whether the revision was made from these values.
+func (r RecordedRevision) HasValues(values map[string]any) bool { return sameValues(r.Values, values) }
+
+// Objects returns those of the revision's manifest. An error can quote the manifest.
+func (r RecordedRevision) Objects() ([]*unstructured.Unstructured, error) {
+	items, err := parseManifest(r.manifest)
+	return objectsOf(items), err
 }

@@ -48,7 +48,8 @@ func runsLiteralSet(view *live.View, in helmchart.Inputs) bool {
 	in.LiteralSet = true
 	given, err := in.Values()
 	data, _ := readRecord(view, in.Chart) // One that cannot be read holds no values.
-	return err == nil && release.RecordedWith(data, given.Final)
+	revision, unreadable := release.ReadRevision(data)
+	return err == nil && unreadable == nil && revision.HasValues(given.Final)
 }
 
 // Recorded returns the objects of a stored HelmChart's deployed revision, from Helm's record.
@@ -62,12 +63,13 @@ func Recorded(view *live.View, chart *helmv1.HelmChart) ([]manifest.Object, erro
 		return nil, err
 	}
 	namespace := helmchart.Namespace(chart)
-	recorded, err := release.Recorded(data)
+	revision, err := release.ReadRevision(data)
 	if _, newer := errors.AsType[*fault.FormatError](err); newer {
 		return nil, fmt.Errorf("the record of revision %d in namespace %s cannot be read: %w",
 			chart.Status.Revision, namespace, err)
 	}
-	if err != nil {
+	recorded, invalid := revision.Objects()
+	if err != nil || invalid != nil {
 		// The cause can quote the manifest.
 		return nil, fmt.Errorf("the record of revision %d in namespace %s is damaged", chart.Status.Revision, namespace)
 	}
@@ -98,7 +100,8 @@ func AsDeployed(view *live.View, chart *helmv1.HelmChart) (*helmv1.HelmChart, er
 		return chart, err
 	}
 	data, err := readRecord(view, chart)
-	_, chart.Status.Version = release.RecordedChart(data)
+	revision, _ := release.ReadRevision(data) // A damaged record names no version.
+	chart.Status.Version = revision.Version
 	return chart, err
 }
 
@@ -112,6 +115,7 @@ func IsAdopted(view *live.View, deployed *helmv1.HelmChart, declared *Release) (
 	if err != nil {
 		return false, err
 	}
-	name, version := release.RecordedChart(data)
-	return name == chart.Name() && version == chart.Metadata.Version && release.RecordedWith(data, declared.desired.Values), nil
+	revision, _ := release.ReadRevision(data) // A damaged record names no chart.
+	return revision.Chart == chart.Name() && revision.Version == chart.Metadata.Version &&
+		revision.HasValues(declared.desired.Values), nil
 }
