@@ -9,9 +9,6 @@ import (
 	coordinationv1 "k8s.io/api/coordination/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/watch"
-	"k8s.io/client-go/tools/cache"
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	"github.com/drover-io/drover/pkg/internal/base/naming"
@@ -45,17 +42,8 @@ func newHeartbeats(ctx context.Context, m *clients.Management, management *conne
 	m.Clusters.Cache().AddIndexer(indexPulled, func(cluster *fleet.Cluster) ([]string, error) {
 		return []string{strconv.FormatBool(!IsPushed(cluster))}, nil
 	})
-	client := m.K8s.CoordinationV1().RESTClient()
-	named := cache.NewFilteredListWatchFromClient(client, "leases", "", func(options *metav1.ListOptions) {
-		options.FieldSelector = "metadata.name=" + heartbeat.AgentLease
-	})
-	informer := cache.NewSharedIndexInformer(&cache.ListWatch{
-		ListWithContextFunc:  clients.Persistently[runtime.Object](named.ListWithContextFunc),
-		WatchFuncWithContext: clients.Persistently[watch.Interface](named.WatchFuncWithContext),
-	}, &coordinationv1.Lease{}, 0, cache.Indexers{})
-	if err := informer.SetTransform(clients.DropManagedFields); err != nil {
-		return nil, err
-	}
+	informer := clients.NewInformer(m.K8s.CoordinationV1().RESTClient(), "leases", "",
+		"", "metadata.name="+heartbeat.AgentLease, &coordinationv1.Lease{})
 	h := &heartbeats{Management: m, management: management, leases: map[string]beat{}}
 	h.start = sync.OnceFunc(func() { go informer.RunWithContext(ctx) })
 	return h, clients.Observe(ctx, informer, h.onLease)

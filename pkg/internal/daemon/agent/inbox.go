@@ -16,6 +16,7 @@ import (
 	"github.com/drover-io/drover/pkg/internal/base/naming"
 	"github.com/drover-io/drover/pkg/internal/controllers/cluster"
 	"github.com/drover-io/drover/pkg/internal/deployer"
+	"github.com/drover-io/drover/pkg/internal/kube/clients"
 )
 
 const (
@@ -41,10 +42,10 @@ func newInbox(up *upstream, name types.NamespacedName, refused *refusedStatuses)
 	byName := fields.OneTermEqualSelector("metadata.name", name.Name).String()
 	return &inbox{
 		up: up, cluster: name, namespace: namespace, refused: refused,
-		deployments: newInformer(up.fleet, "bundledeployments", namespace, "", &fleet.BundleDeployment{}),
-		secrets:     newInformer(core, "secrets", namespace, "", &corev1.Secret{}),
-		configMaps:  newInformer(core, "configmaps", namespace, "", &corev1.ConfigMap{}),
-		own:         newInformer(up.fleet, "clusters", name.Namespace, byName, &fleet.Cluster{}),
+		deployments: clients.NewInformer(up.fleet, "bundledeployments", namespace, "", "", &fleet.BundleDeployment{}),
+		secrets:     clients.NewInformer(core, "secrets", namespace, "", "", &corev1.Secret{}),
+		configMaps:  clients.NewInformer(core, "configmaps", namespace, "", "", &corev1.ConfigMap{}),
+		own:         clients.NewInformer(up.fleet, "clusters", name.Namespace, "", byName, &fleet.Cluster{}),
 	}
 }
 

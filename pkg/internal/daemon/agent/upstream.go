@@ -16,10 +16,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/serializer"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
-	"k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/util/connrotation"
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
@@ -109,19 +107,6 @@ func (u *upstream) clusterOf(ctx context.Context, c *credential) (types.Namespac
 	return types.NamespacedName{
 		Namespace: namespace.Annotations[fleet.LabelClusterNamespace], Name: namespace.Annotations[fleet.LabelCluster],
 	}, nil
-}
-
-// newInformer follows the objects of one namespace that a field selector picks.
-func newInformer(client rest.Interface, resource, namespace, fields string, example runtime.Object) cache.SharedIndexInformer {
-	filter := func(options *metav1.ListOptions) { options.FieldSelector = fields }
-	inner := cache.NewFilteredListWatchFromClient(client, resource, namespace, filter)
-	informer := cache.NewSharedIndexInformer(&cache.ListWatch{
-		ListWithContextFunc:  clients.Persistently[runtime.Object](inner.ListWithContextFunc),
-		WatchFuncWithContext: clients.Persistently[watch.Interface](inner.WatchFuncWithContext),
-	}, example, 0, cache.Indexers{})
-	// This fails only on an informer that runs.
-	_ = informer.SetTransform(clients.DropManagedFields)
-	return informer
 }
 
 // isAccessDenied reports whether the management cluster has answered that this agent has no Cluster there.

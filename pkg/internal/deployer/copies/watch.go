@@ -12,7 +12,6 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/wait"
-	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/kubernetes/scheme"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/cache"
@@ -46,12 +45,11 @@ func NewWatch(ctx context.Context, core rest.Interface, m *metrics.Metrics) (*Wa
 	for _, example := range []applyset.Object{&corev1.Secret{}, &corev1.ConfigMap{}} {
 		kind := applyset.KeyOf(example).Kind
 		api := coreAPI{client: core, resource: ID{Kind: kind}.Resource().Resource}
-		informer := cache.NewSharedIndexInformer(api.listWatch(), example, 0, cache.Indexers{})
+		informer := clients.NewInformer(core, api.resource, "", applyset.LabelSet+"="+purpose, "", example)
 		gvk := corev1.SchemeGroupVersion.WithKind(kind)
 		kinds = append(kinds, applyset.Kind{GVK: gvk, Namespaced: true, Example: example, API: api, Informer: informer})
 		w.informers = append(w.informers, informer)
-		err := errors.Join(informer.SetTransform(clients.DropManagedFields), clients.Observe(ctx, informer, w.changed))
-		if err != nil {
+		if err := clients.Observe(ctx, informer, w.changed); err != nil {
 			return nil, err
 		}
 	}
@@ -127,14 +125,4 @@ func (a coreAPI) Quotas(ctx context.Context, namespace string) (schema.GroupReso
 	var list corev1.ResourceQuotaList
 	err := a.client.Get().Namespace(namespace).Resource("resourcequotas").Do(ctx).Into(&list)
 	return corev1.Resource(a.resource), list.Items, err
-}
-
-func (a coreAPI) listWatch() cache.ListerWatcher {
-	inner := cache.NewFilteredListWatchFromClient(a.client, a.resource, "", func(options *metav1.ListOptions) {
-		options.LabelSelector = applyset.LabelSet + "=" + purpose
-	})
-	return &cache.ListWatch{
-		ListWithContextFunc:  clients.Persistently[runtime.Object](inner.ListWithContextFunc),
-		WatchFuncWithContext: clients.Persistently[watch.Interface](inner.WatchFuncWithContext),
-	}
 }

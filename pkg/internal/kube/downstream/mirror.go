@@ -17,6 +17,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/drover-io/drover/pkg/internal/base/fault"
+	"github.com/drover-io/drover/pkg/internal/kube/work"
 )
 
 const (
@@ -111,10 +112,8 @@ func (m *Mirror) run(ctx context.Context) {
 				retries = 0
 			}
 		}
-		select {
-		case <-ctx.Done():
+		if !work.Sleep(ctx, watchBackoff.Delay(retries)) {
 			return
-		case <-time.After(watchBackoff.Delay(retries)):
 		}
 		if err != nil {
 			m.connection.Log.Debugf("Watching %s again after: %v", m.query.Resource.GroupResource(), err)

@@ -18,16 +18,9 @@ func Until[V any](ctx context.Context, obsolete func() bool, do func(context.Con
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	go func() {
-		ticker := time.NewTicker(obsoleteInterval)
-		defer ticker.Stop()
-		for {
-			select {
-			case <-ctx.Done():
-				return
-			case <-ticker.C:
-				if obsolete() {
-					cancel(ErrObsolete)
-				}
+		for Sleep(ctx, obsoleteInterval) {
+			if obsolete() {
+				cancel(ErrObsolete)
 			}
 		}
 	}()
@@ -36,4 +29,14 @@ func Until[V any](ctx context.Context, obsolete func() bool, do func(context.Con
 		err = ErrObsolete
 	}
 	return value, err
+}
+
+// Sleep reports false if ctx ends before the pause does.
+func Sleep(ctx context.Context, pause time.Duration) bool {
+	select {
+	case <-ctx.Done():
+		return false
+	case <-time.After(pause):
+		return true
+	}
 }
