@@ -45,10 +45,13 @@ type Options struct {
 
 type agent struct {
 	Options
-	election   *process.Election
-	listener   *process.Listener
-	metrics    *metrics.Metrics
+	election *process.Election
+	listener *process.Listener
+	metrics  *metrics.Metrics
+	pool     *connection.Pool
+	// connection is to the agent's own cluster, and disconnect closes it.
 	connection *connection.Shared
+	disconnect func()
 	charts     *source.Charts
 	running    work.Tracker
 	store      store
@@ -89,9 +92,9 @@ func Run(ctx context.Context, options Options) error {
 func (a *agent) lead(stop, lease context.Context) (err error) {
 	ctx, cancel := context.WithCancel(lease)
 	defer cancel()
-	pool := connection.NewPool(ctx, a.Log, a.metrics)
-	pool.LocalFence = a.election.Leads
-	if a.connection, _, err = pool.Acquire(connection.Local, a.Config); err != nil {
+	a.pool = connection.NewPool(ctx, a.Log, a.metrics)
+	a.pool.LocalFence = a.election.Leads
+	if a.connection, a.disconnect, err = a.pool.Acquire(connection.Local, a.Config); err != nil {
 		return err
 	}
 	a.charts = source.NewCharts(source.Options{Log: a.Log, OnFetch: a.metrics.SourceFetch, Providers: a.Providers})

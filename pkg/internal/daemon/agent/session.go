@@ -12,6 +12,7 @@ import (
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	"github.com/drover-io/drover/pkg/internal/controllers/cluster"
 	"github.com/drover-io/drover/pkg/internal/deployer"
+	"github.com/drover-io/drover/pkg/internal/deployer/connection"
 	"github.com/drover-io/drover/pkg/internal/kube/applyset"
 	"github.com/drover-io/drover/pkg/internal/kube/clients"
 )
@@ -41,11 +42,12 @@ var errReplaced = errors.New("the agent's own cluster has been replaced")
 func (a *agent) serve(ctx context.Context, current *credential, pending bool) error {
 	for {
 		if a.connection.Replaced() {
-			fresh, err := a.connection.Reopen()
+			a.disconnect()
+			fresh, disconnect, err := a.pool.Acquire(connection.Local, a.Config)
 			if err != nil {
 				return err
 			}
-			a.connection = fresh
+			a.connection, a.disconnect = fresh, disconnect
 		}
 		if err := a.runSession(ctx, current, pending); !errors.Is(err, errReplaced) {
 			return err

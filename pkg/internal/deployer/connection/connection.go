@@ -49,8 +49,6 @@ type Shared struct {
 	close context.CancelFunc
 	// users is guarded by the pool's lock.
 	users int
-	// reopen returns a new connection for the same address and credentials.
-	reopen func() (*Shared, error)
 
 	startProbes, startLeaseWatch sync.Once
 	health                       atomic.Pointer[health]
@@ -93,10 +91,6 @@ func (p *Pool) Acquire(key string, config *rest.Config) (s *Shared, done func(),
 		} else {
 			s.Guard(p.Fence)
 		}
-		s.reopen = func() (*Shared, error) {
-			fresh, _, err := p.Acquire(key, config)
-			return fresh, err
-		}
 		p.byKey[key] = s
 	}
 	s.users++
@@ -138,10 +132,4 @@ func (p *Pool) open(config *rest.Config) (*Shared, error) {
 		return copies.NewWatch(connection.Context(), connection.Own.Core.RESTClient(), p.metrics)
 	})
 	return s, nil
-}
-
-// Reopen closes a connection that is Replaced and has one user. It returns a new one, which stays open as long as the pool.
-func (s *Shared) Reopen() (*Shared, error) {
-	s.close()
-	return s.reopen()
 }
