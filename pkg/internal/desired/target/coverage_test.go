@@ -32,7 +32,7 @@ var implemented = strings.Fields(`
 	helm.disableDNS helm.maxHistory helm.skipSchemaValidation helm.disableDependencyUpdate helm.test`)
 
 // selectedFields returns the names that follow a dot anywhere in the code that deploys.
-// Tests, generated code and code that only reports do not count.
+// Tests, generated code and code that only merges or reports do not count.
 func selectedFields(t *testing.T) map[string]bool {
 	t.Helper()
 	selector, names := regexp.MustCompile(`\.[A-Z]\w*`), map[string]bool{}
@@ -43,7 +43,7 @@ func selectedFields(t *testing.T) map[string]bool {
 		case entry.IsDir() && slices.Contains([]string{"cli", "inspect", "migrate"}, name):
 			return filepath.SkipDir
 		case !strings.HasSuffix(name, ".go") || strings.HasSuffix(name, "_test.go"),
-			strings.HasPrefix(name, "zz_") || name == "unsupported.go":
+			strings.HasPrefix(name, "zz_") || name == "unsupported.go" || name == "merge.go":
 			return nil
 		}
 		text, err := os.ReadFile(path)

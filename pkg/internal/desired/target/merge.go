@@ -1,132 +1,97 @@
 package target
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"reflect"
 	"slices"
-	"strings"
 
-	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	"github.com/drover-io/drover/pkg/internal/desired/values"
 )
 
-// A rule writes over, which is not empty, onto base.
-type rule func(base, over reflect.Value) error
-
-// rules says how each option of a target combines with the one below it. A
-// struct without a rule of its own merges field by field.
-var rules = map[string]rule{
-	"defaultNamespace":     replace,
-	"namespace":            replace,
-	"serviceAccount":       replace,
-	"createNamespace":      replace,
-	"namespaceLabels":      typed(perKey),
-	"namespaceAnnotations": typed(perKey),
-	"keepResources":        replace,
-	"deleteNamespace":      replace,
-	"deleteCRDResources":   replace,
-	"forceSyncGeneration":  replaceIfPositive,
-	"correctDrift":         replace,
-	"diff.comparePatches": keyed(func(p fleet.ComparePatch) [4]string {
-		return [4]string{p.APIVersion, p.Kind, p.Namespace, p.Name}
-	}),
-	"ignore.conditions":              keyed(func(condition map[string]string) string { return fmt.Sprintf("%q", condition) }),
-	"readiness":                      keyed(func(r fleet.ReadinessRule) [2]string { return [2]string{r.APIVersion, r.Kind} }),
-	"patches":                        appendAll,
-	"downstreamResources":            typed(mergeCopies),
-	"kustomize.dir":                  replace,
-	"yaml.overlays":                  appendAll,
-	"overwrites":                     keyed(func(r fleet.OverwrittenResource) fleet.OverwrittenResource { return r }),
-	"allowedTargetNamespaceSelector": typed(BothSelectors),
-
-	"helm.repo":                    replace,
-	"helm.chart":                   replace,
-	"helm.version":                 replace,
-	"helm.releaseName":             replace,
-	"helm.values":                  mergeValues,
-	"helm.valuesFiles":             appendAll,
-	"helm.templateValues":          typed(perKey),
-	"helm.valuesFrom":              keyed(valuesFromKey),
-	"helm.timeoutSeconds":          typed(func(_, over int) int { return max(over, 0) }),
-	"helm.waitForJobs":             replace,
-	"helm.atomic":                  replace,
-	"helm.test":                    replace,
-	"helm.force":                   replace,
-	"helm.takeOwnership":           replace,
-	"helm.disableDNS":              replace,
-	"helm.disablePreProcess":       replace,
-	"helm.maxHistory":              replaceIfPositive,
-	"helm.skipSchemaValidation":    replace,
-	"helm.disableDependencyUpdate": replace,
-}
-
 // Merge lays a target's options over base. An empty option changes nothing, so a
 // target can set a boolean but not clear it. The result shares nothing with the inputs.
-func Merge(base, over fleet.BundleDeploymentOptions) (fleet.BundleDeploymentOptions, error) {
-	out := base.DeepCopy()
-	if err := mergeFields("", reflect.ValueOf(out).Elem(), reflect.ValueOf(over.DeepCopy()).Elem()); err != nil {
-		return fleet.BundleDeploymentOptions{}, err
+func Merge(base, over fleet.BundleDeploymentOptions) (_ fleet.BundleDeploymentOptions, err error) {
+	o, over := base.DeepCopy(), *over.DeepCopy()
+	replace(&o.DefaultNamespace, over.DefaultNamespace)
+	replace(&o.TargetNamespace, over.TargetNamespace)
+	replace(&o.ServiceAccount, over.ServiceAccount)
+	replace(&o.CreateNamespace, over.CreateNamespace)
+	replace(&o.KeepResources, over.KeepResources)
+	replace(&o.DeleteNamespace, over.DeleteNamespace)
+	replace(&o.DeleteCRDResources, over.DeleteCRDResources)
+	replace(&o.ForceSyncGeneration, max(over.ForceSyncGeneration, 0))
+	replace(&o.CorrectDrift, over.CorrectDrift)
+	o.NamespaceLabels = perKey(o.NamespaceLabels, over.NamespaceLabels)
+	o.NamespaceAnnotations = perKey(o.NamespaceAnnotations, over.NamespaceAnnotations)
+	o.Readiness = mergeByKey(o.Readiness, over.Readiness, readinessKey)
+	o.Patches = append(o.Patches, over.Patches...)
+	o.DownstreamResources = mergeCopies(o.DownstreamResources, over.DownstreamResources)
+	o.Overwrites = mergeByKey(o.Overwrites, over.Overwrites, overwriteKey)
+	o.AllowedTargetNamespaceSelector = BothSelectors(o.AllowedTargetNamespaceSelector, over.AllowedTargetNamespaceSelector)
+	if over.Diff != nil {
+		o.Diff = cmp.Or(o.Diff, &fleet.DiffOptions{})
+		o.Diff.ComparePatches = mergeByKey(o.Diff.ComparePatches, over.Diff.ComparePatches, comparePatchKey)
 	}
-	return *out, nil
-}
-
-func mergeFields(prefix string, base, over reflect.Value) error {
-	for i := range over.NumField() {
-		if over.Field(i).IsZero() {
-			continue
-		}
-		if err := mergeField(prefix+jsonName(over.Type().Field(i)), base.Field(i), over.Field(i)); err != nil {
-			return err
-		}
+	if over.Ignore != nil {
+		o.Ignore = cmp.Or(o.Ignore, &fleet.IgnoreOptions{})
+		o.Ignore.Conditions = mergeByKey(o.Ignore.Conditions, over.Ignore.Conditions, conditionKey)
 	}
-	return nil
-}
-
-func mergeField(path string, base, over reflect.Value) error {
-	if apply, found := rules[path]; found {
-		return apply(base, over)
+	if over.Kustomize != nil {
+		o.Kustomize = cmp.Or(o.Kustomize, &fleet.KustomizeOptions{})
+		replace(&o.Kustomize.Dir, over.Kustomize.Dir)
 	}
-	if over.Kind() != reflect.Pointer || over.Elem().Kind() != reflect.Struct {
-		return fmt.Errorf("option %s has no merge rule", path)
+	if over.YAML != nil {
+		o.YAML = cmp.Or(o.YAML, &fleet.YAMLOptions{})
+		o.YAML.Overlays = append(o.YAML.Overlays, over.YAML.Overlays...)
 	}
-	if base.IsNil() {
-		base.Set(reflect.New(base.Type().Elem()))
+	if over.Helm != nil {
+		o.Helm = cmp.Or(o.Helm, &fleet.HelmOptions{})
+		err = mergeHelm(o.Helm, over.Helm)
 	}
-	return mergeFields(path+".", base.Elem(), over.Elem())
+	return *o, err
 }
 
-func jsonName(field reflect.StructField) string {
-	name, _, _ := strings.Cut(field.Tag.Get("json"), ",")
-	return name
-}
-
-func replace(base, over reflect.Value) error {
-	base.Set(over)
-	return nil
-}
-
-func replaceIfPositive(base, over reflect.Value) error {
-	if over.Int() > 0 {
-		base.Set(over)
+func mergeHelm(h, over *fleet.HelmOptions) error {
+	replace(&h.Repo, over.Repo)
+	replace(&h.Chart, over.Chart)
+	replace(&h.Version, over.Version)
+	replace(&h.ReleaseName, over.ReleaseName)
+	replace(&h.WaitForJobs, over.WaitForJobs)
+	replace(&h.Atomic, over.Atomic)
+	replace(&h.Test, over.Test)
+	replace(&h.Force, over.Force)
+	replace(&h.TakeOwnership, over.TakeOwnership)
+	replace(&h.DisableDNS, over.DisableDNS)
+	replace(&h.DisablePreProcess, over.DisablePreProcess)
+	replace(&h.MaxHistory, max(over.MaxHistory, 0))
+	replace(&h.SkipSchemaValidation, over.SkipSchemaValidation)
+	replace(&h.DisableDependencyUpdate, over.DisableDependencyUpdate)
+	h.ValuesFiles = append(h.ValuesFiles, over.ValuesFiles...)
+	h.TemplateValues = perKey(h.TemplateValues, over.TemplateValues)
+	h.ValuesFrom = mergeByKey(h.ValuesFrom, over.ValuesFrom, valuesFromKey)
+	if over.TimeoutSeconds != 0 {
+		// A negative timeout turns off the one below.
+		h.TimeoutSeconds = max(over.TimeoutSeconds, 0)
 	}
-	return nil
-}
-
-func appendAll(base, over reflect.Value) error {
-	base.Set(reflect.AppendSlice(base, over))
-	return nil
-}
-
-func typed[T any](combine func(base, over T) T) rule {
-	return func(base, over reflect.Value) error {
-		base.Set(reflect.ValueOf(combine(base.Interface().(T), over.Interface().(T))))
+	if over.Values == nil {
 		return nil
 	}
+	below, errBelow := values.FromJSON(h.Values)
+	above, errAbove := values.FromJSON(over.Values)
+	err := cmp.Or(errBelow, errAbove)
+	if err == nil {
+		h.Values, err = values.ToJSON(values.Merge(below, above))
+	}
+	return err
 }
+
+// replace writes over onto base, unless it is empty.
+func replace[T comparable](base *T, over T) { *base = cmp.Or(over, *base) }
 
 func perKey(base, over map[string]string) map[string]string {
 	if base == nil {
@@ -134,10 +99,6 @@ func perKey(base, over map[string]string) map[string]string {
 	}
 	maps.Copy(base, over)
 	return base
-}
-
-func keyed[T any, K comparable](key func(T) K) rule {
-	return typed(func(base, over []T) []T { return mergeByKey(base, over, key) })
 }
 
 // mergeByKey replaces entries with an equal key in place and appends the others.
@@ -159,6 +120,16 @@ func mergeByKey[T any, K comparable](base, over []T, key func(T) K) []T {
 	return base
 }
 
+func readinessKey(r fleet.ReadinessRule) [2]string { return [2]string{r.APIVersion, r.Kind} }
+
+func overwriteKey(r fleet.OverwrittenResource) fleet.OverwrittenResource { return r }
+
+func conditionKey(condition map[string]string) string { return fmt.Sprintf("%q", condition) }
+
+func comparePatchKey(p fleet.ComparePatch) [4]string {
+	return [4]string{p.APIVersion, p.Kind, p.Namespace, p.Name}
+}
+
 func valuesFromKey(from fleet.ValuesFrom) (key [2]fleet.KeyReference) {
 	if from.ConfigMapKeyRef != nil {
 		key[0] = *from.ConfigMapKeyRef
@@ -167,20 +138,6 @@ func valuesFromKey(from fleet.ValuesFrom) (key [2]fleet.KeyReference) {
 		key[1] = *from.SecretKeyRef
 	}
 	return key
-}
-
-func mergeValues(base, over reflect.Value) error {
-	below, err := values.FromJSON(base.Interface().(*apiextensionsv1.JSON))
-	if err != nil {
-		return err
-	}
-	above, err := values.FromJSON(over.Interface().(*apiextensionsv1.JSON))
-	if err != nil {
-		return err
-	}
-	merged, err := values.ToJSON(values.Merge(below, above))
-	base.Set(reflect.ValueOf(merged))
-	return err
 }
 
 // BothSelectors returns a selector that matches what both match, where nil is no

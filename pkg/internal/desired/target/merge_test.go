@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"reflect"
+	"strings"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
@@ -31,7 +32,8 @@ func optionFields(typ reflect.Type, prefix string, whole func(path string) bool)
 	out := map[string][]int{}
 	for i := range typ.NumField() {
 		field := typ.Field(i)
-		path, inner := prefix+jsonName(field), field.Type
+		name, _, _ := strings.Cut(field.Tag.Get("json"), ",")
+		path, inner := prefix+name, field.Type
 		if inner.Kind() == reflect.Pointer {
 			inner = inner.Elem()
 		}
@@ -47,10 +49,6 @@ func optionFields(typ reflect.Type, prefix string, whole func(path string) bool)
 		}
 	}
 	return out
-}
-
-func mergedFields() map[string][]int {
-	return optionFields(reflect.TypeFor[options](), "", func(path string) bool { return rules[path] != nil })
 }
 
 // fieldAt makes the structs on the way.
@@ -117,21 +115,11 @@ func mustMerge(t *testing.T, base, over options) options {
 }
 
 func TestEveryOptionHasAMergeRule(t *testing.T) {
-	fields := mergedFields()
-	for path, index := range fields {
-		if rules[path] == nil {
-			t.Errorf("option %s has no merge rule: add one to rules", path)
-			continue
-		}
+	for path, index := range optionFields(reflect.TypeFor[options](), "", func(string) bool { return false }) {
 		var only options
 		fill(rand.New(rand.NewPCG(1, 1)), fieldAt(reflect.ValueOf(&only), index))
 		if diff := cmp.Diff(only, mustMerge(t, options{}, only)); diff != "" {
-			t.Errorf("a target's %s is lost: %s", path, diff)
-		}
-	}
-	for path := range rules {
-		if fields[path] == nil {
-			t.Errorf("the rule for %s has no option", path)
+			t.Errorf("a target's %s is lost, so add it to Merge: %s", path, diff)
 		}
 	}
 }
