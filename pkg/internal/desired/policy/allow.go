@@ -3,11 +3,11 @@ package policy
 import (
 	"cmp"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/drover-io/drover/pkg/internal/base/fault"
+	"github.com/drover-io/drover/pkg/internal/base/redact"
 )
 
 // allowList is what a set of objects allow. An empty one allows anything.
@@ -19,8 +19,6 @@ func (l *allowList) add(from string, entries []string) {
 	}
 }
 
-var userInfo = regexp.MustCompile(`://[^/]*@`)
-
 func (l allowList) refuse(field, value, remedy string) error {
 	const shown = 10
 	allowed := strings.Join(l.entries[:min(len(l.entries), shown)], ", ")
@@ -28,8 +26,8 @@ func (l allowList) refuse(field, value, remedy string) error {
 		allowed += fmt.Sprintf(" and %d more", len(l.entries)-shown)
 	}
 	// A URL can hold a login, and the message goes into status.
-	value, _, _ = strings.Cut(userInfo.ReplaceAllString(value, "://"), "?")
-	return fault.Permanent("%s %q is not allowed by %s: %s %s", field, value, strings.Join(l.from, ", "), remedy, allowed)
+	return fault.Permanent("%s %q is not allowed by %s: %s %s",
+		field, redact.URLs(value), strings.Join(l.from, ", "), remedy, allowed)
 }
 
 // names is a list of allowed names, with a default.
