@@ -43,8 +43,12 @@ func (r *run) compile(name, text string, cluster Cluster) (*template.Template, e
 	seeded := seededFunctions(&r.random, cluster.Now)
 	functions := template.FuncMap{}
 	for _, word := range identifier.FindAllString(text, -1) {
-		if function := lookupFunction(word, seeded); function != nil && functions[word] == nil {
-			functions[word] = r.metered(word, function, seeded[word] != nil)
+		function, isSeeded := seeded[word]
+		if !isSeeded {
+			function = sharedFunctions()[word]
+		}
+		if function != nil && functions[word] == nil {
+			functions[word] = r.metered(word, function, isSeeded)
 		}
 	}
 	return template.New("t").Delims(openAction, closeAction).Option("missingkey=error").Funcs(functions).Parse(text)

@@ -56,13 +56,6 @@ var sharedFunctions = sync.OnceValue(func() template.FuncMap {
 	return functions
 })
 
-func lookupFunction(name string, seeded template.FuncMap) any {
-	if function, found := seeded[name]; found {
-		return function
-	}
-	return sharedFunctions()[name]
-}
-
 const (
 	letters = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
 	digits  = "0123456789"

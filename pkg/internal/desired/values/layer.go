@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 )
 
 // Layer is one source of values.
@@ -101,7 +103,7 @@ func Changes(before, after Tree) Tree {
 func settingsOf(layers []Layer, path []string) []Setting {
 	var out []Setting
 	for _, layer := range slices.Backward(layers) {
-		value, found := lookup(layer.Values, path)
+		value, found, _ := unstructured.NestedFieldNoCopy(layer.Values, path...) // What is not a map has no keys.
 		if !found {
 			continue
 		}
@@ -111,16 +113,6 @@ func settingsOf(layers []Layer, path []string) []Setting {
 		out = append(out, Setting{Layer: layer.Name, Value: value, Secret: layer.Secret})
 	}
 	return out
-}
-
-func lookup(tree Tree, path []string) (value any, found bool) {
-	for _, key := range path {
-		if value, found = tree[key]; !found {
-			return nil, false
-		}
-		tree, _ = value.(Tree)
-	}
-	return value, found
 }
 
 var plainKey = regexp.MustCompile(`^[\pL\pN_/-]+$`)

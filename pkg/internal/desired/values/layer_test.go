@@ -8,6 +8,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 	"github.com/google/go-cmp/cmp/cmpopts"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 )
 
 func TestMerge(t *testing.T) {
@@ -75,7 +76,8 @@ func TestOriginsAgreeWithFlatten(t *testing.T) {
 		}
 		final := Flatten(layers)
 		for _, origin := range Origins(layers) {
-			if want, _ := lookup(final, strings.Split(origin.Path, ".")); !cmp.Equal(want, origin.Value) {
+			want, _, _ := unstructured.NestedFieldNoCopy(final, strings.Split(origin.Path, ".")...)
+			if !cmp.Equal(want, origin.Value) {
 				t.Fatalf("%s is %v, but its origin says %v: %v", origin.Path, want, origin.Value, layers)
 			}
 		}

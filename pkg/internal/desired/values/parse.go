@@ -209,12 +209,18 @@ func keyText(key any) (string, bool) {
 	return "", false
 }
 
-func fromNumber(n json.Number) (any, error) {
-	if i, err := strconv.ParseInt(string(n), 10, 64); err == nil {
-		return i, nil
+// asInteger reads digits as an int64, or as a uint64 above that range.
+func asInteger(digits string) (any, bool) {
+	if i, err := strconv.ParseInt(digits, 10, 64); err == nil {
+		return i, true
 	}
-	if u, err := strconv.ParseUint(string(n), 10, 64); err == nil {
-		return u, nil
+	u, err := strconv.ParseUint(digits, 10, 64)
+	return u, err == nil
+}
+
+func fromNumber(n json.Number) (any, error) {
+	if integer, ok := asInteger(string(n)); ok {
+		return integer, nil
 	}
 	f, err := n.Float64()
 	if err != nil {
@@ -229,15 +235,10 @@ func fromFloat(f float64) (any, error) {
 	if math.IsInf(f, 0) || math.IsNaN(f) {
 		return nil, errNotFinite
 	}
-	if f != math.Trunc(f) {
-		return f, nil
-	}
-	digits := strconv.FormatFloat(f, 'f', -1, 64)
-	if i, err := strconv.ParseInt(digits, 10, 64); err == nil {
-		return i, nil
-	}
-	if u, err := strconv.ParseUint(digits, 10, 64); err == nil {
-		return u, nil
+	if f == math.Trunc(f) {
+		if integer, ok := asInteger(strconv.FormatFloat(f, 'f', -1, 64)); ok {
+			return integer, nil
+		}
 	}
 	return f, nil
 }

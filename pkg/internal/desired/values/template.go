@@ -42,25 +42,21 @@ type Cluster struct {
 
 // SubstituteLabels replaces, in place, each map value of the form
 // global.fleet.clusterLabels.NAME with that label, or with "" if there is none.
-func SubstituteLabels(tree Tree, labels map[string]string) {
-	var walk func(value any)
-	walk = func(value any) {
-		switch v := value.(type) {
-		case Tree:
-			for key, item := range v {
-				if text, _ := item.(string); strings.HasPrefix(text, LabelPrefix) {
-					v[key] = labels[text[len(LabelPrefix):]]
-				} else {
-					walk(item)
-				}
-			}
-		case []any:
-			for _, item := range v {
-				walk(item)
+func SubstituteLabels(value any, labels map[string]string) {
+	switch v := value.(type) {
+	case Tree:
+		for key, item := range v {
+			if text, _ := item.(string); strings.HasPrefix(text, LabelPrefix) {
+				v[key] = labels[text[len(LabelPrefix):]]
+			} else {
+				SubstituteLabels(item, labels)
 			}
 		}
+	case []any:
+		for _, item := range v {
+			SubstituteLabels(item, labels)
+		}
 	}
-	walk(tree)
 }
 
 // Templated reports whether a key or a string anywhere in value holds a template.
@@ -116,8 +112,8 @@ func CheckTemplates(tree Tree, templateValues map[string]string) error {
 		return explainFailure("helm.values", text, err)
 	}
 	for _, key := range slices.Sorted(maps.Keys(templateValues)) {
-		if _, err := new(run).compile("", templateValues[key], Cluster{}); err != nil {
-			return explainFailure("helm.templateValues."+Path([]string{key}), nil, err)
+		if err := CheckText("helm.templateValues."+Path([]string{key}), templateValues[key]); err != nil {
+			return err
 		}
 	}
 	return nil

@@ -5,7 +5,6 @@
 package values
 
 import (
-	"bytes"
 	"encoding/json"
 	"fmt"
 
@@ -34,11 +33,11 @@ func ToJSON(tree Tree) (*apiextensionsv1.JSON, error) {
 	if len(tree) == 0 {
 		return nil, nil
 	}
-	var out bytes.Buffer
-	if err := json.NewEncoder(&out).Encode(tree); err != nil {
+	raw, err := json.Marshal(tree)
+	if err != nil {
 		return nil, fmt.Errorf("values cannot be written as JSON: %w", err)
 	}
-	return &apiextensionsv1.JSON{Raw: bytes.TrimSuffix(out.Bytes(), []byte("\n"))}, nil
+	return &apiextensionsv1.JSON{Raw: raw}, nil
 }
 
 // Merge lays over on base. Maps merge key by key; lists, scalars and null
@@ -57,18 +56,14 @@ func mergeInto(into, over Tree) {
 			mergeInto(below, above)
 			continue
 		}
-		into[key] = copyValue(value)
+		into[key] = MapScalars(value, unchanged)
 	}
 }
 
 // Copy returns a deep copy, which is never nil.
-func Copy(tree Tree) Tree {
-	return mapTree(tree, func(scalar any) any { return scalar })
-}
+func Copy(tree Tree) Tree { return mapTree(tree, unchanged) }
 
-func copyValue(value any) any {
-	return mapValue(value, func(scalar any) any { return scalar })
-}
+func unchanged(scalar any) any { return scalar }
 
 // ForHelm returns a deep copy with numbers as the Helm CLI has them, float64,
 // because charts compare them with floats. An integer that a float64 would
@@ -92,7 +87,7 @@ func ForHelm(tree Tree) Tree {
 
 // stringsIn returns the strings at any depth of value, without the keys.
 func stringsIn(value any) (texts []string) {
-	mapValue(value, func(scalar any) any {
+	MapScalars(value, func(scalar any) any {
 		if text, isText := scalar.(string); isText {
 			texts = append(texts, text)
 		}
@@ -104,19 +99,20 @@ func stringsIn(value any) (texts []string) {
 func mapTree(tree Tree, convert func(scalar any) any) Tree {
 	out := make(Tree, len(tree))
 	for key, value := range tree {
-		out[key] = mapValue(value, convert)
+		out[key] = MapScalars(value, convert)
 	}
 	return out
 }
 
-func mapValue(value any, convert func(scalar any) any) any {
+// MapScalars returns a deep copy of value in which convert has replaced all but the maps and lists.
+func MapScalars(value any, convert func(scalar any) any) any {
 	switch v := value.(type) {
 	case Tree:
 		return mapTree(v, convert)
 	case []any:
 		out := make([]any, len(v))
 		for i, item := range v {
-			out[i] = mapValue(item, convert)
+			out[i] = MapScalars(item, convert)
 		}
 		return out
 	default:

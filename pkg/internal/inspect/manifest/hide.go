@@ -271,42 +271,27 @@ func hideSecretData(shown, real values.Tree) values.Tree {
 	return shown
 }
 
-// Decoys returns two stand-ins for secret values. In the first, every character of
-// every string and every number but zero differs, while what a template
-// takes for true or false stays. In the second, that is reversed too.
-func Decoys(secret values.Tree) (sameTruth, otherTruth values.Tree) {
-	return decoy(secret, false).(values.Tree), decoy(secret, true).(values.Tree)
-}
-
-func decoy(value any, flip bool) any {
-	switch v := value.(type) {
-	case values.Tree:
-		out := make(values.Tree, len(v))
-		for key, item := range v {
-			out[key] = decoy(item, flip)
+// Decoy returns a stand-in for a secret value. Every character of every string and every number but zero differs,
+// while what a template takes for true or false stays. With flip, that is reversed too.
+func Decoy(secret any, flip bool) any {
+	return values.MapScalars(secret, func(scalar any) any {
+		switch v := scalar.(type) {
+		case string:
+			if other := strings.Map(decoyRune, v); other != v || v == "" {
+				return other
+			}
+			return "x"
+		case bool:
+			return v != flip
+		case int64:
+			return decoyNumber(v, flip)
+		case uint64:
+			return decoyNumber(v, flip)
+		case float64:
+			return decoyNumber(v, flip)
 		}
-		return out
-	case []any:
-		out := make([]any, len(v))
-		for i, item := range v {
-			out[i] = decoy(item, flip)
-		}
-		return out
-	case string:
-		if other := strings.Map(decoyRune, v); other != v || v == "" {
-			return other
-		}
-		return "x"
-	case bool:
-		return v != flip
-	case int64:
-		return decoyNumber(v, flip)
-	case uint64:
-		return decoyNumber(v, flip)
-	case float64:
-		return decoyNumber(v, flip)
-	}
-	return value
+		return scalar
+	})
 }
 
 // decoyNumber stays small, since a chart may loop up to it.

@@ -38,7 +38,7 @@ func hidden(t *testing.T, text string, secret values.Tree) []Object {
 		return parse(t, out.String())
 	}
 	objects := render(secret)
-	same, other := Decoys(secret)
+	same, other := Decoy(secret, false).(values.Tree), Decoy(secret, true).(values.Tree)
 	Hide(objects, render(same), render(other))
 	return objects
 }

@@ -8,7 +8,6 @@ import (
 	"encoding/base64"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 
@@ -108,26 +107,13 @@ func groupOf(tree values.Tree) string {
 func (o Object) YAML() string { return unmark(encode(o.shown)) }
 
 // Tree is YAML, decoded.
-func (o Object) Tree() values.Tree { return unmarkTree(o.shown).(values.Tree) }
-
-func unmarkTree(value any) any {
-	switch v := value.(type) {
-	case values.Tree:
-		out := make(values.Tree, len(v))
-		for _, key := range slices.Sorted(maps.Keys(v)) {
-			out[unmark(key)] = unmarkTree(v[key])
+func (o Object) Tree() values.Tree {
+	return values.MapScalars(o.shown, func(scalar any) any {
+		if text, isText := scalar.(string); isText {
+			return unmark(text)
 		}
-		return out
-	case []any:
-		out := make([]any, len(v))
-		for i, item := range v {
-			out[i] = unmarkTree(item)
-		}
-		return out
-	case string:
-		return unmark(v)
-	}
-	return value
+		return scalar
+	}).(values.Tree)
 }
 
 func encode(tree values.Tree) string {

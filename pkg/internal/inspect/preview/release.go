@@ -131,11 +131,18 @@ func (r *Release) Render(ctx context.Context, kubeVersion string) (*Rendering, e
 	}
 	rendering.Unknown = append(slices.Clip(r.Unknown), clusterDependencies(loaded, r.desired.Values, kubeVersion)...)
 	if len(secret) > 0 || decrypted.HasFiles() {
-		// A decoy that the chart refuses matches nothing, and so hides everything.
-		sameTruth, otherTruth := manifest.Decoys(secret)
-		same := renderDecoy(ctx, r.files.replacing(d, decrypted, sameTruthDecoy), kubeVersion, sameTruth)
-		other := renderDecoy(ctx, r.files.replacing(d, decrypted, otherTruthDecoy), kubeVersion, otherTruth)
-		manifest.Hide(rendering.Objects, same, other)
+		withDecoys := func(flip bool) []manifest.Object {
+			decoy := func(value any) any { return manifest.Decoy(value, flip) }
+			d := r.files.replacing(d, decrypted, decoy)
+			d.Values, d.SkipSchemaValidation = values.Merge(d.Values, decoy(secret).(values.Tree)), true
+			other, err := render(ctx, d, kubeVersion)
+			if err != nil {
+				// A decoy that the chart refuses matches nothing, and so hides everything.
+				return nil
+			}
+			return other.Objects
+		}
+		manifest.Hide(rendering.Objects, withDecoys(false), withDecoys(true))
 	}
 	if d.ForceNamespace {
 		if err := rendering.checkNamespaced(); err != nil {
@@ -163,15 +170,6 @@ func (r *Rendering) checkNamespaced() error {
 			"which fails the deployment while namespace is set; use defaultNamespace", suspect))
 	}
 	return nil
-}
-
-func renderDecoy(ctx context.Context, d release.Desired, kubeVersion string, decoy values.Tree) []manifest.Object {
-	d.Values, d.SkipSchemaValidation = values.Merge(d.Values, decoy), true
-	rendering, err := render(ctx, d, kubeVersion)
-	if err != nil {
-		return nil
-	}
-	return rendering.Objects
 }
 
 // CallsLookup reports whether the release's chart calls lookup, and so may read its copies.

@@ -105,16 +105,6 @@ func (f bundleFiles) replacing(d release.Desired, decrypted bundledir.Decrypted,
 	return d
 }
 
-func sameTruthDecoy(value any) any {
-	same, _ := manifest.Decoys(values.Tree{"": value})
-	return same[""]
-}
-
-func otherTruthDecoy(value any) any {
-	_, other := manifest.Decoys(values.Tree{"": value})
-	return other[""]
-}
-
 // hideIn takes what was encrypted out of the error of a chart that did not load.
 func hideIn(err error, decrypted bundledir.Decrypted) error {
 	if masked := decrypted.Secrets(nil).Text(err.Error()); masked != err.Error() {
