@@ -233,10 +233,18 @@ func newRecorder(ctx context.Context, k8s kubernetes.Interface, name string) (re
 	return broadcaster.NewRecorder(scheme, corev1.EventSource{Component: name}), clients.AddToScheme(scheme)
 }
 
-// setGate comes before the controllers, whose queues take the gate as they are made.
+// setGate holds work back until the caches are filled, while Fleet runs, and while the caches are stale.
+// It comes before the controllers, whose queues take the gate as they are made.
 func setGate(ctx context.Context, m *clients.Management, local *connection.Shared) *fleetWaiter {
 	fleetWait, cacheWait := newFleetWaiter(ctx, m, local), &cacheWaiter{Management: m, local: local}
+	synced := make(chan struct{})
+	m.OnceSynced(ctx, func() { close(synced) })
 	m.Gate = func(ctx context.Context) {
+		select {
+		case <-synced:
+		case <-ctx.Done():
+			return
+		}
 		fleetWait.wait(ctx)
 		cacheWait.wait(ctx)
 	}
@@ -273,7 +281,7 @@ func registerFleet(ctx context.Context, s shared, options Options) error {
 		fleetmetrics.Register(m, fleetmetrics.Options{
 			FleetNames: options.Fleet.FleetMetrics, SkipGitRepos: options.Fleet.SkipGitRepos,
 		}),
-		notifier.Register(ctx, m),
+		notifier.Register(ctx, m, rotations.Rotations),
 		registration.Register(ctx, m, registration.Options{
 			APIServerURL: options.Fleet.APIServerURL, APIServerCA: options.Fleet.APIServerCA,
 		}),

@@ -17,6 +17,7 @@ import (
 	"github.com/drover-io/drover/pkg/internal/desired/status"
 	"github.com/drover-io/drover/pkg/internal/kube/clients"
 	"github.com/drover-io/drover/pkg/internal/kube/controller"
+	"github.com/drover-io/drover/pkg/internal/kube/work"
 )
 
 // conditionFleetRunning is on HelmOps, GitRepos and Clusters while Fleet runs.
@@ -82,10 +83,8 @@ func (w *fleetWaiter) check(ctx context.Context) string {
 
 func (w *fleetWaiter) wait(ctx context.Context) {
 	for w.check(ctx) != "" {
-		select {
-		case <-ctx.Done():
+		if !work.Sleep(ctx, checkEvery) {
 			return
-		case <-time.After(checkEvery):
 		}
 	}
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"sync"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -27,8 +26,6 @@ type namespaces struct {
 	*clients.Management
 	// queue takes the name of a cluster namespace that may have lost its Cluster, or localNamespace to have that created.
 	queue *work.Queue[string]
-	// createLocalOnce queues the creation of the local Cluster, unless that is left to the host.
-	createLocalOnce func()
 }
 
 func newNamespaces(ctx context.Context, m *clients.Management, options Options) *namespaces {
@@ -39,11 +36,9 @@ func newNamespaces(ctx context.Context, m *clients.Management, options Options) 
 		}
 		return n.deleteIfOrphaned(ctx, name)
 	})
-	n.createLocalOnce = sync.OnceFunc(func() {
-		if !options.SkipLocal {
-			n.queue.Add(localNamespace)
-		}
-	})
+	if !options.SkipLocal {
+		n.queue.Add(localNamespace)
+	}
 	return n
 }
 

@@ -3,9 +3,6 @@ package cluster
 import (
 	"context"
 	"strings"
-	"sync"
-
-	corev1 "k8s.io/api/core/v1"
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	"github.com/drover-io/drover/pkg/internal/deployer"
@@ -65,12 +62,12 @@ func (d *deployers) isSibling(holder string) bool {
 	return own != nil && holder == *own || d.options.Replica != nil && d.options.Replica.IsSibling(holder)
 }
 
-// takeSlices has the replica join the others. It does so from a handler, since none runs before the caches are filled.
+// takeSlices has the replica join the others, once the caches are filled.
 func (d *deployers) takeSlices(ctx context.Context) {
 	if d.options.Replica == nil {
 		return
 	}
-	serve := sync.OnceFunc(func() {
+	d.OnceSynced(ctx, func() {
 		d.options.Replica.Serve(replicas.Pusher{Installation: d.installation, Changed: func() {
 			for _, cluster := range d.Clusters.In("") {
 				if IsPushed(cluster) {
@@ -78,9 +75,5 @@ func (d *deployers) takeSlices(ctx context.Context) {
 				}
 			}
 		}})
-	})
-	d.Namespaces.OnChange(ctx, "drover-slices", func(_ string, ns *corev1.Namespace) (*corev1.Namespace, error) {
-		serve()
-		return ns, nil
 	})
 }

@@ -23,8 +23,8 @@ type stager struct {
 	rotations *rotation.Gate
 	// queue is keyed by cluster namespace.
 	queue *work.Queue[string]
-	// synced is set once every cache has been filled.
-	synced atomic.Bool
+	// started is set by the first run.
+	started atomic.Bool
 }
 
 func newStager(ctx context.Context, m *clients.Management, rotations *rotation.Gate) *stager {
@@ -33,9 +33,9 @@ func newStager(ctx context.Context, m *clients.Management, rotations *rotation.G
 	return s
 }
 
-// enqueue does nothing before the caches are filled. Each Cluster is reconciled after that, which stages too.
+// enqueue does nothing before the first run. Each Cluster's first reconcile has it staged, at that time or later.
 func (s *stager) enqueue(clusterNamespace string) {
-	if s.synced.Load() {
+	if s.started.Load() {
 		s.queue.Add(clusterNamespace)
 	}
 }
@@ -61,6 +61,7 @@ func (s *stager) watch(ctx context.Context) error {
 
 // stage applies the set that holds one copy of each source and set of keys that the cluster's deployments need.
 func (s *stager) stage(ctx context.Context, clusterNamespace string) error {
+	s.started.Store(true)
 	cluster := s.ClusterOf(clusterNamespace)
 	if cluster == nil || cluster.Identity() == "" {
 		s.Unstaged.Set(clusterNamespace, nil)

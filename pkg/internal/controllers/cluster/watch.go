@@ -20,20 +20,14 @@ const batchFor = 2 * time.Second
 
 // watch feeds the queues. Handlers run once every cache is filled, and observers from the start.
 func (r *reconciler) watch(ctx context.Context) error {
-	synced := func() {
-		r.stager.synced.Store(true)
-		r.namespaces.createLocalOnce()
-		r.heartbeats.start()
-	}
+	r.OnceSynced(ctx, r.heartbeats.start)
 	r.Clusters.OnChange(ctx, "drover-cluster", func(key string, cluster *fleet.Cluster) (*fleet.Cluster, error) {
-		synced()
 		if namespace, name, _ := strings.Cut(key, "/"); cluster == nil {
 			r.namespaces.queue.Add(naming.ClusterNamespace(namespace, name))
 		}
 		return r.controller.OnChange(key, cluster)
 	})
 	r.Namespaces.OnChange(ctx, "drover-cluster-namespace", func(name string, namespace *corev1.Namespace) (*corev1.Namespace, error) {
-		synced()
 		if cluster := r.ClusterOf(name); cluster != nil {
 			r.controller.Add(keyOf(cluster))
 		} else if namespace != nil && namespace.Annotations[annotationOwnUID] != "" {

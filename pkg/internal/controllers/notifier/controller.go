@@ -28,9 +28,9 @@ const workers = 4
 
 type reconciler struct {
 	*clients.Management
-	notifiers *optional[*drover.Notifier, *drover.NotifierList]
-	rotations *optional[*drover.Rotation, *drover.RotationList]
-	charts    *optional[*helmv1.HelmChart, *helmv1.HelmChartList]
+	notifiers *clients.Optional[*drover.Notifier, *drover.NotifierList]
+	rotations *clients.Optional[*drover.Rotation, *drover.RotationList]
+	charts    *clients.Optional[*helmv1.HelmChart, *helmv1.HelmChartList]
 	queue     *controller.Controller[drover.Notifier, drover.NotifierStatus, memory]
 }
 
@@ -46,13 +46,18 @@ type memory struct {
 }
 
 // Register adds the Notifier controller. It starts once Notifiers can be listed.
-func Register(ctx context.Context, m *clients.Management) error {
-	r := &reconciler{Management: m}
-	var errs [3]error
-	r.notifiers, errs[0] = newOptional[*drover.Notifier, *drover.NotifierList](ctx, m, drover.GroupVersion, "notifiers")
-	r.rotations, errs[1] = newOptional[*drover.Rotation, *drover.RotationList](ctx, m, drover.GroupVersion, "rotations")
-	r.charts, errs[2] = newOptional[*helmv1.HelmChart, *helmv1.HelmChartList](ctx, m, helmv1.GroupVersion, "helmcharts")
-	if err := errors.Join(errs[:]...); err != nil {
+func Register(
+	ctx context.Context, m *clients.Management, rotations *clients.Optional[*drover.Rotation, *drover.RotationList],
+) (err error) {
+	r := &reconciler{Management: m, rotations: rotations}
+	r.notifiers, err = clients.NewOptional[*drover.Notifier, *drover.NotifierList](
+		ctx, m.Core, drover.GroupVersion, "notifiers")
+	if err != nil {
+		return err
+	}
+	r.charts, err = clients.NewOptional[*helmv1.HelmChart, *helmv1.HelmChartList](
+		ctx, m.Core, helmv1.GroupVersion, "helmcharts")
+	if err != nil {
 		return err
 	}
 	r.queue = controller.New(ctx, controller.Config[drover.Notifier, drover.NotifierStatus, memory]{
@@ -77,10 +82,10 @@ func Register(ctx context.Context, m *clients.Management) error {
 // reconcile notes changes even while nothing can be sent, so that a Secret that is mended later loses nothing.
 func (r *reconciler) reconcile(ctx context.Context, n *drover.Notifier, mem *memory) (*drover.NotifierStatus, error) {
 	key := cache.MetaObjectToName(n)
-	// Only a server that has a Notifier needs these caches. Each queues all Notifiers once it is settled.
-	r.rotations.start()
-	r.charts.start()
-	if !r.rotations.settled.Load() || !r.charts.settled.Load() || n.DeletionTimestamp != nil {
+	// Only a server that has a Notifier needs this cache.
+	r.charts.Start()
+	// Each kind queues all Notifiers once it has been probed.
+	if !r.rotations.Probed() || !r.charts.Probed() || n.DeletionTimestamp != nil {
 		return nil, nil
 	}
 	if err := r.load(ctx, n, mem); fault.IsPermanent(err) {

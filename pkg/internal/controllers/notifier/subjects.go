@@ -90,10 +90,10 @@ func (r *reconciler) subjectsOf(
 		}
 	}
 
-	if !r.rotations.served.Load() {
+	if !r.rotations.Served() {
 		unlisted = append(unlisted, "Rotation")
 	}
-	if !r.charts.served.Load() {
+	if !r.charts.Served() {
 		unlisted = append(unlisted, "HelmChart")
 	}
 	for _, rotation := range r.rotations.In(namespace) {

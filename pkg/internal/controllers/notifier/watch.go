@@ -21,19 +21,16 @@ const batchFor = 250 * time.Millisecond
 // watch queues Notifiers when something that they read changes.
 func (r *reconciler) watch(ctx context.Context) error {
 	r.notifiers.OnChange(ctx, "drover-notifier", r.queue.OnChange)
-	r.notifiers.onSettled = func(missing error) {
+	r.notifiers.OnProbed(func(missing error) {
 		if missing != nil {
 			r.Log.Warnf("Notifiers are not served: install the CRD notifiers.drover.io, "+
 				"and let the server watch them and update their status: %v", missing)
 		}
-	}
-	r.rotations.onSettled = func(error) { r.notifiers.EnqueueAll("") }
-	r.charts.onSettled = r.rotations.onSettled
-	// No handler runs before the host's caches are filled.
-	r.Namespaces.OnChange(ctx, "drover-notifier", func(_ string, ns *corev1.Namespace) (*corev1.Namespace, error) {
-		r.notifiers.start()
-		return ns, nil
 	})
+	enqueueAll := func(error) { r.notifiers.EnqueueAll("") }
+	r.rotations.OnProbed(enqueueAll)
+	r.charts.OnProbed(enqueueAll)
+	r.OnceSynced(ctx, r.notifiers.Start)
 	return errors.Join(
 		enqueueBeside(ctx, r, r.HelmOps), enqueueBeside(ctx, r, r.GitRepos), enqueueBeside(ctx, r, r.Bundles),
 		enqueueBeside(ctx, r, r.Policies),

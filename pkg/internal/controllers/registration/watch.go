@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"sync/atomic"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/client-go/tools/cache"
@@ -28,13 +27,12 @@ func answerOf(request *fleet.ClusterRegistration) cache.ObjectName {
 	return cache.ObjectName{Namespace: request.Namespace, Name: naming.Hash(AnswerName(request.Spec))}
 }
 
-// watcher feeds the three queues.
+// watcher feeds the three queues, whose gate holds them back until the caches are filled. An observer first gets all
+// that is cached, so a start queues every owner, also one that went while the server was down and left a set.
 type watcher struct {
 	management
 	// queues are keyed by the purpose of their sets.
 	queues map[string]*work.Queue[cache.ObjectName]
-	// synced is set by the first handler that runs. Until then no cache may be relied on.
-	synced atomic.Bool
 }
 
 func (w *watcher) watch(ctx context.Context, kinds []applyset.Kind) error {
@@ -48,16 +46,15 @@ func (w *watcher) watch(ctx context.Context, kinds []applyset.Kind) error {
 		return []string{c.Namespace + "/" + c.Spec.ClientID}, nil
 	})
 	w.Namespaces.OnChange(ctx, "drover-registration", func(name string, namespace *corev1.Namespace) (*corev1.Namespace, error) {
-		w.start()
 		if c := w.ClusterOf(name); c != nil {
-			w.add(purposeAccess, cache.MetaObjectToName(c))
+			w.queues[purposeAccess].Add(cache.MetaObjectToName(c))
 		}
 		return namespace, nil
 	})
 	errs := []error{
 		w.tokens.Observe(ctx, func(old, now *fleet.ClusterRegistrationToken) {
 			token := clients.Either(old, now)
-			w.add(PurposeToken, cache.MetaObjectToName(token))
+			w.queues[PurposeToken].Add(cache.MetaObjectToName(token))
 			w.enqueueRequests(w.requests.In(token.Namespace))
 		}),
 		w.requests.Observe(ctx, func(old, now *fleet.ClusterRegistration) {
@@ -67,7 +64,7 @@ func (w *watcher) watch(ctx context.Context, kinds []applyset.Kind) error {
 		w.Deployments.Observe(ctx, func(old, now *fleet.BundleDeployment) {
 			c := w.ClusterOf(clients.Either(old, now).Namespace)
 			if c != nil && !cluster.IsPushed(c) && !slices.Equal(contentsOf(old), contentsOf(now)) {
-				w.add(purposeAccess, cache.MetaObjectToName(c))
+				w.queues[purposeAccess].Add(cache.MetaObjectToName(c))
 			}
 		}),
 	}
@@ -80,35 +77,10 @@ func (w *watcher) watch(ctx context.Context, kinds []applyset.Kind) error {
 	return errors.Join(errs...)
 }
 
-// start queues every owner, also those that went while the server was down and left a set.
-func (w *watcher) start() {
-	if w.synced.Swap(true) {
-		return
-	}
-	for purpose := range w.queues {
-		for _, set := range w.sets.Sets(purpose) {
-			w.add(purpose, cache.NewObjectName(set.Namespace, set.Name))
-		}
-	}
-	for _, token := range w.tokens.In("") {
-		w.add(PurposeToken, cache.MetaObjectToName(token))
-	}
-	for _, c := range w.Clusters.In("") {
-		w.add(purposeAccess, cache.MetaObjectToName(c))
-	}
-	w.enqueueRequests(w.requests.In(""))
-}
-
-func (w *watcher) add(purpose string, owner cache.ObjectName) {
-	if w.synced.Load() {
-		w.queues[purpose].Add(owner)
-	}
-}
-
 func (w *watcher) enqueueRequests(requests []*fleet.ClusterRegistration) {
 	for _, request := range requests {
 		if request != nil {
-			w.add(purposeAnswer, answerOf(request))
+			w.queues[purposeAnswer].Add(answerOf(request))
 		}
 	}
 }
@@ -126,7 +98,7 @@ func (w *watcher) onCluster(old, now *fleet.Cluster) {
 		old.Annotations[fleet.AnnotationAllowRejoin] == now.Annotations[fleet.AnnotationAllowRejoin] {
 		return
 	}
-	w.add(purposeAccess, cache.MetaObjectToName(clients.Either(old, now)))
+	w.queues[purposeAccess].Add(cache.MetaObjectToName(clients.Either(old, now)))
 	w.enqueueRequestsFor(old)
 	w.enqueueRequestsFor(now)
 }
@@ -136,12 +108,12 @@ func (w *watcher) onMember(obj applyset.Object) {
 		return
 	}
 	if set, ok := applyset.SetOf(obj); ok && w.queues[set.Purpose] != nil {
-		w.add(set.Purpose, cache.NewObjectName(set.Namespace, set.Name))
+		w.queues[set.Purpose].Add(cache.NewObjectName(set.Namespace, set.Name))
 		if set.Purpose == purposeAccess {
 			w.enqueueRequestsFor(w.Clusters.Cached(set.Namespace, set.Name))
 		}
 	} else if _, isSecret := obj.(*corev1.Secret); isSecret && w.tokens.Cached(obj.GetNamespace(), obj.GetName()) != nil {
 		// It may have been in the way of a token's values.
-		w.add(PurposeToken, cache.MetaObjectToName(obj))
+		w.queues[PurposeToken].Add(cache.MetaObjectToName(obj))
 	}
 }

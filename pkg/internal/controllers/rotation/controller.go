@@ -29,7 +29,7 @@ const (
 	restoreGrace = 5 * time.Minute
 )
 
-type rotations = clients.Kind[*drover.Rotation, *drover.RotationList]
+type rotations = clients.Optional[*drover.Rotation, *drover.RotationList]
 
 type reconciler struct {
 	*clients.Management
@@ -46,15 +46,12 @@ type memory struct {
 
 // Register adds the Rotation controller, and returns the Gate for the Cluster controller.
 func Register(ctx context.Context, m *clients.Management) (*Gate, error) {
-	// The host waits for every cache of its factory, and this kind's may never fill.
-	factory, err := m.NewOwnFactory()
+	kind, err := clients.NewOptional[*drover.Rotation, *drover.RotationList](
+		ctx, m.Core, drover.GroupVersion, "rotations")
 	if err != nil {
 		return nil, err
 	}
-	r := &reconciler{
-		Management: m,
-		rotations:  clients.NewKind[*drover.Rotation, *drover.RotationList](factory, drover.GroupVersion, "rotations", true),
-	}
+	r := &reconciler{Management: m, rotations: kind}
 	r.queue = controller.New(ctx, controller.Config[drover.Rotation, drover.RotationStatus, memory]{
 		Client:    r.rotations,
 		Queue:     m.QueueOptions("rotations", workers),
@@ -70,9 +67,8 @@ func Register(ctx context.Context, m *clients.Management) (*Gate, error) {
 			Written:    r.recordEvents,
 		},
 	})
-	gate := newGate(m, r.rotations)
-	startWhenServed(ctx, factory, gate)
-	return gate, errors.Join(r.watch(ctx), addMetrics(m.Metrics, r.rotations))
+	m.OnceSynced(ctx, kind.Start)
+	return newGate(m, kind), errors.Join(r.watch(ctx), addMetrics(m.Metrics, r.rotations))
 }
 
 // reconcile takes a Rotation one step further. It reports that step only once it is stored.

@@ -32,7 +32,8 @@ const (
 // so it needs no cache but the host's, and holds content back even where Rotations cannot be read.
 type Gate struct {
 	*clients.Management
-	rotations *rotations
+	// Rotations is the one cache of that kind.
+	Rotations *rotations
 	// unserved is set while the CRD, or the right to read it, is known to be missing.
 	unserved atomic.Bool
 	// restage is set by Watch.
@@ -47,7 +48,7 @@ func newGate(m *clients.Management, kind *rotations) *Gate {
 	kind.Cache().AddIndexer(indexBySource, func(rot *drover.Rotation) ([]string, error) {
 		return []string{sourceKey(rotation.SourceOf(rot))}, nil
 	})
-	return &Gate{Management: m, rotations: kind, states: utilcache.NewExpiring(), rotated: utilcache.NewExpiring()}
+	return &Gate{Management: m, Rotations: kind, states: utilcache.NewExpiring(), rotated: utilcache.NewExpiring()}
 }
 
 // Staging is what becomes of one staged copy.
@@ -70,7 +71,7 @@ func (g *Gate) Stage(source desired.CopySource, clusterNamespace string, staged 
 	if secret := stateSecretOf(g.Management, source); secret != nil {
 		return g.released(secret, source, live, clusterNamespace)
 	}
-	if slices.ContainsFunc(g.rotations.Indexed(indexBySource, sourceKey(source)), isLive) {
+	if slices.ContainsFunc(g.Rotations.Indexed(indexBySource, sourceKey(source)), isLive) {
 		// Its state is about to be written.
 		return Staging{}, nil
 	}
@@ -111,7 +112,7 @@ func (g *Gate) released(
 	case g.unserved.Load():
 		staging.Problem = fmt.Errorf("its new content waits for Rotation %s, which the server cannot read: install "+
 			"the CRD and grant the right, or delete Secret %s to release the content", owner.Name, secret.Name)
-	case fromBackup(g.Management, secret) && g.rotations.Cached(owner.Namespace, owner.Name) == nil:
+	case fromBackup(g.Management, secret) && g.Rotations.Cached(owner.Namespace, owner.Name) == nil:
 		staging.Problem = fmt.Errorf("its new content waits for Rotation %s, which has not been restored: "+
 			"restore it, or delete Secret %s to release the content", owner.Name, secret.Name)
 	}
@@ -155,8 +156,8 @@ func (g *Gate) isRotated(source desired.CopySource, live metav1.Object) (bool, e
 		if rotated, found := g.rotated.Get(key); found {
 			return rotated, nil
 		}
-		list, err := g.rotations.List(source.Namespace, metav1.ListOptions{})
-		if err != nil && !isUnserved(err) {
+		list, err := g.Rotations.List(source.Namespace, metav1.ListOptions{})
+		if err != nil && !clients.IsUnserved(err) {
 			return false, err
 		}
 		if err == nil && slices.ContainsFunc(list.Items, func(rot drover.Rotation) bool {
@@ -174,9 +175,10 @@ func (g *Gate) isRotated(source desired.CopySource, live metav1.Object) (bool, e
 // Watch calls restage, which must not block, for each cluster namespace in which Stage may give another answer.
 func (g *Gate) Watch(ctx context.Context, restage func(clusterNamespace string)) error {
 	g.restage = restage
+	g.Rotations.OnProbed(g.probed)
 	return errors.Join(
 		g.Secrets.Observe(ctx, g.secretChanged),
-		g.rotations.Observe(ctx, func(old, now *drover.Rotation) {
+		g.Rotations.Observe(ctx, func(old, now *drover.Rotation) {
 			if old != nil && (now == nil || old.Generation != now.Generation) {
 				g.restageUsers(rotation.SourceOf(old), nil)
 			}
@@ -212,13 +214,18 @@ func (g *Gate) restageUsers(source desired.CopySource, same func(clusterNamespac
 	}
 }
 
-// setUnserved reports whether that is a change.
-func (g *Gate) setUnserved(unserved bool) (changed bool) {
-	if g.unserved.Swap(unserved) == unserved {
-		return false
+// probed restages the sources of all Rotations when the server finds that it cannot read them, or that it can again.
+func (g *Gate) probed(missing error) {
+	if unserved := missing != nil; g.unserved.Swap(unserved) == unserved {
+		return
 	}
 	for _, secret := range g.Secrets.In("") {
 		g.secretChanged(nil, secret)
 	}
-	return true
+	if missing == nil {
+		g.Log.Info("Rotations can be read now, and are served")
+		return
+	}
+	g.Log.Warnf("Rotations are not served: install the CRD rotations.drover.io, "+
+		"and let the server watch them and update their status: %v", missing)
 }

@@ -4,13 +4,9 @@ import (
 	"context"
 	"errors"
 	"maps"
-	"sync"
 	"time"
 
-	lasso "github.com/rancher/lasso/pkg/controller"
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	drover "github.com/drover-io/drover/pkg/apis/drover/v1alpha1"
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
@@ -20,59 +16,8 @@ import (
 	"github.com/drover-io/drover/pkg/internal/kube/clients"
 )
 
-const (
-	// batchFor gathers the reports of many clusters, since a reconcile reads them all.
-	batchFor = 100 * time.Millisecond
-	// probeEvery is how often a server that cannot read Rotations tries again.
-	probeEvery = 10 * time.Second
-)
-
-// startWhenServed starts the controller once the host's caches are filled, and Rotations can be read.
-func startWhenServed(ctx context.Context, factory lasso.SharedControllerFactory, g *Gate) {
-	start := sync.OnceFunc(func() {
-		go func() {
-			if !g.waitUntilServed(ctx) {
-				return
-			}
-			if err := factory.Start(ctx, workers); err != nil && ctx.Err() == nil {
-				g.Log.Errorf("Starting the Rotation controller: %v", err)
-			}
-		}()
-	})
-	g.Namespaces.OnChange(ctx, "drover-rotation", func(_ string, namespace *corev1.Namespace) (*corev1.Namespace, error) {
-		start()
-		return namespace, nil
-	})
-}
-
-// waitUntilServed returns false if ctx ends first.
-func (g *Gate) waitUntilServed(ctx context.Context) bool {
-	for {
-		_, err := g.rotations.List("", metav1.ListOptions{Limit: 1})
-		if err == nil {
-			if g.setUnserved(false) {
-				g.Log.Info("Rotations can be read now, and are served")
-			}
-			return true
-		}
-		pause := time.Second
-		if isUnserved(err) {
-			pause = probeEvery
-			if g.setUnserved(true) {
-				g.Log.Warnf("Rotations are not served: install the CRD rotations.drover.io, "+
-					"and let the server watch them and update their status: %v", err)
-			}
-		}
-		select {
-		case <-ctx.Done():
-			return false
-		case <-time.After(pause):
-		}
-	}
-}
-
-// isUnserved reports whether a list of Rotations failed for lack of their CRD, or of the right to read them.
-func isUnserved(err error) bool { return apierrors.IsNotFound(err) || apierrors.IsForbidden(err) }
+// batchFor gathers the reports of many clusters, since a reconcile reads them all.
+const batchFor = 100 * time.Millisecond
 
 // watch queues Rotations when something that they read changes.
 func (r *reconciler) watch(ctx context.Context) error {

@@ -22,12 +22,6 @@ type coreFactory struct {
 	core *Core
 }
 
-// NewOwnFactory returns a factory that the caller starts, for kinds that may not be served.
-func (c *Core) NewOwnFactory() (controller.SharedControllerFactory, error) {
-	factory, err := NewFactory(c.Config, "")
-	return coreFactory{factory, c}, err
-}
-
 // report returns err, after it has been logged, counted and recorded as an Event if it is a refusal.
 func (k *Kind[T, TList]) report(action, namespace, name string, err error) error {
 	if err == nil || k.core == nil {
