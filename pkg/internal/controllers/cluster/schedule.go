@@ -66,7 +66,7 @@ func registerSchedules(ctx context.Context, m *clients.Management) error {
 }
 
 func (s *schedules) reconcile(_ context.Context, schedule *fleet.Schedule, _ *struct{}) (*fleet.ScheduleStatus, error) {
-	state, err := s.Holds.Windows.At(&schedule.Spec, time.Now())
+	state, err := window.At(&schedule.Spec, time.Now())
 	if changes := state.Changes(); !changes.IsZero() {
 		s.controller.AddAfter(cache.MetaObjectToName(schedule), untilChange(changes))
 	}

@@ -83,7 +83,6 @@ func (c Cluster) With(freeze *fleet.Hold) *fleet.Hold { return cmp.Or(freeze, c.
 type Workspace struct {
 	Groups    []*fleet.ClusterGroup
 	Schedules []*fleet.Schedule
-	Windows   *window.Cache
 }
 
 // Of returns a cluster's hold. Any open window opens it. What cannot be read holds the clusters that it might be for.
@@ -94,7 +93,7 @@ func (w Workspace) Of(cluster *fleet.Cluster, now time.Time) (c Cluster) {
 		if !covers && matchErr == nil {
 			continue
 		}
-		state, err := w.Windows.At(&schedule.Spec, now)
+		state, err := window.At(&schedule.Spec, now)
 		own := &fleet.Hold{Reason: fleet.HoldOffSchedule, By: name("Schedule", schedule), Until: Time(state.Opens)}
 		if err = cmp.Or(err, matchErr); err != nil {
 			state, own.Until, own.Message = window.State{}, nil, "it is invalid: "+err.Error()

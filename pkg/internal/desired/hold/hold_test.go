@@ -7,7 +7,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
-	"github.com/drover-io/drover/pkg/internal/desired/window"
 )
 
 var noon = time.Date(2027, time.January, 5, 12, 0, 0, 0, time.UTC)
@@ -49,7 +48,7 @@ func TestWhatHoldsACluster(t *testing.T) {
 		},
 	} {
 		cluster := &fleet.Cluster{ObjectMeta: metav1.ObjectMeta{Namespace: "ns", Name: "one"}}
-		got := Workspace{Groups: c.groups, Schedules: c.schedules, Windows: &window.Cache{}}.Of(cluster, noon)
+		got := Workspace{Groups: c.groups, Schedules: c.schedules}.Of(cluster, noon)
 		var by string
 		if got.Hold != nil {
 			by = got.Hold.By

@@ -1,6 +1,7 @@
 package window
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -55,12 +56,7 @@ func parseCron(expression string) (*cron, error) {
 	default:
 		errs[5] = errors.New(`it has both a day of month and a day of week: write "?" for one of them`)
 	}
-	for _, err := range errs {
-		if err != nil {
-			return nil, err
-		}
-	}
-	return &c, nil
+	return &c, cmp.Or(errs[:]...)
 }
 
 func isAny(text string) bool { return text == "*" || text == "?" }

@@ -25,7 +25,6 @@ func moment(t *testing.T, text string) time.Time {
 
 func TestWindowsFollowTheClock(t *testing.T) {
 	const berlin, newYork = "Europe/Berlin", "America/New_York"
-	var cache Cache
 	for _, c := range []struct{ name, schedule, duration, zone, now, closes, opens string }{
 		{"before", "0 0 22 * * ?", "4h", "UTC", "2027-01-05T21:59:59Z", "", "2027-01-05T22:00:00Z"},
 		{"opening", "0 0 22 * * ?", "4h", "UTC", "2027-01-05T22:00:00Z", "2027-01-06T02:00:00Z",
@@ -59,7 +58,7 @@ func TestWindowsFollowTheClock(t *testing.T) {
 		{"never again", "0 0 0 1 1 ? 2020", "1h", "UTC", "2027-01-02T00:00:00Z", "", ""},
 	} {
 		spec := &fleet.ScheduleSpec{Schedule: c.schedule, Duration: fleet.Duration(c.duration), Location: c.zone}
-		got, err := cache.At(spec, moment(t, c.now))
+		got, err := At(spec, moment(t, c.now))
 		if err != nil || !got.Closes.Equal(moment(t, c.closes)) || !got.Opens.Equal(moment(t, c.opens)) {
 			t.Errorf("%s: got %+v and %v, want it to close at %q and open at %q", c.name, got, err, c.closes, c.opens)
 		}

@@ -9,7 +9,6 @@ import (
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	"github.com/drover-io/drover/pkg/internal/desired/hold"
 	"github.com/drover-io/drover/pkg/internal/desired/target"
-	"github.com/drover-io/drover/pkg/internal/desired/window"
 	"github.com/drover-io/drover/pkg/internal/inspect/live"
 )
 
@@ -32,11 +31,8 @@ func (p *Previewer) HoldOn(b *fleet.Bundle, cluster *fleet.Cluster) *fleet.Hold 
 	if errors.Join(groupsErr, schedulesErr) != nil {
 		return cmp.Or(freeze, hold.Reported(cluster, time.Now()))
 	}
-	return hold.Workspace{Groups: groups, Schedules: schedules, Windows: &windows}.Of(cluster, time.Now()).With(freeze)
+	return hold.Workspace{Groups: groups, Schedules: schedules}.Of(cluster, time.Now()).With(freeze)
 }
-
-// windows depends on specs and the clock alone, so all previews can share it.
-var windows window.Cache
 
 // Hold is HoldOn for this Bundle.
 func (b *Bundle) Hold(cluster *fleet.Cluster) *fleet.Hold { return b.p.HoldOn(b.Bundle, cluster) }

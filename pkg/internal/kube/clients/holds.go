@@ -5,22 +5,15 @@ import (
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	"github.com/drover-io/drover/pkg/internal/desired/hold"
-	"github.com/drover-io/drover/pkg/internal/desired/window"
 )
 
 // Holds answers from the caches why something may not be written now.
-type Holds struct {
-	m       *Management
-	Windows window.Cache
-}
+type Holds struct{ m *Management }
 
 // OfCluster returns what freezes and Schedules mean for a cluster.
 func (h *Holds) OfCluster(cluster *fleet.Cluster, now time.Time) hold.Cluster {
-	namespace := cluster.Namespace
-	workspace := hold.Workspace{
-		Groups: h.m.Groups.In(namespace), Schedules: h.m.Schedules.In(namespace), Windows: &h.Windows,
-	}
-	return workspace.Of(cluster, now)
+	groups, schedules := h.m.Groups.In(cluster.Namespace), h.m.Schedules.In(cluster.Namespace)
+	return hold.Workspace{Groups: groups, Schedules: schedules}.Of(cluster, now)
 }
 
 // FreezeOf returns the freeze of a Bundle or of its owner, or nil. The labels are the Bundle's, or a deployment's.
