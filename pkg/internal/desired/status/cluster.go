@@ -3,7 +3,6 @@ package status
 import (
 	"cmp"
 	"errors"
-	"fmt"
 	"slices"
 	"strings"
 
@@ -12,10 +11,7 @@ import (
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 )
 
-const (
-	stateWaitCheckIn    = "WaitCheckIn"
-	maxNonReadyClusters = 10
-)
+const stateWaitCheckIn = "WaitCheckIn"
 
 // Cluster fills in what a Cluster's status says of its deployments: summary,
 // resourceCounts, the counts of HelmOps and GitRepos, display, Imported, Reconciled
@@ -108,39 +104,31 @@ func sortedByName[T metav1.Object](objects []T) []T {
 	return slices.SortedFunc(slices.Values(objects), func(a, b T) int { return cmp.Compare(a.GetName(), b.GetName()) })
 }
 
-// Group fills in a ClusterGroup's status from its members, or from the error in its selector.
-func Group(s *fleet.ClusterGroupStatus, generation int64, members []*fleet.Cluster, selectorErr error) {
-	*s = fleet.ClusterGroupStatus{Conditions: s.Conditions, ClusterCount: len(members)}
-	var entries []fleet.NonReadyResource
-	var lagging []string
-	failed := selectorErr != nil
-	for _, c := range sortedByName(members) {
-		addCounts(&s.Summary, c.Status.Summary)
-		s.ResourceCounts = addResources(s.ResourceCounts, c.Status.ResourceCounts)
-		entries = append(entries, c.Status.Summary.NonReadyResources...)
-		if !IsTrue(c.Status.Conditions, fleet.ConditionReady) {
-			lagging = append(lagging, c.Name)
-			ready := Find(c.Status.Conditions, fleet.ConditionReady)
-			failed = failed || (ready != nil && reportsProblem(*ready))
+// The words for what keeps changes from a cluster.
+const (
+	MarkDrained     = "drained"
+	MarkFrozen      = "frozen"
+	MarkOffSchedule = "off schedule"
+	MarkPaused      = "paused"
+	MarkHeld        = "held"
+	MarkUnreachable = "unreachable"
+)
+
+// AllMarks are in the order in which they are shown.
+var AllMarks = []string{MarkDrained, MarkFrozen, MarkOffSchedule, MarkPaused, MarkHeld, MarkUnreachable}
+
+// Marks returns those that apply to a Cluster, or nil.
+func Marks(c *fleet.Cluster) (marks []string) {
+	hold := cmp.Or(c.Status.Hold, &fleet.Hold{}).Reason
+	applies := map[string]bool{
+		MarkDrained: c.IsDrained(), MarkFrozen: hold == fleet.HoldFrozen,
+		MarkOffSchedule: hold == fleet.HoldOffSchedule,
+		MarkPaused:      c.Spec.Paused, MarkHeld: c.Held() != "", MarkUnreachable: c.Unreachable() != "",
+	}
+	for _, mark := range AllMarks {
+		if applies[mark] {
+			marks = append(marks, mark)
 		}
 	}
-	s.Summary.NonReadyResources = chooseEntries(entries)
-	s.NonReadyClusterCount, s.NonReadyClusters = len(lagging), lagging[:min(len(lagging), maxNonReadyClusters)]
-	s.Display = fleet.ClusterGroupDisplay{
-		ReadyClusters: fmt.Sprintf("%d/%d", len(members)-len(lagging), len(members)),
-		ReadyBundles:  Ratio(s.Summary),
-		State:         Worst(s.Summary),
-	}
-	text := Message(s.Summary, "Bundle")
-	if len(lagging) > 0 {
-		names := strings.Join(s.NonReadyClusters, ",")
-		s.Display.ReadyClusters += " (" + names + ")"
-		s.Display.State = cmp.Or(s.Display.State, string(fleet.NotReady))
-		text = cmp.Or(text, "clusters that are not ready: "+names)
-	}
-	if selectorErr != nil {
-		text = selectorErr.Error()
-	}
-	SetError(&s.Conditions, fleet.ConditionProcessed, generation, selectorErr)
-	setReady(&s.Conditions, generation, s.Display.State, failed, text)
+	return marks
 }

@@ -7,8 +7,10 @@ import (
 	"unicode/utf8"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
+	"github.com/drover-io/drover/pkg/internal/base/metrics"
 )
 
 // MaxMessage bounds a condition's message, in bytes.
@@ -22,6 +24,12 @@ func Find(conditions []fleet.Condition, conditionType string) *fleet.Condition {
 		}
 	}
 	return nil
+}
+
+// IsTrue reports whether the condition exists and is True.
+func IsTrue(conditions []fleet.Condition, conditionType string) bool {
+	c := Find(conditions, conditionType)
+	return c != nil && c.Status == corev1.ConditionTrue
 }
 
 // SetCondition adds or replaces a condition, and fills in its timestamps. They
@@ -181,4 +189,18 @@ func baseDelay(stored, computed []fleet.Condition) time.Duration {
 		}
 	}
 	return delay
+}
+
+// Readiness sums up an object by its condition Ready. One of an earlier generation does not make it Ready.
+func Readiness(obj metav1.Object, conditions []fleet.Condition) metrics.State {
+	switch ready := Find(conditions, fleet.ConditionReady); {
+	case ready == nil:
+	case ready.Status == corev1.ConditionTrue:
+		if ready.ObservedGeneration == obj.GetGeneration() && obj.GetDeletionTimestamp() == nil {
+			return metrics.Ready
+		}
+	case ready.Reason == fleet.ReasonError || IsTrue(conditions, fleet.ConditionRolledBack):
+		return metrics.Failed
+	}
+	return metrics.NotReady
 }

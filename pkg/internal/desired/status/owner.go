@@ -5,8 +5,6 @@ import (
 	"slices"
 	"strings"
 
-	corev1 "k8s.io/api/core/v1"
-
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 )
 
@@ -171,10 +169,4 @@ func (o *Owned) clusters(s *fleet.StatusBase) {
 	}
 	listed := o.Sums.list()
 	s.ResourceCounts, s.PerClusterResourceCounts, s.Resources = o.Sums.total, listed.perCluster, listed.resources
-}
-
-// IsTrue reports whether the condition exists and is True.
-func IsTrue(conditions []fleet.Condition, conditionType string) bool {
-	c := Find(conditions, conditionType)
-	return c != nil && c.Status == corev1.ConditionTrue
 }

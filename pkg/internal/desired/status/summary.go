@@ -226,3 +226,11 @@ func AddCauses(deployments []Deployment, summary fleet.BundleSummary) {
 		}
 	}
 }
+
+// Cause returns a key that is equal for messages that differ only in numbers, and in the names of what they are about.
+func Cause(message string, names ...string) string {
+	for _, name := range names {
+		message = normalizedMessage(fleet.NonReadyResource{Name: name, Message: message})
+	}
+	return message
+}

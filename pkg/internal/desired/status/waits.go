@@ -115,25 +115,6 @@ func (w *Waits) add(other *fleet.WaitStatus) {
 	w.WaitingCount += other.WaitingCount - len(other.Waiting)
 }
 
-// GroupWaits fills in a ClusterGroup's status.waits, and the condition Frozen if the group itself is.
-func GroupWaits(s *fleet.ClusterGroupStatus, group *fleet.ClusterGroup, members []*fleet.Cluster) {
-	var w Waits
-	for _, c := range members {
-		w.add(&c.Status.Waits)
-	}
-	var note Note
-	if w.Freeze = hold.Freeze("ClusterGroup", group); w.Freeze != nil {
-		note = w.note(fleet.HoldFrozen, w.Freeze, func(w fleet.WaitingWrite) string {
-			return "for Bundle " + w.Bundle + " on " + w.Cluster
-		})
-	}
-	s.Waits = w.WaitStatus
-	SetWhile(&s.Conditions, fleet.Condition{
-		Type: fleet.ConditionFrozen, Status: corev1.ConditionTrue, ObservedGeneration: group.Generation,
-		Reason: note.Reason, Message: note.Message,
-	})
-}
-
 // addBundle adds what a Bundle's status says to its owner's.
 func (w *Waits) addBundle(b *fleet.Bundle, current bool) {
 	other := &b.Status.Waits
