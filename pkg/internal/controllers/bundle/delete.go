@@ -70,7 +70,7 @@ func (r *reconciler) finalize(ctx context.Context, b *fleet.Bundle, st *state) (
 			fleet.ConditionRemovalHeld: heldRemovalNote(placements),
 		}
 		next, waits := b.Status, waitsOf(b.Name, freeze, placements)
-		waits.SetNotes(notes, status.OnCluster)
+		waits.SetNotes(notes)
 		next.Waits = waits.WaitStatus
 		return completeStatus(b, st, next, remaining, notes), false, err
 	}

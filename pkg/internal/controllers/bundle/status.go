@@ -45,7 +45,7 @@ func rolloutStatus(clusters *clusterReader, decision decided, out *report) *flee
 				"and this cluster has no earlier revision: it gets the release when the spec changes")
 		}
 	}
-	waits.SetNotes(out.notes, status.OnCluster)
+	waits.SetNotes(out.notes)
 	next := fleet.BundleStatus{
 		Conditions:               b.Status.Conditions,
 		BoundUID:                 b.Status.BoundUID,
@@ -191,7 +191,7 @@ func stoppedStatus(b *fleet.Bundle, st *state, freeze *fleet.Hold, placements []
 		}
 	}
 	next, waits := b.Status, waitsOf(b.Name, freeze, placements)
-	waits.SetNotes(notes, status.OnCluster)
+	waits.SetNotes(notes)
 	next.Running, next.Waits = status.GroupRunning(running), waits.WaitStatus
 	return completeStatus(b, st, next, deployments, notes)
 }

@@ -32,12 +32,8 @@ func isFleetAgent(b *fleet.Bundle) bool { return status.IsFleetAgent(b.Name, b.L
 
 func fleetAgentStatus(b *fleet.Bundle) *fleet.BundleStatus {
 	next := b.Status
-	status.SetCondition(&next.Conditions, fleet.Condition{
-		Type: fleet.ConditionUnsupported, Status: corev1.ConditionTrue, Reason: fleet.ReasonIgnored,
-		Message: "this is the Bundle of Fleet's own agent, which Drover neither deploys nor uninstalls; " +
-			"it can be deleted",
-		ObservedGeneration: b.Generation,
-	})
+	status.SetCondition(&next.Conditions, status.Abnormal(fleet.ConditionUnsupported, b.Generation, fleet.ReasonIgnored,
+		"this is the Bundle of Fleet's own agent, which Drover neither deploys nor uninstalls; it can be deleted"))
 	return &next
 }
 

@@ -70,11 +70,8 @@ func (r reconciler) reconcile(
 	if group.DeletionTimestamp != nil {
 		return nil, nil
 	}
-	next := group.Status
 	members, err := membersOf(group, r.Clusters.In(group.Namespace))
-	status.Group(&next, group.Generation, members, err)
-	status.GroupWaits(&next, group, members)
-	return &next, nil
+	return status.Group(group, members, err), nil
 }
 
 // recordWarnings reports only an invalid selector. The problems of a group's members have their Events elsewhere.

@@ -52,7 +52,8 @@ func (r *reconciler) owned(repo *fleet.GitRepo, live bundleset.Live) status.Owne
 }
 
 func statusOf(repo *fleet.GitRepo, s *state, outcome outcome, owned status.Owned) *fleet.GitRepoStatus {
-	next, generation := repo.Status.DeepCopy(), repo.Generation
+	next, gen := repo.Status.DeepCopy(), repo.Generation
+	conditions := &next.Conditions
 	poll, written := &s.poll, s.build.written
 	next.Commit, next.PollingCommit, next.UpdateGeneration = written.commit, poll.head, written.forceSync
 	next.Handled = fleet.GitRepoHandled{Inputs: written.inputs, Bundles: written.bundles}
@@ -74,17 +75,17 @@ func statusOf(repo *fleet.GitRepo, s *state, outcome outcome, owned status.Owned
 	next.ObservedSync = repo.Annotations[fleet.AnnotationSync]
 	answered := poll.answers(repo)
 	owned.Failure = cmp.Or(s.build.failure, poll.failure)
-	status.SetError(&next.Conditions, fleet.ConditionAccepted, generation, outcome.refusal)
+	status.SetError(conditions, fleet.ConditionAccepted, gen, outcome.refusal)
 	switch {
 	case outcome.refusal != nil:
 		owned.Failure = describe(outcome.refusal)
-		status.RemoveCondition(&next.Conditions, fleet.ConditionGitPolling)
+		status.RemoveCondition(conditions, fleet.ConditionGitPolling)
 	case poll.failure != "":
-		status.SetError(&next.Conditions, fleet.ConditionGitPolling, generation, errors.New(poll.failure))
+		status.SetError(conditions, fleet.ConditionGitPolling, gen, errors.New(poll.failure))
 	case answered:
-		status.SetError(&next.Conditions, fleet.ConditionGitPolling, generation, nil)
+		status.SetError(conditions, fleet.ConditionGitPolling, gen, nil)
 	default:
-		status.RemoveCondition(&next.Conditions, fleet.ConditionGitPolling)
+		status.RemoveCondition(conditions, fleet.ConditionGitPolling)
 	}
 
 	switch {
@@ -99,9 +100,9 @@ func statusOf(repo *fleet.GitRepo, s *state, outcome outcome, owned status.Owned
 	default:
 		next.GitJobStatus, owned.Waiting = jobInProgress, "looking for the latest commit"
 	}
-	status.SetCondition(&next.Conditions, abnormal(fleet.ConditionStalled, generation, fleet.ReasonError, owned.Failure))
-	status.SetCondition(&next.Conditions, abnormal(fleet.ConditionReconciling, generation, jobInProgress, owned.Waiting))
-	status.SetWhile(&next.Conditions, abnormal(fleet.ConditionWarnings, generation, fleet.ReasonIgnored, s.build.warnings))
+	status.SetCondition(conditions, status.Abnormal(fleet.ConditionStalled, gen, fleet.ReasonError, owned.Failure))
+	status.SetCondition(conditions, status.Abnormal(fleet.ConditionReconciling, gen, jobInProgress, owned.Waiting))
+	status.SetWhile(conditions, status.Abnormal(fleet.ConditionWarnings, gen, fleet.ReasonIgnored, s.build.warnings))
 
 	if next.GitJobStatus == jobFailed && !answered {
 		// The Bundles are those of an earlier spec, and their readiness is not this one's.
@@ -128,15 +129,6 @@ func withdrawReady(conditions, stored []fleet.Condition, reason string) {
 	ready.Status, ready.Message = corev1.ConditionFalse, reason
 	status.SetCondition(&stored, *ready)
 	*ready = *status.Find(stored, fleet.ConditionReady)
-}
-
-// abnormal is a condition that is True while it has a message.
-func abnormal(conditionType string, generation int64, reason, message string) fleet.Condition {
-	c := fleet.Condition{Type: conditionType, Status: corev1.ConditionFalse, ObservedGeneration: generation}
-	if message != "" {
-		c.Status, c.Reason, c.Message = corev1.ConditionTrue, reason, message
-	}
-	return c
 }
 
 // statusDelay has a new commit written at once: until then, Ready would speak of the old one.

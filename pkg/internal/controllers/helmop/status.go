@@ -93,14 +93,13 @@ func setPolling(next *fleet.HelmOpStatus, op *fleet.HelmOp, v versionOutcome) {
 		next.LastPollingTriggered = nil
 		return
 	}
-	stalled := fleet.Condition{Type: fleet.ConditionStalled, Status: corev1.ConditionFalse, ObservedGeneration: op.Generation}
+	var failure string
 	if v.err != nil {
-		stalled.Status, stalled.Reason, stalled.Message = corev1.ConditionTrue, fleet.ReasonError, v.err.Error()
+		failure = v.err.Error()
 	}
+	stalled := status.Abnormal(fleet.ConditionStalled, op.Generation, fleet.ReasonError, failure)
 	status.SetCondition(&next.Conditions, stalled)
-	status.SetCondition(&next.Conditions, fleet.Condition{
-		Type: fleet.ConditionReconciling, Status: corev1.ConditionFalse, ObservedGeneration: op.Generation,
-	})
+	status.SetCondition(&next.Conditions, status.Abnormal(fleet.ConditionReconciling, op.Generation, "", ""))
 
 	// A poll that changes nothing writes nothing.
 	before, after := status.Find(op.Status.Conditions, fleet.ConditionPolled), status.Find(next.Conditions, fleet.ConditionPolled)

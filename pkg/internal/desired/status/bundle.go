@@ -53,16 +53,16 @@ func (n Notes) apply(conditions *[]fleet.Condition, generation int64) (blocking 
 // Bundle fills in the summary, display and conditions of a Bundle's status.
 func Bundle(s *fleet.BundleStatus, generation int64, deployments []Deployment, n Notes) {
 	s.ObservedGeneration = generation
-	s.Summary = Summarize(deployments)
+	s.Summary = summarize(deployments, clusterOf)
 	s.Display = fleet.BundleDisplay{ReadyClusters: Ratio(s.Summary), State: Worst(s.Summary)}
 	blocking, failed := n.apply(&s.Conditions, generation)
-	messages := append([]string{Message(s.Summary, "Cluster")}, blocking...)
+	messages := append([]string{message(s.Summary, "Cluster", s.Summary.NonReadyResources, nil)}, blocking...)
 	setReady(&s.Conditions, generation, s.Display.State, failed || anyFailed(deployments), messages...)
 }
 
 // PartitionSummary is a summary small enough to be one of many.
 func PartitionSummary(deployments []Deployment) fleet.BundleSummary {
-	summary := Summarize(deployments)
+	summary := summarize(deployments, clusterOf)
 	summary.NonReadyResources = summary.NonReadyResources[:min(len(summary.NonReadyResources), 2)]
 	for i, e := range summary.NonReadyResources {
 		summary.NonReadyResources[i] = fleet.NonReadyResource{Name: e.Name, State: e.State, Message: Clip(e.Message, 200)}

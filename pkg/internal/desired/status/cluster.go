@@ -28,7 +28,7 @@ func Cluster(c *fleet.Cluster, bds []*fleet.BundleDeployment) {
 		}
 		d := Of(bd, c)
 		deployments = append(deployments, d)
-		s.ResourceCounts = addResources(s.ResourceCounts, viewOf(bd, c).counts())
+		s.ResourceCounts = addResources(s.ResourceCounts, viewOf(bd, c).counts(), 1)
 		helmOps.add(bd, fleet.LabelHelmOp, d.State)
 		repos.add(bd, fleet.LabelRepo, d.State)
 	}
@@ -63,7 +63,8 @@ func Cluster(c *fleet.Cluster, bds []*fleet.BundleDeployment) {
 	} else if problem != "" {
 		s.Display.State = cmp.Or(s.Display.State, string(fleet.NotReady))
 	}
-	setReady(&s.Conditions, c.Generation, s.Display.State, failed, problem, Message(s.Summary, "Bundle"))
+	text := message(s.Summary, "Bundle", s.Summary.NonReadyResources, nil)
+	setReady(&s.Conditions, c.Generation, s.Display.State, failed, problem, text)
 }
 
 func setFailure(c *fleet.Cluster, conditionType, failure string) {

@@ -72,6 +72,15 @@ func SetError(conditions *[]fleet.Condition, conditionType string, generation in
 	SetCondition(conditions, c)
 }
 
+// Abnormal returns a condition that is True while it has a message, such as Stalled.
+func Abnormal(conditionType string, generation int64, reason, message string) fleet.Condition {
+	c := fleet.Condition{Type: conditionType, Status: corev1.ConditionFalse, ObservedGeneration: generation}
+	if message != "" {
+		c.Status, c.Reason, c.Message = corev1.ConditionTrue, reason, message
+	}
+	return c
+}
+
 // SetWhile keeps a condition that exists only while it has a message.
 func SetWhile(conditions *[]fleet.Condition, c fleet.Condition) {
 	if c.Message == "" {

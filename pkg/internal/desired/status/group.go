@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"strings"
 
-	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
@@ -14,15 +13,17 @@ import (
 
 const maxNonReadyClusters = 10
 
-// Group fills in a ClusterGroup's status from its members, or from the error in its selector.
-func Group(s *fleet.ClusterGroupStatus, generation int64, members []*fleet.Cluster, selectorErr error) {
-	*s = fleet.ClusterGroupStatus{Conditions: s.Conditions, ClusterCount: len(members)}
+// Group returns a ClusterGroup's status from its members, or from the error in its selector.
+func Group(group *fleet.ClusterGroup, members []*fleet.Cluster, selectorErr error) *fleet.ClusterGroupStatus {
+	s := &fleet.ClusterGroupStatus{Conditions: group.Status.Conditions, ClusterCount: len(members)}
+	var waits Waits
 	var entries []fleet.NonReadyResource
 	var lagging []string
 	failed := selectorErr != nil
 	for _, c := range sortedByName(members) {
 		addCounts(&s.Summary, c.Status.Summary)
-		s.ResourceCounts = addResources(s.ResourceCounts, c.Status.ResourceCounts)
+		waits.add(&c.Status.Waits)
+		s.ResourceCounts = addResources(s.ResourceCounts, c.Status.ResourceCounts, 1)
 		entries = append(entries, c.Status.Summary.NonReadyResources...)
 		if !IsTrue(c.Status.Conditions, fleet.ConditionReady) {
 			lagging = append(lagging, c.Name)
@@ -37,7 +38,7 @@ func Group(s *fleet.ClusterGroupStatus, generation int64, members []*fleet.Clust
 		ReadyBundles:  Ratio(s.Summary),
 		State:         Worst(s.Summary),
 	}
-	text := Message(s.Summary, "Bundle")
+	text := message(s.Summary, "Bundle", s.Summary.NonReadyResources, nil)
 	if len(lagging) > 0 {
 		names := strings.Join(s.NonReadyClusters, ",")
 		s.Display.ReadyClusters += " (" + names + ")"
@@ -47,27 +48,18 @@ func Group(s *fleet.ClusterGroupStatus, generation int64, members []*fleet.Clust
 	if selectorErr != nil {
 		text = selectorErr.Error()
 	}
-	SetError(&s.Conditions, fleet.ConditionProcessed, generation, selectorErr)
-	setReady(&s.Conditions, generation, s.Display.State, failed, text)
-}
+	SetError(&s.Conditions, fleet.ConditionProcessed, group.Generation, selectorErr)
+	setReady(&s.Conditions, group.Generation, s.Display.State, failed, text)
 
-// GroupWaits fills in a ClusterGroup's status.waits, and the condition Frozen if the group itself is.
-func GroupWaits(s *fleet.ClusterGroupStatus, group *fleet.ClusterGroup, members []*fleet.Cluster) {
-	var w Waits
-	for _, c := range members {
-		w.add(&c.Status.Waits)
-	}
-	var note Note
-	if w.Freeze = hold.Freeze("ClusterGroup", group); w.Freeze != nil {
-		note = w.note(fleet.HoldFrozen, w.Freeze, func(w fleet.WaitingWrite) string {
+	var frozen Note
+	if waits.Freeze = hold.Freeze("ClusterGroup", group); waits.Freeze != nil {
+		frozen = waits.note(fleet.HoldFrozen, waits.Freeze, func(w fleet.WaitingWrite) string {
 			return "for Bundle " + w.Bundle + " on " + w.Cluster
 		})
 	}
-	s.Waits = w.WaitStatus
-	SetWhile(&s.Conditions, fleet.Condition{
-		Type: fleet.ConditionFrozen, Status: corev1.ConditionTrue, ObservedGeneration: group.Generation,
-		Reason: note.Reason, Message: note.Message,
-	})
+	s.Waits = waits.WaitStatus
+	SetWhile(&s.Conditions, Abnormal(fleet.ConditionFrozen, group.Generation, frozen.Reason, frozen.Message))
+	return s
 }
 
 // SameForGroup reports whether two versions of a Cluster add the same to the status of a ClusterGroup.

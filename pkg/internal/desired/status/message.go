@@ -14,20 +14,8 @@ import (
 // maxGroups is how many kinds of error a message shows for one state.
 const maxGroups = 3
 
-// Message says what in a summary is not ready, and is empty if all is. kind is
-// what the entries are named after: Cluster or Bundle.
-func Message(summary fleet.BundleSummary, kind string) string {
-	return message(summary, kind, summary.NonReadyResources, nil)
-}
-
-func bracket(subject, text string) string {
-	if text == "" {
-		return "[" + subject + "]"
-	}
-	return "[" + subject + ": " + text + "]"
-}
-
-// message is Message for any entries. If they come from several Bundles, bundles has the Bundle of each.
+// message says what in a summary is not ready, and is empty if all is. kind is what the entries are named after:
+// Cluster or Bundle. If they come from several Bundles, bundles has the Bundle of each.
 func message(summary fleet.BundleSummary, kind string, entries []fleet.NonReadyResource, bundles []string) string {
 	var parts []string
 	groups := groupSimilar(entries, bundles)
@@ -46,7 +34,10 @@ func message(summary fleet.BundleSummary, kind string, entries []fleet.NonReadyR
 			if bundles != nil {
 				subject = "Bundle " + bundles[group[0]] + ": " + subject
 			}
-			part += " " + bracket(subject, first.Message)
+			if first.Message != "" {
+				subject += ": " + first.Message
+			}
+			part += " [" + subject + "]"
 			if shown++; shown == 1 {
 				parts = append(parts, objectParts(first)...)
 			}

@@ -55,19 +55,13 @@ func (v resourceView) counts() fleet.ResourceCounts {
 	return counts
 }
 
-func addResources(a, b fleet.ResourceCounts) fleet.ResourceCounts {
+// addResources returns a + n*b.
+func addResources(a, b fleet.ResourceCounts, n int) fleet.ResourceCounts {
 	return fleet.ResourceCounts{
-		Ready: a.Ready + b.Ready, DesiredReady: a.DesiredReady + b.DesiredReady,
-		WaitApplied: a.WaitApplied + b.WaitApplied, Modified: a.Modified + b.Modified,
-		Orphaned: a.Orphaned + b.Orphaned, Missing: a.Missing + b.Missing,
-		Unknown: a.Unknown + b.Unknown, NotReady: a.NotReady + b.NotReady,
-	}
-}
-
-func scaleResources(a fleet.ResourceCounts, n int) fleet.ResourceCounts {
-	return fleet.ResourceCounts{
-		Ready: a.Ready * n, DesiredReady: a.DesiredReady * n, WaitApplied: a.WaitApplied * n, Modified: a.Modified * n,
-		Orphaned: a.Orphaned * n, Missing: a.Missing * n, Unknown: a.Unknown * n, NotReady: a.NotReady * n,
+		Ready: a.Ready + n*b.Ready, DesiredReady: a.DesiredReady + n*b.DesiredReady,
+		WaitApplied: a.WaitApplied + n*b.WaitApplied, Modified: a.Modified + n*b.Modified,
+		Orphaned: a.Orphaned + n*b.Orphaned, Missing: a.Missing + n*b.Missing,
+		Unknown: a.Unknown + n*b.Unknown, NotReady: a.NotReady + n*b.NotReady,
 	}
 }
 

@@ -194,8 +194,8 @@ func TestUnreachableClusterIsReadyNowhere(t *testing.T) {
 	if Cluster(c, bds); IsTrue(c.Status.Conditions, fleet.ConditionReady) || c.Status.ReadyHelmOps != 0 || c.Status.ResourceCounts.Unknown != 1 {
 		t.Errorf("cluster: %+v", c.Status)
 	}
-	var g fleet.ClusterGroupStatus
-	if Group(&g, 1, []*fleet.Cluster{c, healthy}, nil); g.Display.ReadyClusters != "1/2 (a)" || !strings.Contains(readyMessage(g.Conditions), "timeout") {
+	g := Group(&fleet.ClusterGroup{}, []*fleet.Cluster{c, healthy}, nil)
+	if g.Display.ReadyClusters != "1/2 (a)" || !strings.Contains(readyMessage(g.Conditions), "timeout") {
 		t.Errorf("group: %+v", g)
 	}
 }

@@ -18,11 +18,9 @@ const (
 	comparedWords = 60
 )
 
-// Summarize counts deployments, and names those that are not ready by cluster.
-func Summarize(deployments []Deployment) fleet.BundleSummary {
-	return summarize(deployments, func(d *Deployment) string { return d.Cluster })
-}
+func clusterOf(d *Deployment) string { return d.Cluster }
 
+// summarize counts deployments, and lists those that are not ready under the given name.
 func summarize(deployments []Deployment, name func(*Deployment) string) fleet.BundleSummary {
 	summary := fleet.BundleSummary{DesiredReady: len(deployments)}
 	var entries []fleet.NonReadyResource
@@ -154,7 +152,7 @@ func groupSimilar(entries []fleet.NonReadyResource, bundles []string) (groups []
 		// Equal messages belong together, even if one of their words happens to be a cluster's name.
 		key, seen := keys[exact]
 		if !seen {
-			key = groupKey{exact.state, exact.bundle, normalizedMessage(e)}
+			key = groupKey{exact.state, exact.bundle, normalizedMessage(e.Message, e.Name)}
 			keys[exact] = key
 		}
 		if _, ok := index[key]; !ok {
@@ -168,10 +166,10 @@ func groupSimilar(entries []fleet.NonReadyResource, bundles []string) (groups []
 
 // normalizedMessage is a message without what differs between clusters that fail in
 // one way: the cluster's name, and the numbers in addresses, ports and times.
-func normalizedMessage(e fleet.NonReadyResource) string {
-	own := e.Name[strings.LastIndexByte(e.Name, '/')+1:]
+func normalizedMessage(message, name string) string {
+	own := name[strings.LastIndexByte(name, '/')+1:]
 	isSeparator := func(r rune) bool { return strings.ContainsRune(" \"'/:,.()[]", r) }
-	words := strings.FieldsFunc(e.Message[:min(len(e.Message), maxEntryMessage)], isSeparator)
+	words := strings.FieldsFunc(message[:min(len(message), maxEntryMessage)], isSeparator)
 	words = slices.DeleteFunc(words, func(word string) bool {
 		return word == own || (len(own) > 3 && strings.Contains(word, own)) || (word[0] >= '0' && word[0] <= '9')
 	})
@@ -230,7 +228,7 @@ func AddCauses(deployments []Deployment, summary fleet.BundleSummary) {
 // Cause returns a key that is equal for messages that differ only in numbers, and in the names of what they are about.
 func Cause(message string, names ...string) string {
 	for _, name := range names {
-		message = normalizedMessage(fleet.NonReadyResource{Name: name, Message: message})
+		message = normalizedMessage(message, name)
 	}
 	return message
 }

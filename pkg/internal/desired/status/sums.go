@@ -95,8 +95,8 @@ func compareViews(a, b *resourceView) int {
 // add adds a deployment if sign is 1, and takes it out again if sign is -1.
 func (s *Sums) add(v *resourceView, sign int) {
 	s.listed = nil
-	state, counts := State(v.bd), scaleResources(v.counts(), sign)
-	s.total = addResources(s.total, counts)
+	state, counts := State(v.bd), v.counts()
+	s.total = addResources(s.total, counts, sign)
 
 	name := v.bd.Labels[fleet.LabelBundleName]
 	if s.bundles[name] == nil {
@@ -109,12 +109,13 @@ func (s *Sums) add(v *resourceView, sign int) {
 		}
 	}
 
-	i, found := s.findCluster(v.cluster)
+	byID := func(c *clusterSum, id string) int { return cmp.Compare(c.id, id) }
+	i, found := slices.BinarySearchFunc(s.clusters, v.cluster, byID)
 	if !found {
 		s.clusters = slices.Insert(s.clusters, i, &clusterSum{id: v.cluster})
 	}
 	c := s.clusters[i]
-	if c.counts = addResources(c.counts, counts); v.override != "" || state != fleet.Ready {
+	if c.counts = addResources(c.counts, counts, sign); v.override != "" || state != fleet.Ready {
 		c.lagging += sign
 	}
 	if c.deployments += sign; c.deployments == 0 {
@@ -129,10 +130,6 @@ func (s *Sums) add(v *resourceView, sign int) {
 			delete(s.objects, key)
 		}
 	})
-}
-
-func (s *Sums) findCluster(id string) (int, bool) {
-	return slices.BinarySearchFunc(s.clusters, id, func(c *clusterSum, id string) int { return cmp.Compare(c.id, id) })
 }
 
 // add is Sums.add for one object. It returns how many deployments have the object afterwards.

@@ -6,8 +6,6 @@ import (
 	"slices"
 	"strings"
 
-	corev1 "k8s.io/api/core/v1"
-
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	"github.com/drover-io/drover/pkg/internal/desired/hold"
 )
@@ -126,12 +124,14 @@ func (w *Waits) addBundle(b *fleet.Bundle, current bool) {
 	}
 }
 
-// SetNotes adds the causes of the conditions Frozen and OffSchedule. place says where a write is for.
-func (w *Waits) SetNotes(notes Notes, place func(fleet.WaitingWrite) string) {
+// SetNotes adds the causes of a Bundle's conditions Frozen and OffSchedule.
+func (w *Waits) SetNotes(notes Notes) {
+	place := func(write fleet.WaitingWrite) string { return "on " + write.Cluster }
 	notes[fleet.ConditionFrozen] = w.note(fleet.HoldFrozen, cmp.Or(w.Freeze, w.frozenBy), place)
 	notes[fleet.ConditionOffSchedule] = w.note(fleet.HoldOffSchedule, w.closedBy, place)
 }
 
+// note names a hold, which may be nil, and the writes that wait for the same reason. place says where a write is for.
 func (w *Waits) note(reason fleet.HoldReason, cause *fleet.Hold, place func(fleet.WaitingWrite) string) Note {
 	var parts, waiting []string
 	if cause != nil {
@@ -156,9 +156,6 @@ func (w *Waits) note(reason fleet.HoldReason, cause *fleet.Hold, place func(flee
 	return Note{Reason: string(reason), Message: strings.Join(parts, "; ")}
 }
 
-// OnCluster is the place of a write in the conditions of a Bundle.
-func OnCluster(w fleet.WaitingWrite) string { return "on " + w.Cluster }
-
 // setClusterWaits fills in a Cluster's status.waits and its conditions Frozen and OffSchedule. It reads status.hold.
 func setClusterWaits(c *fleet.Cluster, bds []*fleet.BundleDeployment) {
 	var w Waits
@@ -167,21 +164,17 @@ func setClusterWaits(c *fleet.Cluster, bds []*fleet.BundleDeployment) {
 		w.AddHold(bd.Spec.Hold, 1)
 		w.AddWrites(WaitingOf(bd)...)
 	}
-	if w.NextWindow = c.Status.Waits.NextWindow; c.Status.Hold != nil && c.Status.Hold.Reason == fleet.HoldFrozen {
-		w.Freeze = c.Status.Hold
+	// A release's own freeze is not the Cluster's.
+	var frozen, closed Note
+	place := func(write fleet.WaitingWrite) string { return "for Bundle " + write.Bundle }
+	switch cmp.Or(c.Status.Hold, &fleet.Hold{}).Reason {
+	case fleet.HoldFrozen:
+		w.Freeze, frozen = c.Status.Hold, w.note(fleet.HoldFrozen, c.Status.Hold, place)
+	case fleet.HoldOffSchedule:
+		closed = w.note(fleet.HoldOffSchedule, w.closedBy, place)
 	}
+	w.NextWindow = c.Status.Waits.NextWindow
 	c.Status.Waits = w.WaitStatus
-	notes := Notes{}
-	w.SetNotes(notes, func(w fleet.WaitingWrite) string { return "for Bundle " + w.Bundle })
-	for _, conditionType := range []string{fleet.ConditionFrozen, fleet.ConditionOffSchedule} {
-		// A release's own freeze is not the Cluster's.
-		if c.Status.Hold == nil || string(c.Status.Hold.Reason) != conditionType {
-			notes[conditionType] = Note{}
-		}
-		note := notes[conditionType]
-		SetWhile(&c.Status.Conditions, fleet.Condition{
-			Type: conditionType, Status: corev1.ConditionTrue, ObservedGeneration: c.Generation,
-			Reason: note.Reason, Message: note.Message,
-		})
-	}
+	SetWhile(&c.Status.Conditions, Abnormal(fleet.ConditionFrozen, c.Generation, frozen.Reason, frozen.Message))
+	SetWhile(&c.Status.Conditions, Abnormal(fleet.ConditionOffSchedule, c.Generation, closed.Reason, closed.Message))
 }
