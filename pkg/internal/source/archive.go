@@ -44,7 +44,7 @@ type archive struct {
 }
 
 // size allows for the slack in Helm's buffers and for the parsed values.
-func (a *archive) size() int64 { return int64(len(a.data)) + 2*a.unpacked }
+func (a archive) size() int64 { return int64(len(a.data)) + 2*a.unpacked }
 
 // LoadArchive reads a chart from the bytes of a .tgz, within the limits. What is wrong with the archive is a permanent error.
 func LoadArchive(data []byte) (*chart.Chart, error) {

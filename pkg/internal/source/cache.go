@@ -25,7 +25,6 @@ const lateGrace = time.Minute
 // fetchCache caches one kind of fetched thing. It runs one fetch per key at a time,
 // and none while the key is backing off.
 type fetchCache[V any] struct {
-	charts  *Charts
 	cache   *lru[cacheEntry[V]]
 	cost    func(V) int64
 	flights work.Flights[V]
@@ -50,12 +49,12 @@ type request[V any] struct {
 	name string
 	// what describes it in a message.
 	what string
-	// fetch gets the value that it is to replace, or the zero value.
+	// fetch gets the value that it is to replace, or the zero value. What it returns with an error is dropped.
 	fetch func(ctx context.Context, old V) (V, error)
 }
 
-func newFetchCache[V any](charts *Charts, budget int64, cost func(V) int64) *fetchCache[V] {
-	return &fetchCache[V]{charts: charts, cache: newLRU[cacheEntry[V]](budget), cost: cost}
+func newFetchCache[V any](budget int64, cost func(V) int64) *fetchCache[V] {
+	return &fetchCache[V]{cache: newLRU[cacheEntry[V]](budget), cost: cost}
 }
 
 func (m *fetchCache[V]) get(ctx context.Context, s *session, fresh freshness, r request[V]) (V, error) {
@@ -103,21 +102,19 @@ func (m *fetchCache[V]) get(ctx context.Context, s *session, fresh freshness, r 
 	if failed, ok := errors.AsType[*failure](flight.Err); ok && acceptStale && failed.outage {
 		return old.value, nil
 	}
-	if flight.Err != nil {
-		return none, flight.Err
-	}
-	return flight.Value, nil
+	return flight.Value, flight.Err
 }
 
 func (m *fetchCache[V]) refresh(ctx context.Context, s *session, r request[V], old V, stalled *atomic.Bool) (V, error) {
-	c, key := m.charts, s.key(r.kind, r.name)
+	var none V
+	c, key := s.charts, s.key(r.kind, r.name)
 	// A server that asks for a pause is not asked for the chart's other parts either.
 	throttle := s.key("throttle", s.Chart)
 	if err := c.backoffs.check(key); err != nil && !c.backoffs.retryAsked(ctx, key) {
-		return old, err
+		return none, err
 	}
 	if err := c.backoffs.check(throttle); err != nil {
-		return old, err
+		return none, err
 	}
 
 	var late atomic.Bool
@@ -127,7 +124,7 @@ func (m *fetchCache[V]) refresh(ctx context.Context, s *session, r request[V], o
 	}), old)
 	if err != nil && errors.Is(ctx.Err(), context.Canceled) {
 		// All callers have left, which is no fault of the server's.
-		return old, err
+		return none, err
 	}
 	if err != nil {
 		failed := s.explain(r.what, err)
@@ -136,7 +133,7 @@ func (m *fetchCache[V]) refresh(ctx context.Context, s *session, r request[V], o
 		if failed.retryAfter > 0 {
 			_ = c.backoffs.fail(throttle, failed)
 		}
-		return old, c.backoffs.fail(key, failed)
+		return none, c.backoffs.fail(key, failed)
 	}
 	c.options.OnFetch(r.kind, nil)
 	c.options.Log.Debugf("Fetched %s", r.what)
@@ -184,10 +181,6 @@ type streak struct {
 	failures int
 	until    time.Time
 	last     *failure
-}
-
-func newBackoffs(now func() time.Time) *backoffs {
-	return &backoffs{now: now, streaks: newLRU[streak](8192)}
 }
 
 // check repeats the last failure while its delay runs. The text is the same each time,

@@ -33,6 +33,7 @@ const (
 	KindManifest  = "manifest"
 	KindChart     = "chart"
 	KindSignature = "signature"
+	KindBundle    = "bundle"
 )
 
 const (
@@ -72,9 +73,9 @@ type Charts struct {
 	backoffs   *backoffs
 	transports *lru[*transports]
 	tokens     *lru[*tokenCache]
-	listings   *fetchCache[*listing]
+	listings   *fetchCache[listing]
 	layers     *fetchCache[ocispec.Descriptor]
-	archives   *fetchCache[*archive]
+	archives   *fetchCache[archive]
 	signed     *fetchCache[struct{}]
 	// parsing admits one large YAML tree at a time, which bounds the memory that parsing takes.
 	parsing chan struct{}
@@ -102,11 +103,11 @@ func NewCharts(options Options) *Charts {
 		tokens:     newLRU[*tokenCache](1024),
 		parsing:    make(chan struct{}, 1),
 	}
-	c.backoffs = newBackoffs(func() time.Time { return c.now() })
-	c.listings = newFetchCache(c, options.CacheBytes/2, (*listing).size)
-	c.layers = newFetchCache(c, 8192, func(ocispec.Descriptor) int64 { return 1 })
-	c.archives = newFetchCache(c, options.CacheBytes, (*archive).size)
-	c.signed = newFetchCache(c, 8192, func(struct{}) int64 { return 1 })
+	c.backoffs = &backoffs{now: func() time.Time { return c.now() }, streaks: newLRU[streak](8192)}
+	c.listings = newFetchCache(options.CacheBytes/2, listing.size)
+	c.layers = newFetchCache(8192, func(ocispec.Descriptor) int64 { return 1 })
+	c.archives = newFetchCache(options.CacheBytes, archive.size)
+	c.signed = newFetchCache(8192, func(struct{}) int64 { return 1 })
 	return c
 }
 
@@ -153,11 +154,11 @@ func (c *Charts) fetch(ctx context.Context, ref Ref, access Access) (*located, e
 func (s *session) chart(ctx context.Context, fresh freshness) (*located, error) {
 	switch s.Form {
 	case chartref.FormOCI:
-		return ociRegistry{s}.chart(ctx, fresh)
+		return s.fromRegistry(ctx, fresh)
 	case chartref.FormRepository:
-		return webServer{s}.fromRepository(ctx, fresh)
+		return s.fromRepository(ctx, fresh)
 	default:
-		return webServer{s}.download(ctx, s.URL, "", fresh)
+		return s.download(ctx, s.URL, "", fresh)
 	}
 }
 

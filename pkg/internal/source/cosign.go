@@ -11,7 +11,6 @@ import (
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 	"oras.land/oras-go/v2/content"
 	"oras.land/oras-go/v2/errdef"
-	"oras.land/oras-go/v2/registry/remote"
 
 	"github.com/drover-io/drover/pkg/internal/desired/signature"
 )
@@ -22,16 +21,11 @@ const maxSignatureReads = 200
 var errSignatureFound = errors.New("a good signature was found")
 
 // checkCosign looks for a good signature of a manifest: under cosign's tag, and then among the manifest's referrers.
-func (s ociRegistry) checkCosign(ctx context.Context, manifest string) error {
-	repository, err := s.repository()
-	if err != nil {
-		return err
-	}
+func (s *session) checkCosign(ctx context.Context, manifest string) error {
 	search := &signatureSearch{
-		repository: repository, keys: s.access.Keys, manifest: manifest,
+		session: s, manifest: manifest,
 		refusal: signature.Unsigned("the registry has no cosign signature for sha256:%s; "+
-			"make one with cosign sign --key",
-			manifest),
+			"make one with cosign sign --key", manifest),
 	}
 	// A registry that refuses one way of asking may still have the signature in the other format.
 	tagErr := search.read(ctx, "sha256-"+manifest+".sig")
@@ -39,7 +33,7 @@ func (s ociRegistry) checkCosign(ctx context.Context, manifest string) error {
 		return nil
 	}
 	subject := ocispec.Descriptor{Digest: digest.NewDigestFromEncoded(digest.SHA256, manifest)}
-	err = repository.Referrers(ctx, subject, "", func(referrers []ocispec.Descriptor) error {
+	err := s.repository().Referrers(ctx, subject, "", func(referrers []ocispec.Descriptor) error {
 		for _, referrer := range referrers {
 			if mayBeSignature(referrer) {
 				if err := search.read(ctx, referrer.Digest.String()); err != nil {
@@ -70,10 +64,9 @@ func mayBeSignature(referrer ocispec.Descriptor) bool {
 }
 
 type signatureSearch struct {
-	repository *remote.Repository
-	keys       *signature.Keys
-	manifest   string
-	reads      int
+	*session
+	manifest string
+	reads    int
 	// refusal is the answer if no good signature follows.
 	refusal error
 }
@@ -83,7 +76,7 @@ func (s *signatureSearch) read(ctx context.Context, reference string) error {
 	if err := s.count(); err != nil {
 		return err
 	}
-	_, data, err := (&manifestSearch{repository: s.repository}).fetch(ctx, reference)
+	_, data, err := s.readManifest(ctx, reference)
 	if errors.Is(err, errdef.ErrNotFound) {
 		return nil
 	} else if err != nil {
@@ -102,12 +95,12 @@ func (s *signatureSearch) read(ctx context.Context, reference string) error {
 		if err := s.count(); err != nil {
 			return err
 		}
-		data, err := content.FetchAll(ctx, s.repository.Blobs(), layer)
+		data, err := content.FetchAll(ctx, s.repository().Blobs(), layer)
 		if err != nil {
 			return err
 		}
 		found := signature.CosignLayer{MediaType: layer.MediaType, Annotations: layer.Annotations, Data: data}
-		if err = s.keys.Cosign(found, s.manifest); err == nil {
+		if err = s.access.Keys.Cosign(found, s.manifest); err == nil {
 			return errSignatureFound
 		}
 		if !signature.IsUnsigned(err) {

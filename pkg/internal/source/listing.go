@@ -28,7 +28,7 @@ type release struct {
 	url, sum string
 }
 
-func (l *listing) sort() {
+func (l listing) sort() {
 	for _, releases := range l.charts {
 		slices.SortStableFunc(releases, func(a, b release) int {
 			switch {
@@ -48,7 +48,7 @@ func (l *listing) sort() {
 	}
 }
 
-func (l *listing) size() int64 {
+func (l listing) size() int64 {
 	const overhead = 200
 	size := 4 * overhead
 	for name, releases := range l.charts {
@@ -62,7 +62,7 @@ func (l *listing) size() int64 {
 
 // match chooses as Helm does, the same spelling first and then the highest that satisfies,
 // except that it never takes another build for the one that was named.
-func (l *listing) match(chart, version string) (release, bool) {
+func (l listing) match(chart, version string) (release, bool) {
 	releases := l.charts[chart]
 	if i := slices.IndexFunc(releases, func(r release) bool { return r.version == version }); i >= 0 {
 		return releases[i], true
@@ -86,9 +86,9 @@ func (l *listing) match(chart, version string) (release, bool) {
 // find chooses the session's version. What a cached listing lacks may have been
 // published since, so a miss asks the source again, with a back-off of its own.
 func (s *session) find(ctx context.Context, fresh freshness) (release, error) {
-	list := webServer{s}.index
+	list := s.index
 	if s.Form == chartref.FormOCI {
-		list = ociRegistry{s}.tags
+		list = s.tags
 	}
 	backoffs, miss, start := s.charts.backoffs, s.key("miss", s.Chart+" "+s.Version), s.charts.now()
 
@@ -112,7 +112,7 @@ func (s *session) find(ctx context.Context, fresh freshness) (release, error) {
 	return found, nil
 }
 
-func (s *session) describeMiss(known *listing) string {
+func (s *session) describeMiss(known listing) string {
 	var highest []string
 	for _, r := range known.charts[s.Chart] {
 		if r.parsed != nil && len(highest) < 3 {

@@ -13,7 +13,6 @@ import (
 	"github.com/opencontainers/go-digest"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 	"oras.land/oras-go/v2/errdef"
-	"oras.land/oras-go/v2/registry/remote"
 
 	"github.com/drover-io/drover/pkg/internal/desired/chartref"
 )
@@ -26,26 +25,22 @@ const (
 
 // manifestAt returns the digest that a tag points to. The tag is looked up with HEAD,
 // since Docker Hub counts each GET of a manifest as a pull.
-func (s ociRegistry) manifestAt(ctx context.Context, tag string, fresh freshness) (
+func (s *session) manifestAt(ctx context.Context, tag string, fresh freshness) (
 	_ digest.Digest, shown string, _ error,
 ) {
-	manifest, err := s.charts.layers.get(ctx, s.session, fresh, request[ocispec.Descriptor]{
+	manifest, err := s.charts.layers.get(ctx, s, fresh, request[ocispec.Descriptor]{
 		kind: KindManifest,
 		name: ":" + tag,
 		what: "chart " + chartref.Display(s.URL) + ":" + tag,
-		fetch: func(ctx context.Context, none ocispec.Descriptor) (ocispec.Descriptor, error) {
-			repository, err := s.repository()
-			if err != nil {
-				return none, err
-			}
-			manifest, err := repository.Resolve(ctx, tag)
+		fetch: func(ctx context.Context, _ ocispec.Descriptor) (ocispec.Descriptor, error) {
+			manifest, err := s.repository().Resolve(ctx, tag)
 			if err == nil || ctx.Err() != nil || !s.mayLackHead(err) {
 				return manifest, err
 			}
-			search := manifestSearch{repository: repository, name: path.Base(s.URL.Path)}
-			manifest, layer, err := search.read(ctx, tag)
+			manifest, layer, err := (&manifestSearch{session: s}).read(ctx, tag)
 			if err == nil {
-				s.charts.layers.cache.put(s.key(KindManifest, manifest.Digest.String()), cacheEntry[ocispec.Descriptor]{value: layer}, 1)
+				key := s.key(KindManifest, manifest.Digest.String())
+				s.charts.layers.cache.put(key, cacheEntry[ocispec.Descriptor]{value: layer}, 1)
 			}
 			return manifest, err
 		},
@@ -53,26 +48,22 @@ func (s ociRegistry) manifestAt(ctx context.Context, tag string, fresh freshness
 	return manifest.Digest, ":" + tag, err
 }
 
-// mayLackHead reports whether a GET could succeed where a HEAD failed with err. Some proxies refuse HEAD, or answer it with no digest.
-func (s ociRegistry) mayLackHead(err error) bool {
+// mayLackHead reports whether a GET could succeed where a HEAD failed with err.
+// Some proxies refuse HEAD, or answer it with no digest.
+func (s *session) mayLackHead(err error) bool {
 	failed := s.explain("", err)
 	return failed.status == http.StatusNotImplemented || !failed.outage && failed.status != http.StatusUnauthorized
 }
 
 // layerOf returns the layer that holds the chart of a manifest. Each digest is read once, also one that has no chart.
-func (s ociRegistry) layerOf(ctx context.Context, manifest digest.Digest, shown string) (ocispec.Descriptor, error) {
+func (s *session) layerOf(ctx context.Context, manifest digest.Digest, shown string) (ocispec.Descriptor, error) {
 	what := "chart " + chartref.Display(s.URL) + shown
-	layer, err := s.charts.layers.get(ctx, s.session, freshness{}, request[ocispec.Descriptor]{
+	layer, err := s.charts.layers.get(ctx, s, freshness{}, request[ocispec.Descriptor]{
 		kind: KindManifest,
 		name: manifest.String(),
 		what: what,
-		fetch: func(ctx context.Context, none ocispec.Descriptor) (ocispec.Descriptor, error) {
-			repository, err := s.repository()
-			if err != nil {
-				return none, err
-			}
-			search := manifestSearch{repository: repository, name: path.Base(s.URL.Path)}
-			_, layer, err := search.read(ctx, manifest.String())
+		fetch: func(ctx context.Context, _ ocispec.Descriptor) (ocispec.Descriptor, error) {
+			_, layer, err := (&manifestSearch{session: s}).read(ctx, manifest.String())
 			return layer, err
 		},
 	})
@@ -86,11 +77,10 @@ func (s ociRegistry) layerOf(ctx context.Context, manifest digest.Digest, shown 
 	return layer, err
 }
 
-// manifestSearch looks for the chart of that name in a manifest, or behind an image index.
+// manifestSearch looks for the session's chart in a manifest, or behind an image index.
 type manifestSearch struct {
-	repository *remote.Repository
-	name       string
-	seen       int
+	*session
+	seen int
 }
 
 // read returns what reference points to, and its chart's layer, which is zero if it has none.
@@ -98,7 +88,7 @@ func (m *manifestSearch) read(ctx context.Context, reference string) (manifest, 
 	if m.seen++; m.seen > maxManifests {
 		return manifest, layer, nil
 	}
-	manifest, data, err := m.fetch(ctx, reference)
+	manifest, data, err := m.readManifest(ctx, reference)
 	if err != nil {
 		return manifest, layer, err
 	}
@@ -133,7 +123,7 @@ func (m *manifestSearch) read(ctx context.Context, reference string) (manifest, 
 // rank puts first those of an index's manifests that are likeliest to be the chart.
 func (m *manifestSearch) rank(d ocispec.Descriptor) int {
 	switch {
-	case d.Platform == nil && d.Annotations[ocispec.AnnotationTitle] == m.name:
+	case d.Platform == nil && d.Annotations[ocispec.AnnotationTitle] == path.Base(m.URL.Path):
 		return 0
 	case d.ArtifactType == chartConfigType:
 		return 1
@@ -143,8 +133,8 @@ func (m *manifestSearch) rank(d ocispec.Descriptor) int {
 	return 3
 }
 
-func (m *manifestSearch) fetch(ctx context.Context, reference string) (ocispec.Descriptor, []byte, error) {
-	descriptor, body, err := m.repository.FetchReference(ctx, reference)
+func (s *session) readManifest(ctx context.Context, reference string) (ocispec.Descriptor, []byte, error) {
+	descriptor, body, err := s.repository().FetchReference(ctx, reference)
 	if err != nil {
 		return descriptor, nil, err
 	}

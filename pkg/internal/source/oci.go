@@ -30,16 +30,10 @@ const (
 
 var manifestLimit = sizeLimit{what: "an OCI manifest", bytes: 4 << 20}
 
-// ociRegistry fetches from an OCI registry.
-type ociRegistry struct{ *session }
-
 // repository builds on ORAS directly. Helm's registry client reads the process's own
 // logins, and falls back from HTTPS to HTTP.
-func (s ociRegistry) repository() (*remote.Repository, error) {
-	client, err := s.client()
-	if err != nil {
-		return nil, err
-	}
+func (s *session) repository() *remote.Repository {
+	client := s.client()
 	client.Transport = lifetimeReader{client.Transport}
 	var loggedIn remote.Client = providerClient{s, client}
 	if s.provider == nil || !s.provider.Lists(s.address()) {
@@ -51,33 +45,29 @@ func (s ociRegistry) repository() (*remote.Repository, error) {
 		TagListMaxPages:  maxTagPages,
 		MaxMetadataBytes: manifestLimit.bytes,
 		Client:           loggedIn,
-	}, nil
+	}
 }
 
 // loggedIn returns a client that answers the registry's challenges with a login, and keeps its tokens.
-func (s ociRegistry) loggedIn(client *http.Client, login auth.Credential) renewingClient {
+func (s *session) loggedIn(client *http.Client, login auth.Credential) renewingClient {
 	key := naming.Hash(s.scope, login.Username, login.Password, login.RefreshToken)
 	tokens, ok := s.charts.tokens.get(key)
 	if !ok {
-		tokens = newTokenCache(s.charts.now)
+		tokens = &tokenCache{Cache: auth.NewCache(), now: s.charts.now, expiries: newLRU[time.Time](64)}
 		s.charts.tokens.put(key, tokens, 1)
 	}
 	given := auth.StaticCredential(s.Reference().Host(), login)
 	return renewingClient{client: &auth.Client{Client: client, Cache: tokens, Credential: given}, tokens: tokens}
 }
 
-func (s ociRegistry) tags(ctx context.Context, fresh freshness) (*listing, error) {
-	return s.charts.listings.get(ctx, s.session, fresh, request[*listing]{
+func (s *session) tags(ctx context.Context, fresh freshness) (listing, error) {
+	return s.charts.listings.get(ctx, s, fresh, request[listing]{
 		kind: KindTags,
 		what: "tags of " + chartref.Display(s.URL),
-		fetch: func(ctx context.Context, _ *listing) (*listing, error) {
-			repository, err := s.repository()
-			if err != nil {
-				return nil, err
-			}
+		fetch: func(ctx context.Context, _ listing) (listing, error) {
 			var releases []release
 			seen := 0
-			err = repository.Tags(ctx, "", func(page []string) error {
+			err := s.repository().Tags(ctx, "", func(page []string) error {
 				if seen += len(page); seen > maxTags {
 					return fmt.Errorf("more than the limit of %d tags; give an exact version", maxTags)
 				}
@@ -91,9 +81,9 @@ func (s ociRegistry) tags(ctx context.Context, fresh freshness) (*listing, error
 				return nil
 			})
 			if err != nil {
-				return nil, err
+				return listing{}, err
 			}
-			tags := &listing{charts: map[string][]release{s.Chart: releases}}
+			tags := listing{charts: map[string][]release{s.Chart: releases}}
 			tags.sort()
 			return tags, nil
 		},
@@ -101,12 +91,8 @@ func (s ociRegistry) tags(ctx context.Context, fresh freshness) (*listing, error
 }
 
 // readLayer downloads a layer. The caller checks its digest.
-func (s ociRegistry) readLayer(ctx context.Context, layer ocispec.Descriptor, most sizeLimit) ([]byte, error) {
-	repository, err := s.repository()
-	if err != nil {
-		return nil, err
-	}
-	body, err := repository.Blobs().Fetch(ctx, layer)
+func (s *session) readLayer(ctx context.Context, layer ocispec.Descriptor, most sizeLimit) ([]byte, error) {
+	body, err := s.repository().Blobs().Fetch(ctx, layer)
 	if err != nil {
 		return nil, err
 	}
@@ -114,7 +100,7 @@ func (s ociRegistry) readLayer(ctx context.Context, layer ocispec.Descriptor, mo
 	return most.read(body, layer.Size)
 }
 
-func (s ociRegistry) chart(ctx context.Context, fresh freshness) (*located, error) {
+func (s *session) fromRegistry(ctx context.Context, fresh freshness) (*located, error) {
 	manifest, shown, err := s.findManifest(ctx, fresh)
 	if err != nil {
 		return nil, err
@@ -123,31 +109,32 @@ func (s ociRegistry) chart(ctx context.Context, fresh freshness) (*located, erro
 	if err != nil {
 		return nil, err
 	}
-	found, err := s.charts.archives.get(ctx, s.session, freshness{}, request[*archive]{
+	shown = chartref.Display(s.URL) + shown
+	found, err := s.charts.archives.get(ctx, s, freshness{}, request[archive]{
 		kind: KindChart,
 		name: layer.Digest.String(),
 		what: "chart " + chartref.Display(s.URL),
-		fetch: func(ctx context.Context, _ *archive) (*archive, error) {
+		fetch: func(ctx context.Context, none archive) (archive, error) {
 			if layer.Size > archiveLimit.bytes {
-				return nil, archiveLimit.exceeded()
+				return none, archiveLimit.exceeded()
 			}
 			data, err := s.readLayer(ctx, layer, archiveLimit)
 			if err != nil {
-				return nil, err
+				return none, err
 			}
 			if err := verify(data, layer.Digest); err != nil {
-				return nil, err
+				return none, err
 			}
 			found, err := unpack(data)
-			return &found, err
+			found.sum = digest.FromBytes(data).Encoded()
+			return found, err
 		},
 	})
-	shown = chartref.Display(s.URL) + shown
-	return &located{archive: found, from: s.session, shown: shown, manifest: manifest.Encoded()}, err
+	return &located{archive: found, from: s, shown: shown, manifest: manifest.Encoded()}, err
 }
 
 // findManifest also returns the tag or digest by which it was found, as it follows the chart's address in a message.
-func (s ociRegistry) findManifest(ctx context.Context, fresh freshness) (_ digest.Digest, shown string, _ error) {
+func (s *session) findManifest(ctx context.Context, fresh freshness) (_ digest.Digest, shown string, _ error) {
 	switch checked := digest.NewDigestFromEncoded(digest.SHA256, s.access.Digests.Manifest); {
 	case s.Digest != "":
 		return s.Digest, "@" + s.Digest.String(), nil
@@ -163,8 +150,7 @@ func (s ociRegistry) findManifest(ctx context.Context, fresh freshness) (_ diges
 	}
 
 	manifest, shown, err := s.manifestAt(ctx, chartref.TagOfVersion(s.Version), fresh)
-	var failed *failure
-	if errors.As(err, &failed) && failed.gone && !s.Tagged {
+	if failed, ok := errors.AsType[*failure](err); ok && failed.gone && !s.Tagged {
 		// As in an index, 1.2.3 also means v1.2.3 or 1.2.3+build.
 		if tags, listErr := s.tags(ctx, fresh); listErr == nil {
 			if listed, ok := tags.match(s.Chart, s.Version); ok && listed.version != s.Version {
@@ -198,10 +184,6 @@ type tokenCache struct {
 	now func() time.Time
 	// expiries has the bearer tokens that may be used, by their scopes.
 	expiries *lru[time.Time]
-}
-
-func newTokenCache(now func() time.Time) *tokenCache {
-	return &tokenCache{Cache: auth.NewCache(), now: now, expiries: newLRU[time.Time](64)}
 }
 
 func (c *tokenCache) GetToken(ctx context.Context, registry string, scheme auth.Scheme, key string) (string, error) {

@@ -70,7 +70,7 @@ func isRefusedLogin(status int) bool {
 // providerClient asks a registry with the login that a provider has at that moment.
 // What is cached of the charts outlasts a login, since it belongs to the provider.
 type providerClient struct {
-	registry ociRegistry
+	registry *session
 	client   *http.Client
 }
 

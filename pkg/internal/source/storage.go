@@ -13,7 +13,6 @@ import (
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 	"oras.land/oras-go/v2/content"
 	"oras.land/oras-go/v2/errdef"
-	"oras.land/oras-go/v2/registry/remote"
 
 	"github.com/drover-io/drover/pkg/internal/desired"
 )
@@ -25,13 +24,10 @@ const (
 	bundleTag          = "latest"
 )
 
-// KindBundle is the kind of fetch of a Bundle's files.
-const KindBundle = "bundle"
-
 var bundleLimit = sizeLimit{what: "the files of a Bundle", bytes: 100 << 20}
 
-// StorageAccess returns the access for pushing to a registry, or for pulling from it.
-func StorageAccess(s *desired.Storage, push bool) (Access, error) {
+// storageAccess returns the access for pushing to a registry, or for pulling from it.
+func storageAccess(s *desired.Storage, push bool) (Access, error) {
 	username, password := s.Data[desired.KeyAgentUsername], s.Data[desired.KeyAgentPassword]
 	if push || username == nil {
 		username, password = s.Data[desired.KeyUsername], s.Data[desired.KeyPassword]
@@ -49,16 +45,16 @@ func StorageAccess(s *desired.Storage, push bool) (Access, error) {
 	return access, nil
 }
 
-func (c *Charts) openStorage(storage *desired.Storage, id string, push bool) (ociRegistry, error) {
-	access, err := StorageAccess(storage, push)
+func (c *Charts) openStorage(storage *desired.Storage, id string, push bool) (*session, error) {
+	access, err := storageAccess(storage, push)
 	if err != nil {
-		return ociRegistry{}, err
+		return nil, err
 	}
 	s, err := c.open(Ref{Repo: storage.Reference + "/" + id}, access)
 	if err == nil {
 		s.forBundles = true
 	}
-	return ociRegistry{s}, err
+	return s, err
 }
 
 // PullBundle returns the files with that ID, as they were pushed. The bytes are shared, and must not be changed.
@@ -70,42 +66,34 @@ func (c *Charts) PullBundle(ctx context.Context, storage *desired.Storage, id st
 	}
 	what := "the Bundle's files at " + storage.Address(id)
 	fresh := freshness{since: c.now().Add(-movingMaxAge), staleInOutage: true}
-	layer, err := c.layers.get(ctx, s.session, fresh, request[ocispec.Descriptor]{
+	layer, err := c.layers.get(ctx, s, fresh, request[ocispec.Descriptor]{
 		kind: KindManifest, name: bundleTag, what: what,
-		fetch: func(ctx context.Context, none ocispec.Descriptor) (ocispec.Descriptor, error) {
-			repository, err := s.repository()
-			if err != nil {
-				return none, err
-			}
-			return bundleLayer(ctx, repository, id)
+		fetch: func(ctx context.Context, _ ocispec.Descriptor) (ocispec.Descriptor, error) {
+			return s.bundleLayer(ctx, id)
 		},
 	})
 	if err != nil {
 		return nil, err
 	}
-	found, err := c.archives.get(ctx, s.session, freshness{}, request[*archive]{
+	found, err := c.archives.get(ctx, s, freshness{}, request[archive]{
 		kind: KindBundle, name: layer.Digest.String(), what: what,
-		fetch: func(ctx context.Context, _ *archive) (*archive, error) {
+		fetch: func(ctx context.Context, _ archive) (archive, error) {
 			data, err := s.readLayer(ctx, layer, bundleLimit)
 			if err == nil && digest.FromBytes(data) != layer.Digest {
 				err = errOtherFiles
 			}
-			return &archive{data: data}, err
+			return archive{data: data}, err
 		},
 	})
-	if err != nil {
-		return nil, err
-	}
-	return found.data, nil
+	return found.data, err
 }
 
 var errOtherFiles = errors.New("what the registry holds there does not match the ID, and is not deployed: " +
 	`find out who changed it; "drover sync" of the GitRepo pushes it again`)
 
 // bundleLayer returns the layer whose digest the ID stands for.
-func bundleLayer(ctx context.Context, repository *remote.Repository, id string) (ocispec.Descriptor, error) {
-	search := manifestSearch{repository: repository}
-	_, data, err := search.fetch(ctx, bundleTag)
+func (s *session) bundleLayer(ctx context.Context, id string) (ocispec.Descriptor, error) {
+	_, data, err := s.readManifest(ctx, bundleTag)
 	if err != nil {
 		return ocispec.Descriptor{}, err
 	}
@@ -128,17 +116,14 @@ func (c *Charts) PushBundle(ctx context.Context, storage *desired.Storage, id st
 	}
 	ctx, cancel := context.WithTimeout(ctx, fetchTimeout)
 	defer cancel()
-	repository, err := s.repository()
-	if err == nil {
-		err = push(ctx, repository, id, files)
-	}
-	if err != nil {
+	if err := s.push(ctx, id, files); err != nil {
 		return s.explain("pushing the Bundle's files to "+storage.Address(id), err)
 	}
 	return nil
 }
 
-func push(ctx context.Context, repository *remote.Repository, id string, files []byte) error {
+func (s *session) push(ctx context.Context, id string, files []byte) error {
+	repository := s.repository()
 	layer, config := content.NewDescriptorFromBytes(bundleLayerType, files), ocispec.DescriptorEmptyJSON
 	for _, blob := range []struct {
 		ocispec.Descriptor
@@ -153,7 +138,7 @@ func push(ctx context.Context, repository *remote.Repository, id string, files [
 		}
 	}
 	// A registry whose tags are immutable refuses even the same manifest again.
-	stored, err := bundleLayer(ctx, repository, id)
+	stored, err := s.bundleLayer(ctx, id)
 	if err == nil && stored.Size == layer.Size {
 		return nil
 	} else if err != nil && !errors.Is(err, errdef.ErrNotFound) && !errors.Is(err, errOtherFiles) {

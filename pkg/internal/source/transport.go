@@ -30,16 +30,19 @@ type transports struct {
 	identified, anonymous *http.Transport
 }
 
-func (s *session) client() (*http.Client, error) {
-	pools, ok := s.charts.transports.get(s.trust)
-	if !ok {
-		var err error
-		if pools, err = newTransports(s.access, s.charts.options); err != nil {
-			return nil, err
-		}
+func (s *session) client() *http.Client {
+	return &http.Client{Transport: s, CheckRedirect: checkRedirect}
+}
+
+func (s *session) pools() (*transports, error) {
+	if pools, ok := s.charts.transports.get(s.trust); ok {
+		return pools, nil
+	}
+	pools, err := newTransports(s.access, s.charts.options)
+	if err == nil {
 		s.charts.transports.put(s.trust, pools, 1)
 	}
-	return &http.Client{Transport: &sessionTransport{session: s, pools: pools}, CheckRedirect: checkRedirect}, nil
+	return pools, err
 }
 
 func newTransports(access Access, options Options) (*transports, error) {
@@ -128,27 +131,25 @@ func sameOrigin(a, b *url.URL) bool {
 
 func portOf(u *url.URL) string { return cmp.Or(u.Port(), defaultPorts[u.Scheme]) }
 
-// sessionTransport sees every request, redirects included. It adds credentials where they belong,
+// RoundTrip sees every request, redirects included. It adds credentials where they belong,
 // watches for a stall, and turns a busy server's answer into an error with its Retry-After.
-type sessionTransport struct {
-	session *session
-	pools   *transports
-}
-
-func (t *sessionTransport) RoundTrip(request *http.Request) (*http.Response, error) {
-	s, timeout := t.session, t.session.charts.options.StallTimeout
-	role := s.roleOf(request)
-	if role == Redirected {
-		if err := s.access.Addresses.Allow(role, request.URL); err != nil {
+func (s *session) RoundTrip(request *http.Request) (*http.Response, error) {
+	pools, err := s.pools()
+	if err != nil {
+		return nil, err
+	}
+	// The addresses that Drover chose have been checked, unlike those that a server asks for.
+	if request.Response != nil || s.Form == chartref.FormOCI && !sameOrigin(request.URL, s.origin()) {
+		if err := s.access.Addresses.Allow(Redirected, request.URL); err != nil {
 			return nil, fmt.Errorf("the server leads on to %s: %w", chartref.Display(request.URL), err)
 		}
 	}
-	watch := newWatch(request.Context(), timeout)
+	watch := newWatch(request.Context(), s.charts.options.StallTimeout)
 	request = request.Clone(watch.ctx)
 	request.Header.Set("User-Agent", userAgent)
-	pool := t.pools.anonymous
+	pool := pools.anonymous
 	if s.withholds(s.loginRole(request), request.URL) == nil {
-		pool = t.pools.identified
+		pool = pools.identified
 		// A registry says how it wants to be logged in to, and ORAS answers it.
 		if s.Form != chartref.FormOCI && (s.login.Username != "" || s.login.Password != "") {
 			request.SetBasicAuth(s.login.Username, s.login.Password)
@@ -166,17 +167,6 @@ func (t *sessionTransport) RoundTrip(request *http.Request) (*http.Response, err
 		return nil, &statusError{code: response.StatusCode, retryAfter: RetryAfter(response.Header, s.charts.now())}
 	}
 	return response, nil
-}
-
-// roleOf tells the requests that Drover chose, whose addresses have been checked, from those that a server asked for.
-func (s *session) roleOf(request *http.Request) Role {
-	switch {
-	case s.Form == chartref.FormOCI && sameOrigin(request.URL, s.origin()) && request.Response == nil:
-		return Named
-	case s.Form == chartref.FormOCI, request.Response != nil:
-		return Redirected
-	}
-	return Linked
 }
 
 // loginRole lets a login follow the redirects that stay on the host which was asked first.

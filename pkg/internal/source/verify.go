@@ -2,8 +2,6 @@ package source
 
 import (
 	"context"
-	"crypto/sha256"
-	"encoding/hex"
 	"errors"
 	"fmt"
 	"net/http"
@@ -22,7 +20,7 @@ var signatureLimit = sizeLimit{what: "a signature", bytes: 4 << 20}
 
 // located is a chart with where it was found, which is where its signature is.
 type located struct {
-	*archive
+	archive
 	// from is not the caller's session if an index has led to a registry.
 	from  *session
 	shown string
@@ -46,25 +44,20 @@ func (c *Charts) verify(ctx context.Context, ref Ref, access Access, since time.
 	if err != nil {
 		return pin, err
 	}
-	pin.Digests = fleet.ChartDigests{Archive: found.sha256(), Manifest: found.manifest}
+	pin.Digests = fleet.ChartDigests{Archive: found.sum, Manifest: found.manifest}
 	return pin, nil
-}
-
-func (a *archive) sha256() string {
-	sum := sha256.Sum256(a.data)
-	return hex.EncodeToString(sum[:])
 }
 
 // checkedChart holds a chart to Access.Keys and Access.Digests. It does so behind the caches, which callers share
 // whatever they trust.
 func (s *session) checkedChart(ctx context.Context, fresh freshness) (*located, error) {
 	found, err := s.chart(ctx, fresh)
-	if want := s.access.Digests.Archive; err == nil && want != "" && found.sha256() != want {
+	if want := s.access.Digests.Archive; err == nil && want != "" && found.sum != want {
 		// The cache may be older than the check.
-		if found, err = s.chart(ctx, freshness{since: s.charts.now()}); err == nil && found.sha256() != want {
+		if found, err = s.chart(ctx, freshness{since: s.charts.now()}); err == nil && found.sum != want {
 			err = fmt.Errorf("chart %s has changed since its signature was checked, and is not deployed: "+
 				"sha256 %s was signed, and it now has %s; publish the signed archive again, or a new version",
-				found.shown, want, found.sha256())
+				found.shown, want, found.sum)
 		}
 	}
 	if err != nil || s.access.Keys == nil {
@@ -73,13 +66,13 @@ func (s *session) checkedChart(ctx context.Context, fresh freshness) (*located, 
 	// Only a success is cached. A failure has a back-off, which other keys or other bytes lift.
 	_, err = s.charts.signed.get(ctx, found.from, fresh, request[struct{}]{
 		kind: KindSignature,
-		name: s.access.Keys.ID() + found.sha256() + found.manifest,
+		name: s.access.Keys.ID() + found.sum + found.manifest,
 		what: "checking the signature of chart " + found.shown,
 		fetch: func(ctx context.Context, none struct{}) (struct{}, error) {
 			if found.url == nil {
-				return none, ociRegistry{found.from}.checkCosign(ctx, found.manifest)
+				return none, found.from.checkCosign(ctx, found.manifest)
 			}
-			return none, webServer{found.from}.checkProvenance(ctx, found.url, found.sha256())
+			return none, found.from.checkProvenance(ctx, found.url, found.sum)
 		},
 	})
 	if err != nil {
@@ -107,7 +100,7 @@ func (s *session) asksFor(name, version string) bool {
 }
 
 // checkProvenance looks for the .prov file where Helm does: beside the archive.
-func (s webServer) checkProvenance(ctx context.Context, archive *url.URL, sum string) error {
+func (s *session) checkProvenance(ctx context.Context, archive *url.URL, sum string) error {
 	target := *archive
 	target.Path, target.RawPath = archive.Path+".prov", archive.EscapedPath()+".prov"
 	prov, _, err := s.get(ctx, &target, revision{}, signatureLimit)

@@ -3,8 +3,6 @@ package source
 import (
 	"bytes"
 	"context"
-	"crypto/sha256"
-	"encoding/hex"
 	"errors"
 	"fmt"
 	"io"
@@ -13,12 +11,11 @@ import (
 	"strings"
 	"time"
 
+	"github.com/opencontainers/go-digest"
+
 	"github.com/drover-io/drover/pkg/internal/desired/chartref"
 	"github.com/drover-io/drover/pkg/internal/desired/values"
 )
-
-// webServer fetches from a chart repository or an archive's URL.
-type webServer struct{ *session }
 
 // revision identifies one state of a file on a web server.
 type revision struct {
@@ -28,11 +25,7 @@ type revision struct {
 }
 
 // get downloads target. It returns no data if the content is still that of old.
-func (s webServer) get(ctx context.Context, target *url.URL, old revision, limit sizeLimit) ([]byte, revision, error) {
-	client, err := s.client()
-	if err != nil {
-		return nil, old, err
-	}
+func (s *session) get(ctx context.Context, target *url.URL, old revision, limit sizeLimit) ([]byte, revision, error) {
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, target.String(), nil)
 	if err != nil {
 		return nil, old, err
@@ -47,7 +40,7 @@ func (s webServer) get(ctx context.Context, target *url.URL, old revision, limit
 	} else if old.lastModified != "" {
 		request.Header.Set("If-Modified-Since", old.lastModified)
 	}
-	response, err := client.Do(request)
+	response, err := s.client().Do(request)
 	if err != nil {
 		return nil, old, err
 	}
@@ -72,8 +65,7 @@ func (s webServer) get(ctx context.Context, target *url.URL, old revision, limit
 	if err != nil {
 		return nil, old, err
 	}
-	sum := sha256.Sum256(data)
-	current := revision{etag: response.Header.Get("ETag"), lastModified: reliableDate(response.Header), sum: hex.EncodeToString(sum[:])}
+	current := revision{response.Header.Get("ETag"), reliableDate(response.Header), digest.FromBytes(data).Encoded()}
 	if current.sum == old.sum {
 		return nil, current, nil
 	}
@@ -127,7 +119,7 @@ func (l sizeLimit) read(body io.Reader, announced int64) ([]byte, error) {
 //
 // Well-known repositories have published wrong sums, which Helm never checks. So where TLS vouches
 // for the archive, another sum is only a warning.
-func (s webServer) download(ctx context.Context, target *url.URL, sum string, fresh freshness) (*located, error) {
+func (s *session) download(ctx context.Context, target *url.URL, sum string, fresh freshness) (*located, error) {
 	name := target.String()
 	if sum != "" {
 		name += " " + sum
@@ -136,71 +128,54 @@ func (s webServer) download(ctx context.Context, target *url.URL, sum string, fr
 		}
 	}
 	authentic := s.URL.Scheme == "https" && target.Scheme == "https"
-	found, err := s.charts.archives.get(ctx, s.session, fresh, request[*archive]{
+	found, err := s.charts.archives.get(ctx, s, fresh, request[archive]{
 		kind: KindChart,
 		name: name,
 		what: "chart " + chartref.Display(target),
-		fetch: func(ctx context.Context, old *archive) (*archive, error) {
-			var current archive
-			if old != nil {
-				current = *old
-			}
+		fetch: func(ctx context.Context, current archive) (archive, error) {
 			data, rev, err := s.get(ctx, target, current.revision, archiveLimit)
-			if err != nil {
-				return nil, err
-			}
-			if sum != "" && rev.sum != sum && !authentic {
-				return nil, fmt.Errorf("%w: the index gives %.64s but the archive has sha256 %s; "+
+			switch {
+			case err != nil:
+			case sum != "" && rev.sum != sum && !authentic:
+				err = fmt.Errorf("%w: the index gives %.64s but the archive has sha256 %s; "+
 					"rebuild the repository's index", errDigest, sum, rev.sum)
-			}
-			if data != nil {
-				if current, err = unpack(data); err != nil {
-					return nil, err
-				}
+			case data != nil:
+				current, err = unpack(data)
 			}
 			current.revision = rev
-			return &current, nil
+			return current, err
 		},
 	})
-	return &located{archive: found, from: s.session, shown: chartref.Display(target), url: target}, err
+	return &located{archive: found, from: s, shown: chartref.Display(target), url: target}, err
 }
 
-func (s webServer) index(ctx context.Context, fresh freshness) (*listing, error) {
+func (s *session) index(ctx context.Context, fresh freshness) (listing, error) {
 	target := s.URL.JoinPath("index.yaml")
-	return s.charts.listings.get(ctx, s.session, fresh, request[*listing]{
+	what := "index " + chartref.Display(target)
+	return s.charts.listings.get(ctx, s, fresh, request[listing]{
 		kind: KindIndex,
-		what: "index " + chartref.Display(target),
-		fetch: func(ctx context.Context, old *listing) (*listing, error) {
-			var current listing
-			if old != nil {
-				current = *old
-			}
+		what: what,
+		fetch: func(ctx context.Context, current listing) (listing, error) {
 			data, rev, err := s.get(ctx, target, current.revision, indexLimit)
-			if err != nil {
-				return nil, err
-			}
 			if data != nil {
-				if current, err = parseIndex(ctx, data, s.charts.parsing); err != nil {
-					return nil, err
-				}
-				if current.skipped > 0 {
-					s.charts.options.Log.Infof("Skipped %d malformed entries of index %s", current.skipped, chartref.Display(target))
+				if current, err = parseIndex(ctx, data, s.charts.parsing); current.skipped > 0 {
+					s.charts.options.Log.Infof("Skipped %d malformed entries of %s", current.skipped, what)
 				}
 			}
 			current.revision = rev
-			return &current, nil
+			return current, err
 		},
 	})
 }
 
-func (s webServer) fromRepository(ctx context.Context, fresh freshness) (*located, error) {
+func (s *session) fromRepository(ctx context.Context, fresh freshness) (*located, error) {
 	listed, err := s.find(ctx, fresh)
 	if err != nil {
 		return nil, err
 	}
 	found, err := s.downloadListed(ctx, listed, fresh)
 	var failed *failure
-	wrongSum := func() bool { return err == nil && listed.sum != "" && found.sum != "" && found.sum != listed.sum }
+	wrongSum := func() bool { return err == nil && listed.sum != "" && found.url != nil && found.sum != listed.sum }
 	if gone := errors.As(err, &failed) && failed.gone; gone || wrongSum() {
 		since := s.charts.now().Add(-movingMaxAge)
 		if gone {
@@ -213,15 +188,15 @@ func (s webServer) fromRepository(ctx context.Context, fresh freshness) (*locate
 			found, err = s.downloadListed(ctx, listed, fresh)
 		}
 	}
-	if wrongSum() {
-		warn(ctx, fmt.Sprintf("The index of %s gives the digest %.64s for %s %s, but the archive has sha256 %s. "+
+	if warn, asked := ctx.Value(warningsKey{}).(func(string)); asked && wrongSum() {
+		warn(fmt.Sprintf("The index of %s gives the digest %.64s for %s %s, but the archive has sha256 %s. "+
 			"It came over HTTPS and is used, as by Helm; ask the repository's owner to rebuild the index",
 			chartref.Display(s.URL), listed.sum, s.Chart, listed.version, found.sum))
 	}
 	return found, err
 }
 
-func (s webServer) downloadListed(ctx context.Context, listed release, fresh freshness) (*located, error) {
+func (s *session) downloadListed(ctx context.Context, listed release, fresh freshness) (*located, error) {
 	what := fmt.Sprintf("the index of %s lists %s %s", chartref.Display(s.URL), s.Chart, listed.version)
 	if chartref.IsOCI(listed.url) {
 		return s.fromLinkedRegistry(ctx, what, listed, fresh)
@@ -251,7 +226,7 @@ func (s webServer) downloadListed(ctx context.Context, listed release, fresh fre
 
 // fromLinkedRegistry follows an index that gives an oci:// reference in place of an archive, as Bitnami's does.
 // The registry's manifest vouches for the chart. The index's digest is not used, since nothing says what it is of.
-func (s webServer) fromLinkedRegistry(ctx context.Context, what string, listed release, fresh freshness) (*located, error) {
+func (s *session) fromLinkedRegistry(ctx context.Context, what string, listed release, fresh freshness) (*located, error) {
 	ref := Ref{Repo: listed.url}
 	at, err := ref.Locate()
 	if err != nil {
@@ -264,11 +239,11 @@ func (s webServer) fromLinkedRegistry(ctx context.Context, what string, listed r
 	if err != nil {
 		return nil, err
 	}
-	return ociRegistry{linked}.chart(ctx, fresh)
+	return linked.fromRegistry(ctx, fresh)
 }
 
 // accessTo returns the part of a repository's access that a registry named by its index may see.
-func (s webServer) accessTo(registry chartref.Location) Access {
+func (s *session) accessTo(registry chartref.Location) Access {
 	access, target := s.access, *registry.URL
 	if target.Scheme = "https"; access.PlainHTTP {
 		target.Scheme = "http"
@@ -295,10 +270,4 @@ type warningsKey struct{}
 // on the caller's own goroutine. A cached chart is reported as a fresh one is.
 func WithWarnings(ctx context.Context, warn func(message string)) context.Context {
 	return context.WithValue(ctx, warningsKey{}, warn)
-}
-
-func warn(ctx context.Context, message string) {
-	if report, ok := ctx.Value(warningsKey{}).(func(string)); ok {
-		report(message)
-	}
 }
