@@ -112,7 +112,7 @@ func apiRoot(u URL) string {
 }
 
 // token exchanges the App's signature for an installation token.
-func (app GitHubApp) token(ctx context.Context, client *http.Client, u URL) (string, error) {
+func (app GitHubApp) token(ctx context.Context, transport http.RoundTripper, u URL) (string, error) {
 	assertion, err := app.assertion(time.Now())
 	if err != nil {
 		return "", err
@@ -124,7 +124,7 @@ func (app GitHubApp) token(ctx context.Context, client *http.Client, u URL) (str
 	}
 	req.Header.Set("Authorization", "Bearer "+assertion)
 	req.Header.Set("Accept", "application/vnd.github+json")
-	resp, err := client.Transport.RoundTrip(req) // follows no redirect
+	resp, err := transport.RoundTrip(req) // follows no redirect
 	if err != nil {
 		return "", fmt.Errorf("asking for a GitHub App token: %w", err)
 	}
@@ -149,14 +149,11 @@ func (app GitHubApp) assertion(now time.Time) (string, error) {
 	if !ok {
 		return "", fault.Permanent("github_app_private_key is not an RSA private key in PEM form")
 	}
-	claims, err := json.Marshal(struct {
+	claims, _ := json.Marshal(struct { // a string and numbers always marshal
 		Issuer  string `json:"iss"`
 		Issued  int64  `json:"iat"`
 		Expires int64  `json:"exp"`
 	}{app.ID, now.Add(-time.Minute).Unix(), now.Add(8 * time.Minute).Unix()}) // both allow for clock skew
-	if err != nil {
-		return "", err
-	}
 	encode := base64.RawURLEncoding.EncodeToString
 	signed := encode([]byte(`{"alg":"RS256","typ":"JWT"}`)) + "." + encode(claims)
 	digest := sha256.Sum256([]byte(signed))

@@ -34,7 +34,7 @@ func (s *snapshot) fetchCommit(ctx context.Context, narrow, mayFilter bool) (err
 			var request packRequest
 			var p *pack
 			p, err = s.download(ctx, func(server *session) (_ packRequest, err error) {
-				request, err = s.commitRequest(ctx, server, byID)
+				request, err = s.commitRequest(server, byID)
 				if s.anyObject = server.servesAnyObject(); filtered && server.can(capability.Filter) {
 					if request.filter = smallFiles; s.anyObject && (narrow || !request.shallow) {
 						request.filter = noFiles
@@ -63,12 +63,12 @@ func (s *snapshot) fetchCommit(ctx context.Context, narrow, mayFilter bool) (err
 }
 
 // commitRequest asks for the one commit if byID is set or a reference points to it, and else for all history.
-func (s *snapshot) commitRequest(ctx context.Context, server *session, byID bool) (packRequest, error) {
+func (s *snapshot) commitRequest(server *session, byID bool) (packRequest, error) {
 	request := packRequest{wants: []plumbing.Hash{plumbing.NewHash(s.commit)}, shallow: true}
 	if byID && server.refs == nil {
 		return request, nil
 	}
-	refs, err := server.list(ctx, branchesAndTags)
+	refs, err := server.list(branchesAndTags)
 	if err != nil {
 		return packRequest{}, err
 	}
@@ -95,13 +95,6 @@ func (s *snapshot) fetchDirectories(ctx context.Context, directories ...plumbing
 	}
 	for _, id := range directories {
 		s.prefetched[id] = err == nil
-	}
-	return err
-}
-
-func (s *snapshot) fetchObject(ctx context.Context, id plumbing.Hash) (err error) {
-	if s.anyObject {
-		_, err = s.fetchMore(ctx, packRequest{wants: []plumbing.Hash{id}})
 	}
 	return err
 }
@@ -142,7 +135,7 @@ func (s *snapshot) download(ctx context.Context, ask func(*session) (packRequest
 		if err != nil {
 			return err
 		}
-		return server.pack(ctx, request, &cappedWriter{w: data, left: limits.Download - s.downloaded, limit: limits.Download})
+		return server.pack(request, &cappedWriter{w: data, left: limits.Download - s.downloaded, limit: limits.Download})
 	}()
 	if err != nil {
 		return nil, err

@@ -20,7 +20,12 @@ import (
 
 // httpConn speaks Git's smart HTTP protocol.
 type httpConn struct {
-	client *http.Client
+	ctx       context.Context
+	transport *http.Transport
+	origin    URL
+	access    Access
+	// user and password are sent to the origin.
+	user, password string
 	// base follows a redirect of the first request, as Git does.
 	base string
 }
@@ -43,43 +48,42 @@ func (r *Repos) dialHTTP(ctx context.Context, u URL, a Access) (conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	client := &http.Client{
-		Transport: &http.Transport{
-			Proxy:               r.proxy,
-			DialContext:         (&net.Dialer{Timeout: dialTimeout}).DialContext,
-			TLSHandshakeTimeout: r.limits.Time,
-			TLSClientConfig:     config,
-			IdleConnTimeout:     dialTimeout,
-		},
-		CheckRedirect: checkRedirect,
+	c := &httpConn{ctx: ctx, origin: u, base: u.String(), access: a, user: u.user, password: u.password}
+	c.transport = &http.Transport{
+		Proxy:               r.proxy,
+		DialContext:         (&net.Dialer{Timeout: dialTimeout}).DialContext,
+		TLSHandshakeTimeout: r.limits.Time,
+		TLSClientConfig:     config,
+		IdleConnTimeout:     dialTimeout,
 	}
-
-	auth := &originAuth{next: client.Transport, origin: u, withholds: a.withholds, user: u.user, password: u.password}
 	switch {
 	case a.App != GitHubApp{}:
 		key := a.key(URL{Scheme: u.Scheme, Host: u.Host, Port: u.Port})
 		token, _, err := r.tokens.get(ctx, key, time.Now().Add(-tokenReuse), func(ctx context.Context) (string, error) {
-			return a.App.token(ctx, client, u)
+			return a.App.token(ctx, c.transport, u)
 		})
 		if err != nil {
 			return nil, err
 		}
-		auth.user, auth.password = "x-access-token", token
+		c.user, c.password = "x-access-token", token
 	case a.Username != "":
-		auth.user, auth.password = a.Username, a.Password
+		c.user, c.password = a.Username, a.Password
 	case a.Password != "" && u.user != "":
-		auth.password = a.Password
+		c.password = a.Password
 	case a.Password != "":
 		// As in Fleet. A lone password is a token, and GitHub refuses an empty user name.
-		auth.user, auth.password = a.Password, ""
+		c.user, c.password = a.Password, ""
 	}
-	return &httpConn{base: u.String(), client: &http.Client{Transport: auth, CheckRedirect: a.checkRedirect}}, nil
+	return c, nil
 }
 
 // checkRedirect also checks the repository that a redirect leads to.
 func (a Access) checkRedirect(req *http.Request, via []*http.Request) error {
-	if err := checkRedirect(req, via); err != nil {
-		return err
+	if len(via) >= 10 {
+		return errors.New("more than 10 redirects")
+	}
+	if via[len(via)-1].URL.Scheme == "https" && req.URL.Scheme != "https" {
+		return errors.New("a redirect from HTTPS to plain HTTP is refused")
 	}
 	to := url.URL{Scheme: req.URL.Scheme, Host: req.URL.Host, Path: repositoryPath(req.URL.Path)}
 	if err := a.Addresses.Allow(source.Redirected, &to); err != nil {
@@ -93,53 +97,30 @@ func repositoryPath(path string) string {
 	return strings.TrimSuffix(strings.TrimSuffix(path, "/info/refs"), "/git-upload-pack")
 }
 
-func checkRedirect(req *http.Request, via []*http.Request) error {
-	if len(via) >= 10 {
-		return errors.New("more than 10 redirects")
-	}
-	if via[len(via)-1].URL.Scheme == "https" && req.URL.Scheme != "https" {
-		return errors.New("a redirect from HTTPS to plain HTTP is refused")
-	}
-	return nil
-}
-
-// originAuth adds credentials request by request, because net/http would carry
+// RoundTrip adds credentials request by request, because net/http would carry
 // a header along a redirect to another port or a subdomain.
-type originAuth struct {
-	next           http.RoundTripper
-	origin         URL
-	withholds      func(URL) error
-	user, password string
-}
-
-func (o *originAuth) RoundTrip(req *http.Request) (*http.Response, error) {
-	if (o.user != "" || o.password != "") && o.covers(req.URL) {
+func (c *httpConn) RoundTrip(req *http.Request) (*http.Response, error) {
+	if (c.user != "" || c.password != "") && c.getsLogin(req.URL) {
 		req = req.Clone(req.Context())
-		req.SetBasicAuth(o.user, o.password)
+		req.SetBasicAuth(c.user, c.password)
 	}
-	return o.next.RoundTrip(req)
+	return c.transport.RoundTrip(req)
 }
 
-func (o *originAuth) covers(target *url.URL) bool {
+func (c *httpConn) getsLogin(target *url.URL) bool {
 	to, err := ParseURL(target.String())
-	if err != nil || to.Host != o.origin.Host {
+	if err != nil || to.Host != c.origin.Host {
 		return false
 	}
-	if repo := repositoryPath(to.Path); repo != o.origin.Path {
-		if to.Path = repo; o.withholds(to) != nil {
-			return false
-		}
+	if to.Path = repositoryPath(to.Path); to.Path != c.origin.Path && c.access.withholds(to) != nil {
+		return false
 	}
-	upgraded := o.origin.Scheme == "http" && o.origin.Port == "80" && to.Scheme == "https" && to.Port == "443"
-	return upgraded || to.origin() == o.origin.origin()
+	upgraded := c.origin.Scheme == "http" && c.origin.Port == "80" && to.Scheme == "https" && to.Port == "443"
+	return upgraded || to.origin() == c.origin.origin()
 }
 
-func (o *originAuth) CloseIdleConnections() {
-	(&http.Client{Transport: o.next}).CloseIdleConnections()
-}
-
-func (c *httpConn) advertisement(ctx context.Context) (io.ReadCloser, error) {
-	resp, err := c.do(ctx, http.MethodGet, "/info/refs?service=git-upload-pack", nil)
+func (c *httpConn) advertisement() (io.ReadCloser, error) {
+	resp, err := c.do(http.MethodGet, "/info/refs?service=git-upload-pack", nil)
 	if err != nil {
 		return nil, err
 	}
@@ -154,16 +135,16 @@ func (c *httpConn) advertisement(ctx context.Context) (io.ReadCloser, error) {
 	return resp.Body, nil
 }
 
-func (c *httpConn) exchange(ctx context.Context, request []byte) (io.ReadCloser, error) {
-	resp, err := c.do(ctx, http.MethodPost, "/git-upload-pack", request)
+func (c *httpConn) exchange(request []byte) (io.ReadCloser, error) {
+	resp, err := c.do(http.MethodPost, "/git-upload-pack", request)
 	if err != nil {
 		return nil, err
 	}
 	return resp.Body, nil
 }
 
-func (c *httpConn) do(ctx context.Context, method, suffix string, body []byte) (*http.Response, error) {
-	req, err := http.NewRequestWithContext(ctx, method, c.base+suffix, bytes.NewReader(body))
+func (c *httpConn) do(method, suffix string, body []byte) (*http.Response, error) {
+	req, err := http.NewRequestWithContext(c.ctx, method, c.base+suffix, bytes.NewReader(body))
 	if err != nil {
 		return nil, err
 	}
@@ -174,7 +155,7 @@ func (c *httpConn) do(ctx context.Context, method, suffix string, body []byte) (
 		req.Header.Set("Content-Type", "application/x-git-upload-pack-request")
 		req.Header.Set("Accept", "application/x-git-upload-pack-result")
 	}
-	resp, err := c.client.Do(req)
+	resp, err := (&http.Client{Transport: c, CheckRedirect: c.access.checkRedirect}).Do(req)
 	if err != nil {
 		return nil, requestError(err)
 	}
@@ -214,4 +195,4 @@ func statusError(resp *http.Response) error {
 	return fault.After(err, source.RetryAfter(resp.Header, time.Now()))
 }
 
-func (c *httpConn) close() { c.client.CloseIdleConnections() }
+func (c *httpConn) close() { c.transport.CloseIdleConnections() }

@@ -337,8 +337,5 @@ func copyOperands(command byte, delta io.ByteReader) (offset, size int64, err er
 		}
 	}
 	offset, size = int64(binary.LittleEndian.Uint32(operands[:4])), int64(binary.LittleEndian.Uint32(operands[4:]))
-	if size == 0 {
-		size = 0x10000
-	}
-	return offset, size, nil
+	return offset, cmp.Or(size, 0x10000), nil
 }

@@ -27,23 +27,29 @@ const (
 )
 
 // conn carries one upload-pack conversation: the server says what it has and can do,
-// then answers requests. A request for a pack is the last.
+// then answers requests. A request for a pack is the last. It ends with the context that it was dialled under.
 type conn interface {
-	advertisement(ctx context.Context) (io.ReadCloser, error)
-	exchange(ctx context.Context, request []byte) (io.ReadCloser, error)
+	advertisement() (io.ReadCloser, error)
+	exchange(request []byte) (io.ReadCloser, error)
 	close()
 }
 
 // session speaks version 2 of Git's protocol where the server does, and else version 0.
 type session struct {
-	conn
+	conn   conn
+	cancel context.CancelFunc
+	// silence is Limits.Silence.
+	silence time.Duration
 	// refs is what a server of version 0 opens with. It is nil in version 2, which lists them on request.
 	refs *packp.AdvRefs
 	// features are the capabilities of version 2, with their values.
 	features map[string][]string
 }
 
-var errEmpty = errors.New("the repository is empty: push a first commit")
+var (
+	errEmpty       = errors.New("the repository is empty: push a first commit")
+	errTooManyRefs = fault.Permanent("the list of branches and tags exceeds the limit of %s", sizeText(maxAdvertisement))
+)
 
 func (r *Repos) open(ctx context.Context, u URL, a Access) (*session, error) {
 	if err := u.allow(a.Addresses, source.Named); err != nil {
@@ -59,21 +65,26 @@ func (r *Repos) open(ctx context.Context, u URL, a Access) (*session, error) {
 		cancel()
 		return nil, err
 	}
-	s := &session{conn: &watchdog{conn: dialled, ctx: ctx, cancel: cancel, limit: r.limits.Silence}}
-	if err := s.greet(ctx); err != nil {
+	s := &session{conn: dialled, cancel: cancel, silence: r.limits.Silence}
+	if err := s.greet(); err != nil {
 		s.close()
 		return nil, err
 	}
 	return s, nil
 }
 
-func (s *session) greet(ctx context.Context) error {
-	body, err := s.advertisement(ctx)
+func (s *session) close() {
+	s.conn.close()
+	s.cancel()
+}
+
+func (s *session) greet() error {
+	body, err := s.conn.advertisement()
 	if err != nil {
 		return err
 	}
 	defer func() { _ = body.Close() }()
-	limited := &io.LimitedReader{R: body, N: maxAdvertisement}
+	limited := &io.LimitedReader{R: s.watch(body), N: maxAdvertisement}
 
 	var seen bytes.Buffer
 	opening := packetReader{r: io.TeeReader(limited, &seen)}
@@ -93,17 +104,13 @@ func (s *session) greet(ctx context.Context) error {
 	s.refs = packp.NewAdvRefs()
 	switch err := s.refs.Decode(io.MultiReader(&seen, limited)); {
 	case limited.N == 0:
-		return errTooManyRefs()
+		return errTooManyRefs
 	case errors.Is(err, packp.ErrEmptyAdvRefs), err == nil && s.refs.IsEmpty():
 		return errEmpty
 	case err != nil:
 		return fmt.Errorf("%w for a SHA-1 repository: %.200s", errNotGit, err.Error())
 	}
 	return nil
-}
-
-func errTooManyRefs() error {
-	return fault.Permanent("the list of branches and tags exceeds the limit of %s", sizeText(maxAdvertisement))
 }
 
 func (s *session) readFeatures(body io.Reader) error {
@@ -146,7 +153,7 @@ func (s *session) command(name string, arguments []string) []byte {
 }
 
 // list returns at least the references that start with one of the prefixes, and all if there is no prefix.
-func (s *session) list(ctx context.Context, prefixes []string) (*packp.AdvRefs, error) {
+func (s *session) list(prefixes []string) (*packp.AdvRefs, error) {
 	if s.refs != nil {
 		return s.refs, nil
 	}
@@ -154,17 +161,17 @@ func (s *session) list(ctx context.Context, prefixes []string) (*packp.AdvRefs, 
 	for _, prefix := range prefixes {
 		arguments = append(arguments, "ref-prefix "+prefix)
 	}
-	body, err := s.exchange(ctx, s.command("ls-refs", arguments))
+	body, err := s.conn.exchange(s.command("ls-refs", arguments))
 	if err != nil {
 		return nil, err
 	}
 	defer func() { _ = body.Close() }()
 
-	refs, limited := packp.NewAdvRefs(), &io.LimitedReader{R: body, N: maxAdvertisement}
+	refs, limited := packp.NewAdvRefs(), &io.LimitedReader{R: s.watch(body), N: maxAdvertisement}
 	err = (&packetReader{r: bufio.NewReader(limited)}).lines(func(line string) { addRef(refs, strings.Fields(line)) })
 	switch {
 	case limited.N == 0:
-		return nil, errTooManyRefs()
+		return nil, errTooManyRefs
 	case err != nil:
 		return nil, fmt.Errorf("listing branches and tags: %w", err)
 	case !refs.IsEmpty():
@@ -173,7 +180,7 @@ func (s *session) list(ctx context.Context, prefixes []string) (*packp.AdvRefs, 
 		return nil, errEmpty
 	}
 	// Not even HEAD is there. This tells an empty repository from one with other branches.
-	return s.list(ctx, branchesAndTags)
+	return s.list(branchesAndTags)
 }
 
 // addRef takes one line of ls-refs: an ID, a name and attributes.
@@ -205,7 +212,7 @@ type packRequest struct {
 }
 
 // pack writes the packfile to w. It offers no objects of its own, so there is no negotiation.
-func (s *session) pack(ctx context.Context, r packRequest, w io.Writer) error {
+func (s *session) pack(r packRequest, w io.Writer) error {
 	var lines []string
 	for _, id := range r.wants {
 		lines = append(lines, "want "+id.String())
@@ -223,19 +230,19 @@ func (s *session) pack(ctx context.Context, r packRequest, w io.Writer) error {
 		request, lastLine, banded = s.version0Request(lines), "NAK", s.can(capability.Sideband64k) || s.can(capability.Sideband)
 	}
 
-	body, err := s.exchange(ctx, request)
+	body, err := s.conn.exchange(request)
 	if err != nil {
 		return err
 	}
 	defer func() { _ = body.Close() }()
-	answer := packetReader{r: body}
+	answer := packetReader{r: s.watch(body)}
 	if err := answer.skipTo(lastLine); err != nil {
 		return err
 	}
 	if banded {
 		return answer.copyPack(w)
 	}
-	_, err = io.Copy(w, body)
+	_, err = io.Copy(w, answer.r)
 	return err
 }
 
@@ -271,53 +278,27 @@ func sizeText(n int64) string {
 	return fmt.Sprintf("%d bytes", n)
 }
 
-// watchdog ends a conversation once an answer that has begun falls silent. A server that is busy packing
+func (s *session) watch(body io.Reader) io.Reader { return &watchedBody{body: body, session: s} }
+
+// watchedBody ends a conversation once an answer that has begun falls silent. A server that is busy packing
 // still sends something every few seconds. Before the first byte only the download's own limit
 // applies, since a proxy that fills its cache says nothing until it has.
-type watchdog struct {
-	conn
-	// ctx is the conversation's, and stands in for that of each call.
-	ctx    context.Context
-	cancel context.CancelFunc
-	limit  time.Duration
-}
-
-func (w *watchdog) watch(body io.ReadCloser, err error) (io.ReadCloser, error) {
-	if err != nil {
-		return nil, err
-	}
-	return &watchedBody{ReadCloser: body, watchdog: w}, nil
-}
-
-func (w *watchdog) advertisement(context.Context) (io.ReadCloser, error) {
-	return w.watch(w.conn.advertisement(w.ctx))
-}
-
-func (w *watchdog) exchange(_ context.Context, request []byte) (io.ReadCloser, error) {
-	return w.watch(w.conn.exchange(w.ctx, request))
-}
-
-func (w *watchdog) close() {
-	w.conn.close()
-	w.cancel()
-}
-
 type watchedBody struct {
-	io.ReadCloser
-	watchdog *watchdog
-	begun    bool
+	body    io.Reader
+	session *session
+	begun   bool
 }
 
 func (b *watchedBody) Read(p []byte) (int, error) {
 	if !b.begun {
-		n, err := b.ReadCloser.Read(p)
+		n, err := b.body.Read(p)
 		b.begun = n > 0
 		return n, err
 	}
-	timer := time.AfterFunc(b.watchdog.limit, b.watchdog.cancel)
-	n, err := b.ReadCloser.Read(p)
+	timer := time.AfterFunc(b.session.silence, b.session.cancel)
+	n, err := b.body.Read(p)
 	if !timer.Stop() {
-		return n, fmt.Errorf("the server has sent nothing for %s", b.watchdog.limit)
+		return n, fmt.Errorf("the server has sent nothing for %s", b.session.silence)
 	}
 	return n, err
 }

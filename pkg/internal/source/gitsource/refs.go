@@ -1,8 +1,8 @@
 package gitsource
 
 import (
+	"cmp"
 	"fmt"
-	"maps"
 	"regexp"
 	"slices"
 	"strings"
@@ -37,7 +37,7 @@ func (r Ref) names() []string {
 	return []string{"HEAD"}
 }
 
-// prefixes select what find needs of a repository's references, also for its messages.
+// prefixes select what commitIn needs of a repository's references, also for its messages.
 func (r Ref) prefixes() []string {
 	prefixes := append(r.names(), "HEAD")
 	if r.Revision == "" && r.Branch != "" {
@@ -52,47 +52,34 @@ func (r Ref) prefixes() []string {
 
 var branchesAndTags = []string{"HEAD", "refs/heads/", "refs/tags/"}
 
-// listing maps reference names to commits, annotated tags being peeled.
-type listing struct {
-	commits       map[string]plumbing.Hash
-	defaultBranch string
-}
-
-func listingOf(adv *packp.AdvRefs) listing {
-	l := listing{commits: maps.Clone(adv.References)}
-	maps.Copy(l.commits, adv.Peeled)
-	if adv.Head != nil {
-		l.commits["HEAD"] = *adv.Head
-	}
-	for _, link := range adv.Capabilities.Get(capability.SymRef) {
-		if branch, ok := strings.CutPrefix(link, "HEAD:refs/heads/"); ok {
-			l.defaultBranch = branch
+// commitIn returns the ID of the commit that the Ref means, which is abbreviated if the Ref's is.
+func (r Ref) commitIn(refs *packp.AdvRefs) (string, error) {
+	for _, name := range r.names() {
+		if name == "HEAD" && refs.Head != nil {
+			return refs.Head.String(), nil
 		}
-	}
-	return l
-}
-
-// find returns a commit ID, which is abbreviated if the Ref's is.
-func (l listing) find(ref Ref) (string, error) {
-	for _, name := range ref.names() {
-		if hash, ok := l.commits[name]; ok {
+		// An annotated tag stands for the commit that it points to.
+		if hash := cmp.Or(refs.Peeled[name], refs.References[name]); !hash.IsZero() {
 			return hash.String(), nil
 		}
 	}
-	_, isTag := l.commits["refs/tags/"+ref.Branch]
+	_, isTag := refs.References["refs/tags/"+r.Branch]
 	switch {
-	case commitID.MatchString(ref.Revision):
-		return strings.ToLower(ref.Revision), nil
-	case ref.Revision != "":
-		return "", fmt.Errorf("revision %q not found: it is no tag, branch or commit ID", ref.Revision)
-	case ref.Branch == "":
+	case commitID.MatchString(r.Revision):
+		return strings.ToLower(r.Revision), nil
+	case r.Revision != "":
+		return "", fmt.Errorf("revision %q not found: it is no tag, branch or commit ID", r.Revision)
+	case r.Branch == "":
 		return "", fmt.Errorf("the repository has no default branch: name one")
 	case isTag:
-		return "", fmt.Errorf("branch %q not found, but there is a tag of that name: give it as the revision", ref.Branch)
-	case l.defaultBranch != "":
-		return "", fmt.Errorf("branch %q not found; the repository's default branch is %q", ref.Branch, l.defaultBranch)
+		return "", fmt.Errorf("branch %q not found, but there is a tag of that name: give it as the revision", r.Branch)
 	}
-	return "", fmt.Errorf("branch %q not found", ref.Branch)
+	for _, link := range refs.Capabilities.Get(capability.SymRef) {
+		if branch, ok := strings.CutPrefix(link, "HEAD:refs/heads/"); ok {
+			return "", fmt.Errorf("branch %q not found; the repository's default branch is %q", r.Branch, branch)
+		}
+	}
+	return "", fmt.Errorf("branch %q not found", r.Branch)
 }
 
 // tip finds the advertised object that is, or is a tag of, the commit.

@@ -15,6 +15,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/go-git/go-git/v5/plumbing/protocol/packp"
 	utilcache "k8s.io/apimachinery/pkg/util/cache"
 
 	"github.com/drover-io/drover/pkg/internal/base/fault"
@@ -61,7 +62,7 @@ type Repos struct {
 	limits   Limits
 	onFetch  func(kind string, err error)
 	proxy    func(*http.Request) (*url.URL, error)
-	listings shared[listing]
+	listings shared[*packp.AdvRefs]
 	tokens   shared[string]
 	space    space
 	// keep is how long a commit that nobody reads stays, for the other GitRepos of its repository.
@@ -93,7 +94,7 @@ func New(o Options) *Repos {
 		limits:    limits,
 		onFetch:   o.OnFetch,
 		proxy:     o.Proxy,
-		listings:  shared[listing]{timeout: limits.Time, keep: 10 * time.Minute, results: utilcache.NewExpiring()},
+		listings:  shared[*packp.AdvRefs]{timeout: limits.Time, keep: 10 * time.Minute, results: utilcache.NewExpiring()},
 		tokens:    shared[string]{timeout: limits.Time, keep: tokenReuse, results: utilcache.NewExpiring()},
 		space:     space{diskLimit: limits.Disk},
 		keep:      time.Minute,
@@ -121,14 +122,15 @@ func (r *Repos) Resolve(ctx context.Context, u URL, ref Ref, a Access, since tim
 		prefixes = nil
 	}
 	r.mu.Unlock()
-	refs, at, err := r.listings.get(ctx, a.key(u)+strings.Join(prefixes, " "), since, func(ctx context.Context) (listing, error) {
+	key := a.key(u) + strings.Join(prefixes, " ")
+	refs, at, err := r.listings.get(ctx, key, since, func(ctx context.Context) (*packp.AdvRefs, error) {
 		refs, err := r.list(ctx, u, a, prefixes)
 		r.report(ctx, "git-refs", err)
 		return refs, err
 	})
 	head := Head{At: at}
 	if err == nil {
-		head.Commit, err = refs.find(ref)
+		head.Commit, err = ref.commitIn(refs)
 	}
 	if err != nil {
 		return head, fmt.Errorf("%s: %w", u, err)
@@ -136,10 +138,10 @@ func (r *Repos) Resolve(ctx context.Context, u URL, ref Ref, a Access, since tim
 	return head, nil
 }
 
-func (r *Repos) list(ctx context.Context, u URL, a Access, prefixes []string) (listing, error) {
+func (r *Repos) list(ctx context.Context, u URL, a Access, prefixes []string) (*packp.AdvRefs, error) {
 	s, err := r.open(ctx, u, a)
 	if err != nil {
-		return listing{}, err
+		return nil, err
 	}
 	defer s.close()
 	r.mu.Lock()
@@ -147,11 +149,7 @@ func (r *Repos) list(ctx context.Context, u URL, a Access, prefixes []string) (l
 		r.listsAll[u.origin()] = true
 	}
 	r.mu.Unlock()
-	refs, err := s.list(ctx, prefixes)
-	if err != nil {
-		return listing{}, err
-	}
-	return listingOf(refs), nil
+	return s.list(prefixes)
 }
 
 // Fetch returns the files of a commit, with its submodules, which can be read until ctx ends.
@@ -237,7 +235,7 @@ func (s *shared[T]) get(ctx context.Context, key string, since time.Time, do fun
 
 // withinLimit runs do for at most limit, and keeps a panic over a server's bytes from ending the process.
 func withinLimit(ctx context.Context, limit time.Duration, do func(context.Context) error) (err error) {
-	ctx, cancel := context.WithTimeoutCause(ctx, limit, timeLimit(limit))
+	ctx, cancel := context.WithTimeoutCause(ctx, limit, fmt.Errorf("timed out at the limit of %s", limit))
 	defer cancel()
 	defer func() {
 		if r := recover(); r != nil {
@@ -245,12 +243,6 @@ func withinLimit(ctx context.Context, limit time.Duration, do func(context.Conte
 		}
 	}()
 	return explainTimeout(ctx, do(ctx))
-}
-
-type timeLimit time.Duration
-
-func (t timeLimit) Error() string {
-	return fmt.Sprintf("timed out at the limit of %s", time.Duration(t))
 }
 
 // explainTimeout replaces whatever broke when ctx ended with the reason that it ended.

@@ -155,20 +155,19 @@ func (s *snapshot) read(ctx context.Context, o object) (data []byte, size int64,
 // obtain tries ever larger downloads until it has the object.
 func (s *snapshot) obtain(ctx context.Context, o object) (*pack, int32, error) {
 	p, index, err := s.locate(ctx, o.id)
-	for _, download := range []func() error{
-		func() error {
-			if o.missed == nil {
-				return nil
-			}
-			return s.fetchDirectories(ctx, o.missed())
-		},
-		func() error { return s.fetchObject(ctx, o.id) },
-		func() error { return s.fetchCommit(ctx, false, false) },
-	} {
-		if p != nil || err != nil || s.filter == "" {
-			break
+	missing := func() bool { return p == nil && err == nil && s.filter != "" }
+	if missing() && o.missed != nil {
+		if err = s.fetchDirectories(ctx, o.missed()); err == nil {
+			p, index, err = s.locate(ctx, o.id)
 		}
-		if err = download(); err == nil {
+	}
+	if missing() && s.anyObject {
+		if _, err = s.fetchMore(ctx, packRequest{wants: []plumbing.Hash{o.id}}); err == nil {
+			p, index, err = s.locate(ctx, o.id)
+		}
+	}
+	if missing() {
+		if err = s.fetchCommit(ctx, false, false); err == nil {
 			p, index, err = s.locate(ctx, o.id)
 		}
 	}

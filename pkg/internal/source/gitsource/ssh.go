@@ -102,7 +102,7 @@ var quoteEscapes = strings.NewReplacer("'", `'\''`, "!", `'\!'`)
 // shellQuote quotes as Git does, which is the one form that git-shell accepts.
 func shellQuote(s string) string { return "'" + quoteEscapes.Replace(s) + "'" }
 
-func (c *sshConn) advertisement(context.Context) (io.ReadCloser, error) {
+func (c *sshConn) advertisement() (io.ReadCloser, error) {
 	if _, err := c.stdout.Peek(1); err != nil {
 		// Hosts explain a missing repository or a missing right on stderr only.
 		said, _ := io.ReadAll(io.LimitReader(c.stderr, 500))
@@ -112,7 +112,7 @@ func (c *sshConn) advertisement(context.Context) (io.ReadCloser, error) {
 	return io.NopCloser(c.stdout), nil
 }
 
-func (c *sshConn) exchange(_ context.Context, request []byte) (io.ReadCloser, error) {
+func (c *sshConn) exchange(request []byte) (io.ReadCloser, error) {
 	if _, err := c.stdin.Write(request); err != nil {
 		return nil, err
 	}

@@ -70,9 +70,7 @@ func ParseURL(raw string) (URL, error) {
 	}
 	u.Host = strings.ToLower(u.Host)
 	u.Path = strings.TrimRight(u.Path, "/")
-	if u.Port == "" {
-		u.Port = defaultPorts[u.Scheme]
-	}
+	u.Port = cmp.Or(u.Port, defaultPorts[u.Scheme])
 	return u, nil
 }
 

@@ -59,7 +59,7 @@ func (s *snapshot) readTag(ctx context.Context, ref Ref) (name string, data []by
 	if err != nil {
 		return "", nil, err
 	}
-	refs, err := server.list(ctx, ref.prefixes())
+	refs, err := server.list(ref.prefixes())
 	server.close()
 	if err != nil {
 		return "", nil, err
