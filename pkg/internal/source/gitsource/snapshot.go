@@ -199,7 +199,9 @@ func (s *snapshot) findRoot(ctx context.Context, p *pack) error {
 	if !ok || !plumbing.IsHash(root) || plumbing.NewHash(root).IsZero() {
 		return fault.Permanent("commit %s is malformed", matches[0])
 	}
-	s.description = describeCommit(data)
-	s.commit, s.root = matches[0].String(), plumbing.NewHash(root)
+	// A second download of the commit must write nothing, since Fetch reads the description without the lock.
+	if s.root.IsZero() {
+		s.commit, s.root, s.description = matches[0].String(), plumbing.NewHash(root), describeCommit(data)
+	}
 	return nil
 }
