@@ -17,7 +17,6 @@ import (
 	"helm.sh/helm/v3/pkg/chart"
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
-	"github.com/drover-io/drover/pkg/internal/base/fault"
 	"github.com/drover-io/drover/pkg/internal/desired/values"
 	"github.com/drover-io/drover/pkg/internal/source"
 )
@@ -42,24 +41,24 @@ type Rendering struct {
 	PostRenderHooks bool
 }
 
-// Chart picks the style that one cluster's options ask for: Helm, kustomize,
-// both, or raw manifests. It reads neither disk nor network, and all its errors,
-// and PostRender's, are permanent.
-func Chart(bundleName, commit string, resources []fleet.BundleResource, options fleet.BundleDeploymentOptions) (Rendering, error) {
+// renderingOf picks the style that one cluster's options ask for: Helm, kustomize,
+// both, or raw manifests. It reads neither disk nor network.
+func renderingOf(bundleName, commit string, resources []fleet.BundleResource, selection Selection) (Rendering, error) {
 	f, err := decode(resources)
 	if err != nil {
-		return Rendering{}, fault.Permanent("%w", err)
+		return Rendering{}, err
 	}
-	s, err := styleOf(f, options)
+	s, err := styleOf(f, selection)
 	if err != nil {
-		return Rendering{}, fault.Permanent("%w", err)
+		return Rendering{}, err
 	}
 	r, err := s.render(f, "")
 	if err != nil {
-		return Rendering{}, fault.Permanent("%w", err)
+		return Rendering{}, err
 	}
 	if s.chartDir == "" {
-		r.Chart.Metadata = &chart.Metadata{APIVersion: chart.APIVersionV2, Name: bundleName, Version: syntheticVersion(commit, resources)}
+		version := syntheticVersion(commit, resources)
+		r.Chart.Metadata = &chart.Metadata{APIVersion: chart.APIVersionV2, Name: bundleName, Version: version}
 	}
 	return r, nil
 }
@@ -95,28 +94,28 @@ func (s style) overlayNames() []string {
 // within reads a directory option, in which a leading slash means the Bundle's root.
 func within(dir string) string { return path.Clean(strings.TrimLeft(dir, "/")) }
 
-func styleOf(f files, options fleet.BundleDeploymentOptions) (style, error) {
+func styleOf(f files, selection Selection) (style, error) {
 	var s style
 	err := formatOf(f).check()
 	if err != nil {
 		return style{}, err
 	}
-	if s.chartDir, err = findChart(f, chartOf(options.Helm)); err != nil {
+	if s.chartDir, err = findChart(f, selection.Chart); err != nil {
 		return style{}, err
 	}
 	// A directory that is named and missing is an error: falling back to raw
 	// would deploy bases, patches and overlays all at once.
 	switch {
-	case options.Kustomize != nil && within(options.Kustomize.Dir) != ".":
-		if s.kustomizeDir = within(options.Kustomize.Dir); kustomizationIn(f, s.kustomizeDir) == "" {
+	case within(selection.KustomizeDir) != ".":
+		if s.kustomizeDir = within(selection.KustomizeDir); kustomizationIn(f, s.kustomizeDir) == "" {
 			return style{}, fmt.Errorf("kustomize.dir %q holds no kustomization.yaml: "+
-				"it must be a directory within the Bundle", options.Kustomize.Dir)
+				"it must be a directory within the Bundle", selection.KustomizeDir)
 		}
 	case f.has(fleetKustomization), formatOf(f) == formatCurrent && kustomizationIn(f, ".") != "":
 		s.kustomizeDir = "."
 	}
-	if s.raw() && options.YAML != nil {
-		s.overlays = strings.Join(options.YAML.Overlays, "\n")
+	if s.raw() {
+		s.overlays = selection.Overlays
 	}
 	return s, nil
 }

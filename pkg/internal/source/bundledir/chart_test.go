@@ -24,7 +24,7 @@ func (r repo) resources() []fleet.BundleResource {
 
 // render returns the objects that a Bundle deploys, as JSON, without apiVersion.
 func render(resources []fleet.BundleResource, options fleet.BundleDeploymentOptions) ([]string, error) {
-	r, err := Chart("bundle", "", resources, options)
+	r, err := renderingOf("bundle", "", resources, SelectionOf(options))
 	if err != nil {
 		return nil, err
 	}
@@ -132,9 +132,9 @@ func TestInlineResources(t *testing.T) {
 	equal(t, err, nil)
 	equal(t, got, []string{"{kind:ConfigMap,metadata:{name:unnamed}}", "{kind:B,metadata:{name:b}}"})
 
-	r, _ := Chart("bundle", "0123456789abcdef", resources, fleet.BundleDeploymentOptions{})
+	r, _ := renderingOf("bundle", "0123456789abcdef", resources, Selection{})
 	equal(t, r.Chart.Name()+" "+r.Chart.Metadata.Version, "bundle v0.0.0+git-0123456789ab")
-	r, _ = Chart("bundle", "", resources, fleet.BundleDeploymentOptions{})
+	r, _ = renderingOf("bundle", "", resources, Selection{})
 	name, _ := Digest(resources)
 	equal(t, r.Chart.Metadata.Version, "v0.0.0+"+name)
 
@@ -249,7 +249,7 @@ func FuzzRawManifests(f *testing.F) {
 	f.Add("{apiVersion: v1, kind: List, items: [{apiVersion: v1, kind: Pod}]}", "[{op: remove, path: /kind}]")
 	f.Fuzz(func(t *testing.T, base, patch string) {
 		options := fleet.BundleDeploymentOptions{YAML: &fleet.YAMLOptions{Overlays: []string{"x"}}}
-		r, err := Chart("bundle", "", repo{"a.yaml": base, "overlays/x/a_patch.yaml": patch}.resources(), options)
+		r, err := renderingOf("bundle", "", repo{"a.yaml": base, "overlays/x/a_patch.yaml": patch}.resources(), SelectionOf(options))
 		if err != nil {
 			return
 		}

@@ -42,11 +42,12 @@ func (l location) ownFiles(spec *fleet.BundleSpec) (files, error) {
 	return f, nil
 }
 
-// targetOptions returns the merged options of each target that deploys. One that does not merge is reported where it is rendered.
-func targetOptions(spec *fleet.BundleSpec) (all []fleet.BundleDeploymentOptions) {
+// selectionsOf returns the Selection of each target that deploys. One whose options do not merge is reported where
+// it is rendered.
+func selectionsOf(spec *fleet.BundleSpec) (all []Selection) {
 	for _, t := range spec.Targets {
 		if options, err := target.Merge(spec.BundleDeploymentOptions, t.BundleDeploymentOptions); err == nil && !t.DoNotDeploy {
-			all = append(all, options)
+			all = append(all, SelectionOf(options))
 		}
 	}
 	return all
@@ -54,8 +55,8 @@ func targetOptions(spec *fleet.BundleSpec) (all []fleet.BundleDeploymentOptions)
 
 // stylesOf returns the styles that a Bundle's targets render it in.
 func stylesOf(f files, spec *fleet.BundleSpec) (styles []style) {
-	for _, options := range targetOptions(spec) {
-		if s, err := styleOf(f, options); err == nil && !slices.Contains(styles, s) {
+	for _, selection := range selectionsOf(spec) {
+		if s, err := styleOf(f, selection); err == nil && !slices.Contains(styles, s) {
 			styles = append(styles, s)
 		}
 	}
@@ -69,12 +70,8 @@ func (l location) complete(spec *fleet.BundleSpec, f files) error {
 	}
 	if !l.firstFormat {
 		dropUnreadHidden(f, spec)
-		for _, options := range targetOptions(spec) {
-			dir := "."
-			if options.Kustomize != nil {
-				dir = within(options.Kustomize.Dir)
-			}
-			if err := l.addKustomizeInputs(f, dir); err != nil {
+		for _, selection := range selectionsOf(spec) {
+			if err := l.addKustomizeInputs(f, within(selection.KustomizeDir)); err != nil {
 				return err
 			}
 		}
@@ -101,8 +98,7 @@ func dropUnreadHidden(f files, spec *fleet.BundleSpec) {
 // anyTargetsValues returns what the values of all targets together let a chart read.
 // Targets combine their options, so any chart may meet any values.
 func anyTargetsValues(spec *fleet.BundleSpec) (reader Selection) {
-	for _, options := range targetOptions(spec) {
-		s := SelectionOf(options)
+	for _, s := range selectionsOf(spec) {
 		reader.valuesReadFiles = reader.valuesReadFiles || s.valuesReadFiles
 		reader.unknownValues = reader.unknownValues || s.unknownValues
 	}
@@ -197,9 +193,9 @@ func reachable(f files, spec *fleet.BundleSpec) (used, named map[string]bool) {
 	selectKustomization(f, ".", named)
 	for _, options := range all {
 		selection := SelectionOf(options)
-		selectKustomization(f, within(selection.kustomizeDir), named)
+		selectKustomization(f, within(selection.KustomizeDir), named)
 		// Targets combine their options, so any chart may meet any values.
-		if dir := within(selection.chart.Chart); f.has(path.Join(dir, chartFile)) {
+		if dir := within(selection.Chart.Chart); f.has(path.Join(dir, chartFile)) {
 			selectChart(f, dir, Selection{unknownValues: true}, used)
 		}
 	}

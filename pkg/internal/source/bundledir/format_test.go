@@ -52,7 +52,7 @@ func TestStoredBundleKeepsItsFormat(t *testing.T) {
 	r := repo{"kustomization.yml": "resources: [a.yaml]", "a.yaml": configMap("a"), "b.yaml": configMap("b")}
 	r.renders(t, "", "{kind:ConfigMap,metadata:{name:a}}", "{kind:ConfigMap,metadata:{name:b}}")
 	takesHooks := func(resources []fleet.BundleResource) bool {
-		rendering, err := Chart("bundle", "", resources, fleet.BundleDeploymentOptions{})
+		rendering, err := renderingOf("bundle", "", resources, Selection{})
 		if err != nil {
 			t.Fatal(err)
 		}

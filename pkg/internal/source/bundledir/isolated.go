@@ -1,8 +1,8 @@
 package bundledir
 
 import (
+	"cmp"
 	"context"
-	"encoding/json"
 	"fmt"
 	"path"
 
@@ -15,16 +15,13 @@ import (
 	"github.com/drover-io/drover/pkg/internal/source"
 )
 
-// Load is Chart, with the parsing and PostRender done in child processes. PostRender runs under ctx.
+// Load returns what a cluster with these options renders of a Bundle's files. The parsing and PostRender are done in
+// child processes, under ctx. What is wrong with the files is a permanent error.
 func Load(
 	ctx context.Context, bundleName, commit string,
 	resources []fleet.BundleResource, options fleet.BundleDeploymentOptions,
 ) (Rendering, error) {
-	encoded, err := encodeOptions(options)
-	if err != nil {
-		return Rendering{}, err
-	}
-	bundle := &sharedBundle{Name: bundleName, Commit: commit, Resources: resources, Options: encoded}
+	bundle := &sharedBundle{Name: bundleName, Commit: commit, Resources: resources, Selection: SelectionOf(options)}
 	loaded, err := loadingBundle.Call(ctx, bundle, struct{}{}, nil)
 	if err != nil {
 		return Rendering{}, err
@@ -42,33 +39,18 @@ func Load(
 	return r, nil
 }
 
-// encodeOptions returns JSON, the only encoding that the API's types are sure to survive.
-// It leaves the values out, so that clusters that differ in those share a child's work.
-func encodeOptions(options fleet.BundleDeploymentOptions) ([]byte, error) {
-	if options.Helm != nil {
-		helm := *options.Helm
-		helm.Values, helm.TemplateValues, helm.ValuesFrom = nil, nil, nil
-		options.Helm = &helm
-	}
-	return json.Marshal(options)
-}
-
-// sharedBundle holds Chart's arguments, and its result once a child has that.
+// sharedBundle holds renderingOf's arguments, and its result once a child has that.
 type sharedBundle struct {
 	Name, Commit string
 	Resources    []fleet.BundleResource
-	Options      []byte
+	Selection    Selection
 
 	made Rendering
 }
 
 func (b *sharedBundle) rendering() (_ Rendering, err error) {
 	if b.made.Chart == nil {
-		var options fleet.BundleDeploymentOptions
-		if err := json.Unmarshal(b.Options, &options); err != nil {
-			return Rendering{}, err
-		}
-		b.made, err = Chart(b.Name, b.Commit, b.Resources, options)
+		b.made, err = renderingOf(b.Name, b.Commit, b.Resources, b.Selection)
 	}
 	return b.made, err
 }
@@ -126,12 +108,13 @@ func (b *builder) tryRendering(l location, built Built, f files) error {
 		if err != nil {
 			return fmt.Errorf("%s: target %q: %w", built.Source, t.Name, err)
 		}
-		s, err := styleOf(f, options)
+		selection := SelectionOf(options)
+		s, err := styleOf(f, selection)
 		if err != nil {
 			err = fmt.Errorf("%s: %w", built.Source, err)
 		} else {
 			if _, done := tried[s]; !done {
-				tried[s] = l.decryption.mask(try(context.Background(), f, options, l.show(l.dir)))
+				tried[s] = l.decryption.mask(try(f, selection, l.show(l.dir)))
 			}
 			err = tried[s]
 			b.checkOverlays(built.Source, f, s, options)
@@ -140,9 +123,7 @@ func (b *builder) tryRendering(l location, built Built, f files) error {
 			works = true
 			continue
 		}
-		if first == nil {
-			first = err
-		}
+		first = cmp.Or(first, err)
 		failures = append(failures, Warning{
 			File:    built.Source,
 			Message: fmt.Sprintf("the clusters of target %q cannot be deployed to: %v", t.Name, err),
@@ -158,14 +139,11 @@ func (b *builder) tryRendering(l location, built Built, f files) error {
 }
 
 // try loads a Bundle's chart, or builds its kustomization, in a child process. Errors name files under dir.
-func try(ctx context.Context, f files, options fleet.BundleDeploymentOptions, dir string) error {
-	encoded, err := encodeOptions(options)
-	if err != nil {
-		return err
-	}
-	if _, err = trying.Call(ctx, &trial{Files: f, Dir: dir}, encoded, nil); isolate.IsStopped(err) {
+func try(f files, selection Selection, dir string) error {
+	_, err := trying.Call(context.Background(), &trial{Files: f, Dir: dir}, selection, nil)
+	if isolate.IsStopped(err) {
 		// A busy machine can cause this too, so it is tried again, as a failed download is.
-		return downloadError{fault.After(fmt.Errorf("%s: %s", dir, err.Error()), fault.Delay(err))}
+		return retryable(fmt.Errorf("%s: %w", dir, err))
 	}
 	return err
 }
@@ -175,12 +153,8 @@ type trial struct {
 	Dir   string
 }
 
-var trying = isolate.Define("building the directory", func(t *trial, encoded []byte, _ isolate.Get) (nothing struct{}, err error) {
-	var options fleet.BundleDeploymentOptions
-	if err := json.Unmarshal(encoded, &options); err != nil {
-		return nothing, err
-	}
-	s, err := styleOf(t.Files, options)
+var trying = isolate.Define("building the directory", func(t *trial, selection Selection, _ isolate.Get) (nothing struct{}, err error) {
+	s, err := styleOf(t.Files, selection)
 	if err != nil {
 		return nothing, err
 	}

@@ -32,8 +32,8 @@ func LeftOut(fleetFile string, keys *sops.Keys) []Warning {
 	if err != nil {
 		return nil
 	}
-	for _, options := range targetOptions(&spec) {
-		if ref := chartOf(options.Helm); ref.Repo != "" || within(ref.Chart) != "." && !f.has(path.Join(within(ref.Chart), chartFile)) {
+	for _, selection := range selectionsOf(&spec) {
+		if ref := selection.Chart; ref.Repo != "" || within(ref.Chart) != "." && !f.has(path.Join(within(ref.Chart), chartFile)) {
 			f[path.Join(downloadDir(ref), chartFile)] = nil
 		}
 	}

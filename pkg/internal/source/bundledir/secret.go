@@ -139,7 +139,7 @@ func (f Files) Split() (resources []fleet.BundleResource, packed []byte) {
 	return resources, takeSecret(resources, f.all, f.secret)
 }
 
-// Resources returns all the files, as Chart takes them.
+// Resources returns all the files, as Load takes them.
 func (f Files) Resources() []fleet.BundleResource { return encodeUncompressed(f.all) }
 
 // Digest is equal for equal files. It has no key, so it may be stored only where the files may.

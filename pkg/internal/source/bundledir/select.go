@@ -16,18 +16,21 @@ import (
 )
 
 // Selection is the part of a cluster's options that decides which files it renders. It can be a map's key.
+// Its exported fields say how they are rendered, and are all that a child process gets.
 type Selection struct {
-	chart                  source.Ref
-	kustomizeDir, overlays string
+	Chart        source.Ref
+	KustomizeDir string
+	// Overlays are joined by newlines.
+	Overlays string
 	// A chart that passes its values through tpl runs the templates in them, and those can read its files.
 	valuesReadFiles, unknownValues bool
 }
 
 // SelectionOf takes merged options, with their values.
 func SelectionOf(options fleet.BundleDeploymentOptions) Selection {
-	s := Selection{chart: chartOf(options.Helm), kustomizeDir: cmp.Or(options.Kustomize, &fleet.KustomizeOptions{}).Dir}
+	s := Selection{Chart: chartOf(options.Helm), KustomizeDir: cmp.Or(options.Kustomize, &fleet.KustomizeOptions{}).Dir}
 	if options.YAML != nil {
-		s.overlays = strings.Join(options.YAML.Overlays, "\n")
+		s.Overlays = strings.Join(options.YAML.Overlays, "\n")
 	}
 	if helm := options.Helm; helm != nil {
 		s.valuesReadFiles = helm.Values != nil && bytes.Contains(helm.Values.Raw, []byte(".Files"))
@@ -36,14 +39,10 @@ func SelectionOf(options fleet.BundleDeploymentOptions) Selection {
 	return s
 }
 
-// Select returns the files that one cluster renders. Chart makes of them what it makes of all the
+// Select returns the files that one cluster renders. Load makes of them what it makes of all the
 // files, errors included. Wherever it cannot be told whether a file is read, the file stays.
 func (f Files) Select(selection Selection) (Files, error) {
-	s, err := styleOf(f.all, fleet.BundleDeploymentOptions{
-		Helm:      &fleet.HelmOptions{Repo: selection.chart.Repo, Chart: selection.chart.Chart, Version: selection.chart.Version},
-		Kustomize: &fleet.KustomizeOptions{Dir: selection.kustomizeDir},
-		YAML:      &fleet.YAMLOptions{Overlays: style{overlays: selection.overlays}.overlayNames()},
-	})
+	s, err := styleOf(f.all, selection)
 	if err != nil {
 		return Files{}, fault.Permanent("%w", err)
 	}
@@ -59,9 +58,6 @@ func (f Files) Select(selection Selection) (Files, error) {
 	}
 	return f.only(keep), nil
 }
-
-// Marked reports whether the files name the rules that they are rendered by, which Drover's first release would ignore.
-func (f Files) Marked() bool { return formatOf(f.all) == formatCurrent }
 
 // selectRaw keeps each manifest in the last version that an overlay gives it, with the patches that follow that.
 func selectRaw(all files, overlays []string, keep map[string]bool) {
@@ -188,7 +184,7 @@ func (s *Selector) describe(b *fleet.Bundle, selection Selection) (*desired.File
 		return nil, err
 	}
 	resources, packed := chosen.Split()
-	described := &desired.Files{Digest: chosen.Digest(), NewFormat: chosen.Marked()}
+	described := &desired.Files{Digest: chosen.Digest(), NewFormat: formatOf(chosen.all) == formatCurrent}
 	described.Content, _ = Digest(resources)
 	described.Selected, described.Decrypted = true, slices.ContainsFunc(chosen.all.names(), isRecord)
 	if desired.InRegistry(&b.Spec) {

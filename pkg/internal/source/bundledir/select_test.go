@@ -114,7 +114,7 @@ func TestFilesWithSecretDataAreFound(t *testing.T) {
 	}
 
 	// Without its secret files a Bundle must not render, since that would prune their objects.
-	if _, err := Chart("a", "", rest, fleet.BundleDeploymentOptions{}); err == nil {
+	if _, err := renderingOf("a", "", rest, Selection{}); err == nil {
 		t.Error("placeholders are rendered")
 	}
 	if _, err := Open(rest, nil); err == nil || !strings.Contains(err.Error(), "not in the Bundle's Secret") {

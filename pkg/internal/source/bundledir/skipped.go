@@ -27,9 +27,9 @@ func (b Built) CheckSkipped(deployed []fleet.BundleResource) error {
 	before, _ := decode(deployed) // what cannot be decoded deploys nothing
 	now, _ := decode(b.Bundle.Spec.Resources)
 	var checked []style
-	for _, options := range targetOptions(&b.Bundle.Spec) {
-		s, err := styleOf(now, options)
-		if was, _ := styleOf(before, options); err != nil || !s.raw() || !was.raw() || slices.Contains(checked, s) {
+	for _, selection := range selectionsOf(&b.Bundle.Spec) {
+		s, err := styleOf(now, selection)
+		if was, _ := styleOf(before, selection); err != nil || !s.raw() || !was.raw() || slices.Contains(checked, s) {
 			continue
 		}
 		checked = append(checked, s)
