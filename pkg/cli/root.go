@@ -7,9 +7,12 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"runtime"
 	"syscall"
 
 	"github.com/spf13/cobra"
+
+	"github.com/drover-io/drover/pkg/internal/base/version"
 )
 
 // exitError ends a command with a given exit code. Without a cause, nothing is printed.
@@ -114,4 +117,21 @@ func errorsExitTwo(cmd *cobra.Command) *cobra.Command {
 		return exitError{code: 2, cause: fmt.Errorf("%w; see '%s --help'", err, cmd.CommandPath())}
 	})
 	return cmd
+}
+
+func versionLine() string {
+	return fmt.Sprintf("drover %s (%s, %s/%s)", version.String(), runtime.Version(), runtime.GOOS, runtime.GOARCH)
+}
+
+func versionCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:     "version",
+		Short:   "Print Drover's version",
+		Example: "  drover version",
+		Args:    cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			_, err := fmt.Fprintln(cmd.OutOrStdout(), versionLine())
+			return err
+		},
+	}
 }

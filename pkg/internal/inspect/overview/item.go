@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -14,6 +15,7 @@ import (
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	helmv1 "github.com/drover-io/drover/pkg/apis/helm/v1"
 	"github.com/drover-io/drover/pkg/internal/desired/status"
+	"github.com/drover-io/drover/pkg/internal/inspect/console"
 	"github.com/drover-io/drover/pkg/internal/inspect/live"
 )
 
@@ -237,4 +239,26 @@ func (item *Item) awaitConfig(view *live.View, chart *helmv1.HelmChart) error {
 	}
 	item.Ready, item.State, item.Deployments = false, string(fleet.Pending), "0/1"
 	return nil
+}
+
+func notifierItem(n *drover.Notifier) Item {
+	item := Item{Ref: live.RefOf(n), Deployments: "0/1", clusters: notDeployed}
+	switch ready := cmp.Or(status.Find(n.Status.Conditions, fleet.ConditionReady), &fleet.Condition{}); {
+	case ready.ObservedGeneration != n.Generation:
+		item.State, item.Message = string(fleet.Pending), notObserved
+	case ready.Status == corev1.ConditionTrue:
+		item.Ready, item.State, item.Deployments = true, string(fleet.Ready), "1/1"
+	default:
+		item.Failed, item.State, item.Message = true, "Failed", ready.Message
+	}
+	if n.Status.Pending > 0 {
+		item.Marks = append(item.Marks, Mark{Text: console.Count(n.Status.Pending, "message") + " pending"})
+	}
+	if last := n.Status.LastDelivery; last != nil {
+		item.Notes = append(item.Notes, Note{Type: "LastDelivery", Message: last.UTC().Format(time.RFC3339)})
+	}
+	if n.Status.Dropped > 0 {
+		item.Notes = append(item.Notes, Note{Type: "Dropped", Message: fmt.Sprint(n.Status.Dropped)})
+	}
+	return item
 }

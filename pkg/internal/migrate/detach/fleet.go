@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -13,9 +12,9 @@ import (
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	"github.com/drover-io/drover/pkg/internal/base/naming"
+	"github.com/drover-io/drover/pkg/internal/controllers/historyset"
 	"github.com/drover-io/drover/pkg/internal/controllers/registration"
 	"github.com/drover-io/drover/pkg/internal/desired/status"
-	"github.com/drover-io/drover/pkg/internal/desired/values"
 	"github.com/drover-io/drover/pkg/internal/inspect/live"
 	"github.com/drover-io/drover/pkg/internal/kube/applyset"
 )
@@ -60,15 +59,6 @@ func (p *plan) dropFinalizers(e *edit) *edit {
 			"%s was being deleted: it goes now, and what it had yet to uninstall stays", e.ref()))
 	}
 	return e
-}
-
-// warnOfAnnotations names those without which an object is no longer checked, or no longer reached.
-func (p *plan) warnOfAnnotations(e *edit, annotations map[string]string) {
-	for _, key := range []string{fleet.AnnotationVerifySecret, fleet.AnnotationCredentialProvider} {
-		if annotations[key] != "" {
-			p.warnings = append(p.warnings, fmt.Sprintf("%s has the annotation %s, which only Drover reads", e.ref(), key))
-		}
-	}
 }
 
 // withdrawReady clears the conditions in which Drover has called an object Ready, since a server that starts
@@ -160,16 +150,6 @@ func (p *plan) addBundle(c client, bundle *fleet.Bundle) {
 	}
 }
 
-func shapesCopies(spec *fleet.BundleSpec) bool {
-	entries := slices.Clone(spec.DownstreamResources)
-	for i := range spec.Targets {
-		entries = append(entries, spec.Targets[i].DownstreamResources...)
-	}
-	return slices.ContainsFunc(entries, func(entry fleet.DownstreamResource) bool {
-		return entry.IsShaped() || values.Templated(entry.Name)
-	})
-}
-
 // addTokens deletes the values that Drover wrote for registration tokens. Their account may not read Fleet's
 // answers, so Fleet's agent could not register with them. The next controller writes its own.
 func (p *plan) addTokens(ctx context.Context, c client) error {
@@ -193,4 +173,22 @@ func (p *plan) addTokens(ctx context.Context, c client) error {
 			e.addTo(&p.first)
 		}
 	})
+}
+
+// addHistories deletes the Secrets of the histories, which no other controller would prune.
+func (p *plan) addHistories(ctx context.Context, c client) error {
+	selector := applyset.LabelSet + "=" + historyset.Purpose
+	return each(ctx, c, live.KindFor[corev1.Secret](), selector, func(secret *metav1.PartialObjectMetadata) {
+		if set, ours := applyset.SetOf(secret); ours && secret.DeletionTimestamp == nil {
+			c.deleteSecret(secret, "delete the history of "+set.Owner.Kind+" "+set.Name).addTo(&p.rest)
+		}
+	})
+}
+
+// blockOnRollback keeps Fleet from deploying what a rollback has taken back.
+func (p *plan) blockOnRollback(bundle *fleet.Bundle) {
+	if bundle.RollbackRequest() != "" {
+		p.blockers = append(p.blockers, fmt.Sprintf("%s is rolled back, and Fleet would deploy its latest change "+
+			`(mend the spec or Git, or run "drover resume", first)`, live.RefOf(bundle)))
+	}
 }

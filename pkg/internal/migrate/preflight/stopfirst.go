@@ -1,6 +1,7 @@
 package preflight
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 	"time"
@@ -14,6 +15,7 @@ import (
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	helmv1 "github.com/drover-io/drover/pkg/apis/helm/v1"
 	"github.com/drover-io/drover/pkg/internal/inspect/live"
+	"github.com/drover-io/drover/pkg/internal/kube/downstream"
 )
 
 const labelJobChart = "helmcharts.helm.cattle.io/chart"
@@ -120,4 +122,18 @@ func isOtherController(d *appsv1.Deployment) bool {
 		return strings.Contains(c.Image, "rancher/helm-controller") || strings.Contains(c.Image, "rancher/fleet:") ||
 			strings.Contains(c.Image, "rancher/fleet-agent:")
 	})
+}
+
+// checkKubeconfig reports one that the server refuses, as it does those that managed clusters hand out.
+func checkKubeconfig(f *findings, view *live.View, cluster *fleet.Cluster) {
+	spec := cluster.Spec
+	namespace := cmp.Or(spec.KubeConfigSecretNamespace, cluster.Namespace)
+	// A user who may not read it learns the same from the Cluster's conditions.
+	secret, _ := live.Get[corev1.Secret](view, namespace, spec.KubeConfigSecret)
+	if secret == nil {
+		return
+	}
+	if _, err := downstream.ParseKubeconfig(secret.Data["value"]); err != nil {
+		f.add(&f.Differences, cluster, "the kubeconfig in Secret %s is refused: %v", spec.KubeConfigSecret, err)
+	}
 }

@@ -3,8 +3,11 @@ package preflight
 import (
 	"slices"
 
+	corev1 "k8s.io/api/core/v1"
+
 	drover "github.com/drover-io/drover/pkg/apis/drover/v1alpha1"
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
+	"github.com/drover-io/drover/pkg/internal/controllers/notifier/receiver"
 	"github.com/drover-io/drover/pkg/internal/desired"
 	"github.com/drover-io/drover/pkg/internal/desired/rotation"
 	"github.com/drover-io/drover/pkg/internal/inspect/lint"
@@ -63,4 +66,41 @@ func isListed(view *live.View, r *drover.Rotation) (bool, error) {
 		named, _ := lint.Lists(&op.Spec.BundleSpec, r.Spec.Source)
 		return named
 	}), err
+}
+
+// checkNotifiers reports those that the server refuses. It sends nothing.
+func checkNotifiers(f *findings, view *live.View, namespace string) {
+	notifiers, err := view.Notifiers(namespace)
+	f.readFailed(err)
+	for _, n := range notifiers {
+		for _, fault := range lint.Object(n) {
+			f.add(&f.Mistakes, n, "%s", fault.Message)
+		}
+		rules, err := desired.ReadRules(view.Reader(), n.Namespace)
+		f.readFailed(err)
+		secret, err := live.Get[corev1.Secret](view, n.Namespace, n.Spec.SecretName)
+		if err != nil {
+			f.readFailed(err)
+		} else if _, err := receiver.New(n, secret, rules); err != nil {
+			f.add(&f.Mistakes, n, "%v", err)
+		}
+	}
+}
+
+// checkDependencies reports the entries of dependsOn that no Bundle meets.
+func checkDependencies(f *findings, view *live.View, namespace string) {
+	for _, bundle := range list[fleet.Bundle](f, view, namespace) {
+		if len(bundle.Spec.DependsOn) == 0 {
+			continue
+		}
+		others, err := view.DependableFrom(bundle.Namespace)
+		f.readFailed(err)
+		ref := live.RefOf(bundle)
+		if bundle.Labels[fleet.LabelHelmOp] != "" {
+			ref.Kind = "HelmOp"
+		}
+		for _, fault := range lint.Dangling(bundle, others, "on the cluster") {
+			f.Mistakes = append(f.Mistakes, Entry{Ref: ref, Message: fault.Message})
+		}
+	}
 }

@@ -10,6 +10,7 @@ import (
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	helmv1 "github.com/drover-io/drover/pkg/apis/helm/v1"
 	"github.com/drover-io/drover/pkg/internal/desired"
+	"github.com/drover-io/drover/pkg/internal/desired/values"
 )
 
 // warnOfPatches names the patches, rules of readiness and tests that the next controller would drop in silence.
@@ -35,4 +36,23 @@ func optionsOfBundle(spec *fleet.BundleSpec) []fleet.BundleDeploymentOptions {
 func optionsOfChart(spec *helmv1.HelmChartSpec) fleet.BundleDeploymentOptions {
 	helm := &fleet.HelmOptions{Test: ptr.Deref(spec.Helm.Test, false)}
 	return fleet.BundleDeploymentOptions{Patches: spec.Patches, Readiness: spec.Readiness, Helm: helm}
+}
+
+// warnOfAnnotations names those without which an object is no longer checked, or no longer reached.
+func (p *plan) warnOfAnnotations(e *edit, annotations map[string]string) {
+	for _, key := range []string{fleet.AnnotationVerifySecret, fleet.AnnotationCredentialProvider} {
+		if annotations[key] != "" {
+			p.warnings = append(p.warnings, fmt.Sprintf("%s has the annotation %s, which only Drover reads", e.ref(), key))
+		}
+	}
+}
+
+func shapesCopies(spec *fleet.BundleSpec) bool {
+	entries := slices.Clone(spec.DownstreamResources)
+	for i := range spec.Targets {
+		entries = append(entries, spec.Targets[i].DownstreamResources...)
+	}
+	return slices.ContainsFunc(entries, func(entry fleet.DownstreamResource) bool {
+		return entry.IsShaped() || values.Templated(entry.Name)
+	})
 }
