@@ -3,55 +3,56 @@ package deployer
 import (
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	"github.com/drover-io/drover/pkg/internal/base/redact"
+	"github.com/drover-io/drover/pkg/internal/desired/status"
 	"github.com/drover-io/drover/pkg/internal/source/bundledir"
 )
 
 // noteDecrypted finds out whether the deployment's generated names may be hashes of what SOPS had encrypted.
 func (s *deploymentState) noteDecrypted(inbox Inbox, bd *fleet.BundleDeployment) {
-	if s.decryptedID == bd.Spec.DeploymentID {
-		return
-	}
-	packed, stale := readSecretFiles(inbox, bd)
-	if stale == "" {
-		s.decryptedID = bd.Spec.DeploymentID
-		// It stays set, since the objects of an earlier revision may still be reported.
-		s.decrypted = s.decrypted || bundledir.DecryptedInPacked(packed).HasFiles()
-	}
-	s.hideNameHashes = s.decrypted || stale != ""
-}
-
-// withoutNameHashes masks the suffixes of generated names in a status, which people read who may read no Secret.
-func withoutNameHashes(given *fleet.BundleDeploymentStatus) *fleet.BundleDeploymentStatus {
-	s := given.DeepCopy()
-	hide := func(texts ...*string) {
-		for _, text := range texts {
-			*text = redact.NameHashes(*text)
+	if s.decryptedID != bd.Spec.DeploymentID {
+		if packed, stale := readSecretFiles(inbox, bd); stale == "" {
+			s.decryptedID = bd.Spec.DeploymentID
+			// It stays set, since the objects of an earlier revision may still be reported.
+			s.decrypted = s.decrypted || bundledir.DecryptedInPacked(packed).HasFiles()
 		}
 	}
+	s.hideNameHashes = s.decrypted || s.decryptedID != bd.Spec.DeploymentID
+}
+
+// masked hides the suffixes of generated names from those who read a status or the log, and may read no Secret.
+func (s *deploymentState) masked(text string) string {
+	if s.hideNameHashes {
+		return redact.NameHashes(text)
+	}
+	return text
+}
+
+// statusText is what every message passes on its way into the status. It is masked before it is clipped, which could
+// leave a part of a hash, and before it is compared with the stored message, which would otherwise always differ.
+func (s *deploymentState) statusText(text string) string {
+	return status.Clip(s.masked(text), maxMessage)
+}
+
+// withoutNameHashes returns a copy of a status in which the lists of objects are masked.
+func withoutNameHashes(given *fleet.BundleDeploymentStatus) fleet.BundleDeploymentStatus {
+	s := given.DeepCopy()
 	hideName := func(key *fleet.ResourceKey) {
 		if key.Kind == "Secret" || key.Kind == "ConfigMap" {
-			hide(&key.Name)
+			key.Name = redact.NameHashes(key.Name)
 		}
 	}
 	for i := range s.Resources {
 		hideName(&s.Resources[i].ResourceKey)
 	}
-	for i := range s.ModifiedStatus {
+	for i, modified := range s.ModifiedStatus {
 		hideName(&s.ModifiedStatus[i].ResourceKey)
-		hide(&s.ModifiedStatus[i].Patch)
+		s.ModifiedStatus[i].Patch = redact.NameHashes(modified.Patch)
 	}
-	for i := range s.NonReadyStatus {
+	for i, notReady := range s.NonReadyStatus {
 		hideName(&s.NonReadyStatus[i].ResourceKey)
-		for j := range s.NonReadyStatus[i].Summary.Message {
-			hide(&s.NonReadyStatus[i].Summary.Message[j])
+		for j, message := range notReady.Summary.Message {
+			notReady.Summary.Message[j] = redact.NameHashes(message)
 		}
 	}
-	for i := range s.Conditions {
-		hide(&s.Conditions[i].Message)
-	}
-	for i := range s.Copies {
-		hide(&s.Copies[i].Waiting, &s.Copies[i].Failure)
-	}
-	hide(&s.DeployErrors.Copies, &s.DeployErrors.Other, &s.Display.Deployed, &s.Display.Monitored)
-	return s
+	return *s
 }

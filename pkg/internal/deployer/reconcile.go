@@ -51,11 +51,10 @@ func (r *reconciler) reconcile(
 	state.addNotices(r.copies.TakeNotices(bd.Name)...)
 	holder := r.copies.For(bd, state.watch)
 	report.waiting = append(holder.Waiting(), report.waiting...)
-	next := report.summarize(state, holder.Held())
 	if state.hideNameHashes {
-		return withoutNameHashes(next), redact.NameHashesError(err)
+		err = redact.NameHashesError(err)
 	}
-	return next, err
+	return report.summarize(holder.Held()), err
 }
 
 // deploy reads the release's inputs, builds the release, applies it, prunes what it no longer needs, and checks its objects.

@@ -12,7 +12,6 @@ import (
 	"github.com/drover-io/drover/pkg/internal/base/fault"
 	"github.com/drover-io/drover/pkg/internal/deployer/copies"
 	"github.com/drover-io/drover/pkg/internal/deployer/restart"
-	"github.com/drover-io/drover/pkg/internal/desired/status"
 	"github.com/drover-io/drover/pkg/internal/release"
 	"github.com/drover-io/drover/pkg/internal/release/monitor"
 )
@@ -51,7 +50,7 @@ func (r *reconciler) restartWorkloads(
 	})
 	state.addNotices(outcome.Notices...)
 	if outcome.Unlabelled != nil {
-		state.logger().Warn(outcome.Unlabelled)
+		state.logger().Warn(state.masked(outcome.Unlabelled.Error()))
 	}
 	if outcome.Again > 0 {
 		state.enqueueAfter(outcome.Again)
@@ -80,7 +79,7 @@ func (r *reconciler) reportProgress(ctx context.Context, state *deploymentState,
 		held := fleet.HeldCopy{Kind: c.Kind, Namespace: c.Namespace, Name: c.Name}
 		if c.Version != "" {
 			held.CopyProgress = r.progressOf(ctx, state, report.bd, run, c)
-			held.Waiting, held.Failure = status.Clip(held.Waiting, maxMessage), status.Clip(held.Failure, maxMessage)
+			held.Waiting, held.Failure = state.statusText(held.Waiting), state.statusText(held.Failure)
 		}
 		report.progress = append(report.progress, held)
 	}

@@ -83,7 +83,7 @@ func (r *reconciler) observe(
 			state.addNotices(verified.Notices...)
 		}
 		if err != nil {
-			state.logger().Warnf("Verifying the record of release %s: %v", run.Ref, err)
+			state.logger().Warnf("Verifying the record of release %s: %s", run.Ref, state.masked(err.Error()))
 		}
 	}
 	// The values are not at hand to be masked, so none is shown.

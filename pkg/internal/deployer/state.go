@@ -9,7 +9,6 @@ import (
 	"k8s.io/client-go/tools/cache"
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
-	"github.com/drover-io/drover/pkg/internal/base/redact"
 	"github.com/drover-io/drover/pkg/internal/deployer/connection"
 	"github.com/drover-io/drover/pkg/internal/deployer/restart"
 	"github.com/drover-io/drover/pkg/internal/kube/downstream"
@@ -96,11 +95,9 @@ func (s *deploymentState) stopUnusedWatches() {
 // addNotices logs what was done, and keeps it for the status, from which the server records Events.
 func (s *deploymentState) addNotices(notices ...release.Notice) {
 	for _, n := range notices {
-		if s.hideNameHashes {
-			n.Message = redact.NameHashes(n.Message)
-		}
-		s.logger().Info(n.Message)
-		s.notices = append(s.notices, newNotice(n.Reason, n.Message))
+		message := s.masked(n.Message)
+		s.logger().Info(message)
+		s.notices = append(s.notices, newNotice(n.Reason, message))
 	}
 }
 

@@ -15,7 +15,6 @@ import (
 	"k8s.io/client-go/util/retry"
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
-	"github.com/drover-io/drover/pkg/internal/base/redact"
 	"github.com/drover-io/drover/pkg/internal/deployer/copies"
 	"github.com/drover-io/drover/pkg/internal/desired/status"
 	"github.com/drover-io/drover/pkg/internal/release"
@@ -45,6 +44,7 @@ func statusDelay(stored, next *fleet.BundleDeployment, _ time.Duration) time.Dur
 // report builds a deployment's next status from its stored one. It makes no request.
 type report struct {
 	bd     *fleet.BundleDeployment
+	state  *deploymentState
 	status fleet.BundleDeploymentStatus
 	// progress has an entry for each copy whose content is known.
 	progress []fleet.HeldCopy
@@ -53,7 +53,7 @@ type report struct {
 }
 
 func newReport(bd *fleet.BundleDeployment, state *deploymentState) *report {
-	r := &report{bd: bd, status: bd.Status}
+	r := &report{bd: bd, state: state, status: bd.Status}
 	r.status.DeployErrors = cmp.Or(bd.Status.DeployErrors, state.deployErrors)
 	return r
 }
@@ -72,19 +72,19 @@ func (r *report) setCondition(conditionType string, err error) {
 	condition := fleet.Condition{Type: conditionType, Status: corev1.ConditionTrue, ObservedGeneration: r.bd.Generation}
 	if err != nil {
 		condition.Status, condition.Reason = corev1.ConditionFalse, fleet.ReasonError
-		condition.Message = status.Clip(err.Error(), maxMessage)
+		condition.Message = r.state.statusText(err.Error())
 		if errors.As(err, new(dependencyError)) {
 			condition.Reason = fleet.ReasonWaiting
 		}
 	}
 	status.SetCondition(&r.status.Conditions, condition)
 	if conditionType == fleet.ConditionDeployed {
-		r.status.DeployErrors = deployErrorsOf(err)
+		r.status.DeployErrors = r.deployErrorsOf(err)
 	}
 }
 
 // deployErrorsOf tells the failure to write copies from the errors that are joined with it. It is empty without one.
-func deployErrorsOf(err error) (parts fleet.DeployErrors) {
+func (r *report) deployErrorsOf(err error) (parts fleet.DeployErrors) {
 	if !errors.As(err, new(copies.WriteError)) {
 		return parts
 	}
@@ -95,12 +95,12 @@ func deployErrorsOf(err error) (parts fleet.DeployErrors) {
 	var others []string
 	for _, err := range errs {
 		if errors.As(err, new(copies.WriteError)) {
-			parts.Copies = status.Clip(err.Error(), maxMessage)
+			parts.Copies = r.state.statusText(err.Error())
 		} else {
 			others = append(others, err.Error())
 		}
 	}
-	parts.Other = status.Clip(strings.Join(others, "\n"), maxMessage)
+	parts.Other = r.state.statusText(strings.Join(others, "\n"))
 	return parts
 }
 
@@ -145,7 +145,7 @@ func (r *report) setCopiesError(err error) {
 	if failing := status.Failing(r.bd, fleet.ConditionDeployed); failing != nil && failing.Reason == fleet.ReasonError {
 		text := last.Other
 		// An older Drover wrote no deployErrors, and this very failure is not to be listed twice.
-		if last.Copies == "" && failing.Message != status.Clip(err.Error(), maxMessage) {
+		if last.Copies == "" && failing.Message != r.state.statusText(err.Error()) {
 			text = failing.Message
 		}
 		if text != "" {
@@ -206,13 +206,16 @@ func (r *report) setObjects(objects monitor.Report, err error) {
 	}
 	counts.Ready = counts.DesiredReady - counts.NotReady - counts.Missing - counts.Modified
 	s.ResourceCounts = counts
+	if r.state.hideNameHashes {
+		r.status = withoutNameHashes(s)
+	}
 }
 
 // summarize completes the status, and derives the condition Ready and the display from the rest of it.
-func (r *report) summarize(state *deploymentState, held []fleet.HeldCopy) *fleet.BundleDeploymentStatus {
+func (r *report) summarize(held []fleet.HeldCopy) *fleet.BundleDeploymentStatus {
 	next := *r.bd
 	next.Status = r.status
-	s, spec := &next.Status, &next.Spec
+	s, spec, state := &next.Status, &next.Spec, r.state
 	status.RemoveCondition(&s.Conditions, fleet.ConditionReconciling)
 	notices := slices.Concat(s.Notices, state.notices)
 	s.Notices = notices[max(len(notices)-maxListed, 0):]
@@ -240,7 +243,7 @@ func (r *report) summarize(state *deploymentState, held []fleet.HeldCopy) *fleet
 	summary := status.Of(&next, nil)
 	ready := fleet.Condition{Type: fleet.ConditionReady, Status: corev1.ConditionTrue, ObservedGeneration: next.Generation}
 	if summary.State != fleet.Ready {
-		objects := status.Clip(status.ObjectsMessage(summary.Modified, summary.NonReady), maxMessage)
+		objects := state.statusText(status.ObjectsMessage(summary.Modified, summary.NonReady))
 		ready.Status, ready.Message = corev1.ConditionFalse, cmp.Or(summary.Message, objects, string(summary.State))
 		if summary.Failed {
 			ready.Reason = fleet.ReasonError
@@ -269,20 +272,12 @@ func display(condition *fleet.Condition) string {
 // It writes at once, since the reconcile cannot end before that wait does. The deployment may have been edited meanwhile.
 func (r *reconciler) waitReporter(ctx context.Context, bd *fleet.BundleDeployment, state *deploymentState) func(string) {
 	return func(message string) {
-		if state.hideNameHashes {
-			message = redact.NameHashes(message)
-		}
 		err := retry.RetryOnConflict(retry.DefaultBackoff, func() error {
 			now := r.Inbox.Deployment(bd.Name)
 			if now == nil || now.UID != bd.UID {
 				return nil
 			}
-			next := *now
-			status.SetCondition(&next.Status.Conditions, fleet.Condition{
-				Type: fleet.ConditionReconciling, Status: corev1.ConditionTrue,
-				Reason: fleet.ReasonWaiting, Message: status.Clip(message, maxMessage),
-			})
-			written, err := r.Inbox.UpdateStatus(ctx, &next)
+			written, err := r.Inbox.UpdateStatus(ctx, withWait(now, state, message))
 			if err == nil {
 				// The write at the end of the reconcile must not conflict with this one.
 				r.controller.Wrote(written)
@@ -293,4 +288,14 @@ func (r *reconciler) waitReporter(ctx context.Context, bd *fleet.BundleDeploymen
 			state.logger().Debugf("Reporting what Helm waits for: %v", err)
 		}
 	}
+}
+
+// withWait returns a copy of a deployment whose status says what Helm waits for.
+func withWait(bd *fleet.BundleDeployment, state *deploymentState, message string) *fleet.BundleDeployment {
+	next := *bd
+	status.SetCondition(&next.Status.Conditions, fleet.Condition{
+		Type: fleet.ConditionReconciling, Status: corev1.ConditionTrue,
+		Reason: fleet.ReasonWaiting, Message: state.statusText(message),
+	})
+	return &next
 }
