@@ -85,14 +85,15 @@ func (c *Client) apply(ctx context.Context, set Set, namespaces sets.Set[string]
 		}
 	}
 	marks, mayCreate := set.marks(), map[string]func() error{}
-	for _, kind := range c.kinds {
+	for _, kind := range c.caches {
 		if kind.BeforeCreate != nil {
 			mayCreate[kind.GVK.Kind] = sync.OnceValue(func() error { return kind.BeforeCreate(ctx, set) })
 		}
 	}
 	writerOf := func(key Key) writer {
 		return writer{
-			key: key, kind: c.caches[key.Kind], marks: marks, history: c.history, metrics: c.metrics, mayCreate: mayCreate[key.Kind],
+			key: key, kind: c.caches[key.Kind], marks: marks, mayCreate: mayCreate[key.Kind],
+			history: c.history, metrics: c.metrics,
 		}
 	}
 	for _, step := range inSteps(toWrite, declared) {

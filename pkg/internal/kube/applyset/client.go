@@ -50,7 +50,6 @@ func IsPartial(obj metav1.Object) bool {
 
 // Client applies sets on one cluster.
 type Client struct {
-	kinds   []Kind
 	caches  map[string]*kindCache
 	history *history
 	metrics *metrics.Metrics
@@ -60,7 +59,7 @@ type Client struct {
 
 // New returns a Client for sets of the given kinds.
 func New(m *metrics.Metrics, kinds ...Kind) (*Client, error) {
-	c := &Client{kinds: kinds, caches: map[string]*kindCache{}, metrics: m}
+	c := &Client{caches: map[string]*kindCache{}, metrics: m}
 	for _, kind := range kinds {
 		var err error
 		if c.caches[kind.GVK.Kind], err = newKindCache(kind); err != nil {
@@ -68,7 +67,7 @@ func New(m *metrics.Metrics, kinds ...Kind) (*Client, error) {
 		}
 	}
 	c.history = &history{writes: map[Key]lastWrite{}, replaced: map[Key]Object{}, isCached: func(key Key) bool {
-		return c.caches[key.Kind].cached(cacheKey(key.Namespace, key.Name)) != nil
+		return c.caches[key.Kind].cached(key) != nil
 	}}
 	return c, nil
 }
@@ -120,13 +119,13 @@ type kindCache struct {
 
 	mu sync.Mutex
 	// ahead holds what the API server last returned, while the cache is older or lacks the object.
-	ahead map[string]Object
+	ahead map[Key]Object
 	// gone holds the objects that were deleted and are still cached.
-	gone map[string]types.UID
+	gone map[Key]types.UID
 }
 
 func newKindCache(kind Kind) (*kindCache, error) {
-	c := &kindCache{Kind: kind, ahead: map[string]Object{}, gone: map[string]types.UID{}}
+	c := &kindCache{Kind: kind, ahead: map[Key]Object{}, gone: map[Key]types.UID{}}
 	if _, indexed := kind.Informer.GetIndexer().GetIndexers()[indexBySet]; !indexed {
 		err := kind.Informer.AddIndexers(cache.Indexers{indexBySet: func(obj any) ([]string, error) {
 			if labels := obj.(Object).GetLabels(); labels[LabelSet] != "" && !IsClone(obj.(Object)) {
@@ -150,15 +149,10 @@ func (c *kindCache) blank() Object {
 	return reflect.New(reflect.TypeOf(c.Example).Elem()).Interface().(Object)
 }
 
-func cacheKey(namespace, name string) string {
-	return cache.NewObjectName(namespace, name).String()
-}
-
-func (c *kindCache) cached(key string) Object {
-	if obj, exists, _ := c.Informer.GetIndexer().GetByKey(key); exists {
-		return obj.(Object)
-	}
-	return nil
+func (c *kindCache) cached(key Key) Object {
+	stored, _, _ := c.Informer.GetIndexer().GetByKey(cache.NewObjectName(key.Namespace, key.Name).String())
+	obj, _ := stored.(Object)
+	return obj
 }
 
 // dropCorrections forgets the corrections that the cache has caught up with.
@@ -170,7 +164,7 @@ func (c *kindCache) dropCorrections(event any) {
 	if !ok {
 		return
 	}
-	key := cacheKey(seen.GetNamespace(), seen.GetName())
+	key := KeyOf(seen)
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if ahead := c.ahead[key]; ahead != nil && !Newer(ahead, seen) {
@@ -189,7 +183,7 @@ func Newer(a, b metav1.Object) bool {
 }
 
 func (c *kindCache) recordSeen(obj Object) {
-	key := cacheKey(obj.GetNamespace(), obj.GetName())
+	key := KeyOf(obj)
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if cached := c.cached(key); cached == nil || Newer(obj, cached) {
@@ -199,8 +193,7 @@ func (c *kindCache) recordSeen(obj Object) {
 	}
 }
 
-func (c *kindCache) recordGone(namespace, name string, uid types.UID) {
-	key := cacheKey(namespace, name)
+func (c *kindCache) recordGone(key Key, uid types.UID) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	delete(c.ahead, key)
@@ -210,58 +203,37 @@ func (c *kindCache) recordGone(namespace, name string, uid types.UID) {
 }
 
 // get returns the newest known version of an object, or nil.
-func (c *kindCache) get(ctx context.Context, namespace, name string) (Object, error) {
-	key := cacheKey(namespace, name)
+func (c *kindCache) get(ctx context.Context, key Key) (Object, error) {
 	c.mu.Lock()
 	cached, ahead, gone := c.cached(key), c.ahead[key], c.gone[key]
 	c.mu.Unlock()
 	switch {
 	case ahead != nil && cached == nil:
 		// Either the cache has not shown it yet, or it never will: the object is foreign, or deleted again.
-		return c.fetch(ctx, namespace, name)
+		return c.fetch(ctx, key)
 	case ahead != nil && Newer(ahead, cached):
 		return ahead, nil
 	case cached == nil || cached.GetUID() == gone:
 		return nil, nil
 	case IsPartial(cached):
-		return c.fetch(ctx, namespace, name)
+		return c.fetch(ctx, key)
 	}
 	return cached, nil
 }
 
 // fetch asks the API server, and returns nil for an object that does not exist.
-func (c *kindCache) fetch(ctx context.Context, namespace, name string) (Object, error) {
+func (c *kindCache) fetch(ctx context.Context, key Key) (Object, error) {
 	live := c.blank()
-	err := c.API.Get(ctx, namespace, name, live, metav1.GetOptions{})
+	err := c.API.Get(ctx, key.Namespace, key.Name, live, metav1.GetOptions{})
 	if apierrors.IsNotFound(err) {
-		c.recordGone(namespace, name, "")
+		c.recordGone(key, "")
 		return nil, nil
 	}
 	if err != nil {
-		return nil, fmt.Errorf("reading %s: %w", Key{c.GVK.Kind, namespace, name}, err)
+		return nil, fmt.Errorf("reading %s: %w", key, err)
 	}
 	c.recordSeen(live)
 	return live, nil
-}
-
-// cachedKeys returns the keys of a set's cached objects in some namespaces, or in all if namespaces is nil.
-func (c *kindCache) cachedKeys(m marks, namespaces sets.Set[string]) (keys []string, _ error) {
-	indexer := c.Informer.GetIndexer()
-	if namespaces == nil {
-		return indexer.IndexKeys(indexBySet, m.hash())
-	}
-	for namespace := range namespaces {
-		objects, err := indexer.ByIndex(cache.NamespaceIndex, namespace)
-		if err != nil {
-			return nil, err
-		}
-		for _, cached := range objects {
-			if obj := cached.(Object); obj.GetLabels()[LabelSet] != "" && m.owns(obj) {
-				keys = append(keys, cacheKey(namespace, obj.GetName()))
-			}
-		}
-	}
-	return keys, nil
 }
 
 func (c *kindCache) members(ctx context.Context, m marks, namespaces sets.Set[string], into map[Key]Object) error {
@@ -269,7 +241,7 @@ func (c *kindCache) members(ctx context.Context, m marks, namespaces sets.Set[st
 		return fmt.Errorf("the %s cache is not filled yet", c.GVK.Kind)
 	}
 	// Corrections come first: one that is dropped in between is in the cache by then.
-	var keys []string
+	var keys []Key
 	c.mu.Lock()
 	for key, obj := range c.ahead {
 		if (namespaces == nil || namespaces.Has(obj.GetNamespace())) && m.owns(obj) {
@@ -277,21 +249,28 @@ func (c *kindCache) members(ctx context.Context, m marks, namespaces sets.Set[st
 		}
 	}
 	c.mu.Unlock()
-	cached, err := c.cachedKeys(m, namespaces)
-	if err != nil {
-		return err
+	index, values := cache.NamespaceIndex, namespaces
+	if namespaces == nil {
+		index, values = indexBySet, sets.New(m.hash())
 	}
-	for _, key := range append(keys, cached...) {
-		name, err := cache.ParseObjectName(key)
+	for value := range values {
+		objects, err := c.Informer.GetIndexer().ByIndex(index, value)
 		if err != nil {
 			return err
 		}
-		obj, err := c.get(ctx, name.Namespace, name.Name)
+		for _, cached := range objects {
+			if obj := cached.(Object); index == indexBySet || obj.GetLabels()[LabelSet] != "" && m.owns(obj) {
+				keys = append(keys, KeyOf(obj))
+			}
+		}
+	}
+	for _, key := range keys {
+		obj, err := c.get(ctx, key)
 		if err != nil {
 			return err
 		}
 		if obj != nil && m.owns(obj) {
-			into[KeyOf(obj)] = obj
+			into[key] = obj
 		}
 	}
 	return nil

@@ -8,11 +8,27 @@ import (
 
 	"github.com/rancher/wrangler/v3/pkg/apply"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
 // annotationDeclared lists the label and annotation keys that the set declared, as
 // "a,b;c,d", so that they can be told from others' keys after they leave the declaration.
 const annotationDeclared = "drover.io/declared-keys"
+
+// Declared returns the labels and annotations that a member's set has declared, without those that others have added.
+func Declared(obj metav1.Object) (labels, annotations map[string]string) {
+	pick := func(all map[string]string, keys string) map[string]string {
+		picked := map[string]string{}
+		for key := range strings.SplitSeq(keys, ",") {
+			if value, found := all[key]; found {
+				picked[key] = value
+			}
+		}
+		return picked
+	}
+	labelKeys, annotationKeys, _ := strings.Cut(obj.GetAnnotations()[annotationDeclared], ";")
+	return pick(obj.GetLabels(), labelKeys), pick(obj.GetAnnotations(), annotationKeys)
+}
 
 // contentAnnotations are those in which other tools keep a copy of the object's content.
 var contentAnnotations = []string{apply.LabelApplied, corev1.LastAppliedConfigAnnotation}

@@ -5,7 +5,6 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"fmt"
-	"maps"
 	"math"
 	"slices"
 	"strconv"
@@ -56,7 +55,7 @@ func (c *Client) plan(set Set, namespaces sets.Set[string], live map[Key]Object,
 	var decided plan
 	if len(inputs) > 0 {
 		var err error
-		if decided, err = dryRun(set, c.kinds, inputs); err != nil {
+		if decided, err = dryRun(set, c.caches, inputs); err != nil {
 			return plan{}, fmt.Errorf("planning the set %s: %w", set.id(), err)
 		}
 	}
@@ -117,15 +116,15 @@ func (c *Client) summarize(m marks, live map[Key]Object, declared map[Key]Member
 }
 
 // dryRun runs Wrangler's apply on stubs of the objects. It makes no request.
-func dryRun(set Set, kinds []Kind, inputs []summary) (plan, error) {
+func dryRun(set Set, kinds map[string]*kindCache, inputs []summary) (plan, error) {
 	var desired []runtime.Object
 	live, hash := map[string][]unstructured.Unstructured{}, set.marks().hash()
-	gvks := map[string]schema.GroupVersionKind{}
+	var gvks []schema.GroupVersionKind
 	for _, kind := range kinds {
-		gvks[kind.GVK.Kind] = kind.GVK
+		gvks = append(gvks, kind.GVK)
 	}
 	for _, s := range inputs {
-		gvk := gvks[s.key.Kind]
+		gvk := kinds[s.key.Kind].GVK
 		if s.desired != (digest{}) {
 			desired = append(desired, stub(gvk, s.key, s.desired))
 		}
@@ -144,7 +143,7 @@ func dryRun(set Set, kinds []Kind, inputs []summary) (plan, error) {
 		WithRateLimiting(math.MaxInt32). // The default is one call a second for each set.
 		WithSetID(set.id()).
 		WithOwner(set.owner()).
-		WithGVK(slices.Collect(maps.Values(gvks))...).
+		WithGVK(gvks...).
 		DryRun(desired...)
 	if err != nil {
 		return plan{}, err
@@ -188,7 +187,7 @@ func (c stubClient) List(context.Context, metav1.ListOptions) (*unstructured.Uns
 // stubDiscovery answers Wrangler's one discovery call. Each resource is named after its kind.
 type stubDiscovery struct {
 	discovery.DiscoveryInterface
-	kinds []Kind
+	kinds map[string]*kindCache
 }
 
 func (d stubDiscovery) ServerResourcesForGroupVersion(groupVersion string) (*metav1.APIResourceList, error) {

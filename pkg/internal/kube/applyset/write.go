@@ -51,7 +51,7 @@ func (w writer) write(ctx context.Context, member Member, planned Object) outcom
 	if live == nil {
 		// An object outside the set may have the name.
 		var err error
-		if live, err = w.kind.get(ctx, w.key.Namespace, w.key.Name); err != nil {
+		if live, err = w.kind.get(ctx, w.key); err != nil {
 			return outcome{err: err}
 		}
 	}
@@ -85,7 +85,7 @@ func (w writer) retryIfStale(ctx context.Context, live Object, step func(live Ob
 		if !stale || attempt == attempts {
 			return err
 		}
-		if live, err = w.kind.fetch(ctx, w.key.Namespace, w.key.Name); err != nil {
+		if live, err = w.kind.fetch(ctx, w.key); err != nil {
 			return err
 		}
 	}
@@ -190,7 +190,7 @@ func (w writer) delete(ctx context.Context, live Object) error {
 		return fmt.Errorf("deleting %s: %w", w.key, err)
 	}
 	if len(live.GetFinalizers()) == 0 {
-		w.kind.recordGone(w.key.Namespace, w.key.Name, uid)
+		w.kind.recordGone(w.key, uid)
 	}
 	return nil
 }
