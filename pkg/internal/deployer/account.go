@@ -10,7 +10,6 @@ import (
 	authorizationv1 "k8s.io/api/authorization/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	authorizationclient "k8s.io/client-go/kubernetes/typed/authorization/v1"
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	"github.com/drover-io/drover/pkg/internal/base/fault"
@@ -116,20 +115,14 @@ func (a account) mayWrite(ctx context.Context, namespace string, ids []copies.ID
 	if err != nil {
 		return err
 	}
-	client, err := authorizationclient.NewForConfigAndClient(caller.Config, caller.HTTP)
-	if err != nil {
-		return err
-	}
 	for _, id := range ids {
 		for _, action := range []authorizationv1.ResourceAttributes{{Verb: "create"}, {Verb: "update", Name: id.Name}} {
 			action.Resource, action.Namespace = id.Resource().Resource, namespace
-			review, err := client.SelfSubjectAccessReviews().Create(ctx, &authorizationv1.SelfSubjectAccessReview{
-				Spec: authorizationv1.SelfSubjectAccessReviewSpec{ResourceAttributes: &action},
-			}, metav1.CreateOptions{})
+			allowed, err := caller.Allowed(ctx, action)
 			if err != nil {
 				return fmt.Errorf("checking the rights of %s: %w", a.user, err)
 			}
-			if !review.Status.Allowed {
+			if !allowed {
 				return fmt.Errorf("copying %s %s/%s is forbidden: %s cannot %s %s there; "+
 					"grant it that, or take the entry out of downstreamResources",
 					id.Kind, namespace, id.Name, a.user, action.Verb, action.Resource)

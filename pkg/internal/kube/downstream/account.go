@@ -15,9 +15,7 @@ import (
 	utilcache "k8s.io/apimachinery/pkg/util/cache"
 	"k8s.io/apimachinery/pkg/util/rand"
 	authenticationclient "k8s.io/client-go/kubernetes/typed/authentication/v1"
-	authorizationclient "k8s.io/client-go/kubernetes/typed/authorization/v1"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
-	"k8s.io/client-go/rest"
 	"k8s.io/client-go/transport"
 )
 
@@ -50,11 +48,8 @@ type accountTransport struct {
 func (t accountTransport) RoundTrip(request *http.Request) (*http.Response, error) {
 	next, err := t.accounts.transportFor(request.Context(), t.user)
 	if err != nil {
-		if request.Body != nil {
-			_ = request.Body.Close()
-		}
 		// It is not wrapped, or a missing account would pass for a missing object.
-		return nil, fmt.Errorf("cannot act as %s: %s", t.user, err.Error())
+		return refuse(request, fmt.Errorf("cannot act as %s: %s", t.user, err.Error()))
 	}
 	response, err := next.RoundTrip(request)
 	if err == nil && response.StatusCode == http.StatusUnauthorized {
@@ -116,13 +111,10 @@ func (a *accounts) tokenTransport(ctx context.Context, user string) (http.RoundT
 
 var errOtherUser = errors.New("the API server sees another user")
 
-func (a *accounts) clientFor(next http.RoundTripper) (*rest.Config, *http.Client) {
-	return &rest.Config{Host: a.host, UserAgent: "drover", QPS: -1, WarningHandler: rest.NoWarnings{}}, &http.Client{Transport: next}
-}
-
 // checkUser asks the API server whom it takes a transport's requests to be from. Before Kubernetes 1.28, fallback decides.
 func (a *accounts) checkUser(ctx context.Context, next http.RoundTripper, user string, fallback func(context.Context) error) error {
-	client, err := authenticationclient.NewForConfigAndClient(a.clientFor(next))
+	caller := callerOn(a.host, next)
+	client, err := authenticationclient.NewForConfigAndClient(caller.Config, caller.HTTP)
 	if err != nil {
 		return err
 	}
@@ -136,9 +128,12 @@ func (a *accounts) checkUser(ctx context.Context, next http.RoundTripper, user s
 	return err
 }
 
+// listSecrets is a right that Drover's own credentials always have.
+var listSecrets = authorizationv1.ResourceAttributes{Verb: "list", Resource: "secrets"}
+
 // checkImpersonation fails if a user that nobody knows gets Drover's rights.
 func (a *accounts) checkImpersonation(ctx context.Context) error {
-	allowed, err := a.mayListSecrets(ctx, a.impersonating("drover-nobody-"+rand.String(10)))
+	allowed, err := callerOn(a.host, a.impersonating("drover-nobody-"+rand.String(10))).Allowed(ctx, listSecrets)
 	if allowed {
 		return errOtherUser
 	}
@@ -147,7 +142,7 @@ func (a *accounts) checkImpersonation(ctx context.Context) error {
 
 // checkTokens fails if a token that nobody knows gets Drover's rights.
 func (a *accounts) checkTokens(ctx context.Context, anonymous http.RoundTripper) error {
-	allowed, err := a.mayListSecrets(ctx, transport.NewBearerAuthRoundTripper(rand.String(32), anonymous))
+	allowed, err := callerOn(a.host, transport.NewBearerAuthRoundTripper(rand.String(32), anonymous)).Allowed(ctx, listSecrets)
 	switch {
 	case allowed:
 		return errOtherUser
@@ -155,16 +150,4 @@ func (a *accounts) checkTokens(ctx context.Context, anonymous http.RoundTripper)
 		return nil
 	}
 	return err
-}
-
-// mayListSecrets asks about a right that Drover's own credentials always have.
-func (a *accounts) mayListSecrets(ctx context.Context, next http.RoundTripper) (bool, error) {
-	client, err := authorizationclient.NewForConfigAndClient(a.clientFor(next))
-	if err != nil {
-		return false, err
-	}
-	review := &authorizationv1.SelfSubjectAccessReview{}
-	review.Spec.ResourceAttributes = &authorizationv1.ResourceAttributes{Verb: "list", Resource: "secrets"}
-	review, err = client.SelfSubjectAccessReviews().Create(ctx, review, metav1.CreateOptions{})
-	return err == nil && review.Status.Allowed, err
 }

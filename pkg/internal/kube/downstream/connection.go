@@ -10,16 +10,19 @@ import (
 	"time"
 
 	"github.com/sirupsen/logrus"
+	authorizationv1 "k8s.io/api/authorization/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	utilcache "k8s.io/apimachinery/pkg/util/cache"
 	"k8s.io/client-go/dynamic"
+	authorizationclient "k8s.io/client-go/kubernetes/typed/authorization/v1"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/rest"
 )
 
-// RequestTimeout bounds every request but a watch.
-const RequestTimeout = time.Minute
+// requestTimeout bounds every request but a watch.
+const requestTimeout = time.Minute
 
 // Connection is shared by everything that works on one cluster.
 type Connection struct {
@@ -51,6 +54,7 @@ func Connect(ctx context.Context, config *rest.Config, log *logrus.Entry) (*Conn
 		return nil, err
 	}
 	c := &Connection{ctx: ctx, host: host.String(), Log: log}
+	c.objects.active = map[ObjectRef]*objectWatch{}
 	c.transport = outageTransport{&outage{interrupted: make(chan struct{}, 1)}, base}
 	anonymous := sync.OnceValues(func() (http.RoundTripper, error) {
 		next, err := rest.TransportFor(rest.AnonymousClientConfig(config))
@@ -86,18 +90,40 @@ func (c *Connection) As(ctx context.Context, user string) (*Caller, error) {
 	if user != "" {
 		next = accountTransport{&c.accounts, user}
 	}
-	bound := boundTransport{ctx: ctx, next: next}
-	caller := &Caller{
-		// The API server's warnings can quote what they are about.
-		Config: &rest.Config{Host: c.host, UserAgent: "drover", QPS: -1, Transport: bound, WarningHandler: rest.NoWarnings{}},
-		HTTP:   &http.Client{Transport: bound},
-	}
+	caller := callerOn(c.host, boundTransport{ctx: ctx, next: next})
 	binary := rest.CopyConfig(caller.Config)
 	binary.ContentType = runtime.ContentTypeProtobuf
 	binary.AcceptContentTypes = runtime.ContentTypeProtobuf + "," + runtime.ContentTypeJSON
 	var err error
 	caller.Core, err = corev1client.NewForConfigAndClient(binary, caller.HTTP)
 	return caller, err
+}
+
+// callerOn returns a Caller that lacks Core.
+func callerOn(host string, next http.RoundTripper) *Caller {
+	// The API server's warnings can quote what they are about.
+	config := &rest.Config{Host: host, UserAgent: "drover", QPS: -1, Transport: next, WarningHandler: rest.NoWarnings{}}
+	return &Caller{Config: config, HTTP: &http.Client{Transport: next}}
+}
+
+// Allowed asks whether the caller has a right.
+func (c *Caller) Allowed(ctx context.Context, right authorizationv1.ResourceAttributes) (bool, error) {
+	client, err := authorizationclient.NewForConfigAndClient(c.Config, c.HTTP)
+	if err != nil {
+		return false, err
+	}
+	review := &authorizationv1.SelfSubjectAccessReview{}
+	review.Spec.ResourceAttributes = &right
+	review, err = client.SelfSubjectAccessReviews().Create(ctx, review, metav1.CreateOptions{})
+	return err == nil && review.Status.Allowed, err
+}
+
+// refuse fails a request that is not sent. A transport has to close the body in any case.
+func refuse(request *http.Request, err error) (*http.Response, error) {
+	if request.Body != nil {
+		_ = request.Body.Close()
+	}
+	return nil, err
 }
 
 type boundTransport struct {
@@ -107,12 +133,12 @@ type boundTransport struct {
 
 func (t boundTransport) RoundTrip(request *http.Request) (*http.Response, error) {
 	if err := t.ctx.Err(); err != nil {
-		return nil, err
+		return refuse(request, err)
 	}
-	timeout := RequestTimeout
+	timeout := requestTimeout
 	if request.URL.Query().Get("watch") == "true" {
 		// The API server ends a watch by itself. This catches one whose end was lost on the way.
-		timeout = watchTimeout + RequestTimeout
+		timeout = watchTimeout + requestTimeout
 	}
 	ctx, cancel := context.WithTimeout(request.Context(), timeout)
 	unbind := context.AfterFunc(t.ctx, cancel)

@@ -32,9 +32,6 @@ func (c *Connection) WatchObject(ref ObjectRef, changed func()) (stop func()) {
 	w := &c.objects
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if w.active == nil {
-		w.active = map[ObjectRef]*objectWatch{}
-	}
 	shared := w.active[ref]
 	if shared == nil {
 		ctx, cancel := context.WithCancel(c.ctx)

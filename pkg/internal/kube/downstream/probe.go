@@ -32,7 +32,7 @@ func (s ClusterState) Follows(earlier ClusterState) bool {
 
 // Probe asks whether the API server answers, and which cluster it serves. Its caller decides when to try again.
 func (c *Connection) Probe(ctx context.Context) (ClusterState, error) {
-	ctx = asProbe(ctx)
+	ctx = context.WithValue(ctx, probeKey{}, true)
 	if err := c.probeVersion(ctx); err != nil {
 		return ClusterState{}, err
 	}
@@ -89,14 +89,9 @@ type outageTransport struct {
 
 type probeKey struct{}
 
-func asProbe(ctx context.Context) context.Context { return context.WithValue(ctx, probeKey{}, true) }
-
 func (t outageTransport) RoundTrip(request *http.Request) (*http.Response, error) {
 	if cause := t.cause.Load(); cause != nil && request.Context().Value(probeKey{}) == nil {
-		if request.Body != nil {
-			_ = request.Body.Close()
-		}
-		return nil, *cause
+		return refuse(request, *cause)
 	}
 	response, err := t.fence.Wrap(t.next).RoundTrip(request)
 	if err != nil && request.Context().Err() == nil || err == nil && response.StatusCode == http.StatusBadGateway {

@@ -46,10 +46,7 @@ type providerTransport struct {
 func (t *providerTransport) RoundTrip(request *http.Request) (*http.Response, error) {
 	login, next, err := t.loginFor(request)
 	if err != nil {
-		if request.Body != nil {
-			_ = request.Body.Close()
-		}
-		return nil, err
+		return refuse(request, err)
 	}
 	if login.Secret != "" {
 		request = request.Clone(request.Context())
