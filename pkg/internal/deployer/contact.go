@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -39,10 +40,11 @@ type Contact struct {
 // contactState holds the Contact, and whether deployments may be acted on.
 type contactState struct {
 	changed func()
+	// working is written only by checkContact.
+	working atomic.Bool
 
 	mu      sync.Mutex
 	contact Contact
-	working bool
 }
 
 func (s *contactState) get() Contact {
@@ -51,17 +53,11 @@ func (s *contactState) get() Contact {
 	return s.contact
 }
 
-func (s *contactState) isWorking() bool {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.working
-}
-
 // update runs edit under the lock, and reports a change of the Contact.
-func (s *contactState) update(edit func(*contactState)) {
+func (s *contactState) update(edit func(*Contact)) {
 	s.mu.Lock()
 	before := s.contact
-	edit(s)
+	edit(&s.contact)
 	changed := s.contact != before
 	s.mu.Unlock()
 	if changed {
@@ -80,7 +76,8 @@ func (d *Deployer) CheckContact() { d.tasks.Add(checkContactTask) }
 func (d *Deployer) checkContact(ctx context.Context) error {
 	probed, unreachable := d.Connection.Reachable()
 	if d.Connection.Replaced() {
-		d.contact.update(func(s *contactState) { s.contact.Replaced, s.working = true, false })
+		d.contact.working.Store(false)
+		d.contact.update(func(c *Contact) { c.Replaced = true })
 		return nil
 	}
 	if !probed {
@@ -96,14 +93,13 @@ func (d *Deployer) checkContact(ctx context.Context) error {
 		return nil
 	}
 	free := unreachable == nil && found.held == "" && !found.undecided
-	var resume bool
-	d.contact.update(func(s *contactState) {
-		s.working = s.working && free
-		resume = !s.working && free
-		if found.undecided {
-			return
-		}
-		c := &s.contact
+	if !free {
+		d.contact.working.Store(false)
+	}
+	if found.undecided {
+		return nil
+	}
+	d.contact.update(func(c *Contact) {
 		c.Probed, c.Unreachable, c.Held = true, "", found.held
 		switch {
 		case unreachable != nil:
@@ -115,7 +111,7 @@ func (d *Deployer) checkContact(ctx context.Context) error {
 			c.ClusterUID = d.Connection.ClusterUID()
 		}
 	})
-	if !resume {
+	if !free || d.contact.working.Load() {
 		return retry
 	}
 
@@ -125,7 +121,7 @@ func (d *Deployer) checkContact(ctx context.Context) error {
 		}
 		d.copiesLoaded = true
 	}
-	d.contact.update(func(s *contactState) { s.working = true })
+	d.contact.working.Store(true)
 	d.tasks.Add(checkOwnersTask)
 	d.requeue()
 	return nil

@@ -61,7 +61,7 @@ func (r *reconciler) start(ctx context.Context) {
 		Skip: func(_ context.Context, bd *fleet.BundleDeployment, _ *deploymentState) (bool, error) {
 			// The server has yet to say what becomes of a deployment that is being deleted, or that is another identity's.
 			undecided := bd.DeletionTimestamp != nil || bd.Annotations[fleet.AnnotationClusterIdentity] != r.Identity
-			return !r.contact.isWorking() || undecided && !bd.Spec.Remove, nil
+			return !r.contact.working.Load() || undecided && !bd.Spec.Remove, nil
 		},
 		Reconcile: r.reconcile,
 		Gone: func(_ context.Context, key cache.ObjectName, state *deploymentState) error {

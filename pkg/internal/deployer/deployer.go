@@ -93,8 +93,7 @@ type Options struct {
 // Deployer works on one cluster.
 type Deployer struct {
 	Options
-	cancel      context.CancelFunc
-	unsubscribe []func()
+	cancel context.CancelFunc
 
 	tasks       *work.Queue[task]
 	contact     *contactState
@@ -133,7 +132,7 @@ func Start(ctx context.Context, options Options) (*Deployer, error) {
 	d.owners = &otherOwners{Options: o, ctx: ctx, tasks: d.tasks, requeue: d.requeue, watched: map[string]*watchedOwner{}}
 	d.copies = copies.Start(ctx, copies.Options{
 		Cluster: o.Cluster, Identity: o.Identity, Inbox: o.Inbox, Watch: watch, Queue: quick,
-		Working:       d.contact.isWorking,
+		Working:       d.contact.working.Load,
 		Changed:       func(name string) { d.deployments.enqueue(name) },
 		HasDeployment: o.hasDeployment,
 		MayTake:       d.owners.mayTakeCopy,
@@ -141,10 +140,8 @@ func Start(ctx context.Context, options Options) (*Deployer, error) {
 	})
 	d.deployments = &reconciler{Options: o, tasks: d.tasks, contact: d.contact, owners: d.owners, copies: d.copies}
 	d.deployments.start(ctx)
-	d.unsubscribe = []func(){
-		o.Connection.Subscribe(d.CheckContact),
-		o.Connection.WatchLease(leaseName(ScopeOf(o.Identity)), d.CheckContact),
-	}
+	context.AfterFunc(ctx, o.Connection.Subscribe(d.CheckContact))
+	context.AfterFunc(ctx, o.Connection.WatchLease(leaseName(ScopeOf(o.Identity)), d.CheckContact))
 	d.CheckContact()
 	return d, nil
 }
@@ -162,9 +159,6 @@ func (d *Deployer) Stop() {
 	d.deployments.controller.Wait()
 	d.tasks.Wait()
 	d.copies.Close()
-	for _, unsubscribe := range d.unsubscribe {
-		unsubscribe()
-	}
 	d.deployments.controller.Close()
 }
 
@@ -172,7 +166,7 @@ func (d *Deployer) runTask(ctx context.Context, t task) error {
 	switch {
 	case t == checkContactTask:
 		return d.checkContact(ctx)
-	case !d.contact.isWorking():
+	case !d.contact.working.Load():
 		// Everything is queued again when work resumes.
 		return nil
 	case t == checkOwnersTask:

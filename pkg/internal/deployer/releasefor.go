@@ -79,10 +79,9 @@ func ReleaseFor(bd *fleet.BundleDeployment, in ReleaseInputs) (release.Desired, 
 		return want, err
 	}
 	var err error
-	switch {
-	case desired.FilesOf(bd.Spec.DeploymentID).Content == "":
+	if desired.FilesOf(bd.Spec.DeploymentID).Content == "" {
 		want.ChartID, want.Load, err = downloadedChart(bd, in)
-	default:
+	} else {
 		want.ChartID, want.Load, err = bundledChart(bd, in)
 	}
 	return want, err

@@ -67,11 +67,7 @@ func (s *deploymentState) withinGrace(since *time.Time, grace time.Duration) boo
 	if since.IsZero() {
 		*since = time.Now()
 	}
-	left := grace - time.Since(*since)
-	if left > 0 {
-		s.enqueueAfter(left)
-	}
-	return left > 0
+	return !s.queue.Due(s.key, since.Add(grace))
 }
 
 // watch queues the deployment whenever a downstream object changes, until a reconcile ends without asking for that.

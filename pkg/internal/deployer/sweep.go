@@ -84,7 +84,11 @@ func (d *Deployer) sweep(ctx context.Context) error {
 		unknown, err = d.removeOrphans(ctx, orphans, present, unverified)
 		leftovers = append(leftovers, unknown...)
 	}
-	d.reportLeftovers(append(leftovers, d.copyLeftovers(ctx, used)...), err)
+	inUse := func(identity string) bool { return d.sharesCluster(ScopeOf(identity)) }
+	for key, workspace := range d.copies.Leftovers(ctx, inUse) {
+		leftovers = append(leftovers, copyLeftover(key, used[key.Namespace] || workspace == d.Cluster.Namespace))
+	}
+	d.reportLeftovers(leftovers, err)
 	return err
 }
 
@@ -194,16 +198,6 @@ func (d *Deployer) sharesCluster(scope string) bool {
 	return cluster != nil && (cluster.Status.ClusterUID == "" || cluster.Status.ClusterUID == d.Connection.ClusterUID())
 }
 
-// copyLeftovers names the copies that some other Cluster delivered, and that no deployer here looks after.
-// used holds the namespaces that this Cluster deploys to.
-func (d *Deployer) copyLeftovers(ctx context.Context, used map[string]bool) (found []leftover) {
-	inUse := func(identity string) bool { return d.sharesCluster(ScopeOf(identity)) }
-	for key, workspace := range d.copies.Leftovers(ctx, inUse) {
-		found = append(found, copyLeftover(key, used[key.Namespace] || workspace == d.Cluster.Namespace))
-	}
-	return found
-}
-
 func (d *Deployer) reportLeftovers(found []leftover, sweepErr error) {
 	var near, far, parts []string
 	for _, l := range found {
@@ -226,5 +220,5 @@ func (d *Deployer) reportLeftovers(found []leftover, sweepErr error) {
 	if sweepErr != nil {
 		parts = append(parts, "Removing what no deployment declares failed: "+sweepErr.Error())
 	}
-	d.contact.update(func(c *contactState) { c.contact.Leftovers, c.contact.Swept = strings.Join(parts, ". "), true })
+	d.contact.update(func(c *Contact) { c.Leftovers, c.Swept = strings.Join(parts, ". "), true })
 }

@@ -17,11 +17,7 @@ import (
 )
 
 // ValuesSource is one reference of helm.valuesFrom: a key of a Secret or ConfigMap on the downstream cluster.
-type ValuesSource struct {
-	Kind, Namespace, Name, Key string
-	// Copied says that downstreamResources lists the object, which puts it in the release's namespace.
-	Copied bool
-}
+type ValuesSource struct{ Kind, Namespace, Name, Key string }
 
 // ValuesSources returns the references of helm.valuesFrom in the order in which they merge, up to the first invalid one.
 func ValuesSources(options fleet.BundleDeploymentOptions) (sources []ValuesSource, err error) {
@@ -38,10 +34,11 @@ func ValuesSources(options fleet.BundleDeploymentOptions) (sources []ValuesSourc
 				return sources, fault.Permanent("valuesFrom has a %s reference without a name", kind)
 			}
 			s := ValuesSource{Kind: kind, Namespace: ref.Namespace, Name: ref.Name, Key: cmp.Or(ref.Key, "values.yaml")}
-			s.Copied = slices.ContainsFunc(options.DownstreamResources, func(entry fleet.DownstreamResource) bool {
+			// An object that downstreamResources lists is put in the release's namespace.
+			copied := slices.ContainsFunc(options.DownstreamResources, func(entry fleet.DownstreamResource) bool {
 				return strings.EqualFold(entry.Kind, kind) && entry.CopyName() == ref.Name
 			})
-			if s.Copied || s.Namespace == "" {
+			if copied || s.Namespace == "" {
 				s.Namespace = options.ReleaseNamespace()
 			}
 			sources = append(sources, s)

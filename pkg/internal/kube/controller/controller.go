@@ -7,7 +7,6 @@ import (
 	"context"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/tools/cache"
@@ -152,15 +151,6 @@ func (c *Controller[Object, Status, State]) removeFinalizer(obj *Object) (err er
 		_, err = c.config.SetFinalizers(obj, "", fleet.Finalizer, c.config.FleetFinalizer)
 	}
 	return err
-}
-
-// Due reports whether t has come. If it has not, the key is queued for then.
-func (c *Controller[Object, Status, State]) Due(key cache.ObjectName, t time.Time) bool {
-	left := time.Until(t)
-	if left > 0 {
-		c.AddAfter(key, left)
-	}
-	return left <= 0
 }
 
 // meta returns an object's metadata. Every API type has it, which a constraint could only say with a fourth type parameter.

@@ -82,6 +82,15 @@ func (q *Queue[K]) AddAfter(key K, delay time.Duration) {
 	q.schedule(key, delay)
 }
 
+// Due reports whether t has come. If it has not, the key is queued for then.
+func (q *Queue[K]) Due(key K, t time.Time) bool {
+	left := time.Until(t)
+	if left > 0 {
+		q.AddAfter(key, left)
+	}
+	return left <= 0
+}
+
 // Wait returns once no task runs. Call it after the queue's context has ended.
 func (q *Queue[K]) Wait() { q.running.Wait(context.Background()) }
 
