@@ -136,14 +136,12 @@ func BuildCommit(ctx context.Context, u gitsource.URL, commit string, access git
 	}
 	o.Commit = tree.Commit
 	result := Build(ctx, tree, o)
-	for i := range result.Bundles {
-		result.Bundles[i].VerifiedWith = o.Downloads.Keys
-	}
 	if err := tree.Err(); err != nil {
 		return "", Result{}, err
 	}
 	result.Description = tree.Description
-	for _, built := range result.Bundles {
+	for i, built := range result.Bundles {
+		result.Bundles[i].VerifiedWith = o.Downloads.Keys
 		Describe(built.Bundle, tree.Description)
 	}
 	return tree.Commit, result, nil
@@ -235,7 +233,7 @@ func (b *builder) fail(err error) {
 func build(ctx context.Context, o Options, open func(name string) (tree, string, error)) Result {
 	b := &builder{Options: o, warned: map[Warning]bool{}}
 	var err error
-	o.Downloads.Workspace = o.Namespace
+	o.Downloads.Defaults.Workspace = o.Namespace
 	if b.download, err = newDownloader(o.Downloads); err != nil {
 		b.fail(err)
 		return b.result

@@ -332,7 +332,7 @@ func FuzzDecode(f *testing.F) {
 func FuzzIgnore(f *testing.F) {
 	f.Add("*.md # docs\ntmp/*\n\\ a\\ \n[", "a.md")
 	f.Fuzz(func(t *testing.T, text, name string) {
-		rules, _, err := parseIgnore(ignoreFile, []byte(text))
+		rules, err := parseIgnore(ignoreFile, []byte(text), func(Warning) {})
 		if err == nil && ignored(rules, name, false) && !ignored(rules, name, true) {
 			t.Errorf("%q hides the file %q but not the directory", text, name)
 		}

@@ -23,61 +23,42 @@ func (l location) bundleName(repo string) string {
 	return naming.ReleaseName(path.Join(repo, l.show(l.dir), strings.TrimSuffix(l.options, path.Ext(l.options))))
 }
 
+// warnAbout takes a name relative to dir.
+func (l location) warnAbout(name, message string) {
+	l.warn(Warning{File: l.show(path.Join(l.dir, name)), Message: message})
+}
+
 // optionsFile returns the file of options, relative to dir, or "" if there is none.
 func (l location) optionsFile() string {
 	if l.options != "" {
 		return l.options
 	}
-	return l.fleetFileIn(l.dir)
-}
-
-func (t tree) fleetFileIn(dir string) string {
 	for _, name := range fleetFiles {
 		// A link that is refused still marks a Bundle, so that the refusal is reported.
-		if _, info, err := t.resolve(path.Join(dir, name)); err == nil && !info.IsDir() || refused(err) {
+		if _, info, err := l.resolve(path.Join(l.dir, name)); err == nil && !info.IsDir() || refused(err) {
 			return name
 		}
 	}
 	return ""
 }
 
-// directories expands a shell pattern.
-func (t tree) directories(pattern string) ([]string, error) {
-	matches := []string{pattern}
+// discover finds the Bundles of every directory that a shell pattern matches.
+func (t tree) discover(pattern, options string) (found []location, err error) {
+	roots, matched := []string{pattern}, false
 	if _, _, err := t.resolve(pattern); errors.Is(err, fs.ErrNotExist) {
-		if matches, err = fs.Glob(t.fsys, pattern); err != nil {
+		if roots, err = fs.Glob(t.fsys, pattern); err != nil {
 			return nil, fmt.Errorf("path %q: %w", t.show(pattern), err)
 		}
 	}
-	var dirs []string
-	for _, match := range matches {
-		_, info, err := t.resolve(match)
-		switch {
-		case errors.Is(err, fs.ErrNotExist), errors.Is(err, errGitDir):
-		case err != nil:
-			return nil, fmt.Errorf("path %q: %w", t.show(match), err)
-		case info.IsDir():
-			dirs = append(dirs, match)
-		}
-	}
-	return dirs, nil
-}
-
-// discover finds the Bundles of every directory that pattern matches.
-func (t tree) discover(pattern, options string) ([]location, error) {
-	roots, err := t.directories(pattern)
-	if err != nil {
-		return nil, err
-	}
-	if len(roots) == 0 {
-		t.warn(Warning{File: t.show(pattern), Message: "the path matches no directory"})
-	}
-	var found []location
 	for _, root := range roots {
-		real, _, err := t.resolve(root)
-		if err != nil {
+		real, info, err := t.resolve(root)
+		switch {
+		case errors.Is(err, fs.ErrNotExist), errors.Is(err, errGitDir), err == nil && !info.IsDir():
+			continue
+		case err != nil:
 			return nil, fmt.Errorf("path %q: %w", t.show(root), err)
 		}
+		matched = true
 		dirs, loose, err := t.walk(real, root)
 		if err != nil {
 			return nil, err
@@ -88,6 +69,9 @@ func (t tree) discover(pattern, options string) ([]location, error) {
 		for _, dir := range dirs {
 			found = append(found, location{tree: t, dir: dir, options: options})
 		}
+	}
+	if !matched {
+		t.warn(Warning{File: t.show(pattern), Message: "the path matches no directory"})
 	}
 	return found, nil
 }

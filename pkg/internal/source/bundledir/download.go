@@ -54,12 +54,12 @@ func newDownloader(d Downloads) (*downloader, error) {
 	if d.Repos == nil {
 		d.Repos = gitsource.New(gitsource.Options{})
 	}
-	allowed, err := CompileURLRegex(d.URLRegex)
+	allowed, err := compileURLRegex(d.URLRegex)
 	return &downloader{Downloads: d, allowed: allowed, began: time.Now()}, err
 }
 
-// CompileURLRegex anchors a helmRepoURLRegex at the start. Empty matches nothing.
-func CompileURLRegex(expression string) (policy.Pattern, error) {
+// compileURLRegex anchors a helmRepoURLRegex at the start. Empty matches nothing.
+func compileURLRegex(expression string) (policy.Pattern, error) {
 	if expression == "" {
 		return policy.Pattern{}, nil
 	}
@@ -90,7 +90,8 @@ func (d *downloader) with(login Login, address string, fetch func(Login) error) 
 	case err == nil:
 		return nil
 	case withheld:
-		err = fmt.Errorf("%w (no credentials were sent, because helmRepoURLRegex does not allow this URL: it is `%s`)", err, d.URLRegex)
+		err = fmt.Errorf("%w (no credentials were sent, because helmRepoURLRegex does not allow this URL: it is `%s`)",
+			err, d.URLRegex)
 	}
 	return retryable(err)
 }
@@ -105,9 +106,7 @@ func retryable(err error) error {
 func (d *downloader) embed(ctx context.Context, l location, spec *fleet.BundleSpec, f files) error {
 	top := chartOf(spec.Helm)
 	login := d.loginFor(l.show(l.dir))
-	ctx = source.WithWarnings(ctx, func(message string) {
-		l.warn(Warning{File: l.show(path.Join(l.dir, l.optionsFile())), Message: message})
-	})
+	ctx = source.WithWarnings(ctx, func(message string) { l.warnAbout(l.optionsFile(), message) })
 	update := spec.Helm == nil || !spec.Helm.DisableDependencyUpdate
 
 	refs := []source.Ref{top}

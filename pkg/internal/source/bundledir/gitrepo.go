@@ -53,7 +53,7 @@ func RemoteFor(in desired.GitRepoInputs) (Remote, error) {
 // OptionsFor returns the options that build a GitRepo's Bundles. What they download goes through charts and repos.
 func OptionsFor(in desired.GitRepoInputs, charts *source.Charts, repos *gitsource.Repos) (Options, error) {
 	spec := &in.Repo.Spec
-	_, err := CompileURLRegex(spec.HelmRepoURLRegex)
+	_, err := compileURLRegex(spec.HelmRepoURLRegex)
 	if err = cmp.Or(err, in.ChartLogin.Err, in.Verification.Err); err != nil {
 		return Options{}, err
 	}
@@ -69,7 +69,9 @@ func OptionsFor(in desired.GitRepoInputs, charts *source.Charts, repos *gitsourc
 	}
 	switch byPath, ok := secret.Data[keyLoginsByPath]; {
 	case spec.HelmSecretNameForPaths == "":
-		options.Downloads.Login, err = LoginFromSecret(secret.Data)
+		login := &options.Downloads.Login
+		login.Access, err = source.AccessFromSecret(secret.Data)
+		login.SSHKey, login.KnownHosts = secret.Data["ssh-privatekey"], secret.Data["known_hosts"]
 	case ok:
 		options.Downloads.LoginsByPath, err = ParseLoginsByPath(keyLoginsByPath, byPath)
 	default:

@@ -39,10 +39,7 @@ func (t tree) ignoreRules(dir string, inherited []ignoreRule) ([]ignoreRule, err
 	if err != nil {
 		return nil, err
 	}
-	rules, warnings, err := parseIgnore(t.show(name), data)
-	for _, w := range warnings {
-		t.warn(w)
-	}
+	rules, err := parseIgnore(t.show(name), data, t.warn)
 	return slices.Concat(inherited, rules), err
 }
 
@@ -55,33 +52,31 @@ func (t tree) rulesAbove(dir string) (rules []ignoreRule, err error) {
 	return rules, err
 }
 
-func parseIgnore(name string, data []byte) ([]ignoreRule, []Warning, error) {
+func parseIgnore(name string, data []byte, warn func(Warning)) (rules []ignoreRule, _ error) {
 	data, err := values.Normalize(data)
 	if err != nil {
-		return nil, nil, fmt.Errorf("%s: %w", name, err)
+		return nil, fmt.Errorf("%s: %w", name, err)
 	}
-	var rules []ignoreRule
-	var warnings []Warning
 	for i, line := range strings.Split(string(data), "\n") {
 		pattern := ignorePattern(line)
 		if pattern == "" {
 			continue
 		}
 		if _, err := path.Match(pattern, ""); err != nil {
-			return nil, nil, fmt.Errorf("%s: line %d: %q is not a valid pattern", name, i+1, pattern)
+			return nil, fmt.Errorf("%s: line %d: %q is not a valid pattern", name, i+1, pattern)
 		}
 		rule := ignoreRule{}
 		rule.pattern, rule.dirOnly = strings.CutSuffix(pattern, "/*")
 		switch {
 		case strings.HasPrefix(pattern, "!"):
-			warnings = append(warnings, Warning{name, i + 1, fmt.Sprintf("%q has no effect: a pattern cannot be negated", pattern)})
+			warn(Warning{name, i + 1, fmt.Sprintf("%q has no effect: a pattern cannot be negated", pattern)})
 		case strings.Contains(rule.pattern, "/"):
-			warnings = append(warnings, Warning{name, i + 1,
+			warn(Warning{name, i + 1,
 				fmt.Sprintf("%q has no effect: patterns match base names only, as in %q", pattern, path.Base(rule.pattern))})
 		}
 		rules = append(rules, rule)
 	}
-	return rules, warnings, nil
+	return rules, nil
 }
 
 // ignorePattern drops a comment and unescaped spaces at the ends of a line.

@@ -97,7 +97,7 @@ var postRendering = isolate.Define("building the Bundle's manifests",
 func (b *builder) tryRendering(l location, built Built, f files) error {
 	spec := &built.Bundle.Spec
 	tried := map[style]error{}
-	var failures []Warning
+	var failures []string
 	var first error
 	works := false
 	for _, t := range spec.Targets {
@@ -117,23 +117,20 @@ func (b *builder) tryRendering(l location, built Built, f files) error {
 				tried[s] = l.decryption.mask(try(f, selection, l.show(l.dir)))
 			}
 			err = tried[s]
-			b.checkOverlays(built.Source, f, s, options)
+			l.warnUnusedOverlays(f, s, options)
 		}
 		if err == nil {
 			works = true
 			continue
 		}
 		first = cmp.Or(first, err)
-		failures = append(failures, Warning{
-			File:    built.Source,
-			Message: fmt.Sprintf("the clusters of target %q cannot be deployed to: %v", t.Name, err),
-		})
+		failures = append(failures, fmt.Sprintf("the clusters of target %q cannot be deployed to: %v", t.Name, err))
 	}
 	if !works {
 		return first
 	}
-	for _, w := range failures {
-		b.warn(w)
+	for _, message := range failures {
+		l.warnAbout(l.optionsFile(), message)
 	}
 	return nil
 }
@@ -165,19 +162,13 @@ var trying = isolate.Define("building the directory", func(t *trial, selection S
 	return nothing, err
 })
 
-func (b *builder) checkOverlays(source string, f files, s style, options fleet.BundleDeploymentOptions) {
-	if options.YAML == nil {
-		return
-	}
-	for _, name := range options.YAML.Overlays {
+func (l location) warnUnusedOverlays(f files, s style, options fleet.BundleDeploymentOptions) {
+	for _, name := range cmp.Or(options.YAML, &fleet.YAMLOptions{}).Overlays {
 		if !s.raw() {
-			b.warn(Warning{
-				File: source,
-				Message: fmt.Sprintf("the overlay %q has no effect: "+
-					"yaml.overlays apply to raw manifests, not to a chart or a kustomization", name),
-			})
+			l.warnAbout(l.optionsFile(), fmt.Sprintf("the overlay %q has no effect: "+
+				"yaml.overlays apply to raw manifests, not to a chart or a kustomization", name))
 		} else if dir := path.Join(overlaysDir, name); len(f.below(dir)) == 0 {
-			b.warn(Warning{File: source, Message: fmt.Sprintf("the overlay %q has no effect: there is no file in %s/", name, dir)})
+			l.warnAbout(l.optionsFile(), fmt.Sprintf("the overlay %q has no effect: there is no file in %s/", name, dir))
 		}
 	}
 }

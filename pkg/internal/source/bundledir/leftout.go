@@ -33,7 +33,8 @@ func LeftOut(fleetFile string, keys *sops.Keys) []Warning {
 		return nil
 	}
 	for _, selection := range selectionsOf(&spec) {
-		if ref := selection.Chart; ref.Repo != "" || within(ref.Chart) != "." && !f.has(path.Join(within(ref.Chart), chartFile)) {
+		ref := selection.Chart
+		if dir := within(ref.Chart); ref.Repo != "" || dir != "." && !f.has(path.Join(dir, chartFile)) {
 			f[path.Join(downloadDir(ref), chartFile)] = nil
 		}
 	}
@@ -74,10 +75,9 @@ func (l location) warnBesideChart(f files, styles []style) {
 			continue
 		}
 		if isObject(name, f[name]) {
-			l.warn(Warning{File: l.show(path.Join(l.dir, name)),
-				Message: "this manifest is not deployed, since the Bundle deploys a chart, " +
-					"as in Fleet: move it to a directory with a fleet.yaml of its own, " +
-					"or list it in a kustomization.yaml beside the chart's fleet.yaml"})
+			l.warnAbout(name, "this manifest is not deployed, since the Bundle deploys a chart, "+
+				"as in Fleet: move it to a directory with a fleet.yaml of its own, "+
+				"or list it in a kustomization.yaml beside the chart's fleet.yaml")
 		}
 	}
 }
@@ -90,9 +90,8 @@ func (l location) warnLeftOutOfRaw(f files, styles []style) {
 	}
 	for _, s := range styles {
 		for _, patched := range patchedInPart(f, s.overlayNames()) {
-			l.warn(Warning{File: l.show(path.Join(l.dir, patched)),
-				Message: "only its first document is deployed where an overlay patches it, as in Fleet: " +
-					"give the others a file of their own"})
+			l.warnAbout(patched, "only its first document is deployed where an overlay patches it, as in Fleet: "+
+				"give the others a file of their own")
 		}
 	}
 	dirs := map[string]bool{".": true}
@@ -110,10 +109,7 @@ func (l location) warnLeftOutOfRaw(f files, styles []style) {
 				continue
 			}
 			if data, _ := l.read(path.Join(l.dir, name)); isObject(name, data) {
-				l.warn(Warning{
-					File:    l.show(path.Join(l.dir, name)),
-					Message: "this manifest is not deployed, since its name starts with a dot, as in Fleet",
-				})
+				l.warnAbout(name, "this manifest is not deployed, since its name starts with a dot, as in Fleet")
 			}
 		}
 	}

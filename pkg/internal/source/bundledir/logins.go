@@ -24,14 +24,12 @@ type Downloads struct {
 	LoginsByPath map[string]Login
 	// URLRegex matches, from their start, the URLs that may get a login. Empty allows none.
 	URLRegex string
-	// Workspace is the namespace whose credential providers a login may name.
-	Workspace string
 	// Policy holds every address to the workspace's patterns.
 	Policy policy.Rules
 	// Keys, if set, must have signed whatever is fetched, unless the files that name it also give its digest.
 	Keys *signature.Keys
 
-	// Defaults fills in the CA and the known hosts that a login lacks, and can turn checks off.
+	// Defaults fills in the workspace, the CA and the known hosts that a login lacks, and can turn checks off.
 	Defaults             Login
 	InsecureSkipHostKeys bool
 }
@@ -40,12 +38,6 @@ type Downloads struct {
 type Login struct {
 	source.Access
 	SSHKey, KnownHosts []byte
-}
-
-// LoginFromSecret reads the data of the Secret that helmSecretName names.
-func LoginFromSecret(data map[string][]byte) (Login, error) {
-	access, err := source.AccessFromSecret(data)
-	return Login{Access: access, SSHKey: data["ssh-privatekey"], KnownHosts: data["known_hosts"]}, err
 }
 
 // ParseLoginsByPath reads secrets-path.yaml. Its errors quote no value.
@@ -73,8 +65,8 @@ func ParseLoginsByPath(name string, data []byte) (map[string]Login, error) {
 			return nil, fmt.Errorf("%s: a key is neither a directory nor a valid pattern", name)
 		}
 		logins[within(dir)] = Login{SSHKey: e.SSHPrivateKey, KnownHosts: e.SSHKnownHosts, Access: source.Access{
-			Username: e.Username, Password: e.Password, CA: e.CABundle, InsecureSkipTLSVerify: e.InsecureSkipVerify, PlainHTTP: e.BasicHTTP,
-			Provider: e.Provider,
+			Username: e.Username, Password: e.Password, CA: e.CABundle, Provider: e.Provider,
+			InsecureSkipTLSVerify: e.InsecureSkipVerify, PlainHTTP: e.BasicHTTP,
 		}}
 	}
 	return logins, nil
@@ -99,7 +91,7 @@ func (d Downloads) loginFor(dir string) Login {
 	if len(login.KnownHosts) == 0 {
 		login.KnownHosts = d.Defaults.KnownHosts
 	}
-	login.Workspace = d.Workspace
+	login.Workspace = d.Defaults.Workspace
 	login.PlainHTTP = login.PlainHTTP || d.Defaults.PlainHTTP
 	login.InsecureSkipTLSVerify = login.InsecureSkipTLSVerify || d.Defaults.InsecureSkipTLSVerify
 	return login
