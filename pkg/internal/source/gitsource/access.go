@@ -44,8 +44,7 @@ type Access struct {
 // AccessFromSecret reads the data of a basic-auth, ssh-auth or GitHub App
 // Secret. The keys decide, whatever the Secret's type.
 func AccessFromSecret(data map[string][]byte) (Access, error) {
-	// Values made with echo or from a file end in a newline that no server expects.
-	text := func(key string) string { return strings.TrimRight(string(data[key]), "\r\n") }
+	text := func(key string) string { return source.Line(data[key]) }
 	a := Access{
 		Username:   text("username"),
 		Password:   text("password"),

@@ -50,6 +50,16 @@ func TestAddressesAreJudgedBeforeTheyAreRequested(t *testing.T) {
 	}
 }
 
+func TestLoginSavedByAWindowsEditor(t *testing.T) {
+	t.Parallel()
+	access, err := AccessFromSecret(map[string][]byte{
+		"username": []byte("\ufeffme\r\n"), "password": []byte("\xff\xfep\x00w\x00\r\x00\n\x00"),
+	})
+	if err != nil || access.Username != "me" || access.Password != "pw" {
+		t.Errorf("got %q and %q, %v", access.Username, access.Password, err)
+	}
+}
+
 func TestLonePasswordIsTheUserName(t *testing.T) {
 	t.Parallel()
 	s := gitserver.New(t)
