@@ -116,11 +116,7 @@ func rankDockerKey(key string, target *url.URL) int {
 }
 
 func registryHost(host, scheme string) string {
-	implied := ":443"
-	if scheme == "http" {
-		implied = ":80"
-	}
-	switch host = strings.TrimSuffix(strings.ToLower(host), implied); host {
+	switch host = hostOf(&url.URL{Scheme: scheme, Host: host}); host {
 	case "index.docker.io", "registry-1.docker.io", "registry.hub.docker.com":
 		return "docker.io"
 	}

@@ -117,29 +117,26 @@ func (s *session) explain(what string, err error) *failure {
 }
 
 func (s *session) remedy(status *statusError) string {
-	switch status.code {
-	case http.StatusUnauthorized, http.StatusForbidden:
-		host := s.URL.Host
-		switch {
-		case s.forBundles:
-			return "; check the logins in the Secret for OCI storage"
-		case s.provider != nil && s.provider.Lists(s.address()):
-			return fmt.Sprintf("; check that the login of credential provider %q may read this chart, "+
-				"and that the provider lists each address that needs it", s.provider.Name())
-		case s.provider != nil && s.login == auth.EmptyCredential:
-			return "; " + s.provider.NotListed(s.address()).Error()
-		case s.login == auth.EmptyCredential && len(s.access.DockerConfig) > 0:
-			return fmt.Sprintf("; it was asked anonymously, because .dockerconfigjson has no entry for %s", host)
-		case s.login == auth.EmptyCredential:
-			return "; it was asked without a login, so name a Secret that holds one"
-		case status.withheld != nil:
-			return "; " + status.withheld.Error()
-		}
-		return "; check the login, and that it may read this chart"
-	case http.StatusNotFound:
+	switch {
+	case status.code == http.StatusNotFound:
 		return "; check the address"
+	case !isRefusedLogin(status.code):
+		return ""
+	case s.forBundles:
+		return "; check the logins in the Secret for OCI storage"
+	case s.provider != nil && s.provider.Lists(s.address()):
+		return fmt.Sprintf("; check that the login of credential provider %q may read this chart, "+
+			"and that the provider lists each address that needs it", s.provider.Name())
+	case s.provider != nil && s.login == auth.EmptyCredential:
+		return "; " + s.provider.NotListed(s.address()).Error()
+	case s.login == auth.EmptyCredential && len(s.access.DockerConfig) > 0:
+		return "; it was asked anonymously, because .dockerconfigjson has no entry for " + s.URL.Host
+	case s.login == auth.EmptyCredential:
+		return "; it was asked without a login, so name a Secret that holds one"
+	case status.withheld != nil:
+		return "; " + status.withheld.Error()
 	}
-	return ""
+	return "; check the login, and that it may read this chart"
 }
 
 func isBusy(code int) bool {

@@ -1,6 +1,7 @@
 package source
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -39,11 +40,8 @@ func (l listing) sort() {
 			case b.parsed == nil:
 				return -1
 			}
-			if order := b.parsed.Compare(a.parsed); order != 0 {
-				return order
-			}
 			// Builds of one version have no order, but the choice must not change between reads.
-			return strings.Compare(b.parsed.Metadata(), a.parsed.Metadata())
+			return cmp.Or(b.parsed.Compare(a.parsed), strings.Compare(b.parsed.Metadata(), a.parsed.Metadata()))
 		})
 	}
 }

@@ -213,8 +213,7 @@ type field struct {
 // fields lists the keys of a struct, with those of embedded structs.
 func fields(t reflect.Type) []field {
 	var out []field
-	for i := range t.NumField() {
-		f := t.Field(i)
+	for f := range t.Fields() {
 		name, _, _ := strings.Cut(f.Tag.Get("json"), ",")
 		switch {
 		case name == "-":

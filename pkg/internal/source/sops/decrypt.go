@@ -59,18 +59,15 @@ func (k *Keys) Decrypt(name string, data []byte) (File, error) {
 	if err != nil {
 		return File{}, err
 	}
-	var file File
 	switch {
 	case dotenvMAC.Match(text):
-		file, err = decryptDotenv(text, k)
+		return decryptDotenv(text, k)
 	case iniSection.Match(text):
-		file, err = decryptINI(text, k)
+		return decryptINI(text, k)
 	case bytes.HasPrefix(bytes.TrimSpace(text), []byte("{")):
-		file, err = decryptJSON(text, k, !strings.HasSuffix(name, ".json"))
-	default:
-		file, err = decryptYAML(text, k)
+		return decryptJSON(text, k, !strings.HasSuffix(name, ".json"))
 	}
-	return file, err
+	return decryptYAML(text, k)
 }
 
 // decrypter decrypts the values of one file. They must be given to it in the file's order, which the MAC covers.
