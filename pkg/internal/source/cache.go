@@ -140,7 +140,7 @@ func (m *fetchCache[V]) refresh(ctx context.Context, s *session, r request[V], o
 	if late.Load() {
 		at = at.Add(lateGrace)
 	}
-	if r.kind == KindIndex {
+	if r.kind == kindIndex {
 		// One huge index must not push all others out, nor be pushed out by the next small one.
 		cost = min(cost, m.cache.budget/2)
 	}

@@ -28,12 +28,12 @@ type Ref = chartref.Ref
 
 // The kinds of fetch that Options.OnFetch is called with.
 const (
-	KindIndex     = "index"
-	KindTags      = "tags"
-	KindManifest  = "manifest"
-	KindChart     = "chart"
-	KindSignature = "signature"
-	KindBundle    = "bundle"
+	kindIndex     = "index"
+	kindTags      = "tags"
+	kindManifest  = "manifest"
+	kindChart     = "chart"
+	kindSignature = "signature"
+	kindBundle    = "bundle"
 )
 
 const (
@@ -171,7 +171,7 @@ func (s *session) maxAge() time.Duration {
 		return movingMaxAge
 	case s.Form == chartref.FormArchive:
 		// Without a validator, each check would be a whole download.
-		known, ok := s.charts.archives.cache.get(s.key(KindChart, s.URL.String()))
+		known, ok := s.charts.archives.cache.get(s.key(kindChart, s.URL.String()))
 		if ok && known.value.etag+known.value.lastModified != "" {
 			return movingMaxAge
 		}

@@ -29,7 +29,7 @@ func (s *session) manifestAt(ctx context.Context, tag string, fresh freshness) (
 	_ digest.Digest, shown string, _ error,
 ) {
 	manifest, err := s.charts.layers.get(ctx, s, fresh, request[ocispec.Descriptor]{
-		kind: KindManifest,
+		kind: kindManifest,
 		name: ":" + tag,
 		what: "chart " + chartref.Display(s.URL) + ":" + tag,
 		fetch: func(ctx context.Context, _ ocispec.Descriptor) (ocispec.Descriptor, error) {
@@ -39,7 +39,7 @@ func (s *session) manifestAt(ctx context.Context, tag string, fresh freshness) (
 			}
 			manifest, layer, err := (&manifestSearch{session: s}).read(ctx, tag)
 			if err == nil {
-				key := s.key(KindManifest, manifest.Digest.String())
+				key := s.key(kindManifest, manifest.Digest.String())
 				s.charts.layers.cache.put(key, cacheEntry[ocispec.Descriptor]{value: layer}, 1)
 			}
 			return manifest, err
@@ -59,7 +59,7 @@ func (s *session) mayLackHead(err error) bool {
 func (s *session) layerOf(ctx context.Context, manifest digest.Digest, shown string) (ocispec.Descriptor, error) {
 	what := "chart " + chartref.Display(s.URL) + shown
 	layer, err := s.charts.layers.get(ctx, s, freshness{}, request[ocispec.Descriptor]{
-		kind: KindManifest,
+		kind: kindManifest,
 		name: manifest.String(),
 		what: what,
 		fetch: func(ctx context.Context, _ ocispec.Descriptor) (ocispec.Descriptor, error) {

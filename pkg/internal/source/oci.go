@@ -62,7 +62,7 @@ func (s *session) loggedIn(client *http.Client, login auth.Credential) renewingC
 
 func (s *session) tags(ctx context.Context, fresh freshness) (listing, error) {
 	return s.charts.listings.get(ctx, s, fresh, request[listing]{
-		kind: KindTags,
+		kind: kindTags,
 		what: "tags of " + chartref.Display(s.URL),
 		fetch: func(ctx context.Context, _ listing) (listing, error) {
 			var releases []release
@@ -111,7 +111,7 @@ func (s *session) fromRegistry(ctx context.Context, fresh freshness) (*located, 
 	}
 	shown = chartref.Display(s.URL) + shown
 	found, err := s.charts.archives.get(ctx, s, freshness{}, request[archive]{
-		kind: KindChart,
+		kind: kindChart,
 		name: layer.Digest.String(),
 		what: "chart " + chartref.Display(s.URL),
 		fetch: func(ctx context.Context, none archive) (archive, error) {

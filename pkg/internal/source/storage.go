@@ -67,7 +67,7 @@ func (c *Charts) PullBundle(ctx context.Context, storage *desired.Storage, id st
 	what := "the Bundle's files at " + storage.Address(id)
 	fresh := freshness{since: c.now().Add(-movingMaxAge), staleInOutage: true}
 	layer, err := c.layers.get(ctx, s, fresh, request[ocispec.Descriptor]{
-		kind: KindManifest, name: bundleTag, what: what,
+		kind: kindManifest, name: bundleTag, what: what,
 		fetch: func(ctx context.Context, _ ocispec.Descriptor) (ocispec.Descriptor, error) {
 			return s.bundleLayer(ctx, id)
 		},
@@ -76,7 +76,7 @@ func (c *Charts) PullBundle(ctx context.Context, storage *desired.Storage, id st
 		return nil, err
 	}
 	found, err := c.archives.get(ctx, s, freshness{}, request[archive]{
-		kind: KindBundle, name: layer.Digest.String(), what: what,
+		kind: kindBundle, name: layer.Digest.String(), what: what,
 		fetch: func(ctx context.Context, _ archive) (archive, error) {
 			data, err := s.readLayer(ctx, layer, bundleLimit)
 			if err == nil && digest.FromBytes(data) != layer.Digest {

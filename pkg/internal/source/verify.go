@@ -65,7 +65,7 @@ func (s *session) checkedChart(ctx context.Context, fresh freshness) (*located, 
 	}
 	// Only a success is cached. A failure has a back-off, which other keys or other bytes lift.
 	_, err = s.charts.signed.get(ctx, found.from, fresh, request[struct{}]{
-		kind: KindSignature,
+		kind: kindSignature,
 		name: s.access.Keys.ID() + found.sum + found.manifest,
 		what: "checking the signature of chart " + found.shown,
 		fetch: func(ctx context.Context, none struct{}) (struct{}, error) {

@@ -123,13 +123,13 @@ func (s *session) download(ctx context.Context, target *url.URL, sum string, fre
 	name := target.String()
 	if sum != "" {
 		name += " " + sum
-		if known, ok := s.charts.archives.cache.get(s.key(KindChart, name)); ok && known.value.sum == sum {
+		if known, ok := s.charts.archives.cache.get(s.key(kindChart, name)); ok && known.value.sum == sum {
 			fresh = freshness{}
 		}
 	}
 	authentic := s.URL.Scheme == "https" && target.Scheme == "https"
 	found, err := s.charts.archives.get(ctx, s, fresh, request[archive]{
-		kind: KindChart,
+		kind: kindChart,
 		name: name,
 		what: "chart " + chartref.Display(target),
 		fetch: func(ctx context.Context, current archive) (archive, error) {
@@ -153,7 +153,7 @@ func (s *session) index(ctx context.Context, fresh freshness) (listing, error) {
 	target := s.URL.JoinPath("index.yaml")
 	what := "index " + chartref.Display(target)
 	return s.charts.listings.get(ctx, s, fresh, request[listing]{
-		kind: KindIndex,
+		kind: kindIndex,
 		what: what,
 		fetch: func(ctx context.Context, current listing) (listing, error) {
 			data, rev, err := s.get(ctx, target, current.revision, indexLimit)
