@@ -25,9 +25,6 @@ import (
 
 const workers = 16
 
-// indexByScope finds a Cluster by what stands for its identity downstream.
-const indexByScope = "drover.io/by-scope"
-
 // Options configure the controller.
 type Options struct {
 	Connections *connection.Pool
@@ -59,11 +56,9 @@ type stagingInputs struct {
 	agentFormat  int
 }
 
-type clusterController = controller.Controller[fleet.Cluster, fleet.ClusterStatus, state]
-
 type reconciler struct {
 	*clients.Management
-	controller  *clusterController
+	controller  *controller.Controller[fleet.Cluster, fleet.ClusterStatus, state]
 	namespaces  *namespaces
 	deployers   *deployers
 	stager      *stager
@@ -72,18 +67,8 @@ type reconciler struct {
 	metadata    metadata.Interface
 }
 
-func addScopeIndex(m *clients.Management) {
-	m.Clusters.Cache().AddIndexer(indexByScope, func(cluster *fleet.Cluster) ([]string, error) {
-		if cluster.Identity() == "" {
-			return nil, nil
-		}
-		return []string{deployer.ScopeOf(cluster.Identity())}, nil
-	})
-}
-
 // Register adds the Cluster and Schedule controllers.
 func Register(ctx context.Context, m *clients.Management, options Options) error {
-	addScopeIndex(m)
 	metadataClient, err := metadata.NewForConfig(m.Config)
 	if err != nil {
 		return err
@@ -117,7 +102,8 @@ func Register(ctx context.Context, m *clients.Management, options Options) error
 		Finalize:       r.finalize,
 		Gone:           r.gone,
 	})
-	r.deployers = &deployers{Management: m, options: options, ctx: ctx, onContact: r.controller.Add, running: map[string]*running{}}
+	r.deployers = newDeployers(ctx, m, options)
+	r.deployers.enqueue = r.controller.Add
 	return errors.Join(registerSchedules(ctx, m), r.watch(ctx), addMetrics(m))
 }
 
@@ -186,8 +172,11 @@ func (r *reconciler) finalize(ctx context.Context, cluster *fleet.Cluster, _ *st
 	return nil, true, r.namespaces.delete(ctx, r.Namespaces.Cached("", clusterNamespace), keyOf(cluster))
 }
 
+// gone also has the cluster namespace deleted, if the Cluster went without its finalizer.
 func (r *reconciler) gone(_ context.Context, key cache.ObjectName, _ *state) error {
-	r.stopServing(naming.ClusterNamespace(key.Namespace, key.Name))
+	clusterNamespace := naming.ClusterNamespace(key.Namespace, key.Name)
+	r.stopServing(clusterNamespace)
+	r.namespaces.queue.Add(clusterNamespace)
 	return nil
 }
 

@@ -30,8 +30,9 @@ type deployers struct {
 	*clients.Management
 	options Options
 	// ctx ends every deployer. They outlive the reconcile that starts them.
-	ctx              context.Context
-	onContact        func(cluster cache.ObjectName)
+	ctx context.Context
+	// enqueue asks for a reconcile of a Cluster.
+	enqueue          func(cluster cache.ObjectName)
 	installationName atomic.Pointer[string]
 	// follows says that another replica leads.
 	follows bool
@@ -48,6 +49,19 @@ type running struct {
 	connectionKey string
 	// end stops it, and returns when it has stopped. It may be called again.
 	end func()
+}
+
+// indexByScope finds a Cluster by what stands for its identity downstream.
+const indexByScope = "drover.io/by-scope"
+
+func newDeployers(ctx context.Context, m *clients.Management, options Options) *deployers {
+	m.Clusters.Cache().AddIndexer(indexByScope, func(cluster *fleet.Cluster) ([]string, error) {
+		if cluster.Identity() == "" {
+			return nil, nil
+		}
+		return []string{deployer.ScopeOf(cluster.Identity())}, nil
+	})
+	return &deployers{Management: m, options: options, ctx: ctx, running: map[string]*running{}}
 }
 
 // IsPushed reports whether the server deploys to a Cluster itself. Any other is left to an agent.
@@ -165,7 +179,7 @@ func (d *deployers) start(cluster *fleet.Cluster, kubeconfig []byte, installatio
 		Installation: installation,
 		Local:        kubeconfig == nil,
 		HoldOf:       d.Holds.Of,
-		OnContact:    func() { d.onContact(cache.ObjectName(settings.Cluster)) },
+		OnContact:    func() { d.enqueue(cache.ObjectName(settings.Cluster)) },
 	})
 	if err != nil {
 		releaseConnection()

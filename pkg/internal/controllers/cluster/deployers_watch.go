@@ -28,7 +28,7 @@ func (d *deployers) watch(ctx context.Context) error {
 		d.Secrets.Observe(ctx, func(old, now *corev1.Secret) {
 			secret := clients.Either(old, now)
 			for _, cluster := range d.ClustersUsing(secret.Namespace, secret.Name) {
-				d.Clusters.Enqueue(cluster.Namespace, cluster.Name)
+				d.enqueue(keyOf(cluster))
 			}
 			inputChanged(secret)
 		}),

@@ -6,7 +6,6 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	"github.com/drover-io/drover/pkg/internal/desired/rollout"
@@ -26,7 +25,7 @@ func drainStranded(m *clients.Management, cluster *fleet.Cluster, deployments []
 			stranded = isBroken(b)
 		}
 		if stranded && bd.DeletionTimestamp == nil && slices.Contains(bd.Finalizers, fleet.Finalizer) {
-			err = errors.Join(err, m.Deployments.Delete(bd.Namespace, bd.Name, metav1.NewPreconditionDeleteOptions(string(bd.UID))))
+			err = errors.Join(err, m.Deployments.DeleteExactly(bd))
 		}
 	}
 	return err

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 
 	"k8s.io/apimachinery/pkg/types"
@@ -17,40 +18,33 @@ import (
 	"github.com/drover-io/drover/pkg/internal/kube/work"
 )
 
-// follower is all that a replica does while another leads: it runs the deployers of its slices, and reports on
-// their clusters as an agent would. Its caches hold everything, since a deployer also asks about other Clusters.
-type follower struct{ *deployers }
-
-// RegisterFollower adds the handlers of a replica that does not lead. options.Replica has to be set.
+// RegisterFollower adds all that a replica does while another leads: it runs the deployers of its slices, and reports
+// on their clusters as an agent would. Its caches hold everything, since a deployer also asks about other Clusters.
+// options.Replica has to be set.
 func RegisterFollower(ctx context.Context, m *clients.Management, options Options) error {
-	addScopeIndex(m)
-	f := follower{&deployers{Management: m, options: options, ctx: ctx, follows: true, running: map[string]*running{}}}
-	queue := work.New(ctx, m.QueueOptions("clusters", workers), f.reconcile)
-	f.onContact = queue.Add
-	m.Clusters.OnChange(ctx, "drover-push", func(key string, cluster *fleet.Cluster) (*fleet.Cluster, error) {
-		name, err := cache.ParseObjectName(key)
-		if err == nil {
-			queue.Add(name)
-		}
-		return cluster, err
-	})
-	return f.watch(ctx)
+	d := newDeployers(ctx, m, options)
+	queue := work.New(ctx, m.QueueOptions("clusters", workers), d.follow)
+	d.follows, d.enqueue = true, queue.Add
+	return errors.Join(d.watch(ctx), m.Clusters.Observe(ctx, func(old, now *fleet.Cluster) {
+		queue.Add(keyOf(clients.Either(old, now)))
+	}))
 }
 
-func (f follower) reconcile(ctx context.Context, key cache.ObjectName) error {
-	cluster := f.Clusters.Cached(key.Namespace, key.Name)
+// follow is a follower's reconcile of one Cluster.
+func (d *deployers) follow(ctx context.Context, key cache.ObjectName) error {
+	cluster := d.Clusters.Cached(key.Namespace, key.Name)
 	if cluster == nil || !IsPushed(cluster) || cluster.Identity() == "" {
-		f.stop(naming.ClusterNamespace(key.Namespace, key.Name))
+		d.stop(naming.ClusterNamespace(key.Namespace, key.Name))
 		return nil
 	}
-	if !f.serves(cluster) {
+	if !d.serves(cluster) {
 		return nil
 	}
-	installation, err := f.installation(ctx)
+	installation, err := d.installation(ctx)
 	if err != nil {
 		return err
 	}
-	contact := f.run(cluster, installation+followerSuffix)
+	contact := d.run(cluster, installation+followerSuffix)
 	report := reportOf(contact, cluster.Status.Push)
 	if !contact.Probed || cluster.Status.Push != nil && *cluster.Status.Push == report {
 		return nil
@@ -59,7 +53,7 @@ func (f follower) reconcile(ctx context.Context, key cache.ObjectName) error {
 	value, _ := json.Marshal(report)
 	patch := fmt.Appendf(nil, `[{"op":"test","path":"/metadata/uid","value":%q},{"op":"add","path":"/status/push","value":%s}]`,
 		cluster.UID, value)
-	_, err = f.Clusters.Patch(key.Namespace, key.Name, types.JSONPatchType, patch, "status")
+	_, err = d.Clusters.Patch(key.Namespace, key.Name, types.JSONPatchType, patch, "status")
 	return err
 }
 

@@ -21,8 +21,6 @@ import (
 type heartbeats struct {
 	*clients.Management
 	management *connection.Shared
-	// start runs the watch. Nothing may run before the host has started its factory.
-	start func()
 
 	mu sync.Mutex
 	// leases is keyed by cluster namespace.
@@ -45,7 +43,7 @@ func newHeartbeats(ctx context.Context, m *clients.Management, management *conne
 	informer := clients.NewInformer(m.K8s.CoordinationV1().RESTClient(), "leases", "",
 		"", "metadata.name="+heartbeat.AgentLease, &coordinationv1.Lease{})
 	h := &heartbeats{Management: m, management: management, leases: map[string]beat{}}
-	h.start = sync.OnceFunc(func() { go informer.RunWithContext(ctx) })
+	m.OnceSynced(ctx, func() { go informer.RunWithContext(ctx) })
 	return h, clients.Observe(ctx, informer, h.onLease)
 }
 

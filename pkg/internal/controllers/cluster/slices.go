@@ -71,7 +71,7 @@ func (d *deployers) takeSlices(ctx context.Context) {
 		d.options.Replica.Serve(replicas.Pusher{Installation: d.installation, Changed: func() {
 			for _, cluster := range d.Clusters.In("") {
 				if IsPushed(cluster) {
-					d.onContact(keyOf(cluster))
+					d.enqueue(keyOf(cluster))
 				}
 			}
 		}})

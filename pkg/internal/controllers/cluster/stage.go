@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"sync/atomic"
@@ -117,19 +118,18 @@ func (s *stager) stage(ctx context.Context, clusterNamespace string) error {
 		}
 	}
 	result, err := s.Sets.Apply(ctx, set, members)
-	if err == nil {
-		err = result.Err()
+	if err = cmp.Or(err, result.Err()); ctx.Err() != nil {
+		return err
 	}
-	if ctx.Err() == nil {
-		for key, failure := range result.Failed {
-			if source, found := sources[key]; found {
-				failures[source] = failure.Error()
-			}
+	for key, failure := range result.Failed {
+		if source, found := sources[key]; found {
+			failures[source] = failure.Error()
 		}
-		s.Unstaged.Set(clusterNamespace, failures)
 	}
-	if err != nil && ctx.Err() == nil {
-		s.Recorder.Eventf(cluster, corev1.EventTypeWarning, "StagingFailed", "Staging copies failed, and is retried: %v", err)
+	s.Unstaged.Set(clusterNamespace, failures)
+	if err != nil {
+		s.Recorder.Eventf(cluster, corev1.EventTypeWarning, "StagingFailed",
+			"Staging copies failed, and is retried: %v", err)
 	}
 	return err
 }

@@ -4,13 +4,11 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
-	"github.com/drover-io/drover/pkg/internal/base/naming"
 	"github.com/drover-io/drover/pkg/internal/desired"
 	"github.com/drover-io/drover/pkg/internal/kube/clients"
 )
@@ -20,13 +18,7 @@ const batchFor = 2 * time.Second
 
 // watch feeds the queues. Handlers run once every cache is filled, and observers from the start.
 func (r *reconciler) watch(ctx context.Context) error {
-	r.OnceSynced(ctx, r.heartbeats.start)
-	r.Clusters.OnChange(ctx, "drover-cluster", func(key string, cluster *fleet.Cluster) (*fleet.Cluster, error) {
-		if namespace, name, _ := strings.Cut(key, "/"); cluster == nil {
-			r.namespaces.queue.Add(naming.ClusterNamespace(namespace, name))
-		}
-		return r.controller.OnChange(key, cluster)
-	})
+	r.Clusters.OnChange(ctx, "drover-cluster", r.controller.OnChange)
 	r.Namespaces.OnChange(ctx, "drover-cluster-namespace", func(name string, namespace *corev1.Namespace) (*corev1.Namespace, error) {
 		if cluster := r.ClusterOf(name); cluster != nil {
 			r.controller.Add(keyOf(cluster))
