@@ -124,7 +124,7 @@ func Register(ctx context.Context, core *clients.Core, local *connection.Shared,
 		}),
 	}
 	r.controller = controller.New(ctx, controller.Config[helmv1.HelmChart, helmv1.HelmChartStatus, state]{
-		Client: statusPatcher{objects.charts, &r.status},
+		Client: &r.status,
 		Queue:  core.QueueOptions("helmchart", parallelCharts),
 		Status: controller.StatusConfig[helmv1.HelmChart, helmv1.HelmChartStatus]{
 			Of: func(chart *helmv1.HelmChart) *helmv1.HelmChartStatus { return &chart.Status },
@@ -136,7 +136,7 @@ func Register(ctx context.Context, core *clients.Core, local *connection.Shared,
 		Finalize:   r.finalize,
 		Gone:       r.gone,
 	})
-	r.status = statusReporter{Core: core, controller: r.controller}
+	r.status = statusReporter{Core: core, chartClient: objects.charts, controller: r.controller}
 	return errors.Join(watch(ctx, core, objects, r.controller), addMetrics(core.Metrics, objects))
 }
 

@@ -2,7 +2,6 @@ package helmchart
 
 import (
 	"context"
-	"errors"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -86,12 +85,6 @@ func (r *reconciler) checkObjects(
 		error:  fault.Waiting("%s", status.ObjectsMessage(missing, report.NotReady)),
 		failed: slices.ContainsFunc(report.NotReady, func(n fleet.NonReadyStatus) bool { return n.Summary.Error }),
 	}
-}
-
-// isProgressing reports whether err is about objects that may yet become ready.
-func isProgressing(err error) bool {
-	notReady, is := errors.AsType[notReadyError](err)
-	return is && !notReady.failed
 }
 
 func (s *state) stopMonitor() {

@@ -2,6 +2,7 @@ package helmchart
 
 import (
 	"encoding/json"
+	"fmt"
 	"reflect"
 
 	corev1 "k8s.io/api/core/v1"
@@ -14,38 +15,28 @@ import (
 	"github.com/drover-io/drover/pkg/internal/release/helmchart"
 )
 
-// statusPatcher writes a status as a patch, because an edit that arrived
-// meanwhile must not keep the outcome of this generation from being shown.
-type statusPatcher struct {
-	*chartClient
-	reporter *statusReporter
-}
-
-func (p statusPatcher) UpdateStatus(chart *helmv1.HelmChart) (*helmv1.HelmChart, error) {
-	type operation struct {
-		Op    string `json:"op"`
-		Path  string `json:"path"`
-		Value any    `json:"value"`
-	}
-	patch, err := json.Marshal([]operation{{"test", "/metadata/uid", chart.UID}, {"add", "/status", chart.Status}})
-	if err != nil {
-		return nil, err
-	}
-	before := p.reporter.latest(chart)
-	written, err := p.Patch(chart.Namespace, chart.Name, types.JSONPatchType, patch, "status")
-	if err != nil {
-		return nil, err
-	}
-	s := p.reporter.controller.State(keyOf(chart))
-	s.sent, s.stored = chart.Status, written.Status
-	p.reporter.recordChanges(chart, before)
-	return written, nil
-}
-
-// statusReporter tells the user how a HelmChart is doing, in its status and in Events.
+// statusReporter tells the user how a HelmChart is doing, in its status and in Events. It is the controller's client.
 type statusReporter struct {
 	*clients.Core
+	*chartClient
 	controller *chartController
+}
+
+// UpdateStatus writes a status as a patch, because an edit that arrived
+// meanwhile must not keep the outcome of this generation from being shown.
+func (r statusReporter) UpdateStatus(chart *helmv1.HelmChart) (*helmv1.HelmChart, error) {
+	value, _ := json.Marshal(chart.Status) // This type always encodes.
+	patch := fmt.Appendf(nil,
+		`[{"op":"test","path":"/metadata/uid","value":%q},{"op":"add","path":"/status","value":%s}]`, chart.UID, value)
+	before := r.latest(chart)
+	written, err := r.Patch(chart.Namespace, chart.Name, types.JSONPatchType, patch, "status")
+	if err != nil {
+		return nil, err
+	}
+	s := r.controller.State(keyOf(chart))
+	s.sent, s.stored = chart.Status, written.Status
+	r.recordChanges(chart, before)
+	return written, nil
 }
 
 // latest returns the newest status that is known for chart, which a write during this run may have changed.

@@ -111,6 +111,7 @@ func appendFindings[E error](to []helmv1.Condition, conditionType, reason string
 }
 
 func reasonOf(chart *helmv1.HelmChart, o outcome) string {
+	notReady, isNotReady := errors.AsType[notReadyError](o.err)
 	switch {
 	case errors.Is(o.err, errJobRunning):
 		return reasonTakeover
@@ -120,10 +121,10 @@ func reasonOf(chart *helmv1.HelmChart, o outcome) string {
 		return reasonUninstallFailed
 	case errors.Is(o.err, errPatchesDropped):
 		return reasonPatchesDropped
-	case isProgressing(o.err):
-		return reasonNotReady
-	case errors.As(o.err, new(notReadyError)):
+	case isNotReady && notReady.failed:
 		return reasonObjectFailed
+	case isNotReady:
+		return reasonNotReady
 	case fault.IsWaiting(o.err):
 		return reasonWaiting
 	case o.release == nil && fault.IsPermanent(o.err):

@@ -36,19 +36,12 @@ func generatedFor(obj metav1.Object, chart *helmv1.HelmChart) bool {
 	return applyset.NamesOwner(obj, chartKind, chart)
 }
 
-// takeOver looks for helm-controller's leftovers once per chart and process, since they are not watched.
+// takeOver ends helm-controller's Jobs for chart, and removes what it generated for them. Until that is done a second
+// Helm may be at work, and the release must not be touched. It looks once per chart and process, and watches nothing.
 func takeOver(ctx context.Context, k8s kubernetes.Interface, chart *helmv1.HelmChart, s *state) error {
 	if s.takenOver {
 		return nil
 	}
-	err := removeJobs(ctx, k8s, chart)
-	s.takenOver = err == nil
-	return err
-}
-
-// removeJobs ends helm-controller's Jobs for chart, and removes what it generated for them.
-// Until that is done a second Helm may be at work, and the release must not be touched.
-func removeJobs(ctx context.Context, k8s kubernetes.Interface, chart *helmv1.HelmChart) error {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 	for _, name := range []string{"helm-install-" + chart.Name, "helm-delete-" + chart.Name} {
@@ -57,13 +50,15 @@ func removeJobs(ctx context.Context, k8s kubernetes.Interface, chart *helmv1.Hel
 		}
 	}
 	core, namespace := k8s.CoreV1(), chart.Namespace
-	return errors.Join(
+	err := errors.Join(
 		// The binding has no owner reference, and would grant cluster-admin to a later account of that name.
 		removeGenerated(ctx, chart, k8s.RbacV1().ClusterRoleBindings(), "ClusterRoleBinding", "helm-"+namespace+"-"+chart.Name),
 		removeGenerated(ctx, chart, core.ServiceAccounts(namespace), "ServiceAccount", "helm-"+chart.Name),
 		removeGenerated(ctx, chart, core.ConfigMaps(namespace), "ConfigMap", "chart-content-"+chart.Name),
 		removeGenerated(ctx, chart, core.ConfigMaps(namespace), "ConfigMap", helmchart.ValuesSecretName(chart.Name)),
 	)
+	s.takenOver = err == nil
+	return err
 }
 
 func endJob(ctx context.Context, k8s kubernetes.Interface, chart *helmv1.HelmChart, name string) error {

@@ -13,11 +13,10 @@ import (
 	"github.com/drover-io/drover/pkg/internal/release/helmchart"
 )
 
-const (
-	indexBySecret    = "drover.io/by-secret"
-	indexByConfigMap = "drover.io/by-configmap"
-	indexByTarget    = "drover.io/by-target-namespace"
-)
+// indexByInput finds the HelmCharts and Configs that read an object, by its inputKey.
+const indexByInput = "drover.io/by-input"
+
+func inputKey(kind, namespace, name string) string { return kind + "/" + namespace + "/" + name }
 
 // watch feeds the queue. Every kind goes through the HelmCharts' handler, which runs only once all caches have synced.
 func watch(ctx context.Context, core *clients.Core, o objects, queue *chartController) error {
@@ -43,39 +42,32 @@ func watch(ctx context.Context, core *clients.Core, o objects, queue *chartContr
 		core.Secrets.Observe(ctx, func(old, now *corev1.Secret) { o.onSecret(clients.Either(old, now)) }),
 		core.ConfigMaps.Observe(ctx, func(old, now *corev1.ConfigMap) {
 			configMap := clients.Either(old, now)
-			o.enqueue(o.charts.Indexed(indexByConfigMap, configMap.Namespace+"/"+configMap.Name))
+			o.enqueueReaders(inputKey("ConfigMap", configMap.Namespace, configMap.Name))
 		}),
 		core.Namespaces.Observe(ctx, func(old, now *corev1.Namespace) {
 			if old == nil || now == nil {
-				o.enqueue(o.charts.Indexed(indexByTarget, clients.Either(old, now).Name))
+				o.enqueueReaders(inputKey("Namespace", "", clients.Either(old, now).Name))
 			}
 		}),
 	)
 }
 
 func addIndexes(o objects) {
-	o.charts.Cache().AddIndexer(indexBySecret, func(chart *helmv1.HelmChart) ([]string, error) {
-		return indexKeys(chart.Namespace, helmchart.Inputs{Chart: chart}.WatchedSecrets()...), nil
-	})
-	o.charts.Cache().AddIndexer(indexByConfigMap, func(chart *helmv1.HelmChart) ([]string, error) {
-		if chart.Spec.RepoCAConfigMap == nil {
-			return nil, nil
+	o.charts.Cache().AddIndexer(indexByInput, func(chart *helmv1.HelmChart) ([]string, error) {
+		keys := append(secretKeys(helmchart.Inputs{Chart: chart}), inputKey("Namespace", "", helmchart.Namespace(chart)))
+		if ca := chart.Spec.RepoCAConfigMap; ca != nil {
+			keys = append(keys, inputKey("ConfigMap", chart.Namespace, ca.Name))
 		}
-		return indexKeys(chart.Namespace, chart.Spec.RepoCAConfigMap.Name), nil
+		return keys, nil
 	})
-	o.charts.Cache().AddIndexer(indexByTarget, func(chart *helmv1.HelmChart) ([]string, error) {
-		return []string{helmchart.Namespace(chart)}, nil
-	})
-	o.configs.Cache().AddIndexer(indexBySecret, func(config *helmv1.HelmChartConfig) ([]string, error) {
-		in := helmchart.Inputs{Chart: &helmv1.HelmChart{ObjectMeta: config.ObjectMeta}, Config: config}
-		return indexKeys(config.Namespace, in.WatchedSecrets()...), nil
+	o.configs.Cache().AddIndexer(indexByInput, func(config *helmv1.HelmChartConfig) ([]string, error) {
+		return secretKeys(helmchart.Inputs{Chart: &helmv1.HelmChart{ObjectMeta: config.ObjectMeta}, Config: config}), nil
 	})
 }
 
-func indexKeys(namespace string, names ...string) []string {
-	keys := make([]string, len(names))
-	for i, name := range names {
-		keys[i] = namespace + "/" + name
+func secretKeys(in helmchart.Inputs) (keys []string) {
+	for _, name := range in.WatchedSecrets() {
+		keys = append(keys, inputKey("Secret", in.Chart.Namespace, name))
 	}
 	return keys
 }
@@ -83,18 +75,17 @@ func indexKeys(namespace string, names ...string) []string {
 // onSecret follows values, logins and the values Secrets. At start, a values
 // Secret is also how a HelmChart that vanished while Drover was down is noticed.
 func (o objects) onSecret(secret *corev1.Secret) {
-	key := secret.Namespace + "/" + secret.Name
-	o.enqueue(o.charts.Indexed(indexBySecret, key))
-	for _, config := range o.configs.Indexed(indexBySecret, key) {
-		o.charts.Enqueue(config.Namespace, config.Name)
-	}
+	o.enqueueReaders(inputKey("Secret", secret.Namespace, secret.Name))
 	if name, generated := strings.CutPrefix(secret.Name, helmchart.ValuesSecretName("")); generated {
 		o.charts.Enqueue(secret.Namespace, name)
 	}
 }
 
-func (o objects) enqueue(charts []*helmv1.HelmChart) {
-	for _, chart := range charts {
+func (o objects) enqueueReaders(key string) {
+	for _, chart := range o.charts.Indexed(indexByInput, key) {
 		o.charts.Enqueue(chart.Namespace, chart.Name)
+	}
+	for _, config := range o.configs.Indexed(indexByInput, key) {
+		o.charts.Enqueue(config.Namespace, config.Name)
 	}
 }

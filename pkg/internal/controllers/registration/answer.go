@@ -141,7 +141,7 @@ func (r *answerReconciler) decide(ctx context.Context, request *fleet.ClusterReg
 		request = marked
 	}
 	o := outcome{request: request}
-	if o.cluster, o.err = (claimer{r.management}).claim(ctx, request); o.err == nil {
+	if o.cluster, o.err = r.claim(ctx, request); o.err == nil {
 		o.bearer, o.err = r.credentialOf(ctx, o.cluster)
 	}
 	return o
@@ -166,7 +166,7 @@ func answerFor(name string, outcomes []outcome, tokens []*fleet.ClusterRegistrat
 			},
 		}})
 	}
-	if refused := new(refusal); errors.As(outcomes[len(outcomes)-1].err, &refused) {
+	if refused, isRefused := errors.AsType[*refusal](outcomes[len(outcomes)-1].err); isRefused {
 		right := grant(meta.Namespace, name, readers(outcomes, tokens), rule([]string{"get"}, "", "configmaps", name))
 		configMap := &corev1.ConfigMap{ObjectMeta: meta, Data: map[string]string{KeyRefused: refused.reason}}
 		return append(right, applyset.Member{Object: configMap})

@@ -39,12 +39,9 @@ func collected(c *fleet.Cluster) bool {
 	return claimOf(c) != "" && c.Status.Agent.Registration == claimOf(c)
 }
 
-// claimer decides which Cluster a request joins as.
-type claimer struct{ management }
-
 // claim returns the Cluster that a request joins as, which it creates or marks as taken.
 // A client ID is no secret, so it opens only a Cluster that has never had an agent.
-func (r claimer) claim(ctx context.Context, request *fleet.ClusterRegistration) (*fleet.Cluster, error) {
+func (r *answerReconciler) claim(ctx context.Context, request *fleet.ClusterRegistration) (*fleet.Cluster, error) {
 	spec := request.Spec
 	switch {
 	case spec.ClientID == "" || spec.ClientRandom == "":
@@ -86,7 +83,7 @@ func (r claimer) claim(ctx context.Context, request *fleet.ClusterRegistration) 
 
 // withClientID asks the API server before it reports none,
 // since a Cluster that was prepared a moment ago must not get a duplicate.
-func (r claimer) withClientID(request *fleet.ClusterRegistration) ([]*fleet.Cluster, error) {
+func (r *answerReconciler) withClientID(request *fleet.ClusterRegistration) ([]*fleet.Cluster, error) {
 	found := r.Clusters.Indexed(indexByClient, request.Namespace+"/"+request.Spec.ClientID)
 	if len(found) > 0 {
 		return found, nil
@@ -106,7 +103,7 @@ func (r claimer) withClientID(request *fleet.ClusterRegistration) ([]*fleet.Clus
 	return slices.DeleteFunc(found, func(c *fleet.Cluster) bool { return c.Spec.ClientID != request.Spec.ClientID }), nil
 }
 
-func (r claimer) createCluster(request *fleet.ClusterRegistration) (*fleet.Cluster, error) {
+func (r *answerReconciler) createCluster(request *fleet.ClusterRegistration) (*fleet.Cluster, error) {
 	name := "cluster-" + naming.KeyHash(request.Spec.ClientID)
 	if taken := r.Clusters.Cached(request.Namespace, name); taken != nil && taken.Spec.ClientID != request.Spec.ClientID {
 		return nil, refuse(taken, "the name for this client ID is that of a Cluster with another: "+
@@ -134,7 +131,7 @@ func (r claimer) createCluster(request *fleet.ClusterRegistration) (*fleet.Clust
 }
 
 // take marks an existing Cluster as a request's. Of two that try at once, one meets a conflict and is then refused.
-func (r claimer) take(ctx context.Context, c *fleet.Cluster, request *fleet.ClusterRegistration) (*fleet.Cluster, error) {
+func (r *answerReconciler) take(ctx context.Context, c *fleet.Cluster, request *fleet.ClusterRegistration) (*fleet.Cluster, error) {
 	allowed := c.Annotations[fleet.AnnotationAllowRejoin] == request.Name
 	alreadyJoined := refuse(c, "the Cluster with this client ID has joined before: "+
 		"if this agent is to replace the earlier one, annotate that Cluster with %s=%s",

@@ -164,7 +164,7 @@ func (r *tokenReconciler) issue(ctx context.Context, token *fleet.ClusterRegistr
 		})
 	}
 	err = r.apply(ctx, set, members)
-	if foreign := new(applyset.ForeignError); errors.As(err, &foreign) {
+	if errors.As(err, new(*applyset.ForeignError)) {
 		return fmt.Errorf("%w: delete it, or give the token another name", err)
 	}
 	if err != nil {

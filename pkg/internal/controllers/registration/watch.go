@@ -45,13 +45,12 @@ func (w *watcher) watch(ctx context.Context, kinds []applyset.Kind) error {
 	w.Clusters.Cache().AddIndexer(indexByClient, func(c *fleet.Cluster) ([]string, error) {
 		return []string{c.Namespace + "/" + c.Spec.ClientID}, nil
 	})
-	w.Namespaces.OnChange(ctx, "drover-registration", func(name string, namespace *corev1.Namespace) (*corev1.Namespace, error) {
-		if c := w.ClusterOf(name); c != nil {
-			w.queues[purposeAccess].Add(cache.MetaObjectToName(c))
-		}
-		return namespace, nil
-	})
 	errs := []error{
+		w.Namespaces.Observe(ctx, func(old, now *corev1.Namespace) {
+			if c := w.ClusterOf(clients.Either(old, now).Name); c != nil {
+				w.queues[purposeAccess].Add(cache.MetaObjectToName(c))
+			}
+		}),
 		w.tokens.Observe(ctx, func(old, now *fleet.ClusterRegistrationToken) {
 			token := clients.Either(old, now)
 			w.queues[PurposeToken].Add(cache.MetaObjectToName(token))
