@@ -117,7 +117,7 @@ func (a *agent) retry(ctx context.Context, try func(context.Context) error) bool
 		}
 		a.stateLog.warn(a.Log, err)
 		a.listener.SetReady(err.Error())
-		if !sleep(ctx, failed.delayAfter(err)) {
+		if !work.Sleep(ctx, failed.delayAfter(err)) {
 			return false
 		}
 	}

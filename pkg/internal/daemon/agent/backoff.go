@@ -33,16 +33,6 @@ func (f *failures) delayAfter(err error) time.Duration {
 	return retryBackoff.Delay(f.other - 1)
 }
 
-// sleep reports false if ctx ends first.
-func sleep(ctx context.Context, pause time.Duration) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(pause):
-		return true
-	}
-}
-
 // backoffTransport gives all requests one back-off while connections fail. Each watch retries by
 // itself, and a thousand agents would otherwise dial a management cluster thousands of times a second.
 type backoffTransport struct {

@@ -2,7 +2,6 @@ package agent
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"time"
 
@@ -17,6 +16,7 @@ import (
 	"github.com/drover-io/drover/pkg/internal/controllers/cluster"
 	"github.com/drover-io/drover/pkg/internal/deployer"
 	"github.com/drover-io/drover/pkg/internal/kube/clients"
+	"github.com/drover-io/drover/pkg/internal/kube/work"
 )
 
 const (
@@ -88,7 +88,7 @@ func (i *inbox) Content(ctx context.Context, name string) (*fleet.Content, error
 	for start, polls := time.Now(), 0; ; polls++ {
 		content := &fleet.Content{}
 		err := do(ctx, transferTimeout, i.up.fleet.Get().Resource("contents").Name(name), content)
-		if !apierrors.IsForbidden(err) || time.Since(start) > grantLag || !sleep(ctx, pollBackoff.Delay(polls)) {
+		if !apierrors.IsForbidden(err) || time.Since(start) > grantLag || !work.Sleep(ctx, pollBackoff.Delay(polls)) {
 			return content, err
 		}
 	}
@@ -128,17 +128,7 @@ func (i *inbox) AskFor(ctx context.Context, scope string) (cluster string, answe
 	case asked:
 		return answer, answer != "", nil
 	}
-	var patch struct {
-		Status struct {
-			OtherClusters map[string]string `json:"otherClusters"`
-		} `json:"status"`
-	}
-	patch.Status.OtherClusters = map[string]string{scope: ""}
-	body, err := json.Marshal(patch)
-	if err != nil {
-		return "", false, err
-	}
-	return "", false, i.PatchClusterStatus(ctx, body)
+	return "", false, i.PatchClusterStatus(ctx, statusPatch{OtherClusters: map[string]string{scope: ""}}.encode())
 }
 
 func (i *inbox) PatchClusterStatus(ctx context.Context, patch []byte) error {

@@ -16,6 +16,7 @@ import (
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	"github.com/drover-io/drover/pkg/internal/controllers/registration"
+	"github.com/drover-io/drover/pkg/internal/kube/work"
 )
 
 // answerWait is how long one attempt waits for the server's answer.
@@ -166,7 +167,7 @@ func (j *joiner) request(ctx context.Context, values *registration.Values) (_ *f
 func (u *upstream) awaitAnswer(ctx context.Context, namespace string, request *fleet.ClusterRegistration) (map[string][]byte, error) {
 	name, core := registration.AnswerName(request.Spec), u.k8s.CoreV1().RESTClient()
 	for start, polls := time.Now(), 0; time.Since(start) < answerWait; polls++ {
-		if !sleep(ctx, pollBackoff.Delay(polls)) {
+		if !work.Sleep(ctx, pollBackoff.Delay(polls)) {
 			return nil, ctx.Err()
 		}
 		secret, refusal := &corev1.Secret{}, &corev1.ConfigMap{}

@@ -25,6 +25,17 @@ const (
 	heartbeatsPerReport = 60
 )
 
+// statusPatch is a merge patch of a Cluster's status.
+type statusPatch struct {
+	Agent         *report           `json:"agent,omitempty"`
+	OtherClusters map[string]string `json:"otherClusters,omitempty"`
+}
+
+func (p statusPatch) encode() []byte {
+	body, _ := json.Marshal(map[string]statusPatch{"status": p}) // This type always encodes.
+	return body
+}
+
 // report is a merge patch of fleet.AgentStatus: an empty text clears a field, and a missing one leaves it.
 type report struct {
 	LastSeen     metav1.Time `json:"lastSeen"`
@@ -111,17 +122,7 @@ func (r *reporter) renew(ctx context.Context) error {
 }
 
 func (r *reporter) patch(ctx context.Context, next report) error {
-	var patch struct {
-		Status struct {
-			Agent report `json:"agent"`
-		} `json:"status"`
-	}
-	patch.Status.Agent = next
-	body, err := json.Marshal(patch)
-	if err != nil {
-		return err
-	}
-	cluster, err := r.up.patchStatus(ctx, r.name, body)
+	cluster, err := r.up.patchStatus(ctx, r.name, statusPatch{Agent: &next}.encode())
 	if err != nil {
 		r.refused.Report("update the status of", "Cluster", cache.ObjectName(r.name), err)
 		return err

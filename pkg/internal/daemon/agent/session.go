@@ -15,6 +15,7 @@ import (
 	"github.com/drover-io/drover/pkg/internal/deployer/connection"
 	"github.com/drover-io/drover/pkg/internal/kube/applyset"
 	"github.com/drover-io/drover/pkg/internal/kube/clients"
+	"github.com/drover-io/drover/pkg/internal/kube/work"
 )
 
 // A session is the time during which the agent serves one Cluster with one set of deployer.Settings.
@@ -100,7 +101,7 @@ func (a *agent) runSession(ctx context.Context, current *credential, pending boo
 
 // keepRenewing tries the values until they work, and ends the session if they have brought another credential.
 func (s *session) keepRenewing(ctx context.Context, current *credential) {
-	for failed, delay := new(failures), retryBackoff.First; sleep(ctx, delay); {
+	for failed, delay := new(failures), retryBackoff.First; work.Sleep(ctx, delay); {
 		next, err := s.joiner.renew(ctx, current)
 		if err == nil && next == current {
 			err = s.joiner.dropValues(ctx)

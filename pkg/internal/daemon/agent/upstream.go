@@ -131,10 +131,10 @@ var errUnreachable = errors.New("cannot reach the management cluster")
 
 // unreachable leaves out the request, whose path may name an answer, and the local port, which differs each time.
 func (u *upstream) unreachable(err error) error {
-	if request := new(url.Error); errors.As(err, &request) {
+	if request, found := errors.AsType[*url.Error](err); found {
 		err = request.Err
 	}
-	if network := new(net.OpError); errors.As(err, &network) {
+	if network, found := errors.AsType[*net.OpError](err); found {
 		err = network.Err
 	}
 	return fmt.Errorf("%w at %s, and keeps trying: %w", errUnreachable, u.host, err)
