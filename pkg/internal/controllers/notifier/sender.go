@@ -16,6 +16,7 @@ import (
 	"github.com/drover-io/drover/pkg/internal/controllers/notifier/receiver"
 	"github.com/drover-io/drover/pkg/internal/desired/notification"
 	"github.com/drover-io/drover/pkg/internal/desired/status"
+	"github.com/drover-io/drover/pkg/internal/desired/window"
 )
 
 // maxRejections is how often a message that the receiver rejects is tried. That takes about a quarter of an hour.
@@ -136,9 +137,7 @@ func (s *sender) sendNext(to *receiver.Receiver, state *notification.State) (ret
 			s.send(to, m, "")
 			return time.Time{}
 		}
-		if retryAt.IsZero() || due.Before(retryAt) {
-			retryAt = due
-		}
+		retryAt = window.Earlier(retryAt, due)
 	}
 	return retryAt
 }

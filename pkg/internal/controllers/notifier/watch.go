@@ -6,9 +6,8 @@ import (
 	"maps"
 	"time"
 
-	"github.com/rancher/wrangler/v3/pkg/generic"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/runtime"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	"github.com/drover-io/drover/pkg/internal/desired/status"
@@ -31,10 +30,14 @@ func (r *reconciler) watch(ctx context.Context) error {
 	r.rotations.OnProbed(enqueueAll)
 	r.charts.OnProbed(enqueueAll)
 	r.OnceSynced(ctx, r.notifiers.Start)
+	changed := func(old, now metav1.Object) { r.enqueueIn(clients.Either(old, now).GetNamespace()) }
 	return errors.Join(
-		enqueueBeside(ctx, r, r.HelmOps), enqueueBeside(ctx, r, r.GitRepos), enqueueBeside(ctx, r, r.Bundles),
-		enqueueBeside(ctx, r, r.Policies),
-		enqueueBeside(ctx, r, r.rotations.Kind), enqueueBeside(ctx, r, r.charts.Kind),
+		clients.Observe(ctx, r.HelmOps.Informer(), changed),
+		clients.Observe(ctx, r.GitRepos.Informer(), changed),
+		clients.Observe(ctx, r.Bundles.Informer(), changed),
+		clients.Observe(ctx, r.Policies.Informer(), changed),
+		clients.Observe(ctx, r.rotations.Informer(), changed),
+		clients.Observe(ctx, r.charts.Informer(), changed),
 		r.Clusters.Observe(ctx, func(old, now *fleet.Cluster) {
 			if old == nil || now == nil || old.Unreachable() != now.Unreachable() || reachable(old) != reachable(now) ||
 				!maps.Equal(old.Labels, now.Labels) {
@@ -54,14 +57,6 @@ func (r *reconciler) watch(ctx context.Context) error {
 
 func reachable(c *fleet.Cluster) bool {
 	return status.IsTrue(c.Status.Conditions, fleet.ConditionReachable)
-}
-
-// enqueueBeside queues the Notifiers in the namespace of each object of a kind that changes.
-func enqueueBeside[T interface {
-	comparable
-	generic.RuntimeMetaObject
-}, List runtime.Object](ctx context.Context, r *reconciler, kind *clients.Kind[T, List]) error {
-	return kind.Observe(ctx, func(old, now T) { r.enqueueIn(clients.Either(old, now).GetNamespace()) })
 }
 
 func (r *reconciler) enqueueIn(namespace string) {

@@ -90,7 +90,12 @@ func (r *reconciler) reconcile(ctx context.Context, rot *drover.Rotation, mem *m
 		return nil, err
 	}
 
-	in.Members, in.Holds = r.fleetOf(rot).Members(rot, source)
+	in.Members, in.Holds = rotation.Fleet{
+		Deployments: r.DeploymentsCopying(rot.Spec.Source.Kind, rot.Namespace, rot.Spec.Source.Name),
+		ClusterOf:   r.ClusterOf,
+		Groups:      r.Groups.In,
+		HoldOf:      r.Holds.Of,
+	}.Members(rot, source)
 	if r.awaitsRestore(state, stored, in.Members) && !r.queue.Due(key, mem.since.Add(restoreGrace)) {
 		return rotation.Stalled(rot, fleet.ReasonWaiting, "waiting for its clusters to be restored from the backup"), nil
 	}
@@ -137,15 +142,6 @@ func (r *reconciler) checkAlone(rot *drover.Rotation) error {
 	}
 	return fault.Permanent("%s %q already has the Rotation %s, so this one does nothing: delete one of the two",
 		source.Kind, source.Name, other)
-}
-
-func (r *reconciler) fleetOf(rot *drover.Rotation) rotation.Fleet {
-	return rotation.Fleet{
-		Deployments: r.DeploymentsCopying(rot.Spec.Source.Kind, rot.Namespace, rot.Spec.Source.Name),
-		ClusterOf:   r.ClusterOf,
-		Groups:      r.Groups.In,
-		HoldOf:      r.Holds.Of,
-	}
 }
 
 // stagedCopies returns the staged copies of a Rotation's source, in the order of their clusters and names.

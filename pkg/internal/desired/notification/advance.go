@@ -11,6 +11,7 @@ import (
 
 	drover "github.com/drover-io/drover/pkg/apis/drover/v1alpha1"
 	"github.com/drover-io/drover/pkg/internal/base/fault"
+	"github.com/drover-io/drover/pkg/internal/desired/window"
 )
 
 const (
@@ -177,9 +178,7 @@ func (st *step) hasLasted(key pendingKey, f fact, needed time.Duration) bool {
 	if !st.Now.Before(due) {
 		return true
 	}
-	if st.pending[key] = c; st.recheck.IsZero() || due.Before(st.recheck) {
-		st.recheck = due
-	}
+	st.pending[key], st.recheck = c, window.Earlier(st.recheck, due)
 	return false
 }
 

@@ -12,6 +12,7 @@ import (
 	drover "github.com/drover-io/drover/pkg/apis/drover/v1alpha1"
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	"github.com/drover-io/drover/pkg/internal/desired/rollout"
+	"github.com/drover-io/drover/pkg/internal/desired/window"
 )
 
 // Inputs are all that one step of a Rotation depends on, beside its state.
@@ -62,7 +63,7 @@ func Advance(before *State, in Inputs) (next *State, recheck time.Time) {
 			recheck = judge(&s, in)
 		}
 		if s.Stop == nil {
-			recheck = earlier(recheck, release(&s, in))
+			recheck = window.Earlier(recheck, release(&s, in))
 		} else if _, kept := in.Contents[s.Complete]; kept && in.Rotation.Spec.OnFailure == drover.Rollback {
 			s.Stop = &Stop{RolledBack: true, Wave: s.Stop.Wave, Cause: s.Stop.Cause, Generation: s.Stop.Generation}
 		}
@@ -72,13 +73,6 @@ func Advance(before *State, in Inputs) (next *State, recheck time.Time) {
 	}
 	admit(&s, in)
 	return &s, recheck
-}
-
-func earlier(a, b time.Time) time.Time {
-	if a.IsZero() || !b.IsZero() && b.Before(a) {
-		return b
-	}
-	return a
 }
 
 // start begins at the first wave. Every cluster keeps what it has until its turn comes.
@@ -128,7 +122,7 @@ func judge(s *State, in Inputs) (recheck time.Time) {
 		case !health.counts:
 			// It is reported as late all the same.
 			if late.After(in.Now) {
-				recheck = earlier(recheck, late)
+				recheck = window.Earlier(recheck, late)
 			}
 		default:
 			if cluster.WasReady && !cluster.Relapsed {
@@ -144,12 +138,12 @@ func judge(s *State, in Inputs) (recheck time.Time) {
 	for wave, name := range names {
 		switch verdict := (rollout.Waves{Deadline: in.deadline()}).Judge(updates[wave], in.Now); {
 		case verdict.Late && in.Now.Before(graceEnds):
-			recheck = earlier(recheck, graceEnds)
+			recheck = window.Earlier(recheck, graceEnds)
 		case verdict.Cause != "":
 			s.Stop = &Stop{Wave: name, Cause: verdict.Cause, Generation: in.Rotation.Generation}
 			return time.Time{}
 		case verdict.Recheck > 0:
-			recheck = earlier(recheck, in.Now.Add(verdict.Recheck))
+			recheck = window.Earlier(recheck, in.Now.Add(verdict.Recheck))
 		}
 	}
 	return recheck
@@ -207,7 +201,7 @@ func release(s *State, in Inputs) (recheck time.Time) {
 			Phase: wavePhases[p.Progress], Approved: s.Waves[names[i]].Approved, ReadySince: p.ReadySince,
 		}
 		if done = done && p.Progress == rollout.Done; p.Progress == rollout.Soaking {
-			recheck = earlier(recheck, p.ReadySince.Add(plan.Gates[i].Soak))
+			recheck = window.Earlier(recheck, p.ReadySince.Add(plan.Gates[i].Soak))
 		}
 		for _, member := range p.Members {
 			if cluster := s.Clusters[known[member].Namespace]; p.Progress == rollout.Done {
@@ -262,7 +256,7 @@ func goBack(s *State, in Inputs) (recheck time.Time) {
 		}
 		s.Clusters[m.Namespace] = cluster
 		if late := cluster.Since.Add(in.deadline()); late.After(in.Now) {
-			recheck = earlier(recheck, late)
+			recheck = window.Earlier(recheck, late)
 		}
 	}
 	return recheck

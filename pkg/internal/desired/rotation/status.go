@@ -2,6 +2,7 @@ package rotation
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -51,9 +52,11 @@ func StatusFor(s *State, in Inputs, source metav1.Object) *drover.RotationStatus
 				s.Source.Kind, s.Source.Name)
 		}
 	}
+	var refusal error
 	switch {
 	case in.Refusal != nil:
-		next.Phase, ready.Reason, ready.Message = drover.Halted, fleet.ReasonError, refusalText(in.Refusal)
+		refusal = errors.New(strings.ReplaceAll(in.Refusal.Error(), "\n", "; "))
+		next.Phase, ready.Reason, ready.Message = drover.Halted, fleet.ReasonError, refusal.Error()
 	case next.Phase == drover.Complete && notListed != "":
 		// A script must not take the Rotation of a mistyped source for one that has finished.
 		ready.Reason, ready.Message = reasonNotListed, notListed
@@ -62,14 +65,8 @@ func StatusFor(s *State, in Inputs, source metav1.Object) *drover.RotationStatus
 	default:
 		ready.Reason = cmp.Or(ready.Reason, string(next.Phase))
 	}
-	accepted := fleet.Condition{
-		Type: fleet.ConditionAccepted, Status: corev1.ConditionTrue, ObservedGeneration: r.Generation,
-	}
-	if in.Refusal != nil {
-		accepted.Status, accepted.Reason, accepted.Message = corev1.ConditionFalse, fleet.ReasonError, ready.Message
-	}
 	status.SetCondition(&next.Conditions, ready)
-	status.SetCondition(&next.Conditions, accepted)
+	status.SetError(&next.Conditions, fleet.ConditionAccepted, r.Generation, refusal)
 	status.SetWhile(&next.Conditions, fleet.Condition{
 		Type: fleet.ConditionTargetsMatched, Status: corev1.ConditionFalse, ObservedGeneration: r.Generation,
 		Reason: reasonNotListed, Message: notListed,
@@ -100,8 +97,6 @@ func lostContents(s *State, in Inputs) string {
 	}
 	return ""
 }
-
-func refusalText(err error) string { return strings.ReplaceAll(err.Error(), "\n", "; ") }
 
 // count fills in the counts, the waves and the clusters that hold things up.
 // It reports whether one of those has failed or is late where that stops nothing, as on the way back.
