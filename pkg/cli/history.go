@@ -39,7 +39,7 @@ It reads only the object's status, except for a HelmChart, whose history is in H
 			report, unreadable, err = history.ReadHelmChart(view, chart)
 			warn(cmd, "Note", unreadable...)
 		} else if object, err = action.WithHistory(view, object); err == nil {
-			report, err = history.Of(object)
+			report = history.Of(object)
 		}
 		if err != nil {
 			return err

@@ -66,9 +66,6 @@ func (a *Action) annotate(key, value string) {
 // Changes reports whether there is anything to write. Run does nothing if there is not.
 func (a *Action) Changes() bool { return len(a.change.annotations) > 0 || a.change.paused != nil }
 
-// Access is the right that Run needs, as a SelfSubjectAccessReview asks for it.
-func (a *Action) Access() authorizationv1.ResourceAttributes { return AccessTo(a.Object) }
-
 // AccessTo is the right that any action on an object needs, as a SelfSubjectAccessReview asks for it.
 func AccessTo(ref live.Ref) authorizationv1.ResourceAttributes {
 	kind, _ := live.KindNamed(ref.Kind)

@@ -25,21 +25,21 @@ func AwaitsApproval(object metav1.Object) bool {
 	if rotation, ok := object.(*drover.Rotation); ok {
 		return rotation.Status.NextApproval != nil
 	}
-	return len(waitsOf(object).Approvals) > 0
+	return len(live.CommonOf(object).Waits.Approvals) > 0
 }
 
 // Approve approves the next partition or wave that needs it, for the present change and no later one.
 // If partition is set, that must be the one. For a GitRepo it does so in every Bundle.
 func Approve(view *live.View, object metav1.Object, partition string) (*Action, error) {
 	if rotation, ok := object.(*drover.Rotation); ok {
-		return ApproveRotation(view, rotation, partition)
+		return approveRotation(view, rotation, partition)
 	}
-	ref := live.RefOf(object)
-	if observedGeneration(object) != object.GetGeneration() {
+	ref, reported := live.RefOf(object), live.CommonOf(object)
+	if reported.ObservedGeneration != object.GetGeneration() {
 		return nil, fmt.Errorf("nothing was approved, since the status of %s is out of date: "+
 			"the server has yet to see its latest edit, so try again in a moment", ref)
 	}
-	chosen, err := chooseApprovals(waitsOf(object).Approvals, partition)
+	chosen, err := chooseApprovals(reported.Waits.Approvals, partition)
 	if err != nil {
 		return nil, fmt.Errorf("nothing was approved: %s %w", ref, err)
 	}
@@ -49,7 +49,7 @@ func Approve(view *live.View, object metav1.Object, partition string) (*Action, 
 		details = append(details, fmt.Sprintf("Bundle %s: partition %s", approval.Bundle, approval.Partition))
 	}
 	// A token that the status still lists has been given so recently that the server may not have noted it.
-	for _, approval := range waitsOf(object).Approvals {
+	for _, approval := range reported.Waits.Approvals {
 		given := strings.Contains(object.GetAnnotations()[fleet.AnnotationApprove], approval.Token)
 		if given && !slices.Contains(tokens, approval.Token) {
 			tokens = append(tokens, approval.Token)
@@ -72,18 +72,6 @@ func Approve(view *live.View, object metav1.Object, partition string) (*Action, 
 		a.Result += ", and starts once the partitions before it are done"
 	}
 	return a, nil
-}
-
-func observedGeneration(object metav1.Object) int64 {
-	switch o := object.(type) {
-	case *fleet.HelmOp:
-		return o.Status.ObservedGeneration
-	case *fleet.GitRepo:
-		return o.Status.ObservedGeneration
-	case *fleet.Bundle:
-		return o.Status.ObservedGeneration
-	}
-	return 0
 }
 
 // chooseApprovals returns what is to be approved. Its error continues a sentence about the object.
@@ -109,9 +97,9 @@ func chooseApprovals(next []fleet.Approval, partition string) ([]fleet.Approval,
 		"add --partition %[2]s", next[0].After, next[0].Partition)
 }
 
-// ApproveRotation approves the next wave that needs it, for the content that the source has now.
+// approveRotation approves the next wave that needs it, for the content that the source has now.
 // If wave is set, that must be the one.
-func ApproveRotation(view *live.View, rotation *drover.Rotation, wave string) (*Action, error) {
+func approveRotation(view *live.View, rotation *drover.Rotation, wave string) (*Action, error) {
 	ref := live.RefOf(rotation)
 	var warnings []string
 	source, err := view.Client.Metadata(view.Context(), live.SourceOf(rotation))
@@ -119,10 +107,8 @@ func ApproveRotation(view *live.View, rotation *drover.Rotation, wave string) (*
 		// The token is bound to the content in the status, so newer content would not be approved by it.
 		warnings = append(warnings, fmt.Sprintf(
 			"you may not get %s, so this is for the content that the server last saw", live.SourceOf(rotation)))
-		source, err = &metav1.PartialObjectMetadata{}, nil
-		source.UID, source.ResourceVersion = rotation.Status.SourceUID, rotation.Status.SourceResourceVersion
-	}
-	if err != nil {
+		source = overview.LastSeenSource(rotation)
+	} else if err != nil {
 		return nil, err
 	}
 	if behind := overview.Behind(rotation, source); behind != "" {

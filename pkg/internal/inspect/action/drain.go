@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
+	"github.com/drover-io/drover/pkg/internal/desired/status"
 	"github.com/drover-io/drover/pkg/internal/desired/target"
 	"github.com/drover-io/drover/pkg/internal/inspect/console"
 	"github.com/drover-io/drover/pkg/internal/inspect/inventory"
@@ -46,7 +47,7 @@ func Drain(view *live.View, cluster *fleet.Cluster) (*Action, error) {
 		a.Details = append(a.Details, detail)
 	}
 	for _, mark := range report.Marks {
-		if mark != inventory.Drained && mark != inventory.Paused {
+		if mark != status.MarkDrained && mark != status.MarkPaused {
 			a.Warnings = append(a.Warnings, fmt.Sprintf("the cluster is %s, so the removals wait until that ends", mark))
 		}
 	}

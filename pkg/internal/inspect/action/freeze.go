@@ -41,7 +41,7 @@ func Freeze(object metav1.Object, reason string) (*Action, error) {
 func Unfreeze(_ *live.View, object metav1.Object) (*Action, error) {
 	a := newAction("unfreeze", "Unfrozen", object)
 	a.Summary = fmt.Sprintf("Unfreeze %s.", a.Object)
-	waits, own := waitsOf(object), hold.Freeze(a.Object.Kind, object)
+	waits, own := live.CommonOf(object).Waits, hold.Freeze(a.Object.Kind, object)
 	if a.Result = "not frozen"; own != nil {
 		// An annotation with an empty value freezes too.
 		a.change.annotations, a.change.anyGeneration = map[string]string{fleet.AnnotationFreeze: ""}, true
@@ -62,21 +62,4 @@ func Unfreeze(_ *live.View, object metav1.Object) (*Action, error) {
 		}
 	}
 	return a, nil
-}
-
-// waitsOf returns an object's status.waits, if its kind has one.
-func waitsOf(object metav1.Object) fleet.WaitStatus {
-	switch o := object.(type) {
-	case *fleet.HelmOp:
-		return o.Status.Waits
-	case *fleet.GitRepo:
-		return o.Status.Waits
-	case *fleet.Bundle:
-		return o.Status.Waits
-	case *fleet.ClusterGroup:
-		return o.Status.Waits
-	case *fleet.Cluster:
-		return o.Status.Waits
-	}
-	return fleet.WaitStatus{}
 }

@@ -23,7 +23,7 @@ func Pause(view *live.View, object metav1.Object) (*Action, error) {
 	a := newAction("pause", "Paused", object)
 	a.Summary = fmt.Sprintf("Pause %s: changes are staged, and not released.", a.Object)
 	a.Details = []string{`Removals and new content of copies still go ahead; "drover freeze" stops those too.`}
-	if a.Result = "paused already"; !isPaused(object) {
+	if a.Result = "paused already"; !live.CommonOf(object).Paused {
 		a.change.paused, a.change.anyGeneration = new(true), true
 		a.Result = "paused; changes are staged, and removals still go ahead"
 	}
@@ -42,7 +42,7 @@ func Resume(view *live.View, object metav1.Object) (*Action, error) {
 	a := newAction("resume", "Resumed", object)
 	var ended []string
 	end := func(what, effect string) { ended, a.Details = append(ended, what), append(a.Details, effect) }
-	if isPaused(object) && !rollbackOnly {
+	if live.CommonOf(object).Paused && !rollbackOnly {
 		a.change.paused = new(false)
 		end("the pause", "Changes that are staged are released.")
 	}
@@ -62,20 +62,6 @@ func Resume(view *live.View, object metav1.Object) (*Action, error) {
 		a.Result = "nothing to resume: it is not paused, rolled back or drained"
 	}
 	return a, nil
-}
-
-func isPaused(object metav1.Object) bool {
-	switch o := object.(type) {
-	case *fleet.HelmOp:
-		return o.Spec.Paused
-	case *fleet.GitRepo:
-		return o.Spec.Paused
-	case *fleet.Bundle:
-		return o.Spec.Paused
-	case *fleet.Cluster:
-		return o.Spec.Paused
-	}
-	return false
 }
 
 // writable returns the object whose spec is to be edited in place of this one's. A Bundle's owner would undo an edit.

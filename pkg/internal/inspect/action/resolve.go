@@ -64,7 +64,9 @@ func Candidates(view *live.View, namespace, name string, kinds ...string) ([]met
 	}
 	all := slices.Clone(found)
 	found = slices.DeleteFunc(found, func(object metav1.Object) bool {
-		return slices.ContainsFunc(all, func(owner metav1.Object) bool { return owns(owner, object) })
+		return slices.ContainsFunc(all, func(other metav1.Object) bool {
+			return other != object && live.RefOf(other) == live.OwnerOf(object)
+		})
 	})
 	if len(found) > 0 {
 		return found, nil
@@ -99,29 +101,14 @@ func byDisplayName(view *live.View, namespace, name string, kinds []string) (fou
 	return nil, fmt.Errorf("%s %q not found in namespace %s; %s", either(kinds), name, namespace, hint)
 }
 
-func owns(owner, object metav1.Object) bool {
-	if _, isBundle := object.(*fleet.Bundle); !isBundle {
-		return false
-	}
-	switch owner.(type) {
-	case *fleet.HelmOp:
-		return object.GetLabels()[fleet.LabelHelmOp] == owner.GetName()
-	case *fleet.GitRepo:
-		return object.GetLabels()[fleet.LabelRepo] == owner.GetName()
-	}
-	return false
-}
-
 // Declaring returns the HelmOp or GitRepo that writes a Bundle, and any other object itself.
 func Declaring(view *live.View, object metav1.Object) (metav1.Object, error) {
-	if _, isBundle := object.(*fleet.Bundle); !isBundle {
+	ref := live.OwnerOf(object)
+	if ref == live.RefOf(object) {
 		return object, nil
 	}
-	kind, name := live.KindFor[fleet.HelmOp](), object.GetLabels()[fleet.LabelHelmOp]
-	if name == "" {
-		kind, name = live.KindFor[fleet.GitRepo](), object.GetLabels()[fleet.LabelRepo]
-	}
-	owner, err := view.Object(kind, object.GetNamespace(), name)
+	kind, _ := live.KindNamed(ref.Kind)
+	owner, err := view.Object(kind, ref.Namespace, ref.Name)
 	return cmp.Or(owner, object), err
 }
 

@@ -41,13 +41,11 @@ func Rollback(view *live.View, object metav1.Object, number int64) (*Action, err
 	if err != nil {
 		return nil, err
 	}
-	if err := rolledBackByOwner(object); err != nil {
-		return nil, err
+	repo := object.GetLabels()[fleet.LabelRepo]
+	if repo != "" && object.GetAnnotations()[fleet.AnnotationOwnerRollback] != "" {
+		return nil, fmt.Errorf("%s is rolled back with its GitRepo: give gitrepo/%s", live.RefOf(object), repo)
 	}
-	report, err := history.Of(object)
-	if err != nil {
-		return nil, err
-	}
+	report := history.Of(object)
 	to, err := chooseEntry(report, number)
 	if err != nil {
 		return nil, fmt.Errorf("cannot roll back %s: %w", report.Object, err)
@@ -75,20 +73,12 @@ func Rollback(view *live.View, object metav1.Object, number int64) (*Action, err
 	if to.Outcome != fleet.OutcomeReady {
 		a.Warnings = append(a.Warnings, fmt.Sprintf("the outcome of entry %d was %s", to.Number, to.Outcome))
 	}
-	if isPaused(object) || slices.ContainsFunc(bundles, func(b *fleet.Bundle) bool { return b.Spec.Paused }) {
+	paused := func(b *fleet.Bundle) bool { return b.Spec.Paused }
+	if live.CommonOf(object).Paused || slices.ContainsFunc(bundles, paused) {
 		a.Warnings = append(a.Warnings, `it is paused, so the rollback is only staged: set paused to false to `+
 			`release it, since "drover resume" would end the rollback too`)
 	}
 	return a, nil
-}
-
-// rolledBackByOwner is the error for a Bundle that only its GitRepo can return or resume.
-func rolledBackByOwner(object metav1.Object) error {
-	repo := object.GetLabels()[fleet.LabelRepo]
-	if repo != "" && object.GetAnnotations()[fleet.AnnotationOwnerRollback] != "" {
-		return fmt.Errorf("%s is rolled back with its GitRepo: give gitrepo/%s", live.RefOf(object), repo)
-	}
-	return nil
 }
 
 func chooseEntry(report *history.Report, number int64) (*fleet.HistoryEntry, error) {

@@ -46,11 +46,11 @@ func ReadHelmChart(view *live.View, chart *helmv1.HelmChart) (_ *Report, unreada
 			unreadable = append(unreadable, live.RefOf(record).String()+" cannot be read as a record of Helm's")
 		}
 	}
-	return OfHelmChart(chart, revisions), unreadable, nil
+	return ofHelmChart(chart, revisions), unreadable, nil
 }
 
-// OfHelmChart has one entry for each revision, with its number.
-func OfHelmChart(chart *helmv1.HelmChart, revisions []release.RecordedRevision) *Report {
+// ofHelmChart has one entry for each revision, with its number.
+func ofHelmChart(chart *helmv1.HelmChart, revisions []release.RecordedRevision) *Report {
 	revisions = slices.SortedFunc(slices.Values(revisions), func(a, b release.RecordedRevision) int {
 		return cmp.Compare(a.Number, b.Number)
 	})

@@ -34,29 +34,18 @@ type Report struct {
 func Kinds() []string { return []string{"HelmOp", "GitRepo", "Bundle", "HelmChart"} }
 
 // Of returns the history of a HelmOp, GitRepo or Bundle, from its status alone.
-func Of(object metav1.Object) (*Report, error) {
-	var s *fleet.HistoryStatus
-	var generation int64
-	request := object.GetAnnotations()[fleet.AnnotationRollback]
-	switch o := object.(type) {
-	case *fleet.HelmOp:
-		s, generation = &o.Status.HistoryStatus, o.Status.ObservedGeneration
-	case *fleet.GitRepo:
-		s, generation = &o.Status.HistoryStatus, o.Status.ObservedGeneration
-	case *fleet.Bundle:
-		s, generation, request = &o.Status.HistoryStatus, o.Status.ObservedGeneration, o.RollbackRequest()
-	default:
-		return nil, fmt.Errorf("%s has no history in its status", live.RefOf(object))
-	}
+func Of(object metav1.Object) *Report {
+	s := live.CommonOf(object)
 	r := &Report{
 		Object: live.RefOf(object), Entries: append([]fleet.HistoryEntry{}, s.History...), Rollback: s.Rollback,
-		Behind: generation != object.GetGeneration() || s.ObservedRollback != request,
+		Behind: s.ObservedGeneration != object.GetGeneration() || s.ObservedRollback != s.RollbackRequest,
 	}
 	// A Bundle that its GitRepo has rolled back runs an entry of the GitRepo's history.
-	if current := entries.Current(s); current != nil && object.GetAnnotations()[fleet.AnnotationOwnerRollback] == "" {
+	current := entries.Current(&s.HistoryStatus)
+	if current != nil && object.GetAnnotations()[fleet.AnnotationOwnerRollback] == "" {
 		r.Current = current.Number
 	}
-	return r, nil
+	return r
 }
 
 // Find returns nil if no entry has the number.

@@ -41,12 +41,6 @@ type Installed struct {
 
 const stateUnknown = "Unknown"
 
-// The marks that hold up no removal.
-const (
-	Drained = status.MarkDrained
-	Paused  = status.MarkPaused
-)
-
 // ReadCluster is ClusterOf with the Bundles that the user may read.
 func ReadCluster(view *live.View, cluster *fleet.Cluster) (*Cluster, error) {
 	bundles, err := ReadBundles(view, cluster)
@@ -95,7 +89,7 @@ func ClusterOf(cluster *fleet.Cluster, bundles []*fleet.Bundle) *Cluster {
 		if i >= 0 {
 			group := b.Status.Running[i]
 			report.Releases = append(report.Releases, Installed{
-				Bundle: live.RefOf(b), Owner: ownerOf(b), Running: group.Running, State: group.State,
+				Bundle: live.RefOf(b), Owner: live.OwnerOf(b), Running: group.Running, State: group.State,
 				Message: cmp.Or(messageIn(b.Status.Summary, id), messageIn(cluster.Status.Summary, b.Name)),
 			})
 		}
@@ -119,16 +113,6 @@ func messageIn(summary fleet.BundleSummary, name string) string {
 		}
 	}
 	return ""
-}
-
-func ownerOf(b *fleet.Bundle) live.Ref {
-	if name := b.Labels[fleet.LabelHelmOp]; name != "" {
-		return live.Ref{Kind: "HelmOp", Namespace: b.Namespace, Name: name}
-	}
-	if name := b.Labels[fleet.LabelRepo]; name != "" {
-		return live.Ref{Kind: "GitRepo", Namespace: b.Namespace, Name: name}
-	}
-	return live.RefOf(b)
 }
 
 // Print shows a line on the cluster, and a table of its releases.

@@ -100,7 +100,8 @@ func VersionsOf(bundles []*fleet.Bundle, clusters []*fleet.Cluster, charts ...*h
 	slices.SortFunc(bundles, func(a, b *fleet.Bundle) int { return live.RefOf(a).Compare(live.RefOf(b)) })
 	var releases []declared
 	for _, b := range bundles {
-		releases = append(releases, declared{live.RefOf(b), ownerOf(b), b.Status.Running, b.Status.Summary.DesiredReady})
+		releases = append(releases,
+			declared{live.RefOf(b), live.OwnerOf(b), b.Status.Running, b.Status.Summary.DesiredReady})
 	}
 	for _, chart := range charts {
 		releases = append(releases, chartRow(chart))

@@ -86,32 +86,30 @@ func ReadItem(view *live.View, object metav1.Object) (item Item, err error) {
 
 // ItemOf is ReadItem by the object's own status alone: it knows of no newer HelmChartConfig, or source of a Rotation.
 func ItemOf(object metav1.Object) Item {
-	item := Item{Ref: live.RefOf(object)}
-	var conditions []fleet.Condition
-	var summary fleet.BundleSummary
+	common := live.CommonOf(object)
+	item := Item{Ref: live.RefOf(object), clusters: common.DesiredReadyClusters}
+	conditions, summary := common.Conditions, common.Summary
+	polled := false
 	switch o := object.(type) {
 	case *drover.Notifier:
 		return notifierItem(o)
 	case *drover.Rotation:
-		seen := metav1.ObjectMeta{UID: o.Status.SourceUID, ResourceVersion: o.Status.SourceResourceVersion}
-		return rotationItem(o, Behind(o, &metav1.PartialObjectMetadata{ObjectMeta: seen}))
+		return rotationItem(o, Behind(o, LastSeenSource(o)))
 	case *fleet.HelmOp:
-		conditions, summary = o.Status.Conditions, o.Status.Summary
-		item.Version, item.clusters = o.Status.Version, o.Status.DesiredReadyClusters
+		item.Version, polled = o.Status.Version, true
 	case *fleet.GitRepo:
-		conditions, summary = o.Status.Conditions, o.Status.Summary
-		item.Version, item.clusters = shortCommit(o.Status.Commit), o.Status.DesiredReadyClusters
-	case *fleet.Bundle:
-		conditions, summary = o.Status.Conditions, o.Status.Summary
-		item.clusters = summary.DesiredReady
+		item.Version, polled = shortCommit(o.Status.Commit), true
 	case *helmv1.HelmChart:
 		conditions, item.Version, summary.DesiredReady = chartConditions(o), o.Status.Version, 1
 		item.ConfigGeneration, item.clusters = o.Status.ConfigGeneration, 1
 	}
 	ready := cmp.Or(status.Find(conditions, fleet.ConditionReady), &fleet.Condition{})
+	// The status may be from before the poll that "drover sync" has asked for.
+	sync := object.GetAnnotations()[fleet.AnnotationSync]
+	awaitsSync := polled && sync != "" && sync != common.ObservedSync
 	// Fleet's conditions carry no generation, so what it left does not count.
-	current := ready.ObservedGeneration == object.GetGeneration() && ready.Type != "" && !awaitsSync(object) &&
-		holdsOf(object).request == holdsOf(object).ObservedRollback
+	current := ready.ObservedGeneration == object.GetGeneration() && ready.Type != "" && !awaitsSync &&
+		common.RollbackRequest == common.ObservedRollback
 	item.Ready = current && ready.Status == corev1.ConditionTrue && object.GetDeletionTimestamp() == nil
 	item.Failed = current && !item.Ready && (ready.Reason == fleet.ReasonError || status.IsTrue(conditions, "Failed"))
 	if item.Kind == "HelmChart" && item.Ready {
@@ -142,20 +140,8 @@ func ItemOf(object metav1.Object) Item {
 			item.State, item.Message = c.Type, c.Message
 		}
 	}
-	item.addHolds(object, conditions)
+	item.addHolds(common)
 	return item
-}
-
-// awaitsSync reports whether the status is from before the poll that "drover sync" has asked for.
-func awaitsSync(object metav1.Object) bool {
-	asked := object.GetAnnotations()[fleet.AnnotationSync]
-	switch o := object.(type) {
-	case *fleet.HelmOp:
-		return asked != "" && asked != o.Status.ObservedSync
-	case *fleet.GitRepo:
-		return asked != "" && asked != o.Status.ObservedSync
-	}
-	return false
 }
 
 // awaitRetry keeps a wave rollback from counting as final while "drover sync" has yet to reach the Bundles.

@@ -67,6 +67,12 @@ func Behind(r *drover.Rotation, source *metav1.PartialObjectMetadata) string {
 	return ""
 }
 
+// LastSeenSource stands in for a source that is not read.
+func LastSeenSource(r *drover.Rotation) *metav1.PartialObjectMetadata {
+	seen := metav1.ObjectMeta{UID: r.Status.SourceUID, ResourceVersion: r.Status.SourceResourceVersion}
+	return &metav1.PartialObjectMetadata{ObjectMeta: seen}
+}
+
 func rotationItem(r *drover.Rotation, behind string) Item {
 	s := r.Status
 	item := Item{Ref: live.RefOf(r), Deployments: fmt.Sprintf("%d/%d", s.UpdatedClusters, s.Clusters)}

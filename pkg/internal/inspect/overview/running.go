@@ -40,43 +40,20 @@ func (item Item) markedState() string {
 	return item.State + " (" + strings.Join(texts, ", ") + ")"
 }
 
-// holds is what may keep a HelmOp, a GitRepo or a Bundle from its spec.
-type holds struct {
-	fleet.HistoryStatus
-	paused bool
-	waits  fleet.WaitStatus
-	// request is the rollback that is asked for.
-	request string
-}
-
-func holdsOf(object metav1.Object) holds {
-	request := object.GetAnnotations()[fleet.AnnotationRollback]
-	switch o := object.(type) {
-	case *fleet.HelmOp:
-		return holds{o.Status.HistoryStatus, o.Spec.Paused, o.Status.Waits, request}
-	case *fleet.GitRepo:
-		return holds{o.Status.HistoryStatus, o.Spec.Paused, o.Status.Waits, request}
-	case *fleet.Bundle:
-		return holds{o.Status.HistoryStatus, o.Spec.Paused, o.Status.Waits, o.RollbackRequest()}
-	}
-	return holds{}
-}
-
 // addHolds marks the item, and fails it for a rollback that was asked for and refused.
-func (item *Item) addHolds(object metav1.Object, conditions []fleet.Condition) {
-	h := holdsOf(object)
-	if h.Rollback != nil {
-		item.Marks = append(item.Marks, Mark{Text: fmt.Sprintf("rolled back to %d", h.Rollback.To)})
-		item.setRunning(cmp.Or(shortCommit(h.Rollback.Commit), h.Rollback.Version, item.Version))
+func (item *Item) addHolds(c live.Common) {
+	if c.Rollback != nil {
+		item.Marks = append(item.Marks, Mark{Text: fmt.Sprintf("rolled back to %d", c.Rollback.To)})
+		item.setRunning(cmp.Or(shortCommit(c.Rollback.Commit), c.Rollback.Version, item.Version))
 	}
-	if h.waits.Freeze != nil {
+	if c.Waits.Freeze != nil {
 		item.Marks = append(item.Marks, Mark{Text: status.MarkFrozen})
 	}
-	if h.paused {
+	if c.Paused {
 		item.Marks = append(item.Marks, Mark{Text: status.MarkPaused})
 	}
-	refusal := status.Find(conditions, fleet.ConditionHistory)
-	if refusal != nil && h.request != "" && h.request == h.ObservedRollback && h.Rollback == nil {
+	refusal := status.Find(c.Conditions, fleet.ConditionHistory)
+	if refusal != nil && c.RollbackRequest != "" && c.RollbackRequest == c.ObservedRollback && c.Rollback == nil {
 		item.Ready, item.Failed, item.final, item.State, item.Message = false, true, true, "Failed", refusal.Message
 	}
 }

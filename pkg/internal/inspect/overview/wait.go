@@ -13,6 +13,7 @@ import (
 	"github.com/drover-io/drover/pkg/internal/desired/status"
 	"github.com/drover-io/drover/pkg/internal/inspect/console"
 	"github.com/drover-io/drover/pkg/internal/inspect/lint"
+	"github.com/drover-io/drover/pkg/internal/inspect/live"
 )
 
 // reasonInvalidSpec is a HelmChart's counterpart of the condition Accepted.
@@ -65,7 +66,7 @@ func (item *Item) require(request Request, object metav1.Object) {
 	if commit, fromGit := commitOf(object); fromGit && request.Commit != "" {
 		item.atCommit = strings.HasPrefix(commit, request.Commit)
 		repo, isRepo := object.(*fleet.GitRepo)
-		back := holdsOf(object).Rollback
+		back := live.CommonOf(object).Rollback
 		switch {
 		case back != nil && strings.HasPrefix(back.Commit, request.Commit):
 			item.atCommit = true

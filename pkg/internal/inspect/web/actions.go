@@ -146,7 +146,7 @@ func (r request) planFor(arguments url.Values) (verb, *actionPlan, error) {
 		p.Problem = sentence(err.Error())
 		return v, p, nil
 	}
-	p.Refusal = r.refusal(p.Plan.Access())
+	p.Refusal = r.refusal(action.AccessTo(p.Plan.Object))
 	shown := string(object.GetUID())
 	if !v.stops {
 		shown += fmt.Sprint(object.GetGeneration(), p.Plan.Command, p.Plan.Summary, decidedOn(r.view, object))

@@ -62,10 +62,9 @@ func (r request) historyOf(release *release) answer[*history.Report] {
 			return report, err
 		})
 	}
-	found := answer[*history.Report]{Known: true}
 	object, err := action.WithHistory(r.view, release.object)
-	if found.Err = err; err == nil {
-		found.Value, found.Err = history.Of(object)
+	if err != nil {
+		return answer[*history.Report]{Known: true, Err: err}
 	}
-	return found
+	return answer[*history.Report]{Known: true, Value: history.Of(object)}
 }

@@ -28,26 +28,9 @@ type objectRow struct {
 }
 
 func objectsTab(r request, h releaseHeader) (page, error) {
-	body := releaseObjects{releaseHeader: h}
-	var resources []fleet.Resource
-	switch o := h.object.(type) {
-	case *fleet.HelmOp:
-		resources = o.Status.Resources
-	case *fleet.GitRepo:
-		resources = o.Status.Resources
-	case *fleet.Bundle:
-		deployments, err := r.view.Deployments(o.Namespace, o.Name)
-		if body.Partial = err != nil; body.Partial {
-			resources = troubledObjects(o)
-			break
-		}
-		// A Bundle's status has no list, so it is made as the server makes an owner's.
-		var owner fleet.StatusBase
-		status.Owner(&owner, status.Owned{
-			Bundles: h.bundles, Deployments: slices.SortedFunc(maps.Values(deployments), byCluster),
-			Cluster: func(namespace, name string) *fleet.Cluster { return r.clusters.get(namespace + "/" + name) },
-		})
-		resources = owner.Resources
+	body, resources := releaseObjects{releaseHeader: h}, h.Resources
+	if bundle, isBundle := h.object.(*fleet.Bundle); isBundle {
+		resources, body.Partial = objectsOfBundle(r, bundle)
 	}
 	search := r.search()
 	for _, resource := range resources {
@@ -59,7 +42,20 @@ func objectsTab(r request, h releaseHeader) (page, error) {
 	return page{Body: body}, nil
 }
 
-func byCluster(a, b *fleet.BundleDeployment) int { return cmp.Compare(a.Namespace, b.Namespace) }
+// objectsOfBundle makes the list that a Bundle's status lacks, as the server makes an owner's.
+func objectsOfBundle(r request, bundle *fleet.Bundle) (_ []fleet.Resource, partial bool) {
+	deployments, err := r.view.Deployments(bundle.Namespace, bundle.Name)
+	if err != nil {
+		return troubledObjects(bundle), true
+	}
+	byCluster := func(a, b *fleet.BundleDeployment) int { return cmp.Compare(a.Namespace, b.Namespace) }
+	var owner fleet.StatusBase
+	status.Owner(&owner, status.Owned{
+		Bundles: []*fleet.Bundle{bundle}, Deployments: slices.SortedFunc(maps.Values(deployments), byCluster),
+		Cluster: func(namespace, name string) *fleet.Cluster { return r.clusters.get(namespace + "/" + name) },
+	})
+	return owner.Resources, false
+}
 
 func rowOf(resource fleet.Resource) objectRow {
 	row := objectRow{ResourceKey: resource.ResourceKey, State: stateReady, Message: resource.Message}

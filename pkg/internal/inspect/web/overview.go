@@ -159,7 +159,7 @@ func (r request) decisions(release *release) (approvals, removals []entry) {
 			Buttons: buttons{r.button(approve, release.Ref, "wave", partition)},
 		})
 	}
-	held := status.Find(release.conditions, fleet.ConditionRemovalHeld)
+	held := status.Find(release.Conditions, fleet.ConditionRemovalHeld)
 	if n := release.heldRemovals(); n > 0 {
 		removals = append(removals, entry{
 			Ref: release.Ref, State: stateRemovalHeld, Buttons: buttons{r.button(confirm, release.Ref)},

@@ -18,42 +18,26 @@ import (
 // release is a HelmOp, GitRepo, HelmChart or Bundle, as every view describes it.
 type release struct {
 	overview.Item
+	live.Common
 	Link link
 	// Status is what it is doing, and Holds are what a user has put in its way.
 	Status state
 	Holds  []state
 	Tally  tally
-	Waits  fleet.WaitStatus
-	// Rollback is nil unless one is in force.
-	Rollback *fleet.RollbackStatus
 
-	object     metav1.Object
-	bundles    []*fleet.Bundle
-	conditions []fleet.Condition
-	troubles   []trouble
-	paused     bool
+	object   metav1.Object
+	bundles  []*fleet.Bundle
+	troubles []trouble
 }
 
 // stateForeign is that of a HelmChart which another controller, or none, looks after.
 var stateForeign = state{toneIdle, "Not handled"}
 
 func readRelease(view *live.View, object metav1.Object, clusters *clusterIndex) *release {
-	r := &release{Item: overview.ItemOf(object), object: object}
+	r := &release{Item: overview.ItemOf(object), Common: live.CommonOf(object), object: object}
 	r.Link = linkTo(r.Ref)
 	// Without the right to list Bundles, the object's own status still says how it is.
 	r.bundles, _ = view.Bundles(object)
-	var summary fleet.BundleSummary
-	switch o := object.(type) {
-	case *fleet.HelmOp:
-		summary, r.conditions, r.Waits, r.paused = o.Status.Summary, o.Status.Conditions, o.Status.Waits, o.Spec.Paused
-		r.Rollback = o.Status.Rollback
-	case *fleet.GitRepo:
-		summary, r.conditions, r.Waits, r.paused = o.Status.Summary, o.Status.Conditions, o.Status.Waits, o.Spec.Paused
-		r.Rollback = o.Status.Rollback
-	case *fleet.Bundle:
-		summary, r.conditions, r.Waits, r.paused = o.Status.Summary, o.Status.Conditions, o.Status.Waits, o.Spec.Paused
-		r.Rollback = o.Status.Rollback
-	}
 	if r.Kind == "GitRepo" && !isFrozen(object) {
 		// That of one of its Bundles is the Bundle's to show.
 		r.Waits.Freeze = nil
@@ -61,7 +45,7 @@ func readRelease(view *live.View, object metav1.Object, clusters *clusterIndex) 
 	if isFrozen(object) || r.Waits.Freeze != nil {
 		r.Holds = append(r.Holds, stateFrozen)
 	}
-	if r.paused {
+	if r.Paused {
 		r.Holds = append(r.Holds, statePaused)
 	}
 	if r.Rollback != nil {
@@ -71,7 +55,7 @@ func readRelease(view *live.View, object metav1.Object, clusters *clusterIndex) 
 		r.Tally.addDeployments(bundle, clusters)
 	}
 	if len(r.Tally) == 0 {
-		r.Tally = tallyOf(summary, r.Failed)
+		r.Tally = tallyOf(r.Summary, r.Failed)
 	}
 	r.troubles = troublesOf(r, clusters)
 	r.Status = r.state()
@@ -102,7 +86,7 @@ func (r *release) state() state {
 	waiting := r.Tally.with(toneIdle) + r.Tally.with(toneHeld) + r.Tally.with(toneFrozen)
 	moving := r.Tally.with(toneBusy) > 0 || slices.ContainsFunc(r.Waits.Waiting, endsByItself)
 	switch away := r.Tally.with(toneAway); {
-	case status.IsTrue(r.conditions, fleet.ConditionRolledBack):
+	case status.IsTrue(r.Conditions, fleet.ConditionRolledBack):
 		return stateRolledBack
 	case has(stateFailed):
 		return stateFailed
@@ -112,7 +96,7 @@ func (r *release) state() state {
 		return stateReady
 	case len(r.dueApprovals()) > 0:
 		return stateApproval
-	case status.IsTrue(r.conditions, fleet.ConditionRemovalHeld):
+	case status.IsTrue(r.Conditions, fleet.ConditionRemovalHeld):
 		return stateRemovalHeld
 	case r.object.GetDeletionTimestamp() != nil:
 		return stateRemoving

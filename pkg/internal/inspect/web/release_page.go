@@ -97,10 +97,10 @@ func (r request) releaseButtons(release *release, owner metav1.Object) (list but
 	if list = append(list, r.button(syncNow, ref)); release.Kind == "HelmChart" {
 		return list
 	}
-	if !release.paused {
+	if !release.Paused {
 		list = append(list, r.button(pause, ref))
 	}
-	if release.paused || release.Rollback != nil {
+	if release.Paused || release.Rollback != nil {
 		list = append(list, r.button(resume, ref))
 		if release.object.GetAnnotations()[fleet.AnnotationRollback] != "" {
 			list[len(list)-1] = r.button(resume, release.Ref)
@@ -165,7 +165,7 @@ func notices(release *release, failures []*cause) (list []entry) {
 	} else if n := release.Waits.Frozen; n > 0 {
 		list = append(list, entry{State: stateFrozen, Text: "Frozen on " + count(n, "cluster") + "."})
 	}
-	if release.paused {
+	if release.Paused {
 		list = append(list, entry{State: statePaused, Text: "Paused: changes are staged, and not released."})
 	}
 	if n := release.Waits.OffSchedule; n > 0 {

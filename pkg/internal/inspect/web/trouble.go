@@ -32,7 +32,7 @@ var ownFailures = map[string]corev1.ConditionStatus{
 
 // troublesOf goes by the summaries in a release's status, which name one deployment for each cause.
 func troublesOf(r *release, clusters *clusterIndex) (troubles []trouble) {
-	for _, c := range r.conditions {
+	for _, c := range r.Conditions {
 		failure, listed := ownFailures[c.Type]
 		said := slices.ContainsFunc(troubles, func(t trouble) bool { return t.message == c.Message })
 		if listed && c.Status == failure && c.Message != "" && c.Reason != fleet.ReasonWaiting && !said {
@@ -61,7 +61,7 @@ func troublesOf(r *release, clusters *clusterIndex) (troubles []trouble) {
 		}
 	}
 	explains := func(t trouble) bool { return t.state != stateDrifted }
-	held := status.IsTrue(r.conditions, fleet.ConditionRemovalHeld)
+	held := status.IsTrue(r.Conditions, fleet.ConditionRemovalHeld)
 	if r.Failed && !held && !slices.ContainsFunc(troubles, explains) {
 		troubles = append(troubles, trouble{state: stateFailed, message: r.Message})
 	}
