@@ -53,17 +53,19 @@ func readGroups(view *live.View, object metav1.Object, item Item) ([]Group, erro
 		return nil, err
 	}
 	var all []Group
+	clusters := live.IndexClusters(view)
 	for _, bundle := range bundles {
-		groups, err := groupsOf(view, bundle)
+		groups, err := groupsOf(view, bundle, clusters)
 		if err != nil {
 			return nil, err
 		}
+		slices.SortStableFunc(groups, func(a, b Group) int { return cmp.Compare(b.urgency(), a.urgency()) })
 		all = append(all, groups...)
 	}
 	return all, nil
 }
 
-func groupsOf(view *live.View, bundle *fleet.Bundle) ([]Group, error) {
+func groupsOf(view *live.View, bundle *fleet.Bundle, clusters *live.ClusterIndex) ([]Group, error) {
 	deployments, err := live.List[fleet.BundleDeployment](view, "",
 		fleet.LabelBundleNamespace, bundle.Namespace, fleet.LabelBundleName, bundle.Name)
 	if apierrors.IsForbidden(err) {
@@ -74,22 +76,13 @@ func groupsOf(view *live.View, bundle *fleet.Bundle) ([]Group, error) {
 	// The Bundle alone knows of clusters that it could write no deployment for.
 	withoutDeployment := slices.Clone(bundle.Status.Summary.NonReadyResources)
 	g := grouper{bundle: bundle.Name, indexOf: map[string]int{}}
-	clusters := map[string]*fleet.Cluster{}
-	listed := map[string]bool{}
 	slices.SortFunc(deployments, func(a, b *fleet.BundleDeployment) int {
 		return strings.Compare(status.ClusterID(a), status.ClusterID(b))
 	})
 	described := make([]status.Deployment, len(deployments))
 	for i, bd := range deployments {
-		if namespace := bd.Labels[fleet.LabelClusterNamespace]; !listed[namespace] {
-			listed[namespace] = true
-			// Without the right to list Clusters, only their reachability is missed.
-			found, _ := live.List[fleet.Cluster](view, namespace)
-			for _, c := range found {
-				clusters[namespace+"/"+c.Name] = c
-			}
-		}
-		described[i] = status.Of(bd, clusters[status.ClusterID(bd)])
+		// Without the right to list Clusters, only their reachability is missed.
+		described[i] = status.Of(bd, clusters.Get(status.ClusterID(bd)))
 	}
 	status.AddCauses(described, bundle.Status.Summary)
 	for i, d := range described {
@@ -103,7 +96,6 @@ func groupsOf(view *live.View, bundle *fleet.Bundle) ([]Group, error) {
 		d.Failed = entry.State == fleet.ErrApplied
 		g.add(d, &fleet.BundleDeployment{})
 	}
-	slices.SortStableFunc(g.groups, func(a, b Group) int { return cmp.Compare(b.urgency(), a.urgency()) })
 	return g.groups, nil
 }
 
@@ -171,10 +163,8 @@ func groupsInStatus(bundle *fleet.Bundle) []Group {
 	entries := bundle.Status.Summary.NonReadyResources
 	for _, running := range bundle.Status.Running {
 		for _, name := range running.Clusters {
-			d := status.Deployment{Cluster: name, State: running.State, Failed: running.State == fleet.ErrApplied}
-			if !strings.Contains(name, "/") {
-				d.Cluster = bundle.Namespace + "/" + name
-			}
+			d := status.Deployment{Cluster: live.ClusterID(bundle.Namespace, name), State: running.State}
+			d.Failed = running.State == fleet.ErrApplied
 			if i := slices.IndexFunc(entries, func(e fleet.NonReadyResource) bool { return e.Name == d.Cluster }); i >= 0 {
 				d.Message, d.Modified, d.NonReady = entries[i].Message, entries[i].ModifiedStatus, entries[i].NonReadyStatus
 			}
@@ -184,6 +174,5 @@ func groupsInStatus(bundle *fleet.Bundle) []Group {
 			g.add(d, &fleet.BundleDeployment{})
 		}
 	}
-	slices.SortStableFunc(g.groups, func(a, b Group) int { return cmp.Compare(b.urgency(), a.urgency()) })
 	return g.groups
 }

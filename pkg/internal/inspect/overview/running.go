@@ -64,54 +64,19 @@ func (item *Item) setRunning(version string) {
 	}
 }
 
-// workspace has what the items of one namespace are completed from.
-type workspace struct {
-	// bundles are by the object that the user wrote.
-	bundles map[live.Ref][]*fleet.Bundle
-	// marks are those of the Clusters, by name.
-	marks map[string][]string
-}
-
-// readWorkspace goes without what the user may not list. With an owner it reads only that one's Bundles.
-func readWorkspace(view *live.View, namespace string, owner metav1.Object) workspace {
-	w := workspace{bundles: map[live.Ref][]*fleet.Bundle{}, marks: map[string][]string{}}
-	if owner != nil {
-		w.bundles[live.RefOf(owner)], _ = view.Bundles(owner)
-	} else {
-		bundles, _ := live.List[fleet.Bundle](view, namespace)
-		for _, b := range bundles {
-			for _, ref := range []live.Ref{
-				live.RefOf(b),
-				{Kind: "HelmOp", Namespace: namespace, Name: b.Labels[fleet.LabelHelmOp]},
-				{Kind: "GitRepo", Namespace: namespace, Name: b.Labels[fleet.LabelRepo]},
-			} {
-				w.bundles[ref] = append(w.bundles[ref], b)
-			}
-		}
-	}
-	clusters, _ := live.List[fleet.Cluster](view, namespace)
-	for _, c := range clusters {
-		w.marks[c.Name] = status.Marks(c)
-	}
-	return w
-}
-
-// complete gives an item the versions that its clusters run, and their marks.
-func (w workspace) complete(item *Item, marksIn func(namespace string) map[string][]string) {
+// addRunning gives an item the versions that its clusters run, and their marks.
+func (item *Item) addRunning(bundles []*fleet.Bundle, clusters *live.ClusterIndex) {
 	var versions []string
-	marked := map[string][]string{}
-	for _, b := range w.bundles[item.Ref] {
+	marked, unknown := map[string][]string{}, &fleet.Cluster{}
+	for _, b := range bundles {
 		for _, group := range b.Status.Running {
 			if version := cmp.Or(shortCommit(group.Commit), group.Version); !group.NotInstalled && version != "" {
 				versions = append(versions, version)
 			}
 			for _, name := range group.Clusters {
-				namespace, marks := item.Namespace, w.marks
-				if other, bare, mapped := strings.Cut(name, "/"); mapped {
-					namespace, name, marks = other, bare, marksIn(other)
-				}
-				for _, mark := range marks[name] {
-					marked[mark] = append(marked[mark], namespace+"/"+name)
+				id := live.ClusterID(item.Namespace, name)
+				for _, mark := range status.Marks(cmp.Or(clusters.Get(id), unknown)) {
+					marked[mark] = append(marked[mark], id)
 				}
 			}
 		}
@@ -136,23 +101,25 @@ func (w workspace) complete(item *Item, marksIn func(namespace string) map[strin
 	item.setRunning(strings.Join(versions, ","))
 }
 
-// addRunning completes the items, which are those of objects.
+// addRunning completes the items, which are those of objects. It goes without what the user may not list.
 func (r *Report) addRunning(view *live.View, objects []metav1.Object) {
-	known := map[string]workspace{}
-	in := func(namespace string) workspace {
-		if _, read := known[namespace]; !read {
-			known[namespace] = readWorkspace(view, namespace, nil)
-		}
-		return known[namespace]
-	}
-	marksIn := func(namespace string) map[string][]string { return in(namespace).marks }
+	clusters := live.IndexClusters(view)
+	bundlesOf, listed := map[live.Ref][]*fleet.Bundle{}, map[string]bool{}
 	for i, object := range objects {
-		switch item := &r.Items[i]; {
+		item := &r.Items[i]
+		switch {
 		case live.KindOf(object).Group != fleet.GroupVersion.Group:
-		case r.request.Name != "":
-			readWorkspace(view, item.Namespace, object).complete(item, marksIn)
-		default:
-			in(item.Namespace).complete(item, marksIn)
+			continue
+		case r.request.Name != "" || item.Kind == "Bundle":
+			bundlesOf[item.Ref], _ = view.Bundles(object)
+		case !listed[item.Namespace]:
+			// One list serves all the owners of a namespace.
+			listed[item.Namespace] = true
+			bundles, _ := live.List[fleet.Bundle](view, item.Namespace)
+			for _, b := range bundles {
+				bundlesOf[live.OwnerOf(b)] = append(bundlesOf[live.OwnerOf(b)], b)
+			}
 		}
+		item.addRunning(bundlesOf[item.Ref], clusters)
 	}
 }

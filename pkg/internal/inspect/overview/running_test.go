@@ -15,7 +15,7 @@ func TestAReadyHelmOpShowsAVersionThatRuns(t *testing.T) {
 			group.Version = version
 			b.Status.Running = append(b.Status.Running, group)
 		}
-		workspace{bundles: map[live.Ref][]*fleet.Bundle{item.Ref: {b}}}.complete(&item, nil)
+		item.addRunning([]*fleet.Bundle{b}, nil)
 		if item.Version != want {
 			t.Errorf("with %v running it shows %q, want %q", running, item.Version, want)
 		}

@@ -78,7 +78,7 @@ func clusterPage(r request) (page, error) {
 }
 
 func (d *clusterDetails) addHolds(r request, cluster *fleet.Cluster) {
-	groups := r.clusters.groupsIn(cluster.Namespace)
+	groups := r.clusters.GroupsIn(cluster.Namespace)
 	// What the user may not list is still told by the Cluster's own status.
 	schedules, _ := live.List[fleet.Schedule](r.view, cluster.Namespace)
 	for _, schedule := range schedules {

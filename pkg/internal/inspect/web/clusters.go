@@ -45,7 +45,7 @@ func (r request) clusterRow(cluster *fleet.Cluster) clusterRow {
 	row := clusterRow{
 		Ref: live.RefOf(cluster), DisplayName: cluster.Labels[fleet.LabelDisplayName], Status: &cluster.Status,
 		Tally:  tallyOf(cluster.Status.Summary, ready != nil && ready.Reason == fleet.ReasonError),
-		Groups: r.clusters.groupNames(cluster), Pushed: cluster.Spec.KubeConfigSecret != "",
+		Groups: r.clusters.GroupNames(cluster), Pushed: cluster.Spec.KubeConfigSecret != "",
 	}
 	if row.State, _ = connection(cluster); row.State.Tone == toneOK && len(row.Tally) > 0 {
 		row.State = row.Tally.worst()

@@ -35,12 +35,12 @@ func (r request) rotationWaves(s *source, acting *drover.Rotation) (waves []*wav
 		waves = append(waves, w)
 	}
 	for id := range s.clusterIDs() {
-		cluster := r.clusters.get(id)
+		cluster := r.clusters.Get(id)
 		if cluster == nil {
 			continue
 		}
 		// A selector that is invalid is the Rotation's failure.
-		i, _ := rotation.WaveOf(&acting.Spec, cluster, r.clusters.groupsIn(cluster.Namespace))
+		i, _ := rotation.WaveOf(&acting.Spec, cluster, r.clusters.GroupsIn(cluster.Namespace))
 		if i >= len(waves) {
 			continue
 		}
@@ -100,7 +100,7 @@ func (r request) plainCopies(s *source) *wave {
 		for _, group := range bundle.Status.Running {
 			if group.State == fleet.ErrApplied || group.NotInstalled || bundle.Status.Waits.Freeze != nil {
 				for _, name := range group.Clusters {
-					id := clusterID(bundle.Namespace, name)
+					id := live.ClusterID(bundle.Namespace, name)
 					_, gets := slices.BinarySearch(u.Clusters, id)
 					troubled[id] = troubled[id] || gets
 				}
@@ -110,7 +110,7 @@ func (r request) plainCopies(s *source) *wave {
 	w := &wave{Name: "All clusters"}
 	for id := range s.clusterIDs() {
 		m := member{ID: id, State: state{toneOK, "Follows the source"}}
-		switch cluster := r.clusters.get(id); {
+		switch cluster := r.clusters.Get(id); {
 		case cluster != nil && cluster.Unreachable() != "":
 			m.State = stateUnreachable
 		case cluster != nil && cluster.Status.Hold != nil:

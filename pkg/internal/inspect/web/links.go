@@ -37,14 +37,6 @@ func clusterLink(id string) link {
 	return linkTo(live.Ref{Kind: "Cluster", Namespace: namespace, Name: name})
 }
 
-// clusterID completes the name of a Cluster that a status in namespace gives.
-func clusterID(namespace, name string) string {
-	if strings.Contains(name, "/") {
-		return name
-	}
-	return namespace + "/" + name
-}
-
 // sentence gives a message of Drover's own a capital and a full stop.
 func sentence(message string) string {
 	if message == "" {

@@ -52,7 +52,7 @@ func objectsOfBundle(r request, bundle *fleet.Bundle) (_ []fleet.Resource, parti
 	var owner fleet.StatusBase
 	status.Owner(&owner, status.Owned{
 		Bundles: []*fleet.Bundle{bundle}, Deployments: slices.SortedFunc(maps.Values(deployments), byCluster),
-		Cluster: func(namespace, name string) *fleet.Cluster { return r.clusters.get(namespace + "/" + name) },
+		Cluster: func(namespace, name string) *fleet.Cluster { return r.clusters.Get(namespace + "/" + name) },
 	})
 	return owner.Resources, false
 }

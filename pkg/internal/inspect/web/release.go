@@ -33,7 +33,7 @@ type release struct {
 // stateForeign is that of a HelmChart which another controller, or none, looks after.
 var stateForeign = state{toneIdle, "Not handled"}
 
-func readRelease(view *live.View, object metav1.Object, clusters *clusterIndex) *release {
+func readRelease(view *live.View, object metav1.Object, clusters *live.ClusterIndex) *release {
 	r := &release{Item: overview.ItemOf(object), Common: live.CommonOf(object), object: object}
 	r.Link = linkTo(r.Ref)
 	// Without the right to list Bundles, the object's own status still says how it is.

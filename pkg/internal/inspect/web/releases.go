@@ -9,6 +9,7 @@ import (
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	"github.com/drover-io/drover/pkg/internal/inspect/inventory"
+	"github.com/drover-io/drover/pkg/internal/inspect/live"
 )
 
 // releaseMatrix answers "what runs where?".
@@ -153,11 +154,11 @@ func (c *cell) add(m member) {
 
 // groupColumns returns a column for each name of a ClusterGroup that has some of the clusters, and one for the rest.
 // It returns none if no cluster is in a group.
-func groupColumns(ids []string, clusters *clusterIndex) (columns []column) {
+func groupColumns(ids []string, clusters *live.ClusterIndex) (columns []column) {
 	members := map[string][]string{}
 	var rest []string
 	for _, id := range ids {
-		names := clusters.groupNames(clusters.get(id))
+		names := clusters.GroupNames(clusters.Get(id))
 		for _, name := range names {
 			members[name] = append(members[name], id)
 		}

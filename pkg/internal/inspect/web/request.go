@@ -16,7 +16,7 @@ type request struct {
 	*http.Request
 	*server
 	view     *live.View
-	clusters *clusterIndex
+	clusters *live.ClusterIndex
 }
 
 func (r request) query(parameter string) string { return r.URL.Query().Get(parameter) }

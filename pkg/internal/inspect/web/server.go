@@ -155,7 +155,7 @@ func (s *server) show(build func(request) (page, error)) http.Handler {
 		// Taken first, so that a change during the request loads the page again.
 		version, _ := s.changes.current()
 		view := s.cache.View(r.Context())
-		p, err := build(request{Request: r, server: s, view: view, clusters: indexClusters(view)})
+		p, err := build(request{Request: r, server: s, view: view, clusters: live.IndexClusters(view)})
 		if err != nil {
 			p = errorPage(err)
 		}

@@ -75,7 +75,7 @@ func sourcesOf(view *live.View, bundles []*fleet.Bundle, rotations []*drover.Rot
 	for _, rotation := range rotations {
 		find(live.SourceOf(rotation))
 	}
-	clusters := indexClusters(view)
+	clusters := live.IndexClusters(view)
 	for _, bundle := range bundles {
 		// A user who may not read the owner is shown the Bundle.
 		owner, _ := action.Declaring(view, bundle)
@@ -109,7 +109,7 @@ func (s *source) clusterIDs() map[string]bool {
 }
 
 // usesOf resolves a Bundle's downstreamResources for the clusters that it is deployed to.
-func usesOf(bundle *fleet.Bundle, clusters *clusterIndex) (uses []*use) {
+func usesOf(bundle *fleet.Bundle, clusters *live.ClusterIndex) (uses []*use) {
 	templated := func(entry fleet.DownstreamResource) bool { return values.Templated(entry.Name) }
 	hasCopies := func(t fleet.BundleTarget) bool { return len(t.DownstreamResources) > 0 }
 	spec := bundle.Spec
@@ -120,7 +120,7 @@ func usesOf(bundle *fleet.Bundle, clusters *clusterIndex) (uses []*use) {
 	var ids []string
 	for _, group := range bundle.Status.Running {
 		for _, name := range group.Clusters {
-			ids = append(ids, clusterID(bundle.Namespace, name))
+			ids = append(ids, live.ClusterID(bundle.Namespace, name))
 		}
 	}
 	slices.Sort(ids)
@@ -137,11 +137,11 @@ func usesOf(bundle *fleet.Bundle, clusters *clusterIndex) (uses []*use) {
 	}
 	resolver, byEntry := target.NewResolver(&spec), map[[4]string]*use{}
 	for _, id := range ids {
-		cluster := clusters.get(id)
+		cluster := clusters.Get(id)
 		if cluster == nil {
 			continue
 		}
-		outcome, err := resolver.Resolve(cluster, clusters.groupsIn(cluster.Namespace))
+		outcome, err := resolver.Resolve(cluster, clusters.GroupsIn(cluster.Namespace))
 		if err != nil {
 			// It is among the Bundle's failures.
 			continue

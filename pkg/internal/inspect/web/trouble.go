@@ -31,7 +31,7 @@ var ownFailures = map[string]corev1.ConditionStatus{
 }
 
 // troublesOf goes by the summaries in a release's status, which name one deployment for each cause.
-func troublesOf(r *release, clusters *clusterIndex) (troubles []trouble) {
+func troublesOf(r *release, clusters *live.ClusterIndex) (troubles []trouble) {
 	for _, c := range r.Conditions {
 		failure, listed := ownFailures[c.Type]
 		said := slices.ContainsFunc(troubles, func(t trouble) bool { return t.message == c.Message })
@@ -45,7 +45,7 @@ func troublesOf(r *release, clusters *clusterIndex) (troubles []trouble) {
 			if entry.State == fleet.ErrApplied {
 				unnamed -= 1 + entry.Unlisted
 			}
-			if s, wrong := entryState(bundle, entry, clusters.get(entry.Name)); wrong {
+			if s, wrong := entryState(bundle, entry, clusters.Get(entry.Name)); wrong {
 				message := cmp.Or(entry.Message, status.ObjectsMessage(entry.ModifiedStatus, entry.NonReadyStatus))
 				troubles = append(troubles, trouble{
 					state: s, message: cmp.Or(message, "no cause is given yet"),
@@ -97,7 +97,7 @@ func outOfReach(cluster *fleet.Cluster) (state, bool) {
 }
 
 // runningState is the state of a group of a Bundle's deployments, whichever cluster they are on.
-func runningState(bundle *fleet.Bundle, group fleet.RunningGroup, clusters *clusterIndex) state {
+func runningState(bundle *fleet.Bundle, group fleet.RunningGroup, clusters *live.ClusterIndex) state {
 	if group.Leaving && group.State != fleet.ErrApplied {
 		if status.IsTrue(bundle.Status.Conditions, fleet.ConditionRemovalHeld) {
 			return stateRemovalHeld
@@ -110,7 +110,7 @@ func runningState(bundle *fleet.Bundle, group fleet.RunningGroup, clusters *clus
 	// A group does not say whether its objects have failed or are on their way, so the named ones speak for it.
 	failed := group.State == fleet.NotReady &&
 		slices.ContainsFunc(bundle.Status.Summary.NonReadyResources, func(entry fleet.NonReadyResource) bool {
-			s, wrong := entryState(bundle, entry, clusters.get(entry.Name))
+			s, wrong := entryState(bundle, entry, clusters.Get(entry.Name))
 			return entry.State == fleet.NotReady && wrong && s == stateFailed
 		})
 	return deploymentState(group.State, failed)
@@ -135,11 +135,11 @@ func onCluster(s state, cluster *fleet.Cluster) state {
 }
 
 // addDeployments counts those of a Bundle.
-func (t *tally) addDeployments(bundle *fleet.Bundle, clusters *clusterIndex) {
+func (t *tally) addDeployments(bundle *fleet.Bundle, clusters *live.ClusterIndex) {
 	for _, group := range bundle.Status.Running {
 		s, left := runningState(bundle, group, clusters), group.Count
 		for i := 0; s != stateReady && i < len(group.Clusters); i++ {
-			if there := onCluster(s, clusters.get(clusterID(bundle.Namespace, group.Clusters[i]))); there != s {
+			if there := onCluster(s, clusters.Get(live.ClusterID(bundle.Namespace, group.Clusters[i]))); there != s {
 				t.add(there, 1)
 				left--
 			}

@@ -64,7 +64,7 @@ func valuesTab(r request, h releaseHeader) (page, error) {
 		if body.Cluster = cmp.Or(body.Cluster, r.anyCluster(body.Clusters, h.Namespace)); body.Cluster == "" {
 			return page{Body: body}, nil
 		}
-		if cluster := r.clusters.get(clusterID(h.Namespace, body.Cluster)); cluster != nil {
+		if cluster := r.clusters.Get(live.ClusterID(h.Namespace, body.Cluster)); cluster != nil {
 			inputs += fmt.Sprint(cluster.Generation, cluster.Labels)
 		}
 	}

@@ -11,6 +11,7 @@ import (
 	"github.com/drover-io/drover/pkg/internal/desired"
 	"github.com/drover-io/drover/pkg/internal/desired/rollout"
 	"github.com/drover-io/drover/pkg/internal/inspect/inventory"
+	"github.com/drover-io/drover/pkg/internal/inspect/live"
 )
 
 // wave is a partition of a Bundle, or a wave of a Rotation.
@@ -60,13 +61,13 @@ func versionText(running fleet.Running) string {
 	return inventory.Describe(running)
 }
 
-func membersOf(bundle *fleet.Bundle, clusters *clusterIndex) (members []member) {
+func membersOf(bundle *fleet.Bundle, clusters *live.ClusterIndex) (members []member) {
 	for _, group := range bundle.Status.Running {
 		s, version := runningState(bundle, group, clusters), versionText(group.Running)
 		for _, name := range group.Clusters {
-			id := clusterID(bundle.Namespace, name)
+			id := live.ClusterID(bundle.Namespace, name)
 			members = append(members, member{
-				ID: id, State: onCluster(s, clusters.get(id)), Version: version,
+				ID: id, State: onCluster(s, clusters.Get(id)), Version: version,
 				Behind: group.Behind, leaving: group.Leaving,
 			})
 		}
@@ -75,7 +76,7 @@ func membersOf(bundle *fleet.Bundle, clusters *clusterIndex) (members []member) 
 }
 
 // wavesOf sorts a Bundle's clusters into its partitions, as the server does.
-func wavesOf(bundle *fleet.Bundle, clusters *clusterIndex) []*wave {
+func wavesOf(bundle *fleet.Bundle, clusters *live.ClusterIndex) []*wave {
 	var members []member
 	leaving := &wave{Name: "No longer targeted"}
 	for _, m := range membersOf(bundle, clusters) {
@@ -153,11 +154,11 @@ func gates(approval, approved bool, soak string) (texts []string) {
 }
 
 // partitionOf returns an index past the listed partitions for a cluster that is in none, or is not known.
-func partitionOf(strategy *fleet.RolloutStrategy, id string, clusters *clusterIndex) int {
-	if cluster := clusters.get(id); cluster != nil {
+func partitionOf(strategy *fleet.RolloutStrategy, id string, clusters *live.ClusterIndex) int {
+	if cluster := clusters.Get(id); cluster != nil {
 		// A selector that is invalid is among the Bundle's failures.
 		i, _ := desired.PartitionOf(strategy, desired.ClusterInputs{
-			Cluster: cluster, Groups: clusters.groupsIn(cluster.Namespace),
+			Cluster: cluster, Groups: clusters.GroupsIn(cluster.Namespace),
 		})
 		if i != rollout.Unlisted {
 			return i

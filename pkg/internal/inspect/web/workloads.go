@@ -37,10 +37,10 @@ func (r request) workloadsOf(s *source) answer[map[string]workloads] {
 	}
 	key := workloadsKey{s.Ref, start}
 	return r.workloads.get(r.server, key, inputs, func(view *live.View) (map[string]workloads, error) {
-		found, previewer, clusters := map[string]workloads{}, preview.New(view, view), indexClusters(view)
+		found, previewer, clusters := map[string]workloads{}, preview.New(view, view), live.IndexClusters(view)
 		for _, u := range uses {
 			if _, done := found[u.Bundle.Name]; !done && len(u.Clusters) > 0 {
-				w := renderWorkloads(previewer, s.Ref, u.Bundle, clusters.get(u.Clusters[0]))
+				w := renderWorkloads(previewer, s.Ref, u.Bundle, clusters.Get(u.Clusters[0]))
 				w.Known = true
 				found[u.Bundle.Name] = w
 			}
