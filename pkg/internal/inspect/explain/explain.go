@@ -140,21 +140,18 @@ func Object(p *preview.Previewer, object metav1.Object, cluster string) (*Report
 func (e *explainer) helmChart(chart *helmv1.HelmChart) {
 	c := Case{Targeted: true, State: e.report.State}
 	r, err := e.RunningHelmChart(chart)
-	if err != nil {
-		if e.unread("some of its values", err) != nil {
-			c.WaitingFor = append(c.WaitingFor, err.Error())
-		} else if !e.report.Ready {
-			c.WaitingFor = append(c.WaitingFor, e.report.Message)
-		}
+	if err == nil {
+		e.release(&c, r)
+	} else {
 		// A chart that cannot be had leaves its values to be explained.
 		in, _ := e.HelmChartInputs(chart)
 		given, _ := in.Values()
 		c.Values = values.Origins(given.Layers)
-	} else {
-		e.release(&c, r)
-		if !e.report.Ready {
-			c.WaitingFor = append(c.WaitingFor, e.report.Message)
-		}
+	}
+	if e.unread("some of its values", err) != nil {
+		c.WaitingFor = []string{err.Error()}
+	} else if !e.report.Ready {
+		c.WaitingFor = []string{e.report.Message}
 	}
 	e.report.Cases = []Case{c}
 }

@@ -22,11 +22,7 @@ func ReadHelmCharts(view *live.View, namespace string) ([]*helmv1.HelmChart, err
 			return charts, err
 		}
 	}
-	charts, err := live.List[helmv1.HelmChart](view, namespace)
-	if apierrors.IsForbidden(err) {
-		return nil, nil
-	}
-	return charts, err
+	return live.ListIfAllowed[helmv1.HelmChart](view, namespace)
 }
 
 // AddHelmCharts completes the report of the local Cluster.

@@ -1,12 +1,11 @@
 package inventory
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
 	"strings"
-
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	helmv1 "github.com/drover-io/drover/pkg/apis/helm/v1"
@@ -56,8 +55,8 @@ func ReadVersions(view *live.View, namespace string, bundles []*fleet.Bundle, ch
 	*Versions, error,
 ) {
 	// Without the Clusters, only their marks and those that run nothing are missed.
-	clusters, err := live.List[fleet.Cluster](view, namespace)
-	if err != nil && !apierrors.IsForbidden(err) {
+	clusters, err := live.ListIfAllowed[fleet.Cluster](view, namespace)
+	if err != nil {
 		return nil, err
 	}
 	report := VersionsOf(bundles, clusters, charts...)
@@ -168,12 +167,7 @@ func groupClusters(releases []declared, clusters []*fleet.Cluster) ([]Column, ma
 	for _, group := range groups {
 		slices.SortFunc(group, byName)
 	}
-	slices.SortFunc(groups, func(a, b []place) int {
-		if len(a) != len(b) {
-			return len(b) - len(a)
-		}
-		return byName(a[0], b[0])
-	})
+	slices.SortFunc(groups, func(a, b []place) int { return cmp.Or(len(b)-len(a), byName(a[0], b[0])) })
 	columns := make([]Column, len(groups))
 	for i, group := range groups {
 		columns[i].Marks = marks[group[0]]

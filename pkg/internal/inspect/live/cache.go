@@ -94,12 +94,12 @@ func Watch(ctx context.Context, client *Client, changed func(), queries ...Query
 	}
 	for kind, informer := range informers {
 		err := wait.PollUntilContextCancel(ctx, 20*time.Millisecond, true, func(context.Context) (bool, error) {
-			refusal, failure := c.stores[kind].state()
+			listFailed := c.stores[kind].listFailed()
 			// A passing failure of the first watch is followed by a list, whose outcome counts.
-			if failure != nil && c.stores[kind].listFailed() {
+			if _, failure := c.stores[kind].state(); failure != nil && listFailed {
 				return false, fmt.Errorf("reading %s: %w", kind.Resource, failure)
 			}
-			return informer.HasSynced() || refusal != nil || c.stores[kind].listFailed(), nil
+			return informer.HasSynced() || listFailed, nil
 		})
 		if err != nil {
 			return nil, err
@@ -122,18 +122,12 @@ func (c *Cache) inform(q Query, scheme *runtime.Scheme, transport *http.Client) 
 	informer := cache.NewSharedIndexInformer(&cache.ListWatch{
 		ListWithContextFunc: func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
 			list, err := source.ListWithContext(ctx, options)
-			c.record(s, err, err)
+			c.record(s, err, true)
 			return list, err
 		},
 		WatchFuncWithContext: func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
 			stream, err := source.WatchWithContext(ctx, options)
-			s.mu.Lock()
-			listErr := s.listErr
-			s.mu.Unlock()
-			if err == nil {
-				listErr = nil
-			}
-			c.record(s, listErr, err)
+			c.record(s, err, false)
 			return stream, err
 		},
 	}, q.Kind.New().(runtime.Object), 0, indexers())
@@ -157,10 +151,14 @@ func trimDeployment(object any) (any, error) {
 	return object, nil
 }
 
-func (c *Cache) record(s *store, listErr, watchErr error) {
+// record notes the outcome of a list, or else of a watch. A watch that opens makes up for a list that failed.
+func (c *Cache) record(s *store, err error, list bool) {
 	s.mu.Lock()
-	same := (s.listErr == nil) == (listErr == nil) && (s.watchErr == nil) == (watchErr == nil)
-	s.listErr, s.watchErr = listErr, watchErr
+	wasListed, wasWatched := s.listErr == nil, s.watchErr == nil
+	if s.watchErr = err; list || err == nil {
+		s.listErr = err
+	}
+	same := wasListed == (s.listErr == nil) && wasWatched == (err == nil)
 	s.mu.Unlock()
 	if !same {
 		c.changed()

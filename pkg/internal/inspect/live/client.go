@@ -97,10 +97,6 @@ func (c *Client) read(ctx context.Context, what string, request *rest.Request) (
 	}
 }
 
-func (c *Client) get(ctx context.Context, kind Kind, namespace, name string) ([]byte, error) {
-	return c.read(ctx, kind.Kind+" "+name, c.request(Query{Kind: kind, Namespace: namespace}).Name(name))
-}
-
 // Metadata returns the metadata of an object, or nil if there is none. The rest does not leave the API server.
 func (c *Client) Metadata(ctx context.Context, ref Ref) (*metav1.PartialObjectMetadata, error) {
 	kind, known := KindNamed(ref.Kind)

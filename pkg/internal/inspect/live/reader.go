@@ -40,20 +40,14 @@ func (r reader) Mappings(namespace string) ([]*fleet.BundleNamespaceMapping, err
 
 // GitRepos are none for a user who may not list them. The server still refuses to copy their keys.
 func (r reader) GitRepos(namespace string) ([]*fleet.GitRepo, error) {
-	repos, err := List[fleet.GitRepo](r.view, namespace)
-	if apierrors.IsForbidden(err) {
-		return nil, nil
-	}
-	return repos, err
+	return ListIfAllowed[fleet.GitRepo](r.view, namespace)
 }
 
 // IsKubeconfig looks at the Clusters that the user may list. The server, which sees all, still refuses the rest.
 func (r reader) IsKubeconfig(namespace, name string) (bool, error) {
 	clusters, err := List[fleet.Cluster](r.view, "")
 	if apierrors.IsForbidden(err) {
-		if clusters, err = List[fleet.Cluster](r.view, namespace); apierrors.IsForbidden(err) {
-			return false, nil
-		}
+		clusters, err = ListIfAllowed[fleet.Cluster](r.view, namespace)
 	}
 	return slices.ContainsFunc(clusters, func(c *fleet.Cluster) bool {
 		return c.Spec.KubeConfigSecret == name && cmp.Or(c.Spec.KubeConfigSecretNamespace, c.Namespace) == namespace

@@ -20,9 +20,9 @@ func Declaring() []Kind {
 	return []Kind{KindFor[fleet.HelmOp](), KindFor[fleet.GitRepo](), KindFor[helmv1.HelmChart](), KindFor[fleet.Bundle]()}
 }
 
-// Standalone reports whether a Bundle was written by a user or by Rancher, and
+// standalone reports whether a Bundle was written by a user or by Rancher, and
 // not for a HelmOp, a GitRepo or one of Fleet's agents.
-func (v *View) Standalone(bundle *fleet.Bundle) (bool, error) {
+func (v *View) standalone(bundle *fleet.Bundle) (bool, error) {
 	if bundle.Labels[fleet.LabelHelmOp] != "" || IsFleetAgent(bundle) {
 		return false, nil
 	}
@@ -32,10 +32,7 @@ func (v *View) Standalone(bundle *fleet.Bundle) (bool, error) {
 }
 
 // IsFleetAgent reports whether a Bundle is one with which Fleet maintains an agent.
-func IsFleetAgent(bundle *fleet.Bundle) bool {
-	return strings.HasPrefix(bundle.Name, "fleet-agent-") && bundle.Labels[fleet.LabelHelmOp] == "" &&
-		bundle.Labels[fleet.LabelRepo] == ""
-}
+func IsFleetAgent(bundle *fleet.Bundle) bool { return status.IsFleetAgent(bundle.Name, bundle.Labels) }
 
 // Declared returns the objects of the Declaring kinds in a namespace, or in all.
 // A kind that the user may not list is left out, unless all are.
@@ -52,7 +49,7 @@ func (v *View) Declared(namespace string) (objects []metav1.Object, skipped []er
 		}
 		for _, object := range found {
 			if bundle, isBundle := object.(*fleet.Bundle); isBundle {
-				if alone, err := v.Standalone(bundle); !alone || err != nil {
+				if alone, err := v.standalone(bundle); !alone || err != nil {
 					continue
 				}
 			}
@@ -69,20 +66,7 @@ func (v *View) servesOnlyFleet() bool {
 
 // Rotations returns those of a namespace, or of all. A user who may not list them sees none.
 func (v *View) Rotations(namespace string) ([]*drover.Rotation, error) {
-	rotations, err := List[drover.Rotation](v, namespace)
-	if apierrors.IsForbidden(err) {
-		return nil, nil
-	}
-	return rotations, err
-}
-
-// Notifiers returns those of a namespace, or of all. A user who may not list them sees none.
-func (v *View) Notifiers(namespace string) ([]*drover.Notifier, error) {
-	notifiers, err := List[drover.Notifier](v, namespace)
-	if apierrors.IsForbidden(err) {
-		return nil, nil
-	}
-	return notifiers, err
+	return ListIfAllowed[drover.Rotation](v, namespace)
 }
 
 // Listed is Declared, with the Rotations.

@@ -61,7 +61,8 @@ func (v *View) raw(kind Kind, namespace, name string) ([]byte, error) {
 		return nil, nil
 	}
 	return once(v, Ref{Kind: kind.Kind, Namespace: namespace, Name: name}, func() ([]byte, error) {
-		return v.Client.get(v.ctx, kind, namespace, name)
+		request := v.Client.request(Query{Kind: kind, Namespace: namespace}).Name(name)
+		return v.Client.read(v.ctx, kind.Kind+" "+name, request)
 	})
 }
 
@@ -144,6 +145,15 @@ func List[T any](v *View, namespace string, withLabels ...string) ([]*T, error) 
 		set[pair[0]] = pair[1]
 	}
 	return Select[T](v, Query{Namespace: namespace, Labels: set.String()})
+}
+
+// ListIfAllowed is List, with no objects and no error for a user who may not list them.
+func ListIfAllowed[T any](v *View, namespace string) ([]*T, error) {
+	objects, err := List[T](v, namespace)
+	if IsUnread(err) {
+		return nil, nil
+	}
+	return objects, err
 }
 
 // Select is Objects for the kind of T.

@@ -52,7 +52,7 @@ func Read(view *live.View, request Request) (*Report, error) {
 	var err error
 	if request.Name == "" {
 		objects, skipped, err = view.Listed(request.Namespace)
-		notifiers, errNotifiers := view.Notifiers(request.Namespace)
+		notifiers, errNotifiers := live.ListIfAllowed[drover.Notifier](view, request.Namespace)
 		for _, n := range notifiers {
 			objects = append(objects, n)
 		}

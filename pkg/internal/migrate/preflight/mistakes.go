@@ -70,7 +70,7 @@ func isListed(view *live.View, r *drover.Rotation) (bool, error) {
 
 // checkNotifiers reports those that the server refuses. It sends nothing.
 func checkNotifiers(f *findings, view *live.View, namespace string) {
-	notifiers, err := view.Notifiers(namespace)
+	notifiers, err := live.ListIfAllowed[drover.Notifier](view, namespace)
 	f.readFailed(err)
 	for _, n := range notifiers {
 		for _, fault := range lint.Object(n) {
