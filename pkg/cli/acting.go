@@ -2,9 +2,7 @@ package cli
 
 import (
 	"cmp"
-	"errors"
 	"slices"
-	"strings"
 
 	"github.com/spf13/cobra"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -14,58 +12,37 @@ import (
 	"github.com/drover-io/drover/pkg/internal/inspect/live"
 )
 
-var errOneObject = errors.New("give one object, as NAME or KIND/NAME")
-
 // actionFlags are the flags of the commands that change one object.
-type actionFlags struct{ readFlags }
-
-func (f *actionFlags) add(cmd *cobra.Command) {
-	f.clusterFlags.add(cmd)
-	cmd.Flags().StringVarP(&f.namespace, "namespace", "n", "", "the namespace (default: the context's)")
-	// This fails only for a flag that does not exist.
-	_ = cmd.RegisterFlagCompletionFunc("namespace", f.completeKind("Namespace"))
+type actionFlags struct {
+	readFlags
+	// prefer, if set, chooses among objects of the same name.
+	prefer func(metav1.Object) bool
 }
 
+func (f *actionFlags) add(cmd *cobra.Command) { f.addScope(cmd, namespaceUsage) }
+
 // resolve connects, and finds the one object of the given kinds that the arguments name.
-func (f *readFlags) resolve(cmd *cobra.Command, args []string, kinds ...string) (*live.View, metav1.Object, error) {
+func (f *actionFlags) resolve(cmd *cobra.Command, args []string, kinds ...string) (*live.View, metav1.Object, error) {
 	name, err := objectName(args)
 	if err != nil || name == "" {
 		return nil, nil, errOneObject
 	}
-	client, err := f.connect()
+	view, err := f.view(cmd.Context())
 	if err != nil {
 		return nil, nil, err
 	}
-	view := live.NewView(cmd.Context(), client)
-	object, err := action.Resolve(view, f.defaultNamespace(), name, kinds...)
+	found, err := action.Candidates(view, f.defaultNamespace(), name, kinds...)
+	if err != nil {
+		return nil, nil, err
+	}
+	if f.prefer != nil && slices.ContainsFunc(found, f.prefer) {
+		found = slices.DeleteFunc(found, func(object metav1.Object) bool { return !f.prefer(object) })
+	}
+	object, err := action.One(found)
 	if err == nil {
 		warnIfNoServer(cmd, view, object)
 	}
 	return view, object, err
-}
-
-// completeKinds offers NAME, or KIND/NAME once a slash is typed, for the first argument.
-func (f *readFlags) completeKinds(kinds ...string) cobra.CompletionFunc {
-	offer := f.complete(func(view *live.View, typed string) (names []string) {
-		for _, word := range kinds {
-			kind, _ := live.KindNamed(word)
-			prefix := ""
-			if strings.Contains(typed, "/") {
-				prefix = strings.ToLower(word) + "/"
-			}
-			objects, _ := view.Objects(live.Query{Kind: kind, Namespace: f.defaultNamespace()})
-			for _, object := range objects {
-				names = append(names, prefix+object.GetName())
-			}
-		}
-		return names
-	})
-	return func(cmd *cobra.Command, args []string, typed string) ([]string, cobra.ShellCompDirective) {
-		if len(args) > 0 {
-			return nil, cobra.ShellCompDirectiveNoFileComp
-		}
-		return offer(cmd, args, typed)
-	}
 }
 
 // perform carries an action out, and says what has happened.
@@ -80,7 +57,7 @@ func perform(cmd *cobra.Command, view *live.View, planned *action.Action) error 
 }
 
 func pauseCommand() *cobra.Command {
-	return withAction(action.Pause, action.Pausable(), &cobra.Command{
+	return new(actionFlags).withAction(action.Pause, action.Pausable(), &cobra.Command{
 		Use:   "pause (NAME | KIND/NAME)",
 		Short: "Stage changes without releasing them",
 		Long: `Sets spec.paused on a HelmOp, GitRepo, Bundle or Cluster. Removals and new content of copies
@@ -91,7 +68,7 @@ still go ahead; "drover freeze" stops those too.`,
 }
 
 func resumeCommand() *cobra.Command {
-	return withAction(action.Resume, action.Pausable(), &cobra.Command{
+	return new(actionFlags).withAction(action.Resume, action.Pausable(), &cobra.Command{
 		Use:   "resume (NAME | KIND/NAME)",
 		Short: "End a pause, a rollback or a drain",
 		Long: `Lets a HelmOp, GitRepo, Bundle or Cluster follow what is declared again: it ends "drover pause",
@@ -102,7 +79,7 @@ func resumeCommand() *cobra.Command {
 }
 
 func syncCommand() *cobra.Command {
-	return withAction(action.Sync, action.Syncable(), &cobra.Command{
+	return new(actionFlags).withAction(action.Sync, action.Syncable(), &cobra.Command{
 		Use:   "sync (NAME | KIND/NAME)",
 		Short: "Poll the source now, and retry failures",
 		Long: `Has a GitRepo look for a new commit, or a HelmOp for a newer version in its range, and has failed
@@ -117,11 +94,10 @@ It sets the annotation drover.io/sync to the time, and leaves the spec as it is.
 	})
 }
 
-// withAction completes a command that takes one object, and no flag of its own.
-func withAction(
+// withAction completes a command that plans one action on one object, and carries it out.
+func (f *actionFlags) withAction(
 	plan func(*live.View, metav1.Object) (*action.Action, error), kinds []string, cmd *cobra.Command,
 ) *cobra.Command {
-	var f actionFlags
 	f.add(cmd)
 	cmd.ValidArgsFunction = f.completeKinds(kinds...)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
@@ -141,7 +117,7 @@ func withAction(
 func freezeCommand() *cobra.Command {
 	var reason string
 	plan := func(_ *live.View, object metav1.Object) (*action.Action, error) { return action.Freeze(object, reason) }
-	cmd := withAction(plan, action.Freezable(), &cobra.Command{
+	cmd := new(actionFlags).withAction(plan, action.Freezable(), &cobra.Command{
 		Use:   "freeze (NAME | KIND/NAME) --reason TEXT",
 		Short: "Stop every write to a release or a cluster",
 		Long: `Freezes a HelmOp, GitRepo, Bundle, Cluster or ClusterGroup. Until "drover unfreeze", nothing is
@@ -157,7 +133,7 @@ It sets the annotation drover.io/freeze to the reason.`,
 }
 
 func unfreezeCommand() *cobra.Command {
-	return withAction(action.Unfreeze, action.Freezable(), &cobra.Command{
+	return new(actionFlags).withAction(action.Unfreeze, action.Freezable(), &cobra.Command{
 		Use:   "unfreeze (NAME | KIND/NAME)",
 		Short: "End a freeze",
 		Long: `Removes the annotation drover.io/freeze from a HelmOp, GitRepo, Bundle, Cluster or ClusterGroup.
@@ -166,14 +142,14 @@ What has waited goes ahead, unless another freeze, a Schedule, a pause or a gate
 	})
 }
 
-type approveFlags struct {
-	actionFlags
-	partition, wave string
-}
-
 func approveCommand() *cobra.Command {
-	var f approveFlags
-	cmd := &cobra.Command{
+	var partition, wave string
+	plan := func(view *live.View, object metav1.Object) (*action.Action, error) {
+		return action.Approve(view, object, cmp.Or(partition, wave))
+	}
+	// A release and the Rotation of its Secret often have one name.
+	f := actionFlags{prefer: action.AwaitsApproval}
+	cmd := f.withAction(plan, action.Approvable(), &cobra.Command{
 		Use:   "approve (NAME | KIND/NAME)",
 		Short: "Let the next partition of a rollout, or wave of a Rotation, start",
 		Long: `Approves the next partition of a HelmOp, GitRepo or Bundle, or the next wave of a Rotation, that has
@@ -185,44 +161,10 @@ rights to get and patch that object.`,
 		Example: `  drover approve -n fleet-default kafka
   drover approve -n fleet-default kafka --partition prod    # fails if another partition is next
   drover approve -n fleet-default rotation/db --wave prod`,
-		ValidArgsFunction: f.completeKinds(action.Approvable()...),
-		RunE:              f.run,
-	}
-	f.add(cmd)
-	cmd.Flags().StringVar(&f.partition, "partition", "",
+	})
+	cmd.Flags().StringVar(&partition, "partition", "",
 		"the partition that is meant (default: the next one that needs approval)")
-	cmd.Flags().StringVar(&f.wave, "wave", "", "the same, for a Rotation's wave")
+	cmd.Flags().StringVar(&wave, "wave", "", "the same, for a Rotation's wave")
 	cmd.MarkFlagsMutuallyExclusive("partition", "wave")
 	return cmd
-}
-
-func (f *approveFlags) run(cmd *cobra.Command, args []string) error {
-	name, err := objectName(args)
-	if err != nil || name == "" {
-		return errOneObject
-	}
-	client, err := f.connect()
-	if err != nil {
-		return err
-	}
-	view := live.NewView(cmd.Context(), client)
-	found, err := action.Candidates(view, f.defaultNamespace(), name, action.Approvable()...)
-	if err != nil {
-		return err
-	}
-	// A release and the Rotation of its Secret often have one name.
-	idle := func(object metav1.Object) bool { return !action.AwaitsApproval(object) }
-	if waiting := slices.DeleteFunc(slices.Clone(found), idle); len(waiting) > 0 {
-		found = waiting
-	}
-	object, err := action.One(found)
-	if err != nil {
-		return err
-	}
-	warnIfNoServer(cmd, view, object)
-	planned, err := action.Approve(view, object, cmp.Or(f.partition, f.wave))
-	if err != nil {
-		return err
-	}
-	return perform(cmd, view, planned)
 }

@@ -112,7 +112,7 @@ func runApply(cmd *cobra.Command, flags *applyFlags, name string, paths []string
 		extent = bundleset.Some
 	}
 	if client, err := live.Connect(config); err == nil {
-		// The Bundles may be for Fleet, so only a server that has stopped is news.
+		// The Bundles may be for Fleet, so only a server that has stopped is worth a warning.
 		if missing := live.NewView(cmd.Context(), client).NoServer(&fleet.Bundle{}); missing != nil && missing.Stopped {
 			warn(cmd, "Warning", missing.Message)
 		}

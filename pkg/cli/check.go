@@ -2,7 +2,6 @@ package cli
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"fmt"
 	"slices"
@@ -83,14 +82,13 @@ func (f *checkFlags) report(cmd *cobra.Command, paths []string) (report console.
 		}
 		return checked, len(checked.Findings), nil
 	}
-	client, err := f.connect()
+	view, err := f.view(cmd.Context())
 	if err != nil {
 		return nil, 0, fmt.Errorf("%w; to check files instead, give -f", err)
 	}
 	if f.allNamespaces {
 		f.namespace = ""
 	}
-	view := live.NewView(cmd.Context(), client)
 	checked, err := preflight.Check(preview.New(view, view), f.namespace)
 	if err != nil {
 		return nil, 0, err
@@ -101,13 +99,8 @@ func (f *checkFlags) report(cmd *cobra.Command, paths []string) (report console.
 // storedBundles connects only when it is called, and gives up on a cluster that does not answer soon.
 func (f *checkFlags) storedBundles(cmd *cobra.Command) lint.Stored {
 	connect := sync.OnceValue(func() *live.View {
-		client, err := f.connect()
+		client, err := f.probe(cmd.Context())
 		if err != nil {
-			return nil
-		}
-		ctx, cancel := context.WithTimeout(cmd.Context(), probeTimeout)
-		defer cancel()
-		if _, err := client.Version(ctx); err != nil {
 			return nil
 		}
 		return live.NewView(cmd.Context(), client)

@@ -36,7 +36,7 @@ Without --cluster it covers every Cluster that could be targeted, and shows like
 		Example: `  drover explain -n fleet-default helmop/kafka --cluster edge-1
   drover explain -n fleet-default helmop/kafka --key controller.resources
   drover explain -n kube-system helmchart/traefik`,
-		ValidArgsFunction: f.completeName(false),
+		ValidArgsFunction: f.completeListed(false),
 		RunE:              f.run,
 	}
 	f.add(cmd)
@@ -56,11 +56,10 @@ func (f *explainFlags) run(cmd *cobra.Command, args []string) error {
 	if name == "" {
 		return errors.New(`nothing to explain: give KIND/NAME, as in helmop/kafka; "drover status -A" lists what there is`)
 	}
-	client, err := f.connect()
+	view, err := f.view(cmd.Context())
 	if err != nil {
 		return err
 	}
-	view := live.NewView(cmd.Context(), client)
 	objects, err := view.Find(f.scope(), name)
 	if err != nil {
 		return err

@@ -1,8 +1,10 @@
 package cli
 
 import (
+	"context"
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/spf13/cobra"
 	"k8s.io/client-go/rest"
@@ -47,4 +49,27 @@ func (f *clusterFlags) connect() (*live.Client, error) {
 	}
 	config.UserAgent = "drover-cli"
 	return live.Connect(config)
+}
+
+func (f *clusterFlags) view(ctx context.Context) (*live.View, error) {
+	client, err := f.connect()
+	if err != nil {
+		return nil, err
+	}
+	return live.NewView(ctx, client), nil
+}
+
+// probeTimeout is how long a command, or a shell's completion, waits for a cluster that it can do without.
+const probeTimeout = 3 * time.Second
+
+// probe is connect, and fails unless the cluster answers soon.
+func (f *clusterFlags) probe(ctx context.Context) (*live.Client, error) {
+	client, err := f.connect()
+	if err != nil {
+		return nil, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
+	defer cancel()
+	_, err = client.Version(ctx)
+	return client, err
 }

@@ -3,9 +3,9 @@ package cli
 import (
 	"context"
 	"errors"
+	"maps"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/spf13/cobra"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -36,22 +36,26 @@ func (f *format) Set(value string) error {
 	return nil
 }
 
+const namespaceUsage = "the namespace (default: the context's)"
+
+// addScope adds only the flags that choose the cluster and the namespace.
+func (f *readFlags) addScope(cmd *cobra.Command, usage string) {
+	f.clusterFlags.add(cmd)
+	cmd.Flags().StringVarP(&f.namespace, "namespace", "n", "", usage)
+	// This fails only for a flag that does not exist.
+	_ = cmd.RegisterFlagCompletionFunc("namespace", f.completeKind("Namespace"))
+}
+
 func (f *readFlags) add(cmd *cobra.Command) {
 	flags := cmd.Flags()
-	f.clusterFlags.add(cmd)
-	flags.StringVarP(&f.namespace, "namespace", "n", "", "the namespace (default: the context's)")
+	f.addScope(cmd, namespaceUsage)
 	flags.BoolVarP(&f.allNamespaces, "all-namespaces", "A", false, "look in every namespace")
 	flags.VarP(&f.output, "output", "o", "print json or yaml instead of text")
-	// These fail only for a flag that does not exist.
-	_ = cmd.RegisterFlagCompletionFunc("output", cobra.FixedCompletions([]string{"json", "yaml"}, cobra.ShellCompDirectiveNoFileComp))
-	_ = cmd.RegisterFlagCompletionFunc("namespace", f.completeKind("Namespace"))
-	_ = cmd.RegisterFlagCompletionFunc("context", func(*cobra.Command, []string, string) (names []string, _ cobra.ShellCompDirective) {
+	const noFiles = cobra.ShellCompDirectiveNoFileComp
+	_ = cmd.RegisterFlagCompletionFunc("output", cobra.FixedCompletions([]string{"json", "yaml"}, noFiles))
+	_ = cmd.RegisterFlagCompletionFunc("context", func(*cobra.Command, []string, string) ([]string, cobra.ShellCompDirective) {
 		config, _ := f.loader().RawConfig()
-		for name := range config.Contexts {
-			names = append(names, name)
-		}
-		slices.Sort(names)
-		return names, cobra.ShellCompDirectiveNoFileComp
+		return slices.Sorted(maps.Keys(config.Contexts)), noFiles
 	})
 }
 
@@ -91,27 +95,26 @@ func warnIfNoServer(cmd *cobra.Command, view *live.View, objects ...metav1.Objec
 	}
 }
 
+var errOneObject = errors.New("give one object, as NAME or KIND/NAME")
+
 // objectName accepts NAME, KIND/NAME and, as kubectl does, KIND NAME.
 func objectName(args []string) (string, error) {
 	if len(args) > 2 || len(args) == 2 && strings.Contains(args[0]+args[1], "/") {
-		return "", errors.New("give one object, as NAME or KIND/NAME")
+		return "", errOneObject
 	}
 	return strings.Join(args, "/"), nil
 }
 
-// completionTimeout keeps a cluster that is down from hanging the user's shell.
-const completionTimeout = 3 * time.Second
-
 // complete asks the cluster for the words that a shell offers. Errors give none.
 func (f *readFlags) complete(words func(view *live.View, typed string) []string) cobra.CompletionFunc {
 	return func(cmd *cobra.Command, _ []string, typed string) ([]string, cobra.ShellCompDirective) {
-		client, err := f.connect()
+		ctx, cancel := context.WithTimeout(cmd.Context(), probeTimeout)
+		defer cancel()
+		view, err := f.view(ctx)
 		if err != nil {
 			return nil, cobra.ShellCompDirectiveNoFileComp
 		}
-		ctx, cancel := context.WithTimeout(cmd.Context(), completionTimeout)
-		defer cancel()
-		offered := words(live.NewView(ctx, client), typed)
+		offered := words(view, typed)
 		offered = slices.DeleteFunc(offered, func(word string) bool { return !strings.HasPrefix(word, typed) })
 		slices.Sort(offered)
 		return slices.Compact(offered), cobra.ShellCompDirectiveNoFileComp
@@ -133,11 +136,30 @@ func (f *readFlags) completeKind(name string) cobra.CompletionFunc {
 	})
 }
 
-// completeName offers KIND/NAME for the first argument, and with bare also NAME.
-func (f *readFlags) completeName(bare bool) cobra.CompletionFunc {
-	offer := f.complete(func(view *live.View, typed string) (names []string) {
+// completeListed is completeObject for all that "drover status" lists.
+func (f *readFlags) completeListed(bare bool) cobra.CompletionFunc {
+	return f.completeObject(bare, func(view *live.View) []metav1.Object {
 		objects, _, _ := view.Listed(f.scope())
-		for _, object := range objects {
+		return objects
+	})
+}
+
+// completeKinds is completeObject for the objects of some kinds.
+func (f *readFlags) completeKinds(kinds ...string) cobra.CompletionFunc {
+	return f.completeObject(true, func(view *live.View) (all []metav1.Object) {
+		for _, word := range kinds {
+			kind, _ := live.KindNamed(word)
+			objects, _ := view.Objects(live.Query{Kind: kind, Namespace: f.defaultNamespace()})
+			all = append(all, objects...)
+		}
+		return all
+	})
+}
+
+// completeObject offers KIND/NAME for the first argument. With bare it offers NAME, until a slash is typed.
+func (f *readFlags) completeObject(bare bool, list func(*live.View) []metav1.Object) cobra.CompletionFunc {
+	offer := f.complete(func(view *live.View, typed string) (names []string) {
+		for _, object := range list(view) {
 			if bare && !strings.Contains(typed, "/") {
 				names = append(names, object.GetName())
 			} else {

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"strings"
-	"time"
 
 	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/labels"
@@ -14,9 +13,6 @@ import (
 	"github.com/drover-io/drover/pkg/internal/inspect/preview"
 	"github.com/drover-io/drover/pkg/internal/release"
 )
-
-// probeTimeout is how long render waits for a cluster that it can do without.
-const probeTimeout = 3 * time.Second
 
 type renderFlags struct {
 	readFlags
@@ -119,12 +115,7 @@ func (f *renderFlags) clusterIfUseful(cmd *cobra.Command, g given) (*live.Client
 	case len(f.labels)+len(f.groups) > 0 || len(g.documents) == 0 && !asked:
 		return nil, nil
 	}
-	client, err := f.connect()
-	if err == nil {
-		ctx, cancel := context.WithTimeout(cmd.Context(), probeTimeout)
-		defer cancel()
-		_, err = client.Version(ctx)
-	}
+	client, err := f.probe(cmd.Context())
 	if err == nil || asked {
 		return client, err
 	}

@@ -49,7 +49,7 @@ to get the source, of which only the metadata is read.`,
   kubectl apply -f kafka.yaml && drover status -n fleet-default kafka --wait --timeout 5m
   git push && drover status -n fleet-default gitrepo/apps --wait --commit $(git rev-parse HEAD) --min-clusters 1
   kubectl apply -f db-secret.yaml && drover status -n fleet-default rotation/db --wait --timeout 1h`,
-		ValidArgsFunction: f.completeName(true),
+		ValidArgsFunction: f.completeListed(true),
 		RunE:              f.run,
 	}
 	f.add(cmd)

@@ -35,12 +35,10 @@ Without -n it shows every namespace or, if you may not list across namespaces, t
 		Args: cobra.NoArgs,
 		RunE: f.run,
 	}
-	f.clusterFlags.add(cmd)
+	f.addScope(cmd, "show only this namespace")
 	flags := cmd.Flags()
-	flags.StringVarP(&f.namespace, "namespace", "n", "", "show only this namespace")
 	flags.BoolVarP(&f.allNamespaces, "all-namespaces", "A", false, "show every namespace, or fail")
 	flags.StringVar(&f.listen, "listen", "127.0.0.1:0", "the `ADDRESS` to serve on, where the port 0 is any free one")
-	_ = cmd.RegisterFlagCompletionFunc("namespace", f.completeKind("Namespace"))
 	return cmd
 }
 

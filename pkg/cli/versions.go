@@ -36,16 +36,11 @@ With a name it shows the releases of that HelmOp, GitRepo, Bundle or HelmChart.`
 }
 
 func (f *readFlags) showVersions(cmd *cobra.Command, args []string) error {
-	client, err := f.connect()
+	view, err := f.view(cmd.Context())
 	if err != nil {
 		return err
 	}
-	view := live.NewView(cmd.Context(), client)
-	bundles, err := f.bundlesNamed(view, args)
-	if err != nil {
-		return err
-	}
-	charts, err := f.chartsNamed(view, args, f.scope())
+	bundles, charts, err := f.releasesNamed(view, args)
 	if err != nil {
 		return err
 	}
@@ -65,42 +60,32 @@ func (f *readFlags) showVersions(cmd *cobra.Command, args []string) error {
 	return f.print(cmd, report)
 }
 
-// bundlesNamed returns the Bundles of what the arguments name, or all if there are none.
-func (f *readFlags) bundlesNamed(view *live.View, args []string) (bundles []*fleet.Bundle, _ error) {
+// releasesNamed returns the Bundles and HelmCharts of what the arguments name, or all if there are none.
+func (f *readFlags) releasesNamed(view *live.View, args []string) (
+	bundles []*fleet.Bundle, charts []*helmv1.HelmChart, _ error,
+) {
 	name, err := objectName(args)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	if name == "" {
-		return live.List[fleet.Bundle](view, f.scope())
+		if bundles, err = live.List[fleet.Bundle](view, f.scope()); err == nil {
+			charts, err = inventory.ReadHelmCharts(view, f.scope())
+		}
+		return bundles, charts, err
 	}
 	objects, err := view.Find(f.scope(), name)
-	if err != nil {
-		return nil, err
-	}
-	for _, object := range objects {
-		found, err := view.Bundles(object)
-		if err != nil {
-			return nil, err
-		}
-		bundles = append(bundles, found...)
-	}
-	return bundles, nil
-}
-
-// chartsNamed returns the HelmCharts that the arguments name, or those of a namespace if there are none.
-func (f *readFlags) chartsNamed(view *live.View, args []string, namespace string) ([]*helmv1.HelmChart, error) {
-	if len(args) == 0 {
-		return inventory.ReadHelmCharts(view, namespace)
-	}
-	objects, err := view.Find(f.scope(), strings.Join(args, "/"))
-	var charts []*helmv1.HelmChart
 	for _, object := range objects {
 		if chart, isChart := object.(*helmv1.HelmChart); isChart {
 			charts = append(charts, chart)
 		}
+		found, err := view.Bundles(object)
+		if err != nil {
+			return nil, nil, err
+		}
+		bundles = append(bundles, found...)
 	}
-	return charts, err
+	return bundles, charts, err
 }
 
 // showCluster is "drover status --cluster".
@@ -108,11 +93,10 @@ func (f *readFlags) showCluster(cmd *cobra.Command, args []string, name string) 
 	if name == "" {
 		return errors.New("--cluster needs the name of a Cluster")
 	}
-	client, err := f.connect()
+	view, err := f.view(cmd.Context())
 	if err != nil {
 		return err
 	}
-	view := live.NewView(cmd.Context(), client)
 	cluster, err := f.findCluster(view, name)
 	if err != nil {
 		return err
@@ -121,20 +105,20 @@ func (f *readFlags) showCluster(cmd *cobra.Command, args []string, name string) 
 	if err != nil {
 		return err
 	}
+	var charts []*helmv1.HelmChart
 	if len(args) > 0 {
-		bundles, err := f.bundlesNamed(view, args)
-		if err != nil {
-			return err
-		}
+		var bundles []*fleet.Bundle
+		bundles, charts, err = f.releasesNamed(view, args)
 		report.Releases = slices.DeleteFunc(report.Releases, func(r inventory.Installed) bool {
 			return !slices.ContainsFunc(bundles, func(b *fleet.Bundle) bool { return live.RefOf(b) == r.Bundle })
 		})
+	} else if inventory.IsLocal(cluster) {
+		charts, err = inventory.ReadHelmCharts(view, cluster.Namespace)
+	}
+	if err != nil {
+		return err
 	}
 	if inventory.IsLocal(cluster) {
-		charts, err := f.chartsNamed(view, args, cluster.Namespace)
-		if err != nil {
-			return err
-		}
 		report.AddHelmCharts(charts)
 	}
 	warnIfNoServer(cmd, view, cluster)
