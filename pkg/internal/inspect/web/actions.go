@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
-	"slices"
 	"strconv"
 	"strings"
 
@@ -21,93 +20,73 @@ import (
 	"github.com/drover-io/drover/pkg/internal/inspect/live"
 )
 
-// verb is one of the command line's actions.
-type verb struct {
-	name, label string
-	// done is said once it has been taken.
-	done  string
-	kinds []string
-	plan  func(view *live.View, object metav1.Object, arguments url.Values) (*action.Action, error)
-	// stops says that it only stops or retries, and so is wanted whatever has changed since its plan was shown.
-	stops bool
-}
+// verb is the name of one of the command line's actions.
+type verb string
 
-var (
-	releaseKinds = []string{"HelmOp", "GitRepo", "Bundle"}
-
-	approve = verb{name: "approve", label: "Approve", done: "Approved.", kinds: action.Approvable(), plan: planApproval}
-	resume  = verb{
-		name: "resume", label: "Resume", done: "Resumed.", kinds: action.Pausable(), plan: plain(action.Resume),
-	}
-	pause = verb{
-		name: "pause", label: "Pause", done: "Paused.", kinds: action.Pausable(), plan: plain(action.Pause),
-		stops: true,
-	}
-	syncNow = verb{
-		name: "sync", label: "Sync", done: "A sync is requested.", kinds: action.Syncable(), plan: plain(action.Sync),
-		stops: true,
-	}
-	freeze = verb{
-		name: "freeze", label: "Freeze", done: "Frozen.", kinds: action.Freezable(), plan: planFreeze, stops: true,
-	}
-	unfreeze = verb{
-		name: "unfreeze", label: "Unfreeze", done: "Unfrozen.", kinds: action.Freezable(), plan: plain(action.Unfreeze),
-	}
-	rollBack = verb{
-		name: "rollback", label: "Roll back", done: "A rollback is requested.", kinds: releaseKinds, plan: planRollback,
-	}
-	confirm = verb{
-		name: "confirm", label: "Confirm removal", done: "The removal is confirmed.", kinds: releaseKinds,
-		plan: plain(action.ConfirmRemoval),
-	}
+const (
+	approve  verb = "approve"
+	pause    verb = "pause"
+	resume   verb = "resume"
+	syncNow  verb = "sync"
+	freeze   verb = "freeze"
+	unfreeze verb = "unfreeze"
+	rollBack verb = "rollback"
+	confirm  verb = "confirm"
 )
 
-func verbNamed(name string) (verb, bool) {
-	verbs := []verb{approve, pause, resume, syncNow, freeze, unfreeze, rollBack, confirm}
-	if i := slices.IndexFunc(verbs, func(v verb) bool { return v.name == name }); i >= 0 {
-		return verbs[i], true
-	}
-	return verb{}, false
+var verbs = map[verb]struct {
+	// done is said once the action has been taken.
+	label, done string
+	kinds       []string
+	// stops says that it only stops or retries, and so is wanted whatever has changed since its plan was shown.
+	stops bool
+}{
+	approve:  {label: "Approve", done: "Approved.", kinds: action.Approvable()},
+	pause:    {label: "Pause", done: "Paused.", kinds: action.Pausable(), stops: true},
+	resume:   {label: "Resume", done: "Resumed.", kinds: action.Pausable()},
+	syncNow:  {label: "Sync", done: "A sync is requested.", kinds: action.Syncable(), stops: true},
+	freeze:   {label: "Freeze", done: "Frozen.", kinds: action.Freezable(), stops: true},
+	unfreeze: {label: "Unfreeze", done: "Unfrozen.", kinds: action.Freezable()},
+	rollBack: {label: "Roll back", done: "A rollback is requested.", kinds: releaseKinds},
+	confirm:  {label: "Confirm removal", done: "The removal is confirmed.", kinds: releaseKinds},
 }
+
+var releaseKinds = []string{"HelmOp", "GitRepo", "Bundle"}
 
 // doneText takes the parameter done, which only chooses among the page's own sentences.
 func doneText(done string) string {
 	name, noEvent := strings.CutSuffix(done, unrecorded)
-	v, known := verbNamed(name)
+	v, known := verbs[verb(name)]
 	if known && noEvent {
 		return v.done + " No Event could be recorded."
 	}
 	return v.done
 }
 
-func plain(
-	plan func(*live.View, metav1.Object) (*action.Action, error),
-) func(*live.View, metav1.Object, url.Values) (*action.Action, error) {
-	return func(view *live.View, object metav1.Object, _ url.Values) (*action.Action, error) {
-		return plan(view, object)
+func (v verb) plan(view *live.View, object metav1.Object, arguments url.Values) (*action.Action, error) {
+	switch v {
+	case approve:
+		return action.Approve(view, object, arguments.Get("wave"))
+	case pause:
+		return action.Pause(view, object)
+	case resume:
+		return action.Resume(view, object)
+	case syncNow:
+		return action.Sync(view, object)
+	case freeze:
+		return action.Freeze(object, arguments.Get("reason"))
+	case unfreeze:
+		return action.Unfreeze(view, object)
+	case rollBack:
+		to, err := strconv.ParseInt(cmp.Or(arguments.Get("to"), "0"), 10, 64)
+		if err != nil {
+			return nil, fmt.Errorf("%q is not the number of a change", arguments.Get("to"))
+		}
+		return action.Rollback(view, object, to)
+	case confirm:
+		return action.ConfirmRemoval(view, object)
 	}
-}
-
-func planApproval(view *live.View, object metav1.Object, arguments url.Values) (*action.Action, error) {
-	return action.Approve(view, object, arguments.Get("wave"))
-}
-
-// reasonPlaceholder stands in the plan of a freeze for the reason that is yet to be typed.
-const reasonPlaceholder = "TEXT"
-
-func planFreeze(_ *live.View, object metav1.Object, arguments url.Values) (*action.Action, error) {
-	if !arguments.Has("reason") {
-		return action.Freeze(object, reasonPlaceholder)
-	}
-	return action.Freeze(object, arguments.Get("reason"))
-}
-
-func planRollback(view *live.View, object metav1.Object, arguments url.Values) (*action.Action, error) {
-	to, err := strconv.ParseInt(cmp.Or(arguments.Get("to"), "0"), 10, 64)
-	if err != nil {
-		return nil, fmt.Errorf("%q is not the number of a change", arguments.Get("to"))
-	}
-	return action.Rollback(view, object, to)
+	return nil, errNoPage
 }
 
 // actionPlan is the page that asks before an action is taken.
@@ -128,32 +107,32 @@ type actionPlan struct {
 	Address, FormToken, Digest string
 }
 
-// planFor makes the plan that the address asks for.
-func (r request) planFor(arguments url.Values) (verb, *actionPlan, error) {
-	v, known := verbNamed(r.PathValue("verb"))
-	if !known {
-		return v, nil, errNoPage
-	}
-	object, err := r.object(v.kinds...)
+// planFor makes the plan that the address asks for. reason is for a freeze.
+func (r request) planFor(reason string) (*actionPlan, error) {
+	v := verb(r.PathValue("verb"))
+	// An unknown verb has no kinds, and so no page.
+	object, err := r.object(verbs[v].kinds...)
 	if err != nil {
-		return v, nil, err
+		return nil, err
 	}
 	p := &actionPlan{
-		Label: v.label, Object: live.RefOf(object), Address: r.URL.RequestURI(), FormToken: r.access.formToken,
-		AsksReason: v.name == freeze.name, Reason: arguments.Get("reason"), Sent: r.Method == http.MethodPost,
+		Label: verbs[v].label, Object: live.RefOf(object), Address: r.URL.RequestURI(), FormToken: r.access.formToken,
+		AsksReason: v == freeze, Reason: r.PostFormValue("reason"), Sent: r.Method == http.MethodPost,
 	}
+	arguments := r.URL.Query()
+	arguments.Set("reason", reason)
 	if p.Plan, err = v.plan(r.view, object, arguments); err != nil {
 		p.Problem = sentence(err.Error())
-		return v, p, nil
+		return p, nil
 	}
 	p.Refusal = r.refusal(action.AccessTo(p.Plan.Object))
 	shown := string(object.GetUID())
-	if !v.stops {
+	if !verbs[v].stops {
 		shown += fmt.Sprint(object.GetGeneration(), p.Plan.Command, p.Plan.Summary, decidedOn(r.view, object))
 	}
 	sum := sha256.Sum256([]byte(shown))
 	p.Digest = hex.EncodeToString(sum[:])
-	return v, p, nil
+	return p, nil
 }
 
 // decidedOn is what a decision about an object depends on, besides its spec: a new commit or content changes it.
@@ -180,9 +159,8 @@ func (p *actionPlan) page(status int) page {
 }
 
 func planPage(r request) (page, error) {
-	arguments := r.URL.Query()
-	arguments.Del("reason")
-	_, p, err := r.planFor(arguments)
+	// A placeholder stands for the reason that is yet to be typed.
+	p, err := r.planFor("TEXT")
 	if err != nil {
 		return page{}, err
 	}
@@ -191,9 +169,7 @@ func planPage(r request) (page, error) {
 
 // act plans an action again, and takes it if that is still the plan that the user has seen.
 func act(r request) (page, error) {
-	arguments := r.URL.Query()
-	arguments.Set("reason", r.PostFormValue("reason"))
-	v, p, err := r.planFor(arguments)
+	p, err := r.planFor(r.PostFormValue("reason"))
 	switch {
 	case err != nil:
 		return page{}, err
@@ -210,8 +186,8 @@ func act(r request) (page, error) {
 	}
 	back, _ := url.Parse(pathOf(p.Object))
 	query := back.Query()
-	if query.Set("done", v.name); len(warnings) > 0 {
-		query.Set("done", v.name+unrecorded)
+	if query.Set("done", r.PathValue("verb")); len(warnings) > 0 {
+		query.Set("done", r.PathValue("verb")+unrecorded)
 	}
 	back.RawQuery = query.Encode()
 	return page{redirect: back.String()}, nil

@@ -37,7 +37,7 @@ func (list buttons) Refusals() (reasons []string) {
 // button is for an action on an object. An argument is a name and a value, for the address.
 func (r request) button(v verb, ref live.Ref, argument ...string) button {
 	b := button{
-		Label: v.label, Path: "/actions/" + v.name + "/" + objectPath(ref), Primary: v.name == approve.name,
+		Label: verbs[v].label, Path: "/actions/" + string(v) + "/" + objectPath(ref), Primary: v == approve,
 		Refusal: r.refusal(action.AccessTo(ref)),
 	}
 	if len(argument) == 2 {

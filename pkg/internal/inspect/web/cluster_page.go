@@ -8,8 +8,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
+	"github.com/drover-io/drover/pkg/internal/desired/hold"
 	"github.com/drover-io/drover/pkg/internal/desired/status"
-	"github.com/drover-io/drover/pkg/internal/desired/target"
 	"github.com/drover-io/drover/pkg/internal/inspect/inventory"
 	"github.com/drover-io/drover/pkg/internal/inspect/live"
 )
@@ -82,10 +82,7 @@ func (d *clusterDetails) addHolds(r request, cluster *fleet.Cluster) {
 	// What the user may not list is still told by the Cluster's own status.
 	schedules, _ := live.List[fleet.Schedule](r.view, cluster.Namespace)
 	for _, schedule := range schedules {
-		if slices.ContainsFunc(schedule.Spec.Targets.Clusters, func(selection fleet.Selection) bool {
-			matches, _ := target.Matches(selection.ClusterMatcher, cluster, groups)
-			return matches
-		}) {
+		if covers, _ := hold.Covers(schedule, cluster, groups); covers {
 			d.Schedules = append(d.Schedules, schedule)
 		}
 	}

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"embed"
 	"html/template"
-	"io/fs"
 	"net/url"
 	"reflect"
 	"strconv"
@@ -47,10 +46,6 @@ type frame struct {
 	Alerts  []alert
 	// Done says which action has just been taken.
 	Done string
-}
-
-func parseTemplates(files fs.FS) (*template.Template, error) {
-	return template.New("").Funcs(renderer{}.functions()).ParseFS(files, "templates/*.html")
 }
 
 // render writes a page. One that comes out too large is written again with shorter lists, whose rest is a link away.

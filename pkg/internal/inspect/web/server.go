@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"html/template"
-	"io/fs"
 	"net"
 	"net/http"
 	"sync/atomic"
@@ -43,7 +42,6 @@ type server struct {
 	ctx       context.Context
 	cache     *live.Cache
 	access    *access
-	files     fs.FS
 	templates *template.Template
 	changes   changes
 	// noServer is why status may be stale, and nil while a Drover server runs.
@@ -63,12 +61,12 @@ type server struct {
 
 func newServer(ctx context.Context, options Options, listener *net.TCPAddr) (*server, error) {
 	host, _, _ := net.SplitHostPort(options.Listen)
-	s := &server{Options: options, ctx: ctx, files: assets, access: newAccess(listener.AddrPort(), host)}
+	s := &server{Options: options, ctx: ctx, access: newAccess(listener.AddrPort(), host)}
 	s.rights.maxAge, s.events.maxAge, s.workloads.maxAge = 30*time.Second, 2*time.Second, 5*time.Minute
 	s.histories.maxAge, s.explained.maxAge, s.sources.maxAge = time.Minute, time.Minute, time.Minute
 	s.setPatience(usualPatience)
 	var err error
-	s.templates, err = parseTemplates(s.files)
+	s.templates, err = template.New("").Funcs(renderer{}.functions()).ParseFS(assets, "templates/*.html")
 	return s, err
 }
 
@@ -145,7 +143,7 @@ func (s *server) handler() http.Handler {
 	mux.Handle("GET /changes", &s.changes)
 	mux.HandleFunc("GET /static/{file}", func(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("Cache-Control", "private, max-age=60")
-		http.ServeFileFS(w, r, s.files, "static/"+r.PathValue("file"))
+		http.ServeFileFS(w, r, assets, "static/"+r.PathValue("file"))
 	})
 	return s.access.guard(mux)
 }

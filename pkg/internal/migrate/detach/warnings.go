@@ -48,11 +48,8 @@ func (p *plan) warnOfAnnotations(e *edit, annotations map[string]string) {
 }
 
 func shapesCopies(spec *fleet.BundleSpec) bool {
-	entries := slices.Clone(spec.DownstreamResources)
-	for i := range spec.Targets {
-		entries = append(entries, spec.Targets[i].DownstreamResources...)
-	}
-	return slices.ContainsFunc(entries, func(entry fleet.DownstreamResource) bool {
-		return entry.IsShaped() || values.Templated(entry.Name)
+	shaped := func(entry fleet.DownstreamResource) bool { return entry.IsShaped() || values.Templated(entry.Name) }
+	return slices.ContainsFunc(optionsOfBundle(spec), func(options fleet.BundleDeploymentOptions) bool {
+		return slices.ContainsFunc(options.DownstreamResources, shaped)
 	})
 }

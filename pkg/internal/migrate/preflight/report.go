@@ -43,32 +43,23 @@ func (r *Report) Findings() int {
 
 // Print writes the sections in the order in which a migration meets them.
 func (r *Report) Print(p *console.Printer) {
-	for _, section := range []struct {
-		heading string
-		colour  console.Colour
-		entries []Entry
-	}{
-		{"Drover would adopt", console.Green, r.Adopt},
-		{"Would behave differently", console.Yellow, r.Differences},
-		{"Unsupported", console.Red, r.Unsupported},
-		{"Chart and Git sources that cannot be reached from here", console.Red, r.Unreachable},
-		{"Must be stopped first", console.Red, r.StopFirst},
-	} {
-		p.Line(console.Bold, "%s", section.heading)
-		for _, entry := range section.entries {
-			p.Line(section.colour, "  %s: %s", entry.Ref, entry.Message)
+	section := func(heading string, colour console.Colour, entries []Entry) {
+		p.Line(console.Bold, "%s", heading)
+		for _, entry := range entries {
+			p.Line(colour, "  %s: %s", entry.Ref, entry.Message)
 		}
-		if len(section.entries) == 0 {
+		if len(entries) == 0 {
 			p.Line(console.Plain, "  nothing")
 		}
 		p.Blank()
 	}
+	section("Drover would adopt", console.Green, r.Adopt)
+	section("Would behave differently", console.Yellow, r.Differences)
+	section("Unsupported", console.Red, r.Unsupported)
+	section("Chart and Git sources that cannot be reached from here", console.Red, r.Unreachable)
+	section("Must be stopped first", console.Red, r.StopFirst)
 	if len(r.Mistakes) > 0 {
-		p.Line(console.Bold, "Copies, Rotations, Notifiers and dependencies that cannot work as written")
-		for _, entry := range r.Mistakes {
-			p.Line(console.Red, "  %s: %s", entry.Ref, entry.Message)
-		}
-		p.Blank()
+		section("Copies, Rotations, Notifiers and dependencies that cannot work as written", console.Red, r.Mistakes)
 	}
 	if len(r.Changes) > 0 {
 		p.Line(console.Bold, "Objects that would not stay as they are")
