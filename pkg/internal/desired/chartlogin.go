@@ -16,14 +16,14 @@ const (
 // rancherCAs are the Secrets in which Rancher keeps the CAs that it trusts.
 var rancherCAs = []struct{ secret, key string }{{"tls-ca", "cacerts.pem"}, {"tls-ca-additional", "ca-additional.pem"}}
 
-// IsRancherCA reports whether ReadRancherCA reads a Secret.
+// IsRancherCA reports whether readRancherCA reads a Secret.
 func IsRancherCA(secret *corev1.Secret) bool {
 	return secret.Namespace == rancherNamespace && (secret.Name == rancherCAs[0].secret || secret.Name == rancherCAs[1].secret)
 }
 
-// ReadRancherCA returns the PEM certificates that Rancher trusts, or nil.
+// readRancherCA returns the PEM certificates that Rancher trusts, or nil.
 // They are optional, so a user of the command line who may not read them goes without.
-func ReadRancherCA(r Reader) (pem []byte) {
+func readRancherCA(r Reader) (pem []byte) {
 	for _, ca := range rancherCAs {
 		if secret, _ := r.Secret(rancherNamespace, ca.secret); secret != nil {
 			if certificates := bytes.TrimSpace(secret.Data[ca.key]); len(certificates) > 0 {
@@ -45,7 +45,7 @@ func ReadChartLogin(r Reader, namespace, name string) (map[string][]byte, error)
 		}
 		maps.Copy(data, secret.Data)
 	}
-	if pem := ReadRancherCA(r); len(pem) > 0 && len(data[keyCACerts]) == 0 {
+	if pem := readRancherCA(r); len(pem) > 0 && len(data[keyCACerts]) == 0 {
 		data[keyCACerts] = pem
 	}
 	return data, nil

@@ -83,7 +83,7 @@ func (d *Deployment) Objects(b *fleet.Bundle, in *BundleInputs, step RolloutStep
 			addSecret(naming.FilesSecret(step.Name, digest), fleet.SecretTypeFiles, nil, d.Files.SecretData)
 		}
 		if step.Restore == nil && step.Access != nil && step.Access.Storage != nil {
-			addSecret(step.StorageSecret, fleet.SecretTypeOCIStorage, nil, step.Access.Storage.ForPulling())
+			addSecret(step.StorageSecret, fleet.SecretTypeOCIStorage, nil, step.Access.Storage.forPulling())
 		}
 	}
 	// An agent of Drover's first release that replaces a newer one reads no version mark, and would download a signed

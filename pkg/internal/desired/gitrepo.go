@@ -71,7 +71,7 @@ func ReadGitRepo(r Reader, repo *fleet.GitRepo, systemNamespace string) (GitRepo
 		PollingInterval: max(cmp.Or(interval, defaultGitInterval), minGitInterval),
 		GitLogin:        readLogin(r, "clientSecretName", repo.Namespace, cmp.Or(spec.ClientSecretName, defaultGitSecret)),
 		Verification:    ReadVerification(r, repo),
-		CA:              ReadRancherCA(r),
+		CA:              readRancherCA(r),
 		KnownHosts:      readKnownHosts(r, systemNamespace),
 	}
 	if spec.ClientSecretName == "" {
@@ -101,7 +101,7 @@ func readLogin(r Reader, field, namespace, name string) Login {
 	return Login{Field: field, Secret: secret}
 }
 
-// readKnownHosts goes without what it cannot read, as ReadRancherCA does. An unknown host is then refused.
+// readKnownHosts goes without what it cannot read, as readRancherCA does. An unknown host is then refused.
 func readKnownHosts(r Reader, systemNamespace string) (keys []byte) {
 	for _, name := range KnownHostsConfigMaps {
 		if configMap, _ := r.ConfigMap(systemNamespace, name); configMap != nil {

@@ -70,8 +70,8 @@ func (s *Storage) SharesPushLogin() bool {
 	return s.Data[KeyUsername] != nil && s.Data[KeyAgentUsername] == nil
 }
 
-// ForPulling returns the data of the Secret beside a deployment.
-func (s *Storage) ForPulling() map[string][]byte {
+// forPulling returns the data of the Secret beside a deployment.
+func (s *Storage) forPulling() map[string][]byte {
 	data := map[string][]byte{}
 	for key, value := range s.Data {
 		if s.SharesPushLogin() || key != KeyUsername && key != KeyPassword {
@@ -153,7 +153,7 @@ func readStorage(r Reader, rules policy.Rules, namespace, name string) (*Storage
 		return nil, fmt.Errorf("the Secret %q for OCI storage: %w", name, err)
 	}
 	s.Secret, s.Version = name, Login{Secret: secret}.Digest()
-	if pem := ReadRancherCA(r); len(pem) > 0 && s.Data[keyCACerts] == nil {
+	if pem := readRancherCA(r); len(pem) > 0 && s.Data[keyCACerts] == nil {
 		s.Data[keyCACerts] = pem
 	}
 	return s, nil

@@ -19,7 +19,7 @@ func TestStorageReferences(t *testing.T) {
 
 func TestClustersGetOnlyWhatTheyPullWith(t *testing.T) {
 	data := map[string][]byte{KeyReference: []byte("host"), KeyUsername: []byte("u"), KeyPassword: []byte("p"), "other": []byte("x")}
-	if s, err := NewStorage(data); err != nil || !s.SharesPushLogin() || len(s.ForPulling()) != 3 {
+	if s, err := NewStorage(data); err != nil || !s.SharesPushLogin() || len(s.forPulling()) != 3 {
 		t.Errorf("with one login: %+v, %v", s, err)
 	}
 	data[KeyAgentUsername] = []byte("a")
@@ -27,7 +27,7 @@ func TestClustersGetOnlyWhatTheyPullWith(t *testing.T) {
 		t.Error("half a login is accepted")
 	}
 	data[KeyAgentPassword] = []byte("b")
-	if s, err := NewStorage(data); err != nil || s.ForPulling()[KeyPassword] != nil || s.ForPulling()[KeyAgentPassword] == nil {
+	if s, err := NewStorage(data); err != nil || s.forPulling()[KeyPassword] != nil || s.forPulling()[KeyAgentPassword] == nil {
 		t.Errorf("with two logins: %+v, %v", s, err)
 	}
 }

@@ -56,8 +56,8 @@ func readKeys(r Reader, namespace, name string) (*signature.Keys, error) {
 	return signature.NewKeys(name, string(secret.UID), secret.Data)
 }
 
-// Wanted reports whether the object has the annotation.
-func (v Verification) Wanted() bool { return v.Keys != nil || v.Err != nil }
+// wanted reports whether the object has the annotation.
+func (v Verification) wanted() bool { return v.Keys != nil || v.Err != nil }
 
 // version changes with the keys, and with the reason why there are none.
 func (v Verification) version() string { return fmt.Sprint(v.Keys.ID(), v.Err) }
@@ -66,9 +66,9 @@ func (v Verification) version() string { return fmt.Sprint(v.Keys.ID(), v.Err) }
 func checkVerified(b *fleet.Bundle, rules policy.Rules, v Verification) (required bool, _ error) {
 	owned := b.Labels[fleet.LabelHelmOp] != "" || b.Labels[fleet.LabelRepo] != ""
 	switch by := rules.SignaturesRequiredBy(); {
-	case !v.Wanted() && by == "":
+	case !v.wanted() && by == "":
 		return false, nil
-	case !v.Wanted():
+	case !v.wanted():
 		return true, fault.Permanent("%s requires signatures, and none was checked for this Bundle: "+
 			"deploy it with a HelmOp or a GitRepo that has the annotation %s", by, fleet.AnnotationVerifySecret)
 	case !owned:

@@ -151,23 +151,6 @@ func Namespaces(b *fleet.Bundle, mappings []*fleet.BundleNamespaceMapping, names
 	return slices.Compact(out), nil
 }
 
-// describeMismatch says why a cluster fails a matcher.
-func describeMismatch(result mismatch, m fleet.ClusterMatcher, c *fleet.Cluster, groups []*fleet.ClusterGroup) string {
-	switch result {
-	case noMatcher:
-		return "it has no clusterName, clusterSelector, clusterGroup or clusterGroupSelector, so it matches nothing"
-	case drained:
-		return `the Cluster is drained, and gets nothing until "drover resume"`
-	case wrongName:
-		return fmt.Sprintf("clusterName is %s", m.ClusterName)
-	case wrongLabels:
-		return "clusterSelector " + unmet(m.ClusterSelector, c.Labels, "the cluster")
-	case wrongGroup:
-		return describeGroupMismatch(m, c, groups)
-	}
-	return ""
-}
-
 func describeGroupMismatch(m fleet.ClusterMatcher, c *fleet.Cluster, groups []*fleet.ClusterGroup) string {
 	var memberOf []string
 	for _, group := range groups {
@@ -242,7 +225,19 @@ func (s Step) Matched() bool { return s.result == matched }
 // Why says what the cluster lacks, and is empty if it matched. It takes the
 // arguments that Resolve took, so that the server never pays for the wording.
 func (s Step) Why(c *fleet.Cluster, groups []*fleet.ClusterGroup) string {
-	return describeMismatch(s.result, s.Matcher, c, groups)
+	switch s.result {
+	case noMatcher:
+		return "it has no clusterName, clusterSelector, clusterGroup or clusterGroupSelector, so it matches nothing"
+	case drained:
+		return `the Cluster is drained, and gets nothing until "drover resume"`
+	case wrongName:
+		return fmt.Sprintf("clusterName is %s", s.Matcher.ClusterName)
+	case wrongLabels:
+		return "clusterSelector " + unmet(s.Matcher.ClusterSelector, c.Labels, "the cluster")
+	case wrongGroup:
+		return describeGroupMismatch(s.Matcher, c, groups)
+	}
+	return ""
 }
 
 // String names the entry for a message.
@@ -283,13 +278,8 @@ func (c *chooser) applied() ([]Step, error) {
 	}
 	all := c.spec.TargetCustomizationMode == fleet.AllMatches
 	customizations, err := c.try(RoleCustomization, 0, split, all)
-	if err != nil {
+	if err != nil || slices.ContainsFunc(customizations, func(step Step) bool { return step.DoNotDeploy }) {
 		return nil, err
-	}
-	for _, step := range customizations {
-		if step.DoNotDeploy {
-			return nil, nil
-		}
 	}
 	if !all && len(customizations) > 0 {
 		return customizations, nil

@@ -37,13 +37,18 @@ type Outcome struct {
 	Dropped bool
 }
 
-// Resolve decides for one cluster. groups are the ClusterGroups of its namespace.
-//
-// After an error the cluster must be left as it is. Deploy is then true if the
-// cluster is targeted and its values failed, and false if a broken selector
-// leaves that unknown.
+// Resolve is Resolver.Resolve for a single cluster.
 func Resolve(spec *fleet.BundleSpec, c *fleet.Cluster, groups []*fleet.ClusterGroup) (Outcome, error) {
 	return NewResolver(spec).Resolve(c, groups)
+}
+
+// AllOptions returns the options of the top level, and then those of each target.
+func AllOptions(spec *fleet.BundleSpec) []*fleet.BundleDeploymentOptions {
+	all := []*fleet.BundleDeploymentOptions{&spec.BundleDeploymentOptions}
+	for i := range spec.Targets {
+		all = append(all, &spec.Targets[i].BundleDeploymentOptions)
+	}
+	return all
 }
 
 // KeepsResources reports whether spec asks for keepResources on a cluster, which it need not target.
@@ -58,7 +63,7 @@ func KeepsResources(spec *fleet.BundleSpec, c *fleet.Cluster, groups []*fleet.Cl
 	return err != nil || slices.ContainsFunc(applied, func(step Step) bool { return keeps(spec.Targets[step.Index]) })
 }
 
-// Resolver is Resolve for many clusters: it merges each combination of targets
+// Resolver decides for many clusters, and merges each combination of targets
 // once. It is not safe for concurrent use, and spec must not change under it.
 type Resolver struct {
 	spec   *fleet.BundleSpec
@@ -79,12 +84,15 @@ type merged struct {
 	err                  error
 }
 
-// NewResolver returns a Resolver for spec.
 func NewResolver(spec *fleet.BundleSpec) *Resolver {
 	return &Resolver{spec: spec, merged: map[string]*merged{}}
 }
 
-// Resolve is the function Resolve, for the Resolver's spec.
+// Resolve decides for one cluster. groups are the ClusterGroups of its namespace.
+//
+// After an error the cluster must be left as it is. Deploy is then true if the
+// cluster is targeted and its values failed, and false if a broken selector
+// leaves that unknown.
 func (r *Resolver) Resolve(c *fleet.Cluster, groups []*fleet.ClusterGroup) (Outcome, error) {
 	return r.resolve(c, groups, TrialSeed(c, ""))
 }

@@ -1,6 +1,7 @@
 package target
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"strconv"
@@ -27,39 +28,29 @@ func SplitValues(spec *fleet.BundleSpec) (map[string][]byte, error) {
 	for i := range spec.Targets {
 		uses[spec.Targets[i].Name]++
 	}
-	holders := []*fleet.HelmOptions{spec.Helm}
 	keys := []string{topLevelKey}
 	for i := range spec.Targets {
 		key := spec.Targets[i].Name
 		if uses[key] > 1 || !usableAsKey(key) {
 			key = indexKey(i)
 		}
-		holders, keys = append(holders, spec.Targets[i].Helm), append(keys, key)
+		keys = append(keys, key)
 	}
 	data := map[string][]byte{}
-	for i, helm := range holders {
-		if helm == nil {
-			continue
+	for i, options := range AllOptions(spec) {
+		tree, err := values.FromJSON(cmp.Or(options.Helm, &fleet.HelmOptions{}).Values)
+		if len(tree) > 0 {
+			data[keys[i]], err = json.Marshal(tree)
 		}
-		tree, err := values.FromJSON(helm.Values)
 		if err != nil {
 			return nil, fmt.Errorf("%s: %w", keys[i], err)
-		}
-		stored, err := values.ToJSON(tree)
-		if err != nil {
-			return nil, fmt.Errorf("%s: %w", keys[i], err)
-		}
-		if stored != nil {
-			data[keys[i]] = stored.Raw
-		}
-	}
-	for _, helm := range holders {
-		if helm != nil {
-			helm.Values = nil
 		}
 	}
 	var texts []string
-	for _, options := range allOptions(spec) {
+	for _, options := range AllOptions(spec) {
+		if options.Helm != nil {
+			options.Helm.Values = nil
+		}
 		hidden, own := patch.Hide(options.Patches)
 		options.Patches, texts = hidden, append(texts, own...)
 	}
@@ -87,19 +78,10 @@ func WithValues(spec *fleet.BundleSpec, data map[string][]byte) (*fleet.BundleSp
 	return out, restorePatches(out, data[patch.Key])
 }
 
-// allOptions returns the options of the top level, and then those of each target.
-func allOptions(spec *fleet.BundleSpec) []*fleet.BundleDeploymentOptions {
-	all := []*fleet.BundleDeploymentOptions{&spec.BundleDeploymentOptions}
-	for i := range spec.Targets {
-		all = append(all, &spec.Targets[i].BundleDeploymentOptions)
-	}
-	return all
-}
-
 func restorePatches(spec *fleet.BundleSpec, stored []byte) (err error) {
 	var texts []string
 	_ = json.Unmarshal(stored, &texts) // Restore reports a text that is missing.
-	for _, options := range allOptions(spec) {
+	for _, options := range AllOptions(spec) {
 		if options.Patches, texts, err = patch.Restore(options.Patches, texts); err != nil {
 			return err
 		}

@@ -81,7 +81,7 @@ func (n *notes) add(applies bool, path, text string) {
 
 func (n *notes) options(prefix string, o *fleet.BundleDeploymentOptions) {
 	const gitOnly = "has no effect on a HelmOp: it is for content from Git"
-	n.add(o.CorrectDrift != nil && o.CorrectDrift.KeepFailHistory && n.correctsDrift(),
+	n.add(o.CorrectDrift != nil && o.CorrectDrift.KeepFailHistory && slices.ContainsFunc(AllOptions(n.spec), correctsDrift),
 		prefix+"correctDrift.keepFailHistory", "has no effect: correcting drift adds no Helm revision")
 	n.add(len(o.Overwrites) > 0 && !takesOwnership(o) && !takesOwnership(&n.spec.BundleDeploymentOptions),
 		prefix+"overwrites", "has no effect: objects that move between the Bundles of one GitRepo "+
@@ -95,7 +95,7 @@ func (n *notes) options(prefix string, o *fleet.BundleDeploymentOptions) {
 	neverRead := n.fromHelmOp || n.spec.ValuesHash == "" && helm.Values == nil
 	n.add(len(helm.ValuesFiles) > 0 && neverRead, prefix+"helm.valuesFiles",
 		"has no effect here: the files are read only beside a fleet.yaml; use helm.values or helm.valuesFrom")
-	n.add(helm.WaitForJobs && !n.anyHelm(func(h *fleet.HelmOptions) bool { return h.TimeoutSeconds > 0 || h.Atomic }),
+	n.add(helm.WaitForJobs && !slices.ContainsFunc(AllOptions(n.spec), waits),
 		prefix+"helm.waitForJobs", "has no effect without helm.timeoutSeconds")
 	if helm.DisablePreProcess || n.spec.Helm != nil && n.spec.Helm.DisablePreProcess {
 		n.add(len(helm.TemplateValues) > 0,
@@ -122,13 +122,10 @@ func takesOwnership(o *fleet.BundleDeploymentOptions) bool {
 	return o.Helm != nil && o.Helm.TakeOwnership
 }
 
-func (n *notes) correctsDrift() bool {
-	enabled := func(o fleet.BundleDeploymentOptions) bool { return o.CorrectDrift != nil && o.CorrectDrift.Enabled }
-	return enabled(n.spec.BundleDeploymentOptions) ||
-		slices.ContainsFunc(n.spec.Targets, func(t fleet.BundleTarget) bool { return enabled(t.BundleDeploymentOptions) })
+func correctsDrift(o *fleet.BundleDeploymentOptions) bool {
+	return o.CorrectDrift != nil && o.CorrectDrift.Enabled
 }
 
-func (n *notes) anyHelm(holds func(*fleet.HelmOptions) bool) bool {
-	return n.spec.Helm != nil && holds(n.spec.Helm) ||
-		slices.ContainsFunc(n.spec.Targets, func(t fleet.BundleTarget) bool { return t.Helm != nil && holds(t.Helm) })
+func waits(o *fleet.BundleDeploymentOptions) bool {
+	return o.Helm != nil && (o.Helm.TimeoutSeconds > 0 || o.Helm.Atomic)
 }

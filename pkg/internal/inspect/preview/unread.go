@@ -8,6 +8,7 @@ import (
 	"github.com/drover-io/drover/pkg/internal/base/fault"
 	"github.com/drover-io/drover/pkg/internal/desired"
 	"github.com/drover-io/drover/pkg/internal/desired/patch"
+	"github.com/drover-io/drover/pkg/internal/desired/target"
 	"github.com/drover-io/drover/pkg/internal/inspect/live"
 )
 
@@ -61,14 +62,10 @@ func (p *Previewer) describe(v desired.Verification) signatureNote {
 
 // withoutSecretPatches turns each patch whose text is in a Secret into one that changes nothing.
 func withoutSecretPatches(spec *fleet.BundleSpec) {
-	lists := [][]fleet.Patch{spec.Patches}
-	for i := range spec.Targets {
-		lists = append(lists, spec.Targets[i].Patches)
-	}
-	for _, patches := range lists {
-		for n, p := range patches {
+	for _, options := range target.AllOptions(spec) {
+		for n, p := range options.Patches {
 			if p.Patch == patch.Placeholder {
-				patches[n] = fleet.Patch{Patch: "[]", Target: cmp.Or(p.Target, &fleet.PatchTarget{Kind: "Secret"})}
+				options.Patches[n] = fleet.Patch{Patch: "[]", Target: cmp.Or(p.Target, &fleet.PatchTarget{Kind: "Secret"})}
 			}
 		}
 	}
