@@ -1,7 +1,6 @@
 package lint
 
 import (
-	"fmt"
 	"slices"
 	"strings"
 
@@ -17,56 +16,45 @@ import (
 	"github.com/drover-io/drover/pkg/internal/inspect/live"
 )
 
-// aboutCopies marks the faults that check adds.
-func (c *checker) aboutCopies(check func()) {
-	first := len(c.faults)
-	check()
-	for i := range c.faults[first:] {
-		c.faults[first+i].Copies = true
-	}
-}
-
-func (c *checker) copies(prefix string, entries []fleet.DownstreamResource) {
+func checkCopies(f field, entries []fleet.DownstreamResource) {
 	for i, entry := range entries {
-		path := fmt.Sprintf("%sdownstreamResources[%d]", prefix, i)
 		kind, copyable := desired.CopyKind(entry.Kind)
 		if !copyable {
-			c.addWithPath(path, "has kind %q: only a Secret or a ConfigMap can be copied", entry.Kind)
+			f.item(i).fail("has kind %q: only a Secret or a ConfigMap can be copied", entry.Kind)
 		}
 		if entry.Name == "" {
-			c.addWithPath(path, "has no name")
+			f.item(i).fail("has no name")
 		}
-		c.check(path, target.CheckCopy(entry))
+		f.item(i).check(target.CheckCopy(entry))
 		source := desired.SourceOfEntry("", entry)
 		earlier := slices.IndexFunc(entries[:i], func(other fleet.DownstreamResource) bool {
 			otherSource := desired.SourceOfEntry("", other)
 			return otherSource.Kind == kind && other.CopyName() == entry.CopyName() && otherSource != source
 		})
 		if earlier >= 0 {
-			c.addWithPath(path, "clashes with entry %d over the copy %s %q: give one of them another name with as",
+			f.item(i).fail("clashes with entry %d over the copy %s %q: give one of them another name with as",
 				earlier, kind, entry.CopyName())
 		}
 	}
 }
 
-func (c *checker) rotation(spec *drover.RotationSpec) {
+func checkRotation(f field, spec *drover.RotationSpec) {
 	if name := spec.Source.Name; name != "" && len(validation.IsDNS1123Subdomain(name)) > 0 {
-		c.addWithPath("source.name", "cannot be %q: it names one Secret or ConfigMap, and is not templated", name)
+		f.at("source.name").fail("cannot be %q: it names one Secret or ConfigMap, and is not templated", name)
 	}
 	if invalid, found := rotation.Validate(spec).(interface{ Unwrap() []error }); found {
 		for _, err := range invalid.Unwrap() {
-			c.faults = append(c.faults, Fault{Path: positionOf(err).Name, Message: err.Error()})
+			f.add(Fault{Path: positionOf(err).Name, Message: err.Error()})
 		}
 		return
 	}
 	for i, wave := range spec.Waves {
-		path := fmt.Sprintf("waves[%d]", i)
+		entry := f.at("waves").item(i)
 		earlier := slices.IndexFunc(spec.Waves[:i], func(other drover.Wave) bool {
 			return other.ClusterMatcher != fleet.ClusterMatcher{} && covers(other.ClusterMatcher, wave.ClusterMatcher)
 		})
-		if c.matcher(path, wave.Name, wave.ClusterMatcher) && earlier >= 0 {
-			c.addWithPath(path,
-				"%scan never match: waves[%d] %scomes first and takes every cluster that it would; move it up",
+		if checkMatcher(entry, wave.Name, wave.ClusterMatcher) && earlier >= 0 {
+			entry.fail("%scan never match: waves[%d] %scomes first and takes every cluster that it would; move it up",
 				named(wave.Name), earlier, named(spec.Waves[earlier].Name))
 		}
 	}
@@ -74,15 +62,13 @@ func (c *checker) rotation(spec *drover.RotationSpec) {
 
 // Lists reports whether an entry of a spec names a source, and whether one with a template might.
 func Lists(spec *fleet.BundleSpec, source drover.RotationSource) (named, might bool) {
-	entries := slices.Clone(spec.DownstreamResources)
-	for _, t := range spec.Targets {
-		entries = append(entries, t.DownstreamResources...)
-	}
-	for _, entry := range entries {
-		if strings.EqualFold(entry.Kind, source.Kind) {
-			start, _, _ := strings.Cut(entry.Name, "${")
-			named = named || entry.Name == source.Name
-			might = might || values.Templated(entry.Name) && strings.HasPrefix(source.Name, start)
+	for _, options := range target.AllOptions(spec) {
+		for _, entry := range options.DownstreamResources {
+			if strings.EqualFold(entry.Kind, source.Kind) {
+				start, _, _ := strings.Cut(entry.Name, "${")
+				named = named || entry.Name == source.Name
+				might = might || values.Templated(entry.Name) && strings.HasPrefix(source.Name, start)
+			}
 		}
 	}
 	return named, might

@@ -11,6 +11,8 @@ import (
 	"slices"
 	"strings"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	"github.com/drover-io/drover/pkg/internal/base/credential"
 	"github.com/drover-io/drover/pkg/internal/desired/values"
@@ -92,7 +94,11 @@ func fleetFile(d *input.Document, named bool) (findings []input.Finding) {
 	var keys map[string]json.RawMessage
 	_ = json.Unmarshal(d.JSON, &keys)
 	if keys["credentialProviders"] != nil && len(keys) == 1 && !named {
-		return providersFile(d)
+		// It is a file for --credential-providers.
+		if _, err := credential.Parse(d.JSON); err != nil {
+			findings = append(findings, d.At("credentialProviders", "%v", err))
+		}
+		return findings
 	}
 	unknown := 0
 	for _, f := range keycheck.Check(d.Node, reflect.TypeFor[bundledir.FleetFile]()) {
@@ -114,42 +120,41 @@ func fleetFile(d *input.Document, named bool) (findings []input.Finding) {
 		}
 		return findings
 	}
+	return append(findings, locate(d, faultsOf(&file))...)
+}
 
-	c := checker{}
-	spec := &fleet.BundleSpec{
-		BundleDeploymentOptions: file.BundleDeploymentOptions, RolloutStrategy: file.RolloutStrategy, DependsOn: file.DependsOn,
-		TargetCustomizationMode: file.TargetCustomizationMode, Targets: slices.Concat(file.Targets, file.TargetCustomizations),
-		// Stands for the Secret into which a build folds the valuesFiles.
-		ValuesHash: "folded",
-	}
-	// Without overrideTargets, a GitRepo may pick any cluster.
-	spec.TargetRestrictions = file.OverrideTargets
+func faultsOf(file *bundledir.FleetFile) (faults []Fault) {
+	root, spec := field{faults: &faults}, file.Spec()
+	// It stands for the Secret into which a build folds the valuesFiles.
+	spec.ValuesHash = "folded"
 	if len(file.OverrideTargets) == 0 {
-		spec.TargetRestrictions = []fleet.Selection{{ClusterMatcher: everyCluster}}
+		// A GitRepo may pick any cluster.
+		every := fleet.ClusterMatcher{ClusterSelector: &metav1.LabelSelector{}}
+		spec.Targets = append(spec.Targets, fleet.BundleTarget{ClusterMatcher: every})
+		spec.TargetRestrictions = []fleet.Selection{{ClusterMatcher: every}}
 	}
-	spec.Targets = append(spec.Targets, asTargets(spec.TargetRestrictions)...)
-	c.rename = func(i int) string {
+	targetAt := func(i int) field {
 		switch own := len(file.Targets); {
 		case i < own:
-			return fmt.Sprintf("targets[%d]", i)
+			return root.at("targets").item(i)
 		case i < own+len(file.TargetCustomizations):
-			return fmt.Sprintf("targetCustomizations[%d]", i-own)
+			return root.at("targetCustomizations").item(i - own)
 		default:
-			return fmt.Sprintf("overrideTargets[%d]", i-own-len(file.TargetCustomizations))
+			return root.at("overrideTargets").item(i - own - len(file.TargetCustomizations))
 		}
 	}
-	c.spec(spec, false)
-	c.annotations("annotations", file.Annotations)
+	checkSpec(root, targetAt, &spec, false)
+	checkAnnotations(root.at("annotations"), file.Annotations)
 	if _, found := file.Annotations[fleet.AnnotationVerifySecret]; found {
-		c.add("annotations", "%s belongs on the GitRepo: a commit cannot say who must have signed it",
+		root.at("annotations").note("%s belongs on the GitRepo: a commit cannot say who must have signed it",
 			fleet.AnnotationVerifySecret)
 	}
 	if len(file.ImageScans) > 0 {
-		c.unsupported("imageScans", "is unsupported: "+noImageScans)
-	} else if err := file.Validate(); err != nil && len(c.faults) == 0 {
-		c.add("name", "%v", err)
+		root.at("imageScans").unsupported("is unsupported: " + noImageScans)
+	} else if len(faults) == 0 {
+		root.at("name").report(file.Validate())
 	}
-	return append(findings, locate(d, c.faults)...)
+	return faults
 }
 
 // Print lists the findings, one a line, as compilers do.
@@ -166,12 +171,4 @@ func (r *Report) Print(p *console.Printer) {
 		return
 	}
 	p.Line(console.Red, "%s: %s.", summary, console.Count(len(r.Findings), "finding"))
-}
-
-// providersFile checks a file for --credential-providers.
-func providersFile(d *input.Document) []input.Finding {
-	if _, err := credential.Parse(d.JSON); err != nil {
-		return []input.Finding{d.At("credentialProviders", "%v", err)}
-	}
-	return nil
 }

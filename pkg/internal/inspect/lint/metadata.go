@@ -1,15 +1,22 @@
 package lint
 
 import (
+	"maps"
 	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
 
+	drover "github.com/drover-io/drover/pkg/apis/drover/v1alpha1"
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	helmv1 "github.com/drover-io/drover/pkg/apis/helm/v1"
+	"github.com/drover-io/drover/pkg/internal/deployer/restart"
 	"github.com/drover-io/drover/pkg/internal/desired"
+	"github.com/drover-io/drover/pkg/internal/desired/history"
+	"github.com/drover-io/drover/pkg/internal/desired/rollout"
 	"github.com/drover-io/drover/pkg/internal/inspect/live"
+	"github.com/drover-io/drover/pkg/internal/release"
+	"github.com/drover-io/drover/pkg/internal/source/keycheck"
 )
 
 const (
@@ -28,63 +35,87 @@ func shardRef(object metav1.Object) []Fault {
 	return []Fault{{Path: "metadata.labels", Message: message, Unsupported: true}}
 }
 
-// verifySecret checks the annotation that names public keys.
-func (c *checker) verifySecret(object metav1.Object) {
-	const path, key = "metadata.annotations", fleet.AnnotationVerifySecret
+var knownAnnotations = []string{
+	fleet.AnnotationVerifySecret, fleet.AnnotationCredentialProvider,
+	fleet.AnnotationSync, fleet.AnnotationDrain, fleet.AnnotationFreeze, fleet.AnnotationRollback,
+	fleet.AnnotationAllowCopy, fleet.AnnotationRecreate, fleet.AnnotationMaxRemovals, fleet.AnnotationConfirmRemoval,
+	fleet.AnnotationRollbackOnFailure, fleet.AnnotationProgressDeadline, fleet.AnnotationCRDs,
+	fleet.AnnotationRestartOnChange, fleet.AnnotationDecryptionSecret, drover.AnnotationApprove, drover.AnnotationRetry,
+}
+
+// checkAnnotations finds misspelt keys, and values that the server cannot read.
+func checkAnnotations(f field, annotations map[string]string) {
+	for _, key := range slices.Sorted(maps.Keys(annotations)) {
+		if near := keycheck.Closest(key, knownAnnotations); near != "" && near != key {
+			f.note("the annotation %q is ignored; did you mean %q?", key, near)
+		}
+	}
+	if _, err := rollout.ParseRemovalLimit(annotations[fleet.AnnotationMaxRemovals]); err != nil {
+		f.note("%s: %v", fleet.AnnotationMaxRemovals, err)
+	}
+	f.report(release.CRDPolicyOf(annotations).Check())
+	_, err := restart.Enabled(annotations)
+	f.aboutCopies().report(err)
+	if request := annotations[fleet.AnnotationRollback]; request != "" {
+		if _, err := history.ParseRequest(request); err != nil {
+			f.note("%s: %v", fleet.AnnotationRollback, err)
+		}
+	}
+	_, err = rollout.ParseWaves(annotations)
+	f.report(err)
+}
+
+// checkAnnotationsOf also finds annotations on a kind that they do not act on.
+func checkAnnotationsOf(f field, object metav1.Object) {
+	kind, annotations := live.KindOf(object), object.GetAnnotations()
+	if kind.Served() {
+		checkAnnotations(f, annotations)
+	}
+	isOneOf := func(kinds ...string) bool { return slices.Contains(kinds, kind.Kind) }
+	// Other tools want this one on the Secret.
+	if _, found := annotations[fleet.AnnotationRestartOnChange]; found &&
+		isOneOf("Secret", "ConfigMap", "HelmChart", "HelmChartConfig", "Rotation") {
+		f.aboutCopies().note("the annotation %s has no effect here: "+
+			"put it on a HelmOp, GitRepo or Bundle, or set spec.restart in a Rotation", fleet.AnnotationRestartOnChange)
+	}
+	if _, found := annotations[fleet.AnnotationFreeze]; found &&
+		!isOneOf("HelmOp", "GitRepo", "Bundle", "Cluster", "ClusterGroup") {
+		f.note("%s has no effect here: it freezes a HelmOp, GitRepo, Bundle, Cluster or ClusterGroup",
+			fleet.AnnotationFreeze)
+	}
+	checkVerifySecret(f, object)
+	checkCredentialProvider(f, object)
+}
+
+func checkVerifySecret(f field, object metav1.Object) {
+	const key = fleet.AnnotationVerifySecret
 	if _, annotated := object.GetAnnotations()[key]; !annotated {
 		return
 	}
 	switch object.(type) {
 	case *fleet.HelmOp, *fleet.GitRepo, *helmv1.HelmChart:
 		if name := desired.VerifySecretOf(object); len(validation.IsDNS1123Subdomain(name)) > 0 {
-			c.add(path, "%s must name a Secret of public keys, and %.80q is no such name", key, name)
+			f.note("%s must name a Secret of public keys, and %.80q is no such name", key, name)
 		}
 	default:
 		// A Bundle has it from its owner.
 		if labels := object.GetLabels(); labels[fleet.LabelHelmOp]+labels[fleet.LabelRepo] == "" {
-			c.add(path, "%s is for a HelmOp, a GitRepo or a HelmChart: nothing else has signatures to check", key)
+			f.note("%s is for a HelmOp, a GitRepo or a HelmChart: nothing else has signatures to check", key)
 		}
 	}
 }
 
-// credentialProvider checks the annotation that names one.
-func (c *checker) credentialProvider(object metav1.Object) {
-	const path, key = "metadata.annotations", fleet.AnnotationCredentialProvider
+func checkCredentialProvider(f field, object metav1.Object) {
+	const key = fleet.AnnotationCredentialProvider
 	name, annotated := object.GetAnnotations()[key]
 	switch cluster, isCluster := object.(*fleet.Cluster); {
 	case !annotated:
 	case !isCluster:
-		c.add(path, "%s is for a Cluster: a chart's login names its provider in the key %s of its Secret",
+		f.note("%s is for a Cluster: a chart's login names its provider in the key %s of its Secret",
 			key, fleet.KeyCredentialProvider)
 	case cluster.Spec.KubeConfigSecret == "":
-		c.add(path, "%s has no effect without spec.kubeConfigSecret", key)
+		f.note("%s has no effect without spec.kubeConfigSecret", key)
 	case len(validation.IsDNS1123Subdomain(name)) > 0:
-		c.add(path, "%s must be the name of a provider that the operator has listed, and %.80q cannot be", key, name)
-	}
-}
-
-// misplacedFreeze finds the annotation on a kind that it does not stop.
-func (c *checker) misplacedFreeze(object metav1.Object) {
-	switch object.(type) {
-	case *fleet.HelmOp, *fleet.GitRepo, *fleet.Bundle, *fleet.Cluster, *fleet.ClusterGroup:
-	default:
-		if _, found := object.GetAnnotations()[fleet.AnnotationFreeze]; found {
-			c.add("metadata.annotations",
-				"%s has no effect here: it freezes a HelmOp, GitRepo, Bundle, Cluster or ClusterGroup",
-				fleet.AnnotationFreeze)
-		}
-	}
-}
-
-// misplacedRestart finds the annotation where other tools want it, such as on the Secret.
-func (c *checker) misplacedRestart(object metav1.Object) {
-	_, annotated := object.GetAnnotations()[fleet.AnnotationRestartOnChange]
-	ignoring := []string{"Secret", "ConfigMap", "HelmChart", "HelmChartConfig", "Rotation"}
-	if annotated && slices.Contains(ignoring, live.KindOf(object).Kind) {
-		c.aboutCopies(func() {
-			c.add("metadata.annotations", "the annotation %s has no effect here: "+
-				"put it on a HelmOp, GitRepo or Bundle, or set spec.restart in a Rotation",
-				fleet.AnnotationRestartOnChange)
-		})
+		f.note("%s must be the name of a provider that the operator has listed, and %.80q cannot be", key, name)
 	}
 }

@@ -3,227 +3,169 @@ package lint
 import (
 	"errors"
 	"fmt"
-	"maps"
-	"slices"
-	"strings"
+	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/validation"
 
 	drover "github.com/drover-io/drover/pkg/apis/drover/v1alpha1"
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	helmv1 "github.com/drover-io/drover/pkg/apis/helm/v1"
 	"github.com/drover-io/drover/pkg/internal/base/fault"
-	"github.com/drover-io/drover/pkg/internal/deployer/restart"
 	"github.com/drover-io/drover/pkg/internal/desired/chartref"
-	"github.com/drover-io/drover/pkg/internal/desired/history"
-	"github.com/drover-io/drover/pkg/internal/desired/rollout"
+	"github.com/drover-io/drover/pkg/internal/desired/notification"
 	"github.com/drover-io/drover/pkg/internal/desired/target"
 	"github.com/drover-io/drover/pkg/internal/desired/values"
+	"github.com/drover-io/drover/pkg/internal/desired/window"
 	"github.com/drover-io/drover/pkg/internal/inspect/live"
-	"github.com/drover-io/drover/pkg/internal/release"
 	"github.com/drover-io/drover/pkg/internal/release/helmchart"
+	"github.com/drover-io/drover/pkg/internal/source/bundledir"
 	"github.com/drover-io/drover/pkg/internal/source/gitsource"
-	"github.com/drover-io/drover/pkg/internal/source/keycheck"
 )
 
 const noImageScans = "Drover scans no images; update tags with a tool that commits to Git"
 
-// Fault is one finding in an object.
-type Fault struct {
-	// Path is the field, and Line the line within its text, if it holds YAML.
-	Path    string
-	Line    int
-	Message string
-	// Unsupported tells a field that Drover ignores from a mistake.
-	Unsupported bool
-	// Copies marks a mistake in what is copied, restarted or rotated.
-	Copies bool
-}
-
-type checker struct {
-	// prefix leads every path.
-	prefix string
-	// rename gives the path of a target, where a file does not call it targets[i].
-	rename func(i int) string
-	faults []Fault
-}
-
-func (c *checker) add(path, format string, args ...any) {
-	c.faults = append(c.faults, Fault{Path: c.prefix + path, Message: fmt.Sprintf(format, args...)})
-}
-
-// addWithPath starts the message with the path.
-func (c *checker) addWithPath(path, format string, args ...any) {
-	c.add(path, "%s %s", c.prefix+path, fmt.Sprintf(format, args...))
-}
-
-func (c *checker) check(path string, err error) {
-	if err != nil {
-		c.add(path, "%s: %v", c.prefix+path, err)
-	}
-}
-
-func (c *checker) unsupported(path, text string) {
-	c.addWithPath(path, "%s", text)
-	c.faults[len(c.faults)-1].Unsupported = true
-}
-
-func (c *checker) oneOf(path, value string, allowed ...string) {
-	if value == "" || slices.Contains(allowed, value) {
-		return
-	}
-	hint := "use one of " + strings.Join(allowed, ", ")
-	if near := keycheck.Closest(value, allowed); near != "" {
-		hint = fmt.Sprintf("did you mean %q?", near)
-	}
-	c.addWithPath(path, "cannot be %q; %s", value, hint)
-}
-
-func Object(object metav1.Object) []Fault {
-	c := &checker{}
-	if live.KindOf(object).Served() {
-		c.annotations("metadata.annotations", object.GetAnnotations())
-	}
-	c.misplacedRestart(object)
-	c.misplacedFreeze(object)
-	c.verifySecret(object)
-	c.credentialProvider(object)
-	c.prefix = "spec."
+// Object returns the faults that an object shows by itself.
+func Object(object metav1.Object) (faults []Fault) {
+	root := field{faults: &faults}
+	checkAnnotationsOf(root.at("metadata.annotations"), object)
+	spec := root.at("spec")
 	switch o := object.(type) {
 	case *drover.Rotation:
-		c.aboutCopies(func() { c.rotation(&o.Spec) })
+		checkRotation(spec.aboutCopies(), &o.Spec)
 	case *drover.Notifier:
-		c.notifier(&o.Spec)
+		checkNotifier(spec, &o.Spec)
 	case *fleet.HelmOp:
-		c.helmOp(o)
+		checkHelmOp(spec, o)
 	case *fleet.Bundle:
-		c.spec(&o.Spec, false)
+		checkSpec(spec, spec.at("targets").item, &o.Spec, false)
 		if len(o.Spec.Targets) == 0 {
-			c.addWithPath("targets", "is empty, so this Bundle is deployed nowhere")
+			spec.at("targets").fail("is empty, so this Bundle is deployed nowhere")
 		}
 	case *fleet.GitRepo:
-		c.gitRepo(o)
+		checkGitRepo(spec, &o.Spec)
 	case *fleet.ClusterGroup:
 		if o.Spec.Selector == nil {
-			c.addWithPath("selector", "is not set, so this group has no members; {} takes every cluster")
-		} else if why := impossible(o.Spec.Selector); why != "" {
-			c.addWithPath("selector", "can never match: it %s", why)
+			spec.at("selector").fail("is not set, so this group has no members; {} takes every cluster")
 		}
+		checkSelector(spec.at("selector"), o.Spec.Selector)
 	case *helmv1.HelmChart:
-		c.helmChart(o)
+		checkHelmChart(spec, o)
 	case *helmv1.HelmChartConfig:
-		c.oneOf("failurePolicy", string(o.Spec.FailurePolicy), "reinstall", "abort", "retry")
-		c.patchesAndRules("", o.Spec.Patches, nil)
-		c.chartValues(helmchart.Inputs{Chart: &helmv1.HelmChart{}, Config: o}, o.Spec.ValuesSources)
+		oneOf(spec.at("failurePolicy"), o.Spec.FailurePolicy, "reinstall", "abort", "retry")
+		spec.refuse(target.CheckPatchesAndRules(spec.prefix(), o.Spec.Patches, nil))
+		checkChartValues(spec, helmchart.Inputs{Chart: &helmv1.HelmChart{}, Config: o}, o.Spec.ValuesSources)
 	case *fleet.Schedule:
-		c.schedule(&o.Spec)
+		checkSchedule(spec, &o.Spec)
 	case *live.ImageScan:
-		c.faults = append(c.faults, Fault{Path: "kind", Unsupported: true, Message: "image scans are unsupported: " + noImageScans})
+		root.add(Fault{Path: "kind", Unsupported: true, Message: "image scans are unsupported: " + noImageScans})
 	}
-	return c.faults
+	return faults
 }
 
-var knownAnnotations = []string{
-	fleet.AnnotationVerifySecret, fleet.AnnotationCredentialProvider,
-	fleet.AnnotationSync, fleet.AnnotationDrain, fleet.AnnotationFreeze, fleet.AnnotationRollback,
-	fleet.AnnotationAllowCopy, fleet.AnnotationRecreate, fleet.AnnotationMaxRemovals, fleet.AnnotationConfirmRemoval,
-	fleet.AnnotationRollbackOnFailure, fleet.AnnotationProgressDeadline, release.AnnotationCRDs,
-	fleet.AnnotationRestartOnChange, fleet.AnnotationDecryptionSecret, drover.AnnotationApprove, drover.AnnotationRetry,
-}
-
-func (c *checker) annotations(path string, annotations map[string]string) {
-	for _, key := range slices.Sorted(maps.Keys(annotations)) {
-		if near := keycheck.Closest(key, knownAnnotations); near != "" && near != key {
-			c.add(path, "the annotation %q is ignored; did you mean %q?", key, near)
-		}
-	}
-	if _, err := rollout.ParseRemovalLimit(annotations[fleet.AnnotationMaxRemovals]); err != nil {
-		c.add(path, "%s: %v", fleet.AnnotationMaxRemovals, err)
-	}
-	if err := release.CRDPolicyOf(annotations).Check(); err != nil {
-		c.add(path, "%v", err)
-	}
-	if _, err := restart.Enabled(annotations); err != nil {
-		c.aboutCopies(func() { c.add(path, "%v", err) })
-	}
-	if request := annotations[fleet.AnnotationRollback]; request != "" {
-		if _, err := history.ParseRequest(request); err != nil {
-			c.add(path, "%s: %v", fleet.AnnotationRollback, err)
-		}
-	}
-	if _, err := rollout.ParseWaves(annotations); err != nil {
-		c.add(path, "%v", err)
-	}
-}
-
-func (c *checker) helmOp(op *fleet.HelmOp) {
+func checkHelmOp(f field, op *fleet.HelmOp) {
 	spec := &op.Spec.BundleSpec
-	c.spec(spec, true)
+	checkSpec(f, f.at("targets").item, spec, true)
 	for _, note := range target.Overwritten(&op.Spec) {
-		c.unsupported(note.Path, note.Text)
+		f.at(note.Path).unsupported(note.Text)
 	}
 	top := target.ChartOf(&spec.BundleDeploymentOptions)
 	_, topErr := chartref.FleetRef(top.Repo, top.Chart, top.Version)
-	c.check("helm", topErr)
-	for i := 0; i < len(spec.Targets) && topErr == nil; i++ {
-		alone := fleet.BundleSpec{BundleDeploymentOptions: spec.BundleDeploymentOptions, Targets: spec.Targets[i : i+1]}
-		for _, use := range target.Charts(&alone)[1:] {
+	f.at("helm").check(topErr)
+	for i := range spec.Targets {
+		if use := target.ChartAt(spec, i); topErr == nil && !spec.Targets[i].DoNotDeploy {
 			_, err := chartref.FleetRef(use.Repo, use.Chart, use.Version)
-			c.check(c.target(i)+".helm", err)
+			f.at("targets").item(i).at("helm").check(err)
 		}
 	}
-	for _, refusal := range target.Refusals(op) {
-		c.faults = append(c.faults, Fault{Path: refusal.Path, Message: refusal.Err.Error()})
+	f.refuse(target.Refusals(op))
+}
+
+func checkGitRepo(f field, spec *fleet.GitRepoSpec) {
+	_, err := gitsource.ParseURL(spec.Repo)
+	f.at("repo").check(err)
+	_, err = spec.PollingInterval.Parse()
+	f.at("pollingInterval").check(err)
+	if name := spec.TargetNamespace; name != "" && len(validation.IsDNS1123Label(name)) > 0 {
+		f.at("targetNamespace").fail("%q %s", name, bundledir.NamespaceRule)
+	}
+	for i, selection := range spec.Targets {
+		checkMatcher(f.at("targets").item(i), selection.Name, selection.ClusterMatcher)
+	}
+	if spec.ImageScanInterval != "" {
+		f.at("imageScanInterval").unsupported("is unsupported: " + noImageScans)
+	}
+	if spec.ImageScanCommit != nil && *spec.ImageScanCommit != (fleet.CommitSpec{}) {
+		f.at("imageScanCommit").unsupported("is unsupported: " + noImageScans)
 	}
 }
 
-func (c *checker) gitRepo(repo *fleet.GitRepo) {
-	_, err := gitsource.ParseURL(repo.Spec.Repo)
-	c.check("repo", err)
-	_, err = repo.Spec.PollingInterval.Parse()
-	c.check("pollingInterval", err)
-	c.namespace("targetNamespace", repo.Spec.TargetNamespace)
-	for i, selection := range repo.Spec.Targets {
-		c.matcher(c.target(i), selection.Name, selection.ClusterMatcher)
-	}
-	if repo.Spec.ImageScanInterval != "" {
-		c.unsupported("imageScanInterval", "is unsupported: "+noImageScans)
-	}
-	if repo.Spec.ImageScanCommit != nil && *repo.Spec.ImageScanCommit != (fleet.CommitSpec{}) {
-		c.unsupported("imageScanCommit", "is unsupported: "+noImageScans)
-	}
-}
-
-func (c *checker) helmChart(chart *helmv1.HelmChart) {
+func checkHelmChart(f field, chart *helmv1.HelmChart) {
 	in := helmchart.Inputs{Chart: chart, Cluster: helmchart.Cluster{APIServer: "kubernetes.default:443"}}
-	c.oneOf("failurePolicy", string(chart.Spec.FailurePolicy), "reinstall", "abort", "retry")
-	c.oneOf("driver", chart.Spec.Driver, "secret", "configmap")
+	oneOf(f.at("failurePolicy"), chart.Spec.FailurePolicy, "reinstall", "abort", "retry")
+	oneOf(f.at("driver"), chart.Spec.Driver, "secret", "configmap")
 	_, err := in.Options()
 	if invalid, found := errors.AsType[helmchart.FieldError](err); found {
-		c.add(invalid.Field, "%v", err)
+		f.at(invalid.Field).report(err)
 	}
 	if helmchart.IsEmpty(chart) {
-		c.add("", "this HelmChart has neither chart nor chartContent, so it is ignored")
-	} else if _, err := in.Source(); err != nil && !fault.IsWaiting(err) {
-		c.add("chart", "%v", err)
+		f.note("this HelmChart has neither chart nor chartContent, so it is ignored")
+	} else if _, err := in.Source(); !fault.IsWaiting(err) {
+		f.at("chart").report(err)
 	}
-	c.patchesAndRules("", chart.Spec.Patches, chart.Spec.Readiness)
-	c.chartValues(in, chart.Spec.ValuesSources)
+	f.refuse(target.CheckPatchesAndRules(f.prefix(), chart.Spec.Patches, chart.Spec.Readiness))
+	checkChartValues(f, in, chart.Spec.ValuesSources)
 	withSet := &helmv1.HelmChart{Spec: helmv1.HelmChartSpec{Set: chart.Spec.Set}}
-	if _, err := (helmchart.Inputs{Chart: withSet}).Values(); err != nil {
-		c.add("set", "%v", err)
+	_, err = helmchart.Inputs{Chart: withSet}.Values()
+	f.at("set").report(err)
+}
+
+func checkChartValues(f field, in helmchart.Inputs, sources helmv1.ValuesSources) {
+	content := f.at("valuesContent").path
+	if _, err := values.Parse(content, []byte(sources.ValuesContent)); err != nil {
+		f.add(Fault{Path: content, Line: positionOf(err).Line, Message: err.Error()})
+	}
+	if _, err := values.FromJSON(sources.Values); err != nil {
+		f.at("values").fail("must be a map of keys and values; text goes in valuesContent")
+	}
+	for _, found := range in.Unsupported() {
+		f.add(Fault{Path: f.at(found.Field).path, Message: found.Error(), Unsupported: true})
 	}
 }
 
-func (c *checker) chartValues(in helmchart.Inputs, sources helmv1.ValuesSources) {
-	if _, err := values.Parse(c.prefix+"valuesContent", []byte(sources.ValuesContent)); err != nil {
-		c.add("valuesContent", "%v", err)
-		c.faults[len(c.faults)-1].Line = positionOf(err).Line
+func checkSchedule(f field, spec *fleet.ScheduleSpec) {
+	if windows, err := window.Parse(spec); err != nil {
+		f.add(Fault{Path: positionOf(err).Name, Message: err.Error()})
+	} else if windows.At(time.Now()).Changes().IsZero() {
+		f.at("schedule").fail("opens no further window, so it holds its clusters for good")
 	}
-	if _, err := values.FromJSON(sources.Values); err != nil {
-		c.addWithPath("values", "must be a map of keys and values; text goes in valuesContent")
+	if len(spec.Targets.Clusters) == 0 {
+		f.at("targets.clusters").fail("is empty, so this Schedule covers no cluster")
 	}
-	for _, found := range in.Unsupported() {
-		c.faults = append(c.faults, Fault{Path: c.prefix + found.Field, Message: found.Error(), Unsupported: true})
+	for i, selection := range spec.Targets.Clusters {
+		checkMatcher(f.at("targets.clusters").item(i), selection.Name, selection.ClusterMatcher)
+	}
+}
+
+func checkNotifier(f field, spec *drover.NotifierSpec) {
+	oneOf(f.at("type"), spec.Type, drover.Webhook, drover.Slack, drover.Teams, drover.GitHub, drover.GitLab)
+	if spec.Type == "" {
+		f.at("type").fail("is required")
+	}
+	if spec.SecretName == "" {
+		f.at("secretName").fail("is required: it names a Secret with the key url")
+	}
+	for i, event := range spec.Events {
+		entry := f.at("events").item(i)
+		oneOf(entry, event, drover.EventDeployed, drover.EventFailed, drover.EventRecovered, drover.EventAwaitingApproval,
+			drover.EventRolledBack, drover.EventRemovalHeld, drover.EventDrifted, drover.EventClusterUnreachable)
+		if spec.Type.SetsCommitStatus() && (event == drover.EventDrifted || event == drover.EventClusterUnreachable) {
+			entry.unsupported(fmt.Sprintf("has no effect: %s says nothing of a commit", event))
+		}
+	}
+	if _, err := notification.FilterOf(spec); err != nil {
+		f.at("selector").report(err)
+	} else {
+		checkSelector(f.at("selector"), spec.Selector)
 	}
 }

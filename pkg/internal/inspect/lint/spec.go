@@ -1,110 +1,78 @@
 package lint
 
 import (
+	"bytes"
 	"cmp"
-	"fmt"
 	"regexp"
 	"strconv"
-
-	"helm.sh/helm/v3/pkg/chartutil"
-	"k8s.io/apimachinery/pkg/util/validation"
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	"github.com/drover-io/drover/pkg/internal/desired/rollout"
 	"github.com/drover-io/drover/pkg/internal/desired/target"
 	"github.com/drover-io/drover/pkg/internal/desired/values"
+	"github.com/drover-io/drover/pkg/internal/source/bundledir"
 )
 
-var targetPath = regexp.MustCompile(`^targets\[(\d+)\]`)
+var targetPath = regexp.MustCompile(`^targets\[(\d+)\]\.`)
 
-func (c *checker) target(i int) string {
-	if c.rename != nil {
-		return c.rename(i)
-	}
-	return fmt.Sprintf("targets[%d]", i)
-}
-
-// spec checks what HelmOps, Bundles and fleet.yaml share.
-func (c *checker) spec(spec *fleet.BundleSpec, fromHelmOp bool) {
+// checkSpec checks what HelmOps, Bundles and fleet.yaml share. targetAt returns where an entry of spec.Targets is written.
+func checkSpec(f field, targetAt func(i int) field, spec *fleet.BundleSpec, fromHelmOp bool) {
 	for _, note := range target.Notes(spec, fromHelmOp) {
+		place := f.at(note.Path)
 		if m := targetPath.FindStringSubmatch(note.Path); m != nil {
 			i, _ := strconv.Atoi(m[1])
-			note.Path = c.target(i) + note.Path[len(m[0]):]
+			place = targetAt(i).at(note.Path[len(m[0]):])
 		}
-		c.unsupported(note.Path, note.Text)
+		place.unsupported(note.Text)
 	}
-	c.oneOf("targetCustomizationMode", string(spec.TargetCustomizationMode), string(fleet.FirstMatch), string(fleet.AllMatches))
+	oneOf(f.at("targetCustomizationMode"), spec.TargetCustomizationMode, fleet.FirstMatch, fleet.AllMatches)
 	verbatim := spec.Helm != nil && spec.Helm.DisablePreProcess
-	c.options("", &spec.BundleDeploymentOptions, verbatim)
+	checkOptions(f, &spec.BundleDeploymentOptions, verbatim)
 	for i := range spec.Targets {
-		c.options(c.target(i)+".", &spec.Targets[i].BundleDeploymentOptions, verbatim)
+		checkOptions(targetAt(i), &spec.Targets[i].BundleDeploymentOptions, verbatim)
 	}
-	c.targets(spec)
+	checkTargets(targetAt, spec)
 	for i, ref := range spec.DependsOn {
-		path := fmt.Sprintf("dependsOn[%d]", i)
+		entry := f.at("dependsOn").item(i)
 		if ref.Name == "" && ref.Selector == nil {
-			c.addWithPath(path, "names nothing, so it is ignored: give it a name or a selector")
+			entry.fail("names nothing, so it is ignored: give it a name or a selector")
 		}
-		if why := impossible(ref.Selector); why != "" {
-			c.addWithPath(path+".selector", "can never match: it %s", why)
-		}
+		checkSelector(entry.at("selector"), ref.Selector)
 		for _, state := range ref.AcceptedStates {
-			c.oneOf(path+".acceptedStates", string(state),
-				"Ready", "NotReady", "Pending", "OutOfSync", "Modified", "WaitApplied", "ErrApplied")
+			oneOf(entry.at("acceptedStates"), state, bundledir.States...)
 		}
 	}
 	if strategy := spec.RolloutStrategy; strategy != nil {
-		if _, err := rollout.Decide(strategy, []rollout.Member{{Partition: rollout.Unlisted}}, false); err != nil {
-			c.add("rolloutStrategy", "%v", err)
-		}
-		if err := rollout.CheckGates(strategy); err != nil {
-			c.add("rolloutStrategy", "%v", err)
-		}
+		_, err := rollout.Decide(strategy, []rollout.Member{{Partition: rollout.Unlisted}}, false)
+		f.at("rolloutStrategy").report(err)
+		f.at("rolloutStrategy").report(rollout.CheckGates(strategy))
 		for i, partition := range strategy.Partitions {
-			c.matcher(fmt.Sprintf("rolloutStrategy.partitions[%d]", i), partition.Name, partition.ClusterMatcher)
+			checkMatcher(f.at("rolloutStrategy.partitions").item(i), partition.Name, partition.ClusterMatcher)
 		}
 	}
 }
 
-func (c *checker) options(prefix string, o *fleet.BundleDeploymentOptions, verbatim bool) {
-	c.namespace(prefix+"namespace", o.TargetNamespace)
-	c.namespace(prefix+"defaultNamespace", o.DefaultNamespace)
-	c.aboutCopies(func() { c.copies(prefix, o.DownstreamResources) })
-	c.patchesAndRules(prefix, o.Patches, o.Readiness)
+func checkOptions(f field, o *fleet.BundleDeploymentOptions, verbatim bool) {
+	f.refuse(bundledir.CheckOptions(f.prefix(), o))
+	checkCopies(f.at("downstreamResources").aboutCopies(), o.DownstreamResources)
 	helm := o.Helm
 	if helm == nil {
 		return
 	}
-	if helm.ReleaseName != "" && chartutil.ValidateReleaseName(helm.ReleaseName) != nil {
-		c.addWithPath(prefix+"helm.releaseName", "must be at most 53 lower-case letters, digits, dashes and dots")
-	}
 	for i, from := range helm.ValuesFrom {
 		if from == (fleet.ValuesFrom{}) {
-			c.addWithPath(fmt.Sprintf("%shelm.valuesFrom[%d]", prefix, i), "needs configMapKeyRef or secretKeyRef")
+			f.at("helm.valuesFrom").item(i).fail("needs configMapKeyRef or secretKeyRef")
 		}
 	}
 	tree, err := values.FromJSON(helm.Values)
-	if err != nil {
-		c.addWithPath(prefix+"helm.values", "must be a map of keys and values")
+	if err != nil && bytes.HasPrefix(helm.Values.Raw, []byte("{")) {
+		// CheckOptions has reported values that are no map.
+		f.at("helm.values").note("%shelm.%v", f.prefix(), err)
 	}
 	if verbatim || helm.DisablePreProcess {
 		return
 	}
 	if err := values.CheckTemplates(tree, helm.TemplateValues); err != nil {
-		path := cmp.Or(positionOf(err).Name, "helm.values")
-		c.add(prefix+path, "%s%v", c.prefix+prefix, err)
-	}
-}
-
-func (c *checker) namespace(path, name string) {
-	if name != "" && len(validation.IsDNS1123Label(name)) > 0 {
-		c.addWithPath(path, "cannot be %q: a namespace has up to 63 lower-case letters, digits and dashes, and is not templated", name)
-	}
-}
-
-// patchesAndRules parses each patch, and compiles each rule of readiness.
-func (c *checker) patchesAndRules(prefix string, patches []fleet.Patch, rules []fleet.ReadinessRule) {
-	for _, refusal := range target.CheckPatchesAndRules(c.prefix+prefix, patches, rules) {
-		c.faults = append(c.faults, Fault{Path: refusal.Path, Message: refusal.Err.Error()})
+		f.at(cmp.Or(positionOf(err).Name, "helm.values")).note("%s%v", f.prefix(), err)
 	}
 }

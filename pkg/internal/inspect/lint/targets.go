@@ -12,16 +12,6 @@ import (
 	"github.com/drover-io/drover/pkg/internal/desired/target"
 )
 
-var everyCluster = fleet.ClusterMatcher{ClusterSelector: &metav1.LabelSelector{}}
-
-func asTargets(selections []fleet.Selection) []fleet.BundleTarget {
-	targets := make([]fleet.BundleTarget, len(selections))
-	for i, selection := range selections {
-		targets[i] = fleet.BundleTarget{Name: selection.Name, ClusterMatcher: selection.ClusterMatcher}
-	}
-	return targets
-}
-
 func named(name string) string {
 	if name == "" {
 		return ""
@@ -29,15 +19,15 @@ func named(name string) string {
 	return "(" + name + ") "
 }
 
-// targets finds the entries that no cluster, whatever its labels, can reach.
-func (c *checker) targets(spec *fleet.BundleSpec) {
+// checkTargets finds the entries that no cluster, whatever its labels, can reach.
+func checkTargets(targetAt func(i int) field, spec *fleet.BundleSpec) {
 	split := target.Customizations(spec)
 	var reachable []int
 	for i, entry := range spec.Targets {
 		if i == split {
 			reachable = nil
 		}
-		if !c.matcher(c.target(i), entry.Name, entry.ClusterMatcher) {
+		if !checkMatcher(targetAt(i), entry.Name, entry.ClusterMatcher) {
 			continue
 		}
 		shadow := slices.IndexFunc(reachable, func(earlier int) bool {
@@ -49,18 +39,24 @@ func (c *checker) targets(spec *fleet.BundleSpec) {
 		switch {
 		case shadow >= 0 && (i >= split || spec.TargetCustomizationMode != fleet.AllMatches):
 			earlier := reachable[shadow]
-			c.addWithPath(c.target(i), "%scan never match: %s %scomes first and takes every cluster that it would; move it up",
-				named(entry.Name), c.target(earlier), named(spec.Targets[earlier].Name))
+			targetAt(i).fail("%scan never match: %s %scomes first and takes every cluster that it would; move it up",
+				named(entry.Name), targetAt(earlier).path, named(spec.Targets[earlier].Name))
 		case !admitted:
-			c.addWithPath(c.target(i), "%scan never match: no cluster with those labels is among the selected ones", named(entry.Name))
+			targetAt(i).fail("%scan never match: no cluster with those labels is among the selected ones", named(entry.Name))
 		default:
 			reachable = append(reachable, i)
 		}
 	}
 }
 
-// matcher reports whether some cluster could match m.
-func (c *checker) matcher(path, name string, m fleet.ClusterMatcher) bool {
+func checkSelector(f field, selector *metav1.LabelSelector) {
+	if why := impossible(selector); why != "" {
+		f.fail("can never match: it %s", why)
+	}
+}
+
+// checkMatcher reports whether some cluster could match m.
+func checkMatcher(f field, name string, m fleet.ClusterMatcher) bool {
 	var why string
 	switch {
 	case m == fleet.ClusterMatcher{}:
@@ -77,7 +73,7 @@ func (c *checker) matcher(path, name string, m fleet.ClusterMatcher) bool {
 	default:
 		return true
 	}
-	c.addWithPath(path, "%scan never match: %s", named(name), why)
+	f.fail("%scan never match: %s", named(name), why)
 	return false
 }
 

@@ -124,15 +124,8 @@ func (b *builder) metadata(file *FleetFile, name string) (metav1.ObjectMeta, err
 }
 
 func (b *builder) spec(file *FleetFile, source string) fleet.BundleSpec {
-	spec := fleet.BundleSpec{
-		BundleDeploymentOptions: file.BundleDeploymentOptions,
-		Paused:                  file.Paused || b.Paused,
-		RolloutStrategy:         file.RolloutStrategy,
-		DependsOn:               file.DependsOn,
-		TargetCustomizationMode: file.TargetCustomizationMode,
-		Targets:                 slices.Concat(file.Targets, file.TargetCustomizations),
-	}
-	for i := range spec.Targets {
+	spec := file.Spec()
+	for i := range len(file.Targets) + len(file.TargetCustomizations) {
 		t := &spec.Targets[i]
 		t.Name = cmp.Or(t.Name, fmt.Sprintf("target%03d", i))
 		if t.ClusterMatcher == (fleet.ClusterMatcher{}) {
@@ -150,9 +143,7 @@ func (b *builder) spec(file *FleetFile, source string) fleet.BundleSpec {
 			})
 		}
 	}
-	if file.OverrideTargets != nil {
-		spec.Targets, spec.TargetRestrictions = append(spec.Targets, asTargets(file.OverrideTargets)...), file.OverrideTargets
-	} else {
+	if file.OverrideTargets == nil {
 		given := (&fleet.BundleSpec{Targets: b.Targets, TargetRestrictions: b.TargetRestrictions}).DeepCopy()
 		spec.Targets, spec.TargetRestrictions = append(spec.Targets, given.Targets...), given.TargetRestrictions
 	}

@@ -40,6 +40,20 @@ type FleetFile struct {
 	ImageScans              []json.RawMessage             `json:"imageScans"`
 }
 
+// Spec returns what the file says of its Bundle. Unless it has overrideTargets, the caller appends the targets that
+// select clusters.
+func (f *FleetFile) Spec() fleet.BundleSpec {
+	return fleet.BundleSpec{
+		BundleDeploymentOptions: f.BundleDeploymentOptions,
+		Paused:                  f.Paused,
+		RolloutStrategy:         f.RolloutStrategy,
+		DependsOn:               f.DependsOn,
+		TargetCustomizationMode: f.TargetCustomizationMode,
+		Targets:                 slices.Concat(f.Targets, f.TargetCustomizations, asTargets(f.OverrideTargets)),
+		TargetRestrictions:      f.OverrideTargets,
+	}
+}
+
 // Warning is something in a file that has no effect, or probably not the intended one.
 type Warning struct {
 	File string
@@ -133,7 +147,8 @@ func quoteTexts(data []byte, texts []*yaml.Node) []byte {
 	return []byte(strings.Join(lines, ""))
 }
 
-var states = []fleet.BundleState{
+// States are those that dependsOn may accept.
+var States = []fleet.BundleState{
 	fleet.Ready, fleet.NotReady, fleet.Pending, fleet.OutOfSync, fleet.Modified, fleet.WaitApplied, fleet.ErrApplied,
 }
 
@@ -155,12 +170,12 @@ func (f *FleetFile) Validate() error {
 			return fmt.Errorf("dependsOn[%d].selector: %w", i, err)
 		}
 		for _, state := range ref.AcceptedStates {
-			if !slices.Contains(states, state) {
-				return fmt.Errorf("dependsOn[%d].acceptedStates: %q is not one of %v", i, state, states)
+			if !slices.Contains(States, state) {
+				return fmt.Errorf("dependsOn[%d].acceptedStates: %q is not one of %v", i, state, States)
 			}
 		}
 	}
-	if err := validateOptions(&f.BundleDeploymentOptions); err != nil {
+	if err := target.FirstRefusal(CheckOptions("", &f.BundleDeploymentOptions)); err != nil {
 		return err
 	}
 	return errors.Join(validateTargets("targets", f.Targets), validateTargets("targetCustomizations", f.TargetCustomizations),
@@ -175,34 +190,36 @@ func validateTargets(key string, targets []fleet.BundleTarget) error {
 		if _, err := metav1.LabelSelectorAsSelector(t.ClusterGroupSelector); err != nil {
 			return fmt.Errorf("%s[%d].clusterGroupSelector: %w", key, i, err)
 		}
-		if err := validateOptions(&t.BundleDeploymentOptions); err != nil {
+		if err := target.FirstRefusal(CheckOptions("", &t.BundleDeploymentOptions)); err != nil {
 			return fmt.Errorf("%s[%d].%w", key, i, err)
 		}
 	}
 	return nil
 }
 
-func validateOptions(o *fleet.BundleDeploymentOptions) error {
+// CheckOptions returns the options that no cluster could use. Each path starts with prefix, and each error with its path.
+func CheckOptions(prefix string, o *fleet.BundleDeploymentOptions) (refusals []target.Refusal) {
+	refuse := func(path, format string, args ...any) {
+		err := fmt.Errorf("%s%s %s", prefix, path, fmt.Sprintf(format, args...))
+		refusals = append(refusals, target.Refusal{Path: prefix + path, Err: err})
+	}
 	for _, field := range [][2]string{{"defaultNamespace", o.DefaultNamespace}, {"namespace", o.TargetNamespace}} {
 		if field[1] != "" && len(validation.IsDNS1123Label(field[1])) > 0 {
-			return fmt.Errorf("%s %q must be at most 63 lower-case letters, digits and dashes", field[0], field[1])
+			refuse(field[0], "%q %s", field[1], NamespaceRule)
 		}
 	}
-	if err := target.FirstRefusal(target.CheckPatchesAndRules("", o.Patches, o.Readiness)); err != nil {
-		return err
-	}
-	helm := o.Helm
-	if helm == nil {
-		return nil
-	}
-	if helm.ReleaseName != "" && chartutil.ValidateReleaseName(helm.ReleaseName) != nil {
-		return fmt.Errorf("helm.releaseName %q must be at most 53 lower-case letters, digits, dashes and dots", helm.ReleaseName)
+	helm := cmp.Or(o.Helm, &fleet.HelmOptions{})
+	if name := helm.ReleaseName; name != "" && chartutil.ValidateReleaseName(name) != nil {
+		refuse("helm.releaseName", "%q must be at most 53 lower-case letters, digits, dashes and dots", name)
 	}
 	if helm.Values != nil && !bytes.HasPrefix(helm.Values.Raw, []byte("{")) {
-		return errors.New("helm.values must be a map of keys and values")
+		refuse("helm.values", "must be a map of keys and values")
 	}
-	return nil
+	return append(refusals, target.CheckPatchesAndRules(prefix, o.Patches, o.Readiness)...)
 }
+
+// NamespaceRule continues a sentence about text that cannot name a namespace.
+const NamespaceRule = "must be at most 63 lower-case letters, digits and dashes, and is not templated"
 
 func asTargets(selections []fleet.Selection) []fleet.BundleTarget {
 	var targets []fleet.BundleTarget
