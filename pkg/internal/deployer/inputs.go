@@ -24,7 +24,6 @@ import (
 	"github.com/drover-io/drover/pkg/internal/kube/work"
 	"github.com/drover-io/drover/pkg/internal/release"
 	"github.com/drover-io/drover/pkg/internal/source"
-	"github.com/drover-io/drover/pkg/internal/source/bundledir"
 )
 
 // An input and its deployment are written one after the other, and arrive by different watches.
@@ -176,42 +175,6 @@ func readSecrets(
 		in.Values, err = values.FromJSON(&apiextensionsv1.JSON{Raw: data})
 	}
 	return in, err
-}
-
-// readSecretFiles returns a deployment's files with Secret data, packed, or else the name of the Secret that lacks them.
-func readSecretFiles(inbox Inbox, bd *fleet.BundleDeployment) (packed []byte, stale string) {
-	digest := desired.FilesOf(bd.Spec.DeploymentID).SecretFiles
-	if digest == "" {
-		return nil, ""
-	}
-	name := naming.FilesSecret(bd.Name, digest)
-	secret := inbox.Secret(name)
-	if secret == nil {
-		return nil, name
-	}
-	packed = secret.Data[fleet.KeySecretFiles]
-	plain, err := bundledir.PlainSecretFiles(packed)
-	if err != nil || naming.FilesDigest(secret.Data[fleet.KeySalt], plain) != digest {
-		return nil, name
-	}
-	return packed, ""
-}
-
-// readFiles returns all the files that a deployment renders.
-func readFiles(ctx context.Context, inbox Inbox, deploymentID string, secretFiles []byte) ([]fleet.BundleResource, error) {
-	name := desired.ContentOf(deploymentID)
-	content, err := inbox.Content(ctx, name)
-	if err != nil {
-		return nil, fmt.Errorf("reading Content %s: %w", name, err)
-	}
-	resources, err := bundledir.Unpack(content)
-	if err != nil {
-		return nil, err
-	}
-	if desired.FromFirstRelease(deploymentID) {
-		resources = bundledir.InFirstFormat(resources)
-	}
-	return bundledir.WithSecretFiles(resources, secretFiles)
 }
 
 // chartDownload gets one deployment's chart from its repository.
