@@ -5,11 +5,11 @@ import (
 	"slices"
 	"strings"
 
-	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	"github.com/drover-io/drover/pkg/internal/base/naming"
+	"github.com/drover-io/drover/pkg/internal/deployer/copies"
 	"github.com/drover-io/drover/pkg/internal/kube/downstream"
 	"github.com/drover-io/drover/pkg/internal/release"
 )
@@ -38,8 +38,7 @@ func deployedRef(bd *fleet.BundleDeployment) (release.Ref, bool) {
 
 // coreRef refers to an object of the core API group.
 func coreRef(kind, namespace, name string) downstream.ObjectRef {
-	resource := corev1.SchemeGroupVersion.WithResource(strings.ToLower(kind) + "s")
-	return downstream.ObjectRef{Resource: resource, Namespace: namespace, Name: name}
+	return downstream.ObjectRef{Resource: copies.ID{Kind: kind}.Resource(), Namespace: namespace, Name: name}
 }
 
 // namesOf returns the two names that a Bundle's deployment may have. Where Bundles of two workspaces have the same name,

@@ -13,6 +13,7 @@ import (
 	"github.com/drover-io/drover/pkg/internal/base/credential"
 	"github.com/drover-io/drover/pkg/internal/base/fault"
 	"github.com/drover-io/drover/pkg/internal/kube/downstream"
+	"github.com/drover-io/drover/pkg/internal/kube/work"
 )
 
 // A cluster is unreachable after three failed probes in a row, or sooner if the second gets no answer.
@@ -89,8 +90,14 @@ func (s *Shared) probe() {
 				s.notify()
 			}
 		}
-		if !sleep(s.Context(), probeAgain, nil) || !sleep(s.Context(), wait.Jitter(pause, 0.2)-probeAgain, early) {
+		if !work.Sleep(s.Context(), probeAgain) {
 			return
+		}
+		select {
+		case <-s.Context().Done():
+			return
+		case <-early:
+		case <-time.After(wait.Jitter(pause, 0.2) - probeAgain):
 		}
 	}
 }
@@ -109,17 +116,6 @@ func (h health) after(state downstream.ClusterState, err error) (next health, ch
 		h.replaced, changed = true, true
 	}
 	return h, changed
-}
-
-// sleep ends early if wake yields, and reports false if ctx ends.
-func sleep(ctx context.Context, pause time.Duration, wake <-chan struct{}) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-wake:
-	case <-time.After(pause):
-	}
-	return true
 }
 
 // connectionFailure returns what requests fail with while connections are refused or reset, and nil for any other outcome.

@@ -14,16 +14,12 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/utils/ptr"
 
 	"github.com/drover-io/drover/pkg/internal/kube/downstream"
 	"github.com/drover-io/drover/pkg/internal/kube/heartbeat"
 )
 
 var leasesResource = coordinationv1.SchemeGroupVersion.WithResource("leases")
-
-// defaultLeaseSeconds stands in for a Lease that does not say how long it lasts.
-const defaultLeaseSeconds = 30
 
 // heldLeases tracks which of some Leases are held. It calls changed when one is taken, released or runs out.
 type heldLeases struct {
@@ -57,11 +53,7 @@ func (l *heldLeases) set(name types.NamespacedName, obj metav1.Object) {
 		runtime.DefaultUnstructuredConverter.FromUnstructured(obj.(*unstructured.Unstructured).Object, &lease) != nil {
 		return
 	}
-	var expiry time.Time
-	if spec := lease.Spec; ptr.Deref(spec.HolderIdentity, "") != "" && spec.RenewTime != nil {
-		expiry = spec.RenewTime.Add(time.Duration(ptr.Deref(spec.LeaseDurationSeconds, defaultLeaseSeconds)) * time.Second)
-	}
-	l.update(func() { l.expiry[name] = expiry })
+	l.update(func() { l.expiry[name] = heartbeat.HeldUntil(&lease) })
 }
 
 // update makes an edit, drops the Leases that have run out, and runs again when the next one does.

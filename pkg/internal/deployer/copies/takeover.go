@@ -6,6 +6,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
+	"github.com/drover-io/drover/pkg/internal/desired"
 	"github.com/drover-io/drover/pkg/internal/kube/applyset"
 )
 
@@ -38,7 +39,7 @@ func mayAdopt(options *Options, found, wanted applyset.Object, holders []claiman
 			SameSource: sourceOf(found) == sourceOf(wanted), TakeOwnership: takeOwnership,
 		})
 	}
-	if secret, ok := found.(*corev1.Secret); ok && secret.Type == "helm.sh/release.v1" {
+	if secret, ok := found.(*corev1.Secret); ok && secret.Type == desired.SecretTypeHelmRelease {
 		return false
 	}
 	// A copy whose labels someone has stripped is still known by its UID.

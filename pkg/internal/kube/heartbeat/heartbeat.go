@@ -22,6 +22,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 	applyv1 "k8s.io/client-go/applyconfigurations/coordination/v1"
 	"k8s.io/client-go/kubernetes"
+	"k8s.io/utils/ptr"
 
 	"github.com/drover-io/drover/pkg/internal/base/naming"
 )
@@ -51,6 +52,16 @@ func ScopeOf(lease *coordinationv1.Lease) Scope {
 
 func (s Scope) leaseName() string {
 	return name + "-" + naming.Hash(s.Group, s.Namespace, s.Controller)[:8]
+}
+
+// HeldUntil returns when any Lease runs out unless it is renewed, and is zero for one that nobody holds.
+func HeldUntil(lease *coordinationv1.Lease) time.Time {
+	spec := lease.Spec
+	if ptr.Deref(spec.HolderIdentity, "") == "" || spec.RenewTime == nil {
+		return time.Time{}
+	}
+	seconds := ptr.Deref(spec.LeaseDurationSeconds, int32(defaultLifetime.Seconds()))
+	return spec.RenewTime.Add(time.Duration(seconds) * time.Second)
 }
 
 // Sender renews the Leases of one server.

@@ -16,6 +16,7 @@ import (
 	helmv1 "github.com/drover-io/drover/pkg/apis/helm/v1"
 	"github.com/drover-io/drover/pkg/internal/inspect/live"
 	"github.com/drover-io/drover/pkg/internal/kube/downstream"
+	"github.com/drover-io/drover/pkg/internal/kube/heartbeat"
 )
 
 const labelJobChart = "helmcharts.helm.cattle.io/chart"
@@ -60,7 +61,7 @@ func checkRunningControllers(f *findings, view *live.View, namespace string) {
 	leases, err := live.Select[coordinationv1.Lease](view, live.Query{Fields: "metadata.namespace!=kube-node-lease"})
 	f.readFailed(err)
 	for _, lease := range leases {
-		if isRenewed(lease) {
+		if time.Now().Before(heartbeat.HeldUntil(lease)) {
 			checkLease(f, view, lease)
 		}
 	}
@@ -82,12 +83,6 @@ func helmControllerJobs(f *findings, view *live.View, namespace string) []*batch
 	jobs, err := live.Select[batchv1.Job](view, live.Query{Namespace: namespace, Labels: labelJobChart})
 	f.readFailed(err)
 	return jobs
-}
-
-func isRenewed(lease *coordinationv1.Lease) bool {
-	lasts := time.Duration(ptr.Deref(lease.Spec.LeaseDurationSeconds, 30)) * time.Second
-	return ptr.Deref(lease.Spec.HolderIdentity, "") != "" && lease.Spec.RenewTime != nil &&
-		time.Since(lease.Spec.RenewTime.Time) < lasts
 }
 
 // builtInController says, by the name of a distribution's Lease, how to deal with the helm-controller within it.
