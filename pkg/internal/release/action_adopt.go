@@ -12,16 +12,16 @@ func adoptIfSame(op *operation, chart Chart, adopted stamp) (bool, error) {
 	if same = same && !patched; err != nil || !same && chart.PostRender == nil && !patched {
 		return false, err
 	}
-	made, err := op.renderer.renderLike(latest, chart)
+	made, err := renderLike(op, latest, chart)
 	switch {
 	case fault.IsPermanent(err) && same:
 		// A chart may fail to render after an upgrade of Kubernetes. Its release runs on, with an unsigned record.
-	case fault.IsPermanent(err), err == nil && !same && !hasObjects(op.resolver, latest, made.items):
+	case fault.IsPermanent(err), err == nil && !same && !hasObjects(op, latest, made.items):
 		return false, nil
 	case err != nil:
 		return false, err
 	default:
-		if err := op.verifier().verifyAgainst(latest, made); err != nil {
+		if err := verifyAgainst(op, latest, made); err != nil {
 			return false, err
 		}
 	}

@@ -41,7 +41,7 @@ func correct(op *operation, drifted []Object, replace bool) error {
 		i.markFor(op.desired.Ref)
 		items = append(items, i)
 	}
-	writer := op.writer(emptyInventory(op.history, op.resolver))
+	writer := writer{op, emptyInventory(op)}
 	return op.objects.byKind(items, func(i item) error {
 		if err := writer.apply(i, replace); err != nil {
 			return fmt.Errorf("correcting drift: %w", err)

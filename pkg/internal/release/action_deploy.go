@@ -29,11 +29,11 @@ func deploy(op *operation, chart Chart, crds []item, base stamp) (tried attempt,
 			return tried, err
 		}
 	}
-	inv, err := readInventory(op.history, op.resolver)
+	inv, err := readInventory(op)
 	if err != nil {
 		return tried, err
 	}
-	if base.CRDs, tried.crdObjects, err = op.crdInstaller(inv).apply(crds); err != nil {
+	if base.CRDs, tried.crdObjects, err = newCRDInstaller(op, inv).apply(crds); err != nil {
 		return tried, err
 	}
 	base.Fresh, base.Strays = !op.history.everDeployed(), inv.strays
@@ -65,7 +65,7 @@ func deploy(op *operation, chart Chart, crds []item, base stamp) (tried attempt,
 			return run.client.keepFirst(err)
 		}
 		run.driver.stamp.Unmatched = revision.unmatched
-		run.driver.stamp.Lookups = op.renderer.lookups.seen()
+		run.driver.stamp.Lookups = op.lookups.seen()
 		run.driver.stamp.LookupDigest = d.lookupDigest(run.driver.stamp.Lookups)
 		return helmAction(run, d, revision)
 	})
@@ -80,11 +80,11 @@ func deploy(op *operation, chart Chart, crds []item, base stamp) (tried attempt,
 
 // prepare renders a revision and checks it. It comes before Helm writes a record, so what it refuses costs no revision.
 func prepare(op *operation, inv *inventory, chart Chart, number int, isUpgrade bool) (rendered, error) {
-	r, err := op.renderer.render(chart, number, isUpgrade)
+	r, err := renderOnCluster(op, chart, number, isUpgrade)
 	if err != nil {
 		return r, err
 	}
-	if err := op.crdInstaller(inv).applyTemplatedFirst(r.items); err != nil {
+	if err := newCRDInstaller(op, inv).applyTemplatedFirst(r.items); err != nil {
 		return r, err
 	}
 	if err := op.resolver.resolveInScope(r.items); err != nil {
@@ -92,10 +92,10 @@ func prepare(op *operation, inv *inventory, chart Chart, number int, isUpgrade b
 	}
 	op.resolver.manifests[r.manifest] = r.items
 	op.objects.cache.enable()
-	if err := op.ownership(inv).checkManifest(r.items); err != nil {
+	if err := (ownership{op, inv}).checkManifest(r.items); err != nil {
 		return r, err
 	}
-	return r, checkDeleteHooks(op.resolver, r.hooks)
+	return r, checkDeleteHooks(op, r.hooks)
 }
 
 // maxFailure bounds the message that a record keeps.

@@ -42,7 +42,7 @@ func rollBack(op *operation, tried *attempt) (failure string, err error) {
 	if !running.verified {
 		return "", giveUpUndo(op, fault.Permanent("the record of revision %d has no valid signature", running.Version))
 	}
-	inv, err := readInventory(op.history, op.resolver)
+	inv, err := readInventory(op)
 	if err != nil {
 		return "", err
 	}
@@ -92,9 +92,9 @@ func verifyRollbackTarget(op *operation) error {
 	}
 	recorded := running.Hooks
 	// The revision is of other inputs, so a difference is not worth a notice.
-	verifier := op.verifier()
-	verifier.journal = newJournal()
-	_, err := verifier.verify(running)
+	quiet := *op
+	quiet.journal = newJournal()
+	_, err := verify(&quiet, running)
 	if fault.IsPermanent(err) {
 		// The upgrade renders the same chart, and reports this in its own way.
 		return nil

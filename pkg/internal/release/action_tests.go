@@ -137,8 +137,7 @@ func runTest(op *operation, r *record, hook *helm.Hook) error {
 
 func startAndAwait(op *operation, r *record, hook *helm.Hook) error {
 	// What an earlier run left is deleted first, so an object that exists when it is to be created is this run's.
-	runner := op.hookRunner(true, false)
-	runner.testing = true
+	runner := hookRunner{operation: op, resumed: true, testing: true}
 	items, err := runner.parse(hook.Manifest)
 	if err != nil {
 		return err
@@ -168,7 +167,7 @@ func deleteTests(op *operation, tests []*helm.Hook) error {
 	policies := map[helm.HookPhase]helm.HookDeletePolicy{
 		helm.HookPhaseSucceeded: helm.HookSucceeded, helm.HookPhaseFailed: helm.HookFailed,
 	}
-	runner := op.hookRunner(true, false)
+	runner := hookRunner{operation: op, resumed: true}
 	for _, hook := range slices.Backward(tests) {
 		if !slices.Contains(hook.DeletePolicies, policies[hook.LastRun.Phase]) {
 			continue

@@ -35,7 +35,7 @@ func tidy(op *operation, retry *verifyRetry) error {
 // keeps running while its chart cannot be had, and is tried again later.
 func verifyRunning(op *operation, latest *record, retry *verifyRetry) error {
 	d := op.desired
-	made, err := op.verifier().verify(latest)
+	made, err := verify(op, latest)
 	if err == nil {
 		if latest.wasSigned {
 			// Nothing is run from these two, but status and helm get show them.

@@ -25,7 +25,7 @@ func uninstall(op *operation, options uninstallOptions) error {
 		return nil
 	}
 	start := time.Now()
-	run := newHelmRun(op, op.hookRunner(options.resumed, true))
+	run := newHelmRun(op, hookRunner{operation: op, resumed: options.resumed, uninstalling: true})
 	err := deleteObjects(op, run, options.keepNamespace)
 	if err == nil {
 		err = op.history.purge()
@@ -51,11 +51,11 @@ func deleteObjects(op *operation, run *helmRun, keepNamespace bool) error {
 	if latest.stored == helm.StatusUninstalled {
 		return nil
 	}
-	inv, err := readInventory(op.history, op.resolver)
+	inv, err := readInventory(op)
 	if err != nil {
 		return err
 	}
-	pruner := op.pruner(inv)
+	pruner := pruner{writer: writer{op, inv}}
 	var kept map[objectID]bool
 	if pruner.handOver, kept, err = objectsOfRelatives(op); err != nil {
 		return err
@@ -95,7 +95,7 @@ func deleteObjects(op *operation, run *helmRun, keepNamespace bool) error {
 		}
 	}
 	if d.Removal.DeleteCRDs {
-		return op.crdInstaller(inv).deleteAll()
+		return newCRDInstaller(op, inv).deleteAll()
 	}
 	return nil
 }
@@ -116,7 +116,7 @@ func uninstallForReinstall(op *operation) error {
 // deleteRecordsOnly removes a release and leaves its objects. Those that a relative runs on are handed over to it.
 func deleteRecordsOnly(op *operation) error {
 	if len(op.relatives) > 0 {
-		inv, err := readInventory(op.history, op.resolver)
+		inv, err := readInventory(op)
 		handOver, kept, relativesErr := objectsOfRelatives(op)
 		if err := firstError(err, relativesErr); err != nil {
 			return err
@@ -126,8 +126,7 @@ func deleteRecordsOnly(op *operation) error {
 				kept[id] = true
 			}
 		}
-		pruner := op.pruner(inv)
-		pruner.handOver = handOver
+		pruner := pruner{writer: writer{op, inv}, handOver: handOver}
 		if err := pruner.prune(kept, Removal{}); err != nil {
 			return err
 		}

@@ -27,13 +27,13 @@ const (
 
 // crdInstaller keeps what a chart's crds directories hold up to date, which Helm does only at install.
 type crdInstaller struct {
-	desired   *Desired
-	history   *history
+	*operation
 	ownership ownership
 	writer    writer
-	objects   *objectClient
-	resolver  *resolver
-	journal   *journal
+}
+
+func newCRDInstaller(op *operation, inv *inventory) crdInstaller {
+	return crdInstaller{op, ownership{op, inv}, writer{op, inv}}
 }
 
 // apply writes the objects of the crds directories. It returns stamp.CRDs for the new revision, and the objects.
@@ -119,7 +119,7 @@ func (c crdInstaller) applyCRD(crd item, digest string) (state string, wrote boo
 	}
 	next, stored := redefine(live, crd)
 	holder, lost := live.GetAnnotations()[annotationCRDOf], lostBy(live, crd.Unstructured)
-	own := c.ownership.family.includes(holder) || c.desired.owns(live)
+	own := c.inFamily(holder) || c.desired.owns(live)
 	switch {
 	case own && !isShared(live):
 		dropConversion(next, crd, live)

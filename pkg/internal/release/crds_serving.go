@@ -35,7 +35,7 @@ func (c crdInstaller) awaitServed(crds []item) error {
 		return nil
 	}
 	var missing item
-	err := poll(c.objects.ctx, crdTimeout, func() (bool, error) {
+	err := poll(c.ctx, crdTimeout, func() (bool, error) {
 		if err := c.resolver.refresh(); err != nil {
 			return false, err
 		}

@@ -19,11 +19,8 @@ import (
 // helmClient is the cluster as Helm's actions see it. Helm's own client flattens errors to text, ignores failed
 // deletions, deletes what other releases have taken over, and cannot be cancelled.
 type helmClient struct {
-	history  *history
-	objects  *objectClient
-	resolver *resolver
-	wait     *waiter
-	hooks    hookRunner
+	*operation
+	hooks hookRunner
 	// apply writes a manifest and prunes what it lacks. An uninstall has deleteAll in its place.
 	apply     func(manifest []item, force bool) error
 	deleteAll func() error
@@ -139,11 +136,11 @@ func (c *helmClient) WaitForDelete(list kube.ResourceList, _ time.Duration) erro
 }
 
 func (c *helmClient) Wait(list kube.ResourceList, _ time.Duration) error {
-	return c.guard(func() error { return c.wait.untilReady(list, c.items(list), false, c.hooks.pods) })
+	return c.guard(func() error { return c.wait.untilReady(list, c.items(list), false, c.hooks.pods()) })
 }
 
 func (c *helmClient) WaitWithJobs(list kube.ResourceList, _ time.Duration) error {
-	return c.guard(func() error { return c.wait.untilReady(list, c.items(list), true, c.hooks.pods) })
+	return c.guard(func() error { return c.wait.untilReady(list, c.items(list), true, c.hooks.pods()) })
 }
 
 func (c *helmClient) WatchUntilReady(list kube.ResourceList, _ time.Duration) error {

@@ -26,10 +26,7 @@ type helmRun struct {
 }
 
 func newHelmRun(op *operation, hooks hookRunner) *helmRun {
-	client := &helmClient{
-		history: op.history, objects: op.objects, resolver: op.resolver, wait: op.wait, hooks: hooks,
-		isHook: map[*resource.Info]bool{},
-	}
+	client := &helmClient{operation: op, hooks: hooks, isHook: map[*resource.Info]bool{}}
 	driver := &helmDriver{history: op.history, owner: op.owner}
 	// Helm needs no connection of its own, since it gets the capabilities and renders no templates.
 	config := &helmaction.Configuration{
@@ -40,15 +37,15 @@ func newHelmRun(op *operation, hooks hookRunner) *helmRun {
 
 // newDeployRun returns a run for an action that writes a new revision with the given stamp, in place of redo if set.
 func newDeployRun(op *operation, inv *inventory, tried attempt, stamp stamp, redo *record) *helmRun {
-	run := newHelmRun(op, op.hookRunner(tried.resumed, false))
+	run := newHelmRun(op, hookRunner{operation: op, resumed: tried.resumed})
 	run.driver.stamp, run.driver.redo = stamp, redo
 	run.client.apply = func(manifest []item, force bool) error {
-		writer := op.writer(inv)
+		writer := writer{op, inv}
 		if err := op.objects.byKind(manifest, func(i item) error { return writer.apply(i, force) }); err != nil {
 			return err
 		}
 		kept := inv.keptBy(slices.Concat(manifest, tried.crdObjects, op.journal.startedHooks()))
-		return op.pruner(inv).prune(kept, Removal{DeleteCRDs: op.desired.Removal.DeleteCRDs})
+		return pruner{writer: writer}.prune(kept, Removal{DeleteCRDs: op.desired.Removal.DeleteCRDs})
 	}
 	return run
 }

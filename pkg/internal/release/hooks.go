@@ -7,7 +7,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/sirupsen/logrus"
 	helm "helm.sh/helm/v3/pkg/release"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -23,20 +22,14 @@ const annotationHookOf = "drover.io/hook-of"
 
 // hookRunner creates, awaits and deletes the objects of hooks, when Helm says so.
 type hookRunner struct {
-	desired *Desired
-	family  family
+	*operation
 	// resumed is set for an attempt that follows an interrupted one, and uninstalling for delete hooks.
 	resumed, uninstalling bool
 	// testing is set for test hooks, which are safe to end half-way.
 	testing bool
-
-	objects  *objectClient
-	resolver *resolver
-	pods     podInspector
-	wait     *waiter
-	journal  *journal
-	log      *logrus.Entry
 }
+
+func (h hookRunner) pods() podInspector { return podInspector{h.operation, h.uninstalling} }
 
 // parse returns the objects of a hook that is about to run. An uninstall leaves out those
 // that can never be resolved: no edit reaches a stored hook, so it would hang for ever.
@@ -44,7 +37,7 @@ func (h hookRunner) parse(manifest string) ([]item, error) {
 	skips := func(err error) bool {
 		skip := h.uninstalling && fault.IsPermanent(err)
 		if skip {
-			h.log.Warnf("Skipping a delete hook: %v", h.desired.Secrets.OwnError(err))
+			h.log().Warnf("Skipping a delete hook: %v", h.desired.Secrets.OwnError(err))
 		}
 		return skip
 	}
@@ -137,7 +130,7 @@ func (h hookRunner) delete(hook item) error {
 	wasPlain := live.GetAnnotations()[annotationHook] == ""
 	holder, _ := HolderOf(live.GetAnnotations())
 	switch {
-	case wasPlain && !h.family.includes(holder.String()) && !h.desired.TakeOwnership:
+	case wasPlain && !h.inFamily(holder.String()) && !h.desired.TakeOwnership:
 		return fmt.Errorf("%s exists and is not a hook of this release: remove it, or set takeOwnership to replace it",
 			hook.id())
 	case wasPlain && RecreationOf(hook.kind()) == RecreateNever:
@@ -158,11 +151,11 @@ func (h hookRunner) awaitGone(hook item) error {
 }
 
 // checkDeleteHooks refuses what a forced namespace would keep from running, while the chart can still be changed.
-func checkDeleteHooks(resolver *resolver, hooks []*helm.Hook) error {
+func checkDeleteHooks(op *operation, hooks []*helm.Hook) error {
 	for _, hook := range hooks {
-		if resolver.desired.ForceNamespace && isDeleteHook(hook) {
-			items, err := resolver.parseStored(hook.Manifest)
-			if err := firstError(err, resolver.checkScope(items)); err != nil {
+		if op.desired.ForceNamespace && isDeleteHook(hook) {
+			items, err := op.resolver.parseStored(hook.Manifest)
+			if err := firstError(err, op.resolver.checkScope(items)); err != nil {
 				return err
 			}
 		}
@@ -210,9 +203,9 @@ func (h hookRunner) await(hook item) error {
 		return nil
 	}
 	hook, created := h.journal.startedHook(hook)
-	ctx, cancel := context.WithCancel(h.objects.ctx)
+	ctx, cancel := context.WithCancel(h.ctx)
 	defer cancel()
-	job := &jobTracker{ctx: ctx, objects: h.objects, pods: h.pods, job: hook, last: created}
+	job := &jobTracker{ctx: ctx, objects: h.objects, pods: h.pods(), job: hook, last: created}
 	progress := h.wait.newProgress()
 
 	err := poll(ctx, h.desired.timeout(), func() (bool, error) {
@@ -234,7 +227,7 @@ func (h hookRunner) await(hook item) error {
 			return true, firstError(err, errObsolete)
 		}
 		progress.report(fmt.Sprintf("waiting up to %s for the %s hook %s to finish%s; %s", h.desired.timeout(),
-			hook.annotation(annotationHook), hook.id(), h.pods.problemIn(pods), h.skipAdvice(hook)))
+			hook.annotation(annotationHook), hook.id(), h.pods().problemIn(pods), h.skipAdvice(hook)))
 		return false, nil
 	})
 	switch {
@@ -242,7 +235,7 @@ func (h hookRunner) await(hook item) error {
 		return err
 	case errors.Is(err, errTimedOut):
 		err = fault.Permanent("timed out after %s waiting for the hook %s%s: see its pods, or allow more time",
-			h.desired.timeout(), hook.id(), h.pods.problemOf(job.last))
+			h.desired.timeout(), hook.id(), h.pods().problemOf(job.last))
 	case fault.IsPermanent(err):
 		err = fmt.Errorf("the hook %w", err)
 	default:

@@ -9,8 +9,7 @@ import (
 // inventory lists the objects that a release may have made. Helm knows only one revision's, but failed ones leave
 // objects too.
 type inventory struct {
-	history  *history
-	resolver *resolver
+	*operation
 	// declared holds the declarations of each object, oldest first.
 	declared map[objectID][]item
 	// running holds the objects that the running revision declares, if its record is verified.
@@ -19,15 +18,15 @@ type inventory struct {
 	strays []objectID
 }
 
-func emptyInventory(h *history, resolver *resolver) *inventory {
-	return &inventory{history: h, resolver: resolver, declared: map[objectID][]item{}, running: map[objectID]bool{}}
+func emptyInventory(op *operation) *inventory {
+	return &inventory{operation: op, declared: map[objectID][]item{}, running: map[objectID]bool{}}
 }
 
 // readInventory gathers the objects of the running revision and of all after it.
-func readInventory(h *history, resolver *resolver) (*inventory, error) {
-	inv, running := emptyInventory(h, resolver), h.running()
-	for _, r := range h.sinceRunning() {
-		items, err := resolver.parseStored(r.Manifest)
+func readInventory(op *operation) (*inventory, error) {
+	inv, running := emptyInventory(op), op.history.running()
+	for _, r := range op.history.sinceRunning() {
+		items, err := op.resolver.parseStored(r.Manifest)
 		if err != nil {
 			return nil, fmt.Errorf("reading revision %d: %w", r.Version, err)
 		}
@@ -36,7 +35,7 @@ func readInventory(h *history, resolver *resolver) (*inventory, error) {
 			for _, id := range r.Stamp.Strays {
 				strays = append(strays, namedItem(id.Group+"/", id.Kind, id.Namespace, id.Name))
 			}
-			if err := resolver.resolve(strays, h.ref.Namespace); err != nil {
+			if err := op.resolver.resolve(strays, op.history.ref.Namespace); err != nil {
 				return nil, err
 			}
 			items = append(strays, items...)
@@ -72,7 +71,7 @@ func (inv *inventory) formerHook(id objectID) (item, bool) {
 }
 
 func (inv *inventory) hookIn(r *record, id objectID) (item, bool) {
-	d := inv.resolver.desired
+	d := inv.desired
 	for _, hook := range r.Hooks {
 		// What cannot be parsed or resolved has made no object.
 		items, err := parseManifest(hook.Manifest)

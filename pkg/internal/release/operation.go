@@ -10,7 +10,8 @@ import (
 	"github.com/drover-io/drover/pkg/internal/base/redact"
 )
 
-// operation holds the inputs and the clients of one call on one release, and builds the types that do the work.
+// operation holds the inputs and the clients of one call on one release. The actions take it, and the types that do
+// their work embed it.
 type operation struct {
 	ctx     context.Context
 	engine  *Engine
@@ -23,7 +24,7 @@ type operation struct {
 
 	objects  *objectClient
 	resolver *resolver
-	renderer renderer
+	lookups  *lookups
 	wait     *waiter
 	journal  *journal
 }
@@ -41,13 +42,12 @@ func (e *Engine) newOperation(ctx context.Context, owner Owner, d *Desired) (*op
 	if err != nil {
 		return nil, err
 	}
-	lookups := &lookups{config: op.objects.caller.Config, paths: map[string]bool{}}
+	op.lookups = &lookups{config: op.objects.caller.Config, paths: map[string]bool{}}
 	// The cluster may quote what the chart has made of a Secret that it looked up.
-	op.objects.secrets = func() redact.Values { return slices.Concat(d.Secrets, lookups.secretValues()) }
-	op.objects.hasSecretInput = func() bool { return hasSecretInput(d, lookups.seen(), op.history.running()) }
+	op.objects.secrets = func() redact.Values { return slices.Concat(d.Secrets, op.lookups.secretValues()) }
+	op.objects.hasSecretInput = func() bool { return hasSecretInput(d, op.lookups.seen(), op.history.running()) }
 	op.resolver = &resolver{desired: d, connection: e.connection, apis: apis, manifests: map[string][]item{}}
-	op.renderer = renderer{ctx: ctx, desired: d, resolver: op.resolver, lookups: lookups}
-	op.wait = &waiter{desired: d, objects: op.objects, journal: op.journal}
+	op.wait = &waiter{operation: op}
 	return op, nil
 }
 
@@ -64,39 +64,8 @@ func (op *operation) log() *logrus.Entry {
 	return op.engine.connection.Log.WithField("release", op.desired.String())
 }
 
-func (op *operation) verifier() verifier {
-	return verifier{op.desired, op.objects, op.resolver, op.renderer, op.journal}
-}
-
-func (op *operation) family() family { return append(family{op.desired.Ref}, op.relatives...) }
-
-func (op *operation) ownership(inv *inventory) ownership {
-	return ownership{
-		desired: op.desired, owner: op.owner, family: op.family(),
-		inventory: inv, objects: op.objects, records: op.engine.records,
-	}
-}
-
-func (op *operation) writer(inv *inventory) writer {
-	return writer{
-		desired: op.desired, inventory: inv,
-		objects: op.objects, wait: op.wait, journal: op.journal, metrics: op.engine.metrics,
-	}
-}
-
-func (op *operation) pruner(inv *inventory) pruner { return pruner{writer: op.writer(inv)} }
-
-func (op *operation) hookRunner(resumed, uninstalling bool) hookRunner {
-	return hookRunner{
-		desired: op.desired, family: op.family(), resumed: resumed, uninstalling: uninstalling,
-		objects: op.objects, resolver: op.resolver, wait: op.wait, journal: op.journal, log: op.log(),
-		pods: podInspector{objects: op.objects, resolver: op.resolver, hideDetails: uninstalling},
-	}
-}
-
-func (op *operation) crdInstaller(inv *inventory) crdInstaller {
-	return crdInstaller{
-		desired: op.desired, history: op.history, ownership: op.ownership(inv), writer: op.writer(inv),
-		objects: op.objects, resolver: op.resolver, journal: op.journal,
-	}
+// inFamily reports whether a release, given as namespace/name, is this one or a relative.
+func (op *operation) inFamily(release string) bool {
+	named := func(ref Ref) bool { return ref.String() == release }
+	return named(op.desired.Ref) || slices.ContainsFunc(op.relatives, named)
 }

@@ -2,7 +2,6 @@ package release
 
 import (
 	"fmt"
-	"slices"
 	"sync"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -17,22 +16,10 @@ const annotationLeftBy = "drover.io/left-by"
 // AnnotationCreatedNamespace marks a namespace that Drover created for a release, whose chart may then declare it too.
 const AnnotationCreatedNamespace = "drover.io/created"
 
-// family is a release and its relatives, between which objects may pass.
-type family []Ref
-
-// includes takes a release as namespace/name.
-func (f family) includes(release string) bool {
-	return slices.ContainsFunc(f, func(ref Ref) bool { return ref.String() == release })
-}
-
 // ownership decides whether a release may have the objects that exist already.
 type ownership struct {
-	desired   *Desired
-	owner     Owner
-	family    family
+	*operation
 	inventory *inventory
-	objects   *objectClient
-	records   *recordStore
 }
 
 // checkManifest is check for a whole manifest, which it then shows to the owner's copies.
@@ -65,10 +52,10 @@ func (o ownership) check(items []item) error {
 // checkOtherDriver is for an object that has the release's marks. Before the first record it may belong to the release
 // of this name under the other driver, which the index does not show until someone has asked about that driver.
 func (o ownership) checkOtherDriver() error {
-	if o.inventory.history.latest() != nil {
+	if o.history.latest() != nil {
 		return nil
 	}
-	other, err := o.records.read(o.objects.ctx, o.desired.otherDriver())
+	other, err := o.engine.records.read(o.ctx, o.desired.otherDriver())
 	if apierrors.IsForbidden(err) {
 		return nil
 	}
@@ -91,7 +78,7 @@ func (o ownership) checkAdoptable(i item, live *unstructured.Unstructured) error
 	annotations := live.GetAnnotations()
 	holder, held := HolderOf(annotations)
 	switch {
-	case held && o.family.includes(holder.String()):
+	case held && o.inFamily(holder.String()):
 		return nil
 	case held:
 	case o.inventory.running[i.id()]:
@@ -101,7 +88,7 @@ func (o ownership) checkAdoptable(i item, live *unstructured.Unstructured) error
 		return nil
 	case o.wasHook(i.id(), annotations):
 		return nil
-	case o.family.includes(annotations[annotationCRDOf]):
+	case o.inFamily(annotations[annotationCRDOf]):
 		// It is, or was, in the chart's crds directories.
 		if i.kind() != kindCRD || !isShared(live) {
 			return nil
@@ -132,7 +119,7 @@ func (o ownership) wasHook(id objectID, annotations map[string]string) bool {
 		return false
 	}
 	if release := annotations[annotationHookOf]; release != "" {
-		return o.family.includes(release)
+		return o.inFamily(release)
 	}
 	// Helm itself does not mark hooks.
 	_, found := o.inventory.formerHook(id)
@@ -161,6 +148,6 @@ func (o ownership) isLeftBehind(live *unstructured.Unstructured, holder Ref) (bo
 		return false, nil
 	}
 	// Drover deployed it, and a removal that keeps everything writes no mark.
-	exists, err := o.records.exists(o.objects.ctx, holder)
+	exists, err := o.engine.records.exists(o.ctx, holder)
 	return err == nil && !exists, err
 }

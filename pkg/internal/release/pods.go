@@ -132,8 +132,7 @@ func isWorking(pod corev1.Pod) bool {
 
 // podInspector says what is wrong with a workload's pods, as a text to go after the workload's name in a message.
 type podInspector struct {
-	objects  *objectClient
-	resolver *resolver
+	*operation
 	// hideDetails quotes nothing of a pod even without a known secret input, which an uninstall cannot know.
 	hideDetails bool
 }
@@ -149,7 +148,7 @@ func (p podInspector) problemOf(workload *unstructured.Unstructured) string {
 			workload = cmp.Or(live, workload)
 		}
 	}
-	pods, _ := PodsOf(p.objects.ctx, p.objects.caller.Core, workload)
+	pods, _ := PodsOf(p.ctx, p.objects.caller.Core, workload)
 	return p.problemIn(pods)
 }
 

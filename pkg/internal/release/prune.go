@@ -90,7 +90,7 @@ func (p pruner) deleteOwned(i item, deleteCRDs bool) (*unstructured.Unstructured
 		if err := p.objects.delete(i, live.GetUID(), metav1.DeletePropagationBackground); err != nil {
 			return nil, err
 		}
-		p.metrics.Pruned(i.GetKind())
+		p.engine.metrics.Pruned(i.GetKind())
 	}
 	return live, nil
 }

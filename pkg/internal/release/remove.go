@@ -193,7 +193,7 @@ func verifyAsDeclared(op *operation, r *record) error {
 		return err
 	}
 	complete.history = op.history
-	_, err = complete.verifier().verify(r)
+	_, err = verify(complete, r)
 	for _, notice := range complete.journal.notices {
 		op.engine.connection.Log.Warn(notice.Message)
 	}

@@ -43,7 +43,7 @@ func pruneByMarks(op *operation) error {
 	if err != nil {
 		return err
 	}
-	inv, options := emptyInventory(op.history, op.resolver), metav1.ListOptions{LabelSelector: LabelManagedBy + "=Helm"}
+	inv, options := emptyInventory(op), metav1.ListOptions{LabelSelector: LabelManagedBy + "=Helm"}
 	for _, resource := range listableKinds(op.resolver.apis) {
 		kind := resource.GroupVersionKind
 		list, err := client.Resource(resource.Resource).List(op.ctx, options)
@@ -67,7 +67,7 @@ func pruneByMarks(op *operation) error {
 			inv.declared[i.id()] = []item{i}
 		}
 	}
-	return op.pruner(inv).prune(nil, d.Removal)
+	return pruner{writer: writer{op, inv}}.prune(nil, d.Removal)
 }
 
 // wrote reports whether Helm itself put the release's marks on an object. They also get copied: by a Deployment

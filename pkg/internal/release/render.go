@@ -30,29 +30,22 @@ type rendered struct {
 	unmatched []string
 }
 
-// renderer renders a release's revisions with its cluster's capabilities and lookups.
-type renderer struct {
-	ctx      context.Context
-	desired  *Desired
-	resolver *resolver
-	lookups  *lookups
-}
-
-func (r renderer) render(chart Chart, revision int, upgrade bool) (rendered, error) {
-	return r.desired.render(r.ctx, chart, r.resolver.capabilities(), r.lookups, revision, upgrade)
+// renderOnCluster renders a revision with the cluster's capabilities and lookups.
+func renderOnCluster(op *operation, chart Chart, revision int, upgrade bool) (rendered, error) {
+	return op.desired.render(op.ctx, chart, op.resolver.capabilities(), op.lookups, revision, upgrade)
 }
 
 // renderLike renders the chart as the revision that a record holds.
-func (r renderer) renderLike(like *record, chart Chart) (rendered, error) {
+func renderLike(op *operation, like *record, chart Chart) (rendered, error) {
 	revision, upgrade := 1, like.Version > 1 && (like.Stamp == nil || !like.Stamp.Fresh)
 	if upgrade {
 		revision = like.Version
 	}
-	made, err := r.render(chart, revision, upgrade)
+	made, err := renderOnCluster(op, chart, revision, upgrade)
 	if err != nil {
 		return made, err
 	}
-	return made, r.resolver.resolve(made.items, r.desired.Namespace)
+	return made, op.resolver.resolve(made.items, op.desired.Namespace)
 }
 
 // render makes a revision of a chart. With nil for cluster, lookup finds nothing.

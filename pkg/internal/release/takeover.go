@@ -87,10 +87,9 @@ func sameValues(stored, values map[string]any) bool {
 
 // hasObjects reports whether a record's manifest holds exactly the rendered objects, in any order. That is
 // the only way to compare raw manifests and kustomize's output, of which a record keeps no source.
-func hasObjects(resolver *resolver, r *record, rendered []item) bool {
-	recorded, err := resolver.parseStored(r.Manifest)
-	d := resolver.desired
-	return err == nil && reflect.DeepEqual(d.withoutMarks(recorded), d.withoutMarks(rendered))
+func hasObjects(op *operation, r *record, rendered []item) bool {
+	recorded, err := op.resolver.parseStored(r.Manifest)
+	return err == nil && reflect.DeepEqual(op.desired.withoutMarks(recorded), op.desired.withoutMarks(rendered))
 }
 
 // withoutMarks returns objects without what a deployer adds to each, which is not worth a revision.

@@ -14,37 +14,28 @@ import (
 	"github.com/drover-io/drover/pkg/internal/base/fault"
 )
 
-// verifier makes a record without a valid signature one that Drover may act on, and that its next write signs.
-// It believes only what the declared chart or the live objects confirm.
-type verifier struct {
-	desired  *Desired
-	objects  *objectClient
-	resolver *resolver
-	renderer renderer
-	journal  *journal
-}
-
-// verify loads and renders the chart for verifyAgainst, and also returns that rendering.
-func (v verifier) verify(r *record) (made rendered, err error) {
+// verify makes a record without a valid signature one that Drover may act on, and that its next write signs.
+// It believes only what the declared chart or the live objects confirm. It also returns the chart's rendering.
+func verify(op *operation, r *record) (made rendered, err error) {
 	var chart Chart
-	if v.desired.LoadDeployed != nil {
-		chart, err = v.desired.LoadDeployed(v.renderer.ctx, r.chartMetadata())
+	if op.desired.LoadDeployed != nil {
+		chart, err = op.desired.LoadDeployed(op.ctx, r.chartMetadata())
 	} else {
-		chart, err = v.desired.Load(v.renderer.ctx)
+		chart, err = op.desired.Load(op.ctx)
 	}
 	if err != nil {
 		return made, &loadError{err}
 	}
-	if made, err = v.renderer.renderLike(r, chart); err == nil {
-		err = v.verifyAgainst(r, made)
+	if made, err = renderLike(op, r, chart); err == nil {
+		err = verifyAgainst(op, r, made)
 	}
 	return made, err
 }
 
 // verifyAgainst gives a record the rendered hooks, and keeps of its manifest what the rendering or the cluster
 // confirms. A notice says what it has corrected, if anything.
-func (v verifier) verifyAgainst(r *record, made rendered) error {
-	manifest, corrected, err := v.confirmManifest(r.Manifest, made.items)
+func verifyAgainst(op *operation, r *record, made rendered) error {
+	manifest, corrected, err := confirmManifest(op, r.Manifest, made.items)
 	if err != nil {
 		return err
 	}
@@ -61,12 +52,12 @@ func (v verifier) verifyAgainst(r *record, made rendered) error {
 		}
 	}
 	if len(corrected) > 0 {
-		v.journal.notice(ReasonUnverified, "Revision %d of release %s had no valid signature, and differed from "+
+		op.journal.notice(ReasonUnverified, "Revision %d of release %s had no valid signature, and differed from "+
 			"the declared chart in %s. Drover has corrected the record, and acted on none of that",
-			r.Version, v.desired.Ref, v.desired.Secrets.Reply(joinSome(corrected, maxListedObjects, ", ")))
+			r.Version, op.desired.Ref, op.desired.Secrets.Reply(joinSome(corrected, maxListedObjects, ", ")))
 	}
 	r.Stamp = cmp.Or(r.Stamp, &stamp{Adopted: true})
-	r.Manifest, r.Hooks, r.Stamp.Removal, r.verified = manifest, made.hooks, v.desired.Removal, true
+	r.Manifest, r.Hooks, r.Stamp.Removal, r.verified = manifest, made.hooks, op.desired.Removal, true
 	return nil
 }
 
@@ -84,8 +75,8 @@ func counterpart(hook *helm.Hook, among []*helm.Hook) int {
 }
 
 // confirmManifest returns the manifest to sign, and names the objects in which that differs from the recorded one.
-func (v verifier) confirmManifest(manifest string, rendered []item) (_ string, corrected []string, err error) {
-	recorded, err := v.resolver.parseStored(manifest)
+func confirmManifest(op *operation, manifest string, rendered []item) (_ string, corrected []string, err error) {
+	recorded, err := op.resolver.parseStored(manifest)
 	if fault.IsPermanent(err) {
 		corrected = append(corrected, "its manifest, which is not valid")
 	} else if err != nil {
@@ -98,7 +89,7 @@ func (v verifier) confirmManifest(manifest string, rendered []item) (_ string, c
 	var kept []item
 	for _, i := range recorded {
 		listed[i.id()] = true
-		fields, err := v.confirmObject(i, renderings[i.id()])
+		fields, err := confirmObject(op, i, renderings[i.id()])
 		if err != nil {
 			return "", nil, err
 		}
@@ -113,7 +104,7 @@ func (v verifier) confirmManifest(manifest string, rendered []item) (_ string, c
 		if listed[i.id()] {
 			continue
 		}
-		live, err := v.ownedObject(i)
+		live, err := ownedObject(op, i)
 		if err != nil {
 			return "", nil, err
 		}
@@ -130,11 +121,11 @@ func (v verifier) confirmManifest(manifest string, rendered []item) (_ string, c
 
 // confirmObject returns what can be believed of one recorded object, or nil. rendered is empty if the chart does not
 // render it.
-func (v verifier) confirmObject(recorded, rendered item) (map[string]any, error) {
+func confirmObject(op *operation, recorded, rendered item) (map[string]any, error) {
 	if rendered.Unstructured != nil && reflect.DeepEqual(recorded.Object, rendered.Object) {
 		return recorded.Object, nil
 	}
-	live, err := v.ownedObject(recorded)
+	live, err := ownedObject(op, recorded)
 	switch {
 	case err != nil:
 		return nil, err
@@ -150,12 +141,12 @@ func (v verifier) confirmObject(recorded, rendered item) (map[string]any, error)
 }
 
 // ownedObject returns the live object if Helm's marks on it name this release, and nil otherwise.
-func (v verifier) ownedObject(i item) (*unstructured.Unstructured, error) {
+func ownedObject(op *operation, i item) (*unstructured.Unstructured, error) {
 	if i.resource == nil || i.GetName() == "" || !addressable(i.GetName()) || !addressable(i.GetNamespace()) {
 		return nil, nil
 	}
-	live, err := v.objects.get(i)
-	if apierrors.IsForbidden(err) || err == nil && (live == nil || !v.desired.owns(live)) {
+	live, err := op.objects.get(i)
+	if apierrors.IsForbidden(err) || err == nil && (live == nil || !op.desired.owns(live)) {
 		return nil, nil
 	}
 	return live, err

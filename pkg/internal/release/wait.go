@@ -54,9 +54,7 @@ func poll(ctx context.Context, timeout time.Duration, done func() (bool, error))
 
 // waiter waits for a release's objects, and tells the owner what for.
 type waiter struct {
-	desired *Desired
-	objects *objectClient
-	journal *journal
+	*operation
 	// mu keeps the calls of Desired.Obsolete and Desired.Waiting serial where several objects are waited for at once.
 	mu sync.Mutex
 }
@@ -67,7 +65,7 @@ func (w *waiter) untilReady(list kube.ResourceList, pending []item, withJobs boo
 	if err != nil {
 		return err
 	}
-	ctx, cancel := context.WithCancel(w.objects.ctx)
+	ctx, cancel := context.WithCancel(w.ctx)
 	defer cancel()
 	checker := kube.NewReadyChecker(clientset, discard, kube.PausedAsReady(true), kube.CheckJobs(withJobs))
 	timeout, progress, jobs := w.desired.timeout(), w.newProgress(), map[objectID]*jobTracker{}
@@ -123,7 +121,7 @@ func (w *waiter) untilSchemaIsCurrent(i item) {
 		return
 	}
 	// An object that the new schema refuses too is reported by the write that follows.
-	_ = poll(w.objects.ctx, left, func() (bool, error) {
+	_ = poll(w.ctx, left, func() (bool, error) {
 		err := w.objects.dryRunCreate(i, metav1.FieldValidationStrict)
 		return !apierrors.IsBadRequest(err) && !apierrors.IsInvalid(err), nil
 	})
@@ -166,7 +164,7 @@ const (
 func (w *waiter) untilGone(i item) error {
 	var finalizers []string
 	progress := w.newProgress()
-	err := poll(w.objects.ctx, max(w.desired.timeout(), goneTimeout), func() (bool, error) {
+	err := poll(w.ctx, max(w.desired.timeout(), goneTimeout), func() (bool, error) {
 		live, err := w.objects.get(i)
 		if live != nil {
 			finalizers = live.GetFinalizers()
@@ -198,7 +196,7 @@ func (w *waiter) untilFinalized(deleted []item) error {
 		return "still terminating: " + joinSome(slices.Sorted(slices.Values(stuck)), maxListedObjects, ", ")
 	}
 	progress := w.newProgress()
-	err := poll(w.objects.ctx, finalizerTimeout, func() (bool, error) {
+	err := poll(w.ctx, finalizerTimeout, func() (bool, error) {
 		var left []item
 		var recent bool
 		stuck = nil

@@ -10,18 +10,13 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/drover-io/drover/pkg/internal/base/fault"
-	"github.com/drover-io/drover/pkg/internal/base/metrics"
 	"github.com/drover-io/drover/pkg/internal/kube/applyset"
 )
 
 // writer makes single objects as they are declared: it creates, patches, replaces or recreates them.
 type writer struct {
-	desired   *Desired
+	*operation
 	inventory *inventory
-	objects   *objectClient
-	wait      *waiter
-	journal   *journal
-	metrics   *metrics.Metrics
 }
 
 // apply writes one object of the manifest, and notes the result for the release's monitor.

@@ -95,7 +95,7 @@ func (w writer) recreate(want item, live *unstructured.Unstructured, refused err
 	created, err := w.objects.create(want)
 	if fitsInPlace && apierrors.IsForbidden(err) {
 		// The poll's own error only says that the time is up, and err says why.
-		_ = poll(w.objects.ctx, quotaLag, func() (bool, error) {
+		_ = poll(w.ctx, quotaLag, func() (bool, error) {
 			created, err = w.objects.create(want)
 			return !apierrors.IsForbidden(err), nil
 		})
@@ -104,7 +104,7 @@ func (w writer) recreate(want item, live *unstructured.Unstructured, refused err
 		old := item{Unstructured: live, resource: want.resource}
 		return nil, w.restore(old, w.objects.explain("recreating", want, err), err)
 	}
-	w.metrics.Recreated(want.GetKind())
+	w.engine.metrics.Recreated(want.GetKind())
 	w.journal.notice(ReasonRecreated, "Recreated %s, because an immutable field changed (%s)", want.id(), changed)
 	return created, nil
 }
@@ -115,7 +115,7 @@ func (w writer) fitsInPlace(want item, refused error) bool {
 		return false
 	}
 	client := w.objects.connection.Own.Core.ResourceQuotas(want.GetNamespace())
-	quotas, err := client.List(w.objects.ctx, metav1.ListOptions{})
+	quotas, err := client.List(w.ctx, metav1.ListOptions{})
 	return err == nil && applyset.FitsInPlace(refused, quotas.Items, want.resource.Resource.GroupResource())
 }
 

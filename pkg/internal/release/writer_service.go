@@ -57,7 +57,7 @@ func (w writer) checkAllocations(want item, live *unstructured.Unstructured) err
 		return nil
 	}
 	// The release's account may see only its own namespace. It learns no more than a real create would tell it.
-	others, err := w.objects.connection.Own.Core.Services("").List(w.objects.ctx, metav1.ListOptions{})
+	others, err := w.objects.connection.Own.Core.Services("").List(w.ctx, metav1.ListOptions{})
 	if err != nil {
 		return fmt.Errorf("checking that its address is free: %w", err)
 	}

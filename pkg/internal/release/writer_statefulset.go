@@ -49,7 +49,7 @@ func (w writer) deleteOrphans(want item, old *unstructured.Unstructured) error {
 	if err != nil {
 		return err
 	}
-	pods, err := PodsOf(w.objects.ctx, w.objects.caller.Core, old)
+	pods, err := PodsOf(w.ctx, w.objects.caller.Core, old)
 	if err != nil {
 		return err
 	}
@@ -63,7 +63,7 @@ func (w writer) deleteOrphans(want item, old *unstructured.Unstructured) error {
 			continue
 		}
 		options := metav1.NewPreconditionDeleteOptions(string(pod.UID))
-		err := w.objects.caller.Core.Pods(pod.Namespace).Delete(w.objects.ctx, pod.Name, *options)
+		err := w.objects.caller.Core.Pods(pod.Namespace).Delete(w.ctx, pod.Name, *options)
 		if err != nil && !apierrors.IsNotFound(err) {
 			return err
 		}
