@@ -64,6 +64,7 @@ func deploy(op *operation, chart Chart, crds []item, base stamp) (tried attempt,
 		if err != nil {
 			return run.client.keepFirst(err)
 		}
+		run.driver.revision, run.driver.values = &revision, d.helmValues()
 		run.driver.stamp.Unmatched = revision.unmatched
 		run.driver.stamp.Lookups = op.lookups.seen()
 		run.driver.stamp.LookupDigest = d.lookupDigest(run.driver.stamp.Lookups)
@@ -126,17 +127,16 @@ func recordFailure(op *operation, tried attempt, r *record, cause error) (attemp
 
 // install runs Helm's install on a rendered revision.
 func install(run *helmRun, d *Desired, revision rendered) error {
-	stub := run.prerender(revision, d.helmValues())
 	install := helmaction.NewInstall(run.config)
 	install.ReleaseName, install.Namespace = d.Name, d.Namespace
 	install.Timeout, install.Wait, install.WaitForJobs = d.timeout(), d.Wait || d.Atomic, d.WaitForJobs
-	install.PostRenderer = stub
+	install.PostRenderer = revision
 	// Drover has done all of these already.
 	install.SkipCRDs, install.TakeOwnership = true, true
 	install.SkipSchemaValidation, install.DisableOpenAPIValidation = true, true
 	// A release that never deployed is installed again, so that its install hooks run.
 	install.Replace = true
-	_, err := install.Run(stub.emptyChart(), nil)
+	_, err := install.Run(revision.emptyChart(), nil)
 	if err == nil && len(revision.items) == 0 {
 		// With nothing to apply Helm never calls the client, which also prunes.
 		return run.client.apply(nil, false)
@@ -146,13 +146,12 @@ func install(run *helmRun, d *Desired, revision rendered) error {
 
 // upgrade runs Helm's upgrade on a rendered revision.
 func upgrade(run *helmRun, d *Desired, revision rendered) error {
-	stub := run.prerender(revision, d.helmValues())
 	upgrade := helmaction.NewUpgrade(run.config)
 	upgrade.Namespace, upgrade.Force, upgrade.ResetValues = d.Namespace, d.Force, true
 	upgrade.Timeout, upgrade.Wait, upgrade.WaitForJobs = d.timeout(), d.Wait || d.Atomic, d.WaitForJobs
-	upgrade.PostRenderer = stub
+	upgrade.PostRenderer = revision
 	// Drover has done all of these already.
 	upgrade.SkipSchemaValidation, upgrade.DisableOpenAPIValidation, upgrade.TakeOwnership = true, true, true
-	_, err := upgrade.Run(d.Name, stub.emptyChart(), nil)
+	_, err := upgrade.Run(d.Name, revision.emptyChart(), nil)
 	return err
 }

@@ -11,6 +11,9 @@ type helmDriver struct {
 	owner   Owner
 	// stamp goes on the record that Helm creates.
 	stamp stamp
+	// revision and values go into that record too, unless it is a rollback's.
+	revision *rendered
+	values   map[string]any
 	// redo is a revision that Helm is not shown, so that the new attempt takes its number.
 	redo *record
 	// created is the record that Helm has created, if any.
@@ -74,6 +77,10 @@ func (d *helmDriver) Query(labels map[string]string) ([]*helm.Release, error) {
 }
 
 func (d *helmDriver) Create(key string, release *helm.Release) error {
+	if d.revision != nil {
+		release.Chart, release.Config = d.revision.chart, d.values
+		release.Hooks, release.Info.Notes = d.revision.hooks, d.revision.notes
+	}
 	r := &record{key: key}
 	if d.redo != nil && d.redo.key == key {
 		r = d.redo
