@@ -8,18 +8,10 @@ import (
 	"github.com/drover-io/drover/pkg/internal/base/fault"
 )
 
-// claimant decides whether an owner may act on a release. It makes no request.
-type claimant struct {
-	Owner
-	// held is the release that was last seen to be the owner's.
-	held    Ref
-	mayTake func(theirs Marks, ownerName string) (inherit bool, err error)
-	index   *index
-}
-
-// claim goes by the release's latest revision. With AdoptNever it also says why the owner may not have the release.
-func (c claimant) claim(d *Desired, latest *revision) (Adoption, error) {
-	ours, theirs := c.Marks(), latest.marks
+// claim decides whether the owner may act on a release, by its latest revision, and makes no request.
+// With AdoptNever it also says why the owner may not have the release.
+func (h *Handle) claim(d *Desired, latest *revision) (Adoption, error) {
+	ours, theirs := h.owner.Marks(), latest.marks
 	holder := cmp.Or(latest.ownerName, unnamedOwner)
 	switch {
 	case theirs == ours:
@@ -38,17 +30,17 @@ func (c claimant) claim(d *Desired, latest *revision) (Adoption, error) {
 		return adoption, nil
 	case slices.ContainsFunc(d.Succeeds, func(old Owner) bool { return old.Marks() == theirs }):
 		return AdoptAlways, nil
-	case theirs.Scope == ours.Scope || !theirs.OfKind(c.Kind) || c.index.isOpen(theirs):
+	case theirs.Scope == ours.Scope || !theirs.OfKind(h.owner.Kind) || h.engine.index.isOpen(theirs):
 		return AdoptNever, errAlreadyOwned(d.Ref, holder)
-	case c.held == d.Ref:
+	case h.held == d.Ref:
 		// Taking it back would only make two installations take turns.
 		return AdoptNever, errNameTaken(d.Ref,
 			"was taken over by another Drover installation or Cluster, for %s: remove it from one of the two", holder)
 	}
 	var inherit bool
-	if c.mayTake != nil {
+	if h.MayTake != nil {
 		var err error
-		if inherit, err = c.mayTake(theirs, latest.ownerName); err != nil {
+		if inherit, err = h.MayTake(theirs, latest.ownerName); err != nil {
 			return AdoptNever, blockedError{err, d.Ref}
 		}
 	}
@@ -59,12 +51,7 @@ func (c claimant) claim(d *Desired, latest *revision) (Adoption, error) {
 		"choose another release name, or set takeOwnership to adopt it", holder)
 }
 
-// checkOtherDriver refuses a release whose name someone else has under the other driver.
-func (c claimant) checkOtherDriver(ref Ref) error {
-	marks, name := c.index.ownerOf(ref.otherDriver())
-	return checkNoOtherOwner(ref, c.Owner, marks, name)
-}
-
+// checkNoOtherOwner refuses a release whose name someone else holds under the other driver.
 func checkNoOtherOwner(ref Ref, owner Owner, holder Marks, holderName string) error {
 	if holder.Owner == "" || holder == owner.Marks() {
 		return nil

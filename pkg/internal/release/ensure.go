@@ -57,7 +57,7 @@ func (h *Handle) reconcile(
 	ctx context.Context, d *Desired, want digests, cached *summary, result *Result,
 ) (_ *summary, wrote bool, _ error) {
 	if cached != nil {
-		switch next := decide(d, want, cached, h.claimant()); {
+		switch next := h.decide(d, want, cached); {
 		case next.action == actionReport && !next.trim:
 			return cached, false, next.reason
 		case next.action == actionTidy && isTidy(d, h.owner, cached, &h.verifyRetry):
@@ -90,7 +90,7 @@ func (h *Handle) reconcile(
 
 // act takes the action that the release's state calls for, and starts a back-off if that fails.
 func (h *Handle) act(op *operation, want digests) (err error) {
-	d, next := op.desired, decide(op.desired, want, summarize(op.history), h.claimant())
+	d, next := op.desired, h.decide(op.desired, want, summarize(op.history))
 	var tried attempt
 	switch next.action {
 	case actionReport:

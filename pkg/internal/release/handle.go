@@ -41,10 +41,6 @@ func (h *Handle) Close() {
 	h.subscription.close()
 }
 
-func (h *Handle) claimant() claimant {
-	return claimant{Owner: h.owner, held: h.held, mayTake: h.MayTake, index: h.engine.index}
-}
-
 // relatives lists the other releases that are known to be the owner's, or of the owners that it succeeds.
 // One that it has only asked about may be anyone's.
 func (h *Handle) relatives(d *Desired) []Ref {
@@ -81,7 +77,7 @@ func (h *Handle) readAndClaim(ctx context.Context, d *Desired) (*summary, error)
 		return nil, err
 	}
 	if latest := op.history.latest(); latest != nil && latest.marks().inOtherScope(h.owner.Marks()) {
-		if _, refused := h.claimant().claim(d, latest.revision()); refused == nil {
+		if _, refused := h.claim(d, latest.revision()); refused == nil {
 			latest.setOwner(h.owner)
 			if err := op.history.save(latest); err != nil {
 				return nil, err

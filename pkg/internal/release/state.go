@@ -75,16 +75,17 @@ type decision struct {
 }
 
 // decide names a release's state and chooses the action. It makes no request.
-func decide(d *Desired, want digests, s *summary, owner claimant) decision {
+func (h *Handle) decide(d *Desired, want digests, s *summary) decision {
 	next := decision{state: stateOf(s.latest, want, time.Now()), adoption: AdoptAlways}
 	if next.state != absent {
-		next.adoption, next.reason = owner.claim(d, s.latest)
+		next.adoption, next.reason = h.claim(d, s.latest)
 		if next.adoption == AdoptIfSame && next.state != deployedByOtherHelm && next.state != lockedByOtherHelm {
 			next.reason = errNotOurs(d.Ref)
 		}
 	}
-	if next.state == absent || s.latest.marks != owner.Marks() {
-		next.reason = firstError(next.reason, owner.checkOtherDriver(d.Ref))
+	if next.state == absent || s.latest.marks != h.owner.Marks() {
+		holder, name := h.engine.index.ownerOf(d.otherDriver())
+		next.reason = firstError(next.reason, checkNoOtherOwner(d.Ref, h.owner, holder, name))
 	}
 	if next.reason != nil {
 		next.state = notOwned
