@@ -42,9 +42,9 @@ func (e *Engine) newOperation(ctx context.Context, owner Owner, d *Desired) (*op
 	if err != nil {
 		return nil, err
 	}
-	op.lookups = &lookups{config: op.objects.caller.Config, paths: map[string]bool{}}
+	op.lookups = &lookups{caller: op.objects.caller, paths: map[string]bool{}}
 	// The cluster may quote what the chart has made of a Secret that it looked up.
-	op.objects.secrets = func() redact.Values { return slices.Concat(d.Secrets, op.lookups.secretValues()) }
+	op.objects.secrets = func() redact.Values { return slices.Concat(d.Secrets, op.lookups.secrets) }
 	op.objects.hasSecretInput = func() bool { return hasSecretInput(d, op.lookups.seen(), op.history.running()) }
 	op.resolver = &resolver{desired: d, connection: e.connection, apis: apis, manifests: map[string][]item{}}
 	op.wait = &waiter{operation: op}

@@ -11,15 +11,14 @@ import (
 	"net/http"
 	"slices"
 	"strings"
-	"sync"
 
 	"helm.sh/helm/v3/pkg/chart"
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/client-go/rest"
 
 	"github.com/drover-io/drover/pkg/internal/base/isolate"
 	"github.com/drover-io/drover/pkg/internal/base/naming"
 	"github.com/drover-io/drover/pkg/internal/base/redact"
+	"github.com/drover-io/drover/pkg/internal/kube/downstream"
 )
 
 // anyPath stands for the lookups of an adopted revision, which nobody saw.
@@ -30,10 +29,10 @@ const maxLookup = 64 << 20
 
 // lookups reads from the cluster for a chart's lookup function, as the release's account, and notes what was read.
 // Library charts mention lookup whether or not it runs, so the templates' text would not tell.
+// It changes only during a rendering, whose lookups are serial, and beside which an operation does nothing.
 type lookups struct {
-	config *rest.Config
+	caller *downstream.Caller
 
-	mu    sync.Mutex
 	paths map[string]bool
 	// failure says how the last lookup that failed did, without quoting what was asked for.
 	failure string
@@ -43,8 +42,6 @@ type lookups struct {
 
 func (l *lookups) get(ctx context.Context, path string) (isolate.Response, error) {
 	response, err := l.read(ctx, path)
-	l.mu.Lock()
-	defer l.mu.Unlock()
 	path, _, _ = strings.Cut(path, "?")
 	if core, isCore := strings.CutPrefix(path, "/api/v1/"); isCore {
 		l.paths[core] = true
@@ -63,21 +60,14 @@ func (l *lookups) get(ctx context.Context, path string) (isolate.Response, error
 }
 
 func (l *lookups) read(ctx context.Context, path string) (isolate.Response, error) {
-	server, _, err := rest.DefaultServerUrlFor(l.config)
-	if err != nil {
-		return isolate.Response{}, err
-	}
-	client, err := rest.HTTPClientFor(l.config)
-	if err != nil {
-		return isolate.Response{}, err
-	}
-	address := strings.TrimSuffix(server.String(), "/") + "/" + strings.TrimPrefix(path, "/")
+	address := strings.TrimSuffix(l.caller.Config.Host, "/") + "/" + strings.TrimPrefix(path, "/")
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, address, nil)
 	if err != nil {
 		return isolate.Response{}, err
 	}
 	request.Header.Set("Accept", runtime.ContentTypeJSON)
-	response, err := client.Do(request)
+	request.Header.Set("User-Agent", l.caller.Config.UserAgent)
+	response, err := l.caller.HTTP.Do(request)
 	if err != nil {
 		return isolate.Response{}, err
 	}
@@ -120,18 +110,8 @@ func (get lookupTransport) RoundTrip(request *http.Request) (*http.Response, err
 	}, nil
 }
 
-func (l *lookups) secretValues() redact.Values {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.secrets
-}
-
 // seen returns the paths that were looked up, below that of the core API.
-func (l *lookups) seen() []string {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return slices.Sorted(maps.Keys(l.paths))
-}
+func (l *lookups) seen() []string { return slices.Sorted(maps.Keys(l.paths)) }
 
 // lookupDigest digests those of the desired lookups that are at or below one of the paths.
 func (d *Desired) lookupDigest(paths []string) string {

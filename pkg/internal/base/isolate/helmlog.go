@@ -6,20 +6,16 @@ import (
 	"reflect"
 	"runtime"
 	"strings"
-	"sync"
 )
 
 // Helm warns through the standard library's logger, which it cannot be told to leave alone, and quotes values when it does.
 
-var muting sync.Mutex
-
 // muteHelm keeps what the functions log in this process out of the host's log.
 // It is called each time, since a host may set its output late.
 func muteHelm() {
-	muting.Lock()
-	defer muting.Unlock()
-	if _, muted := log.Writer().(withoutCalls); !muted && log.Writer() != io.Discard {
-		log.SetOutput(withoutCalls{log.Writer()})
+	out := log.Writer()
+	if _, muted := out.(withoutCalls); !muted && out != io.Discard {
+		log.SetOutput(withoutCalls{out})
 	}
 }
 

@@ -68,7 +68,8 @@ func isAutoscaled(obj *unstructured.Unstructured) bool {
 	return false
 }
 
-// kindStore holds one kind's objects. Its fields are under the monitor's lock.
+// kindStore holds one kind's objects. Its fields are under the monitor's lock, but for list, which only the
+// mirror's goroutine uses.
 type kindStore struct {
 	monitor *Monitor
 	mirror  *downstream.Mirror
@@ -112,11 +113,7 @@ func (m *Monitor) notify(holder release.Ref) {
 	}
 }
 
-func (s *kindStore) BeginList() {
-	s.monitor.mu.Lock()
-	defer s.monitor.mu.Unlock()
-	s.list++
-}
+func (s *kindStore) BeginList() { s.list++ }
 
 func (s *kindStore) Put(obj metav1.Object) {
 	m, key, version := s.monitor, keyOf(obj), downstream.Version(obj)
