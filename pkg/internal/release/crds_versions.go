@@ -12,9 +12,6 @@ import (
 	"k8s.io/utils/ptr"
 )
 
-// ReasonCRDVersionKept is the reason of the notice that a CRD keeps a version which its chart lacks.
-const ReasonCRDVersionKept = "CRDVersionKept"
-
 // KeepStoredVersions adds to a declared CRD the versions that it lacks and that objects may be stored in, and returns
 // their names. The API server lets none of them go, which would bar the way back to an older chart.
 func KeepStoredVersions(declared, live *unstructured.Unstructured) (kept []string) {

@@ -346,6 +346,8 @@ const (
 	ReasonAdopted        = "Adopted"
 	ReasonCorrected      = "DriftCorrected"
 	ReasonCRDSkipped     = "CRDSkipped"
+	ReasonCRDVersionKept = "CRDVersionKept"
+	ReasonHookSkipped    = "HookSkipped"
 	ReasonRestored       = "ReleaseRestored"
 	ReasonNotUninstalled = "NotUninstalled"
 	ReasonUnverified     = "UnverifiedRecord"

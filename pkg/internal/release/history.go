@@ -221,7 +221,7 @@ func createOrUpdate[T metav1.Object](ctx context.Context, client recordClient[T]
 	if obj.GetResourceVersion() != "" {
 		return client.Update(ctx, obj, metav1.UpdateOptions{FieldManager: fieldManager})
 	}
-	return RetryQuotaConflicts(func() (T, error) {
+	return retryQuotaConflicts(func() (T, error) {
 		return client.Create(ctx, obj, metav1.CreateOptions{FieldManager: fieldManager})
 	})
 }

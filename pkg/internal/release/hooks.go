@@ -185,12 +185,8 @@ func (r *record) dropPreDelete() {
 	}
 }
 
-const (
-	// annotationSkipHook, set by hand on a hook's Job or Pod, lets the operation go on without it.
-	annotationSkipHook = "drover.io/skip-hook"
-	// ReasonHookSkipped is the reason of the notice that this has happened.
-	ReasonHookSkipped = "HookSkipped"
-)
+// annotationSkipHook, set by hand on a hook's Job or Pod, lets the operation go on without it.
+const annotationSkipHook = "drover.io/skip-hook"
 
 func isSkipped(hook *unstructured.Unstructured) bool {
 	return hook.GetAnnotations()[annotationSkipHook] == "true"

@@ -19,8 +19,8 @@ import (
 	"github.com/drover-io/drover/pkg/internal/kube/downstream"
 )
 
-// MaxManifest bounds what a chart may render to.
-const MaxManifest = 32 << 20
+// maxManifest bounds what a chart may render to.
+const maxManifest = 32 << 20
 
 // The marks by which Helm knows a release's objects.
 const (

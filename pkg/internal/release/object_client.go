@@ -35,9 +35,9 @@ const fieldManager = "helm"
 
 var conflictBackoff = wait.Backoff{Steps: 8, Duration: 10 * time.Millisecond, Factor: 1.7, Jitter: 0.5}
 
-// RetryQuotaConflicts repeats a request that names no resource version while it meets a 409, as when two race for a
+// retryQuotaConflicts repeats a request that names no resource version while it meets a 409, as when two race for a
 // quota's counter.
-func RetryQuotaConflicts[T any](send func() (T, error)) (result T, err error) {
+func retryQuotaConflicts[T any](send func() (T, error)) (result T, err error) {
 	raced := func(err error) bool {
 		// The client takes a proxy's bare 409 to a POST for "already exists", which only the API server can say.
 		return apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) && apierrors.IsUnexpectedServerError(err)
@@ -109,7 +109,7 @@ func (c *objectClient) do(
 		// It names a version, so a conflict would only repeat.
 		result, err = send()
 	} else {
-		result, err = RetryQuotaConflicts(send)
+		result, err = retryQuotaConflicts(send)
 	}
 	if err != nil {
 		return nil, err
@@ -165,11 +165,8 @@ func (c *objectClient) patch(i item, patchType types.PatchType, patch []byte) (*
 // delete deletes the object with the given UID, and no other of its name.
 func (c *objectClient) delete(i item, uid types.UID, propagation metav1.DeletionPropagation) error {
 	options := metav1.DeleteOptions{PropagationPolicy: &propagation, Preconditions: &metav1.Preconditions{UID: &uid}}
-	body, err := json.Marshal(options)
-	if err != nil {
-		return err
-	}
-	_, err = c.do(http.MethodDelete, i, runtime.ContentTypeJSON, body)
+	body, _ := json.Marshal(options) // Two strings always encode.
+	_, err := c.do(http.MethodDelete, i, runtime.ContentTypeJSON, body)
 	if err != nil && !apierrors.IsNotFound(err) {
 		return c.masked(i, fmt.Errorf("deleting %s: %w", i.id(), err))
 	}

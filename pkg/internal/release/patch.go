@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	kjson "k8s.io/apimachinery/pkg/util/json"
+	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	"k8s.io/apimachinery/pkg/util/strategicpatch"
 	"k8s.io/client-go/kubernetes/scheme"
 )
@@ -20,9 +21,7 @@ import (
 // builtIn holds Kubernetes' own kinds. The global scheme also holds whatever a host adds to it.
 var builtIn = func() *runtime.Scheme {
 	s := runtime.NewScheme()
-	if err := scheme.AddToScheme(s); err != nil {
-		panic(err)
-	}
+	utilruntime.Must(scheme.AddToScheme(s))
 	return s
 }()
 

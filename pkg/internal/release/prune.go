@@ -2,8 +2,8 @@ package release
 
 import (
 	"cmp"
-	"encoding/json"
 	"errors"
+	"fmt"
 	"slices"
 
 	"helm.sh/helm/v3/pkg/releaseutil"
@@ -100,14 +100,9 @@ func (p pruner) markLeftBehind(crd item, live *unstructured.Unstructured) error 
 	if live.GetAnnotations()[annotationLeftBy] == p.desired.String() {
 		return nil
 	}
-	patch, err := json.Marshal(map[string]metav1.ObjectMeta{
-		"metadata": {Annotations: map[string]string{annotationLeftBy: p.desired.String()}},
-	})
-	if err != nil {
-		return err
-	}
+	patch := fmt.Appendf(nil, `{"metadata":{"annotations":{%q:%q}}}`, annotationLeftBy, p.desired.String())
 	// The mark only saves the next release a takeOwnership, so a refusal must not hold up a removal.
-	_, err = p.objects.patch(crd, types.MergePatchType, patch)
+	_, err := p.objects.patch(crd, types.MergePatchType, patch)
 	if err != nil && !isRejection(err) && !apierrors.IsNotFound(err) {
 		return p.objects.explain("giving up", crd, err)
 	}

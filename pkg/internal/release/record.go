@@ -178,28 +178,25 @@ func (p payload) encode() ([]byte, error) {
 	}
 	fast := fastWriters.Get().(*gzip.Writer)
 	defer fastWriters.Put(fast)
-	data, err := pack(fast, plain)
-	if err == nil && len(data) > maxRecord {
+	data := pack(fast, plain)
+	if len(data) > maxRecord {
 		best, _ := gzip.NewWriterLevel(nil, gzip.BestCompression)
-		data, err = pack(best, plain)
+		data = pack(best, plain)
 	}
 	if len(data) > maxRecord {
 		return nil, fault.Permanent("the release's record would take %d bytes, and Kubernetes' limit is 1 MiB: "+
 			"split the chart, or shrink its files or values", len(data))
 	}
-	return data, err
+	return data, nil
 }
 
-func pack(writer *gzip.Writer, plain []byte) ([]byte, error) {
+func pack(writer *gzip.Writer, plain []byte) []byte {
 	var packed bytes.Buffer
 	writer.Reset(&packed)
-	if _, err := writer.Write(plain); err != nil {
-		return nil, err
-	}
-	if err := writer.Close(); err != nil {
-		return nil, err
-	}
-	return base64.StdEncoding.AppendEncode(nil, packed.Bytes()), nil
+	// A buffer takes every write.
+	_, _ = writer.Write(plain)
+	_ = writer.Close()
+	return base64.StdEncoding.AppendEncode(nil, packed.Bytes())
 }
 
 func decodePayload(data []byte) (payload, error) {

@@ -127,8 +127,8 @@ func (d *Desired) shape(manifest string) (string, []item, error) {
 }
 
 func checkManifestSize(size int) error {
-	if size > MaxManifest {
-		return fault.Permanent("the chart renders to %d bytes, and the limit is %d MiB", size, MaxManifest>>20)
+	if size > maxManifest {
+		return fault.Permanent("the chart renders to %d bytes, and the limit is %d MiB", size, maxManifest>>20)
 	}
 	return nil
 }
@@ -232,27 +232,20 @@ func (d *Desired) checkDependencies(ctx context.Context, c *helmchart.Chart) err
 	if helmaction.CheckDependencies(c, c.Metadata.Dependencies) == nil {
 		return nil
 	}
-	shared, given := d.split(c)
-	changes, err := enabling.Call(ctx, shared, given, nil)
+	enabled, err := d.enable(ctx, c)
 	if err != nil {
 		return err
 	}
-	enabled := changes.apply(c)
 	if err := helmaction.CheckDependencies(enabled, enabled.Metadata.Dependencies); err != nil {
 		return fault.Permanent("the chart lacks dependencies: %w", err)
 	}
 	return nil
 }
 
-// loadEnabled returns the chart as Helm records it: with the defaults of the subcharts that the values
+// enable returns a chart as Helm records it: with the defaults of the subcharts that the values
 // enable among its own. Of those subcharts it has only the names.
-func (d *Desired) loadEnabled(ctx context.Context) (Chart, error) {
-	chart, err := d.Load(ctx)
-	if err != nil {
-		return chart, &loadError{err}
-	}
-	shared, given := d.split(chart.Chart)
-	enabled, err := enabling.Call(ctx, shared, given, nil)
-	chart.Chart = enabled.apply(chart.Chart)
-	return chart, err
+func (d *Desired) enable(ctx context.Context, c *helmchart.Chart) (*helmchart.Chart, error) {
+	shared, given := d.split(c)
+	changes, err := enabling.Call(ctx, shared, given, nil)
+	return changes.apply(c), err
 }

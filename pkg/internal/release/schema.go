@@ -2,6 +2,7 @@ package release
 
 import (
 	"bytes"
+	"cmp"
 	"crypto/sha256"
 	"errors"
 	"net/url"
@@ -120,10 +121,7 @@ func describeViolations(invalid *jsonschema.ValidationError, path []string) (vio
 		problem = "fails the schema's " + strings.Join(append(cause.KeywordPath(), "rule"), " ")
 	}
 	field := strings.Join(slices.Concat(path, invalid.InstanceLocation), ".")
-	if field == "" {
-		field = "the top level"
-	}
-	return []string{field + ": " + problem}
+	return []string{cmp.Or(field, "the top level") + ": " + problem}
 }
 
 // dropRemoteRefs leaves unchecked what a schema elsewhere describes. Charts point at

@@ -14,11 +14,15 @@ import (
 
 // hasDesiredChart reports whether a revision that another Helm wrote may be stamped as the desired one.
 func hasDesiredChart(ctx context.Context, d *Desired, r *record) (bool, error) {
-	enabled, err := d.loadEnabled(ctx)
-	return err == nil && r.madeFrom(enabled, d.Values), err
+	c, err := d.Load(ctx)
+	if err != nil {
+		return false, &loadError{err}
+	}
+	c.Chart, err = d.enable(ctx, c.Chart)
+	return err == nil && r.madeFrom(c, d.Values), err
 }
 
-// madeFrom reports whether a revision came from this chart, as loadEnabled returns it, and these values.
+// madeFrom reports whether a revision came from this chart, as Desired.enable returns it, and these values.
 //
 // A record lacks the templates of subcharts, and what was done after rendering. A takeover has to
 // go by the rest. A release that was Drover's is deployed again wherever those may differ.

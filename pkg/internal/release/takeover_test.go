@@ -47,7 +47,11 @@ func TestWhatIsAdoptedAsItIs(t *testing.T) {
 		"ours, rolled back":           {ours: true, description: "Rollback to 1"},
 		"ours, with a subchart":       {ours: true, stored: subchart("1.0.0", 1), declared: subchart("1.0.0", 1)},
 	} {
-		installed, err := desired(c.stored).loadEnabled(t.Context())
+		stored := desired(c.stored)
+		installed, err := stored.Load(t.Context())
+		if err == nil {
+			installed.Chart, err = stored.enable(t.Context(), installed.Chart)
+		}
 		if err != nil {
 			t.Fatal(err)
 		}

@@ -117,9 +117,6 @@ func agrees(declared, live any) bool {
 
 // liveFields returns a live object in the terms of its declaration, which may use another API version or stringData.
 func liveFields(declared item, live *unstructured.Unstructured) map[string]any {
-	if live == nil {
-		return nil
-	}
 	fields := maps.Clone(live.Object)
 	fields["apiVersion"] = declared.GetAPIVersion()
 	if declared.kind() == kindSecret {

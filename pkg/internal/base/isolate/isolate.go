@@ -114,9 +114,6 @@ func (f *Func[S, In, Out]) Call(ctx context.Context, shared *S, in In, get Get) 
 	p := active.Load()
 	if p == nil {
 		muteHelm()
-		if get == nil {
-			return f.runHere(shared, in, nil)
-		}
 		return f.runHere(shared, in, func(_ context.Context, path string) (Response, error) { return get(ctx, path) })
 	}
 	j := &job{name: f.name, get: get}

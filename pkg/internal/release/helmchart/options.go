@@ -18,11 +18,8 @@ import (
 	"github.com/drover-io/drover/pkg/internal/release"
 )
 
-const (
-	defaultTimeout = 5 * time.Minute
-	// maxHistory is how many revisions a release keeps.
-	maxHistory = 10
-)
+// maxHistory is how many revisions a release keeps.
+const maxHistory = 10
 
 // ErrHelmVersion is wrapped by the error for a helmVersion other than v3.
 var ErrHelmVersion = errors.New("only v3 charts are supported")
@@ -57,7 +54,7 @@ func (in Inputs) Options() (Options, error) {
 	spec := in.Chart.Spec
 	policy := cmp.Or(in.configSpec().FailurePolicy, spec.FailurePolicy, helmv1.FailurePolicyReinstall)
 	options := Options{FailurePolicy: policy, CreateNamespace: spec.CreateNamespace, Options: release.Options{
-		Timeout:       defaultTimeout,
+		Timeout:       release.DefaultTimeout,
 		OnFailure:     failurePolicies[policy],
 		TakeOwnership: spec.TakeOwnership,
 		Recreate:      in.Chart.Annotations[fleet.AnnotationRecreate] == "true",
@@ -82,7 +79,7 @@ func (in Inputs) Options() (Options, error) {
 		if err != nil || timeout < 0 {
 			return invalid("timeout", "timeout %q is not a duration: write it with a unit, as 90s or 10m", spec.Timeout)
 		}
-		options.Timeout = cmp.Or(timeout, defaultTimeout)
+		options.Timeout = cmp.Or(timeout, release.DefaultTimeout)
 	}
 	return options, nil
 }
@@ -97,10 +94,7 @@ func (in Inputs) configSpec() helmv1.HelmChartConfigSpec {
 // Unsupported describes each field that is set, accepted and without effect.
 func (in Inputs) Unsupported() (found []FieldError) {
 	spec, config := in.Chart.Spec, in.configSpec()
-	forceConflicts := spec.ForceConflicts
-	if config.ForceConflicts != nil {
-		forceConflicts = *config.ForceConflicts
-	}
+	forceConflicts := ptr.Deref(config.ForceConflicts, spec.ForceConflicts)
 	const (
 		noJob      = "Drover runs Helm in process, without a Job"
 		clientSide = "Helm 3 does not apply on the server"

@@ -55,6 +55,10 @@ func newLiveObject(obj *unstructured.Unstructured) *liveObject {
 	return live
 }
 
+func (l *liveObject) decode() (*unstructured.Unstructured, error) {
+	return release.Object{JSON: l.json}.Decode()
+}
+
 func isAutoscaled(obj *unstructured.Unstructured) bool {
 	field, _, _ := unstructured.NestedFieldNoCopy(obj.Object, "metadata", "managedFields")
 	entries, _ := field.([]any)

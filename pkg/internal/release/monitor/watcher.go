@@ -12,7 +12,6 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
-	kjson "k8s.io/apimachinery/pkg/util/json"
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	"github.com/drover-io/drover/pkg/internal/release"
@@ -294,9 +293,4 @@ func (w *Watcher) find(ctx context.Context, object release.Object) (live *liveOb
 		w.changed()
 	}
 	return live, true, nil
-}
-
-func (l *liveObject) decode() (*unstructured.Unstructured, error) {
-	obj := &unstructured.Unstructured{}
-	return obj, kjson.Unmarshal(l.json, &obj.Object)
 }
