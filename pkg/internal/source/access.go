@@ -77,7 +77,8 @@ func AccessFromSecret(data map[string][]byte) (Access, error) {
 		FromSecretKeys: true,
 	}
 	if slices.ContainsFunc(access.LinkedHosts, func(host string) bool { return strings.ContainsAny(host, "/*@") }) {
-		return Access{}, fault.Permanent("the key %s must list hosts, each as host or host:port, with commas between them", keyLinkedHosts)
+		return Access{}, fault.Permanent("the key %s must list hosts, each as host or host:port, with commas between them",
+			keyLinkedHosts)
 	}
 	if len(access.DockerConfig) == 0 {
 		access.DockerConfig = data[".dockercfg"]

@@ -133,7 +133,8 @@ func (c *collector) entry(parent string, entry fs.DirEntry, as string, in scope)
 		case err != nil:
 			return fmt.Errorf("%s: the symbolic link is broken: %w", shown, err)
 		case c.firstFormat && !contains(c.root, real):
-			return fmt.Errorf("%s: a symbolic link that leaves the directory %s is followed from the next commit on", shown, c.show(c.root))
+			return fmt.Errorf("%s: a symbolic link that leaves the directory %s is followed from the next commit on",
+				shown, c.show(c.root))
 		case slices.ContainsFunc(in.parents, func(dir string) bool { return contains(real, dir) }):
 			return fmt.Errorf("%s: symbolic links form a loop", shown)
 		}

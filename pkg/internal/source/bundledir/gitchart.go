@@ -129,8 +129,8 @@ func (d *downloader) fromGit(ctx context.Context, g gitChart, login Login) (char
 		return chartFiles{}, err
 	}
 	d.trees = append(d.trees, fetched)
-	t := tree{fsys: fetched, show: func(name string) string { return g.url.String() + "//" + path.Clean(name) }, warn: func(Warning) {}}
-	t.firstFormat = d.firstFormat
+	show := func(name string) string { return g.url.String() + "//" + path.Clean(name) }
+	t := tree{fsys: fetched, show: show, warn: func(Warning) {}, firstFormat: d.firstFormat}
 	f, err := t.collectChart(g.dir)
 	if err == nil && !f.has(chartFile) {
 		err = fmt.Errorf("%s holds no %s: name the chart's directory after //", t.show(g.dir), chartFile)

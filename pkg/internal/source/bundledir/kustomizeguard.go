@@ -174,7 +174,8 @@ func (g *guard) entry(from, reference string, plugins bool) error {
 	case name == g.generated && !plugins:
 		return nil
 	case name == g.generated:
-		return fmt.Errorf("%s: %s holds the chart's output, and cannot configure a generator or a transformer", g.show(from), helmOutput)
+		return fmt.Errorf("%s: %s holds the chart's output, and cannot configure a generator or a transformer",
+			g.show(from), helmOutput)
 	case g.files.has(name):
 		if err := g.clean(name); err != nil {
 			return err
@@ -186,7 +187,8 @@ func (g *guard) entry(from, reference string, plugins bool) error {
 	case kustomizationIn(g.files, name) != "":
 		return g.kustomization(name, plugins)
 	}
-	return fmt.Errorf("%s: %.200q is neither a file of the Bundle nor a directory with a kustomization.yaml", g.show(from), reference)
+	return fmt.Errorf("%s: %.200q is neither a file of the Bundle nor a directory with a kustomization.yaml",
+		g.show(from), reference)
 }
 
 // dataFiles checks the references to files that are not lists of objects.

@@ -82,7 +82,8 @@ func (b *builder) manifest(name string, data []byte) (*fleet.Bundle, error) {
 		return nil, fmt.Errorf("%s: %w", name, err)
 	}
 	spec := given.Spec
-	spec.Targets, spec.TargetRestrictions = append(spec.Targets, b.Targets...), append(spec.TargetRestrictions, b.TargetRestrictions...)
+	spec.Targets = append(spec.Targets, b.Targets...)
+	spec.TargetRestrictions = append(spec.TargetRestrictions, b.TargetRestrictions...)
 	if len(spec.Targets) == 0 {
 		spec.Targets = asTargets([]fleet.Selection{defaultSelection})
 	}
@@ -91,7 +92,8 @@ func (b *builder) manifest(name string, data []byte) (*fleet.Bundle, error) {
 }
 
 func newBundle(meta metav1.ObjectMeta, spec fleet.BundleSpec) *fleet.Bundle {
-	return &fleet.Bundle{TypeMeta: metav1.TypeMeta{APIVersion: fleet.GroupVersion.String(), Kind: "Bundle"}, ObjectMeta: meta, Spec: spec}
+	kind := metav1.TypeMeta{APIVersion: fleet.GroupVersion.String(), Kind: "Bundle"}
+	return &fleet.Bundle{TypeMeta: kind, ObjectMeta: meta, Spec: spec}
 }
 
 // Tree returns the Bundle in a form that a YAML encoder writes without loss.

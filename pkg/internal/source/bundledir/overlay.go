@@ -47,9 +47,10 @@ func overlay(all files, overlays []string, dir string) (files, error) {
 	return out, nil
 }
 
-// patchTarget returns the file that a patch in an overlay applies to.
+// patchTarget returns the file that a patch in an overlay applies to. For another file, base means nothing.
 func patchTarget(name string) (base string, isPatch bool) {
-	return path.Join(path.Dir(name), strings.Replace(path.Base(name), "_patch.", ".", 1)), strings.Contains(path.Base(name), "_patch.")
+	stem, extension, isPatch := strings.Cut(path.Base(name), "_patch.")
+	return path.Join(path.Dir(name), stem+"."+extension), isPatch
 }
 
 // patchFile returns the first document of the base, patched. Like Fleet, it leaves the others out.
@@ -66,7 +67,8 @@ func patchFile(baseName string, baseData []byte, patchName string, patchData []b
 		return baseData, err
 	}
 	if len(patches) > 1 {
-		return nil, fmt.Errorf("%s holds %d documents, but a patch is one: split it, and the file that it patches", patchName, len(patches))
+		return nil, fmt.Errorf("%s holds %d documents, but a patch is one: split it, and the file that it patches",
+			patchName, len(patches))
 	}
 	base, patch := append(bases, nil)[0], patches[0]
 	object, ok := base.(values.Tree)

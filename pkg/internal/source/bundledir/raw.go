@@ -36,7 +36,8 @@ func renderRaw(all files, overlays []string, dir string, version format) (Render
 			continue
 		}
 		// An encrypted file without an object, such as another tool's values, is skipped like any other.
-		if err := checkUsable(path.Join(dir, name), f[name]); err != nil && (templated || isPointer(f[name]) || isObject(name, f[name])) {
+		err := checkUsable(path.Join(dir, name), f[name])
+		if err != nil && (templated || isPointer(f[name]) || isObject(name, f[name])) {
 			return Rendering{}, err
 		}
 		switch {
@@ -51,7 +52,8 @@ func renderRaw(all files, overlays []string, dir string, version format) (Render
 			if err != nil {
 				return Rendering{}, err
 			}
-			literal = append(literal, slices.DeleteFunc(found, func(m manifest) bool { return m.untyped && version == formatFirst })...)
+			found = slices.DeleteFunc(found, func(m manifest) bool { return m.untyped && version == formatFirst })
+			literal = append(literal, found...)
 		}
 	}
 	return Rendering{Chart: synthetic, PostRender: func(rendered []byte) ([]byte, error) {

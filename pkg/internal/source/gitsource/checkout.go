@@ -168,7 +168,8 @@ func (t *Tree) fetchSubmodule(link *node) error {
 		return nil
 	}
 	if t.submodules++; t.submodules > maxSubmodules || parent.nesting == maxSubmoduleNesting {
-		return fault.Permanent("submodule %s: past the limit of %d submodules, nested %d deep", at, maxSubmodules, maxSubmoduleNesting)
+		return fault.Permanent("submodule %s: past the limit of %d submodules, nested %d deep",
+			at, maxSubmodules, maxSubmoduleNesting)
 	}
 	u, err := parent.url.submodule(address)
 	if err != nil {

@@ -225,9 +225,10 @@ func (s *session) pack(r packRequest, w io.Writer) error {
 	if r.filter != "" {
 		lines = append(lines, "filter "+r.filter)
 	}
-	request, lastLine, banded := s.command("fetch", slices.Concat(lines, []string{"ofs-delta", "no-progress", "done"})), "packfile", true
+	request := s.command("fetch", slices.Concat(lines, []string{"ofs-delta", "no-progress", "done"}))
+	lastLine := "packfile"
 	if s.refs != nil {
-		request, lastLine, banded = s.version0Request(lines), "NAK", s.can(capability.Sideband64k) || s.can(capability.Sideband)
+		request, lastLine = s.version0Request(lines), "NAK"
 	}
 
 	body, err := s.conn.exchange(request)
@@ -239,7 +240,7 @@ func (s *session) pack(r packRequest, w io.Writer) error {
 	if err := answer.skipTo(lastLine); err != nil {
 		return err
 	}
-	if banded {
+	if s.refs == nil || s.can(capability.Sideband64k) || s.can(capability.Sideband) {
 		return answer.copyPack(w)
 	}
 	_, err = io.Copy(w, answer.r)

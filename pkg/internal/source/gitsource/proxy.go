@@ -73,7 +73,8 @@ func throughCONNECT(ctx context.Context, dialer *net.Dialer, via *url.URL, addre
 	request := &http.Request{Method: http.MethodConnect, URL: &url.URL{Opaque: address}, Host: address, Header: http.Header{}}
 	if via.User != nil {
 		password, _ := via.User.Password()
-		request.Header.Set("Proxy-Authorization", "Basic "+base64.StdEncoding.EncodeToString([]byte(via.User.Username()+":"+password)))
+		login := base64.StdEncoding.EncodeToString([]byte(via.User.Username() + ":" + password))
+		request.Header.Set("Proxy-Authorization", "Basic "+login)
 	}
 	if err := request.Write(socket); err != nil {
 		return nil, err

@@ -52,7 +52,8 @@ func (r *Repos) dialSSH(ctx context.Context, u URL, a Access) (conn, error) {
 
 func sshConfig(u URL, a Access) (*ssh.ClientConfig, error) {
 	if len(a.SSHKey) == 0 {
-		return nil, fault.Permanent("no SSH key is given for %s: an SSH URL needs a Secret with the key ssh-privatekey", u.address())
+		return nil, fault.Permanent("no SSH key is given for %s: an SSH URL needs a Secret with the key ssh-privatekey",
+			u.address())
 	}
 	signer, err := ssh.ParsePrivateKey(pemText(a.SSHKey))
 	if _, locked := errors.AsType[*ssh.PassphraseMissingError](err); locked {
@@ -91,7 +92,8 @@ func (c *sshConn) start(u URL, config *ssh.ClientConfig) error {
 	}
 	c.stdin, c.stdout, c.stderr = stdin, bufio.NewReader(stdout), stderr
 	// As Git's own client, this waits for no reply. A server that ignores the variable speaks version 0.
-	if _, err := session.SendRequest("env", false, ssh.Marshal(struct{ Name, Value string }{"GIT_PROTOCOL", askVersion2})); err != nil {
+	variable := struct{ Name, Value string }{"GIT_PROTOCOL", askVersion2}
+	if _, err := session.SendRequest("env", false, ssh.Marshal(variable)); err != nil {
 		return err
 	}
 	return session.Start("git-upload-pack " + shellQuote(u.Path))

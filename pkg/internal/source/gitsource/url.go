@@ -42,7 +42,8 @@ func ParseURL(raw string) (URL, error) {
 		if err != nil {
 			return URL{}, fault.Permanent("the repository URL is malformed: %s", forms)
 		}
-		u = URL{Scheme: parsed.Scheme, Host: parsed.Hostname(), Port: parsed.Port(), Path: parsed.Path, user: parsed.User.Username()}
+		u = URL{Scheme: parsed.Scheme, Host: parsed.Hostname(), Port: parsed.Port(), Path: parsed.Path}
+		u.user = parsed.User.Username()
 		u.password, _ = parsed.User.Password()
 		if u.Scheme == "git+ssh" || u.Scheme == "ssh+git" {
 			u.Scheme = "ssh"
