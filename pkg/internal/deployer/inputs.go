@@ -80,7 +80,9 @@ func (r *reconciler) prepare(
 }
 
 // deliverCopies writes the copies that a deployment lists, if its account could write them by itself.
-func deliverCopies(ctx context.Context, holder copies.Holder, namespace *releaseNamespace, ref release.Ref) (copies.Delivery, error) {
+func deliverCopies(
+	ctx context.Context, holder copies.Holder, namespace *releaseNamespace, ref release.Ref,
+) (copies.Delivery, error) {
 	bd := namespace.bd
 	if err := copies.Validate(bd.Spec.Options.DownstreamResources); err != nil {
 		return copies.Delivery{}, err

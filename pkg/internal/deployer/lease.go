@@ -97,7 +97,9 @@ func readLease(ctx context.Context, leases coordinationclient.LeaseInterface, sc
 }
 
 // step takes the next step in asking another installation whether it still runs.
-func (q *livenessCheck) step(ctx context.Context, leases coordinationclient.LeaseInterface, lease *coordinationv1.Lease) (liveness, error) {
+func (q *livenessCheck) step(
+	ctx context.Context, leases coordinationclient.LeaseInterface, lease *coordinationv1.Lease,
+) (liveness, error) {
 	state, ask := q.observe(lease.Annotations[annotationRenewalRequest], time.Now())
 	if !ask {
 		return state, nil

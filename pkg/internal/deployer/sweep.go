@@ -93,8 +93,9 @@ func (d *Deployer) sweep(ctx context.Context) error {
 }
 
 // removeOrphans deals with what has this identity and no deployment. That a deployment is absent does not show that
-// someone removed it: a restored etcd snapshot lacks all later ones. So what the Cluster has never known stays, and is returned.
-// present holds the names of deployments, and unverified the namespaces with a release that cannot be uninstalled.
+// someone removed it: a restored etcd snapshot lacks all later ones. So what the Cluster has never known stays,
+// and is returned. present holds the names of deployments, and unverified the namespaces with a release that cannot be
+// uninstalled.
 func (d *Deployer) removeOrphans(
 	ctx context.Context, orphans []release.Found, present, unverified map[string]bool,
 ) (unknown []leftover, err error) {

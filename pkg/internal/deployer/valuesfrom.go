@@ -64,7 +64,9 @@ func (s ValuesSource) Layer(obj metav1.Object) (values.Layer, error) {
 }
 
 // readValuesFrom reads the values that are kept on the downstream cluster, as the deployment's account, and watches them.
-func readValuesFrom(ctx context.Context, bd *fleet.BundleDeployment, state *deploymentState, as account) ([]values.Layer, error) {
+func readValuesFrom(
+	ctx context.Context, bd *fleet.BundleDeployment, state *deploymentState, as account,
+) ([]values.Layer, error) {
 	sources, invalid := ValuesSources(bd.Spec.Options)
 	if len(sources) == 0 {
 		return nil, invalid

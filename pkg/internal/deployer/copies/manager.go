@@ -175,7 +175,9 @@ func (m *Manager) Orphans(present map[string]bool) []Claim {
 
 // Abandon ends an orphaned claim on each copy whose deployment mayPrune approves, and returns the other copies.
 // What the deployment had marked as kept is not pruned in any case.
-func (m *Manager) Abandon(ctx context.Context, c Claim, mayPrune func(deployment string) bool) (left []applyset.Key, err error) {
+func (m *Manager) Abandon(
+	ctx context.Context, c Claim, mayPrune func(deployment string) bool,
+) (left []applyset.Key, err error) {
 	members, err := m.options.Watch.sets.Members(ctx, m.setFor(c.Namespace))
 	if err != nil {
 		return nil, err

@@ -16,8 +16,8 @@ const (
 	// labelPrefix starts the labels that say which content a workload was started with. They are no annotations,
 	// because a Deployment gets a new generation from those, and "kubectl rollout undo" would take them back.
 	labelPrefix = "started-with.drover.io/"
-	// AnnotationRestartedAt is on the pod template. It is not kubectl's, which a chart may declare.
-	AnnotationRestartedAt = "drover.io/restarted-at"
+	// annotationRestartedAt is on the pod template. It is not kubectl's, which a chart may declare.
+	annotationRestartedAt = "drover.io/restarted-at"
 )
 
 // place names a copy on its cluster.
@@ -136,13 +136,13 @@ func (p Plan) Amend(want, live *unstructured.Unstructured) {
 		ensureMap(want.Object, "metadata", "labels")[label] = version
 	}
 	if restartedAt != "" {
-		ensureMap(want.Object, "spec", "template", "metadata", "annotations")[AnnotationRestartedAt] = restartedAt
+		ensureMap(want.Object, "spec", "template", "metadata", "annotations")[annotationRestartedAt] = restartedAt
 	}
 }
 
 func restartTime(workload *unstructured.Unstructured) string {
 	at, _, _ := unstructured.NestedString(workload.Object,
-		"spec", "template", "metadata", "annotations", AnnotationRestartedAt)
+		"spec", "template", "metadata", "annotations", annotationRestartedAt)
 	return at
 }
 

@@ -24,8 +24,8 @@ import (
 	"github.com/drover-io/drover/pkg/internal/release"
 )
 
-// ReasonRestarted is the reason of the notice that a workload was restarted.
-const ReasonRestarted = "Restarted"
+// reasonRestarted is the reason of the notice that a workload was restarted.
+const reasonRestarted = "Restarted"
 
 const (
 	// Copies that are changed together arrive one after the other. A restart therefore waits until none has changed
@@ -232,7 +232,7 @@ func patchFor(live *unstructured.Unstructured, labels map[string]string, restart
 		ensureMap(patch, "metadata", "labels")[label] = version
 	}
 	if restartedAt != "" {
-		ensureMap(patch, "spec", "template", "metadata", "annotations")[AnnotationRestartedAt] = restartedAt
+		ensureMap(patch, "spec", "template", "metadata", "annotations")[annotationRestartedAt] = restartedAt
 	}
 	return json.Marshal(patch)
 }
@@ -256,7 +256,7 @@ func notice(workload *unstructured.Unstructured, why string) release.Notice {
 	if obstacle := obstacleOf(workload); obstacle != "" {
 		message += "; " + obstacle
 	}
-	return release.Notice{Reason: ReasonRestarted, Message: message}
+	return release.Notice{Reason: reasonRestarted, Message: message}
 }
 
 func nameOf(workload *unstructured.Unstructured) string {

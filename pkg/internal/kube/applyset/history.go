@@ -24,12 +24,12 @@ var rewriteBackoff = fault.Backoff{First: 2 * time.Second, Max: 30 * time.Second
 // AlteredError reports a member that does not stay as it is written. It is written again after a growing pause.
 type AlteredError struct {
 	Key Key
-	// ByAdmission says that the API server's answer to the write differed already.
-	ByAdmission bool
+	// byAdmission says that the API server's answer to the write differed already.
+	byAdmission bool
 }
 
 func (e *AlteredError) Error() string {
-	if e.ByAdmission {
+	if e.byAdmission {
 		return fmt.Sprintf("%s is changed on every write by a mutating webhook or admission policy, "+
 			"so it differs from what is declared: exempt objects with the label %s from that mutation", e.Key, LabelSet)
 	}
@@ -55,7 +55,7 @@ type lastWrite struct {
 // failure returns the error of a member that is written too often, and when it may be written next.
 func (w lastWrite) failure(key Key) (due time.Time, err error) {
 	if w.accepted && w.inexact {
-		return w.at, &AlteredError{Key: key, ByAdmission: true}
+		return w.at, &AlteredError{Key: key, byAdmission: true}
 	}
 	byAdmission, excess := w.deviation != digest{} && !w.accepted, w.rewrites-freeRewrites
 	if byAdmission {
@@ -65,7 +65,7 @@ func (w lastWrite) failure(key Key) (due time.Time, err error) {
 		return w.at, nil
 	}
 	due = w.at.Add(rewriteBackoff.Delay(excess))
-	return due, fault.After(&AlteredError{Key: key, ByAdmission: byAdmission}, max(time.Until(due), time.Second))
+	return due, fault.After(&AlteredError{Key: key, byAdmission: byAdmission}, max(time.Until(due), time.Second))
 }
 
 // history remembers a client's recent writes, to slow down write loops and to finish interrupted recreations.

@@ -112,7 +112,9 @@ func (a *accounts) tokenTransport(ctx context.Context, user string) (http.RoundT
 var errOtherUser = errors.New("the API server sees another user")
 
 // checkUser asks the API server whom it takes a transport's requests to be from. Before Kubernetes 1.28, fallback decides.
-func (a *accounts) checkUser(ctx context.Context, next http.RoundTripper, user string, fallback func(context.Context) error) error {
+func (a *accounts) checkUser(
+	ctx context.Context, next http.RoundTripper, user string, fallback func(context.Context) error,
+) error {
 	caller := callerOn(a.host, next)
 	client, err := authenticationclient.NewForConfigAndClient(caller.Config, caller.HTTP)
 	if err != nil {

@@ -82,7 +82,8 @@ type apiCache struct {
 	changed atomic.Int64
 }
 
-// APIs returns what the cluster serves. It asks again only after a CRD, an APIService or the version has changed, or after a minute.
+// APIs returns what the cluster serves. It asks again only after a CRD, an APIService or the version has changed,
+// or after a minute.
 func (c *Connection) APIs() (*APIs, error) {
 	c.apis.watch.Do(c.watchAPIs)
 	changed := time.Unix(0, c.apis.changed.Load())

@@ -59,7 +59,8 @@ func ParseKubeconfig(data []byte) (*rest.Config, error) {
 		}
 	}
 
-	config, err := clientcmd.NewNonInteractiveClientConfig(*file, file.CurrentContext, &clientcmd.ConfigOverrides{}, nil).ClientConfig()
+	config, err := clientcmd.NewNonInteractiveClientConfig(*file, file.CurrentContext, &clientcmd.ConfigOverrides{}, nil).
+		ClientConfig()
 	if err != nil {
 		return nil, errors.New("its current context is incomplete or contradicts itself: check it with kubectl")
 	}

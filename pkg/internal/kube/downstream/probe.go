@@ -55,7 +55,8 @@ func (c *Connection) Probe(ctx context.Context) (ClusterState, error) {
 }
 
 func (c *Connection) probeVersion(ctx context.Context) error {
-	body, err := c.Own.Core.RESTClient().Get().AbsPath("/version").SetHeader("Accept", "application/json").MaxRetries(0).Do(ctx).Raw()
+	body, err := c.Own.Core.RESTClient().Get().AbsPath("/version").SetHeader("Accept", "application/json").
+		MaxRetries(0).Do(ctx).Raw()
 	if err != nil {
 		return err
 	}

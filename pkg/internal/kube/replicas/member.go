@@ -198,7 +198,8 @@ func (m *Member) keepOwnLease(ctx context.Context, l *leases, pusher *Pusher) (i
 	}
 	sent := time.Now()
 	err = m.write(ctx, &l.replicas[own], replicaLease(own), m.identity, func(lease *coordinationv1.Lease) {
-		lease.Spec.RenewTime, lease.Spec.LeaseDurationSeconds = new(metav1.NewMicroTime(sent)), new(int32(m.LeaseDuration.Seconds()))
+		lease.Spec.RenewTime = new(metav1.NewMicroTime(sent))
+		lease.Spec.LeaseDurationSeconds = new(int32(m.LeaseDuration.Seconds()))
 		metav1.SetMetaDataAnnotation(&lease.ObjectMeta, annotationInstallation, installation)
 	})
 	if err == nil {
