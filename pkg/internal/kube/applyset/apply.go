@@ -60,7 +60,8 @@ func (c *Client) Write(ctx context.Context, set Set, members []Member) (Result, 
 func (c *Client) apply(ctx context.Context, set Set, namespaces sets.Set[string], members []Member, prune bool) (
 	Result, error,
 ) {
-	live, err := c.MembersIn(ctx, set, namespaces)
+	marks := set.marks()
+	live, err := c.members(ctx, marks, namespaces)
 	if err != nil {
 		return Result{}, err
 	}
@@ -68,7 +69,7 @@ func (c *Client) apply(ctx context.Context, set Set, namespaces sets.Set[string]
 	if err != nil {
 		return Result{}, err
 	}
-	plan, err := c.plan(set, namespaces, live, declared)
+	plan, err := c.plan(marks, namespaces, live, declared)
 	if err != nil {
 		return Result{}, err
 	}
@@ -84,7 +85,7 @@ func (c *Client) apply(ctx context.Context, set Set, namespaces sets.Set[string]
 			result.add(key, outcome{live: live[key], err: c.history.stillAltered(key)})
 		}
 	}
-	marks, mayCreate := set.marks(), map[string]func() error{}
+	mayCreate := map[string]func() error{}
 	for _, kind := range c.caches {
 		if kind.BeforeCreate != nil {
 			mayCreate[kind.GVK.Kind] = sync.OnceValue(func() error { return kind.BeforeCreate(ctx, set) })

@@ -28,8 +28,7 @@ func cachedClient(t testing.TB, objects ...Object) *Client {
 		{GVK: fleet.GroupVersion.WithKind("BundleDeployment"), Example: &fleet.BundleDeployment{}},
 	}
 	for i, kind := range kinds {
-		informer := cache.NewSharedIndexInformer(&cache.ListWatch{}, kind.Example, 0,
-			cache.Indexers{cache.NamespaceIndex: cache.MetaNamespaceIndexFunc})
+		informer := cache.NewSharedIndexInformer(&cache.ListWatch{}, kind.Example, 0, cache.Indexers{})
 		kinds[i].Namespaced, kinds[i].Informer = true, filledCache{informer}
 	}
 	c, err := New(nil, kinds...)

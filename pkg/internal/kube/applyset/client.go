@@ -84,11 +84,14 @@ func (c *Client) Members(ctx context.Context, set Set) (map[Key]Object, error) {
 }
 
 // MembersIn is Members for some namespaces, or for all if namespaces is nil. Its cost does not grow with the set.
-// The caches need their index by namespace for it.
 func (c *Client) MembersIn(ctx context.Context, set Set, namespaces sets.Set[string]) (map[Key]Object, error) {
-	marks, members := set.marks(), map[Key]Object{}
+	return c.members(ctx, set.marks(), namespaces)
+}
+
+func (c *Client) members(ctx context.Context, m marks, namespaces sets.Set[string]) (map[Key]Object, error) {
+	members := map[Key]Object{}
 	for _, kind := range c.caches {
-		if err := kind.members(ctx, marks, namespaces, members); err != nil {
+		if err := kind.members(ctx, m, namespaces, members); err != nil {
 			return nil, err
 		}
 	}
@@ -111,7 +114,21 @@ func (c *Client) Sets(purpose string) []Set {
 	return found.UnsortedList()
 }
 
-const indexBySet = "drover.io/by-set"
+// These indexes are keyed by a set's hash, and by that followed by a namespace.
+const (
+	indexBySet          = "drover.io/by-set"
+	indexBySetNamespace = "drover.io/by-set-namespace"
+)
+
+// bySet returns an index of the members by their set's hash and a suffix.
+func bySet(suffix func(Object) string) cache.IndexFunc {
+	return func(cached any) ([]string, error) {
+		if obj := cached.(Object); obj.GetLabels()[LabelSet] != "" && !IsClone(obj) {
+			return []string{obj.GetLabels()[apply.LabelHash] + suffix(obj)}, nil
+		}
+		return nil, nil
+	}
+}
 
 // kindCache is a kind's cache, corrected by the writes that it has not shown yet.
 type kindCache struct {
@@ -127,12 +144,10 @@ type kindCache struct {
 func newKindCache(kind Kind) (*kindCache, error) {
 	c := &kindCache{Kind: kind, ahead: map[Key]Object{}, gone: map[Key]types.UID{}}
 	if _, indexed := kind.Informer.GetIndexer().GetIndexers()[indexBySet]; !indexed {
-		err := kind.Informer.AddIndexers(cache.Indexers{indexBySet: func(obj any) ([]string, error) {
-			if labels := obj.(Object).GetLabels(); labels[LabelSet] != "" && !IsClone(obj.(Object)) {
-				return []string{labels[apply.LabelHash]}, nil
-			}
-			return nil, nil
-		}})
+		err := kind.Informer.AddIndexers(cache.Indexers{
+			indexBySet:          bySet(func(Object) string { return "" }),
+			indexBySetNamespace: bySet(Object.GetNamespace),
+		})
 		if err != nil {
 			return nil, err
 		}
@@ -249,19 +264,17 @@ func (c *kindCache) members(ctx context.Context, m marks, namespaces sets.Set[st
 		}
 	}
 	c.mu.Unlock()
-	index, values := cache.NamespaceIndex, namespaces
+	index, suffixes := indexBySetNamespace, namespaces
 	if namespaces == nil {
-		index, values = indexBySet, sets.New(m.hash())
+		index, suffixes = indexBySet, sets.New("")
 	}
-	for value := range values {
-		objects, err := c.Informer.GetIndexer().ByIndex(index, value)
+	for suffix := range suffixes {
+		objects, err := c.Informer.GetIndexer().ByIndex(index, m.hash()+suffix)
 		if err != nil {
 			return err
 		}
-		for _, cached := range objects {
-			if obj := cached.(Object); index == indexBySet || obj.GetLabels()[LabelSet] != "" && m.owns(obj) {
-				keys = append(keys, KeyOf(obj))
-			}
+		for _, obj := range objects {
+			keys = append(keys, KeyOf(obj.(Object)))
 		}
 	}
 	for _, key := range keys {

@@ -41,11 +41,11 @@ type settled map[string]digest
 //
 // Wrangler spends a gzip and a three-way merge on each member, and a Bundle's set has members in the namespaces of a
 // thousand clusters. So a namespace is left out while it is exactly as Wrangler's last plan for it leaves it.
-func (c *Client) plan(set Set, namespaces sets.Set[string], live map[Key]Object, declared map[Key]Member) (
+func (c *Client) plan(m marks, namespaces sets.Set[string], live map[Key]Object, declared map[Key]Member) (
 	plan, error,
 ) {
-	stored, _ := c.settled.LoadOrStore(set, settled{})
-	last, byNamespace := stored.(settled), c.summarize(set.marks(), live, declared)
+	stored, _ := c.settled.LoadOrStore(m.set, settled{})
+	last, byNamespace := stored.(settled), c.summarize(m, live, declared)
 	var inputs []summary
 	for namespace, summaries := range byNamespace {
 		if last[namespace] != digestOfInputs(summaries) {
@@ -55,8 +55,8 @@ func (c *Client) plan(set Set, namespaces sets.Set[string], live map[Key]Object,
 	var decided plan
 	if len(inputs) > 0 {
 		var err error
-		if decided, err = dryRun(set, c.caches, inputs); err != nil {
-			return plan{}, fmt.Errorf("planning the set %s: %w", set.id(), err)
+		if decided, err = dryRun(m, c.caches, inputs); err != nil {
+			return plan{}, fmt.Errorf("planning the set %s: %w", m.set.id(), err)
 		}
 	}
 
@@ -80,7 +80,7 @@ func (c *Client) plan(set Set, namespaces sets.Set[string], live map[Key]Object,
 	}
 	// An emptied set may never be applied again, so nothing is kept for it.
 	if len(last) == 0 {
-		c.settled.Delete(set)
+		c.settled.Delete(m.set)
 	}
 	return decided, nil
 }
@@ -116,9 +116,9 @@ func (c *Client) summarize(m marks, live map[Key]Object, declared map[Key]Member
 }
 
 // dryRun runs Wrangler's apply on stubs of the objects. It makes no request.
-func dryRun(set Set, kinds map[string]*kindCache, inputs []summary) (plan, error) {
+func dryRun(m marks, kinds map[string]*kindCache, inputs []summary) (plan, error) {
 	var desired []runtime.Object
-	live, hash := map[string][]unstructured.Unstructured{}, set.marks().hash()
+	live := map[string][]unstructured.Unstructured{}
 	var gvks []schema.GroupVersionKind
 	for _, kind := range kinds {
 		gvks = append(gvks, kind.GVK)
@@ -130,7 +130,7 @@ func dryRun(set Set, kinds map[string]*kindCache, inputs []summary) (plan, error
 		}
 		if s.exists {
 			obj := stub(gvk, s.key, s.live)
-			obj.SetLabels(map[string]string{apply.LabelHash: hash, apply.LabelPrune: strconv.FormatBool(!s.held)})
+			obj.SetLabels(map[string]string{apply.LabelHash: m.hash(), apply.LabelPrune: strconv.FormatBool(!s.held)})
 			live[gvk.Kind] = append(live[gvk.Kind], *obj)
 		}
 	}
@@ -141,8 +141,8 @@ func dryRun(set Set, kinds map[string]*kindCache, inputs []summary) (plan, error
 	decided, err := apply.New(stubDiscovery{kinds: kinds}, clientFor).
 		WithDynamicLookup().
 		WithRateLimiting(math.MaxInt32). // The default is one call a second for each set.
-		WithSetID(set.id()).
-		WithOwner(set.owner()).
+		WithSetID(m.set.id()).
+		WithOwner(m.set.owner()).
 		WithGVK(gvks...).
 		DryRun(desired...)
 	if err != nil {

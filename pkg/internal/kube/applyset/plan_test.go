@@ -44,7 +44,7 @@ func decide(t *testing.T, c *Client, live Object, members ...Member) string {
 	if err != nil {
 		t.Fatal(err)
 	}
-	p, err := c.plan(testSet, nil, objects, declared)
+	p, err := c.plan(testSet.marks(), nil, objects, declared)
 	if err != nil {
 		t.Fatal(err)
 	}

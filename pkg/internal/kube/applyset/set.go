@@ -1,6 +1,7 @@
 package applyset
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"encoding/hex"
 	"errors"
@@ -49,7 +50,10 @@ func (k Key) String() string {
 	return k.Kind + " " + strings.TrimPrefix(k.Namespace+"/"+k.Name, "/")
 }
 
-func (k Key) compare(other Key) int { return strings.Compare(k.String(), other.String()) }
+func (k Key) compare(other Key) int {
+	return cmp.Or(cmp.Compare(k.Kind, other.Kind), cmp.Compare(k.Namespace, other.Namespace),
+		cmp.Compare(k.Name, other.Name))
+}
 
 // Set identifies a set of objects. It needs no live owner, so a set can be emptied after its owner is gone.
 type Set struct {
@@ -68,13 +72,16 @@ func (s Set) id() string {
 }
 
 // marks are the labels and annotations that a set puts on all of its members.
-type marks struct{ labels, annotations map[string]string }
+type marks struct {
+	set                 Set
+	labels, annotations map[string]string
+}
 
 func (s Set) marks() marks {
 	// This fails only without an owner or its kind.
 	labels, annotations, _ := apply.GetLabelsAndAnnotations(s.id(), s.owner())
 	labels[LabelSet] = s.Purpose
-	return marks{labels, annotations}
+	return marks{s, labels, annotations}
 }
 
 func (s Set) owner() runtime.Object {
