@@ -5,13 +5,19 @@ import (
 	"compress/gzip"
 	"encoding/json"
 	"io"
+	"sync"
 )
+
+// packers are kept, since each gzip.Writer allocates most of a megabyte.
+var packers = sync.Pool{New: func() any { return gzip.NewWriter(nil) }}
 
 // Pack returns a document as gzipped JSON, the form in which a controller keeps its state in a Secret.
 // The document has to be of a type that always encodes.
 func Pack(document any) []byte {
 	var packed bytes.Buffer
-	writer := gzip.NewWriter(&packed)
+	writer := packers.Get().(*gzip.Writer)
+	defer packers.Put(writer)
+	writer.Reset(&packed)
 	// A buffer takes every write.
 	_ = json.NewEncoder(writer).Encode(document)
 	_ = writer.Close()
