@@ -4,11 +4,11 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"maps"
 	"slices"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
 	"k8s.io/client-go/tools/cache"
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
@@ -90,24 +90,15 @@ func (s *schedules) reconcile(_ context.Context, schedule *fleet.Schedule, _ *st
 	if err != nil {
 		unknown = err.Error()
 	}
-	ready := fleet.Condition{
-		Type: fleet.ConditionReady, Status: corev1.ConditionTrue, ObservedGeneration: schedule.Generation,
+	var problem error
+	if unknown != "" || state.Changes().IsZero() {
+		problem = fmt.Errorf("%s; it holds its clusters and opens no window until it is edited or deleted",
+			cmp.Or(unknown, "its last window has closed"))
 	}
-	if problem := scheduleProblem(state, unknown); problem != "" {
-		ready.Status, ready.Reason, ready.Message = corev1.ConditionFalse, fleet.ReasonError, problem
-	}
-	status.SetCondition(&next.Conditions, ready)
+	status.SetError(&next.Conditions, fleet.ConditionReady, schedule.Generation, problem)
 	// Earlier versions of Drover opened no window, and said so.
 	status.RemoveCondition(&next.Conditions, fleet.ConditionUnsupported)
 	return &next, nil
-}
-
-func scheduleProblem(state window.State, invalid string) string {
-	if invalid == "" && !state.Changes().IsZero() {
-		return ""
-	}
-	return cmp.Or(invalid, "its last window has closed") +
-		"; it holds its clusters and opens no window until it is edited or deleted"
 }
 
 // clusterChanged queues the Schedules that a Cluster has entered or left.

@@ -13,6 +13,7 @@ import (
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	"github.com/drover-io/drover/pkg/internal/desired/status"
+	"github.com/drover-io/drover/pkg/internal/desired/target"
 	"github.com/drover-io/drover/pkg/internal/kube/clients"
 	"github.com/drover-io/drover/pkg/internal/kube/controller"
 )
@@ -60,8 +61,8 @@ func isMember(group *fleet.ClusterGroup, cluster *fleet.Cluster) bool {
 	if cluster == nil {
 		return false
 	}
-	members, _ := membersOf(group, []*fleet.Cluster{cluster})
-	return len(members) > 0
+	member, _ := target.InGroup(cluster, group)
+	return member
 }
 
 func (r reconciler) reconcile(

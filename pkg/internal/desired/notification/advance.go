@@ -15,8 +15,8 @@ import (
 )
 
 const (
-	// settle is how long a state must last, on the same number of clusters, to be reported.
-	settle = 2 * time.Second
+	// minDuration is how long a state must last, on the same number of clusters, to be reported.
+	minDuration = 2 * time.Second
 	// gatherLimit is how long a report waits for further clusters to join it.
 	gatherLimit = 15 * time.Second
 	// forgetAfter is how long after the last report of trouble an object no longer counts as flapping.
@@ -113,16 +113,16 @@ func (r record) with(topic Topic, value reported) record {
 	return record{UID: r.UID, Topics: topics}
 }
 
-// advance returns the record with one fact reported, if that is news and has lasted.
+// advance returns the record with one fact reported, if that is new and has lasted.
 func (st *step) advance(subject *Subject, r record, topic Topic, f fact) record {
 	was := r.Topics[topic]
-	isNews := func(key string) bool { return !slices.Contains(was.Keys, key) }
-	raises, clears := slices.ContainsFunc(f.keys, isNews), len(f.keys) == 0 && len(was.Keys) > 0
+	unreported := func(key string) bool { return !slices.Contains(was.Keys, key) }
+	raises, clears := slices.ContainsFunc(f.keys, unreported), len(f.keys) == 0 && len(was.Keys) > 0
 	// While it is reported as failing, its recovery will speak for the deployment too.
 	if !raises && !clears || topic == deployed && len(r.Topics[health].Keys) > 0 {
 		return r
 	}
-	// Each commit needs its own status, however the one before it fared.
+	// Each commit needs its own status, whatever became of the one before it.
 	if st.Now.Sub(was.Last) > forgetAfter || st.Filter.spec.Type.SetsCommitStatus() && f.commit != was.Commit {
 		was.Raised = 0
 	}
@@ -132,19 +132,19 @@ func (st *step) advance(subject *Subject, r record, topic Topic, f fact) record 
 
 	next := was
 	next.Keys = f.keys
-	if raises && isDamped(topic) && isNews(f.keys[0]) {
+	if raises && isDamped(topic) && unreported(f.keys[0]) {
 		next.Raised, next.Last, next.Commit = was.Raised+1, st.Now.UTC().Truncate(time.Second), f.commit
 		if next.Raised > 1 && len(was.Keys) == 0 {
 			f.text += " (it keeps changing, so the next change is reported only once it lasts)"
 		}
 	}
 	isDeployed := slices.Contains(r.Topics[deployed].Keys, subject.change)
-	st.send(subject, st.asWanted(subject, topic, f, raises && isNews(f.keys[0]), isDeployed))
+	st.send(subject, st.asWanted(subject, topic, f, raises && unreported(f.keys[0]), isDeployed))
 	switch {
 	case topic == health && clears:
 		r = r.with(deployed, reported{Keys: subject.facts[deployed].keys})
 	case topic == health && !isDeployed:
-		// A return to what was deployed before this failed is news.
+		// A return to what was deployed before this failed is reported.
 		r = r.with(deployed, reported{})
 	}
 	return r.with(topic, next)
@@ -159,7 +159,7 @@ func mustLast(topic Topic, was reported, f fact) time.Duration {
 	case len(was.Keys) > 0 && was.Raised > 1 && f.event != drover.EventRolledBack:
 		return damping.Delay(was.Raised - 2)
 	}
-	return settle
+	return minDuration
 }
 
 func (st *step) hasLasted(key pendingKey, f fact, needed time.Duration) bool {
@@ -171,7 +171,7 @@ func (st *step) hasLasted(key pendingKey, f fact, needed time.Duration) bool {
 		c.count, c.grew = f.count, st.Now
 	}
 	gathered := c.since.Add(gatherLimit)
-	if quiet := c.grew.Add(min(settle, needed)); !f.growing && quiet.Before(gathered) {
+	if quiet := c.grew.Add(min(minDuration, needed)); !f.growing && quiet.Before(gathered) {
 		gathered = quiet
 	}
 	due := slices.MaxFunc([]time.Time{c.since.Add(needed), gathered}, time.Time.Compare)

@@ -125,7 +125,7 @@ func TestOneChangeOfStateIsOneMessageUnderAnEventThatIsAskedFor(t *testing.T) {
 	}
 }
 
-func TestDriftIsNewsAgainThoughTheReleaseWasNeverReady(t *testing.T) {
+func TestDriftIsReportedAgainThoughTheReleaseWasNeverReady(t *testing.T) {
 	for _, failing := range []int{0, 1} {
 		s := simulate(drover.Webhook, drover.EventDrifted)
 		mended, drifted := repoWith("a", failing, 1, nil), repoWith("a", failing, 1, nil)
@@ -165,7 +165,7 @@ func cluster(name string, at time.Time, reachable corev1.ConditionStatus) *Subje
 	return OfCluster(c)
 }
 
-func TestOldStateIsNoNews(t *testing.T) {
+func TestOldStateIsNotReported(t *testing.T) {
 	s, earlier := simulate(drover.Webhook), start.Add(-time.Hour)
 	s.spec.Selector = &metav1.LabelSelector{MatchLabels: map[string]string{"a": "b"}}
 	unselected := cluster("unselected", start, corev1.ConditionFalse)

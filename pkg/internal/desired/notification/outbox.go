@@ -33,8 +33,8 @@ type Message struct {
 	Repository string `json:"repository,omitempty"`
 }
 
-// SameObject reports whether two messages are about one object.
-func (m Message) SameObject(other Message) bool { return m.Kind == other.Kind && m.Name == other.Name }
+// sameObject reports whether two messages are about one object.
+func (m Message) sameObject(other Message) bool { return m.Kind == other.Kind && m.Name == other.Name }
 
 func (s *State) enqueue(m Message) {
 	unlike := func(other Message) bool { return other.Kind != "Cluster" || other.Event != m.Event }
@@ -71,7 +71,7 @@ func (s *State) Delivered(id string) {
 	if at < 0 {
 		return
 	}
-	earlier := slices.DeleteFunc(slices.Clone(s.Outbox[:at]), s.Outbox[at].SameObject)
+	earlier := slices.DeleteFunc(slices.Clone(s.Outbox[:at]), s.Outbox[at].sameObject)
 	s.Outbox, s.Dropped = append(earlier, s.Outbox[at+1:]...), s.Dropped+at-len(earlier)
 }
 

@@ -106,7 +106,7 @@ func (f Fleet) describe(r release) *Subject {
 		return r.Subject
 	}
 	if r.summary.Modified == 0 && r.summary.WaitApplied == 0 {
-		// The next drift is news, however long something else keeps the release from being Ready.
+		// The next drift is reported, however long something else keeps the release from being Ready.
 		r.facts[drift] = fact{}
 	}
 	overdue := status.IsTrue(r.conditions, fleet.ConditionProgressDeadlineExceeded)
@@ -153,7 +153,7 @@ func (r release) addSuccess() {
 	}
 	f.clusters = r.names(f.clusters)
 	if f.count = max(f.count, len(f.clusters)); f.count == 0 {
-		// Its first clusters are then news.
+		// Its first clusters are then reported.
 		r.change = short(r.change, "nowhere")
 	}
 	r.succeed(r.at()+onClusters(f.count, f.clusters), f)

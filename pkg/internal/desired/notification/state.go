@@ -20,7 +20,7 @@ const (
 // State is what a Notifier must remember across a restart.
 type State struct {
 	// Since and SinceVersion are the time and the resource version at which the Notifier began.
-	// What held before them is not news.
+	// What held before them is not reported.
 	Since        time.Time `json:"since"`
 	SinceVersion string    `json:"sinceVersion"`
 	// Objects are by Subject.Key.

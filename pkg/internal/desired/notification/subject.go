@@ -56,7 +56,7 @@ type Subject struct {
 
 // fact is what holds for one topic.
 type fact struct {
-	// keys tell one piece of news from another. There are none while there is nothing to report.
+	// keys tell one change from another. There are none while there is nothing to report.
 	keys []string
 	// event is empty for a fact that is noted and not sent.
 	event drover.Event
@@ -89,7 +89,7 @@ func (s *Subject) Key() string { return s.Kind + "/" + s.GetName() }
 
 func short(parts ...string) string { return naming.Hash(parts...)[:10] }
 
-// fail records a failure of the present change. A rollback is also one, so that it is not news a second time.
+// fail records a failure of the present change. A rollback is also one, so that it is not reported a second time.
 func (s *Subject) fail(f fact) {
 	f.keys = []string{s.change}
 	if f.event == drover.EventRolledBack {
