@@ -37,6 +37,7 @@ import (
 	"github.com/drover-io/drover/pkg/internal/desired/rollout"
 	"github.com/drover-io/drover/pkg/internal/kube/clients"
 	"github.com/drover-io/drover/pkg/internal/kube/fence"
+	"github.com/drover-io/drover/pkg/internal/kube/heartbeat"
 	"github.com/drover-io/drover/pkg/internal/source"
 )
 
@@ -286,4 +287,22 @@ func registerFleet(ctx context.Context, s shared, options Options) error {
 			APIServerURL: options.Fleet.APIServerURL, APIServerCA: options.Fleet.APIServerCA,
 		}),
 	)
+}
+
+func registerHeartbeat(ctx context.Context, core *clients.Core, options Options) {
+	var scopes []heartbeat.Scope
+	if serves(options.APIs, Fleet) {
+		scopes = append(scopes, heartbeat.Scope{Group: groups[Fleet]})
+	}
+	if serves(options.APIs, HelmChart) {
+		scopes = append(scopes, heartbeat.Scope{
+			Group: groups[HelmChart], Namespace: options.HelmChart.Namespace,
+			Controller: cmp.Or(options.HelmChart.ControllerName, helmchart.DefaultName),
+		})
+	}
+	sender := heartbeat.NewSender(ctx, core.K8s, core.Log, options.HeartbeatLifetime, scopes...)
+	if options.Tasks != nil {
+		options.Tasks.heartbeat.Store(sender)
+	}
+	core.OnceSynced(ctx, sender.Start)
 }

@@ -104,7 +104,7 @@ func Register(ctx context.Context, m *clients.Management, options Options) error
 	})
 	r.deployers = newDeployers(ctx, m, options)
 	r.deployers.enqueue = r.controller.Add
-	return errors.Join(registerSchedules(ctx, m), r.watch(ctx), addMetrics(m))
+	return errors.Join(registerSchedules(ctx, m), r.watch(ctx))
 }
 
 func keyOf(cluster *fleet.Cluster) cache.ObjectName { return cache.MetaObjectToName(cluster) }

@@ -3,6 +3,7 @@ package cluster
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"os"
 	"slices"
@@ -12,6 +13,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/cache"
@@ -21,6 +23,7 @@ import (
 	"github.com/drover-io/drover/pkg/internal/base/naming"
 	"github.com/drover-io/drover/pkg/internal/deployer"
 	"github.com/drover-io/drover/pkg/internal/deployer/connection"
+	"github.com/drover-io/drover/pkg/internal/kube/applyset"
 	"github.com/drover-io/drover/pkg/internal/kube/clients"
 	"github.com/drover-io/drover/pkg/internal/kube/downstream"
 )
@@ -67,6 +70,15 @@ func newDeployers(ctx context.Context, m *clients.Management, options Options) *
 // IsPushed reports whether the server deploys to a Cluster itself. Any other is left to an agent.
 func IsPushed(cluster *fleet.Cluster) bool {
 	return cluster.Spec.KubeConfigSecret != "" || isLocal(cluster)
+}
+
+// DeployerFormat returns the newest format that a cluster's deployer reads, as in status.agent.format.
+// It is not known until a pulled cluster's agent has reported.
+func DeployerFormat(c *fleet.Cluster) (format int, known bool) {
+	if IsPushed(c) {
+		return fleet.AgentFormat, true
+	}
+	return c.Status.Agent.Format, c.Status.Agent.Version != ""
 }
 
 // kubeconfig returns a Cluster's kubeconfig, or nil for the local Cluster.
@@ -245,4 +257,38 @@ func (d *deployers) installation(ctx context.Context) (string, error) {
 	}
 	d.installationName.CompareAndSwap(nil, new("server-"+naming.Hash(parts...)[:16]))
 	return *d.installationName.Load(), nil
+}
+
+// watch tells the deployers what changes in their inboxes, and queues a Cluster whose kubeconfig does.
+func (d *deployers) watch(ctx context.Context) error {
+	d.takeSlices(ctx)
+	inputChanged := func(obj applyset.Object) {
+		if running := d.get(obj.GetNamespace()); running != nil {
+			running.InputChanged(obj)
+		}
+	}
+	return errors.Join(
+		d.Deployments.Observe(ctx, func(old, now *fleet.BundleDeployment) {
+			if running := d.get(clients.Either(old, now).Namespace); running != nil {
+				running.DeploymentChanged(old, now)
+			}
+		}),
+		d.Secrets.Observe(ctx, func(old, now *corev1.Secret) {
+			secret := clients.Either(old, now)
+			for _, cluster := range d.ClustersUsing(secret.Namespace, secret.Name) {
+				d.enqueue(keyOf(cluster))
+			}
+			inputChanged(secret)
+		}),
+		d.ConfigMaps.Observe(ctx, func(old, now *corev1.ConfigMap) { inputChanged(clients.Either(old, now)) }),
+		d.Clusters.Observe(ctx, func(old, now *fleet.Cluster) {
+			const key = fleet.AnnotationConfirmCluster
+			if old == nil || now == nil || old.Annotations[key] == now.Annotations[key] {
+				return
+			}
+			if running := d.get(now.Status.Namespace); running != nil {
+				running.CheckContact()
+			}
+		}),
+	)
 }
