@@ -57,10 +57,8 @@ func registerClusters(m *clients.Management) error {
 			for _, bd := range m.Deployments.In("") {
 				counts[status.Of(bd, m.ClusterOf(bd.Namespace)).State]++
 			}
-			for _, state := range []fleet.BundleState{
-				fleet.Ready, fleet.NotReady, fleet.Pending, fleet.OutOfSync, fleet.Modified, fleet.WaitApplied, fleet.ErrApplied,
-			} {
-				report(counts[state], string(state))
+			for _, state := range deploymentStates {
+				report(counts[fleet.BundleState(state)], state)
 			}
 		})
 	return errors.Join(reachable, deployments)
