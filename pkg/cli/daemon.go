@@ -69,8 +69,7 @@ func withRenderLimits(cmd *cobra.Command) *cobra.Command {
 		"how long loading or rendering one chart, or one kustomize build, may take")
 	memory := cmd.Flags().String("render-memory", resource.NewQuantity(isolate.DefaultMemory, resource.BinarySI).String(),
 		"how much memory loading or rendering one chart, or one kustomize build, may take")
-	run := cmd.RunE
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+	apply := func() error {
 		if *timeout <= 0 {
 			return fmt.Errorf("--render-timeout is %s: give a duration above zero, such as 30s", *timeout)
 		}
@@ -82,7 +81,14 @@ func withRenderLimits(cmd *cobra.Command) *cobra.Command {
 		if cmd.Flags().Changed("render-timeout") || cmd.Flags().Changed("render-memory") {
 			isolate.SetLimits(isolate.Limits{Timeout: *timeout, Memory: size.Value()})
 		}
-		return run(cmd, args)
+		return nil
+	}
+	cmd.PreRunE = func(cmd *cobra.Command, _ []string) error {
+		if err := apply(); err != nil {
+			// diff and check have an exit code of their own for a bad flag, and diff an output format.
+			return cmd.FlagErrorFunc()(cmd, err)
+		}
+		return nil
 	}
 	return cmd
 }

@@ -102,7 +102,10 @@ func TestFilesThatTheServerWouldRefuse(t *testing.T) {
 }
 
 func TestDiffPrintsJSONForABadFlag(t *testing.T) {
-	for _, flags := range []string{"-o json --bad", "--bad -o json", "--bad x -ojson", "--brief=maybe --output=json"} {
+	for _, flags := range []string{
+		"-o json --bad", "--bad -o json", "--bad x -ojson", "--brief=maybe --output=json",
+		"-o json --render-timeout=0s", "-o json --render-memory=1",
+	} {
 		if got := transcript(t, "diff "+flags); !strings.Contains(got, `"error": "`) || !strings.Contains(got, "exit 2") {
 			t.Errorf("want the error as JSON:\n%s", got)
 		}
