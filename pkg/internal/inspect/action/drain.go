@@ -40,7 +40,7 @@ func Drain(view *live.View, cluster *fleet.Cluster) (*Action, error) {
 			if target.KeepsResources(&b.Spec, cluster, groups) {
 				detail += "; its objects stay, since it has keepResources"
 			}
-			if b.Annotations[fleet.AnnotationFreeze] != "" {
+			if live.IsFrozen(b) {
 				detail += "; it is frozen, and stays until that ends"
 			}
 		}

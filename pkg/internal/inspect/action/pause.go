@@ -54,7 +54,7 @@ func Resume(view *live.View, object metav1.Object) (*Action, error) {
 		a.annotate(fleet.AnnotationDrain, "")
 		end("the drain", "Everything that targets the cluster is installed again.")
 	}
-	if object.GetAnnotations()[fleet.AnnotationFreeze] != "" {
+	if live.IsFrozen(object) {
 		a.Warnings = []string{fmt.Sprintf(`%s is frozen, and stays so until "drover unfreeze"`, a.Object)}
 	}
 	a.Summary = fmt.Sprintf("Resume %s.", a.Object)

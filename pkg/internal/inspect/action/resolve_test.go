@@ -79,3 +79,19 @@ func TestAPlanHoldsOnlyForWhatWasRead(t *testing.T) {
 		}
 	}
 }
+
+func TestAFreezeWithoutAReasonIsMentioned(t *testing.T) {
+	view, b := live.NewView(t.Context(), nil), &fleet.Bundle{ObjectMeta: named("web", nil)}
+	b.Annotations = map[string]string{fleet.AnnotationFreeze: ""}
+	b.Status.Running = []fleet.RunningGroup{{Clusters: []string{"edge"}}}
+	view.Put(b)
+	for verb, plan := range map[string]func() (*Action, error){
+		"resume": func() (*Action, error) { return Resume(view, b) },
+		"sync":   func() (*Action, error) { return Sync(view, b) },
+		"drain":  func() (*Action, error) { return Drain(view, &fleet.Cluster{ObjectMeta: named("edge", nil)}) },
+	} {
+		if a, err := plan(); err != nil || !strings.Contains(fmt.Sprint(a.Warnings, a.Details), "frozen") {
+			t.Errorf("%s: got %+v, %v", verb, a, err)
+		}
+	}
+}

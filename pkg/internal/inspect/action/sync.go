@@ -29,7 +29,7 @@ func Sync(view *live.View, object metav1.Object) (*Action, error) {
 		a.Result = "the source is polled, and failures are retried now"
 	}
 	a.Details = []string{"What is in sync gets no new revision."}
-	if live.CommonOf(object).Paused || object.GetAnnotations()[fleet.AnnotationFreeze] != "" {
+	if live.CommonOf(object).Paused || live.IsFrozen(object) {
 		a.Warnings = []string{fmt.Sprintf("%s is paused or frozen, so no cluster changes until that ends", a.Object)}
 	}
 	return a, nil

@@ -49,3 +49,9 @@ func OwnerOf(object metav1.Object) Ref {
 	}
 	return ref
 }
+
+// IsFrozen goes by the object's own annotation, which freezes even if it is empty.
+func IsFrozen(object metav1.Object) bool {
+	_, annotated := object.GetAnnotations()[fleet.AnnotationFreeze]
+	return annotated
+}

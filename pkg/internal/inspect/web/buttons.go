@@ -47,7 +47,7 @@ func (r request) button(v verb, ref live.Ref, argument ...string) button {
 }
 
 func (r request) freezeButton(object metav1.Object) button {
-	if isFrozen(object) {
+	if live.IsFrozen(object) {
 		return r.button(unfreeze, live.RefOf(object))
 	}
 	return r.button(freeze, live.RefOf(object))

@@ -86,11 +86,11 @@ func (d *clusterDetails) addHolds(r request, cluster *fleet.Cluster) {
 			d.Schedules = append(d.Schedules, schedule)
 		}
 	}
-	if isFrozen(cluster) {
+	if live.IsFrozen(cluster) {
 		d.Freezes = append(d.Freezes, entry{Ref: d.Ref, Text: cluster.Annotations[fleet.AnnotationFreeze]})
 	}
 	for _, group := range groups {
-		if isFrozen(group) && slices.Contains(d.Groups, group.Name) {
+		if live.IsFrozen(group) && slices.Contains(d.Groups, group.Name) {
 			reason := group.Annotations[fleet.AnnotationFreeze]
 			d.Freezes = append(d.Freezes, entry{Ref: live.RefOf(group), Text: reason})
 		}

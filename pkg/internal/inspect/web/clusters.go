@@ -98,7 +98,7 @@ func clustersPage(r request) (page, error) {
 		names = append(names, group.Name)
 		if group.Name == r.query("group") && cmp.Or(r.query("ns"), group.Namespace) == group.Namespace {
 			e := entry{Ref: live.RefOf(group), Buttons: buttons{r.freezeButton(group)}, State: state{Tone: toneIdle}}
-			if e.Text = count(group.Status.ClusterCount, "cluster"); isFrozen(group) {
+			if e.Text = count(group.Status.ClusterCount, "cluster"); live.IsFrozen(group) {
 				e.State, e.Text = stateFrozen, e.Text+" · Frozen: "+group.Annotations[fleet.AnnotationFreeze]
 			}
 			body.Group = append(body.Group, e)

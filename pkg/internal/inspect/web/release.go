@@ -38,11 +38,11 @@ func readRelease(view *live.View, object metav1.Object, clusters *live.ClusterIn
 	r.Link = linkTo(r.Ref)
 	// Without the right to list Bundles, the object's own status still says how it is.
 	r.bundles, _ = view.Bundles(object)
-	if r.Kind == "GitRepo" && !isFrozen(object) {
+	if r.Kind == "GitRepo" && !live.IsFrozen(object) {
 		// That of one of its Bundles is the Bundle's to show.
 		r.Waits.Freeze = nil
 	}
-	if isFrozen(object) || r.Waits.Freeze != nil {
+	if live.IsFrozen(object) || r.Waits.Freeze != nil {
 		r.Holds = append(r.Holds, stateFrozen)
 	}
 	if r.Paused {
@@ -117,12 +117,6 @@ func (r *release) state() state {
 // endsByItself reports whether a wait is a normal part of a rollout.
 func endsByItself(w fleet.WaitingWrite) bool {
 	return w.Reason == fleet.HoldSoak || w.Reason == fleet.HoldRollout
-}
-
-// isFrozen goes by the object's own annotation.
-func isFrozen(object metav1.Object) bool {
-	_, annotated := object.GetAnnotations()[fleet.AnnotationFreeze]
-	return annotated
 }
 
 func (r *release) dueApprovals() []fleet.Approval {

@@ -107,7 +107,7 @@ func (r request) releaseButtons(release *release, owner metav1.Object) (list but
 		}
 	}
 	frozen := release.object
-	if isFrozen(owner) || ref.Kind == "HelmOp" && !isFrozen(frozen) {
+	if live.IsFrozen(owner) || ref.Kind == "HelmOp" && !live.IsFrozen(frozen) {
 		frozen = owner
 	}
 	// A Bundle from Git has a history of its own.
