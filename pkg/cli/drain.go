@@ -29,7 +29,7 @@ func drainCommand() *cobra.Command {
 		Use:   "drain CLUSTER",
 		Short: "Uninstall everything from a cluster that is being retired",
 		Long: `Lists what a cluster runs, asks, and has all of it uninstalled, dependants first. The Cluster then
-gets nothing until "drover resume". The removal brake does not hold a drain; a freeze and a closed
+gets nothing until "drover resume". The removal limit does not hold a drain; a freeze and a closed
 window do. A release with keepResources leaves its objects.
 
 It sets the Cluster's annotation drover.io/drain. Deleting a Cluster leaves its workloads, so delete

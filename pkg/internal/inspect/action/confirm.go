@@ -12,7 +12,7 @@ import (
 	"github.com/drover-io/drover/pkg/internal/inspect/live"
 )
 
-// ConfirmRemoval lets through exactly the removals that the brake holds for a HelmOp, GitRepo or Bundle.
+// ConfirmRemoval lets through exactly the removals that the limit holds for a HelmOp, GitRepo or Bundle.
 func ConfirmRemoval(view *live.View, object metav1.Object) (*Action, error) {
 	bundles, err := view.Bundles(object)
 	if err != nil {

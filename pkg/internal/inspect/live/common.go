@@ -7,7 +7,7 @@ import (
 )
 
 // Common holds the fields that several of Fleet's kinds have, each in a place of its own.
-// Those that a kind lacks are empty.
+// Of a Cluster or a ClusterGroup it has only Waits and Paused, and of other kinds nothing.
 type Common struct {
 	fleet.StatusBase
 	Paused bool
@@ -28,6 +28,7 @@ func CommonOf(object metav1.Object) Common {
 		return Common{Paused: o.Spec.Paused, RollbackRequest: o.RollbackRequest(), StatusBase: fleet.StatusBase{
 			HistoryStatus: s.HistoryStatus, ObservedGeneration: s.ObservedGeneration, Conditions: s.Conditions,
 			Summary: s.Summary, DesiredReadyClusters: s.Summary.DesiredReady, Waits: s.Waits,
+			ObservedSync: s.ObservedSync,
 		}}
 	case *fleet.Cluster:
 		return Common{StatusBase: fleet.StatusBase{Waits: o.Status.Waits}, Paused: o.Spec.Paused}
