@@ -10,6 +10,7 @@ import (
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	"github.com/drover-io/drover/pkg/internal/desired/target"
+	"github.com/drover-io/drover/pkg/internal/inspect/console"
 	"github.com/drover-io/drover/pkg/internal/inspect/live"
 	"github.com/drover-io/drover/pkg/internal/inspect/preview"
 	"github.com/drover-io/drover/pkg/internal/source/bundledir"
@@ -100,5 +101,18 @@ func BenchmarkThousandClusters(b *testing.B) {
 				planFor(b, bundle(b, running), bundle(b, "{helm: {values: {size: "+size+"}}, targets: [{clusterSelector: {}}]}"))
 			}
 		})
+	}
+}
+
+func TestAChangeThatAFreezeHoldsSaysSo(t *testing.T) {
+	before := bundle(t, "{targets: [{clusterSelector: {}}], helm: {values: {size: 1}}}")
+	after := bundle(t, "{targets: [{clusterSelector: {}}], helm: {values: {size: 2}}}")
+	after.Annotations = map[string]string{fleet.AnnotationFreeze: "incident 42"}
+	var out strings.Builder
+	planFor(t, before, after).Print(console.New(&out))
+	const want = "nothing is written there for now, because Bundle ws/web is frozen (incident 42), " +
+		"until: drover unfreeze -n ws bundle/web"
+	if !strings.Contains(out.String(), want) {
+		t.Errorf("%q is missing in:\n%s", want, &out)
 	}
 }
