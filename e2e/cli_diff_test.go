@@ -248,6 +248,11 @@ func TestDiffPredictsAFolder(t *testing.T) {
 	c.Write("raw/a.yaml", "{apiVersion: v1, kind: ConfigMap, metadata: {name: raw}}")
 	predict(c, "new folders", places, apply, "", "--name", "shop", ".")
 
+	// Whether a GitRepo owns the Bundles decides whether they are listed, so a failure to tell must not hide them.
+	restore := c.Proxy.Inject(sandbox.Fault{Path: "/gitrepos/shop", Status: 500})
+	c.Run(1, "", "status").MustSay(t, "reading GitRepo shop")
+	restore()
+
 	c.Run(0, "", "diff", "web")
 	c.Run(1, "", "diff", "--name", "shop", "web").MustSay(t, "shop-raw")
 

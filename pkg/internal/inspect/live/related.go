@@ -21,13 +21,16 @@ func Declaring() []Kind {
 }
 
 // standalone reports whether a Bundle was written by a user or by Rancher, and
-// not for a HelmOp, a GitRepo or one of Fleet's agents.
+// not for a HelmOp, a GitRepo or one of Fleet's agents. A GitRepo that may not be read is taken to exist.
 func (v *View) standalone(bundle *fleet.Bundle) (bool, error) {
 	if bundle.Labels[fleet.LabelHelmOp] != "" || IsFleetAgent(bundle) {
 		return false, nil
 	}
 	// "drover apply" sets this label too, with no GitRepo behind it.
 	repo, err := Get[fleet.GitRepo](v, bundle.Namespace, bundle.Labels[fleet.LabelRepo])
+	if IsUnread(err) {
+		return false, nil
+	}
 	return repo == nil, err
 }
 
@@ -49,7 +52,9 @@ func (v *View) Declared(namespace string) (objects []metav1.Object, skipped []er
 		}
 		for _, object := range found {
 			if bundle, isBundle := object.(*fleet.Bundle); isBundle {
-				if alone, err := v.standalone(bundle); !alone || err != nil {
+				if alone, err := v.standalone(bundle); err != nil {
+					return nil, nil, err
+				} else if !alone {
 					continue
 				}
 			}
