@@ -158,15 +158,11 @@ func detachAndCheck(w *framework.Workspace, one *framework.Cluster) {
 // loseAndRestore runs the manual's own commands, around the loss of every object.
 func loseAndRestore(w *framework.Workspace, one *framework.Cluster) {
 	w.T.Helper()
-	manual, err := os.ReadFile("../docs/guides/production.md")
-	framework.NoError(w.T, err)
 	kubectl, err := sandbox.Kubectl.Find(w.T.Context(), os.Stderr)
 	framework.NoError(w.T, err)
 	dir := w.T.TempDir()
 	follow := func(heading string) framework.CommandResult {
-		_, section, _ := strings.Cut(string(manual), "\n## "+heading+"\n")
-		_, script, _ := strings.Cut(section, "```sh\n")
-		script, _, _ = strings.Cut(script, "```")
+		script := framework.ManualCommands(w.T, "guides/production.md", heading)[0]
 		shell := w.Command("bash", []string{"-e", "-c", strings.ReplaceAll(script, "fleet-default", w.NS)})
 		shell.Dir, shell.Env = dir, append(shell.Env, "PATH="+filepath.Dir(kubectl)+":"+os.Getenv("PATH"))
 		return shell.Run()

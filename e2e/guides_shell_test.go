@@ -134,13 +134,9 @@ func (s *guideShell) provideSOPS() {
 // appear in the output of the block before it.
 func (s *guideShell) follow(page string, headings ...string) {
 	s.t.Helper()
-	text, err := os.ReadFile(filepath.Join("..", "docs", page))
-	framework.NoError(s.t, err)
 	words := func(text string) string { return strings.Join(strings.Fields(text), " ") }
 	for _, heading := range headings {
-		_, section, _ := strings.Cut(string(text), "\n## "+heading+"\n")
-		section, _, _ = strings.Cut(section, "\n## ")
-		blocks := guideBlock.FindAllStringSubmatch(section, -1)
+		blocks := guideBlock.FindAllStringSubmatch(framework.ManualSection(s.t, page, heading), -1)
 		if len(blocks) == 0 {
 			s.t.Fatalf("%s has no commands under %q", page, heading)
 		}

@@ -99,7 +99,7 @@ func TestNotifierTypesRetriesAndPolicy(t *testing.T) {
 	w.Eventually(w.Event("Notifier", "busy", "Warning", "429"))
 
 	framework.FollowManual(w.Client, framework.Binary(t), append([]string{"WORKSPACE=" + w.NS + " RECEIVER=" + teams.URL + "\n"},
-		framework.ManualCommands(t, "guides/notifications.md", "Add a Notifier")...)...)
+		framework.ManualCommands(t, "guides/troubleshooting.md", "Add a Notifier")...)...)
 	w.Now(teams.Heard("Notifier/on-call", "Test"))
 
 	editor := newPerson(w, "drover-edit")

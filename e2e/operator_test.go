@@ -200,7 +200,7 @@ func TestIncidentGuideWithOnlyDroverEdit(t *testing.T) {
 	onCall := newPerson(w, "drover-edit")
 	follow := func(heading string, texts ...string) {
 		t.Helper()
-		commands := strings.Join(framework.ManualCommands(t, "guides/incident.md", heading), "")
+		commands := strings.Join(framework.ManualCommands(t, "guides/rollouts.md", heading), "")
 		printed := framework.FollowManual(w.Client, framework.Binary(t),
 			"export KUBECONFIG="+onCall.kubeconfig+"\n", strings.ReplaceAll(commands, "-n shop", "-n "+w.NS))
 		framework.NoError(t, onCall.check(framework.CommandResult{Stdout: printed}, 0, heading, texts))

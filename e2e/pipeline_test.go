@@ -12,7 +12,7 @@ import (
 	"github.com/drover-io/drover/e2e/sandbox"
 )
 
-// TestPipelineGuide runs the commands of docs/guides/pipeline.md, with the account that it makes.
+// TestPipelineGuide runs the commands for a pipeline in docs/guides/git.md, with the account that they make.
 func TestPipelineGuide(t *testing.T) {
 	w := framework.NewWorkspace(t)
 	one := w.Cluster("one")
@@ -32,7 +32,7 @@ func TestPipelineGuide(t *testing.T) {
 	kubeconfig, out := w.API.KubeconfigFile, t.TempDir()
 	follow := func(heading string) string {
 		t.Helper()
-		commands := strings.Join(framework.ManualCommands(t, "guides/pipeline.md", heading), "")
+		commands := strings.Join(framework.ManualCommands(t, "guides/git.md", heading), "")
 		prelude := fmt.Sprintf("cd %q; export KUBECONFIG=%q WORKSPACE=%s GITREPO=apps TMPDIR=%q\n", git.Dir, kubeconfig, w.NS, out)
 		// The cluster is shared, so its ClusterRole has a name of the test's own.
 		return framework.FollowManual(w.Client, framework.Binary(t), prelude, strings.ReplaceAll(commands, "drover-view", w.NS+"-drover-view"))

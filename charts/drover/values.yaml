@@ -117,7 +117,7 @@ debug: false
 pprof: false
 
 # Programs that give short-lived logins to managed clusters and registries. Each entry is as in the file for
-# --credential-providers, which docs/guides/clouds.md describes. They are stored in a ConfigMap, so put no secret here.
+# --credential-providers, which docs/guides/clusters.md describes. They are stored in a ConfigMap, so put no secret here.
 credentialProviders: []
 # The image has no such program, and no shell or C library. With credentialProviders, this volume is mounted at /providers.
 credentialPrograms:

@@ -12,14 +12,20 @@ import (
 
 var shellBlock = regexp.MustCompile("(?ms)^ *```sh\n(.*?)^ *```")
 
-// ManualCommands returns the blocks of shell commands under one heading of a page in docs.
-func ManualCommands(t *testing.T, page, heading string) (blocks []string) {
+// ManualSection returns the text of a page in docs from one heading up to the next, whatever their levels.
+func ManualSection(t *testing.T, page, heading string) string {
 	t.Helper()
 	text, err := os.ReadFile(filepath.Join("..", "docs", page))
 	NoError(t, err)
-	_, section, _ := strings.Cut(string(text), "\n## "+heading+"\n")
-	section, _, _ = strings.Cut(section, "\n## ")
-	for _, match := range shellBlock.FindAllStringSubmatch(section, -1) {
+	_, section, _ := strings.Cut(string(text), "## "+heading+"\n")
+	section, _, _ = strings.Cut(section, "\n##")
+	return section
+}
+
+// ManualCommands returns the blocks of shell commands under one heading of a page in docs.
+func ManualCommands(t *testing.T, page, heading string) (blocks []string) {
+	t.Helper()
+	for _, match := range shellBlock.FindAllStringSubmatch(ManualSection(t, page, heading), -1) {
 		blocks = append(blocks, match[1])
 	}
 	if len(blocks) == 0 {

@@ -1,7 +1,7 @@
 // Embedding is a small host in Rancher's style that runs Drover inside its own process.
 //
 // It has its own factory, its own election and its own Go type for Fleet's Cluster.
-// "Embed Drover" in docs/guides/production.md explains the calls.
+// "Embed Drover" in docs/development.md explains the calls.
 package main
 
 import (

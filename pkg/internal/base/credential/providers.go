@@ -26,7 +26,7 @@ const (
 	// FileVariable names the file of providers where no flag does.
 	FileVariable = "DROVER_CREDENTIAL_PROVIDERS"
 	// ManualPage is where messages send the reader.
-	ManualPage = "docs/guides/clouds.md"
+	ManualPage = "docs/guides/clusters.md"
 
 	defaultTimeout  = 30 * time.Second
 	maxTimeout      = 5 * time.Minute
