@@ -39,6 +39,20 @@ func newBundleFiles(b *fleet.Bundle, inputs *desired.BundleInputs) *bundleFiles 
 	return f
 }
 
+// filesOf returns the files of one version of a Bundle. Those in a registry are left to the deployers, unless
+// some have Secret data: it takes all the files to tell which of those each cluster is given.
+func (r *reconciler) filesOf(ctx context.Context, b *fleet.Bundle, inputs *desired.BundleInputs) (*bundleFiles, error) {
+	files := newBundleFiles(b, inputs)
+	if !desired.InRegistry(&b.Spec) {
+		return files, nil
+	}
+	var err error
+	if files.whole, files.sha256sum = "", ""; inputs.SecretFiles != nil {
+		files.Pulled, err = bundledir.PullBundle(ctx, r.options.Charts, r.Reader(), b)
+	}
+	return files, err
+}
+
 // ensureContents writes the Contents that the targeted clusters are to have. f is nil for a chart that is downloaded.
 func ensureContents(m *clients.Management, b *fleet.Bundle, f *bundleFiles, targeted []*placement) error {
 	if f == nil {

@@ -173,6 +173,14 @@ func (p *placement) fromBackup() bool {
 	return slices.ContainsFunc(p.members, other)
 }
 
+// wantedID is the revision that the cluster is to have, and is empty if there is none.
+func (p *placement) wantedID() string {
+	if p.want == nil || p.want.Err != nil {
+		return ""
+	}
+	return p.want.Revision.ID
+}
+
 // current says that the desired revision has been released.
 // A deployment that "drover detach" handed to Fleet has its ID too, and still has to be adopted.
 func (p *placement) current() bool {

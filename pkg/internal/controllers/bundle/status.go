@@ -3,6 +3,7 @@ package bundle
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -87,6 +88,18 @@ func rolloutStatus(clusters *clusterReader, decision decided, out *report) *flee
 	out.notes[fleet.ConditionUnsupported] = status.Note{Reason: fleet.ReasonIgnored, Message: unsupported}
 	out.notes[fleet.ConditionProgressDeadlineExceeded] = overdueNote(b, st, deployments, out)
 	return completeStatus(b, st, next, deployments, out.notes)
+}
+
+// leavingClusters says what the clusters that are no longer targeted still have.
+func leavingClusters(b *fleet.Bundle, placements []*placement) (leaving []status.RunningOn) {
+	for _, p := range placements {
+		if p.want == nil && p.bd != nil && !p.clusterGone() {
+			on := runningOn(b, p, status.State(p.bd))
+			on.Leaving, on.Behind = true, false
+			leaving = append(leaving, on)
+		}
+	}
+	return leaving
 }
 
 // noteWait reports that the rollout keeps the change from a cluster. The condition RolloutHeld is about the first such.
@@ -268,4 +281,22 @@ func overdueNote(b *fleet.Bundle, st *state, deployments []status.Deployment, ou
 	return status.Note{Reason: string(fleet.NotReady), Message: fmt.Sprintf(
 		"not ready after %s on %s: %s; see the Events and pods there, or allow more time with the annotation %s",
 		deadline, rollout.List(clusters, 10), objects, fleet.AnnotationProgressDeadline)}
+}
+
+const maxUnmatchedPatches = 10
+
+// unmatchedPatches returns a sentence for each patch that has no effect on some of the clusters.
+func unmatchedPatches(targeted []*summary) (sentences []string) {
+	clusters := map[string][]string{}
+	for _, s := range targeted {
+		for _, sentence := range s.unmatchedPatches {
+			clusters[sentence] = append(clusters[sentence], s.member.Cluster)
+		}
+	}
+	for _, sentence := range slices.Sorted(maps.Keys(clusters)) {
+		// An agent wrote it.
+		sentences = append(sentences, fmt.Sprintf("%s on %s: correct its target, or remove it",
+			status.Clip(sentence, 256), rollout.List(clusters[sentence], 3)))
+	}
+	return sentences[:min(len(sentences), maxUnmatchedPatches)]
 }

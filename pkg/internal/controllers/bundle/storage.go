@@ -1,7 +1,6 @@
 package bundle
 
 import (
-	"context"
 	"errors"
 	"slices"
 
@@ -12,25 +11,10 @@ import (
 	"github.com/drover-io/drover/pkg/internal/desired"
 	"github.com/drover-io/drover/pkg/internal/kube/applyset"
 	"github.com/drover-io/drover/pkg/internal/kube/clients"
-	"github.com/drover-io/drover/pkg/internal/source/bundledir"
 )
 
 var errAgentCannotPull = errors.New("the Bundle's files are in a registry, " +
 	"which this cluster's agent is too old to pull from: upgrade the agent; until then the cluster stays as it is")
-
-// filesOf returns the files of one version of a Bundle. Those in a registry are left to the deployers, unless
-// some have Secret data: it takes all the files to tell which of those each cluster is given.
-func (r *reconciler) filesOf(ctx context.Context, b *fleet.Bundle, inputs *desired.BundleInputs) (*bundleFiles, error) {
-	files := newBundleFiles(b, inputs)
-	if !desired.InRegistry(&b.Spec) {
-		return files, nil
-	}
-	var err error
-	if files.whole, files.sha256sum = "", ""; inputs.SecretFiles != nil {
-		files.Pulled, err = bundledir.PullBundle(ctx, r.options.Charts, r.Reader(), b)
-	}
-	return files, err
-}
 
 // storageSecrets names the Secret with which each cluster pulls a Bundle's files.
 type storageSecrets struct {

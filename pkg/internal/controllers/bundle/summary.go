@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"reflect"
 	"slices"
+	"strings"
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	"github.com/drover-io/drover/pkg/internal/controllers/cluster"
@@ -107,4 +108,16 @@ func (all *summaries) clusters(test func(*summary) bool) (ids []string) {
 		}
 	}
 	return ids
+}
+
+// runningOn says what a cluster has of the Bundle, whose deployment there is in the given state.
+func runningOn(b *fleet.Bundle, p *placement, state fleet.BundleState) status.RunningOn {
+	running := status.RunningOf(p.bd, p.wantedID(), b.Labels[fleet.LabelCommit])
+	running.Behind = running.Behind || p.want != nil && p.want.Err != nil
+	if state == fleet.WaitApplied && p.wantedID() != "" && !p.current() && status.Available(p.bd) {
+		// The summary counts a change that is held back as Fleet does. Here it is told from one that is being applied.
+		state = fleet.OutOfSync
+	}
+	name := strings.TrimPrefix(p.id(), b.Namespace+"/")
+	return status.RunningOn{Running: running, State: state, Cluster: name}
 }
