@@ -2,7 +2,6 @@ package bundle
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -17,25 +16,13 @@ import (
 )
 
 // Drover's first release gave every cluster the Content of the whole Bundle. Later ones give each only the files
-// that it renders. This file makes that change without an upgrade, and keeps from old agents what they cannot read.
-
-var errOldAgent = errors.New("the Bundle has files with Secret data, or in a newer format, " +
-	"which this cluster's agent is too old to read: upgrade the agent; until then the cluster stays as it is")
+// that it renders. This file makes that change without an upgrade.
 
 // readsSelectedFiles reports whether a cluster's deployer knows the present format of files.
 // An agent that has not reported yet is assumed to.
 func readsSelectedFiles(c *fleet.Cluster) bool {
 	format, known := cluster.DeployerFormat(c)
 	return !known || format >= fleet.AgentFormatFiles
-}
-
-// needsNewerAgent reports whether a cluster's agent cannot deploy what the cluster should have.
-func needsNewerAgent(p *placement) bool {
-	files := desired.FilesOf(p.want.Revision.ID)
-	if format, known := cluster.DeployerFormat(p.cluster); known && files.Selected && p.want.Files.Decrypted {
-		return format < fleet.AgentFormatDecrypted
-	}
-	return files.Selected && (files.SecretFiles != "" || p.want.Files.NewFormat) && !readsSelectedFiles(p.cluster)
 }
 
 // continueFirstRelease returns what a cluster is to be given, in the light of what it has. A release that was made from

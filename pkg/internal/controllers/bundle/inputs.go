@@ -1,12 +1,12 @@
 package bundle
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
-	"github.com/drover-io/drover/pkg/internal/controllers/cluster"
 	"github.com/drover-io/drover/pkg/internal/desired"
 	"github.com/drover-io/drover/pkg/internal/desired/rollout"
 	"github.com/drover-io/drover/pkg/internal/desired/status"
@@ -14,67 +14,30 @@ import (
 	"github.com/drover-io/drover/pkg/internal/kube/clients"
 )
 
-// login is what a Bundle's chart is downloaded, or its files are pulled, with. err says why that cannot be read.
-type login struct {
-	access desired.ChartAccess
-	err    error
-}
-
-func readLogin(m *clients.Management, b *fleet.Bundle) (l login) {
-	if l.access.Download = b.Spec.HelmOpOptions; l.access.Download != nil {
-		l.access.Login, l.err = desired.ReadChartLogin(m.Reader(), b.Namespace, l.access.Download.SecretName)
+// readAccess returns what a Bundle's chart is downloaded, or its files are pulled, with. It is nil after an error.
+func readAccess(r desired.Reader, b *fleet.Bundle) (_ *desired.ChartAccess, err error) {
+	access := &desired.ChartAccess{Download: b.Spec.HelmOpOptions}
+	if access.Download != nil {
+		access.Login, err = desired.ReadChartLogin(r, b.Namespace, access.Download.SecretName)
 	} else if desired.InRegistry(&b.Spec) {
-		l.access.Storage, l.err = desired.ReadBundleStorage(m.Reader(), b)
+		access.Storage, err = desired.ReadBundleStorage(r, b)
 	}
-	return l
-}
-
-// usable returns the access, or nil if it could not be read.
-func (l *login) usable() *desired.ChartAccess {
-	if l.err != nil {
-		return nil
+	if err != nil {
+		return nil, err
 	}
-	return &l.access
+	return access, nil
 }
 
 // checkInputs finds, for each targeted cluster, what holds it or keeps it from being Ready.
-func checkInputs(m *clients.Management, b *fleet.Bundle, l login, targeted []*placement) {
-	access, loginErr := l.access, l.err
+func checkInputs(m *clients.Management, b *fleet.Bundle, access *desired.ChartAccess, accessErr error,
+	targeted []*placement,
+) {
 	sources := sourceCheck{m: m, namespace: b.Namespace, checked: map[desired.CopySource]error{}}
 	for _, p := range targeted {
-		format, reported := cluster.DeployerFormat(p.cluster)
-		tooOld := desired.HasShapedCopies(&p.want.Revision.Options) && format < fleet.AgentFormatCopies
-		var unread []string
-		if format < fleet.AgentFormatPatches {
-			unread = desired.PatchFormatFields(&p.want.Revision.Options)
-			if desired.DigestsOf(p.want.Revision.ID).Archive != "" {
-				unread = append(unread, fleet.AnnotationVerifySecret)
-			}
-			if len(access.Login[fleet.KeyCredentialProvider]) > 0 {
-				unread = append(unread, "a login's "+fleet.KeyCredentialProvider)
-			}
+		if p.failure = cmp.Or(p.want.Err, accessErr); p.failure == nil {
+			p.waiting, p.failure = checkAgent(p, access)
 		}
-		switch {
-		case p.want.Err != nil:
-			p.held, p.failure = true, p.want.Err
-		case loginErr != nil:
-			p.held, p.failure = true, loginErr
-		case access.Storage != nil && reported && format < fleet.AgentFormatRegistry:
-			p.held, p.failure = true, errAgentCannotPull
-		case needsNewerAgent(p):
-			p.held, p.failure = true, errOldAgent
-		case len(unread) > 0 && reported:
-			p.held, p.failure = true, fmt.Errorf("this cluster's agent is too old for %s: upgrade the agent; "+
-				"until then the cluster stays as it is", strings.Join(unread, " and "))
-		case len(unread) > 0:
-			p.held = true
-			p.waiting = "waiting for the cluster's agent to report, since an old one ignores " + strings.Join(unread, " and ")
-		case tooOld && reported:
-			p.held, p.failure = true, errAgentIgnoresShapes
-		case tooOld:
-			// The agent that comes may be of Drover's first release, which refuses no format.
-			p.held, p.waiting = true, "waiting for the cluster's agent to report, since downstreamResources uses as or keys"
-		default:
+		if p.held = p.failure != nil || p.waiting != ""; !p.held {
 			// The deployer waits for a source by itself, so the deployment is written regardless.
 			p.failure = sources.check(p.want.Revision.Options.DownstreamResources)
 			if p.failure == nil && p.bd != nil {

@@ -10,6 +10,7 @@ import (
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	"github.com/drover-io/drover/pkg/internal/base/metrics"
+	"github.com/drover-io/drover/pkg/internal/desired"
 	"github.com/drover-io/drover/pkg/internal/kube/clients"
 )
 
@@ -19,8 +20,10 @@ type clusterReader struct {
 	bundle *fleet.Bundle
 	state  *state
 	freeze *fleet.Hold
-	login  login
 	now    time.Time
+	// access is nil if accessErr says why it cannot be read.
+	access    *desired.ChartAccess
+	accessErr error
 
 	// placements are those read so far, without the clusters that neither have nor are to get anything.
 	placements []*placement
@@ -57,7 +60,7 @@ func (r *clusterReader) read(ctx context.Context, namespaces sets.Set[string]) e
 		return err
 	}
 	readHolds(m, r.freeze, placements, r.now)
-	checkInputs(m, b, r.login, targeted)
+	checkInputs(m, b, r.access, r.accessErr, targeted)
 	checkGroups(m, b, t.namespaces, targeted)
 	r.state.summaries.update(b, placements)
 	return nil

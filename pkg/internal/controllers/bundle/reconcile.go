@@ -69,7 +69,7 @@ func (r *reconciler) reconcile(ctx context.Context, b *fleet.Bundle, st *state) 
 	} else if changed != nil {
 		changed = changed.Union(st.last.revisit)
 	}
-	clusters.login = readLogin(m, b)
+	clusters.access, clusters.accessErr = readAccess(m.Reader(), b)
 	if err := clusters.read(ctx, changed); err != nil {
 		return stop(ctx, clusters, err, out)
 	}
@@ -114,7 +114,7 @@ func (r *reconciler) advance(ctx context.Context, clusters *clusterReader, back 
 func write(ctx context.Context, clusters *clusterReader, back rollback, removalsHeld bool) error {
 	m, b, st, placements := clusters.m, clusters.bundle, clusters.state, clusters.placements
 	d := declarer{
-		bundle: b, inputs: st.targeting.inputs, access: clusters.login.usable(), removalsHeld: removalsHeld,
+		bundle: b, inputs: st.targeting.inputs, access: clusters.access, removalsHeld: removalsHeld,
 		rollback: back, deployment: m.Deployments.Cached, storage: newStorageSecrets(m, b),
 	}
 	err := errors.Join(

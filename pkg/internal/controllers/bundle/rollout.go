@@ -43,7 +43,7 @@ func decideRollout(ctx context.Context, clusters *clusterReader, back *rollback,
 			return decided{}, fault.Permanent("%w", err)
 		}
 		// A login that cannot be read holds every cluster, and the fallbacks are still needed afterwards.
-		back.finished, st.summaries.changed = clusters.login.err == nil && back.allUpdated(targeted), false
+		back.finished, st.summaries.changed = clusters.accessErr == nil && back.allUpdated(targeted), false
 
 		// Nothing is written on the strength of a summary. If reading the cluster changes that, the step is made again.
 		unread := sets.New[string]()

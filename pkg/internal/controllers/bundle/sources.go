@@ -15,9 +15,6 @@ import (
 	"github.com/drover-io/drover/pkg/internal/kube/clients"
 )
 
-var errAgentIgnoresShapes = errors.New("downstreamResources uses as or keys, " +
-	"which this cluster's agent is too old to read: upgrade the agent; until then the cluster stays as it is")
-
 // maxSourceRequests bounds the requests of one reconcile, since a template can name a missing Secret for each cluster.
 const maxSourceRequests = 10
 

@@ -22,7 +22,8 @@ import (
 )
 
 const (
-	maxEventMessage = 2 << 10
+	maxEventMessage     = 2 << 10
+	maxUnmatchedPatches = 10
 	// waitingGrace is how long an input that is written just before the Bundle may be missing without being an error.
 	waitingGrace = 10 * time.Second
 )
@@ -62,7 +63,7 @@ func rolloutStatus(clusters *clusterReader, decision decided, out *report) *flee
 		UnavailablePartitions:    decision.UnavailablePartitions,
 		MaxUnavailablePartitions: decision.MaxUnavailablePartitions,
 	}
-	if access := clusters.login.usable(); access != nil && access.Storage != nil {
+	if access := clusters.access; access != nil && access.Storage != nil {
 		next.OCIReference = access.Storage.Address(b.Spec.ContentsID)
 	}
 	if files := st.targeting.files; files != nil {
@@ -82,9 +83,7 @@ func rolloutStatus(clusters *clusterReader, decision decided, out *report) *flee
 			next.Partitions[n].GateStatus = st.gates.Partitions[n].GateStatus
 		}
 	}
-	noEffect := slices.Concat(st.targeting.unsupported, ignoredRestarts(b, &st.summaries), partlyFrozen(&st.summaries),
-		unmatchedPatches(targeted))
-	unsupported := strings.Join(noEffect, "; ")
+	unsupported := strings.Join(slices.Concat(st.targeting.unsupported, withoutEffect(b, targeted)), "; ")
 	out.notes[fleet.ConditionUnsupported] = status.Note{Reason: fleet.ReasonIgnored, Message: unsupported}
 	out.notes[fleet.ConditionProgressDeadlineExceeded] = overdueNote(b, st, deployments, out)
 	return completeStatus(b, st, next, deployments, out.notes)
@@ -121,29 +120,37 @@ func noteWait(s *summary, wait fleet.Hold, bundle string, d *status.Deployment, 
 	}
 }
 
-// ignoredRestarts names the clusters whose agents are too old for restarts. They deploy all the same.
-func ignoredRestarts(b *fleet.Bundle, targeted *summaries) []string {
-	if b.Annotations[fleet.AnnotationRestartOnChange] != "true" {
-		return nil
+// withoutEffect returns a sentence for each thing that does nothing on some clusters. They deploy all the same.
+func withoutEffect(b *fleet.Bundle, targeted []*summary) (sentences []string) {
+	restarts := b.Annotations[fleet.AnnotationRestartOnChange] == "true"
+	var notRestarted, partlyFrozen []string
+	unmatched := map[string][]string{}
+	for _, s := range targeted {
+		if restarts && s.format < fleet.AgentFormatCopies {
+			notRestarted = append(notRestarted, s.member.Cluster)
+		}
+		if s.hold != nil && s.hold.Reason == fleet.HoldFrozen && s.format < fleet.AgentFormatHolds {
+			partlyFrozen = append(partlyFrozen, s.member.Cluster)
+		}
+		for _, patch := range s.unmatchedPatches {
+			unmatched[patch] = append(unmatched[patch], s.member.Cluster)
+		}
 	}
-	tooOld := targeted.clusters(func(s *summary) bool { return s.format < fleet.AgentFormatCopies })
-	if len(tooOld) == 0 {
-		return nil
+	if len(notRestarted) > 0 {
+		sentences = append(sentences, fmt.Sprintf("%s restarts nothing on %s: upgrade the agent there",
+			fleet.AnnotationRestartOnChange, rollout.List(notRestarted, 10)))
 	}
-	return []string{fmt.Sprintf("%s restarts nothing on %s: upgrade the agent there",
-		fleet.AnnotationRestartOnChange, rollout.List(tooOld, 10))}
-}
-
-// partlyFrozen names the frozen clusters whose agents are too old to leave copies alone.
-func partlyFrozen(targeted *summaries) []string {
-	tooOld := targeted.clusters(func(s *summary) bool {
-		return s.hold != nil && s.hold.Reason == fleet.HoldFrozen && s.format < fleet.AgentFormatHolds
-	})
-	if len(tooOld) == 0 {
-		return nil
+	if len(partlyFrozen) > 0 {
+		sentences = append(sentences, fmt.Sprintf("the agent on %s is too old for a full freeze: it deploys nothing "+
+			"and gets no new content, but still repairs a copy that someone changes there; upgrade the agent",
+			rollout.List(partlyFrozen, 10)))
 	}
-	return []string{fmt.Sprintf("the agent on %s is too old for a full freeze: it deploys nothing and gets no new "+
-		"content, but still repairs a copy that someone changes there; upgrade the agent", rollout.List(tooOld, 10))}
+	for _, patch := range slices.Sorted(maps.Keys(unmatched))[:min(len(unmatched), maxUnmatchedPatches)] {
+		// An agent wrote the text.
+		sentences = append(sentences, fmt.Sprintf("%s on %s: correct its target, or remove it",
+			status.Clip(patch, 256), rollout.List(unmatched[patch], 3)))
+	}
+	return sentences
 }
 
 // describe judges a targeted cluster against the desired revision, whatever has been released to it.
@@ -281,22 +288,4 @@ func overdueNote(b *fleet.Bundle, st *state, deployments []status.Deployment, ou
 	return status.Note{Reason: string(fleet.NotReady), Message: fmt.Sprintf(
 		"not ready after %s on %s: %s; see the Events and pods there, or allow more time with the annotation %s",
 		deadline, rollout.List(clusters, 10), objects, fleet.AnnotationProgressDeadline)}
-}
-
-const maxUnmatchedPatches = 10
-
-// unmatchedPatches returns a sentence for each patch that has no effect on some of the clusters.
-func unmatchedPatches(targeted []*summary) (sentences []string) {
-	clusters := map[string][]string{}
-	for _, s := range targeted {
-		for _, sentence := range s.unmatchedPatches {
-			clusters[sentence] = append(clusters[sentence], s.member.Cluster)
-		}
-	}
-	for _, sentence := range slices.Sorted(maps.Keys(clusters)) {
-		// An agent wrote it.
-		sentences = append(sentences, fmt.Sprintf("%s on %s: correct its target, or remove it",
-			status.Clip(sentence, 256), rollout.List(clusters[sentence], 3)))
-	}
-	return sentences[:min(len(sentences), maxUnmatchedPatches)]
 }

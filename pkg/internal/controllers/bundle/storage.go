@@ -1,7 +1,6 @@
 package bundle
 
 import (
-	"errors"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -12,9 +11,6 @@ import (
 	"github.com/drover-io/drover/pkg/internal/kube/applyset"
 	"github.com/drover-io/drover/pkg/internal/kube/clients"
 )
-
-var errAgentCannotPull = errors.New("the Bundle's files are in a registry, " +
-	"which this cluster's agent is too old to pull from: upgrade the agent; until then the cluster stays as it is")
 
 // storageSecrets names the Secret with which each cluster pulls a Bundle's files.
 type storageSecrets struct {

@@ -100,16 +100,6 @@ func (all *summaries) position(s *summary) int {
 	return i
 }
 
-// clusters names those whose summaries pass a test.
-func (all *summaries) clusters(test func(*summary) bool) (ids []string) {
-	for _, s := range all.sorted {
-		if test(s) {
-			ids = append(ids, s.member.Cluster)
-		}
-	}
-	return ids
-}
-
 // runningOn says what a cluster has of the Bundle, whose deployment there is in the given state.
 func runningOn(b *fleet.Bundle, p *placement, state fleet.BundleState) status.RunningOn {
 	running := status.RunningOf(p.bd, p.wantedID(), b.Labels[fleet.LabelCommit])
