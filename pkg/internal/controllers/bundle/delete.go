@@ -69,10 +69,7 @@ func (r *reconciler) finalize(ctx context.Context, b *fleet.Bundle, st *state) (
 			fleet.ConditionRemoving:    removalNote(b, placements),
 			fleet.ConditionRemovalHeld: heldRemovalNote(placements),
 		}
-		next, waits := b.Status, waitsOf(b.Name, freeze, placements)
-		waits.SetNotes(notes)
-		next.Waits = waits.WaitStatus
-		return completeStatus(b, st, next, remaining, notes), false, err
+		return completeStatus(b, st, b.Status, remaining, waitsOf(b.Name, freeze, placements), notes), false, err
 	}
 	return nil, true, deleteValues(m, b)
 }
@@ -225,8 +222,10 @@ func orphanDeployments(m *clients.Management, b *fleet.Bundle, placements []*pla
 
 // endOrphaning takes the annotation off the Bundle, if it has a new owner.
 func (r *reconciler) endOrphaning(b *fleet.Bundle) (_ *fleet.Bundle, err error) {
-	owner := ownerOf(r.Management, b)
-	if isOrphaned(b) && owner != nil && owner.GetDeletionTimestamp() == nil && !orphanedBy(owner, b) {
+	if !isOrphaned(b) {
+		return b, nil
+	}
+	if owner := ownerOf(r.Management, b); owner != nil && owner.GetDeletionTimestamp() == nil && !orphanedBy(owner, b) {
 		if b, err = r.Bundles.Patch(b.Namespace, b.Name, types.MergePatchType, unorphanPatch(b)); err != nil {
 			return nil, err
 		}

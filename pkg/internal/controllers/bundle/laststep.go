@@ -34,14 +34,14 @@ func (l *lastStep) stands(clusters *clusterReader, back rollback) bool {
 
 // repeat keeps the changed clusters as they were decided, and looks at no other.
 func (l *lastStep) repeat(ctx context.Context, clusters *clusterReader, back rollback, out *report) (
-	*fleet.BundleStatus, error,
+	_ *fleet.BundleStatus, err error,
 ) {
 	back.stopped, back.finished, out.recheckAt = l.stopped, l.finished, l.recheckAt
 	for _, p := range clusters.placements {
 		p.action = actionFor(p, rollout.Keep, false)
 	}
 	// A write brings an event and a failure a retry, either of which finds the summaries changed.
-	err := write(ctx, clusters, back, false)
+	l.revisit, err = write(ctx, clusters, back, false)
 	if l.stored {
 		return nil, err
 	}

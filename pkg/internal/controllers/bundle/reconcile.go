@@ -18,6 +18,7 @@ import (
 	"github.com/drover-io/drover/pkg/internal/desired"
 	"github.com/drover-io/drover/pkg/internal/desired/rollout"
 	"github.com/drover-io/drover/pkg/internal/desired/status"
+	"github.com/drover-io/drover/pkg/internal/desired/window"
 )
 
 // reconcile takes a Bundle's rollout one step further.
@@ -29,15 +30,11 @@ func (r *reconciler) reconcile(ctx context.Context, b *fleet.Bundle, st *state) 
 	if b, err = r.endOrphaning(b); err != nil {
 		return nil, err
 	}
-	changed, out := st.takeChanges(b), &report{now: time.Now(), notes: status.Notes{}}
+	changed, last := st.take(b)
+	out := &report{now: time.Now(), notes: status.Notes{}}
 	defer func() {
 		if !out.recheckAt.IsZero() {
 			r.queue.AddAfter(key, time.Until(out.recheckAt))
-		}
-		if cause := recover(); cause != nil {
-			// The changes have been taken and not dealt with, so the retry must read every cluster.
-			st.last = nil
-			panic(cause)
 		}
 	}()
 
@@ -64,54 +61,51 @@ func (r *reconciler) reconcile(ctx context.Context, b *fleet.Bundle, st *state) 
 		return stop(ctx, clusters, err, out)
 	}
 	// Wave rollback judges a new spec by what it gives every cluster.
-	if renewed || st.last == nil || waves.On && isNewGeneration(b) {
+	if renewed || waves.On && isNewGeneration(b) {
 		changed = nil
-	} else if changed != nil {
-		changed = changed.Union(st.last.revisit)
 	}
 	clusters.access, clusters.accessErr = readAccess(m.Reader(), b)
 	if err := clusters.read(ctx, changed); err != nil {
 		return stop(ctx, clusters, err, out)
 	}
 	st.waitingSince = time.Time{}
-	if st.last.stands(clusters, back) {
-		if next, err = st.last.repeat(ctx, clusters, back, out); next != nil {
-			st.last.stored = equality.Semantic.DeepEqual(deployed.withHistory(stored, next), &stored.Status)
-		}
-		return next, err
+	if !last.stands(clusters, back) {
+		return r.advance(ctx, clusters, back, out)
 	}
-	return r.advance(ctx, clusters, back, out)
+	if next, err = last.repeat(ctx, clusters, back, out); next != nil {
+		last.stored = equality.Semantic.DeepEqual(deployed.withHistory(stored, next), &stored.Status)
+	}
+	st.last = last
+	return next, err
 }
 
 // advance decides who is updated, rolled back or removed, writes that, and returns the status.
 func (r *reconciler) advance(ctx context.Context, clusters *clusterReader, back rollback, out *report) (
 	*fleet.BundleStatus, error,
 ) {
-	m, b, st := r.Management, clusters.bundle, clusters.state
+	b, st := clusters.bundle, clusters.state
 	back.stopped = back.judge(targetedOf(clusters.placements), st, out)
 	removalsHeld := r.decideRemovals(b, st, clusters.placements, out)
 	decided, err := decideRollout(ctx, clusters, &back, removalsHeld, out)
 	if err != nil {
 		return stop(ctx, clusters, err, out)
 	}
-	st.last = &lastStep{version: b.ResourceVersion, stopped: back.stopped, finished: back.finished}
-	err = write(ctx, clusters, back, removalsHeld)
+	revisit, err := write(ctx, clusters, back, removalsHeld)
 
-	placements := clusters.placements
 	st.size.Store(int64(len(st.summaries.sorted)))
-	out.leaving = leavingClusters(b, placements)
-	out.notes[fleet.ConditionRemoving] = removalNote(b, placements)
-	out.notes[fleet.ConditionTargetsMatched] = noMatchNote(m, b, st)
-	next := rolloutStatus(clusters, decided, out)
-	if slices.ContainsFunc(placements, (*placement).lacksKey) {
+	if slices.ContainsFunc(clusters.placements, (*placement).lacksKey) {
 		out.recheckIn(keyRetry)
 	}
-	st.last.status, st.last.recheckAt = *next, out.recheckAt
+	next := rolloutStatus(clusters, decided, out)
+	st.last = &lastStep{
+		version: b.ResourceVersion, recheckAt: out.recheckAt, stopped: back.stopped, finished: back.finished,
+		revisit: revisit, status: *next,
+	}
 	return next, err
 }
 
-// write carries out the actions of the clusters that have been read, and notes which of them to read again.
-func write(ctx context.Context, clusters *clusterReader, back rollback, removalsHeld bool) error {
+// write carries out the actions of the clusters that have been read, and returns which of them to read again.
+func write(ctx context.Context, clusters *clusterReader, back rollback, removalsHeld bool) (sets.Set[string], error) {
 	m, b, st, placements := clusters.m, clusters.bundle, clusters.state, clusters.placements
 	d := declarer{
 		bundle: b, inputs: st.targeting.inputs, access: clusters.access, removalsHeld: removalsHeld,
@@ -124,19 +118,18 @@ func write(ctx context.Context, clusters *clusterReader, back rollback, removals
 		deleteFleetLeftovers(m, b, targetedOf(placements)),
 	)
 	st.summaries.update(b, placements)
-	st.last.revisit = sets.New[string]()
+	revisit := sets.New[string]()
 	for _, p := range placements {
 		if p.needsRevisit(back) {
-			st.last.revisit.Insert(p.namespace)
+			revisit.Insert(p.namespace)
 		}
 	}
-	return err
+	return revisit, err
 }
 
 // stop reports an error of the whole Bundle, after which nothing may be released or removed.
 func stop(ctx context.Context, clusters *clusterReader, cause error, out *report) (*fleet.BundleStatus, error) {
 	m, b, placements := clusters.m, clusters.bundle, clusters.placements
-	clusters.state.last = nil
 	if clusters.namespaces != nil || len(placements) == 0 {
 		var err error
 		if placements, err = readPlacements(ctx, m, cache.MetaObjectToName(b), nil); err != nil {
@@ -178,8 +171,6 @@ func retryable(err error) error {
 type report struct {
 	now   time.Time
 	notes status.Notes
-	// leaving is what the clusters that are no longer targeted still have.
-	leaving []status.RunningOn
 	// heldRemoval is set while the removal limit holds.
 	heldRemoval *fleet.HeldRemoval
 	// approvals has the next one that the change needs, if it needs one.
@@ -189,7 +180,5 @@ type report struct {
 }
 
 func (r *report) recheckIn(delay time.Duration) {
-	if at := r.now.Add(delay); r.recheckAt.IsZero() || at.Before(r.recheckAt) {
-		r.recheckAt = at
-	}
+	r.recheckAt = window.Earlier(r.recheckAt, r.now.Add(delay))
 }

@@ -55,9 +55,8 @@ type state struct {
 	history   historyState
 	targeting *targeting
 	summaries summaries
-	// last is nil until a reconcile has got as far as deciding, and after one that has not.
-	last     *lastStep
-	removals removalState
+	last      *lastStep
+	removals  removalState
 	// gates is nil until the first rollout step has taken it from the status, which is written with a delay.
 	gates    *rollout.Gates
 	sawOwner bool
@@ -69,14 +68,18 @@ type state struct {
 	notReadySince map[string]time.Time
 }
 
-// takeChanges is changes.take, which also counts an edit of the Bundle itself.
-func (s *state) takeChanges(b *fleet.Bundle) sets.Set[string] {
-	namespaces := s.changes.take()
-	if declarationChanged(&s.metadata, b) {
-		namespaces = nil
+// take returns the cluster namespaces to read, or nil for all, and the last step, which may be nil.
+//
+// Only a reconcile that has dealt with the changes puts a step back. After any other end, even a panic,
+// the next one finds none and reads every cluster.
+func (s *state) take(b *fleet.Bundle) (namespaces sets.Set[string], last *lastStep) {
+	namespaces, last = s.changes.take(), s.last
+	edited := declarationChanged(&s.metadata, b)
+	s.metadata, s.last = b.ObjectMeta, nil
+	if namespaces == nil || last == nil || edited {
+		return nil, last
 	}
-	s.metadata = b.ObjectMeta
-	return namespaces
+	return namespaces.Union(last.revisit), last
 }
 
 // Register adds the Bundle and Content controllers.

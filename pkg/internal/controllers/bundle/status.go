@@ -35,7 +35,7 @@ func rolloutStatus(clusters *clusterReader, decision decided, out *report) *flee
 	untargeted := slices.DeleteFunc(slices.Clone(clusters.placements), func(p *placement) bool { return p.want != nil })
 	waits := waitsOf(b.Name, clusters.freeze, untargeted)
 	deployments := make([]status.Deployment, len(targeted))
-	running := make([]status.RunningOn, len(targeted), len(targeted)+len(out.leaving))
+	running := make([]status.RunningOn, len(targeted), len(targeted)+len(untargeted))
 	for i, s := range targeted {
 		deployments[i], running[i] = s.deployment, s.running
 		waits.AddHold(s.hold, 1)
@@ -47,16 +47,22 @@ func rolloutStatus(clusters *clusterReader, decision decided, out *report) *flee
 				"and this cluster has no earlier revision: it gets the release when the spec changes")
 		}
 	}
-	waits.SetNotes(out.notes)
+	for _, p := range untargeted {
+		if p.bd != nil && !p.clusterGone() {
+			on := runningOn(b, p, status.State(p.bd))
+			on.Leaving, on.Behind = true, false
+			running = append(running, on)
+		}
+	}
+	waits.Approvals = out.approvals
 	next := fleet.BundleStatus{
 		Conditions:               b.Status.Conditions,
 		BoundUID:                 b.Status.BoundUID,
 		ClusterGroups:            knownGroups(clusters.m, b, st.targeting.namespaces),
 		GatedChange:              st.gates.Change,
-		Waits:                    waits.WaitStatus,
 		ObservedSync:             b.Annotations[fleet.AnnotationSync],
 		HeldRemoval:              out.heldRemoval,
-		Running:                  status.GroupRunning(append(running, out.leaving...)),
+		Running:                  status.GroupRunning(running),
 		NewlyCreated:             decision.NewlyCreated,
 		Unavailable:              decision.Unavailable,
 		MaxUnavailable:           decision.MaxUnavailable,
@@ -69,7 +75,6 @@ func rolloutStatus(clusters *clusterReader, decision decided, out *report) *flee
 	if files := st.targeting.files; files != nil {
 		next.ResourcesSHA256Sum = files.sha256sum
 	}
-	next.Waits.Approvals = out.approvals
 	for n, partition := range decision.Partitions[:min(len(decision.Partitions), rollout.MaxListed)] {
 		members := make([]status.Deployment, len(partition.Members))
 		for i, member := range partition.Members {
@@ -85,20 +90,10 @@ func rolloutStatus(clusters *clusterReader, decision decided, out *report) *flee
 	}
 	unsupported := strings.Join(slices.Concat(st.targeting.unsupported, withoutEffect(b, targeted)), "; ")
 	out.notes[fleet.ConditionUnsupported] = status.Note{Reason: fleet.ReasonIgnored, Message: unsupported}
+	out.notes[fleet.ConditionRemoving] = removalNote(b, untargeted)
+	out.notes[fleet.ConditionTargetsMatched] = noMatchNote(clusters.m, b, st)
 	out.notes[fleet.ConditionProgressDeadlineExceeded] = overdueNote(b, st, deployments, out)
-	return completeStatus(b, st, next, deployments, out.notes)
-}
-
-// leavingClusters says what the clusters that are no longer targeted still have.
-func leavingClusters(b *fleet.Bundle, placements []*placement) (leaving []status.RunningOn) {
-	for _, p := range placements {
-		if p.want == nil && p.bd != nil && !p.clusterGone() {
-			on := runningOn(b, p, status.State(p.bd))
-			on.Leaving, on.Behind = true, false
-			leaving = append(leaving, on)
-		}
-	}
-	return leaving
+	return completeStatus(b, st, next, deployments, waits, out.notes)
 }
 
 // noteWait reports that the rollout keeps the change from a cluster. The condition RolloutHeld is about the first such.
@@ -210,20 +205,20 @@ func stoppedStatus(b *fleet.Bundle, st *state, freeze *fleet.Hold, placements []
 			deployments, running = append(deployments, each), append(running, runningOn(b, p, each.State))
 		}
 	}
-	next, waits := b.Status, waitsOf(b.Name, freeze, placements)
-	waits.SetNotes(notes)
-	next.Running, next.Waits = status.GroupRunning(running), waits.WaitStatus
-	return completeStatus(b, st, next, deployments, notes)
+	next := b.Status
+	next.Running = status.GroupRunning(running)
+	return completeStatus(b, st, next, deployments, waitsOf(b.Name, freeze, placements), notes)
 }
 
-// completeStatus adds the summary and the conditions to next.
+// completeStatus adds the summary, the waits and the conditions to next.
 func completeStatus(b *fleet.Bundle, st *state, next fleet.BundleStatus, deployments []status.Deployment,
-	notes status.Notes,
+	waits status.Waits, notes status.Notes,
 ) *fleet.BundleStatus {
 	if st.sawOwner {
 		next.BoundUID = b.UID
 	}
-	next.HistoryStatus = b.Status.HistoryStatus
+	next.HistoryStatus, next.Waits = b.Status.HistoryStatus, waits.WaitStatus
+	waits.SetNotes(notes)
 	status.Bundle(&next, b.Generation, deployments, notes)
 	// NewlyCreated describes one step, and is not worth a write of its own.
 	if stored := b.Status; stored.NewlyCreated != next.NewlyCreated {
