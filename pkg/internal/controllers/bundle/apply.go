@@ -60,8 +60,8 @@ func apply(ctx context.Context, m *clients.Management, key cache.ObjectName, nam
 		}
 		var after []applyset.Key
 		for _, secret := range secrets {
-			members, after = append(members, applyset.Member{Object: secret, Adopt: isFleetStorageSecret}),
-				append(after, applyset.KeyOf(secret))
+			members = append(members, applyset.Member{Object: secret, Adopt: isFleetStorageSecret})
+			after = append(after, applyset.KeyOf(secret))
 		}
 		if bd != nil {
 			deployments[i] = applyset.KeyOf(bd)
@@ -137,6 +137,7 @@ func annotate(obj metav1.Object, key, value string) []byte {
 
 // declarer turns the decisions of one reconcile into objects.
 type declarer struct {
+	m      *clients.Management
 	bundle *fleet.Bundle
 	inputs *desired.BundleInputs
 	// access is nil if the chart's login could not be read.
@@ -144,9 +145,8 @@ type declarer struct {
 	// removalsHeld says that removals wait at the removal limit.
 	removalsHeld bool
 	rollback     rollback
-	storage      storageSecrets
-	// deployment reads the cache.
-	deployment func(namespace, name string) *fleet.BundleDeployment
+	// firstWithFiles is the result of isFirstWithItsFiles.
+	firstWithFiles bool
 }
 
 // declare returns the deployment and the Secrets of a targeted cluster.
@@ -156,7 +156,7 @@ func (d declarer) declare(p *placement) (*fleet.BundleDeployment, []*corev1.Secr
 		Cluster: p.cluster, Name: d.name(p), Stored: p.bd,
 		Release: p.action == release || p.current(), EncodedFallback: record.fallback, Access: d.access,
 	}
-	step.StorageSecret = d.storage.name(p, step.Name)
+	step.StorageSecret = d.storageSecret(p, step.Name)
 	if p.action == restore {
 		step.Restore = decodeFallback(p)
 	}
@@ -187,7 +187,7 @@ func (d declarer) name(p *placement) string {
 		return p.bd.Name
 	}
 	key := cache.MetaObjectToName(d.bundle)
-	if other := d.deployment(p.namespace, key.Name); other != nil && !belongsTo(other, key) {
+	if other := d.m.Deployments.Cached(p.namespace, key.Name); other != nil && !belongsTo(other, key) {
 		return naming.SecondDeployment(key.Namespace, key.Name)
 	}
 	return key.Name

@@ -33,21 +33,14 @@ type contentSelection struct {
 	selection bundledir.Selection
 }
 
-func newBundleFiles(b *fleet.Bundle, inputs *desired.BundleInputs) *bundleFiles {
-	f := &bundleFiles{Selector: bundledir.NewSelector(b, inputs), digests: map[contentSelection]string{}}
-	f.whole, f.sha256sum = bundledir.Digest(b.Spec.Resources)
-	return f
-}
-
 // filesOf returns the files of one version of a Bundle. Those in a registry are left to the deployers, unless
 // some have Secret data: it takes all the files to tell which of those each cluster is given.
 func (r *reconciler) filesOf(ctx context.Context, b *fleet.Bundle, inputs *desired.BundleInputs) (*bundleFiles, error) {
-	files := newBundleFiles(b, inputs)
-	if !desired.InRegistry(&b.Spec) {
-		return files, nil
-	}
+	files := &bundleFiles{Selector: bundledir.NewSelector(b, inputs), digests: map[contentSelection]string{}}
 	var err error
-	if files.whole, files.sha256sum = "", ""; inputs.SecretFiles != nil {
+	if !desired.InRegistry(&b.Spec) {
+		files.whole, files.sha256sum = bundledir.Digest(b.Spec.Resources)
+	} else if inputs.SecretFiles != nil {
 		files.Pulled, err = bundledir.PullBundle(ctx, r.options.Charts, r.Reader(), b)
 	}
 	return files, err
@@ -152,9 +145,7 @@ func (c *contents) onChange(name string, content *fleet.Content) (*fleet.Content
 	if content == nil {
 		c.dropped.Delete(name)
 		for _, bd := range users {
-			if key, ok := bundleOf(bd); ok {
-				c.touchIn(key, bd.Namespace)
-			}
+			c.touchBundleOf(bd, 0)
 		}
 		return nil, nil
 	}

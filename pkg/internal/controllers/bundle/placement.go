@@ -129,14 +129,6 @@ func byClusterName(a, b *placement) int {
 	return cmp.Or(strings.Compare(name(a), name(b)), strings.Compare(a.namespace, b.namespace))
 }
 
-func indexByNamespace(placements []*placement) map[string]*placement {
-	index := make(map[string]*placement, len(placements))
-	for _, p := range placements {
-		index[p.namespace] = p
-	}
-	return index
-}
-
 // id names the cluster in a status.
 func (p *placement) id() string {
 	switch {

@@ -108,8 +108,8 @@ func (r *reconciler) advance(ctx context.Context, clusters *clusterReader, back 
 func write(ctx context.Context, clusters *clusterReader, back rollback, removalsHeld bool) (sets.Set[string], error) {
 	m, b, st, placements := clusters.m, clusters.bundle, clusters.state, clusters.placements
 	d := declarer{
-		bundle: b, inputs: st.targeting.inputs, access: clusters.access, removalsHeld: removalsHeld,
-		rollback: back, deployment: m.Deployments.Cached, storage: newStorageSecrets(m, b),
+		m: m, bundle: b, inputs: st.targeting.inputs, access: clusters.access,
+		removalsHeld: removalsHeld, rollback: back, firstWithFiles: isFirstWithItsFiles(m, b),
 	}
 	err := errors.Join(
 		adoptOrphans(m, placements),

@@ -12,32 +12,24 @@ import (
 	"github.com/drover-io/drover/pkg/internal/kube/clients"
 )
 
-// storageSecrets names the Secret with which each cluster pulls a Bundle's files.
-type storageSecrets struct {
-	m *clients.Management
-	// first says that no Bundle before this one in its namespace has the same files.
-	first bool
-	id    string
+// isFirstWithItsFiles reports whether a Bundle's files are in a registry, and no Bundle before it has the same.
+func isFirstWithItsFiles(m *clients.Management, b *fleet.Bundle) bool {
+	return desired.InRegistry(&b.Spec) && !slices.ContainsFunc(m.Bundles.In(b.Namespace), func(o *fleet.Bundle) bool {
+		return o.Spec.ContentsID == b.Spec.ContentsID && o.Name < b.Name
+	})
 }
 
-func newStorageSecrets(m *clients.Management, b *fleet.Bundle) storageSecrets {
-	if !desired.InRegistry(&b.Spec) {
-		return storageSecrets{}
+// storageSecret names the Secret with which a cluster pulls the Bundle's files, if those are in a registry.
+// The name is the files' ID, as in Fleet. Several Bundles can have the same files, and only one of them gets that name.
+func (d declarer) storageSecret(p *placement, deployment string) string {
+	id := d.bundle.Spec.ContentsID
+	if !desired.InRegistry(&d.bundle.Spec) {
+		return ""
 	}
-	return storageSecrets{m: m, id: b.Spec.ContentsID, first: !slices.ContainsFunc(m.Bundles.In(b.Namespace),
-		func(other *fleet.Bundle) bool {
-			return other.Spec.ContentsID == b.Spec.ContentsID && other.Name < b.Name
-		})}
-}
-
-// name is the files' ID, as in Fleet. Several Bundles can have the same files, and only one of them gets that name.
-func (s storageSecrets) name(p *placement, deployment string) string {
-	if s.id == "" || p.secretData(s.id) != nil {
-		return s.id
-	}
-	own, existing := naming.StorageSecret(deployment, s.id), s.m.Secrets.Cached(p.namespace, s.id)
-	if s.first && p.secretData(own) == nil && (existing == nil || isFleetStorageSecret(existing)) {
-		return s.id
+	own, existing := naming.StorageSecret(deployment, id), d.m.Secrets.Cached(p.namespace, id)
+	isFree := existing == nil || isFleetStorageSecret(existing)
+	if p.secretData(id) != nil || d.firstWithFiles && isFree && p.secretData(own) == nil {
+		return id
 	}
 	return own
 }

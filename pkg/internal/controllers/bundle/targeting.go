@@ -15,6 +15,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	"github.com/drover-io/drover/pkg/internal/base/metrics"
@@ -91,12 +92,15 @@ func (t *targeting) addCandidates(m *clients.Management, b *fleet.Bundle, placem
 	if t.allowed, err = desired.ReadClusterNamespaces(m.Reader(), b); err != nil {
 		return nil, err
 	}
-	existing, before := indexByNamespace(placements), t.deployments
+	existing, before := sets.New[string](), t.deployments
+	for _, p := range placements {
+		existing.Insert(p.namespace)
+	}
 	t.namespaces, t.deployments = []string{b.Namespace}, make(map[string]*cachedDeployment, len(before))
 	for _, workspace := range t.allowed {
 		for _, cluster := range m.Clusters.In(workspace) {
 			namespace := naming.ClusterNamespace(cluster.Namespace, cluster.Name)
-			if existing[namespace] == nil {
+			if !existing.Has(namespace) {
 				placements = append(placements, newPlacement(namespace, cluster))
 			}
 			if d := before[namespace]; d != nil {
@@ -166,16 +170,14 @@ func (t *targeting) share(revision desired.Revision) desired.Revision {
 func (t *targeting) build(m *clients.Management, b *fleet.Bundle, p *placement, groups []*fleet.ClusterGroup,
 ) *cachedDeployment {
 	m.Metrics.DeploymentSteps(metrics.StepBuild, 1)
-	cluster := p.cluster
 	var key *corev1.Secret
-	var usesKey bool
-	var version string
+	cached := &cachedDeployment{}
 	d, outcome := desired.DeploymentFor(b, t.inputs, t.files, desired.ClusterInputs{
-		Cluster: cluster,
+		Cluster: p.cluster,
 		Groups:  groups,
 		RandomKey: func() (_ *corev1.Secret, err error) {
-			usesKey, version = true, keyVersion(m, cluster)
-			key, err = ensureRandomKey(m, cluster)
+			cached.usesKey, cached.keyVersion = true, keyVersion(m, p.cluster)
+			key, err = ensureRandomKey(m, p.cluster)
 			return key, err
 		},
 		RunningValues: func() values.Tree { return runningValues(p) },
@@ -189,7 +191,7 @@ func (t *targeting) build(m *clients.Management, b *fleet.Bundle, p *placement, 
 		}
 	}
 	d.Revision = t.share(d.Revision)
-	cached := &cachedDeployment{Deployment: *d, usesKey: usesKey, keyVersion: version}
+	cached.Deployment = *d
 	if d.Files != nil {
 		cached.selection = bundledir.SelectionOf(outcome.Options)
 	}

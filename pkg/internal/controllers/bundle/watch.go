@@ -2,7 +2,6 @@ package bundle
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"errors"
 	"maps"
@@ -98,14 +97,14 @@ func watch(ctx context.Context, m *clients.Management, stateOf func(cache.Object
 		}
 		return nil, nil
 	})
-	m.Unstaged.OnChange(func(bd *fleet.BundleDeployment) { w.deploymentChanged(nil, bd) })
+	m.Unstaged.OnChange(func(bd *fleet.BundleDeployment) { w.touchBundleOf(bd, 0) })
 	return errors.Join(
 		w.Deployments.Observe(ctx, w.deploymentChanged),
 		w.Clusters.Observe(ctx, w.clusterChanged),
 		w.Secrets.Observe(ctx, w.secretChanged),
 		w.ConfigMaps.Observe(ctx, func(old, now *corev1.ConfigMap) {
 			if c := clients.Either(old, now); old == nil || now == nil || !sameKeys(old, now) {
-				w.touchCopiers("ConfigMap", c)
+				w.touchCopiers("ConfigMap", c.Namespace, c.Name)
 			}
 		}),
 		w.Namespaces.Observe(ctx, w.namespaceChanged),
@@ -120,10 +119,10 @@ func watch(ctx context.Context, m *clients.Management, stateOf func(cache.Object
 			}
 		}),
 		w.ObserveDecryptionSecrets(ctx, func(namespace, name string) {
-			secret := &metav1.ObjectMeta{Namespace: namespace, Name: name}
-			w.touchReaders(inputData, secret)
-			w.touchCopiers("Secret", secret)
+			w.touchReaders(inputData, namespace, name)
+			w.touchCopiers("Secret", namespace, name)
 		}),
+		w.ObserveKubeconfigs(ctx, w.kubeconfigChanged),
 		w.GitRepos.Observe(ctx, func(old, now *fleet.GitRepo) {
 			if repo := clients.Either(old, now); old == nil || now == nil || gatesChanged(old, now) {
 				w.touchAll(w.BundlesOf(fleet.LabelRepo, repo.Namespace, repo.Name))
@@ -185,11 +184,7 @@ func (w *watcher) touch(key cache.ObjectName) {
 }
 
 // touchIn asks for a reconcile that reads and compares one cluster namespace.
-func (w *watcher) touchIn(key cache.ObjectName, clusterNamespace string) {
-	w.touchInAfter(key, clusterNamespace, 0)
-}
-
-func (w *watcher) touchInAfter(key cache.ObjectName, clusterNamespace string, delay time.Duration) {
+func (w *watcher) touchIn(key cache.ObjectName, clusterNamespace string, delay time.Duration) {
 	if st := w.stateOf(key); st != nil {
 		st.changes.add(clusterNamespace)
 		delay += time.Duration(st.size.Load()) * delayPerCluster
@@ -197,16 +192,23 @@ func (w *watcher) touchInAfter(key cache.ObjectName, clusterNamespace string, de
 	w.Bundles.EnqueueAfter(key.Namespace, key.Name, delay)
 }
 
+// touchBundleOf is touchIn for the Bundle that obj belongs to, and reports whether there is one.
+func (w *watcher) touchBundleOf(obj metav1.Object, delay time.Duration) bool {
+	key, ok := bundleOf(obj)
+	if ok {
+		w.touchIn(key, obj.GetNamespace(), delay)
+	}
+	return ok
+}
+
 // touchCluster has a Cluster read again by the Bundles that could target it, and by those that have a deployment there.
 func (w *watcher) touchCluster(c *fleet.Cluster) {
 	namespace := naming.ClusterNamespace(c.Namespace, c.Name)
 	for _, b := range w.candidates(c.Namespace) {
-		w.touchInAfter(cache.MetaObjectToName(b), namespace, fanOutDelay)
+		w.touchIn(cache.MetaObjectToName(b), namespace, fanOutDelay)
 	}
 	for _, bd := range w.Deployments.In(namespace) {
-		if key, ok := bundleOf(bd); ok {
-			w.touchInAfter(key, namespace, fanOutDelay)
-		}
+		w.touchBundleOf(bd, fanOutDelay)
 	}
 }
 
@@ -216,14 +218,14 @@ func (w *watcher) touchAll(bundles []*fleet.Bundle) {
 	}
 }
 
-func (w *watcher) touchReaders(kind string, obj metav1.Object) {
-	w.touchAll(w.Bundles.Indexed(indexByInput, inputKey(kind, obj.GetNamespace(), obj.GetName())))
+func (w *watcher) touchReaders(kind, namespace, name string) {
+	w.touchAll(w.Bundles.Indexed(indexByInput, inputKey(kind, namespace, name)))
 }
 
-// touchCopiers touches the Bundles that may list obj in downstreamResources.
-func (w *watcher) touchCopiers(kind string, obj metav1.Object) {
-	w.touchReaders(kind, obj)
-	w.touchReaders(kind, &metav1.ObjectMeta{Namespace: obj.GetNamespace(), Name: anyName})
+// touchCopiers touches the Bundles that may list an object in downstreamResources.
+func (w *watcher) touchCopiers(kind, namespace, name string) {
+	w.touchReaders(kind, namespace, name)
+	w.touchReaders(kind, namespace, anyName)
 }
 
 func sameKeys(a, b metav1.Object) bool { return slices.Equal(desired.KeysOf(a), desired.KeysOf(b)) }
@@ -241,11 +243,8 @@ func bundleOf(obj metav1.Object) (cache.ObjectName, bool) {
 func (w *watcher) deploymentChanged(old, now *fleet.BundleDeployment) {
 	// Someone may have moved it out of its set, or given it another Bundle's labels.
 	for _, bd := range []*fleet.BundleDeployment{old, now} {
-		if bd == nil {
-			continue
-		}
-		if key, ok := bundleOf(bd); ok {
-			w.touchIn(key, bd.Namespace)
+		if bd != nil {
+			w.touchBundleOf(bd, 0)
 		}
 	}
 }
@@ -253,10 +252,6 @@ func (w *watcher) deploymentChanged(old, now *fleet.BundleDeployment) {
 func (w *watcher) clusterChanged(old, now *fleet.Cluster) {
 	if old == nil || now == nil || !sameForTargeting(old, now) || !sameForRollout(old, now) {
 		w.touchCluster(clients.Either(old, now))
-	}
-	if before, after := kubeconfigOf(old), kubeconfigOf(now); before != after {
-		w.kubeconfigChanged(before)
-		w.kubeconfigChanged(after)
 	}
 	// A Bundle's status names the ClusterGroups of the mapped namespaces that have Clusters.
 	if now == nil && len(w.Mappings.In("")) > 0 && len(w.Clusters.In(old.Namespace)) == 0 {
@@ -278,46 +273,30 @@ func (w *watcher) namespaceChanged(old, now *corev1.Namespace) {
 	}
 }
 
-// kubeconfigOf returns the zero value for a Cluster that is nil or names no Secret.
-func kubeconfigOf(c *fleet.Cluster) cache.ObjectName {
-	if c == nil || c.Spec.KubeConfigSecret == "" {
-		return cache.ObjectName{}
-	}
-	return cache.NewObjectName(cmp.Or(c.Spec.KubeConfigSecretNamespace, c.Namespace), c.Spec.KubeConfigSecret)
-}
-
 // kubeconfigChanged touches what reads a Secret that has become a kubeconfig or has stopped being one, since that
 // decides whether it may be copied, to any cluster.
-func (w *watcher) kubeconfigChanged(name cache.ObjectName) {
-	secret := &metav1.ObjectMeta{Namespace: name.Namespace, Name: name.Name}
-	w.touchReaders(inputData, secret)
-	w.touchReaders("Secret", secret)
+func (w *watcher) kubeconfigChanged(namespace, name string) {
+	w.touchReaders(inputData, namespace, name)
+	w.touchReaders("Secret", namespace, name)
 	// These may name it through a template.
-	for _, bd := range w.DeploymentsCopying("Secret", name.Namespace, name.Name) {
-		w.deploymentChanged(nil, bd)
+	for _, bd := range w.DeploymentsCopying("Secret", namespace, name) {
+		w.touchBundleOf(bd, 0)
 	}
 }
 
 // sameForRollout reports whether two versions of a Cluster have the same status, as far as a Bundle reads it.
 func sameForRollout(a, b *fleet.Cluster) bool {
-	return a.Identity() == b.Identity() && a.DeletionTimestamp.Equal(b.DeletionTimestamp) && sameDeployerFormat(a, b) &&
-		a.Unreachable() == b.Unreachable() && a.Held() == b.Held() &&
-		equality.Semantic.DeepEqual(a.Status.Hold, b.Status.Hold) && a.Status.WindowCloses.Equal(b.Status.WindowCloses)
-}
-
-func sameDeployerFormat(a, b *fleet.Cluster) bool {
 	formatA, knownA := cluster.DeployerFormat(a)
 	formatB, knownB := cluster.DeployerFormat(b)
-	return formatA == formatB && knownA == knownB
+	return a.Identity() == b.Identity() && a.DeletionTimestamp.Equal(b.DeletionTimestamp) &&
+		formatA == formatB && knownA == knownB && a.Unreachable() == b.Unreachable() && a.Held() == b.Held() &&
+		equality.Semantic.DeepEqual(a.Status.Hold, b.Status.Hold) && a.Status.WindowCloses.Equal(b.Status.WindowCloses)
 }
 
 func (w *watcher) secretChanged(old, now *corev1.Secret) {
 	secret := clients.Either(now, old)
-	if key, ok := bundleOf(clients.Either(old, now)); ok {
-		w.touchIn(key, secret.Namespace)
-	}
-	if key, ok := bundleOf(secret); ok {
-		w.touchIn(key, secret.Namespace)
+	w.touchBundleOf(clients.Either(old, now), 0)
+	if w.touchBundleOf(secret, 0) {
 		return
 	}
 	metadataChanged := old == nil || now == nil || declarationChanged(old, now)
@@ -332,11 +311,11 @@ func (w *watcher) secretChanged(old, now *corev1.Secret) {
 	if name := historyset.OwnerOf(secret, "Bundle"); name != "" {
 		w.touch(cache.NewObjectName(secret.Namespace, name))
 	}
-	w.touchReaders(inputData, &metav1.ObjectMeta{Namespace: secret.Namespace, Name: anyName})
+	w.touchReaders(inputData, secret.Namespace, anyName)
 	if desired.IsRancherCA(secret) {
 		w.touchAll(w.Bundles.In(""))
 	}
-	if w.touchReaders(inputData, secret); metadataChanged || !sameKeys(old, now) {
-		w.touchCopiers("Secret", secret)
+	if w.touchReaders(inputData, secret.Namespace, secret.Name); metadataChanged || !sameKeys(old, now) {
+		w.touchCopiers("Secret", secret.Namespace, secret.Name)
 	}
 }
