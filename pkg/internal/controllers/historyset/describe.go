@@ -1,9 +1,9 @@
 package historyset
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
-	"maps"
 	"path"
 	"slices"
 	"strings"
@@ -30,7 +30,7 @@ func (h *History) describe(entry *history.Entry, versions map[string]version, fi
 		entry.List(changes)
 	}
 	// The caches drop the managed fields.
-	live, err := h.m.GetOwner(setOf(h.owner))
+	live, err := h.m.GetOwner(h.set)
 	if err != nil {
 		return fmt.Errorf("reading who wrote the spec: %w", err)
 	}
@@ -46,9 +46,7 @@ func (h *History) describe(entry *history.Entry, versions map[string]version, fi
 
 func (h *History) bundleChanges(latest, entry *history.Entry, versions map[string]version) (changes []history.Change) {
 	_, ofGitRepo := h.owner.(*fleet.GitRepo)
-	names := slices.AppendSeq(slices.Collect(maps.Keys(latest.Snapshots)), maps.Keys(entry.Snapshots))
-	slices.Sort(names)
-	for _, name := range slices.Compact(names) {
+	for _, name := range history.KeysOfBoth(latest.Snapshots, entry.Snapshots) {
 		was, is := latest.Snapshots[name], entry.Snapshots[name]
 		if was == is {
 			continue
@@ -73,13 +71,13 @@ func (h *History) bundleChanges(latest, entry *history.Entry, versions map[strin
 	return changes
 }
 
-func (h *History) fileChanges(before *history.Snapshot, v version) []history.Change {
+func (s Store) fileChanges(before *history.Snapshot, v version) []history.Change {
 	if before.Spec.ContentsID != v.Spec.ContentsID {
 		// The files are in a registry, which recording does not wait for.
 		some := fleet.HistoryChange{Kind: fleet.ChangeOfFile, Action: fleet.ChangeChanged}
 		return []history.Change{{HistoryChange: some}}
 	}
-	resources, err := h.resources(before)
+	resources, err := s.resources(before)
 	if err != nil || before.Content == "" {
 		return nil
 	}
@@ -93,10 +91,6 @@ func (h *History) fileChanges(before *history.Snapshot, v version) []history.Cha
 
 // chartName leaves out the address, which may hold a login or a signed query.
 func chartName(use target.ChartUse) string {
-	address := use.Chart
-	if address == "" {
-		address = use.Repo
-	}
-	address, _, _ = strings.Cut(address, "?")
+	address, _, _ := strings.Cut(cmp.Or(use.Chart, use.Repo), "?")
 	return path.Base(address)
 }

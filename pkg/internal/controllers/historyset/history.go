@@ -38,6 +38,7 @@ type History struct {
 	Store
 	m       *clients.Management
 	owner   desired.Object
+	set     applyset.Set
 	state   *State
 	secrets map[string]*corev1.Secret
 	index   *history.Index
@@ -70,7 +71,7 @@ func Read(ctx context.Context, m *clients.Management, owner desired.Object, repo
 		return nil, err
 	}
 	h := &History{
-		Store: StoreOf(m, set.Namespace), m: m, owner: owner, state: s,
+		Store: StoreOf(m, set.Namespace), m: m, owner: owner, set: set, state: s,
 		secrets: map[string]*corev1.Secret{}, request: owner.GetAnnotations()[fleet.AnnotationRollback],
 	}
 	for key, member := range members {
@@ -81,7 +82,7 @@ func Read(ctx context.Context, m *clients.Management, owner desired.Object, repo
 	// Unlike the cache, the set has our own writes.
 	h.Secret = func(_, name string) (*corev1.Secret, error) { return h.secrets[name], nil }
 
-	switch secret := h.secrets[h.indexName()]; {
+	switch secret := h.secrets[naming.HistoryIndex(set.Owner.Kind, set.Name)]; {
 	case secret == nil && (s.index == nil || s.version != ""):
 		*s = State{index: &history.Index{Key: rand.Text()}}
 	case secret != nil && secret.ResourceVersion != s.version:
@@ -98,10 +99,6 @@ func Read(ctx context.Context, m *clients.Management, owner desired.Object, repo
 		return h, h.endRollback()
 	}
 	return h, nil
-}
-
-func (h *History) indexName() string {
-	return naming.HistoryIndex(setOf(h.owner).Owner.Kind, h.owner.GetName())
 }
 
 // Latest returns nil if there is no entry.
@@ -144,7 +141,7 @@ func (h *History) Notes(inForce bool) status.Notes {
 		notes[fleet.ConditionRollbackActive] = status.Note{Reason: "Requested", Message: fmt.Sprintf(
 			"rolled back to %s from %s, until the next change of spec or commit, or: drover resume -n %s %s/%s",
 			history.Describe(&to.HistoryEntry), history.Describe(&from.HistoryEntry),
-			h.Namespace, strings.ToLower(setOf(h.owner).Owner.Kind), h.owner.GetName())}
+			h.Namespace, strings.ToLower(h.set.Owner.Kind), h.set.Name)}
 	}
 	return notes
 }

@@ -13,6 +13,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	"github.com/drover-io/drover/pkg/internal/base/naming"
@@ -100,7 +101,7 @@ func (h *History) record(ctx context.Context, c Change) error {
 	}}
 	versions := map[string]version{}
 	for name, snapshot := range bundles {
-		versions[name], entry.Snapshots[name] = h.versionOf(name, snapshot)
+		versions[name], entry.Snapshots[name] = versionOf(h.index, name, snapshot)
 		if chart := target.ChartOf(&snapshot.Spec.BundleDeploymentOptions); snapshot.Spec.HelmOpOptions != nil {
 			entry.Chart, entry.Version = status.Clip(chartName(chart), maxText), status.Clip(chart.Version, maxText)
 		}
@@ -132,22 +133,21 @@ func (h *History) record(ctx context.Context, c Change) error {
 }
 
 // versionOf takes the files out of a snapshot, and returns its digest.
-func (h *History) versionOf(name string, snapshot history.Snapshot) (version, string) {
+func versionOf(index *history.Index, name string, snapshot history.Snapshot) (version, string) {
 	v := version{Snapshot: snapshot, files: snapshot.Spec.Resources}
 	v.Spec.Resources = nil
-	var plain []byte
 	if v.Spec.HelmOpOptions == nil && v.Spec.ContentsID == "" {
 		var err error
 		if v.resources, v.SecretFiles, err = bundledir.SplitBundle(v.files); err != nil {
 			// Nobody can tell which of them have Secret data. The Bundle's status has the cause.
 			_, digest := bundledir.Digest(v.files)
 			v.unavailable = "the files of Bundle " + name + " cannot be read"
-			return v, h.index.Digest(name, v.Snapshot, []byte(digest))
+			return v, index.Digest(name, v.Snapshot, []byte(digest))
 		}
 		v.Content, _ = bundledir.Digest(v.resources)
 	}
-	plain, _ = bundledir.PlainSecretFiles(v.SecretFiles) // They have been unpacked before.
-	return v, h.index.Digest(name, v.Snapshot, plain)
+	plain, _ := bundledir.PlainSecretFiles(v.SecretFiles) // They have been unpacked before.
+	return v, index.Digest(name, v.Snapshot, plain)
 }
 
 // declare writes the Contents of an entry, and returns its Secrets. It also says why some cannot be stored.
@@ -168,7 +168,7 @@ func (h *History) declare(entry history.Entry, versions map[string]version) (
 				return nil, "", fmt.Errorf("storing the files of Bundle %s: %w", name, err)
 			}
 		}
-		secret := h.newSecret(naming.HistorySnapshot(entry.Snapshots[name]))
+		secret := newSecret(h.Namespace, naming.HistorySnapshot(entry.Snapshots[name]))
 		if h.secrets[secret.Name] != nil {
 			continue
 		}
@@ -191,7 +191,7 @@ func (h *History) declare(entry history.Entry, versions map[string]version) (
 
 // store writes new snapshots, then the index, and then prunes the snapshots that it no longer names.
 func (h *History) store(ctx context.Context, index *history.Index, members []applyset.Member) error {
-	secret := h.newSecret(h.indexName())
+	secret := newSecret(h.Namespace, naming.HistoryIndex(h.set.Owner.Kind, h.set.Name))
 	indexMember := applyset.Member{Object: secret, Hold: index == h.state.index}
 	if !indexMember.Hold {
 		secret.Data = index.Data()
@@ -199,7 +199,7 @@ func (h *History) store(ctx context.Context, index *history.Index, members []app
 			indexMember.After = append(indexMember.After, applyset.KeyOf(member.Object))
 		}
 	}
-	result, err := h.m.Sets.Write(ctx, setOf(h.owner), append(members, indexMember))
+	result, err := h.m.Sets.Write(ctx, h.set, append(members, indexMember))
 	for key, live := range result.Live {
 		h.secrets[key.Name] = live.(*corev1.Secret)
 	}
@@ -211,23 +211,23 @@ func (h *History) store(ctx context.Context, index *history.Index, members []app
 		h.index, h.state.index, h.state.version = index.WithOutcomes(nil), index, h.secrets[secret.Name].ResourceVersion
 	}
 
-	needed := map[string]bool{secret.Name: true}
+	needed := sets.New(secret.Name)
 	for _, e := range index.Entries {
 		for _, digest := range e.Snapshots {
-			needed[naming.HistorySnapshot(digest)] = true
+			needed.Insert(naming.HistorySnapshot(digest))
 		}
 	}
 	var held []applyset.Member
 	for name := range needed {
-		held = append(held, applyset.Member{Object: h.newSecret(name), Hold: true})
+		held = append(held, applyset.Member{Object: newSecret(h.Namespace, name), Hold: true})
 	}
-	result, err = h.m.Sets.Apply(ctx, setOf(h.owner), held)
+	result, err = h.m.Sets.Apply(ctx, h.set, held)
 	return errors.Join(err, result.Err())
 }
 
-func (h *History) newSecret(name string) *corev1.Secret {
+func newSecret(namespace, name string) *corev1.Secret {
 	// Rancher's backups take the Secrets that have this label.
-	meta := metav1.ObjectMeta{Namespace: h.Namespace, Name: name, Labels: map[string]string{fleet.LabelManaged: "true"}}
+	meta := metav1.ObjectMeta{Namespace: namespace, Name: name, Labels: map[string]string{fleet.LabelManaged: "true"}}
 	return &corev1.Secret{ObjectMeta: meta, Type: fleet.SecretTypeHistory}
 }
 

@@ -6,7 +6,6 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
-	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -132,16 +131,11 @@ func (s Store) Deployed(b *fleet.Bundle, in *desired.BundleInputs) (*fleet.Bundl
 func (s Store) GitBundles(
 	to, latest *history.Entry, request string, o bundledir.Options, verification desired.Verification,
 ) ([]bundledir.Built, error) {
-	names := maps.Clone(latest.Snapshots)
-	if names == nil {
-		names = map[string]string{}
-	}
-	maps.Copy(names, to.Snapshots)
 	if verification.Err != nil {
 		return nil, verification.Err
 	}
 	var built []bundledir.Built
-	for _, name := range slices.Sorted(maps.Keys(names)) {
+	for _, name := range history.KeysOfBoth(to.Snapshots, latest.Snapshots) {
 		entry, mark := to, request
 		if to.Snapshots[name] == "" {
 			entry, mark = latest, ""

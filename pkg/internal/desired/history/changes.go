@@ -4,10 +4,11 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
-	"maps"
 	"reflect"
 	"slices"
 	"strings"
+
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	"github.com/drover-io/drover/pkg/internal/desired/status"
@@ -39,14 +40,9 @@ func SpecChanges(before, after *fleet.BundleSpec) []Change {
 	}
 	changes := compare(nil, top(*before), top(*after))
 	was, is := targetsByName(before), targetsByName(after)
-	for _, name := range keysOfBoth(was, is) {
-		var inTarget []Change
-		switch {
-		case was[name] == nil:
-			inTarget = []Change{changeAt(nil, fleet.ChangeAdded)}
-		case is[name] == nil:
-			inTarget = []Change{changeAt(nil, fleet.ChangeRemoved)}
-		default:
+	for _, name := range KeysOfBoth(was, is) {
+		inTarget := []Change{changeAt(nil, ActionOf(was[name] != nil, is[name] != nil))}
+		if was[name] != nil && is[name] != nil {
 			inTarget = compare(nil, treeOf(was[name]), treeOf(is[name]))
 		}
 		for _, c := range inTarget {
@@ -79,7 +75,7 @@ func FileChanges(before, after []fleet.BundleResource) (changes []Change) {
 		return files
 	}
 	was, is := byName(before), byName(after)
-	for _, name := range keysOfBoth(was, is) {
+	for _, name := range KeysOfBoth(was, is) {
 		if was[name] != is[name] && !strings.HasPrefix(name, ".drover/") {
 			changes = append(changes, Change{Field: []string{"resources"}, HistoryChange: fleet.HistoryChange{
 				Kind: fleet.ChangeOfFile, Action: ActionOf(was[name].Name != "", is[name].Name != ""), Path: name,
@@ -131,13 +127,14 @@ func treeOf[T any](document T) values.Tree {
 	return tree
 }
 
-func keysOfBoth[T any](a, b map[string]T) []string {
-	return slices.Compact(slices.Sorted(slices.Values(slices.AppendSeq(slices.Collect(maps.Keys(a)), maps.Keys(b)))))
+// KeysOfBoth returns the keys that either map has, in order.
+func KeysOfBoth[T any](a, b map[string]T) []string {
+	return sets.List(sets.KeySet(a).Union(sets.KeySet(b)))
 }
 
 // compare lists the leaves that differ. A list is a leaf.
 func compare(path []string, before, after values.Tree) (changes []Change) {
-	for _, key := range keysOfBoth(before, after) {
+	for _, key := range KeysOfBoth(before, after) {
 		was, had := before[key]
 		is, has := after[key]
 		if had == has && reflect.DeepEqual(was, is) {

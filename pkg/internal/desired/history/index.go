@@ -4,10 +4,7 @@
 package history
 
 import (
-	"bytes"
-	"compress/gzip"
 	"encoding/json"
-	"io"
 	"slices"
 	"strconv"
 	"strings"
@@ -16,6 +13,7 @@ import (
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	"github.com/drover-io/drover/pkg/internal/base/fault"
+	"github.com/drover-io/drover/pkg/internal/base/naming"
 )
 
 const (
@@ -72,7 +70,8 @@ func (x *Index) WithOutcomes(reported []fleet.HistoryEntry) *Index {
 	next.Entries = slices.Clone(x.Entries)
 	for _, r := range reported {
 		// An entry that was superseded is settled, and a status that says otherwise is older than the index.
-		if e := next.Find(r.Number); e != nil && e.Time.Equal(&r.Time) && (e == next.Latest() || isFinal(r.Outcome)) {
+		e := next.Find(r.Number)
+		if e != nil && e.Time.Equal(&r.Time) && (e == next.Latest() || r.Outcome != fleet.OutcomeProgressing) {
 			e.Outcome = r.Outcome
 		}
 	}
@@ -108,11 +107,7 @@ func ReadIndex(secret *corev1.Secret) (*Index, error) {
 }
 
 func encode[T Index | Snapshot](document *T) map[string][]byte {
-	var packed bytes.Buffer
-	writer := gzip.NewWriter(&packed)
-	_ = json.NewEncoder(writer).Encode(document) // All of it was decoded from JSON, and a buffer takes everything.
-	_ = writer.Close()
-	return map[string][]byte{keyPrefix + strconv.Itoa(format): packed.Bytes()}
+	return map[string][]byte{keyPrefix + strconv.Itoa(format): naming.Pack(document)}
 }
 
 func decode[T Index | Snapshot](secret *corev1.Secret, document *T) error {
@@ -122,12 +117,8 @@ func decode[T Index | Snapshot](secret *corev1.Secret, document *T) error {
 			return fault.CheckFormat(what, found, format)
 		}
 	}
-	reader, err := gzip.NewReader(bytes.NewReader(secret.Data[keyPrefix+strconv.Itoa(format)]))
-	if err == nil {
-		err = json.NewDecoder(io.LimitReader(reader, maxDocument)).Decode(document)
-	}
-	if err != nil || secret.Type != fleet.SecretTypeHistory {
-		// The decoder's own message can quote values.
+	intact := naming.Unpack(secret.Data[keyPrefix+strconv.Itoa(format)], maxDocument, document)
+	if !intact || secret.Type != fleet.SecretTypeHistory {
 		return fault.Permanent("%s is damaged, or is no part of a history: restore it, or delete it", what)
 	}
 	return nil

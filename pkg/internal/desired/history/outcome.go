@@ -46,5 +46,3 @@ func (e *Entry) Follow(seen fleet.HistoryOutcome) {
 		e.Outcome = seen
 	}
 }
-
-func isFinal(outcome fleet.HistoryOutcome) bool { return outcome != fleet.OutcomeProgressing }

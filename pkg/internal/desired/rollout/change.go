@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
-	"strings"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -133,7 +132,7 @@ var phases = map[Progress]fleet.PartitionPhase{
 // standing is how some members stand with a change.
 type standing struct {
 	// outdated says that one lacks the change, and replacing that one has an earlier revision which it could replace.
-	any, outdated, replacing bool
+	hasMembers, outdated, replacing bool
 	// readyAt is when the last of them became Ready.
 	readyAt time.Time
 }
@@ -147,7 +146,8 @@ func standingOf(p Partition, members []Member) (s standing) {
 }
 
 func (s *standing) add(other standing) {
-	s.any, s.outdated, s.replacing = s.any || other.any, s.outdated || other.outdated, s.replacing || other.replacing
+	s.hasMembers = s.hasMembers || other.hasMembers
+	s.outdated, s.replacing = s.outdated || other.outdated, s.replacing || other.replacing
 	if other.readyAt.After(s.readyAt) {
 		s.readyAt = other.readyAt
 	}
@@ -161,12 +161,10 @@ func (g *Gates) gateOf(in GateInputs, index int, state *fleet.PartitionStatus, o
 		state.Released, state.Approved = false, false
 		state.Round++
 	}
-	token := g.token(in.Bundle, index, state)
-	for given := range strings.SplitSeq(in.Approved, ",") {
-		state.Approved = state.Approved || spec.Approval && strings.TrimSpace(given) == token
-	}
-	state.Released = state.Released || onward.any && !onward.outdated
-	gate := Gate{AfterReady: true, NeedsApproval: spec.Approval && !state.Approved && !state.Released && onward.any}
+	state.Approved = state.Approved || spec.Approval && hasToken(in.Approved, g.token(in.Bundle, index, state))
+	state.Released = state.Released || onward.hasMembers && !onward.outdated
+	needsApproval := spec.Approval && !state.Approved && !state.Released && onward.hasMembers
+	gate := Gate{AfterReady: true, NeedsApproval: needsApproval}
 
 	// CheckGates reports the error.
 	gate.Soak, _ = fleet.Duration(spec.Soak).Parse()

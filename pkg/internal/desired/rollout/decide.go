@@ -9,6 +9,8 @@ import (
 	"strings"
 	"time"
 
+	"k8s.io/utils/ptr"
+
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 )
 
@@ -89,7 +91,7 @@ func Decide(strategy *fleet.RolloutStrategy, members []Member, waves bool) (Deci
 
 // Decide takes one step. Members are in the order of their clusters' names.
 func (plan Plan) Decide(members []Member) (Decision, error) {
-	s := step{members: members, maxNew: defaultMaxNew}
+	s := step{members: members}
 	if err := s.prepare(cmp.Or(plan.Strategy, &fleet.RolloutStrategy{})); err != nil {
 		return Decision{}, err
 	}
@@ -143,10 +145,8 @@ type step struct {
 }
 
 func (s *step) prepare(strategy *fleet.RolloutStrategy) (err error) {
-	if strategy.MaxNew != nil {
-		if s.maxNew = *strategy.MaxNew; s.maxNew < 0 {
-			return fmt.Errorf("rolloutStrategy.maxNew: %d is negative", s.maxNew)
-		}
+	if s.maxNew = ptr.Deref(strategy.MaxNew, defaultMaxNew); s.maxNew < 0 {
+		return fmt.Errorf("rolloutStrategy.maxNew: %d is negative", s.maxNew)
 	}
 	if s.MaxUnavailable, err = limit("maxUnavailable", strategy.MaxUnavailable, "100%", len(s.members)); err != nil {
 		return err

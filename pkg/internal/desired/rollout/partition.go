@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/intstr"
+	"k8s.io/utils/ptr"
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 )
@@ -66,10 +67,7 @@ func autoSize(strategy *fleet.RolloutStrategy, total int) (int, error) {
 		return 0, nil
 	}
 	n, err := limit("autoPartitionSize", size, "25%", total)
-	threshold := defaultThreshold
-	if strategy.AutoPartitionThreshold != nil {
-		threshold = *strategy.AutoPartitionThreshold
-	}
+	threshold := ptr.Deref(strategy.AutoPartitionThreshold, defaultThreshold)
 	if err != nil || threshold <= 0 || total < threshold {
 		return 0, err
 	}

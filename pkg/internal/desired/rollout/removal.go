@@ -36,27 +36,18 @@ func ParseRemovalLimit(s string) (RemovalLimit, error) {
 // On reports whether the limit can hold anything.
 func (l RemovalLimit) On() bool { return l.on }
 
-// Allowed is how many of the deployed clusters may go unconfirmed.
-func (l RemovalLimit) Allowed(deployed int) int {
-	if !l.on {
-		return deployed
-	}
-	return l.limit.of(deployed)
-}
+// Allowed is how many of the deployed clusters may go unconfirmed while the limit is on.
+func (l RemovalLimit) Allowed(deployed int) int { return l.limit.of(deployed) }
 
 // Holds reports whether the removals have to wait. deployed counts the clusters
 // that had the release before; confirmed is the user's comma-separated tokens.
 func (l RemovalLimit) Holds(removals []string, deployed int, confirmed string) bool {
-	if !l.on || len(removals) <= l.Allowed(deployed) {
-		return false
-	}
-	token := Token(removals)
-	for given := range strings.SplitSeq(confirmed, ",") {
-		if strings.TrimSpace(given) == token {
-			return false
-		}
-	}
-	return true
+	return l.on && len(removals) > l.Allowed(deployed) && !hasToken(confirmed, Token(removals))
+}
+
+// hasToken reports whether a comma-separated list that a user wrote has the token.
+func hasToken(list, token string) bool {
+	return slices.ContainsFunc(strings.Split(list, ","), func(s string) bool { return strings.TrimSpace(s) == token })
 }
 
 // Token stands for one set of removals, in any order. Callers name a removal by
