@@ -10,7 +10,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/runtime/serializer"
@@ -31,34 +30,29 @@ type snapshot struct{ cache.SharedIndexInformer }
 
 func (snapshot) HasSynced() bool { return true }
 
-func directKind(
-	config *rest.Config, gvk schema.GroupVersionKind, resource string, example applyset.Object,
-) (applyset.Kind, *lasso.Client, error) {
-	scheme := runtime.NewScheme()
-	if err := clients.AddToScheme(scheme); err != nil {
-		return applyset.Kind{}, nil, err
-	}
-	config = clients.Unthrottled(config)
-	config.NegotiatedSerializer = serializer.NewCodecFactory(scheme).WithoutConversion()
-	client, err := rest.UnversionedRESTClientFor(config)
-	if err != nil {
-		return applyset.Kind{}, nil, err
-	}
+// directKind returns a kind with an empty snapshot, and its client.
+func directKind(client rest.Interface, gvk schema.GroupVersionKind, resource string, example applyset.Object) (
+	applyset.Kind, *lasso.Client,
+) {
 	api := lasso.NewClient(gvk.GroupVersion().WithResource(resource), gvk.Kind, true, client, requestTimeout)
 	informer := snapshot{cache.NewSharedIndexInformer(&cache.ListWatch{}, example, 0, cache.Indexers{})}
-	return applyset.Kind{GVK: gvk, Namespaced: true, Example: example, API: api, Informer: informer}, api, nil
+	return applyset.Kind{GVK: gvk, Namespaced: true, Example: example, API: api, Informer: informer}, api
 }
 
 // Direct returns the Set for a process without caches, good for one Write of the named Bundles.
 func Direct(ctx context.Context, config *rest.Config, namespace, name string, wanted []string) (Set, error) {
-	bundles, bundleAPI, err := directKind(config, fleet.GroupVersion.WithKind("Bundle"), "bundles", &fleet.Bundle{})
+	scheme := runtime.NewScheme()
+	if err := clients.AddToScheme(scheme); err != nil {
+		return Set{}, err
+	}
+	config = clients.Unthrottled(config)
+	config.NegotiatedSerializer = serializer.NewCodecFactory(scheme).WithoutConversion()
+	api, err := rest.UnversionedRESTClientFor(config)
 	if err != nil {
 		return Set{}, err
 	}
-	secrets, _, err := directKind(config, corev1.SchemeGroupVersion.WithKind("Secret"), "secrets", &corev1.Secret{})
-	if err != nil {
-		return Set{}, err
-	}
+	bundles, bundleAPI := directKind(api, fleet.GroupVersion.WithKind("Bundle"), "bundles", &fleet.Bundle{})
+	secrets, _ := directKind(api, corev1.SchemeGroupVersion.WithKind("Secret"), "secrets", &corev1.Secret{})
 	uncounted, err := metrics.New(nil)
 	if err != nil {
 		return Set{}, err
@@ -69,7 +63,7 @@ func Direct(ctx context.Context, config *rest.Config, namespace, name string, wa
 	}
 
 	var list fleet.BundleList
-	err = bundleAPI.List(ctx, namespace, &list, metav1.ListOptions{LabelSelector: labels.Set{fleet.LabelRepo: name}.String()})
+	err = bundleAPI.List(ctx, namespace, &list, metav1.ListOptions{LabelSelector: fleet.LabelRepo + "=" + name})
 	if apierrors.IsNotFound(err) {
 		return Set{}, fmt.Errorf("the cluster does not serve Bundles: install Drover there, or choose another context: %w", err)
 	}

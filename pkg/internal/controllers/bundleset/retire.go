@@ -9,6 +9,8 @@ import (
 	"strconv"
 	"strings"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	"github.com/drover-io/drover/pkg/internal/desired/status"
 	"github.com/drover-io/drover/pkg/internal/kube/applyset"
@@ -47,10 +49,8 @@ func (s successors) String() string {
 }
 
 func (s successors) mark(b *fleet.Bundle, how string) {
-	if b.Annotations == nil {
-		b.Annotations = map[string]string{}
-	}
-	b.Annotations[fleet.AnnotationRetiring], b.Annotations[fleet.AnnotationSuccessors] = how, s.String()
+	metav1.SetMetaDataAnnotation(&b.ObjectMeta, fleet.AnnotationRetiring, how)
+	metav1.SetMetaDataAnnotation(&b.ObjectMeta, fleet.AnnotationSuccessors, s.String())
 }
 
 // retire sorts the Bundles that have vanished into those that it marks, since

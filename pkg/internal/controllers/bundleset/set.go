@@ -54,15 +54,14 @@ func (s Set) Read(ctx context.Context) (Live, error) {
 		}
 	}
 	for key, member := range members {
+		if key.Namespace != s.Namespace {
+			continue
+		}
 		switch obj := member.(type) {
 		case *fleet.Bundle:
-			if key.Namespace == s.Namespace {
-				live.Bundles[obj.Name] = obj
-			}
+			live.Bundles[obj.Name] = obj
 		case *corev1.Secret:
-			if key.Namespace == s.Namespace {
-				live.Secrets[obj.Name] = obj
-			}
+			live.Secrets[obj.Name] = obj
 		}
 	}
 	return live, nil
