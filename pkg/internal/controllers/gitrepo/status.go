@@ -8,7 +8,6 @@ import (
 	"strings"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
@@ -109,26 +108,12 @@ func statusOf(repo *fleet.GitRepo, s *state, outcome outcome, owned status.Owned
 		owned.Waiting = "the Bundles do not reflect this spec yet"
 	}
 	next.HistoryStatus = outcome.history.Status(outcome.rolledBack, outcome.seen)
-	owned.Notes = outcome.history.Notes(outcome.rolledBack)
+	owned.Notes, owned.Unfinished = outcome.history.Notes(outcome.rolledBack), outcome.moves
 	status.Owner(&next.StatusBase, owned)
-	if outcome.moves != "" {
-		withdrawReady(next.Conditions, repo.Status.Conditions, outcome.moves)
-	}
 	if next.GitJobStatus != jobCurrent {
 		next.Display.State = stateUpdating
 	}
 	return next
-}
-
-// withdrawReady makes Ready false for one more reason. The timestamps follow the stored condition, not the one that is replaced.
-func withdrawReady(conditions, stored []fleet.Condition, reason string) {
-	ready := status.Find(conditions, fleet.ConditionReady)
-	if ready.Message != "" {
-		reason = ready.Message + "; " + reason
-	}
-	ready.Status, ready.Message = corev1.ConditionFalse, reason
-	status.SetCondition(&stored, *ready)
-	*ready = *status.Find(stored, fleet.ConditionReady)
 }
 
 // statusDelay has a new commit written at once: until then, Ready would speak of the old one.

@@ -24,6 +24,8 @@ type Owned struct {
 	// Waiting is set while Bundles do not yet reflect this generation, and says
 	// why. That includes a cache that has not caught up with the owner's write.
 	Waiting string
+	// Unfinished keeps the owner from being Ready although its Bundles may be, and says why.
+	Unfinished string
 	// Declared names the Bundle of an owner that has exactly one, as a HelmOp does. While
 	// that is missing, or Failure keeps the spec from it, no deployment counts as ready.
 	Declared string
@@ -68,7 +70,7 @@ func Owner(s *fleet.StatusBase, o Owned) {
 	if waiting == "" && text == "" && o.Failure == "" && slices.ContainsFunc(o.Bundles, outdated) {
 		waiting = "waiting for the clusters to be targeted"
 	}
-	messages := append([]string{o.Failure, waiting, text}, blocking...)
+	messages := slices.Concat([]string{o.Failure, waiting, text}, blocking, []string{o.Unfinished})
 	setReady(&s.Conditions, o.Generation, s.Display.State, failed, messages...)
 }
 
