@@ -17,8 +17,7 @@ import (
 type delivery struct {
 	provider *provider
 	header   http.Header
-	// body is never empty, which the library would refuse before it verifies.
-	body []byte
+	body     []byte
 
 	// addresses are the repository's, as identity gives them.
 	addresses map[string]bool
@@ -32,8 +31,7 @@ type link struct {
 	Href string `json:"href"`
 }
 
-// payload holds the few fields that are read, of every provider. The library's
-// types would have to be taken apart one by one, and fail on a field that is not needed.
+// payload holds the few fields that are read, of every provider.
 type payload struct {
 	Ref        string `json:"ref"`
 	After      string `json:"after"`

@@ -115,6 +115,22 @@ func TestProviders(t *testing.T) {
 	}
 }
 
+func TestHalfAProofIsRefused(t *testing.T) {
+	for name, c := range map[string]struct {
+		sent string
+		data map[string][]byte
+	}{
+		"Azure DevOps":      {secret, map[string][]byte{"azure-password": []byte(secret), "azure-username": nil}},
+		"Bitbucket by UUID": {"", map[string][]byte{"bitbucket": []byte("{}")}},
+	} {
+		s := samples[name]
+		d, err := parse(headerOf(s.header(c.sent, s.body)), []byte(s.body))
+		if err != nil || d.verify(c.data) == nil {
+			t.Errorf("%s passes, or is not understood: %v", name, err)
+		}
+	}
+}
+
 func TestOtherEventsPushNothing(t *testing.T) {
 	d, err := parse(headerOf([]string{"X-GitHub-Event", "create"}), []byte(githubPush))
 	if err != nil || len(d.pushes) > 0 {

@@ -171,7 +171,7 @@ func (h *handler) deliver(ctx context.Context, d *delivery) (code int, message s
 		return http.StatusInternalServerError, "the push could not be noted; see the server's log"
 	case refused > 0 && !v.verified, accepted == 0 && v.verify(ctx, global, false) != nil:
 		// A GitRepo that checks nothing must not hide a wrong signature from the sender.
-		return http.StatusUnauthorized, "the signature or token is missing or wrong"
+		return http.StatusUnauthorized, errSignature.Error()
 	}
 	return http.StatusOK, "succeeded"
 }
