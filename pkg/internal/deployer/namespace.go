@@ -20,6 +20,7 @@ import (
 	"github.com/drover-io/drover/pkg/internal/base/fault"
 	"github.com/drover-io/drover/pkg/internal/base/naming"
 	"github.com/drover-io/drover/pkg/internal/deployer/connection"
+	"github.com/drover-io/drover/pkg/internal/desired/target"
 	"github.com/drover-io/drover/pkg/internal/release"
 )
 
@@ -62,7 +63,7 @@ func (n *releaseNamespace) checkAllowed(ctx context.Context) error {
 	if allowed == nil {
 		return nil
 	}
-	selector, err := metav1.LabelSelectorAsSelector(allowed)
+	selector, err := target.Selector(allowed)
 	if err != nil {
 		return fault.Permanent("allowedTargetNamespaceSelector is invalid: %w", err)
 	}

@@ -8,7 +8,6 @@ import (
 	"slices"
 	"time"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
@@ -83,7 +82,7 @@ func (r reconciler) recordWarnings(old, now *fleet.ClusterGroup) {
 }
 
 func membersOf(group *fleet.ClusterGroup, clusters []*fleet.Cluster) ([]*fleet.Cluster, error) {
-	selector, err := metav1.LabelSelectorAsSelector(group.Spec.Selector)
+	selector, err := target.Selector(group.Spec.Selector)
 	if err != nil {
 		return nil, fmt.Errorf("spec.selector is invalid, so the Bundles that name this group leave its clusters as "+
 			"they are: %w", err)

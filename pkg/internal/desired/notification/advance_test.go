@@ -205,3 +205,13 @@ func TestOutboxIsBoundedAndKeepsEachObjectInOrder(t *testing.T) {
 		t.Error("a newer format is not refused")
 	}
 }
+
+func TestAnInvalidSelectorAlwaysGetsTheSameMessage(t *testing.T) {
+	selector := &metav1.LabelSelector{MatchLabels: map[string]string{"a": "not valid", "b": "nor this", "c": "nor that"}}
+	for range 100 {
+		_, err := FilterOf(&drover.NotifierSpec{Selector: selector})
+		if err == nil || !strings.Contains(err.Error(), "not valid") {
+			t.Fatalf("the first label is not the one that is named: %v", err)
+		}
+	}
+}

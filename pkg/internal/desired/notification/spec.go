@@ -8,6 +8,7 @@ import (
 
 	drover "github.com/drover-io/drover/pkg/apis/drover/v1alpha1"
 	"github.com/drover-io/drover/pkg/internal/base/fault"
+	"github.com/drover-io/drover/pkg/internal/desired/target"
 )
 
 // Filter says what a Notifier asks for.
@@ -21,7 +22,7 @@ func FilterOf(spec *drover.NotifierSpec) (Filter, error) {
 	if spec.Selector == nil {
 		return Filter{spec, labels.Everything()}, nil
 	}
-	selector, err := metav1.LabelSelectorAsSelector(spec.Selector)
+	selector, err := target.Selector(spec.Selector)
 	if err != nil {
 		return Filter{spec, labels.Nothing()}, fault.Permanent("selector is invalid: %w", err)
 	}

@@ -292,3 +292,13 @@ func TestClusterThatWasOfflineHoldsItsWaveWithoutFailingIt(t *testing.T) {
 	w.wait(10 * time.Minute)
 	w.expect(drover.RolledBack, "v1 v1", "unreachable")
 }
+
+func TestAnInvalidSelectorAlwaysGetsTheSameMessage(t *testing.T) {
+	selector := &metav1.LabelSelector{MatchLabels: map[string]string{"a": "not valid", "b": "nor this", "c": "nor that"}}
+	spec := &drover.RotationSpec{Waves: []drover.Wave{{ClusterMatcher: fleet.ClusterMatcher{ClusterSelector: selector}}}}
+	for range 100 {
+		if err := Validate(spec); err == nil || !strings.Contains(err.Error(), "not valid") {
+			t.Fatalf("the first label is not the one that is named: %v", err)
+		}
+	}
+}

@@ -58,9 +58,9 @@ func Validate(spec *drover.RotationSpec) error {
 		}
 		check(field+"soak", err)
 		check(field+"maxUnavailable", rollout.CheckMaxUnavailable(wave.MaxUnavailable))
-		_, err = metav1.LabelSelectorAsSelector(wave.ClusterSelector)
+		_, err = target.Selector(wave.ClusterSelector)
 		check(field+"clusterSelector", err)
-		_, err = metav1.LabelSelectorAsSelector(wave.ClusterGroupSelector)
+		_, err = target.Selector(wave.ClusterGroupSelector)
 		check(field+"clusterGroupSelector", err)
 	}
 	return errors.Join(errs...)

@@ -8,7 +8,6 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
-	"github.com/drover-io/drover/pkg/internal/base/fault"
 )
 
 // Dependency is one entry of a deployment's dependsOn.
@@ -24,9 +23,9 @@ func Dependencies(bd *fleet.BundleDeployment) (dependencies []Dependency, err er
 		if ref.Name == "" && ref.Selector == nil {
 			continue
 		}
-		selector, err := metav1.LabelSelectorAsSelector(cmp.Or(ref.Selector, &metav1.LabelSelector{}))
+		selector, err := compile("a selector in dependsOn", cmp.Or(ref.Selector, &metav1.LabelSelector{}))
 		if err != nil {
-			return nil, fault.Permanent("a selector in dependsOn is invalid: %w", err)
+			return nil, err
 		}
 		dependencies = append(dependencies, Dependency{BundleRef: ref, selector: selector, dependent: bd})
 	}

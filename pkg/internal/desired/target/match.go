@@ -1,6 +1,7 @@
 package target
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -108,15 +109,22 @@ func selects(what string, selector *metav1.LabelSelector, set map[string]string)
 }
 
 func compile(what string, selector *metav1.LabelSelector) (labels.Selector, error) {
+	compiled, err := Selector(selector)
+	if err != nil {
+		return nil, fault.Permanent("%s is invalid: %w", what, err)
+	}
+	return compiled, nil
+}
+
+// Selector is metav1.LabelSelectorAsSelector with an error that is fit for a status. The library names whichever
+// bad label its walk of a map meets first, and a message that changes by itself would be written again for ever.
+func Selector(selector *metav1.LabelSelector) (labels.Selector, error) {
 	compiled, err := metav1.LabelSelectorAsSelector(selector)
 	if err == nil {
 		return compiled, nil
 	}
-	// The library names whichever bad label its walk of a map meets first.
-	if _, sortedErr := metav1.LabelSelectorAsSelector(BothSelectors(&metav1.LabelSelector{}, selector)); sortedErr != nil {
-		err = sortedErr
-	}
-	return nil, fault.Permanent("%s is invalid: %w", what, err)
+	_, sortedErr := metav1.LabelSelectorAsSelector(BothSelectors(&metav1.LabelSelector{}, selector))
+	return nil, cmp.Or(sortedErr, err)
 }
 
 // Namespaces returns, sorted, the namespaces whose Clusters a Bundle may target:

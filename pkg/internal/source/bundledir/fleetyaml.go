@@ -13,7 +13,6 @@ import (
 
 	"go.yaml.in/yaml/v3"
 	"helm.sh/helm/v3/pkg/chartutil"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
@@ -166,7 +165,7 @@ func (f *FleetFile) Validate() error {
 		return fmt.Errorf("targetCustomizationMode %q is neither %s nor %s", mode, fleet.FirstMatch, fleet.AllMatches)
 	}
 	for i, ref := range f.DependsOn {
-		if _, err := metav1.LabelSelectorAsSelector(ref.Selector); err != nil {
+		if _, err := target.Selector(ref.Selector); err != nil {
 			return fmt.Errorf("dependsOn[%d].selector: %w", i, err)
 		}
 		for _, state := range ref.AcceptedStates {
@@ -184,10 +183,10 @@ func (f *FleetFile) Validate() error {
 
 func validateTargets(key string, targets []fleet.BundleTarget) error {
 	for i, t := range targets {
-		if _, err := metav1.LabelSelectorAsSelector(t.ClusterSelector); err != nil {
+		if _, err := target.Selector(t.ClusterSelector); err != nil {
 			return fmt.Errorf("%s[%d].clusterSelector: %w", key, i, err)
 		}
-		if _, err := metav1.LabelSelectorAsSelector(t.ClusterGroupSelector); err != nil {
+		if _, err := target.Selector(t.ClusterGroupSelector); err != nil {
 			return fmt.Errorf("%s[%d].clusterGroupSelector: %w", key, i, err)
 		}
 		if err := target.FirstRefusal(CheckOptions("", &t.BundleDeploymentOptions)); err != nil {
