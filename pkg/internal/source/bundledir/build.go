@@ -20,7 +20,6 @@ import (
 	"github.com/drover-io/drover/pkg/internal/base/isolate"
 	"github.com/drover-io/drover/pkg/internal/desired/signature"
 	"github.com/drover-io/drover/pkg/internal/desired/target"
-	"github.com/drover-io/drover/pkg/internal/desired/values"
 	"github.com/drover-io/drover/pkg/internal/source/gitsource"
 	"github.com/drover-io/drover/pkg/internal/source/sops"
 )
@@ -91,17 +90,11 @@ type Built struct {
 	Bundle *fleet.Bundle
 	// Source is its fleet.yaml, or its directory if it has none.
 	Source string
-	// Layers are the parts of each helm.values that had valuesFiles, lowest
-	// first, by index in spec.targets. The top level's are under TopLevel.
-	Layers map[int][]values.Layer
 	// Salt and SecretFiles are set for a Bundle from a history, which is stored again exactly as it was.
 	Salt, SecretFiles []byte
 	// VerifiedWith is set if the commit's signature was checked.
 	VerifiedWith *signature.Keys
 }
-
-// TopLevel is the key in Built.Layers of the options outside any target.
-const TopLevel = -1
 
 // Result is the outcome of a build. A directory that fails does not affect the others.
 type Result struct {

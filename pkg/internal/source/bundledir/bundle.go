@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"iter"
 	"maps"
 	"path"
 	"slices"
@@ -47,7 +48,7 @@ func (b *builder) bundle(ctx context.Context, l location) (Built, error) {
 	if err != nil {
 		return built, err
 	}
-	if built.Layers, err = foldValues(l, spec); err != nil {
+	if err := foldValues(l, spec); err != nil {
 		return built, fmt.Errorf("%s: %w", built.Source, err)
 	}
 	if err := b.download.embed(ctx, l, spec, f); err != nil {
@@ -112,7 +113,7 @@ func (b *builder) metadata(file *FleetFile, name string) (metav1.ObjectMeta, err
 	if b.Commit != "" {
 		meta.Labels[fleet.LabelCommit] = b.Commit
 	}
-	// The GitRepo's come last: they hold the brakes and confirmations of its operator.
+	// The GitRepo's come last: they hold the removal limits and confirmations of its operator.
 	maps.Copy(meta.Annotations, file.Annotations)
 	maps.Copy(meta.Annotations, b.Annotations)
 	maps.DeleteFunc(meta.Annotations, Reserved)
@@ -174,10 +175,13 @@ func (o Options) impose(spec *fleet.BundleSpec) {
 	spec.ForceSyncGeneration = o.ForceSyncGeneration
 }
 
+// topLevel is the index that helmBlocks gives the options outside any target.
+const topLevel = -1
+
 // helmBlocks lists the helm options of the top level and of the targets, by index.
-func helmBlocks(spec *fleet.BundleSpec) func(yield func(int, *fleet.HelmOptions) bool) {
+func helmBlocks(spec *fleet.BundleSpec) iter.Seq2[int, *fleet.HelmOptions] {
 	return func(yield func(int, *fleet.HelmOptions) bool) {
-		if spec.Helm != nil && !yield(TopLevel, spec.Helm) {
+		if spec.Helm != nil && !yield(topLevel, spec.Helm) {
 			return
 		}
 		for i, t := range spec.Targets {
@@ -191,31 +195,28 @@ func helmBlocks(spec *fleet.BundleSpec) func(yield func(int, *fleet.HelmOptions)
 func deployable(name string) bool { return isManifest(name) && !isFleetFile(name) }
 
 // foldValues merges each valuesFiles into the values beside it.
-func foldValues(l location, spec *fleet.BundleSpec) (map[int][]values.Layer, error) {
-	all := map[int][]values.Layer{}
-	for i, helm := range helmBlocks(spec) {
+func foldValues(l location, spec *fleet.BundleSpec) error {
+	for _, helm := range helmBlocks(spec) {
 		if len(helm.ValuesFiles) == 0 {
 			continue
 		}
-		inline, err := values.FromJSON(helm.Values)
+		merged, err := values.FromJSON(helm.Values)
 		if err != nil {
-			return nil, err
+			return err
 		}
-		all[i] = []values.Layer{{Name: l.show(path.Join(l.dir, l.optionsFile())), Values: inline}}
 		for _, name := range helm.ValuesFiles {
-			name = path.Join(l.dir, name)
-			parsed, err := l.readValues(name)
+			parsed, err := l.readValues(path.Join(l.dir, name))
 			if err != nil {
-				return nil, fmt.Errorf("valuesFiles: %w", err)
+				return fmt.Errorf("valuesFiles: %w", err)
 			}
-			all[i] = append(all[i], values.Layer{Name: l.show(name), Values: parsed})
+			merged = values.Merge(merged, parsed)
 		}
-		if helm.Values, err = values.ToJSON(values.Flatten(all[i])); err != nil {
-			return nil, err
+		if helm.Values, err = values.ToJSON(merged); err != nil {
+			return err
 		}
 		helm.ValuesFiles = nil
 	}
-	return all, nil
+	return nil
 }
 
 // store puts the files into the Bundle, compressed if asked or needed.

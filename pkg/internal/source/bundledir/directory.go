@@ -34,7 +34,7 @@ func (l location) ownFiles(spec *fleet.BundleSpec) (files, error) {
 			name = within(name)
 			// The other targets still need the chart's defaults.
 			defaults := path.Base(name) == "values.yaml" && f.has(path.Join(path.Dir(name), chartFile))
-			if i == TopLevel || !defaults {
+			if i == topLevel || !defaults {
 				delete(f, name)
 			}
 		}

@@ -111,7 +111,7 @@ func (d *downloader) embed(ctx context.Context, l location, spec *fleet.BundleSp
 
 	refs := []source.Ref{top}
 	for i, helm := range helmBlocks(spec) {
-		if i != TopLevel && chartOf(helm) != (source.Ref{}) {
+		if i != topLevel && chartOf(helm) != (source.Ref{}) {
 			// Written out, so that no mix of several customizations names a chart that was not fetched.
 			helm.Repo, helm.Chart = cmp.Or(helm.Repo, top.Repo), cmp.Or(helm.Chart, top.Chart)
 			helm.Version = cmp.Or(helm.Version, top.Version)

@@ -42,7 +42,7 @@ func LeftOut(fleetFile string, keys *sops.Keys) []Warning {
 	var warnings []Warning
 	l.warn = func(w Warning) { warnings = append(warnings, w) }
 	l.warnBesideChart(f, stylesOf(f, &spec))
-	_, err = foldValues(l, &spec)
+	err = foldValues(l, &spec)
 	return slices.Concat(warnings, undecrypted(err), undecrypted(l.decryption.finish(f, &spec, func(Warning) {})))
 }
 
