@@ -100,8 +100,8 @@ func (g given) applyTo(view *live.View) ([]metav1.Object, error) {
 		if err != nil {
 			return nil, err
 		}
-		objects = slices.DeleteFunc(objects, func(earlier metav1.Object) bool { return live.RefOf(earlier) == live.RefOf(object) })
-		objects = append(objects, object)
+		replaced := func(earlier metav1.Object) bool { return live.RefOf(earlier) == live.RefOf(object) }
+		objects = append(slices.DeleteFunc(objects, replaced), object)
 	}
 	return objects, nil
 }

@@ -137,7 +137,8 @@ func (f *readFlags) findCluster(view *live.View, name string) (*fleet.Cluster, e
 			return nil, err
 		}
 		cluster, err := live.Cluster(clusters, bare)
-		if err == nil && slices.ContainsFunc(clusters, func(c *fleet.Cluster) bool { return c != cluster && c.Name == bare }) {
+		sameName := func(c *fleet.Cluster) bool { return c != cluster && c.Name == bare }
+		if err == nil && slices.ContainsFunc(clusters, sameName) {
 			err = fmt.Errorf("several namespaces have a Cluster %q: choose one with -n", bare)
 		}
 		return cluster, err

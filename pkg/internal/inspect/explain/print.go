@@ -70,7 +70,8 @@ func (c Case) printTargets(p *console.Printer) {
 		if t.Role == "restriction" && c.Targeted {
 			continue
 		}
-		row := console.Row{Cells: []string{fmt.Sprintf("%s %s", t.Role, cmp.Or(t.Name, fmt.Sprint(t.Index))), "no match", t.Reason}}
+		name := fmt.Sprintf("%s %s", t.Role, cmp.Or(t.Name, fmt.Sprint(t.Index)))
+		row := console.Row{Cells: []string{name, "no match", t.Reason}}
 		if t.Matched {
 			row.Colour, row.Cells[1] = console.Green, "matched"
 			if !t.Applied && t.Reason == "" && c.Targeted {

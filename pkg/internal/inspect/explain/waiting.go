@@ -81,7 +81,8 @@ func waiting(
 // unmetDependencies describes what dependsOn waits for. bd is nil for a deployment that is not written yet.
 func unmetDependencies(bundle *fleet.Bundle, bd *fleet.BundleDeployment, onCluster []*fleet.BundleDeployment) (causes []string) {
 	dependent := &fleet.BundleDeployment{Spec: fleet.BundleDeploymentSpec{DependsOn: bundle.Spec.DependsOn}}
-	dependent.Name, dependent.Labels = cmp.Or(bd, dependent).Name, map[string]string{fleet.LabelBundleNamespace: bundle.Namespace}
+	dependent.Name = cmp.Or(bd, dependent).Name
+	dependent.Labels = map[string]string{fleet.LabelBundleNamespace: bundle.Namespace}
 	dependencies, err := target.Dependencies(dependent)
 	if err != nil {
 		return []string{err.Error()}
@@ -93,7 +94,8 @@ func unmetDependencies(bundle *fleet.Bundle, bd *fleet.BundleDeployment, onClust
 		}
 		for _, other := range onCluster {
 			state := status.State(other)
-			accepted := slices.Contains(dependency.AcceptedStates, state) || len(dependency.AcceptedStates) == 0 && state == fleet.Ready
+			accepted := slices.Contains(dependency.AcceptedStates, state) ||
+				len(dependency.AcceptedStates) == 0 && state == fleet.Ready
 			if dependency.Matches(other) && !accepted {
 				name := other.Labels[fleet.LabelBundleName]
 				causes = append(causes, fmt.Sprintf("its dependency %s, which is %s on this cluster", name, state))

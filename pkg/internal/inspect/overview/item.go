@@ -131,7 +131,8 @@ func ItemOf(object metav1.Object) Item {
 			item.Message = item.Notes[0].Message
 		}
 	default:
-		item.State, item.Message = cmp.Or(status.Worst(summary), string(fleet.NotReady)), firstCause(ready, summary, item.Notes)
+		item.State = cmp.Or(status.Worst(summary), string(fleet.NotReady))
+		item.Message = firstCause(ready, summary, item.Notes)
 		if item.Failed && status.Worst(summary) == "" {
 			item.State = "Failed"
 		}

@@ -160,7 +160,8 @@ func (r *Report) Print(p *console.Printer) {
 	if len(r.Items) == 0 {
 		return
 	}
-	rows := []console.Row{{Colour: console.Bold, Cells: []string{"NAMESPACE", "KIND", "NAME", "READY", "STATE", "VERSION", "MESSAGE"}}}
+	heading := []string{"NAMESPACE", "KIND", "NAME", "READY", "STATE", "VERSION", "MESSAGE"}
+	rows := []console.Row{{Colour: console.Bold, Cells: heading}}
 	for _, item := range r.Items {
 		version, message := cmp.Or(item.Version, "-"), status.Clip(item.Message, 400)
 		rows = append(rows, console.Row{

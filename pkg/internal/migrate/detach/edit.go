@@ -100,11 +100,13 @@ type edit struct {
 func (c client) edit(kind live.Kind, object metav1.Object) *edit {
 	// Only metadata is kept, since a fleet's Bundles and deployments together are large.
 	meta := &metav1.ObjectMeta{
-		Namespace: object.GetNamespace(), Name: object.GetName(), UID: object.GetUID(), ResourceVersion: object.GetResourceVersion(),
-		Finalizers: object.GetFinalizers(), DeletionTimestamp: object.GetDeletionTimestamp(),
+		Namespace: object.GetNamespace(), Name: object.GetName(), UID: object.GetUID(),
+		ResourceVersion: object.GetResourceVersion(), Finalizers: object.GetFinalizers(),
+		DeletionTimestamp: object.GetDeletionTimestamp(),
 	}
 	e := &edit{client: c, kind: kind, object: meta}
-	e.main.Metadata.Labels, e.main.Metadata.Annotations, e.main.Spec, e.status.Status = fields{}, fields{}, fields{}, fields{}
+	e.main.Metadata.Labels, e.main.Metadata.Annotations = fields{}, fields{}
+	e.main.Spec, e.status.Status = fields{}, fields{}
 	return e
 }
 

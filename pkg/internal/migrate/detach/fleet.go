@@ -23,7 +23,8 @@ func isDrovers(finalizer string) bool { return strings.HasPrefix(finalizer, "dro
 
 func (p *plan) addFleet(ctx context.Context, c client) error {
 	// One error is enough for a cluster that is out of reach.
-	if err := each(ctx, c, live.KindFor[fleet.Cluster](), "", func(cluster *fleet.Cluster) { p.addCluster(c, cluster) }); err != nil {
+	err := each(ctx, c, live.KindFor[fleet.Cluster](), "", func(cluster *fleet.Cluster) { p.addCluster(c, cluster) })
+	if err != nil {
 		return err
 	}
 	errs := []error{

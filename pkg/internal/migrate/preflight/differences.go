@@ -83,7 +83,8 @@ func changesOn(bundle *preview.Bundle, d preview.Decision, deployed bool) (chang
 	}) {
 		changes = append(changes, "no partition matches; Fleet never updates such a cluster, and Drover does so last")
 	}
-	if len(d.Cluster.Labels) == 0 && len(d.Layers) > 0 && (d.Layers[len(d.Layers)-1].Rewrite || d.Layers[len(d.Layers)-1].Replace) {
+	if len(d.Cluster.Labels) == 0 && len(d.Layers) > 0 &&
+		(d.Layers[len(d.Layers)-1].Rewrite || d.Layers[len(d.Layers)-1].Replace) {
 		changes = append(changes, "Fleet skips templating for a Cluster without labels, and Drover does not, so the values change")
 	}
 	for _, c := range d.Release.Copies {

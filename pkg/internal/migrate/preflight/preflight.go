@@ -114,7 +114,8 @@ func checkObject(f *findings, p *preview.Previewer, object metav1.Object, namesp
 	}
 }
 
-// checkGitRepo builds a GitRepo as the server would, which tries its charts' sources too. It returns nil if nothing would be written.
+// checkGitRepo builds a GitRepo as the server would, which tries its charts' sources too.
+// It returns nil if nothing would be written.
 func checkGitRepo(f *findings, p *preview.Previewer, repo *fleet.GitRepo) map[string]*preview.Bundle {
 	build, buildErr := p.GitRepo(repo)
 	switch {

@@ -153,7 +153,8 @@ func releaseOf(bd *fleet.BundleDeployment, r *preview.Release) string {
 	return cmp.Or(name, bd.Name)
 }
 
-// deployedBy returns the release that Fleet gave a cluster. Where the deployment's own inputs are gone, the stored Bundle stands in.
+// deployedBy returns the release that Fleet gave a cluster.
+// Where the deployment's own inputs are gone, the stored Bundle stands in.
 func deployedBy(
 	p *preview.Previewer, bd *fleet.BundleDeployment, stored *preview.Bundle, cluster *fleet.Cluster, next *preview.Release,
 ) *preview.Release {

@@ -82,7 +82,9 @@ func (r *Report) sections() []*[]Entry {
 // sort orders the report and drops repetitions. An empty section is a list, so that its JSON is not null.
 func (r *Report) sort() {
 	for _, section := range r.sections() {
-		slices.SortFunc(*section, func(a, b Entry) int { return cmp.Or(a.Compare(b.Ref), strings.Compare(a.Message, b.Message)) })
+		slices.SortFunc(*section, func(a, b Entry) int {
+			return cmp.Or(a.Compare(b.Ref), strings.Compare(a.Message, b.Message))
+		})
 		*section = append([]Entry{}, slices.Compact(*section)...)
 	}
 	slices.Sort(r.Unread)
