@@ -287,7 +287,7 @@ func TestDiffMergesAsKubectlApplyDoes(t *testing.T) {
 	w.Repo.Publish(sandbox.App("app", "1.1.0"))
 	c.Run(0, file("{dropped: 1}"), "diff", "-f", "-")
 	c.Run(1, file("{added: 1}"), "diff", "-f", "-").MustSay(t, `+  values: '{"added":1,"patched":1}'`, "+  version: 1.1.0")
-	c.Run(1, strings.Replace(file("{dropped: 1}"), "clusterName: one", "clusterName: none", 1), "diff", "-f", "-").MustSay(t, "the removal brake holds")
+	c.Run(1, strings.Replace(file("{dropped: 1}"), "clusterName: one", "clusterName: none", 1), "diff", "-f", "-").MustSay(t, "the removal limit holds")
 }
 
 func TestDiffErrorsExitWithTwo(t *testing.T) {

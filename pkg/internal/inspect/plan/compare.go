@@ -48,7 +48,8 @@ func compare(before *preview.Previewer, subjects []*subject, kubeVersion string)
 	for _, s := range subjects {
 		c := comparer{
 			before: before, holders: holders, kubeVersion: kubeVersion,
-			uses: map[string]int{}, renderings: map[string]rendered{}, outcomes: map[string]Outcome{}, lookups: map[string]bool{},
+			uses: map[string]int{}, renderings: map[string]rendered{},
+			outcomes: map[string]Outcome{}, lookups: map[string]bool{},
 		}
 		r, err := c.release(s)
 		if err != nil {
@@ -60,7 +61,6 @@ func compare(before *preview.Previewer, subjects []*subject, kubeVersion string)
 		}
 	}
 	slices.SortStableFunc(plan.Releases, func(a, b Release) int { return cmp.Compare(a.urgency(), b.urgency()) })
-	plan.Changes = slices.ContainsFunc(plan.Releases, func(r Release) bool { return len(r.Outcomes) > 0 || r.unread })
 	return plan, nil
 }
 
@@ -106,11 +106,7 @@ func (c *comparer) release(s *subject) (Release, error) {
 		}
 		if o.Action == "" {
 			r.Unchanged = append(r.Unchanged, cmp.Or(p.cluster, thisCluster))
-			for _, note := range o.Unknown {
-				if !slices.Contains(r.Unknown, note) {
-					r.Unknown = append(r.Unknown, note)
-				}
-			}
+			r.Unknown = appendNew(r.Unknown, o.Unknown...)
 			continue
 		}
 		content, _ := json.Marshal(o)
@@ -125,6 +121,16 @@ func (c *comparer) release(s *subject) (Release, error) {
 		return cmp.Or(cmp.Compare(a.urgency(), b.urgency()), cmp.Compare(a.wave, b.wave))
 	})
 	return r, nil
+}
+
+// appendNew appends the items that list does not have yet.
+func appendNew[T comparable](list []T, items ...T) []T {
+	for _, item := range items {
+		if !slices.Contains(list, item) {
+			list = append(list, item)
+		}
+	}
+	return list
 }
 
 // outcome has no Action if nothing happens on the cluster.

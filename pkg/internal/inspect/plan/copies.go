@@ -190,9 +190,7 @@ func (c *comparer) addRenewals(o *Outcome, p *pair, renewed []preview.Copy) {
 	for _, entry := range renewed {
 		if entry.Rotating {
 			o.wave = max(o.wave, entry.Wave)
-			if wave := (RotationWave{entry.Rotation.Name, entry.WaveName()}); !slices.Contains(o.Waves, wave) {
-				o.Waves = append(o.Waves, wave)
-			}
+			o.Waves = appendNew(o.Waves, RotationWave{entry.Rotation.Name, entry.WaveName()})
 		}
 		restarts, err := c.before.Restarts(p.after, entry, p.bd, c.kubeVersion)
 		if err != nil {

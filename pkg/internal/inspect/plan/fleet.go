@@ -25,15 +25,15 @@ type targeted struct {
 	unlisted error
 }
 
-func decide(p *preview.Previewer, s *subject) (t targeted, err error) {
-	if s.ref.Kind == "HelmOp" {
+func decide(p *preview.Previewer, ref live.Ref) (t targeted, err error) {
+	if ref.Kind == "HelmOp" {
 		var op *fleet.HelmOp
-		if op, err = live.Get[fleet.HelmOp](p.View, s.ref.Namespace, s.ref.Name); op != nil {
+		if op, err = live.Get[fleet.HelmOp](p.View, ref.Namespace, ref.Name); op != nil {
 			t.bundle, err = p.HelmOp(op)
 		}
 	} else {
 		var bundle *fleet.Bundle
-		if bundle, err = live.Get[fleet.Bundle](p.View, s.ref.Namespace, s.ref.Name); bundle != nil {
+		if bundle, err = live.Get[fleet.Bundle](p.View, ref.Namespace, ref.Name); bundle != nil {
 			t.bundle, err = p.BundleAsReadable(bundle)
 		}
 	}
@@ -53,33 +53,30 @@ func decide(p *preview.Previewer, s *subject) (t targeted, err error) {
 }
 
 // pairDeployments pairs what each cluster was last given with what it would get.
-func (m *planner) pairDeployments(s *subject) {
-	if s == nil {
-		return
-	}
-	deployments, err := m.Base.Deployments(s.ref.Namespace, s.ref.Name)
+func (s *subject) pairDeployments(previewer *preview.Previewer) error {
+	deployments, err := previewer.Base.Deployments(s.ref.Namespace, s.ref.Name)
 	if s.declaredOnly = live.IsUnread(err); s.declaredOnly {
 		s.unknown = append(s.unknown, fmt.Sprintf("what the clusters run, and which copies other releases hold, "+
 			"so this is compared with what is declared now: the deployments could not be read: %v", err))
-	} else if s.err = err; err != nil {
-		return
+	} else if err != nil {
+		return err
 	}
 	maps.DeleteFunc(deployments, func(_ string, bd *fleet.BundleDeployment) bool { return bd.DeletionTimestamp != nil })
-	after, err := decide(m.Previewer, s)
+	after, err := decide(previewer, s.ref)
 	var before targeted
 	var errBefore error
 	// A stored Bundle also tells which of the deployments' values are plain.
 	if s.indirect || s.declaredOnly || s.ref.Kind == "Bundle" {
-		before, errBefore = decide(m.Before(), s)
+		before, errBefore = decide(previewer.Before(), s.ref)
 	}
 	if s.indirect && err != nil && fmt.Sprint(errBefore) == err.Error() {
-		return
+		return nil
 	}
 	if s.declaredOnly && err == nil && live.IsUnread(errBefore) {
 		err = errBefore
 	}
-	if s.err = err; err != nil {
-		return
+	if err != nil {
+		return err
 	}
 	if after.unlisted != nil {
 		s.unknown = append(s.unknown,
@@ -90,15 +87,20 @@ func (m *planner) pairDeployments(s *subject) {
 		ids = slices.AppendSeq(ids, maps.Keys(before.decisions))
 	}
 	slices.Sort(ids)
+	remaining := remainingClusters{}
 	for _, id := range slices.Compact(ids) {
 		d, bd := after.decisions[id], deployments[id]
-		m.addRotated(id, d.Release, bd)
+		for _, c := range copiesOf(d.Release) {
+			if c.Rotation != nil {
+				s.rotated = append(s.rotated, rotatedCopy{c, id, d.Release, bd})
+			}
+		}
 		was := before.decisions[id]
 		deployed := bd != nil || s.declaredOnly && was.Deploy
 		if !deployed && !d.Deploy && d.Err == nil || s.indirect && sameResult(was.Release, was.Err, d.Release, d.Err) {
 			continue
 		}
-		if deployed && d.Cluster == nil && m.clusterIsGone(id) {
+		if deployed && d.Cluster == nil && remaining.lacks(previewer.View, id) {
 			s.notes = append(s.notes, fmt.Sprintf("Cluster %s goes, and its release stays as it is, unmanaged", id))
 			continue
 		}
@@ -111,7 +113,7 @@ func (m *planner) pairDeployments(s *subject) {
 		if s.declaredOnly {
 			p.startFromDeclared(was, before.bundle)
 		} else {
-			m.startFromRunning(p, was.Release)
+			p.startFromRunning(previewer, was.Release)
 		}
 		if h := holdOn(after.bundle, d, bd); h != nil {
 			p.notes = append(p.notes, "nothing is written there for now, because "+hold.WithRemedy(*h))
@@ -121,18 +123,24 @@ func (m *planner) pairDeployments(s *subject) {
 		s.noteStale(d.Release)
 	}
 	if after.bundle != nil {
-		s.noteBrake(after.bundle, len(deployments))
-		if after.bundle.RolledBack && !s.indirect {
-			s.notes = append(s.notes, `it stays rolled back until its spec or commit changes, or "drover resume"`)
-		} else if after.bundle.EndsRollback {
-			s.notes = append(s.notes, "this ends its rollback")
-		}
-		if _, err := restart.Enabled(after.bundle.Annotations); err != nil && len(s.pairs) > 0 {
-			s.notes = append(s.notes, fmt.Sprintf("it is deployed and never Ready, since %v", err))
-		}
-		if len(s.pairs) == 0 && !s.indirect {
-			s.notes = append(s.notes, "no cluster matches its targets")
-		}
+		s.noteRemovalLimit(after, len(deployments))
+		s.noteBundle(after.bundle)
+	}
+	return nil
+}
+
+// noteBundle adds what holds for all of a Bundle's clusters.
+func (s *subject) noteBundle(bundle *preview.Bundle) {
+	if bundle.RolledBack && !s.indirect {
+		s.notes = append(s.notes, `it stays rolled back until its spec or commit changes, or "drover resume"`)
+	} else if bundle.EndsRollback {
+		s.notes = append(s.notes, "this ends its rollback")
+	}
+	if _, err := restart.Enabled(bundle.Annotations); err != nil && len(s.pairs) > 0 {
+		s.notes = append(s.notes, fmt.Sprintf("it is deployed and never Ready, since %v", err))
+	}
+	if len(s.pairs) == 0 && !s.indirect {
+		s.notes = append(s.notes, "no cluster matches its targets")
 	}
 }
 
@@ -159,27 +167,30 @@ func missingGroups(bundle *preview.Bundle, d preview.Decision, bd *fleet.BundleD
 	return missing
 }
 
-// clusterIsGone reports whether a Cluster is gone, or would be.
-func (m *planner) clusterIsGone(id string) bool {
+// remainingClusters holds, by namespace and name, the Clusters that there will be.
+type remainingClusters map[string]map[string]bool
+
+// lacks reports whether a Cluster is gone, or would be.
+func (r remainingClusters) lacks(view *live.View, id string) bool {
 	namespace, name, _ := strings.Cut(id, "/")
-	if m.remaining[namespace] == nil {
-		clusters, err := live.List[fleet.Cluster](m.View, namespace)
+	if r[namespace] == nil {
+		clusters, err := live.List[fleet.Cluster](view, namespace)
 		if err != nil {
 			return false
 		}
-		m.remaining[namespace] = map[string]bool{}
+		r[namespace] = map[string]bool{}
 		for _, c := range clusters {
-			m.remaining[namespace][c.Name] = c.DeletionTimestamp == nil
+			r[namespace][c.Name] = c.DeletionTimestamp == nil
 		}
 	}
-	return !m.remaining[namespace][name]
+	return !r[namespace][name]
 }
 
 // startFromRunning takes what the cluster was last given.
 // declared, which may be nil, is what its stored Bundle asks for.
-func (m *planner) startFromRunning(p *pair, declared *preview.Release) {
+func (p *pair) startFromRunning(previewer *preview.Previewer, declared *preview.Release) {
 	var err error
-	if p.before, err = m.Running(p.bd); err != nil {
+	if p.before, err = previewer.Running(p.bd); err != nil {
 		p.setBeforeUnknown(err)
 	}
 	p.before.Reveal(p.after, declared)
@@ -241,29 +252,29 @@ func (p *pair) complete(d preview.Decision, bundle *preview.Bundle) {
 // noteStale names the copies that have lost their source, which changes nothing on a cluster.
 func (s *subject) noteStale(r *preview.Release) {
 	for _, c := range copiesOf(r) {
-		if c.Err == nil || c.Source == nil {
-			continue
-		}
-		note := fmt.Sprintf("the copies of %s %s stay as they are, and the server reports: %v", c.Kind, c.From.Name, c.Err)
-		if !slices.Contains(s.notes, note) {
-			s.notes = append(s.notes, note)
+		if c.Err != nil && c.Source != nil {
+			s.notes = appendNew(s.notes, fmt.Sprintf(
+				"the copies of %s %s stay as they are, and the server reports: %v", c.Kind, c.From.Name, c.Err))
 		}
 	}
 }
 
-func (s *subject) noteBrake(bundle *preview.Bundle, deployed int) {
+func (s *subject) noteRemovalLimit(after targeted, deployed int) {
 	var uids []string
 	for _, p := range s.pairs {
-		if p.bd != nil && p.after == nil && p.err == nil {
+		switch {
+		case p.bd == nil:
+		case p.after == nil && p.err == nil:
 			uids = append(uids, string(p.bd.UID))
-		} else if p.bd != nil && p.bd.DeletionTimestamp == nil && rollout.AddedWhileHeld(p.bd.Annotations) {
+		case rollout.AddedWhileHeld(p.bd.Annotations):
 			deployed--
 		}
 	}
-	brake, _ := rollout.ParseRemovalLimit(bundle.Annotations[fleet.AnnotationMaxRemovals])
-	if brake.Holds(uids, deployed, bundle.Annotations[fleet.AnnotationConfirmRemoval]) {
+	limit, _ := rollout.ParseRemovalLimit(after.bundle.Annotations[fleet.AnnotationMaxRemovals])
+	if limit.Holds(uids, deployed, after.bundle.Annotations[fleet.AnnotationConfirmRemoval]) {
 		s.notes = append(s.notes, fmt.Sprintf(
-			"the removal brake holds the removals: %s allows %d, and these are %d; the annotation %s=%s confirms them",
-			fleet.AnnotationMaxRemovals, brake.Allowed(deployed), len(uids), fleet.AnnotationConfirmRemoval, rollout.Token(uids)))
+			"the removal limit holds the removals: %s allows %d, and these are %d; the annotation %s=%s confirms them",
+			fleet.AnnotationMaxRemovals, limit.Allowed(deployed), len(uids),
+			fleet.AnnotationConfirmRemoval, rollout.Token(uids)))
 	}
 }

@@ -13,24 +13,22 @@ import (
 	"github.com/drover-io/drover/pkg/internal/release/helmchart"
 )
 
-func (m *planner) pairHelmChart(s *subject) {
-	if s == nil {
-		return
-	}
-	stored, err := live.Get[helmv1.HelmChart](m.Base, s.ref.Namespace, s.ref.Name)
-	wanted, errWanted := live.Get[helmv1.HelmChart](m.View, s.ref.Namespace, s.ref.Name)
-	if s.err = cmp.Or(err, errWanted); s.err != nil {
-		return
+// pairHelmChart pairs what a HelmChart has deployed with what it would.
+func (s *subject) pairHelmChart(previewer *preview.Previewer, controllerName string) error {
+	stored, err := live.Get[helmv1.HelmChart](previewer.Base, s.ref.Namespace, s.ref.Name)
+	wanted, errWanted := live.Get[helmv1.HelmChart](previewer.View, s.ref.Namespace, s.ref.Name)
+	if err := cmp.Or(err, errWanted); err != nil {
+		return err
 	}
 	if stored == nil && wanted == nil {
 		s.notes = []string{"there is no such HelmChart, so its HelmChartConfig has no effect"}
-		return
+		return nil
 	}
-	if reason := m.ignored(stored, wanted); reason != "" {
+	if reason := ignored(stored, wanted, controllerName); reason != "" {
 		if !s.indirect {
 			s.notes = []string{"the server ignores it: " + reason}
 		}
-		return
+		return nil
 	}
 	p := &pair{chart: stored}
 	for _, c := range cmp.Or(stored, &helmv1.HelmChart{}).Status.Conditions {
@@ -40,13 +38,13 @@ func (m *planner) pairHelmChart(s *subject) {
 	}
 	var errBefore error
 	if stored != nil && !helmchart.IsUnmanaged(stored) {
-		p.before, errBefore = m.RunningHelmChart(stored)
+		p.before, errBefore = previewer.RunningHelmChart(stored)
 	}
 	if wanted != nil {
-		p.after, p.err = m.HelmChart(wanted)
+		p.after, p.err = previewer.HelmChart(wanted)
 	}
 	if s.indirect && sameResult(p.before, errBefore, p.after, p.err) {
-		return
+		return nil
 	}
 	deployed := stored != nil && (stored.Status.Revision > 0 || stored.Status.JobName != "")
 	switch {
@@ -56,15 +54,16 @@ func (m *planner) pairHelmChart(s *subject) {
 		p.before = nil
 	}
 	if wanted != nil && p.err == nil {
-		p.err = checkNamespace(m.View, wanted)
+		p.err = checkNamespace(previewer.View, wanted)
 	}
 	s.pairs = []*pair{p}
+	return nil
 }
 
 // ignored says why the server would not act on a HelmChart's change.
-func (m *planner) ignored(stored, wanted *helmv1.HelmChart) string {
+func ignored(stored, wanted *helmv1.HelmChart, controllerName string) string {
 	chart := cmp.Or(wanted, stored)
-	if owner := preview.OtherManager(chart, m.controllerName); owner != "" {
+	if owner := preview.OtherManager(chart, controllerName); owner != "" {
 		return fmt.Sprintf("it is managed by %q; if the server runs under that name, add --controller-name %[1]s", owner)
 	}
 	if wanted == nil && !helmchart.IsUnmanaged(stored) {

@@ -12,6 +12,7 @@ import (
 	"github.com/drover-io/drover/pkg/internal/desired/notification"
 	"github.com/drover-io/drover/pkg/internal/inspect/console"
 	"github.com/drover-io/drover/pkg/internal/inspect/live"
+	"github.com/drover-io/drover/pkg/internal/inspect/preview"
 )
 
 // Notifier is the plan for one Notifier.
@@ -23,44 +24,43 @@ type Notifier struct {
 	Unknown []string `json:"unknown,omitempty"`
 }
 
-// addNotifier plans a Notifier, unless it stays as it is.
-func (m *planner) addNotifier(ref live.Ref) error {
+// planNotifier gives no Action to a Notifier that stays as it is.
+func planNotifier(p *preview.Previewer, ref live.Ref) (Notifier, error) {
 	n := Notifier{Ref: ref, Action: "change"}
-	stored, err := live.Get[drover.Notifier](m.Base, ref.Namespace, ref.Name)
+	stored, err := live.Get[drover.Notifier](p.Base, ref.Namespace, ref.Name)
 	// The View has what the request says of it, and reads nothing.
-	wanted, _ := live.Get[drover.Notifier](m.View, ref.Namespace, ref.Name)
+	wanted, _ := live.Get[drover.Notifier](p.View, ref.Namespace, ref.Name)
 	switch {
 	case live.IsUnread(err):
 		n.Unknown = append(n.Unknown, fmt.Sprintf("what it is now: %v", err))
 	case err != nil:
-		return err
+		return Notifier{}, err
 	case stored == nil:
 		n.Action = "create"
 	case wanted == nil:
 		n.Action = "delete"
 	case equality.Semantic.DeepEqual(stored.Spec, wanted.Spec):
-		return nil
+		return Notifier{}, nil
 	}
 	if wanted != nil {
-		if err := m.refusalOf(wanted); live.IsUnread(err) {
+		if err := refusalOf(p.View, wanted); live.IsUnread(err) {
 			n.Unknown = append(n.Unknown, fmt.Sprintf("whether the server accepts it: %v", err))
 		} else if err != nil {
 			n.Notes = append(n.Notes, fmt.Sprintf("it sends nothing as it is: %v", err))
 		}
 	}
-	m.notifiers = append(m.notifiers, n)
-	return nil
+	return n, nil
 }
 
-func (m *planner) refusalOf(n *drover.Notifier) error {
+func refusalOf(view *live.View, n *drover.Notifier) error {
 	if _, err := notification.FilterOf(&n.Spec); err != nil {
 		return err
 	}
-	rules, err := desired.ReadRules(m.View.Reader(), n.Namespace)
+	rules, err := desired.ReadRules(view.Reader(), n.Namespace)
 	if err != nil {
 		return err
 	}
-	secret, err := live.Get[corev1.Secret](m.View, n.Namespace, n.Spec.SecretName)
+	secret, err := live.Get[corev1.Secret](view, n.Namespace, n.Spec.SecretName)
 	if err == nil {
 		_, err = receiver.New(n, secret, rules)
 	}

@@ -41,7 +41,9 @@ type subject struct {
 	unknown []string
 	// declaredOnly says that the pairs start from what is declared, since the deployments could not be read.
 	declaredOnly bool
-	err          error
+	// rotated are its copies that will have a Rotation, also on the clusters where nothing else changes.
+	rotated []rotatedCopy
+	err     error
 }
 
 // pair is one cluster's release before and after. Either may be nil.
@@ -63,23 +65,16 @@ type pair struct {
 // planner collects the releases that a request can change, each as it is and as it would be.
 type planner struct {
 	*preview.Previewer
-	controllerName string
-	subjects       []*subject
-	warnings       []string
-	notifiers      []Notifier
-	// remaining holds, by namespace and name, the Clusters that there will be.
-	remaining map[string]map[string]bool
-	// rotated holds, by source, the copies that will have a Rotation.
-	rotated map[live.Ref][]rotatedCopy
+	request   Request
+	subjects  []*subject
+	warnings  []string
+	notifiers []Notifier
 }
 
 // Make plans a request. An error that concerns one release or one cluster is in
 // the Plan, and does not hide the others.
 func Make(p *preview.Previewer, request Request) (*Plan, error) {
-	m := &planner{
-		Previewer: p, controllerName: request.ControllerName,
-		remaining: map[string]map[string]bool{}, rotated: map[live.Ref][]rotatedCopy{},
-	}
+	m := &planner{Previewer: p, request: request}
 	if request.Build != nil {
 		if err := m.addBuild(request.Build, request.Delete); err != nil {
 			return nil, err
@@ -87,7 +82,7 @@ func Make(p *preview.Previewer, request Request) (*Plan, error) {
 	}
 	var namespaces []string
 	for _, object := range request.Objects {
-		handled, err := m.addObject(object, request)
+		handled, err := m.addObject(object)
 		if err != nil {
 			return nil, err
 		}
@@ -110,30 +105,34 @@ func Make(p *preview.Previewer, request Request) (*Plan, error) {
 	if err != nil {
 		return nil, err
 	}
-	if plan.Rotations, err = m.rotations(request); err != nil {
+	if plan.Rotations, err = planRotations(p, request, m.subjects); err != nil {
 		return nil, err
 	}
-	plan.Changes = plan.Changes || slices.ContainsFunc(plan.Rotations, func(r Rotation) bool { return r.Action != "" })
-	plan.Changes = plan.Changes || len(m.notifiers) > 0
 	plan.Warnings, plan.Notifiers = m.warnings, m.notifiers
+	plan.Changes = plan.summary() != ""
 	if err := plan.Err(); err != nil {
 		plan.Error = err.Error()
 	}
 	return plan, nil
 }
 
-// newSubject returns nil for a release that is planned already.
-func (m *planner) newSubject(ref live.Ref, indirect bool) *subject {
+// add pairs the releases of a HelmOp, a Bundle or a HelmChart, unless it is planned already.
+func (m *planner) add(ref live.Ref, indirect bool) {
 	if slices.ContainsFunc(m.subjects, func(s *subject) bool { return s.ref == ref }) {
-		return nil
+		return
 	}
-	m.subjects = append(m.subjects, &subject{ref: ref, indirect: indirect})
-	return m.subjects[len(m.subjects)-1]
+	s := &subject{ref: ref, indirect: indirect}
+	m.subjects = append(m.subjects, s)
+	if ref.Kind == "HelmChart" {
+		s.err = s.pairHelmChart(m.Previewer, m.request.ControllerName)
+	} else {
+		s.err = s.pairDeployments(m.Previewer)
+	}
 }
 
-func (m *planner) addObject(object metav1.Object, request Request) (handled bool, err error) {
+func (m *planner) addObject(object metav1.Object) (handled bool, err error) {
 	ref := live.RefOf(object)
-	if request.Delete {
+	if m.request.Delete {
 		stored, err := m.Base.Object(live.KindOf(object), ref.Namespace, ref.Name)
 		if stored == nil && err == nil {
 			m.warnings = append(m.warnings, ref.String()+" does not exist, so there is nothing to delete")
@@ -151,14 +150,18 @@ func (m *planner) addObject(object metav1.Object, request Request) (handled bool
 	}
 	switch o := object.(type) {
 	case *fleet.HelmOp, *fleet.Bundle:
-		m.pairDeployments(m.newSubject(ref, false))
+		m.add(ref, false)
 	case *drover.Notifier:
-		return true, m.addNotifier(ref)
+		n, err := planNotifier(m.Previewer, ref)
+		if n.Action != "" {
+			m.notifiers = append(m.notifiers, n)
+		}
+		return true, err
 	case *fleet.GitRepo:
-		return true, m.addGitRepo(o, request)
+		return true, m.addGitRepo(o)
 	case *helmv1.HelmChart, *helmv1.HelmChartConfig:
 		ref.Kind = "HelmChart"
-		m.pairHelmChart(m.newSubject(ref, false))
+		m.add(ref, false)
 	default:
 		return false, nil
 	}
@@ -169,18 +172,18 @@ func (m *planner) deleteAllIn(namespace string) error {
 	objects, _, err := m.Base.Declared(namespace)
 	for _, object := range objects {
 		m.View.Delete(object)
-		_, failure := m.addObject(object, Request{Delete: true})
+		_, failure := m.addObject(object)
 		err = cmp.Or(err, failure)
 	}
 	return err
 }
 
-func (m *planner) addGitRepo(repo *fleet.GitRepo, request Request) error {
-	if local := request.Build; local != nil && local.Name == repo.Name && local.Namespace == repo.Namespace {
-		return nil
-	}
+func (m *planner) addGitRepo(repo *fleet.GitRepo) error {
 	build := &preview.Build{Namespace: repo.Namespace, Name: repo.Name, Whole: true}
-	if !request.Delete {
+	if !m.request.Delete {
+		if local := m.request.Build; local != nil && local.Name == repo.Name && local.Namespace == repo.Namespace {
+			return nil
+		}
 		var err error
 		if build, err = m.GitRepo(repo); err != nil {
 			m.subjects = append(m.subjects, &subject{ref: live.RefOf(repo), err: err})
@@ -208,7 +211,7 @@ func (m *planner) addBuild(build *preview.Build, deleting bool) error {
 		}
 	}
 	for _, bundle := range slices.Concat(build.Bundles, bundles) {
-		m.pairDeployments(m.newSubject(live.RefOf(bundle), false))
+		m.add(live.RefOf(bundle), false)
 	}
 	return nil
 }
@@ -230,7 +233,7 @@ func (m *planner) addAffectedIn(namespace string) error {
 		}
 		for _, bundle := range slices.DeleteFunc(bundles, live.IsFleetAgent) {
 			if bundle.Labels[fleet.LabelHelmOp] == "" {
-				m.pairDeployments(m.newSubject(live.RefOf(bundle), true))
+				m.add(live.RefOf(bundle), true)
 			}
 		}
 		ops, err := live.List[fleet.HelmOp](m.View, namespace)
@@ -238,12 +241,12 @@ func (m *planner) addAffectedIn(namespace string) error {
 			return err
 		}
 		for _, op := range ops {
-			m.pairDeployments(m.newSubject(live.RefOf(op), true))
+			m.add(live.RefOf(op), true)
 		}
 	}
 	charts, err := live.List[helmv1.HelmChart](m.View, namespace)
 	for _, chart := range charts {
-		m.pairHelmChart(m.newSubject(live.RefOf(chart), true))
+		m.add(live.RefOf(chart), true)
 	}
 	return err
 }

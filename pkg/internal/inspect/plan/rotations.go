@@ -51,23 +51,23 @@ type rotatedCopy struct {
 	bd      *fleet.BundleDeployment
 }
 
-func (m *planner) addRotated(cluster string, r *preview.Release, bd *fleet.BundleDeployment) {
-	for _, c := range copiesOf(r) {
-		if c.Rotation != nil {
-			m.rotated[c.SourceRef()] = append(m.rotated[c.SourceRef()], rotatedCopy{c, cluster, r, bd})
-		}
+// rotatedFrom returns the copies of a source that has a Rotation.
+func rotatedFrom(source live.Ref, subjects []*subject) (copies []rotatedCopy) {
+	for _, s := range subjects {
+		copies = append(copies, s.rotated...)
 	}
+	return slices.DeleteFunc(copies, func(c rotatedCopy) bool { return c.SourceRef() != source })
 }
 
-// rotations plans the Rotations that a request changes, and those whose source it gives new content.
-func (m *planner) rotations(request Request) (plans []Rotation, err error) {
+// planRotations plans the Rotations that a request changes, and those whose source it gives new content.
+func planRotations(p *preview.Previewer, request Request, subjects []*subject) (plans []Rotation, err error) {
 	var refs []live.Ref
 	for _, object := range request.Objects {
 		switch ref := live.RefOf(object); {
 		case ref.Kind == "Rotation":
 			refs = append(refs, ref)
-		case m.ChangesContent(ref):
-			all, err := m.View.Rotations(ref.Namespace)
+		case p.ChangesContent(ref):
+			all, err := p.View.Rotations(ref.Namespace)
 			if err != nil {
 				return nil, err
 			}
@@ -77,7 +77,7 @@ func (m *planner) rotations(request Request) (plans []Rotation, err error) {
 		}
 	}
 	for _, ref := range distinct(refs) {
-		r, err := m.rotation(ref, request.KubeVersion)
+		r, err := planRotation(p, ref, subjects, request.KubeVersion)
 		if err != nil {
 			return nil, err
 		}
@@ -88,11 +88,11 @@ func (m *planner) rotations(request Request) (plans []Rotation, err error) {
 	return plans, nil
 }
 
-func (m *planner) rotation(ref live.Ref, kubeVersion string) (Rotation, error) {
+func planRotation(p *preview.Previewer, ref live.Ref, subjects []*subject, kubeVersion string) (Rotation, error) {
 	r := Rotation{Ref: ref}
-	stored, errStored := live.Get[drover.Rotation](m.Base, ref.Namespace, ref.Name)
-	wanted, errWanted := live.Get[drover.Rotation](m.View, ref.Namespace, ref.Name)
-	all, errAll := live.List[drover.Rotation](m.View, ref.Namespace)
+	stored, errStored := live.Get[drover.Rotation](p.Base, ref.Namespace, ref.Name)
+	wanted, errWanted := live.Get[drover.Rotation](p.View, ref.Namespace, ref.Name)
+	all, errAll := live.List[drover.Rotation](p.View, ref.Namespace)
 	if err := cmp.Or(errStored, errWanted, errAll); err != nil || stored == nil && wanted == nil {
 		return r, err
 	}
@@ -116,9 +116,10 @@ func (m *planner) rotation(ref live.Ref, kubeVersion string) (Rotation, error) {
 		r.Error = fmt.Sprintf("Rotation %s acts on %s already, and a source can have only one", acting.Name, r.Source)
 		return r, nil
 	}
-	r.Starts, r.OnFailure = m.ChangesContent(r.Source), cmp.Or(wanted.Spec.OnFailure, drover.Halt)
+	r.Starts, r.OnFailure = p.ChangesContent(r.Source), cmp.Or(wanted.Spec.OnFailure, drover.Halt)
+	copies := rotatedFrom(r.Source, subjects)
 	switch {
-	case len(m.rotated[r.Source]) == 0:
+	case len(copies) == 0:
 		r.Notes = append(r.Notes, fmt.Sprintf("no release on any cluster lists %s in downstreamResources", r.Source))
 		return r, nil
 	case !r.Starts:
@@ -128,7 +129,7 @@ func (m *planner) rotation(ref live.Ref, kubeVersion string) (Rotation, error) {
 	case stored.Status.Phase != "" && stored.Status.Phase != drover.Complete:
 		r.Notes = append(r.Notes, fmt.Sprintf("it is %s, and starts again from the first wave", stored.Status.Phase))
 	}
-	m.addWaves(&r, &wanted.Spec, kubeVersion)
+	r.addWaves(p, &wanted.Spec, copies, kubeVersion)
 	return r, nil
 }
 
@@ -145,7 +146,7 @@ func rotationAction(stored, wanted *drover.Rotation) string {
 	return ""
 }
 
-func (m *planner) addWaves(r *Rotation, spec *drover.RotationSpec, kubeVersion string) {
+func (r *Rotation) addWaves(p *preview.Previewer, spec *drover.RotationSpec, copies []rotatedCopy, kubeVersion string) {
 	for i, name := range rotation.WaveNames(spec) {
 		wave := Wave{Name: name, Clusters: []string{}}
 		if i < len(spec.Waves) {
@@ -156,18 +157,17 @@ func (m *planner) addWaves(r *Rotation, spec *drover.RotationSpec, kubeVersion s
 		}
 		r.Waves = append(r.Waves, wave)
 	}
-	before, renews := m.Before(), false
-	for _, c := range m.rotated[r.Source] {
+	before, renews := p.Before(), false
+	for _, c := range copies {
 		wave := &r.Waves[c.Wave]
 		wave.Clusters = append(wave.Clusters, c.cluster)
 		if r.Starts && (c.bd == nil || !c.Renews(before.ReadCopy(c.Copy))) {
 			continue
 		}
 		renews = true
-		restarts, err := m.Restarts(c.release, c.Copy, c.bd, kubeVersion)
-		unknown := fmt.Sprintf("which workloads restart for %s: %v", c.Ref, err)
-		if err != nil && !slices.Contains(r.Unknown, unknown) {
-			r.Unknown = append(r.Unknown, unknown)
+		restarts, err := p.Restarts(c.release, c.Copy, c.bd, kubeVersion)
+		if err != nil {
+			r.Unknown = appendNew(r.Unknown, fmt.Sprintf("which workloads restart for %s: %v", c.Ref, err))
 		}
 		wave.Restarts = append(wave.Restarts, restarts...)
 	}
