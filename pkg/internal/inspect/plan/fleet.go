@@ -265,7 +265,10 @@ func (s *subject) noteRemovalLimit(after targeted, deployed int) {
 		switch {
 		case p.bd == nil:
 		case p.after == nil && p.err == nil:
-			uids = append(uids, string(p.bd.UID))
+			// The limit does not apply to a cluster that someone has drained.
+			if cluster := after.decisions[p.cluster].Cluster; cluster == nil || !cluster.IsDrained() {
+				uids = append(uids, string(p.bd.UID))
+			}
 		case rollout.AddedWhileHeld(p.bd.Annotations):
 			deployed--
 		}

@@ -24,9 +24,11 @@ type scene struct {
 	template, newTemplate string
 	password              string
 	// lost says that the Secret is gone already. source is "delete" or "apply" where the change is the Secret's.
-	lost        bool
-	source      string
-	remove      bool
+	lost   bool
+	source string
+	remove bool
+	// drain makes the change the draining of the cluster. No removal is allowed without a confirmation.
+	drain       bool
 	say, notSay []string
 	fails       bool
 }
@@ -35,6 +37,9 @@ func (s scene) plan(t *testing.T) *Plan {
 	t.Helper()
 	with := func(spec, template string) *fleet.Bundle {
 		b := bundle(t, "{defaultNamespace: app, targets: [{clusterSelector: {}}], "+spec+"}")
+		if s.drain {
+			b.Annotations = map[string]string{fleet.AnnotationMaxRemovals: "0"}
+		}
 		b.Spec.Resources[1].Content = cmp.Or(template, "{apiVersion: v1, kind: ConfigMap, metadata: {name: a}, data: {p: {{ quote .Values.pw }} }}")
 		return b
 	}
@@ -68,6 +73,11 @@ func (s scene) plan(t *testing.T) *Plan {
 	var changed metav1.Object = secret
 	if s.source == "" {
 		changed = with(cmp.Or(s.after, s.before), cmp.Or(s.newTemplate, s.template))
+	}
+	if s.drain {
+		changed = &fleet.Cluster{ObjectMeta: metav1.ObjectMeta{
+			Namespace: "ws", Name: "one", Annotations: map[string]string{fleet.AnnotationDrain: "true"},
+		}}
 	}
 	view, deleting := base.Fork(), s.remove || s.source == "delete"
 	if view.Put(changed); deleting {
@@ -112,6 +122,7 @@ func TestOutcomes(t *testing.T) {
 			after: plain, template: `{{ required "no CA" (lookup "v1" "Secret" "a" "b").data }}`, say: []string{"install on", "unknown: the chart calls lookup"},
 		},
 		"a template that does not parse": {after: plain, template: `{{ lookup "v1" }}{{ end }}`, fails: true},
+		"a drained cluster":              {before: plain, drain: true, say: []string{"remove on"}, notSay: []string{"removal limit"}},
 		"a deleted source":               {before: fed, source: "delete", say: []string{"copies of Secret db stay", "No changes."}},
 		"a restored source":              {before: fed, lost: true, source: "apply", say: []string{"No changes."}},
 		"an entry renamed to a missing source": {
