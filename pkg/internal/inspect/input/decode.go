@@ -92,7 +92,7 @@ func (d *Document) decodeAs(kind live.Kind) {
 	for _, f := range keycheck.Check(d.Node, kind.Type) {
 		d.Findings = append(d.Findings, Finding{File: d.File, Line: f.Line, Message: f.Message, Fatal: f.Kind == keycheck.WrongType})
 	}
-	d.Findings = append(d.Findings, d.Unquoted(kind.Type)...)
+	d.Findings = append(d.Findings, d.unquoted(kind.Type)...)
 	if slices.ContainsFunc(d.Findings, func(f Finding) bool { return f.Fatal }) {
 		return
 	}
@@ -118,9 +118,9 @@ func (d *Document) decodeAs(kind live.Kind) {
 
 var selfDecoding = reflect.TypeFor[json.Unmarshaler]()
 
-// Unquoted reports text fields of typ that YAML has read as numbers or booleans,
+// unquoted reports text fields of typ that YAML has read as numbers or booleans,
 // as it does with version: 1.10. The API server refuses them.
-func (d *Document) Unquoted(typ reflect.Type) (findings []Finding) {
+func (d *Document) unquoted(typ reflect.Type) (findings []Finding) {
 	var tree any
 	_ = json.Unmarshal(d.JSON, &tree)
 	report := func(path []string, problem string) {

@@ -8,8 +8,6 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/labels"
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	"github.com/drover-io/drover/pkg/internal/base/fault"
@@ -55,7 +53,8 @@ func (p *Previewer) Bundle(bundle *fleet.Bundle) (*Bundle, error) {
 	if desired.InRegistry(&b.Spec) && b.Unread == nil {
 		b.selector.Pulled, b.Unread = bundledir.PullBundle(p.View.Context(), p.charts, p.View.Reader(), b.Bundle)
 	}
-	if b.signatures = p.describe(desired.ReadVerification(p.View.Reader(), bundle)); b.signatures.unknown != nil {
+	_, b.signatures = readableKeys(p.View, desired.ReadVerification(p.View.Reader(), bundle))
+	if b.signatures.unknown != nil {
 		inputs.Unverified = nil
 	}
 	if bundle.Labels[fleet.LabelHelmOp] == bundle.Name {
@@ -86,8 +85,8 @@ func (b *Bundle) TryDownloads() (failures []error) {
 // With an error for which live.IsUnread holds, it still returns those that the user may list.
 func (b *Bundle) Candidates() ([]*fleet.Cluster, error) {
 	namespaces, unread := desired.ReadClusterNamespaces(b.p.View.Reader(), b.Bundle)
-	if err := unread; err != nil && !live.IsUnread(err) {
-		return nil, err
+	if unread != nil && !live.IsUnread(unread) {
+		return nil, unread
 	}
 	// The Bundle's own namespace comes first, so that a bare name means a Cluster there.
 	others := slices.DeleteFunc(namespaces, func(namespace string) bool { return namespace == b.Namespace })
@@ -115,16 +114,15 @@ type Decision struct {
 	Err error
 }
 
-func (b *Bundle) Decide(cluster *fleet.Cluster) Decision { return b.decide(b.inputs, cluster) }
-
 // decideTopLevel is Decide with the options of no target applied.
 func (b *Bundle) decideTopLevel(cluster *fleet.Cluster) Decision {
-	inputs := *b.inputs
-	inputs.Resolver = target.TopLevel(inputs.Spec, cluster)
-	return b.decide(&inputs, cluster)
+	top, inputs := *b, *b.inputs
+	top.inputs, inputs.Resolver = &inputs, target.TopLevel(inputs.Spec, cluster)
+	return top.Decide(cluster)
 }
 
-func (b *Bundle) decide(inputs *desired.BundleInputs, cluster *fleet.Cluster) Decision {
+// Decide builds the deployment of one cluster as the server does, and its release as a deployer does.
+func (b *Bundle) Decide(cluster *fleet.Cluster) Decision {
 	groups, err := live.List[fleet.ClusterGroup](b.p.View, cluster.Namespace)
 	if err != nil {
 		return Decision{Cluster: cluster, Err: err}
@@ -145,7 +143,7 @@ func (b *Bundle) decide(inputs *desired.BundleInputs, cluster *fleet.Cluster) De
 	if b.Unread != nil {
 		files = unreadFiles{}
 	}
-	deployment, outcome := desired.DeploymentFor(b.Bundle, inputs, files, desired.ClusterInputs{
+	deployment, outcome := desired.DeploymentFor(b.Bundle, b.inputs, files, desired.ClusterInputs{
 		Cluster: cluster, Groups: groups, RandomKey: randomKey,
 	})
 	d := Decision{Outcome: outcome, Cluster: cluster, Groups: groups}
@@ -162,15 +160,10 @@ func (b *Bundle) decide(inputs *desired.BundleInputs, cluster *fleet.Cluster) De
 
 // releaseFor returns the release of a targeted cluster.
 func (b *Bundle) releaseFor(d Decision, deployment *desired.Deployment, unknown []string) (*Release, error) {
-	bd := &fleet.BundleDeployment{
-		ObjectMeta: metav1.ObjectMeta{
-			Namespace:   d.Cluster.Status.Namespace,
-			Name:        b.deploymentName(d.Cluster),
-			Labels:      labels.Merge(b.Labels, labels.Set{fleet.LabelBundleNamespace: b.Namespace, fleet.LabelBundleName: b.Name}),
-			Annotations: b.Annotations,
-		},
-		Spec: fleet.BundleDeploymentSpec{Options: d.Options, HelmChartOptions: b.Spec.HelmOpOptions},
-	}
+	bd, _ := deployment.Objects(b.Bundle, b.inputs, desired.RolloutStep{Cluster: d.Cluster, Name: b.deploymentName(d.Cluster)})
+	// A cluster that is made up, or not set up yet, has no namespace in which to look for staged copies.
+	bd.Namespace = d.Cluster.Status.Namespace
+	bd.Spec = fleet.BundleDeploymentSpec{Options: d.Options, HelmChartOptions: b.Spec.HelmOpOptions}
 	in := deploymentInputs{layers: d.Layers, unknown: unknown}
 	if bd.Spec.DeploymentID = deployment.Revision.ID; deployment.Files != nil {
 		bd.Spec.DeploymentID = deployment.Files.Digest

@@ -45,9 +45,7 @@ func (p *Previewer) readGitRepo(repo *fleet.GitRepo) (desired.GitRepoInputs, bun
 	if live.IsUnread(in.ChartLogin.Err) {
 		usable.ChartLogin.Err = nil
 	}
-	if p.cannotRead(in.Verification) {
-		in.Verification = desired.Verification{}
-	}
+	in.Verification, _ = readableKeys(p.View, in.Verification)
 	options, err := bundledir.OptionsFor(usable, p.charts, p.repos)
 	if err != nil {
 		return in, options, RefusedError{err}

@@ -11,7 +11,6 @@ import (
 
 	helmv1 "github.com/drover-io/drover/pkg/apis/helm/v1"
 	controller "github.com/drover-io/drover/pkg/internal/controllers/helmchart"
-	"github.com/drover-io/drover/pkg/internal/desired"
 	"github.com/drover-io/drover/pkg/internal/desired/patch"
 	"github.com/drover-io/drover/pkg/internal/inspect/live"
 	"github.com/drover-io/drover/pkg/internal/release"
@@ -62,11 +61,9 @@ func (p *Previewer) helmChart(chart *helmv1.HelmChart, version string) (*Release
 	if p.View.Offline() {
 		r.Unknown = leaveOutMissing(&in)
 	}
-	signatures := p.describe(in.Verification)
+	var signatures signatureNote
+	in.Verification, signatures = readableKeys(p.View, in.Verification)
 	r.Signature, r.Unknown = signatures.checked, append(r.Unknown, signatures.unknown...)
-	if signatures.unknown != nil {
-		in.Verification = desired.Verification{}
-	}
 	in.LiteralSet = version != "" && runsLiteralSet(p.Base, in)
 	declared, err := helmchart.ReleaseFor(in)
 	if err != nil {

@@ -35,9 +35,7 @@ func (p *Previewer) HelmOp(op *fleet.HelmOp) (*Bundle, error) {
 		return p.Bundle(earlier)
 	}
 	in, err := desired.ReadHelmOp(p.View.Reader(), op, stored)
-	if p.cannotRead(in.Verification) {
-		in.Verification = desired.Verification{}
-	}
+	in.Verification, _ = readableKeys(p.View, in.Verification)
 	if err = cmp.Or(err, in.Verification.Err); err != nil {
 		return nil, err
 	}

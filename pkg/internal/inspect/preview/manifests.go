@@ -190,7 +190,8 @@ func (m *Manifests) add(p *Previewer, ref live.Ref, cluster string, r *Release, 
 	comments := map[int]string{}
 	for _, c := range r.Copies {
 		if c.Source == nil {
-			m.Notes = append(m.Notes, fmt.Sprintf("%s: the copy of %s %s is left out: %v", ref, c.Kind, c.From.Name, c.Err))
+			m.Notes = append(m.Notes,
+				fmt.Sprintf("%s: the copy of %s %s is left out: %v", ref, c.Kind, c.From.Name, cmp.Or(c.Err, c.Unread)))
 			continue
 		}
 		if details := c.Details(usersOf(c, rendering.Objects)).Text(); len(details) > 0 || c.From.Name != c.Name {

@@ -44,20 +44,16 @@ type signatureNote struct {
 	unknown []string
 }
 
-// cannotRead reports whether the server may have keys that this user has not: that is no reason to show nothing.
-func (p *Previewer) cannotRead(v desired.Verification) bool {
-	return v.Err != nil && !fault.IsPermanent(v.Err) && (!fault.IsWaiting(v.Err) || p.View.Offline())
-}
-
-func (p *Previewer) describe(v desired.Verification) signatureNote {
+// readableKeys leaves out keys that the server may have and this user has not: that is no reason to show nothing.
+func readableKeys(view *live.View, v desired.Verification) (_ desired.Verification, note signatureNote) {
 	switch {
-	case p.cannotRead(v):
-		note := fmt.Sprintf("the server checks signatures, and this does not (%v)", v.Err)
-		return signatureNote{unknown: []string{note}}
 	case v.Keys != nil:
-		return signatureNote{checked: fmt.Sprintf("deployed only if a key in Secret %s has signed it", v.Keys.Secret())}
+		note.checked = fmt.Sprintf("deployed only if a key in Secret %s has signed it", v.Keys.Secret())
+	case v.Err != nil && !fault.IsPermanent(v.Err) && (!fault.IsWaiting(v.Err) || view.Offline()):
+		note.unknown = []string{fmt.Sprintf("the server checks signatures, and this does not (%v)", v.Err)}
+		v.Err = nil
 	}
-	return signatureNote{}
+	return v, note
 }
 
 // withoutSecretPatches turns each patch whose text is in a Secret into one that changes nothing.
