@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"slices"
 
 	autoscalingv2 "k8s.io/api/autoscaling/v2"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -40,6 +41,8 @@ type evaluator struct {
 }
 
 func newEvaluator(result release.Result, rules Rules) *evaluator {
+	// Secrets are gathered from maps, and their order must not change the key.
+	rules.Secrets = slices.Sorted(slices.Values(rules.Secrets))
 	return &evaluator{Rules: rules, result: result, key: naming.Hash(fmt.Sprint(rules, result.LooksUp))}
 }
 

@@ -202,3 +202,15 @@ func TestLongPatchIsCut(t *testing.T) {
 		t.Errorf("got %s", got)
 	}
 }
+
+func TestEvaluationsOutlastTheOrderOfSecrets(t *testing.T) {
+	key := func(secrets ...string) string {
+		return newEvaluator(release.Result{Ref: web}, Rules{Secrets: secrets}).key
+	}
+	if key("first", "second") != key("second", "first") {
+		t.Error("the same Secrets in another order have every object evaluated again")
+	}
+	if key("first", "second") == key("first", "third") {
+		t.Error("an evaluation is kept although other values are to be masked")
+	}
+}
