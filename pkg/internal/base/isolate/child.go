@@ -39,7 +39,8 @@ type child struct {
 	idleTimer         *time.Timer
 }
 
-// firstBytes keeps the start of what Go's runtime says as it gives up. That is never shown, since a panic may quote the input.
+// firstBytes keeps the start of what Go's runtime says as it gives up. That is never shown, since a panic may
+// quote the input.
 type firstBytes []byte
 
 func (b *firstBytes) Write(p []byte) (int, error) {
@@ -63,7 +64,10 @@ func startChild(limits Limits) (*child, error) {
 	if err != nil {
 		return nil, errors.Join(err, childIn.Close(), requests.Close())
 	}
-	c := &child{requests: requests, results: results, writer: bufio.NewWriter(requests), reader: bufio.NewReader(results), limits: limits}
+	c := &child{
+		requests: requests, results: results, limits: limits,
+		writer: bufio.NewWriter(requests), reader: bufio.NewReader(results),
+	}
 	c.cmd = &exec.Cmd{
 		Path: binary, Args: []string{os.Args[0], childArgument},
 		// The standard streams would not do: a host's packages may print as they initialise.

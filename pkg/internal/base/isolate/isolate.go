@@ -174,7 +174,10 @@ type Limits struct {
 }
 
 func (l Limits) withDefaults() Limits {
-	return Limits{Timeout: cmp.Or(max(l.Timeout, 0), DefaultTimeout), Memory: max(cmp.Or(l.Memory, DefaultMemory), MinMemory)}
+	return Limits{
+		Timeout: cmp.Or(max(l.Timeout, 0), DefaultTimeout),
+		Memory:  max(cmp.Or(l.Memory, DefaultMemory), MinMemory),
+	}
 }
 
 // stopped is an error of a call that was cut off, so that it has no result and quotes no input.
