@@ -16,23 +16,24 @@ import (
 // batchFor is how long the changes of a cluster's deployments are collected for one write of its status.
 const batchFor = 2 * time.Second
 
-// watch feeds the queues. Handlers run once every cache is filled, and observers from the start.
+// watch feeds the queues.
 func (r *reconciler) watch(ctx context.Context) error {
 	r.Clusters.OnChange(ctx, "drover-cluster", r.controller.OnChange)
-	r.Namespaces.OnChange(ctx, "drover-cluster-namespace", func(name string, namespace *corev1.Namespace) (*corev1.Namespace, error) {
-		if cluster := r.ClusterOf(name); cluster != nil {
-			r.controller.Add(keyOf(cluster))
-		} else if namespace != nil && namespace.Annotations[annotationOwnUID] != "" {
-			r.namespaces.queue.Add(name)
-		}
-		return namespace, nil
-	})
 	return errors.Join(
+		r.Namespaces.Observe(ctx, r.onNamespace),
 		r.Deployments.Observe(ctx, r.onDeployment),
 		r.Bundles.Observe(ctx, r.onBundle),
 		r.deployers.watch(ctx),
 		r.stager.watch(ctx),
 	)
+}
+
+func (r *reconciler) onNamespace(old, now *corev1.Namespace) {
+	if cluster := r.ClusterOf(clients.Either(old, now).Name); cluster != nil {
+		r.controller.Add(keyOf(cluster))
+	} else if now != nil && now.Annotations[annotationOwnUID] != "" {
+		r.namespaces.queue.Add(now.Name)
+	}
 }
 
 // onBundle lets a drain take over the removals of a Bundle that breaks while it is under way.

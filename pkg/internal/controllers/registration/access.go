@@ -17,9 +17,7 @@ import (
 	"github.com/drover-io/drover/pkg/internal/controllers/cluster"
 	"github.com/drover-io/drover/pkg/internal/desired"
 	"github.com/drover-io/drover/pkg/internal/kube/applyset"
-	"github.com/drover-io/drover/pkg/internal/kube/controller"
 	"github.com/drover-io/drover/pkg/internal/kube/heartbeat"
-	"github.com/drover-io/drover/pkg/internal/kube/work"
 )
 
 // accountNamespace holds the agents' accounts. In its cluster namespace an
@@ -54,58 +52,43 @@ func contentsOf(deployments ...*fleet.BundleDeployment) (names []string) {
 	return slices.DeleteFunc(slices.Compact(names), func(name string) bool { return name == "" })
 }
 
-// accessReconciler applies the set that holds the account and the rights of a Cluster's agent. It writes no status.
-type accessReconciler struct{ management }
-
-func newAccessQueue(ctx context.Context, m management) *work.Queue[cache.ObjectName] {
-	r := accessReconciler{m}
-	return controller.New(ctx, controller.Config[fleet.Cluster, struct{}, struct{}]{
-		Client:    m.Clusters,
-		Queue:     m.QueueOptions(purposeAccess, workers),
-		Reconcile: r.reconcile,
-		Finalize: func(ctx context.Context, c *fleet.Cluster, _ *struct{}) (*struct{}, bool, error) {
-			return nil, true, r.revoke(ctx, cache.MetaObjectToName(c), nil)
-		},
-		Gone: r.revoke,
-	}).Queue
-}
-
-func (r accessReconciler) revoke(ctx context.Context, name cache.ObjectName, _ *struct{}) error {
-	return r.apply(ctx, setOf(purposeAccess, name), nil)
-}
-
-func (r accessReconciler) reconcile(ctx context.Context, c *fleet.Cluster, _ *struct{}) (*struct{}, error) {
-	err := r.provideAccess(ctx, c)
+// reconcileAccess applies the set that holds the account and the rights of a Cluster's agent.
+// It has no status, finalizer or state, so it runs on a plain queue.
+func (m management) reconcileAccess(ctx context.Context, name cache.ObjectName) error {
+	c, set := m.Clusters.Cached(name.Namespace, name.Name), setOf(purposeAccess, name)
+	if c == nil || c.DeletionTimestamp != nil {
+		return m.apply(ctx, set, nil)
+	}
+	err := m.provideAccess(ctx, c, set)
 	if err != nil && ctx.Err() == nil && !errors.Is(err, errNoBearerYet) && !apierrors.IsConflict(err) {
-		r.Recorder.Eventf(c, corev1.EventTypeWarning, "AgentAccessFailed",
+		m.Recorder.Eventf(c, corev1.EventTypeWarning, "AgentAccessFailed",
 			"Giving the agent its account and rights failed, and is retried: %v", err)
 	}
-	return nil, err
+	return err
 }
 
-func (r accessReconciler) provideAccess(ctx context.Context, c *fleet.Cluster) error {
-	set := setOf(purposeAccess, cache.MetaObjectToName(c))
-	live, err := r.sets.Members(ctx, set)
+func (m management) provideAccess(ctx context.Context, c *fleet.Cluster, set applyset.Set) error {
+	live, err := m.sets.Members(ctx, set)
 	if err != nil {
 		return err
 	}
 	if restored := withLostClaim(c, live); restored != nil {
 		// The change starts the next run.
-		_, err := r.Clusters.Update(restored)
+		_, err := m.Clusters.Update(restored)
 		return err
 	}
 	clusterNamespace := naming.ClusterNamespace(c.Namespace, c.Name)
-	rights := rightsOf(c, r.Namespaces.Cached("", clusterNamespace), r.Deployments.In(clusterNamespace))
+	rights := rightsOf(c, m.Namespaces.Cached("", clusterNamespace), m.Deployments.In(clusterNamespace))
 	if claimOf(c) == "" {
-		return r.apply(ctx, set, rights)
+		return m.apply(ctx, set, rights)
 	}
-	if err := r.ProvideNamespace(ctx, accountNamespace); err != nil {
+	if err := m.ProvideNamespace(ctx, accountNamespace); err != nil {
 		return err
 	}
-	if err := r.apply(ctx, set, append(agentAccount(c).members(live), rights...)); err != nil {
+	if err := m.apply(ctx, set, append(agentAccount(c).members(live), rights...)); err != nil {
 		return err
 	}
-	return r.awaitBearer(ctx, agentAccount(c), live)
+	return m.awaitBearer(ctx, agentAccount(c), live)
 }
 
 // withLostClaim returns the Cluster with the annotation that a "kubectl replace" took from it, or nil if it lost none.

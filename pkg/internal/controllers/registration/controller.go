@@ -79,7 +79,7 @@ func Register(ctx context.Context, m *clients.Management, options Options) error
 	w := &watcher{management: own, queues: map[string]*work.Queue[cache.ObjectName]{
 		PurposeToken:  newTokenQueue(ctx, own, address),
 		purposeAnswer: newAnswerQueue(ctx, own),
-		purposeAccess: newAccessQueue(ctx, own),
+		purposeAccess: work.New(ctx, m.QueueOptions(purposeAccess, workers), own.reconcileAccess),
 	}}
 	return w.watch(ctx, kinds)
 }
