@@ -60,7 +60,8 @@ func (c *cacheWaiter) wait(ctx context.Context) {
 		return
 	}
 	warning := time.AfterFunc(slowCatchUp, func() {
-		c.Log.Warn("Work waits, since the caches do not catch up with the management cluster: if its etcd was restored, restart Drover")
+		c.Log.Warn("Work waits, since the caches do not catch up with the management cluster: " +
+			"if its etcd was restored, restart Drover")
 	})
 	defer warning.Stop()
 	err = wait.PollUntilContextCancel(ctx, checkEvery, true, func(context.Context) (bool, error) {

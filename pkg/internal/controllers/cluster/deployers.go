@@ -97,7 +97,8 @@ func (d *deployers) kubeconfig(cluster *fleet.Cluster) ([]byte, error) {
 	}
 	secret := d.Secrets.Cached(name.Namespace, name.Name)
 	if secret == nil {
-		return nil, fmt.Errorf("the kubeconfig Secret %q was not found in namespace %q: create it there", name.Name, name.Namespace)
+		return nil, fmt.Errorf("the kubeconfig Secret %q was not found in namespace %q: create it there",
+			name.Name, name.Namespace)
 	}
 	if len(secret.Data["value"]) == 0 {
 		return nil, fmt.Errorf("the kubeconfig Secret %s has no key \"value\": put the kubeconfig under that key", name)

@@ -61,7 +61,8 @@ func (r *reconciler) claim(chart *helmv1.HelmChart) (*helmv1.HelmChart, error) {
 	if !slices.Contains(finalizers, finalizer) {
 		finalizers = append(finalizers, finalizer)
 	}
-	if chart.Annotations[helmchart.AnnotationManagedBy] != r.options.ControllerName || !slices.Equal(finalizers, chart.Finalizers) {
+	if chart.Annotations[helmchart.AnnotationManagedBy] != r.options.ControllerName ||
+		!slices.Equal(finalizers, chart.Finalizers) {
 		patch := metav1.PartialObjectMetadata{ObjectMeta: metav1.ObjectMeta{
 			ResourceVersion: chart.ResourceVersion,
 			Annotations:     map[string]string{helmchart.AnnotationManagedBy: r.options.ControllerName},

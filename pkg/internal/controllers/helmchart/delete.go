@@ -38,7 +38,8 @@ func (r *reconciler) finalize(ctx context.Context, chart *helmv1.HelmChart, s *s
 			return nil, false, err
 		}
 		if orphaned {
-			err = r.keepRelease(ctx, keyOf(chart), chart.UID, "was deleted with --cascade=orphan", helmchart.ReleaseRef(chart).Driver)
+			err = r.keepRelease(ctx, keyOf(chart), chart.UID, "was deleted with --cascade=orphan",
+				helmchart.ReleaseRef(chart).Driver)
 		} else {
 			err = r.uninstall(ctx, chart, s)
 		}
@@ -140,7 +141,9 @@ func (r *reconciler) gone(ctx context.Context, key cache.ObjectName, s *state) e
 }
 
 // keepRelease leaves a release running, for a HelmChart of that name or any other owner to adopt.
-func (r *reconciler) keepRelease(ctx context.Context, key cache.ObjectName, uid types.UID, why string, drivers ...release.Driver) error {
+func (r *reconciler) keepRelease(
+	ctx context.Context, key cache.ObjectName, uid types.UID, why string, drivers ...release.Driver,
+) error {
 	for _, driver := range drivers {
 		if err := r.local.Releases.Disown(ctx, ownerOf(key), driver); err != nil {
 			return err
@@ -149,7 +152,8 @@ func (r *reconciler) keepRelease(ctx context.Context, key cache.ObjectName, uid 
 	if err := r.values.remove(ctx, key); err != nil {
 		return err
 	}
-	message := fmt.Sprintf("HelmChart %s %s, so its release %s stays: create the HelmChart again to adopt it, or run helm uninstall",
+	message := fmt.Sprintf("HelmChart %s %s, so its release %s stays: "+
+		"create the HelmChart again to adopt it, or run helm uninstall",
 		key, why, key.Name)
 	r.Log.Warn(message)
 	r.Recorder.Event(&corev1.ObjectReference{

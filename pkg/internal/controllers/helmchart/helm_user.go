@@ -75,7 +75,8 @@ func (u *helmUser) name(ctx context.Context) (string, error) {
 	case err != nil:
 		return "", fmt.Errorf("binding the ClusterRole %q of --job-cluster-role: %w", u.role, err)
 	case live.RoleRef != want.RoleRef || !slices.Contains(live.Subjects, want.Subjects[0]):
-		return "", fmt.Errorf("the ClusterRoleBinding %s does not bind the role of --job-cluster-role to %s; delete it, and it is made anew",
+		return "", fmt.Errorf("the ClusterRoleBinding %s does not bind the role of --job-cluster-role to %s; "+
+			"delete it, and it is made anew",
 			want.Name, user)
 	}
 	u.bound.Store(true)

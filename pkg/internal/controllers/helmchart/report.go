@@ -62,7 +62,8 @@ func (r statusReporter) next(chart *helmv1.HelmChart, s *state, o outcome) *helm
 
 // ofEmpty is next for a HelmChart that names no chart. As helm-controller does, it writes nothing to one that was never served.
 func (r statusReporter) ofEmpty(chart *helmv1.HelmChart, s *state) *helmv1.HelmChartStatus {
-	err := fault.Permanent("the HelmChart has neither chart nor chartContent, so nothing is installed or changed; set one of them")
+	err := fault.Permanent("the HelmChart has neither chart nor chartContent, so nothing is installed or changed; " +
+		"set one of them")
 	if hasFinalizer(chart) {
 		return r.next(chart, s, outcome{err: err})
 	}

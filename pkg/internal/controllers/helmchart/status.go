@@ -98,7 +98,9 @@ func statusOf(chart *helmv1.HelmChart, o outcome) helmv1.HelmChartStatus {
 }
 
 // appendFindings adds a condition that lists the findings, if there are any.
-func appendFindings[E error](to []helmv1.Condition, conditionType, reason string, findings []E, separator string) []helmv1.Condition {
+func appendFindings[E error](
+	to []helmv1.Condition, conditionType, reason string, findings []E, separator string,
+) []helmv1.Condition {
 	if len(findings) == 0 {
 		return to
 	}

@@ -86,7 +86,9 @@ func (m management) awaitBearer(ctx context.Context, a account, live map[applyse
 	}
 	request := &authenticationv1.TokenRequest{Spec: authenticationv1.TokenRequestSpec{
 		ExpirationSeconds: new(int64(50 * year / time.Second)),
-		BoundObjectRef:    &authenticationv1.BoundObjectReference{APIVersion: "v1", Kind: "Secret", Name: secret.Name, UID: secret.UID},
+		BoundObjectRef: &authenticationv1.BoundObjectReference{
+			APIVersion: "v1", Kind: "Secret", Name: secret.Name, UID: secret.UID,
+		},
 	}}
 	issued, err := m.K8s.CoreV1().ServiceAccounts(a.Namespace).CreateToken(ctx, a.Name, request, metav1.CreateOptions{})
 	if err == nil && time.Until(issued.Status.ExpirationTimestamp.Time) < 10*year {
@@ -98,7 +100,8 @@ func (m management) awaitBearer(ctx context.Context, a account, live map[applyse
 	}
 	secret = secret.DeepCopy()
 	secret.Data = map[string][]byte{corev1.ServiceAccountTokenKey: []byte(issued.Status.Token)}
-	metav1.SetMetaDataAnnotation(&secret.ObjectMeta, corev1.ServiceAccountUIDKey, string(live[a.key("ServiceAccount")].GetUID()))
+	metav1.SetMetaDataAnnotation(&secret.ObjectMeta, corev1.ServiceAccountUIDKey,
+		string(live[a.key("ServiceAccount")].GetUID()))
 	if _, err := m.Secrets.Update(secret); controller.IgnoreStale(err) != nil {
 		return err
 	}

@@ -148,7 +148,9 @@ func (r *answerReconciler) decide(ctx context.Context, request *fleet.ClusterReg
 }
 
 // answerFor builds the credential, or else the refusal, and the right to read that one object.
-func answerFor(name string, outcomes []outcome, tokens []*fleet.ClusterRegistrationToken, systemNamespace string) []applyset.Member {
+func answerFor(
+	name string, outcomes []outcome, tokens []*fleet.ClusterRegistrationToken, systemNamespace string,
+) []applyset.Member {
 	meta := metav1.ObjectMeta{Namespace: AnswerNamespace, Name: name}
 	granted := slices.DeleteFunc(slices.Clone(outcomes), func(o outcome) bool { return o.bearer == "" })
 	if len(granted) > 0 {
@@ -231,7 +233,8 @@ func withStatus(o outcome, refused *refusal) *fleet.ClusterRegistration {
 		ready.Message = o.err.Error()
 	case o.bearer == "" && !collected(o.cluster):
 		ready.Reason = "Waiting"
-		ready.Message = "waiting for the agent's account: if this lasts, see the conditions and Events of Cluster " + o.cluster.Name
+		ready.Message = "waiting for the agent's account: " +
+			"if this lasts, see the conditions and Events of Cluster " + o.cluster.Name
 	default:
 		ready.Status, ready.Reason, next.Status.Granted = corev1.ConditionTrue, "", true
 	}

@@ -51,7 +51,8 @@ func (r *answerReconciler) claim(ctx context.Context, request *fleet.ClusterRegi
 	}
 	name, named := request.Labels[fleet.LabelRegistrationToken]
 	if named && !isLive(r.tokens.Cached(request.Namespace, name)) {
-		return nil, refuse(nil, "the ClusterRegistrationToken %q has expired or is deleted: join with the values of a new one", name)
+		return nil, refuse(nil, "the ClusterRegistrationToken %q has expired or is deleted: "+
+			"join with the values of a new one", name)
 	}
 	found, err := r.withClientID(request)
 	if err != nil {
@@ -131,7 +132,9 @@ func (r *answerReconciler) createCluster(request *fleet.ClusterRegistration) (*f
 }
 
 // take marks an existing Cluster as a request's. Of two that try at once, one meets a conflict and is then refused.
-func (r *answerReconciler) take(ctx context.Context, c *fleet.Cluster, request *fleet.ClusterRegistration) (*fleet.Cluster, error) {
+func (r *answerReconciler) take(
+	ctx context.Context, c *fleet.Cluster, request *fleet.ClusterRegistration,
+) (*fleet.Cluster, error) {
 	allowed := c.Annotations[fleet.AnnotationAllowRejoin] == request.Name
 	alreadyJoined := refuse(c, "the Cluster with this client ID has joined before: "+
 		"if this agent is to replace the earlier one, annotate that Cluster with %s=%s",

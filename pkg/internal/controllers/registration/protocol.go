@@ -169,11 +169,13 @@ func CheckLabel(key, value string) error {
 // CheckAddress says what is wrong with a URL or a CA. Either may be empty.
 func CheckAddress(address string, ca []byte) error {
 	parsed, err := url.Parse(address)
-	if address != "" && (err != nil || parsed.Host == "" || parsed.User != nil || parsed.Scheme != "https" && parsed.Scheme != "http") {
+	if address != "" && (err != nil || parsed.Host == "" || parsed.User != nil ||
+		parsed.Scheme != "https" && parsed.Scheme != "http") {
 		return errors.New("the API server's URL has to look like https://host:port, without a login")
 	}
 	if len(ca) > 0 && !x509.NewCertPool().AppendCertsFromPEM(ca) {
-		return errors.New("the API server's CA holds no PEM certificate: give the text that starts with -----BEGIN CERTIFICATE-----")
+		return errors.New("the API server's CA holds no PEM certificate: " +
+			"give the text that starts with -----BEGIN CERTIFICATE-----")
 	}
 	return nil
 }

@@ -52,7 +52,9 @@ func newTokenQueue(ctx context.Context, m management, address Address) *work.Que
 	return r.queue
 }
 
-func (r *tokenReconciler) reconcile(ctx context.Context, token *fleet.ClusterRegistrationToken, _ *struct{}) (*tokenStatus, error) {
+func (r *tokenReconciler) reconcile(
+	ctx context.Context, token *fleet.ClusterRegistrationToken, _ *struct{},
+) (*tokenStatus, error) {
 	name := cache.MetaObjectToName(token)
 	if !isLive(token) {
 		if err := r.revoke(ctx, name, nil); err != nil {

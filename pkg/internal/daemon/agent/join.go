@@ -164,7 +164,9 @@ func (j *joiner) request(ctx context.Context, values *registration.Values) (_ *f
 }
 
 // awaitAnswer polls, since a token may watch nothing. Until there is an answer, reading it is forbidden.
-func (u *upstream) awaitAnswer(ctx context.Context, namespace string, request *fleet.ClusterRegistration) (map[string][]byte, error) {
+func (u *upstream) awaitAnswer(
+	ctx context.Context, namespace string, request *fleet.ClusterRegistration,
+) (map[string][]byte, error) {
 	name, core := registration.AnswerName(request.Spec), u.k8s.CoreV1().RESTClient()
 	for start, polls := time.Now(), 0; time.Since(start) < answerWait; polls++ {
 		if !work.Sleep(ctx, pollBackoff.Delay(polls)) {
@@ -182,6 +184,7 @@ func (u *upstream) awaitAnswer(ctx context.Context, namespace string, request *f
 			return nil, errors.New("the server refuses to let this cluster join: " + refusal.Data[registration.KeyRefused])
 		}
 	}
-	return nil, fmt.Errorf("no answer yet to ClusterRegistration %s/%s: check that Drover's server runs, and see that object's status",
+	return nil, fmt.Errorf("no answer yet to ClusterRegistration %s/%s: "+
+		"check that Drover's server runs, and see that object's status",
 		request.Namespace, request.Name)
 }

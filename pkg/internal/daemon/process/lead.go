@@ -44,7 +44,8 @@ func (t Timings) Validate() error {
 		return fmt.Errorf("--leader-elect-renew-deadline is %s, and must be below the lease duration of %s",
 			t.RenewDeadline, t.LeaseDuration)
 	case t.RetryPeriod <= 0 || float64(t.RenewDeadline) <= leaderelection.JitterFactor*float64(t.RetryPeriod):
-		return fmt.Errorf("--leader-elect-retry-period is %s: it must be above zero, and %v times it below the renew deadline of %s",
+		return fmt.Errorf("--leader-elect-retry-period is %s: "+
+			"it must be above zero, and %v times it below the renew deadline of %s",
 			t.RetryPeriod, leaderelection.JitterFactor, t.RenewDeadline)
 	}
 	return nil
