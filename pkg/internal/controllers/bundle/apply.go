@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -17,8 +16,6 @@ import (
 	"github.com/drover-io/drover/pkg/internal/base/metrics"
 	"github.com/drover-io/drover/pkg/internal/base/naming"
 	"github.com/drover-io/drover/pkg/internal/desired"
-	"github.com/drover-io/drover/pkg/internal/desired/rollout"
-	"github.com/drover-io/drover/pkg/internal/desired/status"
 	"github.com/drover-io/drover/pkg/internal/kube/applyset"
 	"github.com/drover-io/drover/pkg/internal/kube/clients"
 )
@@ -130,65 +127,14 @@ func stays(p *placement, obj applyset.Object) bool {
 	return secret.Name == naming.ValuesSecret(p.bd.Name) && (p.bd.Spec.ValuesHash != "" || p.updating())
 }
 
+// pullsWith reports whether the revision with that ID needs the Secret.
+func pullsWith(deployment, id string, secret *corev1.Secret) bool {
+	files := desired.FilesOf(id)
+	return files.InRegistry &&
+		(secret.Name == files.Content || secret.Name == naming.StorageSecret(deployment, files.Content))
+}
+
 // annotate returns a merge patch that sets an annotation, unless another object has taken the name.
 func annotate(obj metav1.Object, key, value string) []byte {
 	return fmt.Appendf(nil, `{"metadata":{"uid":%q,"annotations":{%q:%q}}}`, obj.GetUID(), key, value)
-}
-
-// declarer turns the decisions of one reconcile into objects.
-type declarer struct {
-	m      *clients.Management
-	bundle *fleet.Bundle
-	inputs *desired.BundleInputs
-	// access is nil if the chart's login could not be read.
-	access *desired.ChartAccess
-	// removalsHeld says that removals wait at the removal limit.
-	removalsHeld bool
-	rollback     rollback
-	// firstWithFiles is the result of isFirstWithItsFiles.
-	firstWithFiles bool
-}
-
-// declare returns the deployment and the Secrets of a targeted cluster.
-func (d declarer) declare(p *placement) (*fleet.BundleDeployment, []*corev1.Secret) {
-	record := d.rollback.record(p)
-	step := desired.RolloutStep{
-		Cluster: p.cluster, Name: d.name(p), Stored: p.bd,
-		Release: p.action == release || p.current(), EncodedFallback: record.fallback, Access: d.access,
-	}
-	step.StorageSecret = d.storageSecret(p, step.Name)
-	if p.action == restore {
-		step.Restore = decodeFallback(p)
-	}
-	bd, secrets := p.want.Objects(d.bundle, d.inputs, step)
-
-	// The Bundle is in an apply set itself, whose labels it must not pass on.
-	maps.DeleteFunc(bd.Labels, applyset.IsMark)
-	for key, value := range map[string]string{
-		fleet.AnnotationLastReady:       record.lastReady,
-		fleet.AnnotationReleasedAt:      record.releasedAt,
-		rollout.AnnotationStandingError: record.standingError,
-		status.AnnotationEarlierCommits: status.EarlierCommits(p.bd, p.wantedID(), bd.Labels[fleet.LabelCommit]),
-	} {
-		if value != "" {
-			bd.Annotations[key] = value
-		}
-	}
-	declareHold(bd, p, d.bundle.RollbackRequest())
-	if d.removalsHeld && (p.bd == nil || rollout.AddedWhileHeld(p.bd.Annotations)) {
-		bd.Annotations[rollout.AnnotationAddedWhileHeld] = "true"
-	}
-	return bd, secrets
-}
-
-// name is the Bundle's, unless a Bundle of that name in another namespace has a deployment on this cluster.
-func (d declarer) name(p *placement) string {
-	if p.bd != nil {
-		return p.bd.Name
-	}
-	key := cache.MetaObjectToName(d.bundle)
-	if other := d.m.Deployments.Cached(p.namespace, key.Name); other != nil && !belongsTo(other, key) {
-		return naming.SecondDeployment(key.Namespace, key.Name)
-	}
-	return key.Name
 }

@@ -51,6 +51,12 @@ func deleteFleetAgentDeployments(m *clients.Management, b *fleet.Bundle) error {
 	return nil
 }
 
+// isFleetStorageSecret reports the copy that Fleet leaves beside a deployment, which holds the login for pushing too.
+func isFleetStorageSecret(live applyset.Object) bool {
+	secret, ok := live.(*corev1.Secret)
+	return ok && secret.Type == fleet.SecretTypeOCIStorage && secret.Labels[applyset.LabelSet] == ""
+}
+
 // fleetRevision is what a deployment that Fleet wrote runs, in Drover's terms. It is nil if the values are lost.
 func fleetRevision(bd *fleet.BundleDeployment, cached func(namespace, name string) *corev1.Secret) *desired.Fallback {
 	options := *bd.Spec.Options.DeepCopy()
