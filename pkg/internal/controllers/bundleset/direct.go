@@ -65,7 +65,8 @@ func Direct(ctx context.Context, config *rest.Config, namespace, name string, wa
 	var list fleet.BundleList
 	err = bundleAPI.List(ctx, namespace, &list, metav1.ListOptions{LabelSelector: fleet.LabelRepo + "=" + name})
 	if apierrors.IsNotFound(err) {
-		return Set{}, fmt.Errorf("the cluster does not serve Bundles: install Drover there, or choose another context: %w", err)
+		return Set{}, fmt.Errorf("the cluster does not serve Bundles: "+
+			"install Drover there, or choose another context: %w", err)
 	}
 	if err != nil {
 		return Set{}, fmt.Errorf("listing Bundles: %w", err)

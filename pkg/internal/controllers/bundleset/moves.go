@@ -31,7 +31,9 @@ type moves struct {
 	shapeChanges map[string]shapeChange
 }
 
-func (s Set) movesTo(desired map[string]*fleet.Bundle, files map[*fleet.Bundle][]fleet.BundleResource, live Live) *moves {
+func (s Set) movesTo(desired map[string]*fleet.Bundle, files map[*fleet.Bundle][]fleet.BundleResource,
+	live Live,
+) *moves {
 	m := &moves{
 		set: s, live: live, desired: desired, files: files,
 		changed: successors{}, inventories: map[*fleet.Bundle]inventory{},
@@ -244,8 +246,8 @@ func (s Set) releasesOf(b *fleet.Bundle) map[string]bool {
 	return releases
 }
 
-// blockedBy reports whether a Bundle fails on an object of one of the releases. Waiting for every Bundle that fails would
-// let any of them hold up a removal. Only where an older agent does not say is that safer than deleting the objects.
+// blockedBy reports whether a Bundle fails on an object of one of the releases. Waiting for every Bundle that fails
+// would let any hold up a removal. Only where an older agent does not say is that safer than deleting the objects.
 func blockedBy(b *fleet.Bundle, releases map[string]bool) bool {
 	return slices.ContainsFunc(b.Status.Summary.NonReadyResources, func(entry fleet.NonReadyResource) bool {
 		return releases[entry.BlockedBy] || entry.BlockedBy == fleet.AnyRelease
@@ -285,8 +287,8 @@ func missingFrom(all, other map[string]bundledir.Shape) (missing []bundledir.Sha
 	return missing
 }
 
-// addLikelyReceivers makes a Bundle that drops an object wait for those that gain one of its kind, where a template hides
-// whether it is the same. Waiting in vain only delays an upgrade, so two Bundles never wait for each other on a guess.
+// addLikelyReceivers makes a Bundle that drops an object wait for those that gain one of its kind, where a template
+// hides whether it is the same. Waiting in vain only delays an upgrade, so two never wait for each other on a guess.
 func addLikelyReceivers(donors map[string]successors, changes map[string]shapeChange, generations successors) {
 	names := slices.Sorted(maps.Keys(changes))
 	// A Bundle that gains what it loses has more likely renamed something, so the others' guesses come first.

@@ -122,7 +122,8 @@ func (s Set) Awaited(retiring *fleet.Bundle, live Live) []string {
 	var awaited []string
 	for name, generation := range successorsOf(retiring) {
 		b := live.Bundles[name]
-		if b == nil || b.DeletionTimestamp != nil || b.Generation < generation || !deployedTo(clusters, b, s.Deployments(name)) {
+		if b == nil || b.DeletionTimestamp != nil || b.Generation < generation ||
+			!deployedTo(clusters, b, s.Deployments(name)) {
 			awaited = append(awaited, name)
 		}
 	}

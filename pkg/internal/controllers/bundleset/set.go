@@ -38,7 +38,8 @@ type Set struct {
 }
 
 func (s Set) id() applyset.Set {
-	return applyset.Set{Purpose: "bundles", Owner: fleet.GroupVersion.WithKind("GitRepo"), Namespace: s.Namespace, Name: s.Name}
+	owner := fleet.GroupVersion.WithKind("GitRepo")
+	return applyset.Set{Purpose: "bundles", Owner: owner, Namespace: s.Namespace, Name: s.Name}
 }
 
 // Read returns what exists, including this process's latest writes.
@@ -105,7 +106,7 @@ func (l Live) Sorted() []*fleet.Bundle {
 	return slices.SortedFunc(maps.Values(l.Bundles), func(a, b *fleet.Bundle) int { return strings.Compare(a.Name, b.Name) })
 }
 
-// Files returns a live Bundle's resources, with its secret files in place. If its Secret lacks them, it returns the others.
+// Files returns a live Bundle's resources, with its secret files in place unless its Secret lacks them.
 func (l Live) Files(b *fleet.Bundle) []fleet.BundleResource {
 	resources := b.Spec.Resources
 	if desired.InRegistry(&b.Spec) && l.pull != nil {

@@ -173,7 +173,9 @@ func (b *buildState) takeResult() {
 
 // write writes what could be built. A build with errors is kept, and written
 // again on each run, so that its Bundles are restored like any others.
-func (b *buildState) write(ctx context.Context, tasks *taskRunner, set bundleset.Set, in *inputs) (blocked string, _ error) {
+func (b *buildState) write(ctx context.Context, tasks *taskRunner, set bundleset.Set, in *inputs) (
+	blocked string, _ error,
+) {
 	built := b.pending.result
 	if b.onlyWhole && len(built.Errors) > 0 {
 		built.Bundles = nil

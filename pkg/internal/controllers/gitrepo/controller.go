@@ -136,7 +136,8 @@ type state struct {
 	restored string
 }
 
-// restoreState starts from the status. Failures stay reported until they have been tried again, so that a restart writes nothing.
+// restoreState starts from the status. Failures stay reported until they have been tried again,
+// so that a restart writes nothing.
 func restoreState(repo *fleet.GitRepo, _ *state) *state {
 	stored := &repo.Status
 	condition := func(conditionType string, is corev1.ConditionStatus) (message string, found bool) {

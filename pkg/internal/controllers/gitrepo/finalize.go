@@ -16,10 +16,11 @@ import (
 )
 
 // finalize deletes a GitRepo's Bundles, and is done once they are gone. After --cascade=orphan they stay.
-func (r *reconciler) finalize(ctx context.Context, repo *fleet.GitRepo, s *state) (_ *fleet.GitRepoStatus, done bool, _ error) {
+func (r *reconciler) finalize(ctx context.Context, repo *fleet.GitRepo, s *state) (*fleet.GitRepoStatus, bool, error) {
 	s.cancelTasks()
 	// Without a finalizer of ours or Fleet's, the removal is done and someone else holds the object.
-	if !slices.Contains(repo.Finalizers, fleet.Finalizer) && !slices.Contains(repo.Finalizers, fleet.FleetFinalizerGitRepo) {
+	if !slices.Contains(repo.Finalizers, fleet.Finalizer) &&
+		!slices.Contains(repo.Finalizers, fleet.FleetFinalizerGitRepo) {
 		return nil, true, nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, writeTimeout)

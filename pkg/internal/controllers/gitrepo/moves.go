@@ -33,8 +33,9 @@ func (r *reconciler) finishMoves(ctx context.Context, set bundleset.Set, mayRemo
 		case donor && len(awaited) == 0:
 			err = errors.Join(err, r.unmark(b))
 		case donor:
-			lines = append(lines, fmt.Sprintf("Bundle %s is upgraded once %s, which takes over some of its objects, is deployed; "+
-				"remove its annotation %s to upgrade it now, which deletes them", b.Name, names, fleet.AnnotationRetiring))
+			lines = append(lines, fmt.Sprintf("Bundle %s is upgraded once %s, which takes over some of its objects, "+
+				"is deployed; remove its annotation %s to upgrade it now, which deletes them",
+				b.Name, names, fleet.AnnotationRetiring))
 		case len(awaited) == 0 && held != nil:
 			lines = append(lines, fmt.Sprintf("Bundle %s has left the repository, and its removal waits because %s",
 				b.Name, hold.WithRemedy(*held)))
@@ -48,7 +49,7 @@ func (r *reconciler) finishMoves(ctx context.Context, set bundleset.Set, mayRemo
 	return joinLines(lines), errors.Join(err, set.Remove(ctx, done))
 }
 
-// unmark lets a donor be upgraded. It patches the very version that was checked, since drover apply may be writing another.
+// unmark lets a donor be upgraded. It patches the version that was checked, since drover apply may write another.
 func (r *reconciler) unmark(b *fleet.Bundle) error {
 	patch := fmt.Appendf(nil, `{"metadata":{"resourceVersion":%q,"annotations":{%q:null,%q:null}}}`,
 		b.ResourceVersion, fleet.AnnotationRetiring, fleet.AnnotationSuccessors)

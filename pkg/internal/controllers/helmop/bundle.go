@@ -17,7 +17,8 @@ import (
 
 // setOf is the apply set whose one member is the HelmOp's Bundle.
 func setOf(op *fleet.HelmOp) applyset.Set {
-	return applyset.Set{Purpose: "bundles", Owner: fleet.GroupVersion.WithKind("HelmOp"), Namespace: op.Namespace, Name: op.Name}
+	owner := fleet.GroupVersion.WithKind("HelmOp")
+	return applyset.Set{Purpose: "bundles", Owner: owner, Namespace: op.Namespace, Name: op.Name}
 }
 
 // findBundle returns the HelmOp's Bundle, or nil if it has none.
@@ -40,7 +41,9 @@ func isFromFleet(live applyset.Object) bool {
 }
 
 // applyBundle returns the Bundle as it is stored afterwards.
-func (r *reconciler) applyBundle(ctx context.Context, op *fleet.HelmOp, bundle *fleet.Bundle, s *state) (*fleet.Bundle, error) {
+func (r *reconciler) applyBundle(ctx context.Context, op *fleet.HelmOp, bundle *fleet.Bundle, s *state) (
+	*fleet.Bundle, error,
+) {
 	bundle.ManagedFields = clients.CascadeEntry(fleet.GroupVersion.String())
 	member := applyset.Member{Object: bundle, Adopt: isFromFleet, DropFinalizers: []string{fleet.FleetFinalizerBundle}}
 	result, err := r.Sets.Apply(ctx, setOf(op), []applyset.Member{member})
@@ -56,8 +59,8 @@ func (r *reconciler) applyBundle(ctx context.Context, op *fleet.HelmOp, bundle *
 	return applied, nil
 }
 
-// passOnPause stops an earlier change's rollout while the rest of the spec cannot reach the Bundle, and returns the Bundle.
-// Resuming waits for the rest, which may be what mends the staged change.
+// passOnPause stops an earlier change's rollout while the rest of the spec cannot reach the Bundle, which it
+// returns. Resuming waits for the rest, which may be what mends the staged change.
 func (r *reconciler) passOnPause(op *fleet.HelmOp, bundle *fleet.Bundle) (*fleet.Bundle, error) {
 	if !op.Spec.Paused || bundle == nil || bundle.Spec.Paused {
 		return bundle, nil

@@ -20,7 +20,7 @@ import (
 )
 
 // finalize deletes the Bundle, and is done once that is gone. After --cascade=orphan the Bundle stays.
-func (r *reconciler) finalize(ctx context.Context, op *fleet.HelmOp, s *state) (_ *fleet.HelmOpStatus, done bool, _ error) {
+func (r *reconciler) finalize(ctx context.Context, op *fleet.HelmOp, s *state) (*fleet.HelmOpStatus, bool, error) {
 	s.lookups.replace(nil)
 	if err := historyset.Prune(ctx, r.Management, op); err != nil {
 		return nil, false, err

@@ -127,7 +127,9 @@ func (v *versionResolver) run(ctx context.Context, key cache.ObjectName) error {
 	ctx = source.WithRetry(ctx, l.in.Op.Annotations[fleet.AnnotationSync])
 	got := &answer{versions: map[string]desired.Pin{}}
 	maps.Copy(got.versions, l.kept)
-	got.err = work.Guard(v.log, func() error { return v.charts.ResolveRanges(ctx, l.in, l.asked.Add(-l.maxAge), got.versions) })
+	got.err = work.Guard(v.log, func() error {
+		return v.charts.ResolveRanges(ctx, l.in, l.asked.Add(-l.maxAge), got.versions)
+	})
 	if l.ctx.Err() != nil {
 		return nil
 	}

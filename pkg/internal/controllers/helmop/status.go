@@ -102,8 +102,9 @@ func setPolling(next *fleet.HelmOpStatus, op *fleet.HelmOp, v versionOutcome) {
 	status.SetCondition(&next.Conditions, status.Abnormal(fleet.ConditionReconciling, op.Generation, "", ""))
 
 	// A poll that changes nothing writes nothing.
-	before, after := status.Find(op.Status.Conditions, fleet.ConditionPolled), status.Find(next.Conditions, fleet.ConditionPolled)
-	if next.LastPollingTriggered == nil || v.changed || next.Version != op.Status.Version || before == nil || *before != *after {
+	before := status.Find(op.Status.Conditions, fleet.ConditionPolled)
+	samePolled := before != nil && *before == *status.Find(next.Conditions, fleet.ConditionPolled)
+	if next.LastPollingTriggered == nil || v.changed || next.Version != op.Status.Version || !samePolled {
 		next.LastPollingTriggered = new(metav1.Now().Rfc3339Copy())
 	}
 }

@@ -57,7 +57,7 @@ func (v *versionResolver) resolve(in *desired.HelmOpInputs, s *lookupState) vers
 	return out
 }
 
-// currentLookup returns the lookup that counts for this spec, and starts one when it is time. It is nil if none was ever needed.
+// currentLookup returns the lookup that counts for this spec, or nil if none was needed. It starts one that is due.
 func (v *versionResolver) currentLookup(in desired.HelmOpInputs, s *lookupState, interval time.Duration) *lookup {
 	due := func(t time.Time) bool { return v.helmOps.Due(cache.MetaObjectToName(in.Op), t) }
 	next := &lookup{in: in, access: accessDigest(in), asked: time.Now()}

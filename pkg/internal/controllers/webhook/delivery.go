@@ -107,8 +107,9 @@ func parse(header http.Header, body []byte) (*delivery, error) {
 
 	d := &delivery{header: header, body: body, addresses: map[string]bool{}}
 	isPush := false
+	forked, bitbucket := cmp.Or(header.Get("X-Gitea-Event"), header.Get("X-Gogs-Event")), header.Get("X-Event-Key")
 	// Gitea also sends the headers of Gogs and GitHub, so it comes first.
-	switch forked, bitbucket := cmp.Or(header.Get("X-Gitea-Event"), header.Get("X-Gogs-Event")), header.Get("X-Event-Key"); {
+	switch {
 	case forked != "":
 		d.provider, isPush = viaGitea, forked == "push"
 	case header.Get("X-GitHub-Event") != "":
