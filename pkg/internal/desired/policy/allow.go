@@ -26,8 +26,8 @@ func (l allowList) refuse(field, value, remedy string) error {
 		allowed += fmt.Sprintf(" and %d more", len(l.entries)-shown)
 	}
 	// A URL can hold a login, and the message goes into status.
-	return fault.Permanent("%s %q is not allowed by %s: %s %s",
-		field, redact.URLs(value), strings.Join(l.from, ", "), remedy, allowed)
+	refused := redact.URLs(fmt.Sprintf("%s %q", field, value))
+	return fault.Permanent("%s is not allowed by %s: %s %s", refused, strings.Join(l.from, ", "), remedy, allowed)
 }
 
 // names is a list of allowed names, with a default.

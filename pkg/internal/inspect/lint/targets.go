@@ -3,6 +3,7 @@ package lint
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
@@ -40,7 +41,7 @@ func checkTargets(targetAt func(i int) field, spec *fleet.BundleSpec) {
 		case shadow >= 0 && (i >= split || spec.TargetCustomizationMode != fleet.AllMatches):
 			earlier := reachable[shadow]
 			targetAt(i).fail("%scan never match: %s %scomes first and takes every cluster that it would; move it up",
-				named(entry.Name), targetAt(earlier).path, named(spec.Targets[earlier].Name))
+				named(entry.Name), strings.TrimPrefix(targetAt(earlier).path, "spec."), named(spec.Targets[earlier].Name))
 		case !admitted:
 			targetAt(i).fail("%scan never match: no cluster with those labels is among the selected ones", named(entry.Name))
 		default:
