@@ -13,8 +13,10 @@ var errSOPS = errors.New("it is encrypted with SOPS, so the ciphertext would be 
 	"of a GitRepo that has the annotation drover.io/decryption-secret, and on the command line with " +
 	"SOPS_AGE_KEY_FILE; keep other data in a Secret, and name that in downstreamResources, valuesFrom or valuesSecrets")
 
-// flatSOPS finds SOPS's metadata in its dotenv and INI formats.
-var flatSOPS = regexp.MustCompile(`(?m)^sops_mac=ENC\[|^\[sops\]\r?\n(?:[^\[\n].*\n)*?mac\s*=\s*ENC\[`)
+// flatSOPS finds SOPS's metadata in its dotenv and INI formats, also after a formatter has been over it.
+// An indented line does not count, since that is a file within a manifest, for something in the cluster to decrypt.
+var flatSOPS = regexp.MustCompile(`(?m)(?:^(?:export +)?sops_mac|^\[sops\] *\r?\n(?:(?:[^\[\n].*)?\n)*?(?i:mac))` +
+	`\s*=\s*["']?ENC\[`)
 
 // RefuseSOPS returns an error that begins with name if IsSOPS holds for data.
 func RefuseSOPS(name string, data []byte) error {

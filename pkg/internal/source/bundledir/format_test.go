@@ -136,6 +136,15 @@ func TestOnlyCiphertextThatWouldBeDeployedIsRefused(t *testing.T) {
 	repo{"a.yaml": configMap("a"), "overlays/x/a_patch.yaml": encrypted}.refuses(t, "yaml: {overlays: [x]}", "a_patch.yaml: it is encrypted with SOPS")
 	repo{"kustomization.yaml": "secretGenerator: [{name: a, files: [a=a.ini]}]", "a.ini": "[a]\nb = ENC[x]\n\n[sops]\nversion = 3.9.0\nmac = ENC[y]\n"}.
 		refuses(t, "", "a.ini: it is encrypted with SOPS")
+	for _, reformatted := range []string{
+		"A=\"ENC[x]\"\nsops_mac=\"ENC[y]\"\n", "export A=ENC[x]\nexport sops_mac=ENC[y]\n", "A = ENC[x]\nsops_mac = ENC[y]\n",
+		"[a]\nb = 'ENC[x]'\n[sops] \n\nMAC = 'ENC[y]'\n",
+	} {
+		repo{"kustomization.yaml": "secretGenerator: [{name: a, files: [a]}]", "a": reformatted}.
+			refuses(t, "", "a: it is encrypted with SOPS")
+	}
+	repo{"a.yaml": configMap("a") + "data:\n  env: |-\n    sops_mac=ENC[y]\n"}.
+		renders(t, "", "{data:{env:sops_mac=ENC[y]},kind:ConfigMap,metadata:{name:a}}")
 	_ = repo{"fleet.yaml": encrypted, "a.yaml": configMap("a")}.mustFail(t, Options{}, "fleet.yaml: it is encrypted with SOPS")
 }
 

@@ -50,6 +50,9 @@ func readYAML(text []byte) (documents []*yaml.Node, first *metadata, _ error) {
 		root := document.Content[0]
 		if root.ShortTag() == "!!null" {
 			continue
+		} else if first == nil && root.Kind != yaml.MappingNode {
+			// A dotenv file that has been reformatted ends up here.
+			return nil, nil, errNotAsWritten
 		}
 		m, err := takeMetadata(root)
 		if err != nil {
