@@ -61,20 +61,13 @@ func storageSecret(inbox Inbox, bd *fleet.BundleDeployment) *corev1.Secret {
 func pullFiles(ctx context.Context, charts *source.Charts, login *corev1.Secret, bd *fleet.BundleDeployment,
 	in ReleaseInputs,
 ) ([]fleet.BundleResource, error) {
-	storage, err := desired.NewStorage(login.Data)
-	if err != nil {
-		return nil, err
-	}
-	ctx = source.WithRetry(ctx, bd.Annotations[fleet.AnnotationSync])
-	resources, err := bundledir.Pull(ctx, charts, storage, desired.ContentOf(bd.Spec.DeploymentID))
+	given, err := values.ToJSON(in.Values)
 	if err != nil {
 		return nil, err
 	}
 	options, helm := bd.Spec.Options, *cmp.Or(bd.Spec.Options.Helm, &fleet.HelmOptions{})
-	if helm.Values, err = values.ToJSON(in.Values); err != nil {
-		return nil, err
-	}
-	options.Helm = &helm
-	files, err := bundledir.RenderedOfPulled(resources, in.SecretFiles, bundledir.SelectionOf(options))
+	helm.Values, options.Helm = given, &helm
+	ctx, id := source.WithRetry(ctx, bd.Annotations[fleet.AnnotationSync]), desired.ContentOf(bd.Spec.DeploymentID)
+	files, err := bundledir.PullRendered(ctx, charts, login.Data, id, in.SecretFiles, bundledir.SelectionOf(options))
 	return files.Resources(), err
 }

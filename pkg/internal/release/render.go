@@ -142,6 +142,8 @@ type Rendering struct {
 	ChartVersion string
 	// UnmatchedPatches has a sentence for each patch that matches nothing.
 	UnmatchedPatches []string
+	// Tests counts the hooks that are tests.
+	Tests int
 }
 
 // Render renders a release as Ensure would install it, but without a cluster: lookup
@@ -174,6 +176,9 @@ func Render(ctx context.Context, d Desired, kubeVersion string) (rendering Rende
 			return rendering, err
 		}
 		rendering.Hooks = append(rendering.Hooks, objectsOf(items)...)
+		if isTest(hook) {
+			rendering.Tests++
+		}
 	}
 	return rendering, nil
 }

@@ -2,10 +2,6 @@ package preview
 
 import (
 	"fmt"
-	"slices"
-	"strings"
-
-	helm "helm.sh/helm/v3/pkg/release"
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	"github.com/drover-io/drover/pkg/internal/desired/patch"
@@ -41,19 +37,10 @@ func notesOn(d release.Desired, rendered release.Rendering) (notes []string) {
 		notes = append(notes, fmt.Sprintf("the readiness rule for %s %s decides for %d of the objects",
 			rule.APIVersion, rule.Kind, used[rule]))
 	}
-	if !d.Test {
-		return notes
+	if d.Test && rendered.Tests == 0 {
+		notes = append(notes, "helm.test is set, and the chart has no test hooks")
+	} else if d.Test {
+		notes = append(notes, fmt.Sprintf("it is Ready only once the chart's test hooks have passed (%d)", rendered.Tests))
 	}
-	tests := 0
-	for _, hook := range rendered.Hooks {
-		events := strings.Split(strings.ReplaceAll(hook.GetAnnotations()[helm.HookAnnotation], " ", ""), ",")
-		// The second is Helm 2's name, which Helm still reads.
-		if slices.Contains(events, "test") || slices.Contains(events, "test-success") {
-			tests++
-		}
-	}
-	if tests == 0 {
-		return append(notes, "helm.test is set, and the chart has no test hooks")
-	}
-	return append(notes, fmt.Sprintf("it is Ready only once the chart's test hooks have passed (%d)", tests))
+	return notes
 }

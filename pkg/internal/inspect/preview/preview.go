@@ -26,12 +26,13 @@ type Previewer struct {
 
 // New returns a Previewer of view, which is base or a fork of it.
 func New(view, base *live.View) *Previewer {
+	charts := source.NewCharts(source.Options{Patient: true, Providers: credential.FromEnvironment()})
 	return &Previewer{
 		View:   view,
 		Base:   base,
-		charts: source.NewCharts(source.Options{Patient: true, Providers: credential.FromEnvironment()}),
+		charts: charts,
 		repos:  gitsource.New(gitsource.Options{}),
-		stored: &storedInputs{view: base, values: map[string]*corev1.Secret{}, files: map[filesKey]storedFiles{}},
+		stored: &storedInputs{view: base, charts: charts, values: map[string]*corev1.Secret{}, files: map[filesKey]storedFiles{}},
 
 		workloads: map[string]workloads{},
 	}

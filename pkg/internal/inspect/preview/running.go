@@ -53,7 +53,7 @@ func (p *Previewer) Running(stored *fleet.BundleDeployment) (*Release, error) {
 	}
 	options.Helm = &helm
 	// Files that cannot be read keep the Content's name, and fail only if they have to be rendered.
-	files := p.stored.filesOf(p.charts, stored, options)
+	files := p.stored.filesOf(stored, options)
 	bd.Spec.DeploymentID = cmp.Or(files.digest, desired.ContentOf(stored.Spec.DeploymentID))
 	if desired.FromFirstRelease(stored.Spec.DeploymentID) {
 		files.resources = bundledir.InFirstFormat(files.resources)
@@ -64,7 +64,8 @@ func (p *Previewer) Running(stored *fleet.BundleDeployment) (*Release, error) {
 
 // storedInputs reads the values and files that deployments were given. One reading serves every cluster that shares it.
 type storedInputs struct {
-	view *live.View
+	view   *live.View
+	charts *source.Charts
 	// values holds the Secrets by the digest of their values.
 	values map[string]*corev1.Secret
 	files  map[filesKey]storedFiles
@@ -106,9 +107,7 @@ func (s *storedInputs) valuesOf(bd *fleet.BundleDeployment) (layer values.Layer,
 }
 
 // filesOf returns the files that a deployment renders.
-func (s *storedInputs) filesOf(charts *source.Charts, bd *fleet.BundleDeployment,
-	options fleet.BundleDeploymentOptions,
-) storedFiles {
+func (s *storedInputs) filesOf(bd *fleet.BundleDeployment, options fleet.BundleDeploymentOptions) storedFiles {
 	key := filesKey{desired.FilesOf(bd.Spec.DeploymentID), bundledir.SelectionOf(options)}
 	if desired.IsFleetID(bd.Spec.DeploymentID) {
 		// Fleet's IDs do not say so.
@@ -126,7 +125,7 @@ func (s *storedInputs) filesOf(charts *source.Charts, bd *fleet.BundleDeployment
 		}
 		packed = secret.Data[fleet.KeySecretFiles]
 	}
-	if files, err := s.rendered(charts, bd, key, packed); err != nil {
+	if files, err := s.rendered(bd, key, packed); err != nil {
 		s.files[key] = storedFiles{err: err}
 	} else {
 		s.files[key] = storedFiles{digest: files.Digest(), resources: files.Resources()}
@@ -135,9 +134,7 @@ func (s *storedInputs) filesOf(charts *source.Charts, bd *fleet.BundleDeployment
 }
 
 // rendered reads a deployment's files from its Content or its registry.
-func (s *storedInputs) rendered(charts *source.Charts, bd *fleet.BundleDeployment, key filesKey, packed []byte) (
-	bundledir.Files, error,
-) {
+func (s *storedInputs) rendered(bd *fleet.BundleDeployment, key filesKey, packed []byte) (bundledir.Files, error) {
 	id := key.files.Content
 	if !key.files.InRegistry {
 		content, err := live.Get[fleet.Content](s.view, "", id)
@@ -153,13 +150,5 @@ func (s *storedInputs) rendered(charts *source.Charts, bd *fleet.BundleDeploymen
 	if login == nil {
 		return bundledir.Files{}, cmp.Or(err, fmt.Errorf("the Secret %s/%s is gone", bd.Namespace, id))
 	}
-	storage, err := desired.NewStorage(login.Data)
-	if err != nil {
-		return bundledir.Files{}, err
-	}
-	resources, err := bundledir.Pull(s.view.Context(), charts, storage, id)
-	if err != nil {
-		return bundledir.Files{}, err
-	}
-	return bundledir.RenderedOfPulled(resources, packed, key.selection)
+	return bundledir.PullRendered(s.view.Context(), s.charts, login.Data, id, packed, key.selection)
 }

@@ -90,9 +90,19 @@ func PullBundle(ctx context.Context, charts *source.Charts, r desired.Reader, b 
 	return Pull(ctx, charts, storage, b.Spec.ContentsID)
 }
 
-// RenderedOfPulled returns the files that one cluster renders of a whole Bundle. packed has the secret
-// files among them, so a placeholder that it lacks stands for a file of other clusters.
-func RenderedOfPulled(resources []fleet.BundleResource, packed []byte, selection Selection) (Files, error) {
+// PullRendered is Rendered for a whole Bundle in the registry that the data of a deployment's Secret names.
+// packed has the cluster's secret files, so a placeholder that it lacks stands for a file of other clusters.
+func PullRendered(
+	ctx context.Context, charts *source.Charts, login map[string][]byte, id string, packed []byte, selection Selection,
+) (Files, error) {
+	storage, err := desired.NewStorage(login)
+	if err != nil {
+		return Files{}, err
+	}
+	resources, err := Pull(ctx, charts, storage, id)
+	if err != nil {
+		return Files{}, err
+	}
 	given, err := unpackSecretFiles(packed)
 	if err != nil {
 		return Files{}, err
