@@ -18,7 +18,8 @@ var rancherCAs = []struct{ secret, key string }{{"tls-ca", "cacerts.pem"}, {"tls
 
 // IsRancherCA reports whether readRancherCA reads a Secret.
 func IsRancherCA(secret *corev1.Secret) bool {
-	return secret.Namespace == rancherNamespace && (secret.Name == rancherCAs[0].secret || secret.Name == rancherCAs[1].secret)
+	return secret.Namespace == rancherNamespace &&
+		(secret.Name == rancherCAs[0].secret || secret.Name == rancherCAs[1].secret)
 }
 
 // readRancherCA returns the PEM certificates that Rancher trusts, or nil.

@@ -16,7 +16,8 @@ import (
 // A source has two copies: the staged one in a cluster namespace, and the delivered one on the cluster.
 // Both have the source's data, type and immutability, and none of its labels or annotations.
 
-// A staged copy only notes the type and the immutability, so it never has to be recreated, and the deployer never finds it missing.
+// A staged copy only notes the type and the immutability, so it never has to be recreated,
+// and the deployer never finds it missing.
 const (
 	annotationSourceType      = "drover.io/source-type"
 	annotationSourceImmutable = "drover.io/source-immutable"
@@ -64,7 +65,9 @@ func SameContent(obj Object) Object {
 		return &corev1.Secret{ObjectMeta: meta, Type: secret.Type, Data: secret.Data, Immutable: secret.Immutable}
 	}
 	configMap := obj.(*corev1.ConfigMap)
-	return &corev1.ConfigMap{ObjectMeta: meta, Data: configMap.Data, BinaryData: configMap.BinaryData, Immutable: configMap.Immutable}
+	return &corev1.ConfigMap{
+		ObjectMeta: meta, Data: configMap.Data, BinaryData: configMap.BinaryData, Immutable: configMap.Immutable,
+	}
 }
 
 // StagedCopy returns a source's copy in a cluster namespace. content is the result of the source's Read or Select.
@@ -88,7 +91,8 @@ func StagedCopy(source CopySource, content Object, clusterNamespace string) Obje
 	return staged
 }
 
-// WithdrawnCopy returns a staged copy as it stays once its source is missing or refused: good only for where it has been delivered.
+// WithdrawnCopy returns a staged copy as it stays once its source is missing or refused:
+// good only for where it has been delivered.
 func WithdrawnCopy(staged Object) Object {
 	annotations := map[string]string{annotationSourceWithdrawn: "true"}
 	for _, key := range []string{

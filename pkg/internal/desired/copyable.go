@@ -45,7 +45,8 @@ func ReadCopySource(r Reader, kind, namespace, name string) (Object, error) {
 		}
 		return configMap, nil
 	}
-	return nil, fault.Permanent("downstreamResources lists %q of kind %q: only Secrets and ConfigMaps can be copied", name, kind)
+	return nil, fault.Permanent("downstreamResources lists %q of kind %q: only Secrets and ConfigMaps can be copied",
+		name, kind)
 }
 
 func readCopyableSecret(r Reader, namespace, name string) (*corev1.Secret, error) {

@@ -24,7 +24,8 @@ func (r Rules) Chart(repo, chart string) error {
 			r.helmRepos.check("the location of helm.chart", chart, archive[:strings.LastIndex(archive, "/")+1]),
 			r.charts.check("helm.chart", chart))
 	case chart == "":
-		return cmp.Or(r.helmRepos.check("helm.repo", repo), r.charts.check("the chart in helm.repo", path.Base(Requested(repo)), repo))
+		return cmp.Or(r.helmRepos.check("helm.repo", repo),
+			r.charts.check("the chart in helm.repo", path.Base(Requested(repo)), repo))
 	}
 	return cmp.Or(r.helmRepos.check("helm.repo", repo), r.charts.check("helm.chart", chart))
 }
@@ -32,7 +33,8 @@ func (r Rules) Chart(repo, chart string) error {
 // ChartRepoPatterns returns the patterns for ChartLinks. A deployer cannot read Policies, and is given these.
 func (r Rules) ChartRepoPatterns() []string { return slices.Clone(r.helmRepos.entries) }
 
-// ChartLinks returns the check for where an index's link or a redirect leads. It allows what lies in or below an allowed repository.
+// ChartLinks returns the check for where an index's link or a redirect leads.
+// It allows what lies in or below an allowed repository.
 func ChartLinks(expressions []string) func(field, address string) error {
 	var allowed patterns
 	allowed.add("the workspace's Policy (allowedHelmRepoPatterns)", expressions, Whole)

@@ -91,7 +91,8 @@ func (r Rules) Options(options *fleet.BundleDeploymentOptions, fromHelmOp bool) 
 		if err := cmp.Or(r.account(r.gitAccounts, options.ServiceAccount), r.targetNamespace(options.TargetNamespace)); err != nil {
 			return err
 		}
-		options.AllowedTargetNamespaceSelector = target.BothSelectors(r.namespaceSelector, options.AllowedTargetNamespaceSelector)
+		options.AllowedTargetNamespaceSelector =
+			target.BothSelectors(r.namespaceSelector, options.AllowedTargetNamespaceSelector)
 	}
 	if r.requiredBy != "" && !r.allowNamespaceCreation {
 		options.CreateNamespace = new(false)

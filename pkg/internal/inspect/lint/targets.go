@@ -34,9 +34,10 @@ func checkTargets(targetAt func(i int) field, spec *fleet.BundleSpec) {
 		shadow := slices.IndexFunc(reachable, func(earlier int) bool {
 			return covers(spec.Targets[earlier].ClusterMatcher, entry.ClusterMatcher)
 		})
-		admitted := len(spec.TargetRestrictions) == 0 || slices.ContainsFunc(spec.TargetRestrictions, func(r fleet.Selection) bool {
-			return impossible(target.BothSelectors(r.ClusterSelector, entry.ClusterSelector)) == ""
-		})
+		admitted := len(spec.TargetRestrictions) == 0 ||
+			slices.ContainsFunc(spec.TargetRestrictions, func(r fleet.Selection) bool {
+				return impossible(target.BothSelectors(r.ClusterSelector, entry.ClusterSelector)) == ""
+			})
 		switch {
 		case shadow >= 0 && (i >= split || spec.TargetCustomizationMode != fleet.AllMatches):
 			earlier := reachable[shadow]

@@ -69,7 +69,8 @@ var clusterScoped = []string{
 
 // ClusterScoped guesses whether objects of a kind have no namespace.
 func ClusterScoped(kind string) bool {
-	return slices.Contains(clusterScoped, kind) || strings.HasPrefix(kind, "Cluster") && kind != "Cluster" && kind != "ClusterGroup"
+	return slices.Contains(clusterScoped, kind) ||
+		strings.HasPrefix(kind, "Cluster") && kind != "Cluster" && kind != "ClusterGroup"
 }
 
 func refOf(tree values.Tree, namespace string) live.Ref {

@@ -217,7 +217,8 @@ func (c *comparer) objects(p *pair, k keys) Outcome {
 		err = uncertain.Cause
 	}
 	if err != nil {
-		o.Notes = append(o.Notes, fmt.Sprintf("what runs now cannot be rendered, so objects are compared by name only: %v", err))
+		o.Notes = append(o.Notes,
+			fmt.Sprintf("what runs now cannot be rendered, so objects are compared by name only: %v", err))
 	}
 	rules := cmp.Or(p.after, p.before, &preview.Release{}).Rules
 	moved := o.Action == Remove || o.Action == Move
@@ -245,7 +246,8 @@ func (c *comparer) objects(p *pair, k keys) Outcome {
 			return failure
 		}
 		if before.ChartVersion != after.ChartVersion && o.Action != Remove && o.Action != Install && o.Chart == o.WasChart {
-			o.Notes = append(o.Notes, fmt.Sprintf("the chart's version goes from %s to %s", before.ChartVersion, after.ChartVersion))
+			o.Notes = append(o.Notes,
+				fmt.Sprintf("the chart's version goes from %s to %s", before.ChartVersion, after.ChartVersion))
 		}
 	}
 	if o.Action == Remove && p.before != nil && p.before.DeleteNamespace {

@@ -170,7 +170,8 @@ func withCopies(chart, copies []manifest.Change) []manifest.Change {
 	for i := 0; i < len(changes); i++ {
 		dropped := changes[i]
 		added := slices.IndexFunc(changes, func(c manifest.Change) bool {
-			return dropped.Action == manifest.Prune && c.Action == manifest.Create && c.Ref == dropped.Ref && c.Copy != dropped.Copy
+			return dropped.Action == manifest.Prune && c.Action == manifest.Create &&
+				c.Ref == dropped.Ref && c.Copy != dropped.Copy
 		})
 		if added < 0 {
 			continue

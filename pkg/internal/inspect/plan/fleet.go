@@ -225,7 +225,8 @@ func (p *pair) complete(d preview.Decision, bundle *preview.Bundle) {
 	}
 	switch {
 	case bundle.Spec.Paused:
-		p.notes = append(p.notes, "it is paused, so the change is staged and not released; only new content of copies goes through")
+		p.notes = append(p.notes,
+			"it is paused, so the change is staged and not released; only new content of copies goes through")
 	case d.Cluster.Spec.Paused:
 		p.notes = append(p.notes,
 			"the Cluster is paused, so the change is staged and not released; only new content of copies goes through")

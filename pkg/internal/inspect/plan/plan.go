@@ -253,7 +253,8 @@ func (m *planner) addAffectedIn(namespace string) error {
 
 func (p *pair) setBeforeUnknown(cause error) {
 	p.before, p.beforeUnknown = nil, true
-	p.notes = append(p.notes, fmt.Sprintf("what runs now cannot be worked out, so objects are compared by name only: %v", cause))
+	p.notes = append(p.notes,
+		fmt.Sprintf("what runs now cannot be worked out, so objects are compared by name only: %v", cause))
 }
 
 // sameResult reports whether a release is the same before and after, or fails the same.

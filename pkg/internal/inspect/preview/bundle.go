@@ -160,7 +160,8 @@ func (b *Bundle) Decide(cluster *fleet.Cluster) Decision {
 
 // releaseFor returns the release of a targeted cluster.
 func (b *Bundle) releaseFor(d Decision, deployment *desired.Deployment, unknown []string) (*Release, error) {
-	bd, _ := deployment.Objects(b.Bundle, b.inputs, desired.RolloutStep{Cluster: d.Cluster, Name: b.deploymentName(d.Cluster)})
+	step := desired.RolloutStep{Cluster: d.Cluster, Name: b.deploymentName(d.Cluster)}
+	bd, _ := deployment.Objects(b.Bundle, b.inputs, step)
 	// A cluster that is made up, or not set up yet, has no namespace in which to look for staged copies.
 	bd.Namespace = d.Cluster.Status.Namespace
 	bd.Spec = fleet.BundleDeploymentSpec{Options: d.Options, HelmChartOptions: b.Spec.HelmOpOptions}

@@ -102,7 +102,8 @@ func readValuesFrom(options fleet.BundleDeploymentOptions, copies []Copy) (layer
 		i := slices.IndexFunc(copies, func(c Copy) bool { return c.Kind == from.Kind && c.Name == from.Name })
 		if i < 0 || copies[i].Source == nil {
 			unknown = append(unknown,
-				fmt.Sprintf("valuesFrom reads %s (key %s) on the downstream cluster; its values are left out here", from, from.Key))
+				fmt.Sprintf("valuesFrom reads %s (key %s) on the downstream cluster; its values are left out here",
+					from, from.Key))
 			continue
 		}
 		layer, err := from.Layer(copies[i].Source)

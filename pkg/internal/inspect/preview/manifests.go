@@ -84,7 +84,8 @@ func Render(p *Previewer, objects []metav1.Object, build *Build, choice ClusterC
 				}
 			}
 		case *helmv1.HelmChart, *helmv1.HelmChartConfig:
-			if ref := (live.Ref{Kind: "HelmChart", Namespace: o.GetNamespace(), Name: o.GetName()}); !slices.Contains(charts, ref) {
+			ref := live.Ref{Kind: "HelmChart", Namespace: o.GetNamespace(), Name: o.GetName()}
+			if !slices.Contains(charts, ref) {
 				charts, err = append(charts, ref), m.addHelmChart(p, ref, choice)
 			}
 		}

@@ -32,8 +32,9 @@ func New(view, base *live.View) *Previewer {
 		Base:   base,
 		charts: charts,
 		repos:  gitsource.New(gitsource.Options{}),
-		stored: &storedInputs{view: base, charts: charts, values: map[string]*corev1.Secret{}, files: map[filesKey]storedFiles{}},
-
+		stored: &storedInputs{
+			view: base, charts: charts, values: map[string]*corev1.Secret{}, files: map[filesKey]storedFiles{},
+		},
 		workloads: map[string]workloads{},
 	}
 }

@@ -263,7 +263,9 @@ func (e *UncertainError) Error() string {
 }
 
 // describeFailure returns what may be said of a chart that was loaded and did not render.
-func (r *Release) describeFailure(ctx context.Context, err error, d release.Desired, kubeVersion string, loaded *chart.Chart) error {
+func (r *Release) describeFailure(
+	ctx context.Context, err error, d release.Desired, kubeVersion string, loaded *chart.Chart,
+) error {
 	// Helm has no type for a template that does not parse, which no input mends.
 	malformed := strings.HasPrefix(err.Error(), "parse error ")
 	if isolate.IsStopped(err) {
