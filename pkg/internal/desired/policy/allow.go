@@ -3,6 +3,7 @@ package policy
 import (
 	"cmp"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -19,6 +20,9 @@ func (l *allowList) add(from string, entries []string) {
 	}
 }
 
+// userInfo also takes a login with a space, which redact.URLs cannot tell from the text after an address.
+var userInfo = regexp.MustCompile(`://[^/]*@`)
+
 func (l allowList) refuse(field, value, remedy string) error {
 	const shown = 10
 	allowed := strings.Join(l.entries[:min(len(l.entries), shown)], ", ")
@@ -26,7 +30,7 @@ func (l allowList) refuse(field, value, remedy string) error {
 		allowed += fmt.Sprintf(" and %d more", len(l.entries)-shown)
 	}
 	// A URL can hold a login, and the message goes into status.
-	refused := redact.URLs(fmt.Sprintf("%s %q", field, value))
+	refused := redact.URLs(fmt.Sprintf("%s %q", field, userInfo.ReplaceAllString(value, "://")))
 	return fault.Permanent("%s is not allowed by %s: %s %s", refused, strings.Join(l.from, ", "), remedy, allowed)
 }
 

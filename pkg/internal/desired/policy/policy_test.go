@@ -44,6 +44,7 @@ func TestHelmOp(t *testing.T) {
 		ok + "targets: [{helm: {chart: nginx2}}]":               `helm.chart "nginx2"`,
 		ok + "targets: [{helm: {repo: 'https://ok.test.bad'}}]": `helm.repo "https://ok.test.bad"`,
 		ok + "targets: [{helm: {repo: 'https://u:pw@bad'}}]":    `helm.repo "https://bad"`,
+		ok + "targets: [{helm: {repo: 'https://u:p w@bad'}}]":   `helm.repo "https://bad"`,
 		ok + "targets: [{helm: {repo: 'https://u:p/w@bad'}}]":   `helm.repo "https://bad"`,
 
 		"helm: {repo: 'https://ok.test', chart: nginx}":                                   "Policy b requires a service account",
