@@ -9,7 +9,9 @@ import (
 	"slices"
 
 	"github.com/prometheus/client_golang/prometheus"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/rest"
 
 	"github.com/drover-io/drover/pkg/controllers"
 	"github.com/drover-io/drover/pkg/internal/base/naming"
@@ -122,7 +124,10 @@ func runControllers(
 ) (err error) {
 	ctx, cancel := context.WithCancel(lease)
 	defer cancel()
-	if options.Factory, err = controllers.NewFactory(fence.Fence(options.Fence).Guard(options.Config)); err != nil {
+	config := rest.CopyConfig(options.Config)
+	// Protobuf is far cheaper to decode. A host's factory cannot ask for it, as it may hold kinds without a Go type.
+	config.AcceptContentTypes = runtime.ContentTypeProtobuf + "," + runtime.ContentTypeJSON
+	if options.Factory, err = controllers.NewFactory(fence.Fence(options.Fence).Guard(config)); err != nil {
 		return err
 	}
 	options.Tasks, options.PrivateCaches = &controllers.Tasks{}, true
