@@ -3,22 +3,41 @@ package clients
 import (
 	"context"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/tools/cache"
 )
 
 // Observe calls changed, which must not block, for every change until ctx ends.
-// For an addition old is nil, and for a deletion, also a missed one, now is.
+// For an addition old is nil, and for a deletion, also a missed one, now is. Otherwise both have the same UID.
 // It suits enqueueing related objects: unlike a handler, it sees what the object was.
 func (k *Kind[T, TList]) Observe(ctx context.Context, changed func(old, now T)) error {
 	return Observe(ctx, k.Informer(), changed)
 }
 
 // Observe is Kind.Observe for any informer.
-func Observe[T any](ctx context.Context, informer cache.SharedIndexInformer, changed func(old, now T)) error {
+func Observe[T metav1.Object](ctx context.Context, informer cache.SharedIndexInformer, changed func(old, now T)) error {
+	registration, err := informer.AddEventHandler(handlerFor(changed))
+	if err != nil {
+		return err
+	}
+	context.AfterFunc(ctx, func() { _ = informer.RemoveEventHandler(registration) })
+	return nil
+}
+
+func handlerFor[T metav1.Object](changed func(old, now T)) cache.ResourceEventHandler {
 	var none T
-	registration, err := informer.AddEventHandler(cache.ResourceEventHandlerFuncs{
-		AddFunc:    func(obj any) { changed(none, obj.(T)) },
-		UpdateFunc: func(old, now any) { changed(old.(T), now.(T)) },
+	return cache.ResourceEventHandlerFuncs{
+		AddFunc: func(obj any) { changed(none, obj.(T)) },
+		UpdateFunc: func(before, after any) {
+			old, now := before.(T), after.(T)
+			// After a gap in its watch, an informer shows an object that has taken another's name as an update,
+			// often under the same generation.
+			if old.GetUID() != now.GetUID() {
+				changed(old, none)
+				old = none
+			}
+			changed(old, now)
+		},
 		DeleteFunc: func(obj any) {
 			if tombstone, ok := obj.(cache.DeletedFinalStateUnknown); ok {
 				obj = tombstone.Obj
@@ -27,12 +46,7 @@ func Observe[T any](ctx context.Context, informer cache.SharedIndexInformer, cha
 				changed(old, none)
 			}
 		},
-	})
-	if err != nil {
-		return err
 	}
-	context.AfterFunc(ctx, func() { _ = informer.RemoveEventHandler(registration) })
-	return nil
 }
 
 // Either returns now, or old if the object was deleted.
