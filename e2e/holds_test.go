@@ -92,6 +92,25 @@ func TestNothingIsWrittenToAFrozenRelease(t *testing.T) {
 	})
 }
 
+func TestUnfreezingRemovesWhatAForcedDeletionLeftBehind(t *testing.T) {
+	w := framework.NewWorkspace(t)
+	one := w.Cluster("one")
+	commit := w.Git().Push(framework.GitFiles{"app/fleet.yaml": inNS, "app/a.yaml": framework.GitConfigMap("a", "1")})
+	w.GitRepo("shop", "{}")
+	w.Eventually(w.Synced("shop", commit), one.Exists("ConfigMap", "a"))
+	w.Patch("GitRepo", "shop",
+		"metadata: {annotations: {drover.io/freeze: audit}, finalizers: [drover.io/cleanup, example.com/hold]}")
+	w.Eventually(w.Condition("Bundle", "shop-app", "Frozen", "True", "audit"))
+	w.Delete("GitRepo", "shop")
+	w.Eventually(w.Condition("Bundle", "shop-app", "RemovalHeld", "True", "audit"))
+	w.Patch("Bundle", "shop-app", "metadata: {finalizers: null}")
+	w.Consistently(one.Exists("ConfigMap", "a"))
+
+	w.Patch("GitRepo", "shop", "metadata: {annotations: {drover.io/freeze: null}}")
+	w.Eventually(one.Absent("ConfigMap", "a"))
+	w.Patch("GitRepo", "shop", "metadata: {finalizers: null}")
+}
+
 func TestSchedulesOpenTheirClustersByTheClock(t *testing.T) {
 	framework.InEachPlacement(t, func(_ *testing.T, w *framework.Workspace) {
 		one := w.Cluster("one")

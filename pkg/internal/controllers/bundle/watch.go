@@ -123,11 +123,7 @@ func watch(ctx context.Context, m *clients.Management, stateOf func(cache.Object
 			w.touchCopiers("Secret", namespace, name)
 		}),
 		w.ObserveKubeconfigs(ctx, w.kubeconfigChanged),
-		w.GitRepos.Observe(ctx, func(old, now *fleet.GitRepo) {
-			if repo := clients.Either(old, now); old == nil || now == nil || gatesChanged(old, now) {
-				w.touchAll(w.BundlesOf(fleet.LabelRepo, repo.Namespace, repo.Name))
-			}
-		}),
+		w.GitRepos.Observe(ctx, w.gitRepoChanged),
 	)
 }
 
@@ -142,6 +138,23 @@ func declarationChanged(old, now metav1.Object) bool {
 func gatesChanged(old, now metav1.Object) bool {
 	return !equality.Semantic.DeepEqual(hold.Freeze("", old), hold.Freeze("", now)) ||
 		old.GetAnnotations()[fleet.AnnotationApprove] != now.GetAnnotations()[fleet.AnnotationApprove]
+}
+
+func (w *watcher) gitRepoChanged(old, now *fleet.GitRepo) {
+	if old != nil && now != nil && !gatesChanged(old, now) {
+		return
+	}
+	repo := clients.Either(old, now)
+	w.touchAll(w.BundlesOf(fleet.LabelRepo, repo.Namespace, repo.Name))
+	if old == nil || hold.Freeze("", old) == nil {
+		return
+	}
+	// The freeze has also held the deployments of any Bundle whose finalizer was forced off.
+	for _, bd := range w.Deployments.In("") {
+		if bd.Labels[fleet.LabelRepo] == repo.Name && bd.Labels[fleet.LabelBundleNamespace] == repo.Namespace {
+			w.touchBundleOf(bd, 0)
+		}
+	}
 }
 
 func retargetOnChange[T interface {
