@@ -74,7 +74,7 @@ type state struct {
 // the next one finds none and reads every cluster.
 func (s *state) take(b *fleet.Bundle) (namespaces sets.Set[string], last *lastStep) {
 	namespaces, last = s.changes.take(), s.last
-	edited := declarationChanged(&s.metadata, b)
+	edited := clients.Edited(&s.metadata, &b.ObjectMeta)
 	s.metadata, s.last = b.ObjectMeta, nil
 	if namespaces == nil || last == nil || edited {
 		return nil, last

@@ -108,11 +108,11 @@ func watch(ctx context.Context, m *clients.Management, stateOf func(cache.Object
 			}
 		}),
 		w.Namespaces.Observe(ctx, w.namespaceChanged),
-		w.Groups.Observe(ctx, retargetOnChange[*fleet.ClusterGroup](w)),
-		w.Schedules.Observe(ctx, retargetOnChange[*fleet.Schedule](w)),
-		w.Mappings.Observe(ctx, retargetOnChange[*fleet.BundleNamespaceMapping](w)),
-		w.Policies.Observe(ctx, retargetOnChange[*fleet.Policy](w)),
-		w.Restrictions.Observe(ctx, retargetOnChange[*fleet.GitRepoRestriction](w)),
+		w.Groups.ObserveEdits(ctx, w.retarget),
+		w.Schedules.ObserveEdits(ctx, w.retarget),
+		w.Mappings.ObserveEdits(ctx, w.retarget),
+		w.Policies.ObserveEdits(ctx, w.retarget),
+		w.Restrictions.ObserveEdits(ctx, w.retarget),
 		w.HelmOps.Observe(ctx, func(old, now *fleet.HelmOp) {
 			if op := clients.Either(old, now); old == nil || now == nil || gatesChanged(old, now) {
 				w.touch(cache.MetaObjectToName(op))
@@ -125,13 +125,6 @@ func watch(ctx context.Context, m *clients.Management, stateOf func(cache.Object
 		w.ObserveKubeconfigs(ctx, w.kubeconfigChanged),
 		w.GitRepos.Observe(ctx, w.gitRepoChanged),
 	)
-}
-
-// declarationChanged is false for a change of status alone.
-func declarationChanged(old, now metav1.Object) bool {
-	return old.GetUID() != now.GetUID() || old.GetGeneration() != now.GetGeneration() ||
-		!maps.Equal(old.GetLabels(), now.GetLabels()) || !maps.Equal(old.GetAnnotations(), now.GetAnnotations()) ||
-		!slices.Equal(old.GetFinalizers(), now.GetFinalizers())
 }
 
 // gatesChanged reports a change of the annotations that are read from a Bundle's owner itself.
@@ -153,18 +146,6 @@ func (w *watcher) gitRepoChanged(old, now *fleet.GitRepo) {
 	for _, bd := range w.Deployments.In("") {
 		if bd.Labels[fleet.LabelRepo] == repo.Name && bd.Labels[fleet.LabelBundleNamespace] == repo.Namespace {
 			w.touchBundleOf(bd, 0)
-		}
-	}
-}
-
-func retargetOnChange[T interface {
-	comparable
-	metav1.Object
-}](w *watcher) func(old, now T) {
-	return func(old, now T) {
-		var none T
-		if old == none || now == none || declarationChanged(old, now) {
-			w.retarget(clients.Either(old, now).GetNamespace())
 		}
 	}
 }
@@ -312,7 +293,7 @@ func (w *watcher) secretChanged(old, now *corev1.Secret) {
 	if w.touchBundleOf(secret, 0) {
 		return
 	}
-	metadataChanged := old == nil || now == nil || declarationChanged(old, now)
+	metadataChanged := clients.Edited(old, now)
 	if !metadataChanged && maps.EqualFunc(old.Data, now.Data, bytes.Equal) {
 		return
 	}

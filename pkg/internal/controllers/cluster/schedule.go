@@ -55,11 +55,7 @@ func registerSchedules(ctx context.Context, m *clients.Management) error {
 	})
 	m.Schedules.OnChange(ctx, "drover-schedule", s.controller.OnChange)
 	return errors.Join(
-		m.Schedules.Observe(ctx, func(old, now *fleet.Schedule) {
-			if old == nil || now == nil || old.Generation != now.Generation {
-				m.Clusters.EnqueueAll(clients.Either(old, now).Namespace)
-			}
-		}),
+		m.Schedules.ObserveEdits(ctx, m.Clusters.EnqueueAll),
 		m.Clusters.Observe(ctx, s.clusterChanged),
 		m.Groups.Observe(ctx, s.groupChanged),
 	)
@@ -123,13 +119,9 @@ func (s *schedules) clusterChanged(old, now *fleet.Cluster) {
 
 // groupChanged matters because a ClusterGroup can be frozen, and a Schedule can select clusters by their group.
 func (s *schedules) groupChanged(old, now *fleet.ClusterGroup) {
-	if old != nil && now != nil && old.Generation == now.Generation &&
-		maps.Equal(old.Labels, now.Labels) && maps.Equal(old.Annotations, now.Annotations) {
-		return
-	}
 	frozen := func(g *fleet.ClusterGroup) bool { return g != nil && hold.Freeze("ClusterGroup", g) != nil }
-	if namespace := clients.Either(old, now).Namespace; frozen(old) || frozen(now) ||
-		len(s.Schedules.In(namespace)) > 0 {
+	namespace := clients.Either(old, now).Namespace
+	if clients.Edited(old, now) && (frozen(old) || frozen(now) || len(s.Schedules.In(namespace)) > 0) {
 		s.Clusters.EnqueueAll(namespace)
 		s.Schedules.EnqueueAll(namespace)
 	}

@@ -40,10 +40,8 @@ func watch(ctx context.Context, m *clients.Management) error {
 				m.GitRepos.EnqueueAll("")
 			}
 		}),
-		m.Policies.Observe(ctx, func(old, now *fleet.Policy) { m.GitRepos.EnqueueAll(clients.Either(old, now).Namespace) }),
-		m.Restrictions.Observe(ctx, func(old, now *fleet.GitRepoRestriction) {
-			m.GitRepos.EnqueueAll(clients.Either(old, now).Namespace)
-		}),
+		m.Policies.ObserveEdits(ctx, m.GitRepos.EnqueueAll),
+		m.Restrictions.ObserveEdits(ctx, m.GitRepos.EnqueueAll),
 	)
 }
 

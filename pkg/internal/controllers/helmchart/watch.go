@@ -7,7 +7,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	helmv1 "github.com/drover-io/drover/pkg/apis/helm/v1"
 	"github.com/drover-io/drover/pkg/internal/kube/clients"
 	"github.com/drover-io/drover/pkg/internal/release/helmchart"
@@ -28,8 +27,7 @@ func watch(ctx context.Context, core *clients.Core, o objects, queue *chartContr
 		return queue.OnChange(key, chart)
 	})
 	if core.Policies != nil {
-		changed := func(old, now *fleet.Policy) { o.charts.EnqueueAll(clients.Either(old, now).Namespace) }
-		if err := core.Policies.Observe(ctx, changed); err != nil {
+		if err := core.Policies.ObserveEdits(ctx, o.charts.EnqueueAll); err != nil {
 			return err
 		}
 	}

@@ -40,7 +40,7 @@ func watch(ctx context.Context, m *clients.Management) error {
 				m.HelmOps.EnqueueAfter(labels[fleet.LabelBundleNamespace], labels[fleet.LabelHelmOp], deploymentDelay)
 			}
 		}),
-		m.Policies.Observe(ctx, func(old, now *fleet.Policy) { m.HelmOps.EnqueueAll(clients.Either(old, now).Namespace) }),
+		m.Policies.ObserveEdits(ctx, m.HelmOps.EnqueueAll),
 		m.ObserveDecryptionSecrets(ctx, func(namespace, _ string) { m.HelmOps.EnqueueAll(namespace) }),
 		m.Secrets.Observe(ctx, func(old, now *corev1.Secret) { secretChanged(m, old, now) }),
 	)

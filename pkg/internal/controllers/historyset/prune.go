@@ -74,6 +74,11 @@ func Register(ctx context.Context, m *clients.Management) error {
 		}
 		return err
 	})
+	ownerChanged := func(old, now desired.Object) {
+		if now == nil {
+			queue.Add(abandoned{set: setOf(old), deleted: true})
+		}
+	}
 	return errors.Join(
 		m.Secrets.Observe(ctx, func(old, now *corev1.Secret) {
 			if old != nil || now.Type != fleet.SecretTypeHistory {
@@ -83,31 +88,14 @@ func Register(ctx context.Context, m *clients.Management) error {
 				queue.Add(abandoned{set: set})
 			}
 		}),
-		m.HelmOps.Observe(ctx, onDeletion[*fleet.HelmOp](queue)),
-		m.GitRepos.Observe(ctx, onDeletion[*fleet.GitRepo](queue)),
-		m.Bundles.Observe(ctx, onDeletion[*fleet.Bundle](queue)),
+		clients.Observe(ctx, m.HelmOps.Informer(), ownerChanged),
+		clients.Observe(ctx, m.GitRepos.Informer(), ownerChanged),
+		clients.Observe(ctx, m.Bundles.Informer(), ownerChanged),
 	)
-}
-
-func onDeletion[T interface {
-	comparable
-	desired.Object
-}](queue *work.Queue[abandoned]) func(old, now T) {
-	return func(old, now T) {
-		var none T
-		if now == none {
-			queue.Add(abandoned{set: setOf(old), deleted: true})
-		}
-	}
 }
 
 // pruneIfAbandoned returns how long to wait before the next look, if the history is too young to judge.
 func pruneIfAbandoned(ctx context.Context, m *clients.Management, key abandoned) (wait time.Duration, _ error) {
-	if !m.Secrets.Informer().HasSynced() || !m.ConfigMaps.Informer().HasSynced() ||
-		!m.Bundles.Informer().HasSynced() || !m.Deployments.Informer().HasSynced() {
-		// A set cannot be read before all its kinds are cached.
-		return time.Second, nil
-	}
 	set := key.set
 	var cached bool
 	switch set.Owner.Kind {

@@ -92,7 +92,7 @@ func (w *watcher) enqueueRequestsFor(c *fleet.Cluster) {
 
 func (w *watcher) onCluster(old, now *fleet.Cluster) {
 	// Nearly every change of a Cluster is one of its status.
-	if old != nil && now != nil && old.UID == now.UID && old.Generation == now.Generation &&
+	if old != nil && now != nil && old.Generation == now.Generation &&
 		claimOf(old) == claimOf(now) && collected(old) == collected(now) &&
 		old.Annotations[fleet.AnnotationAllowRejoin] == now.Annotations[fleet.AnnotationAllowRejoin] {
 		return

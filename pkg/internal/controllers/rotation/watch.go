@@ -41,12 +41,8 @@ func (r *reconciler) watch(ctx context.Context) error {
 		r.ObserveCopySources(ctx, func(source desired.CopySource) { r.enqueueFor(source, 0) }),
 		r.Deployments.Observe(ctx, func(old, now *fleet.BundleDeployment) { r.enqueueForUsers(old, now) }),
 		r.Clusters.Observe(ctx, r.clusterChanged),
-		r.Groups.Observe(ctx, func(old, now *fleet.ClusterGroup) {
-			if old == nil || now == nil || old.Generation != now.Generation || !maps.Equal(old.Labels, now.Labels) {
-				// Through a mapping, a Rotation of any namespace may have clusters in this one.
-				r.rotations.EnqueueAll("")
-			}
-		}),
+		// Through a mapping, a Rotation of any namespace may have clusters in that of a group.
+		r.Groups.ObserveEdits(ctx, func(string) { r.rotations.EnqueueAll("") }),
 	)
 }
 

@@ -1,7 +1,6 @@
 package clients
 
 import (
-	"cmp"
 	"strings"
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
@@ -24,8 +23,11 @@ func (m *Management) addIndexes() {
 		}
 		return []string{bd.Labels[fleet.LabelBundleNamespace] + "/" + bd.Labels[fleet.LabelBundleName]}, nil
 	})
-	m.Deployments.Cache().AddIndexer(indexBySource, func(bd *fleet.BundleDeployment) ([]string, error) {
-		return sourceKeys(bd), nil
+	m.Deployments.Cache().AddIndexer(indexBySource, func(bd *fleet.BundleDeployment) (keys []string, _ error) {
+		for _, use := range desired.CopyUses(bd) {
+			keys = append(keys, sourceKey(use.Source.Kind, use.Source.Namespace, use.Source.Name))
+		}
+		return keys, nil
 	})
 	m.Bundles.Cache().AddIndexer(indexByOwner, func(bundle *fleet.Bundle) (keys []string, _ error) {
 		for _, label := range []string{fleet.LabelHelmOp, fleet.LabelRepo} {
@@ -39,19 +41,11 @@ func (m *Management) addIndexes() {
 		return []string{naming.ClusterNamespace(cluster.Namespace, cluster.Name)}, nil
 	})
 	m.Clusters.Cache().AddIndexer(indexByKubeconfig, func(cluster *fleet.Cluster) ([]string, error) {
-		if cluster.Spec.KubeConfigSecret == "" {
-			return nil, nil
+		if secret := KubeconfigOf(cluster); secret.Name != "" {
+			return []string{secret.String()}, nil
 		}
-		namespace := cmp.Or(cluster.Spec.KubeConfigSecretNamespace, cluster.Namespace)
-		return []string{namespace + "/" + cluster.Spec.KubeConfigSecret}, nil
+		return nil, nil
 	})
-}
-
-func sourceKeys(bd *fleet.BundleDeployment) (keys []string) {
-	for _, use := range desired.CopyUses(bd) {
-		keys = append(keys, sourceKey(use.Source.Kind, use.Source.Namespace, use.Source.Name))
-	}
-	return keys
 }
 
 func sourceKey(kind, namespace, name string) string {

@@ -2,6 +2,8 @@ package clients
 
 import (
 	"context"
+	"maps"
+	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/tools/cache"
@@ -47,6 +49,27 @@ func handlerFor[T metav1.Object](changed func(old, now T)) cache.ResourceEventHa
 			}
 		},
 	}
+}
+
+// ObserveEdits reports the namespace of each object that is Edited.
+func (k *Kind[T, TList]) ObserveEdits(ctx context.Context, edited func(namespace string)) error {
+	return Observe(ctx, k.Informer(), func(old, now metav1.Object) {
+		if Edited(old, now) {
+			edited(Either(old, now).GetNamespace())
+		}
+	})
+}
+
+// Edited reports whether an object has come, has gone, or has changed in more than its status.
+// It does not see the data of a Secret or ConfigMap, which have no generation.
+func Edited[T interface {
+	comparable
+	metav1.Object
+}](old, now T) bool {
+	var none T
+	return old == none || now == none || old.GetUID() != now.GetUID() || old.GetGeneration() != now.GetGeneration() ||
+		!maps.Equal(old.GetLabels(), now.GetLabels()) || !maps.Equal(old.GetAnnotations(), now.GetAnnotations()) ||
+		!slices.Equal(old.GetFinalizers(), now.GetFinalizers())
 }
 
 // Either returns now, or old if the object was deleted.

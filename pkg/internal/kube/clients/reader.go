@@ -1,7 +1,6 @@
 package clients
 
 import (
-	"context"
 	"errors"
 
 	"github.com/rancher/wrangler/v3/pkg/generic"
@@ -61,17 +60,4 @@ func (r cacheReader) IsKubeconfig(namespace, name string) (bool, error) {
 		return false, errNotServed
 	}
 	return len(r.m.ClustersUsing(namespace, name)) > 0, nil
-}
-
-// ObserveDecryptionSecrets reports each Secret that a GitRepo starts or stops decrypting with,
-// since that decides whether it may be copied.
-func (m *Management) ObserveDecryptionSecrets(ctx context.Context, changed func(namespace, name string)) error {
-	return m.GitRepos.Observe(ctx, func(old, now *fleet.GitRepo) {
-		before, after := desired.DecryptionSecretOf(old), desired.DecryptionSecretOf(now)
-		for _, name := range []string{before, after} {
-			if name != "" && before != after {
-				changed(Either(old, now).Namespace, name)
-			}
-		}
-	})
 }

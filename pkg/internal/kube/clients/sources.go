@@ -34,6 +34,19 @@ func (m *Management) ObserveKubeconfigs(ctx context.Context, changed func(namesp
 	})
 }
 
+// ObserveDecryptionSecrets reports each Secret that a GitRepo starts or stops decrypting with,
+// since that decides whether it may be copied.
+func (m *Management) ObserveDecryptionSecrets(ctx context.Context, changed func(namespace, name string)) error {
+	return m.GitRepos.Observe(ctx, func(old, now *fleet.GitRepo) {
+		before, after := desired.DecryptionSecretOf(old), desired.DecryptionSecretOf(now)
+		for _, name := range []string{before, after} {
+			if name != "" && before != after {
+				changed(Either(old, now).Namespace, name)
+			}
+		}
+	})
+}
+
 // ObserveCopySources reports each Secret and ConfigMap that changes, and each Secret that starts or stops being
 // one that may not be copied.
 func (m *Management) ObserveCopySources(ctx context.Context, changed func(desired.CopySource)) error {
