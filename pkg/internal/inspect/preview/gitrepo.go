@@ -41,11 +41,11 @@ func (p *Previewer) readGitRepo(repo *fleet.GitRepo) (desired.GitRepoInputs, bun
 	if err != nil {
 		return in, bundledir.Options{}, RefusedError{err}
 	}
+	in.Verification, _ = readableKeys(p.View, in.Verification)
 	usable := in
 	if live.IsUnread(in.ChartLogin.Err) {
 		usable.ChartLogin.Err = nil
 	}
-	in.Verification, _ = readableKeys(p.View, in.Verification)
 	options, err := bundledir.OptionsFor(usable, p.charts, p.repos)
 	if err != nil {
 		return in, options, RefusedError{err}
