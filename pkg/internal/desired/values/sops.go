@@ -15,8 +15,9 @@ var errSOPS = errors.New("it is encrypted with SOPS, so the ciphertext would be 
 
 // flatSOPS finds SOPS's metadata in its dotenv and INI formats, also after a formatter has been over it.
 // An indented line does not count, since that is a file within a manifest, for something in the cluster to decrypt.
+// In quotes only a whole ciphertext does, since a script may hold the start of one to search for.
 var flatSOPS = regexp.MustCompile(`(?m)(?:^(?:export +)?sops_mac|^\[sops\] *\r?\n(?:(?:[^\[\n].*)?\n)*?(?i:mac))` +
-	`\s*=\s*["']?ENC\[`)
+	`\s*=\s*(?:ENC\[|["']ENC\[[^\]\s]+\])`)
 
 // RefuseSOPS returns an error that begins with name if IsSOPS holds for data.
 func RefuseSOPS(name string, data []byte) error {

@@ -143,6 +143,8 @@ func TestOnlyCiphertextThatWouldBeDeployedIsRefused(t *testing.T) {
 		repo{"kustomization.yaml": "secretGenerator: [{name: a, files: [a]}]", "a": reformatted}.
 			refuses(t, "", "a: it is encrypted with SOPS")
 	}
+	_ = repo{"kustomization.yaml": "configMapGenerator: [{name: a, files: [a.py]}]", "a.py": "sops_mac = 'ENC[AES256_GCM,'\n"}.
+		one(t, Options{})
 	repo{"a.yaml": configMap("a") + "data:\n  env: |-\n    sops_mac=ENC[y]\n"}.
 		renders(t, "", "{data:{env:sops_mac=ENC[y]},kind:ConfigMap,metadata:{name:a}}")
 	_ = repo{"fleet.yaml": encrypted, "a.yaml": configMap("a")}.mustFail(t, Options{}, "fleet.yaml: it is encrypted with SOPS")
