@@ -15,7 +15,7 @@ import (
 	"github.com/drover-io/drover/pkg/internal/base/fault"
 	"github.com/drover-io/drover/pkg/internal/desired"
 	"github.com/drover-io/drover/pkg/internal/desired/policy"
-	"github.com/drover-io/drover/pkg/internal/source"
+	"github.com/drover-io/drover/pkg/internal/desired/values"
 	"github.com/drover-io/drover/pkg/internal/source/bundledir"
 )
 
@@ -134,7 +134,7 @@ func (a *applyFlags) readLogins(d *bundledir.Downloads) error {
 			return err
 		}
 	}
-	d.Login.Password = source.Line(password)
+	d.Login.Password = values.Line(password)
 	if a.loginsByPath == "" {
 		return nil
 	}

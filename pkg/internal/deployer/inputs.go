@@ -239,7 +239,7 @@ func ChartAccess(options *fleet.BundleHelmOptions, login map[string][]byte, ref 
 		return source.Access{}, fmt.Errorf("helmSecretName: %w", err)
 	}
 	access.InsecureSkipTLSVerify = options.InsecureSkipTLSVerify
-	access.CA = source.JoinPEM(access.CA, options.CABundle)
+	access.CA = values.JoinPEM(access.CA, options.CABundle)
 	access.Addresses = source.ChartRule(options.AllowedRepoPatterns, ref)
 	return access, nil
 }

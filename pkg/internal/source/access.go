@@ -1,7 +1,6 @@
 package source
 
 import (
-	"bytes"
 	"crypto/tls"
 	"crypto/x509"
 	"slices"
@@ -65,15 +64,15 @@ func (a Access) GoString() string { return a.String() }
 // Nil data is anonymous. Errors name keys and never values; the caller adds the Secret's name, and the Workspace.
 func AccessFromSecret(data map[string][]byte) (Access, error) {
 	access := Access{
-		Username:     Line(data["username"]),
-		Password:     Line(data["password"]),
+		Username:     values.Line(data["username"]),
+		Password:     values.Line(data["password"]),
 		Provider:     ProviderIn(data),
-		CA:           JoinPEM(data["cacerts"], data["ca.crt"]),
+		CA:           values.JoinPEM(data["cacerts"], data["ca.crt"]),
 		ClientCert:   data["tls.crt"],
 		ClientKey:    data["tls.key"],
 		DockerConfig: data[".dockerconfigjson"],
 
-		LinkedHosts:    strings.Fields(strings.ReplaceAll(Line(data[keyLinkedHosts]), ",", " ")),
+		LinkedHosts:    strings.Fields(strings.ReplaceAll(values.Line(data[keyLinkedHosts]), ",", " ")),
 		FromSecretKeys: true,
 	}
 	if slices.ContainsFunc(access.LinkedHosts, func(host string) bool { return strings.ContainsAny(host, "/*@") }) {
@@ -107,7 +106,7 @@ func AccessFromSecret(data map[string][]byte) (Access, error) {
 
 // ProviderIn returns the credential provider that the data of a login's Secret names, or "".
 func ProviderIn(data map[string][]byte) string {
-	return strings.TrimSpace(Line(data[fleet.KeyCredentialProvider]))
+	return strings.TrimSpace(values.Line(data[fleet.KeyCredentialProvider]))
 }
 
 // Validate returns a permanent error if a certificate, key or Docker configuration cannot be read.
@@ -141,7 +140,7 @@ func (a Access) clientCertificates() ([]tls.Certificate, error) {
 }
 
 func boolKey(data map[string][]byte, key string) (bool, error) {
-	text := strings.TrimSpace(Line(data[key]))
+	text := strings.TrimSpace(values.Line(data[key]))
 	if text == "" {
 		return false, nil
 	}
@@ -150,20 +149,4 @@ func boolKey(data map[string][]byte, key string) (bool, error) {
 		return false, fault.Permanent("the key %s must be true or false", key)
 	}
 	return value, nil
-}
-
-// Line reads a one-line value of a Secret, without the line end that echo and editors add.
-func Line(data []byte) string {
-	return strings.TrimRight(string(values.DecodeText(data)), "\r\n")
-}
-
-// JoinPEM concatenates bundles, whether or not each ends its last line. It is nil if all are blank.
-func JoinPEM(bundles ...[]byte) []byte {
-	var joined []byte
-	for _, bundle := range bundles {
-		if bundle = bytes.TrimSpace(values.DecodeText(bundle)); len(bundle) > 0 {
-			joined = append(append(joined, bundle...), '\n')
-		}
-	}
-	return joined
 }

@@ -73,7 +73,7 @@ func (c dockerConfig) credential(target *url.URL) (auth.Credential, error) {
 	if encoded := strings.TrimRight(strings.Join(strings.Fields(login.Auth), ""), "="); encoded != "" {
 		// As for Docker and the kubelet, auth wins over the other two.
 		decoded, err := base64.RawStdEncoding.DecodeString(encoded)
-		username, password, ok := strings.Cut(Line(decoded), ":")
+		username, password, ok := strings.Cut(values.Line(decoded), ":")
 		switch {
 		case err == nil && ok:
 			credential.Username, credential.Password = username, password

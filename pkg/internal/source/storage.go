@@ -15,6 +15,7 @@ import (
 	"oras.land/oras-go/v2/errdef"
 
 	"github.com/drover-io/drover/pkg/internal/desired"
+	"github.com/drover-io/drover/pkg/internal/desired/values"
 )
 
 // A Bundle's files are one layer of one manifest, as Fleet stores them.
@@ -32,7 +33,8 @@ func storageAccess(s *desired.Storage, push bool) (Access, error) {
 	if push || username == nil {
 		username, password = s.Data[desired.KeyUsername], s.Data[desired.KeyPassword]
 	}
-	access := Access{Username: Line(username), Password: Line(password), CA: JoinPEM(s.Data["cacerts"])}
+	access := Access{Username: values.Line(username), Password: values.Line(password)}
+	access.CA = values.JoinPEM(s.Data["cacerts"])
 	var httpErr, skipErr, insecureErr error
 	var insecure bool
 	access.PlainHTTP, httpErr = boolKey(s.Data, "basicHTTP")

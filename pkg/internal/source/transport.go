@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/drover-io/drover/pkg/internal/desired/chartref"
+	"github.com/drover-io/drover/pkg/internal/desired/values"
 )
 
 const (
@@ -98,7 +99,7 @@ func TrustedRoots(ca []byte, onlyCA bool) (*x509.CertPool, error) {
 // ProxyCA returns the PEM in the variable PROXY_CA_BUNDLE, which is Fleet's way to trust a proxy that
 // speaks or intercepts TLS. With an error it returns none, since downloads that need no proxy still work.
 func ProxyCA() ([]byte, error) {
-	bundle := JoinPEM([]byte(os.Getenv("PROXY_CA_BUNDLE")))
+	bundle := values.JoinPEM([]byte(os.Getenv("PROXY_CA_BUNDLE")))
 	if bundle != nil && !x509.NewCertPool().AppendCertsFromPEM(bundle) {
 		return nil, errors.New("PROXY_CA_BUNDLE is ignored: its value must be PEM, starting with -----BEGIN CERTIFICATE-----")
 	}

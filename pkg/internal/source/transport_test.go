@@ -14,6 +14,8 @@ import (
 	"sync/atomic"
 	"testing"
 	"time"
+
+	"github.com/drover-io/drover/pkg/internal/desired/values"
 )
 
 var reader = Access{Username: "reader", Password: "correct horse"}
@@ -95,7 +97,7 @@ func TestServerCertificateIsChecked(t *testing.T) {
 	otherCA, _ := clientIdentity(t)
 	ref, charts := Ref{Repo: server.URL, Chart: "app"}, NewCharts(Options{})
 	wantChart(t, charts, ref, Access{InsecureSkipTLSVerify: true}, "1.0.0", "")
-	wantChart(t, charts, ref, Access{CA: JoinPEM(otherCA, ca)}, "1.0.0", "")
+	wantChart(t, charts, ref, Access{CA: values.JoinPEM(otherCA, ca)}, "1.0.0", "")
 	wantChart(t, charts, ref, Access{CA: ca, OnlyCA: true}, "1.0.0", "")
 	for _, access := range []Access{{}, {CA: otherCA}} {
 		_, err := charts.Load(t.Context(), ref, access)

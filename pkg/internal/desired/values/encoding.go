@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"strings"
 	"unicode/utf8"
 
 	"golang.org/x/text/encoding/unicode"
@@ -24,6 +25,22 @@ func DecodeText(data []byte) []byte {
 	// The decoder does not fail: it replaces what it cannot read.
 	text, _, _ := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
 	return text
+}
+
+// Line reads a one-line value of a Secret, without the line end that echo and editors add.
+func Line(data []byte) string {
+	return strings.TrimRight(string(DecodeText(data)), "\r\n")
+}
+
+// JoinPEM concatenates bundles, whether or not each ends its last line. It is nil if all are blank.
+func JoinPEM(bundles ...[]byte) []byte {
+	var joined []byte
+	for _, bundle := range bundles {
+		if bundle = bytes.TrimSpace(DecodeText(bundle)); len(bundle) > 0 {
+			joined = append(append(joined, bundle...), '\n')
+		}
+	}
+	return joined
 }
 
 // Normalize turns text as editors save it into UTF-8 with LF line ends. It decodes UTF-16, and drops byte-order

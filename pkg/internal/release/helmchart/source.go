@@ -183,8 +183,8 @@ func (in Inputs) repositoryLogin(name string) (source.Access, error) {
 		return source.Access{}, err
 	}
 	access := source.Access{
-		Username:   source.Line(secret.Data[corev1.BasicAuthUsernameKey]),
-		Password:   source.Line(secret.Data[corev1.BasicAuthPasswordKey]),
+		Username:   values.Line(secret.Data[corev1.BasicAuthUsernameKey]),
+		Password:   values.Line(secret.Data[corev1.BasicAuthPasswordKey]),
 		Provider:   source.ProviderIn(secret.Data),
 		ClientCert: secret.Data[corev1.TLSCertKey],
 		ClientKey:  secret.Data[corev1.TLSPrivateKeyKey],
@@ -223,7 +223,7 @@ func (in Inputs) dockerConfig(name string) (config []byte, provider string, _ er
 }
 
 func (in Inputs) suppliedCA() ([]byte, error) {
-	bundle := source.JoinPEM([]byte(in.Chart.Spec.RepoCA))
+	bundle := values.JoinPEM([]byte(in.Chart.Spec.RepoCA))
 	if err := (source.Access{CA: bundle}).Validate(); err != nil {
 		return nil, fmt.Errorf("repoCA: %w", err)
 	}
@@ -242,7 +242,7 @@ func (in Inputs) suppliedCA() ([]byte, error) {
 	for _, key := range slices.Sorted(maps.Keys(configMap.BinaryData)) {
 		parts = append(parts, configMap.BinaryData[key])
 	}
-	more := source.JoinPEM(parts...)
+	more := values.JoinPEM(parts...)
 	if err := (source.Access{CA: more}).Validate(); err != nil {
 		return nil, fmt.Errorf("repoCAConfigMap: ConfigMap %q: %w", name, err)
 	}

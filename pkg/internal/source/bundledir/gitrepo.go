@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/drover-io/drover/pkg/internal/desired"
+	"github.com/drover-io/drover/pkg/internal/desired/values"
 	"github.com/drover-io/drover/pkg/internal/source"
 	"github.com/drover-io/drover/pkg/internal/source/gitsource"
 )
@@ -61,7 +62,7 @@ func OptionsFor(in desired.GitRepoInputs, charts *source.Charts, repos *gitsourc
 	options.Revision = strings.TrimSpace(spec.Revision)
 	options.Downloads = Downloads{
 		Charts: charts, Repos: repos, Policy: in.Rules, Keys: in.Verification.Keys, URLRegex: spec.HelmRepoURLRegex,
-		Defaults: Login{Access: source.Access{CA: source.JoinPEM(spec.CABundle, in.CA)}, KnownHosts: in.KnownHosts},
+		Defaults: Login{Access: source.Access{CA: values.JoinPEM(spec.CABundle, in.CA)}, KnownHosts: in.KnownHosts},
 	}
 	secret := in.ChartLogin.Secret
 	if secret == nil {

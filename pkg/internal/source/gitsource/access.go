@@ -44,7 +44,7 @@ type Access struct {
 // AccessFromSecret reads the data of a basic-auth, ssh-auth or GitHub App
 // Secret. The keys decide, whatever the Secret's type.
 func AccessFromSecret(data map[string][]byte) (Access, error) {
-	text := func(key string) string { return source.Line(data[key]) }
+	text := func(key string) string { return values.Line(data[key]) }
 	a := Access{
 		Username:   text("username"),
 		Password:   text("password"),
