@@ -1,11 +1,12 @@
 package desired
 
 import (
-	"bytes"
 	"fmt"
 	"maps"
 
 	corev1 "k8s.io/api/core/v1"
+
+	"github.com/drover-io/drover/pkg/internal/desired/values"
 )
 
 const (
@@ -27,9 +28,7 @@ func IsRancherCA(secret *corev1.Secret) bool {
 func readRancherCA(r Reader) (pem []byte) {
 	for _, ca := range rancherCAs {
 		if secret, _ := r.Secret(rancherNamespace, ca.secret); secret != nil {
-			if certificates := bytes.TrimSpace(secret.Data[ca.key]); len(certificates) > 0 {
-				pem = append(append(pem, certificates...), '\n')
-			}
+			pem = append(pem, values.JoinPEM(secret.Data[ca.key])...)
 		}
 	}
 	return pem

@@ -11,6 +11,7 @@ import (
 	"github.com/drover-io/drover/pkg/internal/base/fault"
 	"github.com/drover-io/drover/pkg/internal/desired/chartref"
 	"github.com/drover-io/drover/pkg/internal/desired/policy"
+	"github.com/drover-io/drover/pkg/internal/desired/values"
 )
 
 // Storage is a registry that holds the files of Bundles.
@@ -45,7 +46,7 @@ func NewStorage(data map[string][]byte) (*Storage, error) {
 			s.Data[key] = data[key]
 		}
 	}
-	given := strings.TrimSpace(string(s.Data[KeyReference]))
+	given := strings.TrimSpace(values.Line(s.Data[KeyReference]))
 	s.Reference = "oci://" + strings.TrimRight(strings.TrimPrefix(given, "oci://"), "/")
 	at, err := chartref.Ref{Repo: s.Reference + "/id"}.Locate()
 	switch {

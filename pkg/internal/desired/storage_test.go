@@ -8,7 +8,8 @@ import (
 func TestStorageReferences(t *testing.T) {
 	for given, want := range map[string]string{
 		"host/a": "oci://host/a", "oci://host:5000/a/b/\n": "oci://host:5000/a/b", "host": "oci://host",
-		"": "", "https://host/a": "", "user:hush@host/a": "", "host/a:tag": "", "host/A": "", "host/a?hush": "", "host/a#x": "",
+		"\ufeffhost/a\r\n": "oci://host/a",
+		"":                 "", "https://host/a": "", "user:hush@host/a": "", "host/a:tag": "", "host/A": "", "host/a?hush": "", "host/a#x": "",
 	} {
 		s, err := NewStorage(map[string][]byte{KeyReference: []byte(given)})
 		if want == "" && (err == nil || strings.Contains(err.Error(), "hush")) || want != "" && (err != nil || s.Reference != want) {

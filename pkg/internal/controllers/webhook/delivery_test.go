@@ -97,7 +97,7 @@ func TestProviders(t *testing.T) {
 				t.Error("another branch matches")
 			}
 
-			data := map[string][]byte{s.key: []byte(secret + "\n"), "azure-username": []byte("azure")}
+			data := map[string][]byte{s.key: []byte("\ufeff" + secret + "\n"), "azure-username": []byte("azure")}
 			if err := d.verify(data); err != nil {
 				t.Errorf("the right secret: %v", err)
 			}

@@ -12,6 +12,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/drover-io/drover/pkg/internal/desired/values"
 )
 
 // provider is one kind of Git host.
@@ -31,9 +33,6 @@ var (
 )
 
 var errSignature = errors.New("the signature or token is missing or wrong")
-
-// secretValue drops the line end that echo and editors add to a Secret's value.
-func secretValue(value []byte) string { return strings.TrimRight(string(value), "\r\n") }
 
 // proves reports whether the delivery shows that its sender knows a secret, which is not empty.
 func (d *delivery) proves(secret string, data map[string][]byte) bool {
@@ -57,7 +56,7 @@ func (d *delivery) proves(secret string, data map[string][]byte) bool {
 		return equal(header("X-Hub-Signature"), "sha256="+signature)
 	case viaAzure:
 		username, password, _ := (&http.Request{Header: d.header}).BasicAuth()
-		return equal(password, secret) && equal(username, secretValue(data["azure-username"]))
+		return equal(password, secret) && equal(username, values.Line(data["azure-username"]))
 	}
 	return false
 }
@@ -73,7 +72,7 @@ func equal(sent, wanted string) bool {
 func (d *delivery) verify(data map[string][]byte) error {
 	err := fmt.Errorf("the Secret has no key %q", d.provider.keys[0])
 	for _, key := range d.provider.keys {
-		switch secret := secretValue(data[key]); {
+		switch secret := values.Line(data[key]); {
 		case secret == "":
 		case d.proves(secret, data):
 			return nil

@@ -28,6 +28,7 @@ import (
 	"github.com/drover-io/drover/pkg/internal/base/fault"
 	"github.com/drover-io/drover/pkg/internal/desired/notification"
 	"github.com/drover-io/drover/pkg/internal/desired/policy"
+	"github.com/drover-io/drover/pkg/internal/desired/values"
 	"github.com/drover-io/drover/pkg/internal/source"
 )
 
@@ -49,8 +50,7 @@ func New(n *drover.Notifier, secret *corev1.Secret, rules policy.Rules) (*Receiv
 	if secret == nil {
 		return refuse("not found in namespace %q: create it there, with the key url", n.Namespace)
 	}
-	// A file that was made with echo ends in a line break.
-	text := func(key string) string { return strings.TrimSpace(string(secret.Data[key])) }
+	text := func(key string) string { return strings.TrimSpace(values.Line(secret.Data[key])) }
 	r := &Receiver{kind: n.Spec.Type, token: text("token"), hmac: secret.Data["hmac"], trust: secret.Data["cacerts"]}
 	var err error
 	r.url, err = url.Parse(text("url"))

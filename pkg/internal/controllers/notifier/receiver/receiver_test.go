@@ -64,7 +64,7 @@ func TestEachTypeGetsItsRequest(t *testing.T) {
 		{drover.GitLab, "", `/api/v4/projects/org%2Fsub%2Fapps/statuses/abc |t signed=true {"state":"failed"`},
 		{drover.GitLab, "/api/v4/projects/a%2Fb", `/api/v4/projects/a%2Fb/statuses/abc `},
 	} {
-		data := map[string]string{"url": server.URL + c.path + "\n", "token": "t\n", "hmac": "key", "cacerts": string(ca)}
+		data := map[string]string{"url": server.URL + c.path + "\n", "token": "\ufefft\n", "hmac": "key", "cacerts": string(ca)}
 		if err := send(t, c.kind, data); err != nil {
 			t.Fatalf("%s: %v", c.kind, err)
 		}
