@@ -122,7 +122,7 @@ func (a Access) Validate() error {
 }
 
 func addCA(pool *x509.CertPool, ca []byte) error {
-	if len(ca) > 0 && !pool.AppendCertsFromPEM(values.DecodeText(ca)) {
+	if len(ca) > 0 && !pool.AppendCertsFromPEM(values.JoinPEM(ca)) {
 		return fault.Permanent("the CA bundle holds no certificate: it must be PEM, starting with -----BEGIN CERTIFICATE-----")
 	}
 	return nil

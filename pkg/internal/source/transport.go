@@ -50,11 +50,10 @@ func newTransports(access Access, options Options) (*transports, error) {
 	if _, err := ProxyCA(); err != nil {
 		options.Log.Warn(err)
 	}
-	roots, err := TrustedRoots(access.CA, access.OnlyCA)
+	config, err := access.TLSConfig()
 	if err != nil {
 		return nil, err
 	}
-	config := &tls.Config{MinVersion: tls.VersionTLS12, RootCAs: roots, InsecureSkipVerify: access.InsecureSkipTLSVerify}
 	certificates, err := access.clientCertificates()
 	if err != nil {
 		return nil, err
@@ -81,19 +80,19 @@ func newTransports(access Access, options Options) (*transports, error) {
 	return pools, nil
 }
 
-// TrustedRoots returns ca and ProxyCA, beside the system's roots unless onlyCA is set and there is a ca.
-// It returns nil, which means the system's roots, if there is nothing to add.
-func TrustedRoots(ca []byte, onlyCA bool) (*x509.CertPool, error) {
+// TLSConfig returns how a server is checked, without the client certificate. It trusts ProxyCA too.
+func (a Access) TLSConfig() (*tls.Config, error) {
+	config := &tls.Config{MinVersion: tls.VersionTLS12, InsecureSkipVerify: a.InsecureSkipTLSVerify}
 	proxyCA, _ := ProxyCA() // callers report a bad one where that matters
-	if len(ca)+len(proxyCA) == 0 {
-		return nil, nil
+	if len(a.CA)+len(proxyCA) == 0 {
+		return config, nil
 	}
-	roots, err := x509.SystemCertPool()
-	if err != nil || onlyCA && len(ca) > 0 {
-		roots = x509.NewCertPool()
+	var err error
+	if config.RootCAs, err = x509.SystemCertPool(); err != nil || a.OnlyCA && len(a.CA) > 0 {
+		config.RootCAs = x509.NewCertPool()
 	}
-	roots.AppendCertsFromPEM(proxyCA)
-	return roots, addCA(roots, ca)
+	config.RootCAs.AppendCertsFromPEM(proxyCA)
+	return config, addCA(config.RootCAs, a.CA)
 }
 
 // ProxyCA returns the PEM in the variable PROXY_CA_BUNDLE, which is Fleet's way to trust a proxy that

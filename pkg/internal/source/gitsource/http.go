@@ -31,16 +31,10 @@ type httpConn struct {
 }
 
 func tlsConfig(a Access) (*tls.Config, error) {
-	config := &tls.Config{InsecureSkipVerify: a.InsecureSkipTLSVerify, MinVersion: tls.VersionTLS12}
 	if a.InsecureSkipTLSVerify {
-		return config, nil
+		a.CA = nil // a malformed one is then no reason to fail
 	}
-	if len(a.CA) > 0 {
-		a.CA = pemText(a.CA)
-	}
-	var err error
-	config.RootCAs, err = source.TrustedRoots(a.CA, false)
-	return config, err
+	return source.Access{CA: a.CA, InsecureSkipTLSVerify: a.InsecureSkipTLSVerify}.TLSConfig()
 }
 
 func (r *Repos) dialHTTP(ctx context.Context, u URL, a Access) (conn, error) {

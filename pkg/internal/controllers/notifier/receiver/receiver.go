@@ -36,10 +36,11 @@ const timeout = 15 * time.Second
 
 // Receiver is where a Notifier's messages go.
 type Receiver struct {
-	kind        drover.NotifierType
-	url         *url.URL
-	token       string
-	hmac, trust []byte
+	kind  drover.NotifierType
+	url   *url.URL
+	token string
+	hmac  []byte
+	tls   *tls.Config
 }
 
 // New checks what a Notifier's Secret says, and that the rules allow it. secret is nil if it does not exist.
@@ -51,7 +52,7 @@ func New(n *drover.Notifier, secret *corev1.Secret, rules policy.Rules) (*Receiv
 		return refuse("not found in namespace %q: create it there, with the key url", n.Namespace)
 	}
 	text := func(key string) string { return strings.TrimSpace(values.Line(secret.Data[key])) }
-	r := &Receiver{kind: n.Spec.Type, token: text("token"), hmac: secret.Data["hmac"], trust: secret.Data["cacerts"]}
+	r := &Receiver{kind: n.Spec.Type, token: text("token"), hmac: secret.Data["hmac"]}
 	var err error
 	r.url, err = url.Parse(text("url"))
 	switch {
@@ -62,7 +63,7 @@ func New(n *drover.Notifier, secret *corev1.Secret, rules policy.Rules) (*Receiv
 	case strings.ContainsFunc(r.token, unicode.IsControl):
 		return refuse("has a token with a line break or another control character")
 	}
-	if _, err := source.TrustedRoots(r.trust, false); err != nil {
+	if r.tls, err = (source.Access{CA: secret.Data["cacerts"]}).TLSConfig(); err != nil {
 		return refuse("has cacerts that are not PEM")
 	}
 	if err := rules.Notifier(text("url")); err != nil {
@@ -89,12 +90,10 @@ func (r *Receiver) Send(ctx context.Context, m notification.Message) error {
 	if err != nil {
 		return RejectedError{err}
 	}
-	// New has checked them.
-	roots, _ := source.TrustedRoots(r.trust, false)
 	client := http.Client{
 		Transport: &http.Transport{
 			Proxy: http.ProxyFromEnvironment, DisableKeepAlives: true, MaxResponseHeaderBytes: 1 << 20,
-			TLSClientConfig: &tls.Config{MinVersion: tls.VersionTLS12, RootCAs: roots},
+			TLSClientConfig: r.tls,
 		},
 		// A redirect would lead past a Policy, with the token.
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
