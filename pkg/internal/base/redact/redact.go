@@ -208,3 +208,16 @@ var (
 func URLs(text string) string {
 	return queryPart.ReplaceAllString(userPart.ReplaceAllString(text, "$1$2$3"), "")
 }
+
+// URL is URLs for a text that is one address, in which a space may be part of a password.
+func URL(address string) string {
+	if !strings.ContainsAny(address, "@?") {
+		return address
+	}
+	address = strings.Join(strings.Fields(address), "")
+	if _, rest, _ := strings.Cut(address, ":"); strings.HasPrefix(rest, "//") {
+		// At the start of a text, the scheme would be taken for a user name.
+		address = " " + address
+	}
+	return strings.TrimSpace(URLs(address))
+}

@@ -46,17 +46,6 @@ func registerFleetNames(m *clients.Management) error {
 	)
 }
 
-// withoutLogin takes the login and the query out of a URL. Whoever can reach the port can read a label.
-func withoutLogin(url string) string {
-	// In a message a space ends a URL, and here it may be part of a password.
-	url = strings.Join(strings.Fields(url), "")
-	if _, rest, _ := strings.Cut(url, ":"); strings.HasPrefix(rest, "//") {
-		// At the start of a text, the scheme would be taken for a user name.
-		url = " " + url
-	}
-	return strings.TrimSpace(redact.URLs(url))
-}
-
 func generation(obj metav1.Object) string { return strconv.FormatInt(obj.GetGeneration(), 10) }
 
 // ownerCounts are the gauges that GitRepos and HelmOps share.
@@ -77,7 +66,8 @@ func gitRepos(m *clients.Management) family[*fleet.GitRepo] {
 		labels: []string{"name", "namespace", "repo", "branch", "paths"},
 		values: func(r *fleet.GitRepo) []string {
 			paths := strings.Join(r.Spec.Paths, ";")
-			return []string{r.Name, r.Namespace, withoutLogin(r.Spec.Repo), r.Spec.Branch, paths}
+			// Whoever can reach the port can read a label.
+			return []string{r.Name, r.Namespace, redact.URL(r.Spec.Repo), r.Spec.Branch, paths}
 		},
 		counts: ownerCounts(func(r *fleet.GitRepo) *fleet.StatusBase { return &r.Status.StatusBase }),
 	}
@@ -90,7 +80,7 @@ func helmOps(m *clients.Management) family[*fleet.HelmOp] {
 		values: func(op *fleet.HelmOp) []string {
 			chart := target.ChartOf(&op.Spec.BundleDeploymentOptions)
 			version := cmp.Or(op.Status.Version, chart.Version)
-			return []string{op.Name, op.Namespace, withoutLogin(chart.Repo), withoutLogin(chart.Chart), version}
+			return []string{op.Name, op.Namespace, redact.URL(chart.Repo), redact.URL(chart.Chart), version}
 		},
 		counts: ownerCounts(func(op *fleet.HelmOp) *fleet.StatusBase { return &op.Status.StatusBase }),
 	}

@@ -79,9 +79,9 @@ func (r Ref) String() string {
 	r = r.trimmed()
 	text := r.Repo + r.Chart
 	if r.Repo != "" && r.Chart != "" {
-		text = strings.TrimRight(redact.URLs(r.Repo), "/") + "/" + r.Chart
+		text = strings.TrimRight(redact.URL(r.Repo), "/") + "/" + r.Chart
 	}
-	return strings.TrimSpace(redact.URLs(text) + " " + r.Version)
+	return strings.TrimSpace(redact.URL(text) + " " + r.Version)
 }
 
 func (r Ref) trimmed() Ref {
@@ -140,7 +140,7 @@ func (r Ref) Locate() (Location, error) {
 		return Location{}, fault.Permanent("repo %s needs the name of a chart", Display(u))
 	case strings.Contains(r.Chart, "://"):
 		return Location{}, fault.Permanent("chart %q is a URL, but with a repo it must be a name from that "+
-			"repository's index: remove repo, or name the chart", redact.URLs(r.Chart))
+			"repository's index: remove repo, or name the chart", redact.URL(r.Chart))
 	case strings.HasPrefix(r.Chart, "/") || strings.HasPrefix(r.Chart, "."):
 		return Location{}, fault.Permanent("chart %q is a path, and charts are never read from the server's disk: "+
 			"use a name from the repository's index", r.Chart)
@@ -166,7 +166,7 @@ func parseWebURL(field, raw string) (*url.URL, *url.Userinfo, error) {
 	}
 	if (u.Scheme != "http" && u.Scheme != "https") || u.Hostname() == "" {
 		return nil, nil, fault.Permanent("%s %q is refused: charts come from an https://, http:// or oci:// address, "+
-			"never from a path or file:// URL on the server's disk; a chart's name needs a repo", field, redact.URLs(raw))
+			"never from a path or file:// URL on the server's disk; a chart's name needs a repo", field, redact.URL(raw))
 	}
 	user := u.User
 	u.User, u.Fragment, u.RawFragment, u.Host = nil, "", "", strings.ToLower(u.Host)
@@ -193,7 +193,7 @@ func (r Ref) locateOCI() (Location, error) {
 	at.URL = &url.URL{Scheme: "oci", Host: strings.ToLower(u.Host), Path: "/" + path}
 	if err := at.Reference().Validate(); err != nil || u.RawQuery != "" || (hasTag && !IsTag(tag)) {
 		return Location{}, fault.Permanent(
-			"%s is not a valid OCI reference: write it as oci://host/path/chart, in lower case", redact.URLs(r.Repo))
+			"%s is not a valid OCI reference: write it as oci://host/path/chart, in lower case", redact.URL(r.Repo))
 	}
 
 	if version, inVersion, ok := strings.Cut(r.Version, "sha256:"); ok && !hasSum {

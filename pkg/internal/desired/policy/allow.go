@@ -3,7 +3,6 @@ package policy
 import (
 	"cmp"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -20,9 +19,6 @@ func (l *allowList) add(from string, entries []string) {
 	}
 }
 
-// userInfo also takes a login with a space, which redact.URLs cannot tell from the text after an address.
-var userInfo = regexp.MustCompile(`://[^/]*@`)
-
 func (l allowList) refuse(field, value, remedy string) error {
 	const shown = 10
 	allowed := strings.Join(l.entries[:min(len(l.entries), shown)], ", ")
@@ -30,8 +26,8 @@ func (l allowList) refuse(field, value, remedy string) error {
 		allowed += fmt.Sprintf(" and %d more", len(l.entries)-shown)
 	}
 	// A URL can hold a login, and the message goes into status.
-	refused := redact.URLs(fmt.Sprintf("%s %q", field, userInfo.ReplaceAllString(value, "://")))
-	return fault.Permanent("%s is not allowed by %s: %s %s", refused, strings.Join(l.from, ", "), remedy, allowed)
+	return fault.Permanent("%s %q is not allowed by %s: %s %s",
+		field, redact.URL(value), strings.Join(l.from, ", "), remedy, allowed)
 }
 
 // names is a list of allowed names, with a default.

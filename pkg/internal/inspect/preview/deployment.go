@@ -86,7 +86,7 @@ func (p *Previewer) releaseOf(bd *fleet.BundleDeployment, in deploymentInputs) (
 		helm.Repo, helm.Chart, helm.Version = "", "", ""
 	} else {
 		r.Chart, r.files = "the Bundle's files", bundleFiles{bd: bd, read: in.files}
-		helm.Repo, helm.Chart = redact.URLs(helm.Repo), redact.URLs(helm.Chart)
+		helm.Repo, helm.Chart = redact.URL(helm.Repo), redact.URL(helm.Chart)
 	}
 	r.Settings, err = json.Marshal(options)
 	return r, err

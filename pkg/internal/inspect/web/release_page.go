@@ -88,7 +88,10 @@ func (r *release) source() string {
 	case *helmv1.HelmChart:
 		parts = []string{o.Spec.Chart, o.Spec.Repo}
 	}
-	return redact.URLs(strings.Join(slices.DeleteFunc(parts, func(part string) bool { return part == "" }), " from "))
+	for i, part := range parts {
+		parts[i] = redact.URL(part)
+	}
+	return strings.Join(slices.DeleteFunc(parts, func(part string) bool { return part == "" }), " from ")
 }
 
 func (r request) releaseButtons(release *release, owner metav1.Object) (list buttons) {
