@@ -108,12 +108,11 @@ func (r *reconciler) reconcile(ctx context.Context, n *drover.Notifier, mem *mem
 		in := notification.Inputs{Filter: filter, Now: time.Now(), NewID: rand.Text}
 		in.Subjects, in.Unlisted = r.subjectsOf(n.Namespace, filter, &mem.subjects)
 		for _, since := range mem.subjects.returned {
-			r.queue.AddAfter(key, time.Until(since.Add(returnGrace)))
+			r.queue.AddAt(key, since.Add(returnGrace))
 		}
 		var recheck time.Time
-		if pending, recheck = next.Advance(in, mem.pending); !recheck.IsZero() {
-			r.queue.AddAfter(key, time.Until(recheck))
-		}
+		pending, recheck = next.Advance(in, mem.pending)
+		r.queue.AddAt(key, recheck)
 	}
 	if err := r.store(ctx, n, mem, next); err != nil {
 		return statusOf(n, mem, refusal, err), err
@@ -123,9 +122,8 @@ func (r *reconciler) reconcile(ctx context.Context, n *drover.Notifier, mem *mem
 	if request := n.Annotations[drover.AnnotationTest]; request != "" && request != mem.sender.test.Request {
 		mem.sender.sendTest(to, request, r.testMessage(n, filter, request), refusal)
 	} else if refusal == nil {
-		if retry := mem.sender.sendNext(to, mem.state); !retry.IsZero() {
-			r.queue.AddAfter(key, time.Until(retry))
-		}
+		retry := mem.sender.sendNext(to, mem.state)
+		r.queue.AddAt(key, retry)
 	}
 	return statusOf(n, mem, refusal, nil), nil
 }

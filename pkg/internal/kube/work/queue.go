@@ -82,6 +82,13 @@ func (q *Queue[K]) AddAfter(key K, delay time.Duration) {
 	q.schedule(key, delay)
 }
 
+// AddAt runs key at t. The zero time stands for never.
+func (q *Queue[K]) AddAt(key K, t time.Time) {
+	if !t.IsZero() {
+		q.AddAfter(key, time.Until(t))
+	}
+}
+
 // Due reports whether t has come. If it has not, the key is queued for then.
 func (q *Queue[K]) Due(key K, t time.Time) bool {
 	left := time.Until(t)
