@@ -51,7 +51,7 @@ func (r *reconciler) finalize(ctx context.Context, b *fleet.Bundle, st *state) (
 			p.action = removalAction(p)
 		}
 	}
-	freeze := m.Holds.FreezeOf(b.Namespace, b.Name, b.Labels)
+	freeze := m.ReleaseOf(b).Freeze()
 	readHolds(m, freeze, placements, time.Now())
 	holdRemovals(placements)
 	if slices.ContainsFunc(placements, (*placement).needsWrite) {
@@ -97,7 +97,7 @@ func (r *reconciler) pruneLeftBehind(ctx context.Context, key cache.ObjectName, 
 	op := r.HelmOps.Cached(key.Namespace, key.Name)
 	for _, p := range placements {
 		if p.bd != nil && !p.clusterGone() {
-			p.hold = r.Holds.Of(p.bd)
+			p.hold = r.HoldOf(p.bd)
 		}
 		// What was restored from a backup stays, since its Bundle may be yet to come.
 		if len(p.members) == 0 || p.identity == "" || p.fromBackup() || p.deleting() {

@@ -26,7 +26,7 @@ import (
 func readHolds(m *clients.Management, freeze *fleet.Hold, placements []*placement, now time.Time) {
 	for _, p := range placements {
 		if !p.clusterGone() {
-			p.hold = m.Holds.OfCluster(p.cluster, now).With(freeze)
+			p.hold = m.HoldOfCluster(p.cluster, now).With(freeze)
 		}
 	}
 }

@@ -32,11 +32,7 @@ func (r *reconciler) reconcile(ctx context.Context, b *fleet.Bundle, st *state) 
 	}
 	changed, last := st.take(b)
 	out := &report{now: time.Now(), notes: status.Notes{}}
-	defer func() {
-		if !out.recheckAt.IsZero() {
-			r.queue.AddAfter(key, time.Until(out.recheckAt))
-		}
-	}()
+	defer func() { r.queue.AddAt(key, out.recheckAt) }()
 
 	stored := b
 	deployed, readErr := r.readDeployed(ctx, stored, &st.history)
@@ -45,7 +41,7 @@ func (r *reconciler) reconcile(ctx context.Context, b *fleet.Bundle, st *state) 
 		maps.Copy(out.notes, deployed.history.Notes(deployed.ownRollback()))
 	}
 	clusters := &clusterReader{
-		m: m, bundle: b, state: st, freeze: m.Holds.FreezeOf(b.Namespace, b.Name, b.Labels), now: out.now,
+		m: m, bundle: b, state: st, freeze: m.ReleaseOf(b).Freeze(), now: out.now,
 	}
 	waves, err := validate(b, ownerOf(m, b))
 	if err = cmp.Or(err, readErr); err != nil {

@@ -35,7 +35,7 @@ func (r *reconciler) finalize(_ context.Context, bd *fleet.BundleDeployment, _ *
 	case r.isTerminating(bd.Namespace):
 		// Nobody asked for this release to go. Once the identity has ended, no deployer takes it for abandoned.
 		return nil, cluster.Identity() == "", nil
-	case !bd.Spec.Remove && r.Holds.Of(bd) != nil:
+	case !bd.Spec.Remove && r.HoldOf(bd) != nil:
 		// The end of a hold changes the spec, unless it ends before the spec has shown it.
 		r.queue.AddAfter(cache.MetaObjectToName(bd), dependentsRecheck)
 		return nil, false, nil
@@ -143,10 +143,8 @@ func reaches(from, to *fleet.BundleDeployment, all []*fleet.BundleDeployment, vi
 
 // isLeaving reports whether a deployment is deleted, or whether what declares it says that it will be.
 func isLeaving(m *clients.Management, bd *fleet.BundleDeployment, cluster *fleet.Cluster) bool {
-	namespace := bd.Labels[fleet.LabelBundleNamespace]
-	bundle := m.Bundles.Cached(namespace, bd.Labels[fleet.LabelBundleName])
-	op := m.HelmOps.Cached(namespace, bd.Labels[fleet.LabelHelmOp])
-	repo := m.GitRepos.Cached(namespace, bd.Labels[fleet.LabelRepo])
+	release := m.ReleaseOf(bd)
+	op, repo, bundle := release.HelmOp, release.GitRepo, release.Bundle
 	switch {
 	case bd.DeletionTimestamp != nil,
 		op != nil && op.DeletionTimestamp != nil,

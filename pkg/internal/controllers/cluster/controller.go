@@ -112,7 +112,7 @@ func keyOf(cluster *fleet.Cluster) cache.ObjectName { return cache.MetaObjectToN
 // reconcile provides the cluster namespace, runs the deployer or listens for the agent, and returns the Cluster's status.
 func (r *reconciler) reconcile(ctx context.Context, cluster *fleet.Cluster, last *state) (*fleet.ClusterStatus, error) {
 	seen := observed{namespace: naming.ClusterNamespace(cluster.Namespace, cluster.Name)}
-	if seen.hold = r.Holds.OfCluster(cluster, time.Now()); !seen.hold.Recheck.IsZero() {
+	if seen.hold = r.HoldOfCluster(cluster, time.Now()); !seen.hold.Recheck.IsZero() {
 		r.controller.AddAfter(keyOf(cluster), untilChange(seen.hold.Recheck))
 	}
 	seen.identity, seen.namespaceErr = r.namespaces.provide(ctx, cluster)
@@ -137,9 +137,8 @@ func (r *reconciler) reconcile(ctx context.Context, cluster *fleet.Cluster, last
 	} else {
 		r.deployers.stop(seen.namespace)
 		var until time.Time
-		if seen.contact, until, heartbeatErr = r.heartbeats.contact(ctx, cluster, &last.agent); !until.IsZero() {
-			r.controller.AddAfter(keyOf(cluster), time.Until(until))
-		}
+		seen.contact, until, heartbeatErr = r.heartbeats.contact(ctx, cluster, &last.agent)
+		r.controller.AddAt(keyOf(cluster), until)
 		seen.heartbeatSeconds = r.heartbeats.secondsFor(cluster)
 		seen.otherClusters = lookUpOtherClusters(r.Management, cluster)
 	}
@@ -160,7 +159,7 @@ func (r *reconciler) reconcile(ctx context.Context, cluster *fleet.Cluster, last
 	next := statusFor(cluster, seen, time.Now())
 	r.uninstalled.forgetHandled(seen.uninstalled, cluster.Status.KnownBundles, next.KnownBundles)
 	if IsPushed(cluster) && answers(seen.contact) {
-		r.controller.AddAfter(keyOf(cluster), time.Until(next.Agent.LastSeen.Add(lastSeenEvery)))
+		r.controller.AddAt(keyOf(cluster), next.Agent.LastSeen.Add(lastSeenEvery))
 	}
 	return next, cmp.Or(confirmErr, drainErr, heartbeatErr, seen.namespaceErr)
 }

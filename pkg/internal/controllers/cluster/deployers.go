@@ -191,7 +191,7 @@ func (d *deployers) start(cluster *fleet.Cluster, kubeconfig []byte, installatio
 		IsSibling:    d.isSibling,
 		Installation: installation,
 		Local:        kubeconfig == nil,
-		HoldOf:       d.Holds.Of,
+		HoldOf:       d.HoldOf,
 		OnContact:    func() { d.enqueue(cache.ObjectName(settings.Cluster)) },
 	})
 	if err != nil {

@@ -152,7 +152,7 @@ func withheldSources(m *clients.Management, cluster *fleet.Cluster, deployments 
 	withheld = map[desired.CopySource]bool{}
 	for _, bd := range deployments {
 		uses := desired.CopyUses(bd)
-		if len(uses) == 0 || m.Holds.Of(bd) == nil ||
+		if len(uses) == 0 || m.HoldOf(bd) == nil ||
 			knowsOfHold(bd) && cluster.Status.Agent.Format >= fleet.AgentFormatHolds {
 			continue
 		}

@@ -94,7 +94,7 @@ func (r *reconciler) reconcile(ctx context.Context, rot *drover.Rotation, mem *m
 		Deployments: r.DeploymentsCopying(rot.Spec.Source.Kind, rot.Namespace, rot.Spec.Source.Name),
 		ClusterOf:   r.ClusterOf,
 		Groups:      r.Groups.In,
-		HoldOf:      r.Holds.Of,
+		HoldOf:      r.HoldOf,
 	}.Members(rot, source)
 	if r.awaitsRestore(state, stored, in.Members) && !r.queue.Due(key, mem.since.Add(restoreGrace)) {
 		return rotation.Stalled(rot, fleet.ReasonWaiting, "waiting for its clusters to be restored from the backup"), nil
@@ -111,9 +111,7 @@ func (r *reconciler) reconcile(ctx context.Context, rot *drover.Rotation, mem *m
 	}
 
 	next, recheck := rotation.Advance(state, in)
-	if !recheck.IsZero() {
-		r.queue.AddAfter(key, time.Until(recheck))
-	}
+	r.queue.AddAt(key, recheck)
 	if err := r.store(ctx, key, next, in.Contents); err != nil {
 		return rotation.Stalled(rot, fleet.ReasonError, "storing its progress failed, and is retried: "+err.Error()), err
 	}

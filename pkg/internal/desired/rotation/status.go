@@ -218,7 +218,7 @@ func phaseOf(next *drover.RotationStatus, s *State, in Inputs) (phase drover.Pha
 		return drover.Progressing, fmt.Sprintf("wave %q cannot start: %s", wave.Name, in.Holds[i]), fleet.ReasonError
 	case wave.SoakUntil != nil:
 		return drover.Progressing, fmt.Sprintf("wave %q has to stay Ready until %s; %s",
-			wave.Name, wave.SoakUntil.UTC().Format("2006-01-02 15:04:05 UTC"), updated(next)), ""
+			wave.Name, hold.FormatTime(wave.SoakUntil), updated(next)), ""
 	}
 	return drover.Progressing, fmt.Sprintf("updating wave %q; %s%s",
 		wave.Name, updated(next), waitingFor(next, "; waiting for ")), ""

@@ -85,7 +85,6 @@ type Management struct {
 	Sets *applyset.Client
 	// Unstaged is written by the Cluster controller, and reported by the Bundle controller.
 	Unstaged *Unstaged
-	Holds    *Holds
 	Sums     *OwnerSums
 	// Gate, if set before the controllers are registered, blocks while they must not work.
 	Gate func(context.Context)
@@ -119,7 +118,6 @@ func NewManagement(core *Core, systemNamespace string) (*Management, error) {
 	core.declaredBy = m.DeclaredBy
 	core.Policies = NewKind[*fleet.Policy, *fleet.PolicyList](factory, group, "policies", true)
 	m.Unstaged = &Unstaged{m: m, failures: map[string]map[desired.CopySource]string{}}
-	m.Holds = &Holds{m: m}
 	m.Sums = &OwnerSums{m: m, byBundle: map[ownedBundle]*ownerSum{}}
 	// This fails only if the cache runs already, and then costs some memory.
 	_ = m.Deployments.Informer().SetTransform(shareDeployment)
