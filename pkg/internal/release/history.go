@@ -169,6 +169,10 @@ func (h *history) save(r *record) error {
 	}
 	data, err := r.encode()
 	if err != nil {
+		if h.find(r.key) != nil {
+			// The caller has changed the record in place, so the history now differs from what is stored.
+			h.writeErr = err
+		}
 		return err
 	}
 	meta := metav1.ObjectMeta{Name: r.key, ResourceVersion: r.resourceVersion, Labels: maps.Clone(r.Labels)}

@@ -135,3 +135,18 @@ func FuzzRecord(f *testing.F) {
 		}
 	})
 }
+
+// A history without a writeErr is summarized and cached, with whatever was changed in it.
+func TestRecordThatOutgrowsTheLimitPutsTheHistoryInDoubt(t *testing.T) {
+	noise := make([]byte, maxRecord)
+	rand.New(rand.NewSource(1)).Read(noise)
+	large := &helm.Release{Manifest: base64.StdEncoding.EncodeToString(noise)}
+	stored := &record{payload: payload{Release: large, Stamp: &stamp{Adopted: true}}, key: "stored"}
+	h := &history{records: []*record{stored}}
+	if err := h.save(&record{payload: stored.payload, key: "new"}); err == nil || h.writeErr != nil {
+		t.Errorf("a new record gives %v, and leaves %v", err, h.writeErr)
+	}
+	if err := h.save(stored); err == nil || h.writeErr == nil {
+		t.Errorf("a stored record gives %v, and leaves %v", err, h.writeErr)
+	}
+}
