@@ -11,7 +11,8 @@ import (
 )
 
 // operation holds the inputs and the clients of one call on one release. The actions take it, and the types that do
-// their work embed it.
+// their work embed it. Its fields are set before the first action and then stay as they are: what one step leaves
+// for the next is a result and an argument, and never a field here.
 type operation struct {
 	ctx     context.Context
 	engine  *Engine
