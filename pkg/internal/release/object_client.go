@@ -201,7 +201,10 @@ func isFromWebhook(err error) bool { return strings.Contains(err.Error(), "admis
 
 // masked hides the release's secret values, and the item's own, in what the cluster said of the item.
 func (c *objectClient) masked(i item, err error) error {
-	secrets := slices.Concat(c.secrets(), secretsOf(i))
+	secrets := c.secrets()
+	if i.kind() == kindSecret {
+		secrets = slices.Concat(secrets, redact.FromSecret(i.Object))
+	}
 	if c.hasSecretInput() {
 		return secrets.RefusalError(err, i.id().String(), i.Object)
 	}
@@ -213,19 +216,6 @@ func causesOf(err error) []metav1.StatusCause {
 		return status.ErrStatus.Details.Causes
 	}
 	return nil
-}
-
-func secretsOf(i item) redact.Values {
-	if i.kind() != kindSecret {
-		return nil
-	}
-	secrets := append(redact.FromTree(i.Object["data"]), redact.FromTree(i.Object["stringData"])...)
-	var decoded struct{ Data map[string][]byte }
-	data, err := json.Marshal(map[string]any{"Data": i.Object["data"]})
-	if err == nil && json.Unmarshal(data, &decoded) == nil {
-		secrets = append(secrets, redact.FromData(decoded.Data)...)
-	}
-	return secrets
 }
 
 // readCache answers a repeated GET from memory while it is enabled. Between rendering and

@@ -1,7 +1,6 @@
 package patch
 
 import (
-	"encoding/base64"
 	"regexp"
 	"slices"
 	"strings"
@@ -95,31 +94,20 @@ func SecretValues(patches []fleet.Patch) (found redact.Values) {
 			continue
 		}
 		documents, _ := values.Documents("", []byte(strings.TrimSpace(p.Patch))) // Check reports a syntax error.
-		for _, document := range documents {
-			found = append(found, dataIn(document)...)
-		}
-	}
-	for _, value := range found {
-		if plain, err := base64.StdEncoding.DecodeString(value); err == nil {
-			found = append(found, string(plain))
-		}
+		found = append(found, dataIn(documents)...)
 	}
 	return found
 }
 
-// dataIn takes a strategic merge patch, a JSON patch or one of its operations.
+// dataIn takes the documents of a patch. Unlike in a file, the kind that one names need not be what it is applied to.
 func dataIn(node any) (found redact.Values) {
 	switch node := node.(type) {
 	case []any:
-		for _, operation := range node {
-			found = append(found, dataIn(operation)...)
+		for _, item := range node {
+			found = append(found, dataIn(item)...)
 		}
 	case values.Tree:
-		if path, _ := node["path"].(string); namesData.MatchString(path) {
-			return redact.FromTree(node["value"])
-		}
-		return slices.Concat(redact.FromTree(node["data"]), redact.FromTree(node["stringData"]),
-			dataIn(node["value"]), dataIn(node["items"]))
+		return append(redact.FromSecret(node), dataIn(node["items"])...)
 	}
 	return found
 }

@@ -5,7 +5,6 @@ package manifest
 import (
 	"bytes"
 	"cmp"
-	"encoding/base64"
 	"errors"
 	"fmt"
 	"slices"
@@ -186,13 +185,6 @@ func Reported(bd *fleet.BundleDeployment) (objects []Object) {
 // SecretHas reports whether match holds for a value of any Secret among objects, as it is written or decoded.
 func SecretHas(objects []Object, match func(data string) bool) bool {
 	return slices.ContainsFunc(objects, func(o Object) bool {
-		if textAt(o.real, "kind") != "Secret" {
-			return false
-		}
-		texts := redact.FromTree([]any{o.real["data"], o.real["stringData"]})
-		return slices.ContainsFunc(texts, func(text string) bool {
-			decoded, err := base64.StdEncoding.DecodeString(text)
-			return match(text) || err == nil && match(string(decoded))
-		})
+		return textAt(o.real, "kind") == "Secret" && slices.ContainsFunc(redact.FromSecret(o.real), match)
 	})
 }

@@ -2,7 +2,6 @@ package bundledir
 
 import (
 	"bytes"
-	"encoding/base64"
 	"encoding/json"
 	"fmt"
 	"path"
@@ -283,14 +282,8 @@ func dataIn(node any) (found redact.Values) {
 		if kind, _ := v["kind"].(string); kind == "ConfigMap" {
 			return nil
 		}
-		found = append(redact.FromTree(v["stringData"]), assigned(redact.FromTree(v["literals"]))...)
-		for _, encoded := range redact.FromTree(v["data"]) {
-			if plain, err := base64.StdEncoding.DecodeString(encoded); err == nil {
-				encoded = string(plain)
-			}
-			found = append(found, encoded)
-		}
-		found = append(append(found, dataIn(v["items"])...), dataIn(v["secretGenerator"])...)
+		return slices.Concat(redact.FromSecret(v), assigned(redact.FromTree(v["literals"])),
+			dataIn(v["items"]), dataIn(v["secretGenerator"]))
 	}
 	return found
 }

@@ -77,6 +77,18 @@ func TestAClusterGetsTheFilesThatItRenders(t *testing.T) {
 	}
 }
 
+func TestSecretDataIsMaskedInEachFormOfFile(t *testing.T) {
+	_, packed, err := SplitBundle(repo{
+		"secret.yaml":                  "kind: Secret\ndata: {a: Zmlyc3Q=}\n---\nkind: ConfigMap\ndata: {a: open}",
+		"overlays/a/secret_patch.yaml": "[{op: add, path: /stringData/b, value: second}]",
+	}.resources())
+	if err != nil {
+		t.Fatal(err)
+	}
+	// A chart's files are searched for the data, so it has to be there as it is written too.
+	equal(t, slices.Sorted(slices.Values(SecretValues(packed))), []string{"Zmlyc3Q=", "first", "second"})
+}
+
 func TestFilesWithSecretDataAreFound(t *testing.T) {
 	r := repo{
 		"secret.yaml": secretManifest("a"), "list.json": `{"kind":"List","items":[{"kind":"Secret","data":{"v":"hush"}}]}`,
