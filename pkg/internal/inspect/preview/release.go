@@ -272,8 +272,8 @@ func (r *Release) describeFailure(
 		return err
 	}
 	decrypted := r.files.decrypted(ctx)
-	d.Secrets = append(redact.FromTree(values.SecretPart(r.Layers)), decrypted.Secrets(nil)...)
-	d.Secrets = append(d.Secrets, patch.SecretValues(d.Patches)...)
+	d.Secrets = slices.Concat(redact.FromTree(values.SecretPart(r.Layers)), patch.SecretValues(d.Patches),
+		decrypted.Secrets(nil), r.files.secretValues(ctx))
 	if d.Decrypted = decrypted.HasFiles(); d.Decrypted || len(d.Secrets) > 0 {
 		// Told of the secret values, the engine words the failure as it does for a condition.
 		if _, err = render(ctx, d, kubeVersion); err == nil {

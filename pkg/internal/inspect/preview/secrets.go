@@ -93,6 +93,17 @@ func (f bundleFiles) decrypted(ctx context.Context) bundledir.Decrypted {
 	return bundledir.DecryptedIn(resources)
 }
 
+// secretValues returns the Secret data in the files, which a deployer masks too.
+func (f bundleFiles) secretValues(ctx context.Context) redact.Values {
+	if f.read == nil {
+		return nil
+	}
+	// Files that cannot be read fail when the chart is loaded.
+	resources, _ := f.read(ctx)
+	_, packed, _ := bundledir.SplitBundle(resources)
+	return bundledir.SecretValues(packed)
+}
+
 // replacing returns d with a chart in whose files change has replaced whatever was encrypted.
 func (f bundleFiles) replacing(d release.Desired, decrypted bundledir.Decrypted, change func(any) any) release.Desired {
 	if !decrypted.HasFiles() {

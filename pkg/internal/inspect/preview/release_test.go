@@ -1,0 +1,29 @@
+package preview
+
+import (
+	"context"
+	"strings"
+	"testing"
+
+	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
+)
+
+func TestFailureQuotesNoSecretDataOfTheFiles(t *testing.T) {
+	files := func(context.Context) ([]fleet.BundleResource, error) {
+		return []fleet.BundleResource{
+			{Name: "Chart.yaml", Content: "{apiVersion: v2, name: app, version: 1.0.0}"},
+			{Name: "tls.key", Content: "hunter2"},
+			{Name: "templates/secret.yaml", Content: "kind: Secret\nstringData:\n  key: {{ .Files.Get \"tls.key\" | fail }}"},
+		}, nil
+	}
+	bd := &fleet.BundleDeployment{}
+	bd.Name, bd.Spec.DeploymentID = "web", "s-files"
+	r, err := new(Previewer).releaseOf(bd, deploymentInputs{files: files})
+	if err != nil {
+		t.Fatal(err)
+	}
+	_, err = r.Render(t.Context(), "")
+	if err == nil || !strings.Contains(err.Error(), "templates/secret.yaml") || strings.Contains(err.Error(), "hunter2") {
+		t.Errorf("got %v", err)
+	}
+}
