@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"slices"
+	"strings"
 
 	autoscalingv2 "k8s.io/api/autoscaling/v2"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -83,7 +84,9 @@ func (ev *evaluator) evaluate(ctx context.Context, object release.Object, live *
 	}
 	if !ready {
 		for n, message := range summary.Message {
-			summary.Message[n] = ev.Secrets.Reply(message)
+			// It is masked first, since a value that is cut in two would not be found.
+			message = ev.Secrets.Reply(message)
+			summary.Message[n] = strings.ToValidUTF8(message[:min(len(message), maxMessage)], "")
 		}
 		v.notReady = &fleet.NonReadyStatus{ResourceKey: key, UID: actual.GetUID(), Summary: summary}
 		v.hasPods, v.unboundClass = release.HasPods(actual), unboundClass(actual)

@@ -197,6 +197,21 @@ func TestReadiness(t *testing.T) {
 	}
 }
 
+func TestLongMessageIsMaskedBeforeItIsCut(t *testing.T) {
+	message := strings.Repeat("x", maxMessage-9) + " correct-horse-battery and more"
+	stalled := widget + "status: {conditions: [{type: Stalled, status: 'True', message: " + message + "}]}"
+	ev := newEvaluator(release.Result{Ref: web}, Rules{Secrets: []string{"correct-horse-battery"}})
+	v, err := ev.evaluate(t.Context(), declared(t, widget), newLiveObject(heldBy(decode(t, stalled), web)))
+	if err != nil || v.notReady == nil || len(v.notReady.Summary.Message) == 0 {
+		t.Fatalf("got %+v, %v", v, err)
+	}
+	for _, got := range v.notReady.Summary.Message {
+		if len(got) > maxMessage || strings.Contains(got, "correct") {
+			t.Errorf("got %s", got)
+		}
+	}
+}
+
 func TestLongPatchIsCut(t *testing.T) {
 	if got := patchOf(t, newEvaluator(release.Result{Ref: web}, Rules{}), configMap+"data: {a: "+strings.Repeat("x", 5000)+"}", configMap); len(got) > maxPatch || !strings.Contains(got, `"a"`) {
 		t.Errorf("got %s", got)

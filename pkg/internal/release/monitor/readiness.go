@@ -54,9 +54,6 @@ func readiness(obj *unstructured.Unstructured, ignore []map[string]string) (resu
 		}
 	}
 	result.Message = result.Message[:min(len(result.Message), maxMessages)]
-	for n, message := range result.Message {
-		result.Message[n] = strings.ToValidUTF8(message[:min(len(message), maxMessage)], "")
-	}
 	return result, !result.Error && !result.Transitioning
 }
 
