@@ -13,6 +13,7 @@ import (
 
 	"github.com/drover-io/drover/pkg/internal/base/fault"
 	"github.com/drover-io/drover/pkg/internal/base/naming"
+	"github.com/drover-io/drover/pkg/internal/desired/values"
 )
 
 const (
@@ -164,7 +165,7 @@ func redefine(live *unstructured.Unstructured, crd item) (next item, stored []st
 	keepInjectedCAs(declared, nil, live)
 	stored = KeepStoredVersions(declared.Unstructured, live)
 	next = item{Unstructured: live.DeepCopy(), resource: crd.resource}
-	overlayFields(next.Object, declared.Object)
+	values.MergeInto(next.Object, declared.Object)
 	if conversion := mapAt(next.Object, "spec", "conversion"); conversion["strategy"] == "None" {
 		delete(conversion, "webhook")
 	}

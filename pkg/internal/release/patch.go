@@ -16,6 +16,8 @@ import (
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	"k8s.io/apimachinery/pkg/util/strategicpatch"
 	"k8s.io/client-go/kubernetes/scheme"
+
+	"github.com/drover-io/drover/pkg/internal/desired/values"
 )
 
 // builtIn holds Kubernetes' own kinds. The global scheme also holds whatever a host adds to it.
@@ -77,7 +79,7 @@ func encodeMergePatch(patch map[string]any) (types.PatchType, []byte, error) {
 func everDeclared(want item, earlier []item) map[string]any {
 	fields := map[string]any{}
 	for _, i := range earlier {
-		overlayFields(fields, declaration(i, want))
+		values.MergeInto(fields, declaration(i, want))
 	}
 	return fields
 }
@@ -195,17 +197,6 @@ func dropNulls(node any, inLists bool) {
 	case []any:
 		for n := 0; inLists && n < len(node); n++ {
 			dropNulls(node[n], inLists)
-		}
-	}
-}
-
-func overlayFields(onto, fields map[string]any) {
-	for key, value := range fields {
-		from, isMap := value.(map[string]any)
-		if to, wasMap := onto[key].(map[string]any); isMap && wasMap {
-			overlayFields(to, from)
-		} else {
-			onto[key] = value
 		}
 	}
 }

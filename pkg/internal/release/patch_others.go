@@ -10,6 +10,8 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	kjson "k8s.io/apimachinery/pkg/util/json"
+
+	"github.com/drover-io/drover/pkg/internal/desired/values"
 )
 
 // fieldSet is a node of managedFields. Its keys are "f:" and a field, "k:" and an entry's keys, "v:" and a set's
@@ -33,7 +35,7 @@ func writtenByOthers(live *unstructured.Unstructured, since time.Time) fieldSet 
 		wasRelease := marks.at("f:"+annotationReleaseName) != nil || marks.at("f:"+annotationCRDOf) != nil
 		before := entry.Subresource == "" && entry.Time != nil && entry.Time.Time.Before(since.Truncate(time.Second))
 		if !wasRelease && !before {
-			overlayFields(others, fields)
+			values.MergeInto(others, fields)
 		}
 	}
 	return others

@@ -35,7 +35,7 @@ func Flatten(layers []Layer) Tree {
 		case layer.Replace:
 			maps.Copy(out, Copy(layer.Values))
 		default:
-			mergeInto(out, layer.Values)
+			MergeInto(out, layer.Values)
 		}
 	}
 	return out
@@ -67,19 +67,10 @@ func Origins(layers []Layer) []Origin {
 		}
 	}
 	var out []Origin
-	var walk func(path []string, tree Tree)
-	walk = func(path []string, tree Tree) {
-		for _, key := range slices.Sorted(maps.Keys(tree)) {
-			path := append(slices.Clip(path), key)
-			if below, isMap := tree[key].(Tree); isMap && len(below) > 0 {
-				walk(path, below)
-				continue
-			}
-			settings := settingsOf(layers, path)
-			out = append(out, Origin{Path: Path(path), Setting: settings[0], Overrode: settings[1:]})
-		}
+	for _, path := range Leaves(final) {
+		settings := settingsOf(layers, path)
+		out = append(out, Origin{Path: Path(path), Setting: settings[0], Overrode: settings[1:]})
 	}
-	walk(nil, final)
 	return out
 }
 
@@ -133,22 +124,12 @@ func SecretPart(layers []Layer) Tree {
 	if !slices.ContainsFunc(layers, func(layer Layer) bool { return layer.Secret }) {
 		return nil
 	}
-	var walk func(path []string, tree Tree) Tree
-	walk = func(path []string, tree Tree) Tree {
-		out := Tree{}
-		for key, value := range tree {
-			path := append(slices.Clip(path), key)
-			if below, isMap := value.(Tree); isMap {
-				if part := walk(path, below); len(part) > 0 {
-					out[key] = part
-				}
-			} else if settingsOf(layers, path)[0].Secret {
-				out[key] = value
-			}
-		}
-		return out
-	}
-	return walk(nil, Flatten(layers))
+	final := Flatten(layers)
+	_, secret := Split(final, slices.DeleteFunc(Leaves(final), func(path []string) bool {
+		_, isEmptyMap := At(final, path...).(Tree)
+		return isEmptyMap || !settingsOf(layers, path)[0].Secret
+	}))
+	return secret
 }
 
 // OriginsOver is Origins for layers that are flattened first and then merged over
@@ -189,10 +170,10 @@ func move(from, to Tree, path []string) {
 		part := Tree{}
 		move(below, part, path[1:])
 		if len(part) > 0 {
-			mergeInto(to, Tree{key: part})
+			MergeInto(to, Tree{key: part})
 		}
 	} else if found {
-		mergeInto(to, Tree{key: value})
+		MergeInto(to, Tree{key: value})
 		delete(from, key)
 	}
 }

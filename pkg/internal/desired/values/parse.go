@@ -68,7 +68,7 @@ func Parse(name string, data []byte) (Tree, error) {
 		case len(out) == 0:
 			out = tree
 		default:
-			mergeInto(out, tree)
+			MergeInto(out, tree)
 		}
 	}
 	return out, nil

@@ -159,7 +159,7 @@ func TemplateValues(templates map[string]string, cluster Cluster) (Tree, error) 
 		out[key] = nil
 		for _, document := range documents {
 			if document != nil {
-				mergeInto(out, Tree{key: document})
+				MergeInto(out, Tree{key: document})
 			}
 		}
 	}

@@ -7,8 +7,11 @@ package values
 import (
 	"encoding/json"
 	"fmt"
+	"maps"
+	"slices"
 
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 )
 
 // Tree is a values document. It holds Trees, []any, strings, booleans, nil and
@@ -45,15 +48,16 @@ func ToJSON(tree Tree) (*apiextensionsv1.JSON, error) {
 // The result shares nothing with the inputs.
 func Merge(base, over Tree) Tree {
 	out := Copy(base)
-	mergeInto(out, over)
+	MergeInto(out, over)
 	return out
 }
 
-func mergeInto(into, over Tree) {
+// MergeInto is Merge in place.
+func MergeInto(into, over Tree) {
 	for key, value := range over {
 		above, isMap := value.(Tree)
 		if below, wasMap := into[key].(Tree); isMap && wasMap {
-			mergeInto(below, above)
+			MergeInto(below, above)
 			continue
 		}
 		into[key] = MapScalars(value, unchanged)
@@ -83,6 +87,26 @@ func ForHelm(tree Tree) Tree {
 		}
 		return scalar
 	})
+}
+
+// Leaves returns the paths of a tree's leaves, sorted. Lists and empty maps are leaves.
+func Leaves(tree Tree) (paths [][]string) {
+	for _, key := range slices.Sorted(maps.Keys(tree)) {
+		below, _ := tree[key].(Tree)
+		if len(below) == 0 {
+			paths = append(paths, []string{key})
+		}
+		for _, path := range Leaves(below) {
+			paths = append(paths, append([]string{key}, path...))
+		}
+	}
+	return paths
+}
+
+// At returns the value that a path leads to, or nil.
+func At(tree Tree, path ...string) any {
+	value, _, _ := unstructured.NestedFieldNoCopy(tree, path...) // What is not a map has no keys.
+	return value
 }
 
 // stringsIn returns the strings at any depth of value, without the keys.

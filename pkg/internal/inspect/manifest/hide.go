@@ -80,7 +80,7 @@ func counterparts(objects, others []Object) []values.Tree {
 func hideAll(tree values.Tree) values.Tree {
 	return values.Tree{
 		"apiVersion": tree["apiVersion"], "kind": tree["kind"],
-		"metadata": values.Tree{"name": mark(at(tree, "metadata", "name"))}, Hidden: mark(tree),
+		"metadata": values.Tree{"name": mark(values.At(tree, "metadata", "name"))}, Hidden: mark(tree),
 	}
 }
 
@@ -258,15 +258,16 @@ func hideSecretData(shown, real values.Tree) values.Tree {
 		data = maps.Clone(data)
 		for key := range data {
 			if key != Hidden {
-				data[key] = mark(at(real, field, key))
+				data[key] = mark(values.At(real, field, key))
 			}
 		}
 		shown[field] = data
 	}
 	// A Secret exported with kubectl repeats its data here.
 	const lastApplied = "kubectl.kubernetes.io/last-applied-configuration"
-	if repeated := at(shown, "metadata", "annotations", lastApplied); repeated != nil {
-		shown = values.Merge(shown, values.Tree{"metadata": values.Tree{"annotations": values.Tree{lastApplied: mark(repeated)}}})
+	if repeated := values.At(shown, "metadata", "annotations", lastApplied); repeated != nil {
+		annotations := values.Tree{lastApplied: mark(repeated)}
+		shown = values.Merge(shown, values.Tree{"metadata": values.Tree{"annotations": annotations}})
 	}
 	return shown
 }

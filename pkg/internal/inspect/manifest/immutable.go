@@ -31,7 +31,7 @@ func howToChange(before, after values.Tree, rules Rules) (Action, string) {
 	kind := textAt(after, "kind")
 	differs := func(field string) bool {
 		path := strings.Split(field, ".")
-		return !reflect.DeepEqual(at(before, path...), at(after, path...))
+		return !reflect.DeepEqual(values.At(before, path...), values.At(after, path...))
 	}
 	if kind == "CustomResourceDefinition" {
 		return Update, droppedVersions(before, after)
@@ -68,7 +68,7 @@ func howToChange(before, after values.Tree, rules Rules) (Action, string) {
 // droppedVersions warns that the cluster may keep a version that a definition no longer has.
 func droppedVersions(before, after values.Tree) string {
 	names := func(crd values.Tree) (names []string) {
-		versions, _ := at(crd, "spec", "versions").([]any)
+		versions, _ := values.At(crd, "spec", "versions").([]any)
 		for _, entry := range versions {
 			version, _ := entry.(values.Tree)
 			names = append(names, textAt(version, "name"))

@@ -41,13 +41,8 @@ func New(tree values.Tree, namespace string) Object {
 	return Object{Hook: hook, real: tree, shown: hideSecretData(tree, tree), namespace: namespace}
 }
 
-func at(tree values.Tree, path ...string) any {
-	value, _, _ := unstructured.NestedFieldNoCopy(tree, path...) // what is not a map has no fields
-	return value
-}
-
 func textAt(tree values.Tree, path ...string) string {
-	switch value := at(tree, path...).(type) {
+	switch value := values.At(tree, path...).(type) {
 	case nil, values.Tree, []any:
 		return ""
 	default:
@@ -162,7 +157,7 @@ func Disclose(objects, listed []Object) []Object {
 			continue
 		}
 		metadata := values.Tree{"name": id.Name}
-		if at(object.real, "metadata", "namespace") != nil && id.Namespace != "" {
+		if values.At(object.real, "metadata", "namespace") != nil && id.Namespace != "" {
 			metadata["namespace"] = id.Namespace
 		}
 		objects[i].shown = values.Merge(object.shown, values.Tree{"metadata": metadata})

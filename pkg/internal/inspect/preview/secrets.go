@@ -53,7 +53,7 @@ const minContained = 8
 
 // PathsInSecrets returns the paths of the given values that the chart writes into a Secret's data.
 // There are none for a chart that does not render.
-func (r *Release) PathsInSecrets(ctx context.Context) (paths [][]string) {
+func (r *Release) PathsInSecrets(ctx context.Context) [][]string {
 	rendering, err := render(ctx, r.desired, release.DefaultKubeVersion)
 	if err != nil {
 		return nil
@@ -63,19 +63,10 @@ func (r *Release) PathsInSecrets(ctx context.Context) (paths [][]string) {
 			return strings.TrimSpace(data) == text || len(text) >= minContained && strings.Contains(data, text)
 		})
 	}
-	var walk func(path []string, tree values.Tree)
-	walk = func(path []string, tree values.Tree) {
-		for key, value := range tree {
-			path := append(slices.Clip(path), key)
-			if below, isMap := value.(values.Tree); isMap {
-				walk(path, below)
-			} else if slices.ContainsFunc(redact.FromTree(value), inSecret) {
-				paths = append(paths, path)
-			}
-		}
-	}
-	walk(nil, values.Flatten(r.Layers))
-	return paths
+	given := values.Flatten(r.Layers)
+	return slices.DeleteFunc(values.Leaves(given), func(path []string) bool {
+		return !slices.ContainsFunc(redact.FromTree(values.At(given, path...)), inSecret)
+	})
 }
 
 // bundleFiles are the files that a release's chart is made of. The zero value is for a chart that is downloaded.

@@ -14,6 +14,7 @@ import (
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	"github.com/drover-io/drover/pkg/internal/base/naming"
 	"github.com/drover-io/drover/pkg/internal/base/redact"
+	"github.com/drover-io/drover/pkg/internal/desired/values"
 	"github.com/drover-io/drover/pkg/internal/release"
 )
 
@@ -187,20 +188,6 @@ func (ev *evaluator) describe(key fleet.ResourceKey, drift map[string]any) strin
 	return string(data)
 }
 
-func withoutValues(node any) any {
-	switch node := node.(type) {
-	case map[string]any:
-		keys := make(map[string]any, len(node))
-		for key, value := range node {
-			keys[key] = withoutValues(value)
-		}
-		return keys
-	case []any:
-		elements := make([]any, len(node))
-		for n, element := range node {
-			elements[n] = withoutValues(element)
-		}
-		return elements
-	}
-	return redact.Mask
+func withoutValues(drift map[string]any) any {
+	return values.MapScalars(drift, func(any) any { return redact.Mask })
 }
