@@ -4,6 +4,8 @@ import (
 	"time"
 
 	helm "helm.sh/helm/v3/pkg/release"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 )
 
@@ -19,6 +21,17 @@ type RecordedRevision struct {
 	RollbackTo int
 
 	manifest string
+}
+
+// RecordData returns the data of one of Helm's records, which is a Secret or a ConfigMap. It is nil for anything else.
+func RecordData(record metav1.Object) []byte {
+	switch record := record.(type) {
+	case *corev1.ConfigMap:
+		return []byte(record.Data[recordField])
+	case *corev1.Secret:
+		return record.Data[recordField]
+	}
+	return nil
 }
 
 // ReadRevision takes the data of one of Helm's records.

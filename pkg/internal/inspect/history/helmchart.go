@@ -32,15 +32,8 @@ func ReadHelmChart(view *live.View, chart *helmv1.HelmChart) (_ *Report, unreada
 	}
 	var revisions []release.RecordedRevision
 	for _, record := range records {
-		var data []byte
-		switch record := record.(type) {
-		case *corev1.ConfigMap:
-			data = []byte(record.Data["release"])
-		case *corev1.Secret:
-			data = record.Data["release"]
-		}
 		// The error can quote the record.
-		if revision, err := release.ReadRevision(data); err == nil {
+		if revision, err := release.ReadRevision(release.RecordData(record)); err == nil {
 			revisions = append(revisions, revision)
 		} else {
 			unreadable = append(unreadable, live.RefOf(record).String()+" cannot be read as a record of Helm's")

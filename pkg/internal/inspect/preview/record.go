@@ -28,13 +28,7 @@ func recordKind(chart *helmv1.HelmChart) live.Kind {
 func readRecord(view *live.View, chart *helmv1.HelmChart) (data []byte, err error) {
 	namespace, name := helmchart.Namespace(chart), fmt.Sprintf("sh.helm.release.v1.%s.v%d", chart.Name, chart.Status.Revision)
 	record, err := view.Object(recordKind(chart), namespace, name)
-	switch record := record.(type) {
-	case *corev1.ConfigMap:
-		data = []byte(record.Data["release"])
-	case *corev1.Secret:
-		data = record.Data["release"]
-	}
-	if data == nil {
+	if data = release.RecordData(record); data == nil {
 		return nil, cmp.Or(err, fmt.Errorf("no record of its deployed revision was found in namespace %s", namespace))
 	}
 	return data, nil
