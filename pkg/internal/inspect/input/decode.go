@@ -4,10 +4,8 @@ import (
 	"encoding/base64"
 	"encoding/json"
 	"fmt"
-	"maps"
 	"reflect"
 	"slices"
-	"strconv"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
@@ -92,13 +90,16 @@ func (d *Document) decodeAs(kind live.Kind) {
 	for _, f := range keycheck.Check(d.Node, kind.Type) {
 		d.Findings = append(d.Findings, Finding{File: d.File, Line: f.Line, Message: f.Message, Fatal: f.Kind == keycheck.WrongType})
 	}
-	d.Findings = append(d.Findings, d.unquoted(kind.Type)...)
+	object := kind.New()
+	// Case matters to the API server, and so to this decoder. Its errors can quote values.
+	refused := kubejson.Unmarshal(d.JSON, object) != nil
+	if refused {
+		d.failBadTexts(kind.Type)
+	}
 	if slices.ContainsFunc(d.Findings, func(f Finding) bool { return f.Fatal }) {
 		return
 	}
-	object := kind.New()
-	// Case matters to the API server, and so to this decoder. Its errors can quote values.
-	if kubejson.Unmarshal(d.JSON, object) != nil {
+	if refused {
 		d.fail(d.At("", "a field of this %s has a value of the wrong type; kubectl explain %s lists the types",
 			kind.Kind, strings.ToLower(kind.Kind)))
 		return
@@ -116,73 +117,14 @@ func (d *Document) decodeAs(kind live.Kind) {
 	d.Object = object
 }
 
-var selfDecoding = reflect.TypeFor[json.Unmarshaler]()
-
-// unquoted reports text fields of typ that YAML has read as numbers or booleans,
-// as it does with version: 1.10. The API server refuses them.
-func (d *Document) unquoted(typ reflect.Type) (findings []Finding) {
-	var tree any
-	_ = json.Unmarshal(d.JSON, &tree)
-	report := func(path []string, problem string) {
-		finding := d.at(path, pathText(path)+problem)
-		finding.Fatal = true
-		findings = append(findings, finding)
-	}
-	var walk func(value any, typ reflect.Type, path []string)
-	walk = func(value any, typ reflect.Type, path []string) {
-		for typ.Kind() == reflect.Pointer {
-			typ = typ.Elem()
-		}
-		if reflect.PointerTo(typ).Implements(selfDecoding) {
-			return
-		}
-		switch v := value.(type) {
-		case float64, bool:
-			if typ.Kind() == reflect.String || typ == reflect.TypeFor[[]byte]() {
-				report(path, " must be text: put it in quotes")
-			}
-		case string:
-			if _, err := base64.StdEncoding.DecodeString(v); err != nil && typ == reflect.TypeFor[[]byte]() {
-				report(path, " must be base64")
-			}
-		case []any:
-			for i := 0; i < len(v) && typ.Kind() == reflect.Slice; i++ {
-				walk(v[i], typ.Elem(), append(slices.Clip(path), strconv.Itoa(i)))
-			}
-		case values.Tree:
-			for _, key := range slices.Sorted(maps.Keys(v)) {
-				if inner := typeOfKey(typ, key); inner != nil {
-					walk(v[key], inner, append(slices.Clip(path), key))
-				}
-			}
+// failBadTexts reports the text fields of typ that the API server refuses.
+func (d *Document) failBadTexts(typ reflect.Type) {
+	for _, text := range keycheck.Texts(d.Node, typ) {
+		// Unlike the parser that keeps lines, kubectl's takes a date for text.
+		if text.NeedsQuotes() && text.ShortTag() != "!!timestamp" {
+			d.fail(Finding{File: d.File, Line: text.Line, Message: text.Path + " must be text: put it in quotes"})
+		} else if _, err := base64.StdEncoding.DecodeString(text.Value); text.Base64 && err != nil {
+			d.fail(Finding{File: d.File, Line: text.Line, Message: text.Path + " must be base64"})
 		}
 	}
-	walk(tree, typ, nil)
-	return findings
-}
-
-func typeOfKey(typ reflect.Type, key string) reflect.Type {
-	switch typ.Kind() {
-	case reflect.Map:
-		return typ.Elem()
-	case reflect.Struct:
-		for _, field := range reflect.VisibleFields(typ) {
-			if name, _, _ := strings.Cut(field.Tag.Get("json"), ","); name == key && name != "" {
-				return field.Type
-			}
-		}
-	}
-	return nil
-}
-
-func pathText(path []string) string {
-	var text strings.Builder
-	for _, name := range path {
-		if _, err := strconv.Atoi(name); err == nil {
-			text.WriteString("[" + name + "]")
-		} else {
-			text.WriteString("." + name)
-		}
-	}
-	return strings.TrimPrefix(text.String(), ".")
 }

@@ -124,15 +124,9 @@ func child(node *yaml.Node, name string) (key, value *yaml.Node) {
 // At returns a finding on the line of a field, such as spec.targets[1].name, or of
 // the nearest field above it that the document has.
 func (d *Document) At(path, format string, args ...any) Finding {
-	return d.at(strings.FieldsFunc(path, func(r rune) bool {
-		return r == '.' || r == '[' || r == ']'
-	}), fmt.Sprintf(format, args...))
-}
-
-func (d *Document) at(path []string, message string) Finding {
 	node := d.Node
-	finding := Finding{File: d.File, Line: node.Line, Message: message}
-	for _, name := range path {
+	finding := Finding{File: d.File, Line: node.Line, Message: fmt.Sprintf(format, args...)}
+	for _, name := range strings.FieldsFunc(path, func(r rune) bool { return strings.ContainsRune(".[]", r) }) {
 		var key *yaml.Node
 		if key, node = child(node, name); key != nil {
 			finding.Line = key.Line

@@ -19,6 +19,7 @@ func TestEveryFormGivesTheSameObject(t *testing.T) {
 		"Windows":  "\uFEFF" + strings.ReplaceAll(helmOp, "\n", "\r\n"),
 		"markers":  "# comment\n---\n---\n" + helmOp + "---\n# nothing\n",
 		"JSON":     asJSON,
+		"merged":   helmOp + "  labels: {<<: {a: 1}, a: one}\n",
 		"array":    "[" + asJSON + "]",
 		"List":     `{"apiVersion": "v1", "kind": "List", "items": [` + asJSON + "]}",
 		"anchored": strings.Replace(helmOp, "helm: {chart: a/b}", "helm: {<<: &base {chart: a/b}}", 1),
@@ -37,12 +38,13 @@ func TestEveryFormGivesTheSameObject(t *testing.T) {
 func TestWhatTheAPIServerWouldRefuseIsFatal(t *testing.T) {
 	const secret = "apiVersion: v1\nkind: Secret\nmetadata: {name: a}\n"
 	for text, want := range map[string]string{
-		helmOp + "  labels: {a: 1}\n":                      "f:7: spec.labels.a must be text: put it in quotes",
-		helmOp + "  targets:\n  - helm: {version: 1.10}\n": "f:8: spec.targets[0].helm.version must be text: put it in quotes",
-		helmOp + "  targets: all\n":                        `f:7: spec.targets must be a list, each item starting with "- "`,
-		strings.Replace(helmOp, "HelmOp", "HelmOps", 1):    `f:2: fleet.cattle.io has no kind "HelmOps"; did you mean "HelmOp"?`,
-		strings.Replace(helmOp, "v1alpha1", "v1", 1):       "f:1: the apiVersion of a HelmOp is fleet.cattle.io/v1alpha1",
-		strings.Replace(helmOp, "{name: web}", "{}", 1):    "f:3: this HelmOp has no metadata.name",
+		helmOp + "  labels: {a: 1}\n":                          "f:7: spec.labels.a must be text: put it in quotes",
+		helmOp + "  targets:\n  - helm: {version: 1.10}\n":     "f:8: spec.targets[0].helm.version must be text: put it in quotes",
+		helmOp + "  labels: {a: 2024-01-01, b: 'no', c: no}\n": "f:7: spec.labels.c must be text: put it in quotes",
+		helmOp + "  targets: all\n":                            `f:7: spec.targets must be a list, each item starting with "- "`,
+		strings.Replace(helmOp, "HelmOp", "HelmOps", 1):        `f:2: fleet.cattle.io has no kind "HelmOps"; did you mean "HelmOp"?`,
+		strings.Replace(helmOp, "v1alpha1", "v1", 1):           "f:1: the apiVersion of a HelmOp is fleet.cattle.io/v1alpha1",
+		strings.Replace(helmOp, "{name: web}", "{}", 1):        "f:3: this HelmOp has no metadata.name",
 		"kind: HelmOp":                               "f:1: an object needs both apiVersion and kind",
 		secret + "data:\n  password: hunter2!\n":     "f:5: data.password must be base64",
 		secret + "stringData:\n  password: 123456\n": "f:5: stringData.password must be text: put it in quotes",

@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -119,15 +118,14 @@ func documentNodes(data []byte) []*yaml.Node {
 	return slices.DeleteFunc(values.SyntaxTrees(data), func(root *yaml.Node) bool { return root.ShortTag() == "!!null" })
 }
 
-var yaml11Bool = regexp.MustCompile(`^(?i:y|yes|n|no|on|off)$`)
-
 // quoteTexts quotes the numbers and booleans that stand where text belongs, so
 // that version 1.10 does not become 1.1, nor the country NO false.
-func quoteTexts(data []byte, texts []*yaml.Node) []byte {
-	slices.SortFunc(texts, func(a, b *yaml.Node) int { return cmp.Or(b.Line-a.Line, b.Column-a.Column) })
+func quoteTexts(data []byte, texts []keycheck.Text) []byte {
+	slices.SortFunc(texts, func(a, b keycheck.Text) int { return cmp.Or(b.Line-a.Line, b.Column-a.Column) })
+	texts = slices.DeleteFunc(texts, func(t keycheck.Text) bool { return t.Base64 || !t.NeedsQuotes() })
 	lines := strings.SplitAfter(string(data), "\n")
-	for _, n := range slices.Compact(texts) {
-		if n.Style != 0 || n.Line > len(lines) || n.ShortTag() == "!!str" && !yaml11Bool.MatchString(n.Value) {
+	for _, n := range slices.CompactFunc(texts, func(a, b keycheck.Text) bool { return a.Node == b.Node }) {
+		if n.Line > len(lines) {
 			continue
 		}
 		line := []rune(lines[n.Line-1])

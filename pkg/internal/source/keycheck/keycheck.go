@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"reflect"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -49,11 +50,25 @@ func Check(node *yaml.Node, t reflect.Type) []Finding {
 	return c.findings
 }
 
-// Texts returns the scalars in node that go into string fields of t.
-func Texts(node *yaml.Node, t reflect.Type) []*yaml.Node {
+// Text is a scalar that goes into a string field, or as base64 into one of bytes.
+type Text struct {
+	*yaml.Node
+	Path   string
+	Base64 bool
+}
+
+// Texts returns the Texts in node, for the type t.
+func Texts(node *yaml.Node, t reflect.Type) []Text {
 	c := checker{seen: map[visit]bool{}}
 	c.value(node, t, "", nil)
 	return c.texts
+}
+
+var yaml11Bool = regexp.MustCompile(`^(?i:y|yes|n|no|on|off)$`)
+
+// NeedsQuotes reports whether YAML reads something other than text, as it does with version: 1.10.
+func (t Text) NeedsQuotes() bool {
+	return t.Style == 0 && (t.ShortTag() != "!!str" || yaml11Bool.MatchString(t.Value))
 }
 
 type visit struct {
@@ -63,7 +78,7 @@ type visit struct {
 
 type checker struct {
 	findings []Finding
-	texts    []*yaml.Node
+	texts    []Text
 	// seen keeps the walk linear however often an anchor is used.
 	seen map[visit]bool
 }
@@ -102,8 +117,8 @@ func (c *checker) value(n *yaml.Node, t reflect.Type, path string, outer *scope)
 	}
 	switch n.Kind {
 	case yaml.ScalarNode:
-		if t.Kind() == reflect.String {
-			c.texts = append(c.texts, n)
+		if t.Kind() == reflect.String || t.Kind() == reflect.Slice {
+			c.texts = append(c.texts, Text{Node: n, Path: path, Base64: t.Kind() == reflect.Slice})
 		}
 	case yaml.MappingNode:
 		c.mapping(n, t, path, outer)
