@@ -13,6 +13,7 @@ import (
 	"oras.land/oras-go/v2/registry/remote/auth"
 
 	"github.com/drover-io/drover/pkg/internal/base/fault"
+	"github.com/drover-io/drover/pkg/internal/desired/policy"
 	"github.com/drover-io/drover/pkg/internal/desired/values"
 )
 
@@ -116,7 +117,7 @@ func rankDockerKey(key string, target *url.URL) int {
 }
 
 func registryHost(host, scheme string) string {
-	switch host = hostOf(&url.URL{Scheme: scheme, Host: host}); host {
+	switch host = policy.Host(&url.URL{Scheme: scheme, Host: host}); host {
 	case "index.docker.io", "registry-1.docker.io", "registry.hub.docker.com":
 		return "docker.io"
 	}

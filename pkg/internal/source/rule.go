@@ -38,21 +38,14 @@ func (r Rule) Allow(role Role, u *url.URL) error {
 	if r.Check == nil {
 		return nil
 	}
-	plain := url.URL{Scheme: u.Scheme, Host: hostOf(u), Path: cleanPath(u.Path)}
+	plain := url.URL{Scheme: u.Scheme, Host: policy.Host(u), Path: cleanPath(u.Path)}
 	err := r.Check(role, plain.String())
-	if port := defaultPorts[u.Scheme]; err != nil && port != "" && plain.Port() == "" {
+	if port := policy.DefaultPort(u.Scheme); err != nil && port != "" && plain.Port() == "" {
 		if plain.Host = net.JoinHostPort(plain.Hostname(), port); r.Check(role, plain.String()) == nil {
 			return nil
 		}
 	}
 	return err
-}
-
-var defaultPorts = map[string]string{"http": "80", "https": "443", "oci": "443", "ssh": "22"}
-
-// hostOf is the host in lower case, with its port unless that is the default.
-func hostOf(u *url.URL) string {
-	return strings.TrimSuffix(strings.ToLower(u.Host), ":"+defaultPorts[u.Scheme])
 }
 
 // cleanPath resolves dot segments as a server does, and keeps a final slash.

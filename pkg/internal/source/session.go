@@ -12,6 +12,7 @@ import (
 	"github.com/drover-io/drover/pkg/internal/base/credential"
 	"github.com/drover-io/drover/pkg/internal/base/naming"
 	"github.com/drover-io/drover/pkg/internal/desired/chartref"
+	"github.com/drover-io/drover/pkg/internal/desired/policy"
 )
 
 // session is one call's source together with the credentials for it. It never changes once it is opened.
@@ -109,7 +110,7 @@ func (s *session) withholds(role Role, target *url.URL) error {
 		return s.outOfScope(role, target)
 	case s.access.FromSecretKeys:
 		return fmt.Errorf("%s; to send it there, add the key %s with the value %s to the Secret that helmSecretName names",
-			elsewhere, keyLinkedHosts, hostOf(target))
+			elsewhere, keyLinkedHosts, policy.Host(target))
 	}
 	return errors.New(elsewhere + "; to send it there, set the HelmChart's authPassCredentials")
 }
@@ -133,6 +134,6 @@ func (s *session) outOfScope(role Role, target *url.URL) error {
 
 func (a Access) listsHost(target *url.URL) bool {
 	return slices.ContainsFunc(a.LinkedHosts, func(host string) bool {
-		return hostOf(&url.URL{Scheme: target.Scheme, Host: host}) == hostOf(target)
+		return policy.Host(&url.URL{Scheme: target.Scheme, Host: host}) == policy.Host(target)
 	})
 }

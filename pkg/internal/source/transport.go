@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/drover-io/drover/pkg/internal/desired/chartref"
+	"github.com/drover-io/drover/pkg/internal/desired/policy"
 	"github.com/drover-io/drover/pkg/internal/desired/values"
 )
 
@@ -129,7 +130,7 @@ func sameOrigin(a, b *url.URL) bool {
 	return a.Scheme == b.Scheme && strings.EqualFold(a.Hostname(), b.Hostname()) && portOf(a) == portOf(b)
 }
 
-func portOf(u *url.URL) string { return cmp.Or(u.Port(), defaultPorts[u.Scheme]) }
+func portOf(u *url.URL) string { return cmp.Or(u.Port(), policy.DefaultPort(u.Scheme)) }
 
 // RoundTrip sees every request, redirects included. It adds credentials where they belong,
 // watches for a stall, and turns a busy server's answer into an error with its Retry-After.

@@ -80,6 +80,14 @@ func insideHost(address string, at int) bool {
 
 var defaultPorts = map[string]string{"http": "80", "https": "443", "oci": "443", "ssh": "22"}
 
+// DefaultPort is empty for a scheme that nothing is fetched by.
+func DefaultPort(scheme string) string { return defaultPorts[scheme] }
+
+// Host returns the host in lower case, with its port unless that is the default.
+func Host(u *url.URL) string {
+	return strings.TrimSuffix(strings.ToLower(u.Host), ":"+defaultPorts[u.Scheme])
+}
+
 // Requested returns a URL without login, query, fragment and default port. It returns
 // "" for a malformed URL, and any other text as it is.
 func Requested(address string) string {
@@ -90,8 +98,7 @@ func Requested(address string) string {
 	if err != nil {
 		return ""
 	}
-	host := strings.TrimSuffix(strings.ToLower(u.Host), ":"+defaultPorts[u.Scheme])
-	return (&url.URL{Scheme: u.Scheme, Host: host, Path: u.Path}).String()
+	return (&url.URL{Scheme: u.Scheme, Host: Host(u), Path: u.Path}).String()
 }
 
 // spellings returns the ways to write where address leads. Its user shows only to a pattern that asks for one.
@@ -108,10 +115,9 @@ func spellings(address string, withUser bool) []string {
 	if err != nil {
 		return nil
 	}
-	lower := strings.ToLower(u.Host)
-	hosts := []string{u.Host, lower}
+	hosts := []string{u.Host, strings.ToLower(u.Host)}
 	if port := defaultPorts[u.Scheme]; port != "" && cmp.Or(u.Port(), port) == port {
-		hosts = append(hosts, strings.TrimSuffix(lower, ":"+port), net.JoinHostPort(strings.ToLower(u.Hostname()), port))
+		hosts = append(hosts, Host(u), net.JoinHostPort(strings.ToLower(u.Hostname()), port))
 	}
 	users := []*url.Userinfo{nil}
 	if withUser && u.User != nil {
