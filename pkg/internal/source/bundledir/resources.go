@@ -14,13 +14,13 @@ import (
 	"path"
 	"slices"
 	"strings"
-	"sync"
 	"unicode/utf8"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	"github.com/drover-io/drover/pkg/internal/base/fault"
+	"github.com/drover-io/drover/pkg/internal/base/naming"
 	"github.com/drover-io/drover/pkg/internal/desired/values"
 )
 
@@ -126,25 +126,12 @@ func gunzip(data []byte, limit int) ([]byte, error) {
 	return data, nil
 }
 
-// compressors spares each small file the megabyte that a new writer allocates.
-var compressors = sync.Pool{New: func() any { return gzip.NewWriter(nil) }}
-
-func gzipped(data []byte) []byte {
-	var out bytes.Buffer
-	writer := compressors.Get().(*gzip.Writer)
-	defer compressors.Put(writer)
-	writer.Reset(&out)
-	_, _ = writer.Write(data) // a bytes.Buffer takes everything
-	_ = writer.Close()
-	return out.Bytes()
-}
-
 // encode compresses binary files, and with compress all others too.
 func encode(f files, compress bool) []fleet.BundleResource {
 	resources := encodeUncompressed(f)
 	for i, r := range resources {
 		if compress || r.Encoding != "" {
-			resources[i].Encoding, resources[i].Content = encodingGzip, base64.StdEncoding.EncodeToString(gzipped(f[r.Name]))
+			resources[i].Encoding, resources[i].Content = encodingGzip, base64.StdEncoding.EncodeToString(naming.Gzip(f[r.Name]))
 		}
 	}
 	return resources
@@ -197,7 +184,7 @@ func Pack(resources []fleet.BundleResource) (*fleet.Content, error) {
 	return &fleet.Content{
 		TypeMeta:   metav1.TypeMeta{APIVersion: fleet.GroupVersion.String(), Kind: "Content"},
 		ObjectMeta: metav1.ObjectMeta{Name: name},
-		Content:    gzipped(plain),
+		Content:    naming.Gzip(plain),
 		SHA256Sum:  digest,
 	}, nil
 }

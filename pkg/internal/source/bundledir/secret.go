@@ -11,6 +11,7 @@ import (
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	"github.com/drover-io/drover/pkg/internal/base/fault"
+	"github.com/drover-io/drover/pkg/internal/base/naming"
 	"github.com/drover-io/drover/pkg/internal/base/redact"
 	"github.com/drover-io/drover/pkg/internal/desired/values"
 )
@@ -169,7 +170,7 @@ func takeSecret(resources []fleet.BundleResource, all files, secret map[string]b
 	if len(taken) == 0 {
 		return nil
 	}
-	return gzipped(contentJSON(encodeUncompressed(taken)))
+	return naming.Gzip(contentJSON(encodeUncompressed(taken)))
 }
 
 // resourceName is the name that decode gives the resource at index i.
