@@ -11,6 +11,7 @@ import (
 )
 
 // refuseWrites has the management cluster refuse writes to resources, such as "helmops/status", of a namespace.
+// Of a core resource it refuses the deletion.
 func refuseWrites(w *framework.Workspace, namespace string, resources ...string) (allow func()) {
 	w.T.Helper()
 	name := fmt.Sprintf("%s-%d", w.NS, framework.NextNumber())
@@ -23,6 +24,7 @@ spec:
     namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: %s}}
     resourceRules:
       - {apiGroups: [fleet.cattle.io, helm.cattle.io], apiVersions: ["*"], resources: %s, operations: [CREATE, UPDATE]}
+      - {apiGroups: [""], apiVersions: [v1], resources: %[3]s, operations: [DELETE]}
       - {apiGroups: [""], apiVersions: [v1], resources: [podtemplates], operations: [CREATE]}
   validations:
     # Each policy refuses only its own probes, so that one which is in force cannot stand in for another.
@@ -56,7 +58,7 @@ func reportsRefusal(w *framework.Workspace, daemon *sandbox.Daemon, kind, namesp
 
 func TestRefusedStatusIsReported(t *testing.T) {
 	w := framework.NewWorkspace(t)
-	w.Cluster("one")
+	one := w.Cluster("one")
 	w.Git().Push(framework.GitFiles{"fleet.yaml": inNS, "a.yaml": framework.GitConfigMap("a", "1")})
 	allow := refuseWrites(w, w.NS, "helmops/status", "gitrepos/status", "helmcharts/status")
 	w.HelmOp("web", "")
@@ -70,6 +72,13 @@ func TestRefusedStatusIsReported(t *testing.T) {
 	for kind, name := range objects {
 		w.Eventually(w.Ready(kind, name))
 	}
+
+	allow = refuseWrites(w, one.ClusterNS, "namespaces")
+	w.Delete(framework.FleetCluster, "one")
+	w.Eventually(w.NotReady(framework.FleetCluster, "one", "deleting the cluster namespace", "closed for the audit"),
+		w.Event(framework.FleetCluster, "one", "Warning", "deleting the cluster namespace"))
+	allow()
+	w.Eventually(w.Absent(framework.FleetCluster, "one"))
 }
 
 func TestRefusedDeploymentIsReported(t *testing.T) {

@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -17,6 +18,7 @@ import (
 	"github.com/drover-io/drover/pkg/internal/controllers/rotation"
 	"github.com/drover-io/drover/pkg/internal/deployer"
 	"github.com/drover-io/drover/pkg/internal/deployer/connection"
+	"github.com/drover-io/drover/pkg/internal/desired/status"
 	"github.com/drover-io/drover/pkg/internal/kube/clients"
 	"github.com/drover-io/drover/pkg/internal/kube/controller"
 	"github.com/drover-io/drover/pkg/internal/kube/replicas"
@@ -165,10 +167,16 @@ func (r *reconciler) reconcile(ctx context.Context, cluster *fleet.Cluster, last
 }
 
 // finalize deletes the cluster namespace of a Cluster that is being deleted. Its workloads stay as they are.
-func (r *reconciler) finalize(ctx context.Context, cluster *fleet.Cluster, _ *state) (*fleet.ClusterStatus, bool, error) {
+func (r *reconciler) finalize(_ context.Context, cluster *fleet.Cluster, _ *state) (*fleet.ClusterStatus, bool, error) {
 	clusterNamespace := naming.ClusterNamespace(cluster.Namespace, cluster.Name)
 	r.stopServing(clusterNamespace)
-	return nil, true, r.namespaces.delete(ctx, r.Namespaces.Cached("", clusterNamespace), keyOf(cluster))
+	if err := r.namespaces.delete(r.Namespaces.Cached("", clusterNamespace), keyOf(cluster)); err != nil {
+		next := cluster.Status
+		status.SetError(&next.Conditions, fleet.ConditionReady, cluster.Generation,
+			fmt.Errorf("deleting the cluster namespace %s failed, and is retried: %w", clusterNamespace, err))
+		return &next, false, err
+	}
+	return nil, true, nil
 }
 
 // gone also has the cluster namespace deleted, if the Cluster went without its finalizer.

@@ -13,7 +13,6 @@ import (
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	"github.com/drover-io/drover/pkg/internal/base/naming"
 	"github.com/drover-io/drover/pkg/internal/kube/clients"
-	"github.com/drover-io/drover/pkg/internal/kube/controller"
 	"github.com/drover-io/drover/pkg/internal/kube/work"
 )
 
@@ -34,7 +33,7 @@ func newNamespaces(ctx context.Context, m *clients.Management, options Options) 
 		if name == localNamespace {
 			return createLocal(ctx, m, options.LocalAgentNamespace)
 		}
-		return n.deleteIfOrphaned(ctx, name)
+		return n.deleteIfOrphaned(name)
 	})
 	if !options.SkipLocal {
 		n.queue.Add(localNamespace)
@@ -87,16 +86,15 @@ func (n *namespaces) provide(ctx context.Context, cluster *fleet.Cluster) (ident
 	return string(cluster.UID) + "." + digest[:8], nil
 }
 
-func (n *namespaces) delete(ctx context.Context, namespace *corev1.Namespace, cluster cache.ObjectName) error {
+func (n *namespaces) delete(namespace *corev1.Namespace, cluster cache.ObjectName) error {
 	if namespace == nil || namespace.DeletionTimestamp != nil || clusterNamedBy(namespace) != cluster {
 		return nil
 	}
-	options := metav1.NewPreconditionDeleteOptions(string(namespace.UID))
-	return controller.IgnoreStale(n.K8s.CoreV1().Namespaces().Delete(ctx, namespace.Name, *options))
+	return n.Namespaces.DeleteExactly(namespace)
 }
 
 // deleteIfOrphaned deletes a cluster namespace whose Cluster went without its finalizer.
-func (n *namespaces) deleteIfOrphaned(ctx context.Context, name string) error {
+func (n *namespaces) deleteIfOrphaned(name string) error {
 	namespace := n.Namespaces.Cached("", name)
 	if !isMarked(namespace) || n.ClusterOf(name) != nil {
 		return nil
@@ -108,7 +106,7 @@ func (n *namespaces) deleteIfOrphaned(ctx context.Context, name string) error {
 	if _, err := n.Clusters.Get(cluster.Namespace, cluster.Name, metav1.GetOptions{}); !apierrors.IsNotFound(err) {
 		return err
 	}
-	return n.delete(ctx, namespace, cluster)
+	return n.delete(namespace, cluster)
 }
 
 const (
