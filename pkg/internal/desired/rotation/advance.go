@@ -110,11 +110,7 @@ func judge(s *State, in Inputs) (recheck time.Time) {
 		if offline := m.Cluster.Unreachable() != ""; cluster.Since.IsZero() || cluster.Offline && !offline {
 			cluster.Since, cluster.Offline = in.Now, offline
 		}
-		held, _ := m.hold()
-		if cluster.Held && held == nil {
-			cluster.Since = in.Now
-		}
-		cluster.Held = held != nil
+		cluster.followHold(m, in.Now)
 		health := m.health(cluster, s.Target)
 		switch late := cluster.Since.Add(in.deadline()); {
 		case health.ready():
@@ -147,6 +143,15 @@ func judge(s *State, in Inputs) (recheck time.Time) {
 		}
 	}
 	return recheck
+}
+
+// followHold notes whether the cluster is held, and starts its deadline again when that ends.
+func (c *ClusterState) followHold(m Member, now time.Time) {
+	held, _ := m.hold()
+	if c.Held && held == nil {
+		c.Since = now
+	}
+	c.Held = held != nil
 }
 
 var wavePhases = map[rollout.Progress]drover.Phase{
@@ -246,11 +251,8 @@ func goBack(s *State, in Inputs) (recheck time.Time) {
 		if cluster.Version != s.Complete || cluster.Since.IsZero() {
 			cluster = ClusterState{Version: s.Complete, Checked: cluster.Checked, Since: in.Now}
 		}
-		held, _ := m.hold()
-		if cluster.Held && held == nil {
-			cluster.Since = in.Now
-		}
-		if cluster.Held = held != nil; untouched || m.health(cluster, s.Target).ready() {
+		cluster.followHold(m, in.Now)
+		if untouched || m.health(cluster, s.Target).ready() {
 			delete(s.Clusters, m.Namespace)
 			continue
 		}
