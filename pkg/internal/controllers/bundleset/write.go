@@ -3,7 +3,6 @@ package bundleset
 import (
 	"context"
 	"crypto/rand"
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -280,8 +279,7 @@ func (s Set) write(ctx context.Context, members []applyset.Member) error {
 	if len(members) == 0 {
 		return nil
 	}
-	result, err := s.Client.Write(ctx, s.id(), members)
-	return errors.Join(err, result.Err())
+	return applyset.Err(s.Client.Write(ctx, s.id(), members))
 }
 
 // Remove deletes the named Bundles, and then their values.
@@ -337,6 +335,5 @@ func (s Set) pruneKind(ctx context.Context, kind string, names []string) error {
 	if len(held) == len(members) {
 		return nil
 	}
-	result, err := s.Client.Apply(ctx, s.id(), held)
-	return errors.Join(err, result.Err())
+	return applyset.Err(s.Client.Apply(ctx, s.id(), held))
 }

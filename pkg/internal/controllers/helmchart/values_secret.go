@@ -47,8 +47,7 @@ func isBound(secret *corev1.Secret) bool {
 func (v valuesSecrets) applyMembers(ctx context.Context, key cache.ObjectName, members ...applyset.Member) error {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
-	result, err := v.sets.Apply(ctx, v.set(key), members)
-	return errors.Join(err, result.Err())
+	return applyset.Err(v.sets.Apply(ctx, v.set(key), members))
 }
 
 // apply writes the Secret and binds it. A new one takes two writes, since the first gives it its UID.

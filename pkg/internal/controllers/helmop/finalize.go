@@ -2,7 +2,6 @@ package helmop
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 
@@ -16,6 +15,7 @@ import (
 	"github.com/drover-io/drover/pkg/internal/controllers/historyset"
 	"github.com/drover-io/drover/pkg/internal/desired/status"
 	"github.com/drover-io/drover/pkg/internal/desired/target"
+	"github.com/drover-io/drover/pkg/internal/kube/applyset"
 	"github.com/drover-io/drover/pkg/internal/kube/controller"
 )
 
@@ -57,8 +57,7 @@ func (r *reconciler) deleteBundle(ctx context.Context, op *fleet.HelmOp, b *flee
 		}
 	}
 	if !isFromFleet(b) {
-		result, err := r.Sets.Apply(ctx, setOf(op), nil)
-		return errors.Join(err, result.Err())
+		return applyset.Err(r.Sets.Apply(ctx, setOf(op), nil))
 	}
 	return r.Bundles.DeleteExactly(b)
 }

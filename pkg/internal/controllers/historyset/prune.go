@@ -23,12 +23,7 @@ const (
 
 // Prune deletes the history of an object that is being deleted.
 func Prune(ctx context.Context, m *clients.Management, owner desired.Object) error {
-	return prune(ctx, m, setOf(owner))
-}
-
-func prune(ctx context.Context, m *clients.Management, set applyset.Set) error {
-	result, err := m.Sets.Apply(ctx, set, nil)
-	return errors.Join(err, result.Err())
+	return applyset.Err(m.Sets.Apply(ctx, setOf(owner), nil))
 }
 
 // OwnerOf returns the name of the object whose history a Secret is part of, if that is of the given kind.
@@ -122,5 +117,5 @@ func pruneIfAbandoned(ctx context.Context, m *clients.Management, key abandoned)
 	if _, err := m.GetOwner(set); !apierrors.IsNotFound(err) {
 		return 0, err
 	}
-	return 0, prune(ctx, m, set)
+	return 0, applyset.Err(m.Sets.Apply(ctx, set, nil))
 }

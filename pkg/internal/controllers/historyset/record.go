@@ -221,8 +221,7 @@ func (h *History) store(ctx context.Context, index *history.Index, members []app
 	for name := range needed {
 		held = append(held, applyset.Member{Object: newSecret(h.Namespace, name), Hold: true})
 	}
-	result, err = h.m.Sets.Apply(ctx, h.set, held)
-	return errors.Join(err, result.Err())
+	return applyset.Err(h.m.Sets.Apply(ctx, h.set, held))
 }
 
 func newSecret(namespace, name string) *corev1.Secret {

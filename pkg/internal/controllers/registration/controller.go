@@ -4,7 +4,6 @@ package registration
 
 import (
 	"context"
-	"errors"
 	"fmt"
 
 	corev1 "k8s.io/api/core/v1"
@@ -109,8 +108,7 @@ func setOf(purpose string, owner cache.ObjectName) applyset.Set {
 }
 
 func (m management) apply(ctx context.Context, set applyset.Set, members []applyset.Member) error {
-	result, err := m.sets.Apply(ctx, set, members)
-	return errors.Join(err, result.Err())
+	return applyset.Err(m.sets.Apply(ctx, set, members))
 }
 
 // ifUnchanged lets a deletion fail if the object was edited or replaced since it was read.

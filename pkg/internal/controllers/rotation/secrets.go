@@ -2,7 +2,6 @@ package rotation
 
 import (
 	"context"
-	"errors"
 	"maps"
 
 	corev1 "k8s.io/api/core/v1"
@@ -143,17 +142,14 @@ func (r *reconciler) store(
 		metav1.SetMetaDataAnnotation(&member.Object.(*corev1.Secret).ObjectMeta,
 			annotationNamespaceUID, namespaceUID(r.Management, key.Namespace))
 	}
-	result, err := r.Sets.Write(ctx, setOf(key), members)
-	if err = errors.Join(err, result.Err()); err != nil {
+	if err := applyset.Err(r.Sets.Write(ctx, setOf(key), members)); err != nil {
 		return err
 	}
-	result, err = r.Sets.Apply(ctx, setOf(key), members)
-	return errors.Join(err, result.Err())
+	return applyset.Err(r.Sets.Apply(ctx, setOf(key), members))
 }
 
 func (r *reconciler) prune(ctx context.Context, key cache.ObjectName) error {
-	result, err := r.Sets.Apply(ctx, setOf(key), nil)
-	return errors.Join(err, result.Err())
+	return applyset.Err(r.Sets.Apply(ctx, setOf(key), nil))
 }
 
 // finalize is for a Rotation that someone else's finalizer holds. It has none of its own, since gone does the same.

@@ -161,6 +161,9 @@ func (r Result) Err() error {
 	return errors.Join(errs...)
 }
 
+// Err joins all errors of an Apply or a Write, for a caller that needs nothing else of it.
+func Err(result Result, err error) error { return errors.Join(err, result.Err()) }
+
 // add records what happened to one object.
 func (r *Result) add(key Key, o outcome) {
 	if o.live != nil {

@@ -82,12 +82,8 @@ func (c *Controller[Object, Status, State]) writeStatus(
 	c.endDelay(e)
 
 	written, err := c.config.Client.UpdateStatus(&updated)
-	switch {
-	case apierrors.IsConflict(err) || apierrors.IsNotFound(err):
-		// The watch brings the change that got in between, and with it another run.
-		return nil
-	case err != nil:
-		return fmt.Errorf("writing the status of %s: %w", key, err)
+	if err != nil {
+		return IgnoreStale(fmt.Errorf("writing the status of %s: %w", key, err))
 	}
 	c.Wrote(written)
 	if config.Recorder != nil {
