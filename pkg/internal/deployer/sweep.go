@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
+	"github.com/drover-io/drover/pkg/internal/desired/status"
 	"github.com/drover-io/drover/pkg/internal/kube/applyset"
 	"github.com/drover-io/drover/pkg/internal/release"
 )
@@ -211,12 +212,9 @@ func (d *Deployer) reportLeftovers(found []leftover, sweepErr error) {
 	slices.Sort(near)
 	slices.Sort(far)
 	if names := slices.Compact(append(near, far...)); len(names) > 0 {
-		if extra := len(names) - maxLeftovers; extra > 0 {
-			names = append(names[:maxLeftovers], fmt.Sprintf("and %d more", extra))
-		}
 		parts = append(parts, "Left untouched, since another Drover installation or an earlier Cluster deployed them, "+
 			"or they are newer than a restored backup. Declare them under the same names to adopt them, "+
-			"or review and remove them on that cluster: "+strings.Join(names, ", "))
+			"or review and remove them on that cluster: "+status.JoinSome(names, maxLeftovers, ", "))
 	}
 	if sweepErr != nil {
 		parts = append(parts, "Removing what no deployment declares failed: "+sweepErr.Error())

@@ -16,14 +16,6 @@ const maxListedObjects = 5
 
 func firstError(errs ...error) error { return cmp.Or(errs...) }
 
-// joinSome joins the first texts, and counts the rest.
-func joinSome(texts []string, limit int, separator string) string {
-	if len(texts) > limit {
-		texts = append(texts[:limit:limit], fmt.Sprintf("and %d more", len(texts)-limit))
-	}
-	return strings.Join(texts, separator)
-}
-
 func truncate(text string, size int) string {
 	return strings.ToValidUTF8(text[:min(len(text), size)], "")
 }

@@ -8,6 +8,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/drover-io/drover/pkg/internal/base/fault"
+	"github.com/drover-io/drover/pkg/internal/desired/status"
 	"github.com/drover-io/drover/pkg/internal/kube/work"
 )
 
@@ -77,7 +78,7 @@ func (e objectErrors) Error() string {
 	for _, err := range e {
 		texts = append(texts, err.Error())
 	}
-	return joinSome(texts, maxListedErrors, "; ")
+	return status.JoinSome(texts, maxListedErrors, "; ")
 }
 
 // Unwrap returns a transient one if there is any, since another attempt then gets further.

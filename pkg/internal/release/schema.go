@@ -19,6 +19,7 @@ import (
 	"k8s.io/utils/lru"
 
 	"github.com/drover-io/drover/pkg/internal/base/fault"
+	"github.com/drover-io/drover/pkg/internal/desired/status"
 	"github.com/drover-io/drover/pkg/internal/desired/values"
 )
 
@@ -44,7 +45,7 @@ func validateValues(c *chart.Chart, given map[string]any) error {
 	}
 	slices.Sort(violations)
 	return fault.Permanent("the values do not meet the schema of chart %s: %s",
-		c.Name(), joinSome(slices.Compact(violations), maxListedErrors, "; "))
+		c.Name(), status.JoinSome(slices.Compact(violations), maxListedErrors, "; "))
 }
 
 func violationsIn(c *chart.Chart, values map[string]any, path []string) (violations []string, err error) {

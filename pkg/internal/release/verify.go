@@ -12,6 +12,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/drover-io/drover/pkg/internal/base/fault"
+	"github.com/drover-io/drover/pkg/internal/desired/status"
 )
 
 // verify makes a record without a valid signature one that Drover may act on, and that its next write signs.
@@ -54,7 +55,7 @@ func verifyAgainst(op *operation, r *record, made rendered) error {
 	if len(corrected) > 0 {
 		op.journal.notice(ReasonUnverified, "Revision %d of release %s had no valid signature, and differed from "+
 			"the declared chart in %s. Drover has corrected the record, and acted on none of that",
-			r.Version, op.desired.Ref, op.desired.Secrets.Reply(joinSome(corrected, maxListedObjects, ", ")))
+			r.Version, op.desired.Ref, op.desired.Secrets.Reply(status.JoinSome(corrected, maxListedObjects, ", ")))
 	}
 	r.Stamp = cmp.Or(r.Stamp, &stamp{Adopted: true})
 	r.Manifest, r.Hooks, r.Stamp.Removal, r.verified = manifest, made.hooks, op.desired.Removal, true

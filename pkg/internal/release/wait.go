@@ -17,6 +17,7 @@ import (
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	"github.com/drover-io/drover/pkg/internal/base/fault"
 	"github.com/drover-io/drover/pkg/internal/desired/readiness"
+	"github.com/drover-io/drover/pkg/internal/desired/status"
 )
 
 const (
@@ -193,7 +194,7 @@ func (w *waiter) untilGone(i item) error {
 func (w *waiter) untilFinalized(deleted []item) error {
 	var stuck []string
 	describe := func() string {
-		return "still terminating: " + joinSome(slices.Sorted(slices.Values(stuck)), maxListedObjects, ", ")
+		return "still terminating: " + status.JoinSome(slices.Sorted(slices.Values(stuck)), maxListedObjects, ", ")
 	}
 	progress := w.newProgress()
 	err := poll(w.ctx, finalizerTimeout, func() (bool, error) {

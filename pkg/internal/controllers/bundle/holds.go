@@ -16,7 +16,6 @@ import (
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	"github.com/drover-io/drover/pkg/internal/controllers/cluster"
 	"github.com/drover-io/drover/pkg/internal/desired/hold"
-	"github.com/drover-io/drover/pkg/internal/desired/rollout"
 	"github.com/drover-io/drover/pkg/internal/desired/status"
 	"github.com/drover-io/drover/pkg/internal/kube/clients"
 	"github.com/drover-io/drover/pkg/internal/kube/controller"
@@ -83,7 +82,7 @@ func heldRemovalNote(placements []*placement) status.Note {
 		return status.Note{}
 	}
 	return status.Note{Reason: string(first.Reason), Message: fmt.Sprintf("the release stays on %s, because %s",
-		rollout.List(clusters, listedClusters), hold.WithRemedy(*first))}
+		status.List(clusters, listedClusters), hold.WithRemedy(*first))}
 }
 
 // parallelPatches bounds the requests of markHolds.

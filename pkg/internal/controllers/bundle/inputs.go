@@ -8,7 +8,6 @@ import (
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	"github.com/drover-io/drover/pkg/internal/desired"
-	"github.com/drover-io/drover/pkg/internal/desired/rollout"
 	"github.com/drover-io/drover/pkg/internal/desired/status"
 	"github.com/drover-io/drover/pkg/internal/desired/target"
 	"github.com/drover-io/drover/pkg/internal/kube/clients"
@@ -88,7 +87,7 @@ func checkGroups(m *clients.Management, b *fleet.Bundle, namespaces []string, ta
 			if lost := target.LostGroups(b, p.cluster, groups); len(lost) > 0 {
 				p.held = true
 				p.failure = fmt.Errorf("it stays as it is, since its ClusterGroup %s no longer exists: %s",
-					rollout.List(lost, 10), missingGroupRemedy)
+					status.List(lost, 10), missingGroupRemedy)
 			} else if p.want.groupsVersion != version {
 				// The groups have changed since the cluster was targeted, perhaps while one was being made again.
 				// Another reconcile follows.
@@ -112,7 +111,7 @@ func certainlyUntargeted(m *clients.Management, b *fleet.Bundle, namespaces []st
 		missing, mayBeTargeted := target.RemovalAwaits(b, p.cluster, m.Groups.In(p.cluster.Namespace))
 		if len(missing) > 0 {
 			clusters, groups = append(clusters, p.id()), append(groups, missing...)
-			message := fmt.Sprintf("ClusterGroup %s does not exist: %s", rollout.List(missing, 10), missingGroupRemedy)
+			message := fmt.Sprintf("ClusterGroup %s does not exist: %s", status.List(missing, 10), missingGroupRemedy)
 			p.removalWaits = &fleet.Hold{Reason: fleet.HoldMissingGroup, Message: message}
 		}
 		return mayBeTargeted
@@ -121,7 +120,7 @@ func certainlyUntargeted(m *clients.Management, b *fleet.Bundle, namespaces []st
 		slices.Sort(groups)
 		out.notes[fleet.ConditionRemovalHeld] = status.Note{Reason: "ClusterGroupMissing", Message: fmt.Sprintf(
 			"the targets name ClusterGroup %s, which does not exist, so the release stays on %s: %s",
-			rollout.List(slices.Compact(groups), 10), rollout.List(clusters, listedClusters), missingGroupRemedy)}
+			status.List(slices.Compact(groups), 10), status.List(clusters, listedClusters), missingGroupRemedy)}
 	}
 	return certain
 }

@@ -75,7 +75,7 @@ func (r *reconciler) decideRemovals(b *fleet.Bundle, st *state, placements []*pl
 		out.notes[fleet.ConditionLeftovers] = status.Note{Reason: "NotTargeted", Message: fmt.Sprintf(
 			"deployments from a backup, or from Fleet, are not targeted and are left as they are, on clusters %s: "+
 				"target those clusters to adopt them; they are removed with this object",
-			rollout.List(leftovers, listedClusters))}
+			status.List(leftovers, listedClusters))}
 	}
 	return held
 }
@@ -122,7 +122,7 @@ func (s *removalState) holds(limit rollout.RemovalLimit, b *fleet.Bundle, owner 
 			"the release would be removed from %d of %d clusters, and %s allows %d, so it stays on %s. "+
 				"To remove it from exactly these, run: kubectl annotate --overwrite -n %s %s %s=%s",
 			len(candidates), deployed, fleet.AnnotationMaxRemovals, limit.Allowed(deployed),
-			rollout.List(clusters, listedClusters),
+			status.List(clusters, listedClusters),
 			b.Namespace, kubectlName(b, owner), fleet.AnnotationConfirmRemoval, s.token)}
 		for _, p := range candidates {
 			p.removalWaits = &fleet.Hold{Reason: fleet.HoldRemovalLimit, Message: "the removal has to be confirmed"}
@@ -174,7 +174,7 @@ func removalNote(b *fleet.Bundle, placements []*placement) status.Note {
 	if len(clusters) == 0 {
 		return status.Note{}
 	}
-	message := "waiting for the release to be removed from " + rollout.List(clusters, listedClusters) + cause
+	message := "waiting for the release to be removed from " + status.List(clusters, listedClusters) + cause
 	return status.Note{Reason: reason, Message: message}
 }
 

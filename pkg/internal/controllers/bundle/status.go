@@ -133,17 +133,17 @@ func withoutEffect(b *fleet.Bundle, targeted []*summary) (sentences []string) {
 	}
 	if len(notRestarted) > 0 {
 		sentences = append(sentences, fmt.Sprintf("%s restarts nothing on %s: upgrade the agent there",
-			fleet.AnnotationRestartOnChange, rollout.List(notRestarted, 10)))
+			fleet.AnnotationRestartOnChange, status.List(notRestarted, 10)))
 	}
 	if len(partlyFrozen) > 0 {
 		sentences = append(sentences, fmt.Sprintf("the agent on %s is too old for a full freeze: it deploys nothing "+
 			"and gets no new content, but still repairs a copy that someone changes there; upgrade the agent",
-			rollout.List(partlyFrozen, 10)))
+			status.List(partlyFrozen, 10)))
 	}
 	for _, patch := range slices.Sorted(maps.Keys(unmatched))[:min(len(unmatched), maxUnmatchedPatches)] {
 		// An agent wrote the text.
 		sentences = append(sentences, fmt.Sprintf("%s on %s: correct its target, or remove it",
-			status.Clip(patch, 256), rollout.List(unmatched[patch], 3)))
+			status.Clip(patch, 256), status.List(unmatched[patch], 3)))
 	}
 	return sentences
 }
@@ -169,11 +169,11 @@ func noMatchNote(m *clients.Management, b *fleet.Bundle, st *state) status.Note 
 	if len(st.summaries.sorted) > 0 {
 		return status.Note{}
 	}
-	message := "no cluster in namespace " + rollout.List(st.targeting.namespaces, 10) + " matches the targets"
+	message := "no cluster in namespace " + status.List(st.targeting.namespaces, 10) + " matches the targets"
 	if len(b.Spec.Targets) == 0 {
 		message = "no cluster matches, since the Bundle has no targets"
 	} else if missing := missingGroups(m, b, b.Namespace); len(missing) > 0 {
-		message += fmt.Sprintf("; namespace %s has no ClusterGroup %s", b.Namespace, rollout.List(missing, 10))
+		message += fmt.Sprintf("; namespace %s has no ClusterGroup %s", b.Namespace, status.List(missing, 10))
 	}
 	return status.Note{Reason: "NoClusterMatches", Message: message}
 }
@@ -282,5 +282,5 @@ func overdueNote(b *fleet.Bundle, st *state, deployments []status.Deployment, ou
 	}
 	return status.Note{Reason: string(fleet.NotReady), Message: fmt.Sprintf(
 		"not ready after %s on %s: %s; see the Events and pods there, or allow more time with the annotation %s",
-		deadline, rollout.List(clusters, 10), objects, fleet.AnnotationProgressDeadline)}
+		deadline, status.List(clusters, 10), objects, fleet.AnnotationProgressDeadline)}
 }

@@ -8,7 +8,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
-	"github.com/drover-io/drover/pkg/internal/desired/rollout"
 	"github.com/drover-io/drover/pkg/internal/desired/status"
 	"github.com/drover-io/drover/pkg/internal/kube/clients"
 )
@@ -55,7 +54,7 @@ func setDrained(cluster *fleet.Cluster, deployments []*fleet.BundleDeployment) {
 	if slices.Sort(left); len(left) > 0 {
 		c.Status, c.Reason = corev1.ConditionFalse, "Draining"
 		c.Message = fmt.Sprintf("waiting for the removal of Bundle %s; their conditions say what holds them",
-			rollout.List(left, 10))
+			status.List(left, 10))
 	}
 	status.SetCondition(&cluster.Status.Conditions, c)
 }

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
-	"strings"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -138,13 +137,9 @@ func describe(errs ...error) string {
 
 // joinLines makes one message that fits a condition, and in which one long line does not crowd out the others.
 func joinLines(lines []string) string {
-	const shown = 20
 	var parts []string
-	for _, line := range lines[:min(shown, len(lines))] {
+	for _, line := range lines {
 		parts = append(parts, status.Clip(line, status.MaxMessage/min(len(lines), 8)))
 	}
-	if len(lines) > shown {
-		parts = append(parts, fmt.Sprintf("and %d more", len(lines)-shown))
-	}
-	return status.Clip(strings.Join(parts, "; "), status.MaxMessage)
+	return status.Clip(status.JoinSome(parts, 20, "; "), status.MaxMessage)
 }

@@ -122,14 +122,10 @@ func onClusters(count int, names []string) string {
 	if count == 1 {
 		text = " on 1 cluster"
 	}
-	names = names[:min(len(names), fewClusters)]
-	switch {
-	case len(names) == 0:
+	if len(names) == 0 {
 		return text
-	case len(names) < count:
-		return fmt.Sprintf("%s (%s and %d more)", text, strings.Join(names, ", "), count-len(names))
 	}
-	return fmt.Sprintf("%s (%s)", text, strings.Join(names, ", "))
+	return text + " (" + status.ListOf(names[:min(len(names), fewClusters)], count) + ")"
 }
 
 func because(cause string) string {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/drover-io/drover/pkg/internal/base/fault"
 	"github.com/drover-io/drover/pkg/internal/base/redact"
+	"github.com/drover-io/drover/pkg/internal/desired/status"
 )
 
 // allowList is what a set of objects allow. An empty one allows anything.
@@ -20,11 +21,7 @@ func (l *allowList) add(from string, entries []string) {
 }
 
 func (l allowList) refuse(field, value, remedy string) error {
-	const shown = 10
-	allowed := strings.Join(l.entries[:min(len(l.entries), shown)], ", ")
-	if len(l.entries) > shown {
-		allowed += fmt.Sprintf(" and %d more", len(l.entries)-shown)
-	}
+	allowed := status.List(l.entries, 10)
 	// A URL can hold a login, and the message goes into status.
 	return fault.Permanent("%s %q is not allowed by %s: %s %s",
 		field, redact.URL(value), strings.Join(l.from, ", "), remedy, allowed)

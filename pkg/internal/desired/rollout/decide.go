@@ -6,12 +6,12 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"k8s.io/utils/ptr"
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
+	"github.com/drover-io/drover/pkg/internal/desired/status"
 )
 
 const defaultMaxNew = 50
@@ -123,7 +123,7 @@ func (plan Plan) Decide(members []Member) (Decision, error) {
 		}
 		notReady := s.lagging(p, func(m Member) bool { return m.Ready })
 		if len(notReady) > 0 && unready == "" {
-			unready = fmt.Sprintf("partition %q is not wholly Ready yet: %s", p.Name, List(notReady, 5))
+			unready = fmt.Sprintf("partition %q is not wholly Ready yet: %s", p.Name, status.List(notReady, 5))
 		}
 		switch {
 		case len(notReady) == 0:
@@ -132,7 +132,7 @@ func (plan Plan) Decide(members []Member) (Decision, error) {
 			blocker = unready
 		case exceeded && s.UnavailablePartitions > s.MaxUnavailablePartitions:
 			blocker = fmt.Sprintf("partition %q has more than %d unavailable or outdated clusters: %s",
-				p.Name, p.MaxUnavailable, List(behind, 5))
+				p.Name, p.MaxUnavailable, status.List(behind, 5))
 		}
 	}
 	return s.Decision, nil
@@ -248,9 +248,4 @@ func (s *step) wait(format string, args ...any) {
 }
 
 // List joins the first few names and counts the rest.
-func List(names []string, few int) string {
-	if len(names) > few {
-		return fmt.Sprintf("%s and %d more", strings.Join(names[:few], ", "), len(names)-few)
-	}
-	return cmp.Or(strings.Join(names, ", "), "none")
-}
+func List(names []string, few int) string { return status.List(names, few) }

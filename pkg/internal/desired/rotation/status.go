@@ -13,7 +13,6 @@ import (
 	drover "github.com/drover-io/drover/pkg/apis/drover/v1alpha1"
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	"github.com/drover-io/drover/pkg/internal/desired/hold"
-	"github.com/drover-io/drover/pkg/internal/desired/rollout"
 	"github.com/drover-io/drover/pkg/internal/desired/status"
 )
 
@@ -241,5 +240,5 @@ func waitingFor(next *drover.RotationStatus, prefix string) string {
 		// The list is cut, so it cannot say how many more there are.
 		return prefix + strings.Join(clusters[:3], ", ") + " and others"
 	}
-	return prefix + rollout.List(clusters, 3)
+	return prefix + status.List(clusters, 3)
 }

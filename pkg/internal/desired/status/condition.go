@@ -2,9 +2,7 @@ package status
 
 import (
 	"slices"
-	"strings"
 	"time"
-	"unicode/utf8"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -88,26 +86,6 @@ func SetWhile(conditions *[]fleet.Condition, c fleet.Condition) {
 		return
 	}
 	SetCondition(conditions, c)
-}
-
-// Clip shortens text to at most limit bytes of valid UTF-8. It cuts from the
-// middle, since an error starts with its context and ends with its cause.
-func Clip(text string, limit int) string {
-	// Invalid bytes would come back from the API server as other text, and look like a change for ever.
-	text = strings.ToValidUTF8(text, "?")
-	if len(text) <= limit {
-		return text
-	}
-	const gap = " ... "
-	head := (limit - len(gap)) / 2
-	tail := len(text) - head
-	for head > 0 && !utf8.RuneStart(text[head]) {
-		head--
-	}
-	for tail < len(text) && !utf8.RuneStart(text[tail]) {
-		tail++
-	}
-	return text[:head] + gap + text[tail:]
 }
 
 // Warnings returns the conditions that report a problem which they did not report before.

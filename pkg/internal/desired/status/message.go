@@ -50,22 +50,14 @@ func message(summary fleet.BundleSummary, kind string, entries []fleet.NonReadyR
 
 func groupNames(entries []fleet.NonReadyResource, group []int) string {
 	var names []string
-	more := 0
+	unlisted := 0
 	for _, i := range group {
-		more += entries[i].Unlisted
-		if slices.Contains(names, entries[i].Name) {
-			continue
-		}
-		if len(names) < 3 {
+		unlisted += entries[i].Unlisted
+		if !slices.Contains(names, entries[i].Name) {
 			names = append(names, entries[i].Name)
-		} else {
-			more++
 		}
 	}
-	if more > 0 {
-		return fmt.Sprintf("%s and %d more", strings.Join(names, ", "), more)
-	}
-	return strings.Join(names, ", ")
+	return ListOf(names[:min(len(names), 3)], len(names)+unlisted)
 }
 
 // ObjectsMessage describes the first few objects that are modified or not ready.

@@ -12,7 +12,7 @@ import (
 
 	drover "github.com/drover-io/drover/pkg/apis/drover/v1alpha1"
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
-	"github.com/drover-io/drover/pkg/internal/desired/rollout"
+	"github.com/drover-io/drover/pkg/internal/desired/status"
 	"github.com/drover-io/drover/pkg/internal/inspect/live"
 	"github.com/drover-io/drover/pkg/internal/inspect/overview"
 )
@@ -62,7 +62,7 @@ func Approve(view *live.View, object metav1.Object, partition string) (*Action, 
 	}
 	a := newAction("approve", "ApprovalGiven", object, args...)
 	a.annotate(fleet.AnnotationApprove, strings.Join(tokens, ","))
-	listed := rollout.List(names, 10)
+	listed := status.List(names, 10)
 	a.Summary = fmt.Sprintf("Approve partition %s of %s for the present change, and for no later one.", listed, ref)
 	a.Details, a.Result = details, fmt.Sprintf("partition %s is approved for the present change", listed)
 	if len(chosen) > 1 {

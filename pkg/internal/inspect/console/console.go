@@ -13,6 +13,8 @@ import (
 
 	"golang.org/x/term"
 	"sigs.k8s.io/yaml"
+
+	"github.com/drover-io/drover/pkg/internal/desired/status"
 )
 
 // Colour is an ANSI attribute.
@@ -181,9 +183,5 @@ func Clusters(ids []string, namespace string, few int) string {
 	for i := range names {
 		names[i] = strings.TrimPrefix(ids[i], namespace+"/")
 	}
-	text := strings.Join(names, ", ")
-	if len(ids) > few {
-		text += fmt.Sprintf(" and %d more", len(ids)-few)
-	}
-	return text
+	return status.ListOf(names, len(ids))
 }
