@@ -12,13 +12,9 @@ import (
 type Owned struct {
 	// Generation is the owner's.
 	Generation int64
-	// Bundles are the owner's, and Deployments theirs. Neither is changed.
-	Bundles     []*fleet.Bundle
-	Deployments []*fleet.BundleDeployment
-	// Cluster looks a Cluster up, and returns nil if there is none.
-	Cluster func(namespace, name string) *fleet.Cluster
-	// Sums, if set, takes the place of Deployments and Cluster, for a caller that keeps it between calls.
-	Sums *Sums
+	// Bundles are the owner's, and Sums those of their deployments, or nil if there are none.
+	Bundles []*fleet.Bundle
+	Sums    *Sums
 	// Failure is the owner's own error, if it has one.
 	Failure string
 	// Waiting is set while Bundles do not yet reflect this generation, and says
@@ -41,7 +37,7 @@ type Owned struct {
 func Owner(s *fleet.StatusBase, o Owned) {
 	o.Bundles = sortedByName(o.Bundles)
 	if o.Sums == nil {
-		o.Sums = NewSums(o.Deployments, o.Cluster)
+		o.Sums = NewSums(nil, nil)
 	}
 	s.ObservedGeneration = o.Generation
 	var failed bool

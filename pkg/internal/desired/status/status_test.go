@@ -64,7 +64,7 @@ func report(n Notes, bds ...*fleet.BundleDeployment) (*fleet.Bundle, fleet.Statu
 	}
 	Bundle(&b.Status, 1, deployments, n)
 	var s fleet.StatusBase
-	Owner(&s, Owned{Generation: 7, Bundles: []*fleet.Bundle{b}, Deployments: bds})
+	Owner(&s, Owned{Generation: 7, Bundles: []*fleet.Bundle{b}, Sums: NewSums(bds, nil)})
 	return b, s
 }
 
@@ -142,8 +142,8 @@ func TestOwnerIsNotReadyEarly(t *testing.T) {
 	newer := *b
 	newer.Generation++
 	for name, o := range map[string]Owned{
-		"the Bundle is not written yet":   {Bundles: []*fleet.Bundle{b}, Deployments: bds, Waiting: "resolving"},
-		"the Bundle is not processed yet": {Bundles: []*fleet.Bundle{&newer}, Deployments: bds},
+		"the Bundle is not written yet":   {Bundles: []*fleet.Bundle{b}, Sums: NewSums(bds, nil), Waiting: "resolving"},
+		"the Bundle is not processed yet": {Bundles: []*fleet.Bundle{&newer}, Sums: NewSums(bds, nil)},
 		"the Bundle is new":               {Bundles: []*fleet.Bundle{{}}},
 		"there is no Bundle yet":          {Declared: "app", Waiting: "resolving"},
 	} {
@@ -157,7 +157,7 @@ func TestOwnerIsNotReadyEarly(t *testing.T) {
 func TestRefusedSpecIsAnErrorToRancher(t *testing.T) {
 	bds := []*fleet.BundleDeployment{deployed("a"), deployed("b")}
 	b, _ := report(nil, bds...)
-	for want, o := range map[int]Owned{1: {}, 2: {Bundles: []*fleet.Bundle{b}, Deployments: bds}} {
+	for want, o := range map[int]Owned{1: {}, 2: {Bundles: []*fleet.Bundle{b}, Sums: NewSums(bds, nil)}} {
 		o.Declared, o.Failure = "app", "refused"
 		var s fleet.StatusBase
 		Owner(&s, o)

@@ -179,6 +179,9 @@ func (s *Sums) readyClusters(lagging, outdatedBundles map[string]bool) (ready in
 	return ready
 }
 
+// Resources lists the objects of all deployments, as an owner's status does.
+func (s *Sums) Resources() []fleet.Resource { return s.list().resources }
+
 // list returns the counts for each cluster and the objects, within their bounds. Callers share the result.
 func (s *Sums) list() *listedSums {
 	if s.listed != nil {

@@ -52,7 +52,7 @@ func TestSumsThatAreKeptEqualThoseMadeAnew(t *testing.T) {
 
 		var got, want fleet.StatusBase
 		Owner(&got, Owned{Bundles: bundles, Sums: kept})
-		Owner(&want, Owned{Bundles: bundles, Deployments: slices.Collect(maps.Values(deployments))})
+		Owner(&want, Owned{Bundles: bundles, Sums: NewSums(slices.Collect(maps.Values(deployments)), nil)})
 		got.Conditions, want.Conditions = nil, nil
 		if diff := cmp.Diff(want, got) + cmp.Diff(earlierCopy, earlier); diff != "" {
 			t.Fatalf("step %d: %s", step, diff)

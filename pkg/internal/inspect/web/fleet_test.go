@@ -81,15 +81,16 @@ func (g *generated) generate(repo string) {
 	for j := range g.clusters {
 		g.all = append(g.all, g.cluster(j))
 	}
-	owned := status.Owned{Generation: 1, Cluster: g.find}
+	owned := status.Owned{Generation: 1}
+	var ofRepo []*fleet.BundleDeployment
 	for i := range g.releases {
 		op, bundle, deployments := g.release(i)
 		if g.fromGit {
 			bundle.Labels = map[string]string{fleet.LabelRepo: "apps"}
-			owned.Bundles, owned.Deployments = append(owned.Bundles, bundle), append(owned.Deployments, deployments...)
+			owned.Bundles, ofRepo = append(owned.Bundles, bundle), append(ofRepo, deployments...)
 		} else {
 			status.Owner(&op.Status.StatusBase, status.Owned{
-				Generation: 1, Bundles: []*fleet.Bundle{bundle}, Deployments: deployments, Cluster: g.find,
+				Generation: 1, Bundles: []*fleet.Bundle{bundle}, Sums: status.NewSums(deployments, g.find),
 			})
 			op.Status.Waits, op.Status.History = bundle.Status.Waits, g.history(op)
 			g.objects = append(g.objects, op)
@@ -98,6 +99,7 @@ func (g *generated) generate(repo string) {
 	}
 	if g.fromGit {
 		repo := &fleet.GitRepo{ObjectMeta: g.meta("apps")}
+		owned.Sums = status.NewSums(ofRepo, g.find)
 		status.Owner(&repo.Status.StatusBase, owned)
 		g.objects = append(g.objects, repo)
 	}

@@ -1,7 +1,6 @@
 package web
 
 import (
-	"cmp"
 	"maps"
 	"slices"
 	"strings"
@@ -48,13 +47,8 @@ func objectsOfBundle(r request, bundle *fleet.Bundle) (_ []fleet.Resource, parti
 	if err != nil {
 		return troubledObjects(bundle), true
 	}
-	byCluster := func(a, b *fleet.BundleDeployment) int { return cmp.Compare(a.Namespace, b.Namespace) }
-	var owner fleet.StatusBase
-	status.Owner(&owner, status.Owned{
-		Bundles: []*fleet.Bundle{bundle}, Deployments: slices.SortedFunc(maps.Values(deployments), byCluster),
-		Cluster: func(namespace, name string) *fleet.Cluster { return r.clusters.Get(namespace + "/" + name) },
-	})
-	return owner.Resources, false
+	cluster := func(namespace, name string) *fleet.Cluster { return r.clusters.Get(namespace + "/" + name) }
+	return status.NewSums(slices.Collect(maps.Values(deployments)), cluster).Resources(), false
 }
 
 func rowOf(resource fleet.Resource) objectRow {
@@ -80,28 +74,14 @@ func rowOf(resource fleet.Resource) objectRow {
 }
 
 // troubledObjects returns the objects that a Bundle's own status names.
-func troubledObjects(bundle *fleet.Bundle) (resources []fleet.Resource) {
-	find := func(key fleet.ResourceKey) *fleet.Resource {
-		i := slices.IndexFunc(resources, func(r fleet.Resource) bool { return r.ResourceKey == key })
-		if i < 0 {
-			i, resources = len(resources), append(resources, fleet.Resource{ResourceKey: key})
-		}
-		return &resources[i]
-	}
+func troubledObjects(bundle *fleet.Bundle) []fleet.Resource {
+	var deployments []*fleet.BundleDeployment
 	for _, entry := range bundle.Status.Summary.NonReadyResources {
-		for _, modified := range entry.ModifiedStatus {
-			r := find(modified.ResourceKey)
-			if r.Message = cmp.Or(r.Message, modified.Patch); modified.Missing {
-				r.PerClusterState.Missing = append(r.PerClusterState.Missing, entry.Name)
-			} else {
-				r.PerClusterState.Modified = append(r.PerClusterState.Modified, entry.Name)
-			}
-		}
-		for _, unready := range entry.NonReadyStatus {
-			r := find(unready.ResourceKey)
-			r.Message, r.Error = cmp.Or(r.Message, strings.Join(unready.Summary.Message, "; ")), unready.Summary.Error
-			r.PerClusterState.NotReady = append(r.PerClusterState.NotReady, entry.Name)
-		}
+		namespace, name, _ := strings.Cut(entry.Name, "/")
+		bd := &fleet.BundleDeployment{}
+		bd.Labels = map[string]string{fleet.LabelClusterNamespace: namespace, fleet.LabelCluster: name}
+		bd.Status.ModifiedStatus, bd.Status.NonReadyStatus = entry.ModifiedStatus, entry.NonReadyStatus
+		deployments = append(deployments, bd)
 	}
-	return resources
+	return status.NewSums(deployments, nil).Resources()
 }

@@ -100,3 +100,22 @@ func TestPagesOfAListLeaveNothingOut(t *testing.T) {
 		t.Errorf("the pages have %d of 170 clusters", len(seen))
 	}
 }
+
+func TestABundlesOwnStatusTellsALeftoverFromDrift(t *testing.T) {
+	bundle := &fleet.Bundle{}
+	bundle.Status.Summary.NonReadyResources = []fleet.NonReadyResource{{
+		Name: "ws/edge", State: fleet.Modified, ModifiedStatus: []fleet.ModifiedStatus{
+			{ResourceKey: fleet.ResourceKey{Kind: "ConfigMap", Name: "a"}, Delete: true},
+			{ResourceKey: fleet.ResourceKey{Kind: "ConfigMap", Name: "b"}, Missing: true},
+			{ResourceKey: fleet.ResourceKey{Kind: "ConfigMap", Name: "c"}, Patch: "{}"},
+		},
+	}}
+	var got []string
+	for _, resource := range troubledObjects(bundle) {
+		row := rowOf(resource)
+		got = append(got, row.Name+" "+row.State.Word+" "+strings.Join(row.Clusters, ","))
+	}
+	if want := "a Left over ws/edge; b Missing ws/edge; c Drifted ws/edge"; strings.Join(got, "; ") != want {
+		t.Errorf("got %q, want %q", got, want)
+	}
+}
