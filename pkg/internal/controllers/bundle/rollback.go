@@ -146,7 +146,7 @@ func updateOf(p *placement, failingSince time.Time) rollout.Update {
 	u := rollout.Update{
 		Cluster:       p.id(),
 		Since:         parseTime(p.bd.Annotations[fleet.AnnotationReleasedAt]),
-		Message:       cmp.Or(d.Message, status.ObjectsMessage(d.Modified, d.NonReady), string(d.State)),
+		Message:       cmp.Or(d.Cause(), string(d.State)),
 		RetryingSince: failingSince,
 	}
 	applied := p.bd.Status.AppliedDeploymentID == p.bd.Spec.DeploymentID

@@ -287,7 +287,7 @@ func (f Fleet) troubles(r release, overdue bool) (failed, drifted trouble) {
 			switch {
 			case excused[d.Cluster]:
 			case d.Failed || overdue && d.State == fleet.NotReady:
-				failed.add(d.Cluster, b.Name, cmp.Or(d.Message, status.ObjectsMessage(d.Modified, d.NonReady)), several)
+				failed.add(d.Cluster, b.Name, d.Cause(), several)
 			case d.State == fleet.Modified:
 				drifted.add(d.Cluster, b.Name, status.ObjectsMessage(d.Modified, nil), several)
 			case d.State == fleet.WaitApplied || d.State == fleet.NotReady:

@@ -84,6 +84,29 @@ type Deployment struct {
 	NonReady []fleet.NonReadyStatus
 }
 
+// Cause says why the deployment is not Ready. It is empty if nothing is known beyond the state.
+func (d Deployment) Cause() string { return cmp.Or(d.Message, ObjectsMessage(d.Modified, d.NonReady)) }
+
+// OfEntry is Of for whoever has only an entry of a summary. Cluster is the entry's name.
+func OfEntry(e fleet.NonReadyResource) Deployment {
+	return Deployment{
+		Cluster: e.Name, State: e.State, Message: e.Message, Modified: e.ModifiedStatus, NonReady: e.NonReadyStatus,
+		Failed: e.State == fleet.ErrApplied || slices.ContainsFunc(e.NonReadyStatus, hasFailed),
+	}
+}
+
+// InSummary is OfEntry for the entry of that name, and returns the zero value if the summary has none.
+func InSummary(summary fleet.BundleSummary, name string) Deployment {
+	for _, entry := range summary.NonReadyResources {
+		if entry.Name == name {
+			return OfEntry(entry)
+		}
+	}
+	return Deployment{}
+}
+
+func hasFailed(object fleet.NonReadyStatus) bool { return object.Summary.Error }
+
 // ClusterID is the namespace/name of a deployment's Cluster.
 func ClusterID(bd *fleet.BundleDeployment) string {
 	return bd.Labels[fleet.LabelClusterNamespace] + "/" + bd.Labels[fleet.LabelCluster]
@@ -112,8 +135,7 @@ func Of(bd *fleet.BundleDeployment, cluster *fleet.Cluster) Deployment {
 	if applied && d.State != fleet.Ready {
 		d.Modified, d.NonReady = bd.Status.ModifiedStatus, bd.Status.NonReadyStatus
 	}
-	d.Failed = d.Failed || d.State == fleet.ErrApplied ||
-		slices.ContainsFunc(d.NonReady, func(s fleet.NonReadyStatus) bool { return s.Summary.Error })
+	d.Failed = d.Failed || d.State == fleet.ErrApplied || slices.ContainsFunc(d.NonReady, hasFailed)
 	if h := bd.Spec.Hold; h != nil && !bd.IsRollingBack() && d.Message == "" &&
 		(d.State == fleet.WaitApplied || d.State == fleet.OutOfSync) {
 		d.Message = hold.WithRemedy(*h)

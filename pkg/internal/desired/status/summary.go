@@ -225,8 +225,8 @@ func AddCauses(deployments []Deployment, summary fleet.BundleSummary) {
 	}
 }
 
-// Cause returns a key that is equal for messages that differ only in numbers, and in the names of what they are about.
-func Cause(message string, names ...string) string {
+// CauseKey is equal for messages that differ only in numbers, and in the names of what they are about.
+func CauseKey(message string, names ...string) string {
 	for _, name := range names {
 		message = normalizedMessage(message, name)
 	}

@@ -90,7 +90,8 @@ func ClusterOf(cluster *fleet.Cluster, bundles []*fleet.Bundle) *Cluster {
 			group := b.Status.Running[i]
 			report.Releases = append(report.Releases, Installed{
 				Bundle: live.RefOf(b), Owner: live.OwnerOf(b), Running: group.Running, State: group.State,
-				Message: cmp.Or(messageIn(b.Status.Summary, id), messageIn(cluster.Status.Summary, b.Name)),
+				Message: cmp.Or(status.InSummary(b.Status.Summary, id).Cause(),
+					status.InSummary(cluster.Status.Summary, b.Name).Cause()),
 			})
 		}
 	}
@@ -104,15 +105,6 @@ func ClusterOf(cluster *fleet.Cluster, bundles []*fleet.Bundle) *Cluster {
 	}
 	slices.SortFunc(report.Releases, func(a, b Installed) int { return a.Bundle.Compare(b.Bundle) })
 	return report
-}
-
-func messageIn(summary fleet.BundleSummary, name string) string {
-	for _, entry := range summary.NonReadyResources {
-		if entry.Name == name {
-			return cmp.Or(entry.Message, status.ObjectsMessage(entry.ModifiedStatus, entry.NonReadyStatus))
-		}
-	}
-	return ""
 }
 
 // Print shows a line on the cluster, and a table of its releases.

@@ -124,8 +124,8 @@ func (d *clusterDetails) addReleases(r request, cluster *fleet.Cluster, releases
 				d.Freezes = append(d.Freezes, entry{Ref: installed.Owner, Text: freeze.Message})
 			}
 		}
-		if seen := described[installed.Bundle]; row.State != stateUnreachable {
-			row.Message = cmp.Or(installed.Message, seen.Message, status.ObjectsMessage(seen.Modified, seen.NonReady))
+		if row.State != stateUnreachable {
+			row.Message = cmp.Or(installed.Message, described[installed.Bundle].Cause())
 		}
 		if search.matches(row.State, row.Behind, row.Release.Name, row.Version) {
 			d.Releases = append(d.Releases, row)

@@ -46,9 +46,8 @@ func troublesOf(r *release, clusters *live.ClusterIndex) (troubles []trouble) {
 				unnamed -= 1 + entry.Unlisted
 			}
 			if s, wrong := entryState(bundle, entry, clusters.Get(entry.Name)); wrong {
-				message := cmp.Or(entry.Message, status.ObjectsMessage(entry.ModifiedStatus, entry.NonReadyStatus))
 				troubles = append(troubles, trouble{
-					state: s, message: cmp.Or(message, "no cause is given yet"),
+					state: s, message: cmp.Or(status.OfEntry(entry).Cause(), "no cause is given yet"),
 					bundle: bundle.Name, cluster: entry.Name, count: 1 + entry.Unlisted,
 				})
 			}
@@ -70,12 +69,11 @@ func troublesOf(r *release, clusters *live.ClusterIndex) (troubles []trouble) {
 
 // entryState tells trouble from progress. The Cluster may be nil.
 func entryState(bundle *fleet.Bundle, entry fleet.NonReadyResource, cluster *fleet.Cluster) (_ state, wrong bool) {
-	failed := func(object fleet.NonReadyStatus) bool { return object.Summary.Error }
 	if away, isAway := outOfReach(cluster); isAway {
 		return away, true
 	}
 	switch {
-	case entry.State == fleet.ErrApplied, slices.ContainsFunc(entry.NonReadyStatus, failed):
+	case status.OfEntry(entry).Failed:
 		return stateFailed, true
 	case entry.State == fleet.Modified:
 		return stateDrifted, true
@@ -183,7 +181,7 @@ const comparedBytes = 500
 
 // add counts a message n times. names are those in it that differ between things with the same cause.
 func (c *causes) add(s state, message string, n int, names ...string) *cause {
-	key := causeKey{s, status.Cause(message[:min(len(message), comparedBytes)], names...)}
+	key := causeKey{s, status.CauseKey(message[:min(len(message), comparedBytes)], names...)}
 	found := c.indexOf[key]
 	if found == nil {
 		if found = (&cause{State: s, Message: message}); c.indexOf == nil {
