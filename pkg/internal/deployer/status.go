@@ -63,11 +63,6 @@ func newNotice(reason, message string) fleet.Notice {
 	return fleet.Notice{ID: rand.String(10), Time: metav1.Now().Rfc3339Copy(), Reason: reason, Message: message}
 }
 
-func isFalse(s *fleet.BundleDeploymentStatus, conditionType string) bool {
-	condition := status.Find(s.Conditions, conditionType)
-	return condition != nil && condition.Status == corev1.ConditionFalse
-}
-
 func (r *report) setCondition(conditionType string, err error) {
 	condition := fleet.Condition{Type: conditionType, Status: corev1.ConditionTrue, ObservedGeneration: r.bd.Generation}
 	if err != nil {
@@ -153,7 +148,7 @@ func (r *report) setCopiesError(err error) {
 		}
 	}
 	r.setCondition(fleet.ConditionDeployed, errors.Join(other, err))
-	if other == nil && !isFalse(&r.status, fleet.ConditionInstalled) {
+	if other == nil && !status.IsFalse(r.status.Conditions, fleet.ConditionInstalled) {
 		r.status.BlockedBy = new("")
 	}
 }
@@ -185,7 +180,7 @@ func (r *report) setObjects(objects monitor.Report, err error) {
 		s.Ready = false
 		return
 	}
-	s.Ready = len(objects.NotReady) == 0 && !isFalse(s, fleet.ConditionInstalled)
+	s.Ready = len(objects.NotReady) == 0 && !status.IsFalse(s.Conditions, fleet.ConditionInstalled)
 	s.NonModified = len(objects.Modified) == 0
 	s.NonReadyStatus = objects.NotReady[:min(len(objects.NotReady), maxListed)]
 	s.ModifiedStatus = objects.Modified[:min(len(objects.Modified), maxListed)]
@@ -231,12 +226,13 @@ func (r *report) summarize(held []fleet.HeldCopy) *fleet.BundleDeploymentStatus 
 	s.Waiting = r.waiting[:min(len(r.waiting), maxListed)]
 	s.MarkedNamespace = cmp.Or(state.markedNamespace, s.MarkedNamespace)
 	aboutOtherRevision := state.attemptedID != "" && state.attemptedID != spec.DeploymentID
-	if next.IsSuspended() && !spec.Remove && aboutOtherRevision && isFalse(s, fleet.ConditionDeployed) {
+	if next.IsSuspended() && !spec.Remove && aboutOtherRevision &&
+		status.IsFalse(s.Conditions, fleet.ConditionDeployed) {
 		// During a pause it would count as the failure of a revision that has not been tried.
 		status.RemoveCondition(&s.Conditions, fleet.ConditionDeployed)
 		s.DeployErrors = fleet.DeployErrors{}
 	}
-	if !isFalse(s, fleet.ConditionDeployed) && !isFalse(s, fleet.ConditionInstalled) {
+	if !status.IsFalse(s.Conditions, fleet.ConditionDeployed) && !status.IsFalse(s.Conditions, fleet.ConditionInstalled) {
 		s.BlockedBy = nil
 	}
 

@@ -13,6 +13,7 @@ import (
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	"github.com/drover-io/drover/pkg/internal/deployer/copies"
 	"github.com/drover-io/drover/pkg/internal/desired"
+	"github.com/drover-io/drover/pkg/internal/desired/status"
 	"github.com/drover-io/drover/pkg/internal/kube/applyset"
 	"github.com/drover-io/drover/pkg/internal/release"
 )
@@ -32,7 +33,8 @@ func adoptionOf(existing release.Unmanaged, deployment string) release.Adoption 
 // An upgrade that failed for good has replaced Fleet's deployment ID all the same.
 func mayHaveFleetCopies(bd *fleet.BundleDeployment) bool {
 	_, deployed := deployedRef(bd)
-	return desired.IsFleetID(bd.Status.AppliedDeploymentID) || deployed && isFalse(&bd.Status, fleet.ConditionInstalled)
+	return desired.IsFleetID(bd.Status.AppliedDeploymentID) ||
+		deployed && status.IsFalse(bd.Status.Conditions, fleet.ConditionInstalled)
 }
 
 // tookOver reports whether a deployment's first success has found a release there. That may have been Fleet's, although

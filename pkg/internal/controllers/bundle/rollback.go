@@ -34,8 +34,8 @@ type rollback struct {
 
 // storedStop returns the Bundle's condition RolledBack if it stops this generation.
 func (r rollback) storedStop() *fleet.Condition {
-	c := status.Find(r.bundle.Status.Conditions, fleet.ConditionRolledBack)
-	if c == nil || c.ObservedGeneration != r.bundle.Generation || !r.On || isRetried(r.bundle) {
+	c := status.Current(r.bundle.Status.Conditions, fleet.ConditionRolledBack, r.bundle.Generation)
+	if c == nil || !r.On || isRetried(r.bundle) {
 		return nil
 	}
 	return c

@@ -192,8 +192,7 @@ func stoppedStatus(b *fleet.Bundle, st *state, freeze *fleet.Hold, placements []
 		}
 	}
 	notes := status.Notes{fleet.ConditionProcessed: note}
-	c := status.Find(b.Status.Conditions, fleet.ConditionRolledBack)
-	if c != nil && c.ObservedGeneration == b.Generation {
+	if c := status.Current(b.Status.Conditions, fleet.ConditionRolledBack, b.Generation); c != nil {
 		// Forgetting it would release the failed revision again.
 		notes[c.Type] = status.Note{Reason: c.Reason, Message: c.Message}
 	}

@@ -132,8 +132,7 @@ func (s Set) Awaited(retiring *fleet.Bundle, live Live) []string {
 }
 
 func deployedTo(clusters map[string]bool, b *fleet.Bundle, deployments []*fleet.BundleDeployment) bool {
-	ready := status.Find(b.Status.Conditions, fleet.ConditionReady)
-	if ready == nil || ready.ObservedGeneration != b.Generation {
+	if status.Current(b.Status.Conditions, fleet.ConditionReady, b.Generation) == nil {
 		return false
 	}
 	if c := status.Find(b.Status.Conditions, fleet.ConditionProcessed); c != nil && c.Reason == fleet.ReasonError {

@@ -74,8 +74,7 @@ func answers(contact deployer.Contact) bool { return contact.Probed && contact.U
 
 // setLastSeen fills in for a pushed Cluster what an agent would report.
 func setLastSeen(cluster *fleet.Cluster, now time.Time) {
-	agent, reachable := &cluster.Status.Agent, status.Find(cluster.Status.Conditions, fleet.ConditionReachable)
-	returned := reachable != nil && reachable.Status == corev1.ConditionFalse
+	agent, returned := &cluster.Status.Agent, status.IsFalse(cluster.Status.Conditions, fleet.ConditionReachable)
 	if agent.LastSeen == nil || now.Sub(agent.LastSeen.Time) >= lastSeenEvery || returned {
 		agent.LastSeen = new(metav1.NewTime(now).Rfc3339Copy())
 	}
@@ -86,10 +85,7 @@ func setLastSeen(cluster *fleet.Cluster, now time.Time) {
 func setContact(cluster *fleet.Cluster, contact deployer.Contact) {
 	conditions := &cluster.Status.Conditions
 	setWhile := func(conditionType, reason, message string) {
-		status.SetWhile(conditions, fleet.Condition{
-			Type: conditionType, Status: corev1.ConditionTrue, Reason: reason, Message: message,
-			ObservedGeneration: cluster.Generation,
-		})
+		status.SetWhile(conditions, status.Abnormal(conditionType, cluster.Generation, reason, message))
 	}
 	if contact.Probed {
 		var err error

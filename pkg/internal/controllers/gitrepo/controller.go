@@ -141,8 +141,7 @@ type state struct {
 func restoreState(repo *fleet.GitRepo, _ *state) *state {
 	stored := &repo.Status
 	condition := func(conditionType string, is corev1.ConditionStatus) (message string, found bool) {
-		c := status.Find(stored.Conditions, conditionType)
-		if c != nil && c.Status == is && c.ObservedGeneration == repo.Generation {
+		if c := status.Current(stored.Conditions, conditionType, repo.Generation); c != nil && c.Status == is {
 			return c.Message, true
 		}
 		return "", false

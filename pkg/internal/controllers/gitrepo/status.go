@@ -16,13 +16,8 @@ import (
 	"github.com/drover-io/drover/pkg/internal/source/bundledir"
 )
 
-// The values of status.gitJobStatus, which are kstatus's, and the state shown while it is not Current.
-const (
-	jobCurrent    = "Current"
-	jobInProgress = "InProgress"
-	jobFailed     = "Failed"
-	stateUpdating = "GitUpdating"
-)
+// stateUpdating is shown while status.gitJobStatus is not Current.
+const stateUpdating = "GitUpdating"
 
 // outcome is what one run has found, beyond what it keeps in the state.
 type outcome struct {
@@ -88,28 +83,28 @@ func statusOf(repo *fleet.GitRepo, s *state, outcome outcome, owned status.Owned
 
 	switch {
 	case outcome.current:
-		next.GitJobStatus = jobCurrent
+		next.GitJobStatus = status.JobCurrent
 	case owned.Failure != "":
-		next.GitJobStatus = jobFailed
+		next.GitJobStatus = status.JobFailed
 	case outcome.blocked != "":
-		next.GitJobStatus, owned.Waiting = jobInProgress, outcome.blocked
+		next.GitJobStatus, owned.Waiting = status.JobInProgress, outcome.blocked
 	case answered:
-		next.GitJobStatus, owned.Waiting = jobInProgress, fmt.Sprintf("building commit %.12s", poll.head)
+		next.GitJobStatus, owned.Waiting = status.JobInProgress, fmt.Sprintf("building commit %.12s", poll.head)
 	default:
-		next.GitJobStatus, owned.Waiting = jobInProgress, "looking for the latest commit"
+		next.GitJobStatus, owned.Waiting = status.JobInProgress, "looking for the latest commit"
 	}
 	status.SetCondition(conditions, status.Abnormal(fleet.ConditionStalled, gen, fleet.ReasonError, owned.Failure))
-	status.SetCondition(conditions, status.Abnormal(fleet.ConditionReconciling, gen, jobInProgress, owned.Waiting))
+	status.SetCondition(conditions, status.Abnormal(fleet.ConditionReconciling, gen, next.GitJobStatus, owned.Waiting))
 	status.SetWhile(conditions, status.Abnormal(fleet.ConditionWarnings, gen, fleet.ReasonIgnored, s.build.warnings))
 
-	if next.GitJobStatus == jobFailed && !answered {
+	if next.GitJobStatus == status.JobFailed && !answered {
 		// The Bundles are those of an earlier spec, and their readiness is not this one's.
 		owned.Waiting = "the Bundles do not reflect this spec yet"
 	}
 	next.HistoryStatus = outcome.history.Status(outcome.rolledBack, outcome.seen)
 	owned.Notes, owned.Unfinished = outcome.history.Notes(outcome.rolledBack), outcome.moves
 	status.Owner(&next.StatusBase, owned)
-	if next.GitJobStatus != jobCurrent {
+	if next.GitJobStatus != status.JobCurrent {
 		next.Display.State = stateUpdating
 	}
 	return next

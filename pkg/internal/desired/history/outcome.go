@@ -10,10 +10,8 @@ func OutcomeOf(bundles ...*fleet.Bundle) fleet.HistoryOutcome {
 	var clusters int
 	var rolledBack, failed, progressing bool
 	for _, b := range bundles {
-		conditions := b.Status.Conditions
-		ready := status.Find(conditions, fleet.ConditionReady)
-		if ready == nil || ready.ObservedGeneration != b.Generation ||
-			b.Status.ObservedRollback != b.RollbackRequest() {
+		conditions, ready := b.Status.Conditions, status.BundleReady(b)
+		if ready == nil {
 			return ""
 		}
 		clusters += b.Status.Summary.DesiredReady

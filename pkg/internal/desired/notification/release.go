@@ -1,7 +1,6 @@
 package notification
 
 import (
-	"cmp"
 	"encoding/json"
 	"fmt"
 	"maps"
@@ -59,10 +58,7 @@ func (f Fleet) OfGitRepo(repo *fleet.GitRepo, bundles []*fleet.Bundle) *Subject 
 	spec, at := repo.Spec, &repo.Status
 	spec.Paused, spec.PollingInterval, spec.DisablePolling = false, "", false
 	data, _ := json.Marshal(spec) // It was decoded from JSON.
-	commit := at.Commit
-	if at.GitJobStatus != "Current" {
-		commit = cmp.Or(at.PollingCommit, commit)
-	}
+	commit := status.LatestCommit(repo)
 	r := release{
 		Subject:    newSubject("GitRepo", repo, at.Conditions, string(data), commit),
 		conditions: at.Conditions, summary: at.Summary, waits: at.Waits, rollback: at.Rollback,
@@ -89,8 +85,8 @@ func (f Fleet) OfBundle(b *fleet.Bundle) *Subject {
 }
 
 func (f Fleet) describe(r release) *Subject {
-	ready := status.Find(r.conditions, fleet.ConditionReady)
-	if ready == nil || ready.ObservedGeneration != r.GetGeneration() {
+	ready := status.Current(r.conditions, fleet.ConditionReady, r.GetGeneration())
+	if ready == nil {
 		return r.Subject
 	}
 	r.bundles = slices.SortedFunc(slices.Values(r.bundles), func(a, b *fleet.Bundle) int {

@@ -60,6 +60,14 @@ func Bundle(s *fleet.BundleStatus, generation int64, deployments []Deployment, n
 	setReady(&s.Conditions, generation, s.Display.State, failed || anyFailed(deployments), messages...)
 }
 
+// BundleReady returns a Bundle's condition Ready, or nil while its status is about an earlier spec or rollback.
+func BundleReady(b *fleet.Bundle) *fleet.Condition {
+	if b.Status.ObservedRollback != b.RollbackRequest() {
+		return nil
+	}
+	return Current(b.Status.Conditions, fleet.ConditionReady, b.Generation)
+}
+
 // PartitionSummary is a summary small enough to be one of many.
 func PartitionSummary(deployments []Deployment) fleet.BundleSummary {
 	summary := summarize(deployments, clusterOf)

@@ -30,6 +30,21 @@ func IsTrue(conditions []fleet.Condition, conditionType string) bool {
 	return c != nil && c.Status == corev1.ConditionTrue
 }
 
+// IsFalse reports whether the condition exists and is False.
+func IsFalse(conditions []fleet.Condition, conditionType string) bool {
+	c := Find(conditions, conditionType)
+	return c != nil && c.Status == corev1.ConditionFalse
+}
+
+// Current is Find for a condition that is about the given generation.
+// Fleet's conditions carry no generation, so what it left does not count.
+func Current(conditions []fleet.Condition, conditionType string, generation int64) *fleet.Condition {
+	if c := Find(conditions, conditionType); c != nil && c.ObservedGeneration == generation {
+		return c
+	}
+	return nil
+}
+
 // SetCondition adds or replaces a condition, and fills in its timestamps. They
 // stay as they were if nothing changed, so that an equal status needs no write.
 // The slice is replaced and never written to, so it may come from a cache.

@@ -8,6 +8,22 @@ import (
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 )
 
+// The values of a GitRepo's status.gitJobStatus, which are kstatus's.
+// It is Current once the Bundles are those of the latest commit.
+const (
+	JobCurrent    = "Current"
+	JobInProgress = "InProgress"
+	JobFailed     = "Failed"
+)
+
+// LatestCommit is the commit that a GitRepo's status is about, which may not have been built.
+func LatestCommit(repo *fleet.GitRepo) string {
+	if repo.Status.GitJobStatus == JobCurrent {
+		return repo.Status.Commit
+	}
+	return cmp.Or(repo.Status.PollingCommit, repo.Status.Commit)
+}
+
 // Owned is what the status of a HelmOp or GitRepo is computed from.
 type Owned struct {
 	// Generation is the owner's.
@@ -71,12 +87,7 @@ func Owner(s *fleet.StatusBase, o Owned) {
 }
 
 // current reports whether the Bundle's status is about what the owner asks for now.
-func (o *Owned) current(b *fleet.Bundle) bool {
-	ready := Find(b.Status.Conditions, fleet.ConditionReady)
-	// Fleet's conditions carry no generation, so what it left is not trusted.
-	return o.Waiting == "" && ready != nil && ready.ObservedGeneration == b.Generation &&
-		b.Status.ObservedRollback == b.RollbackRequest()
-}
+func (o *Owned) current(b *fleet.Bundle) bool { return o.Waiting == "" && BundleReady(b) != nil }
 
 // summary adds up the Bundles' summaries, which know of clusters that have no deployment yet.
 func (o *Owned) summary() (summary fleet.BundleSummary, text string, failed bool) {

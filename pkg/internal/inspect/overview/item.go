@@ -153,7 +153,7 @@ func (item *Item) awaitRetry(view *live.View, object metav1.Object) error {
 		return n.Type == fleet.ConditionPolled || n.Type == fleet.ConditionAccepted
 	})
 	repo, isRepo := object.(*fleet.GitRepo)
-	if asked == "" || blocked || isRepo && repo.Status.GitJobStatus == jobFailed {
+	if asked == "" || blocked || isRepo && repo.Status.GitJobStatus == status.JobFailed {
 		return nil
 	}
 	bundles, err := view.Bundles(object)

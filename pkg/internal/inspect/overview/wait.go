@@ -19,12 +19,6 @@ import (
 // reasonInvalidSpec is a HelmChart's counterpart of the condition Accepted.
 const reasonInvalidSpec = "InvalidSpec"
 
-// jobCurrent is the gitJobStatus of a GitRepo whose Bundles are those of its latest commit.
-const jobCurrent = "Current"
-
-// jobFailed is that of one whose poll or build has failed.
-const jobFailed = "Failed"
-
 // isFinal reports whether an object that is not Ready stays so until its spec or its commit changes.
 func isFinal(object metav1.Object, conditions []fleet.Condition) bool {
 	if status.IsTrue(conditions, fleet.ConditionRolledBack) {
@@ -41,10 +35,7 @@ func isFinal(object metav1.Object, conditions []fleet.Condition) bool {
 func commitOf(object metav1.Object) (commit string, fromGit bool) {
 	switch o := object.(type) {
 	case *fleet.GitRepo:
-		if o.Status.GitJobStatus == jobCurrent {
-			return o.Status.Commit, true
-		}
-		return cmp.Or(o.Status.PollingCommit, o.Status.Commit), true
+		return status.LatestCommit(o), true
 	case *fleet.Bundle:
 		commit, fromGit = o.Labels[fleet.LabelCommit]
 		return commit, fromGit || o.Labels[fleet.LabelRepo] != ""
@@ -73,7 +64,7 @@ func (item *Item) require(request Request, object metav1.Object) {
 		case back != nil && item.atCommit && (!isRepo || repo.Status.Commit == commit):
 			item.Ready, item.final, item.State = false, true, fleet.ConditionRolledBack
 			item.Message = fmt.Sprintf("a rollback to commit %s is in force", shortCommit(back.Commit))
-		case item.atCommit && isRepo && repo.Status.GitJobStatus != jobCurrent:
+		case item.atCommit && isRepo && repo.Status.GitJobStatus != status.JobCurrent:
 			// Its Bundles are still those of an earlier commit, and so is any rollback.
 			item.final = item.Failed && repo.Status.Handled.BrokenCommit == commit
 		case item.atCommit:
