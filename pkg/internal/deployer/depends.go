@@ -32,20 +32,27 @@ func (r *reconciler) checkDependencies(bd *fleet.BundleDeployment, state *deploy
 	r.dependents.Store(bd.Name, true)
 	all := r.Inbox.Deployments()
 	slices.SortFunc(all, func(a, b *fleet.BundleDeployment) int { return strings.Compare(a.Name, b.Name) })
-	blockers, reasons, err := blockersOf(bd, all)
-	switch {
-	case err != nil:
+	unmet, err := UnmetDependencies(bd, all)
+	if err != nil {
 		return err
-	case len(reasons) == 0:
+	}
+	if len(unmet) == 0 {
 		r.dependents.Delete(bd.Name)
 		return nil
-	case len(blockers) > 0:
-		if cycle := cycleFrom(bd, all, nil, map[string]bool{}); cycle != nil {
-			return fault.Waiting("dependsOn has a cycle: %s; remove one of these dependencies", strings.Join(cycle, " -> "))
+	}
+	if cycle := cycleFrom(bd, all, nil, map[string]bool{}); cycle != nil {
+		return fault.Waiting("dependsOn has a cycle: %s; remove one of these dependencies", strings.Join(cycle, " -> "))
+	}
+	var reasons []string
+	var someAbsent bool
+	for _, u := range unmet {
+		if u.Blocker == nil {
+			reasons, someAbsent = append(reasons, u.String()+" is not deployed to this cluster"), true
+		} else {
+			reasons = append(reasons, fmt.Sprintf("Bundle %s is %s", bundleOf(u.Blocker).Name, u.State))
 		}
 	}
 	err = fault.Waiting("waiting for dependsOn: %s", strings.Join(reasons, ", "))
-	someAbsent := len(reasons) > len(blockers)
 	if since := waitingSince(bd); someAbsent && !state.withinGrace(&since, dependencyGrace) {
 		return fault.Waiting("%w: deploy it there, or take it out of dependsOn", err)
 	}
@@ -61,10 +68,16 @@ func waitingSince(bd *fleet.BundleDeployment) (since time.Time) {
 	return since
 }
 
-// blockersOf returns the deployments that bd waits for, and every reason for the wait in words.
-func blockersOf(
-	bd *fleet.BundleDeployment, all []*fleet.BundleDeployment,
-) (blockers []*fleet.BundleDeployment, reasons []string, err error) {
+// UnmetDependency is one reason for which a deployment waits.
+type UnmetDependency struct {
+	target.Dependency
+	// Blocker is a deployment that the entry matches, in a State that it does not accept. It is nil if none matches.
+	Blocker *fleet.BundleDeployment
+	State   fleet.BundleState
+}
+
+// UnmetDependencies returns what bd waits for, given all the deployments of its cluster.
+func UnmetDependencies(bd *fleet.BundleDeployment, all []*fleet.BundleDeployment) (unmet []UnmetDependency, err error) {
 	dependencies, err := target.Dependencies(bd)
 	for _, ref := range dependencies {
 		found := false
@@ -82,15 +95,14 @@ func blockersOf(
 				state = fleet.Pending
 			}
 			if !slices.Contains(ref.AcceptedStates, state) && (len(ref.AcceptedStates) > 0 || state != fleet.Ready) {
-				blockers = append(blockers, other)
-				reasons = append(reasons, fmt.Sprintf("Bundle %s is %s", bundleOf(other).Name, state))
+				unmet = append(unmet, UnmetDependency{Dependency: ref, Blocker: other, State: state})
 			}
 		}
 		if !found {
-			reasons = append(reasons, ref.String()+" is not deployed to this cluster")
+			unmet = append(unmet, UnmetDependency{Dependency: ref})
 		}
 	}
-	return blockers, reasons, err
+	return unmet, err
 }
 
 // cycleFrom follows what waiting deployments wait for, and returns the names along a way back to the first.
@@ -103,9 +115,12 @@ func cycleFrom(bd *fleet.BundleDeployment, all []*fleet.BundleDeployment, path [
 		return nil
 	}
 	visited[bd.Name] = true
-	blockers, _, _ := blockersOf(bd, all)
-	for _, blocker := range blockers {
-		if cycle := cycleFrom(blocker, all, path, visited); cycle != nil {
+	unmet, _ := UnmetDependencies(bd, all)
+	for _, u := range unmet {
+		if u.Blocker == nil {
+			continue
+		}
+		if cycle := cycleFrom(u.Blocker, all, path, visited); cycle != nil {
 			return cycle
 		}
 	}

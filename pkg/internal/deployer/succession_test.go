@@ -46,7 +46,7 @@ func TestAReadyDonorHoldsNoDependentUp(t *testing.T) {
 	}{{"partly", true, false}, {"partly", false, true}, {"", true, true}} {
 		donor := folder("d", "", c.retiring, "t:2")
 		donor.Status.Ready = c.ready
-		if _, reasons, err := blockersOf(middle, []*fleet.BundleDeployment{donor, middle}); err != nil || (len(reasons) > 0) != c.waits {
+		if reasons, err := UnmetDependencies(middle, []*fleet.BundleDeployment{donor, middle}); err != nil || (len(reasons) > 0) != c.waits {
 			t.Errorf("%+v: got %v, %v", c, reasons, err)
 		}
 	}

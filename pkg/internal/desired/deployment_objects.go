@@ -156,6 +156,14 @@ func valuesData(r *Revision, fallback []byte) map[string][]byte {
 	return data
 }
 
+// Outline returns as much of a Bundle's deployment on a cluster as dependsOn goes by.
+func Outline(b *fleet.Bundle, cluster *fleet.Cluster) *fleet.BundleDeployment {
+	return &fleet.BundleDeployment{
+		ObjectMeta: metav1.ObjectMeta{Name: b.Name, Labels: deploymentLabels(b, cluster, "")},
+		Spec:       fleet.BundleDeploymentSpec{DependsOn: b.Spec.DependsOn},
+	}
+}
+
 func deploymentLabels(b *fleet.Bundle, cluster *fleet.Cluster, deploymentID string) map[string]string {
 	labels := make(map[string]string, len(b.Labels)+6)
 	for key, value := range b.Labels {

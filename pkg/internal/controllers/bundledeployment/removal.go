@@ -112,7 +112,7 @@ func awaitedDependents(m *clients.Management, bd *fleet.BundleDeployment, cluste
 	grace, again := dependentsGrace-time.Since(bd.DeletionTimestamp.Time), dependentsRecheck
 	for _, other := range neighbours {
 		// In a cycle no order is right, and each would wait for the other.
-		if other.Name == bd.Name || !dependsOn(other, bd) || reaches(bd, other, neighbours, map[string]bool{}) {
+		if other.Name == bd.Name || !target.DependsOn(other, bd) || reaches(bd, other, neighbours, map[string]bool{}) {
 			continue
 		}
 		if !isLeaving(m, other, cluster) {
@@ -127,17 +127,12 @@ func awaitedDependents(m *clients.Management, bd *fleet.BundleDeployment, cluste
 	return names, again
 }
 
-func dependsOn(dependent, bd *fleet.BundleDeployment) bool {
-	// A deployment with an invalid selector reports that, and depends on nothing that can be known.
-	dependencies, _ := target.Dependencies(dependent)
-	return slices.ContainsFunc(dependencies, func(d target.Dependency) bool { return d.Matches(bd) })
-}
-
 // reaches reports whether from depends on to, directly or through others.
 func reaches(from, to *fleet.BundleDeployment, all []*fleet.BundleDeployment, visited map[string]bool) bool {
 	visited[from.Name] = true
 	return len(from.Spec.DependsOn) > 0 && slices.ContainsFunc(all, func(next *fleet.BundleDeployment) bool {
-		return !visited[next.Name] && dependsOn(from, next) && (next.Name == to.Name || reaches(next, to, all, visited))
+		return !visited[next.Name] && target.DependsOn(from, next) &&
+			(next.Name == to.Name || reaches(next, to, all, visited))
 	})
 }
 

@@ -3,6 +3,7 @@ package target
 import (
 	"cmp"
 	"fmt"
+	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
@@ -30,6 +31,13 @@ func Dependencies(bd *fleet.BundleDeployment) (dependencies []Dependency, err er
 		dependencies = append(dependencies, Dependency{BundleRef: ref, selector: selector, dependent: bd})
 	}
 	return dependencies, nil
+}
+
+// DependsOn reports whether any entry of dependent means bd.
+func DependsOn(dependent, bd *fleet.BundleDeployment) bool {
+	// A deployment with an invalid selector reports that, and depends on nothing that can be known.
+	dependencies, _ := Dependencies(dependent)
+	return slices.ContainsFunc(dependencies, func(d Dependency) bool { return d.Matches(bd) })
 }
 
 // Matches reports whether the entry means another deployment of the same cluster.

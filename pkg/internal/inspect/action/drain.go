@@ -2,13 +2,10 @@ package action
 
 import (
 	"fmt"
-	"slices"
 	"time"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/labels"
-
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
+	"github.com/drover-io/drover/pkg/internal/desired"
 	"github.com/drover-io/drover/pkg/internal/desired/status"
 	"github.com/drover-io/drover/pkg/internal/desired/target"
 	"github.com/drover-io/drover/pkg/internal/inspect/console"
@@ -26,14 +23,14 @@ func Drain(view *live.View, cluster *fleet.Cluster) (*Action, error) {
 	if err != nil {
 		return nil, err
 	}
-	bundleOf := map[live.Ref]*fleet.Bundle{}
+	bundleOf, deployments := map[live.Ref]*fleet.Bundle{}, map[live.Ref]*fleet.BundleDeployment{}
 	for _, b := range bundles {
-		bundleOf[live.RefOf(b)] = b
+		bundleOf[live.RefOf(b)], deployments[live.RefOf(b)] = b, desired.Outline(b, cluster)
 	}
 	report := inventory.ClusterOf(cluster, bundles)
 
 	a := newAction("drain", "DrainRequested", cluster)
-	for _, release := range dependantsFirst(report.Releases, bundleOf) {
+	for _, release := range dependantsFirst(report.Releases, deployments) {
 		detail := release.Bundle.String()
 		if b := bundleOf[release.Bundle]; b != nil {
 			detail += ", running " + inventory.Describe(release.Running)
@@ -61,7 +58,9 @@ func Drain(view *live.View, cluster *fleet.Cluster) (*Action, error) {
 }
 
 // dependantsFirst puts each release after those that depend on it. Within a cycle the order is arbitrary.
-func dependantsFirst(releases []inventory.Installed, bundleOf map[live.Ref]*fleet.Bundle) (sorted []inventory.Installed) {
+func dependantsFirst(
+	releases []inventory.Installed, deployments map[live.Ref]*fleet.BundleDeployment,
+) (sorted []inventory.Installed) {
 	visited := map[live.Ref]bool{}
 	var visit func(inventory.Installed)
 	visit = func(release inventory.Installed) {
@@ -70,7 +69,9 @@ func dependantsFirst(releases []inventory.Installed, bundleOf map[live.Ref]*flee
 		}
 		visited[release.Bundle] = true
 		for _, other := range releases {
-			if dependsOn(bundleOf[other.Bundle], bundleOf[release.Bundle]) {
+			dependant, bd := deployments[other.Bundle], deployments[release.Bundle]
+			sameWorkspace := other.Bundle.Namespace == release.Bundle.Namespace
+			if dependant != nil && bd != nil && sameWorkspace && target.DependsOn(dependant, bd) {
 				visit(other)
 			}
 		}
@@ -80,14 +81,4 @@ func dependantsFirst(releases []inventory.Installed, bundleOf map[live.Ref]*flee
 		visit(release)
 	}
 	return sorted
-}
-
-func dependsOn(dependant, b *fleet.Bundle) bool {
-	if dependant == nil || b == nil || dependant.Namespace != b.Namespace {
-		return false
-	}
-	return slices.ContainsFunc(dependant.Spec.DependsOn, func(ref fleet.BundleRef) bool {
-		selector, err := metav1.LabelSelectorAsSelector(ref.Selector)
-		return ref.Name == b.Name || ref.Name == "" && err == nil && selector.Matches(labels.Set(b.Labels))
-	})
 }

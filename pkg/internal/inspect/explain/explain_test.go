@@ -68,3 +68,16 @@ func TestWhatHoldsAReleaseIsNamed(t *testing.T) {
 		}
 	}
 }
+
+func TestADependencyWithoutARevisionIsPending(t *testing.T) {
+	db := &fleet.BundleDeployment{ObjectMeta: metav1.ObjectMeta{Name: "db", Labels: map[string]string{fleet.LabelBundleName: "db"}}}
+	for accepted, want := range map[fleet.BundleState]string{
+		fleet.Pending: "", fleet.NotReady: "its dependency db, which is Pending on this cluster",
+	} {
+		web := &fleet.BundleDeployment{}
+		web.Spec.DependsOn = []fleet.BundleRef{{Name: "db", AcceptedStates: []fleet.BundleState{accepted}}}
+		if got := strings.Join(unmetDependencies(web, []*fleet.BundleDeployment{db}), "; "); got != want {
+			t.Errorf("where %s is accepted: got %q, want %q", accepted, got, want)
+		}
+	}
+}

@@ -9,9 +9,10 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
+	"github.com/drover-io/drover/pkg/internal/deployer"
+	"github.com/drover-io/drover/pkg/internal/desired"
 	"github.com/drover-io/drover/pkg/internal/desired/hold"
 	"github.com/drover-io/drover/pkg/internal/desired/status"
-	"github.com/drover-io/drover/pkg/internal/desired/target"
 	"github.com/drover-io/drover/pkg/internal/inspect/preview"
 )
 
@@ -65,7 +66,7 @@ func waiting(
 		}
 	}
 	if seen.State != fleet.Ready && d.Deploy && (bd == nil || bd.Status.AppliedDeploymentID != bd.Spec.DeploymentID) {
-		causes = append(causes, unmetDependencies(bundle.Bundle, bd, onCluster)...)
+		causes = append(causes, unmetDependencies(cmp.Or(bd, desired.Outline(bundle.Bundle, d.Cluster)), onCluster)...)
 	}
 	add(seen.Message != "", "%s", seen.Message)
 	objects := status.ObjectsMessage(seen.Modified, seen.NonReady)
@@ -78,29 +79,18 @@ func waiting(
 	return string(seen.State), causes
 }
 
-// unmetDependencies describes what dependsOn waits for. bd is nil for a deployment that is not written yet.
-func unmetDependencies(bundle *fleet.Bundle, bd *fleet.BundleDeployment, onCluster []*fleet.BundleDeployment) (causes []string) {
-	dependent := &fleet.BundleDeployment{Spec: fleet.BundleDeploymentSpec{DependsOn: bundle.Spec.DependsOn}}
-	dependent.Name = cmp.Or(bd, dependent).Name
-	dependent.Labels = map[string]string{fleet.LabelBundleNamespace: bundle.Namespace}
-	dependencies, err := target.Dependencies(dependent)
+// unmetDependencies describes what dependsOn waits for.
+func unmetDependencies(bd *fleet.BundleDeployment, onCluster []*fleet.BundleDeployment) (causes []string) {
+	unmet, err := deployer.UnmetDependencies(bd, onCluster)
 	if err != nil {
 		return []string{err.Error()}
 	}
-	for _, dependency := range dependencies {
-		if !slices.ContainsFunc(onCluster, dependency.Matches) {
-			name := cmp.Or(dependency.Name, metav1.FormatLabelSelector(dependency.Selector))
-			causes = append(causes, fmt.Sprintf("its dependency %s, which is not deployed to this cluster", name))
+	for _, u := range unmet {
+		name, state := cmp.Or(u.Name, metav1.FormatLabelSelector(u.Selector)), "not deployed to"
+		if u.Blocker != nil {
+			name, state = u.Blocker.Labels[fleet.LabelBundleName], string(u.State)+" on"
 		}
-		for _, other := range onCluster {
-			state := status.State(other)
-			accepted := slices.Contains(dependency.AcceptedStates, state) ||
-				len(dependency.AcceptedStates) == 0 && state == fleet.Ready
-			if dependency.Matches(other) && !accepted {
-				name := other.Labels[fleet.LabelBundleName]
-				causes = append(causes, fmt.Sprintf("its dependency %s, which is %s on this cluster", name, state))
-			}
-		}
+		causes = append(causes, fmt.Sprintf("its dependency %s, which is %s this cluster", name, state))
 	}
 	return causes
 }

@@ -13,6 +13,7 @@ import (
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	"github.com/drover-io/drover/pkg/internal/base/naming"
+	"github.com/drover-io/drover/pkg/internal/desired"
 	"github.com/drover-io/drover/pkg/internal/desired/target"
 	"github.com/drover-io/drover/pkg/internal/inspect/input"
 	"github.com/drover-io/drover/pkg/internal/source/bundledir"
@@ -37,9 +38,7 @@ func Dangling(b *fleet.Bundle, others []*fleet.Bundle, where string) (faults []F
 			if beside {
 				names = append(names, other.Name)
 			}
-			// A deployment has its Bundle's labels, and these.
-			set := labels.Merge(other.Labels,
-				labels.Set{fleet.LabelBundleName: other.Name, fleet.LabelBundleNamespace: other.Namespace})
+			set := labels.Set(desired.Outline(other, &fleet.Cluster{}).Labels)
 			return selector.Matches(set) && (ref.Name == "" || beside && ref.Name == other.Name)
 		})
 		if met {

@@ -20,6 +20,8 @@ func TestDependenciesAndNotifiersInFiles(t *testing.T) {
 		{"a.yaml", db + op("web", "dependsOn: [{name: database}, {selector: {matchLabels: {tier: data}}}]"), ""},
 		{"a.yaml", db + op("web", "dependsOn: [{name: databse}]"), `did you mean "database"?`},
 		{"a.yaml", db + op("web", "dependsOn: [{selector: {matchLabels: {tier: web}}}]"), "selects no Bundle"},
+		{"a.yaml", op("database", "labels: {a.cattle.io/tier: data}") +
+			op("web", "dependsOn: [{selector: {matchLabels: {a.cattle.io/tier: data}}}]"), "selects no Bundle"},
 		{"a.yaml", op("web", "dependsOn: [{name: web}]"), "this Bundle itself"},
 		{"a.yaml", op("web", "dependsOn: [{acceptedStates: [Ready]}]"), "names nothing"},
 		{"web/fleet.yaml", "dependsOn: [{name: shop-beside}]", ""},
