@@ -15,6 +15,7 @@ import (
 	"github.com/drover-io/drover/pkg/internal/controllers/historyset"
 	"github.com/drover-io/drover/pkg/internal/controllers/registration"
 	"github.com/drover-io/drover/pkg/internal/desired/status"
+	"github.com/drover-io/drover/pkg/internal/desired/target"
 	"github.com/drover-io/drover/pkg/internal/inspect/live"
 	"github.com/drover-io/drover/pkg/internal/kube/applyset"
 )
@@ -138,7 +139,7 @@ func (p *plan) addBundle(c client, bundle *fleet.Bundle) {
 			"%s is handing its objects over to a moved folder, "+
 				"and Fleet would uninstall them (let Drover finish that first)", e.ref()))
 	}
-	p.warnOfPatches(e, "Fleet", optionsOfBundle(&bundle.Spec)...)
+	p.warnOfPatches(e, "Fleet", target.AllOptions(&bundle.Spec)...)
 	if shapesCopies(&bundle.Spec) {
 		p.warnings = append(p.warnings, fmt.Sprintf("%s has a template, as or keys in downstreamResources: "+
 			"Fleet resolves no template, and would copy each source whole and under its own name", e.ref()))

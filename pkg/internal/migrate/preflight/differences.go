@@ -11,6 +11,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
+	"github.com/drover-io/drover/pkg/internal/desired"
+	"github.com/drover-io/drover/pkg/internal/desired/rollout"
 	"github.com/drover-io/drover/pkg/internal/desired/target"
 	"github.com/drover-io/drover/pkg/internal/inspect/console"
 	"github.com/drover-io/drover/pkg/internal/inspect/lint"
@@ -76,11 +78,10 @@ func changesOn(bundle *preview.Bundle, d preview.Decision, deployed bool) (chang
 	case !deployed:
 		changes = append(changes, "there is no deployment yet, so Drover installs the release")
 	}
-	partitions := cmp.Or(bundle.Spec.RolloutStrategy, &fleet.RolloutStrategy{}).Partitions
-	if len(partitions) > 0 && !slices.ContainsFunc(partitions, func(p fleet.Partition) bool {
-		matches, _ := target.Matches(p.ClusterMatcher, d.Cluster, d.Groups)
-		return matches
-	}) {
+	strategy := cmp.Or(bundle.Spec.RolloutStrategy, &fleet.RolloutStrategy{})
+	// A selector that cannot be read is in d.Err.
+	partition, _ := desired.PartitionOf(strategy, desired.ClusterInputs{Cluster: d.Cluster, Groups: d.Groups})
+	if len(strategy.Partitions) > 0 && partition == rollout.Unlisted {
 		changes = append(changes, "no partition matches; Fleet never updates such a cluster, and Drover does so last")
 	}
 	if len(d.Cluster.Labels) == 0 && len(d.Layers) > 0 &&
@@ -102,10 +103,8 @@ func checkOptions(f *findings, object metav1.Object, spec *fleet.BundleSpec) {
 			f.add(&f.Differences, object, format, args...)
 		}
 	}
-	all := []*fleet.BundleDeploymentOptions{&spec.BundleDeploymentOptions}
 	for i := range spec.Targets {
 		t := &spec.Targets[i]
-		all = append(all, &t.BundleDeploymentOptions)
 		name := cmp.Or(t.Name, fmt.Sprintf("target%03d", i))
 		dropped := droppedByFleet(&t.BundleDeploymentOptions)
 		note(len(dropped) > 0, "target %s sets %s, which Fleet drops and Drover applies", name, strings.Join(dropped, ", "))
@@ -114,7 +113,7 @@ func checkOptions(f *findings, object metav1.Object, spec *fleet.BundleSpec) {
 				"and Drover only to those that it matches", name)
 		note(len(t.DownstreamResources) > 0, "target %s lists downstreamResources, which Fleet 0.14 drops and Drover copies", name)
 	}
-	for _, o := range all {
+	for _, o := range target.AllOptions(spec) {
 		note(o.DeleteNamespace, "deleteNamespace deletes the namespace on the downstream cluster; "+
 			"Fleet deletes the one on the management cluster")
 		note(len(o.NamespaceLabels)+len(o.NamespaceAnnotations) > 0,

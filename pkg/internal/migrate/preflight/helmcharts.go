@@ -29,7 +29,7 @@ func checkHelmChart(f *findings, p *preview.Previewer, chart *helmv1.HelmChart, 
 	} else if _, err = r.Defaults(p.View.Context()); err != nil {
 		f.add(&f.Unreachable, chart, "%v", err)
 	}
-	release := helmchart.Namespace(chart) + "/" + chart.Name
+	release := helmchart.ReleaseRef(chart)
 	if chart.Status.ObservedGeneration > 0 {
 		f.add(&f.Adopt, chart, "is Drover's already, with release %s", release)
 		return
@@ -59,7 +59,7 @@ func compareHelmChart(f *findings, p *preview.Previewer, chart *helmv1.HelmChart
 	}
 	if len(changes) > 0 || err != nil {
 		f.Changes = append(f.Changes, ReleaseChanges{
-			Ref: live.RefOf(chart), Release: helmchart.Namespace(chart) + "/" + chart.Name,
+			Ref: live.RefOf(chart), Release: helmchart.ReleaseRef(chart).String(),
 			Objects: objectChanges(changes), Unknown: unknown,
 		})
 	}
