@@ -10,7 +10,6 @@ import (
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	"github.com/drover-io/drover/pkg/internal/base/naming"
 	"github.com/drover-io/drover/pkg/internal/desired"
-	"github.com/drover-io/drover/pkg/internal/desired/values"
 	"github.com/drover-io/drover/pkg/internal/source"
 	"github.com/drover-io/drover/pkg/internal/source/bundledir"
 )
@@ -61,13 +60,8 @@ func storageSecret(inbox Inbox, bd *fleet.BundleDeployment) *corev1.Secret {
 func pullFiles(ctx context.Context, charts *source.Charts, login *corev1.Secret, bd *fleet.BundleDeployment,
 	in ReleaseInputs,
 ) ([]fleet.BundleResource, error) {
-	given, err := values.ToJSON(in.Values)
-	if err != nil {
-		return nil, err
-	}
-	options, helm := bd.Spec.Options, *cmp.Or(bd.Spec.Options.Helm, &fleet.HelmOptions{})
-	helm.Values, options.Helm = given, &helm
 	ctx, id := source.WithRetry(ctx, bd.Annotations[fleet.AnnotationSync]), desired.ContentOf(bd.Spec.DeploymentID)
-	files, err := bundledir.PullRendered(ctx, charts, login.Data, id, in.SecretFiles, bundledir.SelectionOf(options))
+	selection := bundledir.SelectionWith(bd.Spec.Options, in.Values)
+	files, err := bundledir.PullRendered(ctx, charts, login.Data, id, in.SecretFiles, selection)
 	return files.Resources(), err
 }

@@ -97,14 +97,8 @@ func (n *releaseNamespace) create(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		_, err = caller.Core.Namespaces().Create(ctx, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{
-			Name: n.name,
-			// Helm gives a namespace that it creates this label, and network policies select on it.
-			Labels:      map[string]string{"name": n.name},
-			Annotations: map[string]string{release.AnnotationCreatedNamespace: "true"},
-		}}, metav1.CreateOptions{})
-		if err != nil && !apierrors.IsAlreadyExists(err) {
-			return fmt.Errorf("creating namespace %s: %w", n.name, err)
+		if err := release.CreateNamespace(ctx, caller, n.name); err != nil {
+			return err
 		}
 	}
 	n.exists = true

@@ -23,6 +23,7 @@ import (
 	"github.com/drover-io/drover/pkg/internal/desired"
 	"github.com/drover-io/drover/pkg/internal/desired/chartref"
 	"github.com/drover-io/drover/pkg/internal/desired/patch"
+	"github.com/drover-io/drover/pkg/internal/desired/target"
 	"github.com/drover-io/drover/pkg/internal/desired/values"
 	"github.com/drover-io/drover/pkg/internal/release"
 	"github.com/drover-io/drover/pkg/internal/source/bundledir"
@@ -158,8 +159,7 @@ func releaseWithoutChart(bd *fleet.BundleDeployment, in ReleaseInputs) release.D
 
 // releaseRef returns the namespace and name of a deployment's release.
 func releaseRef(deployment string, options fleet.BundleDeploymentOptions) release.Ref {
-	helm := cmp.Or(options.Helm, &fleet.HelmOptions{})
-	return release.Ref{Namespace: options.ReleaseNamespace(), Name: cmp.Or(helm.ReleaseName, naming.ReleaseName(deployment))}
+	return release.Ref{Namespace: options.ReleaseNamespace(), Name: target.ReleaseName(deployment, &options)}
 }
 
 type chartLoader = func(context.Context) (release.Chart, error)

@@ -1,13 +1,17 @@
 package release
 
 import (
+	"context"
 	"fmt"
 	"sync"
 
+	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/drover-io/drover/pkg/internal/kube/applyset"
+	"github.com/drover-io/drover/pkg/internal/kube/downstream"
 )
 
 // annotationLeftBy names the release that no longer declares a templated CRD, and left it for its objects' sake.
@@ -15,6 +19,20 @@ const annotationLeftBy = "drover.io/left-by"
 
 // AnnotationCreatedNamespace marks a namespace that Drover created for a release, whose chart may then declare it too.
 const AnnotationCreatedNamespace = "drover.io/created"
+
+// CreateNamespace creates a release's namespace, unless someone else has just done so.
+func CreateNamespace(ctx context.Context, as *downstream.Caller, name string) error {
+	_, err := as.Core.Namespaces().Create(ctx, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{
+		Name: name,
+		// Helm gives a namespace that it creates this label, and network policies select on it.
+		Labels:      map[string]string{"name": name},
+		Annotations: map[string]string{AnnotationCreatedNamespace: "true"},
+	}}, metav1.CreateOptions{})
+	if err != nil && !apierrors.IsAlreadyExists(err) {
+		return fmt.Errorf("creating namespace %s: %w", name, err)
+	}
+	return nil
+}
 
 // ownership decides whether a release may have the objects that exist already.
 type ownership struct {

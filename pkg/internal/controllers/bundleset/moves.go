@@ -8,8 +8,8 @@ import (
 	"k8s.io/apimachinery/pkg/api/equality"
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
-	"github.com/drover-io/drover/pkg/internal/base/naming"
 	"github.com/drover-io/drover/pkg/internal/desired/status"
+	"github.com/drover-io/drover/pkg/internal/desired/target"
 	"github.com/drover-io/drover/pkg/internal/source/bundledir"
 )
 
@@ -233,10 +233,7 @@ func isReady(b *fleet.Bundle) bool {
 // releasesOf returns the releases of a Bundle, as namespace/name.
 func (s Set) releasesOf(b *fleet.Bundle) map[string]bool {
 	// Without deployments at hand, the top level's options have to do.
-	name := naming.ReleaseName(b.Name)
-	if b.Spec.Helm != nil && b.Spec.Helm.ReleaseName != "" {
-		name = b.Spec.Helm.ReleaseName
-	}
+	name := target.ReleaseName(b.Name, &b.Spec.BundleDeploymentOptions)
 	releases := map[string]bool{b.Spec.ReleaseNamespace() + "/" + name: true}
 	for _, bd := range s.Deployments(b.Name) {
 		if release, _, ok := strings.Cut(bd.Status.Release, ":"); ok {

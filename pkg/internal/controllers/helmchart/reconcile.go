@@ -4,13 +4,11 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"sync"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	helmv1 "github.com/drover-io/drover/pkg/apis/helm/v1"
@@ -143,16 +141,6 @@ func (r *reconciler) namespaceCreator(chart *helmv1.HelmChart, user string) (fun
 		if err != nil {
 			return err
 		}
-		namespace := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{
-			Name: name,
-			// Helm gives the namespaces that it creates this label.
-			Labels:      map[string]string{"name": name},
-			Annotations: map[string]string{release.AnnotationCreatedNamespace: "true"},
-		}}
-		_, err = caller.Core.Namespaces().Create(ctx, namespace, metav1.CreateOptions{})
-		if err != nil && !apierrors.IsAlreadyExists(err) {
-			return fmt.Errorf("creating namespace %s: %w", name, err)
-		}
-		return nil
+		return release.CreateNamespace(ctx, caller, name)
 	}, nil
 }

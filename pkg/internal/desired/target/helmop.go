@@ -10,6 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
+	"github.com/drover-io/drover/pkg/internal/base/naming"
 )
 
 var setByDrover = []string{
@@ -55,6 +56,11 @@ func BundleOf(op *fleet.HelmOp) *fleet.Bundle {
 
 // ChartUse is a chart as the top level or a target asks for it.
 type ChartUse struct{ Repo, Chart, Version string }
+
+// ReleaseName returns the name of the release of a Bundle or a deployment that has these options.
+func ReleaseName(name string, options *fleet.BundleDeploymentOptions) string {
+	return cmp.Or(cmp.Or(options.Helm, &fleet.HelmOptions{}).ReleaseName, naming.ReleaseName(name))
+}
 
 // ChartOf returns the chart that merged options ask for.
 func ChartOf(options *fleet.BundleDeploymentOptions) ChartUse {

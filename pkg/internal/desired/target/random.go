@@ -69,8 +69,7 @@ func MissingKey(c *fleet.Cluster) error {
 // releaseKey tells the releases on a cluster apart.
 // It leaves the chart out, so that values outlast a move to another repository.
 func releaseKey(b *fleet.Bundle, options *fleet.BundleDeploymentOptions) string {
-	name := cmp.Or(cmp.Or(options.Helm, &fleet.HelmOptions{}).ReleaseName, naming.ReleaseName(b.Name))
-	return naming.Hash(b.Namespace, options.ReleaseNamespace(), name)
+	return naming.Hash(b.Namespace, options.ReleaseNamespace(), ReleaseName(b.Name, options))
 }
 
 // SeedOf returns the seed of a Bundle's release on the cluster whose key is in secret.

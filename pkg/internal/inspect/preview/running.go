@@ -47,13 +47,8 @@ func (p *Previewer) Running(stored *fleet.BundleDeployment) (*Release, error) {
 		return p.Before().releaseOf(bd, in)
 	}
 
-	options, helm := bd.Spec.Options, *cmp.Or(bd.Spec.Options.Helm, &fleet.HelmOptions{})
-	if helm.Values, err = values.ToJSON(layer.Values); err != nil {
-		return nil, err
-	}
-	options.Helm = &helm
 	// Files that cannot be read keep the Content's name, and fail only if they have to be rendered.
-	files := p.stored.filesOf(stored, options)
+	files := p.stored.filesOf(stored, bundledir.SelectionWith(bd.Spec.Options, layer.Values))
 	bd.Spec.DeploymentID = cmp.Or(files.digest, desired.ContentOf(stored.Spec.DeploymentID))
 	if desired.FromFirstRelease(stored.Spec.DeploymentID) {
 		files.resources = bundledir.InFirstFormat(files.resources)
@@ -107,8 +102,8 @@ func (s *storedInputs) valuesOf(bd *fleet.BundleDeployment) (layer values.Layer,
 }
 
 // filesOf returns the files that a deployment renders.
-func (s *storedInputs) filesOf(bd *fleet.BundleDeployment, options fleet.BundleDeploymentOptions) storedFiles {
-	key := filesKey{desired.FilesOf(bd.Spec.DeploymentID), bundledir.SelectionOf(options)}
+func (s *storedInputs) filesOf(bd *fleet.BundleDeployment, selection bundledir.Selection) storedFiles {
+	key := filesKey{desired.FilesOf(bd.Spec.DeploymentID), selection}
 	if desired.IsFleetID(bd.Spec.DeploymentID) {
 		// Fleet's IDs do not say so.
 		key.files.InRegistry = bd.Spec.OCIContents

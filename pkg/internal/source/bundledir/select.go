@@ -12,6 +12,7 @@ import (
 	"github.com/drover-io/drover/pkg/internal/base/fault"
 	"github.com/drover-io/drover/pkg/internal/base/naming"
 	"github.com/drover-io/drover/pkg/internal/desired"
+	"github.com/drover-io/drover/pkg/internal/desired/values"
 	"github.com/drover-io/drover/pkg/internal/source"
 )
 
@@ -37,6 +38,14 @@ func SelectionOf(options fleet.BundleDeploymentOptions) Selection {
 		s.unknownValues = len(helm.ValuesFrom) > 0
 	}
 	return s
+}
+
+// SelectionWith is SelectionOf for a stored deployment, whose values are kept apart from its options.
+func SelectionWith(options fleet.BundleDeploymentOptions, given values.Tree) Selection {
+	helm := *cmp.Or(options.Helm, &fleet.HelmOptions{})
+	helm.Values, _ = values.ToJSON(given) // Values that were parsed always encode.
+	options.Helm = &helm
+	return SelectionOf(options)
 }
 
 // Select returns the files that one cluster renders. Load makes of them what it makes of all the
