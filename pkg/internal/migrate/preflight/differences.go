@@ -58,7 +58,7 @@ func checkBundle(f *findings, view *live.View, object metav1.Object, bundle *pre
 	affected := map[string][]string{}
 	for _, cluster := range clusters {
 		id := cluster.Namespace + "/" + cluster.Name
-		for _, text := range changesOn(bundle, bundle.Decide(cluster), deployments[id] != nil) {
+		for _, text := range changesOn(f, bundle, bundle.Decide(cluster), deployments[id] != nil) {
 			affected[text] = append(affected[text], id)
 		}
 	}
@@ -67,7 +67,7 @@ func checkBundle(f *findings, view *live.View, object metav1.Object, bundle *pre
 	}
 }
 
-func changesOn(bundle *preview.Bundle, d preview.Decision, deployed bool) (changes []string) {
+func changesOn(f *findings, bundle *preview.Bundle, d preview.Decision, deployed bool) (changes []string) {
 	switch {
 	case d.Err != nil:
 		return []string{fmt.Sprintf("Drover reports an error, and changes nothing: %v", d.Err)}
@@ -89,7 +89,9 @@ func changesOn(bundle *preview.Bundle, d preview.Decision, deployed bool) (chang
 		changes = append(changes, "Fleet skips templating for a Cluster without labels, and Drover does not, so the values change")
 	}
 	for _, c := range d.Release.Copies {
-		if c.Source == nil {
+		if c.Unread != nil {
+			f.readFailed(c.Unread)
+		} else if c.Source == nil {
 			changes = append(changes, fmt.Sprintf("the release waits: %v", c.Err))
 		}
 	}
