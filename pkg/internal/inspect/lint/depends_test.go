@@ -24,6 +24,7 @@ func TestDependenciesAndNotifiersInFiles(t *testing.T) {
 			op("web", "dependsOn: [{selector: {matchLabels: {a.cattle.io/tier: data}}}]"), "selects no Bundle"},
 		{"a.yaml", op("web", "dependsOn: [{name: web}]"), "this Bundle itself"},
 		{"a.yaml", op("web", "dependsOn: [{acceptedStates: [Ready]}]"), "names nothing"},
+		{"web/fleet.yaml", "helm: {valuesFrom: [{secretKeyRef: {key: a}}]}", "a Secret reference without a name"},
 		{"web/fleet.yaml", "dependsOn: [{name: shop-beside}]", ""},
 		{"web/fleet.yaml", "dependsOn: [{name: shop-absent}]", `names "shop-absent"`},
 		{"a.yaml", "{apiVersion: drover.io/v1alpha1, kind: Notifier, metadata: {name: a}, " +

@@ -7,6 +7,7 @@ import (
 	"strconv"
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
+	"github.com/drover-io/drover/pkg/internal/deployer"
 	"github.com/drover-io/drover/pkg/internal/desired/rollout"
 	"github.com/drover-io/drover/pkg/internal/desired/target"
 	"github.com/drover-io/drover/pkg/internal/desired/values"
@@ -64,6 +65,8 @@ func checkOptions(f field, o *fleet.BundleDeploymentOptions, verbatim bool) {
 			f.at("helm.valuesFrom").item(i).fail("needs configMapKeyRef or secretKeyRef")
 		}
 	}
+	_, err := deployer.ValuesSources(*o)
+	f.at("helm.valuesFrom").report(err)
 	tree, err := values.FromJSON(helm.Values)
 	if err != nil && bytes.HasPrefix(helm.Values.Raw, []byte("{")) {
 		// CheckOptions has reported values that are no map.
