@@ -7,6 +7,8 @@ import (
 	"strings"
 	"testing"
 
+	corev1 "k8s.io/api/core/v1"
+
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	"github.com/drover-io/drover/pkg/internal/base/redact"
 	"github.com/drover-io/drover/pkg/internal/deployer/copies"
@@ -53,5 +55,21 @@ func TestWhatHelmWaitsForIsMasked(t *testing.T) {
 	waiting := withWait(&fleet.BundleDeployment{}, &deploymentState{hideNameHashes: true}, "Secret "+generatedName)
 	if got := waiting.Status.Conditions[0].Message; got != "Secret login-"+redact.Mask {
 		t.Errorf("the condition says %q", got)
+	}
+}
+
+// emptyInbox is one at which no Secret has arrived.
+type emptyInbox struct{ Inbox }
+
+func (emptyInbox) Secret(string) *corev1.Secret { return nil }
+
+func TestTheMaskEndsWithTheReturnToAKnownRevision(t *testing.T) {
+	const plain, withSecretFiles = "files:v1:first", "files:v1:second:v1-files:digest:"
+	state := &deploymentState{}
+	for _, id := range []string{plain, withSecretFiles, plain} {
+		state.noteDecrypted(emptyInbox{}, &fleet.BundleDeployment{Spec: fleet.BundleDeploymentSpec{DeploymentID: id}})
+		if got := state.masked(generatedName); (got == generatedName) != (id == plain) {
+			t.Errorf("at revision %s, the name is shown as %q", id, got)
+		}
 	}
 }
