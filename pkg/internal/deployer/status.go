@@ -232,7 +232,8 @@ func (r *report) summarize(held []fleet.HeldCopy) *fleet.BundleDeploymentStatus 
 		status.RemoveCondition(&s.Conditions, fleet.ConditionDeployed)
 		s.DeployErrors = fleet.DeployErrors{}
 	}
-	if !status.IsFalse(s.Conditions, fleet.ConditionDeployed) && !status.IsFalse(s.Conditions, fleet.ConditionInstalled) {
+	if !status.IsFalse(s.Conditions, fleet.ConditionDeployed) &&
+		!status.IsFalse(s.Conditions, fleet.ConditionInstalled) {
 		s.BlockedBy = nil
 	}
 

@@ -106,7 +106,11 @@ type chartDefaults struct {
 
 // Object explains an object for one cluster, or for all that it may target.
 func Object(p *preview.Previewer, object metav1.Object, cluster string) (*Report, error) {
-	item, err := overview.ReadItem(p.View, object)
+	bundles, err := p.View.Bundles(object)
+	if err != nil {
+		return nil, err
+	}
+	item, err := overview.ReadItem(p.View, object, bundles)
 	if err != nil && !apierrors.IsForbidden(err) {
 		return nil, err
 	}
@@ -118,10 +122,6 @@ func Object(p *preview.Previewer, object metav1.Object, cluster string) (*Report
 	if chart, isChart := object.(*helmv1.HelmChart); isChart {
 		e.helmChart(chart)
 		return e.report, nil
-	}
-	bundles, err := p.View.Bundles(object)
-	if err != nil {
-		return nil, err
 	}
 	if op, isOp := object.(*fleet.HelmOp); isOp && len(bundles) == 0 {
 		// It is new or refused, and its targets can be explained all the same.

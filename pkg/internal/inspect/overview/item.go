@@ -54,6 +54,8 @@ type Item struct {
 	final bool
 	// atCommit says that it has the commit that was asked for.
 	atCommit bool
+	// aboutClusters says that Message is that of Ready, which lists the trouble of all clusters.
+	aboutClusters bool
 	// unread is a Rotation's source if that could not be compared with its status.
 	unread *live.Ref
 }
@@ -69,12 +71,15 @@ type Note struct {
 
 const notObserved = "the server has not yet handled this generation; is \"drover server\" running?"
 
-// ReadItem sums up an object. With an error, the item goes by the object's own status alone.
-func ReadItem(view *live.View, object metav1.Object) (item Item, err error) {
+// ReadItem sums up an object, given those of its Bundles that could be read.
+// With an error, the item goes by the object's own status alone.
+func ReadItem(view *live.View, object metav1.Object, bundles []*fleet.Bundle) (item Item, err error) {
 	if rotation, isRotation := object.(*drover.Rotation); isRotation {
 		return readRotation(view, rotation)
 	}
-	item = ItemOf(object)
+	if item = ItemOf(object); item.aboutClusters {
+		item.Message = cmp.Or(firstCause(object, bundles), item.Message)
+	}
 	if chart, isChart := object.(*helmv1.HelmChart); isChart && item.Ready {
 		err = item.awaitConfig(view, chart)
 	}
@@ -132,13 +137,18 @@ func ItemOf(object metav1.Object) Item {
 		}
 	default:
 		item.State = cmp.Or(status.Worst(summary), string(fleet.NotReady))
-		item.Message = firstCause(ready, summary, item.Notes)
+		item.Message, item.aboutClusters = ready.Message, true
+		// The object's own trouble comes first, since that of its clusters follows from it.
+		repeated := func(n Note) bool { return strings.Contains(ready.Message, n.Message) }
+		if i := slices.IndexFunc(item.Notes, repeated); i >= 0 {
+			item.Message, item.aboutClusters = item.Notes[i].Message, false
+		}
 		if item.Failed && status.Worst(summary) == "" {
 			item.State = "Failed"
 		}
 		item.final = isFinal(object, conditions)
 		if c := status.Find(conditions, fleet.ConditionRolledBack); c != nil && item.final {
-			item.State, item.Message = c.Type, c.Message
+			item.State, item.Message, item.aboutClusters = c.Type, c.Message, false
 		}
 	}
 	item.addHolds(common)
@@ -190,24 +200,31 @@ func notesOf(conditions []fleet.Condition) []Note {
 	return notes
 }
 
-// firstCause prefers the object's own trouble, from which its clusters' follows.
-func firstCause(ready *fleet.Condition, summary fleet.BundleSummary, notes []Note) string {
-	for _, note := range notes {
-		if strings.Contains(ready.Message, note.Message) {
-			return note.Message
+// firstCause is the message of the first cluster that has one, in the Bundle that is worst off, or is empty.
+// It is taken from the Bundle, since an owner's summary has the cluster's name and the cause as one text.
+func firstCause(object metav1.Object, bundles []*fleet.Bundle) string {
+	summary := live.CommonOf(object).Summary
+	entries := summary.NonReadyResources
+	if _, isBundle := object.(*fleet.Bundle); !isBundle {
+		entries = nil
+		for _, counted := range summary.NonReadyResources {
+			// An owner gives no message for a Bundle whose status is about an earlier spec.
+			i := slices.IndexFunc(bundles, func(b *fleet.Bundle) bool { return b.Name == counted.Name })
+			if i >= 0 && counted.Message != "" {
+				entries = append(entries, bundles[i].Status.Summary.NonReadyResources...)
+			}
 		}
 	}
-	for _, entry := range summary.NonReadyResources {
-		cause := cmp.Or(entry.Message, status.ObjectsMessage(entry.ModifiedStatus, entry.NonReadyStatus))
-		where, what, hasDetail := strings.Cut(cause, ": ")
+	for _, entry := range entries {
 		switch others := summary.DesiredReady - summary.Ready - 1; {
-		case hasDetail && others > 0 && strings.HasPrefix(where, "cluster "):
-			return fmt.Sprintf("%s (%s, and %d more not Ready)", what, where, others)
-		case hasDetail:
-			return cause
+		case entry.Message == "":
+		case others > 0:
+			return fmt.Sprintf("%s (cluster %s, and %d more not Ready)", entry.Message, entry.Name, others)
+		default:
+			return fmt.Sprintf("cluster %s: %s", entry.Name, entry.Message)
 		}
 	}
-	return ready.Message
+	return ""
 }
 
 // awaitConfig withdraws Ready from a HelmChart's item while its status is not about the present HelmChartConfig.

@@ -67,8 +67,10 @@ func Read(view *live.View, request Request) (*Report, error) {
 		return nil, errors.New("--commit needs a GitRepo, or a Bundle that has a commit")
 	}
 	report.NoServer = view.NoServer(objects...)
+	bundlesOf, clusters := readBundles(view, objects, request.Name != ""), live.IndexClusters(view)
 	for _, object := range objects {
-		item, err := ReadItem(view, object)
+		bundles := bundlesOf[live.RefOf(object)]
+		item, err := ReadItem(view, object, bundles)
 		item.require(request, object)
 		var errGroups error
 		if request.Name != "" {
@@ -79,9 +81,9 @@ func Read(view *live.View, request Request) (*Report, error) {
 		} else if err != nil {
 			return nil, err
 		}
+		item.addRunning(bundles, clusters)
 		report.Items = append(report.Items, item)
 	}
-	report.addRunning(view, objects)
 	for _, err := range skipped {
 		report.Warnings = append(report.Warnings, err.Error())
 	}

@@ -55,6 +55,7 @@ func (item *Item) addHolds(c live.Common) {
 	refusal := status.Find(c.Conditions, fleet.ConditionHistory)
 	if refusal != nil && c.RollbackRequest != "" && c.RollbackRequest == c.ObservedRollback && c.Rollback == nil {
 		item.Ready, item.Failed, item.final, item.State, item.Message = false, true, true, "Failed", refusal.Message
+		item.aboutClusters = false
 	}
 }
 
@@ -101,25 +102,24 @@ func (item *Item) addRunning(bundles []*fleet.Bundle, clusters *live.ClusterInde
 	item.setRunning(strings.Join(versions, ","))
 }
 
-// addRunning completes the items, which are those of objects. It goes without what the user may not list.
-func (r *Report) addRunning(view *live.View, objects []metav1.Object) {
-	clusters := live.IndexClusters(view)
+// readBundles returns the Bundles of each object. It goes without those that the user may not list.
+func readBundles(view *live.View, objects []metav1.Object, byName bool) map[live.Ref][]*fleet.Bundle {
 	bundlesOf, listed := map[live.Ref][]*fleet.Bundle{}, map[string]bool{}
-	for i, object := range objects {
-		item := &r.Items[i]
-		switch {
+	for _, object := range objects {
+		switch ref := live.RefOf(object); {
 		case live.KindOf(object).Group != fleet.GroupVersion.Group:
-			continue
-		case r.request.Name != "" || item.Kind == "Bundle":
-			bundlesOf[item.Ref], _ = view.Bundles(object)
-		case !listed[item.Namespace]:
+		case byName || ref.Kind == "Bundle":
+			bundlesOf[ref], _ = view.Bundles(object)
+		case !listed[ref.Namespace]:
 			// One list serves all the owners of a namespace.
-			listed[item.Namespace] = true
-			bundles, _ := live.List[fleet.Bundle](view, item.Namespace)
+			listed[ref.Namespace] = true
+			bundles, _ := live.List[fleet.Bundle](view, ref.Namespace)
 			for _, b := range bundles {
-				bundlesOf[live.OwnerOf(b)] = append(bundlesOf[live.OwnerOf(b)], b)
+				if owner := live.OwnerOf(b); owner.Kind != "Bundle" {
+					bundlesOf[owner] = append(bundlesOf[owner], b)
+				}
 			}
 		}
-		item.addRunning(bundlesOf[item.Ref], clusters)
 	}
+	return bundlesOf
 }
