@@ -126,9 +126,8 @@ func ItemOf(object metav1.Object) Item {
 		item.State, item.Message = "Deleting", ready.Message
 	case !current:
 		item.State, item.Message = string(fleet.Pending), notObserved
-		if failure := status.Find(conditions, "Failed"); failure != nil && failure.Status == corev1.ConditionTrue &&
-			ready.Type == "" {
-			item.State, item.Message = "Failed", failure.Message
+		if item.Kind == "HelmChart" && ready.ObservedGeneration == 0 {
+			item.addUndated(ready, conditions)
 		}
 	case item.Ready:
 		item.State = string(fleet.Ready)
@@ -153,6 +152,20 @@ func ItemOf(object metav1.Object) Item {
 	}
 	item.addHolds(common)
 	return item
+}
+
+// addUndated is for a HelmChart whose conditions have no generation. Either helm-controller wrote them, which sets
+// no Ready, or it has put its own CRD in the place of Drover's, and the API server drops the field.
+func (item *Item) addUndated(ready *fleet.Condition, conditions []fleet.Condition) {
+	switch {
+	case status.IsTrue(conditions, "Failed"):
+		item.State, item.Message, item.Failed = "Failed", status.Find(conditions, "Failed").Message, ready.Type != ""
+	case ready.Status == corev1.ConditionTrue:
+		item.Message = "its status does not say which generation is Ready, since another controller has replaced " +
+			"the CRD: install Drover's CRDs again, as a restart of the server does"
+	case ready.Type != "":
+		item.Message = ready.Message
+	}
 }
 
 // awaitRetry keeps a wave rollback from counting as final while "drover sync" has yet to reach the Bundles.

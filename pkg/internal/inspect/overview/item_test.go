@@ -1,11 +1,14 @@
 package overview
 
 import (
+	"strings"
 	"testing"
 
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
+	helmv1 "github.com/drover-io/drover/pkg/apis/helm/v1"
 	"github.com/drover-io/drover/pkg/internal/desired/status"
 )
 
@@ -28,6 +31,24 @@ func TestTheMessageIsTheFirstClustersCause(t *testing.T) {
 		status.Owner(&op.Status.StatusBase, status.Owned{Generation: 1, Bundles: bundles, Waiting: c.resolving})
 		if item, err := ReadItem(nil, op, bundles); err != nil || item.Message != c.want {
 			t.Errorf("got %q, %v, want %q", item.Message, err, c.want)
+		}
+	}
+}
+
+func TestAHelmChartWhoseCRDDropsTheGeneration(t *testing.T) {
+	ready := helmv1.Condition{Type: fleet.ConditionReady, Status: corev1.ConditionTrue}
+	unready := helmv1.Condition{Type: fleet.ConditionReady, Status: corev1.ConditionFalse, Message: "Helm is at work"}
+	failed := helmv1.Condition{Type: "Failed", Status: corev1.ConditionTrue, Message: "spec.patches is gone"}
+	for want, conditions := range map[string][]helmv1.Condition{
+		"has not yet handled":         nil,
+		"has replaced the CRD":        {ready},
+		"Pending: " + unready.Message: {unready},
+		"Failed: " + failed.Message:   {unready, failed},
+	} {
+		chart := &helmv1.HelmChart{ObjectMeta: metav1.ObjectMeta{Generation: 2}}
+		chart.Status.Conditions = conditions
+		if item := ItemOf(chart); item.Ready || !strings.Contains(item.State+": "+item.Message, want) {
+			t.Errorf("got %+v, want %q", item, want)
 		}
 	}
 }
