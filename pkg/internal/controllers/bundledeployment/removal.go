@@ -16,7 +16,7 @@ import (
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	"github.com/drover-io/drover/pkg/internal/controllers/bundleset"
-	"github.com/drover-io/drover/pkg/internal/desired/rollout"
+	"github.com/drover-io/drover/pkg/internal/desired/status"
 	"github.com/drover-io/drover/pkg/internal/desired/target"
 	"github.com/drover-io/drover/pkg/internal/kube/clients"
 )
@@ -61,7 +61,7 @@ func (r *reconciler) askForRemoval(bd *fleet.BundleDeployment, cluster *fleet.Cl
 		delete(next.Annotations, fleet.AnnotationAwaitsDependents)
 		dependents, again := awaitedDependents(r.Management, bd, cluster)
 		if len(dependents) > 0 && !next.Spec.Options.KeepResources {
-			names := rollout.List(dependents, 10)
+			names := status.List(dependents, 10)
 			metav1.SetMetaDataAnnotation(&next.ObjectMeta, fleet.AnnotationAwaitsDependents, names)
 			r.queue.AddAfter(cache.MetaObjectToName(bd), again)
 		} else {

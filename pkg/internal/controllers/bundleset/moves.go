@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
@@ -226,8 +227,8 @@ func waitsFor(donors map[string]successors, from, to string, seen map[string]boo
 }
 
 func isReady(b *fleet.Bundle) bool {
-	ready := status.Find(b.Status.Conditions, fleet.ConditionReady)
-	return status.IsTrue(b.Status.Conditions, fleet.ConditionReady) && ready.ObservedGeneration == b.Generation
+	ready := status.Current(b.Status.Conditions, fleet.ConditionReady, b.Generation)
+	return ready != nil && ready.Status == corev1.ConditionTrue
 }
 
 // releasesOf returns the releases of a Bundle, as namespace/name.

@@ -246,6 +246,3 @@ func (s *step) wait(format string, args ...any) {
 		s.Waiting = fmt.Sprintf(format, args...)
 	}
 }
-
-// List joins the first few names and counts the rest.
-func List(names []string, few int) string { return status.List(names, few) }

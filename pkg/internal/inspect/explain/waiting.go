@@ -109,13 +109,9 @@ func reportedWaiting(bundle *preview.Bundle, d preview.Decision) (state string, 
 	if state == string(fleet.Ready) || state == "" && !d.Deploy {
 		return state, nil
 	}
-	for _, entry := range bundle.Status.Summary.NonReadyResources {
-		if entry.Name == id {
-			cause := cmp.Or(entry.Message, status.ObjectsMessage(entry.ModifiedStatus, entry.NonReadyStatus))
-			state, causes = cmp.Or(state, string(entry.State)), append(causes, cause)
-		}
-	}
-	if ready := status.Find(bundle.Status.Conditions, fleet.ConditionReady); ready != nil && len(causes) == 0 {
+	if named := status.InSummary(bundle.Status.Summary, id); named.State != "" {
+		state, causes = cmp.Or(state, string(named.State)), append(causes, named.Cause())
+	} else if ready := status.Find(bundle.Status.Conditions, fleet.ConditionReady); ready != nil {
 		causes = append(causes, ready.Message)
 	}
 	if d.Cluster.Spec.Paused {

@@ -92,9 +92,7 @@ func groupsOf(view *live.View, bundle *fleet.Bundle, clusters *live.ClusterIndex
 		g.add(d, deployments[i])
 	}
 	for _, entry := range withoutDeployment {
-		d := status.Deployment{Cluster: entry.Name, State: entry.State, Message: entry.Message}
-		d.Failed = entry.State == fleet.ErrApplied
-		g.add(d, &fleet.BundleDeployment{})
+		g.add(status.OfEntry(entry), &fleet.BundleDeployment{})
 	}
 	return g.groups, nil
 }
@@ -118,8 +116,7 @@ type grouper struct {
 var address = regexp.MustCompile(`https?://[^\s"]+|\d+(\.\d+){3}(:\d+)?`)
 
 func (g *grouper) add(d status.Deployment, bd *fleet.BundleDeployment) {
-	group := Group{Bundle: g.bundle, State: string(d.State), Failed: d.Failed}
-	group.Message = cmp.Or(d.Message, status.ObjectsMessage(d.Modified, d.NonReady))
+	group := Group{Bundle: g.bundle, State: string(d.State), Message: d.Cause(), Failed: d.Failed}
 	if bd.DeletionTimestamp != nil {
 		group.State = "Removing"
 	}
@@ -160,14 +157,11 @@ func (g *Group) addRelease(release string) {
 // The Bundle's status has each cluster's state and some messages, but no releases or copies.
 func groupsInStatus(bundle *fleet.Bundle) []Group {
 	g := grouper{bundle: bundle.Name, indexOf: map[string]int{}}
-	entries := bundle.Status.Summary.NonReadyResources
 	for _, running := range bundle.Status.Running {
 		for _, name := range running.Clusters {
-			d := status.Deployment{Cluster: live.ClusterID(bundle.Namespace, name), State: running.State}
-			d.Failed = running.State == fleet.ErrApplied
-			if i := slices.IndexFunc(entries, func(e fleet.NonReadyResource) bool { return e.Name == d.Cluster }); i >= 0 {
-				d.Message, d.Modified, d.NonReady = entries[i].Message, entries[i].ModifiedStatus, entries[i].NonReadyStatus
-			}
+			id := live.ClusterID(bundle.Namespace, name)
+			d := status.InSummary(bundle.Status.Summary, id)
+			d.Cluster, d.State, d.Failed = id, running.State, d.Failed || running.State == fleet.ErrApplied
 			if running.Leaving {
 				d.State = "Removing"
 			}

@@ -52,3 +52,16 @@ func TestAHelmChartWhoseCRDDropsTheGeneration(t *testing.T) {
 		}
 	}
 }
+
+func TestAFailedObjectIsAFailureByTheBundlesStatusToo(t *testing.T) {
+	job := fleet.NonReadyStatus{ResourceKey: fleet.ResourceKey{Kind: "Job", Name: "migrate"}}
+	job.Summary.Error = true
+	b := &fleet.Bundle{ObjectMeta: metav1.ObjectMeta{Namespace: "ws"}}
+	b.Status.Running = []fleet.RunningGroup{{State: fleet.NotReady, Clusters: []string{"a", "b"}}}
+	b.Status.Summary.NonReadyResources = []fleet.NonReadyResource{
+		{Name: "ws/a", State: fleet.NotReady, NonReadyStatus: []fleet.NonReadyStatus{job}},
+	}
+	if groups := groupsInStatus(b); len(groups) != 2 || !groups[0].Failed || groups[1].Failed {
+		t.Errorf("got %+v", groups)
+	}
+}
