@@ -200,7 +200,10 @@ func bundledChart(bd *fleet.BundleDeployment, in ReleaseInputs) (string, chartLo
 			return release.Chart{}, err
 		}
 		loaded, err := bundledir.Load(ctx, bundleOf(bd).Name, bd.Labels[fleet.LabelCommit], resources, options)
-		return release.Chart{Chart: loaded.Chart, PostRender: loaded.PostRender, PostRenderHooks: loaded.PostRenderHooks}, err
+		return release.Chart{
+			Chart: loaded.Chart, Kustomization: loaded.Kustomization,
+			PostRender: loaded.PostRender, PostRenderHooks: loaded.PostRenderHooks,
+		}, err
 	}
 	helm := cmp.Or(options.Helm, &fleet.HelmOptions{})
 	return naming.Hash(filesID, helm.Repo, helm.Chart, helm.Version, string(style)), load, err

@@ -151,6 +151,8 @@ type Chart struct {
 	PostRender func([]byte) ([]byte, error)
 	// PostRenderHooks passes the hooks through PostRender too, and takes the hooks from its output.
 	PostRenderHooks bool
+	// Kustomization names the file that PostRender builds, if any, for a failure whose own text is withheld.
+	Kustomization string
 }
 
 // Inputs decide what is rendered. A release is in sync while their digest matches its record's.

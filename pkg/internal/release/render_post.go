@@ -28,7 +28,7 @@ func postRender(chart Chart, manifest string, hooks []*helm.Hook, secret func() 
 	if fault.IsPermanent(err) && !isolate.IsStopped(err) && !redact.IsSafe(err) && input.Len() > 0 && secret() {
 		// Kustomize quotes whole objects. Only what it also says without any is sure not to be about them.
 		if _, without := chart.PostRender(nil); without == nil || without.Error() != err.Error() {
-			file, _, _ := strings.Cut(err.Error(), ": ")
+			file := cmp.Or(chart.Kustomization, "the post-renderer")
 			err = fault.Permanent("%s does not apply to what the chart renders: %s", file, redact.Withheld)
 		}
 	}

@@ -9,6 +9,7 @@ import (
 
 	"helm.sh/helm/v3/pkg/chart"
 
+	"github.com/drover-io/drover/pkg/internal/base/fault"
 	"github.com/drover-io/drover/pkg/internal/base/redact"
 )
 
@@ -61,5 +62,14 @@ func TestHelmsWarningsStayOutOfAHostsLog(t *testing.T) {
 	err := renderWithSecret(t, "", map[string]any{"pin": map[string]any{"a": "table"}})
 	if err != nil || logged.Len() > 0 {
 		t.Errorf("got %v, and the log has %q", err, &logged)
+	}
+}
+
+func TestAFailureOfKustomizeNamesItsFileAndNoInput(t *testing.T) {
+	quoting := func(input []byte) ([]byte, error) { return nil, fault.Permanent("cannot use %s", input) }
+	c := Chart{PostRender: quoting, Kustomization: "web/kustomization.yaml"}
+	_, _, err := postRender(c, "Q7z", nil, func() bool { return true })
+	if want := "web/kustomization.yaml does not apply to what the chart renders: " + redact.Withheld; err == nil || err.Error() != want {
+		t.Errorf("got %v, want %q", err, want)
 	}
 }

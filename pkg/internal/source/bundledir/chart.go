@@ -39,6 +39,8 @@ type Rendering struct {
 	PostRender func(manifests []byte) ([]byte, error)
 	// PostRenderHooks gives PostRender the chart's hooks too, and takes the hooks from what it returns.
 	PostRenderHooks bool
+	// Kustomization is the file that PostRender builds, as messages name it, or empty.
+	Kustomization string
 }
 
 // renderingOf picks the style that one cluster's options ask for: Helm, kustomize,
@@ -169,7 +171,7 @@ func (s style) render(f files, dir string) (Rendering, error) {
 		if err != nil {
 			return Rendering{}, err
 		}
-		r.PostRender, r.PostRenderHooks = k.build, hooks
+		r.PostRender, r.PostRenderHooks, r.Kustomization = k.build, hooks, k.shown
 	}
 	if s.chartDir == "" {
 		return r, nil

@@ -26,7 +26,9 @@ func Load(
 	if err != nil {
 		return Rendering{}, err
 	}
-	r := Rendering{Chart: loaded.Chart.Restore(), PostRenderHooks: loaded.PostRenderHooks}
+	r := Rendering{
+		Chart: loaded.Chart.Restore(), PostRenderHooks: loaded.PostRenderHooks, Kustomization: loaded.Kustomization,
+	}
 	if loaded.PostRender {
 		r.PostRender = func(manifests []byte) ([]byte, error) {
 			out, err := postRendering.Call(ctx, bundle, manifests, nil)
@@ -58,6 +60,7 @@ func (b *sharedBundle) rendering() (_ Rendering, err error) {
 type loadedBundle struct {
 	Chart                       source.Portable
 	PostRender, PostRenderHooks bool
+	Kustomization               string
 }
 
 var loadingBundle = isolate.Define("loading the Bundle's files", func(b *sharedBundle, _ struct{}, _ isolate.Get) (loadedBundle, error) {
@@ -65,7 +68,10 @@ var loadingBundle = isolate.Define("loading the Bundle's files", func(b *sharedB
 	if err != nil {
 		return loadedBundle{}, err
 	}
-	return loadedBundle{Chart: source.ToPortable(r.Chart), PostRender: r.PostRender != nil, PostRenderHooks: r.PostRenderHooks}, nil
+	return loadedBundle{
+		Chart: source.ToPortable(r.Chart), Kustomization: r.Kustomization,
+		PostRender: r.PostRender != nil, PostRenderHooks: r.PostRenderHooks,
+	}, nil
 })
 
 type postRendered struct {
@@ -87,7 +93,10 @@ var postRendering = isolate.Define("building the Bundle's manifests",
 			return postRendered{}, err
 		}
 		// The parent parses this.
-		return postRendered{Manifests: output}, values.CheckAliases(string(output))
+		if err := values.CheckAliases(string(output)); err != nil {
+			return postRendered{SafeError: err.Error()}, nil
+		}
+		return postRendered{Manifests: output}, nil
 	})
 
 // tryRendering renders the Bundle in the style of each target, as far as that
