@@ -8,7 +8,6 @@ import (
 
 	"github.com/rancher/wrangler/v3/pkg/generic"
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/tools/cache"
 
@@ -61,8 +60,7 @@ func (w *fleetWaiter) showConditions(ctx context.Context) {
 func (w *fleetWaiter) check(ctx context.Context) string {
 	w.subscribe()
 	leases := w.local.FleetLeases()
-	// Without the right to read Leases there is no telling, and no reason to stop for good.
-	if err := leases.Wait(ctx); err != nil && !apierrors.IsForbidden(err) {
+	if err := leases.Wait(ctx); err != nil {
 		return "waiting to learn whether Fleet still runs: " + err.Error()
 	}
 	w.mu.Lock()

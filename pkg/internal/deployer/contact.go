@@ -151,8 +151,7 @@ type obstacle struct {
 // run waits for the watches that all work depends on, and takes the Cluster's Lease if nothing stands in the way.
 func (c *clusterCheck) run(ctx context.Context) (obstacle, error) {
 	fleetLeases := c.Connection.FleetLeases()
-	// Credentials that may not read Leases can still deploy.
-	if err := fleetLeases.Wait(ctx); err != nil && !apierrors.IsForbidden(err) {
+	if err := fleetLeases.Wait(ctx); err != nil {
 		return obstacle{}, err
 	}
 	if err := c.Connection.Releases.Watch(ctx, release.Secrets); err != nil {

@@ -11,7 +11,6 @@ import (
 	"sync/atomic"
 
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
@@ -68,8 +67,7 @@ func WatchHelmControllers(
 // One that watches a single namespace has its Lease there, so no tenant can hold up another.
 func (h *HelmControllers) Serving(ctx context.Context, name, namespace string) (string, error) {
 	for _, mirror := range h.mirrors {
-		// Without the right to read them there is no way to tell, and no reason to stop for good.
-		if err := mirror.Wait(ctx); err != nil && !apierrors.IsForbidden(err) {
+		if err := waitIfAllowed(ctx, mirror); err != nil {
 			return "", fmt.Errorf("finding out whether helm-controller runs: %w", err)
 		}
 	}

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -135,8 +136,16 @@ func watchFleetLeases(connection *downstream.Connection, changed func()) *FleetL
 	return &FleetLeases{mirror: mirror, held: held}
 }
 
-// Wait returns once the Leases are known, or with the reason why they are not.
-func (l *FleetLeases) Wait(ctx context.Context) error { return l.mirror.Wait(ctx) }
+// Wait returns once the Leases are known or may not be read, or with the reason why they are not known.
+func (l *FleetLeases) Wait(ctx context.Context) error { return waitIfAllowed(ctx, l.mirror) }
+
+// waitIfAllowed takes what may not be read for empty: there is no way to tell, and no reason to stop for good.
+func waitIfAllowed(ctx context.Context, mirror *downstream.Mirror) error {
+	if err := mirror.Wait(ctx); !apierrors.IsForbidden(err) {
+		return err
+	}
+	return nil
+}
 
 // Active says which Lease shows that Fleet still runs, and is empty if none does.
 // Only Fleet's own namespaces and the given one count, so that no tenant can hold a cluster up.

@@ -73,10 +73,8 @@ func (h heartbeats) missing(wanted heartbeat.Scope) *NoServer {
 	var last time.Time
 	othersRun := false
 	for _, lease := range h.leases {
-		spec, served := lease.Spec, heartbeat.ScopeOf(&lease)
-		renewed := ptr.Deref(spec.RenewTime, metav1.MicroTime{}).Time
-		lifetime := time.Duration(ptr.Deref(spec.LeaseDurationSeconds, 0)) * time.Second
-		runs := ptr.Deref(spec.HolderIdentity, "") != "" && h.now.Sub(renewed) <= lifetime
+		served, runs := heartbeat.ScopeOf(&lease), !h.now.After(heartbeat.HeldUntil(&lease))
+		renewed := ptr.Deref(lease.Spec.RenewTime, metav1.MicroTime{}).Time
 		switch {
 		case !agree(served.Group, wanted.Group) || !agree(served.Namespace, wanted.Namespace) ||
 			!agree(served.Controller, wanted.Controller):

@@ -13,9 +13,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/wait"
-	"k8s.io/utils/ptr"
 
 	"github.com/drover-io/drover/pkg/internal/inspect/live"
+	"github.com/drover-io/drover/pkg/internal/kube/heartbeat"
 )
 
 // probeTime is how long a server gets to put a finalizer back. It takes one request to do so.
@@ -31,11 +31,11 @@ func heldLeases(ctx context.Context, c client, options Options) (reasons []strin
 		err := each(ctx, c, live.KindFor[coordinationv1.Lease](), "", func(lease *coordinationv1.Lease) {
 			chosen := options.Fleet && lease.Name == "drover-fleet" ||
 				options.HelmChart && strings.HasPrefix(lease.Name, "drover-helmchart")
-			holder := ptr.Deref(lease.Spec.HolderIdentity, "")
-			lasts := time.Duration(ptr.Deref(lease.Spec.LeaseDurationSeconds, 0)) * time.Second
-			if !chosen || holder == "" || lease.Spec.RenewTime == nil || time.Since(lease.Spec.RenewTime.Time) >= lasts {
+			until := heartbeat.HeldUntil(lease)
+			if !chosen || !time.Now().Before(until) {
 				return
 			}
+			lasts := until.Sub(lease.Spec.RenewTime.Time)
 			seen, known := first[lease.UID]
 			if !known {
 				seen = observation{renewed: lease.Spec.RenewTime.Time, at: time.Now()}
@@ -46,7 +46,7 @@ func heldLeases(ctx context.Context, c client, options Options) (reasons []strin
 			if !seen.renewed.Equal(lease.Spec.RenewTime.Time) {
 				reasons = append(reasons, fmt.Sprintf(
 					"a Drover server is still at work: %s holds the Lease %s/%s (stop every replica)",
-					holder, lease.Namespace, lease.Name))
+					*lease.Spec.HolderIdentity, lease.Namespace, lease.Name))
 			}
 			// The server's clock may be ahead of this one.
 			waiting = waiting || time.Since(seen.at) < lasts
