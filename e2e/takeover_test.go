@@ -3,6 +3,7 @@ package e2e
 import (
 	"crypto/sha256"
 	"fmt"
+	"net/http"
 	"strings"
 	"testing"
 	"time"
@@ -201,6 +202,16 @@ func TestInstallationBesideFleet(t *testing.T) {
 	w.Now(w.Absent("Bundle", "web"), w.Exists("Content", "s-fleet"))
 	fleetLease(system, "fleet-controller-leader-election-shard", time.Now().Add(-time.Hour))
 	w.Eventually(w.Ready("HelmOp", "web"), one.Deployed("web", 1), w.LacksCondition(framework.FleetCluster, "one", "FleetRunning"), w.Absent("Content", "s-fleet"))
+
+	// A failure to list the Leases is shown only while it lasts, although nothing else changes afterwards.
+	var answer func()
+	w.WhileDown(func() {
+		answer = w.Server.API.Inject(sandbox.Fault{Path: "/coordination.k8s.io/v1/leases", Status: http.StatusInternalServerError})
+	})
+	w.Eventually(w.Condition("HelmOp", "web", "FleetRunning", "True", "waiting to learn"),
+		w.Condition(framework.FleetCluster, "one", "FleetRunning", "True", "waiting to learn"))
+	answer()
+	w.Eventually(w.LacksCondition("HelmOp", "web", "FleetRunning"), w.LacksCondition(framework.FleetCluster, "one", "FleetRunning"))
 
 	// The flag sets the brake, and an annotation overrides it.
 	w.HelmOp("web", "targets: [{clusterName: one}]")

@@ -25,6 +25,8 @@ const conditionFleetRunning = "FleetRunning"
 const (
 	// checkEvery is how often waiting work asks whether Fleet has stopped. It asks a cache.
 	checkEvery = 250 * time.Millisecond
+	// askAgainEvery is how often an object that shows a failure to list the Leases asks whether that is over.
+	askAgainEvery = time.Second
 	// rewriteEvery keeps Drover from racing a Fleet that drops the condition.
 	rewriteEvery = 30 * time.Second
 )
@@ -56,16 +58,17 @@ func (w *fleetWaiter) showConditions(ctx context.Context) {
 	showCondition(ctx, w, m.Clusters, func(c *fleet.Cluster) *[]fleet.Condition { return &c.Status.Conditions })
 }
 
-// check says why Drover has to hold off, and is empty if it need not.
-func (w *fleetWaiter) check(ctx context.Context) string {
+// check says why Drover has to hold off, and is empty if it need not. While the Leases are not known,
+// the caller has to ask again: nothing is queued when their list succeeds and shows none of Fleet's.
+func (w *fleetWaiter) check(ctx context.Context) (reason string, known bool) {
 	w.subscribe()
 	leases := w.local.FleetLeases()
 	if err := leases.Wait(ctx); err != nil {
-		return "waiting to learn whether Fleet still runs: " + err.Error()
+		return "waiting to learn whether Fleet still runs: " + err.Error(), false
 	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	reason := leases.Active(w.SystemNamespace)
+	reason = leases.Active(w.SystemNamespace)
 	if reason != w.reason {
 		if w.reason = reason; reason == "" {
 			w.Log.Info("Fleet has stopped: taking over")
@@ -76,12 +79,12 @@ func (w *fleetWaiter) check(ctx context.Context) string {
 			go enqueueAll()
 		}
 	}
-	return reason
+	return reason, true
 }
 
 func (w *fleetWaiter) wait(ctx context.Context) {
-	for w.check(ctx) != "" {
-		if !work.Sleep(ctx, checkEvery) {
+	for {
+		if reason, _ := w.check(ctx); reason == "" || !work.Sleep(ctx, checkEvery) {
 			return
 		}
 	}
@@ -99,12 +102,18 @@ func showCondition[T any, Object pointerTo[T], List runtime.Object](
 ) {
 	var c *controller.Controller[T, []fleet.Condition, time.Time]
 	reconcile := func(ctx context.Context, obj *T, written *time.Time) (*[]fleet.Condition, error) {
-		reason, conditions := w.check(ctx), slices.Clone(*conditionsOf(obj))
-		if reason == "" {
+		key, conditions := cache.MetaObjectToName(Object(obj)), slices.Clone(*conditionsOf(obj))
+		reason, known := w.check(ctx)
+		switch {
+		case ctx.Err() != nil:
+			return nil, nil
+		case !known:
+			c.AddAfter(key, askAgainEvery)
+		case reason == "":
 			*written = time.Time{}
 		}
 		shown := status.IsTrue(conditions, conditionFleetRunning)
-		if shown == (reason != "") || !c.Due(cache.MetaObjectToName(Object(obj)), written.Add(rewriteEvery)) {
+		if shown == (reason != "") || !c.Due(key, written.Add(rewriteEvery)) {
 			return nil, nil
 		}
 		status.SetWhile(&conditions, fleet.Condition{
