@@ -44,7 +44,17 @@ func TestOnK3sAndBesideRKE2(t *testing.T) {
 	server := framework.NewInstallation(t, framework.NewCluster(t), "--controllers=helmchart")
 	w := server.Workspace(t)
 	w.WhileDown(func() {
+		// "drover check" goes by the same signs as the server.
+		w.HelmChart("theirs", "")
+		w.Kubectl("patch", "helmchart/theirs", "--subresource=status", "--type=merge", "-p", `{"status":{"jobName":"job"}}`).Output()
+		w.Apply(serverNodeYAML("k3s", `["server"]`))
+		w.Drover("check", "-n", "default").Run().MustSay(t, "Node node-1: k3s runs helm-controller")
 		w.Apply(heldLeaseYAML("kube-system", "k3s"))
+		w.Apply(serverNodeYAML("k3s", `["server","--disable-helm-controller"]`))
+		w.Drover("check", "-n", "default").Run().MustSay(t, "Must be stopped first\n  nothing")
+		w.Delete("Node", "node-1")
+		w.Drover("check", "-n", "default").Run().MustSay(t, "Lease kube-system/k3s: k3s runs helm-controller")
+		w.Delete("HelmChart", "theirs")
 		w.HelmChart("web", "")
 	})
 	w.Eventually(w.Condition("HelmChart", "web", helmControllerRunning, "True", "kube-system/k3s", "--disable-helm-controller"))

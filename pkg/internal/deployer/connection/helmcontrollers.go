@@ -27,9 +27,23 @@ var distributions = []string{"k3s", "rke2"}
 type HelmControllers struct {
 	mirrors []*downstream.Mirror
 	leases  *heldLeases
-	// servers holds the server nodes of k3s and RKE2, by name. Only the mirror of nodes replaces it.
-	servers atomic.Pointer[map[string]server]
+	// servers is replaced only by the mirror of nodes.
+	servers atomic.Pointer[Servers]
 	changed func()
+}
+
+// Servers holds the server nodes of k3s and RKE2, by name.
+type Servers map[string]server
+
+// ServersAmong picks the servers out of a cluster's nodes.
+func ServersAmong(nodes []metav1.Object) Servers {
+	servers := Servers{}
+	for _, node := range nodes {
+		if s := serverOf(node); s != (server{}) {
+			servers[node.GetName()] = s
+		}
+	}
+	return servers
 }
 
 // server is a node that runs a distribution's control plane.
@@ -45,7 +59,7 @@ func WatchHelmControllers(
 	ctx context.Context, connection *downstream.Connection, name string, embedded bool, changed func(),
 ) *HelmControllers {
 	h := &HelmControllers{leases: newHeldLeases(changed), changed: changed}
-	h.servers.Store(&map[string]server{})
+	h.servers.Store(&Servers{})
 	watchLease := func(namespace, name string) {
 		query := downstream.Query{Resource: leasesResource, Namespace: namespace, Fields: "metadata.name=" + name}
 		h.mirrors = append(h.mirrors, connection.Mirror(ctx, query, sinkFor(h.leases.set)))
@@ -81,27 +95,36 @@ func (h *HelmControllers) Serving(ctx context.Context, name, namespace string) (
 	if name != DefaultHelmController {
 		return "", nil
 	}
+	distribution, node := servers.Embedded(held)
+	if distribution == "" {
+		return "", nil
+	}
+	evidence, remedy := "node "+node+" is one of its servers", "Run Drover beside it with another --controller-name"
+	if node == "" {
+		evidence = "its Lease " + metav1.NamespaceSystem + "/" + distribution + " is fresh"
+	}
+	if distribution == "k3s" {
+		remedy = "Start every k3s server with --disable-helm-controller, or run Drover beside it with another --controller-name"
+	}
+	return fmt.Sprintf("%s runs helm-controller inside itself, and %s. %s", distribution, evidence, remedy), nil
+}
+
+// Embedded returns the distribution that runs helm-controller inside itself, if any, given the Leases that are held.
+// node is the server that shows it, and is empty if the distribution's Lease in kube-system does.
+func (servers Servers) Embedded(held []types.NamespacedName) (distribution, node string) {
 	for _, node := range slices.Sorted(maps.Keys(servers)) {
 		if s := servers[node]; s.runsHelmController {
-			return embeddedIn(s.distribution, "node "+node+" is one of its servers"), nil
+			return s.distribution, node
 		}
 	}
 	// A distribution's Lease is held with or without helm-controller, so it counts only if no node says more.
 	for _, distribution := range distributions {
 		lease := types.NamespacedName{Namespace: metav1.NamespaceSystem, Name: distribution}
 		if len(servers) == 0 && slices.Contains(held, lease) {
-			return embeddedIn(distribution, "its Lease "+lease.String()+" is fresh"), nil
+			return distribution, ""
 		}
 	}
-	return "", nil
-}
-
-func embeddedIn(distribution, evidence string) string {
-	remedy := "Run Drover beside it with another --controller-name"
-	if distribution == "k3s" {
-		remedy = "Start every k3s server with --disable-helm-controller, or run Drover beside it with another --controller-name"
-	}
-	return fmt.Sprintf("%s runs helm-controller inside itself, and %s. %s", distribution, evidence, remedy)
+	return "", ""
 }
 
 func (h *HelmControllers) setNode(name types.NamespacedName, node metav1.Object) {

@@ -2,6 +2,7 @@ package preflight
 
 import (
 	"cmp"
+	"reflect"
 	"slices"
 	"strings"
 	"time"
@@ -10,10 +11,13 @@ import (
 	batchv1 "k8s.io/api/batch/v1"
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/ptr"
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	helmv1 "github.com/drover-io/drover/pkg/apis/helm/v1"
+	"github.com/drover-io/drover/pkg/internal/deployer/connection"
 	"github.com/drover-io/drover/pkg/internal/inspect/live"
 	"github.com/drover-io/drover/pkg/internal/kube/downstream"
 	"github.com/drover-io/drover/pkg/internal/kube/heartbeat"
@@ -60,11 +64,14 @@ func checkClusters(f *findings, view *live.View, namespace string) {
 func checkRunningControllers(f *findings, view *live.View, namespace string) {
 	leases, err := live.Select[coordinationv1.Lease](view, live.Query{Fields: "metadata.namespace!=kube-node-lease"})
 	f.readFailed(err)
+	var held []types.NamespacedName
 	for _, lease := range leases {
 		if time.Now().Before(heartbeat.HeldUntil(lease)) {
-			checkLease(f, view, lease)
+			held = append(held, types.NamespacedName{Namespace: lease.Namespace, Name: lease.Name})
+			checkLease(f, lease)
 		}
 	}
+	checkBuiltInController(f, view, held)
 	for _, d := range list[appsv1.Deployment](f, view, "") {
 		if ptr.Deref(d.Spec.Replicas, 1) > 0 && isOtherController(d) {
 			f.add(&f.StopFirst, d, "run: kubectl scale -n %s deployment/%s --replicas=0", d.Namespace, d.Name)
@@ -85,26 +92,44 @@ func helmControllerJobs(f *findings, view *live.View, namespace string) []*batch
 	return jobs
 }
 
-// builtInController says, by the name of a distribution's Lease, how to deal with the helm-controller within it.
+// builtInController says, by the name of a distribution, how to deal with the helm-controller within it.
 var builtInController = map[string]string{
 	"k3s": "k3s runs helm-controller inside itself, and Drover holds off: restart every server with --disable-helm-controller",
 	"rke2": "RKE2 runs helm-controller inside itself and cannot turn it off: run Drover with --controller-name=drover, " +
 		"and annotate the HelmCharts that it is to serve",
 }
 
-func checkLease(f *findings, view *live.View, lease *coordinationv1.Lease) {
+// nodeKind keeps no more of a Node than its metadata.
+var nodeKind = live.Kind{
+	GroupVersionKind: corev1.SchemeGroupVersion.WithKind("Node"), Resource: "nodes",
+	Type: reflect.TypeFor[metav1.PartialObjectMetadata](),
+}
+
+// checkBuiltInController goes by the same signs as the server: the nodes, or else the Leases that are held.
+func checkBuiltInController(f *findings, view *live.View, held []types.NamespacedName) {
+	nodes, err := view.Objects(live.Query{Kind: nodeKind})
+	if !live.IsUnread(err) {
+		f.readFailed(err)
+	}
+	distribution, node := connection.ServersAmong(nodes).Embedded(held)
+	hasJob := func(c *helmv1.HelmChart) bool { return c.Status.JobName != "" }
+	if distribution == "" || !slices.ContainsFunc(list[helmv1.HelmChart](f, view, ""), hasJob) {
+		return
+	}
+	sign := live.Ref{Kind: nodeKind.Kind, Name: node}
+	if node == "" {
+		sign = live.Ref{Kind: "Lease", Namespace: metav1.NamespaceSystem, Name: distribution}
+	}
+	f.StopFirst = append(f.StopFirst, Entry{Ref: sign, Message: builtInController[distribution]})
+}
+
+func checkLease(f *findings, lease *coordinationv1.Lease) {
 	switch {
 	case strings.HasPrefix(lease.Name, "fleet-") || strings.HasPrefix(lease.Name, "gitjob-"):
 		f.add(&f.StopFirst, lease, "Fleet is running, as %s; Drover holds off until it is stopped", *lease.Spec.HolderIdentity)
 	case lease.Name == "helm-controller-lock":
 		f.add(&f.StopFirst, lease, "helm-controller is running, as %s; Drover holds off from its HelmCharts until it is stopped",
 			*lease.Spec.HolderIdentity)
-	case builtInController[lease.Name] != "":
-		if slices.ContainsFunc(list[helmv1.HelmChart](f, view, ""), func(c *helmv1.HelmChart) bool {
-			return c.Status.JobName != ""
-		}) {
-			f.add(&f.StopFirst, lease, "%s", builtInController[lease.Name])
-		}
 	}
 }
 
