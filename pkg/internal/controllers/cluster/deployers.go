@@ -69,7 +69,7 @@ func newDeployers(ctx context.Context, m *clients.Management, options Options) *
 
 // IsPushed reports whether the server deploys to a Cluster itself. Any other is left to an agent.
 func IsPushed(cluster *fleet.Cluster) bool {
-	return cluster.Spec.KubeConfigSecret != "" || isLocal(cluster)
+	return cluster.Spec.KubeConfigSecret != "" || IsLocal(cluster)
 }
 
 // DeployerFormat returns the newest format that a cluster's deployer reads, as in status.agent.format.
@@ -83,7 +83,7 @@ func DeployerFormat(c *fleet.Cluster) (format int, known bool) {
 
 // kubeconfig returns a Cluster's kubeconfig, or nil for the local Cluster.
 func (d *deployers) kubeconfig(cluster *fleet.Cluster) ([]byte, error) {
-	if isLocal(cluster) {
+	if IsLocal(cluster) {
 		return nil, nil
 	}
 	name := clients.KubeconfigOf(cluster)

@@ -117,7 +117,8 @@ const (
 // fleetLocalSecret is the kubeconfig that Fleet made for the local Cluster. Its token ends with Fleet.
 const fleetLocalSecret = "local-cluster"
 
-func isLocal(cluster *fleet.Cluster) bool {
+// IsLocal reports whether the server deploys to a Cluster with its own credentials, and not with a kubeconfig.
+func IsLocal(cluster *fleet.Cluster) bool {
 	secret := cluster.Spec.KubeConfigSecret
 	return cluster.Namespace == localNamespace && cluster.Name == localName && (secret == "" || secret == fleetLocalSecret)
 }

@@ -113,7 +113,7 @@ const labelClusterManagement = "fleet.cattle.io/cluster-management"
 // unsupported names the fields with which Fleet would have changed the pod of a Cluster's agent.
 // A pushed Cluster has no agent.
 func unsupported(cluster *fleet.Cluster) string {
-	if cluster.Annotations[fleet.AnnotationCredentialProvider] != "" && (!IsPushed(cluster) || isLocal(cluster)) {
+	if cluster.Annotations[fleet.AnnotationCredentialProvider] != "" && (!IsPushed(cluster) || IsLocal(cluster)) {
 		return fleet.AnnotationCredentialProvider +
 			" has no effect, since the server uses no kubeconfig for this Cluster"
 	}

@@ -1,7 +1,6 @@
 package preflight
 
 import (
-	"cmp"
 	"reflect"
 	"slices"
 	"strings"
@@ -17,8 +16,10 @@ import (
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	helmv1 "github.com/drover-io/drover/pkg/apis/helm/v1"
+	clustercontroller "github.com/drover-io/drover/pkg/internal/controllers/cluster"
 	"github.com/drover-io/drover/pkg/internal/deployer/connection"
 	"github.com/drover-io/drover/pkg/internal/inspect/live"
+	"github.com/drover-io/drover/pkg/internal/kube/clients"
 	"github.com/drover-io/drover/pkg/internal/kube/downstream"
 	"github.com/drover-io/drover/pkg/internal/kube/heartbeat"
 )
@@ -28,7 +29,7 @@ const labelJobChart = "helmcharts.helm.cattle.io/chart"
 func checkClusters(f *findings, view *live.View, namespace string) {
 	for _, cluster := range list[fleet.Cluster](f, view, namespace) {
 		checkLabels(f, cluster)
-		local := cluster.Namespace == "fleet-local" && cluster.Name == "local"
+		local := clustercontroller.IsLocal(cluster)
 		if cluster.Spec.KubeConfigSecret != "" && !local {
 			checkKubeconfig(f, view, cluster)
 		}
@@ -146,14 +147,13 @@ func isOtherController(d *appsv1.Deployment) bool {
 
 // checkKubeconfig reports one that the server refuses, as it does those that managed clusters hand out.
 func checkKubeconfig(f *findings, view *live.View, cluster *fleet.Cluster) {
-	spec := cluster.Spec
-	namespace := cmp.Or(spec.KubeConfigSecretNamespace, cluster.Namespace)
+	name := clients.KubeconfigOf(cluster)
 	// A user who may not read it learns the same from the Cluster's conditions.
-	secret, _ := live.Get[corev1.Secret](view, namespace, spec.KubeConfigSecret)
+	secret, _ := live.Get[corev1.Secret](view, name.Namespace, name.Name)
 	if secret == nil {
 		return
 	}
 	if _, err := downstream.ParseKubeconfig(secret.Data["value"]); err != nil {
-		f.add(&f.Differences, cluster, "the kubeconfig in Secret %s is refused: %v", spec.KubeConfigSecret, err)
+		f.add(&f.Differences, cluster, "the kubeconfig in Secret %s is refused: %v", name.Name, err)
 	}
 }
