@@ -130,9 +130,7 @@ func (t *Tree) decodeDirectory(dir *node, data []byte) (map[string]*node, error)
 	var encoded plumbing.MemoryObject
 	var decoded gitobject.Tree
 	encoded.SetType(plumbing.TreeObject)
-	if _, err := encoded.Write(data); err != nil {
-		return nil, err
-	}
+	_, _ = encoded.Write(data) // it only appends
 	if err := decoded.Decode(&encoded); err != nil {
 		return nil, err
 	}

@@ -173,7 +173,7 @@ func TestDeltasThatNameTheirBaseByID(t *testing.T) {
 	commit := repo.Commit(all)
 	s.Intercept(func(_ http.ResponseWriter, r *http.Request) bool {
 		body, _ := io.ReadAll(r.Body)
-		body = bytes.Replace(body, []byte(packet("ofs-delta")), nil, 1)
+		body = bytes.Replace(body, []byte(packets("ofs-delta")), nil, 1)
 		r.Body, r.ContentLength = io.NopCloser(bytes.NewReader(body)), int64(len(body))
 		r.Header.Del("Content-Length")
 		return false

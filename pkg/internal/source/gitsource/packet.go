@@ -28,8 +28,14 @@ func serverSaid(text []byte) error {
 	return refusal{fmt.Errorf("the server refused: %.200q", bytes.TrimSpace(text))}
 }
 
-// packet frames one line.
-func packet(line string) string { return fmt.Sprintf("%04x%s\n", len(line)+5, line) }
+// packets frames each line.
+func packets(lines ...string) string {
+	var framed strings.Builder
+	for _, line := range lines {
+		fmt.Fprintf(&framed, "%04x%s\n", len(line)+5, line)
+	}
+	return framed.String()
+}
 
 // packetReader reads no further than it is asked to, so the stream can carry another answer.
 type packetReader struct {

@@ -140,16 +140,11 @@ func (s *session) servesAnyObject() bool {
 
 // command frames a request of version 2.
 func (s *session) command(name string, arguments []string) []byte {
-	request := bytes.NewBufferString(packet("command=" + name))
+	head := packets("command=" + name)
 	if _, ok := s.features["agent"]; ok {
-		request.WriteString(packet("agent=" + agent))
+		head += packets("agent=" + agent)
 	}
-	request.WriteString(delimiterPacket)
-	for _, argument := range arguments {
-		request.WriteString(packet(argument))
-	}
-	request.WriteString(flushPacket)
-	return request.Bytes()
+	return []byte(head + delimiterPacket + packets(arguments...) + flushPacket)
 }
 
 // list returns at least the references that start with one of the prefixes, and all if there is no prefix.
@@ -261,12 +256,7 @@ func (s *session) version0Request(lines []string) []byte {
 	if s.can(capability.Agent) {
 		lines[0] += " agent=" + agent
 	}
-	var request bytes.Buffer
-	for _, line := range lines {
-		request.WriteString(packet(line))
-	}
-	request.WriteString(flushPacket + packet("done"))
-	return request.Bytes()
+	return []byte(packets(lines...) + flushPacket + packets("done"))
 }
 
 func sizeText(n int64) string {

@@ -43,10 +43,7 @@ func throughSOCKS(ctx context.Context, dialer *net.Dialer, via *url.URL, address
 	if err != nil {
 		return nil, err
 	}
-	if cancellable, ok := socks.(proxy.ContextDialer); ok {
-		return cancellable.DialContext(ctx, "tcp", address)
-	}
-	return socks.Dial("tcp", address)
+	return socks.(proxy.ContextDialer).DialContext(ctx, "tcp", address) // as every SOCKS5 dialer is
 }
 
 func throughCONNECT(ctx context.Context, dialer *net.Dialer, via *url.URL, address string, a Access) (_ net.Conn, err error) {

@@ -70,7 +70,7 @@ type Repos struct {
 
 	mu        sync.Mutex
 	snapshots map[string]*snapshot
-	// listsAll has the origins that speak version 0, where one answer serves every Ref.
+	// listsAll is true for the origins that speak version 0, where one answer serves every Ref.
 	listsAll map[string]bool
 }
 
@@ -145,9 +145,7 @@ func (r *Repos) list(ctx context.Context, u URL, a Access, prefixes []string) (*
 	}
 	defer s.close()
 	r.mu.Lock()
-	if delete(r.listsAll, u.origin()); s.refs != nil {
-		r.listsAll[u.origin()] = true
-	}
+	r.listsAll[u.origin()] = s.refs != nil
 	r.mu.Unlock()
 	return s.list(prefixes)
 }
