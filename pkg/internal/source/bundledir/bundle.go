@@ -148,24 +148,22 @@ func (b *builder) spec(file *FleetFile, source string) fleet.BundleSpec {
 		given := (&fleet.BundleSpec{Targets: b.Targets, TargetRestrictions: b.TargetRestrictions}).DeepCopy()
 		spec.Targets, spec.TargetRestrictions = append(spec.Targets, given.Targets...), given.TargetRestrictions
 	}
-	if len(spec.Targets) == 0 {
-		spec.Targets = asTargets([]fleet.Selection{defaultSelection})
-	}
 	b.impose(&spec)
 	return spec
 }
 
-// impose applies the settings that beat a file's.
+// impose gives a Bundle without targets the default one, and applies the settings that beat a file's.
 func (o Options) impose(spec *fleet.BundleSpec) {
+	if len(spec.Targets) == 0 {
+		spec.Targets = asTargets([]fleet.Selection{defaultSelection})
+	}
 	if o.TargetNamespace != "" {
 		spec.TargetNamespace = o.TargetNamespace
 		for i := range spec.Targets {
 			spec.Targets[i].TargetNamespace = o.TargetNamespace
 		}
 	}
-	if o.ServiceAccount != "" {
-		spec.ServiceAccount = o.ServiceAccount
-	}
+	spec.ServiceAccount = cmp.Or(o.ServiceAccount, spec.ServiceAccount)
 	if o.CorrectDrift != nil && o.CorrectDrift.Enabled {
 		spec.CorrectDrift = o.CorrectDrift.DeepCopy()
 	}

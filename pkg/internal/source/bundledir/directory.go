@@ -159,8 +159,7 @@ func dropOtherBundles(f files, l location, spec *fleet.BundleSpec, o Options) {
 		configuring[name] = true
 		var other FleetFile
 		_, _ = Decode(name, f[name], &other) // its own build reports what is wrong with it
-		targets := slices.Concat(other.Targets, other.TargetCustomizations)
-		for _, helm := range helmBlocks(&fleet.BundleSpec{BundleDeploymentOptions: other.BundleDeploymentOptions, Targets: targets}) {
+		for _, helm := range helmBlocks(new(other.Spec())) {
 			for _, file := range helm.ValuesFiles {
 				file = path.Join(entry.Base, file)
 				defaults := used[file] && path.Base(file) == "values.yaml" && f.has(path.Join(path.Dir(file), chartFile))

@@ -92,15 +92,14 @@ func Decode[T any](name string, data []byte, into *T) ([]Warning, error) {
 		})
 	}
 
-	documents, err := values.Documents(name, data)
+	documents, err := filledDocuments(name, data)
 	if err != nil {
 		return nil, err
 	}
-	first := slices.IndexFunc(documents, func(d any) bool { return d != nil })
-	if first < 0 {
+	if len(documents) == 0 {
 		return warnings, nil
 	}
-	plain, err := json.Marshal(documents[first])
+	plain, err := json.Marshal(documents[0])
 	if err == nil {
 		err = json.Unmarshal(plain, into)
 	}

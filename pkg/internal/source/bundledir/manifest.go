@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"regexp"
-	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -36,12 +35,11 @@ var documentStart = regexp.MustCompile(`(?m)^---(\s|$)`)
 
 // splitDocuments returns the text of each document, after as many empty lines as keep its line numbers.
 func splitDocuments(name string, data []byte) ([][]byte, error) {
-	all, err := values.Documents(name, data)
+	all, err := filledDocuments(name, data)
 	if err != nil {
 		return nil, err
 	}
-	count := len(slices.DeleteFunc(all, func(document any) bool { return document == nil }))
-	if count <= 1 {
+	if len(all) <= 1 {
 		return [][]byte{data}, nil
 	}
 	data, _ = values.Normalize(data) // Documents has done the same
@@ -53,7 +51,7 @@ func splitDocuments(name string, data []byte) ([][]byte, error) {
 		}
 		from = next[0]
 	}
-	if len(documents) != count {
+	if len(documents) != len(all) {
 		return nil, fmt.Errorf("%s holds several documents: put a line of --- between them", name)
 	}
 	return documents, nil
@@ -84,9 +82,6 @@ func (b *builder) manifest(name string, data []byte) (*fleet.Bundle, error) {
 	spec := given.Spec
 	spec.Targets = append(spec.Targets, b.Targets...)
 	spec.TargetRestrictions = append(spec.TargetRestrictions, b.TargetRestrictions...)
-	if len(spec.Targets) == 0 {
-		spec.Targets = asTargets([]fleet.Selection{defaultSelection})
-	}
 	b.impose(&spec)
 	return newBundle(meta, spec), nil
 }

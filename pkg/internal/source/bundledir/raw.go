@@ -40,14 +40,13 @@ func renderRaw(all files, overlays []string, dir string, version format) (Render
 		if err != nil && (templated || isPointer(f[name]) || isObject(name, f[name])) {
 			return Rendering{}, err
 		}
-		switch {
-		case templated:
+		if templated {
 			text, err := values.Normalize(f[name])
 			if err != nil {
 				return Rendering{}, fmt.Errorf("%s: %w", path.Join(dir, name), err)
 			}
 			synthetic.Templates = append(synthetic.Templates, &chart.File{Name: name, Data: text})
-		default:
+		} else {
 			found, err := manifestsIn(path.Join(dir, name), f[name])
 			if err != nil {
 				return Rendering{}, err

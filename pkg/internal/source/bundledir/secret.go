@@ -9,6 +9,8 @@ import (
 	"slices"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/util/sets"
+
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	"github.com/drover-io/drover/pkg/internal/base/fault"
 	"github.com/drover-io/drover/pkg/internal/base/naming"
@@ -44,31 +46,25 @@ func declaresSecret(data []byte) bool {
 }
 
 // secretFiles names the files that have Secret data. It is the one place that decides this.
-func secretFiles(f files) map[string]bool {
-	secret := map[string]bool{}
-	patchable := map[string]bool{}
+func secretFiles(f files) sets.Set[string] {
+	secret, patchable := sets.New[string](), sets.New[string]()
 	for name, data := range f {
 		// Nearly every published chart makes a Secret of the values that it is given, which are secret already.
 		foreign := strings.HasPrefix(name, downloads+"/") && strings.Contains(string(data), "{{") && !literalData.Match(data)
 		if foreign || !declaresSecret(data) {
 			continue
 		}
-		secret[name], patchable[withoutOverlay(name)] = true, true
-		for _, input := range templateInputs(f, name) {
-			secret[input] = true
-		}
+		secret.Insert(name)
+		secret.Insert(templateInputs(f, name)...)
+		patchable.Insert(withoutOverlay(name))
 	}
 	for name := range f {
-		if isRecord(name) || f.has(recordName(name)) {
-			secret[name] = true
-		}
-		if base, isPatch := patchTarget(withoutOverlay(name)); isPatch && patchable[base] {
-			secret[name] = true
+		base, isPatch := patchTarget(withoutOverlay(name))
+		if isRecord(name) || f.has(recordName(name)) || isPatch && patchable.Has(base) {
+			secret.Insert(name)
 		}
 		if dir := path.Dir(name); kustomizationIn(f, dir) == name {
-			for _, input := range secretKustomizeInputs(f, dir) {
-				secret[input] = true
-			}
+			secret.Insert(secretKustomizeInputs(f, dir)...)
 		}
 	}
 	return secret
@@ -110,7 +106,7 @@ func templateInputs(f files, name string) (inputs []string) {
 // Files are the files of a Bundle, or those that one cluster renders, with the secret ones among them.
 type Files struct {
 	all    files
-	secret map[string]bool
+	secret sets.Set[string]
 }
 
 // Open reads a Bundle's or a Content's resources. packed is what Split returned beside them, if anything.
@@ -126,7 +122,7 @@ func Open(resources []fleet.BundleResource, packed []byte) (Files, error) {
 	secret := secretFiles(all)
 	for _, r := range resources {
 		if IsPlaceholder(r) {
-			secret[r.Name] = true
+			secret.Insert(r.Name)
 		}
 	}
 	return Files{all: all, secret: secret}, nil
@@ -136,7 +132,7 @@ func Open(resources []fleet.BundleResource, packed []byte) (Files, error) {
 // Secret, or nil. The result depends on nothing but the files, so that its digest can stand for them.
 func (f Files) Split() (resources []fleet.BundleResource, packed []byte) {
 	resources = encodeUncompressed(f.all)
-	return resources, takeSecret(resources, f.all, f.secret)
+	return resources, f.takeSecret(resources)
 }
 
 // Resources returns all the files, as Load takes them.
@@ -155,15 +151,15 @@ func SplitBundle(resources []fleet.BundleResource) (rest []fleet.BundleResource,
 		return nil, nil, err
 	}
 	rest = slices.Clone(resources)
-	return rest, takeSecret(rest, f.all, f.secret), nil
+	return rest, f.takeSecret(rest), nil
 }
 
 // takeSecret replaces the secret files among resources by placeholders, and returns them packed.
-func takeSecret(resources []fleet.BundleResource, all files, secret map[string]bool) []byte {
+func (f Files) takeSecret(resources []fleet.BundleResource) []byte {
 	taken := files{}
 	for i, r := range resources {
-		if name := resourceName(r, i); secret[name] {
-			taken[name] = all[name]
+		if name := resourceName(r, i); f.secret.Has(name) {
+			taken[name] = f.all[name]
 			resources[i] = fleet.BundleResource{Name: name, Encoding: encodingSecret, Content: placeholderContent}
 		}
 	}

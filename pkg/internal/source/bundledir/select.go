@@ -30,9 +30,7 @@ type Selection struct {
 // SelectionOf takes merged options, with their values.
 func SelectionOf(options fleet.BundleDeploymentOptions) Selection {
 	s := Selection{Chart: chartOf(options.Helm), KustomizeDir: cmp.Or(options.Kustomize, &fleet.KustomizeOptions{}).Dir}
-	if options.YAML != nil {
-		s.Overlays = strings.Join(options.YAML.Overlays, "\n")
-	}
+	s.Overlays = strings.Join(cmp.Or(options.YAML, &fleet.YAMLOptions{}).Overlays, "\n")
 	if helm := options.Helm; helm != nil {
 		s.valuesReadFiles = helm.Values != nil && bytes.Contains(helm.Values.Raw, []byte(".Files"))
 		s.unknownValues = len(helm.ValuesFrom) > 0
