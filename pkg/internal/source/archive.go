@@ -80,7 +80,7 @@ type loadedChart struct {
 
 var loading = isolate.Define("loading the chart", func(_ *struct{}, data []byte, _ isolate.Get) (loadedChart, error) {
 	var measured measure
-	if err := measured.add(bytes.NewReader(data), 0); err != nil {
+	if err := measured.add(bytes.NewReader(data)); err != nil {
 		return loadedChart{}, err
 	}
 	loaded, err := loader.LoadArchive(bytes.NewReader(data))
@@ -122,15 +122,12 @@ type measure struct {
 	refusal error
 }
 
-func (m *measure) add(packed io.Reader, depth int) error {
-	err := m.walk(packed, depth)
-	switch {
-	case m.refusal != nil:
-		return m.refusal
-	case err != nil:
+func (m *measure) add(packed io.Reader) error {
+	err := m.walk(packed, 0)
+	if err != nil && m.refusal == nil {
 		return fmt.Errorf("the chart archive is damaged or cut short: %s", err.Error())
 	}
-	return nil
+	return m.refusal
 }
 
 func (m *measure) walk(packed io.Reader, depth int) error {

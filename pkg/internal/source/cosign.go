@@ -1,6 +1,7 @@
 package source
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -48,12 +49,8 @@ func (s *session) checkCosign(ctx context.Context, manifest string) error {
 		return nil
 	case !signature.IsUnsigned(search.refusal):
 		return search.refusal
-	case tagErr != nil:
-		return tagErr
-	case err != nil:
-		return err
 	}
-	return search.refusal
+	return cmp.Or(tagErr, err, search.refusal)
 }
 
 // mayBeSignature also takes the types that some registries and clients list in place of the artifact's own.

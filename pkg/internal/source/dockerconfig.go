@@ -55,16 +55,12 @@ func parseDockerConfig(data []byte) (dockerConfig, error) {
 
 // credential returns the login that fits target best, and an empty one if none does.
 func (c dockerConfig) credential(target *url.URL) (auth.Credential, error) {
-	best, bestRank := "", 0
+	login, bestRank := dockerLogin{}, 0
 	for _, key := range slices.Sorted(maps.Keys(c)) {
 		if rank := rankDockerKey(key, target); rank > bestRank && c[key] != (dockerLogin{}) {
-			best, bestRank = key, rank
+			login, bestRank = c[key], rank
 		}
 	}
-	if bestRank == 0 {
-		return auth.EmptyCredential, nil
-	}
-	login := c[best]
 	credential := auth.Credential{
 		Username:     login.Username,
 		Password:     login.Password,

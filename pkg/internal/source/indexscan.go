@@ -2,8 +2,10 @@ package source
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"regexp"
+	"slices"
 	"unicode/utf8"
 
 	"go.yaml.in/yaml/v3"
@@ -81,9 +83,7 @@ func (s *indexScanner) line(line []byte) bool {
 	if isDash(text) {
 		return s.startEntry(column, text)
 	}
-	if s.chartColumn == 0 {
-		s.chartColumn = column
-	}
+	s.chartColumn = cmp.Or(s.chartColumn, column)
 	name := chartName.FindSubmatch(text)
 	if name == nil || column != s.chartColumn {
 		return false
@@ -108,9 +108,7 @@ func (s *indexScanner) topLevel(text []byte) bool {
 }
 
 func (s *indexScanner) startEntry(column int, text []byte) bool {
-	if s.dashColumn == 0 {
-		s.dashColumn = column
-	}
+	s.dashColumn = cmp.Or(s.dashColumn, column)
 	if s.chart == "" || column != s.dashColumn || column < s.chartColumn {
 		return false
 	}
@@ -124,9 +122,7 @@ func (s *indexScanner) startEntry(column int, text []byte) bool {
 }
 
 func (s *indexScanner) entryLine(column int, text []byte) bool {
-	if s.keyColumn == 0 {
-		s.keyColumn = column
-	}
+	s.keyColumn = cmp.Or(s.keyColumn, column)
 	if column < s.keyColumn {
 		return false
 	}
@@ -135,12 +131,7 @@ func (s *indexScanner) entryLine(column int, text []byte) bool {
 		if key == nil {
 			return false
 		}
-		switch string(key[1]) {
-		case "name", "version", "type", "digest", "urls", "removed":
-			s.keeping = true
-		default:
-			s.keeping = false
-		}
+		s.keeping = slices.Contains([]string{"name", "version", "type", "digest", "urls", "removed"}, string(key[1]))
 	}
 	if !s.keeping {
 		return true

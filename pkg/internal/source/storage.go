@@ -35,12 +35,10 @@ func storageAccess(s *desired.Storage, push bool) (Access, error) {
 	}
 	access := Access{Username: values.Line(username), Password: values.Line(password)}
 	access.CA = values.JoinPEM(s.Data["cacerts"])
-	var httpErr, skipErr, insecureErr error
-	var insecure bool
-	access.PlainHTTP, httpErr = boolKey(s.Data, "basicHTTP")
-	access.InsecureSkipTLSVerify, skipErr = boolKey(s.Data, "insecureSkipTLS")
-	insecure, insecureErr = boolKey(s.Data, "insecure")
-	access.InsecureSkipTLSVerify = access.InsecureSkipTLSVerify || insecure && s.Data["insecureSkipTLS"] == nil
+	plain, httpErr := boolKey(s.Data, "basicHTTP")
+	skip, skipErr := boolKey(s.Data, "insecureSkipTLS")
+	insecure, insecureErr := boolKey(s.Data, "insecure")
+	access.PlainHTTP, access.InsecureSkipTLSVerify = plain, skip || insecure && s.Data["insecureSkipTLS"] == nil
 	if err := errors.Join(httpErr, skipErr, insecureErr, access.Validate()); err != nil {
 		return Access{}, fmt.Errorf("the Secret for OCI storage: %w", err)
 	}

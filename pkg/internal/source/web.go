@@ -74,11 +74,9 @@ func (s *session) get(ctx context.Context, target *url.URL, old revision, limit 
 
 // reliableDate returns Last-Modified unless the file could change again within that same second.
 func reliableDate(header http.Header) string {
-	modified, err := http.ParseTime(header.Get("Last-Modified"))
-	if err != nil {
-		return ""
-	}
-	if date, err := http.ParseTime(header.Get("Date")); err != nil || date.Sub(modified) < 2*time.Second {
+	modified, modifiedErr := http.ParseTime(header.Get("Last-Modified"))
+	date, dateErr := http.ParseTime(header.Get("Date"))
+	if modifiedErr != nil || dateErr != nil || date.Sub(modified) < 2*time.Second {
 		return ""
 	}
 	return header.Get("Last-Modified")

@@ -60,7 +60,7 @@ func misspells(key string, mapping *yaml.Node, t reflect.Type) bool {
 func elsewhere(key string, s *scope) string {
 	for ; s != nil; s = s.parent {
 		level := []scope{*s}
-		for depth := 0; depth < 3; depth++ {
+		for range 3 {
 			var next []scope
 			for _, place := range level {
 				if f, ok := fieldNamed(place.t, key); ok {

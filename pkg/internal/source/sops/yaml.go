@@ -2,6 +2,7 @@ package sops
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"io"
 	"slices"
@@ -58,9 +59,7 @@ func readYAML(text []byte) (documents []*yaml.Node, first *metadata, _ error) {
 		if err != nil {
 			return nil, nil, err
 		}
-		if first == nil {
-			first = m
-		}
+		first = cmp.Or(first, m)
 		if m == nil || m.MAC != first.MAC {
 			return nil, nil, errors.New("its documents were not encrypted together, so no MAC covers them all: " +
 				"give each a file of its own, or encrypt the whole file at once")
