@@ -36,7 +36,6 @@ type freshness struct {
 	staleInOutage bool
 }
 
-// request is one thing to fetch.
 type request[V any] struct {
 	kind string
 	// name distinguishes it from the source's other things of that kind.

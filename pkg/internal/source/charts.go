@@ -23,7 +23,6 @@ import (
 	"github.com/drover-io/drover/pkg/internal/desired/chartref"
 )
 
-// Ref names the chart to fetch.
 type Ref = chartref.Ref
 
 // The kinds of fetch that Options.OnFetch is called with.

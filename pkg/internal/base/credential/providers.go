@@ -178,7 +178,6 @@ func (p *Providers) For(name, workspace string, protocol Protocol) (*Provider, e
 	return provider, nil
 }
 
-// Name returns the provider's name.
 func (p *Provider) Name() string { return p.spec.Name }
 
 // Lists reports whether a URL is, or lies below, one of the provider's addresses.

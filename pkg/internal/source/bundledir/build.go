@@ -24,7 +24,6 @@ import (
 	"github.com/drover-io/drover/pkg/internal/source/sops"
 )
 
-// maxBundles bounds one build.
 const maxBundles = 5000
 
 // Options are what a GitRepo, or the flags of drover apply, add to the files.
@@ -107,7 +106,6 @@ type Result struct {
 	Description gitsource.Description
 }
 
-// Err joins the errors.
 func (r Result) Err() error { return errors.Join(r.Errors...) }
 
 // Build makes the Bundles of a repository. No path or link leads out of fsys.
@@ -197,7 +195,6 @@ func localRoot(cwd, target string) string {
 	return start
 }
 
-// builder holds one build.
 type builder struct {
 	Options
 	result   Result

@@ -29,7 +29,6 @@ const (
 
 var defaultSelection = fleet.Selection{Name: "default", ClusterMatcher: fleet.ClusterMatcher{ClusterGroup: "default"}}
 
-// bundle builds one directory.
 func (b *builder) bundle(ctx context.Context, l location) (Built, error) {
 	built := Built{Source: l.show(path.Join(l.dir, l.optionsFile()))}
 	l.decryption = newDecryption(b.Keys)

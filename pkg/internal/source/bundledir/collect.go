@@ -12,7 +12,6 @@ import (
 	helmignore "helm.sh/helm/v3/pkg/ignore"
 )
 
-// collector gathers the files of one directory.
 type collector struct {
 	tree
 	// root has no links in it.
@@ -45,7 +44,6 @@ func (t tree) collect(dir string, inherited []ignoreRule, charts ...string) (fil
 	return c.files, c.directory(root, ".", scope{rules: inherited})
 }
 
-// collectChart returns the files of the chart in dir.
 func (t tree) collectChart(dir string) (files, error) { return t.collect(dir, nil, ".") }
 
 // directory adds the files of the directory real under the relative name as.

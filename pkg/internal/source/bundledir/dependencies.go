@@ -67,7 +67,6 @@ func (d *downloader) addDependencies(ctx context.Context, c chartFiles, login Lo
 	return nil
 }
 
-// subchart is a chart under charts/.
 type subchart struct {
 	path, name, version string
 	packed              bool

@@ -58,7 +58,6 @@ func (f files) below(dir string) files {
 	return out
 }
 
-// put adds other under dir.
 func (f files) put(dir string, other files) {
 	for name, data := range other {
 		f[path.Join(dir, name)] = data

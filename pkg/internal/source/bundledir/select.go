@@ -128,7 +128,6 @@ type description struct {
 	err   error
 }
 
-// NewSelector returns the Selector of a Bundle.
 func NewSelector(b *fleet.Bundle, in *desired.BundleInputs) *Selector {
 	s := &Selector{packed: in.SecretFiles, salt: in.Salt, described: map[Selection]description{}}
 	if s.salt == nil {

@@ -92,7 +92,6 @@ func pemText(key []byte) []byte {
 	return []byte(strings.TrimSpace(strings.ReplaceAll(text, "\r\n", "\n")) + "\n")
 }
 
-// GitHubApp identifies one installation of a GitHub App.
 type GitHubApp struct {
 	ID, InstallationID, PrivateKey string
 }

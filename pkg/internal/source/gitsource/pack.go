@@ -41,7 +41,6 @@ type pack struct {
 	basesSize int
 }
 
-// packed is one object of a pack.
 type packed struct {
 	offset int64
 	// size is that of the object, also for a delta.

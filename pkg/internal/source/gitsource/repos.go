@@ -74,7 +74,6 @@ type Repos struct {
 	listsAll map[string]bool
 }
 
-// New returns an empty Repos.
 func New(o Options) *Repos {
 	limits := Limits{
 		Download: cmp.Or(o.Limits.Download, 2<<30),

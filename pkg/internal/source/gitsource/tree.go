@@ -66,7 +66,6 @@ func (t *Tree) fail(err error) error {
 	return t.err
 }
 
-// Open implements fs.FS.
 func (t *Tree) Open(name string) (fs.File, error) {
 	n, err := t.lookup("open", name, true)
 	if err != nil {
@@ -75,7 +74,6 @@ func (t *Tree) Open(name string) (fs.File, error) {
 	return &file{info: info{t, n, path.Base(name)}}, nil
 }
 
-// ReadFile implements fs.ReadFileFS.
 func (t *Tree) ReadFile(name string) ([]byte, error) {
 	n, err := t.lookup("open", name, true)
 	if err != nil {
@@ -106,7 +104,6 @@ func (t *Tree) blob(n *node, limit int64) ([]byte, error) {
 	return data, err
 }
 
-// Lstat implements fs.ReadLinkFS.
 func (t *Tree) Lstat(name string) (fs.FileInfo, error) {
 	n, err := t.lookup("lstat", name, false)
 	if err != nil {
@@ -115,7 +112,6 @@ func (t *Tree) Lstat(name string) (fs.FileInfo, error) {
 	return info{t, n, n.name}, nil
 }
 
-// ReadLink implements fs.ReadLinkFS.
 func (t *Tree) ReadLink(name string) (string, error) {
 	n, err := t.lookup("readlink", name, false)
 	if err != nil {

@@ -14,7 +14,6 @@ import (
 	"go.yaml.in/yaml/v3"
 )
 
-// Kind says what is wrong with a key.
 type Kind int
 
 const (
@@ -57,7 +56,6 @@ type Text struct {
 	Base64 bool
 }
 
-// Texts returns the Texts in node, for the type t.
 func Texts(node *yaml.Node, t reflect.Type) []Text {
 	c := checker{seen: map[visit]bool{}}
 	c.value(node, t, "", nil)

@@ -20,7 +20,6 @@ const KeyFileVariable = "SOPS_AGE_KEY_FILE"
 // ErrNoKeyFile is why the command line cannot decrypt what the server can.
 var ErrNoKeyFile = errors.New(KeyFileVariable + " is not set: point it to a file with the age key")
 
-// Keys are age identities.
 type Keys struct {
 	// source says where a user finds them.
 	source     string
