@@ -1,14 +1,12 @@
 package receiver
 
 import (
-	"errors"
 	"net/url"
 	"slices"
 	"strings"
 
 	drover "github.com/drover-io/drover/pkg/apis/drover/v1alpha1"
 	"github.com/drover-io/drover/pkg/internal/desired/notification"
-	"github.com/drover-io/drover/pkg/internal/desired/policy"
 )
 
 // maxDescription is GitHub's limit. GitLab's is higher.
@@ -21,13 +19,7 @@ type commitStatus struct {
 	Description string `json:"description"`
 }
 
-// toCommitStatus turns req into the request that sets the status of a message's commit.
-// The url is the API's, or that of one repository in it.
-func (r *Receiver) toCommitStatus(req *request, m notification.Message) error {
-	// Whoever writes a GitRepo chooses the path, and must not lead the token elsewhere in the API.
-	if m.Commit == "" || m.Repository == "" || policy.Climbs(m.Repository) {
-		return errors.New("there is no commit of a GitRepo to set a status on")
-	}
+func (r *Receiver) statusOf(m notification.Message) commitStatus {
 	// The context names the object, and the description is short.
 	description := strings.TrimPrefix(m.Message, m.Kind+" "+m.Namespace+"/"+m.Name+" ")
 	status := commitStatus{
@@ -42,7 +34,11 @@ func (r *Receiver) toCommitStatus(req *request, m notification.Message) error {
 	case drover.EventTest:
 		status.Context = "drover/test"
 	}
+	return status
+}
 
+// statusURL adds a message's commit to the Receiver's url, which is the API's, or that of one repository in it.
+func (r *Receiver) statusURL(m notification.Message) *url.URL {
 	base := strings.Split(r.url.EscapedPath(), "/")
 	var path []string
 	switch {
@@ -58,12 +54,7 @@ func (r *Receiver) toCommitStatus(req *request, m notification.Message) error {
 		}
 		path = append(path, "projects", url.PathEscape(m.Repository))
 	}
-	if r.kind == drover.GitLab && r.token != "" {
-		req.header.Del("Authorization")
-		req.header.Set("PRIVATE-TOKEN", r.token)
-	}
-	req.url, req.body = r.url.JoinPath(append(path, "statuses", url.PathEscape(m.Commit))...).String(), status
-	return nil
+	return r.url.JoinPath(append(path, "statuses", url.PathEscape(m.Commit))...)
 }
 
 // withinBasicPlane replaces the characters for which GitHub refuses a description.

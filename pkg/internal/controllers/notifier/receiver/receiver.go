@@ -75,13 +75,6 @@ func New(n *drover.Notifier, secret *corev1.Secret, rules policy.Rules) (*Receiv
 // RejectedError says that the receiver will not take this message, though it may take others.
 type RejectedError struct{ error }
 
-// request is what a type of receiver makes of a message. Its body is sent as JSON.
-type request struct {
-	url    string
-	header http.Header
-	body   any
-}
-
 // Send makes one attempt. An error has what the receiver asked for with Retry-After as its fault.Delay.
 func (r *Receiver) Send(ctx context.Context, m notification.Message) error {
 	ctx, cancel := context.WithTimeout(ctx, timeout)
@@ -107,29 +100,32 @@ func (r *Receiver) Send(ctx context.Context, m notification.Message) error {
 }
 
 func (r *Receiver) newPost(ctx context.Context, m notification.Message) (*http.Request, error) {
-	req := request{url: r.url.String(), header: http.Header{}, body: m}
-	if r.token != "" {
-		req.header.Set("Authorization", "Bearer "+r.token)
-	}
+	address, content := r.url, any(m)
 	switch r.kind {
 	case drover.Slack:
-		req.body = slackMessage(m)
+		content = slackMessage(m)
 	case drover.Teams:
-		req.body = teamsMessage(m)
+		content = teamsMessage(m)
 	case drover.GitHub, drover.GitLab:
-		if err := r.toCommitStatus(&req, m); err != nil {
-			return nil, err
+		// Whoever writes a GitRepo chooses the path, and must not lead the token elsewhere in the API.
+		if m.Commit == "" || m.Repository == "" || policy.Climbs(m.Repository) {
+			return nil, errors.New("there is no commit of a GitRepo to set a status on")
 		}
+		address, content = r.statusURL(m), r.statusOf(m)
 	}
-	body, err := json.Marshal(req.body)
+	body, err := json.Marshal(content)
 	if err != nil {
 		return nil, err
 	}
-	post, err := http.NewRequestWithContext(ctx, http.MethodPost, req.url, bytes.NewReader(body))
+	post, err := http.NewRequestWithContext(ctx, http.MethodPost, address.String(), bytes.NewReader(body))
 	if err != nil {
 		return nil, errors.New("no request can be made of the url")
 	}
-	post.Header = req.header
+	if r.token != "" && r.kind == drover.GitLab {
+		post.Header.Set("PRIVATE-TOKEN", r.token)
+	} else if r.token != "" {
+		post.Header.Set("Authorization", "Bearer "+r.token)
+	}
 	post.Header.Set("Content-Type", "application/json")
 	post.Header.Set("User-Agent", "drover")
 	if len(r.hmac) > 0 {
