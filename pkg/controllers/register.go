@@ -200,8 +200,7 @@ func newShared(ctx context.Context, options Options) (s shared, err error) {
 			return s, err
 		}
 	}
-	providers, err := options.providers()
-	if err != nil {
+	if s.providers, err = options.providers(); err != nil {
 		return s, err
 	}
 	core.AddCaches()
@@ -210,14 +209,9 @@ func newShared(ctx context.Context, options Options) (s shared, err error) {
 			return s, fmt.Errorf("setting up the caches: %w", err)
 		}
 	}
-	s = shared{
-		core:        core,
-		connections: connection.NewPool(ctx, core.Log, core.Metrics),
-		charts: source.NewCharts(source.Options{
-			Log: core.Log, OnFetch: core.Metrics.SourceFetch, Providers: providers,
-		}),
-		providers: providers,
-	}
+	s.core = core
+	s.charts = source.NewCharts(source.Options{Log: core.Log, OnFetch: core.Metrics.SourceFetch, Providers: s.providers})
+	s.connections = connection.NewPool(ctx, core.Log, core.Metrics)
 	if s.connections.LocalFence = options.Fence; options.Replica != nil {
 		s.connections.Fence = func() bool { return options.Replica.MayPush() && (options.Fence == nil || options.Fence()) }
 	}

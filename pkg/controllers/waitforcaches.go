@@ -9,13 +9,13 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/tools/cache"
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	"github.com/drover-io/drover/pkg/internal/deployer/connection"
 	"github.com/drover-io/drover/pkg/internal/kube/clients"
+	"github.com/drover-io/drover/pkg/internal/kube/work"
 )
 
 // slowCatchUp is longer than an informer's longest back-off.
@@ -64,12 +64,12 @@ func (c *cacheWaiter) wait(ctx context.Context) {
 			"if its etcd was restored, restart Drover")
 	})
 	defer warning.Stop()
-	err = wait.PollUntilContextCancel(ctx, checkEvery, true, func(context.Context) (bool, error) {
-		return !slices.ContainsFunc(stale, staleObject.isStillCached), nil
-	})
-	if err == nil {
-		c.checked = interruptions
+	for slices.ContainsFunc(stale, staleObject.isStillCached) {
+		if !work.Sleep(ctx, checkEvery) {
+			return
+		}
 	}
+	c.checked = interruptions
 }
 
 func (c *cacheWaiter) findStale(ctx context.Context) (stale []staleObject, err error) {

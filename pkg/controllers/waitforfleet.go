@@ -52,10 +52,9 @@ func newFleetWaiter(ctx context.Context, m *clients.Management, local *connectio
 
 // showConditions has the wait shown on the objects. Only the leader does that.
 func (w *fleetWaiter) showConditions(ctx context.Context) {
-	m := w.Management
-	showCondition(ctx, w, m.HelmOps, func(op *fleet.HelmOp) *[]fleet.Condition { return &op.Status.Conditions })
-	showCondition(ctx, w, m.GitRepos, func(repo *fleet.GitRepo) *[]fleet.Condition { return &repo.Status.Conditions })
-	showCondition(ctx, w, m.Clusters, func(c *fleet.Cluster) *[]fleet.Condition { return &c.Status.Conditions })
+	showCondition(ctx, w, w.HelmOps, func(op *fleet.HelmOp) *[]fleet.Condition { return &op.Status.Conditions })
+	showCondition(ctx, w, w.GitRepos, func(repo *fleet.GitRepo) *[]fleet.Condition { return &repo.Status.Conditions })
+	showCondition(ctx, w, w.Clusters, func(c *fleet.Cluster) *[]fleet.Condition { return &c.Status.Conditions })
 }
 
 // check says why Drover has to hold off, and is empty if it need not. While the Leases are not known,

@@ -127,12 +127,6 @@ func (s *schedules) groupChanged(old, now *fleet.ClusterGroup) {
 	}
 }
 
-// setHold notes in a Cluster's status what holds it, and its windows.
-func setHold(s *fleet.ClusterStatus, held hold.Cluster) {
-	s.Hold, s.Scheduled, s.ActiveSchedule = held.Hold, held.Scheduled, held.IsOpen()
-	s.Waits.NextWindow, s.WindowCloses = hold.Time(held.Opens), hold.Time(held.Closes)
-}
-
 // oldAgentIsHeld says why an agent deploys nothing although a window may be open, or is empty.
 func oldAgentIsHeld(cluster *fleet.Cluster, scheduled bool) string {
 	if format, known := DeployerFormat(cluster); !scheduled || !known || format >= fleet.AgentFormatHolds {

@@ -47,9 +47,7 @@ func (d *deployers) contactElsewhere(cluster *fleet.Cluster) deployer.Contact {
 // gateFor returns a deployer's gate, which also keeps new work from starting once its slice is to go.
 func (d *deployers) gateFor(hold replicas.Hold) func(context.Context) {
 	return func(ctx context.Context) {
-		if d.Gate != nil {
-			d.Gate(ctx)
-		}
+		d.Gate(ctx)
 		if hold.Stop.Err() != nil {
 			<-ctx.Done()
 		}

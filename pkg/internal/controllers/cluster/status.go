@@ -50,7 +50,8 @@ func statusFor(cluster *fleet.Cluster, seen observed, now time.Time) *fleet.Clus
 	s, contact := &next.Status, seen.contact
 	s.Namespace, s.Identity, s.OtherClusters = seen.namespace, seen.identity, seen.otherClusters
 	s.Push = seen.push
-	setHold(s, seen.hold)
+	s.Hold, s.Scheduled, s.ActiveSchedule = seen.hold.Hold, seen.hold.Scheduled, seen.hold.IsOpen()
+	s.Waits.NextWindow, s.WindowCloses = hold.Time(seen.hold.Opens), hold.Time(seen.hold.Closes)
 	s.HeartbeatSeconds = seen.heartbeatSeconds
 	status.SetError(&s.Conditions, fleet.ConditionProcessed, cluster.Generation, seen.namespaceErr)
 	if IsPushed(cluster) {

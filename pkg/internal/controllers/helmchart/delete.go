@@ -116,10 +116,7 @@ func (r *reconciler) removeRelease(ctx context.Context, chart *helmv1.HelmChart,
 // gone is for a name that has no HelmChart. Forcing the finalizer off is how people stop a controller
 // from acting, so the release of a chart that went that way stays, as it does under helm-controller.
 func (r *reconciler) gone(ctx context.Context, key cache.ObjectName, s *state) error {
-	switch reason, err := r.helmControllers().Serving(ctx, r.options.ControllerName, key.Namespace); {
-	case reason != "":
-		return nil
-	case err != nil:
+	if reason, err := r.helmControllers().Serving(ctx, r.options.ControllerName, key.Namespace); reason != "" || err != nil {
 		return err
 	}
 	if err := r.dropConfigFinalizer(key); err != nil {

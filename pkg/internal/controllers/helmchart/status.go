@@ -83,14 +83,13 @@ func statusOf(chart *helmv1.HelmChart, o outcome) helmv1.HelmChartStatus {
 		}
 	}
 	next.Conditions = []helmv1.Condition{ready, failed}
+	result := cmp.Or(o.release, &release.Result{})
 	noEffect := slices.Clip(o.unsupported)
-	for _, sentence := range cmp.Or(o.release, &release.Result{}).UnmatchedPatches {
+	for _, sentence := range result.UnmatchedPatches {
 		noEffect = append(noEffect, helmchart.UnmatchedPatch(sentence))
 	}
 	next.Conditions = appendFindings(next.Conditions, conditionUnsupported, reasonNoEffect, noEffect, "; ")
-	if o.release != nil {
-		next.Conditions = appendFindings(next.Conditions, conditionLeftovers, release.ReasonUnverified, o.release.Left, ". ")
-	}
+	next.Conditions = appendFindings(next.Conditions, conditionLeftovers, release.ReasonUnverified, result.Left, ". ")
 	for i := range next.Conditions {
 		next.Conditions[i].ObservedGeneration = chart.Generation
 	}

@@ -147,10 +147,10 @@ func (r *answerReconciler) take(
 	if err != nil {
 		return nil, fmt.Errorf("looking for the account of a Fleet agent: %w", err)
 	}
+	if !allowed && len(existing.Items) > 0 {
+		return nil, alreadyJoined
+	}
 	for _, earlier := range existing.Items {
-		if !allowed {
-			return nil, alreadyJoined
-		}
 		// Fleet's own bindings would keep it in.
 		if earlier.Labels[fleet.LabelManaged] == "true" {
 			if err := accounts.Delete(ctx, earlier.Name, *ifUnchanged(&earlier)); err != nil && !apierrors.IsNotFound(err) {

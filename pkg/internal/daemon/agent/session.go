@@ -142,8 +142,7 @@ func (s *session) deploy(ctx context.Context) error {
 	if !in.fill(ctx) {
 		return ctx.Err()
 	}
-	c := in.Cluster()
-	if err := s.check(c); err != nil {
+	if err := s.check(in.Cluster()); err != nil {
 		return err
 	}
 	d, err := deployer.Start(ctx, deployer.Options{

@@ -50,10 +50,10 @@ func Advance(before *State, in Inputs) (next *State, recheck time.Time) {
 		}
 	}
 	retry := in.Rotation.Annotations[drover.AnnotationRetry]
-	if in.Version != "" && (in.Version != s.Target || s.Stop != nil && retry != s.Retry && retry != "") {
-		start(&s, in)
-	}
 	if in.Version != "" {
+		if in.Version != s.Target || s.Stop != nil && retry != s.Retry && retry != "" {
+			start(&s, in)
+		}
 		s.Retry = retry
 	}
 
