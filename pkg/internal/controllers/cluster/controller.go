@@ -27,7 +27,6 @@ import (
 
 const workers = 16
 
-// Options configure the controller.
 type Options struct {
 	Connections *connection.Pool
 	// Management is the connection to the management cluster.

@@ -35,7 +35,6 @@ func isBroken(b *fleet.Bundle) bool {
 	return processed != nil && processed.Reason == fleet.ReasonError
 }
 
-// setDrained sets or removes the condition Drained.
 func setDrained(cluster *fleet.Cluster, deployments []*fleet.BundleDeployment) {
 	if !cluster.IsDrained() {
 		status.RemoveCondition(&cluster.Status.Conditions, fleet.ConditionDrained)

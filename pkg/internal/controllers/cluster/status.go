@@ -44,7 +44,6 @@ type observed struct {
 	unconfirmed sets.Set[types.UID]
 }
 
-// statusFor builds a Cluster's status.
 func statusFor(cluster *fleet.Cluster, seen observed, now time.Time) *fleet.ClusterStatus {
 	next := cluster.DeepCopy()
 	s, contact := &next.Status, seen.contact

@@ -16,7 +16,6 @@ import (
 // batchFor is how long the changes of a cluster's deployments are collected for one write of its status.
 const batchFor = 2 * time.Second
 
-// watch feeds the queues.
 func (r *reconciler) watch(ctx context.Context) error {
 	r.Clusters.OnChange(ctx, "drover-cluster", r.controller.OnChange)
 	return errors.Join(

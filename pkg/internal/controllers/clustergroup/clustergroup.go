@@ -27,7 +27,6 @@ const (
 
 type reconciler struct{ *clients.Management }
 
-// Register adds the ClusterGroup controller.
 func Register(ctx context.Context, m *clients.Management) error {
 	r := reconciler{m}
 	groups := controller.New(ctx, controller.Config[fleet.ClusterGroup, fleet.ClusterGroupStatus, struct{}]{

@@ -12,7 +12,6 @@ import (
 	"github.com/drover-io/drover/pkg/internal/kube/clients"
 )
 
-// Options choose the metrics.
 type Options struct {
 	// FleetNames adds the gauges that Fleet has.
 	FleetNames bool
@@ -20,7 +19,6 @@ type Options struct {
 	SkipGitRepos bool
 }
 
-// Register adds the metrics.
 func Register(m *clients.Management, options Options) error {
 	err := m.Metrics.Readiness("HelmOp", func(report func(string, string, metrics.State)) {
 		for _, op := range m.HelmOps.In("") {

@@ -32,7 +32,6 @@ type objects struct {
 	cluster helmchart.Cluster
 }
 
-// claimedByOther reports whether another controller has claimed a chart.
 func (o objects) claimedByOther(chart *helmv1.HelmChart) bool {
 	return helmchart.OtherManager(chart, o.options.ControllerName) != ""
 }

@@ -53,7 +53,6 @@ type outcome struct {
 	unsupported []helmchart.FieldError
 }
 
-// statusOf is the status that an outcome gives a chart.
 func statusOf(chart *helmv1.HelmChart, o outcome) helmv1.HelmChartStatus {
 	next := chart.Status
 	next.ObservedGeneration = chart.Generation

@@ -17,7 +17,6 @@ import (
 // batchFor gathers the changes of many objects, since a reconcile looks at all of its namespace.
 const batchFor = 250 * time.Millisecond
 
-// watch queues Notifiers when something that they read changes.
 func (r *reconciler) watch(ctx context.Context) error {
 	r.notifiers.OnChange(ctx, "drover-notifier", r.queue.OnChange)
 	r.notifiers.OnProbed(func(missing error) {

@@ -49,7 +49,6 @@ type management struct {
 	sets     *applyset.Client
 }
 
-// Register adds the controllers of tokens, registrations and agents' access.
 func Register(ctx context.Context, m *clients.Management, options Options) error {
 	address, err := addressOf(m.Config, options)
 	if err != nil {

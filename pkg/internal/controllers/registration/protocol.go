@@ -83,7 +83,6 @@ type Values struct {
 // Text is a string that YAML may have taken for a number or a boolean.
 type Text string
 
-// UnmarshalJSON implements json.Unmarshaler.
 func (t *Text) UnmarshalJSON(data []byte) error {
 	if strings.ContainsRune(`"{[n`, rune(data[0])) {
 		return json.Unmarshal(data, (*string)(t))

@@ -19,7 +19,6 @@ import (
 // batchFor gathers the reports of many clusters, since a reconcile reads them all.
 const batchFor = 100 * time.Millisecond
 
-// watch queues Rotations when something that they read changes.
 func (r *reconciler) watch(ctx context.Context) error {
 	r.rotations.OnChange(ctx, "drover-rotation", r.queue.OnChange)
 	return errors.Join(

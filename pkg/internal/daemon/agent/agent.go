@@ -24,7 +24,6 @@ import (
 // leaseName must not start with "fleet-", which would be taken for a Fleet agent at work.
 const leaseName = "drover-agent"
 
-// Options configure Run.
 type Options struct {
 	// Config reaches the agent's own cluster.
 	Config *rest.Config
@@ -60,7 +59,6 @@ type agent struct {
 	stateLog, joinLog, credentialLog, outageLog problemLog
 }
 
-// Run works until ctx ends.
 func Run(ctx context.Context, options Options) error {
 	options.Log.Infof("Starting Drover's agent %s", version.String())
 	listener, err := process.Listen(options.Listen, options.Profiling, options.Log)

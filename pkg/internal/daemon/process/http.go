@@ -67,5 +67,4 @@ func Listen(address string, profiling bool, log *logrus.Entry) (*Listener, error
 // SetReady gives /readyz the reason why the process is not ready. Empty means that it is.
 func (l *Listener) SetReady(notReady string) { l.notReady.Store(&notReady) }
 
-// Close stops serving.
 func (l *Listener) Close() { _ = l.server.Close() }

@@ -91,7 +91,6 @@ func follow(stop context.Context, options Options) error {
 	return nil
 }
 
-// leaderWatch reads the Lease of the replica that leads.
 type leaderWatch struct {
 	leases  coordinationclient.LeaseInterface
 	name    string

@@ -25,7 +25,6 @@ import (
 // workers is per kind. Handlers only hand work on, so few are needed.
 const workers = 4
 
-// Options configure Run.
 type Options struct {
 	controllers.Options
 	Listen      string
@@ -48,7 +47,6 @@ func (o Options) leaseName(api controllers.API) string {
 	return name + "-" + naming.Hash(owner, chosen.Namespace)[:8]
 }
 
-// Run serves until ctx ends.
 func Run(ctx context.Context, options Options) error {
 	if err := options.Validate(); err != nil {
 		return err

@@ -41,7 +41,6 @@ type release struct {
 	version, commit string
 }
 
-// OfHelmOp returns the subject of a HelmOp with these Bundles.
 func (f Fleet) OfHelmOp(op *fleet.HelmOp, bundles []*fleet.Bundle) *Subject {
 	spec, at := op.Spec, &op.Status
 	spec.Paused, spec.PollingInterval = false, ""
@@ -53,7 +52,6 @@ func (f Fleet) OfHelmOp(op *fleet.HelmOp, bundles []*fleet.Bundle) *Subject {
 	})
 }
 
-// OfGitRepo returns the subject of a GitRepo with these Bundles.
 func (f Fleet) OfGitRepo(repo *fleet.GitRepo, bundles []*fleet.Bundle) *Subject {
 	spec, at := repo.Spec, &repo.Status
 	spec.Paused, spec.PollingInterval, spec.DisablePolling = false, "", false

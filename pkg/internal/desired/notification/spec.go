@@ -29,12 +29,10 @@ func FilterOf(spec *drover.NotifierSpec) (Filter, error) {
 	return Filter{spec, selector}, nil
 }
 
-// Selects reports whether the Notifier is for an object.
 func (f Filter) Selects(kind string, object metav1.Object) bool {
 	return (kind == "GitRepo" || !f.spec.Type.SetsCommitStatus()) && f.selector.Matches(labels.Set(object.GetLabels()))
 }
 
-// Wants reports whether the Notifier sends an event.
 func (f Filter) Wants(event drover.Event) bool {
 	switch {
 	case event == drover.EventDeployed && f.spec.Type.SetsCommitStatus():

@@ -106,7 +106,6 @@ type Message struct {
 	Repository string `json:"repository,omitempty"`
 }
 
-// sameObject reports whether two messages are about one object.
 func (m Message) sameObject(other Message) bool { return m.Kind == other.Kind && m.Name == other.Name }
 
 func (s *State) enqueue(m Message) {
@@ -148,7 +147,6 @@ func (s *State) Delivered(id string) {
 	s.Outbox, s.Dropped = append(earlier, s.Outbox[at+1:]...), s.Dropped+at-len(earlier)
 }
 
-// Drop gives a message up.
 func (s *State) Drop(id string) {
 	before := len(s.Outbox)
 	s.Outbox = slices.DeleteFunc(s.Outbox, func(m Message) bool { return m.ID == id })

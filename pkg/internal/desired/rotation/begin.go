@@ -17,7 +17,6 @@ type Staged struct {
 	Whole bool
 }
 
-// StagedOf describes a staged copy.
 func StagedOf(staged desired.Object) Staged {
 	return Staged{
 		ClusterNamespace: staged.GetNamespace(),
