@@ -14,6 +14,7 @@ import (
 
 	drover "github.com/drover-io/drover/pkg/apis/drover/v1alpha1"
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
+	helmv1 "github.com/drover-io/drover/pkg/apis/helm/v1"
 	"github.com/drover-io/drover/pkg/internal/desired/status"
 )
 
@@ -177,6 +178,34 @@ func TestOldStateIsNotReported(t *testing.T) {
 	}
 	if s.show(1); len(s.Objects) > 0 {
 		t.Errorf("objects that are gone are remembered: %v", s.Objects)
+	}
+}
+
+func TestAHelmChartWhoseCRDDropsTheGeneration(t *testing.T) {
+	ready := helmv1.Condition{Type: fleet.ConditionReady, Status: corev1.ConditionTrue}
+	unready := helmv1.Condition{Type: fleet.ConditionReady, Status: corev1.ConditionFalse}
+	failed := helmv1.Condition{Type: "Failed", Status: corev1.ConditionTrue, Message: "spec.patches is gone"}
+	held := helmv1.Condition{Type: "HelmControllerRunning", Status: corev1.ConditionTrue}
+	dated := helmv1.Condition{Type: fleet.ConditionReady, Status: corev1.ConditionTrue, ObservedGeneration: 1}
+	for name, test := range map[string]struct {
+		story [][]helmv1.Condition
+		want  string
+	}{
+		"it fails and recovers":     {[][]helmv1.Condition{{ready}, {unready, failed}, {ready}}, "Failed Recovered"},
+		"the CRD goes and returns":  {[][]helmv1.Condition{{dated}, {ready}, {dated}}, "Deployed"},
+		"helm-controller serves it": {[][]helmv1.Condition{{failed}, {failed, unready, held}}, ""},
+	} {
+		s := simulate(drover.Webhook, drover.EventDeployed, drover.EventFailed, drover.EventRecovered)
+		for _, conditions := range test.story {
+			chart := &helmv1.HelmChart{ObjectMeta: created("web", start)}
+			if chart.Status.Conditions = conditions; conditions[0] == dated {
+				chart.Status.Revision = 3
+			}
+			s.show(20, OfHelmChart(chart))
+		}
+		if s.events() != test.want {
+			t.Errorf("%s: got %q, want %q", name, s.events(), test.want)
+		}
 	}
 }
 

@@ -3,6 +3,7 @@ package notification
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -31,15 +32,21 @@ func OfCluster(c *fleet.Cluster) *Subject {
 	return s
 }
 
-// OfHelmChart says nothing of a HelmChart that another controller serves, whose conditions have no generation.
+// OfHelmChart says nothing of a HelmChart that helm-controller serves.
 func OfHelmChart(chart *helmv1.HelmChart) *Subject {
 	s := newSubject("HelmChart", chart, nil, strconv.FormatInt(chart.Generation, 10))
+	undated := isUndated(chart)
 	for _, c := range chart.Status.Conditions {
 		switch {
-		case c.ObservedGeneration != chart.Generation || c.Status != corev1.ConditionTrue:
+		case c.ObservedGeneration != chart.Generation && !undated || c.Status != corev1.ConditionTrue:
 		case c.Type == "Failed":
 			s.fail(fact{event: drover.EventFailed, text: "failed" + because(c.Message)})
-		case c.Type == fleet.ConditionReady && chart.DeletionTimestamp == nil:
+		case c.Type != fleet.ConditionReady || chart.DeletionTimestamp != nil:
+		case undated:
+			// The revision is dropped too, so nothing tells one deployment from the next.
+			s.succeed("", fact{})
+			delete(s.facts, deployed)
+		default:
 			// A revision also stands for new values in a Config or a Secret.
 			s.change = short("revision", strconv.Itoa(chart.Status.Revision))
 			at := fmt.Sprintf(" at version %s, as revision %d", chart.Status.Version, chart.Status.Revision)
@@ -47,6 +54,16 @@ func OfHelmChart(chart *helmv1.HelmChart) *Subject {
 		}
 	}
 	return s
+}
+
+// isUndated reports whether Drover serves a HelmChart whose CRD drops the generation from its conditions, as that of
+// k3s does. helm-controller writes no generation either, but sets no Ready.
+func isUndated(chart *helmv1.HelmChart) bool {
+	conditions := chart.Status.Conditions
+	isHeld := func(c helmv1.Condition) bool { return c.Type == "HelmControllerRunning" }
+	return !slices.ContainsFunc(conditions, isHeld) && slices.ContainsFunc(conditions, func(c helmv1.Condition) bool {
+		return c.Type == fleet.ConditionReady && c.ObservedGeneration == 0
+	})
 }
 
 // OfRotation says how far a Rotation's content has come.
