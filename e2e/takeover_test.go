@@ -192,22 +192,26 @@ func TestInstallationBesideFleet(t *testing.T) {
 	system := w.In("cattle-fleet-system")
 
 	// Fleet's controllers still run.
+	var answer func()
+	refuseLeases := func() {
+		answer = w.Server.API.Inject(sandbox.Fault{Path: "/coordination.k8s.io/v1/leases", Status: http.StatusInternalServerError})
+	}
 	w.WhileDown(func() {
+		refuseLeases()
 		fleetLease(system, "fleet-controller-leader-election-shard", time.Now())
 		w.HelmOp("web", "")
 		w.Apply("{apiVersion: fleet.cattle.io/v1alpha1, kind: Content, metadata: {name: s-fleet, finalizers: [fleet.cattle.io/content-finalizer]}}")
 		w.Delete("Content", "s-fleet")
 	})
+	w.Eventually(w.Condition(framework.FleetCluster, "one", "FleetRunning", "True", "waiting to learn"))
+	answer()
 	w.Eventually(w.Condition(framework.FleetCluster, "one", "FleetRunning", "True", "fleet-controller-leader-election-shard"))
 	w.Now(w.Absent("Bundle", "web"), w.Exists("Content", "s-fleet"))
 	fleetLease(system, "fleet-controller-leader-election-shard", time.Now().Add(-time.Hour))
 	w.Eventually(w.Ready("HelmOp", "web"), one.Deployed("web", 1), w.LacksCondition(framework.FleetCluster, "one", "FleetRunning"), w.Absent("Content", "s-fleet"))
 
 	// A failure to list the Leases is shown only while it lasts, although nothing else changes afterwards.
-	var answer func()
-	w.WhileDown(func() {
-		answer = w.Server.API.Inject(sandbox.Fault{Path: "/coordination.k8s.io/v1/leases", Status: http.StatusInternalServerError})
-	})
+	w.WhileDown(refuseLeases)
 	w.Eventually(w.Condition("HelmOp", "web", "FleetRunning", "True", "waiting to learn"),
 		w.Condition(framework.FleetCluster, "one", "FleetRunning", "True", "waiting to learn"))
 	answer()

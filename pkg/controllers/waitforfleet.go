@@ -19,8 +19,11 @@ import (
 	"github.com/drover-io/drover/pkg/internal/kube/work"
 )
 
-// conditionFleetRunning is on HelmOps, GitRepos and Clusters while Fleet runs.
-const conditionFleetRunning = "FleetRunning"
+const (
+	// conditionFleetRunning is on HelmOps, GitRepos and Clusters while Fleet runs, or may.
+	conditionFleetRunning = "FleetRunning"
+	reasonLeasesUnknown   = "LeasesUnknown"
+)
 
 const (
 	// checkEvery is how often waiting work asks whether Fleet has stopped. It asks a cache.
@@ -103,21 +106,23 @@ func showCondition[T any, Object pointerTo[T], List runtime.Object](
 	reconcile := func(ctx context.Context, obj *T, written *time.Time) (*[]fleet.Condition, error) {
 		key, conditions := cache.MetaObjectToName(Object(obj)), slices.Clone(*conditionsOf(obj))
 		reason, known := w.check(ctx)
+		next := fleet.Condition{Type: conditionFleetRunning, Status: corev1.ConditionTrue, Reason: "HoldingOff", Message: reason}
 		switch {
 		case ctx.Err() != nil:
 			return nil, nil
 		case !known:
+			next.Reason = reasonLeasesUnknown
 			c.AddAfter(key, askAgainEvery)
 		case reason == "":
 			*written = time.Time{}
 		}
-		shown := status.IsTrue(conditions, conditionFleetRunning)
-		if shown == (reason != "") || !c.Due(key, written.Add(rewriteEvery)) {
+		switch shown := status.Find(conditions, conditionFleetRunning); {
+		case known && shown != nil && shown.Reason == reasonLeasesUnknown:
+			// The failure that it shows is over, whether or not Fleet runs.
+		case (shown != nil) == (reason != "") || !c.Due(key, written.Add(rewriteEvery)):
 			return nil, nil
 		}
-		status.SetWhile(&conditions, fleet.Condition{
-			Type: conditionFleetRunning, Status: corev1.ConditionTrue, Reason: "HoldingOff", Message: reason,
-		})
+		status.SetWhile(&conditions, next)
 		return &conditions, nil
 	}
 	recordEvent := func(_, obj *T) {
