@@ -114,7 +114,7 @@ func (c inboxClient) UpdateStatus(bd *fleet.BundleDeployment) (*fleet.BundleDepl
 // DeploymentChanged tells the deployer of a change in its inbox. For an addition old is nil, and for a deletion now is.
 func (d *Deployer) DeploymentChanged(old, now *fleet.BundleDeployment) {
 	r, key := d.deployments, cache.MetaObjectToName(clients.Either(old, now))
-	specChanged := old == nil || now == nil || old.UID != now.UID || old.Generation != now.Generation
+	specChanged := old == nil || now == nil || old.Generation != now.Generation
 	if specChanged || !maps.Equal(old.Annotations, now.Annotations) || !isOwnWrite(now, r.controller.State(key)) {
 		r.controller.Add(key)
 	}

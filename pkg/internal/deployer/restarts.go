@@ -138,8 +138,6 @@ func (r *reconciler) checkUpgraded(
 		return cmp.Or(cause, release.ErrAwaitsTests)
 	case run.DeployedFrom(want):
 		return nil
-	case cause != nil:
-		return cause
 	}
-	return errors.New("the deployment is paused or held back")
+	return cmp.Or(cause, errors.New("the deployment is paused or held back"))
 }

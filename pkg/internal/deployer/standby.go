@@ -63,13 +63,13 @@ func (r *reconciler) observe(
 		return err
 	}
 	run := &running{plan: plan, want: releaseWithoutChart(report.bd, in), err: cause}
-	if ref.Name != "" {
-		state.monitor.Track(ref)
-		if run.Result, run.checkErr = state.release.Observe(ctx, ref); run.checkErr != nil {
-			report.setObjects(monitor.Report{}, run.checkErr)
-		}
+	if ref.Name == "" {
+		r.reportProgress(ctx, state, report, run)
+		return nil
 	}
-	if ref.Name == "" || run.checkErr != nil {
+	state.monitor.Track(ref)
+	if run.Result, run.checkErr = state.release.Observe(ctx, ref); run.checkErr != nil {
+		report.setObjects(monitor.Report{}, run.checkErr)
 		r.reportProgress(ctx, state, report, run)
 		return run.checkErr
 	}

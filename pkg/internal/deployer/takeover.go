@@ -75,9 +75,8 @@ func pruneFleetCopiesIn(ctx context.Context, o *Options, bd *fleet.BundleDeploym
 			return fmt.Errorf("looking for Fleet's copies: %w", err)
 		}
 		for _, item := range list.Items {
-			inChart := item.Annotations["meta.helm.sh/release-name"] == ref.Name &&
-				item.Annotations["meta.helm.sh/release-namespace"] == ref.Namespace
-			if inChart || copies.IsListed(o.Inbox, namespace, copies.ID{Kind: kind, Name: item.Name}) {
+			holder, _ := release.HolderOf(item.Annotations)
+			if holder == ref || copies.IsListed(o.Inbox, namespace, copies.ID{Kind: kind, Name: item.Name}) {
 				continue
 			}
 			if namespace == bundleOf(bd).Namespace {

@@ -135,10 +135,10 @@ func stableError(err error) error {
 	if errors.Is(err, context.DeadlineExceeded) {
 		return errors.New("no answer within " + probeTimeout.String())
 	}
-	if request := new(url.Error); errors.As(err, &request) {
+	if request, ok := errors.AsType[*url.Error](err); ok {
 		err = request.Err
 	}
-	if network := new(net.OpError); errors.As(err, &network) {
+	if network, ok := errors.AsType[*net.OpError](err); ok {
 		return &net.OpError{Op: network.Op, Net: network.Net, Addr: network.Addr, Err: network.Err}
 	}
 	return err

@@ -28,6 +28,11 @@ type destination struct {
 	last outcome
 }
 
+// isUnaccounted reports whether the copy is there, and no status accounted for it at the start.
+func (d destination) isUnaccounted() bool {
+	return d.live != nil && slices.ContainsFunc(d.claimants, func(c claimant) bool { return c.deployment == nobody })
+}
+
 // declare returns a copy's member of the apply set, and what is known of its outcome before the apply.
 // Without a member the copy is pruned, or not created.
 func declare(options *Options, req request, d destination) (*applyset.Member, outcome) {
@@ -92,8 +97,7 @@ func declare(options *Options, req request, d destination) (*applyset.Member, ou
 	}
 	obj.SetAnnotations(annotations)
 	obj.SetLabels(fleetLabel(d.live, holders))
-	unaccounted := slices.ContainsFunc(d.claimants, func(c claimant) bool { return c.deployment == nobody })
-	if unaccounted && d.live != nil && !IsListed(options.Inbox, d.namespace, d.ID) {
+	if d.isUnaccounted() && !IsListed(options.Inbox, d.namespace, d.ID) {
 		// Its holders claim it only as a precaution, and the sweep needs the label to tell whose copy it was.
 		obj.SetLabels(fleetLabel(d.live, []claimant{{deployment: d.live.GetLabels()[fleet.LabelFleetCopy]}}))
 	}

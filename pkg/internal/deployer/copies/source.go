@@ -53,8 +53,7 @@ func (d destination) mustKeep(present desired.CopySource) bool {
 			return c.deployment == keeper && c.wanted.Namespace == present.Namespace
 		})
 	}
-	unaccounted := slices.ContainsFunc(d.claimants, func(c claimant) bool { return c.deployment == nobody })
-	return d.live != nil && unaccounted || slices.ContainsFunc(keepersOf(d.live), isGone)
+	return d.isUnaccounted() || slices.ContainsFunc(keepersOf(d.live), isGone)
 }
 
 // canDeliver reports whether the wanted source is staged.

@@ -1,6 +1,7 @@
 package restart
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"strings"
@@ -108,12 +109,7 @@ func (p Plan) marksFor(workload *unstructured.Unstructured, labels map[string]st
 	return m
 }
 
-func (p Plan) lastSeen(c copies.Copy) string {
-	if digest := p.seen[placeOf(c)]; digest != "" {
-		return digest
-	}
-	return c.Digest
-}
+func (p Plan) lastSeen(c copies.Copy) string { return cmp.Or(p.seen[placeOf(c)], c.Digest) }
 
 // ownLabels returns those of an object's labels that are this package's.
 func ownLabels(obj metav1.Object) map[string]string {

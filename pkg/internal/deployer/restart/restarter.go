@@ -24,9 +24,6 @@ import (
 	"github.com/drover-io/drover/pkg/internal/release"
 )
 
-// reasonRestarted is the reason of the notice that a workload was restarted.
-const reasonRestarted = "Restarted"
-
 const (
 	// Copies that are changed together arrive one after the other. A restart therefore waits until none has changed
 	// for quietPeriod, but no longer than maxDelay.
@@ -256,7 +253,7 @@ func notice(workload *unstructured.Unstructured, why string) release.Notice {
 	if obstacle := obstacleOf(workload); obstacle != "" {
 		message += "; " + obstacle
 	}
-	return release.Notice{Reason: reasonRestarted, Message: message}
+	return release.Notice{Reason: "Restarted", Message: message}
 }
 
 func nameOf(workload *unstructured.Unstructured) string {

@@ -30,7 +30,7 @@ func (m *Management) addIndexes() {
 		return keys, nil
 	})
 	m.Bundles.Cache().AddIndexer(indexByOwner, func(bundle *fleet.Bundle) (keys []string, _ error) {
-		for _, label := range []string{fleet.LabelHelmOp, fleet.LabelRepo} {
+		for _, label := range ownerLabels {
 			if owner := bundle.Labels[label]; owner != "" {
 				keys = append(keys, label+"/"+bundle.Namespace+"/"+owner)
 			}

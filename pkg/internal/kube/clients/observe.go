@@ -1,6 +1,7 @@
 package clients
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"slices"
@@ -73,10 +74,4 @@ func Edited[T interface {
 }
 
 // Either returns now, or old if the object was deleted.
-func Either[T comparable](old, now T) T {
-	var none T
-	if now == none {
-		return old
-	}
-	return now
-}
+func Either[T comparable](old, now T) T { return cmp.Or(now, old) }

@@ -2,6 +2,7 @@ package clients
 
 import (
 	"context"
+	"errors"
 	"regexp"
 	"strings"
 	"sync"
@@ -11,7 +12,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/client-go/tools/cache"
 
 	"github.com/drover-io/drover/pkg/internal/base/fault"
 	"github.com/drover-io/drover/pkg/internal/kube/applyset"
@@ -33,15 +33,12 @@ var wholeBackoff = fault.Backoff{First: 100 * time.Millisecond, Max: 5 * time.Se
 func (c *Core) DropUnreadData(ctx context.Context) error {
 	c.Secrets.whole = &wholeObjects[*corev1.Secret]{get: c.Secrets.Get, core: c}
 	c.ConfigMaps.whole = &wholeObjects[*corev1.ConfigMap]{get: c.ConfigMaps.Get, core: c}
-	for _, informer := range []cache.SharedIndexInformer{c.Secrets.Informer(), c.ConfigMaps.Informer()} {
-		if err := informer.SetTransform(dropData); err != nil {
-			return err
-		}
-	}
-	if err := c.Secrets.Observe(ctx, c.Secrets.whole.forget); err != nil {
-		return err
-	}
-	return c.ConfigMaps.Observe(ctx, c.ConfigMaps.whole.forget)
+	return errors.Join(
+		c.Secrets.Informer().SetTransform(dropData),
+		c.ConfigMaps.Informer().SetTransform(dropData),
+		c.Secrets.Observe(ctx, c.Secrets.whole.forget),
+		c.ConfigMaps.Observe(ctx, c.ConfigMaps.whole.forget),
+	)
 }
 
 func dropData(obj any) (any, error) {

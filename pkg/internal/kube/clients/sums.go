@@ -8,6 +8,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/client-go/tools/cache"
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	"github.com/drover-io/drover/pkg/internal/base/metrics"
@@ -68,9 +69,7 @@ func (s *OwnerSums) noteChange(deployments ...*fleet.BundleDeployment) {
 	for _, bd := range deployments {
 		for _, label := range ownerLabels {
 			if bd != nil && s.byBundle[bundleOf(label, bd)] != nil {
-				s.byBundle[bundleOf(label, bd)].changed.Insert(types.NamespacedName{
-					Namespace: bd.Namespace, Name: bd.Name,
-				})
+				s.byBundle[bundleOf(label, bd)].changed.Insert(cache.MetaObjectToName(bd).AsNamespacedName())
 			}
 		}
 	}

@@ -28,11 +28,8 @@ func (k *Kind[T, TList]) report(action, namespace, name string, err error) error
 		return err
 	}
 	message := k.core.Refusals.Report(action, k.settable.GVK.Kind, cache.NewObjectName(namespace, name), err)
-	if message == "" {
-		return err
-	}
-	if obj, found, _ := k.Informer().GetIndexer().GetByKey(cache.NewObjectName(namespace, name).String()); found {
-		k.core.Recorder.Event(k.core.declaredBy(obj.(T)), corev1.EventTypeWarning, ReasonWriteRefused, message)
+	if obj, found := k.stored(namespace, name); found && message != "" {
+		k.core.Recorder.Event(k.core.declaredBy(obj), corev1.EventTypeWarning, ReasonWriteRefused, message)
 	}
 	return err
 }
@@ -91,9 +88,7 @@ func (w setWriter) Create(ctx context.Context, namespace string, obj, result run
 
 func (w setWriter) Update(ctx context.Context, namespace string, obj, result runtime.Object, options metav1.UpdateOptions) error {
 	err := w.API.Update(ctx, namespace, obj, result, options)
-	if len(options.DryRun) == 0 {
-		w.refusals.Report("update", w.kind, cache.MetaObjectToName(obj.(metav1.Object)), err)
-	}
+	w.refusals.Report("update", w.kind, cache.MetaObjectToName(obj.(metav1.Object)), err)
 	return err
 }
 

@@ -152,7 +152,7 @@ func (c *Connection) discover() (*APIs, error) {
 	}
 	apis.Version = *info
 	groups, lists, err := client.ServerGroupsAndResources()
-	if partial := new(discovery.ErrGroupDiscoveryFailed); errors.As(err, &partial) {
+	if partial, ok := errors.AsType[*discovery.ErrGroupDiscoveryFailed](err); ok {
 		for groupVersion := range partial.Groups {
 			apis.unanswered[groupVersion.Group] = true
 		}

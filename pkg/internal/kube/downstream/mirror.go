@@ -14,7 +14,6 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/apimachinery/pkg/watch"
-	"k8s.io/utils/ptr"
 
 	"github.com/drover-io/drover/pkg/internal/base/fault"
 	"github.com/drover-io/drover/pkg/internal/kube/work"
@@ -160,7 +159,7 @@ func (m *Mirror) list(ctx context.Context) (version string, err error) {
 func (m *Mirror) watch(ctx context.Context, version string) (string, error) {
 	options := m.options()
 	options.ResourceVersion, options.AllowWatchBookmarks = version, true
-	options.TimeoutSeconds = ptr.To(int64(wait.Jitter(watchTimeout/2, 1).Seconds()))
+	options.TimeoutSeconds = new(int64(wait.Jitter(watchTimeout/2, 1).Seconds()))
 	open := m.connection.Dynamic.Resource(m.query.Resource).Namespace(m.query.Namespace).Watch
 	if m.query.MetadataOnly {
 		open = m.connection.Metadata.Resource(m.query.Resource).Namespace(m.query.Namespace).Watch
