@@ -68,7 +68,6 @@ func (a *accounts) exists(ctx context.Context, name string) (bool, error) {
 	return err == nil, nil
 }
 
-// choose returns the account that a deployment acts as.
 func (a *accounts) choose(ctx context.Context, bd *fleet.BundleDeployment) (account, error) {
 	name, err := accountName(bd.Spec.Options)
 	if err != nil {

@@ -65,7 +65,6 @@ func (s *contactState) update(edit func(*Contact)) {
 	}
 }
 
-// Contact returns the present state.
 func (d *Deployer) Contact() Contact { return d.contact.get() }
 
 // CheckContact has the deployer find out again whether it may work. Call it when the Cluster's annotation

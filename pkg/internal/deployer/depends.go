@@ -68,7 +68,6 @@ func waitingSince(bd *fleet.BundleDeployment) (since time.Time) {
 	return since
 }
 
-// UnmetDependency is one reason for which a deployment waits.
 type UnmetDependency struct {
 	target.Dependency
 	// Blocker is a deployment that the entry matches, in a State that it does not accept. It is nil if none matches.

@@ -65,7 +65,6 @@ func SettingsOf(cluster *fleet.Cluster) Settings {
 // AgentNamespace returns the downstream namespace that holds deployments' ServiceAccounts.
 func (s Settings) AgentNamespace() string { return cmp.Or(s.AgentScope, DefaultAgentNamespace) }
 
-// Options configure a Deployer.
 type Options struct {
 	Settings
 	Inbox      Inbox

@@ -36,7 +36,6 @@ func deployedRef(bd *fleet.BundleDeployment) (release.Ref, bool) {
 	return release.Ref{Namespace: namespace, Name: name}, found
 }
 
-// coreRef refers to an object of the core API group.
 func coreRef(kind, namespace, name string) downstream.ObjectRef {
 	return downstream.ObjectRef{Resource: copies.ID{Kind: kind}.Resource(), Namespace: namespace, Name: name}
 }

@@ -145,7 +145,6 @@ func (o *otherOwners) mayTakeRelease(deployment string, theirs release.Marks, ow
 	}
 }
 
-// mayTakeCopy decides about a copy of another identity.
 func (o *otherOwners) mayTakeCopy(c copies.ForeignCopy) bool {
 	if !c.MadeForUs && !c.TakeOwnership {
 		return false

@@ -31,7 +31,6 @@ type claim struct {
 	copies  map[ID]claimedCopy
 }
 
-// claimedCopy is what a claim says of one copy.
 type claimedCopy struct {
 	// wanted is the source that the deployment asks for.
 	wanted desired.CopySource
@@ -65,7 +64,6 @@ type ledger struct {
 	notices map[string][]release.Notice
 }
 
-// namespaceState is what is known of one namespace.
 type namespaceState struct {
 	// claims, by deployment, are guarded by the ledger's lock.
 	claims map[string]*claim

@@ -40,7 +40,6 @@ import (
 // ID names a copy within its namespace.
 type ID struct{ Kind, Name string }
 
-// Resource returns the copy's API resource.
 func (id ID) Resource() schema.GroupVersionResource {
 	return corev1.SchemeGroupVersion.WithResource(strings.ToLower(id.Kind) + "s")
 }

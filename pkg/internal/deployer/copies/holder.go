@@ -49,7 +49,6 @@ type Copy struct {
 	Stale bool
 }
 
-// Delivery is the result of Deliver.
 type Delivery struct {
 	Copies []Copy
 	// Altered names the copies that do not stay as they are written. They are there, so the release can go ahead.

@@ -26,7 +26,6 @@ type Inbox interface {
 	ConfigMap(name string) *corev1.ConfigMap
 }
 
-// Options configure a Manager.
 type Options struct {
 	Cluster  types.NamespacedName
 	Identity string

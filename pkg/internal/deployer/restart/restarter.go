@@ -64,7 +64,6 @@ func (r *Restarter) Plan(bd *fleet.BundleDeployment, inPlace []copies.Copy, key 
 	return p, err
 }
 
-// Outcome says what Sync has done.
 type Outcome struct {
 	// Written holds the workloads as the API server returned them.
 	Written []*unstructured.Unstructured
@@ -77,7 +76,6 @@ type Outcome struct {
 	Again time.Duration
 }
 
-// Err joins the failed restarts.
 func (o Outcome) Err() error {
 	var errs []error
 	for _, name := range slices.Sorted(maps.Keys(o.Failed)) {

@@ -57,7 +57,6 @@ type Client struct {
 	settled sync.Map
 }
 
-// New returns a Client for sets of the given kinds.
 func New(m *metrics.Metrics, kinds ...Kind) (*Client, error) {
 	c := &Client{caches: map[string]*kindCache{}, metrics: m}
 	for _, kind := range kinds {

@@ -43,7 +43,6 @@ type Object interface {
 	metav1.Object
 }
 
-// Key identifies a member.
 type Key struct{ Kind, Namespace, Name string }
 
 func (k Key) String() string {
@@ -142,7 +141,6 @@ type Member struct {
 	After []Key
 }
 
-// Result says what one Apply did.
 type Result struct {
 	// Live holds each member that is now as declared.
 	Live map[Key]Object
@@ -152,7 +150,6 @@ type Result struct {
 	Created, Updated, Recreated []Key
 }
 
-// Err joins the errors of Failed.
 func (r Result) Err() error {
 	var errs []error
 	for _, key := range slices.SortedFunc(maps.Keys(r.Failed), Key.compare) {
@@ -164,7 +161,6 @@ func (r Result) Err() error {
 // Err joins all errors of an Apply or a Write, for a caller that needs nothing else of it.
 func Err(result Result, err error) error { return errors.Join(err, result.Err()) }
 
-// add records what happened to one object.
 func (r *Result) add(key Key, o outcome) {
 	if o.live != nil {
 		r.Live[key] = o.live

@@ -21,7 +21,6 @@ const (
 	fieldNeverSet = `v:"drover.io/never-set"`
 )
 
-// cascadeFields is the content of the entry.
 type cascadeFields struct {
 	Metadata struct {
 		Finalizers map[string]struct{} `json:"f:finalizers"`

@@ -36,7 +36,6 @@ type Refusals struct {
 	warned  *utilcache.Expiring
 }
 
-// NewRefusals returns a reporter that logs and counts.
 func NewRefusals(log *logrus.Entry, m *metrics.Metrics) *Refusals {
 	return &Refusals{log: log, metrics: m, warned: utilcache.NewExpiring()}
 }

@@ -48,13 +48,11 @@ func (k *Kind[T, TList]) Update(obj T) (T, error) {
 	return written, k.report("update", obj.GetNamespace(), obj.GetName(), err)
 }
 
-// UpdateStatus replaces an object's status.
 func (k *Kind[T, TList]) UpdateStatus(obj T) (T, error) {
 	written, err := k.Controller.UpdateStatus(obj)
 	return written, k.report("update the status of", obj.GetNamespace(), obj.GetName(), err)
 }
 
-// Patch patches an object.
 func (k *Kind[T, TList]) Patch(
 	namespace, name string, patchType types.PatchType, data []byte, subresources ...string,
 ) (T, error) {
@@ -66,7 +64,6 @@ func (k *Kind[T, TList]) Patch(
 	return written, k.report(action, namespace, name, err)
 }
 
-// Delete deletes an object.
 func (k *Kind[T, TList]) Delete(namespace, name string, options *metav1.DeleteOptions) error {
 	return k.report("delete", namespace, name, k.Controller.Delete(namespace, name, options))
 }

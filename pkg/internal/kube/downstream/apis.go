@@ -31,7 +31,6 @@ type Resource struct {
 	Watchable bool
 }
 
-// Namespaced reports whether the kind's objects live in namespaces.
 func (r *Resource) Namespaced() bool { return r.Scope.Name() == meta.RESTScopeNameNamespace }
 
 // APIs is what a cluster served at one moment.

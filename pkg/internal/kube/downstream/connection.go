@@ -106,7 +106,6 @@ func callerOn(host string, next http.RoundTripper) *Caller {
 	return &Caller{Config: config, HTTP: &http.Client{Transport: next}}
 }
 
-// Allowed asks whether the caller has a right.
 func (c *Caller) Allowed(ctx context.Context, right authorizationv1.ResourceAttributes) (bool, error) {
 	client, err := authorizationclient.NewForConfigAndClient(c.Config, c.HTTP)
 	if err != nil {

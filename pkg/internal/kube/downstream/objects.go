@@ -10,7 +10,6 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 )
 
-// ObjectRef names one object.
 type ObjectRef struct {
 	Resource        schema.GroupVersionResource
 	Namespace, Name string

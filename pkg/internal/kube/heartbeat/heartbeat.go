@@ -45,7 +45,6 @@ const (
 // Scope is what one server serves of one API. An empty Namespace or Controller stands for all.
 type Scope struct{ Group, Namespace, Controller string }
 
-// ScopeOf returns the scope that a Lease is for.
 func ScopeOf(lease *coordinationv1.Lease) Scope {
 	return Scope{lease.Labels[Label], lease.Annotations[annotationNamespace], lease.Annotations[annotationController]}
 }

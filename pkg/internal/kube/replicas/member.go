@@ -24,7 +24,6 @@ import (
 	"github.com/drover-io/drover/pkg/internal/kube/fence"
 )
 
-// Options configure a Member.
 type Options struct {
 	Leases coordinationclient.LeaseInterface
 	// LeaseDuration is how long after its last renewal a replica loses its slices, and RenewEvery how often it renews.

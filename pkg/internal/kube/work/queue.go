@@ -20,7 +20,6 @@ import (
 
 var retryBackoff = fault.Backoff{First: 100 * time.Millisecond, Max: 20 * time.Second}
 
-// Options configure a Queue.
 type Options struct {
 	// Slots are all acquired, in order, before a task runs.
 	Slots []*Slots

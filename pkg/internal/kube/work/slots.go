@@ -53,7 +53,6 @@ func (s *Slots) acquire(ctx context.Context) (slot, bool) {
 	}}, true
 }
 
-// slotsKey finds a task's slots in its context.
 type slotsKey struct{}
 
 // markSlow counts the task that ctx belongs to, if there is one, as slow from now on.
