@@ -136,11 +136,13 @@ func (r *report) setCopiesError(err error) {
 	if err == nil && last.Copies == "" {
 		return
 	}
+	// An older Drover wrote neither blockedBy nor deployErrors. Its failure may be about copies, and would then
+	// outlast their repair, so it is replaced as a whole.
+	fromOlderDrover := r.status.BlockedBy == nil && r.state.attemptedID == ""
 	var other error
 	if failing := status.Failing(r.bd, fleet.ConditionDeployed); failing != nil && failing.Reason == fleet.ReasonError {
 		text := last.Other
-		// An older Drover wrote no deployErrors, and this very failure is not to be listed twice.
-		if last.Copies == "" && failing.Message != r.state.statusText(err.Error()) {
+		if last.Copies == "" && !fromOlderDrover {
 			text = failing.Message
 		}
 		if text != "" {
