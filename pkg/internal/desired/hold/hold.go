@@ -36,10 +36,11 @@ func Freeze(kind string, obj metav1.Object) *fleet.Hold {
 		return nil
 	}
 	reason = strings.ToValidUTF8(reason[:min(len(reason), MaxReason)], "")
-	return &fleet.Hold{Reason: fleet.HoldFrozen, By: name(kind, obj), Message: reason}
+	return &fleet.Hold{Reason: fleet.HoldFrozen, By: By(kind, obj), Message: reason}
 }
 
-func name(kind string, obj metav1.Object) string {
+// By returns what stands for an object in a hold's field of that name.
+func By(kind string, obj metav1.Object) string {
 	return kind + " " + obj.GetNamespace() + "/" + obj.GetName()
 }
 
@@ -94,7 +95,7 @@ func (w Workspace) Of(cluster *fleet.Cluster, now time.Time) (c Cluster) {
 			continue
 		}
 		state, err := window.At(&schedule.Spec, now)
-		own := &fleet.Hold{Reason: fleet.HoldOffSchedule, By: name("Schedule", schedule), Until: Time(state.Opens)}
+		own := &fleet.Hold{Reason: fleet.HoldOffSchedule, By: By("Schedule", schedule), Until: Time(state.Opens)}
 		if err = cmp.Or(err, matchErr); err != nil {
 			state, own.Until, own.Message = window.State{}, nil, "it is invalid: "+err.Error()
 		}

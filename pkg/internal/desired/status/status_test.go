@@ -15,6 +15,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
+	"github.com/drover-io/drover/pkg/internal/desired/hold"
 )
 
 type edit = func(*fleet.BundleDeployment)
@@ -133,6 +134,18 @@ func TestNotesReachTheOwnerAndGo(t *testing.T) {
 	}
 	if w := Warnings(before, s.Conditions); len(w) != 1 || EventReason(w[0]) != fleet.ConditionRemovalHeld || len(Warnings(s.Conditions, s.Conditions)) > 0 {
 		t.Errorf("warnings: %+v", w)
+	}
+}
+
+func TestABundlesOwnFreezeIsNotItsOwners(t *testing.T) {
+	b, s := report(nil)
+	b.Annotations = map[string]string{fleet.AnnotationFreeze: "incident 42"}
+	for kind, want := range map[string]bool{"HelmOp": true, "Bundle": false} {
+		b.Status.Waits.Freeze = hold.Freeze(kind, b)
+		Owner(&s, Owned{Generation: 7, Bundles: []*fleet.Bundle{b}})
+		if frozen := s.Waits.Freeze != nil; frozen != want {
+			t.Errorf("with the %s's freeze, the owner has %+v", kind, s.Waits.Freeze)
+		}
 	}
 }
 

@@ -116,7 +116,7 @@ func (w *Waits) add(other *fleet.WaitStatus) {
 // addBundle adds what a Bundle's status says to its owner's.
 func (w *Waits) addBundle(b *fleet.Bundle, current bool) {
 	other := &b.Status.Waits
-	if other.Freeze != nil && !strings.HasPrefix(other.Freeze.By, "Bundle ") {
+	if other.Freeze != nil && other.Freeze.By != hold.By("Bundle", b) {
 		w.Freeze = other.Freeze
 	}
 	if w.add(other); current && len(w.Approvals) < maxApprovals {
