@@ -70,8 +70,7 @@ func dependantsFirst(
 		visited[release.Bundle] = true
 		for _, other := range releases {
 			dependant, bd := deployments[other.Bundle], deployments[release.Bundle]
-			sameWorkspace := other.Bundle.Namespace == release.Bundle.Namespace
-			if dependant != nil && bd != nil && sameWorkspace && target.DependsOn(dependant, bd) {
+			if dependant != nil && bd != nil && target.DependsOn(dependant, bd) {
 				visit(other)
 			}
 		}

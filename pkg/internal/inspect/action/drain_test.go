@@ -17,16 +17,19 @@ func TestDrainListsReleasesInTheOrderOfTheirRemoval(t *testing.T) {
 	}
 	for name, c := range map[string]struct {
 		entry fleet.BundleRef
-		first string
+		// workspace is that of db, and is empty for the one that web is in.
+		workspace, first string
 	}{
-		"by name":                       {fleet.BundleRef{Name: "db"}, "web"},
-		"by a label of the deployment":  {fleet.BundleRef{Selector: selecting(fleet.LabelBundleName, "db")}, "web"},
-		"by a name and a missing label": {fleet.BundleRef{Name: "db", Selector: selecting("tier", "data")}, "db"},
+		"by name":                       {fleet.BundleRef{Name: "db"}, "", "web"},
+		"by a label of the deployment":  {fleet.BundleRef{Selector: selecting(fleet.LabelBundleName, "db")}, "", "web"},
+		"by a label across workspaces":  {fleet.BundleRef{Selector: selecting(fleet.LabelBundleName, "db")}, "other", "web"},
+		"by a name across workspaces":   {fleet.BundleRef{Name: "db"}, "other", "db"},
+		"by a name and a missing label": {fleet.BundleRef{Name: "db", Selector: selecting("tier", "data")}, "", "db"},
 	} {
 		var releases []inventory.Installed
 		deployments := map[live.Ref]*fleet.BundleDeployment{}
 		for _, b := range []*fleet.Bundle{
-			{ObjectMeta: metav1.ObjectMeta{Name: "db"}},
+			{ObjectMeta: metav1.ObjectMeta{Namespace: c.workspace, Name: "db"}},
 			{ObjectMeta: metav1.ObjectMeta{Name: "web"}, Spec: fleet.BundleSpec{DependsOn: []fleet.BundleRef{c.entry}}},
 		} {
 			releases = append(releases, inventory.Installed{Bundle: live.RefOf(b)})
