@@ -21,9 +21,6 @@ type uninstallOptions struct {
 
 // uninstall deletes the release's objects, and its records only once that has succeeded.
 func uninstall(op *operation, options uninstallOptions) error {
-	if op.history.latest() == nil {
-		return nil
-	}
 	start := time.Now()
 	run := newHelmRun(op, hookRunner{operation: op, resumed: options.resumed, uninstalling: true})
 	err := deleteObjects(op, run, options.keepNamespace)

@@ -67,7 +67,7 @@ func lostBy(from, to *unstructured.Unstructured) string {
 
 func schemaOf(version apiextensions.CustomResourceDefinitionVersion) *apiextensions.JSONSchemaProps {
 	if version.Schema == nil || version.Schema.OpenAPIV3Schema == nil {
-		return &apiextensions.JSONSchemaProps{XPreserveUnknownFields: ptr.To(true)}
+		return &apiextensions.JSONSchemaProps{XPreserveUnknownFields: new(true)}
 	}
 	return version.Schema.OpenAPIV3Schema
 }
@@ -100,7 +100,7 @@ func lostField(from, to *apiextensions.JSONSchemaProps, path string) string {
 		if property, named := to.Properties[name]; named {
 			counterpart = &property
 		}
-		if lost := below(ptr.To(from.Properties[name]), counterpart, path+"."+name); lost != "" {
+		if lost := below(new(from.Properties[name]), counterpart, path+"."+name); lost != "" {
 			return lost
 		}
 	}

@@ -96,10 +96,7 @@ func (h hookRunner) create(hook item) error {
 	if apierrors.IsAlreadyExists(err) && !hook.isGeneratedHook() {
 		// One that an interrupted attempt started is waited for, and not run twice.
 		if !h.resumed && RecreationOf(hook.kind()) != RecreateNever {
-			if err := h.delete(hook); err != nil {
-				return err
-			}
-			if err := h.wait.untilGone(hook); err != nil {
+			if err := h.deleteAndAwait([]item{hook}); err != nil {
 				return err
 			}
 			started, err = h.objects.create(hook)

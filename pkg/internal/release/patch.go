@@ -41,9 +41,7 @@ func FoldStringData(obj *unstructured.Unstructured) {
 		return
 	}
 	data := map[string]any{}
-	if encoded, ok := obj.Object["data"].(map[string]any); ok {
-		maps.Copy(data, encoded)
-	}
+	maps.Copy(data, mapAt(obj.Object, "data"))
 	for key, value := range plain {
 		text, isText := value.(string)
 		if !isText && value != nil {

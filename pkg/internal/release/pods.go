@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	typedcore "k8s.io/client-go/kubernetes/typed/core/v1"
+	"k8s.io/utils/ptr"
 )
 
 // maxPodDetail bounds what is quoted from a kubelet or the scheduler.
@@ -92,14 +93,8 @@ func problemOf(pod corev1.Pod, hideDetails bool) string {
 		}
 	}
 	for _, c := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
-		var waiting corev1.ContainerStateWaiting
-		if c.State.Waiting != nil {
-			waiting = *c.State.Waiting
-		}
-		ended := c.State.Terminated
-		if ended == nil {
-			ended = c.LastTerminationState.Terminated
-		}
+		waiting := ptr.Deref(c.State.Waiting, corev1.ContainerStateWaiting{})
+		ended := cmp.Or(c.State.Terminated, c.LastTerminationState.Terminated)
 		switch {
 		case c.Ready, c.State.Terminated != nil && ended.ExitCode == 0:
 		case waiting.Reason == "ErrImagePull", waiting.Reason == "ImagePullBackOff":

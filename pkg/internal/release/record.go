@@ -8,13 +8,13 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"maps"
 	"slices"
 	"sync"
 	"time"
 
 	"helm.sh/helm/v3/pkg/chart"
 	helm "helm.sh/helm/v3/pkg/release"
+	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/drover-io/drover/pkg/internal/base/fault"
 )
@@ -46,7 +46,7 @@ type stamp struct {
 	// Inputs and Options are digests of what was attempted.
 	Inputs  string `json:"inputs"`
 	Options string `json:"options,omitempty"`
-	// Lookups are the paths that the chart looked up, and Looked a digest of the copies among them.
+	// Lookups are the paths that the chart looked up, and LookupDigest a digest of the copies among them.
 	Lookups      []string `json:"lookups,omitempty"`
 	LookupDigest string   `json:"looked,omitempty"`
 	// Failure says why the attempt failed. On a deployed revision, that revision is the rollback.
@@ -236,9 +236,6 @@ func (r *record) unmanaged() Unmanaged {
 // setOwner marks a record as an owner's.
 func (r *record) setOwner(owner Owner) {
 	marks := owner.Marks()
-	r.Labels = maps.Clone(r.Labels)
-	if r.Labels == nil {
-		r.Labels = map[string]string{}
-	}
-	r.Labels[labelScope], r.Labels[labelOwner], r.ownerName = marks.Scope, marks.Owner, owner.String()
+	r.Labels = labels.Merge(r.Labels, labels.Set{labelScope: marks.Scope, labelOwner: marks.Owner})
+	r.ownerName = owner.String()
 }

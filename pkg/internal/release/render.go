@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 
 	helmaction "helm.sh/helm/v3/pkg/action"
@@ -13,6 +12,7 @@ import (
 	"helm.sh/helm/v3/pkg/chartutil"
 	helm "helm.sh/helm/v3/pkg/release"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/drover-io/drover/pkg/internal/base/fault"
 	"github.com/drover-io/drover/pkg/internal/base/isolate"
@@ -225,10 +225,7 @@ func (d *Desired) loadChart(ctx context.Context) (Chart, []item, error) {
 
 // annotated returns a chart with the annotations that its record is to have.
 func (d *Desired) annotated(c *helmchart.Chart) *helmchart.Chart {
-	annotations := map[string]string{}
-	maps.Copy(annotations, c.Metadata.Annotations)
-	maps.Copy(annotations, d.ChartAnnotations)
-	c.Metadata.Annotations = annotations
+	c.Metadata.Annotations = labels.Merge(c.Metadata.Annotations, d.ChartAnnotations)
 	return c
 }
 

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"helm.sh/helm/v3/pkg/chart"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/drover-io/drover/pkg/internal/base/redact"
 )
@@ -28,11 +29,8 @@ func (d *Desired) hasSecretFiles(c *chart.Chart) bool {
 
 // plainValues returns the scalars of the values that are not secret.
 func (d *Desired) plainValues() []string {
-	secret := map[string]bool{}
-	for _, value := range d.Secrets {
-		secret[value] = true
-	}
-	return slices.DeleteFunc(redact.FromTree(d.Values), func(value string) bool { return secret[value] })
+	secret := sets.New(d.Secrets...)
+	return slices.DeleteFunc(redact.FromTree(d.Values), secret.Has)
 }
 
 // hasSecretInput reports whether the release's objects may hold something from a Secret, in whatever form.

@@ -115,9 +115,8 @@ func confirmManifest(op *operation, manifest string, rendered []item) (_ string,
 	}
 	if len(corrected) > 0 {
 		manifest, err = formatManifest(kept)
-		return manifest, corrected, err
 	}
-	return manifest, nil, nil
+	return manifest, corrected, err
 }
 
 // confirmObject returns what can be believed of one recorded object, or nil. rendered is empty if the chart does not

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"reflect"
+	"slices"
 
 	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -95,15 +96,7 @@ func agrees(declared, live any) bool {
 		return true
 	case []any:
 		entries, _ := live.([]any)
-		if len(entries) != len(declared) {
-			return false
-		}
-		for n := range declared {
-			if !agrees(declared[n], entries[n]) {
-				return false
-			}
-		}
-		return true
+		return slices.EqualFunc(declared, entries, agrees)
 	}
 	if live == nil {
 		return reflect.ValueOf(declared).IsZero()

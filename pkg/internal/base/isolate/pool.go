@@ -135,13 +135,13 @@ var errTimeLimit = errors.New("the time limit has passed")
 
 // attempt runs a job in a child.
 func (p *pool) attempt(ctx context.Context, t *slot, j *job, limits Limits) (frame, error) {
-	c, warm := p.takeIdle(), true
-	if c == nil {
+	c := p.takeIdle()
+	warm := c != nil
+	if !warm {
 		var err error
 		if c, err = startChild(limits); err != nil {
 			return frame{}, stopped{fmt.Errorf("starting a process for %s: %w", j.name, err)}
 		}
-		warm = false
 	}
 	running, cancel := context.WithTimeoutCause(t.ctx, limits.Timeout, errTimeLimit)
 	defer cancel()

@@ -134,12 +134,8 @@ func usesRegistrySecret(spec helmv1.HelmChartSpec) bool {
 	return spec.ChartContent == "" && refOf(spec).Repo != ""
 }
 
-func (in Inputs) access(ref source.Ref) (source.Access, error) {
+func (in Inputs) access(ref source.Ref) (access source.Access, err error) {
 	spec := in.Chart.Spec
-	var (
-		access source.Access
-		err    error
-	)
 	if name := nameOf(spec.AuthSecret); name != "" && usesAuthSecret(spec) {
 		if access, err = in.repositoryLogin(name); err != nil {
 			return source.Access{}, err

@@ -59,7 +59,7 @@ func (ev *evaluator) evaluate(ctx context.Context, object release.Object, live *
 	if err != nil {
 		return nil, err
 	}
-	v.version, v.created = live.version, ptr.To(actual.GetCreationTimestamp())
+	v.version, v.created = live.version, new(actual.GetCreationTimestamp())
 	if live.holder.String() != ev.result.String() {
 		v.modified = &fleet.ModifiedStatus{ResourceKey: key, Missing: true, Exist: true}
 		if live.holder.Name == "" {

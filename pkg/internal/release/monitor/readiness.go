@@ -19,6 +19,7 @@ import (
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	rules "github.com/drover-io/drover/pkg/internal/desired/readiness"
+	"github.com/drover-io/drover/pkg/internal/desired/values"
 	"github.com/drover-io/drover/pkg/internal/release"
 )
 
@@ -85,10 +86,6 @@ var benignConditions = []map[string]string{
 
 // isIdle reports whether an object waits on purpose, has finished, or is ready by its operator's word.
 func isIdle(obj *unstructured.Unstructured) bool {
-	flag := func(path ...string) bool {
-		value, _, _ := unstructured.NestedBool(obj.Object, path...)
-		return value
-	}
 	if succeeded, _ := release.OutcomeOf(obj); succeeded && release.HasTTL(obj) {
 		// Its deletion, which takes a moment, is part of its design.
 		return true
@@ -100,9 +97,9 @@ func isIdle(obj *unstructured.Unstructured) bool {
 	switch obj.GroupVersionKind().GroupKind().String() {
 	case "Job.batch":
 		_, failure := release.OutcomeOf(obj)
-		return flag("spec", "suspend") && failure == ""
+		return values.At(obj.Object, "spec", "suspend") == true && failure == ""
 	case "Deployment.apps":
-		return flag("spec", "paused") && hasObserved
+		return values.At(obj.Object, "spec", "paused") == true && hasObserved
 	case "DaemonSet.apps":
 		var set appsv1.DaemonSet
 		return runtime.DefaultUnstructuredConverter.FromUnstructured(obj.Object, &set) == nil && hasObserved &&

@@ -81,11 +81,9 @@ func (w *Watcher) Track(ref release.Ref) {
 	if delete(m.tracked[w.holder], w); len(m.tracked[w.holder]) == 0 && w.holder.Name != "" {
 		delete(m.tracked, w.holder)
 		for _, store := range m.kinds {
-			for key, live := range store.objects {
-				if live.holder == w.holder {
-					delete(store.objects, key)
-				}
-			}
+			maps.DeleteFunc(store.objects, func(_ types.NamespacedName, live *liveObject) bool {
+				return live.holder == w.holder
+			})
 		}
 	}
 	if w.holder = ref; ref.Name != "" {
