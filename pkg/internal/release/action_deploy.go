@@ -125,7 +125,6 @@ func recordFailure(op *operation, tried attempt, r *record, cause error) (attemp
 	return undo(op, tried)
 }
 
-// install runs Helm's install on a rendered revision.
 func install(run *helmRun, d *Desired, revision rendered) error {
 	install := helmaction.NewInstall(run.config)
 	install.ReleaseName, install.Namespace = d.Name, d.Namespace
@@ -144,7 +143,6 @@ func install(run *helmRun, d *Desired, revision rendered) error {
 	return err
 }
 
-// upgrade runs Helm's upgrade on a rendered revision.
 func upgrade(run *helmRun, d *Desired, revision rendered) error {
 	upgrade := helmaction.NewUpgrade(run.config)
 	upgrade.Namespace, upgrade.Force, upgrade.ResetValues = d.Namespace, d.Force, true

@@ -237,7 +237,6 @@ func (o Options) timeout() time.Duration {
 	return DefaultTimeout
 }
 
-// Removal says how a release is removed.
 type Removal struct {
 	// Keep leaves the objects, and deletes only Helm's records.
 	Keep bool `json:"keep,omitempty"`
@@ -339,7 +338,6 @@ func (r Result) LookedUp(key string) bool { return r.stamp != nil && leadsTo(r.s
 // Notice is something worth telling the user once.
 type Notice struct{ Reason, Message string }
 
-// The reasons of notices.
 const (
 	ReasonRecreated      = "Recreated"
 	ReasonAdopted        = "Adopted"

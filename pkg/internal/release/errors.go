@@ -11,7 +11,6 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 )
 
-// maxListedObjects is how many objects a message names.
 const maxListedObjects = 5
 
 func firstError(errs ...error) error { return cmp.Or(errs...) }

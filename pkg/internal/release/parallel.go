@@ -15,8 +15,7 @@ import (
 const (
 	// parallelRequests bounds the requests of one operation.
 	parallelRequests = 8
-	// maxListedErrors bounds how many errors one message lists.
-	maxListedErrors = 10
+	maxListedErrors  = 10
 )
 
 // inParallel runs do for the items side by side, and returns the errors in the items' order.

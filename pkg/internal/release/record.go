@@ -233,7 +233,6 @@ func (r *record) unmanaged() Unmanaged {
 	return Unmanaged{Chart: r.chartMetadata(), Labels: r.Labels}
 }
 
-// setOwner marks a record as an owner's.
 func (r *record) setOwner(owner Owner) {
 	marks := owner.Marks()
 	r.Labels = labels.Merge(r.Labels, labels.Set{labelScope: marks.Scope, labelOwner: marks.Owner})

@@ -68,7 +68,6 @@ type Marks struct {
 	Owner string `json:"owner,omitempty"`
 }
 
-// Marks returns the owner's marks.
 func (o Owner) Marks() Marks {
 	return Marks{Scope: "v1-" + naming.Hash(o.Scope), Owner: kindPrefix(o.Kind) + naming.Hash(o.Namespace, o.Name)}
 }

@@ -161,7 +161,6 @@ const (
 	finalizerTimeout = time.Minute
 )
 
-// untilGone waits until a deleted object has gone.
 func (w *waiter) untilGone(i item) error {
 	var finalizers []string
 	progress := w.newProgress()

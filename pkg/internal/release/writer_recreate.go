@@ -21,7 +21,6 @@ const quotaLag = 10 * time.Second
 // Recreation says what happens to an object whose immutable field changes.
 type Recreation int
 
-// The answers.
 const (
 	// RecreateOnRequest is for objects whose replacement interrupts a service, and for unknown kinds.
 	RecreateOnRequest Recreation = iota
@@ -31,7 +30,6 @@ const (
 	RecreateNever
 )
 
-// RecreationOf returns the rule for a kind.
 func RecreationOf(kind schema.GroupKind) Recreation {
 	switch kind.String() {
 	case "Secret", "ConfigMap", "Job.batch",

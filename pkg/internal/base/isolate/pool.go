@@ -133,7 +133,6 @@ func (p *pool) run(ctx context.Context, j *job) ([]byte, error) {
 
 var errTimeLimit = errors.New("the time limit has passed")
 
-// attempt runs a job in a child.
 func (p *pool) attempt(ctx context.Context, t *slot, j *job, limits Limits) (frame, error) {
 	c := p.takeIdle()
 	warm := c != nil

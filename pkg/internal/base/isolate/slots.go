@@ -104,7 +104,6 @@ func (p *pool) release(t *slot) {
 	p.schedule()
 }
 
-// report notes what a running call uses.
 func (p *pool) report(t *slot, used usage, provedSlow bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()

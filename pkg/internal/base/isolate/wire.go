@@ -55,7 +55,6 @@ func narrow(node any) any {
 
 type digest = [sha256.Size]byte
 
-// kind says what a frame holds.
 type kind byte
 
 const (

@@ -58,7 +58,6 @@ func Read(r desired.Reader, cluster Cluster, chart *helmv1.HelmChart, config *he
 	return in, nil
 }
 
-// secretRef is a Secret's name, and the field that gives it.
 type secretRef struct {
 	field, name   string
 	ignoreUpdates bool
@@ -136,7 +135,6 @@ type Cluster struct {
 	CA []byte
 }
 
-// ClusterOf describes the cluster that config reaches.
 func ClusterOf(config *rest.Config) (cluster Cluster, err error) {
 	cluster = Cluster{APIServer: hostPort(config.Host), CA: config.CAData}
 	if len(cluster.CA) == 0 && config.CAFile != "" {

@@ -18,13 +18,11 @@ import (
 	"github.com/drover-io/drover/pkg/internal/release"
 )
 
-// maxHistory is how many revisions a release keeps.
 const maxHistory = 10
 
 // ErrHelmVersion is wrapped by the error for a helmVersion other than v3.
 var ErrHelmVersion = errors.New("only v3 charts are supported")
 
-// Options say how Helm runs.
 type Options struct {
 	release.Options
 	FailurePolicy   helmv1.FailurePolicy

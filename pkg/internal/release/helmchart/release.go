@@ -163,7 +163,6 @@ func CheckMissingNamespace(chart *helmv1.HelmChart) error {
 	return nil
 }
 
-// ReleaseRef names the chart's release.
 func ReleaseRef(chart *helmv1.HelmChart) release.Ref {
 	ref := release.Ref{Namespace: Namespace(chart), Name: chart.Name}
 	if release.Driver(Driver(chart)) == release.ConfigMaps {

@@ -27,7 +27,6 @@ type Monitor struct {
 	tracked map[release.Ref]map[*Watcher]bool
 }
 
-// New returns a Monitor that watches nothing yet.
 func New(connection *downstream.Connection) *Monitor {
 	return &Monitor{
 		connection: connection,

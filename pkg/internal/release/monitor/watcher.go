@@ -94,7 +94,6 @@ func (w *Watcher) Track(ref release.Ref) {
 	}
 }
 
-// Close stops following the release.
 func (w *Watcher) Close() {
 	w.Track(release.Ref{})
 	w.watchKinds(release.Result{})
@@ -126,7 +125,6 @@ func (w *Watcher) watchKinds(result release.Result) {
 	}
 }
 
-// Report is how a release's objects are.
 type Report struct {
 	Resources []fleet.BundleDeploymentResource
 	NotReady  []fleet.NonReadyStatus
