@@ -74,7 +74,7 @@ func runApply(cmd *cobra.Command, flags *applyFlags, name string, paths []string
 		result = bundledir.FromManifest(flags.rawBundle, data, options)
 	}
 	for _, w := range append(warnings, result.Warnings...) {
-		console.New(cmd.ErrOrStderr()).Line(console.Yellow, "Warning: %s", w)
+		warn(cmd, "Warning", w.String())
 	}
 
 	switch {

@@ -11,6 +11,7 @@ import (
 	"github.com/drover-io/drover/pkg/internal/inspect/console"
 	"github.com/drover-io/drover/pkg/internal/inspect/history"
 	"github.com/drover-io/drover/pkg/internal/inspect/live"
+	"github.com/drover-io/drover/pkg/internal/kube/work"
 )
 
 func historyCommand() *cobra.Command {
@@ -95,10 +96,8 @@ func (f *rollbackFlags) run(cmd *cobra.Command, args []string) error {
 	planned, err := action.Rollback(view, object, f.to)
 	ref, deadline := live.KindOf(object).Kind+"/"+object.GetName(), time.Now().Add(statusPatience)
 	for errors.Is(err, action.ErrBehind) && time.Now().Before(deadline) && view.NoServer(object) == nil {
-		select {
-		case <-cmd.Context().Done():
+		if !work.Sleep(cmd.Context(), 250*time.Millisecond) {
 			return cmd.Context().Err()
-		case <-time.After(250 * time.Millisecond):
 		}
 		view = live.NewView(cmd.Context(), view.Client)
 		if object, err = action.Resolve(view, object.GetNamespace(), ref, history.Kinds()...); err == nil {

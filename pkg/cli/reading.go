@@ -124,11 +124,7 @@ func (f *readFlags) complete(words func(view *live.View, typed string) []string)
 func (f *readFlags) completeKind(name string) cobra.CompletionFunc {
 	return f.complete(func(view *live.View, _ string) (names []string) {
 		kind, _ := live.KindNamed(name)
-		query := live.Query{Kind: kind}
-		if kind.Namespaced {
-			query.Namespace = f.namespace
-		}
-		objects, _ := view.Objects(query)
+		objects, _ := view.Objects(live.Query{Kind: kind, Namespace: f.namespace})
 		for _, object := range objects {
 			names = append(names, object.GetName())
 		}

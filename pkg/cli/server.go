@@ -35,12 +35,11 @@ and deploys to every Cluster that has a kubeconfig. It stops on SIGTERM.`,
   drover server --kubeconfig mgmt.yaml --listen 127.0.0.1:8080 --leader-elect=false --max-removals 3`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) (err error) {
-			options.APIs = []controllers.API{controllers.Fleet, controllers.HelmChart}
-			if len(apis) > 0 {
-				options.APIs = nil
-			}
 			for _, api := range apis {
 				options.APIs = append(options.APIs, controllers.API(api))
+			}
+			if len(apis) == 0 {
+				options.APIs = []controllers.API{controllers.Fleet, controllers.HelmChart}
 			}
 			if cmd.Flags().Changed("api-server-ca") {
 				if options.Fleet.APIServerCA, err = readCA(apiServerCA); err != nil {

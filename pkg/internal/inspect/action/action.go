@@ -49,18 +49,17 @@ type change struct {
 func newAction(verb, reason string, object metav1.Object, args ...string) *Action {
 	ref := live.RefOf(object)
 	words := append([]string{"drover", verb, "-n", ref.Namespace, argument(ref)}, args...)
-	return &Action{Verb: verb, Object: ref, Command: commandLine(words...), reason: reason, planned: object}
+	return &Action{
+		Verb: verb, Object: ref, Command: commandLine(words...),
+		reason: reason, planned: object, change: change{annotations: map[string]string{}},
+	}
 }
 
 // annotate plans to set an annotation, or to remove it if value is empty.
 func (a *Action) annotate(key, value string) {
-	if a.planned.GetAnnotations()[key] == value {
-		return
+	if a.planned.GetAnnotations()[key] != value {
+		a.change.annotations[key] = value
 	}
-	if a.change.annotations == nil {
-		a.change.annotations = map[string]string{}
-	}
-	a.change.annotations[key] = value
 }
 
 // Changes reports whether there is anything to write. Run does nothing if there is not.

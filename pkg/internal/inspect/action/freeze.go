@@ -44,7 +44,7 @@ func Unfreeze(_ *live.View, object metav1.Object) (*Action, error) {
 	waits, own := live.CommonOf(object).Waits, hold.Freeze(a.Object.Kind, object)
 	if a.Result = "not frozen"; own != nil {
 		// An annotation with an empty value freezes too.
-		a.change.annotations, a.change.anyGeneration = map[string]string{fleet.AnnotationFreeze: ""}, true
+		a.change.annotations[fleet.AnnotationFreeze], a.change.anyGeneration = "", true
 		a.Result = "unfrozen"
 	}
 	others := map[string]bool{}

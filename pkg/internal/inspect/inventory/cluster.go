@@ -39,8 +39,6 @@ type Installed struct {
 	Message string            `json:"message,omitempty"`
 }
 
-const stateUnknown = "Unknown"
-
 // ReadCluster is ClusterOf with the Bundles that the user may read.
 func ReadCluster(view *live.View, cluster *fleet.Cluster) (*Cluster, error) {
 	bundles, err := ReadBundles(view, cluster)
@@ -99,7 +97,7 @@ func ClusterOf(cluster *fleet.Cluster, bundles []*fleet.Bundle) *Cluster {
 		if namespace, name, _ := strings.Cut(key, "/"); !status.IsFleetAgent(name, nil) {
 			ref := live.Ref{Kind: "Bundle", Namespace: namespace, Name: name}
 			report.Releases = append(report.Releases, Installed{
-				Bundle: ref, Owner: ref, State: stateUnknown, Message: "its Bundle cannot be read, or does not tell",
+				Bundle: ref, Owner: ref, State: "Unknown", Message: "its Bundle cannot be read, or does not tell",
 			})
 		}
 	}

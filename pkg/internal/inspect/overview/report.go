@@ -18,6 +18,7 @@ import (
 	"github.com/drover-io/drover/pkg/internal/desired/status"
 	"github.com/drover-io/drover/pkg/internal/inspect/console"
 	"github.com/drover-io/drover/pkg/internal/inspect/live"
+	"github.com/drover-io/drover/pkg/internal/kube/work"
 )
 
 // Request says what to report on.
@@ -309,9 +310,6 @@ func Follow(
 				return last, nil
 			}
 		}
-		select {
-		case <-ctx.Done():
-		case <-time.After(max(minInterval, time.Since(started))):
-		}
+		work.Sleep(ctx, max(minInterval, time.Since(started)))
 	}
 }

@@ -6,6 +6,8 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/utils/ptr"
+
+	"github.com/drover-io/drover/pkg/internal/kube/work"
 )
 
 const (
@@ -40,13 +42,8 @@ func (s *server) disconnected() error {
 
 // followHeartbeat polls, since a server that dies changes nothing that a watch would report.
 func (s *server) followHeartbeat() {
-	for {
-		select {
-		case <-s.ctx.Done():
-			return
-		case <-time.After(heartbeatInterval):
-			s.checkHeartbeat()
-		}
+	for work.Sleep(s.ctx, heartbeatInterval) {
+		s.checkHeartbeat()
 	}
 }
 

@@ -181,12 +181,9 @@ func groupColumns(ids []string, clusters *live.ClusterIndex) (columns []column) 
 func likeColumn(ids []string) column {
 	c := column{link: clusterLink(ids[0]), Clusters: ids}
 	if len(ids) == 2 {
-		c.Name += ", " + nameOf(ids[1])
+		c.link = link{Name: c.Name + ", " + nameOf(ids[1])}
 	} else if len(ids) > 2 {
-		c.Name += fmt.Sprintf(" and %s more", number(len(ids)-1))
-	}
-	if len(ids) > 1 {
-		c.Path = ""
+		c.link = link{Name: fmt.Sprintf("%s and %s more", c.Name, number(len(ids)-1))}
 	}
 	return c
 }

@@ -123,13 +123,13 @@ func sourcePage(r request) (page, error) {
 	return page{Title: ref.Name, Section: "secrets", template: "source", Body: body}, nil
 }
 
-func (r request) rotationNotices(row sourceRow) (list []entry) {
+func (r request) rotationNotices(row sourceRow) []entry {
 	item, status := overview.ItemOf(row.Rotation), row.Rotation.Status
 	if status.Phase == drover.AwaitingApproval && status.NextApproval != nil {
 		return []entry{r.rotationApproval(row.Rotation)}
 	}
 	if item.Message != "" {
-		list = append(list, entry{State: row.State, Text: sentence(item.Message)})
+		return []entry{{State: row.State, Text: sentence(item.Message)}}
 	}
-	return list
+	return nil
 }

@@ -39,10 +39,7 @@ type member struct {
 }
 
 func (m member) compare(other member) int {
-	if m.State != other.State {
-		return m.State.compare(other.State)
-	}
-	return cmp.Compare(m.ID, other.ID)
+	return cmp.Or(m.State.compare(other.State), cmp.Compare(m.ID, other.ID))
 }
 
 // rolloutPicture is a row of waves.
@@ -118,10 +115,7 @@ func nameOf(id string) string { return id[strings.IndexByte(id, '/')+1:] }
 
 // partitionWaves returns at least one wave, and no members.
 func partitionWaves(bundle *fleet.Bundle) (waves []*wave) {
-	var listed []fleet.Partition
-	if strategy := bundle.Spec.RolloutStrategy; strategy != nil {
-		listed = strategy.Partitions
-	}
+	listed := cmp.Or(bundle.Spec.RolloutStrategy, &fleet.RolloutStrategy{}).Partitions
 	for i, partition := range bundle.Status.Partitions {
 		w := &wave{Name: partition.Name}
 		if partition.Phase != "" {

@@ -274,13 +274,13 @@ func checkSharedObjects(f *findings, holders map[placedObject][]live.Ref) {
 			}
 		}
 	}
-	for c := range clusters {
-		slices.Sort(clusters[c])
+	for c, ids := range clusters {
+		slices.Sort(ids)
 		f.Differences = append(f.Differences, Entry{Ref: c.holder, Message: fmt.Sprintf(
 			"on %s: %s is also in %s. Fleet lets both write it under takeOwnership; Drover gives an object to one release, "+
 				"and blocks the other: remove it from one of them first, with helm.sh/resource-policy: "+
 				"keep on it so that Fleet leaves it",
-			console.Clusters(clusters[c], c.holder.Namespace, 10), c.object, c.other)})
+			console.Clusters(ids, c.holder.Namespace, 10), c.object, c.other)})
 	}
 }
 
