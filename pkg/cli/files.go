@@ -14,7 +14,6 @@ import (
 	"github.com/drover-io/drover/pkg/internal/inspect/live"
 )
 
-// fileFlags are -f and -R.
 type fileFlags struct {
 	paths     []string
 	recursive bool

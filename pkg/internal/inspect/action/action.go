@@ -36,7 +36,6 @@ type Action struct {
 	change  change
 }
 
-// change is what an Action writes.
 type change struct {
 	// annotations are removed where the value is empty.
 	annotations map[string]string
@@ -73,7 +72,6 @@ func AccessTo(ref live.Ref) authorizationv1.ResourceAttributes {
 	}
 }
 
-// Print shows the plan.
 func (a *Action) Print(p *console.Printer) {
 	p.Line(console.Bold, "%s", a.Summary)
 	for _, detail := range a.Details {

@@ -116,13 +116,11 @@ func Clean(text string) string {
 	}, text)
 }
 
-// Row is one line of a table.
 type Row struct {
 	Colour Colour
 	Cells  []string
 }
 
-// Table prints rows in aligned columns.
 func (p *Printer) Table(indent string, rows []Row) {
 	var widths []int
 	for _, row := range rows {
@@ -142,7 +140,6 @@ func (p *Printer) Table(indent string, rows []Row) {
 	}
 }
 
-// Node is a line of a tree.
 type Node struct {
 	Colour   Colour
 	Text     string

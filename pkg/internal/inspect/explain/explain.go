@@ -21,7 +21,6 @@ import (
 	"github.com/drover-io/drover/pkg/internal/inspect/preview"
 )
 
-// Report explains one object.
 type Report struct {
 	overview.Item
 	// Cases are the distinct answers, those of targeted clusters first.

@@ -12,7 +12,6 @@ import (
 	"github.com/drover-io/drover/pkg/internal/inspect/manifest"
 )
 
-// Print writes one block for each case.
 func (r *Report) Print(p *console.Printer) {
 	p.Line(console.Bold, "%s: %s, %s", r.Ref, r.State, r.Deployments)
 	for _, note := range r.Notes {

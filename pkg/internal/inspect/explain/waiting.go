@@ -79,7 +79,6 @@ func waiting(
 	return string(seen.State), causes
 }
 
-// unmetDependencies describes what dependsOn waits for.
 func unmetDependencies(bd *fleet.BundleDeployment, onCluster []*fleet.BundleDeployment) (causes []string) {
 	unmet, err := deployer.UnmetDependencies(bd, onCluster)
 	if err != nil {

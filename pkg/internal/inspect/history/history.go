@@ -17,7 +17,6 @@ import (
 	"github.com/drover-io/drover/pkg/internal/inspect/live"
 )
 
-// Report lists the last changes of one object.
 type Report struct {
 	Object live.Ref `json:"object"`
 	// Entries has the oldest first.

@@ -24,7 +24,6 @@ const (
 	pageSize       = "500"
 )
 
-// Client is a connection to the management cluster.
 type Client struct {
 	Config    *rest.Config
 	discovery *discovery.DiscoveryClient

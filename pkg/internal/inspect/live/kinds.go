@@ -72,7 +72,6 @@ func (k Kind) clusterScoped() Kind {
 	return k
 }
 
-// New returns an empty object of the kind.
 func (k Kind) New() metav1.Object { return reflect.New(k.Type).Interface().(metav1.Object) }
 
 // Served reports whether the kind belongs to one of the APIs that Drover serves.
@@ -107,7 +106,6 @@ func KindNamed(word string) (Kind, bool) {
 	return Kind{}, false
 }
 
-// Ref identifies an object in a report.
 type Ref struct {
 	Kind      string `json:"kind"`
 	Namespace string `json:"namespace,omitempty"`

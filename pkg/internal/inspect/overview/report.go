@@ -21,7 +21,6 @@ import (
 	"github.com/drover-io/drover/pkg/internal/kube/work"
 )
 
-// Request says what to report on.
 type Request struct {
 	// Namespace is empty for all.
 	Namespace string
@@ -35,7 +34,6 @@ type Request struct {
 	Wait bool
 }
 
-// Report is the status of some objects.
 type Report struct {
 	Items []Item `json:"items"`
 	// Warnings say what could not be read.

@@ -14,7 +14,6 @@ import (
 	"github.com/drover-io/drover/pkg/internal/inspect/live"
 )
 
-// clusterDetails is the page of one cluster.
 type clusterDetails struct {
 	clusterRow
 	Connection state

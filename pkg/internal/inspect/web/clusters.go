@@ -65,7 +65,6 @@ func (r request) clusterRow(cluster *fleet.Cluster) clusterRow {
 	return row
 }
 
-// clusterList leads to the page of each cluster.
 type clusterList struct {
 	Counted            int
 	Namespaces, Groups choice

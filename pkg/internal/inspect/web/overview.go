@@ -40,7 +40,6 @@ type entry struct {
 	Buttons buttons
 }
 
-// Calm reports whether there is nothing to list.
 func (o *fleetOverview) Calm() bool {
 	return o.needs()+len(o.RollingOut)+len(o.OnHold)+len(o.Warnings) == 0
 }

@@ -191,7 +191,6 @@ func notices(release *release, failures []*cause) (list []entry) {
 	return list
 }
 
-// releaseClusters is the tab with a row for each cluster.
 type releaseClusters struct {
 	releaseHeader
 	Rows []deploymentRow
@@ -233,7 +232,6 @@ func clustersTab(r request, h releaseHeader) (page, error) {
 	return page{Body: body}, nil
 }
 
-// releaseEvents is the tab with what has happened.
 type releaseEvents struct {
 	releaseHeader
 	Events answer[[]*corev1.Event]

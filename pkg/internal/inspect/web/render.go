@@ -21,7 +21,6 @@ var assets embed.FS
 // maxPageBytes is what no page exceeds, however large the fleet and however long its names and messages.
 const maxPageBytes = 96_000
 
-// page is one view, ready to be written.
 type page struct {
 	Title string
 	// Section is the part of the navigation that the page belongs to.

@@ -65,7 +65,6 @@ func secretsPage(r request) (page, error) {
 	return page{Title: "Secrets", Section: "secrets", template: "secrets", Body: body}, cmp.Or(err, known.Err)
 }
 
-// sourceDetails is the page of one source.
 type sourceDetails struct {
 	sourceRow
 	Known   bool

@@ -23,7 +23,6 @@ import (
 	"github.com/drover-io/drover/pkg/internal/inspect/live"
 )
 
-// Options say what the page shows, and where it is served.
 type Options struct {
 	Client *live.Client
 	// KubeContext is the name of the kubeconfig's context, or empty.
@@ -36,7 +35,6 @@ type Options struct {
 	Ready func(address string, public bool)
 }
 
-// server is what the handlers share.
 type server struct {
 	Options
 	ctx       context.Context

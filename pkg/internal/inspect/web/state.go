@@ -149,7 +149,6 @@ func tallyOf(summary fleet.BundleSummary, failed bool) (t tally) {
 	return t
 }
 
-// Total counts everything.
 func (t tally) Total() (n int) {
 	for _, s := range t {
 		n += s.Count

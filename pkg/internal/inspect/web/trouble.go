@@ -132,7 +132,6 @@ func onCluster(s state, cluster *fleet.Cluster) state {
 	return s
 }
 
-// addDeployments counts those of a Bundle.
 func (t *tally) addDeployments(bundle *fleet.Bundle, clusters *live.ClusterIndex) {
 	for _, group := range bundle.Status.Running {
 		s, left := runningState(bundle, group, clusters), group.Count
@@ -165,7 +164,6 @@ func (c *cause) Unit() string {
 	return "cluster"
 }
 
-// causes groups trouble by its cause.
 type causes struct {
 	list    []*cause
 	indexOf map[causeKey]*cause

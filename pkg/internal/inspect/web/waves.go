@@ -42,7 +42,6 @@ func (m member) compare(other member) int {
 	return cmp.Or(m.State.compare(other.State), cmp.Compare(m.ID, other.ID))
 }
 
-// rolloutPicture is a row of waves.
 type rolloutPicture struct {
 	// Bundle is set if the release has several.
 	Bundle link

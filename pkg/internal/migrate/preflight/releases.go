@@ -43,7 +43,6 @@ type takeover struct {
 	stored, wanted *preview.Bundle
 }
 
-// placedObject is an object on one cluster.
 type placedObject struct {
 	cluster string
 	live.Ref

@@ -29,7 +29,6 @@ type Report struct {
 	Unread []string `json:"unread,omitempty"`
 }
 
-// Entry is one statement about one object.
 type Entry struct {
 	live.Ref
 	Message string `json:"message"`
@@ -74,7 +73,6 @@ func (r *Report) Print(p *console.Printer) {
 	p.Line(console.Bold, "%s. Nothing was changed.", console.Count(r.Findings(), "finding"))
 }
 
-// sections are the lists of entries.
 func (r *Report) sections() []*[]Entry {
 	return []*[]Entry{&r.Adopt, &r.Differences, &r.Unsupported, &r.Unreachable, &r.StopFirst, &r.Mistakes}
 }
