@@ -72,6 +72,10 @@ func changesOn(f *findings, bundle *preview.Bundle, d preview.Decision, deployed
 	case d.Err != nil:
 		return []string{fmt.Sprintf("Drover reports an error, and changes nothing: %v", d.Err)}
 	case !d.Deploy && deployed:
+		if missing := removalAwaits(bundle.Bundle, d); len(missing) > 0 {
+			return []string{"no target matches, but the release stays while the targets name a ClusterGroup " +
+				"that does not exist: " + strings.Join(missing, ", ")}
+		}
 		return []string{"no target matches any more, so Drover uninstalls the release"}
 	case !d.Deploy:
 		return nil
@@ -96,6 +100,23 @@ func changesOn(f *findings, bundle *preview.Bundle, d preview.Decision, deployed
 		}
 	}
 	return changes
+}
+
+// removalAwaits returns the ClusterGroups for whose lack the server keeps Fleet's deployment on a cluster that
+// is not targeted. For one of Fleet's, any group that a target names counts, even if it could not hold the cluster.
+func removalAwaits(bundle *fleet.Bundle, d preview.Decision) []string {
+	if d.Cluster.IsDrained() {
+		return nil
+	}
+	missing, _ := target.RemovalAwaits(bundle, d.Cluster, d.Groups)
+	for _, t := range bundle.Spec.Targets {
+		named := func(group *fleet.ClusterGroup) bool { return group.Name == t.ClusterGroup }
+		if t.ClusterGroup != "" && !slices.ContainsFunc(d.Groups, named) {
+			missing = append(missing, t.ClusterGroup)
+		}
+	}
+	slices.Sort(missing)
+	return slices.Compact(missing)
 }
 
 // checkOptions lists the options that mean something else to Drover.

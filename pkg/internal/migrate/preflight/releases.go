@@ -108,6 +108,9 @@ func compareBundle(f *findings, p *preview.Previewer, t takeover, holders map[pl
 			continue
 		case after.Err != nil, bd == nil && after.Release == nil:
 			continue
+		case t.wanted != nil && !after.Deploy && len(removalAwaits(t.wanted.Bundle, after)) > 0:
+			// The release stays, so nothing of it is pruned.
+			continue
 		case bd != nil && t.ref.Kind == "HelmOp" && bd.Spec.HelmChartOptions == nil:
 			// The deployment names no chart, so only the objects in its status can be compared.
 			before = after.Release
