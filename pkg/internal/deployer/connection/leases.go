@@ -147,13 +147,17 @@ func waitIfAllowed(ctx context.Context, mirror *downstream.Mirror) error {
 	return nil
 }
 
+// IsFleetNamespace reports whether a namespace is one of those that Fleet is installed in.
+func IsFleetNamespace(namespace string) bool {
+	return namespace == "fleet-system" || strings.HasPrefix(namespace, "cattle-fleet-")
+}
+
 // Active says which Lease shows that Fleet still runs, and is empty if none does.
 // Only Fleet's own namespaces and the given one count, so that no tenant can hold a cluster up.
 func (l *FleetLeases) Active(namespace string) string {
 	var names []string
 	for _, name := range l.held.names() {
-		if name.Namespace == namespace || name.Namespace == "fleet-system" ||
-			strings.HasPrefix(name.Namespace, "cattle-fleet-") {
+		if name.Namespace == namespace || IsFleetNamespace(name.Namespace) {
 			names = append(names, name.String())
 		}
 	}

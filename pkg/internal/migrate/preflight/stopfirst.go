@@ -126,8 +126,12 @@ func checkBuiltInController(f *findings, view *live.View, held []types.Namespace
 
 func checkLease(f *findings, lease *coordinationv1.Lease) {
 	switch {
-	case strings.HasPrefix(lease.Name, "fleet-") || strings.HasPrefix(lease.Name, "gitjob-"):
+	case strings.HasPrefix(lease.Name, "fleet-") && connection.IsFleetNamespace(lease.Namespace):
 		f.add(&f.StopFirst, lease, "Fleet is running, as %s; Drover holds off until it is stopped", *lease.Spec.HolderIdentity)
+	case strings.HasPrefix(lease.Name, "fleet-") || strings.HasPrefix(lease.Name, "gitjob-"):
+		// The server also waits for a fleet-* Lease in its own namespace, which is not known here.
+		f.add(&f.StopFirst, lease, "Fleet is running, as %s; stop it, since Drover may not hold off for this Lease",
+			*lease.Spec.HolderIdentity)
 	case lease.Name == "helm-controller-lock":
 		f.add(&f.StopFirst, lease, "helm-controller is running, as %s; Drover holds off from its HelmCharts until it is stopped",
 			*lease.Spec.HolderIdentity)
@@ -135,7 +139,7 @@ func checkLease(f *findings, lease *coordinationv1.Lease) {
 }
 
 func isOtherController(d *appsv1.Deployment) bool {
-	inFleet := strings.HasPrefix(d.Namespace, "cattle-fleet-") || d.Namespace == "fleet-system"
+	inFleet := connection.IsFleetNamespace(d.Namespace)
 	named := slices.ContainsFunc([]string{"fleet-controller", "fleet-agent", "gitjob", "helmops"}, func(name string) bool {
 		return strings.HasPrefix(d.Name, name)
 	})

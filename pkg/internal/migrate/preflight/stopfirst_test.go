@@ -1,8 +1,10 @@
 package preflight
 
 import (
+	"strings"
 	"testing"
 
+	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -29,6 +31,23 @@ func TestTheLocalClustersKubeconfigIsCheckedIfTheServerUsesIt(t *testing.T) {
 		checkClusters(f, cache.View(t.Context()), "")
 		if f.err != nil || len(f.Differences) != refusals {
 			t.Errorf("with Secret %s, the differences are %v, and the error is %v", secret, f.Differences, f.err)
+		}
+	}
+}
+
+func TestAWaitIsPromisedOnlyForTheLeasesThatTheServerWaitsFor(t *testing.T) {
+	for id, want := range map[string]string{
+		"cattle-fleet-system/fleet-controller": "Drover holds off",
+		"fleet-system/fleet-agent":             "Drover holds off",
+		"cattle-fleet-system/gitjob-leader":    "Drover may not hold off",
+		"shop/fleet-controller":                "Drover may not hold off",
+	} {
+		lease := &coordinationv1.Lease{Spec: coordinationv1.LeaseSpec{HolderIdentity: new("pod")}}
+		lease.Namespace, lease.Name, _ = strings.Cut(id, "/")
+		f := &findings{}
+		checkLease(f, lease)
+		if len(f.StopFirst) != 1 || !strings.Contains(f.StopFirst[0].Message, want) {
+			t.Errorf("%s: got %v, want %q", id, f.StopFirst, want)
 		}
 	}
 }
