@@ -57,23 +57,32 @@ func clusterPage(r request) (page, error) {
 		body.Buttons = append(body.Buttons, r.button(resume, body.Ref))
 	}
 	body.Buttons = append(body.Buttons, r.freezeButton(cluster))
-	var why string
-	body.Connection, why = connection(cluster)
-	for _, note := range report.Notes {
-		e := entry{State: state{Tone: toneWarn}, Text: sentence(note)}
-		if note == why {
-			e.State = body.Connection
-		} else if len(body.Holds) > 0 {
-			e.State = body.Holds[0]
-		}
-		body.Notices = append(body.Notices, e)
-	}
+	body.Connection, _ = connection(cluster)
+	body.Notices = clusterNotices(cluster)
 	for _, key := range slices.Sorted(maps.Keys(cluster.Labels)) {
 		body.Labels = append(body.Labels, key+"="+cluster.Labels[key])
 	}
 	body.addHolds(r, cluster)
 	body.addReleases(r, cluster, report.Releases)
 	return page{Title: cluster.Name, Section: "clusters", template: "cluster", Body: body}, nil
+}
+
+// clusterTones are those of a Cluster's conditions. Any other is a warning.
+var clusterTones = map[string]tone{
+	fleet.ConditionReachable: toneAway, fleet.ConditionHeld: toneAway, fleet.ConditionProcessed: toneBad,
+	fleet.ConditionFrozen: toneFrozen, fleet.ConditionOffSchedule: toneHeld, fleet.ConditionDrained: toneHeld,
+}
+
+func clusterNotices(cluster *fleet.Cluster) (list []entry) {
+	// These only repeat another condition, or the releases' trouble.
+	repeating := []string{fleet.ConditionReady, fleet.ConditionImported, fleet.ConditionReconciled}
+	for _, c := range cluster.Status.Conditions {
+		if c.Message != "" && !slices.Contains(repeating, c.Type) {
+			shade := cmp.Or(clusterTones[c.Type], toneWarn)
+			list = append(list, entry{State: state{Tone: shade}, Text: sentence(c.Message)})
+		}
+	}
+	return list
 }
 
 func (d *clusterDetails) addHolds(r request, cluster *fleet.Cluster) {

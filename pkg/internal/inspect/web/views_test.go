@@ -119,3 +119,23 @@ func TestABundlesOwnStatusTellsALeftoverFromDrift(t *testing.T) {
 		t.Errorf("got %q, want %q", got, want)
 	}
 }
+
+func TestAClustersNoticeHasTheColourOfItsCondition(t *testing.T) {
+	cluster := &fleet.Cluster{ObjectMeta: (&generated{}).meta("edge")}
+	cluster.Status.Hold = &fleet.Hold{Reason: fleet.HoldFrozen}
+	cluster.Status.Conditions = []fleet.Condition{
+		{Type: fleet.ConditionImported, Status: corev1.ConditionFalse, Message: "no route"},
+		{Type: fleet.ConditionReachable, Status: corev1.ConditionFalse, Message: "no route"},
+		{Type: fleet.ConditionProcessed, Status: corev1.ConditionFalse, Message: "no namespace"},
+		{Type: fleet.ConditionFrozen, Status: corev1.ConditionTrue, Message: "audit"},
+		{Type: "FleetRunning", Status: corev1.ConditionTrue, Message: "its Lease is fresh"},
+	}
+	notice := regexp.MustCompile(`class="notice row (\w+)"><p class="marked"><span>([^<]+)`)
+	var got []string
+	for _, found := range notice.FindAllStringSubmatch(serveObjects(t, cluster).get(t, "/clusters/"+workspace+"/edge"), -1) {
+		got = append(got, found[1]+": "+found[2])
+	}
+	if want := "away: No route. bad: No namespace. frozen: Audit. warn: Its Lease is fresh."; strings.Join(got, " ") != want {
+		t.Errorf("got %q, want %q", got, want)
+	}
+}
