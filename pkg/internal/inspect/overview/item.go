@@ -136,7 +136,7 @@ func ItemOf(object metav1.Object) Item {
 		}
 	default:
 		item.State = cmp.Or(status.Worst(summary), string(fleet.NotReady))
-		item.Message, item.aboutClusters = ready.Message, true
+		item.Message, item.aboutClusters = ready.Message, !status.IsFalse(conditions, fleet.ConditionAccepted)
 		// The object's own trouble comes first, since that of its clusters follows from it.
 		repeated := func(n Note) bool { return strings.Contains(ready.Message, n.Message) }
 		if i := slices.IndexFunc(item.Notes, repeated); i >= 0 {

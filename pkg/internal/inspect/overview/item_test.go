@@ -1,6 +1,7 @@
 package overview
 
 import (
+	"errors"
 	"strings"
 	"testing"
 
@@ -63,5 +64,19 @@ func TestAFailedObjectIsAFailureByTheBundlesStatusToo(t *testing.T) {
 	}
 	if groups := groupsInStatus(b); len(groups) != 2 || !groups[0].Failed || groups[1].Failed {
 		t.Errorf("got %+v", groups)
+	}
+}
+
+func TestALongRefusalComesBeforeTheClustersCause(t *testing.T) {
+	meta := metav1.ObjectMeta{Namespace: "ws", Name: "web", Generation: 1}
+	op, bundles := &fleet.HelmOp{ObjectMeta: meta}, []*fleet.Bundle{{ObjectMeta: meta}}
+	failed := status.Deployment{Cluster: "ws/a", State: fleet.ErrApplied, Message: "no such key", Failed: true}
+	status.Bundle(&bundles[0].Status, 1, []status.Deployment{failed}, nil)
+	// Ready has it clipped in another place than Accepted.
+	refusal := "refused: " + strings.Repeat("x", status.MaxMessage)
+	status.SetError(&op.Status.Conditions, fleet.ConditionAccepted, 1, errors.New(refusal))
+	status.Owner(&op.Status.StatusBase, status.Owned{Generation: 1, Bundles: bundles, Declared: "web", Failure: refusal})
+	if item, err := ReadItem(nil, op, bundles); err != nil || !strings.HasPrefix(item.Message, "refused: ") {
+		t.Errorf("got %.80q, %v", item.Message, err)
 	}
 }
