@@ -130,7 +130,7 @@ func kindOf(obj Object) string { return reflect.TypeOf(obj).Elem().Name() }
 func DeliveredCopy(staged Object, namespace, name string) Object {
 	var immutable *bool
 	if staged.GetAnnotations()[annotationSourceImmutable] == "true" {
-		immutable = ptr.To(true)
+		immutable = new(true)
 	}
 	delivered := SameContent(staged)
 	switch delivered := delivered.(type) {

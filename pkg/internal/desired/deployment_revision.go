@@ -204,15 +204,14 @@ func CheckDeploymentFormat(spec *fleet.BundleDeploymentSpec) error {
 
 // id takes a digest with its version.
 func (f RevisionFiles) id(digest string) string {
-	id := f.Content + ":" + digest
+	if !f.Selected {
+		return f.Content + ":" + digest
+	}
 	version := filesVersion
 	if f.InRegistry {
 		version = registryVersion
 	}
-	if f.Selected {
-		id = strings.Join([]string{id, version, f.SecretFiles, f.SameAs}, ":")
-	}
-	return id
+	return strings.Join([]string{f.Content, digest, version, f.SecretFiles, f.SameAs}, ":")
 }
 
 // With returns the revision with other files.

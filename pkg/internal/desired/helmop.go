@@ -53,8 +53,8 @@ func ReadHelmOp(r Reader, op *fleet.HelmOp, stored *fleet.Bundle) (HelmOpInputs,
 	if op, err = rules.HelmOp(op); err != nil {
 		return HelmOpInputs{}, err
 	}
-	if refusals := target.Refusals(op); len(refusals) > 0 {
-		return HelmOpInputs{}, refusals[0].Err
+	if err := target.FirstRefusal(target.Refusals(op)); err != nil {
+		return HelmOpInputs{}, err
 	}
 	top := target.ChartOf(&op.Spec.BundleDeploymentOptions)
 	if _, err := chartref.FleetRef(top.Repo, top.Chart, top.Version); err != nil {

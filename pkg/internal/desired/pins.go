@@ -114,7 +114,7 @@ func storedPins(bundle *fleet.Bundle, declared *fleet.BundleSpec, ranges []targe
 func fleetPins(written, declared *fleet.BundleSpec, digest string) Pins {
 	found := Pins{Spec: digest, Versions: map[string]Pin{}}
 	keep := func(old, use target.ChartUse) {
-		constraint, constraintErr := semver.NewConstraint(cmp.Or(use.Version, "*"))
+		constraint, constraintErr := chartref.ParseConstraint(use.Version)
 		version, err := semver.NewVersion(old.Version)
 		sameChart := old.Repo == use.Repo && old.Chart == use.Chart
 		if constraintErr == nil && err == nil && sameChart && chartref.Ref(old).Pinned() && constraint.Check(version) {

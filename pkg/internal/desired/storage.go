@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"fmt"
+	"maps"
 	"regexp"
 	"strings"
 
@@ -73,11 +74,10 @@ func (s *Storage) SharesPushLogin() bool {
 
 // forPulling returns the data of the Secret beside a deployment.
 func (s *Storage) forPulling() map[string][]byte {
-	data := map[string][]byte{}
-	for key, value := range s.Data {
-		if s.SharesPushLogin() || key != KeyUsername && key != KeyPassword {
-			data[key] = value
-		}
+	data := maps.Clone(s.Data)
+	if !s.SharesPushLogin() {
+		delete(data, KeyUsername)
+		delete(data, KeyPassword)
 	}
 	return data
 }

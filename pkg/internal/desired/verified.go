@@ -3,7 +3,6 @@ package desired
 import (
 	"cmp"
 	"fmt"
-	"slices"
 	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -116,14 +115,12 @@ func (e UnverifiedError) Error() string {
 
 // VerifiedChart returns the digests that a Bundle has for a chart.
 func VerifiedChart(v *fleet.Verified, use target.ChartUse) (fleet.ChartDigests, bool) {
-	charts := cmp.Or(v, &fleet.Verified{}).Charts
-	i := slices.IndexFunc(charts, func(c fleet.VerifiedChart) bool {
-		return use == target.ChartUse{Repo: c.Repo, Chart: c.Chart, Version: c.Version}
-	})
-	if i < 0 {
-		return fleet.ChartDigests{}, false
+	for _, c := range cmp.Or(v, &fleet.Verified{}).Charts {
+		if use == (target.ChartUse{Repo: c.Repo, Chart: c.Chart, Version: c.Version}) {
+			return c.ChartDigests, true
+		}
 	}
-	return charts[i].ChartDigests, true
+	return fleet.ChartDigests{}, false
 }
 
 // verifiedMark follows the digest in the ID of a revision whose signature was checked. Being part of the ID,

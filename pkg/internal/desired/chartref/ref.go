@@ -2,6 +2,7 @@
 package chartref
 
 import (
+	"cmp"
 	"net/url"
 	"regexp"
 	"strings"
@@ -240,10 +241,8 @@ func TagOfVersion(version string) string { return strings.ReplaceAll(version, "+
 // ExactVersion is nil unless s is a whole semantic version. "1.2" is a constraint.
 func ExactVersion(s string) *semver.Version {
 	version, err := semver.NewVersion(s)
-	if err != nil {
-		return nil
-	}
-	if core, _, _ := strings.Cut(strings.ReplaceAll(s, "+", "-"), "-"); strings.Count(core, ".") != 2 {
+	core, _, _ := strings.Cut(strings.ReplaceAll(s, "+", "-"), "-")
+	if err != nil || strings.Count(core, ".") != 2 {
 		return nil
 	}
 	return version
@@ -251,10 +250,7 @@ func ExactVersion(s string) *semver.Version {
 
 // ParseConstraint reads a version or a constraint. An empty one admits every stable version.
 func ParseConstraint(s string) (*semver.Constraints, error) {
-	if s == "" {
-		s = "*"
-	}
-	constraint, err := semver.NewConstraint(s)
+	constraint, err := semver.NewConstraint(cmp.Or(s, "*"))
 	if err != nil {
 		return nil, fault.Permanent("version %q is neither a version such as 1.2.3 nor a constraint such as \">=1.2 <2\"; "+
 			"leave it empty for the latest stable version", s)

@@ -139,16 +139,12 @@ func fieldsOf(t *fleet.PatchTarget) []field {
 
 // Describe names the patch at an index by what it is aimed at, as in "patches[0] (kind Deployment, name web)".
 func Describe(index int, p fleet.Patch) string {
-	if p.Target != nil {
-		return describeTarget(index, p.Target)
+	if p.Target == nil {
+		patch, _ := parse(p) // One that does not parse is aimed at nothing.
+		return describeMerges(index, patch.merges...)
 	}
-	patch, _ := parse(p) // One that does not parse is aimed at nothing.
-	return describeMerges(index, patch.merges...)
-}
-
-func describeTarget(index int, t *fleet.PatchTarget) string {
 	var parts []string
-	for _, f := range fieldsOf(t) {
+	for _, f := range fieldsOf(p.Target) {
 		parts = append(parts, f.name+" "+f.value)
 	}
 	return fmt.Sprintf("patches[%d] (%.200s)", index, cmp.Or(strings.Join(parts, ", "), "every object"))

@@ -90,11 +90,10 @@ func RestoreFromValues(hidden []fleet.Patch, stored values.Tree) ([]fleet.Patch,
 // SecretValues returns the Secret data in patches, for masking it in messages.
 func SecretValues(patches []fleet.Patch) (found redact.Values) {
 	for _, p := range patches {
-		if !HasSecretData(p) {
-			continue
+		if HasSecretData(p) {
+			documents, _ := values.Documents("", []byte(strings.TrimSpace(p.Patch))) // Check reports a syntax error.
+			found = append(found, dataIn(documents)...)
 		}
-		documents, _ := values.Documents("", []byte(strings.TrimSpace(p.Patch))) // Check reports a syntax error.
-		found = append(found, dataIn(documents)...)
 	}
 	return found
 }

@@ -21,10 +21,9 @@ func (l *allowList) add(from string, entries []string) {
 }
 
 func (l allowList) refuse(field, value, remedy string) error {
-	allowed := status.List(l.entries, 10)
 	// A URL can hold a login, and the message goes into status.
 	return fault.Permanent("%s %q is not allowed by %s: %s %s",
-		field, redact.URL(value), strings.Join(l.from, ", "), remedy, allowed)
+		field, redact.URL(value), strings.Join(l.from, ", "), remedy, status.List(l.entries, 10))
 }
 
 // names is a list of allowed names, with a default.

@@ -54,12 +54,9 @@ func match(m fleet.ClusterMatcher, c *fleet.Cluster, groups []*fleet.ClusterGrou
 }
 
 func matchGroup(m fleet.ClusterMatcher, c *fleet.Cluster, groups []*fleet.ClusterGroup) (bool, error) {
-	wanted := labels.Everything()
-	if m.ClusterGroupSelector != nil {
-		var err error
-		if wanted, err = compile("clusterGroupSelector", m.ClusterGroupSelector); err != nil {
-			return false, err
-		}
+	wanted, err := compile("clusterGroupSelector", cmp.Or(m.ClusterGroupSelector, &metav1.LabelSelector{}))
+	if err != nil {
+		return false, err
 	}
 	found, err := inAny(c, groups, func(g *fleet.ClusterGroup) bool {
 		return (m.ClusterGroup == "" || m.ClusterGroup == g.Name) && wanted.Matches(labels.Set(g.Labels))

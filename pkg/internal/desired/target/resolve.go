@@ -157,11 +157,10 @@ func (r *Resolver) resolve(c *fleet.Cluster, groups []*fleet.ClusterGroup, seed 
 
 // TopLevel returns a Resolver that gives a cluster the options outside any target.
 func TopLevel(spec *fleet.BundleSpec, c *fleet.Cluster) *Resolver {
-	alone := fleet.BundleSpec{
+	return NewResolver(&fleet.BundleSpec{
 		BundleDeploymentOptions: spec.BundleDeploymentOptions,
 		Targets:                 []fleet.BundleTarget{{ClusterMatcher: fleet.ClusterMatcher{ClusterName: c.Name}}},
-	}
-	return NewResolver(&alone)
+	})
 }
 
 func (m *merged) fill(spec *fleet.BundleSpec, applied []Step) error {

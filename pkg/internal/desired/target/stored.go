@@ -94,9 +94,7 @@ func restoreValues(options *fleet.BundleDeploymentOptions, key string, data map[
 	if err != nil || len(tree) == 0 {
 		return err
 	}
-	if options.Helm == nil {
-		options.Helm = &fleet.HelmOptions{}
-	}
+	options.Helm = cmp.Or(options.Helm, &fleet.HelmOptions{})
 	options.Helm.Values, err = values.ToJSON(tree)
 	return err
 }

@@ -3,6 +3,7 @@ package values
 import (
 	"bytes"
 	"fmt"
+	"math/rand/v2"
 	"reflect"
 	"regexp"
 	"strconv"
@@ -39,7 +40,7 @@ type run struct {
 func (r *run) compile(name, text string, cluster Cluster) (*template.Template, error) {
 	// Registering only the functions that the text names saves most of the cost of
 	// a short template.
-	r.random.seed = cluster.Seed + "\x00" + name
+	r.random = randomSource{seed: cluster.Seed + "\x00" + name, sequences: map[string]*rand.ChaCha8{}}
 	seeded := seededFunctions(&r.random, cluster.Now)
 	functions := template.FuncMap{}
 	for _, word := range identifier.FindAllString(text, -1) {

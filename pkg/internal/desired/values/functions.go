@@ -111,7 +111,7 @@ func seededFunctions(c *randomSource, now time.Time) template.FuncMap {
 			random.Shuffle(len(runes), func(i, j int) { runes[i], runes[j] = runes[j], runes[i] })
 			return string(runes)
 		},
-		"now":            func() time.Time { return now.UTC() },
+		"now":            now.UTC,
 		"ago":            func(date any) string { return now.Sub(moment(date)).Round(time.Second).String() },
 		"date":           func(layout string, date any) string { return inZone(layout, date, "UTC") },
 		"dateInZone":     inZone,

@@ -20,9 +20,6 @@ type randomSource struct {
 
 func (c *randomSource) source() *rand.ChaCha8 {
 	if c.sequences[c.key] == nil {
-		if c.sequences == nil {
-			c.sequences = map[string]*rand.ChaCha8{}
-		}
 		c.sequences[c.key] = rand.NewChaCha8(sha256.Sum256([]byte(c.seed + c.key)))
 	}
 	return c.sequences[c.key]
