@@ -15,9 +15,6 @@ import (
 	"github.com/drover-io/drover/pkg/internal/desired/values"
 )
 
-// Stdin is the name under which standard input is reported.
-const Stdin = "<stdin>"
-
 // Set is everything that was read.
 type Set struct {
 	Documents []Document
@@ -36,7 +33,7 @@ func Read(paths []string, recursive bool, stdin io.Reader) (*Set, error) {
 		var err error
 		switch {
 		case path == "-":
-			err = r.stream(Stdin, stdin)
+			err = r.stream("<stdin>", stdin)
 		case strings.HasPrefix(path, "http://") || strings.HasPrefix(path, "https://"):
 			err = errors.New("-f takes files, not URLs: download it, or pipe it to -f -")
 		default:

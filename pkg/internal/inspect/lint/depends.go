@@ -90,10 +90,7 @@ func dependencies(set *input.Set, stored Stored) (findings []input.Finding) {
 			}
 		}
 		faults := Dangling(b, known, "among these files (no cluster could be asked)")
-		if len(faults) == 0 {
-			continue
-		}
-		if stored != nil {
+		if len(faults) > 0 && stored != nil {
 			if more, asked := stored(b.Namespace); asked {
 				faults = Dangling(b, append(known, more...), "among these files or on the cluster")
 			}

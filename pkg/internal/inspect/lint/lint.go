@@ -78,8 +78,7 @@ func Check(set *input.Set, stored Stored) *Report {
 	return report
 }
 
-func locate(d *input.Document, faults []Fault) []input.Finding {
-	var findings []input.Finding
+func locate(d *input.Document, faults []Fault) (findings []input.Finding) {
 	for _, fault := range faults {
 		finding := d.At(fault.Path, "%s", fault.Message)
 		// The text of a block scalar starts on the line after its key.

@@ -81,11 +81,10 @@ func checkMatcher(f field, name string, m fleet.ClusterMatcher) bool {
 
 // covers reports whether every cluster that matches narrow matches wide.
 func covers(wide, narrow fleet.ClusterMatcher) bool {
-	anyGroup := len(requirementsOf(wide.ClusterGroupSelector)) == 0
 	return (wide.ClusterName == "" || wide.ClusterName == narrow.ClusterName) &&
 		(wide.ClusterGroup == "" || wide.ClusterGroup == narrow.ClusterGroup) &&
 		implies(narrow.ClusterSelector, wide.ClusterSelector) &&
-		(anyGroup || implies(narrow.ClusterGroupSelector, wide.ClusterGroupSelector))
+		implies(narrow.ClusterGroupSelector, wide.ClusterGroupSelector)
 }
 
 func requirementsOf(selector *metav1.LabelSelector) labels.Requirements {

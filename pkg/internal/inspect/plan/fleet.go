@@ -46,8 +46,7 @@ func decide(p *preview.Previewer, ref live.Ref) (t targeted, err error) {
 	}
 	t.decisions = map[string]preview.Decision{}
 	for _, cluster := range clusters {
-		id := cluster.Namespace + "/" + cluster.Name
-		t.decisions[id] = t.bundle.Decide(cluster)
+		t.decisions[cluster.Namespace+"/"+cluster.Name] = t.bundle.Decide(cluster)
 	}
 	return t, err
 }

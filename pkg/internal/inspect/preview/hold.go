@@ -12,30 +12,24 @@ import (
 	"github.com/drover-io/drover/pkg/internal/inspect/live"
 )
 
-// HoldOn returns the freeze or the Schedule that keeps a Bundle from writing to a cluster now, or nil.
-// The Bundle need not be stored yet, and the cluster may be nil. What cannot be read is left to the Cluster's status.
-func (p *Previewer) HoldOn(b *fleet.Bundle, cluster *fleet.Cluster) *fleet.Hold {
+// Hold returns the freeze or the Schedule that keeps the Bundle from writing to a cluster now, or nil.
+// The Bundle need not be stored yet. What cannot be read is left to the Cluster's status.
+func (b *Bundle) Hold(cluster *fleet.Cluster) *fleet.Hold {
 	var release hold.Release
-	release.Bundle, _ = live.Get[fleet.Bundle](p.View, b.Namespace, b.Name)
+	release.Bundle, _ = live.Get[fleet.Bundle](b.p.View, b.Namespace, b.Name)
 	if name := b.Labels[fleet.LabelHelmOp]; name != "" {
-		release.HelmOp, _ = live.Get[fleet.HelmOp](p.View, b.Namespace, name)
+		release.HelmOp, _ = live.Get[fleet.HelmOp](b.p.View, b.Namespace, name)
 	} else if name := b.Labels[fleet.LabelRepo]; name != "" {
-		release.GitRepo, _ = live.Get[fleet.GitRepo](p.View, b.Namespace, name)
+		release.GitRepo, _ = live.Get[fleet.GitRepo](b.p.View, b.Namespace, name)
 	}
-	freeze := cmp.Or(release.Freeze(), hold.Freeze("Bundle", b))
-	if cluster == nil {
-		return freeze
-	}
-	groups, groupsErr := live.List[fleet.ClusterGroup](p.View, cluster.Namespace)
-	schedules, schedulesErr := live.List[fleet.Schedule](p.View, cluster.Namespace)
+	freeze := cmp.Or(release.Freeze(), hold.Freeze("Bundle", b.Bundle))
+	groups, groupsErr := live.List[fleet.ClusterGroup](b.p.View, cluster.Namespace)
+	schedules, schedulesErr := live.List[fleet.Schedule](b.p.View, cluster.Namespace)
 	if errors.Join(groupsErr, schedulesErr) != nil {
 		return cmp.Or(freeze, hold.Reported(cluster, time.Now()))
 	}
 	return hold.Workspace{Groups: groups, Schedules: schedules}.Of(cluster, time.Now()).With(freeze)
 }
-
-// Hold is HoldOn for this Bundle.
-func (b *Bundle) Hold(cluster *fleet.Cluster) *fleet.Hold { return b.p.HoldOn(b.Bundle, cluster) }
 
 // Gates describes the soaks and approvals that a change has to pass before it reaches the cluster of a decision.
 func (b *Bundle) Gates(d Decision) (gates []string) {

@@ -4,11 +4,11 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	helmv1 "github.com/drover-io/drover/pkg/apis/helm/v1"
@@ -162,10 +162,7 @@ func (c ClusterChoice) cluster(view *live.View, b *Bundle) (*fleet.Cluster, erro
 			groups = append(slices.Clip(groups), "default")
 		}
 	}
-	if cluster.Labels == nil {
-		cluster.Labels = map[string]string{}
-	}
-	maps.Copy(cluster.Labels, c.Labels)
+	cluster.Labels = labels.Merge(cluster.Labels, c.Labels)
 	for _, name := range groups {
 		group, err := live.Get[fleet.ClusterGroup](view, cluster.Namespace, name)
 		if err != nil {

@@ -217,18 +217,15 @@ func uses(c *chart.Chart, given values.Tree, pattern *regexp.Regexp) bool {
 
 // clusterDependencies names what a chart asks of the cluster that it is installed on.
 func clusterDependencies(c *chart.Chart, given values.Tree, kubeVersion string) (notes []string) {
-	for _, use := range []struct {
-		pattern *regexp.Regexp
-		note    string
-	}{
-		{callsLookup, lookupNote},
-		{readsCapabilities, "the chart reads .Capabilities: here Kubernetes " + kubeVersion +
-			" with its built-in APIs only; see --kube-version"},
-		{readsRevision, "the chart reads the release's revision: here that of a first install"},
-	} {
-		if uses(c, given, use.pattern) {
-			notes = append(notes, use.note)
-		}
+	if uses(c, given, callsLookup) {
+		notes = append(notes, lookupNote)
+	}
+	if uses(c, given, readsCapabilities) {
+		notes = append(notes, "the chart reads .Capabilities: here Kubernetes "+kubeVersion+
+			" with its built-in APIs only; see --kube-version")
+	}
+	if uses(c, given, readsRevision) {
+		notes = append(notes, "the chart reads the release's revision: here that of a first install")
 	}
 	return notes
 }

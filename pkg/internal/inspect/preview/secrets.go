@@ -75,23 +75,21 @@ type bundleFiles struct {
 	read func(context.Context) ([]fleet.BundleResource, error)
 }
 
-// decrypted returns what SOPS had encrypted of the files. Files that cannot be read fail when the chart is loaded.
-func (f bundleFiles) decrypted(ctx context.Context) bundledir.Decrypted {
-	if f.read == nil {
-		return bundledir.Decrypted{}
+func (f bundleFiles) resources(ctx context.Context) (resources []fleet.BundleResource) {
+	if f.read != nil {
+		resources, _ = f.read(ctx) // Files that cannot be read fail when the chart is loaded.
 	}
-	resources, _ := f.read(ctx)
-	return bundledir.DecryptedIn(resources)
+	return resources
+}
+
+// decrypted returns what SOPS had encrypted of the files.
+func (f bundleFiles) decrypted(ctx context.Context) bundledir.Decrypted {
+	return bundledir.DecryptedIn(f.resources(ctx))
 }
 
 // secretValues returns the Secret data in the files, which a deployer masks too.
 func (f bundleFiles) secretValues(ctx context.Context) redact.Values {
-	if f.read == nil {
-		return nil
-	}
-	// Files that cannot be read fail when the chart is loaded.
-	resources, _ := f.read(ctx)
-	_, packed, _ := bundledir.SplitBundle(resources)
+	_, packed, _ := bundledir.SplitBundle(f.resources(ctx))
 	return bundledir.SecretValues(packed)
 }
 
