@@ -19,7 +19,6 @@ const (
 	labelRancherKubeconfig = "cluster.x-k8s.io/cluster-name"
 )
 
-// Object is a Kubernetes object of any kind.
 type Object interface {
 	metav1.Object
 	runtime.Object

@@ -93,7 +93,6 @@ func (s CopySource) Covers(other CopySource) bool {
 		(s.Keys == "" || other.Keys != "" && !slices.ContainsFunc(other.KeyList(), lacks))
 }
 
-// StagedName returns the name of the staged copy.
 func (s CopySource) StagedName() string {
 	return naming.StagedCopy(s.Kind, s.Namespace, s.Name, s.KeyList()...)
 }

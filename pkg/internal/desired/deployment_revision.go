@@ -214,7 +214,6 @@ func (f RevisionFiles) id(digest string) string {
 	return strings.Join([]string{f.Content, digest, version, f.SecretFiles, f.SameAs}, ":")
 }
 
-// With returns the revision with other files.
 func (r Revision) With(files RevisionFiles) Revision {
 	r.ID = files.id(strings.Join(strings.Split(r.ID, ":")[1:3], ":"))
 	return r

@@ -32,7 +32,6 @@ type Pin struct {
 // MarshalText gives the version alone. The digests are stored in the Bundle's spec, where its seal covers them.
 func (p Pin) MarshalText() ([]byte, error) { return []byte(p.Version), nil }
 
-// UnmarshalText is the reverse of MarshalText.
 func (p *Pin) UnmarshalText(text []byte) error {
 	p.Version = string(text)
 	return nil

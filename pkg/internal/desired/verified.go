@@ -28,7 +28,6 @@ func VerifySecretOf(object metav1.Object) string {
 	return strings.TrimSpace(object.GetAnnotations()[fleet.AnnotationVerifySecret])
 }
 
-// ReadVerification reads the public keys that an object names.
 func ReadVerification(r Reader, object metav1.Object) Verification {
 	if _, annotated := object.GetAnnotations()[fleet.AnnotationVerifySecret]; !annotated {
 		return Verification{}

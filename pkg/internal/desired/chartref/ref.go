@@ -46,7 +46,6 @@ func FleetRef(repo, chart, version string) (Ref, error) {
 	return ref, nil
 }
 
-// IsOCI reports whether s starts with the oci:// scheme.
 func IsOCI(s string) bool {
 	return strings.HasPrefix(strings.ToLower(strings.TrimSpace(s)), "oci://")
 }
@@ -92,7 +91,6 @@ func (r Ref) trimmed() Ref {
 // Form is the way in which a Ref names its chart.
 type Form int
 
-// The forms that Ref describes.
 const (
 	FormRepository Form = iota
 	FormArchive

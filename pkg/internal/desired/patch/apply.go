@@ -33,7 +33,6 @@ type Release struct {
 	HasSecrets bool
 }
 
-// Result is what patches made of some objects.
 type Result struct {
 	// Changed holds the patched objects by their index. One that a patch has deleted is nil.
 	Changed map[int]values.Tree

@@ -33,7 +33,6 @@ type parsed struct {
 	operations string
 }
 
-// CheckLimits refuses more patches than one release may have.
 func CheckLimits(patches []fleet.Patch) error {
 	size := 0
 	for _, p := range patches {

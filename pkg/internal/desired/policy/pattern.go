@@ -30,7 +30,6 @@ const (
 // Pattern is a regular expression for addresses.
 type Pattern struct{ compiled *regexp.Regexp }
 
-// Compile reads a regular expression.
 func Compile(expression string, anchor Anchor) (Pattern, error) {
 	// Compiled bare first, since "a)|(b" would close the group that anchors it.
 	compiled, err := regexp.Compile(expression)

@@ -24,7 +24,6 @@ const (
 	MaxCost = 1_000_000
 )
 
-// CheckLimits refuses more rules than one list may have.
 func CheckLimits(rules []fleet.ReadinessRule) error {
 	if len(rules) > MaxRules {
 		return fmt.Errorf("there are %d rules, and the limit is %d", len(rules), MaxRules)

@@ -167,7 +167,6 @@ func (e *Error) Error() string {
 	return "it is wrongly signed: " + e.Reason
 }
 
-// Unsigned returns the error for what has no signature.
 func Unsigned(format string, args ...any) error {
 	return &Error{Unsigned: true, Reason: fmt.Sprintf(format, args...)}
 }

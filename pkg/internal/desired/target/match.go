@@ -91,7 +91,6 @@ func inAny(c *fleet.Cluster, groups []*fleet.ClusterGroup, consider func(*fleet.
 	return false, broken
 }
 
-// InGroup reports whether a cluster belongs to a group.
 func InGroup(c *fleet.Cluster, group *fleet.ClusterGroup) (bool, error) {
 	if group.Namespace != c.Namespace {
 		return false, nil
@@ -202,7 +201,6 @@ func unmet(selector *metav1.LabelSelector, set map[string]string, holder string)
 // Role is the part that an entry plays in choosing a cluster.
 type Role string
 
-// The roles of entries.
 const (
 	// RoleRestriction entries admit a cluster.
 	RoleRestriction Role = "restriction"
@@ -224,7 +222,6 @@ type Step struct {
 	result mismatch
 }
 
-// Matched reports whether the cluster met the entry.
 func (s Step) Matched() bool { return s.result == matched }
 
 // Why says what the cluster lacks, and is empty if it matched. It takes the
@@ -245,7 +242,6 @@ func (s Step) Why(c *fleet.Cluster, groups []*fleet.ClusterGroup) string {
 	return ""
 }
 
-// String names the entry for a message.
 func (s Step) String() string {
 	if s.Name == "" {
 		return fmt.Sprintf("%s %d", s.Role, s.Index)

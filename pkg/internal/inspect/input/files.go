@@ -15,7 +15,6 @@ import (
 	"github.com/drover-io/drover/pkg/internal/desired/values"
 )
 
-// Set is everything that was read.
 type Set struct {
 	Documents []Document
 	// FleetFiles are the fleet.yaml files that were named or found. The files

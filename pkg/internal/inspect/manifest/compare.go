@@ -15,7 +15,6 @@ import (
 	"github.com/drover-io/drover/pkg/internal/release"
 )
 
-// Action is what happens to an object.
 type Action string
 
 // The actions, in the order in which they are shown: what is lost comes first.

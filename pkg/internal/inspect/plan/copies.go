@@ -14,7 +14,6 @@ import (
 	"github.com/drover-io/drover/pkg/internal/inspect/preview"
 )
 
-// clusterCopy is a copy on one cluster.
 type clusterCopy struct {
 	cluster string
 	copy    live.Ref

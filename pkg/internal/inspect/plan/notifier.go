@@ -15,7 +15,6 @@ import (
 	"github.com/drover-io/drover/pkg/internal/inspect/preview"
 )
 
-// Notifier is the plan for one Notifier.
 type Notifier struct {
 	live.Ref
 	// Action is create, change or delete.

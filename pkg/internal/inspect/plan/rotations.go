@@ -16,7 +16,6 @@ import (
 	"github.com/drover-io/drover/pkg/internal/inspect/preview"
 )
 
-// Rotation is the plan for one Rotation.
 type Rotation struct {
 	live.Ref
 	// Action is create, change or delete, and empty if only the source changes.

@@ -211,7 +211,6 @@ func (c Copy) Details(restarts []live.Ref) CopyDetails {
 	return details
 }
 
-// Text returns a phrase for each detail.
 func (d CopyDetails) Text() (phrases []string) {
 	if len(d.Keys) > 0 {
 		phrases = append(phrases, "only the keys "+strings.Join(d.Keys, ", "))

@@ -22,7 +22,6 @@ import (
 // exampleName is the name of a cluster that is described by labels alone.
 const exampleName = "example"
 
-// ClusterChoice says which cluster to render for.
 type ClusterChoice struct {
 	// Name picks a Cluster. Without it, one is made up.
 	Name   string

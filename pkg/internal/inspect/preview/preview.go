@@ -12,7 +12,6 @@ import (
 	"github.com/drover-io/drover/pkg/internal/source/gitsource"
 )
 
-// Previewer previews what one View declares.
 type Previewer struct {
 	// View is the management cluster with the user's files applied, and Base is that cluster as it is.
 	View, Base *live.View

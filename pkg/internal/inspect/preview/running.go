@@ -101,7 +101,6 @@ func (s *storedInputs) valuesOf(bd *fleet.BundleDeployment) (layer values.Layer,
 	return layer, err
 }
 
-// filesOf returns the files that a deployment renders.
 func (s *storedInputs) filesOf(bd *fleet.BundleDeployment, selection bundledir.Selection) storedFiles {
 	key := filesKey{desired.FilesOf(bd.Spec.DeploymentID), selection}
 	if desired.IsFleetID(bd.Spec.DeploymentID) {
