@@ -12,6 +12,9 @@ import (
 
 // predecessorsOf returns the owners of a Git repository's vanished or shrunken folders, whose objects may have moved to bd.
 func (o *Options) predecessorsOf(bd *fleet.BundleDeployment) (owners []release.Owner) {
+	if bd.Labels[fleet.LabelRepo] == "" {
+		return nil
+	}
 	for _, other := range o.Inbox.Deployments() {
 		if mayTakeFrom(other, bd) {
 			owners = append(owners, o.ownerOf(other))

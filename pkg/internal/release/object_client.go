@@ -55,6 +55,8 @@ type objectClient struct {
 	connection *downstream.Connection
 	caller     *downstream.Caller
 	cache      *readCache
+	// config is the caller's with the dynamic client's serializers, which are costly to make.
+	config *rest.Config
 	// secrets returns the values to mask, and hasSecretInput whether the objects may hold anything from a Secret.
 	secrets        func() redact.Values
 	hasSecretInput func() bool
@@ -63,18 +65,18 @@ type objectClient struct {
 // actAs makes the client impersonate a user. Empty means Drover itself.
 func (c *objectClient) actAs(user string) (err error) {
 	if c.caller, err = c.connection.As(c.ctx, user); err == nil {
-		c.cache = &readCache{next: c.caller.HTTP.Transport}
+		c.cache, c.config = &readCache{next: c.caller.HTTP.Transport}, dynamic.ConfigFor(c.caller.Config)
 	}
 	return err
 }
 
 func (c *objectClient) restClient(i item) (*rest.RESTClient, error) {
-	config := dynamic.ConfigFor(c.caller.Config)
+	config := *c.config
 	config.GroupVersion, config.APIPath = new(i.resource.Resource.GroupVersion()), "/apis"
 	if config.GroupVersion.Group == "" {
 		config.APIPath = "/api"
 	}
-	return rest.RESTClientForConfigAndClient(config, &http.Client{Transport: c.cache})
+	return rest.RESTClientForConfigAndClient(&config, &http.Client{Transport: c.cache})
 }
 
 // do sends one request about an item, and decodes the object that comes back.
