@@ -16,6 +16,7 @@ import (
 	"k8s.io/client-go/tools/cache"
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
+	"github.com/drover-io/drover/pkg/internal/base/redact"
 	"github.com/drover-io/drover/pkg/internal/controllers/historyset"
 	"github.com/drover-io/drover/pkg/internal/desired"
 	"github.com/drover-io/drover/pkg/internal/desired/status"
@@ -85,7 +86,12 @@ func deleteValues(m *clients.Management, b *fleet.Bundle) error {
 	if _, inSet := applyset.SetOf(secret); inSet && repo != nil && repo.DeletionTimestamp == nil {
 		return nil
 	}
-	return m.Secrets.DeleteExactly(secret)
+	if err := m.Secrets.DeleteExactly(secret); err != nil {
+		// An admission policy may quote the data.
+		name := applyset.KeyOf(secret).String()
+		return redact.FromData(secret.Data).ReplyError(fmt.Errorf("deleting %s: %w", name, err), name)
+	}
+	return nil
 }
 
 // pruneLeftBehind empties the set of a Bundle that does not exist, as when its finalizer was forced off.

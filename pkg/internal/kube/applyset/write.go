@@ -174,6 +174,9 @@ func (w writer) prune(ctx context.Context, planned Object) error {
 		err := w.delete(ctx, live)
 		if err == nil {
 			w.metrics.Pruned(w.key.Kind)
+		} else if secret, ok := live.(*corev1.Secret); ok {
+			// An admission policy may quote the data.
+			return redact.FromData(secret.Data).ReplyError(err, w.key.String())
 		}
 		return err
 	})
