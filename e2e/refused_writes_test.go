@@ -8,10 +8,11 @@ import (
 
 	"github.com/drover-io/drover/e2e/framework"
 	"github.com/drover-io/drover/e2e/sandbox"
+	"github.com/drover-io/drover/pkg/internal/base/redact"
 )
 
 // refuseWrites has the management cluster refuse writes to resources, such as "helmops/status", of a namespace.
-// Of a core resource it refuses the deletion.
+// Of a core resource it refuses the deletion, and quotes the data if that is a Secret.
 func refuseWrites(w *framework.Workspace, namespace string, resources ...string) (allow func()) {
 	w.T.Helper()
 	name := fmt.Sprintf("%s-%d", w.NS, framework.NextNumber())
@@ -28,7 +29,9 @@ spec:
       - {apiGroups: [""], apiVersions: [v1], resources: [podtemplates], operations: [CREATE]}
   validations:
     # Each policy refuses only its own probes, so that one which is in force cannot stand in for another.
-    - {expression: "request.kind.kind == 'PodTemplate' && !request.name.startsWith('%[1]s-')", message: closed for the audit}
+    - expression: "request.kind.kind == 'PodTemplate' && !request.name.startsWith('%[1]s-')"
+      message: closed for the audit
+      messageExpression: "'closed for the audit' + (request.kind.kind == 'Secret' ? ': ' + oldObject.data.map(k, oldObject.data[k]).join(' ') : '')"
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
@@ -79,6 +82,30 @@ func TestRefusedStatusIsReported(t *testing.T) {
 		w.Event(framework.FleetCluster, "one", "Warning", "deleting the cluster namespace"))
 	allow()
 	w.Eventually(w.Absent(framework.FleetCluster, "one"))
+}
+
+func TestRefusedPruneOfAHistoryIsReported(t *testing.T) {
+	w := framework.NewWorkspace(t)
+	w.Git().Push(framework.GitFiles{"fleet.yaml": inNS, "a.yaml": framework.GitConfigMap("a", "1")})
+	w.HelmOp("web", "")
+	w.GitRepo("shop", "")
+	w.Apply("{apiVersion: fleet.cattle.io/v1alpha1, kind: Bundle, metadata: {name: plain}, spec: {resources: [{name: a.yaml, content: ''}]}}")
+	objects := map[string]string{"HelmOp": "web", "GitRepo": "shop", "Bundle": "plain"}
+	for kind, name := range objects {
+		w.Eventually(w.Field(kind, name, ".status.history[0].number", "1"))
+	}
+
+	allow := refuseWrites(w, w.NS, "secrets")
+	const cause = "closed for the audit: " + redact.Mask
+	for kind, name := range objects {
+		w.Delete(kind, name)
+		w.Eventually(w.NotReady(kind, name, "deleting Secret", cause), w.Condition(kind, name, "Removing", "True", cause),
+			w.Event(kind, name, "Warning Removing", cause))
+	}
+	allow()
+	for kind, name := range objects {
+		w.Eventually(w.Absent(kind, name))
+	}
 }
 
 func TestRefusedDeploymentIsReported(t *testing.T) {

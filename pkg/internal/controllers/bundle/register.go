@@ -100,10 +100,11 @@ func Register(ctx context.Context, m *clients.Management, options Options) error
 		Finalize:       r.finalize,
 		Gone:           r.pruneLeftBehind,
 		Status: controller.StatusConfig[fleet.Bundle, fleet.BundleStatus]{
-			Of:         func(b *fleet.Bundle) *fleet.BundleStatus { return &b.Status },
-			Conditions: func(s *fleet.BundleStatus) []fleet.Condition { return s.Conditions },
-			Delay:      func(_, _ *fleet.Bundle, usual time.Duration) time.Duration { return usual - statusLead },
-			Written:    r.recordEvents,
+			Of:            func(b *fleet.Bundle) *fleet.BundleStatus { return &b.Status },
+			Conditions:    func(s *fleet.BundleStatus) []fleet.Condition { return s.Conditions },
+			SetConditions: func(s *fleet.BundleStatus, conditions []fleet.Condition) { s.Conditions = conditions },
+			Delay:         func(_, _ *fleet.Bundle, usual time.Duration) time.Duration { return usual - statusLead },
+			Written:       r.recordEvents,
 		},
 	})
 	m.Bundles.OnChange(ctx, "drover-bundle", r.queue.OnChange)

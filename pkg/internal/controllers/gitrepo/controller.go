@@ -55,10 +55,11 @@ func Register(ctx context.Context, m *clients.Management, options Options) error
 		Finalize:       r.finalize,
 		Gone:           r.gone,
 		Status: controller.StatusConfig[fleet.GitRepo, fleet.GitRepoStatus]{
-			Of:         func(repo *fleet.GitRepo) *fleet.GitRepoStatus { return &repo.Status },
-			Conditions: func(s *fleet.GitRepoStatus) []fleet.Condition { return s.Conditions },
-			Delay:      statusDelay,
-			Recorder:   m.Recorder,
+			Of:            func(repo *fleet.GitRepo) *fleet.GitRepoStatus { return &repo.Status },
+			Conditions:    func(s *fleet.GitRepoStatus) []fleet.Condition { return s.Conditions },
+			SetConditions: func(s *fleet.GitRepoStatus, conditions []fleet.Condition) { s.Conditions = conditions },
+			Delay:         statusDelay,
+			Recorder:      m.Recorder,
 		},
 	})
 	r.tasks = newTaskRunner(ctx, m, c.Queue)

@@ -48,9 +48,10 @@ func Register(ctx context.Context, m *clients.Management, charts *source.Charts)
 		Finalize:       r.finalize,
 		Gone:           r.deleteCreatedBundle,
 		Status: controller.StatusConfig[fleet.HelmOp, fleet.HelmOpStatus]{
-			Of:         func(op *fleet.HelmOp) *fleet.HelmOpStatus { return &op.Status },
-			Conditions: func(s *fleet.HelmOpStatus) []fleet.Condition { return s.Conditions },
-			Recorder:   m.Recorder,
+			Of:            func(op *fleet.HelmOp) *fleet.HelmOpStatus { return &op.Status },
+			Conditions:    func(s *fleet.HelmOpStatus) []fleet.Condition { return s.Conditions },
+			SetConditions: func(s *fleet.HelmOpStatus, conditions []fleet.Condition) { s.Conditions = conditions },
+			Recorder:      m.Recorder,
 		},
 	})
 	r.versions = newVersionResolver(ctx, m.QueueOptions("versions", 2*workers), charts, c)

@@ -106,6 +106,9 @@ func (c *Controller[Object, Status, State]) run(ctx context.Context, key cache.O
 		if status, done, err = c.config.Finalize(ctx, obj, e.state); done && err == nil {
 			return c.removeFinalizer(e.current(obj))
 		}
+		if status == nil {
+			status = c.config.Status.failedDeletion(e.current(obj), err)
+		}
 	case c.config.Reconcile != nil:
 		if obj, err = c.addFinalizer(obj); err != nil {
 			return err

@@ -1,6 +1,8 @@
 package controller
 
 import (
+	"context"
+	"errors"
 	"fmt"
 	"time"
 
@@ -23,6 +25,8 @@ type StatusConfig[Object, Status any] struct {
 	Of func(*Object) *Status
 	// Conditions, if set, paces the writes: an outcome is written at once, and the steps towards it only if they last.
 	Conditions func(*Status) []fleet.Condition
+	// SetConditions, if set, lets an error that Finalize returns without a status be shown in Ready and Removing.
+	SetConditions func(*Status, []fleet.Condition)
 	// Delay, if set, returns how long a changed status may stay unwritten, given the delay that its conditions call for.
 	Delay func(stored, next *Object, usual time.Duration) time.Duration
 	// Recorder, if set, gets an Event for each warning that is new among the conditions.
@@ -50,6 +54,21 @@ func IgnoreStale(err error) error {
 		return nil
 	}
 	return err
+}
+
+// failedDeletion returns the stored status with the error that holds a deletion up, or nil if there is none to show.
+func (config StatusConfig[Object, Status]) failedDeletion(obj *Object, err error) *Status {
+	if config.SetConditions == nil || IgnoreStale(err) == nil || errors.Is(err, context.Canceled) {
+		return nil
+	}
+	next := *config.Of(obj)
+	conditions, generation := config.Conditions(&next), meta(obj).GetGeneration()
+	err = fmt.Errorf("the deletion has failed, and is retried: %w", err)
+	// A Bundle's owner repeats Removing, but only while the Bundle's Ready is about the present generation.
+	status.SetCondition(&conditions, status.Abnormal(fleet.ConditionRemoving, generation, fleet.ReasonError, err.Error()))
+	status.SetError(&conditions, fleet.ConditionReady, generation, err)
+	config.SetConditions(&next, conditions)
+	return &next
 }
 
 func (c *Controller[Object, Status, State]) writeStatus(
