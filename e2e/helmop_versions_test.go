@@ -108,6 +108,16 @@ func TestOnlyTheSpecTurnsVerificationOff(t *testing.T) {
 	}
 }
 
+func TestVersionIsLookedUpWithAPolicysDefaultLogin(t *testing.T) {
+	w := framework.NewWorkspace(t)
+	w.Set("PRIVATE", w.NewRepository(sandbox.Access{Username: "reader", Password: "right-password"}, sandbox.App("app", "1.0.0")).URL)
+	w.Apply("{apiVersion: fleet.cattle.io/v1alpha1, kind: Policy, metadata: {name: logins}, helmOp: {defaultHelmSecretName: shared}}")
+	w.HelmOp("web", "helm: {repo: $PRIVATE, version: 1.x}")
+	w.Eventually(w.NotReady("HelmOp", "web", "shared"))
+	w.Secret("shared", "username", "reader", "password", "right-password")
+	w.Eventually(w.Field("HelmOp", "web", ".status.version", "1.0.0"))
+}
+
 func TestLoginStaysWithItsRepositoryWhileAnUpdateIsHeld(t *testing.T) {
 	w := framework.NewWorkspace(t)
 	one, two := w.Cluster("one"), w.Cluster("two")

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"maps"
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -58,8 +59,17 @@ func secretChanged(m *clients.Management, old, now *corev1.Secret) {
 	}
 	if desired.IsRancherCA(secret) {
 		m.HelmOps.EnqueueAll("")
+	} else if isDefaultLogin(m.Policies.In(secret.Namespace), secret.Name) {
+		m.HelmOps.EnqueueAll(secret.Namespace)
 	}
 	for _, op := range m.HelmOps.Indexed(indexBySecret, secret.Namespace+"/"+secret.Name) {
 		m.HelmOps.Enqueue(op.Namespace, op.Name)
 	}
+}
+
+// isDefaultLogin reports whether a Policy gives the Secret to the HelmOps that name none.
+func isDefaultLogin(policies []*fleet.Policy, secret string) bool {
+	return slices.ContainsFunc(policies, func(p *fleet.Policy) bool {
+		return p.HelmOp != nil && p.HelmOp.DefaultHelmSecretName == secret
+	})
 }
