@@ -123,6 +123,9 @@ func checkContentsID(spec *fleet.BundleSpec) error {
 
 // ReadBundleStorage returns the registry that holds a Bundle's files.
 func ReadBundleStorage(r Reader, b *fleet.Bundle) (*Storage, error) {
+	if err := checkContentsID(&b.Spec); err != nil {
+		return nil, err
+	}
 	rules, err := ReadRules(r, b.Namespace)
 	if err != nil {
 		return nil, err

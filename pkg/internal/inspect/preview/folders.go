@@ -71,7 +71,7 @@ func (p *Previewer) Folders(f Folders) (*Build, error) {
 		options.Targets = []fleet.BundleTarget{{Name: all.Name, ClusterMatcher: all.ClusterMatcher}}
 		options.TargetRestrictions = []fleet.Selection{all}
 	}
-	build, err := newBuild(p.Base, options, bundledir.BuildLocal(p.View.Context(), options), whole)
+	build, err := p.newBuild(options, bundledir.BuildLocal(p.View.Context(), options), whole)
 	if in.ChartLogin.Err != nil {
 		build.Warnings = append(build.Warnings,
 			fmt.Sprintf("charts are downloaded without a login: %v", in.ChartLogin.Err))

@@ -2,6 +2,7 @@ package preview
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"slices"
@@ -19,6 +20,9 @@ import (
 
 // systemNamespace is where the server looks for known SSH hosts, unless it is told otherwise.
 const systemNamespace = "cattle-fleet-system"
+
+// pullTimeout bounds what one build pulls of the Bundles that it would replace.
+const pullTimeout = 30 * time.Second
 
 // Build is the Bundles of one GitRepo, or of one run of "drover apply".
 type Build struct {
@@ -86,7 +90,7 @@ func (p *Previewer) GitRepo(repo *fleet.GitRepo) (*Build, error) {
 	if err != nil {
 		return nil, err
 	}
-	build, err := newBuild(p.Base, options, result, true)
+	build, err := p.newBuild(options, result, true)
 	if err != nil && in.ChartLogin.Err != nil {
 		// The login that the build went without is the likely cause.
 		err = errors.Join(err, in.ChartLogin.Err)
@@ -94,10 +98,12 @@ func (p *Previewer) GitRepo(repo *fleet.GitRepo) (*Build, error) {
 	return build, err
 }
 
-func newBuild(base *live.View, options bundledir.Options, result bundledir.Result, whole bool) (*Build, error) {
+func (p *Previewer) newBuild(options bundledir.Options, result bundledir.Result, whole bool) (*Build, error) {
+	ctx, cancel := context.WithTimeout(p.Base.Context(), pullTimeout)
+	defer cancel()
 	build := &Build{Namespace: options.Namespace, Name: options.Name, Whole: whole}
 	for _, b := range result.Bundles {
-		if err := b.CheckSkipped(replacedFiles(base, b.Bundle)); err != nil {
+		if err := b.CheckSkipped(p.replacedFiles(ctx, b.Bundle)); err != nil {
 			result.Errors = append(result.Errors, fmt.Errorf("%s: %w", b.Source, err))
 			continue
 		}
@@ -114,16 +120,20 @@ func newBuild(base *live.View, options bundledir.Options, result bundledir.Resul
 }
 
 // replacedFiles returns the files of the Bundle that a built one would replace, as far as the user may read them.
-func replacedFiles(base *live.View, built *fleet.Bundle) []fleet.BundleResource {
-	stored, _ := live.Get[fleet.Bundle](base, built.Namespace, built.Name)
+func (p *Previewer) replacedFiles(ctx context.Context, built *fleet.Bundle) []fleet.BundleResource {
+	stored, _ := live.Get[fleet.Bundle](p.Base, built.Namespace, built.Name)
 	if stored == nil {
 		return nil
 	}
 	resources := stored.Spec.Resources
+	if desired.InRegistry(&stored.Spec) {
+		// As on the server, a registry that has lost the files does not block the commit that mends that.
+		resources, _ = bundledir.PullBundle(ctx, p.charts, p.Base.Reader(), stored)
+	}
 	if !slices.ContainsFunc(resources, bundledir.IsPlaceholder) {
 		return resources
 	}
-	if secret, _ := live.Get[corev1.Secret](base, stored.Namespace, stored.Name); secret != nil {
+	if secret, _ := live.Get[corev1.Secret](p.Base, stored.Namespace, stored.Name); secret != nil {
 		if whole, err := bundledir.WithSecretFiles(resources, secret.Data[fleet.KeySecretFiles]); err == nil {
 			return whole
 		}
