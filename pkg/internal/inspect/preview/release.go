@@ -121,7 +121,7 @@ func (r *Release) Render(ctx context.Context, kubeVersion string) (*Rendering, e
 	}
 	rendering, err := render(ctx, d, kubeVersion)
 	if err != nil && loaded == nil {
-		return nil, hideIn(err, decrypted)
+		return nil, r.files.hideIn(ctx, err)
 	}
 	if err != nil {
 		return nil, r.describeFailure(ctx, err, d, kubeVersion, loaded)

@@ -27,3 +27,22 @@ func TestFailureQuotesNoSecretDataOfTheFiles(t *testing.T) {
 		t.Errorf("got %v", err)
 	}
 }
+
+func TestAChartThatDoesNotLoadQuotesNoSecretData(t *testing.T) {
+	files := func(context.Context) ([]fleet.BundleResource, error) {
+		return []fleet.BundleResource{
+			{Name: "Chart.yaml", Content: "{apiVersion: v2, name: app, version: hunter2}"},
+			{Name: "templates/secret.yaml", Content: "kind: Secret\nstringData: {key: hunter2}"},
+		}, nil
+	}
+	bd := &fleet.BundleDeployment{}
+	bd.Name, bd.Spec.DeploymentID = "web", "s-files"
+	r, err := new(Previewer).releaseOf(bd, deploymentInputs{files: files})
+	if err != nil {
+		t.Fatal(err)
+	}
+	_, err = r.Render(t.Context(), "")
+	if err == nil || !strings.Contains(err.Error(), "(hidden)") || strings.Contains(err.Error(), "hunter2") {
+		t.Errorf("got %v", err)
+	}
+}

@@ -105,9 +105,10 @@ func (f bundleFiles) replacing(d release.Desired, decrypted bundledir.Decrypted,
 	return d
 }
 
-// hideIn takes what was encrypted out of the error of a chart that did not load.
-func hideIn(err error, decrypted bundledir.Decrypted) error {
-	if masked := decrypted.Secrets(nil).Text(err.Error()); masked != err.Error() {
+// hideIn takes Secret data, and what was encrypted, out of the error of a chart that did not load.
+func (f bundleFiles) hideIn(ctx context.Context, err error) error {
+	masked := f.decrypted(ctx).Secrets(nil).Text(err.Error())
+	if masked = f.secretValues(ctx).OwnError(errors.New(masked)).Error(); masked != err.Error() {
 		return errors.New(strings.ReplaceAll(masked, redact.Mask, manifest.Hidden))
 	}
 	return err
