@@ -48,6 +48,8 @@ type Rules struct {
 	Keep, DeleteCRDs bool
 	// Uninstall says that the release goes, and is not upgraded or moved.
 	Uninstall bool
+	// Namespace holds the release's records, so that only an uninstall or a move prunes it.
+	Namespace string
 	// Recreate allows recreating workloads and Services.
 	Recreate bool
 }
@@ -95,6 +97,8 @@ func Compare(before, after []Object, rules Rules) []Change {
 			change.Reason = "it becomes a hook, and holds data"
 		case keeps(object):
 			change.Reason = "it has helm.sh/resource-policy: keep"
+		case id == identity{Ref: live.Ref{Kind: "Namespace", Name: rules.Namespace}} && !rules.Uninstall:
+			change.Reason = "it holds the release"
 		case change.Kind == "CustomResourceDefinition" && !rules.DeleteCRDs:
 			change.Reason = "CRDs stay unless deleteCRDResources is set"
 		default:

@@ -96,6 +96,7 @@ func TestOutcomes(t *testing.T) {
 		plain      = "paused: false"
 		configMap  = "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: a}\ndata:\n  p: "
 		deployment = "{apiVersion: apps/v1, kind: Deployment, metadata: {name: a}, spec: {selector: {matchLabels: {app: %s}}}}"
+		namespaces = "{apiVersion: v1, kind: Namespace, metadata: {name: app}}\n---\n{apiVersion: v1, kind: Namespace, metadata: {name: other}}"
 		place      = "web/templates/a.yaml"
 	)
 	for name, s := range map[string]scene{
@@ -142,6 +143,11 @@ func TestOutcomes(t *testing.T) {
 			before: plain, template: configMap + "a\n---\n" + fmt.Sprintf(deployment, "a"), newTemplate: fmt.Sprintf(deployment, "b"),
 			fails: true, say: []string{"spec.selector is immutable"}, notSay: []string{"prune"},
 		},
+		"namespaces that leave the chart": {
+			before: plain, template: namespaces, newTemplate: configMap + "a",
+			say: []string{"keep Namespace app: it holds the release", "prune Namespace other"},
+		},
+		"namespaces of a release that goes": {before: plain, template: namespaces, remove: true, say: []string{"prune Namespace app"}},
 		"a name that the status lists": {
 			before: fed, password: "listed", remove: true,
 			template: "{apiVersion: v1, kind: ConfigMap, metadata: {name: {{ .Values.pw }} }}\n---\n{apiVersion: v1, kind: Service, metadata: {name: {{ .Values.pw }}-b }}",

@@ -71,6 +71,7 @@ func (p *Previewer) releaseOf(bd *fleet.BundleDeployment, in deploymentInputs) (
 	r.Rules = manifest.Rules{
 		Keep:       options.KeepResources,
 		DeleteCRDs: options.DeleteCRDResources,
+		Namespace:  r.Namespace,
 		Recreate:   r.desired.Force || r.desired.Recreate,
 	}
 

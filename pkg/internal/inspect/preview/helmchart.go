@@ -13,6 +13,7 @@ import (
 	controller "github.com/drover-io/drover/pkg/internal/controllers/helmchart"
 	"github.com/drover-io/drover/pkg/internal/desired/patch"
 	"github.com/drover-io/drover/pkg/internal/inspect/live"
+	"github.com/drover-io/drover/pkg/internal/inspect/manifest"
 	"github.com/drover-io/drover/pkg/internal/release"
 	"github.com/drover-io/drover/pkg/internal/release/helmchart"
 	"github.com/drover-io/drover/pkg/internal/source"
@@ -70,7 +71,7 @@ func (p *Previewer) helmChart(chart *helmv1.HelmChart, version string) (*Release
 		return nil, err
 	}
 	from, options := declared.Source, declared.Options
-	r.Rules.Recreate = options.Recreate
+	r.Rules = manifest.Rules{Namespace: declared.Ref.Namespace, Recreate: options.Recreate}
 	if version != "" && !from.Ref.Pinned() && from.Ref.Admits(version) {
 		from.Ref.Version = version
 	}

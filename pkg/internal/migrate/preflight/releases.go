@@ -201,7 +201,7 @@ func compareObjects(
 	// Charts share the definitions in their crds directories.
 	c.holds = refsOf(slices.DeleteFunc(slices.Clone(objects), func(object manifest.Object) bool { return object.FromCRDs }))
 	rules := cmp.Or(after, before, &preview.Release{}).Rules
-	rules.Keep = rules.Keep && after == nil
+	rules.Keep, rules.Uninstall = rules.Keep && after == nil, after == nil
 
 	var changes []manifest.Change
 	switch {
