@@ -40,22 +40,19 @@ func (p *placement) waitsForHold(rollback string) bool {
 
 // declareHold adds the hold to a deployment that is about to be written, and the rollback that may pass it.
 func declareHold(bd *fleet.BundleDeployment, p *placement, rollback string) {
+	stored := cmp.Or(p.bd, bd)
 	reached := p.bd != nil && p.bd.Annotations[hold.AnnotationRolledBack] == rollback
 	if p.action == release || p.action == restore {
 		if bd.Spec.Rollback = ""; rollback != "" && !reached {
 			// The same request may be made again later, and must not pass for done then.
-			bd.Spec.Rollback = fmt.Sprintf("%s,generation=%d", rollback, cmp.Or(p.bd, bd).Generation)
+			bd.Spec.Rollback = fmt.Sprintf("%s,generation=%d", rollback, stored.Generation)
 		}
 	}
 	if rollback != "" && (reached || p.action == release || p.current()) {
 		bd.Annotations[hold.AnnotationRolledBack] = rollback
 	}
-	var applied string
-	if p.bd != nil {
-		applied = p.bd.Status.AppliedDeploymentID
-	}
 	format, _ := cluster.DeployerFormat(p.cluster)
-	hold.Mark(&bd.Spec, p.hold, format, applied)
+	hold.Mark(&bd.Spec, p.hold, format, stored.Status.AppliedDeploymentID)
 }
 
 // holdRemovals takes back the removals from clusters that may not be written to.
@@ -73,9 +70,7 @@ func heldRemovalNote(placements []*placement) status.Note {
 	var first *fleet.Hold
 	for _, p := range placements {
 		if p.hold != nil && p.removalWaits == p.hold {
-			if clusters = append(clusters, p.id()); first == nil {
-				first = p.hold
-			}
+			clusters, first = append(clusters, p.id()), cmp.Or(first, p.hold)
 		}
 	}
 	if first == nil {

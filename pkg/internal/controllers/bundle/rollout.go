@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 	"strings"
-	"time"
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
@@ -96,17 +95,11 @@ func memberOf(b *fleet.Bundle, p *placement) rollout.Member {
 		Held:      p.held,
 	}
 	if m.Idle = m.Empty && waits; m.Ready && rollout.HasGates(b.Spec.RolloutStrategy) {
-		m.ReadyAt = readyAt(p.bd)
+		if c := status.Find(p.bd.Status.Conditions, fleet.ConditionReady); c != nil {
+			m.ReadyAt = parseTime(c.LastTransitionTime) // It is by the deployer's clock.
+		}
 	}
 	return m
-}
-
-// readyAt returns when a deployment last became Ready, by its deployer's clock.
-func readyAt(bd *fleet.BundleDeployment) (at time.Time) {
-	if c := status.Find(bd.Status.Conditions, fleet.ConditionReady); c != nil {
-		at = parseTime(c.LastTransitionTime)
-	}
-	return at
 }
 
 // decideWithGates takes one step of the rollout, through any soaks and approvals. A rollback passes them.

@@ -200,8 +200,7 @@ func (t *targeting) build(m *clients.Management, b *fleet.Bundle, p *placement, 
 
 // sameForTargeting reports whether two versions of a Cluster differ in their status at most.
 func sameForTargeting(a, b *fleet.Cluster) bool {
-	return a == b || a.UID == b.UID && a.Generation == b.Generation &&
-		maps.Equal(a.Labels, b.Labels) && maps.Equal(a.Annotations, b.Annotations)
+	return a.Generation == b.Generation && maps.Equal(a.Labels, b.Labels) && maps.Equal(a.Annotations, b.Annotations)
 }
 
 // keyRetry is how soon a cluster is tried again after a request for its key has failed.

@@ -89,7 +89,10 @@ type watcher struct {
 
 func watch(ctx context.Context, m *clients.Management, stateOf func(cache.ObjectName) *state) error {
 	w := &watcher{Management: m, stateOf: stateOf}
-	w.fanOut = work.New(ctx, m.QueueOptions("retargeting", 1), w.touchCandidates)
+	w.fanOut = work.New(ctx, m.QueueOptions("retargeting", 1), func(_ context.Context, namespace string) error {
+		w.touchAll(w.candidates(namespace))
+		return nil
+	})
 	m.Bundles.Cache().AddIndexer(indexByInput, inputsOf)
 	m.Clusters.Cache().AddIndexer(indexByRandomKey, func(c *fleet.Cluster) ([]string, error) {
 		if name := c.Annotations[fleet.AnnotationRandomKey]; name != "" {
@@ -151,11 +154,6 @@ func (w *watcher) gitRepoChanged(old, now *fleet.GitRepo) {
 }
 
 func (w *watcher) retarget(namespace string) { w.fanOut.AddAfter(namespace, fanOutDelay) }
-
-func (w *watcher) touchCandidates(_ context.Context, namespace string) error {
-	w.touchAll(w.candidates(namespace))
-	return nil
-}
 
 // candidates returns the Bundles that could target a Cluster in the namespace.
 func (w *watcher) candidates(namespace string) (bundles []*fleet.Bundle) {

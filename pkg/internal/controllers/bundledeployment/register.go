@@ -97,8 +97,7 @@ func recordNotices(m *clients.Management, started time.Time, old, now *fleet.Bun
 }
 
 func eventType(notice fleet.Notice) string {
-	switch notice.Reason {
-	case release.ReasonUnverified, source.ReasonDigestMismatch:
+	if notice.Reason == release.ReasonUnverified || notice.Reason == source.ReasonDigestMismatch {
 		return corev1.EventTypeWarning
 	}
 	return corev1.EventTypeNormal

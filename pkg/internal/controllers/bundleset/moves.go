@@ -260,13 +260,12 @@ func (m *moves) changesOfShape() map[string]shapeChange {
 	if m.shapeChanges != nil {
 		return m.shapeChanges
 	}
-	changes := map[string]shapeChange{}
+	m.shapeChanges = map[string]shapeChange{}
 	for name := range m.changed {
 		before, after := m.shapes(m.before(name)), m.shapes(m.desired[name])
-		changes[name] = shapeChange{lost: missingFrom(before, after), gained: missingFrom(after, before)}
+		m.shapeChanges[name] = shapeChange{lost: missingFrom(before, after), gained: missingFrom(after, before)}
 	}
-	m.shapeChanges = changes
-	return changes
+	return m.shapeChanges
 }
 
 func (m *moves) shapes(b *fleet.Bundle) map[string]bundledir.Shape {

@@ -10,6 +10,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	"github.com/drover-io/drover/pkg/internal/base/fault"
@@ -292,9 +293,8 @@ func (s Set) DropUnusedValues(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	names := slices.Collect(maps.Keys(live.Secrets))
-	unused := slices.DeleteFunc(names, func(name string) bool { return live.Bundles[name] != nil })
-	return s.prune(ctx, nil, unused)
+	unused := sets.KeySet(live.Secrets).Difference(sets.KeySet(live.Bundles))
+	return s.prune(ctx, nil, unused.UnsortedList())
 }
 
 func (s Set) prune(ctx context.Context, bundles, secrets []string) error {

@@ -31,11 +31,11 @@ type inputs struct {
 // digest stands for a build of head. A Policy's patterns count, so that a changed Policy is applied
 // to what a commit names. They do not for a commit of Drover's first release, which an upgrade must not build again.
 func (in *inputs) digest(head string) string {
+	addresses := in.build.Downloads.Policy.AddressDigest()
 	if storage := in.storageFor(head); storage != nil {
-		addresses := in.build.Downloads.Policy.AddressDigest()
 		return "v1:" + naming.Hash(in.settings, head, addresses, storage.Secret, storage.Reference)
 	}
-	if addresses := in.build.Downloads.Policy.AddressDigest(); addresses != "" && head != in.build.FirstFormatCommit {
+	if addresses != "" && head != in.build.FirstFormatCommit {
 		return "v1:" + naming.Hash(in.settings, head, addresses)
 	}
 	return "v1:" + naming.Hash(in.settings, head)

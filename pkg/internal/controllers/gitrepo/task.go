@@ -64,9 +64,7 @@ func newTaskRunner(ctx context.Context, m *clients.Management, gitRepos *work.Qu
 
 // enqueueAt has the GitRepo reconciled at the given time, unless that is zero.
 func (r *taskRunner) enqueueAt(repo *fleet.GitRepo, at time.Time) {
-	if !at.IsZero() {
-		r.gitRepos.AddAfter(cache.MetaObjectToName(repo), max(time.Until(at), time.Millisecond))
-	}
+	r.gitRepos.AddAt(cache.MetaObjectToName(repo), at)
 }
 
 // startTask queues do for the repository's host, and has the GitRepo reconciled when it ends.

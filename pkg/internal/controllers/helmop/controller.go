@@ -15,6 +15,7 @@ import (
 	"github.com/drover-io/drover/pkg/internal/desired"
 	"github.com/drover-io/drover/pkg/internal/kube/clients"
 	"github.com/drover-io/drover/pkg/internal/kube/controller"
+	"github.com/drover-io/drover/pkg/internal/kube/work"
 	"github.com/drover-io/drover/pkg/internal/source"
 )
 
@@ -27,8 +28,6 @@ type state struct {
 	// createdBundle is the Bundle that this process made for it, until that has been removed or orphaned.
 	createdBundle types.UID
 }
-
-type helmOpController = controller.Controller[fleet.HelmOp, fleet.HelmOpStatus, state]
 
 type reconciler struct {
 	*clients.Management
@@ -54,7 +53,9 @@ func Register(ctx context.Context, m *clients.Management, charts *source.Charts)
 			Recorder:      m.Recorder,
 		},
 	})
-	r.versions = newVersionResolver(ctx, m.QueueOptions("versions", 2*workers), charts, c)
+	lookups := m.QueueOptions("versions", 2*workers)
+	r.versions = &versionResolver{ctx: ctx, log: lookups.Log, charts: charts, helmOps: c}
+	r.versions.queue = work.New(ctx, lookups, r.versions.run)
 	m.HelmOps.OnChange(ctx, "drover-helmop", c.OnChange)
 	return watch(ctx, m)
 }

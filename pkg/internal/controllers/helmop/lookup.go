@@ -16,6 +16,7 @@ import (
 	"github.com/drover-io/drover/pkg/internal/base/fault"
 	"github.com/drover-io/drover/pkg/internal/base/naming"
 	"github.com/drover-io/drover/pkg/internal/desired"
+	"github.com/drover-io/drover/pkg/internal/kube/controller"
 	"github.com/drover-io/drover/pkg/internal/kube/work"
 	"github.com/drover-io/drover/pkg/internal/source"
 )
@@ -90,16 +91,8 @@ type versionResolver struct {
 	ctx     context.Context
 	log     *logrus.Entry
 	charts  *source.Charts
-	helmOps *helmOpController
+	helmOps *controller.Controller[fleet.HelmOp, fleet.HelmOpStatus, state]
 	queue   *work.Queue[cache.ObjectName]
-}
-
-func newVersionResolver(
-	ctx context.Context, options work.Options, charts *source.Charts, helmOps *helmOpController,
-) *versionResolver {
-	v := &versionResolver{ctx: ctx, log: options.Log, charts: charts, helmOps: helmOps}
-	v.queue = work.New(ctx, options, v.run)
-	return v
 }
 
 func (v *versionResolver) start(s *lookupState, l *lookup) *lookup {

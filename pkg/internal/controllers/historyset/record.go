@@ -1,6 +1,7 @@
 package historyset
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -156,9 +157,7 @@ func (h *History) declare(entry history.Entry, versions map[string]version) (
 ) {
 	for _, name := range slices.Sorted(maps.Keys(versions)) {
 		v := versions[name]
-		if v.unavailable != "" {
-			unavailable = v.unavailable
-		}
+		unavailable = cmp.Or(v.unavailable, unavailable)
 		if v.Content != "" && h.m.Contents.Cached("", v.Content) == nil {
 			content, err := bundledir.Pack(v.resources)
 			if err == nil {

@@ -67,10 +67,10 @@ func (s Store) resources(snapshot *history.Snapshot) ([]fleet.BundleResource, er
 func (s Store) Deployed(b *fleet.Bundle, in *desired.BundleInputs) (*fleet.Bundle, *desired.BundleInputs, error) {
 	kind, name := "Bundle", b.Name
 	byOwner := b.Annotations[fleet.AnnotationOwnerRollback] != ""
-	if byOwner {
-		if kind, name = "GitRepo", b.Labels[fleet.LabelRepo]; name == "" {
-			kind, name = "HelmOp", b.Name
-		}
+	if repo := b.Labels[fleet.LabelRepo]; byOwner && repo != "" {
+		kind, name = "GitRepo", repo
+	} else if byOwner {
+		kind = "HelmOp"
 	}
 	index, err := s.Index(kind, name)
 	if err != nil {

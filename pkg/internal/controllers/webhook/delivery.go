@@ -106,7 +106,7 @@ func parse(header http.Header, body []byte) (*delivery, error) {
 	}
 
 	d := &delivery{header: header, body: body, addresses: map[string]bool{}}
-	isPush := false
+	var isPush bool
 	forked, bitbucket := cmp.Or(header.Get("X-Gitea-Event"), header.Get("X-Gogs-Event")), header.Get("X-Event-Key")
 	// Gitea also sends the headers of Gogs and GitHub, so it comes first.
 	switch {

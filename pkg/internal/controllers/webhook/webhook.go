@@ -6,7 +6,6 @@ package webhook
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -67,10 +66,7 @@ func New(ctx context.Context, config *rest.Config, systemNamespace string, log *
 
 func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	code, message := h.serve(w, r)
-	w.Header().Set("Content-Type", "text/plain; charset=utf-8")
-	w.Header().Set("X-Content-Type-Options", "nosniff")
-	w.WriteHeader(code)
-	_, _ = fmt.Fprintln(w, message)
+	http.Error(w, message, code) // It writes plain text, whatever the code.
 }
 
 func (h *handler) serve(w http.ResponseWriter, r *http.Request) (code int, message string) {
@@ -177,16 +173,8 @@ func (h *handler) deliver(ctx context.Context, d *delivery) (code int, message s
 }
 
 func (h *handler) recordPush(repo *fleet.GitRepo, commit string) error {
-	var patch struct {
-		Status struct {
-			Commit string      `json:"webhookCommit"`
-			Time   metav1.Time `json:"lastWebhookTime"`
-		} `json:"status"`
-	}
-	patch.Status.Commit, patch.Status.Time = commit, metav1.Now()
-	data, err := json.Marshal(patch)
-	if err == nil {
-		_, err = h.repos.Patch(repo.Namespace, repo.Name, types.MergePatchType, data, "status")
-	}
+	now := time.Now().UTC().Format(time.RFC3339)
+	patch := fmt.Appendf(nil, `{"status":{"webhookCommit":%q,"lastWebhookTime":%q}}`, commit, now)
+	_, err := h.repos.Patch(repo.Namespace, repo.Name, types.MergePatchType, patch, "status")
 	return err
 }

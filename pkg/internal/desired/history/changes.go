@@ -121,7 +121,7 @@ func targetsByName(spec *fleet.BundleSpec) map[string]*fleet.BundleTarget {
 	return targets
 }
 
-func treeOf[T any](document T) values.Tree {
+func treeOf(document any) values.Tree {
 	data, _ := json.Marshal(document) // It was decoded from JSON.
 	tree, _ := values.Parse("the spec", data)
 	return tree

@@ -47,11 +47,11 @@ func Manager(managed []metav1.ManagedFieldsEntry, changes []Change) *metav1.Mana
 			ofChanges = append(ofChanges, entry)
 		}
 	}
-	if len(ofChanges) == 0 {
-		ofChanges = ofSpec
+	if len(ofSpec) == 0 {
+		return nil
 	}
 	if len(ofChanges) == 0 {
-		return nil
+		ofChanges = ofSpec
 	}
 	return new(slices.MaxFunc(ofChanges, func(a, b metav1.ManagedFieldsEntry) int {
 		return cmp.Compare(a.Time.Unix(), b.Time.Unix())

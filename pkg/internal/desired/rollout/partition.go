@@ -1,6 +1,7 @@
 package rollout
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"math"
@@ -92,9 +93,7 @@ func listed(strategy *fleet.RolloutStrategy, members []Member) ([]Partition, err
 		field, value := "maxUnavailable", strategy.MaxUnavailable
 		if i < last {
 			own := strategy.Partitions[i]
-			if parts[i].Name = own.Name; own.Name == "" {
-				parts[i].Name = fmt.Sprintf("Partition %d", i)
-			}
+			parts[i].Name = cmp.Or(own.Name, fmt.Sprintf("Partition %d", i))
 			if own.MaxUnavailable != nil {
 				field, value = fmt.Sprintf("partitions[%d].maxUnavailable", i), own.MaxUnavailable
 			}

@@ -131,13 +131,13 @@ func Warnings(before, after []fleet.Condition) (warnings []fleet.Condition) {
 
 // EventReason is the reason for the Event that reports a warning.
 func EventReason(c fleet.Condition) string {
-	if c.Status == corev1.ConditionFalse {
-		if c.Reason != fleet.ReasonError {
-			return c.Reason
-		}
+	switch {
+	case c.Status != corev1.ConditionFalse:
+		return c.Type
+	case c.Reason == fleet.ReasonError:
 		return "Not" + c.Type
 	}
-	return c.Type
+	return c.Reason
 }
 
 func reportsProblem(c fleet.Condition) bool {

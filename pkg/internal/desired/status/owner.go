@@ -52,9 +52,7 @@ type Owned struct {
 // conditions are left as they are. Nothing that s refers to is written to.
 func Owner(s *fleet.StatusBase, o Owned) {
 	o.Bundles = sortedByName(o.Bundles)
-	if o.Sums == nil {
-		o.Sums = NewSums(nil, nil)
-	}
+	o.Sums = cmp.Or(o.Sums, &Sums{})
 	s.ObservedGeneration = o.Generation
 	var failed bool
 	var text string

@@ -5,8 +5,6 @@ import (
 	"slices"
 	"strings"
 
-	corev1 "k8s.io/api/core/v1"
-
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	"github.com/drover-io/drover/pkg/internal/base/naming"
 )
@@ -25,8 +23,7 @@ const AnnotationEarlierCommits = "drover.io/earlier-commits-v1"
 
 // RunningID returns the ID of the revision that was last deployed with success, or "".
 func RunningID(bd *fleet.BundleDeployment) string {
-	installed := Find(bd.Status.Conditions, fleet.ConditionInstalled)
-	if installed != nil && installed.Status == corev1.ConditionFalse {
+	if IsFalse(bd.Status.Conditions, fleet.ConditionInstalled) {
 		return bd.Status.LastInstalledID
 	}
 	return bd.Status.AppliedDeploymentID
@@ -120,10 +117,10 @@ func GroupRunning(clusters []RunningOn) []fleet.RunningGroup {
 
 	// The small groups get their names first, since they are the exceptions.
 	left := maxRunningNames
-	for i := len(groups) - 1; i >= 0; i-- {
-		for n, name := range groups[i].Clusters {
+	for i, group := range slices.Backward(groups) {
+		for n, name := range group.Clusters {
 			if left -= len(name) + len(`"",`); left < 0 {
-				groups[i].Clusters = groups[i].Clusters[:n]
+				groups[i].Clusters = group.Clusters[:n]
 				break
 			}
 		}
