@@ -64,7 +64,6 @@ const maxKnownGroups = 500
 
 const missingGroupRemedy = "create the group, or take it out of the targets"
 
-// knownGroups returns the ClusterGroups for the status.
 func knownGroups(m *clients.Management, b *fleet.Bundle, namespaces []string) (known []fleet.KnownClusterGroup) {
 	for _, namespace := range namespaces {
 		known = append(known, target.KnownGroups(b, namespace, m.Groups.In(namespace))...)

@@ -66,7 +66,6 @@ func (r *clusterReader) read(ctx context.Context, namespaces sets.Set[string]) e
 	return nil
 }
 
-// hasRead reports whether a cluster namespace has been read.
 func (r *clusterReader) hasRead(namespace string) bool {
 	return r.namespaces == nil || r.namespaces.Has(namespace)
 }

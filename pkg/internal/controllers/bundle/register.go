@@ -30,7 +30,6 @@ const (
 	statusLead = 250 * time.Millisecond
 )
 
-// Options are the installation's settings.
 type Options struct {
 	// MaxRemovals is the removal limit for Bundles without the annotation: a count, a percentage, or empty.
 	MaxRemovals string

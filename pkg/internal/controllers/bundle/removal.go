@@ -21,7 +21,6 @@ const (
 	listedClusters = 50
 )
 
-// removalState is what the removal limit remembers.
 type removalState struct {
 	// token stands for the removals that are waiting, and since is when they last changed.
 	token string

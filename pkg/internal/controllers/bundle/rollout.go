@@ -80,7 +80,6 @@ func decideRollout(ctx context.Context, clusters *clusterReader, back *rollback,
 	}
 }
 
-// memberOf describes a targeted cluster to the rollout.
 func memberOf(b *fleet.Bundle, p *placement) rollout.Member {
 	reachable, waits := p.cluster.Unreachable() == "", p.waitsForHold(b.RollbackRequest())
 	m := rollout.Member{

@@ -164,7 +164,6 @@ func describe(p *placement) status.Deployment {
 	return d
 }
 
-// noMatchNote says why no cluster is targeted.
 func noMatchNote(m *clients.Management, b *fleet.Bundle, st *state) status.Note {
 	if len(st.summaries.sorted) > 0 {
 		return status.Note{}

@@ -213,7 +213,6 @@ func isKeyError(err error) bool { return errors.As(err, new(keyError)) }
 
 func (p *placement) lacksKey() bool { return p.want != nil && isKeyError(p.want.Err) }
 
-// keyVersion changes with a Cluster's random key.
 func keyVersion(m *clients.Management, c *fleet.Cluster) string {
 	if secret := m.Secrets.Cached(c.Namespace, naming.RandomKeySecret(c.Name)); secret != nil {
 		return secret.ResourceVersion

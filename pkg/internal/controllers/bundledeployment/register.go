@@ -28,7 +28,6 @@ type reconciler struct {
 	queue *controller.Controller[fleet.BundleDeployment, fleet.BundleDeploymentStatus, struct{}]
 }
 
-// Register adds the BundleDeployment controller.
 func Register(ctx context.Context, m *clients.Management) error {
 	r := &reconciler{Management: m}
 	// The Bundle controller creates a deployment with its finalizer, and the deployer writes its status.

@@ -27,7 +27,6 @@ const (
 	writeTimeout = 2 * time.Minute
 )
 
-// Options configure the controller.
 type Options struct {
 	// Charts is the process's cache of charts.
 	Charts *source.Charts

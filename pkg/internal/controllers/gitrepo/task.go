@@ -43,7 +43,6 @@ func (t *task[Purpose, Result]) stop() {
 	}
 }
 
-// taskRunner runs the polls and builds of all GitRepos.
 type taskRunner struct {
 	ctx           context.Context
 	log           *logrus.Entry

@@ -18,7 +18,6 @@ import (
 // deploymentDelay gathers the changes of many deployments into one status.
 const deploymentDelay = time.Second
 
-// watch queues GitRepos when something that they read changes.
 func watch(ctx context.Context, m *clients.Management) error {
 	return errors.Join(
 		m.Bundles.Observe(ctx, func(old, now *fleet.Bundle) {

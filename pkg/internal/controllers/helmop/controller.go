@@ -34,7 +34,6 @@ type reconciler struct {
 	versions *versionResolver
 }
 
-// Register adds the HelmOp controller.
 func Register(ctx context.Context, m *clients.Management, charts *source.Charts) error {
 	r := &reconciler{Management: m}
 	c := controller.New(ctx, controller.Config[fleet.HelmOp, fleet.HelmOpStatus, state]{

@@ -16,7 +16,6 @@ const (
 	minInterval = time.Second
 )
 
-// versionOutcome says how a HelmOp's version ranges stand.
 type versionOutcome struct {
 	// pending is set while the Bundle has to wait for a lookup.
 	pending bool

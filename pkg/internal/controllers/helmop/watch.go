@@ -22,7 +22,6 @@ const (
 	deploymentDelay = 3 * time.Second
 )
 
-// watch queues HelmOps when something that they read changes.
 func watch(ctx context.Context, m *clients.Management) error {
 	m.HelmOps.Cache().AddIndexer(indexBySecret, func(op *fleet.HelmOp) ([]string, error) {
 		prefix := op.Namespace + "/"

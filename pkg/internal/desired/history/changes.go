@@ -60,7 +60,6 @@ func SpecChanges(before, after *fleet.BundleSpec) []Change {
 	return changes
 }
 
-// FieldChanges compares two JSON objects.
 func FieldChanges(before, after json.RawMessage) []Change {
 	return compare(nil, treeOf(before), treeOf(after))
 }

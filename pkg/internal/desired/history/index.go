@@ -97,7 +97,6 @@ func (x *Index) With(entry Entry, fields json.RawMessage) *Index {
 	return &next
 }
 
-// Data returns the data of the index's Secret.
 func (x *Index) Data() map[string][]byte { return encode(x) }
 
 // ReadIndex is the reverse of Data.

@@ -17,7 +17,6 @@ type Request struct{ To, From int64 }
 
 func (r Request) String() string { return fmt.Sprintf(requestFormat, r.To, r.From) }
 
-// ParseRequest is the reverse of String.
 func ParseRequest(text string) (r Request, _ error) {
 	_, err := fmt.Sscanf(text, requestFormat, &r.To, &r.From)
 	if err != nil || r.String() != strings.TrimSpace(text) || r.To < 1 || r.To >= r.From {
@@ -27,7 +26,6 @@ func ParseRequest(text string) (r Request, _ error) {
 	return r, nil
 }
 
-// Resolve returns the entries that a request names.
 func (x *Index) Resolve(text string) (to, from *Entry, _ error) {
 	r, err := ParseRequest(text)
 	if err != nil {

@@ -37,7 +37,6 @@ func (x *Index) Sum(parts ...string) string {
 	return naming.FilesDigest([]byte(x.Key), []byte(naming.Hash(parts...)))[:20]
 }
 
-// Data returns the data of the snapshot's Secret.
 func (s *Snapshot) Data() map[string][]byte {
 	data := encode(s)
 	if len(s.SecretFiles) > 0 {

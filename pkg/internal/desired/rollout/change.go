@@ -129,7 +129,6 @@ var phases = map[Progress]fleet.PartitionPhase{
 	Updating: fleet.PartitionProgressing, Soaking: fleet.PartitionSoaking, Done: fleet.PartitionComplete,
 }
 
-// standing is how some members stand with a change.
 type standing struct {
 	// outdated says that one lacks the change, and replacing that one has an earlier revision which it could replace.
 	hasMembers, outdated, replacing bool

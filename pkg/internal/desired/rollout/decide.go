@@ -41,7 +41,6 @@ type Member struct {
 	Held bool
 }
 
-// Action is what happens to one member.
 type Action int
 
 const (

@@ -20,7 +20,6 @@ type Gate struct {
 	ReadySince time.Time
 }
 
-// Progress is how far one partition has come.
 type Progress int
 
 const (

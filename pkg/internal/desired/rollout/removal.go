@@ -33,7 +33,6 @@ func ParseRemovalLimit(s string) (RemovalLimit, error) {
 	return RemovalLimit{limit: limit, on: true}, err
 }
 
-// On reports whether the limit can hold anything.
 func (l RemovalLimit) On() bool { return l.on }
 
 // Allowed is how many of the deployed clusters may go unconfirmed while the limit is on.

@@ -24,7 +24,6 @@ func Find(conditions []fleet.Condition, conditionType string) *fleet.Condition {
 	return nil
 }
 
-// IsTrue reports whether the condition exists and is True.
 func IsTrue(conditions []fleet.Condition, conditionType string) bool {
 	c := Find(conditions, conditionType)
 	return c != nil && c.Status == corev1.ConditionTrue
@@ -129,7 +128,6 @@ func Warnings(before, after []fleet.Condition) (warnings []fleet.Condition) {
 	return warnings
 }
 
-// EventReason is the reason for the Event that reports a warning.
 func EventReason(c fleet.Condition) string {
 	switch {
 	case c.Status != corev1.ConditionFalse:

@@ -21,7 +21,6 @@ const (
 	comparedOpenings = 100
 )
 
-// Windows are those of one Schedule.
 type Windows struct {
 	cron     *cron
 	duration time.Duration
@@ -79,7 +78,6 @@ type State struct {
 	Opens time.Time
 }
 
-// IsOpen reports whether a window is open.
 func (s State) IsOpen() bool { return !s.Closes.IsZero() }
 
 // Changes returns when the state next changes, or the zero time if it never does.
@@ -93,7 +91,6 @@ func Earlier(a, b time.Time) time.Time {
 	return a
 }
 
-// At returns the state at a moment.
 func (w *Windows) At(now time.Time) (s State) {
 	// Two windows can overlap on a day that daylight saving shortens.
 	for s.Opens = w.next(now.Add(-w.duration)); !s.Opens.IsZero() && !s.Opens.After(now); s.Opens = w.next(s.Opens) {
