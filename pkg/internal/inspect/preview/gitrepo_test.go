@@ -47,6 +47,7 @@ func TestSkippedFilesAreCheckedAgainstABundleInARegistry(t *testing.T) {
 	}
 	built := func(manifest string) bundledir.Result {
 		b := &fleet.Bundle{ObjectMeta: metav1.ObjectMeta{Namespace: "ws", Name: "web"}}
+		b.Spec.Targets = []fleet.BundleTarget{{ClusterMatcher: fleet.ClusterMatcher{ClusterName: "one"}}}
 		b.Spec.Resources = []fleet.BundleResource{{Name: "cm.yaml", Content: manifest}}
 		return bundledir.Result{Bundles: []bundledir.Built{{Bundle: b, Source: "web"}}}
 	}
