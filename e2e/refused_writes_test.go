@@ -8,7 +8,6 @@ import (
 
 	"github.com/drover-io/drover/e2e/framework"
 	"github.com/drover-io/drover/e2e/sandbox"
-	"github.com/drover-io/drover/pkg/internal/base/redact"
 )
 
 // refuseWrites has the management cluster refuse writes to resources, such as "helmops/status", of a namespace.
@@ -96,7 +95,7 @@ func TestRefusedPruneOfAHistoryIsReported(t *testing.T) {
 	}
 
 	allow := refuseWrites(w, w.NS, "secrets")
-	const cause = "closed for the audit: " + redact.Mask
+	const cause = "closed for the audit: [redacted]"
 	for kind, name := range objects {
 		w.Delete(kind, name)
 		w.Eventually(w.NotReady(kind, name, "deleting Secret", cause), w.Condition(kind, name, "Removing", "True", cause),
