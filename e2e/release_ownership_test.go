@@ -54,6 +54,19 @@ func TestReleaseIsRenamed(t *testing.T) {
 	})
 }
 
+func TestRenamedReleaseKeepsTheNamespaceThatLeavesItsChart(t *testing.T) {
+	w := framework.NewWorkspace(t)
+	one, own := w.Cluster("one"), w.NS+"-own"
+	values := framework.ValuesWith(w, "", "{apiVersion: v1, kind: Namespace, metadata: {name: "+own+"}}")
+	w.HelmOp("web", "{defaultNamespace: "+own+", helm: {releaseName: old, values: "+values+"}}")
+	w.Eventually(w.Ready("HelmOp", "web"), one.In(own).Deployed("old", 1), one.Field("Namespace", own, helmsMark+"name", "old"))
+	survives := framework.AllOf(one.Survives("Namespace", own), one.Field("Namespace", own, ".metadata.deletionTimestamp", ""))
+
+	w.HelmOp("web", "{defaultNamespace: "+own+", helm: {releaseName: new, values: {objects: []}}}")
+	w.Eventually(w.Ready("HelmOp", "web"), one.In(own).Deployed("new", 1), one.In(own).NoRelease("old"))
+	w.Now(survives)
+}
+
 func TestUpgradeRefusesSomeoneElsesObject(t *testing.T) {
 	framework.Everywhere(t, func(w *framework.Workspace, r *framework.Releaser) {
 		r.Declare("web", framework.ReleaseSpec{})

@@ -62,6 +62,12 @@ func deleteObjects(op *operation, run *helmRun, keepNamespace bool) error {
 	}
 	// A removal is not over while finalizers hold its objects. If the namespace is kept, an install follows.
 	pruner.awaitFinalizers = !kept[d.namespaceID()]
+	for _, relative := range op.relatives {
+		// A relative's records would go with its namespace, which its chart need not declare.
+		if _, handedOver := pruner.handOver[relative.namespaceID()]; !handedOver {
+			kept[relative.namespaceID()] = true
+		}
+	}
 
 	// The stamp tells the next start that this uninstall is its to finish, and what the record's new status hides.
 	latest.Stamp = cmp.Or(latest.Stamp, &stamp{})

@@ -48,7 +48,7 @@ type Rules struct {
 	Keep, DeleteCRDs bool
 	// Uninstall says that the release goes, and is not upgraded or moved.
 	Uninstall bool
-	// Namespace holds the release's records, so that only an uninstall or a move prunes it.
+	// Namespace holds the release's records, so that only an uninstall prunes it.
 	Namespace string
 	// Recreate allows recreating workloads and Services.
 	Recreate bool

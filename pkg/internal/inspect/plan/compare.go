@@ -224,10 +224,6 @@ func (c *comparer) objects(p *pair, k keys) Outcome {
 	moved := o.Action == Remove || o.Action == Move
 	rules.Keep = moved && p.before != nil && p.before.Rules.Keep
 	rules.Uninstall = o.Action == Remove
-	if o.Action == Move {
-		// The old release is uninstalled.
-		rules.Namespace = ""
-	}
 	o.Unknown = slices.Clip(after.Unknown)
 	known := manifest.Reported(p.bd)
 	wanted := manifest.Disclose(after.Objects, known)
