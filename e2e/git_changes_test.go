@@ -141,7 +141,7 @@ spec: {resources: [{name: a.txt, content: a}]}`)
 	w.Eventually(w.Synced("shop", commit), w.Absent("Bundle", "shop-gone"), w.Absent("Secret", "shop-gone"))
 	salt := framework.Get[corev1.Secret](w, "shop-app").Data[fleet.KeySalt]
 
-	// Edits and deletions are put right, and the GitRepo's labels and brakes are passed on.
+	// Edits and deletions are put right, and the GitRepo's labels and removal limits are passed on.
 	w.Patch("Bundle", "shop-app", "spec: {paused: true}")
 	w.Eventually(w.Field("Bundle", "shop-app", ".spec.paused", ""))
 	w.Patch("GitRepo", "shop", "metadata: {labels: {team: a}, annotations: {drover.io/max-removals: '5', private: x}}")

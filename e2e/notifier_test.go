@@ -35,13 +35,13 @@ func TestNotifierReportsEachChangeOnce(t *testing.T) {
 	w.Patch("HelmOp", "web", "metadata: {labels: {team: shop}}")
 	w.HelmChart("addon", "valuesSecrets: [{name: login, keys: [values.yaml]}]")
 	w.HelmOp("gated", "rolloutStrategy: {partitions: [{name: prod, clusterName: two, approval: true}]}")
-	w.HelmOp("braked", "targets: [{clusterName: one}]")
+	w.HelmOp("limited", "targets: [{clusterName: one}]")
 	w.HelmOp("drifts", "targets: [{clusterName: two}]")
 	w.HelmOp("undone", "{targets: [{clusterName: one}], helm: {values: {workload: ready}}}")
-	w.Patch("HelmOp", "braked", `metadata: {annotations: {drover.io/max-removals: "0"}}`)
+	w.Patch("HelmOp", "limited", `metadata: {annotations: {drover.io/max-removals: "0"}}`)
 	w.Patch("HelmOp", "undone", `metadata: {annotations: {drover.io/rollback-on-failure: "true"}}`)
 	w.Eventually(hook.Heard("HelmOp/web", "Failed"), hook.Heard("HelmChart/addon", "Failed"), shop.Heard("HelmOp/web", "Failed"),
-		hook.Heard("HelmOp/gated", "AwaitingApproval"), hook.Heard("HelmOp/braked", "Deployed"),
+		hook.Heard("HelmOp/gated", "AwaitingApproval"), hook.Heard("HelmOp/limited", "Deployed"),
 		hook.Heard("HelmOp/drifts", "Deployed"), hook.Heard("HelmOp/undone", "Deployed"))
 	failure := shop.Posts()[0]
 	if failure.ID == "" || failure.Namespace != w.NS || failure.ClusterCount != 2 ||
@@ -50,13 +50,13 @@ func TestNotifierReportsEachChangeOnce(t *testing.T) {
 	}
 
 	w.Secret("login", "values.yaml", "round: 1")
-	w.Patch("HelmOp", "braked", "spec: {targets: [{clusterName: none}]}")
+	w.Patch("HelmOp", "limited", "spec: {targets: [{clusterName: none}]}")
 	two.Patch("ConfigMap", "drifts", "data: {values: edited}")
 	w.Patch("HelmOp", "undone", "spec: {helm: {values: {objects: [{apiVersion: v1, kind: ConfigMap, metadata: {name: Not_A_Name}}]}}}")
 	w.Apply(`{apiVersion: drover.io/v1alpha1, kind: Rotation, metadata: {name: login},
   spec: {source: {kind: Secret, name: login}, waves: [{name: all, clusterSelector: {}, approval: true}]}}`)
 	w.Eventually(hook.Heard("HelmOp/web", "Failed", "Recovered"), hook.Heard("HelmChart/addon", "Failed", "Recovered"),
-		hook.Heard("HelmOp/braked", "Deployed", "RemovalHeld"), hook.Heard("HelmOp/drifts", "Deployed", "Drifted"),
+		hook.Heard("HelmOp/limited", "Deployed", "RemovalHeld"), hook.Heard("HelmOp/drifts", "Deployed", "Drifted"),
 		hook.Got(`"RolledBack"`, `"undone"`), w.Ready("Rotation", "login"))
 	w.Secret("login", "values.yaml", "round: 2")
 	w.Eventually(hook.Got(`"AwaitingApproval"`, `"Rotation"`, "drover approve -n $NS rotation/login"))

@@ -172,7 +172,7 @@ spec:
 
 var confirmCommand = regexp.MustCompile(`kubectl (annotate .* drover\.io/confirm-removal=\S+)$`)
 
-// confirmation returns the arguments of the command that the brake asks for.
+// confirmation returns the arguments of the command that the removal limit asks for.
 func confirmation(w *framework.Workspace, texts ...string) []string {
 	w.T.Helper()
 	w.Eventually(w.Condition("HelmOp", "web", "RemovalHeld", "True", texts...))
@@ -184,7 +184,7 @@ func confirmation(w *framework.Workspace, texts ...string) []string {
 	return strings.Fields(found[1])
 }
 
-func TestBrakeHoldsRemovalsUntilTheyAreConfirmed(t *testing.T) {
+func TestRemovalLimitHoldsRemovalsUntilTheyAreConfirmed(t *testing.T) {
 	w := framework.NewWorkspace(t)
 	a, b, c := threeClusters(w)
 	w.HelmOp("web", targetsOfThree)
@@ -217,7 +217,7 @@ func TestBrakeHoldsRemovalsUntilTheyAreConfirmed(t *testing.T) {
 	w.Eventually(w.Absent("HelmOp", "web"), a.NoRelease("web"), c.NoRelease("web"))
 }
 
-func TestBrakeIsNotReleasedByTheAdditionsThatGoOn(t *testing.T) {
+func TestRemovalLimitIsNotReleasedByTheAdditionsThatGoOn(t *testing.T) {
 	w := framework.NewWorkspace(t)
 	one, two := w.Cluster("one"), w.Cluster("two")
 	w.HelmOp("web", "targets: [{clusterName: one}]")
@@ -235,7 +235,7 @@ func TestBrakeIsNotReleasedByTheAdditionsThatGoOn(t *testing.T) {
 	w.Eventually(one.NoRelease("web"), w.Ready("HelmOp", "web"), marked(""))
 }
 
-func TestBrakeThatCannotBeReadHoldsEverything(t *testing.T) {
+func TestRemovalLimitThatCannotBeReadHoldsEverything(t *testing.T) {
 	w := framework.NewWorkspace(t)
 	one, two := w.Cluster("one"), w.Cluster("two")
 	w.HelmOp("web", "")

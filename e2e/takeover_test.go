@@ -217,7 +217,7 @@ func TestInstallationBesideFleet(t *testing.T) {
 	answer()
 	w.Eventually(w.LacksCondition("HelmOp", "web", "FleetRunning"), w.LacksCondition(framework.FleetCluster, "one", "FleetRunning"))
 
-	// The flag sets the brake, and an annotation overrides it.
+	// The flag sets the removal limit, and an annotation overrides it.
 	w.HelmOp("web", "targets: [{clusterName: one}]")
 	confirmation(w, "$NS/two")
 	w.Annotate("HelmOp", "web", fleet.AnnotationMaxRemovals, "off")

@@ -79,7 +79,7 @@ func shopSecret(password string) string {
 }
 
 const (
-	shopBrake = fleet.AnnotationMaxRemovals + `: "2"`
+	shopRemovalLimit = fleet.AnnotationMaxRemovals + `: "2"`
 
 	shopRotation = `
 ---
@@ -108,7 +108,7 @@ func (d *demo) openShop(namespace string) {
 	releases := []shopRelease{
 		{name: "checkout", version: "2.4.2"}, {name: "storefront", version: "3.5.2"},
 		{name: "search", version: "1.8.0"}, {name: "payments", version: "5.1.0"},
-		{name: "wishlist", version: "0.9.1", annotations: shopBrake},
+		{name: "wishlist", version: "0.9.1", annotations: shopRemovalLimit},
 	}
 	for _, r := range releases {
 		manifests += d.shopHelmOp(r)
@@ -123,7 +123,7 @@ func (d *demo) openShop(namespace string) {
 		d.shopHelmOp(shopRelease{name: "checkout", version: "2.5.0", prod: "approval: true"})+
 			d.shopHelmOp(shopRelease{name: "storefront", version: "3.6.0", staging: "soak: 4h"})+
 			d.shopHelmOp(shopRelease{name: "search", version: "1.9.0", prodValues: "{replicas: 12}"})+
-			d.shopHelmOp(shopRelease{name: "wishlist", version: "0.9.1", annotations: shopBrake, onlyCanary: true}))
+			d.shopHelmOp(shopRelease{name: "wishlist", version: "0.9.1", annotations: shopRemovalLimit, onlyCanary: true}))
 	d.see(d.helmOpIn(shop, "checkout"), "3/6 clusters")
 	d.see(d.helmOpIn(shop, "storefront"), "3/6 clusters")
 	d.see(d.helmOpIn(shop, "search"), "3/6 clusters", "ErrApplied(3)")

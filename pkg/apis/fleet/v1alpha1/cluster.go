@@ -212,6 +212,8 @@ const (
 	AgentFormatHolds = 3
 	// AgentFormatPatches applies patches, goes by rules of readiness, and runs a chart's tests.
 	AgentFormatPatches = 3
+	// AgentFormatRegistry pulls a Bundle's files from a registry.
+	AgentFormatRegistry = 3
 	// AgentFormat is that of this version's agent.
 	AgentFormat = AgentFormatHolds
 )
@@ -337,3 +339,6 @@ type ClusterGroupList struct {
 	metav1.ListMeta `json:"metadata,omitempty"`
 	Items           []ClusterGroup `json:"items"`
 }
+
+// IsDrained reports whether the Cluster is to have nothing. Its releases may still be on their way out.
+func (c *Cluster) IsDrained() bool { return c.Annotations[AnnotationDrain] != "" }

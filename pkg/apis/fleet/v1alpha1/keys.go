@@ -35,12 +35,33 @@ const (
 	AnnotationRestartOnChange = "drover.io/restart-on-change"
 	// AnnotationMaxRemovals is a count or percentage of clusters that one retargeting may lose.
 	AnnotationMaxRemovals = "drover.io/max-removals"
-	// AnnotationConfirmRemoval holds the token that releases the removal brake once.
+	// AnnotationConfirmRemoval holds the token that releases the removal limit once.
 	AnnotationConfirmRemoval = "drover.io/confirm-removal"
 	// AnnotationRollbackOnFailure turns on wave rollback.
 	AnnotationRollbackOnFailure = "drover.io/rollback-on-failure"
 	// AnnotationProgressDeadline is how long an updated cluster may take to become Ready.
 	AnnotationProgressDeadline = "drover.io/progress-deadline"
+	// AnnotationRenewRandom is set on a HelmOp, GitRepo or Bundle. Each value of it gives other random values.
+	AnnotationRenewRandom = "drover.io/renew-random"
+	// AnnotationDecryptionSecret is set on a GitRepo. It names a Secret of the GitRepo's namespace, whose keys
+	// that end in .agekey decrypt the files that SOPS has encrypted.
+	AnnotationDecryptionSecret = "drover.io/decryption-secret"
+)
+
+// A credential provider is a program that the operator has listed. Users can only name one.
+const (
+	// AnnotationCredentialProvider names the provider with which the server logs in to a Cluster that has a kubeconfig.
+	AnnotationCredentialProvider = "drover.io/credential-provider"
+	// KeyCredentialProvider names a provider in the Secret of a chart's login.
+	KeyCredentialProvider = "credentialProvider"
+)
+
+// Annotations that "drover sync" and "drover drain" set, to the time of the request.
+const (
+	// AnnotationSync has the source polled and failures retried, each time that its value changes.
+	AnnotationSync = "drover.io/sync"
+	// AnnotationDrain takes a Cluster out of every Bundle's targets.
+	AnnotationDrain = "drover.io/drain"
 )
 
 // Annotations that Drover sets.
@@ -71,6 +92,9 @@ const (
 	AnnotationOrphaned = "drover.io/orphaned"
 	// AnnotationAwaitsDependents names the Bundles that have to leave a cluster before a deleted BundleDeployment does.
 	AnnotationAwaitsDependents = "drover.io/awaits-dependents"
+	// AnnotationRandomKey is on a Cluster, and names the Secret with the key that seeds the random functions of ${ }
+	// templates. While it is set, a missing key is not replaced.
+	AnnotationRandomKey = "drover.io/random-key"
 )
 
 // Finalizer holds an object until what it declared is gone.
@@ -94,6 +118,21 @@ const (
 	SecretTypeRegistrationValues corev1.SecretType = "fleet.cattle.io/cluster-registration-values"
 	SecretTypeAgentCredential    corev1.SecretType = "fleet.cattle.io/agent-credential"
 	SecretTypeStagedCopy         corev1.SecretType = "drover.io/staged-copy"
+	SecretTypeRandomKey          corev1.SecretType = "drover.io/random-key"
+)
+
+// Files with Secret data travel in Secrets: in the one with the Bundle's values, and in one beside each deployment.
+const (
+	SecretTypeFiles corev1.SecretType = "drover.io/files"
+	// KeySecretFiles holds the files in both.
+	KeySecretFiles = "drover.files.v1"
+)
+
+const (
+	// SecretTypeOCIStorage is the type of a Secret that names a registry for the files of Bundles, with its logins.
+	SecretTypeOCIStorage corev1.SecretType = "fleet.cattle.io/bundle-oci-storage/v1alpha1"
+	// DefaultOCIStorageSecret is used, if it exists, where nothing names another.
+	DefaultOCIStorageSecret = "ocistorage"
 )
 
 // Keys of a BundleDeployment's values Secret.
@@ -120,6 +159,8 @@ const (
 	ConditionReconciled  = "Reconciled"
 	// ConditionReachable says whether a Cluster's API server answers, or its agent reports.
 	ConditionReachable = "Reachable"
+	// ConditionDrained exists while a Cluster has AnnotationDrain. It is True once the last deployment is gone.
+	ConditionDrained = "Drained"
 	// ConditionHeld says why nothing is deployed to a Cluster.
 	ConditionHeld = "Held"
 	// ConditionLeftovers lists what another installation, or an earlier Cluster, left downstream.
@@ -134,7 +175,7 @@ const (
 	ConditionRolloutHeld = "RolloutHeld"
 	// ConditionRolledBack keeps the cause of a wave rollback, until the spec changes.
 	ConditionRolledBack = "RolledBack"
-	// ConditionRemovalHeld lists the removals that the brake or a missing ClusterGroup holds, and how to release them.
+	// ConditionRemovalHeld lists the removals that the limit or a missing ClusterGroup holds, and how to release them.
 	ConditionRemovalHeld = "RemovalHeld"
 	// ConditionRemoving lists the clusters that have yet to uninstall.
 	ConditionRemoving = "Removing"

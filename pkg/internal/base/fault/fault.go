@@ -51,9 +51,6 @@ func IsWaiting(err error) bool { return errors.As(err, new(waiting)) }
 
 // Delay returns what After attached to err, or zero.
 func Delay(err error) time.Duration {
-	var d delayed
-	if errors.As(err, &d) {
-		return d.delay
-	}
-	return 0
+	d, _ := errors.AsType[delayed](err)
+	return d.delay
 }

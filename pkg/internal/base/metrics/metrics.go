@@ -98,13 +98,10 @@ func (m *Metrics) HelmOperation(operation string, start time.Time, err error) {
 	m.duration.WithLabelValues(operation).Observe(time.Since(start).Seconds())
 }
 
-// Pruned records a pruned object.
 func (m *Metrics) Pruned(kind string) { m.pruned.WithLabelValues(kind).Inc() }
 
-// Recreated records a recreated object.
 func (m *Metrics) Recreated(kind string) { m.recreated.WithLabelValues(kind).Inc() }
 
-// SourceFetch records a download.
 func (m *Metrics) SourceFetch(kind string, err error) {
 	m.fetches.WithLabelValues(kind, result(err)).Inc()
 }
@@ -124,7 +121,6 @@ const (
 	StepSum     Step = "sum"
 )
 
-// DeploymentSteps records a step for some deployments.
 func (m *Metrics) DeploymentSteps(step Step, deployments int) {
 	m.steps.WithLabelValues(string(step)).Add(float64(deployments))
 }
@@ -161,4 +157,29 @@ func result(err error) string {
 		return "error"
 	}
 	return "success"
+}
+
+// State is the label state of drover_ready.
+type State string
+
+// NotReady covers whatever may yet end well, such as a rollout or a wait for an approval.
+const (
+	Ready    State = "Ready"
+	NotReady State = "NotReady"
+	Failed   State = "Failed"
+)
+
+// Readiness registers one kind's series of drover_ready, which are read from a cache at each scrape.
+func (m *Metrics) Readiness(kind string, read func(report func(namespace, name string, state State))) error {
+	description := prometheus.NewDesc("drover_ready", "Whether a HelmOp, GitRepo, HelmChart or Rotation is Ready.",
+		[]string{"namespace", "name", "state"}, prometheus.Labels{"kind": kind})
+	return m.register(scraped{description, func(report func(float64, ...string)) {
+		read(func(namespace, name string, state State) {
+			value := 0.0
+			if state == Ready {
+				value = 1
+			}
+			report(value, namespace, name, string(state))
+		})
+	}})
 }

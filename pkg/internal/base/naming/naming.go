@@ -117,3 +117,15 @@ func RotationState(kind, source string) string { return purposed("rotation", sou
 func RotationContent(source, version string) string {
 	return purposed("rotation-content", source, source, version)
 }
+
+// HistoryIndex names the Secret that lists the entries of an object's history.
+func HistoryIndex(kind, name string) string { return purposed("history", name, kind, name) }
+
+// HistorySnapshot names the Secret that holds one version of a Bundle. The digest is keyed for each history.
+func HistorySnapshot(digest string) string { return "history-entry-" + digest }
+
+// StorageSecret names the Secret with which a BundleDeployment pulls its files, where the Secret that is named
+// by their ID belongs to another Bundle with the same files.
+func StorageSecret(deployment, contentsID string) string {
+	return purposed("storage", deployment, deployment, contentsID)
+}

@@ -23,7 +23,6 @@ const minLength = 4
 // Values is a set of texts that must not be shown.
 type Values []string
 
-// FromData returns the values of a Secret's data.
 func FromData(data map[string][]byte) Values {
 	var values Values
 	for _, value := range data {

@@ -83,7 +83,7 @@ targets:
 		t.Errorf("%s; %d unchanged; %d renders", text, len(r.Unchanged), plan.Renders)
 	}
 	if len(r.Notes) != 1 || !strings.Contains(r.Notes[0], "allows 100, and these are 250") {
-		t.Errorf("the brake's note is %q", r.Notes)
+		t.Errorf("the removal limit's note is %q", r.Notes)
 	}
 }
 
