@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/drover-io/drover/pkg/internal/base/fault"
 	"github.com/drover-io/drover/pkg/internal/kube/work"
 )
 
@@ -149,11 +150,7 @@ func (m *fetchCache[V]) refresh(ctx context.Context, s *session, r request[V], o
 
 // run keeps a panic over one source's bytes from ending the process; no caller's recover reaches a flight.
 func (r request[V]) run(ctx context.Context, old V) (value V, err error) {
-	defer func() {
-		if cause := recover(); cause != nil {
-			err = fmt.Errorf("reading the answer failed: %v", cause)
-		}
-	}()
+	defer fault.Recover(&err, "reading the answer failed")
 	return r.fetch(ctx, old)
 }
 

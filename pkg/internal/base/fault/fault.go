@@ -54,3 +54,10 @@ func Delay(err error) time.Duration {
 	d, _ := errors.AsType[delayed](err)
 	return d.delay
 }
+
+// Recover, when it is deferred, turns a panic into an error that starts with what.
+func Recover(err *error, what string) {
+	if cause := recover(); cause != nil {
+		*err = fmt.Errorf("%s: %v", what, cause)
+	}
+}

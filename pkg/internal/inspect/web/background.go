@@ -2,10 +2,10 @@ package web
 
 import (
 	"context"
-	"fmt"
 	"sync"
 	"time"
 
+	"github.com/drover-io/drover/pkg/internal/base/fault"
 	"github.com/drover-io/drover/pkg/internal/inspect/live"
 )
 
@@ -74,11 +74,7 @@ func (b *background[K, T]) run(s *server, a *answer[T], inputs string, work func
 
 // recovering keeps a panic to one answer, as net/http keeps it to one request.
 func recovering[T any](work func(*live.View) (T, error), view *live.View) (value T, err error) {
-	defer func() {
-		if cause := recover(); cause != nil {
-			err = fmt.Errorf("internal error: %v", cause)
-		}
-	}()
+	defer fault.Recover(&err, "internal error")
 	return work(view)
 }
 

@@ -75,11 +75,7 @@ func (k *kustomizer) build(rendered []byte) ([]byte, error) {
 }
 
 func (k *kustomizer) run(rendered []byte) (manifests []manifest, err error) {
-	defer func() {
-		if cause := recover(); cause != nil {
-			err = fmt.Errorf("kustomize failed: %v", cause)
-		}
-	}()
+	defer fault.Recover(&err, "kustomize failed")
 	memory := newBundleFS(k.files)
 	if k.afterHelm {
 		if rendered, err = markHooks(rendered); err != nil {

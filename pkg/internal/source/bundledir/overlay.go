@@ -15,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/strategicpatch"
 	"k8s.io/client-go/kubernetes/scheme"
 
+	"github.com/drover-io/drover/pkg/internal/base/fault"
 	"github.com/drover-io/drover/pkg/internal/desired/values"
 )
 
@@ -83,12 +84,8 @@ func patchFile(baseName string, baseData []byte, patchName string, patchData []b
 }
 
 func applyPatch(object values.Tree, patch any) (patched []byte, err error) {
-	defer func() {
-		// Strategic merge compares merge keys with ==, which panics on a list or a map.
-		if cause := recover(); cause != nil {
-			err = fmt.Errorf("a field has the wrong type: %v", cause)
-		}
-	}()
+	// Strategic merge compares merge keys with ==, which panics on a list or a map.
+	defer fault.Recover(&err, "a field has the wrong type")
 	objectJSON, objectErr := json.Marshal(object)
 	patchJSON, patchErr := json.Marshal(patch)
 	if err := errors.Join(objectErr, patchErr); err != nil {

@@ -234,11 +234,7 @@ func (s *shared[T]) get(ctx context.Context, key string, since time.Time, do fun
 func withinLimit(ctx context.Context, limit time.Duration, do func(context.Context) error) (err error) {
 	ctx, cancel := context.WithTimeoutCause(ctx, limit, fmt.Errorf("timed out at the limit of %s", limit))
 	defer cancel()
-	defer func() {
-		if r := recover(); r != nil {
-			err = fmt.Errorf("the server's answer could not be read: %v", r)
-		}
-	}()
+	defer fault.Recover(&err, "the server's answer could not be read")
 	return explainTimeout(ctx, do(ctx))
 }
 
