@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
-	"maps"
 	"regexp"
 	"slices"
 	"strings"
@@ -121,11 +120,7 @@ var droversID = regexp.MustCompile(`:v\d+:`)
 
 // BundleValuesHash is a Bundle's spec.valuesHash for the data of its values Secret, salt included.
 func BundleValuesHash(data map[string][]byte) string {
-	var parts []string
-	for _, key := range slices.Sorted(maps.Keys(data)) {
-		parts = append(parts, key, string(data[key]))
-	}
-	return naming.KeyedDigest(data[fleet.KeySalt], []byte(naming.Hash(parts...)))
+	return naming.KeyedDigest(data[fleet.KeySalt], []byte(naming.HashData(data)))
 }
 
 // bundleSalt checks that secret, which may be nil, holds the values that the

@@ -9,7 +9,9 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"fmt"
+	"maps"
 	"regexp"
+	"slices"
 	"strings"
 
 	wranglername "github.com/rancher/wrangler/v3/pkg/name"
@@ -128,4 +130,12 @@ func HistorySnapshot(digest string) string { return "history-entry-" + digest }
 // by their ID belongs to another Bundle with the same files.
 func StorageSecret(deployment, contentsID string) string {
 	return purposed("storage", deployment, deployment, contentsID)
+}
+
+// HashData is Hash for some parts, and then for the keys and values of data in the order of the keys.
+func HashData(data map[string][]byte, parts ...string) string {
+	for _, key := range slices.Sorted(maps.Keys(data)) {
+		parts = append(parts, key, string(data[key]))
+	}
+	return Hash(parts...)
 }

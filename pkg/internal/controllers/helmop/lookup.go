@@ -3,7 +3,6 @@ package helmop
 import (
 	"context"
 	"maps"
-	"slices"
 	"strconv"
 	"sync/atomic"
 	"time"
@@ -55,11 +54,8 @@ type answer struct {
 
 // accessDigest changes with the login and with the addresses that Policies allow. Either is a reason to ask again.
 func accessDigest(in desired.HelmOpInputs) string {
-	login := []string{strconv.FormatBool(in.LoginErr == nil)}
-	for _, key := range slices.Sorted(maps.Keys(in.Login)) {
-		login = append(login, key, string(in.Login[key]))
-	}
-	return naming.Hash(login...) + naming.Hash(in.Rules.ChartRepoPatterns()...)
+	login := naming.HashData(in.Login, strconv.FormatBool(in.LoginErr == nil))
+	return login + naming.Hash(in.Rules.ChartRepoPatterns()...)
 }
 
 // lookupState is what is kept of one HelmOp's lookups.

@@ -5,8 +5,6 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
-	"maps"
-	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -188,10 +186,4 @@ func (s store) markBootstrapUsed(ctx context.Context) error {
 	return s.write(ctx, secretUsed, map[string][]byte{keyDigest: []byte(digestOf(secret))})
 }
 
-func digestOf(secret *corev1.Secret) string {
-	parts := []string{string(secret.UID)}
-	for _, key := range slices.Sorted(maps.Keys(secret.Data)) {
-		parts = append(parts, key, string(secret.Data[key]))
-	}
-	return naming.Hash(parts...)
-}
+func digestOf(secret *corev1.Secret) string { return naming.HashData(secret.Data, string(secret.UID)) }

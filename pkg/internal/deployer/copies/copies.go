@@ -115,13 +115,8 @@ func Data(obj metav1.Object) map[string][]byte {
 }
 
 func digestOf(obj applyset.Object) string {
-	var parts []string
 	if secret, ok := obj.(*corev1.Secret); ok {
-		parts = append(parts, string(secret.Type))
+		return naming.HashData(secret.Data, string(secret.Type))
 	}
-	data := Data(obj)
-	for _, key := range slices.Sorted(maps.Keys(data)) {
-		parts = append(parts, key, string(data[key]))
-	}
-	return naming.Hash(parts...)
+	return naming.HashData(Data(obj))
 }

@@ -81,11 +81,8 @@ func (c Content) Equal(other Content) bool {
 
 // Version stands for the content, and tells nothing about it to one who lacks the key.
 func (c Content) Version(key []byte) string {
-	parts := []string{c.shape()}
-	for _, name := range slices.Sorted(maps.Keys(c.Data)) {
-		parts = append(parts, name, string(c.Data[name]))
-	}
-	return "v1-" + strings.TrimPrefix(naming.KeyedDigest(key, []byte(naming.Hash(parts...))), "v1:")[:20]
+	digest := naming.KeyedDigest(key, []byte(naming.HashData(c.Data, c.shape())))
+	return "v1-" + strings.TrimPrefix(digest, "v1:")[:20]
 }
 
 func (c Content) shape() string {
