@@ -11,6 +11,7 @@ import (
 	"os/exec"
 	"slices"
 	"strings"
+	"syscall"
 	"time"
 
 	clientauthentication "k8s.io/client-go/pkg/apis/clientauthentication/v1"
@@ -41,7 +42,9 @@ func (p *Provider) run(question string) (*Login, error) {
 	cmd := exec.CommandContext(ctx, p.spec.Command, args...)
 	// WaitDelay is for a program that leaves a child behind with its output open.
 	cmd.Env, cmd.Stdin, cmd.Stdout, cmd.WaitDelay = env, strings.NewReader(question), answer, time.Second
-	endWithChildren(cmd)
+	// A timeout ends what a script has started too.
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
+	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) }
 
 	err := cmd.Run()
 	switch exit, exited := errors.AsType[*exec.ExitError](err); {

@@ -30,8 +30,6 @@ type spool struct {
 	size  int64
 	data  []byte
 	file  *os.File
-	// named is set where an open file cannot be removed, as on Windows.
-	named bool
 	// noDisk is why there is no file, once one was needed.
 	noDisk error
 }
@@ -40,7 +38,7 @@ func (s *spool) Write(p []byte) (int, error) {
 	n := int64(len(p))
 	if s.file == nil && s.noDisk == nil && (s.size+n > smallSize || s.space.memory.Load()+n > memoryForSpools) {
 		if s.file, s.noDisk = os.CreateTemp("", "drover-git-"); s.noDisk == nil {
-			s.named = os.Remove(s.file.Name()) != nil
+			_ = os.Remove(s.file.Name()) // It was made just now.
 			s.space.memory.Add(-s.size)
 			p, s.data, s.size = append(s.data, p...), nil, 0
 		}
@@ -80,7 +78,4 @@ func (s *spool) close() {
 	}
 	s.space.disk.Add(-s.size)
 	_ = s.file.Close()
-	if s.named {
-		_ = os.Remove(s.file.Name())
-	}
 }

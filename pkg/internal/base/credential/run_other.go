@@ -1,7 +1,0 @@
-//go:build !unix
-
-package credential
-
-import "os/exec"
-
-func endWithChildren(*exec.Cmd) {}
