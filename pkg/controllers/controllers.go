@@ -85,10 +85,7 @@ func NewFactory(config *rest.Config) (controller.SharedControllerFactory, error)
 
 // checkFactory refuses a factory whose caches would hold other Go types than the handlers expect.
 func checkFactory(factory controller.SharedControllerFactory, apis []API) error {
-	own := runtime.NewScheme()
-	if err := clients.AddToScheme(own); err != nil {
-		return err
-	}
+	own := clients.NewScheme()
 	needed := map[string]bool{
 		corev1.GroupName: true, rbacv1.GroupName: serves(apis, Fleet),
 		groups[Fleet]: serves(apis, Fleet), groups[HelmChart]: serves(apis, HelmChart),

@@ -12,7 +12,6 @@ import (
 	"github.com/rancher/lasso/pkg/controller"
 	"github.com/sirupsen/logrus"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/kubernetes"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/rest"
@@ -196,9 +195,7 @@ func newShared(ctx context.Context, options Options) (s shared, err error) {
 		return s, fmt.Errorf("registering metrics: %w", err)
 	}
 	if core.Recorder == nil {
-		if core.Recorder, err = newRecorder(ctx, core.K8s, cmp.Or(options.Name, "drover")); err != nil {
-			return s, err
-		}
+		core.Recorder = newRecorder(ctx, core.K8s, cmp.Or(options.Name, "drover"))
 	}
 	if s.providers, err = options.providers(); err != nil {
 		return s, err
@@ -219,13 +216,12 @@ func newShared(ctx context.Context, options Options) (s shared, err error) {
 	return s, err
 }
 
-func newRecorder(ctx context.Context, k8s kubernetes.Interface, name string) (record.EventRecorder, error) {
-	scheme := runtime.NewScheme()
+func newRecorder(ctx context.Context, k8s kubernetes.Interface, name string) record.EventRecorder {
 	// The default of 25 Events per object, then one in five minutes, would hide the next failure of a busy one.
 	limits := record.CorrelatorOptions{BurstSize: 100, QPS: 0.2}
 	broadcaster := record.NewBroadcaster(record.WithContext(ctx), record.WithCorrelatorOptions(limits))
 	broadcaster.StartRecordingToSink(&corev1client.EventSinkImpl{Interface: k8s.CoreV1().Events("")})
-	return broadcaster.NewRecorder(scheme, corev1.EventSource{Component: name}), clients.AddToScheme(scheme)
+	return broadcaster.NewRecorder(clients.NewScheme(), corev1.EventSource{Component: name})
 }
 
 // setGate holds work back until the caches are filled, while Fleet runs, and while the caches are stale.

@@ -10,7 +10,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/runtime/serializer"
 	"k8s.io/client-go/rest"
@@ -41,12 +40,8 @@ func directKind(client rest.Interface, gvk schema.GroupVersionKind, resource str
 
 // Direct returns the Set for a process without caches, good for one Write of the named Bundles.
 func Direct(ctx context.Context, config *rest.Config, namespace, name string, wanted []string) (Set, error) {
-	scheme := runtime.NewScheme()
-	if err := clients.AddToScheme(scheme); err != nil {
-		return Set{}, err
-	}
 	config = clients.Unthrottled(config)
-	config.NegotiatedSerializer = serializer.NewCodecFactory(scheme).WithoutConversion()
+	config.NegotiatedSerializer = serializer.NewCodecFactory(clients.NewScheme()).WithoutConversion()
 	api, err := rest.UnversionedRESTClientFor(config)
 	if err != nil {
 		return Set{}, err

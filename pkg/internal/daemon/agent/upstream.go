@@ -36,10 +36,6 @@ type upstream struct {
 }
 
 func connect(c *credential) (*upstream, error) {
-	scheme := runtime.NewScheme()
-	if err := fleet.AddToScheme(scheme); err != nil {
-		return nil, err
-	}
 	dialer := &net.Dialer{Timeout: requestTimeout, KeepAlive: requestTimeout}
 	u := &upstream{host: c.config.Host, dialer: connrotation.NewDialer(dialer.DialContext)}
 	config := clients.Unthrottled(c.config)
@@ -53,7 +49,7 @@ func connect(c *credential) (*upstream, error) {
 		return nil, err
 	}
 	config.APIPath, config.GroupVersion = "/apis", &fleet.GroupVersion
-	config.NegotiatedSerializer = serializer.NewCodecFactory(scheme).WithoutConversion()
+	config.NegotiatedSerializer = serializer.NewCodecFactory(clients.NewScheme()).WithoutConversion()
 	u.fleet, err = rest.RESTClientForConfigAndClient(config, client)
 	return u, err
 }

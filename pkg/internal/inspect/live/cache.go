@@ -76,10 +76,7 @@ func CacheOf(objects ...metav1.Object) (*Cache, error) {
 // Watch fills a Cache with the kind and namespace of each query, and keeps it current until ctx ends. It calls
 // changed after each change. A kind that the user may not list is no error here: Views report it to whoever asks.
 func Watch(ctx context.Context, client *Client, changed func(), queries ...Query) (*Cache, error) {
-	scheme := runtime.NewScheme()
-	if err := clients.AddToScheme(scheme); err != nil {
-		return nil, err
-	}
+	scheme := clients.NewScheme()
 	transport, err := rest.HTTPClientFor(client.Config)
 	if err != nil {
 		return nil, err

@@ -11,6 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/util/workqueue"
 
@@ -24,10 +25,12 @@ import (
 // requestTimeout bounds every request but watches, so that no worker hangs on one.
 const requestTimeout = time.Minute
 
-// AddToScheme registers every kind that the controllers use.
-func AddToScheme(scheme *runtime.Scheme) error {
-	return errors.Join(corev1.AddToScheme(scheme), rbacv1.AddToScheme(scheme),
-		fleet.AddToScheme(scheme), helmv1.AddToScheme(scheme), drover.AddToScheme(scheme))
+// NewScheme returns a scheme with every kind that the controllers use.
+func NewScheme() *runtime.Scheme {
+	scheme := runtime.NewScheme()
+	utilruntime.Must(errors.Join(corev1.AddToScheme(scheme), rbacv1.AddToScheme(scheme),
+		fleet.AddToScheme(scheme), helmv1.AddToScheme(scheme), drover.AddToScheme(scheme)))
+	return scheme
 }
 
 // Unthrottled returns a copy of config without a client-side rate limit. Drover
@@ -40,10 +43,6 @@ func Unthrottled(config *rest.Config) *rest.Config {
 
 // NewFactory returns a lasso factory on a private scheme. With a namespace, its caches see only that one.
 func NewFactory(config *rest.Config, namespace string) (controller.SharedControllerFactory, error) {
-	scheme := runtime.NewScheme()
-	if err := AddToScheme(scheme); err != nil {
-		return nil, err
-	}
 	config = Unthrottled(config)
 	config.Timeout = requestTimeout
 
@@ -61,7 +60,7 @@ func NewFactory(config *rest.Config, namespace string) (controller.SharedControl
 	for _, kind := range []string{"Role", "RoleBinding", "ClusterRole", "ClusterRoleBinding"} {
 		tweaks[rbacv1.SchemeGroupVersion.WithKind(kind)] = ours
 	}
-	return controller.NewSharedControllerFactoryFromConfigWithOptions(config, scheme, &controller.SharedControllerFactoryOptions{
+	return controller.NewSharedControllerFactoryFromConfigWithOptions(config, NewScheme(), &controller.SharedControllerFactoryOptions{
 		CacheOptions:       &cache.SharedCacheFactoryOptions{DefaultNamespace: namespace, KindTweakList: tweaks},
 		DefaultRateLimiter: workqueue.NewTypedItemExponentialFailureRateLimiter[any](10*time.Millisecond, 20*time.Second),
 	})
