@@ -1,13 +1,14 @@
 package source
 
 import (
-	"container/list"
 	"context"
 	"errors"
 	"fmt"
 	"sync"
 	"sync/atomic"
 	"time"
+
+	utillru "k8s.io/utils/lru"
 
 	"github.com/drover-io/drover/pkg/internal/base/fault"
 	"github.com/drover-io/drover/pkg/internal/kube/work"
@@ -156,65 +157,53 @@ func (r request[V]) run(ctx context.Context, old V) (value V, err error) {
 
 // lru is a map that forgets its least recently used values once their costs pass a budget.
 type lru[V any] struct {
-	mu     sync.Mutex
 	budget int64
-	spent  int64
-	order  *list.List
-	byKey  map[string]*list.Element
+	items  *utillru.Cache
+
+	// mu is held for each change of the items, since that changes spent.
+	mu    sync.Mutex
+	spent int64
 }
 
 type lruItem[V any] struct {
-	key   string
 	value V
 	cost  int64
 }
 
 func newLRU[V any](budget int64) *lru[V] {
-	return &lru[V]{budget: budget, order: list.New(), byKey: map[string]*list.Element{}}
+	c := &lru[V]{budget: budget}
+	c.items = utillru.NewWithEvictionFunc(0, func(_ utillru.Key, item any) { c.spent -= item.(lruItem[V]).cost })
+	return c
 }
 
-func (c *lru[V]) get(key string) (value V, ok bool) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	element, ok := c.byKey[key]
-	if !ok {
-		return value, false
-	}
-	c.order.MoveToFront(element)
-	return element.Value.(lruItem[V]).value, true
+func (c *lru[V]) get(key string) (V, bool) {
+	found, ok := c.items.Get(key)
+	item, _ := found.(lruItem[V])
+	return item.value, ok
 }
 
 // put keeps the new value even if it alone passes the budget: it is in memory and wanted anyway.
 func (c *lru[V]) put(key string, value V, cost int64) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.drop(c.byKey[key])
-	c.byKey[key] = c.order.PushFront(lruItem[V]{key: key, value: value, cost: cost})
+	if replaced, ok := c.items.Get(key); ok {
+		c.spent -= replaced.(lruItem[V]).cost
+	}
+	c.items.Add(key, lruItem[V]{value, cost})
 	c.spent += cost
-	for c.spent > c.budget && c.order.Len() > 1 {
-		c.drop(c.order.Back())
+	for c.spent > c.budget && c.items.Len() > 1 {
+		c.items.RemoveOldest()
 	}
 }
 
 func (c *lru[V]) remove(key string) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.drop(c.byKey[key])
-}
-
-func (c *lru[V]) drop(element *list.Element) {
-	if element == nil {
-		return
-	}
-	item := c.order.Remove(element).(lruItem[V])
-	delete(c.byKey, item.key)
-	c.spent -= item.cost
+	c.items.Remove(key)
 }
 
 func (c *lru[V]) clear() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.order.Init()
-	clear(c.byKey)
-	c.spent = 0
+	c.items.Clear()
 }
