@@ -18,6 +18,7 @@ import (
 	"github.com/drover-io/drover/pkg/internal/base/fault"
 	"github.com/drover-io/drover/pkg/internal/desired/readiness"
 	"github.com/drover-io/drover/pkg/internal/desired/status"
+	"github.com/drover-io/drover/pkg/internal/kube/work"
 )
 
 const (
@@ -45,10 +46,8 @@ func poll(ctx context.Context, timeout time.Duration, done func() (bool, error))
 		if time.Now().After(deadline) {
 			return firstError(err, errTimedOut)
 		}
-		select {
-		case <-ctx.Done():
+		if !work.Sleep(ctx, pollInterval.Delay(n)) {
 			return ctx.Err()
-		case <-time.After(pollInterval.Delay(n)):
 		}
 	}
 }

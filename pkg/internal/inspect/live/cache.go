@@ -76,7 +76,6 @@ func CacheOf(objects ...metav1.Object) (*Cache, error) {
 // Watch fills a Cache with the kind and namespace of each query, and keeps it current until ctx ends. It calls
 // changed after each change. A kind that the user may not list is no error here: Views report it to whoever asks.
 func Watch(ctx context.Context, client *Client, changed func(), queries ...Query) (*Cache, error) {
-	scheme := clients.NewScheme()
 	transport, err := rest.HTTPClientFor(client.Config)
 	if err != nil {
 		return nil, err
@@ -84,7 +83,7 @@ func Watch(ctx context.Context, client *Client, changed func(), queries ...Query
 	c := &Cache{client: client, stores: map[Kind]*store{}, changed: changed}
 	informers := map[Kind]cache.SharedIndexInformer{}
 	for _, q := range queries {
-		if informers[q.Kind], err = c.inform(q, scheme, transport); err != nil {
+		if informers[q.Kind], err = c.inform(ctx, q, transport); err != nil {
 			return nil, err
 		}
 		go informers[q.Kind].RunWithContext(ctx)
@@ -105,10 +104,10 @@ func Watch(ctx context.Context, client *Client, changed func(), queries ...Query
 	return c, nil
 }
 
-func (c *Cache) inform(q Query, scheme *runtime.Scheme, transport *http.Client) (cache.SharedIndexInformer, error) {
+func (c *Cache) inform(ctx context.Context, q Query, transport *http.Client) (cache.SharedIndexInformer, error) {
 	config := rest.CopyConfig(c.client.Config)
 	config.APIPath, config.GroupVersion = "/apis", new(q.Kind.GroupVersion())
-	config.NegotiatedSerializer = serializer.NewCodecFactory(scheme).WithoutConversion()
+	config.NegotiatedSerializer = serializer.NewCodecFactory(clients.NewScheme()).WithoutConversion()
 	client, err := rest.RESTClientForConfigAndClient(config, transport)
 	if err != nil {
 		return nil, err
@@ -132,12 +131,7 @@ func (c *Cache) inform(q Query, scheme *runtime.Scheme, transport *http.Client) 
 	if err := informer.SetTransform(trimDeployment); err != nil {
 		return nil, err
 	}
-	_, err = informer.AddEventHandler(cache.ResourceEventHandlerFuncs{
-		AddFunc:    func(any) { c.changed() },
-		UpdateFunc: func(_, _ any) { c.changed() },
-		DeleteFunc: func(any) { c.changed() },
-	})
-	return informer, err
+	return informer, clients.Observe(ctx, informer, func(_, _ metav1.Object) { c.changed() })
 }
 
 // trimDeployment drops what no report reads from the one kind of which there are very many.

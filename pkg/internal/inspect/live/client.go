@@ -17,6 +17,8 @@ import (
 	"k8s.io/apimachinery/pkg/version"
 	"k8s.io/client-go/discovery"
 	"k8s.io/client-go/rest"
+
+	"github.com/drover-io/drover/pkg/internal/kube/work"
 )
 
 const (
@@ -168,9 +170,7 @@ func (c *Client) Changes(ctx context.Context, queries ...Query) <-chan struct{} 
 					_, _ = io.Copy(changed, stream)
 					_ = stream.Close()
 				}
-				select {
-				case <-ctx.Done():
-				case <-time.After(2 * time.Second):
+				if work.Sleep(ctx, 2*time.Second) {
 					_, _ = changed.Write(nil)
 				}
 			}

@@ -1,14 +1,15 @@
 package live
 
 import (
-	"cmp"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/client-go/tools/cache"
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	"github.com/drover-io/drover/pkg/internal/desired"
+	"github.com/drover-io/drover/pkg/internal/kube/clients"
 )
 
 // Reader returns the View as the builders read it.
@@ -49,7 +50,6 @@ func (r reader) IsKubeconfig(namespace, name string) (bool, error) {
 	if apierrors.IsForbidden(err) {
 		clusters, err = ListIfAllowed[fleet.Cluster](r.view, namespace)
 	}
-	return slices.ContainsFunc(clusters, func(c *fleet.Cluster) bool {
-		return c.Spec.KubeConfigSecret == name && cmp.Or(c.Spec.KubeConfigSecretNamespace, c.Namespace) == namespace
-	}), err
+	secret := cache.NewObjectName(namespace, name)
+	return slices.ContainsFunc(clusters, func(c *fleet.Cluster) bool { return clients.KubeconfigOf(c) == secret }), err
 }

@@ -3,31 +3,22 @@ package work
 import (
 	"context"
 	"sync"
+	"sync/atomic"
 )
 
 // Tracker counts the tasks under way. Its zero value is ready, and a nil one counts nothing.
 type Tracker struct {
+	closed atomic.Bool
+
 	mu      sync.Mutex
 	running int
 	idle    chan struct{}
-	closed  bool
 }
 
 // Close keeps the queues from starting any more tasks.
-func (t *Tracker) Close() {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	t.closed = true
-}
+func (t *Tracker) Close() { t.closed.Store(true) }
 
-func (t *Tracker) isClosed() bool {
-	if t == nil {
-		return false
-	}
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	return t.closed
-}
+func (t *Tracker) isClosed() bool { return t != nil && t.closed.Load() }
 
 func (t *Tracker) add(delta int) {
 	if t == nil {
