@@ -7,7 +7,6 @@ package hold
 import (
 	"cmp"
 	"fmt"
-	"slices"
 	"strings"
 	"time"
 
@@ -89,7 +88,7 @@ type Workspace struct {
 // Of returns a cluster's hold. Any open window opens it. What cannot be read holds the clusters that it might be for.
 func (w Workspace) Of(cluster *fleet.Cluster, now time.Time) (c Cluster) {
 	var closed *fleet.Hold
-	for _, schedule := range byName(w.Schedules) {
+	for _, schedule := range target.SortedByName(w.Schedules) {
 		covers, matchErr := Covers(schedule, cluster, w.Groups)
 		if !covers && matchErr == nil {
 			continue
@@ -109,7 +108,7 @@ func (w Workspace) Of(cluster *fleet.Cluster, now time.Time) (c Cluster) {
 	}
 
 	c.Hold = Freeze("Cluster", cluster)
-	for _, group := range byName(w.Groups) {
+	for _, group := range target.SortedByName(w.Groups) {
 		if freeze := Freeze("ClusterGroup", group); freeze != nil && c.Hold == nil {
 			if member, err := target.InGroup(cluster, group); member || err != nil {
 				c.Hold = freeze
@@ -120,10 +119,6 @@ func (w Workspace) Of(cluster *fleet.Cluster, now time.Time) (c Cluster) {
 		c.Hold = closed
 	}
 	return c
-}
-
-func byName[T metav1.Object](objects []T) []T {
-	return slices.SortedFunc(slices.Values(objects), func(a, b T) int { return cmp.Compare(a.GetName(), b.GetName()) })
 }
 
 // Covers reports whether a Schedule is for a cluster. An error means that it is not known.

@@ -13,6 +13,7 @@ import (
 	drover "github.com/drover-io/drover/pkg/apis/drover/v1alpha1"
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	"github.com/drover-io/drover/pkg/internal/desired/status"
+	"github.com/drover-io/drover/pkg/internal/desired/target"
 )
 
 // Fleet is what the subjects of HelmOps, GitRepos and Bundles are made from, besides the objects.
@@ -87,9 +88,7 @@ func (f Fleet) describe(r release) *Subject {
 	if ready == nil {
 		return r.Subject
 	}
-	r.bundles = slices.SortedFunc(slices.Values(r.bundles), func(a, b *fleet.Bundle) int {
-		return strings.Compare(a.Name, b.Name)
-	})
+	r.bundles = target.SortedByName(r.bundles)
 	r.facts[manualRollback], r.facts[approval], r.facts[removal] = r.rollbackFact(), r.approvalFact(), r.removalFact()
 	if r.rollback != nil {
 		r.version, r.commit = r.rollback.Version, r.rollback.Commit

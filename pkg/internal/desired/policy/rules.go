@@ -6,8 +6,6 @@ package policy
 
 import (
 	"cmp"
-	"slices"
-	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -36,7 +34,7 @@ type Rules struct {
 // default by name wins, a GitRepoRestriction's before a Policy's.
 func Combine(policies []*fleet.Policy, restrictions []*fleet.GitRepoRestriction) Rules {
 	var r Rules
-	for _, restriction := range byName(restrictions) {
+	for _, restriction := range target.SortedByName(restrictions) {
 		from := "GitRepoRestriction " + restriction.Name
 		r.gitAccounts.add(from, restriction.DefaultServiceAccount, restriction.AllowedServiceAccounts)
 		r.gitSecrets.add(from, restriction.DefaultClientSecretName, restriction.AllowedClientSecretNames)
@@ -44,7 +42,7 @@ func Combine(policies []*fleet.Policy, restrictions []*fleet.GitRepoRestriction)
 		r.targetNamespaces.add(from, "", restriction.AllowedTargetNamespaces)
 		r.namespaceSelector = target.BothSelectors(r.namespaceSelector, restriction.AllowedTargetNamespaceSelector)
 	}
-	for _, policy := range byName(policies) {
+	for _, policy := range target.SortedByName(policies) {
 		from := "Policy " + policy.Name
 		if policy.RequireServiceAccount {
 			r.requiredBy = cmp.Or(r.requiredBy, from)
@@ -74,8 +72,4 @@ func (r Rules) For(bundle *fleet.Bundle) Rules {
 		r.gitAccounts, r.targetNamespaces, r.namespaceSelector = r.bundleAccounts, names{}, nil
 	}
 	return r
-}
-
-func byName[T metav1.Object](objects []T) []T {
-	return slices.SortedFunc(slices.Values(objects), func(a, b T) int { return strings.Compare(a.GetName(), b.GetName()) })
 }

@@ -6,8 +6,6 @@ import (
 	"slices"
 	"strings"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 )
 
@@ -99,10 +97,6 @@ func (t readyByOwner) ready() (n int) {
 		}
 	}
 	return n
-}
-
-func sortedByName[T metav1.Object](objects []T) []T {
-	return slices.SortedFunc(slices.Values(objects), func(a, b T) int { return cmp.Compare(a.GetName(), b.GetName()) })
 }
 
 // The words for what keeps changes from a cluster.

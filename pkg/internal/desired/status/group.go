@@ -9,6 +9,7 @@ import (
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	"github.com/drover-io/drover/pkg/internal/desired/hold"
+	"github.com/drover-io/drover/pkg/internal/desired/target"
 )
 
 const maxNonReadyClusters = 10
@@ -20,7 +21,7 @@ func Group(group *fleet.ClusterGroup, members []*fleet.Cluster, selectorErr erro
 	var entries []fleet.NonReadyResource
 	var lagging []string
 	failed := selectorErr != nil
-	for _, c := range sortedByName(members) {
+	for _, c := range target.SortedByName(members) {
 		addCounts(&s.Summary, c.Status.Summary)
 		waits.add(&c.Status.Waits)
 		s.ResourceCounts = addResources(s.ResourceCounts, c.Status.ResourceCounts, 1)

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
+	"github.com/drover-io/drover/pkg/internal/desired/target"
 )
 
 // The values of a GitRepo's status.gitJobStatus, which are kstatus's.
@@ -51,7 +52,7 @@ type Owned struct {
 // StatusBase, with Ready and the conditions repeated from Bundles. Other
 // conditions are left as they are. Nothing that s refers to is written to.
 func Owner(s *fleet.StatusBase, o Owned) {
-	o.Bundles = sortedByName(o.Bundles)
+	o.Bundles = target.SortedByName(o.Bundles)
 	o.Sums = cmp.Or(o.Sums, &Sums{})
 	s.ObservedGeneration = o.Generation
 	var failed bool

@@ -129,8 +129,7 @@ func Namespaces(b *fleet.Bundle, mappings []*fleet.BundleNamespaceMapping, names
 	[]string, error,
 ) {
 	out := []string{b.Namespace}
-	byName := func(a, b *fleet.BundleNamespaceMapping) int { return strings.Compare(a.Name, b.Name) }
-	for _, mapping := range slices.SortedFunc(slices.Values(mappings), byName) {
+	for _, mapping := range SortedByName(mappings) {
 		if mapping.Namespace != b.Namespace {
 			continue
 		}
@@ -153,6 +152,11 @@ func Namespaces(b *fleet.Bundle, mappings []*fleet.BundleNamespaceMapping, names
 	}
 	slices.Sort(out)
 	return slices.Compact(out), nil
+}
+
+// SortedByName returns a sorted copy, so that no result depends on the order in which a cache lists the objects.
+func SortedByName[T metav1.Object](objects []T) []T {
+	return slices.SortedFunc(slices.Values(objects), func(a, b T) int { return cmp.Compare(a.GetName(), b.GetName()) })
 }
 
 func describeGroupMismatch(m fleet.ClusterMatcher, c *fleet.Cluster, groups []*fleet.ClusterGroup) string {
