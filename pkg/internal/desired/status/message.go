@@ -19,7 +19,7 @@ const maxGroups = 3
 func message(summary fleet.BundleSummary, kind string, entries []fleet.NonReadyResource, bundles []string) string {
 	var parts []string
 	groups := groupSimilar(entries, bundles)
-	for _, state := range bestToWorst[1:] {
+	for _, state := range States[1:] {
 		count := *counter(&summary, state)
 		if count == 0 {
 			continue

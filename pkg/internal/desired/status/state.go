@@ -13,11 +13,12 @@ import (
 	"github.com/drover-io/drover/pkg/internal/desired/hold"
 )
 
-var bestToWorst = []fleet.BundleState{
+// States are all that a deployment can be in, from the best to the worst.
+var States = []fleet.BundleState{
 	fleet.Ready, fleet.NotReady, fleet.Pending, fleet.OutOfSync, fleet.Modified, fleet.WaitApplied, fleet.ErrApplied,
 }
 
-func rank(state fleet.BundleState) int { return slices.Index(bestToWorst, state) }
+func rank(state fleet.BundleState) int { return slices.Index(States, state) }
 
 // State is how far a deployment has come. A nil one is Pending.
 func State(bd *fleet.BundleDeployment) fleet.BundleState {

@@ -59,14 +59,14 @@ func counter(summary *fleet.BundleSummary, state fleet.BundleState) *int {
 // addCounts adds the counters of other, but not its entries.
 func addCounts(summary *fleet.BundleSummary, other fleet.BundleSummary) {
 	summary.DesiredReady += other.DesiredReady
-	for _, state := range bestToWorst {
+	for _, state := range States {
 		*counter(summary, state) += *counter(&other, state)
 	}
 }
 
 // Worst is the worst state in a summary, or "" if all is ready.
 func Worst(summary fleet.BundleSummary) string {
-	for _, state := range slices.Backward(bestToWorst[1:]) {
+	for _, state := range slices.Backward(States[1:]) {
 		if *counter(&summary, state) > 0 {
 			return string(state)
 		}

@@ -9,6 +9,7 @@ import (
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	"github.com/drover-io/drover/pkg/internal/deployer"
 	"github.com/drover-io/drover/pkg/internal/desired/rollout"
+	"github.com/drover-io/drover/pkg/internal/desired/status"
 	"github.com/drover-io/drover/pkg/internal/desired/target"
 	"github.com/drover-io/drover/pkg/internal/desired/values"
 	"github.com/drover-io/drover/pkg/internal/source/bundledir"
@@ -40,7 +41,7 @@ func checkSpec(f field, targetAt func(i int) field, spec *fleet.BundleSpec, from
 		}
 		checkSelector(entry.at("selector"), ref.Selector)
 		for _, state := range ref.AcceptedStates {
-			oneOf(entry.at("acceptedStates"), state, bundledir.States...)
+			oneOf(entry.at("acceptedStates"), state, status.States...)
 		}
 	}
 	if strategy := spec.RolloutStrategy; strategy != nil {

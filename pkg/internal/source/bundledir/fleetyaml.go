@@ -15,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
+	"github.com/drover-io/drover/pkg/internal/desired/status"
 	"github.com/drover-io/drover/pkg/internal/desired/target"
 	"github.com/drover-io/drover/pkg/internal/desired/values"
 	"github.com/drover-io/drover/pkg/internal/source/keycheck"
@@ -143,11 +144,6 @@ func quoteTexts(data []byte, texts []keycheck.Text) []byte {
 	return []byte(strings.Join(lines, ""))
 }
 
-// States are those that dependsOn may accept.
-var States = []fleet.BundleState{
-	fleet.Ready, fleet.NotReady, fleet.Pending, fleet.OutOfSync, fleet.Modified, fleet.WaitApplied, fleet.ErrApplied,
-}
-
 // Validate refuses what the API server would refuse later, without naming the file.
 func (f *FleetFile) Validate() error {
 	if len(f.ImageScans) > 0 {
@@ -166,8 +162,8 @@ func (f *FleetFile) Validate() error {
 			return fmt.Errorf("dependsOn[%d].selector: %w", i, err)
 		}
 		for _, state := range ref.AcceptedStates {
-			if !slices.Contains(States, state) {
-				return fmt.Errorf("dependsOn[%d].acceptedStates: %q is not one of %v", i, state, States)
+			if !slices.Contains(status.States, state) {
+				return fmt.Errorf("dependsOn[%d].acceptedStates: %q is not one of %v", i, state, status.States)
 			}
 		}
 	}
