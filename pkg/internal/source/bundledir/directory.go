@@ -185,13 +185,9 @@ func dropOtherBundles(f files, l location, spec *fleet.BundleSpec, o Options) {
 // reachable returns the files that any target's chart or kustomization may read, and those that a kustomization names.
 func reachable(f files, spec *fleet.BundleSpec) (used, named map[string]bool) {
 	used, named = map[string]bool{}, map[string]bool{}
-	all := []fleet.BundleDeploymentOptions{spec.BundleDeploymentOptions}
-	for _, t := range spec.Targets {
-		all = append(all, t.BundleDeploymentOptions)
-	}
 	selectKustomization(f, ".", named)
-	for _, options := range all {
-		selection := SelectionOf(options)
+	for _, options := range target.AllOptions(spec) {
+		selection := SelectionOf(*options)
 		selectKustomization(f, within(selection.KustomizeDir), named)
 		// Targets combine their options, so any chart may meet any values.
 		if dir := within(selection.Chart.Chart); f.has(path.Join(dir, chartFile)) {
