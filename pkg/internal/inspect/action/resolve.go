@@ -94,10 +94,7 @@ func byDisplayName(view *live.View, namespace, name string, kinds []string) (fou
 	if len(found) > 0 {
 		return found, nil
 	}
-	hint := "-n chooses another"
-	if near := keycheck.Closest(name, names); near != "" {
-		hint = fmt.Sprintf("did you mean %q?", near)
-	}
+	hint := keycheck.Hint(name, names, "-n chooses another")
 	return nil, fmt.Errorf("%s %q not found in namespace %s; %s", either(kinds), name, namespace, hint)
 }
 

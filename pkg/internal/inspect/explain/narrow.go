@@ -39,10 +39,7 @@ func (r *Report) KeepKeys(paths []string) error {
 		if slices.ContainsFunc(known, func(leaf string) bool { return leadsTo(path, leaf) }) {
 			continue
 		}
-		hint := "--all lists them"
-		if near := keycheck.Closest(path, known); near != "" {
-			hint = fmt.Sprintf("did you mean %q?", near)
-		}
+		hint := keycheck.Hint(path, known, "--all lists them")
 		return fmt.Errorf("%s has no value %q; %s", r.Ref, path, hint)
 	}
 	return nil

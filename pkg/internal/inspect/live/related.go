@@ -179,10 +179,7 @@ func (v *View) hint(searched []Kind, namespace, name string) string {
 			}
 		}
 	}
-	if near := keycheck.Closest(name, names); near != "" {
-		return fmt.Sprintf("did you mean %q?", near)
-	}
-	return `"drover status -A" lists what there is`
+	return keycheck.Hint(name, names, `"drover status -A" lists what there is`)
 }
 
 // Bundles returns the Bundles of a HelmOp or GitRepo. A Bundle gives itself.
@@ -226,10 +223,7 @@ func Cluster(clusters []*fleet.Cluster, name string) (*fleet.Cluster, error) {
 			return c, nil
 		}
 	}
-	hint := `"kubectl get clusters.fleet.cattle.io -A" lists them`
-	if near := keycheck.Closest(name, names); near != "" {
-		hint = fmt.Sprintf("did you mean %q?", near)
-	}
+	hint := keycheck.Hint(name, names, `"kubectl get clusters.fleet.cattle.io -A" lists them`)
 	return nil, fmt.Errorf("no Cluster %q among those that this namespace can target; %s", name, hint)
 }
 

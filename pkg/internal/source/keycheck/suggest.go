@@ -91,6 +91,14 @@ func children(s scope) []scope {
 	return append(direct, listed...)
 }
 
+// Hint asks whether the closest candidate was meant, or gives the advice if none is close.
+func Hint(word string, candidates []string, advice string) string {
+	if near := Closest(word, candidates); near != "" {
+		return fmt.Sprintf("did you mean %q?", near)
+	}
+	return advice
+}
+
 // Closest returns the candidate that word most likely misspells, or "".
 func Closest(word string, candidates []string) string {
 	w := fold(word)
