@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"slices"
 
-	corev1 "k8s.io/api/core/v1"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -21,10 +20,7 @@ import (
 // ReadHelmChart returns a HelmChart's history from Helm's records, which takes the right to list them.
 // unreadable names the records that are left out.
 func ReadHelmChart(view *live.View, chart *helmv1.HelmChart) (_ *Report, unreadable []string, _ error) {
-	kind := live.KindFor[corev1.Secret]()
-	if helmchart.Driver(chart) == "configmap" {
-		kind = live.KindFor[corev1.ConfigMap]()
-	}
+	kind := live.RecordKind(chart)
 	query := live.Query{Kind: kind, Namespace: helmchart.Namespace(chart), Labels: "owner=helm,name=" + chart.Name}
 	records, err := view.Objects(query)
 	if err != nil {

@@ -16,6 +16,7 @@ import (
 	drover "github.com/drover-io/drover/pkg/apis/drover/v1alpha1"
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	helmv1 "github.com/drover-io/drover/pkg/apis/helm/v1"
+	"github.com/drover-io/drover/pkg/internal/release/helmchart"
 )
 
 type Kind struct {
@@ -90,6 +91,14 @@ func KindOf(object metav1.Object) Kind { return kindOfType(reflect.TypeOf(object
 
 func kindOfType(typ reflect.Type) Kind {
 	return allKinds[slices.IndexFunc(allKinds, func(k Kind) bool { return k.Type == typ })]
+}
+
+// RecordKind is the kind in which Helm keeps a HelmChart's revisions.
+func RecordKind(chart *helmv1.HelmChart) Kind {
+	if helmchart.Driver(chart) == "configmap" {
+		return KindFor[corev1.ConfigMap]()
+	}
+	return KindFor[corev1.Secret]()
 }
 
 // KindNamed finds a kind as kubectl does: by kind, plural or short name, in any

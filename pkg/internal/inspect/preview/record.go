@@ -6,8 +6,6 @@ import (
 	"fmt"
 	"strconv"
 
-	corev1 "k8s.io/api/core/v1"
-
 	helmv1 "github.com/drover-io/drover/pkg/apis/helm/v1"
 	"github.com/drover-io/drover/pkg/internal/base/fault"
 	"github.com/drover-io/drover/pkg/internal/inspect/live"
@@ -16,18 +14,10 @@ import (
 	"github.com/drover-io/drover/pkg/internal/release/helmchart"
 )
 
-// recordKind is the kind in which Helm keeps a HelmChart's revisions.
-func recordKind(chart *helmv1.HelmChart) live.Kind {
-	if helmchart.Driver(chart) == "configmap" {
-		return live.KindFor[corev1.ConfigMap]()
-	}
-	return live.KindFor[corev1.Secret]()
-}
-
 // readRecord returns the data of Helm's record of a stored HelmChart's deployed revision.
 func readRecord(view *live.View, chart *helmv1.HelmChart) (data []byte, err error) {
 	namespace, name := helmchart.Namespace(chart), fmt.Sprintf("sh.helm.release.v1.%s.v%d", chart.Name, chart.Status.Revision)
-	record, err := view.Object(recordKind(chart), namespace, name)
+	record, err := view.Object(live.RecordKind(chart), namespace, name)
 	if data = release.RecordData(record); data == nil {
 		return nil, cmp.Or(err, fmt.Errorf("no record of its deployed revision was found in namespace %s", namespace))
 	}
@@ -82,7 +72,8 @@ func Recorded(view *live.View, chart *helmv1.HelmChart) ([]manifest.Object, erro
 // release in the status, where helm-controller does not put them. The revision is zero if nothing is deployed.
 func AsDeployed(view *live.View, chart *helmv1.HelmChart) (*helmv1.HelmChart, error) {
 	records, err := view.Objects(live.Query{
-		Kind: recordKind(chart), Namespace: helmchart.Namespace(chart), Labels: "owner=helm,status=deployed,name=" + chart.Name,
+		Kind: live.RecordKind(chart), Namespace: helmchart.Namespace(chart),
+		Labels: "owner=helm,status=deployed,name=" + chart.Name,
 	})
 	chart = chart.DeepCopy()
 	chart.Status.Revision = 0
