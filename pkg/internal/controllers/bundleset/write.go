@@ -17,6 +17,7 @@ import (
 	"github.com/drover-io/drover/pkg/internal/desired"
 	"github.com/drover-io/drover/pkg/internal/desired/status"
 	"github.com/drover-io/drover/pkg/internal/desired/target"
+	"github.com/drover-io/drover/pkg/internal/desired/values"
 	"github.com/drover-io/drover/pkg/internal/kube/applyset"
 	"github.com/drover-io/drover/pkg/internal/kube/clients"
 	"github.com/drover-io/drover/pkg/internal/source/bundledir"
@@ -202,11 +203,7 @@ func (s Set) declare(built bundledir.Built, live Live) (*fleet.Bundle, []applyse
 	if built.Salt != nil {
 		data[fleet.KeySalt] = built.Salt
 	}
-	size := 0
-	for _, value := range data {
-		size += len(value)
-	}
-	if size > bundledir.MaxSecretFiles {
+	if size := values.DataSize(data); size > bundledir.MaxSecretFiles {
 		return nil, nil, fault.Permanent("the Bundle's values and its compressed files with Secret data take %d bytes, "+
 			"and a Secret holds 1 MiB: split the directory", size)
 	}

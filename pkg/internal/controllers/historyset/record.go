@@ -22,6 +22,7 @@ import (
 	"github.com/drover-io/drover/pkg/internal/desired/history"
 	"github.com/drover-io/drover/pkg/internal/desired/status"
 	"github.com/drover-io/drover/pkg/internal/desired/target"
+	"github.com/drover-io/drover/pkg/internal/desired/values"
 	"github.com/drover-io/drover/pkg/internal/kube/applyset"
 	"github.com/drover-io/drover/pkg/internal/kube/controller"
 	"github.com/drover-io/drover/pkg/internal/source/bundledir"
@@ -174,12 +175,8 @@ func (h *History) declare(entry history.Entry, versions map[string]version) (
 		if v.Content != "" {
 			secret.Annotations = map[string]string{annotationContent: v.Content}
 		}
-		size := 0
 		secret.Data = v.Data()
-		for _, value := range secret.Data {
-			size += len(value)
-		}
-		if size > corev1.MaxSecretSize {
+		if values.DataSize(secret.Data) > corev1.MaxSecretSize {
 			unavailable = "the options, values and secret files of Bundle " + name + " exceed 1 MiB once compressed"
 			continue
 		}

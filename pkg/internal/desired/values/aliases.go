@@ -39,6 +39,14 @@ func CheckAliases(texts ...string) error {
 	return nil
 }
 
+// DataSize returns the bytes of all values in data, which is how Kubernetes measures a Secret or ConfigMap.
+func DataSize[V string | []byte](data map[string]V) (size int) {
+	for _, value := range data {
+		size += len(value)
+	}
+	return size
+}
+
 // SizeOf estimates the bytes that decoded YAML takes once nothing in it is shared. It stops counting past limit.
 func SizeOf(node any, limit int64) int64 {
 	const perNode = 24

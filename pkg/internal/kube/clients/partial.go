@@ -14,6 +14,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/drover-io/drover/pkg/internal/base/fault"
+	"github.com/drover-io/drover/pkg/internal/desired/values"
 	"github.com/drover-io/drover/pkg/internal/kube/applyset"
 )
 
@@ -46,13 +47,13 @@ func dropData(obj any) (any, error) {
 	case *corev1.Secret:
 		own := strings.HasPrefix(string(obj.Type), "fleet.cattle.io/") ||
 			strings.HasPrefix(string(obj.Type), "drover.io/")
-		if !own && isUnread(obj, sizeOf(obj.Data)) {
+		if !own && isUnread(obj, values.DataSize(obj.Data)) {
 			dropValues(obj.Data)
 			markPartial(&obj.ObjectMeta)
 		}
 		shareValues(obj)
 	case *corev1.ConfigMap:
-		if isUnread(obj, sizeOf(obj.Data)+sizeOf(obj.BinaryData)) {
+		if isUnread(obj, values.DataSize(obj.Data)+values.DataSize(obj.BinaryData)) {
 			dropValues(obj.Data)
 			dropValues(obj.BinaryData)
 			markPartial(&obj.ObjectMeta)
@@ -64,13 +65,6 @@ func dropData(obj any) (any, error) {
 func isUnread(obj metav1.Object, size int) bool {
 	return size+len(obj.GetAnnotations()[corev1.LastAppliedConfigAnnotation]) > smallData &&
 		obj.GetLabels()[applyset.LabelSet] == "" && !clusterNamespace.MatchString(obj.GetNamespace())
-}
-
-func sizeOf[V string | []byte](data map[string]V) (size int) {
-	for _, value := range data {
-		size += len(value)
-	}
-	return size
 }
 
 func dropValues[V string | []byte](data map[string]V) {

@@ -146,11 +146,8 @@ func (in Inputs) valuesSecret() (*corev1.Secret, error) {
 		data["RepoCA"] = []byte(in.Chart.Spec.RepoCA)
 	}
 
-	name, size := ValuesSecretName(in.Chart.Name), 0
-	for _, value := range data {
-		size += len(value)
-	}
-	if size > corev1.MaxSecretSize {
+	name := ValuesSecretName(in.Chart.Name)
+	if size := values.DataSize(data); size > corev1.MaxSecretSize {
 		return nil, fault.Permanent("the inline values of the HelmChart and its HelmChartConfig are %d bytes, "+
 			"over the limit of 1 MiB for Secret %q: move some to valuesSecrets", size, name)
 	}

@@ -56,11 +56,7 @@ func (d *downloader) addDependencies(ctx context.Context, c chartFiles, login Lo
 			return fmt.Errorf("dependency %s of chart %s: %w", dependency.Name, metadata.Name, err)
 		}
 	}
-	size := 0
-	for _, data := range c.files {
-		size += len(data)
-	}
-	if size > maxUnpacked || len(c.files) > maxFiles {
+	if values.DataSize(c.files) > maxUnpacked || len(c.files) > maxFiles {
 		return fmt.Errorf("chart %s with its dependencies exceeds the limit of %d MiB or of %d files",
 			metadata.Name, maxUnpacked>>20, maxFiles)
 	}
