@@ -22,17 +22,13 @@ import (
 	"github.com/drover-io/drover/pkg/internal/kube/clients"
 	"github.com/drover-io/drover/pkg/internal/kube/downstream"
 	"github.com/drover-io/drover/pkg/internal/kube/heartbeat"
+	"github.com/drover-io/drover/pkg/internal/kube/work"
 )
 
 // heartbeatRetry is how often a failed heartbeat is offered again. The transport decides when one is sent.
 const heartbeatRetry = 2 * time.Second
 
-func (s *session) requestHeartbeat() {
-	select {
-	case s.wake <- struct{}{}:
-	default:
-	}
-}
+func (s *session) requestHeartbeat() { work.Wake(s.wake) }
 
 func (s *session) contact() deployer.Contact {
 	if d := s.deployer.Load(); d != nil {

@@ -183,9 +183,6 @@ func (c *Client) Changes(ctx context.Context, queries ...Query) <-chan struct{} 
 type signal chan struct{}
 
 func (s signal) Write(p []byte) (int, error) {
-	select {
-	case s <- struct{}{}:
-	default:
-	}
+	work.Wake(s)
 	return len(p), nil
 }

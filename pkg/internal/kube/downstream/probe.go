@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/version"
 
 	"github.com/drover-io/drover/pkg/internal/kube/fence"
+	"github.com/drover-io/drover/pkg/internal/kube/work"
 )
 
 // ClusterState says which cluster has answered a probe. A field is zero if the credentials may not read it.
@@ -103,10 +104,7 @@ func (t outageTransport) RoundTrip(request *http.Request) (*http.Response, error
 
 func (t *outage) interrupt() {
 	t.interruptions.Add(1)
-	select {
-	case t.interrupted <- struct{}{}:
-	default:
-	}
+	work.Wake(t.interrupted)
 }
 
 // Guard has every write pass a fence, whoever it acts as. Call it before the first request.

@@ -22,6 +22,7 @@ import (
 	coordinationclient "k8s.io/client-go/kubernetes/typed/coordination/v1"
 
 	"github.com/drover-io/drover/pkg/internal/kube/fence"
+	"github.com/drover-io/drover/pkg/internal/kube/work"
 )
 
 type Options struct {
@@ -88,12 +89,7 @@ func (m *Member) IsSibling(installation string) bool {
 // Refused reports whether the replica lacks the rights to its Leases. No replica then pushes, since they share a role.
 func (m *Member) Refused() bool { return m.refused.Load() }
 
-func (m *Member) stepSoon() {
-	select {
-	case m.wake <- struct{}{}:
-	default:
-	}
-}
+func (m *Member) stepSoon() { work.Wake(m.wake) }
 
 // Run keeps the Leases until ctx ends.
 func (m *Member) Run(ctx context.Context) {

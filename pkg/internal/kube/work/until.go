@@ -31,6 +31,14 @@ func Until[V any](ctx context.Context, obsolete func() bool, do func(context.Con
 	return value, err
 }
 
+// Wake signals on a channel with a buffer of one, unless a signal waits there already. It never blocks.
+func Wake(signal chan<- struct{}) {
+	select {
+	case signal <- struct{}{}:
+	default:
+	}
+}
+
 // Sleep reports false if ctx ends before the pause does.
 func Sleep(ctx context.Context, pause time.Duration) bool {
 	select {
