@@ -131,14 +131,10 @@ func (r *reconciler) deploy(ctx context.Context, bd *fleet.BundleDeployment, sta
 // ensure has the release engine install or upgrade the release. Only then may the chart take copies over.
 func ensure(
 	ctx context.Context, state *deploymentState, want release.Desired, handover *copies.Handover,
-) (result release.Result, err error) {
+) (release.Result, error) {
 	defer handover.End()
 	want.Copies = handover
-	err = work.Guard(state.log, func() error {
-		result, err = state.release.Ensure(ctx, want)
-		return err
-	})
-	return result, err
+	return work.GuardValue(state.log, func() (release.Result, error) { return state.release.Ensure(ctx, want) })
 }
 
 // prune drops the copies that only the previous revision needed.

@@ -32,10 +32,7 @@ func testWhenReady(
 	if err != nil || len(objects.NotReady) > 0 {
 		return deployed, nil
 	}
-	err = work.Guard(state.log, func() error {
-		result, err = state.release.Test(ctx, want)
-		return err
-	})
+	result, err = work.GuardValue(state.log, func() (release.Result, error) { return state.release.Test(ctx, want) })
 	result.Notices = slices.Concat(deployed.Notices, result.Notices)
 	result.Written = slices.Concat(deployed.Written, result.Written)
 	return result, err

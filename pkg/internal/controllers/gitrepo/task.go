@@ -77,10 +77,7 @@ func startTask[Purpose, Result any](
 		if ctx.Err() != nil {
 			return
 		}
-		t.err = work.Guard(r.log, func() (err error) {
-			t.result, err = do(ctx)
-			return err
-		})
+		t.result, t.err = work.GuardValue(r.log, func() (Result, error) { return do(ctx) })
 		// What a stop of the server interrupted is not a failure to report.
 		if ctx.Err() == nil {
 			t.done.Store(true)

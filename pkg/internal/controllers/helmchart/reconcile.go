@@ -38,10 +38,7 @@ func (r *reconciler) reconcile(ctx context.Context, chart *helmv1.HelmChart, s *
 	var result *release.Result
 	if err == nil {
 		// A panic is caught here, so that it reaches the status.
-		err = work.Guard(r.Log, func() (err error) {
-			result, err = r.deploy(ctx, in, s)
-			return err
-		})
+		result, err = work.GuardValue(r.Log, func() (*release.Result, error) { return r.deploy(ctx, in, s) })
 	}
 	r.status.recordNotices(chart, result)
 	if errors.Is(err, errOutdated) || ctx.Err() != nil {

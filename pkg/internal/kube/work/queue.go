@@ -218,3 +218,12 @@ func Guard(log *logrus.Entry, run func() error) (err error) {
 	}()
 	return run()
 }
+
+// GuardValue is Guard for a function with a result, which is zero after a panic.
+func GuardValue[V any](log *logrus.Entry, run func() (V, error)) (value V, err error) {
+	err = Guard(log, func() (err error) {
+		value, err = run()
+		return err
+	})
+	return value, err
+}
