@@ -160,9 +160,7 @@ func (r *reconciler) deleteIfAbandoned(_ context.Context, b *fleet.Bundle, st *s
 	}
 	r.Log.WithField("bundle", b.Namespace+"/"+b.Name).Info("Deleting a Bundle whose owner no longer exists")
 	// With the resource version, an annotation that orphans it cannot come in between.
-	options := metav1.NewRVDeletionPrecondition(b.ResourceVersion)
-	options.Preconditions.UID = &b.UID
-	return true, controller.IgnoreStale(r.Bundles.Delete(b.Namespace, b.Name, options))
+	return true, controller.IgnoreStale(r.Bundles.Delete(b.Namespace, b.Name, applyset.IfUnchanged(b)))
 }
 
 // After a deletion with --cascade=orphan, the owner's Bundles, or the Bundle's deployments, stay and go on

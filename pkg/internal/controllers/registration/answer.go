@@ -100,7 +100,7 @@ func (r *answerReconciler) isOpen(request *fleet.ClusterRegistration) (bool, err
 	}
 	if uid, answered := request.Annotations[fleet.AnnotationAnswered]; answered && uid != string(request.UID) {
 		// It would be taken for a new one, and make a duplicate of a Cluster that is yet to be restored, or take its name.
-		return false, controller.IgnoreStale(r.requests.Delete(request.Namespace, request.Name, ifUnchanged(request)))
+		return false, controller.IgnoreStale(r.requests.Delete(request.Namespace, request.Name, applyset.IfUnchanged(request)))
 	}
 	expired := time.Since(request.CreationTimestamp.Time) >= requestLifetime
 	if name := request.Status.ClusterName; name != "" {
@@ -125,7 +125,7 @@ func (r *answerReconciler) isOpen(request *fleet.ClusterRegistration) (bool, err
 		expired = expired || !isOwn(c)
 	}
 	if expired {
-		return false, controller.IgnoreStale(r.requests.Delete(request.Namespace, request.Name, ifUnchanged(request)))
+		return false, controller.IgnoreStale(r.requests.Delete(request.Namespace, request.Name, applyset.IfUnchanged(request)))
 	}
 	return true, nil
 }

@@ -14,6 +14,7 @@ import (
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	"github.com/drover-io/drover/pkg/internal/base/naming"
 	"github.com/drover-io/drover/pkg/internal/controllers/cluster"
+	"github.com/drover-io/drover/pkg/internal/kube/applyset"
 )
 
 const maxClientID = 253
@@ -153,7 +154,8 @@ func (r *answerReconciler) take(
 	for _, earlier := range existing.Items {
 		// Fleet's own bindings would keep it in.
 		if earlier.Labels[fleet.LabelManaged] == "true" {
-			if err := accounts.Delete(ctx, earlier.Name, *ifUnchanged(&earlier)); err != nil && !apierrors.IsNotFound(err) {
+			err := accounts.Delete(ctx, earlier.Name, *applyset.IfUnchanged(&earlier))
+			if err != nil && !apierrors.IsNotFound(err) {
 				return nil, fmt.Errorf("deleting the earlier agent's account: %w", err)
 			}
 		}

@@ -8,7 +8,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/cache"
 
@@ -108,10 +107,4 @@ func setOf(purpose string, owner cache.ObjectName) applyset.Set {
 
 func (m management) apply(ctx context.Context, set applyset.Set, members []applyset.Member) error {
 	return applyset.Err(m.sets.Apply(ctx, set, members))
-}
-
-// ifUnchanged lets a deletion fail if the object was edited or replaced since it was read.
-func ifUnchanged(obj metav1.Object) *metav1.DeleteOptions {
-	uid, version := obj.GetUID(), obj.GetResourceVersion()
-	return &metav1.DeleteOptions{Preconditions: &metav1.Preconditions{UID: &uid, ResourceVersion: &version}}
 }

@@ -61,7 +61,7 @@ func (r *tokenReconciler) reconcile(
 			return nil, err
 		}
 		r.Log.Infof("Deleting the expired ClusterRegistrationToken %s", name)
-		return nil, controller.IgnoreStale(r.tokens.Delete(name.Namespace, name.Name, ifUnchanged(token)))
+		return nil, controller.IgnoreStale(r.tokens.Delete(name.Namespace, name.Name, applyset.IfUnchanged(token)))
 	}
 	expires, err := expiryOf(token)
 	if expires != nil {

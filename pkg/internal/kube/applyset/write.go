@@ -182,18 +182,21 @@ func (w writer) prune(ctx context.Context, planned Object) error {
 	})
 }
 
+// IfUnchanged lets a deletion fail if the object was edited or replaced since it was read.
+func IfUnchanged(obj metav1.Object) *metav1.DeleteOptions {
+	uid, version := obj.GetUID(), obj.GetResourceVersion()
+	return &metav1.DeleteOptions{Preconditions: &metav1.Preconditions{UID: &uid, ResourceVersion: &version}}
+}
+
 // delete deletes the very version of the object that the decision was made on.
 func (w writer) delete(ctx context.Context, live Object) error {
-	uid, version, background := live.GetUID(), live.GetResourceVersion(), metav1.DeletePropagationBackground
-	err := w.kind.API.Delete(ctx, w.key.Namespace, w.key.Name, metav1.DeleteOptions{
-		Preconditions:     &metav1.Preconditions{UID: &uid, ResourceVersion: &version},
-		PropagationPolicy: &background,
-	})
-	if err != nil {
+	options := IfUnchanged(live)
+	options.PropagationPolicy = new(metav1.DeletePropagationBackground)
+	if err := w.kind.API.Delete(ctx, w.key.Namespace, w.key.Name, *options); err != nil {
 		return fmt.Errorf("deleting %s: %w", w.key, err)
 	}
 	if len(live.GetFinalizers()) == 0 {
-		w.kind.recordGone(w.key, uid)
+		w.kind.recordGone(w.key, live.GetUID())
 	}
 	return nil
 }
