@@ -55,8 +55,8 @@ func registerClusters(m *clients.Management) error {
 			for _, bd := range m.Deployments.In("") {
 				counts[status.Of(bd, m.ClusterOf(bd.Namespace)).State]++
 			}
-			for _, state := range deploymentStates {
-				report(counts[fleet.BundleState(state)], state)
+			for _, state := range status.States {
+				report(counts[state], string(state))
 			}
 		})
 	return errors.Join(reachable, deployments)

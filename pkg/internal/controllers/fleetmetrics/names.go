@@ -22,11 +22,6 @@ const labelClusterName = "management.cattle.io/cluster-name"
 
 const waitCheckIn = "WaitCheckIn"
 
-var deploymentStates = []string{
-	string(fleet.Ready), string(fleet.NotReady), string(fleet.Pending), string(fleet.OutOfSync), string(fleet.Modified),
-	string(fleet.WaitApplied), string(fleet.ErrApplied),
-}
-
 // resourceCounts has the names that GitRepos and HelmOps use. Those of Clusters lack the underscores.
 var resourceCounts = map[string]func(fleet.ResourceCounts) int{
 	"desired_ready": func(c fleet.ResourceCounts) int { return c.DesiredReady },
@@ -88,7 +83,7 @@ func helmOps(m *clients.Management) family[*fleet.HelmOp] {
 
 func bundles(m *clients.Management) family[*fleet.Bundle] {
 	return family[*fleet.Bundle]{
-		kind: "Bundle", list: m.Bundles.In, states: deploymentStates,
+		kind: "Bundle", list: m.Bundles.In, states: status.States,
 		labels: []string{"name", "namespace", "commit", "repo", "generation", "state"},
 		values: func(b *fleet.Bundle) []string {
 			state := fleet.Pending
@@ -115,7 +110,7 @@ func bundles(m *clients.Management) family[*fleet.Bundle] {
 
 func deployments(m *clients.Management) family[*fleet.BundleDeployment] {
 	return family[*fleet.BundleDeployment]{
-		kind: "BundleDeployment", list: m.Deployments.In, states: deploymentStates,
+		kind: "BundleDeployment", list: m.Deployments.In, states: status.States,
 		labels: []string{
 			"name", "namespace", "cluster_name", "cluster_namespace", "repo", "commit", "bundle", "bundle_namespace",
 			"generation", "state",
@@ -144,7 +139,7 @@ func clusters(m *clients.Management) family[*fleet.Cluster] {
 	}
 	return family[*fleet.Cluster]{
 		kind: "Cluster", list: m.Clusters.In, counts: counts,
-		states: []string{string(fleet.Ready), string(fleet.NotReady), waitCheckIn},
+		states: []fleet.BundleState{fleet.Ready, fleet.NotReady, waitCheckIn},
 		labels: []string{"name", "namespace", "cluster_name", "cluster_display_name", "generation", "state"},
 		values: func(c *fleet.Cluster) []string {
 			state := string(fleet.NotReady)
@@ -171,7 +166,7 @@ type family[T any] struct {
 	// counts holds the gauges by the end of their names.
 	counts map[string]func(T) int
 	// states, if there are any, are those of the gauge "state". The last of the labels is then the object's own.
-	states []string
+	states []fleet.BundleState
 }
 
 func (f family[T]) register(m *metrics.Metrics) (err error) {
@@ -197,10 +192,10 @@ func (f family[T]) reportStates(report func(float64, ...string)) {
 		values := f.values(obj)
 		for _, state := range f.states {
 			current := 0.0
-			if state == values[last] {
+			if string(state) == values[last] {
 				current = 1
 			}
-			report(current, append(slices.Clip(values[:last]), state)...)
+			report(current, append(slices.Clip(values[:last]), string(state))...)
 		}
 	}
 }
