@@ -30,8 +30,7 @@ func (r *reconciler) checkDependencies(bd *fleet.BundleDeployment, state *deploy
 	}
 	// It is listed before the others are read, so that no change falls in between.
 	r.dependents.Store(bd.Name, true)
-	all := r.Inbox.Deployments()
-	slices.SortFunc(all, func(a, b *fleet.BundleDeployment) int { return strings.Compare(a.Name, b.Name) })
+	all := target.SortedByName(r.Inbox.Deployments())
 	unmet, err := UnmetDependencies(bd, all)
 	if err != nil {
 		return err

@@ -9,7 +9,6 @@ import (
 	"errors"
 	"maps"
 	"slices"
-	"strings"
 	"time"
 
 	"k8s.io/client-go/tools/cache"
@@ -19,6 +18,7 @@ import (
 	"github.com/drover-io/drover/pkg/internal/base/fault"
 	"github.com/drover-io/drover/pkg/internal/desired"
 	"github.com/drover-io/drover/pkg/internal/desired/rotation"
+	"github.com/drover-io/drover/pkg/internal/desired/target"
 	"github.com/drover-io/drover/pkg/internal/kube/clients"
 	"github.com/drover-io/drover/pkg/internal/kube/controller"
 )
@@ -152,8 +152,7 @@ func (r *reconciler) stagedCopies(rot *drover.Rotation, members []rotation.Membe
 		for _, configMap := range r.ConfigMaps.In(m.Namespace) {
 			copies = append(copies, configMap)
 		}
-		slices.SortFunc(copies, func(a, b desired.Object) int { return strings.Compare(a.GetName(), b.GetName()) })
-		for _, obj := range copies {
+		for _, obj := range target.SortedByName(copies) {
 			if desired.IsStagedCopy(obj) && desired.SourceOfCopy(obj).Whole() == rotation.SourceOf(rot) {
 				staged = append(staged, rotation.StagedOf(obj))
 			}
