@@ -1,11 +1,12 @@
 package release
 
 import (
+	"context"
 	"errors"
 	"net/url"
 	"slices"
 
-	"golang.org/x/sync/errgroup"
+	"k8s.io/client-go/util/workqueue"
 
 	"github.com/drover-io/drover/pkg/internal/base/fault"
 	"github.com/drover-io/drover/pkg/internal/desired/status"
@@ -24,15 +25,10 @@ func (c *objectClient) inParallel(items []item, do func(n int) error) []error {
 	if len(items) == 1 {
 		errs[0] = do(0)
 	} else {
-		var group errgroup.Group
-		group.SetLimit(parallelRequests)
-		for n := range items {
-			group.Go(func() error {
-				errs[n] = work.Guard(c.connection.Log, func() error { return do(n) })
-				return nil
-			})
-		}
-		_ = group.Wait()
+		// Each item has to be tried, or its missing error would pass for success.
+		workqueue.ParallelizeUntil(context.Background(), parallelRequests, len(items), func(n int) {
+			errs[n] = work.Guard(c.connection.Log, func() error { return do(n) })
+		})
 	}
 	return slices.DeleteFunc(errs, func(err error) bool { return err == nil })
 }

@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"slices"
 
-	"golang.org/x/sync/errgroup"
+	"k8s.io/client-go/util/workqueue"
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	"github.com/drover-io/drover/pkg/internal/base/fault"
@@ -20,15 +20,10 @@ const parallelPushes = 4
 // ID. A Bundle keeps its resources until it is written. One that cannot be pushed becomes an error of the result.
 func (r *Result) Push(ctx context.Context, charts *source.Charts, storage *desired.Storage) {
 	errs := make([]error, len(r.Bundles))
-	var group errgroup.Group
-	group.SetLimit(parallelPushes)
-	for i, built := range r.Bundles {
-		group.Go(func() error {
-			errs[i] = push(ctx, charts, storage, &built.Bundle.Spec)
-			return nil
-		})
-	}
-	_ = group.Wait() // Each Bundle has its own error.
+	// Each Bundle has to be tried, or its missing error would pass for success.
+	workqueue.ParallelizeUntil(context.WithoutCancel(ctx), parallelPushes, len(r.Bundles), func(i int) {
+		errs[i] = push(ctx, charts, storage, &r.Bundles[i].Bundle.Spec)
+	})
 	var pushed []Built
 	for i, built := range r.Bundles {
 		if errs[i] != nil {
