@@ -20,6 +20,7 @@ import (
 	"github.com/drover-io/drover/pkg/internal/deployer/copies"
 	"github.com/drover-io/drover/pkg/internal/desired"
 	"github.com/drover-io/drover/pkg/internal/desired/chartref"
+	"github.com/drover-io/drover/pkg/internal/desired/status"
 	"github.com/drover-io/drover/pkg/internal/desired/values"
 	"github.com/drover-io/drover/pkg/internal/kube/work"
 	"github.com/drover-io/drover/pkg/internal/release"
@@ -226,9 +227,7 @@ func (d *chartDownload) loadUntilEdited(ctx context.Context, ref chartref.Ref) (
 }
 
 func (d *chartDownload) warn(message string) {
-	if notice := (release.Notice{Reason: source.ReasonDigestMismatch, Message: message}); !slices.Contains(d.notices, notice) {
-		d.notices = append(d.notices, notice)
-	}
+	d.notices = status.AppendNew(d.notices, release.Notice{Reason: source.ReasonDigestMismatch, Message: message})
 }
 
 // ChartAccess returns how a deployment's chart is downloaded. login is the data of the Secret that the options name.

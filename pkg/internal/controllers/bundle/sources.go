@@ -12,6 +12,7 @@ import (
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	"github.com/drover-io/drover/pkg/internal/base/fault"
 	"github.com/drover-io/drover/pkg/internal/desired"
+	"github.com/drover-io/drover/pkg/internal/desired/status"
 	"github.com/drover-io/drover/pkg/internal/kube/clients"
 )
 
@@ -37,9 +38,7 @@ func (c *sourceCheck) check(entries []fleet.DownstreamResource) error {
 			c.checked[source] = err
 		}
 		if isNotFound(err) {
-			if name := fmt.Sprintf("%s %q", source.Kind, source.Name); !slices.Contains(missing, name) {
-				missing = append(missing, name)
-			}
+			missing = status.AppendNew(missing, fmt.Sprintf("%s %q", source.Kind, source.Name))
 		} else if err != nil && !slices.Contains(problems, err.Error()) {
 			problems = append(problems, err.Error())
 		}

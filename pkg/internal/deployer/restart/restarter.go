@@ -21,6 +21,7 @@ import (
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	"github.com/drover-io/drover/pkg/internal/base/redact"
 	"github.com/drover-io/drover/pkg/internal/deployer/copies"
+	"github.com/drover-io/drover/pkg/internal/desired/status"
 	"github.com/drover-io/drover/pkg/internal/release"
 )
 
@@ -239,9 +240,7 @@ func (p Plan) Notices(written []*unstructured.Unstructured) (notices []release.N
 			continue
 		}
 		// A rollback writes the workload a second time.
-		if n := notice(obj, "as it was updated, because of new content in a copy"); !slices.Contains(notices, n) {
-			notices = append(notices, n)
-		}
+		notices = status.AppendNew(notices, notice(obj, "as it was updated, because of new content in a copy"))
 	}
 	return notices
 }

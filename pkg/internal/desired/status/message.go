@@ -53,9 +53,7 @@ func groupNames(entries []fleet.NonReadyResource, group []int) string {
 	unlisted := 0
 	for _, i := range group {
 		unlisted += entries[i].Unlisted
-		if !slices.Contains(names, entries[i].Name) {
-			names = append(names, entries[i].Name)
-		}
+		names = AppendNew(names, entries[i].Name)
 	}
 	return ListOf(names[:min(len(names), 3)], len(names)+unlisted)
 }

@@ -3,6 +3,7 @@ package status
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 	"unicode/utf8"
 )
@@ -25,6 +26,16 @@ func Clip(text string, limit int) string {
 		tail++
 	}
 	return text[:head] + gap + text[tail:]
+}
+
+// AppendNew appends the items that list does not have yet, for a text that says each thing once.
+func AppendNew[T comparable](list []T, items ...T) []T {
+	for _, item := range items {
+		if !slices.Contains(list, item) {
+			list = append(list, item)
+		}
+	}
+	return list
 }
 
 // List names the first few and counts the rest, as in "a, b and 3 more".

@@ -14,6 +14,7 @@ import (
 	drover "github.com/drover-io/drover/pkg/apis/drover/v1alpha1"
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	helmv1 "github.com/drover-io/drover/pkg/apis/helm/v1"
+	"github.com/drover-io/drover/pkg/internal/desired/status"
 	"github.com/drover-io/drover/pkg/internal/desired/target"
 	"github.com/drover-io/drover/pkg/internal/desired/values"
 	"github.com/drover-io/drover/pkg/internal/inspect/live"
@@ -160,9 +161,7 @@ func (e *explainer) unread(what string, err error) error {
 	if !live.IsUnread(err) {
 		return err
 	}
-	if note := fmt.Sprintf("%s: %v", what, err); !slices.Contains(e.report.Unread, note) {
-		e.report.Unread = append(e.report.Unread, note)
-	}
+	e.report.Unread = status.AppendNew(e.report.Unread, fmt.Sprintf("%s: %v", what, err))
 	return nil
 }
 

@@ -3,7 +3,6 @@ package overview
 import (
 	"cmp"
 	"fmt"
-	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -128,9 +127,7 @@ func (r *Rotation) tree() []console.Node {
 	var messages []string
 	clusters := map[string][]string{}
 	for _, waiting := range r.WaitingFor {
-		if !slices.Contains(messages, waiting.Message) {
-			messages = append(messages, waiting.Message)
-		}
+		messages = status.AppendNew(messages, waiting.Message)
 		clusters[waiting.Message] = append(clusters[waiting.Message], waiting.Cluster)
 	}
 	for _, message := range messages {

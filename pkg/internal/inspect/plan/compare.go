@@ -13,6 +13,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/drover-io/drover/pkg/internal/base/naming"
+	"github.com/drover-io/drover/pkg/internal/desired/status"
 	"github.com/drover-io/drover/pkg/internal/inspect/live"
 	"github.com/drover-io/drover/pkg/internal/inspect/manifest"
 	"github.com/drover-io/drover/pkg/internal/inspect/preview"
@@ -106,7 +107,7 @@ func (c *comparer) release(s *subject) (Release, error) {
 		}
 		if o.Action == "" {
 			r.Unchanged = append(r.Unchanged, cmp.Or(p.cluster, thisCluster))
-			r.Unknown = appendNew(r.Unknown, o.Unknown...)
+			r.Unknown = status.AppendNew(r.Unknown, o.Unknown...)
 			continue
 		}
 		content, _ := json.Marshal(o)
@@ -121,16 +122,6 @@ func (c *comparer) release(s *subject) (Release, error) {
 		return cmp.Or(cmp.Compare(a.urgency(), b.urgency()), cmp.Compare(a.wave, b.wave))
 	})
 	return r, nil
-}
-
-// appendNew appends the items that list does not have yet.
-func appendNew[T comparable](list []T, items ...T) []T {
-	for _, item := range items {
-		if !slices.Contains(list, item) {
-			list = append(list, item)
-		}
-	}
-	return list
 }
 
 // outcome has no Action if nothing happens on the cluster.

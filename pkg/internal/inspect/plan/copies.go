@@ -190,7 +190,7 @@ func (c *comparer) addRenewals(o *Outcome, p *pair, renewed []preview.Copy) {
 	for _, entry := range renewed {
 		if entry.Rotating {
 			o.wave = max(o.wave, entry.Wave)
-			o.Waves = appendNew(o.Waves, RotationWave{entry.Rotation.Name, entry.WaveName()})
+			o.Waves = status.AppendNew(o.Waves, RotationWave{entry.Rotation.Name, entry.WaveName()})
 		}
 		restarts, err := c.before.Restarts(p.after, entry, p.bd, c.kubeVersion)
 		if err != nil {

@@ -11,6 +11,7 @@ import (
 	"github.com/drover-io/drover/pkg/internal/deployer/restart"
 	"github.com/drover-io/drover/pkg/internal/desired/hold"
 	"github.com/drover-io/drover/pkg/internal/desired/rollout"
+	"github.com/drover-io/drover/pkg/internal/desired/status"
 	"github.com/drover-io/drover/pkg/internal/desired/target"
 	"github.com/drover-io/drover/pkg/internal/inspect/live"
 	"github.com/drover-io/drover/pkg/internal/inspect/preview"
@@ -253,7 +254,7 @@ func (p *pair) complete(d preview.Decision, bundle *preview.Bundle) {
 func (s *subject) noteStale(r *preview.Release) {
 	for _, c := range copiesOf(r) {
 		if c.Err != nil && c.Source != nil {
-			s.notes = appendNew(s.notes, fmt.Sprintf(
+			s.notes = status.AppendNew(s.notes, fmt.Sprintf(
 				"the copies of %s %s stay as they are, and the server reports: %v", c.Kind, c.From.Name, c.Err))
 		}
 	}

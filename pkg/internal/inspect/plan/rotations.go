@@ -11,6 +11,7 @@ import (
 	drover "github.com/drover-io/drover/pkg/apis/drover/v1alpha1"
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	"github.com/drover-io/drover/pkg/internal/desired/rotation"
+	"github.com/drover-io/drover/pkg/internal/desired/status"
 	"github.com/drover-io/drover/pkg/internal/inspect/console"
 	"github.com/drover-io/drover/pkg/internal/inspect/live"
 	"github.com/drover-io/drover/pkg/internal/inspect/preview"
@@ -166,7 +167,7 @@ func (r *Rotation) addWaves(p *preview.Previewer, spec *drover.RotationSpec, cop
 		renews = true
 		restarts, err := p.Restarts(c.release, c.Copy, c.bd, kubeVersion)
 		if err != nil {
-			r.Unknown = appendNew(r.Unknown, fmt.Sprintf("which workloads restart for %s: %v", c.Ref, err))
+			r.Unknown = status.AppendNew(r.Unknown, fmt.Sprintf("which workloads restart for %s: %v", c.Ref, err))
 		}
 		wave.Restarts = append(wave.Restarts, restarts...)
 	}

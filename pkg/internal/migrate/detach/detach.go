@@ -17,6 +17,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/client-go/rest"
 
+	"github.com/drover-io/drover/pkg/internal/desired/status"
 	"github.com/drover-io/drover/pkg/internal/inspect/console"
 	"github.com/drover-io/drover/pkg/internal/inspect/live"
 )
@@ -163,11 +164,7 @@ type Report struct {
 }
 
 func (r *Report) addChanges(e *edit) {
-	for _, change := range e.does {
-		if !slices.Contains(r.changes[e.ref()], change) {
-			r.changes[e.ref()] = append(r.changes[e.ref()], change)
-		}
-	}
+	r.changes[e.ref()] = status.AppendNew(r.changes[e.ref()], e.does...)
 }
 
 // Print lists the objects, and then what the user should know before starting another controller.
