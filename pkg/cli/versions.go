@@ -10,6 +10,7 @@ import (
 
 	fleet "github.com/drover-io/drover/pkg/apis/fleet/v1alpha1"
 	helmv1 "github.com/drover-io/drover/pkg/apis/helm/v1"
+	clustercontroller "github.com/drover-io/drover/pkg/internal/controllers/cluster"
 	"github.com/drover-io/drover/pkg/internal/inspect/action"
 	"github.com/drover-io/drover/pkg/internal/inspect/inventory"
 	"github.com/drover-io/drover/pkg/internal/inspect/live"
@@ -112,13 +113,13 @@ func (f *readFlags) showCluster(cmd *cobra.Command, args []string, name string) 
 		report.Releases = slices.DeleteFunc(report.Releases, func(r inventory.Installed) bool {
 			return !slices.ContainsFunc(bundles, func(b *fleet.Bundle) bool { return live.RefOf(b) == r.Bundle })
 		})
-	} else if inventory.IsLocal(cluster) {
+	} else if clustercontroller.IsLocal(cluster) {
 		charts, err = inventory.ReadHelmCharts(view, cluster.Namespace)
 	}
 	if err != nil {
 		return err
 	}
-	if inventory.IsLocal(cluster) {
+	if clustercontroller.IsLocal(cluster) {
 		report.AddHelmCharts(charts)
 	}
 	warnIfNoServer(cmd, view, cluster)

@@ -12,9 +12,6 @@ import (
 // local is the Cluster that stands for the management cluster, where HelmCharts run.
 var local = place{"fleet-local", "local"}
 
-// IsLocal reports whether HelmCharts run on a Cluster.
-func IsLocal(cluster *fleet.Cluster) bool { return place{cluster.Namespace, cluster.Name} == local }
-
 // ReadHelmCharts returns those of a namespace that the user may list. The local Cluster's workspace has them all.
 func ReadHelmCharts(view *live.View, namespace string) ([]*helmv1.HelmChart, error) {
 	if namespace == local.namespace {
