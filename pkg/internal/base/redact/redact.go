@@ -220,3 +220,38 @@ func URL(address string) string {
 	}
 	return strings.TrimSpace(URLs(address))
 }
+
+// nameHash is the suffix that a kustomize generator adds to a name, in the alphabet that kustomize writes it in.
+var nameHash = regexp.MustCompile(`\b-[24-9bcdfghkmt]{10}\b`)
+
+// NameHashes masks the suffixes of generated names. Each is an unkeyed hash of the object's data, against which a
+// password could be guessed.
+func NameHashes(text string) string { return nameHash.ReplaceAllLiteralString(text, "-"+Mask) }
+
+// NameHashesError is NameHashes for an error.
+func NameHashesError(err error) error {
+	if err == nil {
+		return nil
+	}
+	return masked{message: NameHashes(err.Error()), cause: err}
+}
+
+var dataPath = regexp.MustCompile(`\b(data|stringData)\b`)
+
+// FromSecret returns the data in a Secret's manifest, in a merge patch for one, or in one operation of a JSON patch.
+// It has each value as it is written, and also decoded if it is base64.
+func FromSecret(fields map[string]any) Values {
+	data := []any{fields["data"], fields["stringData"]}
+	if path, _ := fields["path"].(string); dataPath.MatchString(path) {
+		data = append(data, fields["value"])
+	} else if whole, isMap := fields["value"].(map[string]any); isMap {
+		data = append(data, whole["data"], whole["stringData"])
+	}
+	values := FromTree(data)
+	for _, value := range values {
+		if plain, err := base64.StdEncoding.DecodeString(value); err == nil {
+			values = append(values, string(plain))
+		}
+	}
+	return values
+}

@@ -5,7 +5,9 @@ import (
 	"context"
 	"maps"
 	"slices"
+	"sync"
 
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/tools/cache"
 )
@@ -75,3 +77,14 @@ func Edited[T interface {
 
 // Either returns now, or old if the object was deleted.
 func Either[T comparable](old, now T) T { return cmp.Or(now, old) }
+
+// OnceSynced calls start, which must not block, when the host has started the factory and every cache is filled.
+// It goes by a handler, since none runs before that, or in a transaction that was rolled back.
+// Every cluster has a namespace to call it for.
+func (c *Core) OnceSynced(ctx context.Context, start func()) {
+	start = sync.OnceFunc(start)
+	c.Namespaces.OnChange(ctx, "drover-synced", func(_ string, ns *corev1.Namespace) (*corev1.Namespace, error) {
+		start()
+		return ns, nil
+	})
+}
