@@ -22,6 +22,9 @@ const (
 	secretCredential = "fleet-agent"
 	secretBootstrap  = "fleet-agent-bootstrap"
 	secretRequest    = "drover-agent-request"
+	// secretUsed holds a digest of the bootstrap Secret whose values have worked, where that Secret has to stay.
+	secretUsed = "drover-agent-spent-values"
+	keyDigest  = "digest"
 )
 
 var errUnusable = errors.New("is not usable")
@@ -141,12 +144,6 @@ func (s store) random(ctx context.Context, workspace string) (string, error) {
 	data := map[string][]byte{registration.KeyClusterNamespace: []byte(workspace), keyRandom: []byte(random)}
 	return random, s.write(ctx, secretRequest, data)
 }
-
-// secretUsed holds a digest of the bootstrap Secret whose values have worked, where that Secret has to stay.
-const (
-	secretUsed = "drover-agent-spent-values"
-	keyDigest  = "digest"
-)
 
 // bootstrap returns the values in the bootstrap Secret. They are nil if there is none, or if they were used already.
 func (s store) bootstrap(ctx context.Context) (*registration.Values, error) {

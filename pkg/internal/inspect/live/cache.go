@@ -128,18 +128,11 @@ func (c *Cache) inform(ctx context.Context, q Query, transport *http.Client) (ca
 		},
 	}, q.Kind.New().(runtime.Object), 0, indexers())
 	s.Indexer, c.stores[q.Kind] = informer.GetIndexer(), s
-	if err := informer.SetTransform(trimDeployment); err != nil {
-		return nil, err
+	if q.Kind == KindFor[fleet.BundleDeployment]() {
+		// There are very many, and no report reads that part of one. This fails only on an informer that runs.
+		_ = informer.SetTransform(clients.DropManagedFields)
 	}
 	return informer, clients.Observe(ctx, informer, func(_, _ metav1.Object) { c.changed() })
-}
-
-// trimDeployment drops what no report reads from the one kind of which there are very many.
-func trimDeployment(object any) (any, error) {
-	if bd, isDeployment := object.(*fleet.BundleDeployment); isDeployment {
-		bd.ManagedFields = nil
-	}
-	return object, nil
 }
 
 // record notes the outcome of a list, or else of a watch. A watch that opens makes up for a list that failed.

@@ -10,19 +10,18 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/pager"
 
 	"github.com/drover-io/drover/pkg/internal/inspect/live"
 )
 
-const (
-	requestTimeout = time.Minute
-	pageSize       = 500
-)
+const requestTimeout = time.Minute
 
 type client struct {
 	dynamic dynamic.Interface
@@ -47,26 +46,23 @@ func (c client) resource(kind live.Kind, namespace string) dynamic.ResourceInter
 
 // each visits the objects of a kind in all namespaces. A kind that the cluster lacks has none.
 func each[T any](ctx context.Context, c client, kind live.Kind, selector string, visit func(*T)) error {
-	options := metav1.ListOptions{LabelSelector: selector, Limit: pageSize}
-	for {
-		page, err := c.resource(kind, "").List(ctx, options)
-		if apierrors.IsNotFound(err) {
-			return nil
+	pages := pager.New(func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
+		return c.resource(kind, "").List(ctx, options)
+	})
+	// A fleet's Bundles together are large, so no pages are kept in reserve.
+	pages.PageBufferSize = 0
+	err := pages.EachListItem(ctx, metav1.ListOptions{LabelSelector: selector}, func(listed runtime.Object) error {
+		item, object := listed.(*unstructured.Unstructured), new(T)
+		if err := runtime.DefaultUnstructuredConverter.FromUnstructured(item.Object, object); err != nil {
+			return fmt.Errorf("reading %s/%s: %w", item.GetNamespace(), item.GetName(), err)
 		}
-		if err != nil {
-			return fmt.Errorf("listing %s: %w", kind.Resource, err)
-		}
-		for _, item := range page.Items {
-			object := new(T)
-			if err := runtime.DefaultUnstructuredConverter.FromUnstructured(item.Object, object); err != nil {
-				return fmt.Errorf("reading %s %s/%s: %w", kind.Kind, item.GetNamespace(), item.GetName(), err)
-			}
-			visit(object)
-		}
-		if options.Continue = page.GetContinue(); options.Continue == "" {
-			return nil
-		}
+		visit(object)
+		return nil
+	})
+	if err != nil && !apierrors.IsNotFound(err) {
+		return fmt.Errorf("listing %s: %w", kind.Resource, err)
 	}
+	return nil
 }
 
 // fields are those that a merge patch sets. Nil removes one.
