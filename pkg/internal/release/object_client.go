@@ -123,6 +123,11 @@ func (c *objectClient) do(
 
 // get returns nil for an object that does not exist.
 func (c *objectClient) get(i item) (*unstructured.Unstructured, error) {
+	if responses := c.cache.responses.Load(); responses != nil {
+		if live, kept := responses.LoadAndDelete(decodedKey(i)); kept {
+			return live.(*unstructured.Unstructured), nil
+		}
+	}
 	live, err := c.do(http.MethodGet, i, "", nil)
 	if apierrors.IsNotFound(err) {
 		return nil, nil
@@ -224,7 +229,7 @@ func causesOf(err error) []metav1.StatusCause {
 // the first write, the check of ownership, Helm and the update all read the same objects.
 type readCache struct {
 	next http.RoundTripper
-	// responses holds a cachedResponse for each path. It is nil while the cache is disabled.
+	// responses holds a cachedResponse by path, and an object by decodedKey. It is nil while the cache is disabled.
 	responses atomic.Pointer[sync.Map]
 }
 
@@ -232,6 +237,15 @@ type cachedResponse struct {
 	code   int
 	header http.Header
 	body   []byte
+}
+
+func decodedKey(i item) string { return i.GetAPIVersion() + " " + i.id().String() }
+
+// handOn gives what get has returned, unchanged, to the next get of that item, which then need not decode it again.
+func (c *readCache) handOn(i item, live *unstructured.Unstructured) {
+	if responses := c.responses.Load(); responses != nil {
+		responses.Store(decodedKey(i), live)
+	}
 }
 
 func (c *readCache) enable()  { c.responses.Store(&sync.Map{}) }

@@ -57,8 +57,12 @@ func (o ownership) check(items []item) error {
 	checkOtherDriver := sync.OnceValue(o.checkOtherDriver)
 	return o.objects.forEach(items, func(i item) error {
 		live, err := o.objects.get(i)
-		if err != nil || live == nil {
+		if err != nil {
 			return err
+		}
+		defer o.objects.cache.handOn(i, live)
+		if live == nil {
+			return nil
 		}
 		if o.desired.owns(live) {
 			return checkOtherDriver()

@@ -38,6 +38,10 @@ func difference(wanted, actual *unstructured.Unstructured) map[string]any {
 	metadata, _ := wanted.Object["metadata"].(map[string]any)
 	declared["metadata"] = map[string]any{"labels": metadata["labels"], "annotations": metadata["annotations"]}
 
+	// Most objects have each field just as it is declared, which is far cheaper to see than what follows.
+	if drift := (comparison{stored: declared, builtIn: true}).fields(declared, actual.Object); len(drift) == 0 {
+		return drift
+	}
 	var c comparison
 	typed := release.NewBuiltIn(wanted.GroupVersionKind())
 	if typed != nil && runtime.DefaultUnstructuredConverter.FromUnstructured(declared, typed) == nil {
