@@ -13,8 +13,8 @@ import (
 const (
 	// eventSpacing lies between measured events. The server gathers status writes for longer, as it would in use.
 	eventSpacing = time.Second
-	// settleSpan is longer than the server holds back the writes that an event causes.
-	settleSpan = 4 * time.Second
+	// idleSpan is longer than the server holds back the writes that an event causes.
+	idleSpan = 4 * time.Second
 )
 
 // cost is what the management side spent in some time.
@@ -54,7 +54,7 @@ func (f *fleetBench) costOf(name string, run func() error) (cost, error) {
 		if err := run(); err != nil {
 			return err
 		}
-		return f.settle()
+		return f.awaitIdle()
 	})
 }
 
@@ -72,7 +72,7 @@ func (f *fleetBench) during(name string, run func() error) (c cost, err error) {
 		profiled <- nil
 	} else {
 		go func() {
-			seconds := (time.Duration(f.events)*eventSpacing + settleSpan) / time.Second
+			seconds := (time.Duration(f.events)*eventSpacing + idleSpan) / time.Second
 			profiled <- f.saveProfile(fmt.Sprintf("%d-%s-cpu", f.size(), name),
 				fmt.Sprint("profile?seconds=", int(seconds)))
 		}()
@@ -90,14 +90,14 @@ func (f *fleetBench) during(name string, run func() error) (c cost, err error) {
 	return c, errors.Join(err, <-profiled)
 }
 
-// settle returns once the server has used little CPU for settleSpan, and has had time to sum up its largest group.
-func (f *fleetBench) settle() error {
+// awaitIdle returns once the server has used little CPU for idleSpan, and has had time to sum up its largest group.
+func (f *fleetBench) awaitIdle() error {
 	if err := f.pause(time.Duration(f.size()) * time.Millisecond); err != nil {
 		return err
 	}
 	for deadline := time.Now().Add(patience); time.Now().Before(deadline); {
 		before := cpuOf(f.server.Process)
-		if err := f.pause(settleSpan); err != nil || cpuOf(f.server.Process)-before < settleSpan/8 {
+		if err := f.pause(idleSpan); err != nil || cpuOf(f.server.Process)-before < idleSpan/8 {
 			return err
 		}
 	}

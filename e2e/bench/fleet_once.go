@@ -58,7 +58,7 @@ func (f *fleetBench) measureOutage() error {
 		return err
 	}
 	back := time.Since(start)
-	if err := f.settle(); err != nil {
+	if err := f.awaitIdle(); err != nil {
 		return err
 	}
 	silent, redeployed := f.harm()
@@ -89,10 +89,10 @@ func (f *fleetBench) measureRestart() error {
 		return err
 	}
 	start := time.Now()
-	if err := errors.Join(f.awaitLeader(), f.settle()); err != nil {
+	if err := errors.Join(f.awaitLeader(), f.awaitIdle()); err != nil {
 		return err
 	}
-	wall, cpu := time.Since(start)-settleSpan, cpuOf(f.server.Process)
+	wall, cpu := time.Since(start)-idleSpan, cpuOf(f.server.Process)
 	after, err := f.management.Counters(f.ctx)
 	if err != nil {
 		return err
@@ -122,7 +122,7 @@ func (f *fleetBench) measureSecrets() error {
 	}); err != nil {
 		return err
 	}
-	if err := f.settle(); err != nil {
+	if err := f.awaitIdle(); err != nil {
 		return err
 	}
 	now, err := f.memory()

@@ -69,7 +69,7 @@ func (x *Index) WithOutcomes(reported []fleet.HistoryEntry) *Index {
 	next := *x
 	next.Entries = slices.Clone(x.Entries)
 	for _, r := range reported {
-		// An entry that was superseded is settled, and a status that says otherwise is older than the index.
+		// An entry that was superseded is final, and a status that says otherwise is older than the index.
 		e := next.Find(r.Number)
 		if e != nil && e.Time.Equal(&r.Time) && (e == next.Latest() || r.Outcome != fleet.OutcomeProgressing) {
 			e.Outcome = r.Outcome

@@ -53,8 +53,8 @@ type Client struct {
 	caches  map[string]*kindCache
 	history *history
 	metrics *metrics.Metrics
-	// settled has an entry of that type for each Set that has members.
-	settled sync.Map
+	// lastPlanned has an entry of that type for each Set that has members.
+	lastPlanned sync.Map
 }
 
 func New(m *metrics.Metrics, kinds ...Kind) (*Client, error) {

@@ -34,8 +34,8 @@ type summary struct {
 	live, desired digest
 }
 
-// settled holds, for each namespace of a set, a digest of the inputs with which Wrangler's last plan leaves it.
-type settled map[string]digest
+// lastPlanned holds, for each namespace of a set, a digest of the inputs with which Wrangler's last plan leaves it.
+type lastPlanned map[string]digest
 
 // plan asks Wrangler what turns the live objects into the declared ones. namespaces is nil for the whole set.
 //
@@ -44,8 +44,8 @@ type settled map[string]digest
 func (c *Client) plan(m marks, namespaces sets.Set[string], live map[Key]Object, declared map[Key]Member) (
 	plan, error,
 ) {
-	stored, _ := c.settled.LoadOrStore(m.set, settled{})
-	last, byNamespace := stored.(settled), c.summarize(m, live, declared)
+	stored, _ := c.lastPlanned.LoadOrStore(m.set, lastPlanned{})
+	last, byNamespace := stored.(lastPlanned), c.summarize(m, live, declared)
 	var inputs []summary
 	for namespace, summaries := range byNamespace {
 		if last[namespace] != digestOfInputs(summaries) {
@@ -80,7 +80,7 @@ func (c *Client) plan(m marks, namespaces sets.Set[string], live map[Key]Object,
 	}
 	// An emptied set may never be applied again, so nothing is kept for it.
 	if len(last) == 0 {
-		c.settled.Delete(m.set)
+		c.lastPlanned.Delete(m.set)
 	}
 	return decided, nil
 }
