@@ -80,10 +80,11 @@ func Watch(ctx context.Context, client *Client, changed func(), queries ...Query
 	if err != nil {
 		return nil, err
 	}
+	codecs := serializer.NewCodecFactory(clients.NewScheme()).WithoutConversion()
 	c := &Cache{client: client, stores: map[Kind]*store{}, changed: changed}
 	informers := map[Kind]cache.SharedIndexInformer{}
 	for _, q := range queries {
-		if informers[q.Kind], err = c.inform(ctx, q, transport); err != nil {
+		if informers[q.Kind], err = c.inform(ctx, q, codecs, transport); err != nil {
 			return nil, err
 		}
 		go informers[q.Kind].RunWithContext(ctx)
@@ -104,10 +105,12 @@ func Watch(ctx context.Context, client *Client, changed func(), queries ...Query
 	return c, nil
 }
 
-func (c *Cache) inform(ctx context.Context, q Query, transport *http.Client) (cache.SharedIndexInformer, error) {
+func (c *Cache) inform(
+	ctx context.Context, q Query, codecs runtime.NegotiatedSerializer, transport *http.Client,
+) (cache.SharedIndexInformer, error) {
 	config := rest.CopyConfig(c.client.Config)
 	config.APIPath, config.GroupVersion = "/apis", new(q.Kind.GroupVersion())
-	config.NegotiatedSerializer = serializer.NewCodecFactory(clients.NewScheme()).WithoutConversion()
+	config.NegotiatedSerializer = codecs
 	client, err := rest.RESTClientForConfigAndClient(config, transport)
 	if err != nil {
 		return nil, err
